@@ -1,0 +1,94 @@
+/** JSON, with integers beyond 2^53 held as `bigint` so that they stay exact. */
+export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json | undefined;
+}
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Reads a key as data, so that `constructor` or `__proto__` never reach the prototype. */
+export function own(object: unknown, key: string): Json | undefined {
+  return isObject(object) && Object.hasOwn(object, key) ? object[key] : undefined;
+}
+
+export function setOwn(object: JsonObject, key: string, value: Json): void {
+  if (key !== '__proto__') object[key] = value;
+  else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
+export function dig(value: unknown, ...keys: string[]): Json | undefined {
+  return keys.reduce<Json | undefined>(own, value as Json);
+}
+
+export function stringAt(value: unknown, ...keys: string[]): string | undefined {
+  const found = dig(value, ...keys);
+  return typeof found === 'string' ? found : undefined;
+}
+
+export function objectAt(value: unknown, ...keys: string[]): JsonObject {
+  const found = dig(value, ...keys);
+  return isObject(found) ? found : {};
+}
+
+export function listAt(value: unknown, ...keys: string[]): Json[] {
+  const found = dig(value, ...keys);
+  return Array.isArray(found) ? found : [];
+}
+
+export function jsonEqual(a: Json | undefined, b: Json | undefined): boolean {
+  if (a === b) return true;
+  if (typeof a !== 'object' || typeof b !== 'object') {
+    // A float this large is already rounded, so it can only be compared as one.
+    const mixed = (typeof a === 'bigint' && typeof b === 'number') || (typeof a === 'number' && typeof b === 'bigint');
+    return mixed && Number(a) === Number(b);
+  }
+  if (a === null || b === null) return false;
+  if (Array.isArray(a) || Array.isArray(b)) {
+    if (!Array.isArray(a) || !Array.isArray(b) || a.length !== b.length) return false;
+    return a.every((item, index) => jsonEqual(item, b[index]));
+  }
+  const keys = Object.keys(a);
+  if (keys.length !== Object.keys(b).length) return false;
+  for (const key of keys) if (!Object.hasOwn(b, key) || !jsonEqual(a[key], b[key])) return false;
+  return true;
+}
+
+export function exactInteger(value: bigint): number | bigint {
+  return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+}
+
+const MAY_HOLD_BIG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+// Data cannot forge a tag that it cannot predict.
+const bigIntegerTag = () => `bigint-${Math.random()}:`;
+
+export function parseJson(text: string): Json {
+  if (!MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text);
+  const tag = bigIntegerTag();
+  const tagged = text.replace(STRING_OR_NUMBER, (token) => (/^-?\d{16,20}$/.test(token) ? `"${tag}${token}"` : token));
+  if (tagged.length === text.length) return JSON.parse(text);
+  return JSON.parse(tagged, (_, value) =>
+    typeof value === 'string' && value.startsWith(tag) ? exactInteger(BigInt(value.slice(tag.length))) : value,
+  );
+}
+
+export function stringifyJson(value: unknown, indent?: number): string {
+  try {
+    return JSON.stringify(value, undefined, indent);
+  } catch {
+    const tag = bigIntegerTag();
+    const text = JSON.stringify(value, (_, item) => (typeof item === 'bigint' ? tag + item : item), indent);
+    return text.replace(new RegExp(`"${tag}(-?\\d+)"`, 'g'), '$1');
+  }
+}
+
+/** Key-sorted, compact JSON: equal values give equal text. */
+export function canonicalJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
+  if (!isObject(value)) return typeof value === 'bigint' ? String(value) : JSON.stringify(value ?? null);
+  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
+  const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonicalJson(value[key])}`);
+  return `{${members.join(',')}}`;
+}

@@ -1,0 +1,15 @@
+const MiB = 1024 * 1024;
+
+/** Bounds on input, far above any real chart. docs/limits.md states them. */
+export const LIMITS = {
+  fileBytes: 32 * MiB,
+  decompressedRecordBytes: 64 * MiB,
+  responseBytes: 256 * MiB,
+  nesting: 256,
+  aliasExpansionCharacters: 4 * MiB,
+};
+
+export function formatBytes(bytes: number): string {
+  if (bytes >= MiB) return `${Number((bytes / MiB).toFixed(2))} MiB`;
+  return bytes >= 1024 ? `${Math.round(bytes / 1024)} KiB` : `${bytes} bytes`;
+}

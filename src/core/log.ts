@@ -1,0 +1,10 @@
+/** Where work reports on itself. Everything goes to stderr, masked and made printable. */
+export interface Log {
+  info(message: string): void;
+  warn(message: string): void;
+  /** A line that the next one replaces; shown only on a terminal. */
+  progress(message: string): void;
+  debug(message: string): void;
+}
+
+export const silentLog: Log = { info() {}, warn() {}, progress() {}, debug() {} };

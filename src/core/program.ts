@@ -1,0 +1,73 @@
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
+import { accessSync, constants, statSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { cancelCleanup, onCleanup } from './cleanup.ts';
+
+const STOP_GRACE_MS = 5000;
+
+export interface Started {
+  child: ChildProcess;
+  /** The exit code, or 128 plus the signal's number. Rejects if the program could not be started. */
+  exited: Promise<number>;
+  stop(): Promise<void>;
+  /** Lets it outlive this process. */
+  keep(): void;
+}
+
+/** Starts a program with no shell. It is stopped at the latest when this process ends. */
+export async function startProgram(command: string, args: string[], options: SpawnOptions = {}): Promise<Started> {
+  const [{ spawn }, os] = await Promise.all([import('node:child_process'), import('node:os')]);
+  const child = spawn(command, args, options);
+  const ended = new Promise<void>((resolve) => child.once('exit', resolve).once('error', () => resolve()));
+  const exited = new Promise<number>((resolve, reject) => {
+    child.once('error', reject);
+    child.once('close', (code, signal) => resolve(code ?? 128 + (signal ? os.constants.signals[signal] : 0)));
+  });
+  const stop = onCleanup(async () => {
+    if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
+    child.kill(options.killSignal ?? 'SIGTERM');
+    const timer = setTimeout(() => child.kill('SIGKILL'), STOP_GRACE_MS);
+    await ended;
+    clearTimeout(timer);
+  });
+  exited.then(stop, stop);
+  return { child, exited, stop, keep: () => cancelCleanup(stop) };
+}
+
+export interface Finished {
+  code: number;
+  stdout: string;
+  stderr: string;
+}
+
+export interface RunOptions extends SpawnOptions {
+  input?: string;
+}
+
+export async function runProgram(command: string, args: string[], options: RunOptions = {}): Promise<Finished> {
+  const { child, exited } = await startProgram(command, args, options);
+  const stdout: Buffer[] = [];
+  const stderr: Buffer[] = [];
+  child.stdout?.on('data', (chunk) => stdout.push(chunk));
+  child.stderr?.on('data', (chunk) => stderr.push(chunk));
+  // A program may exit without reading its input; its exit code tells the rest.
+  child.stdin?.on('error', () => {}).end(options.input);
+  const code = await exited;
+  return { code, stdout: Buffer.concat(stdout).toString(), stderr: Buffer.concat(stderr).toString() };
+}
+
+/** Every executable of that name on the PATH, in order. */
+export function findOnPath(name: string, path = process.env.PATH ?? ''): string[] {
+  const file = process.platform === 'win32' ? `${name}.exe` : name;
+  const folders = path.split(delimiter).filter(Boolean);
+  return folders.map((folder) => join(folder, file)).filter(isExecutable);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,24 @@
+export function plural(count: number, one: string, many = `${one}s`): string {
+  return `${count} ${count === 1 ? one : many}`;
+}
+
+// Controls other than tab and newline, and the marks that reorder text on screen.
+const UNPRINTABLE = /[^\t\n\x20-\x7e\xa0-\u2027\u202f-\u2065\u206a-\uffff]/g;
+
+/** Spells out control characters, so that data cannot drive a terminal. JSON stays valid and keeps its value. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+export function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+}
+
+/** A pattern in which `*` stands for any run of characters. */
+export function globPattern(glob: string): RegExp {
+  return new RegExp(`^${glob.split(/\*+/).map(escapeRegExp).join('.*')}$`, 's');
+}
+
+export function indent(text: string, spaces: number): string {
+  return text.replace(/^(?=.)/gm, ' '.repeat(spaces));
+}
