@@ -1,0 +1,103 @@
+import { type Json, type JsonObject, stringAt } from '../core/json.ts';
+
+export interface ManagedFieldsEntry extends JsonObject {
+  manager?: string;
+  operation?: string;
+  subresource?: string;
+  time?: string;
+  fieldsV1?: JsonObject;
+}
+
+export interface ObjectMeta extends JsonObject {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+  ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string }[];
+  managedFields?: ManagedFieldsEntry[];
+}
+
+export interface KubeObject {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+  [field: string]: Json | undefined;
+}
+
+export interface KindRef {
+  apiVersion: string;
+  kind: string;
+}
+
+/** `namespace` is empty for a cluster-scoped object. */
+export interface ObjectRef extends KindRef {
+  namespace: string;
+  name: string;
+}
+
+const MOVED_FROM_EXTENSIONS: Record<string, string> = {
+  Deployment: 'apps',
+  DaemonSet: 'apps',
+  ReplicaSet: 'apps',
+  Ingress: 'networking.k8s.io',
+  NetworkPolicy: 'networking.k8s.io',
+  PodSecurityPolicy: 'policy',
+};
+
+export function splitApiVersion(apiVersion: string): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** The group that serves this kind today. */
+export function groupOf({ apiVersion, kind }: KindRef): string {
+  const { group } = splitApiVersion(apiVersion);
+  return group === 'extensions' && Object.hasOwn(MOVED_FROM_EXTENSIONS, kind)
+    ? (MOVED_FROM_EXTENSIONS[kind] as string)
+    : group;
+}
+
+/** `Deployment.apps`, or `Secret` in the core group. */
+export function groupKind(ref: KindRef): string {
+  const group = groupOf(ref);
+  return group ? `${ref.kind}.${group}` : ref.kind;
+}
+
+export function refOf({ apiVersion, kind, metadata }: KubeObject): ObjectRef {
+  return { apiVersion, kind, namespace: metadata.namespace ?? '', name: metadata.name };
+}
+
+/** What makes two objects one: group, kind, namespace and name, but not the version. */
+export function identityOf(object: KubeObject): string {
+  return identityOfRef(refOf(object));
+}
+
+export function identityOfRef(ref: ObjectRef): string {
+  return `${groupKind(ref)}/${ref.namespace}/${ref.name}`;
+}
+
+/** `Deployment/web`, with its namespace where that is not `home`. */
+export function displayName(ref: ObjectRef, home?: string): string {
+  const name = `${ref.kind}/${ref.name}`;
+  return ref.namespace && ref.namespace !== home ? `${name} (${ref.namespace})` : name;
+}
+
+export function annotationOf(object: KubeObject, key: string): string | undefined {
+  return stringAt(object.metadata.annotations, key);
+}
+
+export function labelOf(object: KubeObject, key: string): string | undefined {
+  return stringAt(object.metadata.labels, key);
+}
+
+/** A namespaced object inherits `namespace`; a cluster-scoped one loses any that the chart gave it. */
+export function placeObject(object: KubeObject, namespaced: boolean, namespace: string): KubeObject {
+  const { namespace: written, ...metadata } = object.metadata;
+  return { ...object, metadata: namespaced ? { ...metadata, namespace: written || namespace } : metadata };
+}
