@@ -1,0 +1,91 @@
+// The generated table spells a field's type as Go does: `*` for a pointer, `{}` for a map, and `[]` for a list,
+// with its merge keys or `=` (a set) between the brackets.
+import { cached } from '../core/collections.ts';
+import { groupOf, type KindRef } from '../manifest/object.ts';
+import { DEFAULTS } from './defaults.ts';
+import generated from './kubernetes-types.generated.json' with { type: 'json' };
+import { NORMALIZERS } from './normalizers.ts';
+import { ANY, type Shape } from './shape.ts';
+
+const kinds: Record<string, string> = generated.kinds;
+const types: Record<string, Record<string, string>> = generated.types;
+
+const ORDERED_KEYED_LISTS: Record<string, Shape['order']> = {
+  initContainers: 'counts',
+  variables: 'counts',
+  env: 'unless-referenced',
+  'MutatingWebhookConfiguration.webhooks': 'counts',
+};
+// Kubernetes replaces these lists whole, yet gives their order no meaning.
+const UNORDERED_LISTS = new Set(
+  `metrics tolerations subjects verbs apiGroups resources resourceNames nonResourceURLs accessModes add drop values
+  matchExpressions policyTypes loadBalancerSourceRanges operations Role.rules ClusterRole.rules`.split(/\s+/),
+);
+
+const structs = new Map<string, Shape>();
+
+function structShape(id: string): Shape {
+  return cached(structs, id, () => {
+    const typeName = id.slice(id.lastIndexOf('.') + 1);
+    const declared = types[id] ?? {};
+    const defaults = DEFAULTS[typeName] ?? {};
+    const fields = new Map<string, Shape>();
+    return {
+      closed: true,
+      normalize: NORMALIZERS[typeName],
+      field(name) {
+        const known = fields.get(name);
+        if (known || !Object.hasOwn(declared, name)) return known;
+        return cached(fields, name, () => parseType(declared[name] as string, typeName, name));
+      },
+      defaultOf(name, context) {
+        const rule = Object.hasOwn(defaults, name) ? defaults[name] : undefined;
+        return typeof rule === 'function' ? rule(context) : rule;
+      },
+    };
+  });
+}
+
+function parseType(type: string, owner: string, field: string): Shape {
+  if (type.startsWith('*')) return { ...parseType(type.slice(1), owner, field), dropsZero: false };
+  if (type === '{}quantity') return { dropsZero: true, element: { format: 'resource', dropsZero: true } };
+  if (type.startsWith('{}')) return { dropsZero: true, element: parseType(type.slice(2), owner, field) };
+  if (type.startsWith('[')) {
+    const close = type.indexOf(']');
+    const element = parseType(type.slice(close + 1), owner, field);
+    return { dropsZero: true, element, ...listOrder(type.slice(1, close), owner, field) };
+  }
+  if (type === 'any') return ANY;
+  if (type === 'scalar') return { dropsZero: true };
+  if (type === 'quantity' || type === 'bytes' || type === 'time') return { dropsZero: true, format: type };
+  return { ...structShape(type), dropsZero: true };
+}
+
+function listOrder(keys: string, owner: string, field: string): Shape {
+  if (keys === '=') return { order: 'set' };
+  const qualified = `${owner}.${field}`;
+  if (!keys) return { order: UNORDERED_LISTS.has(field) || UNORDERED_LISTS.has(qualified) ? 'irrelevant' : 'counts' };
+  return { keys: keys.split(','), order: ORDERED_KEYED_LISTS[field] ?? ORDERED_KEYED_LISTS[qualified] ?? 'irrelevant' };
+}
+
+/** A beta version borrows the table of its stable one. */
+function lookUp(ref: KindRef): string[] | undefined {
+  const stable = `${groupOf(ref)}/${/\/(v\d+)/.exec(ref.apiVersion)?.[1]}`;
+  return (kinds[`${ref.apiVersion} ${ref.kind}`] ?? kinds[`${stable} ${ref.kind}`])?.split(' ');
+}
+
+export function builtinShape(ref: KindRef): Shape | undefined {
+  const [id] = lookUp(ref) ?? [];
+  return id === undefined ? undefined : structShape(id);
+}
+
+export function builtinScope(ref: KindRef): 'Cluster' | 'Namespaced' | undefined {
+  return lookUp(ref)?.[1] as 'Cluster' | 'Namespaced' | undefined;
+}
+
+export const objectMetaShape = (): Shape => ({ ...structShape('meta/v1.ObjectMeta'), dropsZero: true });
+
+/** For a kind whose schema is not at hand, only the metadata is known. */
+export function shapeOf(ref: KindRef): Shape {
+  return builtinShape(ref) ?? { field: (name) => (name === 'metadata' ? objectMetaShape() : undefined) };
+}

@@ -1,0 +1,130 @@
+// The reasons for which a difference between a record and a live object is expected.
+import { dig, isObject, type Json, jsonEqual, objectAt, stringAt } from '../core/json.ts';
+import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
+import type { Change } from './changes.ts';
+import { foldStringData } from './normalizers.ts';
+import { isPersonsTool, type Owner } from './ownership.ts';
+import { formatPattern } from './path.ts';
+import type { Reason } from './result.ts';
+
+export interface Subject {
+  recorded: KubeObject;
+  live: KubeObject;
+  installers: Set<string>;
+}
+
+const RESTARTED_AT = 'spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]';
+const CA_BUNDLE = /^(webhooks\[\]\.clientConfig|spec|spec\.conversion\.webhook\.clientConfig)\.caBundle$/;
+const PLACEHOLDER = /^(\\n|dummy|todo|tbd|change.?me|replace.?me|.*placeholder.*)?$/i;
+
+/** The reasons that the values alone show. */
+export function reasonByValue(
+  change: Change,
+  { recorded, live }: Subject,
+  autoscalers: KubeObject[],
+): Reason | undefined {
+  const pattern = formatPattern(change.steps);
+  if (pattern === 'spec.replicas' && autoscalers.some((autoscaler) => scales(autoscaler, live))) return 'autoscaled';
+  const aggregates = groupKind(live) === 'ClusterRole.rbac.authorization.k8s.io' && recorded.aggregationRule;
+  if (aggregates && change.steps[0] === 'rules') return 'aggregated';
+  if (change.change === 'removed') return undefined;
+  if (CA_BUNDLE.test(pattern) && isPlaceholder(change.from)) return 'ca-injected';
+  return pattern === RESTARTED_AT ? 'restarted' : undefined;
+}
+
+function isPlaceholder(bundle: Json | undefined): boolean {
+  return PLACEHOLDER.test(
+    Buffer.from(String(bundle ?? ''), 'base64')
+      .toString()
+      .trim(),
+  );
+}
+
+function scales(autoscaler: KubeObject, live: KubeObject): boolean {
+  const target = objectAt(autoscaler, 'spec', 'scaleTargetRef');
+  const group = groupOf({ apiVersion: stringAt(target, 'apiVersion') ?? live.apiVersion, kind: live.kind });
+  if (target.kind !== live.kind || target.name !== live.metadata.name || group !== groupOf(live)) return false;
+  // An autoscaler stands still at zero replicas, so someone else put them there, unless it may go to zero itself.
+  const mayReachZero =
+    dig(autoscaler, 'spec', 'minReplicas') === 0 ||
+    autoscaler.metadata.ownerReferences?.some((owner) => owner.kind === 'ScaledObject') === true;
+  return dig(live, 'spec', 'replicas') !== 0 || mayReachZero;
+}
+
+const METADATA = /^(spec\.(jobTemplate\.spec\.)?template\.)?metadata\.(labels|annotations|finalizers|ownerReferences)/;
+const CONTROLLER_FIELDS: Record<string, RegExp> = {
+  Service: /^spec\.(loadBalancerIP|loadBalancerClass)$/,
+  ServiceAccount: /^(secrets|imagePullSecrets)\[\]/,
+  PersistentVolumeClaim: /^spec\.storageClassName$/,
+  Endpoints: /^subsets\[\]/,
+  'Lease.coordination.k8s.io': /^spec\./,
+  'Route.route.openshift.io': /^spec\.host$/,
+};
+
+export function isControllersAddition(change: Change, owners: Owner[], { recorded, installers }: Subject): boolean {
+  const isController = ({ manager }: Owner) => !isPersonsTool(manager) && !installers.has(manager);
+  if (owners.length === 0 || !owners.every(isController)) return false;
+  if (fillsEmptyData(change, recorded)) return true;
+  const pattern = formatPattern(change.steps);
+  const kind = groupKind(recorded);
+  const listed = Object.hasOwn(CONTROLLER_FIELDS, kind) && CONTROLLER_FIELDS[kind]?.test(pattern) === true;
+  return change.change === 'added' && (listed || METADATA.test(pattern));
+}
+
+function fillsEmptyData({ steps: [section], change, from }: Change, recorded: KubeObject): boolean {
+  const kind = groupKind(recorded);
+  if ((kind !== 'Secret' && kind !== 'ConfigMap') || (section !== 'data' && section !== 'binaryData')) return false;
+  if (change !== 'added') return from === '' && change === 'modified';
+  const { data, binaryData } = foldStringData(recorded);
+  return Object.values({ ...objectAt(data), ...objectAt(binaryData) }).every((value) => !value);
+}
+
+export interface InstallHistory {
+  /** When the installer last wrote a record of this release, by the server's clock. */
+  recordedAt?: string;
+  /** This object in the other stored revisions; absent from one that lacks it. */
+  others: { revision: number; object?: KubeObject }[];
+  /** Whether every revision since the first is still stored and readable. */
+  complete: boolean;
+}
+
+const INSTALLER_SLACK_MS = 60_000;
+
+/**
+ * Whether only the installer's own write can have brought this value. The server settles ownership before admission,
+ * so what a webhook adds has no owner, and what it changes stays the installer's.
+ */
+export function cameWithInstall(change: Change, owners: Owner[], subject: Subject, history: InstallHistory): boolean {
+  if (subject.installers.size === 0 || change.change === 'removed') return false;
+  // `kubectl scale` can leave replicas without an owner too.
+  if (owners.length === 0) return change.change === 'added' && formatPattern(change.steps) !== 'spec.replicas';
+  return owners.every(
+    (owner) =>
+      subject.installers.has(owner.manager) &&
+      !wroteAfterRecord(owner, history) &&
+      !mayHaveAbsorbed(owner, change, subject.recorded, history),
+  );
+}
+
+// Such a write belongs to a revision whose record is gone. Flux alone writes between revisions, to correct drift.
+function wroteAfterRecord({ manager, entry }: Owner, { recordedAt }: InstallHistory): boolean {
+  return (
+    manager !== 'helm-controller' && Date.parse(entry.time ?? '') > Date.parse(recordedAt ?? '') + INSTALLER_SLACK_MS
+  );
+}
+
+// Helm 3 merges into an atomic map and then owns all of it, keys that were added by hand included.
+function mayHaveAbsorbed({ depth }: Owner, { steps }: Change, recorded: KubeObject, history: InstallHistory): boolean {
+  if (typeof steps[depth] !== 'string') return false;
+  const mapIn = (object: KubeObject | undefined) => valueAt(object, steps.slice(0, depth));
+  const map = mapIn(recorded);
+  if (!isObject(map) || Object.keys(map).length === 0) return false;
+  return !history.complete || history.others.some(({ object }) => object && !jsonEqual(mapIn(object), map));
+}
+
+function valueAt(object: KubeObject | undefined, steps: Change['steps']): Json | undefined {
+  return steps.reduce<Json | undefined>((value, step) => {
+    if (typeof step === 'string') return dig(value, step);
+    return Array.isArray(value) ? value.find((item) => dig(item, 'name') === dig(step.item, 'name')) : undefined;
+  }, object);
+}

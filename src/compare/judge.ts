@@ -1,0 +1,91 @@
+// Value first, owner second: `findChanges` found what differs; this decides what each change means.
+import { cached } from '../core/collections.ts';
+import { globPattern } from '../core/text.ts';
+import {
+  claimedBy,
+  MANAGED_BY_LABEL,
+  RELEASE_NAME_ANNOTATION,
+  RELEASE_NAMESPACE_ANNOTATION,
+} from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { type Change, findChanges } from './changes.ts';
+import {
+  cameWithInstall,
+  type InstallHistory,
+  isControllersAddition,
+  reasonByValue,
+  type Subject,
+} from './expected.ts';
+import { installersOf, type Owner, ownersOf } from './ownership.ts';
+import { formatPath, overlaps } from './path.ts';
+import type { Difference, Reason } from './result.ts';
+import type { Shape } from './shape.ts';
+
+/** A change with its meaning, not yet masked. Without a reason it is drift. */
+export interface Finding extends Change, Difference {
+  reason?: Reason;
+  /** Set where the other revisions could still change the verdict, or explain it. */
+  wantsHistory?: boolean;
+}
+
+export interface Evidence {
+  storage: 'helm2' | 'helm3';
+  revision: number;
+  shape: Shape;
+  autoscalers: KubeObject[];
+  trustedManagers: string[];
+  history?: InstallHistory;
+}
+
+const MARKS = new Set([MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION]);
+const isMark = ({ steps: [first, , key] }: Change) => first === 'metadata' && typeof key === 'string' && MARKS.has(key);
+
+export function asFinding(change: Change): Finding {
+  return { ...change, path: formatPath(change.steps) };
+}
+
+export function judgeChanges(changes: Change[], recorded: KubeObject, live: KubeObject, evidence: Evidence): Finding[] {
+  // What another release's Helm wrote did not come with this release's install.
+  const takenOver =
+    claimedBy(live) !== undefined && changes.some((change) => isMark(change) && change.change !== 'removed');
+  const subject: Subject = { recorded, live, installers: takenOver ? new Set() : installersOf(live, evidence.storage) };
+  const trusted = evidence.trustedManagers.map(globPattern);
+  const isTrusted = ({ manager }: Owner) => trusted.some((pattern) => pattern.test(manager));
+  const revisionThatSet = revisionFinder(live, evidence);
+
+  return changes.flatMap((change): Finding[] => {
+    const owners = change.change === 'removed' ? [] : ownersOf(live, change.steps);
+    const author = owners.find(({ manager }) => !subject.installers.has(manager)) ?? owners[0];
+    const finding = asFinding(change);
+    if (author) finding.by = { manager: author.manager, time: author.entry.time };
+    if (isMark(change)) return [finding];
+
+    const reason = reasonByValue(change, subject, evidence.autoscalers);
+    if (reason) return [{ ...finding, reason }];
+    if ((owners.length > 0 && owners.every(isTrusted)) || isControllersAddition(change, owners, subject)) {
+      return [{ ...finding, reason: 'controller' }];
+    }
+    if (!evidence.history) return [{ ...finding, wantsHistory: true }];
+    const revision = revisionThatSet(finding);
+    if (revision !== undefined) return [{ ...finding, revision }];
+    if (!cameWithInstall(change, owners, subject, evidence.history)) return [finding];
+    // A field newer than our tables, which only the installer wrote, is a default.
+    if (change.undeclared && change.change === 'added') return [];
+    return [{ ...finding, by: undefined, reason: 'admission' }];
+  });
+}
+
+/** A revision set a value if the live object does not differ from it there. The newest such revision is named. */
+function revisionFinder(live: KubeObject, { history, shape, revision: current }: Evidence) {
+  const pathsThatDiffer = new Map<KubeObject, string[]>();
+  const newestFirst = history?.others.toSorted((a, b) => b.revision - a.revision) ?? [];
+  return ({ path, change }: Finding): number | undefined =>
+    newestFirst.find(({ revision, object }) => {
+      // That an older revision lacked a field does not explain why it is gone now.
+      if (!object || (change === 'removed' && revision < current)) return false;
+      const paths = cached(pathsThatDiffer, object, () =>
+        findChanges(object, live, 'second', shape).map(({ steps }) => formatPath(steps)),
+      );
+      return !paths.some((other) => overlaps(other, path));
+    })?.revision;
+}

@@ -1,0 +1,201 @@
+import { isObject, type Json, jsonEqual, own, stringAt } from '../core/json.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { embedsObject } from './assigned.ts';
+import type { Change } from './changes.ts';
+import { formatPath, type Step } from './path.ts';
+import { isDistinctive, isReferenceKey, isSensitiveKey, secretSpans } from './sensitive.ts';
+
+export const MASK = '(masked)';
+const MASK_CHANGED = '(masked, changed)';
+const SECRET_SECTIONS = ['data', 'stringData'];
+
+/** Learns the secrets of a run, and takes them out of everything that is shown. */
+export class Masker {
+  showSecrets = false;
+  private readonly known = new Set<string>();
+  /** Learning is put off until something is shown, since most runs show nothing. */
+  private unread: (() => void)[] = [];
+
+  private get enabled(): boolean {
+    return !this.showSecrets;
+  }
+
+  learnSecret(secret: string): void {
+    for (const form of [secret, secret.trim()]) {
+      if (!isDistinctive(form)) continue;
+      this.known.add(form).add(JSON.stringify(form).slice(1, -1));
+      this.known.add(Buffer.from(form).toString('base64').replace(/=+$/, ''));
+      this.known.add(encodeURIComponent(Buffer.from(form).toString()));
+    }
+  }
+
+  /** Learns the data of the Secrets among `objects`. */
+  learnObjects(objects: Iterable<KubeObject | undefined>): void {
+    for (const object of objects) {
+      if (object?.kind === 'Secret' && this.enabled) this.unread.push(() => this.readSecret(object));
+    }
+  }
+
+  /** Learns what stands under sensitive key names, as in a release's values. */
+  learnValues(values: Json): void {
+    if (this.enabled) this.unread.push(() => this.readValues(values, false));
+  }
+
+  private readSecret(secret: KubeObject): void {
+    for (const section of SECRET_SECTIONS) {
+      for (const leaf of leavesOf(secret[section] ?? null)) {
+        this.learnContent(leaf);
+        if (section === 'data') this.learnContent(Buffer.from(leaf, 'base64').toString());
+      }
+    }
+  }
+
+  /** A Secret's value may be a whole file, with the password in one line of it. */
+  private learnContent(content: string): void {
+    this.learnSecret(content);
+    for (const [start, end] of secretSpans(content)) this.learnSecret(content.slice(start, end));
+    if (content.includes('\n')) for (const [line] of content.matchAll(/^\S{16,}$/gm)) this.learnSecret(line);
+  }
+
+  private readValues(value: Json | undefined, sensitive: boolean): void {
+    if (typeof value !== 'object') {
+      if (sensitive && typeof value !== 'boolean') this.learnContent(String(value));
+      return;
+    }
+    const name = stringAt(value, 'name') ?? '';
+    for (const [key, item] of Object.entries(value ?? {})) {
+      const inherited = sensitive && !isReferenceKey(key) && (typeof item !== 'string' || !/^[a-z-]+$/.test(item));
+      this.readValues(item, inherited || isSensitiveKey(key === 'value' ? name : key));
+    }
+  }
+
+  /** Masks known secrets alone. For our own sentences, where a word like "secret" introduces none. */
+  knownSecrets(text: string): string {
+    return this.enabled ? replaceSpans(text, this.knownSpans(text)) : text;
+  }
+
+  /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
+  text(text: string): string {
+    return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...secretSpans(text)]) : text;
+  }
+
+  private knownSpans(text: string): [number, number][] {
+    for (const read of this.unread) read();
+    this.unread = [];
+    const spans: [number, number][] = [];
+    for (const secret of this.known) {
+      for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + secret.length)) {
+        const padding = /^=*/.exec(text.slice(at + secret.length, at + secret.length + 2))?.[0] ?? '';
+        spans.push([at, at + secret.length + padding.length]);
+      }
+    }
+    return spans;
+  }
+
+  /** The path of a change. Field names stay: a Secret that holds the word "replicas" does not make it one. */
+  path(steps: readonly Step[]): string {
+    const mask = (text: string) => (/^[a-z]{1,15}$/.test(text) ? text : this.knownSecrets(text));
+    const maskLabel = (label: string) => label.replace(/(?<==).+/s, mask);
+    return formatPath(
+      steps.map((step) => (typeof step === 'string' ? mask(step) : { ...step, label: maskLabel(step.label) })),
+    );
+  }
+
+  /** The two values of a change in an object of `kind`. They still differ after masking. */
+  change(kind: string, { steps, from, to }: Change): { from?: Json; to?: Json } {
+    const masked: { from?: Json; to?: Json } = {};
+    if (from !== undefined) masked.from = this.value(kind, steps, from);
+    if (to !== undefined) masked.to = this.value(kind, steps, to);
+    if (from !== undefined && to !== undefined && this.enabled)
+      masked.to = markChanged(from, to, masked.from, masked.to);
+    return masked;
+  }
+
+  /** A value at `steps` in an object of `kind`; with no steps, a whole object or a release's values. */
+  value(kind: string, steps: readonly Step[], value: Json): Json {
+    if (!this.enabled || value === null) return value;
+    if (typeof value !== 'object') {
+      if (holdsSecret(kind, steps, value)) return MASK;
+      const masked = this.text(String(value));
+      return masked === String(value) ? value : masked;
+    }
+    if (Array.isArray(value)) {
+      return value.map((item, index) =>
+        followsSensitiveFlag(value[index - 1], item) ? MASK : this.value(kind, [...steps, { label: '', item }], item),
+      );
+    }
+    // An object inside another, as in a Template or a chart's `extraObjects`, is masked as what it is.
+    const embedded = value.kind === 'Secret' && steps.length > 0;
+    const entries = Object.entries(value).map(([key, item = null]) => [
+      this.knownSecrets(key),
+      embedded ? this.value('Secret', [key], item) : this.value(kind, [...steps, key], item),
+    ]);
+    return Object.fromEntries(entries);
+  }
+}
+
+function holdsSecret(kind: string, steps: readonly Step[], value: Json): boolean {
+  if (kind === 'Secret' && SECRET_SECTIONS.includes(steps[0] as string)) return true;
+  if (typeof value === 'boolean') return false;
+  const names = steps.map((step, index) => nameOfStep(step, steps[index + 1]));
+  const last = names.findLast(Boolean) ?? '';
+  if (embedsObject(last) || names.includes('stringData') || liesInEmbeddedSecret(steps)) return true;
+  if (typeof value === 'string' && /"kind": ?"Secret"|^kind: Secret$/m.test(value)) return true;
+  // Volumes and a CRD's schema speak of secrets without holding any.
+  if (names.includes('volumes') || kind === 'CustomResourceDefinition') return false;
+  const sensitiveAt = names.findLastIndex(isSensitiveKey);
+  return sensitiveAt >= 0 && !names.slice(sensitiveAt + 1).some(isReferenceKey);
+}
+
+/** In `{name: DB_PASSWORD, value: …}` the name is the value's key. */
+function nameOfStep(step: Step, next: Step | undefined): string {
+  if (typeof step === 'string') return step;
+  return next === 'value' ? (stringAt(step.item, 'name') ?? stringAt(step.item, 'key') ?? '') : '';
+}
+
+function liesInEmbeddedSecret(steps: readonly Step[]): boolean {
+  return steps.some(
+    (step, index) => typeof step !== 'string' && own(step.item, 'kind') === 'Secret' && steps[index + 1] === 'data',
+  );
+}
+
+function followsSensitiveFlag(previous: Json | undefined, item: Json): boolean {
+  if (typeof previous !== 'string' || !/^--?[\w.-]+$/.test(previous)) return false;
+  return isSensitiveKey(previous.replace(/^-+/, '')) && !String(item).startsWith('--');
+}
+
+function leavesOf(value: Json): string[] {
+  if (value === null) return [];
+  return typeof value === 'object' ? Object.values(value).flatMap((item) => leavesOf(item ?? null)) : [String(value)];
+}
+
+function replaceSpans(text: string, spans: [number, number][]): string {
+  let result = '';
+  let done = 0;
+  for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
+    if (start > done || result === '') result += text.slice(done, start) + MASK;
+    done = Math.max(done, end);
+  }
+  return result + text.slice(done);
+}
+
+/** Says "changed" on each masked line or element whose counterpart looks the same but is not. */
+function markChanged(from: Json, to: Json, maskedFrom: Json | undefined, maskedTo: Json = null): Json {
+  if (Array.isArray(from) && Array.isArray(to) && Array.isArray(maskedTo)) {
+    const isNew = (index: number) => !from.some((item) => jsonEqual(item, to[index]));
+    const marked = maskedTo.map((item, index) =>
+      isNew(index) && typeof item === 'string' ? item.replace(MASK, MASK_CHANGED) : item,
+    );
+    return jsonEqual(maskedFrom, marked) ? MASK_CHANGED : marked;
+  }
+  if (typeof maskedTo !== 'string' || isObject(from)) return maskedTo;
+  const oldLines = new Set(String(from).split('\n'));
+  const newLines = String(to).split('\n');
+  const maskedLines = maskedTo.split('\n');
+  if (maskedLines.length !== newLines.length)
+    return maskedTo === maskedFrom ? maskedTo.replace(MASK, MASK_CHANGED) : maskedTo;
+  const marked = maskedLines.map((line, index) =>
+    oldLines.has(newLines[index] ?? '') ? line : line.replace(MASK, MASK_CHANGED),
+  );
+  return marked.join('\n') === maskedFrom ? maskedTo.replace(MASK, MASK_CHANGED) : marked.join('\n');
+}

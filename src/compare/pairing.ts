@@ -1,0 +1,72 @@
+// Decides which element of one list corresponds to which of the other.
+import { groupBy } from '../core/collections.ts';
+import { type Json, own } from '../core/json.ts';
+import { labelText } from './path.ts';
+
+export interface Pair {
+  label: string;
+  from?: Json;
+  to?: Json;
+}
+
+type KeyReader = (item: Json, key: string) => Json | undefined;
+
+/**
+ * Pairs by merge keys, in the order of `from`. The label names only the first key where that is enough.
+ * Elements that share all their keys, which Kubernetes tolerates in `env`, pair in order.
+ */
+export function pairByKeys(from: Json[], to: Json[], keys: string[], read: KeyReader): Pair[] {
+  const labelBy = (names: string[]) => (item: Json) =>
+    names.map((key) => `${key}=${labelText(read(item, key))}`).join(',');
+  const short = labelBy(keys.slice(0, 1));
+  const ambiguous = new Set<string>();
+  for (const side of keys.length > 1 ? [from, to] : []) {
+    for (const [label, items] of groupBy(side, short)) if (items.length > 1) ambiguous.add(label);
+  }
+  const labelOf = (item: Json) => (ambiguous.has(short(item)) ? labelBy(keys)(item) : short(item));
+  const waiting = groupBy(to, labelOf);
+  const pairs = from.map((item): Pair => {
+    const label = labelOf(item);
+    return { label, from: item, to: waiting.get(label)?.shift() };
+  });
+  for (const [label, items] of waiting) for (const item of items) pairs.push({ label, to: item });
+  return pairs;
+}
+
+export function hasUniqueNames(items: Json[]): boolean {
+  const names = items.map((item) => own(item, 'name'));
+  return names.every((name) => typeof name === 'string') && new Set(names).size === names.length;
+}
+
+type Equal = (from: Json, to: Json) => boolean;
+
+/** For a list whose order counts: sets aside the equal head and tail, so that one insertion is one difference. */
+export function pairInOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
+  const [left, right] = [[...from.entries()], [...to.entries()]];
+  if (from.length === to.length) return pairByPosition(left, right);
+  const shortest = Math.min(from.length, to.length);
+  let head = 0;
+  while (head < shortest && equal(from[head] as Json, to[head] as Json)) head++;
+  let tail = 0;
+  while (head + tail < shortest && equal(from.at(-1 - tail) as Json, to.at(-1 - tail) as Json)) tail++;
+  return pairByPosition(left.slice(head, from.length - tail), right.slice(head, to.length - tail));
+}
+
+/** For a list whose order does not count: sets aside equal elements wherever they stand. */
+export function pairInAnyOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
+  const right = [...to.entries()];
+  const left = [...from.entries()].filter(([, item]) => {
+    const match = right.findIndex(([, candidate]) => equal(item, candidate));
+    if (match >= 0) right.splice(match, 1);
+    return match < 0;
+  });
+  return pairByPosition(left, right);
+}
+
+function pairByPosition(left: [number, Json][], right: [number, Json][]): Pair[] {
+  return Array.from({ length: Math.max(left.length, right.length) }, (_, position) => ({
+    label: String(right[position]?.[0] ?? left[position]?.[0]),
+    from: left[position]?.[1],
+    to: right[position]?.[1],
+  }));
+}

@@ -1,0 +1,112 @@
+// Finished results: masked, and in the shape that `-o json` prints.
+import type { Json } from '../core/json.ts';
+import type { ObjectRef } from '../manifest/object.ts';
+
+export type Outcome = 'same' | 'different' | 'incomplete';
+
+export interface Author {
+  manager: string;
+  /** The manager's last write to the object, which need not be the write of this field. */
+  time?: string;
+}
+
+export interface Difference {
+  path: string;
+  change: 'modified' | 'added' | 'removed';
+  from?: Json;
+  to?: Json;
+  by?: Author;
+  /** Another stored revision that set this value. */
+  revision?: number;
+  /** In an upgrade preview: what the upgrade does to this drifted field. */
+  onUpgrade?: 'revert' | 'keep' | 'conflict' | 'adopt';
+  note?: string;
+}
+
+export type Reason =
+  | 'autoscaled'
+  | 'aggregated'
+  | 'ca-injected'
+  | 'restarted'
+  | 'finished'
+  | 'controller'
+  | 'admission'
+  | 'ignored'
+  | 'unstable'
+  | 'allowed';
+
+/** `path` is empty where it is about the whole object. */
+export interface Expected extends Partial<Difference> {
+  path: string;
+  reason: Reason;
+}
+
+export type ObjectStatus = 'same' | 'changed' | 'missing' | 'extra' | 'unchecked';
+
+export interface ObjectResult extends ObjectRef {
+  status: ObjectStatus;
+  differences: Difference[];
+  expected: Expected[];
+  /** Why it is unchecked, terminating, or otherwise remarkable. */
+  note?: string;
+  terminating?: boolean;
+}
+
+export interface HookResult extends ObjectResult {
+  events: string[];
+}
+
+/** What an upgrade would change in the record: `extra` objects are created, `missing` ones deleted. */
+export interface UpgradeResult {
+  chart: string;
+  objects: ObjectResult[];
+  hooks: HookResult[];
+  /** `crds/` against the cluster. Helm never upgrades these. */
+  crds: ObjectResult[];
+}
+
+export interface ReleaseResult {
+  name: string;
+  namespace: string;
+  /** 0 where there is no record. */
+  revision: number;
+  chart?: string;
+  storage?: 'helm2' | 'helm3';
+  result: Outcome;
+  /** The names of the two sides, unless they are the record and the live objects. */
+  sides?: { from: string; to: string };
+  objects: ObjectResult[];
+  hooks?: HookResult[];
+  values?: Difference[];
+  upgrade?: UpgradeResult;
+  notes?: string[];
+  /** Why the release could not be checked. */
+  error?: string;
+}
+
+export interface DiffResult {
+  result: Outcome;
+  releases: ReleaseResult[];
+  /** Places where releases could not be looked for. */
+  errors?: string[];
+}
+
+export function objectResult(ref: ObjectRef, status: ObjectStatus, details: Partial<ObjectResult> = {}): ObjectResult {
+  return { ...ref, status, differences: [], expected: [], ...details };
+}
+
+export function worstOutcome(outcomes: Outcome[]): Outcome {
+  if (outcomes.includes('incomplete')) return 'incomplete';
+  return outcomes.includes('different') ? 'different' : 'same';
+}
+
+export function outcomeOf(objects: ObjectResult[]): Outcome {
+  return worstOutcome(
+    objects.map(({ status }) => (status === 'unchecked' ? 'incomplete' : status === 'same' ? 'same' : 'different')),
+  );
+}
+
+export function diffResult(releases: ReleaseResult[], errors: string[] = []): DiffResult {
+  if (errors.length > 0) return { result: 'incomplete', releases, errors };
+  return { result: worstOutcome(releases.map((release) => release.result)), releases };
+}

@@ -1,0 +1,64 @@
+import { cached } from '../core/collections.ts';
+import { isObject, type Json, type JsonObject, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import { type KindRef, type KubeObject, splitApiVersion } from '../manifest/object.ts';
+import { objectMetaShape } from './builtin-shapes.ts';
+import { ANY, type Shape } from './shape.ts';
+
+/** An OpenAPI schema of one kind, with the definitions that it refers to. */
+export interface KindSchema {
+  schema: JsonObject;
+  definitions?: JsonObject;
+}
+
+export function schemaFromCrd(crd: KubeObject, ref: KindRef): KindSchema | undefined {
+  const { version } = splitApiVersion(ref.apiVersion);
+  const served = listAt(crd, 'spec', 'versions').find((entry) => stringAt(entry, 'name') === version);
+  if (!served) return undefined;
+  const schema = objectAt(served, 'schema', 'openAPIV3Schema');
+  const keepsUnknown = own(crd.spec, 'preserveUnknownFields') === true;
+  return { schema: keepsUnknown ? { ...schema, 'x-kubernetes-preserve-unknown-fields': true } : schema };
+}
+
+export function shapeFromSchema({ schema: root, definitions }: KindSchema): Shape {
+  const shapes = new Map<JsonObject, Shape>();
+
+  function convert(written: Json | undefined): Shape {
+    if (!isObject(written)) return ANY;
+    const reference = stringAt(written, '$ref') ?? stringAt(listAt(written, 'allOf')[0], '$ref');
+    const schema = reference ? objectAt(definitions, reference.slice(reference.lastIndexOf('/') + 1)) : written;
+    return cached(shapes, schema, () => {
+      if (isQuantity(schema)) return { format: 'quantity' };
+      return schema.type === 'array' ? list(schema) : struct(schema);
+    });
+  }
+
+  function list(schema: JsonObject): Shape {
+    const element = convert(schema.items);
+    const type = schema['x-kubernetes-list-type'];
+    if (type !== 'map') return { element, order: type === 'set' ? 'set' : 'counts' };
+    return { element, order: 'irrelevant', keys: listAt(schema, 'x-kubernetes-list-map-keys').map(String) };
+  }
+
+  function struct(schema: JsonObject): Shape {
+    const isResource = schema === root || schema['x-kubernetes-embedded-resource'] === true;
+    const open = schema['x-kubernetes-preserve-unknown-fields'] === true || Boolean(schema.additionalProperties);
+    return {
+      closed: !open && isObject(schema.properties),
+      element: isObject(schema.additionalProperties) ? convert(schema.additionalProperties) : undefined,
+      field(name) {
+        if (isResource && name === 'metadata') return objectMetaShape();
+        if (isResource && (name === 'kind' || name === 'apiVersion')) return ANY;
+        const property = own(schema.properties, name);
+        return property === undefined ? undefined : convert(property);
+      },
+      defaultOf: (name) => own(own(schema.properties, name), 'default') ?? undefined,
+    };
+  }
+
+  return convert(root);
+}
+
+// A schema has no quantity type: generators mark one as an int-or-string with the pattern of its suffixes.
+function isQuantity(schema: JsonObject): boolean {
+  return schema['x-kubernetes-int-or-string'] === true && (stringAt(schema, 'pattern') ?? '').includes('KMGTPE');
+}

@@ -1,0 +1,34 @@
+import type { Json, JsonObject } from '../core/json.ts';
+import type { KubeObject } from '../manifest/object.ts';
+
+export interface DefaultContext {
+  /** The struct that lacks the field. */
+  parent: JsonObject;
+  /** Its counterpart, which has the field. */
+  counterpart: JsonObject;
+  root: KubeObject;
+}
+
+/** What the API server knows about a value, as far as equality depends on it. */
+export interface Shape {
+  /** The server stores `false`, `0`, `""`, `[]` or `{}` here as absence. */
+  dropsZero?: boolean;
+  /** A `resource` is a quantity that the server rounds up to thousandths. */
+  format?: 'quantity' | 'resource' | 'bytes' | 'time';
+  /** For a struct: the shape of a field that it declares. */
+  field?(name: string): Shape | undefined;
+  /** For a map or a list. */
+  element?: Shape;
+  /** Only the declared fields exist; the server prunes the rest. */
+  closed?: boolean;
+  /** The fields that identify an element of a list. */
+  keys?: string[];
+  /** `set`: scalars that are added and removed one by one. `unless-referenced`: order counts only with `$(VAR)`. */
+  order?: 'counts' | 'irrelevant' | 'set' | 'unless-referenced';
+  defaultOf?(name: string, context: DefaultContext): Json | undefined;
+  /** Rewrites a struct as the server does when it stores it. */
+  normalize?(value: JsonObject): JsonObject;
+}
+
+/** Compared exactly as written. */
+export const ANY: Shape = {};

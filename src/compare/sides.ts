@@ -1,0 +1,44 @@
+import { identityOf, type KubeObject, refOf } from '../manifest/object.ts';
+import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
+import { shapeOf } from './builtin-shapes.ts';
+import { findChanges, type LiveSides } from './changes.ts';
+import type { Examined } from './conclude.ts';
+import { asFinding } from './judge.ts';
+import type { Shape } from './shape.ts';
+
+export interface SideOptions {
+  live: LiveSides;
+  shapeOf?: (object: KubeObject) => Shape | undefined;
+}
+
+/** Of two objects with one identity the last counts, as it does when they are applied. */
+export function byIdentity(objects: KubeObject[]): Map<string, KubeObject> {
+  return new Map(objects.map((object) => [identityOf(object), object]));
+}
+
+/** Compares two sets of objects whose namespaces are settled. Ownership plays no part: neither side is the truth. */
+export function compareSides(first: KubeObject[], second: KubeObject[], options: SideOptions): Examined[] {
+  const [from, to] = [byIdentity(first), byIdentity(second)];
+  const examined = [...from].map(([identity, object]): Examined => {
+    const counterpart = to.get(identity);
+    return counterpart ? comparePair(object, counterpart, options) : { ref: refOf(object), state: 'missing' };
+  });
+  for (const [identity, object] of to) if (!from.has(identity)) examined.push({ ref: refOf(object), state: 'extra' });
+  return examined;
+}
+
+function comparePair(first: KubeObject, second: KubeObject, options: SideOptions): Examined {
+  const moved = first.apiVersion !== second.apiVersion;
+  const [from, to] = moved ? [inCurrentVersion(first), inCurrentVersion(second)] : [first, second];
+  const changes = findChanges(from, to, options.live, options.shapeOf?.(to) ?? shapeOf(to));
+  // A live object has no version of its own: the server converts it to the one that is asked for.
+  if (moved && options.live === 'neither') {
+    changes.unshift({ steps: ['apiVersion'], change: 'modified', from: first.apiVersion, to: second.apiVersion });
+  }
+  return { ref: refOf(second), findings: changes.map(asFinding) };
+}
+
+function inCurrentVersion(object: KubeObject): KubeObject {
+  const successor = removalOf(object)?.successor;
+  return successor ? convertRemoved(object, successor) : object;
+}
