@@ -1,0 +1,152 @@
+import { type Json, listAt, stringAt } from '../core/json.ts';
+import { silentLog } from '../core/log.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { ApiError, hasStatus, isNotFound, unless } from './api-error.ts';
+import type { Connection } from './connection.ts';
+import { Discovery } from './discovery.ts';
+import { type ApiRequest, type Observer, Requester } from './requester.ts';
+import { type Resource, resourcePath } from './resource.ts';
+
+export interface ListOptions {
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** Leaves out everything but the metadata. */
+  metadataOnly?: boolean;
+  pageSize?: number;
+}
+
+export interface WriteOptions {
+  dryRun?: boolean;
+  /** Defaults to this program's name. */
+  fieldManager?: string;
+}
+
+const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+const LIST_RESTARTS = 3;
+
+/** The objects of one cluster, as one identity sees them. An empty namespace means all, or none for a cluster-scoped kind. */
+export class Cluster {
+  readonly connection: Connection;
+  readonly requester: Requester;
+  readonly discovery: Discovery;
+
+  constructor(connection: Connection, observer: Observer = { log: silentLog, onSecret() {} }) {
+    this.connection = connection;
+    this.requester = new Requester(connection, observer);
+    this.discovery = new Discovery(this.requester);
+  }
+
+  /** `undefined` only where the server itself says that the object does not exist. */
+  get(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
+    return unless(isNotFound, this.object({ path: resourcePath(resource, namespace, name) }));
+  }
+
+  async list(resource: Resource, namespace: string, options: ListOptions = {}): Promise<KubeObject[]> {
+    const { labelSelector, fieldSelector, metadataOnly, pageSize = 500 } = options;
+    const path = resourcePath(resource, namespace);
+    let items: KubeObject[] = [];
+    let token: string | undefined;
+    for (let restarts = 0; ; ) {
+      const query = { labelSelector, fieldSelector, limit: pageSize, continue: token };
+      try {
+        const page = await this.requester.send({ path, query, accept: metadataOnly ? METADATA_LIST : undefined });
+        if (!stringAt(page, 'kind')?.endsWith('List')) throw unexpectedAnswer(path);
+        for (const item of listAt(page, 'items') as KubeObject[]) {
+          items.push(Object.assign(item, { apiVersion: resource.apiVersion, kind: resource.kind }));
+        }
+        token = stringAt(page, 'metadata', 'continue');
+        if (!token) return items;
+      } catch (error) {
+        // The snapshot behind the pages has expired; only a fresh start gives a consistent list.
+        if (!hasStatus(error, 410) || restarts++ >= LIST_RESTARTS) throw error;
+        items = [];
+        token = undefined;
+      }
+    }
+  }
+
+  create(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
+    const path = resourcePath(resource, object.metadata.namespace ?? '');
+    return this.object({ method: 'POST', path, query: writeQuery(options), body: object });
+  }
+
+  /** Fails with 409 if the object changed since `metadata.resourceVersion`. */
+  replace(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
+    return this.object({ method: 'PUT', path: pathOf(resource, object), query: writeQuery(options), body: object });
+  }
+
+  /** A JSON merge patch, which gives the same result when sent twice. */
+  patch(resource: Resource, target: KubeObject, patch: object, options: WriteOptions & { strategic?: boolean } = {}) {
+    const contentType = `application/${options.strategic ? 'strategic-' : ''}merge-patch+json`;
+    const path = pathOf(resource, target);
+    return this.object({
+      method: 'PATCH',
+      path,
+      query: writeQuery(options),
+      body: patch,
+      contentType,
+      repeatable: true,
+    });
+  }
+
+  /** Server-side apply. */
+  apply(resource: Resource, object: KubeObject, options: WriteOptions & { force?: boolean } = {}): Promise<KubeObject> {
+    const query = { fieldManager: 'tillerless', ...writeQuery(options), force: options.force };
+    const contentType = 'application/apply-patch+yaml';
+    return this.object({
+      method: 'PATCH',
+      path: pathOf(resource, object),
+      query,
+      body: object,
+      contentType,
+      repeatable: true,
+    });
+  }
+
+  /**
+   * Deletes exactly the object that was read: a namesake made since has another UID, and is left alone.
+   * With `ifUnchanged`, any change since it was read fails with 409.
+   */
+  async delete(resource: Resource, live: KubeObject, options: { propagation?: string; ifUnchanged?: boolean } = {}) {
+    const { uid, resourceVersion } = live.metadata;
+    const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
+    const body = {
+      apiVersion: 'v1',
+      kind: 'DeleteOptions',
+      propagationPolicy: options.propagation ?? 'Background',
+      preconditions,
+    };
+    const isGone = (error: unknown) => isNotFound(error) || (hasStatus(error, 409) && /UID in/.test(error.message));
+    await unless(
+      isGone,
+      this.requester.send({ method: 'DELETE', path: pathOf(resource, live), body, repeatable: true }),
+    );
+  }
+
+  /** Such as `v1.34.3`. */
+  async version(): Promise<string> {
+    return stringAt(await this.requester.send({ path: '/version' }), 'gitVersion') ?? 'unknown';
+  }
+
+  close(): void {
+    this.requester.close();
+  }
+
+  private async object(request: ApiRequest): Promise<KubeObject> {
+    const answer: Json = await this.requester.send(request);
+    if (stringAt(answer, 'metadata', 'name') === undefined) throw unexpectedAnswer(request.path);
+    return answer as KubeObject;
+  }
+}
+
+function pathOf(resource: Resource, { metadata }: KubeObject): string {
+  return resourcePath(resource, metadata.namespace ?? '', metadata.name);
+}
+
+function writeQuery({ dryRun, fieldManager }: WriteOptions) {
+  return { ...(dryRun && { dryRun: 'All' }), ...(fieldManager && { fieldManager }) };
+}
+
+function unexpectedAnswer(path: string): ApiError {
+  return new ApiError(502, undefined, `the answer to ${path} is not a Kubernetes object; is a gateway in the way?`);
+}

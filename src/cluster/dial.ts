@@ -1,0 +1,32 @@
+import { connect, isIP, type Socket } from 'node:net';
+import { type ConnectionOptions, checkServerIdentity, connect as connectTls } from 'node:tls';
+import { hostOf, portOf, tunnel } from './proxy.ts';
+
+export interface Endpoint {
+  url: URL;
+  tls: Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'rejectUnauthorized' | 'servername'>;
+  proxy?: URL;
+}
+
+/** A ready connection to the endpoint: through its proxy, and with TLS offering `protocols` for an https URL. */
+export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1']): Promise<Socket> {
+  const host = hostOf(url);
+  const socket = proxy ? await tunnel(proxy, url) : await ready(connect({ host, port: portOf(url) }), 'connect');
+  socket.setNoDelay(true).setKeepAlive(true, 30_000);
+  if (url.protocol === 'http:') return socket;
+  const name = tls.servername ?? host;
+  const secure = connectTls({
+    ...tls,
+    socket,
+    servername: isIP(name) ? undefined : name,
+    checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+    // Go trusts whatever the kubeconfig names, even a certificate that is not a root.
+    allowPartialTrustChain: true,
+    ALPNProtocols: protocols,
+  });
+  return ready(secure, 'secureConnect');
+}
+
+function ready(socket: Socket, event: string): Promise<Socket> {
+  return new Promise((resolve, reject) => socket.on('error', reject).once(event, () => resolve(socket)));
+}

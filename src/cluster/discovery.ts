@@ -1,0 +1,125 @@
+import { cached, once } from '../core/collections.ts';
+import { messageOf, UserError } from '../core/errors.ts';
+import { type Json, listAt, own, stringAt } from '../core/json.ts';
+import { groupOf, type KindRef, splitApiVersion } from '../manifest/object.ts';
+import { ApiError, UnreachableError } from './api-error.ts';
+import type { Requester } from './requester.ts';
+import { groupPath, type Resource } from './resource.ts';
+
+const AGGREGATED = ['v2', 'v2beta1']
+  .map((version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`)
+  .concat('application/json')
+  .join(',');
+
+/** A group's versions, the preferred one first, each with its resources where the first answer held them. */
+type Groups = Map<string, Map<string, Resource[] | undefined>>;
+
+/** Which kinds the server serves. One aggregated API that is down affects only the kinds of its own group. */
+export class Discovery {
+  private readonly requester: Requester;
+  private readonly versions = new Map<string, Promise<Resource[]>>();
+  private groups = once(() => this.fetchGroups());
+
+  constructor(requester: Requester) {
+    this.requester = requester;
+  }
+
+  /** Starts the requests now, so that they overlap with others. */
+  prefetch(): void {
+    this.groups().catch(() => {});
+  }
+
+  /** Forgets what is known, as after a CRD was created or deleted. */
+  refresh(): void {
+    this.versions.clear();
+    this.groups = once(() => this.fetchGroups());
+  }
+
+  /**
+   * The resource in the version asked for, else in another served one; `undefined` if the kind is not served at all.
+   * Rejects where that cannot be known.
+   */
+  async find(ref: KindRef): Promise<Resource | undefined> {
+    const groups = await this.groups();
+    const served = (group: string) => [...(groups.get(group)?.keys() ?? [])];
+    const asked = served(splitApiVersion(ref.apiVersion).group).filter((version) => version === ref.apiVersion);
+    for (const apiVersion of [...asked, ...served(groupOf(ref))]) {
+      const resource = (await this.resourcesOf(apiVersion)).find(({ kind }) => kind === ref.kind);
+      if (resource) return resource;
+    }
+    return undefined;
+  }
+
+  /** Every kind, in its preferred version, and the API versions that did not answer. */
+  async all(): Promise<{ resources: Resource[]; unavailable: string[] }> {
+    const apiVersions = [...(await this.groups()).values()].flatMap((versions) => [...versions.keys()]);
+    const answers = await Promise.allSettled(apiVersions.map((apiVersion) => this.resourcesOf(apiVersion)));
+    const byKind = new Map<string, Resource>();
+    for (const resource of answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []))) {
+      cached(byKind, `${groupOf(resource)}/${resource.kind}`, () => resource);
+    }
+    const unavailable = apiVersions.filter((_, index) => answers[index]?.status === 'rejected');
+    return { resources: [...byKind.values()], unavailable };
+  }
+
+  private resourcesOf(apiVersion: string): Promise<Resource[]> {
+    return cached(this.versions, apiVersion, async () => {
+      const known = (await this.groups()).get(splitApiVersion(apiVersion).group)?.get(apiVersion);
+      if (known) return known;
+      const list = await this.requester.send({ path: groupPath(apiVersion), attempts: 4 }).catch((error) => {
+        if (error instanceof UnreachableError) throw error;
+        throw new UserError(`the API ${apiVersion} is unavailable: ${messageOf(error)}`, { cause: error });
+      });
+      return listAt(list, 'resources')
+        .filter((entry) => !stringAt(entry, 'name')?.includes('/'))
+        .map((entry) =>
+          toResource(
+            apiVersion,
+            entry,
+            stringAt(entry, 'name'),
+            stringAt(entry, 'kind'),
+            own(entry, 'namespaced') === true,
+          ),
+        );
+    });
+  }
+
+  private async fetchGroups(): Promise<Groups> {
+    const [core, named] = await Promise.all(
+      ['/api', '/apis'].map((path) => this.requester.send({ path, accept: AGGREGATED })),
+    );
+    const groups: Groups = new Map([['', new Map([['v1', undefined]])]]);
+    for (const group of listAt(named, 'groups')) {
+      const versions = [own(group, 'preferredVersion'), ...listAt(group, 'versions')];
+      const names = versions.flatMap((version) => stringAt(version, 'groupVersion') ?? []);
+      groups.set(stringAt(group, 'name') ?? '', new Map(names.map((name) => [name, undefined])));
+    }
+    for (const group of [...listAt(core, 'items'), ...listAt(named, 'items')]) {
+      const name = stringAt(group, 'metadata', 'name') ?? '';
+      groups.set(name, new Map(listAt(group, 'versions').map((version) => aggregatedVersion(name, version))));
+    }
+    // Believing an empty answer would make every object look missing.
+    if (groups.size === 1)
+      throw new ApiError(502, undefined, 'the server lists no API groups; is it a Kubernetes API server?');
+    return groups;
+  }
+}
+
+function aggregatedVersion(group: string, version: Json): [string, Resource[] | undefined] {
+  const apiVersion = `${group && `${group}/`}${stringAt(version, 'version')}`;
+  const resources = listAt(version, 'resources').map((entry) =>
+    toResource(
+      apiVersion,
+      entry,
+      stringAt(entry, 'resource'),
+      stringAt(entry, 'responseKind', 'kind'),
+      own(entry, 'scope') === 'Namespaced',
+    ),
+  );
+  return [apiVersion, own(version, 'freshness') === 'Stale' ? undefined : resources];
+}
+
+function toResource(apiVersion: string, entry: Json, plural = '', kind = '', namespaced = true): Resource {
+  const [verbs, shortNames] = [listAt(entry, 'verbs') as string[], listAt(entry, 'shortNames') as string[]];
+  return { apiVersion, kind, plural, namespaced, verbs, shortNames };
+}

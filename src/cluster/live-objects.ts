@@ -1,0 +1,118 @@
+// Finds the live counterparts of written objects in as few requests as it can.
+
+import { builtinScope } from '../compare/builtin-shapes.ts';
+import { cached, groupBy, unique } from '../core/collections.ts';
+import { messageOf, UserError } from '../core/errors.ts';
+import { objectAt } from '../core/json.ts';
+import { type KubeObject, labelOf, placeObject } from '../manifest/object.ts';
+import { unless } from './api-error.ts';
+import type { Cluster } from './cluster.ts';
+import type { Resource } from './resource.ts';
+
+export interface Located {
+  /** The written object, with its namespace settled. */
+  object: KubeObject;
+  /** Absent where the kind is not served, or where `error` says why that is unknown. */
+  resource?: Resource;
+  error?: string;
+}
+
+/** With neither `live` nor `error`, the object is known not to exist. */
+export interface Observed extends Located {
+  live?: KubeObject;
+}
+
+const FEWEST_FOR_A_LIST = 4;
+const MOST_NAMESPACES_LISTED_APART = 3;
+const MOST_SELECTOR_VALUES = 50;
+const LABEL_KEY = /^([a-z\d.-]+\/)?[\w.-]{1,63}$/;
+const LABEL_VALUE = /^[\w.-]{1,63}$/;
+
+/** Resolves each object's kind, and with it whether the object lives in `namespace`. */
+export async function locate(cluster: Cluster, objects: KubeObject[], namespace: string): Promise<Located[]> {
+  const lookups = new Map<string, Promise<Omit<Located, 'object'>>>();
+  return Promise.all(
+    objects.map(async (object) => {
+      const found = await cached(lookups, `${object.apiVersion} ${object.kind}`, () =>
+        cluster.discovery.find(object).then((resource) => ({ resource }), asFailure),
+      );
+      const namespaced = found.resource?.namespaced ?? builtinScope(object) !== 'Cluster';
+      return { ...found, object: placeObject(object, namespaced, namespace) };
+    }),
+  );
+}
+
+/** Reads the live objects, in the order given. Absence is always confirmed by a read of that very name. */
+export async function observe<T extends Located>(cluster: Cluster, wanted: T[]): Promise<(T & Observed)[]> {
+  const observed: (T & Observed)[] = wanted.map((located) => ({ ...located }));
+  const served = observed.filter(({ resource }) => resource);
+  const byKind = groupBy(served, ({ resource }) => `${resource?.apiVersion} ${resource?.kind}`);
+  await Promise.all([...byKind.values()].map((group) => readKind(cluster, group[0]?.resource as Resource, group)));
+  return observed;
+}
+
+export async function locateAndObserve(
+  cluster: Cluster,
+  objects: KubeObject[],
+  namespace: string,
+): Promise<Observed[]> {
+  return observe(cluster, await locate(cluster, objects, namespace));
+}
+
+async function readKind(cluster: Cluster, resource: Resource, group: Observed[]): Promise<void> {
+  const byNamespace = groupBy(group, ({ object }) => object.metadata.namespace ?? '');
+  const listedAll = byNamespace.size > MOST_NAMESPACES_LISTED_APART && (await listInto(cluster, resource, '', group));
+  await Promise.all(
+    [...byNamespace].map(async ([namespace, members]) => {
+      if (!listedAll) await listInto(cluster, resource, namespace, members);
+      await Promise.all(members.filter(({ live }) => !live).map((member) => getInto(cluster, resource, member)));
+    }),
+  );
+}
+
+async function getInto(cluster: Cluster, resource: Resource, member: Observed): Promise<void> {
+  const { namespace = '', name } = member.object.metadata;
+  try {
+    if (!name) throw new UserError('it has only a generateName, so the record does not say which object it became');
+    member.live = await cluster.get(resource, namespace, name);
+  } catch (error) {
+    Object.assign(member, asFailure(error));
+  }
+}
+
+/** A list is only a shortcut: where it is refused or misses an object, single reads follow. */
+async function listInto(
+  cluster: Cluster,
+  resource: Resource,
+  namespace: string,
+  members: Observed[],
+): Promise<boolean> {
+  // CRDs are large, and the server encodes single ones side by side.
+  if (members.length < FEWEST_FOR_A_LIST || resource.kind === 'CustomResourceDefinition') return false;
+  const labelSelector = sharedLabels(members.map(({ object }) => object));
+  if (!labelSelector) return false;
+  const items = await unless(
+    (error) => error instanceof UserError,
+    cluster.list(resource, namespace, { labelSelector }),
+  );
+  const placeOf = ({ metadata }: KubeObject) => `${metadata.namespace ?? ''}/${metadata.name}`;
+  const found = new Map(items?.map((item) => [placeOf(item), item]));
+  for (const member of members) member.live = found.get(placeOf(member.object));
+  return items !== undefined;
+}
+
+/** A selector that all of `objects` match, and as few others as their labels allow. */
+function sharedLabels(objects: KubeObject[]): string {
+  const terms = Object.keys(objectAt(objects[0]?.metadata, 'labels')).flatMap((key) => {
+    const values = unique(objects.map((object) => labelOf(object, key) ?? ''));
+    const usable =
+      LABEL_KEY.test(key) && values.length <= MOST_SELECTOR_VALUES && values.every((value) => LABEL_VALUE.test(value));
+    return usable ? [`${key} in (${values.join(',')})`] : [];
+  });
+  return terms.slice(0, 6).join(',');
+}
+
+function asFailure(error: unknown): { error: string } {
+  if (error instanceof UserError) return { error: messageOf(error) };
+  throw error;
+}

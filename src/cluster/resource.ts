@@ -1,0 +1,52 @@
+import { UserError } from '../core/errors.ts';
+import type { KindRef } from '../manifest/object.ts';
+
+/** A kind as the server serves it. */
+export interface Resource extends KindRef {
+  plural: string;
+  namespaced: boolean;
+  verbs?: string[];
+  shortNames?: string[];
+}
+
+export function groupPath(apiVersion: string): string {
+  return `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion.split('/').map(segment).join('/')}`;
+}
+
+/** An empty namespace addresses all of them. */
+export function resourcePath(resource: Resource, namespace: string, name?: string): string {
+  const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
+  return `${groupPath(resource.apiVersion)}${scope}/${resource.plural}${name === undefined ? '' : `/${segment(name)}`}`;
+}
+
+// Without this check an empty name would address the whole collection, and ".." its parent.
+function segment(name: string): string {
+  if (/^\.{0,2}$|[/%]/.test(name)) throw new UserError(`"${name}" cannot be the name of a Kubernetes object`);
+  return encodeURIComponent(name);
+}
+
+const namespaced = (apiVersion: string, kind: string): Resource => ({
+  apiVersion,
+  kind,
+  plural: `${kind.toLowerCase()}s`,
+  namespaced: true,
+});
+const clusterWide = (apiVersion: string, kind: string): Resource => ({
+  ...namespaced(apiVersion, kind),
+  namespaced: false,
+});
+
+// Served by every supported cluster, so they need no discovery.
+export const SECRETS = namespaced('v1', 'Secret');
+export const CONFIG_MAPS = namespaced('v1', 'ConfigMap');
+export const PODS = namespaced('v1', 'Pod');
+export const EVENTS = namespaced('v1', 'Event');
+export const SERVICES = namespaced('v1', 'Service');
+export const SERVICE_ACCOUNTS = namespaced('v1', 'ServiceAccount');
+export const CLAIMS = namespaced('v1', 'PersistentVolumeClaim');
+export const DEPLOYMENTS = namespaced('apps/v1', 'Deployment');
+export const REPLICA_SETS = namespaced('apps/v1', 'ReplicaSet');
+export const AUTOSCALERS = namespaced('autoscaling/v1', 'HorizontalPodAutoscaler');
+export const LEASES = namespaced('coordination.k8s.io/v1', 'Lease');
+export const NAMESPACES = clusterWide('v1', 'Namespace');
+export const CRDS = clusterWide('apiextensions.k8s.io/v1', 'CustomResourceDefinition');

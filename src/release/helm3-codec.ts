@@ -1,0 +1,92 @@
+import {
+  isObject,
+  type Json,
+  type JsonObject,
+  listAt,
+  objectAt,
+  own,
+  parseJson,
+  stringAt,
+  stringifyJson,
+} from '../core/json.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import type { Hook, Revision } from './model.ts';
+import { CorruptRecordError, packPayload, unpackPayload } from './payload.ts';
+
+/** The record's JSON, whole, so that a rewrite keeps the fields that we do not know. */
+export function readHelm3Json(object: KubeObject): JsonObject {
+  const text = unpackPayload(object).toString();
+  let json: Json;
+  try {
+    json = parseJson(text);
+  } catch {
+    throw new CorruptRecordError(object, 'it is not valid JSON');
+  }
+  const isRelease = isObject(json) && typeof json.name === 'string' && typeof json.version === 'number';
+  if (!isRelease || typeof (own(json, 'manifest') ?? '') !== 'string')
+    throw new CorruptRecordError(object, 'it is not a Helm release');
+  return json as JsonObject;
+}
+
+/** Also reads what `helm install -o json` prints, which has the same shape. */
+export function revisionFromHelm3Json(json: JsonObject): Revision {
+  const metadata = objectAt(json, 'chart', 'metadata');
+  const crdFiles = listAt(json, 'chart', 'files').filter((file) =>
+    /^crds\/.*\.(ya?ml|json)$/i.test(stringAt(file, 'name') ?? ''),
+  );
+  return {
+    storage: 'helm3',
+    name: stringAt(json, 'name') ?? '',
+    namespace: stringAt(json, 'namespace') ?? '',
+    revision: Number(json.version),
+    status: stringAt(json, 'info', 'status') ?? 'unknown',
+    chart: `${stringAt(metadata, 'name') ?? 'unknown'}-${stringAt(metadata, 'version') ?? '0'}`,
+    appVersion: stringAt(metadata, 'appVersion'),
+    updated: stringAt(json, 'info', 'last_deployed'),
+    description: stringAt(json, 'info', 'description') ?? '',
+    manifest: stringAt(json, 'manifest') ?? '',
+    hooks: listAt(json, 'hooks').map(toHook),
+    values: objectAt(json, 'config'),
+    crds: decoderOf(crdFiles),
+    serverSideApply: json.apply_method === 'ssa',
+  };
+}
+
+// Its own function, so that the closure does not keep the whole chart alive.
+function decoderOf(files: Json[]): () => string[] {
+  return () => files.map((file) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString());
+}
+
+function toHook(hook: Json): Hook {
+  const words = (key: string) => listAt(hook, key).filter((word) => typeof word === 'string');
+  const weight = own(hook, 'weight');
+  return {
+    name: stringAt(hook, 'name') ?? '',
+    kind: stringAt(hook, 'kind') ?? '',
+    path: stringAt(hook, 'path') ?? '',
+    manifest: stringAt(hook, 'manifest') ?? '',
+    events: words('events'),
+    weight: typeof weight === 'number' ? weight : 0,
+    deletePolicies: words('delete_policies'),
+    phase: stringAt(hook, 'last_run', 'phase') || undefined,
+  };
+}
+
+/** The Secret or ConfigMap for a record's JSON. With `existing`, its metadata is kept, so that it can replace it. */
+export function encodeHelm3Record(json: JsonObject, kind: string, existing?: KubeObject): KubeObject {
+  const payload = packPayload(stringifyJson(json));
+  const { createdAt: _createdAt, ...kept } = existing?.metadata.labels ?? {};
+  const labels = {
+    ...kept,
+    owner: 'helm',
+    name: String(json.name),
+    status: stringAt(json, 'info', 'status') ?? 'unknown',
+    version: String(json.version),
+    [existing ? 'modifiedAt' : 'createdAt']: String(Math.floor(Date.now() / 1000)),
+  };
+  const name = `sh.helm.release.v1.${json.name}.v${json.version}`;
+  const metadata = { name, namespace: String(json.namespace), ...existing?.metadata, labels };
+  if (kind === 'ConfigMap') return { apiVersion: 'v1', kind, metadata, data: { release: payload } };
+  const data = { release: Buffer.from(payload).toString('base64') };
+  return { apiVersion: 'v1', kind, type: 'helm.sh/release.v1', metadata, data };
+}

@@ -1,0 +1,73 @@
+import type { JsonObject } from '../core/json.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+
+/** Helm 3 and 4 share one format. */
+export type Storage = 'helm2' | 'helm3';
+
+/** One stored revision, known by its labels and not yet decoded. Statuses are spelled as Helm 3 spells them. */
+export interface StoredRecord {
+  storage: Storage;
+  name: string;
+  revision: number;
+  status: string;
+  /** The Secret or ConfigMap. Under Helm 2 it lives in Tiller's namespace, not the release's. */
+  object: KubeObject;
+}
+
+export interface Hook {
+  name: string;
+  kind: string;
+  path: string;
+  manifest: string;
+  /** `pre-install`, `test`, and so on. */
+  events: string[];
+  weight: number;
+  deletePolicies: string[];
+  /** `Running`, `Succeeded`, `Failed` or `Unknown`; absent if it has not run in this revision. */
+  phase?: string;
+}
+
+/** A decoded revision, of any Helm. */
+export interface Revision extends ReleaseName {
+  storage: Storage;
+  revision: number;
+  status: string;
+  /** `web-1.4.2` */
+  chart: string;
+  appVersion?: string;
+  updated?: string;
+  description: string;
+  manifest: string;
+  hooks: Hook[];
+  /** The user's values. */
+  values: JsonObject;
+  /** The text of the chart's `crds/` files. */
+  crds(): string[];
+  serverSideApply: boolean;
+}
+
+export interface Release extends ReleaseName {
+  storage: Storage;
+  /** Oldest first. From `findReleases`, superseded ones may be left out; `readRecords` gives all. */
+  records: StoredRecord[];
+}
+
+export function newestRecord({ records }: Pick<Release, 'records'>): StoredRecord {
+  return records.at(-1) as StoredRecord;
+}
+
+/** The revision that the cluster should match: after a failed upgrade, that is the one still deployed. */
+export function currentRecord(release: Pick<Release, 'records'>): StoredRecord {
+  const newest = newestRecord(release);
+  if (newest.status.startsWith('uninstall')) return newest;
+  return release.records.findLast((record) => record.status === 'deployed') ?? newest;
+}
+
+export function isPending(status: string): boolean {
+  return status.startsWith('pending-');
+}
+
+export function releaseLabel({ name, namespace }: ReleaseName): string {
+  return `${name} (${namespace})`;
+}

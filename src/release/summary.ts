@@ -1,0 +1,48 @@
+import { groupBy } from '../core/collections.ts';
+import { newestRecord, type Release, releaseLabel, type Storage } from './model.ts';
+import { CorruptRecordError } from './payload.ts';
+import { decodeRecord } from './revision.ts';
+
+/** One row of `list`. */
+export interface ReleaseSummary {
+  name: string;
+  namespace: string;
+  revision: number;
+  status: string;
+  chart: string;
+  storage: Storage;
+  appVersion?: string;
+  updated?: string;
+  /** Where a Helm 2 release's records are. */
+  tillerNamespace?: string;
+  /** Helm 2 and Helm 3 both hold a release of this name in this namespace. */
+  heldByBoth?: boolean;
+  error?: string;
+}
+
+export function summarize(releases: Release[]): Promise<ReleaseSummary[]> {
+  const namesakes = groupBy(releases, releaseLabel);
+  return Promise.all(
+    releases.map(async (release) => {
+      const { name, namespace, storage } = release;
+      const record = newestRecord(release);
+      const summary: ReleaseSummary = {
+        name,
+        namespace,
+        revision: record.revision,
+        status: record.status,
+        chart: '',
+        storage,
+      };
+      if (storage === 'helm2') summary.tillerNamespace = record.object.metadata.namespace;
+      if (namesakes.get(releaseLabel(release))?.some((other) => other.storage !== storage)) summary.heldByBoth = true;
+      try {
+        const { chart, appVersion, updated } = await decodeRecord(record);
+        return { ...summary, chart, appVersion, updated };
+      } catch (error) {
+        if (!(error instanceof CorruptRecordError)) throw error;
+        return { ...summary, error: error.message };
+      }
+    }),
+  );
+}
