@@ -1,0 +1,56 @@
+import type { Command } from 'commander';
+import { Cluster } from '../cluster/cluster.ts';
+import { type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
+import { Masker } from '../compare/masker.ts';
+import { connectionOptions } from './connection-flags.ts';
+import type { Host } from './host.ts';
+import { Terminal } from './terminal.ts';
+
+/** 0: same, healthy or done. 1: it ran, and the answer is no. 2: it could not run, or could not check everything. */
+export type ExitCode = 0 | 1 | 2;
+
+/** One run of the program: what every command shares. */
+export class Invocation {
+  readonly host: Host;
+  readonly masker = new Masker();
+  readonly terminal = new Terminal(this.masker);
+  exitCode = 0;
+  private globals: Record<string, unknown> = {};
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  /** Takes the flags that belong to no one command. */
+  begin(program: Command): void {
+    this.globals = program.opts();
+    this.masker.showSecrets = this.globals.showSecrets === true;
+    this.terminal.debugging =
+      this.globals.debug === true || (this.host.kind === 'helm' && process.env.HELM_DEBUG === 'true');
+  }
+
+  finish(code: ExitCode): void {
+    this.exitCode = code === 1 && this.globals.exitCode === false ? 0 : code;
+  }
+
+  get colour(): boolean {
+    const { color } = this.globals;
+    if (color === 'always' || color === 'never') return color === 'always';
+    return process.stdout.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+  }
+
+  get connectionOptions(): ConnectionOptions {
+    return connectionOptions(this.globals, this.host, process.env);
+  }
+
+  connect(options = this.connectionOptions): Cluster {
+    const onSecret = (secret: string) => this.masker.learnSecret(secret);
+    return new Cluster(resolveConnection(options), { log: this.terminal, onSecret });
+  }
+
+  /** Help text that shows `examples`, each typed after this program's name. */
+  examples(...examples: [args: string, purpose: string][]): string {
+    const lines = examples.map(([args, purpose]) => `  # ${purpose}\n  ${this.host.name} ${args}`);
+    return `\nExamples:\n${lines.join('\n\n')}`;
+  }
+}

@@ -1,0 +1,69 @@
+import { Command, CommanderError, Option } from 'commander';
+import { interrupted } from '../core/cleanup.ts';
+import { messageOf, UserError } from '../core/errors.ts';
+import { VERSION } from '../core/version.ts';
+import { normalizeArguments } from './arguments.ts';
+import { addConnectionFlags } from './connection-flags.ts';
+import { addDiffCommand } from './diff.ts';
+import type { Host } from './host.ts';
+import { Invocation } from './invocation.ts';
+import { addListCommand } from './list.ts';
+
+const COMMANDS = [addDiffCommand, addListCommand];
+
+export function buildProgram(invocation: Invocation): Command {
+  const { host, terminal, masker } = invocation;
+  const program: Command = new Command(host.name)
+    .description('Find drift in Helm releases, install and delete them safely, and leave Tiller behind.')
+    .exitOverride()
+    .configureHelp({ showGlobalOptions: true })
+    // A usage error quotes the user's words, which may hold a password.
+    .configureOutput({ outputError: (message) => terminal.info(masker.text(message.trimEnd())) })
+    .showHelpAfterError(`See "${host.name} --help".`)
+    .option('--no-exit-code', 'exit with 0 where the answer is no (exit 2 stays)')
+    .option('--show-secrets', 'do not mask secrets')
+    .addOption(new Option('--color <when>', 'colour the output').choices(['auto', 'always', 'never']))
+    .option('--debug', 'log each request, and show stack traces')
+    .hook('preAction', () => invocation.begin(program))
+    .addHelpText(
+      'after',
+      `${invocation.examples(['web -n shop', 'Check one release for drift'], ['-A', 'Check every release'])}
+
+Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or check everything.`,
+    );
+  addConnectionFlags(program, host);
+  for (const addCommand of COMMANDS) addCommand(program, invocation);
+  program
+    .command('version')
+    .description('print the version')
+    .addHelpText('after', invocation.examples(['version', 'Which version is this?']))
+    .action(() => terminal.say(VERSION));
+  return program;
+}
+
+/** Runs one command line, and returns its exit code. */
+export async function run(args: string[], host: Host): Promise<number> {
+  const invocation = new Invocation(host);
+  try {
+    const program = buildProgram(invocation);
+    // Not a flag of the program, since `install --version` means the chart's.
+    const words = args.length === 1 && args[0] === '--version' ? ['version'] : args;
+    await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });
+    return invocation.exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+    if (!interrupted.aborted) reportFailure(error, invocation);
+    return 2;
+  } finally {
+    invocation.terminal.clearProgress();
+  }
+}
+
+function reportFailure(error: unknown, { terminal, masker }: Invocation): void {
+  if (error instanceof UserError) terminal.info(`error: ${error.message}`);
+  else
+    terminal.info(
+      `error: ${masker.text(messageOf(error))}\nThis is a bug; please report it with the output of --debug.`,
+    );
+  if (error instanceof Error) terminal.debug(masker.text(error.stack ?? ''));
+}

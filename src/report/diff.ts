@@ -1,0 +1,19 @@
+import type { DiffResult } from '../compare/result.ts';
+import { asData } from './data.ts';
+import type { ReportOptions } from './outline.ts';
+
+export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit'] as const;
+export type DiffFormat = (typeof DIFF_FORMATS)[number];
+
+export async function renderDiff(result: DiffResult, format: DiffFormat, options: ReportOptions): Promise<string> {
+  switch (format) {
+    case 'text':
+      return (await import('./text.ts')).diffAsText(result, options);
+    case 'markdown':
+      return (await import('./markdown.ts')).diffAsMarkdown(result, options);
+    case 'junit':
+      return (await import('./junit.ts')).diffAsJunit(result, options);
+    default:
+      return asData(result, format);
+  }
+}

@@ -1,0 +1,59 @@
+import type { DiffResult, ReleaseResult } from '../compare/result.ts';
+import { displayName } from '../manifest/object.ts';
+import { differenceLines, objectLines } from './lines.ts';
+import { escapeMarkup } from './markup.ts';
+import { headingOf, type ReportOptions, sectionsOf } from './outline.ts';
+import { renderLines } from './text.ts';
+
+interface TestCase {
+  name: string;
+  /** A difference is a failure; what could not be checked is an error. */
+  problem?: { element: 'failure' | 'error'; message: string };
+  details?: string;
+}
+
+/** One suite for each release, and one case for each object. */
+export function diffAsJunit({ releases, errors = [] }: DiffResult, options: ReportOptions): string {
+  const suites = releases.map((release) => ({ name: headingOf(release).name, cases: casesOf(release, options) }));
+  if (errors.length > 0) suites.push({ name: 'search', cases: errors.map((error) => errorCase('releases', error)) });
+  const rendered = suites.map(({ name, cases }) => {
+    const body = cases.map((testCase) => renderCase(name, testCase)).join('');
+    return `  <testsuite name="${escapeMarkup(name)}" ${counts(cases)}>\n${body}  </testsuite>\n`;
+  });
+  const totals = counts(suites.flatMap(({ cases }) => cases));
+  return `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="tillerless" ${totals}>\n${rendered.join('')}</testsuites>\n`;
+}
+
+const errorCase = (name: string, message: string): TestCase => ({ name, problem: { element: 'error', message } });
+
+function casesOf(release: ReleaseResult, { showExpected = false }: ReportOptions): TestCase[] {
+  const cases = sectionsOf(release).flatMap(({ title, objects, wording }) =>
+    objects.map((object): TestCase => {
+      const passes = object.status === 'same' || release.result === 'same';
+      const element = object.status === 'unchecked' ? 'error' : 'failure';
+      return {
+        name: (title ? `${title}: ` : '') + displayName(object, release.namespace),
+        problem: passes ? undefined : { element, message: object.status },
+        details: renderLines(objectLines(object, release.namespace, wording, showExpected)),
+      };
+    }),
+  );
+  if (release.values?.length) {
+    const details = renderLines(release.values.flatMap(differenceLines));
+    cases.push({ name: 'values', problem: { element: 'failure', message: 'changed' }, details });
+  }
+  return release.error ? [errorCase('release', release.error), ...cases] : cases;
+}
+
+function counts(cases: TestCase[]): string {
+  const having = (element: string) => cases.filter(({ problem }) => problem?.element === element).length;
+  return `tests="${cases.length}" failures="${having('failure')}" errors="${having('error')}"`;
+}
+
+function renderCase(suite: string, { name, problem, details = '' }: TestCase): string {
+  const open = `    <testcase classname="${escapeMarkup(suite)}" name="${escapeMarkup(name)}"`;
+  if (!problem)
+    return details ? `${open}><system-out>${escapeMarkup(details)}</system-out></testcase>\n` : `${open}/>\n`;
+  const { element, message } = problem;
+  return `${open}><${element} message="${escapeMarkup(message)}">${escapeMarkup(details)}</${element}></testcase>\n`;
+}

@@ -1,0 +1,38 @@
+import picocolors from 'picocolors';
+import type { DiffResult } from '../compare/result.ts';
+import { printable } from '../core/text.ts';
+import { type Line, nested, type Tone } from './lines.ts';
+import { headingOf, type ReportOptions, releaseLines, summaryOf } from './outline.ts';
+
+/** Makes each line printable before it is coloured, so that the only escape sequences are ours. */
+export function renderLines(lines: Line[], colour = false): string {
+  const { bold, green, red, yellow, dim, magenta } = picocolors.createColors(colour);
+  const paint: Record<Tone, (text: string) => string> = {
+    heading: bold,
+    added: green,
+    removed: red,
+    modified: yellow,
+    plain: String,
+    quiet: dim,
+    warning: magenta,
+  };
+  const rendered = lines.map(({ depth, tone, text, aside }) => {
+    const margin = '  '.repeat(depth);
+    const body = printable(text).replaceAll('\n', `\n${margin}  `);
+    return `${margin}${text && paint[tone](body)}${aside ? `    ${dim(printable(aside))}` : ''}\n`;
+  });
+  return rendered.join('');
+}
+
+export function diffAsText({ releases, errors = [], result }: DiffResult, options: ReportOptions): string {
+  const lines = releases.flatMap((release): Line[] => {
+    const body = releaseLines(release, options);
+    // Among many releases, those with nothing to say are only counted.
+    if (body.length === 0 && releases.length > 1) return [];
+    const { name, details } = headingOf(release);
+    return [{ depth: 0, tone: 'heading', text: `${name}  ${details}` }, ...nested(body)];
+  });
+  for (const error of errors) lines.push({ depth: 0, tone: 'warning', text: `not checked: ${error}` });
+  lines.push({ depth: 0, tone: result === 'same' ? 'added' : 'heading', text: summaryOf(releases, errors) });
+  return renderLines(lines, options.colour);
+}

@@ -1,0 +1,47 @@
+// npm test [-- FILE...]: builds the executable, starts the real components, and runs the tests against them.
+import { globSync } from 'node:fs';
+import { join, relative, resolve } from 'node:path';
+import { buildExecutable } from '../build/executable.ts';
+import { ROOT } from '../build/paths.ts';
+import { runScript } from '../build/script.ts';
+import { ensureTools } from '../build/tools.ts';
+import { privateFolder } from '../src/core/cleanup.ts';
+import { startProgram } from '../src/core/program.ts';
+import { startControlPlane } from '../src/proof/control-plane.ts';
+import { nodeTest } from './support/node-test.ts';
+import { PRIVATE_NAMESPACES, whyNoPods } from './support/pod-requirements.ts';
+
+await runScript(async () => {
+  const args = process.argv.slice(2);
+  const flags = args.filter((arg) => arg.startsWith('--'));
+  const named = args.filter((arg) => !flags.includes(arg)).map((file) => relative(ROOT, resolve(file)));
+  const files = named.length > 0 ? named : globSync('test/**/*.test.ts', { cwd: ROOT }).sort();
+  const within = (...folders) =>
+    files.filter((file) => folders.some((folder) => file.startsWith(join('test', folder))));
+  const codes = [];
+  if (within('unit').length > 0) codes.push(await nodeTest(within('unit'), flags));
+  if (within('cluster', 'pods').length === 0) return Math.max(0, ...codes);
+
+  const tools = ensureTools();
+  await buildExecutable();
+  process.env.TEST_TOOLS = JSON.stringify(tools);
+  if (within('cluster').length > 0) {
+    const plane = await startControlPlane({ ...tools, name: 'lab' });
+    codes.push(await nodeTest(within('cluster'), flags, { TEST_CONTROL_PLANE: JSON.stringify(plane) }));
+    await plane.stop();
+  }
+  if (within('pods').length > 0) codes.push(await runPodTests(within('pods'), flags, tools));
+  return Math.max(...codes);
+});
+
+async function runPodTests(files, flags, tools) {
+  const obstacle = whyNoPods(tools);
+  if (obstacle) {
+    console.log(`\nSKIPPED: the ${files.length} test files that need real pods, because ${obstacle}.`);
+    return process.env.TEST_REQUIRE_PODS ? 1 : 0;
+  }
+  const command = [...PRIVATE_NAMESPACES, process.execPath, 'test/support/run-with-pods.ts', ...flags, ...files];
+  // Made out here, since it can be removed only once the namespaces and their mounts are gone.
+  const env = { ...process.env, TEST_POD_FOLDER: privateFolder().path };
+  return (await startProgram('unshare', command, { env, cwd: ROOT, stdio: 'inherit', killSignal: 'SIGKILL' })).exited;
+}
