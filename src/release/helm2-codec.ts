@@ -13,9 +13,10 @@ import { HELM2_STATUSES } from './helm2-status.ts';
 import type { Hook, Revision } from './model.ts';
 import { CorruptRecordError, packPayload, unpackPayload } from './payload.ts';
 
-const EVENTS = `unknown pre-install post-install pre-delete post-delete pre-upgrade post-upgrade pre-rollback
+export const HOOK_EVENTS =
+  `unknown pre-install post-install pre-delete post-delete pre-upgrade post-upgrade pre-rollback
   post-rollback test-success test-failure crd-install`.split(/\s+/);
-const DELETE_POLICIES = ['hook-succeeded', 'hook-failed', 'before-hook-creation'];
+export const DELETE_POLICIES = ['hook-succeeded', 'hook-failed', 'before-hook-creation'];
 
 export function readHelm2Message(object: KubeObject): Helm2Release {
   const bytes = unpackPayload(object);
@@ -76,7 +77,7 @@ export function hookFromHelm2(hook: Helm2Hook): Hook {
     path,
     manifest,
     weight,
-    events: events.map((code) => EVENTS[code] ?? 'unknown'),
+    events: events.map((code) => HOOK_EVENTS[code] ?? 'unknown'),
     deletePolicies: deletePolicies.flatMap((code) => DELETE_POLICIES[code] ?? []),
     // Tiller stamps a hook only once it has passed.
     phase: hook.lastRun ? 'Succeeded' : undefined,
