@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import type { Policy } from '../compare/conclude.ts';
 import { parseIgnoreFile, parseIgnoreRule } from '../compare/ignore.ts';
 import type { DiffResult } from '../compare/result.ts';
+import type { Allowances } from '../compare/written.ts';
 import { readTextFile } from '../core/text-file.ts';
 import { DIFF_FORMATS, type DiffFormat, renderDiff } from '../report/diff.ts';
 import type { Invocation } from './invocation.ts';
@@ -31,6 +32,22 @@ export function addPolicyFlags(command: Command): Command {
 
 export function addComparisonFlags(command: Command): Command {
   return addPolicyFlags(command.addOption(outputOption(DIFF_FORMATS)));
+}
+
+export interface AllowanceFlags {
+  allowExtra?: string[];
+  allowMissing?: string[];
+}
+
+export function addAllowanceFlags(command: Command): Command {
+  return command
+    .option('--allow-extra <object>', 'let KIND or KIND/NAME be on the second side alone (repeatable)', collect)
+    .option('--allow-missing <object>', 'let KIND or KIND/NAME be on the first side alone (repeatable)', collect);
+}
+
+export async function allowancesOf({ allowExtra = [], allowMissing = [] }: AllowanceFlags): Promise<Allowances> {
+  const { parseAllowance } = await import('../compare/written.ts');
+  return { extra: allowExtra.map(parseAllowance), missing: allowMissing.map(parseAllowance) };
 }
 
 export function policyOf({ masker }: Invocation, flags: PolicyFlags): Policy {

@@ -1,13 +1,8 @@
 import type { Command } from 'commander';
-import { checkReleases } from '../drift/releases.ts';
-import { addComparisonFlags, type ComparisonFlags, policyOf, reportComparison } from './comparison-flags.ts';
+import { addAllowanceFlags, addComparisonFlags, policyOf, reportComparison } from './comparison-flags.ts';
+import { chooseMode, type DiffFlags } from './diff-modes.ts';
 import type { Invocation } from './invocation.ts';
-import { allNamespacesOption, tillerNamespaceOption } from './option-values.ts';
-
-interface DiffFlags extends ComparisonFlags {
-  allNamespaces?: boolean;
-  tillerNamespace?: string;
-}
+import { allNamespacesOption, positiveInteger, tillerNamespaceOption } from './option-values.ts';
 
 export function addDiffCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -18,19 +13,28 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     .addOption(allNamespacesOption())
     .addOption(tillerNamespaceOption());
   addComparisonFlags(command)
+    .optionsGroup('Compare with something else:')
+    .option('--manifests <path>', 'the record with plain manifests: a file, a folder, or -')
+    .option('--revision <number>', 'this stored revision with the current one, or with --manifests', positiveInteger)
+    .option('--to-revision <number>', 'the second revision, in place of the current one', positiveInteger)
+    .option('--to-context <name>', 'the live objects with those in another cluster')
+    .option('--to-namespace <name>', 'the live objects with those in another namespace')
+    .option('--to-release <name>', 'the live objects with those of another release');
+  addAllowanceFlags(command)
     .addHelpText(
       'after',
       invocation.examples(
         ['diff web -n shop', 'Has anyone changed the release "web"?'],
         ['diff -A -o markdown', 'Check every release, for a pull request'],
         ["diff web --ignore 'Deployment/web:spec.replicas'", 'Accept one difference'],
+        ['diff web --revision 6', 'What has changed since revision 6?'],
+        ['diff web --manifests deploy/', 'Would these manifests give the same objects?'],
+        ['diff -A --to-context production', 'What differs between this cluster and another?'],
       ),
     )
-    .action(async (name: string | undefined, flags: DiffFlags) => {
-      const policy = policyOf(invocation, flags);
-      const cluster = invocation.connect();
-      const namespace = flags.allNamespaces ? undefined : cluster.connection.namespace;
-      const query = { name, namespace, tillerNamespace: flags.tillerNamespace };
-      await reportComparison(invocation, await checkReleases(cluster, query, policy, invocation.terminal), flags);
+    .action(async (release: string | undefined, flags: DiffFlags) => {
+      const mode = chooseMode(command);
+      const result = await mode.run({ invocation, release, flags, policy: policyOf(invocation, flags) });
+      await reportComparison(invocation, result, flags);
     });
 }

@@ -48,6 +48,12 @@ export class Invocation {
     return new Cluster(resolveConnection(options), { log: this.terminal, onSecret });
   }
 
+  /** Another context of the same kubeconfig. Credentials and addresses given as flags stay with the first cluster. */
+  connectTo(context: string): Cluster {
+    const { kubeconfig, requestTimeoutMs } = this.connectionOptions;
+    return this.connect({ kubeconfig, requestTimeoutMs, context });
+  }
+
   /** Help text that shows `examples`, each typed after this program's name. */
   examples(...examples: [args: string, purpose: string][]): string {
     const lines = examples.map(([args, purpose]) => `  # ${purpose}\n  ${this.host.name} ${args}`);

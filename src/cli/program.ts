@@ -3,13 +3,14 @@ import { interrupted } from '../core/cleanup.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { normalizeArguments } from './arguments.ts';
+import { addCompareCommand } from './compare.ts';
 import { addConnectionFlags } from './connection-flags.ts';
 import { addDiffCommand } from './diff.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 import { addListCommand } from './list.ts';
 
-const COMMANDS = [addDiffCommand, addListCommand];
+const COMMANDS = [addDiffCommand, addCompareCommand, addListCommand];
 
 export function buildProgram(invocation: Invocation): Command {
   const { host, terminal, masker } = invocation;

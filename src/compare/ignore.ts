@@ -25,7 +25,7 @@ function pathPattern(path: string): RegExp {
   return new RegExp(`^${source}(?:$|[.[])`, 's');
 }
 
-function compile(parts: Record<string, string | undefined>): IgnoreRule {
+export function compileRule(parts: Record<string, string | undefined>): IgnoreRule {
   const glob = (text: string | undefined) => (text ? globPattern(text) : undefined);
   return {
     release: glob(parts.release),
@@ -46,7 +46,7 @@ export function parseIgnoreRule(text: string): IgnoreRule {
   const [, kind, name, path] = OBJECT_AND_PATH.exec(text) ?? [];
   // A bare lower-case word, such as `data`, is a field.
   const namesObject = kind !== undefined && (name !== undefined || path !== undefined || /^[A-Z]/.test(kind));
-  return compile(namesObject ? { kind, name, path } : { path: text });
+  return compileRule(namesObject ? { kind, name, path } : { path: text });
 }
 
 export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
@@ -68,7 +68,7 @@ export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
       if (typeof value !== 'string' || !value) throw fail(`needs text for "${field}"`);
     }
     if (!entry.kind && !entry.name && !entry.path) throw fail('would ignore everything; give a kind, a name or a path');
-    return compile(entry as Record<string, string>);
+    return compileRule(entry as Record<string, string>);
   });
 }
 

@@ -33,7 +33,8 @@ export type Reason =
   | 'admission'
   | 'ignored'
   | 'unstable'
-  | 'allowed';
+  | 'allowed'
+  | 'renamed';
 
 /** `path` is empty where it is about the whole object. */
 export interface Expected extends Partial<Difference> {
@@ -75,6 +76,8 @@ export interface ReleaseResult {
   result: Outcome;
   /** The names of the two sides, unless they are the record and the live objects. */
   sides?: { from: string; to: string };
+  /** Of two live sides: the chart on each, absent where it lacks the release. */
+  charts?: { from?: string; to?: string };
   objects: ObjectResult[];
   hooks?: HookResult[];
   values?: Difference[];

@@ -1,13 +1,15 @@
+import { withoutMarks } from '../manifest/marks.ts';
 import { identityOf, type KubeObject, refOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
 import { shapeOf } from './builtin-shapes.ts';
-import { findChanges, type LiveSides } from './changes.ts';
+import { type Change, findChanges, type LiveSides } from './changes.ts';
 import type { Examined } from './conclude.ts';
 import { asFinding } from './judge.ts';
 import type { Shape } from './shape.ts';
 
 export interface SideOptions {
-  live: LiveSides;
+  /** `where-exported` takes an object as live if it carries what only a server writes. */
+  live: LiveSides | 'where-exported';
   shapeOf?: (object: KubeObject) => Shape | undefined;
 }
 
@@ -30,12 +32,29 @@ export function compareSides(first: KubeObject[], second: KubeObject[], options:
 function comparePair(first: KubeObject, second: KubeObject, options: SideOptions): Examined {
   const moved = first.apiVersion !== second.apiVersion;
   const [from, to] = moved ? [inCurrentVersion(first), inCurrentVersion(second)] : [first, second];
-  const changes = findChanges(from, to, options.live, options.shapeOf?.(to) ?? shapeOf(to));
+  const shape = options.shapeOf?.(to) ?? shapeOf(to);
+  const exported = options.live === 'where-exported' && (isExported(from) || isExported(to));
+  const live = options.live === 'where-exported' ? 'neither' : options.live;
+  const changes = exported ? exportChanges(from, to, shape) : findChanges(from, to, live, shape);
   // A live object has no version of its own: the server converts it to the one that is asked for.
-  if (moved && options.live === 'neither') {
+  if (moved && live === 'neither' && !exported) {
     changes.unshift({ steps: ['apiVersion'], change: 'modified', from: first.apiVersion, to: second.apiVersion });
   }
   return { ref: refOf(second), findings: changes.map(asFinding) };
+}
+
+const isExported = ({ metadata }: KubeObject) => Boolean(metadata.uid && metadata.resourceVersion);
+const OPPOSITE = { added: 'removed', removed: 'added', modified: 'modified' } as const;
+
+function exportChanges(first: KubeObject, second: KubeObject, shape: Shape): Change[] {
+  const [from, to] = [withoutMarks(first), withoutMarks(second)];
+  if (isExported(to)) return findChanges(from, to, isExported(from) ? 'both' : 'second', shape);
+  return findChanges(to, from, 'second', shape).map((found) => ({
+    ...found,
+    change: OPPOSITE[found.change],
+    from: found.to,
+    to: found.from,
+  }));
 }
 
 function inCurrentVersion(object: KubeObject): KubeObject {

@@ -2,13 +2,16 @@ import type { DiffResult } from '../compare/result.ts';
 import { printable } from '../core/text.ts';
 import type { Line } from './lines.ts';
 import { headingOf, type ReportOptions, releaseLines, summaryOf } from './outline.ts';
+import { overviewRows } from './overview.ts';
 import { markdownTable, markdownText } from './table.ts';
 
 export function diffAsMarkdown({ releases, errors = [] }: DiffResult, options: ReportOptions): string {
   const blocks = [`## ${markdownText(summaryOf(releases, errors))}\n`];
   for (const error of errors) blocks.push(`> Not checked: ${markdownText(error)}\n`);
   const notable = releases.filter(({ result }) => result !== 'same');
-  if (releases.length > 1 && notable.length > 0) {
+  const overview = overviewRows(releases);
+  if (overview.length > 0) blocks.push(markdownTable(overview.with(0, (overview[0] ?? []).map(markdownText))));
+  else if (releases.length > 1 && notable.length > 0) {
     const rows = notable.map((release) => [release.name, release.namespace, release.result, summaryOf([release])]);
     blocks.push(markdownTable([['Release', 'Namespace', 'Result', 'Summary'], ...rows]));
   }

@@ -3,6 +3,8 @@ import type { DiffResult } from '../compare/result.ts';
 import { printable } from '../core/text.ts';
 import { type Line, nested, type Tone } from './lines.ts';
 import { headingOf, type ReportOptions, releaseLines, summaryOf } from './outline.ts';
+import { overviewRows } from './overview.ts';
+import { textTable } from './table.ts';
 
 /** Makes each line printable before it is coloured, so that the only escape sequences are ours. */
 export function renderLines(lines: Line[], colour = false): string {
@@ -33,6 +35,9 @@ export function diffAsText({ releases, errors = [], result }: DiffResult, option
     return [{ depth: 0, tone: 'heading', text: `${name}  ${details}` }, ...nested(body)];
   });
   for (const error of errors) lines.push({ depth: 0, tone: 'warning', text: `not checked: ${error}` });
+  const table = overviewRows(releases);
+  if (table.length > 0)
+    for (const text of ['', ...textTable(table).split('\n')]) lines.push({ depth: 0, tone: 'plain', text });
   lines.push({ depth: 0, tone: result === 'same' ? 'added' : 'heading', text: summaryOf(releases, errors) });
   return renderLines(lines, options.colour);
 }

@@ -1,0 +1,121 @@
+// What `diff` compares a release with. Flags choose one mode; without any, it is the drift check.
+import type { Command } from 'commander';
+import type { Policy } from '../compare/conclude.ts';
+import { type DiffResult, diffResult } from '../compare/result.ts';
+import { UserError } from '../core/errors.ts';
+import { checkReleases } from '../drift/releases.ts';
+import { type AllowanceFlags, allowancesOf, type ComparisonFlags } from './comparison-flags.ts';
+import type { Invocation } from './invocation.ts';
+
+export interface DiffFlags extends ComparisonFlags, AllowanceFlags {
+  allNamespaces?: boolean;
+  tillerNamespace?: string;
+  manifests?: string;
+  revision?: number;
+  toRevision?: number;
+  toContext?: string;
+  toNamespace?: string;
+  toRelease?: string;
+}
+
+export interface DiffRequest {
+  invocation: Invocation;
+  release?: string;
+  flags: DiffFlags;
+  policy: Policy;
+}
+
+interface Mode {
+  /** Any of these flags chooses the mode. */
+  chosenBy: string[];
+  /** Flags that mean something only here, or only here and in other modes that list them. */
+  takes?: string[];
+  run(request: DiffRequest): Promise<DiffResult>;
+}
+
+/** The first that is chosen runs. */
+const MODES: Mode[] = [
+  { chosenBy: ['--manifests'], takes: ['--revision', '--allow-extra', '--allow-missing'], run: againstManifests },
+  { chosenBy: ['--revision'], takes: ['--to-revision'], run: betweenRevisions },
+  { chosenBy: ['--to-context', '--to-namespace', '--to-release'], takes: ['--all-namespaces'], run: betweenLiveSides },
+];
+const DRIFT: Mode = { chosenBy: [], takes: ['--all-namespaces'], run: againstCluster };
+
+const flagsOf = ({ chosenBy, takes = [] }: Mode) => [...chosenBy, ...takes];
+
+/** Refuses flags that the chosen mode would silently pass over. */
+export function chooseMode(command: Command): Mode {
+  const given = command.options
+    .filter((option) => command.getOptionValueSource(option.attributeName()) === 'cli')
+    .flatMap(({ long }) => long ?? []);
+  const mode = MODES.find(({ chosenBy }) => chosenBy.some((flag) => given.includes(flag))) ?? DRIFT;
+  const chooser = given.find((flag) => mode.chosenBy.includes(flag));
+  for (const flag of given) {
+    const owner = MODES.find((other) => flagsOf(other).includes(flag));
+    if (!owner || flagsOf(mode).includes(flag)) continue;
+    throw new UserError(
+      chooser ? `${flag} does not go with ${chooser}; leave out one of them` : `${flag} needs ${owner.chosenBy[0]}`,
+    );
+  }
+  return mode;
+}
+
+function releasesMeant({ invocation, release, flags }: DiffRequest) {
+  const cluster = invocation.connect();
+  const namespace = flags.allNamespaces ? undefined : cluster.connection.namespace;
+  return { cluster, query: { name: release, namespace, tillerNamespace: flags.tillerNamespace } };
+}
+
+function oneReleaseMeant(request: DiffRequest, flag: string) {
+  if (request.release === undefined) throw new UserError(`${flag} needs the name of a release`);
+  const { cluster, query } = releasesMeant(request);
+  return { cluster, query: { ...query, name: request.release, namespace: cluster.connection.namespace } };
+}
+
+function againstCluster(request: DiffRequest): Promise<DiffResult> {
+  const { cluster, query } = releasesMeant(request);
+  return checkReleases(cluster, query, request.policy, request.invocation.terminal);
+}
+
+async function againstManifests(request: DiffRequest): Promise<DiffResult> {
+  const { flags, policy } = request;
+  const { cluster, query } = oneReleaseMeant(request, '--manifests');
+  const { readManifests } = await import('../drift/manifest-files.ts');
+  const { compareRecordWithManifests, readRevision } = await import('../drift/written-sides.ts');
+  const [allowances, manifests] = [await allowancesOf(flags), readManifests(flags.manifests ?? '')];
+  const revision = await readRevision(cluster, query, flags.revision);
+  return diffResult([compareRecordWithManifests(revision, manifests, allowances, policy)]);
+}
+
+async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {
+  const { revision = 0, toRevision } = request.flags;
+  const { cluster, query } = oneReleaseMeant(request, '--revision');
+  const { compareRevisions } = await import('../drift/written-sides.ts');
+  return diffResult([await compareRevisions(cluster, query, { from: revision, to: toRevision }, request.policy)]);
+}
+
+async function betweenLiveSides(request: DiffRequest): Promise<DiffResult> {
+  const { invocation, flags, policy } = request;
+  const { toContext, toNamespace, toRelease } = flags;
+  if ([toContext, toNamespace, toRelease].includes('')) throw new UserError('the name of the other side is empty');
+  if (flags.allNamespaces && (toNamespace ?? toRelease)) {
+    throw new UserError(
+      `--all-namespaces does not go with ${toNamespace ? '--to-namespace' : '--to-release'}; leave out one of them`,
+    );
+  }
+  const first = toRelease ? oneReleaseMeant(request, '--to-release') : releasesMeant(request);
+  const elsewhere = toContext !== undefined && toContext !== first.cluster.connection.context;
+  const query = {
+    ...first.query,
+    name: toRelease ?? first.query.name,
+    namespace: toNamespace ?? first.query.namespace,
+  };
+  if (!elsewhere && query.name === first.query.name && query.namespace === first.query.namespace) {
+    throw new UserError(
+      `both sides are the same place, in context "${first.cluster.connection.context}"; name another context, namespace or release`,
+    );
+  }
+  const cluster = elsewhere ? invocation.connectTo(toContext) : first.cluster;
+  const { compareLiveReleases } = await import('../drift/live-pair.ts');
+  return compareLiveReleases(first, { cluster, query }, policy, invocation.terminal);
+}
