@@ -42,10 +42,13 @@ export interface Finished {
 
 export interface RunOptions extends SpawnOptions {
   input?: string;
+  onStart?(started: Started): void;
 }
 
 export async function runProgram(command: string, args: string[], options: RunOptions = {}): Promise<Finished> {
-  const { child, exited } = await startProgram(command, args, options);
+  const started = await startProgram(command, args, options);
+  const { child, exited } = started;
+  options.onStart?.(started);
   const stdout: Buffer[] = [];
   const stderr: Buffer[] = [];
   child.stdout?.on('data', (chunk) => stdout.push(chunk));

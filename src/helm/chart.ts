@@ -1,0 +1,65 @@
+// What to install, and how that is spelled for Helm.
+import { existsSync } from 'node:fs';
+
+/** A chart with its values. It can be handed to Helm any number of times. */
+export interface Chart {
+  /** A folder, an archive, `repository/name`, a URL or an OCI reference. */
+  reference: string;
+  version?: string;
+  /** Helm's flags for fetching and rendering, which Helm 3 and 4 spell alike. */
+  args: string[];
+  /** What an upgrade does with the values of the last revision; absent for Helm's own rule. */
+  earlierValues?: 'reset' | 'reuse' | 'reset-then-reuse';
+  noHooks?: boolean;
+  skipCrds?: boolean;
+  /** The user's names for the private copies in `args`. */
+  copies?: Map<string, string>;
+}
+
+/** How an install or upgrade writes. */
+export interface ApplyOptions {
+  timeoutMs?: number;
+  /** Helm itself waits, so that post-install hooks run only once everything is ready. */
+  wait?: boolean;
+  forceReplace?: boolean;
+  takeOwnership?: boolean;
+  cleanupOnFail?: boolean;
+  disableOpenapiValidation?: boolean;
+  description?: string;
+  historyMax?: number;
+  /** `key=value`, for the record. */
+  labels?: string[];
+  /** These two mean nothing to Helm 3, which always applies client-side. */
+  serverSide?: boolean;
+  forceConflicts?: boolean;
+}
+
+/** `--name=value` in one word, so that a value can never be taken for a flag. */
+export function flag(name: string, value: string | number | boolean | string[] | undefined): string[] {
+  if (value === undefined || value === false) return [];
+  return value === true ? [`--${name}`] : [value].flat().map((item) => `--${name}=${item}`);
+}
+
+export function chartArgs({ version, args, noHooks, skipCrds }: Chart): string[] {
+  return [...flag('version', version), ...args, ...flag('no-hooks', noHooks), ...flag('skip-crds', skipCrds)];
+}
+
+/** The flags that an upgrade and a rollback share. */
+export function writeArgs(options: ApplyOptions, major: number): string[] {
+  const { timeoutMs, serverSide, forceConflicts } = options;
+  return [
+    ...flag('timeout', timeoutMs === undefined ? undefined : `${Math.ceil(timeoutMs)}ms`),
+    ...flag('wait', options.wait),
+    ...flag(major >= 4 ? 'force-replace' : 'force', options.forceReplace),
+    ...flag('cleanup-on-fail', options.cleanupOnFail),
+    ...flag('history-max', options.historyMax),
+    ...(major >= 4 ? [...flag('server-side', serverSide?.toString()), ...flag('force-conflicts', forceConflicts)] : []),
+  ];
+}
+
+/** Holds a chart from a repository to the version that was checked, should a newer one be published meanwhile. */
+export function pinnedTo(chart: Chart, version: string): Chart {
+  const namesOneVersion =
+    /^https?:|^oci:\/\/.*\/[^/]*[:@]/.test(chart.reference) || /^v?\d+\.\d+\.\d+\S*$/.test(chart.version ?? '');
+  return namesOneVersion || existsSync(chart.reference) ? chart : { ...chart, version };
+}

@@ -1,0 +1,43 @@
+import type { Masker } from '../compare/masker.ts';
+import { UserError } from '../core/errors.ts';
+import type { Chart } from './chart.ts';
+
+/** Helm ran, and said no. The message is masked. */
+export class HelmError extends UserError {}
+
+const LONGEST_LINE = 1500;
+const NOISE =
+  /^(Pulled|Digest): |^WARNING: Kubernetes configuration file|^Use --debug flag|^Flag --.* has been deprecated/;
+const NO_SUCH_CHART =
+  /repo \S* not found|path ".*" not found|non-absolute URLs should be|Chart\.yaml file is missing|not found in .* (index|repository)/;
+
+/** What Helm wrote to stderr, line by line, safe to show. */
+export function helmLines(stderr: string, masker: Masker, chart?: Chart): string[] {
+  let text = stderr
+    // Helm quotes what it could not parse or patch, and no key name is left there to tell a secret by.
+    .replace(/(failed parsing --set[\w-]* data).*/s, '$1; write KEY=VALUE, and a comma inside a value as "\\,"')
+    .replace(/(Invalid value: )"(\{|map\[).*\}?"(?=: )/g, '$1(not shown)')
+    .replace(/(unknown anchor )'.*'/g, '$1(not shown)')
+    .replace(/(invalid map key: |cannot unmarshal !!\w+ ).*/g, '$1(not shown)');
+  for (const [copy, name] of chart?.copies ?? []) text = text.replaceAll(copy, name);
+  return masker
+    .text(text)
+    .split(/\r?\n/)
+    .filter((line) => line.trim() && !NOISE.test(line))
+    .map((line) => (line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}...` : line));
+}
+
+export function helmFailure(doing: string, code: number, lines: string[]): HelmError {
+  const start = Math.max(
+    0,
+    lines.findIndex((line) => line.startsWith('Error: ')),
+  );
+  const said = lines
+    .slice(start)
+    .join('\n  ')
+    .replace(/^Error: ((UPGRADE|INSTALLATION) FAILED: )?/, '');
+  const advice = NO_SUCH_CHART.test(said)
+    ? '; give a chart folder, an archive, REPOSITORY/NAME after "helm repo add", a name with --repo, or an oci:// reference'
+    : '';
+  return new HelmError(`Helm could not ${doing}: ${said || `it ended with code ${code}`}${advice}`);
+}

@@ -1,0 +1,223 @@
+// The one adapter for the helm program, versions 3 and 4.
+import { type Connection, writeKubeconfig } from '../cluster/connection.ts';
+import type { Masker } from '../compare/masker.ts';
+import { once } from '../core/collections.ts';
+import { codeOf, messageOf, UserError } from '../core/errors.ts';
+import { isObject, type JsonObject, parseJson } from '../core/json.ts';
+import { type Log, silentLog } from '../core/log.ts';
+import { type Finished, runProgram } from '../core/program.ts';
+import { revisionFromHelm3Json } from '../release/helm3-codec.ts';
+import type { Release, Revision } from '../release/model.ts';
+import { type ApplyOptions, type Chart, chartArgs, flag, writeArgs } from './chart.ts';
+import { HelmError, helmFailure, helmLines } from './failure.ts';
+import { historyEnvironment } from './history.ts';
+
+/** A revision as Helm made it. */
+export interface Rendered extends Revision {
+  /** The whole record. */
+  json: JsonObject;
+}
+
+export interface TemplateOptions {
+  includeCrds?: boolean;
+  kubeVersion?: string;
+  apiVersions?: string[];
+}
+
+export interface RunControl {
+  /** Asks Helm to stop, as Ctrl-C would: it marks its revision failed. */
+  cancel?: AbortSignal;
+  onStart?(pid: number): void;
+}
+
+interface Call extends RunControl {
+  doing: string;
+  args: string[];
+  operands: string[];
+  chart?: Chart;
+  env?: NodeJS.ProcessEnv;
+}
+
+const OLDEST_HELM3_MINOR = 14;
+// These would override the kubeconfig that Helm is given, or print values.
+const NOT_INHERITED = /^HELM_(KUBE|NAMESPACE$|DEBUG$)/i;
+
+export function helmProgram(env: NodeJS.ProcessEnv = process.env): string {
+  return env.HELM_BIN || 'helm';
+}
+
+/** Acts in the connection's cluster and namespace, as its identity. */
+export class Helm {
+  private readonly program: string;
+  private readonly connection: Connection;
+  private readonly masker: Masker;
+  private readonly log: Log;
+  private readonly kubeconfig = once(() => writeKubeconfig(this.connection));
+  private knownMajor: number | undefined;
+
+  constructor(program: string, connection: Connection, masker: Masker, log: Log = silentLog) {
+    this.program = program;
+    this.connection = connection;
+    this.masker = masker;
+    this.log = log;
+  }
+
+  /** Such as `v3.19.0`. Rejects for a Helm that is too old. */
+  readonly version = once(async (): Promise<string> => {
+    const { stdout } = await this.spawn(['version', '--short']);
+    const [version, major, minor] = /v(\d+)\.(\d+)[\w.-]*/.exec(stdout) ?? [];
+    if (version && (Number(major) > 3 || (Number(major) === 3 && Number(minor) >= OLDEST_HELM3_MINOR))) return version;
+    const found = version ? `is Helm ${version}` : 'does not say which Helm it is';
+    throw new UserError(
+      `${this.program} ${found}; set HELM_BIN to Helm 3.${OLDEST_HELM3_MINOR} or later, or to Helm 4`,
+    );
+  });
+
+  /** Costs no process after a render, whose answer tells. */
+  async major(): Promise<number> {
+    return this.knownMajor ?? Number.parseInt((await this.version()).slice(1), 10);
+  }
+
+  /**
+   * What an upgrade of `release`, or else a first install, would record: with `lookup`, the cluster's capabilities and
+   * the earlier values. It writes nothing and does not ask whether the cluster would accept the result.
+   */
+  async render(name: string, chart: Chart, release?: Release): Promise<Rendered> {
+    // A Helm 2 revision comes without its chart's defaults, so the new chart's have to stand in.
+    const lacksDefaults = release?.storage === 'helm2' && chart.earlierValues === 'reuse';
+    const args = [
+      ...upgradeArgs(lacksDefaults ? { ...chart, earlierValues: 'reset-then-reuse' } : chart),
+      '--dry-run=server',
+    ];
+    const env = await historyEnvironment(release, chart);
+    const { stdout } = await this.run({
+      doing: `render ${this.nameOf(chart)}`,
+      args,
+      operands: [name, chart.reference],
+      chart,
+      env,
+    });
+    const rendered = this.parse(stdout);
+    this.knownMajor ??= rendered.json.apply_method ? 4 : 3;
+    return rendered;
+  }
+
+  /** The output of `helm template`, which asks no cluster. */
+  async template(name: string, chart: Chart, options: TemplateOptions = {}): Promise<string> {
+    const args = [
+      'template',
+      ...chartArgs(chart),
+      ...flag('include-crds', options.includeCrds),
+      ...flag('kube-version', options.kubeVersion),
+      ...flag('api-versions', options.apiVersions),
+    ];
+    const { stdout } = await this.run({
+      doing: `render ${this.nameOf(chart)}`,
+      args,
+      operands: [name, chart.reference],
+      chart,
+    });
+    // Fetching a chart or its dependencies reports to stdout too.
+    return stdout.slice(Math.max(0, stdout.search(/^---/m)));
+  }
+
+  /** Installs or upgrades. Rejects with a `HelmError` where Helm does. */
+  async upgrade(
+    name: string,
+    chart: Chart,
+    options: ApplyOptions & RunControl & { createNamespace?: boolean } = {},
+  ): Promise<Rendered> {
+    const args = [
+      ...upgradeArgs(chart),
+      ...writeArgs(options, await this.major()),
+      ...flag('create-namespace', options.createNamespace),
+      ...flag('take-ownership', options.takeOwnership),
+      ...flag('disable-openapi-validation', options.disableOpenapiValidation),
+      ...flag('description', options.description),
+      ...flag('labels', options.labels),
+    ];
+    const { cancel, onStart } = options;
+    const { stdout, stderr } = await this.run({
+      doing: `install ${name}`,
+      args,
+      operands: [name, chart.reference],
+      chart,
+      cancel,
+      onStart,
+    });
+    const rendered = this.parse(stdout);
+    for (const line of helmLines(stderr, this.masker, chart)) this.log.warn(`Helm: ${line}`);
+    return rendered;
+  }
+
+  async rollback(
+    name: string,
+    revision: number,
+    options: ApplyOptions & RunControl & Pick<Chart, 'noHooks'>,
+  ): Promise<void> {
+    const args = ['rollback', ...writeArgs(options, await this.major()), ...flag('no-hooks', options.noHooks)];
+    await this.run({ doing: `roll ${name} back`, args, operands: [name, String(revision)], onStart: options.onStart });
+  }
+
+  async uninstall(
+    name: string,
+    options: Pick<ApplyOptions, 'timeoutMs'> & RunControl & Pick<Chart, 'noHooks'>,
+  ): Promise<void> {
+    const args = [
+      'uninstall',
+      ...writeArgs({ timeoutMs: options.timeoutMs }, await this.major()),
+      ...flag('no-hooks', options.noHooks),
+    ];
+    await this.run({ doing: `uninstall ${name}`, args, operands: [name], onStart: options.onStart });
+  }
+
+  private nameOf(chart: Chart): string {
+    return this.masker.text(chart.reference);
+  }
+
+  private parse(stdout: string): Rendered {
+    // The record is one line, after whatever fetching the chart reported.
+    const line = stdout.split('\n').findLast((candidate) => candidate.startsWith('{"'));
+    const json = line && parseJson(line);
+    if (!isObject(json)) throw new HelmError(`${this.program} printed no release; is HELM_BIN the helm program?`);
+    const revision = revisionFromHelm3Json(json);
+    this.masker.learnValues(revision.values);
+    return { ...revision, json };
+  }
+
+  private async run({ doing, args, operands, chart, ...options }: Call): Promise<Finished> {
+    this.log.debug(`helm ${args.map((arg) => arg.replace(/^(--(set|password)[\w-]*=).*/s, '$1...')).join(' ')}`);
+    const finished = await this.spawn(
+      [...args, `--namespace=${this.connection.namespace}`, '--', ...operands],
+      options,
+    );
+    if (finished.code === 0) return finished;
+    // An old Helm is the likeliest reason for a refused flag, and makes the better message.
+    if (/unknown (shorthand )?flag|invalid argument/.test(finished.stderr)) await this.version();
+    throw helmFailure(doing, finished.code, helmLines(finished.stderr, this.masker, chart));
+  }
+
+  private async spawn(args: string[], { env, cancel, onStart }: Pick<Call, 'env' | 'cancel' | 'onStart'> = {}) {
+    const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
+    try {
+      return await runProgram(this.program, args, {
+        env: { ...Object.fromEntries(inherited), KUBECONFIG: this.kubeconfig(), ...env },
+        onStart({ child, stop }) {
+          if (child.pid) onStart?.(child.pid);
+          cancel?.addEventListener('abort', stop);
+        },
+      });
+    } catch (error) {
+      const cause = codeOf(error) === 'ENOENT' ? 'it was not found' : messageOf(error);
+      throw new UserError(
+        `cannot run ${this.program}: ${cause}; install Helm 3 or 4, and put it on the PATH or name it in HELM_BIN`,
+        { cause: error },
+      );
+    }
+  }
+}
+
+function upgradeArgs(chart: Chart): string[] {
+  const earlierValues = chart.earlierValues ? [`--${chart.earlierValues}-values`] : [];
+  return ['upgrade', '--install', '--output=json', ...chartArgs(chart), ...earlierValues];
+}

@@ -1,0 +1,135 @@
+// The user's values: made readable more than once, and taught to the masker before Helm can quote them.
+import { statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Masker } from '../compare/masker.ts';
+import { isSensitiveKey, secretSpans } from '../compare/sensitive.ts';
+import { privateFolder } from '../core/cleanup.ts';
+import { cached, once } from '../core/collections.ts';
+import { type Json, parseJson } from '../core/json.ts';
+import { readTextFile } from '../core/text-file.ts';
+import { parseDocuments } from '../manifest/yaml/documents.ts';
+import { type Chart, flag } from './chart.ts';
+
+export interface ValueFlags {
+  values?: string[];
+  set?: string[];
+  setString?: string[];
+  setJson?: string[];
+  setFile?: string[];
+  setLiteral?: string[];
+}
+
+const isUrl = (path: string) => /^[a-z][a-z\d+.-]+:\/\//i.test(path);
+const UNESCAPED_COMMA = /(?<!\\),/;
+
+export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<Chart, 'args' | 'copies'>> {
+  const copies = new Map<string, string>();
+  const folder = once(privateFolder);
+  const texts = new Map<string, string>();
+  const read = (path: string) => cached(texts, path, () => readTextFile(path));
+  function copyOf(path: string): string {
+    const copy = join(folder().path, `values-${copies.size}.copy`);
+    writeFileSync(copy, read(path), { mode: 0o600 });
+    copies.set(copy, path === '-' ? 'standard input' : path);
+    // A backslash is an escape in --set-file.
+    return copy.replaceAll('\\', '/');
+  }
+
+  const files = (flags.values ?? []).flatMap(splitFileList).map((path) => {
+    if (isUrl(path)) return path;
+    learnDocument(read(path), masker);
+    return isStream(path) ? copyOf(path) : path;
+  });
+  const setFile = flags.setFile?.map((list) => {
+    const assignments = list.split(UNESCAPED_COMMA).map((assignment) => {
+      const [key, path] = splitAssignment(assignment);
+      if (!path || isUrl(path)) return assignment;
+      if (namesSecret(key)) learnText(path, read, masker);
+      return isStream(path) ? `${key}=${copyOf(path)}` : assignment;
+    });
+    return assignments.join(',');
+  });
+  for (const list of [...(flags.set ?? []), ...(flags.setString ?? [])])
+    learnAssignments(list.split(UNESCAPED_COMMA), masker);
+  for (const assignment of flags.setLiteral ?? []) learnAssignments([assignment], masker);
+  for (const assignment of flags.setJson ?? []) learnJson(assignment, masker);
+  const args = [
+    // Helm reads this flag as CSV.
+    ...flag(
+      'values',
+      files.map((path) => (/[",]/.test(path) ? `"${path.replaceAll('"', '""')}"` : path)),
+    ),
+    ...flag('set', flags.set),
+    ...flag('set-string', flags.setString),
+    ...flag('set-json', flags.setJson),
+    ...flag('set-file', setFile),
+    ...flag('set-literal', flags.setLiteral),
+  ];
+  return { args, copies };
+}
+
+function splitFileList(list: string): string[] {
+  return statSync(list, { throwIfNoEntry: false }) ? [list] : list.split(',');
+}
+
+/** Whether Helm could not read it a second time, or at all: a child does not inherit `<(...)`. */
+function isStream(path: string): boolean {
+  return (
+    path === '-' || /^\/(dev|proc\/self)\//.test(path) || statSync(path, { throwIfNoEntry: false })?.isFIFO() === true
+  );
+}
+
+function splitAssignment(assignment: string): [key: string, value: string | undefined] {
+  const at = assignment.indexOf('=');
+  return at < 0 ? [assignment, undefined] : [assignment.slice(0, at), assignment.slice(at + 1)];
+}
+
+function namesSecret(key: string): boolean {
+  return isSensitiveKey(
+    key
+      .replace(/\[\d+\]/g, '')
+      .split('.')
+      .at(-1) ?? '',
+  );
+}
+
+function learnText(path: string, read: (path: string) => string, masker: Masker): void {
+  try {
+    masker.learnSecret(read(path));
+  } catch {
+    // It may be binary, and Helm says so itself if it is missing.
+  }
+}
+
+function learnAssignments(assignments: string[], masker: Masker): void {
+  let path: string[] = [];
+  for (const assignment of assignments) {
+    const [key, value] = splitAssignment(assignment);
+    // A piece without a key is the rest of a value that holds a comma.
+    if (value !== undefined) path = key.replace(/\[\d+\]/g, '').split('.');
+    const text = (value ?? key).replace(/\\(.)/g, '$1');
+    masker.learnValues(path.reduceRight<Json>((inner, name) => ({ [name]: inner }), text));
+  }
+}
+
+function learnJson(assignment: string, masker: Masker): void {
+  const [key, value] = assignment.trimStart().startsWith('{') ? ['', assignment] : splitAssignment(assignment);
+  try {
+    masker.learnValues({ [key.split('.').at(-1) ?? '']: parseJson(value ?? '') });
+  } catch {
+    learnSpans(assignment, masker);
+  }
+}
+
+function learnDocument(text: string, masker: Masker): void {
+  try {
+    for (const { value } of parseDocuments(text, {})) masker.learnValues(value);
+  } catch {
+    // Helm is the judge of its values. Its verdict may quote them.
+    learnSpans(text, masker);
+  }
+}
+
+function learnSpans(text: string, masker: Masker): void {
+  for (const span of secretSpans(text)) masker.learnSecret(text.slice(...span).replace(/^[*&!]+/, ''));
+}
