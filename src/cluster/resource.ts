@@ -50,3 +50,4 @@ export const AUTOSCALERS = namespaced('autoscaling/v1', 'HorizontalPodAutoscaler
 export const LEASES = namespaced('coordination.k8s.io/v1', 'Lease');
 export const NAMESPACES = clusterWide('v1', 'Namespace');
 export const CRDS = clusterWide('apiextensions.k8s.io/v1', 'CustomResourceDefinition');
+export const STORAGE_CLASSES = { ...clusterWide('storage.k8s.io/v1', 'StorageClass'), plural: 'storageclasses' };

@@ -1,0 +1,138 @@
+// Says why a workload is not ready: the cause in a line, the events, and the last logs.
+import { stripVTControlCharacters } from 'node:util';
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { PODS, resourcePath, SECRETS } from '../cluster/resource.ts';
+import type { Masker } from '../compare/masker.ts';
+import { UserError } from '../core/errors.ts';
+import { dig, own, stringAt } from '../core/json.ts';
+import { printable } from '../core/text.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { referencesOf } from '../manifest/references.ts';
+import { containersOf, type Fault, type FaultKind, faultOf, needsEvents } from './faults.ts';
+import { eventsOf, type Pods, podsOf } from './pods.ts';
+import { conditionOf, verdictOf } from './verdict.ts';
+
+/** Masked and printable throughout. */
+export interface Diagnosis {
+  kind: FaultKind;
+  cause: string;
+  pod?: string;
+  events: string[];
+  logs: { container: string; previous: boolean; lines: string[] }[];
+}
+
+/** A fault, and the pod that has it. */
+export interface Culprit {
+  fault: Fault;
+  pod?: KubeObject;
+}
+
+const EVENTS_SHOWN = 6;
+const LOG_LINES_SHOWN = 20;
+// More is read than shown, so that the masker sees where a key or a password begins.
+const LOG_LINES_READ = 200;
+const LONGEST_LINE = 400;
+const MOST_PODS_ASKED_ABOUT = 3;
+
+export async function findCulprit(cluster: Cluster, { maker, pods }: Pods): Promise<Culprit | undefined> {
+  let asked = 0;
+  for (const pod of pods) {
+    const events = needsEvents(pod) && asked++ < MOST_PODS_ASKED_ABOUT ? await eventsOf(cluster, pod) : [];
+    const fault = faultOf(pod, events);
+    if (fault) return { fault, pod };
+  }
+  const condition = conditionOf(maker, 'ReplicaFailure');
+  const last = pods.length === 0 && !condition ? (await eventsOf(cluster, maker)).at(-1) : undefined;
+  const refusal = condition?.holds ? condition.text : last?.reason === 'FailedCreate' && String(last.message);
+  return refusal ? { fault: { kind: 'pod-refused', cause: `its pods cannot be created: ${refusal}` } } : undefined;
+}
+
+/** For any live object. What this user may not read is left out. */
+export async function diagnose(
+  cluster: Cluster,
+  object: KubeObject,
+  masker: Masker,
+  known?: Culprit,
+): Promise<Diagnosis> {
+  const found = (await unless(isForbidden, podsOf(cluster, object))) ?? { maker: object, pods: [] };
+  const culprit = known ?? (await findCulprit(cluster, found));
+  const pod = culprit?.pod ?? found.pods.find((candidate) => verdictOf(candidate).state !== 'ready');
+  const [events, logs] = await Promise.all([
+    eventsOf(cluster, pod ?? found.maker),
+    pod ? logsOf(cluster, pod, culprit?.fault.container) : [],
+    pod && learnSecretsOf(cluster, pod, masker),
+  ]);
+  const clean = (text: string) => cleanLines(text, masker);
+  const warning = events.findLast(({ type }) => type === 'Warning')?.message;
+  const cause = culprit?.fault.cause ?? [verdictOf(object).message, warning].filter(Boolean).join(': ');
+  return {
+    kind: culprit?.fault.kind ?? (verdictOf(object).state === 'failed' ? 'failed' : 'not-ready'),
+    cause: clean(cause).join(' '),
+    pod: pod?.metadata.name,
+    events: events.slice(-EVENTS_SHOWN).map((event) => clean(describeEvent(event)).join(' ')),
+    logs: logs
+      .map(({ text, ...source }) => ({ ...source, lines: clean(text).slice(-LOG_LINES_SHOWN) }))
+      .filter(({ lines }) => lines.length > 0),
+  };
+}
+
+/** The evidence below the cause, as lines of text. */
+export function evidenceLines({ pod, events, logs }: Diagnosis): string[] {
+  const titled = (title: string, lines: string[]) =>
+    lines.length > 0 ? [`${title}:`, ...lines.map((line) => `  ${line}`)] : [];
+  return [
+    ...titled(pod ? `Events of Pod/${pod}` : 'Events', events),
+    ...logs.flatMap(({ container, previous, lines }) =>
+      titled(`Log of ${previous ? 'the previous ' : ''}container ${container}`, lines),
+    ),
+  ];
+}
+
+function describeEvent({ type, reason, message, count }: KubeObject): string {
+  return `${type} ${reason}${Number(count) > 1 ? ` (${count} times)` : ''}: ${message}`;
+}
+
+/** Colours go first, since one inside a secret would hide it from the masker; lines are cut last, for the same reason. */
+export function cleanLines(text: string, masker: Masker): string[] {
+  return masker
+    .text(stripVTControlCharacters(text).replace(/\r\n?/g, '\n'))
+    .split('\n')
+    .filter((line) => line.trim())
+    .map((line) => printable(line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}...` : line.trimEnd()));
+}
+
+/** A program may print any secret that it was given, also one that is not the release's. */
+async function learnSecretsOf(cluster: Cluster, pod: KubeObject, masker: Masker): Promise<void> {
+  const secrets = referencesOf(pod).filter(({ kind }) => kind === 'Secret');
+  const read = (name: string) => unless(isForbidden, cluster.get(SECRETS, pod.metadata.namespace ?? '', name));
+  masker.learnObjects(await Promise.all(secrets.map(({ name }) => read(name))));
+  masker.learnValues(pod.spec ?? null);
+}
+
+async function logsOf(cluster: Cluster, pod: KubeObject, name: string | undefined) {
+  const status = containersOf(pod).find((candidate) =>
+    name ? own(candidate, 'name') === name : own(candidate, 'ready') !== true,
+  );
+  const container = stringAt(status, 'name');
+  if (!container) return [];
+  const path = `${resourcePath(PODS, pod.metadata.namespace ?? '', pod.metadata.name)}/log`;
+  const read = async (previous: boolean) => {
+    const query = { container, previous, tailLines: LOG_LINES_READ };
+    const answer = await unless(
+      (error) => error instanceof UserError,
+      cluster.requester.send({ path, query, text: true, attempts: 2 }),
+    );
+    // The kubelet answers 200 with this line where the container has been cleared away.
+    return String(answer ?? '').replace(/^unable to retrieve container logs for \S+$/, '');
+  };
+  const [previous, current] = await Promise.all([
+    dig(status, 'lastState', 'terminated') ? read(true) : '',
+    read(false),
+  ]);
+  // Between restarts both name the same container.
+  return [
+    { container, previous: true, text: previous },
+    { container, previous: false, text: current === previous ? '' : current },
+  ];
+}

@@ -1,0 +1,70 @@
+// Reads what stands behind a workload: its current pods, and events.
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
+import { compareText } from '../core/collections.ts';
+import { objectAt, stringAt } from '../core/json.ts';
+import { annotationOf, type KubeObject, labelOf } from '../manifest/object.ts';
+import { runsPods } from './verdict.ts';
+
+export interface Pods {
+  /** What creates them: a Deployment's newest ReplicaSet, else the workload itself. */
+  maker: KubeObject;
+  /** Those of the current template, newest first. An older one's crashes say nothing about it. */
+  pods: KubeObject[];
+}
+
+const DEPLOYMENT_REVISION = 'deployment.kubernetes.io/revision';
+
+/** Rejects with a 403 where the pods may not be listed. */
+export async function podsOf(cluster: Cluster, workload: KubeObject): Promise<Pods> {
+  if (!runsPods(workload)) return { maker: workload, pods: [] };
+  if (workload.kind === 'Pod') return { maker: workload, pods: [workload] };
+  const namespace = workload.metadata.namespace ?? '';
+  const options = { labelSelector: selectorOf(workload) };
+  const [pods, replicaSets] = await Promise.all([
+    cluster.list(PODS, namespace, options),
+    workload.kind === 'Deployment' ? cluster.list(REPLICA_SETS, namespace, options) : [],
+  ]);
+  const revision = annotationOf(workload, DEPLOYMENT_REVISION);
+  const maker =
+    replicaSets.find((set) => isOwnedBy(set, workload) && annotationOf(set, DEPLOYMENT_REVISION) === revision) ??
+    workload;
+  const current = pods.filter(
+    (pod) => isOwnedBy(pod, maker) && !pod.metadata.deletionTimestamp && hasTemplateOf(workload, pod),
+  );
+  return {
+    maker,
+    pods: current.sort((a, b) => compareText(b.metadata.creationTimestamp ?? '', a.metadata.creationTimestamp ?? '')),
+  };
+}
+
+function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
+  return object.metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) === true;
+}
+
+function hasTemplateOf(workload: KubeObject, pod: KubeObject): boolean {
+  // A StatefulSet does not replace a pod that is not ready, so there an old one holds everything up.
+  if (workload.kind !== 'DaemonSet' || stringAt(workload, 'spec', 'updateStrategy', 'type') === 'OnDelete') return true;
+  return labelOf(pod, 'pod-template-generation') === annotationOf(workload, 'deprecated.daemonset.template.generation');
+}
+
+/** Only narrows the list: owner references decide. */
+function selectorOf(workload: KubeObject): string {
+  const selector = objectAt(workload, 'spec', 'selector');
+  const labels = workload.kind === 'ReplicationController' ? selector : objectAt(selector, 'matchLabels');
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(',');
+}
+
+/** Oldest first; none where they may not be read. */
+export async function eventsOf(cluster: Cluster, { metadata }: KubeObject): Promise<KubeObject[]> {
+  const fieldSelector = `involvedObject.uid=${metadata.uid}`;
+  const events = await unless(isForbidden, cluster.list(EVENTS, metadata.namespace ?? 'default', { fieldSelector }));
+  return (events ?? []).sort((a, b) => compareText(timeOf(a), timeOf(b)));
+}
+
+function timeOf(event: KubeObject): string {
+  return stringAt(event, 'lastTimestamp') ?? stringAt(event, 'eventTime') ?? '';
+}

@@ -1,0 +1,155 @@
+// Whether one live object has become ready. It reads nothing but the object.
+import { builtinScope } from '../compare/builtin-shapes.ts';
+import { dig, type Json, listAt, own, stringAt } from '../core/json.ts';
+import { groupKind, type KindRef, type KubeObject } from '../manifest/object.ts';
+
+export interface Verdict {
+  /** `failed` is final: waiting longer would not help. */
+  state: 'ready' | 'waiting' | 'failed';
+  /** May quote the cluster, so it is not yet safe to show. */
+  message: string;
+}
+
+const ready = (message = 'ready'): Verdict => ({ state: 'ready', message });
+const waiting = (message: string): Verdict => ({ state: 'waiting', message });
+const failed = (message: string): Verdict => ({ state: 'failed', message });
+
+export function conditionOf(object: KubeObject, type: string) {
+  const found = listAt(object, 'status', 'conditions').find((condition) => own(condition, 'type') === type);
+  if (!found) return undefined;
+  const [reason = '', message = ''] = [stringAt(found, 'reason'), stringAt(found, 'message')];
+  const generation = own(found, 'observedGeneration');
+  return {
+    holds: own(found, 'status') === 'True',
+    reason,
+    text: message || reason || `${type} is ${stringAt(found, 'status')}`,
+    isStale: typeof generation === 'number' && generation < (object.metadata.generation ?? 0),
+  };
+}
+
+const numberOr = (value: Json | undefined, fallback: number) => (typeof value === 'number' ? value : fallback);
+const count = (object: KubeObject, field: string) => numberOr(dig(object, 'status', field), 0);
+const wanted = (object: KubeObject) => numberOr(dig(object, 'spec', 'replicas'), 1);
+
+/** The first count that falls short. */
+function reaching(want: number, counts: Record<string, number>): Verdict | undefined {
+  const short = Object.entries(counts).find(([, have]) => have < want);
+  return short && waiting(`${short[1]} of ${want} pods ${short[0]}`);
+}
+
+const allReady = (want: number) => ready(`${want} of ${want} pods ready`);
+
+function deployment(object: KubeObject): Verdict {
+  if (dig(object, 'spec', 'paused') === true) return ready('paused');
+  const progressing = conditionOf(object, 'Progressing');
+  if (progressing?.reason === 'ProgressDeadlineExceeded') return failed(progressing.text);
+  const [want, updated] = [wanted(object), count(object, 'updatedReplicas')];
+  const old = count(object, 'replicas') - updated;
+  return (
+    reaching(want, { updated, ready: count(object, 'readyReplicas'), available: count(object, 'availableReplicas') }) ??
+    (old > 0 ? waiting(`the new pods have not replaced ${old} of the old ones`) : allReady(want))
+  );
+}
+
+function statefulSet(object: KubeObject): Verdict {
+  const want = wanted(object);
+  const rolls = dig(object, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
+  const partition = numberOr(dig(object, 'spec', 'updateStrategy', 'rollingUpdate', 'partition'), 0);
+  return (
+    reaching(want, { ready: count(object, 'readyReplicas') }) ??
+    reaching(rolls ? want - partition : 0, { updated: count(object, 'updatedReplicas') }) ??
+    (count(object, 'replicas') > want ? waiting('scaling down') : allReady(want))
+  );
+}
+
+function daemonSet(object: KubeObject): Verdict {
+  const want = count(object, 'desiredNumberScheduled');
+  const rolls = dig(object, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
+  const updated = rolls ? count(object, 'updatedNumberScheduled') : want;
+  return (
+    reaching(want, { updated, ready: count(object, 'numberReady'), available: count(object, 'numberAvailable') }) ??
+    allReady(want)
+  );
+}
+
+function replicaSet(object: KubeObject): Verdict {
+  return reaching(wanted(object), { ready: count(object, 'readyReplicas') }) ?? allReady(wanted(object));
+}
+
+function pod(object: KubeObject): Verdict {
+  const phase = stringAt(object, 'status', 'phase') ?? 'Pending';
+  if (phase === 'Succeeded') return ready('completed');
+  if (phase === 'Failed') return failed(stringAt(object, 'status', 'message') ?? 'the pod failed');
+  return conditionOf(object, 'Ready')?.holds ? ready() : waiting(`${phase}, not ready`);
+}
+
+function job(object: KubeObject): Verdict {
+  if (conditionOf(object, 'Complete')?.holds) return ready('completed');
+  const failure = conditionOf(object, 'Failed');
+  if (failure?.holds) return failed(failure.text);
+  return dig(object, 'spec', 'suspend') === true ? ready('suspended') : waiting('not completed');
+}
+
+function claim(object: KubeObject): Verdict {
+  const phase = stringAt(object, 'status', 'phase');
+  if (phase === 'Lost') return failed('its volume is lost');
+  return phase === 'Bound' ? ready('bound') : waiting('not bound to a volume');
+}
+
+function definition(object: KubeObject): Verdict {
+  const names = conditionOf(object, 'NamesAccepted');
+  if (names && !names.holds) return failed(names.text);
+  return conditionOf(object, 'Established')?.holds ? ready('established') : waiting('not established');
+}
+
+function apiService(object: KubeObject): Verdict {
+  const available = conditionOf(object, 'Available');
+  return available?.holds ? ready('available') : waiting(available?.text ?? 'not available');
+}
+
+/** By the common conventions. One that reports nothing counts as ready, since it may never report. */
+function customResource(object: KubeObject): Verdict {
+  const [stalled, reconciling, readiness] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
+    conditionOf(object, type),
+  );
+  if (readiness?.isStale || stalled?.isStale) return waiting(UNSEEN);
+  if (stalled?.holds) return failed(stalled.text);
+  if (reconciling?.holds) return waiting(reconciling.text);
+  return !readiness || readiness.holds ? ready() : waiting(readiness.text);
+}
+
+const UNSEEN = 'its controller has not seen the change yet';
+const REPLICATED = new Map([
+  ['Deployment.apps', deployment],
+  ['StatefulSet.apps', statefulSet],
+  ['DaemonSet.apps', daemonSet],
+  ['ReplicaSet.apps', replicaSet],
+  ['ReplicationController', replicaSet],
+]);
+const RULES = new Map([
+  ...REPLICATED,
+  ['Pod', pod],
+  ['Job.batch', job],
+  ['PersistentVolumeClaim', claim],
+  ['CustomResourceDefinition.apiextensions.k8s.io', definition],
+  ['APIService.apiregistration.k8s.io', apiService],
+]);
+
+/** False for the built-in kinds that are ready as soon as they exist. */
+export function hasReadiness(object: KindRef): boolean {
+  return RULES.has(groupKind(object)) || !builtinScope(object);
+}
+
+export function runsPods(object: KindRef): boolean {
+  return REPLICATED.has(groupKind(object)) || ['Pod', 'Job.batch'].includes(groupKind(object));
+}
+
+export function verdictOf(object: KubeObject): Verdict {
+  if (object.metadata.deletionTimestamp) return waiting('terminating');
+  if (!hasReadiness(object)) return ready();
+  const kind = groupKind(object);
+  const generation = object.metadata.generation ?? 0;
+  const seen = numberOr(dig(object, 'status', 'observedGeneration'), REPLICATED.has(kind) ? 0 : generation);
+  if (seen < generation) return waiting(UNSEEN);
+  return (RULES.get(kind) ?? customResource)(object);
+}

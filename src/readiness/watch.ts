@@ -1,0 +1,160 @@
+// Follows a set of objects from one look to the next.
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { type Located, type Observed, observe } from '../cluster/live-objects.ts';
+import { STORAGE_CLASSES } from '../cluster/resource.ts';
+import type { Masker } from '../compare/masker.ts';
+import { dig, stringAt } from '../core/json.ts';
+import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
+import { type Culprit, cleanLines, type Diagnosis, diagnose, findCulprit } from './diagnosis.ts';
+import { restartFault, restartsOf } from './faults.ts';
+import { isHopeless } from './patience.ts';
+import { podsOf } from './pods.ts';
+import { type Verdict, verdictOf } from './verdict.ts';
+
+/** Masked. */
+export interface ObjectReadiness extends ObjectRef {
+  state: Verdict['state'] | 'unchecked';
+  message: string;
+  /** Of its current pods' containers, since they were created. */
+  restarts: number;
+  diagnosis?: Diagnosis;
+}
+
+interface Tracked extends Located {
+  live?: KubeObject;
+  state: ObjectReadiness['state'];
+  message: string;
+  pods: KubeObject[];
+  culprit?: Culprit;
+  /** When its fault began to count, and how often it had failed by then. */
+  faulty?: { since: number; failures: number };
+  /** Taken as soon as a fault shows, since a failed hook's pods may be deleted at once. */
+  evidence?: { of: string; diagnosis: Diagnosis };
+}
+
+export class Watch {
+  private readonly cluster: Cluster;
+  private readonly masker: Masker;
+  private readonly tracked: Tracked[];
+  private readonly isCurrent: (live: KubeObject) => boolean;
+
+  /** `isCurrent` tells an object from a predecessor that has yet to be replaced. */
+  constructor(cluster: Cluster, objects: Located[], masker: Masker, isCurrent = (_live: KubeObject) => true) {
+    this.cluster = cluster;
+    this.masker = masker;
+    this.isCurrent = isCurrent;
+    this.tracked = objects.map((located) => ({ ...located, state: 'waiting', message: 'not found', pods: [] }));
+  }
+
+  get objects(): ObjectReadiness[] {
+    return this.tracked.map(({ object, state, message, pods }) => ({
+      ...refOf(object),
+      state,
+      message: state === 'ready' ? message : cleanLines(message, this.masker).join(' '),
+      restarts: pods.reduce((sum, pod) => sum + restartsOf(pod), 0),
+    }));
+  }
+
+  /** Reads the objects again: all of them, or only those that were not ready. */
+  async look(which: 'all' | 'unready'): Promise<void> {
+    const due = this.tracked.filter(({ state }) => which === 'all' || state !== 'ready');
+    const underWay = due.filter(({ state, live }) => state === 'waiting' && live);
+    const observed = await observe(
+      this.cluster,
+      due.map(({ object, resource }) => ({ object, resource })),
+    );
+    await Promise.all(due.map((entry, index) => this.update(entry, observed[index] as Observed)));
+    const progressed = underWay.some(({ state }) => state === 'ready');
+    const othersStarting = this.tracked.some(
+      ({ state, pods, faulty }) => state === 'waiting' && pods.length > 0 && !faulty,
+    );
+    for (const entry of due) {
+      const { culprit, faulty } = entry;
+      if (!culprit || !faulty || entry.state !== 'waiting') continue;
+      const failures = failuresOf(entry);
+      if (progressed) Object.assign(faulty, { since: Date.now(), failures });
+      const history = {
+        lastedMs: Date.now() - faulty.since,
+        failures,
+        recentFailures: failures - faulty.failures,
+        othersStarting,
+      };
+      if (isHopeless(culprit.fault, history)) entry.state = 'failed';
+    }
+  }
+
+  /** The restarts of each pod so far, for `failRestarted`. */
+  restartCounts(): Map<string | undefined, number> {
+    return new Map(this.tracked.flatMap(({ pods }) => pods.map((pod) => [pod.metadata.uid, restartsOf(pod)] as const)));
+  }
+
+  failRestarted(before: Map<string | undefined, number>): void {
+    for (const entry of this.tracked) {
+      const pod = entry.pods.find((candidate) => restartsOf(candidate) > (before.get(candidate.metadata.uid) ?? 0));
+      const fault = pod && restartFault(pod);
+      if (pod)
+        Object.assign(entry, {
+          state: 'failed',
+          message: `Pod/${pod.metadata.name} restarted`,
+          culprit: fault && { fault, pod },
+        });
+    }
+  }
+
+  /** The objects, with a diagnosis for each that exists, or existed, and is not ready. */
+  diagnosed(): Promise<ObjectReadiness[]> {
+    return Promise.all(
+      this.objects.map(async (readiness, index) => {
+        const { live, culprit, evidence, state } = this.tracked[index] as Tracked;
+        if (state === 'ready' || state === 'unchecked') return readiness;
+        const fresh = live && (await diagnose(this.cluster, live, this.masker, culprit));
+        const lostItsLogs = !fresh || (fresh.logs.length === 0 && evidence?.diagnosis.logs.length);
+        return { ...readiness, diagnosis: lostItsLogs ? evidence?.diagnosis : fresh };
+      }),
+    );
+  }
+
+  private async update(entry: Tracked, { object, live, error }: Observed): Promise<void> {
+    const wasSeen = entry.live !== undefined;
+    Object.assign(entry, { live: live && this.isCurrent(live) ? live : undefined, pods: [], culprit: undefined });
+    if (!entry.live) {
+      const expired = dig(object, 'spec', 'ttlSecondsAfterFinished') != null && !entry.evidence;
+      if (error) Object.assign(entry, { state: 'unchecked', message: error });
+      else if (expired && !live) Object.assign(entry, { state: 'ready', message: 'finished and removed' });
+      else if (wasSeen) Object.assign(entry, { state: 'waiting', message: 'deleted' });
+      return;
+    }
+    Object.assign(entry, await this.verdict(entry.live));
+    const found = await unless(isForbidden, podsOf(this.cluster, entry.live));
+    entry.pods = found?.pods ?? [];
+    if (found && entry.state !== 'ready') entry.culprit = await findCulprit(this.cluster, found);
+    if (!entry.culprit) {
+      entry.faulty = undefined;
+      return;
+    }
+    const { fault, pod } = entry.culprit;
+    entry.message = fault.cause;
+    entry.faulty ??= { since: Date.now(), failures: failuresOf(entry) };
+    const of = `${pod?.metadata.uid} ${fault.kind} ${failuresOf(entry)}`;
+    if (entry.evidence?.of !== of)
+      entry.evidence = { of, diagnosis: await diagnose(this.cluster, entry.live, this.masker, entry.culprit) };
+  }
+
+  private async verdict(live: KubeObject): Promise<Verdict> {
+    const verdict = verdictOf(live);
+    const className = live.kind === 'PersistentVolumeClaim' && stringAt(live, 'spec', 'storageClassName');
+    if (verdict.state !== 'waiting' || !className) return verdict;
+    const storageClass = await unless(isForbidden, this.cluster.get(STORAGE_CLASSES, '', className));
+    // Such a claim is bound only for a pod, and then the pod's readiness speaks for it.
+    return storageClass?.volumeBindingMode === 'WaitForFirstConsumer'
+      ? { state: 'ready', message: 'bound on first use' }
+      : verdict;
+  }
+}
+
+/** A Job's first failed pod is not yet a repeat, as a container's first crash is not yet a restart. */
+function failuresOf({ live, culprit }: Tracked): number {
+  const repeats = Math.max(0, Number(dig(live, 'status', 'failed') ?? 0) - 1);
+  return repeats + (culprit?.pod ? restartsOf(culprit.pod) : 0);
+}
