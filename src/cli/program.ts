@@ -9,8 +9,9 @@ import { addDiffCommand } from './diff.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 import { addListCommand } from './list.ts';
+import { addMigrateCommand } from './migrate.ts';
 
-const COMMANDS = [addDiffCommand, addCompareCommand, addListCommand];
+const COMMANDS = [addDiffCommand, addCompareCommand, addListCommand, addMigrateCommand];
 
 export function buildProgram(invocation: Invocation): Command {
   const { host, terminal, masker } = invocation;

@@ -51,3 +51,6 @@ export const LEASES = namespaced('coordination.k8s.io/v1', 'Lease');
 export const NAMESPACES = clusterWide('v1', 'Namespace');
 export const CRDS = clusterWide('apiextensions.k8s.io/v1', 'CustomResourceDefinition');
 export const STORAGE_CLASSES = { ...clusterWide('storage.k8s.io/v1', 'StorageClass'), plural: 'storageclasses' };
+export const ROLE_BINDINGS = namespaced('rbac.authorization.k8s.io/v1', 'RoleBinding');
+export const CLUSTER_ROLE_BINDINGS = clusterWide('rbac.authorization.k8s.io/v1', 'ClusterRoleBinding');
+export const ENDPOINTS = { ...namespaced('v1', 'Endpoints'), plural: 'endpoints' };

@@ -26,7 +26,7 @@ export interface Found {
   gaps: string[];
 }
 
-const TILLERS_USUAL_NAMESPACE = 'kube-system';
+export const TILLERS_USUAL_NAMESPACE = 'kube-system';
 
 export async function findReleases(cluster: Cluster, query: ReleaseQuery): Promise<Found> {
   const gaps: string[] = [];
@@ -109,7 +109,7 @@ async function listEverywhere(cluster: Cluster, query: Omit<RecordQuery, 'namesp
   }
 }
 
-async function visibleNamespaces(cluster: Cluster): Promise<string[] | undefined> {
+export async function visibleNamespaces(cluster: Cluster): Promise<string[] | undefined> {
   const namespaces = await unless(isForbidden, cluster.list(NAMESPACES, '', { metadataOnly: true }));
   return namespaces?.map(({ metadata }) => metadata.name);
 }

@@ -1,7 +1,7 @@
 import { messageOf } from '../core/errors.ts';
 import { type JsonObject, objectAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { parseYaml } from '../manifest/yaml/documents.ts';
+import { parseDocuments, withSourceName } from '../manifest/yaml/documents.ts';
 import {
   decodeHelm2Message,
   encodeHelm2Message,
@@ -48,7 +48,7 @@ export function readHelm2Revision(object: KubeObject): Revision {
     name,
     namespace,
     revision: version,
-    status: HELM2_STATUSES[info?.status?.code ?? 0]?.[1] ?? 'unknown',
+    status: statusOfHelm2(info?.status?.code),
     chart: `${chart?.metadata?.name ?? 'unknown'}-${chart?.metadata?.version ?? '0'}`,
     appVersion: chart?.metadata?.appVersion,
     updated: formatTimestamp(info?.lastDeployed),
@@ -61,9 +61,14 @@ export function readHelm2Revision(object: KubeObject): Revision {
   };
 }
 
+export function statusOfHelm2(code = 0): string {
+  return HELM2_STATUSES[code]?.[1] ?? 'unknown';
+}
+
+/** Helm 2 reads only the first document. */
 export function parseHelm2Values(raw: string | undefined, record: KubeObject): JsonObject {
   try {
-    return objectAt(parseYaml(raw ?? '', 'its values'));
+    return objectAt(withSourceName('its values', () => parseDocuments(raw ?? '', { storedByHelm: true }))[0]?.value);
   } catch (error) {
     throw new CorruptRecordError(record, messageOf(error));
   }

@@ -1,0 +1,52 @@
+// Rewrites a stored manifest for a cluster that no longer serves some of its API versions.
+import { stringify } from 'yaml';
+import type { Cluster } from '../cluster/cluster.ts';
+import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
+import { flattenObjects } from '../manifest/parse.ts';
+import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
+import { parseDocuments, withSourceName } from '../manifest/yaml/documents.ts';
+
+export interface ApiMapping {
+  object: ObjectRef;
+  /** Absent where the kind went away altogether, and the object was dropped. */
+  to?: string;
+}
+
+/** Documents that need no mapping keep their text. `source` names the manifest in errors. */
+export async function mapRemovedApis(cluster: Cluster, manifest: string, namespace: string, source: string) {
+  const mappings: ApiMapping[] = [];
+  let mapped = manifest.replace(/\r\n?/g, '\n');
+  for (const { value, text, line } of withSourceName(source, () => parseDocuments(manifest, { storedByHelm: true }))) {
+    const objects = withSourceName(source, () => flattenObjects(value, line));
+    const served = await Promise.all(objects.map((object) => inServedVersion(cluster, object, namespace)));
+    const changed = objects.flatMap((object, index) =>
+      served[index] === object ? [] : { object: refOf(object), to: served[index]?.apiVersion },
+    );
+    if (changed.length === 0) continue;
+    mappings.push(...changed);
+    const comments = /^\n?(#.*\n)*/.exec(text)?.[0] ?? '';
+    const documents = served.flatMap((object) => (object ? toYaml(object) : []));
+    mapped = mapped.replace(text, () => comments + documents.join('---\n'));
+  }
+  return { manifest: mappings.length > 0 ? mapped : manifest, mappings };
+}
+
+async function inServedVersion(
+  cluster: Cluster,
+  object: KubeObject,
+  namespace: string,
+): Promise<KubeObject | undefined> {
+  if (!removalOf(object)) return object;
+  const resource = await cluster.discovery.find(object);
+  if (!resource) return undefined;
+  if (resource.apiVersion === object.apiVersion) return object;
+  const converted = convertRemoved(object, resource.apiVersion);
+  if (convertsWhole(object) || !object.metadata.name) return converted;
+  // We cannot rebuild this kind's spec, but the server has.
+  const live = await cluster.get(resource, object.metadata.namespace || namespace, object.metadata.name);
+  return live ? { ...converted, spec: live.spec } : converted;
+}
+
+function toYaml(object: KubeObject): string {
+  return stringify(object, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 });
+}

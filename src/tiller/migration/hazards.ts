@@ -1,0 +1,72 @@
+// What Helm 2 accepted, and will break or change under Helm 3 and 4.
+import { dig, isObject, type Json, listAt } from '../../core/json.ts';
+import { displayName, type KubeObject, refOf } from '../../manifest/object.ts';
+import { isPending, type Revision } from '../../release/model.ts';
+
+/** A label that selects by `.Release.Service`, which renders as `Tiller` only under Helm 2. */
+export interface TillerSelector {
+  /** The field that holds the labels. */
+  field: string;
+  label: string;
+  /** The API server refuses a change; otherwise it is the pods that stop matching. */
+  immutable: boolean;
+}
+
+const WORKLOAD_SELECTOR = { field: 'spec.selector.matchLabels', immutable: true };
+const SELECTORS: Record<string, Omit<TillerSelector, 'label'>[]> = {
+  Deployment: [WORKLOAD_SELECTOR],
+  ReplicaSet: [WORKLOAD_SELECTOR],
+  DaemonSet: [WORKLOAD_SELECTOR],
+  StatefulSet: [WORKLOAD_SELECTOR, { field: 'spec.volumeClaimTemplates.*.metadata.labels', immutable: true }],
+  Job: [{ field: 'spec.template.metadata.labels', immutable: true }],
+  Service: [{ field: 'spec.selector', immutable: false }],
+  ReplicationController: [{ field: 'spec.selector', immutable: false }],
+  PodDisruptionBudget: [{ field: 'spec.selector.matchLabels', immutable: false }],
+  NetworkPolicy: [{ field: 'spec.podSelector.matchLabels', immutable: false }],
+};
+
+export function tillerSelectors(object: KubeObject): TillerSelector[] {
+  const places = Object.hasOwn(SELECTORS, object.kind) ? (SELECTORS[object.kind] ?? []) : [];
+  return places.flatMap((place) => {
+    const labels = valuesAt(object, place.field.split('.')).filter(isObject).flatMap(Object.entries);
+    const label = labels.find(([, value]) => value === 'Tiller')?.[0];
+    return label ? [{ ...place, label }] : [];
+  });
+}
+
+function valuesAt(value: unknown, [key, ...rest]: string[]): (Json | undefined)[] {
+  if (key === undefined) return [value as Json];
+  return key === '*' ? listAt(value).flatMap((item) => valuesAt(item, rest)) : valuesAt(dig(value, key), rest);
+}
+
+export function describeSelector(
+  object: KubeObject,
+  { field, label, immutable }: TillerSelector,
+  home: string,
+): string {
+  const effect = immutable
+    ? 'that field is immutable, so the upgrade fails'
+    : 'it then stops matching the running pods';
+  return `${displayName(refOf(object), home)} has "${label}: Tiller" in ${field}. Helm 3 renders .Release.Service as "Helm"; ${effect}. Write "${label}: Tiller" literally in the chart's selector and pod labels${immutable ? ', or delete the object with --cascade=orphan before the upgrade' : ''}`;
+}
+
+export function findHazards(current: Revision, objects: KubeObject[], newestStatus: string): string[] {
+  const hazards = objects.flatMap((object) =>
+    tillerSelectors(object).map((selector) => describeSelector(object, selector, current.namespace)),
+  );
+  for (const { kind, name, events } of current.hooks) {
+    if (events.includes('crd-install'))
+      hazards.push(
+        `${kind}/${name} is a crd-install hook, which Helm 3 ignores: it stays in the cluster, but nothing installs or updates it. Move it to the chart's crds/ folder`,
+      );
+    if (events.includes('test-failure'))
+      hazards.push(
+        `${kind}/${name} is a test-failure hook. Helm 3 has no test that must fail; turn it into one that must pass`,
+      );
+  }
+  if (isPending(newestStatus))
+    hazards.push(
+      `its newest revision is ${newestStatus}, which blocks upgrades under Helm 3 too. Unless Tiller is still at work, upgrade with install --recover`,
+    );
+  return hazards;
+}

@@ -1,0 +1,122 @@
+// Lays a release's Helm 2 history beside what Helm 3 holds under the same name.
+
+import { isForbidden, unless } from '../../cluster/api-error.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
+import { CONFIG_MAPS, SECRETS } from '../../cluster/resource.ts';
+import { unique } from '../../core/collections.ts';
+import { UserError } from '../../core/errors.ts';
+import type { JsonObject } from '../../core/json.ts';
+import type { ReleaseName } from '../../manifest/marks.ts';
+import { readHelm3Json } from '../../release/helm3-codec.ts';
+import { currentRecord, newestRecord, type Release, type StoredRecord } from '../../release/model.ts';
+import { CorruptRecordError } from '../../release/payload.ts';
+import { driverResource, listRecords, readRecords } from '../../release/records.ts';
+import { convertRecord, isSameRevision, timeOf } from './convert.ts';
+
+export interface Converted {
+  source: StoredRecord;
+  json: JsonObject;
+}
+
+export interface Histories {
+  /** Every Helm 2 record, readable or not. */
+  sources: StoredRecord[];
+  /** One for each readable revision, oldest first. */
+  converted: Converted[];
+  /** Why a revision is not among them. */
+  unreadable: string[];
+  helm3: StoredRecord[];
+  /** Helm 3 has upgraded or uninstalled the release since, so the history is now its own to keep or prune. */
+  movedOn: boolean;
+}
+
+/**
+ * `stores` are the Helm 2 entries of one release: there are two where Tiller's storage was switched.
+ * Fails where Helm 3's records are not a migration of these.
+ */
+export async function readHistories(cluster: Cluster, release: ReleaseName, stores: Release[]): Promise<Histories> {
+  const [lists, helm3] = await Promise.all([
+    Promise.all(stores.map((store) => readRecords(cluster, store))),
+    readHelm3Records(cluster, release),
+  ]);
+  // The store that went further has the later word on the revisions that both hold.
+  const sources = lists.sort((a, b) => (a.at(-1)?.revision ?? 0) - (b.at(-1)?.revision ?? 0)).flat();
+  if (sources.length === 0) throw new UserError('its Helm 2 records were removed meanwhile; run again');
+  const places = unique(sources.map(({ object }) => object.metadata.namespace));
+  if (places.length > 1)
+    throw new UserError(`Tillers in ${places.join(' and ')} both hold it; choose one with --tiller-namespace`);
+  const { converted, unreadable } = convertAll(sources, release);
+  checkLineage(converted, helm3);
+  const newest = helm3.at(-1);
+  const movedOn =
+    newest !== undefined &&
+    (newest.revision > newestRecord({ records: sources }).revision ||
+      (newest.status.startsWith('uninstall') && newest.status !== newestRecord({ records: sources }).status));
+  return { sources, converted, unreadable, helm3, movedOn };
+}
+
+/** Under either driver: a second history under the other one would hide the first. */
+export async function readHelm3Records(cluster: Cluster, { name, namespace }: ReleaseName): Promise<StoredRecord[]> {
+  const lists = [SECRETS, CONFIG_MAPS].map((resource) => {
+    const listing = listRecords(cluster, { storage: 'helm3', resource, namespace, name });
+    return resource === driverResource() ? listing : unless(isForbidden, listing);
+  });
+  return (await Promise.all(lists)).flatMap((records) => records ?? []).sort((a, b) => a.revision - b.revision);
+}
+
+/** The revisions that Helm 3 still lacks. */
+export function missingRevisions({ converted, helm3, movedOn }: Histories): Converted[] {
+  return movedOn ? [] : converted.filter(({ source }) => !helm3.some(({ revision }) => revision === source.revision));
+}
+
+function convertAll(sources: StoredRecord[], { namespace }: ReleaseName) {
+  const needed = [newestRecord({ records: sources }), currentRecord({ records: sources })];
+  const byRevision = new Map<number, Converted>();
+  const unreadable: string[] = [];
+  for (const source of sources) {
+    try {
+      // `helm install --replace` can have moved the release, and Helm 3 keeps a history in one namespace.
+      const json = { ...convertRecord(source.object), namespace };
+      const namesake = byRevision.get(source.revision);
+      if (namesake && !isSameRevision(namesake.json, json)) {
+        throw new UserError(
+          `a ConfigMap and a Secret ${source.object.metadata.name} hold different revisions; remove the records of the storage that Tiller no longer uses`,
+        );
+      }
+      byRevision.set(source.revision, { source, json });
+    } catch (error) {
+      if (!(error instanceof CorruptRecordError)) throw error;
+      if (needed.includes(source))
+        throw new UserError(
+          `${error.message}; restore it from a backup, or delete it to fall back on the revision before`,
+        );
+      unreadable.push(error.message);
+    }
+  }
+  return { converted: [...byRevision.values()].sort((a, b) => a.source.revision - b.source.revision), unreadable };
+}
+
+function checkLineage(converted: Converted[], helm3: StoredRecord[]): void {
+  const pairs = helm3.map((record) => ({
+    record,
+    stored: readHelm3Json(record.object),
+    original: converted.find(({ source }) => source.revision === record.revision)?.json,
+  }));
+  const conflict = pairs.find(({ stored, original }) => original && !isSameRevision(original, stored));
+  const sharesRevision = pairs.some(
+    (pair) => pair.original && pair !== conflict && isSameRevision(pair.original, pair.stored),
+  );
+  if (conflict && sharesRevision) {
+    throw new UserError(
+      `Helm 2 and Helm 3 have each made a revision ${conflict.record.revision} of their own since it was migrated; decide which history is right, and delete the other's records from that revision on`,
+    );
+  }
+  // Every later revision inherits the time of the first install, so it tells even after the history was pruned.
+  const births = converted.map(({ json }) => timeOf(json, 'first_deployed')).filter(Boolean);
+  const descends = sharesRevision || pairs.every(({ stored }) => births.includes(timeOf(stored, 'first_deployed')));
+  if (!conflict && descends) return;
+  const { kind, metadata } = (conflict?.record ?? newestRecord({ records: helm3 })).object;
+  throw new UserError(
+    `Helm 3 already holds a different release of that name (${kind}/${metadata.name}), which is never overwritten; remove one of the two first`,
+  );
+}

@@ -1,0 +1,129 @@
+// Decides what goes with a Tiller, and what stays because something else uses it.
+
+import { isForbidden, unless } from '../../cluster/api-error.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
+import {
+  CLUSTER_ROLE_BINDINGS,
+  DEPLOYMENTS,
+  type Resource,
+  ROLE_BINDINGS,
+  SECRETS,
+  SERVICE_ACCOUNTS,
+  SERVICES,
+} from '../../cluster/resource.ts';
+import { unique } from '../../core/collections.ts';
+import { UserError } from '../../core/errors.ts';
+import { listAt, objectAt, stringAt } from '../../core/json.ts';
+import { claimedBy } from '../../manifest/marks.ts';
+import { displayName, type KubeObject, refOf } from '../../manifest/object.ts';
+import { podSpecOf } from '../../manifest/pod-spec.ts';
+import { releaseLabel } from '../../release/model.ts';
+import { accountOf, podLabelsOf, selects, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
+import { listWorkloads, usesSecret } from '../neighbours.ts';
+import { storageResource } from '../settings.ts';
+
+interface Part {
+  resource: Resource;
+  object: KubeObject;
+  /** Why it stays. */
+  objection?: string;
+}
+
+export interface TillerRemoval {
+  /** In order. The Deployment is last, because a later run finds the rest through it. */
+  remove: Part[];
+  kept: string[];
+}
+
+const nameOf = (object: KubeObject) => displayName(refOf(object));
+
+export function checkRemovable(tiller: Tiller): void {
+  const refuse = (cause: string) =>
+    new UserError(`${tillerName(tiller)} is not removed: ${cause}; remove it by hand when you are sure`);
+  if (!storageResource(tiller))
+    throw refuse(`with the storage "${tiller.storage}" its releases are not in the cluster, so they cannot be checked`);
+  if (tiller.workload.kind !== 'Deployment') throw refuse('no Deployment runs it');
+  if (listAt(podSpecOf(tiller.workload), 'containers').length > 1) throw refuse('its pod runs other containers too');
+}
+
+export async function planTillerRemoval(cluster: Cluster, tiller: Tiller): Promise<TillerRemoval> {
+  const { namespace, workload } = tiller;
+  const secretNames = unique(Object.values(tiller.tlsFiles).flatMap((file) => file?.secret ?? []));
+  const [workloads, services, secrets] = await Promise.all([
+    listWorkloads(cluster, namespace),
+    cluster.list(SERVICES, namespace),
+    Promise.all(secretNames.map((name) => cluster.get(SECRETS, namespace, name))),
+  ]);
+  const isTillers = (other: KubeObject) => other.metadata.uid === workload.metadata.uid || isPodOf(other, workload);
+  const usedBy = (uses: (other: KubeObject) => boolean) => {
+    const user = workloads.find((other) => !isTillers(other) && uses(other));
+    return user && `${nameOf(user)} uses it`;
+  };
+  const accountObjection =
+    tiller.account === 'default'
+      ? "it is the namespace's default account"
+      : usedBy((other) => accountOf(other) === tiller.account);
+  const parts: Part[] = [
+    ...services
+      .filter(
+        (service) =>
+          service.metadata.name === TILLER_SERVICE || selects(objectAt(service, 'spec', 'selector'), tiller.podLabels),
+      )
+      .map((object) => ({
+        resource: SERVICES,
+        object,
+        objection: usedBy((other) => selects(objectAt(object, 'spec', 'selector'), podLabelsOf(other))),
+      })),
+    ...secrets.flatMap((object) =>
+      object
+        ? { resource: SECRETS, object, objection: usedBy((other) => usesSecret(other, object.metadata.name)) }
+        : [],
+    ),
+    ...(await accountParts(cluster, tiller, accountObjection)),
+    { resource: DEPLOYMENTS, object: workload },
+  ];
+  return {
+    remove: parts.filter(({ objection }) => !objection),
+    kept: parts.flatMap(({ object, objection }) => (objection ? `${nameOf(object)} stays: ${objection}` : [])),
+  };
+}
+
+// A Deployment's pod is owned by a ReplicaSet that is named after the Deployment and the pod's template hash.
+function isPodOf({ metadata }: KubeObject, deployment: KubeObject): boolean {
+  const replicaSet = `${deployment.metadata.name}-${metadata.labels?.['pod-template-hash']}`;
+  return metadata.ownerReferences?.some(({ name }) => name === replicaSet) ?? false;
+}
+
+async function accountParts(
+  cluster: Cluster,
+  { namespace, account: name }: Tiller,
+  usage: string | undefined,
+): Promise<Part[]> {
+  const account = await cluster.get(SERVICE_ACCOUNTS, namespace, name);
+  const owner = account && claimedBy(account);
+  const objection = usage ?? (owner && `it belongs to release ${releaseLabel(owner)}`);
+  const own = account ? [{ resource: SERVICE_ACCOUNTS, object: account, objection }] : [];
+  if (objection) return own;
+  const bindings = [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS].map(async (resource) => {
+    const all =
+      (await unless(isForbidden, cluster.list(resource, ''))) ??
+      (resource.namespaced ? await cluster.list(resource, namespace) : []);
+    return all.flatMap((object): Part[] => {
+      const isAccount = listAt(object, 'subjects').map(
+        (subject) =>
+          stringAt(subject, 'kind') === 'ServiceAccount' &&
+          stringAt(subject, 'name') === name &&
+          (stringAt(subject, 'namespace') || object.metadata.namespace) === namespace,
+      );
+      if (!isAccount.includes(true)) return [];
+      return [
+        {
+          resource,
+          object,
+          objection: isAccount.includes(false) ? `it binds others too; take ${name} out of its subjects` : undefined,
+        },
+      ];
+    });
+  });
+  return [...(await Promise.all(bindings)).flat(), ...own];
+}
