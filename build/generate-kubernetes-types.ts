@@ -87,7 +87,8 @@ function describe(type: string, path: string, field?: GoField): string {
   if (type.startsWith('*')) return `*${describe(type.slice(1), path, field)}`;
   if (type.startsWith('[]')) return (field ? listPrefix(field) : '[]') + describe(type.slice(2), path);
   if (type.startsWith('map[')) return `{}${describe(type.slice(type.indexOf(']') + 1), path)}`;
-  if (/^(string|bool|u?int\d*|float\d+)$/.test(type)) return 'scalar';
+  if (type === 'float64') return 'float';
+  if (/^(string|bool|u?int\d*)$/.test(type)) return 'scalar';
   const [alias = '', imported] = type.split('.');
   const name = imported ?? alias;
   if (OWN_ENCODING[name]) return OWN_ENCODING[name];

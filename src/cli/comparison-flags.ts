@@ -52,7 +52,7 @@ export async function allowancesOf({ allowExtra = [], allowMissing = [] }: Allow
 
 export function policyOf({ masker }: Invocation, flags: PolicyFlags): Policy {
   const fromFiles = (flags.ignoreFile ?? []).flatMap((file) => parseIgnoreFile(readTextFile(file), file));
-  const ignore = [...(flags.ignore ?? []).map(parseIgnoreRule), ...fromFiles];
+  const ignore = [...(flags.ignore ?? []).flatMap(parseIgnoreRule), ...fromFiles];
   return { masker, ignore, trustedManagers: flags.trustManager ?? [], strict: flags.strict === true };
 }
 

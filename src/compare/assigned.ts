@@ -21,6 +21,10 @@ const matching =
   (path) =>
     pattern.test(path);
 
+/** Made without labels, these kinds take their pod template's. */
+const inheritsLabel: Rule = (_path, value, object, [, section, key]) =>
+  section === 'labels' && dig(object, 'spec', 'template', 'metadata', 'labels', String(key)) === value;
+
 const BY_KIND: Record<string, Rule> = {
   Service: (path, value) =>
     /^spec\.(clusterIPs?|ipFamilies|healthCheckNodePort|ports\[.*\]\.nodePort)$/.test(path) && String(value) !== 'None',
@@ -52,11 +56,11 @@ const BY_KIND: Record<string, Rule> = {
   'HorizontalPodAutoscaler.autoscaling': matching(
     /^metadata\.annotations\["autoscaling\.alpha\.kubernetes\.io\/(conditions|current-metrics)"\]$/,
   ),
-  'Job.batch': (path, value, object, [, section, key]) =>
+  ReplicationController: inheritsLabel,
+  'Job.batch': (path, value, object, steps) =>
     (/^(spec\.selector\.matchLabels|(spec\.template\.)?metadata\.labels)/.test(path) && JOB_LABEL.test(path)) ||
     path === 'metadata.annotations["batch.kubernetes.io/job-tracking"]' ||
-    // A Job without labels takes its pod template's.
-    (section === 'labels' && dig(object, 'spec', 'template', 'metadata', 'labels', String(key)) === value),
+    inheritsLabel(path, value, object, steps),
 };
 
 function isDefaultToleration([, list, entry]: readonly Step[]): boolean {

@@ -57,7 +57,8 @@ function parseType(type: string, owner: string, field: string): Shape {
   }
   if (type === 'any') return ANY;
   if (type === 'scalar') return { dropsZero: true };
-  if (type === 'quantity' || type === 'bytes' || type === 'time') return { dropsZero: true, format: type };
+  if (type === 'quantity' || type === 'bytes' || type === 'time' || type === 'float')
+    return { dropsZero: true, format: type };
   return { ...structShape(type), dropsZero: true };
 }
 

@@ -15,6 +15,10 @@ export interface Change {
   to?: Json;
   /** It lies in a field that the shape does not declare. */
   undeclared?: boolean;
+  /** Only the order of a list differs; `from` and `to` name its elements. */
+  reordered?: boolean;
+  /** It lies in the data of a Secret that stands inside another object. */
+  inSecret?: boolean;
 }
 
 /** Which sides were read from a cluster. A written side may leave out defaults; a live one holds assigned values. */
@@ -103,6 +107,9 @@ class Walk {
     else this.entry(own(from, key), own(to, key), shape.element ?? ANY);
     this.steps.pop();
     if (!declared && shape.closed) for (const change of this.changes.slice(before)) change.undeclared = true;
+    if ((key === 'data' || key === 'stringData') && (from.kind === 'Secret' || to.kind === 'Secret')) {
+      for (const change of this.changes.slice(before)) change.inSecret = true;
+    }
   }
 
   private field(key: string, from: JsonObject, to: JsonObject, parent: Shape, shape: Shape): void {
@@ -188,7 +195,9 @@ class Walk {
     const position = (pair: Pair) => positions.get(pair.to ?? null) ?? 0;
     const reordered = shared.toSorted((a, b) => position(a) - position(b));
     const names = (list: Pair[]) => list.map((pair) => pair.label.slice(pair.label.indexOf('=') + 1));
-    if (!jsonEqual(names(shared), names(reordered))) this.report(names(shared), names(reordered));
+    const [before, after] = [names(shared), names(reordered)];
+    if (!jsonEqual(before, after))
+      this.changes.push({ steps: [...this.steps], change: 'modified', from: before, to: after, reordered: true });
   }
 
   private pairs(pairs: Pair[], element: Shape, keys: string[] = []): void {

@@ -97,7 +97,7 @@ const INSTALLER_SLACK_MS = 60_000;
 export function cameWithInstall(change: Change, owners: Owner[], subject: Subject, history: InstallHistory): boolean {
   if (subject.installers.size === 0 || change.change === 'removed') return false;
   // `kubectl scale` can leave replicas without an owner too.
-  if (owners.length === 0) return change.change === 'added' && formatPattern(change.steps) !== 'spec.replicas';
+  if (owners.length === 0) return change.change === 'added' && !/replicas$/i.test(formatPattern(change.steps));
   return owners.every(
     (owner) =>
       subject.installers.has(owner.manager) &&

@@ -37,7 +37,7 @@ export function compileRule(parts: Record<string, string | undefined>): IgnoreRu
 }
 
 /** `PATH`, `KIND[/NAME]`, or `KIND[/NAME]:PATH`. */
-export function parseIgnoreRule(text: string): IgnoreRule {
+export function parseIgnoreRule(text: string): IgnoreRule[] {
   if (!text.trim() || text.startsWith('/') || text.split('[').length !== text.split(']').length) {
     throw new UserError(
       `"${text}" is not an ignore rule; write PATH, KIND/NAME or KIND/NAME:PATH, as in Deployment/web:spec.replicas`,
@@ -46,7 +46,9 @@ export function parseIgnoreRule(text: string): IgnoreRule {
   const [, kind, name, path] = OBJECT_AND_PATH.exec(text) ?? [];
   // A bare lower-case word, such as `data`, is a field.
   const namesObject = kind !== undefined && (name !== undefined || path !== undefined || /^[A-Z]/.test(kind));
-  return compileRule(namesObject ? { kind, name, path } : { path: text });
+  if (!namesObject) return [compileRule({ path: text })];
+  // A name may hold colons too, as in ClusterRole/system:web.
+  return [compileRule({ kind, name, path }), ...(name && path ? [compileRule({ kind, name: `${name}:${path}` })] : [])];
 }
 
 export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
@@ -59,7 +61,7 @@ export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
   if (version !== IGNORE_FILE_VERSION || !Array.isArray(ignore ?? []) || Object.keys(rest).length > 0) {
     throw new UserError(`${file}: an ignore file holds "version: 1" and a list of rules under "ignore"`);
   }
-  return ((ignore ?? []) as Json[]).map((entry, index) => {
+  return ((ignore ?? []) as Json[]).flatMap((entry, index) => {
     const fail = (cause: string) => new UserError(`${file}: rule ${index + 1} ${cause}`);
     if (typeof entry === 'string') return parseIgnoreRule(entry);
     if (!isObject(entry)) throw fail('must be text or a map');

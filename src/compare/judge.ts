@@ -40,8 +40,10 @@ export interface Evidence {
 const MARKS = new Set([MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION]);
 const isMark = ({ steps: [first, , key] }: Change) => first === 'metadata' && typeof key === 'string' && MARKS.has(key);
 
+const RESET_WARNING = 'the chart sets replicas too, so an upgrade resets them or conflicts';
+
 export function asFinding(change: Change): Finding {
-  return { ...change, path: formatPath(change.steps) };
+  return { ...change, path: formatPath(change.steps), note: change.reordered ? 'the order changed' : undefined };
 }
 
 export function judgeChanges(changes: Change[], recorded: KubeObject, live: KubeObject, evidence: Evidence): Finding[] {
@@ -54,21 +56,32 @@ export function judgeChanges(changes: Change[], recorded: KubeObject, live: Kube
   const revisionThatSet = revisionFinder(live, evidence);
 
   return changes.flatMap((change): Finding[] => {
-    const owners = change.change === 'removed' ? [] : ownersOf(live, change.steps);
+    // Neither a removal nor a new order leaves a trace in managedFields.
+    const owners = change.change === 'removed' || change.reordered ? [] : ownersOf(live, change.steps);
     const author = owners.find(({ manager }) => !subject.installers.has(manager)) ?? owners[0];
     const finding = asFinding(change);
     if (author) finding.by = { manager: author.manager, time: author.entry.time };
     if (isMark(change)) return [finding];
 
     const reason = reasonByValue(change, subject, evidence.autoscalers);
-    if (reason) return [{ ...finding, reason }];
+    if (reason)
+      return [
+        {
+          ...finding,
+          reason,
+          note: reason === 'autoscaled' && change.change === 'modified' ? RESET_WARNING : undefined,
+        },
+      ];
     if ((owners.length > 0 && owners.every(isTrusted)) || isControllersAddition(change, owners, subject)) {
       return [{ ...finding, reason: 'controller' }];
     }
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
     const revision = revisionThatSet(finding);
     if (revision !== undefined) return [{ ...finding, revision }];
-    if (!cameWithInstall(change, owners, subject, evidence.history)) return [finding];
+    // The installer may own a value that it never wrote, so it is named only where that is certain.
+    const absorbed = author && subject.installers.has(author.manager) && author.depth < change.steps.length;
+    if (!cameWithInstall(change, owners, subject, evidence.history))
+      return [absorbed ? { ...finding, by: undefined } : finding];
     // A field newer than our tables, which only the installer wrote, is a default.
     if (change.undeclared && change.change === 'added') return [];
     return [{ ...finding, by: undefined, reason: 'admission' }];

@@ -1,4 +1,4 @@
-import { isObject, type Json, jsonEqual, own, stringAt } from '../core/json.ts';
+import { isObject, type Json, jsonEqual, stringAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { embedsObject } from './assigned.ts';
 import type { Change } from './changes.ts';
@@ -102,10 +102,11 @@ export class Masker {
   }
 
   /** The two values of a change in an object of `kind`. They still differ after masking. */
-  change(kind: string, { steps, from, to }: Change): { from?: Json; to?: Json } {
+  change(kind: string, { steps, from, to, inSecret }: Change): { from?: Json; to?: Json } {
+    const mask = (value: Json) => (inSecret ? this.value('Secret', ['data'], value) : this.value(kind, steps, value));
     const masked: { from?: Json; to?: Json } = {};
-    if (from !== undefined) masked.from = this.value(kind, steps, from);
-    if (to !== undefined) masked.to = this.value(kind, steps, to);
+    if (from !== undefined) masked.from = mask(from);
+    if (to !== undefined) masked.to = mask(to);
     if (from !== undefined && to !== undefined && this.enabled)
       masked.to = markChanged(from, to, masked.from, masked.to);
     return masked;
@@ -139,7 +140,7 @@ function holdsSecret(kind: string, steps: readonly Step[], value: Json): boolean
   if (typeof value === 'boolean') return false;
   const names = steps.map((step, index) => nameOfStep(step, steps[index + 1]));
   const last = names.findLast(Boolean) ?? '';
-  if (embedsObject(last) || names.includes('stringData') || liesInEmbeddedSecret(steps)) return true;
+  if (embedsObject(last) || names.includes('stringData')) return true;
   if (typeof value === 'string' && /"kind": ?"Secret"|^kind: Secret$/m.test(value)) return true;
   // Volumes and a CRD's schema speak of secrets without holding any.
   if (names.includes('volumes') || kind === 'CustomResourceDefinition') return false;
@@ -151,12 +152,6 @@ function holdsSecret(kind: string, steps: readonly Step[], value: Json): boolean
 function nameOfStep(step: Step, next: Step | undefined): string {
   if (typeof step === 'string') return step;
   return next === 'value' ? (stringAt(step.item, 'name') ?? stringAt(step.item, 'key') ?? '') : '';
-}
-
-function liesInEmbeddedSecret(steps: readonly Step[]): boolean {
-  return steps.some(
-    (step, index) => typeof step !== 'string' && own(step.item, 'kind') === 'Secret' && steps[index + 1] === 'data',
-  );
 }
 
 function followsSensitiveFlag(previous: Json | undefined, item: Json): boolean {

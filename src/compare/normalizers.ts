@@ -1,5 +1,5 @@
 // Rewrites that the API server makes when it stores a struct, by Go type. Each is applied to both sides.
-import { isObject, type Json, type JsonObject, listAt, objectAt } from '../core/json.ts';
+import { isObject, type Json, type JsonObject, jsonEqual, listAt, objectAt } from '../core/json.ts';
 import { SCALING_DEFAULTS } from './defaults.ts';
 
 const withoutNulls = (value: JsonObject) =>
@@ -43,7 +43,12 @@ export const NORMALIZERS: Record<string, (value: JsonObject) => JsonObject> = {
     return mirrored ? { ...spec, dataSource: mirrored, dataSourceRef: spec.dataSourceRef ?? mirrored } : spec;
   },
 
-  ServiceSpec: (spec) => (spec.sessionAffinity === 'ClientIP' ? spec : { ...spec, sessionAffinityConfig: undefined }),
+  ServiceSpec: (spec) => ({
+    ...spec,
+    // With one address, `clusterIPs` only mirrors `clusterIP`.
+    clusterIPs: jsonEqual(spec.clusterIPs, [spec.clusterIP ?? null]) ? undefined : spec.clusterIPs,
+    sessionAffinityConfig: spec.sessionAffinity === 'ClientIP' ? spec.sessionAffinityConfig : undefined,
+  }),
 
   ResourceFieldSelector: (selector) => ({ ...selector, divisor: selector.divisor ?? '0' }),
 

@@ -9,6 +9,7 @@ export function scalarsEqual(from: Json, to: Json, { format }: Shape): boolean {
     const value = parseQuantity(from, decimals);
     return value !== undefined && value === parseQuantity(to, decimals);
   }
+  if (format === 'float') return Number(from) === Number(to);
   if (typeof from !== 'string' || typeof to !== 'string') return false;
   if (format === 'bytes') return canonicalBase64(from) === canonicalBase64(to);
   return format === 'time' && Date.parse(from) === Date.parse(to);

@@ -20,7 +20,7 @@ export function isDistinctive(secret: string): boolean {
   return secret.length >= 8 || (secret.length >= 6 && /[a-z]/i.test(secret) && /[^a-z\s]/i.test(secret));
 }
 
-const PRIVATE_KEY = /(?<=-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----\s?)[^-]+?(?=\s?-----END|$)/g;
+const PRIVATE_KEY = /(?<=-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----\s?)[^\s-](?:[^-]|-(?!----))*?(?=\s?-----END|$)/g;
 const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)/g;
 const ASSIGNED_NAME = /(?<![\w.-])([\w.-]{1,200})(?:\\?["'])?(?:[ \t]{0,8}=[ \t]{0,8}|:[ \t]{1,8}|(?<=["']):)/g;
 const FLAG_NAME = /(?<![\w.-])--([\w.-]{1,200}) (?!-)/g;

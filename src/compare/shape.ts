@@ -14,7 +14,7 @@ export interface Shape {
   /** The server stores `false`, `0`, `""`, `[]` or `{}` here as absence. */
   dropsZero?: boolean;
   /** A `resource` is a quantity that the server rounds up to thousandths. */
-  format?: 'quantity' | 'resource' | 'bytes' | 'time';
+  format?: 'quantity' | 'resource' | 'bytes' | 'time' | 'float';
   /** For a struct: the shape of a field that it declares. */
   field?(name: string): Shape | undefined;
   /** For a map or a list. */

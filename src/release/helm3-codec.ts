@@ -1,4 +1,5 @@
 import {
+  isNestedDeeperThan,
   isObject,
   type Json,
   type JsonObject,
@@ -9,6 +10,7 @@ import {
   stringAt,
   stringifyJson,
 } from '../core/json.ts';
+import { LIMITS } from '../core/limits.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { Hook, Revision } from './model.ts';
 import { CorruptRecordError, packPayload, unpackPayload } from './payload.ts';
@@ -25,6 +27,9 @@ export function readHelm3Json(object: KubeObject): JsonObject {
   const isRelease = isObject(json) && typeof json.name === 'string' && typeof json.version === 'number';
   if (!isRelease || typeof (own(json, 'manifest') ?? '') !== 'string')
     throw new CorruptRecordError(object, 'it is not a Helm release');
+  if (isNestedDeeperThan(LIMITS.nesting, own(json, 'config'))) {
+    throw new CorruptRecordError(object, `its values are nested deeper than the limit of ${LIMITS.nesting} levels`);
+  }
   return json as JsonObject;
 }
 

@@ -16,7 +16,7 @@ interface Anchored {
 }
 
 const NAME = /[\w-]+/y;
-const TAG = /!<[^>\s]*>|![^\s,[\]{}]*/y;
+const TAG = /!<[^>\s]*>|![^\s{}]*/y;
 const CANNOT_START_PLAIN = ',]}%@`|>';
 const MERGE = Symbol('<<');
 type Key = string | typeof MERGE;

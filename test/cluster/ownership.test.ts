@@ -1,0 +1,128 @@
+// The ways in which managedFields mislead.
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { withMarks } from '../../src/manifest/marks.ts';
+import { assertDrift, assertNoDrift } from '../support/drift.ts';
+import { newScene, tools } from '../support/lab.ts';
+import { configMap, deployment, secret, service } from '../support/objects.ts';
+import { helm3Record, recordRef } from '../support/records.ts';
+import { startWebhook } from '../support/webhook.ts';
+
+const IMAGE = 'Deployment/web spec.template.spec.containers[name=app].image';
+const marked = (scene, object) => withMarks(object, { name: 'app', namespace: scene.namespace });
+const labelEverything = (object) =>
+  object.metadata.labels && !object.metadata.labels.team
+    ? [{ op: 'add', path: '/metadata/labels/team', value: 'a' }]
+    : [];
+
+describe('ownership', { concurrency: 3 }, () => {
+  for (const helm of [3, 4]) {
+    test(`kubectl scale is drift where the chart omits replicas, owner or not (Helm ${helm})`, async () => {
+      const scene = await newScene({ helm });
+      await scene.install(deployment());
+      await scene.kubectl('scale', 'deployment/web', '--replicas=3');
+      await assertDrift(scene, ['Deployment/web spec.replicas']);
+    });
+
+    test(`a stringData key that a revision dropped stays live (Helm ${helm})`, async () => {
+      const scene = await newScene({ helm });
+      await scene.install(secret('login', { a: '1', b: '2' }));
+      await scene.install(secret('login', { a: '1' }));
+      const { differences } = await assertDrift(scene, ['Secret/login data.b']);
+      assert.equal(differences[0].revision, 1);
+    });
+  }
+
+  test("a key added by hand to a selector is drift even after it became Helm's", async () => {
+    const scene = await newScene();
+    await scene.install(service());
+    await scene.edit(service(), (live) => Object.assign(live.spec.selector, { track: 'canary' }));
+    await scene.install(service('web', { selector: { app: 'web', tier: 'front' } }));
+    const { differences } = await assertDrift(scene, ['Service/web spec.selector.track']);
+    assert.equal(differences[0].by?.manager, undefined, 'Helm owns the map, but did not write this key');
+  });
+
+  test('a serviceAccountName that a revision dropped stays live', async () => {
+    const scene = await newScene();
+    await scene.install(deployment({ pod: { serviceAccountName: 'admin' } }));
+    await scene.install(deployment());
+    const { differences } = await assertDrift(scene, ['Deployment/web spec.template.spec.serviceAccountName']);
+    assert.equal(differences[0].revision, 1);
+  });
+
+  test('with cleared managedFields, defaults are still defaults and nothing is excused as admission', async () => {
+    const scene = await newScene();
+    await startWebhook(scene, labelEverything);
+    await scene.install([configMap(), service()]);
+    await assertNoDrift(scene, [
+      'ConfigMap/settings metadata.labels.team admission',
+      'Service/web metadata.labels.team admission',
+    ]);
+    await scene.edit(service(), (live) => Object.assign(live.metadata, { managedFields: [{}] }));
+    await scene.edit(service(), (live) => Object.assign(live.spec, { publishNotReadyAddresses: true }));
+    const { differences } = await assertDrift(scene, [
+      'Service/web metadata.labels.team',
+      'Service/web spec.publishNotReadyAddresses',
+    ]);
+    assert.deepEqual(
+      differences.map(({ by }) => by),
+      [undefined, undefined],
+    );
+  });
+
+  test('of an object that was exported, edited and created again, only the edit is drift', async () => {
+    const scene = await newScene();
+    await scene.install(deployment());
+    const exported = await scene.kubectl('get', 'deployment/web', '-o', 'yaml');
+    await scene.kubectl('delete', 'deployment/web');
+    await scene.exec(tools.kubectl, ['apply', '-f', '-'], { input: exported.replace('shop/web:1', 'shop/web:2') });
+    const { differences } = await assertDrift(scene, [IMAGE]);
+    assert.equal(differences[0].by.manager, 'kubectl-client-side-apply');
+  });
+
+  for (const installer of ['helm-controller', 'terraform-provider-helm_v2.17.0_x5', 'our-own-deployer']) {
+    test(`${installer} is recognised as the installer`, async () => {
+      const scene = await newScene();
+      await startWebhook(scene, labelEverything);
+      await scene.create(marked(scene, deployment()), installer);
+      await scene.create(helm3Record(scene, deployment()), installer);
+      await assertNoDrift(scene, ['Deployment/web metadata.labels.team admission']);
+    });
+  }
+
+  test('after an adoption, one manager owns the marks and another the defaults', async () => {
+    const scene = await newScene();
+    await scene.create(deployment(), 'Go-http-client');
+    await scene.edit(deployment(), (live) => Object.assign(live, marked(scene, live)), 'kubectl-annotate');
+    await scene.install(deployment());
+    await assertNoDrift(scene);
+    await scene.edit(
+      deployment(),
+      (live) => Object.assign(live.spec.template.spec.containers[0], { image: 'x:1' }),
+      'Go-http-client',
+    );
+    await assertDrift(scene, [IMAGE]);
+  });
+
+  test('a write by Helm long after the last record belongs to no stored revision, and is drift', async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    await scene.edit(recordRef(), (live) =>
+      Object.assign(live.metadata.managedFields[0], { manager: 'long-ago', time: '2020-01-01T00:00:00Z' }),
+    );
+    await scene.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }), 'helm');
+    await assertDrift(scene, ['ConfigMap/settings data.colour']);
+  });
+
+  test("a removed field has no author, and a time is given as the manager's last write", async () => {
+    const scene = await newScene();
+    await scene.install(configMap('settings', { a: '1', b: '2' }));
+    await scene.edit(configMap(), (live) => Object.assign(live, { data: { a: '3' } }));
+    const { differences } = await assertDrift(scene, ['ConfigMap/settings data.a', 'ConfigMap/settings data.b']);
+    assert.deepEqual(differences[1], { path: 'data.b', change: 'removed', from: '2' });
+    assert.match(
+      (await scene.run(['app'])).stdout,
+      /~ data\.a +kubectl-edit, last wrote .*\n(.*\n){2} +- data\.b: "2"\n/,
+    );
+  });
+});

@@ -1,0 +1,20 @@
+import { readFileSync } from 'node:fs';
+import { parseManifest } from '../../src/manifest/parse.ts';
+import { eventually } from './lab.ts';
+
+/** One object of nearly every built-in kind that the scene's server serves. */
+export async function bareObjects(scene) {
+  const text = readFileSync(new URL('../fixtures/bare-objects.yaml', import.meta.url), 'utf8');
+  const objects = parseManifest(text.replace(/\bNAME\b/g, scene.namespace), 'bare-objects.yaml');
+  const resources = await Promise.all(objects.map((object) => scene.cluster.discovery.find(object)));
+  const served = objects.filter((object, index) => resources[index]?.apiVersion === object.apiVersion);
+  await eventually(
+    () => scene.get({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } }),
+    'the default account',
+  );
+  if (served.length === objects.length) return served;
+  // An older server prunes the probe that it does not know, and then refuses the empty one.
+  return JSON.parse(
+    JSON.stringify(served, (key, value) => (key === 'startupProbe' || key === 'maximum' ? undefined : value)),
+  );
+}

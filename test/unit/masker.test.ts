@@ -1,0 +1,85 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { findChanges } from '../../src/compare/changes.ts';
+import { Masker } from '../../src/compare/masker.ts';
+import { base64, configMap, deployment, secret } from '../support/objects.ts';
+
+const shown = (from, to, masker = new Masker()) =>
+  findChanges(from, to, 'neither').map((change) => masker.change(from.kind, change));
+
+const TEXTS = [
+  ['password: two words\nport: 5432', 'password: (masked)\nport: 5432'],
+  ['{"apiKey":"abc","user":"me"}', '{"apiKey":"(masked)","user":"me"}'],
+  ['patch: "{\\"token\\":\\"abc\\"}"', 'patch: "{\\"token\\":\\"(masked)\\"}"'],
+  ['--set db.rootPassword=abc', '--set db.rootPassword=(masked)'],
+  ['run --token abc --verbose', 'run --token (masked) --verbose'],
+  ['postgres://me:abc@db:5432/shop', 'postgres://me:(masked)@db:5432/shop'],
+  ['secret: |\n  one\n  two\nnext: 1', 'secret: |\n(masked)\nnext: 1'],
+  [
+    '-----BEGIN EC PRIVATE KEY-----\nabc\n-----END EC PRIVATE KEY-----',
+    '-----BEGIN EC PRIVATE KEY-----\n(masked)\n-----END EC PRIVATE KEY-----',
+  ],
+  [
+    'secretName: tls\nautomountToken: false\npasswordFile: /etc/p',
+    'secretName: tls\nautomountToken: false\npasswordFile: /etc/p',
+  ],
+];
+for (const [text, masked] of TEXTS)
+  test(`masks ${JSON.stringify(text)}`, () => assert.equal(new Masker().text(text), masked));
+
+test("a Secret's value is masked wherever it appears, in any encoding, unless it is an ordinary word", () => {
+  const masker = new Masker();
+  masker.learnObjects([secret('s', { a: 'p@ss/w0rd "x"', b: 'admin', c: 'user: me\npassword: inside-a-file\n' })]);
+  const forms = [
+    'p@ss/w0rd "x"',
+    base64('p@ss/w0rd "x"'),
+    'p%40ss%2Fw0rd%20%22x%22',
+    'p@ss/w0rd \\"x\\"',
+    'inside-a-file',
+  ];
+  for (const form of forms) assert.equal(masker.text(`admin saw ${form}.`), 'admin saw (masked).');
+});
+
+test('a masked value shows that it changed, but not its length', () => {
+  assert.deepEqual(shown(secret('s', { k: 'a' }), secret('s', { k: 'much longer' })), [
+    { from: '(masked)', to: '(masked, changed)' },
+  ]);
+  const file = (password, port) => configMap('c', { file: `password=${password}\ntoken=same\nport=${port}` });
+  assert.equal(shown(file('a', 1), file('b', 2))[0].to, 'password=(masked, changed)\ntoken=(masked)\nport=2');
+});
+
+test('an environment variable or an argument is masked by its name, and a reference to a Secret is not', () => {
+  const web = (value) =>
+    deployment({
+      container: {
+        env: [
+          { name: 'DB_PASS', value },
+          { name: 'TOKEN', valueFrom: { secretKeyRef: { name: value } } },
+        ],
+        args: ['--password', value],
+      },
+      pod: { volumes: [{ name: 'v', secret: { secretName: value } }] },
+    });
+  assert.deepEqual(
+    shown(web('a'), web('b')).map(({ to }) => to),
+    ['(masked, changed)', 'b', ['--password', '(masked, changed)'], 'b'],
+  );
+  const [removed] = shown(web('a'), deployment());
+  assert.deepEqual(removed.from, { name: 'DB_PASS', value: '(masked)' });
+});
+
+test('a Secret inside another object is masked', () => {
+  const holder = (spec) => ({ apiVersion: 'example.com/v1', kind: 'Bundle', metadata: { name: 'b' }, spec });
+  const inner = { kind: 'Secret', data: { k: 'dmFsdWU=' } };
+  for (const spec of [{ objects: [inner] }, { object: inner }, { text: JSON.stringify(inner) }]) {
+    assert.doesNotMatch(JSON.stringify([shown(holder({}), holder(spec)), shown(holder(spec), holder({}))]), /dmFsdWU/);
+  }
+});
+
+test('masking stays quick on long and repetitive text', () => {
+  const started = Date.now();
+  for (const unit of ['a', 'password', 'password="', '://a:', '--', ' ', 'token: |\n', '-----BEGIN PRIVATE KEY-----']) {
+    new Masker().text(unit.repeat(Math.ceil(1_000_000 / unit.length)));
+  }
+  assert.ok(Date.now() - started < 10_000);
+});
