@@ -1,0 +1,128 @@
+// npm run bench [-- DIR]: whole processes, beside their peers, in one run. docs/speed.md has the method.
+
+import { availableParallelism } from 'node:os';
+import { resolve } from 'node:path';
+import { after, test } from 'node:test';
+import pLimit from 'p-limit';
+import { textTable } from '../../src/report/table.ts';
+import { corpusControlPlane, installFromCorpus } from '../support/corpus.ts';
+import { tools } from '../support/lab.ts';
+import { cloneRelease } from './fleet.ts';
+import { distantServer, exitingWith, peakMemory, race } from './measure.ts';
+import { standInCorpus } from './stand-ins.ts';
+
+const { CORPUS, HELM_DIFF } = process.env;
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
+const corpus = CORPUS
+  ? { folder: CORPUS, small: 'gitlab-runner', wide: 'kube-prometheus-stack', large: 'argo-cd' }
+  : standInCorpus();
+const rows = [['CASE', 'TILLERLESS', 'KUBECTL DIFF', 'HELM DIFF', 'HELM UPGRADE', 'AGAINST THE FASTER PEER']];
+const notes = [
+  CORPUS ? '' : 'No corpus was given, so these are generated releases.',
+  HELM_DIFF ? '' : 'Set HELM_DIFF to time helm-diff too.',
+];
+
+function report(name, { ours, kubectl, helmDiff, helm }) {
+  const peers = [kubectl, helmDiff, helm];
+  const seconds = [ours, ...peers].map((value) => (value ? `${value.toFixed(3)} s` : '-'));
+  const fastest = Math.min(...peers.filter(Boolean));
+  rows.push([name, ...seconds, Number.isFinite(fastest) ? `${(fastest / ours).toFixed(2)} times as fast` : '-']);
+}
+after(() => console.log(`\n${textTable(rows)}\n${notes.filter(Boolean).join('\n')}`));
+
+/** The same release in each of `namespaces`; a peer works through them on all cores. */
+function peers({ scene, chart }, name, env, namespaces = [scene.namespace]) {
+  const inEach = (run) => () => pLimit(availableParallelism()).map(namespaces, run);
+  const pipeline =
+    'set -o pipefail; "$1" get manifest "$3" -n "$4" | "$2" diff -n "$5" --server-side --concurrency=8 -f -';
+  const withoutNamespace = pipeline.replace(' -n "$5"', '');
+  const kubectl = inEach((namespace) => {
+    // kubectl refuses -n beside an object of another namespace, so a lone release takes its namespace from the context.
+    const script = namespaces.length > 1 ? pipeline : withoutNamespace;
+    return exitingWith(
+      [0, 1],
+      scene.exec('bash', ['-c', script, 'bash', scene.helmProgram, tools.kubectl, name, namespace, namespace], { env }),
+    );
+  });
+  if (!HELM_DIFF) return { kubectl };
+  const helmDiff = inEach((namespace) =>
+    exitingWith(
+      [0],
+      scene.exec(scene.helmProgram, ['diff', 'upgrade', name, chart, '-n', namespace, '--three-way-merge'], { env }),
+    ),
+  );
+  return { kubectl, helmDiff };
+}
+
+async function prepare(plane, name) {
+  const release = await installFromCorpus(plane, corpus.folder, name, 4);
+  if (HELM_DIFF) await release.scene.helm('plugin', 'install', resolve(HELM_DIFF));
+  const far = { KUBECONFIG: release.scene.kubeconfig({ cluster: { server: await distantServer(plane, 50) } }) };
+  return { ...release, distances: { '': {}, ', 50 ms away': far } };
+}
+
+// Without controllers, which would only take the processor away from the contenders.
+const quietPlane = () => corpusControlPlane({ controllerManager: undefined });
+
+test('single releases', async () => {
+  const plane = await quietPlane();
+  for (const name of [corpus.small, corpus.wide, corpus.large]) {
+    const release = await prepare(plane, name);
+    const { scene, chart, distances } = release;
+    for (const [distance, env] of Object.entries(distances)) {
+      const rounds = distance ? 3 : ROUNDS;
+      const ours =
+        (...args) =>
+        () =>
+          exitingWith([0], scene.run(args, { env }));
+      const { preview, ...check } = await race(
+        { ours: ours('diff', name), preview: ours('diff', name, chart), ...peers(release, name, env) },
+        rounds,
+      );
+      report(`diff: ${name}${distance}`, check);
+      report(`diff with chart: ${name}${distance}`, { ours: preview, helmDiff: check.helmDiff });
+    }
+    const helm = () => exitingWith([0], scene.exec(scene.helmProgram, ['upgrade', '--install', name, chart]));
+    const ours = () => exitingWith([0], scene.run(['install', name, chart, '--no-wait']));
+    report(`install --no-wait: ${name}`, await race({ ours, helm }, Math.min(ROUNDS, 5)));
+  }
+  await plane.stop();
+});
+
+test('100 releases', async () => {
+  const plane = await quietPlane();
+  const release = await prepare(plane, corpus.small);
+  const { scene, distances } = release;
+  const namespaces = [
+    scene.namespace,
+    ...(await cloneRelease(scene, corpus.small, { from: 1, to: 100, revisions: 1 })),
+  ];
+  for (const [distance, env] of Object.entries(distances)) {
+    const ours = await race({ ours: () => exitingWith([0], scene.run(['diff', '-A'], { env })) }, ROUNDS);
+    report(`diff -A: 100 x ${corpus.small}${distance}`, {
+      ...ours,
+      ...(await race(peers(release, corpus.small, env, namespaces), 1)),
+    });
+  }
+  await plane.stop();
+});
+
+test('1,000 releases', async () => {
+  const plane = await quietPlane();
+  const { scene } = await prepare(plane, corpus.small);
+  const seconds = [];
+  for (const [from, to] of [
+    [1, 100],
+    [100, 1000],
+  ]) {
+    await cloneRelease(scene, corpus.small, { from, to, revisions: 10 });
+    const { ours } = await race({ ours: () => exitingWith([0], scene.run(['diff', '-A'])) }, 5);
+    seconds.push(ours);
+    report(`diff -A: ${to} releases of 10 revisions`, { ours });
+  }
+  const memory = await peakMemory(await scene.start(['diff', '-A'], { stdio: 'ignore' }));
+  notes.push(
+    `1,000 releases took ${(seconds[1] / seconds[0]).toFixed(1)} times as long as 100, and at most ${memory} MB.`,
+  );
+  await plane.stop();
+});
