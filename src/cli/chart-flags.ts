@@ -1,6 +1,7 @@
 // The flags of `helm upgrade` that choose a chart and its values.
-import { type Command, Option } from 'commander';
+import { Command, Option } from 'commander';
 import type { Connection } from '../cluster/connection.ts';
+import type { MethodOptions } from '../drift/upgrade/gather.ts';
 import { type Chart, flag } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import type { ValueFlags } from '../helm/values.ts';
@@ -15,6 +16,13 @@ export interface ChartFlags extends ValueFlags {
   resetThenReuseValues?: boolean;
   hooks?: boolean;
   skipCrds?: boolean;
+}
+
+export interface MethodFlags {
+  serverSide?: 'true' | 'false' | 'auto';
+  forceConflicts?: boolean;
+  forceReplace?: boolean;
+  force?: boolean;
 }
 
 type Declaration = [flags: string, description: string];
@@ -85,11 +93,37 @@ export function addChartFlags(command: Command, { upgrades = true } = {}): Comma
   return command;
 }
 
-/** The chart flags that were typed, for a command that takes them only together with a chart. */
-export function givenChartFlags(command: Command): string[] {
-  return optionsOf([...VALUES, ...EARLIER_VALUES, ...INTERPRETED, ...PASSED_ON, INSECURE_REPOSITORY])
-    .filter((option) => command.getOptionValueSource(option.attributeName()) === 'cli')
-    .map((option) => option.long ?? '');
+/** The flags that decide how Helm writes an object that exists, and with that what becomes of drift. */
+export function addMethodFlags(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--server-side <mode>', 'apply server-side (Helm 4); auto keeps what the release uses').choices([
+        'true',
+        'false',
+        'auto',
+      ]),
+    )
+    .option('--force-conflicts', 'under server-side apply, overwrite fields that others own')
+    .option('--force-replace', 'replace objects whole instead of patching them')
+    .option('--force', "Helm 3's name for --force-replace");
+}
+
+export function methodOptionsOf({
+  serverSide = 'auto',
+  forceConflicts,
+  forceReplace,
+  force,
+}: MethodFlags): MethodOptions {
+  return {
+    serverSide: serverSide === 'auto' ? undefined : serverSide === 'true',
+    forceConflicts,
+    forceReplace: forceReplace || force,
+  };
+}
+
+/** The long names of all the flags above, for a command that takes them only together with a chart. */
+export function chartFlagNames(): string[] {
+  return addMethodFlags(addChartFlags(new Command())).options.flatMap(({ long }) => long ?? []);
 }
 
 /** Reads standard input and pipes, so call it once. */

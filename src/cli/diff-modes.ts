@@ -4,10 +4,11 @@ import type { Policy } from '../compare/conclude.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { UserError } from '../core/errors.ts';
 import { checkReleases } from '../drift/releases.ts';
+import { type ChartFlags, chartFlagNames, chartOf, helmFor, type MethodFlags, methodOptionsOf } from './chart-flags.ts';
 import { type AllowanceFlags, allowancesOf, type ComparisonFlags } from './comparison-flags.ts';
 import type { Invocation } from './invocation.ts';
 
-export interface DiffFlags extends ComparisonFlags, AllowanceFlags {
+export interface DiffFlags extends ComparisonFlags, AllowanceFlags, ChartFlags, MethodFlags {
   allNamespaces?: boolean;
   tillerNamespace?: string;
   manifests?: string;
@@ -21,6 +22,7 @@ export interface DiffFlags extends ComparisonFlags, AllowanceFlags {
 export interface DiffRequest {
   invocation: Invocation;
   release?: string;
+  chart?: string;
   flags: DiffFlags;
   policy: Policy;
 }
@@ -41,6 +43,8 @@ const MODES: Mode[] = [
 ];
 const DRIFT: Mode = { chosenBy: [], takes: ['--all-namespaces'], run: againstCluster };
 
+const A_CHART = 'a chart';
+
 const flagsOf = ({ chosenBy, takes = [] }: Mode) => [...chosenBy, ...takes];
 
 /** Refuses flags that the chosen mode would silently pass over. */
@@ -48,10 +52,12 @@ export function chooseMode(command: Command): Mode {
   const given = command.options
     .filter((option) => command.getOptionValueSource(option.attributeName()) === 'cli')
     .flatMap(({ long }) => long ?? []);
-  const mode = MODES.find(({ chosenBy }) => chosenBy.some((flag) => given.includes(flag))) ?? DRIFT;
+  if (command.args.length > 1) given.unshift(A_CHART);
+  const modes = [{ chosenBy: [A_CHART], takes: given.length > 0 ? chartFlagNames() : [], run: againstChart }, ...MODES];
+  const mode = modes.find(({ chosenBy }) => chosenBy.some((flag) => given.includes(flag))) ?? DRIFT;
   const chooser = given.find((flag) => mode.chosenBy.includes(flag));
   for (const flag of given) {
-    const owner = MODES.find((other) => flagsOf(other).includes(flag));
+    const owner = modes.find((other) => flagsOf(other).includes(flag));
     if (!owner || flagsOf(mode).includes(flag)) continue;
     throw new UserError(
       chooser ? `${flag} does not go with ${chooser}; leave out one of them` : `${flag} needs ${owner.chosenBy[0]}`,
@@ -75,6 +81,15 @@ function oneReleaseMeant(request: DiffRequest, flag: string) {
 function againstCluster(request: DiffRequest): Promise<DiffResult> {
   const { cluster, query } = releasesMeant(request);
   return checkReleases(cluster, query, request.policy, request.invocation.terminal);
+}
+
+async function againstChart(request: DiffRequest): Promise<DiffResult> {
+  const { invocation, flags, policy } = request;
+  const { cluster, query } = oneReleaseMeant(request, A_CHART);
+  const { previewUpgrade } = await import('../drift/upgrade/preview.ts');
+  const chart = await chartOf(invocation, request.chart ?? '', flags);
+  const context = { cluster, helm: await helmFor(invocation, cluster.connection), policy, log: invocation.terminal };
+  return diffResult([await previewUpgrade(context, { ...query, chart, apply: methodOptionsOf(flags) })]);
 }
 
 async function againstManifests(request: DiffRequest): Promise<DiffResult> {

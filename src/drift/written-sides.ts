@@ -14,7 +14,8 @@ import type { Manifests } from './manifest-files.ts';
 
 type NamedQuery = ReleaseQuery & { name: string; namespace: string };
 
-const VALUES = { apiVersion: '', kind: 'Values', namespace: '', name: '' };
+/** How an ignore rule names a release's values. */
+export const VALUES = { apiVersion: '', kind: 'Values', namespace: '', name: '' };
 
 export function compareManifests(
   first: Manifests,

@@ -3,12 +3,20 @@ import { type Connection, writeKubeconfig } from '../cluster/connection.ts';
 import type { Masker } from '../compare/masker.ts';
 import { once } from '../core/collections.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
-import { isObject, type JsonObject, parseJson } from '../core/json.ts';
+import { isObject, type JsonObject, listAt, parseJson } from '../core/json.ts';
 import { type Log, silentLog } from '../core/log.ts';
 import { type Finished, runProgram } from '../core/program.ts';
 import { revisionFromHelm3Json } from '../release/helm3-codec.ts';
 import type { Release, Revision } from '../release/model.ts';
-import { type ApplyOptions, type Chart, chartArgs, flag, writeArgs } from './chart.ts';
+import {
+  type ApplyOptions,
+  type Chart,
+  chartArgs,
+  flag,
+  mayHoldSubchartCrds,
+  withValuesBelow,
+  writeArgs,
+} from './chart.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
 import { historyEnvironment } from './history.ts';
 
@@ -39,6 +47,7 @@ interface Call extends RunControl {
 }
 
 const OLDEST_HELM3_MINOR = 14;
+const SUBCHART_CRD = /^---\r?\n# Source: [^/]+(\/charts\/[^/]+)+\/crds\//;
 // These would override the kubeconfig that Helm is given, or print values.
 const NOT_INHERITED = /^HELM_(KUBE|NAMESPACE$|DEBUG$)/i;
 
@@ -119,6 +128,23 @@ export class Helm {
     });
     // Fetching a chart or its dependencies reports to stdout too.
     return stdout.slice(Math.max(0, stdout.search(/^---/m)));
+  }
+
+  /** The text of the `crds/` files in the subcharts that `rendered` has enabled. */
+  async subchartCrds(name: string, chart: Chart, rendered: Rendered): Promise<string[]> {
+    const declaresAny = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
+    if (!mayHoldSubchartCrds(chart, declaresAny)) return [];
+    const online = (await this.major()) >= 4 ? ['--dry-run=server'] : ['--dry-run=server', '--validate'];
+    const args = ['template', '--include-crds', ...online, ...chartArgs(withValuesBelow(chart, rendered.values))];
+    const env = await historyEnvironment(undefined, chart);
+    const { stdout } = await this.run({
+      doing: `list the CRDs of ${this.nameOf(chart)}`,
+      args,
+      operands: [name, chart.reference],
+      chart,
+      env,
+    });
+    return stdout.split(/^(?=---\r?\n# Source: )/m).filter((file) => SUBCHART_CRD.test(file));
   }
 
   /** Installs or upgrades. Rejects with a `HelmError` where Helm does. */

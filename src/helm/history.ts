@@ -1,21 +1,16 @@
 // The past that Helm renders against. It is handed over as a file for Helm's memory driver, which keeps the cluster's
 // capabilities and `lookup` but skips the checks that would stop at the first fault, and cannot write.
-import { writeFileSync } from 'node:fs';
-import { join, parse } from 'node:path';
-import { privateFolder } from '../core/cleanup.ts';
-import { type JsonObject, objectAt, stringifyJson } from '../core/json.ts';
-import { printable } from '../core/text.ts';
+import { parse } from 'node:path';
+import { type JsonObject, objectAt } from '../core/json.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import { currentRecord, newestRecord, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
-import type { Chart } from './chart.ts';
+import { type Chart, dataFile } from './chart.ts';
 
 /** The environment in which Helm sees `release` as it will be once it is recovered or migrated. */
 export async function historyEnvironment(release: Release | undefined, chart: Chart): Promise<NodeJS.ProcessEnv> {
-  const path = join(privateFolder().path, 'history.json');
   const records = release && newestRecord(release).status !== 'uninstalled' ? await recordsOf(release, chart) : [];
-  // Helm reads it as YAML, which allows no raw control characters.
-  writeFileSync(path, printable(stringifyJson(records)), { mode: 0o600 });
+  const path = dataFile(records);
   // Helm splits this variable at colons, so a drive letter has to go.
   return { HELM_DRIVER: 'memory', HELM_MEMORY_DRIVER_DATA: path.slice(parse(path).root.length - 1) };
 }

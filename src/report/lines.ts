@@ -35,7 +35,7 @@ const oneLine = (text: string) => text.replaceAll('\n', '\\n');
 
 export function objectLines(object: ObjectResult, home: string, wording: Wording, showExpected: boolean): Line[] {
   const expected = object.expected.filter(
-    ({ reason }) => showExpected || reason === 'admission' || reason === 'allowed',
+    ({ reason }) => showExpected || reason === 'admission' || reason === 'allowed' || reason === 'unstable',
   );
   if (object.status === 'same' && expected.length === 0 && !object.note) return [];
   const whole = object.expected.find(({ path }) => path === '');

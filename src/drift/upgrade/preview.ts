@@ -1,0 +1,92 @@
+// One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
+import { compareValues, conclude, type Examined } from '../../compare/conclude.ts';
+import { isIgnored } from '../../compare/ignore.ts';
+import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../../compare/result.ts';
+import { startEarly } from '../../core/errors.ts';
+import { isPending, newestRecord } from '../../release/model.ts';
+import { DriftCheck } from '../check.ts';
+import { VALUES } from '../written-sides.ts';
+import { hookChanges, markUnstable, objectChanges } from './changes.ts';
+import { crdChanges } from './crds.ts';
+import { predictFates, rotationWarnings } from './effects.ts';
+import {
+  allCrdsOf,
+  findTarget,
+  gatherUpgrade,
+  type Upgrade,
+  type UpgradeContext,
+  type UpgradeRequest,
+} from './gather.ts';
+
+export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
+  return describeUpgrade(context, await gatherUpgrade(context, request, await findTarget(context.cluster, request)));
+}
+
+export async function describeUpgrade(context: UpgradeContext, upgrade: Upgrade): Promise<ReleaseResult> {
+  const { cluster, helm, policy, log } = context;
+  const { request, inspection, rendered, release } = upgrade;
+  const { name, namespace, chart } = request;
+  const comparingCrds = startEarly(
+    chart.skipCrds
+      ? Promise.resolve([])
+      : allCrdsOf(context, upgrade).then((crds) => crdChanges(cluster, crds, upgrade)),
+  );
+  const objects = objectChanges(upgrade);
+  const [hooks, scalingWarnings] = await Promise.all([
+    chart.noHooks ? [] : hookChanges(context, upgrade),
+    predictFates(cluster, upgrade),
+  ]);
+  const changes = [...objects, ...hooks];
+  if (changes.some(({ findings }) => findings?.length)) {
+    await markUnstable(context, upgrade, await helm.render(name, chart, release), changes);
+  }
+  const crds = await comparingCrds;
+
+  const values = compareValues(inspection?.revision.values ?? {}, rendered.values, policy.masker).filter(
+    ({ path }) => !isIgnored(policy.ignore, name, VALUES, path),
+  );
+  const finish = (examined: Examined) => conclude(examined, name, policy);
+  const result = {
+    chart: rendered.chart,
+    objects: objects.map(finish),
+    hooks: hooks.map((hook): HookResult => ({ ...finish(hook), events: hook.events })),
+    crds: crds.map(finish),
+  };
+  const matters = ({ events }: HookResult) => !inspection || events.some((event) => !event.endsWith('-install'));
+  for (const hook of result.hooks)
+    if (!matters(hook) && hook.status !== 'same') hook.note = 'an upgrade does not run it';
+  const drift: ReleaseResult = inspection
+    ? new DriftCheck(cluster, policy, log).conclude(inspection)
+    : { name, namespace, revision: 0, result: 'different', objects: [] };
+  const notes = [...stateNotes(upgrade), ...scalingWarnings, ...rotationWarnings(changes, namespace, policy.masker)];
+  const outcome = outcomeOf([...result.objects, ...result.hooks.filter(matters), ...result.crds]);
+  return {
+    ...drift,
+    result: worstOutcome([drift.result, outcome, values.length > 0 ? 'different' : 'same']),
+    values,
+    upgrade: result,
+    notes: [...(drift.notes ?? []), ...notes.map((note) => policy.masker.knownSecrets(note))],
+  };
+}
+
+function stateNotes(upgrade: Upgrade): string[] {
+  const { release } = upgrade;
+  const blocked = release && isPending(newestRecord(release).status);
+  return [
+    ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
+    ...methodNotes(upgrade),
+  ];
+}
+
+/** A change of the apply method is never silent. */
+export function methodNotes({ method, inspection, request }: Upgrade): string[] {
+  if (method.switches) return ['the upgrade moves the release from client-side to server-side apply'];
+  if (method.kind === 'apply') return [];
+  if (inspection?.revision.serverSideApply)
+    return ['the upgrade moves the release from server-side to client-side apply'];
+  return request.apply.forceConflicts
+    ? [
+        'the release is applied client-side, where there are no conflicts to force; with Helm 4, --server-side=true changes that',
+      ]
+    : [];
+}
