@@ -10,8 +10,9 @@ import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 import { addListCommand } from './list.ts';
 import { addMigrateCommand } from './migrate.ts';
+import { addReceiptCommand } from './receipt.ts';
 
-const COMMANDS = [addDiffCommand, addCompareCommand, addListCommand, addMigrateCommand];
+const COMMANDS = [addDiffCommand, addCompareCommand, addListCommand, addMigrateCommand, addReceiptCommand];
 
 export function buildProgram(invocation: Invocation): Command {
   const { host, terminal, masker } = invocation;

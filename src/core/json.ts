@@ -60,6 +60,14 @@ export function isNestedDeeperThan(levels: number, value: Json | undefined): boo
   return levels === 0 || Object.values(value).some((item) => isNestedDeeperThan(levels - 1, item));
 }
 
+/** A copy in which every string, and every key, has been through `rewrite`. */
+export function mapStrings<T>(value: T, rewrite: (text: string) => string): T {
+  if (typeof value === 'string') return rewrite(value) as T;
+  if (Array.isArray(value)) return value.map((item) => mapStrings(item, rewrite)) as T;
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [rewrite(key), mapStrings(item, rewrite)])) as T;
+}
+
 /** Kubernetes keeps 64-bit integers exact, and makes a float of anything larger. */
 export function exactInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(Number(value)) || BigInt.asIntN(64, value) !== value ? Number(value) : value;

@@ -78,7 +78,7 @@ export async function diagnose(
 }
 
 /** The evidence below the cause, as lines of text. */
-export function evidenceLines({ pod, events, logs }: Diagnosis): string[] {
+export function evidenceLines({ pod, events, logs }: Pick<Diagnosis, 'pod' | 'events' | 'logs'>): string[] {
   const titled = (title: string, lines: string[]) =>
     lines.length > 0 ? [`${title}:`, ...lines.map((line) => `  ${line}`)] : [];
   return [

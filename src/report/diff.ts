@@ -2,7 +2,7 @@ import type { DiffResult } from '../compare/result.ts';
 import { asData } from './data.ts';
 import type { ReportOptions } from './outline.ts';
 
-export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit'] as const;
+export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit', 'html'] as const;
 export type DiffFormat = (typeof DIFF_FORMATS)[number];
 
 export async function renderDiff(result: DiffResult, format: DiffFormat, options: ReportOptions): Promise<string> {
@@ -13,6 +13,8 @@ export async function renderDiff(result: DiffResult, format: DiffFormat, options
       return (await import('./markdown.ts')).diffAsMarkdown(result, options);
     case 'junit':
       return (await import('./junit.ts')).diffAsJunit(result, options);
+    case 'html':
+      return (await import('./html/comparison.ts')).diffAsHtml(result);
     default:
       return asData(result, format);
   }

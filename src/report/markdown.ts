@@ -26,7 +26,7 @@ export function diffAsMarkdown({ releases, errors = [] }: DiffResult, options: R
 }
 
 /** A `diff` block colours a line by its first character, so the sign moves there. */
-function diffBlock(lines: Line[]): string {
+export function diffBlock(lines: Line[]): string {
   const rendered = lines.map(({ depth, tone, text, aside }) => {
     const signed = tone === 'added' || tone === 'removed' || tone === 'modified';
     const sign = signed ? text.charAt(0).replace('~', '!') : ' ';

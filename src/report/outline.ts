@@ -14,10 +14,13 @@ export interface Section {
   title?: string;
   objects: ObjectResult[];
   wording: Wording;
+  /** The headings of two columns. */
+  sides: { from: string; to: string };
 }
 
 const DRIFT: Wording = { missing: 'missing', extra: 'extra' };
 const UPGRADE: Wording = { missing: 'will be deleted', extra: 'new' };
+export const UPGRADE_SIDES = { from: 'record', to: 'upgrade' };
 
 export function headingOf({ name, namespace, revision, chart, storage, sides }: ReleaseResult): {
   name: string;
@@ -30,15 +33,26 @@ export function headingOf({ name, namespace, revision, chart, storage, sides }: 
 
 export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResult): Section[] {
   const wording = sides ? { missing: `only in ${sides.from}`, extra: `only in ${sides.to}` } : DRIFT;
+  const columns = sides ?? { from: 'record', to: 'cluster' };
   const own = [
-    { title: upgrade && 'Drift', objects, wording },
-    { title: 'Hooks', objects: hooks, wording },
+    { title: upgrade && 'Drift', objects, wording, sides: columns },
+    { title: 'Hooks', objects: hooks, wording, sides: columns },
   ];
   if (!upgrade) return own;
   return [
-    { title: `Upgrade to ${upgrade.chart}`, objects: upgrade.objects, wording: UPGRADE },
-    { title: 'Hooks of the upgrade', objects: upgrade.hooks, wording: { missing: 'dropped', extra: 'new' } },
-    { title: 'crds/ against the cluster (Helm never upgrades these)', objects: upgrade.crds, wording: UPGRADE },
+    { title: `Upgrade to ${upgrade.chart}`, objects: upgrade.objects, wording: UPGRADE, sides: UPGRADE_SIDES },
+    {
+      title: 'Hooks of the upgrade',
+      objects: upgrade.hooks,
+      wording: { missing: 'dropped', extra: 'new' },
+      sides: UPGRADE_SIDES,
+    },
+    {
+      title: 'crds/ against the cluster (Helm never upgrades these)',
+      objects: upgrade.crds,
+      wording: UPGRADE,
+      sides: { from: 'cluster', to: 'chart' },
+    },
     ...own,
   ];
 }
