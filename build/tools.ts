@@ -43,6 +43,14 @@ const TOOLS = {
   helm4: helm(HELM4),
 } satisfies Record<string, Tool>;
 
+const ACTIONLINT: Tool = {
+  program: 'actionlint',
+  versionArgs: ['--version'],
+  version: '1',
+  environment: 'actionlint-1',
+  packages: ['actionlint=1', 'shellcheck'],
+};
+
 export type Tools = Record<keyof typeof TOOLS, string>;
 
 function locate({ program, versionArgs, version, environment }: Tool): string | undefined {
@@ -75,9 +83,17 @@ function install(installer: string, { environment, packages }: Tool): void {
 }
 
 export function ensureTools(): Tools {
+  return ensure(TOOLS);
+}
+
+export function ensureActionlint(): string {
+  return ensure({ actionlint: ACTIONLINT }).actionlint;
+}
+
+function ensure<Name extends string>(tools: Record<Name, Tool>): Record<Name, string> {
   const [installer] = ['micromamba', 'mamba', 'conda'].flatMap((name) => findOnPath(name));
   const missing: string[] = [];
-  const paths = Object.entries(TOOLS).map(([name, tool]) => {
+  const paths = Object.entries<Tool>(tools).map(([name, tool]) => {
     let path = locate(tool);
     if (!path && installer) {
       install(installer, tool);

@@ -101,7 +101,8 @@ export function addConnectionFlags(program: Command, host: Host): void {
   for (const flag of FLAGS) {
     const shown = host.kind === 'helm' ? flag.helm?.[0] : flag.kubectl;
     for (const spelling of spellingsOf(flag)) {
-      const option = new Option(flag.value ? `${spelling} <${flag.value}>` : spelling, flag.description);
+      const caution = host.kind === 'helm' && !flag.value ? '; add =true, or Helm swallows the next word' : '';
+      const option = new Option(flag.value ? `${spelling} <${flag.value}>` : spelling, flag.description + caution);
       if (flag.key === 'asGroups') option.argParser(collect);
       program.addOption(option.helpGroup(GROUP).hideHelp(spelling !== shown));
     }

@@ -4,6 +4,7 @@ import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { normalizeArguments } from './arguments.ts';
 import { addCompareCommand } from './compare.ts';
+import { addCompletionCommand, COMPLETE } from './completion.ts';
 import { addConnectionFlags } from './connection-flags.ts';
 import { addDiffCommand } from './diff.ts';
 import type { Host } from './host.ts';
@@ -36,6 +37,7 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
     );
   addConnectionFlags(program, host);
   for (const addCommand of COMMANDS) addCommand(program, invocation);
+  addCompletionCommand(program, invocation);
   program
     .command('version')
     .description('print the version')
@@ -49,6 +51,11 @@ export async function run(args: string[], host: Host): Promise<number> {
   const invocation = new Invocation(host);
   try {
     const program = buildProgram(invocation);
+    if (host.completing || args[0] === COMPLETE) {
+      const { complete } = await import('./completion/complete.ts');
+      await complete(host.completing ? args : args.slice(1), program, invocation);
+      return 0;
+    }
     // Not a flag of the program, since `install --version` means the chart's.
     const words = args.length === 1 && args[0] === '--version' ? ['version'] : args;
     await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });

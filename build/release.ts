@@ -1,0 +1,67 @@
+// npm run release: this platform's archive, then the checksums, krew manifest and signatures of all in the folder.
+import { createHash } from 'node:crypto';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command, Option } from 'commander';
+import { UserError } from '../src/core/errors.ts';
+import { VERSION } from '../src/core/version.ts';
+import { RELEASE } from './paths.ts';
+import { writeArchive } from './release/archive.ts';
+import { type Archive, KREW_MANIFEST, krewManifest } from './release/krew.ts';
+import { platformOf } from './release/platform.ts';
+import { provenanceOf } from './release/provenance.ts';
+import { runScript } from './script.ts';
+
+// A reserved name, which never resolves.
+const UNPUBLISHED = `https://unpublished.invalid/v${VERSION}`;
+
+const flags = new Command('npm run release --')
+  .option('--out <folder>', 'where to write', RELEASE)
+  .addOption(new Option('--base-url <url>', 'where the archives will be downloaded from').env('RELEASE_BASE_URL'))
+  .addOption(new Option('--key <name>', 'sign with this GnuPG key, for Helm 4').env('RELEASE_KEY'))
+  .option('--passphrase-file <file>', "the key's passphrase")
+  .option('--no-build', 'only list and sign the archives that are already in the folder')
+  .parse()
+  .opts<{ out: string; baseUrl?: string; key?: string; passphraseFile?: string; build: boolean }>();
+
+await runScript(async () => {
+  const { out, baseUrl, key, passphraseFile } = flags;
+  if (baseUrl && !/^https?:\/\/\S+$/.test(baseUrl)) throw new UserError(`"${baseUrl}" is not an http or https URL`);
+  mkdirSync(out, { recursive: true });
+  if (flags.build) await writeArchive(out);
+  const archives = archivesIn(out);
+  if (archives.length === 0) throw new UserError(`${out} has no archive of version ${VERSION}`);
+
+  const write = (name: string, text: string) => {
+    writeFileSync(join(out, name), text);
+    console.log(join(out, name));
+  };
+  for (const { name } of archives) {
+    console.log(join(out, name));
+    // An earlier signature may be of other bytes.
+    rmSync(join(out, `${name}.prov`), { force: true });
+  }
+  write('checksums.txt', archives.map(({ name, sha256 }) => `${sha256}  ${name}\n`).join(''));
+  write(KREW_MANIFEST, krewManifest(archives, baseUrl || UNPUBLISHED));
+  if (key) {
+    for (const archive of archives) write(`${archive.name}.prov`, await provenanceOf(archive, { key, passphraseFile }));
+  }
+  if (!baseUrl) console.error('note: without --base-url, krew can install this manifest only with --archive');
+  return 0;
+});
+
+function archivesIn(folder: string): Archive[] {
+  return readdirSync(folder)
+    .sort()
+    .flatMap((name) => {
+      const platform = platformOf(name);
+      if (!platform) return [];
+      return {
+        ...platform,
+        name,
+        sha256: createHash('sha256')
+          .update(readFileSync(join(folder, name)))
+          .digest('hex'),
+      };
+    });
+}

@@ -1,0 +1,57 @@
+// The licences of everything that is bundled, taken from the packages themselves.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Metafile } from 'esbuild';
+import { extract } from 'tar';
+import { privateFolder } from '../../src/core/cleanup.ts';
+import { unique } from '../../src/core/collections.ts';
+import { UserError } from '../../src/core/errors.ts';
+import { runProgram } from '../../src/core/program.ts';
+import { ROOT } from '../paths.ts';
+
+export const NOTICES = 'THIRD-PARTY-NOTICES.txt';
+
+export function noticesFor(metafile: Metafile): string {
+  const folders = Object.keys(metafile.inputs).flatMap(
+    (file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? [],
+  );
+  const sections = unique(folders).sort().map(packageSection);
+  return ['tillerless contains the following software.\n', ...sections].join('\n');
+}
+
+function packageSection(relativeFolder: string): string {
+  const folder = join(ROOT, relativeFolder);
+  const { name, version } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+  const files = readdirSync(folder).filter((file) => /^(licen[sc]e|copying|notice)/i.test(file));
+  if (files.length === 0) throw new UserError(`${name} is bundled, but ${folder} has no licence file to pass on`);
+  return section(
+    `${name} ${version}`,
+    files.map((file) => join(folder, file)),
+  );
+}
+
+/** The "node" package takes its program from another, for this platform, which any later "npm install" prunes. */
+export async function nodeNotice(): Promise<string> {
+  const { platform, arch, versions } = process;
+  const prefix = platform === 'darwin' && arch === 'arm64' ? 'node-bin' : 'node';
+  const source = `${prefix}-${platform === 'win32' ? 'win' : platform}-${arch}`;
+  const installed = join(dirname(process.execPath), '..', 'node_modules', source, 'LICENSE');
+  const licence = existsSync(installed) ? installed : await fetchLicence(`${source}@${versions.node}`);
+  return section(`Node.js ${versions.node}`, [licence]);
+}
+
+async function fetchLicence(specifier: string): Promise<string> {
+  const cwd = privateFolder().path;
+  const npm = process.env.npm_execpath;
+  if (!npm) throw new UserError('run this as "npm run release", since it needs npm to fetch the licence of Node');
+  const args = [npm, 'pack', '--prefer-offline', '--loglevel=error', specifier];
+  const { code, stdout, stderr } = await runProgram(process.execPath, args, { cwd });
+  if (code !== 0) throw new UserError(`npm could not fetch ${specifier} for its licence:\n${stderr}`);
+  await extract({ file: join(cwd, stdout.trim()), cwd, strip: 1, filter: (path) => /^[^/]+\/LICENSE$/.test(path) });
+  return join(cwd, 'LICENSE');
+}
+
+function section(title: string, files: string[]): string {
+  const texts = files.map((file) => readFileSync(file, 'utf8').trim());
+  return `${'='.repeat(80)}\n${title}\n\n${texts.join('\n\n')}\n`;
+}
