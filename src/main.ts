@@ -18,8 +18,10 @@ function stop(code: number): void {
 }
 
 async function main(): Promise<void> {
-  // Node's own exit code for a crash is 1, which here would mean "differences".
-  process.exitCode = 2;
+  // Work that stops without an answer must not end in Node's own 0, or a crash in its 1, which means "differences".
+  process.on('beforeExit', () => {
+    process.exitCode = 2;
+  });
   process.on('uncaughtException', (error) => {
     process.stderr.write(`error: unexpected ${codeOf(error) ?? error.name}. This is a bug; please report it.\n`);
     stop(2);
