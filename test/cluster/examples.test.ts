@@ -1,0 +1,75 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { before, test } from 'node:test';
+import { parse } from 'yaml';
+import { ROOT } from '../../build/paths.ts';
+import { ensureActionlint } from '../../build/tools.ts';
+import { eventually, executable, folderWith, newScene, ownControlPlane, tools } from '../support/lab.ts';
+import { customKind } from '../support/objects.ts';
+import { exitsWith, pathWithOnly } from '../support/plugins.ts';
+
+const example = (path) => join(ROOT, 'examples', path);
+let scene, reader;
+
+// The examples check every release, so they get a cluster of their own.
+before(async () => {
+  const plane = await ownControlPlane();
+  scene = await newScene({ plane });
+  const other = await newScene({ plane, helm: 4 });
+  const { crd, make } = customKind();
+  await scene.create(crd);
+  await scene.resource(make());
+  const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'widgets' } };
+  await Promise.all([scene.helm('install', 'web', example('charts/web')), other.install([make({ size: 1 }), role])]);
+  await scene.kubectl('apply', '-f', example('in-cluster/read-only-role.yaml'));
+  const path = '/api/v1/namespaces/drift-check/serviceaccounts/drift-check/token';
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest' };
+  const { status } = await scene.cluster.requester.send({ method: 'POST', path, body });
+  reader = { KUBECONFIG: scene.kubeconfig({ user: { token: status.token } }) };
+  await eventually(async () => (await scene.run(['list'], { env: reader })).code === 0, 'the role');
+});
+
+test("the read-only role is enough for the CronJob's check, and cannot write", async () => {
+  const file = example('in-cluster/cronjob.yaml');
+  await scene.kubectl('label', 'namespace', 'drift-check', 'pod-security.kubernetes.io/warn=restricted');
+  await scene.kubectl('apply', '--warnings-as-errors', '-f', file);
+  const pod = parse(readFileSync(file, 'utf8')).spec.jobTemplate.spec.template.spec;
+  assert.equal(pod.serviceAccountName, 'drift-check');
+  const check = () => scene.runJson(pod.containers[0].args, { env: reader });
+
+  const clean = await check();
+  assert.deepEqual([clean.code, clean.json.releases.map(({ result }) => result)], [0, ['same', 'same']], clean.output);
+  await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:hotfix');
+  const drifted = await check();
+  assert.equal(drifted.code, 1, drifted.output);
+  assert.match(drifted.stdout, /shop\/web:hotfix/);
+  assert.match(
+    await exitsWith(1, scene.exec(tools.kubectl, ['delete', 'deployment/web'], { env: reader })),
+    /Forbidden/,
+  );
+});
+
+test('the CI step posts the Markdown report, and fails as the check does', async () => {
+  await scene.kubectl('set', 'env', 'deployment/web', 'DEBUG=1');
+  const { run } = parse(readFileSync(example('ci/drift-report.yml'), 'utf8')).jobs.drift.steps.at(-1);
+  // Stands in for GitHub's program, and prints what would be posted.
+  const folder = folderWith({ gh: '#!/bin/sh\necho "gh $1 $2 $3"; cat "$5"\n' });
+  const env = {
+    PATH: [folder, pathWithOnly({ tillerless: executable }), process.env.PATH].join(delimiter),
+    RUNNER_TEMP: folder,
+    GITHUB_STEP_SUMMARY: join(folder, 'summary'),
+    PULL_REQUEST: '7',
+  };
+  const step = (kubeconfig) => scene.exec('bash', ['-e', '-c', run], { env: { ...env, KUBECONFIG_TEXT: kubeconfig } });
+  assert.match(await exitsWith(1, step(readFileSync(reader.KUBECONFIG, 'utf8'))), /^gh pr comment 7\n#[\s\S]*DEBUG/);
+  assert.match(await exitsWith(2, step('')), /^gh pr comment 7\nThe drift check could not run/);
+});
+
+test('actionlint passes the workflows', async () => {
+  const actionlint = ensureActionlint();
+  const workflows = [join(ROOT, '.github/workflows/release.yml'), example('ci/drift-report.yml')];
+  // It checks the scripts too where shellcheck is on the PATH.
+  const PATH = [join(actionlint, '..'), process.env.PATH].join(delimiter);
+  assert.equal(await exitsWith(0, scene.exec(actionlint, workflows, { env: { PATH } })), '');
+});
