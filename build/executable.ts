@@ -46,7 +46,8 @@ export async function buildExecutable(): Promise<Metafile> {
     nodePath: process.execPath,
     signature: true,
     targets: [{ nodeRange: `node${process.versions.node.split('.')[0]}`, platform, arch: process.arch, output }],
-    seaConfig: { useCodeCache: true },
+    // NODE_OPTIONS is meant for the user's own Node programs.
+    seaConfig: { useCodeCache: true, execArgvExtension: 'none' },
   });
   renameSync(output, EXECUTABLE);
   writeFileSync(stampFile, stamp);

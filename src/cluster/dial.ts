@@ -1,5 +1,6 @@
 import { connect, isIP, type Socket } from 'node:net';
-import { type ConnectionOptions, checkServerIdentity, connect as connectTls } from 'node:tls';
+import nodeTls, { type ConnectionOptions } from 'node:tls';
+import { once } from '../core/collections.ts';
 import { hostOf, portOf, tunnel } from './proxy.ts';
 
 export interface Endpoint {
@@ -8,6 +9,11 @@ export interface Endpoint {
   proxy?: URL;
 }
 
+/** kubectl trusts the system's store, where a company's own CA is. Node 20 cannot read it, and uses its bundled roots. */
+const systemRoots = once(
+  () => nodeTls.getCACertificates && [...nodeTls.getCACertificates('system'), ...nodeTls.getCACertificates('default')],
+);
+
 /** A ready connection to the endpoint: through its proxy, and with TLS offering `protocols` for an https URL. */
 export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1']): Promise<Socket> {
   const host = hostOf(url);
@@ -15,11 +21,12 @@ export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1
   socket.setNoDelay(true).setKeepAlive(true, 30_000);
   if (url.protocol === 'http:') return socket;
   const name = tls.servername ?? host;
-  const secure = connectTls({
+  const secure = nodeTls.connect({
     ...tls,
+    ca: tls.ca ?? systemRoots(),
     socket,
     servername: isIP(name) ? undefined : name,
-    checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+    checkServerIdentity: (_, certificate) => nodeTls.checkServerIdentity(name, certificate),
     // Go trusts whatever the kubeconfig names, even a certificate that is not a root.
     allowPartialTrustChain: true,
     ALPNProtocols: protocols,

@@ -1,5 +1,5 @@
 // The reasons for which a difference between a record and a live object is expected.
-import { dig, isObject, type Json, jsonEqual, objectAt, stringAt } from '../core/json.ts';
+import { dig, type Json, jsonEqual, objectAt, stringAt } from '../core/json.ts';
 import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
 import type { Change } from './changes.ts';
 import { foldStringData } from './normalizers.ts';
@@ -96,8 +96,10 @@ const INSTALLER_SLACK_MS = 60_000;
  */
 export function cameWithInstall(change: Change, owners: Owner[], subject: Subject, history: InstallHistory): boolean {
   if (subject.installers.size === 0 || change.change === 'removed') return false;
-  // `kubectl scale` can leave replicas without an owner too.
-  if (owners.length === 0) return change.change === 'added' && !/replicas$/i.test(formatPattern(change.steps));
+  // `kubectl scale` can leave replicas with no owner or the old one, and a withdrawn `stringData` key leaves its data.
+  if (/replicas$/i.test(formatPattern(change.steps))) return false;
+  if (owners.length === 0)
+    return change.change === 'added' && !(subject.live.kind === 'Secret' && change.steps[0] === 'data');
   return owners.every(
     (owner) =>
       subject.installers.has(owner.manager) &&
@@ -116,13 +118,14 @@ function wroteAfterRecord({ manager, entry }: Owner, { recordedAt }: InstallHist
 // Helm 3 merges into an atomic map and then owns all of it, keys that were added by hand included.
 function mayHaveAbsorbed({ depth }: Owner, { steps }: Change, recorded: KubeObject, history: InstallHistory): boolean {
   if (typeof steps[depth] !== 'string') return false;
-  const mapIn = (object: KubeObject | undefined) => valueAt(object, steps.slice(0, depth));
-  const map = mapIn(recorded);
-  if (!isObject(map) || Object.keys(map).length === 0) return false;
-  return !history.complete || history.others.some(({ object }) => object && !jsonEqual(mapIn(object), map));
+  const objects = [recorded, ...history.others.flatMap(({ object }) => object ?? [])];
+  const maps = objects.map((object) => objectAt(valueAt(object, steps.slice(0, depth))));
+  // Owning a map that was always empty is not owning it whole.
+  if (maps.every((map) => Object.keys(map).length === 0)) return false;
+  return !history.complete || maps.some((map) => !jsonEqual(map, maps[0]));
 }
 
-function valueAt(object: KubeObject | undefined, steps: Change['steps']): Json | undefined {
+function valueAt(object: KubeObject, steps: Change['steps']): Json | undefined {
   return steps.reduce<Json | undefined>((value, step) => {
     if (typeof step === 'string') return dig(value, step);
     return Array.isArray(value) ? value.find((item) => dig(item, 'name') === dig(step.item, 'name')) : undefined;

@@ -13,8 +13,9 @@ export interface Owner {
 
 /** The managers of the field at `steps`, the latest writer first. */
 export function ownersOf(live: KubeObject, steps: readonly Step[]): Owner[] {
+  const spellings = spellingsOf(live, steps);
   const owners = (live.metadata.managedFields ?? []).flatMap((entry) => {
-    const depth = ownedDepth(entry.fieldsV1 ?? {}, steps);
+    const depth = Math.max(...spellings.map((spelling) => ownedDepth(entry.fieldsV1 ?? {}, spelling)));
     return depth ? [{ entry, manager: entry.manager ?? 'unknown', depth }] : [];
   });
   // A manager whose keys were all taken over still lists their map, so only the deepest claims are real.
@@ -23,6 +24,12 @@ export function ownersOf(live: KubeObject, steps: readonly Step[]): Owner[] {
     .filter((owner) => owner.depth === deepest)
     .reverse()
     .sort((a, b) => Date.parse(b.entry.time ?? '') - Date.parse(a.entry.time ?? '') || 0);
+}
+
+/** A server-side apply owns a field under the name that it sent, though the server stores the value under another. */
+function spellingsOf({ kind }: KubeObject, steps: readonly Step[]): (readonly Step[])[] {
+  if (kind === 'Secret' && steps[0] === 'data') return [steps, steps.with(0, 'stringData')];
+  return steps.at(-1) === 'serviceAccountName' ? [steps, steps.with(-1, 'serviceAccount')] : [steps];
 }
 
 function ownedDepth(fields: JsonObject, steps: readonly Step[]): number {

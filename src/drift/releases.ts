@@ -5,10 +5,8 @@ import { groupBy } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import { type Found, findReleases, type ReleaseQuery, requireRelease } from '../release/find.ts';
-import { newestRecord, type Release, releaseLabel } from '../release/model.ts';
+import { isInstalled, type Release, releaseLabel } from '../release/model.ts';
 import { DriftCheck } from './check.ts';
-
-const isInstalled = (release: Release) => newestRecord(release).status !== 'uninstalled';
 
 export interface Selected extends Pick<Found, 'gaps'> {
   /** One entry for each release: Helm 3's, where both generations hold it. */

@@ -4,7 +4,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { CONFIG_MAPS, NAMESPACES, SECRETS } from '../cluster/resource.ts';
 import { compareText, groupBy, unique } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
-import { newestRecord, type Release, type StoredRecord } from './model.ts';
+import { isInstalled, newestRecord, type Release, type StoredRecord } from './model.ts';
 import { CorruptRecordError } from './payload.ts';
 import { driverResource, listRecords, type RecordQuery, readRecords } from './records.ts';
 import { decodeRecord } from './revision.ts';
@@ -40,9 +40,25 @@ export async function findReleases(cluster: Cluster, query: ReleaseQuery): Promi
   return { releases, gaps };
 }
 
+type NamedQuery = ReleaseQuery & { name: string; namespace: string };
+
+/**
+ * The entries for one release. A search of the whole cluster for Helm 2 records makes the server read every Secret and
+ * ConfigMap, so where Helm 3 has the release installed, only Tiller's usual namespace is searched for a twin.
+ */
+export async function findNamed(cluster: Cluster, query: NamedQuery): Promise<Release[]> {
+  if (query.tillerNamespace) return (await findReleases(cluster, query)).releases;
+  const nearby = unless(
+    (error) => error instanceof UserError,
+    findHelm2(cluster, { ...query, tillerNamespace: TILLERS_USUAL_NAMESPACE }),
+  );
+  const [helm3, helm2 = []] = await Promise.all([findHelm3(cluster, query, []), nearby]);
+  return helm3.some(isInstalled) ? [...helm3, ...helm2] : (await findReleases(cluster, query)).releases;
+}
+
 /** The one release of that name, with the other entries that hold it too. Fails if there is none. */
-export async function requireRelease(cluster: Cluster, query: ReleaseQuery & { name: string; namespace: string }) {
-  const [release, ...twins] = (await findReleases(cluster, query)).releases;
+export async function requireRelease(cluster: Cluster, query: NamedQuery) {
+  const [release, ...twins] = await findNamed(cluster, query);
   if (release) return { release, twins };
   const elsewhere = await namespacesHolding(cluster, query.name, query.tillerNamespace);
   const hint =

@@ -64,6 +64,10 @@ export function currentRecord(release: Pick<Release, 'records'>): StoredRecord {
   return release.records.findLast((record) => record.status === 'deployed') ?? newest;
 }
 
+export function isInstalled(release: Release | undefined): release is Release {
+  return release !== undefined && newestRecord(release).status !== 'uninstalled';
+}
+
 export function isPending(status: string): boolean {
   return status.startsWith('pending-');
 }

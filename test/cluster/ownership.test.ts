@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { newScene, tools } from '../support/lab.ts';
+import { fileWith, newScene, tools } from '../support/lab.ts';
 import { configMap, deployment, secret, service } from '../support/objects.ts';
 import { helm3Record, recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
@@ -24,6 +24,27 @@ describe('ownership', { concurrency: 3 }, () => {
       await assertDrift(scene, ['Deployment/web spec.replicas']);
     });
 
+    test(`stringData that someone applied server-side is theirs, though they own no data (Helm ${helm})`, async () => {
+      const scene = await newScene({ helm });
+      await scene.install(secret('login', { a: '1' }));
+      const apply = (stringData) =>
+        scene.kubectl(
+          'apply',
+          '--server-side',
+          '--force-conflicts',
+          '-f',
+          fileWith(JSON.stringify(secret('login', stringData))),
+        );
+      await apply({ a: '2', b: '2' });
+      const { differences } = await assertDrift(scene, ['Secret/login data.a', 'Secret/login data.b']);
+      assert.deepEqual(
+        differences.map(({ by }) => by.manager),
+        ['kubectl', 'kubectl'],
+      );
+      await apply({ a: '2' });
+      await assertDrift(scene, ['Secret/login data.a', 'Secret/login data.b']);
+    });
+
     test(`a stringData key that a revision dropped stays live (Helm ${helm})`, async () => {
       const scene = await newScene({ helm });
       await scene.install(secret('login', { a: '1', b: '2' }));
@@ -40,6 +61,14 @@ describe('ownership', { concurrency: 3 }, () => {
     await scene.install(service('web', { selector: { app: 'web', tier: 'front' } }));
     const { differences } = await assertDrift(scene, ['Service/web spec.selector.track']);
     assert.equal(differences[0].by?.manager, undefined, 'Helm owns the map, but did not write this key');
+  });
+
+  test('so is one that is all that remains of a map which the chart emptied', async () => {
+    const scene = await newScene();
+    await scene.install(deployment({ pod: { nodeSelector: { disk: 'ssd' } } }));
+    await scene.edit(deployment(), (live) => Object.assign(live.spec.template.spec.nodeSelector, { zone: 'a' }));
+    await scene.install(deployment({ pod: { nodeSelector: {} } }));
+    await assertDrift(scene, ['Deployment/web spec.template.spec.nodeSelector.zone']);
   });
 
   test('a serviceAccountName that a revision dropped stays live', async () => {
