@@ -1,4 +1,4 @@
-import { isObject, type Json, jsonEqual, stringAt } from '../core/json.ts';
+import { type Json, jsonEqual, stringAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { embedsObject } from './assigned.ts';
 import type { Change } from './changes.ts';
@@ -8,6 +8,10 @@ import { isDistinctive, isReferenceKey, isSensitiveKey, secretSpans } from './se
 export const MASK = '(masked)';
 const MASK_CHANGED = '(masked, changed)';
 const SECRET_SECTIONS = ['data', 'stringData'];
+
+/** Gives what is shown in place of a secret. */
+type Hide = (secret: string) => string;
+const hideAlike: Hide = () => MASK;
 
 /** Learns the secrets of a run, and takes them out of everything that is shown. */
 export class Masker {
@@ -75,8 +79,8 @@ export class Masker {
   }
 
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
-  text(text: string): string {
-    return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...secretSpans(text)]) : text;
+  text(text: string, hide?: Hide): string {
+    return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...secretSpans(text)], hide) : text;
   }
 
   private knownSpans(text: string): [number, number][] {
@@ -103,33 +107,37 @@ export class Masker {
 
   /** The two values of a change in an object of `kind`. They still differ after masking. */
   change(kind: string, { steps, from, to, inSecret }: Change): { from?: Json; to?: Json } {
-    const mask = (value: Json) => (inSecret ? this.value('Secret', ['data'], value) : this.value(kind, steps, value));
-    const masked: { from?: Json; to?: Json } = {};
-    if (from !== undefined) masked.from = mask(from);
-    if (to !== undefined) masked.to = mask(to);
-    if (from !== undefined && to !== undefined && this.enabled)
-      masked.to = markChanged(from, to, masked.from, masked.to);
-    return masked;
+    const mask = (value: Json, hide?: Hide) =>
+      inSecret ? this.value('Secret', ['data'], value, hide) : this.value(kind, steps, value, hide);
+    if (from === undefined) return to === undefined ? {} : { to: mask(to) };
+    if (to === undefined) return { from: mask(from) };
+    const earlier = new Set<string>();
+    const before = mask(from, (secret) => earlier.add(secret) && MASK);
+    const after = mask(to, (secret) => (earlier.has(secret) ? MASK : MASK_CHANGED));
+    // Secrets that only swapped places would otherwise look unchanged.
+    return { from: before, to: jsonEqual(before, after) ? mask(to, () => MASK_CHANGED) : after };
   }
 
   /** A value at `steps` in an object of `kind`; with no steps, a whole object or a release's values. */
-  value(kind: string, steps: readonly Step[], value: Json): Json {
+  value(kind: string, steps: readonly Step[], value: Json, hide = hideAlike): Json {
     if (!this.enabled || value === null) return value;
     if (typeof value !== 'object') {
-      if (holdsSecret(kind, steps, value)) return MASK;
-      const masked = this.text(String(value));
+      if (holdsSecret(kind, steps, value)) return hide(String(value));
+      const masked = this.text(String(value), hide);
       return masked === String(value) ? value : masked;
     }
     if (Array.isArray(value)) {
       return value.map((item, index) =>
-        followsSensitiveFlag(value[index - 1], item) ? MASK : this.value(kind, [...steps, { label: '', item }], item),
+        followsSensitiveFlag(value[index - 1], item)
+          ? hide(String(item))
+          : this.value(kind, [...steps, { label: '', item }], item, hide),
       );
     }
     // An object inside another, as in a Template or a chart's `extraObjects`, is masked as what it is.
     const embedded = value.kind === 'Secret' && steps.length > 0;
     const entries = Object.entries(value).map(([key, item = null]) => [
       this.knownSecrets(key),
-      embedded ? this.value('Secret', [key], item) : this.value(kind, [...steps, key], item),
+      embedded ? this.value('Secret', [key], item, hide) : this.value(kind, [...steps, key], item, hide),
     ]);
     return Object.fromEntries(entries);
   }
@@ -164,33 +172,15 @@ function leavesOf(value: Json): string[] {
   return typeof value === 'object' ? Object.values(value).flatMap((item) => leavesOf(item ?? null)) : [String(value)];
 }
 
-function replaceSpans(text: string, spans: [number, number][]): string {
-  let result = '';
-  let done = 0;
+function replaceSpans(text: string, spans: [number, number][], hide = hideAlike): string {
+  const merged: [number, number][] = [];
   for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
-    if (start > done || result === '') result += text.slice(done, start) + MASK;
-    done = Math.max(done, end);
+    const last = merged.at(-1);
+    if (last && start <= last[1]) last[1] = Math.max(last[1], end);
+    else merged.push([start, end]);
   }
-  return result + text.slice(done);
-}
-
-/** Says "changed" on each masked line or element whose counterpart looks the same but is not. */
-function markChanged(from: Json, to: Json, maskedFrom: Json | undefined, maskedTo: Json = null): Json {
-  if (Array.isArray(from) && Array.isArray(to) && Array.isArray(maskedTo)) {
-    const isNew = (index: number) => !from.some((item) => jsonEqual(item, to[index]));
-    const marked = maskedTo.map((item, index) =>
-      isNew(index) && typeof item === 'string' ? item.replace(MASK, MASK_CHANGED) : item,
-    );
-    return jsonEqual(maskedFrom, marked) ? MASK_CHANGED : marked;
-  }
-  if (typeof maskedTo !== 'string' || isObject(from)) return maskedTo;
-  const oldLines = new Set(String(from).split('\n'));
-  const newLines = String(to).split('\n');
-  const maskedLines = maskedTo.split('\n');
-  if (maskedLines.length !== newLines.length)
-    return maskedTo === maskedFrom ? maskedTo.replace(MASK, MASK_CHANGED) : maskedTo;
-  const marked = maskedLines.map((line, index) =>
-    oldLines.has(newLines[index] ?? '') ? line : line.replace(MASK, MASK_CHANGED),
+  const pieces = merged.map(
+    ([start, end], index) => text.slice(merged[index - 1]?.[1] ?? 0, start) + hide(text.slice(start, end)),
   );
-  return marked.join('\n') === maskedFrom ? maskedTo.replace(MASK, MASK_CHANGED) : marked.join('\n');
+  return pieces.join('') + text.slice(merged.at(-1)?.[1] ?? 0);
 }
