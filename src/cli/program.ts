@@ -7,13 +7,23 @@ import { addCompareCommand } from './compare.ts';
 import { addCompletionCommand, COMPLETE } from './completion.ts';
 import { addConnectionFlags } from './connection-flags.ts';
 import { addDiffCommand } from './diff.ts';
+import { addHealthCommand } from './health.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 import { addListCommand } from './list.ts';
 import { addMigrateCommand } from './migrate.ts';
 import { addReceiptCommand } from './receipt.ts';
+import { addRunCommand } from './run.ts';
 
-const COMMANDS = [addDiffCommand, addCompareCommand, addListCommand, addMigrateCommand, addReceiptCommand];
+const COMMANDS = [
+  addDiffCommand,
+  addCompareCommand,
+  addListCommand,
+  addHealthCommand,
+  addMigrateCommand,
+  addRunCommand,
+  addReceiptCommand,
+];
 
 export function buildProgram(invocation: Invocation): Command {
   const { host, terminal, masker } = invocation;

@@ -66,7 +66,7 @@ export function findOnPath(name: string, path = process.env.PATH ?? ''): string[
   return folders.map((folder) => join(folder, file)).filter(isExecutable);
 }
 
-function isExecutable(path: string): boolean {
+export function isExecutable(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
     return statSync(path).isFile();

@@ -76,7 +76,7 @@ export async function namespacesHolding(cluster: Cluster, name: string, tillerNa
   return unique(found?.releases.map((release) => release.namespace) ?? []);
 }
 
-async function findHelm3(cluster: Cluster, query: ReleaseQuery, gaps: string[]): Promise<Release[]> {
+export async function findHelm3(cluster: Cluster, query: ReleaseQuery, gaps: string[]): Promise<Release[]> {
   const driver = driverResource();
   const base = { storage: 'helm3', name: query.name, skipSuperseded: !query.wholeHistory } as const;
   const namespace = query.namespace ?? '';
@@ -150,7 +150,7 @@ export async function listHelm2Records(cluster: Cluster, query: ReleaseQuery): P
   return [...(configMaps ?? []), ...(secrets ?? [])];
 }
 
-async function findHelm2(cluster: Cluster, query: ReleaseQuery): Promise<Release[]> {
+export async function findHelm2(cluster: Cluster, query: ReleaseQuery): Promise<Release[]> {
   const releases = await Promise.all(
     groupRecords(await listHelm2Records(cluster, query)).map(async (records): Promise<Release> => {
       const { name, object } = newestRecord({ records });

@@ -4,9 +4,9 @@ import type { KubeObject } from '../manifest/object.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
 
 const WORKLOAD_KINDS = [
-  ['v1', 'Pod ReplicationController'],
   ['apps/v1', 'Deployment StatefulSet DaemonSet ReplicaSet'],
-  ['batch/v1', 'Job CronJob'],
+  ['batch/v1', 'CronJob Job'],
+  ['v1', 'ReplicationController Pod'],
 ] as const;
 
 /** All that runs pods in a namespace, or could. The ReplicaSets of a Deployment are left to that. */

@@ -1,0 +1,101 @@
+// The Secret that holds Tiller's certificates.
+import { SECRETS, SERVICES } from '../../cluster/resource.ts';
+import { groupBy } from '../../core/collections.ts';
+import { objectAt, stringAt } from '../../core/json.ts';
+import { displayName, type KubeObject } from '../../manifest/object.ts';
+import { TILLER_LABELS, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
+import type { SecretKey, TlsFile } from '../settings.ts';
+import { certificateFaults, type KeyPair } from './certificates.ts';
+import type { Checkup, Finding, Repair } from './finding.ts';
+
+type Needed = SecretKey & { file: TlsFile };
+
+const FLAGS = { cert: '--tiller-tls-cert', key: '--tiller-tls-key', ca: '--tls-ca-cert' };
+
+export async function checkTlsSecret(checkup: Checkup, tiller: Tiller): Promise<Finding[]> {
+  const needed = Object.entries(tiller.tlsFiles).flatMap(([file, source]): Needed[] =>
+    source ? [{ ...source, file: file as TlsFile }] : [],
+  );
+  const bySecret = [...groupBy(needed, ({ secret }) => secret)];
+  const findings: Finding[] = [];
+  const pair: KeyPair = {};
+  for (const [name, keys] of bySecret) {
+    const secret = await checkup.cluster.get(SECRETS, tiller.namespace, name);
+    checkup.masker.learnObjects([secret]);
+    const held: KeyPair = {};
+    for (const { file, key } of keys) {
+      const text = Buffer.from(stringAt(secret, 'data', key) ?? '', 'base64').toString();
+      if (text) held[file] = { source: key, text };
+    }
+    Object.assign(pair, held);
+    const absent = keys.filter(({ file }) => !held[file]);
+    if (absent.length > 0) findings.push(await missing(checkup, tiller, { name, secret, held, absent }));
+  }
+  const remedy = `Issue new certificates, delete the Secret, run health --fix with ${Object.values(FLAGS).join(', ')}, and restart Tiller. Or migrate, which needs no Tiller`;
+  const object = secretName(tiller, bySecret[0]?.[0] ?? '');
+  // Tiller checks clients against its CA, and they may check it against another.
+  const faults = certificateFaults(pair).map((fault) =>
+    fault.id === 'tiller-cert-wrong-chain' ? { ...fault, severity: 'warning' as const } : fault,
+  );
+  return [...findings, ...faults.map((fault) => ({ ...fault, object, remedy }))];
+}
+
+interface Gap {
+  name: string;
+  secret: KubeObject | undefined;
+  held: KeyPair;
+  absent: Needed[];
+}
+
+function secretName({ namespace }: Tiller, name: string): string {
+  return displayName({ ...SECRETS, namespace, name });
+}
+
+async function missing(checkup: Checkup, tiller: Tiller, gap: Gap): Promise<Finding> {
+  const { name, secret, held, absent } = gap;
+  const message = secret
+    ? `${tillerName(tiller)} needs ${absent.map(({ key }) => key).join(' and ')} from this Secret, and exits without`
+    : `${tillerName(tiller)} mounts this Secret, which does not exist, so a new pod stays in ContainerCreating${await likelyCause(checkup, tiller)}`;
+  const finding = {
+    id: 'tiller-secret-missing',
+    severity: 'error',
+    object: secretName(tiller, name),
+    message,
+  } as const;
+  const given = checkup.serverTls ?? {};
+  if (absent.some(({ file }) => !given[file]))
+    return { ...finding, remedy: `Run health --fix with ${absent.map(({ file }) => `${FLAGS[file]} FILE`).join(' ')}` };
+  // What the Secret holds may be the only copy, so it is completed and never overwritten.
+  const clash = certificateFaults({ ...given, ...held }).find(({ severity }) => severity === 'error');
+  if (clash)
+    return {
+      ...finding,
+      remedy: `The given files do not fit what it holds (${clash.message}). Delete the Secret, and run this again`,
+    };
+  return { ...finding, remedy: 'Run health --fix', repair: repairOf(tiller, gap, given) };
+}
+
+function repairOf(tiller: Tiller, { name, secret, absent }: Gap, given: KeyPair): Repair {
+  const added = absent.map(({ file, key }) => [key, Buffer.from(given[file]?.text ?? '').toString('base64')]);
+  const data = { ...objectAt(secret, 'data'), ...Object.fromEntries(added) };
+  const fresh = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    type: 'Opaque',
+    metadata: { name, namespace: tiller.namespace, labels: TILLER_LABELS },
+  };
+  const sources = absent.map(({ file, key }) => `${key} from ${given[file]?.source}`).join(', ');
+  return {
+    action: secret ? 'replace' : 'create',
+    resource: SECRETS,
+    object: { ...(secret ?? fresh), data },
+    description: `${secret ? 'complete' : 'create'} ${secretName(tiller, name)} with ${sources}`,
+  };
+}
+
+/** `helm init` makes the Deployment, the Service and the Secret in that order, and stops at the first that exists. */
+async function likelyCause({ cluster }: Checkup, { namespace, workload }: Tiller): Promise<string> {
+  const service = await cluster.get(SERVICES, namespace, TILLER_SERVICE);
+  if (!service || (service.metadata.creationTimestamp ?? '') > (workload.metadata.creationTimestamp ?? '')) return '';
+  return `. The likely cause is tiller-service-orphaned: Service/${TILLER_SERVICE} was left over from an earlier Tiller, so helm init stopped at it before it created the Secret`;
+}

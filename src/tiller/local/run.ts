@@ -1,0 +1,74 @@
+// Runs one Helm 2 command against a private Tiller that has the user's own credentials.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Cluster } from '../../cluster/cluster.ts';
+import { kubeconfigText } from '../../cluster/connection.ts';
+import type { UserEntry } from '../../cluster/kubeconfig.ts';
+import type { Masker } from '../../compare/masker.ts';
+import { interrupted, privateFolder } from '../../core/cleanup.ts';
+import { messageOf, UserError } from '../../core/errors.ts';
+import type { Log } from '../../core/log.ts';
+import { startProgram } from '../../core/program.ts';
+import { refuseIfMigrated } from './guard.ts';
+import { parseHelm2Arguments } from './helm2-arguments.ts';
+import { startPrivateTiller } from './private-tiller.ts';
+import { clientHome, findPrograms } from './programs.ts';
+import { chooseStore } from './storage.ts';
+
+export interface RunOptions {
+  tillerNamespace?: string;
+  storage?: string;
+  /** Makes every check, and starts nothing. */
+  dryRun?: boolean;
+  log: Log;
+  masker: Masker;
+}
+
+/** Resolves to the client's exit code. The client writes straight to our streams. */
+export async function runHelm2(connect: () => Cluster, args: string[], options: RunOptions): Promise<number> {
+  const { log, masker } = options;
+  const command = parseHelm2Arguments(args);
+  const programs = findPrograms();
+  const cluster = connect();
+  const wanted = { namespace: command.tillerNamespace || options.tillerNamespace, driver: options.storage };
+  const { namespace, driver } = await chooseStore(cluster, command.releases, wanted);
+  await refuseIfMigrated(cluster, command, namespace);
+  const { connection } = cluster;
+  log.info(
+    `${options.dryRun ? 'Would run' : 'Running'} Helm 2 on context "${connection.context}", with its records in the ${driver}s of ${namespace}`,
+  );
+  if (options.dryRun) return 0;
+
+  const folder = privateFolder().path;
+  const kubeconfig = join(folder, 'kubeconfig');
+  writeFileSync(kubeconfig, kubeconfigText({ ...connection, user: await userForTiller(cluster) }), { mode: 0o600 });
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(HELM_KUBE|TILLER_TLS_)/.test(name));
+  const env = { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig, TILLER_NAMESPACE: namespace };
+  // Tiller's client library is older than the kubeconfig's proxy-url.
+  const proxy = connection.cluster['proxy-url'];
+  const tillerEnv = proxy ? { ...env, HTTPS_PROXY: proxy, NO_PROXY: '', no_proxy: '' } : env;
+  const access = await startPrivateTiller({ program: programs.tiller, driver, folder, env: tillerEnv, log, masker });
+  interrupted.throwIfAborted();
+  const client = await startProgram(programs.helm, args, {
+    stdio: 'inherit',
+    env: { ...env, ...access, HELM_HOME: clientHome(folder) },
+  });
+  return client.exited.catch((error) => {
+    throw new UserError(`cannot start the Helm 2 client ${programs.helm}: ${messageOf(error)}`, { cause: error });
+  });
+}
+
+/** Tiller cannot run a credential plugin of today's API version, so it gets what the plugin gave us. */
+async function userForTiller({ connection, requester }: Cluster): Promise<UserEntry> {
+  const { exec, ...user } = connection.user;
+  if (!exec?.apiVersion?.endsWith('/v1')) return connection.user;
+  const { headers, endpoint } = await requester.access();
+  const token = /^Bearer (.+)/.exec(String(headers.authorization))?.[1];
+  const inline = (pem: unknown) => Buffer.from(String(pem)).toString('base64');
+  const { cert, key } = endpoint.tls;
+  const certificate =
+    cert && !user['client-certificate']
+      ? { 'client-certificate-data': inline(cert), 'client-key-data': inline(key) }
+      : {};
+  return { ...user, ...certificate, token };
+}
