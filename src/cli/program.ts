@@ -12,6 +12,7 @@ import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 import { addListCommand } from './list.ts';
 import { addMigrateCommand } from './migrate.ts';
+import { addProveCommand } from './prove.ts';
 import { addReceiptCommand } from './receipt.ts';
 import { addRunCommand } from './run.ts';
 
@@ -22,6 +23,7 @@ const COMMANDS = [
   addHealthCommand,
   addMigrateCommand,
   addRunCommand,
+  addProveCommand,
   addReceiptCommand,
 ];
 

@@ -52,14 +52,28 @@ export class Discovery {
 
   /** Every kind, in its preferred version, and the API versions that did not answer. */
   async all(): Promise<{ resources: Resource[]; unavailable: string[] }> {
-    const apiVersions = [...(await this.groups()).values()].flatMap((versions) => [...versions.keys()]);
-    const answers = await Promise.allSettled(apiVersions.map((apiVersion) => this.resourcesOf(apiVersion)));
+    const answers = await this.answers();
     const byKind = new Map<string, Resource>();
-    for (const resource of answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []))) {
+    for (const resource of answers.flatMap(({ resources = [] }) => resources)) {
       cached(byKind, `${groupOf(resource)}/${resource.kind}`, () => resource);
     }
-    const unavailable = apiVersions.filter((_, index) => answers[index]?.status === 'rejected');
+    const unavailable = answers.filter(({ resources }) => !resources).map(({ apiVersion }) => apiVersion);
     return { resources: [...byKind.values()], unavailable };
+  }
+
+  /** Every kind in every served version, but for the APIs that do not answer. */
+  async everyVersion(): Promise<Resource[]> {
+    return (await this.answers()).flatMap(({ resources = [] }) => resources);
+  }
+
+  private async answers(): Promise<{ apiVersion: string; resources?: Resource[] }[]> {
+    const apiVersions = [...(await this.groups()).values()].flatMap((versions) => [...versions.keys()]);
+    return Promise.all(
+      apiVersions.map(async (apiVersion) => ({
+        apiVersion,
+        resources: await this.resourcesOf(apiVersion).catch(() => undefined),
+      })),
+    );
   }
 
   private resourcesOf(apiVersion: string): Promise<Resource[]> {

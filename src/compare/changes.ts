@@ -47,7 +47,12 @@ export function findValueChanges(from: JsonObject, to: JsonObject): Change[] {
   return walk.changes;
 }
 
-function comparablePart({ apiVersion: _apiVersion, kind: _kind, status: _status, ...fields }: KubeObject): JsonObject {
+export function comparablePart({
+  apiVersion: _apiVersion,
+  kind: _kind,
+  status: _status,
+  ...fields
+}: KubeObject): JsonObject {
   const metadata = Object.entries(fields.metadata).filter(([key]) => !SERVER_METADATA.has(key));
   return { ...fields, metadata: Object.fromEntries(metadata) };
 }

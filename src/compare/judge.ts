@@ -38,7 +38,8 @@ export interface Evidence {
 }
 
 const MARKS = new Set([MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION]);
-const isMark = ({ steps: [first, , key] }: Change) => first === 'metadata' && typeof key === 'string' && MARKS.has(key);
+export const isMark = ({ steps: [first, , key] }: Change) =>
+  first === 'metadata' && typeof key === 'string' && MARKS.has(key);
 
 const RESET_WARNING = 'the chart sets replicas too, so an upgrade resets them or conflicts';
 

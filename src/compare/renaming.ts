@@ -9,6 +9,8 @@ import type { Change } from './changes.ts';
 /** Fields that hold the name of an object, a namespace or the release, and nothing else. */
 const NAMING_KEY =
   /^(name|namespace|release|app\.kubernetes\.io\/instance|kubernetes\.io\/metadata\.name)$|Names?$|^serviceAccount$/;
+/** These name something of the cluster's, which may be called `staging` too. */
+const NAMES_A_CLASS = /(Class|scheduler|node)Name$/;
 const CHECKSUM_KEY = /^checksum\b|\bchecksum$/;
 
 export class Renaming {
@@ -86,7 +88,8 @@ export class Renaming {
 
 /** Rewrites the text in naming fields. `place` is a field's path without list positions. */
 function mapNames(value: Json, place: string, key: string, rewrite: (place: string, name: string) => string): Json {
-  if (typeof value === 'string') return NAMING_KEY.test(key) ? rewrite(place, value) : value;
+  if (typeof value === 'string')
+    return NAMING_KEY.test(key) && !NAMES_A_CLASS.test(key) ? rewrite(place, value) : value;
   if (Array.isArray(value)) return value.map((item) => mapNames(item, place, key, rewrite));
   // The keys of a ConfigMap or Secret are the user's own words.
   if (!isObject(value) || place === '.data') return value;

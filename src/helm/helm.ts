@@ -55,6 +55,12 @@ export function helmProgram(env: NodeJS.ProcessEnv = process.env): string {
   return env.HELM_BIN || 'helm';
 }
 
+/** The environment in which Helm and kubectl can reach only the cluster of that kubeconfig. */
+export function helmEnvironment(kubeconfig: string): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
+  return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig };
+}
+
 /** Acts in the connection's cluster and namespace, as its identity. */
 export class Helm {
   private readonly program: string;
@@ -118,7 +124,7 @@ export class Helm {
       ...chartArgs(chart),
       ...flag('include-crds', options.includeCrds),
       ...flag('kube-version', options.kubeVersion),
-      ...flag('api-versions', options.apiVersions),
+      ...flag('api-versions', options.apiVersions?.join(',')),
     ];
     const { stdout } = await this.run({
       doing: `render ${this.nameOf(chart)}`,
@@ -224,10 +230,9 @@ export class Helm {
   }
 
   private async spawn(args: string[], { env, cancel, onStart }: Pick<Call, 'env' | 'cancel' | 'onStart'> = {}) {
-    const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
     try {
       return await runProgram(this.program, args, {
-        env: { ...Object.fromEntries(inherited), KUBECONFIG: this.kubeconfig(), ...env },
+        env: { ...helmEnvironment(this.kubeconfig()), ...env },
         onStart({ child, stop }) {
           if (child.pid) onStart?.(child.pid);
           cancel?.addEventListener('abort', stop);
