@@ -6,6 +6,7 @@ import { normalizeArguments } from './arguments.ts';
 import { addCompareCommand } from './compare.ts';
 import { addCompletionCommand, COMPLETE } from './completion.ts';
 import { addConnectionFlags } from './connection-flags.ts';
+import { addDeleteCommand } from './delete.ts';
 import { addDiffCommand } from './diff.ts';
 import { addHealthCommand } from './health.ts';
 import type { Host } from './host.ts';
@@ -20,6 +21,7 @@ const COMMANDS = [
   addDiffCommand,
   addCompareCommand,
   addListCommand,
+  addDeleteCommand,
   addHealthCommand,
   addMigrateCommand,
   addRunCommand,

@@ -48,6 +48,11 @@ export function isForbidden(error: unknown): boolean {
   return hasStatus(error, 403);
 }
 
+/** A write that fails like this may have been carried out all the same; only a read can tell. */
+export function mayHaveLanded(error: unknown): boolean {
+  return error instanceof UnreachableError || hasStatus(error, 500, 502, 503, 504);
+}
+
 /** Resolves to `undefined` where the request fails in a way that `tolerated` accepts. */
 export async function unless<T>(tolerated: (error: unknown) => boolean, request: Promise<T>): Promise<T | undefined> {
   try {

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, hasStatus, isForbidden, isNotFound, UnreachableError } from '../cluster/api-error.ts';
+import { ApiError, hasStatus, isForbidden, isNotFound, mayHaveLanded } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { LEASES } from '../cluster/resource.ts';
 import { interrupted, onCleanup } from '../core/cleanup.ts';
@@ -130,8 +130,7 @@ export class ReleaseLock {
       } catch (error) {
         // The next read shows who won a race, and whether a write with no answer got through.
         const lostRace = hasStatus(error, 409) || (current && isNotFound(error));
-        const unanswered = error instanceof UnreachableError || hasStatus(error, 500, 502, 503, 504);
-        if (!lostRace && (!unanswered || ++failures >= MOST_FAILED_WRITES)) throw error;
+        if (!lostRace && (!mayHaveLanded(error) || ++failures >= MOST_FAILED_WRITES)) throw error;
         await sleep(POLL_MS * Math.random());
       }
     }
