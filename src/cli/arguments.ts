@@ -25,6 +25,8 @@ export interface TypedFlag {
 // As Go spells them.
 const TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FALSE = /^(0|f|F|false|False|FALSE)$/;
+// Helm and kubectl offer several ways to do these; we have one.
+const MODE_OF_A_SWITCH = /^--(dry-run=(client|server)|wait=(watcher|legacy))$/;
 
 /** Puts the command first, splits `-An shop` and `-o=json`, and reads `--flag=true` and `--flag=false`. */
 export function normalizeArguments(args: string[], program: Command, host: Host): string[] {
@@ -88,6 +90,10 @@ function readLongFlag(word: string, line: CommandLine): void {
   const option = findOption(line.command, name);
   if (takesValue(option) || value === undefined) {
     line.flags.push({ name, value, option });
+    return;
+  }
+  if (option && MODE_OF_A_SWITCH.test(word)) {
+    line.flags.push({ name, option });
     return;
   }
   const negation = findOption(line.command, name.replace('--', '--no-'));

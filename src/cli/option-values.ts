@@ -19,6 +19,11 @@ export function positiveInteger(value: string): number {
   return Number(value);
 }
 
+export function wholeNumber(value: string): number {
+  if (!/^\d{1,9}$/.test(value)) throw new InvalidArgumentError('It must be a whole number.');
+  return Number(value);
+}
+
 export function outputOption(formats: readonly string[]): Option {
   return new Option('-o, --output <format>', 'the output format').choices(formats).default(formats[0]);
 }

@@ -10,6 +10,7 @@ import { addDeleteCommand } from './delete.ts';
 import { addDiffCommand } from './diff.ts';
 import { addHealthCommand } from './health.ts';
 import type { Host } from './host.ts';
+import { addInstallCommand } from './install.ts';
 import { Invocation } from './invocation.ts';
 import { addListCommand } from './list.ts';
 import { addMigrateCommand } from './migrate.ts';
@@ -21,6 +22,7 @@ const COMMANDS = [
   addDiffCommand,
   addCompareCommand,
   addListCommand,
+  addInstallCommand,
   addDeleteCommand,
   addHealthCommand,
   addMigrateCommand,

@@ -19,6 +19,8 @@ export interface WriteOptions {
   dryRun?: boolean;
   /** Defaults to this program's name. */
   fieldManager?: string;
+  /** Refuses unknown fields instead of dropping them. */
+  strict?: boolean;
 }
 
 const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
@@ -143,8 +145,12 @@ function pathOf(resource: Resource, { metadata }: KubeObject): string {
   return resourcePath(resource, metadata.namespace ?? '', metadata.name);
 }
 
-function writeQuery({ dryRun, fieldManager }: WriteOptions) {
-  return { ...(dryRun && { dryRun: 'All' }), ...(fieldManager && { fieldManager }) };
+function writeQuery({ dryRun, fieldManager, strict }: WriteOptions) {
+  return {
+    ...(dryRun && { dryRun: 'All' }),
+    ...(fieldManager && { fieldManager }),
+    ...(strict && { fieldValidation: 'Strict' }),
+  };
 }
 
 function unexpectedAnswer(path: string): ApiError {

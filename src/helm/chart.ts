@@ -75,6 +75,10 @@ export function dataFile(data: unknown): string {
   return path;
 }
 
+export function hasValues({ args }: Chart): boolean {
+  return args.some((arg) => /^--(values|set[\w-]*)=/.test(arg));
+}
+
 /** The chart with further values, which all of its own override. */
 export function withValuesBelow(chart: Chart, values: JsonObject): Chart {
   return { ...chart, args: [...flag('values', dataFile(values)), ...chart.args] };

@@ -38,6 +38,12 @@ export interface RunControl {
   onStart?(pid: number): void;
 }
 
+export interface UpgradeOptions extends ApplyOptions, RunControl {
+  createNamespace?: boolean;
+  /** Installs over a failed first revision, so that the install hooks run. Nothing is deleted. */
+  startOver?: boolean;
+}
+
 interface Call extends RunControl {
   doing: string;
   args: string[];
@@ -154,14 +160,11 @@ export class Helm {
   }
 
   /** Installs or upgrades. Rejects with a `HelmError` where Helm does. */
-  async upgrade(
-    name: string,
-    chart: Chart,
-    options: ApplyOptions & RunControl & { createNamespace?: boolean } = {},
-  ): Promise<Rendered> {
+  async upgrade(name: string, chart: Chart, options: UpgradeOptions = {}): Promise<Rendered> {
+    const applicable = options.startOver ? { ...options, cleanupOnFail: false, historyMax: undefined } : options;
     const args = [
-      ...upgradeArgs(chart),
-      ...writeArgs(options, await this.major()),
+      ...(options.startOver ? ['install', '--replace', '--output=json', ...chartArgs(chart)] : upgradeArgs(chart)),
+      ...writeArgs(applicable, await this.major()),
       ...flag('create-namespace', options.createNamespace),
       ...flag('take-ownership', options.takeOwnership),
       ...flag('disable-openapi-validation', options.disableOpenapiValidation),

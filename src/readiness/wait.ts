@@ -82,7 +82,7 @@ function pause(ms: number): Promise<void> {
 }
 
 /** A line for each change, which suits a pipeline's log, and below them a running count on a terminal. */
-function progressReporter(namespace: string, log: Log): (objects: ObjectReadiness[]) => void {
+export function progressReporter(namespace: string, log: Log): (objects: ObjectReadiness[]) => void {
   const said = new Map<string, Set<string>>();
   const startedAt = Date.now();
   return (objects) => {

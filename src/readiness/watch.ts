@@ -33,18 +33,20 @@ interface Tracked extends Located {
   evidence?: { of: string; diagnosis: Diagnosis };
 }
 
+export const NOT_THERE = 'not found';
+
 export class Watch {
   private readonly cluster: Cluster;
   private readonly masker: Masker;
   private readonly tracked: Tracked[];
-  private readonly isCurrent: (live: KubeObject) => boolean;
+  private readonly isCurrent: ((live: KubeObject) => boolean) | undefined;
 
-  /** `isCurrent` tells an object from a predecessor that has yet to be replaced. */
-  constructor(cluster: Cluster, objects: Located[], masker: Masker, isCurrent = (_live: KubeObject) => true) {
+  /** `isCurrent` is for objects that are still being applied: it tells one from the predecessor that it replaces. */
+  constructor(cluster: Cluster, objects: Located[], masker: Masker, isCurrent?: (live: KubeObject) => boolean) {
     this.cluster = cluster;
     this.masker = masker;
     this.isCurrent = isCurrent;
-    this.tracked = objects.map((located) => ({ ...located, state: 'waiting', message: 'not found', pods: [] }));
+    this.tracked = objects.map((located) => ({ ...located, state: 'waiting', message: NOT_THERE, pods: [] }));
   }
 
   get objects(): ObjectReadiness[] {
@@ -117,9 +119,14 @@ export class Watch {
 
   private async update(entry: Tracked, { object, live, error }: Observed): Promise<void> {
     const wasSeen = entry.live !== undefined;
-    Object.assign(entry, { live: live && this.isCurrent(live) ? live : undefined, pods: [], culprit: undefined });
+    Object.assign(entry, {
+      live: live && this.isCurrent?.(live) !== false ? live : undefined,
+      pods: [],
+      culprit: undefined,
+    });
     if (!entry.live) {
-      const expired = dig(object, 'spec', 'ttlSecondsAfterFinished') != null && !entry.evidence;
+      const expired =
+        dig(object, 'spec', 'ttlSecondsAfterFinished') != null && !entry.evidence && (wasSeen || !this.isCurrent);
       if (error) Object.assign(entry, { state: 'unchecked', message: error });
       else if (expired && !live) Object.assign(entry, { state: 'ready', message: 'finished and removed' });
       else if (wasSeen) Object.assign(entry, { state: 'waiting', message: 'deleted' });

@@ -12,13 +12,23 @@ export interface ApiMapping {
   to?: string;
 }
 
-/** Documents that need no mapping keep their text. `source` names the manifest in errors. */
-export async function mapRemovedApis(cluster: Cluster, manifest: string, namespace: string, source: string) {
+/** Documents that need no mapping keep their text. `source` names the manifest in errors. `customKinds` maps their unserved versions too. */
+export async function mapRemovedApis(
+  cluster: Cluster,
+  manifest: string,
+  namespace: string,
+  source: string,
+  { customKinds = false } = {},
+) {
   const mappings: ApiMapping[] = [];
   let mapped = manifest.replace(/\r\n?/g, '\n');
   for (const { value, text, line } of withSourceName(source, () => parseDocuments(manifest, { storedByHelm: true }))) {
     const objects = withSourceName(source, () => flattenObjects(value, line));
-    const served = await Promise.all(objects.map((object) => inServedVersion(cluster, object, namespace)));
+    const served = await Promise.all(
+      objects.map((object) =>
+        removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace) : object,
+      ),
+    );
     const changed = objects.flatMap((object, index) =>
       served[index] === object ? [] : { object: refOf(object), to: served[index]?.apiVersion },
     );
@@ -36,10 +46,10 @@ async function inServedVersion(
   object: KubeObject,
   namespace: string,
 ): Promise<KubeObject | undefined> {
-  if (!removalOf(object)) return object;
   const resource = await cluster.discovery.find(object);
   if (!resource) return undefined;
   if (resource.apiVersion === object.apiVersion) return object;
+  if (!removalOf(object)) return { ...object, apiVersion: resource.apiVersion };
   const converted = convertRemoved(object, resource.apiVersion);
   if (convertsWhole(object) || !object.metadata.name) return converted;
   // We cannot rebuild this kind's spec, but the server has.

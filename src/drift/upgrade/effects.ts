@@ -4,9 +4,10 @@ import type { Cluster } from '../../cluster/cluster.ts';
 import { Schemas } from '../../cluster/schemas.ts';
 import { builtinShape } from '../../compare/builtin-shapes.ts';
 import type { Examined } from '../../compare/conclude.ts';
+import type { Finding } from '../../compare/judge.ts';
 import type { Masker } from '../../compare/masker.ts';
 import { dig } from '../../core/json.ts';
-import { displayName, identityOf, identityOfRef } from '../../manifest/object.ts';
+import { displayName, identityOf, identityOfRef, type KubeObject } from '../../manifest/object.ts';
 import { survivesPruning } from './changes.ts';
 import { fateFinder } from './fate.ts';
 import type { Upgrade } from './gather.ts';
@@ -37,18 +38,21 @@ export async function predictFates(
     for (const finding of findings) {
       finding.onUpgrade = fateOf(finding);
       if (finding.reason !== 'autoscaled' || finding.onUpgrade === 'keep' || finding.onUpgrade === 'adopt') continue;
-      const effect =
-        finding.onUpgrade === 'conflict' ? 'conflicts with it over' : `resets to ${dig(next, 'spec', 'replicas') ?? 1}`;
-      const advice =
-        dig(next, 'spec', 'replicas') == null
-          ? 'it does so once, as the chart stops setting them'
-          : 'leave spec.replicas out of the chart';
-      warnings.push(
-        `${displayName(ref, request.namespace)} has an autoscaler, and the upgrade ${effect} the ${finding.to} replicas that it set; ${advice}`,
-      );
+      warnings.push(overruledAutoscaler(displayName(ref, request.namespace), finding, next));
     }
   }
   return warnings;
+}
+
+function overruledAutoscaler(name: string, { onUpgrade, to }: Finding, next: KubeObject): string {
+  const replicas = dig(next, 'spec', 'replicas');
+  const effect =
+    onUpgrade === 'conflict'
+      ? 'conflicts with it over spec.replicas'
+      : `resets its replicas from ${to} to ${replicas ?? 1}`;
+  const advice =
+    replicas == null ? 'that happens once, as the chart stops setting them' : 'leave spec.replicas out of the chart';
+  return `${name} has an autoscaler, and the upgrade ${effect}; ${advice}`;
 }
 
 export function rotationWarnings(changes: Examined[], namespace: string, masker: Masker): string[] {

@@ -1,0 +1,79 @@
+import { diffResult, type ReleaseResult } from '../compare/result.ts';
+import { plural } from '../core/text.ts';
+import type { InstallResult, Problem } from '../lifecycle/install/model.ts';
+import { displayName } from '../manifest/object.ts';
+import { evidenceLines } from '../readiness/diagnosis.ts';
+import { releaseLabel } from '../release/model.ts';
+import { type Line, nested } from './lines.ts';
+import type { ReportOptions } from './outline.ts';
+import { diffAsText, renderLines } from './text.ts';
+
+const line = (text: string, tone: Line['tone'] = 'plain', depth = 0): Line => ({ depth, tone, text });
+const isOverridable = (problem: Problem) => problem.id !== 'data-loss' && problem.id !== 'release-state';
+
+/** One message with every problem, for stderr. */
+export function refusalText(result: InstallResult): string {
+  const { problems, namespace, steps, preview } = result;
+  const changed = steps.length > 0 && !preview ? 'Helm was not run' : 'nothing was changed';
+  const lines = problems.flatMap(({ object, message, remedy }) => [
+    `  ${object ? `${displayName(object, namespace)}: ` : ''}${message}`,
+    `    ${remedy}`,
+  ]);
+  return [
+    `error: cannot ${result.operation} ${releaseLabel(result)}: ${plural(problems.length, 'problem')}; ${changed}`,
+    ...lines,
+    ...(problems.every(isOverridable) ? ['To go ahead all the same, pass --skip-checks.'] : []),
+  ].join('\n');
+}
+
+export function installAsText(result: InstallResult, options: ReportOptions): string {
+  const comparison = (release: ReleaseResult | undefined) =>
+    release ? diffAsText(diffResult([release]), options) : '';
+  const render = (lines: Line[]) => renderLines(lines, options.colour);
+  const subject = `${releaseLabel(result)}: ${result.chart}, revision ${result.revision}`;
+  switch (result.result) {
+    case 'refused':
+      return comparison(result.preview);
+    case 'planned': {
+      const steps = [...result.steps, `${result.operation} ${subject}`].map((step) => line(step, 'plain', 1));
+      return (
+        comparison(result.preview) +
+        render([line('Dry run; nothing was changed. A real run would:', 'heading'), ...steps])
+      );
+    }
+    case 'deployed': {
+      const notes = result.notes
+        ? [
+            line('Notes:'),
+            ...result.notes
+              .trimEnd()
+              .split('\n')
+              .map((text) => line(text, 'plain', text ? 1 : 0)),
+          ]
+        : [];
+      const done = `${result.operation === 'install' ? 'Installed' : 'Upgraded'} ${subject}${result.readiness ? ', ready' : ''}`;
+      return render([...notes, line(done, 'heading')]) + comparison(result.drift);
+    }
+    default:
+      return render(failureLines(result));
+  }
+}
+
+function failureLines(result: InstallResult): Line[] {
+  const unready = (result.readiness ?? []).filter(({ state }) => state !== 'ready');
+  // What failed comes last, where the eye lands; the rest may only be waiting for it.
+  const objects = unready
+    .toSorted((a, b) => Number(a.state === 'failed') - Number(b.state === 'failed'))
+    .flatMap((object) => {
+      const name = displayName(object, result.namespace);
+      const subject = object.hook ? `${object.state === 'failed' ? 'failed hook' : 'hook'} ${name}` : name;
+      const evidence = object.diagnosis ? evidenceLines(object.diagnosis).map((text) => line(text, 'quiet')) : [];
+      return [line(`${subject}: ${object.diagnosis?.cause ?? object.message}`, 'warning'), ...nested(evidence)];
+    });
+  const verdict = result.result === 'failed' ? 'failed' : 'is not ready';
+  return [
+    ...objects,
+    line(`${releaseLabel(result)} revision ${result.revision} ${verdict}: ${result.error}`, 'heading'),
+    ...(result.undo ? [line(result.undo.message.replace(/^./, (letter) => letter.toUpperCase()))] : []),
+  ];
+}

@@ -1,0 +1,268 @@
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { describe, test } from 'node:test';
+import { startProxy } from '../support/api-proxy.ts';
+import { assertInstalls, assertRefused, hookFor, install, statusesOf } from '../support/install.ts';
+import { eventually, manifestOf, newScene, tools, uniqueName } from '../support/lab.ts';
+import { configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
+
+const badService = (name) => service(name, { ports: [{ port: 99999 }] });
+const versioned = (version) => {
+  const web = deployment();
+  web.spec.selector.matchLabels.version = web.spec.template.metadata.labels.version = version;
+  return web;
+};
+const claim = (metadata = {}) => ({
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name: 'data', ...metadata },
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+});
+
+for (const helm of [3, 4]) {
+  describe(`the checks with Helm ${helm}`, { concurrency: 2 }, () => {
+    test('R36, R39: one list of all that would fail, before any write', async () => {
+      const scene = await newScene({ helm });
+      await scene.install(versioned('1'));
+      await scene.install(configMap('theirs'), { name: 'other' });
+      await scene.create(configMap('handmade'));
+      const proxy = await startProxy(scene);
+      const chart = [
+        versioned('2'),
+        badService('web'),
+        configMap('theirs'),
+        configMap('handmade'),
+        customKind().make(),
+        configMap('far', {}, { namespace: 'nowhere' }),
+        job({ metadata: hookFor('pre-upgrade'), container: { image: '' } }),
+      ];
+      const problems = [
+        'immutable Deployment/web',
+        'rejected Service/web',
+        'rejected Job/task',
+        'not-owned ConfigMap/theirs',
+        'not-owned ConfigMap/handmade',
+        'missing-crd Widget/one',
+        'missing-namespace Namespace/nowhere',
+      ];
+      const { stderr } = await assertRefused(scene, chart, problems, [], { env: proxy.env });
+      assert.match(stderr, /7 problems; nothing was changed/);
+      assert.match(stderr, /ConfigMap\/theirs: it already exists, and belongs to release other/);
+      assert.match(stderr, /Deployment\/web: .*spec\.selector: .*field is immutable/);
+      assert.deepEqual(
+        proxy.calls.filter(({ isWrite }) => isWrite),
+        [],
+      );
+    });
+
+    test('objects are checked even before their namespace exists', async () => {
+      const scene = await newScene({ helm, create: false });
+      await assertRefused(scene, [badService('web'), service('fine')], ['rejected Service/web']);
+      assert.equal(
+        await scene.get({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: scene.namespace } }),
+        undefined,
+      );
+    });
+
+    test('changes that Helm can make pass, and what depends on a sibling that is yet to come', async () => {
+      const scene = await newScene({ helm });
+      const volume = (source) => ({ pod: { volumes: [{ name: 'v', ...source }] } });
+      const probe = (action) => ({ livenessProbe: action });
+      await scene.install([
+        deployment({ ...volume({ emptyDir: {} }), container: probe({ exec: { command: ['true'] } }) }),
+        service('web', { type: 'NodePort' }),
+        job(),
+        claim(),
+      ]);
+      const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'runner' } };
+      const pod = {
+        apiVersion: 'v1',
+        kind: 'Pod',
+        metadata: { name: 'solo' },
+        spec: { serviceAccountName: 'runner', containers: [{ name: 'app', image: 'shop/web:1' }] },
+      };
+      const spec = helm === 3 ? { strategy: { type: 'Recreate' } } : {};
+      const web = deployment({
+        ...volume({ configMap: { name: 'settings' } }),
+        container: probe({ tcpSocket: { port: 80 } }),
+        spec,
+      });
+      const { json, output } = await install(scene, [
+        web,
+        service('web', { type: 'ClusterIP', ports: [{ port: 81 }] }),
+        job(),
+        claim(),
+        configMap(),
+        account,
+        pod,
+      ]);
+      assert.equal(json.result, 'deployed', output);
+    });
+  });
+}
+
+describe('the checks', { concurrency: 2 }, () => {
+  test('--skip-checks leaves the verdict to Helm, and --take-ownership adopts', async () => {
+    const scene = await newScene();
+    const { code, json } = await install(scene, badService('web'), ['--skip-checks']);
+    assert.deepEqual([code, json.result, await statusesOf(scene)], [2, 'failed', ['failed']]);
+    assert.match(json.error, /99999/);
+    await scene.create(configMap());
+    await assertRefused(scene, configMap(), ['not-owned ConfigMap/settings']);
+    if (!/v3\.1[4-6]\./.test(await scene.helm('version')))
+      await assertInstalls(scene, configMap(), ['--take-ownership']);
+  });
+
+  test('an object that has passed to another release is neither taken back nor deleted', async () => {
+    const scene = await newScene();
+    await scene.install([configMap('a'), configMap('b')]);
+    for (const name of 'ab')
+      await scene.edit(configMap(name), ({ metadata }) =>
+        Object.assign(metadata.annotations, { 'meta.helm.sh/release-name': 'other' }),
+      );
+    await assertRefused(scene, configMap('a'), ['not-owned ConfigMap/a', 'not-owned ConfigMap/b']);
+  });
+
+  test('missing permissions are listed, and without one for Leases it warns and goes on', async () => {
+    const scene = await newScene();
+    await scene.install([configMap(), service('old')]);
+    const user = await scene.userWith([
+      { apiGroups: [''], resources: ['secrets'], verbs: ['*'] },
+      { apiGroups: ['', 'apps'], resources: ['configmaps', 'services', 'deployments'], verbs: ['get', 'list'] },
+      { apiGroups: [''], resources: ['configmaps'], verbs: ['patch'], resourceNames: ['settings'] },
+    ]);
+    const changed = configMap('settings', { colour: 'red' });
+    const { stderr } = await assertRefused(scene, [changed, deployment()], ['forbidden', 'forbidden'], user);
+    assert.match(stderr, /may not create deployments\.apps in .*may not delete services in /s);
+    assert.match(
+      (await assertInstalls(scene, [changed, service('old')], user)).stderr,
+      /warning: going on without a lock/,
+    );
+  });
+
+  test('R38: a record over 1 MiB is refused with its largest parts, and one near it is a warning', async () => {
+    const scene = await newScene();
+    const withStray = (bytes) => ({ files: { 'stray.tgz.bak': randomBytes(bytes) } });
+    const { stderr } = await assertRefused(scene, configMap(), ['record-too-large'], [], withStray(800_000));
+    assert.match(stderr, /over the limit of 1048576 .*largest parts are stray\.tgz\.bak/);
+    assert.match(
+      (await assertInstalls(scene, configMap(), [], withStray(740_000))).stderr,
+      /warning: .*near the limit/,
+    );
+  });
+
+  test('R40: a conflict under Helm 4 names the field and its manager, and is forced only when asked', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = deployment({ spec: { replicas: 1 } });
+    await scene.install(chart);
+    await scene.kubectl('scale', 'deployment/web', '--replicas=2');
+    assert.match(
+      (await assertRefused(scene, chart, ['conflict Deployment/web'])).stderr,
+      /spec\.replicas \(owned by kubectl\)/,
+    );
+    await assertInstalls(scene, chart, ['--force-conflicts']);
+  });
+
+  test("R41: Helm 4 keeps a Helm 3 release's method, and moves to server-side apply only when told", async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    const options = { env: { HELM_BIN: tools.helm4 } };
+    const methods = async () => (await scene.get(configMap())).metadata.managedFields.map(({ operation }) => operation);
+    assert.match(
+      (await assertInstalls(scene, configMap('settings', { colour: 'red' }), ['--force-conflicts'], options)).stderr,
+      /applied client-side/,
+    );
+    assert.deepEqual(await methods(), ['Update']);
+    assert.match(
+      (await assertInstalls(scene, configMap(), ['--server-side=true'], options)).stderr,
+      /from client-side to server-side apply/,
+    );
+    assert.deepEqual(await methods(), ['Apply']);
+  });
+
+  test('it warns of what pods need and nobody creates, of dropped values, and of rotated secrets', async () => {
+    const scene = await newScene();
+    const generated = secret('login', { password: '{{ randAlphaNum 20 }}' });
+    await scene.install(generated, { args: ['--set', 'size=3,db.password=hunter2-hunter2'] });
+    await scene.create(configMap('there'));
+    const envFrom = [
+      { secretRef: { name: 'login' } },
+      { secretRef: { name: 'absent' } },
+      { configMapRef: { name: 'there' } },
+      { configMapRef: { name: 'maybe', optional: true } },
+    ];
+    const pod = { serviceAccountName: 'nobody', volumes: [{ name: 'v', configMap: { name: 'gone' } }] };
+    const { json, output } = await assertInstalls(
+      scene,
+      [generated, deployment({ container: { envFrom }, pod })],
+      ['--set', 'size=4'],
+    );
+    assert.deepEqual(
+      json.warnings.map((warning) => /db\.password|need \S+,|rotate .*/.exec(warning)?.[0]),
+      [
+        'db.password',
+        'need ServiceAccount/nobody,',
+        'need ConfigMap/gone,',
+        'need Secret/absent,',
+        'rotate data.password',
+      ],
+    );
+    assert.doesNotMatch(output, /hunter2/);
+  });
+});
+
+describe('data loss', { concurrency: 2 }, () => {
+  test('is refused whatever --skip-checks says, also where a CRD only moves to crds/', async () => {
+    const scene = await newScene();
+    const { crd, make } = customKind();
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: uniqueName('t') } };
+    const volume = {
+      apiVersion: 'v1',
+      kind: 'PersistentVolume',
+      metadata: { name: uniqueName('v') },
+      spec: {
+        storageClassName: 'none',
+        accessModes: ['ReadWriteOnce'],
+        capacity: { storage: '1Gi' },
+        hostPath: { path: '/data' },
+      },
+    };
+    await scene.install([
+      crd,
+      namespace,
+      claim(),
+      volume,
+      claim({ name: 'kept', annotations: { 'helm.sh/resource-policy': 'keep' } }),
+      configMap(),
+    ]);
+    await scene.create(make());
+    const options = { files: { 'crds/widget.yaml': manifestOf(crd) } };
+    const problems = [crd, namespace, claim(), volume].map(
+      ({ kind, metadata }) => `data-loss ${kind}/${metadata.name}`,
+    );
+    assert.match(
+      (await assertRefused(scene, configMap(), problems, ['--skip-checks'], options)).stderr,
+      /moved from templates\/ to crds\//,
+    );
+    assert.ok(await scene.get(make()));
+    await assertInstalls(scene, configMap(), ['--allow-data-loss'], options);
+    await eventually(async () => !(await scene.get(claim())), 'the claim to go');
+  });
+
+  test('includes a claim that is a hook, which Helm deletes to make it anew', async () => {
+    const scene = await newScene();
+    const chart = [configMap(), claim(hookFor('pre-install,pre-upgrade'))];
+    await assertInstalls(scene, chart);
+    await assertRefused(scene, chart, ['data-loss PersistentVolumeClaim/data']);
+  });
+
+  test('--atomic does not delete a claim that was there before', async () => {
+    const scene = await newScene();
+    const kept = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
+    await scene.install(kept);
+    await scene.helm('uninstall', 'app');
+    await scene.edit(kept, ({ metadata }) => delete metadata.annotations['helm.sh/resource-policy']);
+    const { code, json } = await install(scene, claim(), ['--atomic', '--timeout', '1s']);
+    assert.deepEqual([code, json.undo.done, (await scene.get(kept)).metadata.deletionTimestamp], [1, false, undefined]);
+  });
+});
