@@ -116,6 +116,21 @@ describe('the order of a delete', { concurrency: 4 }, () => {
     assert.deepEqual(await recordsIn(scene), []);
   });
 
+  test("--force-finalizers does not reach others' resources in a CRD that is already terminating", async () => {
+    const scene = await newScene();
+    const { crd, make } = customKind();
+    await installWithCrd(scene, crd, []);
+    await scene.create(make({}, { finalizers }));
+    await scene.delete(crd);
+    assert.match(
+      (await deleting(scene, ['app', '--timeout', '1s', '--force-finalizers'], 1)).stderr,
+      /Widget\/one.*finalizer customresourcecleanup/s,
+    );
+    assert.deepEqual((await scene.get(make())).metadata.finalizers, finalizers);
+    await deleting(scene, ['app', '--force-finalizers', '--allow-data-loss']);
+    await assertGone(scene, [crd]);
+  });
+
   test('an object that its controller puts back is deleted again before the record goes', async () => {
     const scene = await newScene();
     const { crd, make } = customKind();

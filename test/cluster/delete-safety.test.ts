@@ -145,7 +145,7 @@ describe('what a delete does not take', { concurrency: 4 }, () => {
     await scene.delete(claim('theirs'));
     assert.match((await deleting(scene, ['app', '--keep-history'])).stdout, /stays +Namespace\/\S+ +holds the history/);
     await eventually(async () => !(await scene.get(claim('theirs'))), 'the claim to go');
-    await deleting(scene);
+    assert.match((await deleting(scene)).stdout, /deleted +ConfigMap\/setup +goes with Namespace/);
     await assertGone(scene, [namespaceOf(scene)]);
   });
 

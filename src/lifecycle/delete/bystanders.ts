@@ -2,11 +2,12 @@
 import { isForbidden, UnreachableError } from '../../cluster/api-error.ts';
 import { UserError } from '../../core/errors.ts';
 import { plural } from '../../core/text.ts';
-import { identityOf, type KubeObject } from '../../manifest/object.ts';
+import { groupKind, identityOf, type KubeObject } from '../../manifest/object.ts';
 import { contentsOf, UnlistableError } from './contents.ts';
 import { Doomed } from './doomed.ts';
 import { type Context, isClaim, isCrd, isNamespace, nameOf, type Plan, type Target } from './model.ts';
-import { isCustom } from './presence.ts';
+import { keptByPolicy } from './ownership.ts';
+import { isCustom, kindDefinedBy } from './presence.ts';
 
 const MOST_NAMED = 10;
 
@@ -28,7 +29,8 @@ export function doomedBy({ cluster, options }: Context, plans: Plan[]): Doomed {
 
 /** The same, for looking into a holder that is deleted: the release's own hook objects are no reason to refuse. */
 export function doomedWithHooks(context: Context, plans: Plan[]): Doomed {
-  const hooksOf = ({ staying }: Plan) => staying.filter(({ optIn, object }) => optIn === 'hooks' && !isClaim(object));
+  const hooksOf = ({ staying }: Plan) =>
+    staying.filter(({ optIn, object, live }) => optIn === 'hooks' && !isClaim(object) && !keptByPolicy('helm3', live));
   return doomedBy(
     context,
     plans.map((plan) => ({ ...plan, targets: [...plan.targets, ...hooksOf(plan)] })),
@@ -57,14 +59,11 @@ export async function planContents(context: Context, plan: Plan, together: Plan[
     ...ofStayingCrds.flat().filter(({ object }) => !staying.has(identityOf(object))),
   ];
   plan.targets.push(...new Map(early.map((target) => [identityOf(target.object), target])).values());
-  if (plan.refusals.length > 0) return;
-  const taken = new Set(contents.map(({ object }) => identityOf(object)));
-  const namespaces = plan.targets
-    .filter(({ live }) => live && isNamespace(live))
-    .map(({ object }) => object.metadata.name);
-  plan.staying = plan.staying.filter(
-    ({ object }) => !taken.has(identityOf(object)) && !namespaces.includes(object.metadata.namespace ?? ''),
-  );
+}
+
+export function holds(holder: KubeObject, object: KubeObject): boolean {
+  if (isCrd(holder)) return kindDefinedBy(holder) === groupKind(object);
+  return isNamespace(holder) && holder.metadata.name === object.metadata.namespace;
 }
 
 interface Inspection {
@@ -80,14 +79,13 @@ export async function inspect(
 ): Promise<Inspection> {
   const live = holder.live as KubeObject;
   const name = nameOf(live, release);
-  // One that is already terminating can only be waited for.
-  if (live.metadata.deletionTimestamp) return { contents: [] };
-  const objection = (loss: string) =>
-    options.allowDataLoss
-      ? { warning: loss }
-      : {
-          refusal: `${loss}; --allow-data-loss deletes it all the same, and the annotation helm.sh/resource-policy=keep spares it`,
-        };
+  const objection = (loss: string) => {
+    // One that is already terminating is past saving.
+    if (options.allowDataLoss || live.metadata.deletionTimestamp) return { warning: loss };
+    return {
+      refusal: `${loss}; --allow-data-loss deletes it all the same, and the annotation helm.sh/resource-policy=keep spares it`,
+    };
+  };
   try {
     const contents = await contentsOf(cluster, live, doomed);
     const lost = contents.filter(({ origin }) => origin === 'bystander');

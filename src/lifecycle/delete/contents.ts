@@ -7,7 +7,7 @@ import { listAt, own, stringAt } from '../../core/json.ts';
 import { annotationOf, groupKind, type KubeObject } from '../../manifest/object.ts';
 import type { Doomed } from './doomed.ts';
 import { foundTarget, isCrd, type Target } from './model.ts';
-import { isCustom, isEstablished, isServedNow } from './presence.ts';
+import { confirmUnserved, isCustom, isEstablished, isServedNow } from './presence.ts';
 
 // Kubernetes and its common add-ons put these in every namespace.
 const FURNITURE = new Set([
@@ -32,9 +32,9 @@ export async function contentsOf(
     : [await namespacedResources(cluster), holder.metadata.name];
   const lists = resources.map(async (resource) => {
     const found = await cluster.list(resource, namespace, { metadataOnly: true }).catch(async (error) => {
-      // Someone else's CRD may have gone since discovery.
-      if (isCrd(holder) || !hasStatus(error, 404) || !isCustom(resource) || (await isServedNow(cluster, resource)))
-        throw error;
+      // The CRD may have gone since it was read.
+      if (!hasStatus(error, 404) || !isCustom(resource) || (await isServedNow(cluster, resource))) throw error;
+      if (isCrd(holder)) await confirmUnserved(cluster, resource);
       return [];
     });
     const others = found.filter((live) => !doomed.has(live) && !isFurniture(live, doomed));

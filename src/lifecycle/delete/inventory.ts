@@ -120,9 +120,9 @@ function defaultReasons({ latest, live }: Entry & Observed): Reason[] {
 
 function noteOn({ resource, latest }: Entry, { history }: Plan): string | undefined {
   if (!resource) return 'its kind is no longer served';
-  return latest.origin === 'manifest' && latest.source !== history.leading
-    ? `left by revision ${latest.source.record.revision}`
-    : undefined;
+  const { storage, revision } = latest.source.record;
+  if (latest.origin !== 'manifest' || !history.leading || latest.source === history.leading) return undefined;
+  return `left by ${storage === 'helm2' ? 'Helm 2 ' : ''}revision ${revision}`;
 }
 
 async function doubtUnserved({ cluster }: Context, object: KubeObject): Promise<string | undefined> {

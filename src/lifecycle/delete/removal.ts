@@ -19,6 +19,8 @@ export interface Present {
 const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 1000;
 const ANNOUNCE_AFTER_MS = 2000;
+// Without it a CRD's objects would stay in etcd, and come back with the next install.
+const CRD_CLEANUP = 'customresourcecleanup.apiextensions.k8s.io';
 
 /** Yields the time waited so far, at once and then less and less often, the last time at `timeoutMs`. */
 export async function* polls(timeoutMs: number): AsyncGenerator<number> {
@@ -99,11 +101,17 @@ async function awaitGone<T extends Present>(
 
 async function stripFinalizers({ cluster, release, log }: Context, { resource, live }: Present): Promise<void> {
   const { uid, finalizers = [] } = live.metadata;
-  if (finalizers.length === 0) return;
+  const stripped = finalizers.filter((name) => name !== CRD_CLEANUP);
+  if (stripped.length === 0) return;
   interrupted.throwIfAborted();
-  log.warn(`stripping ${finalizers.join(', ')} from ${nameOf(live, release)}`);
+  log.warn(`stripping ${stripped.join(', ')} from ${nameOf(live, release)}`);
   // With the UID in it, the patch fails on a namesake.
-  await unless(isNotFound, cluster.patch(resource, live, { metadata: { uid, finalizers: null } }));
+  await unless(
+    isNotFound,
+    cluster.patch(resource, live, {
+      metadata: { uid, finalizers: finalizers.filter((name) => !stripped.includes(name)) },
+    }),
+  );
 }
 
 function describeWait({ release, masker }: Context, { live }: Present): string {

@@ -1,9 +1,10 @@
 // What a delete did, or would do, as plain data. This is the shape of `-o json`.
 import type { ReleaseName } from '../../manifest/marks.ts';
-import { type ObjectRef, refOf } from '../../manifest/object.ts';
+import { identityOf, type ObjectRef, refOf } from '../../manifest/object.ts';
 import type { Storage } from '../../release/model.ts';
+import { holds } from './bystanders.ts';
 import { dueHooks } from './history.ts';
-import type { DeleteOptions, Plan, Target } from './model.ts';
+import { type DeleteOptions, nameOf, type Plan, type Target } from './model.ts';
 import type { HookEvent } from './progress.ts';
 import { inOrder } from './stages.ts';
 
@@ -60,18 +61,24 @@ export function resultOf(
   options: DeleteOptions,
   done?: { deleted: Set<Target>; hooksRun: Set<HookEvent> },
 ): ReleaseResult {
-  const going = inOrder(plan.targets).map((target): ObjectResult => {
-    const status = done?.deleted.has(target) ? 'deleted' : target.live ? 'pending' : 'absent';
-    return { ...refOf(target.object), status, reason: target.note ?? REASONS[target.origin] };
-  });
-  const staying = plan.staying.map(
-    ({ object, reason, optIn }): ObjectResult => ({
-      ...refOf(object),
-      status: 'kept',
-      reason,
-      flag: optIn && `--delete-${optIn}`,
+  const statusOf = (target: Target) => (done?.deleted.has(target) ? 'deleted' : target.live ? 'pending' : 'absent');
+  const going = inOrder(plan.targets).map(
+    (target): ObjectResult => ({
+      ...refOf(target.object),
+      status: statusOf(target),
+      reason: target.note ?? REASONS[target.origin],
     }),
   );
+  const others = plan.staying.filter(
+    ({ object }) =>
+      !plan.targets.some((target) => target.origin === 'bystander' && identityOf(target.object) === identityOf(object)),
+  );
+  const staying = others.map(({ object, reason, optIn }): ObjectResult => {
+    const holder = plan.refusals.length === 0 && plan.targets.find(({ live }) => live && holds(live, object));
+    return holder
+      ? { ...refOf(object), status: statusOf(holder), reason: `goes with ${nameOf(holder.object, plan.release)}` }
+      : { ...refOf(object), status: 'kept', reason, flag: optIn && `--delete-${optIn}` };
+  });
   const events: HookEvent[] = options.runHooks ? ['pre-delete', 'post-delete'] : [];
   return {
     ...emptyResult(plan.release, plan.refusals.length > 0 ? 'refused' : 'planned', plan.refusals),
