@@ -10,6 +10,7 @@ import {
   deleting,
   existing,
   hook,
+  KEEP,
   map,
   named,
   recordingProxy,
@@ -92,6 +93,16 @@ describe('delete under Helm 2', { concurrency: 4 }, () => {
     await deleting(scene, ['app', 'gone']);
     await assertThere(scene, [map('dropped'), map('deleted')]);
     assert.deepEqual(await recordsIn(scene), []);
+  });
+
+  test('what a delete with --keep-history left can be deleted later', async () => {
+    const scene = await newScene();
+    const left = [annotated(map('kept'), KEEP), hook(map('bye'), 'post-delete')];
+    await installWithHelm2(scene, left[0], { hooks: [left[1]] });
+    await deleting(scene, ['app', '--keep-history']);
+    await assertThere(scene, left);
+    await deleting(scene, ['app', '--delete-kept', '--delete-hooks']);
+    await assertGone(scene, left);
   });
 
   test('what a release of either generation claims stays', async () => {

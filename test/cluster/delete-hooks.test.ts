@@ -63,6 +63,22 @@ describe('delete hooks', { concurrency: 4 }, () => {
     assert.deepEqual(ours, helms);
   });
 
+  test('--delete-hooks also takes what the delete hooks make, once they have all run', async () => {
+    const scene = await newScene();
+    const hooks = [
+      hook(account('helper'), 'pre-install'),
+      hook(map('again'), 'pre-install,pre-delete'),
+      hook(map('after'), 'post-delete'),
+    ];
+    await scene.install(hooks);
+    const proxy = await recordingProxy(scene);
+    assert.doesNotMatch((await deleting(scene, ['app', '--delete-hooks'], 0, proxy)).stdout, /stays|remains/);
+    assert.ok(
+      proxy.writes().indexOf('DELETE serviceaccounts/helper') > proxy.writes().indexOf('POST configmaps/after'),
+    );
+    await assertGone(scene, hooks);
+  });
+
   test('a failed pre-delete hook stops everything, and --no-hooks gets past it', async () => {
     const scene = await sceneForPods();
     const helper = hook(map('helper'), 'pre-delete', { policy: 'hook-succeeded', weight: -1 });

@@ -127,7 +127,7 @@ describe('the order of a delete', { concurrency: 4 }, () => {
       /Widget\/one.*finalizer customresourcecleanup/s,
     );
     assert.deepEqual((await scene.get(make())).metadata.finalizers, finalizers);
-    await deleting(scene, ['app', '--force-finalizers', '--allow-data-loss']);
+    await deleting(scene, ['app', '--force-finalizers', '--allow-data-loss', '--timeout', '8s']);
     await assertGone(scene, [crd]);
   });
 

@@ -54,6 +54,8 @@ function couldHaveMade({ record, endedBy }: ReadRevision, live: KubeObject): boo
     return !endedBy && (byInstaller || createdAt(live) < createdAt(record.object));
   }
   if (!endedBy) return true;
+  // An uninstall leaves only what a policy kept.
+  if (endedBy.status === 'uninstalled') return keptByPolicy('helm2', live) !== undefined;
   // Times are in whole seconds, so within the same one the writer decides.
-  return createdAt(live) < createdAt(endedBy.object) + (byInstaller ? 1 : 0) && endedBy.status !== 'uninstalled';
+  return createdAt(live) < createdAt(endedBy.object) + (byInstaller ? 1 : 0);
 }

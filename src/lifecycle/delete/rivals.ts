@@ -61,7 +61,9 @@ async function readIfPossible(record: StoredRecord, log: Log) {
     return await readRevision(record);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    log.warn(`cannot tell whether release ${record.name} shares objects with this one: ${error.message}`);
+    log.warn(
+      `cannot tell whether a release stored in ${record.object.metadata.namespace} shares objects with this one: ${error.message}`,
+    );
     return undefined;
   }
 }
