@@ -46,15 +46,15 @@ function comparePair(first: KubeObject, second: KubeObject, options: SideOptions
 const isExported = ({ metadata }: KubeObject) => Boolean(metadata.uid && metadata.resourceVersion);
 const OPPOSITE = { added: 'removed', removed: 'added', modified: 'modified' } as const;
 
+/** The same change, read from the second side to the first. */
+export function reversed(found: Change): Change {
+  return { ...found, change: OPPOSITE[found.change], from: found.to, to: found.from };
+}
+
 function exportChanges(first: KubeObject, second: KubeObject, shape: Shape): Change[] {
   const [from, to] = [withoutMarks(first), withoutMarks(second)];
   if (isExported(to)) return findChanges(from, to, isExported(from) ? 'both' : 'second', shape);
-  return findChanges(to, from, 'second', shape).map((found) => ({
-    ...found,
-    change: OPPOSITE[found.change],
-    from: found.to,
-    to: found.from,
-  }));
+  return findChanges(to, from, 'second', shape).map(reversed);
 }
 
 function inCurrentVersion(object: KubeObject): KubeObject {

@@ -35,7 +35,8 @@ export function helmFailure(doing: string, code: number, lines: string[]): HelmE
   const said = lines
     .slice(start)
     .join('\n  ')
-    .replace(/^Error: ((UPGRADE|INSTALLATION) FAILED: )?/, '');
+    .replace(/^Error: ((UPGRADE|INSTALLATION) FAILED: )?/, '')
+    .replace(/1 error occurred:\s+\* /g, '');
   const advice = NO_SUCH_CHART.test(said)
     ? '; give a chart folder, an archive, REPOSITORY/NAME after "helm repo add", a name with --repo, or an oci:// reference'
     : '';

@@ -3,20 +3,12 @@ import { type Connection, writeKubeconfig } from '../cluster/connection.ts';
 import type { Masker } from '../compare/masker.ts';
 import { once } from '../core/collections.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
-import { isObject, type JsonObject, listAt, parseJson } from '../core/json.ts';
+import { isObject, type JsonObject, parseJson } from '../core/json.ts';
 import { type Log, silentLog } from '../core/log.ts';
 import { type Finished, runProgram } from '../core/program.ts';
 import { revisionFromHelm3Json } from '../release/helm3-codec.ts';
 import type { Release, Revision } from '../release/model.ts';
-import {
-  type ApplyOptions,
-  type Chart,
-  chartArgs,
-  flag,
-  mayHoldSubchartCrds,
-  withValuesBelow,
-  writeArgs,
-} from './chart.ts';
+import { type ApplyOptions, type Chart, chartArgs, flag, withValuesBelow, writeArgs } from './chart.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
 import { historyEnvironment } from './history.ts';
 
@@ -144,10 +136,13 @@ export class Helm {
 
   /** The text of the `crds/` files in the subcharts that `rendered` has enabled. */
   async subchartCrds(name: string, chart: Chart, rendered: Rendered): Promise<string[]> {
-    const declaresAny = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
-    if (!mayHoldSubchartCrds(chart, declaresAny)) return [];
-    const online = (await this.major()) >= 4 ? ['--dry-run=server'] : ['--dry-run=server', '--validate'];
-    const args = ['template', '--include-crds', ...online, ...chartArgs(withValuesBelow(chart, rendered.values))];
+    const args = [
+      ...['template', '--include-crds', '--dry-run=server'],
+      // Without it, Helm 3 makes up the cluster's capabilities.
+      ...flag('validate', (await this.major()) < 4),
+      ...flag('is-upgrade', rendered.status === 'pending-upgrade'),
+      ...chartArgs(withValuesBelow(chart, rendered.values)),
+    ];
     const env = await historyEnvironment(undefined, chart);
     const { stdout } = await this.run({
       doing: `list the CRDs of ${this.nameOf(chart)}`,
@@ -221,7 +216,8 @@ export class Helm {
   }
 
   private async run({ doing, args, operands, chart, ...options }: Call): Promise<Finished> {
-    this.log.debug(`helm ${args.map((arg) => arg.replace(/^(--(set|password)[\w-]*=).*/s, '$1...')).join(' ')}`);
+    const shown = args.map((arg) => this.masker.text(arg.replace(/^(--(set|password)[\w-]*=).*/s, '$1...')));
+    this.log.debug(`helm ${shown.join(' ')}`);
     const finished = await this.spawn(
       [...args, `--namespace=${this.connection.namespace}`, '--', ...operands],
       options,

@@ -5,9 +5,9 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { PODS, resourcePath, SECRETS } from '../cluster/resource.ts';
 import type { Masker } from '../compare/masker.ts';
 import { UserError } from '../core/errors.ts';
-import { dig, own, stringAt } from '../core/json.ts';
+import { own, stringAt } from '../core/json.ts';
 import { printable } from '../core/text.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import { type KubeObject, labelOf } from '../manifest/object.ts';
 import { referencesOf } from '../manifest/references.ts';
 import { containersOf, type Fault, type FaultKind, faultOf, needsEvents } from './faults.ts';
 import { eventsOf, type Pods, podsOf } from './pods.ts';
@@ -34,6 +34,7 @@ const LOG_LINES_SHOWN = 20;
 const LOG_LINES_READ = 200;
 const LONGEST_LINE = 400;
 const MOST_PODS_ASKED_ABOUT = 3;
+const OLD_TEMPLATE = '; this pod still has the old template, and a StatefulSet may not replace it until you delete it';
 
 export async function findCulprit(cluster: Cluster, { maker, pods }: Pods): Promise<Culprit | undefined> {
   let asked = 0;
@@ -68,13 +69,18 @@ export async function diagnose(
   const cause = culprit?.fault.cause ?? [verdictOf(object).message, warning].filter(Boolean).join(': ');
   return {
     kind: culprit?.fault.kind ?? (verdictOf(object).state === 'failed' ? 'failed' : 'not-ready'),
-    cause: clean(cause).join(' '),
+    cause: clean(cause).join(' ') + (pod && isStuckOnOldTemplate(object, pod) ? OLD_TEMPLATE : ''),
     pod: pod?.metadata.name,
     events: events.slice(-EVENTS_SHOWN).map((event) => clean(describeEvent(event)).join(' ')),
     logs: logs
       .map(({ text, ...source }) => ({ ...source, lines: clean(text).slice(-LOG_LINES_SHOWN) }))
       .filter(({ lines }) => lines.length > 0),
   };
+}
+
+function isStuckOnOldTemplate(workload: KubeObject, pod: KubeObject): boolean {
+  const wanted = workload.kind === 'StatefulSet' && stringAt(workload, 'status', 'updateRevision');
+  return Boolean(wanted) && labelOf(pod, 'controller-revision-hash') !== wanted;
 }
 
 /** The evidence below the cause, as lines of text. */
@@ -126,10 +132,9 @@ async function logsOf(cluster: Cluster, pod: KubeObject, name: string | undefine
     // The kubelet answers 200 with this line where the container has been cleared away.
     return String(answer ?? '').replace(/^unable to retrieve container logs for \S+$/, '');
   };
-  const [previous, current] = await Promise.all([
-    dig(status, 'lastState', 'terminated') ? read(true) : '',
-    read(false),
-  ]);
+  // In this order, a restart at any moment leaves the crash in one of the two.
+  const current = await read(false);
+  const previous = await read(true);
   // Between restarts both name the same container.
   return [
     { container, previous: true, text: previous },

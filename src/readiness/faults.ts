@@ -68,7 +68,7 @@ export function faultOf(pod: KubeObject, events: KubeObject[] = []): Fault | und
 }
 
 function missingConfig(message: string): string {
-  return `missing ${/secret/i.test(MISSING_CONFIG.exec(message)?.[0] ?? '') ? 'Secret' : 'ConfigMap'}: ${message}`;
+  return `missing ${/secret/i.test(MISSING_CONFIG.exec(message)?.[0] ?? '') ? 'Secret' : 'ConfigMap'} (${message})`;
 }
 
 function containerFault(pod: KubeObject, status: Json): Fault | undefined {
@@ -85,7 +85,8 @@ function containerFault(pod: KubeObject, status: Json): Fault | undefined {
     own(now, 'exitCode') === 0 && (dig(pod, 'spec', 'restartPolicy') !== 'Always' || own(status, 'ready') === true);
   const ended = now ?? dig(status, 'lastState', 'terminated');
   if (!ended || hasFinished || own(status, 'ready') === true) return undefined;
-  return endOf(pod, status, ended);
+  // While it runs, this may be the try that works.
+  return { ...endOf(pod, status, ended), mayHeal: dig(status, 'state', 'running') !== undefined };
 }
 
 /** How a container that is ready again came to restart. */
@@ -95,6 +96,7 @@ export function restartFault(pod: KubeObject): Fault | undefined {
   return {
     ...endOf(pod, status, dig(status, 'lastState', 'terminated') ?? null),
     container: stringAt(status, 'name'),
+    mayHeal: true,
   };
 }
 

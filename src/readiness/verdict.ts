@@ -10,6 +10,9 @@ export interface Verdict {
   message: string;
 }
 
+/** A paused Deployment will not change, so its pods are not waited for. */
+export const PAUSED = 'paused';
+
 const ready = (message = 'ready'): Verdict => ({ state: 'ready', message });
 const waiting = (message: string): Verdict => ({ state: 'waiting', message });
 const failed = (message: string): Verdict => ({ state: 'failed', message });
@@ -40,7 +43,7 @@ function reaching(want: number, counts: Record<string, number>): Verdict | undef
 const allReady = (want: number) => ready(`${want} of ${want} pods ready`);
 
 function deployment(object: KubeObject): Verdict {
-  if (dig(object, 'spec', 'paused') === true) return ready('paused');
+  if (dig(object, 'spec', 'paused') === true) return ready(PAUSED);
   const progressing = conditionOf(object, 'Progressing');
   if (progressing?.reason === 'ProgressDeadlineExceeded') return failed(progressing.text);
   const [want, updated] = [wanted(object), count(object, 'updatedReplicas')];

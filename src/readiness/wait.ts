@@ -70,6 +70,7 @@ async function stayReady(watch: Watch, windowMs: number, log: Log): Promise<Read
     await pause(end - Date.now());
     await watch.look('all');
     watch.failRestarted(restarts);
+    watch.excuseNewPods(restarts);
     const states = watch.objects.map(({ state }) => state);
     if (states.includes('failed') || states.includes('waiting')) return 'unstable';
     if (states.includes('unchecked')) return 'unchecked';

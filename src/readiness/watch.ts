@@ -7,10 +7,11 @@ import type { Masker } from '../compare/masker.ts';
 import { dig, stringAt } from '../core/json.ts';
 import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
 import { type Culprit, cleanLines, type Diagnosis, diagnose, findCulprit } from './diagnosis.ts';
-import { restartFault, restartsOf } from './faults.ts';
+import { faultOf, restartFault, restartsOf } from './faults.ts';
 import { isHopeless } from './patience.ts';
 import { podsOf } from './pods.ts';
-import { type Verdict, verdictOf } from './verdict.ts';
+import { Probation } from './probation.ts';
+import { PAUSED, type Verdict, verdictOf } from './verdict.ts';
 
 /** Masked. */
 export interface ObjectReadiness extends ObjectRef {
@@ -33,12 +34,19 @@ interface Tracked extends Located {
   evidence?: { of: string; diagnosis: Diagnosis };
 }
 
+/** By the pod's UID. */
+type RestartCounts = Map<string | undefined, number>;
+
 export const NOT_THERE = 'not found';
+export const DELETED = 'deleted';
+
+const isReady = (pod: KubeObject) => verdictOf(pod).state === 'ready';
 
 export class Watch {
   private readonly cluster: Cluster;
   private readonly masker: Masker;
   private readonly tracked: Tracked[];
+  private readonly probation = new Probation();
   private readonly isCurrent: ((live: KubeObject) => boolean) | undefined;
 
   /** `isCurrent` is for objects that are still being applied: it tells one from the predecessor that it replaces. */
@@ -86,21 +94,30 @@ export class Watch {
     }
   }
 
-  /** The restarts of each pod so far, for `failRestarted`. */
-  restartCounts(): Map<string | undefined, number> {
+  /** The restarts of each pod so far, for the two methods below. */
+  restartCounts(): RestartCounts {
     return new Map(this.tracked.flatMap(({ pods }) => pods.map((pod) => [pod.metadata.uid, restartsOf(pod)] as const)));
   }
 
-  failRestarted(before: Map<string | undefined, number>): void {
+  failRestarted(before: RestartCounts): void {
     for (const entry of this.tracked) {
       const pod = entry.pods.find((candidate) => restartsOf(candidate) > (before.get(candidate.metadata.uid) ?? 0));
-      const fault = pod && restartFault(pod);
-      if (pod)
-        Object.assign(entry, {
-          state: 'failed',
-          message: `Pod/${pod.metadata.name} restarted`,
-          culprit: fault && { fault, pod },
-        });
+      if (!pod) continue;
+      const fault = restartFault(pod);
+      Object.assign(entry, {
+        state: 'failed',
+        message: `Pod/${pod.metadata.name} restarted`,
+        culprit: fault && { fault, pod },
+      });
+    }
+  }
+
+  /** New pods that are still starting, as when an autoscaler adds some, do not make a workload unready. */
+  excuseNewPods(before: RestartCounts): void {
+    for (const entry of this.tracked) {
+      const known = entry.pods.filter(({ metadata }) => before.has(metadata.uid));
+      if (entry.state === 'waiting' && !entry.culprit && known.length > 0 && known.every(isReady))
+        entry.state = 'ready';
     }
   }
 
@@ -129,13 +146,14 @@ export class Watch {
         dig(object, 'spec', 'ttlSecondsAfterFinished') != null && !entry.evidence && (wasSeen || !this.isCurrent);
       if (error) Object.assign(entry, { state: 'unchecked', message: error });
       else if (expired && !live) Object.assign(entry, { state: 'ready', message: 'finished and removed' });
-      else if (wasSeen) Object.assign(entry, { state: 'waiting', message: 'deleted' });
+      else if (wasSeen) Object.assign(entry, { state: 'waiting', message: DELETED });
       return;
     }
     Object.assign(entry, await this.verdict(entry.live));
     const found = await unless(isForbidden, podsOf(this.cluster, entry.live));
     entry.pods = found?.pods ?? [];
     if (found && entry.state !== 'ready') entry.culprit = await findCulprit(this.cluster, found);
+    if (entry.state === 'ready') this.doubt(entry);
     if (!entry.culprit) {
       entry.faulty = undefined;
       return;
@@ -146,6 +164,19 @@ export class Watch {
     const of = `${pod?.metadata.uid} ${fault.kind} ${failuresOf(entry)}`;
     if (entry.evidence?.of !== of)
       entry.evidence = { of, diagnosis: await diagnose(this.cluster, entry.live, this.masker, entry.culprit) };
+  }
+
+  /** A workload's status lags behind its pods, and they may be between two crashes. */
+  private doubt(entry: Tracked): void {
+    const now = Date.now();
+    const running = entry.pods.filter((pod) => stringAt(pod, 'status', 'phase') === 'Running');
+    const doubtful = running.filter((pod) => this.probation.holds(pod, now) || !isReady(pod));
+    if (doubtful.length === 0 || entry.message === PAUSED) return;
+    Object.assign(entry, { state: 'waiting', message: 'started; seeing that it stays up' });
+    for (const pod of doubtful) {
+      const fault = faultOf(pod) ?? restartFault(pod);
+      if (fault) entry.culprit ??= { fault, pod };
+    }
   }
 
   private async verdict(live: KubeObject): Promise<Verdict> {

@@ -82,7 +82,7 @@ describe('install with real pods', { concurrency: true }, () => {
         ),
       ),
     ]);
-    for (const { cause } of found) assert.match(cause, /^missing Secret: .*"absent" not found/);
+    for (const { cause } of found) assert.match(cause, /^missing Secret \(.*"absent" not found/);
   });
 
   test('a pod that fits no node, and one that cannot be created', async () => {

@@ -1,21 +1,20 @@
-import type { Cluster } from '../../cluster/cluster.ts';
 import { locateAndObserve } from '../../cluster/live-objects.ts';
 import { type Change, findChanges } from '../../compare/changes.ts';
 import type { Examined } from '../../compare/conclude.ts';
 import { asFinding } from '../../compare/judge.ts';
-import type { KubeObject } from '../../manifest/object.ts';
+import { reversed } from '../../compare/sides.ts';
+import { listAt } from '../../core/json.ts';
+import { mayHoldSubchartCrds } from '../../helm/chart.ts';
 import { refOf } from '../../manifest/object.ts';
-import type { Upgrade } from './gather.ts';
-
-const OPPOSITE = { added: 'removed', removed: 'added', modified: 'modified' } as const;
+import { allCrdsOf, type Upgrade, type UpgradeContext } from './gather.ts';
 
 /** From the cluster to the chart's `crds/`, as the upgrade's other changes read. */
-export async function crdChanges(
-  cluster: Cluster,
-  crds: KubeObject[],
-  { request, inspection }: Upgrade,
-): Promise<Examined[]> {
-  return (await locateAndObserve(cluster, crds, request.namespace)).map(({ object, live, error }): Examined => {
+export async function crdChanges(context: UpgradeContext, upgrade: Upgrade): Promise<Examined[]> {
+  const { request, inspection, rendered } = upgrade;
+  if (request.chart.skipCrds) return [];
+  const declaresSubcharts = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
+  const crds = mayHoldSubchartCrds(request.chart, declaresSubcharts) ? await allCrdsOf(context, upgrade) : upgrade.crds;
+  return (await locateAndObserve(context.cluster, crds, request.namespace)).map(({ object, live, error }): Examined => {
     const ref = refOf(object);
     if (error) return { ref, state: 'unchecked', note: error };
     if (!live)
@@ -27,9 +26,7 @@ export async function crdChanges(
     const changes = findChanges(object, live, 'second').filter((change) => !isOthersAddition(change));
     return {
       ref,
-      findings: changes.map(({ steps, change, from, to }) =>
-        asFinding({ steps, change: OPPOSITE[change], from: to, to: from }),
-      ),
+      findings: changes.map(reversed).map(asFinding),
     };
   });
 }

@@ -9,14 +9,7 @@ import { VALUES } from '../written-sides.ts';
 import { hookChanges, markUnstable, objectChanges } from './changes.ts';
 import { crdChanges } from './crds.ts';
 import { predictFates, rotationWarnings } from './effects.ts';
-import {
-  allCrdsOf,
-  findTarget,
-  gatherUpgrade,
-  type Upgrade,
-  type UpgradeContext,
-  type UpgradeRequest,
-} from './gather.ts';
+import { findTarget, gatherUpgrade, type Upgrade, type UpgradeContext, type UpgradeRequest } from './gather.ts';
 
 export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
   return describeUpgrade(context, await gatherUpgrade(context, request, await findTarget(context.cluster, request)));
@@ -26,11 +19,7 @@ export async function describeUpgrade(context: UpgradeContext, upgrade: Upgrade)
   const { cluster, helm, policy, log } = context;
   const { request, inspection, rendered, release } = upgrade;
   const { name, namespace, chart } = request;
-  const comparingCrds = startEarly(
-    chart.skipCrds
-      ? Promise.resolve([])
-      : allCrdsOf(context, upgrade).then((crds) => crdChanges(cluster, crds, upgrade)),
-  );
+  const comparingCrds = startEarly(crdChanges(context, upgrade));
   const objects = objectChanges(upgrade);
   const [hooks, scalingWarnings] = await Promise.all([
     chart.noHooks ? [] : hookChanges(context, upgrade),

@@ -10,7 +10,7 @@ import type { Rendered } from '../../helm/helm.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../../manifest/object.ts';
 import { hasReadiness } from '../../readiness/verdict.ts';
 import { progressReporter } from '../../readiness/wait.ts';
-import { NOT_THERE, Watch } from '../../readiness/watch.ts';
+import { DELETED, NOT_THERE, Watch } from '../../readiness/watch.ts';
 import type { ReleaseLock } from '../lock.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { WRITTEN_LABEL } from './state.ts';
@@ -109,7 +109,11 @@ async function culprits({ log }: InstallContext, { hooks }: InstallPlan, watch: 
   try {
     if (!stoppedEarly) await watch.look('unready');
     const diagnosed = (await watch.diagnosed()).filter(({ diagnosis }) => diagnosis);
-    return diagnosed.map((object) => ({ ...object, hook: hookIds.has(identityOfRef(object)) || undefined }));
+    return diagnosed.map((object) => {
+      if (!hookIds.has(identityOfRef(object))) return object;
+      // A hook that had a fault and is gone was deleted by its policy, when Helm gave up on it.
+      return { ...object, hook: true, state: object.message === DELETED ? ('failed' as const) : object.state };
+    });
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     log.debug(`no diagnosis: ${messageOf(error)}`);
