@@ -72,6 +72,10 @@ export class Requester {
     return { endpoint: this.endpoint(credential), headers: this.headers(credential), pathPrefix: this.pathPrefix };
   }
 
+  get hasAnswered(): boolean {
+    return this.lastAnswerAt > 0;
+  }
+
   close(): void {
     this.transport?.open.close();
   }

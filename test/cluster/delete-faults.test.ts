@@ -109,7 +109,16 @@ describe('delete under faults', { concurrency: 4 }, () => {
 
   const isTheDelete = ({ method, url }) => method === 'DELETE' && url.includes('/deployments/');
   const LASTING = {
-    'R46: a DELETE that never gets an answer': [(call) => (isTheDelete(call) ? undefined : call.forward()), 2],
+    'R46: a DELETE that never gets an answer': [
+      (call) => (isTheDelete(call) ? undefined : call.forward()),
+      2,
+      '--request-timeout=4s',
+    ],
+    'a server that is lost midway, under --ignore-unreachable': [
+      (call) => (isTheDelete(call) ? reset(call) : call.forward()),
+      2,
+      '--ignore-unreachable',
+    ],
     'a DELETE that is forbidden': [(call) => (isTheDelete(call) ? kubeStatus(403, 'Forbidden') : call.forward()), 2],
     'a DELETE that is acknowledged and lost': [
       (call) => (isTheDelete(call) ? kubeStatus(200, 'Success') : call.forward()),
@@ -128,15 +137,10 @@ describe('delete under faults', { concurrency: 4 }, () => {
       2,
     ],
   };
-  for (const [name, [handle, code]] of Object.entries(LASTING)) {
+  for (const [name, [handle, code, ...flags]] of Object.entries(LASTING)) {
     test(`${name} keeps every record, and the next run finishes`, async () => {
       const scene = await stage();
-      await deleting(
-        scene,
-        ['app', '--timeout', '1s', '--request-timeout', '4s', '--ignore-unreachable'],
-        code,
-        await startProxy(scene, handle),
-      );
+      await deleting(scene, ['app', '--timeout', '1s', ...flags], code, await startProxy(scene, handle));
       assert.equal((await recordsIn(scene)).length, 3);
       await deleting(scene);
       await assertFinished(scene);

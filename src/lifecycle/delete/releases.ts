@@ -76,13 +76,15 @@ class DeleteRun {
 
   /** Only a server that never answered counts as a cluster that is gone. */
   private async find(names: ReleaseName[]): Promise<Subject[] | undefined> {
-    this.surroundings.cluster.discovery.prefetch();
+    const { cluster, log } = this.surroundings;
+    cluster.discovery.prefetch();
     try {
       const contexts = names.map((release) => this.contextOf(release, names));
       return await Promise.all(contexts.map(async (context) => ({ context, releases: await findRecords(context) })));
     } catch (error) {
-      if (!(this.options.ignoreUnreachable && error instanceof UnreachableError && error.mayBeGone)) throw error;
-      this.surroundings.log.warn(`nothing was deleted: ${error.message}`);
+      const isGone = error instanceof UnreachableError && error.mayBeGone && !cluster.requester.hasAnswered;
+      if (!isGone || !this.options.ignoreUnreachable) throw error;
+      log.warn(`nothing was deleted: ${error.message}`);
       return undefined;
     }
   }
