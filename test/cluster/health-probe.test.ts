@@ -53,7 +53,7 @@ async function assertOnly(scene, args, id, message) {
     [id],
     found.output,
   );
-  assert.match(found.finding(id).message, message);
+  assert.match(found.finding(id).message, message, found.stderr);
   assert.equal(found.code, 1);
   return found;
 }
