@@ -24,7 +24,7 @@ async function stage({ tls = false, route, user, refusal = '' } = {}) {
 }
 
 async function startTiller(scene, tls, user, refusal) {
-  const [port, probePort] = await freePorts(2);
+  const [port] = await freePorts(1);
   const { ca, cert, key } = certificates.files;
   const tlsFlags = tls ? ['-tls-verify', `-tls-ca-cert=${ca}`, `-tls-cert=${cert}`, `-tls-key=${key}`] : [];
   const KUBECONFIG = scene.kubeconfig({ user: { token: plane.token, as: user } });
@@ -34,11 +34,10 @@ async function startTiller(scene, tls, user, refusal) {
     TILLER_NAMESPACE: scene.namespace,
     ...(refusal && { STAND_IN_REFUSAL: refusal }),
   };
-  await startProgram(
-    tillerProgram(),
-    [`-listen=127.0.0.1:${port}`, `-probe-listen=127.0.0.1:${probePort}`, ...tlsFlags],
-    { env, stdio: 'ignore' },
-  );
+  await startProgram(tillerProgram(), [`-listen=127.0.0.1:${port}`, '-probe-listen=127.0.0.1:0', ...tlsFlags], {
+    env,
+    stdio: 'ignore',
+  });
   await eventually(() => {
     const socket = connect(port, '127.0.0.1');
     return once(socket, 'connect').finally(() => socket.destroy());

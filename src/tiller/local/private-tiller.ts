@@ -63,8 +63,8 @@ async function listen(
   client: Identity,
 ): Promise<number> {
   for (let attempt = 1; ; attempt++) {
-    const [port = 0, probePort] = await freePorts(2);
-    const flags = [`-listen=${HOST}:${port}`, `-probe-listen=${HOST}:${probePort}`, `-storage=${driver}`, ...tlsFlags];
+    const [port = 0] = await freePorts(1);
+    const flags = [`-listen=${HOST}:${port}`, `-probe-listen=${HOST}:0`, `-storage=${driver}`, ...tlsFlags];
     interrupted.throwIfAborted();
     const tiller = await startProgram(program, flags, { env, stdio: ['ignore', 'ignore', 'pipe'] });
     const lines: string[] = [];

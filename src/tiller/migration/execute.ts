@@ -12,14 +12,14 @@ import { stamp } from './stamps.ts';
 const CREATE_ATTEMPTS = 3;
 
 /**
- * Every state in between is safe to stop in. The marks come first, since Tiller does not mind them. Records follow from
- * the newest back, so that Helm 3 never takes an old revision for the latest. The caller holds the release's lock.
+ * Every state in between is safe to stop in. The marks come first, since Tiller does not mind them, and then the
+ * deployed revision, so that Helm 3 never upgrades from another. The caller holds the release's lock.
  */
 export async function executeMigration(cluster: Cluster, plan: MigrationPlan, log: Log): Promise<void> {
   log.progress(`migrating ${releaseLabel(plan)}`);
   const objections = await Promise.all(plan.stamps.map((entry) => stamp(cluster, plan, entry)));
   for (const objection of objections) if (objection) log.warn(`${releaseLabel(plan)}: ${objection}`);
-  for (const record of plan.records.toReversed()) await createAndReadBack(cluster, record);
+  for (const record of plan.records) await createAndReadBack(cluster, record);
   for (const { record, status, description } of plan.restated) await writeStatus(cluster, record, status, description);
 }
 

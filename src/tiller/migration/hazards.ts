@@ -28,10 +28,19 @@ const SELECTORS: Record<string, Omit<TillerSelector, 'label'>[]> = {
 export function tillerSelectors(object: KubeObject): TillerSelector[] {
   const places = Object.hasOwn(SELECTORS, object.kind) ? (SELECTORS[object.kind] ?? []) : [];
   return places.flatMap((place) => {
-    const labels = valuesAt(object, place.field.split('.')).filter(isObject).flatMap(Object.entries);
-    const label = labels.find(([, value]) => value === 'Tiller')?.[0];
+    const label = labelsAt(object, place.field).find(([, value]) => value === 'Tiller')?.[0];
     return label ? [{ ...place, label }] : [];
   });
+}
+
+/** Whether the rendered object would break what the live one selects. Dropping the label only widens a selector. */
+export function breaksSelector(rendered: KubeObject, { field, label, immutable }: TillerSelector): boolean {
+  const values = labelsAt(rendered, field).flatMap(([key, value]) => (key === label ? [value] : []));
+  return values.some((value) => value !== 'Tiller') || (immutable && values.length === 0);
+}
+
+function labelsAt(object: KubeObject, field: string): [string, unknown][] {
+  return valuesAt(object, field.split('.')).filter(isObject).flatMap(Object.entries);
 }
 
 function valuesAt(value: unknown, [key, ...rest]: string[]): (Json | undefined)[] {
@@ -39,20 +48,23 @@ function valuesAt(value: unknown, [key, ...rest]: string[]): (Json | undefined)[
   return key === '*' ? listAt(value).flatMap((item) => valuesAt(item, rest)) : valuesAt(dig(value, key), rest);
 }
 
-export function describeSelector(
-  object: KubeObject,
-  { field, label, immutable }: TillerSelector,
-  home: string,
-): string {
+export function explainSelector({ field, label, immutable }: TillerSelector): { message: string; remedy: string } {
   const effect = immutable
     ? 'that field is immutable, so the upgrade fails'
     : 'it then stops matching the running pods';
-  return `${displayName(refOf(object), home)} has "${label}: Tiller" in ${field}. Helm 3 renders .Release.Service as "Helm"; ${effect}. Write "${label}: Tiller" literally in the chart's selector and pod labels${immutable ? ', or delete the object with --cascade=orphan before the upgrade' : ''}`;
+  const alternative =
+    ', or delete the object just before the upgrade (with --cascade=orphan its pods run on until you remove them)';
+  return {
+    message: `it has "${label}: Tiller" in ${field}, and Helm 3 renders .Release.Service as "Helm": ${effect}`,
+    remedy: `write "${label}: Tiller" literally in the chart's selectors and pod labels${immutable ? alternative : ''}`,
+  };
 }
 
 export function findHazards(current: Revision, objects: KubeObject[], newestStatus: string): string[] {
   const hazards = objects.flatMap((object) =>
-    tillerSelectors(object).map((selector) => describeSelector(object, selector, current.namespace)),
+    tillerSelectors(object)
+      .map(explainSelector)
+      .map(({ message, remedy }) => `${displayName(refOf(object), current.namespace)}: ${message}; ${remedy}`),
   );
   for (const { kind, name, events } of current.hooks) {
     if (events.includes('crd-install'))

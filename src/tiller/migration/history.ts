@@ -46,12 +46,10 @@ export async function readHistories(cluster: Cluster, release: ReleaseName, stor
   if (places.length > 1)
     throw new UserError(`Tillers in ${places.join(' and ')} both hold it; choose one with --tiller-namespace`);
   const { converted, unreadable } = convertAll(sources, release);
-  checkLineage(converted, helm3);
-  const newest = helm3.at(-1);
-  const movedOn =
-    newest !== undefined &&
-    (newest.revision > newestRecord({ records: sources }).revision ||
-      (newest.status.startsWith('uninstall') && newest.status !== newestRecord({ records: sources }).status));
+  const overtaken = checkLineage(converted, helm3, currentRecord({ records: sources }));
+  const [ours, theirs] = [newestRecord({ records: sources }), helm3.at(-1)];
+  const wasUninstalled = theirs?.status.startsWith('uninstall') === true && theirs.status !== ours.status;
+  const movedOn = overtaken || wasUninstalled || (theirs?.revision ?? 0) > ours.revision;
   return { sources, converted, unreadable, helm3, movedOn };
 }
 
@@ -96,27 +94,27 @@ function convertAll(sources: StoredRecord[], { namespace }: ReleaseName) {
   return { converted: [...byRevision.values()].sort((a, b) => a.source.revision - b.source.revision), unreadable };
 }
 
-function checkLineage(converted: Converted[], helm3: StoredRecord[]): void {
-  const pairs = helm3.map((record) => ({
-    record,
-    stored: readHelm3Json(record.object),
-    original: converted.find(({ source }) => source.revision === record.revision)?.json,
-  }));
-  const conflict = pairs.find(({ stored, original }) => original && !isSameRevision(original, stored));
-  const sharesRevision = pairs.some(
-    (pair) => pair.original && pair !== conflict && isSameRevision(pair.original, pair.stored),
-  );
-  if (conflict && sharesRevision) {
-    throw new UserError(
-      `Helm 2 and Helm 3 have each made a revision ${conflict.record.revision} of their own since it was migrated; decide which history is right, and delete the other's records from that revision on`,
-    );
-  }
+/** Returns whether Helm 3 has reused the number of a revision that Helm 2 only attempted. */
+function checkLineage(converted: Converted[], helm3: StoredRecord[], current: StoredRecord): boolean {
+  const pairs = helm3.map((record) => {
+    const stored = readHelm3Json(record.object);
+    const original = converted.find(({ source }) => source.revision === record.revision)?.json;
+    return { record, stored, isSame: original && isSameRevision(original, stored) };
+  });
+  const conflict = pairs.find(({ isSame }) => isSame === false)?.record;
   // Every later revision inherits the time of the first install, so it tells even after the history was pruned.
   const births = converted.map(({ json }) => timeOf(json, 'first_deployed')).filter(Boolean);
-  const descends = sharesRevision || pairs.every(({ stored }) => births.includes(timeOf(stored, 'first_deployed')));
-  if (!conflict && descends) return;
-  const { kind, metadata } = (conflict?.record ?? newestRecord({ records: helm3 })).object;
-  throw new UserError(
-    `Helm 3 already holds a different release of that name (${kind}/${metadata.name}), which is never overwritten; remove one of the two first`,
-  );
+  const inherits = !conflict && pairs.every(({ stored }) => births.includes(timeOf(stored, 'first_deployed')));
+  if (!inherits && !pairs.some(({ isSame }) => isSame)) {
+    const { kind, metadata } = (conflict ?? newestRecord({ records: helm3 })).object;
+    throw new UserError(
+      `Helm 3 already holds a different release of that name (${kind}/${metadata.name}), which is never overwritten; remove one of the two first`,
+    );
+  }
+  if (conflict && conflict.revision <= current.revision) {
+    throw new UserError(
+      `Helm 2 and Helm 3 have each made a revision ${conflict.revision} of their own since it was migrated; decide which history is right, and delete the other's records from that revision on`,
+    );
+  }
+  return conflict !== undefined;
 }

@@ -150,7 +150,7 @@ export function describeMigration(plan: MigrationPlan, dryRun = false): string[]
   const summary = `${dryRun ? 'Would migrate' : 'Migrated'} ${releaseLabel(plan)} from Helm 2: ${plural(records.length + restated.length, 'revision')}, ownership marks on ${plural(stamps.length, 'object')}`;
   const steps = [
     ...stamps.map(({ live }) => `mark ${displayName(refOf(live), namespace)}`),
-    ...records.toReversed().map(({ object, status }) => `create ${displayName(refOf(object), namespace)} (${status})`),
+    ...records.map(({ object, status }) => `create ${displayName(refOf(object), namespace)} (${status})`),
     ...restated.map(({ record, status }) => `set revision ${record.revision} to ${status}`),
   ];
   return [summary, ...[...(dryRun ? steps : []), ...mappings].map((line) => `  ${line}`)];

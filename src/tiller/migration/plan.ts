@@ -22,7 +22,7 @@ import { planStamps, type Stamp, stamp } from './stamps.ts';
 export interface MigrationPlan extends ReleaseName {
   /** Every Helm 2 record of the release. */
   sources: StoredRecord[];
-  /** The Helm 3 records to create, oldest first. */
+  /** The Helm 3 records to create, in order: from the deployed revision on, then back through the older ones. */
   records: StoredRecord[];
   /** Records of an earlier run whose status Tiller has changed since. */
   restated: { record: StoredRecord; status: string; description: string }[];
@@ -64,8 +64,10 @@ export async function planMigration(cluster: Cluster, stores: Release[], masker:
   plan.warnings = [...hazards, ...warnings, ...unreadable.map((problem) => `${problem}; that revision is left out`)];
 
   const kind = histories.helm3[0]?.object.kind ?? driverResource().kind;
-  for (const revision of missingRevisions(histories)) {
-    const { json, mappings } = await withServedApis(cluster, revision, namespace, recent.includes(revision));
+  const missing = missingRevisions(histories);
+  const isRecent = (revision: Converted) => recent.includes(revision);
+  for (const revision of [...missing.filter(isRecent), ...missing.filter((other) => !isRecent(other)).reverse()]) {
+    const { json, mappings } = await withServedApis(cluster, revision, namespace, isRecent(revision));
     plan.records.push(checkSize(toRecord('helm3', encodeHelm3Record(json, kind))));
     plan.mappings = unique([...plan.mappings, ...mappings.map((mapping) => describeMapping(mapping, namespace))]);
   }
