@@ -65,7 +65,7 @@ describe('migrate, under bad conditions', { concurrency: 3 }, () => {
     const first = messageOf({ namespace: scene.namespace, objects: [] });
     const upgradeWithTiller = async (previous) => {
       const superseded = recordOf({ ...previous, info: { ...previous.info, status: { code: 3 } } });
-      await scene.edit(superseded, (live) => Object.assign(live, superseded));
+      await scene.edit(superseded, (live) => Object.assign(live, superseded, { metadata: { ...live.metadata, ...superseded.metadata } }));
       const next = { ...previous, version: previous.version + 1 };
       await scene.create(recordOf(next));
       return next;
@@ -109,7 +109,7 @@ describe('migrate, under bad conditions', { concurrency: 3 }, () => {
     ]);
     await assertRefused(scene, ['app', ...as], /cannot patch resource "configmaps"/);
     const large = messageOf({ name: 'large', namespace: scene.namespace });
-    large.chart.files = [{ name: 'blob', data: randomBytes(782_000) }];
+    large.chart.files = [{ name: 'blob', data: randomBytes(785_500) }];
     await scene.create(recordOf(large));
     await assertRefused(scene, ['large'], /over the limit of 1 MiB/);
   });

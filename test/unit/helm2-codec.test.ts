@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
+import { stringifyJson } from '../../src/core/json.ts';
 import { readHelm2Message, readHelm2Revision, withHelm2Status } from '../../src/release/helm2-codec.ts';
 import { HELM2_STATUSES } from '../../src/release/helm2-status.ts';
 import { CorruptRecordError, unpackPayload } from '../../src/release/payload.ts';
@@ -20,7 +21,7 @@ for (const caseName of caseNames()) {
         description,
         manifest,
         hooks,
-        values,
+        values: JSON.parse(stringifyJson(values)),
       } = readHelm2Revision(record);
       const notes = readHelm2Message(record).info.status.notes;
       return {
@@ -33,7 +34,7 @@ for (const caseName of caseNames()) {
         manifest: `${manifest}\n`,
         hooks: hooks.map((hook) => `---\n# ${hook.name}\n${hook.manifest}\n`).join(''),
         ...(notes && { notes: `NOTES:\n${notes}\n` }),
-        values,
+        values: JSON.parse(stringifyJson(values)),
       };
     });
     const answers = answersOfCase(caseName).map(({ allValues: _all, updated, ...answer }) => ({

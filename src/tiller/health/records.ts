@@ -69,7 +69,7 @@ async function checkContent(checkup: Checkup, release: Release, isInUse: boolean
 
 function corrupt({ object }: StoredRecord, message: string, isNeeded: boolean): Finding {
   const effect = isNeeded
-    ? 'Helm then takes the revision before it for the latest'
+    ? 'Helm then falls back on the revision before it, if there is one'
     : 'only that revision is lost from the history';
   return {
     id: 'release-record-corrupt',
