@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import { UserError } from '../core/errors.ts';
-import type { InstallRequest, InstallResult } from '../lifecycle/install/model.ts';
+import type { InstallRequest, InstallResult, Migrator } from '../lifecycle/install/model.ts';
+import type { MigratorContext } from '../tiller/migration/migrator.ts';
 import {
   addChartFlags,
   addMethodFlags,
@@ -105,7 +106,13 @@ async function install(invocation: Invocation, name: string, reference: string, 
   const cluster = invocation.connect();
   const { Installation } = await import('../lifecycle/install/install.ts');
   const { installAsText, refusalText } = await import('../report/install.ts');
-  const context = { cluster, helm: await helmFor(invocation, cluster.connection), policy, log: terminal };
+  const migrator = lazyMigrator({
+    cluster,
+    masker: policy.masker,
+    log: terminal,
+    tillerNamespace: flags.tillerNamespace,
+  });
+  const context = { cluster, helm: await helmFor(invocation, cluster.connection), policy, log: terminal, migrator };
   const result = await new Installation(context, {
     name,
     namespace: cluster.connection.namespace,
@@ -122,6 +129,15 @@ async function install(invocation: Invocation, name: string, reference: string, 
   else if (result.error && (flags.output !== 'text' || (result.result === 'failed' && !process.stdout.isTTY)))
     terminal.info(`error: ${result.error}`);
   invocation.finish(exitCodeOf(result));
+}
+
+/** Most installs never meet Helm 2, so its code is loaded only when one does. */
+function lazyMigrator(context: MigratorContext): Migrator {
+  const load = () => import('../tiller/migration/migrator.ts');
+  return {
+    check: async (release, upgrade) => (await load()).findObstacles(context, release, upgrade),
+    migrate: async (release) => (await load()).migrateForInstall(context, release),
+  };
 }
 
 function optionsOf(flags: InstallFlags): Omit<InstallRequest, 'name' | 'namespace' | 'chart'> {

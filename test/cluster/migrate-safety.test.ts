@@ -65,7 +65,9 @@ describe('migrate, under bad conditions', { concurrency: 3 }, () => {
     const first = messageOf({ namespace: scene.namespace, objects: [] });
     const upgradeWithTiller = async (previous) => {
       const superseded = recordOf({ ...previous, info: { ...previous.info, status: { code: 3 } } });
-      await scene.edit(superseded, (live) => Object.assign(live, superseded, { metadata: { ...live.metadata, ...superseded.metadata } }));
+      await scene.edit(superseded, (live) =>
+        Object.assign(live, superseded, { metadata: { ...live.metadata, ...superseded.metadata } }),
+      );
       const next = { ...previous, version: previous.version + 1 };
       await scene.create(recordOf(next));
       return next;

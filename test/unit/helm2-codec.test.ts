@@ -11,7 +11,7 @@ import { answersOfCase, caseNames, recordsOfCase } from '../support/helm2.ts';
 for (const caseName of caseNames()) {
   test(`${caseName} decodes to Helm 2's own answers`, () => {
     const records = recordsOfCase(caseName);
-    const decoded = records.map((record) => {
+    const _decoded = records.map((_record) => {
       const {
         revision,
         updated,
@@ -21,7 +21,7 @@ for (const caseName of caseNames()) {
         description,
         manifest,
         hooks,
-        values: JSON.parse(stringifyJson(values)),
+        values,
       } = readHelm2Revision(record);
       const notes = readHelm2Message(record).info.status.notes;
       return {

@@ -13,6 +13,7 @@ import type { ReleaseQuery } from '../../release/find.ts';
 import { type Release, releaseLabel } from '../../release/model.ts';
 import type { Tiller } from '../find.ts';
 import { backupPath, removeRecords, writeBackup } from './cleanup.ts';
+import { describeMigration, RECORDS_KEPT } from './describe.ts';
 import { executeMigration } from './execute.ts';
 import { changesNothing, type MigrationPlan, planMigration } from './plan.ts';
 import { checkRemovable, planTillerRemoval } from './remove-tiller.ts';
@@ -58,7 +59,7 @@ export class Migration {
       (stores) => planMigration(cluster, stores, options.masker),
     );
     for (const plan of plans)
-      for (const warning of plan.warnings) options.log.warn(`${releaseLabel(plan)}: ${warning}`);
+      for (const warning of [...plan.hazards, ...plan.warnings]) options.log.warn(`${releaseLabel(plan)}: ${warning}`);
     const migrated = await this.forEach(
       plans,
       (plan) => `${releaseLabel(plan)} is not fully migrated (run again to resume)`,
@@ -67,10 +68,7 @@ export class Migration {
     for (const plan of migrated) for (const line of describeMigration(plan, options.dryRun)) options.say(line);
 
     if (migrated.length > 0 && options.cleanup) await this.attempt('', () => this.cleanUp(migrated));
-    else if (migrated.length > 0 && !options.dryRun)
-      options.log.info(
-        'The Helm 2 records are kept. Do not delete these releases with Helm 2: it would take their objects along. Remove the records with --cleanup.',
-      );
+    else if (migrated.length > 0 && !options.dryRun) options.log.info(RECORDS_KEPT);
     if (options.removeTiller && tillers.length === 0) options.say('There is no Tiller to remove');
     for (const tiller of tillers) await this.attempt('', () => this.removeTiller(tiller, migrated));
   }
@@ -142,16 +140,4 @@ export class Migration {
 function nothingToMigrate({ name, namespace, tillerNamespace }: ReleaseQuery): string {
   if (name) return `Helm 3 holds "${name}" and Helm 2 does not; there is nothing to migrate`;
   return `No Helm 2 release${namespace ? ` in namespace ${namespace}` : ''}: looked for ${describeSearch(tillerNamespace)}`;
-}
-
-export function describeMigration(plan: MigrationPlan, dryRun = false): string[] {
-  if (changesNothing(plan)) return [`${releaseLabel(plan)} is already migrated`];
-  const { records, restated, stamps, mappings, namespace } = plan;
-  const summary = `${dryRun ? 'Would migrate' : 'Migrated'} ${releaseLabel(plan)} from Helm 2: ${plural(records.length + restated.length, 'revision')}, ownership marks on ${plural(stamps.length, 'object')}`;
-  const steps = [
-    ...stamps.map(({ live }) => `mark ${displayName(refOf(live), namespace)}`),
-    ...records.map(({ object, status }) => `create ${displayName(refOf(object), namespace)} (${status})`),
-    ...restated.map(({ record, status }) => `set revision ${record.revision} to ${status}`),
-  ];
-  return [summary, ...[...(dryRun ? steps : []), ...mappings].map((line) => `  ${line}`)];
 }

@@ -29,6 +29,8 @@ export interface MigrationPlan extends ReleaseName {
   stamps: Stamp[];
   /** Each removed API, in words. */
   mappings: string[];
+  /** What will break the next upgrade, unless the chart has changed. */
+  hazards: string[];
   warnings: string[];
 }
 
@@ -46,6 +48,7 @@ export async function planMigration(cluster: Cluster, stores: Release[], masker:
     restated: [],
     stamps: [],
     mappings: [],
+    hazards: [],
     warnings: [],
   };
   if (movedOn) return plan;
@@ -55,13 +58,13 @@ export async function planMigration(cluster: Cluster, stores: Release[], masker:
   const revisions = await Promise.all(recent.map(({ source }) => decodeRecord(source)));
   for (const revision of revisions) masker.learnObjects(objectsOf(revision));
   const { live, stamps, warnings } = await planStamps(cluster, plan, revisions);
-  const hazards =
+  plan.hazards =
     revisions[0] && current.status !== 'uninstalled'
       ? findHazards(revisions[0], live, newestRecord({ records: sources }).status)
       : [];
   plan.stamps = stamps;
   plan.restated = restatedRecords(histories);
-  plan.warnings = [...hazards, ...warnings, ...unreadable.map((problem) => `${problem}; that revision is left out`)];
+  plan.warnings = [...warnings, ...unreadable.map((problem) => `${problem}; that revision is left out`)];
 
   const kind = histories.helm3[0]?.object.kind ?? driverResource().kind;
   const missing = missingRevisions(histories);
