@@ -99,8 +99,8 @@ function driftOf({ object, live }: Present, autoscalers: KubeObject[], trustedMa
 function explain(finding: Finding, kind: string, drift: readonly [Finding[], Finding[]], renaming: Renaming): Finding {
   const [first = [], second = []] = drift.map((side) => side.filter(({ path }) => overlaps(path, finding.path)));
   const unexplained = [...second, ...first].find(({ reason }) => !reason);
-  if (renaming.explains(finding, kind)) return { ...finding, reason: 'renamed' };
   if (unexplained) return { ...finding, by: unexplained.by };
+  if (renaming.explains(finding, kind)) return { ...finding, reason: 'renamed' };
   const reason: Reason | undefined = (first[0] ?? second[0])?.reason;
   // A controller excuses only the values that it wrote itself.
   const alsoWritten =

@@ -2,6 +2,11 @@ export function plural(count: number, one: string, many = `${one}s`): string {
   return `${count} ${count === 1 ? one : many}`;
 }
 
+/** `a, b, c and 4 more` */
+export function someOf(names: string[], most = 3): string {
+  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '');
+}
+
 // Controls other than tab and newline, and the marks that reorder text on screen.
 const UNPRINTABLE = /[^\t\n\x20-\x7e\xa0-\u2027\u202f-\u2065\u206a-\uffff]/g;
 

@@ -3,6 +3,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { locateAndObserve } from '../cluster/live-objects.ts';
 import { UserError } from '../core/errors.ts';
 import { dig, listAt, stringAt } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
 import { belongsTo, claimedBy, type ReleaseName } from '../manifest/marks.ts';
 import { displayName, groupKind, identityOf, type KubeObject, refOf } from '../manifest/object.ts';
 import { findReleases } from '../release/find.ts';
@@ -48,8 +49,7 @@ export class Footprint {
         .filter(({ object, live }) => live && !made.has(identityOf(object)))
         .map(({ object }) => this.nameOf(object)),
     );
-    const more = names.size > MOST_NAMED ? ` and ${names.size - MOST_NAMED} more` : '';
-    if (names.size > 0) throw this.refusal([...names].slice(0, MOST_NAMED).join(', ') + more);
+    if (names.size > 0) throw this.refusal(someOf([...names], MOST_NAMED));
     for (const object of unknown) this.foundAbsent.add(identityOf(object));
   }
 

@@ -1,7 +1,6 @@
 import type { ReleaseResult } from '../compare/result.ts';
+import { someOf } from '../core/text.ts';
 import { displayName } from '../manifest/object.ts';
-
-const MOST_NAMED = 3;
 
 /** Several releases on two live sides as one table, header first. Empty for any other comparison. */
 export function overviewRows(releases: ReleaseResult[]): string[][] {
@@ -22,6 +21,5 @@ function whatDiffers({ objects, namespace, sides, charts, error }: ReleaseResult
   if (error) return 'not checked';
   if (!charts?.from || !charts.to) return `only in ${charts?.from ? sides?.from : sides?.to}`;
   const names = objects.filter(({ status }) => status !== 'same').map((object) => displayName(object, namespace));
-  const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : '';
-  return names.slice(0, MOST_NAMED).join(', ') + more;
+  return someOf(names);
 }

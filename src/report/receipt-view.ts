@@ -16,7 +16,7 @@ import { evidenceLines } from '../readiness/diagnosis.ts';
 export interface LegView {
   name: string;
   summary: string;
-  objects: { name: string; state: string; message: string; evidence: string[] }[];
+  objects: { name: string; state: string; message: string; logs: string[]; events: string[] }[];
 }
 
 export interface ComparisonView extends ReleaseResult {
@@ -104,7 +104,8 @@ function legView(name: string, { method, cluster, runtime }: Leg, namespace: str
       state: object.state,
       message:
         diagnosis?.cause ?? joined(', ', object.message, object.restarts > 0 && plural(object.restarts, 'restart')),
-      evidence: diagnosis ? evidenceLines(diagnosis) : [],
+      logs: diagnosis ? evidenceLines({ ...diagnosis, events: [] }) : [],
+      events: diagnosis ? evidenceLines({ ...diagnosis, logs: [] }) : [],
     })),
   };
 }
@@ -158,7 +159,8 @@ export function viewOfPublic(spec: PublicSpec, faults: string[]): ReceiptView {
         name: `Pod/${pod}`,
         state: blockedReason ? 'failed' : 'waiting',
         message: joined(', ', status, blockedReason),
-        evidence: leg?.runtime?.diagnostics?.find((entry) => entry.pod === pod)?.logsTail?.split('\n') ?? [],
+        events: [],
+        logs: leg?.runtime?.diagnostics?.find((entry) => entry.pod === pod)?.logsTail?.split('\n') ?? [],
       })),
     })),
     comparisons: [

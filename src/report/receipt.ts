@@ -58,7 +58,7 @@ function legLines({ name, summary, objects }: LegView): Line[] {
   const unready = objects.filter(({ state }) => state !== 'ready');
   const body = unready.flatMap((object) => [
     line(`${object.name}: ${object.message}`, 'warning'),
-    ...nested(object.evidence.map((text) => line(text))),
+    ...nested([...object.events, ...object.logs].map((text) => line(text))),
   ]);
   return [line(`Leg ${name}`, 'heading', summary), ...nested(body)];
 }

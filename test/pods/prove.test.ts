@@ -10,6 +10,7 @@ const running = (script, container = {}) => ({
 });
 const app = (script, container) => deployment(running(script, container));
 const SERVE = 'sleep 3600';
+const SHORT_LIVED = app('sleep 20; echo giving up; exit 1');
 
 describe('prove, on two clusters with real pods', { concurrency: true }, () => {
   test('pass', async () => {
@@ -66,14 +67,13 @@ describe('prove, on two clusters with real pods', { concurrency: true }, () => {
 
   test('watch, broken alike, for a pod that turns Ready and then exits', async () => {
     const { prove } = await twoLegs(secondPlane);
-    const chart = chartWith(app('sleep 15; echo giving up; exit 1'));
-    const proof = await prove(chart, ['--stable-for', '22s']);
+    const proof = await prove(chartWith(SHORT_LIVED), ['--stable-for', '25s']);
     assertVerdict(proof, 'watch', /broken alike on both legs: Deployment\/web: crash loop/);
     for (const { runtime } of Object.values(proof.spec.legs)) assert.equal(runtime.result, 'broken');
   });
 
   test('which a single sample would pass', async () => {
     const { prove } = await twoLegs(secondPlane);
-    assertVerdict(await prove(chartWith(app('sleep 15; exit 1')), ['--stable-for', '0']), 'pass');
+    assertVerdict(await prove(chartWith(SHORT_LIVED), ['--stable-for', '0']), 'pass');
   });
 });

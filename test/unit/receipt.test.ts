@@ -110,7 +110,7 @@ test('whatever a difference holds, the receipt is intact once written and read a
     const { result: _result, reason: _reason, checks: _checks, ...unsealed } = spec;
     assert.deepEqual(faultsOf(parseYaml(await asData(seal('web', unsealed), 'yaml'), 'the receipt')), []);
   });
-  await fc.assert(property, { numRuns: Number(process.env.RUNS ?? 150), seed: 5 });
+  await fc.assert(property, { numRuns: Number(process.env.RUNS ?? 150), seed: 5, examples: [['0o17_0']] });
 });
 
 describe('the verdict on runtime, where the objects match', () => {
@@ -118,16 +118,14 @@ describe('the verdict on runtime, where the objects match', () => {
     install: { result: 'done' },
     runtime: {
       result: 'ready',
-      objects: states
-        .split(' ')
-        .map((state, index) => ({
-          apiVersion: 'v1',
-          kind: 'Pod',
-          namespace: '',
-          name: `p${index}`,
-          state,
-          message: state,
-        })),
+      objects: states.split(' ').map((state, index) => ({
+        apiVersion: 'v1',
+        kind: 'Pod',
+        namespace: '',
+        name: `p${index}`,
+        state,
+        message: state,
+      })),
     },
   });
   const comparisons = ['render-record', 'record-manifests', 'live'].map((name) => ({

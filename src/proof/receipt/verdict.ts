@@ -1,12 +1,11 @@
 // The verdict as a function of the evidence, so that whoever holds a receipt can work it out again.
-import { plural } from '../../core/text.ts';
-import { displayName, identityOfRef, type ObjectRef } from '../../manifest/object.ts';
+import { plural, someOf } from '../../core/text.ts';
+import { displayName, identityOfRef } from '../../manifest/object.ts';
 import type { Check, Comparison, Leg, Runtime, Spec, Verdict } from './schema.ts';
 
 export type Evidence = Pick<Spec, 'failure' | 'legs' | 'comparisons' | 'release'>;
 
 const REQUIRED_COMPARISONS = ['render-record', 'record-manifests', 'live'];
-const MOST_NAMED = 3;
 
 export function judge(evidence: Evidence): Pick<Spec, 'result' | 'reason' | 'checks'> {
   const { failure, legs, comparisons } = evidence;
@@ -79,12 +78,7 @@ function comparisonCheck({ name, result, from, to, objects }: Comparison, home?:
     result === 'incomplete' ? status === 'unchecked' : status !== 'same',
   );
   const what = result === 'incomplete' ? 'could not be compared' : notable.length === 1 ? 'differs' : 'differ';
-  return check(name, 'blocked', `${namesOf(notable, home)} ${what} ${between}`);
-}
-
-function namesOf(objects: ObjectRef[], home?: string): string {
-  const named = objects.slice(0, MOST_NAMED).map((object) => displayName(object, home));
-  return named.join(', ') + (objects.length > MOST_NAMED ? ` and ${objects.length - MOST_NAMED} more` : '');
+  return check(name, 'blocked', `${someOf(notable.map((object) => displayName(object, home)))} ${what} ${between}`);
 }
 
 function runtimeCheck(helm: Runtime | undefined, installer: Runtime | undefined, home?: string): Check[] {

@@ -21,7 +21,7 @@ export function diffAsHtml({ result, releases, errors = [] }: DiffResult): strin
   ]);
 }
 
-function notableFirst<T>(items: T[], isDull: (item: T) => boolean): T[] {
+export function notableFirst<T>(items: T[], isDull: (item: T) => boolean): T[] {
   return items.toSorted((a, b) => Number(isDull(a)) - Number(isDull(b)));
 }
 

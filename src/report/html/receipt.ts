@@ -1,6 +1,6 @@
 import { plural } from '../../core/text.ts';
 import type { ComparisonView, LegView, ReceiptView } from '../receipt-view.ts';
-import { filters, releaseSection } from './comparison.ts';
+import { filters, notableFirst, releaseSection } from './comparison.ts';
 import { badge, type Content, html, type Markup, table } from './markup.ts';
 import { notes, page } from './page.ts';
 
@@ -18,7 +18,9 @@ export function receiptAsHtml(view: ReceiptView): string {
     notes('calm', view.notes),
     html`<div class="legs">${legs.map(legColumn)}</div>`,
     comparisons.length > 0 && filters(comparisons, 'Comparison'),
-    comparisons.map((comparison) => releaseSection(comparison, normalizations(comparison))),
+    notableFirst(comparisons, ({ result }) => result === 'same').map((comparison) =>
+      releaseSection(comparison, normalizations(comparison)),
+    ),
     html`<h2>The run</h2><dl class="card facts">${view.facts.map(([label, value]) => html`<dt>${label}</dt><dd>${value}</dd>`)}</dl>`,
   ]);
 }
@@ -26,8 +28,11 @@ export function receiptAsHtml(view: ReceiptView): string {
 function legColumn({ name, summary, objects }: LegView): Markup {
   const cards = objects.map((object) => {
     const title = html`${badge(object.state)}<code>${object.name}</code><small>${object.message}</small>`;
-    if (object.evidence.length === 0) return html`<div class="card"><div class="title">${title}</div></div>`;
-    return html`<details class="card" open><summary class="title">${title}</summary><pre>${object.evidence.join('\n')}</pre></details>`;
+    const events =
+      object.events.length > 0 &&
+      html`<details class="events"><summary class="faint">Events</summary><pre>${object.events.join('\n')}</pre></details>`;
+    const logs = object.logs.length > 0 && html`<pre>${object.logs.join('\n')}</pre>`;
+    return html`<div class="card"><div class="title">${title}</div>${logs}${events}</div>`;
   });
   return html`<section><h2>The ${name} leg</h2><p class="faint">${summary}</p>${cards}</section>`;
 }

@@ -37,7 +37,7 @@ summary.title { list-style: none; }
 summary.title::-webkit-details-marker { display: none; }
 summary.title::after { content: "show"; float: right; color: var(--faint); font-size: 13px; }
 [open] > summary.title::after { content: "hide"; }
-.card > pre { padding: 8px 12px; border-top: 1px solid var(--line); }
+.card > pre, .events { padding: 8px 12px; border-top: 1px solid var(--line); }
 table { width: 100%; border-spacing: 0; }
 th { color: var(--faint); font-size: 13px; font-weight: 600; text-align: left; }
 th, td { padding: 5px 12px; vertical-align: top; }
