@@ -54,7 +54,8 @@ const ACTIONLINT: Tool = {
 export type Tools = Record<keyof typeof TOOLS, string>;
 
 function locate({ program, versionArgs, version, environment }: Tool): string | undefined {
-  const fits = new RegExp(`(^|[ v"])${escapeRegExp(version)}\\.\\d`);
+  // Some builds leave out the patch number: "v3.14+unreleased".
+  const fits = new RegExp(`(^|[ v"])${escapeRegExp(version)}(\\.\\d|\\+)`);
   const candidates = [...findOnPath(program, join(CACHE, 'tools', environment, 'bin')), ...findOnPath(program)];
   // Some kubectl wrappers ask the current cluster which version to be.
   const env = { ...process.env, KUBECONFIG: join(CACHE, 'no-kubeconfig') };
