@@ -16,8 +16,10 @@ export interface Started {
 
 /** Starts a program with no shell. It is stopped at the latest when this process ends. */
 export async function startProgram(command: string, args: string[], options: SpawnOptions = {}): Promise<Started> {
-  const [{ spawn }, os] = await Promise.all([import('node:child_process'), import('node:os')]);
-  const child = spawn(command, args, options);
+  // On Windows, Node cannot start the batch files that some credential plugins are, such as gcloud.cmd.
+  const spawner = process.platform === 'win32' ? import('cross-spawn') : import('node:child_process');
+  const [{ default: processes }, os] = await Promise.all([spawner, import('node:os')]);
+  const child = processes.spawn(command, args, options);
   const ended = new Promise<void>((resolve) => child.once('exit', resolve).once('error', () => resolve()));
   const exited = new Promise<number>((resolve, reject) => {
     child.once('error', reject);
@@ -61,7 +63,7 @@ export async function runProgram(command: string, args: string[], options: RunOp
 
 /** Every executable of that name on the PATH, in order. */
 export function findOnPath(name: string, path = process.env.PATH ?? ''): string[] {
-  const file = process.platform === 'win32' ? `${name}.exe` : name;
+  const file = process.platform === 'win32' ? name.replace(/(\.exe)?$/i, '.exe') : name;
   const folders = path.split(delimiter).filter(Boolean);
   return folders.map((folder) => join(folder, file)).filter(isExecutable);
 }
