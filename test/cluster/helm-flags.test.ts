@@ -1,12 +1,14 @@
 // Helm takes its own flags out of a plugin's arguments, and hands them over in the environment.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
+import { basename, delimiter, dirname } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { startProxy } from '../support/api-proxy.ts';
-import { newScene } from '../support/lab.ts';
+import { chartWith, fileWith, newScene } from '../support/lab.ts';
 import { configMap } from '../support/objects.ts';
 import { exitsWith, hostsOf } from '../support/plugins.ts';
+
+const contextFor = ({ namespace }, name) =>
+  fileWith(JSON.stringify({ contexts: [{ name, context: { cluster: 'lab', user: 'lab', namespace } }] }));
 
 for (const major of [3, 4]) {
   describe(`helm parity on Helm ${major}, with no Node on the PATH`, { concurrency: 2 }, () => {
@@ -23,9 +25,7 @@ for (const major of [3, 4]) {
       [home, away] = await Promise.all([newScene({ helm: major }), newScene({ helm: major })]);
       await Promise.all([home.install(configMap(), { name: 'here' }), away.install(configMap(), { name: 'there' })]);
       await away.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }));
-      const config = JSON.parse(readFileSync(home.env.KUBECONFIG, 'utf8'));
-      config.contexts.push({ name: 'other', context: { cluster: 'lab', user: 'lab', namespace: away.namespace } });
-      writeFileSync(home.env.KUBECONFIG, JSON.stringify(config));
+      home.env.KUBECONFIG += delimiter + contextFor(away, 'other');
       hosts = hostsOf(home);
     });
 
@@ -74,6 +74,23 @@ for (const major of [3, 4]) {
     test("--context is refused, and an unknown --kube-context does not fall back to Helm's default", async () => {
       assert.match(await exitsWith(2, parity(['--context', 'other'])), /--kube-context/);
       assert.match(await exitsWith(2, parity(['--kube-context', 'absent'])), /context "absent" is not in/);
+    });
+
+    test('the Helm that install starts gets the context and the namespace that Helm took away', async () => {
+      const [scene, chart] = [await newScene({ helm: major }), chartWith(configMap('made'))];
+      const env = { KUBECONFIG: [home.env.KUBECONFIG, contextFor(scene, 'third')].join(delimiter) };
+      await exitsWith(0, parity(['install', 'new', chart, '--kube-context', 'third'], { env }));
+      assert.ok(await scene.get(configMap('made')));
+      assert.equal(await home.get(configMap('made')), undefined);
+    });
+
+    test('a flag that a bare --kube-insecure-skip-tls-verify swallows does not turn a dry run into a real one', async () => {
+      await parity(['delete', 'here', '--yes', '--kube-insecure-skip-tls-verify', '--dry-run']);
+      assert.ok(await home.get(configMap()));
+    });
+
+    test('a flag after "--" still sets the namespace', async () => {
+      assert.match(await exitsWith(1, parity(['diff', '--', 'there', '--namespace', away.namespace])), /data\.colour/);
     });
 
     test('a relative --kubeconfig is read from the working folder', async () => {
