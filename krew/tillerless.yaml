@@ -13,8 +13,8 @@ spec:
   caveats: |
     Rendering or installing a chart needs Helm 3.14 or later on the PATH.
 
-    For tab completion, add one link beside krew's own:
-      ln -s kubectl-tillerless "${KREW_ROOT:-$HOME/.krew}/bin/kubectl_complete-tillerless"
+    For tab completion, add a link in a folder of yours on the PATH:
+      ln -s "$(command -v kubectl-tillerless)" ~/.local/bin/kubectl_complete-tillerless
   platforms:
     - selector:
         matchLabels:

@@ -2,7 +2,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { interrupted } from '../core/cleanup.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
-import { normalizeArguments } from './arguments.ts';
+import { effectiveCommand, normalizeArguments } from './arguments.ts';
 import { addCompareCommand } from './compare.ts';
 import { addCompletionCommand, COMPLETE } from './completion.ts';
 import { addConnectionFlags } from './connection-flags.ts';
@@ -59,6 +59,10 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
     .description('print the version')
     .addHelpText('after', invocation.examples(['version', 'Which version is this?']))
     .action(() => terminal.say(VERSION));
+  // The default command keeps the program's hint, since it also gets every mistyped command.
+  for (const command of program.commands.filter((command) => command !== effectiveCommand(program))) {
+    command.showHelpAfterError(`See "${host.name} ${command.name()} --help".`);
+  }
   return program;
 }
 

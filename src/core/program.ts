@@ -18,8 +18,8 @@ export interface Started {
 export async function startProgram(command: string, args: string[], options: SpawnOptions = {}): Promise<Started> {
   // On Windows, Node cannot start the batch files that some credential plugins are, such as gcloud.cmd.
   const spawner = process.platform === 'win32' ? import('cross-spawn') : import('node:child_process');
-  const [{ default: processes }, os] = await Promise.all([spawner, import('node:os')]);
-  const child = processes.spawn(command, args, options);
+  const [{ spawn }, os] = await Promise.all([spawner, import('node:os')]);
+  const child = spawn(command, args, options);
   const ended = new Promise<void>((resolve) => child.once('exit', resolve).once('error', () => resolve()));
   const exited = new Promise<number>((resolve, reject) => {
     child.once('error', reject);

@@ -21,6 +21,7 @@ describe('kubectl tillerless and tillerless, with no Node on the PATH', () => {
     assert.match(help, /--context/);
     assert.doesNotMatch(help, /--kube-context|helm parity/);
     assert.match(await exitsWith(2, plugin(['--bogus'])), /See "kubectl tillerless --help"/);
+    assert.match(await exitsWith(2, plugin(['install', 'app'])), /See "kubectl tillerless install --help"/);
     assert.match(await exitsWith(0, hosts.alone(['help', 'list'])), /^Usage: tillerless list/);
   });
 

@@ -1,7 +1,7 @@
 // "npm run release", and each way to install what it writes. No route here has Node on its PATH.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { createReadStream, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createReadStream, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { delimiter, join } from 'node:path';
 import { before, describe, test } from 'node:test';
@@ -136,7 +136,8 @@ describe('installing the archive', { concurrency: 2 }, () => {
     const [root, index] = [folderWith(), folderWith({ 'plugins/.keep': '' })];
     await commitAll(index);
     const programs = { 'kubectl-krew': process.env.KREW_BIN, helm: scene.helmProgram, git: findOnPath('git')[0] };
-    const PATH = [join(root, 'bin'), pathWithOnly(programs)].join(delimiter);
+    const completer = { 'kubectl_complete-tillerless': join(root, 'bin', 'kubectl-tillerless') };
+    const PATH = [join(root, 'bin'), pathWithOnly({ ...programs, ...completer })].join(delimiter);
     const env = {
       PATH,
       KREW_ROOT: root,
@@ -153,7 +154,6 @@ describe('installing the archive', { concurrency: 2 }, () => {
     );
     await exitsWith(0, helm(['plugin', 'install', unpacked]));
     await assertWorks(scene, (args) => kubectl(['tillerless', ...args]), parity);
-    symlinkSync('kubectl-tillerless', join(root, 'bin', 'kubectl_complete-tillerless'));
     assert.match(await exitsWith(0, kubectl(['__complete', 'tillerless', 'receipt', ''])), /^verify\t/m);
     await exitsWith(0, kubectl(['krew', 'uninstall', 'tillerless']));
 
