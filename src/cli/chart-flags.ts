@@ -1,6 +1,7 @@
 // The flags of `helm upgrade` that choose a chart and its values.
 import { Command, Option } from 'commander';
 import type { Connection } from '../cluster/connection.ts';
+import { UserError } from '../core/errors.ts';
 import type { MethodOptions } from '../drift/upgrade/gather.ts';
 import { type Chart, flag } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
@@ -127,7 +128,22 @@ export function chartFlagNames(): string[] {
 }
 
 /** Reads standard input and pipes, so call it once. */
-export async function chartOf({ masker }: Invocation, reference: string, flags: ChartFlags): Promise<Chart> {
+export async function chartOf(
+  { masker, host, connectionOptions }: Invocation,
+  reference: string,
+  flags: ChartFlags,
+): Promise<Chart> {
+  if (!reference) throw new UserError("the chart's name is empty");
+  // Copied from `helm upgrade`, it would switch off the check of the API server instead of the repository's.
+  if (
+    host.kind === 'helm' &&
+    connectionOptions.insecureSkipTlsVerify &&
+    process.env.HELM_KUBEINSECURE_SKIP_TLS_VERIFY !== 'true'
+  ) {
+    throw new UserError(
+      `write ${INSECURE_REPOSITORY[0]} for the chart's repository, or --kube-insecure-skip-tls-verify for the cluster`,
+    );
+  }
   const { prepareValues } = await import('../helm/values.ts');
   if (flags.password) masker.learnSecret(flags.password);
   const { args, copies } = prepareValues(flags, masker);

@@ -126,7 +126,7 @@ async function install(invocation: Invocation, name: string, reference: string, 
   else terminal.print(await (await import('../report/data.ts')).asData(result, flags.output));
   if (result.result === 'refused') terminal.info(refusalText(result));
   // A pipeline that stores the report still needs to see why the command failed.
-  else if (result.error && (flags.output !== 'text' || (result.result === 'failed' && !process.stdout.isTTY)))
+  else if (result.error && (flags.output !== 'text' || result.result === 'failed'))
     terminal.info(`error: ${result.error}`);
   invocation.finish(exitCodeOf(result));
 }

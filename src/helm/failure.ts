@@ -7,7 +7,8 @@ export class HelmError extends UserError {}
 
 const LONGEST_LINE = 1500;
 const NOISE =
-  /^(Pulled|Digest): |^WARNING: Kubernetes configuration file|^Use --debug flag|^Flag --.* has been deprecated/;
+  /^(Pulled|Digest): |^level=INFO |^WARNING: Kubernetes configuration file|^Use --debug flag|^Flag --.* has been deprecated/;
+const KLOG_WARNING = /^[IW]\d{4} .* warnings\.go:\d+\] (?:"Warning: )?(.*?)"?$/gm;
 const NO_SUCH_CHART =
   /repo \S* not found|path ".*" not found|non-absolute URLs should be|Chart\.yaml file is missing|not found in .* (index|repository)/;
 
@@ -17,6 +18,8 @@ export function helmLines(stderr: string, masker: Masker, chart?: Chart): string
     // Helm quotes what it could not parse or patch, and no key name is left there to tell a secret by.
     .replace(/(failed parsing --set[\w-]* data).*/s, '$1; write KEY=VALUE, and a comma inside a value as "\\,"')
     .replace(/(Invalid value: )"(\{|map\[).*\}?"(?=: )/g, '$1(not shown)')
+    .replace(/&value\.\w+\{.*\}/g, '(not shown)')
+    .replace(KLOG_WARNING, (_, message: string) => message.replaceAll('\\"', '"'))
     .replace(/(unknown anchor )'.*'/g, '$1(not shown)')
     .replace(/(invalid map key: |cannot unmarshal !!\w+ ).*/g, '$1(not shown)');
   for (const [copy, name] of chart?.copies ?? []) text = text.replaceAll(copy, name);

@@ -70,10 +70,14 @@ function failureLines(result: InstallResult): Line[] {
       const evidence = object.diagnosis ? evidenceLines(object.diagnosis).map((text) => line(text, 'quiet')) : [];
       return [line(`${subject}: ${object.diagnosis?.cause ?? object.message}`, 'warning'), ...nested(evidence)];
     });
-  const verdict = result.result === 'failed' ? 'failed' : 'is not ready';
+  // Any other failure is an error, and goes to stderr.
+  const verdict =
+    result.result === 'not-ready'
+      ? [line(`${releaseLabel(result)} revision ${result.revision} is not ready: ${result.error}`, 'heading')]
+      : [];
   return [
     ...objects,
-    line(`${releaseLabel(result)} revision ${result.revision} ${verdict}: ${result.error}`, 'heading'),
+    ...verdict,
     ...(result.undo ? [line(result.undo.message.replace(/^./, (letter) => letter.toUpperCase()))] : []),
   ];
 }

@@ -103,9 +103,12 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   ];
   const upgrades = releases.flatMap(({ upgrade }) => upgrade ?? []);
   const summary = parts.filter(Boolean).join(', ');
-  return upgrades.length > 0
-    ? `${upgradeSummary(upgrades.flatMap((upgrade) => upgrade.objects))}. ${summary}`
-    : summary;
+  if (upgrades.length === 0) return summary;
+  const upgraded = upgrades.flatMap((upgrade) => upgrade.objects);
+  if (releases.every(({ revision }) => revision === 0))
+    return `The install creates ${plural(upgraded.length, 'object')}`;
+  const rotated = upgraded.filter((object) => object.expected.some(({ reason }) => reason === 'unstable')).length;
+  return `${upgradeSummary(upgraded)}${rotated > 0 ? `, and rotates generated values in ${rotated}` : ''}. ${summary}`;
 }
 
 function upgradeSummary(objects: ObjectResult[]): string {

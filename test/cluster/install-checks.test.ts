@@ -113,6 +113,12 @@ describe('the checks', { concurrency: 2 }, () => {
       await assertInstalls(scene, configMap(), ['--take-ownership']);
   });
 
+  test('an unknown field is what it is to Helm: a warning client-side, and a refusal server-side', async () => {
+    const chart = { ...configMap(), bogus: 1 };
+    await assertRefused(await newScene({ helm: 4 }), chart, ['rejected ConfigMap/settings']);
+    assert.match((await assertInstalls(await newScene(), chart)).stderr, /^warning: Helm: unknown field "bogus"$/m);
+  });
+
   test('an object that has passed to another release is neither taken back nor deleted', async () => {
     const scene = await newScene();
     await scene.install([configMap('a'), configMap('b')]);

@@ -23,6 +23,11 @@ const CASES = {
     { HELM_BIN: join(folderWith(), 'no-helm') },
   ],
   'an old helm': () => [[chart()], /is Helm v3\.9\.4; set HELM_BIN to Helm 3\.14 or later/, { HELM_BIN: oldHelm() }],
+  "Helm's flag for an insecure repository": () => [
+    [chart(), '--insecure-skip-tls-verify'],
+    /write --repo-insecure-skip-tls-verify/,
+    { HELM_PLUGIN_NAME: 'parity' },
+  ],
   'a missing values file': () => [[chart(), '-f', 'absent.yaml'], /cannot read absent\.yaml: no such file/],
   'a broken values file': () => [
     [chart(), '-f', fileWith(`a: 1\n  password: ${SECRET}\n`, 'bad.yaml')],

@@ -5,7 +5,7 @@ import { encodeHelm3Record, readHelm3Json } from '../../src/release/helm3-codec.
 import { startProxy } from '../support/api-proxy.ts';
 import { assertInstalls, assertRefused, hookFor, recordsOf, setNewestStatus, statusesOf } from '../support/install.ts';
 import { chartWith, eventually, folderWith, manifestOf, newScene } from '../support/lab.ts';
-import { configMap, customKind, deployment, service } from '../support/objects.ts';
+import { configMap, customKind, deployment, job, service } from '../support/objects.ts';
 
 const release = (colour) => [
   configMap('settings', { colour }),
@@ -85,6 +85,17 @@ describe('the state of a release', { concurrency: 2 }, () => {
     const results = await Promise.all(['red', 'green'].map((colour) => assertInstalls(scene, release(colour))));
     assert.deepEqual(results.map(({ json }) => json.revision).toSorted(), [1, 2]);
     assert.deepEqual(await statusesOf(scene), ['superseded', 'deployed']);
+  });
+
+  test("a second install waits, and does not take the first one's running hook for a leftover", async () => {
+    const scene = await newScene();
+    const task = job({ metadata: hookFor('pre-install,pre-upgrade', 'hook-succeeded,hook-failed') });
+    const first = await scene.start(['install', 'app', chartWith([configMap(), task])], { stdio: 'ignore' });
+    await eventually(() => scene.get(task), 'the hook');
+    const { code, stderr } = await scene.run(['install', 'app', chartWith([configMap(), task]), '--timeout', '1s']);
+    assert.match(stderr, /release "app" is still locked/);
+    assert.deepEqual([code, await statusesOf(scene)], [2, ['pending-install']]);
+    await first.stop();
   });
 
   test('Ctrl-C stops Helm, and leaves neither a lock nor a pending revision', async () => {

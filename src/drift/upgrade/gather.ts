@@ -1,4 +1,5 @@
 // The three sides of an upgrade: the record, the chart's render, and the live objects. It only reads.
+import { isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { type Located, locate, type Observed, observe } from '../../cluster/live-objects.ts';
 import type { Policy } from '../../compare/conclude.ts';
@@ -12,7 +13,7 @@ import { identityOf, type KubeObject } from '../../manifest/object.ts';
 import { parseManifest } from '../../manifest/parse.ts';
 import { findReleases } from '../../release/find.ts';
 import { currentRecord, newestRecord, type Release, type Revision } from '../../release/model.ts';
-import { checkReleaseName } from '../../release/records.ts';
+import { driverResource, listRecords } from '../../release/records.ts';
 import { crdsOf, decodeRecord, objectsOf } from '../../release/revision.ts';
 import { DriftCheck, type Inspection } from '../check.ts';
 import { type LocatedHook, locateHooks } from '../hooks.ts';
@@ -62,11 +63,19 @@ export interface Upgrade {
   crds: KubeObject[];
 }
 
-export async function findTarget(cluster: Cluster, { name, namespace, tillerNamespace }: UpgradeRequest) {
-  checkReleaseName(name);
+/** The release as Helm itself would find it. */
+export async function storedRelease(cluster: Cluster, { name, namespace }: ReleaseName): Promise<Release | undefined> {
+  const query = { storage: 'helm3', resource: driverResource(), name, namespace, skipSuperseded: true } as const;
+  const records = await listRecords(cluster, query);
+  return records.length > 0 ? { storage: 'helm3', name, namespace, records } : undefined;
+}
+
+/** Helm 2's records are searched for, across the cluster, only where Helm 3 has none. */
+export async function findTarget(cluster: Cluster, request: UpgradeRequest): Promise<Release | undefined> {
+  const { name, namespace, tillerNamespace } = request;
   cluster.discovery.prefetch();
-  const { releases } = await findReleases(cluster, { name, namespace, tillerNamespace });
-  return releases[0];
+  const stored = await unless(isForbidden, storedRelease(cluster, request));
+  return stored ?? (await findReleases(cluster, { name, namespace, tillerNamespace })).releases[0];
 }
 
 export function isInstalled(release: Release | undefined): release is Release {

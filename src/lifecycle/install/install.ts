@@ -4,12 +4,11 @@ import { formatDuration } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import { DriftCheck } from '../../drift/check.ts';
-import { findTarget, isInstalled } from '../../drift/upgrade/gather.ts';
+import { findTarget, isInstalled, storedRelease } from '../../drift/upgrade/gather.ts';
 import { describeUpgrade } from '../../drift/upgrade/preview.ts';
 import type { Rendered } from '../../helm/helm.ts';
 import { type Readiness, waitUntilReady } from '../../readiness/wait.ts';
 import { isPending, newestRecord, type Release, releaseLabel } from '../../release/model.ts';
-import { driverResource, listRecords } from '../../release/records.ts';
 import { objectsOf } from '../../release/revision.ts';
 import { acquireReleaseLock, type ReleaseLock } from '../lock.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
@@ -17,7 +16,7 @@ import { planInstall } from './plan.ts';
 import { isServed } from './provisions.ts';
 import { fingerprintOf, historyLine, isOurRevision, pendingProblem } from './state.ts';
 import { describeStep, markFailed, runSteps } from './steps.ts';
-import { runHelm } from './supervise.ts';
+import { runHelm, STOPPED_EARLY } from './supervise.ts';
 import { undo } from './undo.ts';
 
 type Outcome = Pick<InstallResult, 'result'> & Partial<InstallResult>;
@@ -48,8 +47,8 @@ export class Installation {
         preview,
       });
     }
-    if (plan.problems.length > 0) return this.resultOf(plan, { result: 'refused' });
-    await this.carryOut(plan, 'create-namespace');
+    if (plan.problems.length === 0) await this.carryOut(plan, 'create-namespace');
+    else if (!(await this.isContended(plan))) return this.resultOf(plan, { result: 'refused' });
     const lock = await acquireReleaseLock(context.cluster, request, {
       log: context.log,
       timeoutMs: request.apply.timeoutMs,
@@ -59,6 +58,13 @@ export class Installation {
     } finally {
       await lock.release();
     }
+  }
+
+  /** Whether another run may be at work, so that the plan's problems may only be its half-done writes. */
+  private async isContended(plan: InstallPlan): Promise<boolean> {
+    const release = await this.stored();
+    if (!release || !isOurRevision(release)) return false;
+    return isPending(newestRecord(release).status) || fingerprintOf(release) !== fingerprintOf(plan.release);
   }
 
   private async underLock(first: InstallPlan, lock: ReleaseLock): Promise<InstallResult> {
@@ -88,15 +94,15 @@ export class Installation {
 
   /** The same plan, unless someone has written the release since. */
   private async refreshed(plan: InstallPlan): Promise<InstallPlan> {
-    const release = (await this.stored()) ?? (plan.release && (await findTarget(this.context.cluster, this.request)));
-    return fingerprintOf(release) === fingerprintOf(plan.release) ? plan : this.plan(release);
+    const { cluster } = this.context;
+    const release = await (plan.release ? findTarget(cluster, this.request) : this.stored());
+    if (fingerprintOf(release) === fingerprintOf(plan.release)) return plan;
+    cluster.discovery.refresh();
+    return this.plan(release);
   }
 
-  private async stored(): Promise<Release | undefined> {
-    const { name, namespace } = this.request;
-    const query = { storage: 'helm3', resource: driverResource(), name, namespace, skipSuperseded: true } as const;
-    const records = await listRecords(this.context.cluster, query);
-    return records.length > 0 ? { storage: 'helm3', name, namespace, records } : undefined;
+  private stored(): Promise<Release | undefined> {
+    return storedRelease(this.context.cluster, this.request);
   }
 
   /** Whether the plan had any such step. */
@@ -165,9 +171,7 @@ export class Installation {
     const { apply, stableForMs = 0 } = this.request;
     if (result === 'timeout') return `timed out after ${formatDuration(apply.timeoutMs)}`;
     if (result === 'unstable') return `it did not stay ready, with no restarts, for ${formatDuration(stableForMs)}`;
-    return result === 'unchecked'
-      ? 'it is installed, but its readiness could not be checked'
-      : 'stopped early, since waiting longer would not help';
+    return result === 'unchecked' ? 'it is installed, but its readiness could not be checked' : STOPPED_EARLY;
   }
 
   private async afterFailure(plan: InstallPlan, lock: ReleaseLock, outcome: Outcome): Promise<Outcome> {

@@ -72,6 +72,8 @@ export interface InstallPlan {
   hooks: (LocatedHook & Observed)[];
   /** The number that the new revision will have. */
   revision: number;
+  /** Helm then leaves validation to the server too, but only after downloading its schemas to find that out. */
+  serverValidates: boolean;
   steps: Step[];
   problems: Problem[];
   warnings: string[];

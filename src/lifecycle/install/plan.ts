@@ -1,4 +1,6 @@
 // Everything that an install would do, and everything that stands against it. It writes nothing.
+import { isForbidden, unless } from '../../cluster/api-error.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
 import { startEarly } from '../../core/errors.ts';
 import { gatherUpgrade, isInstalled, type Upgrade } from '../../drift/upgrade/gather.ts';
 import { hasValues, withValuesBelow } from '../../helm/chart.ts';
@@ -15,12 +17,15 @@ import type { InstallContext, InstallPlan, InstallRequest, Step } from './model.
 import { findProvisions, isServed } from './provisions.ts';
 import { isOurRevision, judgeState, unfinishedInstall } from './state.ts';
 
+const FIRST_MINOR_THAT_VALIDATES_FIELDS = 27;
+
 export async function planInstall(
   context: InstallContext,
   request: InstallRequest,
   release: Release | undefined,
 ): Promise<InstallPlan> {
   const { cluster, migrator } = context;
+  const validating = startEarly(validatesFields(cluster));
   const unfinished = await unfinishedInstall(cluster, release);
   const upgrade = await (unfinished
     ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
@@ -64,7 +69,13 @@ export async function planInstall(
   }
   const continues = release && (isInstalled(release) || newestRecord(release).storage === 'helm3');
   const revision = continues ? newestRecord(release).revision + 1 : 1;
-  return { release, upgrade, operation, hooks, revision, steps, problems, warnings: [...warnings, ...(await warning)] };
+  warnings.push(...(await warning));
+  return { release, upgrade, operation, hooks, revision, serverValidates: await validating, steps, problems, warnings };
+}
+
+async function validatesFields(cluster: Cluster): Promise<boolean> {
+  const version = await unless(isForbidden, cluster.version());
+  return Number(/^v1\.(\d+)/.exec(version ?? '')?.[1]) >= FIRST_MINOR_THAT_VALIDATES_FIELDS;
 }
 
 function wasInterrupted(release: Release, { recover }: InstallRequest): boolean {

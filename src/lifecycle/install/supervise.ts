@@ -17,6 +17,8 @@ import { WRITTEN_LABEL } from './state.ts';
 
 export type Applied = { revision: Rendered } | { error: string; readiness: NonNullable<InstallResult['readiness']> };
 
+export const STOPPED_EARLY = 'stopped early, since waiting longer would not help';
+
 const LOOK_EVERY_MS = 400;
 // Helm notices a failed hook by itself, and then still has its delete policy to carry out.
 const HELMS_HEAD_START_MS = 2000;
@@ -38,6 +40,7 @@ export async function runHelm(
     return {
       revision: await context.helm.upgrade(request.name, chart, {
         ...request.apply,
+        disableOpenapiValidation: request.apply.disableOpenapiValidation || plan.serverValidates,
         serverSide: method.kind === 'apply',
         forceConflicts: method.forceConflicts,
         startOver: plan.operation === 'install' && isInstalled(plan.release),
@@ -54,7 +57,7 @@ export async function runHelm(
     await watching;
     const stoppedEarly = stopHelm.signal.aborted;
     return {
-      error: stoppedEarly ? 'stopped early, since waiting longer would not help' : error.message,
+      error: stoppedEarly ? STOPPED_EARLY : error.message,
       readiness: await culprits(context, plan, watch, stoppedEarly),
     };
   } finally {

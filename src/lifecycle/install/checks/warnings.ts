@@ -106,13 +106,16 @@ async function absentReferences(
       return isMet || kind === 'PersistentVolumeClaim' ? [] : [{ key, kind, name, user }];
     }),
   );
+  const runsHooks = hooks.some(({ object }) => referencesOf(object).length > 0);
   const warnings = [...groupBy(needs, ({ key }) => key).values()].map(async (group) => {
     const { key, kind, name, user } = group[0] as (typeof needs)[number];
     const exists =
       !pruned.has(key) &&
       (await unless(isForbidden, cluster.get(NEEDED[kind], user.metadata.namespace ?? '', name).then(Boolean)));
     const users = listed(unique(group.map((need) => displayName(refOf(need.user), request.namespace))));
-    const fate = pruned.has(key) ? 'which this upgrade deletes' : 'which does not exist and is not in the chart';
+    const fate = pruned.has(key)
+      ? 'which this upgrade deletes'
+      : `which does not exist and is not in the chart${runsHooks ? ' (unless a hook makes it)' : ''}`;
     return exists === false ? [`the pods of ${users} need ${kind}/${name}, ${fate}`] : [];
   });
   return (await Promise.all(warnings)).flat();
