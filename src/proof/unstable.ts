@@ -1,19 +1,21 @@
 import type { Examined } from '../compare/conclude.ts';
+import type { Finding } from '../compare/judge.ts';
 import { overlaps } from '../compare/path.ts';
+import type { Json } from '../core/json.ts';
 import { groupKind, type ObjectRef } from '../manifest/object.ts';
 
 const keyOf = (ref: ObjectRef) => `${groupKind(ref)}/${ref.name}`;
 
 /** What differs between two renders of one chart, such as a random password, says nothing about two installers. */
 export class Instability {
-  private readonly paths = new Map<string, string[]>();
+  private readonly changes = new Map<string, Finding[]>();
   /** Of the objects whose very name changes: what their names begin with. */
   private readonly stems: string[] = [];
 
   constructor(betweenRenders: Examined[]) {
     const only = (wanted: string) => betweenRenders.filter(({ state }) => state === wanted).map(({ ref }) => ref);
     for (const { ref, findings = [] } of betweenRenders) {
-      this.paths.set(keyOf(ref), [...(this.paths.get(keyOf(ref)) ?? []), ...findings.map(({ path }) => path)]);
+      this.changes.set(keyOf(ref), [...(this.changes.get(keyOf(ref)) ?? []), ...findings]);
     }
     for (const first of only('missing')) {
       const stems = only('extra')
@@ -38,13 +40,37 @@ export class Instability {
           reason: 'unstable',
           note: 'its name differs on each render, so its fields are not compared',
         };
-      const unstable = this.paths.get(keyOf(entry.ref)) ?? [];
+      const unstable = this.changes.get(keyOf(entry.ref)) ?? [];
       const findings = entry.findings?.map((finding) =>
-        unstable.some((path) => overlaps(path, finding.path)) ? { ...finding, reason: 'unstable' as const } : finding,
+        unstable.some((change) => accountsFor(change, finding, entry.ref.kind))
+          ? { ...finding, reason: 'unstable' as const }
+          : finding,
       );
       return { ...entry, findings };
     });
   }
+}
+
+/** A random value does not excuse its absence, nor a change to the steady lines of the file or list that holds it. */
+function accountsFor(unstable: Finding, finding: Finding, kind: string): boolean {
+  if (!overlaps(unstable.path, finding.path)) return false;
+  if (unstable.change !== 'modified') return true;
+  if (finding.change !== 'modified') return false;
+  const isEncoded = kind === 'Secret' && finding.steps[0] === 'data';
+  const [one = [], other = [], from = [], to = []] = [unstable.from, unstable.to, finding.from, finding.to].map(
+    (value) => linesOf(value, isEncoded),
+  );
+  if (one.length !== other.length) return true;
+  const steady = one.filter((line) => other.includes(line));
+  return from.length === to.length && steady.every((line) => from.includes(line) === to.includes(line));
+}
+
+/** Without lines of bare base64: a certificate's vary in number, and some are equal by chance. */
+function linesOf(value: Json | undefined, isEncoded: boolean): string[] {
+  const text = isEncoded ? Buffer.from(String(value), 'base64').toString() : [value].flat().join('\n');
+  // Random bytes hold line breaks by chance.
+  if (text.includes('\ufffd') || (!Array.isArray(value) && !text.trim().includes('\n'))) return [];
+  return text.split('\n').filter((line) => Array.isArray(value) || !/^\s*[A-Za-z\d+/]*=*$/.test(line));
 }
 
 /** The common beginning, cut back to a separator: two random endings may share a letter by chance. */

@@ -1,7 +1,7 @@
 // Looks into the release's CRDs and Namespaces, for what must go before its operator and what must not go at all.
 import { isForbidden, UnreachableError } from '../../cluster/api-error.ts';
 import { UserError } from '../../core/errors.ts';
-import { plural } from '../../core/text.ts';
+import { plural, someOf } from '../../core/text.ts';
 import { groupKind, identityOf, type KubeObject } from '../../manifest/object.ts';
 import { contentsOf, UnlistableError } from './contents.ts';
 import { Doomed } from './doomed.ts';
@@ -126,6 +126,8 @@ async function dependantsIn(context: Context, plan: Plan, crd: Target, doomed: D
 }
 
 function namesOf(targets: Target[], release: Context['release']): string {
-  const names = targets.slice(0, MOST_NAMED).map(({ object }) => nameOf(object, release));
-  return names.join(', ') + (targets.length > MOST_NAMED ? ` and ${targets.length - MOST_NAMED} more` : '');
+  return someOf(
+    targets.map(({ object }) => nameOf(object, release)),
+    MOST_NAMED,
+  );
 }

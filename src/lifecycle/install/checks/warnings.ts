@@ -1,4 +1,5 @@
 // What does not stop an install, and yet surprises people afterwards.
+
 import { isForbidden, unless } from '../../../cluster/api-error.ts';
 import type { Cluster } from '../../../cluster/cluster.ts';
 import { CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS } from '../../../cluster/resource.ts';
@@ -6,6 +7,7 @@ import { findValueChanges } from '../../../compare/changes.ts';
 import type { Masker } from '../../../compare/masker.ts';
 import { groupBy, unique } from '../../../core/collections.ts';
 import { stringAt } from '../../../core/json.ts';
+import { someOf } from '../../../core/text.ts';
 import { markUnstable, objectChanges, survivesPruning } from '../../../drift/upgrade/changes.ts';
 import { predictFates, rotationWarnings } from '../../../drift/upgrade/effects.ts';
 import type { Upgrade } from '../../../drift/upgrade/gather.ts';
@@ -41,9 +43,7 @@ export async function findWarnings(
 }
 
 function listed(names: string[]): string {
-  return (
-    names.slice(0, MOST_NAMED).join(', ') + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : '')
-  );
+  return someOf(names, MOST_NAMED);
 }
 
 function droppedValues({ inspection, rendered, request }: Upgrade, masker: Masker): string[] {
