@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { chartWith, eventually, fileWith, folderWith, manifestOf, ownControlPlane, tools } from '../support/lab.ts';
-import { base64, configMap, customKind, deployment, secret } from '../support/objects.ts';
+import { base64, configMap, customKind, deployment, job, secret } from '../support/objects.ts';
 import { assertVerdict, twoLegs } from '../support/proof.ts';
 
 let plane;
@@ -211,6 +211,19 @@ describe('borrowed clusters', { concurrency: 3 }, () => {
     assert.equal(spec.cleanup.result, 'kept');
     assert.ok(stdout.includes(`kubectl --context b -n ${helm.namespace}`), stdout);
     for (const scene of [helm, installer]) assert.ok(await scene.get(configMap()));
+  });
+
+  test('Ctrl-C while Helm waits for a hook leaves neither the hook nor a record', async () => {
+    const { helm, installer, prove } = await twoLegs(plane);
+    const stuck = job({ metadata: { annotations: { 'helm.sh/hook': 'post-install' } } });
+    const whileRunning = (child) => eventually(() => helm.get(stuck), 'the hook').then(() => child.kill('SIGINT'));
+    const { code, spec } = await prove(chartWith([configMap(), stuck]), [], { whileRunning });
+    assert.deepEqual([code, spec.failure.stage], [130, 'install app-1.0.0 on both legs']);
+    assert.deepEqual(
+      [await helm.get(stuck), await helm.get(configMap()), await installer.get(configMap())],
+      [undefined, undefined, undefined],
+    );
+    assert.equal(await helm.helm('list', '--all', '--short'), '');
   });
 
   test("Ctrl-C stops the user's command, removes only what was made, and writes a receipt", async () => {

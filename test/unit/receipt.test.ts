@@ -110,7 +110,7 @@ test('whatever a difference holds, the receipt is intact once written and read a
     const { result: _result, reason: _reason, checks: _checks, ...unsealed } = spec;
     assert.deepEqual(faultsOf(parseYaml(await asData(seal('web', unsealed), 'yaml'), 'the receipt')), []);
   });
-  await fc.assert(property, { numRuns: Number(process.env.RUNS ?? 150), seed: 5, examples: [['0o17_0']] });
+  await fc.assert(property, { numRuns: 150, seed: 5, examples: [['0o17_0']] });
 });
 
 describe('the verdict on runtime, where the objects match', () => {
