@@ -11,7 +11,7 @@ import { answersOfCase, caseNames, recordsOfCase } from '../support/helm2.ts';
 for (const caseName of caseNames()) {
   test(`${caseName} decodes to Helm 2's own answers`, () => {
     const records = recordsOfCase(caseName);
-    const _decoded = records.map((_record) => {
+    const decoded = records.map((record) => {
       const {
         revision,
         updated,
