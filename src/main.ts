@@ -3,6 +3,7 @@ import { detectHost } from './cli/host.ts';
 import { run } from './cli/program.ts';
 import { interrupt, interrupted, runCleanups } from './core/cleanup.ts';
 import { codeOf } from './core/errors.ts';
+import { settleHeap } from './core/settle-heap.ts';
 
 const EXIT_ON_SIGNAL = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 };
 
@@ -10,11 +11,16 @@ async function exit(code: number): Promise<never> {
   // process.exit alone would cut off what a pipe has not taken yet.
   const pending = [process.stdout, process.stderr].filter((stream) => stream.writableLength > 0 && !stream.destroyed);
   await Promise.all(pending.map((stream) => new Promise((resolve) => stream.write('', resolve))));
+  exitNow(code);
+}
+
+function exitNow(code: number): never {
+  settleHeap();
   process.exit(code);
 }
 
 function stop(code: number): void {
-  if (!interrupted.aborted) interrupt().then(() => process.exit(code));
+  if (!interrupted.aborted) interrupt().then(() => exitNow(code));
 }
 
 async function main(): Promise<void> {
