@@ -36,6 +36,8 @@ export function addRunCommand(program: Command, invocation: Invocation): void {
     .action(async (args: string[], flags: RunFlags) => {
       const { terminal, masker } = invocation;
       const { runHelm2 } = await import('../tiller/local/run.ts');
-      invocation.exitCode = await runHelm2(() => invocation.connect(), args, { ...flags, log: terminal, masker });
+      const code = await runHelm2(() => invocation.connect(), args, { ...flags, log: terminal, masker });
+      if (code === 1) invocation.finish(code);
+      else invocation.exitCode = code;
     });
 }

@@ -4,6 +4,7 @@ const MiB = 1024 * 1024;
 export const LIMITS = {
   fileBytes: 32 * MiB,
   decompressedRecordBytes: 64 * MiB,
+  helm2RecordFields: 500_000,
   responseBytes: 256 * MiB,
   nesting: 256,
   aliasExpansionCharacters: 4 * MiB,

@@ -24,7 +24,7 @@ export function readHelm2Message(object: KubeObject): Helm2Release {
   try {
     message = decodeHelm2Message(bytes);
   } catch {
-    throw new CorruptRecordError(object, 'its protobuf data is damaged or cut off');
+    throw new CorruptRecordError(object, 'its protobuf data is damaged, cut off or has too many fields');
   }
   // The namespace is the last field on the wire, so this also catches a cut between two fields.
   if (!message.name || !message.version || !message.namespace)

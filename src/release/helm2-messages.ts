@@ -1,5 +1,6 @@
 // Tiller's protobuf messages, as far as a stored record holds them.
 import protobuf from 'protobufjs/light.js';
+import { LIMITS } from '../core/limits.ts';
 
 export interface Timestamp {
   seconds?: number;
@@ -84,8 +85,30 @@ for (const [message, fields] of Object.entries(MESSAGES)) {
 }
 const release = root.lookupType('Release');
 
-export function decodeHelm2Message(bytes: Uint8Array): Helm2Release {
-  return release.toObject(release.decode(bytes), { longs: Number });
+/** Two bytes on the wire can be a whole object in memory, so the limit on bytes is not enough. */
+class BoundedReader extends protobuf.BufferReader {
+  private fields = 0;
+
+  override tag(): number {
+    this.count(1);
+    return super.tag();
+  }
+
+  override int32s(list?: number[]): number[] {
+    const start = this.pos;
+    this.count(this.uint32());
+    this.pos = start;
+    return super.int32s(list);
+  }
+
+  private count(fields: number): void {
+    this.fields += fields;
+    if (this.fields > LIMITS.helm2RecordFields) throw new RangeError('too many fields');
+  }
+}
+
+export function decodeHelm2Message(bytes: Buffer): Helm2Release {
+  return release.toObject(release.decode(new BoundedReader(bytes)), { longs: Number });
 }
 
 export function encodeHelm2Message(message: Helm2Release): Buffer {

@@ -11,6 +11,7 @@ import { commandWords, readSettings, TILLER_PORT, type TillerSettings } from './
 
 /** The names that `helm init` gives, and that clients expect. */
 export const TILLER_SERVICE = 'tiller-deploy';
+export const TILLER_SECRET = 'tiller-secret';
 export const TILLER_LABELS = { app: 'helm', name: 'tiller' };
 
 export interface Tiller extends TillerSettings {

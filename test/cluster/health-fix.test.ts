@@ -115,6 +115,13 @@ describe('health --fix', { concurrency: 3 }, () => {
     assert.deepEqual((await writesOf(scene, [...FIX, ...certificates.serverFlags])).writes, []);
   });
 
+  test('a mounted tiller-secret is needed even where the settings do not show its use', async () => {
+    const { scene, secret } = await stage({ container: { env: [] } }, (objects) => delete objects.secret);
+    assert.ok((await health(scene)).finding('tiller-secret-missing'));
+    await health(scene, [...FIX, ...certificates.serverFlags]);
+    assert.deepEqual((await scene.get(secret)).data, certificates.data);
+  });
+
   test('a Secret that lacks a key is completed, and never overwritten', async () => {
     const { scene, secret } = await stage({}, (objects) => delete objects.secret.data['ca.crt']);
     assert.deepEqual((await writesOf(scene, [...FIX, ...newCertificates().serverFlags])).writes, []);

@@ -101,3 +101,13 @@ test('a record with any one byte changed converts, or is a clean error', () => {
   }
   assert.ok(refused > 0);
 });
+
+test('a record within the limit on bytes cannot fill the memory with empty hooks or events', () => {
+  const [record] = recordsOfCase('test-run');
+  const lengthOf = (size) => [0, 7, 14, 21].map((shift) => ((size >> shift) & 0x7f) | (shift < 21 ? 0x80 : 0));
+  const events = [Buffer.of(0x32, ...lengthOf(20_000_005), 0x2a, ...lengthOf(20_000_000)), Buffer.alloc(20_000_000, 1)];
+  for (const extra of [[Buffer.alloc(20_000_000, '3200', 'hex')], events]) {
+    const release = gzipSync(Buffer.concat([unpackPayload(record), ...extra])).toString('base64');
+    assert.throws(() => readHelm2Revision({ ...record, data: { release } }), /too many fields/);
+  }
+});

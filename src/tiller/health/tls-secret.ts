@@ -1,9 +1,10 @@
 // The Secret that holds Tiller's certificates.
 import { SECRETS, SERVICES } from '../../cluster/resource.ts';
 import { groupBy } from '../../core/collections.ts';
-import { objectAt, stringAt } from '../../core/json.ts';
+import { dig, listAt, objectAt, stringAt } from '../../core/json.ts';
 import { displayName, type KubeObject } from '../../manifest/object.ts';
-import { TILLER_LABELS, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
+import { podSpecOf } from '../../manifest/pod-spec.ts';
+import { TILLER_LABELS, TILLER_SECRET, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import type { SecretKey, TlsFile } from '../settings.ts';
 import { certificateFaults, type KeyPair } from './certificates.ts';
 import type { Checkup, Finding, Repair } from './finding.ts';
@@ -13,10 +14,7 @@ type Needed = SecretKey & { file: TlsFile };
 const FLAGS = { cert: '--tiller-tls-cert', key: '--tiller-tls-key', ca: '--tls-ca-cert' };
 
 export async function checkTlsSecret(checkup: Checkup, tiller: Tiller): Promise<Finding[]> {
-  const needed = Object.entries(tiller.tlsFiles).flatMap(([file, source]): Needed[] =>
-    source ? [{ ...source, file: file as TlsFile }] : [],
-  );
-  const bySecret = [...groupBy(needed, ({ secret }) => secret)];
+  const bySecret = [...groupBy(neededFiles(checkup, tiller), ({ secret }) => secret)];
   const findings: Finding[] = [];
   const pair: KeyPair = {};
   for (const [name, keys] of bySecret) {
@@ -38,6 +36,26 @@ export async function checkTlsSecret(checkup: Checkup, tiller: Tiller): Promise<
     fault.id === 'tiller-cert-wrong-chain' ? { ...fault, severity: 'warning' as const } : fault,
   );
   return [...findings, ...faults.map((fault) => ({ ...fault, object, remedy }))];
+}
+
+function neededFiles({ serverTls }: Checkup, { tlsFiles, workload }: Tiller): Needed[] {
+  const read = Object.entries(tlsFiles).flatMap(([file, source]) =>
+    source ? { ...source, file: file as TlsFile } : [],
+  );
+  const mounts = listAt(podSpecOf(workload), 'volumes').some(
+    (volume) =>
+      stringAt(volume, 'secret', 'secretName') === TILLER_SECRET && dig(volume, 'secret', 'optional') !== true,
+  );
+  if (read.length > 0 || !mounts) return read;
+  // Its settings do not show which files it reads, but the pod cannot start without the Secret.
+  const usual: [TlsFile, string][] = [
+    ['cert', 'tls.crt'],
+    ['key', 'tls.key'],
+    ['ca', 'ca.crt'],
+  ];
+  return usual
+    .filter(([file]) => file !== 'ca' || serverTls?.ca)
+    .map(([file, key]) => ({ file, key, secret: TILLER_SECRET }));
 }
 
 interface Gap {

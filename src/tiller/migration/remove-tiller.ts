@@ -18,7 +18,7 @@ import { claimedBy } from '../../manifest/marks.ts';
 import { displayName, type KubeObject, refOf } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
 import { releaseLabel } from '../../release/model.ts';
-import { accountOf, podLabelsOf, selects, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
+import { accountOf, podLabelsOf, selects, TILLER_SECRET, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import { listWorkloads, usesSecret } from '../neighbours.ts';
 import { storageResource } from '../settings.ts';
 
@@ -48,7 +48,7 @@ export function checkRemovable(tiller: Tiller): void {
 
 export async function planTillerRemoval(cluster: Cluster, tiller: Tiller): Promise<TillerRemoval> {
   const { namespace, workload } = tiller;
-  const secretNames = unique(Object.values(tiller.tlsFiles).flatMap((file) => file?.secret ?? []));
+  const secretNames = unique([TILLER_SECRET, ...Object.values(tiller.tlsFiles).flatMap((file) => file?.secret ?? [])]);
   const [workloads, services, secrets] = await Promise.all([
     listWorkloads(cluster, namespace),
     cluster.list(SERVICES, namespace),
