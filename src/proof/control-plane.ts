@@ -9,7 +9,7 @@ import { SERVICE_ACCOUNTS } from '../cluster/resource.ts';
 import { interrupted, privateFolder } from '../core/cleanup.ts';
 import { UserError } from '../core/errors.ts';
 import { freePorts } from '../core/ports.ts';
-import { type Started, startProgram } from '../core/program.ts';
+import { runProgram, type Started, startProgram } from '../core/program.ts';
 
 export interface ControlPlaneOptions {
   etcd: string;
@@ -116,7 +116,10 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     ]);
     await until((cluster) => cluster.requester.send({ path: '/readyz', text: true, attempts: 1 }));
     if (options.controllerManager) {
+      const { stdout: version } = await runProgram(options.controllerManager, ['--version']);
       await start(options.controllerManager, [
+        // Until 1.21 it also opens a fixed plain port, on every interface.
+        ...(/ v1\.(1\d|2[01])\./.test(version) ? ['--port=0'] : []),
         `--kubeconfig=${kubeconfig}`,
         '--secure-port=0',
         '--leader-elect=false',
