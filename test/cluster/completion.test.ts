@@ -80,7 +80,8 @@ describe('the shell scripts', () => {
   async function inShell(shell, code) {
     const cwd = folderWith({ script: await exitsWith(0, hosts.alone(['completion', shell])) });
     const env = { ...hosts.env, KUBECONFIG: fileWith(JSON.stringify({ contexts })) };
-    return (await scene.exec(findOnPath(shell)[0], ['-c', code], { cwd, env })).stdout;
+    return (await scene.exec(findOnPath(shell)[0], ['-c', code], { cwd, env, timeout: 60_000, killSignal: 'SIGKILL' }))
+      .stdout;
   }
 
   test('bash, which also cuts words at "=" and ":"', skipWithout('bash'), async () => {
@@ -103,17 +104,18 @@ describe('the shell scripts', () => {
   });
 
   test('zsh', skipWithout('zsh'), async () => {
-    // zsh completes only at a terminal, so a second one is typed into.
+    // zsh completes only at a terminal, so a second one is typed into. Only its output, not the echo, holds 42.
     const press = (keys) =>
       inShell(
         'zsh',
         `zmodload zsh/zpty; zpty shell ${findOnPath('zsh')[0]} -f
-        zpty -w shell 'autoload compinit; compinit -D -u; . ./script'
-        zpty -w shell $'${keys}\\t\\C-aecho line: \\C-e :end'
-        zpty -r shell seen $'*\\nline: *:end'; echo \${seen##*line: }`,
+        zpty -w shell 'autoload compinit; compinit -D -u; . ./script; PS1=ready$((6*7))'
+        zpty -r shell seen '*ready42*'
+        zpty -w shell $'${keys}\\t\\C-aecho line$((6*7)) \\C-e :$((6*7))'
+        zpty -r shell seen '*line42 *:42'; echo \${\${seen##*line42 }% :42}`,
       );
-    assert.equal(await press('tillerless receipt ve'), 'tillerless receipt verify :end\n');
-    assert.equal(await press('tillerless list --context=arn:a'), 'tillerless list --context=arn:aws:eks/prod :end\n');
-    assert.equal(await press('tillerless compare scr'), 'tillerless compare script :end\n');
+    assert.equal(await press('tillerless receipt ve'), 'tillerless receipt verify\n');
+    assert.equal(await press('tillerless list --context=arn:a'), 'tillerless list --context=arn:aws:eks/prod\n');
+    assert.equal(await press('tillerless compare scr'), 'tillerless compare script\n');
   });
 });
