@@ -109,7 +109,7 @@ describe('the shell scripts', () => {
       inShell(
         'zsh',
         `zmodload zsh/zpty; zpty shell ${findOnPath('zsh')[0]} -f
-        zpty -w shell 'autoload compinit; compinit -D -u; . ./script; PS1=ready$((6*7))'
+        zpty -w shell 'bindkey -e; autoload compinit; compinit -D -u; . ./script; PS1=ready$((6*7))'
         zpty -r shell seen '*ready42*'
         zpty -w shell $'${keys}\\t\\C-aecho line$((6*7)) \\C-e :$((6*7))'
         zpty -r shell seen '*line42 *:42'; echo \${\${seen##*line42 }% :42}`,
