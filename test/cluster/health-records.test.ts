@@ -68,7 +68,10 @@ describe('health of release records', { concurrency: 3 }, () => {
     await scene.create(recordOf(large));
     const { lines, findings } = await recordFindings(scene);
     assert.deepEqual(lines, ['release-record-large ConfigMap/large.v1', `release-removed-api ConfigMap/${name}.v1`]);
-    assert.match(findings[0].message, /extensions\/v1beta1 Ingress \(removed in 1\.22\)/);
+    assert.match(
+      findings.find(({ id }) => id === 'release-removed-api').message,
+      /extensions\/v1beta1 Ingress \(removed in 1\.22\)/,
+    );
   });
 
   test('R59: a release that both generations hold is a warning while a Tiller could delete it', async () => {

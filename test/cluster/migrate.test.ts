@@ -8,6 +8,7 @@ import {
   HELM2_FIXTURES,
   installWithHelm2,
   loadCase,
+  stillServes,
   TILLERS_MANAGER,
 } from '../support/helm2.ts';
 import { newScene, tools } from '../support/lab.ts';
@@ -81,7 +82,8 @@ describe('migrate', { concurrency: 3 }, () => {
     test(`R36: Helm ${helm} takes an Ingress of a removed API for the release's own`, async () => {
       const scene = await newScene({ helm });
       const { name, objects } = await loadCase(scene, 'removed-apis');
-      assert.match((await migrate(scene, name)).stdout, /extensions\/v1beta1 becomes networking\.k8s\.io\/v1/);
+      const isMapped = /extensions\/v1beta1 becomes networking\.k8s\.io\/v1/.test((await migrate(scene, name)).stdout);
+      assert.equal(isMapped, !(await stillServes(scene, { apiVersion: 'extensions/v1beta1', kind: 'Ingress' })));
       const before = objects.find(({ kind }) => kind === 'Ingress');
       await scene.install(
         { apiVersion: before.apiVersion, kind: 'Ingress', metadata: { name }, spec: before.spec },
@@ -95,7 +97,7 @@ describe('migrate', { concurrency: 3 }, () => {
   test('only top-level metadata changes, and a kind with no successor leaves the manifest', async () => {
     const scene = await newScene();
     const policy = { apiVersion: 'policy/v1beta1', kind: 'PodSecurityPolicy', metadata: { name: 'old' } };
-    await installWithHelm2(scene, [policy, deployment()]);
+    await installWithHelm2(scene, [deployment(), ...((await stillServes(scene, policy)) ? [] : [policy])]);
     const before = await scene.get(deployment());
     await migrate(scene);
     const { spec, metadata } = await scene.get(deployment());
@@ -107,9 +109,11 @@ describe('migrate', { concurrency: 3 }, () => {
     await assertNoDrift(scene);
   });
 
-  test('a CRD of the old API is recorded as the server converted it', async () => {
+  test('a CRD of the old API is recorded as the server converted it', async (t) => {
     const scene = await newScene();
     const { crd } = customKind();
+    if (await stillServes(scene, { ...crd, apiVersion: 'apiextensions.k8s.io/v1beta1' }))
+      return t.skip('this cluster still serves it');
     const { versions: _versions, ...spec } = crd.spec;
     await scene.create(crd, TILLERS_MANAGER);
     await installWithHelm2(

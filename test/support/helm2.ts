@@ -133,3 +133,8 @@ async function createObjects(scene, manifest) {
   }
   return created;
 }
+
+/** Whether the cluster is old enough to serve this very version. */
+export async function stillServes({ cluster }, ref) {
+  return (await cluster.discovery.find(ref))?.apiVersion === ref.apiVersion;
+}
