@@ -1,7 +1,7 @@
 // Rewrites a stored manifest for a cluster that no longer serves some of its API versions.
 import { stringify } from 'yaml';
 import type { Cluster } from '../cluster/cluster.ts';
-import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
+import { identityOf, type KubeObject, type ObjectRef, placeObject, refOf } from '../manifest/object.ts';
 import { flattenObjects } from '../manifest/parse.ts';
 import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
 import { parseDocuments, withSourceName } from '../manifest/yaml/documents.ts';
@@ -12,21 +12,30 @@ export interface ApiMapping {
   to?: string;
 }
 
-/** Documents that need no mapping keep their text. `source` names the manifest in errors. `customKinds` maps their unserved versions too. */
+export interface MappingOptions {
+  /** Maps their unserved versions too. */
+  customKinds?: boolean;
+  /** Objects as a new chart has them, in another group than the record. Helm would delete each as the old one. */
+  regrouped?: KubeObject[];
+}
+
+/** Documents that need no mapping keep their text. `source` names the manifest in errors. */
 export async function mapRemovedApis(
   cluster: Cluster,
   manifest: string,
   namespace: string,
   source: string,
-  { customKinds = false } = {},
+  { customKinds = false, regrouped = [] }: MappingOptions = {},
 ) {
   const mappings: ApiMapping[] = [];
   let mapped = manifest.replace(/\r\n?/g, '\n');
   for (const { value, text, line } of withSourceName(source, () => parseDocuments(manifest, { storedByHelm: true }))) {
     const objects = withSourceName(source, () => flattenObjects(value, line));
     const served = await Promise.all(
-      objects.map((object) =>
-        removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace) : object,
+      objects.map(
+        (object) =>
+          inNewGroup(object, regrouped, namespace) ??
+          (removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace) : object),
       ),
     );
     const changed = objects.flatMap((object, index) =>
@@ -39,6 +48,14 @@ export async function mapRemovedApis(
     mapped = mapped.replace(text, () => comments + documents.join('---\n'));
   }
   return { manifest: mappings.length > 0 ? mapped : manifest, mappings };
+}
+
+function inNewGroup(object: KubeObject, regrouped: KubeObject[], namespace: string): KubeObject | undefined {
+  const identity = identityOf(placeObject(object, true, namespace));
+  const { apiVersion } = regrouped.find((next) => identityOf(placeObject(next, true, namespace)) === identity) ?? {};
+  if (!apiVersion) return undefined;
+  // The beta versions of a kind that moved have the same fields in both groups.
+  return apiVersion === removalOf(object)?.successor ? convertRemoved(object, apiVersion) : { ...object, apiVersion };
 }
 
 async function inServedVersion(

@@ -82,8 +82,10 @@ describe('migrate', { concurrency: 3 }, () => {
     test(`R36: Helm ${helm} takes an Ingress of a removed API for the release's own`, async () => {
       const scene = await newScene({ helm });
       const { name, objects } = await loadCase(scene, 'removed-apis');
-      const isMapped = /extensions\/v1beta1 becomes networking\.k8s\.io\/v1/.test((await migrate(scene, name)).stdout);
-      assert.equal(isMapped, !(await stillServes(scene, { apiVersion: 'extensions/v1beta1', kind: 'Ingress' })));
+      const { stdout, stderr } = await migrate(scene, name);
+      if (await stillServes(scene, { apiVersion: 'extensions/v1beta1', kind: 'Ingress' }))
+        return assert.match(stderr, /Ingress.*can take it for two objects/);
+      assert.match(stdout, /extensions\/v1beta1 becomes networking\.k8s\.io\/v1/);
       const before = objects.find(({ kind }) => kind === 'Ingress');
       await scene.install(
         { apiVersion: before.apiVersion, kind: 'Ingress', metadata: { name }, spec: before.spec },

@@ -4,7 +4,7 @@ import type { Cluster } from '../../cluster/cluster.ts';
 import { startEarly } from '../../core/errors.ts';
 import { gatherUpgrade, isInstalled, type Upgrade } from '../../drift/upgrade/gather.ts';
 import { hasValues, withValuesBelow } from '../../helm/chart.ts';
-import { displayName } from '../../manifest/object.ts';
+import { displayName, type KubeObject, splitApiVersion } from '../../manifest/object.ts';
 import { currentRecord, newestRecord, type Release, type Revision } from '../../release/model.ts';
 import { findDataLoss } from './checks/data-loss.ts';
 import { findForeignObjects } from './checks/ownership.ts';
@@ -91,13 +91,19 @@ function startingOver(request: InstallRequest, { values }: Revision): InstallReq
 }
 
 /** Helm cannot upgrade from a manifest with a kind that it cannot resolve, whatever the new chart holds. */
-async function planApiMapping({ cluster }: InstallContext, { inspection, request }: Upgrade): Promise<Step[]> {
-  if (!inspection || inspection.observed.every((entry) => isServed(entry) || entry.error)) return [];
+async function planApiMapping({ cluster }: InstallContext, { inspection, request, targets }: Upgrade): Promise<Step[]> {
+  const group = ({ apiVersion }: KubeObject) => splitApiVersion(apiVersion).group;
+  const regrouped = targets.flatMap(({ object, recorded }) =>
+    recorded && group(recorded) !== group(object) ? object : [],
+  );
+  const allServed = inspection?.observed.every((entry) => isServed(entry) || entry.error);
+  if (!inspection || (allServed && regrouped.length === 0)) return [];
   const { mapRemovedApis } = await import('../../release/map-apis.ts');
   const { revision, release } = inspection;
   const source = `the manifest of ${revision.name} revision ${revision.revision}`;
   const { manifest, mappings } = await mapRemovedApis(cluster, revision.manifest, request.namespace, source, {
     customKinds: true,
+    regrouped,
   });
   const described = mappings.map(
     ({ object, to }) =>

@@ -24,7 +24,7 @@ export function describeStep(step: Step): string {
     case 'recover':
       return `recover revision ${step.record.revision}, which ${step.isOurs ? 'an interrupted run' : 'another tool'} left ${step.record.status}, by marking it failed`;
     case 'map-apis':
-      return `map the APIs in the record of revision ${step.record.revision} that the cluster no longer serves (the chart is not at fault): ${step.mappings.join('; ')}`;
+      return `map the APIs in the record of revision ${step.record.revision} that are out of date (the chart is not at fault): ${step.mappings.join('; ')}`;
     case 'create-crd':
       return `create ${displayName(refOf(step.object))} ahead of the objects that need it`;
     case 'remove-hook':

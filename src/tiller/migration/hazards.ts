@@ -1,7 +1,10 @@
 // What Helm 2 accepted, and will break or change under Helm 3 and 4.
+
+import type { Cluster } from '../../cluster/cluster.ts';
 import { dig, isObject, type Json, listAt } from '../../core/json.ts';
-import { displayName, type KubeObject, refOf } from '../../manifest/object.ts';
+import { displayName, groupOf, type KubeObject, refOf, splitApiVersion } from '../../manifest/object.ts';
 import { isPending, type Revision } from '../../release/model.ts';
+import { objectsOf } from '../../release/revision.ts';
 
 /** A label that selects by `.Release.Service`, which renders as `Tiller` only under Helm 2. */
 export interface TillerSelector {
@@ -81,4 +84,16 @@ export function findHazards(current: Revision, objects: KubeObject[], newestStat
       `its newest revision is ${newestStatus}, which blocks upgrades under Helm 3 too. Unless Tiller is still at work, upgrade with install --recover`,
     );
   return hazards;
+}
+
+/** Where an old cluster still serves the `extensions` group, the record keeps it. */
+export async function findGroupHazards(cluster: Cluster, current: Revision): Promise<string[]> {
+  const moved = objectsOf(current).filter((object) => groupOf(object) !== splitApiVersion(object.apiVersion).group);
+  const served = await Promise.all(moved.map((object) => cluster.discovery.find(object)));
+  return moved
+    .filter(({ apiVersion }, index) => served[index]?.apiVersion === apiVersion)
+    .map(
+      (object) =>
+        `${displayName(refOf(object), current.namespace)} is recorded as ${object.apiVersion}. When the chart moves it to ${groupOf(object)}, helm upgrade can take it for two objects and delete it; make that upgrade with the install command`,
+    );
 }

@@ -15,7 +15,7 @@ import { currentRecord, isPending, newestRecord, type Release, type StoredRecord
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { driverResource, resourceOfRecord, toRecord } from '../../release/records.ts';
 import { decodeRecord, objectsOf } from '../../release/revision.ts';
-import { findHazards } from './hazards.ts';
+import { findGroupHazards, findHazards } from './hazards.ts';
 import { type Converted, type Histories, missingRevisions, readHistories } from './history.ts';
 import { planStamps, type Stamp, stamp } from './stamps.ts';
 
@@ -58,10 +58,12 @@ export async function planMigration(cluster: Cluster, stores: Release[], masker:
   const revisions = await Promise.all(recent.map(({ source }) => decodeRecord(source)));
   for (const revision of revisions) masker.learnObjects(objectsOf(revision));
   const { live, stamps, warnings } = await planStamps(cluster, plan, revisions);
-  plan.hazards =
-    revisions[0] && current.status !== 'uninstalled'
-      ? findHazards(revisions[0], live, newestRecord({ records: sources }).status)
-      : [];
+  if (revisions[0] && current.status !== 'uninstalled') {
+    plan.hazards = [
+      ...findHazards(revisions[0], live, newestRecord({ records: sources }).status),
+      ...(await findGroupHazards(cluster, revisions[0])),
+    ];
+  }
   plan.stamps = stamps;
   plan.restated = restatedRecords(histories);
   plan.warnings = [...warnings, ...unreadable.map((problem) => `${problem}; that revision is left out`)];
