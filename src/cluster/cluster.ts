@@ -1,3 +1,5 @@
+import type { V1DeleteOptions } from '@kubernetes/client-node';
+import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { type Json, listAt, stringAt } from '../core/json.ts';
 import { silentLog } from '../core/log.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -79,7 +81,7 @@ export class Cluster {
 
   /** A JSON merge patch, which gives the same result when sent twice. */
   patch(resource: Resource, target: KubeObject, patch: object, options: WriteOptions & { strategic?: boolean } = {}) {
-    const contentType = `application/${options.strategic ? 'strategic-' : ''}merge-patch+json`;
+    const contentType = options.strategic ? PatchStrategy.StrategicMergePatch : PatchStrategy.MergePatch;
     const path = pathOf(resource, target);
     return this.object({
       method: 'PATCH',
@@ -94,7 +96,7 @@ export class Cluster {
   /** Server-side apply. */
   apply(resource: Resource, object: KubeObject, options: WriteOptions & { force?: boolean } = {}): Promise<KubeObject> {
     const query = { fieldManager: 'tillerless', ...writeQuery(options), force: options.force };
-    const contentType = 'application/apply-patch+yaml';
+    const contentType = PatchStrategy.ServerSideApply;
     return this.object({
       method: 'PATCH',
       path: pathOf(resource, object),
@@ -112,7 +114,7 @@ export class Cluster {
   async delete(resource: Resource, live: KubeObject, options: { propagation?: string; ifUnchanged?: boolean } = {}) {
     const { uid, resourceVersion } = live.metadata;
     const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
-    const body = {
+    const body: V1DeleteOptions = {
       apiVersion: 'v1',
       kind: 'DeleteOptions',
       propagationPolicy: options.propagation ?? 'Background',

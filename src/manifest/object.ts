@@ -1,25 +1,24 @@
+import type { V1ManagedFieldsEntry, V1ObjectMeta, V1OwnerReference } from '@kubernetes/client-node';
 import { type Json, type JsonObject, stringAt } from '../core/json.ts';
 
-export interface ManagedFieldsEntry extends JsonObject {
-  manager?: string;
-  operation?: string;
-  subresource?: string;
+// The client library's models have dates where the wire has text, so those fields are declared here.
+export interface ManagedFieldsEntry
+  extends JsonObject,
+    Pick<V1ManagedFieldsEntry, 'manager' | 'operation' | 'subresource'> {
   time?: string;
   fieldsV1?: JsonObject;
 }
 
-export interface ObjectMeta extends JsonObject {
+export interface ObjectMeta
+  extends JsonObject,
+    Pick<
+      V1ObjectMeta,
+      'namespace' | 'uid' | 'resourceVersion' | 'generation' | 'labels' | 'annotations' | 'finalizers'
+    > {
   name: string;
-  namespace?: string;
-  uid?: string;
-  resourceVersion?: string;
-  generation?: number;
   creationTimestamp?: string;
   deletionTimestamp?: string;
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-  finalizers?: string[];
-  ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string }[];
+  ownerReferences?: Pick<V1OwnerReference, 'apiVersion' | 'kind' | 'name' | 'uid'>[];
   managedFields?: ManagedFieldsEntry[];
 }
 

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
-import { stringify } from 'yaml';
+import { parse, stringify } from 'yaml';
 import { UserError } from '../../src/core/errors.ts';
 import { parseManifest } from '../../src/manifest/parse.ts';
 import { parseDocuments, parseYaml } from '../../src/manifest/yaml/documents.ts';
@@ -31,10 +32,11 @@ for (const [text, message] of FAULTS) {
 test('reads back whatever another YAML writer wrote, in any style', () => {
   const property = fc.property(documents, styles, (value, style) => {
     // Between brackets Go ends plain text at a "?", which this writer does not know.
-    assert.deepEqual(
-      parseYaml(stringify(value, { ...style, collectionStyle: 'any' }), 'generated'),
-      JSON.parse(JSON.stringify(value)),
-    );
+    const text = stringify(value, { ...style, collectionStyle: 'any' });
+    const expected = JSON.parse(JSON.stringify(value));
+    // In very narrow columns the writer can fold text into something that it does not read back itself.
+    fc.pre(isDeepStrictEqual(parse(text, { version: '1.1' }), expected));
+    assert.deepEqual(parseYaml(text, 'generated'), expected);
   });
   fc.assert(property, { seed: SEED, numRuns: 1500 });
 });

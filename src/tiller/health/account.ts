@@ -1,4 +1,5 @@
 // Tiller's service account: whether it exists, reaches its storage, and what it lends to any client.
+import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import { isForbidden, unless } from '../../cluster/api-error.ts';
 import { SERVICE_ACCOUNTS } from '../../cluster/resource.ts';
 import { dig } from '../../core/json.ts';
@@ -92,7 +93,7 @@ async function powersOf(checkup: Checkup, tiller: Tiller): Promise<string> {
 async function may({ cluster }: Checkup, { namespace, account }: Tiller, resourceAttributes: Access): Promise<boolean> {
   const user = `system:serviceaccount:${namespace}:${account}`;
   const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'];
-  const body = {
+  const body: V1SubjectAccessReview = {
     apiVersion: 'authorization.k8s.io/v1',
     kind: 'SubjectAccessReview',
     spec: { user, groups, resourceAttributes },

@@ -1,4 +1,5 @@
 // Asks the server whether this user may do all that Helm will.
+import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { isForbidden, unless } from '../../../cluster/api-error.ts';
 import type { Cluster } from '../../../cluster/cluster.ts';
 import type { Located } from '../../../cluster/live-objects.ts';
@@ -82,7 +83,11 @@ export async function findMissingPermissions(
 }
 
 async function isAllowed(cluster: Cluster, resourceAttributes: Need): Promise<boolean> {
-  const body = { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } };
+  const body: V1SelfSubjectAccessReview = {
+    apiVersion: 'authorization.k8s.io/v1',
+    kind: 'SelfSubjectAccessReview',
+    spec: { resourceAttributes },
+  };
   const path = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
   const review = await unless(isForbidden, cluster.requester.send({ method: 'POST', path, body, repeatable: true }));
   return review === undefined || dig(review, 'status', 'allowed') === true;
