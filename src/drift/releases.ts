@@ -1,4 +1,6 @@
+import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { NAMESPACES } from '../cluster/resource.ts';
 import type { Policy } from '../compare/conclude.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
@@ -50,6 +52,7 @@ export async function checkReleases(
 ): Promise<DiffResult> {
   cluster.discovery.prefetch();
   const { releases, heldTwice, gaps } = await selectReleases(cluster, query);
+  if (releases.length === 0 && query.namespace) await requireNamespace(cluster, query.namespace);
   const results = await new DriftCheck(cluster, policy, log).check(releases);
   for (const [index, release] of releases.entries()) {
     if (!heldTwice.has(release)) continue;
@@ -58,4 +61,11 @@ export async function checkReleases(
     );
   }
   return diffResult(results, gaps);
+}
+
+/** A mistyped namespace has no releases, and must not pass for one without drift. */
+async function requireNamespace(cluster: Cluster, name: string): Promise<void> {
+  const exists = await unless(isForbidden, cluster.get(NAMESPACES, '', name).then(Boolean));
+  if (exists === false)
+    throw new UserError(`namespace ${name} does not exist in context "${cluster.connection.context}"; check -n`);
 }

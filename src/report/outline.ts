@@ -31,7 +31,7 @@ export function headingOf({ name, namespace, revision, chart, storage, sides }: 
   return { name: namespace ? `${name} (${namespace})` : name, details };
 }
 
-export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResult): Section[] {
+export function sectionsOf({ objects, hooks = [], upgrade, sides, revision }: ReleaseResult): Section[] {
   const wording = sides ? { missing: `only in ${sides.from}`, extra: `only in ${sides.to}` } : DRIFT;
   const columns = sides ?? { from: 'record', to: 'cluster' };
   const own = [
@@ -40,7 +40,12 @@ export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResul
   ];
   if (!upgrade) return own;
   return [
-    { title: `Upgrade to ${upgrade.chart}`, objects: upgrade.objects, wording: UPGRADE, sides: UPGRADE_SIDES },
+    {
+      title: `${revision === 0 ? 'Install of' : 'Upgrade to'} ${upgrade.chart}`,
+      objects: upgrade.objects,
+      wording: UPGRADE,
+      sides: UPGRADE_SIDES,
+    },
     {
       title: 'Hooks of the upgrade',
       objects: upgrade.hooks,
@@ -108,7 +113,15 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   if (releases.every(({ revision }) => revision === 0))
     return `The install creates ${plural(upgraded.length, 'object')}`;
   const rotated = upgraded.filter((object) => object.expected.some(({ reason }) => reason === 'unstable')).length;
-  return `${upgradeSummary(upgraded)}${rotated > 0 ? `, and rotates generated values in ${rotated}` : ''}. ${summary}`;
+  const conflicts = objects
+    .flatMap(({ differences, expected }) => [...differences, ...expected])
+    .filter(({ onUpgrade }) => onUpgrade === 'conflict');
+  const effects = [
+    upgradeSummary(upgraded),
+    rotated > 0 && `rotates generated values in ${rotated}`,
+    conflicts.length > 0 && `fails on ${plural(conflicts.length, 'field conflict')}`,
+  ];
+  return `${effects.filter(Boolean).join(', and ')}. ${summary}`;
 }
 
 function upgradeSummary(objects: ObjectResult[]): string {

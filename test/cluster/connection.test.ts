@@ -116,6 +116,7 @@ describe('connecting', { concurrency: 2 }, () => {
 
   test('a missing release, an unknown context, a broken kubeconfig and a denied read each give one message', async () => {
     await assertOneError(['nothing'], /no release "nothing" in namespace t-/);
+    await assertOneError(['-n', 'mistyped'], /namespace mistyped does not exist/);
     await assertOneError(['a,b'], /"a,b" is not a release name/);
     await assertOneError(['app', '--context', 'prod'], /context "prod" is not in .*; choose one of: lab/);
     await assertOneError(
