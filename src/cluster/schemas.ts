@@ -33,25 +33,28 @@ export class Schemas {
     return crd && schemaFromCrd(crd, resource);
   }
 
-  private async fromOpenApi({ apiVersion, kind }: Resource): Promise<KindSchema | undefined> {
-    const definitions =
-      (await this.definitions(`/openapi/v3${groupPath(apiVersion)}`, 'components', 'schemas')) ??
-      (await this.definitions('/openapi/v2', 'definitions'));
+  private async fromOpenApi({ apiVersion, kind, plural }: Resource): Promise<KindSchema | undefined> {
+    const document =
+      (await this.document(`/openapi/v3${groupPath(apiVersion)}`)) ?? (await this.document('/openapi/v2'));
+    const definitions = objectAt(own(document?.components, 'schemas') ?? document?.definitions);
     const { group, version } = splitApiVersion(apiVersion);
-    const schema = Object.values(definitions ?? {}).find((definition) =>
+    const schema = Object.values(definitions).find((definition) =>
       listAt(definition, 'x-kubernetes-group-version-kind').some(
         (entry) =>
           own(entry, 'kind') === kind && own(entry, 'version') === version && (own(entry, 'group') ?? '') === group,
       ),
     );
-    return schema ? { schema: objectAt(schema), definitions } : undefined;
+    const scales = Object.keys(objectAt(document, 'paths')).some(
+      (path) => path.startsWith(`${groupPath(apiVersion)}/`) && path.endsWith(`/${plural}/{name}/scale`),
+    );
+    return schema ? { schema: objectAt(schema), definitions, scaledField: scales || undefined } : undefined;
   }
 
-  private definitions(path: string, ...keys: string[]): Promise<JsonObject | undefined> {
+  private document(path: string): Promise<JsonObject | undefined> {
     return cached(this.documents, path, async () => {
       const request = this.cluster.requester.send({ path, accept: 'application/json' });
       const document = await unless((error) => hasStatus(error, 403, 404), request);
-      return document === undefined ? undefined : objectAt(document, ...keys);
+      return document === undefined ? undefined : objectAt(document);
     });
   }
 }

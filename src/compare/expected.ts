@@ -4,13 +4,25 @@ import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
 import type { Change } from './changes.ts';
 import { foldStringData } from './normalizers.ts';
 import { isPersonsTool, type Owner } from './ownership.ts';
-import { formatPattern } from './path.ts';
+import { formatPattern, type Step } from './path.ts';
 import type { Reason } from './result.ts';
+import type { Shape } from './shape.ts';
 
 export interface Subject {
   recorded: KubeObject;
   live: KubeObject;
   installers: Set<string>;
+  shape: Shape;
+}
+
+/** Whether the change is to the field that `kubectl scale` and autoscalers write. */
+export function isReplicaCount({ steps }: Change, { scaledField }: Shape): boolean {
+  return formatPattern(steps) === (typeof scaledField === 'string' ? scaledField : 'spec.replicas');
+}
+
+function mayBeReplicaCount(change: Change, shape: Shape): boolean {
+  if (isReplicaCount(change, shape) || /replicas$/i.test(formatPattern(change.steps))) return true;
+  return shape.scaledField === true && change.change === 'added' && Number.isInteger(change.to);
 }
 
 const RESTARTED_AT = 'spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]';
@@ -20,11 +32,12 @@ const PLACEHOLDER = /^(\\n|dummy|todo|tbd|change.?me|replace.?me|.*placeholder.*
 /** The reasons that the values alone show. */
 export function reasonByValue(
   change: Change,
-  { recorded, live }: Subject,
+  { recorded, live, shape }: Subject,
   autoscalers: KubeObject[],
 ): Reason | undefined {
   const pattern = formatPattern(change.steps);
-  if (pattern === 'spec.replicas' && autoscalers.some((autoscaler) => scales(autoscaler, live))) return 'autoscaled';
+  if (isReplicaCount(change, shape) && autoscalers.some((autoscaler) => scales(autoscaler, live, change.to)))
+    return 'autoscaled';
   const aggregates = groupKind(live) === 'ClusterRole.rbac.authorization.k8s.io' && recorded.aggregationRule;
   if (aggregates && change.steps[0] === 'rules') return 'aggregated';
   if (change.change === 'removed') return undefined;
@@ -40,7 +53,7 @@ function isPlaceholder(bundle: Json | undefined): boolean {
   );
 }
 
-function scales(autoscaler: KubeObject, live: KubeObject): boolean {
+function scales(autoscaler: KubeObject, live: KubeObject, replicas: Json | undefined): boolean {
   const target = objectAt(autoscaler, 'spec', 'scaleTargetRef');
   const group = groupOf({ apiVersion: stringAt(target, 'apiVersion') ?? live.apiVersion, kind: live.kind });
   if (target.kind !== live.kind || target.name !== live.metadata.name || group !== groupOf(live)) return false;
@@ -48,7 +61,7 @@ function scales(autoscaler: KubeObject, live: KubeObject): boolean {
   const mayReachZero =
     dig(autoscaler, 'spec', 'minReplicas') === 0 ||
     autoscaler.metadata.ownerReferences?.some((owner) => owner.kind === 'ScaledObject') === true;
-  return dig(live, 'spec', 'replicas') !== 0 || mayReachZero;
+  return replicas !== 0 || mayReachZero;
 }
 
 const METADATA = /^(spec\.(jobTemplate\.spec\.)?template\.)?metadata\.(labels|annotations|finalizers|ownerReferences)/;
@@ -97,14 +110,37 @@ const INSTALLER_SLACK_MS = 60_000;
 export function cameWithInstall(change: Change, owners: Owner[], subject: Subject, history: InstallHistory): boolean {
   if (subject.installers.size === 0 || change.change === 'removed') return false;
   // `kubectl scale` can leave replicas with no owner or the old one, and a withdrawn `stringData` key leaves its data.
-  if (/replicas$/i.test(formatPattern(change.steps))) return false;
-  if (owners.length === 0)
-    return change.change === 'added' && !(subject.live.kind === 'Secret' && change.steps[0] === 'data');
+  if (mayBeReplicaCount(change, subject.shape)) return false;
+  if (owners.length === 0) {
+    const isSecretData = subject.live.kind === 'Secret' && change.steps[0] === 'data';
+    return change.change === 'added' && !isSecretData && !mayComeFromOtherVersion(change, subject, history);
+  }
   return owners.every(
     (owner) =>
       subject.installers.has(owner.manager) &&
       !wroteAfterRecord(owner, history) &&
       !mayHaveAbsorbed(owner, change, subject.recorded, history),
+  );
+}
+
+/** Where `autoscaling/v1` shows the fields that only `v2` has. */
+const CONVERTED_FIELD = 'metadata.annotations["autoscaling.alpha.kubernetes.io/';
+
+// A manager's fields are listed as its own API version spells them, so in another version they may seem unowned.
+function mayComeFromOtherVersion(
+  { steps }: Change,
+  { live, installers }: Subject,
+  { others }: InstallHistory,
+): boolean {
+  const pattern = formatPattern(steps);
+  if (pattern.startsWith('metadata.labels')) return false;
+  const versionChanged = others.some(({ object }) => object && object.apiVersion !== live.apiVersion);
+  if (versionChanged && pattern.startsWith(CONVERTED_FIELD)) return true;
+  return (live.metadata.managedFields ?? []).some(
+    ({ apiVersion, manager = '', fieldsV1 = {} }) =>
+      apiVersion !== live.apiVersion &&
+      !installers.has(manager) &&
+      Object.keys(fieldsV1).some((key) => key !== 'f:status' && (key !== 'f:metadata' || isPersonsTool(manager))),
   );
 }
 
@@ -128,6 +164,15 @@ function mayHaveAbsorbed({ depth }: Owner, { steps }: Change, recorded: KubeObje
 function valueAt(object: KubeObject, steps: Change['steps']): Json | undefined {
   return steps.reduce<Json | undefined>((value, step) => {
     if (typeof step === 'string') return dig(value, step);
-    return Array.isArray(value) ? value.find((item) => dig(item, 'name') === dig(step.item, 'name')) : undefined;
+    return Array.isArray(value) ? elementAt(value, step) : undefined;
   }, object);
+}
+
+/** A label is a position, or names the list's keys. A written element may leave a key to its default. */
+function elementAt(list: Json[], { label, item }: Exclude<Step, string>): Json | undefined {
+  const keys = label.match(/(?<=^|,)\w+(?==)/g);
+  if (!keys) return list[Number(label)];
+  return list.find((written) =>
+    keys.every((key) => dig(written, key) == null || jsonEqual(dig(written, key), dig(item, key))),
+  );
 }

@@ -16,7 +16,7 @@ import {
   reasonByValue,
   type Subject,
 } from './expected.ts';
-import { installersOf, type Owner, ownersOf } from './ownership.ts';
+import { installersOf, isStandIn, type Owner, ownersOf } from './ownership.ts';
 import { formatPath, overlaps } from './path.ts';
 import type { Difference, Reason } from './result.ts';
 import type { Shape } from './shape.ts';
@@ -51,7 +51,12 @@ export function judgeChanges(changes: Change[], recorded: KubeObject, live: Kube
   // What another release's Helm wrote did not come with this release's install.
   const takenOver =
     claimedBy(live) !== undefined && changes.some((change) => isMark(change) && change.change !== 'removed');
-  const subject: Subject = { recorded, live, installers: takenOver ? new Set() : installersOf(live, evidence.storage) };
+  const subject: Subject = {
+    recorded,
+    live,
+    shape: evidence.shape,
+    installers: takenOver ? new Set() : installersOf(live, evidence.storage),
+  };
   const trusted = evidence.trustedManagers.map(globPattern);
   const isTrusted = ({ manager }: Owner) => trusted.some((pattern) => pattern.test(manager));
   const revisionThatSet = revisionFinder(live, evidence);
@@ -61,7 +66,7 @@ export function judgeChanges(changes: Change[], recorded: KubeObject, live: Kube
     const owners = change.change === 'removed' || change.reordered ? [] : ownersOf(live, change.steps);
     const author = owners.find(({ manager }) => !subject.installers.has(manager)) ?? owners[0];
     const finding = asFinding(change);
-    if (author) finding.by = { manager: author.manager, time: author.entry.time };
+    if (author && !isStandIn(author.manager)) finding.by = { manager: author.manager, time: author.entry.time };
     if (isMark(change)) return [finding];
 
     const reason = reasonByValue(change, subject, evidence.autoscalers);

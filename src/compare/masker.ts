@@ -149,11 +149,17 @@ function holdsSecret(kind: string, steps: readonly Step[], value: Json): boolean
   const names = steps.map((step, index) => nameOfStep(step, steps[index + 1]));
   const last = names.findLast(Boolean) ?? '';
   if (embedsObject(last) || names.includes('stringData')) return true;
+  if (kind === 'Secret' && names.includes('annotations') && mayQuoteData(last, value)) return true;
   if (typeof value === 'string' && /"kind": ?"Secret"|^kind: Secret$/m.test(value)) return true;
   // Volumes and a CRD's schema speak of secrets without holding any.
   if (names.includes('volumes') || kind === 'CustomResourceDefinition') return false;
   const sensitiveAt = names.findLastIndex(isSensitiveKey);
   return sensitiveAt >= 0 && !names.slice(sensitiveAt + 1).some(isReferenceKey);
+}
+
+/** `kubectl --record` notes the command that wrote a Secret, and other tools the patch. */
+function mayQuoteData(annotation: string, value: Json): boolean {
+  return annotation === 'kubernetes.io/change-cause' || /\b(data|stringData)\\?["']?\s*:/.test(String(value));
 }
 
 /** In `{name: DB_PASSWORD, value: …}` the name is the value's key. */

@@ -58,7 +58,7 @@ const PERSONS_TOOL = new RegExp(
     'kubectl.*|oc|k9s.*|(open|free)?lens.*|headlamp.*|(kubernetes-)?dashboard.*|kubenav|aptakube|octant|mozilla',
     'go-http-client|openapi-generator|swagger-codegen|kubernetes java client|kubernetesclient|fabric8.*|okhttp',
     'python.*|kr8s|pykube.*|lightkube|node|node-fetch|undici|axios|got|ruby|rest-client|java.*|apache-httpclient',
-    'curl|wget|httpie|postmanruntime|insomnia|unknown|before-first-apply|ancient-changes',
+    'curl|wget|httpie|postmanruntime|insomnia',
   ].join('|')})$`,
   'i',
 );
@@ -67,8 +67,14 @@ const TILLER = 'Go-http-client';
 /** The name under which this program writes. */
 export const OUR_MANAGER = 'tillerless';
 
+/** The names that the server gives to writers it does not know. */
+export function isStandIn(manager: string): boolean {
+  return /^(unknown|before-first-apply|ancient-changes)$/.test(manager);
+}
+
+/** A writer that the server does not know may be a person too. */
 export function isPersonsTool(manager: string): boolean {
-  return PERSONS_TOOL.test(manager);
+  return PERSONS_TOOL.test(manager) || isStandIn(manager);
 }
 
 /** The managers of this object that are the release's installer, under any of its names. */

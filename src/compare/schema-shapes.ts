@@ -5,7 +5,7 @@ import { objectMetaShape } from './builtin-shapes.ts';
 import { ANY, type Shape } from './shape.ts';
 
 /** An OpenAPI schema of one kind, with the definitions that it refers to. */
-export interface KindSchema {
+export interface KindSchema extends Pick<Shape, 'scaledField'> {
   schema: JsonObject;
   definitions?: JsonObject;
 }
@@ -16,10 +16,13 @@ export function schemaFromCrd(crd: KubeObject, ref: KindRef): KindSchema | undef
   if (!served) return undefined;
   const schema = objectAt(served, 'schema', 'openAPIV3Schema');
   const keepsUnknown = own(crd.spec, 'preserveUnknownFields') === true;
-  return { schema: keepsUnknown ? { ...schema, 'x-kubernetes-preserve-unknown-fields': true } : schema };
+  return {
+    schema: keepsUnknown ? { ...schema, 'x-kubernetes-preserve-unknown-fields': true } : schema,
+    scaledField: stringAt(served, 'subresources', 'scale', 'specReplicasPath')?.slice(1),
+  };
 }
 
-export function shapeFromSchema({ schema: root, definitions }: KindSchema): Shape {
+export function shapeFromSchema({ schema: root, definitions, scaledField }: KindSchema): Shape {
   const shapes = new Map<JsonObject, Shape>();
 
   function convert(written: Json | undefined): Shape {
@@ -55,7 +58,7 @@ export function shapeFromSchema({ schema: root, definitions }: KindSchema): Shap
     };
   }
 
-  return convert(root);
+  return { ...convert(root), scaledField };
 }
 
 // A schema has no quantity type: generators mark one as an int-or-string with the pattern of its suffixes.

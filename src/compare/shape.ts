@@ -25,6 +25,8 @@ export interface Shape {
   keys?: string[];
   /** `set`: scalars that are added and removed one by one. `unless-referenced`: order counts only with `$(VAR)`. */
   order?: 'counts' | 'irrelevant' | 'set' | 'unless-referenced';
+  /** For a whole custom resource: the field that `scale` writes, or `true` where the schema does not say which. */
+  scaledField?: string | true;
   defaultOf?(name: string, context: DefaultContext): Json | undefined;
   /** Rewrites a struct as the server does when it stores it. */
   normalize?(value: JsonObject): JsonObject;

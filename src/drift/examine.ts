@@ -7,8 +7,8 @@ import { Schemas } from '../cluster/schemas.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
 import type { Examined } from '../compare/conclude.ts';
+import { isReplicaCount } from '../compare/expected.ts';
 import { type Evidence, judgeChanges } from '../compare/judge.ts';
-import { formatPath } from '../compare/path.ts';
 import type { Shape } from '../compare/shape.ts';
 import { cached } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
@@ -68,7 +68,7 @@ export class Examiner {
     const recorded = revision.storage === 'helm2' && belongsTo(live, revision) ? withMarks(written, revision) : written;
     const { changes, shape } = await this.changes(recorded, live, resource);
     if (changes.length === 0) return {};
-    const scaled = changes.some(({ steps }) => formatPath(steps) === 'spec.replicas');
+    const scaled = changes.some((change) => isReplicaCount(change, shape));
     const autoscalers = scaled ? await this.autoscalersIn(live.metadata.namespace ?? '') : [];
     const { trustedManagers } = this;
     const evidence: Evidence = {

@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { fileWith, newScene, tools } from '../support/lab.ts';
-import { configMap, deployment, secret, service } from '../support/objects.ts';
+import { eventually, fileWith, newScene, tools } from '../support/lab.ts';
+import { configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { helm3Record, recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
 
@@ -14,6 +14,13 @@ const labelEverything = (object) =>
   object.metadata.labels && !object.metadata.labels.team
     ? [{ op: 'add', path: '/metadata/labels/team', value: 'a' }]
     : [];
+
+const autoscaler = (version, spec = {}) => ({
+  apiVersion: `autoscaling/${version}`,
+  kind: 'HorizontalPodAutoscaler',
+  metadata: { name: 'web' },
+  spec: { maxReplicas: 9, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' }, ...spec },
+});
 
 describe('ownership', { concurrency: 3 }, () => {
   for (const helm of [3, 4]) {
@@ -54,6 +61,70 @@ describe('ownership', { concurrency: 3 }, () => {
     });
   }
 
+  test('a custom resource scales by the field that its CRD names', async () => {
+    const scene = await newScene();
+    const { crd, make, group } = customKind();
+    crd.spec.versions[0].subresources = {
+      scale: { specReplicasPath: '.spec.size', statusReplicasPath: '.status.size' },
+    };
+    await scene.create(crd);
+    await scene.resource(make());
+    const scaleTargetRef = { apiVersion: `${group}/v1`, kind: 'Widget', name: 'auto' };
+    await scene.install([
+      make({ colour: 'red' }),
+      make({ size: 2 }, { name: 'auto' }),
+      autoscaler('v2', { scaleTargetRef }),
+    ]);
+    await scene.kubectl('scale', `widgets.${group}`, 'one', 'auto', '--replicas=5');
+    const { expected } = await assertDrift(scene, ['Widget/one spec.size']);
+    assert.deepEqual(expected, ['Widget/auto spec.size autoscaled']);
+
+    const withoutCrds = await scene.userWith([
+      { apiGroups: ['', 'autoscaling', group], resources: ['*'], verbs: ['get', 'list'] },
+    ]);
+    const found = () => assertDrift(scene, ['Widget/one spec.size', 'Widget/auto spec.size'], withoutCrds);
+    await eventually(found, 'the schema to be published');
+  });
+
+  for (const helm of [3, 4]) {
+    test(`an edit through another API version is drift, though its owner spells it differently (Helm ${helm})`, async () => {
+      const scene = await newScene({ helm });
+      await scene.install(autoscaler('v1'));
+      await assertNoDrift(scene);
+      await scene.kubectl('patch', 'hpa/web', '-p', '{"spec":{"behavior":{"scaleDown":{"selectPolicy":"Disabled"}}}}');
+      await assertDrift(scene, [
+        'HorizontalPodAutoscaler/web metadata.annotations["autoscaling.alpha.kubernetes.io/behavior"]',
+      ]);
+    });
+
+    test(`so is what a revision in another API version left behind (Helm ${helm})`, async () => {
+      const scene = await newScene({ helm });
+      const metrics = [
+        { type: 'Resource', resource: { name: 'memory', target: { type: 'Utilization', averageUtilization: 5 } } },
+      ];
+      await scene.install(autoscaler('v2', { metrics }));
+      await scene.install(autoscaler('v1', { targetCPUUtilizationPercentage: 50 }));
+      await assertDrift(scene, [
+        'HorizontalPodAutoscaler/web metadata.annotations["autoscaling.alpha.kubernetes.io/metrics"]',
+      ]);
+    });
+  }
+
+  test("the server's stand-in for an unknown writer is no author", async () => {
+    const scene = await newScene({ helm: 4 });
+    await scene.install(configMap());
+    await scene.kubectl(
+      'patch',
+      'configmap/settings',
+      '--type=merge',
+      '-p',
+      '{"metadata":{"managedFields":[{}]},"data":{"a":"1"}}',
+    );
+    await scene.install(configMap('settings', { colour: 'blue', size: 'large' }));
+    const { differences } = await assertDrift(scene, ['ConfigMap/settings data.a']);
+    assert.equal(differences[0].by, undefined);
+  });
+
   test("a key added by hand to a selector is drift even after it became Helm's", async () => {
     const scene = await newScene();
     await scene.install(service());
@@ -61,6 +132,26 @@ describe('ownership', { concurrency: 3 }, () => {
     await scene.install(service('web', { selector: { app: 'web', tier: 'front' } }));
     const { differences } = await assertDrift(scene, ['Service/web spec.selector.track']);
     assert.equal(differences[0].by?.manager, undefined, 'Helm owns the map, but did not write this key');
+  });
+
+  test('so is one in a list whose elements have no name', async () => {
+    const scene = await newScene();
+    const constraint = (topologyKey, app) => ({
+      topologyKey,
+      maxSkew: 1,
+      whenUnsatisfiable: 'DoNotSchedule',
+      labelSelector: { matchLabels: { app } },
+    });
+    const spread = (app) =>
+      deployment({ pod: { topologySpreadConstraints: [constraint('host', 'web'), constraint('zone', app)] } });
+    await scene.install(spread('one'));
+    await scene.edit(deployment(), (live) =>
+      Object.assign(live.spec.template.spec.topologySpreadConstraints[1].labelSelector.matchLabels, { track: 'x' }),
+    );
+    await scene.install(spread('two'));
+    await assertDrift(scene, [
+      'Deployment/web spec.template.spec.topologySpreadConstraints[topologyKey=zone].labelSelector.matchLabels.track',
+    ]);
   });
 
   test('so is one that is all that remains of a map which the chart emptied', async () => {

@@ -49,6 +49,25 @@ describe('secrets', { concurrency: 3 }, () => {
     assert.doesNotMatch(output, /731946/);
   });
 
+  test("a command or a patch that a Secret's annotation quotes is masked, however short the value", async () => {
+    const scene = await newScene();
+    await scene.install(secret('login', { k: 'old' }));
+    await scene.kubectl(
+      'patch',
+      'secret/login',
+      '--record',
+      '--type=json',
+      '-p',
+      `[{"op":"add","path":"/data/k","value":"${base64('hunt2')}"}]`,
+    );
+    await scene.kubectl('annotate', 'secret/login', 'patch={"stringData":{"k":"hunt1"}}', 'team=shop');
+    const { code, output } = await scene.run(['app']);
+    assert.equal(code, 1);
+    assert.match(output, /change-cause"\]: "?\(masked\)/);
+    assert.match(output, /team: "shop"/);
+    assert.doesNotMatch(output, new RegExp(`hunt|${base64('hunt2')}`));
+  });
+
   test('R31: a secret outside a Secret is masked by its name or by its value', async () => {
     const scene = await newScene();
     const { crd, make } = customKind();

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges, findValueChanges } from '../../src/compare/changes.ts';
 import { isIgnored, parseIgnoreFile, parseIgnoreRule } from '../../src/compare/ignore.ts';
 import { judgeChanges } from '../../src/compare/judge.ts';
@@ -85,6 +86,7 @@ test('a field newer than the tables is a default only if nobody but the installe
     const evidence = {
       storage: 'helm3',
       revision: 1,
+      shape: shapeOf(live),
       autoscalers: [],
       trustedManagers: [],
       history: { others: [], complete: true },
