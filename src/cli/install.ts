@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { UserError } from '../core/errors.ts';
+import type { ApplyOptions } from '../helm/chart.ts';
 import type { InstallRequest, InstallResult, Migrator } from '../lifecycle/install/model.ts';
 import type { MigratorContext } from '../tiller/migration/migrator.ts';
 import {
@@ -22,7 +23,9 @@ const LONGEST_RELEASE_NAME = 53;
 // We always do what these ask for, so a line copied from `helm upgrade` may keep them.
 const IMPLIED_FLAGS = ['-i, --install', '--create-namespace', '--wait-for-jobs', '--hide-secret'];
 
-interface InstallFlags extends ChartFlags, MethodFlags, PolicyFlags {
+type PassedOn = Omit<ApplyOptions, keyof MethodFlags | 'timeoutMs' | 'wait'>;
+
+interface InstallFlags extends ChartFlags, MethodFlags, PolicyFlags, PassedOn {
   output: (typeof FORMATS)[number];
   dryRun?: boolean;
   skipChecks?: boolean;
@@ -33,12 +36,6 @@ interface InstallFlags extends ChartFlags, MethodFlags, PolicyFlags {
   timeout?: number;
   atomic?: boolean;
   rollbackOnFailure?: boolean;
-  takeOwnership?: boolean;
-  cleanupOnFail?: boolean;
-  disableOpenapiValidation?: boolean;
-  description?: string;
-  historyMax?: number;
-  labels?: string[];
   hideNotes?: boolean;
   tillerNamespace?: string;
 }

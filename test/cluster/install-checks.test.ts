@@ -57,7 +57,14 @@ for (const helm of [3, 4]) {
 
     test('objects are checked even before their namespace exists', async () => {
       const scene = await newScene({ helm, create: false });
-      await assertRefused(scene, [badService('web'), service('fine')], ['rejected Service/web']);
+      const files = { 'crds/bad.yaml': manifestOf({ ...customKind().crd, metadata: { name: 'misnamed' } }) };
+      await assertRefused(
+        scene,
+        [badService('web'), service('fine')],
+        ['rejected Service/web', 'rejected CustomResourceDefinition/misnamed'],
+        [],
+        { files },
+      );
       assert.equal(
         await scene.get({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: scene.namespace } }),
         undefined,

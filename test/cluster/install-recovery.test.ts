@@ -98,6 +98,25 @@ describe('the state of a release', { concurrency: 2 }, () => {
     await first.stop();
   });
 
+  test('the Helm of a killed run, which lives on, is waited for', async () => {
+    const scene = await newScene();
+    const args = ['install', 'app', chartWith(deployment()), '--wait', '--timeout', '4s'];
+    const { child } = await scene.start(args, { stdio: 'ignore', env: { TMPDIR: folderWith() } });
+    await eventually(() => scene.get(deployment()), 'Helm to write');
+    child.kill('SIGKILL');
+    const { json } = await assertInstalls(scene, deployment());
+    // Helm ended its own revision, so there was nothing to recover.
+    assert.deepEqual([json.steps, json.revision], [[], 2]);
+  });
+
+  test('records in ConfigMaps need HELM_DRIVER, or Helm would start a second release', async () => {
+    const scene = await newScene();
+    const options = { env: { HELM_DRIVER: 'configmap' } };
+    await assertInstalls(scene, service(), [], options);
+    await assertRefused(scene, service(), ['release-state']);
+    assert.equal((await assertInstalls(scene, service(), [], options)).json.revision, 2);
+  });
+
   test('Ctrl-C stops Helm, and leaves neither a lock nor a pending revision', async () => {
     const scene = await newScene();
     const { child, exited } = await scene.start(['install', 'app', chartWith(deployment()), '--wait'], {
@@ -158,7 +177,7 @@ describe('the state of a release', { concurrency: 2 }, () => {
       const { stderr } = await assertInstalls(scene, web);
       assert.match(
         stderr,
-        /the chart is not at fault.*Deployment\/web from extensions\/v1beta1 to apps\/v1; PodSecurityPolicy\/old dropped/,
+        /the chart is not at fault.*Deployment\/web from extensions\/v1beta1 to apps\/v1; .*Widget\/one dropped/,
       );
       assert.equal((await scene.get(web)).metadata.uid, uid);
       await scene.helm('rollback', 'app', '1');

@@ -4,7 +4,7 @@ import { type Observed, observe } from '../../cluster/live-objects.ts';
 import type { LocatedHook } from '../../drift/hooks.ts';
 import type { Upgrade } from '../../drift/upgrade/gather.ts';
 import { annotationOf, refOf } from '../../manifest/object.ts';
-import { runsPods } from '../../readiness/verdict.ts';
+import { verdictOf } from '../../readiness/verdict.ts';
 import type { Hook, StoredRecord } from '../../release/model.ts';
 import { decodeRecord } from '../../release/revision.ts';
 import { lossFrom } from './checks/data-loss.ts';
@@ -52,7 +52,7 @@ export async function clearLeftoverHooks(
       hook.deletePolicies.includes('hook-succeeded')
     ) {
       steps.push({ action: 'remove-hook', object: live, resource });
-    } else if (method.kind !== 'apply' || runsPods(live)) {
+    } else if (method.kind !== 'apply' || verdictOf(live).state === 'failed') {
       problems.push({
         id: 'rejected',
         object: refOf(live),

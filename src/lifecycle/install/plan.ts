@@ -1,6 +1,7 @@
 // Everything that an install would do, and everything that stands against it. It writes nothing.
 import { isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
+import { locateAndObserve, type Observed } from '../../cluster/live-objects.ts';
 import { startEarly } from '../../core/errors.ts';
 import { gatherUpgrade, isInstalled, type Upgrade } from '../../drift/upgrade/gather.ts';
 import { hasValues, withValuesBelow } from '../../helm/chart.ts';
@@ -31,12 +32,15 @@ export async function planInstall(
     ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
     : gatherUpgrade(context, request, release));
   const operation = upgrade.inspection ? 'upgrade' : 'install';
-  const hooks = await hooksThatWillRun(cluster, upgrade, operation);
+  const [hooks, crds] = await Promise.all([
+    hooksThatWillRun(cluster, upgrade, operation),
+    crdsToCreate(cluster, upgrade),
+  ]);
   const warning = startEarly(findWarnings(context, upgrade, hooks));
   const state = judgeState(context, request, release);
   const migrates = state.steps.some(({ action }) => action === 'migrate');
   const [provisions, mapping, leftovers, obstacles] = await Promise.all([
-    findProvisions(context, upgrade, hooks),
+    findProvisions(context, upgrade, [...hooks, ...crds]),
     migrates ? [] : planApiMapping(context, upgrade),
     clearLeftoverHooks(hooks, upgrade, release && wasInterrupted(release, request) ? newestRecord(release) : undefined),
     migrates && release && migrator ? migrator.check(release, upgrade) : [],
@@ -52,7 +56,7 @@ export async function planInstall(
   if (!request.skipChecks) {
     const asking = startEarly(
       Promise.all([
-        rehearse(context, upgrade, hooks, provisions),
+        rehearse(context, upgrade, [...hooks, ...crds], provisions),
         findMissingPermissions(cluster, { upgrade, steps }, hooks),
       ]),
     );
@@ -71,6 +75,12 @@ export async function planInstall(
   const revision = continues ? newestRecord(release).revision + 1 : 1;
   warnings.push(...(await warning));
   return { release, upgrade, operation, hooks, revision, serverValidates: await validating, steps, problems, warnings };
+}
+
+async function crdsToCreate(cluster: Cluster, { inspection, request, crds }: Upgrade): Promise<Observed[]> {
+  if (inspection || request.chart.skipCrds) return [];
+  const observed = await locateAndObserve(cluster, crds, request.namespace);
+  return observed.filter((entry) => !isServed(entry) || !(entry.live || entry.error));
 }
 
 async function validatesFields(cluster: Cluster): Promise<boolean> {

@@ -5,7 +5,6 @@ import { NAMESPACES } from '../../cluster/resource.ts';
 import { schemaFromCrd } from '../../compare/schema-shapes.ts';
 import { unique } from '../../core/collections.ts';
 import { jsonEqual, stringAt } from '../../core/json.ts';
-import type { LocatedHook } from '../../drift/hooks.ts';
 import { allCrdsOf, type Upgrade } from '../../drift/upgrade/gather.ts';
 import { withMarks } from '../../manifest/marks.ts';
 import { groupKind, type KubeObject, refOf } from '../../manifest/object.ts';
@@ -28,16 +27,16 @@ export function isServed({ object, resource }: Located): boolean {
   return resource?.apiVersion === object.apiVersion;
 }
 
-/** `hooks` are those that will run. */
+/** `extras` are what Helm creates besides the manifest: hooks, and `crds/`. */
 export async function findProvisions(
   context: InstallContext,
   upgrade: Upgrade,
-  hooks: LocatedHook[],
+  extras: Located[],
 ): Promise<Provisions> {
   const provisions: Provisions = { steps: [], problems: [], absentNamespaces: new Set(), unsettledKinds: new Set() };
   await Promise.all([
-    provideNamespaces(context, upgrade, hooks, provisions),
-    provideKinds(context, upgrade, hooks, provisions),
+    provideNamespaces(context, upgrade, extras, provisions),
+    provideKinds(context, upgrade, extras, provisions),
   ]);
   return provisions;
 }
@@ -45,10 +44,10 @@ export async function findProvisions(
 async function provideNamespaces(
   { cluster }: InstallContext,
   { request, targets, release }: Upgrade,
-  hooks: Located[],
+  extras: Located[],
   provisions: Provisions,
 ) {
-  const all = [...targets, ...hooks].map(({ object }) => object);
+  const all = [...targets, ...extras].map(({ object }) => object);
   const templated = (name: string) =>
     all.find((object) => groupKind(object) === 'Namespace' && object.metadata.name === name);
   const names = unique([request.namespace, ...all.flatMap(({ metadata }) => metadata.namespace ?? [])]);
@@ -77,13 +76,13 @@ async function provideNamespaces(
   await Promise.all(names.map(provide));
 }
 
-async function provideKinds(context: InstallContext, upgrade: Upgrade, hooks: Located[], provisions: Provisions) {
+async function provideKinds(context: InstallContext, upgrade: Upgrade, extras: Located[], provisions: Provisions) {
   const { request, targets, inspection } = upgrade;
   const templated = targets.filter(({ object }) => isCrd(object));
   for (const { object, recorded } of templated) {
     if (!jsonEqual(object.spec, recorded?.spec)) provisions.unsettledKinds.add(kindDefinedBy(object));
   }
-  const unserved = [...targets, ...hooks].filter((entry) => !isServed(entry) && !entry.error);
+  const unserved = [...targets, ...extras].filter((entry) => !isServed(entry) && !entry.error);
   if (unserved.length === 0) return;
   const shipped = request.chart.skipCrds ? [] : await allCrdsOf(context, upgrade);
   const early = new Set<KubeObject>();
@@ -92,7 +91,7 @@ async function provideKinds(context: InstallContext, upgrade: Upgrade, hooks: Lo
     const defines = (crd: KubeObject) => kindDefinedBy(crd) === groupKind(object) && schemaFromCrd(crd, object);
     const crd = [...templated.map((target) => target.object), ...shipped].find(defines);
     const comesInTime =
-      hooks.includes(entry) && [...templated, ...hooks].some((other) => isCrd(other.object) && defines(other.object));
+      extras.includes(entry) && [...templated, ...extras].some((other) => isCrd(other.object) && defines(other.object));
     if (comesInTime) continue;
     if (!crd || resource) provisions.problems.push(missingKind(entry, crd !== undefined));
     // Helm resolves every kind before it creates anything, apart from crds/ at a first install.

@@ -1,6 +1,7 @@
 // Sends each of Helm's writes to the API server as a dry run.
 import { ApiError, hasStatus } from '../../../cluster/api-error.ts';
 import type { Cluster } from '../../../cluster/cluster.ts';
+import type { Observed } from '../../../cluster/live-objects.ts';
 import type { Resource } from '../../../cluster/resource.ts';
 import { findChanges } from '../../../compare/changes.ts';
 import { jsonEqual } from '../../../core/json.ts';
@@ -8,7 +9,6 @@ import type { Method, Target, Upgrade } from '../../../drift/upgrade/gather.ts';
 import { mergePatch, patched } from '../../../drift/upgrade/merge.ts';
 import { withMarks } from '../../../manifest/marks.ts';
 import { groupKind, type KubeObject, refOf } from '../../../manifest/object.ts';
-import type { ObservedHook } from '../hooks.ts';
 import type { InstallContext, Problem } from '../model.ts';
 import { isServed, type Provisions } from '../provisions.ts';
 import { conflictsIn, isDeniedByRole, isPlainlyInvalid, problemFrom } from './rejections.ts';
@@ -27,20 +27,21 @@ export function leavesAlone({ object, recorded, live }: Target, method: Method):
   );
 }
 
+/** `extras` are what Helm creates besides the manifest: hooks, and `crds/`. */
 export async function rehearse(
   context: InstallContext,
   upgrade: Upgrade,
-  hooks: ObservedHook[],
+  extras: Observed[],
   provisions: Provisions,
 ): Promise<Problem[]> {
   const { cluster, policy } = context;
   const { targets, method } = upgrade;
-  const coming = [...targets, ...hooks].filter(({ live }) => !live).map(({ object }) => object.metadata.name);
+  const coming = [...targets, ...extras].filter(({ live }) => !live).map(({ object }) => object.metadata.name);
   const awaitsSibling = ({ message }: ApiError) =>
     /not found|no \w+ with name/.test(message) &&
     coming.some((name) => name && (message.includes(`"${name}"`) || message.includes(`name ${name} `)));
 
-  async function judge(entry: Target, isHook: boolean): Promise<Problem[]> {
+  async function judge(entry: Target, isExtra: boolean): Promise<Problem[]> {
     const { object, resource, error } = entry;
     if (error)
       return [
@@ -61,7 +62,7 @@ export async function rehearse(
           { ...object, metadata: { ...object.metadata, namespace: STAND_IN_NAMESPACE } },
           method,
         );
-      else if (isHook || !entry.live) await create(cluster, resource, object, method);
+      else if (isExtra || !entry.live) await create(cluster, resource, object, method);
       else if (!leavesAlone(entry, method)) await update(cluster, resource, entry, upgrade);
       return [];
     } catch (refusal) {
@@ -76,7 +77,7 @@ export async function rehearse(
     }
   }
   return (
-    await Promise.all([...targets.map((target) => judge(target, false)), ...hooks.map((hook) => judge(hook, true))])
+    await Promise.all([...targets.map((target) => judge(target, false)), ...extras.map((extra) => judge(extra, true))])
   ).flat();
 }
 
