@@ -224,7 +224,9 @@ export class Helm {
     );
     if (finished.code === 0) return finished;
     // An old Helm is the likeliest reason for a refused flag, and makes the better message.
-    if (/unknown (shorthand )?flag|invalid argument/.test(finished.stderr)) await this.version();
+    const version = /unknown (shorthand )?flag|invalid argument/.test(finished.stderr) && (await this.version());
+    const unknown = /unknown flag: (--[\w-]+)/.exec(finished.stderr)?.[1];
+    if (unknown) throw new HelmError(`Helm ${version} has no ${unknown}; name a newer Helm in HELM_BIN`);
     throw helmFailure(doing, finished.code, helmLines(finished.stderr, this.masker, chart));
   }
 

@@ -2,7 +2,14 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { startProxy } from '../support/api-proxy.ts';
-import { assertInstalls, assertRefused, hookFor, install, statusesOf } from '../support/install.ts';
+import {
+  assertInstalls,
+  assertRefused,
+  hookFor,
+  install,
+  ON_CURRENT_KUBERNETES,
+  statusesOf,
+} from '../support/install.ts';
 import { eventually, manifestOf, newScene, tools, uniqueName } from '../support/lab.ts';
 import { configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
@@ -116,15 +123,18 @@ describe('the checks', { concurrency: 2 }, () => {
     assert.match(json.error, /99999/);
     await scene.create(configMap());
     await assertRefused(scene, configMap(), ['not-owned ConfigMap/settings']);
-    if (!/v3\.1[4-6]\./.test(await scene.helm('version')))
-      await assertInstalls(scene, configMap(), ['--take-ownership']);
+    await assertInstalls(scene, configMap(), ['--take-ownership'], { env: { HELM_BIN: tools.helm4 } });
   });
 
-  test('an unknown field is what it is to Helm: a warning client-side, and a refusal server-side', async () => {
-    const chart = { ...configMap(), bogus: 1 };
-    await assertRefused(await newScene({ helm: 4 }), chart, ['rejected ConfigMap/settings']);
-    assert.match((await assertInstalls(await newScene(), chart)).stderr, /^warning: Helm: unknown field "bogus"$/m);
-  });
+  test(
+    'an unknown field is what it is to Helm: a warning client-side, and a refusal server-side',
+    ON_CURRENT_KUBERNETES,
+    async () => {
+      const chart = { ...configMap(), bogus: 1 };
+      await assertRefused(await newScene({ helm: 4 }), chart, ['rejected ConfigMap/settings']);
+      assert.match((await assertInstalls(await newScene(), chart)).stderr, /^warning: Helm: unknown field "bogus"$/m);
+    },
+  );
 
   test('an object that has passed to another release is neither taken back nor deleted', async () => {
     const scene = await newScene();
@@ -164,17 +174,21 @@ describe('the checks', { concurrency: 2 }, () => {
     );
   });
 
-  test('R40: a conflict under Helm 4 names the field and its manager, and is forced only when asked', async () => {
-    const scene = await newScene({ helm: 4 });
-    const chart = deployment({ spec: { replicas: 1 } });
-    await scene.install(chart);
-    await scene.kubectl('scale', 'deployment/web', '--replicas=2');
-    assert.match(
-      (await assertRefused(scene, chart, ['conflict Deployment/web'])).stderr,
-      /spec\.replicas \(owned by kubectl\)/,
-    );
-    await assertInstalls(scene, chart, ['--force-conflicts']);
-  });
+  test(
+    'R40: a conflict under Helm 4 names the field and its manager, and is forced only when asked',
+    ON_CURRENT_KUBERNETES,
+    async () => {
+      const scene = await newScene({ helm: 4 });
+      const chart = deployment({ spec: { replicas: 1 } });
+      await scene.install(chart);
+      await scene.kubectl('scale', 'deployment/web', '--replicas=2');
+      assert.match(
+        (await assertRefused(scene, chart, ['conflict Deployment/web'])).stderr,
+        /spec\.replicas \(owned by kubectl\)/,
+      );
+      await assertInstalls(scene, chart, ['--force-conflicts']);
+    },
+  );
 
   test("R41: Helm 4 keeps a Helm 3 release's method, and moves to server-side apply only when told", async () => {
     const scene = await newScene();

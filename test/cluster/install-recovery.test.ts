@@ -170,8 +170,9 @@ describe('the state of a release', { concurrency: 2 }, () => {
       await scene.install(web);
       const { uid } = (await scene.get(web)).metadata;
       const [{ object }] = await recordsOf(scene);
-      const policy = { apiVersion: 'policy/v1beta1', kind: 'PodSecurityPolicy', metadata: { name: 'old' } };
-      const manifest = `---\n${manifestOf([{ ...web, apiVersion: 'extensions/v1beta1' }, policy, customKind().make()])}\n`;
+      const removed = { apiVersion: 'policy/v1beta1', kind: 'PodSecurityPolicy', metadata: { name: 'old' } };
+      const policy = (await scene.cluster.discovery.find(removed)) ? [] : [removed];
+      const manifest = `---\n${manifestOf([{ ...web, apiVersion: 'extensions/v1beta1' }, ...policy, customKind().make()])}\n`;
       await scene.cluster.replace(SECRETS, encodeHelm3Record({ ...readHelm3Json(object), manifest }, 'Secret', object));
       assert.notEqual((await scene.exec(scene.helmProgram, ['upgrade', 'app', chartWith(web)])).code, 0);
       const { stderr } = await assertInstalls(scene, web);

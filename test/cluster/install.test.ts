@@ -26,13 +26,7 @@ for (const helm of [3, 4]) {
         first.stdout,
         /Visit app\nInstalled app \(.*\): app-1\.0\.0, revision 1, ready\n.*\nNo drift in 3 objects/,
       );
-      await assertInstalls(scene, { folder: chart }, [
-        '--set',
-        'colour=red',
-        '--install',
-        '--create-namespace',
-        '--force',
-      ]);
+      await assertInstalls(scene, { folder: chart }, ['--set', 'colour=red', '--install', '--create-namespace']);
       assert.deepEqual(
         JSON.parse(await scene.helm('list', '-o', 'json')).map(({ revision, status }) => [revision, status]),
         [['2', 'deployed']],
@@ -41,6 +35,14 @@ for (const helm of [3, 4]) {
       assert.equal(await colourOf(scene), 'blue');
       await scene.helm('uninstall', 'app');
       assert.equal(await scene.kubectl('get', 'secrets,leases,services', '-o', 'name'), '');
+    });
+
+    test('--force replaces objects, under either name', async () => {
+      const scene = await newScene({ helm });
+      await scene.install(configMap());
+      await scene.edit(configMap(), ({ data }) => Object.assign(data, { added: 'by hand' }));
+      await assertInstalls(scene, configMap(), [helm === 3 ? '--force-replace' : '--force']);
+      assert.deepEqual((await scene.get(configMap())).data, { colour: 'blue' });
     });
 
     test('a namespace or CRD that the release brings is no failure, wherever the chart keeps it', async () => {

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { check } from '../support/drift.ts';
-import { preview } from '../support/install.ts';
+import { ON_CURRENT_KUBERNETES, preview } from '../support/install.ts';
 import { chartWith, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 
@@ -73,22 +73,26 @@ describe('what an upgrade does to drift', { concurrency: 2 }, () => {
     await assertHelmAgrees(scene, next, drift);
   });
 
-  test('R40: Helm 4 conflicts over fields that others own, and reverts them by force', async () => {
-    const { scene, next } = await driftedScene(4);
-    assert.deepEqual(
-      (await preview(scene, next)).drift.toSorted(),
-      fates(([, , apply]) => apply),
-    );
-    assert.match((await scene.exec(scene.helmProgram, ['upgrade', 'app', chartWith(next)])).stderr, /conflict/);
-    await assertHelmAgrees(
-      scene,
-      next,
-      fates(([, , apply]) => apply),
-      ['--force-conflicts'],
-    );
-  });
+  test(
+    'R40: Helm 4 conflicts over fields that others own, and reverts them by force',
+    ON_CURRENT_KUBERNETES,
+    async () => {
+      const { scene, next } = await driftedScene(4);
+      assert.deepEqual(
+        (await preview(scene, next)).drift.toSorted(),
+        fates(([, , apply]) => apply),
+      );
+      assert.match((await scene.exec(scene.helmProgram, ['upgrade', 'app', chartWith(next)])).stderr, /conflict/);
+      await assertHelmAgrees(
+        scene,
+        next,
+        fates(([, , apply]) => apply),
+        ['--force-conflicts'],
+      );
+    },
+  );
 
-  test('with --force-conflicts nothing conflicts, and --force reverts everything', async () => {
+  test('with --force-conflicts nothing conflicts, and --force reverts everything', ON_CURRENT_KUBERNETES, async () => {
     const { scene, next } = await driftedScene(4);
     assert.deepEqual(
       (await preview(scene, next, ['--force-conflicts'])).drift.toSorted(),

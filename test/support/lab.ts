@@ -157,7 +157,8 @@ class Scene {
 
   async resource({ apiVersion, kind }) {
     return eventually(async () => {
-      const found = await this.cluster.discovery.find({ apiVersion, kind });
+      // An older server lists a new group a moment before it serves it.
+      const found = await this.cluster.discovery.find({ apiVersion, kind }).catch(() => undefined);
       if (!found) this.cluster.discovery.refresh();
       return found;
     }, `${kind} to be served`);
