@@ -34,7 +34,10 @@ for (const helm of [3, 4]) {
       await scene.helm('rollback', 'app', '1');
       assert.equal(await colourOf(scene), 'blue');
       await scene.helm('uninstall', 'app');
-      assert.equal(await scene.kubectl('get', 'secrets,leases,services', '-o', 'name'), '');
+      assert.deepEqual(
+        [await statusesOf(scene), await scene.kubectl('get', 'leases,services', '-o', 'name')],
+        [[], ''],
+      );
     });
 
     test('--force replaces objects, under either name', async () => {
