@@ -172,6 +172,7 @@ describe('migrate, under bad conditions', { concurrency: 3 }, () => {
       neighbour: deployment({ spec: { replicas: 0 }, pod: { serviceAccountName: 'tiller' } }),
     });
     const args = ['--remove-tiller', '--tiller-namespace', scene.namespace];
+    await assertRefused(scene, ['--remove-tiller'], /which Tiller to remove/);
     await assertRefused(scene, args, /cannot be checked/);
     await scene.edit(objects.deployment, ({ spec }) => delete spec.template.spec.containers[0].args);
     assert.match((await scene.run(['migrate', ...args])).stdout, /ServiceAccount\/tiller .* stays: Deployment\/web/);

@@ -67,10 +67,11 @@ export class Migration {
     );
     for (const plan of migrated) for (const line of describeMigration(plan, options.dryRun)) options.say(line);
 
-    if (migrated.length > 0 && options.cleanup) await this.attempt('', () => this.cleanUp(migrated));
-    else if (migrated.length > 0 && !options.dryRun) options.log.info(RECORDS_KEPT);
+    // Tiller goes before its records, since a later run finds it through them.
     if (options.removeTiller && tillers.length === 0) options.say('There is no Tiller to remove');
     for (const tiller of tillers) await this.attempt('', () => this.removeTiller(tiller, migrated));
+    if (migrated.length > 0 && options.cleanup) await this.attempt('', () => this.cleanUp(migrated));
+    else if (migrated.length > 0 && !options.dryRun) options.log.info(RECORDS_KEPT);
   }
 
   private async migrate(plan: MigrationPlan): Promise<MigrationPlan> {

@@ -4,7 +4,7 @@ import type { Cluster } from '../../cluster/cluster.ts';
 import type { Resource } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
-import { findReleases, namespacesHolding, type ReleaseQuery } from '../../release/find.ts';
+import { findReleases, namespacesHolding, type ReleaseQuery, TILLERS_USUAL_NAMESPACE } from '../../release/find.ts';
 import { type Release, releaseLabel } from '../../release/model.ts';
 import { listRecords } from '../../release/records.ts';
 import { findTillers, type Tiller, tillerName } from '../find.ts';
@@ -39,7 +39,7 @@ export function describeSearch(tillerNamespace: string | undefined): string {
   return `Tiller's ConfigMaps and Secrets in ${tillerNamespace ?? 'every namespace that you can read'}`;
 }
 
-/** All of them under `-A` or `--tiller-namespace`; otherwise those that held the releases, or the only one. */
+/** All of them under `-A` or `--tiller-namespace`; otherwise those that held the releases, or the usual one if it is alone. */
 export async function selectTillers(cluster: Cluster, query: ReleaseQuery, selected: Release[][]): Promise<Tiller[]> {
   const { tillers, gaps } = await findTillers(cluster, query.tillerNamespace);
   if (gaps.length > 0)
@@ -47,9 +47,9 @@ export async function selectTillers(cluster: Cluster, query: ReleaseQuery, selec
   if (query.tillerNamespace || (!query.namespace && !query.name)) return tillers;
   const places = selected.flat().flatMap(({ records }) => records.map(({ object }) => object.metadata.namespace));
   if (places.length > 0) return tillers.filter(({ storageNamespace }) => places.includes(storageNamespace));
-  if (tillers.length <= 1) return tillers;
+  if (tillers.length <= 1 && tillers.every(({ namespace }) => namespace === TILLERS_USUAL_NAMESPACE)) return tillers;
   throw new UserError(
-    `there are Tillers in ${unique(tillers.map(({ namespace }) => namespace)).join(', ')}; choose with --tiller-namespace, or pass -A for all`,
+    `no Helm 2 record says which Tiller to remove; there is one in ${unique(tillers.map(({ namespace }) => namespace)).join(', ')}. Choose with --tiller-namespace, or pass -A for all`,
   );
 }
 
