@@ -88,6 +88,15 @@ export function parseJson(text: string): Json {
   );
 }
 
+/** Counts without parsing, so that a text can be refused before it fills the memory. */
+export function holdsMoreValuesThan(limit: number, text: string): boolean {
+  if (text.length <= 2 * limit) return false;
+  const token = /"[^"\\]*(?:\\.[^"\\]*)*"?|[[{,]/g;
+  let count = 0;
+  while (count <= limit && token.test(text)) count++;
+  return count > limit;
+}
+
 export function stringifyJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);

@@ -120,12 +120,9 @@ function inVersionOf({ apiVersion }: Resource, object: KubeObject): KubeObject {
   return apiVersion !== object.apiVersion && removalOf(object) ? convertRemoved(object, apiVersion) : object;
 }
 
-/** Only a struct's field can be unknown to a server; a map's key or a list's element cannot. */
+/** A server may be older than our tables, but every one knows metadata and a top-level map such as `data`. */
 function mayBePruned({ steps, undeclared }: Change, known: Shape): boolean {
-  return (
-    undeclared === true ||
-    (typeof steps.at(-1) === 'string' && steps[0] !== 'metadata' && !known.field?.(String(steps[0]))?.element)
-  );
+  return undeclared === true || (steps[0] !== 'metadata' && !known.field?.(String(steps[0]))?.element);
 }
 
 function declares(root: Shape, { steps }: Change): boolean {

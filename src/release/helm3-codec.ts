@@ -1,4 +1,5 @@
 import {
+  holdsMoreValuesThan,
   isNestedDeeperThan,
   isObject,
   type Json,
@@ -18,12 +19,14 @@ import { CorruptRecordError, packPayload, unpackPayload } from './payload.ts';
 /** The record's JSON, whole, so that a rewrite keeps the fields that we do not know. */
 export function readHelm3Json(object: KubeObject): JsonObject {
   const text = unpackPayload(object).toString();
-  let json: Json;
+  let json: Json | undefined;
   try {
-    json = parseJson(text);
+    json = holdsMoreValuesThan(LIMITS.values, text) ? undefined : parseJson(text);
   } catch {
     throw new CorruptRecordError(object, 'it is not valid JSON');
   }
+  if (json === undefined)
+    throw new CorruptRecordError(object, `it has more keys and values than the limit of ${LIMITS.values}`);
   const isRelease = isObject(json) && typeof json.name === 'string' && typeof json.version === 'number';
   if (!isRelease || typeof (own(json, 'manifest') ?? '') !== 'string')
     throw new CorruptRecordError(object, 'it is not a Helm release');

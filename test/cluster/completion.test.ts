@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { before, describe, test } from 'node:test';
 import { findOnPath } from '../../src/core/program.ts';
 import { startProxy } from '../support/api-proxy.ts';
-import { fileWith, folderWith, newScene } from '../support/lab.ts';
+import { fileWith, folderWith, needsKubernetes, newScene } from '../support/lab.ts';
 import { configMap } from '../support/objects.ts';
 import { exitsWith, hostsOf } from '../support/plugins.ts';
 
@@ -36,7 +36,7 @@ const ASKERS = {
 };
 
 for (const [name, ask] of Object.entries(ASKERS)) {
-  describe(`completion through ${name}`, { concurrency: 2 }, () => {
+  describe(`completion through ${name}`, { concurrency: 2, ...(name === 'kubectl' && needsKubernetes(26)) }, () => {
     const isHelm = name.startsWith('Helm');
     const offers = async (line, values) => assert.deepEqual(await ask(line), { values, directive: ':4' }, line);
 

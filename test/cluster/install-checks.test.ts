@@ -2,15 +2,8 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { startProxy } from '../support/api-proxy.ts';
-import {
-  assertInstalls,
-  assertRefused,
-  hookFor,
-  install,
-  ON_CURRENT_KUBERNETES,
-  statusesOf,
-} from '../support/install.ts';
-import { eventually, manifestOf, newScene, tools, uniqueName } from '../support/lab.ts';
+import { assertInstalls, assertRefused, hookFor, install, statusesOf } from '../support/install.ts';
+import { eventually, manifestOf, needsKubernetes, newScene, tools, uniqueName } from '../support/lab.ts';
 import { configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
 const badService = (name) => service(name, { ports: [{ port: 99999 }] });
@@ -128,7 +121,7 @@ describe('the checks', { concurrency: 2 }, () => {
 
   test(
     'an unknown field is what it is to Helm: a warning client-side, and a refusal server-side',
-    ON_CURRENT_KUBERNETES,
+    needsKubernetes(27),
     async () => {
       const chart = { ...configMap(), bogus: 1 };
       await assertRefused(await newScene({ helm: 4 }), chart, ['rejected ConfigMap/settings']);
@@ -176,7 +169,7 @@ describe('the checks', { concurrency: 2 }, () => {
 
   test(
     'R40: a conflict under Helm 4 names the field and its manager, and is forced only when asked',
-    ON_CURRENT_KUBERNETES,
+    needsKubernetes(27),
     async () => {
       const scene = await newScene({ helm: 4 });
       const chart = deployment({ spec: { replicas: 1 } });

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { check } from '../support/drift.ts';
-import { ON_CURRENT_KUBERNETES, preview } from '../support/install.ts';
-import { chartWith, newScene } from '../support/lab.ts';
+import { preview } from '../support/install.ts';
+import { chartWith, needsKubernetes, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 
 const APP = 'Deployment/web spec.template.spec.containers[name=app]';
@@ -75,7 +75,7 @@ describe('what an upgrade does to drift', { concurrency: 2 }, () => {
 
   test(
     'R40: Helm 4 conflicts over fields that others own, and reverts them by force',
-    ON_CURRENT_KUBERNETES,
+    needsKubernetes(27),
     async () => {
       const { scene, next } = await driftedScene(4);
       assert.deepEqual(
@@ -92,7 +92,7 @@ describe('what an upgrade does to drift', { concurrency: 2 }, () => {
     },
   );
 
-  test('with --force-conflicts nothing conflicts, and --force reverts everything', ON_CURRENT_KUBERNETES, async () => {
+  test('with --force-conflicts nothing conflicts, and --force reverts everything', needsKubernetes(27), async () => {
     const { scene, next } = await driftedScene(4);
     assert.deepEqual(
       (await preview(scene, next, ['--force-conflicts'])).drift.toSorted(),

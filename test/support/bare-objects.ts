@@ -13,8 +13,10 @@ export async function bareObjects(scene) {
     'the default account',
   );
   if (served.length === objects.length) return served;
-  // An older server prunes the probe that it does not know, and then refuses the empty one.
+  // An older server refuses a server-side apply of fields that it does not know.
   return JSON.parse(
-    JSON.stringify(served, (key, value) => (key === 'startupProbe' || key === 'maximum' ? undefined : value)),
+    JSON.stringify(served, (key, value) =>
+      ['startupProbe', 'podFailurePolicy', 'maximum'].includes(key) ? undefined : value,
+    ),
   );
 }

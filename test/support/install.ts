@@ -66,8 +66,3 @@ export async function setNewestStatus(scene, status) {
 export const hookFor = (events, deletePolicy) => ({
   annotations: { 'helm.sh/hook': events, ...(deletePolicy && { 'helm.sh/hook-delete-policy': deletePolicy }) },
 });
-
-/** For what older API servers do differently: field validation, and who owns replicas or a selector. */
-export const ON_CURRENT_KUBERNETES = {
-  skip: Number(process.env.TEST_KUBERNETES_VERSION?.split('.')[1]) < 27 && 'it needs Kubernetes 1.27',
-};

@@ -33,6 +33,11 @@ export function ownControlPlane(options = {}) {
   return startControlPlane({ ...tools, name: 'lab', ...options });
 }
 
+/** Test options that skip it where an older Kubernetes was asked for. */
+export const needsKubernetes = (minor) => ({
+  skip: Number(process.env.TEST_KUBERNETES_VERSION?.split('.')[1]) < minor && `it needs Kubernetes 1.${minor}`,
+});
+
 export const uniqueName = (prefix) => `${prefix}-${randomBytes(4).toString('hex')}`;
 
 /** A new folder with these files. */

@@ -33,6 +33,11 @@ const EXCESSES = {
     () => decodeRecord(record('helm3', Buffer.concat([bomb, bomb]))),
     /expands beyond the limit of 64 MiB/,
   ],
+  'a file of empty lists': [() => parseDocuments('- []\n'.repeat(1_100_000)), /more keys and values than the limit/],
+  'a record of empty maps': [
+    () => decodeRecord(record('helm3', gzipSync(`[${'{},'.repeat(10_000_000)}{}]`, { level: 1 }))),
+    /more keys and values than the limit/,
+  ],
   'nesting in a record': [
     () =>
       decodeRecord(
@@ -52,7 +57,8 @@ for (const [name, [read, message]] of Object.entries(EXCESSES)) {
       (error) => error instanceof UserError && message.test(error.message),
     );
     const { user, system } = process.cpuUsage(before);
-    assert.ok(user + system < 2_000_000 && process.resourceUsage().maxRSS < 500_000);
+    assert.ok(user + system < 2_000_000, `${user + system} microseconds`);
+    assert.ok(process.resourceUsage().maxRSS < 500_000, `${process.resourceUsage().maxRSS} kB`);
   });
 }
 

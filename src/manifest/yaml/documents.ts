@@ -28,7 +28,7 @@ export function parseDocuments(source: string, options: YamlOptions = {}): YamlD
   const lineAt = lineFinder(text);
   const control = text.search(CONTROL_CHARACTER);
   if (control >= 0) throw new YamlError(lineAt(control), 'a control character is not allowed in YAML');
-  const budget = { expanded: 0 };
+  const budget = { expanded: 0, values: 0 };
   const documents: YamlDocument[] = [];
   for (const [start, end] of documentSpans(text)) {
     const piece = text.slice(start, end).replace(/^(\n?)\ufeff/, '$1');

@@ -9,6 +9,11 @@ interface Properties {
   anchor?: string;
   tag?: string;
 }
+/** What all documents of one file have used up. */
+interface Budget {
+  expanded: number;
+  values: number;
+}
 interface Anchored {
   value: Json;
   characters: number;
@@ -25,7 +30,7 @@ export class Parser {
   readonly scanner: Scanner;
   private readonly onDuplicateKey: (key: string) => void;
   private readonly anchors = new Map<string, Anchored>();
-  private readonly budget: { expanded: number };
+  private readonly budget: Budget;
   private depth = 0;
   private deepest = 0;
   /** The text of the last inline node, if it was a plain scalar. */
@@ -33,12 +38,7 @@ export class Parser {
   /** Maps in which overriding a key is the author's intent. */
   private merged: Set<JsonObject> | undefined;
 
-  constructor(
-    text: string,
-    firstLine: () => number,
-    budget: { expanded: number },
-    onDuplicateKey: (key: string) => void,
-  ) {
+  constructor(text: string, firstLine: () => number, budget: Budget, onDuplicateKey: (key: string) => void) {
     this.scanner = new Scanner(text, firstLine);
     this.budget = budget;
     this.onDuplicateKey = onDuplicateKey;
@@ -225,8 +225,10 @@ export class Parser {
     return value;
   }
 
+  /** Every node starts here, so this also counts them. */
   private properties(): Properties | undefined {
     const { scanner } = this;
+    if (++this.budget.values > LIMITS.values) scanner.fail(`more keys and values than the limit of ${LIMITS.values}`);
     let found: Properties | undefined;
     while (scanner.current === '&' || scanner.current === '!') {
       found ??= {};
