@@ -12,7 +12,7 @@ import { type ReleaseName, withMarks } from '../../manifest/marks.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
 import { parseManifest } from '../../manifest/parse.ts';
 import { findReleases } from '../../release/find.ts';
-import { currentRecord, newestRecord, type Release, type Revision } from '../../release/model.ts';
+import { currentRecord, isInstalled, newestRecord, type Release, type Revision } from '../../release/model.ts';
 import { driverResource, listRecords } from '../../release/records.ts';
 import { crdsOf, decodeRecord, objectsOf } from '../../release/revision.ts';
 import { DriftCheck, type Inspection } from '../check.ts';
@@ -76,10 +76,6 @@ export async function findTarget(cluster: Cluster, request: UpgradeRequest): Pro
   cluster.discovery.prefetch();
   const stored = await unless(isForbidden, storedRelease(cluster, request));
   return stored ?? (await findReleases(cluster, { name, namespace, tillerNamespace })).releases[0];
-}
-
-export function isInstalled(release: Release | undefined): release is Release {
-  return release !== undefined && newestRecord(release).status !== 'uninstalled';
 }
 
 export async function gatherUpgrade(

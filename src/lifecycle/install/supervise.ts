@@ -3,7 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { interrupted } from '../../core/cleanup.ts';
 import { messageOf, UserError } from '../../core/errors.ts';
 import { jsonEqual, stringAt } from '../../core/json.ts';
-import { isInstalled } from '../../drift/upgrade/gather.ts';
 import { pinnedTo } from '../../helm/chart.ts';
 import { HelmError } from '../../helm/failure.ts';
 import type { Rendered } from '../../helm/helm.ts';
@@ -11,6 +10,7 @@ import { identityOf, identityOfRef, type KubeObject } from '../../manifest/objec
 import { hasReadiness } from '../../readiness/verdict.ts';
 import { progressReporter } from '../../readiness/wait.ts';
 import { DELETED, NOT_THERE, Watch } from '../../readiness/watch.ts';
+import { isInstalled } from '../../release/model.ts';
 import type { ReleaseLock } from '../lock.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { WRITTEN_LABEL } from './state.ts';

@@ -1,9 +1,8 @@
 // `--atomic`. We undo, not Helm, so that the pods are still there to be diagnosed first.
 import { UserError } from '../../core/errors.ts';
 import { survivesPruning } from '../../drift/upgrade/changes.ts';
-import { isInstalled } from '../../drift/upgrade/gather.ts';
 import { displayName, refOf } from '../../manifest/object.ts';
-import { currentRecord, type StoredRecord } from '../../release/model.ts';
+import { currentRecord, isInstalled, type StoredRecord } from '../../release/model.ts';
 import { resourceOfRecord } from '../../release/records.ts';
 import type { ReleaseLock } from '../lock.ts';
 import { lossFrom } from './checks/data-loss.ts';
