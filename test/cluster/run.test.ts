@@ -41,11 +41,8 @@ describe('run', { concurrency: 3 }, () => {
     assert.notEqual(runs[0].port, runs[1].port);
     for (const [index, { host, port, version, tillerNamespace, child, exited, leftovers }] of runs.entries()) {
       assert.deepEqual([host, version, tillerNamespace], ['127.0.0.1', 'v2.17.0', scenes[index].namespace]);
-      for (const socket of [
-        connect(port, host),
-        connectTls({ port, host, rejectUnauthorized: false, ALPNProtocols: ['h2'] }),
-      ]) {
-        const stranger = new TillerClient(socket);
+      for (const dial of [connect, connectTls]) {
+        const stranger = new TillerClient(dial({ port, host, rejectUnauthorized: false, ALPNProtocols: ['h2'] }));
         await assert.rejects(stranger.version());
         stranger.close();
       }

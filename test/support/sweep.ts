@@ -7,6 +7,8 @@ const SERVER_METADATA = /^(name|namespace|uid|resourceVersion|generation|creatio
 // What a cluster assigns is no drift whoever writes it, and neither is a mirror of another field.
 const ASSIGNED =
   /nodePort|clusterIP|ipFamilies|\.serviceAccount$|kubernetes\.io\/(revision|metadata|.*protection|bind-|bound-|storage-prov|service-account|legacy)|deprecated\.daemonset|autoscaling\.alpha|claimRef|volumeName|^spec\.finalizers|volumeClaimTemplates|^secrets|^data\.(token|namespace|ca\.crt)$/;
+// The one default that the server does not put back when it is removed. A StatefulSet rolls alike without it.
+const OPTIONAL_DEFAULT = { partition: 0 };
 const EXTRA_FIELDS = [
   ['metadata.labels', { swept: 'yes' }],
   ['metadata.annotations', { swept: 'yes' }],
@@ -47,7 +49,10 @@ function otherValue(value) {
 
 /** Makes one change to `object`, and gives the path of it. */
 function mutate(object, random) {
-  const paths = pathsOf(content(object)).filter((path) => path.length > 1 && !ASSIGNED.test(path.join('.')));
+  const paths = pathsOf(content(object)).filter(
+    (path) =>
+      path.length > 1 && !ASSIGNED.test(path.join('.')) && !isDeepStrictEqual(valueAt(object, path), OPTIONAL_DEFAULT),
+  );
   const operation = random.pick(['change', 'change', 'remove', 'add']);
   if (operation === 'add') {
     const [where, fields] = random.pick(EXTRA_FIELDS.filter(([where]) => valueAt(object, where.split('.'))));
@@ -82,7 +87,6 @@ function isAt(reported, path, before) {
 
 /** Each round changes one field of every object, checks, and puts the objects back. Gives the number of stored changes. */
 export async function sweep(scene, release, { rounds, seed }) {
-  const random = seededRandom(seed);
   const check = async () => (await scene.runJson(['diff', release])).json.releases[0];
   const refs = (await check()).objects.map(({ apiVersion, kind, name, namespace }) => ({
     apiVersion,
@@ -94,7 +98,9 @@ export async function sweep(scene, release, { rounds, seed }) {
     const changes = [];
     for (const [index, ref] of refs.entries()) {
       const change = { index, ref };
-      const edit = (live) => Object.assign(change, { before: structuredClone(live), path: mutate(live, random) });
+      // Seeded afresh, so that a write which a controller makes us repeat does not change what follows.
+      const random = () => seededRandom(`${seed}:${round}:${index}`);
+      const edit = (live) => Object.assign(change, { before: structuredClone(live), path: mutate(live, random()) });
       const after = await scene.edit(ref, edit).catch((error) => assert.ok(error.status >= 400, error));
       if (after && !isDeepStrictEqual(content(after), content(change.before))) changes.push({ ...change, after });
     }
