@@ -1,18 +1,22 @@
 // npm run bench [-- DIR]: whole processes, beside their peers, in one run. docs/speed.md has the method.
 
+import { symlinkSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { after, test } from 'node:test';
 import pLimit from 'p-limit';
 import { textTable } from '../../src/report/table.ts';
 import { corpusControlPlane, installFromCorpus } from '../support/corpus.ts';
-import { tools } from '../support/lab.ts';
+import { folderWith, tools } from '../support/lab.ts';
 import { cloneRelease } from './fleet.ts';
 import { distantServer, exitingWith, peakMemory, race } from './measure.ts';
 import { standInCorpus } from './stand-ins.ts';
 
 const { CORPUS, HELM_DIFF } = process.env;
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
+// Without --force-conflicts, kubectl tries several times and then gives up on fields that Helm owns.
+const PIPELINE =
+  'set -o pipefail; "$1" get manifest "$2" -n "$3" | "$4" diff $5 --server-side --force-conflicts --concurrency=8 -f -';
 const corpus = CORPUS
   ? { folder: CORPUS, small: 'gitlab-runner', wide: 'kube-prometheus-stack', large: 'argo-cd' }
   : standInCorpus();
@@ -33,16 +37,11 @@ after(() => console.log(`\n${textTable(rows)}\n${notes.filter(Boolean).join('\n'
 /** The same release in each of `namespaces`; a peer works through them on all cores. */
 function peers({ scene, chart }, name, env, namespaces = [scene.namespace]) {
   const inEach = (run) => () => pLimit(availableParallelism()).map(namespaces, run);
-  const pipeline =
-    'set -o pipefail; "$1" get manifest "$3" -n "$4" | "$2" diff -n "$5" --server-side --concurrency=8 -f -';
-  const withoutNamespace = pipeline.replace(' -n "$5"', '');
   const kubectl = inEach((namespace) => {
-    // kubectl refuses -n beside an object of another namespace, so a lone release takes its namespace from the context.
-    const script = namespaces.length > 1 ? pipeline : withoutNamespace;
-    return exitingWith(
-      [0, 1],
-      scene.exec('bash', ['-c', script, 'bash', scene.helmProgram, tools.kubectl, name, namespace, namespace], { env }),
-    );
+    // kubectl refuses -n beside an object of another namespace, so it is given only where the context's is not right.
+    const flag = namespace === scene.namespace ? '' : `--namespace=${namespace}`;
+    const args = ['-c', PIPELINE, 'bash', scene.helmProgram, name, namespace, tools.kubectl, flag];
+    return exitingWith([0, 1], scene.exec('bash', args, { env }));
   });
   if (!HELM_DIFF) return { kubectl };
   const helmDiff = inEach((namespace) =>
@@ -56,7 +55,11 @@ function peers({ scene, chart }, name, env, namespaces = [scene.namespace]) {
 
 async function prepare(plane, name) {
   const release = await installFromCorpus(plane, corpus.folder, name, 4);
-  if (HELM_DIFF) await release.scene.helm('plugin', 'install', resolve(HELM_DIFF));
+  if (HELM_DIFF) {
+    // Linked in place, since installing it would run a hook that downloads.
+    release.scene.env.HELM_PLUGINS = folderWith();
+    symlinkSync(resolve(HELM_DIFF), join(release.scene.env.HELM_PLUGINS, 'diff'));
+  }
   const far = { KUBECONFIG: release.scene.kubeconfig({ cluster: { server: await distantServer(plane, 50) } }) };
   return { ...release, distances: { '': {}, ', 50 ms away': far } };
 }
