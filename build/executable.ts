@@ -1,9 +1,23 @@
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { build, type Metafile } from 'esbuild';
+import { build, type Metafile, type Plugin } from 'esbuild';
+import { privateFolder } from '../src/core/cleanup.ts';
 import { BUNDLE, DIST, EXECUTABLE, ROOT } from './paths.ts';
+
+const PARTS = join(import.meta.dirname, 'executable');
+
+/** commander starts programs only for stand-alone subcommands. We have none, and the module is slow to load. */
+const commanderWithoutSpawning: Plugin = {
+  name: 'commander-without-spawning',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      /[\\/]commander[\\/]lib[\\/]/.test(importer) ? { path, namespace: 'unused' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'export default {}' }));
+  },
+};
 
 /** The whole program as one file, which runs on Node 20 and later. */
 export async function bundle(): Promise<Metafile> {
@@ -24,6 +38,7 @@ export async function bundle(): Promise<Metafile> {
     lineLimit: 500,
     legalComments: 'none',
     banner: { js: '#!/usr/bin/env node' },
+    plugins: [commanderWithoutSpawning],
     metafile: true,
     logLevel: 'warning',
   });
@@ -34,22 +49,37 @@ export async function bundle(): Promise<Metafile> {
 export async function buildExecutable(): Promise<Metafile> {
   const metafile = await bundle();
   const stampFile = join(DIST, 'executable.sha256');
-  const inputs = [readFileSync(BUNDLE), readFileSync(import.meta.filename), process.version];
+  const scripts = [import.meta.filename, ...readdirSync(PARTS).map((file) => join(PARTS, file))];
+  const inputs = [process.version, ...[BUNDLE, ...scripts].map((file) => readFileSync(file))];
   const stamp = inputs.reduce((hash, input) => hash.update(input), createHash('sha256')).digest('hex');
   if (existsSync(EXECUTABLE) && existsSync(stampFile) && readFileSync(stampFile, 'utf8') === stamp) return metafile;
+  await packageBundle();
+  writeFileSync(stampFile, stamp);
+  return metafile;
+}
+
+async function packageBundle(): Promise<void> {
+  const staging = privateFolder();
+  const [launcher, codeCache] = [join(staging.path, 'launcher.cjs'), join(staging.path, 'code-cache')];
+  await build({ entryPoints: [join(PARTS, 'launcher.ts')], outfile: launcher, bundle: true, platform: 'node' });
+  await (await import('./executable/warm-up.ts')).writeCodeCache(codeCache);
 
   const { default: sea } = createRequire(import.meta.url)('@yao-pkg/pkg/lib-es5/sea.js');
   const platform = ({ darwin: 'macos', win32: 'win' } as Record<string, string>)[process.platform] ?? process.platform;
   // Built beside its place and renamed, so that a running copy is never written to.
   const output = join(DIST, `building-${process.pid}.exe`);
-  await sea(BUNDLE, {
+  await sea(launcher, {
     nodePath: process.execPath,
     signature: true,
     targets: [{ nodeRange: `node${process.versions.node.split('.')[0]}`, platform, arch: process.arch, output }],
-    // NODE_OPTIONS is meant for the user's own Node programs.
-    seaConfig: { useCodeCache: true, execArgvExtension: 'none' },
+    seaConfig: {
+      assets: { bundle: BUNDLE, 'code-cache': codeCache },
+      // Keeps Node from parsing its bundled roots at every start; src/cluster/trust.ts says whom to trust.
+      execArgv: ['--use-openssl-ca'],
+      // NODE_OPTIONS is meant for the user's own Node programs.
+      execArgvExtension: 'none',
+    },
   });
   renameSync(output, EXECUTABLE);
-  writeFileSync(stampFile, stamp);
-  return metafile;
+  await staging.remove();
 }

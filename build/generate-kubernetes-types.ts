@@ -132,6 +132,15 @@ for (const path of stablePackages) {
   }
 }
 
+// One string for each type, since V8 takes milliseconds to build hundreds of differently shaped objects.
+const spelled = Object.fromEntries(
+  Object.entries(types).map(([id, fields]) => [
+    id,
+    Object.entries(fields)
+      .map((field) => field.join(':'))
+      .join(' '),
+  ]),
+);
 const lines = (table: object) =>
   Object.entries(table)
     .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -139,5 +148,5 @@ const lines = (table: object) =>
     .join(',\n');
 writeFileSync(
   new URL('../src/compare/kubernetes-types.generated.json', import.meta.url),
-  `{"kinds":{\n${lines(kinds)}\n},"types":{\n${lines(types)}\n}}\n`,
+  `{"kinds":{\n${lines(kinds)}\n},"types":{\n${lines(spelled)}\n}}\n`,
 );

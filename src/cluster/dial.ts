@@ -1,18 +1,13 @@
 import { connect, isIP, type Socket } from 'node:net';
 import nodeTls, { type ConnectionOptions } from 'node:tls';
-import { once } from '../core/collections.ts';
 import { hostOf, portOf, tunnel } from './proxy.ts';
+import { authoritiesFor } from './trust.ts';
 
 export interface Endpoint {
   url: URL;
   tls: Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'rejectUnauthorized' | 'servername'>;
   proxy?: URL;
 }
-
-/** kubectl trusts the system's store, where a company's own CA is. Node 20 cannot read it, and uses its bundled roots. */
-const systemRoots = once(
-  () => nodeTls.getCACertificates && [...nodeTls.getCACertificates('system'), ...nodeTls.getCACertificates('default')],
-);
 
 /** A ready connection to the endpoint: through its proxy, and with TLS offering `protocols` for an https URL. */
 export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1']): Promise<Socket> {
@@ -23,7 +18,7 @@ export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1
   const name = tls.servername ?? host;
   const secure = nodeTls.connect({
     ...tls,
-    ca: tls.ca ?? systemRoots(),
+    ca: authoritiesFor(tls),
     socket,
     servername: isIP(name) ? undefined : name,
     checkServerIdentity: (_, certificate) => nodeTls.checkServerIdentity(name, certificate),

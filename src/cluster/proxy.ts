@@ -1,5 +1,6 @@
 import { BlockList, isIP, type Socket } from 'node:net';
 import { UserError } from '../core/errors.ts';
+import { authoritiesFor } from './trust.ts';
 
 export const hostOf = (url: URL): string => url.hostname.replace(/^\[|\]$/g, '');
 export const portOf = (url: URL): number => Number(url.port || (url.protocol === 'https:' ? 443 : 80));
@@ -47,12 +48,14 @@ export async function tunnel(proxy: URL, url: URL): Promise<Socket> {
     });
     return socket;
   }
-  const { request } = await (proxy.protocol === 'https:' ? import('node:https') : import('node:http'));
+  const isSecure = proxy.protocol === 'https:';
+  const { request } = await (isSecure ? import('node:https') : import('node:http'));
+  const ca = isSecure ? authoritiesFor() : undefined;
   const target = `${url.hostname}:${portOf(url)}`;
   const headers: Record<string, string> = { host: target };
   if (userId) headers['proxy-authorization'] = `Basic ${Buffer.from(`${userId}:${password}`).toString('base64')}`;
   return new Promise((resolve, reject) => {
-    request({ host: hostOf(proxy), port: portOf(proxy), method: 'CONNECT', path: target, headers, agent: false })
+    request({ host: hostOf(proxy), port: portOf(proxy), method: 'CONNECT', path: target, headers, agent: false, ca })
       .once('error', (error) => reject(new Error(`proxy ${proxy.host}: ${error.message}`)))
       .once('connect', ({ statusCode }, socket: Socket) => {
         if (statusCode === 200) return resolve(socket);

@@ -1,5 +1,5 @@
-// The generated table spells a field's type as Go does: `*` for a pointer, `{}` for a map, and `[]` for a list,
-// with its merge keys or `=` (a set) between the brackets.
+// The generated table lists a struct's fields as `name:type`. It spells a type as Go does: `*` for a pointer, `{}` for
+// a map, and `[]` for a list, with its merge keys or `=` (a set) between the brackets.
 import { cached } from '../core/collections.ts';
 import { groupOf, type KindRef } from '../manifest/object.ts';
 import { DEFAULTS } from './defaults.ts';
@@ -8,7 +8,7 @@ import { NORMALIZERS } from './normalizers.ts';
 import { ANY, type Shape } from './shape.ts';
 
 const kinds: Record<string, string> = generated.kinds;
-const types: Record<string, Record<string, string>> = generated.types;
+const types: Record<string, string> = generated.types;
 
 const ORDERED_KEYED_LISTS: Record<string, Shape['order']> = {
   initContainers: 'counts',
@@ -27,16 +27,17 @@ const structs = new Map<string, Shape>();
 function structShape(id: string): Shape {
   return cached(structs, id, () => {
     const typeName = id.slice(id.lastIndexOf('.') + 1);
-    const declared = types[id] ?? {};
+    const declared = new Map(types[id]?.split(' ').map((field) => field.split(':') as [string, string]));
     const defaults = DEFAULTS[typeName] ?? {};
     const fields = new Map<string, Shape>();
     return {
       closed: true,
       normalize: NORMALIZERS[typeName],
       field(name) {
-        const known = fields.get(name);
-        if (known || !Object.hasOwn(declared, name)) return known;
-        return cached(fields, name, () => parseType(declared[name] as string, typeName, name));
+        const type = declared.get(name);
+        return type === undefined
+          ? undefined
+          : (fields.get(name) ?? cached(fields, name, () => parseType(type, typeName, name)));
       },
       defaultOf(name, context) {
         const rule = Object.hasOwn(defaults, name) ? defaults[name] : undefined;

@@ -12,8 +12,8 @@ export function parseSweep(text: string): Sweep {
   const [, kind, selector = ''] = /^([\w.-]+):(.*)$/s.exec(text.trim()) ?? [];
   if (!kind) throw new UserError(`--sweep ${text}: write KIND:SELECTOR, such as nodes:pool=blue`);
   // A selector that only excludes matches nearly everything, and so does the one that an unset variable leaves.
-  const terms = selector.replace(/\(\s*[^\s)][^)]*\)/g, '(…)').split(',');
-  if (!terms.some((term) => /^\s*[\w./-]+\s*(==?\s*[\w.-]+|\sin\s*\(…\))?\s*$/.test(term))) {
+  const terms = selector.replace(/\(\s*[^\s)][^)]*\)/g, '(values)').split(',');
+  if (!terms.some((term) => /^\s*[\w./-]+\s*(==?\s*[\w.-]+|\sin\s*\(values\))?\s*$/.test(term))) {
     throw new UserError(
       `--sweep ${text}: the selector is empty, or requires no label; name one, such as ${kind}:pool=blue`,
     );

@@ -5,6 +5,7 @@ import { checkServerIdentity, connect as connectTls, type TLSSocket } from 'node
 import { isForbidden } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { portForward, type Tunnel } from '../../cluster/port-forward.ts';
+import { authoritiesFor } from '../../cluster/trust.ts';
 import { codeOf, messageOf, UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -80,7 +81,7 @@ function secure(socket: Tunnel, { cert, key, ca, verify, hostname }: ClientTls):
       socket,
       cert: cert?.text,
       key: key?.text,
-      ca: ca?.text,
+      ca: authoritiesFor({ ca: ca?.text, rejectUnauthorized: verify }),
       rejectUnauthorized: verify,
       allowPartialTrustChain: true,
       servername: isIP(hostname) ? undefined : hostname,
