@@ -29,9 +29,20 @@ const COMMANDS = [
   addRunCommand,
   addProveCommand,
   addReceiptCommand,
+  addCompletionCommand,
+  addVersionCommand,
 ];
 
-export function buildProgram(invocation: Invocation): Command {
+function addVersionCommand(program: Command, invocation: Invocation): void {
+  program
+    .command('version')
+    .description('print the version')
+    .addHelpText('after', invocation.examples(['version', 'Which version is this?']))
+    .action(() => invocation.terminal.say(VERSION));
+}
+
+/** With `wanted`, the commands that come after that one are left out, which shortens the start. */
+export function buildProgram(invocation: Invocation, wanted?: string): Command {
   const { host, terminal, masker } = invocation;
   const program: Command = new Command(host.name)
     .description('Find drift in Helm releases, install and delete them safely, and leave Tiller behind.')
@@ -52,13 +63,10 @@ export function buildProgram(invocation: Invocation): Command {
 Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or check everything.`,
     );
   addConnectionFlags(program, host);
-  for (const addCommand of COMMANDS) addCommand(program, invocation);
-  addCompletionCommand(program, invocation);
-  program
-    .command('version')
-    .description('print the version')
-    .addHelpText('after', invocation.examples(['version', 'Which version is this?']))
-    .action(() => terminal.say(VERSION));
+  for (const addCommand of COMMANDS) {
+    addCommand(program, invocation);
+    if (program.commands.at(-1)?.name() === wanted) break;
+  }
   // The default command keeps the program's hint, since it also gets every mistyped command.
   for (const command of program.commands.filter((command) => command !== effectiveCommand(program))) {
     command.showHelpAfterError(`See "${host.name} ${command.name()} --help".`);
@@ -70,7 +78,7 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
 export async function run(args: string[], host: Host): Promise<number> {
   const invocation = new Invocation(host);
   try {
-    const program = buildProgram(invocation);
+    const program = buildProgram(invocation, host.completing ? undefined : args[0]);
     if (host.completing || args[0] === COMPLETE) {
       const { complete } = await import('./completion/complete.ts');
       await complete(host.completing ? args : args.slice(1), program, invocation);

@@ -15,6 +15,8 @@ export interface Located {
   /** Absent where the kind is not served, or where `error` says why that is unknown. */
   resource?: Resource;
   error?: string;
+  /** A read of it that is already under way. `observe` uses it up. */
+  reading?: Promise<KubeObject | undefined>;
 }
 
 /** With neither `live` nor `error`, the object is known not to exist. */
@@ -72,9 +74,11 @@ async function readKind(cluster: Cluster, resource: Resource, group: Observed[])
 
 async function getInto(cluster: Cluster, resource: Resource, member: Observed): Promise<void> {
   const { namespace = '', name } = member.object.metadata;
+  const { reading } = member;
+  member.reading = undefined;
   try {
     if (!name) throw new UserError('it has only a generateName, so the record does not say which object it became');
-    member.live = await cluster.get(resource, namespace, name);
+    member.live = await (reading ?? cluster.get(resource, namespace, name));
   } catch (error) {
     Object.assign(member, asFailure(error));
   }

@@ -1,8 +1,9 @@
 // One HTTP/2 connection for all requests, or a pool of HTTP/1.1 ones where the server offers nothing better.
 import type { Agent, IncomingHttpHeaders } from 'node:http';
-import { type ClientHttp2Session, connect, constants } from 'node:http2';
+import type { ClientHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { formatDuration } from '../core/duration.ts';
 import { codeOf, messageOf } from '../core/errors.ts';
@@ -50,6 +51,7 @@ interface Exchange {
 
 // Node's 64 KiB default would cost a round trip for each 64 KiB of a large answer.
 const WINDOW_BYTES = 16 * 1024 * 1024;
+const RESET_CODE = { refusedStream: 7, cancel: 8 };
 
 export class Transport {
   private readonly endpoint: Endpoint;
@@ -135,7 +137,9 @@ export class Transport {
   }
 
   private open(): Promise<Channel> {
-    const channel: Promise<Channel> = dial(this.endpoint, ['h2', 'http/1.1']).then<Channel>((socket) => {
+    // The module is loaded while the handshake is under way.
+    const steps = [dial(this.endpoint, ['h2', 'http/1.1']), setImmediate().then(() => import('node:http2'))] as const;
+    const channel: Promise<Channel> = Promise.all(steps).then<Channel>(([socket, { connect }]) => {
       if ((socket as TLSSocket).alpnProtocol !== 'h2') return pool(this.endpoint, socket);
       const session = connect(this.endpoint.url.origin, {
         createConnection: () => socket,
@@ -157,8 +161,8 @@ function sendHttp2(session: ClientHttp2Session, request: HttpRequest, exchange: 
     { ':method': method, ':path': path, ...headers, ...length },
     { endStream: body === undefined },
   );
-  exchange.started(() => stream.close(constants.NGHTTP2_CANCEL));
-  const fail = (cause: unknown) => exchange.fail(cause, stream.rstCode !== constants.NGHTTP2_REFUSED_STREAM);
+  exchange.started(() => stream.close(RESET_CODE.cancel));
+  const fail = (cause: unknown) => exchange.fail(cause, stream.rstCode !== RESET_CODE.refusedStream);
   stream.on('error', fail);
   stream.on('close', () => fail('the connection was closed'));
   stream.on('response', (answer) => exchange.respond(answer[':status'] ?? 0, answer, stream, () => !stream.rstCode));

@@ -58,6 +58,7 @@ export function comparablePart({
 }
 
 const NOTHING: JsonObject = {};
+const DEPTH_OF_THE_BULK = 4;
 const refersToVariable = (item: Json) => String(own(item, 'value')).includes('$(');
 
 class Walk {
@@ -72,7 +73,8 @@ class Walk {
   }
 
   compare(from: Json | undefined, to: Json | undefined, shape: Shape): void {
-    if (from === to) return;
+    // Most large parts, such as a CRD's schema, are simply identical.
+    if (from === to || (this.steps.length === DEPTH_OF_THE_BULK && jsonEqual(from, to))) return;
     const before = this.changes.length;
     if ((from === undefined || isObject(from)) && (to === undefined || isObject(to))) {
       this.objects(from ?? NOTHING, to ?? NOTHING, shape);

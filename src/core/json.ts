@@ -73,13 +73,14 @@ export function exactInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(Number(value)) || BigInt.asIntN(64, value) !== value ? Number(value) : value;
 }
 
-const MAY_HOLD_BIG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
+const MAY_HOLD_BIG_INTEGER = /[:,[]\s*-?\d{16}/;
+const IS_NUMBER = /^\s*-?\d/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 // Data cannot forge a tag that it cannot predict.
 const bigIntegerTag = () => `bigint-${Math.random()}:`;
 
 export function parseJson(text: string): Json {
-  if (!MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text);
+  if (!MAY_HOLD_BIG_INTEGER.test(text) && !IS_NUMBER.test(text)) return JSON.parse(text);
   const tag = bigIntegerTag();
   const tagged = text.replace(STRING_OR_NUMBER, (token) => (/^-?\d{16,20}$/.test(token) ? `"${tag}${token}"` : token));
   if (tagged.length === text.length) return JSON.parse(text);
@@ -90,11 +91,20 @@ export function parseJson(text: string): Json {
 
 /** Counts without parsing, so that a text can be refused before it fills the memory. */
 export function holdsMoreValuesThan(limit: number, text: string): boolean {
-  if (text.length <= 2 * limit) return false;
+  // A quick upper bound: a key and its value follow one of these.
+  if (text.length <= 2 * limit || countOf(',[{', text, limit) < limit / 3) return false;
   const token = /"[^"\\]*(?:\\.[^"\\]*)*"?|[[{,]/g;
   let count = 0;
   while (count <= limit && token.test(text)) count++;
   return count > limit;
+}
+
+function countOf(characters: string, text: string, most: number): number {
+  let count = 0;
+  for (const character of characters) {
+    for (let at = text.indexOf(character); at >= 0 && count <= most; at = text.indexOf(character, at + 1)) count++;
+  }
+  return count;
 }
 
 export function stringifyJson(value: unknown, indent?: number): string {

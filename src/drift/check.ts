@@ -10,6 +10,7 @@ import { displayName, identityOf, refOf } from '../manifest/object.ts';
 import { currentRecord, isPending, newestRecord, type Release, type Revision, releaseLabel } from '../release/model.ts';
 import { decodeRecord, objectsOf } from '../release/revision.ts';
 import { Examiner } from './examine.ts';
+import { readCrdsEarly } from './head-start.ts';
 import { History } from './history.ts';
 import { type ExaminedHook, examineHooks, hooksThatRan, type LocatedHook } from './hooks.ts';
 import { findLeftovers } from './leftovers.ts';
@@ -97,11 +98,13 @@ export class DriftCheck {
     await recordingFailure(inspection, async () => {
       const revision = await decodeRecord(currentRecord(release));
       inspection.revision = revision;
+      const withEarlyRead = await readCrdsEarly(this.cluster, revision.manifest);
       const written = objectsOf(revision, (warning) => inspection.notes.push(warning));
       const sent = release.storage === 'helm3' ? written.map((object) => withMarks(object, release)) : written;
       this.policy.masker.learnValues(revision.values);
       this.policy.masker.learnObjects(written);
-      prepared.objects = withoutRepeats(await locate(this.cluster, sent, release.namespace), inspection.notes);
+      const located = await locate(this.cluster, sent, release.namespace);
+      prepared.objects = withoutRepeats(located, inspection.notes).map(withEarlyRead);
       prepared.hooks = await hooksThatRan(this.cluster, revision, this.policy.masker);
     });
     return prepared;

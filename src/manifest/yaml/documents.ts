@@ -18,13 +18,13 @@ export interface YamlOptions {
 }
 
 // Helm splits by pattern: any `---` that starts a line, even with text directly behind it.
-const SEPARATOR = /(?:^|(?<=\n))(?:---[ \t]*|\.\.\.(?=\s|$))/g;
+const SEPARATOR = /\n(?:---[ \t]*|\.\.\.(?=\s|$))/g;
 const DIRECTIVES = /^(?:(?:%(?:YAML|TAG) |#).*\n|\n)*$/;
 const CONTROL_CHARACTER = /[^\t\n\x20-\uffff]/;
 
 /** Reads the documents of a stream in Helm's dialect, leaving out the empty ones. */
 export function parseDocuments(source: string, options: YamlOptions = {}): YamlDocument[] {
-  const text = source.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n');
+  const text = (source.includes('\r') ? source.replace(/\r\n?/g, '\n') : source).replace(/^\ufeff/, '');
   const lineAt = lineFinder(text);
   const control = text.search(CONTROL_CHARACTER);
   if (control >= 0) throw new YamlError(lineAt(control), 'a control character is not allowed in YAML');
@@ -73,9 +73,10 @@ export function withSourceName<T>(name: string, read: () => T): T {
 function documentSpans(text: string): [number, number][] {
   const spans: [number, number][] = [];
   let start = 0;
-  for (const separator of text.matchAll(SEPARATOR)) {
+  // The added line break lets the first line match, and makes each index that of the separator itself.
+  for (const separator of `\n${text}`.matchAll(SEPARATOR)) {
     spans.push([start, separator.index]);
-    start = separator.index + separator[0].length;
+    start = separator.index + separator[0].length - 1;
   }
   spans.push([start, text.length]);
   return spans;

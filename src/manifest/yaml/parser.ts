@@ -22,6 +22,8 @@ interface Anchored {
 
 const NAME = /[\w-]+/y;
 const TAG = /!<[^>\s]*>|![^\s{}]*/y;
+// Nearly every key, which can skip the general path.
+const WORD_BEFORE_COLON = /[A-Za-z][\w./-]*(?=:[ \n])/y;
 const CANNOT_START_PLAIN = ',]}%@`|>';
 const MERGE = Symbol('<<');
 type Key = string | typeof MERGE;
@@ -120,6 +122,11 @@ export class Parser {
 
   private blockKey(): Key {
     const { scanner } = this;
+    const word = scanner.take(WORD_BEFORE_COLON);
+    if (word) {
+      this.countNode();
+      return this.toKey(resolvePlain(word));
+    }
     if (scanner.atIndicator('-')) scanner.fail('a list item stands where a key was expected; check the indentation');
     const properties = this.properties();
     const key = properties
@@ -225,10 +232,15 @@ export class Parser {
     return value;
   }
 
-  /** Every node starts here, so this also counts them. */
+  private countNode(): void {
+    if (++this.budget.values > LIMITS.values)
+      this.scanner.fail(`more keys and values than the limit of ${LIMITS.values}`);
+  }
+
+  /** Every node but a simple key starts here, so this also counts them. */
   private properties(): Properties | undefined {
     const { scanner } = this;
-    if (++this.budget.values > LIMITS.values) scanner.fail(`more keys and values than the limit of ${LIMITS.values}`);
+    this.countNode();
     let found: Properties | undefined;
     while (scanner.current === '&' || scanner.current === '!') {
       found ??= {};
