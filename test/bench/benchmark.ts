@@ -9,11 +9,12 @@ import { textTable } from '../../src/report/table.ts';
 import { corpusControlPlane, installFromCorpus } from '../support/corpus.ts';
 import { folderWith, tools } from '../support/lab.ts';
 import { cloneRelease } from './fleet.ts';
-import { distantServer, exitingWith, peakMemory, race } from './measure.ts';
+import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';
 import { standInCorpus } from './stand-ins.ts';
 
 const { CORPUS, HELM_DIFF } = process.env;
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
+const FEW_ROUNDS = Math.min(ROUNDS, 3);
 // Without --force-conflicts, kubectl tries several times and then gives up on fields that Helm owns.
 const PIPELINE =
   'set -o pipefail; "$1" get manifest "$2" -n "$3" | "$4" diff $5 --server-side --force-conflicts --concurrency=8 -f -';
@@ -73,7 +74,8 @@ test('single releases', async () => {
     const release = await prepare(plane, name);
     const { scene, chart, distances } = release;
     for (const [distance, env] of Object.entries(distances)) {
-      const rounds = distance ? 3 : ROUNDS;
+      // The shortest runs are the noisiest.
+      const rounds = distance ? FEW_ROUNDS : ROUNDS * (name === corpus.small ? 3 : 1);
       const ours =
         (...args) =>
         () =>
@@ -87,7 +89,7 @@ test('single releases', async () => {
     }
     const helm = () => exitingWith([0], scene.exec(scene.helmProgram, ['upgrade', '--install', name, chart]));
     const ours = () => exitingWith([0], scene.run(['install', name, chart, '--no-wait']));
-    report(`install --no-wait: ${name}`, await race({ ours, helm }, Math.min(ROUNDS, 5)));
+    report(`install --no-wait: ${name}`, await race({ ours, helm }, FEW_ROUNDS));
   }
   await plane.stop();
 });
@@ -101,10 +103,12 @@ test('100 releases', async () => {
     ...(await cloneRelease(scene, corpus.small, { from: 1, to: 100, revisions: 1 })),
   ];
   for (const [distance, env] of Object.entries(distances)) {
-    const ours = await race({ ours: () => exitingWith([0], scene.run(['diff', '-A'], { env })) }, ROUNDS);
+    const ours = () => exitingWith([0], scene.run(['diff', '-A'], { env }));
+    const { kubectl, helmDiff } = peers(release, corpus.small, env, namespaces);
     report(`diff -A: 100 x ${corpus.small}${distance}`, {
-      ...ours,
-      ...(await race(peers(release, corpus.small, env, namespaces), 1)),
+      ...(await race({ ours, kubectl }, distance ? FEW_ROUNDS : ROUNDS)),
+      // Once is enough for the far slower peer, which takes minutes.
+      helmDiff: helmDiff && (await secondsOf(helmDiff)),
     });
   }
   await plane.stop();

@@ -5,6 +5,12 @@ import { listen } from '../support/api-proxy.ts';
 
 const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
+export async function secondsOf(run) {
+  const started = performance.now();
+  await run();
+  return (performance.now() - started) / 1000;
+}
+
 /**
  * The median seconds of each contender, a function that runs a whole process. They take turns, so that a busy moment
  * hits all alike; the first round warms the peers' caches and does not count.
@@ -13,9 +19,8 @@ export async function race(contenders, rounds) {
   const times = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
   for (let round = 0; round <= rounds; round++) {
     for (const [name, run] of Object.entries(contenders)) {
-      const started = performance.now();
-      await run();
-      if (round > 0) times[name].push((performance.now() - started) / 1000);
+      const seconds = await secondsOf(run);
+      if (round > 0) times[name].push(seconds);
     }
   }
   return Object.fromEntries(Object.entries(times).map(([name, seconds]) => [name, median(seconds)]));
