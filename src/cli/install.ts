@@ -93,6 +93,8 @@ export function addInstallCommand(program: Command, invocation: Invocation): voi
 async function install(invocation: Invocation, name: string, reference: string, flags: InstallFlags): Promise<void> {
   const { terminal, colour } = invocation;
   const options = optionsOf(flags);
+  if (/[\\/]|^\.|\.tgz$/.test(name))
+    throw new UserError(`"${name}" looks like a chart; write the release's name first, then the chart`);
   if (name.length > LONGEST_RELEASE_NAME || /[A-Z_]/.test(name)) {
     throw new UserError(
       `"${name}" is not a release name; use at most ${LONGEST_RELEASE_NAME} lower-case letters, digits, "-" and "."`,

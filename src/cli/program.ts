@@ -77,8 +77,8 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
 /** Runs one command line, and returns its exit code. */
 export async function run(args: string[], host: Host): Promise<number> {
   const invocation = new Invocation(host);
+  const program = buildProgram(invocation, host.completing ? undefined : args[0]);
   try {
-    const program = buildProgram(invocation, host.completing ? undefined : args[0]);
     if (host.completing || args[0] === COMPLETE) {
       const { complete } = await import('./completion/complete.ts');
       await complete(host.completing ? args : args.slice(1), program, invocation);
@@ -89,8 +89,11 @@ export async function run(args: string[], host: Host): Promise<number> {
     await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });
     return invocation.exitCode;
   } catch (error) {
-    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-    if (!interrupted.aborted) reportFailure(error, invocation);
+    if (error instanceof CommanderError && error.exitCode === 0) return 0;
+    if (interrupted.aborted) return 2;
+    if (!(error instanceof CommanderError)) reportFailure(error, invocation);
+    const meant = (await import('./mistyped.ts')).commandMeant(args, program);
+    if (meant) invocation.terminal.info(`Did you mean the command "${meant}"?`);
     return 2;
   } finally {
     invocation.terminal.clearProgress();

@@ -2,11 +2,13 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
+import { createServer as createHttpsServer } from 'node:https';
 import { connect, createServer } from 'node:net';
 import { delimiter } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { stringify } from 'yaml';
 import { freePorts } from '../../src/core/ports.ts';
+import { issueCertificate } from '../../src/tiller/local/issue-certificate.ts';
 import { listen, startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
 import { fileWith, newScene } from '../support/lab.ts';
@@ -102,6 +104,37 @@ describe('connecting', { concurrency: 2 }, () => {
     await assertDrift(scene, DRIFT, ['--tls-server-name', 'kubernetes.default']);
     await assertDrift(scene, DRIFT, ['--insecure-skip-tls-verify=true'], untrusted);
     await assertDrift(scene, DRIFT, ['--certificate-authority', scene.plane.caFile], untrusted);
+  });
+
+  test("a server or HTTPS proxy without a CA in the kubeconfig is held to the machine's roots, and no other is", async () => {
+    const validity = { from: new Date(Date.now() - 60_000), to: new Date(Date.now() + 3_600_000) };
+    const ca = issueCertificate('proxy CA', validity);
+    const proxy = createHttpsServer(issueCertificate('proxy', validity, ca)).on('connect', (_, socket) => {
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      relayToServer(socket);
+    });
+    const proxied = through({ 'proxy-url': `https://127.0.0.1:${(await listen(proxy)).port}` });
+    await assertOneError(['app'], /proxy 127.*certificate/, proxied);
+    const roots = fileWith(readFileSync(scene.plane.caFile, 'utf8') + ca.cert);
+    for (const variable of ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS']) {
+      const trusting = ({ env }) => ({ env: { ...env, [variable]: roots } });
+      await assertDrift(scene, DRIFT, [], trusting(through({ 'certificate-authority': undefined })));
+      await assertDrift(scene, DRIFT, [], trusting(proxied));
+      await assertOneError(['app'], /certificate/, trusting(through({ 'certificate-authority': fileWith(ca.cert) })));
+    }
+  });
+
+  test('a mistyped command, and a chart in the place of the release, get a hint', async () => {
+    for (const args of [
+      ['instal', 'app', './chart'],
+      ['delte', 'app'],
+      ['-n', scene.namespace, 'helth'],
+    ]) {
+      const { code, stderr } = await scene.run(args);
+      assert.equal(code, 2);
+      assert.match(stderr, /Did you mean the command "(install|delete|health)"\?\n$/);
+    }
+    await assertOneError(['install', './chart', 'app'], /looks like a chart/);
   });
 
   test('a user who may only read one namespace, by impersonation of a user or of groups', async () => {

@@ -22,15 +22,9 @@ const podHook = (events, options) =>
 /** Does the kubelet's part. */
 async function endPod(scene, phase) {
   await eventually(() => scene.get(podHook()), "the hook's pod");
-  await scene.kubectl(
-    'patch',
-    'pod',
-    'task',
-    '--subresource=status',
-    '--type=merge',
-    '-p',
-    JSON.stringify({ status: { phase } }),
-  );
+  const path = `/api/v1/namespaces/${scene.namespace}/pods/task/status`;
+  const contentType = 'application/merge-patch+json';
+  await scene.cluster.requester.send({ method: 'PATCH', path, body: { status: { phase } }, contentType });
 }
 
 async function sceneForPods() {
