@@ -111,8 +111,10 @@ export function cameWithInstall(change: Change, owners: Owner[], subject: Subjec
   if (subject.installers.size === 0 || change.change === 'removed') return false;
   // `kubectl scale` can leave replicas with no owner or the old one, and a withdrawn `stringData` key leaves its data.
   if (mayBeReplicaCount(change, subject.shape)) return false;
+  const isSecretData = subject.live.kind === 'Secret' && change.steps[0] === 'data';
+  // An older server does not keep the value of a withdrawn key, but empties it.
+  if (isSecretData && change.to === '') return false;
   if (owners.length === 0) {
-    const isSecretData = subject.live.kind === 'Secret' && change.steps[0] === 'data';
     return change.change === 'added' && !isSecretData && !mayComeFromOtherVersion(change, subject, history);
   }
   return owners.every(

@@ -52,10 +52,12 @@ export class Renaming {
       cached(spellings, place, () => []).push(name);
       return name;
     });
-    return mapNames(second as Json, '', '', (place, name) => {
+    const aligned = mapNames(second as Json, '', '', (place, name) => {
       const known = spellings.get(place) ?? [];
       return known.includes(name) ? name : (known.find((candidate) => this.equates(candidate, name)) ?? name);
     }) as KubeObject;
+    // Its own name is not compared, and is what its generated tokens are known by.
+    return { ...aligned, metadata: { ...aligned.metadata, name: second.metadata.name } };
   }
 
   /** Whether the names alone account for a change in an object of `kind`. */

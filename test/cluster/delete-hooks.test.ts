@@ -12,7 +12,7 @@ import {
   recordingProxy,
   recordsIn,
 } from '../support/delete.ts';
-import { eventually, newScene } from '../support/lab.ts';
+import { eventually, needsHelm3, needsKubernetes, newScene } from '../support/lab.ts';
 import { configMap, podTemplate, secret, service } from '../support/objects.ts';
 import { helm3Record } from '../support/records.ts';
 
@@ -34,28 +34,32 @@ async function sceneForPods() {
 }
 
 describe('delete hooks', { concurrency: 4 }, () => {
-  test('they are written in the same order, and under the same policies, as Helm writes them', async () => {
-    const chart = [
-      map('plain'),
-      hook(map('b'), 'pre-delete', { policy: 'hook-succeeded' }),
-      hook(map('a'), 'pre-delete', { policy: 'hook-succeeded,hook-failed' }),
-      hook(map('z'), 'pre-install,pre-delete', { weight: -5 }),
-      hook(map('after'), 'post-delete', { policy: 'hook-failed', weight: -9 }),
-    ];
-    const writesOf = async (run) => {
-      const scene = await newScene();
-      await scene.install(chart);
-      const proxy = await recordingProxy(scene);
-      await run(scene, proxy);
-      return proxy.writes().filter((line) => line.includes('configmaps'));
-    };
-    const [ours, helms] = await Promise.all([
-      writesOf((scene, proxy) => deleting(scene, ['app'], 0, proxy)),
-      writesOf((scene, { env }) => scene.exec(scene.helmProgram, ['uninstall', 'app'], { env })),
-    ]);
-    assert.equal(ours.length, 8);
-    assert.deepEqual(ours, helms);
-  });
+  test(
+    'they are written in the same order, and under the same policies, as Helm writes them',
+    needsHelm3(19),
+    async () => {
+      const chart = [
+        map('plain'),
+        hook(map('b'), 'pre-delete', { policy: 'hook-succeeded' }),
+        hook(map('a'), 'pre-delete', { policy: 'hook-succeeded,hook-failed' }),
+        hook(map('z'), 'pre-install,pre-delete', { weight: -5 }),
+        hook(map('after'), 'post-delete', { policy: 'hook-failed', weight: -9 }),
+      ];
+      const writesOf = async (run) => {
+        const scene = await newScene();
+        await scene.install(chart);
+        const proxy = await recordingProxy(scene);
+        await run(scene, proxy);
+        return proxy.writes().filter((line) => line.includes('configmaps'));
+      };
+      const [ours, helms] = await Promise.all([
+        writesOf((scene, proxy) => deleting(scene, ['app'], 0, proxy)),
+        writesOf((scene, { env }) => scene.exec(scene.helmProgram, ['uninstall', 'app'], { env })),
+      ]);
+      assert.equal(ours.length, 8);
+      assert.deepEqual(ours, helms);
+    },
+  );
 
   test('--delete-hooks also takes what the delete hooks make, once they have all run', async () => {
     const scene = await newScene();
@@ -124,23 +128,27 @@ describe('delete hooks', { concurrency: 4 }, () => {
     );
   });
 
-  test('R37: a hook in a removed API version is converted, and one of a removed kind is skipped', async () => {
-    const scene = await newScene();
-    const objects = [
-      named('rbac.authorization.k8s.io/v1beta1', 'Role', 'cleanup'),
-      named('policy/v1beta1', 'PodSecurityPolicy', 'cleanup'),
-    ];
-    const hooks = objects.map((object) => ({
-      name: 'cleanup',
-      kind: object.kind,
-      path: 'hook.yaml',
-      events: ['pre-delete'],
-      manifest: JSON.stringify(object),
-    }));
-    await scene.create(helm3Record(scene, [], { hooks }));
-    assert.match((await deleting(scene)).stderr, /skipping the pre-delete hook PodSecurityPolicy\/cleanup/);
-    await assertThere(scene, [named('rbac.authorization.k8s.io/v1', 'Role', 'cleanup')]);
-  });
+  test(
+    'R37: a hook in a removed API version is converted, and one of a removed kind is skipped',
+    needsKubernetes(25),
+    async () => {
+      const scene = await newScene();
+      const objects = [
+        named('rbac.authorization.k8s.io/v1beta1', 'Role', 'cleanup'),
+        named('policy/v1beta1', 'PodSecurityPolicy', 'cleanup'),
+      ];
+      const hooks = objects.map((object) => ({
+        name: 'cleanup',
+        kind: object.kind,
+        path: 'hook.yaml',
+        events: ['pre-delete'],
+        manifest: JSON.stringify(object),
+      }));
+      await scene.create(helm3Record(scene, [], { hooks }));
+      assert.match((await deleting(scene)).stderr, /skipping the pre-delete hook PodSecurityPolicy\/cleanup/);
+      await assertThere(scene, [named('rbac.authorization.k8s.io/v1', 'Role', 'cleanup')]);
+    },
+  );
 
   test('a hook that the server rejects is reported, with no secret shown', async () => {
     const scene = await newScene();

@@ -18,7 +18,7 @@ import {
   recordsIn,
 } from '../support/delete.ts';
 import { installWithHelm2 } from '../support/helm2.ts';
-import { eventually, manifestOf, newScene } from '../support/lab.ts';
+import { eventually, manifestOf, newScene, ownControlPlane } from '../support/lab.ts';
 import { base64, customKind, deployment, service } from '../support/objects.ts';
 import { recordRef } from '../support/records.ts';
 
@@ -135,8 +135,11 @@ describe('what a delete does not take', { concurrency: 4 }, () => {
     await assertThere(scene, [crd, make(), recordRef('app', 2)]);
   });
 
-  test("a Namespace goes last and with its records, but not with others' objects or the history", async () => {
-    const scene = await newScene();
+  test("a Namespace goes last and with its records, but not with others' objects or the history", async (context) => {
+    // Looking into a Namespace needs every API, and other tests make and remove them all the time.
+    const plane = await ownControlPlane();
+    context.after(plane.stop);
+    const scene = await newScene({ plane });
     await handOver(scene, namespaceOf(scene), 'app');
     await scene.install([namespaceOf(scene), deployment(), service(), hook(map('setup'), 'post-install')]);
     await eventually(async () => /pod\//.test(await scene.kubectl('get', 'pods', '-o', 'name')), 'a pod');

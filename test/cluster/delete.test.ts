@@ -19,7 +19,16 @@ import {
   recordsIn,
   statefulSet,
 } from '../support/delete.ts';
-import { chartWith, eventually, executable, manifestOf, newScene, uniqueName } from '../support/lab.ts';
+import {
+  chartWith,
+  eventually,
+  executable,
+  manifestOf,
+  namesIn,
+  needsKubernetes,
+  newScene,
+  uniqueName,
+} from '../support/lab.ts';
 import { customKind, deployment, secret, service } from '../support/objects.ts';
 import { helm3Record } from '../support/records.ts';
 
@@ -43,11 +52,9 @@ describe('delete', { concurrency: 4 }, () => {
       await Promise.all([ours.install(chart), helms.install(chart)]);
       await Promise.all([deleting(ours), helms.helm('uninstall', 'app')]);
       const kinds = 'deployments,services,secrets,serviceaccounts,configmaps,leases';
-      const [left, expected] = await Promise.all(
-        [ours, helms].map((scene) => scene.kubectl('get', kinds, '-o', 'name')),
-      );
-      assert.equal(left, expected);
-      assert.match(left, /kept/);
+      const [left, expected] = await Promise.all([ours, helms].map((scene) => namesIn(scene, kinds)));
+      assert.deepEqual(left, expected);
+      assert.ok(left.includes('configmap/kept'));
       await ours.helm('install', 'app', chartWith(chart));
     });
   }
@@ -176,7 +183,7 @@ Would delete 2 objects and 1 record; 1 object stays behind
     assert.deepEqual(await namesOf(scene, 'v1', 'PersistentVolumeClaim'), ['data-db-backup']);
   });
 
-  test('R44: a claim that goes with its StatefulSet is named too', async () => {
+  test('R44: a claim that goes with its StatefulSet is named too', needsKubernetes(27), async () => {
     const scene = await newScene();
     await scene.install(statefulSet({ persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' } }));
     await eventually(async () => (await scene.get(claim('data-db-0'))).metadata.ownerReferences, "the claim's owner");

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { newScene } from '../support/lab.ts';
+import { eventually, kubernetesIsBefore, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { helm3Record } from '../support/records.ts';
 
@@ -92,7 +92,9 @@ for (const helm of [3, 4]) {
       await scene.edit(widget, (live) => Object.assign(live.spec, { size: '1Gi' }));
       await assertNoDrift(scene);
       const reader = await scene.userWith([{ apiGroups: ['', group], resources: ['*'], verbs: ['get', 'list'] }]);
-      await assertNoDrift(scene, [], reader);
+      // Only OpenAPI v3 has defaults.
+      if (!kubernetesIsBefore(24))
+        await eventually(() => assertNoDrift(scene, [], reader), 'the schema to be published');
       await scene.edit(widget, (live) =>
         Object.assign(live.spec, { on: undefined, data: [{ key: 'a', mode: 'Base64' }] }),
       );
@@ -107,7 +109,7 @@ for (const helm of [3, 4]) {
         metrics: [metric('cpu'), metric('memory')],
       };
       const autoscaler = {
-        apiVersion: 'autoscaling/v2',
+        apiVersion: kubernetesIsBefore(23) ? 'autoscaling/v2beta2' : 'autoscaling/v2',
         kind: 'HorizontalPodAutoscaler',
         metadata: { name: 'web' },
         spec,

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { eventually, fileWith, newScene, tools } from '../support/lab.ts';
+import { eventually, fileWith, kubernetesIsBefore, needsKubernetes, newScene, tools } from '../support/lab.ts';
 import { configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { helm3Record, recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
@@ -57,11 +57,12 @@ describe('ownership', { concurrency: 3 }, () => {
       await scene.install(secret('login', { a: '1', b: '2' }));
       await scene.install(secret('login', { a: '1' }));
       const { differences } = await assertDrift(scene, ['Secret/login data.b']);
-      assert.equal(differences[0].revision, 1);
+      const wasEmptied = (await scene.get(secret('login'))).data.b === '';
+      assert.equal(differences[0].revision, wasEmptied ? undefined : 1);
     });
   }
 
-  test('a custom resource scales by the field that its CRD names', async () => {
+  test('a custom resource scales by the field that its CRD names', needsKubernetes(24), async () => {
     const scene = await newScene();
     const { crd, make, group } = customKind();
     crd.spec.versions[0].subresources = {
@@ -87,17 +88,26 @@ describe('ownership', { concurrency: 3 }, () => {
   });
 
   for (const helm of [3, 4]) {
-    test(`an edit through another API version is drift, though its owner spells it differently (Helm ${helm})`, async () => {
-      const scene = await newScene({ helm });
-      await scene.install(autoscaler('v1'));
-      await assertNoDrift(scene);
-      await scene.kubectl('patch', 'hpa/web', '-p', '{"spec":{"behavior":{"scaleDown":{"selectPolicy":"Disabled"}}}}');
-      await assertDrift(scene, [
-        'HorizontalPodAutoscaler/web metadata.annotations["autoscaling.alpha.kubernetes.io/behavior"]',
-      ]);
-    });
+    test(
+      `an edit through another API version is drift, though its owner spells it differently (Helm ${helm})`,
+      needsKubernetes(24),
+      async () => {
+        const scene = await newScene({ helm });
+        await scene.install(autoscaler('v1'));
+        await assertNoDrift(scene);
+        await scene.kubectl(
+          'patch',
+          'hpa/web',
+          '-p',
+          '{"spec":{"behavior":{"scaleDown":{"selectPolicy":"Disabled"}}}}',
+        );
+        await assertDrift(scene, [
+          'HorizontalPodAutoscaler/web metadata.annotations["autoscaling.alpha.kubernetes.io/behavior"]',
+        ]);
+      },
+    );
 
-    test(`so is what a revision in another API version left behind (Helm ${helm})`, async () => {
+    test(`so is what a revision in another API version left behind (Helm ${helm})`, needsKubernetes(24), async () => {
       const scene = await newScene({ helm });
       const metrics = [
         { type: 'Resource', resource: { name: 'memory', target: { type: 'Utilization', averageUtilization: 5 } } },
@@ -131,7 +141,9 @@ describe('ownership', { concurrency: 3 }, () => {
     await scene.edit(service(), (live) => Object.assign(live.spec.selector, { track: 'canary' }));
     await scene.install(service('web', { selector: { app: 'web', tier: 'front' } }));
     const { differences } = await assertDrift(scene, ['Service/web spec.selector.track']);
-    assert.equal(differences[0].by?.manager, undefined, 'Helm owns the map, but did not write this key');
+    // Until 1.22 a selector's keys are owned one by one.
+    const author = kubernetesIsBefore(22) ? 'kubectl-edit' : undefined;
+    assert.equal(differences[0].by?.manager, author, 'Helm owns the map, but did not write this key');
   });
 
   test('so is one in a list whose elements have no name', async () => {

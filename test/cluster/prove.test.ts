@@ -2,7 +2,16 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
-import { chartWith, eventually, fileWith, folderWith, manifestOf, ownControlPlane, tools } from '../support/lab.ts';
+import {
+  chartWith,
+  eventually,
+  fileWith,
+  folderWith,
+  manifestOf,
+  namesIn,
+  ownControlPlane,
+  tools,
+} from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, job, secret } from '../support/objects.ts';
 import { assertVerdict, twoLegs } from '../support/proof.ts';
 
@@ -245,10 +254,7 @@ describe('borrowed clusters', { concurrency: 3 }, () => {
       [code, spec.result, spec.failure.message, spec.cleanup.result],
       [130, 'blocked', 'it was interrupted', 'done'],
     );
-    const names = async (scene) =>
-      (await scene.kubectl('get', 'configmaps,secrets', '-o', 'name'))
-        .split('\n')
-        .filter((name) => name && !name.includes('kube-root'));
+    const names = (scene) => namesIn(scene, 'configmaps,secrets');
     assert.deepEqual([await names(helm), await names(installer)], [['configmap/bystander'], []]);
     const state = await helm.exec('ps', ['-o', 'stat=', '-p', String(pid)]);
     assert.match(state.stdout, /^(Z.*\n)?$/);

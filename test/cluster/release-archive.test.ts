@@ -14,7 +14,14 @@ import { findOnPath, runProgram } from '../../src/core/program.ts';
 import { VERSION } from '../../src/core/version.ts';
 import { listen } from '../support/api-proxy.ts';
 import { fileWith, folderWith, tools } from '../support/lab.ts';
-import { assertWorks, commitAll, exitsWith, newHelm, pathWithOnly } from '../support/plugins.ts';
+import {
+  assertKubectlCompletes,
+  assertWorks,
+  commitAll,
+  exitsWith,
+  newHelm,
+  pathWithOnly,
+} from '../support/plugins.ts';
 
 const [out, unpacked, gnupg] = [folderWith(), folderWith(), folderWith()];
 const name = archiveName(thisPlatform());
@@ -154,7 +161,7 @@ describe('installing the archive', { concurrency: 2 }, () => {
     );
     await exitsWith(0, helm(['plugin', 'install', unpacked]));
     await assertWorks(scene, (args) => kubectl(['tillerless', ...args]), parity);
-    assert.match(await exitsWith(0, kubectl(['__complete', 'tillerless', 'receipt', ''])), /^verify\t/m);
+    await assertKubectlCompletes(kubectl);
     await exitsWith(0, kubectl(['krew', 'uninstall', 'tillerless']));
 
     // As users get it once an index lists it: krew validates the manifest, and downloads from its address.

@@ -7,7 +7,14 @@ import { describe, test } from 'node:test';
 import { ROOT } from '../../build/paths.ts';
 import { findOnPath } from '../../src/core/program.ts';
 import { folderWith, newScene, tools } from '../support/lab.ts';
-import { assertWorks, commitAll, exitsWith, newHelm, pathWithOnly } from '../support/plugins.ts';
+import {
+  assertKubectlCompletes,
+  assertWorks,
+  commitAll,
+  exitsWith,
+  newHelm,
+  pathWithOnly,
+} from '../support/plugins.ts';
 
 /** The machine's own Node and npm, as a user has them, without what "npm test" adds. */
 const USER = {
@@ -57,7 +64,7 @@ async function assertNpmInstalls(source) {
     (args) => scene.exec('tillerless', args, { env }),
   );
   assert.match(await exitsWith(0, kubectl(['tillerless', '--help'])), /^Usage: kubectl tillerless /);
-  assert.match(await exitsWith(0, kubectl(['__complete', 'tillerless', 'receipt', ''])), /^verify\t/m);
+  await assertKubectlCompletes(kubectl);
 }
 
 describe('installing from source', { concurrency: 2 }, () => {

@@ -33,10 +33,20 @@ export function ownControlPlane(options = {}) {
   return startControlPlane({ ...tools, name: 'lab', ...options });
 }
 
-/** Test options that skip it where an older Kubernetes was asked for. */
-export const needsKubernetes = (minor) => ({
-  skip: Number(process.env.TEST_KUBERNETES_VERSION?.split('.')[1]) < minor && `it needs Kubernetes 1.${minor}`,
+const isBefore = (version, minor) => Number(version?.split('.')[1]) < minor;
+export const kubernetesIsBefore = (minor) => isBefore(process.env.TEST_KUBERNETES_VERSION, minor);
+
+/** Test options that skip it where an older version was asked for. */
+export const needsKubernetes = (minor) => ({ skip: kubernetesIsBefore(minor) && `it needs Kubernetes 1.${minor}` });
+export const needsHelm3 = (minor) => ({
+  skip: isBefore(process.env.TEST_HELM3_VERSION, minor) && `it needs Helm 3.${minor}`,
 });
+
+/** The names of a namespace's objects of these kinds, without those that Kubernetes puts in every namespace. */
+export async function namesIn(scene, kinds) {
+  const names = (await scene.kubectl('get', kinds, '-o', 'name')).split('\n');
+  return names.filter((name) => name && !/\/(kube-root-ca\.crt|default|default-token-\w+)$/.test(name));
+}
 
 export const uniqueName = (prefix) => `${prefix}-${randomBytes(4).toString('hex')}`;
 

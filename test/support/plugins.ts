@@ -5,7 +5,7 @@ import { delimiter, join } from 'node:path';
 import { ROOT } from '../../build/paths.ts';
 import { runProgram } from '../../src/core/program.ts';
 import { VERSION } from '../../src/core/version.ts';
-import { chartWith, executable, folderWith, newScene, tools, uniqueName } from './lab.ts';
+import { chartWith, executable, folderWith, kubernetesIsBefore, newScene, tools, uniqueName } from './lab.ts';
 import { configMap } from './objects.ts';
 
 /** Puts both plugins in place without installing them. Gives a way to run each host, and the executable alone. */
@@ -58,6 +58,12 @@ export async function assertWorks(scene, manage, check = manage) {
   await exitsWith(0, manage(['delete', name, '--yes']));
   assert.equal(await scene.get(settings), undefined);
   assert.match(await exitsWith(2, check([name])), /no release/);
+}
+
+/** kubectl asks a plugin for completions since 1.26. */
+export async function assertKubectlCompletes(kubectl) {
+  if (kubernetesIsBefore(26)) return;
+  assert.match(await exitsWith(0, kubectl(['__complete', 'tillerless', 'receipt', ''])), /^verify\t/m);
 }
 
 /** Helm with an empty plugin folder of its own. `parity` runs with nothing but Helm on the PATH. */

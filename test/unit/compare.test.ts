@@ -6,9 +6,12 @@ import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges, findValueChanges } from '../../src/compare/changes.ts';
 import { isIgnored, parseIgnoreFile, parseIgnoreRule } from '../../src/compare/ignore.ts';
 import { judgeChanges } from '../../src/compare/judge.ts';
+import { compareLiveSides } from '../../src/compare/live-sides.ts';
 import { formatPath } from '../../src/compare/path.ts';
 import { parseQuantity } from '../../src/compare/quantity.ts';
+import { Renaming } from '../../src/compare/renaming.ts';
 import { jsonEqual, parseJson, stringifyJson } from '../../src/core/json.ts';
+import { withMarks } from '../../src/manifest/marks.ts';
 import { deployment, service } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';
 
@@ -137,4 +140,41 @@ test('a faulty ignore file is refused, since a misread rule could hide drift', (
     ['version: 1\nignore: [{reason: all}]', /rule 1 would ignore everything/],
   ];
   for (const [text, message] of faults) assert.throws(() => parseIgnoreFile(text, 'f'), message);
+});
+
+test("the token Secrets of an older cluster's accounts are no difference between two release names", () => {
+  const side = (name, suffix) => {
+    const object = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace: 'shop' } };
+    return {
+      objects: [{ object, live: { ...object, secrets: [{ name: `${name}-token-${suffix}` }] } }],
+      autoscalers: [],
+    };
+  };
+  const renaming = new Renaming({ name: 'web', namespace: 'shop' }, { name: 'next', namespace: 'shop' });
+  const [account] = compareLiveSides(side('web', 'aaaaa'), side('next', 'bbbbb'), { renaming, trustedManagers: [] });
+  assert.deepEqual([account.state, account.findings], [undefined, undefined]);
+});
+
+test("a Secret's key that the installer left empty is drift, not admission", () => {
+  const recorded = withMarks(
+    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'login' } },
+    { name: 'a', namespace: 'n' },
+  );
+  const fieldsV1 = {
+    'f:data': { 'f:old': {} },
+    'f:metadata': { 'f:annotations': { 'f:meta.helm.sh/release-name': {} } },
+  };
+  const reasonFor = (old) => {
+    const live = {
+      ...recorded,
+      data: { old },
+      metadata: { ...recorded.metadata, managedFields: [{ manager: 'helm', fieldsV1 }] },
+    };
+    const evidence = { storage: 'helm3', revision: 1, shape: shapeOf(live), autoscalers: [], trustedManagers: [] };
+    const history = { others: [], complete: true };
+    return judgeChanges(findChanges(recorded, live, 'second'), recorded, live, { ...evidence, history }).map(
+      ({ reason }) => reason,
+    );
+  };
+  assert.deepEqual([reasonFor(''), reasonFor('eA==')], [[undefined], ['admission']]);
 });
