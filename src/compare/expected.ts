@@ -74,9 +74,13 @@ const CONTROLLER_FIELDS: Record<string, RegExp> = {
   'Route.route.openshift.io': /^spec\.host$/,
 };
 
-export function isControllersAddition(change: Change, owners: Owner[], { recorded, installers }: Subject): boolean {
-  const isController = ({ manager }: Owner) => !isPersonsTool(manager) && !installers.has(manager);
-  if (owners.length === 0 || !owners.every(isController)) return false;
+export function areControllers(owners: Owner[], { installers }: Subject): boolean {
+  return owners.length > 0 && owners.every(({ manager }) => !isPersonsTool(manager) && !installers.has(manager));
+}
+
+export function isControllersAddition(change: Change, owners: Owner[], subject: Subject): boolean {
+  if (!areControllers(owners, subject)) return false;
+  const { recorded } = subject;
   if (fillsEmptyData(change, recorded)) return true;
   const pattern = formatPattern(change.steps);
   const kind = groupKind(recorded);

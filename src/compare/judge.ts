@@ -10,6 +10,7 @@ import {
 import type { KubeObject } from '../manifest/object.ts';
 import { type Change, findChanges } from './changes.ts';
 import {
+  areControllers,
   cameWithInstall,
   type InstallHistory,
   isControllersAddition,
@@ -41,6 +42,7 @@ const MARKS = new Set([MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESP
 export const isMark = ({ steps: [first, , key] }: Change) =>
   first === 'metadata' && typeof key === 'string' && MARKS.has(key);
 
+const TRUST_HINT = 'if that is its job, name it in --trust-manager';
 const RESET_WARNING = 'the chart sets replicas too, so an upgrade resets them or conflicts';
 
 export function asFinding(change: Change): Finding {
@@ -81,6 +83,8 @@ export function judgeChanges(changes: Change[], recorded: KubeObject, live: Kube
     if ((owners.length > 0 && owners.every(isTrusted)) || isControllersAddition(change, owners, subject)) {
       return [{ ...finding, reason: 'controller' }];
     }
+    if (finding.by && change.change === 'added' && change.steps[0] === 'data' && areControllers(owners, subject))
+      finding.note = TRUST_HINT;
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
     const revision = revisionThatSet(finding);
     if (revision !== undefined) return [{ ...finding, revision }];

@@ -3,7 +3,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { embedsObject } from './assigned.ts';
 import type { Change } from './changes.ts';
 import { formatPath, type Step } from './path.ts';
-import { isDistinctive, isReferenceKey, isSensitiveKey, secretSpans } from './sensitive.ts';
+import { isDistinctive, isReferenceKey, isSensitiveKey, isWithinName, secretSpans } from './sensitive.ts';
 
 export const MASK = '(masked)';
 const MASK_CHANGED = '(masked, changed)';
@@ -17,6 +17,8 @@ const hideAlike: Hide = () => MASK;
 export class Masker {
   showSecrets = false;
   private readonly known = new Set<string>();
+  /** The whole values of Secrets, which may be files. */
+  private readonly contents = new Set<string>();
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
 
@@ -48,8 +50,9 @@ export class Masker {
   private readSecret(secret: KubeObject): void {
     for (const section of SECRET_SECTIONS) {
       for (const leaf of leavesOf(secret[section] ?? null)) {
-        this.learnContent(leaf);
-        if (section === 'data') this.learnContent(Buffer.from(leaf, 'base64').toString());
+        const content = section === 'data' ? Buffer.from(leaf, 'base64').toString() : leaf;
+        this.contents.add(content);
+        for (const form of new Set([leaf, content])) this.learnContent(form);
       }
     }
   }
@@ -73,8 +76,16 @@ export class Masker {
     }
   }
 
-  /** Masks known secrets alone. For our own sentences, where a word like "secret" introduces none. */
+  /** Masks known secrets alone. For our own sentences, where a word like "secret" introduces none, and names must stay. */
   knownSecrets(text: string): string {
+    if (!this.enabled) return text;
+    return replaceSpans(
+      text,
+      this.knownSpans(text).filter((span) => !isWithinName(text, span)),
+    );
+  }
+
+  private key(text: string): string {
     return this.enabled ? replaceSpans(text, this.knownSpans(text)) : text;
   }
 
@@ -83,9 +94,21 @@ export class Masker {
     return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...secretSpans(text)], hide) : text;
   }
 
-  private knownSpans(text: string): [number, number][] {
+  private catchUp(): void {
     for (const read of this.unread) read();
     this.unread = [];
+  }
+
+  /** Whether a chart wrote this value into a Secret, perhaps as part of a file and indented anew. */
+  private wentIntoSecret(value: string): boolean {
+    if (!isDistinctive(value)) return false;
+    this.catchUp();
+    const lines = value.split('\n').map((line) => line.trim());
+    return [...this.contents].some((content) => lines.every((line) => content.includes(line)));
+  }
+
+  private knownSpans(text: string): [number, number][] {
+    this.catchUp();
     const spans: [number, number][] = [];
     for (const secret of this.known) {
       for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + secret.length)) {
@@ -98,7 +121,7 @@ export class Masker {
 
   /** The path of a change. Field names stay: a Secret that holds the word "replicas" does not make it one. */
   path(steps: readonly Step[]): string {
-    const mask = (text: string) => (/^[a-z]{1,15}$/.test(text) ? text : this.knownSecrets(text));
+    const mask = (text: string) => (/^[a-z]{1,15}$/.test(text) ? text : this.key(text));
     const maskLabel = (label: string) => label.replace(/(?<==).+/s, mask);
     return formatPath(
       steps.map((step) => (typeof step === 'string' ? mask(step) : { ...step, label: maskLabel(step.label) })),
@@ -122,7 +145,9 @@ export class Masker {
   value(kind: string, steps: readonly Step[], value: Json, hide = hideAlike): Json {
     if (!this.enabled || value === null) return value;
     if (typeof value !== 'object') {
-      if (holdsSecret(kind, steps, value)) return hide(String(value));
+      const isHelmValue = kind === '';
+      if (holdsSecret(kind, steps, value) || (isHelmValue && this.wentIntoSecret(String(value))))
+        return hide(String(value));
       const masked = this.text(String(value), hide);
       return masked === String(value) ? value : masked;
     }
@@ -136,7 +161,7 @@ export class Masker {
     // An object inside another, as in a Template or a chart's `extraObjects`, is masked as what it is.
     const embedded = value.kind === 'Secret' && steps.length > 0;
     const entries = Object.entries(value).map(([key, item = null]) => [
-      this.knownSecrets(key),
+      this.key(key),
       embedded ? this.value('Secret', [key], item, hide) : this.value(kind, [...steps, key], item, hide),
     ]);
     return Object.fromEntries(entries);

@@ -1,11 +1,11 @@
 // Recognises secrets by the names around them.
 
 const SENSITIVE_WORD =
-  /passw(or)?d|passphrase|secret|token|credential|(api|access|private|license|encryption|signing|master|account|client)[-_. ]?key|authorization|connection[-_]?string|(^|[-_.])(pass|pwd|dsn|auth)$/i;
+  /passw(or)?d|passphrase|secret|token|credential|(api|access|private|license|encryption|signing|master|account|client|routing|integration)[-_. ]?key|authorization|connection[-_]?string|(^|[-_.])(pass|pwd|dsn|auth)$/i;
 const CAMEL_CASE_ENDING = /[a-z](Pass|Pwd|Dsn|DSN)$/;
 // These name, locate or configure a secret without holding it.
 const REFERENCE =
-  /(name|names|ref|refs|file|path|dir|url|uri|endpoint|namespace|type|mode|ttl|seconds|enabled|policy|selector)$|^existing|pullsecrets?$|^checksum\b|^secrets$/i;
+  /(name|names|ref|refs|file|path|dir|url|uri|endpoint|namespace|type|mode|ttl|seconds|enabled|policy|selector)$|^existing|pullsecrets?$|^secrets$/i;
 
 export function isSensitiveKey(key: string): boolean {
   return (SENSITIVE_WORD.test(key) || CAMEL_CASE_ENDING.test(key)) && !isReferenceKey(key);
@@ -22,16 +22,25 @@ export function isDistinctive(secret: string): boolean {
 
 const PRIVATE_KEY = /(?<=-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----\s?)[^\s-](?:[^-]|-(?!----))*?(?=\s?-----END|$)/g;
 const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)/g;
+const REDIS_PASSWORD = /(?<=\b(?:requirepass|masterauth)[ \t]{1,8})\S+/g;
+const SLACK_HOOK = /(?<=hooks\.slack\.com\/services\/)[\w/]+/g;
 const ASSIGNED_NAME = /(?<![\w.-])([\w.-]{1,200})(?:\\?["'])?(?:[ \t]{0,8}=[ \t]{0,8}|:[ \t]{1,8}|(?<=["']):)/g;
 const FLAG_NAME = /(?<![\w.-])--([\w.-]{1,200}) (?!-)/g;
 // Unquoted, a value runs to the end of the line: a password may hold spaces.
 const VALUE = /\\"(.*?)\\"|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|[|>][-+]?\n(( +).*(?:\n\5.*)*)|([^\s{[].*)/dy;
 const WORD = /\S+/y;
+// A variable, or a command that fetches the secret, as in a chart's notes.
+const SHELL_REFERENCE = /"?\$(?:(?:[A-Z_][A-Z\d_]*|\{[A-Z_]\w*\}|\([A-Z_]\w*\))(?=["'\s]|$)|\((?:kubectl|oc|cat) )/y;
+
+function isShellReference(text: string, start: number): boolean {
+  SHELL_REFERENCE.lastIndex = start;
+  return SHELL_REFERENCE.test(text);
+}
 
 /** The spans of a text that hold a secret by their context: `password=…`, a URL's password, a private key. */
 export function secretSpans(text: string): [start: number, end: number][] {
   const spans: [number, number][] = [];
-  for (const pattern of [PRIVATE_KEY, URL_PASSWORD]) {
+  for (const pattern of [PRIVATE_KEY, URL_PASSWORD, REDIS_PASSWORD, SLACK_HOOK]) {
     for (const match of text.matchAll(pattern)) spans.push([match.index, match.index + match[0].length]);
   }
   let covered = 0;
@@ -39,7 +48,7 @@ export function secretSpans(text: string): [start: number, end: number][] {
     if (match.index < covered || !isSensitiveKey(match[1] ?? '')) continue;
     VALUE.lastIndex = match.index + match[0].length;
     const span = VALUE.exec(text)?.indices?.slice(1).find(Boolean);
-    if (!span || /^(true|false|null|)$/.test(text.slice(...span))) continue;
+    if (!span || /^(true|false|null|)$/.test(text.slice(...span)) || isShellReference(text, span[0])) continue;
     spans.push(span);
     covered = span[1];
   }
@@ -48,5 +57,12 @@ export function secretSpans(text: string): [start: number, end: number][] {
     WORD.lastIndex = start;
     if (isSensitiveKey(match[1] ?? '') && WORD.test(text)) spans.push([start, WORD.lastIndex]);
   }
-  return spans;
+  return spans.filter(([start]) => !isShellReference(text, start));
+}
+
+/** Whether a secret that is an ordinary word, such as `postgres`, here merely forms part of a name. */
+export function isWithinName(text: string, [start, end]: [number, number]): boolean {
+  if (!/^[a-z]{1,12}$/.test(text.slice(start, end))) return false;
+  const before = text.slice(Math.max(0, start - 300), start);
+  return /[a-z]$|\b[A-Z][A-Za-z]+\/[a-z\d.:-]*$/.test(before) || /[a-z]/.test(text.charAt(end));
 }

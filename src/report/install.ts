@@ -9,7 +9,9 @@ import type { ReportOptions } from './outline.ts';
 import { diffAsText, renderLines } from './text.ts';
 
 const line = (text: string, tone: Line['tone'] = 'plain', depth = 0): Line => ({ depth, tone, text });
-const isOverridable = (problem: Problem) => problem.id !== 'data-loss' && problem.id !== 'release-state';
+// These have a flag of their own, without which we or Helm would still refuse.
+const NEED_THEIR_FLAG: Problem['id'][] = ['data-loss', 'release-state', 'conflict', 'not-owned'];
+const isOverridable = ({ id }: Problem) => !NEED_THEIR_FLAG.includes(id);
 
 /** One message with every problem, for stderr. */
 export function refusalText(result: InstallResult): string {
@@ -22,7 +24,9 @@ export function refusalText(result: InstallResult): string {
   return [
     `error: cannot ${result.operation} ${releaseLabel(result)}: ${plural(problems.length, 'problem')}; ${changed}`,
     ...lines,
-    ...(problems.every(isOverridable) ? ['To go ahead all the same, pass --skip-checks.'] : []),
+    ...(problems.every(isOverridable)
+      ? ['To go ahead all the same, and risk that Helm fails halfway, pass --skip-checks.']
+      : []),
   ].join('\n');
 }
 

@@ -47,7 +47,7 @@ export function sectionsOf({ objects, hooks = [], upgrade, sides, revision }: Re
       sides: UPGRADE_SIDES,
     },
     {
-      title: 'Hooks of the upgrade',
+      title: `Hooks of the ${revision === 0 ? 'install' : 'upgrade'}`,
       objects: upgrade.hooks,
       wording: { missing: 'dropped', extra: 'new' },
       sides: UPGRADE_SIDES,

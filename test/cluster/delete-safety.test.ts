@@ -107,6 +107,12 @@ describe('what a delete does not take', { concurrency: 4 }, () => {
     await assertGone(scene, shared);
   });
 
+  test('--delete-crds says so where the record holds no crds/', async () => {
+    const scene = await newScene();
+    await scene.install(map('plain'));
+    assert.match((await deleting(scene, ['app', '--delete-crds'])).stderr, /--delete-crds deletes nothing/);
+  });
+
   test("a CRD with others' resources, or kept ones, needs --allow-data-loss", async () => {
     const [scene, other] = await Promise.all([newScene(), newScene()]);
     const { crd, make } = customKind();

@@ -141,6 +141,14 @@ describe('expected differences', { concurrency: 3 }, () => {
     await assertDrift(scene, ['Job/task missing']);
   });
 
+  test("a controller's key beside the chart's own is drift, with the way to accept it", async () => {
+    const scene = await newScene();
+    await scene.install(secret('login', { given: 'a' }));
+    await scene.edit(secret('login'), (live) => Object.assign(live.data, { made: base64('b') }), 'an-operator');
+    const { differences } = await assertDrift(scene, ['Secret/login data.made']);
+    assert.match(differences[0].note, /--trust-manager/);
+  });
+
   test("a controller may add metadata and fill what the chart ships empty; a person's tool may not", async () => {
     const scene = await newScene();
     const [certs, settings] = [secret('certs', {}), configMap()];

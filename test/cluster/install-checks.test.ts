@@ -115,7 +115,8 @@ describe('the checks', { concurrency: 2 }, () => {
     assert.deepEqual([code, json.result, await statusesOf(scene)], [2, 'failed', ['failed']]);
     assert.match(json.error, /99999/);
     await scene.create(configMap());
-    await assertRefused(scene, configMap(), ['not-owned ConfigMap/settings']);
+    const { stderr } = await assertRefused(scene, configMap(), ['not-owned ConfigMap/settings']);
+    assert.doesNotMatch(stderr, /--skip-checks/, 'Helm would refuse too');
     await assertInstalls(scene, configMap(), ['--take-ownership'], { env: { HELM_BIN: tools.helm4 } });
   });
 

@@ -104,6 +104,17 @@ describe('what an upgrade does to drift', { concurrency: 2 }, () => {
     );
   });
 
+  test('Helm 3 never adds a second protocol to a port, and the preview says so', async () => {
+    const scene = await newScene();
+    const dns = (...protocols) =>
+      service('dns', { ports: protocols.map((protocol) => ({ name: protocol.toLowerCase(), port: 53, protocol })) });
+    await scene.install(dns('TCP'));
+    await scene.install(dns('TCP', 'UDP'));
+    const { drift } = await preview(scene, dns('TCP', 'UDP'));
+    assert.match(drift.join(), /^Service\/dns spec\.ports\[port=53.*UDP\] keep$/);
+    await assertHelmAgrees(scene, dns('TCP', 'UDP'), drift);
+  });
+
   test('R6: it warns that the upgrade resets replicas under an autoscaler', async () => {
     const scene = await newScene();
     const chart = deployment({ spec: { replicas: 1 } });

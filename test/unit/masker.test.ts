@@ -12,6 +12,10 @@ const TEXTS = [
   ['{"apiKey":"abc","user":"me"}', '{"apiKey":"(masked)","user":"me"}'],
   ['patch: "{\\"token\\":\\"abc\\"}"', 'patch: "{\\"token\\":\\"(masked)\\"}"'],
   ['--set db.rootPassword=abc', '--set db.rootPassword=(masked)'],
+  ['requirepass abc\nmasterauth abc\nport 1', 'requirepass (masked)\nmasterauth (masked)\nport 1'],
+  ['to https://hooks.slack.com/services/T0/B0/abc now', 'to https://hooks.slack.com/services/(masked) now'],
+  [`password=$ecret1\ntoken=\${A:-abc}\nsecret=$2a$10$abc`, 'password=(masked)\ntoken=(masked)\nsecret=(masked)'],
+  ['A_TOKEN=$TOKEN B_TOKEN=abc', 'A_TOKEN=$TOKEN B_TOKEN=(masked)'],
   ['run --token abc --verbose', 'run --token (masked) --verbose'],
   ['postgres://me:abc@db:5432/shop', 'postgres://me:(masked)@db:5432/shop'],
   ['secret: |\n  one\n  two\nnext: 1', 'secret: |\n(masked)\nnext: 1'],
@@ -82,4 +86,41 @@ test('masking stays quick on long and repetitive text', () => {
     new Masker().text(unit.repeat(Math.ceil(1_000_000 / unit.length)));
   }
   assert.ok(Date.now() - started < 10_000);
+});
+
+test('commands that only fetch or pass on a secret stay whole', () => {
+  const notes = [
+    'export DB_PASSWORD=$(kubectl get secret db -o jsonpath="{.data.password}" | base64 -d)',
+    'kubectl run client --env="PGPASSWORD=$DB_PASSWORD" \\',
+    'PGPASSWORD="$DB_PASSWORD" psql --password $DB_PASSWORD --token "$(TOKEN)"',
+  ].join('\n');
+  assert.equal(new Masker().text(notes), notes);
+});
+
+test('a Helm value that the chart wrote into a file in a Secret is masked, whatever its name', () => {
+  const masker = new Masker();
+  masker.learnObjects([secret('s', { file: 'hook: https://example.com/x7Kq\nrules:\n  first: one\n  second: two\n' })]);
+  const values = {
+    url: 'https://example.com/x7Kq',
+    rules: 'first: one\nsecond: two\n',
+    name: 'one',
+    tag: 'v1.2.3-rc1',
+  };
+  assert.deepEqual(masker.value('', [], values), { ...values, url: '(masked)', rules: '(masked)' });
+});
+
+test("a Secret's checksum is masked, since a guess could be tested against it", () => {
+  const web = (sum) => deployment({ metadata: { annotations: { 'checksum/secret': sum, 'checksum/config': sum } } });
+  assert.deepEqual(
+    shown(web('a1'), web('b2')).map(({ to }) => to),
+    ['(masked, changed)', 'b2'],
+  );
+});
+
+test('a password that is an ordinary word does not garble the names in our own sentences', () => {
+  const masker = new Masker();
+  masker.learnObjects([secret('s', { password: 'postgres' })]);
+  const names = 'delete StatefulSet/db-postgresql and Service/db-postgres of postgresql-17';
+  assert.equal(masker.knownSecrets(`${names}: postgres`), `${names}: (masked)`);
+  assert.equal(masker.text('Service/db-postgres'), 'Service/db-(masked)');
 });

@@ -30,10 +30,11 @@ export function fateFinder(
   const outcome =
     method.kind === 'apply' ? mergedThreeWays(recorded, next, live, shape) : patched(recorded, next, live);
   const [now, afterwards] = [differences(next, live), differences(next, outcome)];
-  return ({ path, steps }) => {
+  return ({ path, steps, change }) => {
     const isAmong = (paths: string[]) => paths.some((other) => overlaps(other, path));
     if (!isAmong(now)) return 'adopt';
     if (method.kind === 'replace') return 'revert';
+    if (method.kind === 'patch' && change === 'removed' && isTwinOfLivePort({ next, live }, steps)) return 'keep';
     const rivals = method.kind === 'apply' ? rivalsOf(live, steps, method) : [];
     if (rivals.some(({ depth }) => valueAt(next, steps.slice(0, depth)) !== undefined)) {
       return method.forceConflicts ? 'revert' : 'conflict';
@@ -42,6 +43,16 @@ export function fateFinder(
     if (rivals.length > 0 && valueAt(next, ['stringData', ...steps.slice(1)]) === undefined) return 'keep';
     return isAmong(afterwards) ? 'keep' : 'revert';
   };
+}
+
+/** A patch tells ports apart by their number alone, so it never adds 53/UDP beside 53/TCP. */
+function isTwinOfLivePort({ next, live }: Omit<Sides, 'recorded'>, steps: Step[]): boolean {
+  const last = steps.at(-1);
+  const key = typeof last === 'object' && /^(port|containerPort)(?==)/.exec(last.label)?.[0];
+  if (!key) return false;
+  const count = (object: KubeObject) =>
+    [valueAt(object, steps.slice(0, -1))].flat().filter((port) => own(port, key) === own(last.item, key)).length;
+  return count(next) > 1 && count(live) > 0;
 }
 
 function rivalsOf(live: KubeObject, steps: Step[], { switches }: Method) {

@@ -48,6 +48,10 @@ async function planOwnObjects({ context, releases }: Subject): Promise<Plan> {
         `${problem}, so its objects are unknown; --ignore-unreadable deletes the record and leaves them`,
       );
   }
+  const recordsCrds = history.revisions.some(({ written }) => written.some(({ origin }) => origin === 'crds'));
+  if (context.options.optIns.has('crds') && !recordsCrds) {
+    plan.warnings.push("--delete-crds deletes nothing: the record has no crds/, and Helm does not record a subchart's");
+  }
   await takeInventory(context, plan);
   await planClaims(context, plan, doomedBy(context, [plan]));
   await planSweeps(context, plan);
