@@ -1,7 +1,7 @@
 // Recognises secrets by the names around them.
 
 const SENSITIVE_WORD =
-  /passw(or)?d|passphrase|secret|token|credential|(api|access|private|license|encryption|signing|master|account|client|routing|integration)[-_. ]?key|authorization|connection[-_]?string|(^|[-_.])(pass|pwd|dsn|auth)$/i;
+  /passw(or)?d|passphrase|secret|token|credential|(api|access|private|license|encryption|signing|master|account|client|routing|integration|shared)[-_. ]?key|authorization|requirepass|masterauth|connection[-_]?string|(^|[-_.])(pass|pwd|dsn|auth)$/i;
 const CAMEL_CASE_ENDING = /[a-z](Pass|Pwd|Dsn|DSN)$/;
 // These name, locate or configure a secret without holding it.
 const REFERENCE =
@@ -22,10 +22,12 @@ export function isDistinctive(secret: string): boolean {
 
 const PRIVATE_KEY = /(?<=-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----\s?)[^\s-](?:[^-]|-(?!----))*?(?=\s?-----END|$)/g;
 const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)/g;
-const REDIS_PASSWORD = /(?<=\b(?:requirepass|masterauth)[ \t]{1,8})\S+/g;
+const PASSWORD_HASH = /\$(?:apr1|2[abxy]|[156y]|argon2i?d?)\$[\w./$=,+]{16,}/g;
 const SLACK_HOOK = /(?<=hooks\.slack\.com\/services\/)[\w/]+/g;
 const ASSIGNED_NAME = /(?<![\w.-])([\w.-]{1,200})(?:\\?["'])?(?:[ \t]{0,8}=[ \t]{0,8}|:[ \t]{1,8}|(?<=["']):)/g;
 const FLAG_NAME = /(?<![\w.-])--([\w.-]{1,200}) (?!-)/g;
+// A line of two words, as in the configuration of Redis or Fluent Bit.
+const DIRECTIVE_NAME = /^[ \t]{0,200}(\w[\w.-]{0,200})[ \t]{1,200}(?=[^\s=:]\S{0,500}[ \t\r]{0,200}$)/gm;
 // Unquoted, a value runs to the end of the line: a password may hold spaces.
 const VALUE = /\\"(.*?)\\"|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|[|>][-+]?\n(( +).*(?:\n\5.*)*)|([^\s{[].*)/dy;
 const WORD = /\S+/y;
@@ -40,7 +42,7 @@ function isShellReference(text: string, start: number): boolean {
 /** The spans of a text that hold a secret by their context: `password=…`, a URL's password, a private key. */
 export function secretSpans(text: string): [start: number, end: number][] {
   const spans: [number, number][] = [];
-  for (const pattern of [PRIVATE_KEY, URL_PASSWORD, REDIS_PASSWORD, SLACK_HOOK]) {
+  for (const pattern of [PRIVATE_KEY, URL_PASSWORD, PASSWORD_HASH, SLACK_HOOK]) {
     for (const match of text.matchAll(pattern)) spans.push([match.index, match.index + match[0].length]);
   }
   let covered = 0;
@@ -52,7 +54,7 @@ export function secretSpans(text: string): [start: number, end: number][] {
     spans.push(span);
     covered = span[1];
   }
-  for (const match of text.matchAll(FLAG_NAME)) {
+  for (const match of [...text.matchAll(FLAG_NAME), ...text.matchAll(DIRECTIVE_NAME)]) {
     const start = match.index + match[0].length;
     WORD.lastIndex = start;
     if (isSensitiveKey(match[1] ?? '') && WORD.test(text)) spans.push([start, WORD.lastIndex]);

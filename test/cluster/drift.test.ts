@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift, check } from '../support/drift.ts';
-import { chartWith, newScene } from '../support/lab.ts';
+import { chartWith, eventually, newScene } from '../support/lab.ts';
 import { configMap, customKind, deployment, service } from '../support/objects.ts';
 
 const APP = 'spec.template.spec.containers[name=app]';
@@ -50,7 +50,8 @@ for (const helm of [3, 4]) {
         ['maxReplicaCount', 'paused', 'triggers[0]'].map((field) => `Widget/one spec.${field}`),
       );
       await scene.kubectl('delete', 'crd', crd.metadata.name);
-      await assertDrift(scene, ['Widget/one missing']);
+      // An older server lists the group a moment longer than it serves it.
+      await eventually(() => assertDrift(scene, ['Widget/one missing']), 'the group to go');
     });
 
     test('R27: a deleted or terminating object is drift; a forbidden one is unchecked, and that wins', async () => {

@@ -7,7 +7,7 @@ import { CONFIG_MAPS, SECRETS } from '../../src/cluster/resource.ts';
 import { kubeStatus, startProxy } from '../support/api-proxy.ts';
 import { installWithHelm2, messageOf, recordOf } from '../support/helm2.ts';
 import { folderWith, newScene } from '../support/lab.ts';
-import { configMap, deployment } from '../support/objects.ts';
+import { configMap, customKind, deployment } from '../support/objects.ts';
 import { createAll, initObjects, newCertificates } from '../support/tiller.ts';
 
 async function withHistory(scene, options = {}) {
@@ -58,6 +58,32 @@ describe('migrate, under bad conditions', { concurrency: 3 }, () => {
     await scene.install(configMap('another'));
     for (const flag of ['--dry-run', '--cleanup'])
       await assertRefused(scene, ['app', flag], /different release of that name/);
+  });
+
+  test('the history of a deleted release whose name Helm 3 has reused is cleaned up, and the new release stays', async () => {
+    const scene = await newScene();
+    await installWithHelm2(scene, configMap(), { status: 'DELETED', live: false });
+    await scene.install(configMap('another'));
+    const { code, stdout } = await scene.run(['migrate', 'app', '--cleanup'], { cwd: folderWith() });
+    assert.match(stdout, /installed anew[\s\S]*Backed up 1 Helm 2 record/);
+    assert.deepEqual([code, await helm3Records(scene), await helm2Records(scene)], [0, ['deployed'], []]);
+    assert.ok(await scene.get(configMap('another')));
+  });
+
+  test("a crd-install hook does not take in the live CRD's schema, and .Release.Time is warned of", async () => {
+    const scene = await newScene();
+    const { crd } = customKind({ type: 'object', description: 'only live' });
+    await scene.create(crd);
+    const metadata = { ...crd.metadata, annotations: { 'helm.sh/hook': 'crd-install' } };
+    const hooks = [{ apiVersion: 'apiextensions.k8s.io/v1beta1', kind: crd.kind, metadata }];
+    const message = messageOf({ namespace: scene.namespace, objects: [], hooks });
+    const templates = [{ name: 'templates/a.yaml', data: Buffer.from('{{ .Release.Time.Seconds }}') }];
+    await scene.create(recordOf({ ...message, chart: { ...message.chart, templates } }));
+    const { code, stderr } = await scene.run(['migrate', 'app']);
+    assert.equal(code, 0, stderr);
+    assert.match(stderr, /templates\/a\.yaml uses \.Release\.Time/);
+    const stored = await scene.helm('get', 'hooks', 'app');
+    assert.ok(stored.includes(crd.metadata.name) && !stored.includes('only live'), stored);
   });
 
   test('what Tiller did after a migration is carried over, unless Helm 3 has moved on too', async () => {

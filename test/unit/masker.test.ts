@@ -16,6 +16,11 @@ const TEXTS = [
   ['to https://hooks.slack.com/services/T0/B0/abc now', 'to https://hooks.slack.com/services/(masked) now'],
   [`password=$ecret1\ntoken=\${A:-abc}\nsecret=$2a$10$abc`, 'password=(masked)\ntoken=(masked)\nsecret=(masked)'],
   ['A_TOKEN=$TOKEN B_TOKEN=abc', 'A_TOKEN=$TOKEN B_TOKEN=(masked)'],
+  [
+    '  HTTP_Passwd  abc\n  Shared_Key abc\n  Host db\npassword is wrong',
+    '  HTTP_Passwd  (masked)\n  Shared_Key (masked)\n  Host db\npassword is wrong',
+  ],
+  ['users = ["me:$apr1$H6uskkkW$IgXLP6ewTrSuBkTrqE8wj/"]', 'users = ["me:(masked)"]'],
   ['run --token abc --verbose', 'run --token (masked) --verbose'],
   ['postgres://me:abc@db:5432/shop', 'postgres://me:(masked)@db:5432/shop'],
   ['secret: |\n  one\n  two\nnext: 1', 'secret: |\n(masked)\nnext: 1'],

@@ -5,6 +5,7 @@ import { groupBy, once, unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import { displayName } from '../../manifest/object.ts';
+import { releaseLabel } from '../../release/model.ts';
 import { findTillers, listWherePermitted, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import { checkAccount, checkClientVerification } from './account.ts';
 import { certificateFaults } from './certificates.ts';
@@ -91,7 +92,7 @@ export class HealthCheck {
     return {
       result: gaps.length > 0 ? 'incomplete' : isHealthy ? 'healthy' : 'unhealthy',
       tillers: examined.map(({ summary }) => summary),
-      releasesChecked: releases.length,
+      releasesChecked: new Set(releases.map(releaseLabel)).size,
       findings,
       errors: unique(gaps).sort(),
     };

@@ -26,7 +26,7 @@ export async function refuseIfMigrated(
       const leftovers =
         held.length > 0 ? `; to remove only its Helm 2 records, run migrate ${name} -n ${namespace} --cleanup` : '';
       throw new UserError(
-        `refusing to ${command.verb} ${releaseLabel({ name, namespace })} with Helm 2: it has been migrated, and its objects now belong to Helm 3. Use install, delete or Helm 3${leftovers}`,
+        `refusing to ${command.verb} ${releaseLabel({ name, namespace })} with Helm 2: it has been migrated or installed anew, and its objects now belong to Helm 3. Use install, delete or Helm 3${leftovers}`,
       );
     }
   }

@@ -1,7 +1,7 @@
 // What Helm 2 accepted, and will break or change under Helm 3 and 4.
 
 import type { Cluster } from '../../cluster/cluster.ts';
-import { dig, isObject, type Json, listAt } from '../../core/json.ts';
+import { dig, isObject, type Json, listAt, stringAt } from '../../core/json.ts';
 import { displayName, groupOf, type KubeObject, refOf, splitApiVersion } from '../../manifest/object.ts';
 import { isPending, type Revision } from '../../release/model.ts';
 import { objectsOf } from '../../release/revision.ts';
@@ -58,7 +58,7 @@ export function explainSelector({ field, label, immutable }: TillerSelector): { 
   const alternative =
     ', or delete the object just before the upgrade (with --cascade=orphan its pods run on until you remove them)';
   return {
-    message: `it has "${label}: Tiller" in ${field}, and Helm 3 renders .Release.Service as "Helm": ${effect}`,
+    message: `it has "${label}: Tiller" in ${field}. If the chart takes that from .Release.Service, Helm 3 renders "Helm": ${effect}`,
     remedy: `write "${label}: Tiller" literally in the chart's selectors and pod labels${immutable ? alternative : ''}`,
   };
 }
@@ -72,7 +72,7 @@ export function findHazards(current: Revision, objects: KubeObject[], newestStat
   for (const { kind, name, events } of current.hooks) {
     if (events.includes('crd-install'))
       hazards.push(
-        `${kind}/${name} is a crd-install hook, which Helm 3 ignores: it stays in the cluster, but nothing installs or updates it. Move it to the chart's crds/ folder`,
+        `${kind}/${name} is a crd-install hook, which Helm 3 ignores: it stays in the cluster, but nothing installs or updates it. See that the chart's crds/ folder has it`,
       );
     if (events.includes('test-failure'))
       hazards.push(
@@ -84,6 +84,16 @@ export function findHazards(current: Revision, objects: KubeObject[], newestStat
       `its newest revision is ${newestStatus}, which blocks upgrades under Helm 3 too. Unless Tiller is still at work, upgrade with install --recover`,
     );
   return hazards;
+}
+
+/** `record` is in Helm 3's format, and so holds no subcharts. */
+export function findTemplateHazards(record: Json | undefined): string[] {
+  return listAt(record, 'chart', 'templates')
+    .filter((template) => Buffer.from(stringAt(template, 'data') ?? '', 'base64').includes('.Release.Time'))
+    .map(
+      (template) =>
+        `${stringAt(template, 'name')} uses .Release.Time, which Helm 3 does not have; write "now" in its place`,
+    );
 }
 
 /** Where an old cluster still serves the `extensions` group, the record keeps it. */

@@ -28,6 +28,8 @@ export interface Histories {
   helm3: StoredRecord[];
   /** Helm 3 has upgraded or uninstalled the release since, so the history is now its own to keep or prune. */
   movedOn: boolean;
+  /** Helm 2 deleted it, and Helm 3 then installed another under its name. That also counts as having moved on. */
+  replaced: boolean;
 }
 
 /**
@@ -46,11 +48,11 @@ export async function readHistories(cluster: Cluster, release: ReleaseName, stor
   if (places.length > 1)
     throw new UserError(`Tillers in ${places.join(' and ')} both hold it; choose one with --tiller-namespace`);
   const { converted, unreadable } = convertAll(sources, release);
-  const overtaken = checkLineage(converted, helm3, currentRecord({ records: sources }));
+  const lineage = checkLineage(converted, helm3, sources);
   const [ours, theirs] = [newestRecord({ records: sources }), helm3.at(-1)];
   const wasUninstalled = theirs?.status.startsWith('uninstall') === true && theirs.status !== ours.status;
-  const movedOn = overtaken || wasUninstalled || (theirs?.revision ?? 0) > ours.revision;
-  return { sources, converted, unreadable, helm3, movedOn };
+  const movedOn = lineage !== 'shared' || wasUninstalled || (theirs?.revision ?? 0) > ours.revision;
+  return { sources, converted, unreadable, helm3, movedOn, replaced: lineage === 'replaced' };
 }
 
 /** Under either driver: a second history under the other one would hide the first. */
@@ -94,8 +96,12 @@ function convertAll(sources: StoredRecord[], { namespace }: ReleaseName) {
   return { converted: [...byRevision.values()].sort((a, b) => a.source.revision - b.source.revision), unreadable };
 }
 
-/** Returns whether Helm 3 has reused the number of a revision that Helm 2 only attempted. */
-function checkLineage(converted: Converted[], helm3: StoredRecord[], current: StoredRecord): boolean {
+/** `overtaken`: Helm 3 has reused the number of a revision that Helm 2 only attempted. */
+function checkLineage(
+  converted: Converted[],
+  helm3: StoredRecord[],
+  records: StoredRecord[],
+): 'shared' | 'overtaken' | 'replaced' {
   const pairs = helm3.map((record) => {
     const stored = readHelm3Json(record.object);
     const original = converted.find(({ source }) => source.revision === record.revision)?.json;
@@ -106,15 +112,16 @@ function checkLineage(converted: Converted[], helm3: StoredRecord[], current: St
   const births = converted.map(({ json }) => timeOf(json, 'first_deployed')).filter(Boolean);
   const inherits = !conflict && pairs.every(({ stored }) => births.includes(timeOf(stored, 'first_deployed')));
   if (!inherits && !pairs.some(({ isSame }) => isSame)) {
+    if (newestRecord({ records }).status === 'uninstalled') return 'replaced';
     const { kind, metadata } = (conflict ?? newestRecord({ records: helm3 })).object;
     throw new UserError(
-      `Helm 3 already holds a different release of that name (${kind}/${metadata.name}), which is never overwritten; remove one of the two first`,
+      `Helm 3 already holds a different release of that name (${kind}/${metadata.name}), which is never overwritten; remove one of the two first, but not with the delete command, which takes both`,
     );
   }
-  if (conflict && conflict.revision <= current.revision) {
+  if (conflict && conflict.revision <= currentRecord({ records }).revision) {
     throw new UserError(
       `Helm 2 and Helm 3 have each made a revision ${conflict.revision} of their own since it was migrated; decide which history is right, and delete the other's records from that revision on`,
     );
   }
-  return conflict !== undefined;
+  return conflict ? 'overtaken' : 'shared';
 }

@@ -15,13 +15,15 @@ import { currentRecord, isPending, newestRecord, type Release, type StoredRecord
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { driverResource, resourceOfRecord, toRecord } from '../../release/records.ts';
 import { decodeRecord, objectsOf } from '../../release/revision.ts';
-import { findGroupHazards, findHazards } from './hazards.ts';
+import { findGroupHazards, findHazards, findTemplateHazards } from './hazards.ts';
 import { type Converted, type Histories, missingRevisions, readHistories } from './history.ts';
 import { planStamps, type Stamp, stamp } from './stamps.ts';
 
 export interface MigrationPlan extends ReleaseName {
   /** Every Helm 2 record of the release. */
   sources: StoredRecord[];
+  /** They are of a deleted release, whose name Helm 3 has given to another. */
+  replaced: boolean;
   /** The Helm 3 records to create, in order: from the deployed revision on, then back through the older ones. */
   records: StoredRecord[];
   /** Records of an earlier run whose status Tiller has changed since. */
@@ -38,12 +40,13 @@ export interface MigrationPlan extends ReleaseName {
 export async function planMigration(cluster: Cluster, stores: Release[], masker: Masker): Promise<MigrationPlan> {
   const { name, namespace } = stores[0] as Release;
   const histories = await readHistories(cluster, { name, namespace }, stores);
-  const { sources, converted, unreadable, movedOn } = histories;
+  const { sources, converted, unreadable, movedOn, replaced } = histories;
   for (const { json } of converted) masker.learnValues(objectAt(json, 'config'));
   const plan: MigrationPlan = {
     name,
     namespace,
     sources,
+    replaced,
     records: [],
     restated: [],
     stamps: [],
@@ -62,6 +65,7 @@ export async function planMigration(cluster: Cluster, stores: Release[], masker:
     plan.hazards = [
       ...findHazards(revisions[0], live, newestRecord({ records: sources }).status),
       ...(await findGroupHazards(cluster, revisions[0])),
+      ...findTemplateHazards(recent[0]?.json),
     ];
   }
   plan.stamps = stamps;
@@ -107,7 +111,13 @@ async function withServedApis(cluster: Cluster, { json }: Converted, namespace: 
     return { json: { ...holder, manifest: result.manifest }, isEmptied: result.mappings.some(({ to }) => !to) };
   }
   const main = await mapped(json);
-  const hooks = await Promise.all(listAt(json, 'hooks').map((hook) => mapped(objectAt(hook))));
+  // Helm 3 never runs a crd-install hook, and the live CRD's schema could make the record too large.
+  const isIgnored = (hook: JsonObject) => listAt(hook, 'events').join() === 'crd-install';
+  const hooks = await Promise.all(
+    listAt(json, 'hooks')
+      .map((hook) => objectAt(hook))
+      .map((hook) => (isIgnored(hook) ? { json: hook, isEmptied: false } : mapped(hook))),
+  );
   return {
     json: { ...main.json, hooks: hooks.filter(({ isEmptied }) => !isEmptied).map((hook) => hook.json) },
     mappings,
