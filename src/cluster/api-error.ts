@@ -62,3 +62,7 @@ export async function unless<T>(tolerated: (error: unknown) => boolean, request:
     throw error;
   }
 }
+
+export function unexpectedAnswer(path: string): ApiError {
+  return new ApiError(502, undefined, `the answer to ${path} is not a Kubernetes object; is a gateway in the way?`);
+}

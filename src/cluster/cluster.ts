@@ -3,7 +3,7 @@ import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { type Json, listAt, stringAt } from '../core/json.ts';
 import { silentLog } from '../core/log.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { ApiError, hasStatus, isNotFound, unless } from './api-error.ts';
+import { hasStatus, isNotFound, unexpectedAnswer, unless } from './api-error.ts';
 import type { Connection } from './connection.ts';
 import { Discovery } from './discovery.ts';
 import { type ApiRequest, type Observer, Requester } from './requester.ts';
@@ -153,8 +153,4 @@ function writeQuery({ dryRun, fieldManager, strict }: WriteOptions) {
     ...(fieldManager && { fieldManager }),
     ...(strict && { fieldValidation: 'Strict' }),
   };
-}
-
-function unexpectedAnswer(path: string): ApiError {
-  return new ApiError(502, undefined, `the answer to ${path} is not a Kubernetes object; is a gateway in the way?`);
 }

@@ -2,7 +2,7 @@ import { cached, once } from '../core/collections.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { type Json, listAt, own, stringAt } from '../core/json.ts';
 import { groupOf, type KindRef, splitApiVersion } from '../manifest/object.ts';
-import { ApiError, UnreachableError } from './api-error.ts';
+import { ApiError, UnreachableError, unexpectedAnswer } from './api-error.ts';
 import type { Requester } from './requester.ts';
 import { groupPath, type Resource } from './resource.ts';
 
@@ -66,6 +66,25 @@ export class Discovery {
     return (await this.answers()).flatMap(({ resources = [] }) => resources);
   }
 
+  /** Asks that API version itself, whatever was known before. */
+  async fetchResources(apiVersion: string, attempts?: number): Promise<Resource[]> {
+    const path = groupPath(apiVersion);
+    const list = await this.requester.send({ path, attempts });
+    // Believing any other answer would make every object of the group look missing.
+    if (own(list, 'resources') === undefined) throw unexpectedAnswer(path);
+    return listAt(list, 'resources')
+      .filter((entry) => !stringAt(entry, 'name')?.includes('/'))
+      .map((entry) =>
+        toResource(
+          apiVersion,
+          entry,
+          stringAt(entry, 'name'),
+          stringAt(entry, 'kind'),
+          own(entry, 'namespaced') === true,
+        ),
+      );
+  }
+
   private async answers(): Promise<{ apiVersion: string; resources?: Resource[] }[]> {
     const apiVersions = [...(await this.groups()).values()].flatMap((versions) => [...versions.keys()]);
     return Promise.all(
@@ -80,21 +99,10 @@ export class Discovery {
     return cached(this.versions, apiVersion, async () => {
       const known = (await this.groups()).get(splitApiVersion(apiVersion).group)?.get(apiVersion);
       if (known) return known;
-      const list = await this.requester.send({ path: groupPath(apiVersion), attempts: 4 }).catch((error) => {
+      return this.fetchResources(apiVersion, 4).catch((error) => {
         if (error instanceof UnreachableError) throw error;
         throw new UserError(`the API ${apiVersion} is unavailable: ${messageOf(error)}`, { cause: error });
       });
-      return listAt(list, 'resources')
-        .filter((entry) => !stringAt(entry, 'name')?.includes('/'))
-        .map((entry) =>
-          toResource(
-            apiVersion,
-            entry,
-            stringAt(entry, 'name'),
-            stringAt(entry, 'kind'),
-            own(entry, 'namespaced') === true,
-          ),
-        );
     });
   }
 

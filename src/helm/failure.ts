@@ -45,3 +45,8 @@ export function helmFailure(doing: string, code: number, lines: string[]): HelmE
     : '';
   return new HelmError(`Helm could not ${doing}: ${said || `it ended with code ${code}`}${advice}`);
 }
+
+/** Whether Helm failed over a hook or a workload that did not become ready. It has many ways to say so. */
+export function gaveUpWaiting(message: string): boolean {
+  return /hooks? failed|failed (pre|post)-|timed out|deadline exceeded|context deadline|not ready/.test(message);
+}

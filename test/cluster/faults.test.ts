@@ -88,6 +88,18 @@ describe('faults', { concurrency: 8 }, () => {
     });
   }
 
+  test('without aggregated discovery, a false answer about one group neither makes it missing nor lets a delete end', async () => {
+    for (const lie of Object.values(LIES)) {
+      const { env, calls } = await startProxy(scene, (call) => {
+        if (/^\/apis?$/.test(call.url)) call.headers.accept = 'application/json';
+        return call.url === '/apis/apps/v1' ? lie(call) : call.forward();
+      });
+      assert.equal(await assertHonest(env), 2);
+      assert.equal((await scene.run(['delete', 'app', '--dry-run'], { env })).code, 2);
+      assert.ok(calls.some(({ url }) => url === '/apis/apps/v1'));
+    }
+  });
+
   test('a seeded mix of faults never gives a wrong answer', async () => {
     const random = seededRandom();
     const faults = Object.values({ ...FAULTS, ...LIES });

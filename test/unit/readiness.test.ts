@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Masker } from '../../src/compare/masker.ts';
+import { gaveUpWaiting } from '../../src/helm/failure.ts';
 import { cleanLines } from '../../src/readiness/diagnosis.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
 import { isHopeless } from '../../src/readiness/patience.ts';
@@ -104,4 +105,13 @@ test('neither a colour nor the cut of a long line lets a secret through', () => 
     masker,
   );
   assert.deepEqual([coloured, long.slice(390), bell], ['(masked)', '(masked)yy...', '\\u0007']);
+});
+
+test("each of Helm's ways to report the end of its wait counts as not ready", () => {
+  const waits = [
+    'timed out waiting for the condition',
+    'context deadline exceeded',
+    'client rate limiter Wait returned an error: rate: Wait(n=1) would exceed context deadline',
+  ];
+  assert.deepEqual([...waits, 'cannot patch "web"'].map(gaveUpWaiting), [true, true, true, false]);
 });

@@ -1,10 +1,10 @@
 // Whether an object is still there. "Gone" lets a record be removed, so it is never guessed.
 import { hasStatus, isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { CRDS, groupPath } from '../../cluster/resource.ts';
+import { CRDS } from '../../cluster/resource.ts';
 import { builtinScope } from '../../compare/builtin-shapes.ts';
 import { UserError } from '../../core/errors.ts';
-import { listAt, stringAt } from '../../core/json.ts';
+import { stringAt } from '../../core/json.ts';
 import { groupKind, groupOf, type KindRef, type KubeObject } from '../../manifest/object.ts';
 import { removalOf } from '../../manifest/removed-apis.ts';
 import { conditionOf } from '../../readiness/verdict.ts';
@@ -44,13 +44,8 @@ export async function readLive(
 
 /** Asks the kind's own API version, and not what discovery said earlier. */
 export async function isServedNow(cluster: Cluster, { apiVersion, kind }: KindRef): Promise<boolean> {
-  const answer = await unless(
-    (error) => hasStatus(error, 404),
-    cluster.requester.send({ path: groupPath(apiVersion) }),
-  );
-  return listAt(answer, 'resources').some(
-    (entry) => stringAt(entry, 'kind') === kind && !stringAt(entry, 'name')?.includes('/'),
-  );
+  const resources = await unless((error) => hasStatus(error, 404), cluster.discovery.fetchResources(apiVersion));
+  return resources?.some((resource) => resource.kind === kind) === true;
 }
 
 /** Discovery can lag, and a CRD that serves no version still stores its objects. Rejects in both cases. */

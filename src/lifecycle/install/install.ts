@@ -6,6 +6,7 @@ import { stringAt } from '../../core/json.ts';
 import { DriftCheck } from '../../drift/check.ts';
 import { findTarget, storedRelease } from '../../drift/upgrade/gather.ts';
 import { describeUpgrade } from '../../drift/upgrade/preview.ts';
+import { gaveUpWaiting } from '../../helm/failure.ts';
 import type { Rendered } from '../../helm/helm.ts';
 import { type Readiness, waitUntilReady } from '../../readiness/wait.ts';
 import { isInstalled, isPending, newestRecord, type Release, releaseLabel } from '../../release/model.ts';
@@ -123,9 +124,7 @@ export class Installation {
     const deadline = Date.now() + request.apply.timeoutMs;
     const applied = await runHelm(context, request, plan, lock);
     if ('error' in applied) {
-      const isUnready =
-        applied.readiness.some(({ state }) => state === 'failed') ||
-        /hooks? failed|failed (pre|post)-|timed out|deadline exceeded|not ready/.test(applied.error);
+      const isUnready = applied.readiness.some(({ state }) => state === 'failed') || gaveUpWaiting(applied.error);
       return this.afterFailure(plan, lock, { result: isUnready ? 'not-ready' : 'failed', ...applied });
     }
     const { revision } = applied;
