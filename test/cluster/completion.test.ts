@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { delimiter } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { findOnPath } from '../../src/core/program.ts';
 import { startProxy } from '../support/api-proxy.ts';
@@ -79,7 +80,9 @@ describe('the shell scripts', () => {
 
   async function inShell(shell, code) {
     const cwd = folderWith({ script: await exitsWith(0, hosts.alone(['completion', shell])) });
-    const env = { ...hosts.env, KUBECONFIG: fileWith(JSON.stringify({ contexts })) };
+    // Fish completes file names with ls.
+    const PATH = `${hosts.env.PATH}${delimiter}${process.env.PATH}`;
+    const env = { ...hosts.env, PATH, KUBECONFIG: fileWith(JSON.stringify({ contexts })) };
     return (await scene.exec(findOnPath(shell)[0], ['-c', code], { cwd, env, timeout: 60_000, killSignal: 'SIGKILL' }))
       .stdout;
   }
