@@ -35,9 +35,7 @@ function structShape(id: string): Shape {
       normalize: NORMALIZERS[typeName],
       field(name) {
         const type = declared.get(name);
-        return type === undefined
-          ? undefined
-          : (fields.get(name) ?? cached(fields, name, () => parseType(type, typeName, name)));
+        return type === undefined ? undefined : cached(fields, name, () => parseType(type, typeName, name));
       },
       defaultOf(name, context) {
         const rule = Object.hasOwn(defaults, name) ? defaults[name] : undefined;

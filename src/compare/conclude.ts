@@ -16,10 +16,6 @@ export interface Policy {
   strict: boolean;
 }
 
-export function defaultPolicy(masker: Masker): Policy {
-  return { masker, ignore: [], trustedManagers: [], strict: false };
-}
-
 /** What was found about one object, not yet masked. */
 export interface Examined {
   ref: ObjectRef;

@@ -16,8 +16,6 @@ export interface Allowances {
   missing: IgnoreRule[];
 }
 
-export const NO_ALLOWANCES: Allowances = { extra: [], missing: [] };
-
 /** `KIND[/NAME]`, or `apiVersion|kind|namespace|name` as public parity receipts write it. */
 export function parseAllowance(text: string): IgnoreRule {
   const [, kind, namespace, name, ...rest] = text.split('|');

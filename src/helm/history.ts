@@ -3,13 +3,13 @@
 import { parse } from 'node:path';
 import { type JsonObject, objectAt } from '../core/json.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
-import { currentRecord, newestRecord, type Release } from '../release/model.ts';
+import { currentRecord, isInstalled, newestRecord, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import { type Chart, dataFile } from './chart.ts';
 
 /** The environment in which Helm sees `release` as it will be once it is recovered or migrated. */
 export async function historyEnvironment(release: Release | undefined, chart: Chart): Promise<NodeJS.ProcessEnv> {
-  const records = release && newestRecord(release).status !== 'uninstalled' ? await recordsOf(release, chart) : [];
+  const records = isInstalled(release) ? await recordsOf(release, chart) : [];
   const path = dataFile(records);
   // Helm splits this variable at colons, so a drive letter has to go.
   return { HELM_DRIVER: 'memory', HELM_MEMORY_DRIVER_DATA: path.slice(parse(path).root.length - 1) };

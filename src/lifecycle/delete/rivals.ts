@@ -7,7 +7,7 @@ import type { Log } from '../../core/log.ts';
 import type { ReleaseName } from '../../manifest/marks.ts';
 import { identityOf, type KubeObject, placeObject } from '../../manifest/object.ts';
 import { findReleases } from '../../release/find.ts';
-import { newestRecord, type Release, releaseLabel, type StoredRecord } from '../../release/model.ts';
+import { isInstalled, type Release, releaseLabel, type StoredRecord } from '../../release/model.ts';
 import { type Failure, readRevision, type Written, wasInTheWay } from './history.ts';
 
 export interface Rivals {
@@ -53,7 +53,7 @@ async function installedReleases(cluster: Cluster, log: Log): Promise<Release[]>
     return { ...(await findReleases(cluster, { namespace })), gaps: [`not allowed to look outside ${namespace}`] };
   });
   for (const gap of found.gaps) log.warn(`cannot tell whether other releases share objects with this one: ${gap}`);
-  return found.releases.filter((release) => newestRecord(release).status !== 'uninstalled');
+  return found.releases.filter(isInstalled);
 }
 
 async function readIfPossible(record: StoredRecord, log: Log) {
