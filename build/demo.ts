@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
-import { privateFolder } from '../src/core/cleanup.ts';
 import { UserError } from '../src/core/errors.ts';
+import { privateFolder } from '../src/core/private-folder.ts';
 import { runProgram } from '../src/core/program.ts';
-import { startControlPlane } from '../src/proof/control-plane.ts';
+import { startControlPlane } from '../src/prove/control-plane.ts';
 import { buildExecutable } from './executable.ts';
 import { ROOT } from './paths.ts';
 import { sandboxEnvironment } from './sandbox.ts';

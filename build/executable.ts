@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
+import { createRequire, isBuiltin } from 'node:module';
 import { join } from 'node:path';
-import { build, type Metafile, type Plugin } from 'esbuild';
-import { privateFolder } from '../src/core/cleanup.ts';
+import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
+import { privateFolder } from '../src/core/private-folder.ts';
 import { BUNDLE, DIST, EXECUTABLE, ROOT } from './paths.ts';
 
 const PARTS = join(import.meta.dirname, 'executable');
@@ -19,30 +19,59 @@ const commanderWithoutSpawning: Plugin = {
   },
 };
 
+const OPTIONS: BuildOptions = {
+  absWorkingDir: ROOT,
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  format: 'cjs',
+  mainFields: ['module', 'main'],
+  // A packaged executable has no module loader, so built-in modules must be required too.
+  supported: { 'dynamic-import': false },
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 500,
+  legalComments: 'none',
+  plugins: [commanderWithoutSpawning],
+  logLevel: 'warning',
+};
+
+/** Every run needs these. Each other library is an asset of its own in the executable, read only by a run that uses it. */
+const ALWAYS_LOADED = /^(commander|p-limit|picocolors|iconv-lite|@kubernetes\/client-node\/dist\/patch\.js)$/;
+
 /** The whole program as one file, which runs on Node 20 and later. */
 export async function bundle(): Promise<Metafile> {
   mkdirSync(DIST, { recursive: true });
-  const { metafile } = await build({
-    absWorkingDir: ROOT,
+  const banner = { js: '#!/usr/bin/env node' };
+  return (await build({ ...OPTIONS, entryPoints: ['src/main.ts'], outfile: BUNDLE, banner, metafile: true })).metafile;
+}
+
+/** The program without its occasional libraries, and each of those. Gives the files by their names as assets. */
+async function bundleInParts(folder: string): Promise<Record<string, string> & { bundle: string }> {
+  const libraries = new Set<string>();
+  const apart: Plugin = {
+    name: 'libraries-apart',
+    setup: ({ onResolve }) =>
+      onResolve({ filter: /^[@a-z]/ }, ({ path, importer }) => {
+        if (!importer || importer.includes('node_modules') || isBuiltin(path) || ALWAYS_LOADED.test(path))
+          return undefined;
+        libraries.add(path);
+        return { path, external: true };
+      }),
+  };
+  const assets = { bundle: join(folder, 'bundle.cjs') };
+  await build({
+    ...OPTIONS,
     entryPoints: ['src/main.ts'],
-    outfile: BUNDLE,
-    bundle: true,
-    platform: 'node',
-    target: 'node20',
-    format: 'cjs',
-    mainFields: ['module', 'main'],
-    // A packaged executable has no module loader, so built-in modules must be required too.
-    supported: { 'dynamic-import': false },
-    minifyWhitespace: true,
-    minifySyntax: true,
-    lineLimit: 500,
-    legalComments: 'none',
-    banner: { js: '#!/usr/bin/env node' },
-    plugins: [commanderWithoutSpawning],
-    metafile: true,
-    logLevel: 'warning',
+    outfile: assets.bundle,
+    plugins: [commanderWithoutSpawning, apart],
   });
-  return metafile;
+  for (const [index, name] of [...libraries].entries()) {
+    const outfile = join(folder, `library-${index}.cjs`);
+    await build({ ...OPTIONS, stdin: { contents: `module.exports = require('${name}')`, resolveDir: ROOT }, outfile });
+    Object.assign(assets, { [name]: outfile });
+  }
+  return assets;
 }
 
 /** Bundles, then packages with the Node that runs this script. Packaging is skipped when nothing changed. */
@@ -62,7 +91,8 @@ async function packageBundle(): Promise<void> {
   const staging = privateFolder();
   const [launcher, codeCache] = [join(staging.path, 'launcher.cjs'), join(staging.path, 'code-cache')];
   await build({ entryPoints: [join(PARTS, 'launcher.ts')], outfile: launcher, bundle: true, platform: 'node' });
-  await (await import('./executable/warm-up.ts')).writeCodeCache(codeCache);
+  const assets = await bundleInParts(staging.path);
+  await (await import('./executable/warm-up.ts')).writeCodeCache(assets.bundle, codeCache);
 
   const { default: sea } = createRequire(import.meta.url)('@yao-pkg/pkg/lib-es5/sea.js');
   const platform = ({ darwin: 'macos', win32: 'win' } as Record<string, string>)[process.platform] ?? process.platform;
@@ -73,9 +103,7 @@ async function packageBundle(): Promise<void> {
     signature: true,
     targets: [{ nodeRange: `node${process.versions.node.split('.')[0]}`, platform, arch: process.arch, output }],
     seaConfig: {
-      assets: { bundle: BUNDLE, 'code-cache': codeCache },
-      // Keeps Node from parsing its bundled roots at every start; src/cluster/trust.ts says whom to trust.
-      execArgv: ['--use-openssl-ca'],
+      assets: { ...assets, 'code-cache': codeCache },
       // NODE_OPTIONS is meant for the user's own Node programs.
       execArgvExtension: 'none',
     },

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { linkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { extract } from 'tar';
-import { privateFolder } from '../src/core/cleanup.ts';
+import { privateFolder } from '../src/core/private-folder.ts';
 import { runProgram } from '../src/core/program.ts';
 import { VERSION } from '../src/core/version.ts';
 import { RELEASE } from './paths.ts';

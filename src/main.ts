@@ -1,9 +1,10 @@
 // The process boundary: the one place that exits.
 import { detectHost } from './cli/host.ts';
 import { run } from './cli/program.ts';
-import { interrupt, interrupted, runCleanups } from './core/cleanup.ts';
+import { removeAbandonedFolders } from './core/abandoned-folders.ts';
+import { runCleanups } from './core/cleanup.ts';
 import { codeOf } from './core/errors.ts';
-import { settleHeap } from './core/settle-heap.ts';
+import { collectGarbageBeforeExit } from './core/exit-gc.ts';
 
 const EXIT_ON_SIGNAL = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 };
 
@@ -15,12 +16,16 @@ async function exit(code: number): Promise<never> {
 }
 
 function exitNow(code: number): never {
-  settleHeap();
+  collectGarbageBeforeExit();
   process.exit(code);
 }
 
+const interruption = new AbortController();
+
 function stop(code: number): void {
-  if (!interrupted.aborted) interrupt().then(() => exitNow(code));
+  if (interruption.signal.aborted) return;
+  interruption.abort();
+  runCleanups().then(() => exitNow(code));
 }
 
 async function main(): Promise<void> {
@@ -42,8 +47,12 @@ async function main(): Promise<void> {
   });
   process.stderr.on('error', () => {});
 
-  const code = await run(process.argv.slice(2), detectHost([process.argv0, process.argv[1] ?? ''], process.env));
-  if (interrupted.aborted) return;
+  const host = detectHost([process.argv0, process.argv[1] ?? ''], process.env);
+  // Done while the command waits for its first answer.
+  const tidying = new Promise(setImmediate).then(removeAbandonedFolders);
+  const code = await run(process.argv.slice(2), host, interruption.signal);
+  if (interruption.signal.aborted) return;
+  await tidying;
   await runCleanups();
   await new Promise(setImmediate);
   await exit(outputFailed ? 2 : code);

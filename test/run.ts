@@ -5,9 +5,10 @@ import { buildExecutable } from '../build/executable.ts';
 import { ROOT } from '../build/paths.ts';
 import { runScript } from '../build/script.ts';
 import { ensureTools } from '../build/tools.ts';
-import { privateFolder } from '../src/core/cleanup.ts';
+import { UserError } from '../src/core/errors.ts';
+import { privateFolder } from '../src/core/private-folder.ts';
 import { startProgram } from '../src/core/program.ts';
-import { startControlPlane } from '../src/proof/control-plane.ts';
+import { startControlPlane } from '../src/prove/control-plane.ts';
 import { nodeTest } from './support/node-test.ts';
 import { PRIVATE_NAMESPACES, whyNoPods } from './support/pod-requirements.ts';
 
@@ -15,7 +16,11 @@ await runScript(async () => {
   const args = process.argv.slice(2);
   const flags = args.filter((arg) => arg.startsWith('--'));
   const named = args.filter((arg) => !flags.includes(arg)).map((file) => relative(ROOT, resolve(file)));
-  const files = named.length > 0 ? named : globSync('test/**/*.test.ts', { cwd: ROOT }).sort();
+  const patterns = (named.length > 0 ? named : ['test']).map((path) =>
+    path.endsWith('.ts') ? path : `${path}/**/*.test.ts`,
+  );
+  const files = globSync(patterns, { cwd: ROOT }).sort();
+  if (files.length === 0) throw new UserError(`no test file at ${named.join(', ')}`);
   const within = (...folders) =>
     files.filter((file) => folders.some((folder) => file.startsWith(join('test', folder))));
   const codes = [];

@@ -1,4 +1,4 @@
-# Builds and smoke-tests the archive of each platform. A tag vVERSION also attaches them to a release.
+# Runs the checks, and builds and smoke-tests the archive of each platform. If all pass, a tag vVERSION is published.
 name: release
 
 on:
@@ -44,9 +44,23 @@ jobs:
           path: dist/release/parity-*-${{ matrix.platform }}.tgz
           if-no-files-found: error
 
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      # The pod tests need root. The runner's conda fetches etcd, Kubernetes and Helm.
+      - name: Lint, type-check and test
+        run: sudo env "PATH=$PATH:$CONDA/bin" .ci/run
+
   publish:
     if: github.ref_type == 'tag'
-    needs: archive
+    needs: [archive, check]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:

@@ -3,9 +3,15 @@ import { Script } from 'node:vm';
 
 /** V8 compiles from the source whatever the cache lacks, and all of it if the cache does not fit. */
 export function compileBundle(bundle: string, cachedData?: Buffer): Script {
-  return new Script(`(function(require){//${bundle}\n})`, { filename: 'tillerless.cjs', cachedData });
+  return new Script(`(function(require,module,exports){${bundle.replace(/^#!/, '//')}\n})`, {
+    filename: 'tillerless.cjs',
+    cachedData,
+  });
 }
 
-export function runBundle(script: Script, load: NodeJS.Require): void {
-  script.runInThisContext()(load);
+/** Gives what the bundle exports. */
+export function runBundle(script: Script, load: (name: string) => unknown): unknown {
+  const module = { exports: {} };
+  script.runInThisContext()(load, module, module.exports);
+  return module.exports;
 }

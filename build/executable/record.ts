@@ -6,4 +6,4 @@ import { compileBundle, runBundle } from './bundle-script.ts';
 const [bundle, cache] = process.argv.splice(2, 2) as [string, string];
 const script = compileBundle(readFileSync(bundle, 'utf8'));
 process.on('exit', () => writeFileSync(cache, script.createCachedData()));
-runBundle(script, createRequire(bundle));
+runBundle(script, createRequire(import.meta.url));

@@ -5,12 +5,11 @@ import { createSecureServer } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { privateFolder } from '../../src/core/cleanup.ts';
+import { privateFolder } from '../../src/core/private-folder.ts';
 import { runProgram } from '../../src/core/program.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { issueCertificate } from '../../src/tiller/local/issue-certificate.ts';
-import { BUNDLE } from '../paths.ts';
 import { sandboxEnvironment } from '../sandbox.ts';
 
 const DAY_MS = 86_400_000;
@@ -34,10 +33,10 @@ function answerTo(url: string): object {
   return { items: [{ metadata: { name: 'apps' }, versions: [{ version: 'v1', resources }] }] };
 }
 
-export async function writeCodeCache(file: string): Promise<void> {
+export async function writeCodeCache(bundle: string, file: string): Promise<void> {
   const validity = { from: new Date(Date.now() - DAY_MS), to: new Date(Date.now() + DAY_MS) };
-  const ca = issueCertificate('warm-up CA', validity);
-  const { cert, key } = issueCertificate('warm-up', validity, ca);
+  const ca = await issueCertificate('warm-up CA', validity);
+  const { cert, key } = await issueCertificate('warm-up', validity, ca);
   const server = createSecureServer({ cert, key }, ({ url }, response) => response.end(JSON.stringify(answerTo(url))));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const home = privateFolder();
@@ -58,7 +57,7 @@ export async function writeCodeCache(file: string): Promise<void> {
     );
     // Other V8 flags than the executable's would make the cache useless to it.
     const env = { ...sandboxEnvironment(home.path, kubeconfig), NODE_OPTIONS: undefined };
-    const args = [join(import.meta.dirname, 'record.ts'), BUNDLE, file, 'diff', release.name, '-n', release.namespace];
+    const args = [join(import.meta.dirname, 'record.ts'), bundle, file, 'diff', release.name, '-n', release.namespace];
     const { code, stdout, stderr } = await runProgram(process.execPath, args, { env });
     if (code !== 1)
       throw new Error(`the warm-up should have found drift, but exited with ${code}:\n${stdout}${stderr}`);

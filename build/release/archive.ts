@@ -2,7 +2,8 @@ import { chmodSync, copyFileSync, readdirSync, readFileSync, renameSync, writeFi
 import { join } from 'node:path';
 import { create } from 'tar';
 import { parse, stringify } from 'yaml';
-import { privateFolder } from '../../src/core/cleanup.ts';
+import { OWNER_FILE } from '../../src/core/abandoned-folders.ts';
+import { privateFolder } from '../../src/core/private-folder.ts';
 import { VERSION } from '../../src/core/version.ts';
 import { buildExecutable } from '../executable.ts';
 import { EXECUTABLE, ROOT } from '../paths.ts';
@@ -23,7 +24,9 @@ export async function writeArchive(folder: string): Promise<void> {
   add('plugin.complete', flattened('plugin.complete'));
   add('LICENSE', readFileSync(join(ROOT, 'LICENSE'), 'utf8'));
   add(NOTICES, `${noticesFor(metafile)}\n${await nodeNotice()}`);
-  const members = readdirSync(staging.path).sort();
+  const members = readdirSync(staging.path)
+    .filter((name) => name !== OWNER_FILE)
+    .sort();
   for (const name of members) {
     chmodSync(join(staging.path, name), [executable, 'plugin.complete'].includes(name) ? 0o755 : 0o644);
   }

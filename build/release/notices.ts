@@ -3,9 +3,9 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Metafile } from 'esbuild';
 import { extract } from 'tar';
-import { privateFolder } from '../../src/core/cleanup.ts';
 import { unique } from '../../src/core/collections.ts';
 import { UserError } from '../../src/core/errors.ts';
+import { privateFolder } from '../../src/core/private-folder.ts';
 import { runProgram } from '../../src/core/program.ts';
 import { ROOT } from '../paths.ts';
 
@@ -22,7 +22,7 @@ export function noticesFor(metafile: Metafile): string {
 function packageSection(relativeFolder: string): string {
   const folder = join(ROOT, relativeFolder);
   const { name, version } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
-  const files = readdirSync(folder).filter((file) => /^(licen[sc]e|copying|notice)/i.test(file));
+  const files = readdirSync(folder).filter((file) => /^((un)?licen[sc]e|copying|notice)/i.test(file));
   if (files.length === 0) throw new UserError(`${name} is bundled, but ${folder} has no licence file to pass on`);
   return section(
     `${name} ${version}`,

@@ -1,8 +1,10 @@
 import type { Command } from 'commander';
 import { Cluster } from '../cluster/cluster.ts';
 import { type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
-import { Masker } from '../compare/masker.ts';
-import { connectionOptions } from './connection-flags.ts';
+import { Requester } from '../cluster/http/requester.ts';
+import { Snapshot } from '../release/snapshot.ts';
+import { Masker } from '../secrets/masker.ts';
+import { connectionOptions } from './flags/connection.ts';
 import type { Host } from './host.ts';
 import { Terminal } from './terminal.ts';
 
@@ -12,12 +14,15 @@ export type ExitCode = 0 | 1 | 2;
 /** One run of the program: what every command shares. */
 export class Invocation {
   readonly host: Host;
+  /** Aborted when the process is told to stop. */
+  readonly signal: AbortSignal;
   readonly masker = new Masker();
   readonly terminal = new Terminal(this.masker);
   exitCode = 0;
   private globals: Record<string, unknown> = {};
 
-  constructor(host: Host) {
+  constructor(host: Host, signal = new AbortController().signal) {
+    this.signal = signal;
     this.host = host;
   }
 
@@ -45,7 +50,12 @@ export class Invocation {
 
   connect(options = this.connectionOptions): Cluster {
     const onSecret = (secret: string) => this.masker.learnSecret(secret);
-    return new Cluster(resolveConnection(options), { log: this.terminal, onSecret });
+    const connection = resolveConnection(options);
+    return new Cluster(connection, this.signal, new Requester(connection, { log: this.terminal, onSecret }));
+  }
+
+  snapshot(cluster = this.connect()): Snapshot {
+    return new Snapshot(cluster, this.masker, this.terminal);
   }
 
   /** Another context of the same kubeconfig. Credentials and addresses given as flags stay with the first cluster. */

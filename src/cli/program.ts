@@ -1,22 +1,21 @@
 import { Command, CommanderError, Option } from 'commander';
-import { interrupted } from '../core/cleanup.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { effectiveCommand, normalizeArguments } from './arguments.ts';
-import { addCompareCommand } from './compare.ts';
-import { addCompletionCommand, COMPLETE } from './completion.ts';
-import { addConnectionFlags } from './connection-flags.ts';
-import { addDeleteCommand } from './delete.ts';
-import { addDiffCommand } from './diff.ts';
-import { addHealthCommand } from './health.ts';
+import { addCompareCommand } from './commands/compare.ts';
+import { addCompletionCommand, COMPLETE } from './commands/completion.ts';
+import { addDeleteCommand } from './commands/delete.ts';
+import { addDiffCommand } from './commands/diff.ts';
+import { addHealthCommand } from './commands/health.ts';
+import { addInstallCommand } from './commands/install.ts';
+import { addListCommand } from './commands/list.ts';
+import { addMigrateCommand } from './commands/migrate.ts';
+import { addProveCommand } from './commands/prove.ts';
+import { addReceiptCommand } from './commands/receipt.ts';
+import { addRunCommand } from './commands/run.ts';
+import { addConnectionFlags } from './flags/connection.ts';
 import type { Host } from './host.ts';
-import { addInstallCommand } from './install.ts';
 import { Invocation } from './invocation.ts';
-import { addListCommand } from './list.ts';
-import { addMigrateCommand } from './migrate.ts';
-import { addProveCommand } from './prove.ts';
-import { addReceiptCommand } from './receipt.ts';
-import { addRunCommand } from './run.ts';
 
 const COMMANDS = [
   addDiffCommand,
@@ -75,8 +74,8 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
 }
 
 /** Runs one command line, and returns its exit code. */
-export async function run(args: string[], host: Host): Promise<number> {
-  const invocation = new Invocation(host);
+export async function run(args: string[], host: Host, signal: AbortSignal): Promise<number> {
+  const invocation = new Invocation(host, signal);
   const program = buildProgram(invocation, host.completing ? undefined : args[0]);
   try {
     if (host.completing || args[0] === COMPLETE) {
@@ -90,7 +89,7 @@ export async function run(args: string[], host: Host): Promise<number> {
     return invocation.exitCode;
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return 0;
-    if (interrupted.aborted) return 2;
+    if (signal.aborted) return 2;
     if (!(error instanceof CommanderError)) reportFailure(error, invocation);
     const meant = (await import('./mistyped.ts')).commandMeant(args, program);
     if (meant) invocation.terminal.info(`Did you mean the command "${meant}"?`);

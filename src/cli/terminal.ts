@@ -1,6 +1,6 @@
-import type { Masker } from '../compare/masker.ts';
 import type { Log } from '../core/log.ts';
 import { printable } from '../core/text.ts';
+import type { Masker } from '../secrets/masker.ts';
 
 const PROGRESS_DELAY_MS = 400;
 const PROGRESS_INTERVAL_MS = 80;

@@ -66,3 +66,7 @@ export async function unless<T>(tolerated: (error: unknown) => boolean, request:
 export function unexpectedAnswer(path: string): ApiError {
   return new ApiError(502, undefined, `the answer to ${path} is not a Kubernetes object; is a gateway in the way?`);
 }
+
+export function isAlreadyExists(error: unknown): boolean {
+  return error instanceof ApiError && error.reason === 'AlreadyExists';
+}

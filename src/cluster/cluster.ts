@@ -1,12 +1,11 @@
 import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { type Json, listAt, stringAt } from '../core/json.ts';
-import { silentLog } from '../core/log.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { hasStatus, isNotFound, unexpectedAnswer, unless } from './api-error.ts';
 import type { Connection } from './connection.ts';
 import { Discovery } from './discovery.ts';
-import { type ApiRequest, type Observer, Requester } from './requester.ts';
+import { type ApiRequest, Requester } from './http/requester.ts';
 import { type Resource, resourcePath } from './resource.ts';
 
 export interface ListOptions {
@@ -32,12 +31,23 @@ const LIST_RESTARTS = 3;
 export class Cluster {
   readonly connection: Connection;
   readonly requester: Requester;
-  readonly discovery: Discovery;
+  readonly discovery = new Discovery((request) => this.send(request));
+  /** Ends every request, and every wait that is made on this cluster's behalf. */
+  readonly signal: AbortSignal | undefined;
 
-  constructor(connection: Connection, observer: Observer = { log: silentLog, onSecret() {} }) {
+  constructor(connection: Connection, signal?: AbortSignal, requester = new Requester(connection)) {
     this.connection = connection;
-    this.requester = new Requester(connection, observer);
-    this.discovery = new Discovery(this.requester);
+    this.requester = requester;
+    this.signal = signal;
+  }
+
+  /** The same connection under another signal, with nothing remembered. Without one, it outlasts Ctrl-C. */
+  fork(signal?: AbortSignal): Cluster {
+    return new Cluster(this.connection, signal, this.requester);
+  }
+
+  send(request: ApiRequest): Promise<Json> {
+    return this.requester.send({ signal: this.signal, ...request });
   }
 
   /** `undefined` only where the server itself says that the object does not exist. */
@@ -53,7 +63,7 @@ export class Cluster {
     for (let restarts = 0; ; ) {
       const query = { labelSelector, fieldSelector, limit: pageSize, continue: token };
       try {
-        const page = await this.requester.send({ path, query, accept: metadataOnly ? METADATA_LIST : undefined });
+        const page = await this.send({ path, query, accept: metadataOnly ? METADATA_LIST : undefined });
         if (!stringAt(page, 'kind')?.endsWith('List')) throw unexpectedAnswer(path);
         for (const item of listAt(page, 'items') as KubeObject[]) {
           items.push(Object.assign(item, { apiVersion: resource.apiVersion, kind: resource.kind }));
@@ -80,31 +90,16 @@ export class Cluster {
   }
 
   /** A JSON merge patch, which gives the same result when sent twice. */
-  patch(resource: Resource, target: KubeObject, patch: object, options: WriteOptions & { strategic?: boolean } = {}) {
-    const contentType = options.strategic ? PatchStrategy.StrategicMergePatch : PatchStrategy.MergePatch;
-    const path = pathOf(resource, target);
-    return this.object({
-      method: 'PATCH',
-      path,
-      query: writeQuery(options),
-      body: patch,
-      contentType,
-      repeatable: true,
-    });
+  patch(resource: Resource, target: KubeObject, body: object, options: WriteOptions = {}): Promise<KubeObject> {
+    const request = { path: pathOf(resource, target), query: writeQuery(options), body, repeatable: true };
+    return this.object({ ...request, method: 'PATCH', contentType: PatchStrategy.MergePatch });
   }
 
   /** Server-side apply. */
-  apply(resource: Resource, object: KubeObject, options: WriteOptions & { force?: boolean } = {}): Promise<KubeObject> {
+  apply(resource: Resource, body: KubeObject, options: WriteOptions & { force?: boolean } = {}): Promise<KubeObject> {
     const query = { fieldManager: 'tillerless', ...writeQuery(options), force: options.force };
-    const contentType = PatchStrategy.ServerSideApply;
-    return this.object({
-      method: 'PATCH',
-      path: pathOf(resource, object),
-      query,
-      body: object,
-      contentType,
-      repeatable: true,
-    });
+    const request = { path: pathOf(resource, body), query, body, repeatable: true };
+    return this.object({ ...request, method: 'PATCH', contentType: PatchStrategy.ServerSideApply });
   }
 
   /**
@@ -121,15 +116,12 @@ export class Cluster {
       preconditions,
     };
     const isGone = (error: unknown) => isNotFound(error) || (hasStatus(error, 409) && /UID in/.test(error.message));
-    await unless(
-      isGone,
-      this.requester.send({ method: 'DELETE', path: pathOf(resource, live), body, repeatable: true }),
-    );
+    await unless(isGone, this.send({ method: 'DELETE', path: pathOf(resource, live), body, repeatable: true }));
   }
 
   /** Such as `v1.34.3`. */
   async version(): Promise<string> {
-    return stringAt(await this.requester.send({ path: '/version' }), 'gitVersion') ?? 'unknown';
+    return stringAt(await this.send({ path: '/version' }), 'gitVersion') ?? 'unknown';
   }
 
   close(): void {
@@ -137,7 +129,7 @@ export class Cluster {
   }
 
   private async object(request: ApiRequest): Promise<KubeObject> {
-    const answer: Json = await this.requester.send(request);
+    const answer: Json = await this.send(request);
     if (stringAt(answer, 'metadata', 'name') === undefined) throw unexpectedAnswer(request.path);
     return answer as KubeObject;
   }

@@ -1,9 +1,8 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join, resolve } from 'node:path';
-import { privateFolder } from '../core/cleanup.ts';
-import { messageOf, UserError } from '../core/errors.ts';
-import { type ClusterEntry, type Kubeconfig, type Located, loadKubeconfig, type UserEntry } from './kubeconfig.ts';
+import { UserError } from '../core/errors.ts';
+import { type ClusterEntry, type Kubeconfig, loadKubeconfig, type Sourced, type UserEntry } from './kubeconfig.ts';
 
 /** The connection flags of kubectl; Helm's map onto them. */
 export interface ConnectionOptions {
@@ -69,7 +68,7 @@ type Section = 'contexts' | 'clusters' | 'users';
 function lookUp<S extends Section>(config: Kubeconfig, section: S, name: string | undefined) {
   if (!name) return undefined;
   const found = config[section].get(name) as
-    | (Kubeconfig[S] extends Map<string, Located<infer T>> ? Located<T> : never)
+    | (Kubeconfig[S] extends Map<string, Sourced<infer T>> ? Sourced<T> : never)
     | undefined;
   if (found) return found;
   const known = [...config[section].keys()];
@@ -143,33 +142,4 @@ function parseServer(server: string): URL {
   const address = server.includes('://') ? server : `https://${server}`;
   if (URL.canParse(address) && /^https?:/i.test(address)) return new URL(address);
   throw new UserError(`the server address "${server}" is not an http or https URL`);
-}
-
-/** A certificate or key, given inline or as a file. */
-export function readPem(data: string | undefined, file: string | undefined, what: string): Buffer | undefined {
-  if (data) return Buffer.from(data, 'base64');
-  try {
-    return file ? readFileSync(file) : undefined;
-  } catch (error) {
-    throw new UserError(`cannot read the ${what}: ${messageOf(error)}`, { cause: error });
-  }
-}
-
-/** The text of a kubeconfig that holds this connection alone, so that a child program cannot reach another. */
-export function kubeconfigText({ context, namespace, cluster, user }: Connection): string {
-  return JSON.stringify({
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': context,
-    clusters: [{ name: 'cluster', cluster }],
-    users: [{ name: 'user', user }],
-    contexts: [{ name: context, context: { cluster: 'cluster', user: 'user', namespace } }],
-  });
-}
-
-/** Writes that kubeconfig to a private file, which is removed when the process ends. */
-export function writeKubeconfig(connection: Connection): string {
-  const path = join(privateFolder().path, 'kubeconfig');
-  writeFileSync(path, kubeconfigText(connection), { mode: 0o600 });
-  return path;
 }

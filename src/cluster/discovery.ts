@@ -1,9 +1,9 @@
-import { cached, once } from '../core/collections.ts';
+import { cached, cachedWhileSound } from '../core/collections.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { type Json, listAt, own, stringAt } from '../core/json.ts';
 import { groupOf, type KindRef, splitApiVersion } from '../manifest/object.ts';
 import { ApiError, UnreachableError, unexpectedAnswer } from './api-error.ts';
-import type { Requester } from './requester.ts';
+import type { ApiRequest } from './http/requester.ts';
 import { groupPath, type Resource } from './resource.ts';
 
 const AGGREGATED = ['v2', 'v2beta1']
@@ -11,17 +11,19 @@ const AGGREGATED = ['v2', 'v2beta1']
   .concat('application/json')
   .join(',');
 
+type Send = (request: ApiRequest) => Promise<Json>;
+
 /** A group's versions, the preferred one first, each with its resources where the first answer held them. */
 type Groups = Map<string, Map<string, Resource[] | undefined>>;
 
 /** Which kinds the server serves. One aggregated API that is down affects only the kinds of its own group. */
 export class Discovery {
-  private readonly requester: Requester;
+  private readonly send: Send;
   private readonly versions = new Map<string, Promise<Resource[]>>();
-  private groups = once(() => this.fetchGroups());
+  private readonly root = new Map<'groups', Promise<Groups>>();
 
-  constructor(requester: Requester) {
-    this.requester = requester;
+  constructor(send: Send) {
+    this.send = send;
   }
 
   /** Starts the requests now, so that they overlap with others. */
@@ -32,7 +34,7 @@ export class Discovery {
   /** Forgets what is known, as after a CRD was created or deleted. */
   refresh(): void {
     this.versions.clear();
-    this.groups = once(() => this.fetchGroups());
+    this.root.clear();
   }
 
   /**
@@ -69,7 +71,7 @@ export class Discovery {
   /** Asks that API version itself, whatever was known before. */
   async fetchResources(apiVersion: string, attempts?: number): Promise<Resource[]> {
     const path = groupPath(apiVersion);
-    const list = await this.requester.send({ path, attempts });
+    const list = await this.send({ path, attempts });
     // Believing any other answer would make every object of the group look missing.
     if (own(list, 'resources') === undefined) throw unexpectedAnswer(path);
     return listAt(list, 'resources')
@@ -96,7 +98,7 @@ export class Discovery {
   }
 
   private resourcesOf(apiVersion: string): Promise<Resource[]> {
-    return cached(this.versions, apiVersion, async () => {
+    return cachedWhileSound(this.versions, apiVersion, async () => {
       const known = (await this.groups()).get(splitApiVersion(apiVersion).group)?.get(apiVersion);
       if (known) return known;
       return this.fetchResources(apiVersion, 4).catch((error) => {
@@ -106,10 +108,12 @@ export class Discovery {
     });
   }
 
+  private groups(): Promise<Groups> {
+    return cachedWhileSound(this.root, 'groups', () => this.fetchGroups());
+  }
+
   private async fetchGroups(): Promise<Groups> {
-    const [core, named] = await Promise.all(
-      ['/api', '/apis'].map((path) => this.requester.send({ path, accept: AGGREGATED })),
-    );
+    const [core, named] = await Promise.all(['/api', '/apis'].map((path) => this.send({ path, accept: AGGREGATED })));
     const groups: Groups = new Map([['', new Map([['v1', undefined]])]]);
     for (const group of listAt(named, 'groups')) {
       const versions = [own(group, 'preferredVersion'), ...listAt(group, 'versions')];

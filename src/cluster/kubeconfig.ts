@@ -53,7 +53,7 @@ export interface ContextEntry {
   namespace?: string;
 }
 
-export interface Located<T> {
+export interface Sourced<T> {
   entry: T;
   file: string;
 }
@@ -61,9 +61,9 @@ export interface Located<T> {
 export interface Kubeconfig {
   files: string[];
   currentContext?: string;
-  clusters: Map<string, Located<ClusterEntry>>;
-  users: Map<string, Located<UserEntry>>;
-  contexts: Map<string, Located<ContextEntry>>;
+  clusters: Map<string, Sourced<ClusterEntry>>;
+  users: Map<string, Sourced<UserEntry>>;
+  contexts: Map<string, Sourced<ContextEntry>>;
 }
 
 const FILE_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
@@ -87,7 +87,7 @@ export function loadKubeconfig(explicit: string | undefined, env: NodeJS.Process
   return merged;
 }
 
-function mergeSection<T>(into: Map<string, Located<T>>, content: JsonObject, section: string, file: string): void {
+function mergeSection<T>(into: Map<string, Sourced<T>>, content: JsonObject, section: string, file: string): void {
   const items = content[`${section}s`] ?? [];
   if (!Array.isArray(items)) throw new UserError(`kubeconfig ${file}: "${section}s" must be a list`);
   for (const item of items) {

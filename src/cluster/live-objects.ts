@@ -1,13 +1,13 @@
 // Finds the live counterparts of written objects in as few requests as it can.
-
 import { builtinScope } from '../compare/builtin-shapes.ts';
 import { cached, groupBy, unique } from '../core/collections.ts';
-import { messageOf, UserError } from '../core/errors.ts';
+import { isUserError, messageOf, UserError } from '../core/errors.ts';
 import { objectAt } from '../core/json.ts';
 import { type KubeObject, labelOf, placeObject } from '../manifest/object.ts';
-import { unless } from './api-error.ts';
+import { isForbidden, unless } from './api-error.ts';
 import type { Cluster } from './cluster.ts';
 import type { Resource } from './resource.ts';
+import { NAMESPACES } from './resource.ts';
 
 export interface Located {
   /** The written object, with its namespace settled. */
@@ -53,14 +53,6 @@ export async function observe<T extends Located>(cluster: Cluster, wanted: T[]):
   return observed;
 }
 
-export async function locateAndObserve(
-  cluster: Cluster,
-  objects: KubeObject[],
-  namespace: string,
-): Promise<Observed[]> {
-  return observe(cluster, await locate(cluster, objects, namespace));
-}
-
 async function readKind(cluster: Cluster, resource: Resource, group: Observed[]): Promise<void> {
   const byNamespace = groupBy(group, ({ object }) => object.metadata.namespace ?? '');
   const listedAll = byNamespace.size > MOST_NAMESPACES_LISTED_APART && (await listInto(cluster, resource, '', group));
@@ -95,10 +87,7 @@ async function listInto(
   if (members.length < FEWEST_FOR_A_LIST || resource.kind === 'CustomResourceDefinition') return false;
   const labelSelector = sharedLabels(members.map(({ object }) => object));
   if (!labelSelector) return false;
-  const items = await unless(
-    (error) => error instanceof UserError,
-    cluster.list(resource, namespace, { labelSelector }),
-  );
+  const items = await unless(isUserError, cluster.list(resource, namespace, { labelSelector }));
   const placeOf = ({ metadata }: KubeObject) => `${metadata.namespace ?? ''}/${metadata.name}`;
   const found = new Map(items?.map((item) => [placeOf(item), item]));
   for (const member of members) member.live = found.get(placeOf(member.object));
@@ -119,4 +108,37 @@ function sharedLabels(objects: KubeObject[]): string {
 function asFailure(error: unknown): { error: string } {
   if (error instanceof UserError) return { error: messageOf(error) };
   throw error;
+}
+
+export function isServed({ object, resource }: Located): boolean {
+  return resource?.apiVersion === object.apiVersion;
+}
+
+/**
+ * Lists across namespaces or, for a user who may not, one at a time: all that can be seen, else the `likely` ones.
+ * `denied` names where it was refused.
+ */
+export async function listWherePermitted<T>(
+  cluster: Cluster,
+  list: (namespace: string) => Promise<T[]>,
+  likely?: string[],
+) {
+  try {
+    return { items: await list(''), denied: [] };
+  } catch (error) {
+    if (!isForbidden(error)) throw error;
+    const visible = (await unless(isForbidden, cluster.list(NAMESPACES, '', { metadataOnly: true })))?.map(
+      ({ metadata }) => metadata.name,
+    );
+    if (!visible && !likely) throw error;
+    const places = visible ?? unique(likely ?? []);
+    const lists = await Promise.all(places.map((namespace) => unless(isForbidden, list(namespace))));
+    const denied = [...places.filter((_, index) => !lists[index]), ...(visible ? [] : ['other namespaces'])];
+    return { items: lists.flatMap((items) => items ?? []), denied };
+  }
+}
+
+/** `undefined` where this user may not look. */
+export function namespaceExists(cluster: Cluster, name: string): Promise<boolean | undefined> {
+  return unless(isForbidden, cluster.get(NAMESPACES, '', name).then(Boolean));
 }

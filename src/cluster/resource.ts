@@ -1,5 +1,5 @@
 import { UserError } from '../core/errors.ts';
-import type { KindRef } from '../manifest/object.ts';
+import type { KindRef, KubeObject } from '../manifest/object.ts';
 
 /** A kind as the server serves it. */
 export interface Resource extends KindRef {
@@ -54,3 +54,11 @@ export const STORAGE_CLASSES = { ...clusterWide('storage.k8s.io/v1', 'StorageCla
 export const ROLE_BINDINGS = namespaced('rbac.authorization.k8s.io/v1', 'RoleBinding');
 export const CLUSTER_ROLE_BINDINGS = clusterWide('rbac.authorization.k8s.io/v1', 'ClusterRoleBinding');
 export const ENDPOINTS = { ...namespaced('v1', 'Endpoints'), plural: 'endpoints' };
+
+export const ENDPOINT_SLICES = namespaced('discovery.k8s.io/v1', 'EndpointSlice');
+
+/** A live object, with what is needed to address it. */
+export interface Present {
+  resource: Resource;
+  live: KubeObject;
+}

@@ -1,7 +1,7 @@
 import { builtinShape } from '../compare/builtin-shapes.ts';
 import { type KindSchema, schemaFromCrd, shapeFromSchema } from '../compare/schema-shapes.ts';
 import type { Shape } from '../compare/shape.ts';
-import { cached } from '../core/collections.ts';
+import { cachedWhileSound } from '../core/collections.ts';
 import { type JsonObject, listAt, objectAt, own } from '../core/json.ts';
 import { splitApiVersion } from '../manifest/object.ts';
 import { hasStatus, isForbidden, unless } from './api-error.ts';
@@ -20,7 +20,7 @@ export class Schemas {
 
   /** `undefined` where the server has none, or this user may read none. */
   shapeOf(resource: Resource): Promise<Shape | undefined> {
-    return cached(this.shapes, `${resource.apiVersion} ${resource.kind}`, async () => {
+    return cachedWhileSound(this.shapes, `${resource.apiVersion} ${resource.kind}`, async () => {
       const schema = (await this.fromCrd(resource)) ?? (await this.fromOpenApi(resource));
       return schema && shapeFromSchema(schema);
     });
@@ -51,8 +51,8 @@ export class Schemas {
   }
 
   private document(path: string): Promise<JsonObject | undefined> {
-    return cached(this.documents, path, async () => {
-      const request = this.cluster.requester.send({ path, accept: 'application/json' });
+    return cachedWhileSound(this.documents, path, async () => {
+      const request = this.cluster.send({ path, accept: 'application/json' });
       const document = await unless((error) => hasStatus(error, 403, 404), request);
       return document === undefined ? undefined : objectAt(document);
     });

@@ -1,77 +1,108 @@
 // What a cluster assigns by itself. The value differs from one cluster to the next, so no table can hold it.
-import { dig, type Json, own, stringAt } from '../core/json.ts';
-import { groupKind, type KubeObject } from '../manifest/object.ts';
-import { formatPath, type Step } from './path.ts';
+import type { Json } from '../core/json.ts';
+import { dig, own, stringAt } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { annotationOf, embedsObject, groupKind } from '../manifest/object.ts';
+import { pathPattern } from '../manifest/path-pattern.ts';
 
-const EMBEDDING_ANNOTATION =
-  /^(kubectl\.kubernetes\.io\/last-applied-configuration|kapp\.k14s\.io\/original.*|objectset\.rio\.cattle\.io\/applied|banzaicloud\.com\/last-applied)$/;
+type Condition = (change: { path: FieldPath; value: Json | undefined; live: KubeObject }) => boolean;
 
-/** Annotations in which a tool keeps a copy of the whole object, Secret data included. */
-export function embedsObject(annotation: string): boolean {
-  return EMBEDDING_ANNOTATION.test(annotation);
-}
-
-const JOB_LABEL = /(controller-uid|job-name)("\])?$/;
-const isTokenSecret = (object: KubeObject) => object.type === 'kubernetes.io/service-account-token';
-
-type Rule = (path: string, value: Json | undefined, object: KubeObject, steps: readonly Step[]) => boolean;
-
-const matching =
-  (pattern: RegExp): Rule =>
-  (path) =>
-    pattern.test(path);
-
-/** Made without labels, these kinds take their pod template's. */
-const inheritsLabel: Rule = (_path, value, object, [, section, key]) =>
-  section === 'labels' && dig(object, 'spec', 'template', 'metadata', 'labels', String(key)) === value;
-
-const BY_KIND: Record<string, Rule> = {
-  Service: (path, value) =>
-    /^spec\.(clusterIPs?|ipFamilies|healthCheckNodePort|ports\[.*\]\.nodePort)$/.test(path) && String(value) !== 'None',
-  Namespace: matching(/^metadata\.labels\["kubernetes\.io\/metadata\.name"\]$|^spec\.finalizers$/),
-  PersistentVolumeClaim: matching(
-    /^spec\.volumeName$|^metadata\.(finalizers\[=kubernetes\.io\/pvc-protection\]|annotations\["(pv|volume|volume\.beta)\.kubernetes\.io\/(bind-completed|bound-by-controller|storage-provisioner|selected-node|storage-resizer|migrated-to)"\])$/,
-  ),
-  PersistentVolume: (path, _value, object) =>
-    /^metadata\.(finalizers\[=kubernetes\.io\/pv-protection\]|annotations\["pv\.kubernetes\.io\/bound-by-controller"\])$/.test(
-      path,
-    ) ||
-    /^spec\.claimRef\.(apiVersion|kind|uid|resourceVersion)$/.test(path) ||
-    (path.startsWith('spec.claimRef') &&
-      own(object.metadata.annotations, 'pv.kubernetes.io/bound-by-controller') === 'yes'),
-  ServiceAccount: (path, _value, { metadata }) =>
-    /^(secrets|imagePullSecrets)\[name=(.*)-(token|dockercfg)-\w{5}\]/.exec(path)?.[2] === metadata.name,
-  Secret: (path, _value, object) =>
-    isTokenSecret(object) &&
-    /^data(\.token|\.namespace|\["(service-)?ca\.crt"\])$|^metadata\.\w+\["kubernetes\.io\/(service-account\.uid|legacy-token-.*)"\]$/.test(
-      path,
-    ),
-  Pod: (path, _value, _object, steps) =>
-    /^spec\.(nodeName$|volumes\[name=(kube-api-access|.*-token)-\w{5}\])/.test(path) ||
-    path.includes('.volumeMounts[mountPath=/var/run/secrets/kubernetes.io/serviceaccount]') ||
-    isDefaultToleration(steps),
-  Endpoints: matching(/^metadata\.annotations\["endpoints\.kubernetes\.io\/last-change-trigger-time"\]$/),
-  'Deployment.apps': matching(/^metadata\.annotations\["deployment\.kubernetes\.io\/revision"\]$/),
-  'DaemonSet.apps': matching(/^metadata\.annotations\["deprecated\.daemonset\.template\.generation"\]$/),
-  'HorizontalPodAutoscaler.autoscaling': matching(
-    /^metadata\.annotations\["autoscaling\.alpha\.kubernetes\.io\/(conditions|current-metrics)"\]$/,
-  ),
-  ReplicationController: inheritsLabel,
-  'Job.batch': (path, value, object, steps) =>
-    (/^(spec\.selector\.matchLabels|(spec\.template\.)?metadata\.labels)/.test(path) && JOB_LABEL.test(path)) ||
-    path === 'metadata.annotations["batch.kubernetes.io/job-tracking"]' ||
-    inheritsLabel(path, value, object, steps),
+const rule = (patterns: string | string[], holds: Condition = () => true): Condition => {
+  const matches = pathPattern(...[patterns].flat());
+  return (change) => matches(change.path) && holds(change);
 };
 
-function isDefaultToleration([, list, entry]: readonly Step[]): boolean {
-  if (list !== 'tolerations' || typeof entry !== 'object') return false;
-  const key = stringAt(entry.item, 'key') ?? '';
-  return /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key) && own(entry.item, 'tolerationSeconds') === 300;
+const annotations = (...keys: string[]) => `metadata.annotations["${keys.join('|')}"]`;
+const elementIn = (path: FieldPath) => path.find((step) => typeof step !== 'string')?.item;
+
+/** Made without labels, these kinds take their pod template's. */
+const inheritedLabel = rule(
+  'metadata.labels',
+  ({ path, value, live }) => dig(live, 'spec', 'template', 'metadata', 'labels', String(path[2])) === value,
+);
+
+const BY_KIND: Record<string, Condition[]> = {
+  Service: [
+    rule(
+      ['spec.clusterIP|clusterIPs|ipFamilies|healthCheckNodePort', 'spec.ports[].nodePort'],
+      ({ value }) => String(value) !== 'None',
+    ),
+  ],
+  Namespace: [rule(['metadata.labels["kubernetes.io/metadata.name"]', 'spec.finalizers'])],
+  PersistentVolumeClaim: [
+    rule([
+      'spec.volumeName',
+      'metadata.finalizers[=kubernetes.io/pvc-protection]',
+      annotations(
+        'pv.kubernetes.io/bind-completed',
+        'pv.kubernetes.io/bound-by-controller',
+        'pv.kubernetes.io/migrated-to',
+      ),
+      annotations(
+        'volume*.kubernetes.io/storage-provisioner',
+        'volume.kubernetes.io/selected-node',
+        'volume.kubernetes.io/storage-resizer',
+      ),
+    ]),
+  ],
+  PersistentVolume: [
+    rule([
+      'metadata.finalizers[=kubernetes.io/pv-protection]',
+      annotations('pv.kubernetes.io/bound-by-controller'),
+      'spec.claimRef.apiVersion|kind|uid|resourceVersion',
+    ]),
+    rule('spec.claimRef', ({ live }) => annotationOf(live, 'pv.kubernetes.io/bound-by-controller') === 'yes'),
+  ],
+  ServiceAccount: [
+    rule(
+      'secrets|imagePullSecrets[]',
+      ({ path, live }) =>
+        /^(.*)-(token|dockercfg)-\w{5}$/.exec(stringAt(elementIn(path), 'name') ?? '')?.[1] === live.metadata.name,
+    ),
+  ],
+  Secret: [
+    rule(
+      [
+        'data["token|namespace|ca.crt|service-ca.crt"]',
+        'metadata.*["kubernetes.io/service-account.uid|kubernetes.io/legacy-token-*"]',
+      ],
+      ({ live }) => live.type === 'kubernetes.io/service-account-token',
+    ),
+  ],
+  Pod: [
+    rule(['spec.nodeName', '**.volumeMounts[mountPath=/var/run/secrets/kubernetes.io/serviceaccount]']),
+    rule('spec.volumes[]', ({ path }) =>
+      /^(kube-api-access|.*-token)-\w{5}$/.test(stringAt(elementIn(path), 'name') ?? ''),
+    ),
+    rule('spec.tolerations[]', ({ path }) => isDefaultToleration(elementIn(path))),
+  ],
+  Endpoints: [rule(annotations('endpoints.kubernetes.io/last-change-trigger-time'))],
+  'Deployment.apps': [rule(annotations('deployment.kubernetes.io/revision'))],
+  'DaemonSet.apps': [rule(annotations('deprecated.daemonset.template.generation'))],
+  'HorizontalPodAutoscaler.autoscaling': [
+    rule(annotations('autoscaling.alpha.kubernetes.io/conditions', 'autoscaling.alpha.kubernetes.io/current-metrics')),
+  ],
+  ReplicationController: [inheritedLabel],
+  'Job.batch': [
+    rule([
+      ...['metadata.labels', 'spec.template.metadata.labels', 'spec.selector.matchLabels'].map(
+        (labels) => `${labels}["*controller-uid|*job-name"]`,
+      ),
+      annotations('batch.kubernetes.io/job-tracking'),
+    ]),
+    inheritedLabel,
+  ],
+};
+
+function isDefaultToleration(toleration: Json | undefined): boolean {
+  const key = stringAt(toleration, 'key') ?? '';
+  return /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key) && own(toleration, 'tolerationSeconds') === 300;
 }
 
-export function isAssigned(steps: readonly Step[], value: Json | undefined, live: KubeObject): boolean {
-  const [first, second, key] = steps;
+export function isAssigned(path: FieldPath, value: Json | undefined, live: KubeObject): boolean {
+  const [first, second, key] = path;
   if (first === 'metadata' && second === 'annotations' && typeof key === 'string' && embedsObject(key)) return true;
   const kind = groupKind(live);
-  return Object.hasOwn(BY_KIND, kind) && BY_KIND[kind]?.(formatPath(steps), value, live, steps) === true;
+  return Object.hasOwn(BY_KIND, kind) && BY_KIND[kind]?.some((holds) => holds({ path, value, live })) === true;
 }

@@ -4,7 +4,7 @@ import { cached } from '../core/collections.ts';
 import { groupOf, type KindRef } from '../manifest/object.ts';
 import { DEFAULTS } from './defaults.ts';
 import generated from './kubernetes-types.generated.json' with { type: 'json' };
-import { NORMALIZERS } from './normalizers.ts';
+import { SERVER_REWRITES } from './server-rewrites.ts';
 import { ANY, type Shape } from './shape.ts';
 
 const kinds: Record<string, string> = generated.kinds;
@@ -32,7 +32,7 @@ function structShape(id: string): Shape {
     const fields = new Map<string, Shape>();
     return {
       closed: true,
-      normalize: NORMALIZERS[typeName],
+      normalize: SERVER_REWRITES[typeName],
       field(name) {
         const type = declared.get(name);
         return type === undefined ? undefined : cached(fields, name, () => parseType(type, typeName, name));

@@ -1,15 +1,16 @@
 // The one comparison of values. It says what differs to the API server, and nothing about whether that matters.
 import { isObject, type Json, type JsonObject, jsonEqual, own } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { elementLabel, keyText, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { isAssigned } from './assigned.ts';
 import { shapeOf } from './builtin-shapes.ts';
 import { hasUniqueNames, type Pair, pairByKeys, pairInAnyOrder, pairInOrder } from './pairing.ts';
-import { labelText, type Step } from './path.ts';
 import { scalarsEqual, stored, zeroOf } from './scalars.ts';
 import { ANY, type Shape } from './shape.ts';
 
 export interface Change {
-  steps: Step[];
+  path: FieldPath;
   change: 'modified' | 'added' | 'removed';
   from?: Json;
   to?: Json;
@@ -19,6 +20,8 @@ export interface Change {
   reordered?: boolean;
   /** It lies in the data of a Secret that stands inside another object. */
   inSecret?: boolean;
+  /** For an addition inside a larger one: how many steps lead to the outermost part that is new. */
+  addedAt?: number;
 }
 
 /** Which sides were read from a cluster. A written side may leave out defaults; a live one holds assigned values. */
@@ -34,9 +37,9 @@ export function findChanges(from: KubeObject, to: KubeObject, live: LiveSides, s
   walk.compare(comparablePart(from), comparablePart(to), shape);
   if (live === 'neither') return walk.changes;
   return walk.changes.filter((change) => {
-    const assignedAfter = change.change === 'removed' || isAssigned(change.steps, change.to, to);
+    const assignedAfter = change.change === 'removed' || isAssigned(change.path, change.to, to);
     if (change.change === 'added') return !assignedAfter;
-    return !(live === 'both' && assignedAfter && isAssigned(change.steps, change.from, from));
+    return !(live === 'both' && assignedAfter && isAssigned(change.path, change.from, from));
   });
 }
 
@@ -47,12 +50,8 @@ export function findValueChanges(from: JsonObject, to: JsonObject): Change[] {
   return walk.changes;
 }
 
-export function comparablePart({
-  apiVersion: _apiVersion,
-  kind: _kind,
-  status: _status,
-  ...fields
-}: KubeObject): JsonObject {
+export function comparablePart(object: KubeObject): JsonObject {
+  const { apiVersion: _apiVersion, kind: _kind, status: _status, ...fields } = object;
   const metadata = Object.entries(fields.metadata).filter(([key]) => !SERVER_METADATA.has(key));
   return { ...fields, metadata: Object.fromEntries(metadata) };
 }
@@ -63,7 +62,7 @@ const refersToVariable = (item: Json) => String(own(item, 'value')).includes('$(
 
 class Walk {
   readonly changes: Change[] = [];
-  private readonly steps: Step[] = [];
+  private readonly path: PathStep[] = [];
   private readonly root: KubeObject;
   private readonly live: LiveSides;
 
@@ -74,7 +73,7 @@ class Walk {
 
   compare(from: Json | undefined, to: Json | undefined, shape: Shape): void {
     // Most large parts, such as a CRD's schema, are simply identical.
-    if (from === to || (this.steps.length === DEPTH_OF_THE_BULK && jsonEqual(from, to))) return;
+    if (from === to || (this.path.length === DEPTH_OF_THE_BULK && jsonEqual(from, to))) return;
     const before = this.changes.length;
     if ((from === undefined || isObject(from)) && (to === undefined || isObject(to))) {
       this.objects(from ?? NOTHING, to ?? NOTHING, shape);
@@ -86,13 +85,18 @@ class Walk {
     // Something that holds nothing to report, such as `emptyDir: {}`, is itself the difference.
     const oneSided = from === undefined || to === undefined;
     if (oneSided && this.changes.length === before && !shape.dropsZero) this.report(from, to);
+    if (from === undefined) this.markAdded(before);
+  }
+
+  private markAdded(start: number): void {
+    for (const change of this.changes.slice(start)) change.addedAt = this.path.length;
   }
 
   private report(from: Json | undefined, to: Json | undefined): void {
-    const steps = [...this.steps];
-    if (from === undefined) this.changes.push({ steps, change: 'added', to });
-    else if (to === undefined) this.changes.push({ steps, change: 'removed', from });
-    else this.changes.push({ steps, change: 'modified', from, to });
+    const path = [...this.path];
+    if (from === undefined) this.changes.push({ path, change: 'added', to });
+    else if (to === undefined) this.changes.push({ path, change: 'removed', from });
+    else this.changes.push({ path, change: 'modified', from, to });
   }
 
   private objects(writtenFrom: JsonObject, writtenTo: JsonObject, shape: Shape, skipped?: string[]): void {
@@ -109,10 +113,10 @@ class Walk {
   private member(key: string, from: JsonObject, to: JsonObject, shape: Shape): void {
     const declared = shape.field?.(key);
     const before = this.changes.length;
-    this.steps.push(key);
+    this.path.push(key);
     if (declared) this.field(key, from, to, shape, declared);
     else this.entry(own(from, key), own(to, key), shape.element ?? ANY);
-    this.steps.pop();
+    this.path.pop();
     if (!declared && shape.closed) for (const change of this.changes.slice(before)) change.undeclared = true;
     if ((key === 'data' || key === 'stringData') && (from.kind === 'Secret' || to.kind === 'Secret')) {
       for (const change of this.changes.slice(before)) change.inSecret = true;
@@ -174,17 +178,10 @@ class Walk {
   }
 
   private sets(from: Json[], to: Json[]): void {
-    const [first, second] = [new Set(from.map(labelText)), new Set(to.map(labelText))];
-    const removed = from.filter((item) => !second.has(labelText(item)));
-    const added = to.filter((item) => !first.has(labelText(item)));
-    this.pairs(
-      removed.map((item) => ({ label: `=${labelText(item)}`, from: item })),
-      ANY,
-    );
-    this.pairs(
-      added.map((item) => ({ label: `=${labelText(item)}`, to: item })),
-      ANY,
-    );
+    const [first, second] = [new Set(from.map(keyText)), new Set(to.map(keyText))];
+    const removed = from.filter((item) => !second.has(keyText(item)));
+    const added = to.filter((item) => !first.has(keyText(item)));
+    this.pairs([...removed.map((from) => ({ from })), ...added.map((to) => ({ to }))], ANY);
   }
 
   private keyedLists(from: Json[], to: Json[], keys: string[], shape: Shape): void {
@@ -201,21 +198,22 @@ class Walk {
     const positions = new Map(to.map((item, index) => [item, index]));
     const position = (pair: Pair) => positions.get(pair.to ?? null) ?? 0;
     const reordered = shared.toSorted((a, b) => position(a) - position(b));
-    const names = (list: Pair[]) => list.map((pair) => pair.label.slice(pair.label.indexOf('=') + 1));
+    const names = (list: Pair[]) => list.map(({ keys }) => elementLabel({ keys, item: null }).replace(/^.*?=/, ''));
     const [before, after] = [names(shared), names(reordered)];
     if (!jsonEqual(before, after))
-      this.changes.push({ steps: [...this.steps], change: 'modified', from: before, to: after, reordered: true });
+      this.changes.push({ path: [...this.path], change: 'modified', from: before, to: after, reordered: true });
   }
 
-  private pairs(pairs: Pair[], element: Shape, keys: string[] = []): void {
-    for (const { label, from, to } of pairs) {
-      this.steps.push({ label, item: to ?? from ?? null });
+  private pairs(pairs: Pair[], shape: Shape, keys: string[] = []): void {
+    for (const { from, to, ...element } of pairs) {
+      this.path.push({ ...element, item: to ?? from ?? null });
       const before = this.changes.length;
-      // The label of a new element already shows its key. One that is gone is reported whole.
-      if (from === undefined && isObject(to)) this.objects(NOTHING, to, element, keys.slice(0, 1));
-      else if (from !== undefined && to !== undefined) this.compare(from, to, element);
+      // The path of a new element already shows its key. One that is gone is reported whole.
+      if (from === undefined && isObject(to)) this.objects(NOTHING, to, shape, keys.slice(0, 1));
+      else if (from !== undefined && to !== undefined) this.compare(from, to, shape);
       if ((from === undefined || to === undefined) && this.changes.length === before) this.report(from, to);
-      this.steps.pop();
+      if (from === undefined) this.markAdded(before);
+      this.path.pop();
     }
   }
 

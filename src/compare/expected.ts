@@ -1,14 +1,16 @@
 // The reasons for which a difference between a record and a live object is expected.
 import { dig, type Json, jsonEqual, objectAt, stringAt } from '../core/json.ts';
+import { valueAt } from '../manifest/field-path.ts';
 import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
+import type { PathPattern } from '../manifest/path-pattern.ts';
+import { pathPattern } from '../manifest/path-pattern.ts';
 import type { Change } from './changes.ts';
-import { foldStringData } from './normalizers.ts';
-import { isPersonsTool, type Owner } from './ownership.ts';
-import { formatPattern, type Step } from './path.ts';
+import { type FieldManager, isPersonsTool } from './managed-fields.ts';
 import type { Reason } from './result.ts';
+import { foldStringData } from './server-rewrites.ts';
 import type { Shape } from './shape.ts';
 
-export interface Subject {
+export interface DriftedObject {
   recorded: KubeObject;
   live: KubeObject;
   installers: Set<string>;
@@ -16,36 +18,39 @@ export interface Subject {
 }
 
 /** Whether the change is to the field that `kubectl scale` and autoscalers write. */
-export function isReplicaCount({ steps }: Change, { scaledField }: Shape): boolean {
-  return formatPattern(steps) === (typeof scaledField === 'string' ? scaledField : 'spec.replicas');
+export function isReplicaCount({ path }: Change, { scaledField }: Shape): boolean {
+  return jsonEqual(path as Json, (typeof scaledField === 'string' ? scaledField : 'spec.replicas').split('.'));
 }
 
 function mayBeReplicaCount(change: Change, shape: Shape): boolean {
-  if (isReplicaCount(change, shape) || /replicas$/i.test(formatPattern(change.steps))) return true;
+  if (isReplicaCount(change, shape) || /replicas$/i.test(String(change.path.at(-1)))) return true;
   return shape.scaledField === true && change.change === 'added' && Number.isInteger(change.to);
 }
 
-const RESTARTED_AT = 'spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]';
-const CA_BUNDLE = /^(webhooks\[\]\.clientConfig|spec|spec\.conversion\.webhook\.clientConfig)\.caBundle$/;
+const RESTARTED_AT = pathPattern('spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]');
+const CA_BUNDLE = pathPattern(
+  'webhooks[].clientConfig.caBundle',
+  'spec.caBundle',
+  'spec.conversion.webhook.clientConfig.caBundle',
+);
 const PLACEHOLDER = /^(\\n|dummy|todo|tbd|change.?me|replace.?me|.*placeholder.*)?$/i;
 
 /** The reasons that the values alone show. */
 export function reasonByValue(
   change: Change,
-  { recorded, live, shape }: Subject,
+  { recorded, live, shape }: DriftedObject,
   autoscalers: KubeObject[],
 ): Reason | undefined {
-  const pattern = formatPattern(change.steps);
   if (isReplicaCount(change, shape) && autoscalers.some((autoscaler) => scales(autoscaler, live, change.to)))
     return 'autoscaled';
   const aggregates = groupKind(live) === 'ClusterRole.rbac.authorization.k8s.io' && recorded.aggregationRule;
-  if (aggregates && change.steps[0] === 'rules') return 'aggregated';
+  if (aggregates && change.path[0] === 'rules') return 'aggregated';
   if (change.change === 'removed') return undefined;
-  if (CA_BUNDLE.test(pattern) && isPlaceholder(change.from)) return 'ca-injected';
-  return pattern === RESTARTED_AT ? 'restarted' : undefined;
+  if (CA_BUNDLE(change.path) && isPlaceholder(change.from)) return 'ca-injected';
+  return RESTARTED_AT(change.path) ? 'restarted' : undefined;
 }
 
-function isPlaceholder(bundle: Json | undefined): boolean {
+export function isPlaceholder(bundle: Json | undefined): boolean {
   return PLACEHOLDER.test(
     Buffer.from(String(bundle ?? ''), 'base64')
       .toString()
@@ -64,31 +69,35 @@ function scales(autoscaler: KubeObject, live: KubeObject, replicas: Json | undef
   return replicas !== 0 || mayReachZero;
 }
 
-const METADATA = /^(spec\.(jobTemplate\.spec\.)?template\.)?metadata\.(labels|annotations|finalizers|ownerReferences)/;
-const CONTROLLER_FIELDS: Record<string, RegExp> = {
-  Service: /^spec\.(loadBalancerIP|loadBalancerClass)$/,
-  ServiceAccount: /^(secrets|imagePullSecrets)\[\]/,
-  PersistentVolumeClaim: /^spec\.storageClassName$/,
-  Endpoints: /^subsets\[\]/,
-  'Lease.coordination.k8s.io': /^spec\./,
-  'Route.route.openshift.io': /^spec\.host$/,
+const METADATA = pathPattern(
+  ...['', 'spec.template.', 'spec.jobTemplate.spec.template.'].map(
+    (holder) => `${holder}metadata.labels|annotations|finalizers|ownerReferences`,
+  ),
+);
+const CONTROLLER_FIELDS: Record<string, PathPattern> = {
+  Service: pathPattern('spec.loadBalancerIP|loadBalancerClass'),
+  ServiceAccount: pathPattern('secrets|imagePullSecrets[]'),
+  PersistentVolumeClaim: pathPattern('spec.storageClassName'),
+  Endpoints: pathPattern('subsets[]'),
+  'Lease.coordination.k8s.io': pathPattern('spec.*'),
+  'Route.route.openshift.io': pathPattern('spec.host'),
 };
 
-export function areControllers(owners: Owner[], { installers }: Subject): boolean {
+export function areControllers(owners: FieldManager[], installers: Set<string>): boolean {
   return owners.length > 0 && owners.every(({ manager }) => !isPersonsTool(manager) && !installers.has(manager));
 }
 
-export function isControllersAddition(change: Change, owners: Owner[], subject: Subject): boolean {
-  if (!areControllers(owners, subject)) return false;
+export function isControllersAddition(change: Change, owners: FieldManager[], subject: DriftedObject): boolean {
+  if (!areControllers(owners, subject.installers)) return false;
   const { recorded } = subject;
   if (fillsEmptyData(change, recorded)) return true;
-  const pattern = formatPattern(change.steps);
+
   const kind = groupKind(recorded);
-  const listed = Object.hasOwn(CONTROLLER_FIELDS, kind) && CONTROLLER_FIELDS[kind]?.test(pattern) === true;
-  return change.change === 'added' && (listed || METADATA.test(pattern));
+  const listed = Object.hasOwn(CONTROLLER_FIELDS, kind) && CONTROLLER_FIELDS[kind]?.(change.path) === true;
+  return change.change === 'added' && (listed || METADATA(change.path));
 }
 
-function fillsEmptyData({ steps: [section], change, from }: Change, recorded: KubeObject): boolean {
+function fillsEmptyData({ path: [section], change, from }: Change, recorded: KubeObject): boolean {
   const kind = groupKind(recorded);
   if ((kind !== 'Secret' && kind !== 'ConfigMap') || (section !== 'data' && section !== 'binaryData')) return false;
   if (change !== 'added') return from === '' && change === 'modified';
@@ -111,11 +120,16 @@ const INSTALLER_SLACK_MS = 60_000;
  * Whether only the installer's own write can have brought this value. The server settles ownership before admission,
  * so what a webhook adds has no owner, and what it changes stays the installer's.
  */
-export function cameWithInstall(change: Change, owners: Owner[], subject: Subject, history: InstallHistory): boolean {
+export function cameWithInstall(
+  change: Change,
+  owners: FieldManager[],
+  subject: DriftedObject,
+  history: InstallHistory,
+): boolean {
   if (subject.installers.size === 0 || change.change === 'removed') return false;
   // `kubectl scale` can leave replicas with no owner or the old one, and a withdrawn `stringData` key leaves its data.
   if (mayBeReplicaCount(change, subject.shape)) return false;
-  const isSecretData = subject.live.kind === 'Secret' && change.steps[0] === 'data';
+  const isSecretData = subject.live.kind === 'Secret' && change.path[0] === 'data';
   // An older server does not keep the value of a withdrawn key, but empties it.
   if (isSecretData && change.to === '') return false;
   if (owners.length === 0) {
@@ -130,18 +144,17 @@ export function cameWithInstall(change: Change, owners: Owner[], subject: Subjec
 }
 
 /** Where `autoscaling/v1` shows the fields that only `v2` has. */
-const CONVERTED_FIELD = 'metadata.annotations["autoscaling.alpha.kubernetes.io/';
+const CONVERTED_FIELD = pathPattern('metadata.annotations["autoscaling.alpha.kubernetes.io/*"]');
 
 // A manager's fields are listed as its own API version spells them, so in another version they may seem unowned.
 function mayComeFromOtherVersion(
-  { steps }: Change,
-  { live, installers }: Subject,
+  { path }: Change,
+  { live, installers }: DriftedObject,
   { others }: InstallHistory,
 ): boolean {
-  const pattern = formatPattern(steps);
-  if (pattern.startsWith('metadata.labels')) return false;
+  if (path[0] === 'metadata' && path[1] === 'labels') return false;
   const versionChanged = others.some(({ object }) => object && object.apiVersion !== live.apiVersion);
-  if (versionChanged && pattern.startsWith(CONVERTED_FIELD)) return true;
+  if (versionChanged && CONVERTED_FIELD(path)) return true;
   return (live.metadata.managedFields ?? []).some(
     ({ apiVersion, manager = '', fieldsV1 = {} }) =>
       apiVersion !== live.apiVersion &&
@@ -151,34 +164,23 @@ function mayComeFromOtherVersion(
 }
 
 // Such a write belongs to a revision whose record is gone. Flux alone writes between revisions, to correct drift.
-function wroteAfterRecord({ manager, entry }: Owner, { recordedAt }: InstallHistory): boolean {
+function wroteAfterRecord({ manager, entry }: FieldManager, { recordedAt }: InstallHistory): boolean {
   return (
     manager !== 'helm-controller' && Date.parse(entry.time ?? '') > Date.parse(recordedAt ?? '') + INSTALLER_SLACK_MS
   );
 }
 
 // Helm 3 merges into an atomic map and then owns all of it, keys that were added by hand included.
-function mayHaveAbsorbed({ depth }: Owner, { steps }: Change, recorded: KubeObject, history: InstallHistory): boolean {
-  if (typeof steps[depth] !== 'string') return false;
+function mayHaveAbsorbed(
+  { depth }: FieldManager,
+  { path }: Change,
+  recorded: KubeObject,
+  history: InstallHistory,
+): boolean {
+  if (typeof path[depth] !== 'string') return false;
   const objects = [recorded, ...history.others.flatMap(({ object }) => object ?? [])];
-  const maps = objects.map((object) => objectAt(valueAt(object, steps.slice(0, depth))));
+  const maps = objects.map((object) => objectAt(valueAt(object, path.slice(0, depth))));
   // Owning a map that was always empty is not owning it whole.
   if (maps.every((map) => Object.keys(map).length === 0)) return false;
   return !history.complete || maps.some((map) => !jsonEqual(map, maps[0]));
-}
-
-function valueAt(object: KubeObject, steps: Change['steps']): Json | undefined {
-  return steps.reduce<Json | undefined>((value, step) => {
-    if (typeof step === 'string') return dig(value, step);
-    return Array.isArray(value) ? elementAt(value, step) : undefined;
-  }, object);
-}
-
-/** A label is a position, or names the list's keys. A written element may leave a key to its default. */
-function elementAt(list: Json[], { label, item }: Exclude<Step, string>): Json | undefined {
-  const keys = label.match(/(?<=^|,)\w+(?==)/g);
-  if (!keys) return list[Number(label)];
-  return list.find((written) =>
-    keys.every((key) => dig(written, key) == null || jsonEqual(dig(written, key), dig(item, key))),
-  );
 }

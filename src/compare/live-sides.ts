@@ -1,14 +1,14 @@
 // Two live sides. Neither is the truth, and what each cluster or its controllers put there is no difference.
 import { groupBy } from '../core/collections.ts';
-import { dig } from '../core/json.ts';
+import { PathSet, pathsOverlap } from '../manifest/field-path.ts';
 import { withoutMarks } from '../manifest/marks.ts';
 import { groupKind, identityOf, type KubeObject, refOf } from '../manifest/object.ts';
+import { expires } from '../manifest/resource-policy.ts';
 import { isAssigned } from './assigned.ts';
 import { shapeOf } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
-import type { Examined } from './conclude.ts';
-import { asFinding, type Finding, judgeChanges } from './judge.ts';
-import { formatPath, overlaps } from './path.ts';
+import { asFinding, type Finding, judgeChanges } from './findings.ts';
+import type { ObjectDiff } from './policy.ts';
 import type { Renaming } from './renaming.ts';
 import type { Reason } from './result.ts';
 
@@ -31,8 +31,8 @@ export interface LiveOptions {
 
 type Present = Deployed & { live: KubeObject };
 
-export function compareLiveSides(first: LiveSide, second: LiveSide, options: LiveOptions): Examined[] {
-  return pairObjects(first.objects, second.objects, options.renaming).map(([from, to]): Examined => {
+export function compareLiveSides(first: LiveSide, second: LiveSide, options: LiveOptions): ObjectDiff[] {
+  return pairObjects(first.objects, second.objects, options.renaming).map(([from, to]): ObjectDiff => {
     const ref = refOf(((from ?? to) as Deployed).object);
     const error = from?.error ?? to?.error;
     if (error) return { ref, state: 'unchecked', note: error };
@@ -45,9 +45,11 @@ export function compareLiveSides(first: LiveSide, second: LiveSide, options: Liv
       return { ref, findings: findings.map((finding) => explain(finding, ref.kind, drift, options.renaming)) };
     }
     if (!isPresent(from) && !isPresent(to)) return { ref, note: 'neither side has it' };
-    const expires =
-      from && to && groupKind(ref) === 'Job.batch' && dig(from.object, 'spec', 'ttlSecondsAfterFinished') != null;
-    return { ref, state: isPresent(from) ? 'missing' : 'extra', reason: expires ? 'finished' : undefined };
+    return {
+      ref,
+      state: isPresent(from) ? 'missing' : 'extra',
+      reason: from && to && expires(from.object) ? 'finished' : undefined,
+    };
   });
 }
 
@@ -80,12 +82,13 @@ function changesBetween(first: Present, second: Present, renaming: Renaming): Fi
   const to = renaming.align(from, withoutMarks(second.live));
   const changes = findChanges(from, to, 'both');
   // A node port or an address that the manifests pin differently was chosen, not assigned.
-  const pinned = findChanges(first.object, second.object, 'neither')
-    .filter(({ steps, from, to }) => isAssigned(steps, to ?? from, second.live))
-    .map(({ steps }) => formatPath(steps))
-    .filter((path) => !changes.some(({ steps }) => formatPath(steps) === path));
-  if (pinned.length > 0)
-    changes.push(...findChanges(from, to, 'neither').filter(({ steps }) => pinned.includes(formatPath(steps))));
+  const known = new PathSet(changes);
+  const pinned = findChanges(first.object, second.object, 'neither').filter(
+    ({ path, from, to }) => isAssigned(path, to ?? from, second.live) && !known.overlaps(path),
+  );
+  const chosen = new PathSet(pinned);
+  if (pinned.length > 0) changes.push(...findChanges(from, to, 'neither').filter(({ path }) => chosen.overlaps(path)));
+
   return changes.map(asFinding);
 }
 
@@ -97,7 +100,7 @@ function driftOf({ object, live }: Present, autoscalers: KubeObject[], trustedMa
 }
 
 function explain(finding: Finding, kind: string, drift: readonly [Finding[], Finding[]], renaming: Renaming): Finding {
-  const [first = [], second = []] = drift.map((side) => side.filter(({ path }) => overlaps(path, finding.path)));
+  const [first = [], second = []] = drift.map((side) => side.filter(({ path }) => pathsOverlap(path, finding.path)));
   const unexplained = [...second, ...first].find(({ reason }) => !reason);
   if (unexplained) return { ...finding, by: unexplained.by };
   if (renaming.explains(finding, kind)) return { ...finding, reason: 'renamed' };

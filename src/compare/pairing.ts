@@ -1,10 +1,10 @@
 // Decides which element of one list corresponds to which of the other.
 import { groupBy } from '../core/collections.ts';
 import { type Json, own } from '../core/json.ts';
-import { labelText } from './path.ts';
+import type { ListElement } from '../manifest/field-path.ts';
+import { elementLabel, keyText } from '../manifest/field-path.ts';
 
-export interface Pair {
-  label: string;
+export interface Pair extends Omit<ListElement, 'item'> {
   from?: Json;
   to?: Json;
 }
@@ -12,25 +12,24 @@ export interface Pair {
 type KeyReader = (item: Json, key: string) => Json | undefined;
 
 /**
- * Pairs by merge keys, in the order of `from`. The label names only the first key where that is enough.
+ * Pairs by merge keys, in the order of `from`. Only the first key is used where that is enough.
  * Elements that share all their keys, which Kubernetes tolerates in `env`, pair in order.
  */
-export function pairByKeys(from: Json[], to: Json[], keys: string[], read: KeyReader): Pair[] {
-  const labelBy = (names: string[]) => (item: Json) =>
-    names.map((key) => `${key}=${labelText(read(item, key))}`).join(',');
-  const short = labelBy(keys.slice(0, 1));
+export function pairByKeys(from: Json[], to: Json[], names: string[], read: KeyReader): Pair[] {
+  const firstKey = (item: Json) => keyText(read(item, names[0] ?? ''));
   const ambiguous = new Set<string>();
-  for (const side of keys.length > 1 ? [from, to] : []) {
-    for (const [label, items] of groupBy(side, short)) if (items.length > 1) ambiguous.add(label);
+  for (const side of names.length > 1 ? [from, to] : []) {
+    for (const [key, items] of groupBy(side, firstKey)) if (items.length > 1) ambiguous.add(key);
   }
-  const labelOf = (item: Json) => (ambiguous.has(short(item)) ? labelBy(keys)(item) : short(item));
-  const waiting = groupBy(to, labelOf);
-  const pairs = from.map((item): Pair => {
-    const label = labelOf(item);
-    return { label, from: item, to: waiting.get(label)?.shift() };
+  const elementOf = (item: Json) => {
+    const used = ambiguous.has(firstKey(item)) ? names : names.slice(0, 1);
+    return { keys: Object.fromEntries(used.map((name) => [name, read(item, name)])), item };
+  };
+  const waiting = groupBy(to.map(elementOf), elementLabel);
+  const pairs = from.map(elementOf).map((element, index): Pair => {
+    return { keys: element.keys, index, from: element.item, to: waiting.get(elementLabel(element))?.shift()?.item };
   });
-  for (const [label, items] of waiting) for (const item of items) pairs.push({ label, to: item });
-  return pairs;
+  return [...pairs, ...[...waiting.values()].flat().map(({ keys, item }) => ({ keys, to: item }))];
 }
 
 export function hasUniqueNames(items: Json[]): boolean {
@@ -65,7 +64,7 @@ export function pairInAnyOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
 
 function pairByPosition(left: [number, Json][], right: [number, Json][]): Pair[] {
   return Array.from({ length: Math.max(left.length, right.length) }, (_, position) => ({
-    label: String(right[position]?.[0] ?? left[position]?.[0]),
+    index: right[position]?.[0] ?? left[position]?.[0],
     from: left[position]?.[1],
     to: right[position]?.[1],
   }));

@@ -61,13 +61,13 @@ export class Renaming {
   }
 
   /** Whether the names alone account for a change in an object of `kind`. */
-  explains({ steps, from, to }: Change, kind: string): boolean {
-    const key = String(steps.at(-1));
+  explains({ path, from, to }: Change, kind: string): boolean {
+    const key = String(path.at(-1));
     if (this.names.length === 0 || from === undefined || to === undefined || key === 'image') return false;
     // What such an annotation digests holds the names, and is compared itself.
-    if (steps.at(-2) === 'annotations' && CHECKSUM_KEY.test(key)) return true;
+    if (path.at(-2) === 'annotations' && CHECKSUM_KEY.test(key)) return true;
     const decode = (value: Json) =>
-      kind === 'Secret' && steps[0] === 'data' ? Buffer.from(String(value), 'base64').toString('latin1') : value;
+      kind === 'Secret' && path[0] === 'data' ? Buffer.from(String(value), 'base64').toString('latin1') : value;
     return this.follows(decode(from), decode(to));
   }
 

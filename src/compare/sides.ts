@@ -3,8 +3,8 @@ import { identityOf, type KubeObject, refOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
 import { shapeOf } from './builtin-shapes.ts';
 import { type Change, findChanges, type LiveSides } from './changes.ts';
-import type { Examined } from './conclude.ts';
-import { asFinding } from './judge.ts';
+import { asFinding } from './findings.ts';
+import type { ObjectDiff } from './policy.ts';
 import type { Shape } from './shape.ts';
 
 export interface SideOptions {
@@ -19,9 +19,9 @@ export function byIdentity(objects: KubeObject[]): Map<string, KubeObject> {
 }
 
 /** Compares two sets of objects whose namespaces are settled. Ownership plays no part: neither side is the truth. */
-export function compareSides(first: KubeObject[], second: KubeObject[], options: SideOptions): Examined[] {
+export function compareSides(first: KubeObject[], second: KubeObject[], options: SideOptions): ObjectDiff[] {
   const [from, to] = [byIdentity(first), byIdentity(second)];
-  const examined = [...from].map(([identity, object]): Examined => {
+  const examined = [...from].map(([identity, object]): ObjectDiff => {
     const counterpart = to.get(identity);
     return counterpart ? comparePair(object, counterpart, options) : { ref: refOf(object), state: 'missing' };
   });
@@ -29,7 +29,7 @@ export function compareSides(first: KubeObject[], second: KubeObject[], options:
   return examined;
 }
 
-function comparePair(first: KubeObject, second: KubeObject, options: SideOptions): Examined {
+function comparePair(first: KubeObject, second: KubeObject, options: SideOptions): ObjectDiff {
   const moved = first.apiVersion !== second.apiVersion;
   const [from, to] = moved ? [inCurrentVersion(first), inCurrentVersion(second)] : [first, second];
   const shape = options.shapeOf?.(to) ?? shapeOf(to);
@@ -38,7 +38,7 @@ function comparePair(first: KubeObject, second: KubeObject, options: SideOptions
   const changes = exported ? exportChanges(from, to, shape) : findChanges(from, to, live, shape);
   // A live object has no version of its own: the server converts it to the one that is asked for.
   if (moved && live === 'neither' && !exported) {
-    changes.unshift({ steps: ['apiVersion'], change: 'modified', from: first.apiVersion, to: second.apiVersion });
+    changes.unshift({ path: ['apiVersion'], change: 'modified', from: first.apiVersion, to: second.apiVersion });
   }
   return { ref: refOf(second), findings: changes.map(asFinding) };
 }

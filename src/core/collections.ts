@@ -31,3 +31,18 @@ export function once<T>(make: () => T): () => T {
     return made.value;
   };
 }
+
+const FAILURE_REMEMBERED_MS = 5000;
+
+/** Like `cached`, but a failure is only remembered for long enough to spare the callers that are queued behind it. */
+export function cachedWhileSound<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise<V>): Promise<V> {
+  return cached(cache, key, () => {
+    const made = make();
+    made.catch(() => setTimeout(() => cache.get(key) === made && cache.delete(key), FAILURE_REMEMBERED_MS).unref());
+    return made;
+  });
+}
+
+export function indexBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T> {
+  return new Map([...items].map((item) => [keyOf(item), item]));
+}

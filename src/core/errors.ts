@@ -17,3 +17,36 @@ export function startEarly<T>(promise: Promise<T>): Promise<T> {
   promise.catch(() => {});
   return promise;
 }
+
+const FILE_FAILURES: Record<string, string> = {
+  ENOENT: 'no such file or folder',
+  EISDIR: 'it is a folder, not a file',
+  EACCES: 'permission denied',
+  EROFS: 'it is read-only',
+  ENOSPC: 'the disk is full',
+};
+
+export function fileFailure(error: unknown): string {
+  return FILE_FAILURES[codeOf(error) ?? ''] ?? messageOf(error);
+}
+
+export const isUserError = (error: unknown): error is UserError => error instanceof UserError;
+
+/** The result, or the failure where it is one that the user can act on. */
+export function orUserError<T>(work: Promise<T>): Promise<T | UserError> {
+  return work.catch((error) => (isUserError(error) ? error : Promise.reject(error)));
+}
+
+export function ifPossible<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Like `Promise.all`, but lets all finish before the first failure is thrown. */
+export async function allFinished<T>(work: Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(work);
+  return Promise.all(work);
+}

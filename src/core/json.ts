@@ -125,3 +125,13 @@ export function canonicalJson(value: unknown): string {
   const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonicalJson(value[key])}`);
   return `{${members.join(',')}}`;
 }
+
+/** All values at a dotted path, which goes through every element of the lists on its way. */
+export function valuesAlong(root: unknown, path: string): Json[] {
+  return path
+    .split('.')
+    .reduce<Json[]>(
+      (values, key) => values.flatMap((value) => [own(value, key) ?? []].flat() as Json[]),
+      [root as Json],
+    );
+}

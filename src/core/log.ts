@@ -8,3 +8,8 @@ export interface Log {
 }
 
 export const silentLog: Log = { info() {}, warn() {}, progress() {}, debug() {} };
+
+/** For work that is planned more than once. */
+export function warnOnce(log: Log, said: Set<string>, warnings: string[]): void {
+  for (const warning of warnings) if (!said.has(warning) && said.add(warning)) log.warn(warning);
+}

@@ -1,12 +1,8 @@
-import { closeSync, openSync, readSync } from 'node:fs';
-import { codeOf, messageOf, UserError } from './errors.ts';
+import { isUtf8 } from 'node:buffer';
+import { closeSync, openSync, readSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import iconv from 'iconv-lite';
+import { codeOf, fileFailure, UserError } from './errors.ts';
 import { formatBytes, LIMITS } from './limits.ts';
-
-const CAUSES: Record<string, string> = {
-  ENOENT: 'no such file',
-  EISDIR: 'it is a folder, not a file',
-  EACCES: 'permission denied',
-};
 
 /** Reads a user's file, or standard input for `-`, in any of the encodings that editors and shells save. */
 export function readTextFile(path: string): string {
@@ -14,7 +10,7 @@ export function readTextFile(path: string): string {
   try {
     return decodeText(readBounded(path));
   } catch (error) {
-    throw new UserError(`cannot read ${name}: ${CAUSES[codeOf(error) ?? ''] ?? messageOf(error)}`, { cause: error });
+    throw new UserError(`cannot read ${name}: ${fileFailure(error)}`, { cause: error });
   }
 }
 
@@ -49,15 +45,22 @@ function readWhenReady(descriptor: number, chunk: Buffer): number {
 }
 
 export function decodeText(bytes: Buffer): string {
-  const [first, second] = bytes;
-  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  const encoding = littleEndian ? 'utf-16le' : bigEndian ? 'utf-16be' : 'utf-8';
+  // YAML and JSON hold no NUL, so that byte only occurs in UTF-16.
+  const text = iconv.decode(bytes, bytes.includes(0) ? 'utf-16' : 'utf-8');
+  if (bytes.includes(0) || isUtf8(bytes)) return text;
+  const line = text.slice(0, text.indexOf('\ufffd')).split('\n').length;
+  throw new Error(`line ${line} is not valid UTF-8; save the file as UTF-8`);
+}
+
+/** Replaces the file in one step, so that a kill leaves either the old text or the new. Links are followed. */
+export function replaceFile(path: string, text: string): void {
+  const existing = statSync(path, { throwIfNoEntry: false });
+  const target = existing ? realpathSync(path) : path;
+  const partial = `${target}.${process.pid}.partial`;
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    const lenient = new TextDecoder(encoding).decode(bytes);
-    const line = lenient.slice(0, lenient.indexOf('\ufffd')).split('\n').length;
-    throw new Error(`line ${line} is not valid ${encoding.toUpperCase()}; save the file as UTF-8`);
+    writeFileSync(partial, text, { mode: existing?.mode });
+    renameSync(partial, target);
+  } finally {
+    rmSync(partial, { force: true });
   }
 }

@@ -27,3 +27,11 @@ export function globPattern(glob: string): RegExp {
 export function indent(text: string, spaces: number): string {
   return text.replace(/^(?=.)/gm, ' '.repeat(spaces));
 }
+
+export function capitalized(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+export function truncated(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length)}...` : text;
+}

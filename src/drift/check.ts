@@ -1,27 +1,35 @@
 // The drift check: release records against live objects. It only reads.
-import type { Cluster } from '../cluster/cluster.ts';
-import { type Located, locate, type Observed, observe } from '../cluster/live-objects.ts';
-import { conclude, type Examined, type Policy } from '../compare/conclude.ts';
+import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
+import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
+import { toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
-import { UserError } from '../core/errors.ts';
-import type { Log } from '../core/log.ts';
-import { withMarks } from '../manifest/marks.ts';
-import { displayName, identityOf, refOf } from '../manifest/object.ts';
-import { currentRecord, isPending, newestRecord, type Release, type Revision, releaseLabel } from '../release/model.ts';
-import { decodeRecord, objectsOf } from '../release/revision.ts';
-import { Examiner } from './examine.ts';
-import { readCrdsEarly } from './head-start.ts';
-import { History } from './history.ts';
-import { type ExaminedHook, examineHooks, hooksThatRan, type LocatedHook } from './hooks.ts';
+import { orUserError, UserError } from '../core/errors.ts';
+import { releaseLabel, withMarks } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { identityOf, nameOf } from '../manifest/object.ts';
+import { isShared } from '../manifest/resource-policy.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { LocatedHook } from '../release/hooks.ts';
+import { locateHooks } from '../release/hooks.ts';
+import type { Hook, Release, StoredRecord } from '../release/model.ts';
+import { currentRecord, isPending, newestRecord } from '../release/model.ts';
+import { decodeRecord } from '../release/revision.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { readCrdsEarly } from './crd-prefetch.ts';
 import { findLeftovers } from './leftovers.ts';
+import { driftOfObject } from './object-drift.ts';
+import { OtherRevisions } from './other-revisions.ts';
 
 /** Everything that was found about one release, not yet masked. */
 export interface Inspection {
   release: Release;
-  revision?: Revision;
+  /** The revision that the cluster should match. Absent where it cannot be read. */
+  current?: StoredRevision;
+  chart?: string;
+  /** The objects as Helm sent them, and what became of them. */
   observed: Observed[];
-  objects: Examined[];
-  hooks: ExaminedHook[];
+  objects: ObjectDiff[];
+  hooks: HookDiff[];
   notes: string[];
   error?: string;
 }
@@ -35,150 +43,146 @@ interface Prepared {
 // Releases are read together so that one list serves many; this bounds how much is held at once.
 const BATCH_MANIFEST_CHARACTERS = 8_000_000;
 
-export class DriftCheck {
-  readonly examiner: Examiner;
-  private readonly cluster: Cluster;
-  private readonly policy: Policy;
-  private readonly log: Log;
-
-  constructor(cluster: Cluster, policy: Policy, log: Log) {
-    this.cluster = cluster;
-    this.policy = policy;
-    this.log = log;
-    this.examiner = new Examiner(cluster, policy.trustedManagers);
+/** Gives them batch by batch, so that a caller can let go of their objects. */
+export async function* inspectReleases(
+  snapshot: Snapshot,
+  releases: Release[],
+  policy: Policy,
+): AsyncGenerator<Inspection> {
+  let batch: Prepared[] = [];
+  let size = 0;
+  for (const [index, release] of releases.entries()) {
+    snapshot.log.progress(`checking ${index + 1} of ${releases.length}: ${releaseLabel(release)}`);
+    const prepared = await prepare(snapshot, release);
+    batch.push(prepared);
+    size += prepared.inspection.current?.revision.manifest.length ?? 0;
+    if (size < BATCH_MANIFEST_CHARACTERS && index < releases.length - 1) continue;
+    yield* await inspectBatch(snapshot, batch, policy);
+    batch = [];
+    size = 0;
   }
+}
 
-  async check(releases: Release[]): Promise<ReleaseResult[]> {
-    const done: Inspection[] = [];
-    let batch: Prepared[] = [];
-    let size = 0;
-    for (const [index, release] of releases.entries()) {
-      this.log.progress(`checking ${index + 1} of ${releases.length}: ${releaseLabel(release)}`);
-      const prepared = await this.prepare(release);
-      batch.push(prepared);
-      size += prepared.inspection.revision?.manifest.length ?? 0;
-      if (size < BATCH_MANIFEST_CHARACTERS && index < releases.length - 1) continue;
-      await this.inspectBatch(batch);
-      for (const { inspection } of batch) done.push(withoutBulk(inspection));
-      batch = [];
-      size = 0;
-    }
-    // Masking comes last, when the secrets of every release are known.
-    return done.map((inspection) => this.conclude(inspection));
-  }
+export async function inspectRelease(snapshot: Snapshot, release: Release, policy: Policy): Promise<Inspection> {
+  return (await inspectReleases(snapshot, [release], policy).next()).value;
+}
 
-  async inspect(release: Release): Promise<Inspection> {
-    const prepared = await this.prepare(release);
-    await this.inspectBatch([prepared]);
-    return prepared.inspection;
-  }
+export function toReleaseResult({ release, chart, notes, error, ...found }: Inspection, policy: Policy): ReleaseResult {
+  const { name, namespace, storage } = release;
+  const objects = found.objects.map((object) => toObjectResult(object, name, policy));
+  const hooks = found.hooks.map((hook) => toHookResult(hook, name, policy));
+  return {
+    name,
+    namespace,
+    revision: currentRecord(release).revision,
+    chart,
+    storage,
+    result: error ? 'incomplete' : outcomeOf(policy.strict ? [...objects, ...hooks] : objects),
+    objects,
+    hooks,
+    notes: notes.map((note) => policy.masker.knownSecrets(note)),
+    error: error && policy.masker.knownSecrets(error),
+  };
+}
 
-  conclude({ release, revision, notes, error, ...inspection }: Inspection): ReleaseResult {
-    const { name, namespace, storage } = release;
-    const { masker, strict } = this.policy;
-    const objects = inspection.objects.map((examined) => conclude(examined, name, this.policy));
-    const hooks = inspection.hooks.map((hook) => ({ ...conclude(hook, name, this.policy), events: hook.events }));
-    return {
-      name,
-      namespace,
-      revision: currentRecord(release).revision,
-      chart: revision?.chart,
-      storage,
-      result: error ? 'incomplete' : outcomeOf(strict ? [...objects, ...hooks] : objects),
-      objects,
-      hooks,
-      notes: notes.map((note) => masker.knownSecrets(note)),
-      error: error && masker.knownSecrets(error),
-    };
-  }
-
-  private async prepare(release: Release): Promise<Prepared> {
-    const inspection: Inspection = { release, observed: [], objects: [], hooks: [], notes: statusNotes(release) };
-    const prepared: Prepared = { inspection, objects: [], hooks: [] };
-    await recordingFailure(inspection, async () => {
-      const revision = await decodeRecord(currentRecord(release));
-      inspection.revision = revision;
-      const withEarlyRead = await readCrdsEarly(this.cluster, revision.manifest);
-      const written = objectsOf(revision, (warning) => inspection.notes.push(warning));
-      const sent = release.storage === 'helm3' ? written.map((object) => withMarks(object, release)) : written;
-      this.policy.masker.learnValues(revision.values);
-      this.policy.masker.learnObjects(written);
-      const located = await locate(this.cluster, sent, release.namespace);
-      prepared.objects = withoutRepeats(located, inspection.notes).map(withEarlyRead);
-      prepared.hooks = await hooksThatRan(this.cluster, revision, this.policy.masker);
-    });
-    return prepared;
-  }
-
-  private async inspectBatch(batch: Prepared[]): Promise<void> {
-    const [objects, hooks] = await Promise.all([
-      observe(
-        this.cluster,
-        batch.flatMap((prepared) => prepared.objects),
-      ),
-      observe(
-        this.cluster,
-        batch.flatMap((prepared) => prepared.hooks),
-      ),
-    ]);
-    this.policy.masker.learnObjects([...objects, ...hooks].map(({ live }) => live));
-    await Promise.all(
-      batch.map(({ inspection, ...wanted }) => {
-        inspection.observed = objects.splice(0, wanted.objects.length);
-        const observedHooks = hooks.splice(0, wanted.hooks.length);
-        return recordingFailure(inspection, () => this.examineRelease(inspection, observedHooks));
-      }),
+async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> {
+  const { cluster } = snapshot;
+  const inspection: Inspection = { release, observed: [], objects: [], hooks: [], notes: statusNotes(release) };
+  const prepared: Prepared = { inspection, objects: [], hooks: [] };
+  await recordingFailure(inspection, async () => {
+    const revision = await decodeRecord(currentRecord(release));
+    inspection.chart = revision.chart;
+    const withEarlyRead = await readCrdsEarly(cluster, revision.manifest);
+    const current = await snapshot.read(release, currentRecord(release));
+    inspection.notes.push(...current.warnings);
+    const sent = current.objects.map((object) =>
+      release.storage === 'helm2' || isShared(object) ? object : withMarks(object, release),
     );
-  }
+    prepared.objects = withoutRepeats(await locate(cluster, sent, release.namespace), inspection.notes).map(
+      withEarlyRead,
+    );
+    // A hook that did not run in this revision says nothing about the cluster: its object, if any, is an older one's.
+    const ran = current.hooks.filter(({ hook, object }) => hook.phase && object.metadata.name);
+    prepared.hooks = await locateHooks(cluster, ran, release.namespace);
+    inspection.current = current;
+  });
+  return prepared;
+}
 
-  private async examineRelease(inspection: Inspection, hooks: (Observed & LocatedHook)[]): Promise<void> {
-    const { release, revision, observed } = inspection;
-    if (!revision || inspection.error) return;
-    const history = new History(this.cluster, release, this.policy.masker);
-    const context = { revision, history };
-    [inspection.objects, inspection.hooks] = await Promise.all([
-      Promise.all(observed.map((entry) => this.examiner.examine(entry, context))),
-      examineHooks(hooks, (entry) => this.examiner.examine(entry, context)),
-    ]);
-    const differs = inspection.objects.some(
-      ({ state, findings = [] }) =>
-        state === 'missing' || findings.some(({ reason }) => !reason || reason === 'admission'),
-    );
-    const current = currentRecord(release);
-    const hadFailure = release.records.some(
-      (record) => record !== current && (record.status === 'failed' || isPending(record.status)),
-    );
-    if (hadFailure || current.status !== 'deployed')
-      inspection.objects.push(...(await findLeftovers(this.cluster, release, observed, history)));
-    inspection.notes.push(...history.problems);
-    if ((differs || hadFailure) && (await history.movedOn())) {
-      inspection.objects = [];
-      throw new UserError('the release was upgraded, rolled back or deleted during the check; run it again');
-    }
+async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Policy): Promise<Inspection[]> {
+  const [objects, hooks] = await Promise.all([
+    snapshot.observe(batch.flatMap((prepared) => prepared.objects)),
+    snapshot.observe(batch.flatMap((prepared) => prepared.hooks)),
+  ]);
+  // Records that are listed from now on are newer than the live objects, and so show an upgrade in between.
+  snapshot.forgetRecords();
+  return Promise.all(
+    batch.map(async ({ inspection, ...wanted }) => {
+      inspection.observed = objects.splice(0, wanted.objects.length);
+      const observedHooks = hooks.splice(0, wanted.hooks.length);
+      await recordingFailure(inspection, () => examine(snapshot, inspection, observedHooks, policy));
+      return inspection;
+    }),
+  );
+}
+
+async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Observed & LocatedHook)[], policy: Policy) {
+  const { release, current, observed } = inspection;
+  if (!current) return;
+  const revisions = new OtherRevisions(snapshot, release);
+  const evidence = {
+    current,
+    trustedManagers: policy.trustedManagers,
+    historyOf: (object: KubeObject) => revisions.of(object),
+  };
+  [inspection.objects, inspection.hooks] = await Promise.all([
+    Promise.all(observed.map((entry) => driftOfObject(snapshot, entry, evidence))),
+    Promise.all(hooks.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
+  ]);
+
+  const differs = inspection.objects.some(
+    ({ state, findings = [] }) =>
+      state === 'missing' || findings.some(({ reason }) => !reason || reason === 'admission'),
+  );
+  const hadFailure = release.records.some(
+    (record) => record !== current.record && (record.status === 'failed' || isPending(record.status)),
+  );
+  if (hadFailure || current.record.status !== 'deployed') {
+    inspection.objects.push(...(await findLeftovers(snapshot, release, observed, await revisions.history())));
   }
+  inspection.notes.push(...revisions.problems);
+  if ((differs || hadFailure) && hasMovedOn(release, await snapshot.records(release))) {
+    inspection.objects = [];
+    throw new UserError(MOVED_ON);
+  }
+}
+
+export const MOVED_ON = 'the release was upgraded, rolled back or deleted during the check; run it again';
+
+function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolean {
+  const [before, after] = [newestRecord(release), recordsNow.findLast(({ status }) => status !== 'superseded')];
+  return (
+    before.status !== 'superseded' &&
+    (before.object.metadata.uid !== after?.object.metadata.uid || before.status !== after?.status)
+  );
+}
+
+function asHookDiff(diff: ObjectDiff, { events, deletePolicies, phase }: Hook): HookDiff {
+  const isDeletedByPolicy = deletePolicies.includes(phase === 'Failed' ? 'hook-failed' : 'hook-succeeded');
+  return diff.state === 'missing' && isDeletedByPolicy ? { ...diff, events, reason: 'finished' } : { ...diff, events };
 }
 
 /** A failure that the user can act on concerns one release, and does not stop the others. */
 async function recordingFailure(inspection: Inspection, work: () => Promise<void>): Promise<void> {
-  try {
-    await work();
-  } catch (error) {
-    if (!(error instanceof UserError)) throw error;
-    inspection.error = error.message;
-  }
-}
-
-function withoutBulk(inspection: Inspection): Inspection {
-  const revision = inspection.revision && { ...inspection.revision, manifest: '', hooks: [], crds: () => [] };
-  return { ...inspection, revision, observed: [] };
+  const failure = await orUserError(work());
+  if (failure) inspection.error = failure.message;
 }
 
 function withoutRepeats(objects: Located[], notes: string[]): Located[] {
   const distinct = new Map<string, Located>();
   for (const [index, located] of objects.entries()) {
     const identity = located.object.metadata.name ? identityOf(located.object) : String(index);
-    if (distinct.has(identity))
-      notes.push(`${displayName(refOf(located.object))} is in the manifest twice; the last one counts`);
+    if (distinct.has(identity)) notes.push(`${nameOf(located.object)} is in the manifest twice; the last one counts`);
     distinct.set(identity, located);
   }
   return [...distinct.values()];

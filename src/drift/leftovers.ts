@@ -1,31 +1,36 @@
-import type { Cluster } from '../cluster/cluster.ts';
-import { type Located, observe } from '../cluster/live-objects.ts';
-import type { Examined } from '../compare/conclude.ts';
+import type { Located } from '../cluster/live-objects.ts';
+import type { ObjectDiff } from '../compare/policy.ts';
 import { UserError } from '../core/errors.ts';
-import { belongsTo, claimedBy, hasKeepPolicy } from '../manifest/marks.ts';
-import { identityOf, type KubeObject, refOf } from '../manifest/object.ts';
+import { byObject, identityOf, refOf } from '../manifest/object.ts';
+import type { History } from '../release/history.ts';
+import { listedObjects, listingsOf } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
-import type { History } from './history.ts';
+import { ownershipOf } from '../release/ownership.ts';
+import type { Snapshot } from '../release/snapshot.ts';
 
 /** Objects that only another revision lists, and that are still there as this release's. A failed upgrade leaves them. */
-export async function findLeftovers(cluster: Cluster, release: Release, current: Located[], history: History) {
-  const listed = new Set(current.map(({ object }) => identityOf(object)));
-  const candidates = new Map<string, Located & { revision: number }>();
-  for (const { revision, objects } of await history.others()) {
-    for (const [identity, located] of objects) {
-      if (!listed.has(identity) && located.object.metadata.name) candidates.set(identity, { ...located, revision });
-    }
+export async function findLeftovers(
+  snapshot: Snapshot,
+  release: Release,
+  current: Located[],
+  history: History,
+): Promise<ObjectDiff[]> {
+  if (history.unreadable.length > 0) {
+    const problems = history.unreadable.map(({ problem }) => problem).join('; ');
+    throw new UserError(`objects that a failed revision left behind cannot be looked for: ${problems}`);
   }
-  if (history.problems.length > 0) {
-    throw new UserError(
-      `objects that a failed revision left behind cannot be looked for: ${history.problems.join('; ')}`,
-    );
-  }
-  // Tiller sets no marks, so under Helm 2 it is enough that nobody else claims the object.
-  const isOurs = (live: KubeObject) => belongsTo(live, release) || (release.storage === 'helm2' && !claimedBy(live));
-  return (await observe(cluster, [...candidates.values()])).flatMap(({ object, live, error, revision }): Examined[] => {
+  const recorded = byObject(current);
+  const listings = history.revisions
+    .flatMap((revision) => listingsOf(revision, false))
+    .filter(({ origin }) => origin === 'manifest');
+  const listed = await listedObjects(snapshot.cluster, listings, release.namespace);
+  const observed = await snapshot.observe(listed.filter(({ object }) => !recorded.has(identityOf(object))));
+  return observed.flatMap(({ object, live, error, listings }): ObjectDiff[] => {
     if (error) return [{ ref: refOf(object), state: 'unchecked', note: error }];
-    if (!live || live.metadata.deletionTimestamp || !isOurs(live) || hasKeepPolicy(live)) return [];
-    return [{ ref: refOf(object), state: 'extra', note: `left by revision ${revision}` }];
+    if (!live || live.metadata.deletionTimestamp || ownershipOf(live, release, { listings }).verdict !== 'ours')
+      return [];
+    return [
+      { ref: refOf(object), state: 'extra', note: `left by revision ${listings.at(-1)?.source?.record.revision}` },
+    ];
   });
 }

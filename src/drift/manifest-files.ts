@@ -6,6 +6,7 @@ import { codeOf, messageOf, UserError } from '../core/errors.ts';
 import { readTextFile } from '../core/text-file.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';
+import type { Masker } from '../secrets/masker.ts';
 
 export interface Manifests {
   /** What reports call them. */
@@ -18,23 +19,24 @@ export interface Manifests {
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const KUSTOMIZATION = /^kustomization\.ya?ml$/i;
 
-export function readManifests(path: string): Manifests {
-  if (path === '-') return parseManifests(readTextFile(path), 'standard input');
+export function readManifests(path: string, masker: Masker): Manifests {
+  if (path === '-') return parseManifests(readTextFile(path), 'standard input', masker);
   const notes: string[] = [];
   const onWarning = (warning: string) => notes.push(warning);
   const files = isFolder(path) ? manifestFilesIn(path, notes) : [path];
   const objects = files.flatMap((file) => parseManifest(readTextFile(file), file, { onWarning }));
-  return refusingEmpty({ name: path, objects, notes });
+  return accepted({ name: path, objects, notes }, masker);
 }
 
-export function parseManifests(text: string, name: string): Manifests {
+export function parseManifests(text: string, name: string, masker: Masker): Manifests {
   const notes: string[] = [];
   const objects = parseManifest(text, name, { onWarning: (warning) => notes.push(warning) });
-  return refusingEmpty({ name, objects, notes });
+  return accepted({ name, objects, notes }, masker);
 }
 
 /** Two renders that both failed and printed nothing are not "the same". */
-function refusingEmpty(manifests: Manifests): Manifests {
+function accepted(manifests: Manifests, masker: Masker): Manifests {
+  masker.learnObjects(manifests.objects);
   if (manifests.objects.length > 0) return manifests;
   throw new UserError(
     `${manifests.name} holds no Kubernetes objects; check the path, or the command that was to write them`,

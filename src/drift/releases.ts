@@ -1,14 +1,17 @@
-import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { NAMESPACES } from '../cluster/resource.ts';
-import type { Policy } from '../compare/conclude.ts';
+import { namespaceExists } from '../cluster/live-objects.ts';
+import type { Policy } from '../compare/policy.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
-import type { Log } from '../core/log.ts';
-import { type Found, findReleases, type ReleaseQuery, requireRelease } from '../release/find.ts';
-import { isInstalled, type Release, releaseLabel } from '../release/model.ts';
-import { DriftCheck } from './check.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import type { Found } from '../release/find.ts';
+import { findReleases, requireRelease } from '../release/find.ts';
+import type { Release, ReleaseQuery } from '../release/model.ts';
+import { isInstalled } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import type { Inspection } from './check.ts';
+import { inspectReleases, toReleaseResult } from './check.ts';
 
 export interface Selected extends Pick<Found, 'gaps'> {
   /** One entry for each release: Helm 3's, where both generations hold it. */
@@ -44,28 +47,27 @@ export async function selectReleases(cluster: Cluster, query: ReleaseQuery): Pro
   };
 }
 
-export async function checkReleases(
-  cluster: Cluster,
-  query: ReleaseQuery,
-  policy: Policy,
-  log: Log,
-): Promise<DiffResult> {
+const HELD_TWICE =
+  'both Helm 2 and Helm 3 hold this release, and a Helm 2 delete would remove its objects; see migrate --cleanup';
+
+export async function checkReleases(snapshot: Snapshot, query: ReleaseQuery, policy: Policy): Promise<DiffResult> {
+  const { cluster } = snapshot;
   cluster.discovery.prefetch();
   const { releases, heldTwice, gaps } = await selectReleases(cluster, query);
-  if (releases.length === 0 && query.namespace) await requireNamespace(cluster, query.namespace);
-  const results = await new DriftCheck(cluster, policy, log).check(releases);
-  for (const [index, release] of releases.entries()) {
-    if (!heldTwice.has(release)) continue;
-    results[index]?.notes?.push(
-      'both Helm 2 and Helm 3 hold this release, and a Helm 2 delete would remove its objects; see migrate --cleanup',
+  // A mistyped namespace has no releases, and must not pass for one without drift.
+  if (releases.length === 0 && query.namespace && (await namespaceExists(cluster, query.namespace)) === false) {
+    throw new UserError(
+      `namespace ${query.namespace} does not exist in context "${cluster.connection.context}"; check -n`,
     );
   }
-  return diffResult(results, gaps);
-}
-
-/** A mistyped namespace has no releases, and must not pass for one without drift. */
-async function requireNamespace(cluster: Cluster, name: string): Promise<void> {
-  const exists = await unless(isForbidden, cluster.get(NAMESPACES, '', name).then(Boolean));
-  if (exists === false)
-    throw new UserError(`namespace ${name} does not exist in context "${cluster.connection.context}"; check -n`);
+  const inspections: Inspection[] = [];
+  for await (const inspection of inspectReleases(snapshot, releases, policy)) {
+    if (heldTwice.has(inspection.release)) inspection.notes.push(HELD_TWICE);
+    inspections.push({ ...inspection, current: undefined, observed: [] });
+  }
+  // Masking comes last, when the secrets of every release are known.
+  return diffResult(
+    inspections.map((inspection) => toReleaseResult(inspection, policy)),
+    gaps,
+  );
 }

@@ -1,21 +1,18 @@
 // The comparisons that read no live object: of files, of a record with files, and of two records.
-import type { Cluster } from '../cluster/cluster.ts';
-import { compareValues, conclude, type Examined, type Policy } from '../compare/conclude.ts';
-import { isIgnored } from '../compare/ignore.ts';
+import type { Allowances } from '../compare/allowances.ts';
+import { applyAllowances, homesOf } from '../compare/allowances.ts';
+import { KnownKinds } from '../compare/known-kinds.ts';
+import type { ObjectDiff, Policy } from '../compare/policy.ts';
+import { compareValues, toObjectResult } from '../compare/policy.ts';
 import { type HookResult, outcomeOf, type ReleaseResult } from '../compare/result.ts';
-import { type Allowances, applyAllowances, homesOf, Kinds } from '../compare/written.ts';
 import { UserError } from '../core/errors.ts';
+import { releaseLabel } from '../manifest/marks.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
-import { type ReleaseQuery, requireRelease } from '../release/find.ts';
-import { currentRecord, type Release, type Revision, releaseLabel } from '../release/model.ts';
-import { readRecords } from '../release/records.ts';
-import { crdsOf, decodeRecord, objectsOf, objectsOfHook } from '../release/revision.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { Release } from '../release/model.ts';
+import { currentRecord } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
 import type { Manifests } from './manifest-files.ts';
-
-type NamedQuery = ReleaseQuery & { name: string; namespace: string };
-
-/** How an ignore rule names a release's values. */
-export const VALUES = { apiVersion: '', kind: 'Values', namespace: '', name: '' };
 
 export function compareManifests(
   first: Manifests,
@@ -25,15 +22,15 @@ export function compareManifests(
   policy: Policy,
 ): ReleaseResult {
   const all = [...first.objects, ...second.objects];
-  policy.masker.learnObjects(all);
-  const kinds = new Kinds(all);
+
+  const kinds = new KnownKinds(all);
   const notes = [...first.notes, ...second.notes];
   const settle = ({ name, objects }: Manifests) =>
     kinds.settle(objects, namespace, (note) => notes.push(`${name} holds ${note}`));
   const [from, to] = [settle(first), settle(second)];
   const homes = homesOf(from, namespace);
   const objects = applyAllowances(kinds.compare(from, to), allowances, homes).map((entry) =>
-    conclude(entry, '', policy),
+    toObjectResult(entry, '', policy),
   );
   return {
     name: 'manifests',
@@ -47,63 +44,43 @@ export function compareManifests(
 }
 
 /** The revision of that number, or the current one. */
-export async function readRevision(cluster: Cluster, query: NamedQuery, number?: number): Promise<Revision> {
-  return revisionOf(cluster, (await requireRelease(cluster, query)).release, number);
-}
-
-async function revisionOf(cluster: Cluster, release: Release, number?: number): Promise<Revision> {
-  if (number === undefined) return decodeRecord(currentRecord(release));
-  const records = await readRecords(cluster, release);
+export async function readRevision(snapshot: Snapshot, release: Release, number?: number): Promise<StoredRevision> {
+  if (number === undefined) return snapshot.read(release, currentRecord(release));
+  const records = await snapshot.records(release);
   const record = records.find(({ revision }) => revision === number);
-  if (record) return decodeRecord(record);
+  if (record) return snapshot.read(release, record);
+
   const stored = records.map(({ revision }) => revision).join(', ');
   throw new UserError(`release ${releaseLabel(release)} has no revision ${number}; the stored ones are ${stored}`);
 }
 
 /** Everything that a revision would put into a cluster, with its namespaces settled. */
-export class RecordedObjects {
-  readonly manifest: KubeObject[];
-  readonly hooks: KubeObject[];
-  readonly crds: KubeObject[];
-  private readonly events = new Map<string, string[]>();
-
-  constructor(revision: Revision, others: KubeObject[] = []) {
-    const [manifest, crds] = [objectsOf(revision), crdsOf(revision)];
-    const kinds = new Kinds([...others, ...crds, ...manifest]);
-    const hooks = revision.hooks.flatMap((hook) => objectsOfHook(hook).map((object) => ({ object, hook })));
-    this.manifest = kinds.settle(manifest, revision.namespace);
-    this.crds = kinds.settle(crds, revision.namespace);
-    this.hooks = kinds.settle(
-      hooks.map(({ object }) => object),
-      revision.namespace,
-    );
-    for (const { object, hook } of hooks) {
-      for (const settled of kinds.settle([object], revision.namespace))
-        this.events.set(identityOf(settled), hook.events);
-    }
-  }
-
-  get all(): KubeObject[] {
-    return [...this.crds, ...this.hooks, ...this.manifest];
-  }
-
-  eventsOf({ ref }: Examined): string[] | undefined {
-    return this.events.get(identityOfRef(ref));
-  }
+function settledObjects({ objects, hooks, crds, release: { namespace } }: StoredRevision, others: KubeObject[] = []) {
+  const kinds = new KnownKinds([...others, ...crds(), ...objects]);
+  const settle = (written: KubeObject[]) => kinds.settle(written, namespace);
+  const events = new Map(
+    hooks.flatMap(({ object, hook }) => settle([object]).map((settled) => [identityOf(settled), hook.events])),
+  );
+  const parts = { crds: settle(crds()), hooks: settle(hooks.map(({ object }) => object)), manifest: settle(objects) };
+  return {
+    ...parts,
+    all: Object.values(parts).flat(),
+    eventsOf: ({ ref }: ObjectDiff) => events.get(identityOfRef(ref)),
+  };
 }
 
 /** Hooks and `crds/` are compared where the manifests hold them. They may lack both, as `helm get manifest` does. */
 export function compareRecordWithManifests(
-  revision: Revision,
+  stored: StoredRevision,
   manifests: Manifests,
   allowances: Allowances,
   policy: Policy,
 ): ReleaseResult {
-  const recorded = new RecordedObjects(revision, manifests.objects);
+  const revision = describe(stored);
+  const recorded = settledObjects(stored, manifests.objects);
   const all = [...recorded.all, ...manifests.objects];
-  policy.masker.learnObjects(all);
-  policy.masker.learnValues(revision.values);
-  const kinds = new Kinds(all);
+
+  const kinds = new KnownKinds(all);
   const notes = [...manifests.notes];
   const given = kinds.settle(manifests.objects, revision.namespace, (note) =>
     notes.push(`${manifests.name} holds ${note}`),
@@ -115,14 +92,14 @@ export function compareRecordWithManifests(
     const isRequired = required.has(identityOfRef(examined.ref));
     const events = isRequired ? undefined : recorded.eventsOf(examined);
     const note = events ? 'only Helm runs it' : 'from crds/';
-    const excused: Examined =
+    const excused: ObjectDiff =
       examined.state === 'missing' && !isRequired ? { ...examined, reason: 'allowed', note } : examined;
-    const result = conclude(excused, revision.name, policy);
+    const result = toObjectResult(excused, revision.name, policy);
     if (events) hooks.push({ ...result, events });
     else objects.push(result);
   }
   return {
-    ...describe(revision),
+    ...revision,
     result: outcomeOf([...objects, ...hooks]),
     sides: { from: `revision ${revision.revision}`, to: manifests.name },
     objects,
@@ -131,41 +108,34 @@ export function compareRecordWithManifests(
   };
 }
 
-/** Without `to`, the current revision is the second side. */
-export async function compareRevisions(
-  cluster: Cluster,
-  query: NamedQuery,
-  numbers: { from: number; to?: number },
-  policy: Policy,
-): Promise<ReleaseResult> {
-  const { release } = await requireRelease(cluster, query);
-  const [first, second] = await Promise.all([
-    revisionOf(cluster, release, numbers.from),
-    revisionOf(cluster, release, numbers.to),
-  ]);
-  const [from, to] = [new RecordedObjects(first), new RecordedObjects(second)];
+export function compareRevisions(first: StoredRevision, second: StoredRevision, policy: Policy): ReleaseResult {
+  const { release } = second;
+  const [before, after] = [first.revision, second.revision];
+
+  const [from, to] = [settledObjects(first), settledObjects(second)];
   const all = [...from.all, ...to.all];
-  policy.masker.learnObjects(all);
-  const values = compareValues(first.values, second.values, policy.masker).filter(
-    ({ path }) => !isIgnored(policy.ignore, release.name, VALUES, path),
-  );
-  const kinds = new Kinds(all);
-  const objects = kinds.compare(from.manifest, to.manifest).map((examined) => conclude(examined, release.name, policy));
+
+  const values = compareValues(before.values, after.values, release.name, policy);
+
+  const kinds = new KnownKinds(all);
+  const objects = kinds
+    .compare(from.manifest, to.manifest)
+    .map((examined) => toObjectResult(examined, release.name, policy));
   const hooks = kinds.compare(from.hooks, to.hooks).map((examined) => ({
-    ...conclude(examined, release.name, policy),
+    ...toObjectResult(examined, release.name, policy),
     events: to.eventsOf(examined) ?? from.eventsOf(examined) ?? [],
   }));
   return {
     ...describe(second),
     result: values.length > 0 ? 'different' : outcomeOf([...objects, ...hooks]),
-    sides: { from: `revision ${first.revision}`, to: `revision ${second.revision}` },
+    sides: { from: `revision ${before.revision}`, to: `revision ${after.revision}` },
     objects,
     hooks,
     values,
-    notes: first.chart === second.chart ? [] : [`the chart changed from ${first.chart} to ${second.chart}`],
+    notes: before.chart === after.chart ? [] : [`the chart changed from ${before.chart} to ${after.chart}`],
   };
 }
 
-function describe({ name, namespace, revision, chart, storage }: Revision) {
-  return { name, namespace, revision, chart, storage };
+function describe({ release, revision: { revision, chart, storage } }: StoredRevision) {
+  return { ...release, revision, chart, storage };
 }

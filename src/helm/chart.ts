@@ -1,9 +1,6 @@
 // What to install, and how that is spelled for Helm.
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { privateFolder } from '../core/cleanup.ts';
-import { type JsonObject, stringifyJson } from '../core/json.ts';
-import { printable } from '../core/text.ts';
 
 /** A chart with its values. It can be handed to Helm any number of times. */
 export interface Chart {
@@ -68,20 +65,8 @@ export function pinnedTo(chart: Chart, version: string): Chart {
   return namesOneVersion || existsSync(chart.reference) ? chart : { ...chart, version };
 }
 
-/** A private file that Helm reads as YAML, which allows no raw control characters. */
-export function dataFile(data: unknown): string {
-  const path = join(privateFolder().path, 'data.json');
-  writeFileSync(path, printable(stringifyJson(data)), { mode: 0o600 });
-  return path;
-}
-
 export function hasValues({ args }: Chart): boolean {
   return args.some((arg) => /^--(values|set[\w-]*)=/.test(arg));
-}
-
-/** The chart with further values, which all of its own override. */
-export function withValuesBelow(chart: Chart, values: JsonObject): Chart {
-  return { ...chart, args: [...flag('values', dataFile(values)), ...chart.args] };
 }
 
 /** A folder can be looked into, which often spares a render. Of any other chart only its declarations are known. */

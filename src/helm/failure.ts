@@ -1,5 +1,6 @@
-import type { Masker } from '../compare/masker.ts';
 import { UserError } from '../core/errors.ts';
+import { truncated } from '../core/text.ts';
+import type { Masker } from '../secrets/masker.ts';
 import type { Chart } from './chart.ts';
 
 /** Helm ran, and said no. The message is masked. */
@@ -27,7 +28,7 @@ export function helmLines(stderr: string, masker: Masker, chart?: Chart): string
     .text(text)
     .split(/\r?\n/)
     .filter((line) => line.trim() && !NOISE.test(line))
-    .map((line) => (line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}...` : line));
+    .map((line) => truncated(line, LONGEST_LINE));
 }
 
 export function helmFailure(doing: string, code: number, lines: string[]): HelmError {

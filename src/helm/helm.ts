@@ -1,14 +1,20 @@
 // The one adapter for the helm program, versions 3 and 4.
-import { type Connection, writeKubeconfig } from '../cluster/connection.ts';
-import type { Masker } from '../compare/masker.ts';
+import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
+import type { Connection } from '../cluster/connection.ts';
 import { once } from '../core/collections.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
 import { isObject, type JsonObject, parseJson } from '../core/json.ts';
 import { type Log, silentLog } from '../core/log.ts';
 import { type Finished, runProgram } from '../core/program.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { parseManifest } from '../manifest/parse.ts';
 import { revisionFromHelm3Json } from '../release/helm3-codec.ts';
 import type { Release, Revision } from '../release/model.ts';
-import { type ApplyOptions, type Chart, chartArgs, flag, withValuesBelow, writeArgs } from './chart.ts';
+import type { Masker } from '../secrets/masker.ts';
+import type { ApplyOptions, Chart } from './chart.ts';
+import { chartArgs, flag, writeArgs } from './chart.ts';
+import { withValuesBelow } from './data-file.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
 import { historyEnvironment } from './history.ts';
 
@@ -36,10 +42,14 @@ export interface UpgradeOptions extends ApplyOptions, RunControl {
   startOver?: boolean;
 }
 
+export type RollbackOptions = ApplyOptions & RunControl & Pick<Chart, 'noHooks'>;
+
 interface Call extends RunControl {
   doing: string;
   args: string[];
-  operands: string[];
+  target: ReleaseName;
+  /** Follows the release's name, where that is not the chart. */
+  operand?: string;
   chart?: Chart;
   env?: NodeJS.ProcessEnv;
 }
@@ -59,7 +69,7 @@ export function helmEnvironment(kubeconfig: string): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig };
 }
 
-/** Acts in the connection's cluster and namespace, as its identity. */
+/** Acts in the connection's cluster, as its identity. */
 export class Helm {
   private readonly program: string;
   private readonly connection: Connection;
@@ -95,7 +105,7 @@ export class Helm {
    * What an upgrade of `release`, or else a first install, would record: with `lookup`, the cluster's capabilities and
    * the earlier values. It writes nothing and does not ask whether the cluster would accept the result.
    */
-  async render(name: string, chart: Chart, release?: Release): Promise<Rendered> {
+  async render(target: ReleaseName, chart: Chart, release?: Release): Promise<Rendered> {
     // A Helm 2 revision comes without its chart's defaults, so the new chart's have to stand in.
     const lacksDefaults = release?.storage === 'helm2' && chart.earlierValues === 'reuse';
     const args = [
@@ -106,7 +116,8 @@ export class Helm {
     const { stdout } = await this.run({
       doing: `render ${this.nameOf(chart)}`,
       args,
-      operands: [name, chart.reference],
+      target,
+      operand: chart.reference,
       chart,
       env,
     });
@@ -116,7 +127,7 @@ export class Helm {
   }
 
   /** The output of `helm template`, which asks no cluster. */
-  async template(name: string, chart: Chart, options: TemplateOptions = {}): Promise<string> {
+  async template(target: ReleaseName, chart: Chart, options: TemplateOptions = {}): Promise<string> {
     const args = [
       'template',
       ...chartArgs(chart),
@@ -127,15 +138,16 @@ export class Helm {
     const { stdout } = await this.run({
       doing: `render ${this.nameOf(chart)}`,
       args,
-      operands: [name, chart.reference],
+      target,
+      operand: chart.reference,
       chart,
     });
     // Fetching a chart or its dependencies reports to stdout too.
     return stdout.slice(Math.max(0, stdout.search(/^---/m)));
   }
 
-  /** The text of the `crds/` files in the subcharts that `rendered` has enabled. */
-  async subchartCrds(name: string, chart: Chart, rendered: Rendered): Promise<string[]> {
+  /** The `crds/` of the subcharts that `rendered` has enabled. A record holds no subcharts, so this renders again. */
+  async subchartCrds(target: ReleaseName, chart: Chart, rendered: Rendered): Promise<KubeObject[]> {
     const args = [
       ...['template', '--include-crds', '--dry-run=server'],
       // Without it, Helm 3 makes up the cluster's capabilities.
@@ -147,15 +159,19 @@ export class Helm {
     const { stdout } = await this.run({
       doing: `list the CRDs of ${this.nameOf(chart)}`,
       args,
-      operands: [name, chart.reference],
+      target,
+      operand: chart.reference,
       chart,
       env,
     });
-    return stdout.split(/^(?=---\r?\n# Source: )/m).filter((file) => SUBCHART_CRD.test(file));
+    const files = stdout.split(/^(?=---\r?\n# Source: )/m).filter((file) => SUBCHART_CRD.test(file));
+    return files.flatMap((text) =>
+      parseManifest(text, `crds/ of a subchart of ${rendered.chart}`, { storedByHelm: true }),
+    );
   }
 
   /** Installs or upgrades. Rejects with a `HelmError` where Helm does. */
-  async upgrade(name: string, chart: Chart, options: UpgradeOptions = {}): Promise<Rendered> {
+  async upgrade(target: ReleaseName, chart: Chart, options: UpgradeOptions = {}): Promise<Rendered> {
     const applicable = options.startOver ? { ...options, cleanupOnFail: false, historyMax: undefined } : options;
     const args = [
       ...(options.startOver ? ['install', '--replace', '--output=json', ...chartArgs(chart)] : upgradeArgs(chart)),
@@ -166,39 +182,32 @@ export class Helm {
       ...flag('description', options.description),
       ...flag('labels', options.labels),
     ];
-    const { cancel, onStart } = options;
+
     const { stdout, stderr } = await this.run({
-      doing: `install ${name}`,
+      doing: `install ${target.name}`,
       args,
-      operands: [name, chart.reference],
+      target,
+      operand: chart.reference,
       chart,
-      cancel,
-      onStart,
+      ...control(options),
     });
     const rendered = this.parse(stdout);
     for (const line of helmLines(stderr, this.masker, chart)) this.log.warn(`Helm: ${line}`);
     return rendered;
   }
 
-  async rollback(
-    name: string,
-    revision: number,
-    options: ApplyOptions & RunControl & Pick<Chart, 'noHooks'>,
-  ): Promise<void> {
+  async rollback(target: ReleaseName, revision: number, options: RollbackOptions): Promise<void> {
     const args = ['rollback', ...writeArgs(options, await this.major()), ...flag('no-hooks', options.noHooks)];
-    await this.run({ doing: `roll ${name} back`, args, operands: [name, String(revision)], onStart: options.onStart });
+    await this.run({ doing: `roll ${target.name} back`, args, target, operand: String(revision), ...control(options) });
   }
 
-  async uninstall(
-    name: string,
-    options: Pick<ApplyOptions, 'timeoutMs'> & RunControl & Pick<Chart, 'noHooks'>,
-  ): Promise<void> {
+  async uninstall(target: ReleaseName, options: RollbackOptions): Promise<void> {
     const args = [
       'uninstall',
       ...writeArgs({ timeoutMs: options.timeoutMs }, await this.major()),
       ...flag('no-hooks', options.noHooks),
     ];
-    await this.run({ doing: `uninstall ${name}`, args, operands: [name], onStart: options.onStart });
+    await this.run({ doing: `uninstall ${target.name}`, args, target, ...control(options) });
   }
 
   private nameOf(chart: Chart): string {
@@ -210,16 +219,14 @@ export class Helm {
     const line = stdout.split('\n').findLast((candidate) => candidate.startsWith('{"'));
     const json = line && parseJson(line);
     if (!isObject(json)) throw new HelmError(`${this.program} printed no release; is HELM_BIN the helm program?`);
-    const revision = revisionFromHelm3Json(json);
-    this.masker.learnValues(revision.values);
-    return { ...revision, json };
+    return { ...revisionFromHelm3Json(json), json };
   }
 
-  private async run({ doing, args, operands, chart, ...options }: Call): Promise<Finished> {
+  private async run({ doing, args, target, chart, operand = chart?.reference, ...options }: Call): Promise<Finished> {
     const shown = args.map((arg) => this.masker.text(arg.replace(/^(--(set|password)[\w-]*=).*/s, '$1...')));
     this.log.debug(`helm ${shown.join(' ')}`);
     const finished = await this.spawn(
-      [...args, `--namespace=${this.connection.namespace}`, '--', ...operands],
+      [...args, `--namespace=${target.namespace}`, '--', target.name, ...(operand === undefined ? [] : [operand])],
       options,
     );
     if (finished.code === 0) return finished;
@@ -231,9 +238,10 @@ export class Helm {
   }
 
   private async spawn(args: string[], { env, cancel, onStart }: Pick<Call, 'env' | 'cancel' | 'onStart'> = {}) {
+    const environment = { ...helmEnvironment(this.kubeconfig()), ...env };
     try {
       return await runProgram(this.program, args, {
-        env: { ...helmEnvironment(this.kubeconfig()), ...env },
+        env: environment,
         onStart({ child, stop }) {
           if (child.pid) onStart?.(child.pid);
           cancel?.addEventListener('abort', stop);
@@ -253,3 +261,5 @@ function upgradeArgs(chart: Chart): string[] {
   const earlierValues = chart.earlierValues ? [`--${chart.earlierValues}-values`] : [];
   return ['upgrade', '--install', '--output=json', ...chartArgs(chart), ...earlierValues];
 }
+
+const control = ({ cancel, onStart }: RunControl): RunControl => ({ cancel, onStart });

@@ -5,7 +5,8 @@ import { type JsonObject, objectAt } from '../core/json.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import { currentRecord, isInstalled, newestRecord, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
-import { type Chart, dataFile } from './chart.ts';
+import type { Chart } from './chart.ts';
+import { dataFile } from './data-file.ts';
 
 /** The environment in which Helm sees `release` as it will be once it is recovered or migrated. */
 export async function historyEnvironment(release: Release | undefined, chart: Chart): Promise<NodeJS.ProcessEnv> {

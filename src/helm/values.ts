@@ -1,13 +1,12 @@
 // The user's values: made readable more than once, and taught to the masker before Helm can quote them.
-import { statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import type { Masker } from '../compare/masker.ts';
-import { isSensitiveKey, secretSpans } from '../compare/sensitive.ts';
-import { privateFolder } from '../core/cleanup.ts';
+import { statSync } from 'node:fs';
 import { cached, once } from '../core/collections.ts';
 import { type Json, parseJson } from '../core/json.ts';
+import { privateFolder } from '../core/private-folder.ts';
 import { readTextFile } from '../core/text-file.ts';
 import { parseDocuments } from '../manifest/yaml/documents.ts';
+import type { Masker } from '../secrets/masker.ts';
+import { isSensitiveKey, secretSpans } from '../secrets/sensitive.ts';
 import { type Chart, flag } from './chart.ts';
 
 export interface ValueFlags {
@@ -28,8 +27,7 @@ export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<
   const texts = new Map<string, string>();
   const read = (path: string) => cached(texts, path, () => readTextFile(path));
   function copyOf(path: string): string {
-    const copy = join(folder().path, `values-${copies.size}.copy`);
-    writeFileSync(copy, read(path), { mode: 0o600 });
+    const copy = folder().write(`values-${copies.size}.copy`, read(path));
     copies.set(copy, path === '-' ? 'standard input' : path);
     // A backslash is an escape in --set-file.
     return copy.replaceAll('\\', '/');

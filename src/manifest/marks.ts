@@ -1,11 +1,10 @@
 // The label and annotations by which Helm 3 and 4 claim an object.
 import { objectAt } from '../core/json.ts';
-import { annotationOf, type KubeObject, type ObjectMeta } from './object.ts';
+import { annotationOf, type KubeObject, labelOf, type ObjectMeta } from './object.ts';
 
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 export const RELEASE_NAME_ANNOTATION = 'meta.helm.sh/release-name';
 export const RELEASE_NAMESPACE_ANNOTATION = 'meta.helm.sh/release-namespace';
-export const RESOURCE_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 
 export interface ReleaseName {
   name: string;
@@ -48,6 +47,11 @@ export function belongsTo(object: KubeObject, release: ReleaseName): boolean {
   return owner?.name === release.name && owner.namespace === release.namespace;
 }
 
-export function hasKeepPolicy(object: KubeObject): boolean {
-  return annotationOf(object, RESOURCE_POLICY_ANNOTATION)?.trim().toLowerCase() === 'keep';
+export function releaseLabel({ name, namespace }: ReleaseName): string {
+  return `${name} (${namespace})`;
+}
+
+/** Helm adopts an object only with all three. */
+export function hasMarks(object: KubeObject, release: ReleaseName): boolean {
+  return belongsTo(object, release) && labelOf(object, MANAGED_BY_LABEL) === 'Helm';
 }

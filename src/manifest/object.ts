@@ -1,4 +1,5 @@
 import type { V1ManagedFieldsEntry, V1ObjectMeta, V1OwnerReference } from '@kubernetes/client-node';
+import { indexBy } from '../core/collections.ts';
 import { type Json, type JsonObject, stringAt } from '../core/json.ts';
 
 // The client library's models have dates where the wire has text, so those fields are declared here.
@@ -99,4 +100,25 @@ export function labelOf(object: KubeObject, key: string): string | undefined {
 export function placeObject(object: KubeObject, namespaced: boolean, namespace: string): KubeObject {
   const { namespace: written, ...metadata } = object.metadata;
   return { ...object, metadata: namespaced ? { ...metadata, namespace: written || namespace } : metadata };
+}
+
+export function nameOf(object: KubeObject, home?: string): string {
+  return displayName(refOf(object), home);
+}
+
+export function createdAt({ metadata }: KubeObject): number {
+  return Date.parse(metadata.creationTimestamp ?? '');
+}
+
+/** Of two entries with one identity the last counts, as it does when they are applied. */
+export function byObject<T extends { object: KubeObject }>(entries: T[]): Map<string, T> {
+  return indexBy(entries, ({ object }) => identityOf(object));
+}
+
+const EMBEDDING_ANNOTATION =
+  /^(kubectl\.kubernetes\.io\/last-applied-configuration|kapp\.k14s\.io\/original.*|objectset\.rio\.cattle\.io\/applied|banzaicloud\.com\/last-applied)$/;
+
+/** Annotations in which a tool keeps a copy of the whole object, Secret data included. */
+export function embedsObject(annotation: string): boolean {
+  return EMBEDDING_ANNOTATION.test(annotation);
 }

@@ -2,16 +2,17 @@
 import { stripVTControlCharacters } from 'node:util';
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { PODS, resourcePath, SECRETS } from '../cluster/resource.ts';
-import type { Masker } from '../compare/masker.ts';
-import { UserError } from '../core/errors.ts';
+import { SECRETS } from '../cluster/resource.ts';
 import { own, stringAt } from '../core/json.ts';
-import { printable } from '../core/text.ts';
+import { printable, truncated } from '../core/text.ts';
+import { conditionOf } from '../manifest/conditions.ts';
 import { type KubeObject, labelOf } from '../manifest/object.ts';
 import { referencesOf } from '../manifest/references.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import type { Masker } from '../secrets/masker.ts';
 import { containersOf, type Fault, type FaultKind, faultOf, needsEvents } from './faults.ts';
 import { eventsOf, type Pods, podsOf } from './pods.ts';
-import { conditionOf, verdictOf } from './verdict.ts';
+import { verdictOf } from './verdict.ts';
 
 /** Masked and printable throughout. */
 export interface Diagnosis {
@@ -23,7 +24,7 @@ export interface Diagnosis {
 }
 
 /** A fault, and the pod that has it. */
-export interface Culprit {
+export interface PodFault {
   fault: Fault;
   pod?: KubeObject;
 }
@@ -32,11 +33,12 @@ const EVENTS_SHOWN = 6;
 const LOG_LINES_SHOWN = 20;
 // More is read than shown, so that the masker sees where a key or a password begins.
 const LOG_LINES_READ = 200;
+const LOG_LIMIT_MS = 10_000;
 const LONGEST_LINE = 400;
 const MOST_PODS_ASKED_ABOUT = 3;
 const OLD_TEMPLATE = '; this pod still has the old template, and a StatefulSet may not replace it until you delete it';
 
-export async function findCulprit(cluster: Cluster, { maker, pods }: Pods): Promise<Culprit | undefined> {
+export async function findPodFault(cluster: Cluster, { maker, pods }: Pods): Promise<PodFault | undefined> {
   let asked = 0;
   for (const pod of pods) {
     const events = needsEvents(pod) && asked++ < MOST_PODS_ASKED_ABOUT ? await eventsOf(cluster, pod) : [];
@@ -50,25 +52,21 @@ export async function findCulprit(cluster: Cluster, { maker, pods }: Pods): Prom
 }
 
 /** For any live object. What this user may not read is left out. */
-export async function diagnose(
-  cluster: Cluster,
-  object: KubeObject,
-  masker: Masker,
-  known?: Culprit,
-): Promise<Diagnosis> {
+export async function diagnose(snapshot: Snapshot, object: KubeObject, known?: PodFault): Promise<Diagnosis> {
+  const { cluster, masker } = snapshot;
   const found = (await unless(isForbidden, podsOf(cluster, object))) ?? { maker: object, pods: [] };
-  const culprit = known ?? (await findCulprit(cluster, found));
-  const pod = culprit?.pod ?? found.pods.find((candidate) => verdictOf(candidate).state !== 'ready');
+  const podFault = known ?? (await findPodFault(cluster, found));
+  const pod = podFault?.pod ?? found.pods.find((candidate) => verdictOf(candidate).state !== 'ready');
   const [events, logs] = await Promise.all([
     eventsOf(cluster, pod ?? found.maker),
-    pod ? logsOf(cluster, pod, culprit?.fault.container) : [],
-    pod && learnSecretsOf(cluster, pod, masker),
+    pod ? logsOf(cluster, pod, podFault?.fault.container) : [],
+    pod && readSecretsOf(snapshot, pod),
   ]);
   const clean = (text: string) => cleanLines(text, masker);
   const warning = events.findLast(({ type }) => type === 'Warning')?.message;
-  const cause = culprit?.fault.cause ?? [verdictOf(object).message, warning].filter(Boolean).join(': ');
+  const cause = podFault?.fault.cause ?? [verdictOf(object).message, warning].filter(Boolean).join(': ');
   return {
-    kind: culprit?.fault.kind ?? (verdictOf(object).state === 'failed' ? 'failed' : 'not-ready'),
+    kind: podFault?.fault.kind ?? (verdictOf(object).state === 'failed' ? 'failed' : 'not-ready'),
     cause: clean(cause).join(' ') + (pod && isStuckOnOldTemplate(object, pod) ? OLD_TEMPLATE : ''),
     pod: pod?.metadata.name,
     events: events.slice(-EVENTS_SHOWN).map((event) => clean(describeEvent(event)).join(' ')),
@@ -105,15 +103,16 @@ export function cleanLines(text: string, masker: Masker): string[] {
     .text(stripVTControlCharacters(text).replace(/\r\n?/g, '\n'))
     .split('\n')
     .filter((line) => line.trim())
-    .map((line) => printable(line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}...` : line.trimEnd()));
+    .map((line) => printable(truncated(line.trimEnd(), LONGEST_LINE)));
 }
 
 /** A program may print any secret that it was given, also one that is not the release's. */
-async function learnSecretsOf(cluster: Cluster, pod: KubeObject, masker: Masker): Promise<void> {
+async function readSecretsOf(snapshot: Snapshot, pod: KubeObject): Promise<void> {
   const secrets = referencesOf(pod).filter(({ kind }) => kind === 'Secret');
-  const read = (name: string) => unless(isForbidden, cluster.get(SECRETS, pod.metadata.namespace ?? '', name));
-  masker.learnObjects(await Promise.all(secrets.map(({ name }) => read(name))));
-  masker.learnValues(pod.spec ?? null);
+  await Promise.all(
+    secrets.map(({ name }) => unless(isForbidden, snapshot.get(SECRETS, pod.metadata.namespace ?? '', name))),
+  );
+  snapshot.masker.learnValues(pod.spec ?? null);
 }
 
 async function logsOf(cluster: Cluster, pod: KubeObject, name: string | undefined) {
@@ -122,16 +121,13 @@ async function logsOf(cluster: Cluster, pod: KubeObject, name: string | undefine
   );
   const container = stringAt(status, 'name');
   if (!container) return [];
-  const path = `${resourcePath(PODS, pod.metadata.namespace ?? '', pod.metadata.name)}/log`;
+  const { readLog } = await import('../cluster/pod-streams.ts');
   const read = async (previous: boolean) => {
-    const query = { container, previous, tailLines: LOG_LINES_READ };
-    const answer = await unless(
-      (error) => error instanceof UserError,
-      cluster.requester.send({ path, query, text: true, attempts: 2 }),
-    );
+    const log = await readLog(cluster, pod, container, { previous, tailLines: LOG_LINES_READ }, LOG_LIMIT_MS);
     // The kubelet answers 200 with this line where the container has been cleared away.
-    return String(answer ?? '').replace(/^unable to retrieve container logs for \S+$/, '');
+    return log.replace(/^unable to retrieve container logs for \S+$/, '');
   };
+
   // In this order, a restart at any moment leaves the crash in one of the two.
   const current = await read(false);
   const previous = await read(true);

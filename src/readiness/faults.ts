@@ -1,8 +1,8 @@
 // Why a pod does not run, from its status and its events.
 import { dig, type Json, listAt, own, stringAt } from '../core/json.ts';
 import { plural } from '../core/text.ts';
+import { conditionOf } from '../manifest/conditions.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { conditionOf } from './verdict.ts';
 
 export type FaultKind =
   | 'crash-loop'

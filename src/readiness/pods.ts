@@ -5,6 +5,7 @@ import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
 import { compareText } from '../core/collections.ts';
 import { objectAt, stringAt } from '../core/json.ts';
 import { annotationOf, type KubeObject, labelOf } from '../manifest/object.ts';
+import { selectorText } from '../manifest/pod-spec.ts';
 import { runsPods } from './verdict.ts';
 
 export interface Pods {
@@ -52,10 +53,7 @@ function hasTemplateOf(workload: KubeObject, pod: KubeObject): boolean {
 /** Only narrows the list: owner references decide. */
 function selectorOf(workload: KubeObject): string {
   const selector = objectAt(workload, 'spec', 'selector');
-  const labels = workload.kind === 'ReplicationController' ? selector : objectAt(selector, 'matchLabels');
-  return Object.entries(labels)
-    .map(([key, value]) => `${key}=${value}`)
-    .join(',');
+  return selectorText(workload.kind === 'ReplicationController' ? selector : objectAt(selector, 'matchLabels'));
 }
 
 /** Oldest first; none where they may not be read. */

@@ -1,9 +1,10 @@
 // Whether one live object has become ready. It reads nothing but the object.
 import { builtinScope } from '../compare/builtin-shapes.ts';
-import { dig, type Json, listAt, own, stringAt } from '../core/json.ts';
+import { dig, type Json, stringAt } from '../core/json.ts';
+import { conditionOf } from '../manifest/conditions.ts';
 import { groupKind, type KindRef, type KubeObject } from '../manifest/object.ts';
 
-export interface Verdict {
+export interface ReadinessVerdict {
   /** `failed` is final: waiting longer would not help. */
   state: 'ready' | 'waiting' | 'failed';
   /** May quote the cluster, so it is not yet safe to show. */
@@ -13,36 +14,23 @@ export interface Verdict {
 /** A paused Deployment will not change, so its pods are not waited for. */
 export const PAUSED = 'paused';
 
-const ready = (message = 'ready'): Verdict => ({ state: 'ready', message });
-const waiting = (message: string): Verdict => ({ state: 'waiting', message });
-const failed = (message: string): Verdict => ({ state: 'failed', message });
-
-export function conditionOf(object: KubeObject, type: string) {
-  const found = listAt(object, 'status', 'conditions').find((condition) => own(condition, 'type') === type);
-  if (!found) return undefined;
-  const [reason = '', message = ''] = [stringAt(found, 'reason'), stringAt(found, 'message')];
-  const generation = own(found, 'observedGeneration');
-  return {
-    holds: own(found, 'status') === 'True',
-    reason,
-    text: message || reason || `${type} is ${stringAt(found, 'status')}`,
-    isStale: typeof generation === 'number' && generation < (object.metadata.generation ?? 0),
-  };
-}
+const ready = (message = 'ready'): ReadinessVerdict => ({ state: 'ready', message });
+const waiting = (message: string): ReadinessVerdict => ({ state: 'waiting', message });
+const failed = (message: string): ReadinessVerdict => ({ state: 'failed', message });
 
 const numberOr = (value: Json | undefined, fallback: number) => (typeof value === 'number' ? value : fallback);
 const count = (object: KubeObject, field: string) => numberOr(dig(object, 'status', field), 0);
 const wanted = (object: KubeObject) => numberOr(dig(object, 'spec', 'replicas'), 1);
 
 /** The first count that falls short. */
-function reaching(want: number, counts: Record<string, number>): Verdict | undefined {
+function reaching(want: number, counts: Record<string, number>): ReadinessVerdict | undefined {
   const short = Object.entries(counts).find(([, have]) => have < want);
   return short && waiting(`${short[1]} of ${want} pods ${short[0]}`);
 }
 
 const allReady = (want: number) => ready(`${want} of ${want} pods ready`);
 
-function deployment(object: KubeObject): Verdict {
+function deployment(object: KubeObject): ReadinessVerdict {
   if (dig(object, 'spec', 'paused') === true) return ready(PAUSED);
   const progressing = conditionOf(object, 'Progressing');
   if (progressing?.reason === 'ProgressDeadlineExceeded') return failed(progressing.text);
@@ -54,7 +42,7 @@ function deployment(object: KubeObject): Verdict {
   );
 }
 
-function statefulSet(object: KubeObject): Verdict {
+function statefulSet(object: KubeObject): ReadinessVerdict {
   const want = wanted(object);
   const rolls = dig(object, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
   const partition = numberOr(dig(object, 'spec', 'updateStrategy', 'rollingUpdate', 'partition'), 0);
@@ -65,7 +53,7 @@ function statefulSet(object: KubeObject): Verdict {
   );
 }
 
-function daemonSet(object: KubeObject): Verdict {
+function daemonSet(object: KubeObject): ReadinessVerdict {
   const want = count(object, 'desiredNumberScheduled');
   const rolls = dig(object, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
   const updated = rolls ? count(object, 'updatedNumberScheduled') : want;
@@ -75,43 +63,43 @@ function daemonSet(object: KubeObject): Verdict {
   );
 }
 
-function replicaSet(object: KubeObject): Verdict {
+function replicaSet(object: KubeObject): ReadinessVerdict {
   return reaching(wanted(object), { ready: count(object, 'readyReplicas') }) ?? allReady(wanted(object));
 }
 
-function pod(object: KubeObject): Verdict {
+function pod(object: KubeObject): ReadinessVerdict {
   const phase = stringAt(object, 'status', 'phase') ?? 'Pending';
   if (phase === 'Succeeded') return ready('completed');
   if (phase === 'Failed') return failed(stringAt(object, 'status', 'message') ?? 'the pod failed');
   return conditionOf(object, 'Ready')?.holds ? ready() : waiting(`${phase}, not ready`);
 }
 
-function job(object: KubeObject): Verdict {
+function job(object: KubeObject): ReadinessVerdict {
   if (conditionOf(object, 'Complete')?.holds) return ready('completed');
   const failure = conditionOf(object, 'Failed');
   if (failure?.holds) return failed(failure.text);
   return dig(object, 'spec', 'suspend') === true ? ready('suspended') : waiting('not completed');
 }
 
-function claim(object: KubeObject): Verdict {
+function claim(object: KubeObject): ReadinessVerdict {
   const phase = stringAt(object, 'status', 'phase');
   if (phase === 'Lost') return failed('its volume is lost');
   return phase === 'Bound' ? ready('bound') : waiting('not bound to a volume');
 }
 
-function definition(object: KubeObject): Verdict {
+function definition(object: KubeObject): ReadinessVerdict {
   const names = conditionOf(object, 'NamesAccepted');
   if (names && !names.holds) return failed(names.text);
   return conditionOf(object, 'Established')?.holds ? ready('established') : waiting('not established');
 }
 
-function apiService(object: KubeObject): Verdict {
+function apiService(object: KubeObject): ReadinessVerdict {
   const available = conditionOf(object, 'Available');
   return available?.holds ? ready('available') : waiting(available?.text ?? 'not available');
 }
 
 /** By the common conventions. One that reports nothing counts as ready, since it may never report. */
-function customResource(object: KubeObject): Verdict {
+function customResource(object: KubeObject): ReadinessVerdict {
   const [stalled, reconciling, readiness] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
     conditionOf(object, type),
   );
@@ -147,7 +135,7 @@ export function runsPods(object: KindRef): boolean {
   return REPLICATED.has(groupKind(object)) || ['Pod', 'Job.batch'].includes(groupKind(object));
 }
 
-export function verdictOf(object: KubeObject): Verdict {
+export function verdictOf(object: KubeObject): ReadinessVerdict {
   if (object.metadata.deletionTimestamp) return waiting('terminating');
   if (!hasReadiness(object)) return ready();
   const kind = groupKind(object);

@@ -1,13 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Cluster } from '../cluster/cluster.ts';
 import { locate } from '../cluster/live-objects.ts';
-import type { Masker } from '../compare/masker.ts';
-import { interrupted } from '../core/cleanup.ts';
 import { formatDuration } from '../core/duration.ts';
 import type { Log } from '../core/log.ts';
+import { every, polls } from '../core/poll.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { type ObjectReadiness, ReadinessTracker } from './tracker.ts';
 import { hasReadiness } from './verdict.ts';
-import { type ObjectReadiness, Watch } from './watch.ts';
 
 export interface WaitOptions {
   /** Of the objects that name none. */
@@ -16,8 +14,6 @@ export interface WaitOptions {
   timeoutMs: number;
   /** How long everything must then stay ready, with no restart. */
   stableForMs?: number;
-  masker: Masker;
-  log: Log;
 }
 
 export interface Readiness {
@@ -25,61 +21,58 @@ export interface Readiness {
   result: 'ready' | 'failed' | 'timeout' | 'unstable' | 'unchecked';
   /** Only the objects that have a readiness: a ConfigMap has none. */
   objects: ObjectReadiness[];
-  elapsedMs: number;
 }
-
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 1000;
 
 /** Waits for written objects, which have been applied, and stops early where one cannot become ready. */
 export async function waitUntilReady(
-  cluster: Cluster,
+  snapshot: Snapshot,
   objects: KubeObject[],
   options: WaitOptions,
 ): Promise<Readiness> {
-  const startedAt = Date.now();
   const awaited = objects.filter((object) => hasReadiness(object) && object.metadata.name);
-  const watch = new Watch(cluster, await locate(cluster, awaited, options.namespace), options.masker);
-  let result = await becomeReady(watch, options);
-  if (result === 'ready' && options.stableForMs) result = await stayReady(watch, options.stableForMs, options.log);
-  return { result, objects: await watch.diagnosed(), elapsedMs: Date.now() - startedAt };
+  const tracker = new ReadinessTracker(snapshot, await locate(snapshot.cluster, awaited, options.namespace));
+  let result = await becomeReady(snapshot, tracker, options);
+  if (result === 'ready' && options.stableForMs) result = await stayReady(snapshot, tracker, options.stableForMs);
+  return { result, objects: await tracker.diagnosed() };
 }
 
-async function becomeReady(watch: Watch, { timeoutMs, namespace, log }: WaitOptions): Promise<Readiness['result']> {
-  const deadline = Date.now() + timeoutMs;
+async function becomeReady(
+  { cluster, log }: Snapshot,
+  tracker: ReadinessTracker,
+  { timeoutMs, namespace }: WaitOptions,
+) {
   const report = progressReporter(namespace, log);
-  const any = (state: ObjectReadiness['state']) => watch.objects.some((object) => object.state === state);
-  for (let round = 0; ; round++) {
-    await watch.look('unready');
+  const any = (state: ObjectReadiness['state']) => tracker.objects.some((object) => object.state === state);
+  let isFirst = true;
+  for await (const _ of polls(timeoutMs, cluster.signal, { firstMs: 100 })) {
+    await tracker.look('unready');
     // What was ready some looks ago may have crashed since.
-    if (round > 0 && !any('waiting') && !any('failed')) await watch.look('all');
-    report(watch.objects);
+    if (!isFirst && !any('waiting') && !any('failed')) await tracker.look('all');
+    isFirst = false;
+    report(tracker.objects);
     if (any('failed')) return 'failed';
     if (!any('waiting')) return any('unchecked') ? 'unchecked' : 'ready';
-    if (Date.now() >= deadline) return 'timeout';
-    await pause(Math.min(FIRST_PAUSE_MS * 1.5 ** round, deadline - Date.now()));
   }
+  return 'timeout' as Readiness['result'];
 }
 
-async function stayReady(watch: Watch, windowMs: number, log: Log): Promise<Readiness['result']> {
-  const end = Date.now() + windowMs;
-  const restarts = watch.restartCounts();
+async function stayReady(
+  { cluster, log }: Snapshot,
+  tracker: ReadinessTracker,
+  windowMs: number,
+): Promise<Readiness['result']> {
+  const restarts = tracker.restartCounts();
   log.info(`ready; watching for restarts for ${formatDuration(windowMs)}`);
-  while (Date.now() < end) {
-    log.progress(`stable so far, ${formatDuration(end - Date.now())} to go`);
-    await pause(end - Date.now());
-    await watch.look('all');
-    watch.failRestarted(restarts);
-    watch.excuseNewPods(restarts);
-    const states = watch.objects.map(({ state }) => state);
+  for await (const waited of polls(windowMs, cluster.signal, every(1000))) {
+    log.progress(`stable so far, ${formatDuration(windowMs - waited)} to go`);
+    await tracker.look('all');
+    tracker.failRestarted(restarts);
+    tracker.excuseNewPods(restarts);
+    const states = tracker.objects.map(({ state }) => state);
     if (states.includes('failed') || states.includes('waiting')) return 'unstable';
     if (states.includes('unchecked')) return 'unchecked';
   }
   return 'ready';
-}
-
-function pause(ms: number): Promise<void> {
-  return sleep(Math.max(0, Math.min(ms, LONGEST_PAUSE_MS)), undefined, { signal: interrupted });
 }
 
 /** A line for each change, which suits a pipeline's log, and below them a running count on a terminal. */

@@ -10,3 +10,6 @@ export const HELM2_STATUSES: [helm2: string, helm3: string][] = [
   ['PENDING_UPGRADE', 'pending-upgrade'],
   ['PENDING_ROLLBACK', 'pending-rollback'],
 ];
+
+export const HELM2_RECORDS_KEPT =
+  'The Helm 2 records are kept; migrate --cleanup removes them. Never delete a migrated release with Helm 2: that takes its objects along.';

@@ -50,6 +50,7 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
     status: stringAt(json, 'info', 'status') ?? 'unknown',
     chart: `${stringAt(metadata, 'name') ?? 'unknown'}-${stringAt(metadata, 'version') ?? '0'}`,
     appVersion: stringAt(metadata, 'appVersion'),
+    chartAnnotations: objectAt(metadata, 'annotations'),
     updated: stringAt(json, 'info', 'last_deployed'),
     description: stringAt(json, 'info', 'description') ?? '',
     manifest: stringAt(json, 'manifest') ?? '',
@@ -68,6 +69,7 @@ function decoderOf(files: Json[]): () => string[] {
 function toHook(hook: Json): Hook {
   const words = (key: string) => listAt(hook, key).filter((word) => typeof word === 'string');
   const weight = own(hook, 'weight');
+  const timeAt = (key: string) => Date.parse(stringAt(hook, 'last_run', key) ?? '');
   return {
     name: stringAt(hook, 'name') ?? '',
     kind: stringAt(hook, 'kind') ?? '',
@@ -77,6 +79,7 @@ function toHook(hook: Json): Hook {
     weight: typeof weight === 'number' ? weight : 0,
     deletePolicies: words('delete_policies'),
     phase: stringAt(hook, 'last_run', 'phase') || undefined,
+    ran: { from: timeAt('started_at'), to: timeAt('completed_at') },
   };
 }
 

@@ -1,10 +1,9 @@
 // Rewrites a stored manifest for a cluster that no longer serves some of its API versions.
-import { stringify } from 'yaml';
 import type { Cluster } from '../cluster/cluster.ts';
 import { identityOf, type KubeObject, type ObjectRef, placeObject, refOf } from '../manifest/object.ts';
-import { flattenObjects } from '../manifest/parse.ts';
+import { parseManifest } from '../manifest/parse.ts';
 import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
-import { parseDocuments, withSourceName } from '../manifest/yaml/documents.ts';
+import { rewriteManifest } from '../manifest/rewrite.ts';
 
 export interface ApiMapping {
   object: ObjectRef;
@@ -27,27 +26,20 @@ export async function mapRemovedApis(
   source: string,
   { customKinds = false, regrouped = [] }: MappingOptions = {},
 ) {
-  const mappings: ApiMapping[] = [];
-  let mapped = manifest.replace(/\r\n?/g, '\n');
-  for (const { value, text, line } of withSourceName(source, () => parseDocuments(manifest, { storedByHelm: true }))) {
-    const objects = withSourceName(source, () => flattenObjects(value, line));
-    const served = await Promise.all(
-      objects.map(
-        (object) =>
-          inNewGroup(object, regrouped, namespace) ??
-          (removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace) : object),
-      ),
-    );
-    const changed = objects.flatMap((object, index) =>
-      served[index] === object ? [] : { object: refOf(object), to: served[index]?.apiVersion },
-    );
-    if (changed.length === 0) continue;
-    mappings.push(...changed);
-    const comments = /^\n?(#.*\n)*/.exec(text)?.[0] ?? '';
-    const documents = served.flatMap((object) => (object ? toYaml(object) : []));
-    mapped = mapped.replace(text, () => comments + documents.join('---\n'));
-  }
-  return { manifest: mappings.length > 0 ? mapped : manifest, mappings };
+  const objects = parseManifest(manifest, source, { storedByHelm: true });
+  const served = await Promise.all(
+    objects.map(
+      (object) =>
+        inNewGroup(object, regrouped, namespace) ??
+        (removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace) : object),
+    ),
+  );
+  const mappings = objects.flatMap((object, index): ApiMapping[] =>
+    served[index] === object ? [] : [{ object: refOf(object), to: served[index]?.apiVersion }],
+  );
+  if (mappings.length === 0) return { manifest, mappings };
+  const map = (object: KubeObject, index: number) => (served[index] === objects[index] ? object : served[index]);
+  return { manifest: rewriteManifest(manifest, source, map), mappings };
 }
 
 function inNewGroup(object: KubeObject, regrouped: KubeObject[], namespace: string): KubeObject | undefined {
@@ -72,8 +64,4 @@ async function inServedVersion(
   // We cannot rebuild this kind's spec, but the server has.
   const live = await cluster.get(resource, object.metadata.namespace || namespace, object.metadata.name);
   return live ? { ...converted, spec: live.spec } : converted;
-}
-
-function toYaml(object: KubeObject): string {
-  return stringify(object, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 });
 }

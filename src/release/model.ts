@@ -3,16 +3,18 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 
 /** Helm 3 and 4 share one format. */
-export type Storage = 'helm2' | 'helm3';
+export type RecordFormat = 'helm2' | 'helm3';
 
 /** One stored revision, known by its labels and not yet decoded. Statuses are spelled as Helm 3 spells them. */
 export interface StoredRecord {
-  storage: Storage;
+  storage: RecordFormat;
   name: string;
   revision: number;
   status: string;
-  /** The Secret or ConfigMap. Under Helm 2 it lives in Tiller's namespace, not the release's. */
+  /** The Secret or ConfigMap. Tiller and Flux keep it outside the release's namespace. */
   object: KubeObject;
+  /** Spares decoding it again, for as long as memory allows. */
+  decoded?: WeakRef<Revision>;
 }
 
 export interface Hook {
@@ -26,16 +28,20 @@ export interface Hook {
   deletePolicies: string[];
   /** `Running`, `Succeeded`, `Failed` or `Unknown`; absent if it has not run in this revision. */
   phase?: string;
+  /** When that run began and ended, by Helm's clock. */
+  ran?: { from: number; to: number };
 }
 
 /** A decoded revision, of any Helm. */
 export interface Revision extends ReleaseName {
-  storage: Storage;
+  storage: RecordFormat;
   revision: number;
   status: string;
   /** `web-1.4.2` */
   chart: string;
   appVersion?: string;
+  /** The chart's, in which Fleet leaves its mark. */
+  chartAnnotations?: JsonObject;
   updated?: string;
   description: string;
   manifest: string;
@@ -48,7 +54,7 @@ export interface Revision extends ReleaseName {
 }
 
 export interface Release extends ReleaseName {
-  storage: Storage;
+  storage: RecordFormat;
   /** Oldest first. From `findReleases`, superseded ones may be left out; `readRecords` gives all. */
   records: StoredRecord[];
 }
@@ -72,6 +78,21 @@ export function isPending(status: string): boolean {
   return status.startsWith('pending-');
 }
 
-export function releaseLabel({ name, namespace }: ReleaseName): string {
-  return `${name} (${namespace})`;
+export function storageNamespaceOf(release: Pick<Release, 'records'>): string {
+  return newestRecord(release).object.metadata.namespace ?? '';
 }
+
+export interface ReleaseQuery {
+  /** The releases' own namespace or, under Helm 3 and 4, the one that holds their records. Absent for all. */
+  namespace?: string;
+  name?: string;
+  /** Narrows where Helm 2 records are looked for. */
+  tillerNamespace?: string;
+  /** Also reads superseded revisions. */
+  wholeHistory?: boolean;
+}
+
+export const TILLERS_USUAL_NAMESPACE = 'kube-system';
+
+/** For several releases at once. */
+export type ReleasesQuery = Omit<ReleaseQuery, 'name'> & { name?: string | string[] };

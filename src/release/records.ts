@@ -1,12 +1,16 @@
 // Lists and rewrites the Secrets and ConfigMaps that hold revisions.
+import { unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../cluster/resource.ts';
+import { groupBy } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
 import { objectAt } from '../core/json.ts';
 import { type KubeObject, labelOf } from '../manifest/object.ts';
 import { HELM2_STATUSES } from './helm2-status.ts';
 import { encodeHelm3Record, readHelm3Json } from './helm3-codec.ts';
-import { newestRecord, type Release, type Storage, type StoredRecord } from './model.ts';
+import { newestRecord, type RecordFormat, type Release, type StoredRecord, storageNamespaceOf } from './model.ts';
+import { CorruptRecordError } from './payload.ts';
+import { decodeRecord } from './revision.ts';
 
 const LABELS = {
   helm3: { owner: 'owner=helm', name: 'name', version: 'version', status: 'status', superseded: 'superseded' },
@@ -14,6 +18,7 @@ const LABELS = {
 };
 // A record can be 1 MiB, so pages are shorter than usual.
 const PAGE_SIZE = 100;
+const MOST_NAMES_IN_A_SELECTOR = 50;
 
 /** Where Helm 3 and 4 write, by `HELM_DRIVER`. */
 export function driverResource(driver = process.env.HELM_DRIVER ?? ''): Resource {
@@ -35,34 +40,39 @@ export function checkReleaseName(name: string): void {
 }
 
 export interface RecordQuery {
-  storage: Storage;
+  storage: RecordFormat;
   resource: Resource;
   /** Where the records are stored; empty for everywhere. */
   namespace: string;
-  name?: string;
+  name?: string | string[];
   skipSuperseded?: boolean;
+  metadataOnly?: boolean;
 }
 
 /** Oldest first. */
 export async function listRecords(cluster: Cluster, query: RecordQuery): Promise<StoredRecord[]> {
   const labels = LABELS[query.storage];
   const terms = [labels.owner];
-  if (query.name !== undefined) {
-    checkReleaseName(query.name);
-    terms.push(`${labels.name}=${query.name}`);
-  }
+  const names = [query.name ?? []].flat();
+  names.forEach(checkReleaseName);
+  if (names.length === 1) terms.push(`${labels.name}=${names[0]}`);
+  else if (names.length > 0 && names.length <= MOST_NAMES_IN_A_SELECTOR)
+    terms.push(`${labels.name} in (${names.join()})`);
+
   if (query.skipSuperseded) terms.push(`${labels.status}!=${labels.superseded}`);
   const objects = await cluster.list(query.resource, query.namespace, {
     labelSelector: terms.join(','),
-    pageSize: PAGE_SIZE,
+    pageSize: query.metadataOnly ? undefined : PAGE_SIZE,
+    metadataOnly: query.metadataOnly,
   });
+  const wanted = new Set(names);
   return objects
     .map((object) => toRecord(query.storage, object))
-    .filter(({ name }) => name)
+    .filter(({ name }) => name && (wanted.size === 0 || wanted.has(name)))
     .sort((a, b) => a.revision - b.revision);
 }
 
-export function toRecord(storage: Storage, object: KubeObject): StoredRecord {
+export function toRecord(storage: RecordFormat, object: KubeObject): StoredRecord {
   const labels = LABELS[storage];
   const written = labelOf(object, labels.status);
   const status = storage === 'helm2' ? HELM2_STATUSES.find(([word]) => word === written)?.[1] : written;
@@ -70,33 +80,63 @@ export function toRecord(storage: Storage, object: KubeObject): StoredRecord {
   return { storage, object, name: labelOf(object, labels.name) ?? '', revision, status: status ?? 'unknown' };
 }
 
-/** Every stored revision of the release, read afresh. */
-export function readRecords(cluster: Cluster, release: Release): Promise<StoredRecord[]> {
-  const known = newestRecord(release);
-  const namespace = known.object.metadata.namespace ?? '';
-  return listRecords(cluster, {
+/** Where the release's records are. */
+export function storeOf(release: Release): RecordQuery {
+  return {
     storage: release.storage,
-    resource: resourceOfRecord(known),
-    namespace,
-    name: release.name,
+    resource: resourceOfRecord(newestRecord(release)),
+    namespace: storageNamespaceOf(release),
+  };
+}
+
+/** Every record of the release, read afresh. */
+export function readRecords(cluster: Cluster, release: Release): Promise<StoredRecord[]> {
+  return listRecords(cluster, { ...storeOf(release), name: release.name });
+}
+
+/** Changes whenever anyone writes the record. */
+export const versionOfRecord = ({ object: { metadata } }: StoredRecord) =>
+  `${metadata.uid}@${metadata.resourceVersion}`;
+
+export interface RecordChange {
+  /** In Helm 3's word, with the description that goes with it. */
+  status?: { word: string; description: string };
+  /** These two only for Helm 3 and 4. */
+  manifest?: string;
+  labels?: Record<string, string>;
+}
+
+/** The record's Secret or ConfigMap, changed. */
+export async function changedRecord(
+  { storage, object }: StoredRecord,
+  { status, manifest, labels }: RecordChange,
+): Promise<KubeObject> {
+  if (storage === 'helm2' && status)
+    return (await import('./helm2-codec.ts')).withHelm2Status(object, status.word, status.description);
+  const json = readHelm3Json(object);
+  const deleted = status?.word.startsWith('uninstall') ? { deleted: new Date().toISOString() } : {};
+  const info = {
+    ...objectAt(json, 'info'),
+    ...deleted,
+    ...(status && { status: status.word, description: status.description }),
+  };
+  const metadata = { ...object.metadata, labels: { ...object.metadata.labels, ...labels } };
+  return encodeHelm3Record({ ...json, info, manifest: manifest ?? json.manifest }, object.kind, {
+    ...object,
+    metadata,
   });
 }
 
-/** Fails with 409 if someone changed the record since it was read. */
-export async function writeStatus(cluster: Cluster, record: StoredRecord, status: string, description: string) {
-  const rewrite = record.storage === 'helm2' ? (await import('./helm2-codec.ts')).withHelm2Status : withHelm3Status;
-  return toRecord(
-    record.storage,
-    await cluster.replace(resourceOfRecord(record), rewrite(record.object, status, description)),
-  );
+/** One list for each release, in each place. */
+export function groupRecords(records: StoredRecord[]): StoredRecord[][] {
+  return [...groupBy(records, ({ name, object }) => `${object.kind}/${object.metadata.namespace}/${name}`).values()];
 }
 
-function withHelm3Status(object: KubeObject, status: string, description: string): KubeObject {
-  const json = readHelm3Json(object);
-  const deleted = status.startsWith('uninstall') ? { deleted: new Date().toISOString() } : {};
-  return encodeHelm3Record(
-    { ...json, info: { ...objectAt(json, 'info'), ...deleted, status, description } },
-    object.kind,
-    object,
-  );
+/** The namespace that the newest readable record names. */
+export async function namespaceIn(records: StoredRecord[]): Promise<string | undefined> {
+  for (const record of records.toReversed()) {
+    const revision = await unless((error) => error instanceof CorruptRecordError, decodeRecord(record));
+    if (revision) return revision.namespace;
+  }
+  return undefined;
 }

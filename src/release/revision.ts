@@ -1,25 +1,54 @@
+// From a record to a revision, and from a revision to its objects.
+import { once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';
 import { readHelm3Json, revisionFromHelm3Json } from './helm3-codec.ts';
 import type { Hook, Revision, StoredRecord } from './model.ts';
 
+export interface HookObject {
+  hook: Hook;
+  object: KubeObject;
+}
+
+/** A revision's objects as written: their namespaces are not settled yet. */
+export interface Contents {
+  objects: KubeObject[];
+  hooks: HookObject[];
+  /** The chart's own `crds/`, parsed on first use. */
+  crds(): KubeObject[];
+  /** What is odd about the manifest's YAML. */
+  warnings: string[];
+}
+
 /** Rejects with a `CorruptRecordError` for a record that cannot be read. */
-export async function decodeRecord({ storage, object }: StoredRecord): Promise<Revision> {
-  if (storage === 'helm2') return (await import('./helm2-codec.ts')).readHelm2Revision(object);
-  // Helm acts in the namespace where it finds a record, even if the record was copied from another.
-  return { ...revisionFromHelm3Json(readHelm3Json(object)), namespace: object.metadata.namespace ?? '' };
+export async function decodeRecord(record: StoredRecord): Promise<Revision> {
+  const { storage, object } = record;
+  const revision =
+    record.decoded?.deref() ??
+    (storage === 'helm2'
+      ? (await import('./helm2-codec.ts')).readHelm2Revision(object)
+      : revisionFromHelm3Json(readHelm3Json(object)));
+  record.decoded = new WeakRef(revision);
+  return revision;
 }
 
-/** The revision's objects as written: their namespaces are not settled yet. */
+export const manifestName = ({ name, revision }: Pick<Revision, 'name' | 'revision'>) =>
+  `the manifest of ${name} revision ${revision}`;
+
 export function objectsOf(revision: Revision, onWarning?: (message: string) => void): KubeObject[] {
-  const source = `the manifest of ${revision.name} revision ${revision.revision}`;
-  return parseManifest(revision.manifest, source, { storedByHelm: true, onWarning });
+  return parseManifest(revision.manifest, manifestName(revision), { storedByHelm: true, onWarning });
 }
 
-export function objectsOfHook(hook: Hook): KubeObject[] {
-  return parseManifest(hook.manifest, `the hook ${hook.path}`, { storedByHelm: true });
-}
-
-export function crdsOf(revision: Revision): KubeObject[] {
-  return revision.crds().flatMap((text) => parseManifest(text, `crds/ of ${revision.chart}`, { storedByHelm: true }));
+/** `objects` spares parsing a manifest that is known. */
+export function parseContents(revision: Revision, objects?: KubeObject[]): Contents {
+  const warnings: string[] = [];
+  const parse = (text: string, source: string) => parseManifest(text, source, { storedByHelm: true });
+  return {
+    objects: objects ?? objectsOf(revision, (warning) => warnings.push(warning)),
+    hooks: revision.hooks.flatMap((hook) =>
+      parse(hook.manifest, `the hook ${hook.path}`).map((object) => ({ hook, object })),
+    ),
+    crds: once(() => revision.crds().flatMap((text) => parse(text, `crds/ of ${revision.chart}`))),
+    warnings,
+  };
 }

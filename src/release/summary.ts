@@ -1,5 +1,7 @@
 import { groupBy } from '../core/collections.ts';
-import { newestRecord, type Release, releaseLabel, type Storage } from './model.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import type { RecordFormat, Release } from './model.ts';
+import { newestRecord, storageNamespaceOf } from './model.ts';
 import { CorruptRecordError } from './payload.ts';
 import { decodeRecord } from './revision.ts';
 
@@ -7,10 +9,12 @@ import { decodeRecord } from './revision.ts';
 export interface ReleaseSummary {
   name: string;
   namespace: string;
+  /** Where its records are. */
+  storageNamespace: string;
   revision: number;
   status: string;
   chart: string;
-  storage: Storage;
+  storage: RecordFormat;
   appVersion?: string;
   updated?: string;
   /** Where a Helm 2 release's records are. */
@@ -29,6 +33,7 @@ export function summarize(releases: Release[]): Promise<ReleaseSummary[]> {
       const summary: ReleaseSummary = {
         name,
         namespace,
+        storageNamespace: storageNamespaceOf(release),
         revision: record.revision,
         status: record.status,
         chart: '',

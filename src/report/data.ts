@@ -17,3 +17,6 @@ export async function asData(value: unknown, format: 'json' | 'yaml'): Promise<s
   });
   return printable(document.toString({ lineWidth: 0 }));
 }
+
+export const DATA_FORMATS = ['text', 'json', 'yaml'] as const;
+export type DataFormat = (typeof DATA_FORMATS)[number];

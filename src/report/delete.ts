@@ -1,14 +1,14 @@
 import { indent, plural } from '../core/text.ts';
-import type { ObjectResult, ReleaseResult } from '../lifecycle/delete/result.ts';
+import type { DeletedObject, DeletedRelease } from '../delete/result.ts';
+import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
-import { releaseLabel } from '../release/model.ts';
 import { textTable } from './table.ts';
 
 /** One release's plan or outcome. Its errors are not part of it: they go to stderr. */
-export function deleteText(release: ReleaseResult): string {
+export function deleteText(release: DeletedRelease): string {
   if (release.result === 'absent') return absentLine(release);
   const isPlan = release.result === 'planned' || release.result === 'refused';
-  const named = (object: ObjectResult) => displayName(object, release.namespace);
+  const named = (object: DeletedObject) => displayName(object, release.namespace);
   const words = { deleted: 'deleted', absent: 'already gone', pending: isPlan ? 'delete' : 'remains', kept: 'stays' };
   const objectRows = (kept: boolean) =>
     release.objects
@@ -25,16 +25,20 @@ export function deleteText(release: ReleaseResult): string {
   const rows = [...hookRows('pre-delete'), ...objectRows(false), ...hookRows('post-delete'), ...objectRows(true)];
   const claims = release.claims.map((claim) => displayName(claim, release.namespace));
   const loss = isPlan && claims.length > 0 ? `This destroys the data of ${claims.join(', ')}\n` : '';
-  return `${releaseLabel(release)}\n${indent(textTable(rows), 2)}${loss}${summary(release)}`;
+  const dangling = release.dangling.map(
+    (user) =>
+      `${displayName(user, release.namespace)} stays, and without ${displayName(user.service, release.namespace)} leads nowhere; change or delete it\n`,
+  );
+  return `${releaseLabel(release)}\n${indent(textTable(rows), 2)}${loss}${dangling.join('')}${summary(release)}`;
 }
 
-function absentLine({ name, namespace, elsewhere = [] }: ReleaseResult): string {
+function absentLine({ name, namespace, elsewhere = [] }: DeletedRelease): string {
   const hint = elsewhere.length > 0 ? `; there is one in ${elsewhere.join(', ')} (pass -n)` : '';
   return `No release "${name}" in namespace ${namespace}, so nothing to delete${hint}`;
 }
 
-function summary({ name, result, objects, records, keepsHistory }: ReleaseResult): string {
-  const count = (wanted: ObjectResult['status']) => objects.filter(({ status }) => status === wanted).length;
+function summary({ name, result, objects, records, keepsHistory }: DeletedRelease): string {
+  const count = (wanted: DeletedObject['status']) => objects.filter(({ status }) => status === wanted).length;
   const sets = records.map(({ storage, namespace, count }) =>
     storage === 'helm2' ? `${plural(count, 'Helm 2 record')} in ${namespace}` : plural(count, 'record'),
   );

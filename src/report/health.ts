@@ -1,7 +1,8 @@
-import type { Masker } from '../compare/masker.ts';
 import { plural } from '../core/text.ts';
+import type { Masker } from '../secrets/masker.ts';
 import type { Health, TillerSummary } from '../tiller/health/check.ts';
 import type { Line, Tone } from './lines.ts';
+import { line } from './lines.ts';
 import { renderLines } from './text.ts';
 
 const TONES: Record<string, Tone> = { error: 'removed', warning: 'modified', info: 'plain' };
@@ -24,22 +25,23 @@ export function healthAsText(
   { tillers, findings, errors, releasesChecked, result }: ReturnType<typeof presentHealth>,
   colour: boolean,
 ): string {
-  const lines: Line[] = tillers.map((tiller) => ({
-    depth: 0,
-    tone: 'heading',
-    text: describeTiller(tiller),
-    aside: `helm needs --tiller-namespace ${tiller.namespace}${tiller.tls === 'none' ? '' : ' --tls'}`,
-  }));
+  const lines: Line[] = tillers.map((tiller) =>
+    line(
+      describeTiller(tiller),
+      'heading',
+      `helm needs --tiller-namespace ${tiller.namespace}${tiller.tls === 'none' ? '' : ' --tls'}`,
+    ),
+  );
   for (const { id, severity, object, message, remedy } of findings) {
-    if (lines.length > 0) lines.push({ depth: 0, tone: 'plain', text: '' });
+    if (lines.length > 0) lines.push(line(''));
     lines.push(
-      { depth: 0, tone: TONES[severity] ?? 'plain', text: `${severity}  ${id}  ${object}` },
+      line(`${severity}  ${id}  ${object}`, TONES[severity] ?? 'plain'),
       { depth: 1, tone: 'plain', text: `Cause:  ${message}` },
       { depth: 1, tone: 'plain', text: `Remedy: ${remedy}` },
     );
   }
-  if (findings.length > 0) lines.push({ depth: 0, tone: 'plain', text: '' });
-  for (const error of errors) lines.push({ depth: 0, tone: 'warning', text: `not checked: ${error}` });
+  if (findings.length > 0) lines.push(line(''));
+  for (const error of errors) lines.push(line(`not checked: ${error}`, 'warning'));
   const counts = ['error', 'warning'].flatMap((severity) => {
     const { length } = findings.filter((finding) => finding.severity === severity);
     return length > 0 ? plural(length, severity) : [];

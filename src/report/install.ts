@@ -1,14 +1,14 @@
 import { diffResult, type ReleaseResult } from '../compare/result.ts';
-import { plural } from '../core/text.ts';
-import type { InstallResult, Problem } from '../lifecycle/install/model.ts';
+import { capitalized, plural } from '../core/text.ts';
+import type { InstallResult } from '../install/model.ts';
+import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
+import type { Problem } from '../plan/steps.ts';
 import { evidenceLines } from '../readiness/diagnosis.ts';
-import { releaseLabel } from '../release/model.ts';
-import { type Line, nested } from './lines.ts';
+import { type Line, line, nested } from './lines.ts';
 import type { ReportOptions } from './outline.ts';
 import { diffAsText, renderLines } from './text.ts';
 
-const line = (text: string, tone: Line['tone'] = 'plain', depth = 0): Line => ({ depth, tone, text });
 // These have a flag of their own, without which we or Helm would still refuse.
 const NEED_THEIR_FLAG: Problem['id'][] = ['data-loss', 'release-state', 'conflict', 'not-owned'];
 const isOverridable = ({ id }: Problem) => !NEED_THEIR_FLAG.includes(id);
@@ -39,12 +39,13 @@ export function installAsText(result: InstallResult, options: ReportOptions): st
     case 'refused':
       return comparison(result.preview);
     case 'planned': {
-      const steps = [...result.steps, `${result.operation} ${subject}`].map((step) => line(step, 'plain', 1));
+      const steps = [...result.steps, `${result.operation} ${subject}`].map((step) => line(step));
       return (
         comparison(result.preview) +
-        render([line('Dry run; nothing was changed. A real run would:', 'heading'), ...steps])
+        render([line('Dry run; nothing was changed. A real run would:', 'heading'), ...nested(steps)])
       );
     }
+
     case 'deployed': {
       const notes = result.notes
         ? [
@@ -52,9 +53,10 @@ export function installAsText(result: InstallResult, options: ReportOptions): st
             ...result.notes
               .trimEnd()
               .split('\n')
-              .map((text) => line(text, 'plain', text ? 1 : 0)),
+              .flatMap((text) => nested([line(text)], text ? 1 : 0)),
           ]
         : [];
+
       const done = `${result.operation === 'install' ? 'Installed' : 'Upgraded'} ${subject}${result.readiness ? ', ready' : ''}`;
       return render([...notes, line(done, 'heading')]) + comparison(result.drift);
     }
@@ -79,9 +81,5 @@ function failureLines(result: InstallResult): Line[] {
     result.result === 'not-ready'
       ? [line(`${releaseLabel(result)} revision ${result.revision} is not ready: ${result.error}`, 'heading')]
       : [];
-  return [
-    ...objects,
-    ...verdict,
-    ...(result.undo ? [line(result.undo.message.replace(/^./, (letter) => letter.toUpperCase()))] : []),
-  ];
+  return [...objects, ...verdict, ...(result.undo ? [line(capitalized(result.undo.message))] : [])];
 }

@@ -21,6 +21,8 @@ export interface Wording {
   extra: string;
 }
 
+export const line = (text: string, tone: Tone = 'plain', aside?: string): Line => ({ depth: 0, tone, text, aside });
+
 const CONTEXT_LINES = 3;
 // Past this many edits a line diff is slow and tells nobody anything.
 const LONGEST_EDIT = 2000;
@@ -44,12 +46,11 @@ export function objectLines(object: ObjectResult, home: string, wording: Wording
   const words: Record<string, string> = { ...wording, unchecked: 'unchecked' };
   const label = object.terminating ? 'terminating' : words[state];
   const events = (object as HookResult).events?.join(', ');
-  const heading: Line = {
-    depth: 0,
-    tone: state === 'unchecked' ? 'warning' : 'heading',
-    text: oneLine(displayName(object, home)) + (label ? `  ${label}` : ''),
-    aside: [events, whole && `expected: ${whole.reason}`, object.note].filter(Boolean).join('; '),
-  };
+  const heading: Line = line(
+    oneLine(displayName(object, home)) + (label ? `  ${label}` : ''),
+    state === 'unchecked' ? 'warning' : 'heading',
+    [events, whole && `expected: ${whole.reason}`, object.note].filter(Boolean).join('; '),
+  );
   const changes = [...object.differences, ...expected.filter((entry) => entry !== whole)];
   return [heading, ...nested(changes.flatMap(differenceLines))];
 }
@@ -61,12 +62,7 @@ export function nested(lines: Line[], levels = 1): Line[] {
 export function differenceLines(difference: Difference | Expected): Line[] {
   const { change = 'modified', from, to } = difference;
   const sign = { modified: '~', added: '+', removed: '-' }[change];
-  const heading: Line = {
-    depth: 0,
-    tone: change,
-    text: `${sign} ${oneLine(difference.path)}`,
-    aside: remarksOn(difference),
-  };
+  const heading: Line = line(`${sign} ${oneLine(difference.path)}`, change, remarksOn(difference));
   if (change === 'modified') return [heading, ...nested(valueDiff(from, to), 2)];
   const value = (change === 'added' ? to : from) ?? null;
   const inline = stringifyJson(value);

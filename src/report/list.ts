@@ -12,7 +12,7 @@ export function releaseRows(releases: ReleaseSummary[]): string[][] {
       appVersion,
       updated ? formatAge(updated) : '',
       stored.storage +
-        (stored.tillerNamespace ? ` in ${stored.tillerNamespace}` : '') +
+        (stored.tillerNamespace || stored.storageNamespace !== namespace ? ` in ${stored.storageNamespace}` : '') +
         (stored.heldByBoth ? ' (held by both)' : ''),
     ],
   );

@@ -2,7 +2,7 @@
 import type { DiffResult, ObjectResult, ReleaseResult } from '../compare/result.ts';
 import { unique } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
-import { differenceLines, type Line, nested, objectLines, type Wording } from './lines.ts';
+import { differenceLines, type Line, line, nested, objectLines, type Wording } from './lines.ts';
 
 export interface ReportOptions {
   showExpected?: boolean;
@@ -65,10 +65,10 @@ export function sectionsOf({ objects, hooks = [], upgrade, sides, revision }: Re
 /** Everything below a release's heading. */
 export function releaseLines(release: ReleaseResult, { showExpected = false }: ReportOptions): Line[] {
   const titled = (title: string | undefined, lines: Line[]): Line[] =>
-    title && lines.length > 0 ? [{ depth: 0, tone: 'plain', text: `${title}:` }, ...nested(lines)] : lines;
+    title && lines.length > 0 ? [line(`${title}:`), ...nested(lines)] : lines;
   return [
-    ...(release.error ? [{ depth: 0, tone: 'warning', text: `not checked: ${release.error}` } as const] : []),
-    ...(release.notes ?? []).map((note): Line => ({ depth: 0, tone: 'warning', text: `note: ${note}` })),
+    ...(release.error ? [line(`not checked: ${release.error}`, 'warning')] : []),
+    ...(release.notes ?? []).map((note): Line => line(`note: ${note}`, 'warning')),
     ...titled('Values', (release.values ?? []).flatMap(differenceLines)),
     ...sectionsOf(release).flatMap(({ title, objects, wording }) =>
       titled(

@@ -9,8 +9,8 @@ import {
 import { formatDuration } from '../core/duration.ts';
 import { plural } from '../core/text.ts';
 import { displayName } from '../manifest/object.ts';
-import type { PublicBlock, PublicSpec } from '../proof/receipt/public.ts';
-import type { Check, Comparison, Leg, Receipt, Spec, Verdict } from '../proof/receipt/schema.ts';
+import type { PublicBlock, PublicSpec } from '../prove/receipt/public.ts';
+import type { Check, Comparison, LegEvidence, ProofVerdict, Receipt, Spec } from '../prove/receipt/schema.ts';
 import { evidenceLines } from '../readiness/diagnosis.ts';
 
 export interface LegView {
@@ -25,7 +25,7 @@ export interface ComparisonView extends ReleaseResult {
 
 export interface ReceiptView {
   title: string;
-  result: Verdict;
+  result: ProofVerdict;
   reason: string;
   /** Why the receipt is not intact. */
   faults: string[];
@@ -95,7 +95,7 @@ function cleanupNotes({ cleanup }: Spec): string[] {
     );
 }
 
-function legView(name: string, { method, cluster, runtime }: Leg, namespace: string): LegView {
+function legView(name: string, { method, cluster, runtime }: LegEvidence, namespace: string): LegView {
   return {
     name,
     summary: `${method}, on ${cluster.name} (${cluster.version})`,

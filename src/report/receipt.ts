@@ -1,7 +1,7 @@
 // A receipt for people to read.
 import { groupBy } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
-import { type Line, nested, type Tone } from './lines.ts';
+import { type Line, line, nested, type Tone } from './lines.ts';
 import { diffBlock } from './markdown.ts';
 import { type ReportOptions, releaseLines } from './outline.ts';
 import type { ComparisonView, LegView, ReceiptView } from './receipt-view.ts';
@@ -9,7 +9,6 @@ import { markdownTable, markdownText, textTable } from './table.ts';
 import { renderLines } from './text.ts';
 
 const TONES: Record<string, Tone> = { pass: 'added', watch: 'modified', blocked: 'removed', skipped: 'quiet' };
-const line = (text: string, tone: Tone = 'plain', aside?: string): Line => ({ depth: 0, tone, text, aside });
 const tableLines = (rows: string[][]) => textTable(rows).trimEnd().split('\n');
 
 export async function renderReceipt(view: ReceiptView, format: 'text' | 'markdown' | 'html', options: ReportOptions) {

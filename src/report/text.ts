@@ -1,7 +1,7 @@
 import picocolors from 'picocolors';
 import type { DiffResult } from '../compare/result.ts';
 import { printable } from '../core/text.ts';
-import { type Line, nested, type Tone } from './lines.ts';
+import { type Line, line, nested, type Tone } from './lines.ts';
 import { headingOf, type ReportOptions, releaseLines, summaryOf } from './outline.ts';
 import { overviewRows } from './overview.ts';
 import { textTable } from './table.ts';
@@ -32,12 +32,12 @@ export function diffAsText({ releases, errors = [], result }: DiffResult, option
     // Among many releases, those with nothing to say are only counted.
     if (body.length === 0 && releases.length > 1) return [];
     const { name, details } = headingOf(release);
-    return [{ depth: 0, tone: 'heading', text: `${name}  ${details}` }, ...nested(body)];
+    return [line(`${name}  ${details}`, 'heading'), ...nested(body)];
   });
-  for (const error of errors) lines.push({ depth: 0, tone: 'warning', text: `not checked: ${error}` });
+  for (const error of errors) lines.push(line(`not checked: ${error}`, 'warning'));
   const table = overviewRows(releases);
   if (table.length > 0)
     for (const text of ['', ...textTable(table).split('\n')]) lines.push({ depth: 0, tone: 'plain', text });
-  lines.push({ depth: 0, tone: result === 'same' ? 'added' : 'heading', text: summaryOf(releases, errors) });
+  lines.push(line(summaryOf(releases, errors), result === 'same' ? 'added' : 'heading'));
   return renderLines(lines, options.colour);
 }

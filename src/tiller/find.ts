@@ -1,12 +1,14 @@
 // Finds every Tiller by what it runs, whatever it is called.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster, ListOptions } from '../cluster/cluster.ts';
+import { listWherePermitted } from '../cluster/live-objects.ts';
 import { DEPLOYMENTS, PODS, type Resource } from '../cluster/resource.ts';
-import { compareText, unique } from '../core/collections.ts';
+import { compareText } from '../core/collections.ts';
 import { type JsonObject, listAt, objectAt, own, stringAt } from '../core/json.ts';
-import { displayName, type KubeObject, refOf } from '../manifest/object.ts';
-import { podSpecOf } from '../manifest/pod-spec.ts';
-import { TILLERS_USUAL_NAMESPACE, visibleNamespaces } from '../release/find.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { nameOf } from '../manifest/object.ts';
+import { podSpecOf, selectorText, selects } from '../manifest/pod-spec.ts';
+import { TILLERS_USUAL_NAMESPACE } from '../release/model.ts';
 import { commandWords, readSettings, TILLER_PORT, type TillerSettings } from './settings.ts';
 
 /** The names that `helm init` gives, and that clients expect. */
@@ -37,8 +39,8 @@ const TILLER_IMAGE = /(^|\/)([\w.-]*helm[-_])?tiller(-(amd64|arm\w*|ppc64le|s390
 export async function findTillers(cluster: Cluster, namespace?: string): Promise<TillerSearch> {
   const gaps: string[] = [];
   const [deployments, pods] = await Promise.all([
-    listWherePermitted(cluster, DEPLOYMENTS, namespace, {}, gaps),
-    listWherePermitted(cluster, PODS, namespace, { labelSelector: selectorText(TILLER_LABELS) }, gaps),
+    listForTillers(cluster, DEPLOYMENTS, namespace, {}, gaps),
+    listForTillers(cluster, PODS, namespace, { labelSelector: selectorText(TILLER_LABELS) }, gaps),
   ]);
   // A ReplicaSet's pod is accounted for by its Deployment, or is on its way out with it.
   const ofOthers = pods.filter(({ metadata }) => !metadata.ownerReferences?.some(({ kind }) => kind === 'ReplicaSet'));
@@ -80,7 +82,7 @@ function runsTiller(container: JsonObject): boolean {
 }
 
 export function tillerName({ workload }: Tiller): string {
-  return displayName(refOf(workload));
+  return nameOf(workload);
 }
 
 export function podLabelsOf(workload: KubeObject): JsonObject {
@@ -93,33 +95,19 @@ export function accountOf(workload: KubeObject): string {
   return stringAt(podSpecOf(workload), 'serviceAccountName') || 'default';
 }
 
-/** As for a Service, an empty selector selects nothing. */
-export function selects(selector: JsonObject, labels: JsonObject): boolean {
-  const terms = Object.entries(selector);
-  return terms.length > 0 && terms.every(([key, value]) => own(labels, key) === value);
-}
-
-export function selectorText(selector: JsonObject): string {
-  return Object.entries(selector)
-    .map(([key, value]) => `${key}=${value}`)
-    .join(',');
-}
-
 /** In one namespace, or in all that this user may list. What is forbidden is added to `gaps`. */
-export async function listWherePermitted(
+export async function listForTillers(
   cluster: Cluster,
   resource: Resource,
   namespace: string | undefined,
   options: ListOptions,
   gaps: string[],
 ): Promise<KubeObject[]> {
-  const listIn = (place: string) => unless(isForbidden, cluster.list(resource, place, options));
-  const everywhere = namespace ? undefined : await listIn('');
-  if (everywhere) return everywhere;
-  const known = namespace ? [namespace] : await visibleNamespaces(cluster);
-  const places = known ?? unique([TILLERS_USUAL_NAMESPACE, cluster.connection.namespace]);
-  const lists = await Promise.all(places.map(listIn));
-  const denied = [...places.filter((_, index) => !lists[index]), ...(known ? [] : ['other namespaces'])];
+  const list = (place: string) => cluster.list(resource, place, options);
+  const inOne = namespace && (await unless(isForbidden, list(namespace)));
+  const { items, denied } = namespace
+    ? { items: inOne || [], denied: inOne ? [] : [namespace] }
+    : await listWherePermitted(cluster, list, [TILLERS_USUAL_NAMESPACE, cluster.connection.namespace]);
   if (denied.length > 0) gaps.push(`not allowed to list ${resource.plural} in: ${denied.join(', ')}`);
-  return lists.flatMap((items) => items ?? []);
+  return items;
 }

@@ -1,5 +1,4 @@
 // npm run bench [-- DIR]: whole processes, beside their peers, in one run. docs/speed.md has the method.
-
 import { symlinkSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -12,7 +11,7 @@ import { cloneRelease } from './fleet.ts';
 import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';
 import { standInCorpus } from './stand-ins.ts';
 
-const { CORPUS, HELM_DIFF } = process.env;
+const { CORPUS, HELM_DIFF, BASELINE } = process.env;
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
 const FEW_ROUNDS = Math.min(ROUNDS, 3);
 // Without --force-conflicts, kubectl tries several times and then gives up on fields that Helm owns.
@@ -21,17 +20,34 @@ const PIPELINE =
 const corpus = CORPUS
   ? { folder: CORPUS, small: 'gitlab-runner', wide: 'kube-prometheus-stack', large: 'argo-cd' }
   : standInCorpus();
-const rows = [['CASE', 'TILLERLESS', 'KUBECTL DIFF', 'HELM DIFF', 'HELM UPGRADE', 'AGAINST THE FASTER PEER']];
+const rows = [
+  [
+    'CASE',
+    'TILLERLESS',
+    'KUBECTL DIFF',
+    'HELM DIFF',
+    'HELM UPGRADE',
+    'AGAINST THE FASTER PEER',
+    ...(BASELINE ? ['AGAINST THE BASELINE'] : []),
+  ],
+];
 const notes = [
   CORPUS ? '' : 'No corpus was given, so these are generated releases.',
   HELM_DIFF ? '' : 'Set HELM_DIFF to time helm-diff too.',
 ];
 
-function report(name, { ours, kubectl, helmDiff, helm }) {
+function report(name, { ours, baseline, kubectl, helmDiff, helm }) {
   const peers = [kubectl, helmDiff, helm];
   const seconds = [ours, ...peers].map((value) => (value ? `${value.toFixed(3)} s` : '-'));
   const fastest = Math.min(...peers.filter(Boolean));
-  rows.push([name, ...seconds, Number.isFinite(fastest) ? `${(fastest / ours).toFixed(2)} times as fast` : '-']);
+  const lead = Number.isFinite(fastest) ? `${(fastest / ours).toFixed(2)} times as fast` : '-';
+  rows.push([name, ...seconds, lead, ...(baseline ? [`${((ours / baseline) * 100).toFixed(0)}% of its time`] : [])]);
+}
+
+/** The built executable, and the one in BASELINE with the same arguments. */
+function contenders(scene, args, env = {}) {
+  const ours = () => exitingWith([0], scene.run(args, { env }));
+  return BASELINE ? { ours, baseline: () => exitingWith([0], scene.exec(resolve(BASELINE), args, { env })) } : { ours };
 }
 after(() => console.log(`\n${textTable(rows)}\n${notes.filter(Boolean).join('\n')}`));
 
@@ -76,20 +92,15 @@ test('single releases', async () => {
     for (const [distance, env] of Object.entries(distances)) {
       // The shortest runs are the noisiest.
       const rounds = distance ? FEW_ROUNDS : ROUNDS * (name === corpus.small ? 3 : 1);
-      const ours =
-        (...args) =>
-        () =>
-          exitingWith([0], scene.run(args, { env }));
-      const { preview, ...check } = await race(
-        { ours: ours('diff', name), preview: ours('diff', name, chart), ...peers(release, name, env) },
-        rounds,
-      );
+      const preview = await race(contenders(scene, ['diff', name, chart], env), rounds);
+      const check = await race({ ...contenders(scene, ['diff', name], env), ...peers(release, name, env) }, rounds);
+
       report(`diff: ${name}${distance}`, check);
-      report(`diff with chart: ${name}${distance}`, { ours: preview, helmDiff: check.helmDiff });
+      report(`diff with chart: ${name}${distance}`, { ...preview, helmDiff: check.helmDiff });
     }
     const helm = () => exitingWith([0], scene.exec(scene.helmProgram, ['upgrade', '--install', name, chart]));
-    const ours = () => exitingWith([0], scene.run(['install', name, chart, '--no-wait']));
-    report(`install --no-wait: ${name}`, await race({ ours, helm }, FEW_ROUNDS));
+    const ours = contenders(scene, ['install', name, chart, '--no-wait']);
+    report(`install --no-wait: ${name}`, await race({ ...ours, helm }, FEW_ROUNDS));
   }
   await plane.stop();
 });
@@ -103,10 +114,10 @@ test('100 releases', async () => {
     ...(await cloneRelease(scene, corpus.small, { from: 1, to: 100, revisions: 1 })),
   ];
   for (const [distance, env] of Object.entries(distances)) {
-    const ours = () => exitingWith([0], scene.run(['diff', '-A'], { env }));
+    const ours = contenders(scene, ['diff', '-A'], env);
     const { kubectl, helmDiff } = peers(release, corpus.small, env, namespaces);
     report(`diff -A: 100 x ${corpus.small}${distance}`, {
-      ...(await race({ ours, kubectl }, distance ? FEW_ROUNDS : ROUNDS)),
+      ...(await race({ ...ours, kubectl }, distance ? FEW_ROUNDS : ROUNDS)),
       // Once is enough for the far slower peer, which takes minutes.
       helmDiff: helmDiff && (await secondsOf(helmDiff)),
     });
@@ -123,9 +134,9 @@ test('1,000 releases', async () => {
     [100, 1000],
   ]) {
     await cloneRelease(scene, corpus.small, { from, to, revisions: 10 });
-    const { ours } = await race({ ours: () => exitingWith([0], scene.run(['diff', '-A'])) }, 5);
-    seconds.push(ours);
-    report(`diff -A: ${to} releases of 10 revisions`, { ours });
+    const times = await race(contenders(scene, ['diff', '-A']), 5);
+    seconds.push(times.ours);
+    report(`diff -A: ${to} releases of 10 revisions`, times);
   }
   const memory = await peakMemory(await scene.start(['diff', '-A'], { stdio: 'ignore' }));
   notes.push(

@@ -108,8 +108,8 @@ describe('connecting', { concurrency: 2 }, () => {
 
   test("a server or HTTPS proxy without a CA in the kubeconfig is held to the machine's roots, and no other is", async () => {
     const validity = { from: new Date(Date.now() - 60_000), to: new Date(Date.now() + 3_600_000) };
-    const ca = issueCertificate('proxy CA', validity);
-    const proxy = createHttpsServer(issueCertificate('proxy', validity, ca)).on('connect', (_, socket) => {
+    const ca = await issueCertificate('proxy CA', validity);
+    const proxy = createHttpsServer(await issueCertificate('proxy', validity, ca)).on('connect', (_, socket) => {
       socket.write('HTTP/1.1 200 OK\r\n\r\n');
       relayToServer(socket);
     });

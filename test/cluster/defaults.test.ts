@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
 import { DEFAULTS } from '../../src/compare/defaults.ts';
-import { formatPath } from '../../src/compare/path.ts';
 import { stringifyJson } from '../../src/core/json.ts';
+import { formatPath } from '../../src/manifest/field-path.ts';
 import { bareObjects } from '../support/bare-objects.ts';
 import { assertNoDrift } from '../support/drift.ts';
 import { newScene } from '../support/lab.ts';
@@ -33,7 +33,7 @@ test('the table of defaults explains all that the server fills in, and holds not
     );
     unexplained.push(
       ...changes.map(
-        ({ steps, to }) => `${object.kind}/${object.metadata.name} ${formatPath(steps)} ${stringifyJson(to)}`,
+        ({ path, to }) => `${object.kind}/${object.metadata.name} ${formatPath(path)} ${stringifyJson(to)}`,
       ),
     );
   }

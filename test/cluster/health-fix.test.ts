@@ -5,7 +5,7 @@ import { newScene } from '../support/lab.ts';
 import { deployment as workload } from '../support/objects.ts';
 import { createAll, health, initObjects, newCertificates } from '../support/tiller.ts';
 
-const certificates = newCertificates();
+const certificates = await newCertificates();
 const FIX = ['--fix', '--yes'];
 
 async function stage(options = {}, change = () => {}) {
@@ -103,7 +103,7 @@ describe('health --fix', { concurrency: 3 }, () => {
       ...FIX,
       ...certificates.serverFlags,
       '--tiller-tls-key',
-      newCertificates().files.key,
+      (await newCertificates()).files.key,
     ]);
     assert.deepEqual([wrongKey.code, wrongKey.writes], [2, []]);
     assert.match(wrongKey.stderr, /does not match/);
@@ -124,7 +124,7 @@ describe('health --fix', { concurrency: 3 }, () => {
 
   test('a Secret that lacks a key is completed, and never overwritten', async () => {
     const { scene, secret } = await stage({}, (objects) => delete objects.secret.data['ca.crt']);
-    assert.deepEqual((await writesOf(scene, [...FIX, ...newCertificates().serverFlags])).writes, []);
+    assert.deepEqual((await writesOf(scene, [...FIX, ...(await newCertificates()).serverFlags])).writes, []);
     await health(scene, [...FIX, ...certificates.serverFlags]);
     assert.deepEqual((await scene.get(secret)).data, certificates.data);
   });

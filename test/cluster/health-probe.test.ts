@@ -12,7 +12,7 @@ import { createAll, health, initObjects, newCertificates, tillerProgram } from '
 
 const plane = await ownControlPlane({ controllerManager: undefined });
 const routes = await addNode(await newScene({ plane }));
-const certificates = newCertificates();
+const certificates = await newCertificates();
 
 async function stage({ tls = false, route, user, refusal = '' } = {}) {
   const scene = await newScene({ plane });
@@ -72,7 +72,7 @@ describe('the probe', { concurrency: 3 }, () => {
 
   test('R52: each TLS mismatch is named', async () => {
     const scene = await stage({ tls: true });
-    const stranger = newCertificates();
+    const stranger = await newCertificates();
     const verified = [...certificates.clientFlags, '--tls-verify', '--tls-ca-cert'];
     const cases = [
       [[], /expects TLS/],

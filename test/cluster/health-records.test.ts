@@ -2,10 +2,11 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { toRecord, writeStatus } from '../../src/release/records.ts';
+import { toRecord } from '../../src/release/records.ts';
 import { installWithHelm2, loadCase, messageOf, recordOf } from '../support/helm2.ts';
 import { newScene } from '../support/lab.ts';
 import { base64, configMap, secret } from '../support/objects.ts';
+import { writeStatus } from '../support/records.ts';
 import { createAll, health, initObjects } from '../support/tiller.ts';
 
 /** The findings about records, as `id Kind/name` lines. */

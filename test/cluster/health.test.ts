@@ -5,7 +5,7 @@ import { eventually, newScene } from '../support/lab.ts';
 import { base64, deployment as workload } from '../support/objects.ts';
 import { createAll, health, initObjects, newCertificates } from '../support/tiller.ts';
 
-const certificates = newCertificates();
+const certificates = await newCertificates();
 const ALWAYS = ['tiller-pod-not-ready', 'tiller-service-no-endpoints'];
 
 async function diagnose(options, change = () => {}, args = []) {
@@ -17,7 +17,7 @@ async function diagnose(options, change = () => {}, args = []) {
   return { ...found, scene, faults: found.ids.filter((id) => !ALWAYS.includes(id)) };
 }
 
-describe('health', { concurrency: 3 }, () => {
+describe('health', { concurrency: 3 }, async () => {
   test('what helm init makes has no fault but the pod that cannot run here', async () => {
     const { ids, code, json } = await diagnose();
     assert.deepEqual([ids, code, json.result], [ALWAYS, 1, 'unhealthy']);
@@ -87,10 +87,10 @@ describe('health', { concurrency: 3 }, () => {
     );
   });
 
-  const stranger = newCertificates();
+  const stranger = await newCertificates();
   for (const [id, data] of [
-    ['tiller-cert-expired', newCertificates({ daysLeft: -1 }).data],
-    ['tiller-cert-expiring', newCertificates({ daysLeft: 10 }).data],
+    ['tiller-cert-expired', (await newCertificates({ daysLeft: -1 })).data],
+    ['tiller-cert-expiring', (await newCertificates({ daysLeft: 10 })).data],
     ['tiller-cert-key-mismatch', { 'tls.key': stranger.data['tls.key'] }],
     ['tiller-cert-wrong-chain', { 'ca.crt': stranger.data['ca.crt'] }],
     ['tiller-cert-invalid', { 'tls.crt': base64('not a certificate') }],
@@ -107,7 +107,7 @@ describe('health', { concurrency: 3 }, () => {
   }
 
   test("R52: the client's certificate is checked too", async () => {
-    const { faults, finding } = await diagnose({}, undefined, newCertificates({ daysLeft: -3 }).clientFlags);
+    const { faults, finding } = await diagnose({}, undefined, (await newCertificates({ daysLeft: -3 })).clientFlags);
     assert.deepEqual(
       [faults, finding('tiller-cert-expired').object],
       [['tiller-cert-expired'], 'the client certificate'],

@@ -173,7 +173,7 @@ describe('migrate, under bad conditions', { concurrency: 3 }, () => {
 
   test("--remove-tiller refuses while a release remains, then removes all that is only Tiller's", async () => {
     const scene = await newScene();
-    const objects = initObjects(scene, { certificates: newCertificates() });
+    const objects = initObjects(scene, { certificates: await newCertificates() });
     const remaining = async () =>
       (await Promise.all(Object.values(objects).map((object) => scene.get(object)))).filter(Boolean).length;
     await createAll(scene, objects);

@@ -11,7 +11,7 @@ import {
   stillServes,
   TILLERS_MANAGER,
 } from '../support/helm2.ts';
-import { newScene, tools } from '../support/lab.ts';
+import { folderWith, newScene, tools } from '../support/lab.ts';
 import { configMap, customKind, deployment, service } from '../support/objects.ts';
 
 const HELM3_STATUS = { DELETED: 'uninstalled' };
@@ -23,6 +23,20 @@ async function migrate(scene, name = 'app', ...flags) {
 }
 
 describe('migrate', { concurrency: 3 }, () => {
+  test('its plan and its result are data too', async () => {
+    const scene = await newScene();
+    await installWithHelm2(scene, configMap());
+    const [planned] = (await scene.runJson(['migrate', 'app', '--dry-run'])).json.releases;
+    assert.deepEqual(
+      [planned.result, planned.steps],
+      ['planned', ['mark ConfigMap/settings', 'create Secret/sh.helm.release.v1.app.v1 (deployed)']],
+    );
+    const backup = join(folderWith(), 'backup.json');
+    const { json } = await scene.runJson(['migrate', 'app', '--cleanup', '--backup', backup]);
+    assert.deepEqual(json.releases, [{ ...planned, result: 'migrated', removedRecords: 1 }]);
+    assert.deepEqual([json.result, json.backup], ['migrated', { path: backup, records: 1 }]);
+    assert.match((await scene.run(['migrate', 'absent', '-o', 'yaml'])).stdout, /^result: failed/);
+  });
   for (const [index, caseName] of caseNames().entries()) {
     const helm = index % 2 ? 3 : 4;
     test(`${caseName}: Helm ${helm} shows its history and values, and it has no drift`, async () => {

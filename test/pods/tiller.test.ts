@@ -7,7 +7,7 @@ import { eventually, newScene, POD_IMAGE } from '../support/lab.ts';
 import { deployment as workload } from '../support/objects.ts';
 import { createAll, health, initObjects, newCertificates, realHelm2, standInScript } from '../support/tiller.ts';
 
-const certificates = newCertificates();
+const certificates = await newCertificates();
 
 function runnable(scene, port) {
   const objects = initObjects(scene, { certificates, container: { image: POD_IMAGE } });
@@ -47,7 +47,7 @@ describe('Tiller in a pod', { concurrency: 3 }, () => {
       before.output,
     );
     assert.deepEqual((await health(scene)).ids, ['tiller-service-missing', 'tiller-tls-mismatch']);
-    assert.deepEqual((await health(scene, newCertificates().clientFlags)).ids, [
+    assert.deepEqual((await health(scene, (await newCertificates()).clientFlags)).ids, [
       'tiller-service-missing',
       'tiller-tls-mismatch',
     ]);

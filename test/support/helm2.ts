@@ -47,6 +47,7 @@ export function messageOf({
   hooks = [],
   values = {},
   ageSeconds = 3600,
+  description = 'Install complete',
 }) {
   const time = { seconds: Math.floor(Date.now() / 1000) - ageSeconds };
   const code = HELM2_STATUSES.findIndex(([word]) => word === status);
@@ -54,7 +55,7 @@ export function messageOf({
     name,
     namespace,
     version: revision,
-    info: { status: { code }, firstDeployed: time, lastDeployed: time, description: 'Install complete' },
+    info: { status: { code }, firstDeployed: time, lastDeployed: time, description },
     chart: { metadata: { name: 'app', version: '1.0.0', apiVersion: 'v1' } },
     config: { raw: stringifyJson(values) },
     manifest: [objects]

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { SECRETS } from '../../src/cluster/resource.ts';
-import { listRecords, writeStatus } from '../../src/release/records.ts';
+import { listRecords } from '../../src/release/records.ts';
 import { chartWith } from './lab.ts';
+import { writeStatus } from './records.ts';
 
 const asChart = (content, files) => (content.folder ? content.folder : chartWith(content, files));
 

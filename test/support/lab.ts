@@ -9,10 +9,11 @@ import { EXECUTABLE } from '../../build/paths.ts';
 import { sandboxEnvironment } from '../../build/sandbox.ts';
 import { Cluster } from '../../src/cluster/cluster.ts';
 import { resolveConnection } from '../../src/cluster/connection.ts';
-import { privateFolder, runCleanups } from '../../src/core/cleanup.ts';
+import { runCleanups } from '../../src/core/cleanup.ts';
 import { stringifyJson } from '../../src/core/json.ts';
+import { privateFolder } from '../../src/core/private-folder.ts';
 import { runProgram, startProgram } from '../../src/core/program.ts';
-import { startControlPlane } from '../../src/proof/control-plane.ts';
+import { startControlPlane } from '../../src/prove/control-plane.ts';
 
 if (!process.env.TEST_TOOLS) throw new Error('run this test with: npm test -- FILE');
 export const tools = JSON.parse(process.env.TEST_TOOLS);

@@ -1,4 +1,5 @@
 import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
+import { changedRecord, resourceOfRecord } from '../../src/release/records.ts';
 import { manifestOf } from './lab.ts';
 
 /** A record as Helm 3 would have left it, for states that today's Helm and cluster cannot reach. */
@@ -18,4 +19,8 @@ export function helm3Record(scene, content, { name = 'app', version = 1, status 
 
 export function recordRef(name = 'app', revision = 1) {
   return { apiVersion: 'v1', kind: 'Secret', metadata: { name: `sh.helm.release.v1.${name}.v${revision}` } };
+}
+
+export async function writeStatus(cluster, record, word, description) {
+  await cluster.replace(resourceOfRecord(record), await changedRecord(record, { status: { word, description } }));
 }

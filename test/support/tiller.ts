@@ -18,10 +18,10 @@ export const tillerProgram = () => (realHelm2 ? process.env.TILLER_BIN : standIn
 const daysFromNow = (days) => new Date(Date.now() + days * 86_400_000);
 
 /** A CA, Tiller's certificate and a client's, with the flags that name them. */
-export function newCertificates({ daysLeft = 365 } = {}) {
-  const ca = issueCertificate('Test CA', { from: daysFromNow(-400), to: daysFromNow(3650) });
+export async function newCertificates({ daysLeft = 365 } = {}) {
+  const ca = await issueCertificate('Test CA', { from: daysFromNow(-400), to: daysFromNow(3650) });
   const issue = (name) => issueCertificate(name, { from: daysFromNow(-400), to: daysFromNow(daysLeft) }, ca);
-  const [server, client] = [issue('tiller'), issue('helm')];
+  const [server, client] = [await issue('tiller'), await issue('helm')];
   const files = {
     ca: fileWith(ca.cert, 'ca.crt'),
     cert: fileWith(server.cert, 'tiller.crt'),

@@ -4,18 +4,19 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges, findValueChanges } from '../../src/compare/changes.ts';
-import { isIgnored, parseIgnoreFile, parseIgnoreRule } from '../../src/compare/ignore.ts';
-import { judgeChanges } from '../../src/compare/judge.ts';
+import { judgeChanges } from '../../src/compare/findings.ts';
+import { isIgnored, parseIgnoreRule } from '../../src/compare/ignore.ts';
+import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
 import { compareLiveSides } from '../../src/compare/live-sides.ts';
-import { formatPath } from '../../src/compare/path.ts';
 import { parseQuantity } from '../../src/compare/quantity.ts';
 import { Renaming } from '../../src/compare/renaming.ts';
 import { jsonEqual, parseJson, stringifyJson } from '../../src/core/json.ts';
+import { formatPath } from '../../src/manifest/field-path.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { deployment, service } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';
 
-const summary = (changes) => changes.map(({ change, steps }) => `${change} ${formatPath(steps)}`);
+const summary = (changes) => changes.map(({ change, path }) => `${change} ${formatPath(path)}`);
 
 test('quantities are exact', () => {
   const equal = [

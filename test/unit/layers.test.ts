@@ -1,30 +1,79 @@
+// The structure that docs/architecture.md describes.
 import assert from 'node:assert/strict';
 import { globSync, readFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import { test } from 'node:test';
 import { ROOT } from '../../build/paths.ts';
 
-const LAYERS =
-  'main.ts cli report proof tiller lifecycle drift readiness helm release cluster compare manifest core'.split(' ');
+/** From the top. Folders on one line do not import each other. */
+const LAYERS = [
+  'main.ts',
+  'cli',
+  'report',
+  'fleet',
+  'prove tiller',
+  'install delete revert',
+  'plan',
+  'preview',
+  'drift',
+  'readiness helm',
+  'release',
+  'cluster',
+  'compare',
+  'secrets',
+  'manifest',
+  'core',
+];
 const source = join(ROOT, 'src');
-const files = globSync('**/*.ts', { cwd: source }).map((file) => ({
-  file,
-  text: readFileSync(join(source, file), 'utf8'),
-}));
-const rank = (path) => LAYERS.indexOf(path.split(sep)[0]);
+const files = globSync('**/*.ts', { cwd: source }).map((file) => {
+  const text = readFileSync(join(source, file), 'utf8');
+  const imports = [...text.matchAll(/(?:from |import\()'(\.[^']+\.ts)'/g)].map(([, path]) => join(dirname(file), path));
+  return { file, text, imports };
+});
+const folderOf = (path) => path.split(sep)[0];
+const rank = (path) => LAYERS.findIndex((layer) => layer.split(' ').includes(folderOf(path)));
+const filesWith = (pattern) => files.filter(({ text }) => pattern.test(text)).map(({ file }) => file);
 
 test('a folder imports only the folders below it', () => {
-  const upward = files.flatMap(({ file, text }) =>
-    [...text.matchAll(/(?:from |import\()'(\.[^']+\.ts)'/g)]
-      .filter(([, target]) => rank(file) < 0 || rank(join(dirname(file), target)) < rank(file))
-      .map(([, target]) => `${file} imports ${target}`),
+  const wrong = files.flatMap(({ file, imports }) =>
+    imports
+      .filter((target) => rank(file) < 0 || (folderOf(target) !== folderOf(file) && rank(target) <= rank(file)))
+      .map((target) => `${file} imports ${target}`),
   );
-  assert.deepEqual(upward, []);
+  assert.deepEqual(wrong, []);
+});
+
+test('no import leads in a circle', () => {
+  const importsOf = new Map(files.map(({ file, imports }) => [file, imports]));
+  const [done, circles] = [new Set(), []];
+  function visit(file, trail) {
+    if (trail.includes(file)) circles.push([...trail.slice(trail.indexOf(file)), file].join(' > '));
+    if (trail.includes(file) || done.has(file)) return;
+    for (const target of importsOf.get(file)) visit(target, [...trail, file]);
+    done.add(file);
+  }
+  visit('main.ts', []);
+  assert.deepEqual(circles, []);
+});
+
+test('an exported name has one meaning', () => {
+  const names = files.flatMap(
+    ({ text }) => text.match(/(?<=^export (async )?(function\*?|class|const|interface|type) )\w+/gm) ?? [],
+  );
+  assert.deepEqual(
+    names.filter((name, index) => names.indexOf(name) !== index),
+    [],
+  );
 });
 
 test('only main.ts exits', () => {
+  assert.deepEqual(filesWith(/process\.exit\(/), ['main.ts']);
+});
+
+test('only the executor writes to a cluster, or has Helm do so', () => {
+  const writers = filesWith(/cluster\.(create|replace|patch|apply|delete)\(|helm\.(upgrade|rollback|uninstall)\(/);
   assert.deepEqual(
-    files.filter(({ text }) => /process\.exit\(/.test(text)).map(({ file }) => file),
-    ['main.ts'],
+    writers.filter((file) => folderOf(file) !== 'plan'),
+    [],
   );
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
-import { Masker } from '../../src/compare/masker.ts';
+import { Masker } from '../../src/secrets/masker.ts';
 import { base64, configMap, deployment, secret } from '../support/objects.ts';
 
 const shown = (from, to, masker = new Masker()) =>

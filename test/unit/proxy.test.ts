@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { proxyFor } from '../../src/cluster/proxy.ts';
+import { proxyFor } from '../../src/cluster/http/proxy.ts';
 
 const CASES = [
   ['https://api.example.com', '', true],

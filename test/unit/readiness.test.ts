@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { Masker } from '../../src/compare/masker.ts';
 import { gaveUpWaiting } from '../../src/helm/failure.ts';
 import { cleanLines } from '../../src/readiness/diagnosis.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
-import { isHopeless } from '../../src/readiness/patience.ts';
-import { Probation } from '../../src/readiness/probation.ts';
+import { isPastRecovery } from '../../src/readiness/give-up.ts';
+import { MinimumUptime } from '../../src/readiness/minimum-uptime.ts';
 import { verdictOf } from '../../src/readiness/verdict.ts';
+import { Masker } from '../../src/secrets/masker.ts';
 
 const object = (type, status, spec = {}) => {
   const [apiVersion, kind] = type.split(' ');
@@ -71,13 +71,13 @@ for (const [title, state, ...parts] of VERDICTS) {
 
 test('a fault is given longer while something else is starting, and for ever while a node is on its way', () => {
   const history = { lastedMs: 20_000, failures: 2, recentFailures: 1, othersStarting: false };
-  assert.equal(isHopeless({ kind: 'crash-loop' }, history), true);
-  assert.equal(isHopeless({ kind: 'crash-loop' }, { ...history, othersStarting: true }), false);
-  assert.equal(isHopeless({ kind: 'crash-loop' }, { ...history, recentFailures: 0 }), false);
+  assert.equal(isPastRecovery({ kind: 'crash-loop' }, history), true);
+  assert.equal(isPastRecovery({ kind: 'crash-loop' }, { ...history, othersStarting: true }), false);
+  assert.equal(isPastRecovery({ kind: 'crash-loop' }, { ...history, recentFailures: 0 }), false);
   const pending = object('v1 Pod', condition('PodScheduled', 'False', { reason: 'Unschedulable' }));
   const late = { ...history, failures: 0, lastedMs: 600_000 };
-  assert.equal(isHopeless(faultOf(pending), late), true);
-  assert.equal(isHopeless(faultOf(pending, [{ reason: 'TriggeredScaleUp' }]), late), false);
+  assert.equal(isPastRecovery(faultOf(pending), late), true);
+  assert.equal(isPastRecovery(faultOf(pending, [{ reason: 'TriggeredScaleUp' }]), late), false);
 });
 
 test("a container without a probe is believed only after a moment, whatever the node's clock says", () => {
@@ -87,12 +87,12 @@ test("a container without a probe is believed only after a moment, whatever the 
       { containerStatuses: [{ name: 'app', state: { running: { startedAt: new Date(startedAt).toISOString() } } }] },
       { containers: [{ name: 'app', ...container }] },
     );
-  assert.equal(new Probation().holds(pod(0), 1000), true);
-  assert.equal(new Probation().holds(pod(0), 60_000), false);
-  assert.equal(new Probation().holds(pod(0, { readinessProbe: {} }), 1000), false);
-  const probation = new Probation();
+  assert.equal(new MinimumUptime().holds(pod(0), 1000), true);
+  assert.equal(new MinimumUptime().holds(pod(0), 60_000), false);
+  assert.equal(new MinimumUptime().holds(pod(0, { readinessProbe: {} }), 1000), false);
+  const uptime = new MinimumUptime();
   assert.deepEqual(
-    [0, 6000].map((now) => probation.holds(pod(3_600_000), now)),
+    [0, 6000].map((now) => uptime.holds(pod(3_600_000), now)),
     [true, false],
   );
 });

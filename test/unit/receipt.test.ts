@@ -5,11 +5,11 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { parseYaml } from '../../src/manifest/yaml/documents.ts';
-import { sealOf } from '../../src/proof/receipt/digest.ts';
-import { checkPublicReceipt } from '../../src/proof/receipt/public.ts';
-import { receiptJsonSchema } from '../../src/proof/receipt/schema.ts';
-import { faultsOf, seal } from '../../src/proof/receipt/seal.ts';
-import { judge } from '../../src/proof/receipt/verdict.ts';
+import { sealOf } from '../../src/prove/receipt/digest.ts';
+import { checkPublicReceipt } from '../../src/prove/receipt/public.ts';
+import { receiptJsonSchema } from '../../src/prove/receipt/schema.ts';
+import { faultsOf, seal } from '../../src/prove/receipt/seal.ts';
+import { judgeProof } from '../../src/prove/receipt/verdict.ts';
 import { asData } from '../../src/report/data.ts';
 
 const read = (path) => readFileSync(join(import.meta.dirname, path), 'utf8');
@@ -149,7 +149,7 @@ describe('the verdict on runtime, where the objects match', () => {
   ];
   for (const [helm, installer, result] of cases) {
     test(`${helm} against ${installer} is ${result}`, () => {
-      assert.equal(judge({ comparisons, legs: { helm: leg(helm), installer: leg(installer) } }).result, result);
+      assert.equal(judgeProof({ comparisons, legs: { helm: leg(helm), installer: leg(installer) } }).result, result);
     });
   }
 });

@@ -1,16 +1,17 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { Kinds } from '../../src/compare/written.ts';
-import { Instability } from '../../src/proof/unstable.ts';
+import { KnownKinds } from '../../src/compare/known-kinds.ts';
+import { formatPath } from '../../src/manifest/field-path.ts';
+import { Instability } from '../../src/prove/unstable.ts';
 import { configMap, secret } from '../support/objects.ts';
 
-const kinds = new Kinds([]);
+const kinds = new KnownKinds([]);
 
 /** What is left between a third render and `other`, given that the first two differ. */
 function differences([first, second, third], other) {
   const examined = new Instability(kinds.compare([first], [second])).excuse(kinds.compare([third], [other].flat()));
   return examined.flatMap(({ state, reason, findings = [] }) =>
-    state && !reason ? [state] : findings.filter((finding) => !finding.reason).map(({ path }) => path),
+    state && !reason ? [state] : findings.filter((finding) => !finding.reason).map(({ path }) => formatPath(path)),
   );
 }
 

@@ -5,11 +5,11 @@ import { loadKubeconfig } from '../../cluster/kubeconfig.ts';
 import { NAMESPACES } from '../../cluster/resource.ts';
 import { findReleases } from '../../release/find.ts';
 import { type CommandLine, readCommandLine } from '../arguments.ts';
-import { connectionOptions } from '../connection-flags.ts';
+import { connectionOptions } from '../flags/connection.ts';
 import type { Invocation } from '../invocation.ts';
-import { type Candidate, type Suggestion, suggest } from './suggest.ts';
+import { type Completion, type Suggestion, suggest } from './suggest.ts';
 
-const PATIENCE_MS = 3000;
+const GIVE_UP_AFTER_MS = 3000;
 const [WITH_FILES, WITHOUT_FILES] = [':0', ':4'];
 
 /** `words` follow the program's name; the last is the one being typed. Prints no error: Helm 4 would offer it. */
@@ -18,7 +18,7 @@ export async function complete(words: string[], program: Command, invocation: In
   const suggestion = suggest(line, words.at(-1) ?? '');
   const names = await lookUp(suggestion, line, invocation).catch(() => []);
   const unused = names.filter((name) => suggestion.option || !line.operands.includes(name));
-  const candidates: Candidate[] = [...(suggestion.candidates ?? []), ...unused.map((value) => ({ value }))];
+  const candidates: Completion[] = [...(suggestion.candidates ?? []), ...unused.map((value) => ({ value }))];
   const offered = new Set<string>();
   for (const { value, description } of candidates) {
     if (!value.startsWith(suggestion.prefix) || /[\t\n]/.test(value) || offered.has(value)) continue;
@@ -43,7 +43,7 @@ async function lookUp({ lookup, option }: Suggestion, line: CommandLine, invocat
     lookup === 'releases'
       ? findReleases(cluster, { namespace }).then(({ releases }) => releases.map(({ name }) => name))
       : cluster.list(NAMESPACES, '', { metadataOnly: true }).then((all) => all.map(({ metadata }) => metadata.name));
-  return Promise.race([names, sleep(options.requestTimeoutMs || PATIENCE_MS, [])]);
+  return Promise.race([names, sleep(options.requestTimeoutMs || GIVE_UP_AFTER_MS, [])]);
 }
 
 interface Given extends Record<string, unknown> {

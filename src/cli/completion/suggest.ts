@@ -4,7 +4,7 @@ import { ancestry, type CommandLine, effectiveCommand, findOption, takesValue } 
 
 export type Lookup = 'releases' | 'namespaces' | 'contexts' | 'clusters' | 'users';
 
-export interface Candidate {
+export interface Completion {
   value: string;
   description?: string;
 }
@@ -12,7 +12,7 @@ export interface Candidate {
 export interface Suggestion {
   /** The part of the word that candidates must start with. */
   prefix: string;
-  candidates?: Candidate[];
+  candidates?: Completion[];
   /** Further candidates that the kubeconfig or the cluster has. */
   lookup?: Lookup;
   /** The flag whose value is being typed. */
@@ -63,14 +63,14 @@ function valuesOf(subject: Option | Argument): Partial<Suggestion> | undefined {
   return lookup && { lookup };
 }
 
-function commandsOf(parent: Command): Candidate[] {
+function commandsOf(parent: Command): Completion[] {
   const help = parent.createHelp();
   return help
     .visibleCommands(parent)
     .map((command) => ({ value: command.name(), description: help.subcommandDescription(command) }));
 }
 
-function flagsOf(command: Command): Candidate[] {
+function flagsOf(command: Command): Completion[] {
   const options = ancestry(command).flatMap((owner) => owner.createHelp().visibleOptions(owner));
   return options.flatMap(({ long, short, description }) =>
     [long, short].flatMap((value) => (value ? { value, description } : [])),

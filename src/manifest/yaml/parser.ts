@@ -2,7 +2,7 @@
 // This reader follows go-yaml, and is tested against real Helm. docs/architecture.md has the reasons.
 import { isObject, type Json, type JsonObject, setOwn } from '../../core/json.ts';
 import { formatBytes, LIMITS } from '../../core/limits.ts';
-import { keyText, resolvePlain, resolveTagged } from './resolve.ts';
+import { mapKeyText, resolvePlain, resolveTagged } from './resolve.ts';
 import { Scanner } from './scanner.ts';
 
 interface Properties {
@@ -293,7 +293,7 @@ export class Parser {
 
   private toKey(node: Json): Key {
     if (typeof node === 'string') return node === '<<' && this.plain === '<<' ? MERGE : node;
-    if (typeof node !== 'object') return keyText(node);
+    if (typeof node !== 'object') return mapKeyText(node);
     return this.scanner.fail('a key must be text, a number or a boolean; is this a template that was not rendered?');
   }
 

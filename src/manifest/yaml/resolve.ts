@@ -46,7 +46,7 @@ export function resolveTagged(tag: string, text: string): Scalar {
 }
 
 /** JSON has only text keys: `on` becomes "true" and `010` becomes "8". */
-export function keyText(key: Exclude<Scalar, null>): string {
+export function mapKeyText(key: Exclude<Scalar, null>): string {
   return typeof key === 'number' && !Number.isSafeInteger(key) ? shortestFloat32(key) : String(key);
 }
 

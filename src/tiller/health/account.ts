@@ -1,12 +1,11 @@
 // Tiller's service account: whether it exists, reaches its storage, and what it lends to any client.
-import type { V1SubjectAccessReview } from '@kubernetes/client-node';
+import { isAllowed } from '../../cluster/access-review.ts';
 import { isForbidden, unless } from '../../cluster/api-error.ts';
 import { SERVICE_ACCOUNTS } from '../../cluster/resource.ts';
-import { dig } from '../../core/json.ts';
 import { displayName } from '../../manifest/object.ts';
 import { type Tiller, tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
-import type { Checkup, Finding } from './finding.ts';
+import type { HealthFinding, HealthScope } from './finding.ts';
 
 interface Access {
   verb: string;
@@ -17,10 +16,10 @@ interface Access {
 
 const STORAGE_VERBS = ['get', 'list', 'create', 'update', 'delete'];
 
-export async function checkAccount(checkup: Checkup, tiller: Tiller): Promise<Finding[]> {
+export async function checkAccount(scope: HealthScope, tiller: Tiller): Promise<HealthFinding[]> {
   const { namespace, account, storageNamespace } = tiller;
   const object = displayName({ ...SERVICE_ACCOUNTS, namespace, name: account });
-  if (!(await checkup.cluster.get(SERVICE_ACCOUNTS, namespace, account))) {
+  if (!(await scope.snapshot.cluster.get(SERVICE_ACCOUNTS, namespace, account))) {
     return [
       {
         id: 'tiller-account-missing',
@@ -34,7 +33,7 @@ export async function checkAccount(checkup: Checkup, tiller: Tiller): Promise<Fi
   const resource = storageResource(tiller)?.plural;
   if (!resource) return [];
   const allowed = await Promise.all(
-    STORAGE_VERBS.map((verb) => may(checkup, tiller, { verb, resource, namespace: storageNamespace })),
+    STORAGE_VERBS.map((verb) => may(scope, tiller, { verb, resource, namespace: storageNamespace })),
   );
   const denied = STORAGE_VERBS.filter((_, index) => !allowed[index]);
   if (denied.length === 0) return [];
@@ -49,14 +48,14 @@ export async function checkAccount(checkup: Checkup, tiller: Tiller): Promise<Fi
   ];
 }
 
-export async function checkClientVerification(checkup: Checkup, tiller: Tiller): Promise<Finding[]> {
+export async function checkClientVerification(scope: HealthScope, tiller: Tiller): Promise<HealthFinding[]> {
   if (tiller.verifiesClients) return [];
   const who = tiller.localhostOnly ? 'whoever may port-forward to its pod' : 'every pod that can reach it';
-  const powers = (await unless(isForbidden, powersOf(checkup, tiller))) ?? 'you may not ask what that account can do';
+  const powers = (await unless(isForbidden, powersOf(scope, tiller))) ?? 'you may not ask what that account can do';
   return [
     {
       id: 'tiller-unauthenticated',
-      severity: tiller.localhostOnly || checkup.allowUnauthenticated ? 'info' : 'warning',
+      severity: tiller.localhostOnly || scope.allowUnauthenticated ? 'info' : 'warning',
       object: tillerName(tiller),
       message: `it ${tiller.tls ? 'uses TLS but does not verify its clients' : 'has no TLS and does not verify its clients'}, so ${who} acts as its service account ${tiller.account}; ${powers}`,
       remedy: `Migrate and remove Tiller, or install it again with --tiller-tls-verify${tiller.localhostOnly ? '' : ' or with --listen=localhost:44134'}`,
@@ -64,11 +63,10 @@ export async function checkClientVerification(checkup: Checkup, tiller: Tiller):
   ];
 }
 
-async function powersOf(checkup: Checkup, tiller: Tiller): Promise<string> {
+async function powersOf(scope: HealthScope, tiller: Tiller): Promise<string> {
   const { namespace } = tiller;
   const everything = { verb: '*', group: '*', resource: '*' };
-  if (await may(checkup, tiller, everything))
-    return 'that account may do anything in the whole cluster (cluster-admin)';
+  if (await may(scope, tiller, everything)) return 'that account may do anything in the whole cluster (cluster-admin)';
   const powers: [string, Access][] = [
     ['do anything', everything],
     ['read Secrets', { verb: 'list', resource: 'secrets' }],
@@ -79,8 +77,8 @@ async function powersOf(checkup: Checkup, tiller: Tiller): Promise<string> {
   ];
   const held = await Promise.all(
     powers.map(async ([power, access]) => {
-      if (await may(checkup, tiller, access)) return `${power} in every namespace`;
-      return (await may(checkup, tiller, { ...access, namespace })) ? `${power} in ${namespace}` : [];
+      if (await may(scope, tiller, access)) return `${power} in every namespace`;
+      return (await may(scope, tiller, { ...access, namespace })) ? `${power} in ${namespace}` : [];
     }),
   );
   const listed = held.flat();
@@ -89,17 +87,13 @@ async function powersOf(checkup: Checkup, tiller: Tiller): Promise<string> {
     : `that account has no notable permission in ${namespace} or across the cluster`;
 }
 
-/** Asks about Tiller's account, not the caller's. A review stores nothing. */
-async function may({ cluster }: Checkup, { namespace, account }: Tiller, resourceAttributes: Access): Promise<boolean> {
+/** Asks about Tiller's account, not the caller's. */
+async function may(
+  { snapshot: { cluster } }: HealthScope,
+  { namespace, account }: Tiller,
+  resourceAttributes: Access,
+): Promise<boolean> {
   const user = `system:serviceaccount:${namespace}:${account}`;
   const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'];
-  const body: V1SubjectAccessReview = {
-    apiVersion: 'authorization.k8s.io/v1',
-    kind: 'SubjectAccessReview',
-    spec: { user, groups, resourceAttributes },
-  };
-  const path = '/apis/authorization.k8s.io/v1/subjectaccessreviews';
-  return (
-    dig(await cluster.requester.send({ method: 'POST', path, body, repeatable: true }), 'status', 'allowed') === true
-  );
+  return isAllowed(cluster, resourceAttributes, { user, groups });
 }

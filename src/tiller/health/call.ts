@@ -4,8 +4,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { checkServerIdentity, connect as connectTls, type TLSSocket } from 'node:tls';
 import { isForbidden } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { portForward, type Tunnel } from '../../cluster/port-forward.ts';
-import { authoritiesFor } from '../../cluster/trust.ts';
+import { authoritiesFor } from '../../cluster/http/trust.ts';
+import type { Tunnel } from '../../cluster/pod-streams.ts';
 import { codeOf, messageOf, UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -15,10 +15,10 @@ import type { ClientTls } from './finding.ts';
 export interface Call {
   version?: string;
   /** Absent where Tiller gave its version and a listing. */
-  failure?: Failure;
+  failure?: CallFailure;
 }
 
-export interface Failure {
+export interface CallFailure {
   /** `connection`: it was cut, or carried something unexpected, as happens when the two sides disagree on TLS. */
   at: 'tunnel' | 'closed-port' | 'connection' | 'tiller';
   /** Not yet masked. */
@@ -34,17 +34,13 @@ const LISTING_LIMIT_MS = 15_000;
 const NODES_LAST_WORD_MS = 1000;
 const CLOSED_BY_TILLER = /connection reset|broken pipe/i;
 
-class Silence extends Error {}
+class Silence extends UserError {}
 
 /** Rejects only where this user may not port-forward. */
 export async function callTiller(cluster: Cluster, pod: KubeObject, port: number, tls?: ClientTls): Promise<Call> {
-  const opening = new AbortController();
-  const timer = setTimeout(() => opening.abort(), STEP_LIMIT_MS);
+  const { portForward } = await import('../../cluster/pod-streams.ts');
   try {
-    return await converse(
-      await portForward(cluster, pod, port, opening.signal).finally(() => clearTimeout(timer)),
-      tls,
-    );
+    return await converse(await within(STEP_LIMIT_MS, portForward(cluster, pod, port)), tls);
   } catch (error) {
     if (!(error instanceof UserError) || isForbidden(error)) throw error;
     return { failure: { at: 'tunnel', cause: error.message } };
@@ -55,7 +51,7 @@ async function converse(tunnel: Tunnel, tls: ClientTls | undefined): Promise<Cal
   let client: TillerClient | undefined;
   let version: string | undefined;
   try {
-    client = new TillerClient(tls ? await within(STEP_LIMIT_MS, secure(tunnel, tls)) : tunnel);
+    client = new TillerClient(tls ? await within(STEP_LIMIT_MS, secure(tunnel.stream, tls)) : tunnel.stream);
     version = await within(STEP_LIMIT_MS, client.version());
     await within(LISTING_LIMIT_MS, client.listReleases(version));
     return { version };
@@ -63,8 +59,7 @@ async function converse(tunnel: Tunnel, tls: ClientTls | undefined): Promise<Cal
     // OpenSSL's errors carry a short reason beside their long message.
     const cause = stringAt(error, 'reason') ?? messageOf(error);
     if (version || error instanceof GrpcError) return { version, failure: { at: 'tiller', cause } };
-    await Promise.race([tunnel.hungUp, sleep(NODES_LAST_WORD_MS, undefined, { ref: false })]);
-    const complaint = tunnel.failure.trim();
+    const complaint = (await Promise.race([tunnel.complaint, sleep(NODES_LAST_WORD_MS, '', { ref: false })])).trim();
     if (complaint && !CLOSED_BY_TILLER.test(complaint))
       return { failure: { at: /connection refused/i.test(complaint) ? 'closed-port' : 'tunnel', cause: complaint } };
     const at = error instanceof Silence ? 'tiller' : 'connection';
@@ -75,7 +70,7 @@ async function converse(tunnel: Tunnel, tls: ClientTls | undefined): Promise<Cal
   }
 }
 
-function secure(socket: Tunnel, { cert, key, ca, verify, hostname }: ClientTls): Promise<TLSSocket> {
+function secure(socket: Tunnel['stream'], { cert, key, ca, verify, hostname }: ClientTls): Promise<TLSSocket> {
   return new Promise((resolve, reject) => {
     const secured: TLSSocket = connectTls({
       socket,

@@ -1,21 +1,9 @@
 // Dates, key and chain of a certificate. No finding ever quotes a key.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { formatDuration } from '../../core/duration.ts';
-import type { Finding } from './finding.ts';
+import type { HealthFinding, KeyPair, Pem } from './finding.ts';
 
-export interface Pem {
-  /** The file or the Secret's key that it came from. */
-  source: string;
-  text: string;
-}
-
-export interface KeyPair {
-  cert?: Pem;
-  key?: Pem;
-  ca?: Pem;
-}
-
-export type CertificateFault = Pick<Finding, 'id' | 'severity' | 'message'>;
+export type CertificateFault = Pick<HealthFinding, 'id' | 'severity' | 'message'>;
 
 const WARN_BEFORE_MS = 30 * 86_400_000;
 

@@ -4,15 +4,15 @@ import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
-import { displayName } from '../../manifest/object.ts';
-import { releaseLabel } from '../../release/model.ts';
-import { findTillers, listWherePermitted, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
+import { releaseLabel } from '../../manifest/marks.ts';
+import { displayName, nameOf } from '../../manifest/object.ts';
+import { findTillers, listForTillers, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import { checkAccount, checkClientVerification } from './account.ts';
 import { certificateFaults } from './certificates.ts';
 import { checkVersions, helm2ClientVersion, initAdvice } from './client-version.ts';
-import { type Checkup, type Finding, nameOf } from './finding.ts';
+import type { HealthFinding, HealthScope } from './finding.ts';
 import { type Probe, probeTiller } from './probe.ts';
-import { checkReleases, releasesInScope } from './records.ts';
+import { checkRecords, releasesInScope } from './records.ts';
 import { checkOrphan, checkService } from './service.ts';
 import { checkTlsSecret } from './tls-secret.ts';
 import { checkPods, checkStorageDriver, isReady, podsOfTiller } from './workload.ts';
@@ -33,7 +33,7 @@ export interface Health {
   result: 'healthy' | 'unhealthy' | 'incomplete';
   tillers: TillerSummary[];
   releasesChecked: number;
-  findings: Finding[];
+  findings: HealthFinding[];
   /** What could not be checked. */
   errors: string[];
 }
@@ -41,14 +41,14 @@ export interface Health {
 const SEVERITIES = ['error', 'warning', 'info'];
 
 export class HealthCheck {
-  private readonly checkup: Checkup;
+  private readonly scope: HealthScope;
   private readonly gaps: string[] = [];
   private readonly clientVersion = once(helm2ClientVersion);
-  private readonly clientFindings: Finding[];
+  private readonly clientFindings: HealthFinding[];
 
-  constructor(checkup: Checkup) {
-    this.checkup = checkup;
-    const { cert, key } = checkup.clientTls ?? {};
+  constructor(scope: HealthScope) {
+    this.scope = scope;
+    const { cert, key } = scope.clientTls ?? {};
     const remedy = "Issue a new client certificate from the CA in Tiller's Secret";
     this.clientFindings = certificateFaults({ cert, key }).map((fault) => ({
       ...fault,
@@ -58,10 +58,10 @@ export class HealthCheck {
   }
 
   async run(): Promise<Health> {
-    const { checkup, gaps } = this;
+    const { scope, gaps } = this;
     const [search, found] = await Promise.all([
-      findTillers(checkup.cluster, checkup.tillerNamespace),
-      this.attempt('the release records', releasesInScope(checkup)),
+      findTillers(scope.snapshot.cluster, scope.tillerNamespace),
+      this.attempt('the release records', releasesInScope(scope)),
     ]);
     const { tillers } = search;
     const releases = found?.releases ?? [];
@@ -69,14 +69,14 @@ export class HealthCheck {
     const [examined, ...others] = await Promise.all([
       Promise.all(tillers.map((tiller) => this.examine(tiller))),
       ...[...groupBy(tillers, ({ namespace }) => namespace)].map(([namespace, group]) =>
-        this.attempt(`Tiller's Service in ${namespace}`, checkService(checkup, group)),
+        this.attempt(`Tiller's Service in ${namespace}`, checkService(scope, group)),
       ),
       this.orphans(tillers),
       tillers.length === 0 && search.gaps.length === 0 ? this.absence() : [],
       this.attempt(
         'the release records',
-        checkReleases(
-          checkup,
+        checkRecords(
+          scope,
           releases,
           tillers.map(({ storageNamespace }) => storageNamespace),
         ),
@@ -98,23 +98,21 @@ export class HealthCheck {
     };
   }
 
-  private async examine(tiller: Tiller): Promise<{ summary: TillerSummary; findings: Finding[] }> {
-    const { checkup } = this;
+  private async examine(tiller: Tiller): Promise<{ summary: TillerSummary; findings: HealthFinding[] }> {
+    const { scope } = this;
     const attempt = <T>(part: string, work: Promise<T>) => this.attempt(`the ${part} of ${tillerName(tiller)}`, work);
-    const pods = await attempt('pods', podsOfTiller(checkup, tiller));
+    const pods = await attempt('pods', podsOfTiller(scope, tiller));
     const ready = pods?.find(isReady);
     const hasUsableKey = !this.clientFindings.some(
       ({ id }) => id === 'tiller-cert-key-mismatch' || id === 'tiller-cert-invalid',
     );
     const [probe, ...lists] = await Promise.all([
-      ready && checkup.probe && hasUsableKey
-        ? attempt<Probe>('gRPC port', probeTiller(checkup, tiller, ready))
-        : undefined,
-      attempt('TLS Secret', checkTlsSecret(checkup, tiller)),
-      attempt('account', checkAccount(checkup, tiller)),
+      ready && scope.probe && hasUsableKey ? attempt<Probe>('gRPC port', probeTiller(scope, tiller, ready)) : undefined,
+      attempt('TLS Secret', checkTlsSecret(scope, tiller)),
+      attempt('account', checkAccount(scope, tiller)),
       checkStorageDriver(tiller),
-      pods && attempt('pods', checkPods(checkup, tiller, pods)),
-      attempt('account', checkClientVerification(checkup, tiller)),
+      pods && attempt('pods', checkPods(scope, tiller, pods)),
+      attempt('account', checkClientVerification(scope, tiller)),
     ]);
     const { workload, namespace, image, storage } = tiller;
     const version = probe?.version;
@@ -131,9 +129,12 @@ export class HealthCheck {
     };
   }
 
-  private async orphans(tillers: Tiller[]): Promise<Finding[]> {
-    const { cluster, tillerNamespace } = this.checkup;
-    const services = await listWherePermitted(
+  private async orphans(tillers: Tiller[]): Promise<HealthFinding[]> {
+    const {
+      snapshot: { cluster },
+      tillerNamespace,
+    } = this.scope;
+    const services = await listForTillers(
       cluster,
       SERVICES,
       tillerNamespace,
@@ -142,14 +143,17 @@ export class HealthCheck {
     );
     const alone = services.filter(({ metadata }) => !tillers.some(({ namespace }) => namespace === metadata.namespace));
     const lists = await Promise.all(
-      alone.map((service) => this.attempt(nameOf(service), checkOrphan(this.checkup, service))),
+      alone.map((service) => this.attempt(nameOf(service), checkOrphan(this.scope, service))),
     );
     return lists.flatMap((list) => list ?? []);
   }
 
   /** No Tiller is a fault only where one was expected. */
-  private async absence(): Promise<Finding[]> {
-    const { cluster, tillerNamespace } = this.checkup;
+  private async absence(): Promise<HealthFinding[]> {
+    const {
+      snapshot: { cluster },
+      tillerNamespace,
+    } = this.scope;
     if (!tillerNamespace) return [];
     const elsewhere = unique(
       (await findTillers(cluster)).tillers.map(({ namespace }) => `--tiller-namespace ${namespace}`),
@@ -174,7 +178,7 @@ export class HealthCheck {
       return await work;
     } catch (error) {
       if (!(error instanceof UserError) || error instanceof UnreachableError) throw error;
-      this.gaps.push(`${what}: ${this.checkup.masker.knownSecrets(error.message)}`);
+      this.gaps.push(`${what}: ${this.scope.snapshot.masker.knownSecrets(error.message)}`);
       return undefined;
     }
   }

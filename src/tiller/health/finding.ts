@@ -1,11 +1,9 @@
-import type { Cluster } from '../../cluster/cluster.ts';
-import type { Resource } from '../../cluster/resource.ts';
-import type { Masker } from '../../compare/masker.ts';
-import { displayName, type KubeObject, refOf } from '../../manifest/object.ts';
-import type { KeyPair } from './certificates.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import type { Step } from '../../plan/steps.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
 
 /** docs/health.md explains each. */
-export type FindingId =
+export type HealthFindingId =
   | 'tiller-not-found'
   | 'tiller-service-missing'
   | 'tiller-service-no-endpoints'
@@ -31,8 +29,8 @@ export type FindingId =
   | 'release-removed-api'
   | 'release-held-by-both';
 
-export interface Finding {
-  id: FindingId;
+export interface HealthFinding {
+  id: HealthFindingId;
   severity: 'error' | 'warning' | 'info';
   /** `Kind/name (namespace)` */
   object: string;
@@ -42,12 +40,7 @@ export interface Finding {
   repair?: Repair;
 }
 
-export interface Repair {
-  action: 'create' | 'replace' | 'delete';
-  resource: Resource;
-  object: KubeObject;
-  description: string;
-}
+export type Repair = Step & { description: string; object: KubeObject };
 
 /** How the probe connects, as Helm 2's `--tls` flags say. */
 export interface ClientTls extends KeyPair {
@@ -66,14 +59,21 @@ export interface HealthOptions {
   /** What a missing TLS Secret is made from. */
   serverTls?: KeyPair;
   allowUnauthenticated?: boolean;
-  masker: Masker;
 }
 
 /** What every check is given. */
-export interface Checkup extends HealthOptions {
-  cluster: Cluster;
+export interface HealthScope extends HealthOptions {
+  snapshot: Snapshot;
 }
 
-export function nameOf(object: KubeObject): string {
-  return displayName(refOf(object));
+export interface Pem {
+  /** The file or the Secret's key that it came from. */
+  source: string;
+  text: string;
+}
+
+export interface KeyPair {
+  cert?: Pem;
+  key?: Pem;
+  ca?: Pem;
 }

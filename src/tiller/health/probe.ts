@@ -1,22 +1,23 @@
 // Tells the tunnel's faults from those of TLS and of Tiller itself. The helm command reports them all as a timeout.
 import { stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import { nameOf } from '../../manifest/object.ts';
 import type { Tiller } from '../find.ts';
-import { type Call, callTiller, type Failure } from './call.ts';
-import { type Checkup, type ClientTls, type Finding, nameOf } from './finding.ts';
+import { type Call, type CallFailure, callTiller } from './call.ts';
+import type { ClientTls, HealthFinding, HealthScope } from './finding.ts';
 
 export interface Probe {
   version?: string;
-  findings: Finding[];
+  findings: HealthFinding[];
 }
 
-type Fault = Pick<Finding, 'id' | 'message' | 'remedy'>;
+type Fault = Pick<HealthFinding, 'id' | 'message' | 'remedy'>;
 
 const ANY_TLS: ClientTls = { verify: false, hostname: '127.0.0.1' };
 const CLIENT_FLAGS = "--tls-cert and --tls-key, with a valid certificate from the CA in Tiller's Secret";
 
 export async function probeTiller(
-  { cluster, clientTls, masker }: Checkup,
+  { snapshot: { cluster, masker }, clientTls }: HealthScope,
   tiller: Tiller,
   pod: KubeObject,
 ): Promise<Probe> {
@@ -30,7 +31,7 @@ export async function probeTiller(
   return { version, findings: [{ ...fault, severity: 'error', object: nameOf(pod) }] };
 }
 
-function tunnelFault(pod: KubeObject, { cause }: Failure): Fault {
+function tunnelFault(pod: KubeObject, { cause }: CallFailure): Fault {
   const node = stringAt(pod, 'spec', 'nodeName') ?? 'unknown';
   const check = /socat/.test(cause)
     ? `Put socat on the kubelet's PATH on node ${node}`
@@ -42,7 +43,7 @@ function tunnelFault(pod: KubeObject, { cause }: Failure): Fault {
   };
 }
 
-function tillerFault({ port }: Tiller, { at, cause }: Failure, version: string | undefined): Fault {
+function tillerFault({ port }: Tiller, { at, cause }: CallFailure, version: string | undefined): Fault {
   if (version)
     return {
       id: 'tiller-list-failed',
@@ -60,7 +61,7 @@ function tillerFault({ port }: Tiller, { at, cause }: Failure, version: string |
 
 /** Whether Tiller uses TLS at all is settled by trying the opposite, since its pod may be older than its settings. */
 async function tlsFault(
-  failure: Failure,
+  failure: CallFailure,
   tls: ClientTls | undefined,
   callTheOtherWay: () => Promise<Call>,
 ): Promise<Fault | undefined> {
@@ -94,6 +95,6 @@ async function tlsFault(
 }
 
 // Under TLS 1.3 a refusal comes only after the handshake, and the hang-up can overtake the alert.
-function refusedClient(failure: Failure | undefined): boolean {
+function refusedClient(failure: CallFailure | undefined): boolean {
   return failure?.at === 'connection' && (failure.shookHands === true || /ALERT/.test(failure.code ?? ''));
 }

@@ -3,25 +3,28 @@ import { groupBy, unique } from '../../core/collections.ts';
 import { formatAge } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
 import { formatBytes } from '../../core/limits.ts';
+import { releaseLabel } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import { nameOf } from '../../manifest/object.ts';
 import { removalOf } from '../../manifest/removed-apis.ts';
-import { findHelm2, findHelm3, findReleases } from '../../release/find.ts';
-import {
-  currentRecord,
-  isPending,
-  newestRecord,
-  type Release,
-  releaseLabel,
-  type StoredRecord,
-} from '../../release/model.ts';
+import { findReleases } from '../../release/find.ts';
+import { findHelm2 } from '../../release/find-helm2.ts';
+import { findHelm3 } from '../../release/find-helm3.ts';
+import type { Release, StoredRecord } from '../../release/model.ts';
+import { currentRecord, isPending, newestRecord } from '../../release/model.ts';
 import { CorruptRecordError, encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { decodeRecord, objectsOf } from '../../release/revision.ts';
-import { type Checkup, type Finding, nameOf } from './finding.ts';
+import type { HealthFinding, HealthScope } from './finding.ts';
 
 const NEAR_THE_LIMIT = 0.8;
 
 /** Under `--tiller-namespace` alone: that Tiller's releases, and Helm 3's in the namespaces around it. */
-export async function releasesInScope({ cluster, namespace, allNamespaces, tillerNamespace }: Checkup) {
+export async function releasesInScope({
+  snapshot: { cluster },
+  namespace,
+  allNamespaces,
+  tillerNamespace,
+}: HealthScope) {
   const query = { tillerNamespace, wholeHistory: true };
   if (namespace || allNamespaces || !tillerNamespace) return findReleases(cluster, { ...query, namespace });
   const gaps: string[] = [];
@@ -32,25 +35,25 @@ export async function releasesInScope({ cluster, namespace, allNamespaces, tille
 }
 
 /** `tillerNamespaces` are where running Tillers keep their records. */
-export async function checkReleases(
-  checkup: Checkup,
+export async function checkRecords(
+  scope: HealthScope,
   releases: Release[],
   tillerNamespaces: string[],
-): Promise<Finding[]> {
-  const findings: Finding[] = [];
+): Promise<HealthFinding[]> {
+  const findings: HealthFinding[] = [];
   for (const namesakes of groupBy(releases, releaseLabel).values()) {
     const hasHelm3 = namesakes.some(({ storage }) => storage === 'helm3');
     for (const release of namesakes) {
       if (release.storage === 'helm2' && hasHelm3) findings.push(heldByBoth(release, tillerNamespaces));
       else findings.push(...stuck(release), ...large(release));
-      findings.push(...(await checkContent(checkup, release, release.storage === 'helm3' || !hasHelm3)));
+      findings.push(...(await checkContent(scope, release, release.storage === 'helm3' || !hasHelm3)));
     }
   }
   return findings;
 }
 
-async function checkContent(checkup: Checkup, release: Release, isInUse: boolean): Promise<Finding[]> {
-  const findings: Finding[] = [];
+async function checkContent(scope: HealthScope, release: Release, isInUse: boolean): Promise<HealthFinding[]> {
+  const findings: HealthFinding[] = [];
   const current = currentRecord(release);
   for (const record of release.records) {
     let objects: KubeObject[] = [];
@@ -59,15 +62,15 @@ async function checkContent(checkup: Checkup, release: Release, isInUse: boolean
       if (record === current && isInUse && record.status !== 'uninstalled') objects = objectsOf(revision);
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      const message = error instanceof CorruptRecordError ? error.message : checkup.masker.text(error.message);
+      const message = error instanceof CorruptRecordError ? error.message : scope.snapshot.masker.text(error.message);
       findings.push(corrupt(record, message, record === current || record === newestRecord(release)));
     }
-    findings.push(...(await removedApis(checkup, release, objects)));
+    findings.push(...(await removedApis(scope, release, objects)));
   }
   return findings;
 }
 
-function corrupt({ object }: StoredRecord, message: string, isNeeded: boolean): Finding {
+function corrupt({ object }: StoredRecord, message: string, isNeeded: boolean): HealthFinding {
   const effect = isNeeded
     ? 'Helm then falls back on the revision before it, if there is one'
     : 'only that revision is lost from the history';
@@ -80,7 +83,7 @@ function corrupt({ object }: StoredRecord, message: string, isNeeded: boolean): 
   };
 }
 
-function stuck(release: Release): Finding[] {
+function stuck(release: Release): HealthFinding[] {
   const { object, status, revision } = newestRecord(release);
   if (!isPending(status) && status !== 'uninstalling') return [];
   const { labels = {}, creationTimestamp = '' } = object.metadata;
@@ -98,7 +101,7 @@ function stuck(release: Release): Finding[] {
   ];
 }
 
-function large(release: Release): Finding[] {
+function large(release: Release): HealthFinding[] {
   const { object, revision } = newestRecord(release);
   const size = encodedPayload(object).length;
   if (size < RECORD_LIMIT_BYTES * NEAR_THE_LIMIT) return [];
@@ -114,7 +117,11 @@ function large(release: Release): Finding[] {
   ];
 }
 
-async function removedApis({ cluster }: Checkup, release: Release, objects: KubeObject[]): Promise<Finding[]> {
+async function removedApis(
+  { snapshot: { cluster } }: HealthScope,
+  release: Release,
+  objects: KubeObject[],
+): Promise<HealthFinding[]> {
   const old = objects.filter(removalOf);
   if (old.length === 0) return [];
   const served = await Promise.all(old.map((object) => cluster.discovery.find(object)));
@@ -147,7 +154,7 @@ async function removedApis({ cluster }: Checkup, release: Release, objects: Kube
   ];
 }
 
-function heldByBoth(release: Release, tillerNamespaces: string[]): Finding {
+function heldByBoth(release: Release, tillerNamespaces: string[]): HealthFinding {
   const { object } = newestRecord(release);
   return {
     id: 'release-held-by-both',

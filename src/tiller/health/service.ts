@@ -1,20 +1,24 @@
 // The Service through which clients inside the cluster reach Tiller.
 import { ENDPOINTS, SERVICES } from '../../cluster/resource.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../../core/json.ts';
-import { displayName, type KubeObject } from '../../manifest/object.ts';
-import { podLabelsOf, selectorText, selects, TILLER_LABELS, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
-import { listWorkloads } from '../neighbours.ts';
+import { displayName, type KubeObject, nameOf } from '../../manifest/object.ts';
+import { selectorText, selects } from '../../manifest/pod-spec.ts';
+import { deletionOf } from '../../plan/steps.ts';
+import { NO_RELEASE, ownershipOf } from '../../release/ownership.ts';
+import type { Tiller } from '../find.ts';
+import { TILLER_LABELS, TILLER_SERVICE, tillerName } from '../find.ts';
 import { TILLER_PORT } from '../settings.ts';
-import { type Checkup, type Finding, nameOf, type Repair } from './finding.ts';
+import { backendOf } from '../workloads.ts';
+import type { HealthFinding, HealthScope, Repair } from './finding.ts';
 
 const selectorOf = (service: KubeObject) => objectAt(service, 'spec', 'selector');
 
 /** `tillers` share a namespace, and so one Service. */
-export async function checkService(checkup: Checkup, tillers: Tiller[]): Promise<Finding[]> {
+export async function checkService(scope: HealthScope, tillers: Tiller[]): Promise<HealthFinding[]> {
   const reachable = tillers.filter(({ localhostOnly }) => !localhostOnly);
   const [first] = reachable;
   if (!first) return tillers.map(localhostOnly);
-  const services = await checkup.cluster.list(SERVICES, first.namespace);
+  const services = await scope.snapshot.cluster.list(SERVICES, first.namespace);
   const service = services.find(({ metadata }) => metadata.name === TILLER_SERVICE);
   const tiller = reachable.find(({ podLabels }) => service && selects(selectorOf(service), podLabels)) ?? first;
   const object = displayName({ ...SERVICES, namespace: tiller.namespace, name: TILLER_SERVICE });
@@ -26,11 +30,11 @@ export async function checkService(checkup: Checkup, tillers: Tiller[]): Promise
         severity: 'warning',
         object,
         message: faults.join('; '),
-        ...(await remedyFor(checkup, tiller, service)),
+        ...(await remedyFor(scope, tiller, service)),
       },
     ];
   }
-  if (await hasEndpoints(checkup, tiller.namespace)) return [];
+  if (await hasEndpoints(scope, tiller.namespace)) return [];
   return [
     {
       id: 'tiller-service-no-endpoints',
@@ -43,9 +47,15 @@ export async function checkService(checkup: Checkup, tillers: Tiller[]): Promise
 }
 
 /** For a `tiller-deploy` in a namespace without a Tiller. */
-export async function checkOrphan(checkup: Checkup, service: KubeObject): Promise<Finding[]> {
-  const leadsElsewhere = stringAt(service, 'spec', 'type') === 'ExternalName' || (await otherUser(checkup, service));
-  if (leadsElsewhere || service.metadata.deletionTimestamp) return [];
+export async function checkOrphan(scope: HealthScope, service: KubeObject): Promise<HealthFinding[]> {
+  const ownership = ownershipOf(service, NO_RELEASE);
+  if (
+    service.metadata.deletionTimestamp ||
+    ownership.verdict === 'other-release' ||
+    (await backendOf(scope.snapshot, service))
+  )
+    return [];
+  const deletions = [deletionOf({ resource: SERVICES, live: service }, ownership, '--fix')];
   const object = nameOf(service);
   return [
     {
@@ -55,12 +65,12 @@ export async function checkOrphan(checkup: Checkup, service: KubeObject): Promis
       message:
         'it is left over from a Tiller that is gone. The next helm init --tiller-tls will stop at it before it creates tiller-secret, and the new pod will stay in ContainerCreating',
       remedy: 'Run health --fix, which removes it',
-      repair: { action: 'delete', resource: SERVICES, object: service, description: `remove ${object}` },
+      repair: { action: 'delete', deletions, ifUnchanged: true, object: service, description: `remove ${object}` },
     },
   ];
 }
 
-function localhostOnly(tiller: Tiller): Finding {
+function localhostOnly(tiller: Tiller): HealthFinding {
   return {
     id: 'tiller-localhost-only',
     severity: 'info',
@@ -93,15 +103,15 @@ function faultsOf(service: KubeObject, tiller: Tiller): string[] {
 }
 
 async function remedyFor(
-  checkup: Checkup,
+  scope: HealthScope,
   tiller: Tiller,
   service: KubeObject | undefined,
-): Promise<Pick<Finding, 'remedy' | 'repair'>> {
+): Promise<Pick<HealthFinding, 'remedy' | 'repair'>> {
   const type = stringAt(service, 'spec', 'type') ?? 'ClusterIP';
   if (type !== 'ClusterIP') return { remedy: `Correct it by hand: --fix does not lead a ${type} Service to Tiller` };
-  const user = service && !selects(selectorOf(service), tiller.podLabels) && (await otherUser(checkup, service));
+  const user = service && !selects(selectorOf(service), tiller.podLabels) && (await backendOf(scope.snapshot, service));
   if (user) return { remedy: `Correct it by hand: it now leads to ${user}` };
-  if (!tiller.verifiesClients && !checkup.allowUnauthenticated) {
+  if (!tiller.verifiesClients && !scope.allowUnauthenticated) {
     return {
       remedy:
         'This Tiller does not verify its clients, so a Service offers its permissions to every pod. Turn on TLS verification and run health --fix, or accept that with --fix --allow-unauthenticated',
@@ -135,20 +145,7 @@ function repairOf(tiller: Tiller, existing: KubeObject | undefined): Repair {
   };
 }
 
-/** What the Service leads to, or would once that has pods. */
-async function otherUser(checkup: Checkup, service: KubeObject): Promise<string | undefined> {
-  const namespace = service.metadata.namespace ?? '';
-  const selector = selectorOf(service);
-  if (Object.keys(selector).length === 0)
-    return (await hasEndpoints(checkup, namespace)) ? 'endpoints that were set by hand' : undefined;
-  const workloads = await listWorkloads(checkup.cluster, namespace);
-  const user = workloads.find(
-    (workload) => !workload.metadata.deletionTimestamp && selects(selector, podLabelsOf(workload)),
-  );
-  return user && nameOf(user);
-}
-
-async function hasEndpoints({ cluster }: Checkup, namespace: string): Promise<boolean> {
+async function hasEndpoints({ snapshot: { cluster } }: HealthScope, namespace: string): Promise<boolean> {
   const endpoints = await cluster.get(ENDPOINTS, namespace, TILLER_SERVICE);
   return listAt(endpoints, 'subsets').some((subset) => listAt(subset, 'addresses').length > 0);
 }

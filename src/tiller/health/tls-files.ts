@@ -1,12 +1,12 @@
 // Reads the certificates that the user names on the command line.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Masker } from '../../compare/masker.ts';
 import { UserError } from '../../core/errors.ts';
 import { readTextFile } from '../../core/text-file.ts';
+import type { Masker } from '../../secrets/masker.ts';
 import { usersHelm2Home } from '../local/programs.ts';
-import { certificateFaults, type KeyPair, type Pem } from './certificates.ts';
-import type { ClientTls } from './finding.ts';
+import { certificateFaults } from './certificates.ts';
+import type { ClientTls, KeyPair, Pem } from './finding.ts';
 
 export interface TlsFlags {
   tls?: boolean;

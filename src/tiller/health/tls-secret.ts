@@ -6,20 +6,19 @@ import { displayName, type KubeObject } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
 import { TILLER_LABELS, TILLER_SECRET, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import type { SecretKey, TlsFile } from '../settings.ts';
-import { certificateFaults, type KeyPair } from './certificates.ts';
-import type { Checkup, Finding, Repair } from './finding.ts';
+import { certificateFaults } from './certificates.ts';
+import type { HealthFinding, HealthScope, KeyPair, Repair } from './finding.ts';
 
 type Needed = SecretKey & { file: TlsFile };
 
 const FLAGS = { cert: '--tiller-tls-cert', key: '--tiller-tls-key', ca: '--tls-ca-cert' };
 
-export async function checkTlsSecret(checkup: Checkup, tiller: Tiller): Promise<Finding[]> {
-  const bySecret = [...groupBy(neededFiles(checkup, tiller), ({ secret }) => secret)];
-  const findings: Finding[] = [];
+export async function checkTlsSecret(scope: HealthScope, tiller: Tiller): Promise<HealthFinding[]> {
+  const bySecret = [...groupBy(neededFiles(scope, tiller), ({ secret }) => secret)];
+  const findings: HealthFinding[] = [];
   const pair: KeyPair = {};
   for (const [name, keys] of bySecret) {
-    const secret = await checkup.cluster.get(SECRETS, tiller.namespace, name);
-    checkup.masker.learnObjects([secret]);
+    const secret = await scope.snapshot.get(SECRETS, tiller.namespace, name);
     const held: KeyPair = {};
     for (const { file, key } of keys) {
       const text = Buffer.from(stringAt(secret, 'data', key) ?? '', 'base64').toString();
@@ -27,7 +26,7 @@ export async function checkTlsSecret(checkup: Checkup, tiller: Tiller): Promise<
     }
     Object.assign(pair, held);
     const absent = keys.filter(({ file }) => !held[file]);
-    if (absent.length > 0) findings.push(await missing(checkup, tiller, { name, secret, held, absent }));
+    if (absent.length > 0) findings.push(await missing(scope, tiller, { name, secret, held, absent }));
   }
   const remedy = `Issue new certificates, delete the Secret, run health --fix with ${Object.values(FLAGS).join(', ')}, and restart Tiller. Or migrate, which needs no Tiller`;
   const object = secretName(tiller, bySecret[0]?.[0] ?? '');
@@ -38,7 +37,7 @@ export async function checkTlsSecret(checkup: Checkup, tiller: Tiller): Promise<
   return [...findings, ...faults.map((fault) => ({ ...fault, object, remedy }))];
 }
 
-function neededFiles({ serverTls }: Checkup, { tlsFiles, workload }: Tiller): Needed[] {
+function neededFiles({ serverTls }: HealthScope, { tlsFiles, workload }: Tiller): Needed[] {
   const read = Object.entries(tlsFiles).flatMap(([file, source]) =>
     source ? { ...source, file: file as TlsFile } : [],
   );
@@ -69,18 +68,18 @@ function secretName({ namespace }: Tiller, name: string): string {
   return displayName({ ...SECRETS, namespace, name });
 }
 
-async function missing(checkup: Checkup, tiller: Tiller, gap: Gap): Promise<Finding> {
+async function missing(scope: HealthScope, tiller: Tiller, gap: Gap): Promise<HealthFinding> {
   const { name, secret, held, absent } = gap;
   const message = secret
     ? `${tillerName(tiller)} needs ${absent.map(({ key }) => key).join(' and ')} from this Secret, and exits without`
-    : `${tillerName(tiller)} mounts this Secret, which does not exist, so a new pod stays in ContainerCreating${await likelyCause(checkup, tiller)}`;
+    : `${tillerName(tiller)} mounts this Secret, which does not exist, so a new pod stays in ContainerCreating${await likelyCause(scope, tiller)}`;
   const finding = {
     id: 'tiller-secret-missing',
     severity: 'error',
     object: secretName(tiller, name),
     message,
   } as const;
-  const given = checkup.serverTls ?? {};
+  const given = scope.serverTls ?? {};
   if (absent.some(({ file }) => !given[file]))
     return { ...finding, remedy: `Run health --fix with ${absent.map(({ file }) => `${FLAGS[file]} FILE`).join(' ')}` };
   // What the Secret holds may be the only copy, so it is completed and never overwritten.
@@ -112,7 +111,7 @@ function repairOf(tiller: Tiller, { name, secret, absent }: Gap, given: KeyPair)
 }
 
 /** `helm init` makes the Deployment, the Service and the Secret in that order, and stops at the first that exists. */
-async function likelyCause({ cluster }: Checkup, { namespace, workload }: Tiller): Promise<string> {
+async function likelyCause({ snapshot: { cluster } }: HealthScope, { namespace, workload }: Tiller): Promise<string> {
   const service = await cluster.get(SERVICES, namespace, TILLER_SERVICE);
   if (!service || (service.metadata.creationTimestamp ?? '') > (workload.metadata.creationTimestamp ?? '')) return '';
   return `. The likely cause is tiller-service-orphaned: Service/${TILLER_SERVICE} was left over from an earlier Tiller, so helm init stopped at it before it created the Secret`;

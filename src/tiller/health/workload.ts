@@ -1,18 +1,20 @@
 // Tiller's pod, its image and its storage driver.
 import { PODS } from '../../cluster/resource.ts';
 import { dig } from '../../core/json.ts';
+import { conditionOf } from '../../manifest/conditions.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import { selectorText } from '../../manifest/pod-spec.ts';
 import { diagnose } from '../../readiness/diagnosis.ts';
 import { faultOf } from '../../readiness/faults.ts';
-import { conditionOf } from '../../readiness/verdict.ts';
-import { selectorText, type Tiller, tillerName } from '../find.ts';
+import type { Tiller } from '../find.ts';
+import { tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
-import type { Checkup, Finding } from './finding.ts';
+import type { HealthFinding, HealthScope } from './finding.ts';
 
 const RETIRED_REGISTRY = /^gcr\.io\/kubernetes-helm\//;
 
 export async function podsOfTiller(
-  { cluster }: Checkup,
+  { snapshot: { cluster } }: HealthScope,
   { workload, namespace, selector }: Tiller,
 ): Promise<KubeObject[]> {
   const pods =
@@ -26,11 +28,15 @@ export function isReady(pod: KubeObject): boolean {
   return conditionOf(pod, 'Ready')?.holds === true;
 }
 
-export async function checkPods({ cluster, masker }: Checkup, tiller: Tiller, pods: KubeObject[]): Promise<Finding[]> {
+export async function checkPods(
+  { snapshot }: HealthScope,
+  tiller: Tiller,
+  pods: KubeObject[],
+): Promise<HealthFinding[]> {
   const object = tillerName(tiller);
   const findings = imageFindings(
     tiller,
-    masker.text(pods.map((pod) => faultOf(pod)).find((fault) => fault?.kind === 'image-pull')?.cause ?? ''),
+    snapshot.masker.text(pods.map((pod) => faultOf(pod)).find((fault) => fault?.kind === 'image-pull')?.cause ?? ''),
   );
   if (pods.some(isReady)) return findings;
   const notReady = { id: 'tiller-pod-not-ready', severity: 'error', object } as const;
@@ -44,7 +50,7 @@ export async function checkPods({ cluster, masker }: Checkup, tiller: Tiller, po
       },
     ];
   }
-  const { cause, logs } = await diagnose(cluster, pods[0] ?? tiller.workload, masker);
+  const { cause, logs } = await diagnose(snapshot, pods[0] ?? tiller.workload);
   const lastWords = logs.at(-1)?.lines.at(-1);
   const message = `it has no ${pods.length > 0 ? 'ready ' : ''}pod: ${cause}${lastWords ? `. Its log ends: ${lastWords}` : ''}`;
   return [
@@ -57,7 +63,7 @@ export async function checkPods({ cluster, masker }: Checkup, tiller: Tiller, po
   ];
 }
 
-function imageFindings(tiller: Tiller, pullFailure: string): Finding[] {
+function imageFindings(tiller: Tiller, pullFailure: string): HealthFinding[] {
   const { image, workload, container, namespace } = tiller;
   if (!pullFailure && !RETIRED_REGISTRY.test(image)) return [];
   const version = /:(v2\.[\d.]+)$/.exec(image)?.[1] ?? 'v2.17.0';
@@ -74,7 +80,7 @@ function imageFindings(tiller: Tiller, pullFailure: string): Finding[] {
   ];
 }
 
-export function checkStorageDriver(tiller: Tiller): Finding[] {
+export function checkStorageDriver(tiller: Tiller): HealthFinding[] {
   const { storage } = tiller;
   if (storageResource(tiller) || storage === 'sql') return [];
   const loss = 'keeps its releases in memory, and forgets them when the pod restarts';

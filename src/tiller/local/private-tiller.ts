@@ -1,23 +1,22 @@
 // A Tiller for one run: on a free loopback port, and only for the holder of a certificate made just now.
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
-import type { Masker } from '../../compare/masker.ts';
-import { interrupted } from '../../core/cleanup.ts';
 import { messageOf, UserError } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
+import { every, polls } from '../../core/poll.ts';
 import { freePorts } from '../../core/ports.ts';
+import type { PrivateFolder } from '../../core/private-folder.ts';
 import { type Started, startProgram } from '../../core/program.ts';
+import type { Masker } from '../../secrets/masker.ts';
 import { type Identity, issueCertificate } from './issue-certificate.ts';
 
 export interface PrivateTillerOptions {
   program: string;
   driver: string;
-  /** A private folder for the keys. */
-  folder: string;
+  /** For the keys. */
+  folder: PrivateFolder;
+  signal?: AbortSignal;
   env: NodeJS.ProcessEnv;
   log: Log;
   masker: Masker;
@@ -31,12 +30,13 @@ const DAY_MS = 86_400_000;
 /** Gives the environment with which a Helm 2 client reaches it. It is stopped when this process ends. */
 export async function startPrivateTiller(options: PrivateTillerOptions): Promise<NodeJS.ProcessEnv> {
   const validity = { from: new Date(Date.now() - DAY_MS), to: new Date(Date.now() + 7 * DAY_MS) };
-  const ca = issueCertificate('tillerless run', validity);
-  const [server, client] = [issueCertificate('tiller', validity, ca), issueCertificate('helm', validity, ca)];
-  function save(name: string, pem: string): string {
-    writeFileSync(join(options.folder, name), pem, { mode: 0o600 });
-    return join(options.folder, name);
-  }
+  const ca = await issueCertificate('tillerless run', validity);
+  const [server, client] = [
+    await issueCertificate('tiller', validity, ca),
+    await issueCertificate('helm', validity, ca),
+  ];
+  const save = options.folder.write;
+
   const caFile = save('ca.crt', ca.cert);
   const tlsFlags = [
     '-tls',
@@ -57,7 +57,7 @@ export async function startPrivateTiller(options: PrivateTillerOptions): Promise
 }
 
 async function listen(
-  { program, driver, folder, env, log, masker }: PrivateTillerOptions,
+  { program, driver, folder, env, log, masker, signal }: PrivateTillerOptions,
   tlsFlags: string[],
   ca: Identity,
   client: Identity,
@@ -65,7 +65,7 @@ async function listen(
   for (let attempt = 1; ; attempt++) {
     const [port = 0] = await freePorts(1);
     const flags = [`-listen=${HOST}:${port}`, `-probe-listen=${HOST}:0`, `-storage=${driver}`, ...tlsFlags];
-    interrupted.throwIfAborted();
+    signal?.throwIfAborted();
     const tiller = await startProgram(program, flags, { env, stdio: ['ignore', 'ignore', 'pipe'] });
     const lines: string[] = [];
     createInterface(tiller.child.stderr as NodeJS.ReadableStream).on('line', (line) => {
@@ -73,8 +73,8 @@ async function listen(
       log.debug(`tiller: ${masker.text(line)}`);
     });
     const ending = tiller.exited.then((code) => `exited with ${code}`, messageOf);
-    await stopEvenIfKilled(tiller, folder);
-    const failure = await untilListening(port, ca, client, ending);
+    await stopEvenIfKilled(tiller, folder.path);
+    const failure = await untilListening(port, ca, client, ending, signal);
     if (!failure) return port;
     await tiller.stop();
     // Someone else can take a port between our look and Tiller's start.
@@ -93,14 +93,14 @@ async function untilListening(
   ca: Identity,
   { cert, key }: Identity,
   ending: Promise<string>,
+  signal?: AbortSignal,
 ): Promise<string | undefined> {
-  const deadline = Date.now() + START_LIMIT_MS;
-  while (Date.now() < deadline) {
+  for await (const _ of polls(START_LIMIT_MS, signal, every(20))) {
     const socket = connect({ host: HOST, port, ca: ca.cert, cert, key, ALPNProtocols: ['h2'] }).on('error', () => {});
     const isUp = await once(socket, 'secureConnect', { signal: AbortSignal.timeout(2000) }).then(Boolean, () => false);
     socket.destroy();
     if (isUp) return undefined;
-    const ended = await Promise.race([ending, sleep(20, undefined, { signal: interrupted })]);
+    const ended = await Promise.race([ending, undefined]);
     if (ended) return ended;
   }
   return `was not listening within ${START_LIMIT_MS / 1000} s`;

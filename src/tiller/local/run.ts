@@ -1,21 +1,19 @@
 // Runs one Helm 2 command against a private Tiller that has the user's own credentials.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { writeKubeconfig } from '../../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { kubeconfigText } from '../../cluster/connection.ts';
 import type { UserEntry } from '../../cluster/kubeconfig.ts';
-import type { Masker } from '../../compare/masker.ts';
-import { interrupted, privateFolder } from '../../core/cleanup.ts';
 import { messageOf, UserError } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
+import { privateFolder } from '../../core/private-folder.ts';
 import { startProgram } from '../../core/program.ts';
-import { refuseIfMigrated } from './guard.ts';
+import type { Masker } from '../../secrets/masker.ts';
 import { parseHelm2Arguments } from './helm2-arguments.ts';
+import { refuseIfMigrated } from './migrated.ts';
 import { startPrivateTiller } from './private-tiller.ts';
 import { clientHome, findPrograms } from './programs.ts';
 import { chooseStore } from './storage.ts';
 
-export interface RunOptions {
+export interface Helm2RunOptions {
   tillerNamespace?: string;
   storage?: string;
   /** Makes every check, and starts nothing. */
@@ -25,7 +23,7 @@ export interface RunOptions {
 }
 
 /** Resolves to the client's exit code. The client writes straight to our streams. */
-export async function runHelm2(connect: () => Cluster, args: string[], options: RunOptions): Promise<number> {
+export async function runHelm2(connect: () => Cluster, args: string[], options: Helm2RunOptions): Promise<number> {
   const { log, masker } = options;
   const command = parseHelm2Arguments(args);
   const programs = findPrograms();
@@ -39,19 +37,27 @@ export async function runHelm2(connect: () => Cluster, args: string[], options: 
   );
   if (options.dryRun) return 0;
 
-  const folder = privateFolder().path;
-  const kubeconfig = join(folder, 'kubeconfig');
-  writeFileSync(kubeconfig, kubeconfigText({ ...connection, user: await userForTiller(cluster) }), { mode: 0o600 });
+  const folder = privateFolder();
+  const kubeconfig = writeKubeconfig({ ...connection, user: await userForTiller(cluster) }, folder);
+
   const inherited = Object.entries(process.env).filter(([name]) => !/^(HELM_KUBE|TILLER_TLS_)/.test(name));
   const env = { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig, TILLER_NAMESPACE: namespace };
   // Tiller's client library is older than the kubeconfig's proxy-url.
   const proxy = connection.cluster['proxy-url'];
   const tillerEnv = proxy ? { ...env, HTTPS_PROXY: proxy, NO_PROXY: '', no_proxy: '' } : env;
-  const access = await startPrivateTiller({ program: programs.tiller, driver, folder, env: tillerEnv, log, masker });
-  interrupted.throwIfAborted();
+  const access = await startPrivateTiller({
+    program: programs.tiller,
+    driver,
+    folder,
+    env: tillerEnv,
+    log,
+    masker,
+    signal: cluster.signal,
+  });
+  cluster.signal?.throwIfAborted();
   const client = await startProgram(programs.helm, args, {
     stdio: 'inherit',
-    env: { ...env, ...access, HELM_HOME: clientHome(folder) },
+    env: { ...env, ...access, HELM_HOME: clientHome(folder.path) },
   });
   return client.exited.catch((error) => {
     throw new UserError(`cannot start the Helm 2 client ${programs.helm}: ${messageOf(error)}`, { cause: error });

@@ -2,7 +2,8 @@
 import type { Cluster } from '../../cluster/cluster.ts';
 import { unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
-import { listHelm2Records, TILLERS_USUAL_NAMESPACE } from '../../release/find.ts';
+import { listHelm2Records } from '../../release/find-helm2.ts';
+import { TILLERS_USUAL_NAMESPACE } from '../../release/model.ts';
 import { findTillers } from '../find.ts';
 import { storageResource } from '../settings.ts';
 

@@ -1,10 +1,9 @@
 // What Helm 2 accepted, and will break or change under Helm 3 and 4.
-
 import type { Cluster } from '../../cluster/cluster.ts';
-import { dig, isObject, type Json, listAt, stringAt } from '../../core/json.ts';
-import { displayName, groupOf, type KubeObject, refOf, splitApiVersion } from '../../manifest/object.ts';
+import { isObject, type Json, listAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { groupOf, type KubeObject, nameOf, splitApiVersion } from '../../manifest/object.ts';
+import type { StoredRevision } from '../../release/history.ts';
 import { isPending, type Revision } from '../../release/model.ts';
-import { objectsOf } from '../../release/revision.ts';
 
 /** A label that selects by `.Release.Service`, which renders as `Tiller` only under Helm 2. */
 export interface TillerSelector {
@@ -43,12 +42,7 @@ export function breaksSelector(rendered: KubeObject, { field, label, immutable }
 }
 
 function labelsAt(object: KubeObject, field: string): [string, unknown][] {
-  return valuesAt(object, field.split('.')).filter(isObject).flatMap(Object.entries);
-}
-
-function valuesAt(value: unknown, [key, ...rest]: string[]): (Json | undefined)[] {
-  if (key === undefined) return [value as Json];
-  return key === '*' ? listAt(value).flatMap((item) => valuesAt(item, rest)) : valuesAt(dig(value, key), rest);
+  return valuesAlong(object, field.replace('.*', '')).filter(isObject).flatMap(Object.entries);
 }
 
 export function explainSelector({ field, label, immutable }: TillerSelector): { message: string; remedy: string } {
@@ -67,7 +61,7 @@ export function findHazards(current: Revision, objects: KubeObject[], newestStat
   const hazards = objects.flatMap((object) =>
     tillerSelectors(object)
       .map(explainSelector)
-      .map(({ message, remedy }) => `${displayName(refOf(object), current.namespace)}: ${message}; ${remedy}`),
+      .map(({ message, remedy }) => `${nameOf(object, current.namespace)}: ${message}; ${remedy}`),
   );
   for (const { kind, name, events } of current.hooks) {
     if (events.includes('crd-install'))
@@ -97,13 +91,16 @@ export function findTemplateHazards(record: Json | undefined): string[] {
 }
 
 /** Where an old cluster still serves the `extensions` group, the record keeps it. */
-export async function findGroupHazards(cluster: Cluster, current: Revision): Promise<string[]> {
-  const moved = objectsOf(current).filter((object) => groupOf(object) !== splitApiVersion(object.apiVersion).group);
+export async function findGroupHazards(
+  cluster: Cluster,
+  { objects, release: current }: StoredRevision,
+): Promise<string[]> {
+  const moved = objects.filter((object) => groupOf(object) !== splitApiVersion(object.apiVersion).group);
   const served = await Promise.all(moved.map((object) => cluster.discovery.find(object)));
   return moved
     .filter(({ apiVersion }, index) => served[index]?.apiVersion === apiVersion)
     .map(
       (object) =>
-        `${displayName(refOf(object), current.namespace)} is recorded as ${object.apiVersion}. When the chart moves it to ${groupOf(object)}, helm upgrade can take it for two objects and delete it; make that upgrade with the install command`,
+        `${nameOf(object, current.namespace)} is recorded as ${object.apiVersion}. When the chart moves it to ${groupOf(object)}, helm upgrade can take it for two objects and delete it; make that upgrade with the install command`,
     );
 }

@@ -1,16 +1,14 @@
 // Lays a release's Helm 2 history beside what Helm 3 holds under the same name.
-
-import { isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { CONFIG_MAPS, SECRETS } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { ReleaseName } from '../../manifest/marks.ts';
+import { findStoredIn } from '../../release/find-helm3.ts';
 import { readHelm3Json } from '../../release/helm3-codec.ts';
 import { currentRecord, newestRecord, type Release, type StoredRecord } from '../../release/model.ts';
 import { CorruptRecordError } from '../../release/payload.ts';
-import { driverResource, listRecords, readRecords } from '../../release/records.ts';
+import { readRecords } from '../../release/records.ts';
 import { convertRecord, isSameRevision, timeOf } from './convert.ts';
 
 export interface Converted {
@@ -57,11 +55,8 @@ export async function readHistories(cluster: Cluster, release: ReleaseName, stor
 
 /** Under either driver: a second history under the other one would hide the first. */
 export async function readHelm3Records(cluster: Cluster, { name, namespace }: ReleaseName): Promise<StoredRecord[]> {
-  const lists = [SECRETS, CONFIG_MAPS].map((resource) => {
-    const listing = listRecords(cluster, { storage: 'helm3', resource, namespace, name });
-    return resource === driverResource() ? listing : unless(isForbidden, listing);
-  });
-  return (await Promise.all(lists)).flatMap((records) => records ?? []).sort((a, b) => a.revision - b.revision);
+  const stored = await findStoredIn(cluster, { name, namespace, wholeHistory: true }, []);
+  return stored.flatMap(({ records }) => records).sort((a, b) => a.revision - b.revision);
 }
 
 /** The revisions that Helm 3 still lacks. */

@@ -1,23 +1,24 @@
 // The whole of `migrate`: plan every release, warn, write, and then clean up as far as asked.
 import pLimit from 'p-limit';
 import { ApiError, UnreachableError } from '../../cluster/api-error.ts';
-import type { Cluster } from '../../cluster/cluster.ts';
-import type { Masker } from '../../compare/masker.ts';
-import { interrupted } from '../../core/cleanup.ts';
 import { UserError } from '../../core/errors.ts';
-import type { Log } from '../../core/log.ts';
-import { plural } from '../../core/text.ts';
-import { acquireReleaseLock } from '../../lifecycle/lock.ts';
-import { displayName, refOf } from '../../manifest/object.ts';
-import type { ReleaseQuery } from '../../release/find.ts';
-import { type Release, releaseLabel } from '../../release/model.ts';
+import type { ReleaseName } from '../../manifest/marks.ts';
+import { releaseLabel } from '../../manifest/marks.ts';
+import type { ObjectRef } from '../../manifest/object.ts';
+import { refOf } from '../../manifest/object.ts';
+import { freePath, timeStamp } from '../../plan/backup.ts';
+import { Executor } from '../../plan/executor.ts';
+import type { Step } from '../../plan/steps.ts';
+import { describeSteps } from '../../plan/steps.ts';
+import { HELM2_RECORDS_KEPT } from '../../release/helm2-status.ts';
+import type { Release, ReleaseQuery } from '../../release/model.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
 import type { Tiller } from '../find.ts';
-import { backupPath, removeRecords, writeBackup } from './cleanup.ts';
-import { describeMigration, RECORDS_KEPT } from './describe.ts';
-import { executeMigration } from './execute.ts';
-import { changesNothing, type MigrationPlan, planMigration } from './plan.ts';
-import { checkRemovable, planTillerRemoval } from './remove-tiller.ts';
-import { checkAllMigrated, describeSearch, selectReleases, selectTillers } from './select.ts';
+import { checkedMigration } from './facts.ts';
+import type { MigrationPlan } from './plan.ts';
+import { backupStep, cleanupSteps } from './plan.ts';
+import { checkRemovable, planTillerRemoval, REMOVE_TILLER } from './remove-tiller.ts';
+import { checkAllMigrated, describeSearch, selectHelm2Releases, selectTillers } from './select.ts';
 
 export interface MigrateOptions {
   dryRun?: boolean;
@@ -26,98 +27,121 @@ export interface MigrateOptions {
   removeTiller?: boolean;
   /** How long to wait for another run that holds a release. */
   timeoutMs: number;
-  masker: Masker;
-  log: Log;
-  /** Takes each line of the result. */
-  say(line: string): void;
+}
+
+export interface MigratedRelease extends ReleaseName {
+  /** `replaced`: Helm 2 deleted it, and Helm 3 has given its name to another. */
+  result: 'migrated' | 'planned' | 'already-migrated' | 'replaced';
+  revisions: number;
+  markedObjects: number;
+  steps: string[];
+  mappings: string[];
+  warnings: string[];
+  /** Under `--cleanup`: how many Helm 2 records went, or would. */
+  removedRecords?: number;
+}
+
+/** In the shape that `-o json` prints. */
+export interface MigrateResult {
+  result: 'migrated' | 'planned' | 'failed';
+  releases: MigratedRelease[];
+  /** Under `--remove-tiller`. */
+  tillers?: { removed: ObjectRef[]; kept: (ObjectRef & { reason: string })[] }[];
+  backup?: { path: string; records: number };
+  notes: string[];
+  /** What was refused or failed. One release's failure does not stop the others. */
+  errors: string[];
 }
 
 const RELEASES_AT_ONCE = 8;
 
 export class Migration {
-  /** What was refused or failed. One release's failure does not stop the others. */
-  readonly errors: string[] = [];
-  private readonly cluster: Cluster;
+  /** As far as it has come. */
+  readonly result: MigrateResult;
+  private readonly snapshot: Snapshot;
   private readonly options: MigrateOptions;
   private readonly limit = pLimit(RELEASES_AT_ONCE);
 
-  constructor(cluster: Cluster, options: MigrateOptions) {
-    this.cluster = cluster;
+  constructor(snapshot: Snapshot, options: MigrateOptions) {
+    this.snapshot = snapshot;
     this.options = options;
+    this.result = { result: options.dryRun ? 'planned' : 'migrated', releases: [], notes: [], errors: [] };
   }
 
   async run(query: ReleaseQuery): Promise<void> {
-    const { cluster, options } = this;
-    const { selected, gaps } = await selectReleases(cluster, query);
-    this.errors.push(...gaps);
-    const tillers = options.removeTiller ? await selectTillers(cluster, query, selected) : [];
-    if (selected.length === 0) options.say(nothingToMigrate(query));
+    const { snapshot, options, result } = this;
+    const { selected, gaps } = await selectHelm2Releases(snapshot.cluster, query);
+    for (const gap of gaps) this.fail(gap);
+    const tillers = options.removeTiller ? await selectTillers(snapshot.cluster, query, selected) : [];
+    if (selected.length === 0) result.notes.push(nothingToMigrate(query));
 
     const plans = await this.forEach(
       selected,
       (stores) => `${releaseLabel(stores[0] as Release)} is not migrated`,
-      (stores) => planMigration(cluster, stores, options.masker),
+      (stores) => checkedMigration(snapshot, stores),
     );
-    for (const plan of plans)
-      for (const warning of [...plan.hazards, ...plan.warnings]) options.log.warn(`${releaseLabel(plan)}: ${warning}`);
+    for (const { release, hazards, warnings } of plans)
+      for (const warning of [...hazards, ...warnings]) snapshot.log.warn(`${releaseLabel(release)}: ${warning}`);
     const migrated = await this.forEach(
       plans,
-      (plan) => `${releaseLabel(plan)} is not fully migrated (run again to resume)`,
-      (plan) => this.migrate(plan),
-    );
-    for (const plan of migrated) for (const line of describeMigration(plan, options.dryRun)) options.say(line);
-
-    // Tiller goes before its records, since a later run finds it through them.
-    if (options.removeTiller && tillers.length === 0) options.say('There is no Tiller to remove');
-    for (const tiller of tillers) await this.attempt('', () => this.removeTiller(tiller, migrated));
-    if (migrated.length > 0 && options.cleanup) await this.attempt('', () => this.cleanUp(migrated));
-    else if (migrated.length > 0 && !options.dryRun) options.log.info(RECORDS_KEPT);
-  }
-
-  private async migrate(plan: MigrationPlan): Promise<MigrationPlan> {
-    if (this.options.dryRun || changesNothing(plan)) return plan;
-    const lock = await acquireReleaseLock(this.cluster, plan, this.options);
-    try {
-      await executeMigration(this.cluster, plan, this.options.log);
-      return plan;
-    } finally {
-      await lock.release();
-    }
-  }
-
-  private async cleanUp(plans: MigrationPlan[]): Promise<void> {
-    const { dryRun, backup, say } = this.options;
-    const records = plans.flatMap(({ sources }) => sources);
-    const path = backupPath(backup);
-    if (!dryRun) writeBackup(path, records);
-    say(
-      `${dryRun ? 'Would back up' : 'Backed up'} ${plural(records.length, 'Helm 2 record')} to ${path}; "kubectl create -f" restores them`,
-    );
-    const cleaned = await this.forEach(
-      plans,
-      (plan) => `${releaseLabel(plan)} keeps Helm 2 records`,
+      ({ release }) => `${releaseLabel(release)} is not fully migrated (run again to resume)`,
       async (plan) => {
-        if (!dryRun) await removeRecords(this.cluster, plan.sources);
-        return plan;
+        await this.execute(plan.steps, plan.release);
+        return { plan, described: describeMigration(plan, options.dryRun) };
       },
     );
-    for (const plan of cleaned)
-      say(
-        `${dryRun ? 'Would remove' : 'Removed'} ${plural(plan.sources.length, 'Helm 2 record')} of ${releaseLabel(plan)}`,
-      );
+    result.releases = migrated.map(({ described }) => described);
+
+    // Tiller goes before its records, since a later run finds it through them.
+    if (options.removeTiller) result.tillers = [];
+    if (options.removeTiller && tillers.length === 0) result.notes.push('There is no Tiller to remove');
+    for (const tiller of tillers) await this.attempt('', () => this.removeTiller(tiller));
+    if (migrated.length > 0 && options.cleanup) await this.attempt('', () => this.cleanUp(migrated));
+    else if (migrated.length > 0 && !options.dryRun) snapshot.log.info(HELM2_RECORDS_KEPT);
   }
 
-  private async removeTiller(tiller: Tiller, migrated: MigrationPlan[]): Promise<void> {
-    const { dryRun, say } = this.options;
+  fail(error: string): void {
+    this.result.result = 'failed';
+    this.result.errors.push(this.snapshot.masker.knownSecrets(error));
+  }
+
+  /** With a release, under its lock. */
+  private async execute(steps: Step[], release?: ReleaseName): Promise<void> {
+    if (this.options.dryRun || steps.length === 0) return;
+    const executor = new Executor(this.snapshot, {
+      release,
+      timeoutMs: this.options.timeoutMs,
+      permitted: [REMOVE_TILLER],
+    });
+    await (release ? executor.locked(() => executor.run(steps)) : executor.run(steps));
+  }
+
+  private async cleanUp(migrated: { plan: MigrationPlan; described: MigratedRelease }[]): Promise<void> {
+    const records = migrated.flatMap(({ plan }) => plan.histories.sources);
+    const path = freePath(this.options.backup ?? `helm2-records-${timeStamp()}.json`);
+    await this.execute([backupStep(path, records)]);
+    this.result.backup = { path, records: records.length };
+    await this.forEach(
+      migrated,
+      ({ plan }) => `${releaseLabel(plan.release)} keeps Helm 2 records`,
+      async ({ plan, described }) => {
+        await this.execute(cleanupSteps(plan));
+        described.removedRecords = plan.histories.sources.length;
+      },
+    );
+  }
+
+  private async removeTiller(tiller: Tiller): Promise<void> {
+    const { snapshot, options, result } = this;
     checkRemovable(tiller);
-    await checkAllMigrated(this.cluster, tiller, new Set(dryRun ? migrated.map(releaseLabel) : []));
-    const { remove, kept } = await planTillerRemoval(this.cluster, tiller);
-    for (const { resource, object } of remove) {
-      interrupted.throwIfAborted();
-      if (!dryRun) await this.cluster.delete(resource, object);
-      say(`${dryRun ? 'Would remove' : 'Removed'} ${displayName(refOf(object))}`);
+    await checkAllMigrated(snapshot.cluster, tiller, new Set(options.dryRun ? result.releases.map(releaseLabel) : []));
+    const { deletions, kept } = await planTillerRemoval(snapshot.renewed(), tiller);
+    const removed: ObjectRef[] = [];
+    result.tillers?.push({ removed, kept });
+    for (const deletion of deletions) {
+      await this.execute([{ action: 'delete', deletions: [deletion] }]);
+      removed.push(refOf(deletion.object));
     }
-    for (const line of kept) say(line);
   }
 
   /** The results of those that succeed, in order. */
@@ -128,11 +152,10 @@ export class Migration {
 
   private async attempt<R>(prefix: string, work: () => Promise<R>): Promise<R | undefined> {
     try {
-      interrupted.throwIfAborted();
       return await work();
     } catch (error) {
       if (!(error instanceof UserError) || error instanceof UnreachableError) throw error;
-      this.errors.push(prefix + (error instanceof ApiError ? this.options.masker.text(error.message) : error.message));
+      this.fail(prefix + (error instanceof ApiError ? this.snapshot.masker.text(error.message) : error.message));
       return undefined;
     }
   }
@@ -141,4 +164,20 @@ export class Migration {
 function nothingToMigrate({ name, namespace, tillerNamespace }: ReleaseQuery): string {
   if (name) return `Helm 3 holds "${name}" and Helm 2 does not; there is nothing to migrate`;
   return `No Helm 2 release${namespace ? ` in namespace ${namespace}` : ''}: looked for ${describeSearch(tillerNamespace)}`;
+}
+
+function describeMigration(
+  { release, histories, steps, mappings, hazards, warnings }: MigrationPlan,
+  dryRun = false,
+): MigratedRelease {
+  const done = dryRun ? 'planned' : 'migrated';
+  return {
+    ...release,
+    result: histories.replaced ? 'replaced' : steps.length === 0 ? 'already-migrated' : done,
+    revisions: steps.filter(({ action }) => action !== 'mark').length,
+    markedObjects: steps.flatMap((step) => (step.action === 'mark' ? step.objects : [])).length,
+    steps: describeSteps(steps),
+    mappings,
+    warnings: [...hazards, ...warnings],
+  };
 }

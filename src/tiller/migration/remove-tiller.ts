@@ -1,5 +1,4 @@
 // Decides what goes with a Tiller, and what stays because something else uses it.
-
 import { isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import {
@@ -14,13 +13,17 @@ import {
 import { unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { listAt, objectAt, stringAt } from '../../core/json.ts';
-import { claimedBy } from '../../manifest/marks.ts';
-import { displayName, type KubeObject, refOf } from '../../manifest/object.ts';
-import { podSpecOf } from '../../manifest/pod-spec.ts';
-import { releaseLabel } from '../../release/model.ts';
-import { accountOf, podLabelsOf, selects, TILLER_SECRET, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
-import { listWorkloads, usesSecret } from '../neighbours.ts';
+import type { ObjectRef } from '../../manifest/object.ts';
+import { type KubeObject, nameOf, refOf } from '../../manifest/object.ts';
+import { podSpecOf, selects } from '../../manifest/pod-spec.ts';
+import type { Deletion } from '../../plan/steps.ts';
+import { deletionOf } from '../../plan/steps.ts';
+import { NO_RELEASE, ownershipOf } from '../../release/ownership.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
+import type { Tiller } from '../find.ts';
+import { accountOf, TILLER_SECRET, TILLER_SERVICE, tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
+import { backendOf, listWorkloads, usesSecret } from '../workloads.ts';
 
 interface Part {
   resource: Resource;
@@ -31,11 +34,11 @@ interface Part {
 
 export interface TillerRemoval {
   /** In order. The Deployment is last, because a later run finds the rest through it. */
-  remove: Part[];
-  kept: string[];
+  deletions: Deletion[];
+  kept: (ObjectRef & { reason: string })[];
 }
 
-const nameOf = (object: KubeObject) => displayName(refOf(object));
+export const REMOVE_TILLER = '--remove-tiller';
 
 export function checkRemovable(tiller: Tiller): void {
   const refuse = (cause: string) =>
@@ -46,11 +49,12 @@ export function checkRemovable(tiller: Tiller): void {
   if (listAt(podSpecOf(tiller.workload), 'containers').length > 1) throw refuse('its pod runs other containers too');
 }
 
-export async function planTillerRemoval(cluster: Cluster, tiller: Tiller): Promise<TillerRemoval> {
+export async function planTillerRemoval(snapshot: Snapshot, tiller: Tiller): Promise<TillerRemoval> {
+  const { cluster } = snapshot;
   const { namespace, workload } = tiller;
   const secretNames = unique([TILLER_SECRET, ...Object.values(tiller.tlsFiles).flatMap((file) => file?.secret ?? [])]);
   const [workloads, services, secrets] = await Promise.all([
-    listWorkloads(cluster, namespace),
+    listWorkloads(snapshot, namespace),
     cluster.list(SERVICES, namespace),
     Promise.all(secretNames.map((name) => cluster.get(SECRETS, namespace, name))),
   ]);
@@ -63,17 +67,17 @@ export async function planTillerRemoval(cluster: Cluster, tiller: Tiller): Promi
     tiller.account === 'default'
       ? "it is the namespace's default account"
       : usedBy((other) => accountOf(other) === tiller.account);
+  const ownServices = services.filter(
+    (service) =>
+      service.metadata.name === TILLER_SERVICE || selects(objectAt(service, 'spec', 'selector'), tiller.podLabels),
+  );
+  const serviceParts = ownServices.map(async (object) => {
+    const backend = await backendOf(snapshot, object, isTillers);
+    return { resource: SERVICES, object, objection: backend && `${backend} uses it` };
+  });
   const parts: Part[] = [
-    ...services
-      .filter(
-        (service) =>
-          service.metadata.name === TILLER_SERVICE || selects(objectAt(service, 'spec', 'selector'), tiller.podLabels),
-      )
-      .map((object) => ({
-        resource: SERVICES,
-        object,
-        objection: usedBy((other) => selects(objectAt(object, 'spec', 'selector'), podLabelsOf(other))),
-      })),
+    ...(await Promise.all(serviceParts)),
+
     ...secrets.flatMap((object) =>
       object
         ? { resource: SECRETS, object, objection: usedBy((other) => usesSecret(other, object.metadata.name)) }
@@ -82,9 +86,19 @@ export async function planTillerRemoval(cluster: Cluster, tiller: Tiller): Promi
     ...(await accountParts(cluster, tiller, accountObjection)),
     { resource: DEPLOYMENTS, object: workload },
   ];
+  const judged = parts.map((part) => {
+    const ownership = ownershipOf(part.object, NO_RELEASE);
+    return {
+      ...part,
+      ownership,
+      objection: part.objection ?? (ownership.verdict === 'other-release' ? `it ${ownership.reason}` : undefined),
+    };
+  });
   return {
-    remove: parts.filter(({ objection }) => !objection),
-    kept: parts.flatMap(({ object, objection }) => (objection ? `${nameOf(object)} stays: ${objection}` : [])),
+    deletions: judged.flatMap(({ resource, object, ownership, objection }) =>
+      objection ? [] : deletionOf({ resource, live: object }, ownership, REMOVE_TILLER),
+    ),
+    kept: judged.flatMap(({ object, objection }) => (objection ? { ...refOf(object), reason: objection } : [])),
   };
 }
 
@@ -100,10 +114,8 @@ async function accountParts(
   usage: string | undefined,
 ): Promise<Part[]> {
   const account = await cluster.get(SERVICE_ACCOUNTS, namespace, name);
-  const owner = account && claimedBy(account);
-  const objection = usage ?? (owner && `it belongs to release ${releaseLabel(owner)}`);
-  const own = account ? [{ resource: SERVICE_ACCOUNTS, object: account, objection }] : [];
-  if (objection) return own;
+  const own = account ? [{ resource: SERVICE_ACCOUNTS, object: account, objection: usage }] : [];
+  if (usage || (account && ownershipOf(account, NO_RELEASE).verdict === 'other-release')) return own;
   const bindings = [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS].map(async (resource) => {
     const all =
       (await unless(isForbidden, cluster.list(resource, ''))) ??

@@ -3,36 +3,30 @@ import { unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import type { Resource } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { UserError } from '../../core/errors.ts';
-import { findReleases, namespacesHolding, type ReleaseQuery, TILLERS_USUAL_NAMESPACE } from '../../release/find.ts';
-import { type Release, releaseLabel } from '../../release/model.ts';
+import { isUserError, UserError } from '../../core/errors.ts';
+import { releaseLabel } from '../../manifest/marks.ts';
+import { findReleases, whereElse } from '../../release/find.ts';
+import type { Release, ReleaseQuery } from '../../release/model.ts';
+import { TILLERS_USUAL_NAMESPACE } from '../../release/model.ts';
 import { listRecords } from '../../release/records.ts';
 import { findTillers, type Tiller, tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
 import { missingRevisions, readHistories } from './history.ts';
 
 /** The Helm 2 entries of each release. A named release that only Helm 3 holds gives none; an unknown one fails. */
-export async function selectReleases(
+export async function selectHelm2Releases(
   cluster: Cluster,
   query: ReleaseQuery,
 ): Promise<{ selected: Release[][]; gaps: string[] }> {
   const { releases, gaps } = await findReleases(cluster, { ...query, wholeHistory: query.name === undefined });
-  if (query.name && releases.length === 0) throw await notFound(cluster, query.name, query);
+  if (query.name && releases.length === 0) {
+    const place = query.namespace ? ` in namespace ${query.namespace}` : '';
+    throw new UserError(
+      `no release "${query.name}"${place}: looked for ${describeSearch(query.tillerNamespace)}; ${await whereElse(cluster, query)}`,
+    );
+  }
   const helm2 = releases.filter(({ storage }) => storage === 'helm2');
   return { selected: [...groupBy(helm2, releaseLabel).values()], gaps };
-}
-
-async function notFound(
-  cluster: Cluster,
-  name: string,
-  { namespace, tillerNamespace }: ReleaseQuery,
-): Promise<UserError> {
-  const elsewhere = await namespacesHolding(cluster, name, tillerNamespace);
-  const hint =
-    elsewhere.length > 0 ? `there is one in ${elsewhere.join(', ')}: pass -n` : 'check the name and the context';
-  return new UserError(
-    `no release "${name}"${namespace ? ` in namespace ${namespace}` : ''}: looked for ${describeSearch(tillerNamespace)}; ${hint}`,
-  );
 }
 
 export function describeSearch(tillerNamespace: string | undefined): string {
@@ -63,12 +57,12 @@ export async function checkAllMigrated(cluster: Cluster, tiller: Tiller, planned
     namespace: tillerNamespace,
     skipSuperseded: true,
   });
-  const { selected } = await selectReleases(cluster, { tillerNamespace });
+  const { selected } = await selectHelm2Releases(cluster, { tillerNamespace });
   const remaining: string[] = [];
   for (const stores of selected) {
     const release = stores[0] as Release;
     if (planned.has(releaseLabel(release))) continue;
-    const histories = await unless((error) => error instanceof UserError, readHistories(cluster, release, stores));
+    const histories = await unless(isUserError, readHistories(cluster, release, stores));
     if (!histories || missingRevisions(histories).length > 0) remaining.push(releaseLabel(release));
   }
   if (remaining.length > 0)

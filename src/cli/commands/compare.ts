@@ -1,0 +1,48 @@
+import type { Command } from 'commander';
+import { diffResult } from '../../compare/result.ts';
+import { UserError } from '../../core/errors.ts';
+import {
+  type AllowanceFlags,
+  addAllowanceFlags,
+  addComparisonFlags,
+  allowancesOf,
+  type ComparisonFlags,
+  policyOf,
+  reportComparison,
+} from '../flags/comparison.ts';
+import type { Invocation } from '../invocation.ts';
+
+export function addCompareCommand(program: Command, invocation: Invocation): void {
+  const command = program
+    .command('compare')
+    .summary('compare two sets of manifests, with no cluster')
+    .description(
+      'Compare two sets of manifests as an API server would see them. Needs no cluster; -n is the namespace of objects that name none.',
+    )
+    .argument('<first>', 'a YAML or JSON file, a folder of them, or - for standard input')
+    .argument('<second>', 'the same, for the other side');
+  addComparisonFlags(addAllowanceFlags(command))
+    .addHelpText(
+      'after',
+      invocation.examples(
+        ['compare helm.yaml manifests/ -n shop', 'Do the manifests say what Helm rendered?'],
+        ["compare helm.yaml - --allow-extra 'ConfigMap/flux-*'", 'Read one side from a pipe, and let it hold more'],
+        ['compare old/ new/ -o html > report.html', 'A page to attach to a pull request'],
+      ),
+    )
+    .action(async (first: string, second: string, flags: ComparisonFlags & AllowanceFlags) => {
+      if (first === '-' && second === '-') throw new UserError('only one side can come from standard input');
+      const [policy, allowances] = [await policyOf(invocation, flags), await allowancesOf(flags)];
+      const { readManifests } = await import('../../drift/manifest-files.ts');
+      const { compareManifests } = await import('../../drift/written-sides.ts');
+      const namespace = invocation.connectionOptions.namespace || 'default';
+      const result = compareManifests(
+        readManifests(first, policy.masker),
+        readManifests(second, policy.masker),
+        namespace,
+        allowances,
+        policy,
+      );
+      await reportComparison(invocation, diffResult([result]), flags);
+    });
+}

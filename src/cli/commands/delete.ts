@@ -1,0 +1,127 @@
+import { type Command, Option } from 'commander';
+import type { DeleteOptions, OptIn } from '../../delete/model.ts';
+import type { DeletedRelease, DeleteResult } from '../../delete/result.ts';
+import type { DataFormat } from '../../report/data.ts';
+import { asData, DATA_FORMATS } from '../../report/data.ts';
+import { collect, duration, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import type { ExitCode, Invocation } from '../invocation.ts';
+
+const DEFAULT_TIMEOUT_MS = 300_000;
+const DEFAULT_FINALIZER_GRACE_MS = 15_000;
+const OPT_INS: Record<OptIn, string> = {
+  kept: 'objects with a helm.sh/resource-policy',
+  claims: "the claims of the release's StatefulSets",
+  hooks: 'the objects that hooks made',
+  crds: "the CRDs of the chart's crds/ folder",
+  unmarked: "listed objects that cannot be shown to be the release's",
+};
+const EXIT_CODES: Record<DeleteResult['result'], ExitCode> = {
+  deleted: 0,
+  absent: 0,
+  planned: 0,
+  unreachable: 0,
+  unfinished: 1,
+  refused: 2,
+  failed: 2,
+};
+
+interface DeleteFlags extends Partial<Record<`delete${Capitalize<OptIn>}`, boolean>> {
+  dryRun?: boolean;
+  yes?: boolean;
+  hooks: boolean;
+  keepHistory?: boolean;
+  timeout?: number;
+  forceFinalizers?: boolean;
+  allowDataLoss?: boolean;
+  ignoreUnreadable?: boolean;
+  ignoreUnreachable?: boolean;
+  sweep?: string[];
+  tillerNamespace?: string;
+  output: DataFormat;
+}
+
+export function addDeleteCommand(program: Command, invocation: Invocation): void {
+  const command = program
+    .command('delete')
+    .alias('uninstall')
+    .summary('delete releases in order, and resume where a delete stopped')
+    .description(
+      "Delete releases of Helm 2, 3 or 4: custom resources first, the records last, and nothing that is not the release's own. Needs no helm, and is safe to run again.",
+    )
+    .argument('<release...>', 'the releases to delete')
+    .option('--dry-run', 'print the plan, and change nothing')
+    .option('-y, --yes', 'do not ask first on a terminal')
+    .option('--timeout <duration>', 'the limit for each wait: a hook, a finalizer, the lock (default: 5m)', duration)
+    .option('--no-hooks', 'do not run the delete hooks')
+    .option('--keep-history', 'keep the records, marked as uninstalled')
+    .addOption(new Option('--purge', 'remove the records, which is the default').conflicts('keepHistory'))
+    .option('--force-finalizers', 'strip the finalizers that outlast --timeout (or 15s, if that is not given)')
+    .option('--allow-data-loss', "delete a CRD or Namespace even if others' objects go with it")
+    .option('--ignore-unreadable', 'delete records that cannot be read, and leave their objects')
+    .option('--ignore-unreachable', 'exit with 0 if the API server does not answer')
+    .addOption(tillerNamespaceOption())
+    .addOption(outputOption(DATA_FORMATS))
+    // Helm's own flags for what this command always does.
+    .addOption(new Option('--wait').hideHelp())
+    .addOption(new Option('--ignore-not-found').hideHelp())
+    .optionsGroup('Also delete:');
+  for (const [word, what] of Object.entries(OPT_INS)) command.option(`--delete-${word}`, what);
+  command
+    .option('--sweep <kind:selector>', 'objects of that kind with those labels (repeatable)', collect)
+    .addHelpText(
+      'after',
+      invocation.examples(
+        ['delete web -n shop --dry-run', 'What would go, in which order, and what would stay?'],
+        ['delete db --delete-claims', 'A database, with its data'],
+        [
+          'delete pool --sweep nodes:pool=blue --timeout 20m --ignore-unreachable',
+          'A node pool and its Nodes, from a pipeline',
+        ],
+      ),
+    )
+    .action((names: string[], flags: DeleteFlags) => runDelete(invocation, names, flags));
+}
+
+async function runDelete(invocation: Invocation, names: string[], flags: DeleteFlags): Promise<void> {
+  const { terminal, masker } = invocation;
+  const [{ DeleteRun }, { deleteText }] = await Promise.all([
+    import('../../delete/releases.ts'),
+    import('../../report/delete.ts'),
+  ]);
+  const options = await optionsOf(flags);
+  const snapshot = invocation.snapshot();
+  const confirm = (plans: DeletedRelease[]) => {
+    for (const plan of plans) terminal.info(deleteText(plan));
+    return terminal.confirm(
+      `Delete ${plans.map(({ name }) => name).join(', ')} from context "${snapshot.cluster.connection.context}"?`,
+    );
+  };
+  const asks = terminal.canAsk && !flags.yes;
+  const result = await new DeleteRun(snapshot, options, asks ? confirm : undefined).run(names);
+
+  for (const release of result.releases) {
+    release.errors = release.errors.map((error) => masker.knownSecrets(error));
+    if (flags.output === 'text') terminal.say(deleteText(release));
+    for (const error of release.errors) terminal.info(`error: ${error}`);
+  }
+  if (flags.output !== 'text') terminal.print(await asData(result, flags.output));
+  invocation.finish(EXIT_CODES[result.result]);
+}
+
+async function optionsOf(flags: DeleteFlags): Promise<DeleteOptions> {
+  const { parseSweep } = await import('../../delete/sweep.ts');
+  const isGiven = (word: OptIn) => flags[new Option(`--delete-${word}`).attributeName() as keyof DeleteFlags] === true;
+  return {
+    dryRun: flags.dryRun === true,
+    runHooks: flags.hooks,
+    keepHistory: flags.keepHistory === true,
+    allowDataLoss: flags.allowDataLoss === true,
+    ignoreUnreadable: flags.ignoreUnreadable === true,
+    ignoreUnreachable: flags.ignoreUnreachable === true,
+    optIns: (Object.keys(OPT_INS) as OptIn[]).filter(isGiven),
+    sweeps: (flags.sweep ?? []).map(parseSweep),
+    timeoutMs: flags.timeout ?? DEFAULT_TIMEOUT_MS,
+    stripFinalizersAfterMs: flags.forceFinalizers ? (flags.timeout ?? DEFAULT_FINALIZER_GRACE_MS) : undefined,
+    tillerNamespace: flags.tillerNamespace,
+  };
+}

@@ -1,0 +1,150 @@
+// What `diff` compares a release with. Flags choose one mode; without any, it is the drift check.
+import type { Command } from 'commander';
+import type { Policy } from '../../compare/policy.ts';
+import { type DiffResult, diffResult } from '../../compare/result.ts';
+import { UserError } from '../../core/errors.ts';
+import { checkReleases } from '../../drift/releases.ts';
+import { requireRelease } from '../../release/find.ts';
+import {
+  type ChartFlags,
+  chartFlagNames,
+  chartOf,
+  helmFor,
+  type MethodFlags,
+  methodOptionsOf,
+} from '../flags/chart.ts';
+import { type AllowanceFlags, allowancesOf, type ComparisonFlags } from '../flags/comparison.ts';
+import type { Invocation } from '../invocation.ts';
+
+export interface DiffFlags extends ComparisonFlags, AllowanceFlags, ChartFlags, MethodFlags {
+  allNamespaces?: boolean;
+  tillerNamespace?: string;
+  manifests?: string;
+  revision?: number;
+  toRevision?: number;
+  toContext?: string;
+  toNamespace?: string;
+  toRelease?: string;
+}
+
+export interface DiffRequest {
+  invocation: Invocation;
+  release?: string;
+  chart?: string;
+  flags: DiffFlags;
+  policy: Policy;
+}
+
+interface Mode {
+  /** Any of these flags chooses the mode. */
+  chosenBy: string[];
+  /** Flags that mean something only here, or only here and in other modes that list them. */
+  takes?: string[];
+  run(request: DiffRequest): Promise<DiffResult>;
+}
+
+/** The first that is chosen runs. */
+const MODES: Mode[] = [
+  { chosenBy: ['--manifests'], takes: ['--revision', '--allow-extra', '--allow-missing'], run: againstManifests },
+  { chosenBy: ['--revision'], takes: ['--to-revision'], run: betweenRevisions },
+  { chosenBy: ['--to-context', '--to-namespace', '--to-release'], takes: ['--all-namespaces'], run: betweenLiveSides },
+];
+const DRIFT: Mode = { chosenBy: [], takes: ['--all-namespaces'], run: againstCluster };
+
+const A_CHART = 'a chart';
+
+const flagsOf = ({ chosenBy, takes = [] }: Mode) => [...chosenBy, ...takes];
+
+/** Refuses flags that the chosen mode would silently pass over. */
+export function chooseMode(command: Command): Mode {
+  const given = command.options
+    .filter((option) => command.getOptionValueSource(option.attributeName()) === 'cli')
+    .flatMap(({ long }) => long ?? []);
+  if (command.args.length > 1) given.unshift(A_CHART);
+  const modes = [{ chosenBy: [A_CHART], takes: given.length > 0 ? chartFlagNames() : [], run: againstChart }, ...MODES];
+  const mode = modes.find(({ chosenBy }) => chosenBy.some((flag) => given.includes(flag))) ?? DRIFT;
+  const chooser = given.find((flag) => mode.chosenBy.includes(flag));
+  for (const flag of given) {
+    const owner = modes.find((other) => flagsOf(other).includes(flag));
+    if (!owner || flagsOf(mode).includes(flag)) continue;
+    throw new UserError(
+      chooser ? `${flag} does not go with ${chooser}; leave out one of them` : `${flag} needs ${owner.chosenBy[0]}`,
+    );
+  }
+  return mode;
+}
+
+function releasesMeant({ invocation, release, flags }: DiffRequest) {
+  const snapshot = invocation.snapshot();
+  const { cluster } = snapshot;
+  const namespace = flags.allNamespaces ? undefined : cluster.connection.namespace;
+  return { snapshot, cluster, query: { name: release, namespace, tillerNamespace: flags.tillerNamespace } };
+}
+
+function oneReleaseMeant(request: DiffRequest, flag: string) {
+  if (request.release === undefined) throw new UserError(`${flag} needs the name of a release`);
+  const { snapshot, cluster, query } = releasesMeant(request);
+  return { snapshot, cluster, query: { ...query, name: request.release, namespace: cluster.connection.namespace } };
+}
+
+function againstCluster(request: DiffRequest): Promise<DiffResult> {
+  const { snapshot, query } = releasesMeant(request);
+  return checkReleases(snapshot, query, request.policy);
+}
+
+async function againstChart(request: DiffRequest): Promise<DiffResult> {
+  const { invocation, flags, policy } = request;
+  const { snapshot, cluster, query } = oneReleaseMeant(request, A_CHART);
+  const { previewUpgrade } = await import('../../preview/preview.ts');
+  const chart = await chartOf(invocation, request.chart ?? '', flags);
+  const context = { snapshot, helm: await helmFor(invocation, cluster.connection), policy };
+  return diffResult([await previewUpgrade(context, { ...query, chart, apply: methodOptionsOf(flags) })]);
+}
+
+async function againstManifests(request: DiffRequest): Promise<DiffResult> {
+  const { flags, policy } = request;
+  const { snapshot, cluster, query } = oneReleaseMeant(request, '--manifests');
+  const { readManifests } = await import('../../drift/manifest-files.ts');
+  const { compareRecordWithManifests, readRevision } = await import('../../drift/written-sides.ts');
+  const [allowances, manifests] = [await allowancesOf(flags), readManifests(flags.manifests ?? '', policy.masker)];
+  const revision = await readRevision(snapshot, (await requireRelease(cluster, query)).release, flags.revision);
+  return diffResult([compareRecordWithManifests(revision, manifests, allowances, policy)]);
+}
+
+async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {
+  const { revision = 0, toRevision } = request.flags;
+  const { snapshot, cluster, query } = oneReleaseMeant(request, '--revision');
+  const { compareRevisions, readRevision } = await import('../../drift/written-sides.ts');
+  const { release } = await requireRelease(cluster, query);
+  const [first, second] = await Promise.all([
+    readRevision(snapshot, release, revision),
+    readRevision(snapshot, release, toRevision),
+  ]);
+  return diffResult([compareRevisions(first, second, request.policy)]);
+}
+
+async function betweenLiveSides(request: DiffRequest): Promise<DiffResult> {
+  const { invocation, flags, policy } = request;
+  const { toContext, toNamespace, toRelease } = flags;
+  if ([toContext, toNamespace, toRelease].includes('')) throw new UserError('the name of the other side is empty');
+  if (flags.allNamespaces && (toNamespace ?? toRelease)) {
+    throw new UserError(
+      `--all-namespaces does not go with ${toNamespace ? '--to-namespace' : '--to-release'}; leave out one of them`,
+    );
+  }
+  const first = toRelease ? oneReleaseMeant(request, '--to-release') : releasesMeant(request);
+  const elsewhere = toContext !== undefined && toContext !== first.cluster.connection.context;
+  const query = {
+    ...first.query,
+    name: toRelease ?? first.query.name,
+    namespace: toNamespace ?? first.query.namespace,
+  };
+  if (!elsewhere && query.name === first.query.name && query.namespace === first.query.namespace) {
+    throw new UserError(
+      `both sides are the same place, in context "${first.cluster.connection.context}"; name another context, namespace or release`,
+    );
+  }
+  const snapshot = elsewhere ? invocation.snapshot(invocation.connectTo(toContext)) : first.snapshot;
+  const { compareLiveReleases } = await import('../../drift/live-releases.ts');
+  return compareLiveReleases(first, { snapshot, query }, policy);
+}

@@ -1,0 +1,176 @@
+// The flags of `helm upgrade` that choose a chart and its values.
+import { Command, Option } from 'commander';
+import type { Connection } from '../../cluster/connection.ts';
+import { UserError } from '../../core/errors.ts';
+import { type Chart, flag } from '../../helm/chart.ts';
+import type { Helm } from '../../helm/helm.ts';
+import type { ValueFlags } from '../../helm/values.ts';
+import type { MethodOptions } from '../../preview/upgrade.ts';
+import type { Invocation } from '../invocation.ts';
+import { collect } from './common.ts';
+
+export interface ChartFlags extends ValueFlags {
+  version?: string;
+  password?: string;
+  resetValues?: boolean;
+  reuseValues?: boolean;
+  resetThenReuseValues?: boolean;
+  hooks?: boolean;
+  skipCrds?: boolean;
+}
+
+export interface MethodFlags {
+  serverSide?: 'true' | 'false' | 'auto';
+  forceConflicts?: boolean;
+  forceReplace?: boolean;
+  force?: boolean;
+}
+
+type Declaration = [flags: string, description: string];
+
+const VALUES: Declaration[] = [
+  ['-f, --values <file>', 'a values file, a URL, or - for standard input (repeatable)'],
+  ['--set <key=value>', 'set values (repeatable)'],
+  ['--set-string <key=value>', 'set values as text (repeatable)'],
+  ['--set-json <key=json>', 'set values from JSON (repeatable)'],
+  ['--set-file <key=file>', 'set values from files (repeatable)'],
+  ['--set-literal <key=value>', 'set one value exactly as written (repeatable)'],
+];
+const EARLIER_VALUES: Declaration[] = [
+  ['--reset-values', "drop the last revision's values"],
+  ['--reuse-values', "keep the last revision's values, and its chart's defaults"],
+  ['--reset-then-reuse-values', "keep the last revision's values, over the new chart's defaults"],
+];
+const INTERPRETED: Declaration[] = [
+  ['--version <constraint>', "the chart's version (default: the latest)"],
+  ['--no-hooks', 'run no hooks'],
+  ['--skip-crds', 'leave out crds/'],
+];
+const PASSED_ON: Declaration[] = [
+  ['--repo <url>', 'the repository that holds the chart'],
+  ['--devel', 'consider pre-release versions too'],
+  ['--username <name>', "the repository's user"],
+  ['--password <password>', "the repository's password"],
+  ['--pass-credentials', 'send those to every domain'],
+  ['--ca-file <file>', "the repository's CA"],
+  ['--cert-file <file>', 'a client certificate for the repository'],
+  ['--key-file <file>', "that certificate's key"],
+  ['--plain-http', 'reach an OCI registry without TLS'],
+  ['--verify', "verify the chart's signature"],
+  ['--keyring <file>', 'the public keys for --verify'],
+  ['--repository-config <file>', "Helm's list of repositories"],
+  ['--repository-cache <folder>', "Helm's cache of repositories"],
+  ['--registry-config <file>', "Helm's registry logins"],
+  ['--dependency-update', 'fetch missing dependencies first'],
+  ['--skip-schema-validation', 'ignore values.schema.json'],
+  ['--enable-dns', 'let templates look up host names'],
+  ['--render-subchart-notes', "render the subcharts' notes too"],
+  ['--post-renderer <name>', 'a program (Helm 3) or plugin (Helm 4) that rewrites the manifest'],
+  ['--post-renderer-args <argument>', 'an argument for it (repeatable)'],
+];
+// Helm's own name for this is taken: to kubectl it means the API server's certificate.
+const INSECURE_REPOSITORY: Declaration = [
+  '--repo-insecure-skip-tls-verify',
+  "do not verify the repository's certificate",
+];
+
+function optionsOf(declarations: Declaration[]): Option[] {
+  return declarations.map(([flags, description]) => {
+    const option = new Option(flags, description).helpGroup('Chart and values:');
+    return description.endsWith('(repeatable)') ? option.argParser(collect) : option;
+  });
+}
+
+/** Without `upgrades`, the flags about an earlier revision's values are left out. */
+export function addChartFlags(command: Command, { upgrades = true } = {}): Command {
+  const declarations = [
+    ...VALUES,
+    ...(upgrades ? EARLIER_VALUES : []),
+    ...INTERPRETED,
+    ...PASSED_ON,
+    INSECURE_REPOSITORY,
+  ];
+  for (const option of optionsOf(declarations)) command.addOption(option);
+  return command;
+}
+
+/** The flags that decide how Helm writes an object that exists, and with that what becomes of drift. */
+export function addMethodFlags(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--server-side <mode>', 'apply server-side (Helm 4); auto keeps what the release uses').choices([
+        'true',
+        'false',
+        'auto',
+      ]),
+    )
+    .option('--force-conflicts', 'under server-side apply, overwrite fields that others own')
+    .option('--force-replace', 'replace objects whole instead of patching them')
+    .option('--force', "Helm 3's name for --force-replace");
+}
+
+export function methodOptionsOf({
+  serverSide = 'auto',
+  forceConflicts,
+  forceReplace,
+  force,
+}: MethodFlags): MethodOptions {
+  return {
+    serverSide: serverSide === 'auto' ? undefined : serverSide === 'true',
+    forceConflicts,
+    forceReplace: forceReplace || force,
+  };
+}
+
+/** The long names of all the flags above, for a command that takes them only together with a chart. */
+export function chartFlagNames(): string[] {
+  return addMethodFlags(addChartFlags(new Command())).options.flatMap(({ long }) => long ?? []);
+}
+
+/** Reads standard input and pipes, so call it once. */
+export async function chartOf(
+  { masker, host, connectionOptions }: Invocation,
+  reference: string,
+  flags: ChartFlags,
+): Promise<Chart> {
+  if (!reference) throw new UserError("the chart's name is empty");
+  // Copied from `helm upgrade`, it would switch off the check of the API server instead of the repository's.
+  if (
+    host.kind === 'helm' &&
+    connectionOptions.insecureSkipTlsVerify &&
+    process.env.HELM_KUBEINSECURE_SKIP_TLS_VERIFY !== 'true'
+  ) {
+    throw new UserError(
+      `write ${INSECURE_REPOSITORY[0]} for the chart's repository, or --kube-insecure-skip-tls-verify for the cluster`,
+    );
+  }
+  const { prepareValues } = await import('../../helm/values.ts');
+  if (flags.password) masker.learnSecret(flags.password);
+  const { args, copies } = prepareValues(flags, masker);
+  for (const option of optionsOf([...PASSED_ON, INSECURE_REPOSITORY])) {
+    const value = (flags as Record<string, string | string[] | boolean>)[option.attributeName()];
+    args.push(...flag(option.name().replace(/^repo-/, ''), value));
+  }
+  const { version, skipCrds } = flags;
+  return {
+    reference,
+    version,
+    args,
+    copies,
+    earlierValues: earlierValuesOf(flags),
+    noHooks: flags.hooks === false,
+    skipCrds,
+  };
+}
+
+/** In Helm's order of precedence. */
+function earlierValuesOf(flags: ChartFlags): Chart['earlierValues'] {
+  if (flags.resetValues) return 'reset';
+  if (flags.reuseValues) return 'reuse';
+  return flags.resetThenReuseValues ? 'reset-then-reuse' : undefined;
+}
+
+export async function helmFor({ masker, terminal }: Invocation, connection: Connection): Promise<Helm> {
+  const { Helm, helmProgram } = await import('../../helm/helm.ts');
+  return new Helm(helmProgram(), connection, masker, terminal);
+}

@@ -1,0 +1,88 @@
+// kubectl's `oidc` auth provider. A rotated refresh token is saved, or the user would be locked out of kubectl.
+import type { ClientAuth } from 'openid-client';
+import { isSeq, parseDocument } from 'yaml';
+import { ifPossible, messageOf, UserError } from '../../core/errors.ts';
+import { stringAt } from '../../core/json.ts';
+import { readTextFile, replaceFile } from '../../core/text-file.ts';
+import type { Connection } from '../connection.ts';
+import { proxyFor } from '../http/proxy.ts';
+import { Transport } from '../http/transport.ts';
+import { readPem } from '../pem.ts';
+
+const EXPIRY_MARGIN_MS = 10_000;
+
+export async function oidcToken(config: Record<string, string>, connection: Connection) {
+  if (expiryOf(config['id-token']) < Date.now()) {
+    try {
+      Object.assign(config, await refresh(config, connection.requestTimeoutMs));
+    } catch (error) {
+      throw new UserError(`the OIDC token has expired and cannot be refreshed: ${messageOf(error)}; log in again`);
+    }
+    if (connection.userSource) save(config, connection.userSource);
+  }
+  return { token: config['id-token'] ?? '', expiresAt: expiryOf(config['id-token']) };
+}
+
+function expiryOf(token = ''): number {
+  const claims = Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
+  return Number(/"exp":\s*(\d+)/.exec(claims)?.[1] ?? 0) * 1000 - EXPIRY_MARGIN_MS;
+}
+
+async function refresh(config: Record<string, string>, timeoutMs: number): Promise<Record<string, string>> {
+  const {
+    'idp-issuer-url': issuer,
+    'refresh-token': refreshToken,
+    'client-id': clientId,
+    'client-secret': secret,
+  } = config;
+  if (!issuer || !refreshToken || !clientId)
+    throw new Error('the kubeconfig has no refresh token, client id or issuer');
+  const client = await import('openid-client');
+  const ca = readPem(config['idp-certificate-authority-data'], config['idp-certificate-authority'], "issuer's CA");
+  let issued: unknown;
+  // As kubectl sends it. The library's own method also escapes "-" and ".", which not every issuer undoes.
+  const authenticate: ClientAuth = (_server, _client, body, headers) => {
+    body.set('client_id', clientId);
+    if (secret) headers.set('authorization', `Basic ${btoa([clientId, secret].map(encodeURIComponent).join(':'))}`);
+  };
+  const provider = await client.discovery(
+    new URL(`${issuer.replace(/\/$/, '')}/.well-known/openid-configuration`),
+    clientId,
+    undefined,
+    authenticate,
+    {
+      execute: [client.allowInsecureRequests],
+      async [client.customFetch](address, { method, headers, body }) {
+        const url = new URL(address);
+        const transport = new Transport({ url, tls: { ca }, proxy: proxyFor(url) });
+        const request = { method, path: url.pathname + url.search, headers, body: body?.toString(), timeoutMs };
+        const answer = await transport.send(request).finally(() => transport.close());
+        if (answer.status !== 200) throw new Error(`${url.host} answered ${answer.status}`);
+        issued = ifPossible(() => JSON.parse(answer.body.toString()));
+        return Response.json(issued ?? null);
+      },
+    },
+  );
+  // The old refresh token is spent now. As in kubectl, it is for the API server to judge the new ID token.
+  await client.refreshTokenGrant(provider, refreshToken).catch((error) => {
+    if (!stringAt(issued, 'id_token')) throw error.cause instanceof Error ? error.cause : error;
+  });
+  const idToken = stringAt(issued, 'id_token');
+  if (!idToken) throw new Error('the issuer sent no id_token');
+  return { 'id-token': idToken, 'refresh-token': stringAt(issued, 'refresh_token') ?? refreshToken };
+}
+
+function save(config: Record<string, string>, { file, name }: { file: string; name: string }): void {
+  try {
+    const document = parseDocument(readTextFile(file));
+    const users = document.get('users');
+    const index = isSeq(users) ? users.items.findIndex((_, at) => document.getIn(['users', at, 'name']) === name) : -1;
+    if (index < 0) throw new Error(`user "${name}" is no longer in it`);
+    for (const key of ['id-token', 'refresh-token']) {
+      document.setIn(['users', index, 'user', 'auth-provider', 'config', key], config[key]);
+    }
+    replaceFile(file, document.toString({ lineWidth: 0 }));
+  } catch (error) {
+    throw new UserError(`cannot save the refreshed OIDC token in ${file}: ${messageOf(error)}`, { cause: error });
+  }
+}

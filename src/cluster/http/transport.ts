@@ -1,0 +1,204 @@
+// One HTTP/2 connection for all requests, or a pool of HTTP/1.1 ones where the server offers nothing better.
+import type { Agent, IncomingHttpHeaders } from 'node:http';
+import type { ClientHttp2Session } from 'node:http2';
+import type { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
+import type { TLSSocket } from 'node:tls';
+import { formatDuration } from '../../core/duration.ts';
+import { codeOf, messageOf } from '../../core/errors.ts';
+import { formatBytes, LIMITS } from '../../core/limits.ts';
+import { dial, type Endpoint } from './dial.ts';
+
+export interface HttpRequest {
+  method: string;
+  path: string;
+  headers: Record<string, string | string[]>;
+  body?: string;
+  /** For the whole exchange; 0 is no limit. */
+  timeoutMs: number;
+  /** For the gap between two pieces of the answer. */
+  stallMs?: number;
+  signal?: AbortSignal;
+}
+
+export interface HttpResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+}
+
+/** No whole answer came. */
+export class TransportError extends Error {
+  /** Whether the server may have acted on the request. */
+  readonly sent: boolean;
+  readonly code: string | undefined;
+
+  constructor(cause: unknown, sent: boolean) {
+    super(messageOf(cause), { cause });
+    this.sent = sent;
+    this.code = codeOf(cause);
+  }
+}
+
+type Channel = ClientHttp2Session | Agent;
+
+interface Exchange {
+  /** Called once the request is on its way, with the means to abandon it. */
+  started(cancel: () => void): void;
+  respond(status: number, headers: IncomingHttpHeaders, body: Readable, isWhole: () => boolean): void;
+  fail(cause: unknown, sent?: boolean): void;
+}
+
+// Node's 64 KiB default would cost a round trip for each 64 KiB of a large answer.
+const WINDOW_BYTES = 16 * 1024 * 1024;
+const RESET_CODE = { refusedStream: 7, cancel: 8 };
+
+export class Transport {
+  private readonly endpoint: Endpoint;
+  private channel: Promise<Channel> | undefined;
+
+  constructor(endpoint: Endpoint) {
+    this.endpoint = endpoint;
+  }
+
+  send(request: HttpRequest): Promise<HttpResponse> {
+    return new Promise((resolve, reject) => {
+      this.channel ??= this.open();
+      const channel = this.channel;
+      let cancel: (() => void) | undefined;
+      let settled = false;
+      const giveUpAfter = (ms = 0) => {
+        if (ms <= 0) return undefined;
+        return setTimeout(() => {
+          // The connection itself may be dead, so later requests get a new one.
+          this.retire(channel);
+          fail(Object.assign(new Error(`no answer within ${formatDuration(ms)}`), { code: 'ETIMEDOUT' }));
+        }, ms);
+      };
+      const [deadline, stall] = [giveUpAfter(request.timeoutMs), giveUpAfter(request.stallMs)];
+      const abort = () => fail('it was cancelled');
+      request.signal?.addEventListener('abort', abort);
+      const settle = () => {
+        settled = true;
+        request.signal?.removeEventListener('abort', abort);
+        clearTimeout(deadline);
+        clearTimeout(stall);
+      };
+      const fail = (cause: unknown, sent = cancel !== undefined) => {
+        if (settled) return;
+        settle();
+        cancel?.();
+        reject(new TransportError(cause, sent));
+      };
+      const exchange: Exchange = {
+        fail,
+        started(abandon) {
+          cancel = abandon;
+        },
+        respond(status, headers, body, isWhole) {
+          const chunks: Buffer[] = [];
+          let size = 0;
+          body.on('data', (chunk: Buffer) => {
+            stall?.refresh();
+            chunks.push(chunk);
+            size += chunk.length;
+            if (size > LIMITS.responseBytes) fail(`the answer is larger than ${formatBytes(LIMITS.responseBytes)}`);
+          });
+          body.on('end', () => {
+            if (!isWhole() || size < Number(headers['content-length'] ?? 0)) return fail('the answer was cut off');
+            settle();
+            resolve({ status, headers, body: Buffer.concat(chunks, size) });
+          });
+        },
+      };
+      channel
+        .then((open) => {
+          if (settled) return undefined;
+          return 'ping' in open
+            ? sendHttp2(open, request, exchange)
+            : sendHttp1(open, this.endpoint, request, exchange);
+        })
+        .catch((error) => {
+          this.retire(channel);
+          fail(error);
+        });
+    });
+  }
+
+  close(): void {
+    if (this.channel) this.retire(this.channel);
+  }
+
+  /** Requests under way on it may still finish. */
+  private retire(channel: Promise<Channel>): void {
+    if (this.channel !== channel) return;
+    this.channel = undefined;
+    channel.then(
+      (open) => 'ping' in open && open.close(),
+      () => {},
+    );
+  }
+
+  private open(): Promise<Channel> {
+    // The module is loaded while the handshake is under way.
+    const steps = [dial(this.endpoint, ['h2', 'http/1.1']), setImmediate().then(() => import('node:http2'))] as const;
+    const channel: Promise<Channel> = Promise.all(steps).then<Channel>(([socket, { connect }]) => {
+      if ((socket as TLSSocket).alpnProtocol !== 'h2') return pool(this.endpoint, socket);
+      const session = connect(this.endpoint.url.origin, {
+        createConnection: () => socket,
+        settings: { initialWindowSize: WINDOW_BYTES, enablePush: false },
+        maxSessionMemory: 512,
+      });
+      session.once('connect', () => session.destroyed || session.setLocalWindowSize(4 * WINDOW_BYTES));
+      for (const event of ['error', 'goaway', 'close']) session.on(event, () => this.retire(channel));
+      return session;
+    });
+    return channel;
+  }
+}
+
+function sendHttp2(session: ClientHttp2Session, request: HttpRequest, exchange: Exchange): void {
+  const { method, path, headers, body } = request;
+  const length = body === undefined ? {} : { 'content-length': Buffer.byteLength(body) };
+  const stream = session.request(
+    { ':method': method, ':path': path, ...headers, ...length },
+    { endStream: body === undefined },
+  );
+  exchange.started(() => stream.close(RESET_CODE.cancel));
+  const fail = (cause: unknown) => exchange.fail(cause, stream.rstCode !== RESET_CODE.refusedStream);
+  stream.on('error', fail);
+  stream.on('close', () => fail('the connection was closed'));
+  stream.on('response', (answer) => exchange.respond(answer[':status'] ?? 0, answer, stream, () => !stream.rstCode));
+  if (body !== undefined) stream.end(body);
+}
+
+async function pool(endpoint: Endpoint, first: Socket): Promise<Agent> {
+  const { Agent } = await import('node:http');
+  const agent = new Agent({ keepAlive: true });
+  const spare = [first];
+  agent.createConnection = (_options, done) => {
+    const socket = spare.pop();
+    if (socket && !socket.destroyed) return socket;
+    dial(endpoint).then(
+      (dialled) => done?.(null, dialled),
+      (error) => done?.(error, first),
+    );
+    return undefined;
+  };
+  return agent;
+}
+
+async function sendHttp1(agent: Agent, { url }: Endpoint, request: HttpRequest, exchange: Exchange): Promise<void> {
+  const http = await import('node:http');
+  const { method, path, body } = request;
+  const length = body === undefined ? {} : { 'content-length': Buffer.byteLength(body) };
+  const outgoing = http.request({ agent, method, path, headers: { ...request.headers, ...length, host: url.host } });
+  exchange.started(() => outgoing.destroy());
+  outgoing.on('error', exchange.fail);
+  outgoing.on('response', (incoming) => {
+    incoming.on('error', exchange.fail);
+    exchange.respond(incoming.statusCode ?? 0, incoming.headers, incoming, () => incoming.complete);
+  });
+  outgoing.end(body);
+}

@@ -1,0 +1,92 @@
+// Reads `managedFields`: who wrote a field, and what kind of writer that is.
+import { isObject, type Json, type JsonObject, jsonEqual, own, parseJson } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { RELEASE_NAME_ANNOTATION } from '../manifest/marks.ts';
+import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
+
+export interface FieldManager {
+  entry: ManagedFieldsEntry;
+  manager: string;
+  /** How many steps of the path it owns. Fewer than all means that it owns something around the field, as a whole. */
+  depth: number;
+}
+
+/** The managers of the field at `path`, the latest writer first. */
+export function managersOf(live: KubeObject, path: FieldPath): FieldManager[] {
+  const spellings = spellingsOf(live, path);
+  const owners = (live.metadata.managedFields ?? []).flatMap((entry) => {
+    const depth = Math.max(...spellings.map((spelling) => ownedDepth(entry.fieldsV1 ?? {}, spelling)));
+    return depth ? [{ entry, manager: entry.manager ?? 'unknown', depth }] : [];
+  });
+  // A manager whose keys were all taken over still lists their map, so only the deepest claims are real.
+  const deepest = Math.max(...owners.map((owner) => owner.depth));
+  return owners
+    .filter((owner) => owner.depth === deepest)
+    .reverse()
+    .sort((a, b) => Date.parse(b.entry.time ?? '') - Date.parse(a.entry.time ?? '') || 0);
+}
+
+/** A server-side apply owns a field under the name that it sent, though the server stores the value under another. */
+function spellingsOf({ kind }: KubeObject, path: FieldPath): FieldPath[] {
+  if (kind === 'Secret' && path[0] === 'data') return [path, path.with(0, 'stringData')];
+  return path.at(-1) === 'serviceAccountName' ? [path, path.with(-1, 'serviceAccount')] : [path];
+}
+
+function ownedDepth(fields: JsonObject, path: FieldPath): number {
+  let node = fields;
+  for (const [depth, step] of path.entries()) {
+    const child = typeof step === 'string' ? own(node, `f:${step}`) : elementNode(node, step.item);
+    if (!isObject(child)) return Object.keys(node).length === 0 ? depth : 0;
+    node = child;
+  }
+  return path.length;
+}
+
+function elementNode(list: JsonObject, item: Json): Json | undefined {
+  const key = Object.keys(list).find((candidate) => {
+    if (!/^[kv]:/.test(candidate)) return false;
+    const identity = parseJson(candidate.slice(2));
+    if (candidate.startsWith('v') || !isObject(identity)) return jsonEqual(identity, item);
+    return Object.entries(identity).every(([name, value]) => jsonEqual(value, own(item, name) ?? ''));
+  });
+  return key === undefined ? undefined : list[key];
+}
+
+// The server names a manager after the start of its User-Agent, so a browser is "Mozilla".
+const PERSONS_TOOL = new RegExp(
+  `^(${[
+    'kubectl.*|oc|k9s.*|(open|free)?lens.*|headlamp.*|(kubernetes-)?dashboard.*|kubenav|aptakube|octant|mozilla',
+    'go-http-client|openapi-generator|swagger-codegen|kubernetes java client|kubernetesclient|fabric8.*|okhttp',
+    'python.*|kr8s|pykube.*|lightkube|node|node-fetch|undici|axios|got|ruby|rest-client|java.*|apache-httpclient',
+    'curl|wget|httpie|postmanruntime|insomnia',
+  ].join('|')})$`,
+  'i',
+);
+const KNOWN_INSTALLER = /^(helm|helm-controller|terraform-provider-helm.*)$/;
+const TILLER = 'Go-http-client';
+/** The name under which this program writes. */
+export const OUR_MANAGER = 'tillerless';
+
+/** The names that the server gives to writers it does not know. */
+export function isUnnamedManager(manager: string): boolean {
+  return /^(unknown|before-first-apply|ancient-changes)$/.test(manager);
+}
+
+/** A writer that the server does not know may be a person too. */
+export function isPersonsTool(manager: string): boolean {
+  return PERSONS_TOOL.test(manager) || isUnnamedManager(manager);
+}
+
+/** The managers of this object that are the release's installer, under any of its names. */
+export function installersOf(live: KubeObject, storage: 'helm2' | 'helm3'): Set<string> {
+  const markers = managersOf(live, ['metadata', 'annotations', RELEASE_NAME_ANNOTATION])
+    .filter((owner) => owner.depth === 3 && !isPersonsTool(owner.manager))
+    .map((owner) => owner.manager);
+  const tillerWroteIt = storage === 'helm2' || markers.includes(OUR_MANAGER);
+  const managers = (live.metadata.managedFields ?? []).map((entry) => entry.manager ?? '');
+  return new Set(
+    managers.filter(
+      (name) => markers.includes(name) || KNOWN_INSTALLER.test(name) || (tillerWroteIt && name === TILLER),
+    ),
+  );
+}

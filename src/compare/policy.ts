@@ -1,0 +1,79 @@
+// Turns findings into a finished result: applies the user's rules, then masks.
+import type { JsonObject } from '../core/json.ts';
+import { formatPath } from '../manifest/field-path.ts';
+import type { ObjectRef } from '../manifest/object.ts';
+import type { Masker } from '../secrets/masker.ts';
+import { findValueChanges } from './changes.ts';
+import { asFinding, type Finding } from './findings.ts';
+import { type IgnoreRule, isIgnored } from './ignore.ts';
+import type { HookResult } from './result.ts';
+import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
+
+/** What the user asked of a comparison. */
+export interface Policy {
+  masker: Masker;
+  ignore: IgnoreRule[];
+  trustedManagers: string[];
+  /** Expected differences count as differences. */
+  strict: boolean;
+}
+
+/** What was found about one object, not yet masked. */
+export interface ObjectDiff {
+  ref: ObjectRef;
+  /** Absent where both sides have the object. */
+  state?: 'missing' | 'extra' | 'unchecked';
+  /** Why that state is expected. */
+  reason?: Reason;
+  findings?: Finding[];
+  note?: string;
+  terminating?: boolean;
+}
+
+export function toObjectResult(examined: ObjectDiff, release: string, policy: Policy): ObjectResult {
+  const { ref, state, findings = [], terminating } = examined;
+  const note = examined.note && policy.masker.knownSecrets(examined.note);
+  const ignored = (path: string) => isIgnored(policy.ignore, release, ref, path);
+  if (state) {
+    const reason = ignored('') ? 'ignored' : examined.reason;
+    const expected = reason ? [{ path: '', reason, note: state }] : [];
+    return objectResult(ref, reason && !policy.strict ? 'same' : state, { expected, note, terminating });
+  }
+  const differences: Difference[] = [];
+  const expected: Expected[] = [];
+  for (const finding of findings) {
+    const reason = finding.reason ?? (ignored(formatPath(finding.path)) ? 'ignored' : undefined);
+    const difference = toDifference(ref.kind, finding, policy.masker);
+    if (reason) expected.push({ ...difference, reason });
+    else differences.push(difference);
+  }
+  const changed = differences.length > 0 || (policy.strict && expected.length > 0);
+  return objectResult(ref, changed ? 'changed' : 'same', { differences, expected, note });
+}
+
+function toDifference(kind: string, finding: Finding, masker: Masker): Difference {
+  const { change, by, revision, onUpgrade, note } = finding;
+  return { path: masker.path(finding.path), change, ...masker.change(kind, finding), by, revision, onUpgrade, note };
+}
+
+/** How an ignore rule names a release's values. */
+const VALUES = { apiVersion: '', kind: 'Values', namespace: '', name: '' };
+
+export function compareValues(
+  from: JsonObject,
+  to: JsonObject,
+  release: string,
+  { masker, ignore }: Policy,
+): Difference[] {
+  return findValueChanges(from, to)
+    .filter(({ path }) => !isIgnored(ignore, release, VALUES, formatPath(path)))
+    .map((change) => toDifference('', asFinding(change), masker));
+}
+
+export interface HookDiff extends ObjectDiff {
+  events: string[];
+}
+
+export function toHookResult(hook: HookDiff, release: string, policy: Policy): HookResult {
+  return { ...toObjectResult(hook, release, policy), events: hook.events };
+}

@@ -1,0 +1,149 @@
+// Takes one release through the stages of its plan. Waits can be long, so between stages it looks again at what may
+// have changed, and plans anew from that.
+import type { Cluster } from '../cluster/cluster.ts';
+import { compareText, indexBy } from '../core/collections.ts';
+import { isCrd, isStorage } from '../manifest/kinds.ts';
+import { nameOf } from '../manifest/object.ts';
+import { UnfinishedError } from '../plan/execution.ts';
+import type { Executor } from '../plan/executor.ts';
+import type { Deletion } from '../plan/steps.ts';
+import type { DeleteEvent } from '../release/delete-progress.ts';
+import type { Release } from '../release/model.ts';
+import type { Ownership } from '../release/ownership.ts';
+import type { RecordQuery } from '../release/records.ts';
+import { driverResource, listRecords, storeOf } from '../release/records.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { considerer } from './candidates.ts';
+import { isHolder, lookInto } from './contents.ts';
+import type { DeleteOptions, Inventory } from './model.ts';
+import { ownerGraphOf } from './owner-graph.ts';
+import type { DeletePlan } from './plan.ts';
+import { planDelete } from './plan.ts';
+import type { Stage } from './stages.ts';
+import { OBJECT_STAGES } from './stages.ts';
+import { reasonToStay } from './staying.ts';
+import { addSweeps } from './sweep.ts';
+
+const MOST_PASSES = 3;
+
+export class Teardown {
+  plan: DeletePlan;
+  private readonly snapshot: Snapshot;
+  private readonly executor: Executor;
+  private readonly options: DeleteOptions;
+
+  constructor(snapshot: Snapshot, executor: Executor, plan: DeletePlan, options: DeleteOptions) {
+    this.snapshot = snapshot;
+    this.executor = executor;
+    this.plan = plan;
+    this.options = options;
+  }
+
+  async run(): Promise<void> {
+    await this.runHooks('pre-delete');
+    await this.removeObjects();
+    await this.runStage('definitions');
+    await this.runHooks('post-delete');
+    await this.runStage('leftovers');
+    await this.assertNoNewRevision();
+    // A Namespace may hold the records, and takes them with it.
+    await this.runStage('namespaces');
+    await this.runStage('records');
+  }
+
+  /** Goes through the stages until nothing is found: a controller may put something back before its own turn comes. */
+  private async removeObjects(): Promise<void> {
+    for (let pass = 1; ; pass++) {
+      for (const stage of OBJECT_STAGES) {
+        if (stage === 'dependants') await this.sweepAgain();
+        await this.runStage(stage);
+      }
+      await this.sweepAgain();
+      const back = await this.executor.remaining(this.deletionsOf(...OBJECT_STAGES));
+      if (back.length === 0) return;
+      const names = back.map(({ live }) => nameOf(live, this.plan.inventory.release.namespace));
+      if (pass >= MOST_PASSES) throw new UnfinishedError(`something keeps making these again: ${names.join(', ')}`);
+    }
+  }
+
+  private async runStage(stage: Stage): Promise<void> {
+    const holders = this.deletionsOf(stage).filter(isHolder);
+    if (holders.length > 0) {
+      const { inventory } = this.plan;
+      const snapshot = this.snapshot.renewed();
+      const graph = ownerGraphOf(snapshot.cluster, [inventory], this.options);
+      const remaining = await this.executor.remaining(holders);
+      this.replan({
+        contents: await Promise.all(remaining.map(({ live }) => lookInto(snapshot, inventory, live, graph))),
+      });
+    }
+    await this.executor.run(this.plan.steps.filter((step) => step.stage === stage));
+  }
+
+  private async sweepAgain(): Promise<void> {
+    if (this.options.sweeps.length === 0) return;
+    const known = this.plan.inventory.candidates;
+    const inventory = { ...this.plan.inventory, candidates: new Map(known) };
+    await addSweeps(this.snapshot, inventory, considerer(this.snapshot, inventory, [], this.options), this.options);
+    for (const [identity, candidate] of inventory.candidates) {
+      if (known.get(identity) === candidate) continue;
+      // The user has agreed to the loss of the data that was named, and no other.
+      const reason = 'matches the sweep, but appeared after the plan was made';
+      if (isStorage(candidate.object) || isHolder(candidate))
+        this.executor.journal.set(identity, { state: 'spared', reason });
+      else this.executor.journal.delete(identity);
+    }
+    this.replan(inventory);
+  }
+
+  /** What the hooks leave behind takes the place of what earlier runs of them left. */
+  private async runHooks(event: DeleteEvent): Promise<void> {
+    const before = new Map(this.executor.journal);
+    await this.runStage(event);
+    const candidates = new Map(this.plan.inventory.candidates);
+    for (const [identity, entry] of this.executor.journal) {
+      const known = candidates.get(identity);
+      if (before.get(identity) === entry || (known && known.origin !== 'hook')) continue;
+      if (entry.state === 'written' && !isCrd(entry.live)) {
+        const { resource, live } = entry;
+        const ownership: Ownership = { verdict: 'hook', reason: `made by a ${event} hook` };
+        candidates.set(identity, { object: live, resource, live, origin: 'hook', ownership, note: ownership.reason });
+      } else if (known && reasonToStay(known, this.plan.inventory, this.options)) candidates.delete(identity);
+    }
+    this.replan({ candidates });
+  }
+
+  /** A revision that Helm wrote meanwhile has objects that this plan does not know. */
+  private async assertNoNewRevision(): Promise<void> {
+    const { stores } = this.plan.inventory;
+    const uidsOf = (sets: Release[]) => sets.flatMap(({ records }) => records.map(({ object }) => object.metadata.uid));
+    const known = new Set(uidsOf(stores));
+    if (uidsOf(await rereadStores(this.snapshot.cluster, stores)).every((uid) => known.has(uid))) return;
+    throw new UnfinishedError('another program wrote a new revision during the delete');
+  }
+
+  private replan(news: Partial<Inventory>): void {
+    this.plan = { ...planDelete({ ...this.plan.inventory, ...news }, this.options), claims: this.plan.claims };
+  }
+
+  private deletionsOf(...stages: Stage[]): Deletion[] {
+    return this.plan.steps.flatMap((step) =>
+      step.action === 'delete' && stages.includes(step.stage) ? step.deletions : [],
+    );
+  }
+}
+
+/** The release's records as they are now: where they were, and where Helm 3 would put new ones. */
+export async function rereadStores(cluster: Cluster, stores: Release[]): Promise<Release[]> {
+  const { name, namespace } = stores[0] as Release;
+  const helms: RecordQuery = { storage: 'helm3', resource: driverResource(), namespace };
+  const places = indexBy(
+    [...stores.map(storeOf), helms],
+    (place) => `${place.storage} ${place.resource.kind} ${place.namespace}`,
+  );
+  const lists = await Promise.all([...places.values()].map((place) => listRecords(cluster, { ...place, name })));
+  const found = lists.flatMap((records): Release[] =>
+    records[0] ? [{ storage: records[0].storage, name, namespace, records }] : [],
+  );
+  return found.sort((a, b) => compareText(b.storage, a.storage));
+}

@@ -1,0 +1,122 @@
+// Compares one recorded object with its live counterpart, fetching further evidence only where a difference needs it.
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Observed } from '../cluster/live-objects.ts';
+import type { Present } from '../cluster/resource.ts';
+import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
+import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
+import { type Change, findChanges } from '../compare/changes.ts';
+import type { InstallHistory } from '../compare/expected.ts';
+import { isReplicaCount } from '../compare/expected.ts';
+import { type DriftEvidence, judgeChanges } from '../compare/findings.ts';
+import type { ObjectDiff } from '../compare/policy.ts';
+import type { Shape } from '../compare/shape.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
+import { belongsTo, withMarks } from '../manifest/marks.ts';
+import { type KubeObject, refOf } from '../manifest/object.ts';
+import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
+import { expires, isShared } from '../manifest/resource-policy.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+
+/** What the objects of one release are judged by. */
+export interface ReleaseEvidence {
+  current: StoredRevision;
+  trustedManagers: string[];
+  /** Reads the other revisions on first use. */
+  historyOf(object: KubeObject): Promise<InstallHistory>;
+}
+
+export async function driftOfObject(
+  snapshot: Snapshot,
+  observed: Observed,
+  evidence: ReleaseEvidence,
+): Promise<ObjectDiff> {
+  const { object, resource, live, error } = observed;
+  const ref = refOf(object);
+  if (error) return { ref, state: 'unchecked', note: error };
+  if (!resource)
+    return { ref, state: 'missing', note: `the cluster does not serve ${object.kind} in ${object.apiVersion}` };
+  if (!live || live.metadata.deletionTimestamp) return absent(object, live);
+  if (resource.apiVersion !== object.apiVersion && removalOf(object) && !convertsWhole(object)) {
+    const note = `it is recorded as ${object.apiVersion}, which the cluster no longer serves; upgrade the release to a chart that uses ${resource.apiVersion}`;
+    return { ref, state: 'unchecked', note };
+  }
+  const found = await orUserError(compare(snapshot, inVersionOf(resource, object), { resource, live }, evidence));
+  if (!isUserError(found)) return { ref, ...found };
+  return {
+    ref,
+    state: 'unchecked',
+    note: `it differs, but what would explain that could not be read: ${found.message}`,
+  };
+}
+
+async function compare(snapshot: Snapshot, written: KubeObject, { resource, live }: Present, release: ReleaseEvidence) {
+  const { current, trustedManagers } = release;
+  const { storage, revision } = current.record;
+  // Tiller and nelm may set no marks, but a migration or Helm itself adds them.
+  const mayLackMarks = storage === 'helm2' || isShared(written);
+  const recorded = mayLackMarks && belongsTo(live, current.release) ? withMarks(written, current.release) : written;
+  const { changes, shape } = await changesOf(snapshot, recorded, { resource, live });
+  if (changes.length === 0) return {};
+
+  const isScaled = changes.some((change) => isReplicaCount(change, shape));
+  const autoscalers = isScaled ? await autoscalersIn(snapshot, live.metadata.namespace ?? '') : [];
+  const evidence: DriftEvidence = { storage, revision, shape, trustedManagers, autoscalers: autoscalers ?? [] };
+  let findings = judgeChanges(changes, recorded, live, evidence);
+  if (findings.some(({ wantsHistory }) => wantsHistory)) {
+    findings = judgeChanges(changes, recorded, live, { ...evidence, history: await release.historyOf(written) });
+  }
+  return {
+    findings,
+    note: autoscalers ? undefined : 'not allowed to list autoscalers, which might explain the replicas',
+  };
+}
+
+async function changesOf({ schemas }: Snapshot, recorded: KubeObject, { resource, live }: Present) {
+  const known = shapeOf(recorded);
+  const changes = findChanges(recorded, live, 'second', known);
+  const isBuiltin = builtinShape(recorded) !== undefined;
+  const needsSchema = (change: Change) =>
+    isBuiltin ? change.change === 'removed' && mayBePruned(change, known) : change.path[0] !== 'metadata';
+  const served = changes.some(needsSchema) ? await schemas.shapeOf(resource) : undefined;
+  if (!served) return { changes, shape: known };
+  const refined = isBuiltin ? changes : findChanges(recorded, live, 'second', served);
+  // What the server's schema lacks, the server drops: nobody removed it.
+  const kept = refined.filter((change) => change.change !== 'removed' || declares(served, change));
+  return { changes: kept, shape: isBuiltin ? known : served };
+}
+
+export function autoscalersIn(snapshot: Snapshot, namespace: string): Promise<KubeObject[] | undefined> {
+  return unless(isForbidden, snapshot.list(AUTOSCALERS, namespace));
+}
+
+function absent(object: KubeObject, live: KubeObject | undefined): ObjectDiff {
+  const missing: ObjectDiff = {
+    ref: refOf(object),
+    state: 'missing',
+    reason: expires(object) ? 'finished' : undefined,
+  };
+  if (!live) return missing;
+  const finalizers = live.metadata.finalizers?.join(', ');
+  const note = `terminating since ${live.metadata.deletionTimestamp}${finalizers ? `, held by ${finalizers}` : ''}`;
+  return { ...missing, terminating: true, note };
+}
+
+function inVersionOf({ apiVersion }: Resource, object: KubeObject): KubeObject {
+  return apiVersion !== object.apiVersion && removalOf(object) ? convertRemoved(object, apiVersion) : object;
+}
+
+/** A server may be older than our tables, but every one knows metadata and a top-level map such as `data`. */
+function mayBePruned({ path, undeclared }: Change, known: Shape): boolean {
+  return undeclared === true || (path[0] !== 'metadata' && !known.field?.(String(path[0]))?.element);
+}
+
+function declares(root: Shape, { path }: Change): boolean {
+  let shape: Shape | undefined = root;
+  for (const step of path) {
+    const next: Shape | undefined = (typeof step === 'string' ? shape.field?.(step) : undefined) ?? shape.element;
+    if (!next) return typeof step !== 'string' || !shape.closed;
+    shape = next;
+  }
+  return true;
+}

@@ -1,0 +1,50 @@
+import { locate } from '../cluster/live-objects.ts';
+import type { InstallHistory } from '../compare/expected.ts';
+import { once } from '../core/collections.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { byObject, identityOf } from '../manifest/object.ts';
+import type { Release } from '../release/model.ts';
+import { currentRecord } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+
+/** What a release's other revisions say of an object. They are read only when something asks. */
+export class OtherRevisions {
+  /** Why a revision is left out. */
+  readonly problems: string[] = [];
+  private readonly snapshot: Snapshot;
+  private readonly release: Release;
+
+  constructor(snapshot: Snapshot, release: Release) {
+    this.snapshot = snapshot;
+    this.release = release;
+  }
+
+  readonly history = once(async () => {
+    const history = await this.snapshot.history(this.release);
+    this.problems.push(...history.unreadable.map(({ problem }) => problem));
+    return history;
+  });
+
+  private readonly others = once(async () => {
+    const current = currentRecord(this.release).revision;
+    const others = (await this.history()).revisions.filter(({ record }) => record.revision !== current);
+    return Promise.all(
+      others.map(async ({ record, objects }) => ({
+        revision: record.revision,
+        objects: byObject(await locate(this.snapshot.cluster, objects, this.release.namespace)),
+      })),
+    );
+  });
+
+  async of(object: KubeObject): Promise<InstallHistory> {
+    const [records, others] = await Promise.all([this.snapshot.records(this.release), this.others()]);
+    const times = records.flatMap(
+      ({ object: { metadata } }) => metadata.managedFields?.map(({ time }) => time ?? '') ?? [],
+    );
+    return {
+      recordedAt: times.sort().at(-1),
+      others: others.map(({ revision, objects }) => ({ revision, object: objects.get(identityOf(object))?.object })),
+      complete: others.length + 1 === records.at(-1)?.revision,
+    };
+  }
+}

@@ -1,0 +1,109 @@
+// Runs Helm, and meanwhile watches what it waits for, so that a hook or workload that cannot succeed ends the wait.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf, UserError } from '../core/errors.ts';
+import { jsonEqual } from '../core/json.ts';
+import { every, polls } from '../core/poll.ts';
+import { HelmError } from '../helm/failure.ts';
+import type { Rendered } from '../helm/helm.ts';
+import { isTask } from '../manifest/kinds.ts';
+import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
+import type { Executor } from '../plan/executor.ts';
+import { DELETED, NOT_THERE, ReadinessTracker } from '../readiness/tracker.ts';
+import { hasReadiness } from '../readiness/verdict.ts';
+import { progressReporter } from '../readiness/wait.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import type { InstallFacts, InstallPlan, InstallRequest, InstallResult } from './model.ts';
+import { WRITTEN_LABEL } from './state.ts';
+
+export type Applied = { revision: Rendered } | { error: string; readiness: NonNullable<InstallResult['readiness']> };
+
+export const STOPPED_EARLY = 'stopped early, since waiting longer would not help';
+
+const LOOK_EVERY_MS = 400;
+// Helm notices a failed hook by itself, and then still has its delete policy to carry out.
+const HELMS_OWN_TURN_MS = 2000;
+
+export async function runHelm(
+  snapshot: Snapshot,
+  executor: Executor,
+  request: InstallRequest,
+  plan: InstallPlan,
+): Promise<Applied> {
+  const stopHelm = new AbortController();
+  const helmEnded = new AbortController();
+  const tracker = trackerOf(snapshot, request, plan.facts);
+  const watching = watchUntil(helmEnded.signal, tracker, stopHelm, progressReporter(request.namespace, snapshot.log));
+  const { options } = plan.helmStep;
+  // Without the lock, a later run could not tell that this one is dead.
+  const labels = [...(options.labels ?? []), ...(executor.holdsLock ? [`${WRITTEN_LABEL}=${plan.revision}`] : [])];
+  try {
+    await executor.run([{ ...plan.helmStep, options: { ...options, labels } }], stopHelm.signal);
+    return { revision: executor.deployed as Rendered };
+  } catch (error) {
+    snapshot.cluster.signal?.throwIfAborted();
+    if (!(error instanceof HelmError)) throw error;
+    helmEnded.abort();
+    await watching;
+    const stoppedEarly = stopHelm.signal.aborted;
+    return {
+      error: stoppedEarly ? STOPPED_EARLY : error.message,
+      readiness: await diagnoses(snapshot, plan.facts, tracker, stoppedEarly),
+    };
+  } finally {
+    helmEnded.abort();
+  }
+}
+
+function trackerOf(snapshot: Snapshot, request: InstallRequest, { upgrade, hooks }: InstallFacts): ReadinessTracker {
+  const running = hooks.filter(({ object }) => isTask(object));
+  const awaited = request.apply.wait ? upgrade.targets.filter(({ object }) => hasReadiness(object)) : [];
+  const earlierHooks = new Set(running.map(({ live }) => live?.metadata.uid));
+  // Until Helm has replaced it, an object's faults are those that the upgrade may well be mending.
+  const outgoing = new Map(
+    awaited.flatMap(({ object, recorded, live }) =>
+      live && !jsonEqual(object.spec, recorded?.spec) ? [[live.metadata.uid, live.metadata.generation]] : [],
+    ),
+  );
+  const isCurrent = ({ metadata: { uid, generation } }: KubeObject) =>
+    !earlierHooks.has(uid) && !(outgoing.has(uid) && outgoing.get(uid) === generation);
+  const named = [...running, ...awaited].filter(({ object }) => object.metadata.name);
+  return new ReadinessTracker(snapshot, named, isCurrent);
+}
+
+async function watchUntil(
+  ended: AbortSignal,
+  tracker: ReadinessTracker,
+  stopHelm: AbortController,
+  report: ReturnType<typeof progressReporter>,
+): Promise<void> {
+  try {
+    for await (const waited of polls(Number.POSITIVE_INFINITY, ended, every(LOOK_EVERY_MS))) {
+      if (waited < LOOK_EVERY_MS / 2) continue;
+      await tracker.look('unready');
+      if (ended.aborted) return;
+      report(tracker.objects.filter(({ state, message }) => state !== 'waiting' || message !== NOT_THERE));
+      if (!tracker.objects.some(({ state }) => state === 'failed')) continue;
+      await sleep(HELMS_OWN_TURN_MS, undefined, { signal: ended });
+      return stopHelm.abort();
+    }
+  } catch {
+    // Helm has ended, or the cluster does not answer us. Then Helm's own verdict stands.
+  }
+}
+
+async function diagnoses({ log }: Snapshot, { hooks }: InstallFacts, tracker: ReadinessTracker, stoppedEarly: boolean) {
+  const hookIds = new Set(hooks.map(({ object }) => identityOf(object)));
+  try {
+    if (!stoppedEarly) await tracker.look('unready');
+    const diagnosed = (await tracker.diagnosed()).filter(({ diagnosis }) => diagnosis);
+    return diagnosed.map((object) => {
+      if (!hookIds.has(identityOfRef(object))) return object;
+      // A hook that had a fault and is gone was deleted by its policy, when Helm gave up on it.
+      return { ...object, hook: true, state: object.message === DELETED ? ('failed' as const) : object.state };
+    });
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    log.debug(`no diagnosis: ${messageOf(error)}`);
+    return [];
+  }
+}

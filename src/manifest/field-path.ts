@@ -1,0 +1,88 @@
+// Where a field is in an object. A path is data, and becomes text only for people.
+import { cached } from '../core/collections.ts';
+import type { Json, JsonObject } from '../core/json.ts';
+import { jsonEqual, own, stringifyJson } from '../core/json.ts';
+import type { KubeObject } from './object.ts';
+
+/** An element of a list: known by its keys, else by its position, else (in a set) by its value. */
+export interface ListElement {
+  keys?: JsonObject;
+  index?: number;
+  /** The element itself. In a comparison, the second side's where that has one. */
+  item: Json;
+}
+
+export type PathStep = string | ListElement;
+export type FieldPath = readonly PathStep[];
+
+export function keyText(value: Json | undefined): string {
+  return typeof value === 'string' && /^[^\s,=[\]"]+$/.test(value) ? value : stringifyJson(value ?? null);
+}
+
+/** `name=app`, `2`, or `=value`. */
+export function elementLabel({ keys, index, item }: ListElement): string {
+  if (!keys) return index === undefined ? `=${keyText(item)}` : String(index);
+  return Object.entries(keys)
+    .map(([key, value]) => `${key}=${keyText(value)}`)
+    .join(',');
+}
+
+/** `spec.containers[name=app].image`; a key that is not a plain word is quoted: `data["app.conf"]`. */
+export function formatPath(path: FieldPath): string {
+  let text = '';
+  for (const step of path) {
+    if (typeof step !== 'string') text += `[${elementLabel(step)}]`;
+    else if (/^[\w$-]+$/.test(step)) text += text ? `.${step}` : step;
+    else text += `[${JSON.stringify(step)}]`;
+  }
+  return text;
+}
+
+/** The element's position in `list`, or -1. A written element may leave a key to its default. */
+export function positionIn(list: Json[], { keys, index, item }: ListElement): number {
+  if (!keys)
+    return index === undefined ? list.findIndex((other) => jsonEqual(other, item)) : index < list.length ? index : -1;
+  const find = (mayOmit: boolean) =>
+    list.findIndex((other) =>
+      Object.entries(keys).every(
+        ([key, value]) => (mayOmit && own(other, key) == null) || jsonEqual(own(other, key), value),
+      ),
+    );
+  return find(false) < 0 ? find(true) : find(false);
+}
+
+export function valueAt(root: Json | KubeObject | undefined, path: FieldPath): Json | undefined {
+  return path.reduce<Json | undefined>((value, step) => {
+    if (typeof step === 'string') return own(value, step) ?? undefined;
+    return Array.isArray(value) ? value[positionIn(value, step)] : undefined;
+  }, root);
+}
+
+/** Says, in time that does not grow with their number, whether a path touches any of some changes. */
+export class PathSet {
+  private readonly below = new Map<string, PathSet>();
+  private isEnd = false;
+
+  constructor(changes: { path: FieldPath }[] = []) {
+    for (const { path } of changes) {
+      const end = path.reduce<PathSet>((node, step) => cached(node.below, stepKey(step), () => new PathSet()), this);
+      end.isEnd = true;
+    }
+  }
+
+  /** Whether `path` is one of them, or lies inside or around one. */
+  overlaps(path: FieldPath): boolean {
+    let node: PathSet | undefined = this;
+    for (const step of path) {
+      if (!node || node.isEnd) break;
+      node = node.below.get(stepKey(step));
+    }
+    return node !== undefined && (node.isEnd || node.below.size > 0);
+  }
+}
+
+const stepKey = (step: PathStep) => (typeof step === 'string' ? `.${step}` : `[${elementLabel(step)}`);
+
+export function pathsOverlap(a: FieldPath, b: FieldPath): boolean {
+  return a.every((step, index) => index >= b.length || stepKey(step) === stepKey(b[index] as PathStep));
+}

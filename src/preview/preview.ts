@@ -1,0 +1,83 @@
+// One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
+import type { ObjectDiff } from '../compare/policy.ts';
+import { compareValues, toHookResult, toObjectResult } from '../compare/policy.ts';
+import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../compare/result.ts';
+import { startEarly } from '../core/errors.ts';
+import { toReleaseResult } from '../drift/check.ts';
+import { isPending, newestRecord } from '../release/model.ts';
+import { hookChanges, markUnstable, objectChanges } from './changes.ts';
+import { crdChanges } from './crds.ts';
+import { predictDriftOutcomes, rotationWarnings } from './effects.ts';
+import type { Upgrade, UpgradeContext, UpgradeRequest } from './upgrade.ts';
+import { findUpgraded, gatherUpgrade } from './upgrade.ts';
+
+export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
+  return describeUpgrade(
+    context,
+    await gatherUpgrade(context, request, await findUpgraded(context.snapshot.cluster, request)),
+  );
+}
+
+export async function describeUpgrade(context: UpgradeContext, upgrade: Upgrade): Promise<ReleaseResult> {
+  const { snapshot, policy } = context;
+  const { request, inspection, rendered } = upgrade;
+  const { name, namespace, chart } = request;
+  const comparingCrds = startEarly(crdChanges(context, upgrade));
+  const objects = objectChanges(upgrade);
+  const [hooks, scalingWarnings] = await Promise.all([
+    chart.noHooks ? [] : hookChanges(context, upgrade),
+    predictDriftOutcomes(snapshot, upgrade),
+  ]);
+  const changes = [...objects, ...hooks];
+  if (changes.some(({ findings }) => findings?.length)) {
+    await markUnstable(context, upgrade, changes);
+  }
+  const crds = await comparingCrds;
+
+  const values = compareValues(inspection?.current.revision.values ?? {}, rendered.values, name, policy);
+
+  const finish = (examined: ObjectDiff) => toObjectResult(examined, name, policy);
+  const result = {
+    chart: rendered.chart,
+    objects: objects.map(finish),
+    hooks: hooks.map((hook) => toHookResult(hook, name, policy)),
+    crds: crds.map(finish),
+  };
+  const matters = ({ events }: HookResult) => !inspection || events.some((event) => !event.endsWith('-install'));
+  for (const hook of result.hooks)
+    if (!matters(hook) && hook.status !== 'same') hook.note = 'an upgrade does not run it';
+  const drift: ReleaseResult = inspection
+    ? toReleaseResult(inspection, policy)
+    : { name, namespace, revision: 0, result: 'different', objects: [] };
+  const notes = [...stateNotes(upgrade), ...scalingWarnings, ...rotationWarnings(changes, namespace, policy.masker)];
+  const outcome = outcomeOf([...result.objects, ...result.hooks.filter(matters), ...result.crds]);
+  return {
+    ...drift,
+    result: worstOutcome([drift.result, outcome, values.length > 0 ? 'different' : 'same']),
+    values,
+    upgrade: result,
+    notes: [...(drift.notes ?? []), ...notes.map((note) => policy.masker.knownSecrets(note))],
+  };
+}
+
+function stateNotes(upgrade: Upgrade): string[] {
+  const { release } = upgrade;
+  const blocked = release && isPending(newestRecord(release).status);
+  return [
+    ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
+    ...methodNotes(upgrade),
+  ];
+}
+
+/** A change of the apply method is never silent. */
+export function methodNotes({ method, inspection, request }: Upgrade): string[] {
+  if (method.switches) return ['the upgrade moves the release from client-side to server-side apply'];
+  if (method.kind === 'apply') return [];
+  if (inspection?.current.revision.serverSideApply)
+    return ['the upgrade moves the release from server-side to client-side apply'];
+  return request.apply.forceConflicts
+    ? [
+        'the release is applied client-side, where there are no conflicts to force; with Helm 4, --server-side=true changes that',
+      ]
+    : [];
+}

@@ -1,0 +1,179 @@
+// The three sides of an upgrade: the record, the chart's render, and the live objects. It only reads.
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
+import { KnownKinds } from '../compare/known-kinds.ts';
+import type { Policy } from '../compare/policy.ts';
+import { startEarly, UserError } from '../core/errors.ts';
+import { listAt } from '../core/json.ts';
+import type { Inspection } from '../drift/check.ts';
+import { inspectRelease } from '../drift/check.ts';
+import type { ApplyOptions, Chart } from '../helm/chart.ts';
+import { mayHoldSubchartCrds } from '../helm/chart.ts';
+import type { Helm, Rendered } from '../helm/helm.ts';
+import { type ReleaseName, withMarks } from '../manifest/marks.ts';
+import { byObject, identityOf, type KubeObject } from '../manifest/object.ts';
+import { findReleases } from '../release/find.ts';
+import { toRelease } from '../release/find-helm3.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { LocatedHook } from '../release/hooks.ts';
+import { locateHooks } from '../release/hooks.ts';
+import { isInstalled, newestRecord, type Release } from '../release/model.ts';
+import { driverResource, listRecords } from '../release/records.ts';
+import { decodeRecord } from '../release/revision.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+
+export interface UpgradeContext {
+  snapshot: Snapshot;
+  helm: Helm;
+  policy: Policy;
+}
+
+export type MethodOptions = Pick<ApplyOptions, 'serverSide' | 'forceConflicts' | 'forceReplace'>;
+
+export interface UpgradeRequest extends ReleaseName {
+  chart: Chart;
+  apply: MethodOptions;
+  tillerNamespace?: string;
+}
+
+/** How Helm will write an object that exists. */
+export interface Method {
+  kind: 'patch' | 'replace' | 'apply';
+  forceConflicts: boolean;
+  /** The first server-side apply, at which Helm takes over the fields that it wrote client-side. */
+  switches: boolean;
+}
+
+/** An object of the render, as Helm will send it. */
+export interface UpgradeTarget extends Observed {
+  /** Its entry in the record. */
+  recorded?: KubeObject;
+}
+
+export interface Upgrade {
+  request: UpgradeRequest;
+  /** In any status. */
+  release?: Release;
+  /** The revision that Helm upgrades from, with its drift. Absent for a first install. */
+  inspection?: Inspection & { current: StoredRevision };
+  rendered: Rendered;
+  method: Method;
+  targets: UpgradeTarget[];
+  /** Recorded, and no longer rendered. */
+  dropped: Observed[];
+  hooks: LocatedHook[];
+  /** The chart's own `crds/`. */
+  crds: KubeObject[];
+}
+
+/** The release as Helm itself would find it. */
+export async function storedRelease(cluster: Cluster, { name, namespace }: ReleaseName): Promise<Release | undefined> {
+  const query = { storage: 'helm3', resource: driverResource(), name, namespace, skipSuperseded: true } as const;
+  const records = await listRecords(cluster, query);
+  return records.length > 0 ? toRelease(cluster, records) : undefined;
+}
+
+/** Other places are searched, across the cluster, only where Helm 3 has no record beside the release. */
+export async function findUpgraded(cluster: Cluster, request: UpgradeRequest): Promise<Release | undefined> {
+  const { name, namespace, tillerNamespace } = request;
+  cluster.discovery.prefetch();
+  const stored = await unless(isForbidden, storedRelease(cluster, request));
+  if (isInstalled(stored)) return stored;
+  const { releases } = await findReleases(cluster, { name, namespace, tillerNamespace });
+  return releases.find((release) => release.storage === 'helm3' && isInstalled(release)) ?? stored ?? releases[0];
+}
+
+export async function gatherUpgrade(
+  context: UpgradeContext,
+  asked: UpgradeRequest,
+  release: Release | undefined,
+): Promise<Upgrade> {
+  const { snapshot, helm } = context;
+  const request = isInstalled(release) ? { ...asked, namespace: release.namespace } : asked;
+  const inspecting = startEarly(isInstalled(release) ? inspect(context, release) : Promise.resolve(undefined));
+  const rendered = await helm.render(request, request.chart, release);
+  const inspection = await inspecting;
+  const recorded = byObject(inspection?.observed ?? []);
+  const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;
+  const contents = snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);
+  const crds = contents.crds();
+  const [located, hooks] = await Promise.all([
+    locate(
+      snapshot.cluster,
+      contents.objects.map((object) => withMarks(object, request)),
+      request.namespace,
+    ),
+    locateHooks(snapshot.cluster, request.chart.noHooks ? [] : contents.hooks, request.namespace),
+  ]);
+  const kinds = new KnownKinds([...crds, ...contents.objects]);
+  // A kind that is not served yet has the scope that the chart's CRD gives it.
+  for (const entry of [...located, ...hooks]) {
+    if (!entry.resource && entry.object.metadata.name)
+      entry.object = kinds.settle([entry.object], request.namespace)[0] as KubeObject;
+  }
+  const targets = await observeTargets(snapshot, located, recorded);
+  const kept = byObject(targets);
+  const dropped = [...recorded].filter(([identity]) => !kept.has(identity)).map(([, entry]) => entry);
+  const method = await methodOf(helm, request.apply, inspection);
+  return { request, release, inspection, rendered, method, targets, dropped, hooks, crds };
+}
+
+async function inspect({ snapshot, policy }: UpgradeContext, release: Release): Promise<Upgrade['inspection']> {
+  const inspection = await inspectRelease(snapshot, release, policy);
+  const { current, error } = inspection;
+  // Without the recorded objects there is no telling what an upgrade would delete.
+  if (!current) throw new UserError(error);
+  return Object.assign(inspection, { current });
+}
+
+/** What the drift check has read is not read again. */
+async function observeTargets(
+  snapshot: Snapshot,
+  located: Located[],
+  recorded: Map<string, Observed>,
+): Promise<UpgradeTarget[]> {
+  const targets = located.map(
+    (entry): UpgradeTarget => ({ ...entry, recorded: recorded.get(identityOf(entry.object))?.object }),
+  );
+  const unread = targets.filter((target) => {
+    const known = recorded.get(identityOf(target.object));
+    if (!known || known.resource?.apiVersion !== target.resource?.apiVersion) return target.object.metadata.name;
+    Object.assign(target, { live: known.live, error: known.error });
+    return false;
+  });
+  for (const [index, observed] of (await snapshot.observe(unread)).entries())
+    Object.assign(unread[index] as UpgradeTarget, observed);
+  return targets;
+}
+
+async function methodOf(helm: Helm, options: MethodOptions, inspection: Upgrade['inspection']): Promise<Method> {
+  const canApply = (await helm.major()) >= 4;
+  if (options.serverSide && !canApply) throw new UserError('--server-side=true needs Helm 4; name one in HELM_BIN');
+  if (options.serverSide && options.forceReplace)
+    throw new UserError('--force-replace does not go with --server-side=true; leave out one of them');
+  if (options.forceReplace) return { kind: 'replace', forceConflicts: false, switches: false };
+  if (!canApply || !(options.serverSide ?? (await lastAppliedServerSide(inspection)))) {
+    return { kind: 'patch', forceConflicts: false, switches: false };
+  }
+  return {
+    kind: 'apply',
+    forceConflicts: options.forceConflicts === true,
+    switches: inspection?.current.revision.serverSideApply === false,
+  };
+}
+
+/** Helm 4 keeps the method of the newest revision, and starts a new release server-side. */
+async function lastAppliedServerSide(inspection: Upgrade['inspection']): Promise<boolean> {
+  if (!inspection) return true;
+  return (await decodeRecord(newestRecord(inspection.release))).serverSideApply;
+}
+
+/** The `crds/` of the chart and its enabled subcharts. */
+export async function allCrdsOf({ helm }: UpgradeContext, { request, rendered, crds }: Upgrade): Promise<KubeObject[]> {
+  const declaresSubcharts = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
+  if (request.chart.skipCrds) return [];
+  return mayHoldSubchartCrds(request.chart, declaresSubcharts)
+    ? [...crds, ...(await helm.subchartCrds(request, request.chart, rendered))]
+    : crds;
+}

@@ -1,0 +1,85 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { UserError } from '../../core/errors.ts';
+import type { PrivateFolder } from '../../core/private-folder.ts';
+import { type Finished, findOnPath, runProgram } from '../../core/program.ts';
+import type { CleanupItem, LegName } from '../receipt/schema.ts';
+import type { ProviderRequest } from '../request.ts';
+import type { Provider } from './provider.ts';
+
+const CONTROL_PLANE_WAIT = '5m';
+const PROBE_LIMIT_MS = 30_000;
+const DELETE_LIMIT_MS = 300_000;
+const NAME_TAKEN = /node\(s\) already exist for a cluster/;
+
+/** Two new kind clusters, or why there can be none. Their kubeconfigs go in `folder`, and the user's is not touched. */
+export async function kindProvider(
+  request: ProviderRequest,
+  folder: PrivateFolder,
+  signal: AbortSignal,
+): Promise<Provider | string> {
+  const [program] = findOnPath('kind');
+  if (!program) return 'kind is not on the PATH';
+  const probe = (...args: string[]) => runProgram(program, args, { timeout: PROBE_LIMIT_MS });
+  // Listing asks the container runtime, so it fails where that does not run.
+  const [version, listed] = await Promise.all([probe('version'), probe('get', 'clusters')]);
+  if (listed.code !== 0) return `kind does not work here: ${causeOf(listed)}`;
+
+  const { nodes = 1, nodeImage, keep } = request;
+  const prefix = `tillerless-${randomBytes(4).toString('hex')}`;
+  const begun = new Set<LegName>();
+  const created = new Set<LegName>();
+  const nameOf = (leg: LegName) => `${prefix}-${leg}`;
+  const kubeconfigOf = (leg: LegName) => join(folder.path, `${leg}.kubeconfig`);
+  const target = (leg: LegName) => ['cluster', '--name', nameOf(leg), '--kubeconfig', kubeconfigOf(leg)];
+
+  async function close(leg: LegName): Promise<CleanupItem> {
+    const item = { leg, what: `the kind cluster ${nameOf(leg)}` };
+    const byHand = `remove it with kind delete cluster --name ${nameOf(leg)}`;
+    if (keep && created.has(leg)) {
+      folder.keep();
+      return { ...item, result: 'kept', detail: `reach it with KUBECONFIG=${kubeconfigOf(leg)}; ${byHand}` };
+    }
+    // Out of reach of Ctrl-C, which must not stop the removal halfway.
+    const deleted = await runProgram(program as string, ['delete', ...target(leg)], {
+      timeout: DELETE_LIMIT_MS,
+      detached: process.platform !== 'win32',
+      onStart: (started) => started.keep(),
+    });
+    return deleted.code === 0
+      ? { ...item, result: 'removed' }
+      : { ...item, result: 'failed', detail: `${causeOf(deleted)}; ${byHand}` };
+  }
+
+  return {
+    description: { name: 'kind', nodes, nodeImage },
+    intent: `create the kind clusters ${nameOf('helm')} and ${nameOf('installer')}`,
+    tools: { kind: /v\d\S*/.exec(version.stdout)?.[0] ?? 'unknown' },
+    async open(leg) {
+      const config = folder.write(`${leg}.json`, JSON.stringify(clusterConfig(nodes)));
+      const flags = ['--config', config, '--wait', CONTROL_PLANE_WAIT, ...(nodeImage ? ['--image', nodeImage] : [])];
+      signal.throwIfAborted();
+      begun.add(leg);
+      const result = await runProgram(program, ['create', ...target(leg), ...flags]);
+      if (NAME_TAKEN.test(result.stderr)) begun.delete(leg);
+      if (result.code !== 0) throw new UserError(`kind could not create ${nameOf(leg)}: ${causeOf(result)}`);
+      created.add(leg);
+      return { kubeconfig: kubeconfigOf(leg) };
+    },
+    close: () => Promise.all([...begun].map(close)),
+  };
+}
+
+/** kind lets pods onto the control plane only where that is the one node. */
+function clusterConfig(schedulableNodes: number): object {
+  const workers = Array.from({ length: schedulableNodes > 1 ? schedulableNodes : 0 }, () => ({ role: 'worker' }));
+  return { kind: 'Cluster', apiVersion: 'kind.x-k8s.io/v1alpha4', nodes: [{ role: 'control-plane' }, ...workers] };
+}
+
+/** kind reports its progress to stderr too, and then `ERROR:`, followed by the output of whatever failed. */
+function causeOf({ code, stderr }: Finished): string {
+  const lines = stderr.split(/\r?\n/).filter((line) => line.trim());
+  const start = lines.findIndex((line) => line.startsWith('ERROR: '));
+  const cause = start < 0 ? lines.slice(-1) : lines.slice(start, start + 2);
+  return cause.join(' ').replace(/^ERROR: /, '') || `it ended with code ${code}`;
+}

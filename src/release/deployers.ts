@@ -1,0 +1,59 @@
+// Tools that drive Helm from a desired state of their own.
+import { objectAt, stringAt } from '../core/json.ts';
+import { isCrd } from '../manifest/kinds.ts';
+import type { KubeObject, ObjectMeta } from '../manifest/object.ts';
+import { annotationOf, labelOf } from '../manifest/object.ts';
+import { RESOURCE_POLICY_ANNOTATION } from '../manifest/resource-policy.ts';
+import type { StoredRevision } from './history.ts';
+import type { Revision } from './model.ts';
+
+const FLUX_NAME = 'helm.toolkit.fluxcd.io/name';
+
+/** What their post-renderers add to every object of the stored manifest. */
+const POST_RENDER_MARKS = {
+  labels: [FLUX_NAME, 'helm.toolkit.fluxcd.io/namespace', 'objectset.rio.cattle.io/hash'],
+  annotations: ['objectset.rio.cattle.io/id'],
+};
+
+export const hasFluxMarks = (object: KubeObject) => labelOf(object, FLUX_NAME) !== undefined;
+
+export function isDeployedByFlux({ manifest }: Revision): boolean {
+  return manifest.includes(FLUX_NAME);
+}
+
+/** A plain render of `recorded`, as the tool that wrote the record would have marked it. */
+export function withPostRenderMarks(rendered: KubeObject, recorded: KubeObject | undefined): KubeObject {
+  if (!recorded) return rendered;
+  // Fleet also keeps every CRD.
+  const isFleetsCrd = isCrd(recorded) && annotationOf(recorded, 'objectset.rio.cattle.io/id') !== undefined;
+  const marked = (section: 'labels' | 'annotations', keys: string[]) => {
+    const marks = Object.entries(objectAt(recorded.metadata, section)).filter(([key]) => keys.includes(key));
+    return { ...Object.fromEntries(marks), ...objectAt(rendered.metadata, section) };
+  };
+  const labels = marked('labels', POST_RENDER_MARKS.labels);
+  const annotations = marked('annotations', [
+    ...POST_RENDER_MARKS.annotations,
+    ...(isFleetsCrd ? [RESOURCE_POLICY_ANNOTATION] : []),
+  ]);
+  return { ...rendered, metadata: { ...rendered.metadata, labels, annotations } as ObjectMeta };
+}
+
+/** For a command that writes a revision or removes the release. */
+export function deployerWarnings({
+  record,
+  revision,
+  objects,
+}: Pick<StoredRevision, 'record' | 'revision' | 'objects'>): string[] {
+  const warning = (tool: string, instead: string) => [
+    `${tool} manages release ${revision.name}, and will undo this; ${instead} instead`,
+  ];
+  const marked = objects.find(hasFluxMarks);
+  if (marked) {
+    const source = `${labelOf(marked, FLUX_NAME)} (${labelOf(marked, 'helm.toolkit.fluxcd.io/namespace')})`;
+    return warning('Flux', `change, suspend or delete HelmRelease/${source}`);
+  }
+  const bundle = stringAt(revision.chartAnnotations, 'fleet.cattle.io/bundle-id');
+  if (bundle) return warning('Fleet', `change the bundle ${bundle}`);
+  const isK3s = labelOf(record.object, 'helmcharts.helm.cattle.io/configHash') !== undefined;
+  return isK3s ? warning('k3s', `change or delete HelmChart/${revision.name}`) : [];
+}

@@ -1,0 +1,98 @@
+// Finds the releases of Helm 3 and 4. A release's namespace is the one inside its record, which Flux keeps elsewhere.
+import { setImmediate } from 'node:timers/promises';
+import { ApiError, isForbidden, unless } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { listWherePermitted } from '../cluster/live-objects.ts';
+import { CONFIG_MAPS, SECRETS } from '../cluster/resource.ts';
+import { isUserError, UserError } from '../core/errors.ts';
+import { isDeployedByFlux } from './deployers.ts';
+import type { Release, ReleasesQuery, StoredRecord } from './model.ts';
+import { isInstalled, newestRecord, storageNamespaceOf } from './model.ts';
+import type { RecordQuery } from './records.ts';
+import { driverResource, groupRecords, listRecords, namespaceIn, storeOf, toRecord } from './records.ts';
+import { decodeRecord } from './revision.ts';
+
+/** These always keep a record in the release's own namespace. */
+const STORES_AT_HOME = /^(helm|tillerless|terraform-provider-helm.*)$/i;
+
+export async function findHelm3(cluster: Cluster, query: ReleasesQuery, gaps: string[]): Promise<Release[]> {
+  if (!query.namespace) return findStoredIn(cluster, query, gaps);
+  if (query.name === undefined)
+    return (await Promise.all([findStoredIn(cluster, query, gaps), findStoredElsewhere(cluster, query)])).flat();
+  const here = await findStoredIn(cluster, query, gaps);
+  const installed = new Set(here.filter(isInstalled).map(({ name }) => name));
+  const name = [query.name].flat().filter((wanted) => !installed.has(wanted));
+  return name.length > 0 ? [...(await findStoredElsewhere(cluster, { ...query, name })), ...here] : here;
+}
+
+/** The releases whose records are in the query's namespace. */
+export async function findStoredIn(cluster: Cluster, query: ReleasesQuery, gaps: string[]): Promise<Release[]> {
+  const driver = driverResource();
+  const namespace = query.namespace ?? '';
+  const base = { storage: 'helm3', name: query.name, skipSuperseded: !query.wholeHistory, namespace } as const;
+  const lists = await Promise.all([
+    namespace
+      ? listRecords(cluster, { ...base, resource: driver })
+      : listEverywhere(cluster, { ...base, resource: driver }, gaps),
+    // The other driver's releases are found too, where this user may look.
+    unless(isForbidden, listRecords(cluster, { ...base, resource: driver === SECRETS ? CONFIG_MAPS : SECRETS })),
+  ]).catch(explainDenial);
+  const releases: Release[] = [];
+  for (const records of groupRecords(lists.flatMap((list) => list ?? []))) {
+    // Lets go of what was decoded, and lets a signal through.
+    if (releases.length > 0) await setImmediate();
+    releases.push(await toRelease(cluster, records));
+  }
+  return releases;
+}
+
+/** The releases of the query's namespace whose records are in another, as far as this user may look. */
+async function findStoredElsewhere(cluster: Cluster, query: ReleasesQuery): Promise<Release[]> {
+  const base = { storage: 'helm3', resource: driverResource(), skipSuperseded: true } as const;
+  const everywhere = await unless(
+    isForbidden,
+    listRecords(cluster, { ...base, namespace: '', name: query.name, metadataOnly: true }),
+  );
+  const found = groupRecords(everywhere ?? []).map(async (records) => {
+    const { namespace = '', name, managedFields = [] } = newestRecord({ records }).object.metadata;
+    const isAtHome =
+      managedFields.length > 0 && managedFields.every(({ manager = '' }) => STORES_AT_HOME.test(manager));
+    if (isAtHome || namespace === query.namespace) return [];
+    const newest = await unless(isForbidden, cluster.get(base.resource, namespace, name));
+    const record = newest && toRecord('helm3', newest);
+    if (!record || (await namespaceIn([record])) !== query.namespace) return [];
+    const stored = await findStoredIn(cluster, { ...query, namespace, name: record.name }, []);
+    return stored.filter((release) => release.namespace === query.namespace);
+  });
+  return (await Promise.all(found)).flat();
+}
+
+export async function toRelease(cluster: Cluster, records: StoredRecord[]): Promise<Release> {
+  const { name } = newestRecord({ records });
+  const release: Release = { storage: 'helm3', name, namespace: storageNamespaceOf({ records }), records };
+  const namespace = await namespaceIn(records);
+  if (!namespace || namespace === release.namespace) return release;
+  // Where that namespace has records of its own, these are a copy, which must not act on the original's objects.
+  const isFluxs = await unless(isUserError, decodeRecord(newestRecord(release)).then(isDeployedByFlux));
+  const originals = isFluxs
+    ? []
+    : await unless(isForbidden, listRecords(cluster, { ...storeOf(release), namespace, name, metadataOnly: true }));
+  return originals?.some(({ status }) => status === 'deployed') ? release : { ...release, namespace };
+}
+
+function explainDenial(error: unknown): never {
+  if (!(error instanceof ApiError) || !isForbidden(error)) throw error;
+  const kind = driverResource().plural;
+  throw new UserError(
+    `cannot read the release records: ${error.message}; Helm keeps them in ${kind}, so grant get and list on those`,
+    { cause: error },
+  );
+}
+
+async function listEverywhere(cluster: Cluster, query: RecordQuery, gaps: string[]): Promise<StoredRecord[]> {
+  const { items, denied } = await listWherePermitted(cluster, (namespace) =>
+    listRecords(cluster, { ...query, namespace }),
+  );
+  if (denied.length > 0) gaps.push(`not allowed to list ${query.resource.plural} in: ${denied.join(', ')}`);
+  return items;
+}

@@ -1,0 +1,31 @@
+// When a hook runs, and what Helm deletes for it.
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Located } from '../cluster/live-objects.ts';
+import { locate } from '../cluster/live-objects.ts';
+import { compareText } from '../core/collections.ts';
+import type { Hook, RecordFormat } from './model.ts';
+import type { HookObject } from './revision.ts';
+
+export interface LocatedHook extends Located, HookObject {}
+
+export async function locateHooks(cluster: Cluster, hooks: HookObject[], namespace: string): Promise<LocatedHook[]> {
+  const located = await locate(
+    cluster,
+    hooks.map(({ object }) => object),
+    namespace,
+  );
+  return located.map((entry, index) => ({ ...(hooks[index] as HookObject), ...entry }));
+}
+
+/** The hooks of one event, in Helm's order. */
+export function hooksOfEvent<T extends HookObject>(hooks: T[], event: string): T[] {
+  return hooks
+    .filter(({ hook }) => hook.events.includes(event))
+    .sort((a, b) => a.hook.weight - b.hook.weight || compareText(a.hook.name, b.hook.name));
+}
+
+/** Helm never deletes a CRD that is a hook, and Tiller has no default policy. */
+export function deletesPredecessor({ kind, deletePolicies }: Hook, storage: RecordFormat = 'helm3'): boolean {
+  const isByDefault = storage === 'helm3' && deletePolicies.length === 0;
+  return kind !== 'CustomResourceDefinition' && (isByDefault || deletePolicies.includes('before-hook-creation'));
+}

@@ -1,0 +1,39 @@
+// The migration as `install` needs it, for a release that only Helm 2 holds.
+import { ApiError, UnreachableError } from '../../cluster/api-error.ts';
+import { isUserError, orUserError } from '../../core/errors.ts';
+import { refOf } from '../../manifest/object.ts';
+import type { Plan, Problem } from '../../plan/steps.ts';
+import { joinPlans } from '../../plan/steps.ts';
+import type { Upgrade } from '../../preview/upgrade.ts';
+import { findHelm2 } from '../../release/find-helm2.ts';
+import type { Release } from '../../release/model.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
+import { checkedMigration } from './facts.ts';
+import { breaksSelector, explainSelector, tillerSelectors } from './hazards.ts';
+
+export async function planMigrationBeforeUpgrade(
+  snapshot: Snapshot,
+  release: Release,
+  { targets, request }: Upgrade,
+): Promise<Plan> {
+  const problems = targets.flatMap(({ object, live }) =>
+    (live ? tillerSelectors(live) : [])
+      .filter((selector) => breaksSelector(object, selector))
+      .map((selector): Problem => ({ id: 'immutable', object: refOf(object), ...explainSelector(selector) })),
+  );
+  // `release` is only the first store that holds it.
+  const query = {
+    name: release.name,
+    namespace: release.namespace,
+    tillerNamespace: request.tillerNamespace,
+    wholeHistory: true,
+  };
+  const stores = await findHelm2(snapshot.cluster, query);
+  const plan = await orUserError(checkedMigration(snapshot, stores.length > 0 ? stores : [release]));
+  if (!isUserError(plan)) return { steps: plan.steps, problems, warnings: [...plan.warnings, ...plan.mappings] };
+  if (plan instanceof UnreachableError) throw plan;
+  const message = `it cannot be migrated from Helm 2: ${plan instanceof ApiError ? snapshot.masker.text(plan.message) : plan.message}`;
+  return joinPlans({
+    problems: [...problems, { id: 'release-state', message, remedy: 'mend that until migrate --dry-run passes' }],
+  });
+}

@@ -1,0 +1,227 @@
+// Surrounds a release with objects that are not its own, and runs the commands that write, with their flags at random.
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { marksOf } from '../../src/manifest/marks.ts';
+import { assertGone, assertThere, deleting, hook, map, named } from '../support/delete.ts';
+import { installWithHelm2 } from '../support/helm2.ts';
+import { assertInstalls, assertRefused, install } from '../support/install.ts';
+import { chartWith, folderWith, manifestOf, needsHelm3, needsKubernetes, newScene } from '../support/lab.ts';
+import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
+import { SEED, seededRandom } from '../support/random.ts';
+import { recordRef } from '../support/records.ts';
+
+const ROUNDS = Number(process.env.TEST_ROUNDS ?? 8);
+const POLICY = { policy: 'before-hook-creation,hook-succeeded' };
+const theirs = (name, metadata) => configMap(name, { precious: name }, metadata);
+
+/** Each gives what our chart then holds, and the flags that permit the stranger's loss. */
+const STRANGERS = {
+  async 'hand-made'(scene, name) {
+    await scene.create(theirs(name));
+    return { next: [map(name)], permits: ['--take-ownership'] };
+  },
+  async 'other-release'(scene, name) {
+    await scene.install(theirs(name), { name });
+    return { next: [map(name)], permits: ['--take-ownership'] };
+  },
+  async 'other-hook'(scene, name) {
+    await scene.install(hook(theirs(name), 'pre-install'), { name });
+    return { next: [hook(map(name), 'pre-upgrade,pre-install', POLICY)], permits: ['--take-ownership'] };
+  },
+  async 'hook-name'(scene, name) {
+    await scene.create(theirs(name));
+    return { next: [hook(map(name), 'post-upgrade,post-install', POLICY)], permits: ['--take-ownership'] };
+  },
+  async 'delete-hook-name'(scene, name) {
+    await scene.create(theirs(name));
+    return {
+      next: [hook(map(name), 'pre-delete,pre-rollback', POLICY)],
+      permits: ['--delete-unmarked', '--take-ownership'],
+    };
+  },
+  async 'made-anew'(scene, name, random) {
+    await scene.delete(map(name));
+    await scene.create(theirs(name));
+    return { next: random.pick([[], [map(name)]]), permits: ['--delete-unmarked', '--take-ownership'] };
+  },
+  async 'handed-over'(scene, name, random) {
+    await scene.edit(map(name), ({ metadata }) =>
+      Object.assign(metadata, marksOf({ name: 'app', namespace: 'elsewhere' })),
+    );
+    const next = random.pick([[], [map(name)]]);
+    return { next, permits: next.length > 0 ? ['--take-ownership'] : [] };
+  },
+};
+const RECORDED = ['made-anew', 'handed-over'];
+
+const COMMANDS = {
+  install: [
+    '--take-ownership',
+    '--allow-data-loss',
+    '--skip-checks',
+    '--force-replace',
+    '--force-conflicts',
+    '--recover',
+    '--cleanup-on-fail',
+    '--no-hooks',
+  ],
+  delete: [
+    '--delete-kept',
+    '--delete-claims',
+    '--delete-hooks',
+    '--delete-crds',
+    '--delete-unmarked',
+    '--allow-data-loss',
+    '--force-finalizers',
+    '--keep-history',
+    '--ignore-unreadable',
+    '--sweep=cm:app.kubernetes.io/managed-by=Helm',
+  ],
+  migrate: ['--cleanup', '--remove-tiller'],
+  health: ['--allow-unauthenticated'],
+};
+
+describe('strangers end as they began, unless the flag that permits their loss was given', { concurrency: 3 }, () => {
+  for (let round = 0; round < ROUNDS; round++) {
+    test(`seed ${SEED}, round ${round}`, async () => {
+      const random = seededRandom(`${SEED}:${round}`);
+      const [scene, next] = await Promise.all([newScene({ helm: 3 + (round % 2) }), newScene()]);
+      const own = [map('own'), ...RECORDED.map((name) => map(name))];
+      await Promise.all([scene.install(own), next.install(own)]);
+      const strangers = await Promise.all(
+        [...own, recordRef()].map(async (object) => ({ place: next, live: await next.get(object), permits: [] })),
+      );
+      const kinds = Object.keys(STRANGERS).filter((_, index) => index === round % 7 || random.below(4) === 0);
+      const chart = own.filter(({ metadata }) => !kinds.includes(metadata.name));
+      for (const name of kinds) {
+        const { next: objects, permits } = await STRANGERS[name](scene, name, random);
+        chart.push(...objects);
+        strangers.push({ place: scene, live: await scene.get(map(name)), permits });
+      }
+      await installWithHelm2(scene, [map('old'), map(kinds[0])], {
+        name: `old-${scene.namespace}`,
+        live: false,
+        status: 'FAILED',
+        description: `configmaps "${kinds[0]}" already exists`,
+      });
+
+      const given = [];
+      async function run(command, ...args) {
+        const flags = COMMANDS[command].filter((flag) => random.below(flag === '--take-ownership' ? 5 : 2) === 0);
+        given.push(...flags);
+        const { output } = await scene.run([command, ...args, ...flags, '--tiller-namespace', scene.namespace], {
+          cwd: folderWith(),
+        });
+        assert.doesNotMatch(output, /This is a bug|unknown option/);
+        for (const { place, live } of strangers.filter(
+          ({ permits }) => !permits.some((flag) => given.includes(flag)),
+        )) {
+          assert.deepEqual(await place.get(live), live, `${command} ${flags.join(' ')}\n${output}`);
+        }
+      }
+      await run('install', 'app', chartWith([...chart, deployment()]), '--atomic', '--timeout=2s');
+      await run('install', 'app', chartWith(chart), '--no-wait');
+      await run('health', '--fix', '--yes', '--timeout=1s');
+      await run('delete', 'app', '--timeout=10s');
+      await run('install', 'app', chartWith([...chart, deployment()]), '--atomic', '--timeout=2s');
+      await run('migrate');
+    });
+  }
+});
+
+describe('what Helm would destroy for us', { concurrency: 3 }, () => {
+  for (const helm of [3, 4]) {
+    for (const operation of ['install', 'upgrade']) {
+      test(`undoing a failed ${operation} gives back what it adopted, under Helm ${helm}`, needsHelm3(17), async () => {
+        const scene = await newScene({ helm });
+        await scene.install(theirs('other'), { name: 'other' });
+        await scene.create(theirs('by-hand'));
+        if (operation === 'upgrade') await scene.install(map('own'));
+        const content = async (name) => {
+          const { data, metadata } = await scene.get(map(name));
+          return { data, ...metadata, resourceVersion: undefined };
+        };
+        const before = [await content('other'), await content('by-hand')];
+        const chart = [map('other'), map('by-hand'), map('new'), deployment()];
+        const { json, output } = await install(scene, chart, ['--take-ownership', '--atomic', '--timeout=2s']);
+        assert.equal(json.undo.done, true, output);
+        assert.deepEqual([await content('other'), await content('by-hand')], before);
+        await assertGone(scene, [map('new'), deployment()]);
+      });
+    }
+
+    test(`--force-replace does not erase what a controller wrote unasked, under Helm ${helm}`, async () => {
+      const scene = await newScene({ helm });
+      await scene.install(secret('keys', {}));
+      await scene.edit(
+        secret('keys'),
+        (live) => Object.assign(live, { data: { signing: base64('generated-1234') } }),
+        'operator',
+      );
+      const { stderr } = await assertRefused(scene, secret('keys', {}), ['data-loss Secret/keys'], ['--force-replace']);
+      assert.match(stderr, /data\.signing \(operator\)/);
+      await assertInstalls(scene, secret('keys', {}), ['--force-replace', '--allow-data-loss']);
+    });
+  }
+
+  test("Helm 4 does not write a chart's crds/ over another release's", needsKubernetes(22), async () => {
+    const scene = await newScene({ helm: 4 });
+    const { crd } = customKind();
+    await scene.install([], { name: 'other', files: { 'crds/widget.yaml': manifestOf(crd) } });
+    const newer = { ...crd, spec: { ...crd.spec, names: { ...crd.spec.names, categories: ['all'] } } };
+    const options = { files: { 'crds/widget.yaml': manifestOf(newer) } };
+    await assertRefused(scene, map('own'), [`not-owned ${crd.kind}/${crd.metadata.name}`], [], options);
+    await assertInstalls(scene, map('own'), ['--skip-crds'], options);
+  });
+});
+
+describe('what points at a Service', { concurrency: 3 }, () => {
+  test('a delete names what stays and then leads nowhere, and not what goes with it', async () => {
+    const scene = await newScene();
+    const ingress = (name) =>
+      named('networking.k8s.io/v1', 'Ingress', name, {
+        spec: { defaultBackend: { service: { name: 'web', port: { number: 80 } } } },
+      });
+    await scene.install([service(), ingress('own')]);
+    const clientConfig = { service: { name: 'web', namespace: scene.namespace } };
+    const webhooks = [{ name: 'a.example.com', clientConfig, sideEffects: 'None', admissionReviewVersions: ['v1'] }];
+    const { crd } = customKind();
+    crd.spec.conversion = { strategy: 'Webhook', webhook: { clientConfig, conversionReviewVersions: ['v1'] } };
+    const staying = [
+      named('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', scene.namespace, { webhooks }),
+      crd,
+      ingress('by-hand'),
+    ];
+    for (const object of staying) await scene.create(object);
+    assert.match(
+      (await deleting(scene, ['app', '--dry-run'])).stdout,
+      /Ingress\/by-hand stays, and without Service\/web leads nowhere/,
+    );
+    const [{ dangling }] = JSON.parse((await deleting(scene, ['app', '-o', 'json'])).stdout).releases;
+    assert.deepEqual(
+      dangling.map(({ name, service }) => [name, service.name]),
+      staying.map(({ metadata }) => [metadata.name, 'web']),
+    );
+  });
+
+  const labels = { app: 'helm', name: 'tiller' };
+  const slice = named('discovery.k8s.io/v1', 'EndpointSlice', 'by-hand', {
+    metadata: { labels: { 'kubernetes.io/service-name': 'tiller-deploy' } },
+    addressType: 'IPv4',
+    endpoints: [{ addresses: ['192.0.2.1'] }],
+  });
+  const { crd, make } = customKind(undefined, 'Rollout');
+  for (const [what, selector, objects] of [
+    ['has no selector', undefined, []],
+    ['has a hand-made EndpointSlice', labels, [slice]],
+    ['selects the pods of a custom workload', labels, [crd, make({ replicas: 0, template: { metadata: { labels } } })]],
+  ]) {
+    test(`health --fix leaves a tiller-deploy that ${what}`, async () => {
+      const scene = await newScene();
+      for (const object of [service('tiller-deploy', { selector }), ...objects]) await scene.create(object);
+      const { json } = await scene.runJson(['health', '--fix', '--yes', '--tiller-namespace', scene.namespace]);
+      assert.deepEqual([json.findings.map(({ id }) => id), json.fixed], [['tiller-not-found'], []]);
+      await assertThere(scene, [service('tiller-deploy')]);
+    });
+  }
+});

@@ -1,0 +1,165 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { planDelete } from '../../src/delete/plan.ts';
+import { usersFirst, usersOfEach } from '../../src/delete/release-order.ts';
+import { servicesUsedBy } from '../../src/delete/service-uses.ts';
+import { byObject } from '../../src/manifest/object.ts';
+import { OURS } from '../../src/release/ownership.ts';
+import { configMap, customKind, deployment, job } from '../support/objects.ts';
+import { hookOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+
+const OPTIONS = { runHooks: true, optIns: [], sweeps: [] };
+const { crd, make } = customKind();
+const bare = (apiVersion, kind, name) => ({ apiVersion, kind, metadata: { name } });
+
+function candidate(object, origin = 'manifest', ownership = OURS) {
+  return {
+    object: placed(object),
+    resource: resourceOf(object),
+    live: ownLive(object),
+    origin,
+    ownership,
+    note: origin,
+  };
+}
+
+function plan(candidates, options = {}, { leading = storedRevision([]), ...more } = {}) {
+  const inventory = {
+    release: RELEASE,
+    stores: [{ ...RELEASE, storage: 'helm3', records: [leading.record] }],
+    history: { revisions: [leading], unreadable: [] },
+    leading,
+    candidates: byObject(candidates),
+    ...{ contents: [], ownedClaims: [], unlistedClaims: [], dangling: [], warnings: [], ...more },
+  };
+  return planDelete(inventory, { ...OPTIONS, ...options });
+}
+
+const outline = ({ steps }) =>
+  steps.flatMap((step) => step.deletions?.map(({ object }) => object.kind) ?? step.event ?? step.change.status.word);
+
+test('custom resources go first, then webhooks, workloads, what they need, CRDs, namespaces and the record', () => {
+  const objects = [
+    bare('v1', 'Namespace', 'extra'),
+    crd,
+    configMap(),
+    deployment(),
+    bare('apiregistration.k8s.io/v1', 'APIService', 'a'),
+    make(),
+  ];
+  const hooks = [hookOf(job(), 'post-delete'), hookOf(job(), 'pre-delete')];
+  assert.equal(
+    outline(
+      plan(
+        objects.map((object) => candidate(object)),
+        {},
+        { leading: storedRevision([], { hooks }) },
+      ),
+    ).join(' '),
+    'pre-delete uninstalling Widget APIService Deployment ConfigMap CustomResourceDefinition post-delete uninstalling Namespace Secret',
+  );
+});
+
+test('a resumed delete repeats no hook that has passed, and --keep-history keeps the record', () => {
+  const leading = storedRevision([], {
+    hooks: [hookOf(job(), 'pre-delete')],
+    progress: { status: 'deployed', passed: 'pre-delete' },
+  });
+  assert.deepEqual(outline(plan([], { keepHistory: true }, { leading })), ['uninstalled']);
+});
+
+const owned = (verdict, policy) => ({ verdict, reason: verdict, policy });
+for (const [name, origin, ownership, optIns] of [
+  ['its own', 'manifest', OURS, []],
+  ['a kept one', 'manifest', owned('kept', 'keep'), ['kept']],
+  ['an unproven one', 'manifest', owned('unknown'), ['unmarked']],
+  ['one that is both', 'manifest', owned('unknown', 'keep'), ['kept', 'unmarked']],
+  ["a hook's", 'hook', owned('hook'), ['hooks']],
+  ["one with a hook's name", 'hook', owned('nobody'), ['hooks', 'unmarked']],
+  ['one from crds/', 'crds', OURS, ['crds']],
+  ["a StatefulSet's claim", 'claim', owned('nobody'), ['claims']],
+]) {
+  test(`${name} goes ${optIns.length > 0 ? `only with ${optIns.join(' and ')}` : 'with no flag'}`, () => {
+    const given = (words) => plan([candidate(configMap(), origin, ownership)], { optIns: words });
+    assert.deepEqual([given(optIns).going.length, given(optIns).problems], [1, []]);
+    for (const word of optIns) assert.deepEqual(given(optIns.filter((other) => other !== word)).going, []);
+  });
+}
+
+test("another release's stays whatever the flags", () => {
+  const options = { optIns: ['kept', 'claims', 'hooks', 'crds', 'unmarked'], allowDataLoss: true };
+  assert.deepEqual(plan([candidate(configMap(), 'manifest', owned('other-release'))], options).going, []);
+});
+
+const holding = (contents) => ({ contents: [{ holder: ownLive(crd), objects: [], ...contents }] });
+for (const [name, inventory, option, id] of [
+  ["a CRD with others' resources", holding({ objects: [candidate(make(), 'content')] }), 'allowDataLoss', 'data-loss'],
+  ['a CRD that cannot be looked into', holding({ error: 'forbidden' }), 'allowDataLoss', 'data-loss'],
+  [
+    'an unreadable record',
+    { history: { revisions: [], unreadable: [{ record: {}, problem: 'junk' }] } },
+    'ignoreUnreadable',
+    'unchecked',
+  ],
+]) {
+  test(`${name} is refused, or with ${option} warned of`, () => {
+    assert.deepEqual(
+      plan([candidate(crd)], {}, inventory).problems.map((problem) => problem.id),
+      [id],
+    );
+    const { problems, warnings } = plan([candidate(crd)], { [option]: true }, inventory);
+    assert.deepEqual([problems.length, warnings.length], [0, 1]);
+  });
+}
+
+test("a release that uses another's CRD goes before it", () => {
+  const [operator, user, bystander] = [plan([candidate(crd)]), plan([candidate(make())]), plan([])];
+  assert.deepEqual(usersFirst(usersOfEach([operator, bystander, user])), [user, operator, bystander]);
+});
+
+for (const [apiVersion, kind, content, services] of [
+  [
+    'admissionregistration.k8s.io/v1',
+    'MutatingWebhookConfiguration',
+    { webhooks: [{ clientConfig: { service: { name: 'a', namespace: 'x' } } }, { clientConfig: { url: 'u' } }] },
+    ['x/a'],
+  ],
+  [
+    'networking.k8s.io/v1',
+    'Ingress',
+    {
+      spec: {
+        defaultBackend: { service: { name: 'a' } },
+        rules: [
+          { http: { paths: [{ backend: { service: { name: 'a' } } }, { backend: { service: { name: 'b' } } }] } },
+        ],
+      },
+    },
+    ['shop/a', 'shop/b'],
+  ],
+  [
+    'gateway.networking.k8s.io/v1beta1',
+    'HTTPRoute',
+    {
+      spec: {
+        rules: [
+          {
+            backendRefs: [
+              { name: 'a', namespace: 'x' },
+              { name: 'b', kind: 'Bucket' },
+            ],
+          },
+        ],
+      },
+    },
+    ['x/a'],
+  ],
+]) {
+  test(`the Services that a ${kind} leads to`, () => {
+    const found = servicesUsedBy({ apiVersion, kind, metadata: { name: 'user', namespace: 'shop' }, ...content });
+    assert.deepEqual(
+      found.map(({ namespace, name }) => `${namespace}/${name}`),
+      services,
+    );
+  });
+}

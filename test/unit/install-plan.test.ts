@@ -1,0 +1,186 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { planInstall } from '../../src/install/plan.ts';
+import { planUndo } from '../../src/install/undo.ts';
+import { withMarks } from '../../src/manifest/marks.ts';
+import { parseManifest } from '../../src/manifest/parse.ts';
+import { describeSteps } from '../../src/plan/steps.ts';
+import { applySteps, removalSteps } from '../../src/prove/steps.ts';
+import { planMigration } from '../../src/tiller/migration/plan.ts';
+import { configMap, customKind, deployment, secret } from '../support/objects.ts';
+import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+
+const OTHER = { name: 'other', namespace: 'shop' };
+const { crd, make } = customKind();
+const claim = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' } };
+const entry = (object, live = undefined, more = {}) => ({
+  object: placed(object),
+  resource: resourceOf(object),
+  live,
+  ...more,
+});
+const recorded = (object, live = ownLive(object)) =>
+  entry(withMarks(object, RELEASE), live, { recorded: placed(object) });
+
+function plan({ targets = [], dropped = [], kind = 'patch', current = storedRevision([]), ...facts }, options = {}) {
+  const request = { ...RELEASE, chart: { reference: '.', args: [] }, apply: {}, ...options };
+  const release = { ...RELEASE, storage: 'helm3', records: [current.record] };
+  const upgrade = {
+    request,
+    inspection: { release, current },
+    rendered: { json: {} },
+    method: { kind },
+    targets,
+    dropped,
+    crds: [],
+  };
+  const nothing = { hooks: [], interruptedHooks: [], crds: [], shippedCrds: [], absentNamespaces: [] };
+  return planInstall({ release, upgrade, operation: 'upgrade', ...nothing, ...facts }, request);
+}
+
+function dueHook(object, verdict, policies = []) {
+  const made = hookOf(object, 'pre-upgrade', policies);
+  return entry(made.object, liveOf(made.object), { hook: made.hook, ownership: { verdict, reason: verdict } });
+}
+
+const empty = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'keys' } };
+const filledBy = (manager) => ({
+  ...ownLive(empty, { managedFields: [{ manager, fieldsV1: { 'f:data': { 'f:key': {} } } }] }),
+  data: { key: 'eA==' },
+});
+const withStatus = (status) => storedRevision([], { status });
+const [TAKE, LOSE] = [{ apply: { takeOwnership: true } }, { allowDataLoss: true }];
+
+for (const [name, facts, id, way] of [
+  ['its own object', { targets: [recorded(configMap())] }],
+  ['a hand-made object', { targets: [entry(configMap(), liveOf(configMap()))] }, 'not-owned', TAKE],
+  [
+    'one that has changed hands',
+    { targets: [recorded(configMap(), liveOf(configMap(), { markedBy: OTHER }))] },
+    'not-owned',
+    TAKE,
+  ],
+  [
+    'one that was made anew by hand',
+    { targets: [recorded(configMap(), liveOf(configMap(), { created: 500 }))] },
+    'not-owned',
+    TAKE,
+  ],
+  [
+    "dropping another release's",
+    { dropped: [entry(configMap(), liveOf(configMap(), { markedBy: OTHER }))] },
+    'not-owned',
+  ],
+  [
+    'dropping a hand-made namesake',
+    { dropped: [entry(configMap(), liveOf(configMap(), { created: 500 }))] },
+    'not-owned',
+  ],
+  ['dropping a claim', { dropped: [recorded(claim)] }, 'data-loss', LOSE],
+  [
+    'dropping a claim that cannot be read',
+    { dropped: [entry(claim, undefined, { error: 'forbidden' })] },
+    'data-loss',
+    LOSE,
+  ],
+  ['its own hook', { hooks: [dueHook(secret(), 'hook')] }],
+  ["a hook over another's", { hooks: [dueHook(secret(), 'other-release')] }, 'not-owned', TAKE],
+  [
+    'a hook that applies over a stranger',
+    { kind: 'apply', hooks: [dueHook(secret(), 'nobody', ['hook-failed'])] },
+    'not-owned',
+    TAKE,
+  ],
+  ['a hook that makes a claim anew', { hooks: [dueHook(claim, 'hook')] }, 'data-loss', LOSE],
+  ["a hook's leftover", { hooks: [dueHook(secret(), 'hook', ['hook-succeeded'])] }, 'rejected', { skipChecks: true }],
+  [
+    'replacing what a controller filled',
+    { kind: 'replace', targets: [recorded(empty, filledBy('operator'))] },
+    'data-loss',
+    LOSE,
+  ],
+  ['patching it', { targets: [recorded(empty, filledBy('operator'))] }],
+  ["replacing a person's edit", { kind: 'replace', targets: [recorded(empty, filledBy('kubectl-edit'))] }],
+  [
+    'a kind that nobody brings',
+    { targets: [entry(make(), undefined, { resource: undefined })] },
+    'missing-crd',
+    { skipChecks: true },
+  ],
+  ["another tool's pending revision", { current: withStatus('pending-upgrade') }, 'release-state', { recover: true }],
+  ['an uninstall under way', { current: withStatus('uninstalling') }, 'release-state'],
+]) {
+  test(`${name}: ${id ?? 'no problem'}`, () => {
+    const ids = (options) => plan(facts, options).problems.map((problem) => problem.id);
+    assert.deepEqual(ids({}), id ? [id] : []);
+    if (way) assert.deepEqual(ids(way), []);
+    else if (id) assert.deepEqual(ids({ ...TAKE, ...LOSE, skipChecks: true, recover: true }), [id]);
+    if (id === 'not-owned' || id === 'data-loss') assert.deepEqual(ids({ skipChecks: true }), [id]);
+  });
+}
+
+test('the namespace, a new CRD, and the keeping of what werf keeps come before Helm', () => {
+  const kept = configMap('kept', {}, { annotations: { 'werf.io/resource-policy': 'keep' } });
+  const targets = [entry(crd), entry(make(), undefined, { resource: undefined })];
+  const { steps, problems } = plan({ targets, dropped: [recorded(kept)], absentNamespaces: ['shop'] });
+  assert.deepEqual(
+    [steps.map(({ action, object }) => `${action} ${object.kind}`), problems],
+    [['create Namespace', 'create CustomResourceDefinition', 'patch ConfigMap'], []],
+  );
+});
+
+test('an undo takes what was there before off the failed record, and gives it back its values', () => {
+  const before = liveOf(configMap('adopted', { colour: 'red' }));
+  const managedFields = [{ manager: 'operator', fieldsV1: { 'f:data': { 'f:theirs': {} } } }];
+  const now = ownLive(configMap('adopted', { colour: 'blue', theirs: 'new' }), { managedFields });
+  const failed = storedRevision([configMap('adopted'), configMap('made')], { status: 'failed' });
+  const [unlist, helm, restore] = planUndo(
+    { failed, adopted: [{ resource: resourceOf(before), before, now }], hooks: [] },
+    {},
+    true,
+  );
+  assert.deepEqual(
+    parseManifest(unlist.change.manifest, 'it').map(({ metadata }) => metadata.name),
+    ['made'],
+  );
+  assert.equal(helm.action, 'helm-uninstall');
+  assert.deepEqual(restore.patch, {
+    data: { colour: 'red' },
+    metadata: { labels: null, annotations: null, uid: 'uid-adopted' },
+  });
+});
+
+test('a migration marks only what is its own, and then writes the records', () => {
+  const source = storedRevision([], { storage: 'helm2' });
+  const found = (name, live) =>
+    entry(configMap(name), live, { listings: [{ object: configMap(name), origin: 'manifest', source }] });
+  const objects = [
+    found('a', liveOf(configMap('a'))),
+    found('b', ownLive(configMap('b'))),
+    found('c', liveOf(configMap('c'), { markedBy: OTHER })),
+    found('d'),
+  ];
+  const missing = [{ json: { ...RELEASE, version: 1, info: { status: 'deployed' } }, mappings: [] }];
+  const { steps, warnings } = planMigration({
+    release: RELEASE,
+    histories: { converted: [], helm3: [], unreadable: [] },
+    objects,
+    missing,
+    recordKind: 'Secret',
+  });
+  assert.deepEqual(describeSteps(steps), ['mark ConfigMap/a', 'create Secret/sh.helm.release.v1.app.v1 (deployed)']);
+  assert.match(warnings.join('\n'), /ConfigMap\/c is left as it is.*\n.*creates them again: ConfigMap\/d/);
+});
+
+test('a proof applies namespaces and CRDs first, and removes them last', () => {
+  const objects = [make(), deployment(), crd, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'n' } }];
+  assert.deepEqual(
+    applySteps(objects).map((step) => step.objects[0].kind),
+    ['Namespace', crd.kind, 'Deployment', 'Widget'],
+  );
+  const removal = removalSteps(objects.toReversed().map((object) => ({ object })));
+  assert.deepEqual(
+    removal.flatMap((step) => step.deletions.map(({ object }) => object.kind)),
+    ['Widget', 'Deployment', crd.kind, 'Namespace'],
+  );
+});
