@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
+import { Credentials, loginKey } from '../cluster/auth/credentials.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
 import { Requester } from '../cluster/http/requester.ts';
+import { cached } from '../core/collections.ts';
 import { Snapshot } from '../release/snapshot.ts';
 import { Masker } from '../secrets/masker.ts';
 import { connectionOptions } from './flags/connection.ts';
@@ -19,6 +21,7 @@ export class Invocation {
   readonly masker = new Masker();
   readonly terminal = new Terminal(this.masker);
   exitCode = 0;
+  private readonly logins = new Map<string, Credentials>();
   private globals: Record<string, unknown> = {};
 
   constructor(host: Host, signal = new AbortController().signal) {
@@ -49,9 +52,10 @@ export class Invocation {
   }
 
   connect(options = this.connectionOptions): Cluster {
-    const onSecret = (secret: string) => this.masker.learnSecret(secret);
     const connection = resolveConnection(options);
-    return new Cluster(connection, this.signal, new Requester(connection, { log: this.terminal, onSecret }));
+    const login = () => new Credentials(connection, (secret) => this.masker.learnSecret(secret));
+    const requester = new Requester(connection, this.terminal, cached(this.logins, loginKey(connection), login));
+    return new Cluster(connection, this.signal, requester);
   }
 
   snapshot(cluster = this.connect()): Snapshot {
@@ -60,8 +64,8 @@ export class Invocation {
 
   /** Another context of the same kubeconfig. Credentials and addresses given as flags stay with the first cluster. */
   connectTo(context: string): Cluster {
-    const { kubeconfig, requestTimeoutMs } = this.connectionOptions;
-    return this.connect({ kubeconfig, requestTimeoutMs, context });
+    const { kubeconfig, kuberc, requestTimeoutMs } = this.connectionOptions;
+    return this.connect({ kubeconfig, kuberc, requestTimeoutMs, context });
   }
 
   /** Help text that shows `examples`, each typed after this program's name. */

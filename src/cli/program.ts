@@ -1,4 +1,5 @@
 import { Command, CommanderError, Option } from 'commander';
+import { BORROW_CREDENTIAL } from '../cluster/auth/credentials.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { effectiveCommand, normalizeArguments } from './arguments.ts';
@@ -81,6 +82,10 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
     if (host.completing || args[0] === COMPLETE) {
       const { complete } = await import('./completion/complete.ts');
       await complete(host.completing ? args : args.slice(1), program, invocation);
+      return 0;
+    }
+    if (args[0] === BORROW_CREDENTIAL) {
+      process.stdout.write(await (await import('../cluster/auth/lending.ts')).borrowCredential());
       return 0;
     }
     // Not a flag of the program, since `install --version` means the chart's.

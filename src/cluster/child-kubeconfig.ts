@@ -1,5 +1,5 @@
 import { privateFolder } from '../core/private-folder.ts';
-import type { Connection } from './connection.ts';
+import type { Cluster } from './cluster.ts';
 import type { ClusterEntry, UserEntry } from './kubeconfig.ts';
 
 /** A kubeconfig with one context. */
@@ -15,6 +15,10 @@ export function kubeconfigText(name: string, cluster: ClusterEntry, user: UserEn
 }
 
 /** Writes a private kubeconfig that holds this connection alone, so that a child program cannot reach another. */
-export function writeKubeconfig({ context, namespace, cluster, user }: Connection, folder = privateFolder()): string {
-  return folder.write('kubeconfig', kubeconfigText(context, cluster, user, namespace));
+export async function writeKubeconfig({ connection, requester }: Cluster, folder = privateFolder()): Promise<string> {
+  const { context, namespace, cluster } = connection;
+  const { exec, 'auth-provider': provider, ...user } = connection.user;
+  const logsIn = (exec || provider) && !user.token && !user.tokenFile && !user.username;
+  const lent = logsIn && (await (await import('./auth/lending.ts')).lendCredentials(requester.credentials));
+  return folder.write('kubeconfig', kubeconfigText(context, cluster, { ...user, exec: lent || undefined }, namespace));
 }

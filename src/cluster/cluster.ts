@@ -5,7 +5,8 @@ import type { KubeObject } from '../manifest/object.ts';
 import { hasStatus, isNotFound, unexpectedAnswer, unless } from './api-error.ts';
 import type { Connection } from './connection.ts';
 import { Discovery } from './discovery.ts';
-import { type ApiRequest, Requester } from './http/requester.ts';
+import { Requester } from './http/requester.ts';
+import type { ApiRequest } from './http/tries.ts';
 import { type Resource, resourcePath } from './resource.ts';
 
 export interface ListOptions {

@@ -23,10 +23,11 @@ export interface ConnectionOptions {
   tlsServerName?: string;
   /** 0 waits without limit. */
   requestTimeoutMs?: number;
+  kuberc?: string;
 }
 
 /** One cluster and one identity, with every flag applied. */
-export interface Connection {
+export interface Connection extends Pick<ConnectionOptions, 'requestTimeoutMs' | 'kuberc'> {
   context: string;
   namespace: string;
   url: URL;
@@ -34,10 +35,8 @@ export interface Connection {
   user: UserEntry;
   /** Where the user is defined, for saving a refreshed OIDC token. */
   userSource?: { file: string; name: string };
-  requestTimeoutMs: number;
 }
 
-const DEFAULT_TIMEOUT_MS = 30_000;
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export function resolveConnection(options: ConnectionOptions, env: NodeJS.ProcessEnv = process.env): Connection {
@@ -48,18 +47,20 @@ export function resolveConnection(options: ConnectionOptions, env: NodeJS.Proces
   // kubectl lets a context name a user that is not defined, but not a flag.
   const user = options.user ? lookUp(config, 'users', userName) : config.users.get(userName ?? '');
   const named = lookUp(config, 'clusters', options.cluster ?? context?.cluster)?.entry;
-  const inCluster = named ? undefined : inClusterDefaults(options, env);
+  // The pod's token must not go to a server that the user named instead.
+  const inCluster = named || options.server ? undefined : inClusterDefaults(env);
   const cluster = overrideCluster(named ?? inCluster?.cluster ?? {}, options);
   if (!cluster.server) throw noCluster(config, contextName, env);
   const url = parseServer(cluster.server);
   return {
     context: contextName || (inCluster ? 'in-cluster' : url.host),
-    namespace: options.namespace || context?.namespace || inCluster?.namespace || 'default',
+    namespace: options.namespace || context?.namespace || inClusterDefaults(env)?.namespace || 'default',
     url,
     cluster,
     user: overrideUser(user?.entry ?? inCluster?.user ?? {}, options),
     userSource: user && userName ? { file: user.file, name: userName } : undefined,
-    requestTimeoutMs: options.requestTimeoutMs ?? DEFAULT_TIMEOUT_MS,
+    requestTimeoutMs: options.requestTimeoutMs,
+    kuberc: options.kuberc,
   };
 }
 
@@ -88,11 +89,10 @@ function noCluster(config: Kubeconfig, context: string | undefined, env: NodeJS.
   return new UserError(`no kubeconfig at ${env.KUBECONFIG || '~/.kube/config'}; set KUBECONFIG or pass --kubeconfig`);
 }
 
-function inClusterDefaults(options: ConnectionOptions, env: NodeJS.ProcessEnv) {
+function inClusterDefaults(env: NodeJS.ProcessEnv) {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const tokenFile = join(SERVICE_ACCOUNT, 'token');
-  // The pod's token must not go to a server that the user named instead.
-  if (!host || !port || options.server || !existsSync(tokenFile)) return undefined;
+  if (!host || !port || !existsSync(tokenFile)) return undefined;
   const namespaceFile = join(SERVICE_ACCOUNT, 'namespace');
   return {
     cluster: {

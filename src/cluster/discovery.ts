@@ -3,7 +3,7 @@ import { messageOf, UserError } from '../core/errors.ts';
 import { type Json, listAt, own, stringAt } from '../core/json.ts';
 import { groupOf, type KindRef, splitApiVersion } from '../manifest/object.ts';
 import { ApiError, UnreachableError, unexpectedAnswer } from './api-error.ts';
-import type { ApiRequest } from './http/requester.ts';
+import type { ApiRequest } from './http/tries.ts';
 import { groupPath, type Resource } from './resource.ts';
 
 const AGGREGATED = ['v2', 'v2beta1']
@@ -50,6 +50,14 @@ export class Discovery {
       if (resource) return resource;
     }
     return undefined;
+  }
+
+  /** Whether the kind that a CRD of this name defines is served. */
+  async servesCrd(name: string): Promise<boolean> {
+    const [plural, ...group] = name.split('.');
+    const versions = [...((await this.groups()).get(group.join('.'))?.keys() ?? [])];
+    const lists = await Promise.all(versions.map((version) => this.resourcesOf(version).catch(() => [])));
+    return lists.flat().some((resource) => resource.plural === plural);
   }
 
   /** Every kind, in its preferred version, and the API versions that did not answer. */

@@ -5,6 +5,7 @@ import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { annotationOf, embedsObject, groupKind } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
+import { managersOf } from './managed-fields.ts';
 
 type Condition = (change: { path: FieldPath; value: Json | undefined; live: KubeObject }) => boolean;
 
@@ -74,6 +75,11 @@ const BY_KIND: Record<string, Condition[]> = {
     rule(['spec.nodeName', '**.volumeMounts[mountPath=/var/run/secrets/kubernetes.io/serviceaccount]']),
     rule('spec.volumes[]', ({ path }) =>
       /^(kube-api-access|.*-token)-\w{5}$/.test(stringAt(elementIn(path), 'name') ?? ''),
+    ),
+    // Copied from the node, from Kubernetes 1.35 on.
+    rule(
+      'metadata.labels["topology.kubernetes.io/zone|topology.kubernetes.io/region"]',
+      ({ path, live }) => managersOf(live, path).length === 0,
     ),
     rule('spec.tolerations[]', ({ path }) => isDefaultToleration(elementIn(path))),
   ],

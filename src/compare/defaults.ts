@@ -76,6 +76,8 @@ export const DEFAULTS: Record<string, Record<string, Rule>> = {
   DownwardAPIVolumeSource: fileMode,
   ProjectedVolumeSource: fileMode,
   ServiceAccountTokenProjection: { expirationSeconds: 3600 },
+  ImageVolumeSource: { pullPolicy: ({ counterpart }) => pullPolicy(stringAt(counterpart, 'reference')) },
+  FileKeySelector: { optional: false },
   HostPathVolumeSource: { type: '' },
   ISCSIVolumeSource: { iscsiInterface: 'default' },
   ISCSIPersistentVolumeSource: { iscsiInterface: 'default' },
@@ -95,7 +97,7 @@ export const DEFAULTS: Record<string, Record<string, Rule>> = {
     persistentVolumeClaimRetentionPolicy: {},
   },
   StatefulSetUpdateStrategy: strategy,
-  RollingUpdateStatefulSetStrategy: { partition: 0 },
+  RollingUpdateStatefulSetStrategy: { partition: 0, maxUnavailable: 1 },
   StatefulSetPersistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled: 'Retain' },
   DaemonSetSpec: { revisionHistoryLimit: 10 },
   DaemonSetUpdateStrategy: strategy,
@@ -162,6 +164,7 @@ export const DEFAULTS: Record<string, Record<string, Rule>> = {
   PriorityClass: { preemptionPolicy: 'PreemptLowerPriority' },
   ExactDeviceRequest: deviceRequest,
   DeviceSubRequest: deviceRequest,
+  DeviceToleration: { operator: 'Equal' },
 
   RoleRef: { apiGroup: 'rbac.authorization.k8s.io' },
   Subject: {
@@ -173,6 +176,7 @@ export const DEFAULTS: Record<string, Record<string, Rule>> = {
   NamedRuleWithOperations: { scope: '*' },
   ServiceReference: { port: 443 },
   ValidatingAdmissionPolicySpec: { failurePolicy: 'Fail' },
+
   MatchResources: matchEverything,
   CustomResourceDefinitionSpec: { conversion: { strategy: 'None' } },
   CustomResourceDefinitionNames: {

@@ -1,24 +1,31 @@
 // Value first, owner second: `findChanges` found what differs; this decides what each change means.
 import { cached } from '../core/collections.ts';
 import { globPattern } from '../core/text.ts';
-import { PathSet } from '../manifest/field-path.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { PathSet, valueAt } from '../manifest/field-path.ts';
 import {
   claimedBy,
   MANAGED_BY_LABEL,
   RELEASE_NAME_ANNOTATION,
   RELEASE_NAMESPACE_ANNOTATION,
 } from '../manifest/marks.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import type { KindRef, KubeObject } from '../manifest/object.ts';
+import type { InstallHistory } from './admission.ts';
+import { cameWithInstall } from './admission.ts';
 import { type Change, findChanges } from './changes.ts';
+import { ADMISSION, UNOWNED } from './controllers/controller-write.ts';
+import { isWitnessed, knownWritesOf } from './controllers/match.ts';
+import { isWrittenBack } from './controllers/write-back.ts';
+import type { DriftedObject } from './expected.ts';
+import { areControllers, isControllersAddition, reasonByValue } from './expected.ts';
 import {
-  areControllers,
-  cameWithInstall,
-  type DriftedObject,
-  type InstallHistory,
-  isControllersAddition,
-  reasonByValue,
-} from './expected.ts';
-import { type FieldManager, installersOf, isUnnamedManager, managersOf } from './managed-fields.ts';
+  type FieldManager,
+  installersOf,
+  isUnnamedManager,
+  managersOf,
+  stillListing,
+  writersWithin,
+} from './managed-fields.ts';
 import type { Difference, Reason } from './result.ts';
 import type { Shape } from './shape.ts';
 
@@ -27,6 +34,12 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   reason?: Reason;
   /** Set where the other revisions could still change the verdict, or explain it. */
   wantsHistory?: boolean;
+  /** The kinds whose objects in this namespace could still explain it. */
+  wantsWitness?: KindRef[];
+  /** Its managers. For a removal, which has none: all but the installer that wrote the part around it. */
+  writers?: string[];
+  /** Only controllers wrote it, and nothing says that this is their job. */
+  isUnknownControllers?: boolean;
 }
 
 export interface DriftEvidence {
@@ -34,6 +47,8 @@ export interface DriftEvidence {
   revision: number;
   shape: Shape;
   autoscalers: KubeObject[];
+  /** Objects of the namespace, of the kinds that findings asked for. */
+  witnesses?: KubeObject[];
   trustedManagers: string[];
   history?: InstallHistory;
 }
@@ -42,7 +57,6 @@ const MARKS = new Set([MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESP
 export const isMark = ({ path: [first, , key] }: Change) =>
   first === 'metadata' && typeof key === 'string' && MARKS.has(key);
 
-const TRUST_HINT = 'if that is its job, name it in --trust-manager';
 const RESET_WARNING = 'the chart sets replicas too, so an upgrade resets them or conflicts';
 
 export function asFinding(change: Change): Finding {
@@ -58,54 +72,92 @@ export function judgeChanges(
   // What another release's Helm wrote did not come with this release's install.
   const takenOver =
     claimedBy(live) !== undefined && changes.some((change) => isMark(change) && change.change !== 'removed');
-  const subject: DriftedObject = {
-    recorded,
-    live,
-    shape: evidence.shape,
-    installers: takenOver ? new Set() : installersOf(live, evidence.storage),
-  };
-  const trusted = evidence.trustedManagers.map(globPattern);
-  const isTrusted = ({ manager }: FieldManager) => trusted.some((pattern) => pattern.test(manager));
+  const installers = takenOver ? new Set<string>() : installersOf(live, evidence.storage);
+  const subject: DriftedObject = { recorded, live, shape: evidence.shape, installers };
   const revisionThatSet = revisionFinder(live, evidence);
 
   return changes.flatMap((change): Finding[] => {
     // Neither a removal nor a new order leaves a trace in managedFields.
     const owners = change.change === 'removed' || change.reordered ? [] : managersOf(live, change.path);
-    const author = owners.find(({ manager }) => !subject.installers.has(manager)) ?? owners[0];
+    const author = owners.find(({ manager }) => !installers.has(manager)) ?? owners[0];
     const finding = asFinding(change);
     if (author && !isUnnamedManager(author.manager)) finding.by = { manager: author.manager, time: author.entry.time };
     if (isMark(change)) return [finding];
+    finding.writers =
+      change.change === 'removed'
+        ? otherWriters(subject, partAround(live, change.path))
+        : owners.map(({ manager }) => manager);
 
-    const reason = reasonByValue(change, subject, evidence.autoscalers);
-    if (reason)
-      return [
-        {
-          ...finding,
-          reason,
-          note: reason === 'autoscaled' && change.change === 'modified' ? RESET_WARNING : undefined,
-        },
-      ];
-    if ((owners.length > 0 && owners.every(isTrusted)) || isControllersAddition(change, owners, subject)) {
-      return [{ ...finding, reason: 'controller' }];
-    }
-    if (
-      finding.by &&
-      change.change === 'added' &&
-      change.path[0] === 'data' &&
-      areControllers(owners, subject.installers)
-    )
-      finding.note = TRUST_HINT;
+    Object.assign(finding, excuseFor(finding, owners, subject, evidence));
+    if (finding.reason) return [finding];
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
     const revision = revisionThatSet(finding);
     if (revision !== undefined) return [{ ...finding, revision }];
-    // The installer may own a value that it never wrote, so it is named only where that is certain.
-    const absorbed = author && subject.installers.has(author.manager) && author.depth < change.path.length;
-    if (!cameWithInstall(change, owners, subject, evidence.history))
-      return [absorbed ? { ...finding, by: undefined } : finding];
+    if (
+      !cameWithInstall(
+        change,
+        change.change === 'removed' ? stillListing(live, change.path) : owners,
+        subject,
+        evidence.history,
+      )
+    ) {
+      // The installer may own a value that it never wrote, so it is named only where that is certain.
+      const absorbed = author && installers.has(author.manager) && author.depth < change.path.length;
+      return [
+        { ...finding, by: absorbed ? undefined : finding.by, isUnknownControllers: areControllers(owners, installers) },
+      ];
+    }
     // A field newer than our tables, which only the installer wrote, is a default.
     if (change.undeclared && change.change === 'added') return [];
-    return [{ ...finding, by: undefined, reason: 'admission' }];
+    const [known] = knownWritesOf(change, live, [ADMISSION]);
+    return [{ ...finding, by: undefined, reason: 'admission', controller: known?.controller }];
   });
+}
+
+/** What the values, the writers and the table of known writes say, without the release's history. */
+function excuseFor(
+  finding: Finding,
+  owners: FieldManager[],
+  subject: DriftedObject,
+  evidence: DriftEvidence,
+): Partial<Finding> {
+  const { live, installers, shape } = subject;
+  const { change, path, writers = [] } = finding;
+  const candidates = knownWritesOf(finding, live, change !== 'removed' && writers.length === 0 ? [UNOWNED] : writers);
+
+  const known = candidates.find((write) => isWitnessed(write, finding, live, evidence.witnesses ?? []));
+  const controller = known?.controller;
+
+  const reason = reasonByValue(finding, subject, evidence.autoscalers);
+  if (reason)
+    return { reason, controller, note: reason === 'autoscaled' && change === 'modified' ? RESET_WARNING : undefined };
+
+  const isTrusted = (writer: string) => evidence.trustedManagers.some((glob) => globPattern(glob).test(writer));
+  if (known || (writers.length > 0 && writers.every(isTrusted)) || isControllersAddition(finding, owners, subject)) {
+    return { reason: 'controller', controller };
+  }
+  // A write-back goes through the whole of `spec`, wherever it leaves a trace.
+  const operators = change === 'removed' ? otherWriters(subject, path.slice(0, 1)) : writers;
+  if (
+    areControllers(
+      operators.map((manager) => ({ manager })),
+      installers,
+    ) &&
+    isWrittenBack(finding, live, shape)
+  ) {
+    return { reason: 'controller', note: 'written back with the same meaning' };
+  }
+  return { wantsWitness: candidates.flatMap(({ witness }) => witness ?? []) };
+}
+
+function otherWriters({ live, installers }: DriftedObject, part: FieldPath): string[] {
+  return writersWithin(live, part).filter((manager) => !installers.has(manager));
+}
+
+/** The innermost part of the live object that held a removed field. */
+function partAround(live: KubeObject, path: FieldPath): FieldPath {
+  const part = path.slice(0, -1);
+  return part.length === 0 || valueAt(live, part) !== undefined ? part : partAround(live, part);
 }
 
 /** A revision set a value if the live object does not differ from it there. The newest such revision is named. */

@@ -7,7 +7,7 @@ import type { IgnoreRule } from './ignore.ts';
 import { compileRule, parseIgnoreRule } from './ignore.ts';
 
 const IGNORE_FILE_VERSION = 1;
-const RULE_FIELDS = ['release', 'namespace', 'kind', 'name', 'path', 'reason'];
+const RULE_FIELDS = ['release', 'namespace', 'kind', 'name', 'path', 'manager', 'reason'];
 
 export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
   const content = contentOf(text, file);
@@ -27,7 +27,8 @@ export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
       if (!RULE_FIELDS.includes(field)) throw fail(`has an unknown field "${field}"; use ${RULE_FIELDS.join(', ')}`);
       if (typeof value !== 'string' || !value) throw fail(`needs text for "${field}"`);
     }
-    if (!entry.kind && !entry.name && !entry.path) throw fail('would ignore everything; give a kind, a name or a path');
+    if (!entry.kind && !entry.name && !entry.path && !entry.manager)
+      throw fail('would ignore everything; give a kind, a name, a path or a manager');
     return compileRule(entry as Record<string, string>);
   });
 }

@@ -9,7 +9,12 @@ export interface IgnoreRule {
   kind?: RegExp;
   name?: RegExp;
   path?: RegExp;
+  /** Covers only what this field manager wrote. */
+  manager?: RegExp;
 }
+
+/** A rule as an ignore file spells it. */
+export type RuleFields = { [Part in keyof IgnoreRule]?: string };
 
 const OBJECT_AND_PATH = /^([A-Za-z*][\w*]*)(?:\/(.+?))?(?::([^:]*\[.*|[^:]*))?$/s;
 
@@ -21,13 +26,14 @@ function ignoredPaths(path: string): RegExp {
   return new RegExp(`^${source}(?:$|[.[])`, 's');
 }
 
-export function compileRule(parts: Record<string, string | undefined>): IgnoreRule {
+export function compileRule(parts: RuleFields): IgnoreRule {
   const glob = (text: string | undefined) => (text ? globPattern(text) : undefined);
   return {
     release: glob(parts.release),
     namespace: glob(parts.namespace),
     kind: glob(parts.kind?.toLowerCase()),
     name: glob(parts.name),
+    manager: glob(parts.manager),
     path: parts.path ? ignoredPaths(parts.path) : undefined,
   };
 }
@@ -48,7 +54,13 @@ export function parseIgnoreRule(text: string): IgnoreRule[] {
 }
 
 /** An empty `path` asks about the whole object, as when it is missing. */
-export function isIgnored(rules: IgnoreRule[], release: string, ref: ObjectRef, path: string): boolean {
+export function isIgnored(
+  rules: IgnoreRule[],
+  release: string,
+  ref: ObjectRef,
+  path: string,
+  writers: string[] = [],
+): boolean {
   const fits = (pattern: RegExp | undefined, text: string) => !pattern || pattern.test(text);
   return rules.some(
     (rule) =>
@@ -56,6 +68,7 @@ export function isIgnored(rules: IgnoreRule[], release: string, ref: ObjectRef, 
       fits(rule.namespace, ref.namespace) &&
       fits(rule.kind, ref.kind.toLowerCase()) &&
       fits(rule.name, ref.name) &&
+      (!rule.manager || (writers.length > 0 && writers.every((writer) => fits(rule.manager, writer)))) &&
       (!rule.path || (path !== '' && rule.path.test(flatten(path)))),
   );
 }

@@ -1,6 +1,8 @@
 // Reads `managedFields`: who wrote a field, and what kind of writer that is.
+import { unique } from '../core/collections.ts';
 import { isObject, type Json, type JsonObject, jsonEqual, own, parseJson } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
+import { valueAt } from '../manifest/field-path.ts';
 import { RELEASE_NAME_ANNOTATION } from '../manifest/marks.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
 
@@ -24,6 +26,27 @@ export function managersOf(live: KubeObject, path: FieldPath): FieldManager[] {
     .filter((owner) => owner.depth === deepest)
     .reverse()
     .sort((a, b) => Date.parse(b.entry.time ?? '') - Date.parse(a.entry.time ?? '') || 0);
+}
+
+/**
+ * The managers that still list a field which is gone. Whoever removes a field takes it off every list, but a webhook
+ * drops it after the lists are made. An element of an atomic list counts as listed by whoever has the list.
+ */
+export function stillListing(live: KubeObject, path: FieldPath): FieldManager[] {
+  return (live.metadata.managedFields ?? []).flatMap((entry) => {
+    const depth = ownedDepth(entry.fieldsV1 ?? {}, path);
+    const next = path[depth];
+    const hasTheList = depth > 0 && typeof next === 'object' && !next.keys && next.index !== undefined;
+    return depth === path.length || (hasTheList && valueAt(live, path.slice(0, depth)))
+      ? [{ entry, manager: entry.manager ?? 'unknown', depth }]
+      : [];
+  });
+}
+
+/** All that wrote this part, something in it, or something around it as a whole. */
+export function writersWithin(live: KubeObject, part: FieldPath): string[] {
+  const entries = (live.metadata.managedFields ?? []).filter(({ fieldsV1 = {} }) => ownedDepth(fieldsV1, part) > 0);
+  return unique(entries.map(({ manager = 'unknown' }) => manager));
 }
 
 /** A server-side apply owns a field under the name that it sent, though the server stores the value under another. */
@@ -66,6 +89,10 @@ const KNOWN_INSTALLER = /^(helm|helm-controller|terraform-provider-helm.*)$/;
 const TILLER = 'Go-http-client';
 /** The name under which this program writes. */
 export const OUR_MANAGER = 'tillerless';
+
+export function isKnownInstaller(manager: string): boolean {
+  return KNOWN_INSTALLER.test(manager) || manager === OUR_MANAGER || manager === TILLER;
+}
 
 /** The names that the server gives to writers it does not know. */
 export function isUnnamedManager(manager: string): boolean {

@@ -1,10 +1,13 @@
 // Turns findings into a finished result: applies the user's rules, then masks.
+import { unique } from '../core/collections.ts';
 import type { JsonObject } from '../core/json.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
+import { MASK } from '../secrets/masker.ts';
 import { findValueChanges } from './changes.ts';
 import { asFinding, type Finding } from './findings.ts';
+import type { RuleFields } from './ignore.ts';
 import { type IgnoreRule, isIgnored } from './ignore.ts';
 import type { HookResult } from './result.ts';
 import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
@@ -33,7 +36,7 @@ export interface ObjectDiff {
 export function toObjectResult(examined: ObjectDiff, release: string, policy: Policy): ObjectResult {
   const { ref, state, findings = [], terminating } = examined;
   const note = examined.note && policy.masker.knownSecrets(examined.note);
-  const ignored = (path: string) => isIgnored(policy.ignore, release, ref, path);
+  const ignored = (path: string, writers?: string[]) => isIgnored(policy.ignore, release, ref, path, writers);
   if (state) {
     const reason = ignored('') ? 'ignored' : examined.reason;
     const expected = reason ? [{ path: '', reason, note: state }] : [];
@@ -42,18 +45,37 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
   const differences: Difference[] = [];
   const expected: Expected[] = [];
   for (const finding of findings) {
-    const reason = finding.reason ?? (ignored(formatPath(finding.path)) ? 'ignored' : undefined);
+    const reason = finding.reason ?? (ignored(formatPath(finding.path), finding.writers) ? 'ignored' : undefined);
     const difference = toDifference(ref.kind, finding, policy.masker);
     if (reason) expected.push({ ...difference, reason });
-    else differences.push(difference);
+    else differences.push({ ...difference, rule: acceptingRule(ref, finding, policy.masker) });
   }
   const changed = differences.length > 0 || (policy.strict && expected.length > 0);
   return objectResult(ref, changed ? 'changed' : 'same', { differences, expected, note });
 }
 
 function toDifference(kind: string, finding: Finding, masker: Masker): Difference {
-  const { change, by, revision, onUpgrade, note } = finding;
-  return { path: masker.path(finding.path), change, ...masker.change(kind, finding), by, revision, onUpgrade, note };
+  const { change, by, controller, revision, onUpgrade, note } = finding;
+  return {
+    path: masker.path(finding.path),
+    change,
+    ...masker.change(kind, finding),
+    by,
+    controller,
+    revision,
+    onUpgrade,
+    note,
+  };
+}
+
+function acceptingRule({ kind, name }: ObjectRef, finding: Finding, masker: Masker): RuleFields | undefined {
+  if (!finding.isUnknownControllers || unique(finding.writers ?? []).length > 1) return undefined;
+  // One rule for a new element of a list, however many fields it has.
+  const element = finding.path.findIndex(
+    (step, index) => typeof step !== 'string' && index + 1 >= (finding.addedAt ?? Number.POSITIVE_INFINITY),
+  );
+  const path = masker.path(element < 0 ? finding.path : finding.path.slice(0, element + 1)).replaceAll(MASK, '*');
+  return { kind, name, path, manager: finding.by?.manager };
 }
 
 /** How an ignore rule names a release's values. */

@@ -1,6 +1,7 @@
 // Finished results: masked, and in the shape that `-o json` prints.
 import type { Json } from '../core/json.ts';
 import type { ObjectRef } from '../manifest/object.ts';
+import type { RuleFields } from './ignore.ts';
 
 export type Outcome = 'same' | 'different' | 'incomplete';
 
@@ -16,6 +17,10 @@ export interface Difference {
   from?: Json;
   to?: Json;
   by?: Author;
+  /** The known controller or platform whose job this is. */
+  controller?: string;
+  /** For an unknown controller's write: the entry of an ignore file that would accept it. */
+  rule?: RuleFields;
   /** Another stored revision that set this value. */
   revision?: number;
   /** In an upgrade preview: what the upgrade does to this drifted field. */

@@ -3,6 +3,7 @@ import { identityOf, type KubeObject, refOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
 import { shapeOf } from './builtin-shapes.ts';
 import { type Change, findChanges, type LiveSides } from './changes.ts';
+import { filledInByCluster } from './expected.ts';
 import { asFinding } from './findings.ts';
 import type { ObjectDiff } from './policy.ts';
 import type { Shape } from './shape.ts';
@@ -40,7 +41,12 @@ function comparePair(first: KubeObject, second: KubeObject, options: SideOptions
   if (moved && live === 'neither' && !exported) {
     changes.unshift({ path: ['apiVersion'], change: 'modified', from: first.apiVersion, to: second.apiVersion });
   }
-  return { ref: refOf(second), findings: changes.map(asFinding) };
+  const excused = (change: Change) =>
+    isExported(to) ? filledInByCluster(change, from) : filledInByCluster(reversed(change), to);
+  return {
+    ref: refOf(second),
+    findings: changes.map((change) => ({ ...asFinding(change), reason: exported ? excused(change) : undefined })),
+  };
 }
 
 const isExported = ({ metadata }: KubeObject) => Boolean(metadata.uid && metadata.resourceVersion);

@@ -1,17 +1,21 @@
 import { UserError } from './errors.ts';
 
-const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Go's spelling (`1m30s`), or bare seconds, in milliseconds. */
-export function parseDuration(text: string): number {
+export function durationOf(text: string): number | undefined {
   const spelled = /^\d+$/.test(text) ? `${text}s` : text;
-  const parts = [...spelled.matchAll(/(\d+(?:\.\d+)?)(ns|us|ms|s|m|h)/gy)];
-  if (parts.length === 0 || parts.map(([part]) => part).join('') !== spelled) {
-    throw new UserError(`"${text}" is not a duration; write it like 30s, 5m or 1h30m`);
-  }
-  const total = parts.reduce((sum, [, amount, unit = 's']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
-  return Math.min(total, LONGEST_TIMER_MS);
+  const parts = [...spelled.matchAll(/(\d+(?:\.\d+)?)(ns|us|ms|s|m|h|d)/gy)];
+  if (parts.length === 0 || parts.map(([part]) => part).join('') !== spelled) return undefined;
+  return parts.reduce((sum, [, amount, unit = 's']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
+}
+
+/** A user's time limit, cut down to what a timer can hold. */
+export function parseDuration(text: string): number {
+  const ms = durationOf(text);
+  if (ms === undefined) throw new UserError(`"${text}" is not a duration; write it like 30s, 5m or 1h30m`);
+  return Math.min(ms, LONGEST_TIMER_MS);
 }
 
 export function formatDuration(ms: number): string {

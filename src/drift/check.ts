@@ -15,6 +15,7 @@ import type { Hook, Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending, newestRecord } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly } from './crd-prefetch.ts';
 import { findLeftovers } from './leftovers.ts';
 import { driftOfObject } from './object-drift.ts';
@@ -139,6 +140,10 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     Promise.all(observed.map((entry) => driftOfObject(snapshot, entry, evidence))),
     Promise.all(hooks.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
   ]);
+
+  const crds = await findDeletedCrds(snapshot, current, revisions.history);
+  inspection.objects.push(...crds.missing);
+  inspection.notes.push(...crds.notes);
 
   const differs = inspection.objects.some(
     ({ state, findings = [] }) =>

@@ -3,16 +3,18 @@ import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Present } from '../cluster/resource.ts';
 import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
+import type { InstallHistory } from '../compare/admission.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
-import type { InstallHistory } from '../compare/expected.ts';
 import { isReplicaCount } from '../compare/expected.ts';
 import { type DriftEvidence, judgeChanges } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
+import { indexBy } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { belongsTo, withMarks } from '../manifest/marks.ts';
-import { type KubeObject, refOf } from '../manifest/object.ts';
+import type { KindRef } from '../manifest/object.ts';
+import { groupKind, type KubeObject, refOf } from '../manifest/object.ts';
 import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
 import { expires, isShared } from '../manifest/resource-policy.ts';
 import type { StoredRevision } from '../release/history.ts';
@@ -63,9 +65,19 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   const autoscalers = isScaled ? await autoscalersIn(snapshot, live.metadata.namespace ?? '') : [];
   const evidence: DriftEvidence = { storage, revision, shape, trustedManagers, autoscalers: autoscalers ?? [] };
   let findings = judgeChanges(changes, recorded, live, evidence);
+  const witnessKinds = indexBy(
+    findings.flatMap(({ wantsWitness = [] }) => wantsWitness),
+    groupKind,
+  );
+  if (witnessKinds.size > 0) {
+    const lists = [...witnessKinds.values()].map((kind) => witnessesIn(snapshot, kind, live.metadata.namespace ?? ''));
+    evidence.witnesses = (await Promise.all(lists)).flat();
+    findings = judgeChanges(changes, recorded, live, evidence);
+  }
   if (findings.some(({ wantsHistory }) => wantsHistory)) {
     findings = judgeChanges(changes, recorded, live, { ...evidence, history: await release.historyOf(written) });
   }
+
   return {
     findings,
     note: autoscalers ? undefined : 'not allowed to list autoscalers, which might explain the replicas',
@@ -88,6 +100,11 @@ async function changesOf({ schemas }: Snapshot, recorded: KubeObject, { resource
 
 export function autoscalersIn(snapshot: Snapshot, namespace: string): Promise<KubeObject[] | undefined> {
   return unless(isForbidden, snapshot.list(AUTOSCALERS, namespace));
+}
+
+async function witnessesIn(snapshot: Snapshot, kind: KindRef, namespace: string): Promise<KubeObject[]> {
+  const resource = await snapshot.cluster.discovery.find(kind);
+  return (resource && (await unless(isForbidden, snapshot.list(resource, namespace)))) ?? [];
 }
 
 function absent(object: KubeObject, live: KubeObject | undefined): ObjectDiff {

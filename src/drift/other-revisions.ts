@@ -1,10 +1,12 @@
 import { locate } from '../cluster/live-objects.ts';
-import type { InstallHistory } from '../compare/expected.ts';
+import type { InstallHistory } from '../compare/admission.ts';
 import { once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { byObject, identityOf } from '../manifest/object.ts';
+import { byObject, createdAt, identityOf, labelOf } from '../manifest/object.ts';
+import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import { currentRecord } from '../release/model.ts';
+import { CLOCK_SLACK_MS } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 
 /** What a release's other revisions say of an object. They are read only when something asks. */
@@ -41,10 +43,25 @@ export class OtherRevisions {
     const times = records.flatMap(
       ({ object: { metadata } }) => metadata.managedFields?.map(({ time }) => time ?? '') ?? [],
     );
+    const { revisions } = await this.history();
+    const writersOf = (copies: boolean) =>
+      revisions
+        .filter((stored) => isCopy(stored) === copies)
+        .flatMap(({ record }) => record.object.metadata.managedFields?.map(({ manager = '' }) => manager) ?? []);
     return {
       recordedAt: times.sort().at(-1),
       others: others.map(({ revision, objects }) => ({ revision, object: objects.get(identityOf(object))?.object })),
       complete: others.length + 1 === records.at(-1)?.revision,
+      recordWriters: { originals: writersOf(false), copies: writersOf(true) },
     };
   }
+}
+
+/** Helm notes when it last wrote a record, by its own clock. A record that was made after that is a copy. */
+function isCopy({ record: { object }, revision }: StoredRevision): boolean {
+  const writtenAt = Math.max(
+    Number(labelOf(object, 'modifiedAt') ?? 0) * 1000,
+    Date.parse(revision.updated ?? '') || 0,
+  );
+  return createdAt(object) > writtenAt + CLOCK_SLACK_MS;
 }

@@ -25,7 +25,7 @@ export function helmLines(stderr: string, masker: Masker, chart?: Chart): string
     .replace(/(invalid map key: |cannot unmarshal !!\w+ ).*/g, '$1(not shown)');
   for (const [copy, name] of chart?.copies ?? []) text = text.replaceAll(copy, name);
   return masker
-    .text(text)
+    .templateError(text)
     .split(/\r?\n/)
     .filter((line) => line.trim() && !NOISE.test(line))
     .map((line) => truncated(line, LONGEST_LINE));

@@ -1,6 +1,6 @@
 // The one adapter for the helm program, versions 3 and 4.
 import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
-import type { Connection } from '../cluster/connection.ts';
+import type { Cluster } from '../cluster/cluster.ts';
 import { once } from '../core/collections.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
 import { isObject, type JsonObject, parseJson } from '../core/json.ts';
@@ -66,21 +66,22 @@ export function helmProgram(env: NodeJS.ProcessEnv = process.env): string {
 /** The environment in which Helm and kubectl can reach only the cluster of that kubeconfig. */
 export function helmEnvironment(kubeconfig: string): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
-  return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig };
+  // The kuberc has had its say on the user's plugin, and does not know ours.
+  return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig, KUBERC: 'off' };
 }
 
 /** Acts in the connection's cluster, as its identity. */
 export class Helm {
   private readonly program: string;
-  private readonly connection: Connection;
+  private readonly cluster: Cluster;
   private readonly masker: Masker;
   private readonly log: Log;
-  private readonly kubeconfig = once(() => writeKubeconfig(this.connection));
+  private readonly kubeconfig = once(() => writeKubeconfig(this.cluster));
   private knownMajor: number | undefined;
 
-  constructor(program: string, connection: Connection, masker: Masker, log: Log = silentLog) {
+  constructor(program: string, cluster: Cluster, masker: Masker, log: Log = silentLog) {
     this.program = program;
-    this.connection = connection;
+    this.cluster = cluster;
     this.masker = masker;
     this.log = log;
   }
@@ -238,7 +239,7 @@ export class Helm {
   }
 
   private async spawn(args: string[], { env, cancel, onStart }: Pick<Call, 'env' | 'cancel' | 'onStart'> = {}) {
-    const environment = { ...helmEnvironment(this.kubeconfig()), ...env };
+    const environment = { ...helmEnvironment(await this.kubeconfig()), ...env };
     try {
       return await runProgram(this.program, args, {
         env: environment,

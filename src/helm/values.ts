@@ -6,7 +6,9 @@ import { privateFolder } from '../core/private-folder.ts';
 import { readTextFile } from '../core/text-file.ts';
 import { parseDocuments } from '../manifest/yaml/documents.ts';
 import type { Masker } from '../secrets/masker.ts';
-import { isSensitiveKey, secretSpans } from '../secrets/sensitive.ts';
+import { sensitivityUnder } from '../secrets/names.ts';
+import { secretSpans } from '../secrets/spans.ts';
+
 import { type Chart, flag } from './chart.ts';
 
 export interface ValueFlags {
@@ -83,12 +85,7 @@ function splitAssignment(assignment: string): [key: string, value: string | unde
 }
 
 function namesSecret(key: string): boolean {
-  return isSensitiveKey(
-    key
-      .replace(/\[\d+\]/g, '')
-      .split('.')
-      .at(-1) ?? '',
-  );
+  return sensitivityUnder(key.replace(/\[\d+\]/g, '').split('.')) !== 'none';
 }
 
 function learnText(path: string, read: (path: string) => string, masker: Masker): void {

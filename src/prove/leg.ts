@@ -47,7 +47,7 @@ export class Leg {
     this.cluster = cluster;
     this.snapshot = new Snapshot(cluster, policy.masker, options.log);
     this.request = request;
-    this.helm = new Helm(options.program, cluster.connection, policy.masker, options.log);
+    this.helm = new Helm(options.program, cluster, policy.masker, options.log);
     this.executor = new Executor(this.snapshot, { release, timeoutMs, permitted: [] }, this.helm);
     this.borrowed = options.borrowed ? new BorrowedCluster(this.snapshot, release, this.executor.journal) : undefined;
 
@@ -111,7 +111,7 @@ export class Leg {
   async afterInstall(command: string): Promise<void> {
     const { release, timeoutMs, policy } = this.request;
     const env = {
-      ...helmEnvironment(writeKubeconfig(this.cluster.connection)),
+      ...helmEnvironment(await writeKubeconfig(this.cluster)),
       TILLERLESS_LEG: this.name,
       TILLERLESS_RELEASE: release.name,
       TILLERLESS_NAMESPACE: release.namespace,

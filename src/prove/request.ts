@@ -9,6 +9,8 @@ import type { ReleaseName } from '../manifest/marks.ts';
 export const PROVIDERS = ['kind', 'contexts', 'local'] as const;
 
 export interface ProviderRequest {
+  /** For a new cluster's nodes to become ready. */
+  timeoutMs: number;
   name?: (typeof PROVIDERS)[number];
   nodes?: number;
   nodeImage?: string;

@@ -30,7 +30,7 @@ export interface OwnershipEvidence {
 export const OURS: Ownership = { verdict: 'ours', reason: "is the release's own" };
 
 // A revision's own time is by the clock of Helm or Tiller, not the API server's.
-const CLOCK_SLACK_MS = 5000;
+export const CLOCK_SLACK_MS = 5000;
 
 /** Marks decide. Where there are none, as under Helm 2 or on a hook, the records do. */
 export function ownershipOf(

@@ -1,11 +1,12 @@
 // A result as lines with a tone, which the terminal colours and the other formats print as they need.
 import { diffArrays } from 'diff';
 import type { Difference, Expected, HookResult, ObjectResult } from '../compare/result.ts';
+import { groupBy, indexBy } from '../core/collections.ts';
 import { formatAge } from '../core/duration.ts';
 import { isObject, type Json, stringifyJson } from '../core/json.ts';
 import { displayName } from '../manifest/object.ts';
 
-export type Tone = 'heading' | 'added' | 'removed' | 'modified' | 'plain' | 'quiet' | 'warning';
+export type Tone = 'heading' | 'added' | 'removed' | 'modified' | 'plain' | 'quiet' | 'hint' | 'warning';
 
 export interface Line {
   depth: number;
@@ -52,7 +53,33 @@ export function objectLines(object: ObjectResult, home: string, wording: Wording
     [events, whole && `expected: ${whole.reason}`, object.note].filter(Boolean).join('; '),
   );
   const changes = [...object.differences, ...expected.filter((entry) => entry !== whole)];
-  return [heading, ...nested(changes.flatMap(differenceLines))];
+  return [heading, ...nested([...changes.flatMap(differenceLines), ...ruleLines(object)])];
+}
+
+const MOST_RULES = 3;
+
+export function ruleLines({ differences }: ObjectResult): Line[] {
+  const byManager = groupBy(
+    differences.flatMap(({ rule }) => rule ?? []),
+    ({ manager = '' }) => manager,
+  );
+  return [...byManager].flatMap(([manager, rules]) => {
+    const distinct = [...indexBy(rules, ({ path = '' }) => path).values()];
+    const shown = distinct.length > MOST_RULES ? [{ ...distinct[0], path: undefined }] : distinct;
+    return [
+      line(oneLine(`if that is the job of ${manager}, pass --trust-manager, or add to an ignore file:`), 'hint'),
+      ...nested(
+        shown.map((rule) =>
+          line(
+            `- ${stringifyJson(rule)
+              .replace(/(?<=[{,])"(\w+)":/g, ' $1: ')
+              .replace('{ ', '{')}`,
+            'hint',
+          ),
+        ),
+      ),
+    ];
+  });
 }
 
 export function nested(lines: Line[], levels = 1): Line[] {
@@ -74,9 +101,9 @@ export function differenceLines(difference: Difference | Expected): Line[] {
 }
 
 export function remarksOn(difference: Difference | Expected): string {
-  const { by, revision, onUpgrade, note } = difference;
+  const { by, controller, revision, onUpgrade, note } = difference;
   const remarks = [
-    'reason' in difference && `expected: ${difference.reason}`,
+    'reason' in difference && `expected: ${difference.reason}${controller ? ` (${controller})` : ''}`,
     by && (by.time ? `${by.manager}, last wrote ${formatAge(by.time)}` : by.manager),
     revision !== undefined && `as revision ${revision} set it`,
     onUpgrade && ON_UPGRADE[onUpgrade],

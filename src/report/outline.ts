@@ -104,7 +104,7 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
     unchecked > 0 && `${unchecked} unchecked`,
     failed > 0 && `${plural(failed, 'release')} not checked`,
     expected.length > 0 &&
-      `${plural(expected.length, 'expected difference')} (${unique(expected.map(({ reason }) => reason)).join(', ')})`,
+      `${plural(expected.length, 'expected difference')} (${unique(expected.map(({ reason, controller }) => (controller ? `${reason}: ${controller}` : reason))).join(', ')})`,
   ];
   const upgrades = releases.flatMap(({ upgrade }) => upgrade ?? []);
   const summary = parts.filter(Boolean).join(', ');

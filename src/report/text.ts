@@ -16,6 +16,7 @@ export function renderLines(lines: Line[], colour = false): string {
     modified: yellow,
     plain: String,
     quiet: dim,
+    hint: dim,
     warning: magenta,
   };
   const rendered = lines.map(({ depth, tone, text, aside }) => {

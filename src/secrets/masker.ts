@@ -1,13 +1,16 @@
-import { type Json, jsonEqual, stringAt } from '../core/json.ts';
+import { isObject, type Json, jsonEqual, stringAt } from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { embedsObject } from '../manifest/object.ts';
-import { isDistinctive, isReferenceKey, isSensitiveKey, isWithinName, secretSpans } from './sensitive.ts';
+import type { Span } from './formats.ts';
+import { isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
+import { namesAnIdentity } from './names.ts';
+import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
+import { isDistinctive, isPlainlyNoSecret, isSecretAt, looksLikeSetting } from './values.ts';
 
 export const MASK = '(masked)';
 const MASK_CHANGED = '(masked, changed)';
-const SECRET_SECTIONS = ['data', 'stringData'];
 
 /** Gives what is shown in place of a secret. */
 type Hide = (secret: string) => string;
@@ -16,9 +19,12 @@ const hideAlike: Hide = () => MASK;
 /** Learns the secrets of a run, and takes them out of everything that is shown. */
 export class Masker {
   showSecrets = false;
-  private readonly known = new Set<string>();
+  private readonly known = new KnownSecrets();
+  /** The user's other values that do not look like settings. */
+  private readonly given = new KnownSecrets();
   /** The whole values of Secrets, which may be files. */
   private readonly contents = new Set<string>();
+  private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
 
@@ -27,12 +33,7 @@ export class Masker {
   }
 
   learnSecret(secret: string): void {
-    for (const form of [secret, secret.trim()]) {
-      if (!isDistinctive(form)) continue;
-      this.known.add(form).add(JSON.stringify(form).slice(1, -1));
-      this.known.add(Buffer.from(form).toString('base64').replace(/=+$/, ''));
-      this.known.add(encodeURIComponent(Buffer.from(form).toString()));
-    }
+    this.known.add(secret);
   }
 
   /** Learns the data of the Secrets among `objects`. */
@@ -44,15 +45,21 @@ export class Masker {
 
   /** Learns what stands under sensitive key names, as in a release's values. */
   learnValues(values: Json): void {
-    if (this.enabled) this.unread.push(() => this.readValues(values, false));
+    if (this.enabled) this.unread.push(() => this.readValues(values, []));
   }
 
   private readSecret(secret: KubeObject): void {
     for (const section of SECRET_SECTIONS) {
-      for (const leaf of leavesOf(secret[section] ?? null)) {
-        const content = section === 'data' ? Buffer.from(leaf, 'base64').toString() : leaf;
-        this.contents.add(content);
-        for (const form of new Set([leaf, content])) this.learnContent(form);
+      const data = secret[section] ?? null;
+      for (const [key, value = null] of Object.entries(isObject(data) ? data : { data })) {
+        for (const leaf of leavesOf(value)) {
+          const content = section === 'data' ? Buffer.from(leaf, 'base64').toString() : leaf;
+          if (namesAnIdentity(key) && looksLikeSetting(content)) continue;
+          this.learnSecret(leaf);
+          if (!this.contents.has(content)) this.learnContent(content);
+          this.contents.add(content);
+          this.allContents = undefined;
+        }
       }
     }
   }
@@ -64,16 +71,20 @@ export class Masker {
     if (content.includes('\n')) for (const [line] of content.matchAll(/^\S{16,}$/gm)) this.learnSecret(line);
   }
 
-  private readValues(value: Json | undefined, sensitive: boolean): void {
-    if (typeof value !== 'object') {
-      if (sensitive && typeof value !== 'boolean') this.learnContent(String(value));
-      return;
-    }
-    const name = stringAt(value, 'name') ?? '';
-    for (const [key, item] of Object.entries(value ?? {})) {
-      const inherited = sensitive && !isReferenceKey(key) && (typeof item !== 'string' || !/^[a-z-]+$/.test(item));
-      this.readValues(item, inherited || isSensitiveKey(key === 'value' ? name : key));
-    }
+  private readValues(value: Json | undefined, names: string[]): void {
+    if (typeof value === 'object') {
+      const nameOfMember = (key: string) =>
+        Array.isArray(value) ? '' : (key === 'value' && stringAt(value, 'name')) || key;
+      for (const [key, item] of Object.entries(value ?? {})) this.readValues(item, [...names, nameOfMember(key)]);
+    } else if (isSecretAt(names, String(value))) this.learnContent(String(value));
+    else if (typeof value === 'string' && !looksLikeSetting(value)) this.given.add(value);
+  }
+
+  /** For Helm's errors. A template that fails may quote any value, before it is known where that would have gone. */
+  templateError(text: string): string {
+    return this.enabled
+      ? replaceSpans(text, [...this.knownSpans(text), ...this.given.spansIn(text), ...secretSpans(text)])
+      : text;
   }
 
   /** Masks known secrets alone. For our own sentences, where a word like "secret" introduces none, and names must stay. */
@@ -101,22 +112,15 @@ export class Masker {
 
   /** Whether a chart wrote this value into a Secret, perhaps as part of a file and indented anew. */
   private wentIntoSecret(value: string): boolean {
-    if (!isDistinctive(value)) return false;
     this.catchUp();
-    const lines = value.split('\n').map((line) => line.trim());
-    return [...this.contents].some((content) => lines.every((line) => content.includes(line)));
+    if (!isDistinctive(value)) return value.length > 3 && !isPlainlyNoSecret(value) && this.contents.has(value);
+    this.allContents ??= [...this.contents].flatMap(readingsOf).join('\n');
+    return value.split('\n').every((line) => this.allContents?.includes(line.trim()));
   }
 
-  private knownSpans(text: string): [number, number][] {
+  private knownSpans(text: string): Span[] {
     this.catchUp();
-    const spans: [number, number][] = [];
-    for (const secret of this.known) {
-      for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + secret.length)) {
-        const padding = /^=*/.exec(text.slice(at + secret.length, at + secret.length + 2))?.[0] ?? '';
-        spans.push([at, at + secret.length + padding.length]);
-      }
-    }
-    return spans;
+    return this.known.spansIn(text);
   }
 
   /** The path of a change. Field names stay: a Secret that holds the word "replicas" does not make it one. */
@@ -158,12 +162,17 @@ export class Masker {
       return masked === String(value) ? value : masked;
     }
     if (Array.isArray(value)) {
-      return value.map((item, index) =>
-        followsSensitiveFlag(value[index - 1], item)
+      // A private key may be written line by line.
+      const first = value.findIndex((item) => /^-----BEGIN.*PRIVATE KEY[ A-Z]*-----$/.test(String(item).trim()));
+      return value.map((item, index) => {
+        const isSecret =
+          (first >= 0 && index > first) || isSecretAt([flagBefore(value[index - 1], item) ?? ''], String(item));
+        return isSecret && typeof item !== 'object'
           ? hide(String(item))
-          : this.value(kind, [...path, { index, item }], item, hide),
-      );
+          : this.value(kind, [...path, { index, item }], item, hide);
+      });
     }
+
     // An object inside another, as in a Template or a chart's `extraObjects`, is masked as what it is.
     const embedded = value.kind === 'Secret' && path.length > 0;
     const entries = Object.entries(value).map(([key, item = null]) => [
@@ -181,11 +190,10 @@ function holdsSecret(kind: string, path: FieldPath, value: Json): boolean {
   const last = names.findLast(Boolean) ?? '';
   if (embedsObject(last) || names.includes('stringData')) return true;
   if (kind === 'Secret' && names.includes('annotations') && mayQuoteData(last, value)) return true;
-  if (typeof value === 'string' && /"kind": ?"Secret"|^kind: Secret$/m.test(value)) return true;
+
   // Volumes and a CRD's schema speak of secrets without holding any.
   if (names.includes('volumes') || kind === 'CustomResourceDefinition') return false;
-  const sensitiveAt = names.findLastIndex(isSensitiveKey);
-  return sensitiveAt >= 0 && !names.slice(sensitiveAt + 1).some(isReferenceKey);
+  return isSecretAt(names, String(value));
 }
 
 /** `kubectl --record` notes the command that wrote a Secret, and other tools the patch. */
@@ -199,18 +207,13 @@ function nameOfStep(step: PathStep, next: PathStep | undefined): string {
   return next === 'value' ? (stringAt(step.item, 'name') ?? stringAt(step.item, 'key') ?? '') : '';
 }
 
-function followsSensitiveFlag(previous: Json | undefined, item: Json): boolean {
-  if (typeof previous !== 'string' || !/^--?[\w.-]+$/.test(previous)) return false;
-  return isSensitiveKey(previous.replace(/^-+/, '')) && !String(item).startsWith('--');
-}
-
 function leavesOf(value: Json): string[] {
   if (value === null) return [];
   return typeof value === 'object' ? Object.values(value).flatMap((item) => leavesOf(item ?? null)) : [String(value)];
 }
 
-function replaceSpans(text: string, spans: [number, number][], hide = hideAlike): string {
-  const merged: [number, number][] = [];
+function replaceSpans(text: string, spans: Span[], hide = hideAlike): string {
+  const merged: Span[] = [];
   for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
     const last = merged.at(-1);
     if (last && start <= last[1]) last[1] = Math.max(last[1], end);

@@ -5,10 +5,22 @@ import { createServer } from 'node:https';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { before, describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { listen, loopbackCertificate, startProxy } from '../support/api-proxy.ts';
 import { adminCertificate } from '../support/certificates.ts';
 import { assertNoDrift } from '../support/drift.ts';
-import { eventually, fileWith, newScene, ownControlPlane, sharedPlane } from '../support/lab.ts';
+import {
+  chartWith,
+  eventually,
+  executable,
+  fileWith,
+  folderWith,
+  manifestOf,
+  newScene,
+  ownControlPlane,
+  sharedPlane,
+  tools,
+} from '../support/lab.ts';
 import { base64, configMap } from '../support/objects.ts';
 
 const certificate = adminCertificate();
@@ -18,7 +30,7 @@ let scene;
 /** An OIDC issuer that rotates its refresh token, as real ones do. */
 async function startIssuer() {
   const { publicKey, privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
-  const state = { refreshToken: 'refresh-1' };
+  const state = { refreshToken: 'refresh-1', lifetime: 600 };
   state.idToken = (lifetime) => {
     const claims = {
       iss: state.url,
@@ -41,7 +53,7 @@ async function startIssuer() {
     const known = new URLSearchParams(await text(request)).get('refresh_token') === state.refreshToken;
     if (!known || request.headers.authorization !== `Basic ${base64('cli:client-secret')}`) return answer({}, 400);
     state.refreshToken += '1';
-    return answer({ id_token: state.idToken(600), refresh_token: state.refreshToken });
+    return answer({ id_token: state.idToken(state.lifetime), refresh_token: state.refreshToken });
   });
   state.url = `https://127.0.0.1:${(await listen(server)).port}`;
   return state;
@@ -55,6 +67,14 @@ const plugin = (script, more = {}) => ({
     interactiveMode: 'Never',
     ...more,
   },
+});
+const expiredLogin = () => ({
+  'idp-issuer-url': issuer.url,
+  'idp-certificate-authority': sharedPlane.caFile,
+  'client-id': 'cli',
+  'client-secret': 'client-secret',
+  'id-token': issuer.idToken(-60),
+  'refresh-token': issuer.refreshToken,
 });
 const credential = (status) => `cat <<'END'\n${JSON.stringify({ kind: 'ExecCredential', status })}\nEND`;
 
@@ -117,14 +137,8 @@ describe('authentication', () => {
   test('an expired OIDC token is refreshed, and the rotated tokens are saved for kubectl', async () => {
     const accepted = () => scene.run(['list', '--token', issuer.idToken(600)]);
     await eventually(async () => (await accepted()).code === 0, 'the server to load the issuer');
-    const config = {
-      'idp-issuer-url': issuer.url,
-      'idp-certificate-authority': sharedPlane.caFile,
-      'client-id': 'cli',
-      'client-secret': 'client-secret',
-      'id-token': issuer.idToken(-60),
-      'refresh-token': issuer.refreshToken,
-    };
+    const config = expiredLogin();
+
     const options = as({ 'auth-provider': { name: 'oidc', config } });
     await assertNoDrift(scene, [], [], options);
     assert.match(readFileSync(options.env.KUBECONFIG, 'utf8'), /refresh-11/);
@@ -134,6 +148,52 @@ describe('authentication', () => {
       spent.stderr,
       /^error: the OIDC token has expired and cannot be refreshed: .* answered 400; log in again\n$/,
     );
+  });
+
+  test('with single-use refresh tokens, an install outlives its ID token, and runs side by side take turns', async () => {
+    // Ten seconds of these count as a margin.
+    issuer.lifetime = 11;
+    const options = as({ 'auth-provider': { name: 'oidc', config: expiredLogin() } });
+    const slowly = await startProxy(scene, (call) => sleep(call.isWrite ? 400 : 0).then(call.forward));
+    for (const HELM_BIN of [tools.helm3, tools.helm4]) {
+      const spent = issuer.refreshToken.length;
+      const args = ['install', 'oidc', chartWith(configMap('oidc')), '--server', slowly.url];
+      const { code, output } = await scene.run(args, { env: { ...options.env, HELM_BIN } });
+      assert.deepEqual([code, issuer.refreshToken.length > spent + 1], [0, true], output);
+    }
+    issuer.lifetime = 600;
+    await sleep(1500);
+    await Promise.all([1, 2, 3].map(() => assertNoDrift(scene, [], [], options)));
+    await scene.kubectl('--kubeconfig', options.env.KUBECONFIG, 'get', 'configmap', 'settings');
+  });
+
+  test('a plugin that needs the terminal is asked once, though Helm renders', async () => {
+    const log = fileWith('', 'log');
+    const user = plugin(`[ -t 0 ] || exit 1\necho login >> ${log}\n${credential({ token: scene.plane.token })}`, {
+      interactiveMode: 'Always',
+    });
+    const command = `${executable} diff app ${chartWith(configMap())}`;
+    const { code, stdout } = await scene.exec('script', ['-qec', command, '/dev/null'], as(user));
+    assert.deepEqual([code, readFileSync(log, 'utf8')], [0, 'login\n'], stdout);
+  });
+
+  test("the kuberc's policy decides whether a plugin runs", async () => {
+    const user = plugin(credential({ token: scene.plane.token }));
+    const allowing = (entry) => ({ credentialPluginPolicy: 'Allowlist', credentialPluginAllowlist: [entry] });
+    const POLICIES = [
+      [{ credentialPluginPolicy: 'DenyAll' }, {}, /kuberc .* not allowed: policy set to 'DenyAll'/],
+      [{ credentialPluginPolicy: 'DenyAll' }, { KUBERC: 'off' }, /^$/],
+      [allowing({ command: 'aws' }), {}, /not permitted by the credential plugin allowlist/],
+      [allowing({ name: user.exec.command }), {}, /^$/],
+      [{ credentialPluginPolicy: 'Sometimes' }, {}, /unknown plugin policy/],
+    ];
+    for (const [policy, env, message] of POLICIES) {
+      const HOME = folderWith({
+        '.kube/kuberc': manifestOf({ apiVersion: 'kubectl.config.k8s.io/v1beta1', kind: 'Preference', ...policy }),
+      });
+      const { stderr } = await scene.run(['app', chartWith(configMap())], { env: { ...as(user).env, HOME, ...env } });
+      assert.match(stderr, message);
+    }
   });
 
   test('a credential that fails gives one message and exit 2', async () => {

@@ -4,14 +4,14 @@ import { readFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import { connect, createServer } from 'node:net';
-import { delimiter } from 'node:path';
+import { delimiter, dirname } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { stringify } from 'yaml';
 import { freePorts } from '../../src/core/ports.ts';
 import { issueCertificate } from '../../src/tiller/local/issue-certificate.ts';
 import { listen, startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { fileWith, newScene } from '../support/lab.ts';
+import { fileWith, folderWith, newScene } from '../support/lab.ts';
 import { base64, configMap, deployment } from '../support/objects.ts';
 
 const DRIFT = ['ConfigMap/settings data.colour'];
@@ -116,8 +116,9 @@ describe('connecting', { concurrency: 2 }, () => {
     const proxied = through({ 'proxy-url': `https://127.0.0.1:${(await listen(proxy)).port}` });
     await assertOneError(['app'], /proxy 127.*certificate/, proxied);
     const roots = fileWith(readFileSync(scene.plane.caFile, 'utf8') + ca.cert);
-    for (const variable of ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS']) {
-      const trusting = ({ env }) => ({ env: { ...env, [variable]: roots } });
+    const folders = [folderWith(), '/nonexistent', dirname(roots)].join(':');
+    for (const setting of [{ SSL_CERT_FILE: roots }, { NODE_EXTRA_CA_CERTS: roots }, { SSL_CERT_DIR: folders }]) {
+      const trusting = ({ env }) => ({ env: { ...env, ...setting } });
       await assertDrift(scene, DRIFT, [], trusting(through({ 'certificate-authority': undefined })));
       await assertDrift(scene, DRIFT, [], trusting(proxied));
       await assertOneError(['app'], /certificate/, trusting(through({ 'certificate-authority': fileWith(ca.cert) })));

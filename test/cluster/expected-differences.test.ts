@@ -146,7 +146,8 @@ describe('expected differences', { concurrency: 3 }, () => {
     await scene.install(secret('login', { given: 'a' }));
     await scene.edit(secret('login'), (live) => Object.assign(live.data, { made: base64('b') }), 'an-operator');
     const { differences } = await assertDrift(scene, ['Secret/login data.made']);
-    assert.match(differences[0].note, /--trust-manager/);
+    assert.deepEqual(differences[0].rule, { kind: 'Secret', name: 'login', path: 'data.made', manager: 'an-operator' });
+    assert.match((await scene.run(['app'])).stdout, /--trust-manager/);
   });
 
   test("a controller may add metadata and fill what the chart ships empty; a person's tool may not", async () => {

@@ -132,3 +132,17 @@ describe('bad input is exit 2, with a receipt and with no cluster made', () => {
     });
   }
 });
+
+test('kind: a node that does not become ready stops the proof, though kind itself says nothing', async () => {
+  const scene = await newScene({ plane });
+  const node = await scene.create({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'worker' } });
+  const { env, names } = standIn();
+  const { code, output } = await scene.run(['prove', chart, '--provider', 'kind', '--timeout', '2s'], {
+    env,
+    cwd: folderWith(),
+  });
+  await scene.delete(node);
+  assert.match(output, /nodes of the kind cluster .* were not ready within 2 s: worker/);
+  assert.notEqual(code, 0);
+  assert.deepEqual(names('delete cluster'), names('create cluster'));
+});

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { assertDrift } from '../support/drift.ts';
-import { fileWith, newScene } from '../support/lab.ts';
+import { chartWith, fileWith, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, secret } from '../support/objects.ts';
 import { helm3Record } from '../support/records.ts';
 
@@ -90,4 +90,25 @@ describe('secrets', { concurrency: 3 }, () => {
       ['db://h/?p=(masked)&v=2', '(masked, changed)', 'b'],
     );
   });
+});
+
+test("a value that reaches a Secret through toJson or urlquery, or a template's error, is not shown", async () => {
+  const scene = await newScene();
+  const template = `apiVersion: v1
+kind: Secret
+metadata: {name: login}
+stringData:
+  json: {{ toJson .Values.alerts | quote }}
+  url: {{ printf "amqp://u:%s@h" (urlquery .Values.queue) | quote }}
+{{ if .Values.broken }}{{ fail (printf "cannot use %s" .Values.queue) }}{{ end }}`;
+  const values = (side) => [
+    '-f',
+    fileWith(`alerts: {hook: "https://example.com/x?a=1&b=LEAK${side}"}\nqueue: "LEAK${side}/+ x"`),
+  ];
+  await scene.install(template, { args: values('old') });
+  const preview = await scene.run(['app', chartWith(template), ...values('new')]);
+  const failure = await scene.run(['app', chartWith(template), ...values('new'), '--set', 'broken=true']);
+  assert.deepEqual([preview.code, failure.code], [1, 2]);
+  assert.match(failure.stderr, /cannot use \(masked\)/);
+  assert.doesNotMatch(preview.output + failure.output, /LEAK/);
 });

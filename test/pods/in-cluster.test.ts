@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { eventually, executable, folderWith, newScene, POD_IMAGE } from '../support/lab.ts';
+import { eventually, executable, fileWith, folderWith, newScene, POD_IMAGE } from '../support/lab.ts';
 import { configMap } from '../support/objects.ts';
 
 test("with no kubeconfig, the check uses the pod's own service account", async () => {
@@ -39,11 +39,14 @@ test("with no kubeconfig, the check uses the pod's own service account", async (
     KUBERNETES_SERVICE_HOST: '127.0.0.1',
     KUBERNETES_SERVICE_PORT: new URL(scene.plane.server).port,
   };
-  const { code, stdout, stderr } = await scene.exec(
-    'unshare',
-    ['--mount', 'sh', '-c', script, 'sh', folder, files, executable],
-    { env },
-  );
+  const inPod = (variables) =>
+    scene.exec('unshare', ['--mount', 'sh', '-c', script, 'sh', folder, files, executable], { env: variables });
+  const { code, stdout, stderr } = await inPod(env);
+
   assert.equal(code, 1, stderr);
   assert.match(stdout, /~ data\.colour/);
+
+  const KUBECONFIG = fileWith(readFileSync(scene.env.KUBECONFIG, 'utf8').replace(`"${scene.namespace}"`, '""'));
+  const withContext = await inPod({ ...env, KUBECONFIG });
+  assert.equal(withContext.code, 1, `a context without a namespace means the pod's: ${withContext.stderr}`);
 });

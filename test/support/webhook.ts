@@ -11,7 +11,7 @@ export async function startWebhook(scene, mutate) {
   const server = createServer(loopbackCertificate(scene.plane), async (incoming, outgoing) => {
     const { request, apiVersion, kind } = await json(incoming);
     called = true;
-    const patch = mutate(request.object, request) ?? [];
+    const patch = (await mutate(request.object, request)) ?? [];
     const change = patch.length > 0 ? { patchType: 'JSONPatch', patch: base64(JSON.stringify(patch)) } : {};
     outgoing.setHeader('content-type', 'application/json');
     outgoing.end(JSON.stringify({ apiVersion, kind, response: { uid: request.uid, allowed: true, ...change } }));
@@ -25,6 +25,7 @@ export async function startWebhook(scene, mutate) {
     ],
     namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': scene.namespace } },
     failurePolicy: 'Ignore',
+    timeoutSeconds: 30,
     sideEffects: 'None',
     admissionReviewVersions: ['v1'],
   };

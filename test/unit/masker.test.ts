@@ -21,6 +21,10 @@ const TEXTS = [
     '  HTTP_Passwd  (masked)\n  Shared_Key (masked)\n  Host db\npassword is wrong',
   ],
   ['users = ["me:$apr1$H6uskkkW$IgXLP6ewTrSuBkTrqE8wj/"]', 'users = ["me:(masked)"]'],
+  ['cannot render: getting credentials: exec: not found', 'cannot render: getting credentials: exec: not found'],
+  ['-Dpassword=abc -Xmx1g', '-Dpassword=(masked) -Xmx1g'],
+  ['bad map[password:abc user:me]', 'bad map[password:(masked) user:me]'],
+  ['echo a\ncat <<E\nkind: Secret\ndata:\n  a: YWJj\nE', 'echo a\ncat <<E\nkind: Secret\ndata:\n(masked)\nE'],
   ['run --token abc --verbose', 'run --token (masked) --verbose'],
   ['postgres://me:abc@db:5432/shop', 'postgres://me:(masked)@db:5432/shop'],
   ['secret: |\n  one\n  two\nnext: 1', 'secret: |\n(masked)\nnext: 1'],
@@ -128,4 +132,19 @@ test('a password that is an ordinary word does not garble the names in our own s
   const names = 'delete StatefulSet/db-postgresql and Service/db-postgres of postgresql-17';
   assert.equal(masker.knownSecrets(`${names}: postgres`), `${names}: (masked)`);
   assert.equal(masker.text('Service/db-postgres'), 'Service/db-(masked)');
+});
+
+test('switches, counts and addresses stay under a suspicious name, and a user name does not garble an image', () => {
+  const masker = new Masker();
+  masker.learnObjects([secret('s', { username: 'postgres' })]);
+  const data = {
+    'server.disable.auth': 'true',
+    MAX_TOKENS: '4096',
+    TOKEN: 'http://vault:8200/v1',
+    image: 'postgres:16',
+  };
+  assert.deepEqual(masker.value('ConfigMap', ['data'], { ...data, PASSWORD: '4096' }), {
+    ...data,
+    PASSWORD: '(masked)',
+  });
 });

@@ -97,7 +97,7 @@ async function againstChart(request: DiffRequest): Promise<DiffResult> {
   const { snapshot, cluster, query } = oneReleaseMeant(request, A_CHART);
   const { previewUpgrade } = await import('../../preview/preview.ts');
   const chart = await chartOf(invocation, request.chart ?? '', flags);
-  const context = { snapshot, helm: await helmFor(invocation, cluster.connection), policy };
+  const context = { snapshot, helm: await helmFor(invocation, cluster), policy };
   return diffResult([await previewUpgrade(context, { ...query, chart, apply: methodOptionsOf(flags) })]);
 }
 

@@ -108,7 +108,7 @@ async function install(invocation: Invocation, name: string, reference: string, 
   const { installAsText, refusalText } = await import('../../report/install.ts');
   const context: InstallContext = {
     snapshot,
-    helm: await helmFor(invocation, connection),
+    helm: await helmFor(invocation, snapshot.cluster),
     policy,
     // Most installs never meet Helm 2, so its code is loaded only when one does.
     planMigration: async (release, upgrade) =>

@@ -14,7 +14,7 @@ export interface ProveFlags
     PolicyFlags,
     AllowanceFlags,
     ReceiptOutput,
-    Omit<ProviderRequest, 'name' | 'keep'> {
+    Omit<ProviderRequest, 'name' | 'keep' | 'timeoutMs'> {
   release?: string;
   receipt?: string;
   dryRun?: boolean;
@@ -44,7 +44,7 @@ export async function requestOf(invocation: Invocation, reference: string, flags
     release: { name: flags.release ?? releaseNameFor(reference), namespace: namespace || 'default' },
     chart,
     earlierChart: flags.upgradeFrom === undefined ? undefined : earlierChartOf(chart, flags.upgradeFrom),
-    provider: { ...flags, name: flags.provider, kubeconfig, keep: flags.keep === true },
+    provider: { ...flags, name: flags.provider, kubeconfig, keep: flags.keep === true, timeoutMs: flags.timeout },
     manifests,
     renderCommand,
     otherHelm,

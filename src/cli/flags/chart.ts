@@ -1,6 +1,6 @@
 // The flags of `helm upgrade` that choose a chart and its values.
 import { Command, Option } from 'commander';
-import type { Connection } from '../../cluster/connection.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
 import { UserError } from '../../core/errors.ts';
 import { type Chart, flag } from '../../helm/chart.ts';
 import type { Helm } from '../../helm/helm.ts';
@@ -170,7 +170,7 @@ function earlierValuesOf(flags: ChartFlags): Chart['earlierValues'] {
   return flags.resetThenReuseValues ? 'reset-then-reuse' : undefined;
 }
 
-export async function helmFor({ masker, terminal }: Invocation, connection: Connection): Promise<Helm> {
+export async function helmFor({ masker, terminal }: Invocation, cluster: Cluster): Promise<Helm> {
   const { Helm, helmProgram } = await import('../../helm/helm.ts');
-  return new Helm(helmProgram(), connection, masker, terminal);
+  return new Helm(helmProgram(), cluster, masker, terminal);
 }

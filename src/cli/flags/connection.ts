@@ -12,6 +12,7 @@ const ROWS: Row[] = [
   ['namespace', 'name', 'the namespace of the release', '-n, --namespace', '-n, --namespace'],
   ['context', 'name', 'the kubeconfig context', '--context', '--kube-context'],
   ['kubeconfig', 'file', 'the kubeconfig file', '--kubeconfig', '--kubeconfig'],
+  ['kuberc', 'file', 'the kuberc file, for its policy on credential plugins', '--kuberc'],
   ['cluster', 'name', 'the kubeconfig cluster', '--cluster'],
   ['user', 'name', 'the kubeconfig user', '--user'],
   ['server', 'url', "the API server's address", '-s, --server', '--kube-apiserver'],
@@ -69,10 +70,7 @@ export function addConnectionFlags(program: Command, host: Host): void {
       program.addOption(option.helpGroup(GROUP).hideHelp(spelling !== shown));
     }
   }
-  const timeout = new Option(
-    '--request-timeout <duration>',
-    'the limit for one request, retries included; 0 for none (default: 30s)',
-  );
+  const timeout = new Option('--request-timeout <duration>', 'the limit for one request, retries included; 0 for none');
   program.addOption(timeout.argParser(duration).helpGroup(GROUP));
   for (const flag of IGNORED_HELM_FLAGS) program.addOption(new Option(`${flag} <value>`).hideHelp());
 }

@@ -1,5 +1,6 @@
 import { cachedWhileSound } from '../../core/collections.ts';
 import { messageOf, UserError } from '../../core/errors.ts';
+import { canonicalJson } from '../../core/json.ts';
 import { readTextFile } from '../../core/text-file.ts';
 import type { Connection } from '../connection.ts';
 import { readPem } from '../pem.ts';
@@ -11,7 +12,15 @@ export interface Credential {
   expiresAt?: number;
 }
 
+/** The hidden command by which a child program asks for our credential. */
+export const BORROW_CREDENTIAL = '__credential';
+
 const TOKEN_FILE_REREAD_MS = 60_000;
+
+/** Equal for connections that can share one login. */
+export function loginKey({ user: { as: _as, ...user }, cluster, url }: Connection): string {
+  return canonicalJson([user, url.protocol, user.exec?.provideClusterInfo ? cluster : null]);
+}
 
 /** The credential of a connection, renewed when it expires or the server refuses it. */
 export class Credentials {
@@ -73,7 +82,7 @@ export class Credentials {
     }
     if (user.exec && !certificate.cert) {
       const { runExecPlugin } = await import('./exec-plugin.ts');
-      const { token, ...rest } = await runExecPlugin(user.exec, this.connection.cluster);
+      const { token, ...rest } = await runExecPlugin(user.exec, this.connection);
       return { ...rest, authorization: token && bearer(token) };
     }
     const provider = user['auth-provider'];

@@ -1,8 +1,11 @@
+import pLimit from 'p-limit';
 import { codeOf, ifPossible, messageOf, UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import { runProgram } from '../../core/program.ts';
+import type { Connection } from '../connection.ts';
 import type { ClusterEntry, ExecEntry } from '../kubeconfig.ts';
 import { readPem } from '../pem.ts';
+import { permittedPlugin } from './kuberc.ts';
 
 export interface ExecCredential {
   token?: string;
@@ -13,8 +16,11 @@ export interface ExecCredential {
 
 const UNATTENDED_LIMIT_MS = 120_000;
 
+/** Of several contexts' plugins, one prompts at a time. */
+const withTheTerminal = pLimit(1);
+
 /** Runs a credential plugin, as EKS, GKE and AKS use. Its prompts go to the user's terminal. */
-export async function runExecPlugin(exec: ExecEntry, cluster: ClusterEntry): Promise<ExecCredential> {
+export async function runExecPlugin(exec: ExecEntry, { cluster, kuberc }: Connection): Promise<ExecCredential> {
   const { command } = exec;
   if (!command) throw new UserError('the kubeconfig names an exec plugin without a command');
   const fail = (cause: string) => new UserError(`credential plugin ${command}: ${cause}`);
@@ -27,17 +33,21 @@ export async function runExecPlugin(exec: ExecEntry, cluster: ClusterEntry): Pro
     ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
     KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: exec.apiVersion, kind: 'ExecCredential', spec }),
   };
-  const { code, stdout } = await runProgram(command, (exec.args ?? []).map(String), {
-    env,
-    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
-    timeout: interactive ? undefined : UNATTENDED_LIMIT_MS,
-  }).catch((error) => {
+  const program = await permittedPlugin(command, kuberc);
+  const run = () =>
+    runProgram(program, (exec.args ?? []).map(String), {
+      env,
+      stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+      timeout: interactive ? undefined : UNATTENDED_LIMIT_MS,
+    });
+  const { code, stdout } = await (interactive ? withTheTerminal(run) : run()).catch((error) => {
     throw fail(
       codeOf(error) === 'ENOENT'
         ? `not found. ${exec.installHint ?? 'Install it, or fix the kubeconfig.'}`
         : messageOf(error),
     );
   });
+
   if (code !== 0) throw fail(`it exited with ${code}; log in again, or run it yourself to see why`);
 
   // JSON.parse quotes its input in errors, and this input is a credential.

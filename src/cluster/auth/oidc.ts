@@ -1,26 +1,48 @@
 // kubectl's `oidc` auth provider. A rotated refresh token is saved, or the user would be locked out of kubectl.
 import type { ClientAuth } from 'openid-client';
 import { isSeq, parseDocument } from 'yaml';
+import { onCleanup } from '../../core/cleanup.ts';
 import { ifPossible, messageOf, UserError } from '../../core/errors.ts';
+import { withFileLock } from '../../core/file-lock.ts';
 import { stringAt } from '../../core/json.ts';
 import { readTextFile, replaceFile } from '../../core/text-file.ts';
 import type { Connection } from '../connection.ts';
 import { proxyFor } from '../http/proxy.ts';
 import { Transport } from '../http/transport.ts';
+import { loadKubeconfig } from '../kubeconfig.ts';
 import { readPem } from '../pem.ts';
 
 const EXPIRY_MARGIN_MS = 10_000;
 
-export async function oidcToken(config: Record<string, string>, connection: Connection) {
-  if (expiryOf(config['id-token']) < Date.now()) {
-    try {
-      Object.assign(config, await refresh(config, connection.requestTimeoutMs));
-    } catch (error) {
-      throw new UserError(`the OIDC token has expired and cannot be refreshed: ${messageOf(error)}; log in again`);
-    }
-    if (connection.userSource) save(config, connection.userSource);
+const REFRESH_TIMEOUT_MS = 30_000;
+
+type ProviderConfig = Record<string, string>;
+type UserSource = NonNullable<Connection['userSource']>;
+
+export async function oidcToken(
+  config: ProviderConfig,
+  { userSource, requestTimeoutMs = REFRESH_TIMEOUT_MS }: Connection,
+) {
+  if (hasExpired(config) && userSource) {
+    const renewal = withFileLock(userSource.file, () => renew(config, userSource, requestTimeoutMs));
+    // Ctrl-C must not come between spending the old token and saving the new.
+    await onCleanup(() => renewal)();
   }
   return { token: config['id-token'] ?? '', expiresAt: expiryOf(config['id-token']) };
+}
+
+const hasExpired = (config: ProviderConfig) => expiryOf(config['id-token']) < Date.now();
+
+async function renew(config: ProviderConfig, source: UserSource, timeoutMs: number): Promise<void> {
+  // kubectl or another run may have spent our refresh token since the file was read.
+  Object.assign(config, loadKubeconfig(source.file).users.get(source.name)?.entry['auth-provider']?.config);
+  if (!hasExpired(config)) return;
+  try {
+    Object.assign(config, await refresh(config, timeoutMs));
+  } catch (error) {
+    throw new UserError(`the OIDC token has expired and cannot be refreshed: ${messageOf(error)}; log in again`);
+  }
+  save(config, source);
 }
 
 function expiryOf(token = ''): number {
@@ -28,7 +50,7 @@ function expiryOf(token = ''): number {
   return Number(/"exp":\s*(\d+)/.exec(claims)?.[1] ?? 0) * 1000 - EXPIRY_MARGIN_MS;
 }
 
-async function refresh(config: Record<string, string>, timeoutMs: number): Promise<Record<string, string>> {
+async function refresh(config: ProviderConfig, timeoutMs: number): Promise<ProviderConfig> {
   const {
     'idp-issuer-url': issuer,
     'refresh-token': refreshToken,
@@ -72,7 +94,7 @@ async function refresh(config: Record<string, string>, timeoutMs: number): Promi
   return { 'id-token': idToken, 'refresh-token': stringAt(issued, 'refresh_token') ?? refreshToken };
 }
 
-function save(config: Record<string, string>, { file, name }: { file: string; name: string }): void {
+function save(config: ProviderConfig, { file, name }: UserSource): void {
   try {
     const document = parseDocument(readTextFile(file));
     const users = document.get('users');

@@ -8,62 +8,37 @@ import { LIMITS } from '../../core/limits.ts';
 import type { Log } from '../../core/log.ts';
 import { silentLog } from '../../core/log.ts';
 import { VERSION } from '../../core/version.ts';
-import { ApiError, UnreachableError } from '../api-error.ts';
+import { ApiError, hasStatus, UnreachableError } from '../api-error.ts';
 import { type Credential, Credentials, impersonationHeaders } from '../auth/credentials.ts';
 import type { Connection } from '../connection.ts';
 import { readPem } from '../pem.ts';
 import type { Endpoint } from './dial.ts';
 import { isLoopback, proxyFor } from './proxy.ts';
+import { sendFollowingRedirects } from './redirects.ts';
 import { type HttpResponse, Transport, TransportError } from './transport.ts';
-
-export interface ApiRequest {
-  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
-  path: string;
-  query?: Record<string, string | number | boolean | undefined>;
-  accept?: string;
-  body?: unknown;
-  contentType?: string;
-  /** A write that does no harm if the server sees it twice. Reads and dry runs always are. */
-  repeatable?: boolean;
-  /** Fewer tries, for a request that is likely to keep failing. */
-  attempts?: number;
-  /** The answer is not JSON. */
-  text?: boolean;
-  /** Ends the request. A write that is on its way still gets its answer, so that its outcome is known. */
-  signal?: AbortSignal;
-}
-
-export interface Observer {
-  log: Log;
-  /** Told of each credential, so that it can be masked. */
-  onSecret(secret: string): void;
-}
+import type { ApiRequest, TimeLimits } from './tries.ts';
+import { isTlsFault, retryAfterOf, Tries } from './tries.ts';
 
 type Attempt = { value: Json } | { error: ApiError | TransportError; retryAfterMs?: number };
 
 export const MAX_IN_FLIGHT = 48;
-const MAX_ATTEMPTS = 8;
-const FIRST_BACKOFF_MS = 40;
-const LONGEST_BACKOFF_MS = 1000;
-const LONGEST_STALL_MS = 10_000;
-const TRANSIENT_STATUSES = new Set([500, 502, 503, 504]);
-const NOBODY_THERE = new Set(['ECONNREFUSED', 'ENOTFOUND', 'EHOSTUNREACH', 'ENETUNREACH']);
-const TLS_FAULT = /CERT|SSL|TLS|SIGNATURE|ISSUER/;
+const NOTABLE_WAIT_MS = 3000;
+const OUTAGE_REMEMBERED_MS = 1000;
 
 export class Requester {
   private readonly connection: Connection;
   private readonly log: Log;
-  private readonly credentials: Credentials;
+  readonly credentials: Credentials;
   private readonly limit = pLimit(MAX_IN_FLIGHT);
   private transport: { cert: string; open: Transport } | undefined;
   private lastAnswerAt = 0;
   /** Spares queued requests from each waiting out a server that is known to be down. */
   private outage: { error: UnreachableError; until: number } | undefined;
 
-  constructor(connection: Connection, { log, onSecret }: Observer = { log: silentLog, onSecret() {} }) {
+  constructor(connection: Connection, log = silentLog, credentials = new Credentials(connection, () => {})) {
     this.connection = connection;
     this.log = log;
-    this.credentials = new Credentials(connection, onSecret);
+    this.credentials = credentials;
   }
 
   send(request: ApiRequest): Promise<Json> {
@@ -86,51 +61,27 @@ export class Requester {
 
   private async sendWithRetries(request: ApiRequest): Promise<Json> {
     if (this.outage && Date.now() < this.outage.until) throw this.outage.error;
-    const repeatable =
-      request.repeatable || !request.method || request.method === 'GET' || Boolean(request.query?.dryRun);
     let credential = await this.credentials.current();
-    const startedAt = Date.now();
-    const timeoutMs = this.connection.requestTimeoutMs;
-    const deadline = timeoutMs ? startedAt + timeoutMs : Number.POSITIVE_INFINITY;
-    let renewals = 0;
-    for (let attempt = 1; ; attempt++) {
+    const tries = new Tries(request, this.connection.requestTimeoutMs);
+    for (let renewals = 0; ; ) {
       request.signal?.throwIfAborted();
-      // A first try that stalls leaves time for a second, on a new connection.
-      const stallMs = repeatable && attempt === 1 ? Math.min(timeoutMs / 2, LONGEST_STALL_MS) : 0;
-      const outcome = await this.attempt(request, credential, timeoutMs && Math.max(1, deadline - Date.now()), stallMs);
+      const outcome = await this.attempt(request, credential, tries.next());
       if ('value' in outcome) return outcome.value;
-      const { error, retryAfterMs } = outcome;
-      if (error instanceof ApiError && error.status === 401 && this.credentials.renewable && renewals++ < 2) {
+      const { error, retryAfterMs = 0 } = outcome;
+      if (hasStatus(error, 401) && this.credentials.renewable && renewals++ < 2) {
         this.credentials.discard(credential);
         credential = await this.credentials.current();
         continue;
       }
-      const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** (attempt - 1), LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2);
-      const wait = Math.max(retryAfterMs ?? 0, backoff);
-      if (
-        attempt >= (request.attempts ?? MAX_ATTEMPTS) ||
-        Date.now() + wait >= deadline ||
-        !this.mayRetry(error, repeatable)
-      ) {
-        throw error instanceof ApiError ? error : this.unreachable(error, startedAt, repeatable);
-      }
+      const wait = tries.pauseAfter(outcome.error, retryAfterMs, this.hasAnswered);
+      if (wait === undefined)
+        throw outcome.error instanceof ApiError ? outcome.error : this.unreachable(outcome.error, tries);
+      if (retryAfterMs > NOTABLE_WAIT_MS) this.log.progress(`the API server asks to wait ${formatDuration(wait)}`);
       await sleep(wait, undefined, { signal: request.signal });
     }
   }
 
-  private mayRetry(error: ApiError | TransportError, repeatable: boolean): boolean {
-    if (error instanceof ApiError) return error.status === 429 || (repeatable && TRANSIENT_STATUSES.has(error.status));
-    if (TLS_FAULT.test(error.code ?? '') && !this.lastAnswerAt) return false;
-    if (NOBODY_THERE.has(error.code ?? '')) return this.lastAnswerAt > 0;
-    return repeatable || !error.sent;
-  }
-
-  private async attempt(
-    request: ApiRequest,
-    credential: Credential,
-    timeoutMs: number,
-    stallMs: number,
-  ): Promise<Attempt> {
+  private async attempt(request: ApiRequest, credential: Credential, limits: TimeLimits): Promise<Attempt> {
     const method = request.method ?? 'GET';
     const query = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined && value !== '');
     const search = query.map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`).join('&');
@@ -145,11 +96,11 @@ export class Requester {
     const startedAt = Date.now();
     try {
       const signal = method === 'GET' ? request.signal : undefined;
-      const response = await transport.send({ method, path, headers, body, timeoutMs, stallMs, signal });
+      const response = await sendFollowingRedirects(transport, { method, path, headers, body, signal, ...limits });
       this.lastAnswerAt = Date.now();
       this.log.debug(`${method} ${path} ${response.status} in ${this.lastAnswerAt - startedAt} ms`);
       if (response.status >= 200 && response.status < 300) return { value: decode(response, request.text) };
-      return { error: this.refusal(response, `${method} ${request.path}`), retryAfterMs: retryAfter(response) };
+      return { error: this.refusal(response, `${method} ${request.path}`), retryAfterMs: retryAfterOf(response) };
     } catch (error) {
       request.signal?.throwIfAborted();
       if (!(error instanceof TransportError)) throw error;
@@ -171,18 +122,22 @@ export class Requester {
     }
   }
 
-  private unreachable(cause: TransportError, startedAt: number, repeatable: boolean): UnreachableError {
+  private unreachable(cause: TransportError, { startedAt, isRepeatable }: Tries): UnreachableError {
     const { context, url, requestTimeoutMs } = this.connection;
-    const isTls = TLS_FAULT.test(cause.code ?? '');
-    const why =
-      cause.code === 'ETIMEDOUT' ? `no answer within ${formatDuration(requestTimeoutMs)}` : cause.message.trim();
-    const advice = isTls
+    const [server, timedOut] = [`the API server at ${url.origin} (context "${context}")`, cause.code === 'ETIMEDOUT'];
+    const why = timedOut
+      ? `no answer within ${formatDuration(requestTimeoutMs ?? Date.now() - startedAt)}`
+      : cause.message.trim();
+    const advice = isTlsFault(cause)
       ? "check the kubeconfig's certificates"
       : 'check that the cluster is up and the context is the right one';
-    const message = `cannot reach the API server at ${url.origin} (context "${context}"): ${why}; ${advice}`;
+    const message =
+      timedOut && cause.sent && this.hasAnswered
+        ? `${server} took a request, and gave ${why}; a webhook may be slow, so allow more with --request-timeout`
+        : `cannot reach ${server}: ${why}; ${advice}`;
     const silent = this.lastAnswerAt < startedAt;
-    const error = new UnreachableError(message, !isTls && silent, cause);
-    if (silent && repeatable) this.outage = { error, until: Date.now() + LONGEST_BACKOFF_MS };
+    const error = new UnreachableError(message, !isTlsFault(cause) && silent, cause);
+    if (silent && isRepeatable) this.outage = { error, until: Date.now() + OUTAGE_REMEMBERED_MS };
     return error;
   }
 
@@ -226,9 +181,4 @@ function decode({ headers, body }: HttpResponse, asText = false): Json {
   } catch {
     throw new TransportError('the answer was cut off, or is not JSON', true);
   }
-}
-
-function retryAfter({ headers }: HttpResponse): number | undefined {
-  const value = headers['retry-after'] ?? '';
-  return (/^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now()) || undefined;
 }

@@ -19,6 +19,8 @@ export interface HttpRequest {
   timeoutMs: number;
   /** For the gap between two pieces of the answer. */
   stallMs?: number;
+  /** Until the request is on its way. */
+  connectMs?: number;
   signal?: AbortSignal;
 }
 
@@ -55,7 +57,7 @@ const WINDOW_BYTES = 16 * 1024 * 1024;
 const RESET_CODE = { refusedStream: 7, cancel: 8 };
 
 export class Transport {
-  private readonly endpoint: Endpoint;
+  readonly endpoint: Endpoint;
   private channel: Promise<Channel> | undefined;
 
   constructor(endpoint: Endpoint) {
@@ -76,14 +78,14 @@ export class Transport {
           fail(Object.assign(new Error(`no answer within ${formatDuration(ms)}`), { code: 'ETIMEDOUT' }));
         }, ms);
       };
-      const [deadline, stall] = [giveUpAfter(request.timeoutMs), giveUpAfter(request.stallMs)];
+      const timers = [request.timeoutMs, request.stallMs, request.connectMs].map((ms) => giveUpAfter(ms));
+      const [, stall, connecting] = timers;
       const abort = () => fail('it was cancelled');
       request.signal?.addEventListener('abort', abort);
       const settle = () => {
         settled = true;
         request.signal?.removeEventListener('abort', abort);
-        clearTimeout(deadline);
-        clearTimeout(stall);
+        for (const timer of timers) clearTimeout(timer);
       };
       const fail = (cause: unknown, sent = cancel !== undefined) => {
         if (settled) return;
@@ -95,6 +97,7 @@ export class Transport {
         fail,
         started(abandon) {
           cancel = abandon;
+          clearTimeout(connecting);
         },
         respond(status, headers, body, isWhole) {
           const chunks: Buffer[] = [];

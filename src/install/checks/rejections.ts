@@ -36,7 +36,8 @@ export function problemFrom(refusal: ApiError, written: KubeObject, masker: Mask
       id: 'conflict',
       object,
       message: masker.knownSecrets(`server-side apply conflicts over ${fields}`),
-      remedy: 'put the live value into the chart, or pass --force-conflicts to overwrite it',
+      remedy:
+        'put the live value into the chart, or pass --force-conflicts, which erases what that manager wrote there',
     };
   }
   const reasons =

@@ -1,8 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { Cluster } from '../../cluster/cluster.ts';
+import { resolveConnection } from '../../cluster/connection.ts';
+import { NODES } from '../../cluster/resource.ts';
+import { formatDuration } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
+import { polls } from '../../core/poll.ts';
 import type { PrivateFolder } from '../../core/private-folder.ts';
 import { type Finished, findOnPath, runProgram } from '../../core/program.ts';
+import { someOf } from '../../core/text.ts';
+import { conditionOf } from '../../manifest/conditions.ts';
 import type { CleanupItem, LegName } from '../receipt/schema.ts';
 import type { ProviderRequest } from '../request.ts';
 import type { Provider } from './provider.ts';
@@ -64,10 +71,29 @@ export async function kindProvider(
       if (NAME_TAKEN.test(result.stderr)) begun.delete(leg);
       if (result.code !== 0) throw new UserError(`kind could not create ${nameOf(leg)}: ${causeOf(result)}`);
       created.add(leg);
+      await waitForNodes(nameOf(leg), kubeconfigOf(leg), request.timeoutMs, signal);
       return { kubeconfig: kubeconfigOf(leg) };
     },
     close: () => Promise.all([...begun].map(close)),
   };
+}
+
+/** kind's own `--wait` covers only the control plane's nodes, and succeeds when it times out. */
+async function waitForNodes(name: string, kubeconfig: string, timeoutMs: number, signal: AbortSignal): Promise<void> {
+  const cluster = new Cluster(resolveConnection({ kubeconfig }), signal);
+  let unready: string[] = [];
+  try {
+    for await (const _ of polls(timeoutMs, signal)) {
+      const nodes = await cluster.list(NODES, '');
+      unready = nodes.filter((node) => conditionOf(node, 'Ready')?.holds !== true).map(({ metadata }) => metadata.name);
+      if (unready.length === 0) return;
+    }
+  } finally {
+    cluster.close();
+  }
+  throw new UserError(
+    `these nodes of the kind cluster ${name} were not ready within ${formatDuration(timeoutMs)}: ${someOf(unready)}`,
+  );
 }
 
 /** kind lets pods onto the control plane only where that is the one node. */

@@ -1,8 +1,10 @@
 import type { DiffResult, HookResult, ObjectResult, ReleaseResult } from '../../compare/result.ts';
 import { compareText, unique } from '../../core/collections.ts';
 import { displayName } from '../../manifest/object.ts';
+import { ruleLines } from '../lines.ts';
 import { headingOf, type Section, sectionsOf, summaryOf, UPGRADE_SIDES } from '../outline.ts';
 import { overviewRows } from '../overview.ts';
+import { renderLines } from '../text.ts';
 import { sideBySide } from './differences.ts';
 import { badge, type Content, html, type Markup, table } from './markup.ts';
 import { notes, page } from './page.ts';
@@ -85,6 +87,7 @@ function objectCard(object: ObjectResult, release: ReleaseResult, { wording, sid
   const title = html`${badge(status)}<code>${displayName(object, release.namespace)}</code>
     ${reasons.length > 0 && badge('expected', `expected: ${reasons.join(', ')}`)} <small>${remarks.join('; ')}</small>`;
   const data = html`class="card" data-release="${headingOf(release).name}" data-kind="${kind}" data-status="${status}"`;
+  const rules = renderLines(ruleLines(object));
   if (fields.length === 0) return html`<div ${data}><div class="title">${title}</div></div>`;
-  return html`<details ${data} ${status !== 'same' && 'open'}><summary class="title">${title}</summary>${sideBySide(fields, sides)}</details>`;
+  return html`<details ${data} ${status !== 'same' && 'open'}><summary class="title">${title}</summary>${sideBySide(fields, sides)}${rules && html`<pre class="faint">${rules}</pre>`}</details>`;
 }

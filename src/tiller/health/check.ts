@@ -11,6 +11,7 @@ import { checkAccount, checkClientVerification } from './account.ts';
 import { certificateFaults } from './certificates.ts';
 import { checkVersions, helm2ClientVersion, initAdvice } from './client-version.ts';
 import type { HealthFinding, HealthScope } from './finding.ts';
+import { findLostRecords } from './lost-records.ts';
 import { type Probe, probeTiller } from './probe.ts';
 import { checkRecords, releasesInScope } from './records.ts';
 import { checkOrphan, checkService } from './service.ts';
@@ -72,6 +73,7 @@ export class HealthCheck {
         this.attempt(`Tiller's Service in ${namespace}`, checkService(scope, group)),
       ),
       this.orphans(tillers),
+      found && this.attempt("releases' objects", findLostRecords(scope, releases, found.places)),
       tillers.length === 0 && search.gaps.length === 0 ? this.absence() : [],
       this.attempt(
         'the release records',

@@ -26,6 +26,7 @@ export type HealthFindingId =
   | 'release-stuck'
   | 'release-record-corrupt'
   | 'release-record-large'
+  | 'release-record-lost'
   | 'release-removed-api'
   | 'release-held-by-both';
 

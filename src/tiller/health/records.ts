@@ -26,12 +26,14 @@ export async function releasesInScope({
   tillerNamespace,
 }: HealthScope) {
   const query = { tillerNamespace, wholeHistory: true };
-  if (namespace || allNamespaces || !tillerNamespace) return findReleases(cluster, { ...query, namespace });
+  if (namespace || allNamespaces || !tillerNamespace) {
+    return { ...(await findReleases(cluster, { ...query, namespace })), places: namespace ? [namespace] : undefined };
+  }
   const gaps: string[] = [];
   const helm2 = await findHelm2(cluster, query);
   const places = unique([tillerNamespace, cluster.connection.namespace, ...helm2.map((release) => release.namespace)]);
   const helm3 = await Promise.all(places.map((place) => findHelm3(cluster, { ...query, namespace: place }, gaps)));
-  return { releases: [...helm3.flat(), ...helm2], gaps };
+  return { releases: [...helm3.flat(), ...helm2], gaps, places };
 }
 
 /** `tillerNamespaces` are where running Tillers keep their records. */

@@ -1,7 +1,6 @@
 // Runs one Helm 2 command against a private Tiller that has the user's own credentials.
 import { writeKubeconfig } from '../../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import type { UserEntry } from '../../cluster/kubeconfig.ts';
 import { messageOf, UserError } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
 import { privateFolder } from '../../core/private-folder.ts';
@@ -38,7 +37,7 @@ export async function runHelm2(connect: () => Cluster, args: string[], options: 
   if (options.dryRun) return 0;
 
   const folder = privateFolder();
-  const kubeconfig = writeKubeconfig({ ...connection, user: await userForTiller(cluster) }, folder);
+  const kubeconfig = await writeKubeconfig(cluster, folder);
 
   const inherited = Object.entries(process.env).filter(([name]) => !/^(HELM_KUBE|TILLER_TLS_)/.test(name));
   const env = { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig, TILLER_NAMESPACE: namespace };
@@ -62,19 +61,4 @@ export async function runHelm2(connect: () => Cluster, args: string[], options: 
   return client.exited.catch((error) => {
     throw new UserError(`cannot start the Helm 2 client ${programs.helm}: ${messageOf(error)}`, { cause: error });
   });
-}
-
-/** Tiller cannot run a credential plugin of today's API version, so it gets what the plugin gave us. */
-async function userForTiller({ connection, requester }: Cluster): Promise<UserEntry> {
-  const { exec, ...user } = connection.user;
-  if (!exec?.apiVersion?.endsWith('/v1')) return connection.user;
-  const { headers, endpoint } = await requester.access();
-  const token = /^Bearer (.+)/.exec(String(headers.authorization))?.[1];
-  const inline = (pem: unknown) => Buffer.from(String(pem)).toString('base64');
-  const { cert, key } = endpoint.tls;
-  const certificate =
-    cert && !user['client-certificate']
-      ? { 'client-certificate-data': inline(cert), 'client-key-data': inline(key) }
-      : {};
-  return { ...user, ...certificate, token };
 }

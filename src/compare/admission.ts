@@ -1,0 +1,105 @@
+// Whether a difference came with the install itself, as a mutating webhook's does.
+import { jsonEqual, objectAt } from '../core/json.ts';
+import { valueAt } from '../manifest/field-path.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { pathPattern } from '../manifest/path-pattern.ts';
+import type { Change } from './changes.ts';
+import type { DriftedObject } from './expected.ts';
+import { mayBeReplicaCount } from './expected.ts';
+import type { FieldManager } from './managed-fields.ts';
+import { isKnownInstaller, isPersonsTool } from './managed-fields.ts';
+
+export interface InstallHistory {
+  /** When the installer last wrote a record of this release, by the server's clock. */
+  recordedAt?: string;
+  /** This object in the other stored revisions; absent from one that lacks it. */
+  others: { revision: number; object?: KubeObject }[];
+  /** Whether every revision since the first is still stored and readable. */
+  complete: boolean;
+  /** Who wrote its records: as originals, and as copies, such as a restore makes. */
+  recordWriters?: { originals: string[]; copies: string[] };
+}
+
+const INSTALLER_SLACK_MS = 60_000;
+
+/**
+ * Whether only the installer's own write can have brought this value. The server settles ownership before admission,
+ * so what a webhook adds has no owner, and what it changes stays the installer's.
+ */
+export function cameWithInstall(
+  change: Change,
+  owners: FieldManager[],
+  subject: DriftedObject,
+  history: InstallHistory,
+): boolean {
+  const installers = [...subject.installers].filter((manager) => !isCopier(manager, history));
+  if (installers.length === 0) return false;
+  // `kubectl scale` can leave replicas with no owner or the old one, and a withdrawn `stringData` key leaves its data.
+  if (mayBeReplicaCount(change, subject.shape)) return false;
+  const isSecretData = subject.live.kind === 'Secret' && change.path[0] === 'data';
+  // An older server does not keep the value of a withdrawn key, but empties it.
+  if (isSecretData && change.to === '') return false;
+  if (owners.length === 0) {
+    return change.change === 'added' && !isSecretData && !mayComeFromOtherVersion(change, subject, history);
+  }
+  return owners.every(
+    (owner) =>
+      installers.includes(owner.manager) &&
+      !wroteAfterRecord(owner, history) &&
+      !mayHaveAbsorbed(owner, change, subject.recorded, history),
+  );
+}
+
+const BACKUP_TOOL = /velero|kasten|k10|trilio|stork|stash|backup|restore/i;
+
+/** A tool that copies a release writes Helm's marks too, along with every edit that was made before. */
+export function isCopier(manager: string, { recordWriters }: Pick<InstallHistory, 'recordWriters'>): boolean {
+  if (isKnownInstaller(manager)) return false;
+  if (BACKUP_TOOL.test(manager) || recordWriters?.copies.includes(manager)) return true;
+  // A program that embeds Helm may have one name for its records and another for its objects.
+  return (
+    recordWriters?.originals.every((writer) => writer !== manager && isKnownInstaller(writer.toLowerCase())) ?? false
+  );
+}
+
+/** Where `autoscaling/v1` shows the fields that only `v2` has. */
+const CONVERTED_FIELD = pathPattern('metadata.annotations["autoscaling.alpha.kubernetes.io/*"]');
+
+// A manager's fields are listed as its own API version spells them, so in another version they may seem unowned.
+function mayComeFromOtherVersion(
+  { path }: Change,
+  { live, installers }: DriftedObject,
+  { others }: InstallHistory,
+): boolean {
+  if (path[0] === 'metadata' && path[1] === 'labels') return false;
+  const versionChanged = others.some(({ object }) => object && object.apiVersion !== live.apiVersion);
+  if (versionChanged && CONVERTED_FIELD(path)) return true;
+  return (live.metadata.managedFields ?? []).some(
+    ({ apiVersion, manager = '', fieldsV1 = {} }) =>
+      apiVersion !== live.apiVersion &&
+      !installers.has(manager) &&
+      Object.keys(fieldsV1).some((key) => key !== 'f:status' && (key !== 'f:metadata' || isPersonsTool(manager))),
+  );
+}
+
+// Such a write belongs to a revision whose record is gone. Flux alone writes between revisions, to correct drift.
+function wroteAfterRecord({ manager, entry }: FieldManager, { recordedAt }: InstallHistory): boolean {
+  return (
+    manager !== 'helm-controller' && Date.parse(entry.time ?? '') > Date.parse(recordedAt ?? '') + INSTALLER_SLACK_MS
+  );
+}
+
+// Helm 3 merges into an atomic map and then owns all of it, keys that were added by hand included.
+function mayHaveAbsorbed(
+  { depth }: FieldManager,
+  { path }: Change,
+  recorded: KubeObject,
+  history: InstallHistory,
+): boolean {
+  if (typeof path[depth] !== 'string') return false;
+  const objects = [recorded, ...history.others.flatMap(({ object }) => object ?? [])];
+  const maps = objects.map((object) => objectAt(valueAt(object, path.slice(0, depth))));
+  // Owning a map that was always empty is not owning it whole.
+  if (maps.every((map) => Object.keys(map).length === 0)) return false;
+  return !history.complete || maps.some((map) => !jsonEqual(map, maps[0]));
+}

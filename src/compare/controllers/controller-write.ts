@@ -1,0 +1,58 @@
+// How the table of known writes is read.
+import type { Json, JsonObject } from '../../core/json.ts';
+import type { KindRef, KubeObject } from '../../manifest/object.ts';
+import type { Change } from '../changes.ts';
+
+/** A pattern for text or a number; a map or list with exactly these members; a literal; or a test. */
+export type ValueShape =
+  | RegExp
+  | string
+  | number
+  | boolean
+  | ValueShape[]
+  | { [field: string]: ValueShape }
+  | ((value: Json, change: Change) => boolean);
+
+/** Another object of the namespace, which asks the controller for this write. */
+export interface Witness extends KindRef {
+  asksFor(witness: KubeObject, live: KubeObject, change: Change): boolean;
+}
+
+/** Stands for a mutating webhook, which leaves no manager. Such an entry only names what passes as `admission` anyway. */
+export const ADMISSION = '(admission)';
+/** Stands for a field without a manager, as the `scale` subresource leaves a count of zero. */
+export const UNOWNED = '(unowned)';
+
+export interface ControllerWrite {
+  /** Names with `*`. */
+  managers: string[];
+  /** As `groupKind` spells them; `*` for any. */
+  kinds: string[];
+  /** In the notation of `pathPattern`. */
+  paths: string[];
+  /** Only additions, unless this says otherwise. */
+  changes?: Change['change'][];
+  value?: ValueShape;
+  /** For a new element of a list: the whole element. */
+  element?: ValueShape;
+  /** The object must have one of these labels or annotations. */
+  markers?: string[];
+  witness?: Witness;
+  /** It stops a workload or weakens a guard, so a manager's name is not enough: it needs a marker, a witness or an exact value. */
+  isConsequential?: true;
+  source: string;
+}
+
+export interface KnownWrite extends ControllerWrite {
+  controller: string;
+}
+
+export function fitsShape(shape: ValueShape, value: Json | undefined, change: Change): boolean {
+  if (value === undefined) return false;
+  if (typeof shape === 'function') return shape(value, change);
+  if (shape instanceof RegExp) return typeof value !== 'object' && shape.test(String(value));
+  if (typeof shape !== 'object') return shape === value;
+  if (typeof value !== 'object' || value === null || Object.keys(value).length !== Object.keys(shape).length)
+    return false;
+  return Object.entries(shape).every(([key, member]) => fitsShape(member, (value as JsonObject)[key], change));
+}

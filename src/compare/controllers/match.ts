@@ -1,0 +1,64 @@
+// Finds the entry of the table that explains a change.
+import { once } from '../../core/collections.ts';
+import { globPattern } from '../../core/text.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { annotationOf, groupKind, labelOf } from '../../manifest/object.ts';
+import { pathPattern } from '../../manifest/path-pattern.ts';
+import type { Change } from '../changes.ts';
+import type { ControllerWrite, KnownWrite } from './controller-write.ts';
+import { fitsShape } from './controller-write.ts';
+import { KNOWN_WRITES } from './known-writes.ts';
+
+const compiled = once(() =>
+  Object.entries(KNOWN_WRITES).flatMap(([controller, writes]) =>
+    writes.map((write) => ({
+      write: { ...write, controller },
+      covers: pathPattern(...write.paths),
+      managers: write.managers.map(globPattern),
+    })),
+  ),
+);
+
+/** The entries that fit all but their witness. `writers` are the managers, or `ADMISSION` or `UNOWNED`. */
+export function knownWritesOf(change: Change, live: KubeObject, writers: string[]): KnownWrite[] {
+  const kind = groupKind(live);
+  return compiled()
+    .filter(
+      ({ write, covers, managers }) =>
+        writers.length > 0 &&
+        writers.every((writer) => managers.some((manager) => manager.test(writer))) &&
+        (write.kinds.includes(kind) || write.kinds.includes('*')) &&
+        covers(change.path) &&
+        fits(write, change, live),
+    )
+    .map(({ write }) => write);
+}
+
+function fits(
+  { changes = ['added'], value, element, markers }: ControllerWrite,
+  change: Change,
+  live: KubeObject,
+): boolean {
+  const newElements = change.path
+    .slice((change.addedAt ?? 1) - 1)
+    .flatMap((step) => (typeof step === 'string' ? [] : [step.item]));
+  return (
+    changes.includes(change.change) &&
+    (value === undefined || fitsShape(value, change.change === 'removed' ? change.from : change.to, change)) &&
+    (element === undefined || fitsShape(element, newElements[0], change)) &&
+    (!markers || markers.some((key) => (labelOf(live, key) ?? annotationOf(live, key)) !== undefined))
+  );
+}
+
+/** `neighbours` are the objects of the namespace that may be a witness. */
+export function isWitnessed(
+  { witness }: KnownWrite,
+  change: Change,
+  live: KubeObject,
+  neighbours: KubeObject[],
+): boolean {
+  return (
+    !witness ||
+    neighbours.some((other) => groupKind(other) === groupKind(witness) && witness.asksFor(other, live, change))
+  );
+}

@@ -1,0 +1,85 @@
+// What the name of a key, a variable or a flag says about its value.
+
+/** `secret`: the value is one, unless it plainly is none. `suspect`: only if it does not look like a setting. */
+export type Sensitivity = 'secret' | 'suspect' | 'none';
+
+const PASSWORD = /(passw(or)?ds?|passphrases?|passcode|requirepass|storepass|keypass|masterauth|bindpw|rootpw)$/;
+const KINDS_OF_KEY = [
+  'api|access|private|secret|licen[sc]e|encryption|signing|master|account|client|routing|integration|shared|service',
+  'auth|app|admin|session|cookie|hmac|jwt|fernet|unseal|recovery|subscription|write|ingest|tls|ssl|ssh|gossip|cipher',
+].join('|');
+const SECRET = new RegExp(
+  `(secret|token|credentials?|authorization|(${KINDS_OF_KEY})keys?|secretkeybase|connectionstring|erlangcookie)$`,
+);
+const SHORT_SECRET = /^(pass|pwd|pw|psk|salt|pepper|p12|pfx|jks|keytab)$/;
+const SUSPECT = /^(secrets|auth|creds|dsn|cookie|keys|signature|encrypt|bearer)$|tokens$/;
+/** After one of those words, this says how the secret is written, and not that something else is meant. */
+const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
+/** These name, locate or configure a secret without holding it. */
+const QUALIFIER = new RegExp(
+  `^(${[
+    'names?|refs?|files?|filename|path|dir|location|url|uri|endpoint|address|host|port|namespace|selector|header|field|class|arn',
+    'type|mode|method|policy|format|alg|algorithm|provider|backend|engine|issuer|audience|realm|scopes?|prefix|authentication|encryption|stdin|env|var|scheme|encoder',
+    'ttl|seconds|minutes|hours|days|age|timeout|interval|period|duration|lifetime|lifespan|expiry|expiration|expires|schedule|at',
+    'length|size|count|limit|attempts|iterations|rounds|enabled?|disabled?|required|version',
+  ].join('|')})$`,
+);
+/** Before "pass", these mean "hand on". */
+const NO_PASSWORD = /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)$/;
+/** Before "secret", these mostly mean the name of a Kubernetes Secret. */
+const NAMES_A_SECRET = /^(tls|ssl|ca|cert|auth|pull)$/;
+
+function wordsOf(name: string): string[] {
+  const spaced = name.slice(-200).replace(/([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])/g, '$1$3 $2$4');
+  const words = spaced.toLowerCase().match(/[a-z][a-z\d]*|\d+/g) ?? [];
+  return words.map((word) => (SHORT_SECRET.test(word) || NOTATION.test(word) ? word : word.replace(/\d+$/, '')));
+}
+
+const isQualified = (words: string[]) =>
+  /^(existing|no|skip)$/.test(words[0] ?? '') || QUALIFIER.test(words.at(-1) ?? '');
+
+export function sensitivityOf(name: string): Sensitivity {
+  const words = wordsOf(name);
+  while (words.length > 1 && NOTATION.test(words.at(-1) ?? '')) words.pop();
+  if (isQualified(words)) return 'none';
+  const last = words.findLastIndex(
+    (word, index) =>
+      PASSWORD.test(word) ||
+      (SHORT_SECRET.test(word) && !NO_PASSWORD.test(words[index - 1] ?? '')) ||
+      SECRET.test(/^(keys?|base|string|cookie)$/.test(word) ? words.slice(0, index + 1).join('') : word),
+  );
+  if (last < 0) {
+    const isSomeKey = words.length > 1 && words.at(-1) === 'key' && !words.some((word) => /^pub(lic)?$/.test(word));
+    return isSomeKey || words.some((word) => SUSPECT.test(word)) ? 'suspect' : 'none';
+  }
+  const [noun = '', ...after] = words.slice(last);
+  if (after.length === 0) return noun === 'secret' && NAMES_A_SECRET.test(words[last - 1] ?? '') ? 'suspect' : 'secret';
+  return PASSWORD.test(noun) && !after.some((word) => QUALIFIER.test(word) || word === 'key') ? 'secret' : 'suspect';
+}
+
+/** For a value that lies under all these names, outermost first. */
+export function sensitivityUnder(names: string[]): Sensitivity {
+  let sensitivity: Sensitivity = 'none';
+  let holdsSecrets = false;
+  for (const name of names.filter(Boolean)) {
+    const own = sensitivityOf(name);
+    if (isQualified(wordsOf(name))) [sensitivity, holdsSecrets] = ['none', false];
+    else if (
+      own === 'secret' ||
+      (holdsSecrets && name !== 'key' && !namesAnIdentity(name)) ||
+      (name === 'value' && sensitivity === 'secret')
+    )
+      sensitivity = 'secret';
+    else if (own === 'suspect' || sensitivity !== 'none') sensitivity = 'suspect';
+    // Under "secret" stand the settings of a Kubernetes Secret.
+    holdsSecrets ||= own === 'secret' && !/secret$/i.test(name);
+  }
+  return sensitivity;
+}
+
+/** Whether a Secret's key holds who or where, rather than the proof of it. */
+export function namesAnIdentity(key: string): boolean {
+  return /^(user|username|login|name|database|db|dbname|host|hostname|port|schema|region|bucket|namespace|type|driver)$/.test(
+    wordsOf(key).at(-1) ?? '',
+  );
+}

@@ -1,0 +1,50 @@
+// What a value's looks say about it.
+import type { Sensitivity } from './names.ts';
+import { sensitivityUnder } from './names.ts';
+
+const SWITCH = /^(true|false|yes|no|on|off|null|nil|none|~|enabled|disabled|required|optional|always|never|)$/i;
+const VARIABLE =
+  /^\$([A-Z_][A-Z\d_]*|[a-z]+(_[a-z]+)+|\{[\w.]+(:-?|:\?.*)?\}|\{(env|file|vault):[^}]*\}|\(\w+( .*)?\)|__\w+\{.*\})$/s;
+const TEMPLATE = /^(\{\{.*\}\}|[#%]\{.*\}|%\(\w+\)s|<%.*%>|<\/?[a-z_ -]+>|:'\w+'|\*{3,}|\(masked.*\))$/s;
+const LOOKUP =
+  /^((var|local|data|env|process\.env)\.[\w.]+|[a-zA-Z_.]{3,}[([](["'$].*|\d+)[)\]]|(vault|ref\+\w+|file|env):[/\w].*)$/s;
+const ADDRESS =
+  /^([a-z][a-z\d+]*:\/\/[\w.:-]+|[a-z][a-z\d.-]*:\d{2,5}|\d+(\.\d+){3}(:\d+)?|[a-z\d.-]+\.(svc|local|com|net|org|io)|~|\.{1,2}|(?=\/))(\/[\w.-]*)*(\?\w+=\$\w+)?$/;
+const AMOUNT = /^-?\d{1,9}(\.\d+)?(%|[a-zA-Z]{1,2})?$|^(\d+[hms])+$/;
+const SETTING_PART = /^([a-z]{0,24}|[A-Z]{1,16}|[a-z]{0,24}([A-Z][a-z]{2,24}){1,8}|\d{1,5}|[a-zA-Z]{1,4}\d{1,3})$/;
+
+/** Something that fetches the secret. A variable with a default is none. */
+export const isReference = (value: string) => [VARIABLE, TEMPLATE, LOOKUP].some((pattern) => pattern.test(value));
+
+/** Whether no name makes a secret of it: a switch, a reference, a path or an address. */
+export function isPlainlyNoSecret(value: string): boolean {
+  if (SWITCH.test(value) || isReference(value)) return true;
+  return value.length < 300 && ADDRESS.test(value) && value.split(/[/.:]/).every((part) => !looksRandom(part));
+}
+
+/** Words, a name or an amount, as settings have them. */
+export function looksLikeSetting(value: string): boolean {
+  if (isPlainlyNoSecret(value) || AMOUNT.test(value)) return true;
+  return value.split(/[\s/.,_:=()[\]*?@$-]+/).every((part) => SETTING_PART.test(part));
+}
+
+/** Long, and changing often between digits and letters or between cases. */
+function looksRandom(text: string): boolean {
+  const changes = text.match(/\d(?=[a-zA-Z])|[a-zA-Z](?=\d)|[a-z](?=[A-Z])/g)?.length ?? 0;
+  return text.length >= 10 && changes >= Math.max(3, text.length / 6);
+}
+
+export function isSecretValue(sensitivity: Sensitivity, value: string): boolean {
+  return sensitivity !== 'none' && !(sensitivity === 'secret' ? isPlainlyNoSecret : looksLikeSetting)(value.trim());
+}
+
+/** Whether a known secret can be told from ordinary words, and so be masked wherever it appears. */
+export function isDistinctive(secret: string): boolean {
+  return secret.length >= 8 || (secret.length >= 6 && /[a-z]/i.test(secret) && /[^a-z\s]/i.test(secret));
+}
+
+/** For a value under these names, outermost first. A whole file under a suspect name is searched for its secrets instead. */
+export function isSecretAt(names: string[], value: string): boolean {
+  const sensitivity = sensitivityUnder(names);
+  return isSecretValue(sensitivity, value) && (sensitivity === 'secret' || !/[\s{]/.test(value.trim()));
+}
