@@ -60,7 +60,7 @@ export class OtherRevisions {
 /** Helm notes when it last wrote a record, by its own clock. A record that was made after that is a copy. */
 function isCopy({ record: { object }, revision }: StoredRevision): boolean {
   const writtenAt = Math.max(
-    Number(labelOf(object, 'modifiedAt') ?? 0) * 1000,
+    Number(labelOf(object, 'modifiedAt') ?? labelOf(object, 'createdAt') ?? 0) * 1000,
     Date.parse(revision.updated ?? '') || 0,
   );
   return createdAt(object) > writtenAt + CLOCK_SLACK_MS;

@@ -29,6 +29,8 @@ export async function runHelm(
   request: InstallRequest,
   plan: InstallPlan,
 ): Promise<Applied> {
+  // Helm may delete a failed hook at once, and the means to read its log take a while to load.
+  if (plan.facts.hooks.some(({ object }) => isTask(object))) await import('../cluster/pod-streams.ts');
   const stopHelm = new AbortController();
   const helmEnded = new AbortController();
   const tracker = trackerOf(snapshot, request, plan.facts);

@@ -7,7 +7,7 @@ import { describe, test } from 'node:test';
 import { connect as connectTls } from 'node:tls';
 import { TillerClient } from '../../src/tiller/grpc.ts';
 import { HELM2_FIXTURES, installWithHelm2, loadCase } from '../support/helm2.ts';
-import { eventually, fileWith, folderWith, newScene } from '../support/lab.ts';
+import { eventually, executable, fileWith, folderWith, newScene } from '../support/lab.ts';
 import { configMap, secret } from '../support/objects.ts';
 import { createAll, initObjects, needsRealHelm2, standIn, tillerProgram } from '../support/tiller.ts';
 
@@ -86,8 +86,9 @@ describe('run', { concurrency: 3 }, () => {
     const { code, stdout, stderr } = await run(scene, args, STAND_INS, flags);
     const { args: received, kubeconfig } = JSON.parse(stdout);
     assert.deepEqual([code, received, kubeconfig.contexts[0].context.namespace], [7, args, 'shop']);
-    assert.deepEqual(kubeconfig.users[0].user, {
-      token: scene.plane.token,
+    const { exec: lent, ...user } = kubeconfig.users[0].user;
+    assert.deepEqual([lent.apiVersion, lent.command], ['client.authentication.k8s.io/v1beta1', executable]);
+    assert.deepEqual(user, {
       as: 'ops',
       'as-groups': ['system:masters'],
     });
