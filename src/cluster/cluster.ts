@@ -17,7 +17,7 @@ export interface ListOptions {
   pageSize?: number;
 }
 
-export interface WriteOptions {
+export interface WriteOptions extends Pick<ApiRequest, 'onWarning'> {
   dryRun?: boolean;
   /** Defaults to this program's name. */
   fieldManager?: string;
@@ -82,24 +82,29 @@ export class Cluster {
 
   create(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
     const path = resourcePath(resource, object.metadata.namespace ?? '');
-    return this.object({ method: 'POST', path, query: writeQuery(options), body: object });
+    return this.object({ method: 'POST', path, ...asWrite(options), body: object });
   }
 
   /** Fails with 409 if the object changed since `metadata.resourceVersion`. */
   replace(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
-    return this.object({ method: 'PUT', path: pathOf(resource, object), query: writeQuery(options), body: object });
+    return this.object({ method: 'PUT', path: pathOf(resource, object), ...asWrite(options), body: object });
   }
 
   /** A JSON merge patch, which gives the same result when sent twice. */
   patch(resource: Resource, target: KubeObject, body: object, options: WriteOptions = {}): Promise<KubeObject> {
-    const request = { path: pathOf(resource, target), query: writeQuery(options), body, repeatable: true };
+    const request = { path: pathOf(resource, target), ...asWrite(options), body, repeatable: true };
     return this.object({ ...request, method: 'PATCH', contentType: PatchStrategy.MergePatch });
   }
 
   /** Server-side apply. */
   apply(resource: Resource, body: KubeObject, options: WriteOptions & { force?: boolean } = {}): Promise<KubeObject> {
-    const query = { fieldManager: 'tillerless', ...writeQuery(options), force: options.force };
-    const request = { path: pathOf(resource, body), query, body, repeatable: true };
+    const request = {
+      path: pathOf(resource, body),
+      ...asWrite({ ...options, fieldManager: options.fieldManager ?? 'tillerless' }),
+      body,
+      repeatable: true,
+    };
+
     return this.object({ ...request, method: 'PATCH', contentType: PatchStrategy.ServerSideApply });
   }
 
@@ -140,10 +145,9 @@ function pathOf(resource: Resource, { metadata }: KubeObject): string {
   return resourcePath(resource, metadata.namespace ?? '', metadata.name);
 }
 
-function writeQuery({ dryRun, fieldManager, strict }: WriteOptions) {
+function asWrite({ dryRun, fieldManager, strict, force, onWarning }: WriteOptions & { force?: boolean }) {
   return {
-    ...(dryRun && { dryRun: 'All' }),
-    ...(fieldManager && { fieldManager }),
-    ...(strict && { fieldValidation: 'Strict' }),
+    query: { dryRun: dryRun ? 'All' : undefined, fieldManager, fieldValidation: strict ? 'Strict' : undefined, force },
+    onWarning,
   };
 }

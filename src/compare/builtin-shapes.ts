@@ -22,6 +22,18 @@ const UNORDERED_LISTS = new Set(
   matchExpressions policyTypes loadBalancerSourceRanges operations Role.rules ClusterRole.rules`.split(/\s+/),
 );
 
+// How writes merge, where the types' keys do not tell. test/cluster/prediction.test.ts holds these to the server's schema.
+const ATOMIC = new Set(
+  `ConfigMapKeySelector autoscaling/v1.CrossVersionObjectReference EndpointAddress EndpointPort FileKeySelector LabelSelector
+  LocalObjectReference MatchResources NamedRuleWithOperations NodeSelector NodeSelectorTerm ObjectFieldSelector
+  ObjectReference OwnerReference ParamKind ParamRef ResourceFieldSelector RoleRef ScopeSelector SecretKeySelector
+  SecretReference ServiceBackendPort rbac/v1.Subject TopologySelectorTerm TypedLocalObjectReference Variable
+  PodSpec.nodeSelector ReplicationControllerSpec.selector ServiceSpec.selector Scheduling.nodeSelector`.split(/\s+/),
+);
+const RETAINS_KEYS = new Set(['DeploymentStrategy', 'Volume', 'PodResourceClaim']);
+const REPLACED = new Set(['PodDisruptionBudgetSpec.selector', 'ResourceRequirements.claims']);
+const MERGED_SETS = new Set(['finalizers', 'podCIDRs']);
+
 const structs = new Map<string, Shape>();
 
 function structShape(id: string): Shape {
@@ -32,10 +44,12 @@ function structShape(id: string): Shape {
     const fields = new Map<string, Shape>();
     return {
       closed: true,
+      atomic: ATOMIC.has(typeName) || ATOMIC.has(id),
+      patch: RETAINS_KEYS.has(typeName) ? 'retain-keys' : undefined,
       normalize: SERVER_REWRITES[typeName],
       field(name) {
         const type = declared.get(name);
-        return type === undefined ? undefined : cached(fields, name, () => parseType(type, typeName, name));
+        return type === undefined ? undefined : cached(fields, name, () => fieldShape(type, typeName, name));
       },
       defaultOf(name, context) {
         const rule = Object.hasOwn(defaults, name) ? defaults[name] : undefined;
@@ -43,6 +57,15 @@ function structShape(id: string): Shape {
       },
     };
   });
+}
+
+function fieldShape(type: string, owner: string, field: string): Shape {
+  const [shape, qualified] = [parseType(type, owner, field), `${owner}.${field}`];
+  if (ATOMIC.has(qualified)) return { ...shape, atomic: true };
+  if (qualified === 'PersistentVolumeSpec.claimRef') return { ...shape, atomic: false };
+  return REPLACED.has(qualified) || (shape.order === 'set' && !MERGED_SETS.has(field))
+    ? { ...shape, patch: 'replace' }
+    : shape;
 }
 
 function parseType(type: string, owner: string, field: string): Shape {

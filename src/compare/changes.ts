@@ -20,8 +20,10 @@ export interface Change {
   reordered?: boolean;
   /** It lies in the data of a Secret that stands inside another object. */
   inSecret?: boolean;
-  /** For an addition inside a larger one: how many steps lead to the outermost part that is new. */
-  addedAt?: number;
+  /** Where it is part of something that is added or removed whole: how many steps lead to that. */
+  wholeAt?: number;
+  /** The default that the side without the field has instead. */
+  fallback?: Json;
 }
 
 /** Which sides were read from a cluster. A written side may leave out defaults; a live one holds assigned values. */
@@ -85,11 +87,11 @@ class Walk {
     // Something that holds nothing to report, such as `emptyDir: {}`, is itself the difference.
     const oneSided = from === undefined || to === undefined;
     if (oneSided && this.changes.length === before && !shape.dropsZero) this.report(from, to);
-    if (from === undefined) this.markAdded(before);
+    if (oneSided) this.markWhole(before);
   }
 
-  private markAdded(start: number): void {
-    for (const change of this.changes.slice(start)) change.addedAt = this.path.length;
+  private markWhole(start: number): void {
+    for (const change of this.changes.slice(start)) change.wholeAt = this.path.length;
   }
 
   private report(from: Json | undefined, to: Json | undefined): void {
@@ -143,6 +145,7 @@ class Walk {
     for (const found of this.changes.slice(start)) {
       if (found.change !== 'modified') continue;
       found.change = change;
+      found.fallback = found[standIn];
       delete found[standIn];
     }
   }
@@ -212,7 +215,7 @@ class Walk {
       if (from === undefined && isObject(to)) this.objects(NOTHING, to, shape, keys.slice(0, 1));
       else if (from !== undefined && to !== undefined) this.compare(from, to, shape);
       if ((from === undefined || to === undefined) && this.changes.length === before) this.report(from, to);
-      if (from === undefined) this.markAdded(before);
+      if (from === undefined) this.markWhole(before);
       this.path.pop();
     }
   }

@@ -16,9 +16,13 @@ export interface DriftedObject {
   shape: Shape;
 }
 
-/** Whether the change is to the field that `kubectl scale` and autoscalers write. */
-export function isReplicaCount({ path }: Change, { scaledField }: Shape): boolean {
-  return jsonEqual(path as Json, (typeof scaledField === 'string' ? scaledField : 'spec.replicas').split('.'));
+/** The field that `kubectl scale` and autoscalers write. */
+export function scaledPathOf({ scaledField }: Shape): string[] {
+  return (typeof scaledField === 'string' ? scaledField : 'spec.replicas').split('.');
+}
+
+export function isReplicaCount({ path }: Change, shape: Shape): boolean {
+  return jsonEqual(path as Json, scaledPathOf(shape));
 }
 
 export function mayBeReplicaCount(change: Change, shape: Shape): boolean {

@@ -1,5 +1,7 @@
 import { UserError } from '../core/errors.ts';
 import { escapeRegExp, globPattern } from '../core/text.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { formatPath } from '../manifest/field-path.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 
 /** Every part is a pattern with `*`; an absent one matches all. Without `path` the whole object is meant. */
@@ -54,21 +56,30 @@ export function parseIgnoreRule(text: string): IgnoreRule[] {
 }
 
 /** An empty `path` asks about the whole object, as when it is missing. */
-export function isIgnored(
+export function isIgnored(rules: IgnoreRule[], release: string, ref: ObjectRef, path: string): boolean {
+  return rules.some((rule) => !rule.manager && covers(rule, release, ref, path));
+}
+
+/** `writers` are the managers of what differs. */
+export function ruleFor(
   rules: IgnoreRule[],
   release: string,
   ref: ObjectRef,
-  path: string,
-  writers: string[] = [],
-): boolean {
+  { path, writers = [] }: { path: FieldPath; writers?: string[] },
+): IgnoreRule | undefined {
+  const text = rules.length > 0 ? formatPath(path) : '';
+  const isByItsManager = ({ manager }: IgnoreRule) =>
+    !manager || (writers.length > 0 && writers.every((writer) => manager.test(writer)));
+  return rules.find((rule) => isByItsManager(rule) && covers(rule, release, ref, text));
+}
+
+function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string): boolean {
   const fits = (pattern: RegExp | undefined, text: string) => !pattern || pattern.test(text);
-  return rules.some(
-    (rule) =>
-      fits(rule.release, release) &&
-      fits(rule.namespace, ref.namespace) &&
-      fits(rule.kind, ref.kind.toLowerCase()) &&
-      fits(rule.name, ref.name) &&
-      (!rule.manager || (writers.length > 0 && writers.every((writer) => fits(rule.manager, writer)))) &&
-      (!rule.path || (path !== '' && rule.path.test(flatten(path)))),
+  return (
+    fits(rule.release, release) &&
+    fits(rule.namespace, ref.namespace) &&
+    fits(rule.kind, ref.kind.toLowerCase()) &&
+    fits(rule.name, ref.name) &&
+    (!rule.path || (path !== '' && rule.path.test(flatten(path))))
   );
 }

@@ -5,7 +5,7 @@ import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { groupKind, identityOf, type KubeObject, nameOf, placeObject } from '../manifest/object.ts';
 import { builtinScope } from './builtin-shapes.ts';
 import type { ObjectDiff } from './policy.ts';
-import { schemaFromCrd, shapeFromSchema } from './schema-shapes.ts';
+import { shapeFromCrd } from './schema-shapes.ts';
 import type { Shape } from './shape.ts';
 import { compareSides } from './sides.ts';
 
@@ -41,8 +41,7 @@ export class KnownKinds {
   private shapeOf(object: KubeObject): Shape | undefined {
     return cached(this.shapes, `${object.apiVersion} ${object.kind}`, () => {
       const crd = this.crds.get(groupKind(object));
-      const schema = crd && schemaFromCrd(crd, object);
-      return schema && shapeFromSchema(schema);
+      return crd && shapeFromCrd(crd, object);
     });
   }
 }

@@ -1,16 +1,20 @@
 // Turns findings into a finished result: applies the user's rules, then masks.
 import { unique } from '../core/collections.ts';
 import type { JsonObject } from '../core/json.ts';
+import { objectAt } from '../core/json.ts';
 import { formatPath } from '../manifest/field-path.ts';
-import type { ObjectRef } from '../manifest/object.ts';
+import { isCrd } from '../manifest/kinds.ts';
+import { withoutMarks } from '../manifest/marks.ts';
+import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { MASK } from '../secrets/masker.ts';
-import { findValueChanges } from './changes.ts';
+import { comparablePart, findValueChanges } from './changes.ts';
 import { asFinding, type Finding } from './findings.ts';
 import type { RuleFields } from './ignore.ts';
-import { type IgnoreRule, isIgnored } from './ignore.ts';
+import { type IgnoreRule, isIgnored, ruleFor } from './ignore.ts';
 import type { HookResult } from './result.ts';
 import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
+import { summarizeSchema } from './schema-summary.ts';
 
 /** What the user asked of a comparison. */
 export interface Policy {
@@ -31,27 +35,36 @@ export interface ObjectDiff {
   findings?: Finding[];
   note?: string;
   terminating?: boolean;
+  /** Of an object that only one side has, where it is to be shown. */
+  content?: KubeObject;
 }
 
 export function toObjectResult(examined: ObjectDiff, release: string, policy: Policy): ObjectResult {
   const { ref, state, findings = [], terminating } = examined;
   const note = examined.note && policy.masker.knownSecrets(examined.note);
-  const ignored = (path: string, writers?: string[]) => isIgnored(policy.ignore, release, ref, path, writers);
   if (state) {
-    const reason = ignored('') ? 'ignored' : examined.reason;
+    const reason = isIgnored(policy.ignore, release, ref, '') ? 'ignored' : examined.reason;
     const expected = reason ? [{ path: '', reason, note: state }] : [];
-    return objectResult(ref, reason && !policy.strict ? 'same' : state, { expected, note, terminating });
+    const content =
+      examined.content && objectAt(policy.masker.value(ref.kind, [], comparablePart(withoutMarks(examined.content))));
+    return objectResult(ref, reason && !policy.strict ? 'same' : state, { expected, note, terminating, content });
   }
+
   const differences: Difference[] = [];
   const expected: Expected[] = [];
   for (const finding of findings) {
-    const reason = finding.reason ?? (ignored(formatPath(finding.path), finding.writers) ? 'ignored' : undefined);
+    const reason = finding.reason ?? (ruleFor(policy.ignore, release, ref, finding) ? 'ignored' : undefined);
     const difference = toDifference(ref.kind, finding, policy.masker);
     if (reason) expected.push({ ...difference, reason });
     else differences.push({ ...difference, rule: acceptingRule(ref, finding, policy.masker) });
   }
   const changed = differences.length > 0 || (policy.strict && expected.length > 0);
-  return objectResult(ref, changed ? 'changed' : 'same', { differences, expected, note });
+  return objectResult(ref, changed ? 'changed' : 'same', {
+    differences,
+    expected,
+    note,
+    schema: isCrd(ref) && findings.length > 0 ? summarizeSchema(findings) : undefined,
+  });
 }
 
 function toDifference(kind: string, finding: Finding, masker: Masker): Difference {
@@ -72,7 +85,7 @@ function acceptingRule({ kind, name }: ObjectRef, finding: Finding, masker: Mask
   if (!finding.isUnknownControllers || unique(finding.writers ?? []).length > 1) return undefined;
   // One rule for a new element of a list, however many fields it has.
   const element = finding.path.findIndex(
-    (step, index) => typeof step !== 'string' && index + 1 >= (finding.addedAt ?? Number.POSITIVE_INFINITY),
+    (step, index) => typeof step !== 'string' && index + 1 >= (finding.wholeAt ?? Number.POSITIVE_INFINITY),
   );
   const path = masker.path(element < 0 ? finding.path : finding.path.slice(0, element + 1)).replaceAll(MASK, '*');
   return { kind, name, path, manager: finding.by?.manager };

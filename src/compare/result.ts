@@ -1,8 +1,9 @@
 // Finished results: masked, and in the shape that `-o json` prints.
-import type { Json } from '../core/json.ts';
+import type { Json, JsonObject } from '../core/json.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import type { RuleFields } from './ignore.ts';
 
+export type Operation = 'install' | 'upgrade' | 'rollback';
 export type Outcome = 'same' | 'different' | 'incomplete';
 
 export interface Author {
@@ -24,7 +25,7 @@ export interface Difference {
   /** Another stored revision that set this value. */
   revision?: number;
   /** In an upgrade preview: what the upgrade does to this drifted field. */
-  onUpgrade?: 'revert' | 'keep' | 'conflict' | 'adopt';
+  onUpgrade?: 'revert' | 'keep' | 'conflict' | 'fail' | 'adopt';
   note?: string;
 }
 
@@ -56,6 +57,43 @@ export interface ObjectResult extends ObjectRef {
   /** Why it is unchecked, terminating, or otherwise remarkable. */
   note?: string;
   terminating?: boolean;
+  /** In an upgrade preview, of an object that is created or deleted. */
+  content?: JsonObject;
+  /** Of a CRD: its differences, or its content, summed up. */
+  schema?: SchemaSummary;
+}
+
+/** Fields are written as a resource has them: `v1 spec.ports[].name`. */
+export interface SchemaSummary {
+  versions: { added: string[]; removed: string[] };
+  fields: { added: string[]; removed: string[]; changed: string[] };
+  descriptions: number;
+}
+
+/** Worst first. docs/preview.md explains each. */
+export const CONCERN_IDS = [
+  'failure',
+  'data-loss',
+  'deleted',
+  'recreated',
+  'missing-reference',
+  'scale-down',
+  'restart',
+  'overwrite',
+  'unexpected',
+  'privilege',
+  'exposure',
+  'image',
+  'rotated-secret',
+] as const;
+export type ConcernId = (typeof CONCERN_IDS)[number];
+
+/** Something about an upgrade that deserves a look. */
+export interface Concern {
+  id: ConcernId;
+  object?: ObjectRef;
+  message: string;
+  remedy?: string;
 }
 
 export interface HookResult extends ObjectResult {
@@ -64,7 +102,13 @@ export interface HookResult extends ObjectResult {
 
 /** What an upgrade would change in the record: `extra` objects are created, `missing` ones deleted. */
 export interface UpgradeResult {
+  operation: Operation;
   chart: string;
+  /** The version that renders or rolls back. */
+  helm: string;
+  attention: Concern[];
+  /** Changes to the chart's default values. */
+  defaults: Difference[];
   objects: ObjectResult[];
   hooks: HookResult[];
   /** `crds/` against the cluster. Helm never upgrades these. */

@@ -22,6 +22,11 @@ export function schemaFromCrd(crd: KubeObject, ref: KindRef): KindSchema | undef
   };
 }
 
+export function shapeFromCrd(crd: KubeObject, ref: KindRef): Shape | undefined {
+  const schema = schemaFromCrd(crd, ref);
+  return schema && shapeFromSchema(schema);
+}
+
 export function shapeFromSchema({ schema: root, definitions, scaledField }: KindSchema): Shape {
   const shapes = new Map<JsonObject, Shape>();
 
@@ -46,6 +51,7 @@ export function shapeFromSchema({ schema: root, definitions, scaledField }: Kind
     const isResource = schema === root || schema['x-kubernetes-embedded-resource'] === true;
     const open = schema['x-kubernetes-preserve-unknown-fields'] === true || Boolean(schema.additionalProperties);
     return {
+      atomic: schema['x-kubernetes-map-type'] === 'atomic',
       closed: !open && isObject(schema.properties),
       element: isObject(schema.additionalProperties) ? convert(schema.additionalProperties) : undefined,
       field(name) {

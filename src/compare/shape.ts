@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '../core/json.ts';
+import { objectAt, own } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 
 export interface DefaultContext {
@@ -25,6 +26,10 @@ export interface Shape {
   keys?: string[];
   /** `set`: scalars that are added and removed one by one. `unless-referenced`: order counts only with `$(VAR)`. */
   order?: 'counts' | 'irrelevant' | 'set' | 'unless-referenced';
+  /** Server-side apply takes this map or struct as one value. */
+  atomic?: boolean;
+  /** Where a strategic merge patch does not simply merge. */
+  patch?: 'replace' | 'retain-keys';
   /** For a whole custom resource: the field that `scale` writes, or `true` where the schema does not say which. */
   scaledField?: string | true;
   defaultOf?(name: string, context: DefaultContext): Json | undefined;
@@ -34,3 +39,15 @@ export interface Shape {
 
 /** Compared exactly as written. */
 export const ANY: Shape = {};
+
+export function memberShape(shape: Shape, key: string): Shape {
+  return shape.field?.(key) ?? shape.element ?? ANY;
+}
+
+/** The keys of a list's element, with the defaults of those that it leaves out. */
+export function keysOfElement(item: Json, keys: string[], element: Shape, root: KubeObject): JsonObject {
+  const parent = objectAt(item);
+  return Object.fromEntries(
+    keys.map((key) => [key, own(item, key) ?? element.defaultOf?.(key, { parent, counterpart: parent, root })]),
+  );
+}

@@ -37,8 +37,8 @@ export function undoChanges(live: KubeObject, changes: Change[], kept: Change[] 
 }
 
 /** A probe that was added goes whole, with the defaults in it, unless something in it is to stay. */
-function outermostAddition({ path, addedAt = path.length }: Change, staying: PathSet): FieldPath {
-  let depth = addedAt;
+function outermostAddition({ path, wholeAt = path.length }: Change, staying: PathSet): FieldPath {
+  let depth = wholeAt;
   while (depth < path.length && staying.overlaps(path.slice(0, depth))) depth++;
   return path.slice(0, depth);
 }

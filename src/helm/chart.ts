@@ -22,6 +22,7 @@ export interface ApplyOptions {
   timeoutMs?: number;
   /** Helm itself waits, so that post-install hooks run only once everything is ready. */
   wait?: boolean;
+  waitForJobs?: boolean;
   forceReplace?: boolean;
   takeOwnership?: boolean;
   cleanupOnFail?: boolean;
@@ -51,6 +52,7 @@ export function writeArgs(options: ApplyOptions, major: number): string[] {
   return [
     ...flag('timeout', timeoutMs === undefined ? undefined : `${Math.ceil(timeoutMs)}ms`),
     ...flag('wait', options.wait),
+    ...flag('wait-for-jobs', options.wait && options.waitForJobs),
     ...flag(major >= 4 ? 'force-replace' : 'force', options.forceReplace),
     ...flag('cleanup-on-fail', options.cleanupOnFail),
     ...flag('history-max', options.historyMax),

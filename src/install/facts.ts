@@ -11,8 +11,8 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { createdAt, splitApiVersion } from '../manifest/object.ts';
 import { crdUpdates } from '../preview/crds.ts';
-import type { Upgrade } from '../preview/upgrade.ts';
-import { allCrdsOf, gatherUpgrade } from '../preview/upgrade.ts';
+import type { Upgrade } from '../preview/model.ts';
+import { gatherUpgrade } from '../preview/upgrade.ts';
 import type { Listing, StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
@@ -21,7 +21,9 @@ import { isInstalled, newestRecord } from '../release/model.ts';
 import { ownershipOf } from '../release/ownership.ts';
 import { decodeRecord, manifestName } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { findCrdUpgrades } from './crd-upgrades.ts';
 import type { DueHook, Extra, InstallContext, InstallFacts, InstallRequest } from './model.ts';
+import { askWhatToRecreate } from './recreation.ts';
 import { isOurRevision } from './state.ts';
 
 const FIRST_MINOR_THAT_VALIDATES_FIELDS = 27;
@@ -37,17 +39,19 @@ export async function gatherInstall(
   const upgrade = await (unfinished
     ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
     : gatherUpgrade(context, request, release));
-  const operation = upgrade.inspection ? 'upgrade' : 'install';
+  const { operation } = upgrade;
+  await askWhatToRecreate(snapshot, upgrade);
   const migrates = release?.storage === 'helm2' && isInstalled(release);
-  const [hooks, crds, apiMapping, migration] = await Promise.all([
+  const [hooks, crds, crdUpgrades, apiMapping, migration] = await Promise.all([
     dueHooks(snapshot, upgrade.request, upgrade.hooks, operation, upgrade.inspection?.current),
     crdsToSend(snapshot, upgrade),
+    findCrdUpgrades(snapshot, upgrade),
     migrates ? undefined : mapOutdatedApis(snapshot.cluster, upgrade),
     migrates ? context.planMigration(release, upgrade) : undefined,
   ]);
   const written = [...upgrade.targets, ...hooks, ...crds];
   const [shippedCrds, absentNamespaces] = await Promise.all([
-    written.every((entry) => isServed(entry) || entry.error) ? [] : allCrdsOf(context, upgrade),
+    written.every((entry) => isServed(entry) || entry.error) ? [] : upgrade.allCrds(),
     findAbsentNamespaces(snapshot.cluster, upgrade, written),
   ]);
   const interrupted = release && wasInterrupted(release, request) && hooks.some(({ live }) => live);
@@ -62,6 +66,7 @@ export async function gatherInstall(
     hooks,
     interruptedHooks,
     crds,
+    crdUpgrades,
     shippedCrds,
     absentNamespaces,
     apiMapping,
@@ -102,7 +107,7 @@ export async function dueHooks(
 
 /** At a first install Helm 3 passes over a CRD that exists, and a server-side Helm 4 applies over it. */
 async function crdsToSend(snapshot: Snapshot, { inspection, request, crds, method }: Upgrade): Promise<Extra[]> {
-  if (inspection || request.chart.skipCrds) return [];
+  if (inspection || request.chart.skipCrds || request.upgradeCrds) return [];
   const sent = (await snapshot.observeWritten(crds, request.namespace)).map(async (entry): Promise<Extra[]> => {
     const { object, live, error } = entry;
     if (!isServed(entry) || !(live || error)) return [entry];

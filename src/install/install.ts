@@ -18,7 +18,7 @@ import { isInstalled, isPending, newestRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { checkedPlan } from './checks/checks.ts';
 import { gatherInstall } from './facts.ts';
-import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
+import type { CheckedPlan, InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { permittedFor } from './model.ts';
 import { planInstall } from './plan.ts';
 import { fingerprintOf, historyLine, isOurRevision, markFailed, pendingProblem } from './state.ts';
@@ -48,7 +48,7 @@ export class Installation {
     // The first plan is made without the lock, so that a refusal writes nothing at all.
     const plan = await this.plan(await findUpgraded(context.snapshot.cluster, request));
     if (request.dryRun) {
-      const preview = await describeUpgrade(context, plan.facts.upgrade);
+      const preview = await describeUpgrade(context, plan.facts.upgrade, plan.concerns);
       return this.resultOf(plan, {
         result: plan.problems.length > 0 ? 'refused' : 'planned',
         steps: describeSteps(plan.steps),
@@ -89,7 +89,7 @@ export class Installation {
     return this.resultOf(plan, await this.deploy(plan));
   }
 
-  private async plan(release: Release | undefined): Promise<InstallPlan> {
+  private async plan(release: Release | undefined): Promise<CheckedPlan> {
     const { context, request } = this;
     context.snapshot.log.progress(`checking ${releaseLabel(request)}`);
     const plan = await checkedPlan(

@@ -1,10 +1,10 @@
 import type { Observed } from '../cluster/live-objects.ts';
-import type { ReleaseResult } from '../compare/result.ts';
+import type { Concern, ConcernId, Operation, ReleaseResult } from '../compare/result.ts';
 import type { ApplyOptions } from '../helm/chart.ts';
 import { flag } from '../helm/chart.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { HelmStep, Plan, Problem, Step } from '../plan/steps.ts';
-import type { Upgrade, UpgradeContext, UpgradeRequest } from '../preview/upgrade.ts';
+import type { Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import type { ObjectReadiness } from '../readiness/tracker.ts';
 import type { ApiMapping } from '../release/map-apis.ts';
 import type { Hook, Release } from '../release/model.ts';
@@ -21,14 +21,14 @@ export interface InstallRequest extends UpgradeRequest {
   awaitReadiness: boolean;
   stableForMs?: number;
   atomic?: boolean;
+  /** What in the preview's summary stops the run. */
+  failOn?: ConcernId[];
 }
 
 export interface InstallContext extends UpgradeContext {
   /** Plans the migration of a release that only Helm 2 holds, with all that stands against upgrading it afterwards. */
   planMigration(release: Release, upgrade: Upgrade): Promise<Plan>;
 }
-
-export type Operation = 'install' | 'upgrade';
 
 /** An object that Helm writes besides the manifest. `ownership` is known where it exists. */
 export type Extra = Observed & { ownership?: Ownership };
@@ -48,6 +48,8 @@ export interface InstallFacts {
   crds: Extra[];
   /** All of `crds/`, where some kind is not served yet. */
   shippedCrds: KubeObject[];
+  /** Under `--upgrade-crds`: those of `crds/` that the cluster lacks, or has otherwise. */
+  crdUpgrades: Observed[];
   absentNamespaces: string[];
   /** The deployed manifest, where it has API versions that are out of date. */
   apiMapping?: { manifest: string; mappings: ApiMapping[] };
@@ -63,6 +65,10 @@ export interface InstallPlan extends Plan {
   /** The namespace comes before the lock, which lives in it. After a migration the plan is made anew. */
   steps: (Step & { phase?: 'namespace' | 'migration' })[];
   helmStep: Step & HelmStep;
+}
+
+export interface CheckedPlan extends InstallPlan {
+  concerns: Concern[];
 }
 
 /** The flags by which the user has let go of what the guard would otherwise keep. */

@@ -7,16 +7,18 @@ import { keepPolicyOf, RESOURCE_POLICY_ANNOTATION, survivesPruning } from '../ma
 import { guard } from '../plan/guard.ts';
 import type { HelmStep, Plan, Step } from '../plan/steps.ts';
 import { deletionOf, joinPlans } from '../plan/steps.ts';
-import type { Upgrade } from '../preview/upgrade.ts';
+import type { Upgrade } from '../preview/model.ts';
 import { verdictOf } from '../readiness/verdict.ts';
 import { deployerWarnings } from '../release/deployers.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
 import { isReleases } from '../release/ownership.ts';
+import { planCrdUpgrades } from './crd-upgrades.ts';
 import { lossesThroughHelm } from './losses.ts';
 import type { InstallFacts, InstallPlan, InstallRequest } from './model.ts';
 import { permittedFor } from './model.ts';
 import { planKinds, planNamespaces } from './prerequisites.ts';
+import { planRecreation } from './recreation.ts';
 import { planState } from './state.ts';
 
 export function planInstall(facts: InstallFacts, request: InstallRequest): InstallPlan {
@@ -26,16 +28,21 @@ export function planInstall(facts: InstallFacts, request: InstallRequest): Insta
   const helmStep = { ...upgradeStep(facts, request), losses: lossesThroughHelm(facts) };
   const checked = joinPlans(planKinds(facts), planLeftoverHooks(facts));
   const [namespaces, state] = [planNamespaces(facts), planState(facts, request)];
+  const [crds, recreation] = [planCrdUpgrades(facts), planRecreation(facts)];
   const steps = [
     ...namespaces.steps,
     ...state.steps,
     ...apiMappingSteps(facts),
+    ...crds.steps,
     ...checked.steps,
     ...keepingSteps(upgrade),
+    ...recreation.steps,
   ];
   const current = upgrade.inspection?.current;
   const { problems, warnings } = joinPlans(
     state,
+    crds,
+    recreation,
     guard([...steps, helmStep], permittedFor(request), upgrade.request.namespace),
     request.skipChecks ? {} : joinPlans(namespaces, checked),
     { warnings: current && deployerWarnings(current) },

@@ -3,12 +3,16 @@ import type { Located } from '../cluster/live-objects.ts';
 import { isServed } from '../cluster/live-objects.ts';
 import { CRDS, NAMESPACES } from '../cluster/resource.ts';
 import { schemaFromCrd } from '../compare/schema-shapes.ts';
+import { someOf } from '../core/text.ts';
+import { formatPath } from '../manifest/field-path.ts';
 import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { groupKind, identityOf, type KubeObject, nameOf, refOf } from '../manifest/object.ts';
 import { removalOf } from '../manifest/removed-apis.ts';
 import type { Plan, Problem, Step } from '../plan/steps.ts';
 import { joinPlans } from '../plan/steps.ts';
+import type { UpgradeTarget } from '../preview/model.ts';
+import { STALE_CRD_REMEDY } from '../preview/prediction/remedies.ts';
 import type { InstallFacts, InstallPlan } from './model.ts';
 
 export function planNamespaces({ upgrade: { request, targets }, hooks, absentNamespaces }: InstallFacts): Plan {
@@ -43,16 +47,17 @@ export function planNamespaces({ upgrade: { request, targets }, hooks, absentNam
 const AS_HELM = { manager: 'helm', ifAbsent: true };
 
 /** Helm resolves every kind before it creates anything, apart from crds/ at a first install. */
-export function planKinds({ upgrade, hooks, crds, shippedCrds }: InstallFacts): Plan {
+export function planKinds({ upgrade, hooks, crds, shippedCrds, crdUpgrades }: InstallFacts): Plan {
   const { targets, inspection, method } = upgrade;
   const templated = targets.map(({ object }) => object).filter(isCrd);
   const extras: Located[] = [...hooks, ...crds];
-  const problems: Problem[] = [];
+  const problems = targets.flatMap(staleCrdProblem);
   const early = new Set<KubeObject>();
   for (const entry of [...targets, ...extras].filter((entry) => !isServed(entry) && !entry.error)) {
     const defines = (crd: KubeObject) =>
       isCrd(crd) && kindDefinedBy(crd) === groupKind(entry.object) && schemaFromCrd(crd, entry.object);
     if (extras.includes(entry) && [...templated, ...extras.map(({ object }) => object)].some(defines)) continue;
+    if (crdUpgrades.some(({ object }) => defines(object))) continue;
     const crd = [...templated, ...shippedCrds].find(defines);
     if (!crd || entry.resource) problems.push(missingKind(entry, crd !== undefined));
     else if (inspection || !shippedCrds.includes(crd)) early.add(crd);
@@ -64,12 +69,16 @@ export function planKinds({ upgrade, hooks, crds, shippedCrds }: InstallFacts): 
   return { steps, problems, warnings: [] };
 }
 
+function staleCrdProblem({ object, prediction }: UpgradeTarget): Problem[] {
+  const fields = prediction?.failures.filter(({ id }) => id === 'stale-crd').map(({ path }) => formatPath(path)) ?? [];
+  const message = `it sets ${someOf(fields)}, which only the chart's newer CRD has`;
+  return fields.length > 0 ? [{ id: 'missing-crd', object: refOf(object), message, remedy: STALE_CRD_REMEDY }] : [];
+}
+
 function missingKind({ object, resource }: Located, chartHasIt: boolean): Problem {
   const removal = removalOf(object);
   const message = `the cluster does not serve ${object.kind} in ${object.apiVersion}${resource ? `, only in ${resource.apiVersion}` : ''}`;
-  const forCustomKind = chartHasIt
-    ? "apply the chart's newer CRD first"
-    : 'install its CRD first, or switch the object off in the values';
+  const forCustomKind = chartHasIt ? STALE_CRD_REMEDY : 'install its CRD first, or switch the object off in the values';
   const remedy = removal ? `Kubernetes 1.${removal.minor} removed it; use a newer chart` : forCustomKind;
   return { id: 'missing-crd', object: refOf(object), message, remedy };
 }

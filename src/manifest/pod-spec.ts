@@ -1,13 +1,23 @@
-import { dig, isObject, type JsonObject, own } from '../core/json.ts';
+import type { Json } from '../core/json.ts';
+import { dig, isObject, type JsonObject, listAt, objectAt, own } from '../core/json.ts';
 import type { KubeObject } from './object.ts';
+
+export function podSpecPathOf(object: KubeObject): string[] {
+  if (object.kind === 'Pod') return ['spec'];
+  return dig(object, 'spec', 'jobTemplate')
+    ? ['spec', 'jobTemplate', 'spec', 'template', 'spec']
+    : ['spec', 'template', 'spec'];
+}
 
 /** The spec of a Pod, or of the pods that a workload makes. */
 export function podSpecOf(object: KubeObject): JsonObject | undefined {
-  const spec =
-    object.kind === 'Pod'
-      ? object.spec
-      : (dig(object, 'spec', 'template', 'spec') ?? dig(object, 'spec', 'jobTemplate', 'spec', 'template', 'spec'));
+  const spec = dig(object, ...podSpecPathOf(object));
   return isObject(spec) && Array.isArray(spec.containers) ? spec : undefined;
+}
+
+export function containersOf(object: KubeObject | undefined): Json[] {
+  const spec = object && podSpecOf(object);
+  return [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')];
 }
 
 /** As for a Service, an empty selector selects nothing. */
@@ -20,4 +30,10 @@ export function selectorText(selector: JsonObject): string {
   return Object.entries(selector)
     .map(([key, value]) => `${key}=${value}`)
     .join(',');
+}
+
+export function podLabelsOf(workload: KubeObject): JsonObject {
+  return workload.kind === 'Pod'
+    ? objectAt(workload, 'metadata', 'labels')
+    : objectAt(workload, 'spec', 'template', 'metadata', 'labels');
 }

@@ -1,6 +1,6 @@
 import { type Json, listAt, own, stringAt } from '../core/json.ts';
 import type { KubeObject } from './object.ts';
-import { podSpecOf } from './pod-spec.ts';
+import { containersOf, podSpecOf } from './pod-spec.ts';
 
 /** Something that a pod names in its own namespace. */
 export interface Reference {
@@ -29,7 +29,7 @@ export function referencesOf(object: KubeObject): Reference[] {
       add('ConfigMap', own(source, 'configMap'));
     }
   }
-  for (const container of [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')]) {
+  for (const container of containersOf(object)) {
     for (const source of [
       ...listAt(container, 'envFrom'),
       ...listAt(container, 'env').map((entry) => own(entry, 'valueFrom')),

@@ -1,7 +1,8 @@
 // The one rule on destroying: only what is shown to be the release's own, and no data, unless a flag says otherwise.
 import { displayName, nameOf, refOf } from '../manifest/object.ts';
+import type { Loss } from '../release/loss.ts';
 import { isReleases } from '../release/ownership.ts';
-import type { Loss, Plan, Problem, Step } from './steps.ts';
+import type { Plan, Problem, Step } from './steps.ts';
 
 export const ALLOW_DATA_LOSS = '--allow-data-loss';
 

@@ -5,6 +5,7 @@ import type { Chart } from '../helm/chart.ts';
 import type { RollbackOptions, UpgradeOptions } from '../helm/helm.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
+import type { Loss } from '../release/loss.ts';
 import type { StoredRecord } from '../release/model.ts';
 import type { Ownership } from '../release/ownership.ts';
 import { OURS } from '../release/ownership.ts';
@@ -19,19 +20,6 @@ export type Write = { resource: Resource; object: KubeObject; manager?: string }
   | { action: 'patch'; patch: object }
   | { action: 'apply'; force?: boolean }
 );
-
-/** Something that a step destroys without deleting it by name, as all that Helm does for us. */
-export interface Loss {
-  object: ObjectRef;
-  /** What happens. With an `ownership`, its reason completes the sentence. */
-  message: string;
-  /** Whose the object is. Without it, what is lost is data that no record holds. */
-  ownership?: Ownership;
-  /** The flag that permits it where the object is not the release's. */
-  flag?: string;
-  /** How to go on without the loss. */
-  avoid: string;
-}
 
 export interface Deletion {
   /** As written, or as found. */
@@ -96,7 +84,8 @@ export type ProblemId =
   | 'record-too-large'
   | 'unchecked'
   | 'data-loss'
-  | 'release-state';
+  | 'release-state'
+  | 'fail-on';
 
 /** A reason to refuse. Whoever makes one masks the text that it quotes. */
 export interface Problem {

@@ -1,7 +1,7 @@
 // Creates, patches and applies objects.
 import { readLive } from '../cluster/absence.ts';
 import { ApiError, hasStatus, isAlreadyExists, isForbidden, mayHaveLanded, unless } from '../cluster/api-error.ts';
-import type { Cluster } from '../cluster/cluster.ts';
+import type { Cluster, WriteOptions } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
 import type { Present } from '../cluster/resource.ts';
@@ -30,9 +30,13 @@ const MOST_CONFLICTS = 8;
 /** For what a control plane does by itself a moment after a write. */
 const CATCH_UP_MS = 10_000;
 
-function send(cluster: Cluster, write: Write, dryRun = false): Promise<KubeObject> {
+function send(
+  cluster: Cluster,
+  write: Write,
+  trial: Pick<WriteOptions, 'dryRun' | 'onWarning'> = {},
+): Promise<KubeObject> {
   const { resource, object } = write;
-  const options = { dryRun, fieldManager: write.manager };
+  const options = { ...trial, fieldManager: write.manager };
   if (write.action === 'create') return cluster.create(resource, object, { ...options, strict: write.strict });
   if (write.action === 'replace') return cluster.replace(resource, object, options);
   if (write.action === 'patch') return cluster.patch(resource, object, write.patch, options);
@@ -40,10 +44,14 @@ function send(cluster: Cluster, write: Write, dryRun = false): Promise<KubeObjec
 }
 
 /** What the server would store. `undefined` where a webhook allows no dry run. */
-export function dryRun(cluster: Cluster, write: Write): Promise<KubeObject | undefined> {
+export function dryRun(
+  cluster: Cluster,
+  write: Write,
+  onWarning?: (warning: string) => void,
+): Promise<KubeObject | undefined> {
   return unless(
     (error) => hasStatus(error, 400) && /does not support dry run/.test(error.message),
-    send(cluster, write, true),
+    send(cluster, write, { dryRun: true, onWarning }),
   );
 }
 

@@ -3,67 +3,100 @@ import { locate } from '../cluster/live-objects.ts';
 import { findChanges } from '../compare/changes.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import type { HookDiff, ObjectDiff } from '../compare/policy.ts';
+import { groupBy } from '../core/collections.ts';
+import { mapStrings } from '../core/json.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { withMarks } from '../manifest/marks.ts';
-import { byObject, identityOf, identityOfRef } from '../manifest/object.ts';
+import { byObject, displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { keepPolicyOf } from '../manifest/resource-policy.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
+import type { Hook } from '../release/model.ts';
 import { isReleases, ownershipOf } from '../release/ownership.ts';
-import { needsRecreation } from './immutable.ts';
-import type { Upgrade, UpgradeContext } from './upgrade.ts';
+import type { Masker } from '../secrets/masker.ts';
+import type { Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 
 export function objectChanges({ request, inspection, targets, dropped, crds }: Upgrade): ObjectDiff[] {
   const before = inspection?.observed.map(({ object }) => withMarks(object, request)) ?? [];
   const after = targets.map(({ object, recorded }) => withPostRenderMarks(object, recorded));
-  const lives = new Map([...dropped, ...targets].map(({ object, live }) => [identityOf(object), live]));
+  const entries = byObject<UpgradeTarget>([...dropped, ...targets]);
   return new KnownKinds([...crds, ...after]).compare(before, after).map((examined) => {
-    const live = lives.get(identityOfRef(examined.ref));
-    if (!live) return examined;
-    if (examined.state === 'missing')
+    const { object, live, prediction } = entries.get(identityOfRef(examined.ref)) ?? {};
+    if (examined.state === 'missing') {
       return {
         ...examined,
-        note: keepPolicyOf(live) ? 'only from the record: its policy keeps the object' : undefined,
+        content: object,
+        note: live && keepPolicyOf(live) ? 'only from the record: its policy keeps the object' : undefined,
       };
+    }
     if (examined.state === 'extra') {
-      const ownership = ownershipOf(live, request);
-      return isReleases(ownership) ? examined : { ...examined, note: `it exists, and ${ownership.reason}` };
+      const ownership = live && ownershipOf(live, request);
+      return {
+        ...examined,
+        content: object,
+        note: ownership && !isReleases(ownership) ? `it exists, and ${ownership.reason}` : undefined,
+      };
     }
-
-    const fixed = examined.findings?.filter((finding) => needsRecreation(finding, live)) ?? [];
-    const next = fixed.length > 0 && after.find((object) => identityOf(object) === identityOf(live));
-    const pending = new PathSet(next ? findChanges(next, live, 'second') : []);
-    for (const finding of fixed) {
-      if (pending.overlaps(finding.path)) finding.note = 'immutable: the object must be recreated';
-    }
+    const immutable = new PathSet(prediction?.failures.filter(({ id }) => id === 'immutable'));
+    for (const finding of examined.findings ?? [])
+      if (immutable.overlaps(finding.path)) finding.note = 'immutable: the object must be recreated';
     return examined;
   });
 }
 
-export async function hookChanges(
-  { snapshot }: UpgradeContext,
-  { request, inspection, hooks: after }: Upgrade,
-): Promise<HookDiff[]> {
-  const before = await locateHooks(snapshot.cluster, inspection?.current.hooks ?? [], request.namespace);
-  const recorded = byObject(before);
+export async function hookChanges({ snapshot }: UpgradeContext, upgrade: Upgrade): Promise<HookDiff[]> {
+  const { request, inspection, hooks: after } = upgrade;
+  const before = await underTheirNewNames(
+    await locateHooks(snapshot.cluster, inspection?.current.hooks ?? [], request.namespace),
+    upgrade,
+  );
+  const [recorded, all] = [byObject(before), byObject([...before, ...after])];
   const objectsIn = (hooks: LocatedHook[]) =>
     hooks.map(({ object }) => withPostRenderMarks(object, recorded.get(identityOf(object))?.object));
-  const events = new Map([...before, ...after].map(({ object, hook }) => [identityOf(object), hook.events]));
-  return new KnownKinds([])
-    .compare(objectsIn(before), objectsIn(after))
-    .map((examined) => ({ ...examined, events: events.get(identityOfRef(examined.ref)) ?? [] }));
+  return new KnownKinds([]).compare(objectsIn(before), objectsIn(after)).map((examined) => {
+    const { hook, object } = all.get(identityOfRef(examined.ref)) ?? {};
+    return { ...examined, events: hook?.events ?? [], content: examined.state && object };
+  });
+}
+
+/** A hook whose name is random is the same hook as the one that its template made last time. */
+async function underTheirNewNames(
+  before: LocatedHook[],
+  { hooks: after, renderAgain }: Upgrade,
+): Promise<LocatedHook[]> {
+  const lacking = (hooks: LocatedHook[], others: Hook[]) => {
+    const names = new Set(others.map(({ kind, name }) => `${kind}/${name}`));
+    return hooks.filter(({ hook }) => !names.has(`${hook.kind}/${hook.name}`));
+  };
+  const gone = lacking(
+    before,
+    after.map(({ hook }) => hook),
+  );
+  const added = lacking(
+    after,
+    before.map(({ hook }) => hook),
+  );
+  if (gone.length === 0 || added.length === 0) return before;
+  const templateOf = ({ hook }: LocatedHook) => `${hook.kind} ${hook.path}`;
+  const random = groupBy(lacking(added, (await renderAgain()).hooks), templateOf);
+  return before.map((entry) => {
+    const name = gone.includes(entry) && random.get(templateOf(entry))?.shift()?.hook.name;
+    return name
+      ? { ...entry, object: mapStrings(entry.object, (text) => text.replaceAll(entry.hook.name, name)) }
+      : entry;
+  });
 }
 
 /** Marks what differs between two renders of the same chart: random passwords, certificates, and their checksums. */
 export async function markUnstable(
-  { snapshot, helm }: UpgradeContext,
+  { snapshot }: UpgradeContext,
   upgrade: Upgrade,
   changes: ObjectDiff[],
 ): Promise<void> {
-  const { request, release, rendered } = upgrade;
-  const again = await helm.render(request, request.chart, release);
+  const { request, rendered } = upgrade;
+  const again = await upgrade.renderAgain();
   const textOf = ({ manifest, hooks }: Rendered) => [manifest, ...hooks.map((hook) => hook.manifest)].join('\n');
   if (textOf(rendered) === textOf(again)) return;
   const { objects, hooks } = snapshot.contentsOf(again);
@@ -78,4 +111,13 @@ export async function markUnstable(
     const unstable = new PathSet(findChanges(one.object, other.object, 'neither'));
     for (const finding of findings) if (unstable.overlaps(finding.path)) finding.reason = 'unstable';
   }
+}
+
+export function rotationWarnings(changes: ObjectDiff[], namespace: string, masker: Masker): string[] {
+  return changes.flatMap(({ ref, findings = [] }) => {
+    const paths = findings.filter(({ reason }) => reason === 'unstable').map(({ path }) => masker.path(path));
+    return paths.length > 0
+      ? [`${displayName(ref, namespace)} differs on each render, so the upgrade will rotate ${paths.join(', ')}`]
+      : [];
+  });
 }

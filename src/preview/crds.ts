@@ -4,12 +4,13 @@ import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { refOf } from '../manifest/object.ts';
-import { allCrdsOf, type Upgrade, type UpgradeContext } from './upgrade.ts';
+import type { Upgrade, UpgradeContext } from './model.ts';
+import { UPGRADE_CRDS } from './prediction/remedies.ts';
 
 /** From the cluster to the chart's `crds/`, as the upgrade's other changes read. */
 export async function crdChanges(context: UpgradeContext, upgrade: Upgrade): Promise<ObjectDiff[]> {
   const { request, inspection } = upgrade;
-  const observed = await context.snapshot.observeWritten(await allCrdsOf(context, upgrade), request.namespace);
+  const observed = await context.snapshot.observeWritten(await upgrade.allCrds(), request.namespace);
   return observed.map(({ object, live, error }): ObjectDiff => {
     const ref = refOf(object);
     if (error) return { ref, state: 'unchecked', note: error };
@@ -17,7 +18,11 @@ export async function crdChanges(context: UpgradeContext, upgrade: Upgrade): Pro
       return {
         ref,
         state: 'extra',
-        note: inspection && 'not in the cluster, and Helm creates crds/ only at the first install',
+        content: object,
+        note:
+          inspection && !request.upgradeCrds
+            ? `not in the cluster, and Helm creates crds/ only at the first install; see ${UPGRADE_CRDS}`
+            : undefined,
       };
     return { ref, findings: crdUpdates(object, live).map(asFinding) };
   });

@@ -1,33 +1,36 @@
 // One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
 import type { ObjectDiff } from '../compare/policy.ts';
 import { compareValues, toHookResult, toObjectResult } from '../compare/policy.ts';
+import type { Concern, UpgradeResult } from '../compare/result.ts';
 import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../compare/result.ts';
 import { startEarly } from '../core/errors.ts';
 import { toReleaseResult } from '../drift/check.ts';
 import { isPending, newestRecord } from '../release/model.ts';
-import { hookChanges, markUnstable, objectChanges } from './changes.ts';
+import { findConcerns } from './attention/concerns.ts';
+import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
-import { predictDriftOutcomes, rotationWarnings } from './effects.ts';
-import type { Upgrade, UpgradeContext, UpgradeRequest } from './upgrade.ts';
+import { overruledAutoscalers } from './drift-outcomes.ts';
+import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { findUpgraded, gatherUpgrade } from './upgrade.ts';
 
 export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
-  return describeUpgrade(
-    context,
-    await gatherUpgrade(context, request, await findUpgraded(context.snapshot.cluster, request)),
-  );
+  startEarly(context.helm.version());
+  const upgrade = await gatherUpgrade(context, request, await findUpgraded(context.snapshot.cluster, request));
+  return describeUpgrade(context, upgrade, startEarly(findConcerns(context, upgrade)));
 }
 
-export async function describeUpgrade(context: UpgradeContext, upgrade: Upgrade): Promise<ReleaseResult> {
-  const { snapshot, policy } = context;
+export async function describeUpgrade(
+  context: UpgradeContext,
+  upgrade: Upgrade,
+  concerns: Concern[] | Promise<Concern[]>,
+): Promise<ReleaseResult> {
+  const { policy } = context;
   const { request, inspection, rendered } = upgrade;
   const { name, namespace, chart } = request;
   const comparingCrds = startEarly(crdChanges(context, upgrade));
   const objects = objectChanges(upgrade);
-  const [hooks, scalingWarnings] = await Promise.all([
-    chart.noHooks ? [] : hookChanges(context, upgrade),
-    predictDriftOutcomes(snapshot, upgrade),
-  ]);
+  const hooks = chart.noHooks ? [] : await hookChanges(context, upgrade);
+
   const changes = [...objects, ...hooks];
   if (changes.some(({ findings }) => findings?.length)) {
     await markUnstable(context, upgrade, changes);
@@ -37,8 +40,13 @@ export async function describeUpgrade(context: UpgradeContext, upgrade: Upgrade)
   const values = compareValues(inspection?.current.revision.values ?? {}, rendered.values, name, policy);
 
   const finish = (examined: ObjectDiff) => toObjectResult(examined, name, policy);
-  const result = {
+  const earlierDefaults = inspection?.current.revision.defaultValues;
+  const result: UpgradeResult = {
+    operation: upgrade.operation,
     chart: rendered.chart,
+    helm: await context.helm.version(),
+    attention: await concerns,
+    defaults: earlierDefaults ? compareValues(earlierDefaults, rendered.defaultValues ?? {}, name, policy) : [],
     objects: objects.map(finish),
     hooks: hooks.map((hook) => toHookResult(hook, name, policy)),
     crds: crds.map(finish),
@@ -49,11 +57,20 @@ export async function describeUpgrade(context: UpgradeContext, upgrade: Upgrade)
   const drift: ReleaseResult = inspection
     ? toReleaseResult(inspection, policy)
     : { name, namespace, revision: 0, result: 'different', objects: [] };
-  const notes = [...stateNotes(upgrade), ...scalingWarnings, ...rotationWarnings(changes, namespace, policy.masker)];
+  const notes = [
+    ...stateNotes(upgrade),
+    ...overruledAutoscalers(upgrade),
+    ...rotationWarnings(changes, namespace, policy.masker),
+  ];
   const outcome = outcomeOf([...result.objects, ...result.hooks.filter(matters), ...result.crds]);
+  // What a rule accepts does not count, until the upgrade fails on it or overwrites it.
+  const overwritesAccepted = drift.objects.some(({ expected }) =>
+    expected.some(({ reason, onUpgrade }) => reason === 'ignored' && onUpgrade === 'revert'),
+  );
+  const differs = values.length > 0 || overwritesAccepted || result.attention.some(({ id }) => id === 'failure');
   return {
     ...drift,
-    result: worstOutcome([drift.result, outcome, values.length > 0 ? 'different' : 'same']),
+    result: worstOutcome([drift.result, outcome, differs ? 'different' : 'same']),
     values,
     upgrade: result,
     notes: [...(drift.notes ?? []), ...notes.map((note) => policy.masker.knownSecrets(note))],
@@ -71,7 +88,8 @@ function stateNotes(upgrade: Upgrade): string[] {
 
 /** A change of the apply method is never silent. */
 export function methodNotes({ method, inspection, request }: Upgrade): string[] {
-  if (method.switches) return ['the upgrade moves the release from client-side to server-side apply'];
+  if (method.takesOver && inspection?.current.revision.serverSideApply === false)
+    return ['the upgrade moves the release from client-side to server-side apply'];
   if (method.kind === 'apply') return [];
   if (inspection?.current.revision.serverSideApply)
     return ['the upgrade moves the release from server-side to client-side apply'];

@@ -3,69 +3,25 @@ import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
-import type { Policy } from '../compare/policy.ts';
+import { once } from '../core/collections.ts';
 import { startEarly, UserError } from '../core/errors.ts';
 import { listAt } from '../core/json.ts';
-import type { Inspection } from '../drift/check.ts';
 import { inspectRelease } from '../drift/check.ts';
-import type { ApplyOptions, Chart } from '../helm/chart.ts';
 import { mayHoldSubchartCrds } from '../helm/chart.ts';
-import type { Helm, Rendered } from '../helm/helm.ts';
+import type { Helm } from '../helm/helm.ts';
 import { type ReleaseName, withMarks } from '../manifest/marks.ts';
 import { byObject, identityOf, type KubeObject } from '../manifest/object.ts';
 import { findReleases } from '../release/find.ts';
 import { toRelease } from '../release/find-helm3.ts';
-import type { StoredRevision } from '../release/history.ts';
-import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
 import { isInstalled, newestRecord, type Release } from '../release/model.ts';
 import { driverResource, listRecords } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-
-export interface UpgradeContext {
-  snapshot: Snapshot;
-  helm: Helm;
-  policy: Policy;
-}
-
-export type MethodOptions = Pick<ApplyOptions, 'serverSide' | 'forceConflicts' | 'forceReplace'>;
-
-export interface UpgradeRequest extends ReleaseName {
-  chart: Chart;
-  apply: MethodOptions;
-  tillerNamespace?: string;
-}
-
-/** How Helm will write an object that exists. */
-export interface Method {
-  kind: 'patch' | 'replace' | 'apply';
-  forceConflicts: boolean;
-  /** The first server-side apply, at which Helm takes over the fields that it wrote client-side. */
-  switches: boolean;
-}
-
-/** An object of the render, as Helm will send it. */
-export interface UpgradeTarget extends Observed {
-  /** Its entry in the record. */
-  recorded?: KubeObject;
-}
-
-export interface Upgrade {
-  request: UpgradeRequest;
-  /** In any status. */
-  release?: Release;
-  /** The revision that Helm upgrades from, with its drift. Absent for a first install. */
-  inspection?: Inspection & { current: StoredRevision };
-  rendered: Rendered;
-  method: Method;
-  targets: UpgradeTarget[];
-  /** Recorded, and no longer rendered. */
-  dropped: Observed[];
-  hooks: LocatedHook[];
-  /** The chart's own `crds/`. */
-  crds: KubeObject[];
-}
+import { settleDriftOutcomes } from './drift-outcomes.ts';
+import type { Method, MethodOptions, Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
+import { namesObject, predictUpgrade } from './prediction/predict-upgrade.ts';
+import { RECREATE } from './prediction/remedies.ts';
 
 /** The release as Helm itself would find it. */
 export async function storedRelease(cluster: Cluster, { name, namespace }: ReleaseName): Promise<Release | undefined> {
@@ -116,7 +72,18 @@ export async function gatherUpgrade(
   const kept = byObject(targets);
   const dropped = [...recorded].filter(([identity]) => !kept.has(identity)).map(([, entry]) => entry);
   const method = await methodOf(helm, request.apply, inspection);
-  return { request, release, inspection, rendered, method, targets, dropped, hooks, crds };
+  const upgrade: Upgrade = {
+    ...{ request, release, inspection, rendered, method, targets, dropped, hooks, crds },
+    operation: inspection ? 'upgrade' : 'install',
+    allCrds: once(() => allCrdsOf(helm, upgrade)),
+    renderAgain: once(() => helm.render(request, request.chart, release)),
+  };
+  const unknown = request.recreate?.find((name) => !targets.some(({ object }) => namesObject(name, object)));
+  if (unknown !== undefined)
+    throw new UserError(`${RECREATE} ${unknown}: the chart has no such object; write KIND/NAME, as in StatefulSet/db`);
+  await predictUpgrade(snapshot, upgrade);
+  settleDriftOutcomes(upgrade);
+  return upgrade;
 }
 
 async function inspect({ snapshot, policy }: UpgradeContext, release: Release): Promise<Upgrade['inspection']> {
@@ -152,14 +119,14 @@ async function methodOf(helm: Helm, options: MethodOptions, inspection: Upgrade[
   if (options.serverSide && !canApply) throw new UserError('--server-side=true needs Helm 4; name one in HELM_BIN');
   if (options.serverSide && options.forceReplace)
     throw new UserError('--force-replace does not go with --server-side=true; leave out one of them');
-  if (options.forceReplace) return { kind: 'replace', forceConflicts: false, switches: false };
+  if (options.forceReplace) return { kind: 'replace', forceConflicts: false, takesOver: false };
   if (!canApply || !(options.serverSide ?? (await lastAppliedServerSide(inspection)))) {
-    return { kind: 'patch', forceConflicts: false, switches: false };
+    return { kind: 'patch', forceConflicts: false, takesOver: false };
   }
   return {
     kind: 'apply',
     forceConflicts: options.forceConflicts === true,
-    switches: inspection?.current.revision.serverSideApply === false,
+    takesOver: inspection?.current.revision.serverSideApply !== true,
   };
 }
 
@@ -170,7 +137,7 @@ async function lastAppliedServerSide(inspection: Upgrade['inspection']): Promise
 }
 
 /** The `crds/` of the chart and its enabled subcharts. */
-export async function allCrdsOf({ helm }: UpgradeContext, { request, rendered, crds }: Upgrade): Promise<KubeObject[]> {
+async function allCrdsOf(helm: Helm, { request, rendered, crds }: Upgrade): Promise<KubeObject[]> {
   const declaresSubcharts = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
   if (request.chart.skipCrds) return [];
   return mayHoldSubchartCrds(request.chart, declaresSubcharts)

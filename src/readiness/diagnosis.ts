@@ -10,7 +10,7 @@ import { type KubeObject, labelOf } from '../manifest/object.ts';
 import { referencesOf } from '../manifest/references.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Masker } from '../secrets/masker.ts';
-import { containersOf, type Fault, type FaultKind, faultOf, needsEvents } from './faults.ts';
+import { containerStatusesOf, type Fault, type FaultKind, faultOf, needsEvents } from './faults.ts';
 import { eventsOf, type Pods, podsOf } from './pods.ts';
 import { verdictOf } from './verdict.ts';
 
@@ -116,7 +116,7 @@ async function readSecretsOf(snapshot: Snapshot, pod: KubeObject): Promise<void>
 }
 
 async function logsOf(cluster: Cluster, pod: KubeObject, name: string | undefined) {
-  const status = containersOf(pod).find((candidate) =>
+  const status = containerStatusesOf(pod).find((candidate) =>
     name ? own(candidate, 'name') === name : own(candidate, 'ready') !== true,
   );
   const container = stringAt(status, 'name');

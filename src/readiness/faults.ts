@@ -29,12 +29,12 @@ const START_REASONS = /^(CreateContainer|RunContainer|PostStartHook)/;
 const MISSING_CONFIG =
   /(secret|configmap) "[^"]*" not found|couldn't find key \S+ in .*|references non-existent \w+ key.*/i;
 
-export function containersOf(pod: KubeObject): Json[] {
+export function containerStatusesOf(pod: KubeObject): Json[] {
   return [...listAt(pod, 'status', 'initContainerStatuses'), ...listAt(pod, 'status', 'containerStatuses')];
 }
 
 export function restartsOf(pod: KubeObject): number {
-  return containersOf(pod).reduce<number>((sum, status) => sum + Number(own(status, 'restartCount') ?? 0), 0);
+  return containerStatusesOf(pod).reduce<number>((sum, status) => sum + Number(own(status, 'restartCount') ?? 0), 0);
 }
 
 /** Whether only the pod's events can say what holds it up. */
@@ -54,11 +54,11 @@ export function faultOf(pod: KubeObject, events: KubeObject[] = []): Fault | und
       mayHeal,
     };
   }
-  for (const status of containersOf(pod)) {
+  for (const status of containerStatusesOf(pod)) {
     const fault = containerFault(pod, status);
     if (fault) return { ...fault, container: stringAt(status, 'name') };
   }
-  const hasStarted = containersOf(pod).some((status) => !dig(status, 'state', 'waiting'));
+  const hasStarted = containerStatusesOf(pod).some((status) => !dig(status, 'state', 'waiting'));
   const mount = events.findLast(
     ({ reason, message }) => reason === 'FailedMount' && MISSING_CONFIG.test(String(message)),
   );
@@ -91,7 +91,7 @@ function containerFault(pod: KubeObject, status: Json): Fault | undefined {
 
 /** How a container that is ready again came to restart. */
 export function restartFault(pod: KubeObject): Fault | undefined {
-  const status = containersOf(pod).find((candidate) => dig(candidate, 'lastState', 'terminated'));
+  const status = containerStatusesOf(pod).find((candidate) => dig(candidate, 'lastState', 'terminated'));
   if (!status) return undefined;
   return {
     ...endOf(pod, status, dig(status, 'lastState', 'terminated') ?? null),

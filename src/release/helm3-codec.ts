@@ -56,6 +56,7 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
     manifest: stringAt(json, 'manifest') ?? '',
     hooks: listAt(json, 'hooks').map(toHook),
     values: objectAt(json, 'config'),
+    defaultValues: objectAt(json, 'chart', 'values'),
     crds: decoderOf(crdFiles),
     serverSideApply: json.apply_method === 'ssa',
   };

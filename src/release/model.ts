@@ -48,6 +48,8 @@ export interface Revision extends ReleaseName {
   hooks: Hook[];
   /** The user's values. */
   values: JsonObject;
+  /** The chart's. Unknown under Helm 2. */
+  defaultValues?: JsonObject;
   /** The text of the chart's `crds/` files. */
   crds(): string[];
   serverSideApply: boolean;

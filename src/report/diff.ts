@@ -1,6 +1,6 @@
 import type { DiffResult } from '../compare/result.ts';
 import { asData } from './data.ts';
-import type { ReportOptions } from './outline.ts';
+import type { ReportOptions } from './lines.ts';
 
 export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit', 'html'] as const;
 export type DiffFormat = (typeof DIFF_FORMATS)[number];
@@ -14,7 +14,7 @@ export async function renderDiff(result: DiffResult, format: DiffFormat, options
     case 'junit':
       return (await import('./junit.ts')).diffAsJunit(result, options);
     case 'html':
-      return (await import('./html/comparison.ts')).diffAsHtml(result);
+      return (await import('./html/comparison.ts')).diffAsHtml(result, options);
     default:
       return asData(result, format);
   }

@@ -5,12 +5,12 @@ import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
 import type { Problem } from '../plan/steps.ts';
 import { evidenceLines } from '../readiness/diagnosis.ts';
+import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested } from './lines.ts';
-import type { ReportOptions } from './outline.ts';
 import { diffAsText, renderLines } from './text.ts';
 
 // These have a flag of their own, without which we or Helm would still refuse.
-const NEED_THEIR_FLAG: Problem['id'][] = ['data-loss', 'release-state', 'conflict', 'not-owned'];
+const NEED_THEIR_FLAG: Problem['id'][] = ['data-loss', 'release-state', 'conflict', 'not-owned', 'fail-on'];
 const isOverridable = ({ id }: Problem) => !NEED_THEIR_FLAG.includes(id);
 
 /** One message with every problem, for stderr. */

@@ -1,8 +1,12 @@
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { displayName } from '../manifest/object.ts';
-import { differenceLines, objectLines } from './lines.ts';
+import { ATTENTION_TITLE, attentionLines, attentionRows } from './attention.ts';
+import { withSchemaSummed } from './folding.ts';
+import type { ReportOptions } from './lines.ts';
+import { differenceLines } from './lines.ts';
 import { escapeMarkup } from './markup.ts';
-import { headingOf, type ReportOptions, sectionsOf } from './outline.ts';
+import { objectLines } from './object-lines.ts';
+import { headingOf, sectionsOf } from './outline.ts';
 import { renderLines } from './text.ts';
 
 interface TestCase {
@@ -26,7 +30,7 @@ export function diffAsJunit({ releases, errors = [] }: DiffResult, options: Repo
 
 const errorCase = (name: string, message: string): TestCase => ({ name, problem: { element: 'error', message } });
 
-function casesOf(release: ReleaseResult, { showExpected = false }: ReportOptions): TestCase[] {
+function casesOf(release: ReleaseResult, options: ReportOptions): TestCase[] {
   const cases = sectionsOf(release).flatMap(({ title, objects, wording }) =>
     objects.map((object): TestCase => {
       const passes = object.status === 'same' || release.result === 'same';
@@ -34,7 +38,9 @@ function casesOf(release: ReleaseResult, { showExpected = false }: ReportOptions
       return {
         name: (title ? `${title}: ` : '') + displayName(object, release.namespace),
         problem: passes ? undefined : { element, message: object.status },
-        details: renderLines(objectLines(object, release.namespace, wording, showExpected)),
+        details: renderLines(
+          objectLines(options.full ? object : withSchemaSummed(object), release.namespace, wording, options),
+        ),
       };
     }),
   );
@@ -42,6 +48,14 @@ function casesOf(release: ReleaseResult, { showExpected = false }: ReportOptions
     const details = renderLines(release.values.flatMap(differenceLines));
     cases.push({ name: 'values', problem: { element: 'failure', message: 'changed' }, details });
   }
+  const failures = attentionRows(release).some(({ id }) => id === 'failure');
+  const attention = renderLines(attentionLines(release));
+  if (attention)
+    cases.unshift({
+      name: ATTENTION_TITLE,
+      problem: failures ? { element: 'failure', message: 'it will fail' } : undefined,
+      details: attention,
+    });
   return release.error ? [errorCase('release', release.error), ...cases] : cases;
 }
 

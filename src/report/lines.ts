@@ -1,10 +1,8 @@
 // A result as lines with a tone, which the terminal colours and the other formats print as they need.
 import { diffArrays } from 'diff';
-import type { Difference, Expected, HookResult, ObjectResult } from '../compare/result.ts';
-import { groupBy, indexBy } from '../core/collections.ts';
+import type { Difference, Expected } from '../compare/result.ts';
 import { formatAge } from '../core/duration.ts';
 import { isObject, type Json, stringifyJson } from '../core/json.ts';
-import { displayName } from '../manifest/object.ts';
 
 export type Tone = 'heading' | 'added' | 'removed' | 'modified' | 'plain' | 'quiet' | 'hint' | 'warning';
 
@@ -22,6 +20,14 @@ export interface Wording {
   extra: string;
 }
 
+export interface ReportOptions {
+  showExpected?: boolean;
+  /** Nothing is folded or summed up. */
+  full?: boolean;
+  maxBytes?: number;
+  colour?: boolean;
+}
+
 export const line = (text: string, tone: Tone = 'plain', aside?: string): Line => ({ depth: 0, tone, text, aside });
 
 const CONTEXT_LINES = 3;
@@ -31,56 +37,11 @@ const ON_UPGRADE = {
   revert: 'the upgrade reverts it',
   keep: 'the upgrade keeps it',
   conflict: 'the upgrade conflicts with it',
+  fail: 'the upgrade fails on it',
   adopt: 'the upgrade adopts it',
 };
 
-const oneLine = (text: string) => text.replaceAll('\n', '\\n');
-
-export function objectLines(object: ObjectResult, home: string, wording: Wording, showExpected: boolean): Line[] {
-  const expected = object.expected.filter(
-    ({ reason }) => showExpected || reason === 'admission' || reason === 'allowed' || reason === 'unstable',
-  );
-  if (object.status === 'same' && expected.length === 0 && !object.note) return [];
-  const whole = object.expected.find(({ path }) => path === '');
-  if (whole && !expected.includes(whole)) return [];
-  const state = whole?.note ?? object.status;
-  const words: Record<string, string> = { ...wording, unchecked: 'unchecked' };
-  const label = object.terminating ? 'terminating' : words[state];
-  const events = (object as HookResult).events?.join(', ');
-  const heading: Line = line(
-    oneLine(displayName(object, home)) + (label ? `  ${label}` : ''),
-    state === 'unchecked' ? 'warning' : 'heading',
-    [events, whole && `expected: ${whole.reason}`, object.note].filter(Boolean).join('; '),
-  );
-  const changes = [...object.differences, ...expected.filter((entry) => entry !== whole)];
-  return [heading, ...nested([...changes.flatMap(differenceLines), ...ruleLines(object)])];
-}
-
-const MOST_RULES = 3;
-
-export function ruleLines({ differences }: ObjectResult): Line[] {
-  const byManager = groupBy(
-    differences.flatMap(({ rule }) => rule ?? []),
-    ({ manager = '' }) => manager,
-  );
-  return [...byManager].flatMap(([manager, rules]) => {
-    const distinct = [...indexBy(rules, ({ path = '' }) => path).values()];
-    const shown = distinct.length > MOST_RULES ? [{ ...distinct[0], path: undefined }] : distinct;
-    return [
-      line(oneLine(`if that is the job of ${manager}, pass --trust-manager, or add to an ignore file:`), 'hint'),
-      ...nested(
-        shown.map((rule) =>
-          line(
-            `- ${stringifyJson(rule)
-              .replace(/(?<=[{,])"(\w+)":/g, ' $1: ')
-              .replace('{ ', '{')}`,
-            'hint',
-          ),
-        ),
-      ),
-    ];
-  });
-}
+export const oneLine = (text: string) => text.replaceAll('\n', '\\n');
 
 export function nested(lines: Line[], levels = 1): Line[] {
   return lines.map((line) => ({ ...line, depth: line.depth + levels }));
@@ -90,6 +51,7 @@ export function differenceLines(difference: Difference | Expected): Line[] {
   const { change = 'modified', from, to } = difference;
   const sign = { modified: '~', added: '+', removed: '-' }[change];
   const heading: Line = line(`${sign} ${oneLine(difference.path)}`, change, remarksOn(difference));
+  if (from === undefined && to === undefined) return [heading];
   if (change === 'modified') return [heading, ...nested(valueDiff(from, to), 2)];
   const value = (change === 'added' ? to : from) ?? null;
   const inline = stringifyJson(value);

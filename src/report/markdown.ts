@@ -1,28 +1,124 @@
-import type { DiffResult } from '../compare/result.ts';
-import { printable } from '../core/text.ts';
-import type { Line } from './lines.ts';
-import { headingOf, type ReportOptions, releaseLines, summaryOf } from './outline.ts';
+// For a pull request, whose comments have a limit: what does not fit is left out, the least important first.
+import type { DiffResult, ReleaseResult } from '../compare/result.ts';
+import { CONCERN_IDS } from '../compare/result.ts';
+import { groupBy } from '../core/collections.ts';
+import { capitalized, plural, printable } from '../core/text.ts';
+import { identityOfRef } from '../manifest/object.ts';
+import { ATTENTION_TITLE, attentionRows, attentionText } from './attention.ts';
+import type { Line, ReportOptions } from './lines.ts';
+import { escapeMarkup } from './markup.ts';
+import { headingOf } from './outline.ts';
 import { overviewRows } from './overview.ts';
+import { DEFAULTS_TITLE, partsOf, VALUES_TITLE } from './parts.ts';
+import { summaryOf } from './summary-line.ts';
 import { markdownTable, markdownText } from './table.ts';
 
-export function diffAsMarkdown({ releases, errors = [] }: DiffResult, options: ReportOptions): string {
-  const blocks = [`## ${markdownText(summaryOf(releases, errors))}\n`];
-  for (const error of errors) blocks.push(`> Not checked: ${markdownText(error)}\n`);
-  const notable = releases.filter(({ result }) => result !== 'same');
-  const overview = overviewRows(releases);
-  if (overview.length > 0) blocks.push(markdownTable(overview.with(0, (overview[0] ?? []).map(markdownText))));
-  else if (releases.length > 1 && notable.length > 0) {
-    const rows = notable.map((release) => [release.name, release.namespace, release.result, summaryOf([release])]);
-    blocks.push(markdownTable([['Release', 'Namespace', 'Result', 'Summary'], ...rows]));
+const DEFAULT_MAX_BYTES = 60_000;
+
+interface Block {
+  text: string;
+  /** The lower, the longer it stays. */
+  rank: number;
+  /** What it is called when it is left out. A heading has no such name, and goes only with all that it heads. */
+  what?: string;
+}
+
+const RANK = { summary: 0, concern: 1, table: 20, note: 21, object: 30, fold: 50, defaults: 60 };
+
+export function diffAsMarkdown(result: DiffResult, options: ReportOptions): string {
+  const { releases, errors = [] } = result;
+  const blocks: Block[] = [
+    { text: `## ${markdownText(summaryOf(releases, errors))}\n\n`, rank: RANK.summary },
+    ...errors.map((error) => ({
+      text: `> Not checked: ${markdownText(error)}\n\n`,
+      rank: RANK.concern,
+      what: 'error',
+    })),
+    ...tableBlocks(result),
+    ...releases.flatMap((release) => releaseBlocks(release, options, releases.length > 1)),
+  ];
+  return fitted(blocks, (options.maxBytes ?? (options.full ? 0 : DEFAULT_MAX_BYTES)) || Number.POSITIVE_INFINITY);
+}
+
+function tableBlocks({ releases }: DiffResult): Block[] {
+  const notable = releases.length > 1 ? releases.filter(({ result }) => result !== 'same') : [];
+  const own = notable.map((release) => [release.name, release.namespace, release.result, summaryOf([release])]);
+  const [header, ...rows] = overviewRows(releases);
+  if (!header && own.length === 0) return [];
+  const table = header ? [header.map(markdownText), ...rows] : [['Release', 'Namespace', 'Result', 'Summary'], ...own];
+  const [names = '', rule = '', ...body] = markdownTable(table).split(/(?<=\n)/);
+  return [
+    { text: names + rule, rank: RANK.table },
+    ...body.map((text) => ({ text, rank: RANK.table, what: 'row' })),
+    { text: '\n', rank: RANK.summary },
+  ];
+}
+
+function releaseBlocks(release: ReleaseResult, options: ReportOptions, isOneOfMany: boolean): Block[] {
+  const concerns = attentionRows(release).map((row): Block => {
+    const remedy = row.remedy ? `<br>${markdownText(capitalized(row.remedy))}` : '';
+    return {
+      text: `- **${row.id}** ${markdownText(attentionText(row))}${remedy}\n`,
+      rank: RANK.concern + CONCERN_IDS.indexOf(row.id),
+      what: 'item of the summary',
+    };
+  });
+  const worst = new Map(
+    (release.upgrade?.attention ?? [])
+      .toReversed()
+      .map(({ id, object }) => [object && identityOfRef(object), CONCERN_IDS.indexOf(id)]),
+  );
+  const parts = partsOf(release, options).map(({ title, name, object, lines }): Block => {
+    if (!name) return { text: `${diffBlock(lines)}\n`, rank: RANK.note, what: 'note' };
+    const summary = escapeMarkup(title ? `${title}: ${name}` : name)
+      .replaceAll('@', '&#64;')
+      .replaceAll('\n', ' ');
+    const rank = object
+      ? RANK.object + (worst.get(identityOfRef(object)) ?? CONCERN_IDS.length)
+      : name === DEFAULTS_TITLE
+        ? RANK.defaults
+        : name === VALUES_TITLE
+          ? RANK.note
+          : RANK.fold;
+    return {
+      text: `<details><summary>${summary}</summary>\n\n${diffBlock(lines)}\n</details>\n\n`,
+      rank,
+      what: object ? 'object' : 'other section',
+    };
+  });
+  if (isOneOfMany && concerns.length + parts.length === 0) return [];
+  const { name, details } = headingOf(release);
+  const ranks = [...concerns, ...parts].map(({ rank }) => rank);
+  const rank = isOneOfMany ? Math.min(...ranks) : RANK.summary;
+  const summary =
+    concerns.length > 0
+      ? [{ text: `**${ATTENTION_TITLE}**\n\n`, rank: RANK.concern }, ...concerns, { text: '\n', rank: RANK.summary }]
+      : [];
+  return [{ text: `### ${markdownText(name)}\n\n${markdownText(details)}\n\n`, rank }, ...summary, ...parts];
+}
+
+const ROOM_FOR_THE_NOTE = 240;
+
+function fitted(blocks: Block[], maxBytes: number): string {
+  const whole = blocks.map(({ text }) => text).join('');
+  if (Buffer.byteLength(whole) <= maxBytes) return `${whole.trimEnd()}\n`;
+  const kept = new Set<Block>();
+  let room = maxBytes - ROOM_FOR_THE_NOTE;
+  for (const block of blocks.toSorted((a, b) => a.rank - b.rank)) {
+    const size = Buffer.byteLength(block.text);
+    // One large object does not keep smaller ones out, but nothing stands in the room of the summary or without its heading.
+    if (size > room && (!block.what || block.rank < RANK.note)) break;
+    if (size > room) continue;
+    kept.add(block);
+    room -= size;
   }
-  for (const release of releases) {
-    const lines = releaseLines(release, options);
-    if (lines.length === 0 && releases.length > 1) continue;
-    const { name, details } = headingOf(release);
-    blocks.push(`### ${markdownText(name)}\n`, `${markdownText(details)}\n`);
-    if (lines.length > 0) blocks.push(diffBlock(lines));
-  }
-  return blocks.join('\n');
+  const left = groupBy(
+    blocks.filter((block) => !kept.has(block) && block.what),
+    ({ what = '' }) => what,
+  );
+  const counts = [...left].map(([what, { length }]) => plural(length, what, what.replace(/^(\w+ section|\w+)/, '$1s')));
+  const note = `\n_Left out to fit ${maxBytes} bytes: ${counts.join(', ')}. \`--max-bytes 0\` shows all._\n`;
+  return blocks.flatMap((block) => (kept.has(block) ? block.text : [])).join('') + note;
 }
 
 /** A `diff` block colours a line by its first character, so the sign moves there. */

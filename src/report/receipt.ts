@@ -1,9 +1,10 @@
 // A receipt for people to read.
 import { groupBy } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
+import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested, type Tone } from './lines.ts';
 import { diffBlock } from './markdown.ts';
-import { type ReportOptions, releaseLines } from './outline.ts';
+import { releaseLines } from './parts.ts';
 import type { ComparisonView, LegView, ReceiptView } from './receipt-view.ts';
 import { markdownTable, markdownText, textTable } from './table.ts';
 import { renderLines } from './text.ts';

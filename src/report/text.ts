@@ -1,9 +1,12 @@
 import picocolors from 'picocolors';
 import type { DiffResult } from '../compare/result.ts';
 import { printable } from '../core/text.ts';
+import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested, type Tone } from './lines.ts';
-import { headingOf, type ReportOptions, releaseLines, summaryOf } from './outline.ts';
+import { headingOf } from './outline.ts';
 import { overviewRows } from './overview.ts';
+import { releaseLines } from './parts.ts';
+import { summaryOf } from './summary-line.ts';
 import { textTable } from './table.ts';
 
 /** Makes each line printable before it is coloured, so that the only escape sequences are ours. */

@@ -2,8 +2,8 @@
 import type { Node as JsonNode } from 'jsonc-parser';
 import type { AST } from 'toml-eslint-parser';
 import { ifPossible } from '../core/errors.ts';
+import * as onDemand from '../core/on-demand.cjs';
 import type { Span } from './formats.ts';
-import * as parsers from './parsers.cjs';
 
 /** A value, or a map or list of such. The members of a list have no name. */
 export interface ConfigNode {
@@ -38,7 +38,7 @@ function leaf(name: string, value: unknown, text: string, [start, end]: Span): C
 
 function readJson(text: string): ConfigNode[] | undefined {
   const errors: never[] = [];
-  const root = parsers.json().parseTree(text, errors, { allowTrailingComma: true });
+  const root = onDemand.json().parseTree(text, errors, { allowTrailingComma: true });
   function convert({ type, value, children = [], offset, length }: JsonNode, name = ''): ConfigNode {
     if (type === 'property') return convert(children[1] as JsonNode, children[0]?.value);
     if (type === 'object' || type === 'array') return { name, children: children.map((child) => convert(child)) };
@@ -48,7 +48,7 @@ function readJson(text: string): ConfigNode[] | undefined {
 }
 
 function readYamlNodes(text: string): ConfigNode[] | undefined {
-  const { parseAllDocuments, isPair, isCollection, isScalar } = parsers.yaml();
+  const { parseAllDocuments, isPair, isCollection, isScalar } = onDemand.yaml();
   let isSound = true;
   function convert(node: unknown, name = ''): ConfigNode {
     if (isPair(node)) {
@@ -80,7 +80,7 @@ function readToml(text: string): ConfigNode[] {
       children: members.map((member) => convert(member)),
     };
   }
-  return parsers
+  return onDemand
     .toml()
     .parseTOML(text)
     .body[0].body.map((node) => convert(node));
@@ -93,7 +93,7 @@ function readXml(text: string): ConfigNode[] | undefined {
     const start = text.indexOf(value, from);
     if (value && start >= 0) add({ name, value, span: [start, start + value.length] });
   }
-  const parser: { startIndex: number; end(text: string): void } = new (parsers.xml().Parser)(
+  const parser: { startIndex: number; end(text: string): void } = new (onDemand.xml().Parser)(
     {
       onopentagname(name) {
         const element = { name, children: [] };

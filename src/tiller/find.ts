@@ -7,7 +7,7 @@ import { compareText } from '../core/collections.ts';
 import { type JsonObject, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
-import { podSpecOf, selectorText, selects } from '../manifest/pod-spec.ts';
+import { podLabelsOf, podSpecOf, selectorText, selects } from '../manifest/pod-spec.ts';
 import { TILLERS_USUAL_NAMESPACE } from '../release/model.ts';
 import { commandWords, readSettings, TILLER_PORT, type TillerSettings } from './settings.ts';
 
@@ -83,12 +83,6 @@ function runsTiller(container: JsonObject): boolean {
 
 export function tillerName({ workload }: Tiller): string {
   return nameOf(workload);
-}
-
-export function podLabelsOf(workload: KubeObject): JsonObject {
-  return workload.kind === 'Pod'
-    ? objectAt(workload, 'metadata', 'labels')
-    : objectAt(workload, 'spec', 'template', 'metadata', 'labels');
 }
 
 export function accountOf(workload: KubeObject): string {

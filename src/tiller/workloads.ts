@@ -4,9 +4,8 @@ import { ENDPOINT_SLICES } from '../cluster/resource.ts';
 import { type Json, listAt, objectAt, stringAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { labelOf, nameOf } from '../manifest/object.ts';
-import { podSpecOf, selects } from '../manifest/pod-spec.ts';
+import { podLabelsOf, podSpecOf, selects } from '../manifest/pod-spec.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { podLabelsOf } from './find.ts';
 
 const WORKLOAD_KINDS = [
   ['apps/v1', 'Deployment StatefulSet DaemonSet ReplicaSet'],

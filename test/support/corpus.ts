@@ -25,3 +25,24 @@ export async function installFromCorpus(plane, folder, name, helm) {
   await scene.helm('install', name, chart);
   return { scene, chart };
 }
+
+/** A folder of NAME/old and NAME/new, two versions of a chart, with NAME/values.yaml where it needs values. */
+export function chartPairsIn(folder) {
+  const wanted = process.env.TEST_CHARTS?.split(',');
+  return readdirSync(folder)
+    .filter((name) => existsSync(join(folder, name, 'new')) && wanted?.includes(name) !== false)
+    .map((name) => {
+      const [older, newer, values] = ['old', 'new', 'values.yaml'].map((part) => join(folder, name, part));
+      return { name, older, newer, args: existsSync(values) ? [`--values=${values}`] : [] };
+    });
+}
+
+/** Without hooks, since no pod runs here. */
+export async function installOlder(plane, { name, older, args }, helm) {
+  const scene = await newScene({ plane, helm, namespace: name });
+  await scene.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } });
+  await scene.helm('install', name, older, '--no-hooks', '--disable-openapi-validation', ...args);
+  // An API without a pod behind it would slow down every later discovery.
+  await scene.kubectl('delete', 'apiservice', '-l', 'app.kubernetes.io/managed-by=Helm');
+  return scene;
+}

@@ -34,7 +34,7 @@ function plan({ targets = [], dropped = [], kind = 'patch', current = storedRevi
     dropped,
     crds: [],
   };
-  const nothing = { hooks: [], interruptedHooks: [], crds: [], shippedCrds: [], absentNamespaces: [] };
+  const nothing = { hooks: [], interruptedHooks: [], crds: [], shippedCrds: [], crdUpgrades: [], absentNamespaces: [] };
   return planInstall({ release, upgrade, operation: 'upgrade', ...nothing, ...facts }, request);
 }
 

@@ -98,7 +98,15 @@ async function againstChart(request: DiffRequest): Promise<DiffResult> {
   const { previewUpgrade } = await import('../../preview/preview.ts');
   const chart = await chartOf(invocation, request.chart ?? '', flags);
   const context = { snapshot, helm: await helmFor(invocation, cluster), policy };
-  return diffResult([await previewUpgrade(context, { ...query, chart, apply: methodOptionsOf(flags) })]);
+  return diffResult([
+    await previewUpgrade(context, {
+      ...query,
+      chart,
+      apply: methodOptionsOf(flags),
+      upgradeCrds: flags.upgradeCrds,
+      recreate: flags.recreate,
+    }),
+  ]);
 }
 
 async function againstManifests(request: DiffRequest): Promise<DiffResult> {

@@ -14,14 +14,14 @@ import {
   methodOptionsOf,
 } from '../flags/chart.ts';
 import { collect, duration, outputOption, tillerNamespaceOption, wholeNumber } from '../flags/common.ts';
-import { addPolicyFlags, type PolicyFlags, policyOf } from '../flags/comparison.ts';
+import { addPolicyFlags, type PolicyFlags, policyOf, reportOptionsOf } from '../flags/comparison.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
 const LONGEST_RELEASE_NAME = 53;
 // We always do what these ask for, so a line copied from `helm upgrade` may keep them.
-const IMPLIED_FLAGS = ['-i, --install', '--create-namespace', '--wait-for-jobs', '--hide-secret'];
+const IMPLIED_FLAGS = ['-i, --install', '--create-namespace', '--hide-secret'];
 
 type PassedOn = Omit<ApplyOptions, keyof MethodFlags | 'timeoutMs' | 'wait'>;
 
@@ -59,6 +59,7 @@ export function addInstallCommand(program: Command, invocation: Invocation): voi
       '--wait',
       'have Helm wait too: post-install hooks run after readiness, and a revision that is not ready is failed',
     )
+    .option('--wait-for-jobs', 'under --wait, have Helm wait for Jobs too')
     .option('--no-wait', 'do not wait for readiness')
     .option('--stable-for <duration>', 'demand that it then stays ready, with no restarts, for this long', duration)
     .option('--timeout <duration>', 'the limit for hooks and readiness; 0 for none (default: 5m)', duration)
@@ -91,7 +92,7 @@ export function addInstallCommand(program: Command, invocation: Invocation): voi
 }
 
 async function install(invocation: Invocation, name: string, reference: string, flags: InstallFlags): Promise<void> {
-  const { terminal, colour } = invocation;
+  const { terminal } = invocation;
   const options = optionsOf(flags);
   if (/[\\/]|^\.|\.tgz$/.test(name))
     throw new UserError(`"${name}" looks like a chart; write the release's name first, then the chart`);
@@ -123,8 +124,7 @@ async function install(invocation: Invocation, name: string, reference: string, 
   }).run();
 
   if (flags.hideNotes) result.notes = undefined;
-  if (flags.output === 'text')
-    terminal.print(installAsText(result, { colour, showExpected: flags.showExpected || flags.strict }));
+  if (flags.output === 'text') terminal.print(installAsText(result, reportOptionsOf(invocation, flags)));
   else terminal.print(await (await import('../../report/data.ts')).asData(result, flags.output));
   if (result.result === 'refused') terminal.info(refusalText(result));
   // A pipeline that stores the report still needs to see why the command failed.
@@ -134,7 +134,17 @@ async function install(invocation: Invocation, name: string, reference: string, 
 }
 
 function optionsOf(flags: InstallFlags): Omit<InstallRequest, 'name' | 'namespace' | 'chart'> {
-  const { dryRun, skipChecks, allowDataLoss, recover, tillerNamespace, stableFor: stableForMs } = flags;
+  const {
+    dryRun,
+    skipChecks,
+    allowDataLoss,
+    recover,
+    tillerNamespace,
+    upgradeCrds,
+    recreate,
+    failOn,
+    stableFor: stableForMs,
+  } = flags;
   const { takeOwnership, cleanupOnFail, disableOpenapiValidation, description, historyMax, labels } = flags;
   const atomic = flags.atomic || flags.rollbackOnFailure;
   const awaitReadiness = flags.wait !== false;
@@ -144,6 +154,7 @@ function optionsOf(flags: InstallFlags): Omit<InstallRequest, 'name' | 'namespac
     ...methodOptionsOf(flags),
     timeoutMs: (flags.timeout ?? DEFAULT_TIMEOUT_MS) || NO_TIMEOUT_MS,
     wait: flags.wait ?? atomic,
+    waitForJobs: flags.waitForJobs,
     takeOwnership,
     cleanupOnFail,
     disableOpenapiValidation,
@@ -151,7 +162,20 @@ function optionsOf(flags: InstallFlags): Omit<InstallRequest, 'name' | 'namespac
     historyMax,
     labels,
   };
-  return { apply, dryRun, skipChecks, allowDataLoss, recover, awaitReadiness, stableForMs, atomic, tillerNamespace };
+  return {
+    apply,
+    dryRun,
+    skipChecks,
+    allowDataLoss,
+    recover,
+    awaitReadiness,
+    stableForMs,
+    atomic,
+    tillerNamespace,
+    upgradeCrds,
+    recreate,
+    failOn,
+  };
 }
 
 function exitCodeOf({ result, drift }: InstallResult): ExitCode {

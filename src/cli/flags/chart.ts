@@ -1,11 +1,13 @@
 // The flags of `helm upgrade` that choose a chart and its values.
-import { Command, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Cluster } from '../../cluster/cluster.ts';
+import type { ConcernId } from '../../compare/result.ts';
+import { CONCERN_IDS } from '../../compare/result.ts';
 import { UserError } from '../../core/errors.ts';
 import { type Chart, flag } from '../../helm/chart.ts';
 import type { Helm } from '../../helm/helm.ts';
 import type { ValueFlags } from '../../helm/values.ts';
-import type { MethodOptions } from '../../preview/upgrade.ts';
+import type { MethodOptions } from '../../preview/model.ts';
 import type { Invocation } from '../invocation.ts';
 import { collect } from './common.ts';
 
@@ -17,6 +19,7 @@ export interface ChartFlags extends ValueFlags {
   resetThenReuseValues?: boolean;
   hooks?: boolean;
   skipCrds?: boolean;
+  upgradeCrds?: boolean;
 }
 
 export interface MethodFlags {
@@ -24,6 +27,8 @@ export interface MethodFlags {
   forceConflicts?: boolean;
   forceReplace?: boolean;
   force?: boolean;
+  recreate?: string[];
+  failOn?: ConcernId[];
 }
 
 type Declaration = [flags: string, description: string];
@@ -41,6 +46,7 @@ const EARLIER_VALUES: Declaration[] = [
   ['--reuse-values', "keep the last revision's values, and its chart's defaults"],
   ['--reset-then-reuse-values', "keep the last revision's values, over the new chart's defaults"],
 ];
+const CRDS_TOO: Declaration = ['--upgrade-crds', "apply the chart's crds/ first, which Helm only ever installs"];
 const INTERPRETED: Declaration[] = [
   ['--version <constraint>', "the chart's version (default: the latest)"],
   ['--no-hooks', 'run no hooks'],
@@ -85,7 +91,7 @@ function optionsOf(declarations: Declaration[]): Option[] {
 export function addChartFlags(command: Command, { upgrades = true } = {}): Command {
   const declarations = [
     ...VALUES,
-    ...(upgrades ? EARLIER_VALUES : []),
+    ...(upgrades ? [...EARLIER_VALUES, CRDS_TOO] : []),
     ...INTERPRETED,
     ...PASSED_ON,
     INSECURE_REPOSITORY,
@@ -106,7 +112,16 @@ export function addMethodFlags(command: Command): Command {
     )
     .option('--force-conflicts', 'under server-side apply, overwrite fields that others own')
     .option('--force-replace', 'replace objects whole instead of patching them')
-    .option('--force', "Helm 3's name for --force-replace");
+    .option('--force', "Helm 3's name for --force-replace")
+    .option('--recreate <kind/name>', 'make this object anew if an immutable field of it changes (repeatable)', collect)
+    .option('--fail-on <id>', `fail on these items of the summary: ${CONCERN_IDS.join(', ')} (repeatable)`, concernIds);
+}
+
+function concernIds(list: string, earlier: ConcernId[] = []): ConcernId[] {
+  const ids = list.split(',') as ConcernId[];
+  if (!ids.every((id) => CONCERN_IDS.includes(id)))
+    throw new InvalidArgumentError(`Choose from ${CONCERN_IDS.join(', ')}.`);
+  return [...earlier, ...ids];
 }
 
 export function methodOptionsOf({
@@ -133,6 +148,8 @@ export async function chartOf(
   reference: string,
   flags: ChartFlags,
 ): Promise<Chart> {
+  if (flags.upgradeCrds && flags.skipCrds)
+    throw new UserError('--upgrade-crds does not go with --skip-crds; leave out one of them');
   if (!reference) throw new UserError("the chart's name is empty");
   // Copied from `helm upgrade`, it would switch off the check of the API server instead of the repository's.
   if (

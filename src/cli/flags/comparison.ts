@@ -1,13 +1,15 @@
 // The flags and the output that all comparing commands share.
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { Allowances } from '../../compare/allowances.ts';
 import { parseIgnoreRule } from '../../compare/ignore.ts';
 import type { Policy } from '../../compare/policy.ts';
-import type { DiffResult } from '../../compare/result.ts';
+import type { ConcernId, DiffResult } from '../../compare/result.ts';
+import { unique } from '../../core/collections.ts';
 import { readTextFile } from '../../core/text-file.ts';
 import { DIFF_FORMATS, type DiffFormat, renderDiff } from '../../report/diff.ts';
+import type { ReportOptions } from '../../report/lines.ts';
 import type { Invocation } from '../invocation.ts';
-import { collect, outputOption } from './common.ts';
+import { collect, outputOption, wholeNumber } from './common.ts';
 
 export interface PolicyFlags {
   ignore?: string[];
@@ -15,10 +17,13 @@ export interface PolicyFlags {
   trustManager?: string[];
   strict?: boolean;
   showExpected?: boolean;
+  full?: boolean;
 }
 
 export interface ComparisonFlags extends PolicyFlags {
   output: DiffFormat;
+  maxBytes?: number;
+  failOn?: ConcernId[];
 }
 
 export function addPolicyFlags(command: Command): Command {
@@ -27,11 +32,16 @@ export function addPolicyFlags(command: Command): Command {
     .option('--ignore-file <file>', 'read such rules from a file (repeatable)', collect)
     .option('--trust-manager <name>', 'expect all that this field manager writes (repeatable)', collect)
     .option('--strict', 'fail on expected differences too')
-    .option('--show-expected', 'list the expected differences');
+    .option('--show-expected', 'list the expected differences')
+    .option('--full', 'show everything: fold nothing that repeats, and sum up no CRD');
 }
 
 export function addComparisonFlags(command: Command): Command {
-  return addPolicyFlags(command.addOption(outputOption(DIFF_FORMATS)));
+  return addPolicyFlags(
+    command
+      .addOption(outputOption(DIFF_FORMATS))
+      .option('--max-bytes <number>', 'the most that Markdown may take; 0 for no limit (default: 60000)', byteLimit),
+  );
 }
 
 export interface AllowanceFlags {
@@ -57,19 +67,41 @@ export async function policyOf({ masker }: Invocation, flags: PolicyFlags): Prom
   return { masker, ignore, trustedManagers: flags.trustManager ?? [], strict: flags.strict === true };
 }
 
+const FEWEST_BYTES = 1000;
+
+function byteLimit(value: string): number {
+  const limit = wholeNumber(value);
+  if (limit > 0 && limit < FEWEST_BYTES) throw new InvalidArgumentError(`It must be 0, or ${FEWEST_BYTES} or more.`);
+  return limit;
+}
+
+export function reportOptionsOf({ colour }: Invocation, flags: PolicyFlags & { maxBytes?: number }): ReportOptions {
+  return { colour, showExpected: flags.showExpected || flags.strict, full: flags.full, maxBytes: flags.maxBytes };
+}
+
 export async function reportComparison(
   invocation: Invocation,
   result: DiffResult,
   flags: ComparisonFlags,
 ): Promise<void> {
-  const { terminal, colour } = invocation;
-  const showExpected = flags.showExpected || flags.strict;
-  terminal.print(await renderDiff(result, flags.output, { colour, showExpected }));
+  const { terminal } = invocation;
+  terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
+
   // A pipeline that stores the report still needs to see why the command failed.
   if (result.result === 'incomplete' && (flags.output !== 'text' || !process.stdout.isTTY)) {
     terminal.info(`error: not everything could be checked: ${firstGap(result)}`);
   }
+  if (flags.failOn && result.result !== 'incomplete') return stopOnConcerns(invocation, result, flags.failOn);
   invocation.finish(({ same: 0, different: 1, incomplete: 2 } as const)[result.result]);
+}
+
+/** With --fail-on, nothing else makes the exit code 1, and --no-exit-code does not make it 0. */
+function stopOnConcerns(invocation: Invocation, { releases }: DiffResult, ids: ConcernId[]): void {
+  const found = unique(releases.flatMap(({ upgrade }) => upgrade?.attention.map(({ id }) => id) ?? [])).filter((id) =>
+    ids.includes(id),
+  );
+  if (found.length > 0) invocation.terminal.info(`--fail-on: the summary holds ${found.join(', ')}`);
+  invocation.exitCode = found.length > 0 ? 1 : 0;
 }
 
 function firstGap({ errors = [], releases }: DiffResult): string | undefined {

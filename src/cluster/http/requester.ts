@@ -99,6 +99,11 @@ export class Requester {
       const response = await sendFollowingRedirects(transport, { method, path, headers, body, signal, ...limits });
       this.lastAnswerAt = Date.now();
       this.log.debug(`${method} ${path} ${response.status} in ${this.lastAnswerAt - startedAt} ms`);
+      for (const [, warning = ''] of String(response.headers.warning ?? '').matchAll(
+        /\b299 \S+ "((?:[^"\\]|\\.)*)"/g,
+      )) {
+        request.onWarning?.(Buffer.from(warning.replace(/\\(.)/g, '$1'), 'latin1').toString());
+      }
       if (response.status >= 200 && response.status < 300) return { value: decode(response, request.text) };
       return { error: this.refusal(response, `${method} ${request.path}`), retryAfterMs: retryAfterOf(response) };
     } catch (error) {

@@ -15,6 +15,8 @@ export interface ApiRequest {
   attempts?: number;
   /** The answer is not JSON. */
   text?: boolean;
+  /** Told of each warning that the server sends with its answer. */
+  onWarning?(warning: string): void;
   /** Ends the request. A write that is on its way still gets its answer, so that its outcome is known. */
   signal?: AbortSignal;
 }

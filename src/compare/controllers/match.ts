@@ -40,7 +40,7 @@ function fits(
   live: KubeObject,
 ): boolean {
   const newElements = change.path
-    .slice((change.addedAt ?? 1) - 1)
+    .slice((change.wholeAt ?? 1) - 1)
     .flatMap((step) => (typeof step === 'string' ? [] : [step.item]));
   return (
     changes.includes(change.change) &&

@@ -12,7 +12,6 @@ import type { Problem } from '../../plan/steps.ts';
 import { deletesPredecessor } from '../../release/hooks.ts';
 import { driverResource } from '../../release/records.ts';
 import type { InstallPlan } from '../model.ts';
-import { leavesAlone } from './dry-run.ts';
 
 interface Need {
   verb: string;
@@ -45,8 +44,9 @@ function needsOf({ facts: { upgrade, hooks }, steps }: InstallPlan): Need[] {
     ),
     ...(needsCrds ? [need('create', CRDS)] : []),
     ...targets.flatMap((target) => {
-      const sendsNothing = method.kind === 'patch' && leavesAlone(target, method);
-      return (target.live ? (sendsNothing ? [] : [updating]) : creating).flatMap((verb) => needOn(verb, target));
+      const changing = method.kind === 'patch' && !target.prediction?.changes.length ? [] : [updating];
+      const verbs = target.isRecreated ? ['delete', ...creating] : target.live ? changing : creating;
+      return verbs.flatMap((verb) => needOn(verb, target));
     }),
     ...dropped.filter(({ live }) => live && !keepPolicyOf(live)).flatMap((entry) => needOn('delete', entry)),
     ...hooks.flatMap((entry) => {

@@ -1,8 +1,10 @@
 // Reads the API server's refusals.
 import type { ApiError } from '../../cluster/api-error.ts';
+import type { Observed } from '../../cluster/live-objects.ts';
 import { truncated } from '../../core/text.ts';
 import { type KubeObject, refOf } from '../../manifest/object.ts';
 import type { Problem } from '../../plan/steps.ts';
+import { remedyForConflict, remedyForImmutable } from '../../preview/prediction/remedies.ts';
 import type { Masker } from '../../secrets/masker.ts';
 
 const IMMUTABLE =
@@ -27,7 +29,7 @@ export function isPlainlyInvalid({ status, message }: ApiError): boolean {
   return (status === 422 || status === 400) && !/denied|admission|already allocated/i.test(message);
 }
 
-export function problemFrom(refusal: ApiError, written: KubeObject, masker: Masker): Problem {
+export function problemFrom(refusal: ApiError, { object: written, live }: Observed, masker: Masker): Problem {
   const object = refOf(written);
   const conflicts = conflictsIn(refusal);
   if (conflicts.length > 0) {
@@ -36,8 +38,7 @@ export function problemFrom(refusal: ApiError, written: KubeObject, masker: Mask
       id: 'conflict',
       object,
       message: masker.knownSecrets(`server-side apply conflicts over ${fields}`),
-      remedy:
-        'put the live value into the chart, or pass --force-conflicts, which erases what that manager wrote there',
+      remedy: remedyForConflict(conflicts.map(({ manager }) => manager)),
     };
   }
   const reasons =
@@ -47,12 +48,12 @@ export function problemFrom(refusal: ApiError, written: KubeObject, masker: Mask
   const message = (reasons.length > 0 ? reasons : [refusal.message])
     .map((reason) => shown(reason, written, masker))
     .join('; ');
-  if (IMMUTABLE.test(reasons.join())) {
+  if (IMMUTABLE.test(reasons.join()) || /only dynamically provisioned pvc can be resized/.test(refusal.message)) {
     return {
       id: 'immutable',
       object,
       message: `an immutable field would change: ${message}`,
-      remedy: 'keep the old value, or delete the object so that the upgrade recreates it',
+      remedy: remedyForImmutable(live ?? written),
     };
   }
   return {

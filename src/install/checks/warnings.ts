@@ -1,39 +1,47 @@
 // What does not stop an install, and yet surprises people afterwards.
-import { isForbidden, unless } from '../../cluster/api-error.ts';
-import type { Cluster } from '../../cluster/cluster.ts';
-import { CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS } from '../../cluster/resource.ts';
 import { findValueChanges } from '../../compare/changes.ts';
-import { groupBy, unique } from '../../core/collections.ts';
-import { stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
+import { isTask } from '../../manifest/kinds.ts';
 import { displayName, type KubeObject, nameOf } from '../../manifest/object.ts';
-import { referencesOf } from '../../manifest/references.ts';
-import { keepPolicyOf } from '../../manifest/resource-policy.ts';
-import { markUnstable, objectChanges } from '../../preview/changes.ts';
-import { predictDriftOutcomes, rotationWarnings } from '../../preview/effects.ts';
+import { dueHooksOf } from '../../preview/attention/concerns.ts';
+import { markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
+import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
+import { lossesInManifest } from '../../preview/losses.ts';
+import type { Upgrade } from '../../preview/model.ts';
+import { claimGrowthIn } from '../../preview/prediction/immutable.ts';
 import { methodNotes } from '../../preview/preview.ts';
-import type { Upgrade } from '../../preview/upgrade.ts';
 import type { Masker } from '../../secrets/masker.ts';
-import type { DueHook, InstallContext } from '../model.ts';
+import type { InstallContext, InstallFacts, InstallRequest } from '../model.ts';
 
-const NEEDED = { Secret: SECRETS, ConfigMap: CONFIG_MAPS, ServiceAccount: SERVICE_ACCOUNTS };
-const IN_EVERY_NAMESPACE = ['ServiceAccount/default', 'ConfigMap/kube-root-ca.crt'];
 const MOST_NAMED = 10;
 
-export async function findWarnings(context: InstallContext, upgrade: Upgrade, hooks: DueHook[]): Promise<string[]> {
-  const { snapshot, policy } = context;
-  const [absent, scaling, rotated] = await Promise.all([
-    absentReferences(snapshot.cluster, upgrade, hooks),
-    predictDriftOutcomes(snapshot, upgrade),
-    rotatedSecrets(context, upgrade),
-  ]);
+export function findWarnings(facts: InstallFacts, { atomic }: InstallRequest, masker: Masker): string[] {
+  const { upgrade } = facts;
   return [
     ...methodNotes(upgrade),
-    ...droppedValues(upgrade, policy.masker),
-    ...absent,
-    ...scaling,
-    ...revertedDrift(upgrade, policy.masker),
-    ...rotated,
+    ...droppedValues(upgrade, masker),
+    ...overruledAutoscalers(upgrade),
+    ...revertedDrift(upgrade, masker),
+    ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
+  ];
+}
+
+function beyondRollback({ upgrade, crdUpgrades }: InstallFacts): string[] {
+  const name = ({ object }: { object: KubeObject }) => nameOf(object, upgrade.request.namespace);
+  const tasks = dueHooksOf(upgrade).filter(({ object }) => isTask(object));
+  return [
+    ...upgrade.targets.flatMap((target) => {
+      const { live, prediction, isRecreated } = target;
+      if (isRecreated) return `${name(target)} is made anew, and a rollback fails on the same immutable field`;
+      return live && prediction && claimGrowthIn(prediction.changes, live)
+        ? `${name(target)} grows, and a rollback fails on shrinking it`
+        : [];
+    }),
+    ...lossesInManifest(upgrade).flatMap(({ object, ownership }) =>
+      ownership ? [] : `${displayName(object, upgrade.request.namespace)} loses data that no rollback brings back`,
+    ),
+    ...(crdUpgrades.length > 0 ? [`no rollback touches crds/: ${listed(crdUpgrades.map(name))}`] : []),
+    ...(tasks.length > 0 ? [`no rollback takes back what a hook has done: ${listed(tasks.map(name))}`] : []),
   ];
 }
 
@@ -54,19 +62,19 @@ function droppedValues({ inspection, rendered, request }: Upgrade, masker: Maske
   ];
 }
 
-function revertedDrift({ inspection, request }: Upgrade, masker: Masker): string[] {
+function revertedDrift({ inspection, request, operation }: Upgrade, masker: Masker): string[] {
   return (inspection?.objects ?? []).flatMap(({ ref, findings = [] }) => {
     const paths = findings
-      .filter(({ onUpgrade, reason }) => onUpgrade === 'revert' && !reason)
+      .filter(({ onUpgrade, reason }) => onUpgrade === 'revert' && (!reason || reason === 'controller'))
       .map(({ path }) => masker.path(path));
     return paths.length > 0
-      ? [`the upgrade reverts changes to ${displayName(ref, request.namespace)}: ${listed(paths)}`]
+      ? [`the ${operation} reverts changes to ${displayName(ref, request.namespace)}: ${listed(paths)}`]
       : [];
   });
 }
 
 /** A second render is worth its time only where a Secret changes. */
-async function rotatedSecrets(context: InstallContext, upgrade: Upgrade): Promise<string[]> {
+export async function rotatedSecrets(context: InstallContext, upgrade: Upgrade): Promise<string[]> {
   const { request, inspection, rendered } = upgrade;
   if (!inspection || inspection.current.revision.manifest === rendered.manifest) return [];
   const changes = objectChanges(upgrade).filter(
@@ -75,47 +83,4 @@ async function rotatedSecrets(context: InstallContext, upgrade: Upgrade): Promis
   if (changes.length === 0) return [];
   await markUnstable(context, upgrade, changes);
   return rotationWarnings(changes, request.namespace, context.policy.masker);
-}
-
-async function absentReferences(
-  cluster: Cluster,
-  { request, targets, dropped }: Upgrade,
-  hooks: DueHook[],
-): Promise<string[]> {
-  const objects = [...targets, ...hooks].map(({ object }) => object);
-  const keyOf = (kind: string, name: string, { metadata }: KubeObject) => `${kind}/${name}/${metadata.namespace}`;
-  const ownKey = (object: KubeObject) => keyOf(object.kind, object.metadata.name, object);
-  const made = new Set(
-    objects.flatMap((object) => [
-      ownKey(object),
-      ...secretsOrderedBy(object).map((name) => keyOf('Secret', name, object)),
-    ]),
-  );
-  const pruned = new Set(dropped.filter(({ live }) => live && !keepPolicyOf(live)).map(({ object }) => ownKey(object)));
-  const needs = objects.flatMap((user) =>
-    referencesOf(user).flatMap(({ kind, name, optional }) => {
-      const key = keyOf(kind, name, user);
-      const isMet = optional || made.has(key) || IN_EVERY_NAMESPACE.includes(`${kind}/${name}`);
-      return isMet || kind === 'PersistentVolumeClaim' ? [] : [{ key, kind, name, user }];
-    }),
-  );
-  const runsHooks = hooks.some(({ object }) => referencesOf(object).length > 0);
-  const warnings = [...groupBy(needs, ({ key }) => key).values()].map(async (group) => {
-    const { key, kind, name, user } = group[0] as (typeof needs)[number];
-    const exists =
-      !pruned.has(key) &&
-      (await unless(isForbidden, cluster.get(NEEDED[kind], user.metadata.namespace ?? '', name).then(Boolean)));
-    const users = listed(unique(group.map((need) => nameOf(need.user, request.namespace))));
-    const fate = pruned.has(key)
-      ? 'which this upgrade deletes'
-      : `which does not exist and is not in the chart${runsHooks ? ' (unless a hook makes it)' : ''}`;
-    return exists === false ? [`the pods of ${users} need ${kind}/${name}, ${fate}`] : [];
-  });
-  return (await Promise.all(warnings)).flat();
-}
-
-/** Custom resources such as certificates and sealed or external secrets have an operator make a Secret. */
-function secretsOrderedBy({ kind, metadata, spec }: KubeObject): string[] {
-  const named = stringAt(spec, 'secretName') ?? stringAt(spec, 'target', 'name');
-  return named ? [named] : /.Secret$/.test(kind) ? [metadata.name] : [];
 }

@@ -1,15 +1,17 @@
-import type { DiffResult, HookResult, ObjectResult, ReleaseResult } from '../../compare/result.ts';
+import type { DiffResult, ReleaseResult } from '../../compare/result.ts';
 import { compareText, unique } from '../../core/collections.ts';
-import { displayName } from '../../manifest/object.ts';
-import { ruleLines } from '../lines.ts';
-import { headingOf, type Section, sectionsOf, summaryOf, UPGRADE_SIDES } from '../outline.ts';
+import type { ReportOptions } from '../lines.ts';
+import { headingOf, sectionsOf, UPGRADE_SIDES } from '../outline.ts';
 import { overviewRows } from '../overview.ts';
-import { renderLines } from '../text.ts';
+import { DEFAULTS_TITLE } from '../parts.ts';
+import { summaryOf } from '../summary-line.ts';
+import { notableFirst, sectionCards } from './cards.ts';
 import { sideBySide } from './differences.ts';
 import { badge, type Content, html, type Markup, table } from './markup.ts';
+import { attentionTable, objectIndex } from './opening.ts';
 import { notes, page } from './page.ts';
 
-export function diffAsHtml({ result, releases, errors = [] }: DiffResult): string {
+export function diffAsHtml({ result, releases, errors = [] }: DiffResult, options: ReportOptions): string {
   const summary = summaryOf(releases, errors);
   const overview = overviewRows(releases);
   return page({ title: summary, verdict: result, lines: [summary] }, [
@@ -18,13 +20,13 @@ export function diffAsHtml({ result, releases, errors = [] }: DiffResult): strin
       errors.map((error) => `Not checked: ${error}`),
     ),
     overview.length > 0 && table(overview),
+    releases.map(attentionTable),
+    objectIndex(releases),
     filters(releases, 'Release'),
-    notableFirst(releases, (release) => release.result === 'same').map((release) => releaseSection(release)),
+    notableFirst(releases, (release) => release.result === 'same').map((release) =>
+      releaseSection(release, undefined, options),
+    ),
   ]);
-}
-
-export function notableFirst<T>(items: T[], isDull: (item: T) => boolean): T[] {
-  return items.toSorted((a, b) => Number(isDull(a)) - Number(isDull(b)));
 }
 
 /** Hidden until the script shows it: without scripts, the page is whole and has no dead controls. */
@@ -56,10 +58,10 @@ export function filters(releases: ReleaseResult[], releaseLabel: string): Markup
   </nav>`;
 }
 
-export function releaseSection(release: ReleaseResult, footer?: Content): Markup {
+export function releaseSection(release: ReleaseResult, footer?: Content, options: ReportOptions = {}): Markup {
   const { name, details } = headingOf(release);
   const sections = sectionsOf(release).filter(({ objects }) => objects.length > 0);
-  const values = release.values ?? [];
+  const [values, defaults] = [release.values ?? [], release.upgrade?.defaults ?? []];
   const valueSides = release.sides ?? UPGRADE_SIDES;
   return html`<section data-release="${name}">
     <h2>${name} ${badge(release.result)} <small>${details}</small></h2>
@@ -69,25 +71,10 @@ export function releaseSection(release: ReleaseResult, footer?: Content): Markup
     ${sections.map(
       (section) => html`<section data-release="${name}">
         ${section.title && html`<h3>${section.title}</h3>`}
-        ${notableFirst(section.objects, ({ status }) => status === 'same').map((object) => objectCard(object, release, section))}
+        ${sectionCards(section, release, options)}
       </section>`,
     )}
+    ${defaults.length > 0 && html`<details class="card"><summary class="title">${DEFAULTS_TITLE}</summary>${sideBySide(defaults, valueSides)}</details>`}
     ${footer}
   </section>`;
-}
-
-function objectCard(object: ObjectResult, release: ReleaseResult, { wording, sides }: Section): Markup {
-  const { kind, status, differences, expected, note } = object;
-  const whole = expected.find(({ path }) => path === '');
-  const state = whole?.note ?? status;
-  const label = object.terminating ? 'terminating' : (state === 'missing' || state === 'extra') && wording[state];
-  const fields = [...differences, ...expected.filter((entry) => entry !== whole)];
-  const reasons = unique(expected.map(({ reason }) => reason));
-  const remarks = [label !== status && label, (object as HookResult).events?.join(', '), note].filter(Boolean);
-  const title = html`${badge(status)}<code>${displayName(object, release.namespace)}</code>
-    ${reasons.length > 0 && badge('expected', `expected: ${reasons.join(', ')}`)} <small>${remarks.join('; ')}</small>`;
-  const data = html`class="card" data-release="${headingOf(release).name}" data-kind="${kind}" data-status="${status}"`;
-  const rules = renderLines(ruleLines(object));
-  if (fields.length === 0) return html`<div ${data}><div class="title">${title}</div></div>`;
-  return html`<details ${data} ${status !== 'same' && 'open'}><summary class="title">${title}</summary>${sideBySide(fields, sides)}${rules && html`<pre class="faint">${rules}</pre>`}</details>`;
 }

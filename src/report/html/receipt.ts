@@ -1,6 +1,7 @@
 import { plural } from '../../core/text.ts';
 import type { ComparisonView, LegView, ReceiptView } from '../receipt-view.ts';
-import { filters, notableFirst, releaseSection } from './comparison.ts';
+import { notableFirst } from './cards.ts';
+import { filters, releaseSection } from './comparison.ts';
 import { badge, type Content, html, type Markup, table } from './markup.ts';
 import { notes, page } from './page.ts';
 

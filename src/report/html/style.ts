@@ -57,6 +57,14 @@ th, td { padding: 5px 12px; vertical-align: top; }
 .sides .added::before { content: "+ "; color: var(--good); }
 .sides .quiet, .sides .absent { color: var(--faint); }
 .sides .absent { font-style: italic; }
+.attention td:first-child { width: 1%; }
+.attention td:nth-child(2) { width: 34%; font: 13px/1.5 ui-monospace, Menlo, Consolas, monospace; }
+.index { margin-top: 18px; }
+.index dl { padding: 0 12px 10px; }
+.index dt { margin-top: 4px; color: var(--faint); font-size: 13px; }
+.index dd { columns: 300px; font-size: 13px; }
+.index a { display: block; color: var(--calm); }
+[id] { scroll-margin-top: 56px; }
 .legs { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 0 16px; }
 .facts { display: grid; grid-template-columns: max-content 1fr; gap: 4px 20px; padding: 10px 12px; }
 .facts dt { color: var(--faint); }

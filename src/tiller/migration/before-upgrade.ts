@@ -4,7 +4,7 @@ import { isUserError, orUserError } from '../../core/errors.ts';
 import { refOf } from '../../manifest/object.ts';
 import type { Plan, Problem } from '../../plan/steps.ts';
 import { joinPlans } from '../../plan/steps.ts';
-import type { Upgrade } from '../../preview/upgrade.ts';
+import type { Upgrade } from '../../preview/model.ts';
 import { findHelm2 } from '../../release/find-helm2.ts';
 import type { Release } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';

@@ -1,4 +1,4 @@
-// Masking cannot wait for an import, and few runs need a parser. `require` loads one at the moment of its use.
+// Masking and rendering cannot wait for an import, and few runs need these. `require` loads one at the moment of its use.
 exports.json = () => require('jsonc-parser');
 exports.yaml = () => require('yaml');
 exports.toml = () => require('toml-eslint-parser');

@@ -1,0 +1,94 @@
+import type { Observed } from '../cluster/live-objects.ts';
+import type { Change } from '../compare/changes.ts';
+import type { Policy } from '../compare/policy.ts';
+import type { Operation } from '../compare/result.ts';
+import type { Shape } from '../compare/shape.ts';
+import type { Inspection } from '../drift/check.ts';
+import type { ApplyOptions, Chart } from '../helm/chart.ts';
+import type { Helm, Rendered } from '../helm/helm.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { LocatedHook } from '../release/hooks.ts';
+import type { Release } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+
+export interface UpgradeContext {
+  snapshot: Snapshot;
+  helm: Helm;
+  policy: Policy;
+}
+
+export type MethodOptions = Pick<
+  ApplyOptions,
+  'serverSide' | 'forceConflicts' | 'forceReplace' | 'takeOwnership' | 'wait'
+>;
+
+export interface UpgradeRequest extends ReleaseName {
+  chart: Chart;
+  apply: MethodOptions;
+  upgradeCrds?: boolean;
+  /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
+  recreate?: string[];
+  tillerNamespace?: string;
+}
+
+/** How Helm will write an object that exists. */
+export interface Method {
+  kind: 'patch' | 'replace' | 'apply';
+  forceConflicts: boolean;
+  /** Before its apply, Helm takes over the fields that it wrote client-side. */
+  takesOver: boolean;
+}
+
+/** An object of the render, as Helm will send it. */
+export interface UpgradeTarget extends Observed {
+  /** Its entry in the record. */
+  recorded?: KubeObject;
+  /** Absent where it stays as it is, or could not be read. */
+  prediction?: Prediction;
+  isRecreated?: boolean;
+}
+
+export interface Upgrade {
+  request: UpgradeRequest;
+  operation: Operation;
+  /** In any status. */
+  release?: Release;
+  /** The revision that Helm upgrades from, with its drift. Absent for a first install. */
+  inspection?: Inspection & { current: StoredRevision };
+  rendered: Rendered;
+  method: Method;
+  targets: UpgradeTarget[];
+  /** Recorded, and no longer rendered. */
+  dropped: Observed[];
+  hooks: LocatedHook[];
+  /** The chart's own `crds/`. */
+  crds: KubeObject[];
+  /** Those of its enabled subcharts too, which may cost a render. */
+  allCrds(): Promise<KubeObject[]>;
+  /** A second render, to tell what is random. */
+  renderAgain(): Promise<Rendered>;
+}
+
+/** Why the write will fail. */
+export interface Failure {
+  id: 'conflict' | 'immutable' | 'rejected' | 'stale-crd';
+  path: FieldPath;
+  /** Follows the path. */
+  message: string;
+  /** For a conflict. */
+  managers?: string[];
+}
+
+export interface Prediction {
+  /** Without the defaults that the server will fill in. Where the write fails: as it would have been. */
+  stored: KubeObject;
+  /** From the live object to that. None where the object is made anew. */
+  changes: Change[];
+  failures: Failure[];
+  shape: Shape;
+  /** It is the server's own answer to a dry run, webhooks included. */
+  isServers?: boolean;
+}

@@ -1,0 +1,141 @@
+// What the API server makes of Helm's server-side apply, worked out from `managedFields`.
+import type { Shape } from '../../compare/shape.ts';
+import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
+import { cached, indexBy, unique } from '../../core/collections.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
+import { canonicalJson, isObject, jsonEqual, own, parseJson, setOwn } from '../../core/json.ts';
+import type { FieldPath, PathStep } from '../../manifest/field-path.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+
+export interface Conflict {
+  path: FieldPath;
+  managers: string[];
+}
+
+/** One manager's share of `managedFields` at some place. */
+interface Claim {
+  manager: string;
+  fields: JsonObject;
+}
+
+interface Place {
+  path: FieldPath;
+  shape: Shape;
+  /** What Helm applied last time. */
+  helms: Claim[];
+  others: Claim[];
+}
+
+/** With `takesOver`, Helm first makes what it wrote client-side part of what it has applied. */
+export function applyServerSide(next: KubeObject, live: KubeObject, shape: Shape, takesOver: boolean) {
+  const entries = live.metadata.managedFields ?? [];
+  const claims = (isWanted: boolean) =>
+    entries
+      .filter(
+        ({ manager, operation, subresource }) =>
+          (manager === 'helm' && !subresource && (operation === 'Apply' || takesOver)) === isWanted,
+      )
+      .map(({ manager = 'unknown', fieldsV1 = {} }) => ({ manager, fields: fieldsV1 }));
+  const apply = new Apply(next, entries.length === 0);
+  const stored = apply.merge(next, live, { path: [], shape, helms: claims(true), others: claims(false) }) as KubeObject;
+  return { stored, conflicts: apply.conflicts };
+}
+
+class Apply {
+  readonly conflicts: Conflict[] = [];
+  private readonly root: KubeObject;
+  /** Without `managedFields`, the server takes all that is there to be someone else's. */
+  private readonly isUntracked: boolean;
+
+  constructor(root: KubeObject, isUntracked: boolean) {
+    this.root = root;
+    this.isUntracked = isUntracked;
+  }
+
+  /** `next` is absent where Helm does not apply this part. So is the result where nothing is left of it. */
+  merge(next: Json | undefined, live: Json | undefined, place: Place): Json | undefined {
+    const { shape, helms, others } = place;
+    if (live === undefined || live === null) return next ?? undefined;
+    if (next === undefined && helms.length === 0) return live;
+    if (!shape.atomic && isObject(live) && (next == null || isObject(next)))
+      return this.mergeMaps(next ?? {}, live, place);
+    const isMerged = shape.keys !== undefined || shape.order === 'set';
+    if (isMerged && Array.isArray(live) && (next == null || Array.isArray(next)))
+      return this.mergeLists(next ?? [], live, place);
+    if (next === undefined) return others.length > 0 ? live : undefined;
+    if ((others.length > 0 || this.isUntracked) && !jsonEqual(next, live)) {
+      this.conflicts.push({
+        path: place.path,
+        managers: this.isUntracked ? ['before-first-apply'] : unique(others.map(({ manager }) => manager)),
+      });
+    }
+    return next ?? undefined;
+  }
+
+  private mergeMaps(next: JsonObject, live: JsonObject, place: Place): JsonObject | null {
+    const merged: JsonObject = {};
+    for (const key of unique([...Object.keys(live), ...Object.keys(next)])) {
+      const below = descend(place, key, memberShape(place.shape, key), (fields) => own(fields, `f:${key}`));
+      // A declared field stays while anyone owns something in it; an entry of a map, only while they own the entry.
+      const isHeld = place.shape.field?.(key) ? below.others.length > 0 : below.others.some(ownsItself);
+      if (own(next, key) === undefined && below.helms.length > 0 && !isHeld) continue;
+      const value = this.merge(own(next, key), own(live, key), below);
+      if (value !== undefined) setOwn(merged, key, value);
+    }
+    // What pruning has emptied is null, even where Helm applies it empty.
+    return Object.keys(merged).length === 0 && Object.keys(live).length > 0 ? null : merged;
+  }
+
+  private mergeLists(next: Json[], live: Json[], place: Place): Json[] {
+    const { keys, element = ANY } = place.shape;
+    const keysOf = (item: Json) => keys && keysOfElement(item, keys, element, this.root);
+    const identify = (item: Json) => canonicalJson(keysOf(item) ?? item);
+    const indexes = new Map<JsonObject, Map<string, Json | undefined>>();
+    const placeOf = (item: Json) =>
+      descend(
+        place,
+        { keys: keys && Object.fromEntries(Object.entries(keysOf(item) ?? {}).slice(0, 1)), item },
+        element,
+        (fields) => cached(indexes, fields, () => elementsIn(fields)).get(identify(item)),
+      );
+    const [wanted, current] = [indexBy(next, identify), indexBy(live, identify)];
+    return inAppliedOrder(next, live, identify).flatMap((item) => {
+      const [applied, below] = [wanted.get(identify(item)), placeOf(item)];
+      // An element goes whole, with whatever others have put into it, unless they own the element itself.
+      if (applied === undefined && below.helms.length > 0 && !below.others.some(ownsItself)) return [];
+      return [this.merge(applied, applied === undefined ? item : current.get(identify(item)), below) ?? item];
+    });
+  }
+}
+
+const ownsItself = ({ fields }: Claim) => Object.hasOwn(fields, '.') || Object.keys(fields).length === 0;
+
+function descend(place: Place, step: PathStep, shape: Shape, child: (fields: JsonObject) => Json | undefined): Place {
+  const below = (claims: Claim[]) =>
+    claims.flatMap(({ manager, fields }) => {
+      const found = child(fields);
+      return isObject(found) ? [{ manager, fields: found }] : [];
+    });
+  return { path: [...place.path, step], shape, helms: below(place.helms), others: below(place.others) };
+}
+
+function elementsIn(fields: JsonObject): Map<string, Json | undefined> {
+  const elements = Object.entries(fields).filter(([key]) => /^[kv]:/.test(key));
+  return new Map(elements.map(([key, below]) => [canonicalJson(parseJson(key.slice(2))), below]));
+}
+
+/** The applied elements in their order. Each of the others stays behind the shared element that it followed. */
+function inAppliedOrder(next: Json[], live: Json[], identify: (item: Json) => string): Json[] {
+  const [wanted, current] = [new Set(next.map(identify)), new Set(live.map(identify))];
+  const shared = next.map(identify).filter((id) => current.has(id));
+  const ordered: Json[] = [];
+  let [position, sharedDone] = [0, 0];
+  for (const item of next) {
+    for (; position < live.length && identify(live[position] as Json) !== shared[sharedDone]; position++) {
+      if (!wanted.has(identify(live[position] as Json))) ordered.push(live[position] as Json);
+    }
+    if (identify(item) === shared[sharedDone]) [position, sharedDone] = [position + 1, sharedDone + 1];
+    ordered.push(item);
+  }
+  return [...ordered, ...live.slice(position).filter((item) => !wanted.has(identify(item)))];
+}

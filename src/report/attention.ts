@@ -1,0 +1,38 @@
+// What deserves a look in an upgrade, with each thing said once for all the objects that it holds for.
+import type { Concern, ConcernId, ReleaseResult } from '../compare/result.ts';
+import { groupBy, unique } from '../core/collections.ts';
+import { displayName } from '../manifest/object.ts';
+import type { Line } from './lines.ts';
+import { line } from './lines.ts';
+
+export interface AttentionRow {
+  id: ConcernId;
+  objects: string[];
+  message: string;
+  remedy?: string;
+}
+
+export const ATTENTION_TITLE = 'Deserves a look';
+
+export function attentionRows({ upgrade, namespace }: ReleaseResult): AttentionRow[] {
+  const groups = groupBy(upgrade?.attention ?? [], ({ id, message, remedy }) => [id, message, remedy].join('\n'));
+  return [...groups.values()].map((group) => ({
+    ...(group[0] as Concern),
+    objects: unique(group.flatMap(({ object }) => (object ? displayName(object, namespace) : []))),
+  }));
+}
+
+export function attentionText({ objects, message }: AttentionRow): string {
+  return objects.length > 0 ? `${objects.join(', ')}: ${message}` : message;
+}
+
+export function attentionLines(release: ReleaseResult): Line[] {
+  const rows = attentionRows(release);
+  const width = Math.max(...rows.map(({ id }) => id.length));
+  return rows.flatMap((row) => [
+    line(`${row.id.padEnd(width)}  ${attentionText(row)}`, isGrave(row.id) ? 'warning' : 'plain'),
+    ...(row.remedy ? [line(`${' '.repeat(width)}  ${row.remedy}`, 'hint')] : []),
+  ]);
+}
+
+export const isGrave = (id: ConcernId) => id === 'failure' || id === 'data-loss';

@@ -1,0 +1,121 @@
+// A release's report as parts, which text prints one after the other and Markdown folds away.
+import type { Difference, ObjectResult, ReleaseResult } from '../compare/result.ts';
+import { groupBy } from '../core/collections.ts';
+import { plural, someOf } from '../core/text.ts';
+import { displayName, identityOfRef } from '../manifest/object.ts';
+import { ATTENTION_TITLE, attentionLines } from './attention.ts';
+import type { Fold } from './folding.ts';
+import { foldRepeats, withSchemaSummed } from './folding.ts';
+import type { Line, ReportOptions, Tone } from './lines.ts';
+import { differenceLines, line, nested } from './lines.ts';
+import { objectLines } from './object-lines.ts';
+import type { Section } from './outline.ts';
+import { sectionsOf } from './outline.ts';
+
+export interface Part {
+  /** The section that it stands in. */
+  title?: string;
+  /** Absent for notes, which are never folded away. */
+  name?: string;
+  object?: ObjectResult;
+  lines: Line[];
+}
+
+export const VALUES_TITLE = 'Values';
+export const DEFAULTS_TITLE = "The chart's defaults";
+const MOST_NAMED = { routine: 3, other: 50 };
+const MOST_DEFAULTS = 15;
+
+/** A section's objects as a reader gets them. */
+export function condensed({ objects }: Section, { full }: ReportOptions): ReturnType<typeof foldRepeats> {
+  return full ? { folds: [], rest: objects } : foldRepeats(objects.map(withSchemaSummed));
+}
+
+export function holdersOf({ objects, isRoutine }: Fold, home: string): string {
+  const names = objects.map((object) => displayName(object, home));
+  return `In ${plural(names.length, 'object')}: ${someOf(names, MOST_NAMED[isRoutine ? 'routine' : 'other'])}`;
+}
+
+export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] {
+  const { error, notes = [], values = [], upgrade, namespace } = release;
+  const parts: Part[] = [
+    {
+      lines: [...(error ? [`not checked: ${error}`] : []), ...notes.map((note) => `note: ${note}`)].map((text) =>
+        line(text, 'warning'),
+      ),
+    },
+    { name: VALUES_TITLE, lines: values.flatMap(differenceLines) },
+    ...sectionsOf(release).flatMap((section) => {
+      const { title, wording } = section;
+      const { folds, rest } = condensed(section, options);
+      const repeated = [...groupBy(folds, ({ objects }) => objects.map(identityOfRef).join()).values()].map(
+        (alike): Part => {
+          const name = holdersOf(alike.find(({ isRoutine }) => !isRoutine) ?? (alike[0] as Fold), namespace);
+          return {
+            title,
+            name: name.replace(/:.*/s, ''),
+            lines: [line(name, 'heading'), ...nested(alike.flatMap(({ difference }) => differenceLines(difference)))],
+          };
+        },
+      );
+      const own = rest.map((object): Part => {
+        const lines = objectLines(object, namespace, wording, options);
+        return { title, name: lines[0]?.text, object, lines };
+      });
+      return [...own, ...repeated];
+    }),
+    { name: DEFAULTS_TITLE, lines: defaultsLines(upgrade?.defaults ?? [], options) },
+  ];
+  // The same words serve a rollback.
+  const reworded = (text?: string) =>
+    upgrade?.operation === 'rollback' ? text?.replace(/\b(the|an) upgrade\b/g, 'the rollback') : text;
+  return parts
+    .filter(({ lines }) => lines.length > 0)
+    .map((part) => ({ ...part, lines: part.lines.map((each) => ({ ...each, aside: reworded(each.aside) })) }));
+}
+
+/** A default that changes matters more than one that is new, which nobody can have relied on. */
+export function defaultsLines(defaults: Difference[], { full }: ReportOptions): Line[] {
+  if (full || defaults.length <= MOST_DEFAULTS) return defaults.flatMap(differenceLines);
+  const [modified = [], removed = [], added = []] = ['modified', 'removed', 'added'].map((wanted) =>
+    defaults.filter(({ change }) => change === wanted),
+  );
+  const named = (sign: string, tone: Tone, word: string, list: Difference[]) =>
+    list.length > 0
+      ? [
+          line(
+            `${sign} ${list.length} ${word}: ${someOf(
+              list.map(({ path }) => path),
+              MOST_DEFAULTS,
+            )}`,
+            tone,
+          ),
+        ]
+      : [];
+  return [
+    ...modified.slice(0, MOST_DEFAULTS).flatMap(differenceLines),
+    ...named('~', 'modified', 'more changed', modified.slice(MOST_DEFAULTS)),
+    ...named('-', 'removed', 'gone', removed),
+    ...named('+', 'added', 'new', added),
+  ];
+}
+
+/** Everything below a release's heading. */
+export function releaseLines(release: ReleaseResult, options: ReportOptions): Line[] {
+  const titled = (title: string | undefined, lines: Line[]) =>
+    title && lines.length > 0 ? [line(`${title}:`), ...nested(lines)] : lines;
+  const titleOf = ({ title, name, object }: Part) =>
+    title ?? (!object && (name === VALUES_TITLE || name === DEFAULTS_TITLE) ? name : '');
+  const sections = [
+    ...groupBy(partsOf(release, options), (part) => `${part.name === undefined} ${titleOf(part)}`).values(),
+  ];
+  return [
+    ...titled(ATTENTION_TITLE, attentionLines(release)),
+    ...sections.flatMap((parts) =>
+      titled(
+        titleOf(parts[0] as Part),
+        parts.flatMap(({ lines }) => lines),
+      ),
+    ),
+  ];
+}

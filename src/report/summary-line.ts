@@ -1,0 +1,57 @@
+import type { DiffResult, ObjectResult, ReleaseResult } from '../compare/result.ts';
+import { unique } from '../core/collections.ts';
+import { plural } from '../core/text.ts';
+import { sectionsOf } from './outline.ts';
+
+const count = (objects: ObjectResult[], ...statuses: string[]) =>
+  objects.filter(({ status }) => statuses.includes(status)).length;
+
+export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'] = []): string {
+  if (releases.length === 0) return errors.length > 0 ? 'No release could be checked' : 'No releases found';
+  const objects = releases.flatMap((release) => release.objects);
+  const isDrift = releases.every(({ sides }) => !sides);
+  const differing = count(objects, 'changed', 'missing', 'extra');
+  const unchecked = count(objects, 'unchecked');
+  const failed = releases.filter(({ error }) => error).length;
+  const expected = releases
+    .flatMap(sectionsOf)
+    .flatMap((section) => section.objects.flatMap((object) => object.expected));
+  const values = releases.flatMap((release) => release.values ?? []).length;
+  const total =
+    plural(objects.length, 'object') + (releases.length > 1 ? ` in ${plural(releases.length, 'release')}` : '');
+  // "No drift" is said only when everything was checked.
+  const isClean = differing + unchecked + failed + errors.length === 0;
+  const verb = isDrift ? 'drifted' : differing === 1 ? 'differs' : 'differ';
+  const parts = [
+    isClean ? `No ${isDrift ? 'drift' : 'differences'} in ${total}` : `${differing} of ${total} ${verb}`,
+    values > 0 && `${plural(values, 'value')} changed`,
+    unchecked > 0 && `${unchecked} unchecked`,
+    failed > 0 && `${plural(failed, 'release')} not checked`,
+    expected.length > 0 &&
+      `${plural(expected.length, 'expected difference')} (${unique(expected.map(({ reason, controller }) => (controller ? `${reason}: ${controller}` : reason))).join(', ')})`,
+  ];
+  const upgrades = releases.flatMap(({ upgrade }) => upgrade ?? []);
+  const summary = parts.filter(Boolean).join(', ');
+  if (upgrades.length === 0) return summary;
+  const upgraded = upgrades.flatMap((upgrade) => upgrade.objects);
+  if (releases.every(({ revision }) => revision === 0))
+    return `The install creates ${plural(upgraded.length, 'object')}`;
+  const rotated = upgraded.filter((object) => object.expected.some(({ reason }) => reason === 'unstable')).length;
+  const conflicts = objects
+    .flatMap(({ differences, expected }) => [...differences, ...expected])
+    .filter(({ onUpgrade }) => onUpgrade === 'conflict');
+  const fails = upgrades.some(({ attention }) => attention.some(({ id }) => id === 'failure'));
+
+  const effects = [
+    `The ${upgrades[0]?.operation} ${upgradeSummary(upgraded)}`,
+    rotated > 0 && `rotates generated values in ${rotated}`,
+    conflicts.length > 0 ? `fails on ${plural(conflicts.length, 'field conflict')}` : fails && 'will fail',
+  ];
+  return `${effects.filter(Boolean).join(', and ')}. ${summary}`;
+}
+
+function upgradeSummary(objects: ObjectResult[]): string {
+  const [created, changed, deleted] = [count(objects, 'extra'), count(objects, 'changed'), count(objects, 'missing')];
+  if (created + changed + deleted === 0) return 'changes no object';
+  return `creates ${created}, changes ${changed} and deletes ${deleted} of ${plural(objects.length, 'object')}`;
+}
