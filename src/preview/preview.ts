@@ -15,7 +15,7 @@ import { findUpgraded, gatherUpgrade } from './upgrade.ts';
 
 export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
   startEarly(context.helm.version());
-  const upgrade = await gatherUpgrade(context, request, await findUpgraded(context.snapshot.cluster, request));
+  const upgrade = await gatherUpgrade(context, request, await findUpgraded(context.snapshot.cluster, request), true);
   return describeUpgrade(context, upgrade, startEarly(findConcerns(context, upgrade)));
 }
 

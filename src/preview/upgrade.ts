@@ -1,4 +1,5 @@
 // The three sides of an upgrade: the record, the chart's render, and the live objects. It only reads.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
@@ -23,6 +24,9 @@ import type { Method, MethodOptions, Upgrade, UpgradeContext, UpgradeRequest, Up
 import { namesObject, predictUpgrade } from './prediction/predict-upgrade.ts';
 import { RECREATE } from './prediction/remedies.ts';
 
+/** For starting a process, before parsing keeps this one busy. */
+const HEAD_START_MS = 2;
+
 /** The release as Helm itself would find it. */
 export async function storedRelease(cluster: Cluster, { name, namespace }: ReleaseName): Promise<Release | undefined> {
   const query = { storage: 'helm3', resource: driverResource(), name, namespace, skipSuperseded: true } as const;
@@ -44,6 +48,7 @@ export async function gatherUpgrade(
   context: UpgradeContext,
   asked: UpgradeRequest,
   release: Release | undefined,
+  isForPreview = false,
 ): Promise<Upgrade> {
   const { snapshot, helm } = context;
   const request = isInstalled(release) ? { ...asked, namespace: release.namespace } : asked;
@@ -52,6 +57,9 @@ export async function gatherUpgrade(
   const inspection = await inspecting;
   const recorded = byObject(inspection?.observed ?? []);
   const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;
+  const renderAgain = once(() => startEarly(helm.render(request, request.chart, release)));
+  // A preview will want it, and Helm can work while we parse.
+  if (isForPreview && inspection && !isUnchanged) await Promise.race([renderAgain(), sleep(HEAD_START_MS)]);
   const contents = snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);
   const crds = contents.crds();
   const [located, hooks] = await Promise.all([
@@ -76,7 +84,7 @@ export async function gatherUpgrade(
     ...{ request, release, inspection, rendered, method, targets, dropped, hooks, crds },
     operation: inspection ? 'upgrade' : 'install',
     allCrds: once(() => allCrdsOf(helm, upgrade)),
-    renderAgain: once(() => helm.render(request, request.chart, release)),
+    renderAgain,
   };
   const unknown = request.recreate?.find((name) => !targets.some(({ object }) => namesObject(name, object)));
   if (unknown !== undefined)

@@ -23,7 +23,7 @@ export function attentionRows({ upgrade, namespace }: ReleaseResult): AttentionR
 }
 
 export function attentionText({ objects, message }: AttentionRow): string {
-  return objects.length > 0 ? `${objects.join(', ')}: ${message}` : message;
+  return objects.length > 1 ? `${message} (${objects.join(', ')})` : [...objects, message].join(': ');
 }
 
 export function attentionLines(release: ReleaseResult): Line[] {

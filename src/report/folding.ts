@@ -41,7 +41,9 @@ export function foldRepeats(objects: ObjectResult[]): { folds: Fold[]; rest: Obj
   const rest = objects.flatMap((object) => {
     const differences = object.differences.filter((difference) => !folded.has(difference));
     if (differences.length === object.differences.length) return [object];
-    return differences.length > 0 || object.expected.length > 0 || object.note ? [{ ...object, differences }] : [];
+    return differences.length > 0 || object.expected.length > 0 || object.note || object.schema
+      ? [{ ...object, differences }]
+      : [];
   });
   return { folds, rest };
 }
@@ -78,4 +80,23 @@ export function withSchemaSummed(object: ObjectResult): ObjectResult {
   return isWorthIt && others.length < differences.length
     ? { ...object, differences: others }
     : { ...object, schema: undefined };
+}
+
+// A plain field of something inside a list's element, or of an element that is no container.
+const FIELD_OF_A_PART = /^(.*\](?<![cC]ontainers\[[^\]]*\])|.*\]\..+)\.([\w$-]+)$/;
+
+/** The fields of one new part, such as an env entry's source, as one addition. */
+export function withAdditionsJoined(object: ObjectResult): ObjectResult {
+  const entries = object.differences.map((difference, index) => {
+    const { path, to: _to, ...rest } = difference;
+    const [, part, field = ''] = (difference.change === 'added' && FIELD_OF_A_PART.exec(path)) || [];
+    return { difference, part, field, key: part ? part + stringifyJson(rest) : String(index) };
+  });
+  const differences = [...groupBy(entries, ({ key }) => key).values()].map((group) => {
+    const [{ difference, part = '' }] = group as [(typeof entries)[number]];
+    return group.length === 1
+      ? difference
+      : { ...difference, path: part, to: Object.fromEntries(group.map((entry) => [entry.field, entry.difference.to])) };
+  });
+  return { ...object, differences };
 }

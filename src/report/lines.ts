@@ -31,6 +31,7 @@ export interface ReportOptions {
 export const line = (text: string, tone: Tone = 'plain', aside?: string): Line => ({ depth: 0, tone, text, aside });
 
 const CONTEXT_LINES = 3;
+const LONGEST_INLINE = 160;
 // Past this many edits a line diff is slow and tells nobody anything.
 const LONGEST_EDIT = 2000;
 const ON_UPGRADE = {
@@ -56,7 +57,7 @@ export function differenceLines(difference: Difference | Expected): Line[] {
   const value = (change === 'added' ? to : from) ?? null;
   const inline = stringifyJson(value);
   const spread = valueLines(value);
-  if (spread.length === 1 || (typeof value !== 'string' && inline.length <= 80)) {
+  if (spread.length === 1 || (typeof value !== 'string' && inline.length <= LONGEST_INLINE)) {
     return [{ ...heading, text: `${heading.text}: ${inline}` }];
   }
   return [heading, ...spread.map((text): Line => ({ depth: 2, tone: change, text: `${sign} ${text}` }))];

@@ -5,7 +5,7 @@ import { plural, someOf } from '../core/text.ts';
 import { displayName, identityOfRef } from '../manifest/object.ts';
 import { ATTENTION_TITLE, attentionLines } from './attention.ts';
 import type { Fold } from './folding.ts';
-import { foldRepeats, withSchemaSummed } from './folding.ts';
+import { foldRepeats, withAdditionsJoined, withSchemaSummed } from './folding.ts';
 import type { Line, ReportOptions, Tone } from './lines.ts';
 import { differenceLines, line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
@@ -28,7 +28,7 @@ const MOST_DEFAULTS = 15;
 
 /** A section's objects as a reader gets them. */
 export function condensed({ objects }: Section, { full }: ReportOptions): ReturnType<typeof foldRepeats> {
-  return full ? { folds: [], rest: objects } : foldRepeats(objects.map(withSchemaSummed));
+  return full ? { folds: [], rest: objects } : foldRepeats(objects.map(withSchemaSummed).map(withAdditionsJoined));
 }
 
 export function holdersOf({ objects, isRoutine }: Fold, home: string): string {

@@ -1,3 +1,4 @@
+import { cached } from '../core/collections.ts';
 import { isObject, type Json, jsonEqual, stringAt } from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
@@ -10,6 +11,7 @@ import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, looksLikeSetting } from './values.ts';
 
 export const MASK = '(masked)';
+const MOST_TEXTS_REMEMBERED = 5000;
 const MASK_CHANGED = '(masked, changed)';
 
 /** Gives what is shown in place of a secret. */
@@ -24,6 +26,7 @@ export class Masker {
   private readonly given = new KnownSecrets();
   /** The whole values of Secrets, which may be files. */
   private readonly contents = new Set<string>();
+  private readonly looks = new Map<string, Span[]>();
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
@@ -102,7 +105,13 @@ export class Masker {
 
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
   text(text: string, hide?: Hide): string {
-    return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...secretSpans(text)], hide) : text;
+    return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...this.spansByLooks(text)], hide) : text;
+  }
+
+  /** Schemas and labels say the same thing thousands of times. */
+  private spansByLooks(text: string): Span[] {
+    if (this.looks.size > MOST_TEXTS_REMEMBERED) this.looks.clear();
+    return cached(this.looks, text, () => secretSpans(text));
   }
 
   private catchUp(): void {

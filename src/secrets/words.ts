@@ -16,7 +16,8 @@ const BRACKETED = /\[([^\]\n]*)|(?<==)\{([^{}\n]*)\}/dy;
 // In a file of lines a password may hold spaces, so it ends only where the next setting or a comment begins.
 const REST_OF_LINE = /(?:\\\r?\n|[^\r\n])*?(?=[ ;,&][ \t]?[\w.-]{1,80}=|[ \t]#|[ \t]{0,80}(?:\r?\n|$))/dy;
 const WORD =
-  /\$(?:\(.*?\)|\{.*?\})(?=[\s"']|$)|\{\{.*?\}\}|\S*?(?=[;,&][\w. -]{1,40}=|\\?["'](?:[\s,;)\]}]|$)|[;,)\]}]?(?:\s|$)|\\n)/dy;
+  /\$(?:\(.{0,500}?\)|\{.{0,500}?\})(?=[\s"']|$)|\{\{.{0,500}?\}\}|\S{0,300}?(?=[;,&][\w. -]{1,40}=|\\?["'](?:[\s,;)\]}]|$)|[;,)\]}]?(?:\s|$)|\\n)/dy;
+const LONGEST_WORD = 300;
 const AUTHORIZATION_SCHEME = /(?:Bearer|Basic|Token|ApiKey|Splunk) +/y;
 const LINE_START = /(?:^|\n)[ \t#;/-]*$/;
 const LINE_END = /["']?[ \t;]*(?:\r?\n|$)/y;
@@ -45,7 +46,12 @@ export function spansByWords(text: string): Span[] {
       match.index < (spans.at(-1)?.[1] ?? 0) ? 'none' : cached(sensitivities, name, () => sensitivityOf(name));
     const value = sensitivity !== 'none' && valueAfter(text, match, sensitivity);
     const span: Span | false | undefined = value && [afterScheme(text, value[0]), value[1]];
-    if (span && isSecretValue(sensitivity, text.slice(...span))) spans.push(span);
+    if (!span || !isSecretValue(sensitivity, text.slice(...span))) continue;
+    spans.push(
+      span[1] - match.index - match[0].length === LONGEST_WORD
+        ? [span[0], (spanAt(/\S*/dy, text, span[1]) as Span)[1]]
+        : span,
+    );
   }
   return spans;
 }
@@ -56,7 +62,9 @@ function valueAfter(text: string, match: RegExpExecArray, sensitivity: Sensitivi
   const before = text.slice(Math.max(0, match.index - 200), match.index);
   const startsLine = LINE_START.test(before);
   const quoted = spanAt(QUOTED, text, start);
-  const value = quoted ?? (spanAt(WORD, text, afterScheme(text, start)) as Span);
+  const word = quoted ?? spanAt(WORD, text, afterScheme(text, start));
+  // A very long word is followed to its end only once it is known to be a secret.
+  const value: Span = word ?? [afterScheme(text, start), start + LONGEST_WORD];
   const [written, endsLine] = [text.slice(...value), matchAt(LINE_END, text, value[1]) !== null];
   if (/(\$\{?|\{\{ *)$/.test(before) || (text[start] === '{' && separator !== '=')) return undefined;
 

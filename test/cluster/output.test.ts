@@ -65,7 +65,8 @@ describe('output', { concurrency: 2 }, () => {
   test("Markdown keeps the cluster's text inside its block", async () => {
     const { stdout } = await scene.run(['app', '-o', 'markdown']);
     assert.match(stdout, /^## 3 of 4 objects drifted/);
-    assert.match(stdout, /\n````diff\n[\s\S]*\n\+ +shop\/web:hotfix\n````\n$/);
+    assert.match(stdout, /<summary>ConfigMap\/file<\/summary>\n\n````diff\n[\s\S]*\n````\n\n<\/details>/);
+    assert.match(stdout, /\n\+ +shop\/web:hotfix\n```\n\n<\/details>\n$/);
   });
 
   test('JUnit has a case for each object', async () => {

@@ -155,9 +155,7 @@ function effectsOn(
   if (rolls && changes.some(({ path }) => path[0] === 'spec' && path[1] === 'template')) {
     found.push([
       'restart',
-      dig(stored, 'spec', 'strategy', 'type') === 'Recreate'
-        ? 'its pods all stop, and then restart'
-        : 'its pods restart',
+      dig(stored, 'spec', 'strategy', 'type') === 'Recreate' ? 'pods all stop, and then restart' : 'pods restart',
     ]);
   }
   const rotated =

@@ -6,6 +6,7 @@ import { unique } from '../../core/collections.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { truncated } from '../../core/text.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
+import { isCrd } from '../../manifest/kinds.ts';
 import { withPostRenderMarks } from '../../release/deployers.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { UpgradeTarget } from '../model.ts';
@@ -17,7 +18,7 @@ export function findSurprises(
   drift: Finding[],
   masker: Masker,
 ): string[] {
-  if (!prediction || prediction.failures.length > 0) return [];
+  if (!prediction || prediction.failures.length > 0 || (isCrd(object) && drift.length === 0)) return [];
   const { stored, changes, shape } = prediction;
   const next = withPostRenderMarks(object, recorded);
   const asked = recorded ? findChanges(recorded, next, 'neither', shape) : [];
@@ -44,7 +45,7 @@ export function findSurprises(
     if (undeclared || (isDrift.overlaps(path) && !isAsked.overlaps(path))) return [];
     if (change.change === 'modified')
       return `${field} will be ${shown(change, 'to')}, though the chart asks for ${shown(change, 'from')}`;
-    return `${field} ${isChanged.overlaps(path) ? 'goes, though the chart keeps it' : 'is not added, though the chart has it'}`;
+    return `${field} ${valueAt(live, path) !== undefined ? 'goes, though the chart keeps it' : 'is not added, though the chart has it'}`;
   });
   const defaulted = changes
     .filter(
