@@ -3,6 +3,7 @@ import { BORROW_CREDENTIAL } from '../cluster/auth/credentials.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { effectiveCommand, normalizeArguments } from './arguments.ts';
+import { addAcceptCommand } from './commands/accept.ts';
 import { addCompareCommand } from './commands/compare.ts';
 import { addCompletionCommand, COMPLETE } from './commands/completion.ts';
 import { addDeleteCommand } from './commands/delete.ts';
@@ -13,16 +14,22 @@ import { addListCommand } from './commands/list.ts';
 import { addMigrateCommand } from './commands/migrate.ts';
 import { addProveCommand } from './commands/prove.ts';
 import { addReceiptCommand } from './commands/receipt.ts';
+import { addRevertCommand } from './commands/revert.ts';
+import { addRollbackCommand } from './commands/rollback.ts';
 import { addRunCommand } from './commands/run.ts';
 import { addConnectionFlags } from './flags/connection.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
+import { withReleaseMeant } from './released-names.ts';
 
 const COMMANDS = [
   addDiffCommand,
   addCompareCommand,
   addListCommand,
+  addRevertCommand,
+  addAcceptCommand,
   addInstallCommand,
+  addRollbackCommand,
   addDeleteCommand,
   addHealthCommand,
   addMigrateCommand,
@@ -45,7 +52,7 @@ function addVersionCommand(program: Command, invocation: Invocation): void {
 export function buildProgram(invocation: Invocation, wanted?: string): Command {
   const { host, terminal, masker } = invocation;
   const program: Command = new Command(host.name)
-    .description('Find drift in Helm releases, install and delete them safely, and leave Tiller behind.')
+    .description('Find and undo drift in Helm releases, install and delete them safely, and leave Tiller behind.')
     .exitOverride()
     .configureHelp({ showGlobalOptions: true })
     // A usage error quotes the user's words, which may hold a password.
@@ -89,7 +96,10 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
       return 0;
     }
     // Not a flag of the program, since `install --version` means the chart's.
-    const words = args.length === 1 && args[0] === '--version' ? ['version'] : args;
+    const words =
+      args.length === 1 && args[0] === '--version'
+        ? ['version']
+        : await withReleaseMeant(args, () => buildProgram(invocation), invocation);
     await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });
     return invocation.exitCode;
   } catch (error) {

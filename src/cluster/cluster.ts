@@ -112,7 +112,11 @@ export class Cluster {
    * Deletes exactly the object that was read: a namesake made since has another UID, and is left alone.
    * With `ifUnchanged`, any change since it was read fails with 409.
    */
-  async delete(resource: Resource, live: KubeObject, options: { propagation?: string; ifUnchanged?: boolean } = {}) {
+  async delete(
+    resource: Resource,
+    live: KubeObject,
+    options: { propagation?: string; ifUnchanged?: boolean; dryRun?: boolean } = {},
+  ) {
     const { uid, resourceVersion } = live.metadata;
     const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
     const body: V1DeleteOptions = {
@@ -120,6 +124,7 @@ export class Cluster {
       kind: 'DeleteOptions',
       propagationPolicy: options.propagation ?? 'Background',
       preconditions,
+      dryRun: options.dryRun ? ['All'] : undefined,
     };
     const isGone = (error: unknown) => isNotFound(error) || (hasStatus(error, 409) && /UID in/.test(error.message));
     await unless(isGone, this.send({ method: 'DELETE', path: pathOf(resource, live), body, repeatable: true }));

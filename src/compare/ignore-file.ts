@@ -1,12 +1,15 @@
 import { ifPossible, UserError } from '../core/errors.ts';
-import type { Json } from '../core/json.ts';
+import type { Json, JsonObject } from '../core/json.ts';
 import { isObject, own } from '../core/json.ts';
 import { readYaml } from '../core/yaml.ts';
 import { parseYaml } from '../manifest/yaml/documents.ts';
 import type { IgnoreRule } from './ignore.ts';
 import { compileRule, parseIgnoreRule } from './ignore.ts';
+import type { Pin } from './pins.ts';
+import { PIN_FIELDS } from './pins.ts';
 
-const IGNORE_FILE_VERSION = 1;
+/** Version 2 adds pins and expiry. */
+export const IGNORE_FILE_VERSION = 2;
 const RULE_FIELDS = ['release', 'namespace', 'kind', 'name', 'path', 'manager', 'reason'];
 
 export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
@@ -16,21 +19,42 @@ export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
   if (typeof version === 'number' && version > IGNORE_FILE_VERSION) {
     throw new UserError(`${file}: version ${version} is newer than this program reads; upgrade it`);
   }
-  if (version !== IGNORE_FILE_VERSION || !Array.isArray(ignore ?? []) || Object.keys(rest).length > 0) {
-    throw new UserError(`${file}: an ignore file holds "version: 1" and a list of rules under "ignore"`);
+  if ((version !== 1 && version !== 2) || !Array.isArray(ignore ?? []) || Object.keys(rest).length > 0) {
+    throw new UserError(`${file}: an ignore file holds "version: 1" or 2, and a list of rules under "ignore"`);
   }
-  return ((ignore ?? []) as Json[]).flatMap((entry, index) => {
+  return ((ignore ?? []) as Json[]).flatMap((written, index): IgnoreRule[] => {
     const fail = (cause: string) => new UserError(`${file}: rule ${index + 1} ${cause}`);
-    if (typeof entry === 'string') return parseIgnoreRule(entry);
-    if (!isObject(entry)) throw fail('must be text or a map');
-    for (const [field, value] of Object.entries(entry)) {
-      if (!RULE_FIELDS.includes(field)) throw fail(`has an unknown field "${field}"; use ${RULE_FIELDS.join(', ')}`);
-      if (typeof value !== 'string' || !value) throw fail(`needs text for "${field}"`);
+    const place = { file, number: index + 1 };
+    if (typeof written === 'string') {
+      const entry = { ...place, text: written };
+      return parseIgnoreRule(written).map((rule) => ({ ...rule, entry }));
     }
-    if (!entry.kind && !entry.name && !entry.path && !entry.manager)
-      throw fail('would ignore everything; give a kind, a name, a path or a manager');
-    return compileRule(entry as Record<string, string>);
+    if (!isObject(written)) throw fail('must be text or a map');
+    const fault = faultIn(written, version === 1 ? RULE_FIELDS : [...RULE_FIELDS, ...PIN_FIELDS, 'expires']);
+    if (fault) throw fail(fault);
+    const { release, kind = '*', name, path, manager, reason, expires } = written as Record<string, string | undefined>;
+    const text = [release && `${release}:`, `${kind}${name ? `/${name}` : ''}`, path, manager && `by ${manager}`]
+      .filter(Boolean)
+      .join(' ');
+    const pin = PIN_FIELDS.some((field) => field in written) ? (written as Pin) : undefined;
+    return [{ ...compileRule(written, pin), entry: { ...place, text, reason, expires } }];
   });
+}
+
+function faultIn(rule: JsonObject, fields: string[]): string | undefined {
+  for (const [field, value] of Object.entries(rule)) {
+    if (!fields.includes(field)) return `has an unknown field "${field}"; use ${fields.join(', ')}`;
+    if (field !== 'value' && (typeof value !== 'string' || !value)) return `needs text for "${field}"`;
+  }
+  if (!rule.kind && !rule.name && !rule.path && !rule.manager)
+    return 'would ignore everything; give a kind, a name, a path or a manager';
+  if (rule.expires && !(/^\d{4}-\d\d-\d\d/.test(String(rule.expires)) && Date.parse(String(rule.expires))))
+    return 'needs a date for "expires", such as 2030-01-31';
+  const pins = PIN_FIELDS.filter((field) => field in rule);
+  if (pins.length > 1) return `has both ${pins.join(' and ')}; keep one`;
+  if (rule.state && !(rule.path ? ['absent'] : ['missing', 'extra']).includes(String(rule.state)))
+    return 'needs the state absent with a path, or missing or extra without one';
+  return pins.length > 0 && !rule.state && !rule.path ? `needs a path for its ${pins[0]}` : undefined;
 }
 
 /** Version 1 files were once read as manifests are, a dialect that is laxer about indentation. Those still open. */

@@ -1,8 +1,10 @@
 import { UserError } from '../core/errors.ts';
 import { escapeRegExp, globPattern } from '../core/text.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import type { ObjectRef } from '../manifest/object.ts';
+import type { Change } from './changes.ts';
+import type { Pin } from './pins.ts';
+import { fitsPin } from './pins.ts';
 
 /** Every part is a pattern with `*`; an absent one matches all. Without `path` the whole object is meant. */
 export interface IgnoreRule {
@@ -13,10 +15,26 @@ export interface IgnoreRule {
   path?: RegExp;
   /** Covers only what this field manager wrote. */
   manager?: RegExp;
+  /** Covers only this value, and only as drift. */
+  pin?: Pin;
+  /** For a rule of a file. */
+  entry?: RuleEntry;
 }
 
 /** A rule as an ignore file spells it. */
-export type RuleFields = { [Part in keyof IgnoreRule]?: string };
+export type RuleFields = Partial<Record<'release' | 'namespace' | 'kind' | 'name' | 'path' | 'manager', string>>;
+
+export interface RuleEntry {
+  file: string;
+  /** From 1. */
+  number: number;
+  /** What it covers, in short. */
+  text: string;
+  reason?: string;
+  expires?: string;
+}
+
+export const hasExpired = ({ entry }: IgnoreRule) => Date.parse(entry?.expires ?? '') <= Date.now();
 
 const OBJECT_AND_PATH = /^([A-Za-z*][\w*]*)(?:\/(.+?))?(?::([^:]*\[.*|[^:]*))?$/s;
 
@@ -28,7 +46,8 @@ function ignoredPaths(path: string): RegExp {
   return new RegExp(`^${source}(?:$|[.[])`, 's');
 }
 
-export function compileRule(parts: RuleFields): IgnoreRule {
+/** A pinned rule means the one field of that very name. */
+export function compileRule(parts: RuleFields, pin?: Pin): IgnoreRule {
   const glob = (text: string | undefined) => (text ? globPattern(text) : undefined);
   return {
     release: glob(parts.release),
@@ -36,7 +55,12 @@ export function compileRule(parts: RuleFields): IgnoreRule {
     kind: glob(parts.kind?.toLowerCase()),
     name: glob(parts.name),
     manager: glob(parts.manager),
-    path: parts.path ? ignoredPaths(parts.path) : undefined,
+    path: parts.path
+      ? pin
+        ? new RegExp(`^${escapeRegExp(flatten(parts.path))}$`)
+        : ignoredPaths(parts.path)
+      : undefined,
+    pin,
   };
 }
 
@@ -57,7 +81,18 @@ export function parseIgnoreRule(text: string): IgnoreRule[] {
 
 /** An empty `path` asks about the whole object, as when it is missing. */
 export function isIgnored(rules: IgnoreRule[], release: string, ref: ObjectRef, path: string): boolean {
-  return rules.some((rule) => !rule.manager && covers(rule, release, ref, path));
+  return rules.some((rule) => !rule.manager && !rule.pin && covers(rule, release, ref, path));
+}
+
+export function ruleForObject(
+  rules: IgnoreRule[],
+  release: string,
+  ref: ObjectRef,
+  state: string,
+): IgnoreRule | undefined {
+  return rules.find(
+    (rule) => !rule.manager && (!rule.pin || rule.pin.state === state) && covers(rule, release, ref, ''),
+  );
 }
 
 /** `writers` are the managers of what differs. */
@@ -65,17 +100,21 @@ export function ruleFor(
   rules: IgnoreRule[],
   release: string,
   ref: ObjectRef,
-  { path, writers = [] }: { path: FieldPath; writers?: string[] },
+  finding: Change & { writers?: string[]; write?: string },
 ): IgnoreRule | undefined {
+  const { path, writers = [] } = finding;
   const text = rules.length > 0 ? formatPath(path) : '';
   const isByItsManager = ({ manager }: IgnoreRule) =>
     !manager || (writers.length > 0 && writers.every((writer) => manager.test(writer)));
-  return rules.find((rule) => isByItsManager(rule) && covers(rule, release, ref, text));
+  return rules.find(
+    (rule) => covers(rule, release, ref, text) && isByItsManager(rule) && (!rule.pin || fitsPin(rule.pin, finding)),
+  );
 }
 
 function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string): boolean {
   const fits = (pattern: RegExp | undefined, text: string) => !pattern || pattern.test(text);
   return (
+    !hasExpired(rule) &&
     fits(rule.release, release) &&
     fits(rule.namespace, ref.namespace) &&
     fits(rule.kind, ref.kind.toLowerCase()) &&

@@ -55,30 +55,35 @@ function spellingsOf({ kind }: KubeObject, path: FieldPath): FieldPath[] {
   return path.at(-1) === 'serviceAccountName' ? [path, path.with(-1, 'serviceAccount')] : [path];
 }
 
-function ownedDepth(fields: JsonObject, path: FieldPath): number {
+const ownedDepth = (fields: JsonObject, path: FieldPath) => ownedTrail(fields, path).length;
+
+/** The keys of `fields` that lead to the field, or to what they own around it as a whole. Empty where they own neither. */
+export function ownedTrail(fields: JsonObject, path: FieldPath): string[] {
+  const trail: string[] = [];
   let node = fields;
-  for (const [depth, step] of path.entries()) {
-    const child = typeof step === 'string' ? own(node, `f:${step}`) : elementNode(node, step.item);
-    if (!isObject(child)) return Object.keys(node).length === 0 ? depth : 0;
+  for (const step of path) {
+    const key = typeof step === 'string' ? `f:${step}` : elementKey(node, step.item);
+    const child = key && own(node, key);
+    if (!isObject(child)) return Object.keys(node).length === 0 ? trail : [];
+    trail.push(key as string);
     node = child;
   }
-  return path.length;
+  return trail;
 }
 
-function elementNode(list: JsonObject, item: Json): Json | undefined {
-  const key = Object.keys(list).find((candidate) => {
+function elementKey(list: JsonObject, item: Json): string | undefined {
+  return Object.keys(list).find((candidate) => {
     if (!/^[kv]:/.test(candidate)) return false;
     const identity = parseJson(candidate.slice(2));
     if (candidate.startsWith('v') || !isObject(identity)) return jsonEqual(identity, item);
     return Object.entries(identity).every(([name, value]) => jsonEqual(value, own(item, name) ?? ''));
   });
-  return key === undefined ? undefined : list[key];
 }
 
 // The server names a manager after the start of its User-Agent, so a browser is "Mozilla".
 const PERSONS_TOOL = new RegExp(
   `^(${[
-    'kubectl.*|oc|k9s.*|(open|free)?lens.*|headlamp.*|(kubernetes-)?dashboard.*|kubenav|aptakube|octant|mozilla',
+    'tillerless-re(vert|store)|kubectl.*|oc|k9s.*|(open|free)?lens.*|headlamp.*|(kubernetes-)?dashboard.*|kubenav|aptakube|octant|mozilla',
     'go-http-client|openapi-generator|swagger-codegen|kubernetes java client|kubernetesclient|fabric8.*|okhttp',
     'python.*|kr8s|pykube.*|lightkube|node|node-fetch|undici|axios|got|ruby|rest-client|java.*|apache-httpclient',
     'curl|wget|httpie|postmanruntime|insomnia',
@@ -89,6 +94,10 @@ const KNOWN_INSTALLER = /^(helm|helm-controller|terraform-provider-helm.*)$/;
 const TILLER = 'Go-http-client';
 /** The name under which this program writes. */
 export const OUR_MANAGER = 'tillerless';
+
+/** Under these, it writes on a person's behalf: neither is an installer, nor a controller. */
+export const REVERT_MANAGER = 'tillerless-revert';
+export const RESTORE_MANAGER = 'tillerless-restore';
 
 export function isKnownInstaller(manager: string): boolean {
   return KNOWN_INSTALLER.test(manager) || manager === OUR_MANAGER || manager === TILLER;

@@ -2,6 +2,7 @@
 import { unique } from '../core/collections.ts';
 import type { JsonObject } from '../core/json.ts';
 import { objectAt } from '../core/json.ts';
+import { globPattern } from '../core/text.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import { withoutMarks } from '../manifest/marks.ts';
@@ -10,9 +11,9 @@ import type { Masker } from '../secrets/masker.ts';
 import { MASK } from '../secrets/masker.ts';
 import { comparablePart, findValueChanges } from './changes.ts';
 import { asFinding, type Finding } from './findings.ts';
-import type { RuleFields } from './ignore.ts';
-import { type IgnoreRule, isIgnored, ruleFor } from './ignore.ts';
-import type { HookResult } from './result.ts';
+import type { RuleEntry, RuleFields } from './ignore.ts';
+import { hasExpired, type IgnoreRule, isIgnored, ruleFor, ruleForObject } from './ignore.ts';
+import type { DiffResult, HookResult } from './result.ts';
 import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
 import { summarizeSchema } from './schema-summary.ts';
 
@@ -20,9 +21,15 @@ import { summarizeSchema } from './schema-summary.ts';
 export interface Policy {
   masker: Masker;
   ignore: IgnoreRule[];
+  /** Pinned rules, which cover drift alone: see `forDrift`. */
+  accepted?: IgnoreRule[];
   trustedManagers: string[];
   /** Expected differences count as differences. */
   strict: boolean;
+}
+
+export function forDrift(policy: Policy): Policy {
+  return policy.accepted?.length ? { ...policy, ignore: [...policy.ignore, ...policy.accepted] } : policy;
 }
 
 /** What was found about one object, not yet masked. */
@@ -43,8 +50,9 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
   const { ref, state, findings = [], terminating } = examined;
   const note = examined.note && policy.masker.knownSecrets(examined.note);
   if (state) {
-    const reason = isIgnored(policy.ignore, release, ref, '') ? 'ignored' : examined.reason;
-    const expected = reason ? [{ path: '', reason, note: state }] : [];
+    const rule = ruleForObject(policy.ignore, release, ref, state);
+    const reason = rule ? 'ignored' : examined.reason;
+    const expected = reason ? [{ path: '', reason, note: state, ignoredBy: rule?.entry }] : [];
     const content =
       examined.content && objectAt(policy.masker.value(ref.kind, [], comparablePart(withoutMarks(examined.content))));
     return objectResult(ref, reason && !policy.strict ? 'same' : state, { expected, note, terminating, content });
@@ -53,9 +61,10 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
   const differences: Difference[] = [];
   const expected: Expected[] = [];
   for (const finding of findings) {
-    const reason = finding.reason ?? (ruleFor(policy.ignore, release, ref, finding) ? 'ignored' : undefined);
+    const rule = finding.reason ? undefined : ruleFor(policy.ignore, release, ref, finding);
+    const reason = rule ? 'ignored' : finding.reason;
     const difference = toDifference(ref.kind, finding, policy.masker);
-    if (reason) expected.push({ ...difference, reason });
+    if (reason) expected.push({ ...difference, reason, ignoredBy: rule?.entry });
     else differences.push({ ...difference, rule: acceptingRule(ref, finding, policy.masker) });
   }
   const changed = differences.length > 0 || (policy.strict && expected.length > 0);
@@ -111,4 +120,38 @@ export interface HookDiff extends ObjectDiff {
 
 export function toHookResult(hook: HookDiff, release: string, policy: Policy): HookResult {
   return { ...toObjectResult(hook, release, policy), events: hook.events };
+}
+
+/** Names the rules of files that have expired, or that match nothing in the releases which they are about. */
+export function withIdleRules(result: DiffResult, policy: Policy): DiffResult {
+  const rules = forDrift(policy).ignore.filter(({ entry }) => entry);
+  if (rules.length === 0) return result;
+  const objects = result.releases.flatMap(({ objects, hooks = [], upgrade }) => [
+    ...objects,
+    ...hooks,
+    ...(upgrade ? [...upgrade.objects, ...upgrade.hooks, ...upgrade.crds] : []),
+  ]);
+  const used = new Set(objects.flatMap(({ expected }) => expected.map(({ ignoredBy }) => ignoredBy)));
+  const fits = (pattern: RegExp | undefined, text: string) => pattern?.test(text) !== false;
+  const isAboutThese = (rule: IgnoreRule) =>
+    result.releases.some(
+      (release) =>
+        !release.error &&
+        !(rule.pin && release.sides) &&
+        fits(rule.release, release.name) &&
+        [release, ...release.objects].some(({ namespace }) => fits(rule.namespace, namespace)),
+    );
+  // A rule about values hides them outright, and so leaves no trace of its use.
+  const idle = rules.filter(
+    (rule) => isAboutThese(rule) && !used.has(rule.entry) && rule.kind?.source !== globPattern('values').source,
+  );
+  const idleRules = [
+    ...new Map(
+      idle.map((rule) => [
+        rule.entry,
+        { ...(rule.entry as RuleEntry), state: hasExpired(rule) ? ('expired' as const) : ('unused' as const) },
+      ]),
+    ).values(),
+  ];
+  return idleRules.length > 0 ? { ...result, idleRules } : result;
 }

@@ -1,7 +1,7 @@
 // Finished results: masked, and in the shape that `-o json` prints.
 import type { Json, JsonObject } from '../core/json.ts';
 import type { ObjectRef } from '../manifest/object.ts';
-import type { RuleFields } from './ignore.ts';
+import type { RuleEntry, RuleFields } from './ignore.ts';
 
 export type Operation = 'install' | 'upgrade' | 'rollback';
 export type Outcome = 'same' | 'different' | 'incomplete';
@@ -46,6 +46,8 @@ export type Reason =
 export interface Expected extends Partial<Difference> {
   path: string;
   reason: Reason;
+  /** The rule of an ignore file that covers it. */
+  ignoredBy?: RuleEntry;
 }
 
 export type ObjectStatus = 'same' | 'changed' | 'missing' | 'extra' | 'unchecked';
@@ -141,6 +143,7 @@ export interface DiffResult {
   releases: ReleaseResult[];
   /** Places where releases could not be looked for. */
   errors?: string[];
+  idleRules?: (RuleEntry & { state: 'expired' | 'unused' })[];
 }
 
 export function objectResult(ref: ObjectRef, status: ObjectStatus, details: Partial<ObjectResult> = {}): ObjectResult {

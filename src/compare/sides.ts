@@ -53,7 +53,7 @@ const isExported = ({ metadata }: KubeObject) => Boolean(metadata.uid && metadat
 const OPPOSITE = { added: 'removed', removed: 'added', modified: 'modified' } as const;
 
 /** The same change, read from the second side to the first. */
-export function reversed(found: Change): Change {
+export function reversed<T extends Pick<Change, 'change' | 'from' | 'to'>>(found: T): T {
   return { ...found, change: OPPOSITE[found.change], from: found.to, to: found.from };
 }
 

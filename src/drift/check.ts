@@ -1,7 +1,7 @@
 // The drift check: release records against live objects. It only reads.
 import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
 import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
-import { toHookResult, toObjectResult } from '../compare/policy.ts';
+import { forDrift, toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
 import { orUserError, UserError } from '../core/errors.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
@@ -70,7 +70,7 @@ export async function inspectRelease(snapshot: Snapshot, release: Release, polic
 
 export function toReleaseResult({ release, chart, notes, error, ...found }: Inspection, policy: Policy): ReleaseResult {
   const { name, namespace, storage } = release;
-  const objects = found.objects.map((object) => toObjectResult(object, name, policy));
+  const objects = found.objects.map((object) => toObjectResult(object, name, forDrift(policy)));
   const hooks = found.hooks.map((hook) => toHookResult(hook, name, policy));
   return {
     name,
@@ -164,7 +164,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
 
 export const MOVED_ON = 'the release was upgraded, rolled back or deleted during the check; run it again';
 
-function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolean {
+export function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolean {
   const [before, after] = [newestRecord(release), recordsNow.findLast(({ status }) => status !== 'superseded')];
   return (
     before.status !== 'superseded' &&

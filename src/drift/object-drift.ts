@@ -119,7 +119,7 @@ function absent(object: KubeObject, live: KubeObject | undefined): ObjectDiff {
   return { ...missing, terminating: true, note };
 }
 
-function inVersionOf({ apiVersion }: Resource, object: KubeObject): KubeObject {
+export function inVersionOf({ apiVersion }: Resource, object: KubeObject): KubeObject {
   return apiVersion !== object.apiVersion && removalOf(object) ? convertRemoved(object, apiVersion) : object;
 }
 

@@ -50,21 +50,35 @@ export async function selectReleases(cluster: Cluster, query: ReleaseQuery): Pro
 const HELD_TWICE =
   'both Helm 2 and Helm 3 hold this release, and a Helm 2 delete would remove its objects; see migrate --cleanup';
 
-export async function checkReleases(snapshot: Snapshot, query: ReleaseQuery, policy: Policy): Promise<DiffResult> {
-  const { cluster } = snapshot;
+/** A mistyped namespace has no releases, and must not pass for one without drift. */
+export async function requireReleases(cluster: Cluster, query: ReleaseQuery): Promise<Selected> {
   cluster.discovery.prefetch();
-  const { releases, heldTwice, gaps } = await selectReleases(cluster, query);
-  // A mistyped namespace has no releases, and must not pass for one without drift.
-  if (releases.length === 0 && query.namespace && (await namespaceExists(cluster, query.namespace)) === false) {
+  const selected = await selectReleases(cluster, query);
+  if (
+    selected.releases.length === 0 &&
+    query.namespace &&
+    (await namespaceExists(cluster, query.namespace)) === false
+  ) {
     throw new UserError(
       `namespace ${query.namespace} does not exist in context "${cluster.connection.context}"; check -n`,
     );
   }
+  return selected;
+}
+
+/** Without the objects themselves, which would take too much memory. */
+export async function inspectSelected(snapshot: Snapshot, query: ReleaseQuery, policy: Policy) {
+  const { releases, heldTwice, gaps } = await requireReleases(snapshot.cluster, query);
   const inspections: Inspection[] = [];
   for await (const inspection of inspectReleases(snapshot, releases, policy)) {
     if (heldTwice.has(inspection.release)) inspection.notes.push(HELD_TWICE);
     inspections.push({ ...inspection, current: undefined, observed: [] });
   }
+  return { inspections, gaps };
+}
+
+export async function checkReleases(snapshot: Snapshot, query: ReleaseQuery, policy: Policy): Promise<DiffResult> {
+  const { inspections, gaps } = await inspectSelected(snapshot, query, policy);
   // Masking comes last, when the secrets of every release are known.
   return diffResult(
     inspections.map((inspection) => toReleaseResult(inspection, policy)),

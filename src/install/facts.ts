@@ -11,7 +11,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { createdAt, splitApiVersion } from '../manifest/object.ts';
 import { crdUpdates } from '../preview/crds.ts';
-import type { Upgrade } from '../preview/model.ts';
+import type { RecordRewrite, Upgrade } from '../preview/model.ts';
 import { gatherUpgrade } from '../preview/upgrade.ts';
 import type { Listing, StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
@@ -35,18 +35,20 @@ export async function gatherInstall(
 ): Promise<InstallFacts> {
   const { snapshot } = context;
   const validating = startEarly(validatesFields(snapshot.cluster));
-  const unfinished = await unfinishedInstall(snapshot, release);
-  const upgrade = await (unfinished
-    ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
-    : gatherUpgrade(context, request, release));
+  const unfinished = request.rollback ? undefined : await unfinishedInstall(snapshot, release);
+  const upgrade = await (request.rollback
+    ? (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
+    : unfinished
+      ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
+      : gatherUpgrade(context, request, release));
   const { operation } = upgrade;
   await askWhatToRecreate(snapshot, upgrade);
   const migrates = release?.storage === 'helm2' && isInstalled(release);
-  const [hooks, crds, crdUpgrades, apiMapping, migration] = await Promise.all([
+  const [hooks, crds, crdUpgrades, rewrites, migration] = await Promise.all([
     dueHooks(snapshot, upgrade.request, upgrade.hooks, operation, upgrade.inspection?.current),
     crdsToSend(snapshot, upgrade),
     findCrdUpgrades(snapshot, upgrade),
-    migrates ? undefined : mapOutdatedApis(snapshot.cluster, upgrade),
+    upgrade.rewrites ?? (migrates ? [] : mapOutdatedApis(snapshot.cluster, upgrade)),
     migrates ? context.planMigration(release, upgrade) : undefined,
   ]);
   const written = [...upgrade.targets, ...hooks, ...crds];
@@ -69,7 +71,7 @@ export async function gatherInstall(
     crdUpgrades,
     shippedCrds,
     absentNamespaces,
-    apiMapping,
+    rewrites,
     migration,
     serverValidates,
   };
@@ -161,20 +163,22 @@ function startingOver(request: InstallRequest, { values }: Revision): InstallReq
 }
 
 /** Helm cannot upgrade from a manifest with a kind that it cannot resolve, whatever the new chart holds. */
-async function mapOutdatedApis(
-  cluster: Cluster,
-  { inspection, request, targets }: Upgrade,
-): Promise<InstallFacts['apiMapping']> {
+async function mapOutdatedApis(cluster: Cluster, { inspection, request, targets }: Upgrade): Promise<RecordRewrite[]> {
   const group = ({ apiVersion }: KubeObject) => splitApiVersion(apiVersion).group;
   const regrouped = targets.flatMap(({ object, recorded }) =>
     recorded && group(recorded) !== group(object) ? object : [],
   );
   const allServed = inspection?.observed.every((entry) => isServed(entry) || entry.error);
-  if (!inspection || (allServed && regrouped.length === 0)) return undefined;
+  if (!inspection || (allServed && regrouped.length === 0)) return [];
   const { mapRemovedApis } = await import('../release/map-apis.ts');
-  const { revision } = inspection.current;
-  return mapRemovedApis(cluster, revision.manifest, request.namespace, manifestName(revision), {
-    customKinds: true,
-    regrouped,
-  });
+  const { record, revision } = inspection.current;
+  return [
+    {
+      record,
+      ...(await mapRemovedApis(cluster, revision.manifest, request.namespace, manifestName(revision), {
+        customKinds: true,
+        regrouped,
+      })),
+    },
+  ];
 }

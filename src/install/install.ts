@@ -4,7 +4,7 @@ import { UserError } from '../core/errors.ts';
 import { stringAt } from '../core/json.ts';
 import { warnOnce } from '../core/log.ts';
 import { capitalized, plural } from '../core/text.ts';
-import { inspectRelease, toReleaseResult } from '../drift/check.ts';
+import { inspectRelease, MOVED_ON, toReleaseResult } from '../drift/check.ts';
 import { gaveUpWaiting } from '../helm/failure.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { Executor } from '../plan/executor.ts';
@@ -15,17 +15,19 @@ import { type Readiness, waitUntilReady } from '../readiness/wait.ts';
 import { HELM2_RECORDS_KEPT } from '../release/helm2-status.ts';
 import type { Release, Revision } from '../release/model.ts';
 import { isInstalled, isPending, newestRecord } from '../release/model.ts';
+import { readRecords } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { checkedPlan } from './checks/checks.ts';
 import { gatherInstall } from './facts.ts';
 import type { CheckedPlan, InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { permittedFor } from './model.ts';
 import { planInstall } from './plan.ts';
-import { fingerprintOf, historyLine, isOurRevision, markFailed, pendingProblem } from './state.ts';
+import { fingerprintOf, historyLine, isOurRevision, markFailed, pendingProblem, rollbackEnded } from './state.ts';
 import { runHelm, STOPPED_EARLY } from './supervise.ts';
 
 type Outcome = Pick<InstallResult, 'result'> & Partial<InstallResult>;
 
+const DOING = { install: 'Installing', upgrade: 'Upgrading', rollback: 'Rolling back' };
 // What is left of --timeout for the wait is never less than this.
 const SHORTEST_WAIT_MS = 1000;
 
@@ -47,14 +49,17 @@ export class Installation {
     const { context, request } = this;
     // The first plan is made without the lock, so that a refusal writes nothing at all.
     const plan = await this.plan(await findUpgraded(context.snapshot.cluster, request));
-    if (request.dryRun) {
+    if (request.dryRun || context.confirm) {
       const preview = await describeUpgrade(context, plan.facts.upgrade, plan.concerns);
-      return this.resultOf(plan, {
+      const planned = this.resultOf(plan, {
         result: plan.problems.length > 0 ? 'refused' : 'planned',
         steps: describeSteps(plan.steps),
         preview,
       });
+      if (request.dryRun || plan.problems.length > 0) return planned;
+      if (!(await context.confirm?.(planned))) return this.resultOf(plan, { result: 'refused' });
     }
+
     if (plan.problems.length === 0) await this.carryOut(plan, 'namespace');
     else if (!(await this.isContended(plan))) return this.resultOf(plan, { result: 'refused' });
     return this.executor.locked(() => this.underLock(plan));
@@ -70,6 +75,7 @@ export class Installation {
   private async underLock(first: InstallPlan): Promise<InstallResult> {
     const { log } = this.context.snapshot;
     let plan = await this.refreshed(first);
+    if (plan !== first && this.context.confirm) throw new UserError(MOVED_ON);
     if (plan.problems.length === 0 && plan.facts.migration) {
       await this.carryOut(plan, 'migration');
       const revisions = plan.facts.migration.steps.filter(({ action }) => action !== 'mark').length;
@@ -86,7 +92,10 @@ export class Installation {
     if (isInstalled(release) && newestRecord(release).status !== 'deployed')
       log.info(`Continuing from this history: ${historyLine(release)}`);
     await this.carryOut(plan, undefined);
-    return this.resultOf(plan, await this.deploy(plan));
+    const outcome = await this.deploy(plan);
+    if (release && this.request.rollback)
+      await this.executor.run(rollbackEnded(await readRecords(this.context.snapshot.cluster, release)));
+    return this.resultOf(plan, outcome);
   }
 
   private async plan(release: Release | undefined): Promise<CheckedPlan> {
@@ -126,7 +135,7 @@ export class Installation {
     const { policy, snapshot: before } = this.context;
     const { operation, upgrade } = plan.facts;
     before.log.info(
-      `${operation === 'install' ? 'Installing' : 'Upgrading'} ${releaseLabel(request)} in context "${before.cluster.connection.context}": ${upgrade.rendered.chart}, revision ${plan.revision}`,
+      `${DOING[operation]} ${releaseLabel(request)} in context "${before.cluster.connection.context}": ${upgrade.rendered.chart}, ${operation === 'rollback' ? `to revision ${upgrade.rendered.revision} as ` : ''}revision ${plan.revision}`,
     );
     const deadline = Date.now() + request.apply.timeoutMs;
     const applied = await runHelm(before, executor, request, plan);
@@ -158,7 +167,7 @@ export class Installation {
       revision: revision.revision,
       readiness: readiness?.objects,
       drift,
-      notes: notes && policy.masker.text(notes),
+      notes: notes && !request.rollback ? policy.masker.text(notes) : undefined,
     };
   }
 
@@ -202,6 +211,7 @@ export class Installation {
       namespace,
       operation,
       revision,
+      target: operation === 'rollback' ? upgrade.rendered.revision : undefined,
       chart: upgrade.rendered.chart,
       steps: describeSteps(this.executor.done),
       problems: problems.map((problem) => ({ ...problem, message: mask(problem.message) })),

@@ -4,9 +4,8 @@ import type { ApplyOptions } from '../helm/chart.ts';
 import { flag } from '../helm/chart.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { HelmStep, Plan, Problem, Step } from '../plan/steps.ts';
-import type { Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
+import type { RecordRewrite, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import type { ObjectReadiness } from '../readiness/tracker.ts';
-import type { ApiMapping } from '../release/map-apis.ts';
 import type { Hook, Release } from '../release/model.ts';
 import type { Ownership } from '../release/ownership.ts';
 import type { HookObject } from '../release/revision.ts';
@@ -28,6 +27,8 @@ export interface InstallRequest extends UpgradeRequest {
 export interface InstallContext extends UpgradeContext {
   /** Plans the migration of a release that only Helm 2 holds, with all that stands against upgrading it afterwards. */
   planMigration(release: Release, upgrade: Upgrade): Promise<Plan>;
+  /** Where the user is asked first: shows the plan, and resolves to whether to go on. */
+  confirm?(planned: InstallResult): Promise<boolean>;
 }
 
 /** An object that Helm writes besides the manifest. `ownership` is known where it exists. */
@@ -51,8 +52,9 @@ export interface InstallFacts {
   /** Under `--upgrade-crds`: those of `crds/` that the cluster lacks, or has otherwise. */
   crdUpgrades: Observed[];
   absentNamespaces: string[];
-  /** The deployed manifest, where it has API versions that are out of date. */
-  apiMapping?: { manifest: string; mappings: ApiMapping[] };
+  /** Stored manifests that Helm could not work from. */
+  rewrites: RecordRewrite[];
+
   migration?: Plan;
   /** Helm then leaves validation to the server too, but only after downloading its schemas to find that out. */
   serverValidates: boolean;
@@ -84,6 +86,8 @@ export interface InstallResult {
   namespace: string;
   operation: Operation;
   revision: number;
+  /** For a rollback: the revision that it goes to. */
+  target?: number;
   chart: string;
   steps: string[];
   problems: Problem[];

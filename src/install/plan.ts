@@ -1,5 +1,6 @@
 // From the facts to the steps of an install, and all that stands against them without asking the server.
 import { stringAt } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
 import { pinnedTo } from '../helm/chart.ts';
 import { dataHeldBy } from '../manifest/kinds.ts';
 import { displayName, nameOf, refOf } from '../manifest/object.ts';
@@ -32,7 +33,7 @@ export function planInstall(facts: InstallFacts, request: InstallRequest): Insta
   const steps = [
     ...namespaces.steps,
     ...state.steps,
-    ...apiMappingSteps(facts),
+    ...rewriteSteps(facts),
     ...crds.steps,
     ...checked.steps,
     ...keepingSteps(upgrade),
@@ -55,28 +56,39 @@ function upgradeStep(
   { apply }: InstallRequest,
 ): HelmStep {
   const { method, rendered, request } = upgrade;
+  const options = { ...apply, serverSide: method.kind === 'apply', forceConflicts: method.forceConflicts };
+  if (operation === 'rollback')
+    return {
+      action: 'helm-rollback',
+      revision: rendered.revision,
+      options: { ...options, noHooks: request.chart.noHooks },
+    };
   return {
     action: 'helm-upgrade',
     chart: pinnedTo(request.chart, stringAt(rendered.json, 'chart', 'metadata', 'version') ?? ''),
     options: {
-      ...apply,
+      ...options,
       disableOpenapiValidation: apply.disableOpenapiValidation || serverValidates,
-      serverSide: method.kind === 'apply',
-      forceConflicts: method.forceConflicts,
       startOver: operation === 'install' && isInstalled(release),
     },
   };
 }
 
-function apiMappingSteps({ apiMapping, upgrade: { inspection, request } }: InstallFacts): Step[] {
-  if (!apiMapping || !inspection) return [];
-  const { record } = inspection.current;
-  const mappings = apiMapping.mappings.map(
-    ({ object, to }) =>
-      `${displayName(object, request.namespace)} ${to ? `from ${object.apiVersion} to ${to}` : `dropped, as ${object.apiVersion} is gone`}`,
-  );
-  const description = `map the APIs in the record of revision ${record.revision} that are out of date (the chart is not at fault): ${mappings.join('; ')}`;
-  return [{ action: 'change-record', record, change: { manifest: apiMapping.manifest }, description }];
+function rewriteSteps({ rewrites, upgrade: { request } }: InstallFacts): Step[] {
+  return rewrites.map(({ record, manifest, mappings, unlisted = [] }) => {
+    const mapped = mappings.map(
+      ({ object, to }) =>
+        `${displayName(object, request.namespace)} ${to ? `from ${object.apiVersion} to ${to}` : `dropped, as ${object.apiVersion} is gone`}`,
+    );
+    const place = `the record of revision ${record.revision}`;
+    const parts = [
+      mapped.length > 0 &&
+        `map the APIs in ${place} that are out of date (the chart is not at fault): ${mapped.join('; ')}`,
+      unlisted.length > 0 &&
+        `list in ${place} what exists though it lacks it, or Helm would fail: ${someOf(unlisted.map((object) => displayName(object, request.namespace)))}`,
+    ];
+    return { action: 'change-record', record, change: { manifest }, description: parts.filter(Boolean).join('; ') };
+  });
 }
 
 /** Helm reads only its own policy, so an object that another one keeps is given Helm's too. */

@@ -5,6 +5,7 @@ import { orUserError } from '../core/errors.ts';
 import { objectAt } from '../core/json.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { podLabelsOf, selects } from '../manifest/pod-spec.ts';
+import { problemFrom } from '../plan/rejections.ts';
 import type { Plan } from '../plan/steps.ts';
 import { deletionOf, joinPlans } from '../plan/steps.ts';
 import { ownershipIn, TAKE_OWNERSHIP } from '../preview/losses.ts';
@@ -14,7 +15,6 @@ import { costOfRecreating } from '../preview/prediction/remedies.ts';
 import { isReleases, OURS } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { tryUpdate } from './checks/dry-run.ts';
-import { problemFrom } from './checks/rejections.ts';
 import type { InstallFacts } from './model.ts';
 
 /** The prediction knows the immutable fields of the common kinds; the server knows all. */

@@ -7,8 +7,8 @@ import { joinPlans } from '../plan/steps.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
 import type { StoredRecord } from '../release/model.ts';
 import { isInstalled, isPending, newestRecord, type Release, storageNamespaceOf } from '../release/model.ts';
-import { driverResource, resourceOfRecord, versionOfRecord } from '../release/records.ts';
-import type { InstallFacts, InstallRequest } from './model.ts';
+import { driverResource, ROLLBACK_TARGET_LABEL, resourceOfRecord, versionOfRecord } from '../release/records.ts';
+import type { InstallFacts, InstallPlan, InstallRequest } from './model.ts';
 
 // Helm copies a record's labels to the next revision, so these name the one revision that they speak of.
 /** On a revision that we wrote while holding the lock. */
@@ -84,4 +84,27 @@ export function planState({ release, upgrade, migration }: InstallFacts, { recov
   if (!isOurs && !recover) return joinPlans(migrating, { problems: [pendingProblem(release, 'by another tool')] });
   const description = `recover revision ${record.revision}, which ${isOurs ? 'an interrupted run' : 'another tool'} left ${record.status}, by marking it failed`;
   return joinPlans(migrating, { steps: [markFailed(record, description)] });
+}
+
+/** Helm's step, labelled as ours. Without the lock, a later run could not tell that this one is dead. */
+export function labelledSteps({ helmStep, revision, facts: { release } }: InstallPlan, holdsLock: boolean): Step[] {
+  if (helmStep.action === 'helm-rollback' && release) {
+    const labels = {
+      [ROLLBACK_TARGET_LABEL]: String(helmStep.revision),
+      ...(holdsLock && { [ROLLBACK_LABEL]: String(revision) }),
+    };
+    return [{ action: 'change-record', record: newestRecord(release), change: { labels } }, helmStep];
+  }
+  const labels = [...(helmStep.options.labels ?? []), ...(holdsLock ? [`${WRITTEN_LABEL}=${revision}`] : [])];
+  return [{ ...helmStep, options: { ...helmStep.options, labels } }];
+}
+
+/** Once a rollback's run has ended, the next one chooses its revision afresh. */
+export function rollbackEnded(records: StoredRecord[]): Step[] {
+  const labelled = records.filter(({ object }) => labelOf(object, ROLLBACK_TARGET_LABEL));
+  return labelled.map((record) => ({
+    action: 'change-record',
+    record,
+    change: { labels: { [ROLLBACK_TARGET_LABEL]: '' } },
+  }));
 }

@@ -13,7 +13,7 @@ import { hasReadiness } from '../readiness/verdict.ts';
 import { progressReporter } from '../readiness/wait.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallResult } from './model.ts';
-import { WRITTEN_LABEL } from './state.ts';
+import { labelledSteps } from './state.ts';
 
 export type Applied = { revision: Rendered } | { error: string; readiness: NonNullable<InstallResult['readiness']> };
 
@@ -35,12 +35,9 @@ export async function runHelm(
   const helmEnded = new AbortController();
   const tracker = trackerOf(snapshot, request, plan.facts);
   const watching = watchUntil(helmEnded.signal, tracker, stopHelm, progressReporter(request.namespace, snapshot.log));
-  const { options } = plan.helmStep;
-  // Without the lock, a later run could not tell that this one is dead.
-  const labels = [...(options.labels ?? []), ...(executor.holdsLock ? [`${WRITTEN_LABEL}=${plan.revision}`] : [])];
   try {
-    await executor.run([{ ...plan.helmStep, options: { ...options, labels } }], stopHelm.signal);
-    return { revision: executor.deployed as Rendered };
+    await executor.run(labelledSteps(plan, executor.holdsLock), stopHelm.signal);
+    return { revision: executor.deployed ?? { ...plan.facts.upgrade.rendered, revision: plan.revision } };
   } catch (error) {
     snapshot.cluster.signal?.throwIfAborted();
     if (!(error instanceof HelmError)) throw error;

@@ -1,6 +1,8 @@
 import type { Json } from '../core/json.ts';
 import { dig, isObject, type JsonObject, listAt, objectAt, own } from '../core/json.ts';
+import type { FieldPath } from './field-path.ts';
 import type { KubeObject } from './object.ts';
+import { groupKind } from './object.ts';
 
 export function podSpecPathOf(object: KubeObject): string[] {
   if (object.kind === 'Pod') return ['spec'];
@@ -36,4 +38,17 @@ export function podLabelsOf(workload: KubeObject): JsonObject {
   return workload.kind === 'Pod'
     ? objectAt(workload, 'metadata', 'labels')
     : objectAt(workload, 'spec', 'template', 'metadata', 'labels');
+}
+
+const ROLLS_ITS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Rollout.argoproj.io'];
+
+/** Whether these changes, which lead to `workload`, make it replace its pods. */
+export function restartsPods(workload: KubeObject, changes: { path: FieldPath }[]): boolean {
+  const rolls =
+    ROLLS_ITS_PODS.includes(groupKind(workload)) && dig(workload, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
+  return (
+    rolls &&
+    dig(workload, 'spec', 'replicas') !== 0 &&
+    changes.some(({ path }) => path[0] === 'spec' && path[1] === 'template')
+  );
 }

@@ -1,6 +1,6 @@
 // Saves what a command is about to overwrite or remove.
-import { closeSync, existsSync, fsyncSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join, parse, resolve } from 'node:path';
+import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join, parse, resolve } from 'node:path';
 import { fileFailure, UserError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import { stringifyJson } from '../core/json.ts';
@@ -20,6 +20,7 @@ export function writeBackup(path: string, content: JsonObject): void {
   const text = `${stringifyJson(content, 2)}\n`;
   let descriptor: number | undefined;
   try {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     descriptor = openSync(path, 'wx', 0o600);
     writeFileSync(descriptor, text);
     fsyncSync(descriptor);

@@ -8,11 +8,12 @@ import { writeBackup } from './backup.ts';
 import { runDeleteStep, stillToDelete } from './deletion.ts';
 import type { Execution, ExecutionOptions, JournalEntry } from './execution.ts';
 import { guard, problemText } from './guard.ts';
+import { runHandOver } from './hand-over.ts';
 import { runHooks } from './hook-run.ts';
 import type { ReleaseLock } from './lock.ts';
 import { acquireReleaseLock } from './lock.ts';
 import type { Deletion, HelmStep, Step } from './steps.ts';
-import { applyWhenServed, carryOutWrite, changeRecord, createRecord, putMarks } from './writes.ts';
+import { applyWhenServed, carryOutWrite, changeRecord, createRecord, patchAsSeen, putMarks } from './writes.ts';
 
 export class Executor {
   readonly journal = new Map<string, JournalEntry>();
@@ -75,6 +76,10 @@ export class Executor {
         return runHooks(execution, step);
       case 'apply-all':
         return allFinished(step.objects.map((object) => applyWhenServed(execution, object, step.manager)));
+      case 'patch-as-seen':
+        return patchAsSeen(execution, step);
+      case 'hand-over':
+        return runHandOver(execution, step);
       case 'mark':
         return Promise.all(step.objects.map((object) => putMarks(execution.snapshot, this.release, object)));
       case 'create-record':

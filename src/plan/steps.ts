@@ -3,10 +3,11 @@ import type { Present, Resource } from '../cluster/resource.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Chart } from '../helm/chart.ts';
 import type { RollbackOptions, UpgradeOptions } from '../helm/helm.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Loss } from '../release/loss.ts';
-import type { StoredRecord } from '../release/model.ts';
+import type { RecordFormat, StoredRecord } from '../release/model.ts';
 import type { Ownership } from '../release/ownership.ts';
 import { OURS } from '../release/ownership.ts';
 import type { RecordChange } from '../release/records.ts';
@@ -53,6 +54,16 @@ export interface HooksStep {
   source: StoredRevision;
 }
 
+export interface HandOverStep {
+  action: 'hand-over';
+  resource: Resource;
+  recorded: KubeObject;
+  /** Where the object still differs from the record. */
+  kept: FieldPath[];
+  /** How the release was written, and when. */
+  installer: { storage: RecordFormat; operation: 'Apply' | 'Update'; time?: string };
+}
+
 export type HelmStep =
   | { action: 'helm-upgrade'; chart: Chart; options: UpgradeOptions }
   | { action: 'helm-rollback'; revision: number; options: RollbackOptions }
@@ -63,6 +74,9 @@ export type Step = { description?: string; losses?: Loss[] } & (
   | DeleteStep
   | HooksStep
   | HelmStep
+  | HandOverStep
+  /** Fails where anything but the status has changed since `object` was read. */
+  | { action: 'patch-as-seen'; resource: Resource; object: KubeObject; patch: JsonObject; manager: string }
   /** Forced, side by side, and waiting a moment for kinds and accounts that are on their way. */
   | { action: 'apply-all'; objects: KubeObject[]; manager: string }
   /** Puts Helm's ownership marks on live objects. */

@@ -6,13 +6,16 @@ import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
 import type { Present } from '../cluster/resource.ts';
 import { CRDS } from '../cluster/resource.ts';
+import { findChanges } from '../compare/changes.ts';
 import { isUserError, orUserError, UserError } from '../core/errors.ts';
+import { objectAt } from '../core/json.ts';
 import { every, polls } from '../core/poll.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { hasMarks, marksOf, releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, nameOf } from '../manifest/object.ts';
+import { withPatch } from '../preview/prediction/merge-patch.ts';
 import type { ReadinessVerdict } from '../readiness/verdict.ts';
 import { verdictOf } from '../readiness/verdict.ts';
 import type { StoredRecord } from '../release/model.ts';
@@ -110,6 +113,36 @@ export async function applyWhenServed(execution: Execution, written: KubeObject,
     if (!isForbidden(answer) || !/error looking up service account/.test(cause)) break;
   }
   throw new UserError(`${nameOf(written, namespace)}: ${cause}`);
+}
+
+export async function patchAsSeen(
+  { snapshot: { cluster }, release }: Execution,
+  step: Step & { action: 'patch-as-seen' },
+): Promise<void> {
+  const { object: seen, patch } = step;
+  let live: KubeObject | undefined = seen;
+  for (let conflicts = 0; live && conflicts < MOST_CONFLICTS; conflicts++) {
+    const metadata = { ...objectAt(patch, 'metadata'), resourceVersion: live.metadata.resourceVersion };
+    if (
+      await unless(
+        (error) => hasStatus(error, 404, 409),
+        send(cluster, { ...step, action: 'patch', patch: { ...patch, metadata } }),
+      )
+    )
+      return;
+    live = await readLive(cluster, step);
+    if (live?.metadata.uid !== seen.metadata.uid) break;
+    // Our own write may have landed though its answer was lost. A new status is no edit.
+    if (findChanges(withPatch(seen, patch) as KubeObject, live as KubeObject, 'second').length === 0) return;
+    if (findChanges(seen, live as KubeObject, 'both').length > 0) break;
+  }
+  throw new UserError(
+    `${nameOf(seen, release?.namespace)} was changed after the plan was made, and is left as it is; run again to see how`,
+  );
+}
+
+export function tryDeletion(cluster: Cluster, { resource, live }: Present): Promise<void> {
+  return cluster.delete(resource, live, { dryRun: true });
 }
 
 export function marksPatch(release: ReleaseName, { resource, live }: Present): Write {

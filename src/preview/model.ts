@@ -8,10 +8,11 @@ import type { ApplyOptions, Chart } from '../helm/chart.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
-import type { Release } from '../release/model.ts';
+import type { ApiMapping } from '../release/map-apis.ts';
+import type { Release, StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 
 export interface UpgradeContext {
@@ -28,6 +29,8 @@ export type MethodOptions = Pick<
 export interface UpgradeRequest extends ReleaseName {
   chart: Chart;
   apply: MethodOptions;
+  /** For a rollback, whose `chart` only says whether hooks run. */
+  rollback?: { revision?: number };
   upgradeCrds?: boolean;
   /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
   recreate?: string[];
@@ -51,6 +54,14 @@ export interface UpgradeTarget extends Observed {
   isRecreated?: boolean;
 }
 
+export interface RecordRewrite {
+  record: StoredRecord;
+  manifest: string;
+  mappings: ApiMapping[];
+  /** Objects that exist, and were added to the manifest. */
+  unlisted?: ObjectRef[];
+}
+
 export interface Upgrade {
   request: UpgradeRequest;
   operation: Operation;
@@ -68,6 +79,8 @@ export interface Upgrade {
   crds: KubeObject[];
   /** Those of its enabled subcharts too, which may cost a render. */
   allCrds(): Promise<KubeObject[]>;
+  /** For a rollback: the records that Helm cannot work from as they are. */
+  rewrites?: RecordRewrite[];
   /** A second render, to tell what is random. */
   renderAgain(): Promise<Rendered>;
 }

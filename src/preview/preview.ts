@@ -10,6 +10,7 @@ import { findConcerns } from './attention/concerns.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
+import { methodNotes } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { findUpgraded, gatherUpgrade } from './upgrade.ts';
 
@@ -84,18 +85,4 @@ function stateNotes(upgrade: Upgrade): string[] {
     ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
     ...methodNotes(upgrade),
   ];
-}
-
-/** A change of the apply method is never silent. */
-export function methodNotes({ method, inspection, request }: Upgrade): string[] {
-  if (method.takesOver && inspection?.current.revision.serverSideApply === false)
-    return ['the upgrade moves the release from client-side to server-side apply'];
-  if (method.kind === 'apply') return [];
-  if (inspection?.current.revision.serverSideApply)
-    return ['the upgrade moves the release from server-side to client-side apply'];
-  return request.apply.forceConflicts
-    ? [
-        'the release is applied client-side, where there are no conflicts to force; with Helm 4, --server-side=true changes that',
-      ]
-    : [];
 }

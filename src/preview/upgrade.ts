@@ -20,7 +20,8 @@ import { driverResource, listRecords } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { settleDriftOutcomes } from './drift-outcomes.ts';
-import type { Method, MethodOptions, Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
+import { methodOf } from './method.ts';
+import type { Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
 import { namesObject, predictUpgrade } from './prediction/predict-upgrade.ts';
 import { RECREATE } from './prediction/remedies.ts';
 
@@ -52,16 +53,37 @@ export async function gatherUpgrade(
 ): Promise<Upgrade> {
   const { snapshot, helm } = context;
   const request = isInstalled(release) ? { ...asked, namespace: release.namespace } : asked;
-  const inspecting = startEarly(isInstalled(release) ? inspect(context, release) : Promise.resolve(undefined));
+  const inspecting = startEarly(isInstalled(release) ? inspectUpgraded(context, release) : Promise.resolve(undefined));
   const rendered = await helm.render(request, request.chart, release);
   const inspection = await inspecting;
-  const recorded = byObject(inspection?.observed ?? []);
   const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;
   const renderAgain = once(() => startEarly(helm.render(request, request.chart, release)));
   // A preview will want it, and Helm can work while we parse.
   if (isForPreview && inspection && !isUnchanged) await Promise.race([renderAgain(), sleep(HEAD_START_MS)]);
-  const contents = snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);
-  const crds = contents.crds();
+  snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);
+  // Helm 4 keeps the method of the newest revision, and starts a new release server-side.
+  const appliedServerSide = !inspection || (await decodeRecord(newestRecord(inspection.release))).serverSideApply;
+  const method = await methodOf(helm, request.apply, {
+    appliedServerSide,
+    takesOver: inspection?.current.revision.serverSideApply !== true,
+  });
+  const operation = inspection ? 'upgrade' : 'install';
+  return assembleUpgrade(
+    context,
+    { request, release, inspection, rendered, method, operation, renderAgain },
+    inspection?.observed ?? [],
+  );
+}
+
+/** `base` are the objects of the revision that Helm goes from. */
+export async function assembleUpgrade(
+  { snapshot, helm }: UpgradeContext,
+  known: Omit<Upgrade, 'targets' | 'dropped' | 'hooks' | 'crds' | 'allCrds'>,
+  base: Observed[],
+): Promise<Upgrade> {
+  const { request, rendered } = known;
+  const [recorded, contents] = [byObject(base), snapshot.contentsOf(rendered)];
+  const crds = request.rollback ? [] : contents.crds();
   const [located, hooks] = await Promise.all([
     locate(
       snapshot.cluster,
@@ -79,13 +101,8 @@ export async function gatherUpgrade(
   const targets = await observeTargets(snapshot, located, recorded);
   const kept = byObject(targets);
   const dropped = [...recorded].filter(([identity]) => !kept.has(identity)).map(([, entry]) => entry);
-  const method = await methodOf(helm, request.apply, inspection);
-  const upgrade: Upgrade = {
-    ...{ request, release, inspection, rendered, method, targets, dropped, hooks, crds },
-    operation: inspection ? 'upgrade' : 'install',
-    allCrds: once(() => allCrdsOf(helm, upgrade)),
-    renderAgain,
-  };
+  const upgrade: Upgrade = { ...known, targets, dropped, hooks, crds, allCrds: once(() => allCrdsOf(helm, upgrade)) };
+
   const unknown = request.recreate?.find((name) => !targets.some(({ object }) => namesObject(name, object)));
   if (unknown !== undefined)
     throw new UserError(`${RECREATE} ${unknown}: the chart has no such object; write KIND/NAME, as in StatefulSet/db`);
@@ -94,7 +111,10 @@ export async function gatherUpgrade(
   return upgrade;
 }
 
-async function inspect({ snapshot, policy }: UpgradeContext, release: Release): Promise<Upgrade['inspection']> {
+export async function inspectUpgraded(
+  { snapshot, policy }: UpgradeContext,
+  release: Release,
+): Promise<NonNullable<Upgrade['inspection']>> {
   const inspection = await inspectRelease(snapshot, release, policy);
   const { current, error } = inspection;
   // Without the recorded objects there is no telling what an upgrade would delete.
@@ -122,32 +142,10 @@ async function observeTargets(
   return targets;
 }
 
-async function methodOf(helm: Helm, options: MethodOptions, inspection: Upgrade['inspection']): Promise<Method> {
-  const canApply = (await helm.major()) >= 4;
-  if (options.serverSide && !canApply) throw new UserError('--server-side=true needs Helm 4; name one in HELM_BIN');
-  if (options.serverSide && options.forceReplace)
-    throw new UserError('--force-replace does not go with --server-side=true; leave out one of them');
-  if (options.forceReplace) return { kind: 'replace', forceConflicts: false, takesOver: false };
-  if (!canApply || !(options.serverSide ?? (await lastAppliedServerSide(inspection)))) {
-    return { kind: 'patch', forceConflicts: false, takesOver: false };
-  }
-  return {
-    kind: 'apply',
-    forceConflicts: options.forceConflicts === true,
-    takesOver: inspection?.current.revision.serverSideApply !== true,
-  };
-}
-
-/** Helm 4 keeps the method of the newest revision, and starts a new release server-side. */
-async function lastAppliedServerSide(inspection: Upgrade['inspection']): Promise<boolean> {
-  if (!inspection) return true;
-  return (await decodeRecord(newestRecord(inspection.release))).serverSideApply;
-}
-
 /** The `crds/` of the chart and its enabled subcharts. */
 async function allCrdsOf(helm: Helm, { request, rendered, crds }: Upgrade): Promise<KubeObject[]> {
   const declaresSubcharts = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
-  if (request.chart.skipCrds) return [];
+  if (request.chart.skipCrds || request.rollback) return [];
   return mayHoldSubchartCrds(request.chart, declaresSubcharts)
     ? [...crds, ...(await helm.subchartCrds(request, request.chart, rendered))]
     : crds;

@@ -91,3 +91,14 @@ export async function listedObjects(cluster: Cluster, listings: Listing[], names
     return { ...latest, listings: [...group.filter(counts).map((entry) => entry.listing), listing] };
   });
 }
+
+/** Helm calls a failed revision superseded once another follows it; only its description still tells. */
+export function wasDeployed({ status, description }: Pick<Revision, 'status' | 'description'>): boolean {
+  return (
+    status === 'deployed' ||
+    (status === 'superseded' &&
+      !/^(Upgrade|Release|Rollback) ".*" failed|^Interrupted while|^Preparing upgrade|^Initial install underway/.test(
+        description,
+      ))
+  );
+}

@@ -4,13 +4,14 @@ import type { InstallResult } from '../install/model.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
 import type { Problem } from '../plan/steps.ts';
-import { evidenceLines } from '../readiness/diagnosis.ts';
 import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested } from './lines.ts';
+import { unreadyLines } from './readiness.ts';
 import { diffAsText, renderLines } from './text.ts';
 
 // These have a flag of their own, without which we or Helm would still refuse.
 const NEED_THEIR_FLAG: Problem['id'][] = ['data-loss', 'release-state', 'conflict', 'not-owned', 'fail-on'];
+const DONE = { install: 'Installed', upgrade: 'Upgraded', rollback: 'Rolled back' };
 const isOverridable = ({ id }: Problem) => !NEED_THEIR_FLAG.includes(id);
 
 /** One message with every problem, for stderr. */
@@ -22,7 +23,7 @@ export function refusalText(result: InstallResult): string {
     `    ${remedy}`,
   ]);
   return [
-    `error: cannot ${result.operation} ${releaseLabel(result)}: ${plural(problems.length, 'problem')}; ${changed}`,
+    `error: cannot ${result.operation.replace('rollback', 'roll back')} ${releaseLabel(result)}: ${plural(problems.length, 'problem')}; ${changed}`,
     ...lines,
     ...(problems.every(isOverridable)
       ? ['To go ahead all the same, and risk that Helm fails halfway, pass --skip-checks.']
@@ -30,11 +31,11 @@ export function refusalText(result: InstallResult): string {
   ].join('\n');
 }
 
-export function installAsText(result: InstallResult, options: ReportOptions): string {
+export function installAsText(result: InstallResult, options: ReportOptions & { willAsk?: boolean }): string {
   const comparison = (release: ReleaseResult | undefined) =>
     release ? diffAsText(diffResult([release]), options) : '';
   const render = (lines: Line[]) => renderLines(lines, options.colour);
-  const subject = `${releaseLabel(result)}: ${result.chart}, revision ${result.revision}`;
+  const subject = `${releaseLabel(result)}: ${result.chart}, ${result.target ? `to revision ${result.target} as ` : ''}revision ${result.revision}`;
   switch (result.result) {
     case 'refused':
       return comparison(result.preview);
@@ -42,7 +43,10 @@ export function installAsText(result: InstallResult, options: ReportOptions): st
       const steps = [...result.steps, `${result.operation} ${subject}`].map((step) => line(step));
       return (
         comparison(result.preview) +
-        render([line('Dry run; nothing was changed. A real run would:', 'heading'), ...nested(steps)])
+        render([
+          line(options.willAsk ? 'This will:' : 'Dry run; nothing was changed. A real run would:', 'heading'),
+          ...nested(steps),
+        ])
       );
     }
 
@@ -57,7 +61,7 @@ export function installAsText(result: InstallResult, options: ReportOptions): st
           ]
         : [];
 
-      const done = `${result.operation === 'install' ? 'Installed' : 'Upgraded'} ${subject}${result.readiness ? ', ready' : ''}`;
+      const done = `${DONE[result.operation]} ${subject}${result.readiness ? ', ready' : ''}`;
       return render([...notes, line(done, 'heading')]) + comparison(result.drift);
     }
     default:
@@ -66,20 +70,14 @@ export function installAsText(result: InstallResult, options: ReportOptions): st
 }
 
 function failureLines(result: InstallResult): Line[] {
-  const unready = (result.readiness ?? []).filter(({ state }) => state !== 'ready');
-  // What failed comes last, where the eye lands; the rest may only be waiting for it.
-  const objects = unready
-    .toSorted((a, b) => Number(a.state === 'failed') - Number(b.state === 'failed'))
-    .flatMap((object) => {
-      const name = displayName(object, result.namespace);
-      const subject = object.hook ? `${object.state === 'failed' ? 'failed hook' : 'hook'} ${name}` : name;
-      const evidence = object.diagnosis ? evidenceLines(object.diagnosis).map((text) => line(text, 'quiet')) : [];
-      return [line(`${subject}: ${object.diagnosis?.cause ?? object.message}`, 'warning'), ...nested(evidence)];
-    });
   // Any other failure is an error, and goes to stderr.
   const verdict =
     result.result === 'not-ready'
       ? [line(`${releaseLabel(result)} revision ${result.revision} is not ready: ${result.error}`, 'heading')]
       : [];
-  return [...objects, ...verdict, ...(result.undo ? [line(capitalized(result.undo.message))] : [])];
+  return [
+    ...unreadyLines(result.readiness ?? [], result.namespace),
+    ...verdict,
+    ...(result.undo ? [line(capitalized(result.undo.message))] : []),
+  ];
 }

@@ -10,6 +10,7 @@ import { escapeMarkup } from './markup.ts';
 import { headingOf } from './outline.ts';
 import { overviewRows } from './overview.ts';
 import { DEFAULTS_TITLE, partsOf, VALUES_TITLE } from './parts.ts';
+import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
 import { markdownTable, markdownText } from './table.ts';
 
@@ -35,6 +36,11 @@ export function diffAsMarkdown(result: DiffResult, options: ReportOptions): stri
       what: 'error',
     })),
     ...tableBlocks(result),
+    ...ruleNotes(result).map((note) => ({
+      text: `> ${markdownText(capitalized(note))}\n\n`,
+      rank: RANK.fold,
+      what: 'note',
+    })),
     ...releases.flatMap((release) => releaseBlocks(release, options, releases.length > 1)),
   ];
   return fitted(blocks, (options.maxBytes ?? (options.full ? 0 : DEFAULT_MAX_BYTES)) || Number.POSITIVE_INFINITY);

@@ -6,6 +6,7 @@ import { type Line, line, nested, type Tone } from './lines.ts';
 import { headingOf } from './outline.ts';
 import { overviewRows } from './overview.ts';
 import { releaseLines } from './parts.ts';
+import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
 import { textTable } from './table.ts';
 
@@ -30,7 +31,8 @@ export function renderLines(lines: Line[], colour = false): string {
   return rendered.join('');
 }
 
-export function diffAsText({ releases, errors = [], result }: DiffResult, options: ReportOptions): string {
+export function diffAsText(diff: DiffResult, options: ReportOptions): string {
+  const { releases, errors = [], result } = diff;
   const lines = releases.flatMap((release): Line[] => {
     const body = releaseLines(release, options);
     // Among many releases, those with nothing to say are only counted.
@@ -39,6 +41,7 @@ export function diffAsText({ releases, errors = [], result }: DiffResult, option
     return [line(`${name}  ${details}`, 'heading'), ...nested(body)];
   });
   for (const error of errors) lines.push(line(`not checked: ${error}`, 'warning'));
+  for (const note of ruleNotes(diff)) lines.push(line(note, 'hint'));
   const table = overviewRows(releases);
   if (table.length > 0)
     for (const text of ['', ...textTable(table).split('\n')]) lines.push({ depth: 0, tone: 'plain', text });

@@ -114,11 +114,11 @@ test('the table of defaults explains all that the server fills in, and holds not
 });
 
 for (const helm of [3, 4]) {
-  test(`every kind installed by Helm ${helm} shows no drift, and a seeded sweep of changes is caught at the right path`, async () => {
+  test(`every kind installed by Helm ${helm} shows no drift, and a seeded sweep of changes is caught at the right path, and reverted`, async () => {
     const scene = await newScene({ helm });
     await scene.install(await bareObjects(scene));
     await assertNoDrift(scene, [], ['--strict']);
-    const stored = await sweep(scene, 'app', { rounds: 8, seed: SEED + helm });
+    const stored = await sweep(scene, 'app', { rounds: 8, seed: SEED + helm, reverting: true });
     assert.ok(stored > 80, `only ${stored} changes were stored`);
     // Cluster-wide objects were swept too, and must not stay to disturb other tests.
     await scene.helm('uninstall', 'app');

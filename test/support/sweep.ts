@@ -1,6 +1,10 @@
 // Changes, adds and removes fields of a release's live objects at random, and holds the check to each stored change.
 import assert from 'node:assert/strict';
 import { isDeepStrictEqual } from 'node:util';
+import { findChanges } from '../../src/compare/changes.ts';
+import { nameOf } from '../../src/manifest/object.ts';
+import { parseManifest } from '../../src/manifest/parse.ts';
+import { literalChart, manifestOf } from './lab.ts';
 import { seededRandom } from './random.ts';
 
 const SERVER_METADATA = /^(name|namespace|uid|resourceVersion|generation|creationTimestamp|managedFields|selfLink)$/;
@@ -86,7 +90,7 @@ function isAt(reported, path, before) {
 }
 
 /** Each round changes one field of every object, checks, and puts the objects back. Gives the number of stored changes. */
-export async function sweep(scene, release, { rounds, seed }) {
+export async function sweep(scene, release, { rounds, seed, reverting = false }) {
   const check = async () => (await scene.runJson(['diff', release])).json.releases[0];
   const refs = (await check()).objects.map(({ apiVersion, kind, name, namespace }) => ({
     apiVersion,
@@ -125,10 +129,53 @@ export async function sweep(scene, release, { rounds, seed }) {
         );
         stored++;
       }
-      await restore(scene, ref, before);
     }
+    if (reverting) await assertReverted(scene, release, changes, round === rounds - 1);
+    for (const { ref, before } of changes) await restore(scene, ref, before);
   }
   return stored;
+}
+
+/** Revert makes the check clean or says why not, its backup brings the edits back, and Helm can then change those fields. */
+async function assertReverted(scene, release, changes, withUpgrade) {
+  const revert = async (...args) => {
+    const { json, output } = await scene.runJson(['revert', ...args, '--yes', '--no-wait']);
+    assert.ok(['unchanged', 'reverted', 'remains'].includes(json.result), output);
+    return json;
+  };
+  const edited = await Promise.all(changes.map(({ ref }) => scene.get(ref)));
+  const [{ stays }] = (await scene.runJson(['revert', release, '--dry-run'])).json.releases;
+  const { backup, releases } = await revert(release);
+  const explained = stays.map(({ object }) => `${object.kind}/${object.name}`);
+  const drifted = releases[0].drift?.objects.filter(
+    ({ status, kind, name }) => status !== 'same' && !explained.includes(`${kind}/${name}`),
+  );
+  assert.deepEqual(drifted ?? [], [], JSON.stringify(drifted));
+  if (!backup) return;
+
+  await revert('--restore', backup);
+  for (const [index, { ref }] of changes.entries())
+    assert.deepEqual(findChanges(edited[index], await scene.get(ref), 'both'), [], nameOf(ref));
+  const reverted = (await revert(release)).releases[0].objects.map(({ kind, name }) => `${kind}/${name}`);
+  if (!withUpgrade) return;
+  const objects = parseManifest(await scene.helm('get', 'manifest', release), release);
+  for (const { ref, path, after } of changes.filter(({ ref }) =>
+    reverted.includes(`${ref.kind}/${ref.metadata.name}`),
+  )) {
+    const parent = valueAt(
+      objects.find(({ kind, metadata }) => kind === ref.kind && metadata.name === ref.metadata.name),
+      path.slice(0, -1),
+    );
+    if (parent && !Array.isArray(parent) && valueAt(after, path) !== undefined)
+      parent[path.at(-1)] = valueAt(after, path);
+  }
+  const { stderr } = await scene.exec(scene.helmProgram, [
+    'upgrade',
+    release,
+    literalChart(manifestOf(objects)),
+    '--disable-openapi-validation',
+  ]);
+  assert.doesNotMatch(stderr, /conflicts? with "(kubectl-edit|tillerless-)/);
 }
 
 async function restore(scene, ref, before) {

@@ -34,7 +34,15 @@ function plan({ targets = [], dropped = [], kind = 'patch', current = storedRevi
     dropped,
     crds: [],
   };
-  const nothing = { hooks: [], interruptedHooks: [], crds: [], shippedCrds: [], crdUpgrades: [], absentNamespaces: [] };
+  const nothing = {
+    hooks: [],
+    interruptedHooks: [],
+    crds: [],
+    shippedCrds: [],
+    crdUpgrades: [],
+    rewrites: [],
+    absentNamespaces: [],
+  };
   return planInstall({ release, upgrade, operation: 'upgrade', ...nothing, ...facts }, request);
 }
 

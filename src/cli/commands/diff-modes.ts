@@ -1,4 +1,5 @@
 // What `diff` compares a release with. Flags choose one mode; without any, it is the drift check.
+import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import type { Policy } from '../../compare/policy.ts';
 import { type DiffResult, diffResult } from '../../compare/result.ts';
@@ -94,6 +95,12 @@ function againstCluster(request: DiffRequest): Promise<DiffResult> {
 
 async function againstChart(request: DiffRequest): Promise<DiffResult> {
   const { invocation, flags, policy } = request;
+  const { release, chart: reference = '' } = request;
+  if (reference && !/[\\/]/.test(reference) && !existsSync(reference) && !('repo' in flags)) {
+    throw new UserError(
+      `"${release}" is no command, and "${reference}" is no chart; see "${invocation.host.name} --help" for the commands, or give a chart folder, an archive, REPOSITORY/NAME, a name with --repo, or an oci:// reference`,
+    );
+  }
   const { snapshot, cluster, query } = oneReleaseMeant(request, A_CHART);
   const { previewUpgrade } = await import('../../preview/preview.ts');
   const chart = await chartOf(invocation, request.chart ?? '', flags);

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { withIdleRules } from '../../compare/policy.ts';
 import { addChartFlags, addMethodFlags } from '../flags/chart.ts';
 import { allNamespacesOption, positiveInteger, tillerNamespaceOption } from '../flags/common.ts';
 import { addAllowanceFlags, addComparisonFlags, policyOf, reportComparison } from '../flags/comparison.ts';
@@ -38,7 +39,8 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     )
     .action(async (release: string | undefined, chart: string | undefined, flags: DiffFlags) => {
       const mode = chooseMode(command);
-      const result = await mode.run({ invocation, release, chart, flags, policy: await policyOf(invocation, flags) });
-      await reportComparison(invocation, result, flags);
+      const policy = await policyOf(invocation, flags);
+      const result = await mode.run({ invocation, release, chart, flags, policy });
+      await reportComparison(invocation, withIdleRules(result, policy), flags);
     });
 }

@@ -37,3 +37,9 @@ export function tillerNamespaceOption(description = 'look for Helm 2 records in 
     .env('TILLER_NAMESPACE')
     .argParser((name) => name || undefined);
 }
+
+const DEFAULT_TIMEOUT_MS = 300_000;
+const NO_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** Of a `--timeout` for which 0 means none. */
+export const timeLimitOf = (timeout = DEFAULT_TIMEOUT_MS) => timeout || NO_TIMEOUT_MS;

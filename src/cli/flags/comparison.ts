@@ -26,11 +26,15 @@ export interface ComparisonFlags extends PolicyFlags {
   failOn?: ConcernId[];
 }
 
-export function addPolicyFlags(command: Command): Command {
+export function addIgnoreFlags(command: Command): Command {
   return command
     .option('--ignore <rule>', 'expect differences at PATH, KIND/NAME or KIND/NAME:PATH (repeatable)', collect)
     .option('--ignore-file <file>', 'read such rules from a file (repeatable)', collect)
-    .option('--trust-manager <name>', 'expect all that this field manager writes (repeatable)', collect)
+    .option('--trust-manager <name>', 'expect all that this field manager writes (repeatable)', collect);
+}
+
+export function addPolicyFlags(command: Command): Command {
+  return addIgnoreFlags(command)
     .option('--strict', 'fail on expected differences too')
     .option('--show-expected', 'list the expected differences')
     .option('--full', 'show everything: fold nothing that repeats, and sum up no CRD');
@@ -63,8 +67,14 @@ export async function allowancesOf({ allowExtra = [], allowMissing = [] }: Allow
 export async function policyOf({ masker }: Invocation, flags: PolicyFlags): Promise<Policy> {
   const reader = flags.ignoreFile && (await import('../../compare/ignore-file.ts'));
   const fromFiles = flags.ignoreFile?.flatMap((file) => reader?.parseIgnoreFile(readTextFile(file), file) ?? []) ?? [];
-  const ignore = [...(flags.ignore ?? []).flatMap(parseIgnoreRule), ...fromFiles];
-  return { masker, ignore, trustedManagers: flags.trustManager ?? [], strict: flags.strict === true };
+  const ignore = [...(flags.ignore ?? []).flatMap(parseIgnoreRule), ...fromFiles.filter(({ pin }) => !pin)];
+  return {
+    masker,
+    ignore,
+    accepted: fromFiles.filter(({ pin }) => pin),
+    trustedManagers: flags.trustManager ?? [],
+    strict: flags.strict === true,
+  };
 }
 
 const FEWEST_BYTES = 1000;

@@ -23,7 +23,7 @@ export async function oidcToken(
   config: ProviderConfig,
   { userSource, requestTimeoutMs = REFRESH_TIMEOUT_MS }: Connection,
 ) {
-  if (hasExpired(config) && userSource) {
+  if (isExpiredLogin(config) && userSource) {
     const renewal = withFileLock(userSource.file, () => renew(config, userSource, requestTimeoutMs));
     // Ctrl-C must not come between spending the old token and saving the new.
     await onCleanup(() => renewal)();
@@ -31,12 +31,12 @@ export async function oidcToken(
   return { token: config['id-token'] ?? '', expiresAt: expiryOf(config['id-token']) };
 }
 
-const hasExpired = (config: ProviderConfig) => expiryOf(config['id-token']) < Date.now();
+const isExpiredLogin = (config: ProviderConfig) => expiryOf(config['id-token']) < Date.now();
 
 async function renew(config: ProviderConfig, source: UserSource, timeoutMs: number): Promise<void> {
   // kubectl or another run may have spent our refresh token since the file was read.
   Object.assign(config, loadKubeconfig(source.file).users.get(source.name)?.entry['auth-provider']?.config);
-  if (!hasExpired(config)) return;
+  if (!isExpiredLogin(config)) return;
   try {
     Object.assign(config, await refresh(config, timeoutMs));
   } catch (error) {

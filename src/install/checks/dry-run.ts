@@ -14,6 +14,7 @@ import { formatPath } from '../../manifest/field-path.ts';
 import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, nameOf, refOf } from '../../manifest/object.ts';
+import { conflictsIn, isDeniedByRole, isPlainlyInvalid, problemFrom } from '../../plan/rejections.ts';
 import type { Plan, Problem, Write } from '../../plan/steps.ts';
 import { dryRun } from '../../plan/writes.ts';
 import { crdUpdates } from '../../preview/crds.ts';
@@ -24,7 +25,6 @@ import { shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
 import { STALE_CRD_REMEDY } from '../../preview/prediction/remedies.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { InstallFacts } from '../model.ts';
-import { conflictsIn, isDeniedByRole, isPlainlyInvalid, problemFrom } from './rejections.ts';
 
 // It always exists, and what is invalid in one namespace is invalid in any.
 const STAND_IN_NAMESPACE = 'default';

@@ -7,9 +7,9 @@ import { dueHooksOf } from '../../preview/attention/concerns.ts';
 import { markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
 import { lossesInManifest } from '../../preview/losses.ts';
+import { methodNotes } from '../../preview/method.ts';
 import type { Upgrade } from '../../preview/model.ts';
 import { claimGrowthIn } from '../../preview/prediction/immutable.ts';
-import { methodNotes } from '../../preview/preview.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { InstallContext, InstallFacts, InstallRequest } from '../model.ts';
 

@@ -4,6 +4,7 @@ import { isReplicaCount, scaledPathOf } from '../../compare/expected.ts';
 import type { Finding } from '../../compare/findings.ts';
 import { ruleFor } from '../../compare/ignore.ts';
 import type { Policy } from '../../compare/policy.ts';
+import { forDrift } from '../../compare/policy.ts';
 import type { Concern, ConcernId } from '../../compare/result.ts';
 import { CONCERN_IDS } from '../../compare/result.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
@@ -13,7 +14,7 @@ import { plural, someOf } from '../../core/text.ts';
 import { valueAt } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, placeObject, refOf } from '../../manifest/object.ts';
-import { containersOf } from '../../manifest/pod-spec.ts';
+import { containersOf, restartsPods } from '../../manifest/pod-spec.ts';
 import { keepPolicyOf } from '../../manifest/resource-policy.ts';
 import type { LocatedHook } from '../../release/hooks.ts';
 import type { Loss } from '../../release/loss.ts';
@@ -30,7 +31,6 @@ import { findSurprises } from './surprises.ts';
 type Found = [id: ConcernId, message: string, remedy?: string];
 
 const MOST_NAMED = 10;
-const ROLLS_ITS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Rollout.argoproj.io'];
 
 /** Masked. No ignore rule takes anything off this list. */
 export async function findConcerns({ snapshot, policy }: UpgradeContext, upgrade: Upgrade): Promise<Concern[]> {
@@ -121,7 +121,8 @@ function overwrittenDrift({ object }: UpgradeTarget, drift: Finding[], release: 
   );
   const whose = (finding: Finding) => {
     if (finding.reason) return `what ${finding.controller ?? finding.by?.manager ?? 'a controller'} wrote`;
-    return ruleFor(policy.ignore, release, refOf(object), finding)
+    if (finding.revision) return `what revision ${finding.revision} left`;
+    return ruleFor(forDrift(policy).ignore, release, refOf(object), finding)
       ? 'what an ignore rule accepts'
       : 'changes made by hand';
   };
@@ -148,11 +149,7 @@ function effectsOn(
       `scales down from ${before} to ${plural(after, 'replica')}${drift.some(({ reason }) => reason === 'autoscaled') ? ', against its autoscaler' : ''}`,
     ]);
   }
-  const rolls =
-    ROLLS_ITS_PODS.includes(groupKind(live)) &&
-    after > 0 &&
-    dig(stored, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
-  if (rolls && changes.some(({ path }) => path[0] === 'spec' && path[1] === 'template')) {
+  if (restartsPods(stored, changes)) {
     found.push([
       'restart',
       dig(stored, 'spec', 'strategy', 'type') === 'Recreate' ? 'pods all stop, and then restart' : 'pods restart',

@@ -36,12 +36,14 @@ export function sectionCards(section: Section, release: ReleaseResult, options: 
     (fold) =>
       html`<details class="card" open><summary class="title">${holdersOf(fold, release.namespace)}</summary>${sideBySide([fold.difference], section.sides)}</details>`,
   );
+  const cards = notableFirst(
+    objects,
+    ({ status, differences }) => status === 'same' || (status === 'changed' && differences.length === 0),
+  ).map((object) => objectCard(object, release, section, options));
   return [
-    repeated,
-    notableFirst(
-      objects,
-      ({ status, differences }) => status === 'same' || (status === 'changed' && differences.length === 0),
-    ).map((object) => objectCard(object, release, section, options)),
+    repeated.filter((_, index) => !folds[index]?.isRoutine),
+    cards,
+    repeated.filter((_, index) => folds[index]?.isRoutine),
   ];
 }
 

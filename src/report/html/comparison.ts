@@ -1,9 +1,11 @@
 import type { DiffResult, ReleaseResult } from '../../compare/result.ts';
 import { compareText, unique } from '../../core/collections.ts';
+import { capitalized } from '../../core/text.ts';
 import type { ReportOptions } from '../lines.ts';
 import { headingOf, sectionsOf, UPGRADE_SIDES } from '../outline.ts';
 import { overviewRows } from '../overview.ts';
 import { DEFAULTS_TITLE } from '../parts.ts';
+import { ruleNotes } from '../rules.ts';
 import { summaryOf } from '../summary-line.ts';
 import { notableFirst, sectionCards } from './cards.ts';
 import { sideBySide } from './differences.ts';
@@ -11,7 +13,8 @@ import { badge, type Content, html, type Markup, table } from './markup.ts';
 import { attentionTable, objectIndex } from './opening.ts';
 import { notes, page } from './page.ts';
 
-export function diffAsHtml({ result, releases, errors = [] }: DiffResult, options: ReportOptions): string {
+export function diffAsHtml(diff: DiffResult, options: ReportOptions): string {
+  const { result, releases, errors = [] } = diff;
   const summary = summaryOf(releases, errors);
   const overview = overviewRows(releases);
   return page({ title: summary, verdict: result, lines: [summary] }, [
@@ -22,6 +25,7 @@ export function diffAsHtml({ result, releases, errors = [] }: DiffResult, option
     overview.length > 0 && table(overview),
     releases.map(attentionTable),
     objectIndex(releases),
+    notes('calm', ruleNotes(diff).map(capitalized)),
     filters(releases, 'Release'),
     notableFirst(releases, (release) => release.result === 'same').map((release) =>
       releaseSection(release, undefined, options),

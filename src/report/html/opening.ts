@@ -11,7 +11,7 @@ import { badge, html, table } from './markup.ts';
 export function attentionTable(release: ReleaseResult): Content {
   const rows = attentionRows(release).map(({ id, objects, message, remedy }) => [
     badge(isGrave(id) ? 'failed' : 'watch', id),
-    objects.join(', '),
+    objects.map((name) => html`<div>${name}</div>`),
     html`${message}${remedy && html`<br><small>${capitalized(remedy)}</small>`}`,
   ]);
   return (

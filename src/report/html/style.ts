@@ -58,7 +58,7 @@ th, td { padding: 5px 12px; vertical-align: top; }
 .sides .quiet, .sides .absent { color: var(--faint); }
 .sides .absent { font-style: italic; }
 .attention td:first-child { width: 1%; }
-.attention td:nth-child(2) { width: 34%; font: 13px/1.5 ui-monospace, Menlo, Consolas, monospace; }
+.attention td:nth-child(2) { width: 46%; font: 13px/1.5 ui-monospace, Menlo, Consolas, monospace; }
 .index { margin-top: 18px; }
 .index dl { padding: 0 12px 10px; }
 .index dt { margin-top: 4px; color: var(--faint); font-size: 13px; }

@@ -25,6 +25,7 @@ export type HealthFindingId =
   | 'tiller-version-mismatch'
   | 'release-stuck'
   | 'release-record-corrupt'
+  | 'release-not-deployed'
   | 'release-record-large'
   | 'release-record-lost'
   | 'release-removed-api'

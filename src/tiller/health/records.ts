@@ -47,7 +47,7 @@ export async function checkRecords(
     const hasHelm3 = namesakes.some(({ storage }) => storage === 'helm3');
     for (const release of namesakes) {
       if (release.storage === 'helm2' && hasHelm3) findings.push(heldByBoth(release, tillerNamespaces));
-      else findings.push(...stuck(release), ...large(release));
+      else findings.push(...stuck(release), ...undeployed(release), ...large(release));
       findings.push(...(await checkContent(scope, release, release.storage === 'helm3' || !hasHelm3)));
     }
   }
@@ -99,6 +99,29 @@ function stuck(release: Release): HealthFinding[] {
       object: nameOf(object),
       message: `revision ${revision} of ${releaseLabel(release)} is ${status}, last written ${since}. Unless that operation is still running it was interrupted, and it blocks the next one`,
       remedy: `Run ${command} -n ${release.namespace}`,
+    },
+  ];
+}
+
+function undeployed(release: Release): HealthFinding[] {
+  const { name, namespace, records, storage } = release;
+  const { object, status, revision } = newestRecord(release);
+  if (
+    storage === 'helm2' ||
+    !['failed', 'superseded'].includes(status) ||
+    records.some((record) => record.status === 'deployed')
+  )
+    return [];
+  const again = `install ${name} CHART -n ${namespace}`;
+  return [
+    {
+      id: 'release-not-deployed',
+      severity: 'warning',
+      object: nameOf(object),
+      message: `${releaseLabel(release)} has no deployed revision: its newest, ${revision}, is ${status}`,
+      remedy: records.some((record) => record.status === 'superseded')
+        ? `Run rollback ${name} -n ${namespace}, or ${again}`
+        : `No revision ever succeeded, so there is none for rollback; run ${again}`,
     },
   ];
 }

@@ -1,11 +1,11 @@
 // Reads the API server's refusals.
-import type { ApiError } from '../../cluster/api-error.ts';
-import type { Observed } from '../../cluster/live-objects.ts';
-import { truncated } from '../../core/text.ts';
-import { type KubeObject, refOf } from '../../manifest/object.ts';
-import type { Problem } from '../../plan/steps.ts';
-import { remedyForConflict, remedyForImmutable } from '../../preview/prediction/remedies.ts';
-import type { Masker } from '../../secrets/masker.ts';
+import type { ApiError } from '../cluster/api-error.ts';
+import type { Observed } from '../cluster/live-objects.ts';
+import { truncated } from '../core/text.ts';
+import { type KubeObject, refOf } from '../manifest/object.ts';
+import { remedyForConflict, remedyForImmutable } from '../preview/prediction/remedies.ts';
+import type { Masker } from '../secrets/masker.ts';
+import type { Problem } from './steps.ts';
 
 const IMMUTABLE =
   /immutable|may not change|cannot change|updates to .* are forbidden|may not be changed|can not be less than/;

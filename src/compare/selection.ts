@@ -1,0 +1,37 @@
+// The drift that `--only` and `--by` pick.
+import { globPattern } from '../core/text.ts';
+import type { IgnoreRule } from './ignore.ts';
+import { ruleFor, ruleForObject } from './ignore.ts';
+import type { ObjectDiff, Policy } from './policy.ts';
+import { forDrift } from './policy.ts';
+
+export interface Selection {
+  /** None means all. */
+  only: IgnoreRule[];
+  /** Field managers, with `*`. */
+  by: string[];
+}
+
+/** The object with only the drift that is picked, and neither expected nor ignored; `undefined` where none is. */
+export function selectDrift(
+  diff: ObjectDiff,
+  release: string,
+  { only, by }: Selection,
+  policy: Policy,
+): ObjectDiff | undefined {
+  const { ref, state, reason, findings = [] } = diff;
+  const { ignore } = forDrift(policy);
+  if (state) {
+    // Nobody is known to have deleted an object.
+    const isPicked = by.length === 0 && (only.length === 0 || ruleForObject(only, release, ref, state));
+    return isPicked && !reason && !ruleForObject(ignore, release, ref, state) ? diff : undefined;
+  }
+  const picked = findings.filter(
+    (finding) =>
+      !finding.reason &&
+      !ruleFor(ignore, release, ref, finding) &&
+      (only.length === 0 || ruleFor(only, release, ref, finding)) &&
+      (by.length === 0 || by.some((manager) => finding.by && globPattern(manager).test(finding.by.manager))),
+  );
+  return picked.length > 0 ? { ...diff, findings: picked } : undefined;
+}

@@ -1,0 +1,37 @@
+import { UserError } from '../core/errors.ts';
+import type { Helm } from '../helm/helm.ts';
+import type { Method, MethodOptions, Upgrade } from './model.ts';
+
+export async function methodOf(
+  helm: Helm,
+  options: MethodOptions,
+  { appliedServerSide, takesOver }: { appliedServerSide: boolean; takesOver: boolean },
+): Promise<Method> {
+  const canApply = (await helm.major()) >= 4;
+  if (options.serverSide && !canApply) throw new UserError('--server-side=true needs Helm 4; name one in HELM_BIN');
+  if (options.serverSide && options.forceReplace)
+    throw new UserError('--force-replace does not go with --server-side=true; leave out one of them');
+  if (options.forceReplace) return { kind: 'replace', forceConflicts: false, takesOver: false };
+  if (!canApply || !(options.serverSide ?? appliedServerSide)) {
+    return { kind: 'patch', forceConflicts: false, takesOver: false };
+  }
+  return {
+    kind: 'apply',
+    forceConflicts: options.forceConflicts === true,
+    takesOver,
+  };
+}
+
+/** A change of the apply method is never silent. */
+export function methodNotes({ method, inspection, request, operation }: Upgrade): string[] {
+  if (method.takesOver && inspection?.current.revision.serverSideApply === false)
+    return [`the ${operation} moves the release from client-side to server-side apply`];
+  if (method.kind === 'apply') return [];
+  if (inspection?.current.revision.serverSideApply)
+    return [`the ${operation} moves the release from server-side to client-side apply`];
+  return request.apply.forceConflicts
+    ? [
+        'the release is applied client-side, where there are no conflicts to force; with Helm 4, --server-side=true changes that',
+      ]
+    : [];
+}

@@ -1,0 +1,65 @@
+import { diffResult } from '../compare/result.ts';
+import { reversed } from '../compare/sides.ts';
+import { plural } from '../core/text.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { displayName } from '../manifest/object.ts';
+import type { Remainder, RevertResult } from '../revert/model.ts';
+import type { Line, ReportOptions } from './lines.ts';
+import { line, nested } from './lines.ts';
+import { objectLines } from './object-lines.ts';
+import { unreadyLines } from './readiness.ts';
+import { diffAsText, renderLines } from './text.ts';
+
+const WORDING = { missing: 'will be made anew', extra: 'will be deleted' };
+
+/** Each difference reads from the cluster to what the revert writes. */
+export function revertPlanText({ releases }: RevertResult, options: ReportOptions): string {
+  const lines = releases.flatMap((release) => {
+    const { objects, stays, namespace } = release;
+    const writes = objects.flatMap((object) => {
+      const { action, restartsPods, caveat } = object;
+      const note = [
+        restartsPods && 'its pods restart',
+        caveat,
+        action === 'hand-over' && "only its fields' ownership is put right",
+      ]
+        .filter(Boolean)
+        .join('; ');
+      const differences = object.differences.map((difference) => ({ ...difference, ...reversed(difference) }));
+      return objectLines({ ...object, differences, note, schema: undefined }, namespace, WORDING, options);
+    });
+    const body = [...writes, ...stayLines(stays, namespace)];
+    return body.length > 0 ? [line(namespace ? releaseLabel(release) : release.name, 'heading'), ...nested(body)] : [];
+  });
+  return renderLines(lines, options.colour);
+}
+
+function stayLines(stays: Remainder[], home: string): Line[] {
+  return stays.map(({ object, message }) => line(`${displayName(object, home)} stays as it is: ${message}`, 'warning'));
+}
+
+export function revertOutcomeText({ releases }: RevertResult, options: ReportOptions & { dryRun?: boolean }): string {
+  const count = (...outcomes: string[]) =>
+    releases.filter(({ result }) => outcomes.includes(result)).flatMap(({ objects }) => objects).length;
+  const checked = releases.flatMap(({ drift }) => drift ?? []);
+  const afterwards = releases
+    .filter(({ drift }) => drift)
+    .flatMap(({ readiness = [], stays, namespace }) => [
+      ...unreadyLines(readiness, namespace),
+      ...stayLines(stays, namespace),
+    ]);
+  const [planned, done] = [count('planned'), count('reverted', 'remains', 'not-ready')];
+  const isIdle = releases.every(({ result }) => result === 'unchanged');
+  const verdict =
+    options.dryRun && planned > 0
+      ? `Would revert ${plural(planned, 'object')}`
+      : done > 0
+        ? `Reverted ${plural(done, 'object')}`
+        : isIdle
+          ? 'Nothing to revert'
+          : undefined;
+  return (
+    renderLines([...(verdict ? [line(verdict, 'heading')] : []), ...afterwards], options.colour) +
+    (checked.length > 0 ? diffAsText(diffResult(checked), options) : '')
+  );
+}

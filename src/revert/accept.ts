@@ -1,0 +1,81 @@
+// `accept`: today's drift as rules of an ignore file, each pinned to its value.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RuleFields } from '../compare/ignore.ts';
+import type { Pin } from '../compare/pins.ts';
+import { pinFor } from '../compare/pins.ts';
+import type { Policy } from '../compare/policy.ts';
+import type { Selection } from '../compare/selection.ts';
+import { selectDrift } from '../compare/selection.ts';
+import { jsonEqual } from '../core/json.ts';
+import { inspectSelected } from '../drift/releases.ts';
+import { formatPath } from '../manifest/field-path.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { displayName } from '../manifest/object.ts';
+import type { ReleaseQuery } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+
+export interface AcceptOptions {
+  selection: Selection;
+  reason?: string;
+  forMs?: number;
+}
+
+/** As it will stand in the file. It holds no secret. */
+export type AcceptedRule = RuleFields & Pin & { reason?: string; expires?: string };
+
+export interface Acceptance {
+  rules: AcceptedRule[];
+  /** What could not be checked or accepted. */
+  errors: string[];
+}
+
+// A manager's last write is known to the second.
+const ONE_TICK_MS = 1000;
+
+export async function findAcceptable(
+  snapshot: Snapshot,
+  query: ReleaseQuery,
+  policy: Policy,
+  options: AcceptOptions,
+): Promise<Acceptance> {
+  const first = await gather(snapshot, query, policy, options);
+  if (!first.rules.some(({ write }) => write)) return first;
+  // A later write within the same second would pass for the one that is pinned.
+  await sleep(ONE_TICK_MS, undefined, { signal: snapshot.cluster.signal });
+  return gather(snapshot.renewed(), query, policy, options);
+}
+
+async function gather(
+  snapshot: Snapshot,
+  query: ReleaseQuery,
+  policy: Policy,
+  { selection, reason, forMs }: AcceptOptions,
+): Promise<Acceptance> {
+  const { inspections, gaps: errors } = await inspectSelected(snapshot, query, policy);
+  const expires = forMs === undefined ? undefined : new Date(Date.now() + forMs).toISOString().replace(/\.\d+/, '');
+  const { masker } = policy;
+  const rules = inspections.flatMap(({ release, objects, error }) => {
+    if (error) errors.push(`${releaseLabel(release)}: ${error}`);
+    return objects.flatMap((diff): AcceptedRule[] => {
+      const {
+        ref,
+        state,
+        note,
+        findings = [],
+      } = selectDrift(diff, release.name, selection, policy) ?? { ref: diff.ref };
+      const place = { release: release.name, namespace: ref.namespace || undefined, kind: ref.kind, name: ref.name };
+      if (state === 'unchecked') errors.push(`${displayName(ref)}: ${note}`);
+      else if (state) return [{ ...place, state, reason, expires }];
+      return findings.flatMap((finding) => {
+        const path = masker.path(finding.path);
+        if (path === formatPath(finding.path)) {
+          const isSecret = !jsonEqual(masker.change(ref.kind, { ...finding, from: undefined }).to, finding.to);
+          return { ...place, path, ...pinFor(finding, isSecret), reason, expires };
+        }
+        errors.push(`${displayName(ref)}: ${path} is not accepted, since its very name holds a secret`);
+        return [];
+      });
+    });
+  });
+  return { rules, errors: errors.map((error) => masker.knownSecrets(error)) };
+}

@@ -1,0 +1,37 @@
+// Adds rules to an ignore file, and keeps its comments and order.
+import { Document, isMap, isSeq, YAMLSeq } from 'yaml';
+import { IGNORE_FILE_VERSION } from '../compare/ignore-file.ts';
+import { PIN_FIELDS } from '../compare/pins.ts';
+import { indexBy } from '../core/collections.ts';
+import { stringifyJson } from '../core/json.ts';
+import { readYamlDocument } from '../core/yaml.ts';
+import type { AcceptedRule } from './accept.ts';
+
+const PLACE = ['release', 'namespace', 'kind', 'name', 'path'] as const;
+
+/** `text` is empty for a new file. An earlier acceptance of the same field is brought up to date where it stands. */
+export function withAcceptedRules(text: string, file: string, rules: AcceptedRule[]): string {
+  const document = readYamlDocument(text, file) ?? new Document();
+  if (!isMap(document.contents)) document.contents = document.createNode({});
+  document.set('version', IGNORE_FILE_VERSION);
+  const written = document.get('ignore');
+  const list = isSeq(written) ? written : new YAMLSeq();
+  if (list !== written) document.set('ignore', list);
+  if (list.items.length === 0) list.flow = false;
+
+  const pinned = list.items.filter(isMap).filter((item) => PIN_FIELDS.some((field) => item.has(field)));
+  const earlier = indexBy(pinned, (item) => stringifyJson(PLACE.map((field) => item.get(field))));
+  for (const rule of rules) {
+    const item = earlier.get(stringifyJson(PLACE.map((field) => rule[field])));
+    if (!item) list.add(document.createNode(rule));
+    for (const field of [...PIN_FIELDS, 'expires']) item?.delete(field);
+    for (const [field, value] of Object.entries(rule))
+      if (value !== undefined) item?.set(field, document.createNode(value));
+  }
+  const edited = document.toString({
+    lineWidth: 0,
+    indentSeq: !/^- /m.test(text),
+    flowCollectionPadding: /[{[] /.test(text),
+  });
+  return text.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited;
+}
