@@ -22,9 +22,11 @@ export function undoChanges(live: KubeObject, changes: Change[], kept: Change[] 
     const [parent, original] = containerAt(undone, live, path);
     const last = path.at(-1) as PathStep;
     const { from = null } = change;
+    // Inside a larger default, such as an autoscaler's metrics, the server would not fill in what is taken out.
+    const fallback = path.length === change.path.length ? change.fallback : undefined;
     if (change.reordered) reordered.push({ list: listAt(parent, String(last)), names: listAt(from) });
-    else if (typeof last === 'string') setField(parent as JsonObject, last, change.from);
-    else if (!Array.isArray(parent)) continue;
+    else if (typeof last === 'string') setField(parent as JsonObject, last, change.from ?? fallback);
+else if (!Array.isArray(parent)) continue;
     else if (change.change === 'removed')
       restored.push({ list: parent, index: last.index ?? parent.length, item: from });
     else if (change.change === 'added') cached(dropped, parent, () => new Set()).add(placeOf(last, original));

@@ -77,6 +77,15 @@ const COMMANDS = {
     '--ignore-unreadable',
     '--sweep=cm:app.kubernetes.io/managed-by=Helm',
   ],
+  revert: ['--take-ownership', '--allow-data-loss'],
+  rollback: [
+    '--take-ownership',
+    '--allow-data-loss',
+    '--skip-checks',
+    '--force-replace',
+    '--force-conflicts',
+    '--recover',
+  ],
   migrate: ['--cleanup', '--remove-tiller'],
   health: ['--allow-unauthenticated'],
 };
@@ -119,8 +128,10 @@ describe('strangers end as they began, unless the flag that permits their loss w
           assert.deepEqual(await place.get(live), live, `${command} ${flags.join(' ')}\n${output}`);
         }
       }
+      await run('revert', 'app', '--yes');
       await run('install', 'app', chartWith([...chart, deployment()]), '--atomic', '--timeout=2s');
       await run('install', 'app', chartWith(chart), '--no-wait');
+      await run('rollback', 'app', '1', '--yes', '--no-wait');
       await run('health', '--fix', '--yes', '--timeout=1s');
       await run('delete', 'app', '--timeout=10s');
       await run('install', 'app', chartWith([...chart, deployment()]), '--atomic', '--timeout=2s');

@@ -26,7 +26,7 @@ for (const helm of [3, 4]) {
     }
     for (const name of corpusNames(folder)) {
       test(`${name}: a sweep of changes is caught`, async (context) => {
-        const stored = await sweep(scenes.get(name), name, { rounds: 10, seed: SEED + helm });
+        const stored = await sweep(scenes.get(name), name, { rounds: 10, seed: SEED + helm, reverting: true });
         context.diagnostic(`${stored} stored changes`);
         assert.ok(stored > 0);
       });

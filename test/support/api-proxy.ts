@@ -74,3 +74,17 @@ export async function startProxy(scene, handle = (call) => call.forward(), { htt
   const url = `https://127.0.0.1:${port}${prefix}`;
   return { url, calls, sockets, stop, env: { KUBECONFIG: scene.kubeconfig({ cluster: { server: url } }) } };
 }
+
+/** Runs the executable, and kills it once the server has taken its `write`th write. Says whether it got that far. */
+export async function killedAfterWrite(scene, args, write) {
+  let seen = 0;
+  const proxy = await startProxy(scene, async (call) => {
+    const number = call.isWrite && !call.url.includes('/leases') ? ++seen : 0;
+    if (seen > write) return undefined;
+    const answer = await call.forward();
+    // The whole group, so that a helm which it started dies with it.
+    return number === write ? void process.kill(-run.child.pid, 'SIGKILL') : answer;
+  });
+  const run = await scene.start(args, { env: proxy.env, stdio: 'ignore', detached: true });
+  return (await run.exited) === 137;
+}
