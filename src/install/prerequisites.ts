@@ -12,6 +12,7 @@ import { removalOf } from '../manifest/removed-apis.ts';
 import type { Plan, Problem, Step } from '../plan/steps.ts';
 import { joinPlans } from '../plan/steps.ts';
 import type { UpgradeTarget } from '../preview/model.ts';
+import { fieldsNeedingNewerCrd } from '../preview/prediction/predict-upgrade.ts';
 import { STALE_CRD_REMEDY } from '../preview/prediction/remedies.ts';
 import type { InstallFacts, InstallPlan } from './model.ts';
 
@@ -69,10 +70,12 @@ export function planKinds({ upgrade, hooks, crds, shippedCrds, crdUpgrades }: In
   return { steps, problems, warnings: [] };
 }
 
-function staleCrdProblem({ object, prediction }: UpgradeTarget): Problem[] {
-  const fields = prediction?.failures.filter(({ id }) => id === 'stale-crd').map(({ path }) => formatPath(path)) ?? [];
+function staleCrdProblem(target: UpgradeTarget): Problem[] {
+  const fields = fieldsNeedingNewerCrd(target).map((path) => formatPath(path));
   const message = `it sets ${someOf(fields)}, which only the chart's newer CRD has`;
-  return fields.length > 0 ? [{ id: 'missing-crd', object: refOf(object), message, remedy: STALE_CRD_REMEDY }] : [];
+  return fields.length > 0
+    ? [{ id: 'missing-crd', object: refOf(target.object), message, remedy: STALE_CRD_REMEDY }]
+    : [];
 }
 
 function missingKind({ object, resource }: Located, chartHasIt: boolean): Problem {

@@ -95,12 +95,19 @@ export interface Failure {
   managers?: string[];
 }
 
+export interface UndeclaredField {
+  path: FieldPath;
+  isInNewerCrd: boolean;
+}
+
 export interface Prediction {
   /** Without the defaults that the server will fill in. Where the write fails: as it would have been. */
   stored: KubeObject;
   /** From the live object to that. None where the object is made anew. */
   changes: Change[];
   failures: Failure[];
+  /** Fields of a custom resource that its CRD lacks. A client-side write loses them, and does not fail. */
+  pruned?: UndeclaredField[];
   shape: Shape;
   /** It is the server's own answer to a dry run, webhooks included. */
   isServers?: boolean;

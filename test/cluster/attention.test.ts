@@ -40,6 +40,20 @@ const ports = (...protocols) =>
 const usingSettings = deployment({ container: { envFrom: [{ configMapRef: { name: 'settings' } }] } });
 const selecting = (app, more = {}) => ({ ...deployment({ name: app, ...more }), metadata: { name: 'web' } });
 
+/** A subchart whose crds/ holds one version of a kind, with these fields. */
+function shipping(crd, name, ...fields) {
+  const spec = { type: 'object', properties: Object.fromEntries(fields.map((field) => [field, { type: 'string' }])) };
+  const versions = [
+    { name, served: true, storage: true, schema: { openAPIV3Schema: { type: 'object', properties: { spec } } } },
+  ];
+  return {
+    files: {
+      'charts/sub/Chart.yaml': 'apiVersion: v2\nname: sub\nversion: 1.0.0',
+      'charts/sub/crds/crd.yaml': manifestOf({ ...crd, spec: { ...crd.spec, versions } }),
+    },
+  };
+}
+
 /** The Helms, the chart before and after, and how each item of the summary begins. */
 const UPGRADES = {
   'nothing changes': [[3, 4], deployment(), deployment(), []],
@@ -192,6 +206,34 @@ describe('what deserves a look', { concurrency: 4 }, () => {
     }
   });
 
+  for (const [helm, id, message] of [
+    [3, 'unexpected', "the server drops spec.b, which only the chart's newer CRD has"],
+    [4, 'failure', "spec.b is only in the chart's newer CRD"],
+  ]) {
+    test(`Helm ${helm}: a field that only the newer CRD has is told as ${id}`, needsKubernetes(27), async () => {
+      const scene = await newScene({ helm });
+      const { crd, make } = customKind();
+      await scene.install(make({ a: 'x' }), shipping(crd, 'v1', 'a'));
+      const [next, newer] = [make({ a: 'x', b: 'y' }), shipping(crd, 'v1', 'a', 'b')];
+      const found = await preview(scene, next, [], newer);
+      assert.deepEqual(concernsIn(found), [`${id} Widget/one ${message}`]);
+      assert.match(found.release.upgrade.attention[0].remedy, /--upgrade-crds/);
+
+      const { code } = await scene.exec(scene.helmProgram, ['upgrade', 'app', chartWith(next, newer.files)]);
+      assert.deepEqual([code, (await scene.get(next)).spec], [id === 'failure' ? 1 : 0, { a: 'x' }]);
+    });
+  }
+
+  test('Helm 3: a field that no CRD has is told only when the chart first sets it', async () => {
+    const scene = await newScene({ helm: 3 });
+    const { crd, make } = customKind();
+    const shipped = shipping(crd, 'v1', 'a');
+    await scene.install(make({ a: 'x', old: 'y' }), shipped);
+    assert.deepEqual(concernsIn(await preview(scene, make({ a: 'z', old: 'y', typo: 'y' }), [], shipped)), [
+      'unexpected Widget/one the server drops spec.typo, which its CRD lacks',
+    ]);
+  });
+
   test('a test hook with a random name is no change', async () => {
     const scene = await newScene();
     const chart =
@@ -297,21 +339,7 @@ describe('install', { concurrency: 4 }, () => {
     test(`Helm ${helm}: --upgrade-crds applies a subchart's newer CRD first, and never drops a stored version`, async () => {
       const scene = await newScene({ helm });
       const { crd, make } = customKind();
-      const filesWith = (name, ...fields) => {
-        const spec = {
-          type: 'object',
-          properties: Object.fromEntries(fields.map((field) => [field, { type: 'string' }])),
-        };
-        const versions = [
-          { name, served: true, storage: true, schema: { openAPIV3Schema: { type: 'object', properties: { spec } } } },
-        ];
-        return {
-          files: {
-            'charts/sub/Chart.yaml': 'apiVersion: v2\nname: sub\nversion: 1.0.0',
-            'charts/sub/crds/crd.yaml': manifestOf({ ...crd, spec: { ...crd.spec, versions } }),
-          },
-        };
-      };
+      const filesWith = (...args) => shipping(crd, ...args);
       await scene.install(make({ a: 'x' }), filesWith('v1', 'a'));
       const next = make({ a: 'x', b: 'y' });
       const { json } = await assertRefused(scene, next, ['missing-crd Widget/one'], [], filesWith('v1', 'a', 'b'));

@@ -2,6 +2,7 @@
 import { readLive } from '../../src/cluster/absence.ts';
 import { locate } from '../../src/cluster/live-objects.ts';
 import { SECRETS } from '../../src/cluster/resource.ts';
+import { isAssigned } from '../../src/compare/assigned.ts';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { stringifyJson } from '../../src/core/json.ts';
@@ -66,7 +67,7 @@ export async function upgradeAsForetold(scene, name, reference, { apply = {}, ar
       );
       const unmet = now
         ? findChanges(stored, now, 'second', shape).filter(
-            ({ path, undeclared }) => !undeclared && !random.overlaps(path),
+            ({ path, to, undeclared }) => !undeclared && !random.overlaps(path) && !isAssigned(path, to, now),
           )
         : [];
       if (!now) wrong.push(`${nameOf(object)} is absent`);

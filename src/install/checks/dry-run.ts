@@ -21,7 +21,7 @@ import { crdUpdates } from '../../preview/crds.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../../preview/model.ts';
 import { mergePatch } from '../../preview/prediction/merge-patch.ts';
 import { patched } from '../../preview/prediction/predict.ts';
-import { shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
+import { fieldsNeedingNewerCrd, shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
 import { STALE_CRD_REMEDY } from '../../preview/prediction/remedies.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { InstallFacts } from '../model.ts';
@@ -57,7 +57,7 @@ export async function tryWrites({ cluster, masker }: Snapshot, facts: InstallFac
         { id, object: refOf(object), message: masker.text(error), remedy: 'Helm has to read it too; mend that first' },
       ];
     }
-    const isStale = prediction?.failures.some(({ id }) => id === 'stale-crd');
+    const isStale = fieldsNeedingNewerCrd(entry).length > 0;
     // An unchanged CRD would cost the server seconds.
     const isTooCostly = isCrd(object) && write === 'update' && !prediction;
     if (!resource || !isServed(entry) || unsettled.has(groupKind(object)) || isStale || isTooCostly) return [];

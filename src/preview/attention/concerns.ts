@@ -9,7 +9,7 @@ import type { Concern, ConcernId } from '../../compare/result.ts';
 import { CONCERN_IDS } from '../../compare/result.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { startEarly } from '../../core/errors.ts';
-import { dig, own } from '../../core/json.ts';
+import { dig, jsonEqual, own } from '../../core/json.ts';
 import { plural, someOf } from '../../core/text.ts';
 import { valueAt } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -22,8 +22,8 @@ import type { Hook } from '../../release/model.ts';
 import { isReleases } from '../../release/ownership.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { lossesInManifest } from '../losses.ts';
-import type { Failure, Prediction, Upgrade, UpgradeContext, UpgradeTarget } from '../model.ts';
-import { costOfRecreating, hookMayMend, remedyFor } from '../prediction/remedies.ts';
+import type { Failure, Prediction, UndeclaredField, Upgrade, UpgradeContext, UpgradeTarget } from '../model.ts';
+import { costOfRecreating, hookMayMend, remedyFor, STALE_CRD_REMEDY } from '../prediction/remedies.ts';
 import { exposureOf, privilegesOf } from './privileges.ts';
 import { findMissingReferences } from './references.ts';
 import { findSurprises } from './surprises.ts';
@@ -61,6 +61,7 @@ export async function findConcerns({ snapshot, policy }: UpgradeContext, upgrade
           : []),
         ...overwrittenDrift(target, drift, request.name, policy),
         ...findSurprises(target, drift, masker).map((message): Found => ['unexpected', message]),
+        ...prunedFields(target, masker),
         ...(live ? effectsOn(live, prediction, drift, masker) : []),
         ...gains(live, prediction.stored, masker),
       ]);
@@ -97,6 +98,20 @@ function failuresOf({ live, prediction }: UpgradeTarget, upgrade: Upgrade, maske
       first.id === 'conflict' ? `conflict: ${fields}` : fields,
       remedyFor(first, live) + hookMayMend(upgrade),
     ];
+  });
+}
+
+/** A field that no CRD has is told once, when the chart first sets it. */
+function prunedFields({ object, recorded, prediction }: UpgradeTarget, masker: Masker): Found[] {
+  const dropped = (prediction?.pruned ?? []).filter(
+    ({ path, isInNewerCrd }) => isInNewerCrd || !jsonEqual(valueAt(recorded, path), valueAt(object, path)),
+  );
+  const why = ({ isInNewerCrd }: UndeclaredField) =>
+    isInNewerCrd ? "only the chart's newer CRD has" : 'its CRD lacks';
+  return [...groupBy(dropped, why)].map(([reason, fields]) => {
+    const paths = fields.map(({ path }) => masker.path(path));
+    const remedy = fields[0]?.isInNewerCrd ? STALE_CRD_REMEDY : undefined;
+    return ['unexpected', `the server drops ${someOf(paths, MOST_NAMED)}, which ${reason}`, remedy];
   });
 }
 

@@ -8,6 +8,7 @@ import { reversed } from '../../compare/sides.ts';
 import { indexBy } from '../../core/collections.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
 import { jsonEqual, own, stringAt } from '../../core/json.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
 import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
 import { withoutMarks } from '../../manifest/marks.ts';
@@ -39,10 +40,9 @@ export async function predictUpgrade(snapshot: Snapshot, upgrade: Upgrade): Prom
           ? { apiVersion, kind, metadata: { name: metadata.name } }
           : undefined;
       const prediction = predictWrite({ next, recorded: recorded ?? adopted, live, admitted }, upgrade.method, shape);
-      prediction.failures.push(
-        ...(await unfitFields(snapshot, upgrade, target, shape)),
-        ...(await fixedClaimSize(snapshot, prediction, live)),
-      );
+      const unfit = await unfitFields(snapshot, upgrade, target, shape);
+      prediction.pruned = unfit.pruned;
+      prediction.failures.push(...unfit.failures, ...(await fixedClaimSize(snapshot, prediction, live)));
       const isWanted = upgrade.request.recreate?.some((name) => namesObject(name, next));
       target.prediction = prediction;
       if (isWanted && (live?.metadata.deletionTimestamp || prediction.failures.some(({ id }) => id === 'immutable')))
@@ -86,7 +86,7 @@ async function unfitFields(
   upgrade: Upgrade,
   { object, resource }: UpgradeTarget,
   shape: Shape,
-): Promise<Failure[]> {
+): Promise<Pick<Prediction, 'failures' | 'pruned'>> {
   const isStrict = upgrade.method.kind === 'apply';
   const isBuiltin = builtinShape(object) !== undefined;
   const { repeated, undeclared: suspected } =
@@ -99,16 +99,28 @@ async function unfitFields(
   const stillUndeclared = new PathSet(
     (newer ? findUnfit(object, newer).undeclared : undeclared).map((path) => ({ path })),
   );
-  return [
-    ...undeclared.flatMap((path): Failure[] => {
-      if (!stillUndeclared.overlaps(path))
-        return [{ id: 'stale-crd', path, message: "is only in the chart's newer CRD" }];
-      return isStrict ? [{ id: 'rejected', path, message: 'is not in the schema' }] : [];
-    }),
-    ...(isStrict ? repeated : []).map(
+  const fields = undeclared.map((path) => ({ path, isInNewerCrd: !stillUndeclared.overlaps(path) }));
+  if (!isStrict) return { failures: [], pruned: fields };
+  const failures = [
+    ...fields.map(
+      ({ path, isInNewerCrd }): Failure =>
+        isInNewerCrd
+          ? { id: 'stale-crd', path, message: "is only in the chart's newer CRD" }
+          : { id: 'rejected', path, message: 'is not in the schema' },
+    ),
+    ...repeated.map(
       (path): Failure => ({ id: 'rejected', path, message: 'is there twice, which server-side apply refuses' }),
     ),
   ];
+  return { failures };
+}
+
+/** The fields that the chart sets, and that only its newer CRD has. */
+export function fieldsNeedingNewerCrd({ prediction }: UpgradeTarget): FieldPath[] {
+  const { failures = [], pruned = [] } = prediction ?? {};
+  return [...failures.filter(({ id }) => id === 'stale-crd'), ...pruned.filter(({ isInNewerCrd }) => isInNewerCrd)].map(
+    ({ path }) => path,
+  );
 }
 
 async function fixedClaimSize(
