@@ -26,7 +26,7 @@ export function undoChanges(live: KubeObject, changes: Change[], kept: Change[] 
     const fallback = path.length === change.path.length ? change.fallback : undefined;
     if (change.reordered) reordered.push({ list: listAt(parent, String(last)), names: listAt(from) });
     else if (typeof last === 'string') setField(parent as JsonObject, last, change.from ?? fallback);
-else if (!Array.isArray(parent)) continue;
+    else if (!Array.isArray(parent)) continue;
     else if (change.change === 'removed')
       restored.push({ list: parent, index: last.index ?? parent.length, item: from });
     else if (change.change === 'added') cached(dropped, parent, () => new Set()).add(placeOf(last, original));

@@ -17,7 +17,7 @@ import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly } from './crd-prefetch.ts';
-import { findLeftovers } from './leftovers.ts';
+import { diffOfLeftover, findLeftovers } from './leftovers.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
 
@@ -153,7 +153,8 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     (record) => record !== current.record && (record.status === 'failed' || isPending(record.status)),
   );
   if (hadFailure || current.record.status !== 'deployed') {
-    inspection.objects.push(...(await findLeftovers(snapshot, release, observed, await revisions.history())));
+    const leftovers = await findLeftovers(snapshot, release, observed, await revisions.history());
+    inspection.objects.push(...leftovers.map(diffOfLeftover));
   }
   inspection.notes.push(...revisions.problems);
   if ((differs || hadFailure) && hasMovedOn(release, await snapshot.records(release))) {

@@ -1,12 +1,14 @@
-import type { Located } from '../cluster/live-objects.ts';
+import type { Located, Observed } from '../cluster/live-objects.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { UserError } from '../core/errors.ts';
 import { byObject, identityOf, refOf } from '../manifest/object.ts';
-import type { History } from '../release/history.ts';
+import type { History, ListedObject } from '../release/history.ts';
 import { listedObjects, listingsOf } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import { ownershipOf } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+
+type Leftover = Observed & ListedObject;
 
 /** Objects that only another revision lists, and that are still there as this release's. A failed upgrade leaves them. */
 export async function findLeftovers(
@@ -14,7 +16,7 @@ export async function findLeftovers(
   release: Release,
   current: Located[],
   history: History,
-): Promise<ObjectDiff[]> {
+): Promise<Leftover[]> {
   if (history.unreadable.length > 0) {
     const problems = history.unreadable.map(({ problem }) => problem).join('; ');
     throw new UserError(`objects that a failed revision left behind cannot be looked for: ${problems}`);
@@ -25,12 +27,15 @@ export async function findLeftovers(
     .filter(({ origin }) => origin === 'manifest');
   const listed = await listedObjects(snapshot.cluster, listings, release.namespace);
   const observed = await snapshot.observe(listed.filter(({ object }) => !recorded.has(identityOf(object))));
-  return observed.flatMap(({ object, live, error, listings }): ObjectDiff[] => {
-    if (error) return [{ ref: refOf(object), state: 'unchecked', note: error }];
-    if (!live || live.metadata.deletionTimestamp || ownershipOf(live, release, { listings }).verdict !== 'ours')
-      return [];
-    return [
-      { ref: refOf(object), state: 'extra', note: `left by revision ${listings.at(-1)?.source?.record.revision}` },
-    ];
-  });
+  return observed.filter(
+    ({ live, error, listings }) =>
+      error ||
+      (live && !live.metadata.deletionTimestamp && ownershipOf(live, release, { listings }).verdict === 'ours'),
+  );
+}
+
+export function diffOfLeftover({ object, error, listings }: Leftover): ObjectDiff {
+  return error
+    ? { ref: refOf(object), state: 'unchecked', note: error }
+    : { ref: refOf(object), state: 'extra', note: `left by revision ${listings.at(-1)?.source?.record.revision}` };
 }

@@ -3,6 +3,7 @@ import { isServed } from '../cluster/live-objects.ts';
 import { UserError } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
+import { findLeftovers } from '../drift/leftovers.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import { byObject, identityOf, labelOf, refOf } from '../manifest/object.ts';
 import { whereElse } from '../release/find.ts';
@@ -72,10 +73,14 @@ export async function gatherRollback(
     objectsOf({ ...newest.revision, manifest }).map((object) => withMarks(object, release));
   const known = await snapshot.observeWritten(objectsIn(from.manifest), release.namespace);
   const isKnown = byObject(known);
-  // What a failed upgrade had yet to prune is still there.
-  const unpruned = inspection.observed.filter(
-    (entry) => entry.live && isServed(entry) && !isKnown.has(identityOf(entry.object)),
-  );
+  // What failed upgrades made, or had yet to prune, is still there.
+  const leftovers = inspection.objects.some(({ state }) => state === 'extra')
+    ? await findLeftovers(snapshot, release, inspection.observed, history)
+    : [];
+  const unpruned = [
+    ...inspection.observed,
+    ...leftovers.map((entry) => ({ ...entry, object: withMarks(entry.object, release) })),
+  ].filter((entry) => entry.live && isServed(entry) && !isKnown.has(identityOf(entry.object)));
   const rendered = { ...target.revision, manifest: to.manifest, json: readHelm3Json(target.record.object) };
   const method = await methodOf(helm, request.apply, { appliedServerSide: rendered.serverSideApply, takesOver: true });
   const upgrade = await assembleUpgrade(

@@ -32,7 +32,10 @@ const HEAD_START_MS = 2;
 export async function storedRelease(cluster: Cluster, { name, namespace }: ReleaseName): Promise<Release | undefined> {
   const query = { storage: 'helm3', resource: driverResource(), name, namespace, skipSuperseded: true } as const;
   const records = await listRecords(cluster, query);
-  return records.length > 0 ? toRelease(cluster, records) : undefined;
+  if (records.length === 0) return undefined;
+  // The revision before a rollback says whose that is, and is superseded before the rollback has ended.
+  const isRollingBack = newestRecord({ records }).status === 'pending-rollback';
+  return toRelease(cluster, isRollingBack ? await listRecords(cluster, { ...query, skipSuperseded: false }) : records);
 }
 
 /** Other places are searched, across the cluster, only where Helm 3 has no record beside the release. */

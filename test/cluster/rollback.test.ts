@@ -34,7 +34,7 @@ describe('rollback', { concurrency: 3 }, () => {
       assert.match(unasked.output, /revision 2[\s\S]*pass --yes/);
       await rollBack(scene);
       assert.deepEqual([await colourIn(scene), (await statusesOf(scene)).at(-1)], ['green', 'deployed']);
-      await assertGone(scene, [map('pink')]);
+      await assertGone(scene, [map('red'), map('pink')]);
       await rollBack(scene, ['1']);
       assert.equal(await colourIn(scene), 'blue');
     });
@@ -53,7 +53,7 @@ describe('rollback', { concurrency: 3 }, () => {
     await assertThere(scene, [claim('data')]);
     const { stdout } = await scene.run(['rollback', 'app', '--dry-run', '--allow-data-loss']);
     assert.match(stdout, /data\.added.*keeps/);
-    assert.match(stdout, /data\.colour.*overwrites/);
+    assert.match(stdout, /data\.colour.*reverts it/);
     assert.match(
       (await scene.run(['rollback', 'app', '9', '--yes'])).stderr,
       /no revision 9; it has 2 \(deployed\), 1/,
