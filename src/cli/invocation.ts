@@ -4,6 +4,7 @@ import { Cluster } from '../cluster/cluster.ts';
 import { type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
 import { Requester } from '../cluster/http/requester.ts';
 import { cached } from '../core/collections.ts';
+import { ifPossible } from '../core/errors.ts';
 import { Snapshot } from '../release/snapshot.ts';
 import { Masker } from '../secrets/masker.ts';
 import { connectionOptions } from './flags/connection.ts';
@@ -49,6 +50,14 @@ export class Invocation {
 
   get connectionOptions(): ConnectionOptions {
     return connectionOptions(this.globals, this.host, process.env);
+  }
+
+  /** Helm always passes a namespace, so there only one other than the context's counts as a choice. */
+  get chosenNamespace(): string | undefined {
+    const options = this.connectionOptions;
+    if (this.host.kind !== 'helm') return options.namespace;
+    const implied = ifPossible(() => resolveConnection({ ...options, namespace: undefined }).namespace) ?? 'default';
+    return options.namespace === implied ? undefined : options.namespace;
   }
 
   connect(options = this.connectionOptions): Cluster {

@@ -18,6 +18,7 @@ import { addRevertCommand } from './commands/revert.ts';
 import { addRollbackCommand } from './commands/rollback.ts';
 import { addRunCommand } from './commands/run.ts';
 import { addConnectionFlags } from './flags/connection.ts';
+import { refuseContextFlags } from './flags/contexts.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 import { withReleaseMeant } from './released-names.ts';
@@ -77,6 +78,7 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
   // The default command keeps the program's hint, since it also gets every mistyped command.
   for (const command of program.commands.filter((command) => command !== effectiveCommand(program))) {
     command.showHelpAfterError(`See "${host.name} ${command.name()} --help".`);
+    if (!command.options.some(({ long }) => long === '--contexts')) refuseContextFlags(command);
   }
   return program;
 }

@@ -1,8 +1,10 @@
 // Decides which element of one list corresponds to which of the other.
+
 import { groupBy } from '../core/collections.ts';
 import { type Json, own } from '../core/json.ts';
 import type { ListElement } from '../manifest/field-path.ts';
 import { elementLabel, keyText } from '../manifest/field-path.ts';
+import { Lookalikes } from './lookalikes.ts';
 
 export interface Pair extends Omit<ListElement, 'item'> {
   from?: Json;
@@ -53,13 +55,9 @@ export function pairInOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
 
 /** For a list whose order does not count: sets aside equal elements wherever they stand. */
 export function pairInAnyOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
-  const right = [...to.entries()];
-  const left = [...from.entries()].filter(([, item]) => {
-    const match = right.findIndex(([, candidate]) => equal(item, candidate));
-    if (match >= 0) right.splice(match, 1);
-    return match < 0;
-  });
-  return pairByPosition(left, right);
+  const unpaired = new Lookalikes(to);
+  const left = [...from.entries()].filter(([, item]) => !unpaired.take(item, (candidate) => equal(item, candidate)));
+  return pairByPosition(left, [...unpaired.remaining]);
 }
 
 function pairByPosition(left: [number, Json][], right: [number, Json][]): Pair[] {

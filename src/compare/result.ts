@@ -117,7 +117,21 @@ export interface UpgradeResult {
   crds: ObjectResult[];
 }
 
+/** `partial`: some namespaces could not be searched. `absent`: it lacks the release or namespace that was named. */
+export type ContextStatus = 'read' | 'partial' | 'absent' | 'unreachable' | 'slow' | 'forbidden' | 'failed';
+
+export interface ContextResult {
+  name: string;
+  status: ContextStatus;
+  error?: string;
+}
+
+/** Whether a release that was not found there is really not there. */
+export const wasSearched = ({ status }: Pick<ContextResult, 'status'>) => status === 'read' || status === 'absent';
+
 export interface ReleaseResult {
+  /** Of two live sides, the first one's. */
+  context?: string;
   name: string;
   namespace: string;
   /** 0 where there is no record. */
@@ -140,6 +154,8 @@ export interface ReleaseResult {
 
 export interface DiffResult {
   result: Outcome;
+  /** Absent where no cluster was read. */
+  contexts?: ContextResult[];
   releases: ReleaseResult[];
   /** Places where releases could not be looked for. */
   errors?: string[];
@@ -164,4 +180,14 @@ export function outcomeOf(objects: ObjectResult[]): Outcome {
 export function diffResult(releases: ReleaseResult[], errors: string[] = []): DiffResult {
   if (errors.length > 0) return { result: 'incomplete', releases, errors };
   return { result: worstOutcome(releases.map((release) => release.result)), releases };
+}
+
+/** Names the one context that a result comes from. */
+export function inContext({ result, releases, ...rest }: DiffResult, context: string): DiffResult {
+  return {
+    result,
+    contexts: [{ name: context, status: rest.errors ? 'partial' : 'read' }],
+    releases: releases.map((release) => ({ context, ...release })),
+    ...rest,
+  };
 }

@@ -3,12 +3,11 @@ import { namespaceExists } from '../cluster/live-objects.ts';
 import type { Policy } from '../compare/policy.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
-import { UserError } from '../core/errors.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { Found } from '../release/find.ts';
-import { findReleases, requireRelease } from '../release/find.ts';
+import { findReleases, NothingNamedError, requireRelease } from '../release/find.ts';
 import type { Release, ReleaseQuery } from '../release/model.ts';
-import { isInstalled } from '../release/model.ts';
+import { isInstalled, narrowed } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Inspection } from './check.ts';
 import { inspectReleases, toReleaseResult } from './check.ts';
@@ -21,21 +20,25 @@ export interface Selected extends Pick<Found, 'gaps'> {
 
 /** The installed releases that a query means. One that is asked for by name must exist. */
 export async function selectReleases(cluster: Cluster, query: ReleaseQuery): Promise<Selected> {
-  const { name, namespace } = query;
+  const { name, namespace, tillerNamespace, wholeHistory } = query;
   const found: Found =
     name !== undefined && namespace
-      ? await requireRelease(cluster, { ...query, name, namespace }).then(({ release, twins }) => ({
-          releases: [release, ...twins],
-          gaps: [],
-        }))
+      ? await requireRelease(cluster, { name, namespace, tillerNamespace, wholeHistory }).then(
+          ({ release, twins }) => ({
+            releases: narrowed([release, ...twins], query),
+            gaps: [],
+          }),
+        )
       : await findReleases(cluster, query);
   const groups = [...groupBy(found.releases.filter(isInstalled), releaseLabel).values()];
   if (name !== undefined && groups.length === 0 && found.gaps.length === 0) {
     const [uninstalled] = found.releases;
-    throw new UserError(
+    const where =
+      query.selector || query.excludedNamespaces ? 'is left by -l and --exclude-namespace' : 'in any namespace';
+    throw new NothingNamedError(
       uninstalled
         ? `release ${releaseLabel(uninstalled)} is uninstalled; only its history is kept`
-        : `no release "${name}" in any namespace`,
+        : `no release "${name}" ${where}`,
     );
   }
   const first = (group: Release[]) => group[0] as Release;
@@ -59,7 +62,7 @@ export async function requireReleases(cluster: Cluster, query: ReleaseQuery): Pr
     query.namespace &&
     (await namespaceExists(cluster, query.namespace)) === false
   ) {
-    throw new UserError(
+    throw new NothingNamedError(
       `namespace ${query.namespace} does not exist in context "${cluster.connection.context}"; check -n`,
     );
   }

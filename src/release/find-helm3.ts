@@ -1,4 +1,5 @@
 // Finds the releases of Helm 3 and 4. A release's namespace is the one inside its record, which Flux keeps elsewhere.
+
 import { setImmediate } from 'node:timers/promises';
 import { ApiError, isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -6,14 +7,19 @@ import { listWherePermitted } from '../cluster/live-objects.ts';
 import { CONFIG_MAPS, SECRETS } from '../cluster/resource.ts';
 import { isUserError, UserError } from '../core/errors.ts';
 import { isDeployedByFlux } from './deployers.ts';
-import type { Release, ReleasesQuery, StoredRecord } from './model.ts';
-import { isInstalled, newestRecord, storageNamespaceOf } from './model.ts';
+import type { Narrowing, Release, ReleasesQuery, StoredRecord } from './model.ts';
+import { isExcluded, isInstalled, newestRecord, storageNamespaceOf } from './model.ts';
 import type { RecordQuery } from './records.ts';
 import { driverResource, groupRecords, listRecords, namespaceIn, storeOf, toRecord } from './records.ts';
 import { decodeRecord } from './revision.ts';
 
 /** These always keep a record in the release's own namespace. */
 const STORES_AT_HOME = /^(helm|tillerless|terraform-provider-helm.*)$/i;
+
+function isAtHome(records: StoredRecord[]): boolean {
+  const { managedFields = [] } = newestRecord({ records }).object.metadata;
+  return managedFields.length > 0 && managedFields.every(({ manager = '' }) => STORES_AT_HOME.test(manager));
+}
 
 export async function findHelm3(cluster: Cluster, query: ReleasesQuery, gaps: string[]): Promise<Release[]> {
   if (!query.namespace) return findStoredIn(cluster, query, gaps);
@@ -33,14 +39,14 @@ export async function findStoredIn(cluster: Cluster, query: ReleasesQuery, gaps:
   const lists = await Promise.all([
     namespace
       ? listRecords(cluster, { ...base, resource: driver })
-      : listEverywhere(cluster, { ...base, resource: driver }, gaps),
+      : listEverywhere(cluster, { ...base, resource: driver }, query, gaps),
     // The other driver's releases are found too, where this user may look.
     unless(isForbidden, listRecords(cluster, { ...base, resource: driver === SECRETS ? CONFIG_MAPS : SECRETS })),
   ]).catch(explainDenial);
   const releases: Release[] = [];
   for (const records of groupRecords(lists.flatMap((list) => list ?? []))) {
     // Lets go of what was decoded, and lets a signal through.
-    if (releases.length > 0) await setImmediate();
+    if (releases.length > 0 && !isAtHome(records)) await setImmediate();
     releases.push(await toRelease(cluster, records));
   }
   return releases;
@@ -54,10 +60,8 @@ async function findStoredElsewhere(cluster: Cluster, query: ReleasesQuery): Prom
     listRecords(cluster, { ...base, namespace: '', name: query.name, metadataOnly: true }),
   );
   const found = groupRecords(everywhere ?? []).map(async (records) => {
-    const { namespace = '', name, managedFields = [] } = newestRecord({ records }).object.metadata;
-    const isAtHome =
-      managedFields.length > 0 && managedFields.every(({ manager = '' }) => STORES_AT_HOME.test(manager));
-    if (isAtHome || namespace === query.namespace) return [];
+    const { namespace = '', name } = newestRecord({ records }).object.metadata;
+    if (isAtHome(records) || namespace === query.namespace) return [];
     const newest = await unless(isForbidden, cluster.get(base.resource, namespace, name));
     const record = newest && toRecord('helm3', newest);
     if (!record || (await namespaceIn([record])) !== query.namespace) return [];
@@ -70,7 +74,7 @@ async function findStoredElsewhere(cluster: Cluster, query: ReleasesQuery): Prom
 export async function toRelease(cluster: Cluster, records: StoredRecord[]): Promise<Release> {
   const { name } = newestRecord({ records });
   const release: Release = { storage: 'helm3', name, namespace: storageNamespaceOf({ records }), records };
-  const namespace = await namespaceIn(records);
+  const namespace = isAtHome(records) ? undefined : await namespaceIn(records);
   if (!namespace || namespace === release.namespace) return release;
   // Where that namespace has records of its own, these are a copy, which must not act on the original's objects.
   const isFluxs = await unless(isUserError, decodeRecord(newestRecord(release)).then(isDeployedByFlux));
@@ -89,10 +93,16 @@ function explainDenial(error: unknown): never {
   );
 }
 
-async function listEverywhere(cluster: Cluster, query: RecordQuery, gaps: string[]): Promise<StoredRecord[]> {
+async function listEverywhere(
+  cluster: Cluster,
+  query: RecordQuery,
+  narrowing: Narrowing,
+  gaps: string[],
+): Promise<StoredRecord[]> {
   const { items, denied } = await listWherePermitted(cluster, (namespace) =>
     listRecords(cluster, { ...query, namespace }),
   );
-  if (denied.length > 0) gaps.push(`not allowed to list ${query.resource.plural} in: ${denied.join(', ')}`);
+  const wanted = denied.filter((namespace) => !isExcluded(narrowing, namespace));
+  if (wanted.length > 0) gaps.push(`not allowed to list ${query.resource.plural} in: ${wanted.join(', ')}`);
   return items;
 }

@@ -1,4 +1,5 @@
 // Finds releases of every Helm generation, in both kinds of storage.
+
 import { unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { compareText, unique } from '../core/collections.ts';
@@ -7,7 +8,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { findHelm2 } from './find-helm2.ts';
 import { findHelm3, findStoredIn } from './find-helm3.ts';
 import type { ReleaseQuery, ReleasesQuery } from './model.ts';
-import { isInstalled, type Release, TILLERS_USUAL_NAMESPACE } from './model.ts';
+import { isInstalled, narrowed, type Release, TILLERS_USUAL_NAMESPACE } from './model.ts';
 
 export interface Found {
   /** By namespace and name; of a release that both generations hold, Helm 3's entry comes first. */
@@ -25,8 +26,11 @@ export async function findReleases(cluster: Cluster, query: ReleasesQuery): Prom
   // A release whose newest record was deleted by hand has only superseded ones.
   if (releases.length === 0 && query.name && !query.wholeHistory)
     return findReleases(cluster, { ...query, wholeHistory: true });
-  return { releases, gaps };
+  return { releases: narrowed(releases, query), gaps };
 }
+
+/** The release or namespace that the user named is not in this cluster. */
+export class NothingNamedError extends UserError {}
 
 export type NamedQuery = ReleaseQuery & ReleaseName;
 
@@ -45,7 +49,7 @@ async function findNamed(cluster: Cluster, query: NamedQuery): Promise<Release[]
 export async function requireRelease(cluster: Cluster, query: NamedQuery) {
   const [release, ...twins] = await findNamed(cluster, query);
   if (release) return { release, twins };
-  throw new UserError(
+  throw new NothingNamedError(
     `no release "${query.name}" in namespace ${query.namespace} (context "${cluster.connection.context}"); ${await whereElse(cluster, query)}`,
   );
 }

@@ -1,6 +1,7 @@
 import type { JsonObject } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import type { LabelTest } from './label-selector.ts';
 
 /** Helm 3 and 4 share one format. */
 export type RecordFormat = 'helm2' | 'helm3';
@@ -92,6 +93,23 @@ export interface ReleaseQuery {
   tillerNamespace?: string;
   /** Also reads superseded revisions. */
   wholeHistory?: boolean;
+  excludedNamespaces?: RegExp[];
+  /** Of the newest revision's labels. */
+  selector?: LabelTest;
+}
+
+export type Narrowing = Pick<ReleaseQuery, 'excludedNamespaces' | 'selector'>;
+
+export function isExcluded({ excludedNamespaces = [] }: Narrowing, namespace: string): boolean {
+  return excludedNamespaces.some((pattern) => pattern.test(namespace));
+}
+
+export function narrowed(releases: Release[], narrowing: Narrowing): Release[] {
+  return releases.filter(
+    (release) =>
+      !isExcluded(narrowing, release.namespace) &&
+      narrowing.selector?.(newestRecord(release).object.metadata.labels ?? {}) !== false,
+  );
 }
 
 export const TILLERS_USUAL_NAMESPACE = 'kube-system';

@@ -5,7 +5,10 @@ import type { ReportOptions } from './lines.ts';
 export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit', 'html'] as const;
 export type DiffFormat = (typeof DIFF_FORMATS)[number];
 
-export async function renderDiff(result: DiffResult, format: DiffFormat, options: ReportOptions): Promise<string> {
+export async function renderDiff(diff: DiffResult, format: DiffFormat, options: ReportOptions): Promise<string> {
+  // One context is named once, at the top.
+  const releases = diff.releases.map((release) => ({ ...release, context: undefined }));
+  const result = diff.contexts?.length === 1 ? { ...diff, releases } : diff;
   switch (format) {
     case 'text':
       return (await import('./text.ts')).diffAsText(result, options);
@@ -16,6 +19,6 @@ export async function renderDiff(result: DiffResult, format: DiffFormat, options
     case 'html':
       return (await import('./html/comparison.ts')).diffAsHtml(result, options);
     default:
-      return asData(result, format);
+      return asData(diff, format);
   }
 }

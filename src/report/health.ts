@@ -23,6 +23,7 @@ export function presentHealth(health: Health, masker: Masker) {
 
 export function healthAsText(
   { tillers, findings, errors, releasesChecked, result }: ReturnType<typeof presentHealth>,
+  context: string,
   colour: boolean,
 ): string {
   const lines: Line[] = tillers.map((tiller) =>
@@ -53,7 +54,7 @@ export function healthAsText(
     tone: 'heading',
     text: `${verdict} (${scope})${errors.length > 0 ? '; not everything could be checked' : ''}`,
   });
-  return renderLines(lines, colour);
+  return renderLines([line(`Context ${context}`, 'quiet'), ...lines], colour);
 }
 
 function describeTiller({ kind, name, namespace, version, storage, tls }: TillerSummary): string {

@@ -17,12 +17,19 @@ interface TestCase {
 }
 
 /** One suite for each release, and one case for each object. */
-export function diffAsJunit({ releases, errors = [] }: DiffResult, options: ReportOptions): string {
-  const suites = releases.map((release) => ({ name: headingOf(release).name, cases: casesOf(release, options) }));
-  if (errors.length > 0) suites.push({ name: 'search', cases: errors.map((error) => errorCase('releases', error)) });
-  const rendered = suites.map(({ name, cases }) => {
+export function diffAsJunit({ releases, errors = [], contexts = [] }: DiffResult, options: ReportOptions): string {
+  const sole = contexts.length === 1 ? contexts[0]?.name : undefined;
+  const suites = releases.map((release) => ({
+    context: release.context ?? sole,
+    name: headingOf(release).name,
+    cases: casesOf(release, options),
+  }));
+  if (errors.length > 0)
+    suites.push({ context: sole, name: 'search', cases: errors.map((error) => errorCase('releases', error)) });
+  const rendered = suites.map(({ context, name, cases }) => {
+    const host = context ? ` hostname="${escapeMarkup(context)}"` : '';
     const body = cases.map((testCase) => renderCase(name, testCase)).join('');
-    return `  <testsuite name="${escapeMarkup(name)}" ${counts(cases)}>\n${body}  </testsuite>\n`;
+    return `  <testsuite name="${escapeMarkup(name)}" ${counts(cases)}${host}>\n${body}  </testsuite>\n`;
   });
   const totals = counts(suites.flatMap(({ cases }) => cases));
   return `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="tillerless" ${totals}>\n${rendered.join('')}</testsuites>\n`;

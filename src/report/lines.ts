@@ -25,6 +25,8 @@ export interface ReportOptions {
   /** Nothing is folded or summed up. */
   full?: boolean;
   maxBytes?: number;
+  /** One line for each release, in place of its differences. */
+  summary?: boolean;
   colour?: boolean;
 }
 

@@ -1,7 +1,11 @@
+import type { ContextResult } from '../compare/result.ts';
 import { formatAge } from '../core/duration.ts';
 import type { ReleaseSummary } from '../release/summary.ts';
+import { fleetRows } from './fleet.ts';
 
-export function releaseRows(releases: ReleaseSummary[]): string[][] {
+export type ListedRelease = ReleaseSummary & { context: string };
+
+export function releaseRows(releases: ListedRelease[]): string[][] {
   const rows = releases.map(
     ({ name, namespace, revision, status, chart, appVersion = '', updated, error, ...stored }) => [
       name,
@@ -14,7 +18,15 @@ export function releaseRows(releases: ReleaseSummary[]): string[][] {
       stored.storage +
         (stored.tillerNamespace || stored.storageNamespace !== namespace ? ` in ${stored.storageNamespace}` : '') +
         (stored.heldByBoth ? ' (held by both)' : ''),
+      stored.context,
     ],
   );
-  return [['NAME', 'NAMESPACE', 'REVISION', 'STATUS', 'CHART', 'APP VERSION', 'UPDATED', 'STORAGE'], ...rows];
+  return [
+    ['NAME', 'NAMESPACE', 'REVISION', 'STATUS', 'CHART', 'APP VERSION', 'UPDATED', 'STORAGE', 'CONTEXT'],
+    ...rows,
+  ];
+}
+
+export function releasesByContextRows(contexts: ContextResult[], releases: ListedRelease[]): string[][] {
+  return fleetRows(contexts, releases, ({ chart, status, error }) => `${error ? '(unreadable)' : chart} ${status}`);
 }

@@ -1,14 +1,16 @@
 // For a pull request, whose comments have a limit: what does not fit is left out, the least important first.
+
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { CONCERN_IDS } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
 import { capitalized, plural, printable } from '../core/text.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import { ATTENTION_TITLE, attentionRows, attentionText } from './attention.ts';
+import { driftByContextRows } from './fleet.ts';
 import type { Line, ReportOptions } from './lines.ts';
 import { escapeMarkup } from './markup.ts';
-import { headingOf } from './outline.ts';
-import { overviewRows } from './overview.ts';
+import { contextsLine, headingOf } from './outline.ts';
+import { overviewRows, summaryRows } from './overview.ts';
 import { DEFAULTS_TITLE, partsOf, VALUES_TITLE } from './parts.ts';
 import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
@@ -28,31 +30,39 @@ const RANK = { summary: 0, concern: 1, table: 20, note: 21, object: 30, fold: 50
 
 export function diffAsMarkdown(result: DiffResult, options: ReportOptions): string {
   const { releases, errors = [] } = result;
+  const context = contextsLine(result);
   const blocks: Block[] = [
     { text: `## ${markdownText(summaryOf(releases, errors))}\n\n`, rank: RANK.summary },
+    ...(context ? [{ text: `${markdownText(context)}\n\n`, rank: RANK.summary }] : []),
     ...errors.map((error) => ({
       text: `> Not checked: ${markdownText(error)}\n\n`,
       rank: RANK.concern,
       what: 'error',
     })),
-    ...tableBlocks(result),
+    ...tableBlocks(options.summary ? summaryRows(result) : openingRows(result)),
     ...ruleNotes(result).map((note) => ({
       text: `> ${markdownText(capitalized(note))}\n\n`,
       rank: RANK.fold,
       what: 'note',
     })),
-    ...releases.flatMap((release) => releaseBlocks(release, options, releases.length > 1)),
+    ...(options.summary ? [] : releases).flatMap((release) => releaseBlocks(release, options, releases.length > 1)),
+    ...tableBlocks(driftByContextRows(result)),
   ];
   return fitted(blocks, (options.maxBytes ?? (options.full ? 0 : DEFAULT_MAX_BYTES)) || Number.POSITIVE_INFINITY);
 }
 
-function tableBlocks({ releases }: DiffResult): Block[] {
-  const notable = releases.length > 1 ? releases.filter(({ result }) => result !== 'same') : [];
-  const own = notable.map((release) => [release.name, release.namespace, release.result, summaryOf([release])]);
-  const [header, ...rows] = overviewRows(releases);
-  if (!header && own.length === 0) return [];
-  const table = header ? [header.map(markdownText), ...rows] : [['Release', 'Namespace', 'Result', 'Summary'], ...own];
-  const [names = '', rule = '', ...body] = markdownTable(table).split(/(?<=\n)/);
+function openingRows({ releases, contexts = [] }: DiffResult): string[][] {
+  const overview = overviewRows(releases);
+  if (overview.length > 0 || releases.length < 2 || contexts.length > 1) return overview;
+  const rows = releases
+    .filter(({ result }) => result !== 'same')
+    .map((release) => [release.name, release.namespace, release.result, summaryOf([release])]);
+  return rows.length > 0 ? [['Release', 'Namespace', 'Result', 'Summary'], ...rows] : [];
+}
+
+function tableBlocks([header, ...rows]: string[][]): Block[] {
+  if (!header) return [];
+  const [names = '', rule = '', ...body] = markdownTable([header, ...rows]).split(/(?<=\n)/);
   return [
     { text: names + rule, rank: RANK.table },
     ...body.map((text) => ({ text, rank: RANK.table, what: 'row' })),

@@ -1,5 +1,5 @@
 // What a comparison's report says, whatever its format.
-import type { ObjectResult, ReleaseResult } from '../compare/result.ts';
+import type { DiffResult, ObjectResult, ReleaseResult } from '../compare/result.ts';
 import { capitalized } from '../core/text.ts';
 import type { Wording } from './lines.ts';
 
@@ -12,24 +12,29 @@ export interface Section {
   sides: { from: string; to: string };
 }
 
-const DRIFT: Wording = { missing: 'missing', extra: 'extra' };
+export const DRIFT_WORDING: Wording = { missing: 'missing', extra: 'extra' };
 const UPGRADE: Wording = { missing: 'will be deleted', extra: 'new' };
 export const UPGRADE_SIDES = { from: 'record', to: 'upgrade' };
 
-export function headingOf({ name, namespace, revision, chart, storage, sides, upgrade }: ReleaseResult): {
+export function headingOf({ context, name, namespace, revision, chart, storage, sides, upgrade }: ReleaseResult): {
   name: string;
   details: string;
 } {
   const record = [revision > 0 && `revision ${revision}`, chart && `chart ${chart}`, storage === 'helm2' && 'Helm 2'];
   const details = sides ? `${sides.from} -> ${sides.to}` : record.filter(Boolean).join(', ') || 'not installed';
   return {
-    name: namespace ? `${name} (${namespace})` : name,
+    name: [name, namespace && `(${namespace})`, context && `in ${context}`].filter(Boolean).join(' '),
     details: upgrade ? `${details}; with Helm ${upgrade.helm}` : details,
   };
 }
 
+export function contextsLine({ contexts = [] }: Pick<DiffResult, 'contexts'>): string | undefined {
+  if (contexts.length === 0) return undefined;
+  return `${contexts.length > 1 ? 'Contexts' : 'Context'} ${contexts.map(({ name }) => name).join(', ')}`;
+}
+
 export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResult): Section[] {
-  const wording = sides ? { missing: `only in ${sides.from}`, extra: `only in ${sides.to}` } : DRIFT;
+  const wording = sides ? { missing: `only in ${sides.from}`, extra: `only in ${sides.to}` } : DRIFT_WORDING;
   const columns = sides ?? { from: 'record', to: 'cluster' };
   const own = [
     { title: upgrade && 'Drift', objects, wording, sides: columns },

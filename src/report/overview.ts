@@ -1,6 +1,7 @@
-import type { ReleaseResult } from '../compare/result.ts';
+import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { someOf } from '../core/text.ts';
 import { displayName } from '../manifest/object.ts';
+import { summaryOf } from './summary-line.ts';
 
 /** Several releases on two live sides as one table, header first. Empty for any other comparison. */
 export function overviewRows(releases: ReleaseResult[]): string[][] {
@@ -22,4 +23,19 @@ function whatDiffers({ objects, namespace, sides, charts, error }: ReleaseResult
   if (!charts?.from || !charts.to) return `only in ${charts?.from ? sides?.from : sides?.to}`;
   const names = objects.filter(({ status }) => status !== 'same').map((object) => displayName(object, namespace));
   return someOf(names);
+}
+
+/** For `--summary`: one row for each release, header first. */
+export function summaryRows({ releases, contexts = [] }: DiffResult): string[][] {
+  if (releases.length === 0) return [];
+  const ofSeveral = (cell = '') => (contexts.length > 1 ? [cell] : []);
+  const rows = releases.map((release) => [
+    ...ofSeveral(release.context),
+    release.name,
+    release.namespace,
+    release.chart ?? '',
+    release.result,
+    release.error ?? summaryOf([release]),
+  ]);
+  return [[...ofSeveral('CONTEXT'), 'RELEASE', 'NAMESPACE', 'CHART', 'RESULT', 'SUMMARY'], ...rows];
 }

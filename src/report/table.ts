@@ -28,5 +28,7 @@ export function markdownText(text: string): string {
 
 export function markdownTable([header = [], ...rows]: string[][]): string {
   const line = (cells: string[]) => `| ${cells.join(' | ')} |\n`;
-  return [header, header.map(() => '---'), ...rows.map((row) => row.map(markdownText))].map(line).join('');
+  return [header.map(markdownText), header.map(() => '---'), ...rows.map((row) => row.map(markdownText))]
+    .map(line)
+    .join('');
 }

@@ -1,10 +1,11 @@
 import picocolors from 'picocolors';
 import type { DiffResult } from '../compare/result.ts';
 import { printable } from '../core/text.ts';
+import { driftByContextRows } from './fleet.ts';
 import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested, type Tone } from './lines.ts';
-import { headingOf } from './outline.ts';
-import { overviewRows } from './overview.ts';
+import { contextsLine, headingOf } from './outline.ts';
+import { overviewRows, summaryRows } from './overview.ts';
 import { releaseLines } from './parts.ts';
 import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
@@ -33,18 +34,41 @@ export function renderLines(lines: Line[], colour = false): string {
 
 export function diffAsText(diff: DiffResult, options: ReportOptions): string {
   const { releases, errors = [], result } = diff;
-  const lines = releases.flatMap((release): Line[] => {
+  const details = (options.summary ? [] : releases).flatMap((release): Line[] => {
     const body = releaseLines(release, options);
     // Among many releases, those with nothing to say are only counted.
     if (body.length === 0 && releases.length > 1) return [];
-    const { name, details } = headingOf(release);
-    return [line(`${name}  ${details}`, 'heading'), ...nested(body)];
+    const heading = headingOf(release);
+    return [line(`${heading.name}  ${heading.details}`, 'heading'), ...nested(body)];
   });
+  const context = contextsLine(diff);
+  const lines = [
+    ...(context ? [line(context, 'quiet')] : []),
+    ...details,
+    ...tableLines(options.summary ? summaryRows(diff) : []),
+  ];
   for (const error of errors) lines.push(line(`not checked: ${error}`, 'warning'));
   for (const note of ruleNotes(diff)) lines.push(line(note, 'hint'));
-  const table = overviewRows(releases);
-  if (table.length > 0)
-    for (const text of ['', ...textTable(table).split('\n')]) lines.push({ depth: 0, tone: 'plain', text });
-  lines.push(line(summaryOf(releases, errors), result === 'same' ? 'added' : 'heading'));
-  return renderLines(lines, options.colour);
+  const overview = tableLines(options.summary ? [] : overviewRows(releases));
+  const byContext = tableLines(driftByContextRows(diff));
+  const summary = line(summaryOf(releases, errors), result === 'same' ? 'added' : 'heading');
+  const gap = line('');
+  return renderLines(
+    [
+      ...lines,
+      ...(overview.length > 0 ? [gap, ...overview, gap] : []),
+      summary,
+      ...(byContext.length > 0 ? [gap, ...byContext] : []),
+    ],
+    options.colour,
+  );
+}
+
+function tableLines(rows: string[][]): Line[] {
+  return rows.length > 0
+    ? textTable(rows)
+        .trimEnd()
+        .split('\n')
+        .map((text) => line(text))
+    : [];
 }

@@ -1,11 +1,17 @@
 // What `diff` compares a release with. Flags choose one mode; without any, it is the drift check.
+
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
+import type { Cluster } from '../../cluster/cluster.ts';
 import type { Policy } from '../../compare/policy.ts';
-import { type DiffResult, diffResult } from '../../compare/result.ts';
+import type { ReleaseResult } from '../../compare/result.ts';
+import { type DiffResult, diffResult, inContext } from '../../compare/result.ts';
 import { UserError } from '../../core/errors.ts';
 import { checkReleases } from '../../drift/releases.ts';
+import type { FleetCheck } from '../../fleet/drift.ts';
+import { checkFleet, fleetResult } from '../../fleet/drift.ts';
 import { requireRelease } from '../../release/find.ts';
+import type { DiffFormat } from '../../report/diff.ts';
 import {
   type ChartFlags,
   chartFlagNames,
@@ -15,11 +21,23 @@ import {
   methodOptionsOf,
 } from '../flags/chart.ts';
 import { type AllowanceFlags, allowancesOf, type ComparisonFlags } from '../flags/comparison.ts';
+import type { ContextFlags } from '../flags/contexts.ts';
+import { fleetOf, isFleet, warnOfDoubtfulNamespace } from '../flags/contexts.ts';
+import type { NarrowingFlags } from '../flags/narrowing.ts';
+import { releaseQueryOf } from '../flags/narrowing.ts';
 import type { Invocation } from '../invocation.ts';
 
-export interface DiffFlags extends ComparisonFlags, AllowanceFlags, ChartFlags, MethodFlags {
-  allNamespaces?: boolean;
-  tillerNamespace?: string;
+export interface DiffFlags
+  extends Omit<ComparisonFlags, 'output'>,
+    AllowanceFlags,
+    ChartFlags,
+    MethodFlags,
+    NarrowingFlags,
+    ContextFlags {
+  output: DiffFormat | 'prometheus';
+  watch?: boolean;
+  every?: number;
+  listen?: string;
   manifests?: string;
   revision?: number;
   toRevision?: number;
@@ -44,13 +62,29 @@ interface Mode {
   run(request: DiffRequest): Promise<DiffResult>;
 }
 
+const MANY_RELEASES = ['--all-namespaces', '--exclude-namespace', '--selector'];
+const METRICS = '-o prometheus';
+
 /** The first that is chosen runs. */
 const MODES: Mode[] = [
   { chosenBy: ['--manifests'], takes: ['--revision', '--allow-extra', '--allow-missing'], run: againstManifests },
   { chosenBy: ['--revision'], takes: ['--to-revision'], run: betweenRevisions },
-  { chosenBy: ['--to-context', '--to-namespace', '--to-release'], takes: ['--all-namespaces'], run: betweenLiveSides },
+  { chosenBy: ['--to-context', '--to-namespace', '--to-release'], takes: MANY_RELEASES, run: betweenLiveSides },
 ];
-const DRIFT: Mode = { chosenBy: [], takes: ['--all-namespaces'], run: againstCluster };
+const DRIFT: Mode = {
+  chosenBy: [],
+  takes: [
+    ...MANY_RELEASES,
+    '--contexts',
+    '--all-contexts',
+    '--context-timeout',
+    '--watch',
+    '--every',
+    '--listen',
+    METRICS,
+  ],
+  run: againstCluster,
+};
 
 const A_CHART = 'a chart';
 
@@ -62,24 +96,40 @@ export function chooseMode(command: Command): Mode {
     .filter((option) => command.getOptionValueSource(option.attributeName()) === 'cli')
     .flatMap(({ long }) => long ?? []);
   if (command.args.length > 1) given.unshift(A_CHART);
+  const flags = command.opts<DiffFlags>();
+  if (flags.output === 'prometheus') given.push(METRICS);
   const modes = [{ chosenBy: [A_CHART], takes: given.length > 0 ? chartFlagNames() : [], run: againstChart }, ...MODES];
   const mode = modes.find(({ chosenBy }) => chosenBy.some((flag) => given.includes(flag))) ?? DRIFT;
   const chooser = given.find((flag) => mode.chosenBy.includes(flag));
   for (const flag of given) {
-    const owner = modes.find((other) => flagsOf(other).includes(flag));
+    const owner = [...modes, DRIFT].find((other) => flagsOf(other).includes(flag));
     if (!owner || flagsOf(mode).includes(flag)) continue;
     throw new UserError(
       chooser ? `${flag} does not go with ${chooser}; leave out one of them` : `${flag} needs ${owner.chosenBy[0]}`,
     );
   }
+  refuseIdleFlags(flags);
   return mode;
+}
+
+function refuseIdleFlags({ watch, every, listen, summary, output }: DiffFlags): void {
+  if (!watch && (every ?? listen) !== undefined)
+    throw new UserError(`${every === undefined ? '--listen' : '--every'} needs --watch`);
+  if (watch && summary) throw new UserError('--summary does not go with --watch; leave out one of them');
+  if (summary && output !== 'text' && output !== 'markdown')
+    throw new UserError(`--summary is for text and markdown, not for -o ${output}`);
+}
+
+export function fleetCheckOf({ invocation, release, flags, policy }: DiffRequest): FleetCheck {
+  const fleet = fleetOf(invocation, flags);
+  warnOfDoubtfulNamespace(invocation, flags, fleet);
+  return { fleet, queryFor: releaseQueryOf(flags, release), policy, log: invocation.terminal };
 }
 
 function releasesMeant({ invocation, release, flags }: DiffRequest) {
   const snapshot = invocation.snapshot();
   const { cluster } = snapshot;
-  const namespace = flags.allNamespaces ? undefined : cluster.connection.namespace;
-  return { snapshot, cluster, query: { name: release, namespace, tillerNamespace: flags.tillerNamespace } };
+  return { snapshot, cluster, query: releaseQueryOf(flags, release)(cluster) };
 }
 
 function oneReleaseMeant(request: DiffRequest, flag: string) {
@@ -88,10 +138,14 @@ function oneReleaseMeant(request: DiffRequest, flag: string) {
   return { snapshot, cluster, query: { ...query, name: request.release, namespace: cluster.connection.namespace } };
 }
 
-function againstCluster(request: DiffRequest): Promise<DiffResult> {
-  const { snapshot, query } = releasesMeant(request);
-  return checkReleases(snapshot, query, request.policy);
+async function againstCluster(request: DiffRequest): Promise<DiffResult> {
+  if (isFleet(request.flags)) return fleetResult(await checkFleet(fleetCheckOf(request)), request.policy);
+  const { snapshot, cluster, query } = releasesMeant(request);
+  return inContext(await checkReleases(snapshot, query, request.policy), cluster.connection.context);
 }
+
+const resultIn = ({ connection }: Cluster, release: ReleaseResult) =>
+  inContext(diffResult([release]), connection.context);
 
 async function againstChart(request: DiffRequest): Promise<DiffResult> {
   const { invocation, flags, policy } = request;
@@ -105,7 +159,8 @@ async function againstChart(request: DiffRequest): Promise<DiffResult> {
   const { previewUpgrade } = await import('../../preview/preview.ts');
   const chart = await chartOf(invocation, request.chart ?? '', flags);
   const context = { snapshot, helm: await helmFor(invocation, cluster), policy };
-  return diffResult([
+  return resultIn(
+    cluster,
     await previewUpgrade(context, {
       ...query,
       chart,
@@ -113,7 +168,7 @@ async function againstChart(request: DiffRequest): Promise<DiffResult> {
       upgradeCrds: flags.upgradeCrds,
       recreate: flags.recreate,
     }),
-  ]);
+  );
 }
 
 async function againstManifests(request: DiffRequest): Promise<DiffResult> {
@@ -123,7 +178,7 @@ async function againstManifests(request: DiffRequest): Promise<DiffResult> {
   const { compareRecordWithManifests, readRevision } = await import('../../drift/written-sides.ts');
   const [allowances, manifests] = [await allowancesOf(flags), readManifests(flags.manifests ?? '', policy.masker)];
   const revision = await readRevision(snapshot, (await requireRelease(cluster, query)).release, flags.revision);
-  return diffResult([compareRecordWithManifests(revision, manifests, allowances, policy)]);
+  return resultIn(cluster, compareRecordWithManifests(revision, manifests, allowances, policy));
 }
 
 async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {
@@ -135,7 +190,7 @@ async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {
     readRevision(snapshot, release, revision),
     readRevision(snapshot, release, toRevision),
   ]);
-  return diffResult([compareRevisions(first, second, request.policy)]);
+  return resultIn(cluster, compareRevisions(first, second, request.policy));
 }
 
 async function betweenLiveSides(request: DiffRequest): Promise<DiffResult> {
@@ -161,5 +216,5 @@ async function betweenLiveSides(request: DiffRequest): Promise<DiffResult> {
   }
   const snapshot = elsewhere ? invocation.snapshot(invocation.connectTo(toContext)) : first.snapshot;
   const { compareLiveReleases } = await import('../../drift/live-releases.ts');
-  return compareLiveReleases(first, { snapshot, query }, policy);
+  return inContext(await compareLiveReleases(first, { snapshot, query }, policy), first.cluster.connection.context);
 }

@@ -1,8 +1,11 @@
 import type { Command } from 'commander';
 import { withIdleRules } from '../../compare/policy.ts';
+import { DIFF_FORMATS } from '../../report/diff.ts';
 import { addChartFlags, addMethodFlags } from '../flags/chart.ts';
-import { allNamespacesOption, positiveInteger, tillerNamespaceOption } from '../flags/common.ts';
+import { allNamespacesOption, duration, positiveInteger, tillerNamespaceOption } from '../flags/common.ts';
 import { addAllowanceFlags, addComparisonFlags, policyOf, reportComparison } from '../flags/comparison.ts';
+import { addContextFlags } from '../flags/contexts.ts';
+import { addNarrowingFlags } from '../flags/narrowing.ts';
 import type { Invocation } from '../invocation.ts';
 import { chooseMode, type DiffFlags } from './diff-modes.ts';
 
@@ -15,7 +18,15 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     .argument('[chart]', 'also preview an upgrade to this chart: a folder, an archive, REPOSITORY/NAME or oci://')
     .addOption(allNamespacesOption())
     .addOption(tillerNamespaceOption());
-  addComparisonFlags(command)
+  addComparisonFlags(addNarrowingFlags(command), [...DIFF_FORMATS, 'prometheus']).option(
+    '--summary',
+    'print one line for each release',
+  );
+  addContextFlags(command)
+    .optionsGroup('Watching:')
+    .option('--watch', 'repeat the check, and print what appeared, changed or went')
+    .option('--every <duration>', 'how often to check (default: 1m)', duration)
+    .option('--listen <address>', 'serve /metrics and /healthz on PORT (loopback) or HOST:PORT')
     .optionsGroup('Compare with something else:')
     .option('--manifests <path>', 'the record with plain manifests: a file, a folder, or -')
     .option('--revision <number>', 'this stored revision with the current one, or with --manifests', positiveInteger)
@@ -34,13 +45,18 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
         ['diff web ./chart -f production.yaml', 'What would this upgrade change, and do to the drift?'],
         ['diff web --revision 6', 'What has changed since revision 6?'],
         ['diff web --manifests deploy/', 'Would these manifests give the same objects?'],
+        ['diff -A --contexts "prod-*" --summary', 'Check several clusters'],
+        ['diff -A --watch --listen 9464', 'Keep checking, and serve metrics'],
         ['diff -A --to-context production', 'What differs between this cluster and another?'],
       ),
     )
     .action(async (release: string | undefined, chart: string | undefined, flags: DiffFlags) => {
       const mode = chooseMode(command);
       const policy = await policyOf(invocation, flags);
-      const result = await mode.run({ invocation, release, chart, flags, policy });
-      await reportComparison(invocation, withIdleRules(result, policy), flags);
+      const request = { invocation, release, chart, flags, policy };
+      if (flags.watch) return (await import('./diff-monitoring.ts')).watchDrift(request);
+      if (flags.output === 'prometheus') return (await import('./diff-monitoring.ts')).printMetrics(request);
+      const result = await mode.run(request);
+      await reportComparison(invocation, withIdleRules(result, policy), { ...flags, output: flags.output });
     });
 }

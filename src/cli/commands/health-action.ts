@@ -1,19 +1,22 @@
-import { resolveConnection } from '../../cluster/connection.ts';
 import { UserError } from '../../core/errors.ts';
 import { plural } from '../../core/text.ts';
+import { visitContexts } from '../../fleet/contexts.ts';
 import type { DataFormat } from '../../report/data.ts';
 import { asData } from '../../report/data.ts';
+import { fleetHealthAsText, presentFleetHealth } from '../../report/fleet-health.ts';
 import { healthAsText, presentHealth } from '../../report/health.ts';
 import { type Health, HealthCheck } from '../../tiller/health/check.ts';
 import type { HealthScope } from '../../tiller/health/finding.ts';
 import { applyRepairs, checkUntilSettled, plannedRepairs } from '../../tiller/health/repair.ts';
 import type { TlsFlags } from '../../tiller/health/tls-files.ts';
 import { readClientTls, readServerTls } from '../../tiller/health/tls-files.ts';
+import type { ContextFlags } from '../flags/contexts.ts';
+import { fleetOf, isFleet } from '../flags/contexts.ts';
+import type { NarrowingFlags } from '../flags/narrowing.ts';
+import { narrowingOf } from '../flags/narrowing.ts';
 import type { Invocation } from '../invocation.ts';
 
-export interface HealthFlags extends TlsFlags {
-  allNamespaces?: boolean;
-  tillerNamespace?: string;
+export interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags {
   output: DataFormat;
   probe: boolean;
   fix?: boolean;
@@ -27,17 +30,21 @@ export async function checkHealth(invocation: Invocation, flags: HealthFlags): P
   const { terminal, masker } = invocation;
   const { tillerNamespace, allNamespaces, probe, allowUnauthenticated, output } = flags;
   const tls = { clientTls: readClientTls(flags, masker), serverTls: readServerTls(flags, masker) };
-  const namespace = allNamespaces ? undefined : chosenNamespace(invocation);
-  const scope: HealthScope = {
-    snapshot: invocation.snapshot(),
+  const namespace = allNamespaces ? undefined : invocation.chosenNamespace;
+  const settings = {
     tillerNamespace,
     namespace,
     allNamespaces,
     probe,
     allowUnauthenticated,
+    ...narrowingOf(flags),
     ...tls,
   };
-  const printText = (health: Health) => terminal.print(healthAsText(presentHealth(health, masker), invocation.colour));
+  if (isFleet(flags)) return checkFleetHealth(invocation, flags, settings);
+  const scope: HealthScope = { snapshot: invocation.snapshot(), ...settings };
+  const { context } = scope.snapshot.cluster.connection;
+  const printText = (health: Health) =>
+    terminal.print(healthAsText(presentHealth(health, masker), context, invocation.colour));
 
   let health = await new HealthCheck(scope).run();
   if (output === 'text') printText(health);
@@ -48,11 +55,36 @@ export async function checkHealth(invocation: Invocation, flags: HealthFlags): P
   }
   if (output !== 'text')
     terminal.print(
-      await asData({ ...presentHealth(health, masker), fixed: fixed.map(({ description }) => description) }, output),
+      await asData(
+        { context, ...presentHealth(health, masker), fixed: fixed.map(({ description }) => description) },
+        output,
+      ),
     );
-  if (health.result === 'incomplete' && (output !== 'text' || !process.stdout.isTTY))
-    terminal.info(`error: not everything could be checked: ${health.errors[0]}`);
-  invocation.finish(({ healthy: 0, unhealthy: 1, incomplete: 2 } as const)[health.result]);
+  finishHealth(invocation, health, output);
+}
+
+async function checkFleetHealth(invocation: Invocation, flags: HealthFlags, settings: Omit<HealthScope, 'snapshot'>) {
+  const { terminal, masker } = invocation;
+  const { output } = flags;
+  if (flags.fix)
+    throw new UserError('--fix writes, and so works on one context at a time; leave out --fix, or name one context');
+  const visits = await visitContexts(fleetOf(invocation, flags), async (cluster) => {
+    const health = await new HealthCheck({ snapshot: invocation.snapshot(cluster), ...settings }).run();
+    return { health, gaps: health.errors };
+  });
+  const health = presentFleetHealth(visits, masker);
+  terminal.print(output === 'text' ? fleetHealthAsText(health, invocation.colour) : await asData(health, output));
+  finishHealth(invocation, health, output);
+}
+
+function finishHealth(
+  invocation: Invocation,
+  { result, errors }: Pick<Health, 'result' | 'errors'>,
+  output: DataFormat,
+): void {
+  if (result === 'incomplete' && (output !== 'text' || !process.stdout.isTTY))
+    invocation.terminal.info(`error: not everything could be checked: ${errors[0]}`);
+  invocation.finish(({ healthy: 0, unhealthy: 1, incomplete: 2 } as const)[result]);
 }
 
 /** Gives the repairs that were made. */
@@ -80,11 +112,4 @@ async function fix(
   await applyRepairs(scope, repairs, timeout);
   tell(`Made ${plural(repairs.length, 'repair')}\n`);
   return repairs;
-}
-
-/** Helm always passes a namespace, so there only one other than the context's counts as a choice. */
-function chosenNamespace({ connectionOptions: options, host }: Invocation): string | undefined {
-  const isImplied =
-    host.kind === 'helm' && options.namespace === resolveConnection({ ...options, namespace: undefined }).namespace;
-  return isImplied ? undefined : options.namespace;
 }

@@ -1,11 +1,13 @@
 import { type Command, Option } from 'commander';
 import { DATA_FORMATS } from '../../report/data.ts';
 import { duration, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import { addContextFlags } from '../flags/contexts.ts';
+import { addNarrowingFlags } from '../flags/narrowing.ts';
 import type { Invocation } from '../invocation.ts';
 import type { HealthFlags } from './health-action.ts';
 
 export function addHealthCommand(program: Command, invocation: Invocation): void {
-  program
+  const command = program
     .command('health')
     .alias('doctor')
     .summary('diagnose Tiller and the release records, and repair with --fix')
@@ -14,7 +16,8 @@ export function addHealthCommand(program: Command, invocation: Invocation): void
     )
     .addOption(tillerNamespaceOption('expect a Tiller in this namespace, and look for no other'))
     .option('-A, --all-namespaces', 'check the records of every namespace, whatever other flags narrow')
-    .addOption(outputOption(DATA_FORMATS))
+    .addOption(outputOption(DATA_FORMATS));
+  addContextFlags(addNarrowingFlags(command))
     .optionsGroup('Calling Tiller:')
     .option('--no-probe', 'do not call Tiller through a port-forward')
     .option('--tls', 'use TLS')

@@ -6,6 +6,12 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+export function commaList(value: string, earlier: string[] = []): string[] {
+  const names = value.split(',').map((name) => name.trim());
+  if (names.includes('')) throw new InvalidArgumentError('A name is empty.');
+  return [...earlier, ...names];
+}
+
 export function duration(value: string): number {
   try {
     return parseDuration(value);

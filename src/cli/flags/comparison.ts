@@ -23,6 +23,7 @@ export interface PolicyFlags {
 export interface ComparisonFlags extends PolicyFlags {
   output: DiffFormat;
   maxBytes?: number;
+  summary?: boolean;
   failOn?: ConcernId[];
 }
 
@@ -40,10 +41,10 @@ export function addPolicyFlags(command: Command): Command {
     .option('--full', 'show everything: fold nothing that repeats, and sum up no CRD');
 }
 
-export function addComparisonFlags(command: Command): Command {
+export function addComparisonFlags(command: Command, formats: readonly string[] = DIFF_FORMATS): Command {
   return addPolicyFlags(
     command
-      .addOption(outputOption(DIFF_FORMATS))
+      .addOption(outputOption(formats))
       .option('--max-bytes <number>', 'the most that Markdown may take; 0 for no limit (default: 60000)', byteLimit),
   );
 }
@@ -85,8 +86,9 @@ function byteLimit(value: string): number {
   return limit;
 }
 
-export function reportOptionsOf({ colour }: Invocation, flags: PolicyFlags & { maxBytes?: number }): ReportOptions {
-  return { colour, showExpected: flags.showExpected || flags.strict, full: flags.full, maxBytes: flags.maxBytes };
+export function reportOptionsOf({ colour }: Invocation, flags: Omit<ComparisonFlags, 'output'>): ReportOptions {
+  const { full, maxBytes, summary } = flags;
+  return { colour, showExpected: flags.showExpected || flags.strict, full, maxBytes, summary };
 }
 
 export async function reportComparison(
@@ -94,15 +96,21 @@ export async function reportComparison(
   result: DiffResult,
   flags: ComparisonFlags,
 ): Promise<void> {
-  const { terminal } = invocation;
-  terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
+  invocation.terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
+  finishComparison(invocation, result, flags);
+}
 
+export function finishComparison(
+  invocation: Invocation,
+  result: DiffResult,
+  flags: { output: string; failOn?: ConcernId[] },
+): void {
   // A pipeline that stores the report still needs to see why the command failed.
   if (result.result === 'incomplete' && (flags.output !== 'text' || !process.stdout.isTTY)) {
-    terminal.info(`error: not everything could be checked: ${firstGap(result)}`);
+    invocation.terminal.info(`error: not everything could be checked: ${firstGap(result)}`);
   }
-  if (flags.failOn && result.result !== 'incomplete') return stopOnConcerns(invocation, result, flags.failOn);
-  invocation.finish(({ same: 0, different: 1, incomplete: 2 } as const)[result.result]);
+  if (flags.failOn && result.result !== 'incomplete') stopOnConcerns(invocation, result, flags.failOn);
+  else invocation.finish(({ same: 0, different: 1, incomplete: 2 } as const)[result.result]);
 }
 
 /** With --fail-on, nothing else makes the exit code 1, and --no-exit-code does not make it 0. */

@@ -91,6 +91,11 @@ export function connectionOptions(
   return options;
 }
 
+export function connectionFlagName(key: string, host: Host): string {
+  const flag = FLAGS.find((candidate) => candidate.key === key);
+  return ((host.kind === 'helm' && flag?.helm) || flag?.kubectl || key).replace(/^-\w, /, '');
+}
+
 function fromHelm({ key, value }: Flag, text: string | undefined): unknown {
   if (!text) return undefined;
   // Helm passes each group twice.

@@ -1,8 +1,9 @@
 import type { DiffResult, ReleaseResult } from '../../compare/result.ts';
 import { compareText, unique } from '../../core/collections.ts';
 import { capitalized } from '../../core/text.ts';
+import { driftByContextRows } from '../fleet.ts';
 import type { ReportOptions } from '../lines.ts';
-import { headingOf, sectionsOf, UPGRADE_SIDES } from '../outline.ts';
+import { contextsLine, headingOf, sectionsOf, UPGRADE_SIDES } from '../outline.ts';
 import { overviewRows } from '../overview.ts';
 import { DEFAULTS_TITLE } from '../parts.ts';
 import { ruleNotes } from '../rules.ts';
@@ -17,7 +18,9 @@ export function diffAsHtml(diff: DiffResult, options: ReportOptions): string {
   const { result, releases, errors = [] } = diff;
   const summary = summaryOf(releases, errors);
   const overview = overviewRows(releases);
-  return page({ title: summary, verdict: result, lines: [summary] }, [
+  const [byContext, context] = [driftByContextRows(diff), contextsLine(diff)];
+  return page({ title: summary, verdict: result, lines: context ? [summary, context] : [summary] }, [
+    byContext.length > 0 && table(byContext),
     notes(
       'warn',
       errors.map((error) => `Not checked: ${error}`),

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../../manifest/object.ts';
 import type { Step } from '../../plan/steps.ts';
+import type { Narrowing } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 
 /** docs/health.md explains each. */
@@ -64,7 +65,7 @@ export interface HealthOptions {
 }
 
 /** What every check is given. */
-export interface HealthScope extends HealthOptions {
+export interface HealthScope extends HealthOptions, Narrowing {
   snapshot: Snapshot;
 }
 

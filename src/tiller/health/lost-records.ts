@@ -1,4 +1,5 @@
 // Objects that carry the marks of a release which has no record.
+
 import { unless } from '../../cluster/api-error.ts';
 import { groupBy } from '../../core/collections.ts';
 import { isUserError } from '../../core/errors.ts';
@@ -9,15 +10,19 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { nameOf } from '../../manifest/object.ts';
 import { findReleases } from '../../release/find.ts';
 import type { Release } from '../../release/model.ts';
+import { isExcluded } from '../../release/model.ts';
 import { ownershipOf } from '../../release/ownership.ts';
 import type { HealthFinding, HealthScope } from './finding.ts';
 
 /** Kinds that this user may not list are passed over. Without `namespaces`, all are searched. */
 export async function findLostRecords(
-  { snapshot }: HealthScope,
+  scope: HealthScope,
   known: Release[],
   namespaces?: string[],
 ): Promise<HealthFinding[]> {
+  // Labels are on the records, and so a release without any matches no selector.
+  if (scope.selector) return [];
+  const { snapshot } = scope;
   const { cluster } = snapshot;
   const { resources } = await cluster.discovery.all();
   const options = { labelSelector: `${MANAGED_BY_LABEL}=Helm`, metadataOnly: true };
@@ -32,6 +37,7 @@ export async function findLostRecords(
   const marked = (await Promise.all(lists)).flat().flatMap((object) => {
     const release = object && claimedBy(object);
     if (!release || recorded.has(releaseLabel(release)) || namespaces?.includes(release.namespace) === false) return [];
+    if (isExcluded(scope, release.namespace)) return [];
     // A controller may copy its owner's marks.
     const { ownerReferences = [], deletionTimestamp } = object.metadata;
     return ownerReferences.length > 0 || deletionTimestamp || ownershipOf(object, release).verdict === 'kept'

@@ -1,4 +1,5 @@
 // The release records of every Helm generation.
+
 import { groupBy, unique } from '../../core/collections.ts';
 import { formatAge } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
@@ -11,7 +12,7 @@ import { findReleases } from '../../release/find.ts';
 import { findHelm2 } from '../../release/find-helm2.ts';
 import { findHelm3 } from '../../release/find-helm3.ts';
 import type { Release, StoredRecord } from '../../release/model.ts';
-import { currentRecord, isPending, newestRecord } from '../../release/model.ts';
+import { currentRecord, isPending, narrowed, newestRecord } from '../../release/model.ts';
 import { CorruptRecordError, encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { decodeRecord, objectsOf } from '../../release/revision.ts';
 import type { HealthFinding, HealthScope } from './finding.ts';
@@ -24,8 +25,10 @@ export async function releasesInScope({
   namespace,
   allNamespaces,
   tillerNamespace,
+  excludedNamespaces,
+  selector,
 }: HealthScope) {
-  const query = { tillerNamespace, wholeHistory: true };
+  const query = { tillerNamespace, wholeHistory: true, excludedNamespaces, selector };
   if (namespace || allNamespaces || !tillerNamespace) {
     return { ...(await findReleases(cluster, { ...query, namespace })), places: namespace ? [namespace] : undefined };
   }
@@ -33,7 +36,7 @@ export async function releasesInScope({
   const helm2 = await findHelm2(cluster, query);
   const places = unique([tillerNamespace, cluster.connection.namespace, ...helm2.map((release) => release.namespace)]);
   const helm3 = await Promise.all(places.map((place) => findHelm3(cluster, { ...query, namespace: place }, gaps)));
-  return { releases: [...helm3.flat(), ...helm2], gaps, places };
+  return { releases: narrowed([...helm3.flat(), ...helm2], query), gaps, places };
 }
 
 /** `tillerNamespaces` are where running Tillers keep their records. */

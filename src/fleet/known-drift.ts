@@ -1,0 +1,63 @@
+import type { ObjectResult } from '../compare/result.ts';
+import { wasSearched } from '../compare/result.ts';
+import { indexBy, unique } from '../core/collections.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import type { Look, Sighting } from './sightings.ts';
+
+// What a watch knows of one context, and what a new look changes about it. What was not seen stays as it was.
+
+export interface DriftChange {
+  event: 'appeared' | 'changed' | 'went';
+  namespace: string;
+  release: string;
+  /** For drift that went: as it was last seen. */
+  object: ObjectResult;
+}
+
+/** By release. */
+export type KnownDrift = ReadonlyMap<string, Sighting>;
+
+export interface Advance {
+  known: KnownDrift;
+  changes: DriftChange[];
+}
+
+/** With `confirmed`, only changes to those releases are believed; the rest waits for the next look. */
+export function advance(before: KnownDrift, look: Look, confirmed?: ReadonlySet<string>): Advance {
+  const seen = indexBy(look.sightings, releaseLabel);
+  const known = new Map<string, Sighting>();
+  const changes: DriftChange[][] = [];
+  for (const label of unique([...seen.keys(), ...before.keys()])) {
+    const earlier = before.get(label);
+    const next = merged(earlier, seen.get(label), wasSearched(look));
+    const changed = changesBetween(earlier, next);
+    const isBelieved = changed.length === 0 || confirmed?.has(label) !== false;
+    const kept = isBelieved ? next : earlier;
+    if (kept) known.set(label, kept);
+    if (isBelieved) changes.push(changed);
+  }
+  return { known, changes: changes.flat() };
+}
+
+function merged(earlier: Sighting | undefined, now: Sighting | undefined, isSearched: boolean): Sighting | undefined {
+  if (!now) return isSearched ? undefined : earlier && { ...earlier, error: 'its record could not be read' };
+  if (now.error || now.isInTransit) {
+    const { objects, drifted } = earlier ?? { objects: now.objects, drifted: new Map() };
+    return { ...now, objects, drifted, error: now.error ?? 'Helm is at work on it' };
+  }
+  const unseen = [...(earlier?.drifted ?? [])].filter(([identity]) => now.unchecked.has(identity));
+  return { ...now, drifted: new Map([...now.drifted, ...unseen]) };
+}
+
+function changesBetween(earlier: Sighting | undefined, next: Sighting | undefined): DriftChange[] {
+  const { name: release = '', namespace = '' } = next ?? earlier ?? {};
+  const changes: DriftChange[] = [];
+  for (const [identity, { object, fingerprint }] of next?.drifted ?? []) {
+    const last = earlier?.drifted.get(identity);
+    if (last?.fingerprint !== fingerprint)
+      changes.push({ event: last ? 'changed' : 'appeared', namespace, release, object });
+  }
+  for (const [identity, { object }] of earlier?.drifted ?? [])
+    if (!next?.drifted.has(identity)) changes.push({ event: 'went', namespace, release, object });
+  return changes;
+}

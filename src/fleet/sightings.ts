@@ -1,0 +1,82 @@
+// What one check saw of each release, cut down to what a later check is compared with.
+
+import { createHash } from 'node:crypto';
+import type { ObjectDiff, Policy } from '../compare/policy.ts';
+import type { ObjectResult } from '../compare/result.ts';
+import { wasSearched } from '../compare/result.ts';
+import type { Inspection } from '../drift/check.ts';
+import { MOVED_ON, toReleaseResult } from '../drift/check.ts';
+import { formatPath } from '../manifest/field-path.ts';
+import { identityOfRef } from '../manifest/object.ts';
+import { isPending, newestRecord } from '../release/model.ts';
+import type { Visit } from './contexts.ts';
+import type { DriftVisit } from './drift.ts';
+import type { ContextCounts, ReleaseCounts } from './metrics.ts';
+
+export interface Drifted {
+  object: ObjectResult;
+  /** Of the unmasked values, so that a second edit of a secret shows. It never leaves the process. */
+  fingerprint: string;
+}
+
+export interface Sighting {
+  name: string;
+  namespace: string;
+  objects: number;
+  /** By identity. */
+  drifted: Map<string, Drifted>;
+  unchecked: Set<string>;
+  /** Why the release could not be checked. */
+  error?: string;
+  /** Helm is at work on it, so that its objects need not match any revision. */
+  isInTransit?: boolean;
+}
+
+export function sightingOf(inspection: Inspection, policy: Policy): Sighting {
+  const { name, namespace, objects, hooks = [], error } = toReleaseResult(inspection, policy);
+  const counted = policy.strict ? [...objects, ...hooks] : objects;
+  const examined = [...inspection.objects, ...inspection.hooks];
+  const drifted = new Map<string, Drifted>();
+  const unchecked = new Set<string>();
+  for (const [index, object] of counted.entries()) {
+    if (object.status === 'unchecked') unchecked.add(identityOfRef(object));
+    else if (object.status !== 'same')
+      drifted.set(identityOfRef(object), { object, fingerprint: fingerprintOf(object, examined[index], policy) });
+  }
+  const { status } = newestRecord(inspection.release);
+  const isInTransit = error === MOVED_ON || isPending(status) || status === 'uninstalling';
+  return { name, namespace, objects: counted.length, drifted, unchecked, error, isInTransit };
+}
+
+function fingerprintOf(object: ObjectResult, examined: ObjectDiff | undefined, { masker, strict }: Policy): string {
+  const counting = new Set([...object.differences, ...(strict ? object.expected : [])].map(({ path }) => path));
+  const values = (examined?.findings ?? [])
+    .filter(({ path }) => counting.has(masker.path(path)))
+    .map(({ path, from, to }) => JSON.stringify([formatPath(path), from, to]));
+  return createHash('sha256')
+    .update([object.status, ...values.sort()].join('\n'))
+    .digest('base64');
+}
+
+/** A release that could not be checked has at least one object of which nothing is known. */
+export function countsOf({ name, namespace, objects, drifted, unchecked, error }: Sighting): ReleaseCounts {
+  return { name, namespace, objects, drifted: drifted.size, unchecked: error ? Math.max(objects, 1) : unchecked.size };
+}
+
+export interface Look extends Pick<Visit<unknown>, 'status' | 'gaps' | 'seconds' | 'error'> {
+  sightings: Sighting[];
+}
+
+export function lookOf({ found, ...visit }: DriftVisit, policy: Policy): Look {
+  return { ...visit, sightings: found?.inspections.map((inspection) => sightingOf(inspection, policy)) ?? [] };
+}
+
+export function lastCheckOf(look: Look): ContextCounts['lastCheck'] {
+  const isWhole = ({ error, unchecked, isInTransit }: Sighting) => isInTransit || (!error && unchecked.size === 0);
+  return { endedAt: Date.now(), seconds: look.seconds, isComplete: wasSearched(look) && look.sightings.every(isWhole) };
+}
+
+export function countsOfVisit(visit: DriftVisit, policy: Policy): ContextCounts {
+  const look = lookOf(visit, policy);
+  return { context: visit.name, lastCheck: lastCheckOf(look), releases: look.sightings.map(countsOf) };
+}

@@ -1,0 +1,135 @@
+// Repeats the drift check. Each context has a loop of its own, so that a slow one delays no other.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { hasStatus } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { ContextResult } from '../compare/result.ts';
+import { orUserError } from '../core/errors.ts';
+import { polls } from '../core/poll.ts';
+import { plural } from '../core/text.ts';
+import { inspectSelected } from '../drift/releases.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { Snapshot } from '../release/snapshot.ts';
+import { Masker } from '../secrets/masker.ts';
+import { CONTEXTS_SIDE_BY_SIDE, requireSomewhere, visitContext } from './contexts.ts';
+import type { FleetCheck } from './drift.ts';
+import type { DriftChange, KnownDrift } from './known-drift.ts';
+import { advance } from './known-drift.ts';
+import type { ContextCounts } from './metrics.ts';
+import type { Look } from './sightings.ts';
+import { countsOf, lastCheckOf, lookOf } from './sightings.ts';
+
+const SECOND_LOOK_AFTER_MS = 1000;
+const LONGEST_WAIT_FOR_READY_MS = 30_000;
+
+export interface DriftEvent extends DriftChange {
+  time: string;
+  context: string;
+}
+
+export interface WatchRequest extends FleetCheck {
+  everyMs: number;
+  signal: AbortSignal;
+  onEvent(event: DriftEvent): void;
+  /** What cannot be checked, told when it starts and when it ends. */
+  onNotice(message: string): void;
+}
+
+interface Watched {
+  context: string;
+  known: KnownDrift;
+  lastCheck?: ContextCounts['lastCheck'];
+  firstLook?: ContextResult;
+  /** What could not be checked the last time. */
+  troubles: Set<string>;
+}
+
+export class Watch {
+  private readonly request: WatchRequest;
+  private readonly watched: Watched[];
+  private readonly inTurn = pLimit(CONTEXTS_SIDE_BY_SIDE);
+
+  constructor(request: WatchRequest) {
+    this.request = request;
+    this.watched = request.fleet.contexts.map((context) => ({ context, known: new Map(), troubles: new Set() }));
+  }
+
+  get counts(): ContextCounts[] {
+    return this.watched.map(({ context, lastCheck, known }) => ({
+      context,
+      lastCheck,
+      releases: [...known.values()].map(countsOf),
+    }));
+  }
+
+  /** Ends only with the signal, or with a failure that no later round could mend. */
+  async run(): Promise<void> {
+    const { everyMs, signal } = this.request;
+    await Promise.all(
+      this.watched.map(async (watched) => {
+        for (;;) {
+          const dueAt = Date.now() + everyMs;
+          await this.round(watched);
+          await sleep(Math.max(dueAt - Date.now(), 0), undefined, { signal });
+        }
+      }),
+    );
+  }
+
+  private async round(watched: Watched): Promise<void> {
+    const { context } = watched;
+    let look = await this.look(context);
+    let { known, changes } = advance(watched.known, look);
+    // A server that is starting answers 404 for custom resources, and reads can straddle another's write.
+    if (changes.length > 0) {
+      const suspects = new Set(changes.map(({ release, namespace }) => releaseLabel({ name: release, namespace })));
+      await sleep(Math.min(SECOND_LOOK_AFTER_MS, this.request.everyMs), undefined, { signal: this.request.signal });
+      look = await this.look(context, untilReady);
+      ({ known, changes } = advance(watched.known, look, suspects));
+    }
+    watched.known = known;
+    watched.lastCheck = lastCheckOf(look);
+    watched.firstLook ??= { name: context, status: look.status, error: look.error };
+    const firstLooks = this.watched.flatMap(({ firstLook }) => firstLook ?? []);
+    if (firstLooks.length === this.watched.length) requireSomewhere(firstLooks);
+    this.tellTroubles(watched, look);
+    const time = new Date().toISOString();
+    for (const change of changes) this.request.onEvent({ time, context, ...change });
+  }
+
+  /** With a new connection and masker each time: the kubeconfig may have been renewed, and nothing piles up. */
+  private async look(context: string, prepare?: (cluster: Cluster) => Promise<void>): Promise<Look> {
+    const { fleet, queryFor, log } = this.request;
+    const policy = { ...this.request.policy, masker: new Masker() };
+    policy.masker.showSecrets = this.request.policy.masker.showSecrets;
+    const visit = await this.inTurn(() =>
+      visitContext(fleet, context, async (cluster) => {
+        await prepare?.(cluster);
+        return inspectSelected(new Snapshot(cluster, policy.masker, log), queryFor(cluster), policy);
+      }),
+    );
+    return lookOf({ ...visit, gaps: visit.gaps.map((gap) => policy.masker.knownSecrets(gap)) }, policy);
+  }
+
+  private tellTroubles(watched: Watched, { status, gaps, sightings }: Look): void {
+    // Keyed by what is affected, since the wording of one outage varies from round to round.
+    const troubles = new Map<string, string>(gaps.length > 0 ? [[status, `(${status}): ${gaps.join('; ')}`]] : []);
+    for (const { error, unchecked, isInTransit, ...release } of sightings) {
+      const problem = error ?? (unchecked.size > 0 && `${plural(unchecked.size, 'object')} could not be read`);
+      if (problem && !isInTransit) troubles.set(releaseLabel(release), `(${releaseLabel(release)}): ${problem}`);
+    }
+    const { context } = watched;
+    for (const [affected, trouble] of troubles)
+      if (!watched.troubles.has(affected)) this.request.onNotice(`not checked: context ${context} ${trouble}`);
+    if (troubles.size === 0 && watched.troubles.size > 0) this.request.onNotice(`context ${context} is checked again`);
+    watched.troubles = new Set(troubles.keys());
+  }
+}
+
+/** Where `/readyz` is closed to this user, or stays unwell, the check goes ahead. */
+async function untilReady(cluster: Cluster): Promise<void> {
+  for await (const _ of polls(LONGEST_WAIT_FOR_READY_MS, cluster.signal, { firstMs: 200 })) {
+    if (!hasStatus(await orUserError(cluster.send({ path: '/readyz', text: true })), 500)) return;
+  }
+}
