@@ -1,4 +1,4 @@
-// npm run release: this platform's archive, then the checksums, krew manifest and signatures of all in the folder.
+// npm run release: this platform's archives, then the checksums, krew manifest and signatures of all in the folder.
 import { createHash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -6,9 +6,9 @@ import { Command, Option } from 'commander';
 import { UserError } from '../src/core/errors.ts';
 import { VERSION } from '../src/core/version.ts';
 import { RELEASE } from './paths.ts';
-import { writeArchive } from './release/archive.ts';
+import { writeArchives } from './release/archive.ts';
 import { type Archive, KREW_MANIFEST, krewManifest } from './release/krew.ts';
-import { platformOf } from './release/platform.ts';
+import { PLUGINS, type PluginName, platformOf } from './release/platform.ts';
 import { provenanceOf } from './release/provenance.ts';
 import { runScript } from './script.ts';
 
@@ -28,8 +28,8 @@ await runScript(async () => {
   const { out, baseUrl, key, passphraseFile } = flags;
   if (baseUrl && !/^https?:\/\/\S+$/.test(baseUrl)) throw new UserError(`"${baseUrl}" is not an http or https URL`);
   mkdirSync(out, { recursive: true });
-  if (flags.build) await writeArchive(out);
-  const archives = archivesIn(out);
+  if (flags.build) await writeArchives(out);
+  const archives = PLUGINS.flatMap((plugin) => archivesIn(out, plugin));
   if (archives.length === 0) throw new UserError(`${out} has no archive of version ${VERSION}`);
 
   const write = (name: string, text: string) => {
@@ -42,7 +42,13 @@ await runScript(async () => {
     rmSync(join(out, `${name}.prov`), { force: true });
   }
   write('checksums.txt', archives.map(({ name, sha256 }) => `${sha256}  ${name}\n`).join(''));
-  write(KREW_MANIFEST, krewManifest(archives, baseUrl || UNPUBLISHED));
+  write(
+    KREW_MANIFEST,
+    krewManifest(
+      archives.filter(({ plugin }) => plugin === 'parity'),
+      baseUrl || UNPUBLISHED,
+    ),
+  );
   if (key) {
     for (const archive of archives) write(`${archive.name}.prov`, await provenanceOf(archive, { key, passphraseFile }));
   }
@@ -50,15 +56,16 @@ await runScript(async () => {
   return 0;
 });
 
-function archivesIn(folder: string): Archive[] {
+function archivesIn(folder: string, plugin: PluginName): Archive[] {
   return readdirSync(folder)
     .sort()
     .flatMap((name) => {
-      const platform = platformOf(name);
+      const platform = platformOf(name, plugin);
       if (!platform) return [];
       return {
         ...platform,
         name,
+        plugin,
         sha256: createHash('sha256')
           .update(readFileSync(join(folder, name)))
           .digest('hex'),

@@ -35,6 +35,8 @@ await runScript(async () => {
   await expect(executable, ['compare', 'blue.yaml', 'blue.yaml', '-o', 'json'], 0, '"same"');
   await expect(executable, ['compare', 'blue.yaml', 'red.yaml'], 1, 'data.colour');
   await expect(executable, ['list', '--kubeconfig', 'absent.yaml'], 2, 'absent.yaml');
+  await expect(executable, ['helm-diff', 'version'], 0, VERSION);
+  await expect(executable, ['helm-diff', 'revision', 'web', '1', '--kubeconfig', 'absent.yaml'], 1, 'absent.yaml');
   console.log(`${archive} works`);
   return 0;
 });

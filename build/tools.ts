@@ -51,6 +51,14 @@ const ACTIONLINT: Tool = {
   packages: ['actionlint=1', 'shellcheck'],
 };
 
+const HELMFILE: Tool = {
+  program: 'helmfile',
+  versionArgs: ['--version'],
+  version: '1',
+  environment: 'helmfile-1',
+  packages: ['helmfile=1'],
+};
+
 export type Tools = Record<keyof typeof TOOLS, string>;
 
 function locate({ program, versionArgs, version, environment }: Tool): string | undefined {
@@ -58,7 +66,7 @@ function locate({ program, versionArgs, version, environment }: Tool): string | 
   const fits = new RegExp(`(^|[ v"])${escapeRegExp(version)}(\\.\\d|\\+)`);
   const candidates = [...findOnPath(program, join(CACHE, 'tools', environment, 'bin')), ...findOnPath(program)];
   // Some kubectl wrappers ask the current cluster which version to be.
-  const env = { ...process.env, KUBECONFIG: join(CACHE, 'no-kubeconfig') };
+  const env = { ...process.env, KUBECONFIG: join(CACHE, 'no-kubeconfig'), HELMFILE_UPGRADE_NOTICE_DISABLED: '1' };
   return candidates.find((path) =>
     fits.test(spawnSync(path, versionArgs, { encoding: 'utf8', env }).stdout?.split('\n')[0] ?? ''),
   );
@@ -89,6 +97,10 @@ export function ensureTools(): Tools {
 
 export function ensureActionlint(): string {
   return ensure({ actionlint: ACTIONLINT }).actionlint;
+}
+
+export function ensureHelmfile(): string {
+  return ensure({ helmfile: HELMFILE }).helmfile;
 }
 
 function ensure<Name extends string>(tools: Record<Name, Tool>): Record<Name, string> {

@@ -1,4 +1,5 @@
 // The process boundary: the one place that exits.
+import { speaksHelmDiff } from './cli/commands/helm-diff.ts';
 import { detectHost } from './cli/host.ts';
 import { run } from './cli/program.ts';
 import { removeAbandonedFolders } from './core/abandoned-folders.ts';
@@ -29,13 +30,16 @@ function stop(code: number): void {
 }
 
 async function main(): Promise<void> {
+  const host = detectHost([process.argv0, process.argv[1] ?? ''], process.env);
+  // To helm-diff's callers, 2 means "changes".
+  const failed = speaksHelmDiff(process.argv.slice(2), host) ? 1 : 2;
   // Work that stops without an answer must not end in Node's own 0, or a crash in its 1, which means "differences".
   process.on('beforeExit', () => {
-    process.exitCode = 2;
+    process.exitCode = failed;
   });
   process.on('uncaughtException', (error) => {
     process.stderr.write(`error: unexpected ${codeOf(error) ?? error.name}. This is a bug; please report it.\n`);
-    stop(2);
+    stop(failed);
   });
   for (const [signal, code] of Object.entries(EXIT_ON_SIGNAL)) process.on(signal, () => stop(code));
   // When a reader such as `head` goes away, the work still finishes, and the exit code still tells the result.
@@ -47,7 +51,6 @@ async function main(): Promise<void> {
   });
   process.stderr.on('error', () => {});
 
-  const host = detectHost([process.argv0, process.argv[1] ?? ''], process.env);
   // Done while the command waits for its first answer.
   const tidying = new Promise(setImmediate).then(removeAbandonedFolders);
   const code = await run(process.argv.slice(2), host, interruption.signal);
@@ -55,7 +58,7 @@ async function main(): Promise<void> {
   await tidying;
   await runCleanups();
   await new Promise(setImmediate);
-  await exit(outputFailed ? 2 : code);
+  await exit(outputFailed ? failed : code);
 }
 
 main();

@@ -41,7 +41,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
-          path: dist/release/parity-*-${{ matrix.platform }}.tgz
+          path: dist/release/*-${{ matrix.platform }}.tgz
           if-no-files-found: error
 
   check:

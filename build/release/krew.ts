@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { VERSION } from '../../src/core/version.ts';
 import { ROOT } from '../paths.ts';
-import { executableName, type Platform } from './platform.ts';
+import { executableName, type Platform, type PluginName } from './platform.ts';
 
 export const KREW_MANIFEST = 'tillerless.yaml';
 
 export interface Archive extends Platform {
   name: string;
+  plugin: PluginName;
   sha256: string;
 }
 

@@ -1,5 +1,7 @@
 // "helm plugin package" signs only its own archives, which Helm 3 cannot install. This is the same format, for ours.
+
 import { stringify } from 'yaml';
+import { HELM_DIFF_VERSION } from '../../src/cli/helm-diff/plugin.ts';
 import { messageOf, UserError } from '../../src/core/errors.ts';
 import { runProgram } from '../../src/core/program.ts';
 import { VERSION } from '../../src/core/version.ts';
@@ -11,8 +13,14 @@ export interface Signer {
   passphraseFile?: string;
 }
 
-export async function provenanceOf({ name, sha256 }: Archive, { key, passphraseFile }: Signer): Promise<string> {
-  const parts = [{ name: 'parity', version: VERSION }, { files: { [name]: `sha256:${sha256}` } }];
+export async function provenanceOf(
+  { name, plugin, sha256 }: Archive,
+  { key, passphraseFile }: Signer,
+): Promise<string> {
+  const parts = [
+    { name: plugin, version: plugin === 'diff' ? HELM_DIFF_VERSION : VERSION },
+    { files: { [name]: `sha256:${sha256}` } },
+  ];
   const input = parts.map((part) => stringify(part, { lineWidth: 0 })).join('\n...\n');
   const unlock = passphraseFile ? ['--pinentry-mode', 'loopback', '--passphrase-file', passphraseFile] : [];
   const args = ['--batch', '--clearsign', '--digest-algo', 'SHA512', '--local-user', key, ...unlock];

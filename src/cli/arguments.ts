@@ -25,6 +25,7 @@ export interface TypedFlag {
 // As Go spells them.
 const TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FALSE = /^(0|f|F|false|False|FALSE)$/;
+export const goBoolean = (text: string) => (TRUE.test(text) ? true : FALSE.test(text) ? false : undefined);
 // Helm and kubectl offer several ways to do these; we have one.
 const MODE_OF_A_SWITCH = /^--(dry-run=(client|server)|wait=(watcher|legacy))$/;
 
@@ -50,7 +51,9 @@ export function readCommandLine(args: string[], program: Command): CommandLine {
     if (word.startsWith('--')) readLongFlag(word, line);
     else readShortFlags(word, line);
     const last = line.flags.at(-1);
-    const takesNext = last?.option?.required || (last?.option?.optional && !words[0]?.startsWith('-'));
+    // As in Go, a flag with a preset takes its value only after "=".
+    const mayTakeNext = last?.option?.optional && last.option.presetArg === undefined;
+    const takesNext = last?.option?.required || (mayTakeNext && !words[0]?.startsWith('-'));
     if (last && takesNext && last.value === undefined) last.value = last.word = words.shift();
   }
   return line;
@@ -97,7 +100,7 @@ function readLongFlag(word: string, line: CommandLine): void {
     return;
   }
   const negation = findOption(line.command, name.replace('--', '--no-'));
-  if (!(option || negation) || !(TRUE.test(value) || FALSE.test(value))) {
+  if (!(option || negation) || goBoolean(value) === undefined) {
     line.flags.push({ name: word });
     return;
   }

@@ -1,6 +1,5 @@
 import { Command, CommanderError, Option } from 'commander';
 import { BORROW_CREDENTIAL } from '../cluster/auth/credentials.ts';
-import { messageOf, UserError } from '../core/errors.ts';
 import { VERSION } from '../core/version.ts';
 import { effectiveCommand, normalizeArguments } from './arguments.ts';
 import { addAcceptCommand } from './commands/accept.ts';
@@ -9,6 +8,7 @@ import { addCompletionCommand, COMPLETE } from './commands/completion.ts';
 import { addDeleteCommand } from './commands/delete.ts';
 import { addDiffCommand } from './commands/diff.ts';
 import { addHealthCommand } from './commands/health.ts';
+import { addHelmDiffCommand, DIFF_PLUGIN_HOST, HELM_DIFF, speaksHelmDiff } from './commands/helm-diff.ts';
 import { addInstallCommand } from './commands/install.ts';
 import { addListCommand } from './commands/list.ts';
 import { addMigrateCommand } from './commands/migrate.ts';
@@ -17,6 +17,7 @@ import { addReceiptCommand } from './commands/receipt.ts';
 import { addRevertCommand } from './commands/revert.ts';
 import { addRollbackCommand } from './commands/rollback.ts';
 import { addRunCommand } from './commands/run.ts';
+import { reportFailure } from './failure.ts';
 import { addConnectionFlags } from './flags/connection.ts';
 import { refuseContextFlags } from './flags/contexts.ts';
 import type { Host } from './host.ts';
@@ -37,6 +38,7 @@ const COMMANDS = [
   addRunCommand,
   addProveCommand,
   addReceiptCommand,
+  addHelmDiffCommand,
   addCompletionCommand,
   addVersionCommand,
 ];
@@ -85,6 +87,8 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
 
 /** Runs one command line, and returns its exit code. */
 export async function run(args: string[], host: Host, signal: AbortSignal): Promise<number> {
+  const asHelmDiff = async () => (await import('./helm-diff/program.ts')).runHelmDiff(args, host, signal);
+  if (host.name === DIFF_PLUGIN_HOST && args[0] !== BORROW_CREDENTIAL) return asHelmDiff();
   const invocation = new Invocation(host, signal);
   const program = buildProgram(invocation, host.completing ? undefined : args[0]);
   try {
@@ -102,6 +106,7 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
       args.length === 1 && args[0] === '--version'
         ? ['version']
         : await withReleaseMeant(args, () => buildProgram(invocation), invocation);
+    if (words[0] === HELM_DIFF) return await asHelmDiff();
     await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });
     return invocation.exitCode;
   } catch (error) {
@@ -110,17 +115,10 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
     if (!(error instanceof CommanderError)) reportFailure(error, invocation);
     const meant = (await import('./mistyped.ts')).commandMeant(args, program);
     if (meant) invocation.terminal.info(`Did you mean the command "${meant}"?`);
-    return 2;
+    for (const hint of (await import('./helm-diff/spellings.ts')).ourSpellings(args, program))
+      invocation.terminal.info(hint);
+    return speaksHelmDiff(args, host) ? 1 : 2;
   } finally {
     invocation.terminal.clearProgress();
   }
-}
-
-function reportFailure(error: unknown, { terminal, masker }: Invocation): void {
-  if (error instanceof UserError) terminal.info(`error: ${error.message}`);
-  else
-    terminal.info(
-      `error: ${masker.text(messageOf(error))}\nThis is a bug; please report it with the output of --debug.`,
-    );
-  if (error instanceof Error) terminal.debug(masker.text(error.stack ?? ''));
 }

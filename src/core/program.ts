@@ -76,3 +76,10 @@ export function isExecutable(path: string): boolean {
     return false;
   }
 }
+
+/** Whether this is the single executable, and not a script that Node runs. */
+export const isPackaged = () =>
+  import('node:sea').then(
+    ({ isSea }) => isSea(),
+    () => false,
+  );

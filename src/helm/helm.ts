@@ -1,10 +1,12 @@
 // The one adapter for the helm program, versions 3 and 4.
+
 import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { once } from '../core/collections.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
 import { isObject, type JsonObject, parseJson } from '../core/json.ts';
 import { type Log, silentLog } from '../core/log.ts';
+import { privateFolder } from '../core/private-folder.ts';
 import { type Finished, runProgram } from '../core/program.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -28,6 +30,7 @@ export interface TemplateOptions {
   includeCrds?: boolean;
   kubeVersion?: string;
   apiVersions?: string[];
+  isUpgrade?: boolean;
 }
 
 export interface RunControl {
@@ -70,16 +73,18 @@ export function helmEnvironment(kubeconfig: string): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig, KUBERC: 'off' };
 }
 
-/** Acts in the connection's cluster, as its identity. */
+/** Acts in the connection's cluster, as its identity. Without a cluster, only `template` works. */
 export class Helm {
   private readonly program: string;
-  private readonly cluster: Cluster;
+  private readonly cluster: Cluster | undefined;
   private readonly masker: Masker;
   private readonly log: Log;
-  private readonly kubeconfig = once(() => writeKubeconfig(this.cluster));
+  private readonly kubeconfig = once(async () =>
+    this.cluster ? writeKubeconfig(this.cluster) : privateFolder().write('kubeconfig', ''),
+  );
   private knownMajor: number | undefined;
 
-  constructor(program: string, cluster: Cluster, masker: Masker, log: Log = silentLog) {
+  constructor(program: string, cluster: Cluster | undefined, masker: Masker, log: Log = silentLog) {
     this.program = program;
     this.cluster = cluster;
     this.masker = masker;
@@ -133,6 +138,7 @@ export class Helm {
       'template',
       ...chartArgs(chart),
       ...flag('include-crds', options.includeCrds),
+      ...flag('is-upgrade', options.isUpgrade),
       ...flag('kube-version', options.kubeVersion),
       ...flag('api-versions', options.apiVersions?.join(',')),
     ];

@@ -31,6 +31,8 @@ export interface UpgradeRequest extends ReleaseName {
   apply: MethodOptions;
   /** For a rollback, whose `chart` only says whether hooks run. */
   rollback?: { revision?: number };
+  /** For a caller that has rendered the chart already. */
+  render?(): Promise<Rendered>;
   upgradeCrds?: boolean;
   /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
   recreate?: string[];

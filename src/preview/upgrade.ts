@@ -57,10 +57,11 @@ export async function gatherUpgrade(
   const { snapshot, helm } = context;
   const request = isInstalled(release) ? { ...asked, namespace: release.namespace } : asked;
   const inspecting = startEarly(isInstalled(release) ? inspectUpgraded(context, release) : Promise.resolve(undefined));
-  const rendered = await helm.render(request, request.chart, release);
+  const render = request.render ?? (() => helm.render(request, request.chart, release));
+  const rendered = await render();
   const inspection = await inspecting;
   const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;
-  const renderAgain = once(() => startEarly(helm.render(request, request.chart, release)));
+  const renderAgain = once(() => startEarly(render()));
   // A preview will want it, and Helm can work while we parse.
   if (isForPreview && inspection && !isUnchanged) await Promise.race([renderAgain(), sleep(HEAD_START_MS)]);
   snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);

@@ -8,12 +8,13 @@ import { before, describe, test } from 'node:test';
 import { extract, list } from 'tar';
 import { parse } from 'yaml';
 import { ROOT } from '../../build/paths.ts';
-import { archiveName, thisPlatform } from '../../build/release/platform.ts';
+import { archiveName, PLUGINS, thisPlatform } from '../../build/release/platform.ts';
 import { onCleanup } from '../../src/core/cleanup.ts';
 import { findOnPath, runProgram } from '../../src/core/program.ts';
 import { VERSION } from '../../src/core/version.ts';
 import { listen } from '../support/api-proxy.ts';
-import { fileWith, folderWith, tools } from '../support/lab.ts';
+import { chartWith, fileWith, folderWith, tools } from '../support/lab.ts';
+import { configMap } from '../support/objects.ts';
 import {
   assertKubectlCompletes,
   assertWorks,
@@ -24,7 +25,7 @@ import {
 } from '../support/plugins.ts';
 
 const [out, unpacked, gnupg] = [folderWith(), folderWith(), folderWith()];
-const name = archiveName(thisPlatform());
+const [name, diffName] = PLUGINS.map((plugin) => archiveName(thisPlatform(), plugin));
 const keyring = join(gnupg, 'public.gpg');
 const canSign = findOnPath('gpg').length > 0;
 const env = { ...process.env, GNUPGHOME: gnupg };
@@ -82,10 +83,12 @@ describe('what the release writes', { concurrency: 2 }, () => {
   });
 
   test('the real checksum, in the checksums file and in the krew manifest', () => {
-    const sha256 = createHash('sha256')
-      .update(readFileSync(join(out, name)))
-      .digest('hex');
-    assert.equal(read(out, 'checksums.txt'), `${sha256}  ${name}\n`);
+    const [sha256, diffSha256] = [name, diffName].map((file) =>
+      createHash('sha256')
+        .update(readFileSync(join(out, file)))
+        .digest('hex'),
+    );
+    assert.equal(read(out, 'checksums.txt'), `${sha256}  ${name}\n${diffSha256}  ${diffName}\n`);
     assert.deepEqual(parse(read(out, 'tillerless.yaml')).spec.platforms, [
       { selector: { matchLabels: thisPlatform() }, uri: `${baseUrl}/${name}`, sha256, bin: 'tillerless' },
     ]);
@@ -122,6 +125,26 @@ describe('installing the archive', { concurrency: 2 }, () => {
         await assertUninstalls();
       });
     }
+
+    test(`Helm ${major}, the plugin diff from its URL, but not beside helm-diff`, async () => {
+      const { helm } = await newHelm(major);
+      const install = () =>
+        helm(['plugin', 'install', `${baseUrl}/${diffName}`, ...(major === 4 ? trust : [])], { env: {} });
+      const theirs = folderWith({ 'plugin.yaml': 'name: diff\nversion: 3.9.0\ncommand: echo theirs\n' });
+      await exitsWith(0, helm(['plugin', 'install', theirs]));
+      assert.match(await exitsWith(1, install()), /holds the plugin "diff" 3.9.0, so this one was not installed/);
+      assert.equal(await exitsWith(0, helm(['diff'], { env: {} })), 'theirs\n');
+      await exitsWith(0, helm(['plugin', 'uninstall', 'diff']));
+      await exitsWith(0, install());
+      assert.match(await exitsWith(0, helm(['diff', 'version'])), /^3\.15\.11 \(tillerless /);
+      assert.match(
+        await exitsWith(
+          2,
+          helm(['diff', 'upgrade', 'web', chartWith(configMap()), '--install', '--detailed-exitcode']),
+        ),
+        /has been added/,
+      );
+    });
   }
 
   test('Helm 4 refuses a signature that was altered', { skip: !canSign && 'gpg is not installed' }, async () => {

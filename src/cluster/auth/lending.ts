@@ -1,5 +1,6 @@
 // A child program that logged in by itself would prompt again, and spend a single-use refresh token. So its kubeconfig
 // names this program as its credential plugin, and that asks the run which holds the login.
+
 import { randomUUID } from 'node:crypto';
 import { once as nextEvent } from 'node:events';
 import { connect, createServer } from 'node:net';
@@ -7,6 +8,7 @@ import { text } from 'node:stream/consumers';
 import { messageOf, UserError } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { parseJson, stringAt } from '../../core/json.ts';
+import { isPackaged } from '../../core/program.ts';
 import type { ExecEntry } from '../kubeconfig.ts';
 import type { Credential, Credentials } from './credentials.ts';
 import { BORROW_CREDENTIAL } from './credentials.ts';
@@ -49,12 +51,6 @@ export async function lendCredentials(credentials: Credentials): Promise<ExecEnt
     interactiveMode: 'Never',
   };
 }
-
-const isPackaged = () =>
-  import('node:sea').then(
-    ({ isSea }) => isSea(),
-    () => false,
-  );
 
 function asExecCredential({ authorization, cert, key, expiresAt }: Credential): JsonObject {
   const status = {

@@ -1,0 +1,135 @@
+// helm-diff's subcommands. This is a program of its own, so that no argument can reach a command that writes.
+
+import { Argument, Command, CommanderError, Option } from 'commander';
+import { UserError } from '../../core/errors.ts';
+import { DIFF_PLUGIN_HOST, HELM_DIFF } from '../commands/helm-diff.ts';
+import { reportFailure } from '../failure.ts';
+import { positiveInteger } from '../flags/common.ts';
+import type { Host } from '../host.ts';
+import { Invocation } from '../invocation.ts';
+import { readHelmDiffLine } from './command-line.ts';
+import type { FoundChanges } from './comparison.ts';
+import { reportChanges } from './comparison.ts';
+import type { RenderFlags, UpgradeFlags, ViewFlags } from './flags.ts';
+import { helmsOwnOptions, renderOptions, upgradeOptions, viewOptions } from './flags.ts';
+import { betweenCharts } from './offline.ts';
+import { AFTER_INSTALL, HELM_DIFF_VERSION, STAND_IN } from './plugin.ts';
+import { betweenRecords, betweenReleases } from './records.ts';
+import { compareUpgrade } from './upgrade.ts';
+
+type Compare<Flags> = (operands: [string, string], flags: Flags, command: Command) => Promise<FoundChanges>;
+
+export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean): Command {
+  const { host, terminal, masker } = invocation;
+  const program: Command = new Command(host.name)
+    .description("Show what an upgrade would change, with helm-diff's commands, flags and exit codes. Only reads.")
+    .exitOverride()
+    .helpCommand(false)
+    .configureOutput({ outputError: (message) => terminal.info(masker.text(message.trimEnd())) })
+    .hook('preAction', () => invocation.begin(program))
+    .addHelpText('after', '\nExit codes: 0 done; 1 any error; 2 changes, only with --detailed-exitcode.');
+  for (const option of helmsOwnOptions()) program.addOption(option);
+
+  function comparing<Flags extends ViewFlags>(command: Command, options: Option[], compare: Compare<Flags>): void {
+    for (const option of [...options, ...viewOptions()]) command.addOption(option);
+    command.action(async () => {
+      const flags = command.opts<Flags>();
+      if (flags.output === 'template' && process.env.HELM_DIFF_TPL)
+        throw new UserError('HELM_DIFF_TPL names a Go template, which this program cannot run; use --output json');
+      masker.showSecrets = Boolean(flags.showSecrets || flags.showSecretsDecoded);
+      reportChanges(invocation, await compare(command.args as [string, string], flags, command), flags);
+    });
+  }
+  const revision = (name: string) => new Argument(name).argParser(positiveInteger);
+
+  comparing<UpgradeFlags>(
+    program
+      .command('upgrade', { isDefault: true })
+      .description('a release against a chart')
+      .arguments('<release> <chart>'),
+    [...upgradeOptions(), ...renderOptions()],
+    ([name, chart], flags) => {
+      if (flags.dryRun !== 'client' && flags.dryRun !== 'true') return compareUpgrade(invocation, name, chart, flags);
+      if (flags.takeOwnership || (flags.threeWayMerge && process.env.HELM_DIFF_THREE_WAY_MERGE !== 'true'))
+        throw new UserError('--three-way-merge and --take-ownership need the cluster; write --dry-run=server');
+      return betweenCharts(invocation, name, [undefined, chart], flags);
+    },
+  );
+  comparing(
+    program
+      .command('revision')
+      .description('two revisions, or one against the newest')
+      .argument('<release>')
+      .addArgument(revision('<revision>'))
+      .addArgument(revision('[other]')),
+    [],
+    ([name], _flags, { processedArgs: [, one, other] }) =>
+      betweenRecords(invocation, name, other < one ? [other, one] : [one, other]),
+  );
+  comparing(
+    program
+      .command('rollback')
+      .description('the newest revision against the one that a rollback would go to')
+      .argument('<release>')
+      .addArgument(revision('<revision>')),
+    [],
+    ([name, number]) => betweenRecords(invocation, name, [undefined, Number(number)]),
+  );
+  comparing(
+    program
+      .command('release')
+      .description('two releases of one chart, each as [NAMESPACE/]RELEASE')
+      .arguments('<first> <second>'),
+    [],
+    ([first, second]) => betweenReleases(invocation, first, second),
+  );
+  comparing<RenderFlags & { release: string }>(
+    program.command('local').description('two charts, with no cluster').arguments('<first> <second>'),
+    [new Option('--release <name>', 'the name to render them under').default('release'), ...renderOptions()],
+    (charts, flags) => betweenCharts(invocation, flags.release, charts, flags),
+  );
+  program
+    .command('version')
+    .description("print the version of helm-diff's interface, and this program's own")
+    .action(() => terminal.say(`${HELM_DIFF_VERSION} (${STAND_IN})`));
+  if (!isPlugin) {
+    program
+      .command('setup')
+      .description('install this program as the Helm plugin "diff"')
+      .option('--replace', 'remove another plugin of that name first')
+      .action(async ({ replace }: { replace?: boolean }) =>
+        terminal.say(await (await import('./setup.ts')).setUpPlugin(replace === true)),
+      );
+  }
+  return program;
+}
+
+/** Runs one command line, and returns helm-diff's exit code. */
+export async function runHelmDiff(args: string[], caller: Host, signal: AbortSignal): Promise<number> {
+  const isPlugin = caller.name === DIFF_PLUGIN_HOST;
+  // Helm's variables count however it was started, as they do for helm-diff and for Helm itself.
+  const invocation = new Invocation(
+    { kind: 'helm', name: isPlugin ? caller.name : `${caller.name} ${HELM_DIFF}` },
+    signal,
+  );
+  try {
+    if (isPlugin && args[0] === AFTER_INSTALL) {
+      (await import('./setup.ts')).withdrawIfSecond(process.env.HELM_PLUGIN_DIR ?? '');
+      return 0;
+    }
+    const typed = args[0] === HELM_DIFF ? args.slice(1) : args;
+    const program = buildHelmDiffProgram(invocation, isPlugin);
+    const { words, ignored } = readHelmDiffLine(typed, program, caller, process.env);
+    if (ignored.length > 0)
+      invocation.terminal.warn(`HELM_DIFF_IGNORE_UNKNOWN_FLAGS: passing over ${ignored.join(', ')}`);
+    if (words.length === 0) program.help({ error: true });
+    await program.parseAsync(words, { from: 'user' });
+    return invocation.exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 1;
+    if (!signal.aborted) reportFailure(error, invocation);
+    return 1;
+  } finally {
+    invocation.terminal.clearProgress();
+  }
+}

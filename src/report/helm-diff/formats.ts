@@ -1,0 +1,127 @@
+// helm-diff's output formats. Scripts match their headers and keys, so those are spelled as helm-diff spells them.
+import picocolors from 'picocolors';
+import { stringifyJson } from '../../core/json.ts';
+import { printable } from '../../core/text.ts';
+import { apiNameOf, type DiffEntry } from './entry.ts';
+import { dottedPath, fieldEdits } from './fields.ts';
+import { aroundEdits, isEdit, type SignedLine, unifiedLines, yamlLines } from './unified.ts';
+
+export interface EntryView {
+  colour: boolean;
+  /** Lines around each edit; all of them where it is negative. */
+  context: number;
+  /** Only their headers are shown. */
+  hiddenKinds: string[];
+  hiddenLines: RegExp[];
+}
+
+const ALL_HIDDEN = 'has changed, but diff is empty after suppression.';
+const WORDING = {
+  ADD: { tone: 'green', done: 'has been added:', planned: 'to be added.' },
+  REMOVE: { tone: 'red', done: 'has been removed:', planned: 'to be removed.' },
+  MODIFY: { tone: 'yellow', done: 'has changed:', planned: 'to be changed.' },
+  OWNERSHIP: { tone: 'magenta', done: 'changed ownership:', planned: 'to change ownership.' },
+  MODIFY_SUPPRESSED: { tone: 'blueBright', done: ALL_HIDDEN, planned: ALL_HIDDEN },
+} as const;
+type ShownChange = keyof typeof WORDING;
+type Tone = (typeof WORDING)[ShownChange]['tone'];
+type Row = [text: string, tone?: Tone];
+
+const FORMATS = {
+  diff: (entries, view) => listing(entries, view, wholeObject),
+  simple: plan,
+  json: summary,
+  structured,
+  template: summary,
+  dyff: (entries, view) => listing(entries, view, fieldByField),
+} satisfies Record<string, (entries: DiffEntry[], view: EntryView) => Row[]>;
+
+export type EntryFormat = keyof typeof FORMATS;
+export const ENTRY_FORMATS = Object.keys(FORMATS) as EntryFormat[];
+
+export const isForPeople = (format: EntryFormat) => format === 'diff' || format === 'dyff';
+
+export function renderEntries(entries: DiffEntry[], format: EntryFormat, view: EntryView): string {
+  const colours = picocolors.createColors(view.colour);
+  const rows: Row[] = FORMATS[format](entries, view);
+  return rows.map(([text, tone]) => `${tone ? colours[tone](printable(text)) : printable(text)}\n`).join('');
+}
+
+function wholeObject({ before, after, source }: DiffEntry): SignedLine[] {
+  const linesOf = (side: DiffEntry['before']) =>
+    side === undefined ? [] : [...(source ? [`# Source: ${source}`] : []), ...yamlLines(side)];
+  return unifiedLines(linesOf(before), linesOf(after));
+}
+
+function fieldByField(entry: DiffEntry): SignedLine[] {
+  if (entry.change !== 'MODIFY') return wholeObject(entry);
+  return fieldEdits(entry.before, entry.after).flatMap(({ path = '', field, oldValue, newValue }) => [
+    { sign: ' ' as const, text: dottedPath([path, field]) },
+    ...unifiedLines(yamlLines(oldValue), yamlLines(newValue)).map(({ sign, text }) => ({ sign, text: `  ${text}` })),
+  ]);
+}
+
+function visible(lines: SignedLine[], { hiddenLines }: EntryView): SignedLine[] {
+  const left = lines.filter(({ text }) => !hiddenLines.some((pattern) => pattern.test(text)));
+  return left.some(isEdit) ? left : [];
+}
+
+function shownChange(entry: DiffEntry, view: EntryView, lines = () => visible(wholeObject(entry), view)): ShownChange {
+  const isAllHidden = entry.change === 'MODIFY' && view.hiddenLines.length > 0 && lines().length === 0;
+  return isAllHidden ? 'MODIFY_SUPPRESSED' : entry.change;
+}
+
+function listing(entries: DiffEntry[], view: EntryView, linesOf: (entry: DiffEntry) => SignedLine[]): Row[] {
+  return entries.flatMap((entry): Row[] => {
+    const lines = visible(linesOf(entry), view);
+    const { tone, done } = WORDING[shownChange(entry, view, () => lines)];
+    const header: Row = [`${entry.label} ${done}`, tone];
+    if (entry.change !== 'OWNERSHIP' && view.hiddenKinds.includes(entry.ref.kind))
+      return [header, [`+ Changes suppressed on sensitive content of type ${entry.ref.kind}`, 'yellow']];
+    return [header, ...(view.context < 0 ? lines : aroundEdits(lines, view.context)).map(rowOf)];
+  });
+}
+
+function rowOf(line: SignedLine | undefined): Row {
+  if (!line) return ['...'];
+  if (!isEdit(line)) return [line.text && `  ${line.text}`];
+  return [`${line.sign} ${line.text}`, line.sign === '+' ? 'green' : 'red'];
+}
+
+function plan(entries: DiffEntry[], view: EntryView): Row[] {
+  const changes = entries.map((entry) => shownChange(entry, view));
+  const count = (wanted: ShownChange) => changes.filter((change) => change === wanted).length;
+  return [
+    ...changes.map(
+      (change, index): Row => [`${entries[index]?.label} ${WORDING[change].planned}`, WORDING[change].tone],
+    ),
+    [
+      `Plan: ${count('ADD')} to add, ${count('MODIFY')} to change, ${count('REMOVE')} to destroy, ${count('OWNERSHIP')} to change ownership.`,
+    ],
+  ];
+}
+
+function summary(entries: DiffEntry[], view: EntryView): Row[] {
+  const items = entries.map((entry) => {
+    const { kind, namespace, name } = entry.ref;
+    return stringifyJson({ api: apiNameOf(entry.ref), kind, namespace, name, change: shownChange(entry, view) }, 2);
+  });
+  return [[`[${items.join(',')}]`]];
+}
+
+function structured(entries: DiffEntry[], { hiddenKinds }: EntryView): Row[] {
+  const items = entries.map(({ ref, change, before, after }) => {
+    const isHidden = hiddenKinds.includes(ref.kind);
+    return {
+      apiVersion: ref.apiVersion,
+      kind: ref.kind,
+      namespace: ref.namespace,
+      name: ref.name,
+      changeType: change,
+      resourceStatus: { oldExists: before !== undefined, newExists: after !== undefined },
+      changes: change === 'MODIFY' && !isHidden ? fieldEdits(before, after) : undefined,
+      changesSuppressed: isHidden || undefined,
+    };
+  });
+  return [[stringifyJson(items, 2)]];
+}
