@@ -8,6 +8,7 @@ import { textTable } from '../../src/report/table.ts';
 import { corpusControlPlane, installFromCorpus } from '../support/corpus.ts';
 import { folderWith, tools } from '../support/lab.ts';
 import { cloneRelease } from './fleet.ts';
+import { raceHelmfile } from './helmfile.ts';
 import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';
 import { standInCorpus } from './stand-ins.ts';
 
@@ -102,6 +103,12 @@ test('single releases', async () => {
     const ours = contenders(scene, ['install', name, chart, '--no-wait']);
     report(`install --no-wait: ${name}`, await race({ ...ours, helm }, FEW_ROUNDS));
   }
+  await plane.stop();
+});
+
+test('helmfile', async () => {
+  const plane = await quietPlane();
+  for (const row of await raceHelmfile(plane, FEW_ROUNDS)) report(...row);
   await plane.stop();
 });
 
