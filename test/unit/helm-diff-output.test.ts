@@ -1,0 +1,154 @@
+// From two sets of objects to helm-diff's formats, with no cluster.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import fc from 'fast-check';
+import { manifestDocuments } from '../../src/cli/helm-diff/documents.ts';
+import { toEntries } from '../../src/cli/helm-diff/entries.ts';
+import { changedPairs, withRenames } from '../../src/cli/helm-diff/pairs.ts';
+import { withoutRandomValues } from '../../src/cli/helm-diff/random-values.ts';
+import { ENTRY_FORMATS, renderEntries } from '../../src/report/helm-diff/formats.ts';
+import { unifiedLines } from '../../src/report/helm-diff/unified.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { base64, configMap, deployment, secret } from '../support/objects.ts';
+import { SEED } from '../support/random.ts';
+
+const namespace = 'shop';
+const side = (objects) =>
+  typeof objects === 'string' ? manifestDocuments({ manifest: objects }) : objects.map((object) => ({ object }));
+
+function shown(before, after, { format = 'diff', renames = 0, showSecrets = false, decodesSecrets, ...view } = {}) {
+  const masker = Object.assign(new Masker(), { showSecrets });
+  const [from, to] = [side(before), side(after)];
+  masker.learnObjects([...from, ...to].map(({ object }) => object));
+  const entries = toEntries(withRenames(changedPairs(from, to, { namespace }), renames), {
+    namespace,
+    masker,
+    decodesSecrets,
+  });
+  return renderEntries(entries, format, { colour: false, context: -1, hiddenKinds: [], hiddenLines: [], ...view });
+}
+
+const annotated = (name, annotations) => configMap(name, {}, { annotations });
+const [blue, red] = [configMap(), configMap('settings', { colour: 'red' })];
+const hook = annotated('settings', { 'helm.sh/hook': 'pre-install' });
+const CHANGES = {
+  'a comment, quotes, line ends and the order of keys': [
+    'kind: ConfigMap\napiVersion: v1\nmetadata: {name: a}\ndata: {x: y1, z: w}',
+    '# new\r\napiVersion: "v1"\r\nkind: ConfigMap\r\ndata:\r\n  z: w\r\n  x: y1\r\nmetadata: {name: a}',
+    [],
+  ],
+  'stringData that becomes data': [[secret('a', { k: 'v' })], [{ ...secret('a', {}), data: { k: base64('v') } }], []],
+  'a kept object that leaves the chart': [[annotated('a', { 'helm.sh/resource-policy': 'keep' })], [], []],
+  'a new version of one group': [[{ ...deployment(), apiVersion: 'apps/v1beta2' }], [deployment()], ['MODIFY web']],
+  'a namesake of a hook': [[blue, hook], [red, hook], ['MODIFY settings']],
+  'a base name': [
+    [annotated('a-1', { 'helm-diff/base-name': 'a' })],
+    [annotated('a-2', { 'helm-diff/base-name': 'a' })],
+    ['MODIFY a'],
+  ],
+  'a new name': [[configMap('a')], [configMap('b')], ['REMOVE a', 'ADD b']],
+  'a new name, under --find-renames': [[configMap('a')], [configMap('b')], ['MODIFY a'], { renames: 0.5 }],
+  'too much for a rename': [[configMap('a')], [configMap('b')], ['REMOVE a', 'ADD b'], { renames: 0.1 }],
+  'a change in hidden lines alone': [[blue], [red], ['MODIFY_SUPPRESSED settings'], { hiddenLines: [/colour/] }],
+};
+for (const [name, [before, after, expected, options]] of Object.entries(CHANGES)) {
+  test(`what counts: ${name}`, () => {
+    const entries = JSON.parse(shown(before, after, { ...options, format: 'json' }));
+    assert.deepEqual(
+      entries.map(({ change, name }) => `${change} ${name}`),
+      expected,
+    );
+  });
+}
+
+const HEADER = 'shop, settings, ConfigMap (v1)';
+const TEXTS = [
+  [
+    {},
+    `${HEADER} has changed:\n  apiVersion: v1\n  data:\n-   colour: blue\n+   colour: red\n  kind: ConfigMap\n  metadata:\n    name: settings\n`,
+  ],
+  [{ context: 1 }, `${HEADER} has changed:\n...\n  data:\n-   colour: blue\n+   colour: red\n  kind: ConfigMap\n...\n`],
+  [
+    { hiddenKinds: ['ConfigMap'] },
+    `${HEADER} has changed:\n+ Changes suppressed on sensitive content of type ConfigMap\n`,
+  ],
+  [
+    { format: 'simple' },
+    `${HEADER} to be changed.\nPlan: 0 to add, 1 to change, 0 to destroy, 0 to change ownership.\n`,
+  ],
+  [{ format: 'dyff' }, `${HEADER} has changed:\n  data.colour\n-   blue\n+   red\n`],
+];
+for (const [options, text] of TEXTS)
+  test(`the text with ${JSON.stringify(options)}`, () => assert.equal(shown([blue], [red], options), text));
+
+test('without changes, only the formats that are parsed print their empty form', () => {
+  const texts = ['diff', 'dyff', 'json', 'structured'].map((format) => shown([blue], [blue], { format }));
+  assert.deepEqual(texts, ['', '', '[]\n', '[]\n']);
+});
+
+test('structured names each field, with lists by position', () => {
+  const after = deployment({ container: { image: 'shop/web:2', args: ['a'] }, spec: { replicas: 0 } });
+  const [{ changes, ...entry }] = JSON.parse(
+    shown([deployment({ spec: { paused: true } })], [after], { format: 'structured' }),
+  );
+  assert.deepEqual(entry, {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    namespace,
+    name: 'web',
+    changeType: 'MODIFY',
+    resourceStatus: { oldExists: true, newExists: true },
+  });
+  assert.deepEqual(changes, [
+    { path: 'spec', field: 'paused', change: 'remove', oldValue: true },
+    { path: 'spec', field: 'replicas', change: 'add', newValue: 0 },
+    { path: 'spec.template.spec.containers[0].args', field: '0', change: 'add', newValue: 'a' },
+    {
+      path: 'spec.template.spec.containers[0]',
+      field: 'image',
+      change: 'replace',
+      oldValue: 'shop/web:1',
+      newValue: 'shop/web:2',
+    },
+  ]);
+});
+
+test('no format shows a secret, wherever it stands, and each changed key is marked', () => {
+  const [one, two] = ['correct-horse-1', 'correct-horse-2'];
+  const objects = (first, url) => [
+    secret('login', { first, second: two, third: url }),
+    configMap('settings', { url: `db?x=${url}` }),
+  ];
+  const [before, after] = [objects(one, 'battery-staple-1'), objects(two, 'battery-staple-2')];
+  for (const format of ENTRY_FORMATS)
+    assert.doesNotMatch(shown(before, after, { format }), /horse|staple|Y29ycmVj|YmF0dGVy/, format);
+  assert.match(shown(before, after), /^\+ {3}first: \(masked, changed\)\n {4}second: \(masked\)$/m);
+  assert.match(shown(before, after, { showSecrets: true }), new RegExp(`first: ${base64(two)}`));
+  assert.match(shown(before, after, { showSecrets: true, decodesSecrets: true }), /first: correct-horse-2/);
+});
+
+test('control characters cannot drive the terminal', () => {
+  assert.ok(!shown([], [configMap('a\u001b[2J', { b: '\u001b[2J\u202e' })]).includes('\u001b'));
+});
+
+test('what two renders disagree on gives way to a placeholder', () => {
+  const render = (made) =>
+    side([
+      configMap(`job-${made}`, {
+        file: `a: 1\nb: ${made}\n`,
+        ca: `x\n-----BEGIN A-----\nsame\n${made}\n-----END A-----`,
+      }),
+    ]);
+  const [first, second] = [render('abc'), render('abd')];
+  const [{ after }] = withoutRandomValues(changedPairs([], first, { namespace }), first, second);
+  assert.deepEqual(after.object, configMap('job-(random)', { file: 'a: 1\nb: (random)\n', ca: 'x\n(random)' }));
+});
+
+test('both texts can be read back from their unified lines', () => {
+  const lines = fc.array(fc.constantFrom('a', 'b', 'c', 'd', ''), { maxLength: 30 });
+  const property = fc.property(lines, lines, (before, after) => {
+    const without = (other) => unifiedLines(before, after).flatMap(({ sign, text }) => (sign === other ? [] : text));
+    assert.deepEqual([without('+'), without('-')], [before, after]);
+  });
+  fc.assert(property, { seed: SEED });
+});
