@@ -8,7 +8,7 @@ import type { Masker } from '../secrets/masker.ts';
 import type { Problem } from './steps.ts';
 
 const IMMUTABLE =
-  /immutable|may not change|cannot change|updates to .* are forbidden|may not be changed|can not be less than/;
+  /immutable|may not change|cannot change|updates to .* are forbidden|may not be changed|can not be (less than|modified)/;
 const LONGEST_REASON = 600;
 
 export function conflictsIn({ causes }: ApiError): { field: string; manager: string }[] {

@@ -1,4 +1,5 @@
 // Plan, ask, back up, write, wait, check.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { isPersonsTool } from '../compare/managed-fields.ts';
@@ -21,11 +22,11 @@ import type { ReleaseQuery } from '../release/model.ts';
 import { listRecords, storeOf } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { defaultBackupPath, planRestore, readBackup, saveStep } from './backup-file.ts';
-import { triedOut } from './dry-run.ts';
+import { planTriedRevert, triedOut } from './dry-run.ts';
 import { gatherRevert } from './facts.ts';
 import type { Remainder, RevertedRelease, RevertOptions, RevertPlan, RevertResult } from './model.ts';
 import { REVERT_OUTCOMES } from './model.ts';
-import { permittedInRevert, planRevert } from './plan.ts';
+import { permittedInRevert } from './plan.ts';
 
 export interface RevertContext {
   snapshot: Snapshot;
@@ -100,10 +101,8 @@ async function planFor(
       stays: [],
       problems: [{ id: 'unchecked', message: error ?? '', remedy: 'mend that first' }],
     };
-  return triedOut(
-    snapshot,
-    planRevert(await gatherRevert(snapshot, { ...inspection, current }, options.selection, policy), options),
-  );
+  const facts = await gatherRevert(snapshot, { ...inspection, current }, options.selection, policy);
+  return planTriedRevert(snapshot, facts, options);
 }
 
 function describe(

@@ -9,8 +9,8 @@ import { assertGone, claim, FINALIZER, hook, installWithCrd, map, recordingProxy
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
 import { installWithHelm2 } from '../support/helm2.ts';
 import { setNewestStatus } from '../support/install.ts';
-import { executable, fileWith, needsKubernetes, newScene } from '../support/lab.ts';
-import { base64, configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
+import { executable, fileWith, needsKubernetes, newScene, ownControlPlane } from '../support/lab.ts';
+import { base64, configMap, customKind, deployment, job, podTemplate, secret, service } from '../support/objects.ts';
 import { helm3Record } from '../support/records.ts';
 
 async function revert(scene, args = [], code = 0, options = {}) {
@@ -192,6 +192,42 @@ describe('revert', { concurrency: 3 }, () => {
       'create Secret/key',
       'create Job/task',
     ]);
+  });
+
+  test('a field that the server lets go only one way stays, and the rest of its object comes back', async () => {
+    const scene = await newScene();
+    const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'bare' }, spec: podTemplate('bare').spec };
+    await scene.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'robot' } });
+    await scene.install([{ ...pod, spec: { ...pod.spec, serviceAccountName: 'robot' } }, map('settings')]);
+    await paint(scene, map('settings'), 'red');
+    await scene.edit(pod, ({ spec }) => {
+      spec.tolerations.push({ key: 'spot', operator: 'Exists' });
+      spec.containers[0].image = 'shop/web:hotfix';
+    });
+    const { stays, written, json } = await revert(scene, [], 1);
+    assert.deepEqual(written, ['patch ConfigMap/settings', 'patch Pod/bare']);
+    assert.match(stays, /^Pod\/bare: .*spec\.tolerations.*$/);
+    const left = json.releases[0].drift.objects.flatMap(({ differences }) => differences);
+    assert.deepEqual(
+      left.filter(({ path }) => !path.startsWith('spec.tolerations')),
+      [],
+    );
+  });
+
+  test('-A reverts every release, and one that is refused holds up no other', async () => {
+    const plane = await ownControlPlane({ controllerManager: undefined });
+    const [edited, calm, busy] = await Promise.all([3, 4, 4].map((helm) => newScene({ plane, helm })));
+    await Promise.all([edited, calm, busy].map((scene) => scene.install(map('settings'))));
+    await Promise.all([edited, busy].map((scene) => paint(scene, map('settings'), 'red')));
+    await setNewestStatus(busy, 'pending-upgrade');
+    const { code, json } = await calm.runJson(['revert', '-A', '--yes']);
+    const results = [edited, calm, busy].map(
+      (scene) => json.releases.find(({ namespace }) => namespace === scene.namespace).result,
+    );
+    assert.deepEqual([code, ...results], [2, 'reverted', 'unchanged', 'refused']);
+    await assertNoDrift(edited);
+    assert.equal((await busy.get(map('settings'))).data.colour, 'red');
+    await plane.stop();
   });
 
   test('exits with 1 where a controller puts it back', async () => {

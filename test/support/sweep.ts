@@ -175,7 +175,12 @@ async function assertReverted(scene, release, changes, withUpgrade) {
     literalChart(manifestOf(objects)),
     '--disable-openapi-validation',
   ]);
-  assert.doesNotMatch(stderr, /conflicts? with "(kubectl-edit|tillerless-)/);
+  // An edit that was said to stay may well be in the way.
+  const unexplained = stderr.split(/(?=conflict occurred while applying object)/).filter((failure) => {
+    const [, name, kind] = /^conflict occurred while applying object \S*\/(\S+) \S+ Kind=(\w+)/.exec(failure) ?? [];
+    return /conflicts? with \\?"(kubectl-edit|tillerless-)/.test(failure) && !explained.includes(`${kind}/${name}`);
+  });
+  assert.deepEqual(unexplained, []);
 }
 
 async function restore(scene, ref, before) {
