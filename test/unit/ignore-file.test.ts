@@ -1,0 +1,65 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { isIgnored, ruleFor, ruleForObject } from '../../src/compare/ignore.ts';
+import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
+import { withAcceptedRules } from '../../src/revert/ignore-file-edit.ts';
+
+const sample = (version) => readFileSync(new URL(`../fixtures/ignore-v${version}.yaml`, import.meta.url), 'utf8');
+const ref = (object) => ({
+  apiVersion: 'v1',
+  kind: object.split('/')[0],
+  name: object.split('/')[1],
+  namespace: 'shop',
+});
+const covers = (rules, object, path, finding) =>
+  ruleFor(rules, 'web', ref(object), { path: path.split('.'), change: 'modified', ...finding }) !== undefined;
+
+test('version 2 of the ignore file opens, and each pin covers its own value alone', () => {
+  const rules = parseIgnoreFile(sample(2), 'ignore-v2.yaml');
+  const write = (time) => ({ write: `kubectl-edit at 2025-01-01T00:00:${time}Z` });
+  const pins = [
+    ['Deployment/web', 'spec.replicas', { to: 5 }, { to: 6 }],
+    ['ConfigMap/settings', 'data.banner', { to: 'x'.repeat(300) }, { to: 'x'.repeat(301) }],
+    ['ConfigMap/settings', 'data.size', { change: 'removed' }, { to: '2' }],
+    ['Secret/login', 'data.password', write('00'), write('01')],
+  ];
+  for (const [object, path, accepted, other] of pins) {
+    assert.deepEqual([covers(rules, object, path, accepted), covers(rules, object, path, other)], [true, false], path);
+    assert.equal(isIgnored(rules, 'web', ref(object), path), false, 'a pin hides nothing but drift');
+  }
+  assert.ok(ruleForObject(rules, 'web', ref('Job/seed'), 'missing'));
+  assert.equal(ruleForObject(rules, 'web', ref('Job/seed'), 'unchecked'), undefined);
+  assert.equal(covers(rules, 'ConfigMap/scratch', 'data.any', { to: 'thing' }), true);
+  assert.equal(covers(rules, 'ConfigMap/settings', 'data.colour', { to: 'red' }), false, 'it has expired');
+});
+
+test('accepting into either version keeps what the file said', () => {
+  const rule = { release: 'web', namespace: 'shop', kind: 'ConfigMap', name: 'other', path: 'data.on', value: 'on' };
+  for (const version of [1, 2]) {
+    const edited = withAcceptedRules(sample(version), 'f', [rule]);
+    assert.ok(edited.startsWith(sample(version).replace('version: 1', 'version: 2')), edited);
+    const rules = parseIgnoreFile(edited, 'f');
+    assert.deepEqual(rules.slice(0, -1), parseIgnoreFile(sample(version), 'f'));
+    assert.equal(covers(rules, 'ConfigMap/other', 'data.on', { to: 'on' }), true);
+  }
+});
+
+test('accepting a field again moves its pin, where it stands', () => {
+  const rule = { release: 'web', namespace: 'shop', kind: 'Deployment', name: 'web', path: 'spec.replicas', value: 7 };
+  const rules = parseIgnoreFile(withAcceptedRules(sample(2), 'f', [rule]), 'f');
+  const { entry, pin } = rules[1];
+  assert.deepEqual([rules.length, pin.value, entry.reason, entry.expires], [7, 7, 'the sale', undefined]);
+});
+
+test('a pin that could be misread is refused', () => {
+  const faults = [
+    [1, '{kind: Service, path: spec.type, value: NodePort}', /unknown field "value"/],
+    [2, '{kind: Service, value: NodePort}', /needs a path for its value/],
+    [2, '{kind: Service, path: spec.type, value: a, state: absent}', /has both value and state/],
+    [2, '{kind: Service, state: absent}', /needs the state/],
+    [2, '{kind: Service, expires: soon}', /needs a date/],
+  ];
+  for (const [version, rule, message] of faults)
+    assert.throws(() => parseIgnoreFile(`version: ${version}\nignore: [${rule}]`, 'f'), message);
+});
