@@ -2,8 +2,8 @@ import { diffResult } from '../compare/result.ts';
 import { reversed } from '../compare/sides.ts';
 import { plural } from '../core/text.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import { displayName } from '../manifest/object.ts';
-import type { Remainder, RevertResult } from '../revert/model.ts';
+import { displayName, identityOfRef } from '../manifest/object.ts';
+import type { RevertedRelease, RevertResult } from '../revert/model.ts';
 import type { Line, ReportOptions } from './lines.ts';
 import { line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
@@ -15,7 +15,7 @@ const WORDING = { missing: 'will be made anew', extra: 'will be deleted' };
 /** Each difference reads from the cluster to what the revert writes. */
 export function revertPlanText({ releases }: RevertResult, options: ReportOptions): string {
   const lines = releases.flatMap((release) => {
-    const { objects, stays, namespace } = release;
+    const { objects, namespace } = release;
     const writes = objects.flatMap((object) => {
       const { action, restartsPods, caveat } = object;
       const note = [
@@ -28,14 +28,18 @@ export function revertPlanText({ releases }: RevertResult, options: ReportOption
       const differences = object.differences.map((difference) => ({ ...difference, ...reversed(difference) }));
       return objectLines({ ...object, differences, note, schema: undefined }, namespace, WORDING, options);
     });
-    const body = [...writes, ...stayLines(stays, namespace)];
+    const body = [...writes, ...stayLines(release)];
     return body.length > 0 ? [line(namespace ? releaseLabel(release) : release.name, 'heading'), ...nested(body)] : [];
   });
   return renderLines(lines, options.colour);
 }
 
-function stayLines(stays: Remainder[], home: string): Line[] {
-  return stays.map(({ object, message }) => line(`${displayName(object, home)} stays as it is: ${message}`, 'warning'));
+function stayLines({ stays, objects, namespace }: RevertedRelease): Line[] {
+  const written = new Set(objects.map(identityOfRef));
+  return stays.map(({ object, message }) => {
+    const fate = written.has(identityOfRef(object)) ? 'keeps some drift' : 'stays as it is';
+    return line(`${displayName(object, namespace)} ${fate}: ${message}`, 'warning');
+  });
 }
 
 export function revertOutcomeText({ releases }: RevertResult, options: ReportOptions & { dryRun?: boolean }): string {
@@ -44,10 +48,7 @@ export function revertOutcomeText({ releases }: RevertResult, options: ReportOpt
   const checked = releases.flatMap(({ drift }) => drift ?? []);
   const afterwards = releases
     .filter(({ drift }) => drift)
-    .flatMap(({ readiness = [], stays, namespace }) => [
-      ...unreadyLines(readiness, namespace),
-      ...stayLines(stays, namespace),
-    ]);
+    .flatMap((release) => [...unreadyLines(release.readiness ?? [], release.namespace), ...stayLines(release)]);
   const [planned, done] = [count('planned'), count('reverted', 'remains', 'not-ready')];
   const isIdle = releases.every(({ result }) => result === 'unchanged');
   const verdict =

@@ -5,7 +5,7 @@ import { findChanges } from '../../src/compare/changes.ts';
 import { parseIgnoreRule } from '../../src/compare/ignore.ts';
 import { REVERT_MANAGER } from '../../src/compare/managed-fields.ts';
 import { undoChanges } from '../../src/compare/undo-changes.ts';
-import { formatPath, PathSet } from '../../src/manifest/field-path.ts';
+import { formatPath, PathSet, valueAt } from '../../src/manifest/field-path.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { refOf } from '../../src/manifest/object.ts';
 import { handedOver } from '../../src/plan/hand-over.ts';
@@ -145,9 +145,9 @@ test('undoing some changes leaves exactly the others', () => {
       kept,
     );
     const left = driftOf(recorded, undone).filter(({ reordered }) => !reordered);
-    const [isKept, isLeft] = [new PathSet(kept), new PathSet(left)];
+    const isKept = new PathSet(kept);
     assert.deepEqual(pathsOf(left.filter(({ path }) => !isKept.overlaps(path))), [], what);
-    assert.deepEqual(pathsOf(kept.filter(({ path }) => !isLeft.overlaps(path))), [], what);
+    for (const { path } of kept) assert.deepEqual(valueAt(undone, path), valueAt(live, path), what);
   }
 });
 
