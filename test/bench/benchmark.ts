@@ -7,6 +7,9 @@ import pLimit from 'p-limit';
 import { textTable } from '../../src/report/table.ts';
 import { corpusControlPlane, installFromCorpus } from '../support/corpus.ts';
 import { folderWith, tools } from '../support/lab.ts';
+import { kubeconfigOf } from '../support/two-clusters.ts';
+import { floorOf } from './floor.ts';
+import './growth.ts';
 import { cloneRelease } from './fleet.ts';
 import { raceHelmfile } from './helmfile.ts';
 import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';
@@ -25,6 +28,7 @@ const rows = [
   [
     'CASE',
     'TILLERLESS',
+    'FLOOR',
     'KUBECTL DIFF',
     'HELM DIFF',
     'HELM UPGRADE',
@@ -37,9 +41,9 @@ const notes = [
   HELM_DIFF ? '' : 'Set HELM_DIFF to time helm-diff too.',
 ];
 
-function report(name, { ours, baseline, kubectl, helmDiff, helm }) {
+function report(name, { ours, floor, baseline, kubectl, helmDiff, helm }) {
   const peers = [kubectl, helmDiff, helm];
-  const seconds = [ours, ...peers].map((value) => (value ? `${value.toFixed(3)} s` : '-'));
+  const seconds = [ours, floor, ...peers].map((value) => (value ? `${value.toFixed(3)} s` : '-'));
   const fastest = Math.min(...peers.filter(Boolean));
   const lead = Number.isFinite(fastest) ? `${(fastest / ours).toFixed(2)} times as fast` : '-';
   rows.push([name, ...seconds, lead, ...(baseline ? [`${((ours / baseline) * 100).toFixed(0)}% of its time`] : [])]);
@@ -78,8 +82,9 @@ async function prepare(plane, name) {
     release.scene.env.HELM_PLUGINS = folderWith();
     symlinkSync(resolve(HELM_DIFF), join(release.scene.env.HELM_PLUGINS, 'diff'));
   }
-  const far = { KUBECONFIG: release.scene.kubeconfig({ cluster: { server: await distantServer(plane, 50) } }) };
-  return { ...release, distances: { '': {}, ', 50 ms away': far } };
+  const server = await distantServer(plane, 50);
+  const far = { env: { KUBECONFIG: release.scene.kubeconfig({ cluster: { server } }) }, server };
+  return { ...release, distances: { '': { env: {} }, ', 50 ms away': far } };
 }
 
 // Without controllers, which would only take the processor away from the contenders.
@@ -90,11 +95,15 @@ test('single releases', async () => {
   for (const name of [corpus.small, corpus.wide, corpus.large]) {
     const release = await prepare(plane, name);
     const { scene, chart, distances } = release;
-    for (const [distance, env] of Object.entries(distances)) {
+    for (const [distance, { env, server }] of Object.entries(distances)) {
       // The shortest runs are the noisiest.
       const rounds = distance ? FEW_ROUNDS : ROUNDS * (name === corpus.small ? 3 : 1);
       const preview = await race(contenders(scene, ['diff', name, chart], env), rounds);
-      const check = await race({ ...contenders(scene, ['diff', name], env), ...peers(release, name, env) }, rounds);
+      const floor = await floorOf(scene, ['diff', name], server);
+      const check = await race(
+        { ...contenders(scene, ['diff', name], env), floor, ...peers(release, name, env) },
+        rounds,
+      );
 
       report(`diff: ${name}${distance}`, check);
       report(`diff with chart: ${name}${distance}`, { ...preview, helmDiff: check.helmDiff });
@@ -112,6 +121,24 @@ test('helmfile', async () => {
   await plane.stop();
 });
 
+test('ten clusters', async () => {
+  const plane = await quietPlane();
+  const relays = await Promise.all(Array.from({ length: 10 }, () => distantServer(plane, 50)));
+  const env = {
+    KUBECONFIG: kubeconfigOf(Object.fromEntries(relays.map((server, index) => [`c${index}`, { ...plane, server }]))),
+  };
+  for (const name of [corpus.small, corpus.wide]) {
+    const { scene } = await prepare(plane, name);
+    const check = (contexts) => () =>
+      exitingWith([0], scene.run(['diff', name, '-n', scene.namespace, '--contexts', contexts], { env }));
+    const { one, ten } = await race({ one: check('c0'), ten: check('*') }, ROUNDS);
+    notes.push(
+      `${name} in ten contexts, 50 ms away: ${ten.toFixed(2)} s, which is ${(ten / one).toFixed(1)} times as long as in one.`,
+    );
+  }
+  await plane.stop();
+});
+
 test('100 releases', async () => {
   const plane = await quietPlane();
   const release = await prepare(plane, corpus.small);
@@ -120,11 +147,14 @@ test('100 releases', async () => {
     scene.namespace,
     ...(await cloneRelease(scene, corpus.small, { from: 1, to: 100, revisions: 1 })),
   ];
-  for (const [distance, env] of Object.entries(distances)) {
+  for (const [distance, { env, server }] of Object.entries(distances)) {
     const ours = contenders(scene, ['diff', '-A'], env);
     const { kubectl, helmDiff } = peers(release, corpus.small, env, namespaces);
     report(`diff -A: 100 x ${corpus.small}${distance}`, {
-      ...(await race({ ...ours, kubectl }, distance ? FEW_ROUNDS : ROUNDS)),
+      ...(await race(
+        { ...ours, floor: await floorOf(scene, ['diff', '-A'], server), kubectl },
+        distance ? FEW_ROUNDS : ROUNDS,
+      )),
       // Once is enough for the far slower peer, which takes minutes.
       helmDiff: helmDiff && (await secondsOf(helmDiff)),
     });

@@ -32,7 +32,8 @@ describe('output', { concurrency: 2 }, () => {
     assert.equal(stderr, '');
     assert.equal(
       stdout.replace(/last wrote .*/g, 'last wrote TIME'),
-      `app (${scene.namespace})  revision 1, chart app-1.0.0
+      `Context lab
+app (${scene.namespace})  revision 1, chart app-1.0.0
   ConfigMap/file
     ~ data["app.conf"]    kubectl-edit, last wrote TIME
           ...

@@ -1,0 +1,150 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { pairInAnyOrder } from '../../src/compare/pairing.ts';
+import { matchContexts } from '../../src/fleet/contexts.ts';
+import { advance } from '../../src/fleet/known-drift.ts';
+import { asMetrics } from '../../src/fleet/metrics.ts';
+import { parseListenAddress } from '../../src/fleet/metrics-server.ts';
+import { countsOf } from '../../src/fleet/sightings.ts';
+import { parseLabelSelector } from '../../src/release/label-selector.ts';
+import { seededRandom } from '../support/random.ts';
+
+test('contexts come in the order of their patterns, once each', () => {
+  const known = ['prod-us', 'staging', 'prod-eu', 'arn:aws:eks:eu/a.b'];
+  assert.deepEqual(matchContexts(['staging', 'prod-*', 'prod-us', '*/a.b'], known), [
+    'staging',
+    'prod-eu',
+    'prod-us',
+    known[3],
+  ]);
+  assert.throws(() => matchContexts(['prod'], known), /matches "prod"/);
+});
+
+test('label selectors', () => {
+  const labels = { team: 'web', 'example.com/tier': '', version: '12' };
+  const matching = [
+    'team=web',
+    'team == web',
+    'team!=db',
+    'x!=y',
+    'team in (db, web)',
+    'x notin (a)',
+    'team,!x',
+    'example.com/tier=',
+    'version>9',
+    'team in (a,web),version<13',
+    '!constructor',
+  ];
+  const others = [
+    'team=db',
+    'team!=web',
+    'x in (a)',
+    'team notin (web)',
+    '!team',
+    'x',
+    'x=',
+    'version>12',
+    'team=web,x',
+    'example.com/tier<1',
+  ];
+  assert.deepEqual(
+    [...matching, ...others].filter((selector) => parseLabelSelector(selector)(labels)),
+    matching,
+  );
+  for (const bad of ['', 'a=b,', 'a in b', 'a=b=c', '=b', 'a in (b', 'a b'])
+    assert.throws(() => parseLabelSelector(bad), /no label selector/, bad);
+});
+
+test('an address without a host is loopback', () => {
+  const hosts = { 9464: '127.0.0.1', ':9464': '127.0.0.1', '0.0.0.0:9464': '0.0.0.0', '[::1]:9464': '::1' };
+  for (const [text, host] of Object.entries(hosts)) assert.deepEqual(parseListenAddress(text), { host, port: 9464 });
+  for (const bad of ['', 'localhost', '70000', 'http://a:1'])
+    assert.throws(() => parseListenAddress(bad), /--listen takes/);
+});
+
+test("a context's name stays text in a metric", async () => {
+  assert.ok(
+    (await asMetrics([{ context: 'a"} 1\nb\\', releases: [] }])).includes('success{context="a\\"} 1\\nb\\\\"} 0'),
+  );
+});
+
+const sighting = (drift = {}, more = {}) => ({
+  name: 'app',
+  namespace: 'shop',
+  objects: 3,
+  drifted: new Map(Object.entries(drift).map(([name, fingerprint]) => [name, { object: { name }, fingerprint }])),
+  unchecked: new Set(),
+  ...more,
+});
+const look = (sightings, status = 'read') => ({ status, sightings });
+
+test('what a look changes about one drifted object', () => {
+  const { known } = advance(new Map(), look([sighting({ a: '1' })]));
+  const rows = [
+    ['the same', look([sighting({ a: '1' })]), [], [1, 0]],
+    ['edited again', look([sighting({ a: '2', b: '1' })]), ['changed a', 'appeared b'], [2, 0]],
+    ['reverted', look([sighting()]), ['went a'], [0, 0]],
+    ['its release deleted', look([]), ['went a'], []],
+    ['forbidden', look([sighting({}, { unchecked: new Set(['a']) })]), [], [1, 1]],
+    ['during an upgrade', look([sighting({ b: '1' }, { isInTransit: true })]), [], [1, 3]],
+    ['a damaged record', look([sighting({}, { objects: 0, error: 'damaged' })]), [], [1, 3]],
+    ['the cluster down', look([], 'unreachable'), [], [1, 3]],
+    ['its namespace closed', look([], 'partial'), [], [1, 3]],
+  ];
+  for (const [name, next, events, counts] of rows) {
+    const after = advance(known, next);
+    assert.deepEqual(
+      after.changes.map(({ event, object }) => `${event} ${object.name}`),
+      events,
+      name,
+    );
+    assert.deepEqual(
+      [...after.known.values()].map(countsOf).flatMap(({ drifted, unchecked }) => [drifted, unchecked]),
+      counts,
+      name,
+    );
+  }
+  assert.deepEqual(advance(known, look([sighting()]), new Set()), { known, changes: [] }, 'not yet confirmed');
+});
+
+test('the events of any looks add up to the last whole one', () => {
+  const { below, pick } = seededRandom();
+  const replayed = new Set();
+  let known = new Map();
+  for (let round = 0; round < 500; round++) {
+    const drift = Object.fromEntries(['a', 'b', 'c'].filter(() => below(2)).map((name) => [name, below(2)]));
+    const whole = look([sighting(drift)]);
+    const next = pick([whole, whole, look([]), look([], 'slow'), look([sighting(drift, { isInTransit: true })])]);
+    const after = advance(known, next);
+    known = after.known;
+    for (const { event, object } of after.changes) {
+      assert.equal(replayed.has(object.name), event !== 'appeared');
+      replayed[event === 'went' ? 'delete' : 'add'](object.name);
+    }
+    if (next === whole) assert.deepEqual([...replayed].sort(), Object.keys(drift));
+  }
+});
+
+test('a long list in another order is paired in linear work, also where it is respelt or all differs', () => {
+  const { below } = seededRandom();
+  const rules = Array.from({ length: 2000 }, (_, index) => ({
+    group: `g${index % 40}`,
+    resource: `r${index}`,
+    size: '1024Mi',
+  }));
+  const shuffled = rules
+    .map((rule) => [below(1e9), rule])
+    .sort(([a], [b]) => a - b)
+    .map(([, rule]) => rule);
+  const rows = [
+    [shuffled, 0],
+    [shuffled.map((rule) => ({ ...rule, size: '1Gi', scope: '*' })), 0],
+    [shuffled.slice(1), 1],
+    [shuffled.map((rule) => ({ ...rule, resource: `other-${rule.resource}` })), 2000],
+  ];
+  for (const [other, unpaired] of rows) {
+    let tries = 0;
+    assert.equal(pairInAnyOrder(rules, other, (a, b) => ++tries && a.resource === b.resource).length, unpaired);
+    assert.ok(tries <= rules.length * (unpaired > 1 ? 64 : 3), `${tries} tries`);
+  }
+});
