@@ -59,15 +59,6 @@ const HELMFILE: Tool = {
   packages: ['helmfile=1'],
 };
 
-const prometheus = (program: string): Tool => ({
-  program,
-  versionArgs: ['--version'],
-  version: '2',
-  environment: 'prometheus-2',
-  packages: ['prometheus=2'],
-});
-const PROMETHEUS = { prometheus: prometheus('prometheus'), promtool: prometheus('promtool') };
-
 export type Tools = Record<keyof typeof TOOLS, string>;
 
 function locate({ program, versionArgs, version, environment }: Tool): string | undefined {
@@ -76,10 +67,9 @@ function locate({ program, versionArgs, version, environment }: Tool): string | 
   const candidates = [...findOnPath(program, join(CACHE, 'tools', environment, 'bin')), ...findOnPath(program)];
   // Some kubectl wrappers ask the current cluster which version to be.
   const env = { ...process.env, KUBECONFIG: join(CACHE, 'no-kubeconfig'), HELMFILE_UPGRADE_NOTICE_DISABLED: '1' };
-  return candidates.find((path) => {
-    const { stdout, stderr } = spawnSync(path, versionArgs, { encoding: 'utf8', env });
-    return fits.test((stdout || stderr)?.split('\n')[0] ?? '');
-  });
+  return candidates.find((path) =>
+    fits.test(spawnSync(path, versionArgs, { encoding: 'utf8', env }).stdout?.split('\n')[0] ?? ''),
+  );
 }
 
 function install(installer: string, { environment, packages }: Tool): void {
@@ -103,10 +93,6 @@ function install(installer: string, { environment, packages }: Tool): void {
 
 export function ensureTools(): Tools {
   return ensure(TOOLS);
-}
-
-export function ensurePrometheus(): Record<keyof typeof PROMETHEUS, string> {
-  return ensure(PROMETHEUS);
 }
 
 export function ensureActionlint(): string {

@@ -4,7 +4,7 @@ import { join, relative, resolve } from 'node:path';
 import { buildExecutable } from '../build/executable.ts';
 import { ROOT } from '../build/paths.ts';
 import { runScript } from '../build/script.ts';
-import { ensurePrometheus, ensureTools } from '../build/tools.ts';
+import { ensureTools } from '../build/tools.ts';
 import { UserError } from '../src/core/errors.ts';
 import { privateFolder } from '../src/core/private-folder.ts';
 import { startProgram } from '../src/core/program.ts';
@@ -46,8 +46,7 @@ async function runPodTests(files, flags, tools) {
     return process.env.TEST_REQUIRE_PODS ? 1 : 0;
   }
   const command = [...PRIVATE_NAMESPACES, process.execPath, 'test/support/run-with-pods.ts', ...flags, ...files];
-  // Nothing can be downloaded in there.
-  ensurePrometheus();
+
   // Made out here, since it can be removed only once the namespaces and their mounts are gone.
   const env = { ...process.env, TEST_POD_FOLDER: privateFolder().path };
   return (await startProgram('unshare', command, { env, cwd: ROOT, stdio: 'inherit', killSignal: 'SIGKILL' })).exited;

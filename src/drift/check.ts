@@ -1,8 +1,10 @@
 // The drift check: release records against live objects. It only reads.
+
 import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
 import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
 import { forDrift, toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
+import { inSlices } from '../core/computing.ts';
 import { orUserError, UserError } from '../core/errors.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -137,7 +139,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     historyOf: (object: KubeObject) => revisions.of(object),
   };
   [inspection.objects, inspection.hooks] = await Promise.all([
-    Promise.all(observed.map((entry) => driftOfObject(snapshot, entry, evidence))),
+    Promise.all(observed.map((entry) => inSlices(() => driftOfObject(snapshot, entry, evidence)))),
     Promise.all(hooks.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
   ]);
 

@@ -3,6 +3,7 @@ import { namespaceExists } from '../cluster/live-objects.ts';
 import type { Policy } from '../compare/policy.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
+import { interruptibly } from '../core/computing.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { Found } from '../release/find.ts';
 import { findReleases, NothingNamedError, requireRelease } from '../release/find.ts';
@@ -84,7 +85,7 @@ export async function checkReleases(snapshot: Snapshot, query: ReleaseQuery, pol
   const { inspections, gaps } = await inspectSelected(snapshot, query, policy);
   // Masking comes last, when the secrets of every release are known.
   return diffResult(
-    inspections.map((inspection) => toReleaseResult(inspection, policy)),
+    await interruptibly(() => inspections.map((inspection) => toReleaseResult(inspection, policy))),
     gaps,
   );
 }

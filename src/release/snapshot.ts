@@ -1,4 +1,5 @@
 // What one run, or one round of a watch, has read. Whatever passes through here has had its secrets learned.
+
 import { isForbidden } from '../cluster/api-error.ts';
 import type { Cluster, ListOptions } from '../cluster/cluster.ts';
 import type { Located, Observed } from '../cluster/live-objects.ts';
@@ -6,6 +7,7 @@ import { locate, observe } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { Schemas } from '../cluster/schemas.ts';
 import { cached, groupBy, indexBy, once } from '../core/collections.ts';
+import { inSlices, interruptibly } from '../core/computing.ts';
 import { ifPossible, isUserError, orUserError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import { silentLog } from '../core/log.ts';
@@ -28,6 +30,8 @@ import { decodeRecord, parseContents } from './revision.ts';
 
 // The server goes through a whole namespace to find one release's records, so beyond this many one list serves all.
 const RELEASES_LISTED_APART = 3;
+
+const LONG_MANIFEST = 1_000_000;
 
 /** The lists of one place's records, by the release that they were asked for, or none for all. */
 type RecordLists = Map<string | undefined, Promise<Map<string, StoredRecord[]>>>;
@@ -95,7 +99,10 @@ export class Snapshot {
     const revision = await decodeRecord(record);
     // `helm install --replace` can have moved a Helm 2 release.
     const release = { name, namespace: record.storage === 'helm2' ? revision.namespace : namespace };
-    return { ...this.contentsOf(revision), record, revision, release, progress: progressOf(revision) };
+    const contents = await (revision.manifest.length > LONG_MANIFEST ? interruptibly : inSlices)(() =>
+      this.contentsOf(revision),
+    );
+    return { ...contents, record, revision, release, progress: progressOf(revision) };
   }
 
   /** Every record of the release, superseded ones too. */

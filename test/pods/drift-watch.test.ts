@@ -2,16 +2,19 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { ROOT } from '../../build/paths.ts';
-import { ensurePrometheus } from '../../build/tools.ts';
+
 import { freePorts } from '../../src/core/ports.ts';
-import { startProgram } from '../../src/core/program.ts';
+import { findOnPath, startProgram } from '../../src/core/program.ts';
 import { eventually, fileWith, folderWith, newScene } from '../support/lab.ts';
 import { configMap } from '../support/objects.ts';
 import { importOwnImage, routeToApiServer } from '../support/own-image.ts';
 import { exitsWith } from '../support/plugins.ts';
 
-test('the chart runs as a restricted pod, and a hand edit fires its alert until it is reverted', async () => {
-  const { prometheus, promtool } = ensurePrometheus();
+const [[prometheus], [promtool]] = ['prometheus', 'promtool'].map((program) => findOnPath(program));
+const skip =
+  !(prometheus && promtool) && !process.env.TEST_REQUIRE_PODS && 'it needs prometheus and promtool on the PATH';
+
+test('the chart runs as a restricted pod, and a hand edit fires its alert until it is reverted', { skip }, async () => {
   const [scene, shop] = await Promise.all([newScene(), newScene()]);
   const [image] = await Promise.all([
     importOwnImage(scene),

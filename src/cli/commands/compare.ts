@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { diffResult } from '../../compare/result.ts';
+import { interruptibly } from '../../core/computing.ts';
 import { UserError } from '../../core/errors.ts';
 import {
   type AllowanceFlags,
@@ -36,12 +37,14 @@ export function addCompareCommand(program: Command, invocation: Invocation): voi
       const { readManifests } = await import('../../drift/manifest-files.ts');
       const { compareManifests } = await import('../../drift/written-sides.ts');
       const namespace = invocation.connectionOptions.namespace || 'default';
-      const result = compareManifests(
-        readManifests(first, policy.masker),
-        readManifests(second, policy.masker),
-        namespace,
-        allowances,
-        policy,
+      const result = await interruptibly(() =>
+        compareManifests(
+          readManifests(first, policy.masker),
+          readManifests(second, policy.masker),
+          namespace,
+          allowances,
+          policy,
+        ),
       );
       await reportComparison(invocation, diffResult([result]), flags);
     });

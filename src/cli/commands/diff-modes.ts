@@ -6,6 +6,7 @@ import type { Cluster } from '../../cluster/cluster.ts';
 import type { Policy } from '../../compare/policy.ts';
 import type { ReleaseResult } from '../../compare/result.ts';
 import { type DiffResult, diffResult, inContext } from '../../compare/result.ts';
+import { interruptibly } from '../../core/computing.ts';
 import { UserError } from '../../core/errors.ts';
 import { checkReleases } from '../../drift/releases.ts';
 import type { FleetCheck } from '../../fleet/drift.ts';
@@ -139,7 +140,10 @@ function oneReleaseMeant(request: DiffRequest, flag: string) {
 }
 
 async function againstCluster(request: DiffRequest): Promise<DiffResult> {
-  if (isFleet(request.flags)) return fleetResult(await checkFleet(fleetCheckOf(request)), request.policy);
+  if (isFleet(request.flags)) {
+    const visits = await checkFleet(fleetCheckOf(request));
+    return interruptibly(() => fleetResult(visits, request.policy));
+  }
   const { snapshot, cluster, query } = releasesMeant(request);
   return inContext(await checkReleases(snapshot, query, request.policy), cluster.connection.context);
 }
@@ -176,9 +180,15 @@ async function againstManifests(request: DiffRequest): Promise<DiffResult> {
   const { snapshot, cluster, query } = oneReleaseMeant(request, '--manifests');
   const { readManifests } = await import('../../drift/manifest-files.ts');
   const { compareRecordWithManifests, readRevision } = await import('../../drift/written-sides.ts');
-  const [allowances, manifests] = [await allowancesOf(flags), readManifests(flags.manifests ?? '', policy.masker)];
+  const [allowances, manifests] = [
+    await allowancesOf(flags),
+    await interruptibly(() => readManifests(flags.manifests ?? '', policy.masker)),
+  ];
   const revision = await readRevision(snapshot, (await requireRelease(cluster, query)).release, flags.revision);
-  return resultIn(cluster, compareRecordWithManifests(revision, manifests, allowances, policy));
+  return resultIn(
+    cluster,
+    await interruptibly(() => compareRecordWithManifests(revision, manifests, allowances, policy)),
+  );
 }
 
 async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {
@@ -190,7 +200,7 @@ async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {
     readRevision(snapshot, release, revision),
     readRevision(snapshot, release, toRevision),
   ]);
-  return resultIn(cluster, compareRevisions(first, second, request.policy));
+  return resultIn(cluster, await interruptibly(() => compareRevisions(first, second, request.policy)));
 }
 
 async function betweenLiveSides(request: DiffRequest): Promise<DiffResult> {

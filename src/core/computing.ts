@@ -1,0 +1,43 @@
+// Node hears a signal only between turns of its event loop. These two keep Ctrl-C prompt while we compute.
+
+import { setImmediate } from 'node:timers/promises';
+import { Script } from 'node:vm';
+import { codeOf } from './errors.ts';
+
+const SLICE_MS = 100;
+
+let sliceEndsAt = performance.now() + SLICE_MS;
+let nextTurn: Promise<void> | undefined;
+
+/** For one of many small steps, which would otherwise follow each other without a turn in between. */
+export async function inSlices<T>(step: () => T): Promise<Awaited<T>> {
+  while (performance.now() > sliceEndsAt) {
+    nextTurn ??= setImmediate().then(() => {
+      nextTurn = undefined;
+      sliceEndsAt = performance.now() + SLICE_MS;
+    });
+    await nextTurn;
+  }
+  return await step();
+}
+
+const WORK = Symbol.for('tillerless.work');
+
+/** For one long step. Ctrl-C cuts it off wherever it is, so it must write nothing. */
+export async function interruptibly<T>(work: () => T): Promise<T> {
+  // A signal that is already on its way would be lost when the script takes over; two turns pass it on.
+  await setImmediate();
+  await setImmediate();
+  Reflect.set(globalThis, WORK, work);
+  try {
+    return new Script(`globalThis[Symbol.for('${WORK.description}')]()`).runInThisContext({
+      breakOnSigint: true,
+      displayErrors: false,
+    });
+  } catch (error) {
+    if (codeOf(error) === 'ERR_SCRIPT_EXECUTION_INTERRUPTED') process.emit('SIGINT', 'SIGINT');
+    throw error;
+  } finally {
+    Reflect.deleteProperty(globalThis, WORK);
+  }
+}
