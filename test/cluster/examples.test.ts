@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { before, test } from 'node:test';
 import { parse } from 'yaml';
@@ -72,4 +72,20 @@ test('actionlint passes the workflows', async () => {
   // It checks the scripts too where shellcheck is on the PATH.
   const PATH = [join(actionlint, '..'), process.env.PATH].join(delimiter);
   assert.equal(await exitsWith(0, scene.exec(actionlint, workflows, { env: { PATH } })), '');
+});
+
+test("the tutorial's commands do what it says", async () => {
+  const page = readFileSync(join(ROOT, 'docs/tutorial.md'), 'utf8');
+  const commands = [...page.matchAll(/```sh\n(.*?)\n```/gs)].flatMap(([, block]) => block.split('\n'));
+  const cwd = folderWith();
+  symlinkSync(join(ROOT, 'examples'), join(cwd, 'examples'));
+  const programs = pathWithOnly({ tillerless: executable, helm: scene.helmProgram, kubectl: tools.kubectl });
+  const env = { PATH: [programs, process.env.PATH].join(delimiter) };
+  const codes = [];
+  for (const command of commands.filter((line) => !line.includes('--watch'))) {
+    const { code, stderr } = await scene.exec('bash', ['-c', command], { cwd, env, input: '' });
+    assert.ok(code < 2, `${command}: ${stderr}`);
+    if (command.startsWith('tillerless diff')) codes.push(code);
+  }
+  assert.deepEqual(codes, [1, 1, 0, 0]);
 });
