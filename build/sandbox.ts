@@ -3,7 +3,7 @@ import { join } from 'node:path';
 /** An environment in which helm, kubectl and this program cannot see or touch the user's own configuration. */
 export function sandboxEnvironment(home: string, kubeconfig: string): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(HELM_|KUBE|TILLER_NAMESPACE|XDG_|FORCE_COLOR|NODE_TEST)/.test(name),
+    ([name]) => !/^(HELM_|KUBE|TILLER_NAMESPACE|XDG_|FORCE_COLOR|NODE_TEST|NODE_COMPILE_CACHE)/.test(name),
   );
   return {
     ...Object.fromEntries(inherited),

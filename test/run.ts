@@ -2,7 +2,7 @@
 import { globSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { buildExecutable } from '../build/executable.ts';
-import { ROOT } from '../build/paths.ts';
+import { CACHE, ROOT } from '../build/paths.ts';
 import { runScript } from '../build/script.ts';
 import { ensureTools } from '../build/tools.ts';
 import { UserError } from '../src/core/errors.ts';
@@ -23,6 +23,9 @@ await runScript(async () => {
   if (files.length === 0) throw new UserError(`no test file at ${named.join(', ')}`);
   const within = (...folders) =>
     files.filter((file) => folders.some((folder) => file.startsWith(join('test', folder))));
+  // Most of a run is spent starting programs: these spare Go some garbage collection, and Node some compiling.
+  process.env.GOGC ??= '300';
+  process.env.NODE_COMPILE_CACHE ??= join(CACHE, 'compiled');
   const codes = [];
   if (within('unit').length > 0) codes.push(await nodeTest(within('unit'), flags));
   if (within('cluster', 'pods').length === 0) return Math.max(0, ...codes);

@@ -1,4 +1,4 @@
-// Node hears a signal only between turns of its event loop. These two keep Ctrl-C prompt while we compute.
+// Node hears a signal only between turns of its event loop. These keep Ctrl-C prompt while we compute or block.
 
 import { setImmediate } from 'node:timers/promises';
 import { Script } from 'node:vm';
@@ -39,5 +39,19 @@ export async function interruptibly<T>(work: () => T): Promise<T> {
     throw error;
   } finally {
     Reflect.deleteProperty(globalThis, WORK);
+  }
+}
+
+/** For a system call that may never return. A signal ends the process without cleanups, so use it before any write. */
+export function withDefaultSignals<T>(call: () => T): T {
+  const handled = (['SIGHUP', 'SIGINT', 'SIGTERM'] as const).map((name) => ({
+    name,
+    listeners: process.listeners(name),
+  }));
+  for (const { name } of handled) process.removeAllListeners(name);
+  try {
+    return call();
+  } finally {
+    for (const { name, listeners } of handled) for (const listener of listeners) process.on(name, listener);
   }
 }

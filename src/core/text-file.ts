@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import iconv from 'iconv-lite';
+import { withDefaultSignals } from './computing.ts';
 import { codeOf, fileFailure, UserError } from './errors.ts';
 import { formatBytes, LIMITS } from './limits.ts';
 
@@ -8,7 +9,9 @@ import { formatBytes, LIMITS } from './limits.ts';
 export function readTextFile(path: string): string {
   const name = path === '-' ? 'standard input' : path;
   try {
-    return decodeText(readBounded(path));
+    // A terminal or a pipe may keep us waiting for good.
+    const mayBlock = path === '-' || !statSync(path).isFile();
+    return decodeText(mayBlock ? withDefaultSignals(() => readBounded(path)) : readBounded(path));
   } catch (error) {
     throw new UserError(`cannot read ${name}: ${fileFailure(error)}`, { cause: error });
   }

@@ -2,6 +2,7 @@
 import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { compareText } from '../core/collections.ts';
+import { interruptibly } from '../core/computing.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
 import { readTextFile } from '../core/text-file.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -19,13 +20,16 @@ export interface Manifests {
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const KUSTOMIZATION = /^kustomization\.ya?ml$/i;
 
-export function readManifests(path: string, masker: Masker): Manifests {
-  if (path === '-') return parseManifests(readTextFile(path), 'standard input', masker);
+export async function readManifests(path: string, masker: Masker): Promise<Manifests> {
+  const shown = (file: string) => (file === '-' ? 'standard input' : file);
   const notes: string[] = [];
   const onWarning = (warning: string) => notes.push(warning);
-  const files = isFolder(path) ? manifestFilesIn(path, notes) : [path];
-  const objects = files.flatMap((file) => parseManifest(readTextFile(file), file, { onWarning }));
-  return accepted({ name: path, objects, notes }, masker);
+  const files = path !== '-' && isFolder(path) ? manifestFilesIn(path, notes) : [path];
+  const texts = files.map((file) => ({ name: shown(file), text: readTextFile(file) }));
+  return interruptibly(() => {
+    const objects = texts.flatMap(({ name, text }) => parseManifest(text, name, { onWarning }));
+    return accepted({ name: shown(path), objects, notes }, masker);
+  });
 }
 
 export function parseManifests(text: string, name: string, masker: Masker): Manifests {

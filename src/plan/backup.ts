@@ -16,11 +16,11 @@ export function freePath(wanted: string): string {
 }
 
 /** It may hold secrets, so only its owner may read it. */
-export function writeBackup(path: string, content: JsonObject): void {
+export function writeBackup(path: string, content: JsonObject, makesFolder = false): void {
   const text = `${stringifyJson(content, 2)}\n`;
   let descriptor: number | undefined;
   try {
-    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    if (makesFolder) mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     descriptor = openSync(path, 'wx', 0o600);
     writeFileSync(descriptor, text);
     fsyncSync(descriptor);

@@ -87,7 +87,7 @@ export class Executor {
       case 'change-record':
         return changeRecord(execution.snapshot, step);
       case 'back-up':
-        return Promise.resolve(writeBackup(step.path, step.content));
+        return Promise.resolve(writeBackup(step.path, step.content, step.makesFolder));
       case 'helm-upgrade':
       case 'helm-rollback':
       case 'helm-uninstall':

@@ -84,7 +84,7 @@ export type Step = { description?: string; losses?: Loss[] } & (
   | { action: 'create-record'; record: StoredRecord }
   /** A change that is `optional` is given up, with a warning, where the server refuses it. */
   | { action: 'change-record'; record: StoredRecord; change: RecordChange; optional?: boolean }
-  | { action: 'back-up'; path: string; content: JsonObject }
+  | { action: 'back-up'; path: string; content: JsonObject; makesFolder?: boolean }
 );
 
 export type ProblemId =

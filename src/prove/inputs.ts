@@ -22,7 +22,7 @@ export async function readInputs(request: ProofRequest): Promise<Inputs> {
     if (isPath && !existsSync(reference)) throw new UserError(`there is no chart at ${reference}`);
   }
   const prerequisites =
-    request.prerequisites === undefined ? undefined : readManifests(request.prerequisites, policy.masker);
+    request.prerequisites === undefined ? undefined : await readManifests(request.prerequisites, policy.masker);
   const manifests = await manifestsOf(request);
 
   return { prerequisites, manifests: manifests && withoutHooks(manifests) };

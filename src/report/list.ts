@@ -15,14 +15,14 @@ export function releaseRows(releases: ListedRelease[]): string[][] {
       error ? '(unreadable)' : chart,
       appVersion,
       updated ? formatAge(updated) : '',
+      stored.context,
       stored.storage +
         (stored.tillerNamespace || stored.storageNamespace !== namespace ? ` in ${stored.storageNamespace}` : '') +
         (stored.heldByBoth ? ' (held by both)' : ''),
-      stored.context,
     ],
   );
   return [
-    ['NAME', 'NAMESPACE', 'REVISION', 'STATUS', 'CHART', 'APP VERSION', 'UPDATED', 'STORAGE', 'CONTEXT'],
+    ['NAME', 'NAMESPACE', 'REVISION', 'STATUS', 'CHART', 'APP VERSION', 'UPDATED', 'CONTEXT', 'STORAGE'],
     ...rows,
   ];
 }

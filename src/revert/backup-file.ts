@@ -19,7 +19,7 @@ import type { RevertPlan } from './model.ts';
 
 const FORMAT = 'revert-backup/v1';
 
-export function defaultBackupPath({ context }: Connection, env = process.env): string {
+function defaultBackupPath(context: string, env = process.env): string {
   const state =
     env.XDG_STATE_HOME || (process.platform === 'win32' && env.LOCALAPPDATA) || join(homedir(), '.local', 'state');
   return join(state, 'tillerless', `revert-${context.replace(/[^\w.-]+/g, '-').slice(-60)}-${timeStamp()}.json`);
@@ -28,7 +28,7 @@ export function defaultBackupPath({ context }: Connection, env = process.env): s
 export function saveStep(
   { context, url }: Connection,
   objects: KubeObject[],
-  wanted: string,
+  wanted: string | undefined,
 ): Step & { action: 'back-up' } {
   const items = objects.map(
     ({ status: _status, metadata: { managedFields: _fields, resourceVersion: _version, ...metadata }, ...object }) => ({
@@ -38,7 +38,9 @@ export function saveStep(
   );
   return {
     action: 'back-up',
-    path: freePath(wanted),
+    path: freePath(wanted ?? defaultBackupPath(context)),
+    // In a path that the user gave, a missing folder is likely a typo.
+    makesFolder: wanted === undefined,
     content: { apiVersion: 'v1', kind: 'List', tillerless: { format: FORMAT, context, server: url.href }, items },
   };
 }

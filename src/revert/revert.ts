@@ -21,7 +21,7 @@ import { waitUntilReady } from '../readiness/wait.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import { listRecords, storeOf } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { defaultBackupPath, planRestore, readBackup, saveStep } from './backup-file.ts';
+import { planRestore, readBackup, saveStep } from './backup-file.ts';
 import { planTriedRevert, triedOut } from './dry-run.ts';
 import { gatherRevert } from './facts.ts';
 import type { Remainder, RevertedRelease, RevertOptions, RevertPlan, RevertResult } from './model.ts';
@@ -152,8 +152,7 @@ async function agree(
     reversals.flatMap(({ action, live }) => (action !== 'hand-over' && live) || []),
   );
   if (overwritten.length === 0) return { goesOn: true, result };
-  const { connection } = snapshot.cluster;
-  const step = saveStep(connection, overwritten, options.backup ?? defaultBackupPath(connection));
+  const step = saveStep(snapshot.cluster.connection, overwritten, options.backup);
   await new Executor(snapshot, { permitted: [], timeoutMs: options.timeoutMs }).run([step]);
   onBackup(step.path);
   return { goesOn: true, result, backup: step.path };

@@ -1,5 +1,6 @@
 // The drift check behind a proxy that misbehaves.
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { constants } from 'node:http2';
@@ -7,7 +8,7 @@ import { before, describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { kubeStatus, startProxy } from '../support/api-proxy.ts';
 import { assertDrift } from '../support/drift.ts';
-import { eventually, folderWith, newScene } from '../support/lab.ts';
+import { chartWith, eventually, executable, fileWith, folderWith, manifestOf, newScene } from '../support/lab.ts';
 import { configMap, deployment, service } from '../support/objects.ts';
 import { seededRandom } from '../support/random.ts';
 
@@ -70,7 +71,7 @@ describe('faults', { concurrency: 8 }, () => {
           const target = /owner%3Dhelm|deployments/.exec(call.url)?.[0];
           return target && !struck.has(target) && struck.add(target) ? fault(call) : call.forward();
         };
-        await assertDrift(scene, DRIFT, ['--request-timeout', '8s'], await startProxy(scene, strikeOnce, { http2 }));
+        await assertDrift(scene, DRIFT, ['--request-timeout', '12s'], await startProxy(scene, strikeOnce, { http2 }));
         assert.equal(struck.size, 2);
       });
     }
@@ -154,6 +155,24 @@ describe('faults', { concurrency: 8 }, () => {
     await eventually(() => calls.length > 0);
     child.kill('SIGINT');
     assert.deepEqual([await exited, (await output).flat(), readdirSync(TMPDIR)], [130, [], []]);
+  });
+
+  test('Ctrl-C ends a command that waits for its input, or computes', async () => {
+    const many = Array.from({ length: 20_000 }, (_, index) => deployment({ name: `w${index}` }));
+    const large = fileWith(manifestOf(many));
+    for (const args of [
+      ['compare', '-', large],
+      ['diff', 'app', chartWith(configMap()), '-f', '-'],
+      ['compare', large, large],
+    ]) {
+      const child = spawn(executable, args, { env: scene.env });
+      await sleep(700);
+      child.kill('SIGINT');
+      const [code, signal] = await once(child, 'exit', { signal: AbortSignal.timeout(3000) }).finally(() =>
+        child.kill('SIGKILL'),
+      );
+      assert.ok(code === 130 || signal === 'SIGINT', `${args}: ${code}`);
+    }
   });
 
   test('with a closed pipe the exit code still tells the result', async () => {

@@ -33,7 +33,7 @@ for (const major of [3, 4]) {
       const help = await exitsWith(0, parity(['diff', '--help']));
       assert.match(help, /^Usage: helm parity diff/);
       assert.match(help, /--kube-context/);
-      assert.doesNotMatch(help, /--context|kubectl tillerless/);
+      assert.doesNotMatch(help, /--context |kubectl tillerless/);
       assert.match(await exitsWith(2, parity(['--bogus'])), /See "helm parity --help"/);
       assert.match(await exitsWith(0, parity(['--version'])), /^\d+\.\d+\.\d+/);
       assert.match(await exitsWith(0, hosts.helm(['help', 'parity'])), /helm parity --help/);

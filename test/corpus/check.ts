@@ -5,6 +5,7 @@ import { SEED } from '../support/random.ts';
 import { sweep } from '../support/sweep.ts';
 
 const folder = process.env.CORPUS;
+const rounds = Number(process.env.TEST_ROUNDS ?? 10);
 assert.ok(folder, 'usage: npm run corpus -- DIR');
 
 for (const helm of [3, 4]) {
@@ -26,7 +27,7 @@ for (const helm of [3, 4]) {
     }
     for (const name of corpusNames(folder)) {
       test(`${name}: a sweep of changes is caught`, async (context) => {
-        const stored = await sweep(scenes.get(name), name, { rounds: 10, seed: SEED + helm, reverting: true });
+        const stored = await sweep(scenes.get(name), name, { rounds, revertedRounds: rounds, seed: SEED + helm });
         context.diagnostic(`${stored} stored changes`);
         assert.ok(stored > 0);
       });

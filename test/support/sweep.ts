@@ -90,7 +90,7 @@ function isAt(reported, path, before) {
 }
 
 /** Each round changes one field of every object, checks, and puts the objects back. Gives the number of stored changes. */
-export async function sweep(scene, release, { rounds, seed, reverting = false }) {
+export async function sweep(scene, release, { rounds, seed, revertedRounds = 0 }) {
   const check = async () => (await scene.runJson(['diff', release])).json.releases[0];
   const refs = (await check()).objects.map(({ apiVersion, kind, name, namespace }) => ({
     apiVersion,
@@ -130,7 +130,7 @@ export async function sweep(scene, release, { rounds, seed, reverting = false })
         stored++;
       }
     }
-    if (reverting) await assertReverted(scene, release, changes, round === rounds - 1);
+    if (round >= rounds - revertedRounds) await assertReverted(scene, release, changes, round === rounds - 1);
     for (const { ref, before } of changes) await restore(scene, ref, before);
   }
   return stored;

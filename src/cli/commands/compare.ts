@@ -37,15 +37,8 @@ export function addCompareCommand(program: Command, invocation: Invocation): voi
       const { readManifests } = await import('../../drift/manifest-files.ts');
       const { compareManifests } = await import('../../drift/written-sides.ts');
       const namespace = invocation.connectionOptions.namespace || 'default';
-      const result = await interruptibly(() =>
-        compareManifests(
-          readManifests(first, policy.masker),
-          readManifests(second, policy.masker),
-          namespace,
-          allowances,
-          policy,
-        ),
-      );
+      const sides = [await readManifests(first, policy.masker), await readManifests(second, policy.masker)] as const;
+      const result = await interruptibly(() => compareManifests(...sides, namespace, allowances, policy));
       await reportComparison(invocation, diffResult([result]), flags);
     });
 }

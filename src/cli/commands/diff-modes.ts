@@ -182,7 +182,7 @@ async function againstManifests(request: DiffRequest): Promise<DiffResult> {
   const { compareRecordWithManifests, readRevision } = await import('../../drift/written-sides.ts');
   const [allowances, manifests] = [
     await allowancesOf(flags),
-    await interruptibly(() => readManifests(flags.manifests ?? '', policy.masker)),
+    await readManifests(flags.manifests ?? '', policy.masker),
   ];
   const revision = await readRevision(snapshot, (await requireRelease(cluster, query)).release, flags.revision);
   return resultIn(
