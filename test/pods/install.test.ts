@@ -99,6 +99,8 @@ describe('install with real pods', { concurrency: true }, () => {
       workload(
         running('sleep 1; exec dd if=/dev/zero of=/dev/null bs=100M count=1', {
           resources: { limits: { memory: '24Mi' } },
+          // A busy machine can be slow to kill it, and it must not count as ready meanwhile.
+          readinessProbe: { tcpSocket: { port: 1 }, initialDelaySeconds: 600 },
         }),
       ),
     );
