@@ -14,7 +14,9 @@ const FEWEST_CHARTS = 30;
 
 /** `--normalize-manifests` takes comments and the order of keys out of helm-diff's answer, as they are out of ours. */
 async function bothAnswers(scene, args, env = {}) {
-  const asked = [...args, '--detailed-exitcode', '--normalize-manifests', '--output', 'simple'];
+  // In `release`, it would also take out the comment by which helm-diff pairs the templates.
+  const normalized = args[0] === 'release' ? [] : ['--normalize-manifests'];
+  const asked = [...args, ...normalized, '--detailed-exitcode', '--output', 'simple'];
   const answer = ({ code, stdout, stderr }) => ({
     code,
     objects: stdout
@@ -87,7 +89,9 @@ for (const helm of [3, 4]) {
         const scene = await installOlder(plane, pair, helm);
         for (const chart of [pair.older, pair.newer]) {
           // We always render with `lookup`, which helm-diff does under Helm 3 only when asked.
-          const answers = await bothAnswers(scene, ['upgrade', pair.name, chart, ...pair.args, '--dry-run=server']);
+          // Given no values, helm-diff renders with the old chart's defaults, which Helm does not.
+          const flags = [...pair.args, '--dry-run=server', '--reset-values'];
+          const answers = await bothAnswers(scene, ['upgrade', pair.name, chart, ...flags]);
           assertAlike(withoutRandomNames(answers), chart);
         }
       });
