@@ -1,21 +1,29 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { privateFolder } from '../src/core/private-folder.ts';
 import { BUNDLE, DIST, EXECUTABLE, ROOT } from './paths.ts';
 
 const PARTS = join(import.meta.dirname, 'executable');
 
-/** commander starts programs only for stand-alone subcommands. We have none, and the module is slow to load. */
-const commanderWithoutSpawning: Plugin = {
-  name: 'commander-without-spawning',
+/** Parts of libraries that we never use, and that every start would pay for. */
+const UNUSED_PARTS = [
+  // Only for stand-alone subcommands.
+  { library: 'commander', part: /^node:child_process$/ },
+  // The tables of encodings other than Unicode's, which are half of the bundle.
+  { library: 'iconv-lite', part: /^\.\/[sd]bcs-/ },
+];
+
+const withoutUnusedParts: Plugin = {
+  name: 'without-unused-parts',
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
-      /[\\/]commander[\\/]lib[\\/]/.test(importer) ? { path, namespace: 'unused' } : undefined,
-    );
-    onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'export default {}' }));
+    for (const { library, part } of UNUSED_PARTS)
+      onResolve({ filter: part }, ({ path, importer }) =>
+        importer.includes(join('node_modules', library, sep)) ? { path, namespace: 'unused' } : undefined,
+      );
+    onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {}' }));
   },
 };
 
@@ -32,12 +40,12 @@ const OPTIONS: BuildOptions = {
   minifySyntax: true,
   lineLimit: 500,
   legalComments: 'none',
-  plugins: [commanderWithoutSpawning],
+  plugins: [withoutUnusedParts],
   logLevel: 'warning',
 };
 
 /** Every run needs these. Each other library is an asset of its own in the executable, read only by a run that uses it. */
-const ALWAYS_LOADED = /^(commander|p-limit|picocolors|iconv-lite|@kubernetes\/client-node\/dist\/patch\.js)$/;
+const ALWAYS_LOADED = /^(commander|diff|p-limit|picocolors|iconv-lite|@kubernetes\/client-node\/dist\/patch\.js)$/;
 
 /** The whole program as one file, which runs on Node 20 and later. */
 export async function bundle(): Promise<Metafile> {
@@ -64,7 +72,7 @@ async function bundleInParts(folder: string): Promise<Record<string, string> & {
     ...OPTIONS,
     entryPoints: ['src/main.ts'],
     outfile: assets.bundle,
-    plugins: [commanderWithoutSpawning, apart],
+    plugins: [withoutUnusedParts, apart],
   });
   for (const [index, name] of [...libraries].entries()) {
     const outfile = join(folder, `library-${index}.cjs`);
@@ -104,6 +112,8 @@ async function packageBundle(): Promise<void> {
     targets: [{ nodeRange: `node${process.versions.node.split('.')[0]}`, platform, arch: process.arch, output }],
     seaConfig: {
       assets: { ...assets, 'code-cache': codeCache },
+      // Node parses all of its bundled roots before the first connection. Linux has a store that is read on demand.
+      execArgv: process.platform === 'linux' ? ['--use-openssl-ca'] : [],
       // NODE_OPTIONS is meant for the user's own Node programs.
       execArgvExtension: 'none',
     },
