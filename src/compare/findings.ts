@@ -101,7 +101,7 @@ export function judgeChanges(
     if (
       !cameWithInstall(
         change,
-        change.change === 'removed' ? stillListing(live, change.path) : owners,
+        change.change === 'removed' ? stillListing(live, change.path, change.from) : owners,
         subject,
         evidence.history,
       )

@@ -1,6 +1,16 @@
 // Reads `managedFields`: who wrote a field, and what kind of writer that is.
 import { unique } from '../core/collections.ts';
-import { isObject, type Json, type JsonObject, jsonEqual, own, parseJson } from '../core/json.ts';
+import {
+  dig,
+  isObject,
+  isZero,
+  type Json,
+  type JsonObject,
+  jsonEqual,
+  objectAt,
+  own,
+  parseJson,
+} from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { valueAt } from '../manifest/field-path.ts';
 import { RELEASE_NAME_ANNOTATION } from '../manifest/marks.ts';
@@ -32,15 +42,29 @@ export function managersOf(live: KubeObject, path: FieldPath): FieldManager[] {
  * The managers that still list a field which is gone. Whoever removes a field takes it off every list, but a webhook
  * drops it after the lists are made. An element of an atomic list counts as listed by whoever has the list.
  */
-export function stillListing(live: KubeObject, path: FieldPath): FieldManager[] {
+export function stillListing(live: KubeObject, path: FieldPath, removed: Json | undefined): FieldManager[] {
   return (live.metadata.managedFields ?? []).flatMap((entry) => {
-    const depth = ownedDepth(entry.fieldsV1 ?? {}, path);
+    const trail = ownedTrail(entry.fieldsV1 ?? {}, path);
+    const depth = trail.length;
     const next = path[depth];
+    const hasTheField = depth === path.length && isListed(removed, dig(entry.fieldsV1, ...trail));
     const hasTheList = depth > 0 && typeof next === 'object' && !next.keys && next.index !== undefined;
-    return depth === path.length || (hasTheList && valueAt(live, path.slice(0, depth)))
+    return hasTheField || (hasTheList && valueAt(live, path.slice(0, depth)))
       ? [{ entry, manager: entry.manager ?? 'unknown', depth }]
       : [];
   });
+}
+
+/**
+ * An apply also lists the zeros that the server does not store, such as an empty `value` in `env`. No removal takes
+ * those off the list, so they show nothing about the part that held them.
+ */
+function isListed(value: Json | undefined, fields: Json | undefined): boolean {
+  if (!isObject(fields)) return false;
+  if ('.' in fields || Object.keys(fields).length === 0) return true;
+  return Array.isArray(value)
+    ? Object.values(fields).some((element) => isListed(undefined, element))
+    : Object.entries(objectAt(value)).some(([name, inner]) => !isZero(inner) && isListed(inner, fields[`f:${name}`]));
 }
 
 /** All that wrote this part, something in it, or something around it as a whole. */
@@ -71,12 +95,15 @@ export function ownedTrail(fields: JsonObject, path: FieldPath): string[] {
   return trail;
 }
 
+/** The server names an element by its keys with their defaults, which a recorded element may leave out. */
+const defaultKey = (name: string) => (name === 'protocol' ? 'TCP' : '');
+
 function elementKey(list: JsonObject, item: Json): string | undefined {
   return Object.keys(list).find((candidate) => {
     if (!/^[kv]:/.test(candidate)) return false;
     const identity = parseJson(candidate.slice(2));
     if (candidate.startsWith('v') || !isObject(identity)) return jsonEqual(identity, item);
-    return Object.entries(identity).every(([name, value]) => jsonEqual(value, own(item, name) ?? ''));
+    return Object.entries(identity).every(([name, value]) => jsonEqual(value, own(item, name) ?? defaultKey(name)));
   });
 }
 

@@ -37,6 +37,11 @@ export function listAt(value: unknown, ...keys: string[]): Json[] {
   return Array.isArray(found) ? found : [];
 }
 
+/** Go's zero values: what `omitempty` leaves out. */
+export function isZero(value: Json | undefined): boolean {
+  return !value || (typeof value === 'object' && Object.keys(value).length === 0);
+}
+
 export function jsonEqual(a: Json | undefined, b: Json | undefined): boolean {
   if (a === b) return true;
   if (typeof a !== 'object' || typeof b !== 'object') {

@@ -135,6 +135,51 @@ describe('removals', { concurrency }, () => {
       await assertDrift(scene, ['ConfigMap/settings data.size', 'Secret/login data.password']);
     });
 
+    test(`Helm ${helm}: a part with a zero that is never stored is drift if a person removed it`, async () => {
+      const parts = {
+        env: [
+          { name: 'EMPTY', value: '' },
+          { name: 'SET', value: 'yes' },
+        ],
+        ports: [{ containerPort: 80, hostIP: '' }],
+        readinessProbe: { httpGet: { port: 80, host: '' }, initialDelaySeconds: 0 },
+        securityContext: { privileged: false },
+      };
+      const object = deployment({ container: parts });
+      const removed = ['env/0', 'ports', 'readinessProbe', 'securityContext'];
+      const patch = removed.map((part) => ({ op: 'remove', path: `/spec/template/spec/containers/0/${part}` }));
+      const paths = [
+        'env[name=EMPTY]',
+        'ports[containerPort=80]',
+        'readinessProbe.httpGet.port',
+        'securityContext.privileged',
+      ].map((part) => `Deployment/web spec.template.spec.containers[name=app].${part}`);
+
+      const edited = await newScene({ helm });
+      await edited.install(object);
+      await edited.kubectl('patch', 'deployment/web', '--type=json', '-p', JSON.stringify(patch));
+      await assertDrift(edited, paths);
+
+      const onlyZeros = await newScene({ helm });
+      const guarded = deployment({ container: { securityContext: { seLinuxOptions: { user: '' } } } });
+      await onlyZeros.install(guarded);
+      await onlyZeros.edit(
+        guarded,
+        (live) => delete live.spec.template.spec.containers[0].securityContext.seLinuxOptions,
+      );
+      await assertDrift(onlyZeros, [
+        'Deployment/web spec.template.spec.containers[name=app].securityContext.seLinuxOptions',
+      ]);
+
+      const admitted = await newScene({ helm });
+      await startWebhook(admitted, ({ spec }) => (spec?.template?.spec.containers[0].ports ? patch : []));
+      await admitted.install(object);
+      await assertNoDrift(
+        admitted,
+        paths.map((path) => `${path} admission`),
+      );
+    });
+
     test(`Helm ${helm}: an operator's write-back is expected, but not a change of meaning`, async () => {
       const { scene, object } = await withResource(helm);
       await scene.install(object);

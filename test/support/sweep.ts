@@ -125,7 +125,7 @@ export async function sweep(scene, release, { rounds, seed, revertedRounds = 0 }
       ) {
         assert.ok(
           reported.some((found) => isAt(found, path, before)),
-          `${what} was reported as [${reported}]`,
+          `${what} was reported as [${reported}], and as expected: ${JSON.stringify(expected)}`,
         );
         stored++;
       }

@@ -1,6 +1,6 @@
 // An operator that reads a custom resource into Go's types and writes it back changes its spelling, not its meaning.
 import { durationOf } from '../../core/duration.ts';
-import type { Json } from '../../core/json.ts';
+import { isZero } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { builtinShape } from '../builtin-shapes.ts';
 import type { Change } from '../changes.ts';
@@ -19,6 +19,5 @@ export function isWrittenBack(change: Change, live: KubeObject, shape: Shape): b
   return sameAs(goDuration) || sameAs(goTime) || (!to.includes('.') && sameAs(parseQuantity));
 }
 
-const isZero = (value: Json | undefined) => !value || (typeof value === 'object' && Object.keys(value).length === 0);
 const goDuration = (text: string) => (/^\d+$/.test(text) && text !== '0' ? undefined : durationOf(text));
 const goTime = (text: string) => (/^\d{4}-\d\d-\d\dT/.test(text) ? Date.parse(text) : undefined);
