@@ -118,7 +118,7 @@ for (const helm of [3, 4]) {
     const scene = await newScene({ helm });
     await scene.install(await bareObjects(scene));
     await assertNoDrift(scene, [], ['--strict']);
-    const stored = await sweep(scene, 'app', { rounds: 8, seed: SEED + helm, revertedRounds: 1 });
+    const stored = await sweep(scene, 'app', { rounds: 8, seed: SEED + helm });
     assert.ok(stored > 80, `only ${stored} changes were stored`);
     // Cluster-wide objects were swept too, and must not stay to disturb other tests.
     await scene.helm('uninstall', 'app');

@@ -27,7 +27,7 @@ for (const helm of [3, 4]) {
     }
     for (const name of corpusNames(folder)) {
       test(`${name}: a sweep of changes is caught`, async (context) => {
-        const stored = await sweep(scenes.get(name), name, { rounds, revertedRounds: rounds, seed: SEED + helm });
+        const stored = await sweep(scenes.get(name), name, { rounds, seed: SEED + helm });
         context.diagnostic(`${stored} stored changes`);
         assert.ok(stored > 0);
       });

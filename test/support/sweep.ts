@@ -89,8 +89,8 @@ function isAt(reported, path, before) {
   );
 }
 
-/** Each round changes one field of every object, checks, and puts the objects back. Gives the number of stored changes. */
-export async function sweep(scene, release, { rounds, seed, revertedRounds = 0 }) {
+/** Each round changes one field of every object, checks, and reverts. Gives the number of stored changes. */
+export async function sweep(scene, release, { rounds, seed }) {
   const check = async () => (await scene.runJson(['diff', release])).json.releases[0];
   const refs = (await check()).objects.map(({ apiVersion, kind, name, namespace }) => ({
     apiVersion,
@@ -130,7 +130,7 @@ export async function sweep(scene, release, { rounds, seed, revertedRounds = 0 }
         stored++;
       }
     }
-    if (round >= rounds - revertedRounds) await assertReverted(scene, release, changes, round === rounds - 1);
+    await assertReverted(scene, release, changes, round === rounds - 1);
     for (const { ref, before } of changes) await restore(scene, ref, before);
   }
   return stored;
