@@ -112,8 +112,6 @@ async function packageBundle(): Promise<void> {
     targets: [{ nodeRange: `node${process.versions.node.split('.')[0]}`, platform, arch: process.arch, output }],
     seaConfig: {
       assets: { ...assets, 'code-cache': codeCache },
-      // Node parses all of its bundled roots before the first connection. Linux has a store that is read on demand.
-      execArgv: process.platform === 'linux' ? ['--use-openssl-ca'] : [],
       // NODE_OPTIONS is meant for the user's own Node programs.
       execArgvExtension: 'none',
     },

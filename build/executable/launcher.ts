@@ -4,7 +4,7 @@ import { getRawAsset } from 'node:sea';
 import { cached } from '../../src/core/collections.ts';
 import { compileBundle, runBundle } from './bundle-script.ts';
 
-// Where Node parses its root certificates, it does so on another thread from here on, and the first connection has to wait for that.
+// From here on Node parses its root certificates on another thread, and the first connection has to wait for that.
 require('node:tls');
 
 const asset = (name: string) => Buffer.from(getRawAsset(name) as ArrayBuffer);
