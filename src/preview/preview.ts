@@ -15,8 +15,10 @@ import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { findUpgraded, gatherUpgrade } from './upgrade.ts';
 
 export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
+  const upgraded = await findUpgraded(context.snapshot.cluster, request);
+  // Beside the render, when a core is free. Any earlier, it would slow our own start.
   startEarly(context.helm.version());
-  const upgrade = await gatherUpgrade(context, request, await findUpgraded(context.snapshot.cluster, request), true);
+  const upgrade = await gatherUpgrade(context, request, upgraded, true);
   return describeUpgrade(context, upgrade, startEarly(findConcerns(context, upgrade)));
 }
 
