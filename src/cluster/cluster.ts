@@ -2,7 +2,7 @@ import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { type Json, listAt, stringAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { hasStatus, isNotFound, unexpectedAnswer, unless } from './api-error.ts';
+import { hasStatus, isForbidden, isNotFound, unexpectedAnswer, unless } from './api-error.ts';
 import type { Connection } from './connection.ts';
 import { Discovery } from './discovery.ts';
 import { Requester } from './http/requester.ts';
@@ -133,6 +133,12 @@ export class Cluster {
   /** Such as `v1.34.3`. */
   async version(): Promise<string> {
     return stringAt(await this.send({ path: '/version' }), 'gitVersion') ?? 'unknown';
+  }
+
+  /** Whether it is Kubernetes 1.`minor` or later. False where it does not say. */
+  async isAtLeast(minor: number): Promise<boolean> {
+    const version = await unless(isForbidden, this.version());
+    return Number(/^v1\.(\d+)/.exec(version ?? '')?.[1]) >= minor;
   }
 
   close(): void {

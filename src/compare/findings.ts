@@ -26,6 +26,7 @@ import {
   stillListing,
   writersWithin,
 } from './managed-fields.ts';
+import { type LastWrite, lastWriteOf } from './pins.ts';
 import type { Difference, Reason } from './result.ts';
 import type { Shape } from './shape.ts';
 
@@ -38,8 +39,7 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   wantsWitness?: KindRef[];
   /** Its managers. For a removal, which has none: all but the installer that wrote the part around it. */
   writers?: string[];
-  /** Tells the write that set it from any later one, and says nothing of the value. */
-  write?: string;
+  write?: LastWrite;
   /** Only controllers wrote it, and nothing says that this is their job. */
   isUnknownControllers?: boolean;
 }
@@ -84,9 +84,7 @@ export function judgeChanges(
     const author = owners.find(({ manager }) => !installers.has(manager)) ?? owners[0];
     const finding = asFinding(change);
     if (author && !isUnnamedManager(author.manager)) finding.by = { manager: author.manager, time: author.entry.time };
-    finding.write = author?.entry.time
-      ? `${author.manager} at ${author.entry.time}`
-      : `resourceVersion ${live.metadata.resourceVersion}`;
+    finding.write = lastWriteOf(live, change.path, author);
     if (isMark(change)) return [finding];
     finding.writers =
       change.change === 'removed'

@@ -3,7 +3,7 @@ import { escapeRegExp, globPattern } from '../core/text.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import type { Change } from './changes.ts';
-import type { Pin } from './pins.ts';
+import type { Pin, Pinnable } from './pins.ts';
 import { fitsPin } from './pins.ts';
 
 /** Every part is a pattern with `*`; an absent one matches all. Without `path` the whole object is meant. */
@@ -100,7 +100,7 @@ export function ruleFor(
   rules: IgnoreRule[],
   release: string,
   ref: ObjectRef,
-  finding: Change & { writers?: string[]; write?: string },
+  finding: Change & Pinnable & { writers?: string[] },
 ): IgnoreRule | undefined {
   const { path, writers = [] } = finding;
   const text = rules.length > 0 ? formatPath(path) : '';

@@ -1,5 +1,4 @@
 // Reads all that an install is planned from.
-import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { isServed, namespaceExists } from '../cluster/live-objects.ts';
@@ -34,7 +33,7 @@ export async function gatherInstall(
   release: Release | undefined,
 ): Promise<InstallFacts> {
   const { snapshot } = context;
-  const validating = startEarly(validatesFields(snapshot.cluster));
+  const validating = startEarly(snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_VALIDATES_FIELDS));
   const unfinished = request.rollback ? undefined : await unfinishedInstall(snapshot, release);
   const upgrade = await (request.rollback
     ? (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
@@ -130,11 +129,6 @@ async function findAbsentNamespaces(
     names.map((name) => (name === request.namespace && release?.storage === 'helm3') || namespaceExists(cluster, name)),
   );
   return names.filter((_, index) => exists[index] === false);
-}
-
-async function validatesFields(cluster: Cluster): Promise<boolean> {
-  const version = await unless(isForbidden, cluster.version());
-  return Number(/^v1\.(\d+)/.exec(version ?? '')?.[1]) >= FIRST_MINOR_THAT_VALIDATES_FIELDS;
 }
 
 function wasInterrupted(release: Release, { recover }: InstallRequest): boolean {

@@ -31,6 +31,8 @@ export interface Acceptance {
 
 // A manager's last write is known to the second.
 const ONE_TICK_MS = 1000;
+// Before it, a manager's time stood still unless its set of fields changed.
+const FIRST_MINOR_THAT_TIMES_EVERY_WRITE = 25;
 
 export async function findAcceptable(
   snapshot: Snapshot,
@@ -53,6 +55,7 @@ async function gather(
 ): Promise<Acceptance> {
   const { inspections, gaps: errors } = await inspectSelected(snapshot, query, policy);
   const expires = forMs === undefined ? undefined : new Date(Date.now() + forMs).toISOString().replace(/\.\d+/, '');
+  const timesEveryWrite = await snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
   const { masker } = policy;
   const rules = inspections.flatMap(({ release, objects, error }) => {
     if (error) errors.push(`${releaseLabel(release)}: ${error}`);
@@ -70,7 +73,7 @@ async function gather(
         const path = masker.path(finding.path);
         if (path === formatPath(finding.path)) {
           const isSecret = !jsonEqual(masker.change(ref.kind, { ...finding, from: undefined }).to, finding.to);
-          return { ...place, path, ...pinFor(finding, isSecret), reason, expires };
+          return { ...place, path, ...pinFor(finding, isSecret, timesEveryWrite), reason, expires };
         }
         errors.push(`${displayName(ref)}: ${path} is not accepted, since its very name holds a secret`);
         return [];

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { isIgnored, ruleFor, ruleForObject } from '../../src/compare/ignore.ts';
 import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
+import { fitsPin, lastWriteOf, pinFor } from '../../src/compare/pins.ts';
 import { withAcceptedRules } from '../../src/revert/ignore-file-edit.ts';
 
 const sample = (version) => readFileSync(new URL(`../fixtures/ignore-v${version}.yaml`, import.meta.url), 'utf8');
@@ -17,7 +18,7 @@ const covers = (rules, object, path, finding) =>
 
 test('version 2 of the ignore file opens, and each pin covers its own value alone', () => {
   const rules = parseIgnoreFile(sample(2), 'ignore-v2.yaml');
-  const write = (time) => ({ write: `kubectl-edit at 2025-01-01T00:00:${time}Z` });
+  const write = (time) => ({ write: { byManager: `kubectl-edit at 2025-01-01T00:00:${time}Z` } });
   const pins = [
     ['Deployment/web', 'spec.replicas', { to: 5 }, { to: 6 }],
     ['ConfigMap/settings', 'data.banner', { to: 'x'.repeat(300) }, { to: 'x'.repeat(301) }],
@@ -32,6 +33,29 @@ test('version 2 of the ignore file opens, and each pin covers its own value alon
   assert.equal(ruleForObject(rules, 'web', ref('Job/seed'), 'unchecked'), undefined);
   assert.equal(covers(rules, 'ConfigMap/scratch', 'data.any', { to: 'thing' }), true);
   assert.equal(covers(rules, 'ConfigMap/settings', 'data.colour', { to: 'red' }), false, 'it has expired');
+});
+
+test("where a manager's time may stand still, a secret is pinned to the object's version", () => {
+  const author = { manager: 'kubectl-edit', entry: { time: '2025-01-01T00:00:00Z' } };
+  const writeTo = (section, metadata) => ({
+    change: 'modified',
+    write: lastWriteOf({ metadata: { uid: 'a', generation: 2, resourceVersion: '7', ...metadata } }, [section], author),
+  });
+  const cases = [
+    ['a new status', 'spec', {}, { resourceVersion: '8' }, true],
+    ['a new spec', 'spec', {}, { resourceVersion: '8', generation: 3 }, false],
+    ['a namesake', 'spec', {}, { resourceVersion: '8', uid: 'b' }, false],
+    ['a new annotation', 'metadata', {}, { resourceVersion: '8' }, false],
+    ['new data', 'data', { generation: undefined }, { resourceVersion: '8', generation: undefined }, false],
+  ];
+  for (const [name, section, before, after, holds] of cases) {
+    const pin = pinFor(writeTo(section, before), true, false);
+    assert.deepEqual(
+      [fitsPin(pin, writeTo(section, before)), fitsPin(pin, writeTo(section, after))],
+      [true, holds],
+      name,
+    );
+  }
 });
 
 test('accepting into either version keeps what the file said', () => {
