@@ -23,6 +23,16 @@ export async function findCrdUpgrades(snapshot: Snapshot, upgrade: Upgrade): Pro
   );
 }
 
+/**
+ * Where the server does not validate fields, Helm does, before it writes anything. It goes by the server's OpenAPI
+ * document, which shows an upgraded CRD only after a while.
+ */
+export function mayHaveMetOldSchema({ crdUpgrades }: InstallFacts, helmError: string): boolean {
+  // Helm validates a hook only when its turn has come.
+  const isAboutHook = /unable to build kubernetes object for/.test(helmError);
+  return crdUpgrades.length > 0 && /error validating data/.test(helmError) && !isAboutHook;
+}
+
 export function planCrdUpgrades({ crdUpgrades, upgrade: { request } }: InstallFacts): Plan {
   const plans = crdUpgrades.map(({ object, live }): Partial<Plan> => {
     const kept = valuesAlong(object.spec, 'versions.name');

@@ -8,10 +8,12 @@ import type { Rendered } from '../helm/helm.ts';
 import { isTask } from '../manifest/kinds.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
 import type { Executor } from '../plan/executor.ts';
+import { CATCH_UP_MS } from '../plan/writes.ts';
 import { DELETED, NOT_THERE, ReadinessTracker } from '../readiness/tracker.ts';
 import { hasReadiness } from '../readiness/verdict.ts';
 import { progressReporter } from '../readiness/wait.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { mayHaveMetOldSchema } from './crd-upgrades.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { labelledSteps } from './state.ts';
 
@@ -24,6 +26,21 @@ const LOOK_EVERY_MS = 400;
 const HELMS_OWN_TURN_MS = 2000;
 
 export async function runHelm(
+  snapshot: Snapshot,
+  executor: Executor,
+  request: InstallRequest,
+  plan: InstallPlan,
+): Promise<Applied> {
+  const giveUpAt = Date.now() + CATCH_UP_MS;
+  for (;;) {
+    const applied = await runOnce(snapshot, executor, request, plan);
+    if (!('error' in applied && mayHaveMetOldSchema(plan.facts, applied.error)) || Date.now() > giveUpAt)
+      return applied;
+    await sleep(LOOK_EVERY_MS, undefined, { signal: snapshot.cluster.signal });
+  }
+}
+
+async function runOnce(
   snapshot: Snapshot,
   executor: Executor,
   request: InstallRequest,

@@ -31,7 +31,7 @@ import type { Step, Write } from './steps.ts';
 const MOST_ATTEMPTS = 4;
 const MOST_CONFLICTS = 8;
 /** For what a control plane does by itself a moment after a write. */
-const CATCH_UP_MS = 10_000;
+export const CATCH_UP_MS = 10_000;
 
 function send(
   cluster: Cluster,
