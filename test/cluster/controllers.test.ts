@@ -4,7 +4,7 @@ import { before, test } from 'node:test';
 import { KNOWN_WRITES } from '../../src/compare/controllers/known-writes.ts';
 import { unique } from '../../src/core/collections.ts';
 import { check } from '../support/drift.ts';
-import { newScene, ownControlPlane } from '../support/lab.ts';
+import { needsKubernetes, newScene, ownControlPlane } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { startWebhook } from '../support/webhook.ts';
 
@@ -252,7 +252,8 @@ for (const helm of [3, 4]) {
     );
   });
 
-  test(`Helm ${helm}: what a known webhook adds names it`, async () => {
+  // An older Service has no loadBalancerClass.
+  test(`Helm ${helm}: what a known webhook adds names it`, needsKubernetes(22), async () => {
     const scene = await newScene({ plane, helm });
     await startWebhook(scene, ({ metadata }) => ADMISSIONS[metadata.name.replace(`${scene.namespace}-`, '')]?.[2]);
     const results = await resultsAfter(

@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import { VERSION } from '../../src/core/version.ts';
 import { startProxy } from '../support/api-proxy.ts';
 import { changesIn, helmDiffIn, ourPlugins } from '../support/helm-diff.ts';
-import { chartWith, fileWith, folderWith, newScene } from '../support/lab.ts';
+import { chartWith, fileWith, folderWith, helm3IsBefore, newScene } from '../support/lab.ts';
 import { configMap, deployment, job, secret } from '../support/objects.ts';
 import { exitsWith, hostsOf } from '../support/plugins.ts';
 
@@ -61,9 +61,9 @@ describe('helm diff', { concurrency: 2 }, () => {
         'a=1',
         '--reuse-values',
         '--reset-then-reuse-values',
-        '--insecure-skip-tls-verify',
-        '--skip-schema-validation',
         '--plain-http',
+        // Helm 3.14 lacks the second, and refuses the first before any plugin sees it.
+        ...(helm === 3 && helm3IsBefore(16) ? [] : ['--insecure-skip-tls-verify', '--skip-schema-validation']),
       ];
       assert.equal(await stdoutOf(ansible('blue', '--reset-values=False', ...rare)), '');
       assert.match(await stdoutOf(ansible('red', '--reset-values=True')), /^\+ {3}colour: red$/m);

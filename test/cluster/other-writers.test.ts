@@ -206,8 +206,8 @@ describe('removals', { concurrency }, () => {
 
   test("a trusted manager's removal is expected while it is the only other writer of that part", async () => {
     const scene = await newScene();
-    await scene.install(configMap());
-    await scene.edit(configMap(), (live) => Object.assign(live, { data: { tuned: 'x' } }), 'tuner');
+    await scene.install(configMap('settings', { colour: 'blue', size: 'small' }));
+    await scene.edit(configMap(), (live) => Object.assign(live, { data: { size: 'small', tuned: 'x' } }), 'tuner');
     const trust = ['--trust-manager', 'tuner'];
     await assertNoDrift(
       scene,

@@ -26,7 +26,7 @@ await (await newScene({ plane })).create(crd);
 for (const [method, installer, upgrader, apply] of METHODS) {
   test(
     `${method}: every object is stored as foretold, or fails as foretold`,
-    upgrader === 4 ? needsKubernetes(27) : {},
+    needsKubernetes(upgrader === 4 ? 27 : apply.forceReplace ? 22 : 21),
     async (t) => {
       const totals = { stored: 0, failed: 0 };
       for (let round = 0; round < ROUNDS; round++) {

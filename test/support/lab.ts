@@ -36,12 +36,11 @@ export function ownControlPlane(options = {}) {
 
 const isBefore = (version, minor) => Number(version?.split('.')[1]) < minor;
 export const kubernetesIsBefore = (minor) => isBefore(process.env.TEST_KUBERNETES_VERSION, minor);
+export const helm3IsBefore = (minor) => isBefore(process.env.TEST_HELM3_VERSION, minor);
 
 /** Test options that skip it where an older version was asked for. */
 export const needsKubernetes = (minor) => ({ skip: kubernetesIsBefore(minor) && `it needs Kubernetes 1.${minor}` });
-export const needsHelm3 = (minor) => ({
-  skip: isBefore(process.env.TEST_HELM3_VERSION, minor) && `it needs Helm 3.${minor}`,
-});
+export const needsHelm3 = (minor) => ({ skip: helm3IsBefore(minor) && `it needs Helm 3.${minor}` });
 
 /** The names of a namespace's objects of these kinds, without those that Kubernetes puts in every namespace. */
 export async function namesIn(scene, kinds) {
