@@ -27,7 +27,7 @@ export function isReplicaCount({ path }: Change, shape: Shape): boolean {
 
 export function mayBeReplicaCount(change: Change, shape: Shape): boolean {
   if (isReplicaCount(change, shape) || /replicas$/i.test(String(change.path.at(-1)))) return true;
-  return shape.scaledField === true && change.change === 'added' && Number.isInteger(change.to);
+  return shape.scaledField === true && Number.isInteger(change.to);
 }
 
 const RESTARTED_AT = pathPattern('spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]');

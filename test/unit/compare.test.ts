@@ -179,3 +179,28 @@ test("a Secret's key that the installer left empty is drift, not admission", () 
   };
   assert.deepEqual([reasonFor(''), reasonFor('eA==')], [[undefined], ['admission']]);
 });
+
+test('an integer that may be the replica count is never admission, though the installer still owns it', () => {
+  const widget = (size) =>
+    withMarks(
+      { apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'one' }, spec: { size } },
+      { name: 'a', namespace: 'n' },
+    );
+  const [recorded, live] = [widget(2), widget(5)];
+  live.metadata.managedFields = [{ manager: 'helm', fieldsV1: { 'f:spec': { 'f:size': {} } } }];
+  const reasonFor = (scaledField) =>
+    judgeChanges(findChanges(recorded, live, 'second'), recorded, live, {
+      storage: 'helm3',
+      revision: 1,
+      shape: { scaledField },
+      autoscalers: [],
+      trustedManagers: [],
+      history: { others: [], complete: true },
+    }).map(({ reason }) => reason ?? 'drift');
+  assert.deepEqual(['spec.size', true, 'spec.other', undefined].flatMap(reasonFor), [
+    'drift',
+    'drift',
+    'admission',
+    'admission',
+  ]);
+});
