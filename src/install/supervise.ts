@@ -31,13 +31,12 @@ export async function runHelm(
   request: InstallRequest,
   plan: InstallPlan,
 ): Promise<Applied> {
-  const giveUpAt = Date.now() + CATCH_UP_MS;
-  for (;;) {
-    const applied = await runOnce(snapshot, executor, request, plan);
-    if (!('error' in applied && mayHaveMetOldSchema(plan.facts, applied.error)) || Date.now() > giveUpAt)
-      return applied;
-    await sleep(LOOK_EVERY_MS, undefined, { signal: snapshot.cluster.signal });
+  let applied: Applied | undefined;
+  for await (const _ of polls(CATCH_UP_MS, snapshot.cluster.signal, every(LOOK_EVERY_MS))) {
+    applied = await runOnce(snapshot, executor, request, plan);
+    if (!('error' in applied && mayHaveMetOldSchema(plan.facts, applied.error))) break;
   }
+  return applied as Applied;
 }
 
 async function runOnce(

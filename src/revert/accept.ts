@@ -40,11 +40,12 @@ export async function findAcceptable(
   policy: Policy,
   options: AcceptOptions,
 ): Promise<Acceptance> {
-  const first = await gather(snapshot, query, policy, options);
+  const timesEveryWrite = await snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
+  const first = await gather(snapshot, query, policy, options, timesEveryWrite);
   if (!first.rules.some(({ write }) => write)) return first;
   // A later write within the same second would pass for the one that is pinned.
   await sleep(ONE_TICK_MS, undefined, { signal: snapshot.cluster.signal });
-  return gather(snapshot.renewed(), query, policy, options);
+  return gather(snapshot.renewed(), query, policy, options, timesEveryWrite);
 }
 
 async function gather(
@@ -52,10 +53,10 @@ async function gather(
   query: ReleaseQuery,
   policy: Policy,
   { selection, reason, forMs }: AcceptOptions,
+  timesEveryWrite: boolean,
 ): Promise<Acceptance> {
   const { inspections, gaps: errors } = await inspectSelected(snapshot, query, policy);
   const expires = forMs === undefined ? undefined : new Date(Date.now() + forMs).toISOString().replace(/\.\d+/, '');
-  const timesEveryWrite = await snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
   const { masker } = policy;
   const rules = inspections.flatMap(({ release, objects, error }) => {
     if (error) errors.push(`${releaseLabel(release)}: ${error}`);
