@@ -4,7 +4,7 @@ import { before, test } from 'node:test';
 import { KNOWN_WRITES } from '../../src/compare/controllers/known-writes.ts';
 import { unique } from '../../src/core/collections.ts';
 import { check } from '../support/drift.ts';
-import { needsKubernetes, newScene, ownControlPlane } from '../support/lab.ts';
+import { kubernetesIsBefore, newScene, ownControlPlane } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { startWebhook } from '../support/webhook.ts';
 
@@ -252,17 +252,18 @@ for (const helm of [3, 4]) {
     );
   });
 
-  // An older Service has no loadBalancerClass.
-  test(`Helm ${helm}: what a known webhook adds names it`, needsKubernetes(22), async () => {
+  test(`Helm ${helm}: what a known webhook adds names it`, async () => {
+    // An older Service has no loadBalancerClass.
+    const samples = ADMISSIONS.filter(([controller]) => !(kubernetesIsBefore(22) && controller.includes('AWS')));
     const scene = await newScene({ plane, helm });
-    await startWebhook(scene, ({ metadata }) => ADMISSIONS[metadata.name.replace(`${scene.namespace}-`, '')]?.[2]);
+    await startWebhook(scene, ({ metadata }) => samples[metadata.name.replace(`${scene.namespace}-`, '')]?.[2]);
     const results = await resultsAfter(
       scene,
-      ADMISSIONS.map(([, make]) => ['', make]),
+      samples.map(([, make]) => ['', make]),
     );
     assert.deepEqual(
       results.map(verdictOn),
-      ADMISSIONS.map(([controller]) => `same ${controller}`),
+      samples.map(([controller]) => `same ${controller}`),
     );
   });
 }

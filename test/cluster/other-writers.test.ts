@@ -3,7 +3,7 @@ import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { eventually, fileWith, manifestOf, newScene } from '../support/lab.ts';
+import { eventually, fileWith, kubernetesIsBefore, manifestOf, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
@@ -206,8 +206,10 @@ describe('removals', { concurrency }, () => {
 
   test("a trusted manager's removal is expected while it is the only other writer of that part", async () => {
     const scene = await newScene();
-    await scene.install(configMap('settings', { colour: 'blue', size: 'small' }));
-    await scene.edit(configMap(), (live) => Object.assign(live, { data: { size: 'small', tuned: 'x' } }), 'tuner');
+    // Kubernetes 1.21 lists the new keys of an emptied map under its installer too.
+    const kept = kubernetesIsBefore(22) ? { size: 'small' } : {};
+    await scene.install(configMap('settings', { colour: 'blue', ...kept }));
+    await scene.edit(configMap(), (live) => Object.assign(live, { data: { ...kept, tuned: 'x' } }), 'tuner');
     const trust = ['--trust-manager', 'tuner'];
     await assertNoDrift(
       scene,

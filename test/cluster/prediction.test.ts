@@ -10,23 +10,24 @@ import { VARIED_SCHEMA, variedKinds, vary } from '../support/varied-objects.ts';
 
 const ROUNDS = Number(process.env.TEST_ROUNDS ?? 1);
 const OF_EACH_KIND = 6;
+/** The installing and the upgrading Helm, its options, and the oldest minor of Kubernetes on which that works. */
 const METHODS = [
-  ['Helm 3', 3, 3, {}],
-  ['Helm 3, replacing', 3, 3, { forceReplace: true }],
-  ['Helm 4, client-side', 3, 4, {}],
-  ['Helm 4, moving to server-side', 3, 4, { serverSide: true }],
-  ['Helm 4', 4, 4, {}],
-  ['Helm 4, forcing conflicts', 4, 4, { forceConflicts: true }],
+  ['Helm 3', 3, 3, {}, 21],
+  ['Helm 3, replacing', 3, 3, { forceReplace: true }, 22],
+  ['Helm 4, client-side', 3, 4, {}, 27],
+  ['Helm 4, moving to server-side', 3, 4, { serverSide: true }, 27],
+  ['Helm 4', 4, 4, {}, 27],
+  ['Helm 4, forcing conflicts', 4, 4, { forceConflicts: true }, 27],
 ];
 
 const plane = await ownControlPlane({ controllerManager: undefined });
 const { crd, make } = customKind(VARIED_SCHEMA);
 await (await newScene({ plane })).create(crd);
 
-for (const [method, installer, upgrader, apply] of METHODS) {
+for (const [method, installer, upgrader, apply, oldestMinor] of METHODS) {
   test(
     `${method}: every object is stored as foretold, or fails as foretold`,
-    needsKubernetes(upgrader === 4 ? 27 : apply.forceReplace ? 22 : 21),
+    needsKubernetes(oldestMinor),
     async (t) => {
       const totals = { stored: 0, failed: 0 };
       for (let round = 0; round < ROUNDS; round++) {
