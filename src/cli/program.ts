@@ -22,7 +22,6 @@ import { addConnectionFlags } from './flags/connection.ts';
 import { refuseContextFlags } from './flags/contexts.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
-import { withReleaseMeant } from './released-names.ts';
 
 const COMMANDS = [
   addDiffCommand,
@@ -102,10 +101,7 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
       return 0;
     }
     // Not a flag of the program, since `install --version` means the chart's.
-    const words =
-      args.length === 1 && args[0] === '--version'
-        ? ['version']
-        : await withReleaseMeant(args, () => buildProgram(invocation), invocation);
+    const words = args.length === 1 && args[0] === '--version' ? ['version'] : args;
     if (words[0] === HELM_DIFF) return await asHelmDiff();
     await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });
     return invocation.exitCode;

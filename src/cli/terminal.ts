@@ -72,18 +72,6 @@ export class Terminal implements Log {
     return /^y(es)?$/i.test(answer.trim());
   }
 
-  /** For a command that must not write unasked. Says why not, where it does not agree. */
-  async agrees(question: string, yes = false): Promise<boolean> {
-    const agrees = yes || (this.canAsk && (await this.confirm(question)));
-    if (!agrees)
-      this.info(
-        this.canAsk
-          ? 'Nothing was changed'
-          : 'error: there is no terminal to ask on, so nothing was changed; pass --yes',
-      );
-    return agrees;
-  }
-
   private safe(message: string): string {
     return printable(this.masker.knownSecrets(message));
   }

@@ -1,6 +1,7 @@
 import { UserError } from '../core/errors.ts';
 import { escapeRegExp, globPattern } from '../core/text.ts';
 import { formatPath } from '../manifest/field-path.ts';
+import { spellingsOfKind } from '../manifest/kind-names.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import type { Change } from './changes.ts';
 import type { Pin, Pinnable } from './pins.ts';
@@ -17,6 +18,8 @@ export interface IgnoreRule {
   manager?: RegExp;
   /** Covers only this value, and only as drift. */
   pin?: Pin;
+  /** For a rule of the command line: as it was typed. */
+  typed?: string;
   /** For a rule of a file. */
   entry?: RuleEntry;
 }
@@ -36,7 +39,9 @@ export interface RuleEntry {
 
 export const hasExpired = ({ entry }: IgnoreRule) => Date.parse(entry?.expires ?? '') <= Date.now();
 
-const OBJECT_AND_PATH = /^([A-Za-z*][\w*]*)(?:\/(.+?))?(?::([^:]*\[.*|[^:]*))?$/s;
+// A kind may have its group, as in `deployment.apps/web`, and must then be followed by a name.
+const OBJECT_AND_PATH =
+  /^(?!(?:metadata|spec|status|\w*[dD]ata)\.)([A-Za-z*][\w*]*(?:\.[a-z\d.-]+(?=\/))?)(?:\/(.+?))?(?::([^:]*\[.*|[^:]*))?$/s;
 
 // Quoting a key is optional: `labels["a.b/c"]` and `labels.a.b/c` are one path.
 const flatten = (path: string) => path.replace(/\["((?:[^"\\]|\\.)*)"\]/g, '.$1').replace(/^\./, '');
@@ -74,9 +79,20 @@ export function parseIgnoreRule(text: string): IgnoreRule[] {
   const [, kind, name, path] = OBJECT_AND_PATH.exec(text) ?? [];
   // A bare lower-case word, such as `data`, is a field.
   const namesObject = kind !== undefined && (name !== undefined || path !== undefined || /^[A-Z]/.test(kind));
-  if (!namesObject) return [compileRule({ path: text })];
-  // A name may hold colons too, as in ClusterRole/system:web.
-  return [compileRule({ kind, name, path }), ...(name && path ? [compileRule({ kind, name: `${name}:${path}` })] : [])];
+  // A name may hold colons too, as in ClusterRole/system:web, and a field's key dots and a slash.
+  const readings = [
+    ...(namesObject ? [{ kind, name, path }] : []),
+    ...(namesObject && name && path ? [{ kind, name: `${name}:${path}` }] : []),
+    ...(!namesObject || kind.includes('.') ? [{ path: text }] : []),
+  ];
+  return readings.map((parts) => ({ ...compileRule(parts), typed: text }));
+}
+
+export function isAboutObject(rule: IgnoreRule, ref: ObjectRef): boolean {
+  const { kind, name } = rule;
+  // A pattern is held against the kind alone, since `*s` would fit every plural.
+  const spellings = kind?.source.includes('*') ? [ref.kind.toLowerCase()] : spellingsOfKind(ref);
+  return (!kind || spellings.some((spelling) => kind.test(spelling))) && (!name || name.test(ref.name));
 }
 
 /** An empty `path` asks about the whole object, as when it is missing. */
@@ -117,8 +133,7 @@ function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string)
     !hasExpired(rule) &&
     fits(rule.release, release) &&
     fits(rule.namespace, ref.namespace) &&
-    fits(rule.kind, ref.kind.toLowerCase()) &&
-    fits(rule.name, ref.name) &&
+    isAboutObject(rule, ref) &&
     (!rule.path || (path !== '' && rule.path.test(flatten(path))))
   );
 }

@@ -73,14 +73,18 @@ export interface SchemaSummary {
 }
 
 /** Worst first. docs/preview.md explains each. */
-export const CONCERN_IDS = [
+export const SUMMARY_IDS = [
   'failure',
   'data-loss',
+  'credential',
+  'protection',
   'deleted',
   'recreated',
   'missing-reference',
+  'in-use',
   'scale-down',
   'restart',
+  'stale-config',
   'overwrite',
   'unexpected',
   'privilege',
@@ -88,11 +92,26 @@ export const CONCERN_IDS = [
   'image',
   'rotated-secret',
 ] as const;
-export type ConcernId = (typeof CONCERN_IDS)[number];
+export type SummaryId = (typeof SUMMARY_IDS)[number];
 
-/** Something about an upgrade that deserves a look. */
-export interface Concern {
-  id: ConcernId;
+/** A summary lists the reasons to refuse that it has no id for as `failure`. docs/install.md explains each. */
+export type RiskId =
+  | Exclude<SummaryId, 'failure'>
+  | 'rejected'
+  | 'immutable'
+  | 'conflict'
+  | 'not-owned'
+  | 'missing-crd'
+  | 'missing-namespace'
+  | 'forbidden'
+  | 'record-too-large'
+  | 'unchecked'
+  | 'release-state'
+  | 'fail-on';
+
+/** A risk in words. */
+export interface RiskResult<Id = RiskId> {
+  id: Id;
   object?: ObjectRef;
   message: string;
   remedy?: string;
@@ -108,7 +127,7 @@ export interface UpgradeResult {
   chart: string;
   /** The version that renders or rolls back. */
   helm: string;
-  attention: Concern[];
+  attention: RiskResult<SummaryId>[];
   /** Changes to the chart's default values. */
   defaults: Difference[];
   objects: ObjectResult[];

@@ -45,3 +45,8 @@ function statusOf(pid: number): { zombie: boolean; started: string | undefined }
   const fields = line?.slice(line.lastIndexOf(')') + 2).split(' ');
   return fields && { zombie: fields[0] === 'Z', started: fields[19] };
 }
+
+/** The command line of the program that started this one. Known only on Linux. */
+export function parentArguments(): string[] {
+  return ifPossible(() => readFileSync(`/proc/${process.ppid}/cmdline`, 'utf8').split('\0')) ?? [];
+}

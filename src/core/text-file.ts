@@ -6,30 +6,30 @@ import { codeOf, fileFailure, UserError } from './errors.ts';
 import { formatBytes, LIMITS } from './limits.ts';
 
 /** Reads a user's file, or standard input for `-`, in any of the encodings that editors and shells save. */
-export function readTextFile(path: string): string {
+export function readTextFile(path: string, mostBytes = LIMITS.fileBytes): string {
   const name = path === '-' ? 'standard input' : path;
   try {
     // A terminal or a pipe may keep us waiting for good.
     const mayBlock = path === '-' || !statSync(path).isFile();
-    return decodeText(mayBlock ? withDefaultSignals(() => readBounded(path)) : readBounded(path));
+    return decodeText(mayBlock ? withDefaultSignals(() => readBounded(path, mostBytes)) : readBounded(path, mostBytes));
   } catch (error) {
     throw new UserError(`cannot read ${name}: ${fileFailure(error)}`, { cause: error });
   }
 }
 
 // Read in pieces, since a pipe has no size to check first.
-function readBounded(path: string): Buffer {
+function readBounded(path: string, mostBytes: number): Buffer {
   const descriptor = path === '-' ? 0 : openSync(path, 'r');
   const chunks: Buffer[] = [];
   try {
-    for (let total = 0; total <= LIMITS.fileBytes; ) {
+    for (let total = 0; total <= mostBytes; ) {
       const chunk = Buffer.allocUnsafe(65_536);
       const size = readWhenReady(descriptor, chunk);
       if (size === 0) return Buffer.concat(chunks);
       chunks.push(chunk.subarray(0, size));
       total += size;
     }
-    throw new Error(`it is larger than the limit of ${formatBytes(LIMITS.fileBytes)}`);
+    throw new Error(`it is larger than the limit of ${formatBytes(mostBytes)}`);
   } finally {
     if (descriptor !== 0) closeSync(descriptor);
   }

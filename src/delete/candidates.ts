@@ -22,7 +22,9 @@ export function considerer(
     // Of an object that could not be read, only the manifest's policy is known.
     const candidate = {
       ...found,
-      ownership: live ? ownershipOf(live, release, { listings }) : { ...OURS, policy: uninstallPolicyOf(object) },
+      ownership: live
+        ? ownershipOf(live, release, { listings, others: [] })
+        : { ...OURS, policy: uninstallPolicyOf(object) },
     };
     // Other releases' records are read only for an object that would otherwise go.
     if (live && !reasonToStay(candidate, inventory, options))

@@ -1,18 +1,15 @@
 // The claims that no manifest lists: those of StatefulSets, and those that an operator made.
-import { isCustom, readLive } from '../cluster/absence.ts';
-import { isForbidden, unless } from '../cluster/api-error.ts';
-import type { Cluster } from '../cluster/cluster.ts';
+import { isCustom } from '../cluster/absence.ts';
 import { CLAIMS } from '../cluster/resource.ts';
 import { unique } from '../core/collections.ts';
-import { claimPrefixesOf } from '../manifest/kinds.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { claimPrefixesOf, isClaimOfSet } from '../manifest/kinds.ts';
+import { identityOf, nameOf, placeObject, refOf } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { Cascade } from '../risk/cascade.ts';
+import { survey } from '../survey/survey.ts';
 import type { Consider } from './candidates.ts';
 import type { DeleteOptions, Inventory } from './model.ts';
-import type { OwnerGraph } from './owner-graph.ts';
-import { ownerGraphOf } from './owner-graph.ts';
-import { goingIn } from './staying.ts';
+import { goingIn, subjectOfInventory } from './staying.ts';
 
 export async function addClaims(
   snapshot: Snapshot,
@@ -20,42 +17,50 @@ export async function addClaims(
   consider: Consider,
   options: DeleteOptions,
 ): Promise<void> {
-  const { release, candidates } = inventory;
-  const graph = ownerGraphOf(snapshot.cluster, [inventory], options);
-  const sets = await departingStatefulSets(snapshot.cluster, inventory, graph);
-  const makers = [
-    ...sets,
-    ...goingIn(inventory, options)
-      .map(({ object }) => object)
-      .filter(isCustom),
-  ];
-  for (const namespace of unique(makers.map(({ metadata }) => metadata.namespace ?? release.namespace))) {
-    const claims = await unless(isForbidden, snapshot.list(CLAIMS, namespace, { metadataOnly: true }));
-    if (!claims) inventory.unlistedClaims.push(namespace);
-    const setsHere = sets.filter(({ metadata }) => metadata.namespace === namespace);
-    const setsByPrefix = new Map(setsHere.flatMap((set) => claimPrefixesOf(set).map((prefix) => [prefix, set])));
-    for (const claim of claims?.filter((claim) => !candidates.has(identityOf(claim))) ?? []) {
-      const set = setsByPrefix.get(/^(.*-)\d+$/.exec(claim.metadata.name)?.[1] ?? '');
-      const note = set && `claim of ${nameOf(set, release.namespace)}`;
-      if (await graph.goesWithOwners(claim, false)) inventory.ownedClaims.push(claim);
-      else if (set) await consider({ object: claim, resource: CLAIMS, live: claim, origin: 'claim', note });
-    }
-  }
-}
-
-/** Those of every revision, but for any that lives on, since its claims are still in use. */
-async function departingStatefulSets(
-  cluster: Cluster,
-  { history }: Inventory,
-  graph: OwnerGraph,
-): Promise<KubeObject[]> {
-  const written = history.revisions.flatMap(({ objects, release }) =>
+  const { release, history, candidates } = inventory;
+  const going = goingIn(inventory, options).map(({ object }) => object);
+  const everySet = history.revisions.flatMap(({ objects, release }) =>
     objects
       .filter((object) => claimPrefixesOf(object).length > 0 && object.metadata.name)
       .map((object) => placeObject(object, true, release.namespace)),
   );
-  const isDeparting = async (object: KubeObject) =>
-    graph.isDeleted(object) || !(await readLive(cluster, { object, resource: await cluster.discovery.find(object) }));
-  const departing = await Promise.all(written.map((object) => unless(isForbidden, isDeparting(object))));
-  return written.filter((_, index) => departing[index]);
+  const { claims, unlisted } = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
+    const cascade = new Cascade(going, surroundings);
+    // The claims of a StatefulSet that lives on are still in use.
+    const sets = everySet.filter((set) => {
+      const { found, unread } = cascade.isDeleted(set)
+        ? { found: undefined, unread: undefined }
+        : surroundings.get(refOf(set));
+      return !found && !unread;
+    });
+    const namespaces = unique(
+      [...sets, ...going.filter(isCustom)].map(({ metadata }) => metadata.namespace ?? release.namespace),
+    );
+    const lists = namespaces.map((namespace) => ({
+      namespace,
+      ...surroundings.list(CLAIMS, namespace, { metadataOnly: true }),
+    }));
+    return {
+      unlisted: lists.flatMap(({ namespace, unread }) => (unread ? namespace : [])),
+      claims: lists
+        .flatMap(({ found }) => found.filter((claim) => !candidates.has(identityOf(claim))))
+        .map((claim) => ({
+          claim,
+          isOwned: cascade.isDependant(claim, false),
+          set: sets.find((set) => isClaimOfSet(claim, set)),
+        })),
+    };
+  });
+  inventory.unlistedClaims.push(...unlisted);
+  for (const { claim, isOwned, set } of claims) {
+    if (isOwned) inventory.ownedClaims.push(claim);
+    else if (set)
+      await consider({
+        object: claim,
+        resource: CLAIMS,
+        live: claim,
+        origin: 'claim',
+        note: `claim of ${nameOf(set, release.namespace)}`,
+      });
+  }
 }

@@ -1,21 +1,25 @@
 // Reads all that a delete has to decide on: what any revision lists, the claims, the sweeps, and what CRDs and
 // Namespaces hold.
 import { confirmUnserved } from '../cluster/absence.ts';
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import { NAMESPACES } from '../cluster/resource.ts';
 import { cached, once } from '../core/collections.ts';
 import { orUserError } from '../core/errors.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
+import { belongsTo, MANAGED_BY_LABEL } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { groupKind } from '../manifest/object.ts';
+import { byObject, groupKind } from '../manifest/object.ts';
 import type { Listing, StoredRevision } from '../release/history.ts';
 import { listedObjects, listingsOf } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
+import { OURS } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Consider } from './candidates.ts';
 import { considerer } from './candidates.ts';
 import { addClaims } from './claims.ts';
 import { addContents } from './contents.ts';
-import type { DeleteOptions, Inventory } from './model.ts';
-import { ownerGraphOf } from './owner-graph.ts';
+import type { Candidate, DeleteOptions, Inventory } from './model.ts';
+import { objectsGoingIn } from './staying.ts';
 import { addSweeps } from './sweep.ts';
 
 /** One release's records, and the other releases that go in this run. */
@@ -31,9 +35,32 @@ export async function takeInventories(
 ): Promise<Inventory[]> {
   const inventories = await Promise.all(subjects.map((subject) => takeInventory(snapshot, subject, options)));
   // What one of them deletes is not lost with another's CRD or Namespace.
-  const graph = once(() => ownerGraphOf(snapshot.cluster, inventories, options));
-  for (const inventory of inventories) await addContents(snapshot, inventory, graph, options);
+  const going = once(() => inventories.flatMap((inventory) => objectsGoingIn(inventory, options)));
+  for (const inventory of inventories) await addContents(snapshot, inventory, going, options);
   return inventories;
+}
+
+/** A Namespace that held the records takes them along, and may itself still be terminating. */
+export async function inventoryOfAbsent({ cluster }: Snapshot, release: ReleaseName): Promise<Inventory> {
+  const namespaces = (await unless(
+    isForbidden,
+    cluster.list(NAMESPACES, '', { labelSelector: `${MANAGED_BY_LABEL}=Helm` }),
+  )) ?? [await unless(isForbidden, cluster.get(NAMESPACES, '', release.namespace))];
+  const terminating = namespaces.flatMap((live): Candidate[] =>
+    live?.metadata.deletionTimestamp && belongsTo(live, release)
+      ? [{ object: live, resource: NAMESPACES, live, origin: 'manifest', ownership: OURS, note: 'still terminating' }]
+      : [],
+  );
+  const history = { revisions: [], unreadable: [] };
+  return {
+    release,
+    stores: [],
+    history,
+    candidates: byObject(terminating),
+    ownedClaims: [],
+    unlistedClaims: [],
+    warnings: [],
+  };
 }
 
 async function takeInventory(
@@ -55,10 +82,8 @@ async function takeInventory(
       .map(({ revisions }) => revisions.at(-1))
       .find((newest) => newest && newest.progress.status !== 'uninstalled'),
     candidates: new Map(),
-    contents: [],
     ownedClaims: [],
     unlistedClaims: [],
-    dangling: [],
     warnings: [],
   };
   const consider = considerer(snapshot, inventory, leaving, options);

@@ -1,9 +1,10 @@
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import type { Deletion } from '../plan/steps.ts';
 import type { History, Listing, StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
-import type { ServiceUse } from './service-uses.ts';
+import type { Ownership } from '../release/ownership.ts';
+import type { RunOptions } from '../run/runner.ts';
+import type { Deletion } from '../run/steps.ts';
 
 /** What stays unless `--delete-<word>` is given. */
 export type OptIn = 'kept' | 'claims' | 'hooks' | 'crds' | 'unmarked';
@@ -13,8 +14,7 @@ export interface Sweep {
   selector: string;
 }
 
-export interface DeleteOptions {
-  dryRun: boolean;
+export interface DeleteOptions extends RunOptions {
   runHooks: boolean;
   keepHistory: boolean;
   allowDataLoss: boolean;
@@ -22,15 +22,13 @@ export interface DeleteOptions {
   ignoreUnreachable: boolean;
   optIns: OptIn[];
   sweeps: Sweep[];
-  /** For each wait. */
-  timeoutMs: number;
-  /** Absent where finalizers are never stripped. */
-  stripFinalizersAfterMs?: number;
   tillerNamespace?: string;
 }
 
 /** An object that a delete has to decide on. */
-export interface Candidate extends Omit<Deletion, 'flag' | 'isDependant'> {
+export interface Candidate extends Omit<Deletion, 'follows'> {
+  /** Decides whether it is planned. `assess` asks again for itself. */
+  ownership: Ownership;
   /** A `dependant` is owned by something that is deleted; `content` is another's, in a CRD or Namespace that is. */
   origin: Listing['origin'] | 'claim' | 'sweep' | 'dependant' | 'content';
   /** How it came into question. */
@@ -39,30 +37,19 @@ export interface Candidate extends Omit<Deletion, 'flag' | 'isDependant'> {
   error?: string;
 }
 
-/** What a CRD or Namespace holds besides the objects that are deleted. */
-export interface HolderContents {
-  holder: KubeObject;
-  objects: Candidate[];
-  /** Why it could not be looked into. */
-  error?: string;
-}
-
 /** All that was read about one release. */
 export interface Inventory {
   release: ReleaseName;
-  /** One for each set of records, Helm 3's first. */
+  /** One for each set of records, Helm 3's first. None where the release is gone. */
   stores: Release[];
   history: History;
   /** The revision whose hooks run, and whose record keeps the progress. */
   leading?: StoredRevision;
   /** By identity. */
   candidates: Map<string, Candidate>;
-  contents: HolderContents[];
   /** Claims that Kubernetes deletes with their owners. */
   ownedClaims: KubeObject[];
   /** Namespaces whose claims may not be listed. */
   unlistedClaims: string[];
-  /** What stays, and leads to a Service that goes. */
-  dangling: ServiceUse[];
   warnings: string[];
 }

@@ -1,81 +1,100 @@
 // From an inventory to the steps of a delete.
+import { builtinScope } from '../compare/builtin-shapes.ts';
 import { groupBy, indexBy, unique } from '../core/collections.ts';
-import { plural, someOf } from '../core/text.ts';
+import { listAt, stringAt } from '../core/json.ts';
+import { plural } from '../core/text.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
-import { isStorage } from '../manifest/kinds.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, nameOf, refOf } from '../manifest/object.ts';
-import { guard } from '../plan/guard.ts';
-import type { Plan, Step } from '../plan/steps.ts';
-import { joinPlans, recordDeletion } from '../plan/steps.ts';
+import type { ObjectRef } from '../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, nameOf, placeObject, refOf } from '../manifest/object.ts';
+import { effectsOfHooks } from '../preview/effects.ts';
 import type { DeleteEvent } from '../release/delete-progress.ts';
 import { describeProgress } from '../release/delete-progress.ts';
 import { deployerWarnings } from '../release/deployers.ts';
 import { listingsOf } from '../release/history.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
-import type { Loss } from '../release/loss.ts';
 import type { Release } from '../release/model.ts';
 import { newestRecord } from '../release/model.ts';
-import type { Candidate, DeleteOptions, HolderContents, Inventory } from './model.ts';
+import type { Consent } from '../risk/consent.ts';
+import { givenFlags } from '../risk/consent.ts';
+import { obstacle } from '../risk/risk.ts';
+import type { Plan, ReleasePlan, Step } from '../run/steps.ts';
+import { deleteStep, joinPlans, recordDeletion } from '../run/steps.ts';
+import type { Candidate, DeleteOptions, Inventory } from './model.ts';
 import type { Stage } from './stages.ts';
 import { STAGES, stageOf } from './stages.ts';
-import { goingIn, permittedBy, reasonToStay, toDeletion } from './staying.ts';
+import { goingIn, reasonToStay, subjectOfInventory, toDeletion } from './staying.ts';
 
-export interface DeletePlan extends Plan {
+export interface DeletePlan extends ReleasePlan {
   inventory: Inventory;
   steps: (Step & { stage: Stage })[];
   /** In the order of deletion. */
   going: Candidate[];
-  /** The claims and volumes that go, by whatever way. */
-  claims: KubeObject[];
 }
 
-const MOST_NAMED = 10;
-const isPastSaving = ({ metadata }: KubeObject) => metadata.deletionTimestamp !== undefined;
-
 export function planDelete(inventory: Inventory, options: DeleteOptions): DeletePlan {
-  const { release, leading, contents } = inventory;
+  const { leading } = inventory;
   const byStage = groupBy(
     goingIn(inventory, options).sort((a, b) => byInstallOrder(b.object, a.object)),
     stageOf,
   );
   const steps = STAGES.flatMap((stage) =>
-    stepsOf(stage, byStage.get(stage) ?? [], inventory, options).map((step) => ({ ...step, stage })),
+    stepsOf(stage, byStage, inventory, options).map((step) => ({ ...step, stage })),
   );
   const going = STAGES.flatMap((stage) => byStage.get(stage) ?? []);
-  const held = [
-    ...going.flatMap(({ live }) => live ?? []),
-    ...inventory.ownedClaims,
-    ...contents.flatMap(({ objects }) => objects.map(({ object }) => object)),
-  ];
-  const claims = [...indexBy(held.filter(isStorage), identityOf).values()];
-  const { problems, warnings } = joinPlans(
-    {
-      warnings: [
-        ...inventory.warnings,
-        ...contents
-          .filter(({ holder }) => isPastSaving(holder))
-          .flatMap((held) => lossWith(held, release.namespace).map(({ message }) => message)),
-        ...(leading ? deployerWarnings(leading) : []),
-      ],
-    },
+  const { obstacles, warnings } = joinPlans(
+    { warnings: [...inventory.warnings, ...(leading ? deployerWarnings(leading) : [])] },
     blindSpots(inventory, options),
-    guard(steps, permittedBy(options), release.namespace),
   );
-  return { inventory, steps, going, claims, problems, warnings: unique(warnings) };
+  return { ...subjectOfInventory(inventory), inventory, steps, going, obstacles, warnings: unique(warnings) };
 }
 
-function stepsOf(stage: Stage, going: Candidate[], inventory: Inventory, options: DeleteOptions): Step[] {
+export function consentToDelete({ going }: DeletePlan, { allowDataLoss, optIns }: DeleteOptions): Consent {
+  const picked = new Set(
+    going.flatMap(({ origin, object }) => (origin === 'sweep' || origin === 'claim' ? identityOf(object) : [])),
+  );
+  return {
+    command: 'delete',
+    flags: givenFlags({
+      '--allow-data-loss': allowDataLoss,
+      '--delete-kept': optIns.includes('kept'),
+      '--delete-unmarked': optIns.includes('unmarked'),
+    }),
+    picks: (object) => picked.has(identityOfRef(object)),
+  };
+}
+
+function stepsOf(
+  stage: Stage,
+  byStage: Map<string, Candidate[]>,
+  inventory: Inventory,
+  options: DeleteOptions,
+): Step[] {
   if (stage === 'pre-delete' || stage === 'post-delete') return hookSteps(stage, inventory, options);
+  if (stage === 'pods') return podWait(byStage.get('supports') ?? []);
   // The record that keeps the progress is Helm 3's newest, and it must be the last to go.
   if (stage === 'records')
     return inventory.stores.toReversed().flatMap((store) => recordSteps(store, inventory, options));
-  const losses = inventory.contents
-    .filter(
-      ({ holder }) => !isPastSaving(holder) && going.some(({ object }) => identityOf(object) === identityOf(holder)),
-    )
-    .flatMap((contents) => lossWith(contents, inventory.release.namespace));
-  return going.length > 0 ? [{ action: 'delete', deletions: going.map(toDeletion), recheck: true, losses }] : [];
+  const going = byStage.get(stage) ?? [];
+  return going.length > 0 ? [deleteStep(going.map(toDeletion), inventory.release.namespace, { recheck: true })] : [];
+}
+
+/** A pod that shuts down may still call the API server, to give up a lease or to leave its cluster. */
+function podWait(supports: Candidate[]): Step[] {
+  const accounts = supports.flatMap(({ live }): ObjectRef[] => {
+    if (live && groupKind(live) === 'ServiceAccount') return [refOf(live)];
+    return listAt(live, 'subjects')
+      .filter((subject) => stringAt(subject, 'kind') === 'ServiceAccount')
+      .map((subject) => ({
+        apiVersion: 'v1',
+        kind: 'ServiceAccount',
+        name: stringAt(subject, 'name') ?? '',
+        namespace: stringAt(subject, 'namespace') || (live?.metadata.namespace ?? ''),
+      }));
+  });
+  const description = 'wait until the pods have stopped';
+  return accounts.length > 0
+    ? [{ action: 'await-pods', accounts: [...indexBy(accounts, identityOfRef).values()], description }]
+    : [];
 }
 
 function hookSteps(event: DeleteEvent, { leading: source }: Inventory, { runHooks }: DeleteOptions): Step[] {
@@ -84,37 +103,45 @@ function hookSteps(event: DeleteEvent, { leading: source }: Inventory, { runHook
   // Without this note a delete still converges, but a resumed one runs its hooks again.
   const status = { word: 'uninstalling', description: describeProgress(source.progress, event) };
   const note: Step = { action: 'change-record', record: source.record, change: { status }, optional: true };
-  if (hooks.length > 0) return [{ action: 'run-hooks', event, hooks, source }, note];
-  return event === 'pre-delete' ? [note] : [];
+  if (hooks.length === 0) return event === 'pre-delete' ? [note] : [];
+  // We replace nothing for a hook that is someone else's or holds data, so only what the hooks make is an effect.
+  const placed = hooks.map((entry) => ({
+    ...entry,
+    object: placeObject(entry.object, builtinScope(entry.object) !== 'Cluster', source.release.namespace),
+  }));
+  const effects = effectsOfHooks(placed, event, { kind: 'apply' });
+  return [{ action: 'run-hooks', event, hooks, source, effects, description: `run the ${event} hooks` }, note];
 }
 
 function recordSteps(store: Release, { history }: Inventory, { keepHistory }: DeleteOptions): Step[] {
   const record = newestRecord(store);
   if (!keepHistory)
-    return [store.records.slice(0, -1), [record]].map((records) => ({
-      action: 'delete',
-      deletions: records.map(recordDeletion),
-    }));
+    return [
+      { action: 'delete', deletions: store.records.slice(0, -1).map(recordDeletion) },
+      {
+        action: 'delete',
+        deletions: [recordDeletion(record)],
+        description: `delete ${plural(store.records.length, 'record')}`,
+      },
+    ];
   if (record.status === 'uninstalled' || history.unreadable.some((entry) => entry.record === record)) return [];
   const description = store.storage === 'helm2' ? 'Deletion complete' : 'Uninstallation complete';
-  return [{ action: 'change-record', record, change: { status: { word: 'uninstalled', description } } }];
-}
-
-function lossWith({ holder, objects, error }: HolderContents, home: string): Loss[] {
-  const lost = objects.filter(({ origin }) => origin === 'content').map(({ object }) => nameOf(object, home));
-  if (!error && lost.length === 0) return [];
-  const message = error
-    ? `cannot tell what deleting ${nameOf(holder)} takes with it: ${error}`
-    : `deleting ${nameOf(holder)} takes ${plural(lost.length, 'other object')} with it: ${someOf(lost, MOST_NAMED)}`;
-  return [{ object: refOf(holder), message, avoid: 'to spare it, annotate it with helm.sh/resource-policy=keep' }];
+  return [
+    {
+      action: 'change-record',
+      record,
+      change: { status: { word: 'uninstalled', description } },
+      description: 'mark the release as uninstalled',
+    },
+  ];
 }
 
 /** What could not be read. That stops the delete, unless it would have stayed or does not matter. */
 function blindSpots(inventory: Inventory, options: DeleteOptions): Omit<Plan, 'steps'> {
   const { release, history, candidates } = inventory;
-  const found: Omit<Plan, 'steps'> = { problems: [], warnings: [] };
+  const found: Omit<Plan, 'steps'> = { obstacles: [], warnings: [] };
   const note = (isHarmless: boolean, message: string, remedy = 'mend that first') =>
-    isHarmless ? found.warnings.push(message) : found.problems.push({ id: 'unchecked', message, remedy });
+    isHarmless ? found.warnings.push(message) : found.obstacles.push(obstacle('unchecked', message, remedy));
   for (const { record, problem } of history.unreadable) {
     // The upgrade that superseded a revision also removed what it dropped.
     if (record.status === 'superseded' && history.revisions.length > 0) found.warnings.push(problem);
@@ -140,7 +167,11 @@ function blindSpots(inventory: Inventory, options: DeleteOptions): Omit<Plan, 's
     );
   }
   const listings = history.revisions.flatMap((revision) => listingsOf(revision));
-  if (options.optIns.includes('crds') && !listings.some(({ origin }) => origin === 'crds')) {
+  if (
+    options.optIns.includes('crds') &&
+    inventory.stores.length > 0 &&
+    !listings.some(({ origin }) => origin === 'crds')
+  ) {
     found.warnings.push(
       "--delete-crds deletes nothing: the record has no crds/, and Helm does not record a subchart's",
     );

@@ -1,46 +1,51 @@
-// The whole command: plan every release, ask, and then take them one at a time, each under its lock.
+// `delete` as a job for the runner: plan every release, and then take them one at a time, users before providers.
 import { isForbidden, UnreachableError, unless } from '../cluster/api-error.ts';
 import { LEASES } from '../cluster/resource.ts';
 import { groupBy, unique } from '../core/collections.ts';
-import { isUserError, orUserError, UserError } from '../core/errors.ts';
-import { warnOnce } from '../core/log.ts';
+import { UserError } from '../core/errors.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import { identityOf, nameOf } from '../manifest/object.ts';
-import { UnfinishedError } from '../plan/execution.ts';
-import { Executor } from '../plan/executor.ts';
-import { leaseName } from '../plan/lease.ts';
-import type { Problem } from '../plan/steps.ts';
 import { findReleases, namespacesHolding } from '../release/find.ts';
 import type { Release } from '../release/model.ts';
 import { checkReleaseName } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { addDangling } from './dangling.ts';
-import { takeInventories } from './inventory.ts';
+import { obstacle } from '../risk/risk.ts';
+import { UnfinishedError } from '../run/execution.ts';
+import type { Judged } from '../run/judged.ts';
+import { judge } from '../run/judged.ts';
+import { leaseName } from '../run/lease.ts';
+import type { Job, RunContext, RunOutcome } from '../run/runner.ts';
+import { Runner } from '../run/runner.ts';
+import { inventoryOfAbsent, takeInventories } from './inventory.ts';
 import type { DeleteOptions } from './model.ts';
 import type { DeletePlan } from './plan.ts';
-import { planDelete } from './plan.ts';
+import { consentToDelete, planDelete } from './plan.ts';
 import { usersFirst, usersOfEach } from './release-order.ts';
 import type { DeletedRelease, DeleteResult } from './result.ts';
 import { deletedRelease, deleteResult, emptyResult } from './result.ts';
-import { permittedBy } from './staying.ts';
+import { objectsGoingIn } from './staying.ts';
 import { rereadStores, Teardown } from './teardown.ts';
 
-/** Shows plans and asks whether to carry them out. */
-export type ConfirmDelete = (plans: DeletedRelease[]) => Promise<boolean>;
+export interface DeleteContext extends RunContext {
+  /** Shows the plans before the user is asked. */
+  show(plans: DeletedRelease[]): void;
+}
 
 export class DeleteRun {
+  private readonly context: DeleteContext;
   private readonly snapshot: Snapshot;
   private readonly options: DeleteOptions;
-  private readonly confirm: ConfirmDelete | undefined;
-  private readonly warned = new Set<string>();
-  private readonly gone: ReleaseName[] = [];
+  /** By their labels. */
+  private readonly gone = new Map<string, ReleaseName>();
+  private readonly started = new Set<string>();
+  private readonly teardowns = new Map<string, Teardown>();
+  /** For each release, those that must go before it. */
+  private readonly users = new Map<string, ReleaseName[]>();
 
-  /** Without `confirm`, nobody is asked. */
-  constructor(snapshot: Snapshot, options: DeleteOptions, confirm?: ConfirmDelete) {
-    this.snapshot = snapshot;
+  constructor(context: DeleteContext, options: DeleteOptions) {
+    this.context = context;
+    this.snapshot = context.snapshot;
     this.options = options;
-    this.confirm = confirm;
   }
 
   async run(names: string[]): Promise<DeleteResult> {
@@ -51,37 +56,134 @@ export class DeleteRun {
     const byName = groupBy(found, ({ name }) => name);
     const groups = unique(names).flatMap((name) => [...groupBy(byName.get(name) ?? [], releaseLabel).values()]);
     if (groups.length > byName.size) throw ambiguity(groups);
+    const { namespace, context } = snapshot.cluster.connection;
+    const absent = unique(names).filter((name) => !byName.has(name));
+    const plans = [
+      ...(await Promise.all(absent.map(async (name) => this.judge(await this.planAbsent({ name, namespace }))))),
+      ...(await this.planAll(groups)),
+    ];
+
+    const job: Job<DeletePlan, void> = {
+      asks: {
+        when: 'if-possible',
+        question: (due) => `Delete ${due.map(({ release }) => release.name).join(', ')} from context "${context}"?`,
+      },
+      show: (due, isAsking) => void (isAsking && this.context.show(due.map((plan) => deletedRelease(plan, options)))),
+      isDue: (plan) => plan.refusals.length === 0 && (plan.steps.length > 0 || this.hasLease(plan.release)),
+      consentTo: (plan) => consentToDelete(plan, options),
+      replan: (agreed) => this.planUnderLock(agreed),
+      carryOut: async (plan, writer) => {
+        const teardown = new Teardown(snapshot, writer, plan, options);
+        this.teardowns.set(releaseLabel(plan.release), teardown);
+        await teardown.run();
+        this.gone.set(releaseLabel(plan.release), plan.release);
+      },
+    };
+    const runner = new Runner(this.context, options);
+    const outcomes = await runner.run(job, plans);
+    return {
+      ...deleteResult(await Promise.all(outcomes.map((outcome) => this.describe(outcome)))),
+      backup: runner.backups[0],
+    };
+  }
+
+  private async planAll(groups: Release[][]): Promise<Judged<DeletePlan>[]> {
+    const { snapshot, options } = this;
+    const releases = groups.flat();
     const inventories = await takeInventories(
       snapshot,
-      groups.map((stores) => ({ stores, leaving: found })),
+      groups.map((stores) => ({ stores, leaving: releases })),
       options,
     );
-    await addDangling(snapshot, inventories, options);
     const users = usersOfEach(inventories.map((inventory) => planDelete(inventory, options)));
-    const plans = usersFirst(users);
-    for (const plan of plans) this.warnOf(plan);
-    const possible = plans.filter(({ problems }) => problems.length === 0);
-    if (!options.dryRun && possible.length > 0) await this.ask(possible);
-
-    const results: DeletedRelease[] = [];
-    for (const name of unique(names).filter((wanted) => !byName.has(wanted)))
-      results.push(await this.settleAbsent(name));
-    const standing = new Set<DeletePlan>();
-    for (const plan of plans) {
-      const user = users.get(plan)?.find((other) => standing.has(other))?.inventory.release.name;
-      const message = `release ${user} is still there, and needs this one in order to go`;
-      const problems: Problem[] = user
-        ? [...plan.problems, { id: 'release-state', message, remedy: 'delete that one first' }]
-        : plan.problems;
-      const { release, stores } = plan.inventory;
-      const result =
-        options.dryRun || problems.length > 0
-          ? deletedRelease({ ...plan, problems }, options)
-          : await this.carryOut(release, () => rereadStores(snapshot.cluster, stores), plan);
-      if (result.errors.length > 0) standing.add(plan);
-      results.push(result);
+    const ordered = usersFirst(users);
+    const going = new Map(ordered.map((plan) => [plan, objectsGoingIn(plan.inventory, options)]));
+    const judged = await Promise.all(
+      ordered.map((plan) => {
+        this.users.set(
+          releaseLabel(plan.release),
+          (users.get(plan) ?? []).map(({ release }) => release),
+        );
+        const objects = ordered.flatMap((other) => (other === plan ? [] : (going.get(other) ?? [])));
+        return this.judge({ ...plan, leaving: { releases, objects } });
+      }),
+    );
+    const refused = new Set<string>();
+    for (const [index, plan] of judged.entries()) {
+      const blocked = this.behindItsUsers(plan, (user) => refused.has(releaseLabel(user)));
+      if (blocked !== plan) judged[index] = await this.judge(blocked);
+      if (judged[index]?.refusals.length) refused.add(releaseLabel(plan.release));
     }
-    return deleteResult(results);
+    return judged;
+  }
+
+  private behindItsUsers(plan: DeletePlan, stays: (user: ReleaseName) => boolean): DeletePlan {
+    const user = this.users.get(releaseLabel(plan.release))?.find(stays);
+    if (!user) return plan;
+    const message = `release ${user.name} is still there, and needs this one in order to go`;
+    return { ...plan, obstacles: [...plan.obstacles, obstacle('release-state', message, 'delete that one first')] };
+  }
+
+  private judge(plan: DeletePlan): Promise<Judged<DeletePlan>> {
+    return judge(this.snapshot, plan, consentToDelete(plan, this.options));
+  }
+
+  private async planAbsent(release: ReleaseName): Promise<DeletePlan> {
+    return planDelete(await inventoryOfAbsent(this.snapshot, release), this.options);
+  }
+
+  /** The user, the lock and earlier releases may all have taken their time. */
+  private async planUnderLock({ release, inventory: agreed }: DeletePlan): Promise<DeletePlan> {
+    const snapshot = this.snapshot.renewed();
+    this.started.add(releaseLabel(release));
+    const stores = await (agreed.stores.length > 0
+      ? rereadStores(snapshot.cluster, agreed.stores)
+      : this.findStores([release.name]));
+    if (stores.length === 0) return this.planAbsent(release);
+    const releases = [...this.gone.values()];
+    const [inventory = agreed] = await takeInventories(snapshot, [{ stores, leaving: releases }], this.options);
+    const plan = { ...planDelete(inventory, this.options), leaving: { releases, objects: [] } };
+    // In a cycle, the order given decides.
+    return this.behindItsUsers(
+      plan,
+      (user) => this.started.has(releaseLabel(user)) && !this.gone.has(releaseLabel(user)),
+    );
+  }
+
+  /** A Lease without a record is that of a first install under way, or of a delete that was killed at its very end. */
+  private async hasLease(release: ReleaseName): Promise<boolean> {
+    return (
+      (await unless(isForbidden, this.snapshot.cluster.get(LEASES, release.namespace, leaseName(release)))) !==
+      undefined
+    );
+  }
+
+  private async describe({ state, plan, writer, error }: RunOutcome<DeletePlan, void>): Promise<DeletedRelease> {
+    const { snapshot, options } = this;
+    const { release } = plan;
+    if (plan.steps.length === 0 && state !== 'failed' && plan.inventory.stores.length === 0) {
+      if (options.sweeps.length > 0)
+        snapshot.log.warn(`nothing is swept for "${release.name}", since there is no such release`);
+      return {
+        ...emptyResult(release, 'absent'),
+        elsewhere: await namespacesHolding(snapshot.cluster, release.name, options.tillerNamespace),
+      };
+    }
+    if (state === 'planned' || state === 'refused') return deletedRelease(plan, options);
+    if (state === 'declined') return { ...deletedRelease(plan, options), result: 'refused' };
+    const latest = { ...plan, ...this.teardowns.get(releaseLabel(release))?.plan };
+    const described = deletedRelease(latest, options, writer);
+    if (!error)
+      return {
+        ...described,
+        result: 'deleted',
+        objects: options.keepHistory ? described.objects : described.objects.map(withoutFlag),
+      };
+    return {
+      ...described,
+      result: error instanceof UnfinishedError ? 'unfinished' : 'failed',
+      errors: [error.message],
+    };
   }
 
   private findStores(name: string[]): Promise<Release[]> {
@@ -108,70 +210,10 @@ export class DeleteRun {
       return undefined;
     }
   }
-
-  /** A Lease without a record is that of a first install under way, or of a delete that was killed at its very end. */
-  private async settleAbsent(name: string): Promise<DeletedRelease> {
-    const { cluster, log } = this.snapshot;
-    const release = { name, namespace: cluster.connection.namespace };
-    const lease =
-      !this.options.dryRun && (await unless(isForbidden, cluster.get(LEASES, release.namespace, leaseName(release))));
-    const result = lease ? await this.carryOut(release, () => this.findStores([name])) : emptyResult(release, 'absent');
-    if (result.result !== 'absent') return result;
-    if (this.options.sweeps.length > 0) log.warn(`nothing is swept for "${name}", since there is no such release`);
-    return { ...result, elsewhere: await namespacesHolding(cluster, name, this.options.tillerNamespace) };
-  }
-
-  /** Plans again once the lock is held, since the user, the lock and earlier releases may all have taken their time. */
-  private async carryOut(
-    release: ReleaseName,
-    readStores: () => Promise<Release[]>,
-    agreed?: DeletePlan,
-  ): Promise<DeletedRelease> {
-    const { options } = this;
-    const snapshot = this.snapshot.renewed();
-    const executor = new Executor(snapshot, { ...options, release, permitted: permittedBy(options) });
-    let teardown: Teardown | undefined;
-    const describe = () =>
-      teardown ? deletedRelease(teardown.plan, options, executor) : emptyResult(release, 'absent');
-    const outcome = await orUserError(
-      executor.locked(async (): Promise<DeletedRelease> => {
-        const stores = await readStores();
-        const [inventory] = await takeInventories(
-          snapshot,
-          stores.length > 0 ? [{ stores, leaving: this.gone }] : [],
-          options,
-        );
-        if (!inventory) return describe();
-        const plan = planDelete({ ...inventory, dangling: agreed?.inventory.dangling ?? [] }, options);
-        this.warnOf(plan);
-        if (plan.problems.length > 0) return deletedRelease(plan, options);
-        if (goesBeyond(plan, agreed)) await this.ask([plan]);
-        teardown = new Teardown(snapshot, executor, plan, options);
-        await teardown.run();
-        this.gone.push(release);
-        return { ...describe(), result: 'deleted' };
-      }),
-    );
-    if (!isUserError(outcome)) return outcome;
-    return {
-      ...describe(),
-      result: outcome instanceof UnfinishedError ? 'unfinished' : 'failed',
-      errors: [outcome.message],
-    };
-  }
-
-  private async ask(plans: DeletePlan[]): Promise<void> {
-    const isAgreed = (await this.confirm?.(plans.map((plan) => deletedRelease(plan, this.options)))) ?? true;
-    if (!isAgreed) throw new UserError('not confirmed, so nothing was deleted');
-  }
-
-  private warnOf({ warnings, claims, problems, inventory }: DeletePlan): void {
-    // A plan that is shown names the claims itself.
-    const isShown = this.options.dryRun || this.confirm || problems.length > 0;
-    const names = isShown ? '' : claims.map((claim) => nameOf(claim, inventory.release.namespace)).join(', ');
-    warnOnce(this.snapshot.log, this.warned, names ? [...warnings, `destroying the data of ${names}`] : warnings);
-  }
 }
+
+/** The flags that take more need the records, which are gone. */
+const withoutFlag = ({ flag: _flag, ...object }: DeletedRelease['objects'][number]) => object;
 
 /** One release can live in a namespace that also holds the records of a namesake. */
 function ambiguity(groups: Release[][]): UserError {
@@ -185,11 +227,4 @@ function ambiguity(groups: Release[][]): UserError {
   return new UserError(
     `that name means both ${releases.map(releaseLabel).join(' and ')}; delete the one that lives elsewhere first, with its own namespace in -n`,
   );
-}
-
-function goesBeyond(plan: DeletePlan, agreed: DeletePlan | undefined): boolean {
-  const lossesOf = ({ going, claims }: DeletePlan) =>
-    [...going.flatMap(({ live }) => live ?? []), ...claims].map(identityOf);
-  const known = new Set(agreed && lossesOf(agreed));
-  return !agreed || lossesOf(plan).some((identity) => !known.has(identity));
 }

@@ -1,12 +1,16 @@
 // What a delete did, or would do, as plain data. This is the shape of `-o json`.
-import { unique } from '../core/collections.ts';
+import { indexBy, unique } from '../core/collections.ts';
+import { isStorage } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { identityOf, nameOf, type ObjectRef, refOf } from '../manifest/object.ts';
-import type { Executor } from '../plan/executor.ts';
-import { problemText } from '../plan/guard.ts';
 import type { RecordFormat } from '../release/model.ts';
 import { storageNamespaceOf } from '../release/model.ts';
-import { holds, isHolder } from './contents.ts';
+import { holds, isHolder } from '../risk/cascade.ts';
+import { SERVICE_STILL_CALLED } from '../risk/needs/bystanders.ts';
+import type { Judged } from '../run/judged.ts';
+import { refusalLines } from '../run/judged.ts';
+import type { Writer } from '../run/runner.ts';
+import { describeSteps } from '../run/steps.ts';
 import type { Candidate, DeleteOptions } from './model.ts';
 import type { DeletePlan } from './plan.ts';
 import { stayingIn } from './staying.ts';
@@ -26,6 +30,8 @@ export interface DeletedRelease extends ReleaseName {
   /** In the order of deletion, and then those that stay. */
   objects: DeletedObject[];
   hooks: { event: string; kind: string; name: string; status: 'ran' | 'pending' }[];
+  /** What a dry run would do, or what a real one did. */
+  steps: string[];
   /** Claims and volumes that the delete destroys. */
   claims: ObjectRef[];
   /** What stays, and leads to a Service that the delete removes. */
@@ -41,6 +47,8 @@ export interface DeleteResult {
   /** The worst of the releases'. */
   result: DeleteOutcome | 'unreachable';
   releases: DeletedRelease[];
+  /** The file that holds the credentials which went. */
+  backup?: string;
 }
 
 const WORST_FIRST: DeleteOutcome[] = ['failed', 'refused', 'unfinished', 'planned', 'deleted', 'absent'];
@@ -58,6 +66,7 @@ export function emptyResult(release: ReleaseName, result: DeleteOutcome, errors:
     result,
     objects: [],
     hooks: [],
+    steps: [],
     claims: [],
     dangling: [],
     records: [],
@@ -66,10 +75,11 @@ export function emptyResult(release: ReleaseName, result: DeleteOutcome, errors:
   };
 }
 
-/** Without an `executor`, it is the plan that is described. */
-export function deletedRelease(plan: DeletePlan, options: DeleteOptions, executor?: Executor): DeletedRelease {
-  const { inventory, problems } = plan;
-  const entryOf = ({ object }: Candidate) => executor?.journal.get(identityOf(object));
+/** Without a `writer`, it is the plan that is described. */
+export function deletedRelease(plan: Judged<DeletePlan>, options: DeleteOptions, writer?: Writer): DeletedRelease {
+  const { inventory, risks } = plan;
+  const problems = refusalLines(plan);
+  const entryOf = ({ object }: Candidate) => writer?.journal.get(identityOf(object));
   const statusOf = (candidate: Candidate) =>
     entryOf(candidate)?.state === 'deleted' ? 'deleted' : candidate.live ? 'pending' : 'absent';
   const going = plan.going.map((candidate): DeletedObject => {
@@ -82,14 +92,14 @@ export function deletedRelease(plan: DeletePlan, options: DeleteOptions, executo
   const holders =
     problems.length > 0
       ? []
-      : plan.going.filter((candidate) => isHolder(candidate) && entryOf(candidate)?.state !== 'spared');
+      : plan.going.filter((candidate) => isHolder(candidate.object) && entryOf(candidate)?.state !== 'spared');
   const staying = stayingIn(inventory, options).map(({ object, reason, optIn }): DeletedObject => {
     const holder = holders.find(({ live }) => live && holds(live, object));
     return holder
       ? { ...refOf(object), status: statusOf(holder), reason: `goes with ${nameOf(holder.object)}` }
       : { ...refOf(object), status: 'kept', reason, flag: optIn && `--delete-${optIn}` };
   });
-  const hasRun = (event: string) => executor?.done.some((step) => step.action === 'run-hooks' && step.event === event);
+  const hasRun = (event: string) => writer?.done.some((step) => step.action === 'run-hooks' && step.event === event);
   const hooks = plan.steps.flatMap((step) =>
     step.action === 'run-hooks'
       ? unique(step.hooks.map(({ hook }) => hook)).map(({ kind, name }) => ({
@@ -100,12 +110,16 @@ export function deletedRelease(plan: DeletePlan, options: DeleteOptions, executo
         }))
       : [],
   );
+  const destroyed = risks.flatMap(({ id, facts }) => (id === 'data-loss' && facts.related) || []);
   return {
-    ...emptyResult(inventory.release, problems.length > 0 ? 'refused' : 'planned', problems.map(problemText)),
+    ...emptyResult(inventory.release, problems.length > 0 ? 'refused' : 'planned', problems),
     objects: [...going, ...staying],
     hooks,
-    claims: plan.claims.map(refOf),
-    dangling: inventory.dangling.map(({ user, service }) => ({ ...refOf(user), service })),
+    steps: describeSteps(writer?.done ?? plan.steps),
+    claims: [...indexBy(destroyed.filter(isStorage), identityOf).values()].map(refOf),
+    dangling: risks.flatMap(({ cause, object: service, facts: { related = [] } }) =>
+      cause === SERVICE_STILL_CALLED && service ? related.map((user) => ({ ...refOf(user), service })) : [],
+    ),
     records: inventory.stores.map((store) => ({
       storage: store.storage,
       namespace: storageNamespaceOf(store),

@@ -7,7 +7,15 @@ import { podSpecOf } from '../manifest/pod-spec.ts';
 import type { Candidate } from './model.ts';
 
 /** Up to `supports`, the operator's permissions stand; up to `webhooks`, all of it does. */
-export const OBJECT_STAGES = ['resources', 'dependants', 'finalized', 'webhooks', 'workloads', 'supports'] as const;
+export const OBJECT_STAGES = [
+  'resources',
+  'dependants',
+  'finalized',
+  'webhooks',
+  'workloads',
+  'pods',
+  'supports',
+] as const;
 export const STAGES = [
   'pre-delete',
   ...OBJECT_STAGES,

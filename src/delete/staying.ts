@@ -1,9 +1,9 @@
 // Which objects a delete leaves, and which flag would take them.
 import { isNamespace } from '../manifest/kinds.ts';
-import { ALLOW_DATA_LOSS } from '../plan/guard.ts';
-import type { Deletion } from '../plan/steps.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { storageNamespaceOf } from '../release/model.ts';
-import type { Ownership } from '../release/ownership.ts';
+import type { Deletion } from '../run/steps.ts';
+import type { Subject } from '../survey/survey.ts';
 import type { Candidate, DeleteOptions, Inventory, OptIn } from './model.ts';
 
 export interface ReasonToStay {
@@ -28,7 +28,7 @@ export function reasonToStay(
     ownership: { verdict, reason, policy },
   } = candidate;
   if (origin === 'dependant' || origin === 'content' || !(candidate.live || candidate.error)) return undefined;
-  if (verdict === 'other-release') return { reason: reason.replace(/^is not .*?: /, '') };
+  if (verdict === 'other-release') return { reason };
   const needs: Partial<ReasonToStay>[] = [
     verdict === 'nobody' && origin === 'hook' ? { reason, optIn: 'unmarked' } : {},
     { reason: note, optIn: OPT_IN_BY_ORIGIN[origin] },
@@ -57,29 +57,21 @@ export function stayingIn(scope: Scope, options: DeleteOptions): (Candidate & Re
   });
 }
 
-/** The flags by which the user has let go of what the guard would otherwise keep. */
-export function permittedBy({ optIns, sweeps, allowDataLoss }: DeleteOptions): string[] {
-  return [
-    ...optIns.map((word) => `--delete-${word}`),
-    ...(sweeps.length > 0 ? ['--sweep'] : []),
-    ...(allowDataLoss ? [ALLOW_DATA_LOSS] : []),
-  ];
+/** With the records. */
+export function objectsGoingIn(scope: Scope, options: DeleteOptions): KubeObject[] {
+  const records = options.keepHistory ? [] : scope.stores.flatMap((store) => store.records);
+  return [...goingIn(scope, options), ...records].map(({ object }) => object);
 }
 
-export function toDeletion({ origin, ...candidate }: Candidate): Deletion {
-  const byOrigin: Partial<Record<typeof origin, string>> = {
-    sweep: '--sweep',
-    claim: '--delete-claims',
-    content: ALLOW_DATA_LOSS,
-  };
-  const byVerdict: Partial<Record<Ownership['verdict'], string>> = {
-    kept: '--delete-kept',
-    nobody: '--delete-unmarked',
-    unknown: '--delete-unmarked',
-  };
+export function subjectOfInventory({ release, history }: Inventory): Subject {
+  return { release, revisions: history.revisions };
+}
+
+export function toDeletion({ object, resource, live, origin }: Candidate): Deletion {
   return {
-    ...candidate,
-    flag: byOrigin[origin] ?? byVerdict[candidate.ownership.verdict],
-    isDependant: origin === 'dependant',
+    object,
+    resource,
+    live,
+    follows: origin === 'dependant' ? 'owner' : origin === 'content' ? 'holder' : undefined,
   };
 }

@@ -3,10 +3,11 @@ import { hasStatus } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { UserError } from '../core/errors.ts';
+import { spellingsOfKind } from '../manifest/kind-names.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { groupOf, identityOf, type KubeObject, labelOf } from '../manifest/object.ts';
-import { leaseName } from '../plan/lease.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { leaseName } from '../run/lease.ts';
 import type { Consider } from './candidates.ts';
 import type { DeleteOptions, Inventory, Sweep } from './model.ts';
 import { reasonToStay } from './staying.ts';
@@ -66,11 +67,7 @@ async function matches(
 async function resourceOf(cluster: Cluster, { leading }: Inventory, { kind }: Sweep): Promise<Resource | undefined> {
   const { resources, unavailable } = await cluster.discovery.all();
   const qualified = (resource: Resource, name: string) => [name, groupOf(resource)].filter(Boolean).join('.');
-  const named = resources.filter((resource) =>
-    [resource.kind.toLowerCase(), resource.plural, ...(resource.shortNames ?? [])].some((name) =>
-      [name, qualified(resource, name)].includes(kind.toLowerCase()),
-    ),
-  );
+  const named = resources.filter((resource) => spellingsOfKind(resource).includes(kind.toLowerCase()));
   const found = named.find((resource) => !groupOf(resource)) ?? (named.length === 1 ? named[0] : undefined);
   if (found) return found;
   if (named.length > 1)

@@ -1,24 +1,26 @@
 // Takes one release through the stages of its plan. Waits can be long, so between stages it looks again at what may
 // have changed, and plans anew from that.
 import type { Cluster } from '../cluster/cluster.ts';
+import { CLAIMS } from '../cluster/resource.ts';
 import { compareText, indexBy } from '../core/collections.ts';
 import { isCrd, isStorage } from '../manifest/kinds.ts';
-import { nameOf } from '../manifest/object.ts';
-import { UnfinishedError } from '../plan/execution.ts';
-import type { Executor } from '../plan/executor.ts';
-import type { Deletion } from '../plan/steps.ts';
+import { nameOf, refOf } from '../manifest/object.ts';
 import type { DeleteEvent } from '../release/delete-progress.ts';
 import type { Release } from '../release/model.ts';
 import type { Ownership } from '../release/ownership.ts';
 import type { RecordQuery } from '../release/records.ts';
 import { driverResource, listRecords, storeOf } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { Cascade, isHolder } from '../risk/cascade.ts';
+import { UnfinishedError } from '../run/execution.ts';
+import type { Writer } from '../run/runner.ts';
+import type { Deletion } from '../run/steps.ts';
+import { deleteStep, deletionOf } from '../run/steps.ts';
+import { survey } from '../survey/survey.ts';
 import { considerer } from './candidates.ts';
-import { isHolder, lookInto } from './contents.ts';
 import type { DeleteOptions, Inventory } from './model.ts';
-import { ownerGraphOf } from './owner-graph.ts';
 import type { DeletePlan } from './plan.ts';
-import { planDelete } from './plan.ts';
+import { consentToDelete, planDelete } from './plan.ts';
 import type { Stage } from './stages.ts';
 import { OBJECT_STAGES } from './stages.ts';
 import { reasonToStay } from './staying.ts';
@@ -29,19 +31,21 @@ const MOST_PASSES = 3;
 export class Teardown {
   plan: DeletePlan;
   private readonly snapshot: Snapshot;
-  private readonly executor: Executor;
+  private readonly writer: Writer;
   private readonly options: DeleteOptions;
 
-  constructor(snapshot: Snapshot, executor: Executor, plan: DeletePlan, options: DeleteOptions) {
+  constructor(snapshot: Snapshot, writer: Writer, plan: DeletePlan, options: DeleteOptions) {
     this.snapshot = snapshot;
-    this.executor = executor;
+    this.writer = writer;
     this.plan = plan;
     this.options = options;
   }
 
   async run(): Promise<void> {
+    if (this.plan.inventory.stores.length === 0) return this.runStage('namespaces');
     await this.runHooks('pre-delete');
     await this.removeObjects();
+    await this.awaitOwnedClaims();
     await this.runStage('definitions');
     await this.runHooks('post-delete');
     await this.runStage('leftovers');
@@ -59,25 +63,40 @@ export class Teardown {
         await this.runStage(stage);
       }
       await this.sweepAgain();
-      const back = await this.executor.remaining(this.deletionsOf(...OBJECT_STAGES));
+      const back = await this.writer.remaining(this.deletionsOf(...OBJECT_STAGES));
       if (back.length === 0) return;
       const names = back.map(({ live }) => nameOf(live, this.plan.inventory.release.namespace));
       if (pass >= MOST_PASSES) throw new UnfinishedError(`something keeps making these again: ${names.join(', ')}`);
     }
   }
 
-  private async runStage(stage: Stage): Promise<void> {
-    const holders = this.deletionsOf(stage).filter(isHolder);
-    if (holders.length > 0) {
-      const { inventory } = this.plan;
-      const snapshot = this.snapshot.renewed();
-      const graph = ownerGraphOf(snapshot.cluster, [inventory], this.options);
-      const remaining = await this.executor.remaining(holders);
-      this.replan({
-        contents: await Promise.all(remaining.map(({ live }) => lookInto(snapshot, inventory, live, graph))),
+  /** The garbage collector removes them in the background, and the delete is not done while one is still terminating. */
+  private async awaitOwnedClaims(): Promise<void> {
+    const { release, inventory } = this.plan;
+    const left = await survey(this.snapshot.withoutLists(), this.plan, (surroundings) => {
+      const cascade = new Cascade([], surroundings);
+      return inventory.ownedClaims.flatMap((claim) => {
+        const live = surroundings.get(refOf(claim)).found;
+        return live && live.metadata.uid === claim.metadata.uid && cascade.isDependant(live, true) ? live : [];
       });
+    });
+    if (left.length > 0)
+      await this.writer.run([
+        deleteStep(
+          left.map((live) => deletionOf({ resource: CLAIMS, live })),
+          release.namespace,
+        ),
+      ]);
+  }
+
+  private async runStage(stage: Stage): Promise<void> {
+    const holders = this.deletionsOf(stage).filter(({ object }) => isHolder(object));
+    // Something may have been put into a CRD or Namespace since it was looked into.
+    if ((await this.writer.remaining(holders)).length > 0) {
+      this.snapshot.cluster.discovery.refresh();
+      await this.replan({});
     }
-    await this.executor.run(this.plan.steps.filter((step) => step.stage === stage));
+    await this.writer.run(this.plan.steps.filter((step) => step.stage === stage));
   }
 
   private async sweepAgain(): Promise<void> {
@@ -89,19 +108,19 @@ export class Teardown {
       if (known.get(identity) === candidate) continue;
       // The user has agreed to the loss of the data that was named, and no other.
       const reason = 'matches the sweep, but appeared after the plan was made';
-      if (isStorage(candidate.object) || isHolder(candidate))
-        this.executor.journal.set(identity, { state: 'spared', reason });
-      else this.executor.journal.delete(identity);
+      if (isStorage(candidate.object) || isHolder(candidate.object))
+        this.writer.journal.set(identity, { state: 'spared', reason });
+      else this.writer.journal.delete(identity);
     }
-    this.replan(inventory);
+    await this.replan(inventory);
   }
 
   /** What the hooks leave behind takes the place of what earlier runs of them left. */
   private async runHooks(event: DeleteEvent): Promise<void> {
-    const before = new Map(this.executor.journal);
+    const before = new Map(this.writer.journal);
     await this.runStage(event);
     const candidates = new Map(this.plan.inventory.candidates);
-    for (const [identity, entry] of this.executor.journal) {
+    for (const [identity, entry] of this.writer.journal) {
       const known = candidates.get(identity);
       if (before.get(identity) === entry || (known && known.origin !== 'hook')) continue;
       if (entry.state === 'written' && !isCrd(entry.live)) {
@@ -110,7 +129,8 @@ export class Teardown {
         candidates.set(identity, { object: live, resource, live, origin: 'hook', ownership, note: ownership.reason });
       } else if (known && reasonToStay(known, this.plan.inventory, this.options)) candidates.delete(identity);
     }
-    this.replan({ candidates });
+    if (this.plan.steps.some((step) => step.stage === event && step.action === 'run-hooks'))
+      await this.replan({ candidates });
   }
 
   /** A revision that Helm wrote meanwhile has objects that this plan does not know. */
@@ -122,8 +142,10 @@ export class Teardown {
     throw new UnfinishedError('another program wrote a new revision during the delete');
   }
 
-  private replan(news: Partial<Inventory>): void {
-    this.plan = { ...planDelete({ ...this.plan.inventory, ...news }, this.options), claims: this.plan.claims };
+  private async replan(news: Partial<Inventory>): Promise<void> {
+    const { writer, options } = this;
+    this.plan = { ...planDelete({ ...this.plan.inventory, ...news }, options), leaving: this.plan.leaving };
+    await writer.approve(this.plan, consentToDelete(this.plan, options));
   }
 
   private deletionsOf(...stages: Stage[]): Deletion[] {

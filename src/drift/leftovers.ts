@@ -5,7 +5,6 @@ import { byObject, identityOf, refOf } from '../manifest/object.ts';
 import type { History, ListedObject } from '../release/history.ts';
 import { listedObjects, listingsOf } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
-import { ownershipOf } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 
 type Leftover = Observed & ListedObject;
@@ -27,11 +26,14 @@ export async function findLeftovers(
     .filter(({ origin }) => origin === 'manifest');
   const listed = await listedObjects(snapshot.cluster, listings, release.namespace);
   const observed = await snapshot.observe(listed.filter(({ object }) => !recorded.has(identityOf(object))));
-  return observed.filter(
-    ({ live, error, listings }) =>
-      error ||
-      (live && !live.metadata.deletionTimestamp && ownershipOf(live, release, { listings }).verdict === 'ours'),
+  const isLeft = await Promise.all(
+    observed.map(async ({ live, error, listings }) =>
+      live
+        ? !live.metadata.deletionTimestamp && (await snapshot.ownership(live, release, listings)).verdict === 'ours'
+        : error,
+    ),
   );
+  return observed.filter((_, index) => isLeft[index]);
 }
 
 export function diffOfLeftover({ object, error, listings }: Leftover): ObjectDiff {

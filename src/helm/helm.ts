@@ -40,7 +40,6 @@ export interface RunControl {
 }
 
 export interface UpgradeOptions extends ApplyOptions, RunControl {
-  createNamespace?: boolean;
   /** Installs over a failed first revision, so that the install hooks run. Nothing is deleted. */
   startOver?: boolean;
 }
@@ -183,11 +182,7 @@ export class Helm {
     const args = [
       ...(options.startOver ? ['install', '--replace', '--output=json', ...chartArgs(chart)] : upgradeArgs(chart)),
       ...writeArgs(applicable, await this.major()),
-      ...flag('create-namespace', options.createNamespace),
-      ...flag('take-ownership', options.takeOwnership),
-      ...flag('disable-openapi-validation', options.disableOpenapiValidation),
-      ...flag('description', options.description),
-      ...flag('labels', options.labels),
+      ...deployArgs(options),
     ];
 
     const { stdout, stderr } = await this.run({
@@ -206,6 +201,12 @@ export class Helm {
   async rollback(target: ReleaseName, revision: number, options: RollbackOptions): Promise<void> {
     const args = ['rollback', ...writeArgs(options, await this.major()), ...flag('no-hooks', options.noHooks)];
     await this.run({ doing: `roll ${target.name} back`, args, target, operand: String(revision), ...control(options) });
+  }
+
+  /** Rejects where this Helm does not know one of the flags. Helm parses them before it prints its help. */
+  async checkFlags(target: ReleaseName, command: 'upgrade' | 'rollback', options: UpgradeOptions): Promise<void> {
+    const flags = [...writeArgs(options, await this.major()), ...(command === 'upgrade' ? deployArgs(options) : [])];
+    await this.run({ doing: `${command} ${target.name}`, args: [command, ...flags, '--help'], target });
   }
 
   async uninstall(target: ReleaseName, options: RollbackOptions): Promise<void> {
@@ -267,6 +268,15 @@ export class Helm {
 function upgradeArgs(chart: Chart): string[] {
   const earlierValues = chart.earlierValues ? [`--${chart.earlierValues}-values`] : [];
   return ['upgrade', '--install', '--output=json', ...chartArgs(chart), ...earlierValues];
+}
+
+function deployArgs(options: UpgradeOptions): string[] {
+  return [
+    ...flag('take-ownership', options.takeOwnership),
+    ...flag('disable-openapi-validation', options.disableOpenapiValidation),
+    ...flag('description', options.description),
+    ...flag('labels', options.labels),
+  ];
 }
 
 const control = ({ cancel, onStart }: RunControl): RunControl => ({ cancel, onStart });

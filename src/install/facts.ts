@@ -6,24 +6,23 @@ import { unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
 import { hasValues } from '../helm/chart.ts';
 import { withValuesBelow } from '../helm/data-file.ts';
-import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { createdAt, splitApiVersion } from '../manifest/object.ts';
-import { crdUpdates } from '../preview/crds.ts';
+import { groupKind, splitApiVersion } from '../manifest/object.ts';
+import type { DueHook } from '../preview/extras.ts';
+import { readExtras } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade } from '../preview/model.ts';
+import { subjectOf } from '../preview/risks.ts';
 import { gatherUpgrade } from '../preview/upgrade.ts';
-import type { Listing, StoredRevision } from '../release/history.ts';
-import type { LocatedHook } from '../release/hooks.ts';
-import { hooksOfEvent } from '../release/hooks.ts';
+import { deletesPredecessor } from '../release/hooks.ts';
 import type { Release, Revision } from '../release/model.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
-import { ownershipOf } from '../release/ownership.ts';
+import { isReleases } from '../release/ownership.ts';
 import { decodeRecord, manifestName } from '../release/revision.ts';
+import { isOurRevision } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { findCrdUpgrades } from './crd-upgrades.ts';
-import type { DueHook, Extra, InstallContext, InstallFacts, InstallRequest } from './model.ts';
-import { askWhatToRecreate } from './recreation.ts';
-import { isOurRevision } from './state.ts';
+import { survey } from '../survey/survey.ts';
+import type { InstallContext, InstallFacts, InstallRequest } from './model.ts';
+import { runsHooksItself, withRecreations } from './recreation.ts';
 
 const FIRST_MINOR_THAT_VALIDATES_FIELDS = 27;
 
@@ -35,21 +34,20 @@ export async function gatherInstall(
   const { snapshot } = context;
   const validating = startEarly(snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_VALIDATES_FIELDS));
   const unfinished = request.rollback ? undefined : await unfinishedInstall(snapshot, release);
-  const upgrade = await (request.rollback
+  const predicted = await (request.rollback
     ? (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
     : unfinished
       ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
       : gatherUpgrade(context, request, release));
-  const { operation } = upgrade;
-  await askWhatToRecreate(snapshot, upgrade);
+  const upgrade = await withRecreations(snapshot, predicted);
   const migrates = release?.storage === 'helm2' && isInstalled(release);
-  const [hooks, crds, crdUpgrades, rewrites, migration] = await Promise.all([
-    dueHooks(snapshot, upgrade.request, upgrade.hooks, operation, upgrade.inspection?.current),
-    crdsToSend(snapshot, upgrade),
-    findCrdUpgrades(snapshot, upgrade),
+  const [extras, runsHooks, rewrites, migration] = await Promise.all([
+    readExtras(snapshot, upgrade),
+    runsHooksItself(upgrade),
     upgrade.rewrites ?? (migrates ? [] : mapOutdatedApis(snapshot.cluster, upgrade)),
     migrates ? context.planMigration(release, upgrade) : undefined,
   ]);
+  const { hooks, crds } = extras;
   const written = [...upgrade.targets, ...hooks, ...crds];
   const [shippedCrds, absentNamespaces] = await Promise.all([
     written.every((entry) => isServed(entry) || entry.error) ? [] : upgrade.allCrds(),
@@ -59,15 +57,15 @@ export async function gatherInstall(
   const interruptedHooks = interrupted
     ? (await decodeRecord(newestRecord(release))).hooks.filter(({ phase }) => phase)
     : [];
+  const leftoverHooks = runsHooks ? [] : await findLeftoverHooks(snapshot, upgrade, hooks);
   const serverValidates = await validating;
   return {
+    ...extras,
     release,
     upgrade,
-    operation,
-    hooks,
+    runsHooks,
+    leftoverHooks,
     interruptedHooks,
-    crds,
-    crdUpgrades,
     shippedCrds,
     absentNamespaces,
     rewrites,
@@ -76,46 +74,15 @@ export async function gatherInstall(
   };
 }
 
-/** The hooks that run around an operation, with whatever has their names now. `current` is the deployed revision. */
-export async function dueHooks(
-  snapshot: Snapshot,
-  release: ReleaseName,
-  hooks: LocatedHook[],
-  operation: string,
-  current?: StoredRevision,
-): Promise<DueHook[]> {
-  const due = [...hooksOfEvent(hooks, `pre-${operation}`), ...hooksOfEvent(hooks, `post-${operation}`)];
-  const named = await snapshot.observe(unique(due).filter(({ object }) => object.metadata.name));
-  const owned = named.map(async (entry): Promise<DueHook> => {
-    const { hook, object, live } = entry;
-    if (!live) return entry;
-    const earlier = current?.hooks.find(
-      (other) => other.hook.kind === hook.kind && other.hook.name === hook.name,
-    )?.hook;
-    const listings: Listing[] = [{ object, hook, origin: 'hook', source: earlier && current }];
-    // The server's times are in whole seconds. An object from the hook's last run needs no search of other releases.
-    const isFromLastRun =
-      earlier?.ran && createdAt(live) > earlier.ran.from - 1000 && createdAt(live) <= earlier.ran.to;
-    return {
-      ...entry,
-      ownership: isFromLastRun
-        ? ownershipOf(live, release, { listings })
-        : await snapshot.ownership(live, release, listings),
-    };
-  });
-  return [...(await Promise.all(owned)), ...unique(due).filter(({ object }) => !object.metadata.name)];
-}
-
-/** At a first install Helm 3 passes over a CRD that exists, and a server-side Helm 4 applies over it. */
-async function crdsToSend(snapshot: Snapshot, { inspection, request, crds, method }: Upgrade): Promise<Extra[]> {
-  if (inspection || request.chart.skipCrds || request.upgradeCrds) return [];
-  const sent = (await snapshot.observeWritten(crds, request.namespace)).map(async (entry): Promise<Extra[]> => {
-    const { object, live, error } = entry;
-    if (!isServed(entry) || !(live || error)) return [entry];
-    if (!live || method.kind !== 'apply' || crdUpdates(object, live).length === 0) return [];
-    return [{ ...entry, ownership: await snapshot.ownership(live, request, [{ object, origin: 'crds' }]) }];
-  });
-  return (await Promise.all(sent)).flat();
+function findLeftoverHooks(snapshot: Snapshot, upgrade: Upgrade, hooks: DueHook[]): Promise<DueHook[]> {
+  return survey(snapshot, subjectOf(upgrade), (surroundings) =>
+    hooks.filter(
+      ({ hook, object, live }) =>
+        live &&
+        !deletesPredecessor(hook) &&
+        isReleases(surroundings.ownershipOf(live, { object, hook, origin: 'hook' })),
+    ),
+  );
 }
 
 async function findAbsentNamespaces(
@@ -166,13 +133,11 @@ async function mapOutdatedApis(cluster: Cluster, { inspection, request, targets 
   if (!inspection || (allServed && regrouped.length === 0)) return [];
   const { mapRemovedApis } = await import('../release/map-apis.ts');
   const { record, revision } = inspection.current;
-  return [
-    {
-      record,
-      ...(await mapRemovedApis(cluster, revision.manifest, request.namespace, manifestName(revision), {
-        customKinds: true,
-        regrouped,
-      })),
-    },
-  ];
+  const mapped = await mapRemovedApis(cluster, revision.manifest, request.namespace, manifestName(revision), {
+    customKinds: true,
+    // The chart still has these, so their CRD is created ahead of Helm.
+    comingKinds: targets.map(({ object }) => groupKind(object)),
+    regrouped,
+  });
+  return mapped.mappings.length > 0 ? [{ record, ...mapped }] : [];
 }

@@ -1,18 +1,15 @@
-import type { Observed } from '../cluster/live-objects.ts';
-import type { Concern, ConcernId, Operation, ReleaseResult } from '../compare/result.ts';
+import type { Operation, ReleaseResult, RiskResult, SummaryId } from '../compare/result.ts';
 import type { ApplyOptions } from '../helm/chart.ts';
-import { flag } from '../helm/chart.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import type { HelmStep, Plan, Problem, Step } from '../plan/steps.ts';
+import type { DueHook, HelmExtras } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import type { ObjectReadiness } from '../readiness/tracker.ts';
 import type { Hook, Release } from '../release/model.ts';
-import type { Ownership } from '../release/ownership.ts';
-import type { HookObject } from '../release/revision.ts';
+import type { RunOptions, User } from '../run/runner.ts';
+import type { HelmStep, ReleasePlan, Step } from '../run/steps.ts';
 
-export interface InstallRequest extends UpgradeRequest {
+export interface InstallRequest extends UpgradeRequest, Omit<RunOptions, 'timeoutMs'> {
   apply: ApplyOptions & { timeoutMs: number };
-  dryRun?: boolean;
   skipChecks?: boolean;
   allowDataLoss?: boolean;
   recover?: boolean;
@@ -21,62 +18,52 @@ export interface InstallRequest extends UpgradeRequest {
   stableForMs?: number;
   atomic?: boolean;
   /** What in the preview's summary stops the run. */
-  failOn?: ConcernId[];
+  failOn?: SummaryId[];
 }
 
 export interface InstallContext extends UpgradeContext {
+  user: User;
   /** Plans the migration of a release that only Helm 2 holds, with all that stands against upgrading it afterwards. */
-  planMigration(release: Release, upgrade: Upgrade): Promise<Plan>;
-  /** Where the user is asked first: shows the plan, and resolves to whether to go on. */
-  confirm?(planned: InstallResult): Promise<boolean>;
+  planMigration(release: Release, upgrade: Upgrade): Promise<ReleasePlan>;
+  /** Shows a rollback's plan before anything is written. */
+  show?(planned: InstallResult, isAsking: boolean): void;
 }
 
-/** An object that Helm writes besides the manifest. `ownership` is known where it exists. */
-export type Extra = Observed & { ownership?: Ownership };
-export type DueHook = Extra & HookObject;
-
 /** All that was read about an install. */
-export interface InstallFacts {
+export interface InstallFacts extends HelmExtras {
   /** As it was then. */
   release?: Release;
   upgrade: Upgrade;
-  operation: Operation;
-  /** Those that will run. */
-  hooks: DueHook[];
+  /** We run the hooks, and Helm runs none. */
+  runsHooks: boolean;
+  /** The release's own objects that are in the way of a hook whose policy does not remove them. */
+  leftoverHooks: DueHook[];
   /** The hooks that an interrupted run had started. */
   interruptedHooks: Hook[];
-  /** Those of `crds/` that Helm will send. */
-  crds: Extra[];
   /** All of `crds/`, where some kind is not served yet. */
   shippedCrds: KubeObject[];
-  /** Under `--upgrade-crds`: those of `crds/` that the cluster lacks, or has otherwise. */
-  crdUpgrades: Observed[];
   absentNamespaces: string[];
   /** Stored manifests that Helm could not work from. */
   rewrites: RecordRewrite[];
-
-  migration?: Plan;
+  migration?: ReleasePlan;
   /** Helm then leaves validation to the server too, but only after downloading its schemas to find that out. */
   serverValidates: boolean;
 }
 
-export interface InstallPlan extends Plan {
+/** After a migration the plan is made anew. */
+export type InstallStep = Step & {
+  phase: 'namespace' | 'migration' | 'preparation' | 'before-helm' | 'helm' | 'after-helm';
+};
+
+export interface InstallPlan extends ReleasePlan {
   facts: InstallFacts;
   /** The number that the new revision will have. */
   revision: number;
-  /** The namespace comes before the lock, which lives in it. After a migration the plan is made anew. */
-  steps: (Step & { phase?: 'namespace' | 'migration' })[];
+  steps: InstallStep[];
   helmStep: Step & HelmStep;
 }
 
-export interface CheckedPlan extends InstallPlan {
-  concerns: Concern[];
-}
-
-/** The flags by which the user has let go of what the guard would otherwise keep. */
-export function permittedFor({ allowDataLoss, apply }: InstallRequest): string[] {
-  return [...flag('allow-data-loss', allowDataLoss), ...flag('take-ownership', apply.takeOwnership)];
-}
+export type DeployOutcome = Pick<InstallResult, 'result'> & Partial<InstallResult>;
 
 /** Masked, and in the shape that `-o json` prints. */
 export interface InstallResult {
@@ -90,8 +77,10 @@ export interface InstallResult {
   target?: number;
   chart: string;
   steps: string[];
-  problems: Problem[];
+  problems: RiskResult[];
   warnings: string[];
+  /** The file that holds what was overwritten. */
+  backup?: string;
   /** Under `--dry-run`. */
   preview?: ReleaseResult;
   /** Why it is `not-ready` or `failed`. */

@@ -1,77 +1,125 @@
 // From the facts to the steps of an install, and all that stands against them without asking the server.
+import { CRDS } from '../cluster/resource.ts';
+import type { Policy } from '../compare/policy.ts';
+import { unique } from '../core/collections.ts';
 import { stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { pinnedTo } from '../helm/chart.ts';
 import { dataHeldBy } from '../manifest/kinds.ts';
-import { displayName, nameOf, refOf } from '../manifest/object.ts';
-import { keepPolicyOf, RESOURCE_POLICY_ANNOTATION, survivesPruning } from '../manifest/resource-policy.ts';
-import { guard } from '../plan/guard.ts';
-import type { HelmStep, Plan, Step } from '../plan/steps.ts';
-import { deletionOf, joinPlans } from '../plan/steps.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { displayName, nameOf } from '../manifest/object.ts';
+import {
+  keepPolicyOf,
+  RESOURCE_POLICY_ANNOTATION,
+  survivesPruning,
+  uninstallPolicyOf,
+} from '../manifest/resource-policy.ts';
+import { effectsThroughHelm } from '../preview/effects.ts';
 import type { Upgrade } from '../preview/model.ts';
+import { subjectOf } from '../preview/risks.ts';
 import { verdictOf } from '../readiness/verdict.ts';
 import { deployerWarnings } from '../release/deployers.ts';
-import { deletesPredecessor } from '../release/hooks.ts';
+import { hooksOfEvent } from '../release/hooks.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
-import { isReleases } from '../release/ownership.ts';
-import { planCrdUpgrades } from './crd-upgrades.ts';
-import { lossesThroughHelm } from './losses.ts';
-import type { InstallFacts, InstallPlan, InstallRequest } from './model.ts';
-import { permittedFor } from './model.ts';
+import type { Effect } from '../risk/effect.ts';
+import { obstacle } from '../risk/risk.ts';
+import type { HelmStep, Plan, Step } from '../run/steps.ts';
+import { deletionOf, joinPlans } from '../run/steps.ts';
+import type { InstallFacts, InstallPlan, InstallRequest, InstallStep } from './model.ts';
 import { planKinds, planNamespaces } from './prerequisites.ts';
-import { planRecreation } from './recreation.ts';
+import { recreationSteps } from './recreation.ts';
 import { planState } from './state.ts';
 
-export function planInstall(facts: InstallFacts, request: InstallRequest): InstallPlan {
-  const { release, upgrade } = facts;
+export function planInstall(facts: InstallFacts, request: InstallRequest, policy: Policy): InstallPlan {
+  const { release, upgrade, migration, runsHooks } = facts;
   const continues = release && (release.storage === 'helm3' || isInstalled(release));
   const revision = continues ? newestRecord(release).revision + 1 : 1;
-  const helmStep = { ...upgradeStep(facts, request), losses: lossesThroughHelm(facts) };
-  const checked = joinPlans(planKinds(facts), planLeftoverHooks(facts));
-  const [namespaces, state] = [planNamespaces(facts), planState(facts, request)];
-  const [crds, recreation] = [planCrdUpgrades(facts), planRecreation(facts)];
+  const { first, manifest, last } = effectsThroughHelm(upgrade, facts, policy);
+  const helmStep = {
+    ...helmStepOf(facts, request, runsHooks ? manifest : [...first, ...manifest, ...last]),
+    description: describeHelmStep(upgrade, revision),
+  };
+  const [namespaces, checked] = [planNamespaces(facts), joinPlans(planKinds(facts), planLeftoverHooks(facts))];
+  const state = planState(facts, request);
+  const inPhase = (phase: InstallStep['phase'], steps: Step[]) =>
+    steps.map((step): InstallStep => ({ phase, ...step }));
   const steps = [
-    ...namespaces.steps,
-    ...state.steps,
-    ...rewriteSteps(facts),
-    ...crds.steps,
-    ...checked.steps,
-    ...keepingSteps(upgrade),
-    ...recreation.steps,
+    ...inPhase('namespace', namespaces.steps),
+    ...inPhase('preparation', [
+      ...state.steps,
+      ...rewriteSteps(facts),
+      ...crdUpgradeSteps(facts),
+      ...checked.steps,
+      ...keepingSteps(upgrade),
+    ]),
+    ...inPhase('before-helm', [...hookSteps(facts, 'pre', first), ...recreationSteps(upgrade)]),
+    ...inPhase('helm', [helmStep]),
+    ...inPhase('after-helm', hookSteps(facts, 'post', last)),
   ];
   const current = upgrade.inspection?.current;
-  const { problems, warnings } = joinPlans(
-    state,
-    crds,
-    recreation,
-    guard([...steps, helmStep], permittedFor(request), upgrade.request.namespace),
-    request.skipChecks ? {} : joinPlans(namespaces, checked),
-    { warnings: current && deployerWarnings(current) },
-  );
-  return { facts, revision, steps, helmStep, problems, warnings };
+  const subject = subjectOf(upgrade);
+  return {
+    ...joinPlans(state, request.skipChecks ? {} : joinPlans(namespaces, checked), {
+      warnings: current && deployerWarnings(current),
+    }),
+    release: subject.release,
+    revisions: migration?.revisions.length ? migration.revisions : subject.revisions,
+    facts,
+    revision,
+    steps,
+    helmStep,
+  };
 }
 
-function upgradeStep(
-  { release, upgrade, operation, serverValidates }: InstallFacts,
+function describeHelmStep({ operation, request, rendered }: Upgrade, revision: number): string {
+  const target = operation === 'rollback' ? `to revision ${rendered.revision} as ` : '';
+  return `${operation} ${releaseLabel(request)}: ${rendered.chart}, ${target}revision ${revision}`;
+}
+
+function helmStepOf(
+  { release, upgrade, serverValidates, runsHooks }: InstallFacts,
   { apply }: InstallRequest,
+  effects: Effect[],
 ): HelmStep {
-  const { method, rendered, request } = upgrade;
+  const { method, rendered, request, operation } = upgrade;
+  const noHooks = request.chart.noHooks || runsHooks;
   const options = { ...apply, serverSide: method.kind === 'apply', forceConflicts: method.forceConflicts };
   if (operation === 'rollback')
-    return {
-      action: 'helm-rollback',
-      revision: rendered.revision,
-      options: { ...options, noHooks: request.chart.noHooks },
-    };
+    return { action: 'helm-rollback', revision: rendered.revision, options: { ...options, noHooks }, effects };
   return {
     action: 'helm-upgrade',
-    chart: pinnedTo(request.chart, stringAt(rendered.json, 'chart', 'metadata', 'version') ?? ''),
+    chart: { ...pinnedTo(request.chart, stringAt(rendered.json, 'chart', 'metadata', 'version') ?? ''), noHooks },
     options: {
       ...options,
       disableOpenapiValidation: apply.disableOpenapiValidation || serverValidates,
       startOver: operation === 'install' && isInstalled(release),
     },
+    effects,
   };
+}
+
+function hookSteps({ upgrade, runsHooks, hooks: due }: InstallFacts, when: 'pre' | 'post', effects: Effect[]): Step[] {
+  const event = `${when}-${upgrade.operation}`;
+  const [hooks, source] = [hooksOfEvent(due, event), upgrade.inspection?.current];
+  if (!runsHooks || !source || hooks.length === 0) return [];
+  const names = unique(hooks.map(({ hook }) => `${hook.kind}/${hook.name}`));
+  return [
+    { action: 'run-hooks', event, hooks, source, effects, description: `run the ${event} hooks ${someOf(names)}` },
+  ];
+}
+
+/** Helm would pass them over. */
+function crdUpgradeSteps({ crdUpgrades }: InstallFacts): Step[] {
+  return crdUpgrades.map(({ object, live }) => ({
+    action: 'apply',
+    resource: CRDS,
+    object,
+    live,
+    origin: 'crds',
+    manager: 'helm',
+    force: true,
+    description: `${live ? 'upgrade' : 'create'} ${nameOf(object)} from crds/`,
+  }));
 }
 
 function rewriteSteps({ rewrites, upgrade: { request } }: InstallFacts): Step[] {
@@ -102,22 +150,17 @@ function keepingSteps({ dropped, request }: Upgrade): Step[] {
 }
 
 /** A client-side create fails on a hook's leftover. One that an interrupted run meant to delete, we delete for it. */
-function planLeftoverHooks({ hooks, interruptedHooks, upgrade }: InstallFacts): Plan {
-  const plans = hooks.map(({ hook, live, resource, ownership }): Partial<Plan> => {
-    if (!live || !resource || !ownership || !isReleases(ownership) || deletesPredecessor(hook)) return {};
+function planLeftoverHooks({ leftoverHooks, interruptedHooks, upgrade }: InstallFacts): Plan {
+  const plans = leftoverHooks.map(({ hook, live, resource }): Partial<Plan> => {
+    if (!live || !resource) return {};
     const wasStarted = interruptedHooks.some(({ kind, name }) => kind === hook.kind && name === hook.name);
-    if (
-      wasStarted &&
-      !dataHeldBy(live) &&
-      ownership.verdict === 'hook' &&
-      hook.deletePolicies.includes('hook-succeeded')
-    ) {
+    if (wasStarted && !dataHeldBy(live) && !uninstallPolicyOf(live) && hook.deletePolicies.includes('hook-succeeded')) {
       const description = `delete the hook ${live.kind}/${live.metadata.name}, which an interrupted run left`;
       return {
         steps: [
           {
             action: 'delete',
-            deletions: [deletionOf({ resource, live }, ownership)],
+            deletions: [deletionOf({ resource, live })],
             propagation: 'Foreground',
             description,
           },
@@ -127,7 +170,7 @@ function planLeftoverHooks({ hooks, interruptedHooks, upgrade }: InstallFacts): 
     if (upgrade.method.kind === 'apply' && verdictOf(live).state !== 'failed') return {};
     const message = 'this hook is still there from an earlier run, so Helm cannot run it again';
     const remedy = 'delete it, or add before-hook-creation to its helm.sh/hook-delete-policy';
-    return { problems: [{ id: 'rejected', object: refOf(live), message, remedy }] };
+    return { obstacles: [obstacle('rejected', message, remedy, live)] };
   });
   return joinPlans(...plans);
 }

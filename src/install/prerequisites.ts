@@ -3,21 +3,21 @@ import type { Located } from '../cluster/live-objects.ts';
 import { isServed } from '../cluster/live-objects.ts';
 import { CRDS, NAMESPACES } from '../cluster/resource.ts';
 import { schemaFromCrd } from '../compare/schema-shapes.ts';
-import { someOf } from '../core/text.ts';
-import { formatPath } from '../manifest/field-path.ts';
 import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
-import { groupKind, identityOf, type KubeObject, nameOf, refOf } from '../manifest/object.ts';
+import { groupKind, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import { removalOf } from '../manifest/removed-apis.ts';
-import type { Plan, Problem, Step } from '../plan/steps.ts';
-import { joinPlans } from '../plan/steps.ts';
 import type { UpgradeTarget } from '../preview/model.ts';
 import { fieldsNeedingNewerCrd } from '../preview/prediction/predict-upgrade.ts';
-import { STALE_CRD_REMEDY } from '../preview/prediction/remedies.ts';
-import type { InstallFacts, InstallPlan } from './model.ts';
+import { STALE_CRD, staleCrdRemedy } from '../risk/failures.ts';
+import type { Cause, Obstacle } from '../risk/risk.ts';
+import { obstacle, riskOf } from '../risk/risk.ts';
+import type { Plan, Step } from '../run/steps.ts';
+import { joinPlans } from '../run/steps.ts';
+import type { InstallFacts } from './model.ts';
 
 export function planNamespaces({ upgrade: { request, targets }, hooks, absentNamespaces }: InstallFacts): Plan {
-  const plans = absentNamespaces.map((name): Partial<InstallPlan> => {
+  const plans = absentNamespaces.map((name): Partial<Plan> => {
     const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
     const isTemplated = [...targets, ...hooks].some(({ object }) => identityOf(object) === identityOf(namespace));
     if (name === request.namespace) {
@@ -31,15 +31,13 @@ export function planNamespaces({ upgrade: { request, targets }, hooks, absentNam
             resource: NAMESPACES,
             object,
             description: `create the namespace ${name}`,
-            phase: 'namespace',
+            isBeforeLock: true,
           },
         ],
       };
     }
     const message = 'the chart puts objects into it, and it does not exist';
-    return isTemplated
-      ? {}
-      : { problems: [{ id: 'missing-namespace', object: refOf(namespace), message, remedy: 'create it' }] };
+    return isTemplated ? {} : { obstacles: [obstacle('missing-namespace', message, 'create it', namespace)] };
   });
   return joinPlans(...plans);
 }
@@ -52,7 +50,7 @@ export function planKinds({ upgrade, hooks, crds, shippedCrds, crdUpgrades }: In
   const { targets, inspection, method } = upgrade;
   const templated = targets.map(({ object }) => object).filter(isCrd);
   const extras: Located[] = [...hooks, ...crds];
-  const problems = targets.flatMap(staleCrdProblem);
+  const obstacles = targets.flatMap(staleCrdObstacle);
   const early = new Set<KubeObject>();
   for (const entry of [...targets, ...extras].filter((entry) => !isServed(entry) && !entry.error)) {
     const defines = (crd: KubeObject) =>
@@ -60,28 +58,30 @@ export function planKinds({ upgrade, hooks, crds, shippedCrds, crdUpgrades }: In
     if (extras.includes(entry) && [...templated, ...extras.map(({ object }) => object)].some(defines)) continue;
     if (crdUpgrades.some(({ object }) => defines(object))) continue;
     const crd = [...templated, ...shippedCrds].find(defines);
-    if (!crd || entry.resource) problems.push(missingKind(entry, crd !== undefined));
+    if (!crd || entry.resource)
+      obstacles.push(riskOf(KIND_MISSING, entry.object, { ...entry, chartHasIt: crd !== undefined }));
     else if (inspection || !shippedCrds.includes(crd)) early.add(crd);
   }
   const steps = [...early].map((object): Step => {
     const description = `create ${nameOf(object)} ahead of the objects that need it`;
-    return { ...AS_HELM, action: method.kind === 'apply' ? 'apply' : 'create', resource: CRDS, object, description };
+    const write = { ...AS_HELM, resource: CRDS, object, description };
+    return method.kind === 'apply' ? { ...write, action: 'apply', live: undefined } : { ...write, action: 'create' };
   });
-  return { steps, problems, warnings: [] };
+  return { steps, obstacles, warnings: [] };
 }
 
-function staleCrdProblem(target: UpgradeTarget): Problem[] {
-  const fields = fieldsNeedingNewerCrd(target).map((path) => formatPath(path));
-  const message = `it sets ${someOf(fields)}, which only the chart's newer CRD has`;
-  return fields.length > 0
-    ? [{ id: 'missing-crd', object: refOf(target.object), message, remedy: STALE_CRD_REMEDY }]
-    : [];
+function staleCrdObstacle(target: UpgradeTarget): Obstacle[] {
+  const paths = fieldsNeedingNewerCrd(target);
+  return paths.length > 0 ? [riskOf(STALE_CRD, target.object, { paths })] : [];
 }
 
-function missingKind({ object, resource }: Located, chartHasIt: boolean): Problem {
-  const removal = removalOf(object);
-  const message = `the cluster does not serve ${object.kind} in ${object.apiVersion}${resource ? `, only in ${resource.apiVersion}` : ''}`;
-  const forCustomKind = chartHasIt ? STALE_CRD_REMEDY : 'install its CRD first, or switch the object off in the values';
-  const remedy = removal ? `Kubernetes 1.${removal.minor} removed it; use a newer chart` : forCustomKind;
-  return { id: 'missing-crd', object: refOf(object), message, remedy };
-}
+const KIND_MISSING: Cause<Located & { chartHasIt: boolean }, 'missing-crd'> = {
+  id: 'missing-crd',
+  message: ({ object, resource }) =>
+    `the cluster does not serve ${object.kind} in ${object.apiVersion}${resource ? `, only in ${resource.apiVersion}` : ''}`,
+  remedy({ object, chartHasIt }, wording) {
+    const removal = removalOf(object);
+    if (removal) return `Kubernetes 1.${removal.minor} removed it; use a newer chart`;
+    return chartHasIt ? staleCrdRemedy(wording) : 'install its CRD first, or switch the object off in the values';
+  },
+};

@@ -1,54 +1,86 @@
 // `--recreate`: an object whose immutable field changes is deleted, and Helm then creates it. A killed run leaves it
 // absent or terminating, and the next one goes on from there.
+import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
 import { orUserError } from '../core/errors.ts';
-import { objectAt } from '../core/json.ts';
-import { groupKind, nameOf } from '../manifest/object.ts';
-import { podLabelsOf, selects } from '../manifest/pod-spec.ts';
-import { problemFrom } from '../plan/rejections.ts';
-import type { Plan } from '../plan/steps.ts';
-import { deletionOf, joinPlans } from '../plan/steps.ts';
-import { ownershipIn, TAKE_OWNERSHIP } from '../preview/losses.ts';
+import type { Rendered } from '../helm/helm.ts';
+import { dataHeldBy, isTask } from '../manifest/kinds.ts';
+import { nameOf } from '../manifest/object.ts';
+import { withTargets } from '../preview/drift-outcomes.ts';
+import { leavesItsPods } from '../preview/effects.ts';
 import type { Upgrade } from '../preview/model.ts';
-import { markRecreated, namesObject } from '../preview/prediction/predict-upgrade.ts';
-import { costOfRecreating } from '../preview/prediction/remedies.ts';
-import { isReleases, OURS } from '../release/ownership.ts';
+import { asRecreated, namesObject } from '../preview/prediction/predict-upgrade.ts';
+import { hooksOfEvent } from '../release/hooks.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { costOfRecreating } from '../risk/failures.ts';
+import { obstacleFrom } from '../run/rejections.ts';
+import type { Step } from '../run/steps.ts';
+import { deletionOf } from '../run/steps.ts';
 import { tryUpdate } from './checks/dry-run.ts';
-import type { InstallFacts } from './model.ts';
 
 /** The prediction knows the immutable fields of the common kinds; the server knows all. */
-export async function askWhatToRecreate({ cluster, masker }: Snapshot, upgrade: Upgrade): Promise<void> {
-  const named = upgrade.targets.filter(
-    (target) => !target.isRecreated && upgrade.request.recreate?.some((name) => namesObject(name, target.object)),
-  );
-  for (const target of named) {
-    const { resource, live } = target;
-    const refusal =
-      resource && live && (await orUserError(tryUpdate(cluster, { resource, live }, target, upgrade.method)));
-    if (refusal instanceof ApiError && problemFrom(refusal, target, masker).id === 'immutable') markRecreated(target);
-  }
+export async function withRecreations({ cluster, masker }: Snapshot, upgrade: Upgrade): Promise<Upgrade> {
+  const { recreate = [] } = upgrade.request;
+  if (recreate.length === 0) return upgrade;
+  const targets = upgrade.targets.map(async (target) => {
+    const { object, resource, live, isRecreated } = target;
+    if (isRecreated || !resource || !live || !recreate.some((name) => namesObject(name, object))) return target;
+    const refusal = await orUserError(tryUpdate(cluster, { resource, live }, target, upgrade.method));
+    return refusal instanceof ApiError && obstacleFrom(refusal, target, masker).id === 'immutable'
+      ? asRecreated(target)
+      : target;
+  });
+  return withTargets(upgrade, await Promise.all(targets));
 }
 
-export function planRecreation({ upgrade }: InstallFacts): Plan {
-  const plans = upgrade.targets.map(({ object, resource, live, recorded, isRecreated }): Partial<Plan> => {
-    if (!isRecreated || !resource || !live) return {};
-    const name = nameOf(live, upgrade.request.namespace);
-    const isStatefulSet = groupKind(live) === 'StatefulSet.apps';
-    const found = ownershipIn(upgrade, live, recorded);
-    // The user has named it, which overrules a policy that keeps it.
-    const deletions = [deletionOf({ resource, live }, isReleases(found) ? OURS : found, TAKE_OWNERSHIP)];
-    const description = `delete ${name}, for Helm to make it anew: ${costOfRecreating(live)}`;
-    const strandsPods =
-      isStatefulSet && !selects(objectAt(object, 'spec', 'selector', 'matchLabels'), podLabelsOf(live));
-    return {
-      steps: [{ action: 'delete', deletions, propagation: isStatefulSet ? 'Orphan' : 'Foreground', description }],
-      warnings: strandsPods
-        ? [
-            `the new selector of ${name} does not match its running pods, so it cannot replace them; label them to match, or delete them one by one`,
-          ]
-        : [],
-    };
+/**
+ * Helm has no pause between its hooks and the manifest, so the object would be absent for as long as they take. We run
+ * them instead, from our own render, unless a hook's Secret may share a random value with the manifest of Helm's.
+ */
+export async function runsHooksItself({
+  targets,
+  hooks,
+  operation,
+  inspection,
+  rendered,
+  renderAgain,
+}: Upgrade): Promise<boolean> {
+  if (!inspection || !targets.some(({ isRecreated }) => isRecreated)) return false;
+  if (!hooksOfEvent(hooks, `pre-${operation}`).some(({ object }) => isTask(object))) return false;
+  const secretsOf = ({ hooks }: Rendered) =>
+    hooks.flatMap(({ kind, manifest }) => (kind === 'Secret' ? manifest : [])).join();
+  const again = secretsOf(rendered) ? await renderAgain() : rendered;
+  return secretsOf(again) === secretsOf(rendered) || again.manifest === rendered.manifest;
+}
+
+export function recreationSteps({ targets, request }: Upgrade): Step[] {
+  return targets.flatMap(({ resource, live, isRecreated }): Step[] => {
+    if (!isRecreated || !resource || !live) return [];
+    const description = `delete ${nameOf(live, request.namespace)}, for Helm to make it anew: ${costOfRecreating(live)}`;
+    const propagation = leavesItsPods(live) ? 'Orphan' : 'Foreground';
+    return [{ action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description }];
   });
-  return joinPlans(...plans);
+}
+
+/** After a failure: puts back, as it was, each object that is still absent. A task would run again, and data is gone. */
+export async function gapClosingSteps({ cluster }: Snapshot, { targets, request }: Upgrade): Promise<Step[]> {
+  const steps = targets.map(async ({ resource, live, isRecreated }): Promise<Step[]> => {
+    if (!isRecreated || !resource || !live || isTask(live) || (dataHeldBy(live) && !leavesItsPods(live))) return [];
+    if (await readLive(cluster, { resource, object: live })) return [];
+    const { status: _status, ...content } = live;
+    const { name, namespace, labels, annotations, managedFields } = live.metadata;
+    const object = { ...content, metadata: { name, namespace, labels, annotations } };
+    return [
+      {
+        action: 'create',
+        resource,
+        object,
+        manager: 'helm',
+        ifAbsent: true,
+        description: `put ${nameOf(live, request.namespace)} back as it was`,
+      },
+      { action: 'patch', resource, object, patch: { metadata: { managedFields } } },
+    ];
+  });
+  return (await Promise.all(steps)).flat();
 }

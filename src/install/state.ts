@@ -1,26 +1,23 @@
 // What the release's records say about going on: whose a pending revision is, and whether Helm can start from here.
 import { formatAge } from '../core/duration.ts';
 import { belongsTo } from '../manifest/marks.ts';
-import { labelOf } from '../manifest/object.ts';
-import type { Plan, Problem, Step } from '../plan/steps.ts';
-import { joinPlans } from '../plan/steps.ts';
+import { hasReadiness, verdictOf } from '../readiness/verdict.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
 import type { StoredRecord } from '../release/model.ts';
 import { isInstalled, isPending, newestRecord, type Release, storageNamespaceOf } from '../release/model.ts';
-import { driverResource, ROLLBACK_TARGET_LABEL, resourceOfRecord, versionOfRecord } from '../release/records.ts';
+import { driverResource, resourceOfRecord, versionOfRecord } from '../release/records.ts';
+import {
+  isOurRevision,
+  readinessLabels,
+  rollbackLabels,
+  WRITTEN_LABEL,
+  wasNotReady,
+} from '../release/revision-labels.ts';
+import type { Obstacle } from '../risk/risk.ts';
+import { obstacle } from '../risk/risk.ts';
+import type { Plan, Step } from '../run/steps.ts';
+import { joinPlans } from '../run/steps.ts';
 import type { InstallFacts, InstallPlan, InstallRequest } from './model.ts';
-
-// Helm copies a record's labels to the next revision, so these name the one revision that they speak of.
-/** On a revision that we wrote while holding the lock. */
-export const WRITTEN_LABEL = 'tillerless/revision';
-/** On the revision before our rollback, since `helm rollback` takes no labels. */
-export const ROLLBACK_LABEL = 'tillerless/rollback';
-
-export function isOurRevision(release: Release): boolean {
-  const { object, revision, status } = newestRecord(release);
-  if (status !== 'pending-rollback') return labelOf(object, WRITTEN_LABEL) === String(revision);
-  return release.records.some((record) => labelOf(record.object, ROLLBACK_LABEL) === String(revision));
-}
 
 /** Changes whenever anyone writes the release. */
 export function fingerprintOf(release: Release | undefined): string {
@@ -31,13 +28,13 @@ export function historyLine({ records }: Release): string {
   return records.map(({ revision, status }) => `revision ${revision} is ${status}`).join(', ');
 }
 
-export function pendingProblem(release: Release, why: string): Problem {
+export function pendingObstacle(release: Release, why: string): Obstacle {
   const { revision, status, object } = newestRecord(release);
-  return {
-    id: 'release-state',
-    message: `revision ${revision} is ${status}, started ${formatAge(object.metadata.creationTimestamp ?? '')} ${why}`,
-    remedy: 'once you are sure that nothing is still working on it, pass --recover, which marks it failed and goes on',
-  };
+  return obstacle(
+    'release-state',
+    `revision ${revision} is ${status}, started ${formatAge(object.metadata.creationTimestamp ?? '')} ${why}`,
+    'once you are sure that nothing is still working on it, pass --recover, which marks it failed and goes on',
+  );
 }
 
 export function markFailed(record: StoredRecord, description?: string): Step {
@@ -47,7 +44,7 @@ export function markFailed(record: StoredRecord, description?: string): Step {
 
 export function planState({ release, upgrade, migration }: InstallFacts, { recover }: InstallRequest): Plan {
   const refuse = (message: string, remedy: string) =>
-    joinPlans({ problems: [{ id: 'release-state', message, remedy }] });
+    joinPlans({ obstacles: [obstacle('release-state', message, remedy)] });
   const inItsSource = 'change the release where it is declared, such as its HelmRelease';
   if (!isInstalled(release)) {
     const isFluxs = upgrade.targets.some(({ live }) => live && hasFluxMarks(live) && belongsTo(live, upgrade.request));
@@ -79,32 +76,39 @@ export function planState({ release, upgrade, migration }: InstallFacts, { recov
     description: index === 0 ? 'migrate the release from Helm 2' : undefined,
   }));
   const migrating = { ...migration, steps };
-  if (!isPending(record.status)) return joinPlans(migrating);
+  if (!isPending(record.status)) return joinPlans(migrating, { steps: readyAfterAll(upgrade) });
   const isOurs = isOurRevision(release);
-  if (!isOurs && !recover) return joinPlans(migrating, { problems: [pendingProblem(release, 'by another tool')] });
+  if (!isOurs && !recover) return joinPlans(migrating, { obstacles: [pendingObstacle(release, 'by another tool')] });
   const description = `recover revision ${record.revision}, which ${isOurs ? 'an interrupted run' : 'another tool'} left ${record.status}, by marking it failed`;
   return joinPlans(migrating, { steps: [markFailed(record, description)] });
 }
 
+/** A revision that was only slow has become good, and a later rollback may come back to it. */
+function readyAfterAll({ inspection }: InstallFacts['upgrade']): Step[] {
+  if (!inspection || !wasNotReady(inspection.current.record)) return [];
+  const {
+    current: { record },
+    observed,
+  } = inspection;
+  const isReady = observed.every(
+    ({ object, live }) => !hasReadiness(object) || (live && verdictOf(live).state === 'ready'),
+  );
+  return isReady ? [{ action: 'change-record', record, change: { labels: readinessLabels(record, true) } }] : [];
+}
+
 /** Helm's step, labelled as ours. Without the lock, a later run could not tell that this one is dead. */
-export function labelledSteps({ helmStep, revision, facts: { release } }: InstallPlan, holdsLock: boolean): Step[] {
+export function labelledSteps(
+  { helmStep, revision, facts: { release, upgrade } }: InstallPlan,
+  holdsLock: boolean,
+): Step[] {
   if (helmStep.action === 'helm-rollback' && release) {
-    const labels = {
-      [ROLLBACK_TARGET_LABEL]: String(helmStep.revision),
-      ...(holdsLock && { [ROLLBACK_LABEL]: String(revision) }),
-    };
-    return [{ action: 'change-record', record: newestRecord(release), change: { labels } }, helmStep];
+    const record = newestRecord(release);
+    const chosen = upgrade.request.rollback?.revision ? undefined : helmStep.revision;
+    return [
+      { action: 'change-record', record, change: { labels: rollbackLabels(record, holdsLock, chosen) } },
+      helmStep,
+    ];
   }
   const labels = [...(helmStep.options.labels ?? []), ...(holdsLock ? [`${WRITTEN_LABEL}=${revision}`] : [])];
   return [{ ...helmStep, options: { ...helmStep.options, labels } }];
-}
-
-/** Once a rollback's run has ended, the next one chooses its revision afresh. */
-export function rollbackEnded(records: StoredRecord[]): Step[] {
-  const labelled = records.filter(({ object }) => labelOf(object, ROLLBACK_TARGET_LABEL));
-  return labelled.map((record) => ({
-    action: 'change-record',
-    record,
-    change: { labels: { [ROLLBACK_TARGET_LABEL]: '' } },
-  }));
 }

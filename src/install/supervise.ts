@@ -7,13 +7,12 @@ import { HelmError } from '../helm/failure.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { isTask } from '../manifest/kinds.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
-import type { Executor } from '../plan/executor.ts';
-import { CATCH_UP_MS } from '../plan/writes.ts';
 import { DELETED, NOT_THERE, ReadinessTracker } from '../readiness/tracker.ts';
 import { hasReadiness } from '../readiness/verdict.ts';
 import { progressReporter } from '../readiness/wait.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { mayHaveMetOldSchema } from './crd-upgrades.ts';
+import type { Writer } from '../run/runner.ts';
+import { CATCH_UP_MS } from '../run/writes.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { labelledSteps } from './state.ts';
 
@@ -27,21 +26,31 @@ const HELMS_OWN_TURN_MS = 2000;
 
 export async function runHelm(
   snapshot: Snapshot,
-  executor: Executor,
+  writer: Writer,
   request: InstallRequest,
   plan: InstallPlan,
 ): Promise<Applied> {
   let applied: Applied | undefined;
   for await (const _ of polls(CATCH_UP_MS, snapshot.cluster.signal, every(LOOK_EVERY_MS))) {
-    applied = await runOnce(snapshot, executor, request, plan);
+    applied = await runOnce(snapshot, writer, request, plan);
     if (!('error' in applied && mayHaveMetOldSchema(plan.facts, applied.error))) break;
   }
   return applied as Applied;
 }
 
+/**
+ * Where the server does not validate fields, Helm does, before it writes anything. It goes by the server's OpenAPI
+ * document, which shows an upgraded CRD only after a while.
+ */
+function mayHaveMetOldSchema({ crdUpgrades }: InstallFacts, helmError: string): boolean {
+  // Helm validates a hook only when its turn has come.
+  const isAboutHook = /unable to build kubernetes object for/.test(helmError);
+  return crdUpgrades.length > 0 && /error validating data/.test(helmError) && !isAboutHook;
+}
+
 async function runOnce(
   snapshot: Snapshot,
-  executor: Executor,
+  writer: Writer,
   request: InstallRequest,
   plan: InstallPlan,
 ): Promise<Applied> {
@@ -52,8 +61,8 @@ async function runOnce(
   const tracker = trackerOf(snapshot, request, plan.facts);
   const watching = watchUntil(helmEnded.signal, tracker, stopHelm, progressReporter(request.namespace, snapshot.log));
   try {
-    await executor.run(labelledSteps(plan, executor.holdsLock), stopHelm.signal);
-    return { revision: executor.deployed ?? { ...plan.facts.upgrade.rendered, revision: plan.revision } };
+    await writer.run(labelledSteps(plan, writer.holdsLock), stopHelm.signal);
+    return { revision: writer.deployed ?? { ...plan.facts.upgrade.rendered, revision: plan.revision } };
   } catch (error) {
     snapshot.cluster.signal?.throwIfAborted();
     if (!(error instanceof HelmError)) throw error;
@@ -69,8 +78,12 @@ async function runOnce(
   }
 }
 
-function trackerOf(snapshot: Snapshot, request: InstallRequest, { upgrade, hooks }: InstallFacts): ReadinessTracker {
-  const running = hooks.filter(({ object }) => isTask(object));
+function trackerOf(
+  snapshot: Snapshot,
+  request: InstallRequest,
+  { upgrade, hooks, runsHooks }: InstallFacts,
+): ReadinessTracker {
+  const running = hooks.filter(({ object }) => isTask(object) && !runsHooks);
   const awaited = request.apply.wait ? upgrade.targets.filter(({ object }) => hasReadiness(object)) : [];
   const earlierHooks = new Set(running.map(({ live }) => live?.metadata.uid));
   // Until Helm has replaced it, an object's faults are those that the upgrade may well be mending.

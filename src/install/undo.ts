@@ -1,33 +1,40 @@
 // `--atomic`. We undo, not Helm, so that the pods are still there to be diagnosed first.
-import { readLive } from '../cluster/absence.ts';
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
+import { CLAIMS } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
 import { findChanges } from '../compare/changes.ts';
 import { managersOf } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
+import { unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
-import { dataHeldBy } from '../manifest/kinds.ts';
+import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
+import { withMarks } from '../manifest/marks.ts';
+import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, nameOf, placeObject } from '../manifest/object.ts';
-import { keepPolicyOf } from '../manifest/resource-policy.ts';
+import { byObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { keepPolicyOf, survivesPruning, uninstallPolicyOf } from '../manifest/resource-policy.ts';
 import { rewriteManifest } from '../manifest/rewrite.ts';
-import type { Executor } from '../plan/executor.ts';
-import type { Step } from '../plan/steps.ts';
+import { effectsOfHooks } from '../preview/effects.ts';
+import type { DueHook } from '../preview/extras.ts';
+import { dueHooks } from '../preview/extras.ts';
 import type { Upgrade } from '../preview/model.ts';
-import { mergePatch } from '../preview/prediction/merge-patch.ts';
+import { patched } from '../preview/prediction/predict.ts';
 import type { StoredRevision } from '../release/history.ts';
 import { locateHooks } from '../release/hooks.ts';
 import type { StoredRecord } from '../release/model.ts';
 import { currentRecord, isInstalled } from '../release/model.ts';
 import { manifestName } from '../release/revision.ts';
+import { rollbackLabels } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { dueHooks } from './facts.ts';
-import { lossesThroughHook } from './losses.ts';
-import type { DueHook, InstallPlan, InstallRequest, InstallResult } from './model.ts';
-import { ROLLBACK_LABEL } from './state.ts';
+import type { Effect } from '../risk/effect.ts';
+import type { Writer } from '../run/runner.ts';
+import type { Step } from '../run/steps.ts';
+import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 
 export interface UndoFacts {
   /** The revision that this run wrote. */
@@ -36,15 +43,28 @@ export interface UndoFacts {
   earlier?: StoredRevision;
   /** The objects that were there before the run without being in the record: as they were, and as they are. */
   adopted: { resource: Resource; before: KubeObject; now?: KubeObject }[];
+  /** The objects of the failed revision and of the earlier one, as they are now. */
+  observed: { failed: Observed[]; earlier: Observed[] };
   hooks: DueHook[];
 }
 
+/** The UIDs of the claims that are there before Helm runs. `undefined` where they may not be listed. */
+export async function claimsBefore({ cluster }: Snapshot, { facts }: InstallPlan): Promise<Set<string> | undefined> {
+  const namespaces = unique(facts.upgrade.targets.flatMap(({ object }) => object.metadata.namespace ?? []));
+  const lists = await unless(
+    isForbidden,
+    Promise.all(namespaces.map((name) => cluster.list(CLAIMS, name, { metadataOnly: true }))),
+  );
+  return lists && new Set(lists.flat().flatMap(({ metadata }) => metadata.uid ?? []));
+}
+
 export async function undo(
-  snapshot: Snapshot,
-  executor: Executor,
+  { snapshot }: InstallContext,
+  writer: Writer,
   request: InstallRequest,
   plan: InstallPlan,
   failed: StoredRecord,
+  claims: Set<string> | undefined,
 ): Promise<InstallResult['undo']> {
   const { release, upgrade } = plan.facts;
   if (isInstalled(release) && currentRecord(release).status !== 'deployed')
@@ -65,7 +85,12 @@ export async function undo(
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     const { kind, forceConflicts } = upgrade.method;
     const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide: kind === 'apply', forceConflicts };
-    await executor.run(planUndo(facts, options, executor.holdsLock));
+    const steps = planUndo(facts, options, writer.holdsLock);
+    const revisions = [...(earlier ? [earlier] : []), facts.failed];
+    // The user has seen the warnings of the way there, and --fail-on was about that too.
+    const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claims) };
+    await writer.approve({ release: plan.release, revisions, steps, obstacles: [], warnings: [] }, consent);
+    await writer.run(steps);
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';
     return {
@@ -78,28 +103,44 @@ export async function undo(
   }
 }
 
+function madeByThisRun({ targets }: Upgrade, claims: Set<string> | undefined): (object: KubeObject) => boolean {
+  const made = new Set(targets.flatMap(({ object, live, error }) => (live || error ? [] : identityOf(object))));
+  return (object) =>
+    made.has(identityOf(object)) || (isClaim(object) && claims?.has(object.metadata.uid ?? '') === false);
+}
+
 async function gatherUndo(
   snapshot: Snapshot,
   { request, inspection, targets }: Upgrade,
   record: StoredRecord,
 ): Promise<UndoFacts> {
   const [failed, earlier] = [await snapshot.read(request, record), inspection?.current];
-  const source = earlier ?? failed;
-  const located = await locateHooks(snapshot.cluster, request.chart.noHooks ? [] : source.hooks, request.namespace);
-  const adopted = targets.map(async ({ resource, live: before, recorded }) =>
-    resource && before && !recorded
-      ? [{ resource, before, now: await readLive(snapshot.cluster, { resource, object: before }) }]
-      : [],
+  const observe = (revision?: StoredRevision) =>
+    snapshot.observeWritten(
+      (revision?.objects ?? []).filter(({ metadata }) => metadata.name).map((object) => withMarks(object, request)),
+      request.namespace,
+    );
+  const located = await locateHooks(
+    snapshot.cluster,
+    request.chart.noHooks ? [] : (earlier ?? failed).hooks,
+    request.namespace,
   );
-  const hooks = await dueHooks(snapshot, request, located, earlier ? 'rollback' : 'delete', source);
-  return { failed, earlier, adopted: (await Promise.all(adopted)).flat(), hooks };
+  const observed = { failed: await observe(failed), earlier: await observe(earlier) };
+  const now = byObject(observed.failed);
+  const adopted = targets.flatMap(({ resource, live: before, recorded }) =>
+    resource && before && !recorded ? [{ resource, before, now: now.get(identityOf(before))?.live }] : [],
+  );
+  return {
+    failed,
+    earlier,
+    adopted,
+    observed,
+    hooks: await dueHooks(snapshot, located, earlier ? 'rollback' : 'delete'),
+  };
 }
 
-export function planUndo(
-  { failed, earlier, adopted, hooks }: UndoFacts,
-  options: RollbackOptions,
-  holdsLock: boolean,
-): Step[] {
+export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: boolean): Step[] {
+  const { failed, earlier, adopted } = facts;
   const { record, revision, release } = failed;
   // Helm deletes what the failed revision lists, so what was there before is taken off that list.
   const identities = new Set(adopted.map(({ before }) => identityOf(before)));
@@ -109,17 +150,51 @@ export function planUndo(
     adopted.length > 0
       ? rewriteManifest(revision.manifest, manifestName(revision), (object) => (isAdopted(object) ? undefined : object))
       : undefined;
-  const labels = earlier && holdsLock ? { [ROLLBACK_LABEL]: String(record.revision + 1) } : undefined;
-  const losses = hooks.flatMap(lossesThroughHook);
+  const labels = earlier && rollbackLabels(record, holdsLock);
+  const effects = effectsOfUndo(facts, options, isAdopted);
   return [
     ...(manifest !== undefined || labels
       ? [{ action: 'change-record', record, change: { manifest, labels } } as const]
       : []),
     earlier
-      ? { action: 'helm-rollback', revision: earlier.record.revision, options, losses }
-      : { action: 'helm-uninstall', options, losses },
+      ? { action: 'helm-rollback', revision: earlier.record.revision, options, effects }
+      : { action: 'helm-uninstall', options, effects },
     ...adopted.flatMap(restoringSteps),
   ];
+}
+
+/** Helm patches what the earlier revision has, and deletes the rest of the failed one. */
+function effectsOfUndo(
+  { earlier, observed, hooks }: UndoFacts,
+  { serverSide }: RollbackOptions,
+  isAdopted: (object: KubeObject) => boolean,
+): Effect[] {
+  const [failedHas, earlierHas] = [byObject(observed.failed), byObject(observed.earlier)];
+  const restored = observed.earlier.map(({ object, resource, live }): Effect => {
+    const sent = failedHas.get(identityOf(object))?.object ?? object;
+    const written = { object, resource, origin: 'manifest' } as const;
+    return live
+      ? { ...written, action: 'update', before: live, after: patched(sent, object, live) }
+      : { ...written, action: 'create', after: object };
+  });
+  const isKept = (object: KubeObject, live: KubeObject) =>
+    earlier ? survivesPruning(live) : uninstallPolicyOf(object);
+  const deleted = observed.failed
+    .filter(
+      ({ object, live }) => live && !earlierHas.has(identityOf(object)) && !isAdopted(object) && !isKept(object, live),
+    )
+    .map(
+      ({ object, resource, live }): Effect => ({
+        action: 'delete',
+        object,
+        resource,
+        before: live,
+        origin: 'manifest',
+      }),
+    );
+  const ofHooks = (when: string) =>
+    effectsOfHooks(hooks, `${when}-${earlier ? 'rollback' : 'delete'}`, { kind: serverSide ? 'apply' : 'patch' });
+  return [...ofHooks('pre'), ...restored, ...deleted, ...ofHooks('post')];
 }
 
 /** Takes back what Helm wrote, its marks included, and leaves what others wrote meanwhile. */

@@ -1,14 +1,23 @@
 // Kinds that need care, and what a CRD defines.
 import { dig, listAt, stringAt } from '../core/json.ts';
+import { conditionOf } from './conditions.ts';
 import type { KindRef, KubeObject } from './object.ts';
 import { groupKind } from './object.ts';
 
 export const isCrd = (ref: KindRef) => groupKind(ref) === 'CustomResourceDefinition.apiextensions.k8s.io';
 export const isNamespace = (ref: KindRef) => groupKind(ref) === 'Namespace';
 export const isClaim = (ref: KindRef) => groupKind(ref) === 'PersistentVolumeClaim';
-export const isStorage = (ref: KindRef) => isClaim(ref) || groupKind(ref) === 'PersistentVolume';
+export const VOLUME_SNAPSHOTS: KindRef = { apiVersion: 'snapshot.storage.k8s.io/v1', kind: 'VolumeSnapshot' };
+export const isStorage = (ref: KindRef) =>
+  isClaim(ref) || ['PersistentVolume', groupKind(VOLUME_SNAPSHOTS)].includes(groupKind(ref));
 /** What Helm waits for when it is a hook. */
 export const isTask = (ref: KindRef) => ['Job.batch', 'Pod'].includes(groupKind(ref));
+
+export function taskOutcome(live: KubeObject): 'succeeded' | 'failed' | undefined {
+  const phase = stringAt(live, 'status', 'phase');
+  if (phase === 'Succeeded' || conditionOf(live, 'Complete')?.holds) return 'succeeded';
+  return phase === 'Failed' || conditionOf(live, 'Failed')?.holds ? 'failed' : undefined;
+}
 
 /** `Widget.example.com`, for the CRD that defines it. */
 export function kindDefinedBy({ spec }: KubeObject): string {
@@ -28,4 +37,17 @@ export function dataHeldBy(object: KubeObject): string | undefined {
 export function claimPrefixesOf(set: KubeObject): string[] {
   const templates = groupKind(set) === 'StatefulSet.apps' ? listAt(set, 'spec', 'volumeClaimTemplates') : [];
   return templates.map((template) => `${stringAt(template, 'metadata', 'name')}-${set.metadata.name}-`);
+}
+
+export function isClaimOfSet({ metadata }: KubeObject, set: KubeObject): boolean {
+  const prefix = /^(.*-)\d+$/.exec(metadata.name)?.[1] ?? '';
+  return metadata.namespace === set.metadata.namespace && claimPrefixesOf(set).includes(prefix);
+}
+
+/** The claims of a StatefulSet's pods: of all its templates or of one, and for its replicas or `atLeast` that many. */
+export function claimNamesOf(set: KubeObject, { template = '', atLeast = 0 } = {}): string[] {
+  const prefixes = claimPrefixesOf(set).filter((prefix) => !template || prefix === `${template}-${set.metadata.name}-`);
+  const start = Number(dig(set, 'spec', 'ordinals', 'start') ?? 0);
+  const length = prefixes.length > 0 ? Math.max(atLeast, Number(dig(set, 'spec', 'replicas') ?? 1)) : 0;
+  return Array.from({ length }, (_, index) => prefixes.map((prefix) => `${prefix}${start + index}`)).flat();
 }

@@ -34,10 +34,22 @@ export function selectorText(selector: JsonObject): string {
     .join(',');
 }
 
+/** A selector with `matchLabels` and `matchExpressions`. An empty one matches all. */
+export function matchesSelector(selector: JsonObject, labels: JsonObject): boolean {
+  const holds = (term: Json) => {
+    const value = own(labels, String(own(term, 'key')));
+    const isAmong = value !== undefined && listAt(term, 'values').includes(value);
+    const outcomes = { In: isAmong, NotIn: !isAmong, Exists: value !== undefined, DoesNotExist: value === undefined };
+    return own(outcomes, String(own(term, 'operator'))) === true;
+  };
+  return (
+    Object.entries(objectAt(selector, 'matchLabels')).every(([key, value]) => own(labels, key) === value) &&
+    listAt(selector, 'matchExpressions').every(holds)
+  );
+}
+
 export function podLabelsOf(workload: KubeObject): JsonObject {
-  return workload.kind === 'Pod'
-    ? objectAt(workload, 'metadata', 'labels')
-    : objectAt(workload, 'spec', 'template', 'metadata', 'labels');
+  return objectAt(workload, ...podSpecPathOf(workload).slice(0, -1), 'metadata', 'labels');
 }
 
 const ROLLS_ITS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Rollout.argoproj.io'];

@@ -1,4 +1,5 @@
-import { type Json, listAt, own, stringAt } from '../core/json.ts';
+import { cached } from '../core/collections.ts';
+import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import type { KubeObject } from './object.ts';
 import { containersOf, podSpecOf } from './pod-spec.ts';
 
@@ -8,34 +9,67 @@ export interface Reference {
   name: string;
   /** The pod starts without it. */
   optional: boolean;
+  /** It is named only for pulling images. */
+  isForPulling: boolean;
+  /** The keys without which the pod does not start. */
+  keys: string[];
+  /** The keys that a running pod sees no change of: those in its environment, or mounted by `subPath`. */
+  readAtStart: string[] | 'all';
+}
+
+interface Use {
+  nameField?: string;
+  isForPulling?: boolean;
+  isReadAtStart?: boolean;
 }
 
 /** What a Pod, or the pods of a workload, refer to; each once. */
 export function referencesOf(object: KubeObject): Reference[] {
   const spec = podSpecOf(object);
   const found = new Map<string, Reference>();
-  function add(kind: Reference['kind'], source: Json | undefined, key = 'name'): void {
-    const name = stringAt(source, key);
-    const optional = own(source, 'optional') === true && found.get(`${kind}/${name}`)?.optional !== false;
-    if (name) found.set(`${kind}/${name}`, { kind, name, optional });
+  function add(kind: Reference['kind'], source: Json | undefined, use: Use = {}): void {
+    const name = stringAt(source, use.nameField ?? 'name');
+    if (!name) return;
+    const blank: Reference = { kind, name, optional: true, isForPulling: true, keys: [], readAtStart: [] };
+    const reference = cached(found, `${kind}/${name}`, () => blank);
+    const keys = [source, ...listAt(source, 'items')].flatMap((item) => stringAt(item, 'key') ?? []);
+    const optional = own(source, 'optional') === true;
+    reference.optional &&= optional;
+    reference.isForPulling &&= use.isForPulling === true;
+    if (!optional) reference.keys.push(...keys);
+    if (use.isReadAtStart && reference.readAtStart !== 'all')
+      reference.readAtStart = keys.length > 0 ? [...reference.readAtStart, ...keys] : 'all';
   }
-  add('ServiceAccount', spec, stringAt(spec, 'serviceAccountName') ? 'serviceAccountName' : 'serviceAccount');
-  for (const secret of listAt(spec, 'imagePullSecrets')) add('Secret', secret);
+  add('ServiceAccount', spec, {
+    nameField: stringAt(spec, 'serviceAccountName') ? 'serviceAccountName' : 'serviceAccount',
+  });
+  for (const secret of listAt(spec, 'imagePullSecrets')) add('Secret', secret, { isForPulling: true });
+  const containers = containersOf(object);
+  const bySubPath = containers
+    .flatMap((container) => listAt(container, 'volumeMounts'))
+    .filter((mount) => own(mount, 'subPath') || own(mount, 'subPathExpr'))
+    .map((mount) => own(mount, 'name'));
   for (const volume of listAt(spec, 'volumes')) {
-    add('Secret', own(volume, 'secret'), 'secretName');
-    add('PersistentVolumeClaim', own(volume, 'persistentVolumeClaim'), 'claimName');
+    const isReadAtStart = bySubPath.includes(own(volume, 'name'));
+    add('Secret', own(volume, 'secret'), { nameField: 'secretName', isReadAtStart });
+    add('PersistentVolumeClaim', own(volume, 'persistentVolumeClaim'), { nameField: 'claimName' });
+    // Volume plugins name the Secret that opens their storage in one of these.
+    for (const plugin of Object.values(objectAt(volume))) {
+      add('Secret', own(plugin, 'secretRef') ?? own(plugin, 'nodePublishSecretRef'));
+    }
+    add('Secret', own(volume, 'azureFile'), { nameField: 'secretName' });
     for (const source of [volume, ...listAt(volume, 'projected', 'sources')]) {
-      add('Secret', own(source, 'secret'));
-      add('ConfigMap', own(source, 'configMap'));
+      add('Secret', own(source, 'secret'), { isReadAtStart });
+      add('ConfigMap', own(source, 'configMap'), { isReadAtStart });
     }
   }
-  for (const container of containersOf(object)) {
+  for (const container of containers) {
     for (const source of [
       ...listAt(container, 'envFrom'),
       ...listAt(container, 'env').map((entry) => own(entry, 'valueFrom')),
     ]) {
-      add('Secret', own(source, 'secretRef') ?? own(source, 'secretKeyRef'));
-      add('ConfigMap', own(source, 'configMapRef') ?? own(source, 'configMapKeyRef'));
+      add('Secret', own(source, 'secretRef') ?? own(source, 'secretKeyRef'), { isReadAtStart: true });
+      add('ConfigMap', own(source, 'configMapRef') ?? own(source, 'configMapKeyRef'), { isReadAtStart: true });
     }
   }
   return [...found.values()];

@@ -9,14 +9,15 @@ import type { Rendered } from '../helm/helm.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { byObject, displayName, identityOf, identityOfRef } from '../manifest/object.ts';
-import { keepPolicyOf } from '../manifest/resource-policy.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
 import type { Hook } from '../release/model.ts';
-import { isReleases, ownershipOf } from '../release/ownership.ts';
+import { isReleases, ownershipByMarks } from '../release/ownership.ts';
 import type { Masker } from '../secrets/masker.ts';
+import { outlivesPruning } from './effects.ts';
 import type { Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
+import { failingFields } from './prediction/predict.ts';
 
 export function objectChanges({ request, inspection, targets, dropped, crds }: Upgrade): ObjectDiff[] {
   const before = inspection?.observed.map(({ object }) => withMarks(object, request)) ?? [];
@@ -28,18 +29,19 @@ export function objectChanges({ request, inspection, targets, dropped, crds }: U
       return {
         ...examined,
         content: object,
-        note: live && keepPolicyOf(live) ? 'only from the record: its policy keeps the object' : undefined,
+        note:
+          live && outlivesPruning({ request }, live) ? 'only from the record: its policy keeps the object' : undefined,
       };
     }
     if (examined.state === 'extra') {
-      const ownership = live && ownershipOf(live, request);
+      const ownership = live && ownershipByMarks(live, request);
       return {
         ...examined,
         content: object,
         note: ownership && !isReleases(ownership) ? `it exists, and ${ownership.reason}` : undefined,
       };
     }
-    const immutable = new PathSet(prediction?.failures.filter(({ id }) => id === 'immutable'));
+    const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
     for (const finding of examined.findings ?? [])
       if (immutable.overlaps(finding.path)) finding.note = 'immutable: the object must be recreated';
     return examined;

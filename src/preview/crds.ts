@@ -1,11 +1,13 @@
 import { type Change, findChanges } from '../compare/changes.ts';
+import { areControllers } from '../compare/expected.ts';
 import { asFinding } from '../compare/findings.ts';
+import { installersOf, managersOf } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
+import { undoChanges } from '../compare/undo-changes.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { refOf } from '../manifest/object.ts';
 import type { Upgrade, UpgradeContext } from './model.ts';
-import { UPGRADE_CRDS } from './prediction/remedies.ts';
 
 /** From the cluster to the chart's `crds/`, as the upgrade's other changes read. */
 export async function crdChanges(context: UpgradeContext, upgrade: Upgrade): Promise<ObjectDiff[]> {
@@ -21,10 +23,10 @@ export async function crdChanges(context: UpgradeContext, upgrade: Upgrade): Pro
         content: object,
         note:
           inspection && !request.upgradeCrds
-            ? `not in the cluster, and Helm creates crds/ only at the first install; see ${UPGRADE_CRDS}`
+            ? 'not in the cluster, and Helm creates crds/ only at the first install; see --upgrade-crds'
             : undefined,
       };
-    return { ref, findings: crdUpdates(object, live).map(asFinding) };
+    return { ref, findings: crdUpdates(withControllersWrites(object, live), live).map(asFinding) };
   });
 }
 
@@ -32,6 +34,20 @@ export function crdUpdates(shipped: KubeObject, live: KubeObject): Change[] {
   return findChanges(shipped, live, 'second')
     .filter((change) => !isOthersAddition(change))
     .map(reversed);
+}
+
+/** The chart's CRD, with what controllers have set around its versions, such as where its conversion webhook is. */
+export function withControllersWrites(shipped: KubeObject, live: KubeObject): KubeObject {
+  const installers = installersOf(live, 'helm3');
+  // Whoever made the CRD owns its group, and installed it rather than running it.
+  for (const { manager } of managersOf(live, ['spec', 'group'])) installers.add(manager);
+  const theirs = findChanges(shipped, live, 'second').filter(
+    ({ path, change }) =>
+      path[1] !== 'versions' && change !== 'removed' && areControllers(managersOf(live, path), installers),
+  );
+  // An apply leaves the labels and annotations that it does not mention.
+  const kept = theirs.filter(({ path, change }) => path[0] === 'spec' || change === 'modified');
+  return kept.length > 0 ? undoChanges(shipped, kept.map(reversed)) : shipped;
 }
 
 /** Labels, annotations and an injected CA do not make a CRD out of date. */

@@ -5,31 +5,40 @@ import { dig } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { byObject, displayName, identityOfRef } from '../manifest/object.ts';
-import { keepPolicyOf } from '../manifest/resource-policy.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
+import { outlivesPruning } from './effects.ts';
 import type { Upgrade, UpgradeTarget } from './model.ts';
+import { failingFields } from './prediction/predict.ts';
 
-/** Writes `onUpgrade` into the findings of the drift check. */
-export function settleDriftOutcomes({ inspection, targets, dropped }: Upgrade): void {
+/** The upgrade with these targets, and with `onUpgrade` in the findings of its drift check to match. */
+export function withTargets(upgrade: Upgrade, targets: UpgradeTarget[]): Upgrade {
+  const { inspection, dropped } = upgrade;
   const [targetOf, droppedOf] = [byObject(targets), byObject(dropped)];
-  for (const examined of inspection?.objects ?? []) {
-    const { ref, state, findings = [] } = examined;
+  const objects = (inspection?.objects ?? []).map((diff) => {
+    const { ref, state, findings = [] } = diff;
     const target = targetOf.get(identityOfRef(ref));
-    if (state === 'missing' && target && !examined.terminating) examined.note ??= 'the upgrade creates it again';
-    if (findings.length === 0) continue;
+    if (state === 'missing' && target && !diff.terminating)
+      return { ...diff, note: diff.note ?? 'the upgrade creates it again' };
+    if (findings.length === 0) return diff;
     const { live } = droppedOf.get(identityOfRef(ref)) ?? {};
-    const outcomeOfField = target ? outcomesIn(target) : () => (live && keepPolicyOf(live) ? 'keep' : 'revert');
-    for (const finding of findings) finding.onUpgrade = outcomeOfField(finding.path);
-  }
+    const outcomeOfField = target
+      ? outcomesIn(target)
+      : () => (live && outlivesPruning(upgrade, live) ? 'keep' : 'revert');
+    return {
+      ...diff,
+      findings: findings.map((finding): Finding => ({ ...finding, onUpgrade: outcomeOfField(finding.path) })),
+    };
+  });
+  return { ...upgrade, targets, inspection: inspection && { ...inspection, objects } };
 }
 
 function outcomesIn({ object, recorded, live, prediction }: UpgradeTarget): (path: FieldPath) => Finding['onUpgrade'] {
   if (!live || !prediction) return () => undefined;
-  const { stored, failures, shape } = prediction;
+  const { stored, shape } = prediction;
   const next = withPostRenderMarks(object, recorded);
   const [now, afterwards] = [live, stored].map((side) => new PathSet(findChanges(next, side, 'second', shape)));
-  const [conflicts, others] = [true, false].map(
-    (wanted) => new PathSet(failures.filter(({ id }) => (id === 'conflict') === wanted)),
+  const [conflicts, others] = [true, false].map((wanted) =>
+    failingFields(prediction, ({ id }) => (id === 'conflict') === wanted),
   );
   return (path) => {
     if (!now?.overlaps(path)) return 'adopt';

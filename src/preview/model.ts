@@ -14,6 +14,7 @@ import type { LocatedHook } from '../release/hooks.ts';
 import type { ApiMapping } from '../release/map-apis.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import type { Obstacle } from '../risk/risk.ts';
 
 export interface UpgradeContext {
   snapshot: Snapshot;
@@ -36,6 +37,8 @@ export interface UpgradeRequest extends ReleaseName {
   upgradeCrds?: boolean;
   /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
   recreate?: string[];
+  /** Objects stay under policies that Helm itself does not read, as `install` arranges it. */
+  honoursEveryPolicy?: boolean;
   tillerNamespace?: string;
 }
 
@@ -48,12 +51,12 @@ export interface Method {
 }
 
 /** An object of the render, as Helm will send it. */
-export interface UpgradeTarget extends Observed {
+export interface UpgradeTarget extends Readonly<Observed> {
   /** Its entry in the record. */
-  recorded?: KubeObject;
+  readonly recorded?: KubeObject;
   /** Absent where it stays as it is, or could not be read. */
-  prediction?: Prediction;
-  isRecreated?: boolean;
+  readonly prediction?: Prediction;
+  readonly isRecreated?: boolean;
 }
 
 export interface RecordRewrite {
@@ -64,7 +67,8 @@ export interface RecordRewrite {
   unlisted?: ObjectRef[];
 }
 
-export interface Upgrade {
+/** Built once. What is learned later makes a new one: see `withTargets`. */
+export type Upgrade = Readonly<{
   request: UpgradeRequest;
   operation: Operation;
   /** In any status. */
@@ -83,19 +87,11 @@ export interface Upgrade {
   allCrds(): Promise<KubeObject[]>;
   /** For a rollback: the records that Helm cannot work from as they are. */
   rewrites?: RecordRewrite[];
+  /** For a rollback: every revision. */
+  history?: StoredRevision[];
   /** A second render, to tell what is random. */
   renderAgain(): Promise<Rendered>;
-}
-
-/** Why the write will fail. */
-export interface Failure {
-  id: 'conflict' | 'immutable' | 'rejected' | 'stale-crd';
-  path: FieldPath;
-  /** Follows the path. */
-  message: string;
-  /** For a conflict. */
-  managers?: string[];
-}
+}>;
 
 export interface UndeclaredField {
   path: FieldPath;
@@ -107,7 +103,8 @@ export interface Prediction {
   stored: KubeObject;
   /** From the live object to that. None where the object is made anew. */
   changes: Change[];
-  failures: Failure[];
+  /** Why the write will fail. */
+  failures: Obstacle[];
   /** Fields of a custom resource that its CRD lacks. A client-side write loses them, and does not fail. */
   pruned?: UndeclaredField[];
   shape: Shape;

@@ -1,17 +1,17 @@
 // One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
 import type { ObjectDiff } from '../compare/policy.ts';
 import { compareValues, toHookResult, toObjectResult } from '../compare/policy.ts';
-import type { Concern, UpgradeResult } from '../compare/result.ts';
+import type { UpgradeResult } from '../compare/result.ts';
 import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../compare/result.ts';
 import { startEarly } from '../core/errors.ts';
 import { toReleaseResult } from '../drift/check.ts';
 import { isPending, newestRecord } from '../release/model.ts';
-import { findConcerns } from './attention/concerns.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
 import { methodNotes } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
+import { summarizeUpgrade } from './risks.ts';
 import { findUpgraded, gatherUpgrade } from './upgrade.ts';
 
 export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
@@ -19,13 +19,13 @@ export async function previewUpgrade(context: UpgradeContext, request: UpgradeRe
   // Beside the render, when a core is free. Any earlier, it would slow our own start.
   startEarly(context.helm.version());
   const upgrade = await gatherUpgrade(context, request, upgraded, true);
-  return describeUpgrade(context, upgrade, startEarly(findConcerns(context, upgrade)));
+  return describeUpgrade(context, upgrade, startEarly(summarizeUpgrade(context, upgrade)));
 }
 
 export async function describeUpgrade(
   context: UpgradeContext,
   upgrade: Upgrade,
-  concerns: Concern[] | Promise<Concern[]>,
+  summary: UpgradeResult['attention'] | Promise<UpgradeResult['attention']>,
 ): Promise<ReleaseResult> {
   const { policy } = context;
   const { request, inspection, rendered } = upgrade;
@@ -48,7 +48,7 @@ export async function describeUpgrade(
     operation: upgrade.operation,
     chart: rendered.chart,
     helm: await context.helm.version(),
-    attention: await concerns,
+    attention: await summary,
     defaults: earlierDefaults ? compareValues(earlierDefaults, rendered.defaultValues ?? {}, name, policy) : [],
     objects: objects.map(finish),
     hooks: hooks.map((hook) => toHookResult(hook, name, policy)),

@@ -4,41 +4,39 @@ import { UserError } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { findLeftovers } from '../drift/leftovers.ts';
+import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
-import { byObject, identityOf, labelOf, refOf } from '../manifest/object.ts';
+import { byObject, groupKind, identityOf, refOf } from '../manifest/object.ts';
 import { whereElse } from '../release/find.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { History, StoredRevision } from '../release/history.ts';
-import { wasDeployed } from '../release/history.ts';
 import { mapRemovedApis } from '../release/map-apis.ts';
 import type { Release } from '../release/model.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
-import { ROLLBACK_TARGET_LABEL } from '../release/records.ts';
 import { manifestName, objectsOf } from '../release/revision.ts';
+import { lastGoodRevision, wasNotReady } from '../release/revision-labels.ts';
 import { methodOf } from './method.ts';
 import type { RecordRewrite, Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { assembleUpgrade, inspectUpgraded } from './upgrade.ts';
 
 function chooseTarget(release: Release, { revisions, unreadable }: History, asked: number | undefined): StoredRevision {
   const newest = newestRecord(release).revision;
-  // A run that was killed may have got there already, and must not be followed by a step further.
-  const unfinished = revisions
-    .filter(({ record }) => record.revision >= newest - 1)
-    .map(({ record }) => Number(labelOf(record.object, ROLLBACK_TARGET_LABEL)));
-  const wanted = asked ?? unfinished.find(Boolean);
-  const target = revisions.findLast(({ record, revision }) =>
-    wanted
-      ? record.revision === wanted
-      : record.revision < newest && wasDeployed({ ...revision, status: record.status }),
-  );
+  const target = asked
+    ? revisions.find(({ record }) => record.revision === asked)
+    : lastGoodRevision(revisions, newest);
   const problem = unreadable.find(({ record }) =>
-    wanted ? record.revision === wanted : record.revision > (target?.record.revision ?? 0),
+    asked ? record.revision === asked : record.revision > (target?.record.revision ?? 0),
   )?.problem;
   if (problem) throw new UserError(`${problem}; name another revision`);
   if (target) return target;
-  const stored = someOf(revisions.map(({ record }) => `${record.revision} (${record.status})`).reverse(), 10);
+  const stored = someOf(
+    revisions
+      .map(({ record }) => `${record.revision} (${wasNotReady(record) ? 'never ready' : record.status})`)
+      .reverse(),
+    10,
+  );
   throw new UserError(
-    `release ${releaseLabel(release)} has ${wanted ? `no revision ${wanted}` : 'no earlier revision that was deployed successfully'}; it has ${stored}`,
+    `release ${releaseLabel(release)} has ${asked ? `no revision ${asked}` : 'no earlier revision that is known to be good'}; it has ${stored}`,
   );
 }
 
@@ -61,10 +59,17 @@ export async function gatherRollback(
   const target = chooseTarget(release, history, request.rollback?.revision);
   // Helm goes from the newest revision, whatever became of that.
   const newest = await snapshot.read(release, newestRecord(release));
+  // The target's own CRDs are made again ahead of Helm, so their resources stay in its record.
+  const used = new Set(target.objects.map(groupKind));
+  const comingKinds = target.objects
+    .filter(isCrd)
+    .map(kindDefinedBy)
+    .filter((kind) => used.has(kind));
   const served = async ({ record, revision }: StoredRevision): Promise<RecordRewrite> => ({
     record,
     ...(await mapRemovedApis(cluster, revision.manifest, release.namespace, manifestName(revision), {
       customKinds: true,
+      comingKinds,
     })),
   });
   const [from, to] = await Promise.all([served(newest), served(target)]);
@@ -85,20 +90,34 @@ export async function gatherRollback(
   const method = await methodOf(helm, request.apply, { appliedServerSide: rendered.serverSideApply, takesOver: true });
   const upgrade = await assembleUpgrade(
     context,
-    { request, release, inspection, rendered, method, operation: 'rollback', renderAgain: async () => rendered },
+    {
+      request,
+      release,
+      inspection,
+      rendered,
+      method,
+      operation: 'rollback',
+      history: history.revisions,
+      renderAgain: async () => rendered,
+    },
     [...known, ...unpruned],
   );
 
   // Helm fails on an object that exists though the newest revision lacks it, and never prunes one.
-  const unlisted = [...unpruned, ...upgrade.targets.filter(({ live, recorded }) => live && !recorded)].map(
-    ({ object }) => object,
-  );
+  const unlisted = [
+    ...unpruned,
+    ...upgrade.targets.filter(
+      ({ object, live, recorded }) =>
+        !recorded && (live || (isCrd(object) && comingKinds.includes(kindDefinedBy(object)))),
+    ),
+  ].map(({ object }) => object);
   const manifest = from.manifest + unlisted.map((object) => `\n---\n${stringifyJson(object)}\n`).join('');
   const rewrites = [
     { ...from, manifest, unlisted: unlisted.map(refOf) },
     ...(target.record.revision === newest.record.revision ? [] : [to]),
   ];
-  return Object.assign(upgrade, {
+  return {
+    ...upgrade,
     rewrites: rewrites.filter(({ mappings, unlisted = [] }: RecordRewrite) => mappings.length + unlisted.length > 0),
-  });
+  };
 }

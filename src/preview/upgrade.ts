@@ -19,11 +19,10 @@ import { isInstalled, newestRecord, type Release } from '../release/model.ts';
 import { driverResource, listRecords } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { settleDriftOutcomes } from './drift-outcomes.ts';
+import { withTargets } from './drift-outcomes.ts';
 import { methodOf } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
-import { namesObject, predictUpgrade } from './prediction/predict-upgrade.ts';
-import { RECREATE } from './prediction/remedies.ts';
+import { namesObject, predictTargets } from './prediction/predict-upgrade.ts';
 
 /** For starting a process, before parsing keeps this one busy. */
 const HEAD_START_MS = 2;
@@ -105,14 +104,19 @@ export async function assembleUpgrade(
   const targets = await observeTargets(snapshot, located, recorded);
   const kept = byObject(targets);
   const dropped = [...recorded].filter(([identity]) => !kept.has(identity)).map(([, entry]) => entry);
-  const upgrade: Upgrade = { ...known, targets, dropped, hooks, crds, allCrds: once(() => allCrdsOf(helm, upgrade)) };
+  const upgrade: Upgrade = {
+    ...known,
+    targets,
+    dropped,
+    hooks,
+    crds,
+    allCrds: once(() => allCrdsOf(helm, { ...known, crds })),
+  };
 
   const unknown = request.recreate?.find((name) => !targets.some(({ object }) => namesObject(name, object)));
   if (unknown !== undefined)
-    throw new UserError(`${RECREATE} ${unknown}: the chart has no such object; write KIND/NAME, as in StatefulSet/db`);
-  await predictUpgrade(snapshot, upgrade);
-  settleDriftOutcomes(upgrade);
-  return upgrade;
+    throw new UserError(`--recreate ${unknown}: the chart has no such object; write KIND/NAME, as in StatefulSet/db`);
+  return withTargets(upgrade, await predictTargets(snapshot, upgrade));
 }
 
 export async function inspectUpgraded(
@@ -123,7 +127,7 @@ export async function inspectUpgraded(
   const { current, error } = inspection;
   // Without the recorded objects there is no telling what an upgrade would delete.
   if (!current) throw new UserError(error);
-  return Object.assign(inspection, { current });
+  return { ...inspection, current };
 }
 
 /** What the drift check has read is not read again. */
@@ -132,22 +136,23 @@ async function observeTargets(
   located: Located[],
   recorded: Map<string, Observed>,
 ): Promise<UpgradeTarget[]> {
-  const targets = located.map(
-    (entry): UpgradeTarget => ({ ...entry, recorded: recorded.get(identityOf(entry.object))?.object }),
-  );
-  const unread = targets.filter((target) => {
-    const known = recorded.get(identityOf(target.object));
-    if (!known || known.resource?.apiVersion !== target.resource?.apiVersion) return target.object.metadata.name;
-    Object.assign(target, { live: known.live, error: known.error });
-    return false;
+  const readAlready = ({ object, resource }: Located) => {
+    const known = recorded.get(identityOf(object));
+    return known?.resource?.apiVersion === resource?.apiVersion ? known : undefined;
+  };
+  const unread = located.filter((entry) => entry.object.metadata.name && !readAlready(entry));
+  const read = new Map((await snapshot.observe(unread)).map((observed, index) => [unread[index], observed]));
+  return located.map((entry) => {
+    const { live, error }: Observed = readAlready(entry) ?? read.get(entry) ?? entry;
+    return { ...entry, live, error, recorded: recorded.get(identityOf(entry.object))?.object };
   });
-  for (const [index, observed] of (await snapshot.observe(unread)).entries())
-    Object.assign(unread[index] as UpgradeTarget, observed);
-  return targets;
 }
 
 /** The `crds/` of the chart and its enabled subcharts. */
-async function allCrdsOf(helm: Helm, { request, rendered, crds }: Upgrade): Promise<KubeObject[]> {
+async function allCrdsOf(
+  helm: Helm,
+  { request, rendered, crds }: Pick<Upgrade, 'request' | 'rendered' | 'crds'>,
+): Promise<KubeObject[]> {
   const declaresSubcharts = listAt(rendered.json, 'chart', 'metadata', 'dependencies').length > 0;
   if (request.chart.skipCrds || request.rollback) return [];
   return mayHoldSubchartCrds(request.chart, declaresSubcharts)

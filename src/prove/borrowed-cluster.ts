@@ -9,18 +9,18 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { createdAt, identityOf, nameOf } from '../manifest/object.ts';
-import type { JournalEntry } from '../plan/execution.ts';
-import { Executor } from '../plan/executor.ts';
-import type { Deletion } from '../plan/steps.ts';
-import { deletionOf, recordDeletion } from '../plan/steps.ts';
 import { findReleases } from '../release/find.ts';
 import type { Listing } from '../release/history.ts';
 import { listedObjects, listingsOf } from '../release/history.ts';
-import { isReleases, OURS, ownershipOf } from '../release/ownership.ts';
+import { isReleases, ownershipOf } from '../release/ownership.ts';
 import { driverResource, listRecords } from '../release/records.ts';
 import { Snapshot } from '../release/snapshot.ts';
+import type { JournalEntry } from '../run/execution.ts';
+import { Executor } from '../run/executor.ts';
+import type { Deletion } from '../run/steps.ts';
+import { deletionOf, recordDeletion } from '../run/steps.ts';
 import type { CleanupItem } from './receipt/schema.ts';
-import { MADE_BY_THE_PROOF, removalSteps } from './steps.ts';
+import { removalSteps } from './steps.ts';
 
 const MOST_NAMED = 5;
 const LONGEST_REMOVAL_WAIT_MS = 45_000;
@@ -83,7 +83,6 @@ export class BorrowedCluster {
     const snapshot = new Snapshot(this.snapshot.cluster.fork(), this.snapshot.masker);
     const { deletions, unread } = await this.findMade(snapshot);
     const executor = new Executor(snapshot, {
-      permitted: [MADE_BY_THE_PROOF],
       timeoutMs: Math.min(timeoutMs, LONGEST_REMOVAL_WAIT_MS),
     });
     const removals = [...unread];
@@ -120,12 +119,13 @@ export class BorrowedCluster {
 
     const deletions = observed.flatMap(({ resource, live, listings }): Deletion[] => {
       if (!resource || !live) return [];
-      if (this.hasWritten(live)) return [deletionOf({ resource, live }, OURS)];
-      const ownership = ownershipOf(live, release, { listings });
+      if (this.hasWritten(live)) return [deletionOf({ resource, live })];
+      // Only what is newer than the proof is removed, and no other release can have listed that.
+      const ownership = ownershipOf(live, release, { listings, others: [] });
       const isNew =
         this.absent.has(identityOf(live)) || (records[0] && createdAt(live) >= createdAt(records[0].object));
       const isMade = isReleases(ownership) || (isClaim(live) && ownership.verdict === 'nobody');
-      return isNew && isMade ? [deletionOf({ resource, live }, ownership, MADE_BY_THE_PROOF)] : [];
+      return isNew && isMade ? [deletionOf({ resource, live })] : [];
     });
     const unread = observed.flatMap(({ object, error }): Removal[] =>
       error ? [{ what: nameOf(object, release.namespace), result: 'failed', detail: error }] : [],

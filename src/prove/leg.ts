@@ -11,8 +11,8 @@ import { Helm, helmEnvironment, type Rendered } from '../helm/helm.ts';
 import { isNamespace } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
-import { Executor } from '../plan/executor.ts';
 import { Snapshot } from '../release/snapshot.ts';
+import { Executor } from '../run/executor.ts';
 import { BorrowedCluster } from './borrowed-cluster.ts';
 import type { CleanupItem, LegEvidence, LegName } from './receipt/schema.ts';
 import type { Rendering } from './rendering.ts';
@@ -48,7 +48,7 @@ export class Leg {
     this.snapshot = new Snapshot(cluster, policy.masker, options.log);
     this.request = request;
     this.helm = new Helm(options.program, cluster, policy.masker, options.log);
-    this.executor = new Executor(this.snapshot, { release, timeoutMs, permitted: [] }, this.helm);
+    this.executor = new Executor(this.snapshot, { release, timeoutMs }, this.helm);
     this.borrowed = options.borrowed ? new BorrowedCluster(this.snapshot, release, this.executor.journal) : undefined;
 
     this.evidence = { method: '', cluster: { name: cluster.connection.context, version: 'unknown' } };
@@ -64,7 +64,7 @@ export class Leg {
     return this.install(async () => {
       await this.ensureNamespace(release.namespace);
       this.borrowed?.expectFromHelm(rendering);
-      await this.executor.run([{ action: 'helm-upgrade', chart, options: { timeoutMs } }]);
+      await this.executor.run([{ action: 'helm-upgrade', chart, options: { timeoutMs }, effects: [] }]);
       this.record = this.executor.deployed as Rendered;
       this.written = rendering.settle([...rendering.crds, ...this.snapshot.contentsOf(this.record).objects]);
     });

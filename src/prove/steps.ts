@@ -4,11 +4,9 @@ import { groupBy } from '../core/collections.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
 import { isCrd, isNamespace } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import type { DeleteStep, Deletion, Step } from '../plan/steps.ts';
+import type { DeleteStep, Deletion, Step } from '../run/steps.ts';
 
 const FIELD_MANAGER = 'tillerless-prove';
-/** In a borrowed cluster, everything that a proof removes was absent before it began. */
-export const MADE_BY_THE_PROOF = 'prove';
 
 /** As a GitOps tool applies them: server-side, with namespaces and CRDs first. `objects` have their namespaces settled. */
 export function applySteps(objects: KubeObject[]): Step[] {

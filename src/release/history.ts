@@ -2,10 +2,10 @@
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
-import { groupBy } from '../core/collections.ts';
+import { cached, groupBy } from '../core/collections.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf } from '../manifest/object.ts';
+import { identityOf, placeObject } from '../manifest/object.ts';
 import type { DeleteProgress } from './delete-progress.ts';
 import type { Hook, Revision, StoredRecord } from './model.ts';
 import { isPending } from './model.ts';
@@ -78,18 +78,36 @@ export async function listedObjects(cluster: Cluster, listings: Listing[], names
       }),
   );
   return [...groupBy(located, ({ object }) => identityOf(object)).values()].map((group) => {
-    const storageOf = (entry?: { listing: Listing }) => entry?.listing.source?.record.storage;
-    const newest = group.at(-1) as (typeof group)[number];
-    const standing = group.findLast(
-      (entry) =>
-        entry.listing.origin === 'manifest' && !entry.listing.source?.endedBy && storageOf(entry) === storageOf(newest),
-    );
-    const { listing, ...latest } = standing ?? newest;
-    // What Helm 3 has dropped since a migration is no longer Helm 2's either.
-    const counts = (entry: (typeof group)[number]) =>
-      entry.listing !== listing && (standing || storageOf(entry) === storageOf(newest));
-    return { ...latest, listings: [...group.filter(counts).map((entry) => entry.listing), listing] };
+    const listings = inOrderOfAuthority(group.map(({ listing }) => listing));
+    const { listing: _listing, ...latest } = group.find(
+      ({ listing }) => listing === listings.at(-1),
+    ) as (typeof group)[number];
+    return { ...latest, listings };
   });
+}
+
+/** The mentions of one object that count, with the one that speaks for it last. They are given oldest first. */
+export function inOrderOfAuthority(listings: Listing[]): Listing[] {
+  const newest = listings.at(-1);
+  if (!newest) return [];
+  const isOfNewestStore = ({ source }: Listing) => source?.record.storage === newest.source?.record.storage;
+  const standing = listings.findLast(
+    (listing) => listing.origin === 'manifest' && !listing.source?.endedBy && isOfNewestStore(listing),
+  );
+  const last = standing ?? newest;
+  // What Helm 3 has dropped since a migration is no longer Helm 2's either.
+  return [...listings.filter((listing) => listing !== last && (standing || isOfNewestStore(listing))), last];
+}
+
+/** By identity. Both scopes are noted, which spares discovery: a live object can match only the right one. */
+export function indexListings(listings: Listing[], index = new Map<string, Listing[]>()): Map<string, Listing[]> {
+  for (const listing of listings) {
+    for (const namespaced of [true, false]) {
+      const placed = placeObject(listing.object, namespaced, listing.source?.release.namespace ?? '');
+      cached(index, identityOf(placed), () => []).push(listing);
+    }
+  }
+  return index;
 }
 
 /** Helm calls a failed revision superseded once another follows it; only its description still tells. */

@@ -1,6 +1,7 @@
 // Rewrites a stored manifest for a cluster that no longer serves some of its API versions.
 import type { Cluster } from '../cluster/cluster.ts';
-import { identityOf, type KubeObject, type ObjectRef, placeObject, refOf } from '../manifest/object.ts';
+import { stringifyJson } from '../core/json.ts';
+import { groupKind, identityOf, type KubeObject, type ObjectRef, placeObject, refOf } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';
 import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
 import { rewriteManifest } from '../manifest/rewrite.ts';
@@ -14,6 +15,8 @@ export interface ApiMapping {
 export interface MappingOptions {
   /** Maps their unserved versions too. */
   customKinds?: boolean;
+  /** Custom kinds, as `Widget.example.com`, whose CRD is created before Helm reads the manifest. */
+  comingKinds?: string[];
   /** Objects as a new chart has them, in another group than the record. Helm would delete each as the old one. */
   regrouped?: KubeObject[];
 }
@@ -24,14 +27,14 @@ export async function mapRemovedApis(
   manifest: string,
   namespace: string,
   source: string,
-  { customKinds = false, regrouped = [] }: MappingOptions = {},
+  { customKinds = false, comingKinds = [], regrouped = [] }: MappingOptions = {},
 ) {
   const objects = parseManifest(manifest, source, { storedByHelm: true });
   const served = await Promise.all(
     objects.map(
       (object) =>
         inNewGroup(object, regrouped, namespace) ??
-        (removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace) : object),
+        (removalOf(object) || customKinds ? inServedVersion(cluster, object, namespace, comingKinds) : object),
     ),
   );
   const mappings = objects.flatMap((object, index): ApiMapping[] =>
@@ -39,7 +42,10 @@ export async function mapRemovedApis(
   );
   if (mappings.length === 0) return { manifest, mappings };
   const map = (object: KubeObject, index: number) => (served[index] === objects[index] ? object : served[index]);
-  return { manifest: rewriteManifest(manifest, source, map), mappings };
+  // A record that is rewritten in place is the only copy, so a kind that Kubernetes removed stays in it as a comment.
+  const removed = objects.filter((object, index) => customKinds && !served[index] && removalOf(object));
+  const comments = removed.map((object) => `\n---\n# No longer served: ${stringifyJson(object)}\n`);
+  return { manifest: rewriteManifest(manifest, source, map) + comments.join(''), mappings };
 }
 
 function inNewGroup(object: KubeObject, regrouped: KubeObject[], namespace: string): KubeObject | undefined {
@@ -54,9 +60,10 @@ async function inServedVersion(
   cluster: Cluster,
   object: KubeObject,
   namespace: string,
+  comingKinds: string[],
 ): Promise<KubeObject | undefined> {
   const resource = await cluster.discovery.find(object);
-  if (!resource) return undefined;
+  if (!resource) return comingKinds.includes(groupKind(object)) ? object : undefined;
   if (resource.apiVersion === object.apiVersion) return object;
   if (!removalOf(object)) return { ...object, apiVersion: resource.apiVersion };
   const converted = convertRemoved(object, resource.apiVersion);

@@ -3,7 +3,7 @@ import { installersOf } from '../compare/managed-fields.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { belongsTo, claimedBy, releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { annotationOf, createdAt } from '../manifest/object.ts';
+import { annotationOf, createdAt, labelOf } from '../manifest/object.ts';
 import { uninstallPolicyOf } from '../manifest/resource-policy.ts';
 import type { Listing, StoredRevision } from './history.ts';
 import { hasFailed } from './history.ts';
@@ -18,13 +18,15 @@ export interface Ownership {
   reason: string;
   /** The annotation that keeps it, whoever it belongs to. */
   policy?: string;
+  /** It has no marks, and it is the other release's records that claim it. */
+  isShared?: boolean;
 }
 
 export interface OwnershipEvidence {
   /** Where the release mentions the object; the one that speaks for it is the last. */
-  listings?: Listing[];
+  listings: Listing[];
   /** Where other installed releases do. */
-  others?: Listing[];
+  others: Listing[];
 }
 
 export const OURS: Ownership = { verdict: 'ours', reason: "is the release's own" };
@@ -36,16 +38,17 @@ export const CLOCK_SLACK_MS = 5000;
 export function ownershipOf(
   live: KubeObject,
   release: ReleaseName,
-  { listings = [], others = [] }: OwnershipEvidence = {},
+  { listings, others }: OwnershipEvidence,
 ): Ownership {
   const marked = claimedBy(live);
   if (marked && !belongsTo(live, release))
     return { verdict: 'other-release', reason: `belongs to release ${releaseLabel(marked)}` };
-  const other = marked ? undefined : others.find(({ source }) => source && !wasInTheWay(live, source))?.source;
+  const other = marked ? undefined : others.find((listing) => hasAClaim(listing, live, listings))?.source;
   if (other)
     return {
       verdict: 'other-release',
-      reason: `is not this release's alone: release ${releaseLabel(other.release)} lists it too`,
+      isShared: true,
+      reason: `is shared: release ${releaseLabel(other.release)} lists it too`,
     };
 
   const latest = listings.at(-1);
@@ -56,6 +59,33 @@ export function ownershipOf(
   if (doubt) return { ...doubt, policy };
   if (policy) return { verdict: 'kept', reason: `is kept by ${policy}`, policy };
   return latest?.origin === 'hook' && !marked ? { verdict: 'hook', reason: "is one of the release's hooks" } : OURS;
+}
+
+/** What the object itself says, for one whose records were weighed already or that is known to have marks. */
+export function ownershipByMarks(live: KubeObject, release: ReleaseName): Ownership {
+  return ownershipOf(live, release, { listings: [], others: [] });
+}
+
+/** A revision that failed may never have made the object, and so gives way to one that succeeded with it. */
+function hasAClaim({ source, origin }: Listing, live: KubeObject, own: Listing[]): boolean {
+  if (!source || wasInTheWay(live, source)) return false;
+  const stands = (listing: Listing) =>
+    listing.origin === 'manifest' && listing.source && !hasFailed(listing.source) && !listing.source.endedBy;
+  return !(origin === 'manifest' && hasFailed(source) && own.some(stands));
+}
+
+/** The server's times are in whole seconds. */
+export function isFromLastRunOfHook(live: KubeObject, listing: Listing | undefined): boolean {
+  const ran = listing?.hook?.ran;
+  return ran !== undefined && createdAt(live) > ran.from - 1000 && createdAt(live) <= ran.to;
+}
+
+/** Whether it is one of the Secrets or ConfigMaps in which Helm 2, 3 or 4 keeps the release. */
+export function isRecordOf(live: KubeObject, { name }: ReleaseName): boolean {
+  return (
+    (labelOf(live, 'owner') === 'helm' && labelOf(live, 'name') === name) ||
+    (labelOf(live, 'OWNER') === 'TILLER' && labelOf(live, 'NAME') === name)
+  );
 }
 
 /** Whether the release made it, kept or not. */

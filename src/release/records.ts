@@ -140,6 +140,3 @@ export async function namespaceIn(records: StoredRecord[]): Promise<string | und
   }
   return undefined;
 }
-
-/** On the revision before a rollback of ours, until that run has ended: where it was going. */
-export const ROLLBACK_TARGET_LABEL = 'tillerless/rollback-to';

@@ -14,16 +14,16 @@ import { silentLog } from '../core/log.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { claimedBy, releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, placeObject } from '../manifest/object.ts';
+import { identityOf } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { progressOf } from './delete-progress.ts';
 import { findReleases } from './find.ts';
 import type { History, Listing, StoredRevision } from './history.ts';
-import { listingsOf, withSuccessors } from './history.ts';
+import { indexListings, listingsOf, withSuccessors } from './history.ts';
 import type { Release, Revision, StoredRecord } from './model.ts';
 import { isInstalled } from './model.ts';
 import type { Ownership } from './ownership.ts';
-import { ownershipOf } from './ownership.ts';
+import { isFromLastRunOfHook, ownershipOf } from './ownership.ts';
 import { listRecords, storeOf, versionOfRecord } from './records.ts';
 import type { Contents } from './revision.ts';
 import { decodeRecord, parseContents } from './revision.ts';
@@ -56,6 +56,11 @@ export class Snapshot {
   /** For after a write or a wait. Only what other releases list is carried over, since that takes all records to learn. */
   renewed(): Snapshot {
     this.cluster.discovery.refresh();
+    return this.withoutLists();
+  }
+
+  /** The same, for where no kind can have come or gone. */
+  withoutLists(): Snapshot {
     const snapshot = new Snapshot(this.cluster, this.masker, this.log);
     snapshot.everyListing = this.everyListing;
     return snapshot;
@@ -136,6 +141,11 @@ export class Snapshot {
     return { ...history, revisions: withSuccessors(history.revisions) };
   }
 
+  /** Where the installed releases of the cluster mention the object. */
+  async listingsAnywhere(object: KubeObject): Promise<Listing[]> {
+    return (await this.everyListing()).get(identityOf(object)) ?? [];
+  }
+
   /** Asks other releases' records too, which is slow, where an object has no marks. Those `leaving` do not count. */
   async ownership(
     live: KubeObject,
@@ -143,14 +153,14 @@ export class Snapshot {
     listings: Listing[] = [],
     leaving: ReleaseName[] = [],
   ): Promise<Ownership> {
-    const everywhere = claimedBy(live) ? [] : ((await this.everyListing()).get(identityOf(live)) ?? []);
+    const isSettled = claimedBy(live) || isFromLastRunOfHook(live, listings.at(-1));
+    const everywhere = isSettled ? [] : await this.listingsAnywhere(live);
     const isOther = ({ source }: Listing) =>
       source && ![release, ...leaving].some((own) => releaseLabel(own) === releaseLabel(source.release));
     return ownershipOf(live, release, { listings, others: everywhere.filter(isOther) });
   }
 }
 
-/** By identity. Both scopes are noted, which spares discovery: a live object can match only the right one. */
 async function listingsOfInstalledReleases(snapshot: Snapshot): Promise<Map<string, Listing[]>> {
   const { cluster, log } = snapshot;
   const { namespace } = cluster.connection;
@@ -163,17 +173,14 @@ async function listingsOfInstalledReleases(snapshot: Snapshot): Promise<Map<stri
     const deployed = release.records.findLastIndex(({ status }) => status === 'deployed');
     const { revisions, unreadable } = await snapshot.history(release, release.records.slice(Math.max(deployed, 0)));
     gaps.push(...unreadable.map(({ problem }) => problem));
-    for (const listing of revisions.flatMap(
+    const listings = revisions.flatMap(
       (revision) => ifPossible(() => listingsOf(revision)) ?? listingsOf(revision, false),
-    )) {
-      // A hook that runs only on delete has made nothing yet.
-      if (listing.hook?.events.every((event) => event.endsWith('-delete'))) continue;
-      for (const namespaced of [true, false]) {
-        cached(byIdentity, identityOf(placeObject(listing.object, namespaced, release.namespace)), () => []).push(
-          listing,
-        );
-      }
-    }
+    );
+    // A hook that runs only on delete has made nothing yet.
+    indexListings(
+      listings.filter(({ hook }) => !hook?.events.every((event) => event.endsWith('-delete'))),
+      byIdentity,
+    );
   }
   for (const gap of gaps) log.warn(`cannot tell whether other releases share objects with this one: ${gap}`);
   return byIdentity;

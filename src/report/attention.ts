@@ -1,12 +1,12 @@
 // What deserves a look in an upgrade, with each thing said once for all the objects that it holds for.
-import type { Concern, ConcernId, ReleaseResult } from '../compare/result.ts';
+import type { ReleaseResult, RiskResult, SummaryId } from '../compare/result.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { displayName } from '../manifest/object.ts';
 import type { Line } from './lines.ts';
 import { line } from './lines.ts';
 
 export interface AttentionRow {
-  id: ConcernId;
+  id: SummaryId;
   objects: string[];
   message: string;
   remedy?: string;
@@ -17,7 +17,7 @@ export const ATTENTION_TITLE = 'Deserves a look';
 export function attentionRows({ upgrade, namespace }: ReleaseResult): AttentionRow[] {
   const groups = groupBy(upgrade?.attention ?? [], ({ id, message, remedy }) => [id, message, remedy].join('\n'));
   return [...groups.values()].map((group) => ({
-    ...(group[0] as Concern),
+    ...(group[0] as RiskResult<SummaryId>),
     objects: unique(group.flatMap(({ object }) => (object ? displayName(object, namespace) : []))),
   }));
 }
@@ -35,4 +35,4 @@ export function attentionLines(release: ReleaseResult): Line[] {
   ]);
 }
 
-export const isGrave = (id: ConcernId) => id === 'failure' || id === 'data-loss';
+export const isGrave = (id: SummaryId) => id === 'failure' || id === 'data-loss';

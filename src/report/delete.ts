@@ -29,7 +29,10 @@ export function deleteText(release: DeletedRelease): string {
     (user) =>
       `${displayName(user, release.namespace)} stays, and without ${displayName(user.service, release.namespace)} leads nowhere; change or delete it\n`,
   );
-  return `${releaseLabel(release)}\n${indent(textTable(rows), 2)}${loss}${dangling.join('')}${summary(release)}`;
+  const isLeft =
+    release.result === 'deleted' && !release.keepsHistory && release.objects.some(({ status }) => status === 'kept');
+  const hint = isLeft ? '\nNo record lists what stays any more; kubectl delete removes it' : '';
+  return `${releaseLabel(release)}\n${indent(textTable(rows), 2)}${loss}${dangling.join('')}${summary(release)}${hint}`;
 }
 
 function absentLine({ name, namespace, elsewhere = [] }: DeletedRelease): string {
@@ -42,7 +45,7 @@ function summary({ name, result, objects, records, keepsHistory }: DeletedReleas
   const sets = records.map(({ storage, namespace, count }) =>
     storage === 'helm2' ? `${plural(count, 'Helm 2 record')} in ${namespace}` : plural(count, 'record'),
   );
-  const fate = keepsHistory ? ', keeping the history' : ` and ${sets.join(' and ')}`;
+  const fate = keepsHistory ? ', keeping the history' : sets.map((set) => ` and ${set}`).join('');
   const staying = count('kept') > 0 ? `; ${plural(count('kept'), 'object stays', 'objects stay')} behind` : '';
   if (result === 'planned') return `Would delete ${plural(count('pending'), 'object')}${fate}${staying}`;
   if (result === 'deleted') return `Release "${name}" deleted: ${plural(count('deleted'), 'object')}${fate}${staying}`;

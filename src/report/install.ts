@@ -1,18 +1,17 @@
-import { diffResult, type ReleaseResult } from '../compare/result.ts';
+import { diffResult, type ReleaseResult, type RiskResult } from '../compare/result.ts';
 import { capitalized, plural } from '../core/text.ts';
 import type { InstallResult } from '../install/model.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
-import type { Problem } from '../plan/steps.ts';
+import { CHECKED_IDS } from '../risk/consent.ts';
 import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested } from './lines.ts';
 import { unreadyLines } from './readiness.ts';
 import { diffAsText, renderLines } from './text.ts';
 
-// These have a flag of their own, without which we or Helm would still refuse.
-const NEED_THEIR_FLAG: Problem['id'][] = ['data-loss', 'release-state', 'conflict', 'not-owned', 'fail-on'];
 const DONE = { install: 'Installed', upgrade: 'Upgraded', rollback: 'Rolled back' };
-const isOverridable = ({ id }: Problem) => !NEED_THEIR_FLAG.includes(id);
+// Helm would meet a conflict as surely as the check did.
+const isOverridable = ({ id }: RiskResult) => CHECKED_IDS.includes(id) && id !== 'conflict';
 
 /** One message with every problem, for stderr. */
 export function refusalText(result: InstallResult): string {
@@ -20,7 +19,7 @@ export function refusalText(result: InstallResult): string {
   const changed = steps.length > 0 && !preview ? 'Helm was not run' : 'nothing was changed';
   const lines = problems.flatMap(({ object, message, remedy }) => [
     `  ${object ? `${displayName(object, namespace)}: ` : ''}${message}`,
-    `    ${remedy}`,
+    ...(remedy ? [`    ${remedy}`] : []),
   ]);
   return [
     `error: cannot ${result.operation.replace('rollback', 'roll back')} ${releaseLabel(result)}: ${plural(problems.length, 'problem')}; ${changed}`,
@@ -40,7 +39,7 @@ export function installAsText(result: InstallResult, options: ReportOptions & { 
     case 'refused':
       return comparison(result.preview);
     case 'planned': {
-      const steps = [...result.steps, `${result.operation} ${subject}`].map((step) => line(step));
+      const steps = result.steps.map((step) => line(step));
       return (
         comparison(result.preview) +
         render([

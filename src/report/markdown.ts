@@ -1,7 +1,7 @@
 // For a pull request, whose comments have a limit: what does not fit is left out, the least important first.
 
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
-import { CONCERN_IDS } from '../compare/result.ts';
+import { SUMMARY_IDS } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
 import { capitalized, plural, printable } from '../core/text.ts';
 import { identityOfRef } from '../manifest/object.ts';
@@ -75,14 +75,14 @@ function releaseBlocks(release: ReleaseResult, options: ReportOptions, isOneOfMa
     const remedy = row.remedy ? `<br>${markdownText(capitalized(row.remedy))}` : '';
     return {
       text: `- **${row.id}** ${markdownText(attentionText(row))}${remedy}\n`,
-      rank: RANK.concern + CONCERN_IDS.indexOf(row.id),
+      rank: RANK.concern + SUMMARY_IDS.indexOf(row.id),
       what: 'item of the summary',
     };
   });
   const worst = new Map(
     (release.upgrade?.attention ?? [])
       .toReversed()
-      .map(({ id, object }) => [object && identityOfRef(object), CONCERN_IDS.indexOf(id)]),
+      .map(({ id, object }) => [object && identityOfRef(object), SUMMARY_IDS.indexOf(id)]),
   );
   const parts = partsOf(release, options).map(({ title, name, object, lines }): Block => {
     if (!name) return { text: `${diffBlock(lines)}\n`, rank: RANK.note, what: 'note' };
@@ -90,7 +90,7 @@ function releaseBlocks(release: ReleaseResult, options: ReportOptions, isOneOfMa
       .replaceAll('@', '&#64;')
       .replaceAll('\n', ' ');
     const rank = object
-      ? RANK.object + (worst.get(identityOfRef(object)) ?? CONCERN_IDS.length)
+      ? RANK.object + (worst.get(identityOfRef(object)) ?? SUMMARY_IDS.length)
       : name === DEFAULTS_TITLE
         ? RANK.defaults
         : name === VALUES_TITLE

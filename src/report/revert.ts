@@ -29,7 +29,9 @@ export function revertPlanText({ releases }: RevertResult, options: ReportOption
       return objectLines({ ...object, differences, note, schema: undefined }, namespace, WORDING, options);
     });
     const body = [...writes, ...stayLines(release)];
-    return body.length > 0 ? [line(namespace ? releaseLabel(release) : release.name, 'heading'), ...nested(body)] : [];
+    return body.length > 0
+      ? [line(release.name ? releaseLabel(release) : 'Of no release', 'heading'), ...nested(body)]
+      : [];
   });
   return renderLines(lines, options.colour);
 }

@@ -8,6 +8,7 @@ import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
 import { jsonEqual } from '../core/json.ts';
 import { inspectSelected } from '../drift/releases.ts';
+import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
@@ -37,10 +38,15 @@ const FIRST_MINOR_THAT_TIMES_EVERY_WRITE = 25;
 export async function findAcceptable(
   snapshot: Snapshot,
   query: ReleaseQuery,
-  policy: Policy,
-  options: AcceptOptions,
+  typedPolicy: Policy,
+  typed: AcceptOptions,
 ): Promise<Acceptance> {
   const timesEveryWrite = await snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
+  const policy = { ...typedPolicy, ignore: await withServedSpellings(snapshot.cluster, typedPolicy.ignore) };
+  const options = {
+    ...typed,
+    selection: { ...typed.selection, only: await withServedSpellings(snapshot.cluster, typed.selection.only) },
+  };
   const first = await gather(snapshot, query, policy, options, timesEveryWrite);
   if (!first.rules.some(({ write }) => write)) return first;
   // A later write within the same second would pass for the one that is pinned.
@@ -56,6 +62,11 @@ async function gather(
   timesEveryWrite: boolean,
 ): Promise<Acceptance> {
   const { inspections, gaps: errors } = await inspectSelected(snapshot, query, policy);
+  if (inspections.some(({ error }) => !error)) {
+    const objects = inspections.flatMap(({ objects, hooks }) => [...objects, ...hooks].map(({ ref }) => ref));
+    requireObjectsNamed('--ignore', policy.ignore, objects);
+    requireObjectsNamed('--only', selection.only, objects);
+  }
   const expires = forMs === undefined ? undefined : new Date(Date.now() + forMs).toISOString().replace(/\.\d+/, '');
   const { masker } = policy;
   const rules = inspections.flatMap(({ release, objects, error }) => {

@@ -1,21 +1,20 @@
 import type { ObjectDiff } from '../compare/policy.ts';
-import type { ObjectResult, ReleaseResult } from '../compare/result.ts';
+import type { ObjectResult, ReleaseResult, RiskResult } from '../compare/result.ts';
 import type { Selection } from '../compare/selection.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
-import type { Problem, Step } from '../plan/steps.ts';
 import type { ObjectReadiness } from '../readiness/tracker.ts';
 import type { Release } from '../release/model.ts';
+import type { Risk } from '../risk/risk.ts';
+import type { RunOptions } from '../run/runner.ts';
+import type { ReleasePlan, Step } from '../run/steps.ts';
 
-export interface RevertOptions {
+export interface RevertOptions extends RunOptions {
   selection: Selection;
-  dryRun?: boolean;
   allowDataLoss?: boolean;
   takeOwnership?: boolean;
   /** `true`: for all that it touches. `false`: for nothing. Else for the workloads that were ready. */
   wait?: boolean;
-  timeoutMs: number;
-  backup?: string;
 }
 
 /** What is done to one object. */
@@ -31,18 +30,14 @@ export interface Reversal {
   caveat?: string;
 }
 
-/** Drift that stays, and why. */
-export interface Remainder {
-  object: ObjectRef;
-  message: string;
-}
-
-export interface RevertPlan {
-  release: Release;
+export interface RevertPlan extends ReleasePlan {
+  /** Absent where a backup outlived its release. */
+  stored?: Release;
+  /** The desired state is a backup, and not the record. */
+  backup?: boolean;
   reversals: Reversal[];
-  stays: Remainder[];
-  /** With any of these, nothing of the release is written. */
-  problems: Problem[];
+  /** Why some of the drift is left out. */
+  stays: Risk[];
 }
 
 /** Masked, and in the shape that `-o json` prints. */
@@ -50,8 +45,10 @@ export interface RevertedRelease extends ReleaseName {
   /** `remains`: some of the chosen drift stays, or has come back. */
   result: 'unchanged' | 'planned' | 'reverted' | 'remains' | 'not-ready' | 'refused' | 'failed';
   objects: (ObjectResult & Pick<Reversal, 'action' | 'restartsPods' | 'caveat'>)[];
-  stays: Remainder[];
-  problems: Problem[];
+  steps: string[];
+  stays: { object: ObjectRef; message: string }[];
+  problems: RiskResult[];
+  warnings: string[];
   error?: string;
   readiness?: ObjectReadiness[];
   /** The check that it ended with. */

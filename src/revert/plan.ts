@@ -1,127 +1,105 @@
 // From a release's drift to the writes that take it back.
 import type { Present, Resource } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
-import { ruleForObject } from '../compare/ignore.ts';
-import { REVERT_MANAGER } from '../compare/managed-fields.ts';
+import { RESTORE_MANAGER, REVERT_MANAGER } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { dig, own, stringAt } from '../core/json.ts';
-import { formatPath, PathSet, valueAt } from '../manifest/field-path.ts';
+import { own, stringAt } from '../core/json.ts';
+import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
-import {
-  claimPrefixesOf,
-  dataHeldBy,
-  isCrd,
-  isNamespace,
-  isStorage,
-  isTask,
-  kindDefinedBy,
-} from '../manifest/kinds.ts';
+import { isCrd, isNamespace, isStorage, isTask, kindDefinedBy } from '../manifest/kinds.ts';
+import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { groupKind, placeObject, refOf } from '../manifest/object.ts';
+import { groupKind, nameOf, placeObject, refOf } from '../manifest/object.ts';
 import { restartsPods } from '../manifest/pod-spec.ts';
-import { ALLOW_DATA_LOSS, guard, problemText } from '../plan/guard.ts';
-import { awaitsHandOver, handedOver } from '../plan/hand-over.ts';
-import type { HandOverStep, Step } from '../plan/steps.ts';
-import { deletionOf } from '../plan/steps.ts';
-import { TAKE_OWNERSHIP } from '../preview/losses.ts';
 import { findImmutable } from '../preview/prediction/immutable.ts';
-import { mergePatch } from '../preview/prediction/merge-patch.ts';
+import { immutabilityOf } from '../preview/prediction/predict.ts';
 import { findInvalid } from '../preview/prediction/validation.ts';
-import type { Loss } from '../release/loss.ts';
 import { isPending, newestRecord } from '../release/model.ts';
-import { isReleases, OURS } from '../release/ownership.ts';
+import type { Consent } from '../risk/consent.ts';
+import type { Obstacle } from '../risk/risk.ts';
+import { obstacle } from '../risk/risk.ts';
+import { handedOver } from '../run/hand-over.ts';
+import type { HandOverStep, Step } from '../run/steps.ts';
+import { deleteStep, deletionOf } from '../run/steps.ts';
 import type { DriftedEntry, RevertFacts } from './facts.ts';
-import type { RevertOptions, RevertPlan } from './model.ts';
+import type { RevertPlan } from './model.ts';
 
 type Planned = Partial<Pick<RevertPlan, 'reversals' | 'stays'>>;
 
-export function planRevert(facts: RevertFacts, options: RevertOptions): RevertPlan {
-  const { release, entries } = facts;
-  const { status, revision } = newestRecord(release);
-  if (isPending(status) || status === 'uninstalling') {
-    const remedy = `wait for that to end; if it was interrupted, run ${isPending(status) ? 'rollback --recover' : 'delete'}`;
-    return {
-      release,
-      reversals: [],
-      stays: [],
-      problems: [{ id: 'release-state', message: `revision ${revision} is ${status}`, remedy }],
-    };
-  }
-  const parts = entries
-    .toSorted((a, b) => byInstallOrder(a.object, b.object))
-    .map((entry) => planEntry(entry, facts, options));
-  const stays = parts.flatMap((part) => part.stays ?? []);
-  // What the guard refuses stays, and holds up nothing else.
+export function planRevert(facts: RevertFacts, consent: Pick<Consent, 'picks'>): RevertPlan {
+  const { release, revisions, stored, backup } = facts;
+  const obstacles = obstaclesIn(facts);
+  const entries = obstacles.length > 0 ? [] : facts.entries.toSorted((a, b) => byInstallOrder(a.object, b.object));
+  const parts = entries.map((entry) => planEntry(entry, facts, consent));
   const reversals = parts
     .flatMap((part) => part.reversals ?? [])
-    .filter(({ steps, diff }) => {
-      const { problems } = guard(steps, permittedInRevert(options), release.namespace);
-      stays.push(...problems.map((problem) => ({ object: diff.ref, message: problemText(problem) })));
-      return problems.length === 0;
-    });
+    .sort((a, b) => Number(a.action === 'delete') - Number(b.action === 'delete'));
+  const stays = [...facts.stays, ...parts.flatMap((part) => part.stays ?? [])];
   return {
     release,
-    reversals: reversals.toSorted((a, b) => Number(a.action === 'delete') - Number(b.action === 'delete')),
+    revisions,
+    stored,
+    backup,
+    reversals,
     stays,
-    problems: [],
+    steps: reversals.flatMap(({ steps }) => steps),
+    obstacles,
+    warnings: [],
   };
 }
 
-export function permittedInRevert({ allowDataLoss, takeOwnership }: RevertOptions): string[] {
-  return [...(allowDataLoss ? [ALLOW_DATA_LOSS] : []), ...(takeOwnership ? [TAKE_OWNERSHIP] : [])];
+function obstaclesIn({ stored, error }: RevertFacts): Obstacle[] {
+  if (error !== undefined) return [obstacle('unchecked', error, 'mend that first')];
+  const { status = '', revision } = stored ? newestRecord(stored) : {};
+  if (!isPending(status) && status !== 'uninstalling') return [];
+  const remedy = `wait for that to end; if it was interrupted, run ${isPending(status) ? 'install with --recover' : 'delete'}`;
+  return [obstacle('release-state', `revision ${revision} is ${status}`, remedy)];
 }
 
-const staying = ({ object }: DriftedEntry, message: string): Planned => ({
-  stays: [{ object: refOf(object), message }],
+const staying = ({ object }: DriftedEntry, message: string, remedy?: string): Planned => ({
+  stays: [obstacle('unchecked', message, remedy, object)],
 });
 
-function planEntry(entry: DriftedEntry, facts: RevertFacts, options: RevertOptions): Planned {
+function planEntry(entry: DriftedEntry, facts: RevertFacts, consent: Pick<Consent, 'picks'>): Planned {
   const { chosen, resource, live } = entry;
   if (chosen?.state === 'unchecked') return staying(entry, `it could not be checked: ${chosen.note}`);
   if (live?.metadata.deletionTimestamp)
     return chosen
-      ? staying(entry, `it is ${chosen.note ?? 'terminating'}; nothing stops that, so run again once it is gone`)
+      ? staying(entry, `it is ${chosen.note ?? 'terminating'}`, 'nothing stops that, so run again once it is gone')
       : {};
-  if (!live || !resource) return chosen ? planCreation(entry, chosen, facts, options) : {};
-  if (chosen?.state === 'extra') {
-    const data = dataHeldBy(live);
-    const losses = data ? [{ object: chosen.ref, message: `deleting it destroys ${data}`, avoid: 'leave it' }] : [];
-    const step: Step = {
-      action: 'delete',
-      deletions: [deletionOf({ resource, live }, OURS)],
-      ifUnchanged: true,
-      losses,
-    };
-    return { reversals: [{ action: 'delete', diff: chosen, live, steps: [step] }] };
-  }
-  return planPatch({ ...entry, resource, live }, facts);
+  if (!live || !resource) return chosen ? planCreation(entry, chosen, facts, consent) : {};
+  if (chosen?.state !== 'extra') return planPatch({ ...entry, resource, live }, facts);
+  const step = deleteStep([deletionOf({ resource, live })], facts.release.namespace, { ifUnchanged: true });
+  return { reversals: [{ action: 'delete', diff: chosen, live, steps: [step] }] };
 }
+
+const managerOf = ({ backup }: RevertFacts) => (backup ? RESTORE_MANAGER : REVERT_MANAGER);
 
 function planCreation(
   entry: DriftedEntry,
   diff: ObjectDiff,
   facts: RevertFacts,
-  { selection }: RevertOptions,
+  { picks }: Pick<Consent, 'picks'>,
 ): Planned {
   const { object, isGenerated } = entry;
   const resource = entry.resource ?? resourceAmong(facts.entries, object);
-  if (!resource) return staying(entry, `the cluster does not serve ${object.kind}; install its CRD, and run again`);
+  if (!resource) return staying(entry, `the cluster does not serve ${object.kind}`, 'install its CRD, and run again');
   const caveat = caveatOf(entry);
-  const isNamed = selection.only.some(
-    (rule) => rule.kind?.test('') === false && ruleForObject([rule], facts.release.name, diff.ref, 'missing'),
-  );
-  if ((isStorage(object) || isTask(object) || isGenerated) && !isNamed) {
-    return staying(
-      entry,
-      `${caveat}; to make it anew all the same, pass --only ${object.kind}/${object.metadata.name}`,
-    );
-  }
-  const placed = placeObject(object, resource.namespaced, facts.release.namespace);
+  if (caveat && (isStorage(object) || isTask(object) || isGenerated) && !picks?.(diff.ref))
+    return staying(entry, caveat, `to make it anew all the same, pass --only ${object.kind}/${object.metadata.name}`);
+  const { namespace } = facts.release;
+  const placed = placeObject(object, resource.namespaced, namespace);
   const steps: Step[] = [
-    { action: 'create', resource, object: placed, manager: REVERT_MANAGER },
-    handOver(resource, placed, [], facts),
+    {
+      action: 'create',
+      resource,
+      object: placed,
+      manager: managerOf(facts),
+      description: `create ${nameOf(placed, namespace)}`,
+    },
+    ...handOver(resource, placed, [], facts),
   ];
   return { reversals: [{ action: 'create', diff, steps, caveat }] };
 }
@@ -150,15 +128,12 @@ function resourceAmong(entries: DriftedEntry[], { apiVersion, kind }: KubeObject
 }
 
 function planPatch(entry: DriftedEntry & Present, facts: RevertFacts): Planned {
-  const { object, resource, live, chosen, findings, ownership } = entry;
+  const { object, resource, live, chosen, findings, shape } = entry;
   const immutable = findImmutable(chosen?.findings?.map(reversed) ?? [], live);
   const isFixed = new PathSet(immutable);
   const undone = new Set(chosen?.findings?.filter(({ path }) => !isFixed.overlaps(path)));
   const kept = findings.filter((finding) => !undone.has(finding));
-  const stays = immutable.map(({ path, message }) => ({
-    object: refOf(object),
-    message: `${formatPath(path)} ${message}`,
-  }));
+  const stays = immutabilityOf(live, immutable);
   const handingOver = handOver(
     resource,
     object,
@@ -166,57 +141,48 @@ function planPatch(entry: DriftedEntry & Present, facts: RevertFacts): Planned {
     facts,
   );
   if (!chosen || undone.size === 0) {
-    const isOwed =
-      awaitsHandOver(live) && ownership && isReleases(ownership) && handedOver(live, handingOver) !== undefined;
+    const isOwed = entry.isOwedHandOver && handingOver.some((step) => handedOver(live, step));
     return {
       stays,
-      reversals: isOwed ? [{ action: 'hand-over', diff: { ref: refOf(object) }, live, steps: [handingOver] }] : [],
+      reversals: isOwed ? [{ action: 'hand-over', diff: { ref: refOf(object) }, live, steps: handingOver }] : [],
     };
   }
 
   const wanted = withoutOrphanedFields(undoChanges(live, [...undone], kept), object);
-  const losses: Loss[] = [
-    { object: chosen.ref, message: 'it', ownership: ownership ?? OURS, flag: TAKE_OWNERSHIP, avoid: 'leave it' },
-    ...(dropsClaims(live, wanted)
-      ? [
-          {
-            object: chosen.ref,
-            message: 'scaling it down deletes the claims of the pods that go',
-            avoid: 'leave its replicas',
-          },
-        ]
-      : []),
-  ];
   const patch: Step = {
     action: 'patch-as-seen',
     resource,
     object: live,
     patch: mergePatch(live, wanted),
-    manager: REVERT_MANAGER,
-    losses,
+    manager: managerOf(facts),
+    shape,
+    drift: [...undone],
+    description: `patch ${nameOf(live, facts.release.namespace)}`,
   };
   const diff = { ...chosen, findings: [...undone] };
   return {
     stays,
     reversals: [
-      { action: 'patch', diff, live, steps: [patch, handingOver], restartsPods: restartsPods(wanted, [...undone]) },
+      { action: 'patch', diff, live, steps: [patch, ...handingOver], restartsPods: restartsPods(wanted, [...undone]) },
     ],
   };
 }
 
-function handOver(resource: Resource, recorded: KubeObject, kept: Change[], { current }: RevertFacts): HandOverStep {
+/** What a restore writes is drift again, and stays under its own name. */
+function handOver(
+  resource: Resource,
+  recorded: KubeObject,
+  kept: Change[],
+  { current, backup }: RevertFacts,
+): HandOverStep[] {
+  if (!current || backup) return [];
   const time = current.record.object.metadata.managedFields
     ?.map((entry) => entry.time ?? '')
     .sort()
     .at(-1);
   const { storage, serverSideApply } = current.revision;
-  return {
-    action: 'hand-over',
-    resource,
-    recorded,
-    kept: kept.map(({ path }) => path),
-    installer: { storage, time, operation: serverSideApply ? 'Apply' : 'Update' },
-  };
+  const installer = { storage, time, operation: serverSideApply ? 'Apply' : 'Update' } as const;
+  return [{ action: 'hand-over', resource, recorded, kept: kept.map(({ path }) => path), installer }];
 }
 
 /** A default that came with the edit, such as `rollingUpdate` with its type, is no drift, and yet must go with it. */
@@ -227,14 +193,5 @@ function withoutOrphanedFields(wanted: KubeObject, recorded: KubeObject): KubeOb
   return undoChanges(
     wanted,
     orphaned.map(({ path }) => ({ path, change: 'added' })),
-  );
-}
-
-function dropsClaims(live: KubeObject, wanted: KubeObject): boolean {
-  const [before, after] = [live, wanted].map((side) => Number(dig(side, 'spec', 'replicas') ?? 1)) as [number, number];
-  return (
-    after < before &&
-    claimPrefixesOf(live).length > 0 &&
-    dig(wanted, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') === 'Delete'
   );
 }

@@ -3,8 +3,8 @@ import { describe, test } from 'node:test';
 import { localProcess, processSpace } from '../../src/core/local-process.ts';
 import { silentLog } from '../../src/core/log.ts';
 import { startProgram } from '../../src/core/program.ts';
-import { leaseFor } from '../../src/plan/lease.ts';
-import { acquireReleaseLock } from '../../src/plan/lock.ts';
+import { leaseFor } from '../../src/run/lease.ts';
+import { acquireReleaseLock } from '../../src/run/lock.ts';
 import { assertThere, deleting, FINALIZER, leasesIn, map, named } from '../support/delete.ts';
 import { eventually, newScene } from '../support/lab.ts';
 

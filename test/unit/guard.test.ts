@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { refOf } from '../../src/manifest/object.ts';
-import { changeOfHands } from '../../src/plan/deletion.ts';
-import { Executor } from '../../src/plan/executor.ts';
-import { guard } from '../../src/plan/guard.ts';
-import { deletionOf } from '../../src/plan/steps.ts';
+import { changeOfHands } from '../../src/run/deletion.ts';
+import { Executor } from '../../src/run/executor.ts';
+import { guard } from '../../src/run/guard.ts';
+import { deletionOf } from '../../src/run/steps.ts';
 import { configMap } from '../support/objects.ts';
 import { liveOf, ownLive, RELEASE, resourceOf } from '../support/snapshots.ts';
 

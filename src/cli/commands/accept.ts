@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { durationOf } from '../../core/duration.ts';
 import { fileFailure, isUserError, UserError } from '../../core/errors.ts';
+import { withFileLock } from '../../core/file-lock.ts';
 import { plural } from '../../core/text.ts';
 import { readTextFile, replaceFile } from '../../core/text-file.ts';
 import type { DataFormat } from '../../report/data.ts';
@@ -66,14 +67,17 @@ async function accept(invocation: Invocation, name: string | undefined, flags: A
   const options = { selection: selectionOf(flags), reason: flags.reason || undefined, forMs: flags.for };
   const { rules, errors } = await findAcceptable(
     snapshot,
-    releasesChosen(snapshot.cluster, name, flags),
+    releasesChosen(invocation, snapshot.cluster, name, flags),
     policy,
     options,
   );
 
   if (!flags.dryRun && (rules.length > 0 || !existsSync(file))) {
     try {
-      replaceFile(file, withAcceptedRules(existsSync(file) ? readTextFile(file) : '', file, rules));
+      // Parallel jobs may write one file.
+      await withFileLock(file, async () =>
+        replaceFile(file, withAcceptedRules(existsSync(file) ? readTextFile(file) : '', file, rules)),
+      );
     } catch (error) {
       throw isUserError(error) ? error : new UserError(`cannot write ${file}: ${fileFailure(error)}`, { cause: error });
     }

@@ -3,10 +3,11 @@ import type { DeleteOptions, OptIn } from '../../delete/model.ts';
 import type { DeletedRelease, DeleteResult } from '../../delete/result.ts';
 import type { DataFormat } from '../../report/data.ts';
 import { asData, DATA_FORMATS } from '../../report/data.ts';
-import { collect, duration, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import { collect, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import type { RunFlags } from '../flags/run.ts';
+import { addRunFlags, backupOption, runOptionsOf, userOf } from '../flags/run.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
-const DEFAULT_TIMEOUT_MS = 300_000;
 const DEFAULT_FINALIZER_GRACE_MS = 15_000;
 const OPT_INS: Record<OptIn, string> = {
   kept: 'objects with a helm.sh/resource-policy',
@@ -25,12 +26,9 @@ const EXIT_CODES: Record<DeleteResult['result'], ExitCode> = {
   failed: 2,
 };
 
-interface DeleteFlags extends Partial<Record<`delete${Capitalize<OptIn>}`, boolean>> {
-  dryRun?: boolean;
-  yes?: boolean;
+interface DeleteFlags extends RunFlags, Partial<Record<`delete${Capitalize<OptIn>}`, boolean>> {
   hooks: boolean;
   keepHistory?: boolean;
-  timeout?: number;
   forceFinalizers?: boolean;
   allowDataLoss?: boolean;
   ignoreUnreadable?: boolean;
@@ -48,15 +46,14 @@ export function addDeleteCommand(program: Command, invocation: Invocation): void
     .description(
       "Delete releases of Helm 2, 3 or 4: custom resources first, the records last, and nothing that is not the release's own. Needs no helm, and is safe to run again.",
     )
-    .argument('<release...>', 'the releases to delete')
-    .option('--dry-run', 'print the plan, and change nothing')
-    .option('-y, --yes', 'do not ask first on a terminal')
-    .option('--timeout <duration>', 'the limit for each wait: a hook, a finalizer, the lock (default: 5m)', duration)
+    .argument('<release...>', 'the releases to delete');
+  addRunFlags(command, 'each wait: a hook, a finalizer, the lock')
+    .addOption(backupOption())
     .option('--no-hooks', 'do not run the delete hooks')
     .option('--keep-history', 'keep the records, marked as uninstalled')
     .addOption(new Option('--purge', 'remove the records, which is the default').conflicts('keepHistory'))
-    .option('--force-finalizers', 'strip the finalizers that outlast --timeout (or 15s, if that is not given)')
-    .option('--allow-data-loss', "delete a CRD or Namespace even if others' objects go with it")
+    .option('--force-finalizers', 'strip the finalizers that outlast --timeout (or 15s, if that is 0 or not given)')
+    .option('--allow-data-loss', "go on though data goes that is not the release's alone")
     .option('--ignore-unreadable', 'delete records that cannot be read, and leave their objects')
     .option('--ignore-unreachable', 'exit with 0 if the API server does not answer')
     .addOption(tillerNamespaceOption())
@@ -90,14 +87,9 @@ async function runDelete(invocation: Invocation, names: string[], flags: DeleteF
   ]);
   const options = await optionsOf(flags);
   const snapshot = invocation.snapshot();
-  const confirm = (plans: DeletedRelease[]) => {
-    for (const plan of plans) terminal.info(deleteText(plan));
-    return terminal.confirm(
-      `Delete ${plans.map(({ name }) => name).join(', ')} from context "${snapshot.cluster.connection.context}"?`,
-    );
-  };
-  const asks = terminal.canAsk && !flags.yes;
-  const result = await new DeleteRun(snapshot, options, asks ? confirm : undefined).run(names);
+  const show = (plans: DeletedRelease[]) => terminal.info(plans.map(deleteText).join('\n'));
+  const user = userOf(invocation, snapshot.cluster.connection, flags);
+  const result = await new DeleteRun({ snapshot, user, show }, options).run(names);
 
   for (const release of result.releases) {
     release.errors = release.errors.map((error) => masker.knownSecrets(error));
@@ -112,7 +104,7 @@ async function optionsOf(flags: DeleteFlags): Promise<DeleteOptions> {
   const { parseSweep } = await import('../../delete/sweep.ts');
   const isGiven = (word: OptIn) => flags[new Option(`--delete-${word}`).attributeName() as keyof DeleteFlags] === true;
   return {
-    dryRun: flags.dryRun === true,
+    ...runOptionsOf(flags),
     runHooks: flags.hooks,
     keepHistory: flags.keepHistory === true,
     allowDataLoss: flags.allowDataLoss === true,
@@ -120,8 +112,7 @@ async function optionsOf(flags: DeleteFlags): Promise<DeleteOptions> {
     ignoreUnreachable: flags.ignoreUnreachable === true,
     optIns: (Object.keys(OPT_INS) as OptIn[]).filter(isGiven),
     sweeps: (flags.sweep ?? []).map(parseSweep),
-    timeoutMs: flags.timeout ?? DEFAULT_TIMEOUT_MS,
-    stripFinalizersAfterMs: flags.forceFinalizers ? (flags.timeout ?? DEFAULT_FINALIZER_GRACE_MS) : undefined,
+    stripFinalizersAfterMs: flags.forceFinalizers ? flags.timeout || DEFAULT_FINALIZER_GRACE_MS : undefined,
     tillerNamespace: flags.tillerNamespace,
   };
 }

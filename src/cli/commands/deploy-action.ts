@@ -5,9 +5,9 @@ import type { InstallContext, InstallRequest, InstallResult } from '../../instal
 import { asData } from '../../report/data.ts';
 import { installAsText, refusalText } from '../../report/install.ts';
 import { helmFor, methodOptionsOf } from '../flags/chart.ts';
-import { timeLimitOf } from '../flags/common.ts';
 import { policyOf, reportOptionsOf } from '../flags/comparison.ts';
 import type { DeployFlags } from '../flags/deploy.ts';
+import { runOptionsOf, userOf } from '../flags/run.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
 export async function deploy(
@@ -20,16 +20,16 @@ export async function deploy(
   const policy = await policyOf(invocation, flags);
   const snapshot = invocation.snapshot();
   const { connection } = snapshot.cluster;
-  function confirm(planned: InstallResult): Promise<boolean> {
+  function show(planned: InstallResult, isAsking: boolean): void {
     if (flags.output === 'text') terminal.print(installAsText(planned, { ...report, willAsk: true }));
-    else if (!flags.yes) terminal.info(installAsText(planned, { willAsk: true }).trimEnd());
-    return terminal.agrees(`Roll back in context "${connection.context}"?`, flags.yes);
+    else if (isAsking) terminal.info(installAsText(planned, { willAsk: true }).trimEnd());
   }
   const context: InstallContext = {
     snapshot,
     helm: await helmFor(invocation, snapshot.cluster),
     policy,
-    confirm: what.rollback && confirm,
+    user: userOf(invocation, connection, flags),
+    show,
     // Most installs never meet Helm 2, so its code is loaded only when one does.
     planMigration: async (release, upgrade) =>
       (await import('../../tiller/migration/before-upgrade.ts')).planMigrationBeforeUpgrade(snapshot, release, upgrade),
@@ -46,27 +46,18 @@ export async function deploy(
 }
 
 function optionsOf(flags: DeployFlags): Omit<InstallRequest, 'name' | 'namespace' | 'chart'> {
-  const {
-    dryRun,
-    skipChecks,
-    allowDataLoss,
-    recover,
-    tillerNamespace,
-    recreate,
-    failOn,
-    stableFor: stableForMs,
-  } = flags;
-  const { takeOwnership, cleanupOnFail, disableOpenapiValidation, description, historyMax, labels } = flags;
+  const { timeoutMs, ...run } = runOptionsOf(flags);
+  const { skipChecks, allowDataLoss, recover, tillerNamespace, recreate, failOn, stableFor: stableForMs } = flags;
+  const { cleanupOnFail, disableOpenapiValidation, description, historyMax, labels } = flags;
   const atomic = flags.atomic || flags.rollbackOnFailure;
   const awaitReadiness = flags.wait !== false;
   if (!awaitReadiness && stableForMs)
     throw new UserError('--stable-for does not go with --no-wait; leave out one of them');
   const apply = {
     ...methodOptionsOf(flags),
-    timeoutMs: timeLimitOf(flags.timeout),
+    timeoutMs,
     wait: flags.wait ?? atomic,
     waitForJobs: flags.waitForJobs,
-    takeOwnership,
     cleanupOnFail,
     disableOpenapiValidation,
     description,
@@ -74,8 +65,8 @@ function optionsOf(flags: DeployFlags): Omit<InstallRequest, 'name' | 'namespace
     labels,
   };
   return {
+    ...run,
     apply,
-    dryRun,
     skipChecks,
     allowDataLoss,
     recover,

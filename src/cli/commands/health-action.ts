@@ -14,17 +14,18 @@ import type { ContextFlags } from '../flags/contexts.ts';
 import { fleetOf, isFleet } from '../flags/contexts.ts';
 import type { NarrowingFlags } from '../flags/narrowing.ts';
 import { narrowingOf } from '../flags/narrowing.ts';
+import type { RunFlags } from '../flags/run.ts';
+import { refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
 import type { Invocation } from '../invocation.ts';
 
-export interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags {
+export interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags, RunFlags {
   output: DataFormat;
   probe: boolean;
   fix?: boolean;
-  yes?: boolean;
-  dryRun?: boolean;
   allowUnauthenticated?: boolean;
-  timeout: number;
 }
+
+const USUAL_TIMEOUT_MS = 30_000;
 
 export async function checkHealth(invocation: Invocation, flags: HealthFlags): Promise<void> {
   const { terminal, masker } = invocation;
@@ -40,6 +41,7 @@ export async function checkHealth(invocation: Invocation, flags: HealthFlags): P
     ...narrowingOf(flags),
     ...tls,
   };
+  if (flags.fix) refuseNamespaceWithAll(invocation, flags, 'leave out -A');
   if (isFleet(flags)) return checkFleetHealth(invocation, flags, settings);
   const scope: HealthScope = { snapshot: invocation.snapshot(), ...settings };
   const { context } = scope.snapshot.cluster.connection;
@@ -48,19 +50,27 @@ export async function checkHealth(invocation: Invocation, flags: HealthFlags): P
 
   let health = await new HealthCheck(scope).run();
   if (output === 'text') printText(health);
-  const fixed = flags.fix ? await fix(invocation, flags, scope, health) : [];
-  if (fixed.length > 0) {
-    health = await checkUntilSettled(scope, fixed, flags.timeout);
+  const repairs = flags.fix ? plannedRepairs(health) : [];
+  const state = flags.fix ? await fix(invocation, flags, scope, health) : undefined;
+  const steps = repairs.map(({ description }) => description);
+  if (state === 'done') {
+    health = await checkUntilSettled(scope, repairs, runOptionsOf(flags, USUAL_TIMEOUT_MS).timeoutMs);
     if (output === 'text') printText(health);
   }
   if (output !== 'text')
     terminal.print(
       await asData(
-        { context, ...presentHealth(health, masker), fixed: fixed.map(({ description }) => description) },
+        {
+          context,
+          ...presentHealth(health, masker),
+          steps: flags.fix ? steps : undefined,
+          fixed: state === 'done' ? steps : [],
+        },
         output,
       ),
     );
-  finishHealth(invocation, health, output);
+  if (state === 'declined' && !terminal.canAsk) invocation.finish(2);
+  else finishHealth(invocation, health, output);
 }
 
 async function checkFleetHealth(invocation: Invocation, flags: HealthFlags, settings: Omit<HealthScope, 'snapshot'>) {
@@ -87,14 +97,9 @@ function finishHealth(
   invocation.finish(({ healthy: 0, unhealthy: 1, incomplete: 2 } as const)[result]);
 }
 
-/** Gives the repairs that were made. */
-async function fix(
-  { terminal }: Invocation,
-  { output, dryRun, yes, timeout }: HealthFlags,
-  scope: HealthScope,
-  health: Health,
-) {
-  const tell = (line: string) => (output === 'text' ? terminal.say(line) : terminal.info(line));
+async function fix(invocation: Invocation, flags: HealthFlags, { snapshot }: HealthScope, health: Health) {
+  const { terminal } = invocation;
+  const tell = (line: string) => (flags.output === 'text' ? terminal.say(line) : terminal.info(line));
   const repairs = plannedRepairs(health);
   if (repairs.length === 0) {
     tell(
@@ -102,14 +107,12 @@ async function fix(
         ? 'Nothing to repair'
         : 'Nothing that --fix can safely repair as it was called; see the remedies',
     );
-    return [];
+    return undefined;
   }
-  tell(`\nRepairs on context "${scope.snapshot.cluster.connection.context}":`);
+  tell(`\nRepairs on context "${snapshot.cluster.connection.context}":`);
   for (const { description } of repairs) tell(`  ${description}`);
-  if (dryRun) return [];
-  if (!yes && !terminal.canAsk) throw new UserError('there is no terminal to ask on; pass --yes to make these repairs');
-  if (!yes && !(await terminal.confirm('Make them?'))) return [];
-  await applyRepairs(scope, repairs, timeout);
-  tell(`Made ${plural(repairs.length, 'repair')}\n`);
-  return repairs;
+  const user = userOf(invocation, snapshot.cluster.connection, flags);
+  const state = await applyRepairs({ snapshot, user }, repairs, runOptionsOf(flags, USUAL_TIMEOUT_MS));
+  if (state === 'done') tell(`Made ${plural(repairs.length, 'repair')}\n`);
+  return state;
 }

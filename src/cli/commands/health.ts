@@ -1,8 +1,9 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { DATA_FORMATS } from '../../report/data.ts';
-import { duration, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import { outputOption, tillerNamespaceOption } from '../flags/common.ts';
 import { addContextFlags } from '../flags/contexts.ts';
 import { addNarrowingFlags } from '../flags/narrowing.ts';
+import { addRunFlags } from '../flags/run.ts';
 import type { Invocation } from '../invocation.ts';
 import type { HealthFlags } from './health-action.ts';
 
@@ -27,17 +28,11 @@ export function addHealthCommand(program: Command, invocation: Invocation): void
     .option('--tls-key <file>', 'its key (default: $HELM_HOME/key.pem)')
     .option('--tls-hostname <name>', "the name to expect in Tiller's certificate (default: 127.0.0.1)")
     .optionsGroup('Repairing:')
-    .option('--fix', 'show the safe repairs, ask, and make them')
-    .option('-y, --yes', 'do not ask; required without a terminal')
-    .option('--dry-run', 'only show the repairs')
+    .option('--fix', 'show the safe repairs, ask, and make them');
+  addRunFlags(command, 'a repaired Tiller to be ready', '30s')
     .option('--allow-unauthenticated', 'accept a Tiller that does not verify its clients, and give it a Service')
     .option('--tiller-tls-cert <file>', "Tiller's certificate, for a missing Secret")
     .option('--tiller-tls-key <file>', 'its key')
-    .addOption(
-      new Option('--timeout <duration>', 'how long to wait for a repaired Tiller')
-        .argParser(duration)
-        .default(30_000, '30s'),
-    )
     .addHelpText(
       'after',
       invocation.examples(

@@ -1,23 +1,22 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { orUserError, UserError } from '../../core/errors.ts';
 import type { DataFormat } from '../../report/data.ts';
 import { asData, DATA_FORMATS } from '../../report/data.ts';
-import { allNamespacesOption, duration, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import { allNamespacesOption, outputOption, tillerNamespaceOption } from '../flags/common.ts';
+import type { RunFlags } from '../flags/run.ts';
+import { addRunFlags, refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
 import type { Invocation } from '../invocation.ts';
 
-interface MigrateFlags {
+interface MigrateFlags extends RunFlags {
   allNamespaces?: boolean;
   tillerNamespace?: string;
-  dryRun?: boolean;
   cleanup?: boolean;
-  backup?: string;
   removeTiller?: boolean;
-  timeout: number;
   output: DataFormat;
 }
 
 export function addMigrateCommand(program: Command, invocation: Invocation): void {
-  program
+  const command = program
     .command('migrate')
     .summary('move Helm 2 releases to Helm 3 and 4')
     .description(
@@ -26,16 +25,11 @@ export function addMigrateCommand(program: Command, invocation: Invocation): voi
     .argument('[release]', 'one release; without it, every Helm 2 release of the namespace')
     .addOption(allNamespacesOption())
     .addOption(tillerNamespaceOption())
-    .addOption(outputOption(DATA_FORMATS))
-    .option('--dry-run', 'make every check and print the plan, but change nothing')
+    .addOption(outputOption(DATA_FORMATS));
+  addRunFlags(command, 'another run that holds a release')
     .option('--cleanup', 'remove the Helm 2 records of migrated releases, after writing a backup')
     .option('--backup <file>', 'where --cleanup writes it (default: helm2-records-TIME.json); never overwritten')
     .option('--remove-tiller', 'remove Tiller, if it holds no unmigrated release')
-    .addOption(
-      new Option('--timeout <duration>', 'how long to wait for another run that holds a release')
-        .argParser(duration)
-        .default(300_000, '5m'),
-    )
     .addHelpText(
       'after',
       invocation.examples(
@@ -44,7 +38,8 @@ export function addMigrateCommand(program: Command, invocation: Invocation): voi
         ['migrate -A --cleanup --remove-tiller', 'Leave Helm 2 for good'],
       ),
     )
-    .action(async (name: string | undefined, { allNamespaces, tillerNamespace, timeout, ...flags }: MigrateFlags) => {
+    .action(async (name: string | undefined, { allNamespaces, tillerNamespace, ...flags }: MigrateFlags) => {
+      refuseNamespaceWithAll(invocation, { allNamespaces }, 'leave out -A');
       if (flags.backup !== undefined && !flags.cleanup) throw new UserError('--backup has no effect without --cleanup');
       const { terminal } = invocation;
       const [{ Migration }, { migrateLines }] = await Promise.all([
@@ -52,7 +47,10 @@ export function addMigrateCommand(program: Command, invocation: Invocation): voi
         import('../../report/migrate.ts'),
       ]);
       const snapshot = invocation.snapshot();
-      const migration = new Migration(snapshot, { ...flags, timeoutMs: timeout });
+      const migration = new Migration(
+        { snapshot, user: userOf(invocation, snapshot.cluster.connection, flags) },
+        { ...flags, ...runOptionsOf(flags) },
+      );
       const namespace = allNamespaces ? undefined : snapshot.cluster.connection.namespace;
       const failure = await orUserError(migration.run({ name, namespace, tillerNamespace }));
       if (failure) migration.fail(failure.message);

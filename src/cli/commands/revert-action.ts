@@ -1,28 +1,27 @@
-import { resolve } from 'node:path';
-import type { Connection } from '../../cluster/connection.ts';
 import { UserError } from '../../core/errors.ts';
-import { shellWord } from '../../core/text.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
-import { displayName } from '../../manifest/object.ts';
-import { problemText } from '../../plan/guard.ts';
 import type { DataFormat } from '../../report/data.ts';
 import { asData } from '../../report/data.ts';
 import { revertOutcomeText, revertPlanText } from '../../report/revert.ts';
 import type { RevertOptions, RevertResult } from '../../revert/model.ts';
 import type { RevertContext } from '../../revert/revert.ts';
 import { restoreBackup, revertReleases } from '../../revert/revert.ts';
-import { timeLimitOf } from '../flags/common.ts';
+import { riskLine } from '../../risk/risk.ts';
 import type { PolicyFlags } from '../flags/comparison.ts';
 import { policyOf, reportOptionsOf } from '../flags/comparison.ts';
+import type { RunFlags } from '../flags/run.ts';
+import { runOptionsOf, userOf } from '../flags/run.ts';
 import type { SelectionFlags } from '../flags/selection.ts';
 import { releasesChosen, selectionOf } from '../flags/selection.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
-export interface RevertFlags extends SelectionFlags, PolicyFlags, Omit<RevertOptions, 'selection' | 'timeoutMs'> {
+export interface RevertFlags
+  extends SelectionFlags,
+    PolicyFlags,
+    RunFlags,
+    Pick<RevertOptions, 'allowDataLoss' | 'takeOwnership' | 'wait'> {
   output: DataFormat;
-  yes?: boolean;
   restore?: string;
-  timeout?: number;
 }
 
 const EXIT_CODES: Record<RevertResult['result'], ExitCode> = {
@@ -46,20 +45,16 @@ export async function revert(invocation: Invocation, name: string | undefined, f
   const context: RevertContext = {
     snapshot,
     policy,
-    confirm(planned) {
+    user: userOf(invocation, snapshot.cluster.connection, flags),
+    show(planned, isAsking) {
       if (isText) terminal.print(revertPlanText(planned, report));
-      else if (!flags.yes) terminal.info(revertPlanText(planned, {}).trimEnd());
+      else if (isAsking) terminal.info(revertPlanText(planned, {}).trimEnd());
       isPlanShown = true;
-      return terminal.agrees(`Write this to context "${snapshot.cluster.connection.context}"?`, flags.yes);
     },
-    onBackup: (path) =>
-      terminal.info(
-        `Saved what it overwrites. To put that back:\n  ${restoreCommand(invocation, snapshot.cluster.connection, path, flags)}`,
-      ),
   };
-  const options = { ...flags, selection: selectionOf(flags), timeoutMs: timeLimitOf(flags.timeout) };
+  const options = { ...flags, ...runOptionsOf(flags), selection: selectionOf(flags) };
   const result = await (flags.restore === undefined
-    ? revertReleases(context, releasesChosen(snapshot.cluster, name, flags), options)
+    ? revertReleases(context, releasesChosen(invocation, snapshot.cluster, name, flags), options)
     : restoreBackup(context, flags.restore, options));
 
   terminal.print(
@@ -69,28 +64,10 @@ export async function revert(invocation: Invocation, name: string | undefined, f
   );
   for (const error of result.errors) terminal.info(`error: ${error}`);
   for (const release of result.releases) {
-    const problems = release.problems.map(
-      (problem) =>
-        `${problem.object ? `${displayName(problem.object, release.namespace)}: ` : ''}${problemText(problem)}`,
-    );
+    const problems = release.problems.map((problem) => riskLine(problem, release.namespace));
     for (const text of [...problems, ...(release.error ? [release.error] : [])])
       terminal.info(`error: cannot revert ${releaseLabel(release)}: ${text}`);
   }
   const stays = result.result === 'planned' && result.releases.some((release) => release.stays.length > 0);
   invocation.finish(stays ? 1 : EXIT_CODES[result.result]);
-}
-
-function restoreCommand(
-  { host, connectionOptions: { kubeconfig } }: Invocation,
-  { context }: Connection,
-  path: string,
-  { yes }: RevertFlags,
-): string {
-  const words = [
-    ...['revert', '--restore', path],
-    ...(context === 'in-cluster' ? [] : [host.kind === 'helm' ? '--kube-context' : '--context', context]),
-    ...(kubeconfig ? ['--kubeconfig', resolve(kubeconfig)] : []),
-    ...(yes ? ['--yes'] : []),
-  ];
-  return `${host.name} ${words.map(shellWord).join(' ')}`;
 }

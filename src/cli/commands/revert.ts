@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
 import { DATA_FORMATS } from '../../report/data.ts';
-import { duration, outputOption } from '../flags/common.ts';
+import { outputOption } from '../flags/common.ts';
 import { addIgnoreFlags } from '../flags/comparison.ts';
+import { addRunFlags, backupOption } from '../flags/run.ts';
 import { addSelectionFlags } from '../flags/selection.ts';
 import type { Invocation } from '../invocation.ts';
 import type { RevertFlags } from './revert-action.ts';
@@ -13,22 +14,19 @@ export function addRevertCommand(program: Command, invocation: Invocation): void
     .description(
       'Put the live objects back to what Helm recorded. Needs no chart and no helm, writes no revision and runs no hook. It saves what it overwrites first.',
     );
-  addSelectionFlags(command)
-    .option('--dry-run', 'try each write, show the plan, and change nothing')
-    .option('-y, --yes', 'do not ask; required without a terminal')
-    .option('--backup <file>', 'where to save what is overwritten (default: in your state folder)')
+  addRunFlags(addSelectionFlags(command), 'readiness, and for the lock')
+    .addOption(backupOption())
     .addOption(
-      new Option('--restore <file>', 'put back what an earlier revert saved').conflicts([
+      new Option('--restore <file>', 'put back what an earlier command saved').conflicts([
         'allNamespaces',
-        'only',
+        'all',
         'by',
       ]),
     )
-    .option('--allow-data-loss', 'let it delete an extra claim, volume, Namespace or CRD, or scale claims away')
+    .option('--allow-data-loss', 'let it destroy data that no record can bring back, such as a claim')
     .option('--take-ownership', "also write to an object that is not shown to be the release's")
     .option('--wait', 'wait for all that it touches, not only for workloads that were ready')
     .option('--no-wait', 'do not wait for readiness')
-    .option('--timeout <duration>', 'the limit for readiness, and for the lock (default: 5m)', duration)
     .addOption(outputOption(DATA_FORMATS))
     .optionsGroup('What is no drift:');
   addIgnoreFlags(command)

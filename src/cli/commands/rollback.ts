@@ -12,17 +12,12 @@ interface RollbackFlags extends DeployFlags {
 export function addRollbackCommand(program: Command, invocation: Invocation): void {
   const command = program
     .command('rollback')
-    .summary('go back to the last revision that was deployed successfully')
+    .summary('go back to the last revision that is known to be good')
     .description(
       'Roll back with Helm 3 or 4, after the preview and the checks that install has. Then wait until it is ready, and check for drift.',
     )
     .argument('<release>', "the release's name")
-    .argument(
-      '[revision]',
-      'the revision to go to; by default the last one that was deployed successfully',
-      wholeNumber,
-    )
-    .option('-y, --yes', 'do not ask; required without a terminal')
+    .argument('[revision]', 'the revision to go to; by default the last one that is known to be good', wholeNumber)
     .option('--no-hooks', 'run no hooks');
   addPolicyFlags(addDeployFlags(command).optionsGroup('The final drift check:'))
     .addHelpText(

@@ -1,8 +1,8 @@
 // The flags of `helm upgrade` that choose a chart and its values.
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Cluster } from '../../cluster/cluster.ts';
-import type { ConcernId } from '../../compare/result.ts';
-import { CONCERN_IDS } from '../../compare/result.ts';
+import type { SummaryId } from '../../compare/result.ts';
+import { SUMMARY_IDS } from '../../compare/result.ts';
 import { UserError } from '../../core/errors.ts';
 import { type Chart, flag } from '../../helm/chart.ts';
 import type { Helm } from '../../helm/helm.ts';
@@ -27,8 +27,9 @@ export interface MethodFlags {
   forceConflicts?: boolean;
   forceReplace?: boolean;
   force?: boolean;
+  takeOwnership?: boolean;
   recreate?: string[];
-  failOn?: ConcernId[];
+  failOn?: SummaryId[];
 }
 
 type Declaration = [flags: string, description: string];
@@ -113,14 +114,15 @@ export function addMethodFlags(command: Command): Command {
     .option('--force-conflicts', 'under server-side apply, overwrite fields that others own')
     .option('--force-replace', 'replace objects whole instead of patching them')
     .option('--force', "Helm 3's name for --force-replace")
+    .option('--take-ownership', 'adopt objects that exist and belong to something else')
     .option('--recreate <kind/name>', 'make this object anew if an immutable field of it changes (repeatable)', collect)
-    .option('--fail-on <id>', `fail on these items of the summary: ${CONCERN_IDS.join(', ')} (repeatable)`, concernIds);
+    .option('--fail-on <id>', `fail on these items of the summary: ${SUMMARY_IDS.join(', ')} (repeatable)`, summaryIds);
 }
 
-function concernIds(list: string, earlier: ConcernId[] = []): ConcernId[] {
-  const ids = list.split(',') as ConcernId[];
-  if (!ids.every((id) => CONCERN_IDS.includes(id)))
-    throw new InvalidArgumentError(`Choose from ${CONCERN_IDS.join(', ')}.`);
+function summaryIds(list: string, earlier: SummaryId[] = []): SummaryId[] {
+  const ids = list.split(',') as SummaryId[];
+  if (!ids.every((id) => SUMMARY_IDS.includes(id)))
+    throw new InvalidArgumentError(`Choose from ${SUMMARY_IDS.join(', ')}.`);
   return [...earlier, ...ids];
 }
 
@@ -129,11 +131,13 @@ export function methodOptionsOf({
   forceConflicts,
   forceReplace,
   force,
+  takeOwnership,
 }: MethodFlags): MethodOptions {
   return {
     serverSide: serverSide === 'auto' ? undefined : serverSide === 'true',
     forceConflicts,
     forceReplace: forceReplace || force,
+    takeOwnership,
   };
 }
 

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import type { Allowances } from '../../compare/allowances.ts';
 import { parseIgnoreRule } from '../../compare/ignore.ts';
 import type { Policy } from '../../compare/policy.ts';
-import type { ConcernId, DiffResult } from '../../compare/result.ts';
+import type { DiffResult, SummaryId } from '../../compare/result.ts';
 import { unique } from '../../core/collections.ts';
 import { readTextFile } from '../../core/text-file.ts';
 import { DIFF_FORMATS, type DiffFormat, renderDiff } from '../../report/diff.ts';
@@ -24,7 +24,7 @@ export interface ComparisonFlags extends PolicyFlags {
   output: DiffFormat;
   maxBytes?: number;
   summary?: boolean;
-  failOn?: ConcernId[];
+  failOn?: SummaryId[];
 }
 
 export function addIgnoreFlags(command: Command): Command {
@@ -103,7 +103,7 @@ export async function reportComparison(
 export function finishComparison(
   invocation: Invocation,
   result: DiffResult,
-  flags: { output: string; failOn?: ConcernId[] },
+  flags: { output: string; failOn?: SummaryId[] },
 ): void {
   // A pipeline that stores the report still needs to see why the command failed.
   if (result.result === 'incomplete' && (flags.output !== 'text' || !process.stdout.isTTY)) {
@@ -114,7 +114,7 @@ export function finishComparison(
 }
 
 /** With --fail-on, nothing else makes the exit code 1, and --no-exit-code does not make it 0. */
-function stopOnConcerns(invocation: Invocation, { releases }: DiffResult, ids: ConcernId[]): void {
+function stopOnConcerns(invocation: Invocation, { releases }: DiffResult, ids: SummaryId[]): void {
   const found = unique(releases.flatMap(({ upgrade }) => upgrade?.attention.map(({ id }) => id) ?? [])).filter((id) =>
     ids.includes(id),
   );

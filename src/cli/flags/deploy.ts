@@ -7,19 +7,18 @@ import type { MethodFlags } from './chart.ts';
 import { addMethodFlags } from './chart.ts';
 import { duration, outputOption, tillerNamespaceOption, wholeNumber } from './common.ts';
 import type { PolicyFlags } from './comparison.ts';
+import type { RunFlags } from './run.ts';
+import { addRunFlags, backupOption } from './run.ts';
 
 type PassedOn = Omit<ApplyOptions, keyof MethodFlags | 'timeoutMs' | 'wait'>;
 
-export interface DeployFlags extends MethodFlags, PolicyFlags, PassedOn {
+export interface DeployFlags extends MethodFlags, PolicyFlags, RunFlags, PassedOn {
   output: DataFormat;
-  dryRun?: boolean;
-  yes?: boolean;
   skipChecks?: boolean;
   allowDataLoss?: boolean;
   recover?: boolean;
   wait?: boolean;
   stableFor?: number;
-  timeout?: number;
   atomic?: boolean;
   rollbackOnFailure?: boolean;
   hideNotes?: boolean;
@@ -27,11 +26,10 @@ export interface DeployFlags extends MethodFlags, PolicyFlags, PassedOn {
 }
 
 export function addDeployFlags(command: Command): Command {
-  command
-    .addOption(outputOption(DATA_FORMATS))
-    .option('--dry-run', 'run the checks and show the plan; change nothing')
+  addRunFlags(command.addOption(outputOption(DATA_FORMATS)), 'hooks and readiness')
+    .addOption(backupOption())
     .option('--skip-checks', 'go ahead without the checks (those for ownership and data loss stay)')
-    .option('--allow-data-loss', 'let it delete a CRD, Namespace, claim or volume')
+    .option('--allow-data-loss', 'let it destroy data that no record can bring back, such as a claim')
     .option('--recover', 'mark a revision that another tool left pending as failed, and go on')
     .option(
       '--wait',
@@ -40,11 +38,9 @@ export function addDeployFlags(command: Command): Command {
     .option('--wait-for-jobs', 'under --wait, have Helm wait for Jobs too')
     .option('--no-wait', 'do not wait for readiness')
     .option('--stable-for <duration>', 'demand that it then stays ready, with no restarts, for this long', duration)
-    .option('--timeout <duration>', 'the limit for hooks and readiness; 0 for none (default: 5m)', duration)
     .addOption(tillerNamespaceOption())
     .optionsGroup('How Helm writes:');
   return addMethodFlags(command)
-    .option('--take-ownership', 'adopt objects that exist and belong to something else')
     .option('--cleanup-on-fail', 'if Helm fails, delete the objects that it created')
     .option('--history-max <number>', 'how many revisions to keep; 0 for all (default: 10)', wholeNumber);
 }

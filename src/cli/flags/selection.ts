@@ -1,23 +1,27 @@
 // The flags by which `revert` and `accept` pick drift.
 
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { parseIgnoreRule } from '../../compare/ignore.ts';
 import type { Selection } from '../../compare/selection.ts';
 import { UserError } from '../../core/errors.ts';
 import type { ReleaseQuery } from '../../release/model.ts';
+import type { Invocation } from '../invocation.ts';
 import { allNamespacesOption, collect, tillerNamespaceOption } from './common.ts';
 import type { NarrowingFlags } from './narrowing.ts';
 import { addNarrowingFlags, releaseQueryOf } from './narrowing.ts';
+import { refuseNamespaceWithAll } from './run.ts';
 
 export interface SelectionFlags extends NarrowingFlags {
+  all?: boolean;
   only?: string[];
   by?: string[];
 }
 
 export function addSelectionFlags(command: Command): Command {
   return addNarrowingFlags(command)
-    .argument('[release]', 'one release; or pass -A')
+    .argument('[release]', 'one release; or pass --all or -A')
+    .addOption(new Option('--all', 'every release of the namespace').conflicts('allNamespaces'))
     .addOption(allNamespacesOption())
     .option('--only <rule>', 'only PATH, KIND/NAME or KIND/NAME:PATH (repeatable)', collect)
     .option('--by <manager>', 'only what this field manager wrote (repeatable)', collect)
@@ -29,8 +33,18 @@ export function selectionOf({ only = [], by = [] }: SelectionFlags): Selection {
 }
 
 /** A command that changes something never takes a forgotten name for "all". */
-export function releasesChosen(cluster: Cluster, name: string | undefined, flags: SelectionFlags): ReleaseQuery {
-  if (name === undefined && !flags.allNamespaces)
-    throw new UserError('name a release, or pass -A for every release of the cluster');
+export function releasesChosen(
+  invocation: Invocation,
+  cluster: Cluster,
+  name: string | undefined,
+  flags: SelectionFlags,
+): ReleaseQuery {
+  refuseNamespaceWithAll(invocation, flags, name === undefined ? 'pass --all in place of -A' : 'leave out -A');
+  if (name !== undefined && flags.all)
+    throw new UserError('--all means every release of the namespace; leave out the name, or --all');
+  if (name === undefined && !flags.allNamespaces && !flags.all)
+    throw new UserError(
+      'name a release, or pass --all for every release of the namespace, or -A for those of the cluster',
+    );
   return releaseQueryOf(flags, name)(cluster);
 }

@@ -3,8 +3,8 @@ import { unique } from '../../core/collections.ts';
 import { someOf } from '../../core/text.ts';
 import { kindDefinedBy } from '../../manifest/kinds.ts';
 import { displayName, groupKind } from '../../manifest/object.ts';
-import { findConcerns } from '../../preview/attention/concerns.ts';
 import type { Upgrade, UpgradeContext } from '../../preview/model.ts';
+import { summarizeUpgrade } from '../../preview/risks.ts';
 import type { Release } from '../../release/model.ts';
 import { isPending, newestRecord } from '../../release/model.ts';
 import { isGrave } from '../../report/attention.ts';
@@ -15,7 +15,7 @@ import type { Masker } from '../../secrets/masker.ts';
 const MOST_PATHS_NAMED = 5;
 
 export async function upgradeWarnings(context: UpgradeContext, upgrade: Upgrade): Promise<string[]> {
-  const grave = (await findConcerns(context, upgrade)).filter(({ id }) => isGrave(id));
+  const grave = (await summarizeUpgrade(context, upgrade)).filter(({ id }) => isGrave(id));
   return [
     ...(await unservedKinds(upgrade)),
     ...grave.map(({ id, object, message }) => {

@@ -12,18 +12,20 @@ import { jsonEqual } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { formatPath } from '../../manifest/field-path.ts';
 import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
+import { mergePatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, nameOf, refOf } from '../../manifest/object.ts';
-import { conflictsIn, isDeniedByRole, isPlainlyInvalid, problemFrom } from '../../plan/rejections.ts';
-import type { Plan, Problem, Write } from '../../plan/steps.ts';
-import { dryRun } from '../../plan/writes.ts';
+import { groupKind, nameOf } from '../../manifest/object.ts';
 import { crdUpdates } from '../../preview/crds.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../../preview/model.ts';
-import { mergePatch } from '../../preview/prediction/merge-patch.ts';
 import { patched } from '../../preview/prediction/predict.ts';
 import { fieldsNeedingNewerCrd, shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
-import { STALE_CRD_REMEDY } from '../../preview/prediction/remedies.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import { REJECTED } from '../../risk/failures.ts';
+import type { Obstacle } from '../../risk/risk.ts';
+import { obstacle } from '../../risk/risk.ts';
+import { conflictsIn, isDeniedByRole, isPlainlyInvalid, obstacleFrom } from '../../run/rejections.ts';
+import type { Plan, Write } from '../../run/steps.ts';
+import { dryRun } from '../../run/writes.ts';
 import type { InstallFacts } from '../model.ts';
 
 // It always exists, and what is invalid in one namespace is invalid in any.
@@ -34,7 +36,15 @@ export function isSkippedByHelm({ object, recorded, live }: UpgradeTarget, metho
   return method.kind === 'patch' && live !== undefined && jsonEqual(live, patched(recorded ?? object, object, live));
 }
 
-export async function tryWrites({ cluster, masker }: Snapshot, facts: InstallFacts): Promise<Omit<Plan, 'steps'>> {
+interface Tried {
+  target: UpgradeTarget;
+  obstacle?: Obstacle;
+}
+
+export async function tryWrites(
+  { cluster, masker }: Snapshot,
+  facts: InstallFacts,
+): Promise<Omit<Plan, 'steps'> & { targets: UpgradeTarget[] }> {
   const { upgrade, hooks, crds, crdUpgrades, absentNamespaces } = facts;
   const { targets, method, request } = upgrade;
   const extras = [...hooks, ...crds];
@@ -49,20 +59,24 @@ export async function tryWrites({ cluster, masker }: Snapshot, facts: InstallFac
   const unsettled = new Set([...changingCrds, ...crdUpgrades].map(({ object }) => kindDefinedBy(object)));
   const warned = new Map<string, string[]>();
 
-  async function judge(entry: UpgradeTarget, write: 'create' | 'update' | 'force'): Promise<Problem[]> {
+  async function tryOne(entry: UpgradeTarget, write: 'create' | 'update' | 'force'): Promise<Tried> {
     const { object, resource, live, error, prediction } = entry;
     if (error) {
       const id = /forbidden/.test(error) ? 'forbidden' : 'unchecked';
-      return [
-        { id, object: refOf(object), message: masker.text(error), remedy: 'Helm has to read it too; mend that first' },
-      ];
+      return {
+        target: entry,
+        obstacle: obstacle(id, masker.text(error), 'Helm has to read it too; mend that first', object),
+      };
     }
     const isStale = fieldsNeedingNewerCrd(entry).length > 0;
     // An unchanged CRD would cost the server seconds.
     const isTooCostly = isCrd(object) && write === 'update' && !prediction;
-    if (!resource || !isServed(entry) || unsettled.has(groupKind(object)) || isStale || isTooCostly) return [];
-    const isHomeless = absentNamespaces.includes(object.metadata.namespace ?? '');
-    const placed = isHomeless ? { ...object, metadata: { ...object.metadata, namespace: STAND_IN_NAMESPACE } } : object;
+    if (!resource || !isServed(entry) || unsettled.has(groupKind(object)) || isStale || isTooCostly)
+      return { target: entry };
+    const lacksNamespace = absentNamespaces.includes(object.metadata.namespace ?? '');
+    const placed = lacksNamespace
+      ? { ...object, metadata: { ...object.metadata, namespace: STAND_IN_NAMESPACE } }
+      : object;
     const onWarning = (warning: string) =>
       cached(warned, masker.text(warning), () => []).push(nameOf(object, request.namespace));
     const asHelm = { resource, object: placed, manager: 'helm' };
@@ -77,31 +91,39 @@ export async function tryWrites({ cluster, masker }: Snapshot, facts: InstallFac
               : { ...asHelm, action: 'create', strict: method.kind === 'apply' },
             onWarning,
           ));
-      if (stored && prediction && !isHomeless) entry.prediction = asAnswered(prediction, stored, live);
-      return [];
+      const isAnswered = stored && prediction && !lacksNamespace;
+      return { target: isAnswered ? { ...entry, prediction: asAnswered(prediction, stored, live) } : entry };
     } catch (refusal) {
       if (!(refusal instanceof ApiError)) throw refusal;
       // The check of permissions names what a role lacks, once for all objects.
       const saysNothing = isAlreadyExists(refusal) || awaitsSibling(refusal) || isDeniedByRole(refusal);
-      const isMoot =
-        isHomeless || entry.isRecreated
-          ? !isPlainlyInvalid(refusal)
+      // A stand-in namespace has other policies. The object that is made anew first gives up its quota and addresses.
+      const isBesideThePoint = lacksNamespace
+        ? !isPlainlyInvalid(refusal)
+        : entry.isRecreated
+          ? /exceeded quota|already allocated/.test(refusal.message)
           : write === 'update' && isSkippedByHelm(entry, method);
-      return saysNothing || isMoot
-        ? []
-        : [await withCrdRemedy(problemFrom(refusal, entry, masker), entry, upgrade, cluster)];
+      if (saysNothing || isBesideThePoint) return { target: entry };
+      return {
+        target: entry,
+        obstacle: await blamingStaleCrd(obstacleFrom(refusal, entry, masker), entry, upgrade, cluster),
+      };
     }
   }
 
-  const problems = await Promise.all([
-    ...targets.map((target) => judge(target, target.live && !target.isRecreated ? 'update' : 'create')),
-    ...extras.map((extra) => judge(extra, 'create')),
-    ...crdUpgrades.map((crd) => judge(crd, 'force')),
+  const tried = await Promise.all([
+    ...targets.map((target) => tryOne(target, target.live && !target.isRecreated ? 'update' : 'create')),
+    ...extras.map((extra) => tryOne(extra, 'create')),
+    ...crdUpgrades.map((crd) => tryOne(crd, 'force')),
   ]);
   const warnings = [...warned].map(
     ([warning, names]) => `the API server warns of ${someOf(unique(names).sort())}: ${warning}`,
   );
-  return { problems: problems.flat(), warnings: warnings.sort() };
+  return {
+    targets: tried.slice(0, targets.length).map(({ target }) => target),
+    obstacles: tried.flatMap((entry) => entry.obstacle ?? []),
+    warnings: warnings.sort(),
+  };
 }
 
 function asAnswered(
@@ -122,17 +144,17 @@ function asAnswered(
 }
 
 /** The server may refuse a resource for what only the chart's newer CRD allows. */
-async function withCrdRemedy(
-  problem: Problem,
+async function blamingStaleCrd(
+  failure: Obstacle,
   { object }: UpgradeTarget,
   upgrade: Upgrade,
   cluster: Cluster,
-): Promise<Problem> {
-  const shipped = problem.id === 'rejected' && !builtinShape(object) && (await shippedCrdOf(upgrade, object));
+): Promise<Obstacle> {
+  const shipped = failure.cause === REJECTED && !builtinShape(object) && (await shippedCrdOf(upgrade, object));
   const live = shipped && (await unless(isForbidden, cluster.get(CRDS, '', shipped.metadata.name)));
   return live && crdUpdates(shipped, live).length > 0
-    ? { ...problem, remedy: `its CRD is not the chart's. ${STALE_CRD_REMEDY}` }
-    : problem;
+    ? { ...failure, facts: Object.assign({}, failure.facts, { blame: 'stale-crd' }) }
+    : failure;
 }
 
 export async function tryUpdate(

@@ -8,9 +8,10 @@ import { groupBy, unique } from '../../core/collections.ts';
 import { isTask } from '../../manifest/kinds.ts';
 import { splitApiVersion } from '../../manifest/object.ts';
 import { keepPolicyOf } from '../../manifest/resource-policy.ts';
-import type { Problem } from '../../plan/steps.ts';
 import { deletesPredecessor } from '../../release/hooks.ts';
 import { driverResource } from '../../release/records.ts';
+import type { Obstacle } from '../../risk/risk.ts';
+import { obstacle } from '../../risk/risk.ts';
 import type { InstallPlan } from '../model.ts';
 
 interface Need {
@@ -59,7 +60,7 @@ function needsOf({ facts: { upgrade, hooks }, steps }: InstallPlan): Need[] {
   ];
 }
 
-export async function findMissingPermissions(cluster: Cluster, plan: InstallPlan): Promise<Problem[]> {
+export async function findMissingPermissions(cluster: Cluster, plan: InstallPlan): Promise<Obstacle[]> {
   // One question settles it for an administrator, and for a cluster that answers none.
   if (await may(cluster, EVERYTHING)) return [];
   const kindOf = ({ resource, group, namespace }: Need) =>
@@ -73,11 +74,13 @@ export async function findMissingPermissions(cluster: Cluster, plan: InstallPlan
       return needs.filter((_, index) => !answers[index]);
     }),
   );
-  return [...groupBy(denied.flat(), kindOf)].map(([kind, needs]) => ({
-    id: 'forbidden',
-    message: `forbidden: this user may not ${unique(needs.map(({ verb }) => verb)).join(', ')} ${kind}`,
-    remedy: 'grant that, or use an identity that has it',
-  }));
+  return [...groupBy(denied.flat(), kindOf)].map(([kind, needs]) =>
+    obstacle(
+      'forbidden',
+      `forbidden: this user may not ${unique(needs.map(({ verb }) => verb)).join(', ')} ${kind}`,
+      'grant that, or use an identity that has it',
+    ),
+  );
 }
 
 async function may(cluster: Cluster, need: Need): Promise<boolean> {

@@ -1,8 +1,9 @@
 import { gzipSync } from 'node:zlib';
 import { type JsonObject, listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { formatBytes } from '../../core/limits.ts';
-import type { Problem } from '../../plan/steps.ts';
 import { packPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
+import { obstacle } from '../../risk/risk.ts';
+import type { Plan } from '../../run/steps.ts';
 
 const NEAR_THE_LIMIT_BYTES = 0.9 * RECORD_LIMIT_BYTES;
 const PARTS_NAMED = 3;
@@ -12,17 +13,17 @@ const REMEDY = 'list stray files in .helmignore, or install large CRDs apart fro
 /** Never below the real size, and several times quicker to find. */
 const roughSize = (text: string) => gzipSync(text, { level: 1 }).length * BASE64_GROWTH;
 
-export function checkRecordSize(record: JsonObject): { problems: Problem[]; warnings: string[] } {
+export function checkRecordSize(record: JsonObject): Partial<Plan> {
   const text = stringifyJson(record);
   const mayBeNear =
     Buffer.byteLength(text) * BASE64_GROWTH >= NEAR_THE_LIMIT_BYTES && roughSize(text) >= NEAR_THE_LIMIT_BYTES;
   const size = mayBeNear ? packPayload(text).length : 0;
-  if (size < NEAR_THE_LIMIT_BYTES) return { problems: [], warnings: [] };
+  if (size < NEAR_THE_LIMIT_BYTES) return {};
   const fits = size <= RECORD_LIMIT_BYTES;
   const message = `the release record would take ${size} bytes, ${fits ? 'near' : 'over'} the limit of ${RECORD_LIMIT_BYTES} (1 MiB); its largest parts are ${largestParts(record)}`;
   return fits
-    ? { problems: [], warnings: [`${message}; ${REMEDY}`] }
-    : { problems: [{ id: 'record-too-large', message, remedy: REMEDY }], warnings: [] };
+    ? { warnings: [`${message}; ${REMEDY}`] }
+    : { obstacles: [obstacle('record-too-large', message, REMEDY)] };
 }
 
 function largestParts(record: JsonObject): string {

@@ -1,34 +1,34 @@
 // What does not stop an install, and yet surprises people afterwards.
 import { findValueChanges } from '../../compare/changes.ts';
 import { someOf } from '../../core/text.ts';
-import { isTask } from '../../manifest/kinds.ts';
-import { displayName, type KubeObject, nameOf } from '../../manifest/object.ts';
-import { dueHooksOf } from '../../preview/attention/concerns.ts';
+import { dataHeldBy, isTask } from '../../manifest/kinds.ts';
+import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import { markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
-import { lossesInManifest } from '../../preview/losses.ts';
+import { outlivesPruning } from '../../preview/effects.ts';
 import { methodNotes } from '../../preview/method.ts';
 import type { Upgrade } from '../../preview/model.ts';
 import { claimGrowthIn } from '../../preview/prediction/immutable.ts';
+import { hooksOfEvent } from '../../release/hooks.ts';
 import type { Masker } from '../../secrets/masker.ts';
-import type { InstallContext, InstallFacts, InstallRequest } from '../model.ts';
+import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 
 const MOST_NAMED = 10;
 
-export function findWarnings(facts: InstallFacts, { atomic }: InstallRequest, masker: Masker): string[] {
+export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest, masker: Masker): string[] {
   const { upgrade } = facts;
   return [
     ...methodNotes(upgrade),
     ...droppedValues(upgrade, masker),
+    ...absentDuringHooks(facts),
     ...overruledAutoscalers(upgrade),
-    ...revertedDrift(upgrade, masker),
     ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
   ];
 }
 
-function beyondRollback({ upgrade, crdUpgrades }: InstallFacts): string[] {
+function beyondRollback({ upgrade, crdUpgrades, hooks }: InstallFacts): string[] {
   const name = ({ object }: { object: KubeObject }) => nameOf(object, upgrade.request.namespace);
-  const tasks = dueHooksOf(upgrade).filter(({ object }) => isTask(object));
+  const tasks = hooks.filter(({ object }) => isTask(object));
   return [
     ...upgrade.targets.flatMap((target) => {
       const { live, prediction, isRecreated } = target;
@@ -37,12 +37,23 @@ function beyondRollback({ upgrade, crdUpgrades }: InstallFacts): string[] {
         ? `${name(target)} grows, and a rollback fails on shrinking it`
         : [];
     }),
-    ...lossesInManifest(upgrade).flatMap(({ object, ownership }) =>
-      ownership ? [] : `${displayName(object, upgrade.request.namespace)} loses data that no rollback brings back`,
+    ...upgrade.dropped.flatMap(({ object, live }) =>
+      live && dataHeldBy(live) && !outlivesPruning(upgrade, live)
+        ? `${name({ object })} loses data that no rollback brings back`
+        : [],
     ),
     ...(crdUpgrades.length > 0 ? [`no rollback touches crds/: ${listed(crdUpgrades.map(name))}`] : []),
     ...(tasks.length > 0 ? [`no rollback takes back what a hook has done: ${listed(tasks.map(name))}`] : []),
   ];
+}
+
+function absentDuringHooks({ upgrade, hooks, runsHooks }: InstallFacts): string[] {
+  const name = ({ object }: { object: KubeObject }) => nameOf(object, upgrade.request.namespace);
+  const tasks = runsHooks ? [] : hooksOfEvent(hooks, `pre-${upgrade.operation}`).filter(({ object }) => isTask(object));
+  const absent = upgrade.targets.filter(({ isRecreated }) => isRecreated);
+  return tasks.length > 0 && absent.length > 0
+    ? [`Helm runs the hook ${listed(tasks.map(name))} first, and ${listed(absent.map(name))} is absent meanwhile`]
+    : [];
 }
 
 function listed(names: string[]): string {
@@ -50,6 +61,8 @@ function listed(names: string[]): string {
 }
 
 function droppedValues({ inspection, rendered, request }: Upgrade, masker: Masker): string[] {
+  // A rollback goes back to the earlier values on purpose.
+  if (request.rollback) return [];
   const changes = findValueChanges(inspection?.current.revision.values ?? {}, rendered.values);
   // Lists are given whole, so a shorter one is a new value and not a forgotten one.
   const dropped = changes.filter(
@@ -60,17 +73,6 @@ function droppedValues({ inspection, rendered, request }: Upgrade, masker: Maske
   return [
     `this call drops values that revision ${inspection?.current.revision.revision} set: ${listed(dropped.map(({ path }) => masker.path(path)))}${advice}`,
   ];
-}
-
-function revertedDrift({ inspection, request, operation }: Upgrade, masker: Masker): string[] {
-  return (inspection?.objects ?? []).flatMap(({ ref, findings = [] }) => {
-    const paths = findings
-      .filter(({ onUpgrade, reason }) => onUpgrade === 'revert' && (!reason || reason === 'controller'))
-      .map(({ path }) => masker.path(path));
-    return paths.length > 0
-      ? [`the ${operation} reverts changes to ${displayName(ref, request.namespace)}: ${listed(paths)}`]
-      : [];
-  });
 }
 
 /** A second render is worth its time only where a Secret changes. */

@@ -6,7 +6,7 @@ import { isClaim } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
-import type { Failure } from '../model.ts';
+import type { FieldFault } from '../../risk/failures.ts';
 
 const SELECTOR = pathPattern('spec.selector');
 const ROLE = pathPattern('roleRef');
@@ -51,13 +51,11 @@ function needsRecreation({ path, change }: Change, live: KubeObject): boolean {
 }
 
 /** `changes` lead from the live object to the stored one. */
-export function findImmutable(changes: Change[], live: KubeObject): Failure[] {
+export function findImmutable(changes: Change[], live: KubeObject): FieldFault[] {
   const shrinking = changes.filter((change) => claimSizeChange(change, live) < 0n);
   return [
-    ...changes
-      .filter((change) => needsRecreation(change, live))
-      .map(({ path }): Failure => ({ id: 'immutable', path, message: 'is immutable' })),
-    ...shrinking.map(({ path, from }): Failure => ({ id: 'immutable', path, message: `cannot shrink from ${from}` })),
+    ...changes.filter((change) => needsRecreation(change, live)).map(({ path }) => ({ path, message: 'is immutable' })),
+    ...shrinking.map(({ path, from }) => ({ path, message: `cannot shrink from ${from}` })),
   ];
 }
 

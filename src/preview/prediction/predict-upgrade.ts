@@ -10,26 +10,30 @@ import { isUserError, orUserError } from '../../core/errors.ts';
 import { jsonEqual, own, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
+import { spellingsOfKind } from '../../manifest/kind-names.ts';
 import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
 import { withoutMarks } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef } from '../../manifest/object.ts';
 import { withPostRenderMarks } from '../../release/deployers.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import type { Failure, Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
+import type { FieldFault } from '../../risk/failures.ts';
+import { STALE_CRD } from '../../risk/failures.ts';
+import { riskOf } from '../../risk/risk.ts';
+import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
 import { claimGrowthIn } from './immutable.ts';
-import { predictWrite } from './predict.ts';
+import { immutabilityOf, predictWrite, rejectionOf } from './predict.ts';
 import { findUnfit } from './validation.ts';
 
-export async function predictUpgrade(snapshot: Snapshot, upgrade: Upgrade): Promise<void> {
+export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<UpgradeTarget[]> {
   const drift = indexBy(upgrade.inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
   const templatedCrds = indexBy(upgrade.targets.map(({ object }) => object).filter(isCrd), kindDefinedBy);
-  await Promise.all(
+  return Promise.all(
     upgrade.targets.map(async (target) => {
       const { recorded, live, error } = target;
       const findings = drift.get(identityOf(target.object))?.findings ?? [];
       const next = withPostRenderMarks(target.object, recorded);
-      if (error || (live && findings.length === 0 && isLeftAlone(target, upgrade.method))) return;
+      if (error || (live && findings.length === 0 && isLeftAlone(target, upgrade.method))) return target;
 
       const shape = await shapeAtWrite(snapshot, upgrade, target, templatedCrds.get(groupKind(next)));
       const admitted = findings.filter(({ reason }) => reason === 'admission');
@@ -39,14 +43,14 @@ export async function predictUpgrade(snapshot: Snapshot, upgrade: Upgrade): Prom
         !upgrade.inspection && upgrade.request.apply.takeOwnership
           ? { apiVersion, kind, metadata: { name: metadata.name } }
           : undefined;
-      const prediction = predictWrite({ next, recorded: recorded ?? adopted, live, admitted }, upgrade.method, shape);
+      const written = predictWrite({ next, recorded: recorded ?? adopted, live, admitted }, upgrade.method, shape);
       const unfit = await unfitFields(snapshot, upgrade, target, shape);
-      prediction.pruned = unfit.pruned;
-      prediction.failures.push(...unfit.failures, ...(await fixedClaimSize(snapshot, prediction, live)));
+      const fixedSize = live ? immutabilityOf(live, await fixedClaimSize(snapshot, written, live)) : [];
+      const failures = [...written.failures, ...unfit.failures, ...fixedSize];
+      const predicted = { ...target, prediction: { ...written, pruned: unfit.pruned, failures } };
       const isWanted = upgrade.request.recreate?.some((name) => namesObject(name, next));
-      target.prediction = prediction;
-      if (isWanted && (live?.metadata.deletionTimestamp || prediction.failures.some(({ id }) => id === 'immutable')))
-        markRecreated(target);
+      const mustBeNew = live?.metadata.deletionTimestamp || failures.some(({ id }) => id === 'immutable');
+      return isWanted && mustBeNew ? asRecreated(predicted) : predicted;
     }),
   );
 }
@@ -101,34 +105,30 @@ async function unfitFields(
   );
   const fields = undeclared.map((path) => ({ path, isInNewerCrd: !stillUndeclared.overlaps(path) }));
   if (!isStrict) return { failures: [], pruned: fields };
-  const failures = [
-    ...fields.map(
-      ({ path, isInNewerCrd }): Failure =>
-        isInNewerCrd
-          ? { id: 'stale-crd', path, message: "is only in the chart's newer CRD" }
-          : { id: 'rejected', path, message: 'is not in the schema' },
-    ),
-    ...repeated.map(
-      (path): Failure => ({ id: 'rejected', path, message: 'is there twice, which server-side apply refuses' }),
-    ),
+  const paths = fields.filter(({ isInNewerCrd }) => isInNewerCrd).map(({ path }) => path);
+  const faults = [
+    ...fields.flatMap(({ path, isInNewerCrd }) => (isInNewerCrd ? [] : { path, message: 'is not in the schema' })),
+    ...repeated.map((path) => ({ path, message: 'is there twice, which server-side apply refuses' })),
   ];
-  return { failures };
+  return {
+    failures: [
+      ...(paths.length > 0 ? [riskOf(STALE_CRD, object, { paths })] : []),
+      ...rejectionOf(object, faults, 'chart'),
+    ],
+  };
 }
 
 /** The fields that the chart sets, and that only its newer CRD has. */
 export function fieldsNeedingNewerCrd({ prediction }: UpgradeTarget): FieldPath[] {
   const { failures = [], pruned = [] } = prediction ?? {};
-  return [...failures.filter(({ id }) => id === 'stale-crd'), ...pruned.filter(({ isInNewerCrd }) => isInNewerCrd)].map(
-    ({ path }) => path,
-  );
+  return [
+    ...failures.flatMap(({ cause, facts }) => (cause === STALE_CRD && facts.paths) || []),
+    ...pruned.filter(({ isInNewerCrd }) => isInNewerCrd).map(({ path }) => path),
+  ];
 }
 
-async function fixedClaimSize(
-  snapshot: Snapshot,
-  { changes }: Prediction,
-  live: KubeObject | undefined,
-): Promise<Failure[]> {
-  const growth = live && claimGrowthIn(changes, live);
+async function fixedClaimSize(snapshot: Snapshot, { changes }: Prediction, live: KubeObject): Promise<FieldFault[]> {
+  const growth = claimGrowthIn(changes, live);
   if (!growth) return [];
   const name = stringAt(live, 'spec', 'storageClassName');
   const storageClass = name && (await orUserError(snapshot.get(STORAGE_CLASSES, '', name)));
@@ -136,20 +136,20 @@ async function fixedClaimSize(
   if (mayGrow && stringAt(live, 'status', 'phase') === 'Bound') return [];
   return [
     {
-      id: 'immutable',
       path: growth.path,
       message: mayGrow ? 'can grow only once the claim is bound' : 'cannot grow in this storage class',
     },
   ];
 }
 
-/** `KIND/NAME`, with the kind in any case. */
-export function namesObject(name: string, { kind, metadata }: KubeObject): boolean {
-  return name.toLowerCase() === `${kind}/${metadata.name}`.toLowerCase();
+/** `KIND/NAME`, with the kind as kubectl takes it. */
+export function namesObject(text: string, object: KubeObject): boolean {
+  const [kind = '', ...name] = text.toLowerCase().split('/');
+  return name.join('/') === object.metadata.name?.toLowerCase() && spellingsOfKind(object).includes(kind);
 }
 
-export function markRecreated(target: UpgradeTarget): void {
+export function asRecreated(target: UpgradeTarget): UpgradeTarget {
   const { object, live = object, prediction: { shape = shapeOf(object) } = {} } = target;
   const changes = findChanges(object, live, 'second', shape).map(reversed);
-  Object.assign(target, { isRecreated: true, prediction: { stored: object, changes, failures: [], shape } });
+  return { ...target, isRecreated: true, prediction: { stored: object, changes, failures: [], shape } };
 }

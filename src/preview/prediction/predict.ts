@@ -10,14 +10,17 @@ import { dig, jsonEqual, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
 import { withoutMarks } from '../../manifest/marks.ts';
+import { mergePatch, withPatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
-import type { Failure, Method, Prediction } from '../model.ts';
+import type { FieldFault } from '../../risk/failures.ts';
+import { CONFLICT, faultFacts, IMMUTABLE, REJECTED } from '../../risk/failures.ts';
+import type { Obstacle } from '../../risk/risk.ts';
+import { riskOf } from '../../risk/risk.ts';
+import type { Method, Prediction } from '../model.ts';
 import { findImmutable } from './immutable.ts';
-import { mergePatch, withPatch } from './merge-patch.ts';
 import { applyServerSide } from './server-side-apply.ts';
 import { mergeStrategically } from './strategic-merge.ts';
-import type { Invalid } from './validation.ts';
 import { findInvalid } from './validation.ts';
 
 export interface Sides {
@@ -40,7 +43,7 @@ export function patched(recorded: KubeObject, next: KubeObject, live: KubeObject
 }
 
 export function predictWrite({ next, recorded, live, admitted = [] }: Sides, method: Method, shape: Shape): Prediction {
-  if (!live) return { stored: next, changes: [], failures: findInvalid(next).map(asRejection), shape };
+  if (!live) return { stored: next, changes: [], failures: rejectionOf(next, findInvalid(next), 'chart'), shape };
   const { stored: merged, conflicts = [] } =
     method.kind === 'apply'
       ? applyServerSide(next, live, shape, method.takesOver)
@@ -61,22 +64,30 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   const changes = findChanges(stored, live, 'second', shape)
     .filter((change) => !isDropped(change))
     .map(reversed);
+  const unforced = method.forceConflicts ? [] : conflicts;
+  const owned = unforced.map(({ path, managers }) => ({ path, message: `is owned by ${managers.join(' and ')}` }));
+  const managers = unforced.flatMap((conflict) => conflict.managers);
   const failures = [
-    ...(method.forceConflicts ? [] : conflicts).map(
-      ({ path, managers }): Failure => ({
-        id: 'conflict',
-        path,
-        managers,
-        message: `is owned by ${managers.join(' and ')}`,
-      }),
-    ),
-    ...findImmutable(changes, live),
-    ...(changes.length > 0 ? findInvalid(stored).map(asRejection) : []),
+    ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers })] : []),
+    ...immutabilityOf(live, findImmutable(changes, live)),
+    ...rejectionOf(next, changes.length > 0 ? findInvalid(stored) : [], 'merge'),
   ];
   return { stored, changes, failures, shape };
 }
 
-const asRejection = (invalid: Invalid): Failure => ({ id: 'rejected', ...invalid });
+export function rejectionOf(object: KubeObject, faults: FieldFault[], blame: 'chart' | 'merge'): Obstacle[] {
+  return faults.length > 0 ? [riskOf(REJECTED, object, { ...faultFacts(faults), blame })] : [];
+}
+
+export function immutabilityOf(live: KubeObject, faults: FieldFault[]): Obstacle[] {
+  return faults.length > 0 ? [riskOf(IMMUTABLE, live, { ...faultFacts(faults), live })] : [];
+}
+
+/** The fields on which a write fails for one of these reasons. */
+export function failingFields(prediction: Prediction | undefined, fits: (failure: Obstacle) => boolean): PathSet {
+  const paths = (prediction?.failures ?? []).filter(fits).flatMap(({ facts }) => facts.paths ?? []);
+  return new PathSet(paths.map((path) => ({ path })));
+}
 
 /** The server keeps what it has assigned to a Service, and nothing else. */
 function replaced(next: KubeObject, live: KubeObject): KubeObject {

@@ -4,8 +4,8 @@ import { ANY, memberShape } from '../../compare/shape.ts';
 import { groupBy } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { canonicalJson, isObject, listAt, objectAt, own } from '../../core/json.ts';
+import { mergePatch, withPatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { mergePatch, withPatch } from './merge-patch.ts';
 
 export function mergeStrategically(recorded: KubeObject, next: KubeObject, live: KubeObject, shape: Shape): KubeObject {
   return merge(recorded, next, live, shape) as KubeObject;

@@ -13,21 +13,17 @@ import { isCrd } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, podSpecPathOf, selects } from '../../manifest/pod-spec.ts';
-
-export interface Invalid {
-  path: FieldPath;
-  message: string;
-}
+import type { FieldFault } from '../../risk/failures.ts';
 
 const PROBES = ['livenessProbe', 'readinessProbe', 'startupProbe'];
 const HANDLERS = ['exec', 'httpGet', 'tcpSocket', 'grpc'];
 
 const setKeys = (value: Json | undefined) => Object.keys(objectAt(value)).filter((key) => own(value, key) != null);
 const named = (item: Json): ListElement => ({ keys: { name: own(item, 'name') }, item });
-const when = (isInvalid: unknown, path: FieldPath, message: string): Invalid[] =>
+const when = (isInvalid: unknown, path: FieldPath, message: string): FieldFault[] =>
   isInvalid ? [{ path, message }] : [];
 
-export function findInvalid(object: KubeObject): Invalid[] {
+export function findInvalid(object: KubeObject): FieldFault[] {
   const spec = objectAt(object, 'spec');
   const strategy = (field: string, type: string) =>
     when(
@@ -53,7 +49,7 @@ export function findInvalid(object: KubeObject): Invalid[] {
   }
 }
 
-function invalidPorts(spec: JsonObject): Invalid[] {
+function invalidPorts(spec: JsonObject): FieldFault[] {
   const names = listAt(spec, 'ports').map((port) => stringAt(port, 'name') ?? '');
   const needsPorts = spec.type !== 'ExternalName' && spec.clusterIP !== 'None';
   return [
@@ -66,7 +62,7 @@ function invalidPorts(spec: JsonObject): Invalid[] {
   ];
 }
 
-function invalidWorkload(object: KubeObject): Invalid[] {
+function invalidWorkload(object: KubeObject): FieldFault[] {
   const [pod, path] = [podSpecOf(object), podSpecPathOf(object)];
   if (!pod) return [];
   const selector = objectAt(object, 'spec', 'selector', 'matchLabels');
@@ -92,7 +88,7 @@ function invalidWorkload(object: KubeObject): Invalid[] {
   ];
 }
 
-function invalidContainer(container: Json, path: FieldPath, volumes: Set<Json | undefined>): Invalid[] {
+function invalidContainer(container: Json, path: FieldPath, volumes: Set<Json | undefined>): FieldFault[] {
   const portNames = listAt(container, 'ports').flatMap((port) => stringAt(port, 'name') || []);
   const amount = (section: string, name: string) => parseQuantity(dig(container, 'resources', section, name));
   return [

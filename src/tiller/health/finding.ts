@@ -1,7 +1,7 @@
 import type { KubeObject } from '../../manifest/object.ts';
-import type { Step } from '../../plan/steps.ts';
 import type { Narrowing } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import type { Step } from '../../run/steps.ts';
 
 /** docs/health.md explains each. */
 export type HealthFindingId =

@@ -11,7 +11,7 @@ import { nameOf } from '../../manifest/object.ts';
 import { findReleases } from '../../release/find.ts';
 import type { Release } from '../../release/model.ts';
 import { isExcluded } from '../../release/model.ts';
-import { ownershipOf } from '../../release/ownership.ts';
+import { ownershipByMarks } from '../../release/ownership.ts';
 import type { HealthFinding, HealthScope } from './finding.ts';
 
 /** Kinds that this user may not list are passed over. Without `namespaces`, all are searched. */
@@ -40,7 +40,7 @@ export async function findLostRecords(
     if (isExcluded(scope, release.namespace)) return [];
     // A controller may copy its owner's marks.
     const { ownerReferences = [], deletionTimestamp } = object.metadata;
-    return ownerReferences.length > 0 || deletionTimestamp || ownershipOf(object, release).verdict === 'kept'
+    return ownerReferences.length > 0 || deletionTimestamp || ownershipByMarks(object, release).verdict === 'kept'
       ? []
       : [{ object, release }];
   });

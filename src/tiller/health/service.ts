@@ -3,15 +3,14 @@ import { ENDPOINTS, SERVICES } from '../../cluster/resource.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import { displayName, type KubeObject, nameOf } from '../../manifest/object.ts';
 import { selectorText, selects } from '../../manifest/pod-spec.ts';
-import { deletionOf } from '../../plan/steps.ts';
-import { NO_RELEASE, ownershipOf } from '../../release/ownership.ts';
+import { NO_RELEASE } from '../../release/ownership.ts';
+import { selectorOf } from '../../risk/needs/graph.ts';
+import { deletionOf } from '../../run/steps.ts';
 import type { Tiller } from '../find.ts';
 import { TILLER_LABELS, TILLER_SERVICE, tillerName } from '../find.ts';
 import { TILLER_PORT } from '../settings.ts';
-import { backendOf } from '../workloads.ts';
+import { backendOf } from '../users.ts';
 import type { HealthFinding, HealthScope, Repair } from './finding.ts';
-
-const selectorOf = (service: KubeObject) => objectAt(service, 'spec', 'selector');
 
 /** `tillers` share a namespace, and so one Service. */
 export async function checkService(scope: HealthScope, tillers: Tiller[]): Promise<HealthFinding[]> {
@@ -48,14 +47,14 @@ export async function checkService(scope: HealthScope, tillers: Tiller[]): Promi
 
 /** For a `tiller-deploy` in a namespace without a Tiller. */
 export async function checkOrphan(scope: HealthScope, service: KubeObject): Promise<HealthFinding[]> {
-  const ownership = ownershipOf(service, NO_RELEASE);
+  const ownership = await scope.snapshot.ownership(service, NO_RELEASE);
   if (
     service.metadata.deletionTimestamp ||
     ownership.verdict === 'other-release' ||
     (await backendOf(scope.snapshot, service))
   )
     return [];
-  const deletions = [deletionOf({ resource: SERVICES, live: service }, ownership, '--fix')];
+  const deletions = [deletionOf({ resource: SERVICES, live: service })];
   const object = nameOf(service);
   return [
     {
@@ -138,7 +137,7 @@ function repairOf(tiller: Tiller, existing: KubeObject | undefined): Repair {
   const metadata = existing?.metadata ?? { name: TILLER_SERVICE, namespace: tiller.namespace, labels: TILLER_LABELS };
   const object = { apiVersion: 'v1', kind: 'Service', metadata, spec };
   return {
-    action: existing ? 'replace' : 'create',
+    ...(existing ? { action: 'replace', live: existing } : { action: 'create' }),
     resource: SERVICES,
     object,
     description: `${existing ? 'correct' : 'create'} ${nameOf(object)}: port ${TILLER_PORT} to the pods with ${selectorText(selector)}`,

@@ -103,7 +103,7 @@ function repairOf(tiller: Tiller, { name, secret, absent }: Gap, given: KeyPair)
   };
   const sources = absent.map(({ file, key }) => `${key} from ${given[file]?.source}`).join(', ');
   return {
-    action: secret ? 'replace' : 'create',
+    ...(secret ? { action: 'replace', live: secret } : { action: 'create' }),
     resource: SECRETS,
     object: { ...(secret ?? fresh), data },
     description: `${secret ? 'complete' : 'create'} ${secretName(tiller, name)} with ${sources}`,

@@ -1,13 +1,12 @@
 // The migration as `install` needs it, for a release that only Helm 2 holds.
 import { ApiError, UnreachableError } from '../../cluster/api-error.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
-import { refOf } from '../../manifest/object.ts';
-import type { Plan, Problem } from '../../plan/steps.ts';
-import { joinPlans } from '../../plan/steps.ts';
 import type { Upgrade } from '../../preview/model.ts';
 import { findHelm2 } from '../../release/find-helm2.ts';
 import type { Release } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import { obstacle } from '../../risk/risk.ts';
+import type { ReleasePlan } from '../../run/steps.ts';
 import { checkedMigration } from './facts.ts';
 import { breaksSelector, explainSelector, tillerSelectors } from './hazards.ts';
 
@@ -15,11 +14,12 @@ export async function planMigrationBeforeUpgrade(
   snapshot: Snapshot,
   release: Release,
   { targets, request }: Upgrade,
-): Promise<Plan> {
-  const problems = targets.flatMap(({ object, live }) =>
+): Promise<ReleasePlan> {
+  const obstacles = targets.flatMap(({ object, live }) =>
     (live ? tillerSelectors(live) : [])
       .filter((selector) => breaksSelector(object, selector))
-      .map((selector): Problem => ({ id: 'immutable', object: refOf(object), ...explainSelector(selector) })),
+      .map(explainSelector)
+      .map(({ message, remedy }) => obstacle('immutable', message, remedy, object)),
   );
   // `release` is only the first store that holds it.
   const query = {
@@ -30,10 +30,9 @@ export async function planMigrationBeforeUpgrade(
   };
   const stores = await findHelm2(snapshot.cluster, query);
   const plan = await orUserError(checkedMigration(snapshot, stores.length > 0 ? stores : [release]));
-  if (!isUserError(plan)) return { steps: plan.steps, problems, warnings: [...plan.warnings, ...plan.mappings] };
+  if (!isUserError(plan)) return { ...plan, obstacles, warnings: [...plan.warnings, ...plan.mappings] };
   if (plan instanceof UnreachableError) throw plan;
   const message = `it cannot be migrated from Helm 2: ${plan instanceof ApiError ? snapshot.masker.text(plan.message) : plan.message}`;
-  return joinPlans({
-    problems: [...problems, { id: 'release-state', message, remedy: 'mend that until migrate --dry-run passes' }],
-  });
+  const unmigrated = obstacle('release-state', message, 'mend that until migrate --dry-run passes');
+  return { release, revisions: [], steps: [], obstacles: [...obstacles, unmigrated], warnings: [] };
 }

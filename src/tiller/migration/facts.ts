@@ -5,7 +5,6 @@ import { UserError } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { listAt, objectAt, stringAt } from '../../core/json.ts';
 import { YamlError } from '../../manifest/yaml/scanner.ts';
-import { dryRun, marksPatch } from '../../plan/writes.ts';
 import { listedObjects, listingsOf } from '../../release/history.ts';
 import type { ApiMapping } from '../../release/map-apis.ts';
 import { mapRemovedApis } from '../../release/map-apis.ts';
@@ -13,6 +12,7 @@ import type { Release } from '../../release/model.ts';
 import { currentRecord, newestRecord } from '../../release/model.ts';
 import { driverResource, resourceOfRecord } from '../../release/records.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import { dryRun, marksPatch } from '../../run/writes.ts';
 import { findGroupHazards, findHazards, findTemplateHazards } from './hazards.ts';
 import type { Converted } from './history.ts';
 import { missingRevisions, readHistories } from './history.ts';
@@ -55,6 +55,7 @@ async function gatherMigration(snapshot: Snapshot, stores: Release[]): Promise<M
   const facts: MigrationFacts = {
     release,
     histories,
+    revisions: [],
     objects: [],
     missing: [],
     hazards: [],
@@ -69,12 +70,19 @@ async function gatherMigration(snapshot: Snapshot, stores: Release[]): Promise<M
   const listings = revisions
     .filter(({ record }) => record.status !== 'uninstalled')
     .flatMap((revision) => listingsOf(revision));
-  facts.objects = await snapshot.observe(
+  facts.revisions = revisions;
+  const observed = await snapshot.observe(
     await listedObjects(
       cluster,
       listings.filter(({ origin }) => origin === 'manifest'),
       namespace,
     ),
+  );
+  facts.objects = await Promise.all(
+    observed.map(async (entry) => ({
+      ...entry,
+      ownership: entry.live && (await snapshot.ownership(entry.live, release, entry.listings)),
+    })),
   );
   const [first] = revisions;
   if (first && current.status !== 'uninstalled') {

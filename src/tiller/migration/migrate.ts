@@ -5,28 +5,30 @@ import { UserError } from '../../core/errors.ts';
 import type { ReleaseName } from '../../manifest/marks.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import type { ObjectRef } from '../../manifest/object.ts';
-import { refOf } from '../../manifest/object.ts';
-import { freePath, timeStamp } from '../../plan/backup.ts';
-import { Executor } from '../../plan/executor.ts';
-import type { Step } from '../../plan/steps.ts';
-import { describeSteps } from '../../plan/steps.ts';
+import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { HELM2_RECORDS_KEPT } from '../../release/helm2-status.ts';
 import type { Release, ReleaseQuery } from '../../release/model.ts';
+import { NO_RELEASE } from '../../release/ownership.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import type { Consent } from '../../risk/consent.ts';
+import { freePath, timeStamp } from '../../run/backup.ts';
+import { judge, RefusedError } from '../../run/judged.ts';
+import type { RunContext, RunOptions } from '../../run/runner.ts';
+import { Runner } from '../../run/runner.ts';
+import type { Step } from '../../run/steps.ts';
+import { deleteStep, describeSteps } from '../../run/steps.ts';
+import type { Subject } from '../../survey/survey.ts';
 import type { Tiller } from '../find.ts';
 import { checkedMigration } from './facts.ts';
 import type { MigrationPlan } from './plan.ts';
 import { backupStep, cleanupSteps } from './plan.ts';
-import { checkRemovable, planTillerRemoval, REMOVE_TILLER } from './remove-tiller.ts';
+import { checkRemovable, planTillerRemoval } from './remove-tiller.ts';
 import { checkAllMigrated, describeSearch, selectHelm2Releases, selectTillers } from './select.ts';
 
-export interface MigrateOptions {
-  dryRun?: boolean;
+/** Its `backup` is the file for the Helm 2 records. */
+export interface MigrateOptions extends RunOptions {
   cleanup?: boolean;
-  backup?: string;
   removeTiller?: boolean;
-  /** How long to wait for another run that holds a release. */
-  timeoutMs: number;
 }
 
 export interface MigratedRelease extends ReleaseName {
@@ -48,12 +50,15 @@ export interface MigrateResult {
   /** Under `--remove-tiller`. */
   tillers?: { removed: ObjectRef[]; kept: (ObjectRef & { reason: string })[] }[];
   backup?: { path: string; records: number };
+  /** Of all releases, Tiller and the clean-up: what a dry run would do, or what a real one did. */
+  steps: string[];
   notes: string[];
   /** What was refused or failed. One release's failure does not stop the others. */
   errors: string[];
 }
 
 const RELEASES_AT_ONCE = 8;
+const NO_SUBJECT: Subject = { release: NO_RELEASE, revisions: [] };
 
 export class Migration {
   /** As far as it has come. */
@@ -62,10 +67,13 @@ export class Migration {
   private readonly options: MigrateOptions;
   private readonly limit = pLimit(RELEASES_AT_ONCE);
 
-  constructor(snapshot: Snapshot, options: MigrateOptions) {
-    this.snapshot = snapshot;
+  private readonly runner: Runner;
+
+  constructor(context: RunContext, options: MigrateOptions) {
+    this.snapshot = context.snapshot;
+    this.runner = new Runner(context, { ...options, backup: undefined });
     this.options = options;
-    this.result = { result: options.dryRun ? 'planned' : 'migrated', releases: [], notes: [], errors: [] };
+    this.result = { result: options.dryRun ? 'planned' : 'migrated', releases: [], steps: [], notes: [], errors: [] };
   }
 
   async run(query: ReleaseQuery): Promise<void> {
@@ -86,7 +94,7 @@ export class Migration {
       plans,
       ({ release }) => `${releaseLabel(release)} is not fully migrated (run again to resume)`,
       async (plan) => {
-        await this.execute(plan.steps, plan.release);
+        await this.execute(plan.steps, plan);
         return { plan, described: describeMigration(plan, options.dryRun) };
       },
     );
@@ -106,14 +114,16 @@ export class Migration {
   }
 
   /** With a release, under its lock. */
-  private async execute(steps: Step[], release?: ReleaseName): Promise<void> {
-    if (this.options.dryRun || steps.length === 0) return;
-    const executor = new Executor(this.snapshot, {
-      release,
-      timeoutMs: this.options.timeoutMs,
-      permitted: [REMOVE_TILLER],
-    });
-    await (release ? executor.locked(() => executor.run(steps)) : executor.run(steps));
+  private async execute(
+    steps: Step[],
+    { release, revisions }: Subject = NO_SUBJECT,
+    picks?: Consent['picks'],
+  ): Promise<void> {
+    const plan = { release, revisions, steps, obstacles: [], warnings: [] };
+    const judged = await judge(this.snapshot, plan, { command: 'migrate', flags: [], picks });
+    const { state, error } = await this.runner.runOne({}, judged);
+    if (state === 'refused' || state === 'failed') throw error ?? new RefusedError(judged);
+    this.result.steps.push(...describeSteps(steps));
   }
 
   private async cleanUp(migrated: { plan: MigrationPlan; described: MigratedRelease }[]): Promise<void> {
@@ -125,7 +135,7 @@ export class Migration {
       migrated,
       ({ plan }) => `${releaseLabel(plan.release)} keeps Helm 2 records`,
       async ({ plan, described }) => {
-        await this.execute(cleanupSteps(plan));
+        await this.execute(cleanupSteps(plan), plan);
         described.removedRecords = plan.histories.sources.length;
       },
     );
@@ -138,10 +148,13 @@ export class Migration {
     const { deletions, kept } = await planTillerRemoval(snapshot.renewed(), tiller);
     const removed: ObjectRef[] = [];
     result.tillers?.push({ removed, kept });
-    for (const deletion of deletions) {
-      await this.execute([{ action: 'delete', deletions: [deletion] }]);
-      removed.push(refOf(deletion.object));
-    }
+    const parts = new Set(deletions.map(({ object }) => identityOf(object)));
+    await this.execute(
+      deletions.map((deletion) => deleteStep([deletion], '')),
+      NO_SUBJECT,
+      (object) => parts.has(identityOfRef(object)),
+    );
+    removed.push(...deletions.map(({ object }) => refOf(object)));
   }
 
   /** The results of those that succeed, in order. */

@@ -7,26 +7,26 @@ import { UserError } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { objectAt, stringAt } from '../../core/json.ts';
 import { formatBytes } from '../../core/limits.ts';
-import type { ReleaseName } from '../../manifest/marks.ts';
 import { hasMarks } from '../../manifest/marks.ts';
 import { displayName, nameOf } from '../../manifest/object.ts';
-import type { Plan, Step } from '../../plan/steps.ts';
-import { recordDeletion } from '../../plan/steps.ts';
 import { encodeHelm3Record } from '../../release/helm3-codec.ts';
 import type { ListedObject } from '../../release/history.ts';
 import { hasFailed } from '../../release/history.ts';
 import type { ApiMapping } from '../../release/map-apis.ts';
 import type { StoredRecord } from '../../release/model.ts';
 import { isPending } from '../../release/model.ts';
-import { isReleases, ownershipOf } from '../../release/ownership.ts';
+import type { Ownership } from '../../release/ownership.ts';
+import { isReleases } from '../../release/ownership.ts';
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { toRecord } from '../../release/records.ts';
+import type { Plan, Step } from '../../run/steps.ts';
+import { recordDeletion } from '../../run/steps.ts';
+import type { Subject } from '../../survey/survey.ts';
 import type { Histories } from './history.ts';
 
-export interface MigrationFacts {
-  release: ReleaseName;
+export interface MigrationFacts extends Subject {
   histories: Histories;
-  objects: (ListedObject & Observed)[];
+  objects: (ListedObject & Observed & { ownership?: Ownership })[];
   /** The revisions that Helm 3 lacks: from the deployed one on, then back through the older ones. */
   missing: { json: JsonObject; mappings: ApiMapping[] }[];
   /** Secret or ConfigMap. */
@@ -35,11 +35,9 @@ export interface MigrationFacts {
   hazards: string[];
 }
 
-export interface MigrationPlan extends MigrationFacts {
-  steps: Step[];
+export interface MigrationPlan extends MigrationFacts, Plan {
   /** Each removed API, in words. */
   mappings: string[];
-  warnings: string[];
 }
 
 export function planMigration(facts: MigrationFacts): MigrationPlan {
@@ -55,6 +53,7 @@ export function planMigration(facts: MigrationFacts): MigrationPlan {
   });
   return {
     ...facts,
+    obstacles: [],
     steps: histories.movedOn ? [] : [...marks.steps, ...creations, ...statusSteps(histories)],
     mappings: unique(
       missing.flatMap(({ mappings }) => mappings.map((mapping) => describeMapping(mapping, release.namespace))),
@@ -65,15 +64,14 @@ export function planMigration(facts: MigrationFacts): MigrationPlan {
   };
 }
 
-function planMarks({ release, objects }: MigrationFacts): Omit<Plan, 'problems'> {
+function planMarks({ release, objects }: MigrationFacts): Omit<Plan, 'obstacles'> {
   const warnings: string[] = [];
   const absent: string[] = [];
-  const unmarked = objects.flatMap(({ object, resource, live, error, listings }): Present[] => {
+  const unmarked = objects.flatMap(({ object, resource, live, error, listings, ownership }): Present[] => {
     const name = nameOf(object, release.namespace);
     if (error) throw new UserError(`cannot read ${name}: ${error}`);
     if (resource && !live && listings.some(({ source }) => source && !hasFailed(source))) absent.push(name);
-    if (!resource || !live) return [];
-    const ownership = ownershipOf(live, release, { listings });
+    if (!resource || !live || !ownership) return [];
     if (isReleases(ownership)) return hasMarks(live, release) ? [] : [{ resource, live }];
     const advice =
       ownership.verdict === 'other-release'
@@ -118,7 +116,12 @@ export function backupStep(path: string, records: StoredRecord[]): Step {
       },
     }) => ({ ...object, metadata: { name, namespace, labels, annotations } }),
   );
-  return { action: 'back-up', path, content: { apiVersion: 'v1', kind: 'List', items } };
+  return {
+    action: 'back-up',
+    description: `back up the Helm 2 records to ${path}`,
+    path,
+    content: { apiVersion: 'v1', kind: 'List', items },
+  };
 }
 
 /** Oldest first, so that what an interrupted run leaves is still the same release, with a shorter history. */
@@ -127,6 +130,7 @@ export function cleanupSteps({ histories }: MigrationPlan): Step[] {
     action: 'delete',
     deletions: [recordDeletion(record)],
     ifUnchanged: true,
+    description: `delete ${nameOf(record.object)}`,
   }));
 }
 

@@ -13,17 +13,18 @@ import {
 import { unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { listAt, objectAt, stringAt } from '../../core/json.ts';
+import { claimedBy } from '../../manifest/marks.ts';
 import type { ObjectRef } from '../../manifest/object.ts';
 import { type KubeObject, nameOf, refOf } from '../../manifest/object.ts';
 import { podSpecOf, selects } from '../../manifest/pod-spec.ts';
-import type { Deletion } from '../../plan/steps.ts';
-import { deletionOf } from '../../plan/steps.ts';
-import { NO_RELEASE, ownershipOf } from '../../release/ownership.ts';
+import { NO_RELEASE } from '../../release/ownership.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import type { Deletion } from '../../run/steps.ts';
+import { deletionOf } from '../../run/steps.ts';
 import type { Tiller } from '../find.ts';
 import { accountOf, TILLER_SECRET, TILLER_SERVICE, tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
-import { backendOf, listWorkloads, usesSecret } from '../workloads.ts';
+import { backendOf, usesSecret, workloadsAround } from '../users.ts';
 
 interface Part {
   resource: Resource;
@@ -37,8 +38,6 @@ export interface TillerRemoval {
   deletions: Deletion[];
   kept: (ObjectRef & { reason: string })[];
 }
-
-export const REMOVE_TILLER = '--remove-tiller';
 
 export function checkRemovable(tiller: Tiller): void {
   const refuse = (cause: string) =>
@@ -54,7 +53,7 @@ export async function planTillerRemoval(snapshot: Snapshot, tiller: Tiller): Pro
   const { namespace, workload } = tiller;
   const secretNames = unique([TILLER_SECRET, ...Object.values(tiller.tlsFiles).flatMap((file) => file?.secret ?? [])]);
   const [workloads, services, secrets] = await Promise.all([
-    listWorkloads(snapshot, namespace),
+    workloadsAround(snapshot, namespace),
     cluster.list(SERVICES, namespace),
     Promise.all(secretNames.map((name) => cluster.get(SECRETS, namespace, name))),
   ]);
@@ -86,17 +85,18 @@ export async function planTillerRemoval(snapshot: Snapshot, tiller: Tiller): Pro
     ...(await accountParts(cluster, tiller, accountObjection)),
     { resource: DEPLOYMENTS, object: workload },
   ];
-  const judged = parts.map((part) => {
-    const ownership = ownershipOf(part.object, NO_RELEASE);
-    return {
-      ...part,
-      ownership,
-      objection: part.objection ?? (ownership.verdict === 'other-release' ? `it ${ownership.reason}` : undefined),
-    };
-  });
+  const judged = await Promise.all(
+    parts.map(async (part) => {
+      const ownership = await snapshot.ownership(part.object, NO_RELEASE);
+      return {
+        ...part,
+        objection: part.objection ?? (ownership.verdict === 'other-release' ? `it ${ownership.reason}` : undefined),
+      };
+    }),
+  );
   return {
-    deletions: judged.flatMap(({ resource, object, ownership, objection }) =>
-      objection ? [] : deletionOf({ resource, live: object }, ownership, REMOVE_TILLER),
+    deletions: judged.flatMap(({ resource, object, objection }) =>
+      objection ? [] : deletionOf({ resource, live: object }),
     ),
     kept: judged.flatMap(({ object, objection }) => (objection ? { ...refOf(object), reason: objection } : [])),
   };
@@ -115,7 +115,7 @@ async function accountParts(
 ): Promise<Part[]> {
   const account = await cluster.get(SERVICE_ACCOUNTS, namespace, name);
   const own = account ? [{ resource: SERVICE_ACCOUNTS, object: account, objection: usage }] : [];
-  if (usage || (account && ownershipOf(account, NO_RELEASE).verdict === 'other-release')) return own;
+  if (usage || (account && claimedBy(account))) return own;
   const bindings = [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS].map(async (resource) => {
     const all =
       (await unless(isForbidden, cluster.list(resource, ''))) ??

@@ -1,0 +1,68 @@
+// The flags of every command that writes, and the person who answers for it.
+import { resolve } from 'node:path';
+import { type Command, Option } from 'commander';
+import type { Connection } from '../../cluster/connection.ts';
+import { UserError } from '../../core/errors.ts';
+import { parentArguments } from '../../core/local-process.ts';
+import { shellWord } from '../../core/text.ts';
+import type { RunOptions, User } from '../../run/runner.ts';
+import type { Invocation } from '../invocation.ts';
+import { duration, timeLimitOf } from './common.ts';
+
+export interface RunFlags {
+  dryRun?: boolean;
+  yes?: boolean;
+  timeout?: number;
+  backup?: string;
+}
+
+/** `limited` says what `--timeout` is for. */
+export function addRunFlags(command: Command, limited: string, usual = '5m'): Command {
+  return command
+    .option('--dry-run', 'make every check and show the steps; change nothing')
+    .option('-y, --yes', 'agree beforehand to what it would ask')
+    .option('--timeout <duration>', `the limit for ${limited}; 0 for none (default: ${usual})`, duration);
+}
+
+export function backupOption(): Option {
+  return new Option('--backup <file>', 'where to save what is overwritten (default: in your state folder)');
+}
+
+export function runOptionsOf({ dryRun, yes, backup, timeout }: RunFlags, usualMs?: number): RunOptions {
+  return { dryRun, yes, backup, timeoutMs: timeLimitOf(timeout ?? usualMs) };
+}
+
+export function userOf(
+  { terminal, host, connectionOptions }: Invocation,
+  { context }: Connection,
+  { yes }: RunFlags,
+): User {
+  const { kubeconfig } = connectionOptions;
+  return {
+    canAsk: terminal.canAsk,
+    confirm: (question) => terminal.confirm(question),
+    onBackup(path) {
+      const words = [
+        ...['revert', '--restore', path],
+        ...(context === 'in-cluster' ? [] : [host.kind === 'helm' ? '--kube-context' : '--context', context]),
+        ...(kubeconfig ? ['--kubeconfig', resolve(kubeconfig)] : []),
+        ...(yes || !terminal.canAsk ? ['--yes'] : []),
+      ];
+      terminal.info(`Saved what it overwrites. To put that back:\n  ${host.name} ${words.map(shellWord).join(' ')}`);
+    },
+  };
+}
+
+/** A look may ignore `-n` beside `-A`, as kubectl does. A write would then reach further than was meant. */
+export function refuseNamespaceWithAll(
+  invocation: Invocation,
+  flags: { allNamespaces?: boolean },
+  forOne: string,
+): void {
+  if (!flags.allNamespaces) return;
+  // Helm takes -n away, and hands over the context's namespace in the same way. Only its own command line tells.
+  const typedToHelm =
+    invocation.host.kind === 'helm' && parentArguments().some((word) => /^(-n|--namespace(=|$))/.test(word));
+  if (invocation.chosenNamespace !== undefined || typedToHelm)
+    throw new UserError(`-A means every namespace, and so does not go with -n; for one namespace, ${forOne}`);
+}

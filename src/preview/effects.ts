@@ -1,0 +1,118 @@
+// What Helm does to each object in an install, upgrade or rollback, in the order in which it does so.
+import type { Observed } from '../cluster/live-objects.ts';
+import { shapeOf } from '../compare/builtin-shapes.ts';
+import { ruleFor } from '../compare/ignore.ts';
+import type { Policy } from '../compare/policy.ts';
+import { forDrift } from '../compare/policy.ts';
+import { indexBy } from '../core/collections.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef } from '../manifest/object.ts';
+import { keepPolicyOf, survivesPruning } from '../manifest/resource-policy.ts';
+import { deletesPredecessor, hooksOfEvent } from '../release/hooks.ts';
+import type { Effect } from '../risk/effect.ts';
+import type { DueHook, HelmExtras } from './extras.ts';
+import type { Method, Upgrade, UpgradeTarget } from './model.ts';
+import { predictWrite } from './prediction/predict.ts';
+
+const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
+
+/** Whether an object that the chart drops stays. */
+export function outlivesPruning({ request }: Pick<Upgrade, 'request'>, live: KubeObject): boolean {
+  return request.honoursEveryPolicy ? keepPolicyOf(live) !== undefined : survivesPruning(live);
+}
+
+/** A StatefulSet is deleted alone, so that its pods and claims stay. */
+export const leavesItsPods = (live: KubeObject) => groupKind(live) === 'StatefulSet.apps';
+
+export function effectOfApply({ object, resource, live }: Observed): Effect {
+  if (!live) return { action: 'create', object, resource, after: object };
+  const { stored, changes, shape } = predictWrite({ next: object, live }, FORCED_APPLY, shapeOf(object));
+  return { action: 'update', object, resource, before: live, after: stored, changes, shape };
+}
+
+/** All of it, with what `--upgrade-crds` and `--recreate` do around Helm. */
+export function effectsOfUpgrade(upgrade: Upgrade, extras: HelmExtras, policy: Policy): Effect[] {
+  const { first, manifest, last } = effectsThroughHelm(upgrade, extras, policy);
+  const recreated = upgrade.targets.flatMap(({ object, resource, live, isRecreated }): Effect[] =>
+    isRecreated && live ? [{ action: 'delete', object, resource, before: live, orphans: leavesItsPods(live) }] : [],
+  );
+  return [...extras.crdUpgrades.map(effectOnCrd), ...first, ...recreated, ...manifest, ...last];
+}
+
+/** Up to the last hook before the manifest; the manifest and its pruning; and the hooks after it. */
+export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras, policy: Policy) {
+  const { request, operation, method, targets, dropped, inspection } = upgrade;
+  const findingsOf = indexBy(inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
+  const { ignore } = forDrift(policy);
+  const withDrift = (effect: Effect): Effect => {
+    const { ref, findings = [] } = findingsOf.get(identityOf(effect.object)) ?? {};
+    const drift = findings.map((finding) => ({
+      ...finding,
+      isAccepted: ref && ruleFor(ignore, request.name, ref, finding) !== undefined,
+    }));
+    return { ...effect, origin: 'manifest', isAwaited: request.apply.wait, drift };
+  };
+  const shipped = new Set(upgrade.crds.map(({ kind, metadata }) => `${kind}/${metadata.name}`));
+  const pruned = dropped
+    .filter(({ live, error }) => (live ? !outlivesPruning(upgrade, live) : error))
+    .map(({ object, resource, live }): Effect => {
+      const isMovedToCrds = shipped.has(`${object.kind}/${object.metadata.name}`);
+      return { action: 'delete', object, resource, before: live, isUnread: !live, isMovedToCrds };
+    });
+  return {
+    first: [...crds.map(effectOnCrd), ...effectsOfHooks(hooks, `pre-${operation}`, method)],
+    manifest: [...targets.flatMap((target) => effectOnTarget(target, method)), ...pruned].map(withDrift),
+    last: effectsOfHooks(hooks, `post-${operation}`, method),
+  };
+}
+
+const effectOnCrd = (crd: Observed): Effect => ({ ...effectOfApply(crd), origin: 'crds' });
+
+function effectOnTarget(
+  { object, resource, live, error, prediction, isRecreated }: UpgradeTarget,
+  method: Method,
+): Effect[] {
+  const { stored, changes, shape } = prediction ?? {};
+  if (error) return [{ action: 'update', object, resource, after: object, isUnread: true }];
+  if (!live || isRecreated)
+    return [
+      {
+        action: 'create',
+        object,
+        resource,
+        after: stored ?? object,
+        changes,
+        shape,
+        needsFreeName: method.kind !== 'apply',
+      },
+    ];
+  const action = method.kind === 'replace' ? 'replace' : 'update';
+  return [{ action, object, resource, before: live, after: stored ?? live, changes, shape }];
+}
+
+/** Helm deletes what is in a hook's way, makes the hooks one by one, and clears up after the last. */
+export function effectsOfHooks(hooks: DueHook[], event: string, method: Pick<Method, 'kind'>): Effect[] {
+  const due = hooksOfEvent(hooks, event);
+  const about = ({ object, resource, hook }: DueHook) => ({ object, resource, hook, event, origin: 'hook' }) as const;
+  const made = due.flatMap((entry): Effect[] => {
+    const { hook, object, live, error } = entry;
+    const created: Effect = { ...about(entry), action: 'create', after: object };
+    if (deletesPredecessor(hook))
+      return [{ ...about(entry), action: 'delete', before: live, isUnread: error !== undefined }, created];
+    return [
+      method.kind === 'apply'
+        ? { ...effectOfApply(entry), ...about(entry) }
+        : { ...created, before: live, needsFreeName: true },
+    ];
+  });
+  const cleared = due
+    .filter(({ hook }) => hook.deletePolicies.includes('hook-succeeded') && hook.kind !== 'CustomResourceDefinition')
+    .map(
+      (entry): Effect => ({
+        ...about(entry),
+        action: 'delete',
+        before: deletesPredecessor(entry.hook) ? undefined : entry.live,
+      }),
+    );
+  return [...made, ...cleared.reverse()];
+}

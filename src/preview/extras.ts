@@ -1,0 +1,56 @@
+// What is written besides the manifest: the hooks that run, and the chart's crds/.
+import type { Observed } from '../cluster/live-objects.ts';
+import { isServed } from '../cluster/live-objects.ts';
+import { unique } from '../core/collections.ts';
+import { isCrd } from '../manifest/kinds.ts';
+import { byObject } from '../manifest/object.ts';
+import type { LocatedHook } from '../release/hooks.ts';
+import { hooksOfEvent } from '../release/hooks.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { crdUpdates, withControllersWrites } from './crds.ts';
+import type { Upgrade } from './model.ts';
+
+export type DueHook = Observed & LocatedHook;
+
+export interface HelmExtras {
+  /** Those that will run, with whatever has their names now. */
+  hooks: DueHook[];
+  /** Those of `crds/` that Helm will send. */
+  crds: Observed[];
+  /** Under `--upgrade-crds`: those of `crds/` that the cluster lacks, or has otherwise. */
+  crdUpgrades: Observed[];
+}
+
+export async function readExtras(snapshot: Snapshot, upgrade: Upgrade): Promise<HelmExtras> {
+  const [hooks, crds, crdUpgrades] = await Promise.all([
+    dueHooks(snapshot, upgrade.hooks, upgrade.operation),
+    crdsToSend(snapshot, upgrade),
+    crdsToUpgrade(snapshot, upgrade),
+  ]);
+  return { hooks, crds, crdUpgrades };
+}
+
+export async function dueHooks(snapshot: Snapshot, hooks: LocatedHook[], operation: string): Promise<DueHook[]> {
+  const due = unique([...hooksOfEvent(hooks, `pre-${operation}`), ...hooksOfEvent(hooks, `post-${operation}`)]);
+  const named = await snapshot.observe(due.filter(({ object }) => object.metadata.name));
+  return [...named, ...due.filter(({ object }) => !object.metadata.name)];
+}
+
+/** At a first install Helm 3 passes over a CRD that exists, and a server-side Helm 4 applies over it. */
+async function crdsToSend(snapshot: Snapshot, { inspection, request, crds, method }: Upgrade): Promise<Observed[]> {
+  if (inspection || request.chart.skipCrds || request.upgradeCrds) return [];
+  return (await snapshot.observeWritten(crds, request.namespace)).filter((entry) => {
+    const { object, live, error } = entry;
+    if (!isServed(entry) || !(live || error)) return true;
+    return live && method.kind === 'apply' && crdUpdates(object, live).length > 0;
+  });
+}
+
+async function crdsToUpgrade(snapshot: Snapshot, { request, allCrds }: Upgrade): Promise<Observed[]> {
+  if (!request.upgradeCrds) return [];
+  const observed = await snapshot.observeWritten(await allCrds(), request.namespace);
+  return [...byObject(observed).values()]
+    .filter(({ object }) => isCrd(object))
+    .map((entry) => (entry.live ? { ...entry, object: withControllersWrites(entry.object, entry.live) } : entry))
+    .filter(({ object, live }) => !live || crdUpdates(object, live).length > 0);
+}

@@ -1,0 +1,52 @@
+// Whether a Secret's values were made up, by its template or by a controller, and not given by anyone.
+import { foldStringData } from '../compare/server-rewrites.ts';
+import { listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
+import { escapeRegExp } from '../core/text.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { credentialsAt } from '../secrets/credentials.ts';
+import { readHelm3Json } from './helm3-codec.ts';
+import type { StoredRevision } from './history.ts';
+
+const GENERATOR =
+  /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
+const ONE_WORD = /^[\w+/=-]{8,}$/;
+
+/** `secret` is as the revision lists it. */
+export function isGeneratedSecret(secret: KubeObject, { record, revision }: StoredRevision): boolean {
+  const data = Object.entries(objectAt(foldStringData(secret), 'data'));
+  if (data.length === 0 || data.some(([, value]) => !value)) return true;
+  if (record.storage === 'helm2') return false;
+
+  const chart = objectAt(readHelm3Json(record.object), 'chart');
+  const textOf = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
+  const source = sourceOf(secret, [
+    revision.manifest,
+    ...revision.hooks.map(({ path, manifest }) => `# Source: ${path}\n${manifest}`),
+  ]);
+  if (GENERATOR.test(textOf(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source)))) return true;
+
+  // A helper or a subchart can generate too. Then the value stands nowhere in what went into the render.
+  const given = [
+    stringifyJson([revision.values, chart.values]),
+    ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOf),
+  ];
+  return (
+    given.length > 1 &&
+    data
+      .flatMap(([key, value = null]) => credentialsAt('Secret', ['data', key], value))
+      .map((encoded) => [Buffer.from(encoded, 'base64').toString(), encoded])
+      .some(
+        (spellings) =>
+          ONE_WORD.test(spellings[0] ?? '') && !given.some((text) => spellings.some((one) => text.includes(one))),
+      )
+  );
+}
+
+/** The template that made the Secret, as a path within the chart. */
+function sourceOf({ metadata }: KubeObject, manifests: string[]): string | undefined {
+  const name = new RegExp(`\\bname"?: *["']?${escapeRegExp(metadata.name)}(?![\\w.-])`);
+  const document = manifests
+    .flatMap((manifest) => manifest.split(/^---/m))
+    .find((text) => /\bkind"?: *"?Secret\b/.test(text) && name.test(text));
+  return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
+}

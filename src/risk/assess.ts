@@ -1,0 +1,50 @@
+// The one judge. Each rule asks about a before and an after, and so holds for every command.
+import { cascadeOf } from './cascade.ts';
+import type { Effect } from './effect.ts';
+import { withRecreationsJoined } from './effect.ts';
+import { findBystanders } from './needs/bystanders.ts';
+import { findMissingNeeds } from './needs/missing.ts';
+import { findStaleConfig } from './needs/stale-config.ts';
+import { findStrandedData } from './needs/stranded.ts';
+import { findTakenTwice } from './needs/taken.ts';
+import { Timeline } from './needs/timeline.ts';
+import { findUnansweredWebhooks } from './needs/webhooks.ts';
+import type { Risk } from './risk.ts';
+import { findErasedCredentials } from './rules/credentials.ts';
+import { findDeletedData } from './rules/deleted-data.ts';
+import { findErasedData } from './rules/erased-data.ts';
+import { findGains } from './rules/gains.ts';
+import { findOverwrittenDrift } from './rules/overwritten-drift.ts';
+import { findOthersObjects } from './rules/ownership.ts';
+import { findLostProtections } from './rules/protections.ts';
+import { findPrunedFields } from './rules/pruned-fields.ts';
+import { findScalingRisks } from './rules/scaling.ts';
+import { findStops } from './rules/stops.ts';
+import type { Scene } from './scene.ts';
+import type { Surroundings } from './surroundings.ts';
+
+const RULES: ((scene: Scene) => Risk[])[] = [
+  findOthersObjects,
+  findDeletedData,
+  findErasedData,
+  findPrunedFields,
+  findStrandedData,
+  findErasedCredentials,
+  findLostProtections,
+  findOverwrittenDrift,
+  findScalingRisks,
+  findStops,
+  findGains,
+  findMissingNeeds,
+  findUnansweredWebhooks,
+  findTakenTwice,
+  findBystanders,
+  findStaleConfig,
+];
+
+/** `planned` are in the order in which they happen. */
+export function assess(planned: Effect[], surroundings: Surroundings): Risk[] {
+  const effects = withRecreationsJoined(planned);
+  const scene = { effects, surroundings, cascade: cascadeOf(effects, surroundings), timeline: new Timeline(effects) };
+  return RULES.flatMap((rule) => rule(scene));
+}

@@ -1,0 +1,104 @@
+// Why the API server refuses a write, foretold or answered. People paste the remedies, so each must fit the kind.
+import { isKnownInstaller, isPersonsTool } from '../compare/managed-fields.ts';
+import { unique } from '../core/collections.ts';
+import { someOf } from '../core/text.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind } from '../manifest/object.ts';
+import { podSpecOf } from '../manifest/pod-spec.ts';
+import { canLeaveOut } from './consent.ts';
+import type { Cause, Obstacle, Wording } from './risk.ts';
+import { eitherOf, riskOf } from './risk.ts';
+
+export interface FieldFault {
+  path: FieldPath;
+  /** Follows the path. */
+  message: string;
+}
+
+/** A prediction names fields. The server gives its own words, which are masked already. */
+type Said = { faults: FieldFault[]; answer?: undefined } | { answer: string; faults?: undefined };
+
+function described({ faults = [], answer }: Said, wording: Wording, beforeAnswer: string): string {
+  if (answer !== undefined) return beforeAnswer + answer;
+  return wording.some(faults.map(({ path, message }) => `${wording.masker.path(path)} ${message}`));
+}
+
+export const faultFacts = (faults: FieldFault[]) => ({ faults, paths: faults.map(({ path }) => path) });
+
+export const CONFLICT: Cause<Said & { managers: string[] }, 'conflict'> = {
+  id: 'conflict',
+  message: (said, wording) =>
+    (said.faults ? 'conflict: ' : '') + described(said, wording, 'server-side apply conflicts over '),
+  remedy({ managers }, wording) {
+    const controllers = unique(managers).filter((manager) => !isPersonsTool(manager) && !isKnownInstaller(manager));
+    const force = wording.pass('--force-conflicts');
+    return controllers.length > 0
+      ? eitherOf(
+          'leave the field out of the chart',
+          force &&
+            `${force}, which erases what ${controllers.join(' and ')} wrote there: whatever relies on that breaks until it is written again, and then the conflict is back`,
+        )
+      : eitherOf('put the live value into the chart', force && `${force}, which erases that edit`);
+  },
+};
+
+export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
+  id: 'immutable',
+  message: (said, wording) => described(said, wording, 'an immutable field would change: '),
+  remedy({ live }, wording) {
+    const losesData = dataHeldBy(live) && live.kind !== 'StatefulSet' && wording.command !== 'preview';
+    const recreate = wording.pass('--recreate', wording.target, ...(losesData ? ['--allow-data-loss'] : []));
+    const keep = isClaim(live) ? "put the claim's live values into the chart" : 'keep the old value';
+    return recreate && `${keep}; or ${recreate} to make it anew: ${costOfRecreating(live)}`;
+  },
+};
+
+/** `blame`: `merge` where a sound chart and a sound live object may make an unsound one. */
+export const REJECTED: Cause<Said & { blame: 'chart' | 'merge' | 'cluster' | 'stale-crd' }, 'rejected'> = {
+  id: 'rejected',
+  message: (said, wording) => described(said, wording, 'the API server rejects it: '),
+  remedy({ blame }, wording) {
+    if (canLeaveOut(wording.command)) return 'mend that, or leave the object out with --only or --ignore';
+    if (blame === 'cluster') return 'mend the cluster, or try again';
+    if (blame === 'stale-crd') return `its CRD is not the chart's. ${staleCrdRemedy(wording)}`;
+    return blame === 'merge'
+      ? 'correct the chart; or, where the chart is sound and only the merge is not, edit that field by hand first'
+      : 'correct the chart or its values';
+  },
+};
+
+export const STALE_CRD: Cause<{ paths: FieldPath[] }, 'missing-crd'> = {
+  id: 'missing-crd',
+  message: ({ paths }, wording) => `it sets ${wording.fields(paths)}, which only the chart's newer CRD has`,
+  remedy: (_, wording) => staleCrdRemedy(wording),
+};
+
+export function staleCrdRemedy(wording: Wording): string {
+  const how = wording.pass('--upgrade-crds') ?? 'apply the CRD by hand';
+  return `Helm never upgrades crds/; ${how}, which changes the CRD for every user of it in the cluster`;
+}
+
+/** What is lost, or stops, while an object is made anew. */
+export function costOfRecreating(live: KubeObject): string {
+  const kind = groupKind(live);
+  if (kind === 'StatefulSet.apps') return 'its pods and claims stay as they are';
+  const data = dataHeldBy(live);
+  if (data) return `that destroys ${data}`;
+  if (kind === 'Job.batch') return 'it then runs again';
+  if (podSpecOf(live)) return 'all its pods stop before new ones start';
+  if (kind === 'Service') return 'it gets a new address, and so does its load balancer';
+  return kind.endsWith('Binding.rbac.authorization.k8s.io')
+    ? 'its subjects lack the role meanwhile'
+    : 'it is absent meanwhile';
+}
+
+/** A hook may delete or change the very object that is in the way, and nothing can tell beforehand. */
+export function mendableBy(hooks: KubeObject[], event: string, failure: Obstacle): Obstacle {
+  if (hooks.length === 0) return failure;
+  const names = someOf(hooks.map(({ kind, metadata }) => `${kind}/${metadata.name ?? metadata.generateName}`));
+  const remedy: Cause<object>['remedy'] = (facts, wording) =>
+    `${failure.cause.remedy?.(facts, wording)}. The ${event} hook ${names} runs first and may mend this; if it does, ${wording.pass('--skip-checks')}`;
+  return riskOf({ ...failure.cause, remedy }, failure.object, failure.facts);
+}

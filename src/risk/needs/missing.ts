@@ -1,0 +1,121 @@
+// Is what pods need there at the moment when they start?
+
+import { foldStringData } from '../../compare/server-rewrites.ts';
+import { groupBy } from '../../core/collections.ts';
+import { objectAt, stringAt } from '../../core/json.ts';
+import { isTask } from '../../manifest/kinds.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { identityOfRef } from '../../manifest/object.ts';
+import { podSpecOf } from '../../manifest/pod-spec.ts';
+import { isInEveryNamespace } from '../cascade.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { eitherOf, riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import type { Need } from './graph.ts';
+import { needsOfPods } from './graph.ts';
+import type { Moment } from './timeline.ts';
+
+interface Lack {
+  needed: ObjectRef;
+  /** `late`: a later effect makes it. `keys`: it is there, without some keys. */
+  why: 'deleted' | 'late' | 'absent' | 'keys';
+  keys?: string[];
+  event?: string;
+  /** A hook's program runs earlier, and may make it. */
+  followsATask: boolean;
+}
+
+const LACK: Omit<Cause<Lack & { related: KubeObject[] }>, 'id'> = {
+  message({ needed, why, keys = [], event, followsATask, related }, wording) {
+    const fate = {
+      deleted: `which is deleted ${event ? 'before it runs' : 'by this run'}`,
+      late: 'which Helm creates only afterwards',
+      absent: 'which does not exist and is not in the chart',
+      keys: `which lacks ${wording.some(keys)}`,
+    }[why];
+    const doubt = followsATask && why !== 'late' && why !== 'deleted' ? ' (unless a hook makes it)' : '';
+    return `the pods of ${event ? `the ${event} hook ` : ''}${wording.names(related)} need ${needed.kind}/${needed.name}, ${fate}${doubt}`;
+  },
+  remedy({ needed, why, event }, wording) {
+    const asAHook =
+      (why === 'late' || (event && why === 'deleted')) && `make ${needed.kind}/${needed.name} a hook that runs earlier`;
+    // A delete runs the hooks as they are recorded, whatever the chart says now.
+    return wording.command === 'delete'
+      ? `to go on without the hook, ${wording.pass('--no-hooks')}`
+      : eitherOf(asAHook);
+  },
+};
+const NEED_UNMET = { ...LACK, id: 'missing-reference' } as const;
+const HOOK_CANNOT_START = { ...LACK, id: 'rejected' } as const;
+
+export function findMissingNeeds(scene: Scene): Risk[] {
+  const { timeline } = scene;
+  const users = timeline.moments.filter(({ effect: { after } }) => after && podSpecOf(after));
+  const tasks = users.filter(({ effect }) => effect.hook && isTask(effect.object));
+  const [firstTask] = tasks;
+  const ordered = new Map(
+    timeline.moments.flatMap(({ at, effect }) => secretsOrderedBy(effect.after).map((key) => [key, at])),
+  );
+  const lacks = users.flatMap((moment) =>
+    needsOfPods(moment.effect.after as KubeObject).flatMap((need) => {
+      const lack = lackOf(need, moment, scene, ordered.get(identityOfRef(need.needed)));
+      if (!lack) return [];
+      const { event, object } = moment.effect;
+      const followsATask = firstTask !== undefined && firstTask !== moment;
+      // A pod may pull its image without the Secret that it names for that.
+      const runsFirst =
+        moment === (lack.why === 'deleted' ? tasks.find(({ effect }) => effect.event === event) : firstTask);
+      const isCertain = runsFirst && !need.isForPulling && (lack.why === 'late' || lack.why === 'deleted');
+      return { ...lack, needed: need.needed, event, followsATask, isCertain, user: object };
+    }),
+  );
+  return [...groupBy(lacks, ({ needed, event, why }) => `${identityOfRef(needed)} ${event} ${why}`).values()].flatMap(
+    ([first, ...rest]) => {
+      if (!first) return [];
+      const { user, isCertain, ...lack } = first;
+      const related = [user, ...rest.map((other) => other.user)];
+      return riskOf<Lack & { related: KubeObject[] }, Risk['id']>(
+        isCertain ? HOOK_CANNOT_START : NEED_UNMET,
+        undefined,
+        { ...lack, related },
+      );
+    },
+  );
+}
+
+function lackOf(
+  { needed, optional, keys }: Need,
+  { at, effect }: Moment,
+  { timeline, surroundings }: Scene,
+  orderedAt = Number.POSITIVE_INFINITY,
+): Pick<Lack, 'why' | 'keys'> | undefined {
+  if (optional || isInEveryNamespace(needed.kind, needed.name)) return undefined;
+  // The pods of the manifest wait for what a later hook makes, unless Helm waits for them first.
+  const moment = effect.hook ? at : effect.isAwaited ? timeline.settled : timeline.moments.length;
+  if (orderedAt < moment) return undefined;
+  const last = timeline.lastBefore(needed, moment);
+  if (last && !last.after) return { why: 'deleted' };
+  const [next] = timeline.effectsOn(needed);
+  const known = last?.after ?? next?.effect.before;
+  const { found, unread } = known ? { found: known, unread: undefined } : surroundings.get(needed);
+  if (unread) return undefined;
+  if (!found) return { why: next?.effect.after || Number.isFinite(orderedAt) ? 'late' : 'absent' };
+  const absent = keysLacking(found, keys);
+  return absent.length > 0 ? { why: 'keys', keys: absent } : undefined;
+}
+
+/** An object that ships empty is there to be filled. */
+export function keysLacking(config: KubeObject, keys: string[]): string[] {
+  const held =
+    keys.length > 0 ? { ...objectAt(foldStringData(config), 'data'), ...objectAt(config, 'binaryData') } : {};
+  return Object.keys(held).length > 0 ? keys.filter((key) => !Object.hasOwn(held, key)) : [];
+}
+
+/** Custom resources such as certificates and sealed or external secrets have an operator make a Secret. */
+function secretsOrderedBy(object: KubeObject | undefined): string[] {
+  if (!object) return [];
+  const { kind, metadata, spec } = object;
+  const name =
+    stringAt(spec, 'secretName') ?? stringAt(spec, 'target', 'name') ?? (/.Secret$/.test(kind) && metadata.name);
+  return name ? [identityOfRef({ apiVersion: 'v1', kind: 'Secret', name, namespace: metadata.namespace ?? '' })] : [];
+}

@@ -1,0 +1,51 @@
+// Which pods go on with the old content of a ConfigMap or Secret, because they read it only when they start?
+import { groupBy, unique } from '../../core/collections.ts';
+import { dig } from '../../core/json.ts';
+import { shellWord } from '../../core/text.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { restartsPods } from '../../manifest/pod-spec.ts';
+import { changesIn } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
+
+/** With one of these annotations, Reloader or Wave restarts the workload. */
+const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
+
+const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[] }> = {
+  id: 'stale-config',
+  message: ({ related }, wording) => `its pods keep the old content of ${wording.names(related)} until they restart`,
+  remedy: ({ workload: { kind, metadata } }) =>
+    `afterwards run: kubectl rollout restart ${shellWord(`${kind.toLowerCase()}/${metadata.name}`)} -n ${metadata.namespace}`,
+};
+
+export function findStaleConfig({ effects, surroundings, timeline, cascade }: Scene): Risk[] {
+  const changed = effects.flatMap((effect) => {
+    if (!['ConfigMap', 'Secret'].includes(groupKind(effect.object))) return [];
+    const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
+      /^(data|binaryData)$/.test(String(section)) ? String(key) : [],
+    );
+    return keys.length > 0 ? { config: effect.object, keys } : [];
+  });
+  const byIdentity = groupBy(changed, ({ config }) => identityOf(config));
+  const restarts = (workload: KubeObject) =>
+    timeline
+      .effectsOn(refOf(workload))
+      .some(({ effect }) => !effect.after || restartsPods(effect.after, changesIn(effect))) ||
+    Object.entries(workload.metadata.annotations ?? {}).some(([key, value]) => RELOADED.test(key) && value !== 'false');
+
+  return unique(changed.map(({ config }) => config.metadata.namespace ?? ''))
+    .flatMap((namespace) => workloadsIn(surroundings, namespace, ROLLING_KINDS).found)
+    .flatMap((workload) => {
+      const related = needsOfPods(workload).flatMap(({ needed, readAtStart }) =>
+        (byIdentity.get(identityOfRef(needed)) ?? [])
+          .filter(({ keys }) => readAtStart === 'all' || keys.some((key) => readAtStart.includes(key)))
+          .map(({ config }) => config),
+      );
+      const isStale =
+        related.length > 0 && dig(workload, 'spec', 'replicas') !== 0 && !restarts(workload) && !cascade.goes(workload);
+      return isStale ? riskOf(STALE_CONFIG, workload, { workload, related }) : [];
+    });
+}

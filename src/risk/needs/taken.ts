@@ -1,0 +1,69 @@
+// A name or a node port can be had once.
+import { SERVICES } from '../../cluster/resource.ts';
+import { groupBy, unique } from '../../core/collections.ts';
+import { valuesAlong } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import { listWidely } from '../surroundings.ts';
+
+const NAME_TAKEN: Cause<{ byAHook: boolean }> = {
+  id: 'rejected',
+  message: ({ byAHook }) =>
+    `${byAHook ? 'a hook of the same name leaves it behind' : 'the chart has it twice'}, so creating it fails: it already exists`,
+  remedy: () => 'rename or remove one of the two in the chart',
+};
+
+const PORT_TAKEN: Cause<{ port: number; related: KubeObject[]; isFreedLater: boolean }> = {
+  id: 'rejected',
+  message: ({ port, related }, wording) => `the node port ${port} is already taken by ${wording.names(related)}`,
+  remedy: ({ isFreedLater }) =>
+    isFreedLater
+      ? 'Helm frees it only afterwards: take it from that Service in one upgrade, and give it to this one in the next'
+      : 'choose another node port; two protocols can share one only within one Service',
+};
+
+export function findTakenTwice(scene: Scene): Risk[] {
+  const { timeline } = scene;
+  const names = timeline.moments.flatMap(({ at, effect: { object, needsFreeName } }) => {
+    const earlier = needsFreeName && object.metadata.name ? timeline.lastBefore(refOf(object), at) : undefined;
+    // What is created ahead of Helm, such as a CRD, Helm then finds and adopts.
+    const isTaken = earlier?.after && (earlier.origin === 'manifest' || earlier.origin === 'hook');
+    return isTaken ? riskOf(NAME_TAKEN, object, { byAHook: earlier.origin === 'hook' }) : [];
+  });
+  return [...names, ...takenPorts(scene)];
+}
+
+function nodePortsOf(service: KubeObject | undefined): number[] {
+  if (!service || groupKind(service) !== 'Service') return [];
+  const ports = ['ports.nodePort', 'healthCheckNodePort'].flatMap((path) => valuesAlong(service.spec, path));
+  return unique(ports.filter(Boolean).map(Number));
+}
+
+function takenPorts({ timeline, surroundings }: Scene): Risk[] {
+  const wanted = timeline.moments.flatMap(({ at, effect: { object, before, after } }) =>
+    // The object as written: a dry run's answer holds ports that the server only picked for it.
+    nodePortsOf(after && object).flatMap((port) => (nodePortsOf(before).includes(port) ? [] : { at, object, port })),
+  );
+  if (wanted.length === 0) return [];
+  const live = listWidely(
+    surroundings,
+    SERVICES,
+    unique(wanted.map(({ object }) => object.metadata.namespace ?? '')),
+  ).found;
+  const holders = [
+    ...live.flatMap((object) => nodePortsOf(object).map((port) => ({ at: -1, object, port }))),
+    ...wanted,
+  ];
+  const byPort = groupBy(holders, ({ port }) => String(port));
+  return wanted.flatMap(({ at, object, port }) => {
+    const holdsAt = (other: KubeObject, moment: number) => nodePortsOf(timeline.stateAt(other, moment)).includes(port);
+    const related = (byPort.get(String(port)) ?? [])
+      .filter((other) => other.at < at && identityOf(other.object) !== identityOf(object) && holdsAt(other.object, at))
+      .map((other) => other.object);
+    const isFreedLater = !related.some((other) => holdsAt(other, timeline.moments.length));
+    return related.length > 0 ? riskOf(PORT_TAKEN, object, { port, related, isFreedLater }) : [];
+  });
+}

@@ -1,0 +1,48 @@
+// The objects that a plan touches, as they stand between any two of its effects.
+import { groupBy } from '../../core/collections.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import type { Effect } from '../effect.ts';
+
+/** A moment is the position of the effect that comes next. */
+export interface Moment {
+  at: number;
+  effect: Effect;
+}
+
+export class Timeline {
+  readonly moments: Moment[];
+  /** When all but the closing hooks has been written and pruned. The pods of the manifest can wait that long. */
+  readonly settled: number;
+  private readonly byIdentity: Map<string, Moment[]>;
+
+  constructor(effects: Effect[]) {
+    this.moments = effects.map((effect, at) => ({ at, effect }));
+    this.settled = effects.findLastIndex(({ hook }) => !hook) + 1;
+    this.byIdentity = groupBy(this.moments, ({ effect }) => identityOf(effect.object));
+  }
+
+  effectsOn(ref: ObjectRef): Moment[] {
+    return this.byIdentity.get(identityOfRef(ref)) ?? [];
+  }
+
+  /** The last effect on the object before that moment. */
+  lastBefore(ref: ObjectRef, at: number): Effect | undefined {
+    return this.effectsOn(ref).findLast((moment) => moment.at < at)?.effect;
+  }
+
+  /** What a live object has become at that moment. `undefined` where it is gone. */
+  stateAt(live: KubeObject, at: number): KubeObject | undefined {
+    const last = this.lastBefore(refOf(live), at);
+    return last ? last.after : live;
+  }
+
+  atTheEnd(live: KubeObject): KubeObject | undefined {
+    return this.stateAt(live, this.moments.length);
+  }
+
+  /** The objects that the plan writes, and that are still there at its end. */
+  written(): KubeObject[] {
+    return [...this.byIdentity.values()].flatMap((moments) => moments.at(-1)?.effect.after ?? []);
+  }
+}

@@ -1,0 +1,100 @@
+// Does a write meet a webhook that the same plan has just set up, and whose pods cannot be ready yet?
+import { NAMESPACES } from '../../cluster/resource.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
+import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { isCrd, isTask, kindDefinedBy } from '../../manifest/kinds.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { groupKind, groupOf, refOf } from '../../manifest/object.ts';
+import { matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
+import type { Effect } from '../effect.ts';
+import { changesIn } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import { backendsOf, isBehind, servicesUsedBy } from './graph.ts';
+
+const isWebhookConfiguration = (object: KubeObject) =>
+  /WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(object));
+
+const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
+  id: 'rejected',
+  message: ({ related, service }, wording) =>
+    `Helm writes it after the webhook of ${wording.names(related)}, which cannot answer yet: ${wording.name(service)} has no ready pod`,
+  remedy: () =>
+    'install without this object first, and add it once those pods are ready; or make it a post-install hook, and pass --wait',
+};
+
+export function findUnansweredWebhooks(scene: Scene): Risk[] {
+  const { moments } = scene.timeline;
+  const webhooks = moments.flatMap(({ at, effect: { before, after } }) =>
+    after && !before && isWebhookConfiguration(after)
+      ? listAt(after, 'webhooks').flatMap((webhook) =>
+          mustAnswer(webhook) ? { at, configuration: after, webhook } : [],
+        )
+      : [],
+  );
+  const firstTask = (from: number) =>
+    moments.find(({ at, effect }) => at > from && effect.hook && isTask(effect.object))?.at;
+  const risks = webhooks.flatMap(({ at: since, configuration, webhook }) => {
+    const [service] = servicesUsedBy({ ...configuration, webhooks: [webhook] });
+    // Pods can come up while Helm waits for them, or for a hook.
+    const waits = moments.some(({ effect }) => effect.isAwaited) && since < scene.timeline.settled;
+    const until = Math.min(waits ? scene.timeline.settled : moments.length, (firstTask(since) ?? moments.length) + 1);
+    const met = moments.slice(since + 1, until).filter(({ effect }) => isAdmittedBy(webhook, effect, scene));
+    return service && met.length > 0 && !canAnswer(service, since, scene)
+      ? met.map(({ effect }) => riskOf(WEBHOOK_NOT_UP, effect.object, { related: [configuration], service }))
+      : [];
+  });
+  return [...new Map(risks.map((risk) => [JSON.stringify(risk.object), risk])).values()];
+}
+
+/** Conditions are CEL, which only the server can judge. */
+const mustAnswer = (webhook: Json) =>
+  own(webhook, 'failurePolicy') !== 'Ignore' && listAt(webhook, 'matchConditions').length === 0;
+
+function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Scene): boolean {
+  const { found: live, unread } = surroundings.get(ref);
+  const service = timeline.effectsOn(ref).at(-1)?.effect.after ?? live;
+  if (unread || !service) return unread !== undefined;
+  if (Object.keys(objectAt(service, 'spec', 'selector')).length === 0) return true;
+  // A workload that came before a hook's task has had that long to start.
+  const lastTask =
+    timeline.moments.findLast(({ at, effect }) => at < since && effect.hook && isTask(effect.object))?.at ?? 0;
+  const hadTime = timeline.moments
+    .slice(0, lastTask)
+    .some(({ effect: { after } }) => after && podSpecOf(after) && isBehind(service, after));
+  const backends = backendsOf(service, surroundings);
+  return hadTime || backends.found.length > 0 || backends.unread !== undefined;
+}
+
+function isAdmittedBy(webhook: Json, effect: Effect, scene: Scene): boolean {
+  const { action, object, after } = effect;
+  // The server lets no webhook judge webhook configurations, and Helm may send nothing for an unchanged object.
+  if (!after || isWebhookConfiguration(object) || (action === 'update' && changesIn(effect).length === 0)) return false;
+  const operation = action === 'create' || action === 'recreate' ? 'CREATE' : 'UPDATE';
+  const crd = scene.effects.find(
+    (other) => isCrd(other.object) && kindDefinedBy(other.object) === groupKind(object),
+  )?.object;
+  const plural = effect.resource?.plural ?? stringAt(crd, 'spec', 'names', 'plural');
+  const has = (rule: Json, field: string, value = '') =>
+    listAt(rule, field).some((entry) => entry === value || /^\*(\/\*)?$/.test(String(entry)));
+  const isInScope = (rule: Json) => own(rule, 'scope') !== (object.metadata.namespace ? 'Cluster' : 'Namespaced');
+  return (
+    listAt(webhook, 'rules').some(
+      (rule) =>
+        has(rule, 'operations', operation) &&
+        has(rule, 'apiGroups', groupOf(object)) &&
+        has(rule, 'resources', plural) &&
+        isInScope(rule),
+    ) &&
+    matchesSelector(objectAt(webhook, 'objectSelector'), objectAt(after.metadata, 'labels')) &&
+    (!object.metadata.namespace ||
+      matchesSelector(objectAt(webhook, 'namespaceSelector'), labelsOfNamespace(object.metadata.namespace, scene)))
+  );
+}
+
+function labelsOfNamespace(name: string, { timeline, surroundings }: Scene): JsonObject {
+  const bare = { apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name } };
+  const namespace = timeline.atTheEnd(surroundings.get(refOf(bare)).found ?? bare);
+  return { ...namespace?.metadata.labels, 'kubernetes.io/metadata.name': name };
+}

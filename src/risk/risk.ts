@@ -1,0 +1,139 @@
+// The one type for "something is, or will go, wrong". A risk is data; its cause turns it into text for a result.
+import type { RiskId, RiskResult, SummaryId } from '../compare/result.ts';
+import { SUMMARY_IDS } from '../compare/result.ts';
+import { someOf } from '../core/text.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import type { KubeObject, ObjectRef } from '../manifest/object.ts';
+import { displayName, nameOf, refOf } from '../manifest/object.ts';
+import type { Masker } from '../secrets/masker.ts';
+import type { Command, Consent, Flag, Ruling } from './consent.ts';
+import { hasFlag } from './consent.ts';
+
+export interface Facts {
+  /** The fields concerned. Absent where the whole object is. */
+  paths?: FieldPath[];
+  /** The other end: the objects that are lost, or hurt. */
+  related?: KubeObject[];
+}
+
+export interface Risk<Id extends RiskId = RiskId> {
+  id: Id;
+  /** Absent where it concerns the whole release. */
+  object?: ObjectRef;
+  facts: Facts;
+  cause: Cause<Facts, Id>;
+}
+
+/** What a planner may report. Only `assess` says that something is lost, or whose an object is. */
+export type Obstacle = Risk<Exclude<RiskId, 'data-loss' | 'not-owned' | 'credential' | 'protection'>>;
+
+/** One way in which things go wrong, with all that depends on it. */
+export interface Cause<F, Id extends RiskId = RiskId> {
+  id: Id;
+  /** Where the id's usual ruling does not fit. */
+  ruling?(facts: F, consent: Consent, object: ObjectRef): Ruling | undefined;
+  /** The flag that lets a refused run go on. */
+  flag?(facts: F, command: Command): Flag | undefined;
+  /** The flag harms a bystander, so no remedy offers it. */
+  isFlagUnadvised?: boolean;
+  /** Whether the runner saves the object before it writes. */
+  isSaved?(facts: F): boolean;
+  message(facts: F, wording: Wording): string;
+  remedy?(facts: F, wording: Wording): string | undefined;
+}
+
+export function riskOf<F extends object, Id extends RiskId>(
+  cause: Cause<F, Id>,
+  object: KubeObject | ObjectRef | undefined,
+  facts: NoInfer<F> & Facts,
+): Risk<Id> {
+  return { id: cause.id, object: object && ('metadata' in object ? refOf(object) : object), facts, cause } as Risk<Id>;
+}
+
+const PLAIN_WORDS = {
+  message: ({ message }: { message: string }) => message,
+  remedy: ({ remedy }: { message: string; remedy?: string }) => remedy,
+};
+
+/** For an obstacle whose words are the same for every command, and quote nothing that is unmasked. */
+export function obstacle(id: Obstacle['id'], message: string, remedy?: string, object?: KubeObject): Obstacle {
+  return riskOf<{ message: string; remedy?: string }, Obstacle['id']>({ id, ...PLAIN_WORDS }, object, {
+    message,
+    remedy,
+  });
+}
+
+/** Who is told: the command that was run, and the namespace that needs no naming. */
+export interface Audience {
+  command: Command;
+  namespace: string;
+  masker: Masker;
+}
+
+const MOST_NAMED = 10;
+
+/** What a cause words its sentences with. */
+export class Wording {
+  readonly command: Command;
+  readonly masker: Masker;
+  /** `Kind/name` of the risk's object, as a flag takes it. */
+  readonly target: string;
+  private readonly namespace: string;
+
+  constructor({ command, masker, namespace }: Audience, object?: ObjectRef) {
+    this.command = command;
+    this.masker = masker;
+    this.namespace = namespace;
+    this.target = object ? `${object.kind}/${object.name}` : '';
+  }
+
+  name(object: KubeObject | ObjectRef): string {
+    return 'metadata' in object ? nameOf(object, this.namespace) : displayName(object, this.namespace);
+  }
+
+  names(objects: (KubeObject | ObjectRef)[]): string {
+    return this.some(objects.map((object) => this.name(object)));
+  }
+
+  fields(paths: FieldPath[]): string {
+    return this.some(paths.map((path) => this.masker.path(path)));
+  }
+
+  some(texts: string[]): string {
+    return someOf([...new Set(texts)], MOST_NAMED);
+  }
+
+  /** "pass FLAG", where this command has it. A preview points to `install` for those that it lacks. */
+  pass(flag: Flag, ...more: string[]): string | undefined {
+    const words = [flag, ...more].join(' ');
+    if (hasFlag(this.command, flag)) return `pass ${words}`;
+    return this.command === 'preview' ? `run install with ${words}` : undefined;
+  }
+}
+
+/** Joins the ways out that this command has. */
+export function eitherOf(...ways: (string | false | undefined)[]): string | undefined {
+  return ways.filter(Boolean).join('; or ') || undefined;
+}
+
+/** Masked. */
+export function toRiskResult({ id, object, facts, cause }: Risk, audience: Audience): RiskResult {
+  const wording = new Wording(audience, object);
+  const message = audience.masker.knownSecrets(cause.message(facts, wording));
+  return { id, object, message, remedy: cause.remedy?.(facts, wording) };
+}
+
+/** A reason to refuse, with the flag that would let the run go on. */
+export function toRefusalResult(risk: Risk, audience: Audience): RiskResult {
+  const result = toRiskResult(risk, audience);
+  const flag = risk.cause.isFlagUnadvised ? undefined : risk.cause.flag?.(risk.facts, audience.command);
+  const anyway = flag && hasFlag(audience.command, flag) && `to go ahead all the same, pass ${flag}`;
+  return { ...result, remedy: [result.remedy, anyway].filter(Boolean).join('; or, ') || undefined };
+}
+
+/** One line: the object, the cause and, unless `remedy` is left out, what to do. */
+export function riskLine({ object, message, remedy }: Omit<RiskResult, 'id'>, home?: string): string {
+  return `${object ? `${displayName(object, home)}: ` : ''}${message}${remedy ? `; ${remedy}` : ''}`;
+}
+
+export const isSummaryId = (id: string): id is SummaryId => SUMMARY_IDS.some((known) => known === id);

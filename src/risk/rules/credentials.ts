@@ -1,0 +1,149 @@
+// Is this the only copy of a password, key, token or certificate?
+import { isCustom } from '../../cluster/absence.ts';
+import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
+import type { Change } from '../../compare/changes.ts';
+import { findChanges } from '../../compare/changes.ts';
+import { foldStringData } from '../../compare/server-rewrites.ts';
+import { reversed } from '../../compare/sides.ts';
+import { groupBy, unique } from '../../core/collections.ts';
+import { objectAt, stringifyJson } from '../../core/json.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
+import { isGeneratedSecret } from '../../release/generated-secrets.ts';
+import { listingsOf } from '../../release/history.ts';
+import { isRecordOf } from '../../release/ownership.ts';
+import { credentialsAt } from '../../secrets/credentials.ts';
+import { namesAnIdentity } from '../../secrets/names.ts';
+import type { Consent, Ruling } from '../consent.ts';
+import { canLeaveOut } from '../consent.ts';
+import type { Effect } from '../effect.ts';
+import { changesIn, deletedBy } from '../effect.ts';
+import type { Cause, Risk, Wording } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import type { Surroundings } from '../surroundings.ts';
+
+/** `revert` leaves it unless the command line names the object. Any other write saves it first, and warns. */
+export function leftUnlessNamed(consent: Consent, object: ObjectRef): Ruling | undefined {
+  return canLeaveOut(consent.command) && !consent.picks?.(object) ? 'refused' : undefined;
+}
+
+export function howToName(wording: Wording): string | undefined {
+  return canLeaveOut(wording.command) ? `to write it all the same, pass --only ${wording.target}` : undefined;
+}
+
+const LEFT_OR_SAVED = {
+  id: 'credential',
+  ruling: (_: unknown, consent: Consent, object: ObjectRef) => leftUnlessNamed(consent, object),
+  isSaved: () => true,
+  remedy: (_: unknown, wording: Wording) => howToName(wording),
+} as const;
+
+const CREDENTIAL_ERASED: Cause<{ credentials: FieldPath[] }> = {
+  ...LEFT_OR_SAVED,
+  message: ({ credentials }, wording) =>
+    `the write would erase a credential that no record holds: ${wording.fields(credentials)}`,
+};
+
+const OWNED_SECRETS_DELETED: Cause<{ related: KubeObject[] }> = {
+  ...LEFT_OR_SAVED,
+  message: ({ related }, wording) => `${wording.names(related)} would go with it, and no record holds that`,
+};
+
+const GENERATED_SECRET_DELETED: Cause<{ claims: KubeObject[] }> = {
+  ...LEFT_OR_SAVED,
+  message: ({ claims }, wording) =>
+    `its values were generated, and the data that they may unlock outlives it: ${wording.names(claims)}`,
+};
+
+export function findErasedCredentials(scene: Scene): Risk[] {
+  const { effects, surroundings } = scene;
+  const direct = effects.flatMap((effect): Risk[] => {
+    const { before, action } = effect;
+    if (!before || before === effect.after || isRecordOf(before, surroundings.release)) return [];
+    const changes = action === 'delete' ? contentOf(before, surroundings) : changesIn(effect);
+    const credentials = unrecordedCredentials(changes, effect, surroundings);
+    if (credentials.length === 0) return action === 'delete' ? outlivedByData(before, scene) : [];
+    // A user name that changed with its password is of no use without it, nor the password without the name.
+    const names = changes.map(({ path }) => path).filter((path) => before.kind === 'Secret' && isUserName(path));
+    return [
+      riskOf(CREDENTIAL_ERASED, before, {
+        credentials,
+        paths: action === 'delete' ? undefined : [...credentials, ...names],
+      }),
+    ];
+  });
+  return [...direct, ...ownedSecrets(scene)];
+}
+
+const isUserName = ([section, key]: FieldPath) => section === 'data' && namesAnIdentity(String(key));
+
+/** What a deletion erases, as changes from the live object. */
+function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {
+  if (groupKind(live) !== 'Secret') {
+    const recorded = surroundings.listingsOf(live).at(-1)?.object;
+    return recorded ? findChanges(recorded, live, 'second').map(reversed) : [];
+  }
+  // The server's own token is worth nothing once its Secret is gone.
+  if (live.type === 'kubernetes.io/service-account-token') return [];
+  return Object.entries(objectAt(live, 'data')).map(([key, from]) => ({
+    path: ['data', key],
+    change: 'removed',
+    from,
+  }));
+}
+
+function unrecordedCredentials(changes: Change[], { object, after }: Effect, surroundings: Surroundings): FieldPath[] {
+  const { kind, metadata } = object;
+  const textOf = (copy: KubeObject) => stringifyJson(kind === 'Secret' ? foldStringData(copy) : copy);
+  let atRisk = changes.flatMap(({ path, from }) =>
+    from === undefined ? [] : credentialsAt(kind, path, from).map((value) => ({ path, value })),
+  );
+  // Older revisions are read only for a value that the nearer copies lack.
+  const copies = [
+    () => [after ?? [], ...surroundings.listingsOf(object).map((listing) => listing.object)].flat(),
+    () =>
+      surroundings
+        .history()
+        .flatMap((revision) => listingsOf(revision, false).map((listing) => listing.object))
+        .filter((copy) => copy.kind === kind && copy.metadata.name === metadata.name),
+  ];
+  for (const find of copies) {
+    const texts = atRisk.length > 0 ? find().map(textOf) : [];
+    atRisk = atRisk.filter(({ value }) => !texts.some((text) => holdsWhole(text, value)));
+  }
+  return unique(atRisk.map(({ path }) => path));
+}
+
+/** Not as a part of a longer word: "hunter2" is not held where "hunter22" is. */
+function holdsWhole(json: string, value: string): boolean {
+  const parts = json.split(stringifyJson(value).slice(1, -1));
+  const endsInWord = (text = '') => /[\w+-]$/.test(text.slice(-1)) && !/\\[nt]$/.test(text.slice(-2));
+  return parts.some((after, index) => index > 0 && !endsInWord(parts[index - 1]) && !/^[\w+-]/.test(after));
+}
+
+/** The next install would make up another password, and the data would not open with it. */
+function outlivedByData(live: KubeObject, { surroundings, cascade }: Scene): Risk[] {
+  const listing = groupKind(live) === 'Secret' ? surroundings.listingsOf(live).at(-1) : undefined;
+  if (!listing?.source || !isGeneratedSecret(listing.object, listing.source)) return [];
+  const { found } = surroundings.list(CLAIMS, live.metadata.namespace ?? '', { metadataOnly: true });
+  const claims = found.filter((claim) => !cascade.goes(claim));
+  const hasValues = Object.keys(objectAt(live, 'data')).length > 0;
+  return hasValues && claims.length > 0 ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
+}
+
+/** An operator makes the Secrets of a custom resource, and the garbage collector takes them with it. */
+function ownedSecrets({ effects, surroundings, cascade }: Scene): Risk[] {
+  const owners = effects.flatMap((effect) => deletedBy(effect) ?? []).filter(isCustom);
+  const places = unique(owners.map(({ metadata }) => metadata.namespace ?? surroundings.release.namespace));
+  const secrets = places.flatMap((namespace) => surroundings.list(SECRETS, namespace, { metadataOnly: true }).found);
+  const owned = secrets.flatMap((secret) => {
+    const fate = cascade.fateOf(secret);
+    const live = fate.is === 'collected' && !cascade.isDeleted(secret) && surroundings.get(refOf(secret)).found;
+    return live ? { live, owner: fate.with } : [];
+  });
+  return [...groupBy(owned, ({ owner }) => identityOf(owner)).values()].map((group) =>
+    riskOf(OWNED_SECRETS_DELETED, group[0]?.owner, { related: group.map(({ live }) => live) }),
+  );
+}

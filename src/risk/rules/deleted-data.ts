@@ -1,0 +1,182 @@
+// Does data go with an object that is deleted?
+import { isCustom } from '../../cluster/absence.ts';
+import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
+import { groupBy, indexBy, unique } from '../../core/collections.ts';
+import { plural } from '../../core/text.ts';
+import { dataHeldBy, isClaim, isClaimOfSet, isStorage, VOLUME_SNAPSHOTS } from '../../manifest/kinds.ts';
+import { belongsTo, claimedBy } from '../../manifest/marks.ts';
+import type { KindRef, KubeObject } from '../../manifest/object.ts';
+import { identityOf, refOf } from '../../manifest/object.ts';
+import { uninstallPolicyOf } from '../../manifest/resource-policy.ts';
+import { isRecordOf } from '../../release/ownership.ts';
+import { isHolder } from '../cascade.ts';
+import type { Consent, Ruling } from '../consent.ts';
+import type { Effect } from '../effect.ts';
+import { deletedBy } from '../effect.ts';
+import type { Cause, Risk, Wording } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import type { Answer } from '../surroundings.ts';
+import { joinAnswers, listWidely } from '../surroundings.ts';
+
+export const KEEP_IT = 'to keep it, annotate the live object with helm.sh/resource-policy=keep';
+
+export const NEEDS_ALLOW_DATA_LOSS = { id: 'data-loss', flag: () => '--allow-data-loss' as const } as const;
+
+export function whyHelmDeletes({ hook, isMovedToCrds }: Effect): string {
+  const why = isMovedToCrds ? 'it moved from templates/ to crds/' : 'the chart no longer has it';
+  return `${hook ? 'it is a hook that Helm makes anew' : why}, so Helm would delete it`;
+}
+
+interface Loss {
+  effect: Effect;
+  /** The claims, volumes and other holders of data that go, the object itself among them. */
+  related: KubeObject[];
+  /** Why there may be more. */
+  unread?: string;
+}
+
+function destroying({ effect }: Loss, what: string): string {
+  if (effect.action === 'recreate' && !effect.hook) return `making it anew destroys ${what}`;
+  return effect.origin ? `${whyHelmDeletes(effect)}, and with it ${what}` : `deleting it destroys ${what}`;
+}
+
+function howToKeep({ effect: { hook, action, origin } }: Loss, wording: Wording): string {
+  if (hook) return `to keep it, ${wording.pass('--no-hooks')}`;
+  if (action === 'recreate') return 'to keep that, leave out --recreate';
+  return origin || wording.command === 'delete' ? KEEP_IT : 'leave it';
+}
+
+/** Nothing stops a deletion that has begun. */
+const isTerminating = ({ metadata }: KubeObject) => metadata.deletionTimestamp !== undefined;
+
+/** An undo may take away what the failed run made. */
+export function isOnlyThisRuns(objects: KubeObject[], { isMadeByThisRun }: Consent): Ruling | undefined {
+  return isMadeByThisRun && objects.every(isMadeByThisRun) ? 'note' : undefined;
+}
+
+/** `isOwn`: nobody else has a claim on the data. Then `delete` is the very request to destroy it. */
+export const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  ruling: ({ effect, related, isOwn }, consent) =>
+    consent.command === 'delete' && isOwn
+      ? related.length > 0 && related.every(isTerminating)
+        ? 'warning'
+        : 'needs-yes'
+      : isOnlyThisRuns(related.length > 0 ? related : [effect.before ?? effect.object], consent),
+  message(loss, wording) {
+    const { effect, related, unread } = loss;
+    const object = effect.before ?? effect.object;
+    const owned = related.filter((other) => other !== object);
+    const parts = [
+      owned.length > 0 && !isStorage(object) ? undefined : dataHeldBy(object),
+      owned.length > 0 && `the data of ${wording.names(owned)}`,
+      unread && `whatever claims it owns, which cannot be told: ${unread}`,
+    ];
+    return destroying(loss, parts.filter(Boolean).join(', and '));
+  },
+  remedy: howToKeep,
+};
+
+/** `related` are the objects in it that are not the release's. */
+export const HOLDER_DELETED: Cause<Loss> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  ruling({ effect, related, unread }, consent) {
+    const holder = effect.before ?? effect.object;
+    if (consent.command !== 'delete') return isOnlyThisRuns([holder], consent);
+    if (!unread && related.every((object) => consent.picks?.(refOf(object)))) return 'note';
+    return isTerminating(holder) ? 'warning' : undefined;
+  },
+  message(loss, wording) {
+    const { effect, related, unread } = loss;
+    if (effect.origin || (related.length === 0 && !unread))
+      return destroying(loss, `${dataHeldBy(effect.object)}${related.length > 0 ? `: ${wording.names(related)}` : ''}`);
+    return unread
+      ? `cannot tell what deleting it takes with it: ${unread}`
+      : `deleting it takes ${plural(related.length, 'other object')} with it: ${wording.names(related)}`;
+  },
+  remedy: howToKeep,
+};
+
+export function findDeletedData(scene: Scene): Risk[] {
+  const { effects, surroundings, cascade } = scene;
+  const owners = cascade.deleted.filter((object) => !isRecordOf(object, surroundings.release));
+  const owned = ownedData(scene, owners);
+  const byOwner = groupBy(owned.found, ({ owner }) => identityOf(owner));
+  const deletions = indexBy(effects.filter((effect) => deletedBy(effect) && !effect.orphans).reverse(), ({ object }) =>
+    identityOf(object),
+  );
+  return [...deletions.values()].reverse().flatMap((effect): Risk[] => {
+    const object = deletedBy(effect) as KubeObject;
+    if (isHolder(object)) return [holderDeleted(effect, object, scene)];
+    const dependants = [
+      ...(byOwner.get(identityOf(object)) ?? []).map(({ data }) => data),
+      ...claimsOfSet(object, scene),
+    ];
+    const related = [...indexBy([...(isStorage(object) ? [object] : []), ...dependants], identityOf).values()];
+    // Of built-in kinds, only a StatefulSet makes claims of its own.
+    const unread = isCustom(object) ? owned.unreadFor(object) : undefined;
+    if (related.length === 0 && !unread && !dataHeldBy(object)) return [];
+    const isOwn = dependants.every(
+      (data) => !uninstallPolicyOf(data) && (!claimedBy(data) || belongsTo(data, surroundings.release)),
+    );
+    return [riskOf(DATA_DELETED, object, { effect, related, unread, isOwn })];
+  });
+}
+
+function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundings }: Scene): Risk {
+  const { found, unread } = cascade.contentsOf(holder);
+  const objects = found.map(({ live }) => live);
+  const isLeftByAHook = (live: KubeObject) =>
+    !isClaim(live) &&
+    surroundings.listingsOf(live).at(-1)?.origin === 'hook' &&
+    surroundings.ownershipOf(live).verdict === 'hook';
+  // Resources that go ahead of their CRD are still someone else's.
+  const early = cascade.deleted.filter(
+    (live) => cascade.holderOf(live) === holder && isCustom(live) && surroundings.listingsOf(live).length === 0,
+  );
+  const related = [...objects, ...early].filter((live) => !cascade.isDependant(live, true) && !isLeftByAHook(live));
+  return riskOf(HOLDER_DELETED, holder, { effect, related, unread });
+}
+
+/** The controller may not have put its owner reference on them yet. */
+function claimsOfSet(object: KubeObject, { surroundings }: Scene): KubeObject[] {
+  if (isStorage(object) || !dataHeldBy(object)) return [];
+  const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
+  return found.filter((claim) => isClaimOfSet(claim, object));
+}
+
+/** Looks upward from each holder of data, since Kubernetes has no way to ask what an object owns. */
+function ownedData({ surroundings, cascade }: Scene, owners: KubeObject[]) {
+  const places = unique(owners.map(({ metadata }) => metadata.namespace ?? ''));
+  const metadataOnly = { metadataOnly: true };
+  const inPlace = (kind: KindRef, namespace: string) =>
+    namespace
+      ? surroundings.list(kind, namespace, metadataOnly)
+      : listWidely(surroundings, kind, [surroundings.release.namespace], metadataOnly);
+  const answers = new Map<string, Answer<KubeObject[]>>(
+    places.map((namespace) => {
+      // Only a cluster-scoped object can own another one.
+      const others = namespace ? [VOLUME_SNAPSHOTS] : [VOLUME_SNAPSHOTS, VOLUMES, NAMESPACES, CRDS];
+      const found = others.flatMap((kind) => inPlace(kind, kind === VOLUME_SNAPSHOTS ? namespace : '').found);
+      return [namespace, joinAnswers([inPlace(CLAIMS, namespace), { found }])];
+    }),
+  );
+  const candidates = [...indexBy(joinAnswers([...answers.values()]).found, identityOf).values()];
+  const fates = candidates
+    .filter((data) => !isScratchSpace(data))
+    .map((data) => ({ data, fate: cascade.fateOf(data) }));
+  return {
+    found: fates.flatMap(({ data, fate }) => (fate.is === 'collected' ? { data, owner: fate.with } : [])),
+    unreadFor: ({ metadata: { namespace = '' } }: KubeObject) =>
+      answers.get(namespace)?.unread ??
+      fates.flatMap(({ data, fate }) =>
+        fate.is === 'unknown' && (!namespace || data.metadata.namespace === namespace) ? fate.unread : [],
+      )[0],
+  };
+}
+
+/** The claim of an ephemeral volume is named after its pod, and goes at every restart. */
+function isScratchSpace({ metadata: { name, ownerReferences = [] } }: KubeObject): boolean {
+  return ownerReferences.some((owner) => owner.kind === 'Pod' && name.startsWith(`${owner.name}-`));
+}

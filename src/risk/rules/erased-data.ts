@@ -1,0 +1,87 @@
+// Does data go though its object stays?
+import { shapeOf } from '../../compare/builtin-shapes.ts';
+import { findChanges } from '../../compare/changes.ts';
+import { areControllers, isPlaceholder, isReplicaCount } from '../../compare/expected.ts';
+import { installersOf, managersOf } from '../../compare/managed-fields.ts';
+import { stringAt } from '../../core/json.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import { PathSet } from '../../manifest/field-path.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, identityOf, placeObject, refOf } from '../../manifest/object.ts';
+import { removalOf } from '../../manifest/removed-apis.ts';
+import type { Effect } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import type { Surroundings } from '../surroundings.ts';
+import { NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
+
+export function findErasedData({ effects, surroundings }: Scene): Risk[] {
+  return effects.flatMap((effect) => [
+    ...controllersFields(effect, surroundings),
+    ...releasedDisk(effect),
+    ...recordContent(effect, surroundings),
+  ]);
+}
+
+const CONTROLLERS_FIELDS: Cause<{ fields: { path: FieldPath; manager?: string }[]; isRecreated: boolean }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  isSaved: () => true,
+  message: ({ fields }, wording) =>
+    `replacing it erases what a controller put there, and no record holds: ${wording.some(fields.map(({ path, manager }) => `${wording.masker.path(path)} (${manager})`))}`,
+  remedy: ({ isRecreated }) => `to keep that, leave out ${isRecreated ? '--recreate' : '--force-replace'}`,
+};
+
+/** The chart's object is sent whole, without what controllers have put there. */
+function controllersFields({ action, object, before, origin }: Effect, surroundings: Surroundings): Risk[] {
+  if (!before || origin !== 'manifest' || (action !== 'replace' && action !== 'recreate')) return [];
+  const listing = surroundings.listingsOf(before).at(-1);
+  const unrecorded = new PathSet(findChanges(listing?.object ?? object, before, 'second'));
+  const installers = installersOf(before, listing?.source?.record.storage ?? 'helm3');
+  const fields = findChanges(object, before, 'second').flatMap((change) => {
+    const { path } = change;
+    const isFilledIn = change.change === 'added' || (change.change === 'modified' && isPlaceholder(change.from));
+    // Replica counts and aggregated rules come back by themselves.
+    const isDerived = isReplicaCount(change, shapeOf(object)) || (path[0] === 'rules' && object.aggregationRule);
+    const managers = isFilledIn && !isDerived && unrecorded.overlaps(path) ? managersOf(before, path) : [];
+    return areControllers(managers, installers) ? { path, manager: managers[0]?.manager } : [];
+  });
+  const facts = { fields, paths: fields.map(({ path }) => path), isRecreated: action === 'recreate' };
+  return fields.length > 0 ? [riskOf(CONTROLLERS_FIELDS, object, facts)] : [];
+}
+
+const RECLAIM_POLICY = ['spec', 'persistentVolumeReclaimPolicy'];
+
+const RELEASED_DISK: Cause<{ policy: string }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  message: ({ policy }) =>
+    `its claim is gone, so under the reclaim policy ${policy} Kubernetes destroys its disk at once`,
+  remedy: () => 'keep the policy Retain',
+};
+
+function releasedDisk({ before, after }: Effect): Risk[] {
+  if (!before || !after || groupKind(before) !== 'PersistentVolume') return [];
+  const [was, policy = 'Retain'] = [before, after].map((side) => stringAt(side, ...RECLAIM_POLICY));
+  const isReleased = ['Released', 'Failed'].includes(stringAt(before, 'status', 'phase') ?? '');
+  return isReleased && policy !== was && policy !== 'Retain'
+    ? [riskOf(RELEASED_DISK, before, { policy, paths: [RECLAIM_POLICY], related: [before] })]
+    : [];
+}
+
+const RECORD_CONTENT: Cause<{ related: KubeObject[] }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  message: ({ related }, wording) =>
+    `Helm cannot work from this record while it lists ${wording.names(related)}, whose kind is not served; taking that out erases the only copy`,
+  remedy: () => 'install the CRD again',
+};
+
+function recordContent({ object, listed }: Effect, surroundings: Surroundings): Risk[] {
+  if (!listed) return [];
+  const place = (written: KubeObject) => placeObject(written, true, surroundings.release.namespace);
+  const kept = new Set(listed.after.map(place).map(identityOf));
+  const related = listed.before.map(place).filter(
+    // No cluster takes a kind again that Kubernetes itself has removed.
+    (dropped) => !kept.has(identityOf(dropped)) && !removalOf(dropped) && !surroundings.get(refOf(dropped)).found,
+  );
+  return related.length > 0 ? [riskOf(RECORD_CONTENT, object, { related })] : [];
+}

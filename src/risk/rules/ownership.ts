@@ -1,0 +1,69 @@
+// Is it the release's own?
+import { indexBy } from '../../core/collections.ts';
+import { hasMarks, MANAGED_BY_LABEL } from '../../manifest/marks.ts';
+import type { Listing } from '../../release/history.ts';
+import type { Ownership } from '../../release/ownership.ts';
+import { isReleases } from '../../release/ownership.ts';
+import { canLeaveOut } from '../consent.ts';
+import type { Effect } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { eitherOf, riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import type { Surroundings } from '../surroundings.ts';
+import { KEEP_IT, whyHelmDeletes } from './deleted-data.ts';
+
+const isRemoval = ({ action, origin }: Effect) => action === 'delete' && origin !== 'hook';
+
+const NOT_OWNED: Cause<{ effect: Effect; ownership: Ownership }> = {
+  id: 'not-owned',
+  ruling({ effect, ownership: { verdict, isShared } }, consent, object) {
+    // A CRD of crds/ has no marks, and several releases may ship it.
+    const isUnclaimed = verdict === 'nobody' || verdict === 'unknown' || (isShared && effect.origin === 'crds');
+    return isUnclaimed && consent.picks?.(object) && !canLeaveOut(consent.command) ? 'note' : undefined;
+  },
+  flag({ effect, ownership: { verdict } }, command) {
+    if (!isRemoval(effect)) return '--take-ownership';
+    if (command !== 'delete' || verdict === 'other-release') return undefined;
+    return verdict === 'kept' ? '--delete-kept' : '--delete-unmarked';
+  },
+  isSaved: ({ effect }) => !isRemoval(effect),
+  message({ effect, ownership: { reason } }) {
+    const { action, origin, hook } = effect;
+    if (hook) return `Helm would replace it for a ${hook.events.join(', ')} hook, but it ${reason}`;
+    if (origin === 'crds') return `the chart's crds/ would be written over it, and it ${reason}`;
+    if (action !== 'delete') return `${origin ? 'it already exists, and' : 'it'} ${reason}`;
+    return origin ? `${whyHelmDeletes(effect)}, but it now ${reason}` : `it would be deleted, but it ${reason}`;
+  },
+  remedy({ effect: { action, origin } }, wording) {
+    if (origin === 'hook') return eitherOf('rename one of the two', wording.pass('--no-hooks'));
+    if (origin === 'crds') return `to leave it as it is, ${wording.pass('--skip-crds')} and no --upgrade-crds`;
+    if (action === 'delete') return origin ? KEEP_IT : 'delete it by hand if it is to go';
+    return origin ? 'rename one of the two' : 'leave it';
+  },
+};
+
+export function findOthersObjects({ effects, surroundings, cascade }: Scene): Risk[] {
+  const risks = effects.flatMap((effect) => {
+    const { before, origin } = effect;
+    if (!before) return [];
+    const ownership = ownershipFor(effect, surroundings);
+    // Helm's own pruning of a kept object is a protection that fails.
+    const overrulesPolicy = ownership.verdict === 'kept' && isRemoval(effect) && !origin;
+    if (isReleases(ownership) && !overrulesPolicy) return [];
+    // What would go with its owner or holder anyway is judged as a loss, whoever's it is.
+    const goesAnyway = isRemoval(effect) && (cascade.holderOf(before) || cascade.isDependant(before, true));
+    return goesAnyway ? [] : riskOf(NOT_OWNED, before, { effect, ownership });
+  });
+  return [...indexBy(risks.toReversed(), ({ object }) => JSON.stringify(object)).values()].reverse();
+}
+
+function ownershipFor({ object, before = object, origin, hook }: Effect, surroundings: Surroundings): Ownership {
+  const coming: Listing | undefined = origin === 'hook' || origin === 'crds' ? { object, origin, hook } : undefined;
+  const found = surroundings.ownershipOf(before, coming);
+  const isAdopted =
+    origin === 'manifest' && !surroundings.listingsOf(before).some((listing) => listing.origin === 'manifest');
+  // Helm adopts an object only with all three marks.
+  return isAdopted && isReleases(found) && !hasMarks(before, surroundings.release)
+    ? { verdict: 'unknown', reason: `lacks the label ${MANAGED_BY_LABEL}=Helm` }
+    : found;
+}

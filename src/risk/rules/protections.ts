@@ -1,0 +1,79 @@
+// Does something go that kept an object, or its data, from being deleted?
+import type { Change } from '../../compare/changes.ts';
+import { findChanges } from '../../compare/changes.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import { PathSet } from '../../manifest/field-path.ts';
+import { pathPattern } from '../../manifest/path-pattern.ts';
+import { keepPolicyOf } from '../../manifest/resource-policy.ts';
+import type { Effect } from '../effect.ts';
+import { changesIn } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import type { Surroundings } from '../surroundings.ts';
+import { howToName, leftUnlessNamed } from './credentials.ts';
+import { KEEP_IT } from './deleted-data.ts';
+
+const annotation = (key: string) => `metadata.annotations|labels["${key}"]`;
+
+/** A field, and the values of it that protect. */
+const PROTECTIONS: [pattern: string, protects: RegExp][] = [
+  [annotation('helm.sh/resource-policy'), /^(?!delete$)./],
+  [annotation('werf.io/resource-policy'), /keep|skip-delete/],
+  [annotation('werf.io/ownership'), /^anyone$/],
+  [annotation('argocd.argoproj.io/sync-options'), /(Prune|Delete)=(false|confirm)/],
+  [annotation('kustomize.toolkit.fluxcd.io/prune'), /^disabled$/i],
+  [annotation('kapp.k14s.io/delete-strategy'), /^orphan$/],
+  [annotation('cnrm.cloud.google.com/deletion-policy|services.k8s.aws/deletion-policy'), /^(abandon|retain)$/],
+  [annotation('*deletion-protect*|*delete-protect*|*do-not-delete*'), /^(?!false$)./i],
+  ['metadata.finalizers[]', /./],
+  ['spec.persistentVolumeClaimRetentionPolicy.*', /^Retain$/],
+  ['**.*eclaimPolicy|*eletionPolicy|terminationPolicy', /^(Retain|Orphan|DoNotTerminate|Halt)$/i],
+  ['spec.**.deletionProtection*|keepAfterDelete', /^true$/],
+];
+const RULES = PROTECTIONS.map(([pattern, protects]) => ({ fits: pathPattern(pattern), protects }));
+
+const PROTECTION_REMOVED: Cause<{ paths: FieldPath[]; isRecorded: boolean }> = {
+  id: 'protection',
+  ruling: ({ isRecorded }, consent, object) => (isRecorded ? undefined : leftUnlessNamed(consent, object)),
+  isSaved: ({ isRecorded }) => !isRecorded,
+  message: ({ paths }, wording) => `the write would take away what protects it from deletion: ${wording.fields(paths)}`,
+  remedy: ({ isRecorded }, wording) => (isRecorded ? undefined : howToName(wording)),
+};
+
+const POLICY_UNREAD: Cause<{ policy: string }> = {
+  id: 'protection',
+  message: ({ policy }) =>
+    `Helm itself would delete it, since it reads no policy but exactly "keep", and this has ${policy}`,
+  remedy: () => `${KEEP_IT}; install does that by itself`,
+};
+
+export function findLostProtections({ effects, surroundings }: Scene): Risk[] {
+  return effects.flatMap((effect): Risk[] => {
+    const { action, origin, before } = effect;
+    if (!before || origin === 'hook') return [];
+    const policy = action === 'delete' && origin === 'manifest' && keepPolicyOf(before);
+    if (policy) return [riskOf(POLICY_UNREAD, before, { policy })];
+    const paths = changesIn(effect)
+      .filter((change) => removesProtection(change, effect))
+      .map(({ path }) => path);
+    return paths.length > 0
+      ? [riskOf(PROTECTION_REMOVED, before, { paths, isRecorded: isRecorded(paths, effect, surroundings) })]
+      : [];
+  });
+}
+
+function removesProtection({ path, from, to, fallback }: Change, { action }: Effect): boolean {
+  // An object that is made anew has waited for its finalizers.
+  if (from === undefined || typeof from === 'object' || (action === 'recreate' && path[1] === 'finalizers'))
+    return false;
+  return RULES.some(
+    ({ fits, protects }) => protects.test(String(from)) && !protects.test(String(to ?? fallback ?? '')) && fits(path),
+  );
+}
+
+function isRecorded(paths: FieldPath[], { object, before = object }: Effect, surroundings: Surroundings): boolean {
+  const recorded = surroundings.listingsOf(before).at(-1)?.object;
+  const drift = recorded && new PathSet(findChanges(recorded, before, 'second'));
+  return drift !== undefined && !paths.some((path) => drift.overlaps(path));
+}

@@ -1,0 +1,136 @@
+// Does a workload get fewer pods, do their claims go with them, and is it known who else sets the count?
+import { AUTOSCALERS, CLAIMS } from '../../cluster/resource.ts';
+import { shapeOf } from '../../compare/builtin-shapes.ts';
+import { isReplicaCount, scaledPathOf } from '../../compare/expected.ts';
+import { indexBy } from '../../core/collections.ts';
+import { dig, objectAt, stringAt } from '../../core/json.ts';
+import { plural } from '../../core/text.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import { PathSet, valueAt } from '../../manifest/field-path.ts';
+import { claimNamesOf } from '../../manifest/kinds.ts';
+import type { KindRef, KubeObject } from '../../manifest/object.ts';
+import { groupKind } from '../../manifest/object.ts';
+import { canLeaveOut } from '../consent.ts';
+import type { Effect } from '../effect.ts';
+import { changesIn } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { eitherOf, riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import { isOnlyThisRuns, NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
+
+/** Where each kind of autoscaler keeps its upper limit. */
+const LIMIT_OF_AUTOSCALER = new Map([
+  ['HorizontalPodAutoscaler.autoscaling', ['spec', 'maxReplicas']],
+  ['ScaledObject.keda.sh', ['spec', 'maxReplicaCount']],
+]);
+
+/** A workload before and after, and the fields of the written object that take it there. */
+interface Scaling {
+  before: KubeObject;
+  after: KubeObject;
+  from: number;
+  to: number;
+  paths: FieldPath[];
+}
+
+const SCALE_DOWN: Cause<Pick<Scaling, 'from' | 'to'> & { scaled?: KubeObject; isAutoscaled: boolean }> = {
+  id: 'scale-down',
+  message: ({ from, to, scaled, isAutoscaled }, wording) =>
+    `scales ${scaled ? `${wording.name(scaled)} ` : ''}down from ${from} to ${plural(to, 'replica')}${isAutoscaled ? ', against its autoscaler' : ''}`,
+};
+
+const CLAIMS_SCALED_AWAY: Cause<{ names: string[]; related: KubeObject[] }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  ruling: ({ related }, consent) => isOnlyThisRuns(related, consent),
+  message: ({ names }, wording) => `scaling down deletes the claims of the pods that go: ${wording.some(names)}`,
+  remedy: () => 'to keep them, leave the replicas, or set persistentVolumeClaimRetentionPolicy.whenScaled to Retain',
+};
+
+const WRITER_UNREAD: Cause<{ paths: FieldPath[]; kind: KindRef; unread: string }> = {
+  id: 'unchecked',
+  ruling: ({ paths }, { picks }, object) => (paths.every((path) => picks?.(object, path)) ? 'note' : undefined),
+  message: ({ paths, kind, unread }, wording) =>
+    `a ${kind.kind} may have set ${wording.fields(paths)}, and none could be read: ${unread}`,
+  remedy: ({ paths: [path = []] }, wording) =>
+    eitherOf(
+      'use an identity that may list them',
+      canLeaveOut(wording.command) && `pass --only ${wording.target}:${wording.masker.path(path)}`,
+    ),
+};
+
+export function findScalingRisks(scene: Scene): Risk[] {
+  return scene.effects.flatMap((effect) => {
+    const scaling = scalingBy(effect) ?? scalingThroughLimit(effect, scene);
+    return [...(scaling ? risksOf(scaling, effect, scene) : []), ...unreadWriters(effect, scene)];
+  });
+}
+
+function scalingBy(effect: Effect): Scaling | undefined {
+  const { before, after, shape = shapeOf(effect.object) } = effect;
+  if (!before || !after || effect.hook) return undefined;
+  const paths = changesIn(effect)
+    .filter((change) => isReplicaCount(change, shape) || change.path[1] === 'ordinals')
+    .map(({ path }) => path);
+  const countIn = (side: KubeObject) => Number(valueAt(side, scaledPathOf(shape)) ?? 1);
+  return paths.length > 0 ? { before, after, from: countIn(before), to: countIn(after), paths } : undefined;
+}
+
+/** An autoscaler brings its target down to a new limit. */
+function scalingThroughLimit({ object, before: was, after: autoscaler }: Effect, scene: Scene): Scaling | undefined {
+  const path = LIMIT_OF_AUTOSCALER.get(groupKind(object));
+  const to = path && valueAt(autoscaler, path);
+  if (!path || typeof to !== 'number' || Number(valueAt(was, path)) <= to) return undefined;
+  const text = (field: string) => stringAt(autoscaler, 'spec', 'scaleTargetRef', field);
+  const target = {
+    apiVersion: text('apiVersion') ?? 'apps/v1',
+    kind: text('kind') ?? 'Deployment',
+    name: text('name') ?? '',
+    namespace: object.metadata.namespace ?? '',
+  };
+  const live = target.name ? scene.surroundings.get(target).found : undefined;
+  const before = live && scene.timeline.atTheEnd(live);
+  const from = Number(dig(before, 'spec', 'replicas') ?? 1);
+  if (!before || from <= to) return undefined;
+  return { before, after: { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } }, from, to, paths: [path] };
+}
+
+function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { surroundings }: Scene): Risk[] {
+  const { object, drift = [] } = effect;
+  const scaled = before === effect.before ? undefined : before;
+  const isAutoscaled = drift.some(({ reason }) => reason === 'autoscaled');
+  const risks = to < from ? [riskOf(SCALE_DOWN, object, { from, to, scaled, isAutoscaled, paths })] : [];
+  if (dig(after, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete') return risks;
+
+  const kept = new Set(
+    claimNamesOf({
+      ...after,
+      spec: { ...objectAt(after, 'spec'), volumeClaimTemplates: dig(before, 'spec', 'volumeClaimTemplates') },
+    }),
+  );
+  const names = claimNamesOf(before).filter((name) => !kept.has(name));
+  if (names.length === 0) return risks;
+  const { namespace } = before.metadata;
+  const { found, unread } = surroundings.list(CLAIMS, namespace ?? '', { metadataOnly: true });
+  const claims = indexBy(found, ({ metadata }) => metadata.name);
+  const related = names.flatMap(
+    (name) =>
+      claims.get(name) ?? (unread ? { apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } } : []),
+  );
+  return [...risks, riskOf(CLAIMS_SCALED_AWAY, object, { names, related, paths })];
+}
+
+/** Drift that an autoscaler, or another controller's object, would explain is not written over unless those can be read. */
+function unreadWriters(effect: Effect, { surroundings }: Scene): Risk[] {
+  const { object, drift = [], shape = shapeOf(object) } = effect;
+  const written = new PathSet(drift.length > 0 ? changesIn(effect) : []);
+  return drift
+    .filter(({ reason, path }) => !reason && written.overlaps(path))
+    .flatMap((finding) =>
+      [...(isReplicaCount(finding, shape) ? [AUTOSCALERS] : []), ...(finding.wantsWitness ?? [])]
+        .flatMap((kind) => {
+          const { unread } = surroundings.list(kind, object.metadata.namespace ?? '');
+          return unread ? riskOf(WRITER_UNREAD, object, { paths: [finding.path], kind, unread }) : [];
+        })
+        .slice(0, 1),
+    );
+}

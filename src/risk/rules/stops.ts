@@ -1,0 +1,54 @@
+// What goes away or starts again.
+import { dig, objectAt } from '../../core/json.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind } from '../../manifest/object.ts';
+import { podLabelsOf, restartsPods, selects } from '../../manifest/pod-spec.ts';
+import { changesIn } from '../effect.ts';
+import { costOfRecreating } from '../failures.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+
+const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
+
+const RECREATED: Cause<{ live: KubeObject }> = {
+  id: 'recreated',
+  message: ({ live }) => `is deleted and made anew: ${costOfRecreating(live)}`,
+};
+
+const PODS_STRANDED: Cause<object> = {
+  id: 'unexpected',
+  message: () => 'its new selector does not match its running pods, so it cannot replace them',
+  remedy: () => 'label them to match, or delete them one by one',
+};
+
+const RESTART: Cause<{ stopsAll: boolean }> = {
+  id: 'restart',
+  message: ({ stopsAll }) => (stopsAll ? 'pods all stop, and then restart' : 'pods restart'),
+};
+
+const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
+  id: 'rotated-secret',
+  message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
+};
+
+export function findStops({ effects }: Scene): Risk[] {
+  return effects.flatMap((effect): Risk[] => {
+    const { action, object, before, after, hook, orphans } = effect;
+    if (!before || hook) return [];
+    if (!after) return [riskOf(DELETED, object, {})];
+    const changes = changesIn(effect);
+    const rotated = changes.filter(
+      ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',
+    );
+    const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
+    const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
+    return [
+      action === 'recreate' && riskOf(RECREATED, object, { live: before }),
+      strandsPods && riskOf(PODS_STRANDED, object, {}),
+      restartsPods(after, changes) && riskOf(RESTART, object, { stopsAll }),
+      rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) }),
+    ].filter((risk) => typeof risk === 'object');
+  });
+}

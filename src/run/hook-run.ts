@@ -1,0 +1,142 @@
+// Runs one event's hooks as Helm does, except that what is in a hook's way is replaced only if it is the release's.
+import { confirmUnserved, readLive } from '../cluster/absence.ts';
+import { ApiError, mayHaveLanded } from '../cluster/api-error.ts';
+import { locate } from '../cluster/live-objects.ts';
+import type { Present, Resource } from '../cluster/resource.ts';
+import { OUR_MANAGER } from '../compare/managed-fields.ts';
+import { unique } from '../core/collections.ts';
+import { UserError } from '../core/errors.ts';
+import { jsonEqual } from '../core/json.ts';
+import { isCrd, isNamespace, isStorage, isTask, taskOutcome } from '../manifest/kinds.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { identityOf, nameOf } from '../manifest/object.ts';
+import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
+import { deletesPredecessor } from '../release/hooks.ts';
+import type { Hook, RecordFormat } from '../release/model.ts';
+import { isReleases } from '../release/ownership.ts';
+import type { HookObject } from '../release/revision.ts';
+import { deleteAndWait } from './deletion.ts';
+import type { Execution } from './execution.ts';
+import { UnfinishedError } from './execution.ts';
+import { awaitTask } from './hook-wait.ts';
+import type { HooksStep } from './steps.ts';
+import { carryOutWrite } from './writes.ts';
+
+type Started = Present & { hook: Hook };
+
+export async function runHooks(execution: Execution, step: HooksStep): Promise<void> {
+  const { cluster, log } = execution.snapshot;
+  const { event, source } = step;
+  const isHelm3 = source.record.storage === 'helm3';
+  /** What a delete policy may remove. */
+  const made: Started[] = [];
+  async function applyPolicy(policyFor: (hook: Hook) => string): Promise<void> {
+    for (const object of made.filter(({ hook }) => hook.deletePolicies.includes(policyFor(hook))).reverse())
+      await deleteAndWait(execution, [object]);
+  }
+
+  for (const hook of unique(step.hooks.map((entry) => entry.hook))) {
+    const objects = step.hooks.filter((entry) => entry.hook === hook).map(({ object }) => object);
+    // An earlier hook, or the delete itself, may have changed which kinds there are.
+    if (!objects.every(isTask)) cluster.discovery.refresh();
+    const started: Started[] = [];
+    for (const { object, resource, error } of await locate(cluster, objects, source.release.namespace)) {
+      if (error) throw new UserError(error);
+      if (resource) started.push(...(await start(execution, step, hook, resource, object)));
+      else {
+        await confirmUnserved(cluster, object);
+        log.warn(
+          `skipping the ${event} hook ${nameOf(object, source.release.namespace)}: its kind is no longer served`,
+        );
+      }
+    }
+    made.push(...started.filter(({ live }) => !isCrd(live)));
+    // Tiller waits for Jobs alone.
+    for (const task of started.filter(({ live }) => isTask(live) && (isHelm3 || live.kind === 'Job'))) {
+      const problem = await awaitTask(execution, task);
+      if (!problem) continue;
+      // Tiller leaves the earlier hooks' objects where a later one fails.
+      await applyPolicy((other) => (other === hook ? 'hook-failed' : isHelm3 ? 'hook-succeeded' : ''));
+      throw hookFailure(step, task.live, problem);
+    }
+  }
+  await applyPolicy(() => 'hook-succeeded');
+}
+
+/** Gives nothing where it uses an object that is not the hook's own, which must then never be deleted. */
+async function start(
+  execution: Execution,
+  step: HooksStep,
+  hook: Hook,
+  resource: Resource,
+  written: KubeObject,
+): Promise<Started[]> {
+  const { cluster, log, masker } = execution.snapshot;
+  const object =
+    removalOf(written) && written.apiVersion !== resource.apiVersion
+      ? convertRemoved(written, resource.apiVersion)
+      : written;
+  const { name, generateName } = object.metadata;
+  log.info(
+    `Running the ${step.event} hook ${nameOf(object, step.source.release.namespace)}${name ? '' : generateName}`,
+  );
+  const existing = name ? await readLive(cluster, { resource, object }) : undefined;
+  if (existing) {
+    if (await isOthersToUse(execution, step, { hook, object }, existing)) return [];
+    if (!isReplaced(hook, existing, step.source.record.storage)) {
+      execution.journal.set(identityOf(existing), { state: 'written', resource, live: existing });
+      return [{ resource, live: existing, hook }];
+    }
+    await deleteAndWait(execution, [{ resource, live: existing }]);
+  }
+  try {
+    const live = (await carryOutWrite(execution, {
+      action: 'create',
+      resource,
+      object,
+      manager: OUR_MANAGER,
+    })) as KubeObject;
+    return [{ resource, live, hook }];
+  } catch (error) {
+    if (!(error instanceof ApiError) || mayHaveLanded(error)) throw error;
+    throw hookFailure(step, object, `cannot be created: ${masker.text(error.message)}`);
+  }
+}
+
+/** Rejects where someone else's object has the hook's name, and other content. */
+async function isOthersToUse(
+  { snapshot, consent }: Execution,
+  step: HooksStep,
+  hook: HookObject,
+  existing: KubeObject,
+): Promise<boolean> {
+  if (isCrd(existing) || isNamespace(existing) || isStorage(existing)) return true;
+  const { source } = step;
+  const ownership = await snapshot.ownership(existing, source.release, [{ ...hook, origin: 'hook', source }]);
+  const isUnmarked = ownership.verdict === 'nobody';
+  const isAllowed = consent?.flags.some(
+    (flag) => flag === '--take-ownership' || (isUnmarked && flag === '--delete-unmarked'),
+  );
+  if (isReleases(ownership) || isAllowed) return false;
+  const { apiVersion: _apiVersion, metadata: _metadata, ...content } = hook.object;
+  if (!isTask(existing) && Object.entries(content).every(([key, value]) => jsonEqual(value, existing[key])))
+    return true;
+  const way = isUnmarked && consent?.command === 'delete' ? ' (--delete-unmarked replaces it)' : '';
+  throw hookFailure(step, existing, `cannot be created: an object of that name exists, and ${ownership.reason}${way}`);
+}
+
+function isReplaced(hook: Hook, existing: KubeObject, storage: RecordFormat): boolean {
+  if (existing.metadata.deletionTimestamp) return true;
+  if (!isTask(existing)) return deletesPredecessor(hook, storage);
+  // A task that a killed run started is not cut short, and one that has ended runs again.
+  return (
+    taskOutcome(existing) !== undefined ||
+    !existing.metadata.managedFields?.some(({ manager }) => manager === OUR_MANAGER)
+  );
+}
+
+function hookFailure({ event, source }: HooksStep, object: KubeObject, problem: string): UnfinishedError {
+  return new UnfinishedError(
+    `the ${event} hook ${nameOf(object, source.release.namespace)} ${problem}\nMend the cause, or pass --no-hooks.`,
+  );
+}

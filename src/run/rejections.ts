@@ -1,0 +1,59 @@
+// Reads the API server's refusals.
+import type { ApiError } from '../cluster/api-error.ts';
+import type { Observed } from '../cluster/live-objects.ts';
+import { truncated } from '../core/text.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { CONFLICT, IMMUTABLE, REJECTED } from '../risk/failures.ts';
+import type { Obstacle } from '../risk/risk.ts';
+import { riskOf } from '../risk/risk.ts';
+import type { Masker } from '../secrets/masker.ts';
+
+const SAYS_IMMUTABLE =
+  /immutable|may not change|cannot change|updates to .* are forbidden|may not be changed|can not be (less than|modified)/;
+const LONGEST_REASON = 600;
+
+export function conflictsIn({ causes }: ApiError): { field: string; manager: string }[] {
+  return causes
+    .filter(({ reason }) => reason === 'FieldManagerConflict')
+    .map(({ field, message }) => ({
+      field: field.replace(/^\./, ''),
+      manager: /"([^"]*)"/.exec(message)?.[1] ?? 'unknown',
+    }));
+}
+
+export function isDeniedByRole({ status, message }: ApiError): boolean {
+  return status === 403 && /cannot \w+ resource "/.test(message);
+}
+
+/** Wrong in itself, whatever the policies of a namespace say. */
+export function isPlainlyInvalid({ status, message }: ApiError): boolean {
+  return (status === 422 || status === 400) && !/denied|admission|already allocated/i.test(message);
+}
+
+export function obstacleFrom(refusal: ApiError, { object, live }: Observed, masker: Masker): Obstacle {
+  const conflicts = conflictsIn(refusal);
+  if (conflicts.length > 0) {
+    const answer = conflicts.map(({ field, manager }) => `${field} (owned by ${manager})`).join(', ');
+    return riskOf(CONFLICT, object, { answer, managers: conflicts.map(({ manager }) => manager) });
+  }
+  const reasons =
+    refusal.status === 422
+      ? refusal.causes.map(({ field, message }) => (field ? `${field}: ${message}` : message))
+      : [];
+  const answer = (reasons.length > 0 ? reasons : [refusal.message])
+    .map((reason) => shown(reason, object, masker))
+    .join('; ');
+  if (SAYS_IMMUTABLE.test(reasons.join()) || /only dynamically provisioned pvc can be resized/.test(refusal.message))
+    return riskOf(IMMUTABLE, object, { answer, live: live ?? object });
+  return riskOf(REJECTED, object, { answer, blame: refusal.status >= 500 ? 'cluster' : 'chart' });
+}
+
+/** The server quotes what it refuses, at times a whole object or patch. */
+function shown(reason: string, { kind }: KubeObject, masker: Masker): string {
+  const quoted =
+    kind === 'Secret'
+      ? /(Invalid value: )(?!"[\w.\-/ ]*": a valid).*(: )/s
+      : /(Invalid value: )"?(?:[\w.[\]*&]*\{|map\[|\[).*[}\]]"?(: )/s;
+  const text = masker.text(reason.replace(quoted, '$1(not shown)$2').replace(/&value\.\w+\{.*\}/s, '(not shown)'));
+  return truncated(text, LONGEST_REASON);
+}

@@ -1,0 +1,28 @@
+// Which values open something: passwords, keys, tokens and certificates.
+import type { Json } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { embedsObject } from '../manifest/object.ts';
+import { Masker } from './masker.ts';
+import { sensitivityOf } from './names.ts';
+import { looksLikeSetting } from './values.ts';
+
+/** In PEM, as text or in base64. A certificate is no secret, and yet cannot be made again. */
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----|^LS0tLS1CRUdJTi[\w+/=]+$/g;
+
+/** It has learned nothing and shows nothing, so it goes by names and looks alone. */
+const byLooks = new Masker();
+
+/** The credentials in a value at `path` of an object of `kind`, as the object spells them. */
+export function credentialsAt(kind: string, path: FieldPath, value: Json): string[] {
+  if (path.some((step) => typeof step === 'string' && embedsObject(step))) return [];
+  if (kind === 'Secret' && path[0] === 'data' && typeof value === 'string')
+    return isSetting(String(path[1]), Buffer.from(value, 'base64').toString()) ? [] : [value];
+  const found: string[] = typeof value === 'string' ? (value.match(CERTIFICATE) ?? []) : [];
+  byLooks.value(kind, path, value, (secret) => String(found.push(secret)));
+  return found;
+}
+
+/** In a Secret, only a value that plainly is none does not count. */
+function isSetting(key: string, content: string): boolean {
+  return content === '' || (sensitivityOf(key) === 'none' && !/key|cert|crt/i.test(key) && looksLikeSetting(content));
+}
