@@ -58,7 +58,7 @@ export async function upgradeAsForetold(scene, name, reference, { apply = {}, ar
     if (failures.length > 0) {
       counts.failed++;
       if (code === 0 || !isNamed)
-        wrong.push(`${nameOf(object)} did not fail on ${formatPath(failures[0].path)}: ${failures[0].message}`);
+        wrong.push(`${nameOf(object)} did not fail (${failures[0].id}) on ${failures[0].facts.paths?.map(formatPath)}`);
     } else if (now || code === 0) {
       counts.stored++;
       // What is random came out otherwise in Helm's own render.
