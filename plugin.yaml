@@ -1,5 +1,5 @@
 name: parity
-version: 0.1.0
+version: 0.2.0
 usage: find drift in releases; install, delete and migrate them safely
 description: |-
   Compares Helm releases with the cluster, and says who changed what.

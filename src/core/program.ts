@@ -42,12 +42,12 @@ export interface Finished {
   stderr: string;
 }
 
-export interface RunOptions extends SpawnOptions {
+export interface ProgramOptions extends SpawnOptions {
   input?: string;
   onStart?(started: Started): void;
 }
 
-export async function runProgram(command: string, args: string[], options: RunOptions = {}): Promise<Finished> {
+export async function runProgram(command: string, args: string[], options: ProgramOptions = {}): Promise<Finished> {
   const started = await startProgram(command, args, options);
   const { child, exited } = started;
   options.onStart?.(started);

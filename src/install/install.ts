@@ -13,7 +13,7 @@ import { isInstalled, isPending, newestRecord } from '../release/model.ts';
 import { isOurRevision } from '../release/revision-labels.ts';
 import type { Consent } from '../risk/consent.ts';
 import { givenFlags } from '../risk/consent.ts';
-import { summaryOf } from '../risk/rulings.ts';
+import { summaryFrom } from '../risk/rulings.ts';
 import type { Judged } from '../run/judged.ts';
 import { judge, problemsOf } from '../run/judged.ts';
 import type { Job, Writer } from '../run/runner.ts';
@@ -118,7 +118,7 @@ export class Installation {
   }
 
   private async describePlan(plan: Judged<InstallPlan>): Promise<InstallResult> {
-    const summary = summaryOf(plan.risks, plan.consent, plan.audience);
+    const summary = summaryFrom(plan.risks, plan.consent, plan.audience);
     const preview: ReleaseResult = await describeUpgrade(this.context, plan.facts.upgrade, summary);
     return this.resultOf(plan, {
       result: plan.refusals.length > 0 ? 'refused' : 'planned',

@@ -12,7 +12,7 @@ import { givenFlags } from '../risk/consent.ts';
 import { mendableBy, staleCrdRemedy } from '../risk/failures.ts';
 import type { Cause, Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf } from '../risk/risk.ts';
-import { summaryOf } from '../risk/rulings.ts';
+import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Subject } from '../survey/survey.ts';
 import { assessIn } from '../survey/survey.ts';
@@ -35,7 +35,7 @@ export async function summarizeUpgrade(
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
   ];
   const consent = consentIn(upgrade, 'preview');
-  return summaryOf(risks, consent, { command: consent.command, namespace: request.namespace, masker });
+  return summaryFrom(risks, consent, { command: consent.command, namespace: request.namespace, masker });
 }
 
 export function subjectOf({ request: { name, namespace }, inspection, history }: Upgrade): Subject {

@@ -15,7 +15,7 @@ export interface Line {
 }
 
 /** The words for an object that is only on the first side, or only on the second. */
-export interface Wording {
+export interface Phrasing {
   missing: string;
   extra: string;
 }

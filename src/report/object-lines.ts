@@ -3,13 +3,13 @@ import { groupBy, indexBy } from '../core/collections.ts';
 import { stringifyJson } from '../core/json.ts';
 import { displayName } from '../manifest/object.ts';
 import { contentLines, schemaLines } from './content.ts';
-import type { Line, ReportOptions, Wording } from './lines.ts';
+import type { Line, Phrasing, ReportOptions } from './lines.ts';
 import { differenceLines, line, nested, oneLine } from './lines.ts';
 
 export function objectLines(
   object: ObjectResult,
   home: string,
-  wording: Wording,
+  wording: Phrasing,
   { showExpected, full }: ReportOptions,
 ): Line[] {
   const expected = object.expected.filter((entry) => showExpected || isAlwaysListed(entry));

@@ -1,19 +1,19 @@
 // What a comparison's report says, whatever its format.
 import type { DiffResult, ObjectResult, ReleaseResult } from '../compare/result.ts';
 import { capitalized } from '../core/text.ts';
-import type { Wording } from './lines.ts';
+import type { Phrasing } from './lines.ts';
 
 export interface Section {
   /** Absent for the main comparison, where it needs no introduction. */
   title?: string;
   objects: ObjectResult[];
-  wording: Wording;
+  wording: Phrasing;
   /** The headings of two columns. */
   sides: { from: string; to: string };
 }
 
-export const DRIFT_WORDING: Wording = { missing: 'missing', extra: 'extra' };
-const UPGRADE: Wording = { missing: 'will be deleted', extra: 'new' };
+export const DRIFT_WORDING: Phrasing = { missing: 'missing', extra: 'extra' };
+const UPGRADE: Phrasing = { missing: 'will be deleted', extra: 'new' };
 export const UPGRADE_SIDES = { from: 'record', to: 'upgrade' };
 
 export function headingOf({ context, name, namespace, revision, chart, storage, sides, upgrade }: ReleaseResult): {

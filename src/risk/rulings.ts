@@ -39,7 +39,7 @@ function summaryIdOf(risk: Risk, consent: Consent): SummaryId | undefined {
 }
 
 /** Worst first, and masked. No ignore rule takes anything off this list. */
-export function summaryOf(risks: Risk[], consent: Consent, audience: Audience): RiskResult<SummaryId>[] {
+export function summaryFrom(risks: Risk[], consent: Consent, audience: Audience): RiskResult<SummaryId>[] {
   const items = risks.flatMap((risk) => {
     const id = summaryIdOf(risk, consent);
     if (!id) return [];

@@ -5,6 +5,7 @@ import { ancestry, effectiveCommand, readCommandLine } from '../../src/cli/argum
 import { suggest } from '../../src/cli/completion/suggest.ts';
 import { Invocation } from '../../src/cli/invocation.ts';
 import { buildProgram } from '../../src/cli/program.ts';
+import { FLAGS_OF_COMMAND } from '../../src/risk/consent.ts';
 
 const HOSTS = [
   { kind: 'helm', name: 'helm parity' },
@@ -55,6 +56,19 @@ test('no command has a flag that the program, or Helm, would take first', () => 
       spellings(command).filter((flag) => spellings(program).includes(flag)),
       [],
       command.name(),
+    );
+  }
+});
+
+test('a remedy names only flags that its command has', () => {
+  const { commands } = buildProgram(new Invocation(HOSTS[2]));
+  const RUN_AS = { preview: 'diff', restore: 'revert' };
+  for (const [name, flags] of Object.entries(FLAGS_OF_COMMAND)) {
+    const { options } = commands.find((command) => command.name() === (RUN_AS[name] ?? name));
+    assert.deepEqual(
+      flags.filter((flag) => !options.some(({ long }) => long === flag)),
+      [],
+      name,
     );
   }
 });

@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { planDelete } from '../../src/delete/plan.ts';
+import { consentToDelete, planDelete } from '../../src/delete/plan.ts';
 import { usersFirst, usersOfEach } from '../../src/delete/release-order.ts';
-import { servicesUsedBy } from '../../src/delete/service-uses.ts';
 import { byObject } from '../../src/manifest/object.ts';
 import { OURS } from '../../src/release/ownership.ts';
+import { servicesUsedBy } from '../../src/risk/needs/graph.ts';
 import { configMap, customKind, deployment, job } from '../support/objects.ts';
-import { hookOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+import { refusalsOf } from '../support/surroundings.ts';
 
 const OPTIONS = { runHooks: true, optIns: [], sweeps: [] };
 const { crd, make } = customKind();
@@ -30,7 +31,7 @@ function plan(candidates, options = {}, { leading = storedRevision([]), ...more 
     history: { revisions: [leading], unreadable: [] },
     leading,
     candidates: byObject(candidates),
-    ...{ contents: [], ownedClaims: [], unlistedClaims: [], dangling: [], warnings: [], ...more },
+    ...{ ownedClaims: [], unlistedClaims: [], warnings: [], ...more },
   };
   return planDelete(inventory, { ...OPTIONS, ...options });
 }
@@ -81,7 +82,7 @@ for (const [name, origin, ownership, optIns] of [
 ]) {
   test(`${name} goes ${optIns.length > 0 ? `only with ${optIns.join(' and ')}` : 'with no flag'}`, () => {
     const given = (words) => plan([candidate(configMap(), origin, ownership)], { optIns: words });
-    assert.deepEqual([given(optIns).going.length, given(optIns).problems], [1, []]);
+    assert.deepEqual([given(optIns).going.length, given(optIns).obstacles], [1, []]);
     for (const word of optIns) assert.deepEqual(given(optIns.filter((other) => other !== word)).going, []);
   });
 }
@@ -91,26 +92,28 @@ test("another release's stays whatever the flags", () => {
   assert.deepEqual(plan([candidate(configMap(), 'manifest', owned('other-release'))], options).going, []);
 });
 
-const holding = (contents) => ({ contents: [{ holder: ownLive(crd), objects: [], ...contents }] });
-for (const [name, inventory, option, id] of [
-  ["a CRD with others' resources", holding({ objects: [candidate(make(), 'content')] }), 'allowDataLoss', 'data-loss'],
-  ['a CRD that cannot be looked into', holding({ error: 'forbidden' }), 'allowDataLoss', 'data-loss'],
-  [
-    'an unreadable record',
-    { history: { revisions: [], unreadable: [{ record: {}, problem: 'junk' }] } },
-    'ignoreUnreadable',
-    'unchecked',
-  ],
+for (const [name, cluster] of [
+  ["a CRD with others' resources", { objects: [liveOf(make())] }],
+  ['a CRD that cannot be looked into', { forbidden: ['Widget'] }],
 ]) {
-  test(`${name} is refused, or with ${option} warned of`, () => {
-    assert.deepEqual(
-      plan([candidate(crd)], {}, inventory).problems.map((problem) => problem.id),
-      [id],
-    );
-    const { problems, warnings } = plan([candidate(crd)], { [option]: true }, inventory);
-    assert.deepEqual([problems.length, warnings.length], [0, 1]);
+  test(`${name} goes only with --allow-data-loss`, () => {
+    const status = { conditions: [{ type: 'Established', status: 'True' }] };
+    const planned = plan([candidate({ ...crd, status })], { keepHistory: true });
+    const ids = (allowDataLoss) =>
+      refusalsOf(planned, consentToDelete(planned, { ...OPTIONS, allowDataLoss }), cluster).map(({ id }) => id);
+    assert.deepEqual([ids(false), ids(true)], [['data-loss'], []]);
   });
 }
+
+test('an unreadable record is refused, or with --ignore-unreadable warned of', () => {
+  const inventory = { history: { revisions: [], unreadable: [{ record: {}, problem: 'junk' }] } };
+  assert.deepEqual(
+    plan([], {}, inventory).obstacles.map(({ id }) => id),
+    ['unchecked'],
+  );
+  const { obstacles, warnings } = plan([], { ignoreUnreadable: true }, inventory);
+  assert.deepEqual([obstacles.length, warnings.length], [0, 1]);
+});
 
 test("a release that uses another's CRD goes before it", () => {
   const [operator, user, bystander] = [plan([candidate(crd)]), plan([candidate(make())]), plan([])];

@@ -5,10 +5,13 @@ import { planUndo } from '../../src/install/undo.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { parseManifest } from '../../src/manifest/parse.ts';
 import { applySteps, removalSteps } from '../../src/prove/steps.ts';
+import { OURS, ownershipByMarks } from '../../src/release/ownership.ts';
+import { givenFlags } from '../../src/risk/consent.ts';
 import { describeSteps } from '../../src/run/steps.ts';
 import { planMigration } from '../../src/tiller/migration/plan.ts';
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+import { refusalsOf } from '../support/surroundings.ts';
 
 const OTHER = { name: 'other', namespace: 'shop' };
 const { crd, make } = customKind();
@@ -22,11 +25,14 @@ const entry = (object, live = undefined, more = {}) => ({
 const recorded = (object, live = ownLive(object)) =>
   entry(withMarks(object, RELEASE), live, { recorded: placed(object) });
 
-function plan({ targets = [], dropped = [], kind = 'patch', current = storedRevision([]), ...facts }, options = {}) {
+function plan({ targets = [], dropped = [], kind = 'patch', status, ...facts }, options = {}) {
+  const listed = [...targets.flatMap((target) => target.recorded ?? []), ...dropped.map(({ object }) => object)];
+  const current = storedRevision(listed, { status });
   const request = { ...RELEASE, chart: { reference: '.', args: [] }, apply: {}, ...options };
   const release = { ...RELEASE, storage: 'helm3', records: [current.record] };
   const upgrade = {
     request,
+    operation: 'upgrade',
     inspection: { release, current },
     rendered: { json: {} },
     method: { kind },
@@ -36,6 +42,7 @@ function plan({ targets = [], dropped = [], kind = 'patch', current = storedRevi
   };
   const nothing = {
     hooks: [],
+    leftoverHooks: [],
     interruptedHooks: [],
     crds: [],
     shippedCrds: [],
@@ -43,20 +50,28 @@ function plan({ targets = [], dropped = [], kind = 'patch', current = storedRevi
     rewrites: [],
     absentNamespaces: [],
   };
-  return planInstall({ release, upgrade, operation: 'upgrade', ...nothing, ...facts }, request);
+  const planned = planInstall({ release, upgrade, ...nothing, ...facts }, request, { ignore: [] });
+  const flags = givenFlags({
+    '--take-ownership': request.apply.takeOwnership,
+    '--allow-data-loss': request.allowDataLoss,
+    '--skip-checks': request.skipChecks,
+  });
+  return { ...planned, problems: refusalsOf(planned, { command: 'install', flags }) };
 }
 
-function dueHook(object, verdict, policies = []) {
+/** By default, what has the hook's name is from its last run. */
+function dueHook(object, policies = [], madeBy = { manager: 'helm' }) {
   const made = hookOf(object, 'pre-upgrade', policies);
-  return entry(made.object, liveOf(made.object), { hook: made.hook, ownership: { verdict, reason: verdict } });
+  return entry(made.object, liveOf(made.object, madeBy), { hook: made.hook });
 }
+const leftover = dueHook(secret(), ['hook-succeeded']);
 
 const empty = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'keys' } };
 const filledBy = (manager) => ({
   ...ownLive(empty, { managedFields: [{ manager, fieldsV1: { 'f:data': { 'f:key': {} } } }] }),
   data: { key: 'eA==' },
 });
-const withStatus = (status) => storedRevision([], { status });
+const replaced = (live) => ({ ...recorded(empty, live), prediction: { stored: ownLive(empty) } });
 const [TAKE, LOSE] = [{ apply: { takeOwnership: true } }, { allowDataLoss: true }];
 
 for (const [name, facts, id, way] of [
@@ -91,32 +106,32 @@ for (const [name, facts, id, way] of [
     'data-loss',
     LOSE,
   ],
-  ['its own hook', { hooks: [dueHook(secret(), 'hook')] }],
-  ["a hook over another's", { hooks: [dueHook(secret(), 'other-release')] }, 'not-owned', TAKE],
+  ['its own hook', { hooks: [dueHook(secret())] }],
+  ["a hook over another's", { hooks: [dueHook(secret(), [], { markedBy: OTHER })] }, 'not-owned', TAKE],
   [
     'a hook that applies over a stranger',
-    { kind: 'apply', hooks: [dueHook(secret(), 'nobody', ['hook-failed'])] },
+    { kind: 'apply', hooks: [dueHook(secret(), ['hook-failed'], {})] },
     'not-owned',
     TAKE,
   ],
-  ['a hook that makes a claim anew', { hooks: [dueHook(claim, 'hook')] }, 'data-loss', LOSE],
-  ["a hook's leftover", { hooks: [dueHook(secret(), 'hook', ['hook-succeeded'])] }, 'rejected', { skipChecks: true }],
+  ['a hook that makes a claim anew', { hooks: [dueHook(claim)] }, 'data-loss', LOSE],
+  ["a hook's leftover", { hooks: [leftover], leftoverHooks: [leftover] }, 'rejected', { skipChecks: true }],
   [
     'replacing what a controller filled',
-    { kind: 'replace', targets: [recorded(empty, filledBy('operator'))] },
+    { kind: 'replace', targets: [replaced(filledBy('operator'))] },
     'data-loss',
     LOSE,
   ],
   ['patching it', { targets: [recorded(empty, filledBy('operator'))] }],
-  ["replacing a person's edit", { kind: 'replace', targets: [recorded(empty, filledBy('kubectl-edit'))] }],
+  ["replacing a person's edit", { kind: 'replace', targets: [replaced(filledBy('kubectl-edit'))] }],
   [
     'a kind that nobody brings',
     { targets: [entry(make(), undefined, { resource: undefined })] },
     'missing-crd',
     { skipChecks: true },
   ],
-  ["another tool's pending revision", { current: withStatus('pending-upgrade') }, 'release-state', { recover: true }],
-  ['an uninstall under way', { current: withStatus('uninstalling') }, 'release-state'],
+  ["another tool's pending revision", { status: 'pending-upgrade' }, 'release-state', { recover: true }],
+  ['an uninstall under way', { status: 'uninstalling' }, 'release-state'],
 ]) {
   test(`${name}: ${id ?? 'no problem'}`, () => {
     const ids = (options) => plan(facts, options).problems.map((problem) => problem.id);
@@ -132,8 +147,8 @@ test('the namespace, a new CRD, and the keeping of what werf keeps come before H
   const targets = [entry(crd), entry(make(), undefined, { resource: undefined })];
   const { steps, problems } = plan({ targets, dropped: [recorded(kept)], absentNamespaces: ['shop'] });
   assert.deepEqual(
-    [steps.map(({ action, object }) => `${action} ${object.kind}`), problems],
-    [['create Namespace', 'create CustomResourceDefinition', 'patch ConfigMap'], []],
+    [steps.map(({ action, object }) => `${action} ${object?.kind ?? ''}`.trim()), problems],
+    [['create Namespace', 'create CustomResourceDefinition', 'patch ConfigMap', 'helm-upgrade'], []],
   );
 });
 
@@ -143,7 +158,12 @@ test('an undo takes what was there before off the failed record, and gives it ba
   const now = ownLive(configMap('adopted', { colour: 'blue', theirs: 'new' }), { managedFields });
   const failed = storedRevision([configMap('adopted'), configMap('made')], { status: 'failed' });
   const [unlist, helm, restore] = planUndo(
-    { failed, adopted: [{ resource: resourceOf(before), before, now }], hooks: [] },
+    {
+      failed,
+      adopted: [{ resource: resourceOf(before), before, now }],
+      observed: { failed: [], earlier: [] },
+      hooks: [],
+    },
     {},
     true,
   );
@@ -161,7 +181,10 @@ test('an undo takes what was there before off the failed record, and gives it ba
 test('a migration marks only what is its own, and then writes the records', () => {
   const source = storedRevision([], { storage: 'helm2' });
   const found = (name, live) =>
-    entry(configMap(name), live, { listings: [{ object: configMap(name), origin: 'manifest', source }] });
+    entry(configMap(name), live, {
+      listings: [{ object: configMap(name), origin: 'manifest', source }],
+      ownership: live && (name === 'a' ? OURS : ownershipByMarks(live, RELEASE)),
+    });
   const objects = [
     found('a', liveOf(configMap('a'))),
     found('b', ownLive(configMap('b'))),

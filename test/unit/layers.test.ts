@@ -13,8 +13,10 @@ const LAYERS = [
   'fleet',
   'prove tiller',
   'install delete revert',
-  'plan',
+  'run',
   'preview',
+  'survey',
+  'risk',
   'drift',
   'readiness helm',
   'release',
@@ -73,7 +75,21 @@ test('only main.ts exits', () => {
 test('only the executor writes to a cluster, or has Helm do so', () => {
   const writers = filesWith(/cluster\.(create|replace|patch|apply|delete)\(|helm\.(upgrade|rollback|uninstall)\(/);
   assert.deepEqual(
-    writers.filter((file) => folderOf(file) !== 'plan'),
+    writers.filter((file) => folderOf(file) !== 'run'),
+    [],
+  );
+});
+
+test("only the runner has steps executed, but for a proof's own throwaway objects", () => {
+  assert.deepEqual(
+    filesWith(/new Executor\(/).filter((file) => folderOf(file) !== 'prove'),
+    [join('run', 'runner.ts')],
+  );
+});
+
+test('the judge is pure', () => {
+  assert.deepEqual(
+    filesWith(/\b(async|await|Promise)\b|from 'node:(?!util)/).filter((file) => folderOf(file) === 'risk'),
     [],
   );
 });

@@ -63,6 +63,11 @@ const CASES = {
       liveOf(plain, { markedBy: { ...RELEASE, namespace: 'flux' } }),
       [inManifest()],
     ],
+    'listed by a failed Helm 2 revision, and made later by another release': [
+      liveOf(plain, { created: 300 }),
+      [inManifest({ storage: 'helm2', status: 'failed' })],
+      [inManifest({ storage: 'helm2', release: OTHER, created: 300 })],
+    ],
     "another release's hook": [
       liveOf(hookObject, { manager: 'helm' }),
       [asHook()],
@@ -91,7 +96,7 @@ const CASES = {
 };
 
 for (const [verdict, cases] of Object.entries(CASES)) {
-  for (const [name, [live, listings, others]] of Object.entries(cases)) {
+  for (const [name, [live, listings, others = []]] of Object.entries(cases)) {
     test(`${verdict}: ${name}`, () => assert.equal(ownershipOf(live, RELEASE, { listings, others }).verdict, verdict));
   }
 }

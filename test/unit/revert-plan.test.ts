@@ -9,12 +9,15 @@ import { formatPath, PathSet, valueAt } from '../../src/manifest/field-path.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { mergePatch, withPatch } from '../../src/manifest/merge-patch.ts';
 import { refOf } from '../../src/manifest/object.ts';
-import { OURS } from '../../src/release/ownership.ts';
 import { planRevert } from '../../src/revert/plan.ts';
+import { consentTo } from '../../src/revert/settle.ts';
+import { riskLine, toRefusalResult } from '../../src/risk/risk.ts';
 import { handedOver } from '../../src/run/hand-over.ts';
+import { Masker } from '../../src/secrets/masker.ts';
 import { configMap, customKind, deployment, job, secret } from '../support/objects.ts';
 import { SEED, seededRandom } from '../support/random.ts';
-import { at, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+import { at, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
+import { refusalsOf } from '../support/surroundings.ts';
 import { variedKinds, vary } from '../support/varied-objects.ts';
 
 const { crd, make } = customKind();
@@ -25,7 +28,7 @@ function entryOf(object, more, state = undefined) {
   const recorded = placed(withMarks(object, RELEASE));
   const findings = more.live && !state ? findChanges(recorded, more.live, 'second') : [];
   const chosen = { ref: refOf(recorded), state, findings };
-  return { object: recorded, resource: resourceOf(object), ownership: OURS, findings, chosen, ...more };
+  return { object: recorded, resource: resourceOf(object), findings, chosen, ...more };
 }
 const edited = (object, now, more = {}) => entryOf(object, { live: ownLive(now), ...more });
 const missing = (object, more = {}) => entryOf(object, more, 'missing');
@@ -33,9 +36,26 @@ const extra = (object) => entryOf(object, { live: ownLive(object) }, 'extra');
 
 function plan(entries, { only = [], status = 'deployed', ...options } = {}) {
   const current = storedRevision([], { status });
-  const release = { ...RELEASE, storage: 'helm3', records: [current.record] };
-  const selection = { only: only.flatMap(parseIgnoreRule), by: [] };
-  return planRevert({ release, current, entries }, { selection, timeoutMs: 0, ...options });
+  const stored = { ...RELEASE, storage: 'helm3', records: [current.record] };
+  const facts = { release: RELEASE, stored, current, revisions: [current], entries, stays: [] };
+  const consent = consentTo(facts, { selection: { only: only.flatMap(parseIgnoreRule), by: [] }, ...options });
+  return { ...planRevert(facts, consent), consent };
+}
+
+/** What is written once the judge has spoken, and why the rest stays. */
+function judged(entries, options) {
+  const planned = plan(entries, options);
+  const refusals = refusalsOf(planned, planned.consent, {
+    objects: [ownLive({ ...claim, metadata: { name: 'data-web-2' } })],
+  });
+  const isRefused = ({ diff }) => refusals.some(({ object }) => object.kind === diff.ref.kind);
+  const audience = { command: 'revert', namespace: 'shop', masker: new Masker() };
+  return {
+    written: planned.reversals
+      .filter((reversal) => !isRefused(reversal))
+      .map(({ action, diff }) => `${action} ${diff.ref.kind}`),
+    why: [...planned.stays, ...refusals].map((risk) => riskLine(toRefusalResult(risk, audience))).join('\n'),
+  };
 }
 
 const scaling = (replicas) =>
@@ -47,9 +67,7 @@ const scaling = (replicas) =>
       persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete', whenDeleted: 'Retain' },
     },
   });
-const strangers = edited(configMap(), red, {
-  ownership: { verdict: 'other-release', reason: 'belongs to release db' },
-});
+const strangers = entryOf(configMap(), { live: liveOf(red, { markedBy: { name: 'db', namespace: 'shop' } }) });
 const terminating = entryOf(red, { live: ownLive(red, { deletionTimestamp: at(200) }) }, 'missing');
 
 // The title, the drift, the options, what is written, and why the rest stays.
@@ -91,16 +109,16 @@ const PLANS = [
 ];
 for (const [title, entries, options, written, why = /^$/] of PLANS) {
   test(`planRevert: ${title}`, () => {
-    const { reversals, stays, problems } = plan(entries, options);
-    assert.deepEqual([reversals.map(({ action, diff }) => `${action} ${diff.ref.kind}`), problems], [written, []]);
-    assert.match(stays.map(({ message }) => message).join('\n'), why);
+    const outcome = judged(entries, options);
+    assert.deepEqual(outcome.written, written);
+    assert.match(outcome.why, why);
   });
 }
 
 test('planRevert writes nothing while Helm is at work', () => {
   for (const status of ['pending-upgrade', 'uninstalling']) {
-    const { reversals, problems } = plan([edited(configMap(), red)], { status });
-    assert.deepEqual([reversals, problems.map(({ id }) => id)], [[], ['release-state']]);
+    const { reversals, obstacles } = plan([edited(configMap(), red)], { status });
+    assert.deepEqual([reversals, obstacles.map(({ id }) => id)], [[], ['release-state']]);
   }
 });
 
@@ -162,7 +180,11 @@ test('the plan for any edit is one patch and a hand-over, or says what stays', (
         what,
       );
     const after = withPatch(entry.live, reversals[0]?.steps[0].patch ?? {});
-    assert.equal(findChanges(entry.object, after, 'second').length, stays.length, what);
+    assert.equal(
+      findChanges(entry.object, after, 'second').length,
+      stays.flatMap(({ facts }) => facts.paths).length,
+      what,
+    );
   }
 });
 
