@@ -29,10 +29,7 @@ export function deleteText(release: DeletedRelease): string {
     (user) =>
       `${displayName(user, release.namespace)} stays, and without ${displayName(user.service, release.namespace)} leads nowhere; change or delete it\n`,
   );
-  const isLeft =
-    release.result === 'deleted' && !release.keepsHistory && release.objects.some(({ status }) => status === 'kept');
-  const hint = isLeft ? '\nNo record lists what stays any more; kubectl delete removes it' : '';
-  return `${releaseLabel(release)}\n${indent(textTable(rows), 2)}${loss}${dangling.join('')}${summary(release)}${hint}`;
+  return `${releaseLabel(release)}\n${indent(textTable(rows), 2)}${loss}${dangling.join('')}${summary(release)}`;
 }
 
 function absentLine({ name, namespace, elsewhere = [] }: DeletedRelease): string {

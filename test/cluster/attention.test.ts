@@ -72,7 +72,7 @@ const UPGRADES = {
     deployment(),
     [
       'deleted ServiceAccount/runner',
-      'missing-reference the pods of Deployment/web need ServiceAccount/runner, which this upgrade deletes',
+      'missing-reference the pods of Deployment/web need ServiceAccount/runner, which is deleted by this run',
       'unexpected Deployment/web spec.template.spec.serviceAccountName stays',
     ],
   ],
@@ -208,7 +208,7 @@ describe('what deserves a look', { concurrency: 4 }, () => {
 
   for (const [helm, id, message] of [
     [3, 'unexpected', "the server drops spec.b, which only the chart's newer CRD has"],
-    [4, 'failure', "spec.b is only in the chart's newer CRD"],
+    [4, 'failure', "it sets spec.b, which only the chart's newer CRD has"],
   ]) {
     test(`Helm ${helm}: a field that only the newer CRD has is told as ${id}`, needsKubernetes(27), async () => {
       const scene = await newScene({ helm });
@@ -411,7 +411,7 @@ describe('install', { concurrency: 4 }, () => {
     );
   }
 
-  test('--recreate passes the guard', async () => {
+  test('--recreate is judged like any write', async () => {
     const scene = await newScene();
     await scene.install([claim('1Gi', 'a'), selecting('a')]);
     await scene.edit(selecting('a'), (live) =>

@@ -100,7 +100,7 @@ describe('what a delete does not take', { concurrency: 4 }, () => {
       await scene.install(shared[0], { name, files: { 'crds/widget.yaml': manifestOf(crd) } });
     assert.match(
       (await deleting(scene, ['app', '--delete-hooks', '--delete-crds'])).stdout,
-      /ConfigMap\/setup +release other \(.*\) lists it too/,
+      /ConfigMap\/setup +is shared: release other \(.*\) lists it too/,
     );
     await assertThere(scene, shared);
     await deleting(scene, ['other', '--delete-hooks', '--delete-crds']);
@@ -122,7 +122,7 @@ describe('what a delete does not take', { concurrency: 4 }, () => {
       scene,
       /takes 2 other objects with it: (?=.*Widget\/kept)(?=.*Widget\/theirs \(t-).*--allow-data-loss/,
     );
-    await assertRefused(scene, /cannot tell what deleting CustomResourceDefinition/, [], (call) =>
+    await assertRefused(scene, /CustomResourceDefinition.*: cannot tell what deleting it takes/, [], (call) =>
       /v1\/widgets\?/.test(call.url) ? kubeStatus(403, 'Forbidden') : call.forward(),
     );
     assert.doesNotMatch((await deleting(scene, ['app', '--allow-data-loss'])).stdout, /stays/);

@@ -90,7 +90,7 @@ Would delete 2 objects and 1 record; 1 object stays behind
     assert.equal(json.result, 'deleted');
     assert.deepEqual(
       json.releases[0].objects.map(({ name, status, flag }) => [name, status, flag].join(' ').trim()),
-      ['web deleted', 'gone absent', 'plain deleted', 'kept kept --delete-kept', 'bye kept --delete-hooks'],
+      ['web deleted', 'gone absent', 'plain deleted', 'kept kept', 'bye kept'],
     );
     assert.deepEqual(json.releases[0].records, [{ storage: 'helm3', namespace: scene.namespace, count: 1 }]);
   });
@@ -173,12 +173,14 @@ Would delete 2 objects and 1 record; 1 object stays behind
           .sort(),
       );
     }
-    const first = await deleting(scene, ['app', '--keep-history']);
-    assert.match(first.stderr, /destroying the data of PersistentVolumeClaim\/uploads\n/);
+    const unasked = await scene.run(['delete', 'app']);
+    assert.deepEqual([unasked.code, /pass --yes/.test(unasked.stderr)], [2, true]);
+    const first = await deleting(scene, ['app', '--keep-history', '--yes']);
+    assert.match(first.stderr, /PersistentVolumeClaim\/uploads: deleting it destroys the data/);
     assert.match(first.stdout, /stays +PersistentVolumeClaim\/data-db-0 +claim of StatefulSet\/db \(--delete-claims\)/);
     await assertThere(scene, Object.values(left));
-    const second = await deleting(scene, ['app', ...Object.keys(left).map((word) => `--delete-${word}`)]);
-    assert.match(second.stderr, /destroying the data of PersistentVolumeClaim\/data-db-0\n/);
+    const second = await deleting(scene, ['app', '--yes', ...Object.keys(left).map((word) => `--delete-${word}`)]);
+    assert.match(second.stderr, /PersistentVolumeClaim\/data-db-0: deleting it destroys the data/);
     await assertGone(scene, Object.values(left));
     assert.deepEqual(await namesOf(scene, 'v1', 'PersistentVolumeClaim'), ['data-db-backup']);
   });

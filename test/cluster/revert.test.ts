@@ -50,22 +50,24 @@ describe('revert', { concurrency: 3 }, () => {
       await scene.delete(map('gone'));
 
       const proxy = await recordingProxy(scene);
-      const { json, output } = await revert(scene, [], 0, { env: { ...proxy.env, HELM_BIN: '/no/helm' } });
+      const { json, output, stays } = await revert(scene, [], 1, { env: { ...proxy.env, HELM_BIN: '/no/helm' } });
       assert.deepEqual([...new Set(proxy.writes())].filter((line) => line !== 'PATCH configmaps/gone').toSorted(), [
         'PATCH deployments/web',
-        'PATCH secrets/login',
         'PATCH widgets/one',
         'POST configmaps/gone',
       ]);
       assert.equal(json.releases[0].objects.find(({ name }) => name === 'web').restartsPods, true);
       assert.doesNotMatch(output, new RegExp(`rotated-by-hand|${base64('rotated-by-hand-7')}`));
       assert.equal(statSync(json.backup).mode & 0o777, 0o600);
+      assert.match(stays, /^Secret\/login: .*credential.*--only Secret\/login$/);
+      const named = await revert(scene, ['--only', 'Secret/login']);
       await assertNoDrift(scene);
 
-      assert.equal((await scene.run(['revert', '--restore', json.backup, '--yes'])).code, 0);
+      for (const { backup } of [json, named.json])
+        assert.equal((await scene.run(['revert', '--restore', backup, '--yes'])).code, 0);
       assert.equal((await scene.get(secret())).data.password, base64('rotated-by-hand-7'));
       assert.deepEqual((await scene.get(make())).spec, { size: 5, extra: true });
-      await revert(scene);
+      await revert(scene, ['--only', 'Secret/login', '--only', '*/*']);
       await scene.install([crd, ...chart('shop/web:2', '2', 2).with(2, configMap('gone', { colour: 'red' }))]);
       await assertNoDrift(scene);
     });
@@ -260,7 +262,8 @@ describe('revert', { concurrency: 3 }, () => {
 
   test('a backup of the first released format is restored', async () => {
     const scene = await newScene();
-    const { metadata } = await scene.create(secret());
+    await scene.install(secret());
+    const { metadata } = await scene.get(secret());
     const sample = readFileSync(join(ROOT, 'test/fixtures/revert-backup-v1.json'), 'utf8')
       .replace('"shop"', `"${scene.namespace}"`)
       .replace(/"uid": ".*"/, `"uid": "${metadata.uid}"`);
@@ -284,16 +287,15 @@ describe('revert', { concurrency: 3 }, () => {
   }
 });
 
-describe("a new command's name", { concurrency: 3 }, () => {
-  for (const name of ['revert', 'accept', 'rollback']) {
-    test(`"${name}" alone still checks a release of that name`, async () => {
-      const scene = await newScene();
-      await scene.install(map('settings'), { name });
-      await paint(scene, map('settings'), 'red');
-      const { code, json } = await scene.runJson([name]);
-      assert.deepEqual([code, json.result, json.releases[0].name], [1, 'different', name]);
-    });
-  }
+describe('a word before a release', () => {
+  test('"accept" is the command even where a release has that name, and "diff" checks that release', async () => {
+    const scene = await newScene();
+    await scene.install(map('settings'), { name: 'accept' });
+    await paint(scene, map('settings'), 'red');
+    assert.match((await scene.run(['accept', '-A'])).stderr, /--ignore-file/);
+    const { code, json } = await scene.runJson(['diff', 'accept']);
+    assert.deepEqual([code, json.result, json.releases[0].name], [1, 'different', 'accept']);
+  });
 
   test('a word that is no command, before one that is no chart, gets a message that says so', async () => {
     const { code, stderr } = await (await newScene()).run(['history', 'web']);

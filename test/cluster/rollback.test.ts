@@ -40,7 +40,7 @@ describe('rollback', { concurrency: 3 }, () => {
     });
   }
 
-  test('shows the fate of each drift, and passes the guard', async () => {
+  test('shows the fate of each drift, and is judged like any write', async () => {
     const scene = await newScene();
     await scene.install(coloured('blue'));
     await scene.install([coloured('green'), claim('data')]);

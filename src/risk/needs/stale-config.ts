@@ -23,7 +23,7 @@ const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[] }> = {
 
 export function findStaleConfig({ effects, surroundings, timeline, cascade }: Scene): Risk[] {
   const changed = effects.flatMap((effect) => {
-    if (!['ConfigMap', 'Secret'].includes(groupKind(effect.object))) return [];
+    if (!['ConfigMap', 'Secret'].includes(groupKind(effect.object)) || !timeline.atTheEnd(effect.object)) return [];
     const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
       /^(data|binaryData)$/.test(String(section)) ? String(key) : [],
     );
