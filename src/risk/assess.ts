@@ -2,7 +2,7 @@
 import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
-import { findBystanders } from './needs/bystanders.ts';
+import { withBystanders } from './needs/bystanders.ts';
 import { findMissingNeeds } from './needs/missing.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { findStrandedData } from './needs/stranded.ts';
@@ -38,7 +38,6 @@ const RULES: ((scene: Scene) => Risk[])[] = [
   findMissingNeeds,
   findUnansweredWebhooks,
   findTakenTwice,
-  findBystanders,
   findStaleConfig,
 ];
 
@@ -46,5 +45,6 @@ const RULES: ((scene: Scene) => Risk[])[] = [
 export function assess(planned: Effect[], surroundings: Surroundings): Risk[] {
   const effects = withRecreationsJoined(planned);
   const scene = { effects, surroundings, cascade: cascadeOf(effects, surroundings), timeline: new Timeline(effects) };
-  return RULES.flatMap((rule) => rule(scene));
+  const risks = RULES.flatMap((rule) => rule(scene));
+  return withBystanders(risks, scene);
 }

@@ -2,7 +2,7 @@
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { type JsonObject, jsonEqual } from '../../core/json.ts';
-import { isClaim } from '../../manifest/kinds.ts';
+import { isClaim, isClaimOfSet } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
@@ -11,12 +11,14 @@ import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import { KEEP_IT, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
+import { KEEP_IT } from '../rules/deleted-data.ts';
 import type { Scene } from '../scene.ts';
 import { backendsOf, callersIn, isBehind, neededBy, needsOfPods, selectorOf, workloadsIn } from './graph.ts';
-import { keysLacking } from './missing.ts';
+import { keysOf } from './missing.ts';
 
-const NEEDED_BY_PODS = ['Secret', 'ConfigMap', 'ServiceAccount', 'PersistentVolumeClaim'];
+const NEEDED_BY_PODS = ['Secret', 'ConfigMap', 'ServiceAccount'];
+
+const namespacesOf = (objects: KubeObject[]) => unique(objects.map(({ metadata }) => metadata.namespace ?? ''));
 
 type Users = { related: KubeObject[] };
 
@@ -27,15 +29,20 @@ const STILL_NEEDED: Cause<Users & { keys?: string[] }> = {
   remedy: ({ keys }) => (keys ? 'change those first' : `change those first; or, ${KEEP_IT}`),
 };
 
-/** Kubernetes holds the claim until those pods stop, and then nothing can save its data. */
-const CLAIM_IN_USE: Cause<Users & { isGoing: boolean }> = {
-  ...NEEDS_ALLOW_DATA_LOSS,
-  isFlagUnadvised: true,
-  ruling: ({ isGoing }) => (isGoing ? 'warning' : undefined),
-  message: ({ related }, wording) =>
-    `it is in use: the pods of ${wording.names(related)} mount it, and would lose its data`,
-  remedy: () => `move those to another claim first; or, ${KEEP_IT}`,
-};
+/** A loss of claims that others mount. Kubernetes holds such a claim until those pods stop, and then nothing can save it. */
+function inUse(loss: Risk, claims: KubeObject[], users: KubeObject[]): Risk {
+  const { message, ruling } = loss.cause;
+  const cause: Risk['cause'] = {
+    ...loss.cause,
+    isFlagUnadvised: true,
+    ruling: claims.every(({ metadata }) => metadata.deletionTimestamp) ? ruling : undefined,
+    message: (facts, wording) =>
+      `${message(facts, wording)}; the pods of ${wording.names(users)} mount ${wording.names(claims)}, and would lose its data`,
+    remedy: (facts, wording) =>
+      ['move those to another claim first', loss.cause.remedy?.(facts, wording)].join('; or, '),
+  };
+  return { ...loss, cause };
+}
 
 export const SERVICE_STILL_CALLED: Cause<Users> = {
   id: 'in-use',
@@ -50,18 +57,22 @@ const SERVICE_WITHOUT_PODS: Cause<Users> = {
   message: ({ related }, wording) => `it led to the pods of ${wording.names(related)}, and afterwards selects none`,
 };
 
-export function findBystanders(scene: Scene): Risk[] {
+/** `risks` say what goes besides the objects that are deleted by name. */
+export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
   const { effects, surroundings, timeline } = scene;
   const going = effects.flatMap(({ action, before, hook }) =>
     action === 'delete' && before && !hook && !timeline.atTheEnd(before) && !isRecordOf(before, surroundings.release)
       ? before
       : [],
   );
-  const namespacesOf = (objects: KubeObject[]) => unique(objects.map(({ metadata }) => metadata.namespace ?? ''));
-  const forPods = going.filter((object) => NEEDED_BY_PODS.includes(groupKind(object)));
+  const lostTo = (id: Risk['id'], risk: Risk) => (risk.id === id && risk.facts.related) || [];
+  const claimsIn = (risk: Risk) => lostTo('data-loss', risk).filter(isClaim);
+  const forPods = [...going, ...risks.flatMap((risk) => lostTo('credential', risk))].filter((object) =>
+    NEEDED_BY_PODS.includes(groupKind(object)),
+  );
   const services = going.filter((object) => groupKind(object) === 'Service');
   const shrinking = effects.filter(dropsKeys);
-  const places = namespacesOf([...forPods, ...shrinking.map(({ object }) => object)]);
+  const places = namespacesOf([...forPods, ...risks.flatMap(claimsIn), ...shrinking.map(({ object }) => object)]);
   const workloads = places.flatMap((namespace) => workloadsIn(surroundings, namespace).found);
   const callers = services.length > 0 ? callersIn(surroundings, namespacesOf(services)) : [];
 
@@ -78,19 +89,21 @@ export function findBystanders(scene: Scene): Risk[] {
     needsOfPods(user).find(({ needed }) => identityOfRef(needed) === identityOf(object));
 
   return [
+    ...risks.map((risk) => {
+      // A StatefulSet that its autoscaler shrinks gives its own claims up.
+      const givesUp = (user: KubeObject, claim: KubeObject) => isClaimOfSet(claim, user) && !scene.cascade.goes(claim);
+      const mounting = (claim: KubeObject) => usersOf(claim).filter((user) => stays(user) && !givesUp(user, claim));
+      const claims = claimsIn(risk).filter((claim) => mounting(claim).length > 0);
+      return claims.length > 0 ? inUse(risk, claims, claims.flatMap(mounting)) : risk;
+    }),
     ...forPods.flatMap((object) => {
       const related = usersOf(object).filter((user) => stays(user) && !needOf(user, object)?.optional);
-      if (related.length === 0) return [];
-      const isGoing = object.metadata.deletionTimestamp !== undefined;
-      return isClaim(object)
-        ? riskOf(CLAIM_IN_USE, object, { related, isGoing })
-        : riskOf(STILL_NEEDED, object, { related });
+      return related.length > 0 ? riskOf(STILL_NEEDED, object, { related }) : [];
     }),
     ...shrinking.flatMap(({ object, before = object, after = object }) => {
-      const lost = (user: KubeObject) => {
-        const keys = needOf(user, object)?.keys ?? [];
-        return keysLacking(after, keys).filter((key) => keysLacking(before, [key]).length === 0);
-      };
+      const dropped = new Set(keysOf(before));
+      for (const key of keysOf(after)) dropped.delete(key);
+      const lost = (user: KubeObject) => (needOf(user, object)?.keys ?? []).filter((key) => dropped.has(key));
       const related = usersOf(object).filter((user) => stays(user) && lost(user).length > 0);
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, keys: related.flatMap(lost) }) : [];
     }),
@@ -114,9 +127,15 @@ function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene
   const redirected = effects.filter(
     (effect) => groupKind(effect.object) === 'Service' && effect.after && differs(effect, selectorOf),
   );
-  const places = unique([...relabelled, ...redirected].map(({ object }) => object.metadata.namespace ?? ''));
+  const places = namespacesOf([...relabelled, ...redirected].map(({ object }) => object));
   const written = places.length > 0 ? timeline.written().filter((object) => podSpecOf(object)) : [];
-  const former = effects.flatMap(({ before, hook }) => (before && !hook && podSpecOf(before) ? before : []));
+  // A Service may be turned away from a workload that the plan does not write.
+  const former = [
+    ...effects.flatMap(({ before, hook }) => (before && !hook && podSpecOf(before) ? before : [])),
+    ...namespacesOf(redirected.map(({ object }) => object)).flatMap(
+      (namespace) => workloadsIn(surroundings, namespace).found,
+    ),
+  ];
   return places
     .flatMap((namespace) => surroundings.list(SERVICES, namespace).found)
     .flatMap((live) => {

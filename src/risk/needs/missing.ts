@@ -95,20 +95,23 @@ function lackOf(
   if (orderedAt < moment) return undefined;
   const last = timeline.lastBefore(needed, moment);
   if (last && !last.after) return { why: 'deleted' };
-  const [next] = timeline.effectsOn(needed);
-  const known = last?.after ?? next?.effect.before;
+  const effects = timeline.effectsOn(needed).map(({ effect }) => effect);
+  const known = last?.after ?? effects[0]?.before;
   const { found, unread } = known ? { found: known, unread: undefined } : surroundings.get(needed);
   if (unread) return undefined;
-  if (!found) return { why: next?.effect.after || Number.isFinite(orderedAt) ? 'late' : 'absent' };
+  if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(orderedAt) ? 'late' : 'absent' };
   const absent = keysLacking(found, keys);
   return absent.length > 0 ? { why: 'keys', keys: absent } : undefined;
 }
 
 /** An object that ships empty is there to be filled. */
-export function keysLacking(config: KubeObject, keys: string[]): string[] {
-  const held =
-    keys.length > 0 ? { ...objectAt(foldStringData(config), 'data'), ...objectAt(config, 'binaryData') } : {};
-  return Object.keys(held).length > 0 ? keys.filter((key) => !Object.hasOwn(held, key)) : [];
+function keysLacking(config: KubeObject, keys: string[]): string[] {
+  const held = keys.length > 0 ? keysOf(config) : [];
+  return held.length > 0 ? keys.filter((key) => !held.includes(key)) : [];
+}
+
+export function keysOf(config: KubeObject): string[] {
+  return Object.keys({ ...objectAt(foldStringData(config), 'data'), ...objectAt(config, 'binaryData') });
 }
 
 /** Custom resources such as certificates and sealed or external secrets have an operator make a Secret. */

@@ -41,8 +41,12 @@ export function findStrandedData({ effects, surroundings, timeline, cascade }: S
     (volume) => volume.claims.length > 0 && !placed(volume).some((claim) => stillUsed.has(claim)),
   );
 
+  const nameOfVolume = ({ workload, name, claims }: Volume) => `${identityOf(workload)} ${name} ${claims[0]}`;
+  const known = new Set(old.map(nameOfVolume));
+  const added = next.filter((volume) => !known.has(nameOfVolume(volume)));
+
   const risks = abandoned.flatMap((volume) =>
-    next
+    added
       .filter((other) => takesThePlaceOf(volume, other))
       .flatMap((successor) => {
         const { namespace = '' } = volume.workload.metadata;

@@ -44,8 +44,10 @@ function nodePortsOf(service: KubeObject | undefined): number[] {
 
 function takenPorts({ timeline, surroundings }: Scene): Risk[] {
   const wanted = timeline.moments.flatMap(({ at, effect: { object, before, after } }) =>
-    // The object as written: a dry run's answer holds ports that the server only picked for it.
-    nodePortsOf(after && object).flatMap((port) => (nodePortsOf(before).includes(port) ? [] : { at, object, port })),
+    // The object as written, unless a patch is: a dry run's answer holds ports that the server only picked for it.
+    nodePortsOf(object === before ? after : after && object)
+      .filter((port) => !nodePortsOf(before).includes(port))
+      .map((port) => ({ at, object, port })),
   );
   if (wanted.length === 0) return [];
   const live = listWidely(
