@@ -138,7 +138,8 @@ function restorationOf(
   if (!isMeant)
     return { stays: riskOf(IN_DOUBT, object, { why: 'this is not the object that was saved: it has been made anew' }) };
 
-  const findings = findChanges(object, live, 'both');
+  // A field that is known to be overwritten counts even where a cluster could have assigned it, as it does a node port.
+  const findings = findChanges(object, live, write?.paths.length ? 'second' : 'both');
   const overwritten = new PathSet(write?.paths.map((path) => ({ path })));
   const [undone, doubted] = !write
     ? byLikelihood(findings, saved, live, listings, isNamed)
