@@ -13,6 +13,7 @@ export const resourceOf = ({ apiVersion, kind }) => ({
   kind,
   plural: `${kind.toLowerCase()}s`,
   namespaced: true,
+  verbs: ['list', 'create', 'delete'],
 });
 
 export const placed = (object) =>

@@ -1,0 +1,460 @@
+// The graph of needs: a plan's effects in their order, and what `assess` finds missing, taken, stranded or hurt.
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { effectsOfHooks } from '../../src/preview/effects.ts';
+import { assess } from '../../src/risk/assess.ts';
+import { backendsOf } from '../../src/risk/needs/graph.ts';
+import { riskLine, toRiskResult } from '../../src/risk/risk.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { account, annotated, claim, map, named, ownerOf, statefulSet } from '../support/delete.ts';
+import { configMap, customKind, deployment, job, podTemplate, secret, service } from '../support/objects.ts';
+import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf } from '../support/snapshots.ts';
+import { surroundingsOf } from '../support/surroundings.ts';
+
+const written = (object) => ({ object: placed(object), resource: resourceOf(object), origin: 'manifest' });
+const creates = (object, more) => ({
+  ...written(object),
+  action: 'create',
+  after: placed(object),
+  needsFreeName: true,
+  ...more,
+});
+const updates = (from, to = from) => ({ ...written(to), action: 'update', before: ownLive(from), after: ownLive(to) });
+const deletes = (object) => ({ ...written(object), action: 'delete', before: ownLive(object) });
+/** As `revert` writes: it names the live object, and sends a patch. */
+function patches(from, to) {
+  const effect = updates(from, to);
+  return { ...effect, object: effect.before, origin: undefined };
+}
+/** In the order given. */
+function hooks(event, objects, policies = []) {
+  const due = objects.map((object, weight) => {
+    const entry = hookOf(object, event, policies);
+    return { ...written(entry.object), hook: { ...entry.hook, weight } };
+  });
+  return effectsOfHooks(due, event, { kind: 'patch' });
+}
+
+/** A row is a title, the effects, the other live objects, and a pattern for each risk with one of these ids. */
+function table(subject, ids, rows) {
+  describe(subject, () => {
+    for (const [title, planned, neighbours, ...expected] of rows) {
+      test(title, () => {
+        const effects = planned.flat();
+        const others = neighbours.filter((entry) => typeof entry !== 'string');
+        const objects = [...effects.flatMap(({ before }) => before ?? []), ...others.map((one) => liveOf(one))];
+        const forbidden = neighbours.filter((entry) => typeof entry === 'string');
+        const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
+        const lines = assess(effects, surroundingsOf({ objects, forbidden }))
+          .filter(({ id }) => ids.includes(id))
+          .map((risk) => `${risk.id}: ${riskLine(toRiskResult(risk, audience), RELEASE.namespace)}`);
+        assert.equal(lines.length, expected.length, lines.join('\n'));
+        for (const [index, pattern] of expected.entries()) assert.match(lines[index], pattern);
+      });
+    }
+  });
+}
+
+const AS_OPERATOR = { pod: { serviceAccountName: 'operator' } };
+const ALL_SETTINGS = { container: { envFrom: [{ configMapRef: { name: 'settings' } }] } };
+const LOGIN = { container: { envFrom: [{ secretRef: { name: 'login' } }] } };
+const oneSetting = (key, more) => ({
+  container: { env: [{ name: 'A', valueFrom: { configMapKeyRef: { name: 'settings', key, ...more } } }] },
+});
+const mounted = (source, mount = {}) => ({
+  pod: { volumes: [{ name: 'data', ...source }] },
+  container: { volumeMounts: [{ name: 'data', mountPath: '/data', ...mount }] },
+});
+const onClaim = (claimName) => mounted({ persistentVolumeClaim: { claimName } });
+const theirs = (parts) => deployment({ name: 'reports', ...parts });
+const pod = (name, parts, metadata) => {
+  const template = podTemplate(name, parts);
+  return named('v1', 'Pod', name, { ...template, metadata: { ...template.metadata, ...metadata } });
+};
+const cronJob = (name, parts) =>
+  named('batch/v1', 'CronJob', name, { spec: { jobTemplate: { spec: { template: podTemplate(name, parts) } } } });
+const { crd, make, group } = customKind();
+const ownedByWidget = (object) => ({ ...object, metadata: { ...object.metadata, ...ownerOf(ownLive(make())) } });
+
+table(
+  'what pods need when they start',
+  ['rejected', 'missing-reference'],
+  [
+    ['the manifest may come in any order', [creates(deployment(AS_OPERATOR)), creates(account())], []],
+    ['it is in the cluster', [creates(deployment(LOGIN))], [secret()]],
+    ['nobody makes it', [creates(deployment(LOGIN))], [], /^missing-reference.*Secret\/login, which does not exist/],
+    ['it may not be read', [creates(deployment(LOGIN))], ['Secret']],
+    ['it is optional', [creates(deployment(oneSetting('colour', { optional: true })))], []],
+    ['it lacks the key', [creates(configMap()), creates(deployment(oneSetting('size')))], [], /which lacks size/],
+    ['the same run deletes it', [updates(deployment(LOGIN)), deletes(secret())], [], /which is deleted by this run/],
+    ['an operator will make it', [creates(deployment(LOGIN)), creates(make({ secretName: 'login' }))], []],
+    [
+      "a hook's account comes with the manifest",
+      [hooks('pre-install', [job(AS_OPERATOR)]), creates(account())],
+      [],
+      /^rejected.*only afterwards; make ServiceAccount\/operator a hook that runs earlier/,
+    ],
+    [
+      "a hook's account is an earlier hook",
+      [hooks('pre-install', [account(), job(AS_OPERATOR)], ['hook-succeeded'])],
+      [],
+    ],
+    ["a hook's account is a later hook", [hooks('pre-install', [job(AS_OPERATOR), account()])], [], /^rejected/],
+    [
+      "a hook's account is there from the last revision",
+      [hooks('pre-upgrade', [job(AS_OPERATOR)]), updates(account())],
+      [],
+    ],
+    [
+      "an earlier hook's program may make it",
+      [hooks('pre-install', [job({ name: 'first' }), job(LOGIN)])],
+      [],
+      /^missing-reference.*unless a hook makes it/,
+    ],
+    [
+      'a hook only pulls its image with it',
+      [hooks('pre-install', [job({ pod: { imagePullSecrets: [{ name: 'login' }] } })]), creates(secret())],
+      [],
+      /^missing-reference/,
+    ],
+    [
+      'a workload needs a hook that is cleared away',
+      [hooks('pre-install', [secret()], ['hook-succeeded']), creates(deployment(LOGIN))],
+      [],
+      /^missing-reference.*which is deleted/,
+    ],
+    ['a workload waits for a later hook', [creates(deployment(LOGIN)), hooks('post-install', [secret()])], []],
+    [
+      'Helm waits for that workload first',
+      [creates(deployment(LOGIN), { isAwaited: true }), hooks('post-install', [secret()])],
+      [],
+      /only afterwards/,
+    ],
+    ['a pre-delete hook still has its account', [hooks('pre-delete', [job(AS_OPERATOR)]), deletes(account())], []],
+    [
+      'a post-delete hook has lost it',
+      [deletes(account()), hooks('post-delete', [job(AS_OPERATOR)])],
+      [],
+      /^rejected.*deleted before it runs/,
+    ],
+    [
+      'a post-delete hook brings its own',
+      [deletes(account()), hooks('post-delete', [account(), job(AS_OPERATOR)])],
+      [],
+    ],
+  ],
+);
+
+function webhook(more = {}) {
+  const rules = [{ operations: ['CREATE'], apiGroups: [group], resources: ['widgets'] }];
+  const clientConfig = { service: { name: 'web', namespace: RELEASE.namespace } };
+  return named('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'guard', {
+    webhooks: [{ name: 'a.example.com', clientConfig, rules, ...more }],
+  });
+}
+const operator = (more, options) =>
+  [crd, service(), deployment(), webhook(more)].map((object) => creates(object, options));
+
+table(
+  'a webhook that has no pod yet',
+  ['rejected'],
+  [
+    ['a resource comes after it', [operator(), creates(make())], [], /Widget\/one.*Service\/web has no ready pod/],
+    ['a resource comes before it', [creates(make()), operator()], []],
+    ['it may fail', [operator({ failurePolicy: 'Ignore' }), creates(make())], []],
+    [
+      'it selects other objects',
+      [operator({ objectSelector: { matchLabels: { guarded: 'yes' } } }), creates(make())],
+      [],
+    ],
+    [
+      'it selects other namespaces',
+      [operator({ namespaceSelector: { matchLabels: { guarded: 'yes' } } }), creates(make())],
+      [],
+    ],
+    ['it guards another kind', [operator(), creates(configMap())], []],
+    ['its pods run already', [updates(service()), updates(deployment()), creates(webhook()), creates(make())], []],
+    ['a hook follows at once', [operator(), hooks('post-install', [make()])], [], /Widget\/one/],
+    ['a hook follows once Helm has waited', [operator({}, { isAwaited: true }), hooks('post-install', [make()])], []],
+  ],
+);
+
+const onPort = (name, nodePort, namespace) => ({
+  ...service(name, { type: 'NodePort', ports: [{ port: 80, nodePort }] }),
+  metadata: { name, namespace },
+});
+
+table(
+  'what can be had once',
+  ['rejected'],
+  [
+    [
+      'a node port, within the chart',
+      [creates(onPort('a', 30080)), creates(onPort('b', 30080))],
+      [],
+      /Service\/b: the node port 30080 is already taken by Service\/a/,
+    ],
+    [
+      'a node port, by a neighbour in another namespace',
+      [creates(onPort('a', 30080))],
+      [onPort('b', 30080, 'other')],
+      /taken by Service\/b \(other\)/,
+    ],
+    [
+      'a node port, in a patch',
+      [patches(onPort('a', 30081), onPort('a', 30080))],
+      [onPort('b', 30080)],
+      /taken by Service\/b/,
+    ],
+    ['a Service keeps its own port', [updates(onPort('a', 30080))], []],
+    ['the port was freed earlier', [updates(onPort('a', 30080), onPort('a', 30081)), creates(onPort('b', 30080))], []],
+    [
+      'the port is freed too late',
+      [creates(onPort('b', 30080)), deletes(onPort('a', 30080))],
+      [],
+      /frees it only afterwards/,
+    ],
+    [
+      'the server picked the port in a dry run',
+      [{ ...creates(onPort('a')), after: placed(onPort('a', 30080)) }],
+      [onPort('b', 30080)],
+    ],
+    ['a name, within the chart', [creates(map('a')), creates(map('a'))], [], /the chart has it twice/],
+    ['a name that is applied twice', [creates(map('a')), creates(map('a'), { needsFreeName: false })], []],
+    [
+      'a name that a hook leaves behind',
+      [hooks('pre-install', [map('a')]), creates(map('a'))],
+      [],
+      /a hook of the same name/,
+    ],
+    ['a name that a hook gives up', [hooks('pre-install', [map('a')], ['hook-succeeded']), creates(map('a'))], []],
+  ],
+);
+
+const bound = (name) => ({ ...claim(name), status: { phase: 'Bound' } });
+function database(name, { template = 'data', spec = {}, image = 'shop/db:1' } = {}) {
+  const container = { image, volumeMounts: [{ name: template, mountPath: `/${image.split(':')[0]}` }] };
+  const volumeClaimTemplates = [{ metadata: { name: template }, spec }];
+  return { ...statefulSet({ template: podTemplate(name, { container }), volumeClaimTemplates }), metadata: { name } };
+}
+const STRANDED = /new, empty claims \(data-new-0\), and their data stays behind in PersistentVolumeClaim\/data-old-0/;
+const renaming = (options) => [creates(database('new', options)), deletes(database('old'))];
+
+table(
+  'data that stays behind',
+  ['data-loss'],
+  [
+    ['a StatefulSet is renamed', renaming(), [bound('data-old-0')], STRANDED],
+    ['and claims may not be listed', renaming(), ['PersistentVolumeClaim'], STRANDED],
+    ['its claim was never bound', renaming(), [claim('data-old-0')]],
+    ['the new claim was prepared', renaming(), [bound('data-old-0'), bound('data-new-0')]],
+    [
+      'the new claims are filled from a snapshot',
+      renaming({ spec: { dataSource: { name: 'last' } } }),
+      [bound('data-old-0')],
+    ],
+    ['another program takes its place', renaming({ image: 'shop/queue:1' }), [bound('data-old-0')]],
+    [
+      'a claim template is renamed',
+      [updates(database('db'), database('db', { template: 'store' }))],
+      [bound('data-db-0')],
+      /store-db-0/,
+    ],
+    [
+      'a Deployment takes the claim over',
+      [creates(deployment(onClaim('data-old-0'))), deletes(database('old'))],
+      [bound('data-old-0')],
+    ],
+    [
+      'a claim gives way to an emptyDir',
+      [updates(deployment(onClaim('data')), deployment(mounted({ emptyDir: {} })))],
+      [bound('data')],
+      /an empty folder/,
+    ],
+    [
+      'a sibling had an emptyDir all along',
+      [updates(deployment(mounted({ emptyDir: {} }))), deletes(deployment({ name: 'replica', ...onClaim('data') }))],
+      [bound('data')],
+    ],
+  ],
+);
+
+const FINISHED = { status: { conditions: [{ type: 'Complete', status: 'True' }] } };
+const ingress = named('networking.k8s.io/v1', 'Ingress', 'door', {
+  spec: { defaultBackend: { service: { name: 'web' } } },
+});
+const elsewhere = service('web', { selector: { app: 'site' } });
+
+table(
+  'who else is hurt',
+  ['in-use'],
+  [
+    [
+      'a Deployment reads what goes',
+      [deletes(configMap())],
+      [theirs(ALL_SETTINGS)],
+      /Deployment\/reports still need that/,
+    ],
+    ['a CronJob runs under it', [deletes(account())], [cronJob('nightly', AS_OPERATOR)], /CronJob\/nightly/],
+    ['a bare pod reads it', [deletes(secret())], [pod('debug', LOGIN)], /Pod\/debug/],
+    ['a Job that read it has ended', [deletes(secret())], [{ ...job(LOGIN), ...FINISHED }]],
+    ['it is optional to them', [deletes(configMap())], [theirs(oneSetting('colour', { optional: true }))]],
+    [
+      'its user goes too',
+      [deletes(deployment(LOGIN)), deletes(secret())],
+      [pod('web-1', LOGIN, ownerOf(ownLive(deployment())))],
+    ],
+    [
+      'it goes with its owner',
+      [deletes(make())],
+      [ownedByWidget(secret()), theirs(LOGIN)],
+      /Secret\/login.*Deployment\/reports/,
+    ],
+    [
+      'it loses a key that they read',
+      [updates(configMap(), configMap('settings', { size: '1' }))],
+      [theirs(oneSetting('colour'))],
+      /it loses colour/,
+    ],
+    [
+      'it loses its last key',
+      [updates(configMap(), configMap('settings', {}))],
+      [theirs(oneSetting('colour'))],
+      /it loses colour/,
+    ],
+    [
+      'it loses another key',
+      [updates(configMap('settings', { colour: 'red', size: '1' }), configMap())],
+      [theirs(oneSetting('colour'))],
+    ],
+    ['an Ingress leads to a Service that goes', [deletes(service())], [ingress], /Ingress\/door then leads nowhere/],
+    ['a webhook calls a Service that goes', [deletes(service())], [webhook()], /guard then leads nowhere/],
+    ["another's Service loses its only workload", [deletes(deployment())], [service()], /afterwards selects none/],
+    ['another workload stands behind it too', [deletes(deployment())], [service(), cronJob('web')]],
+    [
+      'a Service is turned away from a workload that is not written',
+      [patches(service(), elsewhere)],
+      [deployment()],
+      /Deployment\/web, and afterwards selects none/,
+    ],
+    [
+      'a Service is turned to another workload',
+      [patches(service(), elsewhere)],
+      [deployment(), deployment({ name: 'site' })],
+    ],
+  ],
+);
+
+const IN_USE =
+  /the pods of Deployment\/reports mount PersistentVolumeClaim\/data(-db-1)?, and would lose its data; move those/;
+const shrinking = (replicas) =>
+  statefulSet({ replicas, persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' } });
+
+table(
+  "a claim that another's workload mounts",
+  ['data-loss'],
+  [
+    ['is deleted', [deletes(claim('data'))], [theirs(onClaim('data'))], IN_USE],
+    ['goes with its owner', [deletes(make())], [ownedByWidget(claim('data')), theirs(onClaim('data'))], IN_USE],
+    [
+      'is scaled away',
+      [updates(shrinking(2), shrinking(1))],
+      [claim('data-db-1'), theirs(onClaim('data-db-1'))],
+      IN_USE,
+    ],
+  ],
+);
+
+const CHANGED = updates(configMap(), configMap('settings', { colour: 'red' }));
+const STALE = /keep the old content of ConfigMap\/settings.*kubectl rollout restart deployment\/reports -n shop/;
+const restarted = theirs({ container: { ...ALL_SETTINGS.container, image: 'shop/web:2' } });
+
+table(
+  'what must restart to see a change',
+  ['stale-config'],
+  [
+    ['it reads all keys into its environment', [CHANGED], [theirs(ALL_SETTINGS)], STALE],
+    ['it reads the changed key', [CHANGED], [theirs(oneSetting('colour'))], STALE],
+    ['it reads another key', [CHANGED], [theirs(oneSetting('size'))]],
+    ['the kubelet renews a volume', [CHANGED], [theirs(mounted({ configMap: { name: 'settings' } }))]],
+    [
+      'but not a subPath',
+      [CHANGED],
+      [theirs(mounted({ configMap: { name: 'settings' } }, { subPath: 'colour' }))],
+      STALE,
+    ],
+    ['the same run restarts it', [CHANGED, updates(theirs(ALL_SETTINGS), restarted)], []],
+    ['Reloader restarts it', [CHANGED], [annotated(theirs(ALL_SETTINGS), { 'reloader.stakater.com/auto': 'true' })]],
+    ['it has no pods', [CHANGED], [theirs({ ...ALL_SETTINGS, spec: { replicas: 0 } })]],
+    ['only a label changes', [updates(configMap(), map('settings', { labels: { a: 'b' } }))], [theirs(ALL_SETTINGS)]],
+  ],
+);
+
+const custom = (apiVersion, kind, specOf) => [
+  updates(...['1', '2'].map((tag) => named(apiVersion, kind, 'one', { spec: specOf(tag) }))),
+];
+
+table(
+  'the images that an operator runs',
+  ['image'],
+  [
+    [
+      'Prometheus',
+      custom('monitoring.coreos.com/v1', 'Prometheus', (tag) => ({ image: `prom:${tag}`, version: tag })),
+      [],
+      /prom:1 -> prom:2/,
+    ],
+    [
+      'CloudNativePG',
+      custom('postgresql.cnpg.io/v1', 'Cluster', (tag) => ({ imageName: `pg:${tag}` })),
+      [],
+      /pg:1 -> pg:2/,
+    ],
+    [
+      'Elasticsearch',
+      custom('elasticsearch.k8s.elastic.co/v1', 'Elasticsearch', (version) => ({ version })),
+      [],
+      /version 1 -> version 2/,
+    ],
+    [
+      'Strimzi',
+      custom('kafka.strimzi.io/v1beta2', 'Kafka', (version) => ({ kafka: { version } })),
+      [],
+      /version 1 -> version 2/,
+    ],
+    [
+      'Argo Rollouts',
+      custom('argoproj.io/v1alpha1', 'Rollout', (tag) => ({
+        template: podTemplate('web', { container: { image: `web:${tag}` } }),
+      })),
+      [],
+      /web:1 -> web:2/,
+    ],
+    [
+      'a repository and a tag',
+      custom('example.com/v1', 'Cache', (tag) => ({ image: { repository: 'cache', tag } })),
+      [],
+      /cache:1 -> cache:2/,
+    ],
+    ['a version that picks no image', custom('example.com/v1', 'Schema', (version) => ({ version })), []],
+  ],
+);
+
+describe('a Service is in use while it selects', () => {
+  const backends = (object) =>
+    backendsOf(liveOf(service()), surroundingsOf({ objects: [liveOf(object)] })).found.map(({ kind }) => kind);
+  for (const object of [
+    ...['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet'].map((kind) =>
+      deployment({ kind, spec: { replicas: 0 } }),
+    ),
+    { ...deployment({ kind: 'ReplicationController' }), apiVersion: 'v1' },
+    job({ name: 'web' }),
+    cronJob('web'),
+    pod('web'),
+    make({ workers: [{ podLabels: { app: 'web' } }] }),
+  ])
+    test(`a ${object.kind}`, () => assert.deepEqual(backends(object), [object.kind]));
+  test("and not for a monitor's selector, or another's pods", () => {
+    assert.deepEqual([make({ selector: { matchLabels: { app: 'web' } } }), theirs()].flatMap(backends), []);
+  });
+});
