@@ -88,4 +88,15 @@ describe('accept', { concurrency: 3 }, () => {
     const { stdout } = await scene.run(['app', '--ignore-file', file]);
     assert.match(stdout, /ConfigMap\/a[\s\S]*rule 2 of .* expired on 2020/);
   });
+
+  test('runs side by side lose no rule', async () => {
+    const scene = await newScene();
+    const maps = ['a', 'b', 'c', 'd', 'e', 'f'].map((name) => map(name));
+    await scene.install(maps);
+    for (const object of maps) await setData(scene, object, { colour: 'red' });
+    const file = join(folderWith(), 'accepted.yaml');
+    await Promise.all(maps.map(({ metadata }) => accept(scene, file, ['--only', `ConfigMap/${metadata.name}`])));
+    const { code, output } = await scene.run(['app', '--ignore-file', file]);
+    assert.equal(code, 0, output);
+  });
 });

@@ -1,11 +1,12 @@
 // Surrounds a release with objects that are not its own, and runs the commands that write, with their flags at random.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { isDeepStrictEqual } from 'node:util';
 import { marksOf } from '../../src/manifest/marks.ts';
 import { assertGone, assertThere, deleting, hook, map, named } from '../support/delete.ts';
 import { installWithHelm2 } from '../support/helm2.ts';
 import { assertInstalls, assertRefused, install } from '../support/install.ts';
-import { chartWith, folderWith, manifestOf, needsHelm3, needsKubernetes, newScene } from '../support/lab.ts';
+import { chartWith, folderWith, helm3IsBefore, manifestOf, needsHelm3, needsKubernetes, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { SEED, seededRandom } from '../support/random.ts';
 import { recordRef } from '../support/records.ts';
@@ -90,52 +91,106 @@ const COMMANDS = {
   health: ['--allow-unauthenticated'],
 };
 
-describe('strangers end as they began, unless the flag that permits their loss was given', { concurrency: 3 }, () => {
+/** Each flag has a round in which it is sure to be given, and one in which it is sure not to be. */
+function flagsOf(command, round, random) {
+  const { length } = COMMANDS[command];
+  return COMMANDS[command].filter((flag, index) => {
+    if (flag === '--take-ownership' && helm3IsBefore(17)) return false;
+    if (index % ROUNDS === round % length) return true;
+    return index % ROUNDS !== (round + 1) % length && random.below(flag === '--take-ownership' ? 3 : 2) === 0;
+  });
+}
+
+const substanceOf = (live) => live && { ...live, metadata: { ...live.metadata, resourceVersion: undefined } };
+
+describe('each command writes what is its own, and no stranger unless its own flags permit that', { concurrency: 3 }, () => {
   for (let round = 0; round < ROUNDS; round++) {
     test(`seed ${SEED}, round ${round}`, async () => {
       const random = seededRandom(`${SEED}:${round}`);
       const [scene, next] = await Promise.all([newScene({ helm: 3 + (round % 2) }), newScene()]);
       const own = [map('own'), ...RECORDED.map((name) => map(name))];
       await Promise.all([scene.install(own), next.install(own)]);
-      const strangers = await Promise.all(
-        [...own, recordRef()].map(async (object) => ({ place: next, live: await next.get(object), permits: [] })),
+      const strangers = new Set(
+        await Promise.all(
+          [...own, recordRef()].map(async (object) => ({ place: next, live: await next.get(object), permits: [] })),
+        ),
       );
       const kinds = Object.keys(STRANGERS).filter((_, index) => index === round % 7 || random.below(4) === 0);
-      const chart = own.filter(({ metadata }) => !kinds.includes(metadata.name));
+      const chart = own.filter(({ metadata }) => RECORDED.includes(metadata.name) && !kinds.includes(metadata.name));
       for (const name of kinds) {
         const { next: objects, permits } = await STRANGERS[name](scene, name, random);
         chart.push(...objects);
-        strangers.push({ place: scene, live: await scene.get(map(name)), permits });
+        strangers.add({ name, place: scene, live: await scene.get(map(name)), permits });
       }
+      const old = `old-${scene.namespace}`;
       await installWithHelm2(scene, [map('old'), map(kinds[0])], {
-        name: `old-${scene.namespace}`,
+        name: old,
         live: false,
         status: 'FAILED',
         description: `configmaps "${kinds[0]}" already exists`,
       });
 
-      const given = [];
-      async function run(command, ...args) {
-        const flags = COMMANDS[command].filter((flag) => random.below(flag === '--take-ownership' ? 5 : 2) === 0);
-        given.push(...flags);
-        const { output } = await scene.run([command, ...args, ...flags, '--tiller-namespace', scene.namespace], {
+      async function run(command, args, flags = flagsOf(command, round, random)) {
+        const result = await scene.runJson([command, ...args, ...flags, '--tiller-namespace', scene.namespace], {
           cwd: folderWith(),
         });
-        assert.doesNotMatch(output, /This is a bug|unknown option/);
-        for (const { place, live } of strangers.filter(
-          ({ permits }) => !permits.some((flag) => given.includes(flag)),
-        )) {
-          assert.deepEqual(await place.get(live), live, `${command} ${flags.join(' ')}\n${output}`);
+        const output = `${command} ${flags.join(' ')}\n${result.output}`;
+        for (const stranger of strangers) {
+          const now = await stranger.place.get(stranger.live);
+          if (!stranger.permits.some((flag) => flags.includes(flag))) assert.deepEqual(now, stranger.live, output);
+          // An undo gives back what it adopted.
+          else if (isDeepStrictEqual(substanceOf(now), substanceOf(stranger.live))) stranger.live = now;
+          else strangers.delete(stranger);
         }
+        return { json: result.json, output, flags };
       }
-      await run('revert', 'app', '--yes');
-      await run('install', 'app', chartWith([...chart, deployment()]), '--atomic', '--timeout=2s');
-      await run('install', 'app', chartWith(chart), '--no-wait');
-      await run('rollback', 'app', '1', '--yes', '--no-wait');
-      await run('health', '--fix', '--yes', '--timeout=1s');
-      await run('delete', 'app', '--timeout=10s');
-      await run('install', 'app', chartWith([...chart, deployment()]), '--atomic', '--timeout=2s');
-      await run('migrate');
+
+      const colourOfOwn = async () => (await scene.get(map('own')))?.data.colour;
+      const inColour = (colour, ...more) => chartWith([configMap('own', { colour }), ...chart, ...more]);
+
+      /** It comes to `result`, or is refused for nothing but strangers. Gives those. */
+      async function deploy(command, args, result, colour, flags) {
+        const before = await colourOfOwn();
+        const { json, output, flags: given } = await run(command, args, flags);
+        const inTheWay = json.problems.map(({ id, object }) => {
+          const stranger = [...strangers].find(({ name }) => name === object?.name);
+          const isWritten = command === 'rollback' || chart.some(({ metadata }) => metadata.name === object?.name);
+          const isOverruled = isWritten && given.includes(id === 'conflict' ? '--force-conflicts' : '--take-ownership');
+          assert.ok(stranger && !isOverruled, output);
+          return stranger;
+        });
+        if (inTheWay.length === 0) assert.equal(json.result, result, output);
+        assert.equal(await colourOfOwn(), inTheWay.length === 0 && colour ? colour : before, output);
+        return { inTheWay, flags: given };
+      }
+
+      await scene.edit(map('own'), ({ data }) => Object.assign(data, { colour: 'red' }));
+      const reverted = await run('revert', ['app', '--yes']);
+      assert.equal(await colourOfOwn(), 'blue', reverted.output);
+
+      await deploy('install', ['app', inColour('grey', deployment()), '--atomic', '--timeout=2s'], 'not-ready');
+      await deploy('install', ['app', inColour('green'), '--no-wait'], 'deployed', 'green');
+      await deploy('rollback', ['app', '1', '--yes', '--no-wait'], 'deployed', 'blue');
+
+      await scene.create(service('tiller-deploy'));
+      const fixed = await run('health', ['--fix', '--yes', '--timeout=1s']);
+      assert.equal(await scene.get(service('tiller-deploy')), undefined, fixed.output);
+
+      const deleted = await run('delete', ['app', '--timeout=10s']);
+      const isStopped = /ConfigMap\/delete-hook-name cannot be created/.test(deleted.output);
+      if (isStopped) await run('delete', ['app', '--no-hooks'], deleted.flags);
+      assert.equal(await colourOfOwn(), undefined, deleted.output);
+
+      await deploy('install', ['app', inColour('grey', deployment()), '--atomic', '--timeout=2s'], 'not-ready');
+      const migrated = await run('migrate', []);
+      assert.ok(await scene.get(recordRef(old)), migrated.output);
+
+      // Once the strangers that it names are out of its way, the same flags must do.
+      const again = ['app', inColour('white'), '--no-wait'];
+      const { inTheWay, flags } = await deploy('install', again, 'deployed', 'white');
+      for (const stranger of inTheWay) if (strangers.delete(stranger)) await scene.delete(stranger.live);
+      if (inTheWay.length > 0) await deploy('install', again, 'deployed', 'white', flags);
+      assert.equal(await colourOfOwn(), 'white');
     });
   }
 });

@@ -1,0 +1,117 @@
+// The ways back: a rollback and its retry, a restore, and a --recreate that fails.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
+import { ROOT } from '../../build/paths.ts';
+import { killedAfterWrite } from '../support/api-proxy.ts';
+import { assertThere, hook } from '../support/delete.ts';
+import { install, statusesOf } from '../support/install.ts';
+import { fileWith, newScene } from '../support/lab.ts';
+import { base64, deployment, job, secret, service } from '../support/objects.ts';
+
+/** No pod starts here, so it is ready only with no replicas. */
+const web = (tag, replicas = 0) => deployment({ container: { image: `shop/web:${tag}` }, spec: { replicas } });
+const containerIn = async (scene) => (await scene.get(web())).spec.template.spec.containers[0];
+const tagIn = async (scene) => (await containerIn(scene)).image.split(':')[1];
+
+async function succeeds(scene, ...args) {
+  const result = await scene.runJson([...args, '--yes']);
+  assert.equal(result.code, 0, result.output);
+  return result.json;
+}
+
+describe('the ways back', { concurrency: 4 }, () => {
+  test('a rollback passes over revisions that never became ready, where plain Helm does not', async () => {
+    const scene = await newScene();
+    await scene.install(web('good'));
+    for (const tag of ['bad', 'worse']) assert.equal((await install(scene, web(tag, 1), ['--timeout=1s'])).code, 1);
+    assert.equal((await succeeds(scene, 'rollback', 'app', '--dry-run')).target, 1);
+    await scene.helm('rollback', 'app');
+    assert.equal(await tagIn(scene), 'bad');
+  });
+
+  test('a rollback that timed out ends at the same revision when it is run again', async () => {
+    const scene = await newScene({ helm: 4 });
+    for (const tag of ['older', 'good', 'bad']) await scene.install(web(tag, 1));
+    for (const _ of [1, 2]) {
+      const { json, output } = await scene.runJson(['rollback', 'app', '--yes', '--timeout=1s']);
+      assert.deepEqual([json.result, json.target, await tagIn(scene)], ['not-ready', 2, 'good'], output);
+    }
+  });
+
+  test('a rollback that is killed at each write in turn, run after run, ends at the same revision', async () => {
+    const scene = await newScene();
+    for (const tag of ['older', 'good', 'bad']) await scene.install(web(tag));
+    let write = 1;
+    while (await killedAfterWrite(scene, ['rollback', 'app', '--yes', '--no-wait'], write)) {
+      assert.notEqual(await tagIn(scene), 'older', `after write ${write}`);
+      write++;
+    }
+    assert.ok(write > 4);
+    assert.deepEqual([await tagIn(scene), (await statusesOf(scene)).at(-1)], ['good', 'deployed']);
+  });
+
+  test('the label of a rollback that was killed does not steer one that follows an upgrade', async () => {
+    const scene = await newScene();
+    for (const tag of ['oldest', 'older']) await scene.install(web(tag));
+    assert.ok(await killedAfterWrite(scene, ['rollback', 'app', '--yes'], 1));
+    await scene.install(web('bad'));
+    await succeeds(scene, 'rollback', 'app', '--no-wait');
+    assert.equal(await tagIn(scene), 'older');
+  });
+
+  test('a restore puts back the reverted fields, and leaves what an upgrade changed since', async () => {
+    const scene = await newScene();
+    const { spec } = await scene.create(service('web', { type: 'NodePort', ports: [80, 81].map((port) => ({ name: `p${port}`, port })) }));
+    const [recorded, edited] = spec.ports.map(({ nodePort }) => nodePort);
+    await scene.delete(service());
+    const door = service('web', { type: 'NodePort', ports: [{ port: 80, nodePort: recorded }] });
+    await scene.install([web('1'), door]);
+    const env = [{ name: 'DEBUG', value: '1' }];
+    await scene.edit(web(), (live) => Object.assign(live.spec.template.spec.containers[0], { env }));
+    await scene.edit(door, (live) => Object.assign(live.spec.ports[0], { nodePort: edited }));
+    const { backup } = await succeeds(scene, 'revert', 'app', '--no-wait');
+    await scene.install([web('2'), door]);
+    await succeeds(scene, 'revert', '--restore', backup, '--no-wait');
+    const restored = [(await containerIn(scene)).env, await tagIn(scene), (await scene.get(door)).spec.ports[0].nodePort];
+    assert.deepEqual(restored, [env, '2', edited]);
+  });
+
+  for (const version of ['v1', 'v2']) {
+    test(`the sample of revert-backup/${version} is restored`, async () => {
+      const scene = await newScene();
+      await scene.install(secret());
+      const { metadata } = await scene.get(secret());
+      const sample = readFileSync(join(ROOT, `test/fixtures/revert-backup-${version}.json`), 'utf8')
+        .replaceAll('"shop"', `"${scene.namespace}"`)
+        .replace(/"uid": "[^"]*"/, `"uid": "${metadata.uid}"`);
+      await succeeds(scene, 'revert', '--restore', fileWith(sample));
+      assert.deepEqual((await scene.get(secret())).data, { password: base64('rotated-by-hand-7') });
+    });
+  }
+
+  const renamed = { ...deployment({ name: 'site', spec: { replicas: 0 } }), metadata: { name: 'web' } };
+  for (const helm of [3, 4]) {
+    test(`--recreate deletes nothing where a hook fails first, under Helm ${helm}`, async () => {
+      const scene = await newScene({ helm });
+      await scene.install(web('1'));
+      const { metadata } = await scene.get(web());
+      const failing = hook(job({ spec: { activeDeadlineSeconds: 1 } }), 'pre-upgrade');
+      const { code, output } = await install(scene, [renamed, failing], ['--recreate=Deployment/web', '--timeout=30s']);
+      assert.deepEqual([code, /pre-upgrade hook Job\/task/.test(output)], [1, true], output);
+      await assertThere(scene, [web()]);
+      assert.equal((await scene.get(web())).metadata.uid, metadata.uid);
+    });
+  }
+
+  test('--recreate puts the workload back where Helm fails before making it anew', async () => {
+    const scene = await newScene();
+    await scene.install(web('1'));
+    const invalid = service('web', { ports: [{ port: 0 }] });
+    const { json, output } = await install(scene, [invalid, renamed], ['--recreate=Deployment/web', '--skip-checks']);
+    assert.equal(json.result, 'failed', output);
+    await assertThere(scene, [web()]);
+    assert.equal(await tagIn(scene), '1');
+  });
+});
