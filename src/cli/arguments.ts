@@ -26,8 +26,8 @@ export interface TypedFlag {
 const TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FALSE = /^(0|f|F|false|False|FALSE)$/;
 export const goBoolean = (text: string) => (TRUE.test(text) ? true : FALSE.test(text) ? false : undefined);
-// Helm and kubectl offer several ways to do these; we have one.
-const MODE_OF_A_SWITCH = /^--(dry-run=(client|server)|wait=(watcher|legacy))$/;
+// Helm and kubectl offer several ways to do this; we have one.
+const MODE_OF_A_SWITCH = /^--dry-run=(client|server)$/;
 
 /** Puts the command first, splits `-An shop` and `-o=json`, and reads `--flag=true` and `--flag=false`. */
 export function normalizeArguments(args: string[], program: Command, host: Host): string[] {

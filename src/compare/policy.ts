@@ -40,6 +40,8 @@ export interface ObjectDiff {
   /** Why that state is expected. */
   reason?: Reason;
   findings?: Finding[];
+  /** It counts as changed even without a finding, and `note` says why. */
+  isChanged?: boolean;
   note?: string;
   terminating?: boolean;
   /** Of an object that only one side has, where it is to be shown. */
@@ -67,7 +69,7 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
     if (reason) expected.push({ ...difference, reason, ignoredBy: rule?.entry });
     else differences.push({ ...difference, rule: acceptingRule(ref, finding, policy.masker) });
   }
-  const changed = differences.length > 0 || (policy.strict && expected.length > 0);
+  const changed = examined.isChanged || differences.length > 0 || (policy.strict && expected.length > 0);
   return objectResult(ref, changed ? 'changed' : 'same', {
     differences,
     expected,

@@ -107,6 +107,7 @@ export type RiskId =
   | 'record-too-large'
   | 'unchecked'
   | 'release-state'
+  | 'helm-version'
   | 'fail-on';
 
 /** A risk in words. */

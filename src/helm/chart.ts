@@ -22,6 +22,8 @@ export interface ApplyOptions {
   timeoutMs?: number;
   /** Helm itself waits, so that post-install hooks run only once everything is ready. */
   wait?: boolean;
+  /** Under `wait`, Helm 4 polls as Helm 3 does, and so needs no right to watch. */
+  waitsByPolling?: boolean;
   waitForJobs?: boolean;
   forceReplace?: boolean;
   takeOwnership?: boolean;
@@ -51,7 +53,7 @@ export function writeArgs(options: ApplyOptions, major: number): string[] {
   const { timeoutMs, serverSide, forceConflicts } = options;
   return [
     ...flag('timeout', timeoutMs === undefined ? undefined : `${Math.ceil(timeoutMs)}ms`),
-    ...flag('wait', options.wait),
+    ...flag('wait', options.wait && options.waitsByPolling && major >= 4 ? 'legacy' : options.wait),
     ...flag('wait-for-jobs', options.wait && options.waitForJobs),
     ...flag(major >= 4 ? 'force-replace' : 'force', options.forceReplace),
     ...flag('cleanup-on-fail', options.cleanupOnFail),

@@ -19,6 +19,7 @@ import { chartArgs, flag, writeArgs } from './chart.ts';
 import { withValuesBelow } from './data-file.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
 import { historyEnvironment } from './history.ts';
+import { type HelmBehaviour, majorBehaves, versionBehaves } from './versions.ts';
 
 /** A revision as Helm made it. */
 export interface Rendered extends Revision {
@@ -40,8 +41,11 @@ export interface RunControl {
 }
 
 export interface UpgradeOptions extends ApplyOptions, RunControl {
-  /** Installs over a failed first revision, so that the install hooks run. Nothing is deleted. */
-  startOver?: boolean;
+  /**
+   * Runs `helm install`, also over a failed first revision, so that the install hooks run. Nothing is deleted.
+   * `upgrade --install` would drop --server-side and --force-conflicts before Helm 4.0.5.
+   */
+  isInstall?: boolean;
 }
 
 export type RollbackOptions = ApplyOptions & RunControl & Pick<Chart, 'noHooks'>;
@@ -104,6 +108,11 @@ export class Helm {
   /** Costs no process after a render, whose answer tells. */
   async major(): Promise<number> {
     return this.knownMajor ?? Number.parseInt((await this.version()).slice(1), 10);
+  }
+
+  /** Asks for the version only where the major does not settle it. */
+  async behaves(behaviour: HelmBehaviour): Promise<boolean> {
+    return majorBehaves(await this.major(), behaviour) ?? versionBehaves(await this.version(), behaviour);
   }
 
   /**
@@ -178,9 +187,9 @@ export class Helm {
 
   /** Installs or upgrades. Rejects with a `HelmError` where Helm does. */
   async upgrade(target: ReleaseName, chart: Chart, options: UpgradeOptions = {}): Promise<Rendered> {
-    const applicable = options.startOver ? { ...options, cleanupOnFail: false, historyMax: undefined } : options;
+    const applicable = options.isInstall ? { ...options, cleanupOnFail: false, historyMax: undefined } : options;
     const args = [
-      ...(options.startOver ? ['install', '--replace', '--output=json', ...chartArgs(chart)] : upgradeArgs(chart)),
+      ...(options.isInstall ? ['install', '--replace', '--output=json', ...chartArgs(chart)] : upgradeArgs(chart)),
       ...writeArgs(applicable, await this.major()),
       ...deployArgs(options),
     ];

@@ -80,7 +80,8 @@ function findLeftoverHooks(snapshot: Snapshot, upgrade: Upgrade, hooks: DueHook[
       ({ hook, object, live }) =>
         live &&
         !deletesPredecessor(hook) &&
-        isReleases(surroundings.ownershipOf(live, { object, hook, origin: 'hook' })),
+        (upgrade.request.apply.takeOwnership ||
+          isReleases(surroundings.ownershipOf(live, { object, hook, origin: 'hook' }))),
     ),
   );
 }

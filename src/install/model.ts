@@ -36,7 +36,7 @@ export interface InstallFacts extends HelmExtras {
   upgrade: Upgrade;
   /** We run the hooks, and Helm runs none. */
   runsHooks: boolean;
-  /** The release's own objects that are in the way of a hook whose policy does not remove them. */
+  /** The objects, the release's own or taken over, that are in the way of a hook whose policy does not remove them. */
   leftoverHooks: DueHook[];
   /** The hooks that an interrupted run had started. */
   interruptedHooks: Hook[];

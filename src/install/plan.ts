@@ -16,13 +16,14 @@ import {
 } from '../manifest/resource-policy.ts';
 import { effectsThroughHelm } from '../preview/effects.ts';
 import type { Upgrade } from '../preview/model.ts';
+import { blocksHook } from '../preview/prediction/predict-extras.ts';
 import { subjectOf } from '../preview/risks.ts';
-import { verdictOf } from '../readiness/verdict.ts';
 import { deployerWarnings } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
 import type { Effect } from '../risk/effect.ts';
-import { obstacle } from '../risk/risk.ts';
+import { HOOK_IN_THE_WAY } from '../risk/failures.ts';
+import { riskOf } from '../risk/risk.ts';
 import type { HelmStep, Plan, Step } from '../run/steps.ts';
 import { deletionOf, joinPlans } from '../run/steps.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallStep } from './model.ts';
@@ -60,6 +61,7 @@ export function planInstall(facts: InstallFacts, request: InstallRequest, policy
   const subject = subjectOf(upgrade);
   return {
     ...joinPlans(state, request.skipChecks ? {} : joinPlans(namespaces, checked), {
+      obstacles: upgrade.defects,
       warnings: current && deployerWarnings(current),
     }),
     release: subject.release,
@@ -77,7 +79,7 @@ function describeHelmStep({ operation, request, rendered }: Upgrade, revision: n
 }
 
 function helmStepOf(
-  { release, upgrade, serverValidates, runsHooks }: InstallFacts,
+  { upgrade, serverValidates, runsHooks }: InstallFacts,
   { apply }: InstallRequest,
   effects: Effect[],
 ): HelmStep {
@@ -92,7 +94,7 @@ function helmStepOf(
     options: {
       ...options,
       disableOpenapiValidation: apply.disableOpenapiValidation || serverValidates,
-      startOver: operation === 'install' && isInstalled(release),
+      isInstall: operation === 'install',
     },
     effects,
   };
@@ -151,7 +153,8 @@ function keepingSteps({ dropped, request }: Upgrade): Step[] {
 
 /** A client-side create fails on a hook's leftover. One that an interrupted run meant to delete, we delete for it. */
 function planLeftoverHooks({ leftoverHooks, interruptedHooks, upgrade }: InstallFacts): Plan {
-  const plans = leftoverHooks.map(({ hook, live, resource }): Partial<Plan> => {
+  const plans = leftoverHooks.map((entry): Partial<Plan> => {
+    const { hook, live, resource } = entry;
     if (!live || !resource) return {};
     const wasStarted = interruptedHooks.some(({ kind, name }) => kind === hook.kind && name === hook.name);
     if (wasStarted && !dataHeldBy(live) && !uninstallPolicyOf(live) && hook.deletePolicies.includes('hook-succeeded')) {
@@ -167,10 +170,7 @@ function planLeftoverHooks({ leftoverHooks, interruptedHooks, upgrade }: Install
         ],
       };
     }
-    if (upgrade.method.kind === 'apply' && verdictOf(live).state !== 'failed') return {};
-    const message = 'this hook is still there from an earlier run, so Helm cannot run it again';
-    const remedy = 'delete it, or add before-hook-creation to its helm.sh/hook-delete-policy';
-    return { obstacles: [obstacle('rejected', message, remedy, live)] };
+    return blocksHook(entry, upgrade.method) ? { obstacles: [riskOf(HOOK_IN_THE_WAY, live, { live })] } : {};
   });
   return joinPlans(...plans);
 }

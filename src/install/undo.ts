@@ -23,7 +23,7 @@ import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
 import { dueHooks } from '../preview/extras.ts';
 import type { Upgrade } from '../preview/model.ts';
-import { patched } from '../preview/prediction/predict.ts';
+import { patched } from '../preview/prediction/client-side-patch.ts';
 import type { StoredRevision } from '../release/history.ts';
 import { locateHooks } from '../release/hooks.ts';
 import type { StoredRecord } from '../release/model.ts';
@@ -174,7 +174,7 @@ function effectsOfUndo(
     const sent = failedHas.get(identityOf(object))?.object ?? object;
     const written = { object, resource, origin: 'manifest' } as const;
     return live
-      ? { ...written, action: 'update', before: live, after: patched(sent, object, live) }
+      ? { ...written, action: 'update', before: live, after: patched({ recorded: sent, next: object, live }) }
       : { ...written, action: 'create', after: object };
   });
   const isKept = (object: KubeObject, live: KubeObject) =>

@@ -1,6 +1,7 @@
-// What an upgrade changes in the record: the old revision against the render.
+// What an upgrade changes in the record: the old revision, or else the live object, against the render.
 import { locate } from '../cluster/live-objects.ts';
 import { findChanges } from '../compare/changes.ts';
+import { asFinding } from '../compare/findings.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import type { HookDiff, ObjectDiff } from '../compare/policy.ts';
 import { groupBy } from '../core/collections.ts';
@@ -19,28 +20,24 @@ import { outlivesPruning } from './effects.ts';
 import type { Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { failingFields } from './prediction/predict.ts';
 
-export function objectChanges({ request, inspection, targets, dropped, crds }: Upgrade): ObjectDiff[] {
+export function objectChanges(upgrade: Upgrade): ObjectDiff[] {
+  const { request, inspection, targets, dropped, crds } = upgrade;
   const before = inspection?.observed.map(({ object }) => withMarks(object, request)) ?? [];
   const after = targets.map(({ object, recorded }) => withPostRenderMarks(object, recorded));
   const entries = byObject<UpgradeTarget>([...dropped, ...targets]);
   return new KnownKinds([...crds, ...after]).compare(before, after).map((examined) => {
     const { object, live, prediction } = entries.get(identityOfRef(examined.ref)) ?? {};
-    if (examined.state === 'missing') {
-      return {
-        ...examined,
-        content: object,
-        note:
-          live && outlivesPruning({ request }, live) ? 'only from the record: its policy keeps the object' : undefined,
-      };
+    const { ref, state } = examined;
+    if (state === 'missing' && live && outlivesPruning(upgrade, live)) {
+      const why = outlivesPruning({ request }, live) ? 'its policy keeps the object' : 'this Helm leaves the object';
+      return { ref, isChanged: true, note: `dropped only from the record: ${why}` };
     }
-    if (examined.state === 'extra') {
-      const ownership = live && ownershipByMarks(live, request);
-      return {
-        ...examined,
-        content: object,
-        note: ownership && !isReleases(ownership) ? `it exists, and ${ownership.reason}` : undefined,
-      };
+    if (state === 'extra' && live) {
+      const ownership = ownershipByMarks(live, request);
+      const note = `it exists${isReleases(ownership) ? '' : `, and ${ownership.reason}`}; compared with its live values`;
+      return { ref, isChanged: true, findings: prediction?.changes.map(asFinding), note };
     }
+    if (state) return { ...examined, content: object };
     const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
     for (const finding of examined.findings ?? [])
       if (immutable.overlaps(finding.path)) finding.note = 'immutable: the object must be recreated';

@@ -17,7 +17,11 @@ import { predictWrite } from './prediction/predict.ts';
 const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
 
 /** Whether an object that the chart drops stays. */
-export function outlivesPruning({ request }: Pick<Upgrade, 'request'>, live: KubeObject): boolean {
+export function outlivesPruning(
+  { request, unpruned }: Pick<Upgrade, 'request' | 'unpruned'>,
+  live: KubeObject,
+): boolean {
+  if (unpruned?.has(identityOf(live))) return true;
   return request.honoursEveryPolicy ? keepPolicyOf(live) !== undefined : survivesPruning(live);
 }
 

@@ -3,17 +3,20 @@ import type { Helm } from '../helm/helm.ts';
 import type { Method, MethodOptions, Upgrade } from './model.ts';
 
 export async function methodOf(
-  helm: Helm,
+  helm: Pick<Helm, 'behaves'>,
   options: MethodOptions,
-  { appliedServerSide, takesOver }: { appliedServerSide: boolean; takesOver: boolean },
+  { appliedServerSide, takesOver, isInstall }: { appliedServerSide: boolean; takesOver: boolean; isInstall?: boolean },
 ): Promise<Method> {
-  const canApply = (await helm.major()) >= 4;
+  const canApply = await helm.behaves('appliesServerSide');
   if (options.serverSide && !canApply) throw new UserError('--server-side=true needs Helm 4; name one in HELM_BIN');
   if (options.serverSide && options.forceReplace)
     throw new UserError('--force-replace does not go with --server-side=true; leave out one of them');
-  if (options.forceReplace) return { kind: 'replace', forceConflicts: false, takesOver: false };
+  const clientSide = { forceConflicts: false, takesOver: false };
+  if (options.forceReplace)
+    return { kind: 'replace', ...clientSide, replacesStrictly: await helm.behaves('replacesStrictly') };
   if (!canApply || !(options.serverSide ?? appliedServerSide)) {
-    return { kind: 'patch', forceConflicts: false, takesOver: false };
+    const mergesAdopted = isInstall && options.takeOwnership && (await helm.behaves('mergesAdopted'));
+    return { kind: 'patch', ...clientSide, mergesAdopted };
   }
   return {
     kind: 'apply',

@@ -48,6 +48,10 @@ export interface Method {
   forceConflicts: boolean;
   /** Before its apply, Helm takes over the fields that it wrote client-side. */
   takesOver: boolean;
+  /** A client-side patch reaches a custom resource that Helm adopts. */
+  mergesAdopted?: boolean;
+  /** A replacement fails on a field that the schema lacks, as an apply always does. */
+  replacesStrictly?: boolean;
 }
 
 /** An object of the render, as Helm will send it. */
@@ -80,6 +84,10 @@ export type Upgrade = Readonly<{
   targets: UpgradeTarget[];
   /** Recorded, and no longer rendered. */
   dropped: Observed[];
+  /** The identities of those that this Helm fails to prune. */
+  unpruned?: ReadonlySet<string>;
+  /** What this version of Helm would get wrong. */
+  defects?: Obstacle[];
   hooks: LocatedHook[];
   /** The chart's own `crds/`. */
   crds: KubeObject[];

@@ -5,6 +5,8 @@ import { jsonEqual } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { valueAt } from '../manifest/field-path.ts';
 import { isTask } from '../manifest/kinds.ts';
+import { claimedBy } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef } from '../manifest/object.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import type { Consent } from '../risk/consent.ts';
@@ -18,7 +20,9 @@ import type { Subject } from '../survey/survey.ts';
 import { assessIn } from '../survey/survey.ts';
 import { effectsOfUpgrade } from './effects.ts';
 import { readExtras } from './extras.ts';
-import type { Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
+import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
+import { findKeyless, sendsPatch } from './prediction/client-side-patch.ts';
+import { foreseenFailuresOfExtras } from './prediction/predict-extras.ts';
 import { findSurprises } from './surprises.ts';
 
 /** The preview's summary. */
@@ -28,9 +32,12 @@ export async function summarizeUpgrade(
 ): Promise<RiskResult<SummaryId>[]> {
   const { request } = upgrade;
   const { masker } = policy;
-  const effects = effectsOfUpgrade(upgrade, await readExtras(snapshot, upgrade), policy);
+  const extras = await readExtras(snapshot, upgrade);
+  const effects = effectsOfUpgrade(upgrade, extras, policy);
   const risks = [
     ...foreseenFailures(upgrade),
+    ...foreseenFailuresOfExtras(extras, upgrade.method),
+    ...(upgrade.defects ?? []),
     ...foreseenSurprises(upgrade, masker),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
   ];
@@ -69,15 +76,41 @@ export function withHooksThatMayMend({ hooks, operation }: Upgrade, failures: Ob
 }
 
 /** Where the stored object will not be what the chart asks for. */
-export function foreseenSurprises({ targets, inspection }: Upgrade, masker: Masker): Obstacle[] {
+export function foreseenSurprises({ targets, inspection, method }: Upgrade, masker: Masker): Obstacle[] {
   const driftOf = indexBy(inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
   return targets.flatMap((target) => [
     ...findSurprises(target, driftOf.get(identityOf(target.object))?.findings ?? [], masker).map((message) =>
       obstacle('unexpected', message, undefined, target.object),
     ),
     ...prunedFields(target),
+    ...(method.kind === 'patch' ? surprisesOfPatch(target, method) : []),
   ]);
 }
+
+const NOT_ADOPTED: Cause<object, 'unexpected'> = {
+  id: 'unexpected',
+  message: () =>
+    "Helm lists it in the release, but sends no patch: it gets neither the chart's values nor Helm's marks",
+  remedy: () =>
+    'pass --force-replace, which replaces every object; or, with Helm 4, --server-side=true --force-conflicts',
+};
+
+const LATER_PATCHES_FAIL: Cause<{ paths: FieldPath[] }, 'unexpected'> = {
+  id: 'unexpected',
+  message: ({ paths }, wording) =>
+    `${wording.fields(paths)} has an entry without its merge key, so Helm will fail on every later upgrade`,
+  remedy: () => 'take that entry out of the chart or its values',
+};
+
+function surprisesOfPatch({ object, recorded, live, prediction }: UpgradeTarget, method: Method): Obstacle[] {
+  if (!prediction || prediction.failures.length > 0) return [];
+  if (live && !recorded && !hasReleaseOf(object, live) && !sendsPatch({ next: object, live }, method))
+    return [riskOf(NOT_ADOPTED, object, {})];
+  const paths = findKeyless(object).map(({ path }) => path);
+  return paths.length > 0 ? [riskOf(LATER_PATCHES_FAIL, object, { paths })] : [];
+}
+
+const hasReleaseOf = (sent: KubeObject, live: KubeObject) => jsonEqual({ ...claimedBy(sent) }, { ...claimedBy(live) });
 
 const FIELDS_DROPPED: Cause<{ paths: FieldPath[]; isInNewerCrd: boolean }, 'unexpected'> = {
   id: 'unexpected',

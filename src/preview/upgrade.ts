@@ -20,6 +20,7 @@ import { driverResource, listRecords } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { withTargets } from './drift-outcomes.ts';
+import { findHelmDefects } from './helm-defects.ts';
 import { methodOf } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
 import { namesObject, predictTargets } from './prediction/predict-upgrade.ts';
@@ -69,6 +70,7 @@ export async function gatherUpgrade(
   const method = await methodOf(helm, request.apply, {
     appliedServerSide,
     takesOver: inspection?.current.revision.serverSideApply !== true,
+    isInstall: !inspection,
   });
   const operation = inspection ? 'upgrade' : 'install';
   return assembleUpgrade(
@@ -108,6 +110,7 @@ export async function assembleUpgrade(
     ...known,
     targets,
     dropped,
+    ...(await findHelmDefects(helm, { targets, dropped, method: known.method }, recorded)),
     hooks,
     crds,
     allCrds: once(() => allCrdsOf(helm, { ...known, crds })),

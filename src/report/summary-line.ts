@@ -34,8 +34,10 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   const summary = parts.filter(Boolean).join(', ');
   if (upgrades.length === 0) return summary;
   const upgraded = upgrades.flatMap((upgrade) => upgrade.objects);
-  if (releases.every(({ revision }) => revision === 0))
-    return `The install creates ${plural(upgraded.length, 'object')}`;
+  if (releases.every(({ revision }) => revision === 0)) {
+    const existing = count(upgraded, 'changed');
+    return `The install creates ${plural(upgraded.length - existing, 'object')}${existing > 0 ? `, and changes ${existing} that ${existing === 1 ? 'exists' : 'exist'}` : ''}`;
+  }
   const rotated = upgraded.filter((object) => object.expected.some(({ reason }) => reason === 'unstable')).length;
   const conflicts = objects
     .flatMap(({ differences, expected }) => [...differences, ...expected])

@@ -55,17 +55,44 @@ export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
   },
 };
 
-/** `blame`: `merge` where a sound chart and a sound live object may make an unsound one. */
-export const REJECTED: Cause<Said & { blame: 'chart' | 'merge' | 'cluster' | 'stale-crd' }, 'rejected'> = {
+/** `merge`: a sound chart and a sound live object may make an unsound one. `apply`: a client-side write would pass. */
+export type Blame = 'chart' | 'merge' | 'apply' | 'cluster' | 'stale-crd';
+
+export const REJECTED: Cause<Said & { blame: Blame }, 'rejected'> = {
   id: 'rejected',
   message: (said, wording) => described(said, wording, 'the API server rejects it: '),
   remedy({ blame }, wording) {
     if (canLeaveOut(wording.command)) return 'mend that, or leave the object out with --only or --ignore';
     if (blame === 'cluster') return 'mend the cluster, or try again';
     if (blame === 'stale-crd') return `its CRD is not the chart's. ${staleCrdRemedy(wording)}`;
+    if (blame === 'apply')
+      return 'correct the chart or its values; or pass --server-side=false, which lets this through';
     return blame === 'merge'
       ? 'correct the chart; or, where the chart is sound and only the merge is not, edit that field by hand first'
       : 'correct the chart or its values';
+  },
+};
+
+export const NO_PATCH: Cause<Said, 'rejected'> = {
+  id: 'rejected',
+  message: (said, wording) => `Helm can make no patch, for want of a merge key: ${described(said, wording, '')}`,
+  remedy: () =>
+    'take that entry out of the chart, and pass --force-replace once, since Helm also reads the recorded and the live list',
+};
+
+/** `failure`: why an apply over the leftover fails. */
+export const HOOK_IN_THE_WAY: Cause<{ live: KubeObject; failure?: Obstacle }, 'rejected'> = {
+  id: 'rejected',
+  message: ({ failure }, wording) =>
+    `this hook is still there from an earlier run, so Helm cannot run it again${failure ? `: ${failure.cause.message(failure.facts, wording)}` : ''}`,
+  remedy({ live }, wording) {
+    const data = dataHeldBy(live);
+    return data
+      ? eitherOf(
+          `render the hook only where it is absent, since deleting it destroys ${data}`,
+          wording.pass('--no-hooks'),
+        )
+      : 'delete it, or add before-hook-creation to its helm.sh/hook-delete-policy';
   },
 };
 

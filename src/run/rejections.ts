@@ -3,6 +3,7 @@ import type { ApiError } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import { truncated } from '../core/text.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import type { Blame } from '../risk/failures.ts';
 import { CONFLICT, IMMUTABLE, REJECTED } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf } from '../risk/risk.ts';
@@ -25,8 +26,13 @@ export function isDeniedByRole({ status, message }: ApiError): boolean {
   return status === 403 && /cannot \w+ resource "/.test(message);
 }
 
+/** The server answers 500 where an apply does not fit the schema, though the fault is the object's. */
+export const isUnfitForApply = ({ message }: ApiError) => /failed to create typed patch object/.test(message);
+
 /** Wrong in itself, whatever the policies of a namespace say. */
-export function isPlainlyInvalid({ status, message }: ApiError): boolean {
+export function isPlainlyInvalid(refusal: ApiError): boolean {
+  const { status, message } = refusal;
+  if (isUnfitForApply(refusal)) return true;
   return (status === 422 || status === 400) && !/denied|admission|already allocated/i.test(message);
 }
 
@@ -45,7 +51,13 @@ export function obstacleFrom(refusal: ApiError, { object, live }: Observed, mask
     .join('; ');
   if (SAYS_IMMUTABLE.test(reasons.join()) || /only dynamically provisioned pvc can be resized/.test(refusal.message))
     return riskOf(IMMUTABLE, object, { answer, live: live ?? object });
-  return riskOf(REJECTED, object, { answer, blame: refusal.status >= 500 ? 'cluster' : 'chart' });
+  return riskOf(REJECTED, object, { answer, blame: blameFor(refusal) });
+}
+
+function blameFor(refusal: ApiError): Blame {
+  if (!isUnfitForApply(refusal)) return refusal.status >= 500 ? 'cluster' : 'chart';
+  // A client-side write fails on a wrong type too, and would obey a key such as `$patch`.
+  return /expected |\.\$\w+/.test(refusal.message) ? 'chart' : 'apply';
 }
 
 /** The server quotes what it refuses, at times a whole object or patch. */

@@ -19,7 +19,7 @@ import type { Subject } from '../survey/survey.ts';
 /** One request. `object` is the one that is sent or, for a patch, the one that is patched. */
 export type Write = { resource: Resource; object: KubeObject; manager?: string } & (
   | { action: 'create'; ifAbsent?: boolean; strict?: boolean }
-  | { action: 'replace' }
+  | { action: 'replace'; strict?: boolean }
   | { action: 'patch'; patch: JsonObject }
   | { action: 'apply'; force?: boolean }
 );

@@ -56,7 +56,8 @@ function optionsOf(flags: DeployFlags): Omit<InstallRequest, 'name' | 'namespace
   const apply = {
     ...methodOptionsOf(flags),
     timeoutMs,
-    wait: flags.wait ?? atomic,
+    wait: flags.wait === undefined || flags.wait === 'hookOnly' ? atomic : flags.wait !== false,
+    waitsByPolling: flags.wait === 'legacy',
     waitForJobs: flags.waitForJobs,
     cleanupOnFail,
     disableOpenapiValidation,

@@ -23,7 +23,7 @@ export async function checkedPlan(
   const asking = startEarly(
     Promise.all([
       skipChecks ? undefined : tryWrites(snapshot, foreseen),
-      skipChecks ? [] : findMissingPermissions(snapshot.cluster, draft),
+      skipChecks ? [] : findMissingPermissions(context, draft),
       checkHelmFlags(context, draft),
     ]),
   );

@@ -16,24 +16,27 @@ import { mergePatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, nameOf } from '../../manifest/object.ts';
 import { crdUpdates } from '../../preview/crds.ts';
+import type { DueHook } from '../../preview/extras.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../../preview/model.ts';
-import { patched } from '../../preview/prediction/predict.ts';
+import { patched, sendsPatch } from '../../preview/prediction/client-side-patch.ts';
+import { asHookFailure, blocksHook, HOOK_APPLY, isLeftover } from '../../preview/prediction/predict-extras.ts';
 import { fieldsNeedingNewerCrd, shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import { REJECTED } from '../../risk/failures.ts';
+import { NO_PATCH, REJECTED } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { obstacle } from '../../risk/risk.ts';
-import { conflictsIn, isDeniedByRole, isPlainlyInvalid, obstacleFrom } from '../../run/rejections.ts';
+import { conflictsIn, isDeniedByRole, isPlainlyInvalid, isUnfitForApply, obstacleFrom } from '../../run/rejections.ts';
 import type { Plan, Write } from '../../run/steps.ts';
 import { dryRun } from '../../run/writes.ts';
 import type { InstallFacts } from '../model.ts';
 
 // It always exists, and what is invalid in one namespace is invalid in any.
 const STAND_IN_NAMESPACE = 'default';
+const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
 
 /** Whether Helm sends nothing for it. */
 export function isSkippedByHelm({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
-  return method.kind === 'patch' && live !== undefined && jsonEqual(live, patched(recorded ?? object, object, live));
+  return method.kind === 'patch' && live !== undefined && !sendsPatch({ next: object, recorded, live }, method);
 }
 
 interface Tried {
@@ -59,7 +62,7 @@ export async function tryWrites(
   const unsettled = new Set([...changingCrds, ...crdUpgrades].map(({ object }) => kindDefinedBy(object)));
   const warned = new Map<string, string[]>();
 
-  async function tryOne(entry: UpgradeTarget, write: 'create' | 'update' | 'force'): Promise<Tried> {
+  async function tryOne(entry: UpgradeTarget, write: 'create' | 'update', how = method): Promise<Tried> {
     const { object, resource, live, error, prediction } = entry;
     if (error) {
       const id = /forbidden/.test(error) ? 'forbidden' : 'unchecked';
@@ -68,9 +71,12 @@ export async function tryWrites(
         obstacle: obstacle(id, masker.text(error), 'Helm has to read it too; mend that first', object),
       };
     }
+    // Helm fails on this by itself, so the server would never hear of it.
+    const unpatchable = prediction?.failures.find(({ cause }) => cause === NO_PATCH);
+    if (unpatchable) return { target: entry, obstacle: unpatchable };
     const isStale = fieldsNeedingNewerCrd(entry).length > 0;
     // An unchanged CRD would cost the server seconds.
-    const isTooCostly = isCrd(object) && write === 'update' && !prediction;
+    const isTooCostly = isCrd(object) && write === 'update' && entry.recorded && !prediction;
     if (!resource || !isServed(entry) || unsettled.has(groupKind(object)) || isStale || isTooCostly)
       return { target: entry };
     const lacksNamespace = absentNamespaces.includes(object.metadata.namespace ?? '');
@@ -79,18 +85,10 @@ export async function tryWrites(
       : object;
     const onWarning = (warning: string) =>
       cached(warned, masker.text(warning), () => []).push(nameOf(object, request.namespace));
-    const asHelm = { resource, object: placed, manager: 'helm' };
     try {
-      // An apply to a namesake would be judged as an update, so only the strictness of an apply is borrowed.
       const stored = await (write === 'update' && live
-        ? tryUpdate(cluster, { resource, live }, entry, method, onWarning)
-        : dryRun(
-            cluster,
-            write === 'force'
-              ? { ...asHelm, action: 'apply', force: true }
-              : { ...asHelm, action: 'create', strict: method.kind === 'apply' },
-            onWarning,
-          ));
+        ? tryUpdate(cluster, { resource, live }, entry, how, onWarning)
+        : tryCreation(cluster, { resource, object: placed }, how, !live && !lacksNamespace, onWarning));
       const isAnswered = stored && prediction && !lacksNamespace;
       return { target: isAnswered ? { ...entry, prediction: asAnswered(prediction, stored, live) } : entry };
     } catch (refusal) {
@@ -102,7 +100,7 @@ export async function tryWrites(
         ? !isPlainlyInvalid(refusal)
         : entry.isRecreated
           ? /exceeded quota|already allocated/.test(refusal.message)
-          : write === 'update' && isSkippedByHelm(entry, method);
+          : write === 'update' && isSkippedByHelm(entry, how);
       if (saysNothing || isBesideThePoint) return { target: entry };
       return {
         target: entry,
@@ -111,10 +109,22 @@ export async function tryWrites(
     }
   }
 
+  async function tryHook(entry: DueHook): Promise<Tried> {
+    // The plan deletes a leftover of an interrupted run, and refuses one that no apply gets past.
+    const isAppliedOver = !facts.runsHooks && isLeftover(entry) && !blocksHook(entry, method);
+    const wasStarted = facts.interruptedHooks.some(
+      ({ kind, name }) => kind === entry.hook.kind && name === entry.hook.name,
+    );
+    if (!isAppliedOver || wasStarted) return tryOne(entry, 'create');
+    const { target, obstacle } = await tryOne(entry, 'update', HOOK_APPLY);
+    return { target, obstacle: obstacle && asHookFailure(obstacle, entry) };
+  }
+
   const tried = await Promise.all([
     ...targets.map((target) => tryOne(target, target.live && !target.isRecreated ? 'update' : 'create')),
-    ...extras.map((extra) => tryOne(extra, 'create')),
-    ...crdUpgrades.map((crd) => tryOne(crd, 'force')),
+    ...hooks.map(tryHook),
+    ...crds.map((crd) => tryOne(crd, crd.live ? 'update' : 'create', { ...method, takesOver: false })),
+    ...crdUpgrades.map((crd) => tryOne(crd, crd.live ? 'update' : 'create', FORCED_APPLY)),
   ]);
   const warnings = [...warned].map(
     ([warning, names]) => `the API server warns of ${someOf(unique(names).sort())}: ${warning}`,
@@ -157,6 +167,22 @@ async function blamingStaleCrd(
     : failure;
 }
 
+/** `isFree`: nothing has the object's name in the place where it is tried. */
+async function tryCreation(
+  cluster: Cluster,
+  written: Pick<Write, 'resource' | 'object'>,
+  { kind }: Method,
+  isFree: boolean,
+  onWarning: (warning: string) => void,
+) {
+  const send = (action: 'create' | 'apply') => dryRun(cluster, { ...written, manager: 'helm', action }, onWarning);
+  if (kind !== 'apply' || !written.object.metadata.name) return send('create');
+  if (isFree) return send('apply');
+  // An apply to a namesake is judged as an update, so it only shows whether the object fits the schema.
+  await unless((error) => error instanceof ApiError && !isUnfitForApply(error), send('apply'));
+  return send('create');
+}
+
 export async function tryUpdate(
   cluster: Cluster,
   { resource, live }: Present,
@@ -167,12 +193,17 @@ export async function tryUpdate(
   const asHelm = { resource, object, manager: 'helm' };
   const send = (write: Write) => dryRun(cluster, write, onWarning);
   if (method.kind === 'patch')
-    return send({ ...asHelm, action: 'patch', patch: mergePatch(live, patched(recorded ?? object, object, live)) });
+    return send({
+      ...asHelm,
+      action: 'patch',
+      patch: mergePatch(live, patched({ next: object, recorded, live }, method)),
+    });
   if (method.kind === 'replace') {
     const { resourceVersion } = (await readLive(cluster, asHelm))?.metadata ?? {};
     return send({
       ...asHelm,
       action: 'replace',
+      strict: method.replacesStrictly,
       object: { ...object, metadata: { ...object.metadata, resourceVersion } },
     });
   }

@@ -21,6 +21,7 @@ import type { FieldFault } from '../../risk/failures.ts';
 import { STALE_CRD } from '../../risk/failures.ts';
 import { riskOf } from '../../risk/risk.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
+import { findUnpatchable } from './client-side-patch.ts';
 import { claimGrowthIn } from './immutable.ts';
 import { immutabilityOf, predictWrite, rejectionOf } from './predict.ts';
 import { findUnfit } from './validation.ts';
@@ -37,13 +38,7 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
 
       const shape = await shapeAtWrite(snapshot, upgrade, target, templatedCrds.get(groupKind(next)));
       const admitted = findings.filter(({ reason }) => reason === 'admission');
-      // Helm takes an object that it adopts to be as the chart has it, except at an install with --take-ownership.
-      const { apiVersion, kind, metadata } = next;
-      const adopted =
-        !upgrade.inspection && upgrade.request.apply.takeOwnership
-          ? { apiVersion, kind, metadata: { name: metadata.name } }
-          : undefined;
-      const written = predictWrite({ next, recorded: recorded ?? adopted, live, admitted }, upgrade.method, shape);
+      const written = predictWrite({ next, recorded, live, admitted }, upgrade.method, shape);
       const unfit = await unfitFields(snapshot, upgrade, target, shape);
       const fixedSize = live ? immutabilityOf(live, await fixedClaimSize(snapshot, written, live)) : [];
       const failures = [...written.failures, ...unfit.failures, ...fixedSize];
@@ -58,6 +53,7 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
 /** The chart has not changed it, and no apply can meet another manager there. */
 export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
   if (!live || !recorded || method.kind === 'replace' || method.takesOver) return false;
+  if (method.kind === 'patch' && findUnpatchable({ next: object, recorded, live }).length > 0) return false;
   const entries = live.metadata.managedFields ?? [];
   const isHelmsAlone =
     entries.length > 0 &&
@@ -88,10 +84,11 @@ export async function shippedCrdOf(upgrade: Upgrade, object: KubeObject): Promis
 async function unfitFields(
   { schemas }: Snapshot,
   upgrade: Upgrade,
-  { object, resource }: UpgradeTarget,
+  { object, resource, live }: UpgradeTarget,
   shape: Shape,
 ): Promise<Pick<Prediction, 'failures' | 'pruned'>> {
-  const isStrict = upgrade.method.kind === 'apply';
+  const isApplied = upgrade.method.kind === 'apply';
+  const isStrict = isApplied || (live !== undefined && upgrade.method.replacesStrictly === true);
   const isBuiltin = builtinShape(object) !== undefined;
   const { repeated, undeclared: suspected } =
     isStrict || !isBuiltin ? findUnfit(object, shape) : { repeated: [], undeclared: [] };
@@ -108,15 +105,21 @@ async function unfitFields(
   const paths = fields.filter(({ isInNewerCrd }) => isInNewerCrd).map(({ path }) => path);
   const faults = [
     ...fields.flatMap(({ path, isInNewerCrd }) => (isInNewerCrd ? [] : { path, message: 'is not in the schema' })),
-    ...repeated.map((path) => ({ path, message: 'is there twice, which server-side apply refuses' })),
+    ...(isApplied ? repeated : []).map((path) => ({
+      path,
+      message: 'is there twice, which server-side apply refuses',
+    })),
   ];
   return {
     failures: [
       ...(paths.length > 0 ? [riskOf(STALE_CRD, object, { paths })] : []),
-      ...rejectionOf(object, faults, 'chart'),
+      ...rejectionOf(object, faults, isApplied && !holdsDirective(faults) ? 'apply' : 'chart'),
     ],
   };
 }
+
+/** A client-side patch would obey a key such as `$patch`, so it is no way round the refusal. */
+const holdsDirective = (faults: FieldFault[]) => faults.some(({ path }) => String(path.at(-1)).startsWith('$'));
 
 /** The fields that the chart sets, and that only its newer CRD has. */
 export function fieldsNeedingNewerCrd({ prediction }: UpgradeTarget): FieldPath[] {

@@ -1,5 +1,4 @@
 // Each object as it will be stored, worked out by reading alone.
-import { builtinShape } from '../../compare/builtin-shapes.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import type { Shape } from '../../compare/shape.ts';
@@ -9,18 +8,17 @@ import type { JsonObject } from '../../core/json.ts';
 import { dig, jsonEqual, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
-import { withoutMarks } from '../../manifest/marks.ts';
-import { mergePatch, withPatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, groupOf } from '../../manifest/object.ts';
-import type { FieldFault } from '../../risk/failures.ts';
-import { CONFLICT, faultFacts, IMMUTABLE, REJECTED } from '../../risk/failures.ts';
+import { groupKind } from '../../manifest/object.ts';
+import type { Blame, FieldFault } from '../../risk/failures.ts';
+import { CONFLICT, faultFacts, IMMUTABLE, NO_PATCH, REJECTED } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { riskOf } from '../../risk/risk.ts';
 import type { Method, Prediction } from '../model.ts';
+import type { PatchSides } from './client-side-patch.ts';
+import { findUnpatchable, patched } from './client-side-patch.ts';
 import { findImmutable } from './immutable.ts';
 import { applyServerSide } from './server-side-apply.ts';
-import { mergeStrategically } from './strategic-merge.ts';
 import { findInvalid } from './validation.ts';
 
 export interface Sides {
@@ -32,22 +30,12 @@ export interface Sides {
   admitted?: { path: FieldPath }[];
 }
 
-// Helm has no Go types for these, and so treats them as custom resources.
-const UNTYPED_GROUPS = ['apiextensions.k8s.io', 'apiregistration.k8s.io'];
-
-/** For a kind that is not built in, Helm sends only what changed between the revisions, and never looks at the live object. */
-export function patched(recorded: KubeObject, next: KubeObject, live: KubeObject): KubeObject {
-  const shape = UNTYPED_GROUPS.includes(groupOf(next)) ? undefined : builtinShape(next);
-  if (shape) return mergeStrategically(withoutMarks(recorded), next, live, shape);
-  return withPatch(live, mergePatch(withoutMarks(recorded), next)) as KubeObject;
-}
-
 export function predictWrite({ next, recorded, live, admitted = [] }: Sides, method: Method, shape: Shape): Prediction {
   if (!live) return { stored: next, changes: [], failures: rejectionOf(next, findInvalid(next), 'chart'), shape };
   const { stored: merged, conflicts = [] } =
     method.kind === 'apply'
       ? applyServerSide(next, live, shape, method.takesOver)
-      : { stored: method.kind === 'replace' ? replaced(next, live) : patched(recorded ?? next, next, live) };
+      : { stored: method.kind === 'replace' ? replaced(next, live) : patched({ next, recorded, live }, method) };
 
   // A webhook that is sent the same again is taken to answer the same.
   const asked = new PathSet(recorded && admitted.length > 0 ? findChanges(recorded, next, 'neither', shape) : []);
@@ -68,6 +56,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   const owned = unforced.map(({ path, managers }) => ({ path, message: `is owned by ${managers.join(' and ')}` }));
   const managers = unforced.flatMap((conflict) => conflict.managers);
   const failures = [
+    ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers })] : []),
     ...immutabilityOf(live, findImmutable(changes, live)),
     ...rejectionOf(next, changes.length > 0 ? findInvalid(stored) : [], 'merge'),
@@ -75,8 +64,13 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   return { stored, changes, failures, shape };
 }
 
-export function rejectionOf(object: KubeObject, faults: FieldFault[], blame: 'chart' | 'merge'): Obstacle[] {
+export function rejectionOf(object: KubeObject, faults: FieldFault[], blame: Blame): Obstacle[] {
   return faults.length > 0 ? [riskOf(REJECTED, object, { ...faultFacts(faults), blame })] : [];
+}
+
+export function unpatchabilityOf(sides: PatchSides): Obstacle[] {
+  const faults = findUnpatchable(sides).map(({ path, key }) => ({ path, message: `has an entry without ${key}` }));
+  return faults.length > 0 ? [riskOf(NO_PATCH, sides.next, faultFacts(faults))] : [];
 }
 
 export function immutabilityOf(live: KubeObject, faults: FieldFault[]): Obstacle[] {

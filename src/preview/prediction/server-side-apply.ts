@@ -16,6 +16,10 @@ export interface Conflict {
 interface Claim {
   manager: string;
   fields: JsonObject;
+  /** The manager wrote through another API version, and `fields` are spelled as that version has them. */
+  isOfOtherVersion?: boolean;
+  /** The claim covers all that lies below. */
+  isWhole?: boolean;
 }
 
 interface Place {
@@ -35,7 +39,11 @@ export function applyServerSide(next: KubeObject, live: KubeObject, shape: Shape
         ({ manager, operation, subresource }) =>
           (manager === 'helm' && !subresource && (operation === 'Apply' || takesOver)) === isWanted,
       )
-      .map(({ manager = 'unknown', fieldsV1 = {} }) => ({ manager, fields: fieldsV1 }));
+      .map(({ manager = 'unknown', fieldsV1 = {}, apiVersion = next.apiVersion }) => ({
+        manager,
+        fields: fieldsV1,
+        isOfOtherVersion: apiVersion !== next.apiVersion,
+      }));
   const apply = new Apply(next, entries.length === 0);
   const stored = apply.merge(next, live, { path: [], shape, helms: claims(true), others: claims(false) }) as KubeObject;
   return { stored, conflicts: apply.conflicts };
@@ -75,7 +83,7 @@ class Apply {
   private mergeMaps(next: JsonObject, live: JsonObject, place: Place): JsonObject | null {
     const merged: JsonObject = {};
     for (const key of unique([...Object.keys(live), ...Object.keys(next)])) {
-      const below = descend(place, key, memberShape(place.shape, key), (fields) => own(fields, `f:${key}`));
+      const below = this.placeOfField(place, key, live);
       // A declared field stays while anyone owns something in it; an entry of a map, only while they own the entry.
       const isHeld = place.shape.field?.(key) ? below.others.length > 0 : below.others.some(ownsItself);
       if (own(next, key) === undefined && below.helms.length > 0 && !isHeld) continue;
@@ -84,6 +92,24 @@ class Apply {
     }
     // What pruning has emptied is null, even where Helm applies it empty.
     return Object.keys(merged).length === 0 && Object.keys(live).length > 0 ? null : merged;
+  }
+
+  /**
+   * The server converts an object before it compares owners, and we cannot. So a field that nobody lists, and that is no
+   * plain default, counts as that of whoever lists a field beside it which only their API version has.
+   */
+  private placeOfField(place: Place, key: string, live: JsonObject): Place {
+    const below = descend(place, key, memberShape(place.shape, key), (fields) => own(fields, `f:${key}`));
+    const value = own(live, key);
+    if (value === undefined || below.helms.length + below.others.length > 0) return below;
+    const respelling = (claims: Claim[]): Claim[] =>
+      claims
+        .filter(({ fields, isOfOtherVersion }) => isOfOtherVersion && listsAbsentField(fields, live))
+        .map(({ manager }) => ({ manager, fields: {}, isWhole: true }));
+    const [helms, others] = [respelling(place.helms), respelling(place.others)];
+    if (helms.length + others.length === 0) return below;
+    const isDefault = value === place.shape.defaultOf?.(key, { parent: live, counterpart: live, root: this.root });
+    return isDefault || place.path[0] === 'metadata' ? below : { ...below, helms, others };
   }
 
   private mergeLists(next: Json[], live: Json[], place: Place): Json[] {
@@ -108,13 +134,18 @@ class Apply {
   }
 }
 
+const listsAbsentField = (fields: JsonObject, live: JsonObject) =>
+  Object.keys(fields).some(
+    (name) => name.startsWith('f:') && name !== 'f:status' && !Object.hasOwn(live, name.slice(2)),
+  );
+
 const ownsItself = ({ fields }: Claim) => Object.hasOwn(fields, '.') || Object.keys(fields).length === 0;
 
 function descend(place: Place, step: PathStep, shape: Shape, child: (fields: JsonObject) => Json | undefined): Place {
   const below = (claims: Claim[]) =>
-    claims.flatMap(({ manager, fields }) => {
-      const found = child(fields);
-      return isObject(found) ? [{ manager, fields: found }] : [];
+    claims.flatMap((claim) => {
+      const fields = claim.isWhole ? claim.fields : child(claim.fields);
+      return isObject(fields) ? [{ ...claim, fields }] : [];
     });
   return { path: [...place.path, step], shape, helms: below(place.helms), others: below(place.others) };
 }

@@ -1,0 +1,120 @@
+// The permissions that Helm will need, for its writes and for its way of waiting.
+import type { Located } from '../../cluster/live-objects.ts';
+import { CRDS, PODS, REPLICA_SETS, type Resource } from '../../cluster/resource.ts';
+import { unique } from '../../core/collections.ts';
+import type { Helm } from '../../helm/helm.ts';
+import { isTask } from '../../manifest/kinds.ts';
+import { groupKind, splitApiVersion } from '../../manifest/object.ts';
+import { outlivesPruning } from '../../preview/effects.ts';
+import type { Upgrade } from '../../preview/model.ts';
+import { deletesPredecessor } from '../../release/hooks.ts';
+import { driverResource } from '../../release/records.ts';
+import type { InstallPlan } from '../model.ts';
+import { isSkippedByHelm } from './dry-run.ts';
+
+export interface Need {
+  verb: string;
+  group: string;
+  resource: string;
+  namespace: string;
+  name?: string;
+  /** Only Helm 4's watcher needs it. */
+  isWatchers?: boolean;
+}
+
+
+const REVISIONS_KEPT = 10;
+const WATCHING = ['list', 'watch'];
+/** What Helm lists to judge a workload: pkg/kube/ready.go when it polls, and kstatus' readers when it watches. */
+const LISTED_FOR = new Map([
+  ['Deployment.apps', { polling: [REPLICA_SETS], watching: [REPLICA_SETS, PODS] }],
+  ['StatefulSet.apps', { polling: [], watching: [PODS] }],
+  ['ReplicaSet.apps', { polling: [PODS], watching: [PODS] }],
+  ['ReplicationController', { polling: [PODS], watching: [] }],
+]);
+
+function need(
+  verb: string,
+  { apiVersion, plural }: Resource,
+  namespace = '',
+  name?: string,
+): Need {
+  return { verb, group: splitApiVersion(apiVersion).group, resource: plural, namespace, name };
+}
+
+function needOn(verb: string, { resource, object: { metadata } }: Located): Need[] {
+  return resource ? [need(verb, resource, metadata.namespace, verb === 'create' ? undefined : metadata.name)] : [];
+}
+
+function needsOfWrites({ facts: { upgrade, hooks }, steps, revision, helmStep }: InstallPlan): Need[] {
+  const { request, targets, dropped, method } = upgrade;
+  const updating = method.kind === 'replace' ? 'update' : 'patch';
+  const creating = method.kind === 'apply' ? ['create', 'patch'] : ['create'];
+  const { historyMax = REVISIONS_KEPT } = helmStep.options;
+  const prunesHistory = upgrade.inspection && historyMax > 0 && revision > historyMax;
+
+  return [
+    ...['create', 'update', ...(prunesHistory ? ['delete'] : [])].map((verb) =>
+      need(verb, driverResource(), request.namespace),
+    ),
+    ...steps.flatMap((step) =>
+      step.action === 'create' || step.action === 'apply' ? need('create', step.resource) : [],
+    ),
+    ...(sendsCrds(upgrade) ? creating.map((verb) => need(verb, CRDS)) : []),
+    ...targets.flatMap((target) => {
+      const changing = isSkippedByHelm(target, method) ? [] : [updating];
+      const verbs = target.isRecreated ? ['delete', ...creating] : target.live ? changing : creating;
+      return verbs.flatMap((verb) => needOn(verb, target));
+    }),
+    ...dropped
+      .filter(({ live }) => live && !outlivesPruning(upgrade, live))
+      .flatMap((entry) => needOn('delete', entry)),
+    ...hooks.flatMap((entry) => {
+      const deletes = deletesPredecessor(entry.hook) || entry.hook.deletePolicies.includes('hook-succeeded');
+      return [...creating, ...(deletes ? ['delete'] : [])].flatMap((verb) => needOn(verb, entry));
+    }),
+  ];
+}
+
+const sendsCrds = ({ inspection, request, crds }: Upgrade) => !inspection && !request.chart.skipCrds && crds.length > 0;
+
+async function needsOfWaiting(
+  helm: Helm,
+  { facts: { upgrade, hooks, runsHooks }, helmStep }: InstallPlan,
+): Promise<Need[]> {
+  const { wait, waitsByPolling } = helmStep.options;
+  const watches = !(wait && waitsByPolling) && (await helm.behaves('watches'));
+  const awaited = wait ? upgrade.targets : [];
+  const asWatchers = (needs: Need[]) => needs.map((entry) => ({ ...entry, isWatchers: true }));
+  const listedFor = (way: 'polling' | 'watching') =>
+    awaited.flatMap(({ object }) =>
+      (LISTED_FOR.get(groupKind(object))?.[way] ?? []).map((kind) => need('list', kind, object.metadata.namespace)),
+    );
+  // A Job or Pod is watched by its name where Helm polls for the rest.
+  const tasks = hooks.filter(({ object }) => isTask(object));
+  const always = [
+    ...WATCHING.flatMap((verb) => tasks.flatMap((entry) => needOn(verb, entry))),
+    ...(watches ? [] : listedFor('polling')),
+  ];
+  if (!watches) return always;
+
+  const watching = (entries: Located[], everywhere = false) =>
+    entries.flatMap(({ resource, object }) =>
+      resource ? WATCHING.map((verb) => need(verb, resource, everywhere ? '' : object.metadata.namespace)) : [],
+    );
+  const isSpread = unique(awaited.map(({ object }) => object.metadata.namespace)).length > 1;
+  return [
+    ...always,
+    ...listedFor('polling').filter(({ resource }) => resource === REPLICA_SETS.plural),
+    ...asWatchers([
+      ...watching(runsHooks ? [] : hooks),
+      ...watching(awaited, isSpread && (await helm.behaves('watchesClusterWide'))),
+      ...listedFor('watching'),
+      ...(wait && sendsCrds(upgrade) ? WATCHING.map((verb) => need(verb, CRDS)) : []),
+    ]),
+  ];
+}
+
+export async function neededPermissions(helm: Helm, plan: InstallPlan): Promise<Need[]> {
+  return [...needsOfWrites(plan), ...(await needsOfWaiting(helm, plan))];
+}

@@ -1,0 +1,42 @@
+// Where Helm will fail on a hook or on crds/, because the object is there already.
+import type { Observed } from '../../cluster/live-objects.ts';
+import { shapeOf } from '../../compare/builtin-shapes.ts';
+import { verdictOf } from '../../readiness/verdict.ts';
+import { deletesPredecessor } from '../../release/hooks.ts';
+import { HOOK_IN_THE_WAY } from '../../risk/failures.ts';
+import type { Obstacle } from '../../risk/risk.ts';
+import { riskOf } from '../../risk/risk.ts';
+import type { DueHook, HelmExtras } from '../extras.ts';
+import type { Method } from '../model.ts';
+import { predictWrite } from './predict.ts';
+
+/** Helm never forces a hook, whatever its flags say (pkg/action/hooks.go). */
+export const HOOK_APPLY: Method = { kind: 'apply', forceConflicts: false, takesOver: false };
+
+export const isLeftover = ({ hook, live }: DueHook) => live !== undefined && !deletesPredecessor(hook);
+
+/** A client-side create fails on any leftover. An apply is accepted, but does not run a failed task again. */
+export function blocksHook({ live }: DueHook, { kind }: Method): boolean {
+  return live !== undefined && (kind !== 'apply' || verdictOf(live).state === 'failed');
+}
+
+/** The remedies for a manifest's object, such as --recreate, do nothing for a hook. */
+export function asHookFailure(failure: Obstacle, { live, object }: DueHook): Obstacle {
+  const isLeftoversFault = failure.id === 'immutable' || failure.id === 'conflict';
+  return isLeftoversFault ? riskOf(HOOK_IN_THE_WAY, object, { live: live ?? object, failure }) : failure;
+}
+
+export function foreseenFailuresOfExtras({ hooks, crds }: HelmExtras, method: Method): Obstacle[] {
+  const failuresOf = ({ object, live }: Observed, how: Method) =>
+    live && method.kind === 'apply' ? predictWrite({ next: object, live }, how, shapeOf(object)).failures : [];
+  return [
+    ...crds.flatMap((crd) => failuresOf(crd, { ...method, takesOver: false })),
+    ...hooks
+      .filter(isLeftover)
+      .flatMap((entry) =>
+        blocksHook(entry, method)
+          ? riskOf(HOOK_IN_THE_WAY, entry.object, { live: entry.live ?? entry.object })
+          : failuresOf(entry, HOOK_APPLY).map((failure) => asHookFailure(failure, entry)),
+      ),
+  ];
+}
