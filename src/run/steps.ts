@@ -18,7 +18,7 @@ import type { Subject } from '../survey/survey.ts';
 
 /** One request. `object` is the one that is sent or, for a patch, the one that is patched. */
 export type Write = { resource: Resource; object: KubeObject; manager?: string } & (
-  | { action: 'create'; ifAbsent?: boolean; strict?: boolean }
+  | { action: 'create'; ifAbsent?: boolean }
   | { action: 'replace'; strict?: boolean }
   | { action: 'patch'; patch: JsonObject }
   | { action: 'apply'; force?: boolean }

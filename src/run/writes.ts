@@ -40,7 +40,7 @@ function send(
 ): Promise<KubeObject> {
   const { resource, object } = write;
   const options = { ...trial, fieldManager: write.manager };
-  if (write.action === 'create') return cluster.create(resource, object, { ...options, strict: write.strict });
+  if (write.action === 'create') return cluster.create(resource, object, options);
   if (write.action === 'replace') return cluster.replace(resource, object, { ...options, strict: write.strict });
   if (write.action === 'patch') return cluster.patch(resource, object, write.patch, options);
   return cluster.apply(resource, object, { ...options, force: write.force });

@@ -2,6 +2,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { builtinShape } from '../../src/compare/builtin-shapes.ts';
+import { agreementOf, prepareCluster } from '../support/helm-agreement.ts';
+import { SITUATIONS } from '../support/helm-situations.ts';
 import { chartWith, needsKubernetes, newScene, ownControlPlane, tools } from '../support/lab.ts';
 import { customKind } from '../support/objects.ts';
 import { upgradeAsForetold } from '../support/prediction.ts';
@@ -62,6 +64,16 @@ for (const [method, installer, upgrader, apply, oldestMinor] of METHODS) {
       t.diagnostic(`${totals.stored} objects stored and ${totals.failed} failed as foretold`);
     },
   );
+}
+
+// The slice: each situation once, under the two Helms in turn. `npm run helm-model` runs the whole.
+for (const helm of [3, 4]) {
+  test(`Helm ${helm}: the checks pass exactly when Helm does`, needsKubernetes(27), async (t) => {
+    const situations = Object.keys(SITUATIONS).filter((_, index) => (index + SEED + helm) % 2 === 0);
+    const { wrong, summary } = await agreementOf(await prepareCluster(plane), tools[`helm${helm}`], situations, 1);
+    assert.deepEqual(wrong, [], wrong.join('\n\n'));
+    t.diagnostic(summary);
+  });
 }
 
 test("what the tables say of atomic maps and of patches is what the server's schema says", {

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { after } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EXECUTABLE } from '../../build/paths.ts';
@@ -18,6 +18,9 @@ import { startControlPlane } from '../../src/prove/control-plane.ts';
 if (!process.env.TEST_TOOLS) throw new Error('run this test with: npm test -- FILE');
 export const tools = JSON.parse(process.env.TEST_TOOLS);
 export const executable = process.env.TEST_EXECUTABLE ?? EXECUTABLE;
+
+/** Helm 3 and 4, and the further programs that TEST_HELMS lists as PATH lists folders. */
+export const everyHelm = [tools.helm3, tools.helm4, ...(process.env.TEST_HELMS?.split(delimiter).filter(Boolean) ?? [])];
 
 /** Shared by all test files, so a test keeps to its own namespaces and gives cluster-wide objects unique names. */
 export const sharedPlane = JSON.parse(process.env.TEST_CONTROL_PLANE);
@@ -99,9 +102,9 @@ async function succeed(running) {
   return stdout;
 }
 
-/** A namespace of its own, and the programs pointed at it. `helm` is the major version that all of them use. */
+/** A namespace of its own, and the programs pointed at it. `helm` is the Helm that all of them use: 3, 4 or a path. */
 export async function newScene({ plane = sharedPlane, helm = 3, namespace = uniqueName('t'), create = true } = {}) {
-  const scene = new Scene(plane, namespace, tools[`helm${helm}`]);
+  const scene = new Scene(plane, namespace, tools[`helm${helm}`] ?? helm);
   if (create) await scene.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
   return scene;
 }

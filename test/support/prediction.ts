@@ -10,6 +10,7 @@ import { Helm } from '../../src/helm/helm.ts';
 import { formatPath, PathSet } from '../../src/manifest/field-path.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { byObject, identityOf, nameOf } from '../../src/manifest/object.ts';
+import { outlivesPruning } from '../../src/preview/effects.ts';
 import { findUpgraded, gatherUpgrade } from '../../src/preview/upgrade.ts';
 import { listRecords } from '../../src/release/records.ts';
 import { decodeRecord, objectsOf } from '../../src/release/revision.ts';
@@ -20,10 +21,14 @@ const FLAGS = {
   serverSide: (value) => `--server-side=${value}`,
   forceConflicts: () => '--force-conflicts',
   forceReplace: () => '--force',
+  takeOwnership: () => '--take-ownership',
 };
 
-/** Runs `helm upgrade`, and gives a line for each object that is not as foretold, with counts of the outcomes. */
-export async function upgradeAsForetold(scene, name, reference, { apply = {}, args = [] } = {}) {
+/** As both Helm and `install` spell them. */
+export const flagsOf = (apply) => Object.entries(apply).map(([key, value]) => FLAGS[key](value));
+
+/** The preview's own workings, in this process. */
+export async function foretell(scene, name, chart, apply) {
   Object.assign(process.env, Object.fromEntries(Object.entries(scene.env).filter(([key]) => key.startsWith('HELM_'))));
   const [cluster, masker] = [scene.cluster.fork(), new Masker()];
   const context = {
@@ -31,26 +36,29 @@ export async function upgradeAsForetold(scene, name, reference, { apply = {}, ar
     helm: new Helm(scene.helmProgram, cluster, masker),
     policy: { masker, ignore: [], trustedManagers: [] },
   };
-  const request = { name, namespace: scene.namespace, chart: { reference, args, noHooks: true }, apply };
-  const { targets } = await gatherUpgrade(context, request, await findUpgraded(cluster, request));
+  const request = { name, namespace: scene.namespace, chart, apply };
+  return { context, upgrade: await gatherUpgrade(context, request, await findUpgraded(cluster, request)) };
+}
 
-  const flags = Object.entries(apply).map(([key, value]) => FLAGS[key](value));
-  const { code, stderr } = await scene.exec(scene.helmProgram, [
-    'upgrade',
-    name,
-    reference,
-    '--no-hooks',
-    '--disable-openapi-validation',
-    ...args,
-    ...flags,
-  ]);
+/** Runs `helm upgrade`, and gives a line for each object that is not as foretold, with counts of the outcomes. */
+export async function upgradeAsForetold(scene, name, reference, { apply = {}, args = [] } = {}) {
+  const { upgrade } = await foretell(scene, name, { reference, args, noHooks: true }, apply);
+  const flags = ['--no-hooks', '--disable-openapi-validation', ...args, ...flagsOf(apply)];
+  return heldAgainstCluster(scene, upgrade, await scene.exec(scene.helmProgram, ['upgrade', name, reference, ...flags]));
+}
+
+/** `code` and `stderr` are those of the run that has just ended. */
+export async function heldAgainstCluster(scene, upgrade, { code, stderr }) {
+  const { targets, dropped, request } = upgrade;
+  const [cluster, { name }] = [scene.cluster.fork(), request];
   const newest = (
     await listRecords(cluster, { storage: 'helm3', resource: SECRETS, namespace: scene.namespace, name })
   ).at(-1);
   const written = byObject(await locate(cluster, objectsOf(await decodeRecord(newest)), scene.namespace));
   const counts = { stored: 0, failed: 0 };
   const wrong = [];
-  for (const { object, resource, live, prediction } of targets) {
+  for (const { object, live, prediction } of targets) {
+    const { resource } = written.get(identityOf(object)) ?? {};
     const { stored = live, failures = [], shape = shapeOf(object) } = prediction ?? {};
     const now = resource && (await readLive(cluster, { resource, object }));
     const isNamed =
@@ -78,6 +86,11 @@ export async function upgradeAsForetold(scene, name, reference, { apply = {}, ar
         ),
       );
     }
+  }
+  for (const { object, resource, live } of code === 0 ? dropped : []) {
+    const now = live && (await readLive(cluster, { resource, object }));
+    const stays = Boolean(now && !now.metadata.deletionTimestamp);
+    if (live && stays !== outlivesPruning(upgrade, live)) wrong.push(`${nameOf(object)} ${stays ? 'stays' : 'is gone'}`);
   }
   if (code !== 0 && counts.failed === 0) wrong.push('a failure was not foretold');
   return { ...counts, wrong, stderr };
