@@ -1,10 +1,12 @@
-# All that the drift check needs: get and list. It never writes.
+# All that the drift check needs: list. It never writes.
 #
 # THIS ROLE CAN READ EVERY SECRET. It must: Helm keeps its release records in Secrets, and a release's own Secrets are
 # among the objects that are compared. Guard the account as you would guard those Secrets.
 #
 # To check one namespace only, bind the role there with a RoleBinding instead. To narrow it, list the kinds that your
 # charts hold, plus secrets, configmaps and horizontalpodautoscalers; a kind that is left out is reported as unchecked.
+# To tell a webhook's work from drift, it also reads namespaces, replicasets, controllerrevisions, and the mutating
+# webhooks and policies.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,7 +14,8 @@ metadata:
 rules:
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [get, list]
+    # Not "get": on "*" it takes in nodes/proxy and pods/exec, which run commands in pods.
+    verbs: [list]
 ---
 apiVersion: v1
 kind: Namespace

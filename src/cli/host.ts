@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
+import { ifPossible } from '../core/errors.ts';
 
 export interface Host {
   kind: 'helm' | 'kubectl' | 'standalone';
@@ -17,4 +19,13 @@ export function detectHost(calledAs: string[], env: NodeJS.ProcessEnv): Host {
   // A copy of the plugin under another name must still get the flags that Helm took away.
   const isOurs = plugin === 'parity' || (folder && calledAs.some((path) => path.startsWith(folder)));
   return plugin && isOurs ? { kind: 'helm', name: `helm ${plugin}` } : { kind: 'standalone', name: 'tillerless' };
+}
+
+/**
+ * Whether Helm was given `-n`. It keeps the flag from its plugins, and sets HELM_NAMESPACE either way, so only its own
+ * command line tells. `undefined` where the system does not show that.
+ */
+export function helmWasGivenNamespace(): boolean | undefined {
+  const args = ifPossible(() => readFileSync(`/proc/${process.ppid}/cmdline`, 'utf8').split('\0'));
+  return args?.slice(1).some((arg) => /^(-n|--namespace(=|$))/.test(arg));
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { Credentials, loginKey } from '../cluster/auth/credentials.ts';
-import { Cluster } from '../cluster/cluster.ts';
-import { type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
+import { Cluster, type KnownRights } from '../cluster/cluster.ts';
+import { type Connection, type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
 import { Requester } from '../cluster/http/requester.ts';
 import { cached } from '../core/collections.ts';
 import { ifPossible } from '../core/errors.ts';
@@ -22,7 +22,8 @@ export class Invocation {
   readonly masker = new Masker();
   readonly terminal = new Terminal(this.masker);
   exitCode = 0;
-  private readonly logins = new Map<string, Credentials>();
+  private readonly logins = new Map<string, { key: string; credentials: Credentials }>();
+  private readonly rights = new Map<string, KnownRights>();
   private globals: Record<string, unknown> = {};
 
   constructor(host: Host, signal = new AbortController().signal) {
@@ -62,9 +63,24 @@ export class Invocation {
 
   connect(options = this.connectionOptions): Cluster {
     const connection = resolveConnection(options);
-    const login = () => new Credentials(connection, (secret) => this.masker.learnSecret(secret));
-    const requester = new Requester(connection, this.terminal, cached(this.logins, loginKey(connection), login));
-    return new Cluster(connection, this.signal, requester);
+    const requester = new Requester(connection, this.terminal, this.credentialsOf(connection));
+    return new Cluster(
+      connection,
+      this.signal,
+      requester,
+      cached(this.rights, connection.context, () => ({})),
+    );
+  }
+
+  /** Contexts with the same login share it. Only each context's latest is kept, so renewed kubeconfigs do not pile up. */
+  private credentialsOf(connection: Connection): Credentials {
+    const key = loginKey(connection);
+    const login = [...this.logins.values()].find((known) => known.key === key) ?? {
+      key,
+      credentials: new Credentials(connection, (token) => this.masker.learnToken(token)),
+    };
+    this.logins.set(connection.context, login);
+    return login.credentials;
   }
 
   snapshot(cluster = this.connect()): Snapshot {

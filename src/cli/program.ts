@@ -1,5 +1,6 @@
 import { Command, CommanderError, Option } from 'commander';
 import { BORROW_CREDENTIAL } from '../cluster/auth/credentials.ts';
+import { declareReadOnly } from '../core/cleanup.ts';
 import { VERSION } from '../core/version.ts';
 import { effectiveCommand, normalizeArguments } from './arguments.ts';
 import { addAcceptCommand } from './commands/accept.ts';
@@ -42,6 +43,8 @@ const COMMANDS = [
   addVersionCommand,
 ];
 
+const ONLY_READ = ['diff', 'compare', 'list', 'accept', 'health', 'plan'];
+
 function addVersionCommand(program: Command, invocation: Invocation): void {
   program
     .command('version')
@@ -64,7 +67,10 @@ export function buildProgram(invocation: Invocation, wanted?: string): Command {
     .option('--show-secrets', 'do not mask secrets')
     .addOption(new Option('--color <when>', 'colour the output').choices(['auto', 'always', 'never']))
     .option('--debug', 'log each request, and show stack traces')
-    .hook('preAction', () => invocation.begin(program))
+    .hook('preAction', (_, command) => {
+      invocation.begin(program);
+      if (ONLY_READ.includes(command.name()) && !command.opts().fix) declareReadOnly();
+    })
     .addHelpText(
       'after',
       `${invocation.examples(['web -n shop', 'Check one release for drift'], ['-A', 'Check every release'])}
@@ -86,7 +92,10 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
 
 /** Runs one command line, and returns its exit code. */
 export async function run(args: string[], host: Host, signal: AbortSignal): Promise<number> {
-  const asHelmDiff = async () => (await import('./helm-diff/program.ts')).runHelmDiff(args, host, signal);
+  const asHelmDiff = async () => {
+    declareReadOnly();
+    return (await import('./helm-diff/program.ts')).runHelmDiff(args, host, signal);
+  };
   if (host.name === DIFF_PLUGIN_HOST && args[0] !== BORROW_CREDENTIAL) return asHelmDiff();
   const invocation = new Invocation(host, signal);
   const program = buildProgram(invocation, host.completing ? undefined : args[0]);

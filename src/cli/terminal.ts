@@ -1,3 +1,4 @@
+import { fstatSync } from 'node:fs';
 import type { Log } from '../core/log.ts';
 import { printable } from '../core/text.ts';
 import type { Masker } from '../secrets/masker.ts';
@@ -19,6 +20,12 @@ export class Terminal implements Log {
 
   get canAsk(): boolean {
     return process.stdin.isTTY === true && process.stderr.isTTY === true;
+  }
+
+  /** Whether results and errors end up in the same place, as after `2>&1`. */
+  get hasOneDestination(): boolean {
+    const [output, errors] = [fstatSync(1), fstatSync(2)];
+    return output.ino !== 0 && output.ino === errors.ino && output.dev === errors.dev;
   }
 
   /** For a report, which its renderer has already masked and made printable. */

@@ -25,6 +25,11 @@ export interface WriteOptions extends Pick<ApiRequest, 'onWarning'> {
   strict?: boolean;
 }
 
+/** Which verb last served to read one object. It only decides which is tried first, and so spares refused requests. */
+export interface KnownRights {
+  readsByList?: boolean;
+}
+
 const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const LIST_RESTARTS = 3;
 
@@ -35,8 +40,15 @@ export class Cluster {
   readonly discovery = new Discovery((request) => this.send(request));
   /** Ends every request, and every wait that is made on this cluster's behalf. */
   readonly signal: AbortSignal | undefined;
+  private readonly rights: KnownRights;
 
-  constructor(connection: Connection, signal?: AbortSignal, requester = new Requester(connection)) {
+  constructor(
+    connection: Connection,
+    signal?: AbortSignal,
+    requester = new Requester(connection),
+    rights: KnownRights = {},
+  ) {
+    this.rights = rights;
     this.connection = connection;
     this.requester = requester;
     this.signal = signal;
@@ -44,7 +56,7 @@ export class Cluster {
 
   /** The same connection under another signal, with nothing remembered. Without one, it outlasts Ctrl-C. */
   fork(signal?: AbortSignal): Cluster {
-    return new Cluster(this.connection, signal, this.requester);
+    return new Cluster(this.connection, signal, this.requester, this.rights);
   }
 
   send(request: ApiRequest): Promise<Json> {
@@ -52,8 +64,24 @@ export class Cluster {
   }
 
   /** `undefined` only where the server itself says that the object does not exist. */
-  get(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
-    return unless(isNotFound, this.object({ path: resourcePath(resource, namespace, name) }));
+  async get(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
+    const path = resourcePath(resource, namespace, name);
+    const byGet = () => unless(isNotFound, this.object({ path }));
+    // A role with `get` on everything can run commands in pods, so a careful one grants `list` alone.
+    const byList = async () => {
+      const fieldSelector = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+      return (await this.list(resource, namespace, { fieldSelector })).find(({ metadata }) => metadata.name === name);
+    };
+    const { readsByList } = this.rights;
+    const [first, second] = readsByList ? [byList, byGet] : [byGet, byList];
+    try {
+      return await first();
+    } catch (refusal) {
+      if (!isForbidden(refusal)) throw refusal;
+      const found = await second().catch((error) => Promise.reject(hasStatus(error, 403, 405) ? refusal : error));
+      this.rights.readsByList = !readsByList;
+      return found;
+    }
   }
 
   async list(resource: Resource, namespace: string, options: ListOptions = {}): Promise<KubeObject[]> {

@@ -2,7 +2,8 @@
 import { builtinScope } from '../compare/builtin-shapes.ts';
 import { cached, groupBy, unique } from '../core/collections.ts';
 import { isUserError, messageOf, UserError } from '../core/errors.ts';
-import { objectAt } from '../core/json.ts';
+import { isNestedDeeperThan, objectAt } from '../core/json.ts';
+import { LIMITS } from '../core/limits.ts';
 import { type KubeObject, labelOf, placeObject } from '../manifest/object.ts';
 import { isForbidden, unless } from './api-error.ts';
 import type { Cluster } from './cluster.ts';
@@ -51,6 +52,14 @@ export async function observe<T extends Located>(cluster: Cluster, wanted: T[]):
   const byKind = groupBy(served, ({ resource }) => `${resource?.apiVersion} ${resource?.kind}`);
   await Promise.all([...byKind.values()].map((group) => readKind(cluster, group[0]?.resource as Resource, group)));
   return observed;
+}
+
+/** For those that are to be compared. The server stores values that are nested too deeply for that. */
+export function withinNestingLimit<T extends Observed>(observed: T[]): T[] {
+  const error = `the live object is nested deeper than the limit of ${LIMITS.nesting} levels`;
+  return observed.map((entry) =>
+    isNestedDeeperThan(LIMITS.nesting, entry.live) ? { ...entry, live: undefined, error } : entry,
+  );
 }
 
 async function readKind(cluster: Cluster, resource: Resource, group: Observed[]): Promise<void> {

@@ -46,6 +46,7 @@ export const SERVICE_ACCOUNTS = namespaced('v1', 'ServiceAccount');
 export const CLAIMS = namespaced('v1', 'PersistentVolumeClaim');
 export const DEPLOYMENTS = namespaced('apps/v1', 'Deployment');
 export const REPLICA_SETS = namespaced('apps/v1', 'ReplicaSet');
+export const CONTROLLER_REVISIONS = namespaced('apps/v1', 'ControllerRevision');
 export const AUTOSCALERS = namespaced('autoscaling/v1', 'HorizontalPodAutoscaler');
 export const LEASES = namespaced('coordination.k8s.io/v1', 'Lease');
 export const NODES = clusterWide('v1', 'Node');

@@ -2,8 +2,8 @@ import { builtinShape } from '../compare/builtin-shapes.ts';
 import { type KindSchema, schemaFromCrd, shapeFromSchema } from '../compare/schema-shapes.ts';
 import type { Shape } from '../compare/shape.ts';
 import { cachedWhileSound } from '../core/collections.ts';
-import { type JsonObject, listAt, objectAt, own } from '../core/json.ts';
-import { splitApiVersion } from '../manifest/object.ts';
+import { dig, type JsonObject, listAt, objectAt, own } from '../core/json.ts';
+import { type KubeObject, splitApiVersion } from '../manifest/object.ts';
 import { hasStatus, isForbidden, unless } from './api-error.ts';
 import type { Cluster } from './cluster.ts';
 import { CRDS, groupPath, type Resource } from './resource.ts';
@@ -12,6 +12,7 @@ import { CRDS, groupPath, type Resource } from './resource.ts';
 export class Schemas {
   private readonly cluster: Cluster;
   private readonly shapes = new Map<string, Promise<Shape | undefined>>();
+  private readonly crds = new Map<string, Promise<KubeObject | undefined>>();
   private readonly documents = new Map<string, Promise<JsonObject | undefined>>();
 
   constructor(cluster: Cluster) {
@@ -26,11 +27,25 @@ export class Schemas {
     });
   }
 
+  /** Whether a webhook converts this version of a custom resource to the one that is stored, and back. */
+  async convertsByWebhook(resource: Resource): Promise<boolean> {
+    const spec = (await this.crdOf(resource))?.spec;
+    const stored = listAt(spec, 'versions').find((version) => own(version, 'storage') === true);
+    return (
+      dig(spec, 'conversion', 'strategy') === 'Webhook' &&
+      own(stored, 'name') !== splitApiVersion(resource.apiVersion).version
+    );
+  }
+
   private async fromCrd(resource: Resource): Promise<KindSchema | undefined> {
+    const crd = await this.crdOf(resource);
+    return crd && schemaFromCrd(crd, resource);
+  }
+
+  private async crdOf(resource: Resource): Promise<KubeObject | undefined> {
     if (builtinShape(resource)) return undefined;
     const name = `${resource.plural}.${splitApiVersion(resource.apiVersion).group}`;
-    const crd = await unless(isForbidden, this.cluster.get(CRDS, '', name));
-    return crd && schemaFromCrd(crd, resource);
+    return cachedWhileSound(this.crds, name, () => unless(isForbidden, this.cluster.get(CRDS, '', name)));
   }
 
   private async fromOpenApi({ apiVersion, kind, plural }: Resource): Promise<KindSchema | undefined> {

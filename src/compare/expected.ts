@@ -122,7 +122,12 @@ export function isControllersAddition(change: Change, owners: FieldManager[], su
 
   const kind = groupKind(recorded);
   const listed = Object.hasOwn(CONTROLLER_FIELDS, kind) && CONTROLLER_FIELDS[kind]?.(change.path) === true;
-  return change.change === 'added' && (listed || (METADATA(change.path) && !CONSEQUENTIAL_METADATA(change.path)));
+  return (change.change === 'added' && listed) || isHarmlessMetadata(change);
+}
+
+/** A new label, annotation, finalizer or owner that stops no workload and weakens no guard. */
+export function isHarmlessMetadata({ change, path }: Change): boolean {
+  return change === 'added' && METADATA(path) && !CONSEQUENTIAL_METADATA(path);
 }
 
 function fillsEmptyData({ path: [section], change, from }: Change, recorded: KubeObject): boolean {

@@ -35,6 +35,8 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   reason?: Reason;
   /** Set where the other revisions could still change the verdict, or explain it. */
   wantsHistory?: boolean;
+  /** A webhook or policy matches the object, and nothing rules out that this is its work. A dry run can tell. */
+  mayBeAdmission?: boolean;
   /** The kinds whose objects in this namespace could still explain it. */
   wantsWitness?: KindRef[];
   /** Its managers. For a removal, which has none: all but the installer that wrote the part around it. */
@@ -126,7 +128,7 @@ function excuseFor(
 ): Partial<Finding> {
   const { live, installers, shape } = subject;
   const { change, path, writers = [] } = finding;
-  const candidates = knownWritesOf(finding, live, change !== 'removed' && writers.length === 0 ? [UNOWNED] : writers);
+  const candidates = knownWritesOf(finding, live, writers.length === 0 ? [UNOWNED] : writers);
 
   const known = candidates.find((write) => isWitnessed(write, finding, live, evidence.witnesses ?? []));
   const controller = known?.controller;

@@ -5,7 +5,7 @@ import { spellingsOfKind } from '../manifest/kind-names.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import type { Change } from './changes.ts';
 import type { Pin, Pinnable } from './pins.ts';
-import { fitsPin } from './pins.ts';
+import { fitsPin, namesWhatWasRemoved } from './pins.ts';
 
 /** Every part is a pattern with `*`; an absent one matches all. Without `path` the whole object is meant. */
 export interface IgnoreRule {
@@ -20,6 +20,8 @@ export interface IgnoreRule {
   pin?: Pin;
   /** For a rule of the command line: as it was typed. */
   typed?: string;
+  /** It accepts a removal by its position alone, where something else may stand by now. It covers nothing. */
+  isUntrusted?: boolean;
   /** For a rule of a file. */
   entry?: RuleEntry;
 }
@@ -43,15 +45,24 @@ export const hasExpired = ({ entry }: IgnoreRule) => Date.parse(entry?.expires ?
 const OBJECT_AND_PATH =
   /^(?!(?:metadata|spec|status|\w*[dD]ata)\.)([A-Za-z*][\w*]*(?:\.[a-z\d.-]+(?=\/))?)(?:\/(.+?))?(?::([^:]*\[.*|[^:]*))?$/s;
 
+const QUOTED_KEY = /\["((?:[^"\\]|\\.)*)"\]/g;
 // Quoting a key is optional: `labels["a.b/c"]` and `labels.a.b/c` are one path.
-const flatten = (path: string) => path.replace(/\["((?:[^"\\]|\\.)*)"\]/g, '.$1').replace(/^\./, '');
+const flatten = (path: string) => path.replace(QUOTED_KEY, '.$1').replace(/^\./, '');
 
 function ignoredPaths(path: string): RegExp {
   const source = flatten(path).split(/\*+/).map(escapeRegExp).join('.*');
   return new RegExp(`^${source}(?:$|[.[])`, 's');
 }
 
-/** A pinned rule means the one field of that very name. */
+const POSITION = /\[\d+\]/;
+export const hasPosition = (path: string) => POSITION.test(path.replace(QUOTED_KEY, ''));
+
+/** A pinned rule means the one field of that very name. What was removed is known wherever it stood in its list. */
+function pinnedPaths(path: string, pin: Pin): RegExp {
+  const pieces = namesWhatWasRemoved(pin) && hasPosition(path) ? flatten(path).split(POSITION) : [flatten(path)];
+  return new RegExp(`^${pieces.map(escapeRegExp).join(POSITION.source)}$`);
+}
+
 export function compileRule(parts: RuleFields, pin?: Pin): IgnoreRule {
   const glob = (text: string | undefined) => (text ? globPattern(text) : undefined);
   return {
@@ -60,12 +71,9 @@ export function compileRule(parts: RuleFields, pin?: Pin): IgnoreRule {
     kind: glob(parts.kind?.toLowerCase()),
     name: glob(parts.name),
     manager: glob(parts.manager),
-    path: parts.path
-      ? pin
-        ? new RegExp(`^${escapeRegExp(flatten(parts.path))}$`)
-        : ignoredPaths(parts.path)
-      : undefined,
+    path: parts.path ? (pin ? pinnedPaths(parts.path, pin) : ignoredPaths(parts.path)) : undefined,
     pin,
+    isUntrusted: pin?.state === 'absent' && hasPosition(parts.path ?? '') && !namesWhatWasRemoved(pin) && !pin.write,
   };
 }
 
@@ -131,6 +139,7 @@ function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string)
   const fits = (pattern: RegExp | undefined, text: string) => !pattern || pattern.test(text);
   return (
     !hasExpired(rule) &&
+    !rule.isUntrusted &&
     fits(rule.release, release) &&
     fits(rule.namespace, ref.namespace) &&
     isAboutObject(rule, ref) &&

@@ -2,14 +2,16 @@
 import { createHash } from 'node:crypto';
 import type { Json } from '../core/json.ts';
 import { canonicalJson, jsonEqual, stringifyJson } from '../core/json.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
+import type { FieldPath, ListElement, PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { Change } from './changes.ts';
 import type { FieldManager } from './managed-fields.ts';
 
-/** As an ignore file spells it. One of these is set. */
+/** As an ignore file spells it. One of these is set; with the state `absent`, a second one says what was removed. */
 export interface Pin {
   value?: Json;
+  /** The value that was removed. */
+  was?: Json;
   /** Of a value that is too long to read. Never of a secret. */
   sha256?: string;
   /** A field that is absent, or an object that is missing or extra. */
@@ -18,7 +20,7 @@ export interface Pin {
   write?: string;
 }
 
-export const PIN_FIELDS = ['value', 'sha256', 'state', 'write'];
+export const PIN_FIELDS = ['value', 'was', 'sha256', 'state', 'write'];
 const LONGEST_VALUE = 200;
 
 /** Two ways to tell the write that set a value from any later one. Neither says anything of the value. */
@@ -28,7 +30,7 @@ export interface LastWrite {
   ofObject: string;
 }
 
-export type Pinnable = Pick<Change, 'change' | 'to'> & { write?: LastWrite };
+export type Pinnable = Pick<Change, 'path' | 'change' | 'from' | 'to'> & { write?: LastWrite };
 
 export function lastWriteOf({ metadata }: KubeObject, path: FieldPath, author: FieldManager | undefined): LastWrite {
   const { generation, uid, resourceVersion } = metadata;
@@ -44,15 +46,42 @@ export function lastWriteOf({ metadata }: KubeObject, path: FieldPath, author: F
 
 const digestOf = (value: Json) => createHash('sha256').update(canonicalJson(value)).digest('hex');
 
-/** `timesEveryWrite`: whether the server renews a manager's time when only a value changes. */
-export function pinFor({ change, to = null, write }: Pinnable, isSecret: boolean, timesEveryWrite: boolean): Pin {
-  if (change === 'removed') return { state: 'absent' };
-  if (isSecret) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
-  return stringifyJson(to).length > LONGEST_VALUE ? { sha256: digestOf(to) } : { value: to };
+const isPosition = (step: PathStep) => typeof step !== 'string' && !step.keys && step.index !== undefined;
+
+/** The outermost element on the path that only its position names. Nothing else tells what a removed field belonged to. */
+export function holderOfRemoved({ path, change }: Pinnable): { path: FieldPath; value: Json } | undefined {
+  const depth = change === 'removed' ? path.slice(0, -1).findIndex(isPosition) : -1;
+  return depth < 0 ? undefined : { path: path.slice(0, depth + 1), value: (path[depth] as ListElement).item };
 }
 
-export function fitsPin(pin: Pin, { change, to = null, write }: Pinnable): boolean {
-  if (pin.state || change === 'removed') return pin.state === 'absent' && change === 'removed';
+function digestOfRemoved(removal: Pinnable): string {
+  const holder = holderOfRemoved(removal);
+  return digestOf(holder ? [holder.value, removal.from ?? null] : (removal.from ?? null));
+}
+
+const isShort = (value: Json) => stringifyJson(value).length <= LONGEST_VALUE;
+
+/** `timesEveryWrite`: whether the server renews a manager's time when only a value changes. */
+export function pinFor(finding: Pinnable, isSecret: boolean, timesEveryWrite: boolean): Pin {
+  const { change, to = null, write } = finding;
+  if (change === 'removed') return { state: 'absent', ...pinOfRemoved(finding, isSecret) };
+  if (isSecret) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
+  return isShort(to) ? { value: to } : { sha256: digestOf(to) };
+}
+
+function pinOfRemoved(removal: Pinnable, isSecret: boolean): Pin {
+  const { path, from = null, write } = removal;
+  if (isSecret) return path.some(isPosition) ? { write: write?.ofObject } : {};
+  return isShort(from) && !holderOfRemoved(removal) ? { was: from } : { sha256: digestOfRemoved(removal) };
+}
+
+/** Whether the pin knows a removal by its value, so that it holds at any position of a list. */
+export const namesWhatWasRemoved = ({ state, was, sha256 }: Pin) => state === 'absent' && (was ?? sha256) !== undefined;
+
+export function fitsPin(pin: Pin, finding: Pinnable): boolean {
+  const { change, from, to = null, write } = finding;
+  if (pin.state ? pin.state !== 'absent' || change !== 'removed' : change === 'removed') return false;
   if (pin.write) return pin.write === write?.byManager || pin.write === write?.ofObject;
-  return pin.sha256 ? pin.sha256 === digestOf(to) : jsonEqual(pin.value, to);
+  if (!pin.state) return pin.sha256 ? pin.sha256 === digestOf(to) : jsonEqual(pin.value, to);
+  return pin.sha256 ? pin.sha256 === digestOfRemoved(finding) : pin.was === undefined || jsonEqual(pin.was, from);
 }

@@ -10,10 +10,11 @@ import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { MASK } from '../secrets/masker.ts';
 import { comparablePart, findValueChanges } from './changes.ts';
+import { pathToNewElement } from './controllers/controller-write.ts';
 import { asFinding, type Finding } from './findings.ts';
 import type { RuleEntry, RuleFields } from './ignore.ts';
 import { hasExpired, type IgnoreRule, isIgnored, ruleFor, ruleForObject } from './ignore.ts';
-import type { DiffResult, HookResult } from './result.ts';
+import type { DiffResult, HookResult, IdleRule } from './result.ts';
 import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
 import { summarizeSchema } from './schema-summary.ts';
 
@@ -95,10 +96,7 @@ function toDifference(kind: string, finding: Finding, masker: Masker): Differenc
 function acceptingRule({ kind, name }: ObjectRef, finding: Finding, masker: Masker): RuleFields | undefined {
   if (!finding.isUnknownControllers || unique(finding.writers ?? []).length > 1) return undefined;
   // One rule for a new element of a list, however many fields it has.
-  const element = finding.path.findIndex(
-    (step, index) => typeof step !== 'string' && index + 1 >= (finding.wholeAt ?? Number.POSITIVE_INFINITY),
-  );
-  const path = masker.path(element < 0 ? finding.path : finding.path.slice(0, element + 1)).replaceAll(MASK, '*');
+  const path = masker.path(pathToNewElement(finding) ?? finding.path).replaceAll(MASK, '*');
   return { kind, name, path, manager: finding.by?.manager };
 }
 
@@ -124,7 +122,7 @@ export function toHookResult(hook: HookDiff, release: string, policy: Policy): H
   return { ...toObjectResult(hook, release, policy), events: hook.events };
 }
 
-/** Names the rules of files that have expired, or that match nothing in the releases which they are about. */
+/** Names the rules of files that have expired, that are not trusted, or that match nothing in the releases which they are about. */
 export function withIdleRules(result: DiffResult, policy: Policy): DiffResult {
   const rules = forDrift(policy).ignore.filter(({ entry }) => entry);
   if (rules.length === 0) return result;
@@ -148,12 +146,12 @@ export function withIdleRules(result: DiffResult, policy: Policy): DiffResult {
     (rule) => isAboutThese(rule) && !used.has(rule.entry) && rule.kind?.source !== globPattern('values').source,
   );
   const idleRules = [
-    ...new Map(
-      idle.map((rule) => [
-        rule.entry,
-        { ...(rule.entry as RuleEntry), state: hasExpired(rule) ? ('expired' as const) : ('unused' as const) },
-      ]),
-    ).values(),
+    ...new Map(idle.map((rule) => [rule.entry, { ...(rule.entry as RuleEntry), state: stateOfIdle(rule) }])).values(),
   ];
   return idleRules.length > 0 ? { ...result, idleRules } : result;
+}
+
+function stateOfIdle(rule: IgnoreRule): IdleRule['state'] {
+  if (hasExpired(rule)) return 'expired';
+  return rule.isUntrusted ? 'untrusted' : 'unused';
 }

@@ -179,7 +179,11 @@ export interface DiffResult {
   releases: ReleaseResult[];
   /** Places where releases could not be looked for. */
   errors?: string[];
-  idleRules?: (RuleEntry & { state: 'expired' | 'unused' })[];
+  idleRules?: IdleRule[];
+}
+
+export interface IdleRule extends RuleEntry {
+  state: 'expired' | 'untrusted' | 'unused';
 }
 
 export function objectResult(ref: ObjectRef, status: ObjectStatus, details: Partial<ObjectResult> = {}): ObjectResult {

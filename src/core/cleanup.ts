@@ -18,6 +18,18 @@ export function cancelCleanup(cleanup: () => Promise<void>): void {
   pending.delete(cleanup);
 }
 
+let onlyReads = false;
+
+/** For a command that has no write to finish or undo when it is told to stop. */
+export function declareReadOnly(): void {
+  onlyReads = true;
+}
+
+export const isReadOnly = () => onlyReads;
+
+/** Whether the process may end on the spot. A command that only reads leaves at most a folder, which the next run removes. */
+export const mayEndAtOnce = () => onlyReads || pending.size === 0;
+
 /** Runs what is still registered, newest first. One that fails does not stop the others. */
 export async function runCleanups(): Promise<void> {
   while (pending.size > 0) await Promise.allSettled([[...pending].at(-1)?.()]);

@@ -37,6 +37,14 @@ export function orUserError<T>(work: Promise<T>): Promise<T | UserError> {
   return work.catch((error) => (isUserError(error) ? error : Promise.reject(error)));
 }
 
+/** For a bug that must not stop other work. Its message is left out, since it may quote a secret. */
+export function asUserError(error: unknown, signal?: AbortSignal): UserError {
+  signal?.throwIfAborted();
+  if (isUserError(error)) return error;
+  const name = codeOf(error) ?? (error instanceof Error ? error.name : 'error');
+  return new UserError(`unexpected ${name}. This is a bug; please report it`, { cause: error });
+}
+
 export function ifPossible<T>(work: () => T): T | undefined {
   try {
     return work();

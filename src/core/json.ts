@@ -62,7 +62,10 @@ export function jsonEqual(a: Json | undefined, b: Json | undefined): boolean {
 
 export function isNestedDeeperThan(levels: number, value: Json | undefined): boolean {
   if (typeof value !== 'object' || value === null) return false;
-  return levels === 0 || Object.values(value).some((item) => isNestedDeeperThan(levels - 1, item));
+  if (levels === 0) return true;
+  // Every live object passes here, so the loop allocates nothing.
+  for (const key in value) if (isNestedDeeperThan(levels - 1, (value as JsonObject)[key])) return true;
+  return false;
 }
 
 /** A copy in which every string, and every key, has been through `rewrite`. */
@@ -89,9 +92,17 @@ export function parseJson(text: string): Json {
   const tag = bigIntegerTag();
   const tagged = text.replace(STRING_OR_NUMBER, (token) => (/^-?\d{16,20}$/.test(token) ? `"${tag}${token}"` : token));
   if (tagged.length === text.length) return JSON.parse(text);
-  return JSON.parse(tagged, (_, value) =>
-    typeof value === 'string' && value.startsWith(tag) ? exactInteger(BigInt(value.slice(tag.length))) : value,
-  );
+  // A reviver recurses, and so would fail on a deep value that JSON.parse itself takes.
+  const root: JsonObject = { value: JSON.parse(tagged) };
+  const holders = [root];
+  for (const holder of holders) {
+    for (const [key, value] of Object.entries(holder)) {
+      if (typeof value === 'object' && value !== null) holders.push(value as JsonObject);
+      else if (typeof value === 'string' && value.startsWith(tag))
+        setOwn(holder, key, exactInteger(BigInt(value.slice(tag.length))));
+    }
+  }
+  return root.value as Json;
 }
 
 /** Counts without parsing, so that a text can be refused before it fills the memory. */

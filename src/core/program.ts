@@ -1,9 +1,9 @@
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { cancelCleanup, onCleanup } from './cleanup.ts';
+import { cancelCleanup, isReadOnly, onCleanup } from './cleanup.ts';
 
-const STOP_GRACE_MS = 5000;
+const STOP_GRACE_MS = { reading: 300, writing: 5000 };
 
 export interface Started {
   child: ChildProcess;
@@ -28,7 +28,7 @@ export async function startProgram(command: string, args: string[], options: Spa
   const stop = onCleanup(async () => {
     if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
     child.kill(options.killSignal ?? 'SIGTERM');
-    const timer = setTimeout(() => child.kill('SIGKILL'), STOP_GRACE_MS);
+    const timer = setTimeout(() => child.kill('SIGKILL'), STOP_GRACE_MS[isReadOnly() ? 'reading' : 'writing']);
     await ended;
     clearTimeout(timer);
   });

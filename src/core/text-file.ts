@@ -10,11 +10,24 @@ export function readTextFile(path: string, mostBytes = LIMITS.fileBytes): string
   const name = path === '-' ? 'standard input' : path;
   try {
     // A terminal or a pipe may keep us waiting for good.
-    const mayBlock = path === '-' || !statSync(path).isFile();
-    return decodeText(mayBlock ? withDefaultSignals(() => readBounded(path, mostBytes)) : readBounded(path, mostBytes));
+    return decodeText(
+      isStream(path) ? withDefaultSignals(() => readBounded(path, mostBytes)) : readBounded(path, mostBytes),
+    );
   } catch (error) {
     throw new UserError(`cannot read ${name}: ${fileFailure(error)}`, { cause: error });
   }
+}
+
+const isStream = (path: string) => path === '-' || statSync(path, { throwIfNoEntry: false })?.isFile() === false;
+
+/** For files that are read again and again. Standard input and pipes give their text only once, so it is kept. */
+export function textFileReader(): (path: string) => string {
+  const streamed = new Map<string, string>();
+  return (path) => {
+    const text = streamed.get(path) ?? readTextFile(path);
+    if (isStream(path)) streamed.set(path, text);
+    return text;
+  };
 }
 
 // Read in pieces, since a pipe has no size to check first.

@@ -1,11 +1,11 @@
 // The drift check: release records against live objects. It only reads.
 
-import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
+import { type Located, locate, type Observed, withinNestingLimit } from '../cluster/live-objects.ts';
 import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
 import { forDrift, toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
 import { inSlices } from '../core/computing.ts';
-import { orUserError, UserError } from '../core/errors.ts';
+import { asUserError, UserError } from '../core/errors.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, nameOf } from '../manifest/object.ts';
@@ -29,6 +29,8 @@ export interface Inspection {
   /** The revision that the cluster should match. Absent where it cannot be read. */
   current?: StoredRevision;
   chart?: string;
+  /** Whether a rollback made that revision. */
+  isRollback?: boolean;
   /** The objects as Helm sent them, and what became of them. */
   observed: Observed[];
   objects: ObjectDiff[];
@@ -92,9 +94,10 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
   const { cluster } = snapshot;
   const inspection: Inspection = { release, observed: [], objects: [], hooks: [], notes: statusNotes(release) };
   const prepared: Prepared = { inspection, objects: [], hooks: [] };
-  await recordingFailure(inspection, async () => {
+  await recordingFailure(snapshot, inspection, async () => {
     const revision = await decodeRecord(currentRecord(release));
     inspection.chart = revision.chart;
+    inspection.isRollback = revision.description.startsWith('Rollback to');
     const withEarlyRead = await readCrdsEarly(cluster, revision.manifest);
     const current = await snapshot.read(release, currentRecord(release));
     inspection.notes.push(...current.warnings);
@@ -114,8 +117,8 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
 
 async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Policy): Promise<Inspection[]> {
   const [objects, hooks] = await Promise.all([
-    snapshot.observe(batch.flatMap((prepared) => prepared.objects)),
-    snapshot.observe(batch.flatMap((prepared) => prepared.hooks)),
+    snapshot.observe(batch.flatMap((prepared) => prepared.objects)).then(withinNestingLimit),
+    snapshot.observe(batch.flatMap((prepared) => prepared.hooks)).then(withinNestingLimit),
   ]);
   // Records that are listed from now on are newer than the live objects, and so show an upgrade in between.
   snapshot.forgetRecords();
@@ -123,7 +126,7 @@ async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Polic
     batch.map(async ({ inspection, ...wanted }) => {
       inspection.observed = objects.splice(0, wanted.objects.length);
       const observedHooks = hooks.splice(0, wanted.hooks.length);
-      await recordingFailure(inspection, () => examine(snapshot, inspection, observedHooks, policy));
+      await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, policy));
       return inspection;
     }),
   );
@@ -180,10 +183,11 @@ function asHookDiff(diff: ObjectDiff, { events, deletePolicies, phase }: Hook): 
   return diff.state === 'missing' && isDeletedByPolicy ? { ...diff, events, reason: 'finished' } : { ...diff, events };
 }
 
-/** A failure that the user can act on concerns one release, and does not stop the others. */
-async function recordingFailure(inspection: Inspection, work: () => Promise<void>): Promise<void> {
-  const failure = await orUserError(work());
-  if (failure) inspection.error = failure.message;
+/** A failure concerns one release, and does not stop the others. */
+function recordingFailure({ cluster }: Snapshot, inspection: Inspection, work: () => Promise<void>): Promise<void> {
+  return work().catch((error) => {
+    inspection.error = asUserError(error, cluster.signal).message;
+  });
 }
 
 function withoutRepeats(objects: Located[], notes: string[]): Located[] {

@@ -1,5 +1,6 @@
 // Live against live: the releases of two clusters, two namespaces or two names. It only reads.
 import pLimit from 'p-limit';
+import { withinNestingLimit } from '../cluster/live-objects.ts';
 import { findValueChanges } from '../compare/changes.ts';
 import { compareLiveSides, type LiveSide } from '../compare/live-sides.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
@@ -101,7 +102,7 @@ async function comparePair(first: Snapshot, second: Snapshot, pair: Pair, policy
 
 /** What became of `written` in one cluster. */
 export async function readLiveSide(snapshot: Snapshot, written: KubeObject[], namespace: string): Promise<LiveSide> {
-  const objects = await snapshot.observeWritten(written, namespace);
+  const objects = withinNestingLimit(await snapshot.observeWritten(written, namespace));
 
   const scalable = objects.filter(({ live }) => dig(live, 'spec', 'replicas') !== undefined);
   const namespaces = unique(scalable.map(({ object }) => object.metadata.namespace ?? ''));

@@ -4,14 +4,16 @@ import type { Observed } from '../cluster/live-objects.ts';
 import type { Present } from '../cluster/resource.ts';
 import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
 import type { InstallHistory } from '../compare/admission.ts';
+import { wantsTemplates, withAdmissionProved } from '../compare/admission-doubts.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
 import { isReplicaCount } from '../compare/expected.ts';
 import { type DriftEvidence, judgeChanges } from '../compare/findings.ts';
+import { installersOf } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { indexBy } from '../core/collections.ts';
-import { isUserError, orUserError } from '../core/errors.ts';
+import { asUserError, isUserError } from '../core/errors.ts';
 import { belongsTo, withMarks } from '../manifest/marks.ts';
 import type { KindRef } from '../manifest/object.ts';
 import { groupKind, type KubeObject, refOf } from '../manifest/object.ts';
@@ -19,6 +21,7 @@ import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-ap
 import { expires, isShared } from '../manifest/resource-policy.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { readKeptTemplates, readMutated } from './admission-evidence.ts';
 
 /** What the objects of one release are judged by. */
 export interface ReleaseEvidence {
@@ -43,13 +46,14 @@ export async function driftOfObject(
     const note = `it is recorded as ${object.apiVersion}, which the cluster no longer serves; upgrade the release to a chart that uses ${resource.apiVersion}`;
     return { ref, state: 'unchecked', note };
   }
-  const found = await orUserError(compare(snapshot, inVersionOf(resource, object), { resource, live }, evidence));
-  if (!isUserError(found)) return { ref, ...found };
-  return {
-    ref,
-    state: 'unchecked',
-    note: `it differs, but what would explain that could not be read: ${found.message}`,
-  };
+  try {
+    return { ref, ...(await compare(snapshot, inVersionOf(resource, object), { resource, live }, evidence)) };
+  } catch (error) {
+    const note = isUserError(error)
+      ? `it differs, but what would explain that could not be read: ${error.message}`
+      : asUserError(error, snapshot.cluster.signal).message;
+    return { ref, state: 'unchecked', note };
+  }
 }
 
 async function compare(snapshot: Snapshot, written: KubeObject, { resource, live }: Present, release: ReleaseEvidence) {
@@ -75,7 +79,17 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
     findings = judgeChanges(changes, recorded, live, evidence);
   }
   if (findings.some(({ wantsHistory }) => wantsHistory)) {
-    findings = judgeChanges(changes, recorded, live, { ...evidence, history: await release.historyOf(written) });
+    evidence.history = await release.historyOf(written);
+    findings = judgeChanges(changes, recorded, live, evidence);
+  }
+  if (findings.some(({ reason }) => reason === 'admission')) {
+    const subject = { recorded, live, shape, installers: installersOf(live, storage) };
+    const [mutated, templates] = await Promise.all([
+      readMutated(snapshot, recorded, { resource, live }),
+      wantsTemplates(findings, subject, revision) ? readKeptTemplates(snapshot, live) : [],
+    ]);
+    const isHistoryComplete = evidence.history?.complete === true;
+    findings = withAdmissionProved(findings, subject, { mutated, templates, isHistoryComplete });
   }
 
   return {

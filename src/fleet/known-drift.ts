@@ -2,31 +2,44 @@ import type { ObjectResult } from '../compare/result.ts';
 import { wasSearched } from '../compare/result.ts';
 import { indexBy, unique } from '../core/collections.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import type { Look, Sighting } from './sightings.ts';
+import type { DeployedRevision, Look, Sighting } from './sightings.ts';
 
 // What a watch knows of one context, and what a new look changes about it. What was not seen stays as it was.
 
-export interface DriftChange {
-  event: 'appeared' | 'changed' | 'went';
+interface OfARelease {
   namespace: string;
   release: string;
+}
+
+export interface DriftChange extends OfARelease {
+  event: 'appeared' | 'changed' | 'went';
   /** For drift that went: as it was last seen. */
   object: ObjectResult;
+  /** Why it went. */
+  cause?: 'reverted' | 'accepted' | 'upgraded' | 'rolled-back' | 'uninstalled';
 }
+
+export interface RevisionChange extends OfARelease {
+  event: 'upgraded' | 'rolled-back';
+  from: Pick<DeployedRevision, 'revision' | 'chart'>;
+  to: Pick<DeployedRevision, 'revision' | 'chart'>;
+}
+
+export type WatchedChange = DriftChange | RevisionChange;
 
 /** By release. */
 export type KnownDrift = ReadonlyMap<string, Sighting>;
 
 export interface Advance {
   known: KnownDrift;
-  changes: DriftChange[];
+  changes: WatchedChange[];
 }
 
 /** With `confirmed`, only changes to those releases are believed; the rest waits for the next look. */
 export function advance(before: KnownDrift, look: Look, confirmed?: ReadonlySet<string>): Advance {
   const seen = indexBy(look.sightings, releaseLabel);
   const known = new Map<string, Sighting>();
-  const changes: DriftChange[][] = [];
+  const changes: WatchedChange[][] = [];
   for (const label of unique([...seen.keys(), ...before.keys()])) {
     const earlier = before.get(label);
     const next = merged(earlier, seen.get(label), wasSearched(look));
@@ -42,22 +55,36 @@ export function advance(before: KnownDrift, look: Look, confirmed?: ReadonlySet<
 function merged(earlier: Sighting | undefined, now: Sighting | undefined, isSearched: boolean): Sighting | undefined {
   if (!now) return isSearched ? undefined : earlier && { ...earlier, error: 'its record could not be read' };
   if (now.error || now.isInTransit) {
-    const { objects, drifted } = earlier ?? { objects: now.objects, drifted: new Map() };
-    return { ...now, objects, drifted, error: now.error ?? 'Helm is at work on it' };
+    const { objects, drifted, accepted, deployed } = earlier ?? { ...now, drifted: new Map() };
+    return { ...now, objects, drifted, accepted, deployed, error: now.error ?? 'Helm is at work on it' };
   }
   const unseen = [...(earlier?.drifted ?? [])].filter(([identity]) => now.unchecked.has(identity));
   return { ...now, drifted: new Map([...now.drifted, ...unseen]) };
 }
 
-function changesBetween(earlier: Sighting | undefined, next: Sighting | undefined): DriftChange[] {
+function changesBetween(earlier: Sighting | undefined, next: Sighting | undefined): WatchedChange[] {
   const { name: release = '', namespace = '' } = next ?? earlier ?? {};
-  const changes: DriftChange[] = [];
+  const newRevision = revisionChange(earlier, next);
+  const changes: WatchedChange[] = newRevision ? [newRevision] : [];
+  const causeOf = (identity: string): DriftChange['cause'] => {
+    // A lower revision is a new install under the old name.
+    if (!next || Number(next.deployed?.revision) < Number(earlier?.deployed?.revision)) return 'uninstalled';
+    return next.accepted.has(identity) ? 'accepted' : (newRevision?.event ?? 'reverted');
+  };
   for (const [identity, { object, fingerprint }] of next?.drifted ?? []) {
     const last = earlier?.drifted.get(identity);
     if (last?.fingerprint !== fingerprint)
       changes.push({ event: last ? 'changed' : 'appeared', namespace, release, object });
   }
   for (const [identity, { object }] of earlier?.drifted ?? [])
-    if (!next?.drifted.has(identity)) changes.push({ event: 'went', namespace, release, object });
+    if (!next?.drifted.has(identity))
+      changes.push({ event: 'went', namespace, release, object, cause: causeOf(identity) });
   return changes;
+}
+
+function revisionChange(earlier: Sighting | undefined, next: Sighting | undefined): RevisionChange | undefined {
+  if (!earlier?.deployed || !next?.deployed || next.deployed.revision <= earlier.deployed.revision) return undefined;
+  const { isRollback, ...to } = next.deployed;
+  const from = { revision: earlier.deployed.revision, chart: earlier.deployed.chart };
+  return { event: isRollback ? 'rolled-back' : 'upgraded', namespace: next.namespace, release: next.name, from, to };
 }

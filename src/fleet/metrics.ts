@@ -8,6 +8,10 @@ export interface ReleaseCounts {
   objects: number;
   drifted: number;
   unchecked: number;
+  accepted: number;
+  /** Of its newest revision. */
+  status: string;
+  deployed?: { revision: number; chart: string };
 }
 
 export interface ContextCounts {
@@ -19,11 +23,34 @@ export interface ContextCounts {
 
 export const METRICS_CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 
-const OF_A_RELEASE: [name: string, help: string, value: (release: ReleaseCounts) => number][] = [
+const OF_A_RELEASE: [name: string, help: string, value: (release: ReleaseCounts) => number | undefined][] = [
   ['objects', 'Objects of the release.', ({ objects }) => objects],
   ['drifted_objects', 'Objects that are changed, missing or left over.', ({ drifted }) => drifted],
   ['unchecked_objects', 'Objects that the last check could not compare.', ({ unchecked }) => unchecked],
+  ['accepted_objects', 'Objects with drift that an ignore rule covers.', ({ accepted }) => accepted],
+  ['revision', 'The revision that the objects are compared with.', ({ deployed }) => deployed?.revision],
 ];
+
+/** Each is always 1, and says what it knows in labels. */
+const ABOUT_A_RELEASE: [
+  name: string,
+  help: string,
+  labelNames: string[],
+  labels: (release: ReleaseCounts) => object | undefined,
+][] = [
+  ['status', "The status of the release's newest revision.", ['status'], ({ status }) => ({ status })],
+  [
+    'info',
+    'The chart of the revision that the objects are compared with.',
+    ['chart', 'chart_version'],
+    ({ deployed }) => deployed && chartLabels(deployed.chart),
+  ],
+];
+
+function chartLabels(nameAndVersion: string) {
+  const [, chart = nameAndVersion, version = ''] = /^(.*?)-(v?\d+\.\d.*|v?\d+)$/.exec(nameAndVersion) ?? [];
+  return { chart, chart_version: version };
+}
 
 const OF_A_CONTEXT: [name: string, help: string, value: (counts: ContextCounts) => number | undefined][] = [
   ['releases', 'Releases in the context.', ({ releases }) => releases.length],
@@ -45,11 +72,23 @@ export function asMetrics(contexts: ContextCounts[]): Promise<string> {
   const registry = new Registry();
   const gauge = (name: string, help: string, labelNames: string[]) =>
     new Gauge({ name: `tillerless_${name}`, help, labelNames, registers: [registry] });
+  const placeNames = ['context', 'namespace', 'release'];
+  const placed = contexts.flatMap(({ context, releases }) =>
+    releases.map((release) => ({ release, place: { context, namespace: release.namespace, release: release.name } })),
+  );
   for (const [name, help, read] of OF_A_RELEASE) {
-    const metric = gauge(`release_${name}`, help, ['context', 'namespace', 'release']);
-    for (const { context, releases } of contexts)
-      for (const release of releases)
-        metric.set({ context, namespace: release.namespace, release: release.name }, read(release));
+    const metric = gauge(`release_${name}`, help, placeNames);
+    for (const { release, place } of placed) {
+      const value = read(release);
+      if (value !== undefined) metric.set(place, value);
+    }
+  }
+  for (const [name, help, labelNames, read] of ABOUT_A_RELEASE) {
+    const metric = gauge(`release_${name}`, help, [...placeNames, ...labelNames]);
+    for (const { release, place } of placed) {
+      const labels = read(release);
+      if (labels) metric.set({ ...place, ...labels }, 1);
+    }
   }
   for (const [name, help, read] of OF_A_CONTEXT) {
     const metric = gauge(name, help, ['context']);

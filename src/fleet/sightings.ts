@@ -2,12 +2,14 @@
 
 import { createHash } from 'node:crypto';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
-import type { ObjectResult } from '../compare/result.ts';
+import type { ObjectResult, ReleaseResult } from '../compare/result.ts';
 import { wasSearched } from '../compare/result.ts';
+import { asUserError } from '../core/errors.ts';
+import { stringifyJson } from '../core/json.ts';
 import type { Inspection } from '../drift/check.ts';
 import { MOVED_ON, toReleaseResult } from '../drift/check.ts';
 import { formatPath } from '../manifest/field-path.ts';
-import { identityOfRef } from '../manifest/object.ts';
+import { displayName, identityOfRef } from '../manifest/object.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import type { Visit } from './contexts.ts';
 import type { DriftVisit } from './drift.ts';
@@ -19,13 +21,27 @@ export interface Drifted {
   fingerprint: string;
 }
 
+export interface DeployedRevision {
+  revision: number;
+  chart: string;
+  isRollback?: boolean;
+}
+
 export interface Sighting {
   name: string;
   namespace: string;
+  /** Of its newest revision. */
+  status: string;
+  /** Absent where its record could not be read. */
+  deployed?: DeployedRevision;
   objects: number;
   /** By identity. */
   drifted: Map<string, Drifted>;
   unchecked: Set<string>;
+  /** The first of those, with the cause. */
+  firstUnchecked?: string;
+  /** The objects with drift that an ignore rule covers. */
+  accepted: Set<string>;
   /** Why the release could not be checked. */
   error?: string;
   /** Helm is at work on it, so that its objects need not match any revision. */
@@ -33,7 +49,7 @@ export interface Sighting {
 }
 
 export function sightingOf(inspection: Inspection, policy: Policy): Sighting {
-  const { name, namespace, objects, hooks = [], error } = toReleaseResult(inspection, policy);
+  const { name, namespace, revision, chart, objects, hooks = [], error } = resultOrFailure(inspection, policy);
   const counted = policy.strict ? [...objects, ...hooks] : objects;
   const examined = [...inspection.objects, ...inspection.hooks];
   const drifted = new Map<string, Drifted>();
@@ -45,22 +61,53 @@ export function sightingOf(inspection: Inspection, policy: Policy): Sighting {
   }
   const { status } = newestRecord(inspection.release);
   const isInTransit = error === MOVED_ON || isPending(status) || status === 'uninstalling';
-  return { name, namespace, objects: counted.length, drifted, unchecked, error, isInTransit };
+  const accepted = new Set(
+    counted.filter(({ expected }) => expected.some(({ reason }) => reason === 'ignored')).map(identityOfRef),
+  );
+  const unread = counted.find((object) => object.status === 'unchecked');
+  const firstUnchecked = unread && `${displayName(unread, namespace)}: ${unread.note}`;
+  const deployed = chart === undefined ? undefined : { revision, chart, isRollback: inspection.isRollback };
+  return {
+    name,
+    namespace,
+    status,
+    deployed,
+    objects: counted.length,
+    drifted,
+    unchecked,
+    firstUnchecked,
+    accepted,
+    error,
+    isInTransit,
+  };
+}
+
+function resultOrFailure(inspection: Inspection, policy: Policy): ReleaseResult {
+  try {
+    return toReleaseResult(inspection, policy);
+  } catch (error) {
+    return toReleaseResult({ ...inspection, objects: [], hooks: [], error: asUserError(error).message }, policy);
+  }
 }
 
 function fingerprintOf(object: ObjectResult, examined: ObjectDiff | undefined, { masker, strict }: Policy): string {
   const counting = new Set([...object.differences, ...(strict ? object.expected : [])].map(({ path }) => path));
   const values = (examined?.findings ?? [])
     .filter(({ path }) => counting.has(masker.path(path)))
-    .map(({ path, from, to }) => JSON.stringify([formatPath(path), from, to]));
+    .map(({ path, from, to }) => stringifyJson([formatPath(path), from, to]));
   return createHash('sha256')
     .update([object.status, ...values.sort()].join('\n'))
     .digest('base64');
 }
 
 /** A release that could not be checked has at least one object of which nothing is known. */
-export function countsOf({ name, namespace, objects, drifted, unchecked, error }: Sighting): ReleaseCounts {
-  return { name, namespace, objects, drifted: drifted.size, unchecked: error ? Math.max(objects, 1) : unchecked.size };
+export function countsOf({ drifted, unchecked, accepted, error, ...release }: Sighting): ReleaseCounts {
+  return {
+    ...release,
+    drifted: drifted.size,
+    unchecked: error ? Math.max(release.objects, 1) : unchecked.size,
+    accepted: accepted.size,
+  };
 }
 
 export interface Look extends Pick<Visit<unknown>, 'status' | 'gaps' | 'seconds' | 'error'> {

@@ -4,8 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { hasStatus } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import type { Policy } from '../compare/policy.ts';
 import type { ContextResult } from '../compare/result.ts';
-import { orUserError } from '../core/errors.ts';
+import { asUserError, isUserError, orUserError } from '../core/errors.ts';
 import { polls } from '../core/poll.ts';
 import { plural } from '../core/text.ts';
 import { inspectSelected } from '../drift/releases.ts';
@@ -14,7 +15,7 @@ import { Snapshot } from '../release/snapshot.ts';
 import { Masker } from '../secrets/masker.ts';
 import { CONTEXTS_SIDE_BY_SIDE, requireSomewhere, visitContext } from './contexts.ts';
 import type { FleetCheck } from './drift.ts';
-import type { DriftChange, KnownDrift } from './known-drift.ts';
+import type { KnownDrift, WatchedChange } from './known-drift.ts';
 import { advance } from './known-drift.ts';
 import type { ContextCounts } from './metrics.ts';
 import type { Look } from './sightings.ts';
@@ -23,15 +24,14 @@ import { countsOf, lastCheckOf, lookOf } from './sightings.ts';
 const SECOND_LOOK_AFTER_MS = 1000;
 const LONGEST_WAIT_FOR_READY_MS = 30_000;
 
-export interface DriftEvent extends DriftChange {
-  time: string;
-  context: string;
-}
+export type WatchEvent = WatchedChange & { time: string; context: string };
 
 export interface WatchRequest extends FleetCheck {
+  /** Reads the ignore files again. */
+  currentPolicy(): Promise<Policy>;
   everyMs: number;
   signal: AbortSignal;
-  onEvent(event: DriftEvent): void;
+  onEvent(event: WatchEvent): void;
   /** What cannot be checked, told when it starts and when it ends. */
   onNotice(message: string): void;
 }
@@ -100,13 +100,18 @@ export class Watch {
 
   /** With a new connection and masker each time: the kubeconfig may have been renewed, and nothing piles up. */
   private async look(context: string, prepare?: (cluster: Cluster) => Promise<void>): Promise<Look> {
-    const { fleet, queryFor, log } = this.request;
-    const policy = { ...this.request.policy, masker: new Masker() };
+    const { fleet, queryFor, log, currentPolicy, signal } = this.request;
+    const rules = await orUserError(currentPolicy());
+    if (isUserError(rules))
+      return { status: 'failed', error: rules.message, gaps: [rules.message], seconds: 0, sightings: [] };
+    const policy = { ...rules, masker: new Masker() };
     policy.masker.showSecrets = this.request.policy.masker.showSecrets;
     const visit = await this.inTurn(() =>
       visitContext(fleet, context, async (cluster) => {
         await prepare?.(cluster);
-        return inspectSelected(new Snapshot(cluster, policy.masker, log), queryFor(cluster), policy);
+        return inspectSelected(new Snapshot(cluster, policy.masker, log), queryFor(cluster), policy).catch((error) =>
+          Promise.reject(asUserError(error, signal)),
+        );
       }),
     );
     return lookOf({ ...visit, gaps: visit.gaps.map((gap) => policy.masker.knownSecrets(gap)) }, policy);
@@ -115,8 +120,9 @@ export class Watch {
   private tellTroubles(watched: Watched, { status, gaps, sightings }: Look): void {
     // Keyed by what is affected, since the wording of one outage varies from round to round.
     const troubles = new Map<string, string>(gaps.length > 0 ? [[status, `(${status}): ${gaps.join('; ')}`]] : []);
-    for (const { error, unchecked, isInTransit, ...release } of sightings) {
-      const problem = error ?? (unchecked.size > 0 && `${plural(unchecked.size, 'object')} could not be read`);
+    for (const { error, unchecked, firstUnchecked, isInTransit, ...release } of sightings) {
+      const problem =
+        error ?? (unchecked.size > 0 && `${plural(unchecked.size, 'object')} could not be read; ${firstUnchecked}`);
       if (problem && !isInTransit) troubles.set(releaseLabel(release), `(${releaseLabel(release)}): ${problem}`);
     }
     const { context } = watched;

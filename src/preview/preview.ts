@@ -6,6 +6,7 @@ import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '..
 import { startEarly } from '../core/errors.ts';
 import { toReleaseResult } from '../drift/check.ts';
 import { isPending, newestRecord } from '../release/model.ts';
+import { changedDefaults } from './changed-defaults.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
@@ -43,13 +44,12 @@ export async function describeUpgrade(
   const values = compareValues(inspection?.current.revision.values ?? {}, rendered.values, name, policy);
 
   const finish = (examined: ObjectDiff) => toObjectResult(examined, name, policy);
-  const earlierDefaults = inspection?.current.revision.defaultValues;
   const result: UpgradeResult = {
     operation: upgrade.operation,
     chart: rendered.chart,
     helm: await context.helm.version(),
     attention: await summary,
-    defaults: earlierDefaults ? compareValues(earlierDefaults, rendered.defaultValues ?? {}, name, policy) : [],
+    defaults: changedDefaults(upgrade, policy),
     objects: objects.map(finish),
     hooks: hooks.map((hook) => toHookResult(hook, name, policy)),
     crds: crds.map(finish),

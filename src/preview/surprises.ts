@@ -29,7 +29,9 @@ export function findSurprises(
     PathSet,
     PathSet,
   ];
-  const isWebhooks = new PathSet(drift.filter(({ reason }) => reason === 'admission'));
+  const isWebhooks = new PathSet(
+    drift.filter(({ reason, mayBeAdmission }) => reason === 'admission' || mayBeAdmission),
+  );
 
   const unmet = findChanges(next, stored, 'second', shape).flatMap((change) => {
     const { path, undeclared } = change;

@@ -6,6 +6,7 @@ import * as onDemand from '../core/on-demand.cjs';
 import { plural, someOf } from '../core/text.ts';
 import type { Line, Tone } from './lines.ts';
 import { line } from './lines.ts';
+import { cutShort } from './value-diff.ts';
 
 const MOST_LINES_OF_A_TEXT = 12;
 const MOST_FIELDS_NAMED = 8;
@@ -40,11 +41,11 @@ function abridged(kind: string, { metadata, ...fields }: JsonObject): JsonObject
     return { kind: dig(fields.spec, 'names', 'kind'), scope: own(fields.spec, 'scope'), versions };
   }
   return mapStrings({ ...(notable.length > 0 && { metadata: Object.fromEntries(notable) }), ...fields }, (text) => {
-    const lines = text.split('\n');
+    const lines = text.split('\n').map(cutShort);
     const left = lines.length - MOST_LINES_OF_A_TEXT;
     return left > 2
       ? [...lines.slice(0, MOST_LINES_OF_A_TEXT), `... ${left} more lines; --full shows them`].join('\n')
-      : text;
+      : lines.join('\n');
   });
 }
 

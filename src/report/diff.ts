@@ -2,6 +2,7 @@ import type { DiffResult } from '../compare/result.ts';
 import { interruptibly } from '../core/computing.ts';
 import { asData } from './data.ts';
 import type { ReportOptions } from './lines.ts';
+import { withErrorsSaidOnce } from './repeated-errors.ts';
 
 export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit', 'html'] as const;
 export type DiffFormat = (typeof DIFF_FORMATS)[number];
@@ -19,5 +20,7 @@ export async function renderDiff(diff: DiffResult, format: DiffFormat, options: 
   const result = diff.contexts?.length === 1 ? { ...diff, releases } : diff;
   if (format === 'json' || format === 'yaml') return asData(diff, format);
   const render = await RENDERERS[format]();
-  return interruptibly(() => render(result, options));
+  return interruptibly(() =>
+    render(format === 'text' || format === 'markdown' ? withErrorsSaidOnce(result) : result, options),
+  );
 }

@@ -1,9 +1,9 @@
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { displayName } from '../manifest/object.ts';
 import { ATTENTION_TITLE, attentionLines, attentionRows } from './attention.ts';
+import { differenceLines } from './difference-lines.ts';
 import { withSchemaSummed } from './folding.ts';
 import type { ReportOptions } from './lines.ts';
-import { differenceLines } from './lines.ts';
 import { escapeMarkup } from './markup.ts';
 import { objectLines } from './object-lines.ts';
 import { headingOf, sectionsOf } from './outline.ts';
@@ -52,7 +52,7 @@ function casesOf(release: ReleaseResult, options: ReportOptions): TestCase[] {
     }),
   );
   if (release.values?.length) {
-    const details = renderLines(release.values.flatMap(differenceLines));
+    const details = renderLines(differenceLines(release.values, options));
     cases.push({ name: 'values', problem: { element: 'failure', message: 'changed' }, details });
   }
   const failures = attentionRows(release).some(({ id }) => id === 'failure');

@@ -2,8 +2,9 @@
 
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { SUMMARY_IDS } from '../compare/result.ts';
-import { groupBy } from '../core/collections.ts';
-import { capitalized, plural, printable } from '../core/text.ts';
+import { groupBy, unique } from '../core/collections.ts';
+import { capitalized, plural, printable, someOf } from '../core/text.ts';
+import { isCrd } from '../manifest/kinds.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import { ATTENTION_TITLE, attentionRows, attentionText } from './attention.ts';
 import { driftByContextRows } from './fleet.ts';
@@ -26,13 +27,16 @@ interface Block {
   what?: string;
 }
 
-const RANK = { summary: 0, concern: 1, table: 20, note: 21, object: 30, fold: 50, defaults: 60 };
+const RANK = { summary: 0, concern: 1, table: 20, note: 21, crd: 25, object: 30, fold: 50, defaults: 60 };
 
 export function diffAsMarkdown(result: DiffResult, options: ReportOptions): string {
   const { releases, errors = [] } = result;
   const context = contextsLine(result);
   const blocks: Block[] = [
-    { text: `## ${markdownText(summaryOf(releases, errors))}\n\n`, rank: RANK.summary },
+    {
+      text: `## ${markdownText([summaryOf(releases, errors), ...subjectOf(result)].join(' - '))}\n\n`,
+      rank: RANK.summary,
+    },
     ...(context ? [{ text: `${markdownText(context)}\n\n`, rank: RANK.summary }] : []),
     ...errors.map((error) => ({
       text: `> Not checked: ${markdownText(error)}\n\n`,
@@ -49,6 +53,13 @@ export function diffAsMarkdown(result: DiffResult, options: ReportOptions): stri
     ...tableBlocks(driftByContextRows(result)),
   ];
   return fitted(blocks, (options.maxBytes ?? (options.full ? 0 : DEFAULT_MAX_BYTES)) || Number.POSITIVE_INFINITY);
+}
+
+/** Several comments may stand under one pull request, so each heading says what it is about. */
+function subjectOf({ releases, contexts = [] }: DiffResult): string[] {
+  const names = unique(releases.map((release) => headingOf({ ...release, context: undefined }).name));
+  const clusters = someOf(contexts.map(({ name }) => name));
+  return clusters ? [`${someOf(names)} in ${clusters}`.trim()] : [];
 }
 
 function openingRows({ releases, contexts = [] }: DiffResult): string[][] {
@@ -90,7 +101,9 @@ function releaseBlocks(release: ReleaseResult, options: ReportOptions, isOneOfMa
       .replaceAll('@', '&#64;')
       .replaceAll('\n', ' ');
     const rank = object
-      ? RANK.object + (worst.get(identityOfRef(object)) ?? SUMMARY_IDS.length)
+      ? isCrd(object)
+        ? RANK.crd
+        : RANK.object + (worst.get(identityOfRef(object)) ?? SUMMARY_IDS.length)
       : name === DEFAULTS_TITLE
         ? RANK.defaults
         : name === VALUES_TITLE

@@ -3,8 +3,9 @@ import { groupBy, indexBy } from '../core/collections.ts';
 import { stringifyJson } from '../core/json.ts';
 import { displayName } from '../manifest/object.ts';
 import { contentLines, schemaLines } from './content.ts';
+import { differenceLines } from './difference-lines.ts';
 import type { Line, Phrasing, ReportOptions } from './lines.ts';
-import { differenceLines, line, nested, oneLine } from './lines.ts';
+import { line, nested, oneLine } from './lines.ts';
 
 export function objectLines(
   object: ObjectResult,
@@ -29,7 +30,7 @@ export function objectLines(
   return [
     heading,
     ...nested([
-      ...changes.flatMap(differenceLines),
+      ...differenceLines(changes, { full }),
       ...(full ? [] : schemaLines(object)),
       ...contentLines(object, full),
       ...ruleLines(object),
@@ -37,8 +38,10 @@ export function objectLines(
   ];
 }
 
-/** No rule hides that an upgrade fails on a field, or overwrites what the rule accepts. */
-function isAlwaysListed({ reason, onUpgrade }: Expected): boolean {
+function isAlwaysListed({ reason, change, onUpgrade }: Expected): boolean {
+  // Nobody is on record for a removal, so it may be a person's.
+  if (reason === 'controller' && change === 'removed') return true;
+  // No rule hides that an upgrade fails on a field, or overwrites what the rule accepts.
   if (onUpgrade === 'conflict' || onUpgrade === 'fail' || (onUpgrade === 'revert' && reason === 'ignored')) return true;
   return reason === 'admission' || reason === 'allowed' || reason === 'unstable';
 }

@@ -1,7 +1,7 @@
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { someOf } from '../core/text.ts';
 import { displayName } from '../manifest/object.ts';
-import { summaryOf } from './summary-line.ts';
+import { onlySideOf, summaryOf } from './summary-line.ts';
 
 /** Several releases on two live sides as one table, header first. Empty for any other comparison. */
 export function overviewRows(releases: ReleaseResult[]): string[][] {
@@ -18,9 +18,10 @@ export function overviewRows(releases: ReleaseResult[]): string[][] {
   return [['RELEASE', 'NAMESPACE', sides.from, sides.to, 'RESULT', 'WHAT DIFFERS'], ...rows];
 }
 
-function whatDiffers({ objects, namespace, sides, charts, error }: ReleaseResult): string {
+function whatDiffers(release: ReleaseResult): string {
+  const { objects, namespace, error } = release;
   if (error) return 'not checked';
-  if (!charts?.from || !charts.to) return `only in ${charts?.from ? sides?.from : sides?.to}`;
+  if (onlySideOf(release)) return `only in ${onlySideOf(release)}`;
   const names = objects.filter(({ status }) => status !== 'same').map((object) => displayName(object, namespace));
   return someOf(names);
 }

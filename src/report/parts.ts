@@ -4,10 +4,11 @@ import { groupBy } from '../core/collections.ts';
 import { plural, someOf } from '../core/text.ts';
 import { displayName, identityOfRef } from '../manifest/object.ts';
 import { ATTENTION_TITLE, attentionLines } from './attention.ts';
+import { differenceLines } from './difference-lines.ts';
 import type { Fold } from './folding.ts';
 import { foldRepeats, withAdditionsJoined, withSchemaSummed } from './folding.ts';
 import type { Line, ReportOptions, Tone } from './lines.ts';
-import { differenceLines, line, nested } from './lines.ts';
+import { line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
 import type { Section } from './outline.ts';
 import { sectionsOf } from './outline.ts';
@@ -44,7 +45,7 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
         line(text, 'warning'),
       ),
     },
-    { name: VALUES_TITLE, lines: values.flatMap(differenceLines) },
+    { name: VALUES_TITLE, lines: differenceLines(values, options) },
     ...sectionsOf(release).flatMap((section) => {
       const { title, wording } = section;
       const { folds, rest } = condensed(section, options);
@@ -54,7 +55,15 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
           return {
             title,
             name: name.replace(/:.*/s, ''),
-            lines: [line(name, 'heading'), ...nested(alike.flatMap(({ difference }) => differenceLines(difference)))],
+            lines: [
+              line(name, 'heading'),
+              ...nested(
+                differenceLines(
+                  alike.map(({ difference }) => difference),
+                  options,
+                ),
+              ),
+            ],
           };
         },
       );
@@ -76,7 +85,7 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
 
 /** A default that changes matters more than one that is new, which nobody can have relied on. */
 export function defaultsLines(defaults: Difference[], { full }: ReportOptions): Line[] {
-  if (full || defaults.length <= MOST_DEFAULTS) return defaults.flatMap(differenceLines);
+  if (full || defaults.length <= MOST_DEFAULTS) return differenceLines(defaults, { full });
   const [modified = [], removed = [], added = []] = ['modified', 'removed', 'added'].map((wanted) =>
     defaults.filter(({ change }) => change === wanted),
   );
@@ -93,7 +102,7 @@ export function defaultsLines(defaults: Difference[], { full }: ReportOptions): 
         ]
       : [];
   return [
-    ...modified.slice(0, MOST_DEFAULTS).flatMap(differenceLines),
+    ...differenceLines(modified.slice(0, MOST_DEFAULTS), { full }),
     ...named('~', 'modified', 'more changed', modified.slice(MOST_DEFAULTS)),
     ...named('-', 'removed', 'gone', removed),
     ...named('+', 'added', 'new', added),

@@ -1,5 +1,6 @@
 // What a report says about the rules of ignore files.
-import type { DiffResult } from '../compare/result.ts';
+import type { Policy } from '../compare/policy.ts';
+import type { DiffResult, IdleRule } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
 import { sectionsOf } from './outline.ts';
@@ -13,9 +14,22 @@ export function ruleNotes({ releases, idleRules = [] }: DiffResult): string[] {
   const reasons = groupBy(covered, ({ reason, expires }) => `${reason}${expires ? ` (until ${expires})` : ''}`);
   return [
     ...[...reasons].map(([reason, { length }]) => `${plural(length, 'difference')} accepted: ${reason}`),
-    ...idleRules.map(
-      ({ file, number, text, reason, expires, state }) =>
-        `rule ${number} of ${file} ${state === 'expired' ? `expired on ${expires}` : 'matches nothing'}: ${text}${reason ? ` (${reason})` : ''}`,
-    ),
+    ...idleRules.map(idleRuleText),
   ];
+}
+
+export function idleRuleText({ file, number, text, reason, expires, state }: IdleRule): string {
+  const verdict = {
+    expired: `expired on ${expires}`,
+    untrusted: 'is not obeyed, since it knows a removal only by its position; accept the removal again',
+    unused: 'matches nothing',
+  }[state];
+  return `rule ${number} of ${file} ${verdict}: ${text}${reason ? ` (${reason})` : ''}`;
+}
+
+/** For the commands whose reports do not list idle rules. */
+export function untrustedRuleNotes({ accepted = [] }: Policy): string[] {
+  return accepted.flatMap(({ entry, isUntrusted }) =>
+    entry && isUntrusted ? idleRuleText({ ...entry, state: 'untrusted' }) : [],
+  );
 }

@@ -1,10 +1,16 @@
 import type { DiffResult, ObjectResult, ReleaseResult } from '../compare/result.ts';
-import { unique } from '../core/collections.ts';
+import { groupBy, unique } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
 import { sectionsOf } from './outline.ts';
 
 const count = (objects: ObjectResult[], ...statuses: string[]) =>
   objects.filter(({ status }) => statuses.includes(status)).length;
+
+/** Of two live sides, the one that alone has the release. */
+export function onlySideOf({ sides, charts, error }: ReleaseResult): string | undefined {
+  if (!charts || error || (charts.from && charts.to)) return undefined;
+  return charts.from ? sides?.from : sides?.to;
+}
 
 export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'] = []): string {
   if (releases.length === 0) return errors.length > 0 ? 'No release could be checked' : 'No releases found';
@@ -24,6 +30,14 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   const verb = isDrift ? 'drifted' : differing === 1 ? 'differs' : 'differ';
   const parts = [
     isClean ? `No ${isDrift ? 'drift' : 'differences'} in ${total}` : `${differing} of ${total} ${verb}`,
+    ...[
+      ...groupBy(
+        releases.flatMap((release) => onlySideOf(release) ?? []),
+        String,
+      ),
+    ].map(
+      ([side, { length }]) => `${releases.length > 1 ? plural(length, 'release') : 'the release is'} only in ${side}`,
+    ),
     values > 0 && `${plural(values, 'value')} changed`,
     unchecked > 0 && `${unchecked} unchecked`,
     failed > 0 && `${plural(failed, 'release')} not checked`,

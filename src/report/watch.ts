@@ -1,24 +1,41 @@
-import type { DriftEvent } from '../fleet/watch.ts';
+import { stringifyJson } from '../core/json.ts';
+import { printable } from '../core/text.ts';
+import type { WatchEvent } from '../fleet/watch.ts';
 import { displayName } from '../manifest/object.ts';
 import { withSchemaSummed } from './folding.ts';
-import type { ReportOptions } from './lines.ts';
+import type { Line, ReportOptions } from './lines.ts';
 import { line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
 import { DRIFT_WORDING } from './outline.ts';
 import { renderLines } from './text.ts';
 
-export function eventAsJson({ time, event, context, namespace, release, object }: DriftEvent): string {
-  return `${JSON.stringify({ time, event, context, namespace, release, object })}\n`;
+const WHY_IT_WENT = {
+  reverted: 'it no longer differs from the record',
+  accepted: 'an ignore rule now covers it',
+  upgraded: 'the release was upgraded',
+  'rolled-back': 'the release was rolled back',
+  uninstalled: 'the release was uninstalled',
+};
+
+export function eventAsJson({ time, event, context, namespace, release, ...details }: WatchEvent): string {
+  return `${printable(stringifyJson({ time, event, context, namespace, release, ...details }))}\n`;
 }
 
-export function eventAsText(
-  { time, event, context, namespace, release, object }: DriftEvent,
-  options: ReportOptions,
-): string {
-  const heading = `${time}  drift ${event}  ${release} (${namespace}) in ${context}`;
-  const body =
-    event === 'went'
-      ? [line(displayName(object, namespace))]
-      : objectLines(options.full ? object : withSchemaSummed(object), namespace, DRIFT_WORDING, options);
-  return renderLines([line(heading, event === 'went' ? 'added' : 'heading'), ...nested(body)], options.colour);
+export function eventAsText(event: WatchEvent, options: ReportOptions): string {
+  const what = 'object' in event ? `drift ${event.event}` : event.event.replace('-', ' ');
+  const heading = `${event.time}  ${what}  ${event.release} (${event.namespace}) in ${event.context}`;
+  return renderLines(
+    [line(heading, event.event === 'went' ? 'added' : 'heading'), ...nested(detailsOf(event, options))],
+    options.colour,
+  );
+}
+
+function detailsOf(event: WatchEvent, options: ReportOptions): Line[] {
+  if (!('object' in event))
+    return [
+      line([event.from, event.to].map(({ revision, chart }) => `revision ${revision}, chart ${chart}`).join(' -> ')),
+    ];
+  const { object, namespace, cause } = event;
+  if (cause) return [line(displayName(object, namespace), 'plain', WHY_IT_WENT[cause])];
+  return objectLines(options.full ? object : withSchemaSummed(object), namespace, DRIFT_WORDING, options);
 }

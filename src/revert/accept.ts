@@ -1,8 +1,9 @@
 // `accept`: today's drift as rules of an ignore file, each pinned to its value.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Change } from '../compare/changes.ts';
 import type { RuleFields } from '../compare/ignore.ts';
 import type { Pin } from '../compare/pins.ts';
-import { pinFor } from '../compare/pins.ts';
+import { holderOfRemoved, pinFor } from '../compare/pins.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
@@ -14,6 +15,7 @@ import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import type { Masker } from '../secrets/masker.ts';
 
 export interface AcceptOptions {
   selection: Selection;
@@ -84,7 +86,7 @@ async function gather(
       return findings.flatMap((finding) => {
         const path = masker.path(finding.path);
         if (path === formatPath(finding.path)) {
-          const isSecret = !jsonEqual(masker.change(ref.kind, { ...finding, from: undefined }).to, finding.to);
+          const isSecret = pinsASecret(ref.kind, finding, masker);
           return { ...place, path, ...pinFor(finding, isSecret, timesEveryWrite), reason, expires };
         }
         errors.push(`${displayName(ref)}: ${path} is not accepted, since its very name holds a secret`);
@@ -93,4 +95,11 @@ async function gather(
     });
   });
   return { rules, errors: errors.map((error) => masker.knownSecrets(error)) };
+}
+
+function pinsASecret(kind: string, change: Change, masker: Masker): boolean {
+  const { path, inSecret, from, to } = change;
+  return [{ path, value: to ?? from }, holderOfRemoved(change)].some(
+    (part) => part && !jsonEqual(masker.change(kind, { path: part.path, inSecret, to: part.value }).to, part.value),
+  );
 }

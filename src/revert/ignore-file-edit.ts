@@ -1,7 +1,8 @@
 // Adds rules to an ignore file, and keeps its comments and order.
 import { Document, isMap, isSeq, YAMLSeq } from 'yaml';
-import { IGNORE_FILE_VERSION } from '../compare/ignore-file.ts';
-import { PIN_FIELDS } from '../compare/pins.ts';
+import { hasPosition } from '../compare/ignore.ts';
+import { versionFor } from '../compare/ignore-file.ts';
+import { namesWhatWasRemoved, PIN_FIELDS } from '../compare/pins.ts';
 import { indexBy } from '../core/collections.ts';
 import { stringifyJson } from '../core/json.ts';
 import { readYamlDocument } from '../core/yaml.ts';
@@ -13,14 +14,23 @@ const PLACE = ['release', 'namespace', 'kind', 'name', 'path'] as const;
 export function withAcceptedRules(text: string, file: string, rules: AcceptedRule[]): string {
   const document = readYamlDocument(text, file) ?? new Document();
   if (!isMap(document.contents)) document.contents = document.createNode({});
-  document.set('version', IGNORE_FILE_VERSION);
+  // No newer than the rules need, so that an older program elsewhere can go on reading the file.
+  const version = rules.reduce(
+    (newest, rule) => Math.max(newest, versionFor(rule)),
+    Math.max(Number(document.get('version') ?? 0), 2),
+  );
+  document.set('version', version);
   const written = document.get('ignore');
   const list = isSeq(written) ? written : new YAMLSeq();
   if (list !== written) document.set('ignore', list);
   if (list.items.length === 0) list.flow = false;
 
   const pinned = list.items.filter(isMap).filter((item) => PIN_FIELDS.some((field) => item.has(field)));
-  const earlier = indexBy(pinned, (item) => stringifyJson(PLACE.map((field) => item.get(field))));
+  // A position may have come to mean another element, whose earlier removal stays accepted.
+  const movable = pinned.filter(
+    (item) => !(hasPosition(String(item.get('path'))) && namesWhatWasRemoved(item.toJSON())),
+  );
+  const earlier = indexBy(movable, (item) => stringifyJson(PLACE.map((field) => item.get(field))));
   for (const rule of rules) {
     const item = earlier.get(stringifyJson(PLACE.map((field) => rule[field])));
     if (!item) list.add(document.createNode(rule));

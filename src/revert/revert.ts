@@ -17,6 +17,7 @@ import type { Job, RunContext, RunOutcome } from '../run/runner.ts';
 import { Runner } from '../run/runner.ts';
 import { readBackup } from '../run/saved-objects.ts';
 import { describeSteps } from '../run/steps.ts';
+import { withWebhooksAsked } from './ask-webhooks.ts';
 import { gatherRevert } from './facts.ts';
 import type { RevertedRelease, RevertOptions, RevertPlan, RevertResult } from './model.ts';
 import { REVERT_OUTCOMES } from './model.ts';
@@ -47,7 +48,9 @@ export async function revertReleases(
   for await (const inspection of inspectReleases(snapshot, releases, context.policy)) {
     objects.push(...[...inspection.objects, ...inspection.hooks].map(({ ref }) => ref));
     isAnyRead ||= !inspection.error;
-    const gathering = gatherRevert(snapshot, inspection, options.selection, context.policy);
+    const gathering = withWebhooksAsked(snapshot, inspection).then((asked) =>
+      gatherRevert(snapshot, asked, options.selection, context.policy),
+    );
     planning.push(startEarly(gathering.then((facts) => settlePlan(snapshot, facts, options))));
   }
   const plans = await Promise.all(planning);

@@ -13,6 +13,7 @@ import { runsPods, verdictOf } from '../readiness/verdict.ts';
 import type { Readiness } from '../readiness/wait.ts';
 import { waitUntilReady } from '../readiness/wait.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { withWebhooksAsked } from './ask-webhooks.ts';
 import type { RevertedRelease, RevertOptions, RevertPlan } from './model.ts';
 
 export interface Verified {
@@ -46,7 +47,8 @@ export async function verify(
   ]);
 
   if (backup || !stored) return { readiness, back: [] };
-  const inspection = await inspectRelease(snapshot.renewed(), stored, policy);
+  const after = snapshot.renewed();
+  const inspection = await withWebhooksAsked(after, await inspectRelease(after, stored, policy));
   const touched = indexBy(reversals, ({ diff }) => identityOfRef(diff.ref));
   const known = new Set(stays.flatMap(({ object }) => (object ? identityOfRef(object) : [])));
   const back = inspection.objects.flatMap((diff): Verified['back'] => {

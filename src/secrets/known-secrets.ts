@@ -12,10 +12,18 @@ export class KnownSecrets {
   private readonly lengthsByStart = new Map<string, Set<number>>();
 
   add(secret: string): void {
-    for (const spelling of unique([secret, secret.trim()]).filter(isDistinctive).flatMap(spellingsOf)) {
-      this.spellings.add(spelling);
-      cached(this.lengthsByStart, spelling.slice(0, SHORTEST), () => new Set()).add(spelling.length);
-    }
+    for (const spelling of everySpellingOf(secret)) this.addSpelling(spelling);
+  }
+
+  delete(secret: string): void {
+    for (const spelling of everySpellingOf(secret)) this.spellings.delete(spelling);
+    this.lengthsByStart.clear();
+    for (const spelling of this.spellings) this.addSpelling(spelling);
+  }
+
+  private addSpelling(spelling: string): void {
+    this.spellings.add(spelling);
+    cached(this.lengthsByStart, spelling.slice(0, SHORTEST), () => new Set()).add(spelling.length);
   }
 
   spansIn(text: string): Span[] {
@@ -31,6 +39,8 @@ export class KnownSecrets {
     return spans;
   }
 }
+
+const everySpellingOf = (secret: string) => unique([secret, secret.trim()]).filter(isDistinctive).flatMap(spellingsOf);
 
 function spellingsOf(secret: string): string[] {
   const json = JSON.stringify(secret).slice(1, -1);

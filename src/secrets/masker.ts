@@ -12,6 +12,7 @@ import { isDistinctive, isPlainlyNoSecret, isSecretAt, looksLikeSetting } from '
 
 export const MASK = '(masked)';
 const MOST_TEXTS_REMEMBERED = 5000;
+const MOST_TOKENS_REMEMBERED = 1000;
 const MASK_CHANGED = '(masked, changed)';
 
 /** Gives what is shown in place of a secret. */
@@ -26,6 +27,7 @@ export class Masker {
   private readonly given = new KnownSecrets();
   /** The whole values of Secrets, which may be files. */
   private readonly contents = new Set<string>();
+  private readonly tokens = new Set<string>();
   private readonly looks = new Map<string, Span[]>();
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
@@ -37,6 +39,14 @@ export class Masker {
 
   learnSecret(secret: string): void {
     this.known.add(secret);
+  }
+
+  /** Only the latest tokens are kept, since a watch is given new ones for as long as it runs. */
+  learnToken(token: string): void {
+    this.learnSecret(token);
+    this.tokens.delete(token);
+    const [oldest = ''] = this.tokens.add(token);
+    if (this.tokens.size > MOST_TOKENS_REMEMBERED && this.tokens.delete(oldest)) this.known.delete(oldest);
   }
 
   /** Learns the data of the Secrets among `objects`. */

@@ -10,6 +10,7 @@ import { folderWith, tools } from '../support/lab.ts';
 import { kubeconfigOf } from '../support/two-clusters.ts';
 import { floorOf } from './floor.ts';
 import './growth.ts';
+import './watch-rounds.ts';
 import { cloneRelease } from './fleet.ts';
 import { raceHelmfile } from './helmfile.ts';
 import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';

@@ -7,7 +7,7 @@ import { map, recordingProxy } from '../support/delete.ts';
 import { assertDrift, check } from '../support/drift.ts';
 import { preview } from '../support/install.ts';
 import { fileWith, folderWith, newScene } from '../support/lab.ts';
-import { base64, configMap, secret } from '../support/objects.ts';
+import { base64, configMap, deployment, secret } from '../support/objects.ts';
 
 const setData = (scene, object, data, manager) => scene.edit(object, (live) => Object.assign(live.data, data), manager);
 
@@ -71,6 +71,24 @@ describe('accept', { concurrency: 3 }, () => {
     assert.equal((await check(scene, ['--ignore-file', file])).code, 0);
     await setData(scene, secret(), { password: base64('hunter-three-33') });
     await assertDrift(scene, ['Secret/login data.password'], ['--ignore-file', file]);
+  });
+
+  test('an accepted removal hides no other, and an old rule that could is named', async () => {
+    const scene = await newScene();
+    const tolerating = (...keys) =>
+      deployment({ pod: { tolerations: keys.map((key) => ({ key, operator: 'Exists' })) } });
+    const removeSecond = () => scene.edit(deployment(), (live) => live.spec.template.spec.tolerations.splice(1, 1));
+    const path = 'spec.template.spec.tolerations[1]';
+    await scene.install(tolerating('a', 'b', 'c'));
+    await removeSecond();
+    const file = fileWith(`version: 2\nignore:\n  - {kind: Deployment, path: "${path}", state: absent}\n`);
+    const { code, stdout } = await scene.run(['app', '--ignore-file', file]);
+    assert.deepEqual([code, /rule 1 of .* is not obeyed/.test(stdout)], [1, true], stdout);
+    await accept(scene, file);
+    assert.equal((await check(scene, ['--ignore-file', file])).code, 0);
+    await scene.install(tolerating('a', 'other', 'c'));
+    await removeSecond();
+    await assertDrift(scene, [`Deployment/web ${path}`], ['--ignore-file', file]);
   });
 
   test("keeps a file's comments and order, picks with --by, and lets a rule expire", async () => {

@@ -1,4 +1,4 @@
-// The table of known writes, on a real API server. The controllers themselves are not run: a test writes under their names.
+// The table of known writes, on a real API server. No controller runs here: a test writes under their names.
 import assert from 'node:assert/strict';
 import { before, test } from 'node:test';
 import { KNOWN_WRITES } from '../../src/compare/controllers/known-writes.ts';
@@ -58,6 +58,18 @@ const scaler = (name) => custom('keda.sh/v1alpha1', 'ScaledObject', { scaleTarge
 const virtualService = custom('networking.istio.io/v1', 'VirtualService', {
   http: [{ route: [{ weight: 100 }, { weight: 0 }] }],
 });
+const traefik = custom('traefik.io/v1alpha1', 'TraefikService', {
+  weighted: { services: [{ name: 'stable' }, { name: 'canary' }] },
+});
+const namedRoutes = custom('networking.istio.io/v1', 'VirtualService', { http: [{ name: 'main' }] });
+const managingRoutes = custom('argoproj.io/v1alpha1', 'Rollout', {
+  strategy: { canary: { trafficRouting: { managedRoutes: [{ name: 'header' }] } } },
+});
+const newRoute = (name) => (live) => live.spec.http.unshift({ name, route: [{ weight: 100 }] });
+const mutating = (name) => ({ ...webhooks()(name), kind: 'MutatingWebhookConfiguration' });
+const budget = custom('policy/v1', 'PodDisruptionBudget', { minAvailable: '50%' });
+const balanced = (name) => service(name, { type: 'LoadBalancer', externalTrafficPolicy: 'Local' });
+const downscaled = (fields) => both(inSpec(fields), annotate('downscaler/original-replicas', 'before'));
 const challenge = {
   path: '/.well-known/acme-challenge/x',
   pathType: 'Exact',
@@ -86,6 +98,24 @@ const JOBS = [
     inSpec({ http: [{ route: [{ weight: 80 }, { weight: 20 }] }] }),
   ],
   ['Argo Rollouts', 'rollouts-controller', web, toZero, rollout],
+  [
+    'Argo Rollouts',
+    'rollouts-controller',
+    traefik,
+    (live) => Object.assign(live.spec.weighted.services[0], { weight: 100 }),
+  ],
+  ['Argo Rollouts', 'rollouts-controller', namedRoutes, newRoute('header'), managingRoutes],
+  ['Flagger', 'flagger', traefik, inSpec({ weighted: { services: [{ name: 'primary', weight: 100 }] } }), canary],
+  [
+    'Argo CD',
+    'argocd-server',
+    login,
+    both(inData('accounts.ci.tokens'), inData('accounts.alice.password'), inData('admin.tokens')),
+  ],
+  ['Knative', 'webhook', mutating, inWebhook({ reinvocationPolicy: 'IfNeeded' })],
+  ['kube-downscaler', 'pykube-ng', budget, downscaled({ minAvailable: '0%' })],
+  ['kube-downscaler', 'gokubedownscaler', ingress, downscaled({ ingressClassName: 'kube-downscaler-ingress-class' })],
+  ['kube-downscaler', 'gokubedownscaler', balanced, downscaled({ type: 'ClusterIP' })],
   ['Flagger', 'flagger', web, toZero, canary],
   [
     'Flagger',
@@ -171,6 +201,8 @@ const NOT_THEIR_JOB = [
   ['Reloader', web, inSpec({ paused: true })],
   ...['flagger', 'rollouts-controller', 'keda', 'pykube-ng'].map((manager) => [manager, web, toZero]),
   ['rollouts-controller', service, inSpec({ selector: { app: 'other' } })],
+  ['rollouts-controller', namedRoutes, newRoute('other'), managingRoutes],
+  ['gokubedownscaler', ingress, downscaled({ ingressClassName: 'public' })],
   ['argocd-server', login, inData('given')],
   ['cert-manager-cainjector', webhooks(), newBundle],
   ['pilot-discovery', webhooks({}, { failurePolicy: 'Fail' }), inWebhook({ failurePolicy: 'Ignore' })],
@@ -205,7 +237,9 @@ let plane;
 before(async () => {
   plane = await ownControlPlane({ controllerManager: undefined });
   const scene = await newScene({ plane });
-  for (const { apiVersion, kind } of [canary, rollout, scaler, virtualService, autoscaler].map((make) => make('x'))) {
+  for (const { apiVersion, kind } of [canary, rollout, scaler, virtualService, autoscaler, traefik].map((make) =>
+    make('x'),
+  )) {
     const [group, name] = apiVersion.split('/');
     const { crd } = customKind(undefined, kind);
     crd.metadata = {

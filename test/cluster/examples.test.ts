@@ -5,8 +5,8 @@ import { before, test } from 'node:test';
 import { parse } from 'yaml';
 import { ROOT } from '../../build/paths.ts';
 import { ensureActionlint } from '../../build/tools.ts';
-import { eventually, executable, folderWith, newScene, ownControlPlane, tools } from '../support/lab.ts';
-import { customKind } from '../support/objects.ts';
+import { chartWith, eventually, executable, folderWith, newScene, ownControlPlane, tools } from '../support/lab.ts';
+import { configMap, customKind } from '../support/objects.ts';
 import { exitsWith, pathWithOnly } from '../support/plugins.ts';
 
 const example = (path) => join(ROOT, 'examples', path);
@@ -48,6 +48,28 @@ test("the read-only role is enough for the CronJob's check, and cannot write", a
     await exitsWith(1, scene.exec(tools.kubectl, ['delete', 'deployment/web'], { env: reader })),
     /Forbidden/,
   );
+});
+
+test('the role runs no command in a pod, and every look works with it', async () => {
+  for (const [resource, subresource] of [
+    ['nodes', 'proxy'],
+    ['pods', 'exec'],
+  ])
+    await exitsWith(
+      1,
+      scene.exec(tools.kubectl, ['auth', 'can-i', 'get', resource, '--subresource', subresource], { env: reader }),
+    );
+  const looks = [
+    ['list'],
+    ['health'],
+    ['diff', 'web', '--revision', '1'],
+    ['diff', 'web', example('charts/web')],
+    ['diff', 'new', chartWith(configMap())],
+  ];
+  for (const args of looks) {
+    const { code, output } = await scene.run(args, { env: reader });
+    assert.ok(code < 2, output);
+  }
 });
 
 test('the CI step posts the Markdown report, and fails as the check does', async () => {

@@ -2,8 +2,9 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { constants } from 'node:http2';
+import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { kubeStatus, startProxy } from '../support/api-proxy.ts';
@@ -181,4 +182,26 @@ describe('faults', { concurrency: 8 }, () => {
     const stderr = child.stderr.toArray();
     assert.deepEqual([await exited, await stderr], [1, []]);
   });
+});
+
+test('SIGTERM ends a command that only reads, also while it computes or its program will not stop', async () => {
+  const scene = await newScene();
+  const started = join(folderWith(), 'started');
+  const stubborn = fileWith(`#!/bin/sh\ntrap '' TERM\n: >"$STARTED"\nexec sleep 60\n`, 'helm');
+  const long = (word) =>
+    fileWith(manifestOf(Array.from({ length: 30_000 }, (_, index) => configMap(`c${index}`, { word }))));
+  const runs = [
+    [['diff', 'app', chartWith(configMap())], () => eventually(() => existsSync(started), 'helm')],
+    [['compare', long('old'), long('new'), '-o', 'yaml'], () => sleep(700)],
+  ];
+  for (const [args, busy] of runs) {
+    const { child } = await scene.start(args, { env: { HELM_BIN: stubborn, STARTED: started }, stdio: 'ignore' });
+    await busy();
+    const sentAt = Date.now();
+    child.kill('SIGTERM');
+    const [code, signal] = await once(child, 'exit');
+    assert.ok(code === 143 || signal === 'SIGTERM', `${args[0]}: ${code}`);
+    // It takes well under a second on an idle machine; the rest is room for a busy one.
+    assert.ok(Date.now() - sentAt < 3000, args[0]);
+  }
 });

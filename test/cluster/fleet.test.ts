@@ -42,6 +42,16 @@ before(async () => {
 });
 
 describe('three clusters', { concurrency: 3 }, () => {
+  test("under Helm, -n with the current context's own namespace holds for every context", async () => {
+    const KUBECONFIG = fileWith(readFileSync(env.KUBECONFIG));
+    await staging.kubectl('--kubeconfig', KUBECONFIG, 'config', 'use-context', 'staging');
+    await staging.kubectl('--kubeconfig', KUBECONFIG, 'config', 'set-context', 'staging', '--namespace', namespace);
+    const diff = (...flags) =>
+      hostsOf(staging).helm(['parity', 'diff', '--contexts', 'prod-eu', ...flags], { env: { KUBECONFIG } });
+    assert.match(await exitsWith(1, diff(...inShop)), /ConfigMap\/settings/);
+    assert.match(await exitsWith(0, diff()), /No releases found/);
+  });
+
   test('the report ends in releases by clusters, under both hosts', async () => {
     const { helm, kubectl } = hostsOf(staging);
     const args = ['diff', ...inShop, '--contexts', 'staging,prod-*'];

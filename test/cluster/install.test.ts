@@ -183,6 +183,8 @@ describe('install', { concurrency: 2 }, () => {
       [code, json.result, json.drift.objects[0].differences.map(({ path }) => path)],
       [1, 'deployed', ['data.debug']],
     );
+    const allowing = await install(scene, configMap(), ['--allow-drift']);
+    assert.deepEqual([allowing.code, allowing.json.drift.result], [0, 'different']);
   });
 
   test('a workload or hook that is not ready in time is exit 1, and is named', async () => {

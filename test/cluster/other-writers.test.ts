@@ -185,6 +185,7 @@ describe('removals', { concurrency }, () => {
       await scene.install(object);
       await scene.edit(object, writeBack, 'operator');
       await assertNoDrift(scene, inSpec('controller', 'duration', 'isCA', 'size', 'resources'));
+      assert.match((await scene.run(['app'])).stdout, /- spec\.isCA: false +expected: controller/);
       await scene.edit(
         object,
         (live) => Object.assign(live, { spec: { ...live.spec, duration: '47h0m0s', holder: undefined } }),

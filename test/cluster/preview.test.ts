@@ -151,3 +151,14 @@ describe('diff RELEASE CHART', { concurrency: 2 }, () => {
     );
   });
 });
+
+test("the user's own values never pass for the chart's defaults, under --reuse-values or after it", async () => {
+  const scene = await newScene();
+  const withSize = (size) => ({ files: { 'values.yaml': `look: {colour: blue, size: ${size}}` } });
+  const defaults = async (args) =>
+    (await preview(scene, configMap(), args, withSize(2))).release.upgrade.defaults.map(({ path }) => path);
+  await scene.install(configMap(), { ...withSize(1), args: ['--set', 'look.colour=red,own.key=1'] });
+  assert.deepEqual(await defaults(['--reuse-values']), []);
+  await scene.install(configMap(), { ...withSize(1), args: ['--reuse-values'] });
+  assert.deepEqual(await defaults([]), ['look.size']);
+});

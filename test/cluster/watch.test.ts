@@ -2,12 +2,14 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { startProgram } from '../../src/core/program.ts';
+import { startProxy } from '../support/api-proxy.ts';
 import { eventually, fileWith, newScene, ownControlPlane } from '../support/lab.ts';
 import { base64, configMap, customKind, secret } from '../support/objects.ts';
 import { startWatch } from '../support/watch.ts';
 
 const OFTEN = ['--every', '300ms'];
-const told = ({ events }) => events.map(({ event, object }) => `${event} ${object.kind}`);
+const told = ({ events }) =>
+  events.map(({ event, object, to, cause }) => [event, object?.kind ?? to.revision, cause].filter(Boolean).join(' '));
 const counts = (watch) =>
   Promise.all(['release_drifted_objects', 'release_unchecked_objects', 'last_check_success'].map(watch.metric));
 
@@ -47,21 +49,81 @@ describe('diff --watch', { concurrency: 3 }, () => {
 
     await scene.helm('uninstall', 'app');
     await watch.nextCheck();
-    assert.deepEqual(told(watch).slice(2), ['went Secret']);
+    assert.deepEqual(told(watch).slice(2), ['went Secret uninstalled']);
     assert.doesNotMatch(await watch.metrics(), /release="app"/);
     watch.child.kill('SIGINT');
     assert.equal(await watch.exited, 130);
   });
 
-  test('upgrades by real Helm are no event', async () => {
+  test('upgrades and rollbacks by real Helm are told as such, and are no drift', async () => {
     const scene = await newScene({ helm: 4 });
     const objects = (round) =>
       Array.from({ length: 15 }, (_, index) => configMap(`c${index + round}`, { round: `${round}` }));
     await scene.install(objects(0));
     const watch = await startWatch(scene, ['--every', '20ms']);
+    await watch.nextCheck();
     for (let round = 1; round < 5; round++) await scene.install(objects(round));
     await watch.nextCheck();
-    assert.deepEqual([told(watch), await counts(watch)], [[], [0, 0, 1]]);
+    await eventually(() => told(watch).includes('upgraded 5'), 'the last upgrade');
+    await scene.helm('rollback', 'app');
+    await eventually(() => told(watch).includes('rolled-back 6'), 'the rollback');
+    assert.deepEqual([watch.events.filter(({ object }) => object), await counts(watch)], [[], [0, 0, 1]]);
+    assert.match(
+      await watch.metrics(),
+      /_revision{.*} 6\n.*status="deployed"} 1\n.*chart="app",chart_version="1.0.0"} 1/s,
+    );
+    await watch.stop();
+  });
+
+  test('each round reads the ignore file, and a broken one fails the round', async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    await scene.delete(configMap());
+    const accepting = 'version: 1\nignore: [ConfigMap/settings]\n';
+    const file = fileWith(accepting);
+    const watch = await startWatch(scene, [...OFTEN, '--ignore-file', file]);
+    const after = async (text) => {
+      writeFileSync(file, text);
+      await watch.nextCheck();
+      return [...(await counts(watch)), await watch.metric('release_accepted_objects')];
+    };
+    assert.deepEqual(await after(accepting), [0, 0, 1, 1]);
+    assert.deepEqual(await after('version: 1\nignore: ['), [0, 1, 0, 1]);
+    assert.ok(watch.notices.some((notice) => notice.includes('not checked') && notice.includes(file)));
+    assert.deepEqual(await after('version: 1\nignore: []'), [1, 0, 1, 0]);
+    assert.deepEqual(await after(accepting), [0, 0, 1, 1]);
+    assert.deepEqual(told(watch), ['appeared ConfigMap', 'went ConfigMap accepted']);
+    await watch.stop();
+  });
+
+  test('a huge integer is drift, and a value nested 3,000 deep is unchecked, with the cause', async () => {
+    const [scene, { crd, make }] = [await newScene(), customKind()];
+    await scene.create(crd);
+    const resource = await scene.resource(make());
+    await scene.install(make({ size: 1 }));
+    await scene.install(make({ size: 1 }, { name: 'deep' }), { name: 'other' });
+    await scene.edit(make(), (live) => Object.assign(live.spec, { size: 2n ** 53n + 1n }));
+    const patch = fileWith(`{"spec":{"size":9007199254740993,"free":${'{"a":'.repeat(3000)}1${'}'.repeat(3002)}`);
+    await scene.kubectl('patch', `${resource.plural}.${crd.spec.group}/deep`, '--type=merge', `--patch-file=${patch}`);
+    const { code, stdout } = await scene.run(['diff']);
+    assert.equal(code, 2);
+    assert.match(stdout, /9007199254740993.*Widget\/deep +unchecked .*nested deeper than/s);
+    const watch = await startWatch(scene, OFTEN);
+    await watch.nextCheck();
+    assert.deepEqual(told(watch), ['appeared Widget']);
+    assert.match(watch.notices.join('\n'), /Widget\/deep.*nested deeper than/);
+    await watch.stop();
+    const deletion = await scene.run(['delete', 'other', '--yes']);
+    assert.equal(deletion.code, 0, deletion.output);
+  });
+
+  test('behind an HTTP/1.1 gateway, each round closes its connections', async () => {
+    const scene = await newScene();
+    await scene.install([configMap(), secret()]);
+    const proxy = await startProxy(scene, undefined, { http2: false });
+    const watch = await startWatch(scene, ['--every', '20ms'], { env: proxy.env });
+    await eventually(() => proxy.sockets.size > 60, 'many rounds');
+    assert.ok([...proxy.sockets].filter(({ destroyed }) => !destroyed).length < 20);
     await watch.stop();
   });
 

@@ -136,7 +136,7 @@ test('version 1 of the ignore file still opens', () => {
 test('a faulty ignore file is refused, since a misread rule could hide drift', () => {
   const faults = [
     ['ignore: []', /holds "version: 1"/],
-    ['version: 3', /version 3 is newer/],
+    ['version: 4', /version 4 is newer/],
     ['version: 1\nignore: [{kind: Service, paht: spec}]', /rule 1 has an unknown field "paht"/],
     ['version: 1\nignore: [{reason: all}]', /rule 1 would ignore everything/],
   ];

@@ -56,7 +56,13 @@ test('label selectors', () => {
 });
 
 test('an address without a host is loopback', () => {
-  const hosts = { 9464: '127.0.0.1', ':9464': '127.0.0.1', '0.0.0.0:9464': '0.0.0.0', '[::1]:9464': '::1' };
+  const hosts = {
+    9464: '127.0.0.1',
+    ':9464': '127.0.0.1',
+    '0.0.0.0:9464': '0.0.0.0',
+    '[::1]:9464': '::1',
+    '*:9464': undefined,
+  };
   for (const [text, host] of Object.entries(hosts)) assert.deepEqual(parseListenAddress(text), { host, port: 9464 });
   for (const bad of ['', 'localhost', '70000', 'http://a:1'])
     assert.throws(() => parseListenAddress(bad), /--listen takes/);
@@ -74,6 +80,7 @@ const sighting = (drift = {}, more = {}) => ({
   objects: 3,
   drifted: new Map(Object.entries(drift).map(([name, fingerprint]) => [name, { object: { name }, fingerprint }])),
   unchecked: new Set(),
+  accepted: new Set(),
   ...more,
 });
 const look = (sightings, status = 'read') => ({ status, sightings });
@@ -105,6 +112,38 @@ test('what a look changes about one drifted object', () => {
     );
   }
   assert.deepEqual(advance(known, look([sighting()]), new Set()), { known, changes: [] }, 'not yet confirmed');
+});
+
+test('a new revision is an event, and drift goes for a reason', () => {
+  const at = (revision, isRollback) => ({ deployed: { revision, chart: `app-${revision}.0.0`, isRollback } });
+  const { known, changes } = advance(new Map(), look([sighting({ a: '1' }, at(2))]));
+  assert.equal(changes.length, 1);
+  const rows = [
+    [[sighting({}, at(2))], ['went reverted']],
+    [[sighting({}, { ...at(2), accepted: new Set(['a']) })], ['went accepted']],
+    [[sighting({ a: '1' }, at(3))], ['upgraded 2 3']],
+    [[sighting({}, at(3))], ['upgraded 2 3', 'went upgraded']],
+    [[sighting({}, at(4, true))], ['rolled-back 2 4', 'went rolled-back']],
+    [[sighting({}, { ...at(3), isInTransit: true })], []],
+    [[sighting({}, at(1))], ['went uninstalled']],
+    [[], ['went uninstalled']],
+  ];
+  for (const [sightings, events] of rows)
+    assert.deepEqual(
+      advance(known, look(sightings)).changes.map(
+        ({ event, cause, from, to }) => `${event} ${cause ?? `${from.revision} ${to.revision}`}`,
+      ),
+      events,
+    );
+});
+
+test("a chart's name and version are told apart in a metric", async () => {
+  const releases = ['k8s-2-go-1.2.0-rc.1', 'web-v3.0.1'].map((chart) => ({
+    name: chart,
+    deployed: { revision: 1, chart },
+  }));
+  const labels = (await asMetrics([{ context: 'a', releases }])).match(/chart=.*(?=})/g);
+  assert.deepEqual(labels, ['chart="k8s-2-go",chart_version="1.2.0-rc.1"', 'chart="web",chart_version="v3.0.1"']);
 });
 
 test('the events of any looks add up to the last whole one', () => {

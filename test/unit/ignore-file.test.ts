@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
+import { findChanges } from '../../src/compare/changes.ts';
 import { isIgnored, ruleFor, ruleForObject } from '../../src/compare/ignore.ts';
 import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
 import { fitsPin, lastWriteOf, pinFor } from '../../src/compare/pins.ts';
@@ -58,6 +59,58 @@ test("where a manager's time may stand still, a secret is pinned to the object's
   }
 });
 
+const ingress = (...rules) => ({
+  apiVersion: 'networking.k8s.io/v1',
+  kind: 'Ingress',
+  metadata: { name: 'web' },
+  spec: { rules },
+});
+const hosts = (names) => ingress(...names.split(' ').map((name) => ({ host: `${name}.example.com` })));
+const removal = (recorded, live) => findChanges(recorded, live, 'second')[0];
+
+test('version 3 opens, and an accepted removal is known by what was removed, wherever it stood', () => {
+  const rules = parseIgnoreFile(sample(3), 'ignore-v3.yaml');
+  const rows = [
+    ['www beta api', 'www api', true],
+    ['new www beta api', 'new www api', true],
+    ['www checkout api', 'www api', false],
+  ];
+  for (const [recorded, live, holds] of rows)
+    assert.equal(
+      Boolean(ruleFor(rules, 'web', ref('Ingress/web'), removal(hosts(recorded), hosts(live)))),
+      holds,
+      recorded,
+    );
+});
+
+test('a field that was removed from an element is pinned to that element too', () => {
+  const without = (host) =>
+    removal(ingress({ host, http: { paths: [{ path: '/admin' }] } }), ingress({ host, http: { paths: [] } }));
+  const pin = pinFor(without('beta'), false, true);
+  assert.deepEqual([fitsPin(pin, without('beta')), fitsPin(pin, without('www'))], [true, false]);
+  assert.deepEqual(pinFor({ ...without('beta'), write: { ofObject: 'generation 2' } }, true, true), {
+    state: 'absent',
+    write: 'generation 2',
+  });
+});
+
+test('an old rule that knows a removal only by its position covers nothing, until it is accepted again', () => {
+  const old = 'version: 2\nignore:\n  - {kind: Ingress, path: "spec.rules[1]", state: absent, reason: why}\n';
+  const [beta, checkout] = ['beta', 'checkout'].map((name) => removal(hosts(`www ${name} api`), hosts('www api')));
+  const accepting = (text, change) =>
+    withAcceptedRules(text, 'f', [{ kind: 'Ingress', path: 'spec.rules[1]', ...pinFor(change) }]);
+  const covered = (text) =>
+    [beta, checkout].map(
+      (change) => ruleFor(parseIgnoreFile(text, 'f'), 'web', ref('Ingress/web'), change)?.entry.number,
+    );
+  const texts = [old, accepting(old, beta), accepting(accepting(old, beta), checkout)];
+  assert.deepEqual(texts.map(covered), [
+    [undefined, undefined],
+    [1, undefined],
+    [1, 2],
+  ]);
+});
+
 test('accepting into either version keeps what the file said', () => {
   const rule = { release: 'web', namespace: 'shop', kind: 'ConfigMap', name: 'other', path: 'data.on', value: 'on' };
   for (const version of [1, 2]) {
@@ -82,6 +135,8 @@ test('a pin that could be misread is refused', () => {
     [2, '{kind: Service, value: NodePort}', /needs a path for its value/],
     [2, '{kind: Service, path: spec.type, value: a, state: absent}', /has both value and state/],
     [2, '{kind: Service, state: absent}', /needs the state/],
+    [2, '{kind: Service, path: spec.type, state: absent, was: a}', /needs "version: 3"/],
+    [3, '{kind: Service, path: spec.type, was: a}', /needs the state absent/],
     [2, '{kind: Service, expires: soon}', /needs a date/],
   ];
   for (const [version, rule, message] of faults)

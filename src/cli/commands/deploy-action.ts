@@ -42,7 +42,7 @@ export async function deploy(
   // A pipeline that stores the report still needs to see why the command failed.
   else if (result.error && (flags.output !== 'text' || result.result === 'failed'))
     terminal.info(`error: ${result.error}`);
-  invocation.finish(exitCodeOf(result));
+  invocation.finish(exitCodeOf(result, flags));
 }
 
 function optionsOf(flags: DeployFlags): Omit<InstallRequest, 'name' | 'namespace' | 'chart'> {
@@ -80,7 +80,7 @@ function optionsOf(flags: DeployFlags): Omit<InstallRequest, 'name' | 'namespace
   };
 }
 
-function exitCodeOf({ result, drift }: InstallResult): ExitCode {
+function exitCodeOf({ result, drift }: InstallResult, { allowDrift }: DeployFlags): ExitCode {
   if (result === 'refused' || result === 'failed' || drift?.result === 'incomplete') return 2;
-  return result === 'not-ready' || drift?.result === 'different' ? 1 : 0;
+  return result === 'not-ready' || (drift?.result === 'different' && !allowDrift) ? 1 : 0;
 }

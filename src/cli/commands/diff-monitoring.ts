@@ -6,13 +6,15 @@ import { formatDuration } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
 import { silentLog } from '../../core/log.ts';
 import { someOf } from '../../core/text.ts';
+import { textFileReader } from '../../core/text-file.ts';
 import { checkFleet, fleetResult } from '../../fleet/drift.ts';
 import { asMetrics } from '../../fleet/metrics.ts';
 import { parseListenAddress, serveMetrics } from '../../fleet/metrics-server.ts';
 import { countsOfVisit } from '../../fleet/sightings.ts';
 import { Watch } from '../../fleet/watch.ts';
+import { untrustedRuleNotes } from '../../report/rules.ts';
 import { eventAsJson, eventAsText } from '../../report/watch.ts';
-import { finishComparison, reportOptionsOf } from '../flags/comparison.ts';
+import { finishComparison, policyOf, reportOptionsOf } from '../flags/comparison.ts';
 import type { DiffRequest } from './diff-modes.ts';
 import { fleetCheckOf } from './diff-modes.ts';
 
@@ -27,7 +29,7 @@ export async function printMetrics(request: DiffRequest): Promise<void> {
   finishComparison(invocation, fleetResult(visits, policy), request.flags);
 }
 
-export async function watchDrift(request: DiffRequest): Promise<void> {
+export async function watchDrift(request: Omit<DiffRequest, 'policy'>): Promise<void> {
   const { invocation, flags } = request;
   const { terminal } = invocation;
   const { output, every: everyMs = DEFAULT_EVERY_MS } = flags;
@@ -35,7 +37,9 @@ export async function watchDrift(request: DiffRequest): Promise<void> {
     throw new UserError(`--watch prints text or json, not ${output}; for metrics, add --listen`);
   if (everyMs <= 0 || everyMs > LONGEST_EVERY_MS) throw new UserError('--every must be more than 0, and at most 24h');
   const address = flags.listen === undefined ? undefined : parseListenAddress(flags.listen);
-  const check = fleetCheckOf(request);
+  const onNotice = (message: string) => terminal.info(`${new Date().toISOString()}  ${message}`);
+  const currentPolicy = policyReader(request, onNotice);
+  const check = fleetCheckOf({ ...request, policy: await currentPolicy() });
   const options = reportOptionsOf(invocation, flags);
   const watch = new Watch({
     ...check,
@@ -44,7 +48,8 @@ export async function watchDrift(request: DiffRequest): Promise<void> {
     everyMs,
     signal: invocation.signal,
     onEvent: (event) => terminal.print(output === 'json' ? eventAsJson(event) : eventAsText(event, options)),
-    onNotice: (message) => terminal.info(`${new Date().toISOString()}  ${message}`),
+    onNotice,
+    currentPolicy,
   });
   if (address) {
     const server = await serveMetrics(address, () => watch.counts);
@@ -54,4 +59,17 @@ export async function watchDrift(request: DiffRequest): Promise<void> {
   terminal.info(`Checking ${someOf(check.fleet.contexts)} every ${formatDuration(everyMs)}`);
   // When the reader has gone, as after `| head`, nobody is left to tell.
   await Promise.race([watch.run(), once(process.stdout, 'error')]);
+}
+
+/** Each call reads the ignore files again. A rule that is not obeyed is named once. */
+function policyReader({ invocation, flags }: Omit<DiffRequest, 'policy'>, onNotice: (message: string) => void) {
+  const read = textFileReader();
+  let told: string[] = [];
+  return async () => {
+    const policy = await policyOf(invocation, flags, read);
+    const notes = untrustedRuleNotes(policy);
+    for (const note of notes.filter((each) => !told.includes(each))) onNotice(note);
+    told = notes;
+    return policy;
+  };
 }

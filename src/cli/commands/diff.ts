@@ -26,7 +26,7 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     .optionsGroup('Watching:')
     .option('--watch', 'repeat the check, and print what appeared, changed or went')
     .option('--every <duration>', 'how often to check (default: 1m)', duration)
-    .option('--listen <address>', 'serve /metrics and /healthz on PORT (loopback) or HOST:PORT')
+    .option('--listen <address>', 'serve /metrics and /healthz on PORT (loopback), HOST:PORT or *:PORT')
     .optionsGroup('Compare with something else:')
     .option('--manifests <path>', 'the record with plain manifests: a file, a folder, or -')
     .option('--revision <number>', 'this stored revision with the current one, or with --manifests', positiveInteger)
@@ -52,9 +52,9 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     )
     .action(async (release: string | undefined, chart: string | undefined, flags: DiffFlags) => {
       const mode = chooseMode(command);
+      if (flags.watch) return (await import('./diff-monitoring.ts')).watchDrift({ invocation, release, flags });
       const policy = await policyOf(invocation, flags);
       const request = { invocation, release, chart, flags, policy };
-      if (flags.watch) return (await import('./diff-monitoring.ts')).watchDrift(request);
       if (flags.output === 'prometheus') return (await import('./diff-monitoring.ts')).printMetrics(request);
       const result = await mode.run(request);
       await reportComparison(invocation, withIdleRules(result, policy), { ...flags, output: flags.output });

@@ -1,8 +1,10 @@
+import { unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import type { DataFormat } from '../../report/data.ts';
 import { asData } from '../../report/data.ts';
 import { revertOutcomeText, revertPlanText } from '../../report/revert.ts';
+import { untrustedRuleNotes } from '../../report/rules.ts';
 import type { RevertOptions, RevertResult } from '../../revert/model.ts';
 import type { RevertContext } from '../../revert/revert.ts';
 import { restoreBackup, revertReleases } from '../../revert/revert.ts';
@@ -39,6 +41,7 @@ export async function revert(invocation: Invocation, name: string | undefined, f
   if (flags.restore !== undefined && name !== undefined)
     throw new UserError('--restore takes no release: the file says what to put back');
   const [snapshot, policy] = [invocation.snapshot(), await policyOf(invocation, flags)];
+  for (const note of untrustedRuleNotes(policy)) terminal.warn(note);
   const report = { ...reportOptionsOf(invocation, flags), dryRun: flags.dryRun };
   const isText = flags.output === 'text';
   let isPlanShown = false;
@@ -62,7 +65,7 @@ export async function revert(invocation: Invocation, name: string | undefined, f
       ? (isPlanShown ? '' : revertPlanText(result, report)) + revertOutcomeText(result, report)
       : await asData(result, flags.output as 'json'),
   );
-  for (const error of result.errors) terminal.info(`error: ${error}`);
+  for (const error of unique(result.errors)) terminal.info(`error: ${error}`);
   for (const release of result.releases) {
     const problems = release.problems.map((problem) => riskLine(problem, release.namespace));
     for (const text of [...problems, ...(release.error ? [release.error] : [])])

@@ -65,9 +65,9 @@ export async function allowancesOf({ allowExtra = [], allowMissing = [] }: Allow
   return { extra: allowExtra.map(parseAllowance), missing: allowMissing.map(parseAllowance) };
 }
 
-export async function policyOf({ masker }: Invocation, flags: PolicyFlags): Promise<Policy> {
+export async function policyOf({ masker }: Invocation, flags: PolicyFlags, read = readTextFile): Promise<Policy> {
   const reader = flags.ignoreFile && (await import('../../compare/ignore-file.ts'));
-  const fromFiles = flags.ignoreFile?.flatMap((file) => reader?.parseIgnoreFile(readTextFile(file), file) ?? []) ?? [];
+  const fromFiles = flags.ignoreFile?.flatMap((file) => reader?.parseIgnoreFile(read(file), file) ?? []) ?? [];
   const ignore = [...(flags.ignore ?? []).flatMap(parseIgnoreRule), ...fromFiles.filter(({ pin }) => !pin)];
   return {
     masker,
@@ -107,7 +107,8 @@ export function finishComparison(
 ): void {
   // A pipeline that stores the report still needs to see why the command failed.
   if (result.result === 'incomplete' && (flags.output !== 'text' || !process.stdout.isTTY)) {
-    invocation.terminal.info(`error: not everything could be checked: ${firstGap(result)}`);
+    const isToldAlready = flags.output === 'text' && invocation.terminal.hasOneDestination;
+    invocation.terminal.info(`error: not everything could be checked${isToldAlready ? '' : `: ${firstGap(result)}`}`);
   }
   if (flags.failOn && result.result !== 'incomplete') stopOnConcerns(invocation, result, flags.failOn);
   else invocation.finish(({ same: 0, different: 1, incomplete: 2 } as const)[result.result]);

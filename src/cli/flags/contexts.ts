@@ -7,6 +7,7 @@ import { UserError } from '../../core/errors.ts';
 import { someOf } from '../../core/text.ts';
 import type { ContextWork, Fleet, Visit } from '../../fleet/contexts.ts';
 import { completedVisit, matchContexts, visitContexts } from '../../fleet/contexts.ts';
+import { helmWasGivenNamespace } from '../host.ts';
 import type { Invocation } from '../invocation.ts';
 import { commaList, duration, timeLimitOf } from './common.ts';
 import { connectionFlagName } from './connection.ts';
@@ -59,7 +60,8 @@ export function fleetOf(invocation: Invocation, flags: ContextFlags): Fleet {
     );
   }
   const contexts = matchContexts(flags.contexts ?? ['*'], [...loadKubeconfig(kubeconfig).contexts.keys()]);
-  const shared = { kubeconfig, kuberc, requestTimeoutMs, as, asUid, asGroups, namespace: invocation.chosenNamespace };
+  const chosen = invocation.host.kind === 'helm' && helmWasGivenNamespace() ? namespace : invocation.chosenNamespace;
+  const shared = { kubeconfig, kuberc, requestTimeoutMs, as, asUid, asGroups, namespace: chosen };
   return { contexts, timeoutMs, connect: (context) => invocation.connect({ ...shared, context }) };
 }
 
@@ -78,7 +80,7 @@ export async function visitChosen<T>(
   return visitContexts(fleet, work);
 }
 
-/** Under Helm, `-n` with the current context's own namespace cannot be told from no `-n` at all. */
+/** Under Helm outside Linux, `-n` with the current context's own namespace cannot be told from no `-n` at all. */
 export function warnOfDoubtfulNamespace(
   invocation: Invocation,
   flags: ContextFlags & NarrowingFlags,
@@ -86,6 +88,7 @@ export function warnOfDoubtfulNamespace(
 ) {
   const { namespace, kubeconfig } = invocation.connectionOptions;
   if (!isFleet(flags) || flags.allNamespaces || namespace === invocation.chosenNamespace) return;
+  if (helmWasGivenNamespace() !== undefined) return;
   const known = loadKubeconfig(kubeconfig).contexts;
   const others = contexts.filter((name) => (known.get(name)?.entry.namespace || 'default') !== namespace);
   if (others.length > 0)

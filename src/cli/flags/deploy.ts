@@ -20,6 +20,7 @@ export interface DeployFlags extends MethodFlags, PolicyFlags, RunFlags, PassedO
   skipChecks?: boolean;
   allowDataLoss?: boolean;
   recover?: boolean;
+  allowDrift?: boolean;
   wait?: (typeof WAIT_STRATEGIES)[number] | false;
   stableFor?: number;
   atomic?: boolean;
@@ -51,6 +52,7 @@ export function addDeployFlags(command: Command): Command {
     .option('--wait-for-jobs', 'under --wait, have Helm wait for Jobs too')
     .option('--no-wait', 'do not wait for readiness')
     .option('--stable-for <duration>', 'demand that it then stays ready, with no restarts, for this long', duration)
+    .option('--allow-drift', 'exit with 0 once it is deployed and ready, even if drift remains')
     .addOption(tillerNamespaceOption())
     .optionsGroup('How Helm writes:');
   return addMethodFlags(command)

@@ -9,6 +9,9 @@ export interface Endpoint {
   proxy?: URL;
 }
 
+// Requests give up sooner. This limit frees the socket of a server that accepts and then stays silent.
+const LONGEST_HANDSHAKE_MS = 120_000;
+
 /** A ready connection to the endpoint: through its proxy, and with TLS offering `protocols` for an https URL. */
 export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1']): Promise<Socket> {
   const host = hostOf(url);
@@ -30,5 +33,9 @@ export async function dial({ url, tls, proxy }: Endpoint, protocols = ['http/1.1
 }
 
 function ready(socket: Socket, event: string): Promise<Socket> {
-  return new Promise((resolve, reject) => socket.on('error', reject).once(event, () => resolve(socket)));
+  const giveUp = () => socket.destroy(Object.assign(new Error('the handshake got no answer'), { code: 'ETIMEDOUT' }));
+  socket.setTimeout(LONGEST_HANDSHAKE_MS, giveUp);
+  return new Promise((resolve, reject) =>
+    socket.on('error', reject).once(event, () => resolve(socket.setTimeout(0, giveUp))),
+  );
 }

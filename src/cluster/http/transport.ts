@@ -43,7 +43,13 @@ export class TransportError extends Error {
   }
 }
 
-type Channel = ClientHttp2Session | Agent;
+interface Pool {
+  agent: Agent;
+  /** Closes each connection as soon as it is idle. */
+  close(): void;
+}
+
+type Channel = ClientHttp2Session | Pool;
 
 interface Exchange {
   /** Called once the request is on its way, with the means to abandon it. */
@@ -120,7 +126,7 @@ export class Transport {
           if (settled) return undefined;
           return 'ping' in open
             ? sendHttp2(open, request, exchange)
-            : sendHttp1(open, this.endpoint, request, exchange);
+            : sendHttp1(open.agent, this.endpoint, request, exchange);
         })
         .catch((error) => {
           this.retire(channel);
@@ -138,7 +144,7 @@ export class Transport {
     if (this.channel !== channel) return;
     this.channel = undefined;
     channel.then(
-      (open) => 'ping' in open && open.close(),
+      (open) => open.close(),
       () => {},
     );
   }
@@ -153,6 +159,8 @@ export class Transport {
         settings: { initialWindowSize: WINDOW_BYTES, enablePush: false },
         maxSessionMemory: 512,
       });
+      // Node would wait for the other side to close too, which a gateway need never do.
+      socket.once('finish', () => socket.destroy());
       session.once('connect', () => session.destroyed || session.setLocalWindowSize(4 * WINDOW_BYTES));
       for (const event of ['error', 'goaway', 'close']) session.on(event, () => this.retire(channel));
       return session;
@@ -176,7 +184,7 @@ function sendHttp2(session: ClientHttp2Session, request: HttpRequest, exchange: 
   if (body !== undefined) stream.end(body);
 }
 
-async function pool(endpoint: Endpoint, first: Socket): Promise<Agent> {
+async function pool(endpoint: Endpoint, first: Socket): Promise<Pool> {
   const { Agent } = await import('node:http');
   const agent = new Agent({ keepAlive: true });
   const spare = [first];
@@ -189,7 +197,11 @@ async function pool(endpoint: Endpoint, first: Socket): Promise<Agent> {
     );
     return undefined;
   };
-  return agent;
+  function close(): void {
+    agent.maxFreeSockets = 0;
+    for (const socket of [...spare, ...Object.values(agent.freeSockets).flat()]) socket?.destroy();
+  }
+  return { agent, close };
 }
 
 async function sendHttp1(agent: Agent, { url }: Endpoint, request: HttpRequest, exchange: Exchange): Promise<void> {

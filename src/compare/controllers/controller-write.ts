@@ -1,5 +1,6 @@
 // How the table of known writes is read.
 import type { Json, JsonObject } from '../../core/json.ts';
+import type { FieldPath, ListElement } from '../../manifest/field-path.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import type { Change } from '../changes.ts';
 
@@ -20,7 +21,7 @@ export interface Witness extends KindRef {
 
 /** Stands for a mutating webhook, which leaves no manager. Such an entry only names what passes as `admission` anyway. */
 export const ADMISSION = '(admission)';
-/** Stands for a field without a manager, as the `scale` subresource leaves a count of zero. */
+/** Stands for a field without a manager, as the `scale` subresource leaves a count of zero, or a removal that has none. */
 export const UNOWNED = '(unowned)';
 
 export interface ControllerWrite {
@@ -28,6 +29,8 @@ export interface ControllerWrite {
   managers: string[];
   /** As `groupKind` spells them; `*` for any. */
   kinds: string[];
+  /** The object's, where the controller knows it by a fixed name. */
+  name?: string;
   /** In the notation of `pathPattern`. */
   paths: string[];
   /** Only additions, unless this says otherwise. */
@@ -46,6 +49,15 @@ export interface ControllerWrite {
 export interface KnownWrite extends ControllerWrite {
   controller: string;
 }
+
+/** The path to the outermost list element that the change adds whole. */
+export function pathToNewElement({ path, change, wholeAt = path.length + 1 }: Change): FieldPath | undefined {
+  const last =
+    change === 'added' ? path.findIndex((step, index) => typeof step !== 'string' && index + 1 >= wholeAt) : -1;
+  return last < 0 ? undefined : path.slice(0, last + 1);
+}
+
+export const newElementOf = (change: Change) => (pathToNewElement(change)?.at(-1) as ListElement | undefined)?.item;
 
 export function fitsShape(shape: ValueShape, value: Json | undefined, change: Change): boolean {
   if (value === undefined) return false;

@@ -6,7 +6,7 @@ import { annotationOf, groupKind, labelOf } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
 import type { Change } from '../changes.ts';
 import type { ControllerWrite, KnownWrite } from './controller-write.ts';
-import { fitsShape } from './controller-write.ts';
+import { fitsShape, newElementOf, pathToNewElement } from './controller-write.ts';
 import { KNOWN_WRITES } from './known-writes.ts';
 
 const compiled = once(() =>
@@ -28,24 +28,23 @@ export function knownWritesOf(change: Change, live: KubeObject, writers: string[
         writers.length > 0 &&
         writers.every((writer) => managers.some((manager) => manager.test(writer))) &&
         (write.kinds.includes(kind) || write.kinds.includes('*')) &&
-        covers(change.path) &&
+        // An entry about one field, such as a weight, does not excuse a whole new element that has that field.
+        covers(pathToNewElement(change) ?? change.path) &&
         fits(write, change, live),
     )
     .map(({ write }) => write);
 }
 
 function fits(
-  { changes = ['added'], value, element, markers }: ControllerWrite,
+  { changes = ['added'], name, value, element, markers }: ControllerWrite,
   change: Change,
   live: KubeObject,
 ): boolean {
-  const newElements = change.path
-    .slice((change.wholeAt ?? 1) - 1)
-    .flatMap((step) => (typeof step === 'string' ? [] : [step.item]));
   return (
     changes.includes(change.change) &&
+    (name === undefined || name === live.metadata.name) &&
     (value === undefined || fitsShape(value, change.change === 'removed' ? change.from : change.to, change)) &&
-    (element === undefined || fitsShape(element, newElements[0], change)) &&
+    (element === undefined || fitsShape(element, newElementOf(change), change)) &&
     (!markers || markers.some((key) => (labelOf(live, key) ?? annotationOf(live, key)) !== undefined))
   );
 }

@@ -34,7 +34,7 @@ export function sectionCards(section: Section, release: ReleaseResult, options: 
   );
   const repeated = folds.map(
     (fold) =>
-      html`<details class="card" open><summary class="title">${holdersOf(fold, release.namespace)}</summary>${sideBySide([fold.difference], section.sides)}</details>`,
+      html`<details class="card" open><summary class="title">${holdersOf(fold, release.namespace)}</summary>${sideBySide([fold.difference], section.sides, options.full)}</details>`,
   );
   const cards = notableFirst(
     objects,
@@ -61,5 +61,5 @@ function objectCard(object: ObjectResult, release: ReleaseResult, section: Secti
   const data = html`class="card" id="${anchorOf(release, section, object)}" data-release="${headingOf(release).name}" data-kind="${kind}" data-status="${status}"`;
   const text = renderLines([...(full ? [] : schemaLines(object)), ...contentLines(object, full), ...ruleLines(object)]);
   if (fields.length === 0 && !text) return html`<div ${data}><div class="title">${title}</div></div>`;
-  return html`<details ${data} ${status !== 'same' && 'open'}><summary class="title">${title}</summary>${fields.length > 0 && sideBySide(fields, sides)}${text && html`<pre>${text}</pre>`}</details>`;
+  return html`<details ${data} ${status !== 'same' && 'open'}><summary class="title">${title}</summary>${fields.length > 0 && sideBySide(fields, sides, full)}${text && html`<pre>${text}</pre>`}</details>`;
 }

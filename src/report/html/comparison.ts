@@ -74,14 +74,14 @@ export function releaseSection(release: ReleaseResult, footer?: Content, options
     <h2>${name} ${badge(release.result)} <small>${details}</small></h2>
     ${notes('warn', release.error ? [`Not checked: ${release.error}`] : [])}
     ${notes('calm', release.notes ?? [])}
-    ${values.length > 0 && html`<details class="card" open><summary class="title">Values</summary>${sideBySide(values, valueSides)}</details>`}
+    ${values.length > 0 && html`<details class="card" open><summary class="title">Values</summary>${sideBySide(values, valueSides, options.full)}</details>`}
     ${sections.map(
       (section) => html`<section data-release="${name}">
         ${section.title && html`<h3>${section.title}</h3>`}
         ${sectionCards(section, release, options)}
       </section>`,
     )}
-    ${defaults.length > 0 && html`<details class="card"><summary class="title">${DEFAULTS_TITLE}</summary>${sideBySide(defaults, valueSides)}</details>`}
+    ${defaults.length > 0 && html`<details class="card"><summary class="title">${DEFAULTS_TITLE}</summary>${sideBySide(defaults, valueSides, options.full)}</details>`}
     ${footer}
   </section>`;
 }

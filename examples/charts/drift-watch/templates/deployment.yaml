@@ -8,9 +8,6 @@ spec:
   template:
     metadata:
       labels: {{- include "drift-watch.selector" . | nindent 8 }}
-      annotations:
-        # The file is read once, so a new one needs a new pod.
-        checksum/ignore-file: {{ sha256sum .Values.ignoreFile | quote }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
@@ -29,7 +26,7 @@ spec:
             - --all-namespaces
             - --watch
             - --every={{ .Values.every }}
-            - --listen=0.0.0.0:9464
+            - --listen=*:9464
             {{- if .Values.ignoreFile }}
             - --ignore-file=/etc/tillerless/ignore.yaml
             {{- end }}

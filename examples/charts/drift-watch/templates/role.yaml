@@ -6,7 +6,8 @@ metadata:
 rules:
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [get, list]
+    # Not "get": on "*" it takes in nodes/proxy and pods/exec, which run commands in pods.
+    verbs: [list]
 ---
 apiVersion: v1
 kind: ServiceAccount

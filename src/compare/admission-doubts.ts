@@ -1,0 +1,155 @@
+// Ownership only suggests that a difference is a webhook's work. This file holds that guess against what else is known.
+import { cached } from '../core/collections.ts';
+import { own } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { PathSet, valueAt } from '../manifest/field-path.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { builtinShape } from './builtin-shapes.ts';
+import { findChanges } from './changes.ts';
+import { ADMISSION } from './controllers/controller-write.ts';
+import { knownWritesOf } from './controllers/match.ts';
+import { isWrittenBack } from './controllers/write-back.ts';
+import type { DriftedObject } from './expected.ts';
+import { isHarmlessMetadata } from './expected.ts';
+import type { Finding } from './findings.ts';
+import { managersOf, ownedTrail } from './managed-fields.ts';
+import type { Mutated } from './mutators.ts';
+import { isPluginsChange } from './mutators.ts';
+import type { Shape } from './shape.ts';
+import { ANY, memberShape } from './shape.ts';
+
+/** A pod template that a workload's controller has kept, in a ReplicaSet or a ControllerRevision. */
+export interface KeptTemplate {
+  /** The live workload, with that template in place of its own. */
+  workload: KubeObject;
+  createdAt: number;
+  isFirst: boolean;
+}
+
+export interface AdmissionEvidence {
+  /** Absent where this user may not read the webhooks and policies. */
+  mutated?: Mutated;
+  /** Whether every revision since the first is still stored. */
+  isHistoryComplete: boolean;
+  templates: KeptTemplate[];
+}
+
+const PRUNED = 'no stored revision has this value; a pruned one may have left it';
+const NO_MUTATOR = 'no stored revision has this value, and no mutating webhook or policy matches the object';
+const CAME_LATER = "a webhook set it after the installer's last write";
+// A controller keeps a new template within moments, and times are known to the second.
+const CONTROLLER_LAG_MS = 2000;
+
+/** Turns each `admission` that the evidence does not bear out into drift, with a note that says why. */
+export function withAdmissionProved(
+  findings: Finding[],
+  subject: DriftedObject,
+  evidence: AdmissionEvidence,
+): Finding[] {
+  const { mutated } = evidence;
+  const doubtAbout = laterWriteJudge(findings, subject, evidence.templates);
+  return findings.map((finding) => {
+    if (finding.reason !== 'admission') return finding;
+    const asDrift = (note: string): Finding => ({ ...finding, reason: undefined, controller: undefined, note });
+    if (wasSentByInstaller(finding, subject))
+      return asDrift(evidence.isHistoryComplete ? 'no stored revision has this value' : PRUNED);
+    // A platform's own annotation vouches for its work, also where it hides its webhook.
+    if (
+      isPluginsChange(finding, subject.live) ||
+      knownWritesOf(finding, subject.live, [ADMISSION]).some(({ markers }) => markers)
+    )
+      return finding;
+    if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
+    const mayBeLeftOver = !evidence.isHistoryComplete && outlastsUpgrades(finding, subject);
+    const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
+    const doubt = mayBeLeftOver ? PRUNED : canComeLater && doubtAbout(finding);
+    return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true };
+  });
+}
+
+/** The server settles ownership before admission, so the installer owns a new field only if it sent that field. */
+function wasSentByInstaller({ change, path, fallback }: Finding, { recorded, live, shape }: DriftedObject): boolean {
+  const [owner] = change === 'added' && fallback === undefined ? managersOf(live, path) : [];
+  if (!owner) return false;
+  const part = path.slice(0, owner.depth);
+  const [last, next] = [part.at(-1), path[owner.depth]];
+  // Helm 3 also sends the structs that Go cannot leave out, such as an empty `resources`.
+  if (typeof next === 'string' && !shapeAt(shape, part).atomic) return false;
+  const written = typeof last === 'string' ? own(valueAt(recorded, part.slice(0, -1)), last) : valueAt(recorded, part);
+  return written === undefined;
+}
+
+const shapeAt = (root: Shape, path: FieldPath) =>
+  path.reduce((shape, step) => (typeof step === 'string' ? memberShape(shape, step) : (shape.element ?? ANY)), root);
+
+/** A client-side upgrade leaves a value in place of a default, and any value of a custom resource, as it finds it. */
+function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject): boolean {
+  const { change, path, fallback } = finding;
+  const isOverridden = change === 'modified' && !builtinShape(live) && !isWrittenBack(finding, live, shape);
+  return (
+    (fallback !== undefined || isOverridden) &&
+    live.metadata.generation !== 1 &&
+    managersOf(live, path).some(({ entry }) => entry.operation !== 'Apply')
+  );
+}
+
+/** A webhook acts on every write, so what it did during someone's edit looks like what it did during the install. */
+function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates: KeptTemplate[]) {
+  const { live, installers, shape } = subject;
+  const edits = editsOf(findings, subject);
+  const installedAt = Math.max(
+    ...(live.metadata.managedFields ?? []).flatMap(({ manager = '', time = '' }) =>
+      installers.has(manager) ? Date.parse(time) : [],
+    ),
+  );
+  const editedAt = Math.min(...edits.map(({ entry }) => Date.parse(entry.time ?? '')));
+  const differences = new Map<KeptTemplate, PathSet>();
+  const holds = (template: KeptTemplate, { path }: Finding) =>
+    !cached(differences, template, () => new PathSet(findChanges(template.workload, live, 'neither', shape))).overlaps(
+      path,
+    );
+  const isInstallers = ({ isFirst, createdAt }: KeptTemplate) =>
+    isFirst || (createdAt <= installedAt + CONTROLLER_LAG_MS && createdAt < editedAt);
+
+  return (finding: Finding): string | undefined => {
+    const kept = finding.path[1] === 'template' ? templates : [];
+    if (edits.length === 0)
+      return kept.some((template) => template.createdAt >= installedAt && !holds(template, finding))
+        ? CAME_LATER
+        : undefined;
+    if (kept.some((template) => isInstallers(template) && holds(template, finding))) return undefined;
+    return `a webhook may have set it when ${edits[0]?.manager} wrote`;
+  };
+}
+
+/** The writes that left drift. An edit inside a part that a webhook added shows that the webhook came first. */
+function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
+  return findings.flatMap(({ reason, by, path, wholeAt = 0 }) => {
+    const element = typeof path[wholeAt - 1] === 'object' ? path.slice(0, wholeAt) : undefined;
+    return (reason || !by ? [] : managersOf(live, path)).filter(({ manager, entry }) => {
+      if (installers.has(manager) || entry.subresource) return false;
+      const fields = ownedTrail(entry.fieldsV1 ?? {}, element ?? []).reduce(own, entry.fieldsV1);
+      const editsAnAddedPart =
+        element &&
+        own(fields, 'f:name') === undefined &&
+        own(fields, '.') === undefined &&
+        Object.keys(fields ?? {}).length > 0;
+      return !editsAnAddedPart;
+    });
+  });
+}
+
+/**
+ * Whether a workload's earlier templates could settle a doubt: it was edited, or it has changed more often than the
+ * release and no other writer is on record, as after an edit that was taken back.
+ */
+export function wantsTemplates(findings: Finding[], subject: DriftedObject, revisions: number): boolean {
+  const { generation = 0, managedFields = [] } = subject.live.metadata;
+  const hasOtherWriter = managedFields.some(
+    ({ manager = '', fieldsV1 }) => !subject.installers.has(manager) && own(fieldsV1, 'f:spec') !== undefined,
+  );
+  return (
+    findings.some(({ reason, path }) => reason === 'admission' && path[1] === 'template') &&
+    (editsOf(findings, subject).length > 0 || (generation > revisions && !hasOtherWriter))
+  );
+}

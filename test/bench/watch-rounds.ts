@@ -1,0 +1,36 @@
+// A watch must hold no more after thousands of rounds than after a few.
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startProxy } from '../support/api-proxy.ts';
+import { newScene, ownControlPlane } from '../support/lab.ts';
+import { configMap, deployment, secret, service } from '../support/objects.ts';
+import { startWatch } from '../support/watch.ts';
+
+const ROUNDS = [200, 1000, 2000];
+
+for (const http2 of [true, false]) {
+  test(`${ROUNDS.at(-1)} rounds of a watch over HTTP/${http2 ? 2 : 1.1}`, async ({ diagnostic }) => {
+    const scene = await newScene({ plane: await ownControlPlane({ controllerManager: undefined }) });
+    await scene.install([configMap(), secret(), service(), deployment()]);
+    await scene.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }));
+    let rounds = 0;
+    const counting = (call) => {
+      if (call.url.endsWith('/deployments/web')) rounds++;
+      return call.forward();
+    };
+    const watch = await startWatch(scene, ['--every', '1ms'], {
+      env: (await startProxy(scene, counting, { http2 })).env,
+    });
+    const files = [];
+    for (const wanted of ROUNDS) {
+      while (rounds < wanted) await sleep(100);
+      const kilobytes = /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${watch.child.pid}/status`, 'utf8'))[1];
+      files.push(readdirSync(`/proc/${watch.child.pid}/fd`).length);
+      diagnostic(`after ${wanted} rounds: ${files.at(-1)} open files, ${Math.round(kilobytes / 1024)} MiB`);
+    }
+    await watch.stop();
+    assert.ok(files.at(-1) < files[0] + 10);
+  });
+}

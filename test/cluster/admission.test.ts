@@ -1,0 +1,109 @@
+// What it takes for a difference to pass as a webhook's work.
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { assertDrift, assertNoDrift } from '../support/drift.ts';
+import { eventually, newScene } from '../support/lab.ts';
+import { configMap, deployment } from '../support/objects.ts';
+import { startWebhook } from '../support/webhook.ts';
+
+const CONTAINERS = 'Deployment/web spec.template.spec.containers';
+const SHELL = `${CONTAINERS}[name=shell].image`;
+const PROXY = `${CONTAINERS}[name=proxy].image`;
+
+/** Injects a proxy into every Deployment, and a shell into one that is annotated for it. */
+function injector({ kind, metadata, spec }) {
+  const wanted = kind === 'Deployment' ? ['proxy', ...(metadata.annotations?.debug ? ['shell'] : [])] : [];
+  return wanted
+    .filter((name) => !spec.template.spec.containers.some((container) => container.name === name))
+    .map((name) => ({ op: 'add', path: '/spec/template/spec/containers/-', value: { name, image: `${name}:1` } }));
+}
+
+const replicaSets = (scene, count) =>
+  eventually(
+    async () =>
+      (await scene.kubectl('get', 'replicasets', '-o', 'name')).trim().split('\n').filter(Boolean).length === count,
+  );
+
+async function injectedScene(helm) {
+  const scene = await newScene({ helm });
+  await startWebhook(scene, injector);
+  await scene.install(deployment({ spec: { replicas: 0 } }));
+  await replicaSets(scene, 1);
+  return scene;
+}
+
+describe('admission', { concurrency: 3 }, () => {
+  test('what a pruned revision left is drift, beside a sidecar that stays expected', async () => {
+    const scene = await newScene();
+    await startWebhook(scene, injector);
+    await scene.install(deployment());
+    const leftovers = deployment({
+      container: { env: [{ name: 'AUTH_DISABLED', value: '1' }] },
+      pod: { nodeSelector: { disk: 'ssd' }, tolerations: [{ operator: 'Exists' }] },
+    });
+    await assert.rejects(
+      scene.install([leftovers, { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'broken' } }]),
+    );
+    for (let round = 0; round < 3; round++) await scene.install(deployment(), { args: ['--history-max', '2'] });
+    const pod = 'Deployment/web spec.template.spec';
+    const { expected, differences } = await assertDrift(scene, [
+      `${CONTAINERS}[name=app].env[name=AUTH_DISABLED].value`,
+      `${pod}.nodeSelector.disk`,
+      `${pod}.tolerations[0].operator`,
+    ]);
+    assert.deepEqual(expected, [`${PROXY} admission`]);
+    assert.match(differences[0].note, /pruned/);
+  });
+
+  test("where no webhook matches, a write under the installer's name is drift", async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    await scene.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }), 'helm');
+    const { differences } = await assertDrift(scene, ['ConfigMap/settings data.colour']);
+    assert.match(differences[0].note, /no mutating webhook or policy matches/);
+  });
+
+  for (const helm of [3, 4]) {
+    test(`Helm ${helm}: what a webhook injects during an edit is drift, and the install's sidecar is not`, async () => {
+      const scene = await injectedScene(helm);
+      await scene.kubectl('annotate', 'deployment/web', 'debug=on');
+      const { expected } = await assertDrift(scene, ['Deployment/web metadata.annotations.debug', SHELL]);
+      assert.deepEqual(expected, [`${PROXY} admission`]);
+
+      await replicaSets(scene, 2);
+      await scene.kubectl('annotate', 'deployment/web', 'debug-');
+      await assertDrift(scene, [SHELL]);
+    });
+  }
+
+  test("revert takes away what an edit had injected, and leaves the install's sidecar", async () => {
+    const scene = await injectedScene(4);
+    await scene.kubectl('annotate', 'deployment/web', 'debug=on');
+    const { code, output } = await scene.run(['revert', 'app', '--yes']);
+    assert.equal(code, 0, output);
+    await assertNoDrift(scene, [`${PROXY} admission`]);
+  });
+
+  test("revert's dry runs find what an edit left without a trace, and spare what a webhook adds on creation", async () => {
+    const scene = await newScene();
+    const add = (key) => ({ op: 'add', path: `/data/${key}`, value: 'yes' });
+    await startWebhook(scene, ({ data, metadata }, { operation }) => {
+      if (!data?.colour) return [];
+      return operation === 'CREATE' ? [add('created')] : metadata.annotations?.debug ? [add('debugging')] : [];
+    });
+    await scene.install(configMap());
+    for (const change of ['debug=on', 'debug-']) await scene.kubectl('annotate', 'configmap/settings', change);
+    const { code, output } = await scene.run(['revert', 'app', '--yes']);
+    assert.deepEqual([code, (await scene.get(configMap())).data], [0, { colour: 'blue', created: 'yes' }], output);
+  });
+
+  test('a restart casts no doubt on a sidecar, also for a user who may not read webhooks', async () => {
+    const scene = await injectedScene(3);
+    const user = await scene.userWith([
+      { apiGroups: ['', 'apps'], resources: ['secrets', 'configmaps', 'deployments'], verbs: ['list'] },
+    ]);
+    await scene.kubectl('rollout', 'restart', 'deployment/web');
+    const restart = 'Deployment/web spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"] restarted';
+    for (const flags of [[], user]) await assertNoDrift(scene, [`${PROXY} admission`, restart], flags);
+  });
+});

@@ -1,0 +1,79 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { withAdmissionProved } from '../../src/compare/admission-doubts.ts';
+import { shapeOf } from '../../src/compare/builtin-shapes.ts';
+import { findChanges } from '../../src/compare/changes.ts';
+import { mutatedWrites } from '../../src/compare/mutators.ts';
+import { customKind, deployment } from '../support/objects.ts';
+
+test('which webhooks and policies match an object', () => {
+  const live = deployment({ metadata: { namespace: 'shop', labels: { tier: 'web' } } });
+  const object = { recorded: live, live, plural: 'deployments', namespace: { metadata: { labels: { mesh: 'on' } } } };
+  const rule = (more) => ({ apiGroups: ['apps'], resources: ['deployments'], operations: ['*'], ...more });
+  const webhook = (more, selectors) => ({
+    webhookConfigurations: [{ webhooks: [{ rules: [rule(more)], ...selectors }] }],
+  });
+  const expression = (operator, values) => ({ matchExpressions: [{ key: 'mesh', operator, values }] });
+  const policies = [{ metadata: { name: 'p' }, spec: { matchConstraints: { resourceRules: [rule()] } } }];
+  const bound = (matchResources) => ({ policies, bindings: [{ spec: { policyName: 'p', matchResources } }] });
+  const [BOTH, NONE] = ['true true', 'false false'];
+  const rows = [
+    [{}, NONE],
+    [webhook(), BOTH],
+    [webhook({ operations: ['CREATE'] }), 'true false'],
+    [webhook({ operations: ['DELETE'] }), NONE],
+    [webhook({ apiGroups: [''] }), NONE],
+    [webhook({ resources: ['pods', 'deployments/scale'] }), NONE],
+    [webhook({ resources: ['*/*'] }), BOTH],
+    [webhook({ scope: 'Cluster' }), NONE],
+    [webhook({}, { objectSelector: { matchLabels: { tier: 'db' } } }), NONE],
+    [webhook({}, { objectSelector: { matchLabels: { tier: 'web' } } }), BOTH],
+    [webhook({}, { namespaceSelector: expression('In', ['on']) }), BOTH],
+    [webhook({}, { namespaceSelector: expression('NotIn', ['on']) }), NONE],
+    [webhook({}, { namespaceSelector: expression('DoesNotExist') }), NONE],
+    [webhook({}, { objectSelector: expression('NotIn', ['on']) }), BOTH],
+    [{ policies }, NONE],
+    [bound(), BOTH],
+    [bound({ namespaceSelector: { matchLabels: { mesh: 'off' } } }), NONE],
+  ];
+  for (const [configuration, expected] of rows) {
+    const { onCreate, onUpdate } = mutatedWrites(
+      { webhookConfigurations: [], policies: [], bindings: [], ...configuration },
+      object,
+    );
+    assert.equal(`${onCreate} ${onUpdate}`, expected, JSON.stringify(configuration));
+  }
+});
+
+test('what the evidence makes of a difference that only the installer, or nobody, owns', () => {
+  const { make } = customKind();
+  const ingress = (spec) => ({ apiVersion: 'networking.k8s.io/v1', kind: 'Ingress', metadata: { name: 'web' }, spec });
+  const sized = [make({ size: 'small' }), make({ size: 'large' }), { 'f:spec': { 'f:size': {} } }];
+  const respelt = [make({ every: '1h' }), make({ every: '1h0m0s' }), { 'f:spec': { 'f:every': {} } }];
+  const none = { mutated: { onCreate: false, onUpdate: false } };
+  const pruned = { isHistoryComplete: false };
+  const rows = [
+    ['overridden', sized, {}, 'admission'],
+    ['overridden, with no webhook', sized, none, 'drift'],
+    ['overridden, or left by a pruned revision', sized, pruned, 'drift'],
+    ['the same, where the installer applies', sized, { ...pruned, operation: 'Apply' }, 'admission'],
+    ['respelt, whatever was pruned', respelt, pruned, 'admission'],
+    ['added by nobody, whatever was pruned', [make(), make({ a: 'b' }), {}], pruned, 'admission'],
+    ['sent by the installer', [make(), make({ a: 'b' }), { 'f:spec': { 'f:a': {} } }], {}, 'drift'],
+    ["the server's own plugin", [ingress({}), ingress({ ingressClassName: 'nginx' }), {}], none, 'admission'],
+  ];
+  for (const [name, [recorded, changed, fieldsV1], { operation = 'Update', ...evidence }, verdict] of rows) {
+    const live = {
+      ...changed,
+      metadata: { ...changed.metadata, managedFields: [{ manager: 'helm', operation, fieldsV1 }] },
+    };
+    const findings = findChanges(recorded, live, 'second').map((change) => ({ ...change, reason: 'admission' }));
+    const subject = { recorded, live, shape: shapeOf(live), installers: new Set(['helm']) };
+    const proved = withAdmissionProved(findings, subject, { isHistoryComplete: true, templates: [], ...evidence });
+    assert.deepEqual(
+      proved.map(({ reason = 'drift' }) => reason),
+      [verdict],
+      name,
+    );
+  }
+});
