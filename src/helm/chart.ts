@@ -1,6 +1,9 @@
 // What to install, and how that is spelled for Helm.
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import type { JsonObject } from '../core/json.ts';
+import type { Revision } from '../release/model.ts';
+import { dataFile } from './data-file.ts';
 
 /** A chart with its values. It can be handed to Helm any number of times. */
 export interface Chart {
@@ -9,11 +12,15 @@ export interface Chart {
   version?: string;
   /** Helm's flags for fetching and rendering, which Helm 3 and 4 spell alike. */
   args: string[];
+  /** Values as data, weakest first. */
+  values?: JsonObject[];
+  /** The user's `--values` and `--set` flags, which override `values`. A render's `values` has them as data. */
+  valueArgs?: string[];
   /** What an upgrade does with the values of the last revision; absent for Helm's own rule. */
   earlierValues?: 'reset' | 'reuse' | 'reset-then-reuse';
   noHooks?: boolean;
   skipCrds?: boolean;
-  /** The user's names for the private copies in `args`. */
+  /** The user's names for the private copies in `valueArgs`. */
   copies?: Map<string, string>;
 }
 
@@ -44,8 +51,15 @@ export function flag(name: string, value: string | number | boolean | string[] |
   return value === true ? [`--${name}`] : [value].flat().map((item) => `--${name}=${item}`);
 }
 
-export function chartArgs({ version, args, noHooks, skipCrds }: Chart): string[] {
-  return [...flag('version', version), ...args, ...flag('no-hooks', noHooks), ...flag('skip-crds', skipCrds)];
+export function chartArgs({ version, args, values = [], valueArgs = [], noHooks, skipCrds }: Chart): string[] {
+  return [
+    ...flag('version', version),
+    ...flag('values', values.map(dataFile)),
+    ...valueArgs,
+    ...args,
+    ...flag('no-hooks', noHooks),
+    ...flag('skip-crds', skipCrds),
+  ];
 }
 
 /** The flags that an upgrade and a rollback share. */
@@ -69,8 +83,25 @@ export function pinnedTo(chart: Chart, version: string): Chart {
   return namesOneVersion || existsSync(chart.reference) ? chart : { ...chart, version };
 }
 
-export function hasValues({ args }: Chart): boolean {
-  return args.some((arg) => /^--(values|set[\w-]*)=/.test(arg));
+export function hasValues({ values = [], valueArgs = [] }: Chart): boolean {
+  return values.length + valueArgs.length > 0;
+}
+
+/** The chart with exactly these values over its defaults: none from flags, and none from an earlier revision. */
+export function withValues(chart: Chart, values: JsonObject): Chart {
+  return { ...chart, values: [values], valueArgs: [], earlierValues: 'reset' };
+}
+
+/** The chart with further values, which all of its own override. */
+export function withValuesBelow(chart: Chart, values: JsonObject): Chart {
+  return { ...chart, values: [values, ...(chart.values ?? [])] };
+}
+
+/** `helm template` knows no earlier revision, so this applies an upgrade's rules for that revision's values. */
+export function withEarlierValues(chart: Chart, { values, defaultValues = {} }: Revision): Chart {
+  if (chart.earlierValues === 'reset' || (!chart.earlierValues && hasValues(chart))) return chart;
+  const reusing = withValuesBelow(chart, values);
+  return chart.earlierValues === 'reuse' ? withValuesBelow(reusing, defaultValues) : reusing;
 }
 
 /** A folder can be looked into, which often spares a render. Of any other chart only its declarations are known. */

@@ -15,10 +15,10 @@ import { revisionFromHelm3Json } from '../release/helm3-codec.ts';
 import type { Release, Revision } from '../release/model.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { ApplyOptions, Chart } from './chart.ts';
-import { chartArgs, flag, writeArgs } from './chart.ts';
-import { withValuesBelow } from './data-file.ts';
+import { chartArgs, flag, withValuesBelow, writeArgs } from './chart.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
 import { historyEnvironment } from './history.ts';
+import { recordOfTemplate, splitBySource } from './template-output.ts';
 import { type HelmBehaviour, majorBehaves, versionBehaves } from './versions.ts';
 
 /** A revision as Helm made it. */
@@ -61,7 +61,7 @@ interface Call extends RunControl {
 }
 
 const OLDEST_HELM3_MINOR = 14;
-const SUBCHART_CRD = /^---\r?\n# Source: [^/]+(\/charts\/[^/]+)+\/crds\//;
+const SUBCHART_CRD = /^[^/]+(\/charts\/[^/]+)+\/crds\//;
 // These would override the kubeconfig that Helm is given, or print values.
 const NOT_INHERITED = /^HELM_(KUBE|NAMESPACE$|DEBUG$)/i;
 
@@ -161,6 +161,12 @@ export class Helm {
     return stdout.slice(Math.max(0, stdout.search(/^---/m)));
   }
 
+  /** Like `render`, but with the capabilities that `options` give, and with no `lookup`. */
+  async renderOffline(target: ReleaseName, chart: Chart, options: TemplateOptions = {}): Promise<Rendered> {
+    const { json, crds } = recordOfTemplate(target, await this.template(target, chart, options));
+    return { ...revisionFromHelm3Json(json), chart: 'the chart', crds: () => crds, json };
+  }
+
   /** The `crds/` of the subcharts that `rendered` has enabled. A record holds no subcharts, so this renders again. */
   async subchartCrds(target: ReleaseName, chart: Chart, rendered: Rendered): Promise<KubeObject[]> {
     const args = [
@@ -179,8 +185,8 @@ export class Helm {
       chart,
       env,
     });
-    const files = stdout.split(/^(?=---\r?\n# Source: )/m).filter((file) => SUBCHART_CRD.test(file));
-    return files.flatMap((text) =>
+    const files = splitBySource(stdout).filter(({ source = '' }) => SUBCHART_CRD.test(source));
+    return files.flatMap(({ text }) =>
       parseManifest(text, `crds/ of a subchart of ${rendered.chart}`, { storedByHelm: true }),
     );
   }

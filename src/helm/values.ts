@@ -23,7 +23,7 @@ export interface ValueFlags {
 const isUrl = (path: string) => /^[a-z][a-z\d+.-]+:\/\//i.test(path);
 const UNESCAPED_COMMA = /(?<!\\),/;
 
-export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<Chart, 'args' | 'copies'>> {
+export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<Chart, 'valueArgs' | 'copies'>> {
   const copies = new Map<string, string>();
   const folder = once(privateFolder);
   const texts = new Map<string, string>();
@@ -53,7 +53,7 @@ export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<
     learnAssignments(list.split(UNESCAPED_COMMA), masker);
   for (const assignment of flags.setLiteral ?? []) learnAssignments([assignment], masker);
   for (const assignment of flags.setJson ?? []) learnJson(assignment, masker);
-  const args = [
+  const valueArgs = [
     // Helm reads this flag as CSV.
     ...flag(
       'values',
@@ -65,7 +65,7 @@ export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<
     ...flag('set-file', setFile),
     ...flag('set-literal', flags.setLiteral),
   ];
-  return { args, copies };
+  return { valueArgs, copies };
 }
 
 function splitFileList(list: string): string[] {

@@ -167,17 +167,16 @@ export async function chartOf(
   }
   const { prepareValues } = await import('../../helm/values.ts');
   if (flags.password) masker.learnSecret(flags.password);
-  const { args, copies } = prepareValues(flags, masker);
-  for (const option of optionsOf([...PASSED_ON, INSECURE_REPOSITORY])) {
+  const args = optionsOf([...PASSED_ON, INSECURE_REPOSITORY]).flatMap((option) => {
     const value = (flags as Record<string, string | string[] | boolean>)[option.attributeName()];
-    args.push(...flag(option.name().replace(/^repo-/, ''), value));
-  }
+    return flag(option.name().replace(/^repo-/, ''), value);
+  });
   const { version, skipCrds } = flags;
   return {
     reference,
     version,
     args,
-    copies,
+    ...prepareValues(flags, masker),
     earlierValues: earlierValuesOf(flags),
     noHooks: flags.hooks === false,
     skipCrds,

@@ -1,5 +1,6 @@
 // A revision's objects, each with the template that it comes from.
 
+import { splitBySource } from '../../helm/template-output.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { parseManifest } from '../../manifest/parse.ts';
 import type { Hook, Revision } from '../../release/model.ts';
@@ -20,14 +21,7 @@ export interface HookChoice {
 
 const TEST_EVENTS = ['test', 'test-success'];
 
-/** Helm's output, cut where it names a template. */
-export function splitBySource(manifest: string): { source?: string; text: string }[] {
-  return manifest
-    .split(/^(?=---\r?\n# Source: )/m)
-    .map((text) => ({ source: /^---\r?\n# Source: (.*)/.exec(text)?.[1], text }));
-}
-
-export function sourcedObjects(text: string, name: string, source?: string): SourcedObject[] {
+function sourcedObjects(text: string, name: string, source?: string): SourcedObject[] {
   return parseManifest(text, source ? `${source} in ${name}` : name, { storedByHelm: true }).map((object) => ({
     object,
     source,

@@ -9,7 +9,6 @@ import type { RenderFlags } from './flags.ts';
 import { chartToRender } from './flags.ts';
 import { changedPairs } from './pairs.ts';
 import { withoutRandomValues } from './random-values.ts';
-import { renderOffline } from './renders.ts';
 
 // The comparisons that ask no cluster: `local`, and `upgrade --dry-run`.
 
@@ -26,7 +25,7 @@ export async function betweenCharts(
   const helm = new Helm(helmProgram(), undefined, masker, terminal);
   const chart = await chartToRender(invocation, second, flags);
   async function documentsFrom(reference: string): Promise<SourcedObject[]> {
-    const rendered = await renderOffline(helm, { name, namespace }, { ...chart, reference }, flags);
+    const rendered = await helm.renderOffline({ name, namespace }, { ...chart, reference }, flags);
     return [...documentsOf(rendered, flags, masker), ...crdDocuments(rendered)];
   }
   const [before, after] = await Promise.all([first === undefined ? [] : documentsFrom(first), documentsFrom(second)]);

@@ -3,6 +3,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { once } from '../../core/collections.ts';
 import { isUserError, orUserError, startEarly, UserError } from '../../core/errors.ts';
+import { withEarlierValues } from '../../helm/chart.ts';
 import type { Rendered } from '../../helm/helm.ts';
 import type { Upgrade, UpgradeContext } from '../../preview/model.ts';
 import { gatherUpgrade, storedRelease } from '../../preview/upgrade.ts';
@@ -13,6 +14,7 @@ import type { Snapshot } from '../../release/snapshot.ts';
 import { helmFor, methodOptionsOf } from '../flags/chart.ts';
 import { policyOf } from '../flags/comparison.ts';
 import type { Invocation } from '../invocation.ts';
+import { foreignCapabilities } from './capabilities.ts';
 import type { FoundChanges } from './comparison.ts';
 import type { HookChoice, SourcedObject } from './documents.ts';
 import { crdDocuments, documentsOf, hookDocuments } from './documents.ts';
@@ -22,7 +24,6 @@ import type { ObjectPair } from './pairs.ts';
 import { changedPairs } from './pairs.ts';
 import { withoutRandomValues } from './random-values.ts';
 import { noSuchRelease } from './records.ts';
-import { foreignCapabilities, renderOffline, withEarlierValues } from './renders.ts';
 import { livePairs, statusPair } from './three-way.ts';
 import { lastingDrift, statusWarnings, upgradeWarnings } from './warnings.ts';
 
@@ -57,7 +58,7 @@ export async function compareUpgrade(
   async function render(): Promise<Rendered> {
     if (!usesFlags) return helm.render(target, chart, release);
     const withValues = release ? withEarlierValues(chart, await decodeRecord(currentRecord(release))) : chart;
-    return renderOffline(helm, target, withValues, { ...flags, isUpgrade: release !== undefined });
+    return helm.renderOffline(target, withValues, { ...flags, isUpgrade: release !== undefined });
   }
   const rendering = startEarly(render());
   const recorded = release && (await decodeRecord(newestRecord(release)));
