@@ -3,3 +3,4 @@ exports.json = () => require('jsonc-parser');
 exports.yaml = () => require('yaml');
 exports.toml = () => require('toml-eslint-parser');
 exports.xml = () => require('htmlparser2');
+exports.re2 = () => require('re2js');

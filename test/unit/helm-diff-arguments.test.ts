@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { readHelmDiffLine } from '../../src/cli/helm-diff/command-line.ts';
-import { goPattern } from '../../src/cli/helm-diff/flags.ts';
 import { buildHelmDiffProgram } from '../../src/cli/helm-diff/program.ts';
 import { ourSpellings } from '../../src/cli/helm-diff/spellings.ts';
 import { Invocation } from '../../src/cli/invocation.ts';
 import { buildProgram } from '../../src/cli/program.ts';
 import { UserError } from '../../src/core/errors.ts';
+import { goPattern } from '../../src/core/go-pattern.ts';
 import { SEED } from '../support/random.ts';
 
 const HOST = { kind: 'helm', name: 'helm diff' };
@@ -51,6 +51,12 @@ const READ = [
     { HELM_DIFF_THREE_WAY_MERGE: 'true', HELM_DIFF_COLOR: 'true', HELM_DIFF_OUTPUT: 'json' },
   ],
   ['--output simple release a b', { output: 'simple' }, { HELM_DIFF_OUTPUT: 'json' }],
+  ['upgrade web chart --no-color --color', { color: false }],
+  [
+    'upgrade web chart',
+    { context: undefined, output: 'diff' },
+    { HELM_DIFF_OUTPUT_CONTEXT: 'all', HELM_DIFF_OUTPUT: 'x' },
+  ],
   ['version', { command: 'version' }, { HELM_DIFF_OUTPUT: 'json' }],
   [
     'upgrade --timeout 5m web chart --wait --description=x --set a=1',
@@ -124,10 +130,13 @@ test('any words end in a subcommand that reads, or in a message', () => {
   fc.assert(property, { seed: SEED, numRuns: 500 });
 });
 
-test("Go's patterns keep their meaning, or are refused", () => {
+test("Go's patterns keep their meaning, and do not backtrack", () => {
   assert.ok(goPattern('(?i)^(?P<key>CHART): \\d\\-x').test('chart: 1-x'));
   assert.ok(goPattern('a\\\\z').test('a\\z'));
-  for (const pattern of ['[[:alpha:]]', 'end\\z', '\\pL']) assert.throws(() => goPattern(pattern), /not supported/);
+  for (const pattern of ['^[[:alpha:]]+$', 'end\\z', '\\pL', '\\Qe\\E'])
+    assert.ok(goPattern(pattern).test('end'), pattern);
+  for (const pattern of ['(?=a)', '(a)\\1']) assert.equal(goPattern(pattern), undefined);
+  assert.equal(goPattern('^(\\w+-?)+$').test(`${'a'.repeat(5000)}!`), false);
 });
 
 test("helm-diff's spellings are named in ours, and ours are left alone", () => {

@@ -152,3 +152,15 @@ test('both texts can be read back from their unified lines', () => {
   });
   fc.assert(property, { seed: SEED });
 });
+
+test('no format shows what stands on a suppressed line', () => {
+  const having = (word) => [
+    configMap('settings', { ref: `hush-${word}`, file: `size: ${word}\nref: hush-${word}\n`, other: word }),
+    deployment({ container: { args: [`--ref=hush-${word}`, word] } }),
+  ];
+  for (const format of ENTRY_FORMATS) {
+    const text = shown(having('one'), having('two'), { format, hiddenLines: [/ref[:=]/] });
+    assert.doesNotMatch(text, /hush/, format);
+    if (['diff', 'dyff', 'structured'].includes(format)) assert.match(text, /size: two/, format);
+  }
+});

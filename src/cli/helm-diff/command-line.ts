@@ -19,7 +19,10 @@ export function readHelmDiffLine(args: string[], program: Command, host: Host, e
   const compares = findOwnOption(effectiveCommand(line.command), '--output');
   const implied = compares && words.length > 0 ? flagsFromVariables(env, isUpgrade(line)) : [];
   const wantsHelp = line.flags.some(({ name }) => HELP.includes(name));
-  return { words: normalizeArguments([...(wantsHelp ? [] : implied), ...words], program, host), ignored };
+  const normalized = normalizeArguments([...(wantsHelp ? [] : implied), ...words], program, host);
+  // helm-diff lets a typed --no-color win, wherever it stands.
+  const isPlain = line.flags.some(({ name }) => name === '--no-color');
+  return { words: normalized.filter((word) => !isPlain || word !== '--color'), ignored };
 }
 
 function findOwnOption(command: Command, name: string): Option | undefined {

@@ -1,7 +1,7 @@
 // helm-diff's flags, and the variables that stand in for some of them.
 
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { ifPossible } from '../../core/errors.ts';
+import { goPattern, type Pattern } from '../../core/go-pattern.ts';
 import type { Chart } from '../../helm/chart.ts';
 import { flag } from '../../helm/chart.ts';
 import type { TemplateOptions } from '../../helm/helm.ts';
@@ -25,7 +25,7 @@ export interface ViewFlags extends HookChoice {
   showSecretsDecoded?: boolean;
   suppress?: string[];
   suppressSecrets?: boolean;
-  suppressOutputLineRegex?: RegExp[];
+  suppressOutputLineRegex?: Pattern[];
 }
 
 export interface RenderFlags extends ViewFlags, ChartFlags, TemplateOptions {
@@ -40,6 +40,8 @@ export interface UpgradeFlags extends RenderFlags, MethodFlags {
   takeOwnership?: boolean;
   threeWayMerge?: boolean;
 }
+
+const LINE_COUNT = /^[-+]?\d{1,9}$/;
 
 const repeatable = (flags: string, description: string) =>
   new Option(flags, `${description} (repeatable)`).argParser(collect);
@@ -64,7 +66,7 @@ export function viewOptions(): Option[] {
     new Option('-q, --suppress-secrets', 'show only the headers of Secrets'),
     repeatable('--suppress <kind>', 'show only the headers of this kind'),
     new Option('--suppress-output-line-regex <pattern>', 'leave out the lines that match (repeatable)').argParser(
-      (pattern, earlier: RegExp[] = []) => [...earlier, goPattern(pattern)],
+      linePattern,
     ),
     new Option('--normalize-manifests', 'always so: comments, quotes and the order of keys never count'),
     new Option('--strip-trailing-cr', 'always so: the ends of lines never count'),
@@ -112,13 +114,16 @@ export function helmsOwnOptions(): Option[] {
   return [...shown, new Option('--debug', 'log each request, and show stack traces')];
 }
 
-/** The flags that the variables stand for. Those that were typed come later, and so win. */
+/** The flags that the variables stand for. Typed flags come later, and so win. A value that makes no sense is passed over. */
 export function flagsFromVariables(env: NodeJS.ProcessEnv, isUpgrade: boolean): string[] {
   const { HELM_DIFF_COLOR: colour = '', HELM_DIFF_OUTPUT: output, HELM_DIFF_OUTPUT_CONTEXT: context } = env;
   return [
     ...(goBoolean(colour) === undefined ? [] : [goBoolean(colour) ? '--color' : '--no-color']),
-    ...flag('output', output?.trim() || undefined),
-    ...flag('context', (isUpgrade && context) || undefined),
+    ...flag(
+      'output',
+      ENTRY_FORMATS.find((format) => format === output?.trim()),
+    ),
+    ...flag('context', isUpgrade && LINE_COUNT.test(context ?? '') && context),
     ...flag('three-way-merge', isUpgrade && env.HELM_DIFF_THREE_WAY_MERGE === 'true'),
   ];
 }
@@ -129,7 +134,7 @@ export function chartToRender(invocation: Invocation, reference: string, flags: 
 }
 
 function lineCount(value: string): number {
-  if (!/^-?\d{1,9}$/.test(value))
+  if (!LINE_COUNT.test(value))
     throw new InvalidArgumentError('It must be a number of lines; --kube-context chooses a cluster.');
   return Number(value);
 }
@@ -139,12 +144,8 @@ function share(value: string): number {
   return Number(value);
 }
 
-/** Go's syntax, as far as JavaScript has it. What would silently mean something else is refused. */
-export function goPattern(pattern: string): RegExp {
-  const [, switches = '', body = ''] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(pattern) ?? [];
-  const foreign = /\[:\^?[a-z]+:\]|\\[AzQpP]/.exec(body.replaceAll('\\\\', ''))?.[0];
-  if (foreign) throw new InvalidArgumentError(`${foreign} is not supported here; write it with ^, $ or plain classes.`);
-  const compiled = ifPossible(() => new RegExp(body.replaceAll('(?P<', '(?<'), switches));
-  if (!compiled) throw new InvalidArgumentError('It is not a regular expression.');
-  return compiled;
+function linePattern(source: string, earlier: Pattern[] = []): Pattern[] {
+  const pattern = goPattern(source);
+  if (!pattern) throw new InvalidArgumentError("It is not a regular expression in Go's syntax.");
+  return [...earlier, pattern];
 }

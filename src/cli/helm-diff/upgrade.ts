@@ -71,6 +71,8 @@ export async function compareUpgrade(
 
   const context = { snapshot, helm, policy: await policyOf(invocation, {}) };
   const apply = { ...methodOptionsOf(flags), takeOwnership: flags.takeOwnership };
+  // helm-diff passes over --server-side under Helm 3.
+  if (apply.serverSide && (await helm.major()) < 4) apply.serverSide = undefined;
   const gather = once(() => gatherUpgrade(context, { ...target, chart, apply, render: () => rendering }, release));
   const crds = flags.includeCrds ? await crdPairs(snapshot, await gather(), recorded) : [];
   let pairs = isThreeWay

@@ -1,9 +1,11 @@
 // helm-diff's output formats. Scripts match their headers and keys, so those are spelled as helm-diff spells them.
 import picocolors from 'picocolors';
+import type { Pattern } from '../../core/go-pattern.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
 import { apiNameOf, type DiffEntry } from './entry.ts';
-import { dottedPath, fieldEdits } from './fields.ts';
+import { dottedPath, type FieldEdit, fieldEdits } from './fields.ts';
+import { withoutLines } from './suppression.ts';
 import { aroundEdits, isEdit, type SignedLine, unifiedLines, yamlLines } from './unified.ts';
 
 export interface EntryView {
@@ -12,7 +14,7 @@ export interface EntryView {
   context: number;
   /** Only their headers are shown. */
   hiddenKinds: string[];
-  hiddenLines: RegExp[];
+  hiddenLines: Pattern[];
 }
 
 const ALL_HIDDEN = 'has changed, but diff is empty after suppression.';
@@ -28,7 +30,7 @@ type Tone = (typeof WORDING)[ShownChange]['tone'];
 type Row = [text: string, tone?: Tone];
 
 const FORMATS = {
-  diff: (entries, view) => listing(entries, view, wholeObject),
+  diff: (entries, view) => listing(entries, view, visibleLines),
   simple: plan,
   json: summary,
   structured,
@@ -53,27 +55,32 @@ function wholeObject({ before, after, source }: DiffEntry): SignedLine[] {
   return unifiedLines(linesOf(before), linesOf(after));
 }
 
-function fieldByField(entry: DiffEntry): SignedLine[] {
-  if (entry.change !== 'MODIFY') return wholeObject(entry);
-  return fieldEdits(entry.before, entry.after).flatMap(({ path = '', field, oldValue, newValue }) => [
+/** For the formats that go by field, and so have no lines to leave out. */
+function visibleEdits({ before, after }: DiffEntry, { hiddenLines }: EntryView): FieldEdit[] {
+  return fieldEdits(withoutLines(before, hiddenLines), withoutLines(after, hiddenLines));
+}
+
+function fieldByField(entry: DiffEntry, view: EntryView): SignedLine[] {
+  if (entry.change !== 'MODIFY') return visibleLines(entry, view);
+  return visibleEdits(entry, view).flatMap(({ path = '', field, oldValue, newValue }) => [
     { sign: ' ' as const, text: dottedPath([path, field]) },
     ...unifiedLines(yamlLines(oldValue), yamlLines(newValue)).map(({ sign, text }) => ({ sign, text: `  ${text}` })),
   ]);
 }
 
-function visible(lines: SignedLine[], { hiddenLines }: EntryView): SignedLine[] {
-  const left = lines.filter(({ text }) => !hiddenLines.some((pattern) => pattern.test(text)));
+function visibleLines(entry: DiffEntry, { hiddenLines }: EntryView): SignedLine[] {
+  const left = wholeObject(entry).filter(({ text }) => !hiddenLines.some((pattern) => pattern.test(text)));
   return left.some(isEdit) ? left : [];
 }
 
-function shownChange(entry: DiffEntry, view: EntryView, lines = () => visible(wholeObject(entry), view)): ShownChange {
+function shownChange(entry: DiffEntry, view: EntryView, lines = () => visibleLines(entry, view)): ShownChange {
   const isAllHidden = entry.change === 'MODIFY' && view.hiddenLines.length > 0 && lines().length === 0;
   return isAllHidden ? 'MODIFY_SUPPRESSED' : entry.change;
 }
 
-function listing(entries: DiffEntry[], view: EntryView, linesOf: (entry: DiffEntry) => SignedLine[]): Row[] {
+function listing(entries: DiffEntry[], view: EntryView, linesOf: typeof visibleLines): Row[] {
   return entries.flatMap((entry): Row[] => {
-    const lines = visible(linesOf(entry), view);
+    const lines = linesOf(entry, view);
     const { tone, done } = WORDING[shownChange(entry, view, () => lines)];
     const header: Row = [`${entry.label} ${done}`, tone];
     if (entry.change !== 'OWNERSHIP' && view.hiddenKinds.includes(entry.ref.kind))
@@ -109,9 +116,10 @@ function summary(entries: DiffEntry[], view: EntryView): Row[] {
   return [[`[${items.join(',')}]`]];
 }
 
-function structured(entries: DiffEntry[], { hiddenKinds }: EntryView): Row[] {
-  const items = entries.map(({ ref, change, before, after }) => {
-    const isHidden = hiddenKinds.includes(ref.kind);
+function structured(entries: DiffEntry[], view: EntryView): Row[] {
+  const items = entries.map((entry) => {
+    const { ref, change, before, after } = entry;
+    const isHidden = view.hiddenKinds.includes(ref.kind);
     return {
       apiVersion: ref.apiVersion,
       kind: ref.kind,
@@ -119,7 +127,7 @@ function structured(entries: DiffEntry[], { hiddenKinds }: EntryView): Row[] {
       name: ref.name,
       changeType: change,
       resourceStatus: { oldExists: before !== undefined, newExists: after !== undefined },
-      changes: change === 'MODIFY' && !isHidden ? fieldEdits(before, after) : undefined,
+      changes: change === 'MODIFY' && !isHidden ? visibleEdits(entry, view) : undefined,
       changesSuppressed: isHidden || undefined,
     };
   });

@@ -12,15 +12,14 @@ export interface SignedLine {
 const MOST_EDITS = 6000;
 
 /** Keys are sorted, so that their order in a template is never a difference. */
-export function yamlLines(value: Json | undefined): string[] {
-  if (value === undefined || value === '') return [];
+export function yamlText(value: Json): string {
   const options = { lineWidth: 0, aliasDuplicateObjects: false, indentSeq: false, sortMapEntries: true };
   // Helm reads YAML 1.1, in which `on` and `no` need quotes to stay text.
-  return onDemand
-    .yaml()
-    .stringify(value, { ...options, compat: 'yaml-1.1', doubleQuotedAsJSON: true })
-    .split('\n')
-    .slice(0, -1);
+  return onDemand.yaml().stringify(value, { ...options, compat: 'yaml-1.1', doubleQuotedAsJSON: true });
+}
+
+export function yamlLines(value: Json | undefined): string[] {
+  return value === undefined || value === '' ? [] : yamlText(value).split('\n').slice(0, -1);
 }
 
 export function unifiedLines(before: string[], after: string[]): SignedLine[] {
