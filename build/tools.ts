@@ -59,6 +59,14 @@ const HELMFILE: Tool = {
   packages: ['helmfile=1'],
 };
 
+const KUSTOMIZE: Tool = {
+  program: 'kustomize',
+  versionArgs: ['version'],
+  version: '5',
+  environment: 'kustomize-5',
+  packages: ['kustomize=5'],
+};
+
 export type Tools = Record<keyof typeof TOOLS, string>;
 
 function locate({ program, versionArgs, version, environment }: Tool): string | undefined {
@@ -101,6 +109,10 @@ export function ensureActionlint(): string {
 
 export function ensureHelmfile(): string {
   return ensure({ helmfile: HELMFILE }).helmfile;
+}
+
+export function ensureKustomize(): string {
+  return ensure({ kustomize: KUSTOMIZE }).kustomize;
 }
 
 function ensure<Name extends string>(tools: Record<Name, Tool>): Record<Name, string> {

@@ -13,6 +13,7 @@ import { addHelmDiffCommand, DIFF_PLUGIN_HOST, HELM_DIFF, speaksHelmDiff } from 
 import { addInstallCommand } from './commands/install.ts';
 import { addListCommand } from './commands/list.ts';
 import { addMigrateCommand } from './commands/migrate.ts';
+import { addPlanCommand } from './commands/plan.ts';
 import { addProveCommand } from './commands/prove.ts';
 import { addReceiptCommand } from './commands/receipt.ts';
 import { addRevertCommand } from './commands/revert.ts';
@@ -26,6 +27,7 @@ import { Invocation } from './invocation.ts';
 
 const COMMANDS = [
   addDiffCommand,
+  addPlanCommand,
   addCompareCommand,
   addListCommand,
   addRevertCommand,

@@ -124,10 +124,14 @@ export interface HookResult extends ObjectResult {
 
 /** What an upgrade would change in the record: `extra` objects are created, `missing` ones deleted. */
 export interface UpgradeResult {
-  operation: Operation;
+  operation: Operation | 'reinstall' | 'uninstall';
   chart: string;
   /** The version that renders or rolls back. */
   helm: string;
+  /** The tool whose way of running Helm this shows, where that is not the helm program's. */
+  deployer?: 'Flux';
+  /** Whether `crds` are applied over those that exist. */
+  appliesCrds?: boolean;
   attention: RiskResult<SummaryId>[];
   /** Changes to the chart's default values. */
   defaults: Difference[];

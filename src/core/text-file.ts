@@ -69,7 +69,7 @@ export function decodeText(bytes: Buffer): string {
 }
 
 /** Replaces the file in one step, so that a kill leaves either the old text or the new. Links are followed. */
-export function replaceFile(path: string, text: string): void {
+export function replaceFile(path: string, text: string | Buffer): void {
   const existing = statSync(path, { throwIfNoEntry: false });
   const target = existing ? realpathSync(path) : path;
   const partial = `${target}.${process.pid}.partial`;

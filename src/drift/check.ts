@@ -19,6 +19,7 @@ import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly } from './crd-prefetch.ts';
+import { withFluxIgnores } from './flux-ignore.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
@@ -145,6 +146,10 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     Promise.all(observed.map((entry) => inSlices(() => driftOfObject(snapshot, entry, evidence)))),
     Promise.all(hooks.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
   ]);
+
+  const excused = await withFluxIgnores(snapshot, observed, inspection.objects);
+  inspection.objects = excused.objects;
+  inspection.notes.push(...excused.notes);
 
   const crds = await findDeletedCrds(snapshot, current, revisions.history);
   inspection.objects.push(...crds.missing);

@@ -14,18 +14,18 @@ import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { indexBy } from '../core/collections.ts';
 import { asUserError, isUserError } from '../core/errors.ts';
-import { belongsTo, withMarks } from '../manifest/marks.ts';
+import { belongsTo, type ReleaseName, withMarks } from '../manifest/marks.ts';
 import type { KindRef } from '../manifest/object.ts';
 import { groupKind, type KubeObject, refOf } from '../manifest/object.ts';
 import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
 import { expires, isShared } from '../manifest/resource-policy.ts';
-import type { StoredRevision } from '../release/history.ts';
+import type { StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { readKeptTemplates, readMutated } from './admission-evidence.ts';
 
 /** What the objects of one release are judged by. */
 export interface ReleaseEvidence {
-  current: StoredRevision;
+  current: { record: Pick<StoredRecord, 'storage' | 'revision'>; release: ReleaseName };
   trustedManagers: string[];
   /** Reads the other revisions on first use. */
   historyOf(object: KubeObject): Promise<InstallHistory>;

@@ -233,6 +233,19 @@ export class Helm {
     await this.run({ doing: `uninstall ${target.name}`, args, target, ...control(options) });
   }
 
+  /** Runs a command that only downloads, and gives all that it printed. */
+  async fetch(doing: string, args: string[]): Promise<string> {
+    const { code, stdout, stderr } = await this.spawn(args);
+    if (code === 0) return stdout + stderr;
+    // `repo update` gives the cause on stdout, behind a tab.
+    const said = /^\t(.*)/m.exec(stdout)?.[1] ?? stderr;
+    throw new HelmError(
+      `Helm could not ${doing}: ${helmLines(said, this.masker)
+        .join(' ')
+        .replace(/^Error: /, '')}`,
+    );
+  }
+
   private nameOf(chart: Chart): string {
     return this.masker.text(chart.reference);
   }

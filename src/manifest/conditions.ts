@@ -8,7 +8,9 @@ export function conditionOf(object: KubeObject, type: string) {
   const generation = own(found, 'observedGeneration');
   return {
     holds: own(found, 'status') === 'True',
+    fails: own(found, 'status') === 'False',
     reason,
+    since: stringAt(found, 'lastTransitionTime'),
     text: message || reason || `${type} is ${stringAt(found, 'status')}`,
     isStale: typeof generation === 'number' && generation < (object.metadata.generation ?? 0),
   };

@@ -1,24 +1,22 @@
 // What an upgrade changes in the record: the old revision, or else the live object, against the render.
-import { locate } from '../cluster/live-objects.ts';
-import { findChanges } from '../compare/changes.ts';
 import { asFinding } from '../compare/findings.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import type { HookDiff, ObjectDiff } from '../compare/policy.ts';
 import { groupBy } from '../core/collections.ts';
 import { mapStrings } from '../core/json.ts';
-import type { Rendered } from '../helm/helm.ts';
-import { PathSet } from '../manifest/field-path.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { byObject, displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
-import type { Hook } from '../release/model.ts';
+import type { Hook, Revision } from '../release/model.ts';
 import { isReleases, ownershipByMarks } from '../release/ownership.ts';
+import type { Snapshot } from '../release/snapshot.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { outlivesPruning } from './effects.ts';
 import type { Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { failingFields } from './prediction/predict.ts';
+import { RandomValues, renderedText } from './random-values.ts';
 
 export function objectChanges(upgrade: Upgrade): ObjectDiff[] {
   const { request, inspection, targets, dropped, crds } = upgrade;
@@ -48,6 +46,7 @@ export function objectChanges(upgrade: Upgrade): ObjectDiff[] {
 export async function hookChanges({ snapshot }: UpgradeContext, upgrade: Upgrade): Promise<HookDiff[]> {
   const { request, inspection, hooks: after } = upgrade;
   const before = await underTheirNewNames(
+    snapshot,
     await locateHooks(snapshot.cluster, inspection?.current.hooks ?? [], request.namespace),
     upgrade,
   );
@@ -61,10 +60,8 @@ export async function hookChanges({ snapshot }: UpgradeContext, upgrade: Upgrade
 }
 
 /** A hook whose name is random is the same hook as the one that its template made last time. */
-async function underTheirNewNames(
-  before: LocatedHook[],
-  { hooks: after, renderAgain }: Upgrade,
-): Promise<LocatedHook[]> {
+async function underTheirNewNames(snapshot: Snapshot, before: LocatedHook[], upgrade: Upgrade): Promise<LocatedHook[]> {
+  const { hooks: after } = upgrade;
   const lacking = (hooks: LocatedHook[], others: Hook[]) => {
     const names = new Set(others.map(({ kind, name }) => `${kind}/${name}`));
     return hooks.filter(({ hook }) => !names.has(`${hook.kind}/${hook.name}`));
@@ -79,7 +76,11 @@ async function underTheirNewNames(
   );
   if (gone.length === 0 || added.length === 0) return before;
   const templateOf = ({ hook }: LocatedHook) => `${hook.kind} ${hook.path}`;
-  const random = groupBy(lacking(added, (await renderAgain()).hooks), templateOf);
+  const values = await randomValuesOf(snapshot, upgrade);
+  const random = groupBy(
+    added.filter(({ object }) => values?.hasRandomName(object)),
+    templateOf,
+  );
   return before.map((entry) => {
     const name = gone.includes(entry) && random.get(templateOf(entry))?.shift()?.hook.name;
     return name
@@ -88,28 +89,29 @@ async function underTheirNewNames(
   });
 }
 
+/** `undefined` where a second render is the same as the first. */
+async function randomValuesOf(
+  snapshot: Snapshot,
+  { rendered, renderAgain }: Upgrade,
+): Promise<RandomValues | undefined> {
+  const again = await renderAgain();
+  if (renderedText(rendered) === renderedText(again)) return undefined;
+  const objectsIn = (revision: Revision) => {
+    const { objects, hooks } = snapshot.contentsOf(revision);
+    return [...objects, ...hooks.map(({ object }) => object)];
+  };
+  return new RandomValues(objectsIn(rendered), objectsIn(again));
+}
+
 /** Marks what differs between two renders of the same chart: random passwords, certificates, and their checksums. */
 export async function markUnstable(
   { snapshot }: UpgradeContext,
   upgrade: Upgrade,
   changes: ObjectDiff[],
 ): Promise<void> {
-  const { request, rendered } = upgrade;
-  const again = await upgrade.renderAgain();
-  const textOf = ({ manifest, hooks }: Rendered) => [manifest, ...hooks.map((hook) => hook.manifest)].join('\n');
-  if (textOf(rendered) === textOf(again)) return;
-  const { objects, hooks } = snapshot.contentsOf(again);
-  const written = [...objects.map((object) => withMarks(object, request)), ...hooks.map(({ object }) => object)];
-  const [first, second] = [
-    byObject([...upgrade.targets, ...upgrade.hooks]),
-    byObject(await locate(snapshot.cluster, written, request.namespace)),
-  ];
-  for (const { ref, findings = [] } of changes) {
-    const [one, other] = [first.get(identityOfRef(ref)), second.get(identityOfRef(ref))];
-    if (!one || !other || findings.length === 0) continue;
-    const unstable = new PathSet(findChanges(one.object, other.object, 'neither'));
-    for (const finding of findings) if (unstable.overlaps(finding.path)) finding.reason = 'unstable';
-  }
+  const random = await randomValuesOf(snapshot, upgrade);
+  for (const { ref, findings = [] } of changes)
+    for (const finding of findings) if (random?.touches(ref, finding)) finding.reason = 'unstable';
 }
 
 export function rotationWarnings(changes: ObjectDiff[], namespace: string, masker: Masker): string[] {

@@ -38,7 +38,7 @@ export async function dueHooks(snapshot: Snapshot, hooks: LocatedHook[], operati
 
 /** At a first install Helm 3 passes over a CRD that exists, and a server-side Helm 4 applies over it. */
 async function crdsToSend(snapshot: Snapshot, { inspection, request, crds, method }: Upgrade): Promise<Observed[]> {
-  if (inspection || request.chart.skipCrds || request.upgradeCrds) return [];
+  if (inspection || request.chart.skipCrds || request.upgradeCrds || request.deployer) return [];
   return (await snapshot.observeWritten(crds, request.namespace)).filter((entry) => {
     const { object, live, error } = entry;
     if (!isServed(entry) || !(live || error)) return true;
@@ -47,10 +47,10 @@ async function crdsToSend(snapshot: Snapshot, { inspection, request, crds, metho
 }
 
 async function crdsToUpgrade(snapshot: Snapshot, { request, allCrds }: Upgrade): Promise<Observed[]> {
-  if (!request.upgradeCrds) return [];
+  if (!request.upgradeCrds && !request.deployer) return [];
   const observed = await snapshot.observeWritten(await allCrds(), request.namespace);
   return [...byObject(observed).values()]
     .filter(({ object }) => isCrd(object))
     .map((entry) => (entry.live ? { ...entry, object: withControllersWrites(entry.object, entry.live) } : entry))
-    .filter(({ object, live }) => !live || crdUpdates(object, live).length > 0);
+    .filter(({ object, live }) => !live || (request.upgradeCrds && crdUpdates(object, live).length > 0));
 }

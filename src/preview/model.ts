@@ -15,6 +15,7 @@ import type { ApiMapping } from '../release/map-apis.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Obstacle } from '../risk/risk.ts';
+import type { Subject } from '../survey/survey.ts';
 
 export interface UpgradeContext {
   snapshot: Snapshot;
@@ -27,7 +28,7 @@ export type MethodOptions = Pick<
   'serverSide' | 'forceConflicts' | 'forceReplace' | 'takeOwnership' | 'wait'
 >;
 
-export interface UpgradeRequest extends ReleaseName {
+export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | 'coming'> {
   chart: Chart;
   apply: MethodOptions;
   /** For a rollback, whose `chart` only says whether hooks run. */
@@ -39,12 +40,16 @@ export interface UpgradeRequest extends ReleaseName {
   recreate?: string[];
   /** Objects stay under policies that Helm itself does not read, as `install` arranges it. */
   honoursEveryPolicy?: boolean;
+  /** The tool that runs Helm, where that decides how. It also creates at every upgrade what is missing of `crds/`. */
+  deployer?: { name: 'Flux'; method: Method };
   tillerNamespace?: string;
 }
 
 /** How Helm will write an object that exists. */
 export interface Method {
   kind: 'patch' | 'replace' | 'apply';
+  /** The field manager, where that is not `helm`. */
+  manager?: string;
   forceConflicts: boolean;
   /** Before its apply, Helm takes over the fields that it wrote client-side. */
   takesOver: boolean;

@@ -5,18 +5,22 @@ import type { UpgradeResult } from '../compare/result.ts';
 import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../compare/result.ts';
 import { startEarly } from '../core/errors.ts';
 import { toReleaseResult } from '../drift/check.ts';
-import { isPending, newestRecord } from '../release/model.ts';
+import { isPending, newestRecord, type Release } from '../release/model.ts';
 import { changedDefaults } from './changed-defaults.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
-import { crdChanges } from './crds.ts';
+import { crdChanges, unservedKinds } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
 import { methodNotes } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { summarizeUpgrade } from './risks.ts';
-import { findUpgraded, gatherUpgrade } from './upgrade.ts';
+import { gatherUpgrade } from './upgrade.ts';
 
-export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
-  const upgraded = await findUpgraded(context.snapshot.cluster, request);
+/** `upgraded` is what `findUpgraded` gives. */
+export async function previewOf(
+  context: UpgradeContext,
+  request: UpgradeRequest,
+  upgraded: Release | undefined,
+): Promise<ReleaseResult> {
   // Beside the render, when a core is free. Any earlier, it would slow our own start.
   startEarly(context.helm.version());
   const upgrade = await gatherUpgrade(context, request, upgraded, true);
@@ -48,6 +52,8 @@ export async function describeUpgrade(
     operation: upgrade.operation,
     chart: rendered.chart,
     helm: await context.helm.version(),
+    deployer: request.deployer?.name,
+    appliesCrds: request.upgradeCrds,
     attention: await summary,
     defaults: changedDefaults(upgrade, policy),
     objects: objects.map(finish),
@@ -62,6 +68,7 @@ export async function describeUpgrade(
     : { name, namespace, revision: 0, result: 'different', objects: [] };
   const notes = [
     ...stateNotes(upgrade),
+    ...(request.deployer ? await unservedKinds(upgrade) : []),
     ...overruledAutoscalers(upgrade),
     ...rotationWarnings(changes, namespace, policy.masker),
   ];
@@ -81,8 +88,9 @@ export async function describeUpgrade(
 }
 
 function stateNotes(upgrade: Upgrade): string[] {
-  const { release } = upgrade;
-  const blocked = release && isPending(newestRecord(release).status);
+  const { release, request } = upgrade;
+  // Flux marks a pending revision as failed, and goes on.
+  const blocked = release && !request.deployer && isPending(newestRecord(release).status);
   return [
     ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
     ...methodNotes(upgrade),

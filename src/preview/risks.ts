@@ -41,12 +41,17 @@ export async function summarizeUpgrade(
     ...foreseenSurprises(upgrade, masker),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
   ];
-  const consent = consentIn(upgrade, 'preview');
+  const consent = consentIn(upgrade, request.deployer ? 'plan' : 'preview');
   return summaryFrom(risks, consent, { command: consent.command, namespace: request.namespace, masker });
 }
 
-export function subjectOf({ request: { name, namespace }, inspection, history }: Upgrade): Subject {
-  return { release: { name, namespace }, revisions: history ?? (inspection ? [inspection.current] : []) };
+export function subjectOf({ request: { name, namespace, leaving, coming }, inspection, history }: Upgrade): Subject {
+  return {
+    release: { name, namespace },
+    revisions: history ?? (inspection ? [inspection.current] : []),
+    leaving,
+    coming,
+  };
 }
 
 /** What the flags that a preview and an install share have allowed. */

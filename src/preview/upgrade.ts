@@ -67,11 +67,13 @@ export async function gatherUpgrade(
   snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);
   // Helm 4 keeps the method of the newest revision, and starts a new release server-side.
   const appliedServerSide = !inspection || (await decodeRecord(newestRecord(inspection.release))).serverSideApply;
-  const method = await methodOf(helm, request.apply, {
-    appliedServerSide,
-    takesOver: inspection?.current.revision.serverSideApply !== true,
-    isInstall: !inspection,
-  });
+  const method =
+    request.deployer?.method ??
+    (await methodOf(helm, request.apply, {
+      appliedServerSide,
+      takesOver: inspection?.current.revision.serverSideApply !== true,
+      isInstall: !inspection,
+    }));
   const operation = inspection ? 'upgrade' : 'install';
   return assembleUpgrade(
     context,
@@ -103,7 +105,10 @@ export async function assembleUpgrade(
     if (!entry.resource && entry.object.metadata.name)
       entry.object = kinds.settle([entry.object], request.namespace)[0] as KubeObject;
   }
-  const targets = await observeTargets(snapshot, located, recorded);
+  const gone = new Set(request.leaving?.objects.map(identityOf));
+  const targets = (await observeTargets(snapshot, located, recorded)).map((target) =>
+    gone.has(identityOf(target.object)) ? { ...target, live: undefined } : target,
+  );
   const kept = byObject(targets);
   const dropped = [...recorded].filter(([identity]) => !kept.has(identity)).map(([, entry]) => entry);
   const upgrade: Upgrade = {

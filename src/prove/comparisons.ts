@@ -37,9 +37,9 @@ export function compareWritten(
   name: Comparison['name'],
   from: Side,
   to: Side,
-  { kinds, instability }: Rendering,
+  { kinds, randomValues }: Rendering,
 ): Compared {
-  return { name, from, to, examined: instability.excuse(kinds.compare(from.objects, to.objects)), live: false };
+  return { name, from, to, examined: randomValues.excuse(kinds.compare(from.objects, to.objects)), live: false };
 }
 
 /** Reads back, from each leg's cluster, the objects that `wanted` names for it. */
@@ -48,7 +48,7 @@ export async function compareLive(
   legs: Leg[],
   wanted: (leg: Leg) => KubeObject[],
   { release, policy }: ProofRequest,
-  { instability }: Rendering,
+  { randomValues }: Rendering,
 ): Promise<Compared> {
   const read = (leg: Leg) => readLiveSide(leg.snapshot, [...byIdentity(wanted(leg)).values()], release.namespace);
   const [first, second] = (await Promise.all(legs.map(read))) as [LiveSide, LiveSide];
@@ -64,7 +64,7 @@ export async function compareLive(
     name,
     from: side('helm', first),
     to: side('installer', second),
-    examined: instability.excuse(examined),
+    examined: randomValues.excuse(examined),
     live: true,
   };
 }

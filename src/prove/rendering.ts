@@ -8,12 +8,12 @@ import { type Chart, pinnedTo } from '../helm/chart.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import { RandomValues } from '../preview/random-values.ts';
 import { findReleases } from '../release/find.ts';
 import type { HookObject } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { LegEvidence } from './receipt/schema.ts';
 import type { ProofRequest } from './request.ts';
-import { Instability } from './unstable.ts';
 
 /** The objects have their namespaces settled. */
 export interface Rendering {
@@ -25,7 +25,7 @@ export interface Rendering {
   hooks: KubeObject[];
   /** As written, those without a name too. */
   hookObjects: HookObject[];
-  instability: Instability;
+  randomValues: RandomValues;
   kinds: KnownKinds;
   settle(objects: KubeObject[]): KubeObject[];
 }
@@ -65,7 +65,7 @@ export async function renderChart(
   const kinds = new KnownKinds([...others, ...crds, ...written]);
   const settle = (objects: KubeObject[]) => kinds.settle(objects, release.namespace);
   const manifest = settle(written);
-  const instability = new Instability(kinds.compare(manifest, settle(snapshot.contentsOf(again).objects)));
+  const randomValues = new RandomValues(manifest, settle(snapshot.contentsOf(again).objects));
   return {
     chart,
     rendered,
@@ -73,7 +73,7 @@ export async function renderChart(
     crds: settle(crds),
     hooks: settle(hookObjects.map(({ object }) => object).filter(({ metadata }) => metadata.name)),
     hookObjects,
-    instability,
+    randomValues,
     kinds,
     settle,
   };

@@ -1,23 +1,23 @@
 // Tools that drive Helm from a desired state of their own.
+
 import { objectAt, stringAt } from '../core/json.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { KubeObject, ObjectMeta } from '../manifest/object.ts';
 import { annotationOf, labelOf } from '../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION } from '../manifest/resource-policy.ts';
+import { FLUX_NAME, FLUX_NAMESPACE, originOf } from './flux.ts';
 import type { StoredRevision } from './history.ts';
-import type { Revision } from './model.ts';
-
-const FLUX_NAME = 'helm.toolkit.fluxcd.io/name';
+import type { Revision, StoredRecord } from './model.ts';
 
 /** What their post-renderers add to every object of the stored manifest. */
 const POST_RENDER_MARKS = {
-  labels: [FLUX_NAME, 'helm.toolkit.fluxcd.io/namespace', 'objectset.rio.cattle.io/hash'],
+  labels: [FLUX_NAME, FLUX_NAMESPACE, 'objectset.rio.cattle.io/hash'],
   annotations: ['objectset.rio.cattle.io/id'],
 };
 
 export const hasFluxMarks = (object: KubeObject) => labelOf(object, FLUX_NAME) !== undefined;
 
-export function isDeployedByFlux({ manifest }: Revision): boolean {
+export function isDeployedByFlux({ manifest }: Pick<Revision, 'manifest'>): boolean {
   return manifest.includes(FLUX_NAME);
 }
 
@@ -38,6 +38,14 @@ export function withPostRenderMarks(rendered: KubeObject, recorded: KubeObject |
   return { ...rendered, metadata: { ...rendered.metadata, labels, annotations } as ObjectMeta };
 }
 
+const bundleOf = ({ chartAnnotations }: Revision) => stringAt(chartAnnotations, 'fleet.cattle.io/bundle-id');
+
+export function deployerOf(record: StoredRecord, revision: Revision): 'Flux' | 'Fleet' | 'k3s' | undefined {
+  if (isDeployedByFlux(revision)) return 'Flux';
+  if (bundleOf(revision)) return 'Fleet';
+  return labelOf(record.object, 'helmcharts.helm.cattle.io/configHash') === undefined ? undefined : 'k3s';
+}
+
 /** For a command that writes a revision or removes the release. */
 export function deployerWarnings({
   record,
@@ -47,13 +55,9 @@ export function deployerWarnings({
   const warning = (tool: string, instead: string) => [
     `${tool} manages release ${revision.name}, and will undo this; ${instead} instead`,
   ];
-  const marked = objects.find(hasFluxMarks);
-  if (marked) {
-    const source = `${labelOf(marked, FLUX_NAME)} (${labelOf(marked, 'helm.toolkit.fluxcd.io/namespace')})`;
-    return warning('Flux', `change, suspend or delete HelmRelease/${source}`);
-  }
-  const bundle = stringAt(revision.chartAnnotations, 'fleet.cattle.io/bundle-id');
+  const origin = originOf(objects);
+  if (origin) return warning('Flux', `change, suspend or delete HelmRelease/${origin.name} (${origin.namespace})`);
+  const bundle = bundleOf(revision);
   if (bundle) return warning('Fleet', `change the bundle ${bundle}`);
-  const isK3s = labelOf(record.object, 'helmcharts.helm.cattle.io/configHash') !== undefined;
-  return isK3s ? warning('k3s', `change or delete HelmChart/${revision.name}`) : [];
+  return deployerOf(record, revision) === 'k3s' ? warning('k3s', `change or delete HelmChart/${revision.name}`) : [];
 }

@@ -12,14 +12,14 @@ import type { Line, ReportOptions } from './lines.ts';
 import { escapeMarkup } from './markup.ts';
 import { contextsLine, headingOf } from './outline.ts';
 import { overviewRows, summaryRows } from './overview.ts';
-import { DEFAULTS_TITLE, partsOf, VALUES_TITLE } from './parts.ts';
+import { DEFAULTS_TITLE, type Part, partsOf, VALUES_TITLE } from './parts.ts';
 import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
 import { markdownTable, markdownText } from './table.ts';
 
 const DEFAULT_MAX_BYTES = 60_000;
 
-interface Block {
+export interface Block {
   text: string;
   /** The lower, the longer it stays. */
   rank: number;
@@ -27,7 +27,7 @@ interface Block {
   what?: string;
 }
 
-const RANK = { summary: 0, concern: 1, table: 20, note: 21, crd: 25, object: 30, fold: 50, defaults: 60 };
+export const RANK = { summary: 0, concern: 1, table: 20, note: 21, crd: 25, object: 30, fold: 50, defaults: 60 };
 
 export function diffAsMarkdown(result: DiffResult, options: ReportOptions): string {
   const { releases, errors = [] } = result;
@@ -38,11 +38,7 @@ export function diffAsMarkdown(result: DiffResult, options: ReportOptions): stri
       rank: RANK.summary,
     },
     ...(context ? [{ text: `${markdownText(context)}\n\n`, rank: RANK.summary }] : []),
-    ...errors.map((error) => ({
-      text: `> Not checked: ${markdownText(error)}\n\n`,
-      rank: RANK.concern,
-      what: 'error',
-    })),
+    ...errorBlocks(result),
     ...tableBlocks(options.summary ? summaryRows(result) : openingRows(result)),
     ...ruleNotes(result).map((note) => ({
       text: `> ${markdownText(capitalized(note))}\n\n`,
@@ -52,6 +48,10 @@ export function diffAsMarkdown(result: DiffResult, options: ReportOptions): stri
     ...(options.summary ? [] : releases).flatMap((release) => releaseBlocks(release, options, releases.length > 1)),
     ...tableBlocks(driftByContextRows(result)),
   ];
+  return fittedTo(blocks, options);
+}
+
+export function fittedTo(blocks: Block[], options: ReportOptions): string {
   return fitted(blocks, (options.maxBytes ?? (options.full ? 0 : DEFAULT_MAX_BYTES)) || Number.POSITIVE_INFINITY);
 }
 
@@ -60,6 +60,14 @@ function subjectOf({ releases, contexts = [] }: DiffResult): string[] {
   const names = unique(releases.map((release) => headingOf({ ...release, context: undefined }).name));
   const clusters = someOf(contexts.map(({ name }) => name));
   return clusters ? [`${someOf(names)} in ${clusters}`.trim()] : [];
+}
+
+export function errorBlocks({ errors = [] }: DiffResult): Block[] {
+  return errors.map((error) => ({
+    text: `> Not checked: ${markdownText(error)}\n\n`,
+    rank: RANK.concern,
+    what: 'error',
+  }));
 }
 
 function openingRows({ releases, contexts = [] }: DiffResult): string[][] {
@@ -71,7 +79,7 @@ function openingRows({ releases, contexts = [] }: DiffResult): string[][] {
   return rows.length > 0 ? [['Release', 'Namespace', 'Result', 'Summary'], ...rows] : [];
 }
 
-function tableBlocks([header, ...rows]: string[][]): Block[] {
+export function tableBlocks([header, ...rows]: string[][]): Block[] {
   if (!header) return [];
   const [names = '', rule = '', ...body] = markdownTable([header, ...rows]).split(/(?<=\n)/);
   return [
@@ -90,12 +98,26 @@ function releaseBlocks(release: ReleaseResult, options: ReportOptions, isOneOfMa
       what: 'item of the summary',
     };
   });
+  const parts = partBlocks(partsOf(release, options), release);
+  if (isOneOfMany && concerns.length + parts.length === 0) return [];
+  const { name, details } = headingOf(release);
+  const ranks = [...concerns, ...parts].map(({ rank }) => rank);
+  const rank = isOneOfMany ? Math.min(...ranks) : RANK.summary;
+  const summary =
+    concerns.length > 0
+      ? [{ text: `**${ATTENTION_TITLE}**\n\n`, rank: RANK.concern }, ...concerns, { text: '\n', rank: RANK.summary }]
+      : [];
+  return [{ text: `### ${markdownText(name)}\n\n${markdownText(details)}\n\n`, rank }, ...summary, ...parts];
+}
+
+/** An object with a risk of `release` stays longer than the others. */
+export function partBlocks(parts: Part[], release?: ReleaseResult): Block[] {
   const worst = new Map(
-    (release.upgrade?.attention ?? [])
+    (release?.upgrade?.attention ?? [])
       .toReversed()
       .map(({ id, object }) => [object && identityOfRef(object), SUMMARY_IDS.indexOf(id)]),
   );
-  const parts = partsOf(release, options).map(({ title, name, object, lines }): Block => {
+  return parts.map(({ title, name, object, lines }): Block => {
     if (!name) return { text: `${diffBlock(lines)}\n`, rank: RANK.note, what: 'note' };
     const summary = escapeMarkup(title ? `${title}: ${name}` : name)
       .replaceAll('@', '&#64;')
@@ -115,15 +137,6 @@ function releaseBlocks(release: ReleaseResult, options: ReportOptions, isOneOfMa
       what: object ? 'object' : 'other section',
     };
   });
-  if (isOneOfMany && concerns.length + parts.length === 0) return [];
-  const { name, details } = headingOf(release);
-  const ranks = [...concerns, ...parts].map(({ rank }) => rank);
-  const rank = isOneOfMany ? Math.min(...ranks) : RANK.summary;
-  const summary =
-    concerns.length > 0
-      ? [{ text: `**${ATTENTION_TITLE}**\n\n`, rank: RANK.concern }, ...concerns, { text: '\n', rank: RANK.summary }]
-      : [];
-  return [{ text: `### ${markdownText(name)}\n\n${markdownText(details)}\n\n`, rank }, ...summary, ...parts];
 }
 
 const ROOM_FOR_THE_NOTE = 240;

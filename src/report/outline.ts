@@ -24,7 +24,9 @@ export function headingOf({ context, name, namespace, revision, chart, storage, 
   const details = sides ? `${sides.from} -> ${sides.to}` : record.filter(Boolean).join(', ') || 'not installed';
   return {
     name: [name, namespace && `(${namespace})`, context && `in ${context}`].filter(Boolean).join(' '),
-    details: upgrade ? `${details}; with Helm ${upgrade.helm}` : details,
+    details: upgrade
+      ? `${details}; ${upgrade.deployer ? `as ${upgrade.deployer} will do it, rendered ` : ''}with Helm ${upgrade.helm}`
+      : details,
   };
 }
 
@@ -43,7 +45,7 @@ export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResul
   if (!upgrade) return own;
   return [
     {
-      title: `${capitalized(upgrade.operation)} ${upgrade.operation === 'install' ? 'of' : 'to'} ${upgrade.chart}`,
+      title: `${capitalized(upgrade.operation)} ${upgrade.operation.endsWith('install') ? 'of' : 'to'} ${upgrade.chart}`,
       objects: upgrade.objects,
       wording: UPGRADE,
       sides: UPGRADE_SIDES,
@@ -55,7 +57,7 @@ export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResul
       sides: UPGRADE_SIDES,
     },
     {
-      title: 'crds/ against the cluster (Helm never upgrades these)',
+      title: `crds/ against the cluster (${upgrade.appliesCrds ? 'these are applied first' : upgrade.deployer ? 'Flux creates only those that are new' : 'Helm never upgrades these'})`,
       objects: upgrade.crds,
       wording: UPGRADE,
       sides: { from: 'cluster', to: 'chart' },

@@ -109,22 +109,22 @@ export function defaultsLines(defaults: Difference[], { full }: ReportOptions): 
   ];
 }
 
+const titled = (title: string | undefined, lines: Line[]) =>
+  title && lines.length > 0 ? [line(`${title}:`), ...nested(lines)] : lines;
+
 /** Everything below a release's heading. */
 export function releaseLines(release: ReleaseResult, options: ReportOptions): Line[] {
-  const titled = (title: string | undefined, lines: Line[]) =>
-    title && lines.length > 0 ? [line(`${title}:`), ...nested(lines)] : lines;
+  return [...titled(ATTENTION_TITLE, attentionLines(release)), ...linesOfParts(partsOf(release, options))];
+}
+
+export function linesOfParts(all: Part[]): Line[] {
   const titleOf = ({ title, name, object }: Part) =>
     title ?? (!object && (name === VALUES_TITLE || name === DEFAULTS_TITLE) ? name : '');
-  const sections = [
-    ...groupBy(partsOf(release, options), (part) => `${part.name === undefined} ${titleOf(part)}`).values(),
-  ];
-  return [
-    ...titled(ATTENTION_TITLE, attentionLines(release)),
-    ...sections.flatMap((parts) =>
-      titled(
-        titleOf(parts[0] as Part),
-        parts.flatMap(({ lines }) => lines),
-      ),
+  const sections = groupBy(all, (part) => `${part.name === undefined} ${titleOf(part)}`);
+  return [...sections.values()].flatMap((parts) =>
+    titled(
+      titleOf(parts[0] as Part),
+      parts.flatMap(({ lines }) => lines),
     ),
-  ];
+  );
 }

@@ -64,7 +64,7 @@ export function diffAsText(diff: DiffResult, options: ReportOptions): string {
   );
 }
 
-function tableLines(rows: string[][]): Line[] {
+export function tableLines(rows: string[][]): Line[] {
   return rows.length > 0
     ? textTable(rows)
         .trimEnd()

@@ -1,4 +1,5 @@
 // From a release's drift to the writes that take it back.
+
 import type { Present, Resource } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
 import { RESTORE_MANAGER, REVERT_MANAGER } from '../compare/managed-fields.ts';
@@ -16,6 +17,8 @@ import { restartsPods } from '../manifest/pod-spec.ts';
 import { findImmutable } from '../preview/prediction/immutable.ts';
 import { immutabilityOf } from '../preview/prediction/predict.ts';
 import { findInvalid } from '../preview/prediction/validation.ts';
+import { hasFluxMarks } from '../release/deployers.ts';
+import { FLUX_MANAGER } from '../release/flux.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import type { Consent } from '../risk/consent.ts';
 import type { Obstacle } from '../risk/risk.ts';
@@ -181,7 +184,8 @@ function handOver(
     .sort()
     .at(-1);
   const { storage, serverSideApply } = current.revision;
-  const installer = { storage, time, operation: serverSideApply ? 'Apply' : 'Update' } as const;
+  const manager = hasFluxMarks(recorded) ? FLUX_MANAGER : undefined;
+  const installer = { storage, time, manager, operation: serverSideApply ? 'Apply' : 'Update' } as const;
   return [{ action: 'hand-over', resource, recorded, kept: kept.map(({ path }) => path), installer }];
 }
 

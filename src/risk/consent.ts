@@ -10,6 +10,8 @@ const OF_A_DEPLOY = ['--allow-data-loss', '--skip-checks', '--recover'] as const
 /** The flags that a remedy may name. A test holds each row against the command's own options. */
 export const FLAGS_OF_COMMAND = {
   preview: [...HOW_HELM_WRITES, ...OF_A_CHART],
+  // What Flux or helmfile will do, which no flag of ours steers.
+  plan: [],
   install: [...HOW_HELM_WRITES, ...OF_A_CHART, ...OF_A_DEPLOY],
   rollback: [...HOW_HELM_WRITES, ...OF_A_DEPLOY],
   revert: ['--take-ownership', '--allow-data-loss', '--only'],

@@ -31,6 +31,8 @@ export interface Effect {
   orphans?: boolean;
   /** For a deletion: the chart has the object in `crds/` now. */
   isMovedToCrds?: boolean;
+  /** For a deletion: Helm uninstalls the whole release. */
+  isUninstall?: boolean;
   /** For a creation: it fails where the name is taken. An apply does not. */
   needsFreeName?: boolean;
   /** The steps that follow wait until its pods are ready. */

@@ -51,6 +51,7 @@ export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
     const losesData = dataHeldBy(live) && live.kind !== 'StatefulSet' && wording.command !== 'preview';
     const recreate = wording.pass('--recreate', wording.target, ...(losesData ? ['--allow-data-loss'] : []));
     const keep = isClaim(live) ? "put the claim's live values into the chart" : 'keep the old value';
+    if (wording.command === 'plan') return `${keep}; or delete it by hand first: ${costOfRecreating(live)}`;
     return recreate && `${keep}; or ${recreate} to make it anew: ${costOfRecreating(live)}`;
   },
 };
@@ -103,6 +104,8 @@ export const STALE_CRD: Cause<{ paths: FieldPath[] }, 'missing-crd'> = {
 };
 
 export function staleCrdRemedy(wording: Wording): string {
+  if (wording.command === 'plan')
+    return 'set upgrade.crds to CreateReplace, which changes the CRD for every user of it';
   const how = wording.pass('--upgrade-crds') ?? 'apply the CRD by hand';
   return `Helm never upgrades crds/; ${how}, which changes the CRD for every user of it in the cluster`;
 }
@@ -126,6 +129,8 @@ export function mendableBy(hooks: KubeObject[], event: string, failure: Obstacle
   if (hooks.length === 0) return failure;
   const names = someOf(hooks.map(({ kind, metadata }) => `${kind}/${metadata.name ?? metadata.generateName}`));
   const remedy: Cause<object>['remedy'] = (facts, wording) =>
-    `${failure.cause.remedy?.(facts, wording)}. The ${event} hook ${names} runs first and may mend this; if it does, ${wording.pass('--skip-checks')}`;
+    [failure.cause.remedy?.(facts, wording), `The ${event} hook ${names} runs first and may mend this`]
+      .filter(Boolean)
+      .join('. ') + (wording.pass('--skip-checks') ? `; if it does, ${wording.pass('--skip-checks')}` : '');
   return riskOf({ ...failure.cause, remedy }, failure.object, failure.facts);
 }

@@ -35,7 +35,7 @@ function summaryIdOf(risk: Risk, consent: Consent): SummaryId | undefined {
   if (isSummaryId(risk.id)) return risk.id;
   if (risk.id === 'not-owned' && rulingOn(risk, consent) !== 'refused') return 'overwrite';
   // What could not be read does not make Helm fail.
-  return risk.id === 'unchecked' && consent.command === 'preview' ? undefined : 'failure';
+  return risk.id === 'unchecked' && ['preview', 'plan'].includes(consent.command) ? undefined : 'failure';
 }
 
 /** Worst first, and masked. No ignore rule takes anything off this list. */

@@ -1,5 +1,6 @@
 // Makes the fields that a revert has written the installer's again, so that its next server-side apply meets no conflict.
 // No single write can do that: a forced apply shares an equal value instead of taking it.
+
 import { readLive } from '../cluster/absence.ts';
 import { hasStatus, unless } from '../cluster/api-error.ts';
 import { isCopier } from '../compare/admission.ts';
@@ -9,6 +10,7 @@ import type { Json, JsonObject } from '../core/json.ts';
 import { jsonEqual, listAt, objectAt, own, parseJson } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
+import { FLUX_MANAGER } from '../release/flux.ts';
 import type { Execution } from './execution.ts';
 import type { HandOverStep } from './steps.ts';
 
@@ -32,7 +34,7 @@ export function handedOver(
   );
   const heir = candidates.find(({ operation }) => operation === installer.operation) ??
     (installer.operation === 'Update' ? candidates[0] : undefined) ?? {
-      manager: installers.includes('helm-controller') ? 'helm-controller' : 'helm',
+      manager: installer.manager ?? (installers.includes(FLUX_MANAGER) ? FLUX_MANAGER : 'helm'),
       operation: installer.operation,
       apiVersion: live.apiVersion,
       // As of the release's last write: these are its values.

@@ -62,7 +62,7 @@ export interface HandOverStep {
   /** Where the object still differs from the record. */
   kept: FieldPath[];
   /** How the release was written, and when. */
-  installer: { storage: RecordFormat; operation: 'Apply' | 'Update'; time?: string };
+  installer: { storage: RecordFormat; operation: 'Apply' | 'Update'; time?: string; manager?: string };
 }
 
 /** What Helm will write is foretold by the preview. */

@@ -8,12 +8,12 @@ import type { Span } from './formats.ts';
 import { isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
-import { isDistinctive, isPlainlyNoSecret, isSecretAt, looksLikeSetting } from './values.ts';
+import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
 
 export const MASK = '(masked)';
 const MOST_TEXTS_REMEMBERED = 5000;
 const MOST_TOKENS_REMEMBERED = 1000;
-const MASK_CHANGED = '(masked, changed)';
+export const MASK_CHANGED = '(masked, changed)';
 
 /** Gives what is shown in place of a secret. */
 type Hide = (secret: string) => string;
@@ -28,6 +28,7 @@ export class Masker {
   /** The whole values of Secrets, which may be files. */
   private readonly contents = new Set<string>();
   private readonly tokens = new Set<string>();
+  private readonly wholeValues = new Set<string>();
   private readonly looks = new Map<string, Span[]>();
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
@@ -47,6 +48,12 @@ export class Masker {
     this.tokens.delete(token);
     const [oldest = ''] = this.tokens.add(token);
     if (this.tokens.size > MOST_TOKENS_REMEMBERED && this.tokens.delete(oldest)) this.known.delete(oldest);
+  }
+
+  /** For a value that is secret by where it came from. Where it is too short to search for, it is masked as a whole. */
+  learnWhole(value: string): void {
+    this.learnSecret(value);
+    if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value);
   }
 
   /** Learns the data of the Secrets among `objects`. */
@@ -175,6 +182,7 @@ export class Masker {
     if (!this.enabled || value === null) return value;
     if (typeof value !== 'object') {
       const isHelmValue = kind === '';
+      if (this.wholeValues.has(String(value))) return hide(String(value));
       if (holdsSecret(kind, path, value) || (isHelmValue && this.wentIntoSecret(String(value))))
         return hide(String(value));
       const masked = this.text(String(value), hide);

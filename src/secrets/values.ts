@@ -13,6 +13,8 @@ const ADDRESS =
 const AMOUNT = /^-?\d{1,9}(\.\d+)?(%|[a-zA-Z]{1,2})?$|^(\d+[hms])+$/;
 const SETTING_PART = /^([a-z]{0,24}|[A-Z]{1,16}|[a-z]{0,24}([A-Z][a-z]{2,24}){1,8}|\d{1,5}|[a-zA-Z]{1,4}\d{1,3})$/;
 
+export const isSwitch = (value: string) => SWITCH.test(value);
+
 /** Something that fetches the secret. A variable with a default is none. */
 export const isReference = (value: string) => [VARIABLE, TEMPLATE, LOOKUP].some((pattern) => pattern.test(value));
 

@@ -27,6 +27,8 @@ export interface Subject {
   revisions: StoredRevision[];
   /** The releases that the same run deletes, with their objects. Both count as gone. */
   leaving?: { releases: ReleaseName[]; objects: KubeObject[] };
+  /** The identities of objects that something else is about to make. They count as there, and empty. */
+  coming?: Set<string>;
 }
 
 export function assessIn(snapshot: Snapshot, subject: Subject, effects: Effect[]): Promise<Risk[]> {
@@ -123,7 +125,8 @@ class ReadSurroundings implements Surroundings {
       const object = { ...ref, metadata: { name: ref.name, namespace: ref.namespace } };
       const live = await readLive(cluster, { resource: await cluster.discovery.find(ref), object });
       masker.learnObjects([live]);
-      return live && !this.gone.has(identityOf(live)) ? live : undefined;
+      if (live && !this.gone.has(identityOf(live))) return live;
+      return this.subject.coming?.has(identityOfRef(ref)) ? object : undefined;
     });
   }
 

@@ -11,6 +11,7 @@ import { kubeconfigOf } from '../support/two-clusters.ts';
 import { floorOf } from './floor.ts';
 import './growth.ts';
 import './watch-rounds.ts';
+import './plan.ts';
 import { cloneRelease } from './fleet.ts';
 import { raceHelmfile } from './helmfile.ts';
 import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';

@@ -5,6 +5,7 @@ import { before, test } from 'node:test';
 import { parse } from 'yaml';
 import { ROOT } from '../../build/paths.ts';
 import { ensureActionlint } from '../../build/tools.ts';
+import { pathWithHelmfile } from '../support/helm-diff.ts';
 import { chartWith, eventually, executable, folderWith, newScene, ownControlPlane, tools } from '../support/lab.ts';
 import { configMap, customKind } from '../support/objects.ts';
 import { exitsWith, pathWithOnly } from '../support/plugins.ts';
@@ -90,7 +91,11 @@ test('the CI step posts the Markdown report, and fails as the check does', async
 
 test('actionlint passes the workflows', async () => {
   const actionlint = ensureActionlint();
-  const workflows = [join(ROOT, '.github/workflows/release.yml'), example('ci/drift-report.yml')];
+  const workflows = [
+    join(ROOT, '.github/workflows/release.yml'),
+    example('ci/drift-report.yml'),
+    example('ci/plan.yml'),
+  ];
   // It checks the scripts too where shellcheck is on the PATH.
   const PATH = [join(actionlint, '..'), process.env.PATH].join(delimiter);
   assert.equal(await exitsWith(0, scene.exec(actionlint, workflows, { env: { PATH } })), '');
@@ -102,7 +107,7 @@ test("the tutorial's commands do what it says", async () => {
   const cwd = folderWith();
   symlinkSync(join(ROOT, 'examples'), join(cwd, 'examples'));
   const programs = pathWithOnly({ tillerless: executable, helm: scene.helmProgram, kubectl: tools.kubectl });
-  const env = { PATH: [programs, process.env.PATH].join(delimiter) };
+  const env = { PATH: [programs, pathWithHelmfile(scene)].join(delimiter) };
   const codes = [];
   for (const command of commands.filter((line) => !line.includes('--watch'))) {
     const { code, stderr } = await scene.exec('bash', ['-c', command], { cwd, env, input: '' });

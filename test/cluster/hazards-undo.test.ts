@@ -63,7 +63,9 @@ describe('the ways back', { concurrency: 4 }, () => {
 
   test('a restore puts back the reverted fields, and leaves what an upgrade changed since', async () => {
     const scene = await newScene();
-    const { spec } = await scene.create(service('web', { type: 'NodePort', ports: [80, 81].map((port) => ({ name: `p${port}`, port })) }));
+    const { spec } = await scene.create(
+      service('web', { type: 'NodePort', ports: [80, 81].map((port) => ({ name: `p${port}`, port })) }),
+    );
     const [recorded, edited] = spec.ports.map(({ nodePort }) => nodePort);
     await scene.delete(service());
     const door = service('web', { type: 'NodePort', ports: [{ port: 80, nodePort: recorded }] });
@@ -74,7 +76,11 @@ describe('the ways back', { concurrency: 4 }, () => {
     const { backup } = await succeeds(scene, 'revert', 'app', '--no-wait');
     await scene.install([web('2'), door]);
     await succeeds(scene, 'revert', '--restore', backup, '--no-wait');
-    const restored = [(await containerIn(scene)).env, await tagIn(scene), (await scene.get(door)).spec.ports[0].nodePort];
+    const restored = [
+      (await containerIn(scene)).env,
+      await tagIn(scene),
+      (await scene.get(door)).spec.ports[0].nodePort,
+    ];
     assert.deepEqual(restored, [env, '2', edited]);
   });
 

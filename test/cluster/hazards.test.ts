@@ -40,7 +40,8 @@ const volume = ({ namespace, disk = '/nonexistent' }, spec) =>
   named('v1', 'PersistentVolume', namespace, {
     spec: { capacity: { storage: '1Gi' }, accessModes: ['ReadWriteOnce'], hostPath: { path: disk }, ...spec },
   });
-const reaches = (scene, object, phase) => eventually(async () => (await scene.get(object)).status.phase === phase, phase);
+const reaches = (scene, object, phase) =>
+  eventually(async () => (await scene.get(object)).status.phase === phase, phase);
 
 function widgets(scene, ...fields) {
   const { crd, make } = (scene.widgets ??= customKind());
@@ -134,7 +135,9 @@ const HAZARDS = {
   "a claim goes that another's workload mounts": {
     async setUp(scene) {
       await scene.install(claim('data'));
-      await scene.create(deployment({ pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] } }));
+      await scene.create(
+        deployment({ pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] } }),
+      );
     },
     ...UNINSTALLING,
     ours: () => ['delete', 'app', '--yes'],
@@ -175,7 +178,9 @@ const HAZARDS = {
     async setUp(scene) {
       await scene.install(deployment({ spec: { replicas: 0 } }));
       await scene.edit(deployment(), ({ spec }) => Object.assign(spec, { replicas: 1 }));
-      scene.user = await scene.userWith([{ apiGroups: ['', 'apps', 'coordination.k8s.io'], resources: ['*'], verbs: ['*'] }]);
+      scene.user = await scene.userWith([
+        { apiGroups: ['', 'apps', 'coordination.k8s.io'], resources: ['*'], verbs: ['*'] },
+      ]);
     },
     plain: (scene) => scene.helm('rollback', 'app', '1', '--kube-as-user', scene.user[1]),
     ...REVERTING,
@@ -186,7 +191,10 @@ const HAZARDS = {
   "a hook's account is a later hook": {
     setUp: (scene) => scene.install(OWN),
     ...failingTo(
-      () => [hook(job({ pod: { serviceAccountName: 'operator' } }), 'pre-upgrade'), hook(account(), 'pre-upgrade', { weight: 1 })],
+      () => [
+        hook(job({ pod: { serviceAccountName: 'operator' } }), 'pre-upgrade'),
+        hook(account(), 'pre-upgrade', { weight: 1 }),
+      ],
       /pre-upgrade hooks failed/,
     ),
     says: /need ServiceAccount\/operator, which Helm creates only afterwards/,
@@ -226,14 +234,21 @@ describe('plain Helm or kubectl does the harm, and we do not', { concurrency: 4 
     const { code, output } = await scene.run(['rollback', 'app', '1', '--yes']);
     assert.deepEqual([code, /erases the only copy/.test(output)], [2, true], output);
     assert.match(await scene.helm('get', 'manifest', 'app', '--revision=1'), /precious/);
-    await assert.rejects(scene.helm('rollback', 'app', '1'), /no matches for kind|could not find the requested resource/);
+    await assert.rejects(
+      scene.helm('rollback', 'app', '1'),
+      /no matches for kind|could not find the requested resource/,
+    );
   });
 
   test('an install saves the password that it erases, and the command that it prints brings that back', async () => {
     const scene = await newScene();
     await scene.install([secret(), configMap()]);
     await scene.edit(secret(), ({ data }) => Object.assign(data, { password: ROTATED }));
-    const { json, output } = await scene.runJson(['install', 'app', chartWith(secret('login', { password: 'another-one-2' }))]);
+    const { json, output } = await scene.runJson([
+      'install',
+      'app',
+      chartWith(secret('login', { password: 'another-one-2' })),
+    ]);
     assert.ok(output.includes(`revert --restore ${json.backup}`) && !output.includes(ROTATED), output);
     assert.notEqual((await scene.get(secret())).data.password, ROTATED);
     const restored = await scene.run(['revert', '--restore', json.backup, '--yes']);

@@ -1,8 +1,8 @@
 // Real helmfile, through the plugin `diff`.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { helmfile } from '../support/helm-diff.ts';
-import { chartWith, newScene } from '../support/lab.ts';
+import { helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
+import { chartWith, folderWith, namesIn, newScene } from '../support/lab.ts';
 import { configMap, customKind, secret } from '../support/objects.ts';
 import { exitsWith } from '../support/plugins.ts';
 
@@ -60,6 +60,87 @@ describe('helmfile', { concurrency: 2 }, () => {
       assert.deepEqual([await colour(), (await scene.get(widget)).spec.size], ['green', helm === 4 ? 1 : 9]);
       await exitsWith(0, run(['diff', '--detailed-exitcode'], live));
       assert.equal(await revision(), 3);
+    });
+  }
+});
+
+const CLAIM = `{{ if .Values.claim }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: {{ .Release.Name }}}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+{{ end }}`;
+
+describe('before helmfile applies', { concurrency: 2 }, () => {
+  test('--fail-on, also from the environment, stops it from deleting a claim', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith([configMap(), CLAIM]);
+    await scene.helm('install', 'web', chart, '--set', 'claim=true');
+    const apply = (env, ...args) =>
+      helmfile(
+        scene,
+        { releases: [{ name: 'web', namespace: scene.namespace, chart }] },
+        ['apply', '--skip-deps', ...args],
+        { env },
+      );
+    const stopped = await exitsWith(1, apply({ HELM_DIFF_FAIL_ON: 'data-loss, failure' }));
+    assert.match(stopped, /--fail-on stops this upgrade: data will be lost: PersistentVolumeClaim\/web/);
+    assert.match(await exitsWith(1, apply({ HELM_DIFF_FAIL_ON: 'dataloss' })), /Choose from/);
+    assert.deepEqual(await namesIn(scene, 'pvc'), ['persistentvolumeclaim/web']);
+    await exitsWith(0, apply({}, '--diff-args=--fail-on=failure'));
+  });
+
+  for (const helm of [3, 4]) {
+    test(`Helm ${helm}: plan reports every release, with no plugin installed`, async () => {
+      const scene = await newScene({ helm });
+      const name = '{{ .Release.Name }}';
+      const chart = chartWith([
+        configMap(name, { colour: '{{ .Values.colour }}' }),
+        secret(name, { password: '{{ .Values.colour }}-horse-1' }),
+        CLAIM,
+      ]);
+      await Promise.all(
+        ['same', 'changed', 'dropped'].map((release) =>
+          scene.helm('install', release, chart, '--set', 'colour=blue,claim=true'),
+        ),
+      );
+      const releases = Object.entries({
+        same: {},
+        changed: { values: [{ colour: 'red' }] },
+        dropped: { installed: false },
+        fresh: {},
+        broken: { chart: chartWith('{{ fail "no such colour" }}') },
+        lost: { chart: './absent' },
+      }).map(([release, own]) => ({
+        name: release,
+        namespace: scene.namespace,
+        chart,
+        values: [{ colour: 'blue', claim: true }],
+        ...own,
+      }));
+      const folder = folderWith({ 'helmfile.yaml': JSON.stringify({ helmDefaults: { skipDeps: true }, releases }) });
+      const { code, json, output } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+      const found = Object.fromEntries(json.releases.map((release) => [release.name, release]));
+      assert.deepEqual(
+        [code, Object.fromEntries(json.releases.map((release) => [release.name, release.action]))],
+        [
+          2,
+          {
+            broken: 'unchecked',
+            lost: 'unchecked',
+            dropped: 'uninstall',
+            fresh: 'install',
+            changed: 'upgrade',
+            same: 'none',
+          },
+        ],
+        json.releases.map(({ reason }) => reason).join('\n'),
+      );
+      assert.match(found.broken.reason, /no such colour/);
+      assert.match(found.lost.reason, /absent/);
+      for (const { upgrade, file } of [found.changed, found.dropped])
+        assert.deepEqual([upgrade.attention[0].id, file], ['data-loss', 'helmfile.yaml']);
+      assert.doesNotMatch(output, /horse/);
     });
   }
 });

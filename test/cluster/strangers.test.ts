@@ -6,7 +6,15 @@ import { marksOf } from '../../src/manifest/marks.ts';
 import { assertGone, assertThere, deleting, hook, map, named } from '../support/delete.ts';
 import { installWithHelm2 } from '../support/helm2.ts';
 import { assertInstalls, assertRefused, install } from '../support/install.ts';
-import { chartWith, folderWith, helm3IsBefore, manifestOf, needsHelm3, needsKubernetes, newScene } from '../support/lab.ts';
+import {
+  chartWith,
+  folderWith,
+  helm3IsBefore,
+  manifestOf,
+  needsHelm3,
+  needsKubernetes,
+  newScene,
+} from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { SEED, seededRandom } from '../support/random.ts';
 import { recordRef } from '../support/records.ts';
@@ -103,7 +111,9 @@ function flagsOf(command, round, random) {
 
 const substanceOf = (live) => live && { ...live, metadata: { ...live.metadata, resourceVersion: undefined } };
 
-describe('each command writes what is its own, and no stranger unless its own flags permit that', { concurrency: 3 }, () => {
+describe('each command writes what is its own, and no stranger unless its own flags permit that', {
+  concurrency: 3,
+}, () => {
   for (let round = 0; round < ROUNDS; round++) {
     test(`seed ${SEED}, round ${round}`, async () => {
       const random = seededRandom(`${SEED}:${round}`);

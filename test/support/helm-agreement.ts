@@ -11,7 +11,14 @@ import { SEED, seededRandom } from './random.ts';
 
 const WAYS = {
   3: [{}, {}, { forceReplace: true }],
-  4: [{}, {}, { forceConflicts: true }, { serverSide: false }, { serverSide: false, forceReplace: true }, { serverSide: true }],
+  4: [
+    {},
+    {},
+    { forceConflicts: true },
+    { serverSide: false },
+    { serverSide: false, forceReplace: true },
+    { serverSide: true },
+  ],
 };
 const WAITS = { 3: [[], ['--wait']], 4: [[], ['--wait'], ['--wait=legacy']] };
 /** Refusals of what Helm would do without complaint. */
@@ -47,7 +54,10 @@ export async function agreementOf({ plane, kinds }, helm, situations, rounds) {
     }
   }
   const tally = Object.entries(counts).map(([outcome, count]) => `${count} ${outcome}`);
-  return { wrong, summary: `${basename(helm)} ${program.version}: ${rounds * situations.length} runs, ${tally.join(', ')}` };
+  return {
+    wrong,
+    summary: `${basename(helm)} ${program.version}: ${rounds * situations.length} runs, ${tally.join(', ')}`,
+  };
 }
 
 async function stage(scene, situation, { major, canAdopt }, { pick }) {
@@ -58,7 +68,10 @@ async function stage(scene, situation, { major, canAdopt }, { pick }) {
     await scene.helm(...args, ...installing);
   }
   await arrange?.(scene);
-  const apply = { ...pick(WAYS[major]), ...(mayAdopt && canAdopt && pick([true, true, true, false]) && { takeOwnership: true }) };
+  const apply = {
+    ...pick(WAYS[major]),
+    ...(mayAdopt && canAdopt && pick([true, true, true, false]) && { takeOwnership: true }),
+  };
   // Helm refuses this flag for a client-side release, where `install` only warns.
   if (apply.forceConflicts) apply.serverSide = true;
   const flags = [...flagsOf(apply), ...pick(WAITS[major])];
@@ -90,7 +103,8 @@ async function tryRun(scene, { chart, apply, flags, isInstall, isNarrow, isOurs 
   const happened = `the real run ${passed ? 'passed' : `failed: ${real.stderr}`}`;
   if (passed !== (problems.length === 0)) return { fault: `the checks found ${said(problems)}, and ${happened}` };
   // The preview does not ask what a role may write.
-  if (!isNarrow && passed !== (foretold.length === 0)) return { fault: `the preview foretold ${said(foretold)}, and ${happened}` };
+  if (!isNarrow && passed !== (foretold.length === 0))
+    return { fault: `the preview foretold ${said(foretold)}, and ${happened}` };
   const { wrong } = passed ? await heldAgainstCluster(scene, upgrade, real) : { wrong: [] };
   return { outcome: passed ? 'passed' : 'failed', fault: wrong.join('\n') };
 }

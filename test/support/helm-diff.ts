@@ -31,6 +31,9 @@ export const helmDiffIn =
 
 const helmfileProgram = once(ensureHelmfile);
 
+export const pathWithHelmfile = (scene) =>
+  [dirname(helmfileProgram()), dirname(scene.helmProgram), process.env.PATH].join(delimiter);
+
 /** Runs helmfile on this state. */
 export function helmfile(scene, state, args, { plugins = ourPlugins(), env } = {}) {
   return scene.exec(helmfileProgram(), args, {

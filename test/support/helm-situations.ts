@@ -69,7 +69,10 @@ export const SITUATIONS = {
   },
 
   'a hook that is not sound'({ pick }) {
-    const { container } = pick([{ container: { env: [{ name: 'A' }, { name: 'A' }] } }, { container: { colour: 'red' } }]);
+    const { container } = pick([
+      { container: { env: [{ name: 'A' }, { name: 'A' }] } },
+      { container: { colour: 'red' } },
+    ]);
     const hook = cronJob('hook', { container });
     return { next: [{ ...hook, metadata: { name: 'hook', ...hookFor('post-install,post-upgrade') } }] };
   },
@@ -95,7 +98,10 @@ export const SITUATIONS = {
   },
 
   adoption({ pick }, { widgets }) {
-    const make = pick([(size) => widgets.make({ size }, { name: 'found' }), (size) => configMap('found', { size: `${size}` })]);
+    const make = pick([
+      (size) => widgets.make({ size }, { name: 'found' }),
+      (size) => configMap('found', { size: `${size}` }),
+    ]);
     const size = pick([1, 2, 2]);
     return { next: [make(size)], mayAdopt: true, arrange: (scene) => scene.create(make(1), 'kubectl-create') };
   },

@@ -20,7 +20,11 @@ export const tools = JSON.parse(process.env.TEST_TOOLS);
 export const executable = process.env.TEST_EXECUTABLE ?? EXECUTABLE;
 
 /** Helm 3 and 4, and the further programs that TEST_HELMS lists as PATH lists folders. */
-export const everyHelm = [tools.helm3, tools.helm4, ...(process.env.TEST_HELMS?.split(delimiter).filter(Boolean) ?? [])];
+export const everyHelm = [
+  tools.helm3,
+  tools.helm4,
+  ...(process.env.TEST_HELMS?.split(delimiter).filter(Boolean) ?? []),
+];
 
 /** Shared by all test files, so a test keeps to its own namespaces and gives cluster-wide objects unique names. */
 export const sharedPlane = JSON.parse(process.env.TEST_CONTROL_PLANE);

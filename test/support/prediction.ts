@@ -44,7 +44,11 @@ export async function foretell(scene, name, chart, apply) {
 export async function upgradeAsForetold(scene, name, reference, { apply = {}, args = [] } = {}) {
   const { upgrade } = await foretell(scene, name, { reference, args, noHooks: true }, apply);
   const flags = ['--no-hooks', '--disable-openapi-validation', ...args, ...flagsOf(apply)];
-  return heldAgainstCluster(scene, upgrade, await scene.exec(scene.helmProgram, ['upgrade', name, reference, ...flags]));
+  return heldAgainstCluster(
+    scene,
+    upgrade,
+    await scene.exec(scene.helmProgram, ['upgrade', name, reference, ...flags]),
+  );
 }
 
 /** `code` and `stderr` are those of the run that has just ended. */
@@ -90,7 +94,8 @@ export async function heldAgainstCluster(scene, upgrade, { code, stderr }) {
   for (const { object, resource, live } of code === 0 ? dropped : []) {
     const now = live && (await readLive(cluster, { resource, object }));
     const stays = Boolean(now && !now.metadata.deletionTimestamp);
-    if (live && stays !== outlivesPruning(upgrade, live)) wrong.push(`${nameOf(object)} ${stays ? 'stays' : 'is gone'}`);
+    if (live && stays !== outlivesPruning(upgrade, live))
+      wrong.push(`${nameOf(object)} ${stays ? 'stays' : 'is gone'}`);
   }
   if (code !== 0 && counts.failed === 0) wrong.push('a failure was not foretold');
   return { ...counts, wrong, stderr };

@@ -2,12 +2,12 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { manifestDocuments } from '../../src/cli/helm-diff/documents.ts';
-import { toEntries } from '../../src/cli/helm-diff/entries.ts';
-import { changedPairs, withRenames } from '../../src/cli/helm-diff/pairs.ts';
-import { withoutRandomValues } from '../../src/cli/helm-diff/random-values.ts';
+import { manifestDocuments } from '../../src/helm-diff/documents.ts';
+import { toEntries } from '../../src/helm-diff/entries.ts';
+import { changedPairs, withRenames } from '../../src/helm-diff/pairs.ts';
+import { withoutRandomValues } from '../../src/helm-diff/placeholders.ts';
+import { unifiedLines } from '../../src/helm-diff/unified.ts';
 import { ENTRY_FORMATS, renderEntries } from '../../src/report/helm-diff/formats.ts';
-import { unifiedLines } from '../../src/report/helm-diff/unified.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { base64, configMap, deployment, secret } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';

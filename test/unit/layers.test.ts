@@ -10,7 +10,7 @@ const LAYERS = [
   'main.ts',
   'cli',
   'report',
-  'fleet',
+  'fleet declared helm-diff',
   'prove tiller',
   'install delete revert',
   'run',

@@ -40,6 +40,7 @@ export interface DiffFlags
   every?: number;
   listen?: string;
   manifests?: string;
+  live?: boolean;
   revision?: number;
   toRevision?: number;
   toContext?: string;
@@ -68,6 +69,7 @@ const METRICS = '-o prometheus';
 
 /** The first that is chosen runs. */
 const MODES: Mode[] = [
+  { chosenBy: ['--live'], takes: ['--manifests'], run: manifestsAgainstLive },
   { chosenBy: ['--manifests'], takes: ['--revision', '--allow-extra', '--allow-missing'], run: againstManifests },
   { chosenBy: ['--revision'], takes: ['--to-revision'], run: betweenRevisions },
   { chosenBy: ['--to-context', '--to-namespace', '--to-release'], takes: MANY_RELEASES, run: betweenLiveSides },
@@ -160,7 +162,7 @@ async function againstChart(request: DiffRequest): Promise<DiffResult> {
     );
   }
   const { snapshot, cluster, query } = oneReleaseMeant(request, A_CHART);
-  const { previewUpgrade } = await import('../../preview/preview.ts');
+  const { previewUpgrade } = await import('../../declared/live-release.ts');
   const chart = await chartOf(invocation, request.chart ?? '', flags);
   const context = { snapshot, helm: await helmFor(invocation, cluster), policy };
   return resultIn(
@@ -189,6 +191,18 @@ async function againstManifests(request: DiffRequest): Promise<DiffResult> {
     cluster,
     await interruptibly(() => compareRecordWithManifests(revision, manifests, allowances, policy)),
   );
+}
+
+async function manifestsAgainstLive({ invocation, release, flags, policy }: DiffRequest): Promise<DiffResult> {
+  if (flags.manifests === undefined) throw new UserError('--live needs --manifests');
+  if (release !== undefined)
+    throw new UserError(`--live compares the manifests with the cluster, and no release; leave out "${release}"`);
+  const snapshot = invocation.snapshot();
+  const { readManifests } = await import('../../drift/manifest-files.ts');
+  const { compareManifestsWithLive } = await import('../../drift/manifests-live.ts');
+  const manifests = await readManifests(flags.manifests, policy.masker);
+  const { cluster } = snapshot;
+  return resultIn(cluster, await compareManifestsWithLive(snapshot, manifests, cluster.connection.namespace, policy));
 }
 
 async function betweenRevisions(request: DiffRequest): Promise<DiffResult> {

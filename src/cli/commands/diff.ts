@@ -29,6 +29,7 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     .option('--listen <address>', 'serve /metrics and /healthz on PORT (loopback), HOST:PORT or *:PORT')
     .optionsGroup('Compare with something else:')
     .option('--manifests <path>', 'the record with plain manifests: a file, a folder, or -')
+    .option('--live', 'with --manifests and no release: those manifests with the live objects')
     .option('--revision <number>', 'this stored revision with the current one, or with --manifests', positiveInteger)
     .option('--to-revision <number>', 'the second revision, in place of the current one', positiveInteger)
     .option('--to-context <name>', 'the live objects with those in another cluster')
@@ -45,6 +46,7 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
         ['diff web ./chart -f production.yaml', 'What would this upgrade change, and do to the drift?'],
         ['diff web --revision 6', 'What has changed since revision 6?'],
         ['diff web --manifests deploy/', 'Would these manifests give the same objects?'],
+        ['diff --manifests deploy/ --live', 'Has anyone changed what kubectl or Argo CD applied?'],
         ['diff -A --contexts "prod-*" --summary', 'Check several clusters'],
         ['diff -A --watch --listen 9464', 'Keep checking, and serve metrics'],
         ['diff -A --to-context production', 'What differs between this cluster and another?'],

@@ -116,7 +116,14 @@ export function addMethodFlags(command: Command): Command {
     .option('--force', "Helm 3's name for --force-replace")
     .option('--take-ownership', 'adopt objects that exist and belong to something else')
     .option('--recreate <kind/name>', 'make this object anew if an immutable field of it changes (repeatable)', collect)
-    .option('--fail-on <id>', `fail on these items of the summary: ${SUMMARY_IDS.join(', ')} (repeatable)`, summaryIds);
+    .addOption(failOnOption());
+}
+
+export function failOnOption(): Option {
+  return new Option(
+    '--fail-on <id>',
+    `fail on these items of the summary: ${SUMMARY_IDS.join(', ')} (repeatable)`,
+  ).argParser(summaryIds);
 }
 
 function summaryIds(list: string, earlier: SummaryId[] = []): SummaryId[] {

@@ -1,22 +1,20 @@
+import { UserError } from '../../core/errors.ts';
+import { toEntries } from '../../helm-diff/entries.ts';
+import type { FoundChanges } from '../../helm-diff/pairs.ts';
+import { withRenames } from '../../helm-diff/pairs.ts';
 import { isForPeople, renderEntries } from '../../report/helm-diff/formats.ts';
 import type { Invocation } from '../invocation.ts';
-import { toEntries } from './entries.ts';
 import type { ViewFlags } from './flags.ts';
-import type { ObjectPair } from './pairs.ts';
-import { withRenames } from './pairs.ts';
 
-// What each subcommand finds, and how that becomes output and an exit code.
+// How what a subcommand has found becomes output and an exit code.
 
-export interface FoundChanges {
-  /** For the objects that name none. */
-  namespace: string;
-  pairs: ObjectPair[];
-  warnings?: string[];
-}
-
-export function reportChanges(invocation: Invocation, comparison: FoundChanges, flags: ViewFlags): void {
+export function reportChanges(
+  invocation: Invocation,
+  comparison: FoundChanges & { stops?: string[] },
+  flags: ViewFlags,
+): void {
   const { terminal, masker } = invocation;
-  const { namespace, pairs, warnings = [] } = comparison;
+  const { namespace, pairs, warnings = [], stops = [] } = comparison;
   const entries = toEntries(withRenames(pairs, flags.findRenames ?? 0), {
     namespace,
     masker,
@@ -36,5 +34,7 @@ export function reportChanges(invocation: Invocation, comparison: FoundChanges, 
     if (besideChanges) terminal.say(`warning: ${warning}`);
     else terminal.warn(warning);
   }
+  // To helmfile, only an error stops `apply`.
+  if (stops.length > 0) throw new UserError(`--fail-on stops this upgrade: ${stops.join('; ')}`);
   invocation.exitCode = entries.length > 0 && flags.detailedExitcode ? 2 : 0;
 }

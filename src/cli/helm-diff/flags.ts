@@ -5,6 +5,7 @@ import { goPattern, type Pattern } from '../../core/go-pattern.ts';
 import type { Chart } from '../../helm/chart.ts';
 import { flag } from '../../helm/chart.ts';
 import type { TemplateOptions } from '../../helm/helm.ts';
+import type { HookChoice } from '../../helm-diff/documents.ts';
 import type { EntryFormat } from '../../report/helm-diff/formats.ts';
 import { ENTRY_FORMATS } from '../../report/helm-diff/formats.ts';
 import { goBoolean } from '../arguments.ts';
@@ -13,7 +14,6 @@ import { addChartFlags, addMethodFlags, chartOf } from '../flags/chart.ts';
 import { collect } from '../flags/common.ts';
 import { addConnectionFlags } from '../flags/connection.ts';
 import type { Invocation } from '../invocation.ts';
-import type { HookChoice } from './documents.ts';
 
 export interface ViewFlags extends HookChoice {
   color?: boolean;
@@ -102,7 +102,7 @@ export function upgradeOptions(): Option[] {
     new Option('--no-hooks', 'leave out hooks'),
     ...chartOptions('reset-values', 'reuse-values', 'reset-then-reuse-values', 'skip-schema-validation'),
     ...chartOptions('version', 'devel', 'repo', 'plain-http', 'username', 'password', 'pass-credentials'),
-    ...chartOptions('ca-file', 'cert-file', 'key-file', 'server-side', 'force-conflicts'),
+    ...chartOptions('ca-file', 'cert-file', 'key-file', 'server-side', 'force-conflicts', 'fail-on'),
   ];
 }
 
@@ -124,6 +124,8 @@ export function flagsFromVariables(env: NodeJS.ProcessEnv, isUpgrade: boolean): 
       ENTRY_FORMATS.find((format) => format === output?.trim()),
     ),
     ...flag('context', isUpgrade && LINE_COUNT.test(context ?? '') && context),
+    // A guard is never passed over: a misspelt id is an error.
+    ...flag('fail-on', (isUpgrade && env.HELM_DIFF_FAIL_ON?.replaceAll(' ', '')) || undefined),
     ...flag('three-way-merge', isUpgrade && env.HELM_DIFF_THREE_WAY_MERGE === 'true'),
   ];
 }

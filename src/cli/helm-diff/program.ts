@@ -2,20 +2,21 @@
 
 import { Argument, Command, CommanderError, Option } from 'commander';
 import { UserError } from '../../core/errors.ts';
+import { callFromPlan } from '../../declared/plugin-calls.ts';
+import type { FoundChanges } from '../../helm-diff/pairs.ts';
+import { betweenRecords, betweenReleases } from '../../helm-diff/records.ts';
 import { DIFF_PLUGIN_HOST, HELM_DIFF } from '../commands/helm-diff.ts';
 import { reportFailure } from '../failure.ts';
 import { positiveInteger } from '../flags/common.ts';
+import type { PolicyFlags } from '../flags/comparison.ts';
 import type { Host } from '../host.ts';
 import { Invocation } from '../invocation.ts';
 import { readHelmDiffLine } from './command-line.ts';
-import type { FoundChanges } from './comparison.ts';
 import { reportChanges } from './comparison.ts';
 import type { RenderFlags, UpgradeFlags, ViewFlags } from './flags.ts';
 import { helmsOwnOptions, renderOptions, upgradeOptions, viewOptions } from './flags.ts';
-import { betweenCharts } from './offline.ts';
 import { AFTER_INSTALL, HELM_DIFF_VERSION, STAND_IN } from './plugin.ts';
-import { betweenRecords, betweenReleases } from './records.ts';
-import { compareUpgrade } from './upgrade.ts';
+import { compareOffline, compareWithChart, planOfUpgrade } from './subcommands.ts';
 
 type Compare<Flags> = (operands: [string, string], flags: Flags, command: Command) => Promise<FoundChanges>;
 
@@ -48,11 +49,12 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       .description('a release against a chart')
       .arguments('<release> <chart>'),
     [...upgradeOptions(), ...renderOptions()],
-    ([name, chart], flags) => {
-      if (flags.dryRun !== 'client' && flags.dryRun !== 'true') return compareUpgrade(invocation, name, chart, flags);
-      if (flags.takeOwnership || (flags.threeWayMerge && process.env.HELM_DIFF_THREE_WAY_MERGE !== 'true'))
-        throw new UserError('--three-way-merge and --take-ownership need the cluster; write --dry-run=server');
-      return betweenCharts(invocation, name, [undefined, chart], flags);
+    async (operands, flags) => {
+      const call = callFromPlan<PolicyFlags & { showSecrets: boolean }>();
+      if (!call) return compareWithChart(invocation, operands, flags);
+      masker.showSecrets = call.settings.showSecrets;
+      call.answer(await planOfUpgrade(invocation, operands, flags, call.settings));
+      return { namespace: '', pairs: [] };
     },
   );
   comparing(
@@ -64,7 +66,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       .addArgument(revision('[other]')),
     [],
     ([name], _flags, { processedArgs: [, one, other] }) =>
-      betweenRecords(invocation, name, other < one ? [other, one] : [one, other]),
+      betweenRecords(invocation.snapshot(), name, other < one ? [other, one] : [one, other]),
   );
   comparing(
     program
@@ -73,7 +75,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       .argument('<release>')
       .addArgument(revision('<revision>')),
     [],
-    ([name, number]) => betweenRecords(invocation, name, [undefined, Number(number)]),
+    ([name, number]) => betweenRecords(invocation.snapshot(), name, [undefined, Number(number)]),
   );
   comparing(
     program
@@ -81,12 +83,12 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       .description('two releases of one chart, each as [NAMESPACE/]RELEASE')
       .arguments('<first> <second>'),
     [],
-    ([first, second]) => betweenReleases(invocation, first, second),
+    ([first, second]) => betweenReleases(invocation.snapshot(), first, second),
   );
   comparing<RenderFlags & { release: string }>(
     program.command('local').description('two charts, with no cluster').arguments('<first> <second>'),
     [new Option('--release <name>', 'the name to render them under').default('release'), ...renderOptions()],
-    (charts, flags) => betweenCharts(invocation, flags.release, charts, flags),
+    (charts, flags) => compareOffline(invocation, flags.release, charts, flags),
   );
   program
     .command('version')

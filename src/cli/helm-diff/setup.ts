@@ -10,17 +10,21 @@ import {
   readFileSync,
   renameSync,
   rmSync,
+  symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { delimiter, dirname, join, resolve } from 'node:path';
+import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { onCleanup } from '../../core/cleanup.ts';
 import { fileFailure, ifPossible, UserError } from '../../core/errors.ts';
 import { own, stringAt } from '../../core/json.ts';
+import { privateFolder } from '../../core/private-folder.ts';
 import { isPackaged, runProgram } from '../../core/program.ts';
 import { VERSION } from '../../core/version.ts';
 import { readYaml } from '../../core/yaml.ts';
 import { helmProgram } from '../../helm/helm.ts';
 import { diffPluginManifest, inPluginFolder } from './plugin.ts';
+
+const GUARD = 'To have "helmfile apply" stop before it loses data or fails, set HELM_DIFF_FAIL_ON=data-loss,failure';
 
 interface InstalledPlugin {
   folder: string;
@@ -28,11 +32,11 @@ interface InstalledPlugin {
   isOurs: boolean;
 }
 
+const foldersIn = (parents: string[]) =>
+  parents.flatMap((parent) => (ifPossible(() => readdirSync(parent)) ?? []).map((name) => join(parent, name)));
+
 function diffPluginsIn(parents: string[]): InstalledPlugin[] {
-  const folders = parents.flatMap((parent) =>
-    (ifPossible(() => readdirSync(parent)) ?? []).map((name) => join(parent, name)),
-  );
-  return folders.flatMap((folder) => {
+  return foldersIn(parents).flatMap((folder) => {
     const manifest = ifPossible(() => readYaml(readFileSync(join(folder, 'plugin.yaml'), 'utf8'), 'plugin.yaml'));
     if (own(manifest, 'name') !== 'diff') return [];
     const isOurs = /\btillerless\b/.test(stringAt(manifest, 'description') ?? '');
@@ -77,7 +81,7 @@ export async function setUpPlugin(replace: boolean): Promise<string> {
     throw new UserError(`cannot write the plugin to ${folder}: ${fileFailure(error)}`, { cause: error });
   }
   const removed = others.map(({ folder, version }) => `Removed the plugin "diff" ${version} from ${folder}\n`);
-  return `${removed.join('')}"helm diff" is now tillerless ${VERSION}, in ${folder}`;
+  return `${removed.join('')}"helm diff" is now tillerless ${VERSION}, in ${folder}\n${GUARD}`;
 }
 
 /** A copy, since krew removes the folder of each version that it upgrades. */
@@ -94,6 +98,21 @@ async function writePlugin(folder: string): Promise<void> {
     join(folder, 'plugin.yaml'),
     diffPluginManifest(`${isExecutable ? '' : 'node '}${inPluginFolder(file)}`),
   );
+}
+
+/** The variables under which Helm has the user's other plugins, and this very program as `diff`. Nothing is installed. */
+export async function asDiffPlugin(): Promise<NodeJS.ProcessEnv> {
+  const parents = (await askHelm('env', 'HELM_PLUGINS')).split(delimiter).filter(Boolean);
+  const replaced = diffPluginsIn(parents).map(({ folder }) => folder);
+  const plugins = privateFolder();
+  for (const [index, folder] of foldersIn(parents).entries())
+    if (!replaced.includes(folder))
+      symlinkSync(resolve(folder), join(plugins.path, `${index}-${basename(folder)}`), 'junction');
+  mkdirSync(join(plugins.path, 'diff'));
+  // Helm cuts the command at spaces before it expands variables, so these paths may hold some.
+  const script = (await isPackaged()) ? '' : ' $TILLERLESS_SCRIPT';
+  plugins.write(join('diff', 'plugin.yaml'), diffPluginManifest(`$TILLERLESS_PROGRAM${script}`));
+  return { HELM_PLUGINS: plugins.path, TILLERLESS_PROGRAM: process.execPath, TILLERLESS_SCRIPT: process.argv[1] };
 }
 
 /** Helm installs a second plugin of one name without a word, and from then on loads no plugin at all. */

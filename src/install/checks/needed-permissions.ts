@@ -22,7 +22,6 @@ export interface Need {
   isWatchers?: boolean;
 }
 
-
 const REVISIONS_KEPT = 10;
 const WATCHING = ['list', 'watch'];
 /** What Helm lists to judge a workload: pkg/kube/ready.go when it polls, and kstatus' readers when it watches. */
@@ -33,12 +32,7 @@ const LISTED_FOR = new Map([
   ['ReplicationController', { polling: [PODS], watching: [] }],
 ]);
 
-function need(
-  verb: string,
-  { apiVersion, plural }: Resource,
-  namespace = '',
-  name?: string,
-): Need {
+function need(verb: string, { apiVersion, plural }: Resource, namespace = '', name?: string): Need {
   return { verb, group: splitApiVersion(apiVersion).group, resource: plural, namespace, name };
 }
 

@@ -59,7 +59,7 @@ export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: M
     entries.length > 0 &&
     entries.every(
       ({ manager, operation, subresource }) =>
-        subresource === 'status' || (manager === 'helm' && operation === 'Apply'),
+        subresource === 'status' || (manager === (method.manager ?? 'helm') && operation === 'Apply'),
     );
   return (method.kind === 'patch' || isHelmsAlone) && jsonEqual(withoutMarks(recorded), withoutMarks(object));
 }

@@ -34,7 +34,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   if (!live) return { stored: next, changes: [], failures: rejectionOf(next, findInvalid(next), 'chart'), shape };
   const { stored: merged, conflicts = [] } =
     method.kind === 'apply'
-      ? applyServerSide(next, live, shape, method.takesOver)
+      ? applyServerSide(next, live, shape, method)
       : { stored: method.kind === 'replace' ? replaced(next, live) : patched({ next, recorded, live }, method) };
 
   // A webhook that is sent the same again is taken to answer the same.

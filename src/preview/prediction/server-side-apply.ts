@@ -1,4 +1,5 @@
 // What the API server makes of Helm's server-side apply, worked out from `managedFields`.
+
 import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
 import { cached, indexBy, unique } from '../../core/collections.ts';
@@ -6,6 +7,7 @@ import type { Json, JsonObject } from '../../core/json.ts';
 import { canonicalJson, isObject, jsonEqual, own, parseJson, setOwn } from '../../core/json.ts';
 import type { FieldPath, PathStep } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import type { Method } from '../model.ts';
 
 export interface Conflict {
   path: FieldPath;
@@ -31,13 +33,18 @@ interface Place {
 }
 
 /** With `takesOver`, Helm first makes what it wrote client-side part of what it has applied. */
-export function applyServerSide(next: KubeObject, live: KubeObject, shape: Shape, takesOver: boolean) {
+export function applyServerSide(
+  next: KubeObject,
+  live: KubeObject,
+  shape: Shape,
+  { takesOver, manager: helm = 'helm' }: Method,
+) {
   const entries = live.metadata.managedFields ?? [];
   const claims = (isWanted: boolean) =>
     entries
       .filter(
         ({ manager, operation, subresource }) =>
-          (manager === 'helm' && !subresource && (operation === 'Apply' || takesOver)) === isWanted,
+          (manager === helm && !subresource && (operation === 'Apply' || takesOver)) === isWanted,
       )
       .map(({ manager = 'unknown', fieldsV1 = {}, apiVersion = next.apiVersion }) => ({
         manager,

@@ -3,10 +3,10 @@ import picocolors from 'picocolors';
 import type { Pattern } from '../../core/go-pattern.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
-import { apiNameOf, type DiffEntry } from './entry.ts';
+import { apiNameOf, type DiffEntry } from '../../helm-diff/entry.ts';
+import { aroundEdits, isEdit, type SignedLine, unifiedLines, yamlLines } from '../../helm-diff/unified.ts';
 import { dottedPath, type FieldEdit, fieldEdits } from './fields.ts';
 import { withoutLines } from './suppression.ts';
-import { aroundEdits, isEdit, type SignedLine, unifiedLines, yamlLines } from './unified.ts';
 
 export interface EntryView {
   colour: boolean;

@@ -3,7 +3,7 @@ import type { Scalar } from 'yaml';
 import type { Pattern } from '../../core/go-pattern.ts';
 import { exactInteger, type Json } from '../../core/json.ts';
 import * as onDemand from '../../core/on-demand.cjs';
-import { yamlText } from './unified.ts';
+import { yamlText } from '../../helm-diff/unified.ts';
 
 /** The value without what stands on the lines of its YAML that match. What is nested below such a line stays. */
 export function withoutLines(value: Json | undefined, patterns: Pattern[]): Json | undefined {

@@ -115,7 +115,7 @@ export function keysOf(config: KubeObject): string[] {
 }
 
 /** Custom resources such as certificates and sealed or external secrets have an operator make a Secret. */
-function secretsOrderedBy(object: KubeObject | undefined): string[] {
+export function secretsOrderedBy(object: KubeObject | undefined): string[] {
   if (!object) return [];
   const { kind, metadata, spec } = object;
   const name =

@@ -23,7 +23,8 @@ export const KEEP_IT = 'to keep it, annotate the live object with helm.sh/resour
 
 export const NEEDS_ALLOW_DATA_LOSS = { id: 'data-loss', flag: () => '--allow-data-loss' as const } as const;
 
-export function whyHelmDeletes({ hook, isMovedToCrds }: Effect): string {
+export function whyHelmDeletes({ hook, isMovedToCrds, isUninstall }: Effect): string {
+  if (isUninstall) return 'the release is uninstalled, so Helm would delete it';
   const why = isMovedToCrds ? 'it moved from templates/ to crds/' : 'the chart no longer has it';
   return `${hook ? 'it is a hook that Helm makes anew' : why}, so Helm would delete it`;
 }
@@ -41,8 +42,10 @@ function destroying({ effect }: Loss, what: string): string {
   return effect.origin ? `${whyHelmDeletes(effect)}, and with it ${what}` : `deleting it destroys ${what}`;
 }
 
-function howToKeep({ effect: { hook, action, origin } }: Loss, wording: Wording): string {
-  if (hook) return `to keep it, ${wording.pass('--no-hooks')}`;
+function howToKeep({ effect: { hook, action, origin, isUninstall } }: Loss, wording: Wording): string {
+  if (hook) return `to keep it, ${wording.pass('--no-hooks') ?? 'turn off hooks'}`;
+  // An uninstall reads the policy in the record alone.
+  if (isUninstall) return 'to keep it, first deploy it with the annotation helm.sh/resource-policy: keep';
   if (action === 'recreate') return 'to keep that, leave out --recreate';
   return origin || wording.command === 'delete' ? KEEP_IT : 'leave it';
 }

@@ -34,9 +34,13 @@ const NOT_OWNED: Cause<{ effect: Effect; ownership: Ownership }> = {
     if (action !== 'delete') return `${origin ? 'it already exists, and' : 'it'} ${reason}`;
     return origin ? `${whyHelmDeletes(effect)}, but it now ${reason}` : `it would be deleted, but it ${reason}`;
   },
-  remedy({ effect: { action, origin } }, wording) {
+  remedy({ effect: { action, origin, isUninstall } }, wording) {
+    if (isUninstall) return undefined;
     if (origin === 'hook') return eitherOf('rename one of the two', wording.pass('--no-hooks'));
-    if (origin === 'crds') return `to leave it as it is, ${wording.pass('--skip-crds')} and no --upgrade-crds`;
+    if (origin === 'crds')
+      return (
+        wording.pass('--skip-crds') && `to leave it as it is, ${wording.pass('--skip-crds')} and no --upgrade-crds`
+      );
     if (action === 'delete') return origin ? KEEP_IT : 'delete it by hand if it is to go';
     return origin ? 'rename one of the two' : 'leave it';
   },

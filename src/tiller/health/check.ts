@@ -1,4 +1,5 @@
 // Runs every check. One that is forbidden or fails leaves a gap, and stops no other.
+
 import { UnreachableError } from '../../cluster/api-error.ts';
 import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
@@ -11,6 +12,7 @@ import { checkAccount, checkClientVerification } from './account.ts';
 import { certificateFaults } from './certificates.ts';
 import { checkVersions, helm2ClientVersion, initAdvice } from './client-version.ts';
 import type { HealthFinding, HealthScope } from './finding.ts';
+import { checkHelmReleases } from './helm-releases.ts';
 import { findLostRecords } from './lost-records.ts';
 import { type Probe, probeTiller } from './probe.ts';
 import { checkRecords, releasesInScope } from './records.ts';
@@ -74,6 +76,7 @@ export class HealthCheck {
       ),
       this.orphans(tillers),
       found && this.attempt("releases' objects", findLostRecords(scope, releases, found.places)),
+      found && this.attempt("Flux's HelmReleases", checkHelmReleases(scope, releases, found.places)),
       tillers.length === 0 && search.gaps.length === 0 ? this.absence() : [],
       this.attempt(
         'the release records',

@@ -24,6 +24,7 @@ export type HealthFindingId =
   | 'tiller-not-answering'
   | 'tiller-list-failed'
   | 'tiller-version-mismatch'
+  | 'helmrelease-failed'
   | 'release-stuck'
   | 'release-record-corrupt'
   | 'release-not-deployed'

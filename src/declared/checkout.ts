@@ -1,0 +1,144 @@
+// A folder of someone's files as they are on disk, and what Git knows of it.
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { cached, once } from '../core/collections.ts';
+import { fileFailure, UserError } from '../core/errors.ts';
+import { formatBytes, LIMITS } from '../core/limits.ts';
+import { runProgram } from '../core/program.ts';
+
+/** Paths are relative to the root, with slashes. */
+export class Checkout {
+  readonly root: string;
+  private readonly trees = new Map<string, Promise<Map<string, string> | undefined>>();
+  private readonly deletions = new Map<string, string[]>();
+
+  constructor(root: string) {
+    this.root = root;
+  }
+
+  /** The repository that holds `folder`, or else that folder alone. */
+  static async around(folder: string): Promise<Checkout> {
+    const given = Checkout.at(folder);
+    return new Checkout((await given.git('rev-parse', '--show-toplevel'))?.trim() || given.root);
+  }
+
+  static at(folder: string): Checkout {
+    try {
+      if (!statSync(folder).isDirectory()) throw new Error('it is a file, not a folder');
+      return new Checkout(realpathSync(folder));
+    } catch (error) {
+      throw new UserError(`cannot read ${folder}: ${fileFailure(error)}`, { cause: error });
+    }
+  }
+
+  /** Regular files alone. Flux leaves links out, and so nothing outside the root is ever read. */
+  readonly files = once(() => new Set(this.filesIn('')));
+
+  /** Flux's own, the outermost first. */
+  readonly ignoreFiles = once(() =>
+    [...this.files()].filter((file) => /(^|\/)\.sourceignore$/.test(file)).sort((a, b) => a.length - b.length),
+  );
+
+  private filesIn(folder: string): string[] {
+    return this.reading(folder, (path) => readdirSync(path, { withFileTypes: true })).flatMap((entry) => {
+      if (entry.name === '.git') return [];
+      if (entry.isDirectory()) return this.filesIn(`${folder}${entry.name}/`);
+      return entry.isFile() ? folder + entry.name : [];
+    });
+  }
+
+  read(file: string): Buffer {
+    return this.reading(file, (path) => {
+      if (statSync(path).size <= LIMITS.fileBytes) return readFileSync(path);
+      throw new Error(`it is larger than the limit of ${formatBytes(LIMITS.fileBytes)}`);
+    });
+  }
+
+  private reading<T>(name: string, read: (path: string) => T): T {
+    try {
+      return read(join(this.root, name));
+    } catch (error) {
+      throw new UserError(`cannot read ${name || this.root}: ${fileFailure(error)}`, { cause: error });
+    }
+  }
+
+  /** The URLs of the remotes, by their names. */
+  readonly remotes = once(async () => {
+    const lines = (await this.git('config', '--get-regexp', String.raw`^remote\..*\.url$`)) ?? '';
+    return [...lines.matchAll(/^remote\.(.*)\.url (.*)$/gm)].map(([, name = '', url = '']) => ({ name, url }));
+  });
+
+  /** The branch that is checked out, and then the remote's default. */
+  async likelyBranches(): Promise<string[]> {
+    const refs = await Promise.all(['HEAD', 'refs/remotes/origin/HEAD'].map((ref) => this.git('symbolic-ref', ref)));
+    return refs.flatMap((ref) => ref?.trim().replace(/^refs\/(heads|remotes\/origin)\//, '') ?? []);
+  }
+
+  /** The commit that the files on disk are, if they are one. */
+  readonly commit = once(async () => {
+    const [head, status] = await Promise.all([this.git('rev-parse', 'HEAD'), this.git('status', '--porcelain')]);
+    return status === '' ? head?.trim() : undefined;
+  });
+
+  /** The first of these revisions that the repository has. */
+  async firstOf(revisions: string[]): Promise<string | undefined> {
+    for (const revision of revisions) if (await this.treeAt(revision)) return revision;
+    return undefined;
+  }
+
+  /** Whether `revision` has these files as they are on disk, and no others in these folders. */
+  async isAsIn(revision: string, files: string[], folders: string[] = []): Promise<boolean> {
+    const tree = await this.treeAt(revision);
+    if (!tree) return false;
+    const isSame = (file: string) => {
+      const id = tree.get(file);
+      return this.files().has(file) ? id !== undefined && isBlob(id, this.read(file)) : id === undefined;
+    };
+    const gone = cached(this.deletions, revision, () => [...tree.keys()].filter((file) => !this.files().has(file)));
+    return files.every(isSame) && !gone.some((file) => folders.some((folder) => isWithin(folder, file)));
+  }
+
+  /** The id of each regular file's content. */
+  private treeAt(revision: string): Promise<Map<string, string> | undefined> {
+    return cached(this.trees, revision, async () => {
+      const listing = await this.git('ls-tree', '-r', '-z', '--end-of-options', revision);
+      if (listing === undefined) return undefined;
+      const entries = [...listing.matchAll(/(?<=^|\0)100\d+ blob (\w+)\t([^\0]*)/g)];
+      return new Map(entries.map(([, id = '', file = '']) => [file, id]));
+    });
+  }
+
+  /** `undefined` where Git is not installed, or says no. It neither writes nor fetches. */
+  private async git(...args: string[]): Promise<string | undefined> {
+    const env = { ...process.env, GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1' };
+    const running = runProgram('git', ['-c', 'core.fsmonitor=false', ...args], { cwd: this.root, env });
+    const finished = await running.catch(() => undefined);
+    return finished?.code === 0 ? finished.stdout : undefined;
+  }
+}
+
+/** The root is the empty folder. */
+export function isWithin(folder: string, path: string): boolean {
+  return folder === '' || path === folder || path.startsWith(`${folder}/`);
+}
+
+/** Git may have changed the ends of the lines on the way to the disk. */
+function isBlob(id: string, content: Buffer): boolean {
+  const matches = (bytes: Buffer) =>
+    createHash(id.length > 40 ? 'sha256' : 'sha1')
+      .update(`blob ${bytes.length}\0`)
+      .update(bytes)
+      .digest('hex') === id;
+  return matches(content) || matches(Buffer.from(content.toString('latin1').replaceAll('\r\n', '\n'), 'latin1'));
+}
+
+/** `host/owner/name`, which the HTTPS and SSH addresses of one repository share. */
+export function repositoryName(url: string): string {
+  const [, host = '', path = ''] =
+    /^[a-z+]+:\/\/(?:[^/]*@)?([^/:]*)(?::\d+)?(.*)$/i.exec(url) ?? /^(?:[^@/]+@)?([^:/]+):(.*)$/.exec(url) ?? [];
+  return `${host}/${host ? path : url}`
+    .replace(/\/+/g, '/')
+    .replace(/(\.git)?\/?$/, '')
+    .toLowerCase();
+}

@@ -1,0 +1,54 @@
+// What depends on the version and the feature gates of Flux's controllers. The sources are their changelogs.
+import { unless } from '../../cluster/api-error.ts';
+import { DEPLOYMENTS } from '../../cluster/resource.ts';
+import { isUserError } from '../../core/errors.ts';
+import { listAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { type KubeObject, labelOf } from '../../manifest/object.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
+
+export interface FluxBehaviour {
+  /** Whether it can apply server-side at all. */
+  usesHelm4: boolean;
+  installsServerSide: boolean;
+  postRendersHooks: boolean;
+  /** An OCIRepository's digest becomes part of the chart's version. */
+  tracksDigests: boolean;
+  /** Under server-side apply, the CRD policy `Create` also overwrites. */
+  createOverwritesCrds: boolean;
+  /** A variable that is not set fails the build. */
+  substitutesStrictly: boolean;
+}
+
+/** Where the controllers cannot be seen, they are taken to be those of Flux 2.9. */
+export async function behaviourOfFlux(snapshot: Snapshot): Promise<FluxBehaviour> {
+  const labelSelector = 'app.kubernetes.io/component in (helm-controller,kustomize-controller)';
+  return behaviourOf((await unless(isUserError, snapshot.list(DEPLOYMENTS, '', { labelSelector }))) ?? []);
+}
+
+export function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
+  const [helm, kustomize] = [controller(deployments, 'helm', 6), controller(deployments, 'kustomize', 9)];
+  const helm4Defaults = helm.minor >= 5 && !helm.gate('UseHelm3Defaults');
+  return {
+    usesHelm4: helm.minor >= 5,
+    installsServerSide: helm4Defaults,
+    postRendersHooks: helm4Defaults && helm.minor >= 6,
+    tracksDigests: !helm.gate('DisableChartDigestTracking'),
+    createOverwritesCrds: helm.minor === 5 || helm.minor === 6,
+    substitutesStrictly: kustomize.gate('StrictPostBuildSubstitutions') ?? kustomize.minor >= 9,
+  };
+}
+
+/** `minor` is that of version 1. */
+function controller(deployments: KubeObject[], name: string, assumedMinor: number) {
+  const deployment = deployments.find((each) => labelOf(each, 'app.kubernetes.io/component') === `${name}-controller`);
+  const [container] = valuesAlong(deployment, 'spec.template.spec.containers');
+  const [, major, minor = assumedMinor] = /:v(\d+)\.(\d+)\./.exec(stringAt(container, 'image') ?? '') ?? [];
+  const args = listAt(container, 'args').join(' ');
+  return {
+    minor: major === '0' ? 0 : Number(minor),
+    gate(gate: string): boolean | undefined {
+      const setting = new RegExp(`\\b${gate}=(\\w+)`).exec(args)?.[1];
+      return setting === undefined ? undefined : setting === 'true';
+    },
+  };
+}

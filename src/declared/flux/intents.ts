@@ -1,0 +1,298 @@
+// What the merge means for each HelmRelease, found without a render.
+import { indexBy, unique } from '../../core/collections.ts';
+import { isUserError, orUserError, UserError } from '../../core/errors.ts';
+import { type JsonObject, jsonEqual, listAt, objectAt, stringAt } from '../../core/json.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { isDeployedByFlux } from '../../release/deployers.ts';
+import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
+import { readHelm3Json } from '../../release/helm3-codec.ts';
+import { isInstalled, newestRecord, type Release, storageNamespaceOf } from '../../release/model.ts';
+import type { Masker } from '../../secrets/masker.ts';
+import { type Action, UNCHANGED } from '../model.ts';
+import { type ChartSpec, chartSpecOf, isSameChartSpec } from './chart-spec.ts';
+import { type Charts, type ResolvedChart, recordedChart } from './charts.ts';
+import { type Cause, type Deployed, decide } from './decide.ts';
+import { dependencyCycles } from './dependencies.ts';
+import type { Declaration, Fate, Merge } from './merge.ts';
+import { applierOf, fluxName, isSameSpec, keyOfObject, type Lookup, specOf } from './objects.ts';
+import { learnSecretValues } from './secret-values.ts';
+import { type MergedValues, valuesOfHelmRelease } from './values.ts';
+
+/** All that Flux gives to Helm. */
+export interface ReleaseInputs {
+  helmRelease: KubeObject;
+  chart: Pick<ResolvedChart, 'folder'>;
+  values: MergedValues;
+}
+
+export interface Intent {
+  /** The HelmRelease's. */
+  key: string;
+  target: ReleaseTarget;
+  action: Action;
+  reason: string;
+  file?: string;
+  pending?: boolean;
+  ineffective?: boolean;
+  /** Why it is none of this checkout's. */
+  undeclared?: string;
+  /** The HelmRelease and its release, as they are today. */
+  live?: KubeObject;
+  release?: Release;
+  /** The Namespaces that are pruned along with it. */
+  namespaces?: KubeObject[];
+  inputs?: ReleaseInputs;
+  /** What Flux would deploy without the merge, where only a part of the upgrade is pending. */
+  withoutMerge?(): Promise<ReleaseInputs>;
+  secretPaths?: FieldPath[];
+  notes?: string[];
+}
+
+interface Reading {
+  helmRelease: KubeObject;
+  values: MergedValues;
+  chart: ChartSpec;
+}
+
+export const recordKey = ({ storageNamespace, name }: Omit<ReleaseTarget, 'namespace'>) =>
+  `${storageNamespace}/${name}`;
+
+export class Intents {
+  private readonly merge: Merge;
+  private readonly charts: Charts;
+  private readonly masker: Masker;
+  private readonly releases: Map<string, Release>;
+  private readonly cycles: Map<string, string>;
+
+  constructor(merge: Merge, charts: Charts, releases: Release[], masker: Masker) {
+    this.merge = merge;
+    this.charts = charts;
+    this.masker = masker;
+    this.releases = indexBy(
+      releases.filter((release) => release.storage === 'helm3' && isInstalled(release)),
+      (release) => recordKey({ ...release, storageNamespace: storageNamespaceOf(release) }),
+    );
+    this.cycles = new Map(
+      ['Kustomization', 'HelmRelease'].flatMap((kind) => [...dependencyCycles(merge.ofKind(kind))]),
+    );
+  }
+
+  all(): Promise<Intent[]> {
+    const { declarations, live } = this.merge;
+    const keys = unique([...declarations.keys(), ...live.objects.keys()]).filter((key) =>
+      key.startsWith('HelmRelease/'),
+    );
+    return Promise.all(keys.map((key) => this.of(key, declarations.get(key), live.objects.get(key))));
+  }
+
+  private async of(key: string, declaration?: Declaration, live?: KubeObject): Promise<Intent> {
+    const helmRelease = (this.merge.applied(key)?.object ?? live ?? declaration?.object) as KubeObject;
+    const release = specOf(helmRelease).kubeConfig ? undefined : this.releaseOf(helmRelease, live);
+    const known = { key, target: targetOf(helmRelease), file: declaration?.file(), live, release };
+    const found = await orUserError(this.judge(helmRelease, declaration, known));
+    return { ...known, ...(isUserError(found) ? { action: 'unchecked', reason: found.message } : found) };
+  }
+
+  private releaseOf(helmRelease: KubeObject, live?: KubeObject): Release | undefined {
+    const name = stringAt(listAt(live, 'status', 'history')[0], 'name');
+    const storageNamespace = stringAt(live, 'status', 'storageNamespace');
+    const today = name && storageNamespace ? { name, storageNamespace } : targetOf(live ?? helmRelease);
+    return this.releases.get(recordKey(today)) ?? this.releases.get(recordKey(targetOf(helmRelease)));
+  }
+
+  private async judge(helmRelease: KubeObject, declaration: Declaration | undefined, known: Known): Promise<Verdict> {
+    const { key, live, release } = known;
+    const obstacle = declaration?.unknown ?? this.cycles.get(key) ?? this.cycles.get(declaration?.by ?? '');
+    if (obstacle) throw new UserError(obstacle);
+    if (!live && declaration?.heldBack) return inVain('the HelmRelease is new', declaration.heldBack);
+    const namespaces = live ? await this.prunedNamespaces(live) : [];
+    const fate: Fate = namespaces[0]
+      ? { state: 'deleted', why: `${keyOfObject(namespaces[0])} is pruned` }
+      : live
+        ? this.merge.fateOf(live)
+        : { state: 'stays' };
+    if (fate.state === 'unknown') throw new UserError(fate.why);
+    if (fate.state === 'deleted') return { ...uninstall(helmRelease, release, fate.why), namespaces };
+
+    const today = live && (await orUserError(read(live, this.merge.live.lookup)));
+    const sound = isUserError(today) ? undefined : today;
+    const wanted = await orUserError(read(helmRelease, this.merge.lookup));
+    const undeclared = declaration || fate.state === 'dropped' ? undefined : this.whyUndeclared(helmRelease);
+    if (isUserError(wanted)) {
+      if (undeclared && !sound) return { action: 'none', reason: wanted.message, undeclared };
+      throw wanted;
+    }
+    if (undeclared && sound && isSameReading(wanted, sound) && !(await this.charts.isInCheckout(wanted.chart)))
+      return { action: 'none', reason: UNCHANGED, undeclared };
+    const verdict = specOf(helmRelease).kubeConfig
+      ? elsewhere(wanted, sound)
+      : await this.compare(wanted, sound, known, declaration);
+    if (verdict.action !== 'none' && !verdict.pending) return this.withMove(verdict, known, declaration);
+    if (fate.state === 'dropped') return { ...verdict, reason: `${fate.why}, so the release stays`, ineffective: true };
+    const heldBack = await this.whyHeldBack(wanted, declaration);
+    if (heldBack && verdict.action === 'none') return inVain('its declaration changes', heldBack);
+    return this.withMove({ ...verdict, undeclared: verdict.ineffective ? undefined : undeclared }, known, declaration);
+  }
+
+  /** A HelmRelease also goes with its namespace, and a release with its own. */
+  private async prunedNamespaces(live: KubeObject): Promise<KubeObject[]> {
+    const names = unique([live.metadata.namespace ?? '', targetOf(live).namespace]);
+    const found = await Promise.all(
+      names.map((name) => this.merge.live.lookup({ kind: 'Namespace', namespace: '', name })),
+    );
+    return found.flatMap((namespace) =>
+      namespace && this.merge.fateOf(namespace).state === 'deleted' ? [namespace] : [],
+    );
+  }
+
+  private async compare(
+    wanted: Reading,
+    today: Reading | undefined,
+    known: Known,
+    declaration?: Declaration,
+  ): Promise<Verdict> {
+    const { helmRelease, values } = wanted;
+    const { live, release } = known;
+    const record = release && readHelm3Json(newestRecord(release).object);
+    const variables = this.merge.outcomes.get(declaration?.by ?? '')?.secrets ?? [];
+    const sides = [values, ...(today ? [today.values] : [])];
+    const secretPaths = learnSecretValues(this.masker, sides, variables, objectAt(record, 'config'));
+    const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
+    const deployed = release && record && deployedOf(release, record, live);
+    const versionsKnown = [deployed?.chart.version, stringAt(live, 'status', 'lastAttemptedRevision'), chart.built];
+    const hasSameChart =
+      today !== undefined &&
+      isSameChartSpec(today.chart, wanted.chart) &&
+      (!chart.isLocal ||
+        (versionsKnown.includes(chart.version) && chart.name === (deployed?.chart.name ?? chart.name)));
+    const { action, causes, blockedBy } = decide({
+      helmRelease,
+      chart,
+      values: values.values,
+      today: live && { helmRelease: live, values: today?.values.values, hasSameChart },
+      deployed,
+    });
+    const pending = causes.length > 0 && causes.every(({ isPending }) => isPending);
+    const unbumped = `the chart is edited, but its version stays ${chart.version}`;
+    if (blockedBy && pending) return { action, reason: `${blockedBy}; waiting: ${textOf(causes)}` };
+    if (blockedBy) return inVain(textOf(causes), blockedBy);
+    const inputs = { helmRelease, chart, values };
+    if (action === 'none' && chart.isEditedInVain)
+      return { ...inVain('the chart is edited', `its version stays ${chart.version}`), inputs };
+    if (action === 'none') return { action, reason: quietReason(live, helmRelease), inputs, notes: chart.notes };
+    const isMixed = !pending && causes.some(({ isPending }) => isPending);
+    const chartWithoutMerge = async () =>
+      hasSameChart || !today || !record
+        ? chart
+        : chart.isLocal
+          ? { folder: recordedChart(record, chart) }
+          : this.charts.resolve(today.chart, { spec: today.chart, record });
+    return {
+      action,
+      reason: causes
+        .map(({ text, isPending }) => (isPending && isMixed ? `${text} (already pending)` : text))
+        .join('; '),
+      pending: pending || undefined,
+      inputs,
+      withoutMerge: isMixed && today ? async () => ({ ...today, chart: await chartWithoutMerge() }) : undefined,
+      secretPaths,
+      notes: [...chart.notes, ...(chart.isEditedInVain ? [`${unbumped}, so that edit will not take effect`] : [])],
+    };
+  }
+
+  /** The Kustomization that loses a HelmRelease may prune it before the one that gains it has taken it. */
+  private withMove(verdict: Verdict, { live, release }: Known, declaration?: Declaration): Verdict {
+    if (!live || !release || !declaration || declaration.heldBack || applierOf(live) === declaration.by) return verdict;
+    const fate = this.merge.fateUnderApplier(live);
+    if (fate.state !== 'deleted' || specOf(live).suspend) return verdict;
+    const reason = `${fate.why}, and may prune it before ${declaration.by} takes it over; turn off prune there first`;
+    return { ...verdict, action: 'reinstall', reason, pending: undefined, withoutMerge: undefined };
+  }
+
+  /** Why a change that the checkout makes to it, to its values or to its source is not applied. */
+  private async whyHeldBack(wanted: Reading, declaration?: Declaration): Promise<string | undefined> {
+    let why = declaration?.heldBack;
+    const asWritten: Lookup = async (reference) => {
+      const held = this.merge.declarations.get(fluxName(reference));
+      why ??= held?.heldBack;
+      return held?.heldBack ? held.object : this.merge.lookup(reference);
+    };
+    const written = await orUserError(read(declaration?.object ?? wanted.helmRelease, asWritten));
+    return isUserError(written) || !isSameReading(written, wanted) ? why : undefined;
+  }
+
+  private whyUndeclared(live: KubeObject): string {
+    const applier = applierOf(live);
+    if (!applier) return `${keyOfObject(live)} was applied by no Kustomization`;
+    const state = this.merge.outcomes.get(applier)?.state;
+    return `${keyOfObject(live)} ${state === 'elsewhere' ? `comes from another source, through ${applier}` : `was left behind by ${applier}`}`;
+  }
+}
+
+type Known = Pick<Intent, 'key' | 'live' | 'release'>;
+type Verdict = Pick<Intent, 'action' | 'reason'> & Partial<Intent>;
+
+async function read(helmRelease: KubeObject, lookup: Lookup): Promise<Reading> {
+  const [values, chart] = await Promise.all([
+    valuesOfHelmRelease(helmRelease, lookup),
+    chartSpecOf(helmRelease, lookup),
+  ]);
+  return { helmRelease, values, chart };
+}
+
+function isSameReading(one: Reading, other: Reading): boolean {
+  return (
+    isSameSpec(specOf(one.helmRelease), specOf(other.helmRelease)) &&
+    jsonEqual(one.values.values, other.values.values) &&
+    isSameChartSpec(one.chart, other.chart)
+  );
+}
+
+function deployedOf(release: Release, record: JsonObject, live?: KubeObject): Deployed {
+  const { revision, status } = newestRecord(release);
+  const [name = '', version = ''] = ['name', 'version'].map((key) => stringAt(record, 'chart', 'metadata', key));
+  const manifest = stringAt(record, 'manifest') ?? '';
+  return {
+    name: release.name,
+    namespace: release.namespace,
+    storageNamespace: storageNamespaceOf(release),
+    revision,
+    status,
+    chart: { name, version },
+    values: objectAt(record, 'config'),
+    // A manifest with no object has no label to tell by.
+    isOwn:
+      !/^[^#\s-]/m.test(manifest) || isDeployedByFlux({ manifest }) || listAt(live, 'status', 'history').length > 0,
+  };
+}
+
+const textOf = (causes: Cause[]) => causes.map(({ text }) => text).join('; ');
+
+const inVain = (change: string, why: string): Verdict => ({
+  action: 'none',
+  reason: `${change}, but ${why}, so the change will not take effect`,
+  ineffective: true,
+});
+
+function quietReason(live: KubeObject | undefined, helmRelease: KubeObject): string {
+  return isSameSpec(specOf(live), specOf(helmRelease))
+    ? UNCHANGED
+    : 'the HelmRelease changes, but not its chart, values or post-renderers, so Flux does not upgrade';
+}
+
+function uninstall(live: KubeObject, release: Release | undefined, why: string): Verdict {
+  if (specOf(live).suspend)
+    return {
+      action: 'none',
+      reason: `${why}, but the HelmRelease is suspended, so the release stays with no owner`,
+      ineffective: true,
+    };
+  if (specOf(live).kubeConfig) throw new UserError(`${why}, so Flux uninstalls it from the cluster of its kubeConfig`);
+  return release ? { action: 'uninstall', reason: why } : { action: 'none', reason: `${why}, and it has no release` };
+}
+
+function elsewhere(wanted: Reading, today?: Reading): Verdict {
+  if (today && isSameReading(wanted, today)) return { action: 'none', reason: UNCHANGED };
+  throw new UserError('it changes, and its kubeConfig leads to another cluster');
+}

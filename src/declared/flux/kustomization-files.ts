@@ -1,0 +1,198 @@
+// From a Kustomization of Flux to the files that kustomize is given: its own kustomization file, and all that leads to.
+import { posix } from 'node:path';
+import { unique } from '../../core/collections.ts';
+import { UserError } from '../../core/errors.ts';
+import { isObject, type Json, type JsonObject, listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
+import { printable } from '../../core/text.ts';
+import { parseDocuments, parseYaml, withSourceName } from '../../manifest/yaml/documents.ts';
+import { type Artifact, NOT_THERE, pathFrom, rootedPath } from './artifact.ts';
+import type { BuildInput } from './kustomize.ts';
+
+export interface KustomizationFiles extends BuildInput {
+  /** Every file of the artifact that the build depends on. */
+  read: string[];
+  /** The files that hold whole objects, and not patches. */
+  resources: string[];
+  /** Folders in which a file that is gone changes the build. */
+  scanned: string[];
+  /** Addresses that the build would fetch. */
+  remote: string[];
+}
+
+const FILE_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+const REMOTE = /^(git::|gh:|(ssh|https?):\/\/|git@|github\.com[:/])/i;
+const OF_OBJECTS = ['resources', 'bases', 'components'];
+const OF_PLUGINS = ['generators', 'transformers', 'validators'];
+// Go reads these names in any case.
+const FIELDS = new Map(
+  [
+    ...OF_OBJECTS,
+    ...OF_PLUGINS,
+    ...`apiVersion kind metadata openapi namePrefix nameSuffix namespace commonLabels labels commonAnnotations
+      patchesStrategicMerge patchesJson6902 patches images imageTags replacements replicas vars sortOptions crds
+      configMapGenerator secretGenerator helmGlobals helmCharts helmChartInflationGenerator generatorOptions
+      configurations buildMetadata`.split(/\s+/),
+  ].map((name) => [name.toLowerCase(), name]),
+);
+
+export function filesOfKustomization(artifact: Artifact, spec: JsonObject): KustomizationFiles {
+  const folder = rootedPath(stringAt(spec, 'path') ?? '');
+  if (!artifact.isFolder(folder)) throw new UserError(`its path ${folder} ${NOT_THERE}`);
+  const gatherer = new Gatherer(artifact, folder);
+  gatherer.add(folder, withSpec(gatherer.rootKustomization(), spec, gatherer.componentsOf(spec)), []);
+  return { ...gatherer.found, read: unique(gatherer.found.read) };
+}
+
+/** Flux writes its spec into the kustomization file, and not into an overlay. */
+function withSpec(kustomization: JsonObject, spec: JsonObject, components: string[]): JsonObject {
+  const images = [...listAt(kustomization, 'images')].filter(isObject);
+  for (const image of listAt(spec, 'images').filter(isObject)) {
+    const at = images.findIndex(({ name }) => name === image.name);
+    const version = (image.newTag || image.digest) && { newTag: image.newTag, digest: image.digest };
+    if (at < 0) images.push(image);
+    else images[at] = { ...images[at], ...(image.newName ? { newName: image.newName } : {}), ...(version || {}) };
+  }
+  return {
+    ...kustomization,
+    namespace: spec.targetNamespace ?? kustomization.namespace,
+    namePrefix: spec.namePrefix ?? kustomization.namePrefix,
+    nameSuffix: spec.nameSuffix ?? kustomization.nameSuffix,
+    // With no field at all, kustomize would refuse the file as empty.
+    resources: listAt(kustomization, 'resources'),
+    patches: [...listAt(kustomization, 'patches'), ...listAt(spec, 'patches')],
+    components: [...listAt(kustomization, 'components'), ...components],
+    images,
+  };
+}
+
+/** Follows every path in a kustomization, and rewrites it so that kustomize needs no right to leave a folder. */
+class Gatherer {
+  readonly found: KustomizationFiles;
+  private readonly artifact: Artifact;
+
+  constructor(artifact: Artifact, folder: string) {
+    this.artifact = artifact;
+    this.found = { files: new Map(), folder, read: [], resources: [], scanned: [], remote: [] };
+  }
+
+  rootKustomization(): JsonObject {
+    const { folder } = this.found;
+    if (this.fileIn(folder)) return this.kustomizationIn(folder);
+    this.found.scanned.push(folder);
+    const listed = this.artifact.filesBelow(folder).flatMap((file) => {
+      const steps = posix.relative(folder, file).split('/');
+      const above = steps.slice(1).map((_, depth) => steps.slice(0, depth + 1).join('/'));
+      const built = above.find((parent) => this.fileIn(posix.join(folder, parent)));
+      return built ?? (/\.ya?ml$/.test(file) ? steps.join('/') : []);
+    });
+    return { resources: unique(listed).map((path) => `./${path}`) };
+  }
+
+  componentsOf(spec: JsonObject): string[] {
+    return listAt(spec, 'components')
+      .map(String)
+      .filter((named) => {
+        if (REMOTE.test(named)) throw new UserError(`the component ${named} must be local`);
+        const path = pathFrom(this.found.folder, named);
+        this.found.scanned.push(path);
+        return this.artifact.isFolder(path) || spec.ignoreMissingComponents !== true;
+      });
+  }
+
+  add(folder: string, kustomization: JsonObject, trail: string[]): void {
+    const rewritten = Object.entries(kustomization).map(([field, value]) => [
+      field,
+      this.rewriteField(field, value, folder, [...trail, folder]),
+    ]);
+    const text = stringifyJson(Object.fromEntries(rewritten));
+    this.found.files.set(posix.join(folder, 'kustomization.yaml'), printable(text));
+  }
+
+  private fileIn(folder: string): string | undefined {
+    return FILE_NAMES.map((name) => posix.join(folder, name)).find((file) => this.artifact.files.has(file));
+  }
+
+  private kustomizationIn(folder: string): JsonObject {
+    const file = this.fileIn(folder);
+    if (!file) throw new UserError(`${folder || '.'} has no kustomization.yaml`);
+    this.found.read.push(file);
+    const parsed = parseYaml(this.artifact.text(file), file) ?? {};
+    if (!isObject(parsed)) throw new UserError(`${file} is no kustomization`);
+    const fields = Object.entries(parsed).flatMap(([key, value]) => {
+      const field = FIELDS.get(key.toLowerCase());
+      // Flux drops what it does not know from the file that it rewrites.
+      if (!field && folder !== this.found.folder) throw new UserError(`${file}: kustomize has no field "${key}"`);
+      return field ? [[field, value]] : [];
+    });
+    return Object.fromEntries(fields);
+  }
+
+  private rewriteField(field: string, value: Json | undefined, folder: string, trail: string[]): Json | undefined {
+    const each = (rewrite: (item: Json) => Json) => (Array.isArray(value) ? value.map(rewrite) : value);
+    const isInline = (item: Json) => typeof item !== 'string' || /\n|: /.test(item);
+    if (OF_OBJECTS.includes(field)) return each((item) => this.fileOrFolder(folder, String(item), trail, true));
+    if (OF_PLUGINS.includes(field)) {
+      return each((item) =>
+        isInline(item) ? this.plugins(folder, String(item), field) : this.fileOrFolder(folder, String(item), trail),
+      );
+    }
+    if (['crds', 'configurations', 'patchesStrategicMerge'].includes(field))
+      return each((item) => (isInline(item) ? item : this.file(folder, String(item))));
+    if (field === 'openapi') return this.withFiles(folder, value ?? null);
+    return /^(patches.*|replacements|.*Generator)$/.test(field) ? each((item) => this.withFiles(folder, item)) : value;
+  }
+
+  /** A patch, a generator or the configuration of a built-in plugin. */
+  private withFiles(folder: string, entry: Json): Json {
+    if (!isObject(entry)) return entry;
+    const rewrite = (key: string, item: Json): Json => {
+      if (key === 'replacements') return this.withFiles(folder, item);
+      if (typeof item !== 'string') return item;
+      if (key !== 'files') return /^(paths?|envs?|targetFilePath)$/.test(key) ? this.file(folder, item) : item;
+      const [, name, path = ''] = /^(?:([^=]*)=)?(.*)$/s.exec(item) ?? [];
+      return `${name ?? posix.basename(path)}=${this.file(folder, path, true)}`;
+    };
+    const members = Object.entries(entry).map(([key, value = null]) => [
+      key,
+      Array.isArray(value) ? value.map((item) => rewrite(key, item)) : rewrite(key, value),
+    ]);
+    return Object.fromEntries(members);
+  }
+
+  private plugins(folder: string, text: string, name: string): string {
+    const documents = withSourceName(name, () => parseDocuments(text)).map(({ value }) => {
+      if (own(value, 'apiVersion') === 'builtin') return stringifyJson(this.withFiles(folder, value), 1);
+      throw new UserError(`${name}: ${stringAt(value, 'kind')} is a kustomize plugin, and Flux runs none`);
+    });
+    return `---\n${documents.join('\n---\n')}\n`;
+  }
+
+  private fileOrFolder(folder: string, named: string, trail: string[], holdsObjects = false): string {
+    if (REMOTE.test(named)) return this.file(folder, named);
+    const path = pathFrom(folder, named);
+    if (this.artifact.isFolder(path)) {
+      if (trail.includes(path))
+        throw new UserError(`these folders include each other in a cycle: ${[...trail, path].join(' > ')}`);
+      if (!this.found.files.has(posix.join(path, 'kustomization.yaml')))
+        this.add(path, this.kustomizationIn(path), trail);
+      return `./${posix.relative(folder, path)}`;
+    }
+    const copy = this.file(folder, named);
+    if (holdsObjects) this.found.resources.push(path);
+    else this.found.files.set(posix.join(folder, copy), this.plugins(folder, this.artifact.text(path), path));
+    return copy;
+  }
+
+  /** Copies the file into `folder`, if it lies elsewhere, and gives its path from there. */
+  private file(folder: string, named: string, isData = false): string {
+    if (REMOTE.test(named)) {
+      this.found.remote.push(named);
+      return named;
+    }
+    const path = pathFrom(folder, named);
+    const copy = `./${posix.relative(folder, path).replace(/(?<=^|\/)\.\.(?=\/)/g, '.up')}${isData ? '.data' : ''}`;
+    this.found.read.push(path);
+    this.found.files.set(posix.join(folder, copy), isData ? this.artifact.read(path) : this.artifact.text(path));
+    return copy;
+  }
+}

@@ -1,0 +1,116 @@
+// What merging a Flux checkout will do: decides for every HelmRelease, and renders only those that Flux will act on.
+import { availableParallelism } from 'node:os';
+import pLimit from 'p-limit';
+import { groupBy } from '../../core/collections.ts';
+import { isUserError, orUserError, UserError } from '../../core/errors.ts';
+import { Repositories } from '../../helm/repositories.ts';
+import { releaseLabel } from '../../manifest/marks.ts';
+import type { UpgradeContext } from '../../preview/model.ts';
+import { findReleases } from '../../release/find.ts';
+import { currentRecord } from '../../release/model.ts';
+import type { Checkout } from '../checkout.ts';
+import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
+import { undeclaredReleases } from '../undeclared.ts';
+import { Builder } from './build.ts';
+import { Charts } from './charts.ts';
+import { behaviourOfFlux } from './controllers.ts';
+import { type Intent, Intents, recordKey } from './intents.ts';
+import { mergeOf } from './kustomizations.ts';
+import { LiveFlux } from './live.ts';
+import { type FluxContext, previewIntent } from './preview.ts';
+import { type FolderMapping, Sources } from './sources.ts';
+
+export interface FluxOptions {
+  sources: FolderMapping[];
+  charts: FolderMapping[];
+  allowRemoteBases?: boolean;
+}
+
+export async function planFlux(context: UpgradeContext, checkout: Checkout, options: FluxOptions): Promise<PlanResult> {
+  const { snapshot, helm } = context;
+  const { cluster, masker, log } = snapshot;
+  const [live, behaviour, { releases, gaps }] = await Promise.all([
+    LiveFlux.read(snapshot),
+    behaviourOfFlux(snapshot),
+    findReleases(cluster, {}),
+    checkout.remotes(),
+  ]);
+  if (live.ofKind('Kustomization').length === 0) {
+    throw new UserError(
+      `${checkout.root} has no helmfile, and context "${cluster.connection.context}" has no Kustomization of Flux; check the folder and the context`,
+    );
+  }
+  // A release whose record cannot be seen would pass as a new one.
+  if (gaps[0]) throw new UserError(`cannot tell which releases exist: ${gaps[0]}`);
+  const sources = await Sources.of(checkout, options.sources, live.ofKind('GitRepository'));
+  const builder = new Builder(masker, { ...options, ...behaviour });
+  log.progress('building the Kustomizations');
+  const merge = await mergeOf({ live, sources, builder, masker });
+  const outcomes = [...merge.outcomes];
+  if (outcomes.every(([, { state }]) => state === 'elsewhere'))
+    throw new UserError(`no Kustomization in the cluster reads from ${checkout.root}; check --source and the context`);
+
+  const charts = new Charts({
+    merge,
+    sources,
+    behaviour,
+    repositories: new Repositories(helm),
+    mappings: options.charts,
+  });
+  const intents = withSharedReleases(await new Intents(merge, charts, releases, masker).all());
+  const oneForEachCore = pLimit(availableParallelism() + 1);
+  const planned = await Promise.all(
+    intents
+      .filter(({ undeclared }) => !undeclared)
+      .map((intent) => oneForEachCore(() => resultOf({ ...context, behaviour, merge }, intent))),
+  );
+  const errors = outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : []));
+  const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));
+  return planResult(planned, await undeclaredReleases(releases, owners), errors, masker);
+}
+
+/** Two HelmReleases may name one release: at once, which is a fault, or one after the other. */
+function withSharedReleases(intents: Intent[]): Intent[] {
+  const here = intents.filter(({ inputs, action }) => inputs || action === 'uninstall');
+  const replaced = new Map<Intent, Intent[]>();
+  for (const group of groupBy(here, ({ target }) => recordKey(target)).values()) {
+    const leaving = group.find(({ action }) => action === 'uninstall');
+    const [staying, rival] = group.filter((intent) => intent !== leaving);
+    if (staying && rival) {
+      const reason = `${staying.key} and ${rival.key} both name this release, and will upgrade it in turn`;
+      for (const intent of group)
+        replaced.set(
+          intent,
+          intent === staying ? [{ ...staying, action: 'unchecked', reason, undeclared: undefined }] : [],
+        );
+    } else if (staying && leaving) {
+      const reason = `${leaving.key} is deleted, which uninstalls the release that ${staying.key} names`;
+      replaced
+        .set(leaving, [])
+        .set(staying, [{ ...staying, action: 'reinstall', reason, live: leaving.live, pending: undefined }]);
+    }
+  }
+  return intents.flatMap((intent) => replaced.get(intent) ?? intent);
+}
+
+async function resultOf(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
+  const { target, action, reason, file, pending, ineffective, release, notes = [] } = intent;
+  const details = { file, pending, ineffective, notes, revision: release ? currentRecord(release).revision : 0 };
+  if (action === 'none' || action === 'unchecked') return plannedRelease(target, action, reason, details);
+  context.snapshot.log.progress(`previewing ${releaseLabel(target)}`);
+  const preview = await orUserError(previewIntent(context, intent));
+  if (isUserError(preview))
+    return plannedRelease(
+      target,
+      'unchecked',
+      `${preview.message}; Flux will try to ${action} it, since ${reason}`,
+      details,
+    );
+  const result = preview.result === 'incomplete' ? 'incomplete' : 'different';
+  return plannedRelease(target, action, reason, {
+    ...details,
+    ...preview,
+    result,
+    notes: [...notes, ...(preview.notes ?? [])],
+  });
+}

@@ -1,0 +1,180 @@
+// The preview of what Flux will do to one release: an uninstall, an install, both, or an upgrade.
+import { namespaceExists } from '../../cluster/live-objects.ts';
+import {
+  type Difference,
+  type ReleaseResult,
+  SUMMARY_IDS,
+  type UpgradeResult,
+  worstOutcome,
+} from '../../compare/result.ts';
+import { isUserError, orUserError, UserError } from '../../core/errors.ts';
+import { dig, objectAt, stringifyJson } from '../../core/json.ts';
+import { flag, withValues } from '../../helm/chart.ts';
+import { identityOfRef, type KubeObject } from '../../manifest/object.ts';
+import type { UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
+import { findUnfit } from '../../preview/prediction/validation.ts';
+import { previewOf } from '../../preview/preview.ts';
+import { mayRenderRandomly } from '../../preview/random-values.ts';
+import { previewUninstall, type UninstallPreview } from '../../preview/uninstall.ts';
+import type { Release } from '../../release/model.ts';
+import type { FluxBehaviour } from './controllers.ts';
+import type { Intent, ReleaseInputs } from './intents.ts';
+import type { Merge } from './merge.ts';
+import { fluxName, keyOfObject } from './objects.ts';
+import { withPathsMasked } from './secret-values.ts';
+import { asFluxDoesIt } from './upgrade.ts';
+
+export interface FluxContext extends UpgradeContext {
+  behaviour: FluxBehaviour;
+  merge: Merge;
+}
+
+type Risks = UpgradeResult['attention'];
+
+export async function previewIntent(context: FluxContext, intent: Intent): Promise<ReleaseResult> {
+  const { action, inputs, release, live, secretPaths = [] } = intent;
+  const removal =
+    release && action !== 'upgrade' ? await uninstalling(context, release, live, intent.namespaces) : undefined;
+  if (action === 'uninstall' && removal) return removal.result;
+  if (!inputs) throw new UserError('its chart and values are unknown');
+  await refuseUnfit(context, inputs.helmRelease);
+  const leaving = removal && release && { releases: [release], objects: removal.deleted };
+  const upgraded = action === 'upgrade' ? release : undefined;
+  const [preview, earlier, obstacles] = await Promise.all([
+    deploying(context, intent, inputs, upgraded, leaving),
+    upgraded &&
+      intent.withoutMerge &&
+      orUserError(intent.withoutMerge().then((today) => deploying(context, intent, today, upgraded))),
+    upgraded ? [] : missingNamespace(context, intent, inputs.helmRelease),
+  ]);
+  const parted = earlier && !isUserError(earlier) ? withPendingMarked(preview, earlier) : preview;
+  const upgrade = parted.upgrade as UpgradeResult;
+  const remediation = upgraded ? await lossOnFailure(context, upgraded, inputs.helmRelease, upgrade.attention) : [];
+  const attention = [...obstacles, ...remediation, ...(removal?.result.upgrade.attention ?? []), ...upgrade.attention];
+  return {
+    ...parted,
+    ...(removal && { revision: removal.result.revision, chart: removal.result.chart }),
+    result: worstOutcome([parted.result, removal?.result.result ?? 'same']),
+    values: withPathsMasked(parted.values ?? [], secretPaths, context.snapshot.masker),
+    notes: [...(removal?.result.notes ?? []), ...(parted.notes ?? [])],
+    upgrade: {
+      ...upgrade,
+      operation: removal ? 'reinstall' : upgrade.operation,
+      attention: attention.sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id)),
+      objects: [...(removal?.result.upgrade.objects ?? []), ...upgrade.objects],
+    },
+  };
+}
+
+function uninstalling(
+  context: FluxContext,
+  release: Release,
+  helmRelease?: KubeObject,
+  namespaces?: KubeObject[],
+): Promise<UninstallPreview> {
+  const { disableHooks, deletionPropagation } = objectAt(helmRelease, 'spec', 'uninstall');
+  return previewUninstall(context, release, {
+    noHooks: disableHooks === true,
+    orphans: deletionPropagation === 'orphan',
+    namespaces,
+  });
+}
+
+async function deploying(
+  context: FluxContext,
+  { target: { name, namespace } }: Intent,
+  { helmRelease, chart, values: { values, integers } }: ReleaseInputs,
+  release?: Release,
+  leaving?: UpgradeRequest['leaving'],
+): Promise<ReleaseResult> {
+  const { reference, files } = await chart.folder();
+  const given = {
+    ...withValues({ reference, args: [] }, values),
+    valueArgs: flag('set', integers),
+    ...(dig(helmRelease, 'spec', 'upgrade', 'preserveValues') ? { earlierValues: 'reuse' as const } : {}),
+  };
+  const asked = { name, namespace, chart: given, leaving, coming: context.merge.coming };
+  const rendersAlike = !mayRenderRandomly(files, values);
+  const request = await asFluxDoesIt(context, asked, {
+    helmRelease,
+    behaviour: context.behaviour,
+    release,
+    rendersAlike,
+  });
+  return previewOf(context, request, release);
+}
+
+/** kustomize-controller applies nothing of a Kustomization in which the server refuses one object. */
+async function refuseUnfit({ snapshot }: FluxContext, helmRelease: KubeObject): Promise<void> {
+  if (helmRelease.metadata.uid) return;
+  const resource = await snapshot.cluster.discovery.find(helmRelease);
+  const name = keyOfObject(helmRelease);
+  if (resource?.apiVersion !== helmRelease.apiVersion)
+    throw new UserError(`the cluster does not serve ${helmRelease.apiVersion}, in which ${name} is written`);
+  const shape = await snapshot.schemas.shapeOf(resource);
+  const [path] = shape ? findUnfit(helmRelease, shape).undeclared : [];
+  if (path)
+    throw new UserError(`the server will refuse ${name}, since its schema has no ${snapshot.masker.path(path)}`);
+}
+
+async function missingNamespace(
+  { snapshot, merge }: FluxContext,
+  { target }: Intent,
+  helmRelease: KubeObject,
+): Promise<Risks> {
+  const { namespace: name } = target;
+  const isMade =
+    dig(helmRelease, 'spec', 'install', 'createNamespace') ||
+    merge.applied(fluxName({ kind: 'Namespace', namespace: '', name }));
+  if (isMade || (await namespaceExists(snapshot.cluster, name)) !== false) return [];
+  return [
+    {
+      id: 'failure',
+      message: `the namespace ${name} does not exist`,
+      remedy: 'declare it, or set install.createNamespace',
+    },
+  ];
+}
+
+/** Flux can be told to answer a failed upgrade with an uninstall. */
+async function lossOnFailure(
+  context: FluxContext,
+  release: Release,
+  helmRelease: KubeObject,
+  risks: Risks,
+): Promise<Risks> {
+  const { strategy, retries, remediateLastFailure } = objectAt(helmRelease, 'spec', 'upgrade', 'remediation');
+  if (strategy !== 'uninstall' || !(retries || remediateLastFailure) || !risks.some(({ id }) => id === 'failure'))
+    return [];
+  const { attention } = (await uninstalling(context, release, helmRelease)).result.upgrade;
+  const remedy = 'that follows the failure, since upgrade.remediation.strategy is uninstall';
+  return attention.filter(({ id }) => id === 'data-loss').map((risk) => ({ ...risk, remedy }));
+}
+
+const PENDING = 'already pending';
+
+/** Says of each change and risk that `earlier` has too that it does not come from the merge. */
+function withPendingMarked(preview: ReleaseResult, earlier: ReleaseResult): ReleaseResult {
+  const [now, before] = [preview.upgrade, earlier.upgrade] as [UpgradeResult, UpgradeResult];
+  const marked = (differences: Difference[] = [], others: Difference[] = []) => {
+    const known = new Set(others.map((difference) => stringifyJson(difference)));
+    return differences.map((difference) =>
+      known.has(stringifyJson(difference)) ? { ...difference, note: PENDING } : difference,
+    );
+  };
+  const twins = new Map(before.objects.map((object) => [identityOfRef(object), object]));
+  const objects = now.objects.map((object) => {
+    const twin = twins.get(identityOfRef(object));
+    const isPending = twin?.status === object.status && (object.status === 'extra' || object.status === 'missing');
+    return {
+      ...object,
+      differences: marked(object.differences, twin?.differences),
+      note: isPending ? PENDING : object.note,
+    };
+  });
+  const known = new Set(before.attention.map((risk) => stringifyJson(risk)));
+  const attention = now.attention.map((risk) =>
+    known.has(stringifyJson(risk)) ? { ...risk, message: `${risk.message} (${PENDING})` } : risk,
+  );
+  return { ...preview, values: marked(preview.values, earlier.values), upgrade: { ...now, objects, attention } };
+}

@@ -1,0 +1,152 @@
+// What `helmfile apply` will do. Only its call to the diff plugin has all of a release's inputs, so each call reports.
+import { statSync } from 'node:fs';
+import { basename, dirname, join, relative } from 'node:path';
+import { unique } from '../core/collections.ts';
+import { fileFailure, isUserError, orUserError, UserError } from '../core/errors.ts';
+import { type JsonObject, listAt, own, parseJson, stringAt } from '../core/json.ts';
+import { runProgram } from '../core/program.ts';
+import { truncated } from '../core/text.ts';
+import { helmProgram } from '../helm/helm.ts';
+import { type ReleaseName, releaseLabel } from '../manifest/marks.ts';
+import { parseDocuments } from '../manifest/yaml/documents.ts';
+import type { UpgradeContext } from '../preview/model.ts';
+import { previewUninstall } from '../preview/uninstall.ts';
+import { storedRelease } from '../preview/upgrade.ts';
+import { findReleases } from '../release/find.ts';
+import { isInstalled } from '../release/model.ts';
+import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
+import { expectPluginCalls } from './plugin-calls.ts';
+import { undeclaredReleases } from './undeclared.ts';
+
+const STATE_NAMES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d'];
+const LONGEST_ERROR = 600;
+
+export interface HelmfileOptions {
+  environment?: string;
+  /** Makes our program the plugin `diff`, and leads to the cluster. */
+  env: NodeJS.ProcessEnv;
+  kubeContext?: string;
+  /** What each call of the plugin is to know of our own flags. */
+  settings: object;
+  contextFor(kubeContext: string): Promise<UpgradeContext>;
+}
+
+interface DeclaredRelease extends ReleaseName {
+  isWanted: boolean;
+  selector: string;
+  file?: string;
+  kubeContext?: string;
+}
+
+/** The state file that `path` is, or holds. */
+export function helmfileAt(path: string): string | undefined {
+  const entry = (name: string) => statSync(name, { throwIfNoEntry: false });
+  if (entry(path)?.isFile() || basename(path) === 'helmfile.d') return path;
+  return STATE_NAMES.map((name) => join(path, name)).find(entry);
+}
+
+export async function planHelmfile(
+  context: UpgradeContext,
+  state: string,
+  options: HelmfileOptions,
+): Promise<PlanResult> {
+  const { cluster, masker } = context.snapshot;
+  const { env, answers } = expectPluginCalls(options.settings);
+  const helmfile = (...args: string[]) =>
+    runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
+
+  const [listed, built, failure, found] = await Promise.all([
+    helmfile('list', '--skip-charts', '--output=json'),
+    helmfile('build'),
+    orUserError(helmfile('diff')),
+    orUserError(findReleases(cluster, {})),
+  ]);
+  const declared = declaredReleases(listed, built, cluster.connection.namespace, dirname(state));
+  const contextOf = ({ kubeContext }: DeclaredRelease) => kubeContext || cluster.connection.context;
+  const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) => {
+    const namesakes = all.filter((answer) => releaseLabel(answer) === releaseLabel(release));
+    return namesakes.find((answer) => answer.context === contextOf(release)) ?? namesakes[0];
+  };
+  const first = answers();
+  const planned: PlannedRelease[] = [];
+  for (const release of declared) {
+    // One release that helmfile cannot prepare stops it for all, so those without an answer are asked for one by one.
+    const isAskedAgain = release.isWanted && isUserError(failure) && !answerFor(release, first);
+    const cause = isAskedAgain ? await orUserError(helmfile(`--selector=${release.selector}`, 'diff')) : undefined;
+    const result = release.isWanted
+      ? answerFor(release, isAskedAgain ? answers() : first)
+      : await orUserError(
+          removal(release, release.kubeContext ? await options.contextFor(release.kubeContext) : context),
+        );
+    const reason = [result, cause].find(isUserError)?.message ?? 'helmfile did not compare it';
+    const known = result && !isUserError(result) ? result : plannedRelease(release, 'unchecked', reason);
+    planned.push({ ...known, file: release.file, context: known.context ?? contextOf(release) });
+  }
+
+  const { releases, gaps } = isUserError(found) ? { releases: [], gaps: [found.message] } : found;
+  for (const gap of gaps) context.snapshot.log.warn(`the list of undeclared releases is incomplete: ${gap}`);
+  const here = new Set(planned.filter((release) => release.context === cluster.connection.context).map(releaseLabel));
+  const undeclared = await undeclaredReleases(
+    releases.filter((release) => !here.has(releaseLabel(release))),
+    new Map(),
+  );
+  const isExplained = planned.some(({ action }) => action === 'unchecked');
+  return planResult(planned, undeclared, isUserError(failure) && !isExplained ? [failure.message] : [], masker);
+}
+
+async function removal(declared: DeclaredRelease, context: UpgradeContext): Promise<PlannedRelease> {
+  const release = await storedRelease(context.snapshot.cluster, declared);
+  if (!isInstalled(release)) return plannedRelease(declared, 'none', 'it has "installed: false", and is not installed');
+  return plannedRelease(
+    declared,
+    'uninstall',
+    'it has "installed: false"',
+    (await previewUninstall(context, release)).result,
+  );
+}
+
+/** `helmfile list` says which releases count, and `helmfile build` where they are declared. */
+function declaredReleases(listed: string, built: string, defaultNamespace: string, root: string): DeclaredRelease[] {
+  const written = parseDocuments(built).flatMap(({ value, text }) => {
+    const source = /^# +Source: (.*)/m.exec(text)?.[1];
+    return listAt(value, 'releases').map((release) => ({ release, file: source && relative(root, source) }));
+  });
+  const entries = listAt(parseJson(listed.trim() || '[]')) as JsonObject[];
+  return entries
+    .filter(({ enabled }) => enabled)
+    .map(({ name, namespace, installed }) => {
+      const isIt = ({ release }: (typeof written)[number]) =>
+        own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
+      const [{ release, file } = {}] = written.some(isIt) ? written.splice(written.findIndex(isIt), 1) : [];
+      return {
+        name: String(name),
+        namespace: String(namespace || defaultNamespace),
+        isWanted: installed === true,
+        selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
+        file,
+        kubeContext: stringAt(release, 'kubeContext'),
+      };
+    });
+}
+
+async function runHelmfile({ snapshot }: UpgradeContext, state: string, args: string[], options: HelmfileOptions) {
+  const { environment, kubeContext, env } = options;
+  const flags = Object.entries({ file: state, environment, 'kube-context': kubeContext, 'helm-binary': helmProgram() });
+  const given = flags.flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
+  const { code, stdout, stderr } = await runProgram('helmfile', ['--no-color', ...given, ...args], {
+    env: { ...env, HELMFILE_UPGRADE_NOTICE_DISABLED: '1' },
+  }).catch((error) => {
+    throw new UserError(`cannot run helmfile: ${fileFailure(error)}; put it on the PATH`, { cause: error });
+  });
+  if (code === 0) return stdout;
+  // Around the cause, helmfile prints whole command lines, which may hold values.
+  const causes = unique(
+    stderr.match(/(?<=^\s*Error: ).*/gm) ?? [
+      stderr
+        .trim()
+        .split('\n')
+        .findLast((line) => /^in |^err/.test(line)) ?? stderr.trim(),
+    ],
+  );
+  throw new UserError(`helmfile says: ${truncated(snapshot.masker.text(causes.join('; ')), LONGEST_ERROR)}`);
+}

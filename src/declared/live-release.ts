@@ -1,0 +1,15 @@
+import type { ReleaseResult } from '../compare/result.ts';
+import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
+import { previewOf } from '../preview/preview.ts';
+import { findUpgraded } from '../preview/upgrade.ts';
+import { isDeployedByFlux } from '../release/deployers.ts';
+import { currentRecord, isInstalled } from '../release/model.ts';
+import { decodeRecord } from '../release/revision.ts';
+
+/** The upgrade to a chart, as whoever deploys the release will carry it out. */
+export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
+  const release = await findUpgraded(context.snapshot.cluster, request);
+  const isFluxs = isInstalled(release) && isDeployedByFlux(await decodeRecord(currentRecord(release)));
+  const asFlux = isFluxs && (await (await import('./flux/upgrade.ts')).previewAsFlux(context, request, release));
+  return asFlux || previewOf(context, request, release);
+}

@@ -1,0 +1,69 @@
+// What merging a checkout will do, in the shape that `plan -o json` prints. It is masked already.
+import { type DiffResult, diffResult, type ReleaseResult } from '../compare/result.ts';
+import { compareText } from '../core/collections.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import type { Masker } from '../secrets/masker.ts';
+
+/** In the order in which a report lists them. */
+export const ACTIONS = ['unchecked', 'uninstall', 'reinstall', 'install', 'upgrade', 'none'] as const;
+export type Action = (typeof ACTIONS)[number];
+
+/** The reason of a release that the merge does not reach. */
+export const UNCHANGED = 'nothing changes';
+
+export interface PlannedRelease extends ReleaseResult {
+  action: Action;
+  reason: string;
+  /** The file that declares it, from the root of its checkout. */
+  file?: string;
+  /** The action would come without this merge too. */
+  pending?: boolean;
+  /** The merge changes the release's declaration, and that will not take effect. */
+  ineffective?: boolean;
+}
+
+export interface UndeclaredRelease extends ReleaseName {
+  reason: string;
+}
+
+export interface PlanResult extends DiffResult {
+  releases: PlannedRelease[];
+  /** The cluster's releases that the checkout does not declare. */
+  undeclared: UndeclaredRelease[];
+}
+
+/** For a release with no preview. */
+export function plannedRelease(
+  { name, namespace }: ReleaseName,
+  action: Action,
+  reason: string,
+  details: Partial<PlannedRelease> = {},
+): PlannedRelease {
+  const result = action === 'unchecked' ? 'incomplete' : action === 'none' ? 'same' : 'different';
+  const error = action === 'unchecked' ? reason : undefined;
+  return { name, namespace, action, reason, revision: 0, result, objects: [], error, ...details };
+}
+
+/** Reasons are masked last, once every secret of the run is known. */
+export function planResult(
+  planned: PlannedRelease[],
+  undeclared: UndeclaredRelease[],
+  errors: string[],
+  masker: Masker,
+): PlanResult {
+  const mask = (text: string) => masker.knownSecrets(text);
+  const releases = planned
+    .map((release) => ({
+      ...release,
+      reason: mask(release.reason),
+      error: release.error && mask(release.error),
+      notes: release.notes?.map(mask),
+    }))
+    .sort(
+      (a, b) =>
+        ACTIONS.indexOf(a.action) - ACTIONS.indexOf(b.action) ||
+        compareText(a.namespace, b.namespace) ||
+        compareText(a.name, b.name),
+    );
+  return { ...diffResult(releases, errors.map(mask).sort()), releases, undeclared };
+}

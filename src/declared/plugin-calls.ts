@@ -1,0 +1,33 @@
+// How `plan` and the diff plugin, which helmfile calls, talk: through a private folder that a variable names.
+import { randomUUID } from 'node:crypto';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseJson, stringifyJson } from '../core/json.ts';
+import { privateFolder } from '../core/private-folder.ts';
+import type { PlannedRelease } from './model.ts';
+
+const VARIABLE = 'TILLERLESS_PLAN';
+const SETTINGS = 'settings';
+
+export function expectPluginCalls(settings: object): { env: NodeJS.ProcessEnv; answers(): PlannedRelease[] } {
+  const { path, write } = privateFolder();
+  write(SETTINGS, stringifyJson(settings));
+  const answerIn = (name: string) => parseJson(readFileSync(join(path, name), 'utf8')) as unknown as PlannedRelease;
+  return {
+    env: { [VARIABLE]: path },
+    answers: () =>
+      readdirSync(path)
+        .filter((name) => name.endsWith('.answer'))
+        .map(answerIn),
+  };
+}
+
+/** `undefined` where `plan` is not the caller. */
+export function callFromPlan<Settings>(): { settings: Settings; answer(release: PlannedRelease): void } | undefined {
+  const folder = process.env[VARIABLE];
+  if (!folder) return undefined;
+  return {
+    settings: JSON.parse(readFileSync(join(folder, SETTINGS), 'utf8')),
+    answer: (release) => writeFileSync(join(folder, `${randomUUID()}.answer`), stringifyJson(release)),
+  };
+}

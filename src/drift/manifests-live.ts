@@ -1,0 +1,67 @@
+// Plain manifests against the live objects, for what Argo CD or kubectl applied and no record lists.
+
+import type { Finding } from '../compare/findings.ts';
+import { KnownKinds } from '../compare/known-kinds.ts';
+import { forDrift, type Policy, toObjectResult } from '../compare/policy.ts';
+import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
+import { inSlices } from '../core/computing.ts';
+import { claimedBy, withMarks } from '../manifest/marks.ts';
+import { annotationOf, byObject, type KubeObject, nameOf } from '../manifest/object.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import type { Manifests } from './manifest-files.ts';
+import { driftOfObject, type ReleaseEvidence } from './object-drift.ts';
+
+const isHook = (object: KubeObject) =>
+  ['helm.sh/hook', 'argocd.argoproj.io/hook'].some((key) => annotationOf(object, key) !== undefined);
+
+export async function compareManifestsWithLive(
+  snapshot: Snapshot,
+  manifests: Manifests,
+  namespace: string,
+  policy: Policy,
+): Promise<ReleaseResult> {
+  const lasting = manifests.objects.filter((object) => !isHook(object));
+  const notes = [
+    ...manifests.notes,
+    ...manifests.objects
+      .filter(isHook)
+      .map((hook) => `${nameOf(hook)} is a hook, which comes and goes, and is not compared`),
+  ];
+  const settled = new KnownKinds(lasting).settle(lasting, namespace, (note) =>
+    notes.push(`${manifests.name} holds ${note}`),
+  );
+  const observed = byObject(await snapshot.observeWritten(settled, namespace)).values();
+  const evidence: ReleaseEvidence = {
+    current: { record: { storage: 'helm3', revision: 1 }, release: { name: '', namespace } },
+    trustedManagers: policy.trustedManagers,
+    historyOf: async () => ({ others: [], complete: true }),
+  };
+  const diffs = await Promise.all(
+    [...observed].map((entry) => {
+      // Where Helm applied it after all, its marks are no difference.
+      const release = entry.live && claimedBy(entry.live);
+      return inSlices(() =>
+        driftOfObject(snapshot, release ? { ...entry, object: withMarks(entry.object, release) } : entry, evidence),
+      );
+    }),
+  );
+  const objects = diffs.map((diff) =>
+    toObjectResult({ ...diff, findings: diff.findings?.map(withoutGuess) }, '', forDrift(policy)),
+  );
+  return {
+    name: 'manifests',
+    namespace,
+    revision: 0,
+    result: outcomeOf(objects),
+    sides: { from: manifests.name, to: 'the cluster' },
+    objects,
+    notes: notes.map((note) => policy.masker.knownSecrets(note)),
+  };
+}
+
+/** The files may never have been applied, so a value that somebody owns is not put down to a webhook. */
+function withoutGuess(finding: Finding): Finding {
+  const [manager] = finding.writers ?? [];
+  if (finding.reason !== 'admission' || (finding.change === 'added' && !manager)) return finding;
+  return { ...finding, reason: undefined, controller: undefined, by: manager ? { manager } : undefined };
+}

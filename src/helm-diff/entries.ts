@@ -1,0 +1,56 @@
+import { compareText } from '../core/collections.ts';
+import type { JsonObject } from '../core/json.ts';
+import { isObject, jsonEqual, objectAt, own } from '../core/json.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { MASK, type Masker } from '../secrets/masker.ts';
+import type { SourcedObject } from './documents.ts';
+import type { DiffEntry, EntryChange } from './entry.ts';
+import { headerLabel } from './entry.ts';
+import type { ObjectPair } from './pairs.ts';
+import { headerRef } from './pairs.ts';
+import { withDataAlone, withDataDecoded } from './secret-data.ts';
+
+// From changed objects to what may be shown of them.
+
+export interface EntryOptions {
+  namespace: string;
+  masker: Masker;
+  decodesSecrets?: boolean;
+}
+
+const ORDER: EntryChange[] = ['OWNERSHIP', 'MODIFY', 'REMOVE', 'ADD'];
+
+export function toEntries(pairs: ObjectPair[], options: EntryOptions): DiffEntry[] {
+  return pairs
+    .map((pair) => toEntry(pair, options))
+    .sort((a, b) => ORDER.indexOf(a.change) - ORDER.indexOf(b.change) || compareText(a.label, b.label));
+}
+
+function toEntry({ before, after, label, owners }: ObjectPair, options: EntryOptions): DiffEntry {
+  const ref = headerRef((before ?? (after as SourcedObject)).object, options.namespace);
+  const named = { ref, label: label ?? headerLabel(ref) };
+  if (owners) return { ...named, change: 'OWNERSHIP', before: owners[0], after: owners[1] };
+  const readable = options.decodesSecrets ? withDataDecoded : withDataAlone;
+  const [from, to] = [before, after].map((side) => side && readable(side.object));
+  return {
+    ...named,
+    change: before && after ? 'MODIFY' : before ? 'REMOVE' : 'ADD',
+    source: (after ?? before)?.source,
+    ...masked(ref.kind, from, to, options.masker),
+  };
+}
+
+function masked(kind: string, from: KubeObject | undefined, to: KubeObject | undefined, masker: Masker) {
+  const sides = masker.change(kind, { path: [], from, to }) as { from?: JsonObject; to?: JsonObject };
+  // Key by key, so that a key which takes over another's value still shows as changed.
+  if (kind === 'Secret' && isObject(from?.data) && isObject(to?.data) && sides.to) {
+    const shownKeys = Object.keys(objectAt(sides.to, 'data'));
+    const data = Object.entries(to.data).map(([key, value], index) => {
+      const earlier = own(from.data, key);
+      const change = { path: ['data', key], from: jsonEqual(earlier, value) ? undefined : earlier, to: value };
+      return [shownKeys[index] ?? MASK, masker.change(kind, change).to];
+    });
+    sides.to = { ...sides.to, data: Object.fromEntries(data) };
+  }
+  return { before: sides.from, after: sides.to };
+}

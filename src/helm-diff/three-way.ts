@@ -1,0 +1,69 @@
+import { comparablePart } from '../compare/changes.ts';
+import { reversed } from '../compare/sides.ts';
+import { undoChanges } from '../compare/undo-changes.ts';
+import { indexBy } from '../core/collections.ts';
+import { UserError } from '../core/errors.ts';
+import { objectAt } from '../core/json.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import { belongsTo, claimedBy } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { embedsObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { survivesPruning } from '../manifest/resource-policy.ts';
+import type { Upgrade, UpgradeRequest, UpgradeTarget } from '../preview/model.ts';
+import type { SourcedObject } from './documents.ts';
+import type { ObjectPair } from './pairs.ts';
+
+// The live objects against what the upgrade will leave of them. Nothing is sent to the server, not even as a dry run.
+
+/** `documents` are those of the render. */
+export function livePairs(upgrade: Upgrade, documents: SourcedObject[]): ObjectPair[] {
+  const { targets, dropped, request } = upgrade;
+  const unread = [...targets, ...dropped].find(({ error, object }) => error && object.metadata.name);
+  if (unread) throw new UserError(`cannot read ${nameOf(unread.object)}: ${unread.error}`);
+  const written = indexBy(documents, ({ object }) => identityOf(placeObject(object, true, request.namespace)));
+  const writtenAs = (object: KubeObject) => written.get(identityOf(placeObject(object, true, request.namespace)));
+  // A cluster-scoped object loses the namespace that its template gave it.
+  const namesake = (object: KubeObject) =>
+    documents.find((other) => other.object.kind === object.kind && other.object.metadata.name === object.metadata.name);
+  return [
+    ...targets.flatMap((target) =>
+      pairsOfTarget(target, writtenAs(target.object) ?? namesake(target.object) ?? { object: target.object }, request),
+    ),
+    ...dropped.flatMap(({ live }) => (live && !survivesPruning(live) ? { before: { object: tidied(live) } } : [])),
+  ];
+}
+
+function pairsOfTarget({ live, prediction }: UpgradeTarget, rendered: SourcedObject, request: UpgradeRequest) {
+  if (!live) return [{ after: rendered }];
+  const before = { object: tidied(live) };
+  const owner = claimedBy(live);
+  const ownerName = ({ namespace, name }: ReleaseName) => `${namespace}/${name}`;
+  const pairs: ObjectPair[] = [];
+  if (request.apply.takeOwnership && !belongsTo(live, request))
+    pairs.push({ before, owners: [owner ? ownerName(owner) : '', ownerName(request)] });
+  if (prediction?.changes.length) {
+    // Made from the live object, so that the server's defaults and spellings are the same on both sides.
+    const object = tidied(undoChanges(live, prediction.changes.map(reversed)));
+    pairs.push({ before, after: { object, source: rendered.source, rendered } });
+  }
+  return pairs;
+}
+
+/** Without what the server rewrites by itself, which would change the text from one run to the next. */
+function tidied(live: KubeObject): KubeObject {
+  const { apiVersion, kind, metadata } = live;
+  const part = comparablePart(live);
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !embedsObject(key));
+  const { annotations: _annotations, ...rest } = objectAt(part, 'metadata');
+  const place = { name: metadata.name, ...(metadata.namespace && { namespace: metadata.namespace }) };
+  const kept = annotations.length > 0 && { annotations: Object.fromEntries(annotations) };
+  return { ...part, apiVersion, kind, metadata: { ...rest, ...place, ...kept } };
+}
+
+/** No object need differ for an upgrade to be due, so the release itself stands as one. */
+export function statusPair({ name, namespace }: ReleaseName, status: string | undefined): ObjectPair {
+  const having = (state: string) => ({
+    object: { apiVersion: 'helm.sh/v1', kind: 'Release', metadata: { name, namespace }, status: state },
+  });
+  return { before: status ? having(status) : undefined, after: having('deployed') };
+}

@@ -1,0 +1,152 @@
+// `upgrade`: a render against the newest record or, under --three-way-merge, against the cluster.
+
+import { setImmediate } from 'node:timers/promises';
+import type { RiskResult, SummaryId } from '../compare/result.ts';
+import { once } from '../core/collections.ts';
+import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
+import { type Chart, withEarlierValues } from '../helm/chart.ts';
+import type { Rendered, TemplateOptions } from '../helm/helm.ts';
+import type { MethodOptions, Upgrade, UpgradeContext } from '../preview/model.ts';
+import { renderedText } from '../preview/random-values.ts';
+import { summarizeUpgrade } from '../preview/risks.ts';
+import { gatherUpgrade, storedRelease } from '../preview/upgrade.ts';
+import type { Revision } from '../release/model.ts';
+import { currentRecord, isInstalled, newestRecord } from '../release/model.ts';
+import { decodeRecord } from '../release/revision.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { foreignCapabilities } from './capabilities.ts';
+import type { HookChoice, SourcedObject } from './documents.ts';
+import { crdDocuments, documentsOf, hookDocuments } from './documents.ts';
+import type { FoundChanges, ObjectPair } from './pairs.ts';
+import { changedPairs } from './pairs.ts';
+import { withoutRandomValues } from './placeholders.ts';
+import { noSuchRelease } from './records.ts';
+import { livePairs, statusPair } from './three-way.ts';
+import { lastingDrift, statusWarnings, upgradeWarnings } from './warnings.ts';
+
+export interface UpgradeComparison extends HookChoice, TemplateOptions {
+  name: string;
+  chart: Chart;
+  apply: MethodOptions;
+  allowsUnreleased?: boolean;
+  threeWayMerge?: boolean;
+  /** No warning is wanted of what will fail. */
+  disableValidation?: boolean;
+  /** Where `kubeVersion` or `apiVersions` describe another cluster, they count. */
+  mayRenderOffline?: boolean;
+}
+
+export interface ComparedUpgrade extends FoundChanges {
+  /** Both read the live objects on first use. */
+  upgrade(): Promise<Upgrade>;
+  risks(): Promise<RiskResult<SummaryId>[]>;
+}
+
+export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComparison): Promise<ComparedUpgrade> {
+  const { snapshot, helm } = context;
+  const { cluster, masker } = snapshot;
+  const { namespace } = cluster.connection;
+  const { name, chart } = asked;
+  const isThreeWay = asked.threeWayMerge || asked.apply.takeOwnership;
+  if (isThreeWay) cluster.discovery.prefetch();
+  const [stored, foreign] = await Promise.all([
+    storedRelease(cluster, { name, namespace }),
+    foreignCapabilities(cluster, asked),
+  ]);
+  const release = isInstalled(stored) ? stored : undefined;
+  if (!release && !asked.allowsUnreleased)
+    throw new UserError(`${noSuchRelease({ name, namespace })}; pass --allow-unreleased to see it as a new one`);
+
+  const target = { name, namespace };
+  const usesFlags = foreign.length > 0 && asked.mayRenderOffline;
+  async function render(): Promise<Rendered> {
+    if (!usesFlags) return helm.render(target, chart, release);
+    const withValues = release ? withEarlierValues(chart, await decodeRecord(currentRecord(release))) : chart;
+    return helm.renderOffline(target, withValues, { ...asked, isUpgrade: release !== undefined });
+  }
+  const rendering = startEarly(render());
+  const recorded = release && (await decodeRecord(newestRecord(release)));
+  // Helm works while we parse.
+  await setImmediate();
+  const before = recorded ? documentsOf(recorded, asked, masker) : [];
+  const rendered = await rendering;
+  const isSameText = recorded && renderedText(recorded) === renderedText(rendered);
+  const after = isSameText ? before : documentsOf(rendered, asked, masker);
+
+  const apply = { ...asked.apply };
+  // helm-diff passes over --server-side under Helm 3.
+  if (apply.serverSide && (await helm.major()) < 4) apply.serverSide = undefined;
+  const again = once(() => (isSameText ? rendering : startEarly(render())));
+  const gather = once(async () => ({
+    ...(await gatherUpgrade(context, { ...target, chart, apply, render: () => rendering }, release)),
+    renderAgain: again,
+  }));
+  const risks = once(async () => summarizeUpgrade(context, await gather()));
+  const crds = asked.includeCrds ? await crdPairs(snapshot, await gather(), recorded) : [];
+  let pairs = isThreeWay
+    ? threeWayPairs(await gather(), recorded, after, asked)
+    : changedPairs(before, after, { namespace });
+
+  const warnings = [
+    ...(usesFlags ? [] : foreign).map(
+      (flag) =>
+        `${flag} does not describe this cluster, which the upgrade will ask; it counts only with --disable-validation`,
+    ),
+    ...(release ? statusWarnings(release) : []),
+    ...(isThreeWay ? lastingDrift(await gather(), masker) : []),
+  ];
+  // The usual answer is "no change", and that costs neither a read of the objects nor a second render.
+  if (pairs.length > 0) {
+    const rendering = again();
+    if (!asked.disableValidation) warnings.push(...(await warningsIfPossible(gather(), risks())));
+    const second = await rendering;
+    if (renderedText(second) !== renderedText(rendered))
+      pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker));
+  }
+  return { namespace, pairs: [...pairs, ...crds], warnings, upgrade: gather, risks };
+}
+
+/** A hook's object comes and goes, so it is still compared with the record. */
+function threeWayPairs(upgrade: Upgrade, recorded: Revision | undefined, after: SourcedObject[], choice: HookChoice) {
+  const { request, release } = upgrade;
+  const hooks = changedPairs(
+    recorded ? hookDocuments(recorded, choice) : [],
+    after.filter(({ isHook }) => isHook),
+    request,
+  );
+  const pairs = [
+    ...livePairs(
+      upgrade,
+      after.filter(({ isHook }) => !isHook),
+    ),
+    ...hooks,
+  ];
+  const status = release && newestRecord(release).status;
+  const isDue = release ? status !== 'deployed' : pairs.length === 0;
+  return isDue ? [statusPair(request, status), ...pairs] : pairs;
+}
+
+/** A record lacks its subcharts' CRDs, so one that it does not list is new only where the cluster lacks it too. */
+async function crdPairs(
+  { cluster }: Snapshot,
+  upgrade: Upgrade,
+  recorded: Revision | undefined,
+): Promise<ObjectPair[]> {
+  const shipped = (await upgrade.allCrds()).map((object) => ({ object }));
+  const pairs = changedPairs(recorded ? crdDocuments(recorded) : [], shipped, upgrade.request);
+  const isKnown = await Promise.all(
+    pairs.map(
+      ({ before, after }) => recorded && !before && after && cluster.discovery.servesCrd(after.object.metadata.name),
+    ),
+  );
+  return pairs.filter((_, index) => !isKnown[index]);
+}
+
+/** The comparison itself may need no more than the right to read the record. */
+async function warningsIfPossible(
+  upgrade: Promise<Upgrade>,
+  risks: Promise<RiskResult<SummaryId>[]>,
+): Promise<string[]> {
+  const found = await orUserError(Promise.all([upgrade, risks]).then((known) => upgradeWarnings(...known)));
+  return isUserError(found) ? [`cannot tell whether the upgrade will fail: ${found.message}`] : found;
+}

@@ -1,0 +1,59 @@
+import type { RiskResult, SummaryId } from '../compare/result.ts';
+import { someOf } from '../core/text.ts';
+import { displayName } from '../manifest/object.ts';
+import { unservedKinds } from '../preview/crds.ts';
+import type { Upgrade } from '../preview/model.ts';
+import type { Release } from '../release/model.ts';
+import { isPending, newestRecord } from '../release/model.ts';
+import { riskLine } from '../risk/risk.ts';
+import type { Masker } from '../secrets/masker.ts';
+
+// What the upgrade will fail on, destroy, or leave as it is.
+
+const MOST_PATHS_NAMED = 5;
+
+const LEADS: Partial<Record<SummaryId, string>> = {
+  failure: 'the upgrade will fail',
+  'data-loss': 'data will be lost',
+};
+
+export async function upgradeWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[]): Promise<string[]> {
+  const grave = risks.filter(({ id }) => LEADS[id]);
+  return [...(await unservedKinds(upgrade)), ...grave.map((risk) => warningOf(risk, upgrade.request.namespace))];
+}
+
+function warningOf({ id, object, message }: RiskResult<SummaryId>, namespace: string): string {
+  return `${LEADS[id] ?? id}: ${riskLine({ object, message }, namespace)}`;
+}
+
+/** What `--fail-on` stops at. */
+export function stoppingWarnings(
+  { release, request }: Upgrade,
+  risks: RiskResult<SummaryId>[],
+  ids: SummaryId[],
+): string[] {
+  const isBlocked = release && isPending(newestRecord(release).status) && ids.includes('failure');
+  return [
+    ...(isBlocked ? statusWarnings(release) : []),
+    ...risks.filter(({ id }) => ids.includes(id)).map((risk) => warningOf(risk, request.namespace)),
+  ];
+}
+
+/** It is no change, or every run would upgrade in vain. */
+export function lastingDrift({ inspection, request }: Upgrade, masker: Masker): string[] {
+  return (inspection?.objects ?? []).flatMap(({ ref, findings = [] }) => {
+    const paths = findings
+      .filter(({ reason, onUpgrade }) => !reason && onUpgrade === 'keep')
+      .map(({ path }) => masker.path(path));
+    const name = displayName(ref, request.namespace);
+    return paths.length > 0
+      ? `${name} has drifted, and Helm will leave that: ${someOf(paths, MOST_PATHS_NAMED)}; tillerless's "revert" undoes it`
+      : [];
+  });
+}
+
+export function statusWarnings(release: Release): string[] {
+  const { status, revision } = newestRecord(release);
+  if (isPending(status)) return [`the upgrade will fail: revision ${revision} is ${status}`];
+  return status === 'deployed' ? [] : [`revision ${revision} is ${status}, so the cluster may not hold what it lists`];
+}

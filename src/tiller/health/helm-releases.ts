@@ -1,0 +1,52 @@
+// Flux's HelmReleases. One can fail before Helm has written any record, or be rolled back to a record that looks sound.
+import { isForbidden, unless } from '../../cluster/api-error.ts';
+import { dig } from '../../core/json.ts';
+import { truncated } from '../../core/text.ts';
+import { conditionOf } from '../../manifest/conditions.ts';
+import { releaseLabel } from '../../manifest/marks.ts';
+import { nameOf } from '../../manifest/object.ts';
+import { targetOf } from '../../release/flux.ts';
+import { helmReleasesIn } from '../../release/helm-releases.ts';
+import { isExcluded, type Release } from '../../release/model.ts';
+import type { HealthFinding, HealthScope } from './finding.ts';
+
+const LONGEST_MESSAGE = 500;
+
+/** `places` are the namespaces in scope, or absent for all. `releases` are those in scope. */
+export async function checkHelmReleases(
+  scope: HealthScope,
+  releases: Release[],
+  places?: string[],
+): Promise<HealthFinding[]> {
+  const { snapshot, selector } = scope;
+  // A HelmRelease may lie outside the namespace that it deploys to.
+  const all =
+    (await unless((error) => places !== undefined && isForbidden(error), helmReleasesIn(snapshot, ''))) ??
+    (await Promise.all((places ?? []).map((namespace) => helmReleasesIn(snapshot, namespace)))).flat();
+  const selected = new Set(releases.map(releaseLabel));
+  return all.flatMap((helmRelease): HealthFinding[] => {
+    const [target, ready] = [targetOf(helmRelease), conditionOf(helmRelease, 'Ready')];
+    const homes = [target.namespace, helmRelease.metadata.namespace ?? ''];
+    const isInScope = homes.some((home) => places?.includes(home) !== false) && !isExcluded(scope, target.namespace);
+    if (!isInScope || (selector && !selected.has(releaseLabel(target))) || !ready?.fails) return [];
+    const isStalled = conditionOf(helmRelease, 'Stalled')?.holds;
+    const waits = ready.reason === 'DependencyNotReady';
+    const state = dig(helmRelease, 'spec', 'suspend')
+      ? 'It is suspended'
+      : isStalled
+        ? 'Flux has given up'
+        : 'Flux goes on trying';
+    const retry = `flux reconcile helmrelease ${helmRelease.metadata.name} -n ${homes[1]} --reset`;
+    return [
+      {
+        id: 'helmrelease-failed',
+        severity: waits ? 'warning' : 'error',
+        object: nameOf(helmRelease),
+        message: `Flux cannot deploy ${releaseLabel(target)}: ${truncated(snapshot.masker.text(ready.text), LONGEST_MESSAGE)}. ${state}`,
+        remedy: waits
+          ? 'Mend the HelmRelease that it depends on'
+          : `Mend its chart, values or source in Git${isStalled ? `; or, if the cause lay elsewhere, run ${retry}` : ''}`,
+      },
+    ];
+  });
+}

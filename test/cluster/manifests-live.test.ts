@@ -1,0 +1,51 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { fileWith, manifestOf, newScene } from '../support/lab.ts';
+import { configMap, deployment, secret, service } from '../support/objects.ts';
+import { exitsWith } from '../support/plugins.ts';
+
+const APPLIERS = { kubectl: [], 'Argo CD': ['--server-side', '--field-manager=argocd-controller'] };
+
+for (const [applier, flags] of Object.entries(APPLIERS)) {
+  test(`--live holds manifests against what ${applier} applied, with authors`, async () => {
+    const scene = await newScene();
+    const objects = [deployment(), service(), configMap(), secret()];
+    const metadata =
+      flags.length > 0 ? { annotations: { 'argocd.argoproj.io/tracking-id': 'shop:/ConfigMap:a/b' } } : {};
+    await scene.kubectl(
+      'apply',
+      ...flags,
+      '-f',
+      fileWith(manifestOf(objects.with(2, configMap(undefined, undefined, metadata)))),
+    );
+    const compare = (written) => scene.runJson(['diff', '--manifests', fileWith(manifestOf(written)), '--live']);
+    await exitsWith(0, compare(objects));
+
+    await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:hotfix');
+    await scene.edit(secret(), (live) => Object.assign(live, { stringData: { password: 'battery-staple-2' } }));
+    await scene.delete(service());
+    const { code, json, output } = await compare(objects.with(2, configMap('settings', { colour: 'red' })));
+    const found = json.releases[0].objects.map(({ kind, status, differences }) => [
+      kind,
+      status,
+      differences[0]?.by.manager,
+    ]);
+    assert.deepEqual(
+      [code, ...found],
+      [
+        1,
+        ['Deployment', 'changed', 'kubectl-set'],
+        ['Service', 'missing', undefined],
+        ['ConfigMap', 'changed', flags.length > 0 ? 'argocd-controller' : 'kubectl-client-side-apply'],
+        ['Secret', 'changed', 'kubectl-edit'],
+      ],
+    );
+    assert.doesNotMatch(output, /horse|staple|Y29ycmVjd|YmF0dGVy/);
+  });
+}
+
+test('--live takes manifests and no release', async () => {
+  const scene = await newScene();
+  assert.match(await exitsWith(2, scene.run(['diff', '--live'])), /--live needs --manifests/);
+  assert.match(await exitsWith(2, scene.run(['diff', 'web', '--live', '--manifests', '.'])), /leave out "web"/);
+});

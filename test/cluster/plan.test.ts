@@ -1,0 +1,336 @@
+// `plan` on a Flux checkout: bad input, safety, secrets and the report. plan-oracle.test.ts has what Flux decides.
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { describe, test } from 'node:test';
+import { parse, stringify } from 'yaml';
+import { ROOT } from '../../build/paths.ts';
+import { fluxLab, withKustomize } from '../support/flux/lab.ts';
+import { chartFiles, fluxObject, helmRelease, kustomization } from '../support/flux/objects.ts';
+import { playFlux } from '../support/flux/played.ts';
+import { executable, fileWith, folderWith, newScene, tools } from '../support/lab.ts';
+import { configMap, secret } from '../support/objects.ts';
+import { exitsWith, pathWithOnly } from '../support/plugins.ts';
+
+const { plane, servers } = await fluxLab();
+for (const version of ['1.0.0', '1.1.0']) servers.publish(chartFiles(version));
+const chart = folderWith(chartFiles());
+const variable = (name) => `$\{${name}}`;
+
+/** Each release is in a folder of its own, under a Kustomization of its name. */
+async function deployed({ helm = 4, names = ['web', 'other'], change = () => {} } = {}) {
+  const scene = await newScene({ plane, helm });
+  const { namespace } = scene;
+  const files = Object.fromEntries(
+    names.flatMap((name) => [
+      [`cluster/${name}.yaml`, kustomization(name, `./${name}`, { targetNamespace: namespace }, { namespace })],
+      [`${name}/release.yaml`, helmRelease(name)],
+    ]),
+  );
+  await change(files, scene);
+  const checkout = await playFlux(scene, servers, files, chart);
+  function write(edit) {
+    const edited = structuredClone(files);
+    edit(edited, edited['web/release.yaml'].spec);
+    checkout.write(edited);
+  }
+  const run = (edit, ...args) => {
+    write(edit);
+    return scene.run(['plan', checkout.root, ...args], withKustomize());
+  };
+  async function plan(edit, ...args) {
+    const result = await run(edit, ...args, '-o', 'json');
+    assert.ok(result.stdout, result.stderr);
+    const json = JSON.parse(result.stdout);
+    return { ...result, json, ...Object.fromEntries(json.releases.map((release) => [release.name, release])) };
+  }
+  return { scene, checkout, write, run, plan };
+}
+const red = (_files, web) => Object.assign(web.values, { colour: 'red' });
+
+describe('plan', { concurrency: 3 }, () => {
+  test('what cannot be built is unchecked with its cause, never removed, and hides no other release', async () => {
+    const { plan, checkout, scene } = await deployed();
+    const outside = fileWith('top-secret-1');
+    const marker = join(folderWith(), 'ran');
+    const plugin = {
+      apiVersion: 'example.test/v1',
+      kind: 'Run',
+      metadata: { name: 'run', annotations: { 'config.kubernetes.io/function': 'exec: {path: ./run.sh}' } },
+    };
+    const withFile =
+      (fields, more = {}) =>
+      (files) =>
+        Object.assign(files, { 'web/kustomization.yaml': { resources: ['release.yaml'], ...fields }, ...more });
+    const generating = (file) => withFile({ configMapGenerator: [{ name: 'c', files: [file] }] });
+    symlinkSync(outside, join(checkout.root, 'link'));
+    const faults = [
+      [(files) => Object.assign(files, { 'web/release.yaml': 'a: [' }), /web\/release\.yaml: line \d/],
+      [
+        (files) => Object.assign(files, { 'web/values.yaml': 'a: b' }),
+        /web\/values\.yaml: line 1: this object has no kind/,
+      ],
+      [(files) => delete files['web/release.yaml'], /path web does not exist/],
+      [
+        withFile({ resources: ['../loop'] }, { 'loop/kustomization.yaml': { resources: ['../web'] } }),
+        /cycle: web > loop > web/,
+      ],
+      [generating(outside), /outside the checkout/],
+      [generating(`${'../'.repeat(9)}${outside}`), /outside the checkout/],
+      [generating('../link'), /link does not exist/],
+      [withFile({ Components: ['../../elsewhere'] }), /outside the checkout/],
+      [withFile({ resources: [`http://${servers.host}/remote.yaml`] }), /--allow-remote-bases/],
+      [
+        withFile({ generators: ['run.yaml'] }, { 'web/run.yaml': plugin, 'web/run.sh': `#!/bin/sh\ntouch ${marker}` }),
+        /Run is a kustomize plugin/,
+      ],
+      [(_files, web) => Object.assign(web.chart.spec, { version: '9.x' }), /no chart app in version 9\.x/],
+      [
+        (_files, web) => Object.assign(web.chart.spec.sourceRef, { name: 'absent' }),
+        /HelmRepository\/.*\/absent does not exist/,
+      ],
+      [
+        (_files, web) => Object.assign(web, { valuesFrom: [{ kind: 'Secret', name: 'absent' }] }),
+        /Secret\/.*\/absent does not exist/,
+      ],
+      [(_files, web) => Object.assign(web, { dependsOn: [{ name: 'web' }] }), /dependsOn leads in a cycle/],
+      [
+        (_files, web) =>
+          Object.assign(web, {
+            postRenderers: [{ kustomize: { patches: [{ patch: JSON.stringify(configMap('absent')) }] } }],
+          }),
+        /post-renderer 1 fails/,
+      ],
+      [
+        (files, web) => {
+          files['cluster/web.yaml'].spec.postBuild = { substitute: { A: 'a' } };
+          web.values.colour = variable('B');
+        },
+        /variable B is not set/,
+      ],
+    ];
+    for (const [edit, cause] of faults) {
+      const { code, web, other, output } = await plan((files, spec) => {
+        edit(files, spec);
+        files['other/release.yaml'].spec.suspend = true;
+      });
+      assert.deepEqual([code, web.action, other.action], [2, 'unchecked', 'none'], output);
+      assert.match(web.reason, cause);
+      assert.doesNotMatch(output, /top-secret/);
+    }
+    assert.ok(!existsSync(marker) && !servers.requests.includes('/remote.yaml'));
+    assert.equal((await scene.get(configMap('web'))).data.colour, 'blue');
+  });
+
+  test('it needs only list, works with kubectl and Helm 3, and takes a file however it was saved', async () => {
+    const { scene, checkout, write } = await deployed({ helm: 3 });
+    const reader = await scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] }], {
+      clusterWide: true,
+    });
+    write((files, web) => {
+      red(files, web);
+      files['web/release.yaml'] = Buffer.from(
+        `\ufeff${stringify(files['web/release.yaml']).replaceAll('\n', '\r\n')}`,
+        'utf16le',
+      );
+    });
+    const env = { PATH: pathWithOnly({ kubectl: tools.kubectl }) };
+    assert.match(await exitsWith(2, scene.run(['plan', checkout.root], { env })), /no GitRepository.*--source/);
+    const source = `--source=${scene.namespace}/checkout=${checkout.root}`;
+    const { code, json } = await scene.runJson(['plan', checkout.root, source, ...reader], { env });
+    const [{ action, file, upgrade }] = json.releases;
+    assert.deepEqual([code, action, file], [1, 'upgrade', 'web/release.yaml']);
+    assert.deepEqual(
+      upgrade.objects[0].differences.map(({ path, to }) => [path, to]),
+      [['data.colour', 'red']],
+    );
+  });
+
+  test('only what the change reaches is built, and nothing is fetched for the rest', async () => {
+    const { scene, checkout } = await deployed();
+    const calls = join(folderWith(), 'calls');
+    const spy = `#!/bin/sh\necho "$0" >>${calls}\nexit 1\n`;
+    const folder = folderWith({ kustomize: spy, helm: spy });
+    const env = { PATH: `${folder}:${process.env.PATH}`, HELM_BIN: join(folder, 'helm') };
+    assert.match(await exitsWith(0, scene.run(['plan', checkout.root], { env })), /^2 releases: 2 unchanged$/m);
+    assert.ok(!existsSync(calls));
+  });
+
+  test('an encrypted Secret is read from the cluster unless the merge changes it, and its values are masked', async () => {
+    const encrypted = (text) => ({
+      ...secret('given', { 'values.yaml': `ENC[AES256_GCM,data:${text},type:str]` }),
+      sops: { mac: `ENC[AES256_GCM,data:mac-${text}]` },
+    });
+    const { scene, plan, run } = await deployed({
+      change: (files) => Object.assign(files, { 'web/secret.yaml': stringify(encrypted('one')) }),
+    });
+    await scene.create(secret('given', { 'values.yaml': 'greeting: hush-hello-there\npin: 4711\nn: 7' }));
+    await scene.create(secret('variables', { WHERE: 'hush-far-away' }));
+    function takesThem(files, web) {
+      files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'Secret', name: 'variables' }] };
+      Object.assign(web, {
+        valuesFrom: [{ kind: 'Secret', name: 'given' }],
+        values: { colour: 'red', place: `in ${variable('WHERE')}` },
+      });
+    }
+    const { web, output } = await plan(takesThem);
+    assert.equal(web.action, 'upgrade', output);
+    assert.equal(web.values.find(({ path }) => path === 'colour').to, 'red');
+    for (const text of [
+      output,
+      ...(await Promise.all(['text', 'markdown'].map(async (format) => (await run(takesThem, '-o', format)).output))),
+    ])
+      assert.doesNotMatch(text, /hush|4711/);
+    assert.match((await plan(takesThem, '--show-secrets')).output, /hush-hello-there/);
+
+    const changed = await plan((files, spec) => {
+      takesThem(files, spec);
+      files['web/secret.yaml'] = encrypted('two');
+    });
+    assert.deepEqual([changed.code, changed.web.action, changed.other.action], [2, 'unchecked', 'none']);
+    assert.match(changed.web.reason, /changes web\/secret\.yaml, which is encrypted/);
+  });
+
+  test('the report has a table, then the risks, then what repeats once; --fail-on decides the exit code', async () => {
+    const names = ['web', 'a', 'b', 'c', 'idle'];
+    const { scene, run } = await deployed({
+      names,
+      change: (files) => Object.assign(files['web/release.yaml'].spec.values, { claim: true }),
+    });
+    await scene.install(configMap('stray'), { name: 'by-hand' });
+    function edit(files) {
+      for (const name of ['a', 'b', 'c']) files[`${name}/release.yaml`].spec.chart.spec.version = '1.1.0';
+      delete files['cluster/web.yaml'];
+    }
+    const text = await exitsWith(1, run(edit));
+    assert.match(
+      text,
+      /^web +\S+ +uninstall[\s\S]*^a +\S+ +upgrade[\s\S]*^ {2}data-loss +PersistentVolumeClaim\/web of web[\s\S]*^In several releases/m,
+    );
+    assert.equal(text.match(/app-1\.1\.0$/gm).length, 1, text);
+    assert.match(text, /by-hand +\S+ +installed by Helm/);
+    assert.match(text, /^5 releases: 1 to uninstall, 3 to upgrade, 1 unchanged$/m);
+    await exitsWith(0, run(edit, '--fail-on', 'failure'));
+    const { code, stdout } = await run(edit, '--fail-on', 'data-loss,failure', '-o', 'markdown', '--max-bytes', '1200');
+    assert.ok(code === 1 && Buffer.byteLength(stdout) <= 1200 && stdout.includes('**data-loss**'), stdout);
+  });
+
+  test('a release that moves to another Kustomization or HelmRelease may be uninstalled on the way', async () => {
+    const { plan } = await deployed({
+      change: (files) => Object.assign(files['web/release.yaml'].spec.values, { claim: true }),
+    });
+    const moves = [
+      (files) => Object.assign(files['cluster/web.yaml'].metadata, { name: 'site' }),
+      (files, web) =>
+        Object.assign(web, { releaseName: 'web' }) &&
+        Object.assign(files['web/release.yaml'].metadata, { name: 'site' }),
+    ];
+    for (const move of moves) {
+      const { web, json, output } = await plan(move);
+      assert.deepEqual(
+        [json.releases.length, web.action, web.upgrade.attention[0].id],
+        [2, 'reinstall', 'data-loss'],
+        output,
+      );
+    }
+  });
+
+  test('a new release may rely on what the same merge declares, and a chart may be given as a folder', async () => {
+    const { plan, scene } = await deployed();
+    const namespace = `${scene.namespace}-new`;
+    const pod = {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { name: 'p' },
+      spec: { containers: [{ name: 'c', image: 'i', envFrom: [{ secretRef: { name: 'login' } }] }] },
+    };
+    const planned = await plan((files) => {
+      const source = fluxObject(
+        'OCIRepository',
+        'far',
+        { url: 'oci://127.0.0.1:1/app', ref: { tag: '1.0.0' } },
+        { namespace },
+      );
+      const release = helmRelease(
+        'new',
+        { chart: undefined, chartRef: { kind: 'OCIRepository', name: 'far' }, values: { also: pod } },
+        { namespace },
+      );
+      files['cluster/new.yaml'] = [
+        { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
+        secret('login', undefined, { namespace }),
+        source,
+        release,
+      ];
+    }, `--chart=app=${chart}`);
+    assert.deepEqual(
+      [planned.code, planned.new.action, planned.new.upgrade.attention],
+      [1, 'install', []],
+      planned.output,
+    );
+  });
+
+  test('the example workflow posts the report, and the keys for k9s run', async () => {
+    const { scene, checkout, write } = await deployed();
+    const example = (path) => parse(readFileSync(join(ROOT, 'examples', path), 'utf8'));
+    // These stand in for GitHub's program and for the pager.
+    const folder = folderWith({ gh: '#!/bin/sh\ncat "$5"\n', less: '#!/bin/sh\ncat\n' });
+    const env = {
+      PATH: [folder, pathWithOnly({ tillerless: executable }), withKustomize().env.PATH].join(delimiter),
+      ...{ RUNNER_TEMP: folder, GITHUB_WORKSPACE: checkout.root, GITHUB_STEP_SUMMARY: join(folder, 'summary') },
+      KUBECONFIG_TEXT: readFileSync(scene.env.KUBECONFIG, 'utf8'),
+    };
+    write(red);
+    const { run } = example('ci/plan.yml').jobs.plan.steps.at(-1);
+    assert.match(await exitsWith(0, scene.exec('bash', ['-e', '-c', run], { env })), /^## 2 releases: 1 to upgrade/);
+
+    const names = { $NAME: 'web', $NAMESPACE: scene.namespace, $CONTEXT: 'lab' };
+    for (const { command, args } of Object.values(example('k9s/plugins.yaml').plugins)) {
+      const { stdout } = await scene.exec(
+        command,
+        args.map((arg) => names[arg] ?? arg),
+        { env, cwd: checkout.root },
+      );
+      assert.match(stdout, /No drift|othing to revert|1 to upgrade/);
+    }
+  });
+
+  test('the other commands read a live HelmRelease', async () => {
+    const postRenderers = [
+      {
+        kustomize: {
+          patches: [
+            { target: { kind: 'ConfigMap' }, patch: '[{"op": "add", "path": "/data/patched", "value": "yes"}]' },
+          ],
+        },
+      },
+    ];
+    const driftDetection = { mode: 'enabled', ignore: [{ paths: ['/data/size'], target: { kind: 'ConfigMap' } }] };
+    const { scene } = await deployed({
+      change: (files) => Object.assign(files['web/release.yaml'].spec, { postRenderers, driftDetection }),
+    });
+    await scene.edit(configMap('web'), ({ data }) => Object.assign(data, { size: 'tuned' }));
+    await exitsWith(0, scene.run(['diff', 'web']));
+    await scene.edit(configMap('web'), ({ data }) => Object.assign(data, { colour: 'edited' }));
+
+    const preview = await exitsWith(0, scene.run(['diff', 'web', chart, '--fail-on', 'failure'], withKustomize()));
+    assert.match(preview, /as Flux will do it[\s\S]*\+ data\.patched[\s\S]*the upgrade reverts it/);
+
+    await scene.delete(configMap('other'));
+    for (const name of ['web', 'other']) await exitsWith(0, scene.run(['revert', name, '--yes']));
+    assert.deepEqual((await scene.get(configMap('web'))).data, { colour: 'blue', size: 'tuned' });
+    const { managedFields } = (await scene.get(configMap('other'))).metadata;
+    assert.deepEqual(
+      managedFields.map(({ manager, operation }) => `${manager} ${operation}`),
+      ['helm-controller Apply'],
+    );
+
+    await exitsWith(0, scene.run(['health', '-n', scene.namespace]));
+    const conditions = [{ type: 'Ready', status: 'False', reason: 'InstallFailed', message: 'no such chart' }];
+    await scene.create({ ...helmRelease('broken'), status: { conditions } });
+    assert.match(
+      await exitsWith(1, scene.run(['health', '-n', scene.namespace])),
+      /helmrelease-failed +HelmRelease\/broken[\s\S]*no such chart/,
+    );
+  });
+});
