@@ -109,7 +109,11 @@ export function judgeChanges(
       // The installer may own a value that it never wrote, so it is named only where that is certain.
       const absorbed = author && installers.has(author.manager) && author.depth < change.path.length;
       return [
-        { ...finding, by: absorbed ? undefined : finding.by, isUnknownControllers: areControllers(owners, installers) },
+        {
+          ...finding,
+          by: absorbed ? undefined : finding.by,
+          isUnknownControllers: !takenOver && areControllers(owners, installers),
+        },
       ];
     }
     // A field newer than our tables, which only the installer wrote, is a default.

@@ -126,6 +126,9 @@ export const OUR_MANAGER = 'tillerless';
 export const REVERT_MANAGER = 'tillerless-revert';
 export const RESTORE_MANAGER = 'tillerless-restore';
 
+/** Helm, or a program that embeds Helm 3 or 4. */
+export const isHelmManager = (manager: string) => KNOWN_INSTALLER.test(manager);
+
 export function isKnownInstaller(manager: string): boolean {
   return KNOWN_INSTALLER.test(manager) || manager === OUR_MANAGER || manager === TILLER;
 }

@@ -162,6 +162,8 @@ export interface ReleaseResult {
   revision: number;
   chart?: string;
   storage?: 'helm2' | 'helm3';
+  /** Its newest revision, unless that is deployed. */
+  newest?: { revision: number; status: string };
   result: Outcome;
   /** The names of the two sides, unless they are the record and the live objects. */
   sides?: { from: string; to: string };

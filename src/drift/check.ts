@@ -15,6 +15,7 @@ import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
 import type { Hook, Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending, newestRecord } from '../release/model.ts';
+import { listRecords, storeOf } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
@@ -75,6 +76,7 @@ export async function inspectRelease(snapshot: Snapshot, release: Release, polic
 
 export function toReleaseResult({ release, chart, notes, error, ...found }: Inspection, policy: Policy): ReleaseResult {
   const { name, namespace, storage } = release;
+  const { revision, status } = newestRecord(release);
   const objects = found.objects.map((object) => toObjectResult(object, name, forDrift(policy)));
   const hooks = found.hooks.map((hook) => toHookResult(hook, name, policy));
   return {
@@ -83,6 +85,7 @@ export function toReleaseResult({ release, chart, notes, error, ...found }: Insp
     revision: currentRecord(release).revision,
     chart,
     storage,
+    newest: status === 'deployed' ? undefined : { revision, status },
     result: error ? 'incomplete' : outcomeOf(policy.strict ? [...objects, ...hooks] : objects),
     objects,
     hooks,
@@ -181,6 +184,14 @@ export function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolea
     before.status !== 'superseded' &&
     (before.object.metadata.uid !== after?.object.metadata.uid || before.status !== after?.status)
   );
+}
+
+/** For a plan that was made before the lock was taken. */
+export async function requireSameRevision<P extends { stored?: Release }>({ cluster }: Snapshot, plan: P): Promise<P> {
+  const { stored } = plan;
+  const records = stored && (await listRecords(cluster, { ...storeOf(stored), name: stored.name, metadataOnly: true }));
+  if (stored && records && hasMovedOn(stored, records)) throw new UserError(MOVED_ON);
+  return plan;
 }
 
 function asHookDiff(diff: ObjectDiff, { events, deletePolicies, phase }: Hook): HookDiff {

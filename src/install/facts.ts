@@ -20,6 +20,7 @@ import { decodeRecord, manifestName } from '../release/revision.ts';
 import { isOurRevision } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { survey } from '../survey/survey.ts';
+import { withHandOvers } from './hand-overs.ts';
 import type { InstallContext, InstallFacts, InstallRequest } from './model.ts';
 import { runsHooksItself, withRecreations } from './recreation.ts';
 
@@ -38,7 +39,7 @@ export async function gatherInstall(
     : unfinished
       ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
       : gatherUpgrade(context, request, release));
-  const upgrade = await withRecreations(snapshot, predicted);
+  const upgrade = withHandOvers(await withRecreations(snapshot, predicted));
   const migrates = release?.storage === 'helm2' && isInstalled(release);
   const [extras, runsHooks, rewrites, migration] = await Promise.all([
     readExtras(snapshot, upgrade),

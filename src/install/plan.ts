@@ -26,6 +26,7 @@ import { HOOK_IN_THE_WAY } from '../risk/failures.ts';
 import { riskOf } from '../risk/risk.ts';
 import type { HelmStep, Plan, Step } from '../run/steps.ts';
 import { deletionOf, joinPlans } from '../run/steps.ts';
+import { handOversAfterHelm, handOversBeforeHelm } from './hand-overs.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallStep } from './model.ts';
 import { planKinds, planNamespaces } from './prerequisites.ts';
 import { recreationSteps } from './recreation.ts';
@@ -52,10 +53,11 @@ export function planInstall(facts: InstallFacts, request: InstallRequest, policy
       ...crdUpgradeSteps(facts),
       ...checked.steps,
       ...keepingSteps(upgrade),
+      ...handOversBeforeHelm(upgrade),
     ]),
     ...inPhase('before-helm', [...hookSteps(facts, 'pre', first), ...recreationSteps(upgrade)]),
     ...inPhase('helm', [helmStep]),
-    ...inPhase('after-helm', hookSteps(facts, 'post', last)),
+    ...inPhase('after-helm', [...handOversAfterHelm(upgrade), ...hookSteps(facts, 'post', last)]),
   ];
   const current = upgrade.inspection?.current;
   const subject = subjectOf(upgrade);

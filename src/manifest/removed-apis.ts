@@ -38,6 +38,13 @@ const REMOVALS: [string, string, number, string?][] = [
   ['flowcontrol.apiserver.k8s.io/v1beta1', 'FlowSchema PriorityLevelConfiguration', 26, 'v1'],
   ['flowcontrol.apiserver.k8s.io/v1beta2', 'FlowSchema PriorityLevelConfiguration', 29, 'v1'],
   ['flowcontrol.apiserver.k8s.io/v1beta3', 'FlowSchema PriorityLevelConfiguration', 32, 'v1'],
+  // From here on by the schedule in k8s.io/api (`APILifecycleRemoved`), as of 1.37.
+  ['admissionregistration.k8s.io/v1beta1', 'ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding', 34, 'v1'],
+  ['networking.k8s.io/v1beta1', 'IPAddress ServiceCIDR', 37, 'v1'],
+  ['storage.k8s.io/v1beta1', 'VolumeAttributesClass', 37, 'v1'],
+  ['resource.k8s.io/v1beta1', 'DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice', 38, 'v1'],
+  ['resource.k8s.io/v1beta2', 'DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice', 39, 'v1'],
+  ['admissionregistration.k8s.io/v1beta1', 'MutatingAdmissionPolicy MutatingAdmissionPolicyBinding', 40, 'v1'],
 ];
 
 export function removalOf(ref: KindRef): Removal | undefined {
@@ -47,9 +54,11 @@ export function removalOf(ref: KindRef): Removal | undefined {
   return row && { minor: row[2], successor: row[3] && `${groupOf(ref)}/${row[3]}` };
 }
 
-/** Whether `convertRemoved` gives what the server made of the old object. It does not rebuild these two. */
+/** Whether `convertRemoved` gives what the server made of the old object. It does not rebuild these. */
 export function convertsWhole({ apiVersion, kind }: KindRef): boolean {
-  return kind !== 'CustomResourceDefinition' && apiVersion !== 'autoscaling/v2beta1';
+  return (
+    kind !== 'CustomResourceDefinition' && !['autoscaling/v2beta1', 'resource.k8s.io/v1beta1'].includes(apiVersion)
+  );
 }
 
 /** The object in its successor's version, with the fields that moved and the defaults that changed. */

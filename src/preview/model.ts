@@ -66,6 +66,8 @@ export interface UpgradeTarget extends Readonly<Observed> {
   /** Absent where it stays as it is, or could not be read. */
   readonly prediction?: Prediction;
   readonly isRecreated?: boolean;
+  /** `install` hands its stale owners' fields back to Helm first, so the apply meets no conflict. */
+  readonly isHandedOver?: boolean;
 }
 
 export interface RecordRewrite {

@@ -38,15 +38,19 @@ const LONGEST_LINE = 400;
 const MOST_PODS_ASKED_ABOUT = 3;
 const OLD_TEMPLATE = '; this pod still has the old template, and a StatefulSet may not replace it until you delete it';
 
-export async function findPodFault(cluster: Cluster, { maker, pods }: Pods): Promise<PodFault | undefined> {
+export async function findPodFault(
+  cluster: Cluster,
+  { maker, pods }: Pods,
+  readEvents = (object: KubeObject) => eventsOf(cluster, object),
+): Promise<PodFault | undefined> {
   let asked = 0;
   for (const pod of pods) {
-    const events = needsEvents(pod) && asked++ < MOST_PODS_ASKED_ABOUT ? await eventsOf(cluster, pod) : [];
+    const events = needsEvents(pod) && asked++ < MOST_PODS_ASKED_ABOUT ? await readEvents(pod) : [];
     const fault = faultOf(pod, events);
     if (fault) return { fault, pod };
   }
   const condition = conditionOf(maker, 'ReplicaFailure');
-  const last = pods.length === 0 && !condition ? (await eventsOf(cluster, maker)).at(-1) : undefined;
+  const last = pods.length === 0 && !condition ? (await readEvents(maker)).at(-1) : undefined;
   const refusal = condition?.holds ? condition.text : last?.reason === 'FailedCreate' && String(last.message);
   return refusal ? { fault: { kind: 'pod-refused', cause: `its pods cannot be created: ${refusal}` } } : undefined;
 }

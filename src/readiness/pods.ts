@@ -2,7 +2,7 @@
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
-import { compareText } from '../core/collections.ts';
+import { cached, compareText } from '../core/collections.ts';
 import { objectAt, stringAt } from '../core/json.ts';
 import { annotationOf, type KubeObject, labelOf } from '../manifest/object.ts';
 import { selectorText } from '../manifest/pod-spec.ts';
@@ -27,21 +27,31 @@ export async function podsOf(cluster: Cluster, workload: KubeObject): Promise<Po
     cluster.list(PODS, namespace, options),
     workload.kind === 'Deployment' ? cluster.list(REPLICA_SETS, namespace, options) : [],
   ]);
+  return currentPods(workload, dependantsAmong([...pods, ...replicaSets]));
+}
+
+/** Gives, for any owner, those of the objects that it owns. */
+export function dependantsAmong(objects: KubeObject[]): (owner: KubeObject) => KubeObject[] {
+  const byOwner = new Map<string | undefined, KubeObject[]>();
+  for (const object of objects)
+    for (const { uid } of object.metadata.ownerReferences ?? []) cached(byOwner, uid, () => []).push(object);
+  return ({ metadata }) => byOwner.get(metadata.uid) ?? [];
+}
+
+export function currentPods(workload: KubeObject, dependantsOf: (owner: KubeObject) => KubeObject[]): Pods {
+  if (workload.kind === 'Pod') return { maker: workload, pods: [workload] };
   const revision = annotationOf(workload, DEPLOYMENT_REVISION);
   const maker =
-    replicaSets.find((set) => isOwnedBy(set, workload) && annotationOf(set, DEPLOYMENT_REVISION) === revision) ??
-    workload;
-  const current = pods.filter(
-    (pod) => isOwnedBy(pod, maker) && !pod.metadata.deletionTimestamp && hasTemplateOf(workload, pod),
+    dependantsOf(workload).find(
+      (set) => set.kind === 'ReplicaSet' && annotationOf(set, DEPLOYMENT_REVISION) === revision,
+    ) ?? workload;
+  const current = dependantsOf(maker).filter(
+    (pod) => pod.kind === 'Pod' && !pod.metadata.deletionTimestamp && hasTemplateOf(workload, pod),
   );
   return {
     maker,
     pods: current.sort((a, b) => compareText(b.metadata.creationTimestamp ?? '', a.metadata.creationTimestamp ?? '')),
   };
-}
-
-function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
-  return object.metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) === true;
 }
 
 function hasTemplateOf(workload: KubeObject, pod: KubeObject): boolean {
@@ -60,7 +70,11 @@ function selectorOf(workload: KubeObject): string {
 export async function eventsOf(cluster: Cluster, { metadata }: KubeObject): Promise<KubeObject[]> {
   const fieldSelector = `involvedObject.uid=${metadata.uid}`;
   const events = await unless(isForbidden, cluster.list(EVENTS, metadata.namespace ?? 'default', { fieldSelector }));
-  return (events ?? []).sort((a, b) => compareText(timeOf(a), timeOf(b)));
+  return oldestFirst(events ?? []);
+}
+
+export function oldestFirst(events: KubeObject[]): KubeObject[] {
+  return events.toSorted((a, b) => compareText(timeOf(a), timeOf(b)));
 }
 
 function timeOf(event: KubeObject): string {

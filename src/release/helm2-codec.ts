@@ -52,6 +52,7 @@ export function readHelm2Revision(object: KubeObject): Revision {
     chart: `${chart?.metadata?.name ?? 'unknown'}-${chart?.metadata?.version ?? '0'}`,
     appVersion: chart?.metadata?.appVersion,
     updated: formatTimestamp(info?.lastDeployed),
+    deleted: formatTimestamp(info?.deleted),
     description: info?.description ?? '',
     manifest,
     hooks: hooks.map(hookFromHelm2),

@@ -43,7 +43,11 @@ export interface Revision extends ReleaseName {
   appVersion?: string;
   /** The chart's, in which Fleet leaves its mark. */
   chartAnnotations?: JsonObject;
+  /** The range of Kubernetes versions that the chart allows. Unknown under Helm 2. */
+  kubeVersion?: string;
   updated?: string;
+  /** When its uninstall began. */
+  deleted?: string;
   description: string;
   manifest: string;
   hooks: Hook[];

@@ -1,9 +1,14 @@
 import { groupBy } from '../core/collections.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import type { RecordFormat, Release } from './model.ts';
+import type { RecordFormat, Release, Revision } from './model.ts';
 import { newestRecord, storageNamespaceOf } from './model.ts';
 import { CorruptRecordError } from './payload.ts';
 import { decodeRecord } from './revision.ts';
+
+export type ApplyMethod = 'client-side' | 'server-side';
+
+export const applyMethodOf = ({ serverSideApply }: Revision): ApplyMethod =>
+  serverSideApply ? 'server-side' : 'client-side';
 
 /** One row of `list`. */
 export interface ReleaseSummary {
@@ -15,6 +20,10 @@ export interface ReleaseSummary {
   status: string;
   chart: string;
   storage: RecordFormat;
+  /** What holds its records, as `HELM_DRIVER` names it. */
+  driver: string;
+  /** Absent where the record cannot be read. */
+  applyMethod?: ApplyMethod;
   appVersion?: string;
   updated?: string;
   /** Where a Helm 2 release's records are. */
@@ -38,12 +47,14 @@ export function summarize(releases: Release[]): Promise<ReleaseSummary[]> {
         status: record.status,
         chart: '',
         storage,
+        driver: record.object.kind.toLowerCase(),
       };
       if (storage === 'helm2') summary.tillerNamespace = record.object.metadata.namespace;
       if (namesakes.get(releaseLabel(release))?.some((other) => other.storage !== storage)) summary.heldByBoth = true;
       try {
-        const { chart, appVersion, updated } = await decodeRecord(record);
-        return { ...summary, chart, appVersion, updated };
+        const revision = await decodeRecord(record);
+        const { chart, appVersion, updated } = revision;
+        return { ...summary, chart, appVersion, updated, applyMethod: applyMethodOf(revision) };
       } catch (error) {
         if (!(error instanceof CorruptRecordError)) throw error;
         return { ...summary, error: error.message };

@@ -16,13 +16,14 @@ export function releaseRows(releases: ListedRelease[]): string[][] {
       appVersion,
       updated ? formatAge(updated) : '',
       stored.context,
-      stored.storage +
+      stored.applyMethod ?? '',
+      (stored.storage === 'helm2' ? 'helm2' : stored.driver) +
         (stored.tillerNamespace || stored.storageNamespace !== namespace ? ` in ${stored.storageNamespace}` : '') +
         (stored.heldByBoth ? ' (held by both)' : ''),
     ],
   );
   return [
-    ['NAME', 'NAMESPACE', 'REVISION', 'STATUS', 'CHART', 'APP VERSION', 'UPDATED', 'CONTEXT', 'STORAGE'],
+    ['NAME', 'NAMESPACE', 'REVISION', 'STATUS', 'CHART', 'APP VERSION', 'UPDATED', 'CONTEXT', 'APPLIED', 'STORAGE'],
     ...rows,
   ];
 }

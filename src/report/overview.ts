@@ -36,7 +36,8 @@ export function summaryRows({ releases, contexts = [] }: DiffResult): string[][]
     release.namespace,
     release.chart ?? '',
     release.result,
-    release.error ?? summaryOf([release]),
+    (release.error ?? summaryOf([release])) +
+      (release.newest ? `; revision ${release.newest.revision} is ${release.newest.status}` : ''),
   ]);
   return [[...ofSeveral('CONTEXT'), 'RELEASE', 'NAMESPACE', 'CHART', 'RESULT', 'SUMMARY'], ...rows];
 }

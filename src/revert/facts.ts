@@ -3,6 +3,7 @@
 import { isCustom } from '../cluster/absence.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Finding } from '../compare/findings.ts';
+import { isAboutObject } from '../compare/ignore.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
@@ -19,7 +20,7 @@ import type { Release } from '../release/model.ts';
 import { isReleases } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Risk } from '../risk/risk.ts';
-import { awaitsHandOver } from '../run/hand-over.ts';
+import { awaitsHandOver, handOverStep, staleOwnersFor } from '../run/hand-over.ts';
 import type { Subject } from '../survey/survey.ts';
 
 export interface DriftedEntry extends Observed {
@@ -29,7 +30,7 @@ export interface DriftedEntry extends Observed {
   findings: Finding[];
   /** Of a custom resource, for the field that holds its replicas. */
   shape?: Shape;
-  /** An earlier revert was killed before it handed the fields back. */
+  /** It has a stale owner, or an earlier revert was killed before it handed the fields back. */
   isOwedHandOver?: boolean;
   /** For a Secret: its template or a controller made its values up. */
   isGenerated?: boolean;
@@ -62,7 +63,7 @@ export async function gatherRevert(
     const known = recorded.get(identityOfRef(diff.ref));
     const isOwedHandOver =
       known?.live &&
-      awaitsHandOver(known.live) &&
+      (awaitsHandOver(known.live) || (picksWhole(selection, diff.ref) && hasStaleOwner(known, current))) &&
       isReleases(
         await snapshot.ownership(known.live, release, [{ object: known.object, origin: 'manifest', source: current }]),
       );
@@ -91,6 +92,14 @@ export async function gatherRevert(
     ? (await snapshot.history(stored)).revisions
     : [current];
   return { release, stored, current, revisions, entries: (await Promise.all(entries)).flat(), stays: [] };
+}
+
+function picksWhole({ only, by }: Selection, ref: ObjectRef): boolean {
+  return by.length === 0 && (only.length === 0 || only.some((rule) => !rule.path && isAboutObject(rule, ref)));
+}
+
+function hasStaleOwner({ object, resource, live }: Observed, current: StoredRevision): boolean {
+  return Boolean(resource && live && staleOwnersFor(live, handOverStep(resource, object, current)).length > 0);
 }
 
 /** A CRD of `crds/`, or what a failed revision left. */

@@ -23,7 +23,7 @@ import { isPending, newestRecord } from '../release/model.ts';
 import type { Consent } from '../risk/consent.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { obstacle } from '../risk/risk.ts';
-import { handedOver } from '../run/hand-over.ts';
+import { handedOver, handOverStep } from '../run/hand-over.ts';
 import type { HandOverStep, Step } from '../run/steps.ts';
 import { deleteStep, deletionOf } from '../run/steps.ts';
 import type { DriftedEntry, RevertFacts } from './facts.ts';
@@ -179,14 +179,7 @@ function handOver(
   { current, backup }: RevertFacts,
 ): HandOverStep[] {
   if (!current || backup) return [];
-  const time = current.record.object.metadata.managedFields
-    ?.map((entry) => entry.time ?? '')
-    .sort()
-    .at(-1);
-  const { storage, serverSideApply } = current.revision;
-  const manager = hasFluxMarks(recorded) ? FLUX_MANAGER : undefined;
-  const installer = { storage, time, manager, operation: serverSideApply ? 'Apply' : 'Update' } as const;
-  return [{ action: 'hand-over', resource, recorded, kept: kept.map(({ path }) => path), installer }];
+  return [{ ...handOverStep(resource, recorded, current), kept: kept.map(({ path }) => path) }];
 }
 
 /** A default that came with the edit, such as `rollingUpdate` with its type, is no drift, and yet must go with it. */

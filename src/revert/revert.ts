@@ -1,15 +1,13 @@
 // `revert` and `revert --restore` as a job for the runner.
 import type { Policy } from '../compare/policy.ts';
 import { toObjectResult } from '../compare/policy.ts';
-import { startEarly, UserError } from '../core/errors.ts';
-import { hasMovedOn, inspectReleases, MOVED_ON } from '../drift/check.ts';
+import { startEarly } from '../core/errors.ts';
+import { inspectReleases, requireSameRevision } from '../drift/check.ts';
 import { requireReleases } from '../drift/releases.ts';
 import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import { refOf } from '../manifest/object.ts';
 import type { ReleaseQuery } from '../release/model.ts';
-import { listRecords, storeOf } from '../release/records.ts';
-import type { Snapshot } from '../release/snapshot.ts';
 import { riskLine, toRefusalResult } from '../risk/risk.ts';
 import type { Judged } from '../run/judged.ts';
 import { problemsOf, warningsOf } from '../run/judged.ts';
@@ -125,13 +123,6 @@ async function run(
   );
   const isDeclined = outcomes.some(({ state }) => state === 'declined');
   return { ...result, ...(isDeclined && { result: 'refused' }), backup: runner.backups[0] };
-}
-
-async function requireSameRevision({ cluster }: Snapshot, plan: RevertPlan): Promise<RevertPlan> {
-  const { stored } = plan;
-  const records = stored && (await listRecords(cluster, { ...storeOf(stored), name: stored.name, metadataOnly: true }));
-  if (stored && records && hasMovedOn(stored, records)) throw new UserError(MOVED_ON);
-  return plan;
 }
 
 function describeOutcome(

@@ -27,11 +27,14 @@ function described({ faults = [], answer }: Said, wording: Wording, beforeAnswer
 
 export const faultFacts = (faults: FieldFault[]) => ({ faults, paths: faults.map(({ path }) => path) });
 
-export const CONFLICT: Cause<Said & { managers: string[] }, 'conflict'> = {
+/** `isStale`: the owners hold the recorded value, so there is no edit to keep or erase. */
+export const CONFLICT: Cause<Said & { managers: string[]; isStale?: boolean }, 'conflict'> = {
   id: 'conflict',
   message: (said, wording) =>
     (said.faults ? 'conflict: ' : '') + described(said, wording, 'server-side apply conflicts over '),
-  remedy({ managers }, wording) {
+  remedy({ managers, isStale }, wording) {
+    if (isStale)
+      return 'its value is the recorded one, so nothing is lost: run health --server-side --fix, which hands the field back to Helm, or upgrade with install';
     const controllers = unique(managers).filter((manager) => !isPersonsTool(manager) && !isKnownInstaller(manager));
     const force = wording.pass('--force-conflicts');
     return controllers.length > 0
@@ -43,6 +46,9 @@ export const CONFLICT: Cause<Said & { managers: string[] }, 'conflict'> = {
       : eitherOf('put the live value into the chart', force && `${force}, which erases that edit`);
   },
 };
+
+export const isStaleConflict = ({ cause, facts }: Obstacle) =>
+  cause === CONFLICT && 'isStale' in facts && facts.isStale === true;
 
 export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
   id: 'immutable',

@@ -1,5 +1,6 @@
 // A plan's steps. Each says what it writes, and nothing about whether that is safe.
 import type { Present, Resource } from '../cluster/resource.ts';
+import type { Shape } from '../compare/shape.ts';
 import type { JsonObject } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { Chart } from '../helm/chart.ts';
@@ -63,6 +64,10 @@ export interface HandOverStep {
   kept: FieldPath[];
   /** How the release was written, and when. */
   installer: { storage: RecordFormat; operation: 'Apply' | 'Update'; time?: string; manager?: string };
+  /** The next upgrade applies server-side, though the last one did not. */
+  isBeforeSwitch?: boolean;
+  /** Of a custom resource. */
+  shape?: Shape;
 }
 
 /** What Helm will write is foretold by the preview. */

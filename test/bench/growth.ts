@@ -75,6 +75,25 @@ test('growth: releases that have all drifted, in one namespace', async () => {
   await scene.plane.stop();
 });
 
+test('growth: the health of releases that are all edited and not ready', async () => {
+  const scene = await quietScene();
+  const objects = (name, tag) => [configMap(name), deployment({ name, container: { image: `shop/web:${tag}` } })];
+  const [diffs, healths] = [[], []];
+  for (const [from, to] of [
+    [0, 100],
+    [100, 1000],
+  ]) {
+    await pLimit(8).map(range(from, to), (index) =>
+      plant(scene, `r${index}`, objects(`r${index}`, 1), objects(`r${index}`, 2)),
+    );
+    diffs.push(await measure(scene, ['diff', '-A'], 1));
+    healths.push(await measure(scene, ['health', '--server-side'], 1));
+  }
+  await report('diff -A: 100 edited releases', scene, ...diffs);
+  await report('health --server-side: the same', scene, ...healths);
+  await scene.plane.stop();
+});
+
 test('growth: one large release', async () => {
   const scene = await quietScene();
   const role = (name, rules) => ({

@@ -111,8 +111,8 @@ describe('three clusters', { concurrency: 3 }, () => {
     assert.deepEqual(lastTable(listed)[1].slice(2), ['app-1.0.0 deployed', 'app-1.0.0 deployed', 'app-2.0.0 deployed']);
     const health = await exitsWith(0, staging.run(['health', ...inShop, '--contexts', 'prod-*'], { env }));
     assert.deepEqual(lastTable(health).slice(1), [
-      ['prod-eu', 'healthy', '0', '1', '0'],
-      ['prod-us', 'healthy', '0', '1', '0'],
+      ['prod-eu', 'healthy', '1', '0'],
+      ['prod-us', 'healthy', '1', '0'],
     ]);
   });
 

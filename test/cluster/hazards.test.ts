@@ -44,7 +44,8 @@ const reaches = (scene, object, phase) =>
   eventually(async () => (await scene.get(object)).status.phase === phase, phase);
 
 function widgets(scene, ...fields) {
-  const { crd, make } = (scene.widgets ??= customKind());
+  scene.widgets ??= customKind();
+  const { crd, make } = scene.widgets;
   const version = structuredClone(crd.spec.versions[0]);
   const properties = Object.fromEntries(fields.map((field) => [field, { type: 'string' }]));
   version.schema.openAPIV3Schema.properties.spec = { type: 'object', properties };

@@ -2,11 +2,10 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { toRecord } from '../../src/release/records.ts';
 import { installWithHelm2, loadCase, messageOf, recordOf } from '../support/helm2.ts';
 import { newScene } from '../support/lab.ts';
-import { base64, configMap, secret } from '../support/objects.ts';
-import { writeStatus } from '../support/records.ts';
+import { base64, configMap } from '../support/objects.ts';
+import { helm3Record } from '../support/records.ts';
 import { createAll, health, initObjects } from '../support/tiller.ts';
 
 /** The findings about records, as `id Kind/name` lines. */
@@ -23,15 +22,17 @@ describe('health of release records', { concurrency: 3 }, () => {
     await installWithHelm2(scene, [], { name: 'old', status: 'DELETING' });
     await installWithHelm2(scene, [], { name: 'past', status: 'PENDING_INSTALL' });
     await installWithHelm2(scene, [], { name: 'past', revision: 2 });
-    await scene.install(configMap());
-    await writeStatus(
-      scene.cluster,
-      toRecord('helm3', await scene.get(secret('sh.helm.release.v1.app.v1'))),
-      'pending-upgrade',
-      '',
-    );
+    const pending = (name, ageMs) => {
+      const info = { status: 'pending-upgrade', last_deployed: new Date(Date.now() - ageMs).toISOString() };
+      return scene.create(helm3Record(scene, [], { name, info }));
+    };
+    await Promise.all([pending('app', 3_600_000), pending('busy', 0)]);
     const { lines, findings } = await recordFindings(scene);
-    assert.deepEqual(lines, ['release-stuck ConfigMap/old.v1', 'release-stuck Secret/sh.helm.release.v1.app.v1']);
+    assert.deepEqual(lines, [
+      'release-running Secret/sh.helm.release.v1.busy.v1',
+      'release-stuck ConfigMap/old.v1',
+      'release-stuck Secret/sh.helm.release.v1.app.v1',
+    ]);
     assert.match(findings.map(({ remedy }) => remedy).join(), /--recover.*delete old/);
   });
 

@@ -44,7 +44,7 @@ describe('a whole cluster', () => {
     );
     assert.match(
       (await shop.run(['list'])).stdout,
-      /^NAME +NAMESPACE +REVISION.*\napp +shop +11 +deployed +app-1\.0\.0 .*helm3\n$/,
+      /^NAME +NAMESPACE +REVISION.*\napp +shop +11 +deployed +app-1\.0\.0 .*client-side +secret\n$/,
     );
   });
 

@@ -1,13 +1,14 @@
 import { UserError } from '../../core/errors.ts';
 import { plural } from '../../core/text.ts';
 import { visitContexts } from '../../fleet/contexts.ts';
+import { HealthCheck } from '../../health/check.ts';
+import type { Health, HealthScope, Repair } from '../../health/model.ts';
+import { applyRepairs, checkUntilSettled, plannedRepairs } from '../../health/repair.ts';
 import type { DataFormat } from '../../report/data.ts';
 import { asData } from '../../report/data.ts';
 import { fleetHealthAsText, presentFleetHealth } from '../../report/fleet-health.ts';
 import { healthAsText, presentHealth } from '../../report/health.ts';
-import { type Health, HealthCheck } from '../../tiller/health/check.ts';
-import type { HealthScope } from '../../tiller/health/finding.ts';
-import { applyRepairs, checkUntilSettled, plannedRepairs } from '../../tiller/health/repair.ts';
+import type { Masker } from '../../secrets/masker.ts';
 import type { TlsFlags } from '../../tiller/health/tls-files.ts';
 import { readClientTls, readServerTls } from '../../tiller/health/tls-files.ts';
 import type { ContextFlags } from '../flags/contexts.ts';
@@ -19,7 +20,9 @@ import { refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
 import type { Invocation } from '../invocation.ts';
 
 export interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags, RunFlags {
-  output: DataFormat;
+  output: DataFormat | 'prometheus';
+  serverSide?: boolean;
+  kubeVersion?: string;
   probe: boolean;
   fix?: boolean;
   allowUnauthenticated?: boolean;
@@ -29,7 +32,7 @@ const USUAL_TIMEOUT_MS = 30_000;
 
 export async function checkHealth(invocation: Invocation, flags: HealthFlags): Promise<void> {
   const { terminal, masker } = invocation;
-  const { tillerNamespace, allNamespaces, probe, allowUnauthenticated, output } = flags;
+  const { tillerNamespace, allNamespaces, probe, allowUnauthenticated, serverSide, kubeVersion, output } = flags;
   const tls = { clientTls: readClientTls(flags, masker), serverTls: readServerTls(flags, masker) };
   const namespace = allNamespaces ? undefined : invocation.chosenNamespace;
   const settings = {
@@ -38,44 +41,43 @@ export async function checkHealth(invocation: Invocation, flags: HealthFlags): P
     allNamespaces,
     probe,
     allowUnauthenticated,
+    serverSide,
+    kubeVersion,
     ...narrowingOf(flags),
     ...tls,
   };
   if (flags.fix) refuseNamespaceWithAll(invocation, flags, 'leave out -A');
-  if (isFleet(flags)) return checkFleetHealth(invocation, flags, settings);
+  // A cluster that cannot be read still gets its metrics, as one of a fleet does.
+  if (isFleet(flags) || output === 'prometheus') return checkFleetHealth(invocation, flags, settings);
   const scope: HealthScope = { snapshot: invocation.snapshot(), ...settings };
   const { context } = scope.snapshot.cluster.connection;
   const printText = (health: Health) =>
-    terminal.print(healthAsText(presentHealth(health, masker), context, invocation.colour));
+    terminal.print(healthAsText(presentHealth(health, masker), context, { ...flags, colour: invocation.colour }));
 
   let health = await new HealthCheck(scope).run();
   if (output === 'text') printText(health);
-  const repairs = flags.fix ? plannedRepairs(health) : [];
-  const state = flags.fix ? await fix(invocation, flags, scope, health) : undefined;
-  const steps = repairs.map(({ description }) => description);
-  if (state === 'done') {
-    health = await checkUntilSettled(scope, repairs, runOptionsOf(flags, USUAL_TIMEOUT_MS).timeoutMs);
+  const steps = flags.fix ? describe(plannedRepairs(health), masker) : undefined;
+  const { made = [], isDeclined, failures = [] } = (flags.fix && (await fix(invocation, flags, scope, health))) || {};
+  if (made.length > 0) {
+    health = await checkUntilSettled(scope, made, runOptionsOf(flags, USUAL_TIMEOUT_MS).timeoutMs);
     if (output === 'text') printText(health);
   }
+  const shown = presentHealth(health, masker);
   if (output !== 'text')
-    terminal.print(
-      await asData(
-        {
-          context,
-          ...presentHealth(health, masker),
-          steps: flags.fix ? steps : undefined,
-          fixed: state === 'done' ? steps : [],
-        },
-        output,
-      ),
-    );
-  if (state === 'declined' && !terminal.canAsk) invocation.finish(2);
-  else finishHealth(invocation, health, output);
+    terminal.print(await asData({ context, ...shown, steps, fixed: describe(made, masker) }, output));
+  if (failures.length > 0) throw new UserError(failures.join('\n'));
+  if (isDeclined && !terminal.canAsk) invocation.finish(2);
+  else finishHealth(invocation, shown, output);
 }
 
+const describe = (repairs: Repair[], masker: Masker) =>
+  repairs.map(({ step }) => masker.knownSecrets(step.description));
+
 async function checkFleetHealth(invocation: Invocation, flags: HealthFlags, settings: Omit<HealthScope, 'snapshot'>) {
-  const { terminal, masker } = invocation;
+  const { terminal, masker, colour } = invocation;
   const { output } = flags;
+  if (flags.fix && output === 'prometheus')
+    throw new UserError('--fix does not go with -o prometheus; leave out one of them');
   if (flags.fix)
     throw new UserError('--fix writes, and so works on one context at a time; leave out --fix, or name one context');
   const visits = await visitContexts(fleetOf(invocation, flags), async (cluster) => {
@@ -83,14 +85,16 @@ async function checkFleetHealth(invocation: Invocation, flags: HealthFlags, sett
     return { health, gaps: health.errors };
   });
   const health = presentFleetHealth(visits, masker);
-  terminal.print(output === 'text' ? fleetHealthAsText(health, invocation.colour) : await asData(health, output));
+  if (output === 'text') terminal.print(fleetHealthAsText(health, { ...flags, colour }));
+  else if (output !== 'prometheus') terminal.print(await asData(health, output));
+  else terminal.print(await (await import('../../report/health-metrics.ts')).healthAsMetrics(health));
   finishHealth(invocation, health, output);
 }
 
 function finishHealth(
   invocation: Invocation,
   { result, errors }: Pick<Health, 'result' | 'errors'>,
-  output: DataFormat,
+  output: HealthFlags['output'],
 ): void {
   if (result === 'incomplete' && (output !== 'text' || !process.stdout.isTTY))
     invocation.terminal.info(`error: not everything could be checked: ${errors[0]}`);
@@ -110,9 +114,9 @@ async function fix(invocation: Invocation, flags: HealthFlags, { snapshot }: Hea
     return undefined;
   }
   tell(`\nRepairs on context "${snapshot.cluster.connection.context}":`);
-  for (const { description } of repairs) tell(`  ${description}`);
+  for (const description of describe(repairs, snapshot.masker)) tell(`  ${description}`);
   const user = userOf(invocation, snapshot.cluster.connection, flags);
-  const state = await applyRepairs({ snapshot, user }, repairs, runOptionsOf(flags, USUAL_TIMEOUT_MS));
-  if (state === 'done') tell(`Made ${plural(repairs.length, 'repair')}\n`);
-  return state;
+  const outcome = await applyRepairs({ snapshot, user }, repairs, runOptionsOf(flags, USUAL_TIMEOUT_MS));
+  if (outcome.made.length > 0) tell(`Made ${plural(outcome.made.length, 'repair')}\n`);
+  return outcome;
 }

@@ -186,7 +186,7 @@ async function tryCreation(
 export async function tryUpdate(
   cluster: Cluster,
   { resource, live }: Present,
-  { object, recorded, prediction }: UpgradeTarget,
+  { object, recorded, prediction, isHandedOver }: UpgradeTarget,
   method: Method,
   onWarning?: (warning: string) => void,
 ) {
@@ -216,9 +216,9 @@ export async function tryUpdate(
       hasStatus(error, 409) && conflictsIn(error).every(({ manager }) => manager === 'helm');
     await unless(
       (error) => isHelmsOwn(error) || hasStatus(error, 422),
-      send({ ...asHelm, action: 'apply', force: method.forceConflicts }),
+      send({ ...asHelm, action: 'apply', force: method.forceConflicts || isHandedOver }),
     );
     return send({ ...asHelm, action: 'patch', patch: mergePatch(live, prediction?.stored ?? live) });
   }
-  return send({ ...asHelm, action: 'apply', force: method.forceConflicts });
+  return send({ ...asHelm, action: 'apply', force: method.forceConflicts || isHandedOver });
 }

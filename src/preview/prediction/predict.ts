@@ -3,6 +3,7 @@ import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { reversed } from '../../compare/sides.ts';
+import { withoutStaleOwners } from '../../compare/stale-owners.ts';
 import { undoChanges } from '../../compare/undo-changes.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { dig, jsonEqual, objectAt } from '../../core/json.ts';
@@ -55,9 +56,14 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   const unforced = method.forceConflicts ? [] : conflicts;
   const owned = unforced.map(({ path, managers }) => ({ path, message: `is owned by ${managers.join(' and ')}` }));
   const managers = unforced.flatMap((conflict) => conflict.managers);
+  const isStale =
+    recorded !== undefined &&
+    unforced.length > 0 &&
+    applyServerSide(next, withoutStaleOwners(recorded, live, method.takesOver, shape), shape, method).conflicts
+      .length === 0;
   const failures = [
     ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
-    ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers })] : []),
+    ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
     ...immutabilityOf(live, findImmutable(changes, live)),
     ...rejectionOf(next, changes.length > 0 ? findInvalid(stored) : [], 'merge'),
   ];

@@ -101,7 +101,9 @@ export function chaptersOf({ releases }: PlanResult, options: ReportOptions): Ch
 
 function chaptersOfGroup(releases: PlannedRelease[], remark: string, options: ReportOptions): Chapter[] {
   const mayFold = !options.full && releases.length > 1;
-  const { shared, rest } = mayFold ? withoutRepeatedFields(releases) : { shared: [] as Part[], rest: releases };
+  const { shared, rest } = mayFold
+    ? withoutRepeatedFields(releases, options)
+    : { shared: [] as Part[], rest: releases };
   const chapters = rest.map(
     (release): Chapter => ({
       heading: releaseLabel(release),
@@ -138,7 +140,7 @@ function sharedPart(what: string, releases: string[], lines: Part['lines']): Par
   return { name, lines: [line(`${name}: ${someOf(releases, MOST_NAMED.other)}`, 'heading'), ...nested(lines)] };
 }
 
-function withoutRepeatedFields(releases: PlannedRelease[]) {
+function withoutRepeatedFields(releases: PlannedRelease[], options: ReportOptions) {
   const changed = releases.flatMap((release) =>
     (release.upgrade?.objects ?? [])
       .filter(({ status }) => status === 'changed')
@@ -148,7 +150,10 @@ function withoutRepeatedFields(releases: PlannedRelease[]) {
   const { folds, rest } = foldRepeats(changed.map(({ object }) => object));
   const shared = [...groupBy(folds, ({ objects }) => objects.map(identityOfRef).join()).values()].map((alike) => {
     const objects = alike[0]?.objects ?? [];
-    const lines = alike.flatMap(({ difference }) => differenceLines(difference));
+    const lines = differenceLines(
+      alike.map(({ difference }) => difference),
+      options,
+    );
     const kinds = someOf(unique(objects.map(({ kind }) => kind)));
     return sharedPart(
       `${plural(objects.length, 'object')} (${kinds})`,

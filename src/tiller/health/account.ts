@@ -5,7 +5,7 @@ import { SERVICE_ACCOUNTS } from '../../cluster/resource.ts';
 import { displayName } from '../../manifest/object.ts';
 import { type Tiller, tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
-import type { HealthFinding, HealthScope } from './finding.ts';
+import type { TillerFinding, TillerScope } from './finding.ts';
 
 interface Access {
   verb: string;
@@ -16,7 +16,7 @@ interface Access {
 
 const STORAGE_VERBS = ['get', 'list', 'create', 'update', 'delete'];
 
-export async function checkAccount(scope: HealthScope, tiller: Tiller): Promise<HealthFinding[]> {
+export async function checkAccount(scope: TillerScope, tiller: Tiller): Promise<TillerFinding[]> {
   const { namespace, account, storageNamespace } = tiller;
   const object = displayName({ ...SERVICE_ACCOUNTS, namespace, name: account });
   if (!(await scope.snapshot.cluster.get(SERVICE_ACCOUNTS, namespace, account))) {
@@ -48,7 +48,7 @@ export async function checkAccount(scope: HealthScope, tiller: Tiller): Promise<
   ];
 }
 
-export async function checkClientVerification(scope: HealthScope, tiller: Tiller): Promise<HealthFinding[]> {
+export async function checkClientVerification(scope: TillerScope, tiller: Tiller): Promise<TillerFinding[]> {
   if (tiller.verifiesClients) return [];
   const who = tiller.localhostOnly ? 'whoever may port-forward to its pod' : 'every pod that can reach it';
   const powers = (await unless(isForbidden, powersOf(scope, tiller))) ?? 'you may not ask what that account can do';
@@ -63,7 +63,7 @@ export async function checkClientVerification(scope: HealthScope, tiller: Tiller
   ];
 }
 
-async function powersOf(scope: HealthScope, tiller: Tiller): Promise<string> {
+async function powersOf(scope: TillerScope, tiller: Tiller): Promise<string> {
   const { namespace } = tiller;
   const everything = { verb: '*', group: '*', resource: '*' };
   if (await may(scope, tiller, everything)) return 'that account may do anything in the whole cluster (cluster-admin)';
@@ -89,7 +89,7 @@ async function powersOf(scope: HealthScope, tiller: Tiller): Promise<string> {
 
 /** Asks about Tiller's account, not the caller's. */
 async function may(
-  { snapshot: { cluster } }: HealthScope,
+  { snapshot: { cluster } }: TillerScope,
   { namespace, account }: Tiller,
   resourceAttributes: Access,
 ): Promise<boolean> {

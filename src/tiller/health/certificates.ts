@@ -1,9 +1,9 @@
 // Dates, key and chain of a certificate. No finding ever quotes a key.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { formatDuration } from '../../core/duration.ts';
-import type { HealthFinding, KeyPair, Pem } from './finding.ts';
+import type { KeyPair, Pem, TillerFinding } from './finding.ts';
 
-export type CertificateFault = Pick<HealthFinding, 'id' | 'severity' | 'message'>;
+export type CertificateFault = Pick<TillerFinding, 'id' | 'severity' | 'message'>;
 
 const WARN_BEFORE_MS = 30 * 86_400_000;
 

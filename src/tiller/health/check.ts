@@ -1,21 +1,15 @@
-// Runs every check. One that is forbidden or fails leaves a gap, and stops no other.
-
-import { UnreachableError } from '../../cluster/api-error.ts';
+// Runs every check of Tiller. One that is forbidden or fails leaves a gap, and stops no other.
+import { Gaps } from '../../cluster/gaps.ts';
 import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
-import { UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
-import { releaseLabel } from '../../manifest/marks.ts';
 import { displayName, nameOf } from '../../manifest/object.ts';
 import { findTillers, listForTillers, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import { checkAccount, checkClientVerification } from './account.ts';
 import { certificateFaults } from './certificates.ts';
 import { checkVersions, helm2ClientVersion, initAdvice } from './client-version.ts';
-import type { HealthFinding, HealthScope } from './finding.ts';
-import { checkHelmReleases } from './helm-releases.ts';
-import { findLostRecords } from './lost-records.ts';
+import type { TillerFinding, TillerScope } from './finding.ts';
 import { type Probe, probeTiller } from './probe.ts';
-import { checkRecords, releasesInScope } from './records.ts';
 import { checkOrphan, checkService } from './service.ts';
 import { checkTlsSecret } from './tls-secret.ts';
 import { checkPods, checkStorageDriver, isReady, podsOfTiller } from './workload.ts';
@@ -32,24 +26,21 @@ export interface TillerSummary {
   pod: 'ready' | 'starting' | 'none';
 }
 
-export interface Health {
-  result: 'healthy' | 'unhealthy' | 'incomplete';
+export interface TillerHealth {
   tillers: TillerSummary[];
-  releasesChecked: number;
-  findings: HealthFinding[];
-  /** What could not be checked. */
-  errors: string[];
+  /** Where they keep their records. */
+  storageNamespaces: string[];
+  findings: TillerFinding[];
+  gaps: string[];
 }
 
-const SEVERITIES = ['error', 'warning', 'info'];
-
-export class HealthCheck {
-  private readonly scope: HealthScope;
-  private readonly gaps: string[] = [];
+export class TillerCheck {
+  private readonly scope: TillerScope;
+  private readonly gaps = new Gaps();
   private readonly clientVersion = once(helm2ClientVersion);
-  private readonly clientFindings: HealthFinding[];
+  private readonly clientFindings: TillerFinding[];
 
-  constructor(scope: HealthScope) {
+  constructor(scope: TillerScope) {
     this.scope = scope;
     const { cert, key } = scope.clientTls ?? {};
     const remedy = "Issue a new client certificate from the CA in Tiller's Secret";
@@ -60,52 +51,34 @@ export class HealthCheck {
     }));
   }
 
-  async run(): Promise<Health> {
+  async run(): Promise<TillerHealth> {
     const { scope, gaps } = this;
-    const [search, found] = await Promise.all([
-      findTillers(scope.snapshot.cluster, scope.tillerNamespace),
-      this.attempt('the release records', releasesInScope(scope)),
-    ]);
+    const search = await findTillers(scope.snapshot.cluster, scope.tillerNamespace);
     const { tillers } = search;
-    const releases = found?.releases ?? [];
-    gaps.push(...search.gaps, ...(found?.gaps ?? []));
     const [examined, ...others] = await Promise.all([
       Promise.all(tillers.map((tiller) => this.examine(tiller))),
       ...[...groupBy(tillers, ({ namespace }) => namespace)].map(([namespace, group]) =>
-        this.attempt(`Tiller's Service in ${namespace}`, checkService(scope, group)),
+        gaps.attempt(`Tiller's Service in ${namespace}`, checkService(scope, group)),
       ),
       this.orphans(tillers),
-      found && this.attempt("releases' objects", findLostRecords(scope, releases, found.places)),
-      found && this.attempt("Flux's HelmReleases", checkHelmReleases(scope, releases, found.places)),
       tillers.length === 0 && search.gaps.length === 0 ? this.absence() : [],
-      this.attempt(
-        'the release records',
-        checkRecords(
-          scope,
-          releases,
-          tillers.map(({ storageNamespace }) => storageNamespace),
-        ),
-      ),
     ]);
-    const findings = [
-      ...this.clientFindings,
-      ...examined.flatMap((entry) => entry.findings),
-      ...others.flatMap((list) => list ?? []),
-    ];
-    findings.sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
-    const isHealthy = findings.every(({ severity }) => severity === 'info');
     return {
-      result: gaps.length > 0 ? 'incomplete' : isHealthy ? 'healthy' : 'unhealthy',
       tillers: examined.map(({ summary }) => summary),
-      releasesChecked: new Set(releases.map(releaseLabel)).size,
-      findings,
-      errors: unique(gaps).sort(),
+      storageNamespaces: tillers.map(({ storageNamespace }) => storageNamespace),
+      findings: [
+        ...this.clientFindings,
+        ...examined.flatMap((entry) => entry.findings),
+        ...others.flatMap((list) => list ?? []),
+      ],
+      gaps: [...search.gaps, ...gaps.messages],
     };
   }
 
-  private async examine(tiller: Tiller): Promise<{ summary: TillerSummary; findings: HealthFinding[] }> {
+  private async examine(tiller: Tiller): Promise<{ summary: TillerSummary; findings: TillerFinding[] }> {
     const { scope } = this;
-    const attempt = <T>(part: string, work: Promise<T>) => this.attempt(`the ${part} of ${tillerName(tiller)}`, work);
+    const attempt = <T>(part: string, work: Promise<T>) =>
+      this.gaps.attempt(`the ${part} of ${tillerName(tiller)}`, work);
     const pods = await attempt('pods', podsOfTiller(scope, tiller));
     const ready = pods?.find(isReady);
     const hasUsableKey = !this.clientFindings.some(
@@ -134,7 +107,7 @@ export class HealthCheck {
     };
   }
 
-  private async orphans(tillers: Tiller[]): Promise<HealthFinding[]> {
+  private async orphans(tillers: Tiller[]): Promise<TillerFinding[]> {
     const {
       snapshot: { cluster },
       tillerNamespace,
@@ -144,17 +117,17 @@ export class HealthCheck {
       SERVICES,
       tillerNamespace,
       { fieldSelector: `metadata.name=${TILLER_SERVICE}` },
-      this.gaps,
+      this.gaps.messages,
     );
     const alone = services.filter(({ metadata }) => !tillers.some(({ namespace }) => namespace === metadata.namespace));
     const lists = await Promise.all(
-      alone.map((service) => this.attempt(nameOf(service), checkOrphan(this.scope, service))),
+      alone.map((service) => this.gaps.attempt(nameOf(service), checkOrphan(this.scope, service))),
     );
     return lists.flatMap((list) => list ?? []);
   }
 
   /** No Tiller is a fault only where one was expected. */
-  private async absence(): Promise<HealthFinding[]> {
+  private async absence(): Promise<TillerFinding[]> {
     const {
       snapshot: { cluster },
       tillerNamespace,
@@ -176,15 +149,5 @@ export class HealthCheck {
         remedy,
       },
     ];
-  }
-
-  private async attempt<T>(what: string, work: Promise<T>): Promise<T | undefined> {
-    try {
-      return await work;
-    } catch (error) {
-      if (!(error instanceof UserError) || error instanceof UnreachableError) throw error;
-      this.gaps.push(`${what}: ${this.scope.snapshot.masker.knownSecrets(error.message)}`);
-      return undefined;
-    }
   }
 }

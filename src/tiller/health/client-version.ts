@@ -2,7 +2,7 @@
 import { runProgram } from '../../core/program.ts';
 import { labelOf } from '../../manifest/object.ts';
 import { type Tiller, tillerName } from '../find.ts';
-import type { HealthFinding } from './finding.ts';
+import type { TillerFinding } from './finding.ts';
 
 const SEMVER = /v?(\d+)\.(\d+)\.\d+(-[\w.-]+)?/;
 
@@ -23,7 +23,7 @@ export function isCompatible(client: string, server: string): boolean {
   return ours[1] === theirs[1] && Number(ours[2]) <= Number(theirs[2]);
 }
 
-export function checkVersions(tiller: Tiller, server: string | undefined, client: string | undefined): HealthFinding[] {
+export function checkVersions(tiller: Tiller, server: string | undefined, client: string | undefined): TillerFinding[] {
   if (!server || !client || isCompatible(client, server)) return [];
   const keeper = keeperOf(tiller);
   const upgrade = keeper

@@ -1,10 +1,9 @@
 import type { KubeObject } from '../../manifest/object.ts';
-import type { Narrowing } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Step } from '../../run/steps.ts';
 
-/** docs/health.md explains each. */
-export type HealthFindingId =
+/** docs/tiller-health.md explains each. */
+export type TillerFindingId =
   | 'tiller-not-found'
   | 'tiller-service-missing'
   | 'tiller-service-no-endpoints'
@@ -23,28 +22,20 @@ export type HealthFindingId =
   | 'tiller-tls-mismatch'
   | 'tiller-not-answering'
   | 'tiller-list-failed'
-  | 'tiller-version-mismatch'
-  | 'helmrelease-failed'
-  | 'release-stuck'
-  | 'release-record-corrupt'
-  | 'release-not-deployed'
-  | 'release-record-large'
-  | 'release-record-lost'
-  | 'release-removed-api'
-  | 'release-held-by-both';
+  | 'tiller-version-mismatch';
 
-export interface HealthFinding {
-  id: HealthFindingId;
+export interface TillerFinding {
+  id: TillerFindingId;
   severity: 'error' | 'warning' | 'info';
   /** `Kind/name (namespace)` */
   object: string;
   message: string;
   remedy: string;
   /** What `--fix` does about it. It may hold a private key, so it is never shown whole. */
-  repair?: Repair;
+  repair?: TillerRepair;
 }
 
-export type Repair = Step & { description: string; object: KubeObject };
+export type TillerRepair = Step & { description: string; object: KubeObject };
 
 /** How the probe connects, as Helm 2's `--tls` flags say. */
 export interface ClientTls extends KeyPair {
@@ -52,22 +43,16 @@ export interface ClientTls extends KeyPair {
   hostname: string;
 }
 
-export interface HealthOptions {
+/** What every check of Tiller is given. */
+export interface TillerScope {
+  snapshot: Snapshot;
   /** A Tiller is expected here, and none is looked for elsewhere. */
   tillerNamespace?: string;
-  /** Only the records of this namespace's releases are checked. */
-  namespace?: string;
-  allNamespaces?: boolean;
   probe: boolean;
   clientTls?: ClientTls;
   /** What a missing TLS Secret is made from. */
   serverTls?: KeyPair;
   allowUnauthenticated?: boolean;
-}
-
-/** What every check is given. */
-export interface HealthScope extends HealthOptions, Narrowing {
-  snapshot: Snapshot;
 }
 
 export interface Pem {

@@ -4,20 +4,20 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { nameOf } from '../../manifest/object.ts';
 import type { Tiller } from '../find.ts';
 import { type Call, type CallFailure, callTiller } from './call.ts';
-import type { ClientTls, HealthFinding, HealthScope } from './finding.ts';
+import type { ClientTls, TillerFinding, TillerScope } from './finding.ts';
 
 export interface Probe {
   version?: string;
-  findings: HealthFinding[];
+  findings: TillerFinding[];
 }
 
-type Fault = Pick<HealthFinding, 'id' | 'message' | 'remedy'>;
+type Fault = Pick<TillerFinding, 'id' | 'message' | 'remedy'>;
 
 const ANY_TLS: ClientTls = { verify: false, hostname: '127.0.0.1' };
 const CLIENT_FLAGS = "--tls-cert and --tls-key, with a valid certificate from the CA in Tiller's Secret";
 
 export async function probeTiller(
-  { snapshot: { cluster, masker }, clientTls }: HealthScope,
+  { snapshot: { cluster, masker }, clientTls }: TillerScope,
   tiller: Tiller,
   pod: KubeObject,
 ): Promise<Probe> {

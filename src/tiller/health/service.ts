@@ -10,10 +10,10 @@ import type { Tiller } from '../find.ts';
 import { TILLER_LABELS, TILLER_SERVICE, tillerName } from '../find.ts';
 import { TILLER_PORT } from '../settings.ts';
 import { backendOf } from '../users.ts';
-import type { HealthFinding, HealthScope, Repair } from './finding.ts';
+import type { TillerFinding, TillerRepair, TillerScope } from './finding.ts';
 
 /** `tillers` share a namespace, and so one Service. */
-export async function checkService(scope: HealthScope, tillers: Tiller[]): Promise<HealthFinding[]> {
+export async function checkService(scope: TillerScope, tillers: Tiller[]): Promise<TillerFinding[]> {
   const reachable = tillers.filter(({ localhostOnly }) => !localhostOnly);
   const [first] = reachable;
   if (!first) return tillers.map(localhostOnly);
@@ -46,7 +46,7 @@ export async function checkService(scope: HealthScope, tillers: Tiller[]): Promi
 }
 
 /** For a `tiller-deploy` in a namespace without a Tiller. */
-export async function checkOrphan(scope: HealthScope, service: KubeObject): Promise<HealthFinding[]> {
+export async function checkOrphan(scope: TillerScope, service: KubeObject): Promise<TillerFinding[]> {
   const ownership = await scope.snapshot.ownership(service, NO_RELEASE);
   if (
     service.metadata.deletionTimestamp ||
@@ -69,7 +69,7 @@ export async function checkOrphan(scope: HealthScope, service: KubeObject): Prom
   ];
 }
 
-function localhostOnly(tiller: Tiller): HealthFinding {
+function localhostOnly(tiller: Tiller): TillerFinding {
   return {
     id: 'tiller-localhost-only',
     severity: 'info',
@@ -102,10 +102,10 @@ function faultsOf(service: KubeObject, tiller: Tiller): string[] {
 }
 
 async function remedyFor(
-  scope: HealthScope,
+  scope: TillerScope,
   tiller: Tiller,
   service: KubeObject | undefined,
-): Promise<Pick<HealthFinding, 'remedy' | 'repair'>> {
+): Promise<Pick<TillerFinding, 'remedy' | 'repair'>> {
   const type = stringAt(service, 'spec', 'type') ?? 'ClusterIP';
   if (type !== 'ClusterIP') return { remedy: `Correct it by hand: --fix does not lead a ${type} Service to Tiller` };
   const user = service && !selects(selectorOf(service), tiller.podLabels) && (await backendOf(scope.snapshot, service));
@@ -122,7 +122,7 @@ async function remedyFor(
   };
 }
 
-function repairOf(tiller: Tiller, existing: KubeObject | undefined): Repair {
+function repairOf(tiller: Tiller, existing: KubeObject | undefined): TillerRepair {
   const ports = listAt(existing, 'spec', 'ports');
   const isReplaced = (port: Json) => own(port, 'port') === TILLER_PORT || (own(port, 'name') ?? 'tiller') === 'tiller';
   const selector = existing && selects(selectorOf(existing), tiller.podLabels) ? selectorOf(existing) : tiller.selector;
@@ -144,7 +144,7 @@ function repairOf(tiller: Tiller, existing: KubeObject | undefined): Repair {
   };
 }
 
-async function hasEndpoints({ snapshot: { cluster } }: HealthScope, namespace: string): Promise<boolean> {
+async function hasEndpoints({ snapshot: { cluster } }: TillerScope, namespace: string): Promise<boolean> {
   const endpoints = await cluster.get(ENDPOINTS, namespace, TILLER_SERVICE);
   return listAt(endpoints, 'subsets').some((subset) => listAt(subset, 'addresses').length > 0);
 }

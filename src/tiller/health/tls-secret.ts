@@ -7,15 +7,15 @@ import { podSpecOf } from '../../manifest/pod-spec.ts';
 import { TILLER_LABELS, TILLER_SECRET, TILLER_SERVICE, type Tiller, tillerName } from '../find.ts';
 import type { SecretKey, TlsFile } from '../settings.ts';
 import { certificateFaults } from './certificates.ts';
-import type { HealthFinding, HealthScope, KeyPair, Repair } from './finding.ts';
+import type { KeyPair, TillerFinding, TillerRepair, TillerScope } from './finding.ts';
 
 type Needed = SecretKey & { file: TlsFile };
 
 const FLAGS = { cert: '--tiller-tls-cert', key: '--tiller-tls-key', ca: '--tls-ca-cert' };
 
-export async function checkTlsSecret(scope: HealthScope, tiller: Tiller): Promise<HealthFinding[]> {
+export async function checkTlsSecret(scope: TillerScope, tiller: Tiller): Promise<TillerFinding[]> {
   const bySecret = [...groupBy(neededFiles(scope, tiller), ({ secret }) => secret)];
-  const findings: HealthFinding[] = [];
+  const findings: TillerFinding[] = [];
   const pair: KeyPair = {};
   for (const [name, keys] of bySecret) {
     const secret = await scope.snapshot.get(SECRETS, tiller.namespace, name);
@@ -37,7 +37,7 @@ export async function checkTlsSecret(scope: HealthScope, tiller: Tiller): Promis
   return [...findings, ...faults.map((fault) => ({ ...fault, object, remedy }))];
 }
 
-function neededFiles({ serverTls }: HealthScope, { tlsFiles, workload }: Tiller): Needed[] {
+function neededFiles({ serverTls }: TillerScope, { tlsFiles, workload }: Tiller): Needed[] {
   const read = Object.entries(tlsFiles).flatMap(([file, source]) =>
     source ? { ...source, file: file as TlsFile } : [],
   );
@@ -68,7 +68,7 @@ function secretName({ namespace }: Tiller, name: string): string {
   return displayName({ ...SECRETS, namespace, name });
 }
 
-async function missing(scope: HealthScope, tiller: Tiller, gap: Gap): Promise<HealthFinding> {
+async function missing(scope: TillerScope, tiller: Tiller, gap: Gap): Promise<TillerFinding> {
   const { name, secret, held, absent } = gap;
   const message = secret
     ? `${tillerName(tiller)} needs ${absent.map(({ key }) => key).join(' and ')} from this Secret, and exits without`
@@ -92,7 +92,7 @@ async function missing(scope: HealthScope, tiller: Tiller, gap: Gap): Promise<He
   return { ...finding, remedy: 'Run health --fix', repair: repairOf(tiller, gap, given) };
 }
 
-function repairOf(tiller: Tiller, { name, secret, absent }: Gap, given: KeyPair): Repair {
+function repairOf(tiller: Tiller, { name, secret, absent }: Gap, given: KeyPair): TillerRepair {
   const added = absent.map(({ file, key }) => [key, Buffer.from(given[file]?.text ?? '').toString('base64')]);
   const data = { ...objectAt(secret, 'data'), ...Object.fromEntries(added) };
   const fresh = {
@@ -111,7 +111,7 @@ function repairOf(tiller: Tiller, { name, secret, absent }: Gap, given: KeyPair)
 }
 
 /** `helm init` makes the Deployment, the Service and the Secret in that order, and stops at the first that exists. */
-async function likelyCause({ snapshot: { cluster } }: HealthScope, { namespace, workload }: Tiller): Promise<string> {
+async function likelyCause({ snapshot: { cluster } }: TillerScope, { namespace, workload }: Tiller): Promise<string> {
   const service = await cluster.get(SERVICES, namespace, TILLER_SERVICE);
   if (!service || (service.metadata.creationTimestamp ?? '') > (workload.metadata.creationTimestamp ?? '')) return '';
   return `. The likely cause is tiller-service-orphaned: Service/${TILLER_SERVICE} was left over from an earlier Tiller, so helm init stopped at it before it created the Secret`;

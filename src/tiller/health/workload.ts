@@ -9,12 +9,12 @@ import { faultOf } from '../../readiness/faults.ts';
 import type { Tiller } from '../find.ts';
 import { tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
-import type { HealthFinding, HealthScope } from './finding.ts';
+import type { TillerFinding, TillerScope } from './finding.ts';
 
 const RETIRED_REGISTRY = /^gcr\.io\/kubernetes-helm\//;
 
 export async function podsOfTiller(
-  { snapshot: { cluster } }: HealthScope,
+  { snapshot: { cluster } }: TillerScope,
   { workload, namespace, selector }: Tiller,
 ): Promise<KubeObject[]> {
   const pods =
@@ -29,10 +29,10 @@ export function isReady(pod: KubeObject): boolean {
 }
 
 export async function checkPods(
-  { snapshot }: HealthScope,
+  { snapshot }: TillerScope,
   tiller: Tiller,
   pods: KubeObject[],
-): Promise<HealthFinding[]> {
+): Promise<TillerFinding[]> {
   const object = tillerName(tiller);
   const findings = imageFindings(
     tiller,
@@ -63,7 +63,7 @@ export async function checkPods(
   ];
 }
 
-function imageFindings(tiller: Tiller, pullFailure: string): HealthFinding[] {
+function imageFindings(tiller: Tiller, pullFailure: string): TillerFinding[] {
   const { image, workload, container, namespace } = tiller;
   if (!pullFailure && !RETIRED_REGISTRY.test(image)) return [];
   const version = /:(v2\.[\d.]+)$/.exec(image)?.[1] ?? 'v2.17.0';
@@ -80,7 +80,7 @@ function imageFindings(tiller: Tiller, pullFailure: string): HealthFinding[] {
   ];
 }
 
-export function checkStorageDriver(tiller: Tiller): HealthFinding[] {
+export function checkStorageDriver(tiller: Tiller): TillerFinding[] {
   const { storage } = tiller;
   if (storageResource(tiller) || storage === 'sql') return [];
   const loss = 'keeps its releases in memory, and forgets them when the pod restarts';

@@ -1,14 +1,14 @@
 // Flux's HelmReleases. One can fail before Helm has written any record, or be rolled back to a record that looks sound.
-import { isForbidden, unless } from '../../cluster/api-error.ts';
-import { dig } from '../../core/json.ts';
-import { truncated } from '../../core/text.ts';
-import { conditionOf } from '../../manifest/conditions.ts';
-import { releaseLabel } from '../../manifest/marks.ts';
-import { nameOf } from '../../manifest/object.ts';
-import { targetOf } from '../../release/flux.ts';
-import { helmReleasesIn } from '../../release/helm-releases.ts';
-import { isExcluded, type Release } from '../../release/model.ts';
-import type { HealthFinding, HealthScope } from './finding.ts';
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import { dig } from '../core/json.ts';
+import { truncated } from '../core/text.ts';
+import { conditionOf } from '../manifest/conditions.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { nameOf } from '../manifest/object.ts';
+import { targetOf } from '../release/flux.ts';
+import { helmReleasesIn } from '../release/helm-releases.ts';
+import { isExcluded, type Release } from '../release/model.ts';
+import type { HealthFinding, HealthScope } from './model.ts';
 
 const LONGEST_MESSAGE = 500;
 
@@ -41,6 +41,7 @@ export async function checkHelmReleases(
       {
         id: 'helmrelease-failed',
         severity: waits ? 'warning' : 'error',
+        release: { name: target.name, namespace: target.namespace },
         object: nameOf(helmRelease),
         message: `Flux cannot deploy ${releaseLabel(target)}: ${truncated(snapshot.masker.text(ready.text), LONGEST_MESSAGE)}. ${state}`,
         remedy: waits

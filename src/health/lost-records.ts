@@ -1,18 +1,18 @@
 // Objects that carry the marks of a release which has no record.
 
-import { unless } from '../../cluster/api-error.ts';
-import { groupBy } from '../../core/collections.ts';
-import { isUserError } from '../../core/errors.ts';
-import { someOf } from '../../core/text.ts';
-import type { ReleaseName } from '../../manifest/marks.ts';
-import { claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../../manifest/marks.ts';
-import type { KubeObject } from '../../manifest/object.ts';
-import { nameOf } from '../../manifest/object.ts';
-import { findReleases } from '../../release/find.ts';
-import type { Release } from '../../release/model.ts';
-import { isExcluded } from '../../release/model.ts';
-import { ownershipByMarks } from '../../release/ownership.ts';
-import type { HealthFinding, HealthScope } from './finding.ts';
+import { unless } from '../cluster/api-error.ts';
+import { groupBy } from '../core/collections.ts';
+import { isUserError } from '../core/errors.ts';
+import { someOf } from '../core/text.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import { claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { nameOf } from '../manifest/object.ts';
+import { findReleases } from '../release/find.ts';
+import type { Release } from '../release/model.ts';
+import { isExcluded } from '../release/model.ts';
+import { ownershipByMarks } from '../release/ownership.ts';
+import type { HealthFinding, HealthScope } from './model.ts';
 
 /** Kinds that this user may not list are passed over. Without `namespaces`, all are searched. */
 export async function findLostRecords(
@@ -68,6 +68,7 @@ function lostRecord(release: ReleaseName, objects: KubeObject[]): HealthFinding 
   return {
     id: 'release-record-lost',
     severity: 'warning',
+    release,
     object: nameOf(objects[0] as KubeObject),
     message: `release ${releaseLabel(release)} has no record, but its marks are on ${someOf(names, 5)}. Helm cannot upgrade or uninstall it, and diff does not check it`,
     remedy: `Restore its records from a backup; or run install ${release.name} CHART -n ${release.namespace} with the chart and values that it had, which takes the objects up again`,

@@ -1,0 +1,161 @@
+// Whether this cluster, or a coming Kubernetes, serves what a release is made of.
+import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Located } from '../cluster/live-objects.ts';
+import { isServed, locate } from '../cluster/live-objects.ts';
+import { unique } from '../core/collections.ts';
+import { ifPossible } from '../core/errors.ts';
+import { someOf } from '../core/text.ts';
+import { highestFitting } from '../helm/version-range.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind, nameOf } from '../manifest/object.ts';
+import { removalOf } from '../manifest/removed-apis.ts';
+import { mapRemovedApis } from '../release/map-apis.ts';
+import { manifestName } from '../release/revision.ts';
+import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
+
+export const UPGRADE_EVENTS = ['pre-upgrade', 'post-upgrade'];
+
+/** Without a vendor's suffix, such as `-eks-1a2b`. */
+export async function runningVersion(cluster: Cluster): Promise<string | undefined> {
+  return /\d+\.\d+\.\d+/.exec((await unless(isForbidden, cluster.version())) ?? '')?.[0];
+}
+
+function apisOf(objects: KubeObject[]): string {
+  const described = objects.map((object) => {
+    const removal = removalOf(object);
+    return `${object.apiVersion} ${object.kind}${removal ? ` (removed in 1.${removal.minor})` : ''}`;
+  });
+  return unique(described).join(', ');
+}
+
+const isUnserved = (entry: Located) => !entry.error && !isServed(entry);
+
+export function isRemovedBy(kubeVersion: string | undefined, object: KubeObject): boolean {
+  return Number(kubeVersion?.split('.')[1]) >= (removalOf(object)?.minor ?? Number.POSITIVE_INFINITY);
+}
+
+export async function checkApis(scope: ReleaseScope, inspected: Inspected): Promise<HealthFinding[]> {
+  const { kubeVersion } = scope;
+  const { observed, current } = inspected;
+  const unserved = observed.filter(isUnserved);
+  const lacksCrd = ({ object, resource }: Located) => !resource && !removalOf(object);
+  const going = observed.flatMap((entry) => (isServed(entry) && removalOf(entry.object) ? entry.object : []));
+  const due = going.filter((object) => isRemovedBy(kubeVersion, object));
+  const withoutCrd = unserved.filter(lacksCrd).map(({ object }) => object);
+  const outdated = unserved.filter((entry) => !lacksCrd(entry)).map(({ object }) => object);
+  const holds = `the record of ${releaseLabel(current.release)} holds`;
+  const record = nameOf(current.record.object);
+  const findings = await removedInHooksAndCrds(scope, inspected);
+  if (outdated.length > 0) {
+    const { name, namespace } = current.release;
+    const repair = current.record.storage === 'helm3' ? await mapping(scope, inspected, withoutCrd) : undefined;
+    findings.push({
+      id: 'release-removed-api',
+      severity: 'error',
+      breaks: 'upgrade',
+      object: record,
+      message: `${holds} APIs that this cluster no longer serves, so Helm cannot upgrade it whatever the chart says: ${apisOf(outdated)}`,
+      remedy:
+        current.record.storage === 'helm3'
+          ? `Run health --fix -n ${namespace}, which maps them in the record; then upgrade to a chart that does not use them`
+          : `Run migrate ${name} -n ${namespace}, which maps them`,
+      repair,
+    });
+  }
+  if (withoutCrd.length > 0) {
+    findings.push({
+      id: 'release-missing-crd',
+      severity: 'error',
+      breaks: 'upgrade',
+      object: record,
+      message: `${holds} kinds that this cluster does not serve, so Helm can neither upgrade nor uninstall it: ${apisOf(withoutCrd)}`,
+      remedy: 'Install their CRDs again',
+    });
+  }
+  if (going.length > 0) {
+    findings.push({
+      id: 'release-removed-api',
+      severity: due.length > 0 ? 'error' : 'info',
+      breaks: due.length > 0 ? 'next-kubernetes' : undefined,
+      object: record,
+      message: `${holds} APIs that this cluster still serves, but ${due.length > 0 ? `Kubernetes ${kubeVersion} does` : 'a later version will'} not: ${apisOf(due.length > 0 ? due : going)}`,
+      remedy: 'Upgrade the release to a newer chart before you upgrade the cluster',
+    });
+  }
+  return findings;
+}
+
+/** A kind whose CRD is gone stays in the record, which is the only copy of its resources. */
+async function mapping(
+  { snapshot }: ReleaseScope,
+  { release: stored, current }: Inspected,
+  withoutCrd: KubeObject[],
+): Promise<Repair | undefined> {
+  const { record, revision, release } = current;
+  const { manifest, mappings } = await mapRemovedApis(
+    snapshot.cluster,
+    revision.manifest,
+    release.namespace,
+    manifestName(revision),
+    { customKinds: true, comingKinds: withoutCrd.map(groupKind) },
+  );
+  if (mappings.length === 0) return undefined;
+  const mapped = mappings.map(({ object, to }) => `${object.kind}/${object.name} ${to ? `to ${to}` : 'to a comment'}`);
+  const description = `map the APIs in revision ${record.revision} of ${releaseLabel(release)}: ${someOf(mapped, 10)}`;
+  return { step: { action: 'change-record', record, change: { manifest }, description }, of: { stored, current } };
+}
+
+/** An upgrade reads neither from the record. They say what the same chart, a rollback or an uninstall would send. */
+async function removedInHooksAndCrds(scope: ReleaseScope, { current }: Inspected): Promise<HealthFinding[]> {
+  const { snapshot, kubeVersion } = scope;
+  const { hooks, release, record, revision } = current;
+  const isGone = async (object: KubeObject) =>
+    removalOf(object) !== undefined &&
+    (isRemovedBy(kubeVersion, object) ||
+      (await locate(snapshot.cluster, [object], release.namespace)).some(isUnserved));
+  // crds/ can be megabytes, and is parsed only where it names a beta version.
+  const hasBetaCrds = () => revision.crds().some((text) => /^[\s{]*"?apiVersion"?:\s*\S+v\d(alpha|beta)\d/m.test(text));
+  const parts = [
+    { place: 'hooks', objects: hooks.map(({ object }) => object), fails: 'the operations that run them fail' },
+    {
+      place: 'crds/',
+      objects: (kubeVersion && hasBetaCrds() && current.crds()) || [],
+      fails: 'the chart cannot be installed again',
+    },
+  ];
+  const onUpgrade = hooks.filter(({ hook }) => hook.events.some((event) => UPGRADE_EVENTS.includes(event)));
+  const findings: HealthFinding[] = [];
+  for (const { place, objects, fails } of parts) {
+    const areGone = await Promise.all(objects.map(isGone));
+    const gone = objects.filter((_, index) => areGone[index]);
+    if (gone.length === 0) continue;
+    const failsUpgrade = onUpgrade.some(({ object }) => gone.includes(object));
+    findings.push({
+      id: 'release-removed-api',
+      severity: failsUpgrade || kubeVersion ? 'warning' : 'info',
+      breaks: failsUpgrade ? 'upgrade' : 'next-kubernetes',
+      object: nameOf(record.object),
+      message: `the ${place} of ${releaseLabel(release)} use APIs that ${kubeVersion ? `Kubernetes ${kubeVersion}` : 'this cluster'} does not serve, so ${fails}: ${apisOf(gone)}`,
+      remedy: 'Upgrade the release to a chart that does not use them',
+    });
+  }
+  return findings;
+}
+
+/** `version` is the coming one, or else the cluster's. */
+export function checkKubeVersion({ current }: Inspected, version: string | undefined): HealthFinding[] {
+  const { kubeVersion: range, chart } = current.revision;
+  if (!range || !version || ifPossible(() => highestFitting([version], range) === undefined) !== true) return [];
+  return [
+    {
+      id: 'release-kube-version',
+      severity: 'warning',
+      breaks: 'upgrade',
+      object: nameOf(current.record.object),
+      message: `the chart ${chart} of ${releaseLabel(current.release)} requires kubeVersion ${range}, so Helm refuses it on Kubernetes ${version}`,
+      remedy: 'Upgrade the release to a chart that allows that version',
+    },
+  ];
+}

@@ -1,0 +1,166 @@
+// The health of every release in scope, and of Tiller where there is a sign of one. It only reads.
+import { Gaps } from '../cluster/gaps.ts';
+import { groupBy, once, unique } from '../core/collections.ts';
+import { startEarly } from '../core/errors.ts';
+import type { Inspection } from '../drift/check.ts';
+import { inspectReleases, MOVED_ON } from '../drift/check.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { nameOf } from '../manifest/object.ts';
+import type { Release } from '../release/model.ts';
+import { isPending, newestRecord } from '../release/model.ts';
+import { applyMethodOf } from '../release/summary.ts';
+import type { TillerHealth } from '../tiller/health/check.ts';
+import { TillerCheck } from '../tiller/health/check.ts';
+import { checkApis, checkKubeVersion, runningVersion } from './apis.ts';
+import { checkHelmReleases } from './helm-releases.ts';
+import { findLostRecords } from './lost-records.ts';
+import type { Health, HealthFinding, HealthScope, Inspected, ReleaseHealth, ReleaseScope } from './model.ts';
+import { SEVERITIES } from './model.ts';
+import { NextUpgrade } from './next-upgrade.ts';
+import { checkRecords, heldByBoth, notMigrated, unreadableManifest } from './records.ts';
+import { releasesInScope } from './scope.ts';
+import { SharedObjects } from './shared-objects.ts';
+import type { UnreadyWorkload } from './workloads.ts';
+import { absentWorkloads, checkWorkloads, unreadyWorkloads } from './workloads.ts';
+
+const NO_TILLER: TillerHealth = { tillers: [], storageNamespaces: [], findings: [], gaps: [] };
+
+export class HealthCheck {
+  private readonly scope: ReleaseScope;
+  private readonly findings: HealthFinding[] = [];
+  /** By the release's label. */
+  private readonly rows = new Map<string, ReleaseHealth>();
+  private readonly shared = new SharedObjects();
+  private readonly unready: UnreadyWorkload[] = [];
+  private readonly kubeVersion = once(
+    async () => this.scope.kubeVersion ?? runningVersion(this.scope.snapshot.cluster),
+  );
+
+  constructor(scope: HealthScope) {
+    this.scope = { ...scope, gaps: new Gaps(), now: Date.now() };
+  }
+
+  async run(): Promise<Health> {
+    const { scope } = this;
+    const { gaps, snapshot, tillerNamespace, clientTls, serverTls } = scope;
+    const isTillerAskedFor = Boolean(tillerNamespace || clientTls || serverTls);
+    snapshot.cluster.discovery.prefetch();
+    const checkingTiller = startEarly(
+      isTillerAskedFor || !asksOneQuestion(scope) ? new TillerCheck(scope).run() : Promise.resolve(NO_TILLER),
+    );
+    const found = await gaps.attempt('the release records', releasesInScope(scope));
+    const releases = found?.releases ?? [];
+    const [lost, ofFlux, tiller] = await Promise.all([
+      found && gaps.attempt("releases' objects", findLostRecords(scope, releases, found.places)),
+      found && gaps.attempt("Flux's HelmReleases", checkHelmReleases(scope, releases, found.places)),
+      checkingTiller,
+      this.checkReleases(releases, checkingTiller),
+    ]);
+    const hasSignOfTiller =
+      tiller.tillers.length + tiller.findings.length > 0 || releases.some(({ storage }) => storage === 'helm2');
+    const errors = [
+      ...(found?.gaps ?? []),
+      ...gaps.messages,
+      ...(isTillerAskedFor || hasSignOfTiller ? tiller.gaps : []),
+    ];
+    const findings = [
+      ...tiller.findings.map(({ repair, ...finding }) => ({ ...finding, repair: repair && { step: repair } })),
+      ...[...this.findings, ...(lost ?? []), ...(ofFlux ?? [])].map((finding) => weighed(finding, scope)),
+    ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+    const faults: HealthFinding[] = findings.filter(({ severity }) => severity !== 'info');
+    return {
+      result: errors.length > 0 ? 'incomplete' : faults.length > 0 ? 'unhealthy' : 'healthy',
+      onlyNamespace: found?.onlyNamespace,
+      tillers: tiller.tillers,
+      releasesChecked: this.rows.size,
+      releases: this.rowsWith(faults),
+      findings,
+      errors: unique(errors).sort(),
+    };
+  }
+
+  private async checkReleases(releases: Release[], checkingTiller: Promise<TillerHealth>): Promise<void> {
+    const { scope } = this;
+    const inspectable: Release[] = [];
+    for (const namesakes of groupBy(releases, releaseLabel).values()) {
+      const hasHelm3 = namesakes.some(({ storage }) => storage === 'helm3');
+      for (const release of namesakes) {
+        const { newest, corrupt, state } = await checkRecords(scope, release);
+        this.add(release, corrupt);
+        if (release.storage === 'helm2' && hasHelm3) {
+          this.add(release, [heldByBoth(release, (await checkingTiller).storageNamespaces)]);
+          continue;
+        }
+        const { name, namespace } = release;
+        const { revision, status } = newestRecord(release);
+        const about = { chart: newest?.chart, applyMethod: newest && applyMethodOf(newest) };
+        this.rows.set(releaseLabel(release), { name, namespace, revision, status, ...about, result: 'healthy' });
+        this.add(release, state);
+        if (status.startsWith('uninstall') || corrupt.some(({ severity }) => severity === 'error')) continue;
+        if (release.storage === 'helm2' && scope.serverSide) this.add(release, [notMigrated(release)]);
+        inspectable.push(release);
+      }
+    }
+    const policy = { masker: scope.snapshot.masker, ignore: [], trustedManagers: [], strict: false };
+    const examining: Promise<[Release, HealthFinding[]]>[] = [];
+    for await (const inspection of inspectReleases(scope.snapshot, inspectable, policy)) {
+      const { release } = inspection;
+      examining.push(startEarly(this.examine(inspection).then((findings) => [release, findings])));
+    }
+    for (const [release, findings] of await Promise.all(examining)) this.add(release, findings);
+    for (const finding of [...this.shared.findings(), ...(await checkWorkloads(scope, this.unready))])
+      this.findings.push(finding);
+  }
+
+  private async examine({ current, ...inspection }: Inspection): Promise<HealthFinding[]> {
+    const { scope } = this;
+    const { release, observed, error } = inspection;
+    if (!current) return [unreadableManifest(scope, release, error ?? '')];
+    const inspected: Inspected = { ...inspection, current };
+    const row = this.rows.get(releaseLabel(release)) as ReleaseHealth;
+    const gaps = new Gaps();
+    // The record does not say which object one with only a generateName became.
+    for (const { object, error: cause } of observed)
+      if (cause && object.metadata.name) gaps.messages.push(`${nameOf(object)}: ${cause}`);
+    if (error) gaps.messages.push(`${releaseLabel(release)}: ${error}`);
+    this.shared.add(inspected);
+    this.unready.push(...unreadyWorkloads(inspected));
+
+    // While an operation is under way, the objects are between two revisions and nothing may be repaired.
+    const isSettled = !isPending(newestRecord(release).status) && error !== MOVED_ON;
+    const next = new NextUpgrade({ ...scope, gaps }, inspected, row.applyMethod === 'server-side');
+    const checks = [
+      checkApis(scope, inspected),
+      current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
+      ...(isSettled ? [absentWorkloads(inspected), release.storage === 'helm3' ? next.findings() : []] : []),
+    ];
+    const lists = await Promise.all(checks.map((check) => gaps.attempt(releaseLabel(release), Promise.resolve(check))));
+    if (gaps.messages.length > 0) row.result = 'incomplete';
+    scope.gaps.messages.push(...gaps.messages);
+    const findings = lists.flatMap((list) => list ?? []);
+    return isSettled ? findings : findings.map((finding) => ({ ...finding, repair: undefined }));
+  }
+
+  private add({ name, namespace }: ReleaseName, findings: HealthFinding[]): void {
+    for (const finding of findings) this.findings.push({ ...finding, release: { name, namespace } });
+  }
+
+  /** A release that has lost its records gets its row here. */
+  private rowsWith(faults: HealthFinding[]): ReleaseHealth[] {
+    const rows = new Map(this.rows);
+    for (const release of faults.flatMap((fault) => fault.release ?? [])) {
+      const row = rows.get(releaseLabel(release));
+      if (row?.result !== 'incomplete') rows.set(releaseLabel(release), { ...release, ...row, result: 'unhealthy' });
+    }
+    return [...rows.values()];
+  }
+}
+
+const asksOneQuestion = ({ serverSide, kubeVersion }: HealthScope) => serverSide || kubeVersion !== undefined;
+
+/** `--server-side` and `--kube-version` ask what would break. All else is still told, and does not count. */
+export function weighed(finding: HealthFinding, scope: HealthScope): HealthFinding {
+  const counts = finding.breaks === 'upgrade' || (finding.breaks === 'next-kubernetes' && scope.kubeVersion);
+  return counts || !asksOneQuestion(scope) ? finding : { ...finding, severity: 'info' };
+}

@@ -1,0 +1,93 @@
+import type { Gaps } from '../cluster/gaps.ts';
+import type { Inspection } from '../drift/check.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { Narrowing, Release } from '../release/model.ts';
+import type { ApplyMethod } from '../release/summary.ts';
+import type { Step } from '../run/steps.ts';
+import type { TillerSummary } from '../tiller/health/check.ts';
+import type { TillerFinding, TillerFindingId, TillerScope } from '../tiller/health/finding.ts';
+
+/** docs/health.md explains each. */
+export type ReleaseFindingId =
+  | 'release-failed'
+  | 'release-not-deployed'
+  | 'release-running'
+  | 'release-stuck'
+  | 'release-rolling-out'
+  | 'release-not-ready'
+  | 'release-object-shared'
+  | 'release-conflict'
+  | 'release-stale-owner'
+  | 'release-rejected'
+  | 'release-hook-left'
+  | 'release-missing-crd'
+  | 'release-removed-api'
+  | 'release-kube-version'
+  | 'release-record-corrupt'
+  | 'release-record-large'
+  | 'release-record-lost'
+  | 'release-held-by-both'
+  | 'release-not-migrated'
+  | 'helmrelease-failed';
+
+export type Severity = TillerFinding['severity'];
+export const SEVERITIES: Severity[] = ['error', 'warning', 'info'];
+
+export interface HealthFinding extends Omit<TillerFinding, 'id' | 'repair'> {
+  id: TillerFindingId | ReleaseFindingId;
+  /** Absent where it is about Tiller. */
+  release?: ReleaseName;
+  /** Events and logs, masked. */
+  evidence?: string[];
+  /** What it breaks, and so under which flag it counts. `upgrade` counts under both. */
+  breaks?: 'upgrade' | 'next-kubernetes';
+  repair?: Repair;
+}
+
+/** What `--fix` does about a finding. It may hold a private key, so only its description is ever shown. */
+export interface Repair {
+  step: Step & { description: string };
+  /** Absent for a part of Tiller. */
+  of?: { stored: Release; current: StoredRevision };
+}
+
+export interface HealthScope extends TillerScope, Narrowing {
+  /** Only this namespace's releases are checked. */
+  namespace?: string;
+  allNamespaces?: boolean;
+  /** Judges each release as if its next upgrade applied server-side. */
+  serverSide?: boolean;
+  /** Judges each release on this Kubernetes, such as `1.35.0`. */
+  kubeVersion?: string;
+}
+
+/** What every check of a release is given. */
+export interface ReleaseScope extends HealthScope {
+  gaps: Gaps;
+  now: number;
+}
+
+/** A release whose record could be read, with its live objects. */
+export type Inspected = Inspection & { current: StoredRevision };
+
+export interface ReleaseHealth extends ReleaseName {
+  /** These two are of its newest revision. Both are absent where it has lost its records. */
+  revision?: number;
+  status?: string;
+  chart?: string;
+  applyMethod?: ApplyMethod;
+  result: Health['result'];
+}
+
+export interface Health {
+  result: 'healthy' | 'unhealthy' | 'incomplete';
+  /** Set where no namespace was named, and this is the only one that the user may read. */
+  onlyNamespace?: string;
+  tillers: TillerSummary[];
+  releasesChecked: number;
+  releases: ReleaseHealth[];
+  findings: HealthFinding[];
+  /** What could not be checked. */
+  errors: string[];
+}

@@ -1,0 +1,176 @@
+// What the records alone say of a release, under any Helm.
+import { inSlices } from '../core/computing.ts';
+import { formatDuration } from '../core/duration.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
+import { formatBytes } from '../core/limits.ts';
+import { truncated } from '../core/text.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { createdAt, nameOf } from '../manifest/object.ts';
+import { isDeployedByFlux } from '../release/deployers.ts';
+import type { Release, Revision, StoredRecord } from '../release/model.ts';
+import { currentRecord, isPending, newestRecord } from '../release/model.ts';
+import { encodedPayload, RECORD_LIMIT_BYTES } from '../release/payload.ts';
+import { decodeRecord } from '../release/revision.ts';
+import type { HealthFinding, ReleaseScope } from './model.ts';
+
+const NEAR_THE_LIMIT = 0.8;
+const LONGEST_DESCRIPTION = 600;
+
+/** Twice the five minutes for which Helm waits by default. */
+export const PATIENCE_MS = 600_000;
+
+/** Decodes every record, and gives the newest revision where that can be read. */
+export async function checkRecords(scope: ReleaseScope, release: Release) {
+  const { snapshot } = scope;
+  const [last, current] = [newestRecord(release), currentRecord(release)];
+  const findings: HealthFinding[] = [];
+  let newest: Revision | undefined;
+  for (const record of release.records) {
+    const revision = await orUserError(inSlices(() => decodeRecord(record)));
+    if (isUserError(revision)) findings.push(corruptRecord(record, revision.message, [last, current].includes(record)));
+    else if (record === last) newest = revision;
+  }
+  // Helm's words on a failure quote the objects, so their secrets are learned first.
+  if (newest && last.status === 'failed') await orUserError(snapshot.read(release, last));
+  const why = last.status === 'failed' ? snapshot.masker.text(newest?.description ?? '') : '';
+  const state = [
+    ...unfinishedOperation(release, newest, scope),
+    ...failedRevision(release, newest, truncated(why.replace(/\s+/g, ' '), LONGEST_DESCRIPTION)),
+    ...largeRecord(release),
+  ];
+  return { newest, corrupt: findings, state };
+}
+
+/** The record decodes, and its manifest or a hook does not parse. */
+export function unreadableManifest({ snapshot }: ReleaseScope, release: Release, problem: string): HealthFinding {
+  return corruptRecord(currentRecord(release), snapshot.masker.text(problem), true);
+}
+
+function corruptRecord({ object }: StoredRecord, message: string, isNeeded: boolean): HealthFinding {
+  const effect = isNeeded
+    ? 'Helm then falls back on the revision before it, if there is one'
+    : 'only that revision is lost from the history';
+  return {
+    id: 'release-record-corrupt',
+    severity: isNeeded ? 'error' : 'warning',
+    breaks: isNeeded ? 'upgrade' : undefined,
+    object: nameOf(object),
+    message,
+    remedy: `Restore it from a backup, or delete it; ${effect}`,
+  };
+}
+
+export function unfinishedOperation(
+  release: Release,
+  newest: Revision | undefined,
+  { now, serverSide }: Pick<ReleaseScope, 'now' | 'serverSide'>,
+): HealthFinding[] {
+  const record = newestRecord(release);
+  const { object, status, revision } = record;
+  if (!isPending(status) && status !== 'uninstalling') return [];
+  const began = beganAt(record, newest);
+  const hookTimes = newest?.hooks.flatMap(({ ran }) => [ran?.from || 0, ran?.to || 0]) ?? [];
+  const age = formatDuration(Math.max(now - began, 1000));
+  const state = `revision ${revision} of ${releaseLabel(release)} is ${status}, begun ${age} ago`;
+  const command = `${isPending(status) ? `install ${release.name} CHART --recover` : `delete ${release.name}`} -n ${release.namespace}`;
+  const finding: HealthFinding =
+    now - Math.max(began, ...hookTimes) < PATIENCE_MS
+      ? {
+          id: 'release-running',
+          // Helm refuses a second operation, and until this one ends nothing can be said of the switch.
+          severity: serverSide ? 'warning' : 'info',
+          breaks: 'upgrade',
+          object: nameOf(object),
+          message: `${state}: that operation is running`,
+          remedy: 'Wait for it to end, and check again',
+        }
+      : {
+          id: 'release-stuck',
+          severity: 'warning',
+          breaks: 'upgrade',
+          object: nameOf(object),
+          message: `${state}. Unless it was given a long --timeout it was interrupted, and it blocks the next operation`,
+          remedy: `Run ${command}`,
+        };
+  return [finding];
+}
+
+/** Not by the label `modifiedAt`, which Helm copies from the revision before. A restored record is younger than its operation. */
+function beganAt({ object, status }: StoredRecord, revision: Revision | undefined): number {
+  const [updated, deleted] = [revision?.updated, revision?.deleted].map((time) => Date.parse(time ?? ''));
+  return (status === 'uninstalling' && deleted) || Math.min(createdAt(object), updated || Number.POSITIVE_INFINITY);
+}
+
+function failedRevision(release: Release, newest: Revision | undefined, why: string): HealthFinding[] {
+  const { name, namespace, records, storage } = release;
+  const { object, status, revision } = newestRecord(release);
+  if (status !== 'failed' && (status !== 'superseded' || storage === 'helm2')) return [];
+  const deployed = records.findLast((record) => record.status === 'deployed');
+  const cause = why && `: ${why}`;
+  const again = `install ${name} CHART -n ${namespace}`;
+  const finding = { severity: 'warning', object: nameOf(object) } as const;
+  const inFlux = newest && isDeployedByFlux(newest) && 'Mend the cause in its HelmRelease, and let Flux try again';
+  if (deployed) {
+    const back = storage === 'helm3' ? `; or go back with rollback ${name} -n ${namespace}` : '';
+    return [
+      {
+        ...finding,
+        id: 'release-failed',
+        message: `revision ${revision} of ${releaseLabel(release)} is ${status}, so its objects may be a mixture of that and the deployed revision ${deployed.revision}${cause}`,
+        remedy: inFlux || `Mend the cause and run ${again}${back}`,
+      },
+    ];
+  }
+  const canRollBack = storage === 'helm3' && records.some((record) => record.status === 'superseded');
+  return [
+    {
+      ...finding,
+      id: 'release-not-deployed',
+      message: `${releaseLabel(release)} has no deployed revision: its newest, ${revision}, is ${status}${cause}`,
+      remedy:
+        inFlux ||
+        (canRollBack
+          ? `Run rollback ${name} -n ${namespace}, or ${again}`
+          : `There is no revision for rollback; run ${again}`),
+    },
+  ];
+}
+
+function largeRecord(release: Release): HealthFinding[] {
+  const { object, revision } = newestRecord(release);
+  const size = encodedPayload(object).length;
+  if (size < RECORD_LIMIT_BYTES * NEAR_THE_LIMIT) return [];
+  return [
+    {
+      id: 'release-record-large',
+      severity: 'warning',
+      object: nameOf(object),
+      message: `revision ${revision} of ${releaseLabel(release)} takes ${formatBytes(size)}, near the size limit of ${formatBytes(RECORD_LIMIT_BYTES)} at which upgrades fail`,
+      remedy:
+        'Keep files that the chart does not need out of it with .helmignore, or move large CRDs to a chart of their own',
+    },
+  ];
+}
+
+/** `tillerNamespaces` are where running Tillers keep their records. */
+export function heldByBoth(release: Release, tillerNamespaces: string[]): HealthFinding {
+  const { object } = newestRecord(release);
+  return {
+    id: 'release-held-by-both',
+    severity: tillerNamespaces.includes(object.metadata.namespace ?? '') ? 'warning' : 'info',
+    object: nameOf(object),
+    message: `Helm 2 and Helm 3 both hold ${releaseLabel(release)}. Deleting it with Helm 2 would take the objects of the Helm 3 release along`,
+    remedy: `Run migrate ${release.name} -n ${release.namespace} --cleanup, which removes only the Helm 2 records, after a backup`,
+  };
+}
+
+export function notMigrated(release: Release): HealthFinding {
+  return {
+    id: 'release-not-migrated',
+    severity: 'error',
+    breaks: 'upgrade',
+    object: nameOf(newestRecord(release).object),
+    message: `only Helm 2 holds ${releaseLabel(release)}, so Helm 4 does not find it`,
+    remedy: `Run migrate ${release.name} -n ${release.namespace}, and check again`,
+  };
+}

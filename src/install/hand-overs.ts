@@ -1,0 +1,41 @@
+// Hands the fields of stale owners back to Helm: before its apply where that would conflict, and after it for the next one.
+import { findStaleOwners } from '../compare/stale-owners.ts';
+import { belongsTo } from '../manifest/marks.ts';
+import { nameOf } from '../manifest/object.ts';
+import { withTargets } from '../preview/drift-outcomes.ts';
+import type { Upgrade } from '../preview/model.ts';
+import { isStaleConflict } from '../risk/failures.ts';
+import { handOverStep } from '../run/hand-over.ts';
+import type { Step } from '../run/steps.ts';
+
+/** The upgrade without the conflicts that a hand-over ends. */
+export function withHandOvers(upgrade: Upgrade): Upgrade {
+  const targets = upgrade.targets.map((target) => {
+    const { live, prediction } = target;
+    if (!live || !prediction?.failures.some(isStaleConflict) || !belongsTo(live, upgrade.request)) return target;
+    const failures = prediction.failures.filter((failure) => !isStaleConflict(failure));
+    return { ...target, isHandedOver: true, prediction: { ...prediction, failures } };
+  });
+  return targets.some(({ isHandedOver }) => isHandedOver) ? withTargets(upgrade, targets) : upgrade;
+}
+
+export function handOversBeforeHelm({ targets, inspection, request }: Upgrade): Step[] {
+  return targets.flatMap(({ isHandedOver, resource, recorded, prediction }) => {
+    if (!isHandedOver || !resource || !recorded || !inspection) return [];
+    const description = `hand back to Helm the fields of ${nameOf(recorded, request.namespace)} that others own with the record's value`;
+    const step = handOverStep(resource, recorded, inspection.current);
+    return { ...step, isBeforeSwitch: true, shape: prediction?.shape, description };
+  });
+}
+
+/** Helm's apply only shares a field that has the chart's value already. */
+export function handOversAfterHelm({ targets, method, request }: Upgrade): Step[] {
+  return targets.flatMap(({ object, resource, live, prediction, isRecreated }): Step[] => {
+    if (method.kind !== 'apply' || !resource || !live || !prediction || isRecreated) return [];
+    const { shape } = prediction;
+    if (findStaleOwners(object, live, method.takesOver, shape).length === 0) return [];
+    const description = `hand back to Helm the fields of ${nameOf(object, request.namespace)} that others own with the chart's value`;
+    const installer = { storage: 'helm3', operation: 'Apply' } as const;
+    return [{ action: 'hand-over', resource, recorded: object, kept: [], installer, shape, description }];
+  });
+}

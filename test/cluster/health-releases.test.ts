@@ -1,0 +1,198 @@
+// This control plane has controllers and no node, so a test writes the status that a kubelet would.
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { PODS } from '../../src/cluster/resource.ts';
+import { withMarks } from '../../src/manifest/marks.ts';
+import { startProxy } from '../support/api-proxy.ts';
+import { chartWith, eventually, needsHelm3, needsKubernetes, newScene, tools } from '../support/lab.ts';
+import { configMap, customKind, deployment, secret } from '../support/objects.ts';
+import { helm3Record, recordRef } from '../support/records.ts';
+
+/** Adds `lines`, each `severity id`, and `finding(id)`. */
+async function health(scene, ...args) {
+  const result = await scene.runJson(['health', '-n', scene.namespace, ...args]);
+  const findings = result.json.findings.filter(({ release }) => release);
+  return {
+    ...result,
+    lines: findings.map(({ severity, id }) => `${severity} ${id}`),
+    finding: (id) => findings.find((finding) => finding.id === id),
+  };
+}
+
+/** Other tests' Tillers are out of this user's sight. */
+const teamOf = (scene, verbs = ['get', 'list']) => scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs }]);
+const tagged = (tag) => deployment({ spec: { replicas: 0 }, container: { image: `shop/web:${tag}` } });
+
+describe('health of releases', { concurrency: 3 }, () => {
+  test('a failed upgrade is found, leads the report, and is in the metrics and the summary of diff', async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    await scene.install(configMap('fine'), { name: 'fine' });
+    const broken = chartWith([secret(), configMap('settings', { password: 'correct-horse-1', count: 45 })]);
+    assert.equal((await scene.exec(tools.helm3, ['upgrade', 'app', broken])).code, 1);
+    const team = await teamOf(scene);
+    const { code, stdout } = await scene.run(['health', ...team]);
+    assert.equal(code, 1);
+    assert.match(stdout, /^RELEASE +NAMESPACE +STATUS +APPLIED +FINDINGS\napp +\S+ +failed +client-side +failed\n\n/);
+    assert.match(stdout, /revision 2 of app .* is failed.*Upgrade "app" failed/);
+    assert.doesNotMatch(stdout, /correct-horse-1|tiller/i);
+    const metrics = (await scene.run(['health', '-o', 'prometheus', ...team])).stdout;
+    assert.match(metrics, /release_healthy\{.*release="app"\} 0\n.*release="fine"\} 1\n/);
+    assert.match(metrics, /health_findings\{.*release="app",id="release-failed",severity="warning"\} 1\n/);
+    assert.match((await scene.run(['diff', '--summary'])).stdout, /revision 2 is failed/);
+  });
+
+  test('a team gets a plain answer for its namespace, and is told what it may not read', async () => {
+    const scene = await newScene();
+    await scene.install([configMap(), tagged(1)]);
+    const team = await teamOf(scene);
+    const plain = await scene.run(['health', ...team]);
+    assert.equal(plain.code, 0, plain.output);
+    assert.match(plain.stdout, new RegExp(`^Context lab, namespace ${scene.namespace} .*\nHealthy \\(1 release\\)\n$`));
+    assert.equal((await scene.run(['health', '-A', ...team])).code, 2);
+    const narrow = await scene.userWith([{ apiGroups: [''], resources: ['*'], verbs: ['get', 'list'] }]);
+    const { code, json } = await health(scene, ...narrow);
+    assert.deepEqual([code, json.releases[0].result], [2, 'incomplete']);
+    assert.match(json.errors.join(), /^Deployment\/web/);
+  });
+
+  test('a rollout is info, and a pod that cannot start is a warning with its diagnosis', async () => {
+    const scene = await newScene();
+    await scene.install(deployment());
+    const pod = await eventually(async () => (await scene.cluster.list(PODS, scene.namespace))[0]);
+    assert.deepEqual((await health(scene)).lines, ['info release-rolling-out']);
+    const waiting = { reason: 'ImagePullBackOff', message: 'not found' };
+    const status = { name: 'app', image: 'shop/web:1', imageID: '', ready: false, restartCount: 0, state: { waiting } };
+    await scene.cluster.send({
+      method: 'PATCH',
+      path: `/api/v1/namespaces/${scene.namespace}/pods/${pod.metadata.name}/status`,
+      contentType: 'application/merge-patch+json',
+      body: { status: { containerStatuses: [status] } },
+    });
+    const { lines, finding } = await health(scene);
+    assert.deepEqual(lines, ['warning release-not-ready']);
+    assert.match(finding('release-not-ready').message, /^cannot pull the image shop\/web:1/);
+  });
+
+  test('many workloads that are not ready share their reads', async () => {
+    const scene = await newScene();
+    const pod = { serviceAccountName: 'absent' };
+    const workloads = Array.from({ length: 30 }, (_, index) =>
+      deployment({ name: `w${index}`, pod: index ? {} : pod }),
+    );
+    await scene.install(workloads);
+    await eventually(async () => /"absent" not found/.test((await health(scene)).finding('release-not-ready').message));
+    const proxy = await startProxy(scene);
+    await scene.run(['health', '-n', scene.namespace], { env: proxy.env });
+    await proxy.stop();
+    const reads = proxy.calls.filter(({ url }) => new RegExp(`${scene.namespace}/(pods|events)`).test(url));
+    assert.ok(reads.length > 0 && reads.length < 10, `${reads.length} reads`);
+  });
+
+  test('an object that two records list, and a remedy that keeps it', needsHelm3(17), async () => {
+    const scene = await newScene();
+    await scene.install(configMap(), { name: 'old' });
+    await scene.install(configMap(), { name: 'new', args: ['--take-ownership'] });
+    const { lines, finding } = await health(scene);
+    assert.deepEqual([lines, finding('release-object-shared').release], [['warning release-object-shared'], 'old']);
+    const [, remedy] = /run (delete .*?),/.exec(finding('release-object-shared').remedy);
+    assert.equal((await scene.run([...remedy.split(' '), '--yes'])).code, 0);
+    assert.ok(await scene.get(configMap()));
+    assert.deepEqual((await health(scene)).lines, []);
+  });
+
+  test('an edit counts only where the next upgrade applies server-side', needsKubernetes(22), async () => {
+    const scene = await newScene();
+    await scene.install(tagged(1));
+    await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:2');
+    const counted = async (...args) => (await health(scene, ...args)).lines.filter((line) => !/^info/.test(line));
+    assert.deepEqual(await counted(), []);
+    assert.deepEqual(await counted('--server-side'), ['error release-conflict']);
+    // Helm 4 keeps the method of a switch that failed.
+    const upgrade = (...args) => scene.exec(tools.helm4, ['upgrade', 'app', chartWith(tagged(1)), ...args]);
+    assert.equal((await upgrade('--server-side=true')).code, 1);
+    assert.deepEqual(await counted(), ['error release-conflict', 'warning release-failed']);
+    assert.equal((await upgrade()).code, 1);
+  });
+
+  for (const [command, manager] of [
+    ['health --fix', 'kubectl-set'],
+    ['health --fix', 'hotfix-script'],
+    ['revert', 'kubectl-set'],
+    ['install', 'kubectl-set'],
+  ]) {
+    test(
+      `${command} hands a hotfix of ${manager} back to Helm, and changes no value`,
+      needsKubernetes(22),
+      async () => {
+        const scene = await newScene({ helm: 4 });
+        await scene.install(tagged(1));
+        await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:2', `--field-manager=${manager}`);
+        await scene.install(tagged(2));
+        const before = await scene.get(tagged(2));
+        assert.match((await health(scene)).finding('release-stale-owner').message, /^\S+ still owns .*\.image\./);
+        const args = { revert: ['app', '--yes'], install: ['app', chartWith(tagged(2))] }[command] ?? [
+          '--yes',
+          ...(await teamOf(scene, ['*'])),
+        ];
+        const { code, output } = await scene.run([...command.split(' '), ...args]);
+        assert.equal(code, 0, output);
+        const after = await scene.get(tagged(2));
+        assert.deepEqual([after.spec, after.metadata.generation], [before.spec, before.metadata.generation]);
+        assert.deepEqual((await health(scene)).lines, []);
+        await scene.install(tagged(3));
+      },
+    );
+  }
+
+  test('install changes a field that has a stale owner, where plain Helm conflicts', needsKubernetes(22), async () => {
+    const scene = await newScene({ helm: 4 });
+    await scene.install(tagged(1));
+    await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:2');
+    await scene.install(tagged(2));
+    const bump = ['app', chartWith(tagged(3))];
+    assert.match((await scene.run(['diff', ...bump])).stdout, /owned by kubectl-set.*run health --server-side --fix/s);
+    assert.match((await scene.exec(tools.helm4, ['upgrade', ...bump])).stderr, /conflict/);
+    const { code, output } = await scene.run(['install', ...bump]);
+    assert.equal(code, 0, output);
+  });
+
+  test('--fix maps a removed API in the record, and keeps a kind whose CRD is gone', needsKubernetes(25), async () => {
+    const scene = await newScene();
+    const budget = { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata: { name: 'web' } };
+    const { crd, make } = customKind();
+    await scene.create(helm3Record(scene, [{ ...budget, apiVersion: 'policy/v1beta1' }, make()]));
+    await scene.create(withMarks(budget, { name: 'app', namespace: scene.namespace }), 'helm');
+    const team = await teamOf(scene, ['*']);
+    const stored = await scene.get(recordRef());
+    const planned = await health(scene, '--fix', '--dry-run', ...team);
+    assert.deepEqual(planned.lines, ['error release-removed-api', 'error release-missing-crd']);
+    assert.deepEqual(await scene.get(recordRef()), stored);
+    assert.deepEqual((await health(scene, '--fix', '--yes', ...team)).lines, ['error release-missing-crd']);
+    assert.match(await scene.helm('get', 'manifest', 'app'), /Widget/);
+    await scene.create(crd);
+    await scene.resource(make());
+    await scene.install([budget, make()]);
+  });
+
+  test("--kube-version holds the chart's range, its hooks and its crds/ against that version", async () => {
+    const scene = await newScene();
+    const beta = (apiVersion, kind) => JSON.stringify({ apiVersion, kind, metadata: { name: 'old' } }, null, 2);
+    const crd = beta('apiextensions.k8s.io/v1beta1', 'CustomResourceDefinition');
+    const manifest = beta('storage.k8s.io/v1beta1', 'VolumeAttributesClass');
+    const metadata = { name: 'app', version: '1.0.0' };
+    const records = {
+      ranged: { chart: { metadata: { ...metadata, kubeVersion: '>= 1.20.0-0, < 1.90.0-0' } } },
+      hooked: { hooks: [{ name: 'old', kind: 'VolumeAttributesClass', events: ['pre-delete'], manifest }] },
+      defining: { chart: { metadata, files: [{ name: 'crds/old.yaml', data: btoa(crd) }] } },
+    };
+    for (const [name, fields] of Object.entries(records))
+      await scene.create(helm3Record(scene, [], { name, ...fields }));
+    const unhealthy = async (...args) =>
+      (await health(scene, ...args)).json.releases.flatMap(({ name, result }) => (result === 'healthy' ? [] : name));
+    assert.deepEqual(await unhealthy(), []);
+    assert.deepEqual(await unhealthy('--kube-version', 'v1.89.3-eks-1'), ['defining', 'hooked']);
+    assert.deepEqual(await unhealthy('--kube-version', '1.90'), ['defining', 'hooked', 'ranged']);
+    assert.match((await scene.run(['health', '--kube-version', 'next'])).stderr, /such as 1\.35/);
+  });
+});

@@ -1,0 +1,19 @@
+// Real Helm 4 as the oracle of `health --server-side`.
+import { tools } from './lab.ts';
+
+/** For each release of the scene's namespace, the findings that count. Also the exit code. */
+export async function foretoldSwitch(scene) {
+  const { json, code } = await scene.runJson(['health', '--server-side', '-n', scene.namespace]);
+  const faults = json.findings.filter(({ severity }) => severity !== 'info');
+  return { code, errors: json.errors, faultsOf: (name) => faults.filter(({ release }) => release === name) };
+}
+
+export function switchToServerSide(scene, name, chart, args = []) {
+  return scene.exec(tools.helm4, ['upgrade', name, chart, '--server-side=true', ...args]);
+}
+
+/** Empty where the two agree. */
+export function disagreement(what, faults, { code, stderr }) {
+  if (faults.length > 0 === (code !== 0)) return [];
+  return [`${what}: ${code === 0 ? `Helm passed, but ${faults[0].message}` : `not foretold: ${stderr.slice(-500)}`}`];
+}

@@ -1,0 +1,119 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { fieldsOf } from '../../src/compare/field-sets.ts';
+import { findStaleOwners } from '../../src/compare/stale-owners.ts';
+import { isRemovedBy } from '../../src/health/apis.ts';
+import { weighed } from '../../src/health/check.ts';
+import { unfinishedOperation } from '../../src/health/records.ts';
+import { isStalled } from '../../src/health/workloads.ts';
+import { formatPath } from '../../src/manifest/field-path.ts';
+import { faultOf } from '../../src/readiness/faults.ts';
+import { deployment, job } from '../support/objects.ts';
+
+const NOW = Date.parse('2026-01-01T12:00:00Z');
+const ago = (minutes) => new Date(NOW - minutes * 60_000).toISOString();
+
+for (const [what, status, created, revision, id] of [
+  ['an upgrade of a moment ago', 'pending-upgrade', 0, { updated: ago(0) }, 'release-running'],
+  ['an upgrade of an hour ago', 'pending-upgrade', 60, { updated: ago(60) }, 'release-stuck'],
+  ['a restored pending record', 'pending-install', 0, { updated: ago(60) }, 'release-stuck'],
+  [
+    'a fresh hook',
+    'pending-upgrade',
+    60,
+    { hooks: [{ ran: { from: NOW - 1000, to: Number.NaN } }] },
+    'release-running',
+  ],
+  ['an uninstall of an old release', 'uninstalling', 9000, { deleted: ago(1) }, 'release-running'],
+  ['an old uninstall', 'uninstalling', 9000, { deleted: ago(60) }, 'release-stuck'],
+  ['a deployed revision', 'deployed', 60, {}, undefined],
+]) {
+  test(`${what} is ${id ?? 'no operation'}, whatever modifiedAt says`, () => {
+    const metadata = { name: 'record', creationTimestamp: ago(created), labels: { modifiedAt: '1' } };
+    const records = [{ status, revision: 2, object: { kind: 'Secret', apiVersion: 'v1', metadata } }];
+    assert.equal(
+      unfinishedOperation({ name: 'app', namespace: 'shop', records }, { hooks: [], ...revision }, { now: NOW })[0]?.id,
+      id,
+    );
+  });
+}
+
+const crashed = (restartCount, state) => ({ restartCount, state, lastState: { terminated: { exitCode: 1 } } });
+for (const [what, make, minutes, container, expected] of [
+  ['a pod that is starting', deployment, 1, {}, false],
+  ['a pod that never becomes ready', deployment, 30, {}, true],
+  ['an image that cannot be pulled', deployment, 0, { state: { waiting: { reason: 'ErrImagePull' } } }, true],
+  ['a second try after one crash', deployment, 1, crashed(1, { running: {} }), false],
+  ['a crash loop, between two crashes', deployment, 1, crashed(4, { running: {} }), true],
+  ['a long Job', job, 300, {}, false],
+  ['a Job that will try again', job, 1, { state: { terminated: { exitCode: 1 } } }, false],
+]) {
+  test(`${what} is ${expected ? 'stalled' : 'under way'}`, () => {
+    const workload = make({ metadata: { creationTimestamp: ago(9000) } });
+    const status = { phase: 'Running', containerStatuses: [{ name: 'app', ...container }] };
+    const { spec } = workload.spec.template;
+    const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { creationTimestamp: ago(minutes) }, spec, status };
+    const fault = faultOf(pod);
+    assert.equal(isStalled(workload, { maker: workload, pods: [pod] }, fault && { fault, pod }, NOW), expected);
+  });
+}
+
+const CONTAINER = ['f:spec', 'f:template', 'f:spec', 'f:containers', 'k:{"name":"app"}'];
+const IMAGE = [...CONTAINER, 'f:image'];
+const web = (image = 'shop/web:1', cpu = '500m') =>
+  deployment({ spec: { replicas: 2 }, container: { image, args: ['a'], resources: { limits: { cpu } } } });
+
+for (const [what, entry, trails, expected, live = web(), takesOver = false] of [
+  ['a kept hotfix', { manager: 'kubectl-set' }, [IMAGE], ['image']],
+  ['a hotfix that differs', { manager: 'kubectl-set' }, [IMAGE], [], web('shop/web:2')],
+  [
+    'another spelling',
+    { manager: 'Go-http-client' },
+    [[...CONTAINER, 'f:resources', 'f:limits', 'f:cpu']],
+    ['cpu'],
+    web(undefined, '0.5'),
+  ],
+  ['a list that is one value', { manager: 'velero-server' }, [[...CONTAINER, 'f:args']], ['args']],
+  [
+    'an element and its key',
+    { manager: 'kubectl' },
+    [
+      [...CONTAINER, '.'],
+      [...CONTAINER, 'f:name'],
+    ],
+    [],
+  ],
+  ['a map without its entries', { manager: 'kubectl' }, [[...CONTAINER, 'f:resources']], []],
+  ['a field that the chart lacks', { manager: 'kubectl' }, [['f:spec', 'f:paused']], []],
+  ['kubectl scale', { manager: 'kubectl', subresource: 'scale' }, [['f:spec', 'f:replicas']], ['replicas']],
+  ['an autoscaler', { manager: 'keda', subresource: 'scale' }, [['f:spec', 'f:replicas']], []],
+  ['a controller that applies', { manager: 'argocd-controller', operation: 'Apply' }, [IMAGE], []],
+  ["Helm's own client-side write", { manager: 'helm' }, [IMAGE], ['image']],
+  ['the same, which Helm takes over', { manager: 'helm' }, [IMAGE], [], web(), true],
+]) {
+  test(`stale owners: ${what}`, () => {
+    const managedFields = [{ operation: 'Update', apiVersion: 'apps/v1', ...entry, fieldsV1: fieldsOf(trails) }];
+    const owners = findStaleOwners(web(), { ...live, metadata: { ...live.metadata, managedFields } }, takesOver);
+    assert.deepEqual(
+      owners.flatMap(({ paths }) => paths.map((path) => formatPath(path.slice(-1)))),
+      expected,
+    );
+  });
+}
+
+test('an API is removed from its version on', () => {
+  const beta = { apiVersion: 'storage.k8s.io/v1beta1', kind: 'VolumeAttributesClass' };
+  const versions = [undefined, '1.36.9', '1.37.0', '1.100.0'];
+  assert.deepEqual(
+    versions.map((version) => isRemovedBy(version, beta)),
+    [false, false, true, true],
+  );
+});
+
+test('under --server-side or --kube-version, only what breaks then counts', () => {
+  const counted = (scope) =>
+    [undefined, 'upgrade', 'next-kubernetes'].map((breaks) => weighed({ severity: 'error', breaks }, scope).severity);
+  assert.deepEqual(counted({}), ['error', 'error', 'error']);
+  assert.deepEqual(counted({ serverSide: true }), ['info', 'error', 'info']);
+  assert.deepEqual(counted({ kubeVersion: '1.37.0' }), ['info', 'error', 'error']);
+});
