@@ -1,5 +1,5 @@
 // The files that are ours, such as ignore files and receipts. Manifests are in another dialect: see manifest/yaml.
-import { type Document, LineCounter, parseAllDocuments } from 'yaml';
+import { type Document, isScalar, LineCounter, parseAllDocuments } from 'yaml';
 import { ifPossible, UserError } from './errors.ts';
 import type { Json } from './json.ts';
 import { exactInteger, isNestedDeeperThan } from './json.ts';
@@ -14,7 +14,7 @@ export function readYamlDocument(text: string, name: string): Document | undefin
     new UserError(`${name}: line ${lineCounter.linePos(offset).line}: ${cause}`);
   const [error] = all.flatMap(({ errors }) => errors);
   if (error) throw failure(error.pos[0], `this is not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
-  const [first, second] = all.filter(({ contents }) => contents?.toString() !== 'null');
+  const [first, second] = all.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
   if (second) throw failure(second.range[0], 'expected one document, but another starts here');
   return first ?? all[0];
 }

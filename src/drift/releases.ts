@@ -70,6 +70,13 @@ export async function requireReleases(cluster: Cluster, query: ReleaseQuery): Pr
   return selected;
 }
 
+/** For a query that names a release and its namespace. */
+export async function requireOneRelease(cluster: Cluster, query: ReleaseQuery): Promise<Release> {
+  const [release] = (await requireReleases(cluster, query)).releases;
+  if (!release) throw new NothingNamedError(`release "${query.name}" could not be found`);
+  return release;
+}
+
 /** Without the objects themselves, which would take too much memory. */
 export async function inspectSelected(snapshot: Snapshot, query: ReleaseQuery, policy: Policy) {
   const { releases, heldTwice, gaps } = await requireReleases(snapshot.cluster, query);

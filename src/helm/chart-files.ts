@@ -85,8 +85,9 @@ export function chartFilesOfRecord(record: JsonObject): ChartFiles {
     ['Chart.yaml', asYaml(metadata)],
     ['values.yaml', asYaml(objectAt(chart, 'values'))],
   ]);
+  if (chart.lock) files.set('Chart.lock', asYaml(objectAt(chart, 'lock')));
   if (chart.schema) files.set('values.schema.json', decoded(stringAt(chart, 'schema')));
-  for (const name of ['requirements.yaml', 'requirements.lock', '.helmignore']) files.delete(name);
+  for (const name of ['requirements.yaml', 'requirements.lock']) files.delete(name);
   return files;
 }
 
@@ -98,6 +99,8 @@ export function writeChartFiles(files: ChartFiles): { folder: PrivateFolder; ref
     // Whoever can write a record or an archive chooses these names.
     if (path.split(/[\\/]/).some((part) => part === '..' || part === ''))
       throw new UserError(`the chart has a file named "${path}", which is no path inside it`);
+    // What it ignores is gone already, and it would now reach into subcharts that were archives.
+    if (path === '.helmignore') continue;
     mkdirSync(dirname(join(reference, path)), { recursive: true });
     folder.write(join('chart', path), content);
   }

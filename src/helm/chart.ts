@@ -18,6 +18,8 @@ export interface Chart {
   valueArgs?: string[];
   /** What an upgrade does with the values of the last revision; absent for Helm's own rule. */
   earlierValues?: 'reset' | 'reuse' | 'reset-then-reuse';
+  /** It was written out from a release's record, and so lacks any subchart. */
+  isFromRecord?: boolean;
   noHooks?: boolean;
   skipCrds?: boolean;
   /** The user's names for the private copies in `valueArgs`. */
@@ -62,6 +64,19 @@ export function chartArgs({ version, args, values = [], valueArgs = [], noHooks,
   ];
 }
 
+const ONLY_FOR_RENDERING =
+  /^--(dependency-update|skip-schema-validation|enable-dns|render-subchart-notes|post-renderer)/;
+
+/** The flags that `helm pull` takes. */
+export function fetchingArgs({ version, args }: Chart): string[] {
+  return [...flag('version', version), ...args.filter((arg) => !ONLY_FOR_RENDERING.test(arg))];
+}
+
+/** The flags that still apply once the chart is on this machine. */
+export function renderingArgs({ args }: Chart): string[] {
+  return args.filter((arg) => ONLY_FOR_RENDERING.test(arg));
+}
+
 /** The flags that an upgrade and a rollback share. */
 export function writeArgs(options: ApplyOptions, major: number): string[] {
   const { timeoutMs, serverSide, forceConflicts } = options;
@@ -81,6 +96,11 @@ export function pinnedTo(chart: Chart, version: string): Chart {
   const namesOneVersion =
     /^https?:|^oci:\/\/.*\/[^/]*[:@]/.test(chart.reference) || /^v?\d+\.\d+\.\d+\S*$/.test(chart.version ?? '');
   return namesOneVersion || existsSync(chart.reference) ? chart : { ...chart, version };
+}
+
+/** Whether it is a folder or an archive on this machine. */
+export function isLocal({ reference, args }: Chart): boolean {
+  return existsSync(reference) && !args.some((arg) => arg.startsWith('--repo='));
 }
 
 export function hasValues({ values = [], valueArgs = [] }: Chart): boolean {

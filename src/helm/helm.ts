@@ -1,5 +1,7 @@
 // The one adapter for the helm program, versions 3 and 4.
 
+import { mkdirSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { once } from '../core/collections.ts';
@@ -15,7 +17,8 @@ import { revisionFromHelm3Json } from '../release/helm3-codec.ts';
 import type { Release, Revision } from '../release/model.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { ApplyOptions, Chart } from './chart.ts';
-import { chartArgs, flag, withValuesBelow, writeArgs } from './chart.ts';
+import { chartArgs, fetchingArgs, flag, isLocal, withValuesBelow, writeArgs } from './chart.ts';
+import { type ChartFiles, readChartFiles } from './chart-files.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
 import { historyEnvironment } from './history.ts';
 import { recordOfTemplate, splitBySource } from './template-output.ts';
@@ -167,6 +170,17 @@ export class Helm {
     return { ...revisionFromHelm3Json(json), chart: 'the chart', crds: () => crds, json };
   }
 
+  /** The chart's own files, downloaded first where it lies in a repository. */
+  async filesOf(chart: Chart): Promise<ChartFiles> {
+    if (isLocal(chart)) return readChartFiles(chart.reference);
+    const folder = join(privateFolder().path, 'pulled');
+    mkdirSync(folder);
+    const flags = fetchingArgs(chart);
+    const { code, stderr } = await this.spawn(['pull', ...flags, `--destination=${folder}`, '--', chart.reference]);
+    if (code !== 0) throw helmFailure(`fetch ${this.nameOf(chart)}`, code, helmLines(stderr, this.masker, chart));
+    return readChartFiles(join(folder, readdirSync(folder).find((name) => !name.endsWith('.prov')) ?? ''));
+  }
+
   /** The `crds/` of the subcharts that `rendered` has enabled. A record holds no subcharts, so this renders again. */
   async subchartCrds(target: ReleaseName, chart: Chart, rendered: Rendered): Promise<KubeObject[]> {
     const args = [
@@ -247,7 +261,7 @@ export class Helm {
   }
 
   private nameOf(chart: Chart): string {
-    return this.masker.text(chart.reference);
+    return chart.isFromRecord ? 'the chart in the record' : this.masker.text(chart.reference);
   }
 
   private parse(stdout: string): Rendered {

@@ -17,8 +17,6 @@ import { restartsPods } from '../manifest/pod-spec.ts';
 import { findImmutable } from '../preview/prediction/immutable.ts';
 import { immutabilityOf } from '../preview/prediction/predict.ts';
 import { findInvalid } from '../preview/prediction/validation.ts';
-import { hasFluxMarks } from '../release/deployers.ts';
-import { FLUX_MANAGER } from '../release/flux.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import type { Consent } from '../risk/consent.ts';
 import type { Obstacle } from '../risk/risk.ts';

@@ -14,6 +14,7 @@ import './watch-rounds.ts';
 import './plan.ts';
 import { cloneRelease } from './fleet.ts';
 import { raceHelmfile } from './helmfile.ts';
+import { raceHotfix } from './hotfix.ts';
 import { distantServer, exitingWith, peakMemory, race, secondsOf } from './measure.ts';
 import { standInCorpus } from './stand-ins.ts';
 
@@ -120,6 +121,12 @@ test('single releases', async () => {
 test('helmfile', async () => {
   const plane = await quietPlane();
   for (const row of await raceHelmfile(plane, FEW_ROUNDS)) report(...row);
+  await plane.stop();
+});
+
+test('a hotfix', async () => {
+  const plane = await quietPlane();
+  report(...(await raceHotfix(plane, FEW_ROUNDS)));
   await plane.stop();
 });
 

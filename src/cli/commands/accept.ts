@@ -32,6 +32,8 @@ export function addAcceptCommand(program: Command, invocation: Invocation): void
     .option('--reason <text>', 'why it is accepted; reports show this')
     .option('--for <duration>', 'let the rules expire after this long, such as 7d', period)
     .option('--dry-run', 'show the rules, and leave the file as it is')
+    .option('--into-values <file>', 'x')
+    .option('--chart <chart>', 'x')
     .addOption(outputOption(DATA_FORMATS))
     .addHelpText(
       'after',
@@ -53,6 +55,7 @@ function period(text: string): number {
 }
 
 async function accept(invocation: Invocation, name: string | undefined, flags: AcceptFlags): Promise<void> {
+  if ('intoValues' in flags) return (await import('./accept-into-values.ts')).acceptIntoValues(invocation, name, flags);
   const { terminal, masker } = invocation;
   const [file, ...more] = flags.ignoreFile ?? [];
   if (!file || file === '-' || more.length > 0) throw new UserError('name the one file to write with --ignore-file');

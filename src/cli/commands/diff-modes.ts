@@ -17,9 +17,11 @@ import {
   type ChartFlags,
   chartFlagNames,
   chartOf,
+  fetchFlags,
   helmFor,
   type MethodFlags,
   methodOptionsOf,
+  valueFlagNames,
 } from '../flags/chart.ts';
 import { type AllowanceFlags, allowancesOf, type ComparisonFlags } from '../flags/comparison.ts';
 import type { ContextFlags } from '../flags/contexts.ts';
@@ -91,6 +93,18 @@ const DRIFT: Mode = {
 
 const A_CHART = 'a chart';
 
+function previewModes(): Mode[] {
+  const forNamedChart = fetchFlags().map(({ long }) => long);
+  return [
+    { chosenBy: [A_CHART], takes: chartFlagNames(), run: againstChart },
+    {
+      chosenBy: valueFlagNames(),
+      takes: chartFlagNames().filter((flag) => !forNamedChart.includes(flag)),
+      run: againstChart,
+    },
+  ];
+}
+
 const flagsOf = ({ chosenBy, takes = [] }: Mode) => [...chosenBy, ...takes];
 
 /** Refuses flags that the chosen mode would silently pass over. */
@@ -101,14 +115,16 @@ export function chooseMode(command: Command): Mode {
   if (command.args.length > 1) given.unshift(A_CHART);
   const flags = command.opts<DiffFlags>();
   if (flags.output === 'prometheus') given.push(METRICS);
-  const modes = [{ chosenBy: [A_CHART], takes: given.length > 0 ? chartFlagNames() : [], run: againstChart }, ...MODES];
+  const modes = [...(given.length > 0 ? previewModes() : []), ...MODES];
   const mode = modes.find(({ chosenBy }) => chosenBy.some((flag) => given.includes(flag))) ?? DRIFT;
   const chooser = given.find((flag) => mode.chosenBy.includes(flag));
   for (const flag of given) {
     const owner = [...modes, DRIFT].find((other) => flagsOf(other).includes(flag));
     if (!owner || flagsOf(mode).includes(flag)) continue;
     throw new UserError(
-      chooser ? `${flag} does not go with ${chooser}; leave out one of them` : `${flag} needs ${owner.chosenBy[0]}`,
+      chooser && !(owner === modes[0] && mode === modes[1])
+        ? `${flag} does not go with ${chooser}; leave out one of them`
+        : `${flag} needs ${owner.chosenBy[0]}`,
     );
   }
   refuseIdleFlags(flags);
@@ -161,15 +177,22 @@ async function againstChart(request: DiffRequest): Promise<DiffResult> {
       `"${release}" is no command, and "${reference}" is no chart; see "${invocation.host.name} --help" for the commands, or give a chart folder, an archive, REPOSITORY/NAME, a name with --repo, or an oci:// reference`,
     );
   }
-  const { snapshot, cluster, query } = oneReleaseMeant(request, A_CHART);
+  const { snapshot, cluster, query } = oneReleaseMeant(
+    request,
+    request.chart === undefined ? 'a preview of values' : A_CHART,
+  );
   const { previewUpgrade } = await import('../../declared/live-release.ts');
-  const chart = await chartOf(invocation, request.chart ?? '', flags);
+  const chart = await chartOf(invocation, request.chart ?? 'the chart in the record', flags);
   const context = { snapshot, helm: await helmFor(invocation, cluster), policy };
+  const stored =
+    request.chart === undefined &&
+    (await (await import('../../values/stored-upgrade.ts')).upgradeToStoredChart(context, query, chart));
   return resultIn(
     cluster,
     await previewUpgrade(context, {
       ...query,
       chart,
+      ...stored,
       apply: methodOptionsOf(flags),
       upgradeCrds: flags.upgradeCrds,
       recreate: flags.recreate,

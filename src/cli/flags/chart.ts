@@ -48,11 +48,8 @@ const EARLIER_VALUES: Declaration[] = [
   ['--reset-then-reuse-values', "keep the last revision's values, over the new chart's defaults"],
 ];
 const CRDS_TOO: Declaration = ['--upgrade-crds', "apply the chart's crds/ first, which Helm only ever installs"];
-const INTERPRETED: Declaration[] = [
-  ['--version <constraint>', "the chart's version (default: the latest)"],
-  ['--no-hooks', 'run no hooks'],
-  ['--skip-crds', 'leave out crds/'],
-];
+const VERSION: Declaration = ['--version <constraint>', "the chart's version (default: the latest)"];
+const INTERPRETED: Declaration[] = [VERSION, ['--no-hooks', 'run no hooks'], ['--skip-crds', 'leave out crds/']];
 const PASSED_ON: Declaration[] = [
   ['--repo <url>', 'the repository that holds the chart'],
   ['--devel', 'consider pre-release versions too'],
@@ -152,6 +149,12 @@ export function methodOptionsOf({
 export function chartFlagNames(): string[] {
   return addMethodFlags(addChartFlags(new Command())).options.flatMap(({ long }) => long ?? []);
 }
+
+/** The flags that give values, with which `diff` needs no chart. */
+export const valueFlagNames = () => optionsOf(VALUES).flatMap(({ long }) => long ?? []);
+
+/** The flags that say where a chart is and how it is rendered, which mean nothing for the one in a record. */
+export const fetchFlags = () => optionsOf([VERSION, ...PASSED_ON, INSECURE_REPOSITORY]);
 
 /** Reads standard input and pipes, so call it once. */
 export async function chartOf(

@@ -1,0 +1,105 @@
+// What `accept --into-values` found.
+import type { Difference, ObjectResult } from '../compare/result.ts';
+import { groupBy } from '../core/collections.ts';
+import { type Json, stringifyJson } from '../core/json.ts';
+import { plural, shellWord, someOf, truncated } from '../core/text.ts';
+import { displayName } from '../manifest/object.ts';
+import { resolvePlain } from '../manifest/yaml/resolve.ts';
+import type { EditedField, FoundValue, KeptDrift, UnkeptField } from '../values/kept-drift.ts';
+import { isChecksum } from '../values/renders.ts';
+import { differenceLines, type Line, line, nested, oneLine } from './lines.ts';
+import { textTable } from './table.ts';
+import { renderLines } from './text.ts';
+
+const LONGEST_VALUE = 70;
+const LONGEST_ERROR = 500;
+const POD_SPEC = /^spec\.(jobTemplate\.spec\.)?template\.spec\./;
+
+export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?: boolean; colour: boolean }): string {
+  const { values, alreadyKept, notKept, alsoChanges, notInFile, namespace } = kept;
+  const { file } = options;
+  const fieldName = ({ object, path }: EditedField) => `${displayName(object, namespace)} ${path}`.trim();
+  const rows = values.map((found) => {
+    const [first, ...more] = found.fields;
+    const path = first?.path.replace(POD_SPEC, '') || 'is left out';
+    const place = first ? `${displayName(first.object, namespace)}  ${path}` : '';
+    return [valueLabel(found), more.length > 0 ? `${place} and ${more.length} more` : place];
+  });
+  const written = values.filter(({ action }) => action === 'set' || action === 'remove').length;
+  const lines = [
+    ...values.flatMap(({ key, flag }) => {
+      const usage = `${flag} ${shellWord(`${key}=${flag === '--set-file' ? 'FILE' : 'JSON'}`)}`;
+      return flag ? [line(`${key} holds a secret, and is not written; pass it with ${usage}`, 'warning')] : [];
+    }),
+    ...values
+      .filter(({ action }) => action === 'remove-elsewhere')
+      .map(({ key }) => line(`${file} does not set ${key}; take it out of the values that do`, 'warning')),
+    ...alreadyKept.map((field) => line(`The values give ${fieldName(field)} already`)),
+    ...notKept.map((field) => line(WHY_NOT[field.reason](fieldName(field), field), 'warning')),
+    ...effectLines(alsoChanges, namespace),
+    ...(written > 0
+      ? [line(`${options.dryRun ? 'Would write' : 'Wrote'} ${plural(written, 'value')} to ${file}`, 'heading')]
+      : []),
+    ...(written > 0 && notInFile.length > 0
+      ? [
+          line(
+            `The release also has values that ${file} lacks (${someOf(notInFile)}); pass them too, or --reset-then-reuse-values`,
+            'warning',
+          ),
+        ]
+      : []),
+  ];
+  if (lines.length === 0) return 'No drift to keep\n';
+  return (
+    textTable(rows) +
+    renderLines(
+      lines.map((one) => ({ ...one, text: oneLine(one.text) })),
+      options.colour,
+    )
+  );
+}
+
+const WHY_NOT: Record<UnkeptField['reason'], (name: string, field: UnkeptField) => string> = {
+  'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
+  refused: (field, { keys = [], error = '' }) =>
+    `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/^Helm could not render .*?: /, '').replace(/\s+/g, ' '), LONGEST_ERROR)}`,
+  secret: (field) => `Only that secret keeps ${field}`,
+  'search-limit': (field) =>
+    `The search reached its limit before it found a value for ${field}; run it again, or narrow it with --only`,
+};
+
+function valueLabel({ key, action, value, replaces }: FoundValue): string {
+  if (action !== 'set') return `${key}: (${action === 'secret' ? 'secret' : 'no longer set'})`;
+  return `${key}: ${inline(value)}${replaces === undefined ? '' : ` (in place of ${inline(replaces)})`}`;
+}
+
+function inline(value: Json | undefined): string {
+  const isPlain = typeof value === 'string' && /^[\w./-][\w./:@=-]*$/.test(value) && resolvePlain(value) === value;
+  return truncated(isPlain ? value : stringifyJson(value), LONGEST_VALUE);
+}
+
+/** A change that many objects share is said once. */
+function effectLines(objects: ObjectResult[], namespace: string): Line[] {
+  const changes = objects.flatMap((object) => object.differences.map((difference) => ({ object, difference })));
+  const keyOf = (difference: Difference) => (isChecksum(difference) ? 'checksum' : stringifyJson(difference));
+  const lines = [
+    ...objects
+      .filter(({ status }) => status === 'extra' || status === 'missing')
+      .map((object) =>
+        line(
+          `${displayName(object, namespace)}  ${object.status === 'extra' ? 'is created' : 'goes'}`,
+          'heading',
+          object.note,
+        ),
+      ),
+    ...[...groupBy(changes, ({ difference }) => keyOf(difference))].flatMap(([key, group]) => {
+      const names = someOf([...new Set(group.map(({ object }) => displayName(object, namespace)))]);
+      if (key === 'checksum') return [line(`${names}  a checksum follows`, 'quiet')];
+      return [
+        line(names, 'heading'),
+        ...nested(group.slice(0, 1).flatMap(({ difference }) => differenceLines(difference))),
+      ];
+    }),
+  ];
+  return lines.length > 0 ? [line('These values also change:'), ...nested(lines)] : [];
+}

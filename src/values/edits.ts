@@ -1,0 +1,155 @@
+// Live edits, and how far a render is from having them.
+import { type Change, findChanges } from '../compare/changes.ts';
+import type { Shape } from '../compare/shape.ts';
+import { cached } from '../core/collections.ts';
+import { isObject, type Json, type JsonObject, jsonEqual, own, setOwn, stringifyJson } from '../core/json.ts';
+import {
+  type FieldPath,
+  formatPath,
+  type ListElement,
+  PathSet,
+  pathsOverlap,
+  positionIn,
+} from '../manifest/field-path.ts';
+import type { KubeObject, ObjectRef } from '../manifest/object.ts';
+import { fromBase64, settingsIn, wordsIn } from './embedded.ts';
+import { isChecksum, type Render } from './renders.ts';
+
+/** One drifted field, or with no `change` an object that was deleted. */
+export interface Edit {
+  ref: ObjectRef;
+  change?: Change;
+}
+
+export interface EditedObject {
+  /** Its key in a render. Absent for an object that is no part of the manifest. */
+  identity?: string;
+  /** Absent where it was deleted. */
+  live?: KubeObject;
+  shape?: Shape;
+  edits: Edit[];
+  /** Its other differences from the record, which are not to be kept. */
+  left: Change[];
+}
+
+/** What a render of one object lacks. */
+export interface Shortfall {
+  open: Edit[];
+  /** From the render to the live object, where there are edits. */
+  gaps: Change[];
+  /** Falls as the render comes closer, also within one text or list. */
+  distance: number;
+}
+
+// A field with the wrong value is closer than no field: a switch may have to come before the value under it.
+const ONE_SIDED = 4;
+const WHOLE_OBJECT = 10_000;
+
+export function shortfallOf({ identity, live, shape, edits, left }: EditedObject, render: Render): Shortfall {
+  const rendered = render.get(identity ?? '')?.object;
+  if (!live || !rendered) {
+    const isMet = identity !== undefined && !live && !rendered;
+    return { open: isMet ? [] : edits, gaps: [], distance: isMet ? 0 : WHOLE_OBJECT };
+  }
+  const changes = edits.flatMap(({ change }) => change ?? []);
+  const [edited, around, unchosen] = [changes, changes.map(withItsList), left].map((list) => new PathSet(list)) as [
+    PathSet,
+    PathSet,
+    PathSet,
+  ];
+  // An edit of a file's comments or layout alone is kept only by the very same text.
+  const ofLayout = new PathSet(changes.filter((change) => holdsSameSettings(plainSides(rendered, change))));
+  const gaps = findChanges(rendered, live, 'second', shape).filter((gap) => {
+    // The chart chooses the order in which it writes a list or a file.
+    if (gap.reordered) return changes.some(({ reordered, path }) => reordered && pathsOverlap(path, gap.path));
+    const isAtEdit = edited.overlaps(gap.path) || (around.overlaps(gap.path) && !unchosen.overlaps(gap.path));
+    return isAtEdit && (ofLayout.overlaps(gap.path) || !holdsSameSettings(plainSides(rendered, gap)));
+  });
+  const unmet = new PathSet(gaps.map(withItsList));
+  return {
+    open: edits.filter(({ change }) => change && unmet.overlaps(change.path)),
+    gaps,
+    distance: gaps.reduce(
+      (sum, gap) =>
+        sum + (gap.change === 'modified' ? 1 : ONE_SIDED) + wordsThatDiffer(plainSides(rendered, gap)).length,
+      0,
+    ),
+  };
+}
+
+/** A checksum has to follow what it is of. A value that pinned it would stop the pods from restarting. */
+export const searchable = (gaps: Change[]) => gaps.filter((gap) => !isChecksum(gap));
+
+/** The edits that the later render keeps, or whose gap it has changed. Both lists are about the same objects. */
+export function editsServed(before: Shortfall[], after: Shortfall[]): Edit[] {
+  const keyOf = ({ path, from }: Change) => `${formatPath(path)} ${stringifyJson(from ?? null)}`;
+  return before.flatMap(({ open, gaps }, at) => {
+    const [stillOpen, unmoved] = [new Set(after[at]?.open), new Set(after[at]?.gaps.map(keyOf))];
+    const moved = new PathSet(gaps.filter((gap) => !unmoved.has(keyOf(gap))));
+    return open.filter((edit) => !stillOpen.has(edit) || (edit.change && moved.overlaps(edit.change.path)));
+  });
+}
+
+/** Positions shift from render to render, so a list without keys is judged as a whole. */
+function withItsList({ path }: Change): { path: FieldPath } {
+  const position = path.findIndex((step) => typeof step !== 'string' && !step.keys && step.index !== undefined);
+  return { path: position < 0 ? path : path.slice(0, position) };
+}
+
+type Sides = Pick<Change, 'from' | 'to'>;
+
+export function plainSides({ kind }: { kind: string }, { path, from, to }: Change): Sides {
+  return kind === 'Secret' && path[0] === 'data'
+    ? { from: from && fromBase64(from), to: to && fromBase64(to) }
+    : { from, to };
+}
+
+function holdsSameSettings({ from, to }: Sides): boolean {
+  const settings = settingsIn(from);
+  return settings !== undefined && jsonEqual(settings, settingsIn(to));
+}
+
+/** The words that one side has more often than the other. */
+export function wordsThatDiffer({ from, to }: Sides): string[] {
+  const counts = new Map<string, number>();
+  for (const word of wordsOfValue(from)) counts.set(word, (counts.get(word) ?? 0) + 1);
+  for (const word of wordsOfValue(to)) counts.set(word, (counts.get(word) ?? 0) - 1);
+  return [...counts].flatMap(([word, count]) => Array<string>(Math.abs(count)).fill(word));
+}
+
+export function wordsOfValue(value: Json | undefined): string[] {
+  if (value === undefined) return [];
+  return wordsIn(typeof value === 'string' ? value : stringifyJson(value).replaceAll('\\n', ' '));
+}
+
+/** The render as it would be with those gaps closed. Unlike the live object, it has none of the server's defaults. */
+export function withGapsClosed(rendered: KubeObject, gaps: Change[]): KubeObject {
+  const goal = structuredClone(rendered);
+  const added = new Map<ListElement, JsonObject>();
+  const dropped = new Map<Json[], Set<number>>();
+  for (const { path, change, to = null, wholeAt = Number.POSITIVE_INFINITY, reordered } of gaps) {
+    const isNew = (depth: number) => change === 'added' && depth + 1 >= wholeAt;
+    const parent = path.slice(0, -1).reduce<Json | undefined>((container, step, depth) => {
+      if (typeof step === 'string') {
+        if (isObject(container) && own(container, step) == null)
+          setOwn(container, step, typeof path[depth + 1] === 'string' ? {} : []);
+        return own(container, step);
+      }
+      if (!Array.isArray(container)) return undefined;
+      if (!isNew(depth)) return container[positionIn(container, step)];
+      return cached(added, step, () => container[container.push({ ...step.keys }) - 1] as JsonObject);
+    }, goal);
+    const last = path.at(-1) ?? '';
+    if (reordered) continue;
+    if (typeof last === 'string') {
+      if (isObject(parent) && change === 'removed') delete parent[last];
+      else if (isObject(parent)) setOwn(parent, last, to);
+    } else if (Array.isArray(parent)) {
+      if (change === 'added') parent.push(to);
+      else if (change === 'removed') cached(dropped, parent, () => new Set()).add(positionIn(parent, last));
+      else parent[positionIn(parent, last)] = to;
+    }
+  }
+  for (const [list, positions] of dropped) list.splice(0, list.length, ...list.filter((_, at) => !positions.has(at)));
+  return goal;
+}

@@ -1,0 +1,47 @@
+// What some values change besides the edits that they are for.
+import { findChanges } from '../compare/changes.ts';
+import { asFinding } from '../compare/findings.ts';
+import type { ObjectDiff } from '../compare/policy.ts';
+import type { Shape } from '../compare/shape.ts';
+import { reversed } from '../compare/sides.ts';
+import { PathSet } from '../manifest/field-path.ts';
+import { type KubeObject, refOf } from '../manifest/object.ts';
+import { isChecksum, type RandomFields, type Render } from './renders.ts';
+
+/** By identity, the release's objects as they are. One that was deleted has no `live`. */
+export type LiveObjects = Map<string, { live?: KubeObject; shape?: Shape }>;
+
+/** Whatever moves between the two renders, and then differs from the cluster. */
+export function sideEffects(before: Render, after: Render, cluster: LiveObjects, random: RandomFields): ObjectDiff[] {
+  const changed = [...before].flatMap(([identity, entry]): ObjectDiff[] => {
+    const [next, known] = [after.get(identity)?.object, cluster.get(identity)];
+    const ref = refOf(entry.object);
+    const note = entry.isHook ? HOOK : undefined;
+    if (!next) return random.hasRandomName(entry) || (known && !known.live) ? [] : [{ ref, state: 'missing', note }];
+    const moved = random.changesBetween(entry.object, next);
+    if (moved.length === 0) return [];
+    const movedPaths = new PathSet(moved);
+    const changes = known?.live
+      ? findChanges(next, known.live, 'second', known.shape)
+          .filter(({ path }) => movedPaths.overlaps(path))
+          .map(reversed)
+      : moved;
+    return changes.length > 0 ? [{ ref, findings: changes.map(asFinding), note }] : [];
+  });
+  const created = [...after].filter(([identity, entry]) => !before.has(identity) && !random.hasRandomName(entry));
+  return [
+    ...changed,
+    ...created.map(
+      ([, { object, isHook }]): ObjectDiff => ({ ref: refOf(object), state: 'extra', note: isHook ? HOOK : undefined }),
+    ),
+  ];
+}
+
+const HOOK = 'a hook';
+
+export const deletesObject = ({ state, note }: ObjectDiff) => state === 'missing' && note !== HOOK;
+
+/** How many fields and objects, apart from checksums. */
+export function countOfEffects(effects: ObjectDiff[]): number {
+  return effects.reduce((sum, { findings }) => sum + (findings?.filter((one) => !isChecksum(one)).length ?? 1), 0);
+}

@@ -1,0 +1,108 @@
+// `accept --into-values`: from a release's drift to the values that produce it. It only reads the cluster.
+import { builtinShape } from '../compare/builtin-shapes.ts';
+import type { ObjectDiff, Policy } from '../compare/policy.ts';
+import { type Selection, selectDrift } from '../compare/selection.ts';
+import { indexBy } from '../core/collections.ts';
+import { UserError } from '../core/errors.ts';
+import type { JsonObject } from '../core/json.ts';
+import { type Inspection, inspectRelease } from '../drift/check.ts';
+import { requireOneRelease } from '../drift/releases.ts';
+import type { Chart } from '../helm/chart.ts';
+import type { Helm } from '../helm/helm.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { displayName, identityOf, identityOfRef } from '../manifest/object.ts';
+import type { ReleaseQuery } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { type Assignment, mergedValues } from './assignments.ts';
+import type { EditedObject } from './edits.ts';
+import type { LiveObjects } from './effects.ts';
+import { describeSearch, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import { openChart } from './release-chart.ts';
+import { RenderReader } from './renders.ts';
+import { assignmentsOf, ValueSearch } from './search.ts';
+import { holdsSecret } from './secret-values.ts';
+
+export interface KeepRequest {
+  query: ReleaseQuery;
+  selection: Selection;
+  /** Absent for the chart in the record. */
+  chart?: Chart;
+  /** What the file holds today. */
+  fileValues: JsonObject;
+}
+
+/** `assignments` are for the file. They are proved by a render, and hold no secret. */
+export async function findValuesForDrift(
+  { snapshot, helm, policy }: { snapshot: Snapshot; helm: Helm; policy: Policy },
+  { query, selection, chart: named, fileValues }: KeepRequest,
+): Promise<{ kept: KeptDrift; assignments: Assignment[] }> {
+  const { masker } = policy;
+  const release = await requireOneRelease(snapshot.cluster, query);
+  const inspection = await inspectRelease(snapshot, release, policy);
+  const { current, error } = inspection;
+  if (!current || error) throw new UserError(`${releaseLabel(release)}: ${error}`);
+  masker.learnValues(fileValues);
+  const { edited, cluster, errors } = await editsOf(snapshot, inspection, selection, policy);
+  const { name, namespace } = release;
+  if (edited.length === 0) return { kept: { name, namespace, ...NOTHING_TO_KEEP, errors }, assignments: [] };
+
+  const deployed = current.revision.values;
+  const values = mergedValues(deployed, fileValues);
+  const search = new ValueSearch({
+    chart: await openChart({ snapshot, helm, release, current }, values, named, 'name the chart with --chart'),
+    edited,
+    cluster,
+    log: snapshot.log,
+    countExisting: async (objects) =>
+      (await snapshot.observeWritten(objects, namespace)).filter(({ live }) => live).length,
+  });
+  const found = await search.run();
+  const secrets = new Set(
+    found.steps.flatMap(({ assignments, edits }) =>
+      assignments.filter((one) => holdsSecret(one, edits, fileValues, masker)),
+    ),
+  );
+  const written = secrets.size === 0 ? found : await search.without(secrets, found);
+  const described = describeSearch(
+    {
+      search,
+      found,
+      written,
+      secrets: assignmentsOf(found.steps).filter((one) => secrets.has(one)),
+      deployed,
+      fileValues,
+    },
+    name,
+    policy,
+  );
+  return { kept: { name, namespace, ...described, errors }, assignments: assignmentsOf(written.steps) };
+}
+
+async function editsOf(
+  snapshot: Snapshot,
+  { release, observed, objects }: Inspection,
+  selection: Selection,
+  policy: Policy,
+) {
+  const reader = new RenderReader(release);
+  const entries = indexBy(observed, ({ object }) => identityOf(object));
+  const [edited, cluster, errors]: [EditedObject[], LiveObjects, string[]] = [[], new Map(), []];
+  for (const diff of objects) {
+    // A deleted CRD of `crds/`, or what a failed upgrade left, is in no render, and so no value will keep it.
+    const { object, resource, live } = entries.get(identityOfRef(diff.ref)) ?? {};
+    const chosen: ObjectDiff | undefined = selectDrift(diff, release.name, selection, policy);
+    if (chosen?.state === 'unchecked')
+      errors.push(policy.masker.knownSecrets(`${displayName(diff.ref)}: ${diff.note}`));
+    if (diff.state === 'unchecked') continue;
+    const identity = object && reader.identityOf(object);
+    const shape = chosen && resource && !builtinShape(diff.ref) ? await snapshot.schemas.shapeOf(resource) : undefined;
+    const present = { live: diff.state ? undefined : live, shape };
+    if (identity) cluster.set(identity, present);
+    if (!chosen) continue;
+    const { ref, findings } = chosen;
+    const picked = new Set(findings);
+    const left = diff.findings?.filter((finding) => !picked.has(finding)) ?? [];
+    edited.push({ identity, ...present, left, edits: findings?.map((change) => ({ ref, change })) ?? [{ ref }] });
+  }
+  return { edited, cluster, errors };
+}

@@ -1,0 +1,122 @@
+// The result of a search for values: masked, and in the shape that `-o json` prints.
+import { type Policy, toObjectResult } from '../compare/policy.ts';
+import type { ObjectResult } from '../compare/result.ts';
+import { indexBy, unique } from '../core/collections.ts';
+import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
+import { type Assignment, assigned, isWithin, leavesIn, valueName } from './assignments.ts';
+import type { Edit } from './edits.ts';
+import { assignmentsOf, type Proof, type ValueSearch } from './search.ts';
+
+/** `path` is empty for a whole object. */
+export interface EditedField {
+  object: ObjectRef;
+  path: string;
+}
+
+export interface FoundValue {
+  /** As `--set` spells it. */
+  key: string;
+  /** `remove-elsewhere`: the key has to go, and the file does not set it. A `secret` is neither shown nor written. */
+  action: 'set' | 'remove' | 'remove-elsewhere' | 'secret';
+  value?: Json;
+  /** What the file said, where that was not yet deployed. */
+  replaces?: Json;
+  /** For a secret: the flag that passes it. */
+  flag?: '--set-file' | '--set-json';
+  fields: EditedField[];
+}
+
+export interface UnkeptField extends EditedField {
+  reason: 'no-value' | 'secret' | 'refused' | 'search-limit';
+  /** For `refused`: the values that were tried, and what Helm said. */
+  keys?: string[];
+  error?: string;
+}
+
+export interface KeptDrift {
+  name: string;
+  namespace: string;
+  values: FoundValue[];
+  /** What the chart renders as it is live with no further value. */
+  alreadyKept: EditedField[];
+  notKept: UnkeptField[];
+  alsoChanges: ObjectResult[];
+  /** The release's values that the file lacks, and that an upgrade with the file alone would drop. */
+  notInFile: string[];
+  /** What could not be checked. */
+  errors: string[];
+}
+
+export const NOTHING_TO_KEEP = { values: [], alreadyKept: [], notKept: [], alsoChanges: [], notInFile: [] };
+
+interface Searched {
+  search: ValueSearch;
+  found: Proof;
+  /** The part of it that holds no secret. */
+  written: Proof;
+  secrets: Assignment[];
+  deployed: JsonObject;
+  fileValues: JsonObject;
+}
+
+export function describeSearch(
+  { search, found, written, secrets, deployed, fileValues }: Searched,
+  release: string,
+  policy: Policy,
+): Omit<KeptDrift, 'name' | 'namespace' | 'errors'> {
+  const { masker } = policy;
+  const keyOf = ({ path }: Assignment) => masker.knownSecrets(valueName(path));
+  const fieldOf = (edit: Edit): EditedField => ({ object: edit.ref, path: masker.path(outermostNewElement(edit)) });
+  const assignments = assignmentsOf(written.steps);
+
+  function describeValue(assignment: Assignment): FoundValue {
+    const { path, value } = assignment;
+    const [key, fields] = [keyOf(assignment), distinct(editsKeptBy(assignment, found).map(fieldOf))];
+    if (!assignments.includes(assignment))
+      return { key, action: 'secret', flag: typeof value === 'string' ? '--set-file' : '--set-json', fields };
+    const shown = (data: Json | undefined) => (data === undefined ? undefined : masker.value('', path, data));
+    const inFile = dig(fileValues, ...path);
+    const replaces = jsonEqual(inFile, dig(deployed, ...path)) ? undefined : shown(inFile);
+    const action = value !== undefined ? 'set' : inFile === undefined ? 'remove-elsewhere' : 'remove';
+    return { key, action, value: shown(value), replaces, fields };
+  }
+
+  function whyNot(edit: Edit): Omit<UnkeptField, keyof EditedField> {
+    const refusal = search.refusals.get(edit);
+    if (!found.open.has(edit)) return { reason: 'secret' };
+    if (refusal) return { reason: 'refused', keys: refusal.assignments.map(keyOf), error: refusal.error.message };
+    return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
+  }
+
+  const fileAfterwards = assigned(fileValues, assignments);
+  return {
+    values: [...assignments, ...secrets].map(describeValue),
+    alreadyKept: distinct(search.edits.filter((edit) => !search.start.open.has(edit)).map(fieldOf)),
+    notKept: distinct([...written.open].map((edit) => ({ ...fieldOf(edit), ...whyNot(edit) }))),
+    alsoChanges: written.effects.map((effect) => toObjectResult(effect, release, { ...policy, ignore: [] })),
+    notInFile: leavesIn(assigned(deployed, assignments))
+      .filter(({ path }) => dig(fileAfterwards, ...path) === undefined)
+      .map(keyOf),
+  };
+}
+
+/** Of values that were found together, each is credited with the fields of its own name. */
+function editsKeptBy({ path }: Assignment, { steps, open }: Proof): Edit[] {
+  const setting = steps.filter(({ assignments }) => assignments.some((one) => isWithin(one.path, path)));
+  const kept = unique(setting.flatMap(({ edits }) => edits)).filter((edit) => !open.has(edit));
+  const namesakes = kept.filter(({ change }) => change?.path.at(-1) === path.at(-1));
+  return setting.some(({ assignments }) => assignments.length > 1) && namesakes.length > 0 ? namesakes : kept;
+}
+
+/** A new element of a list is named once, and not by each of its fields. */
+function outermostNewElement({ change }: Edit): FieldPath {
+  const { path = [], wholeAt = Number.POSITIVE_INFINITY } = change ?? {};
+  const element = path.findIndex((step, at) => typeof step !== 'string' && at + 1 >= wholeAt);
+  return element < 0 ? path : path.slice(0, element + 1);
+}
+
+function distinct<T extends EditedField>(fields: T[]): T[] {
+  return [...indexBy(fields, ({ object, path }) => `${identityOfRef(object)} ${path}`).values()];
+}

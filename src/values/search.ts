@@ -1,0 +1,273 @@
+// Finds the values whose render has the live edits. Probes give leads, and only a render of the real chart takes one.
+import type { ObjectDiff } from '../compare/policy.ts';
+import { cached, groupBy, once, unique } from '../core/collections.ts';
+import { isUserError, orUserError, type UserError } from '../core/errors.ts';
+import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
+import type { Log } from '../core/log.ts';
+import { displayName, type KubeObject } from '../manifest/object.ts';
+import { type Assignment, assigned, isWithin, mergedValues } from './assignments.ts';
+import {
+  type Edit,
+  type EditedObject,
+  editsServed,
+  type Shortfall,
+  searchable,
+  shortfallOf,
+  wordsThatDiffer,
+} from './edits.ts';
+import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './effects.ts';
+import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench } from './leads.ts';
+import { ProbeChart } from './probe-chart.ts';
+import { probesFor } from './probes.ts';
+import { rankProbes } from './ranking.ts';
+import { ChartReads, type Template } from './reads/chart-reads.ts';
+import { chartTree, defaultsOf } from './reads/chart-tree.ts';
+import { ReadSet } from './reads/read-set.ts';
+import type { ReleaseChart } from './release-chart.ts';
+import type { Render } from './renders.ts';
+
+/** Values that belong together, and the edits that they brought the render closer to. */
+export interface Step {
+  template: string;
+  assignments: Assignment[];
+  edits: Edit[];
+}
+
+/** Some steps, proved by their render. */
+export interface Proof {
+  steps: Step[];
+  render: Render;
+  shortfalls: Shortfall[];
+  open: Set<Edit>;
+  effects: ObjectDiff[];
+}
+
+export interface SearchRequest {
+  chart: ReleaseChart;
+  edited: EditedObject[];
+  cluster: LiveObjects;
+  /** How many of these objects are in the cluster already. */
+  countExisting(objects: KubeObject[]): Promise<number>;
+  log: Log;
+}
+
+/** docs/values.md states it. */
+const MOST_HELM_RUNS = 120;
+const PROBED_AGAIN = 16;
+const MOST_LEADS_RENDERED = 4;
+// In words, so that `false` comes before a null.
+const REMOVAL_SIZE = 2;
+
+export class ValueSearch {
+  readonly edits: Edit[];
+  /** With no further value. */
+  readonly start: Proof;
+  /** The edits for which the search ended at its limit. */
+  readonly unsearched = new Set<Edit>();
+  /** Values that would bring the render closer to an edit, if the chart allowed them. */
+  readonly refusals = new Map<Edit, { assignments: Assignment[]; error: UserError }>();
+  private readonly request: SearchRequest;
+  private readonly defaults: JsonObject;
+  private readonly reads: ChartReads;
+  private readonly probeChart: () => ProbeChart;
+  /** The templates that print an object. */
+  private readonly printing: Template[];
+  private readonly readSets = new Map<Template, ReadSet>();
+  private runs = 0;
+
+  constructor(request: SearchRequest) {
+    const { files, baseline, renderChart } = request.chart;
+    const tree = chartTree(files);
+    this.request = request;
+    this.edits = request.edited.flatMap(({ edits }) => edits);
+    this.start = this.judge([], baseline);
+    this.defaults = defaultsOf(tree);
+    this.reads = new ChartReads(tree);
+    const names = unique([...baseline.values()].map(({ template }) => template));
+    this.printing = names.flatMap((name) => this.reads.templates.get(name) ?? []);
+    this.probeChart = once(() => new ProbeChart(files, new Set(this.printing.map(({ text }) => text)), renderChart));
+  }
+
+  async run(): Promise<Proof> {
+    const { chart, edited } = this.request;
+    let proof = this.start;
+    const templateOf = ({ identity = '' }: EditedObject) => chart.baseline.get(identity)?.template ?? '';
+    // In the manifest's order, so that a configuration is settled before the checksum of it. Deleted objects come
+    // last, since many switches remove an object, and the other edits tell which one was meant.
+    for (const [template, objects] of groupBy(
+      edited.toSorted((a, b) => Number(!a.live) - Number(!b.live)),
+      templateOf,
+    )) {
+      proof = await this.searchTemplate(template, objects, proof);
+      if (this.runs >= MOST_HELM_RUNS)
+        for (const edit of objects.flatMap(({ edits }) => edits)) this.unsearched.add(edit);
+    }
+    return this.withoutIdleSteps(proof);
+  }
+
+  /** What holds without some of the values. */
+  async without(left: Set<Assignment>, { steps }: Proof): Promise<Proof> {
+    const rest = steps.map((step) => ({ ...step, assignments: step.assignments.filter((one) => !left.has(one)) }));
+    const proof = await this.prove(rest.filter(({ assignments }) => assignments.length > 0));
+    return isUserError(proof) ? this.start : this.withoutIdleSteps(proof);
+  }
+
+  /** Renders the real chart. Gives Helm's error where it refuses the values. */
+  private async prove(steps: Step[]): Promise<Proof | UserError> {
+    if (steps.length === 0) return this.start;
+    this.runs++;
+    const render = await orUserError(this.request.chart.render(this.valuesAfter(steps)));
+    return isUserError(render) ? render : this.judge(steps, render);
+  }
+
+  private judge(steps: Step[], render: Render): Proof {
+    const { chart, edited, cluster } = this.request;
+    const shortfalls = edited.map((one) => shortfallOf(one, render));
+    const effects = sideEffects(chart.baseline, render, cluster, chart.random);
+    return { steps, render, shortfalls, open: new Set(shortfalls.flatMap(({ open }) => open)), effects };
+  }
+
+  private valuesAfter(steps: Step[]): JsonObject {
+    return assigned(this.request.chart.values, assignmentsOf(steps));
+  }
+
+  private async searchTemplate(name: string, edited: EditedObject[], start: Proof): Promise<Proof> {
+    const { chart, cluster, log } = this.request;
+    const template = this.reads.templates.get(name);
+    let proof = start;
+    if (!template) return proof;
+    const bench: Workbench = {
+      edited,
+      cluster,
+      random: chart.random,
+      parse: (output) => chart.reader.readOutput(output, name),
+      print: (sets) =>
+        this.probeChart().outputs(template, this.valuesAfter(proof.steps), sets, () => {
+          const [first] = edited.flatMap(({ edits }) => edits);
+          log.progress(
+            `trying values for ${first && displayName(first.ref)}: render ${this.runs + 1} of at most ${MOST_HELM_RUNS}`,
+          );
+          return this.runs++ < MOST_HELM_RUNS;
+        }),
+    };
+    // A subchart's own `global` is the top chart's, which is probed as that.
+    const reads = [
+      ...this.reads.of(template),
+      ...this.reads.throughTpl([template], mergedValues(this.defaults, chart.values)),
+    ].filter(({ path }) => path[0] === 'global' || path[template.chart.scope.length] !== 'global');
+    const probed = new Set<string>();
+    const keyOf = ({ path, value }: Assignment) => stringifyJson([path, value]);
+    let leads: Lead[] = [];
+    for (;;) {
+      const shortfalls = edited.map((one) => shortfallOf(one, proof.render));
+      const isDone = ({ open, gaps }: Shortfall) =>
+        open.length === 0 || (gaps.length > 0 && searchable(gaps).length === 0);
+      if (shortfalls.every(isDone)) return proof;
+      const values = mergedValues(this.defaults, this.valuesAfter(proof.steps));
+      // A step may have switched on what an earlier probe did not reach, so the most promising are tried again.
+      const probes = probesFor(reads, values).filter((probe) => !chart.reachesSubchart(probe));
+      const ranked = rankProbes(probes, shortfalls).filter(
+        (probe, rank) => rank < PROBED_AGAIN || !probed.has(keyOf(probe)),
+      );
+      const waiting = [...ranked];
+      const earlier = leads.map(({ assignments }) => assignments);
+      leads = await tryGuesses(bench, earlier);
+      let next = await this.takeBest(name, leads, proof);
+      while (!next && waiting.length > 0 && this.runs < MOST_HELM_RUNS) {
+        leads = await findLeads(bench, waiting);
+        next = await this.takeBest(name, leads, proof);
+      }
+      for (const probe of ranked.slice(0, ranked.length - waiting.length)) probed.add(keyOf(probe));
+      if (!next) return proof;
+      proof = next;
+    }
+  }
+
+  /** Of the leads that come equally close, the one that keeps most in the whole chart, and changes least besides. */
+  private async takeBest(template: string, leads: Lead[], before: Proof): Promise<Proof | undefined> {
+    let best: { proof: Proof; lead: Lead; effects: number } | undefined;
+    for (const lead of this.narrowestFirst(leads, before).slice(0, MOST_LEADS_RENDERED)) {
+      if (this.runs > MOST_HELM_RUNS || (best && (best.effects === 0 || lead.distance > best.lead.distance))) break;
+      const step: Step = { template, assignments: lead.assignments.map((one) => this.asUsers(one)), edits: [] };
+      const proof = await this.prove([...before.steps, step]);
+      if (isUserError(proof))
+        for (const edit of lead.edits) cached(this.refusals, edit, () => ({ ...step, error: proof }));
+      if (isUserError(proof) || !isProgress(before, proof)) continue;
+      step.edits = editsServed(before.shortfalls, proof.shortfalls);
+      const created = [...proof.render].filter(([identity]) => !before.render.has(identity));
+      const existing = await this.request.countExisting(created.map(([, { object }]) => object));
+      const effects = Math.max(countOfEffects(proof.effects) - existing - countOfEffects(before.effects), 0);
+      const gain = best ? distanceOf(best.proof.shortfalls) - distanceOf(proof.shortfalls) : 1;
+      if (!best || effects < best.effects || (effects === best.effects && gain > 0)) best = { proof, lead, effects };
+    }
+    return best?.proof;
+  }
+
+  private narrowestFirst(leads: Lead[], { open, render, steps }: Proof): Lead[] {
+    if (leads.length < 2) return leads;
+    const values = mergedValues(this.defaults, this.valuesAfter(steps));
+    const { edited } = this.request;
+    const wanting = new Set(
+      edited
+        .filter(({ edits }) => edits.some((edit) => open.has(edit)))
+        .map(({ identity = '' }) => render.get(identity)?.template),
+    );
+    const ranked = leads.map((lead) => {
+      const { assignments, distance, effects } = lead;
+      // A value that reaches other edited objects may keep their edits too. One that reaches the rest is too wide.
+      const readers = this.printing.filter((template) => this.isReadBy(template, assignments));
+      const wanted = readers.filter(({ name }) => wanting.has(name)).length;
+      const size = assignments.reduce(
+        (sum, { path, value: to }) =>
+          sum + wordsThatDiffer({ from: dig(values, ...path), to }).length + (to === undefined ? REMOVAL_SIZE : 0),
+        0,
+      );
+      const isGlobal = Number(assignments.some(({ path }) => path[0] === 'global'));
+      return { lead, rank: [distance, effects, -wanted, assignments.length, size, readers.length, isGlobal] };
+    });
+    const byRank = (a: number[], b: number[]) => a.map((value, at) => value - (b[at] ?? 0)).find(Boolean) ?? 0;
+    return ranked.sort((a, b) => byRank(a.rank, b.rank)).map(({ lead }) => lead);
+  }
+
+  private isReadBy(template: Template, assignments: Assignment[]): boolean {
+    const reads = cached(this.readSets, template, () => new ReadSet(this.reads.of(template)));
+    return assignments.some(({ path }) => reads.has(path));
+  }
+
+  /** Only a null takes one of the chart's defaults away. */
+  private asUsers({ path, value }: Assignment): Assignment {
+    return { path, value: value === undefined && dig(this.defaults, ...path) != null ? null : value };
+  }
+
+  /** Drops a step that only came closer to an edit which in the end is not kept, or whose work a later one does. */
+  private async withoutIdleSteps(found: Proof): Promise<Proof> {
+    let proof = found;
+    for (const step of found.steps.toReversed()) {
+      const serves = step.edits.filter((edit) => !proof.open.has(edit));
+      const isShared = (edit: Edit) => proof.steps.some((other) => other !== step && other.edits.includes(edit));
+      const template = this.reads.templates.get(step.template) as Template;
+      const mayBeOutdone = proof.steps
+        .slice(proof.steps.indexOf(step))
+        .some((later) => later.template !== step.template && this.isReadBy(template, later.assignments));
+      if (!serves.every(isShared) && !mayBeOutdone) continue;
+      const without = await this.prove(proof.steps.filter((other) => other !== step));
+      if (!isUserError(without) && [...without.open].every((edit) => proof.open.has(edit))) proof = without;
+    }
+    return proof;
+  }
+}
+
+/** Without those that a later one overrides. */
+export function assignmentsOf(steps: Step[]): Assignment[] {
+  const all = steps.flatMap(({ assignments }) => assignments);
+  return all.filter(({ path }, at) => !all.slice(at + 1).some((later) => isWithin(path, later.path)));
+}
+
+/** It loses no object, and no edit that was kept. */
+function isProgress(before: Proof, after: Proof): boolean {
+  return (
+    distanceOf(after.shortfalls) < distanceOf(before.shortfalls) &&
+    [...after.open].every((edit) => before.open.has(edit)) &&
+    !after.effects.some(deletesObject)
+  );
+}

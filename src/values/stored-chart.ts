@@ -1,0 +1,127 @@
+// The chart in a release's record, where it can stand in for the chart itself.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { findChanges } from '../compare/changes.ts';
+import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
+import { dig, type JsonObject, listAt, stringAt } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
+import { type Chart, withValues } from '../helm/chart.ts';
+import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
+import { HelmError } from '../helm/failure.ts';
+import type { Helm } from '../helm/helm.ts';
+import { PathSet } from '../manifest/field-path.ts';
+import { type KubeObject, nameOf } from '../manifest/object.ts';
+import { withPostRenderMarks } from '../release/deployers.ts';
+import { readHelm3Json } from '../release/helm3-codec.ts';
+import type { StoredRevision } from '../release/history.ts';
+import type { Release } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import type { Assignment } from './assignments.ts';
+import { isChecksum, RandomFields, type Render, RenderReader } from './renders.ts';
+
+export interface ChartContext {
+  snapshot: Snapshot;
+  helm: Helm;
+  release: Release;
+  current: StoredRevision;
+}
+
+export interface StoredChart {
+  chart: Chart;
+  files: ChartFiles;
+  /** Its render as the next upgrade, with the release's values. */
+  next: Render;
+  random: RandomFields;
+  /** A subchart that the record lacks, and on which this value may act. */
+  subchartReachedBy(assignment: Assignment): string | undefined;
+}
+
+const ONE_TICK_MS = 1000;
+
+/** The chart in the record, if it renders the stored manifest again. A record holds no subchart and no post-renderer. */
+export async function storedChart(
+  { snapshot, helm, release, current }: ChartContext,
+  remedy: string,
+  reader = new RenderReader(release),
+): Promise<StoredChart> {
+  const refusal = (cause: string) =>
+    new UserError(`the chart in the record of ${release.name} will not do: ${cause}; ${remedy}`);
+  if (release.storage === 'helm2') throw refusal('Helm 2 stored it');
+  const record = readHelm3Json(current.record.object);
+  const files = chartFilesOfRecord(record);
+  const chart: Chart = { reference: writeChartFiles(files).reference, args: [], isFromRecord: true };
+  const subcharts = dependenciesIn(record, 'metadata');
+  const lacking = subcharts.length > 0 ? `a record holds no subcharts (${someOf(subcharts)}), and without them ` : '';
+
+  const { revision, values } = current.revision;
+  const before = revision > 1 ? { ...release, records: [{ ...current.record, revision: revision - 1 }] } : undefined;
+  const render = async (after: Release | undefined) =>
+    reader.read(await helm.render(release, withValues(chart, values), after));
+  // A time is as good as random, once the clock has moved between the two renders.
+  const printsTime = [...files].some(
+    ([path, text]) => path.startsWith('templates/') && /\{\{[^}]*\bnow\b/.test(text.toString()),
+  );
+  const asItWas = startEarly(render(before));
+  const waiting = printsTime ? asItWas.then(() => sleep(ONE_TICK_MS)) : Promise.resolve();
+  const renders = await orUserError(Promise.all([asItWas, waiting.then(() => render(release))]));
+  if (isUserError(renders)) {
+    if (!(renders instanceof HelmError)) throw renders;
+    const cause = lacking ? '' : `: ${renders.message.replace(/^Helm could not render .*?: /, '')}`;
+    throw refusal(`${lacking}it does not render${cause}`);
+  }
+  const [again, next] = renders;
+  const random = new RandomFields(again, next);
+  const differing = await objectsThatDiffer(snapshot, reader.read(current.revision), again, random);
+  if (differing.length > 0) {
+    const names = someOf(differing.map((object) => nameOf(object, release.namespace)));
+    throw refusal(`${lacking}it does not render ${names} as recorded`);
+  }
+  return { chart, files, next, random, subchartReachedBy: subchartFinder(record) };
+}
+
+/** Helm drops a subchart that is switched off from the record's dependencies. Only the chart's lock still names it. */
+function subchartFinder(record: JsonObject): StoredChart['subchartReachedBy'] {
+  const [enabled = [], locked = []] = ['metadata', 'lock'].map((part) => dependenciesIn(record, part));
+  // It has an alias, or a switch under another name.
+  const hidden = locked.find(
+    (name) => !enabled.includes(name) && dig(record, 'chart', 'values', name, 'enabled') === undefined,
+  );
+  return ({ path: [first = ''], value }) => {
+    if (first === 'global' && enabled.length > 0) return enabled[0];
+    if (first === 'tags') return locked[0];
+    return [...enabled, ...locked].find((name) => name === first) ?? (value === true ? hidden : undefined);
+  };
+}
+
+function dependenciesIn(record: JsonObject, part: string): string[] {
+  return listAt(record, 'chart', part, 'dependencies').flatMap((dependency) => stringAt(dependency, 'name') ?? []);
+}
+
+async function objectsThatDiffer(
+  snapshot: Snapshot,
+  stored: Render,
+  again: Render,
+  random: RandomFields,
+): Promise<KubeObject[]> {
+  const oneSided = [...stored, ...again].filter(
+    ([identity, entry]) => stored.has(identity) !== again.has(identity) && !random.hasRandomName(entry),
+  );
+  if (oneSided.length > 0) return oneSided.map(([, { object }]) => object);
+  const suspects = [...again].flatMap(([identity, { object: rendered }]) => {
+    const recorded = stored.get(identity)?.object;
+    if (!recorded || recorded === rendered) return [];
+    const object = withPostRenderMarks(rendered, recorded);
+    const changes = random.changesBetween(recorded, object).filter((change) => !isChecksum(change));
+    return changes.length > 0 ? [{ object, changes: new PathSet(changes) }] : [];
+  });
+  // What a template takes from the cluster with `lookup` follows the cluster, and not the record.
+  const observed = await snapshot.observeWritten(
+    suspects.map(({ object }) => object),
+    '',
+  );
+  return suspects
+    .filter(({ object, changes }, at) => {
+      const live = observed[at]?.live;
+      return !live || findChanges(object, live, 'second').some(({ path }) => changes.overlaps(path));
+    })
+    .map(({ object }) => object);
+}

@@ -1,0 +1,118 @@
+// The values that a user sets and no template reads, under any setting of the chart's switches.
+import { groupBy } from '../core/collections.ts';
+import { dig, isObject, isZero, type JsonObject } from '../core/json.ts';
+import { isWithin, leavesIn, mergedValues, pathKey, type ValuePath } from './assignments.ts';
+import { ChartReads } from './reads/chart-reads.ts';
+import { type ChartNode, defaultsOf, lockedSubcharts } from './reads/chart-tree.ts';
+import { ReadSet } from './reads/read-set.ts';
+import type { Read } from './reads/walk.ts';
+import { successorFinder } from './successors.ts';
+
+export interface UnusedValue {
+  path: ValuePath;
+  /** The earlier chart read it. */
+  wasRead: boolean;
+  /** The key that has most likely taken its place, or that was meant. */
+  successor?: ValuePath;
+}
+
+export interface KnownChart {
+  tree: ChartNode;
+  /** As from a record. */
+  lacksSubcharts?: boolean;
+}
+
+const MOST_SUCCESSORS_SOUGHT = 100;
+
+/** Those that the `earlier` chart read come first. It is looked at only where a value is unused. */
+export function findUnusedValues(
+  chart: KnownChart,
+  values: JsonObject,
+  earlier?: () => KnownChart | undefined,
+): UnusedValue[] {
+  const now = unreadValues(chart, values);
+  if (now.paths.length === 0) return [];
+  const earlierChart = earlier?.();
+  const before = earlierChart && { defaults: defaultsOf(earlierChart.tree), reads: allReadsOf(earlierChart, values) };
+  const readBefore = new ReadSet(before?.reads);
+  const isInSubchart = earlierChart ? subchartTest(earlierChart, values) : () => false;
+  const wasRead = (path: ValuePath) =>
+    readBefore.has(path) || (isInSubchart(path) && dig(before?.defaults, ...path) !== undefined);
+  const successorOf = successorFinder({ defaults: defaultsOf(chart.tree), reads: now.reads }, before, values);
+  const unused = now.paths
+    .map((path) => ({ path, wasRead: wasRead(path) }))
+    .sort((a, b) => Number(b.wasRead) - Number(a.wasRead))
+    .map(
+      (one, rank): UnusedValue => ({
+        ...one,
+        successor: rank < MOST_SUCCESSORS_SOUGHT ? successorOf(one.path) : undefined,
+      }),
+    );
+  return summedUp(unused, new ReadSet(now.reads));
+}
+
+const allReadsOf = ({ tree }: KnownChart, values: JsonObject) =>
+  new ChartReads(tree).all(mergedValues(defaultsOf(tree), values));
+
+/** `reads` are whole only where a value is unread: the walk through the templates ends when all are found. */
+export function unreadValues(chart: KnownChart, values: JsonObject): { paths: ValuePath[]; reads: Read[] } {
+  const given = leavesIn(values).flatMap(({ path, value }) => (value === null || isObject(value) ? [] : [path]));
+  const chartReads = new ChartReads(chart.tree);
+  const reads: Read[] = [];
+  let paths = given;
+  const keys = [...new Set(given.flat())].slice(0, 200);
+  const likeliestFirst = [...chartReads.templates.values()]
+    .map((template) => ({
+      template,
+      mentions: template.text.includes('{{') ? keys.filter((key) => template.text.includes(`.${key}`)).length : 0,
+    }))
+    .sort((a, b) => b.mentions - a.mentions);
+  for (const { template } of likeliestFirst) {
+    if (paths.length === 0) return { paths, reads };
+    const own = chartReads.of(template);
+    const readSet = new ReadSet(own);
+    paths = paths.filter((path) => !readSet.has(path));
+    reads.push(...own);
+  }
+  const defaults = defaultsOf(chart.tree);
+  const all = reads.concat(chartReads.elsewhere(mergedValues(defaults, values)));
+  const readSet = new ReadSet(all);
+  const read = given.filter((path) => readSet.has(path));
+  // `if .Values.tls` is true for any key in that map, where nothing else fills it.
+  const fillsTestedMap = (path: ValuePath) =>
+    ancestorsOf(path).some(
+      (map) =>
+        readSet.readsOf(map).some(({ isTested }) => isTested) &&
+        isZero(dig(defaults, ...map)) &&
+        !read.some((other) => isWithin(other, map)),
+    );
+  const isInSubchart = subchartTest(chart, values);
+  return {
+    paths: paths.filter((path) => !readSet.has(path) && !fillsTestedMap(path) && !isInSubchart(path)),
+    reads: all,
+  };
+}
+
+/** Outermost first. */
+const ancestorsOf = (path: ValuePath) => path.slice(1).map((_, depth) => path.slice(0, depth + 1));
+
+/** Whether a subchart that is not there may read a value. One that is switched off leaves little trace in a record. */
+function subchartTest({ tree, lacksSubcharts }: KnownChart, values: JsonObject): (path: ValuePath) => boolean {
+  if (!lacksSubcharts) return () => false;
+  const all = Object.entries(mergedValues(defaultsOf(tree), values));
+  // Helm gives each subchart that is switched on a `global` of its own.
+  const likely = all.filter(([, section]) => dig(section, 'enabled') === false || dig(section, 'global') !== undefined);
+  const names = [...lockedSubcharts(tree), ...likely.map(([name]) => name)];
+  return ([first = '']) => names.includes(first) || (names.length > 0 && (first === 'global' || first === 'tags'));
+}
+
+/** A map that is unread as a whole is named once, unless its keys have different things to tell. */
+function summedUp(unused: UnusedValue[], readSet: ReadSet): UnusedValue[] {
+  const outermostUnread = ({ path }: UnusedValue) => ancestorsOf(path).find((map) => !readSet.has(map)) ?? path;
+  return [...groupBy(unused, (one) => pathKey(outermostUnread(one))).values()].flatMap((group) => {
+    const [first] = group as [UnusedValue];
+    return group.length > 1 && group.every(({ successor }) => !successor)
+      ? [{ ...first, path: outermostUnread(first) }]
+      : group;
+  });
+}

@@ -1,0 +1,153 @@
+// Writes values into the user's file, and leaves its comments, its order and all its other keys as they are.
+import { diffArrays } from 'diff';
+import {
+  Document,
+  isAlias,
+  isCollection,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  type Node,
+  type Pair,
+  visit,
+  type YAMLMap,
+} from 'yaml';
+import { ifPossible, UserError } from '../core/errors.ts';
+import { dig, isObject, type Json, type JsonObject, jsonEqual, listAt, own } from '../core/json.ts';
+import { readYamlDocument } from '../core/yaml.ts';
+import { parseYaml } from '../manifest/yaml/documents.ts';
+import { quoteAmbiguous } from '../manifest/yaml/quoting.ts';
+import { type Assignment, assigned } from './assignments.ts';
+
+/** As Helm reads them. */
+export function valuesInFile(text: string, file: string): JsonObject {
+  const values = parseYaml(text, file) ?? {};
+  if (!isObject(values)) throw new UserError(`${file} is no values file: it does not hold a map of keys`);
+  return values;
+}
+
+/** `text` is empty for a new file. */
+export function withAssignments(text: string, file: string, assignments: Assignment[]): string {
+  const source = text.replaceAll('\r\n', '\n');
+  const values = valuesInFile(source, file);
+  const wanted = assigned(
+    values,
+    assignments.filter(({ path, value }) => value !== undefined || dig(values, ...path) !== undefined),
+  );
+  const document = readYamlDocument(source, file) ?? new Document();
+  const indent = /^[^\s#].*:\s*\n(?:\s*#.*\n)*( +)[^\s#-]/m.exec(source)?.[1]?.length ?? 2;
+  const indentSeq = !/^( *)[^\s#-].*:\s*\n(?: *#.*\n)*\1- /m.test(source);
+  const print = () =>
+    document.toString({ lineWidth: 0, indent, indentSeq, flowCollectionPadding: /[{[] /.test(source) });
+
+  const hasKeys = isMap(document.contents);
+  const before = print();
+  if (hasKeys) document.contents = new Editor(document).update(document.contents, values, wanted);
+  const candidates = hasKeys
+    ? [withOriginalLines(source, before, print()), print()]
+    : [`${source.replace(/(?<=[^\n])$/, '\n')}${printed(wanted)}`, printed(wanted)];
+  // Helm's dialect is not the library's, so what Helm will read is checked.
+  const edited = candidates.find((candidate) =>
+    jsonEqual(
+      ifPossible(() => valuesInFile(candidate, file)),
+      wanted,
+    ),
+  );
+  if (edited === undefined)
+    throw new UserError(`cannot change ${file} without changing its other values; pass --dry-run, and edit it by hand`);
+  return text.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited;
+}
+
+function printed(values: JsonObject): string {
+  const document = new Document(values, { aliasDuplicateObjects: false });
+  quoteAmbiguous(document);
+  return document.toString({ lineWidth: 0 });
+}
+
+class Editor {
+  private readonly document: Document;
+
+  constructor(document: Document) {
+    this.document = document;
+  }
+
+  /** The node that holds `to`: the given one, changed in place, wherever that can be. */
+  update(node: unknown, from: Json | undefined, to: Json): Node {
+    if (isNode(node) && jsonEqual(from, to)) return node;
+    if (isScalar(node) || isCollection(node)) this.detachAliases(node, from ?? null);
+    if (isCollection(node) && node.items.length === 0) node.flow = false;
+    if (isMap(node) && isObject(from) && isObject(to) && this.updateMap(node, from, to)) return node;
+    if (isSeq(node) && Array.isArray(to)) {
+      const [items, earlier] = [node.items, listAt(from)];
+      const isSameLength = earlier.length === to.length;
+      node.items = to.map((item, at) => {
+        const same = isSameLength ? at : earlier.findIndex((other) => jsonEqual(other, item));
+        return this.update(items.splice(same < 0 ? items.length : same, 1, undefined)[0], earlier[same], item);
+      });
+      return node;
+    }
+    const fresh = this.nodeOf(to);
+    if (
+      isScalar(node) &&
+      isScalar(fresh) &&
+      /^QUOTE/.test(node.type ?? '') &&
+      /^.*$/.test(String(to)) &&
+      typeof to === 'string'
+    )
+      fresh.type ??= node.type;
+    return isNode(node) ? Object.assign(fresh, { comment: node.comment, commentBefore: node.commentBefore }) : fresh;
+  }
+
+  /** Fails where a key that has to go comes from a `<<`. */
+  private updateMap(map: YAMLMap, from: JsonObject, to: JsonObject): boolean {
+    for (const key of Object.keys({ ...from, ...to })) {
+      const [before, after] = [own(from, key), own(to, key)];
+      if (jsonEqual(before, after)) continue;
+      const pair: Pair | undefined = map.items.findLast((item) => isScalar(item.key) && String(item.key.value) === key);
+      if (after === undefined && !pair) return false;
+      if (after === undefined) map.items = map.items.filter((item) => item !== pair);
+      else if (pair) pair.value = this.update(pair.value, before, after);
+      else map.items.push(this.document.createPair(this.nodeOf(key), this.nodeOf(after)));
+    }
+    return true;
+  }
+
+  /** Other keys that refer to a node keep the value that it had. */
+  private detachAliases(node: Node, value: Json): void {
+    if (!node.anchor) return;
+    visit(this.document, (_key, other) =>
+      isAlias(other) && other.resolve(this.document) === node ? this.nodeOf(value) : undefined,
+    );
+  }
+
+  private nodeOf(value: Json): Node {
+    const node = this.document.createNode(value, { aliasDuplicateObjects: false });
+    quoteAmbiguous(node);
+    return node;
+  }
+}
+
+/** The library prints every line in its own way. Those that the edit did not touch are taken from the source again. */
+function withOriginalLines(source: string, before: string, after: string): string {
+  const [original, printed, edited] = [source, before, after].map((text) => text.trimEnd().split('\n')) as [
+    string[],
+    string[],
+    string[],
+  ];
+  const sameWords = (a: string, b: string) => a.replace(/\s/g, '') === b.replace(/\s/g, '');
+  /** For each printed line: the lines of the source that it stands for, and those before it that were not printed. */
+  const sources: { above: string[]; own: string[] }[] = [];
+  let unprinted: string[] = [];
+  for (const { added, removed, count } of diffArrays([...original], printed, { comparator: sameWords })) {
+    if (removed) unprinted = original.splice(0, count);
+    for (let line = 0; line < count && !removed; line++)
+      sources.push(
+        added ? { above: [], own: unprinted.splice(0) } : { above: unprinted.splice(0), own: original.splice(0, 1) },
+      );
+  }
+  const lines = diffArrays(printed, edited).flatMap(({ added, removed, count, value }) =>
+    added ? value : sources.splice(0, count).flatMap(({ above, own }) => (removed ? above : [...above, ...own])),
+  );
+  return `${[...lines, ...unprinted].join('\n')}\n`;
+}

@@ -1,0 +1,298 @@
+// From drift to the values that produce it, with real Helm.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { basename, join } from 'node:path';
+import { test } from 'node:test';
+import { parseYaml } from '../../src/manifest/yaml/documents.ts';
+import { startProxy } from '../support/api-proxy.ts';
+import { chartWith, fileWith, folderWith, newScene } from '../support/lab.ts';
+import { base64 } from '../support/objects.ts';
+
+const SHOP = join(import.meta.dirname, '../fixtures/charts/shop');
+const named = (apiVersion, kind, name) => ({ apiVersion, kind, metadata: { name } });
+const [WEB, CACHE] = ['web', 'cache'].map((name) => named('apps/v1', 'Deployment', name));
+const [CONFIG, SECRET, SERVICE] = ['ConfigMap', 'Secret', 'Service'].map((kind) => named('v1', kind, 'web'));
+const podOf = (live) => live.spec.template.spec;
+const editPod = (scene, change, object = WEB) =>
+  scene.edit(object, (live) => change(podOf(live), podOf(live).containers[0], live));
+const editText = (scene, key, from, to) =>
+  scene.edit(CONFIG, ({ data }) => Object.assign(data, { [key]: data[key].replace(from, to) }));
+
+async function shop(values = {}, helm = 3) {
+  const scene = await newScene({ helm });
+  const file = fileWith(Object.keys(values).length > 0 ? JSON.stringify(values) : '');
+  await scene.helm('install', 'shop', SHOP, '-f', file, '--disable-openapi-validation');
+  const accept = (...args) => scene.runJson(['accept', 'shop', '--into-values', file, ...args]);
+  return { scene, file, accept, written: () => structuredClone(parseYaml(readFileSync(file, 'utf8'), file)) };
+}
+
+const HOTFIXES = [
+  {
+    name: 'scalars, parts of a text, and what is passed through',
+    edit: (scene) =>
+      editPod(scene, (pod, app, live) => {
+        live.spec.replicas = 3;
+        app.image = 'example.test/shop/patched:1.10';
+        app.resources.limits = { memory: '1Gi' };
+        app.env.unshift({ name: 'DEBUG', value: '1' });
+        pod.tolerations = [{ key: 'spot', operator: 'Exists' }];
+      }),
+    values: {
+      replicas: 3,
+      image: { repository: 'shop/patched', tag: '1.10' },
+      resources: { limits: { memory: '1Gi' } },
+      extraEnv: [{ name: 'DEBUG', value: '1' }],
+      tolerations: [{ key: 'spot', operator: 'Exists' }],
+    },
+  },
+  {
+    name: 'a switch with a value under it, a further flag, and a list whose items the chart reshapes',
+    edit: (scene) =>
+      editPod(scene, (pod, app) => {
+        app.livenessProbe = { tcpSocket: { port: 9000 } };
+        app.args.push('--fast');
+        pod.hostAliases = [{ ip: '192.0.2.1', hostnames: ['db'] }];
+      }),
+    values: {
+      probe: { enabled: true, port: 9000 },
+      extraArgs: ['--fast'],
+      hosts: [{ address: '192.0.2.1', name: 'db' }],
+    },
+  },
+  {
+    name: 'keys inside configuration files',
+    async edit(scene) {
+      await editText(scene, 'app.yaml', 'timeout: 30', 'timeout: 60\ncache: true');
+      await editText(scene, 'app.ini', 'workers = 2', 'queue = long\nworkers = 4');
+      await editText(scene, 'motd', 'Welcome', 'Closed\nuntil noon');
+    },
+    values: {
+      config: { server: { timeout: 60 }, cache: true },
+      tuning: { queue: 'long', workers: 4 },
+      motd: 'Closed\nuntil noon\n',
+    },
+  },
+  {
+    name: 'removals of a default, a key, an item and an object',
+    installed: {
+      nodeSelector: { disk: 'ssd', zone: 'a' },
+      extraEnv: [
+        { name: 'A', value: 'a' },
+        { name: 'B', value: 'b' },
+      ],
+    },
+    async edit(scene) {
+      await scene.delete(SERVICE);
+      await editPod(scene, (pod, app) => {
+        delete pod.nodeSelector.disk;
+        app.resources = {};
+        app.env.splice(1, 1);
+      });
+    },
+    values: {
+      nodeSelector: { zone: 'a' },
+      extraEnv: [{ name: 'B', value: 'b' }],
+      resources: null,
+      service: { enabled: false },
+    },
+  },
+  {
+    name: 'the narrow value for one workload, and the value of a subchart',
+    installed: { cache: { enabled: true } },
+    async edit(scene) {
+      await editPod(scene, (pod) => Object.assign(pod, { nodeSelector: { disk: 'ssd' } }));
+      await editPod(scene, (_, cache) => cache.command.splice(2, 1, 'cache -m 128 -v'), CACHE);
+    },
+    values: { cache: { enabled: true, memory: 128 }, nodeSelector: { disk: 'ssd' } },
+  },
+  {
+    name: 'one wide value for an edit that was made everywhere',
+    installed: { cache: { enabled: true } },
+    async edit(scene) {
+      for (const object of [WEB, CACHE])
+        await editPod(scene, (pod) => Object.assign(pod, { nodeSelector: { disk: 'ssd' } }), object);
+    },
+    values: { cache: { enabled: true }, global: { nodeSelector: { disk: 'ssd' } } },
+  },
+];
+
+for (const [index, { name, installed, edit, values }] of HOTFIXES.entries()) {
+  test(`accept --into-values finds ${name}`, async () => {
+    const { scene, accept, written } = await shop(installed, 3 + (index % 2));
+    await edit(scene);
+    const { code, output } = await accept(...(installed?.cache ? ['--chart', SHOP] : []));
+    assert.equal(code, 0, output);
+    assert.deepEqual(written(), values);
+  });
+}
+
+test('it keeps the file as it is, only reads, and names what else changes and what it cannot keep', async () => {
+  const { scene } = await shop({ motd: 'Hello' });
+  await editPod(scene, (_, app, live) => {
+    Object.assign(live.spec, { progressDeadlineSeconds: 7, replicas: 9 });
+    Object.assign(app, { image: 'example.test/shop/web:hotfix', args: ['--log-level=debug'] });
+  });
+  const before = '\ufeff# production\r\nimage:\r\n  tag: "2.0" # next\r\n';
+  const file = fileWith(Buffer.from(before, 'utf16le'));
+  const proxy = await startProxy(scene);
+  const { code, stdout } = await scene.run(['accept', 'shop', '--into-values', file], { env: proxy.env });
+  await proxy.stop();
+  assert.equal(code, 1, stdout);
+  assert.deepEqual(
+    proxy.calls.filter(({ method }) => method !== 'GET'),
+    [],
+  );
+  assert.equal(readFileSync(file, 'utf8'), '# production\r\nimage:\r\n  tag: "hotfix" # next\r\nlogLevel: debug\r\n');
+  assert.match(
+    stdout,
+    /^image\.tag: hotfix \(in place of "2\.0"\) +Deployment\/web {2}containers\[name=app\]\.image$/m,
+  );
+  assert.match(stdout, /No value sets Deployment\/web spec\.progressDeadlineSeconds; revert it/);
+  assert.match(stdout, /replicas would set Deployment\/web spec\.replicas, but the chart refuses that: .*schema/);
+  assert.match(stdout, /also change:\n.*Deployment\/web\n.*log-level.*info.*debug/s);
+  assert.match(stdout, /also has values that .* lacks \(motd\)/);
+});
+
+test('--only, --by and --dry-run choose as ever, and a second run has nothing to add', async () => {
+  const { scene, accept } = await shop();
+  await scene.kubectl('set', 'image', 'deployment/web', 'app=example.test/shop/web:2');
+  await scene.edit(WEB, (live) => Object.assign(live.spec, { replicas: 2 }));
+  const absent = join(folderWith(), 'new.yaml');
+  const planned = await scene.runJson(['accept', 'shop', '--into-values', absent, '--by', 'kubectl-set', '--dry-run']);
+  assert.deepEqual(
+    [planned.code, planned.json.result, planned.json.values.map(({ key }) => key)],
+    [0, 'planned', ['image.tag']],
+  );
+  assert.equal(existsSync(absent), false);
+  const keys = async () => (await accept('--only', 'spec.replicas')).json.values.map(({ key }) => key);
+  assert.deepEqual([await keys(), await keys()], [['replicas'], []]);
+});
+
+test('a checksum is never pinned, and a comment in a file is not passed off as kept', async () => {
+  const { scene, accept } = await shop();
+  await editText(scene, 'app.yaml', 'server:', '# tuned\nserver:');
+  await scene.edit(WEB, ({ spec }) =>
+    Object.assign(spec.template.metadata.annotations, { 'checksum/config': 'a'.repeat(64) }),
+  );
+  const { code, json } = await accept();
+  assert.deepEqual(
+    [code, json.values, json.notKept.map(({ object }) => object.kind)],
+    [1, [], ['ConfigMap', 'Deployment']],
+  );
+});
+
+test('a secret is named, and neither written nor shown', async () => {
+  const { scene, file, written } = await shop();
+  await scene.edit(SECRET, ({ data }) => Object.assign(data, { login: base64('otter') }));
+  await editPod(scene, (_, app, live) => {
+    app.env.push({ name: 'DB_PASSWORD', value: 'Correct-Horse-7' });
+    live.spec.replicas = 2;
+  });
+  const { code, output } = await scene.run(['accept', 'shop', '--into-values', file, '--show-secrets', '--debug']);
+  assert.equal(code, 1, output);
+  assert.deepEqual(written(), { replicas: 2 });
+  assert.doesNotMatch(output, new RegExp(`otter|${base64('otter')}|Horse`));
+  assert.match(output, /password holds a secret, and is not written; pass it with --set-file password=FILE/);
+  assert.match(output, /extraEnv holds a secret/);
+});
+
+test('diff --set previews the chart in the record, on top of the values of the release', async () => {
+  const { scene } = await shop({ replicas: 2 }, 4);
+  const { code, json } = await scene.runJson(['diff', 'shop', '--set', 'image.tag=2']);
+  const [{ values, upgrade }] = json.releases;
+  const changed = upgrade.objects.flatMap(({ differences }) => differences.map(({ to }) => to));
+  assert.deepEqual([code, values.map(({ path }) => path), changed], [1, ['image.tag'], ['example.test/shop/web:2']]);
+
+  const switched = await scene.run(['diff', 'shop', '--set', 'cache.enabled=true']);
+  assert.equal(switched.code, 2);
+  assert.match(switched.stderr, /cache\.enabled may act on a subchart, and a record holds none; name the chart/);
+});
+
+test('the chart in the record is refused where it does not render the manifest again', async () => {
+  const { scene, file } = await shop({ cache: { enabled: true } });
+  await scene.edit(WEB, (live) => Object.assign(live.spec, { replicas: 2 }));
+  for (const args of [
+    ['diff', 'shop', '--set', 'replicas=2'],
+    ['accept', 'shop', '--into-values', file],
+  ]) {
+    const { code, stderr } = await scene.run(args);
+    assert.equal(code, 2);
+    assert.match(
+      stderr,
+      /holds no subcharts \(cache\), and without them it does not render Deployment\/cache as recorded; name the chart/,
+    );
+  }
+});
+
+test('it reaches through tpl and stringData, and a value that is a template stays one', async () => {
+  const scene = await newScene({ helm: 4 });
+  const objects = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: web}
+data:
+  file: {{ tpl (.Files.Get "app.conf") . | quote }}
+  text: {{ tpl .Values.text . | quote }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: web}
+stringData: {login: "user:{{ .Values.login }}"}`;
+  const files = {
+    'app.conf': 'port {{ .Values.port }};\nhost a;\n',
+    'values.yaml': 'port: 80\nlogin: a\ntext: "name {{ .Release.Name }}\\nsize 1\\n"',
+  };
+  await scene.helm('install', 'app', chartWith(objects, files));
+  await scene.edit(CONFIG, ({ data }) =>
+    Object.assign(data, { file: 'port 81;\nhost a;\n', text: 'name app\nsize 2\n' }),
+  );
+  await scene.edit(SECRET, ({ data }) => Object.assign(data, { login: base64('user:b') }));
+  const { json } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
+  assert.deepEqual(Object.fromEntries(json.values.map(({ key, value, action }) => [key, value ?? action])), {
+    port: 81,
+    text: 'name {{ .Release.Name }}\nsize 2\n',
+    login: 'secret',
+  });
+});
+
+test('a chart is fetched from its repository, with a subchart as an archive', async () => {
+  const { scene, accept, written } = await shop({ cache: { enabled: true } });
+  const [source, repository] = [folderWith(), folderWith()];
+  cpSync(SHOP, source, { recursive: true });
+  await scene.helm('package', join(source, 'charts/cache'), '-d', join(source, 'charts'));
+  rmSync(join(source, 'charts/cache'), { recursive: true });
+  await scene.helm('package', source, '-d', repository);
+  await scene.helm('repo', 'index', repository);
+  const server = createServer(({ url }, response) => response.end(readFileSync(join(repository, basename(url)))));
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
+  await editPod(scene, (_, cache) => cache.command.splice(2, 1, 'cache -m 128 -v'), CACHE);
+  const { code, output } = await accept(
+    '--chart',
+    'shop',
+    '--repo',
+    `http://127.0.0.1:${server.address().port}`,
+    '--version',
+    '1.0.0',
+  );
+  assert.equal(code, 0, output);
+  assert.deepEqual(written(), { cache: { enabled: true, memory: 128 } });
+});
+
+test('times, revisions and lookups do not speak against the chart in the record', async () => {
+  const scene = await newScene();
+  const chart = chartWith(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: web}
+data:
+  made: "{{ now | unixEpoch }} {{ .Release.Revision }} {{ .Release.IsInstall }}"
+  kept: {{ dig "data" "kept" "first" (lookup "v1" "ConfigMap" .Release.Namespace "web") }}
+  size: "{{ .Values.size }}"`);
+  await scene.helm('install', 'app', chart);
+  await scene.edit(CONFIG, ({ data }) => Object.assign(data, { kept: 'second', size: '3' }));
+  const { code, json } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
+  assert.deepEqual(
+    [code, json.values.map(({ key }) => key), json.alreadyKept.map(({ path }) => path)],
+    [0, ['size'], ['data.kept']],
+  );
+});
