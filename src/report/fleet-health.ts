@@ -3,7 +3,7 @@ import { contextResults, gapsOf } from '../fleet/contexts.ts';
 import type { Health } from '../health/model.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { HealthReportOptions } from './health.ts';
-import { attentionTable, findingsAsText, presentHealth } from './health.ts';
+import { findingsAsText, presentHealth, unhealthyTable } from './health.ts';
 import { line } from './lines.ts';
 import { textTable } from './table.ts';
 import { renderLines } from './text.ts';
@@ -68,5 +68,5 @@ export function fleetHealthAsText(health: FleetHealth, options: HealthReportOpti
     return [name, error ? status : result, ...counts.map((count) => (error ? '-' : String(count)))];
   });
   const header = ['CONTEXT', 'RESULT', ...ifTillers('TILLERS'), 'RELEASES', 'FINDINGS'];
-  return attentionTable(reports) + [...sections, textTable([header, ...rows])].join('\n');
+  return unhealthyTable(reports) + [...sections, textTable([header, ...rows])].join('\n');
 }

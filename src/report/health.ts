@@ -36,7 +36,7 @@ export function presentHealth(health: Health, masker: Masker) {
 const ATTENTION_HEADER = ['RELEASE', 'NAMESPACE', 'STATUS', 'APPLIED', 'FINDINGS'];
 
 /** One row for each release that needs attention; nothing where none does. `context` is for several of them. */
-export function attentionTable(reports: (ShownHealth & { context?: string })[]): string {
+export function unhealthyTable(reports: (ShownHealth & { context?: string })[]): string {
   const rows = reports.flatMap(({ context, releases, findings }) => {
     const faults = groupBy(
       findings.filter(({ severity }) => severity !== 'info'),
@@ -56,7 +56,7 @@ export function attentionTable(reports: (ShownHealth & { context?: string })[]):
 }
 
 export function healthAsText(health: ShownHealth, context: string, options: HealthReportOptions): string {
-  return attentionTable([health]) + findingsAsText(health, context, options);
+  return unhealthyTable([health]) + findingsAsText(health, context, options);
 }
 
 export function findingsAsText(health: ShownHealth, context: string, options: HealthReportOptions): string {

@@ -7,7 +7,8 @@ import { displayName } from '../manifest/object.ts';
 import { resolvePlain } from '../manifest/yaml/resolve.ts';
 import type { EditedField, FoundValue, KeptDrift, UnkeptField } from '../values/kept-drift.ts';
 import { isChecksum } from '../values/renders.ts';
-import { differenceLines, type Line, line, nested, oneLine } from './lines.ts';
+import { differenceLines } from './difference-lines.ts';
+import { type Line, line, nested, oneLine } from './lines.ts';
 import { textTable } from './table.ts';
 import { renderLines } from './text.ts';
 
@@ -97,7 +98,7 @@ function effectLines(objects: ObjectResult[], namespace: string): Line[] {
       if (key === 'checksum') return [line(`${names}  a checksum follows`, 'quiet')];
       return [
         line(names, 'heading'),
-        ...nested(group.slice(0, 1).flatMap(({ difference }) => differenceLines(difference))),
+        ...nested(group.slice(0, 1).flatMap(({ difference }) => differenceLines([difference], { colour: false }))),
       ];
     }),
   ];

@@ -12,7 +12,7 @@ export interface Assignment {
 
 export const pathKey = (path: ValuePath) => path.join('\0');
 
-export function isWithin(path: ValuePath, ancestor: ValuePath): boolean {
+export function isAtOrBelow(path: ValuePath, ancestor: ValuePath): boolean {
   return ancestor.every((key, index) => key === path[index]);
 }
 

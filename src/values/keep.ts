@@ -16,7 +16,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { type Assignment, mergedValues } from './assignments.ts';
 import type { EditedObject } from './edits.ts';
 import type { LiveObjects } from './effects.ts';
-import { describeSearch, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import { describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
 import { openChart } from './release-chart.ts';
 import { RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
@@ -63,7 +63,7 @@ export async function findValuesForDrift(
     ),
   );
   const written = secrets.size === 0 ? found : await search.without(secrets, found);
-  const described = describeSearch(
+  const described = describeOutcome(
     {
       search,
       found,

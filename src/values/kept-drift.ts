@@ -5,7 +5,7 @@ import { indexBy, unique } from '../core/collections.ts';
 import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
-import { type Assignment, assigned, isWithin, leavesIn, valueName } from './assignments.ts';
+import { type Assignment, assigned, isAtOrBelow, leavesIn, valueName } from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { assignmentsOf, type Proof, type ValueSearch } from './search.ts';
 
@@ -61,7 +61,7 @@ interface Searched {
   fileValues: JsonObject;
 }
 
-export function describeSearch(
+export function describeOutcome(
   { search, found, written, secrets, deployed, fileValues }: Searched,
   release: string,
   policy: Policy,
@@ -104,7 +104,7 @@ export function describeSearch(
 
 /** Of values that were found together, each is credited with the fields of its own name. */
 function editsKeptBy({ path }: Assignment, { steps, open }: Proof): Edit[] {
-  const setting = steps.filter(({ assignments }) => assignments.some((one) => isWithin(one.path, path)));
+  const setting = steps.filter(({ assignments }) => assignments.some((one) => isAtOrBelow(one.path, path)));
   const kept = unique(setting.flatMap(({ edits }) => edits)).filter((edit) => !open.has(edit));
   const namesakes = kept.filter(({ change }) => change?.path.at(-1) === path.at(-1));
   return setting.some(({ assignments }) => assignments.length > 1) && namesakes.length > 0 ? namesakes : kept;

@@ -17,7 +17,7 @@ import {
 import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './effects.ts';
 import { decoded } from './embedded.ts';
 import { bindingsOf } from './markers.ts';
-import type { Probe } from './probes.ts';
+import type { ValueProbe } from './probes.ts';
 import type { RandomFields, Render } from './renders.ts';
 
 /** Values that bring a template's output closer to the edits. */
@@ -57,7 +57,7 @@ interface Control {
  * Takes probes off `waiting` in growing batches, until there are leads. The first batch is enough only for a lead that
  * keeps every edit and changes nothing else, since the second may hold a better one.
  */
-export async function findLeads(bench: Workbench, waiting: Probe[]): Promise<Lead[]> {
+export async function findLeads(bench: Workbench, waiting: ValueProbe[]): Promise<Lead[]> {
   const leads: Lead[] = [];
   for (let size = FIRST_BATCH; waiting.length > 0; size = Math.min(3 * size, LARGEST_BATCH)) {
     const batch = new Map(waiting.splice(0, size).map((probe) => [[{ path: probe.path, value: probe.value }], probe]));

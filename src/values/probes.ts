@@ -1,7 +1,7 @@
 // The small changes of one value each that show what a template does with it.
 import { cached, indexBy, unique } from '../core/collections.ts';
 import { dig, isObject, isZero, type Json, type JsonObject, jsonEqual, own, stringifyJson } from '../core/json.ts';
-import { type Assignment, assigned, assignmentsBetween, isWithin, pathKey, type ValuePath } from './assignments.ts';
+import { type Assignment, assigned, assignmentsBetween, isAtOrBelow, pathKey, type ValuePath } from './assignments.ts';
 import { wordsOfValue } from './edits.ts';
 import { wordsIn } from './embedded.ts';
 import { type Binding, filledIn, marker } from './markers.ts';
@@ -9,7 +9,7 @@ import { ANY_KEY } from './reads/flow.ts';
 import { ReadSet } from './reads/read-set.ts';
 import type { Read } from './reads/walk.ts';
 
-export interface Probe extends Assignment {
+export interface ValueProbe extends Assignment {
   /** For a probe with markers: the values to try, given what those may stand for. Any other is itself one to try. */
   solve?(bindings: Binding[]): Assignment[][];
   /** It can only take something away. */
@@ -18,20 +18,20 @@ export interface Probe extends Assignment {
   words: { own: string[]; nearby: string[] };
 }
 
-type Variant = Omit<Probe, 'words'> & { about?: Json };
+type Variant = Omit<ValueProbe, 'words'> & { about?: Json };
 
 const MOST_MARKED_IN_A_LIST = 40;
 const MOST_SINGLE_GUESSES = 8;
 
 /** `values` are those that the template sees: the defaults with the user's own. */
-export function probesFor(reads: Read[], values: JsonObject): Probe[] {
+export function probesFor(reads: Read[], values: JsonObject): ValueProbe[] {
   const readSet = new ReadSet(reads);
   const paths = reads.flatMap(({ path, isWhole }) => placesOf(values, path, isWhole === true));
   return [...indexBy(paths, pathKey).values()].flatMap((path) => {
     const uses = readSet.readsOf(path);
     const nearby = wordsIn(unique(uses.flatMap((read) => [...read.nearby])).join(' '));
     const current = dig(values, ...path) ?? undefined;
-    const inner = reads.filter((read) => read.path.length > path.length && isWithin(read.path, path));
+    const inner = reads.filter((read) => read.path.length > path.length && isAtOrBelow(read.path, path));
     const belowAny = inner.filter((read) => read.path[path.length] === ANY_KEY);
     const items = itemsFor(
       belowAny,

@@ -4,10 +4,10 @@ import type { JsonObject } from '../core/json.ts';
 import { elementLabel } from '../manifest/field-path.ts';
 import { plainSides, type Shortfall, wordsOfValue, wordsThatDiffer } from './edits.ts';
 import { wordsIn } from './embedded.ts';
-import type { Probe } from './probes.ts';
+import type { ValueProbe } from './probes.ts';
 
 /** The probes that could close these gaps, the most promising first. */
-export function rankProbes(probes: Probe[], shortfalls: Shortfall[]): Probe[] {
+export function rankProbes(probes: ValueProbe[], shortfalls: Shortfall[]): ValueProbe[] {
   const wanted = new Map<string, number>();
   const want = (words: string[], weight: number) => {
     for (const word of words) wanted.set(word, Math.max(wanted.get(word) ?? 0, weight));
@@ -28,7 +28,7 @@ export function rankProbes(probes: Probe[], shortfalls: Shortfall[]): Probe[] {
     }
   }
   const deletes = shortfalls.some(({ open }) => open.some(({ change }) => !change));
-  const fits = ({ removes, words }: Probe) =>
+  const fits = ({ removes, words }: ValueProbe) =>
     !removes || deletes || words.own.some((word) => gone.has(word)) || words.nearby.some((word) => gone.has(word));
   return mostPromisingFirst(probes.filter(fits), wanted);
 }
@@ -44,7 +44,7 @@ function wordsOnChangedLines({ from, to }: JsonObject): string[] {
 }
 
 /** By the words that they share with the edits. A word counts the more, the fewer probes have it. */
-function mostPromisingFirst(probes: Probe[], wanted: Map<string, number>): Probe[] {
+function mostPromisingFirst(probes: ValueProbe[], wanted: Map<string, number>): ValueProbe[] {
   const shared = probes.map(({ words }) => {
     const [named, nearby] = [words.own, words.nearby].map((some) => unique(some).filter((word) => wanted.has(word)));
     return [...(named ?? []), ...(nearby ?? [])];

@@ -4,7 +4,7 @@ import { type ChartFiles, writeChartFiles } from '../helm/chart-files.ts';
 import type { Assignment } from './assignments.ts';
 import type { RenderChart } from './probe-chart.ts';
 import { RandomFields, type Render, RenderReader } from './renders.ts';
-import { type ChartContext, storedChart } from './stored-chart.ts';
+import { type StoredChartContext, storedChart } from './stored-chart.ts';
 
 export interface ReleaseChart {
   files: ChartFiles;
@@ -23,7 +23,7 @@ export interface ReleaseChart {
 
 /** Without `named`, it is the chart in the record. `remedy` says how to name one. */
 export async function openChart(
-  context: ChartContext,
+  context: StoredChartContext,
   values: JsonObject,
   named: Chart | undefined,
   remedy: string,

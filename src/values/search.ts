@@ -5,7 +5,7 @@ import { isUserError, orUserError, type UserError } from '../core/errors.ts';
 import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
-import { type Assignment, assigned, isWithin, mergedValues } from './assignments.ts';
+import { type Assignment, assigned, isAtOrBelow, mergedValues } from './assignments.ts';
 import {
   type Edit,
   type EditedObject,
@@ -27,7 +27,7 @@ import type { ReleaseChart } from './release-chart.ts';
 import type { Render } from './renders.ts';
 
 /** Values that belong together, and the edits that they brought the render closer to. */
-export interface Step {
+export interface SearchStep {
   template: string;
   assignments: Assignment[];
   edits: Edit[];
@@ -35,7 +35,7 @@ export interface Step {
 
 /** Some steps, proved by their render. */
 export interface Proof {
-  steps: Step[];
+  steps: SearchStep[];
   render: Render;
   shortfalls: Shortfall[];
   open: Set<Edit>;
@@ -113,21 +113,21 @@ export class ValueSearch {
   }
 
   /** Renders the real chart. Gives Helm's error where it refuses the values. */
-  private async prove(steps: Step[]): Promise<Proof | UserError> {
+  private async prove(steps: SearchStep[]): Promise<Proof | UserError> {
     if (steps.length === 0) return this.start;
     this.runs++;
     const render = await orUserError(this.request.chart.render(this.valuesAfter(steps)));
     return isUserError(render) ? render : this.judge(steps, render);
   }
 
-  private judge(steps: Step[], render: Render): Proof {
+  private judge(steps: SearchStep[], render: Render): Proof {
     const { chart, edited, cluster } = this.request;
     const shortfalls = edited.map((one) => shortfallOf(one, render));
     const effects = sideEffects(chart.baseline, render, cluster, chart.random);
     return { steps, render, shortfalls, open: new Set(shortfalls.flatMap(({ open }) => open)), effects };
   }
 
-  private valuesAfter(steps: Step[]): JsonObject {
+  private valuesAfter(steps: SearchStep[]): JsonObject {
     return assigned(this.request.chart.values, assignmentsOf(steps));
   }
 
@@ -188,7 +188,7 @@ export class ValueSearch {
     let best: { proof: Proof; lead: Lead; effects: number } | undefined;
     for (const lead of this.narrowestFirst(leads, before).slice(0, MOST_LEADS_RENDERED)) {
       if (this.runs > MOST_HELM_RUNS || (best && (best.effects === 0 || lead.distance > best.lead.distance))) break;
-      const step: Step = { template, assignments: lead.assignments.map((one) => this.asUsers(one)), edits: [] };
+      const step: SearchStep = { template, assignments: lead.assignments.map((one) => this.asUsers(one)), edits: [] };
       const proof = await this.prove([...before.steps, step]);
       if (isUserError(proof))
         for (const edit of lead.edits) cached(this.refusals, edit, () => ({ ...step, error: proof }));
@@ -258,9 +258,9 @@ export class ValueSearch {
 }
 
 /** Without those that a later one overrides. */
-export function assignmentsOf(steps: Step[]): Assignment[] {
+export function assignmentsOf(steps: SearchStep[]): Assignment[] {
   const all = steps.flatMap(({ assignments }) => assignments);
-  return all.filter(({ path }, at) => !all.slice(at + 1).some((later) => isWithin(path, later.path)));
+  return all.filter(({ path }, at) => !all.slice(at + 1).some((later) => isAtOrBelow(path, later.path)));
 }
 
 /** It loses no object, and no edit that was kept. */

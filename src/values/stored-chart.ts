@@ -18,7 +18,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import type { Assignment } from './assignments.ts';
 import { isChecksum, RandomFields, type Render, RenderReader } from './renders.ts';
 
-export interface ChartContext {
+export interface StoredChartContext {
   snapshot: Snapshot;
   helm: Helm;
   release: Release;
@@ -39,7 +39,7 @@ const ONE_TICK_MS = 1000;
 
 /** The chart in the record, if it renders the stored manifest again. A record holds no subchart and no post-renderer. */
 export async function storedChart(
-  { snapshot, helm, release, current }: ChartContext,
+  { snapshot, helm, release, current }: StoredChartContext,
   remedy: string,
   reader = new RenderReader(release),
 ): Promise<StoredChart> {

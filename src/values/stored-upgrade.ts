@@ -7,12 +7,12 @@ import type { Rendered } from '../helm/helm.ts';
 import { currentRecord, type ReleaseQuery } from '../release/model.ts';
 import { assigned, assignmentsBetween, valueName } from './assignments.ts';
 import { chartTree } from './reads/chart-tree.ts';
-import { type ChartContext, storedChart } from './stored-chart.ts';
+import { type StoredChartContext, storedChart } from './stored-chart.ts';
 import { unreadValues } from './unused.ts';
 
 /** `given` has the user's flags, and no reference. */
 export async function upgradeToStoredChart(
-  { snapshot, helm }: Pick<ChartContext, 'snapshot' | 'helm'>,
+  { snapshot, helm }: Pick<StoredChartContext, 'snapshot' | 'helm'>,
   query: ReleaseQuery,
   given: Chart,
 ): Promise<{ chart: Chart; render(): Promise<Rendered> }> {

@@ -1,7 +1,7 @@
 // The values that a user sets and no template reads, under any setting of the chart's switches.
 import { groupBy } from '../core/collections.ts';
 import { dig, isObject, isZero, type JsonObject } from '../core/json.ts';
-import { isWithin, leavesIn, mergedValues, pathKey, type ValuePath } from './assignments.ts';
+import { isAtOrBelow, leavesIn, mergedValues, pathKey, type ValuePath } from './assignments.ts';
 import { ChartReads } from './reads/chart-reads.ts';
 import { type ChartNode, defaultsOf, lockedSubcharts } from './reads/chart-tree.ts';
 import { ReadSet } from './reads/read-set.ts';
@@ -84,7 +84,7 @@ export function unreadValues(chart: KnownChart, values: JsonObject): { paths: Va
       (map) =>
         readSet.readsOf(map).some(({ isTested }) => isTested) &&
         isZero(dig(defaults, ...map)) &&
-        !read.some((other) => isWithin(other, map)),
+        !read.some((other) => isAtOrBelow(other, map)),
     );
   const isInSubchart = subchartTest(chart, values);
   return {

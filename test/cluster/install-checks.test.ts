@@ -222,10 +222,10 @@ describe('the checks', { concurrency: 2 }, () => {
       json.warnings.map((warning) => /db\.password|need \S+,|rotate .*/.exec(warning)?.[0]),
       [
         'db.password',
+        'rotate data.password',
         'need ServiceAccount/nobody,',
         'need ConfigMap/gone,',
         'need Secret/absent,',
-        'rotate data.password',
       ],
     );
     assert.doesNotMatch(output, /hunter2/);

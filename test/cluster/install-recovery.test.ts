@@ -106,7 +106,7 @@ describe('the state of a release', { concurrency: 2 }, () => {
     child.kill('SIGKILL');
     const { json } = await assertInstalls(scene, deployment());
     // Helm ended its own revision, so there was nothing to recover.
-    assert.deepEqual([json.steps, json.revision], [[], 2]);
+    assert.deepEqual([json.steps.map((step) => step.split(' ')[0]), json.revision], [['upgrade'], 2]);
   });
 
   test('records in ConfigMaps need HELM_DRIVER, or Helm would start a second release', async () => {
@@ -175,7 +175,10 @@ describe('the state of a release', { concurrency: 2 }, () => {
       const manifest = `---\n${manifestOf([{ ...web, apiVersion: 'extensions/v1beta1' }, ...policy, customKind().make()])}\n`;
       await scene.cluster.replace(SECRETS, encodeHelm3Record({ ...readHelm3Json(object), manifest }, 'Secret', object));
       assert.notEqual((await scene.exec(scene.helmProgram, ['upgrade', 'app', chartWith(web)])).code, 0);
-      const { stderr } = await assertInstalls(scene, web);
+      // With its CRD gone, the record holds the only copy of the Widget.
+      const refused = await scene.run(['install', 'app', chartWith(web), '--no-wait']);
+      assert.match(refused.stderr, /Widget\/one.*--allow-data-loss/s);
+      const { stderr } = await assertInstalls(scene, web, ['--allow-data-loss']);
       assert.match(
         stderr,
         /the chart is not at fault.*Deployment\/web from extensions\/v1beta1 to apps\/v1; .*Widget\/one dropped/,

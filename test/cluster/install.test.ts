@@ -178,7 +178,7 @@ describe('install', { concurrency: 2 }, () => {
     await scene.install(configMap());
     await scene.edit(configMap(), ({ data }) => Object.assign(data, { colour: 'red', debug: 'on' }));
     const { code, json, stderr } = await install(scene, configMap());
-    assert.match(stderr, /warning: the upgrade reverts changes to ConfigMap\/settings: data\.colour/);
+    assert.match(stderr, /warning: ConfigMap\/settings: reverts changes made by hand: data\.colour/);
     assert.deepEqual(
       [code, json.result, json.drift.objects[0].differences.map(({ path }) => path)],
       [1, 'deployed', ['data.debug']],

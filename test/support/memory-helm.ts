@@ -1,9 +1,10 @@
 // A stand-in for Helm 3 on a MemoryCluster. A chart is a list of objects, and a hook's task succeeds at once.
+import { versionBehaves } from '../../src/helm/versions.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { identityOf } from '../../src/manifest/object.ts';
 import { parseManifest } from '../../src/manifest/parse.ts';
 import { survivesPruning } from '../../src/manifest/resource-policy.ts';
-import { patched } from '../../src/preview/prediction/predict.ts';
+import { patched } from '../../src/preview/prediction/client-side-patch.ts';
 import { encodeHelm3Record, readHelm3Json, revisionFromHelm3Json } from '../../src/release/helm3-codec.ts';
 import { HOME, placed } from './memory-cluster.ts';
 
@@ -38,6 +39,7 @@ export class MemoryHelm {
 
   version = async () => 'v3.19.0';
   major = async () => 3;
+  behaves = async (behaviour) => versionBehaves('3.19.0', behaviour);
   checkFlags = async () => {};
 
   async render({ name }, { objects }) {
@@ -75,7 +77,7 @@ export class MemoryHelm {
     this.runHooks(json, `pre-${operation}`);
     for (const object of objectsIn(json.manifest)) {
       const [live, next] = [cluster.get(object), withMarks(object, json)];
-      cluster.put(live ? patched(recorded.get(identityOf(object)) ?? next, next, live) : next);
+      cluster.put(live ? patched({ next, recorded: recorded.get(identityOf(object)), live }) : next);
       recorded.delete(identityOf(object));
     }
     for (const object of recorded.values()) if (!survivesPruning(cluster.get(object) ?? object)) cluster.delete(object);

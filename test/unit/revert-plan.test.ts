@@ -227,10 +227,11 @@ const HAND_OVERS = [
     ['helm Apply abc', 'kubectl-edit Update d'],
   ],
   [
-    "a controller's fields stay its own",
-    [[helm, ours, owning('an-operator', 'c')]],
-    ['helm Apply ab', 'an-operator Update c'],
+    'a controller that applies keeps its fields',
+    [[helm, ours, owning('an-operator', 'c', 'Apply')]],
+    ['helm Apply ab', 'an-operator Apply c'],
   ],
+  ["a script's write of the recorded value moves", [[helm, ours, owning('a-script', 'c')]], ['helm Apply abc']],
   ['with nothing to move, nothing is written', [[helm, owning('kubectl-edit', 'd')], 'd'], undefined],
 ];
 for (const [title, args, owners] of HAND_OVERS) {
@@ -252,7 +253,7 @@ test('a hand-over loses no field, takes no drift, and leaves a second one nothin
       owning('helm', someOf(calm), 'Apply'),
       owning(REVERT_MANAGER, someOf(calm)),
       owning('kubectl-edit', someOf(KEYS)),
-      owning('an-operator', someOf(KEYS)),
+      owning('an-operator', someOf(KEYS), 'Apply'),
     ].filter((entry) => keysOf(entry));
     const after = handOver(before, kept) ?? before;
     const owned = (entries, pattern) =>

@@ -32,7 +32,7 @@ export async function acceptIntoValues(
     policy: await policyOf(invocation, flags),
   };
   const { kept, assignments } = await findValuesForDrift(context, {
-    query: releasesChosen(snapshot.cluster, name, flags),
+    query: releasesChosen(invocation, snapshot.cluster, name, flags),
     selection: selectionOf(flags),
     chart: flags.chart === undefined ? undefined : await chartOf(invocation, flags.chart, flags),
     fileValues,

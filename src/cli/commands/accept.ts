@@ -5,21 +5,12 @@ import { fileFailure, isUserError, UserError } from '../../core/errors.ts';
 import { withFileLock } from '../../core/file-lock.ts';
 import { plural } from '../../core/text.ts';
 import { readTextFile, replaceFile } from '../../core/text-file.ts';
-import type { DataFormat } from '../../report/data.ts';
 import { asData, DATA_FORMATS } from '../../report/data.ts';
 import { outputOption } from '../flags/common.ts';
-import type { PolicyFlags } from '../flags/comparison.ts';
 import { addIgnoreFlags, policyOf } from '../flags/comparison.ts';
-import type { SelectionFlags } from '../flags/selection.ts';
 import { addSelectionFlags, releasesChosen, selectionOf } from '../flags/selection.ts';
 import type { Invocation } from '../invocation.ts';
-
-interface AcceptFlags extends SelectionFlags, PolicyFlags {
-  output: DataFormat;
-  reason?: string;
-  for?: number;
-  dryRun?: boolean;
-}
+import type { AcceptFlags } from './accept-flags.ts';
 
 export function addAcceptCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -32,8 +23,8 @@ export function addAcceptCommand(program: Command, invocation: Invocation): void
     .option('--reason <text>', 'why it is accepted; reports show this')
     .option('--for <duration>', 'let the rules expire after this long, such as 7d', period)
     .option('--dry-run', 'show the rules, and leave the file as it is')
-    .option('--into-values <file>', 'x')
-    .option('--chart <chart>', 'x')
+    .option('--into-values <file>', 'write the values that produce the drift into this values file, in place of rules')
+    .option('--chart <chart>', 'with --into-values: the chart, where the one in the record will not do')
     .addOption(outputOption(DATA_FORMATS))
     .addHelpText(
       'after',
@@ -55,7 +46,8 @@ function period(text: string): number {
 }
 
 async function accept(invocation: Invocation, name: string | undefined, flags: AcceptFlags): Promise<void> {
-  if ('intoValues' in flags) return (await import('./accept-into-values.ts')).acceptIntoValues(invocation, name, flags);
+  if (flags.intoValues !== undefined)
+    return (await import('./accept-into-values.ts')).acceptIntoValues(invocation, name, flags);
   const { terminal, masker } = invocation;
   const [file, ...more] = flags.ignoreFile ?? [];
   if (!file || file === '-' || more.length > 0) throw new UserError('name the one file to write with --ignore-file');

@@ -15,7 +15,7 @@ import { planAsText } from '../../report/plan/text.ts';
 import { helmFor } from '../flags/chart.ts';
 import { finishComparison, policyOf, reportOptionsOf } from '../flags/comparison.ts';
 import type { Invocation } from '../invocation.ts';
-import type { PlanFlags } from './plan.ts';
+import type { PlanFlags } from './plan-flags.ts';
 
 export async function runPlan(invocation: Invocation, folder: string, flags: PlanFlags): Promise<void> {
   const policy = await policyOf(invocation, flags);

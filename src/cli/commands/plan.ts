@@ -1,19 +1,9 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { FolderMapping } from '../../declared/flux/sources.ts';
 import { failOnOption } from '../flags/chart.ts';
-import { addComparisonFlags, type ComparisonFlags } from '../flags/comparison.ts';
+import { addComparisonFlags } from '../flags/comparison.ts';
 import type { Invocation } from '../invocation.ts';
-
-const FORMATS = ['text', 'json', 'yaml', 'markdown'] as const;
-
-export interface PlanFlags extends ComparisonFlags {
-  output: (typeof FORMATS)[number];
-  source?: FolderMapping[];
-  chart?: FolderMapping[];
-  allowRemoteBases?: boolean;
-  flux?: boolean;
-  environment?: string;
-}
+import { PLAN_FORMATS, type PlanFlags } from './plan-flags.ts';
 
 export function addPlanCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -24,7 +14,7 @@ export function addPlanCommand(program: Command, invocation: Invocation): void {
     )
     .argument('<folder>', 'a Flux checkout, a folder with a helmfile, or the helmfile itself')
     .addOption(failOnOption());
-  addComparisonFlags(command, FORMATS)
+  addComparisonFlags(command, PLAN_FORMATS)
     .option('--summary', 'print the releases and their risks, and not the changes')
     .optionsGroup('Flux:')
     .option('--source <name=folder>', 'the files of the source [[KIND/]NAMESPACE/]NAME (repeatable)', mapping)

@@ -39,7 +39,7 @@ export class Artifact {
 
   read(path: string): Buffer {
     const file = this.files.get(path);
-    if (!file) throw new UserError(`${path} ${NOT_THERE}`);
+    if (!file) throw new UserError(`${path} ${NOT_IN_ARTIFACT}`);
     return file.checkout.read(file.path);
   }
 
@@ -55,7 +55,7 @@ export class Artifact {
   }
 }
 
-export const NOT_THERE = 'does not exist, or Flux leaves it out as a link or an ignored file';
+export const NOT_IN_ARTIFACT = 'does not exist, or Flux leaves it out as a link or an ignored file';
 
 /** A path that a file in `folder` names. */
 export function pathFrom(folder: string, named: string): string {

@@ -11,7 +11,7 @@ import type { Artifact } from './artifact.ts';
 import { filesOfKustomization, type KustomizationFiles } from './kustomization-files.ts';
 import { kustomize } from './kustomize.ts';
 import { steersFlux } from './live.ts';
-import { entriesOf, fluxName, hasSwitch, type Lookup, referenceIn, specOf } from './objects.ts';
+import { entriesOf, fluxName, hasSwitch, type ObjectLookup, referenceIn, specOf } from './objects.ts';
 import { substitute, type Variables } from './substitute.ts';
 
 const BUILD_FIELDS = 'path targetNamespace namePrefix nameSuffix patches images components ignoreMissingComponents';
@@ -23,7 +23,7 @@ export interface Substitution {
   from: KubeObject[];
 }
 
-export async function variablesOf(kustomization: KubeObject, lookup: Lookup): Promise<Substitution> {
+export async function variablesOf(kustomization: KubeObject, lookup: ObjectLookup): Promise<Substitution> {
   const postBuild = objectAt(kustomization, 'spec', 'postBuild');
   const found = await Promise.all(
     listAt(postBuild, 'substituteFrom').map(async (entry) => {

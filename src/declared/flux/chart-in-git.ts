@@ -5,7 +5,7 @@ import { UserError } from '../../core/errors.ts';
 import { type Json, type JsonObject, jsonEqual, listAt, objectAt, stringAt } from '../../core/json.ts';
 import { decodeText } from '../../core/text-file.ts';
 import { type ChartFiles, chartFilesOfArchive } from '../../helm/chart-files.ts';
-import { type Artifact, NOT_THERE, pathFrom } from './artifact.ts';
+import { type Artifact, NOT_IN_ARTIFACT, pathFrom } from './artifact.ts';
 import { readValues } from './values.ts';
 
 /** Gives a dependency from a repository. */
@@ -19,7 +19,8 @@ export function documentIn(files: ChartFiles, name: string, chart = 'the chart')
 export async function chartAt(artifact: Artifact, path: string): Promise<ChartFiles> {
   if (artifact.files.has(path)) return unpacked(artifact.read(path), path);
   const fileAt = (name: string) => posix.join(path, name);
-  if (!artifact.files.has(fileAt('Chart.yaml'))) throw new UserError(`the chart ${fileAt('Chart.yaml')} ${NOT_THERE}`);
+  if (!artifact.files.has(fileAt('Chart.yaml')))
+    throw new UserError(`the chart ${fileAt('Chart.yaml')} ${NOT_IN_ARTIFACT}`);
   const ignored = ignore({ ignorecase: false }).add('templates/.?*');
   if (artifact.files.has(fileAt('.helmignore'))) ignored.add(artifact.text(fileAt('.helmignore')));
   const names = artifact.filesBelow(path).map((file) => posix.relative(path, file));

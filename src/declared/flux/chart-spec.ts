@@ -4,19 +4,27 @@ import { isUserError, UserError } from '../../core/errors.ts';
 import { dig, type JsonObject, objectAt, stringAt } from '../../core/json.ts';
 import type { Repository } from '../../helm/repositories.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { entriesOf, fluxName, isSameSpec, type Lookup, type Reference, referenceIn, specOf } from './objects.ts';
+import {
+  entriesOf,
+  type FluxReference,
+  fluxName,
+  isSameSpec,
+  type ObjectLookup,
+  referenceIn,
+  specOf,
+} from './objects.ts';
 
 export interface ChartSpec {
-  reference: Reference;
+  reference: FluxReference;
   /** Absent for an ExternalArtifact. */
   source?: KubeObject;
   /** The HelmChart that builds it, and the spec that this will have. An OCIRepository needs none. */
-  helmChart?: Reference;
+  helmChart?: FluxReference;
   spec: JsonObject;
 }
 
-export async function chartSpecOf(helmRelease: KubeObject, lookup: Lookup): Promise<ChartSpec> {
-  const required = async (reference: Reference) => {
+export async function chartSpecOf(helmRelease: KubeObject, lookup: ObjectLookup): Promise<ChartSpec> {
+  const required = async (reference: FluxReference) => {
     const found = await lookup(reference);
     if (found || reference.kind === 'ExternalArtifact') return found;
     throw new UserError(`the chart's source ${fluxName(reference)} does not exist`);
@@ -47,7 +55,7 @@ export function isSameChartSpec(one: ChartSpec, other: ChartSpec): boolean {
 }
 
 /** With the login that Flux uses, where this user may read it. */
-export async function repositoryOf(source: KubeObject, lookup: Lookup): Promise<Repository> {
+export async function repositoryOf(source: KubeObject, lookup: ObjectLookup): Promise<Repository> {
   const spec = specOf(source);
   const entriesIn = async (field: string) => {
     const secret = spec[field] && (await unless(isUserError, lookup(referenceIn(source, spec[field], 'Secret'))));

@@ -19,7 +19,7 @@ import { isSameSpec, specOf } from './objects.ts';
 import { mergeValues } from './values.ts';
 
 /** The newest record of the release that a HelmRelease has, or will find. */
-export interface Deployed extends ReleaseTarget {
+export interface DeployedRelease extends ReleaseTarget {
   revision: number;
   status: string;
   chart: { name: string; version: string };
@@ -41,10 +41,10 @@ export interface ReleaseFacts {
     /** Whether it leads to the same chart. */
     hasSameChart: boolean;
   };
-  deployed?: Deployed;
+  deployed?: DeployedRelease;
 }
 
-export interface Cause {
+export interface Trigger {
   text: string;
   /** Flux would act on it without this merge. */
   isPending: boolean;
@@ -52,7 +52,7 @@ export interface Cause {
 
 export interface Decision {
   action: Action;
-  causes: Cause[];
+  causes: Trigger[];
   /** Why Flux does not act on the causes. */
   blockedBy?: string;
 }
@@ -78,7 +78,7 @@ export function decide(facts: ReleaseFacts): Decision {
   return { action, causes: [{ text: 'the change makes Flux try again', isPending: false }, ...revived] };
 }
 
-function installCause({ today, values, helmRelease }: ReleaseFacts): Cause {
+function installCause({ today, values, helmRelease }: ReleaseFacts): Trigger {
   if (!today) return { text: 'the HelmRelease is new', isPending: false };
   const isSame =
     today.hasSameChart && jsonEqual(today.values, values) && isSameSpec(specOf(today.helmRelease), specOf(helmRelease));
@@ -89,9 +89,9 @@ const TARGET_PARTS = { name: 'name', namespace: 'namespace', storageNamespace: '
 
 function reinstallCauses(
   { helmRelease, chart }: ReleaseFacts,
-  deployed: Deployed,
+  deployed: DeployedRelease,
   today: NonNullable<ReleaseFacts['today']>,
-): Cause[] {
+): Trigger[] {
   const [wanted, earlier] = [targetOf(helmRelease), targetOf(today.helmRelease)];
   const moved = (Object.keys(TARGET_PARTS) as (keyof ReleaseTarget)[])
     .filter((part) => wanted[part] !== deployed[part])
@@ -105,14 +105,14 @@ function reinstallCauses(
   return [...moved, { text, isPending: today.hasSameChart }];
 }
 
-function upgradeCauses({ helmRelease, chart, values, today }: ReleaseFacts, deployed: Deployed): Cause[] {
+function upgradeCauses({ helmRelease, chart, values, today }: ReleaseFacts, deployed: DeployedRelease): Trigger[] {
   if (!today) return [{ text: 'Flux adopts the release that exists', isPending: false }];
   const [spec, earlier, status] = [
     specOf(helmRelease),
     specOf(today.helmRelease),
     objectAt(today.helmRelease, 'status'),
   ];
-  const causes: Cause[] = [];
+  const causes: Trigger[] = [];
   const add = (holds: unknown, text: string, isPending: boolean) => holds && causes.push({ text, isPending });
   const [from, to] = [deployed.chart, chart].map(({ name, version }) =>
     deployed.chart.name === chart.name ? version : `${name}-${version}`,

@@ -12,10 +12,10 @@ import type { Masker } from '../../secrets/masker.ts';
 import { type Action, UNCHANGED } from '../model.ts';
 import { type ChartSpec, chartSpecOf, isSameChartSpec } from './chart-spec.ts';
 import { type Charts, type ResolvedChart, recordedChart } from './charts.ts';
-import { type Cause, type Deployed, decide } from './decide.ts';
+import { type DeployedRelease, decide, type Trigger } from './decide.ts';
 import { dependencyCycles } from './dependencies.ts';
-import type { Declaration, Fate, Merge } from './merge.ts';
-import { applierOf, fluxName, isSameSpec, keyOfObject, type Lookup, specOf } from './objects.ts';
+import type { Declaration, Merge, MergeOutcome } from './merge.ts';
+import { applierOf, fluxName, isSameSpec, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
 import { learnSecretValues } from './secret-values.ts';
 import { type MergedValues, valuesOfHelmRelease } from './values.ts';
 
@@ -107,7 +107,7 @@ export class Intents {
     if (obstacle) throw new UserError(obstacle);
     if (!live && declaration?.heldBack) return inVain('the HelmRelease is new', declaration.heldBack);
     const namespaces = live ? await this.prunedNamespaces(live) : [];
-    const fate: Fate = namespaces[0]
+    const fate: MergeOutcome = namespaces[0]
       ? { state: 'deleted', why: `${keyOfObject(namespaces[0])} is pruned` }
       : live
         ? this.merge.fateOf(live)
@@ -213,7 +213,7 @@ export class Intents {
   /** Why a change that the checkout makes to it, to its values or to its source is not applied. */
   private async whyHeldBack(wanted: Reading, declaration?: Declaration): Promise<string | undefined> {
     let why = declaration?.heldBack;
-    const asWritten: Lookup = async (reference) => {
+    const asWritten: ObjectLookup = async (reference) => {
       const held = this.merge.declarations.get(fluxName(reference));
       why ??= held?.heldBack;
       return held?.heldBack ? held.object : this.merge.lookup(reference);
@@ -233,7 +233,7 @@ export class Intents {
 type Known = Pick<Intent, 'key' | 'live' | 'release'>;
 type Verdict = Pick<Intent, 'action' | 'reason'> & Partial<Intent>;
 
-async function read(helmRelease: KubeObject, lookup: Lookup): Promise<Reading> {
+async function read(helmRelease: KubeObject, lookup: ObjectLookup): Promise<Reading> {
   const [values, chart] = await Promise.all([
     valuesOfHelmRelease(helmRelease, lookup),
     chartSpecOf(helmRelease, lookup),
@@ -249,7 +249,7 @@ function isSameReading(one: Reading, other: Reading): boolean {
   );
 }
 
-function deployedOf(release: Release, record: JsonObject, live?: KubeObject): Deployed {
+function deployedOf(release: Release, record: JsonObject, live?: KubeObject): DeployedRelease {
   const { revision, status } = newestRecord(release);
   const [name = '', version = ''] = ['name', 'version'].map((key) => stringAt(record, 'chart', 'metadata', key));
   const manifest = stringAt(record, 'manifest') ?? '';
@@ -267,7 +267,7 @@ function deployedOf(release: Release, record: JsonObject, live?: KubeObject): De
   };
 }
 
-const textOf = (causes: Cause[]) => causes.map(({ text }) => text).join('; ');
+const textOf = (causes: Trigger[]) => causes.map(({ text }) => text).join('; ');
 
 const inVain = (change: string, why: string): Verdict => ({
   action: 'none',

@@ -5,7 +5,7 @@ import { UserError } from '../../core/errors.ts';
 import { isObject, type Json, type JsonObject, listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
 import { parseDocuments, parseYaml, withSourceName } from '../../manifest/yaml/documents.ts';
-import { type Artifact, NOT_THERE, pathFrom, rootedPath } from './artifact.ts';
+import { type Artifact, NOT_IN_ARTIFACT, pathFrom, rootedPath } from './artifact.ts';
 import type { BuildInput } from './kustomize.ts';
 
 export interface KustomizationFiles extends BuildInput {
@@ -37,7 +37,7 @@ const FIELDS = new Map(
 
 export function filesOfKustomization(artifact: Artifact, spec: JsonObject): KustomizationFiles {
   const folder = rootedPath(stringAt(spec, 'path') ?? '');
-  if (!artifact.isFolder(folder)) throw new UserError(`its path ${folder} ${NOT_THERE}`);
+  if (!artifact.isFolder(folder)) throw new UserError(`its path ${folder} ${NOT_IN_ARTIFACT}`);
   const gatherer = new Gatherer(artifact, folder);
   gatherer.add(folder, withSpec(gatherer.rootKustomization(), spec, gatherer.componentsOf(spec)), []);
   return { ...gatherer.found, read: unique(gatherer.found.read) };

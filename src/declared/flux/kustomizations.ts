@@ -16,12 +16,12 @@ import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
 import {
   entriesOf,
   FLUX_KINDS,
+  type FluxReference,
   fluxName,
   hasSwitch,
   isSameSpec,
   keyOfObject,
-  type Lookup,
-  type Reference,
+  type ObjectLookup,
   referenceIn,
   referenceTo,
   specOf,
@@ -58,7 +58,7 @@ class Walk {
   private readonly earlier: Merge;
   private readonly merge: Merge;
   private readonly started = new Set<string>();
-  private readonly asked = new Map<string, Reference>();
+  private readonly asked = new Map<string, FluxReference>();
 
   constructor(context: WalkContext, earlier: Merge) {
     this.context = context;
@@ -66,7 +66,7 @@ class Walk {
     this.merge = new Merge(context.live);
   }
 
-  private readonly lookup: Lookup = (reference) => {
+  private readonly lookup: ObjectLookup = (reference) => {
     this.asked.set(fluxName(reference), reference);
     return this.earlier.lookup(reference);
   };
@@ -89,7 +89,7 @@ class Walk {
   }
 
   async isSettled(): Promise<boolean> {
-    const contentIn = async ({ lookup }: Merge, reference: Reference) => {
+    const contentIn = async ({ lookup }: Merge, reference: FluxReference) => {
       const found = await orUserError(lookup(reference));
       return isUserError(found)
         ? 'unknown'

@@ -6,7 +6,7 @@ import { dig, listAt, stringAt } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { groupOf, type KubeObject } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import { applierOf, FLUX_KINDS, fluxName, keyOfObject, type Lookup } from './objects.ts';
+import { applierOf, FLUX_KINDS, fluxName, keyOfObject, type ObjectLookup } from './objects.ts';
 
 /** These are many, and so are read one by one. */
 const READ_BY_NAME: Record<string, Resource> = { ConfigMap: CONFIG_MAPS, Secret: SECRETS, Namespace: NAMESPACES };
@@ -46,7 +46,7 @@ export class LiveFlux {
     return this.byApplier.get(kustomization) ?? [];
   }
 
-  readonly lookup: Lookup = async (reference) => {
+  readonly lookup: ObjectLookup = async (reference) => {
     const { kind, namespace, name } = reference;
     const resource = Object.hasOwn(READ_BY_NAME, kind) ? READ_BY_NAME[kind] : undefined;
     if (!resource) return this.objects.get(fluxName(reference));

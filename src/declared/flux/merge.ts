@@ -4,7 +4,7 @@ import { UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { inventoryOf, type LiveFlux } from './live.ts';
-import { applierOf, fluxName, hasSwitch, keyOfObject, type Lookup, specOf } from './objects.ts';
+import { applierOf, fluxName, hasSwitch, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
 
 /** An object that a Kustomization gives. */
 export interface Declaration {
@@ -27,7 +27,7 @@ export type BuildOutcome = {
 } & ({ state: 'built' | 'unchanged' | 'elsewhere' } | { state: 'suspended' | 'failed'; why: string });
 
 /** What becomes of a live object that nothing applies. `dropped`: the merge takes it out of Git, and yet it stays. */
-export type Fate = { state: 'stays' | 'undecided' } | { state: 'deleted' | 'dropped' | 'unknown'; why: string };
+export type MergeOutcome = { state: 'stays' | 'undecided' } | { state: 'deleted' | 'dropped' | 'unknown'; why: string };
 
 export class Merge {
   readonly live: LiveFlux;
@@ -46,7 +46,7 @@ export class Merge {
     return declaration?.heldBack ? undefined : declaration;
   }
 
-  readonly lookup: Lookup = async (reference) => {
+  readonly lookup: ObjectLookup = async (reference) => {
     const declared = this.applied(fluxName(reference));
     if (declared?.unknown) throw new UserError(declared.unknown);
     if (declared) return declared.object;
@@ -69,20 +69,20 @@ export class Merge {
 
   readonly generators = once(() => this.ofKind('ArtifactGenerator'));
 
-  fateOf(live: KubeObject, trail: KubeObject[] = []): Fate {
+  fateOf(live: KubeObject, trail: KubeObject[] = []): MergeOutcome {
     const key = keyOfObject(live);
     return this.applied(key) ? { state: 'stays' } : this.fateUnderApplier(live, trail);
   }
 
   /** As if no other Kustomization gave it. */
-  fateUnderApplier(live: KubeObject, trail: KubeObject[] = []): Fate {
+  fateUnderApplier(live: KubeObject, trail: KubeObject[] = []): MergeOutcome {
     const name = applierOf(live) ?? '';
     const applier = this.live.objects.get(name);
     if (!applier || trail.includes(live)) return { state: 'stays' };
     const outcome = this.outcomes.get(name);
     if (outcome?.state === 'failed') return { state: 'unknown', why: `${name} could not be built: ${outcome.why}` };
     if (inventoryOf(applier)?.includes(keyOfObject(live)) === false) return { state: 'stays' };
-    const pruned = (why: string): Fate =>
+    const pruned = (why: string): MergeOutcome =>
       OPT_OUTS.some(([name, value]) => hasSwitch(live, name, value))
         ? { state: 'dropped', why: `${why}, but it is marked as not to be pruned` }
         : { state: 'deleted', why };

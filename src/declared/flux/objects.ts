@@ -13,23 +13,23 @@ export const FLUX_KINDS: KindRef[] = [
 ];
 
 /** Among the kinds that matter here, a kind's name alone tells it. */
-export interface Reference {
+export interface FluxReference {
   kind: string;
   namespace: string;
   name: string;
 }
 
 /** Reads the cluster as it is, or as it will be. Rejects where that is unknown. */
-export type Lookup = (reference: Reference) => Promise<KubeObject | undefined>;
+export type ObjectLookup = (reference: FluxReference) => Promise<KubeObject | undefined>;
 
-export const referenceTo = ({ kind, metadata: { name, namespace = '' } }: KubeObject): Reference => ({
+export const referenceTo = ({ kind, metadata: { name, namespace = '' } }: KubeObject): FluxReference => ({
   kind,
   namespace,
   name,
 });
 
 /** A reference in the spec of `holder`, whose namespace is the default. */
-export function referenceIn(holder: KubeObject, written: Json | undefined, kind = ''): Reference {
+export function referenceIn(holder: KubeObject, written: Json | undefined, kind = ''): FluxReference {
   return {
     kind: stringAt(written, 'kind') ?? kind,
     namespace: stringAt(written, 'namespace') || (holder.metadata.namespace ?? ''),
@@ -38,7 +38,7 @@ export function referenceIn(holder: KubeObject, written: Json | undefined, kind 
 }
 
 /** `Kustomization/flux-system/apps`, as Flux writes it. Serves as a key too. */
-export const fluxName = ({ kind, namespace, name }: Reference) => [kind, namespace, name].filter(Boolean).join('/');
+export const fluxName = ({ kind, namespace, name }: FluxReference) => [kind, namespace, name].filter(Boolean).join('/');
 export const keyOfObject = (object: KubeObject) => fluxName(referenceTo(object));
 
 export const specOf = (object: KubeObject | undefined) => objectAt(object, 'spec');

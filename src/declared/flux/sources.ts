@@ -6,7 +6,15 @@ import { canonicalJson, type Json, listAt, objectAt, own, stringAt } from '../..
 import type { KubeObject } from '../../manifest/object.ts';
 import { Checkout, isWithin, repositoryName } from '../checkout.ts';
 import { Artifact, type CheckoutFile, packedFiles, rootedPath } from './artifact.ts';
-import { fluxName, keyOfObject, type Lookup, type Reference, referenceIn, referenceTo, specOf } from './objects.ts';
+import {
+  type FluxReference,
+  fluxName,
+  keyOfObject,
+  type ObjectLookup,
+  referenceIn,
+  referenceTo,
+  specOf,
+} from './objects.ts';
 
 /** `name` is `NAME`, `NAMESPACE/NAME` or `KIND/NAMESPACE/NAME`. */
 export interface FolderMapping {
@@ -14,10 +22,11 @@ export interface FolderMapping {
   folder: string;
 }
 
-export const mapsTo = ({ name }: FolderMapping, reference: Reference) =>
+export const mapsTo = ({ name }: FolderMapping, reference: FluxReference) =>
   `/${fluxName(reference)}`.toLowerCase().endsWith(`/${name}`.toLowerCase());
 
-export const howToMap = ({ namespace, name }: Reference) => `name its folder with --source ${namespace}/${name}=FOLDER`;
+export const howToMap = ({ namespace, name }: FluxReference) =>
+  `name its folder with --source ${namespace}/${name}=FOLDER`;
 
 export class Sources {
   private readonly checkout: Checkout;
@@ -51,14 +60,14 @@ export class Sources {
 
   /** `undefined` for a source that is not on this machine. */
   async artifactOf(
-    reference: Reference,
-    lookup: Lookup,
+    reference: FluxReference,
+    lookup: ObjectLookup,
     generators: KubeObject[],
     trail: string[] = [],
   ): Promise<Artifact | undefined> {
     const name = fluxName(reference);
     if (trail.includes(name)) throw new UserError(`these sources include each other: ${[...trail, name].join(' > ')}`);
-    const nested = (inner: Reference) => this.artifactOf(inner, lookup, generators, [...trail, name]);
+    const nested = (inner: FluxReference) => this.artifactOf(inner, lookup, generators, [...trail, name]);
     const mapped = this.mappings.find((mapping) => mapsTo(mapping, reference))?.checkout;
     if (!mapped && reference.kind === 'ExternalArtifact') return this.generated(reference, generators, nested);
     const source = await lookup(reference);
@@ -98,9 +107,9 @@ export class Sources {
 
   /** What an ArtifactGenerator of source-watcher puts together. */
   private async generated(
-    reference: Reference,
+    reference: FluxReference,
     generators: KubeObject[],
-    artifactOf: (reference: Reference) => Promise<Artifact | undefined>,
+    artifactOf: (reference: FluxReference) => Promise<Artifact | undefined>,
   ): Promise<Artifact | undefined> {
     const recipeIn = (generator: KubeObject) =>
       listAt(generator, 'spec', 'artifacts').find((recipe) => own(recipe, 'name') === reference.name);
@@ -127,7 +136,7 @@ export class Sources {
   }
 }
 
-function sourceOfStep(generator: KubeObject, step: Json): Reference {
+function sourceOfStep(generator: KubeObject, step: Json): FluxReference {
   const alias = /^@([^/]*)/.exec(stringAt(step, 'from') ?? '')?.[1];
   return referenceIn(
     generator,

@@ -4,7 +4,7 @@ import { isObject, type JsonObject, jsonEqual, listAt, objectAt, own, setOwn, st
 import { assignInto } from '../../helm/assignments.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { parseDocuments, withSourceName } from '../../manifest/yaml/documents.ts';
-import { entriesOf, fluxName, type Lookup, referenceIn } from './objects.ts';
+import { entriesOf, fluxName, type ObjectLookup, referenceIn } from './objects.ts';
 
 export interface MergedValues {
   values: JsonObject;
@@ -14,7 +14,7 @@ export interface MergedValues {
   integers: string[];
 }
 
-export async function valuesOfHelmRelease(helmRelease: KubeObject, lookup: Lookup): Promise<MergedValues> {
+export async function valuesOfHelmRelease(helmRelease: KubeObject, lookup: ObjectLookup): Promise<MergedValues> {
   // A targetPath writes into the maps that it shares with the inline values, and only in that way wins over them.
   const inline = structuredClone(objectAt(helmRelease, 'spec', 'values'));
   const entries = listAt(helmRelease, 'spec', 'valuesFrom');

@@ -12,7 +12,7 @@ import { driverResource } from '../../release/records.ts';
 import type { InstallPlan } from '../model.ts';
 import { isSkippedByHelm } from './dry-run.ts';
 
-export interface Need {
+export interface NeededPermission {
   verb: string;
   group: string;
   resource: string;
@@ -32,15 +32,15 @@ const LISTED_FOR = new Map([
   ['ReplicationController', { polling: [PODS], watching: [] }],
 ]);
 
-function need(verb: string, { apiVersion, plural }: Resource, namespace = '', name?: string): Need {
+function need(verb: string, { apiVersion, plural }: Resource, namespace = '', name?: string): NeededPermission {
   return { verb, group: splitApiVersion(apiVersion).group, resource: plural, namespace, name };
 }
 
-function needOn(verb: string, { resource, object: { metadata } }: Located): Need[] {
+function needOn(verb: string, { resource, object: { metadata } }: Located): NeededPermission[] {
   return resource ? [need(verb, resource, metadata.namespace, verb === 'create' ? undefined : metadata.name)] : [];
 }
 
-function needsOfWrites({ facts: { upgrade, hooks }, steps, revision, helmStep }: InstallPlan): Need[] {
+function needsOfWrites({ facts: { upgrade, hooks }, steps, revision, helmStep }: InstallPlan): NeededPermission[] {
   const { request, targets, dropped, method } = upgrade;
   const updating = method.kind === 'replace' ? 'update' : 'patch';
   const creating = method.kind === 'apply' ? ['create', 'patch'] : ['create'];
@@ -75,11 +75,11 @@ const sendsCrds = ({ inspection, request, crds }: Upgrade) => !inspection && !re
 async function needsOfWaiting(
   helm: Helm,
   { facts: { upgrade, hooks, runsHooks }, helmStep }: InstallPlan,
-): Promise<Need[]> {
+): Promise<NeededPermission[]> {
   const { wait, waitsByPolling } = helmStep.options;
   const watches = !(wait && waitsByPolling) && (await helm.behaves('watches'));
   const awaited = wait ? upgrade.targets : [];
-  const asWatchers = (needs: Need[]) => needs.map((entry) => ({ ...entry, isWatchers: true }));
+  const asWatchers = (needs: NeededPermission[]) => needs.map((entry) => ({ ...entry, isWatchers: true }));
   const listedFor = (way: 'polling' | 'watching') =>
     awaited.flatMap(({ object }) =>
       (LISTED_FOR.get(groupKind(object))?.[way] ?? []).map((kind) => need('list', kind, object.metadata.namespace)),
@@ -109,6 +109,6 @@ async function needsOfWaiting(
   ];
 }
 
-export async function neededPermissions(helm: Helm, plan: InstallPlan): Promise<Need[]> {
+export async function neededPermissions(helm: Helm, plan: InstallPlan): Promise<NeededPermission[]> {
   return [...needsOfWrites(plan), ...(await needsOfWaiting(helm, plan))];
 }

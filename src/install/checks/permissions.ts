@@ -6,10 +6,10 @@ import { groupBy, unique } from '../../core/collections.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { obstacle } from '../../risk/risk.ts';
 import type { InstallContext, InstallPlan } from '../model.ts';
-import type { Need } from './needed-permissions.ts';
+import type { NeededPermission } from './needed-permissions.ts';
 import { neededPermissions } from './needed-permissions.ts';
 
-const EVERYTHING: Need = { verb: '*', group: '*', resource: '*', namespace: '' };
+const EVERYTHING: NeededPermission = { verb: '*', group: '*', resource: '*', namespace: '' };
 
 export async function findMissingPermissions(
   { snapshot: { cluster }, helm }: InstallContext,
@@ -18,12 +18,12 @@ export async function findMissingPermissions(
   // One question settles it for an administrator, and for a cluster that answers none.
   if (await may(cluster, EVERYTHING)) return [];
   const all = await neededPermissions(helm, plan);
-  const kindOf = ({ resource, group, namespace }: Need) =>
+  const kindOf = ({ resource, group, namespace }: NeededPermission) =>
     `${[resource, group].filter(Boolean).join('.')}${namespace && ` in ${namespace}`}`;
   const alike = [...groupBy(all, (entry) => `${entry.verb} ${kindOf(entry)}`).values()];
   const denied = await Promise.all(
     alike.map(async (needs) => {
-      if (await may(cluster, { ...(needs[0] as Need), name: undefined })) return [];
+      if (await may(cluster, { ...(needs[0] as NeededPermission), name: undefined })) return [];
       // A role may name single objects.
       const answers = await Promise.all(needs.map((entry) => entry.name && may(cluster, entry)));
       return needs.filter((_, index) => !answers[index]);
@@ -38,6 +38,6 @@ export async function findMissingPermissions(
   );
 }
 
-async function may(cluster: Cluster, need: Need): Promise<boolean> {
+async function may(cluster: Cluster, need: NeededPermission): Promise<boolean> {
   return (await unless(isForbidden, isAllowed(cluster, need))) ?? true;
 }

@@ -6,11 +6,11 @@ import { type Block, errorBlocks, fittedTo, partBlocks, RANK, tableBlocks } from
 import { contextsLine } from '../outline.ts';
 import { markdownTable, markdownText } from '../table.ts';
 import {
+  actionRows,
   type Chapter,
   chaptersOf,
   planSummary,
   rankOfRisk,
-  releaseRows,
   riskRows,
   undeclaredRows,
   undeclaredTitle,
@@ -28,7 +28,7 @@ export function planAsMarkdown(plan: PlanResult, options: ReportOptions): string
   const blocks: Block[] = [
     { text: `## ${markdownText(`${planSummary(plan)} — ${contextsLine(plan)}`)}\n\n`, rank: RANK.summary },
     ...errorBlocks(plan),
-    ...tableBlocks(releaseRows(plan, options)),
+    ...tableBlocks(actionRows(plan, options)),
     ...(risks.length > 0
       ? [{ text: `**${ATTENTION_TITLE}**\n\n`, rank: RANK.concern }, ...risks, { text: '\n', rank: RANK.summary }]
       : []),

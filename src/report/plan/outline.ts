@@ -53,7 +53,7 @@ export function planSummary({ releases, errors = [] }: PlanResult): string {
 }
 
 /** A release that nothing happens to, and of which nothing is to be said, is only counted. */
-export function releaseRows({ releases }: PlanResult, { full }: ReportOptions): string[][] {
+export function actionRows({ releases }: PlanResult, { full }: ReportOptions): string[][] {
   const rows = releases
     .filter(({ action, reason, notes = [] }) => full || action !== 'none' || reason !== UNCHANGED || notes.length > 0)
     .toSorted((a, b) => Number(a.pending ?? false) - Number(b.pending ?? false))

@@ -5,7 +5,7 @@ import { contextsLine } from '../outline.ts';
 import { linesOfParts } from '../parts.ts';
 import { ruleNotes } from '../rules.ts';
 import { renderLines, tableLines } from '../text.ts';
-import { chaptersOf, planSummary, releaseRows, riskRows, undeclaredRows, undeclaredTitle } from './outline.ts';
+import { actionRows, chaptersOf, planSummary, riskRows, undeclaredRows, undeclaredTitle } from './outline.ts';
 
 export function planAsText(plan: PlanResult, options: ReportOptions): string {
   const risks = riskRows(plan);
@@ -16,7 +16,7 @@ export function planAsText(plan: PlanResult, options: ReportOptions): string {
   ]);
   const titled = (title: string, lines: Line[]) => (lines.length > 0 ? [line(title, 'heading'), ...nested(lines)] : []);
   const paragraphs = [
-    [line(contextsLine(plan) ?? '', 'quiet'), ...tableLines(releaseRows(plan, options))],
+    [line(contextsLine(plan) ?? '', 'quiet'), ...tableLines(actionRows(plan, options))],
     (plan.errors ?? []).map((error) => line(`not checked: ${error}`, 'warning')),
     titled(`${ATTENTION_TITLE}:`, riskLines),
     ...(options.summary ? [] : chaptersOf(plan, options)).map(({ heading, details, parts }) =>

@@ -19,7 +19,7 @@ export async function planMigrationBeforeUpgrade(
     (live ? tillerSelectors(live) : [])
       .filter((selector) => breaksSelector(object, selector))
       .map(explainSelector)
-      .map(({ message, remedy }) => obstacle('immutable', message, remedy, object)),
+      .map(({ message, remedy }) => obstacle('release-state', message, remedy, object)),
   );
   // `release` is only the first store that holds it.
   const query = {

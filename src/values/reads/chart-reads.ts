@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { cached, groupBy, indexBy, unique } from '../../core/collections.ts';
 import { type Json, type JsonObject, listAt, stringAt } from '../../core/json.ts';
-import { isWithin, type ValuePath } from '../assignments.ts';
+import { isAtOrBelow, type ValuePath } from '../assignments.ts';
 import { type ChartNode, chartsIn } from './chart-tree.ts';
 import { anyOf, COMPUTED, dictFlow, type Flow, textFlow, valueFlow } from './flow.ts';
 import { parseTemplate, type TemplateNode } from './syntax.ts';
@@ -120,7 +120,7 @@ function contextOf(chart: ChartNode, template?: string): Flow {
 /** A subchart's `global` is also filled from that of each chart above it. */
 function withGlobals(read: Read, { scope }: ChartNode): Read[] {
   const [first = 'global', ...rest] = read.path.slice(scope.length);
-  if (first !== 'global' || !isWithin(read.path, scope)) return [read];
+  if (first !== 'global' || !isAtOrBelow(read.path, scope)) return [read];
   return [read, ...scope.map((_, depth) => ({ ...read, path: [...scope.slice(0, depth), 'global', ...rest] }))];
 }
 
