@@ -59,7 +59,7 @@ const ENTRIES = {
   async health(context, options) {
     const health = await new HealthCheck({ snapshot: context.snapshot, tillerNamespace: HOME, probe: false }).run();
     const result = await orUserError(applyRepairs(context, plannedRepairs(health), options));
-    return isUserError(result) ? { error: result.message } : { result };
+    return isUserError(result) ? { error: result.message } : { errors: result.failures };
   },
 };
 

@@ -436,7 +436,8 @@ const HAZARDS = {
 };
 
 test('the table has every command, and every cell is filled or has its reason', () => {
-  assert.deepEqual(COMMANDS.toSorted(), Object.keys(FLAGS_OF_COMMAND).sort());
+  // `plan` judges a release with the preview's own code.
+  assert.deepEqual([...COMMANDS, 'plan'].sort(), Object.keys(FLAGS_OF_COMMAND).sort());
   for (const [name, { cells }] of Object.entries(HAZARDS)) {
     assert.deepEqual(Object.keys(cells).sort(), COMMANDS.toSorted(), name);
     for (const command of COMMANDS) assert.ok(cells[command].check ?? cells[command].reason, `${name}: ${command}`);
