@@ -63,6 +63,8 @@ const STRANGERS = {
 };
 const RECORDED = ['made-anew', 'handed-over'];
 
+const OVERRULED_BY = { conflict: '--force-conflicts', 'data-loss': '--allow-data-loss' };
+
 const COMMANDS = {
   install: [
     '--take-ownership',
@@ -165,7 +167,7 @@ describe('each command writes what is its own, and no stranger unless its own fl
         const inTheWay = json.problems.map(({ id, object }) => {
           const stranger = [...strangers].find(({ name }) => name === object?.name);
           const isWritten = command === 'rollback' || chart.some(({ metadata }) => metadata.name === object?.name);
-          const isOverruled = isWritten && given.includes(id === 'conflict' ? '--force-conflicts' : '--take-ownership');
+          const isOverruled = isWritten && given.includes(OVERRULED_BY[id] ?? '--take-ownership');
           assert.ok(stranger && !isOverruled, output);
           return stranger;
         });
