@@ -1,8 +1,8 @@
 import type { Json } from '../core/json.ts';
 import { isObject, jsonEqual, objectAt, own } from '../core/json.ts';
+import { RandomValues } from '../helm/random-values.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
-import { RandomValues } from '../preview/random-values.ts';
 import type { SourcedObject } from './documents.ts';
 import type { ObjectPair } from './pairs.ts';
 import { mapValues, withDataAlone } from './secret-data.ts';

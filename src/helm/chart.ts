@@ -103,6 +103,9 @@ export function isLocal({ reference, args }: Chart): boolean {
   return existsSync(reference) && !args.some((arg) => arg.startsWith('--repo='));
 }
 
+/** Whether a render may change the chart's folder. */
+export const updatesDependencies = ({ args }: Chart) => args.includes('--dependency-update');
+
 export function hasValues({ values = [], valueArgs = [] }: Chart): boolean {
   return values.length + valueArgs.length > 0;
 }

@@ -4,6 +4,7 @@ import { KnownKinds } from '../compare/known-kinds.ts';
 import type { HookDiff, ObjectDiff } from '../compare/policy.ts';
 import { groupBy } from '../core/collections.ts';
 import { mapStrings } from '../core/json.ts';
+import { RandomValues, renderedText } from '../helm/random-values.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { byObject, displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
@@ -16,7 +17,6 @@ import type { Masker } from '../secrets/masker.ts';
 import { outlivesPruning } from './effects.ts';
 import type { Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { failingFields } from './prediction/predict.ts';
-import { RandomValues, renderedText } from './random-values.ts';
 
 export function objectChanges(upgrade: Upgrade): ObjectDiff[] {
   const { request, inspection, targets, dropped, crds } = upgrade;

@@ -33,7 +33,7 @@ function withValueAt(values: JsonObject, [key = '', ...rest]: ValuePath, value: 
   return copy;
 }
 
-/** As Helm merges two values files. A null stays, to remove the chart's default later. */
+/** As Helm and Flux merge values. A null stays, to remove the chart's default later. Unmerged maps are shared. */
 export function mergedValues(weaker: JsonObject, stronger: JsonObject): JsonObject {
   const merged = { ...weaker };
   for (const [key, value = null] of Object.entries(stronger)) {

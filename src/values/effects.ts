@@ -4,20 +4,22 @@ import { asFinding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { reversed } from '../compare/sides.ts';
+import type { RandomValues } from '../helm/random-values.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { type KubeObject, refOf } from '../manifest/object.ts';
-import { isChecksum, type RandomFields, type Render } from './renders.ts';
+import { isChecksum, type Render } from './renders.ts';
 
 /** By identity, the release's objects as they are. One that was deleted has no `live`. */
 export type LiveObjects = Map<string, { live?: KubeObject; shape?: Shape }>;
 
 /** Whatever moves between the two renders, and then differs from the cluster. */
-export function sideEffects(before: Render, after: Render, cluster: LiveObjects, random: RandomFields): ObjectDiff[] {
+export function sideEffects(before: Render, after: Render, cluster: LiveObjects, random: RandomValues): ObjectDiff[] {
   const changed = [...before].flatMap(([identity, entry]): ObjectDiff[] => {
     const [next, known] = [after.get(identity)?.object, cluster.get(identity)];
     const ref = refOf(entry.object);
     const note = entry.isHook ? HOOK : undefined;
-    if (!next) return random.hasRandomName(entry) || (known && !known.live) ? [] : [{ ref, state: 'missing', note }];
+    if (!next)
+      return random.fitsRandomName(entry.object) || (known && !known.live) ? [] : [{ ref, state: 'missing', note }];
     const moved = random.changesBetween(entry.object, next);
     if (moved.length === 0) return [];
     const movedPaths = new PathSet(moved);
@@ -28,7 +30,9 @@ export function sideEffects(before: Render, after: Render, cluster: LiveObjects,
       : moved;
     return changes.length > 0 ? [{ ref, findings: changes.map(asFinding), note }] : [];
   });
-  const created = [...after].filter(([identity, entry]) => !before.has(identity) && !random.hasRandomName(entry));
+  const created = [...after].filter(
+    ([identity, entry]) => !before.has(identity) && !random.fitsRandomName(entry.object),
+  );
   return [
     ...changed,
     ...created.map(

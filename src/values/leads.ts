@@ -2,6 +2,7 @@
 import { indexBy } from '../core/collections.ts';
 import { ifPossible } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
+import type { RandomValues } from '../helm/random-values.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
 import type { Assignment } from './assignments.ts';
 import {
@@ -18,7 +19,7 @@ import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './
 import { decoded } from './embedded.ts';
 import { bindingsOf } from './markers.ts';
 import type { ValueProbe } from './probes.ts';
-import type { RandomFields, Render } from './renders.ts';
+import type { Render } from './renders.ts';
 
 /** Values that bring a template's output closer to the edits. */
 export interface Lead {
@@ -33,7 +34,7 @@ export interface Workbench {
   /** The objects of this template that were edited. */
   edited: EditedObject[];
   cluster: LiveObjects;
-  random: RandomFields;
+  random: RandomValues;
   /** What the template prints with each set of assignments. A set that fails is left out. */
   print(sets: Assignment[][]): Promise<Map<Assignment[], string>>;
   parse(output: string): Render;

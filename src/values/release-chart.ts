@@ -1,9 +1,14 @@
-import { type JsonObject, jsonEqual } from '../core/json.ts';
-import { type Chart, isLocal, renderingArgs, withValues } from '../helm/chart.ts';
+// The chart of a release, named or from its record, ready to be rendered with many values.
+
+import { type JsonObject, jsonEqual, stringAt } from '../core/json.ts';
+import { type Chart, isLocal, pinnedTo, renderingArgs, updatesDependencies, withValues } from '../helm/chart.ts';
 import { type ChartFiles, writeChartFiles } from '../helm/chart-files.ts';
+import type { RandomValues } from '../helm/random-values.ts';
+import { readHelm3Json } from '../release/helm3-codec.ts';
+import type { StoredRevision } from '../release/history.ts';
 import type { Assignment } from './assignments.ts';
 import type { RenderChart } from './probe-chart.ts';
-import { RandomFields, type Render, RenderReader } from './renders.ts';
+import { findRandomValues, objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { type StoredChartContext, storedChart } from './stored-chart.ts';
 
 export interface ReleaseChart {
@@ -12,7 +17,7 @@ export interface ReleaseChart {
   values: JsonObject;
   /** The next upgrade's render with those values. */
   baseline: Render;
-  random: RandomFields;
+  random: RandomValues;
   reader: RenderReader;
   render(values: JsonObject): Promise<Render>;
   /** Whether the value may act on a subchart that is not there to be rendered. */
@@ -33,7 +38,7 @@ export async function openChart(
   const renderChart: RenderChart = (chart, values) => helm.render(release, withValues(chart, values), release);
   const renderWith = async (chart: Chart, values: JsonObject) => {
     const render = reader.read(await renderChart(chart, values));
-    snapshot.masker.learnObjects([...render.values()].map(({ object }) => object));
+    snapshot.masker.learnObjects(objectsOfRender(render));
     return render;
   };
   if (!named) {
@@ -52,21 +57,41 @@ export async function openChart(
     };
   }
   // One download serves every render.
-  const fetched = isLocal(named) ? undefined : await helm.filesOf(named);
+  const fetched = isLocal(named) ? undefined : await helm.filesOf(inDeployedVersion(named, current));
   const chart = fetched
     ? { ...named, reference: writeChartFiles(fetched).reference, version: undefined, args: renderingArgs(named) }
     : named;
   const render = (values: JsonObject) => renderWith(chart, values);
-  const [baseline, again] = await Promise.all([render(values), render(values)]);
-  const files = fetched ?? (await helm.filesOf(named));
+  // Two runs of Helm would fetch into one folder.
+  if (updatesDependencies(chart)) await render(values);
+  const [first, second, files] = await Promise.all([render(values), render(values), fetched ?? helm.filesOf(named)]);
+  const recorded = reader.read(current.revision);
+  const unpatched = { ...chart, args: chart.args.filter((arg) => !arg.startsWith('--post-renderer')) };
   return {
     files,
     values,
-    baseline,
-    random: new RandomFields(baseline, again),
+    baseline:
+      unpatched.args.length < chart.args.length ? withTemplatesOf(await renderWith(unpatched, values), first) : first,
+    random: await findRandomValues(files, { recorded, first, second }, () => render(values)),
     reader,
     render,
     renderChart,
     reachesSubchart: () => false,
   };
+}
+
+/** Helm would take the latest version, whose values may be others. */
+function inDeployedVersion(chart: Chart, { record }: StoredRevision): Chart {
+  const deployed = record.storage === 'helm3' && stringAt(readHelm3Json(record.object), 'chart', 'metadata', 'version');
+  return deployed && !chart.version ? pinnedTo(chart, deployed) : chart;
+}
+
+/** A post-renderer may drop the comments that say which template made an object. */
+function withTemplatesOf(plain: Render, postRendered: Render): Render {
+  return new Map(
+    [...postRendered].map(([identity, entry]) => [
+      identity,
+      { ...entry, template: plain.get(identity)?.template ?? entry.template },
+    ]),
+  );
 }

@@ -1,9 +1,12 @@
 // A render as objects that know their templates, and what differs between two renders.
-import { type Change, findChanges } from '../compare/changes.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Change } from '../compare/changes.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import { cached } from '../core/collections.ts';
+import type { ChartFiles } from '../helm/chart-files.ts';
+import { mayPrintTime, RandomValues } from '../helm/random-values.ts';
 import { splitBySource } from '../helm/template-output.ts';
-import { type FieldPath, formatPath, PathSet } from '../manifest/field-path.ts';
+import { type FieldPath, formatPath } from '../manifest/field-path.ts';
 import { type ReleaseName, withMarks } from '../manifest/marks.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';
@@ -59,31 +62,28 @@ export class RenderReader {
   }
 }
 
-/** What differs between two renders with the same values: random texts, times and the revision's number. */
-export class RandomFields {
-  private readonly paths = new Map<string, PathSet>();
-  private readonly renamed = new Set<string>();
+export const objectsOfRender = (render: Render) => [...render.values()].map(({ object }) => object);
 
-  constructor(first: Render, second: Render) {
-    for (const [identity, entry] of first) {
-      const twin = second.get(identity)?.object;
-      if (!twin) this.renamed.add(originOf(entry));
-      else if (twin !== entry.object) this.paths.set(identity, new PathSet(findChanges(entry.object, twin, 'neither')));
-    }
-  }
+const ONE_TICK_MS = 1000;
 
-  hasRandomName(entry: RenderedObject): boolean {
-    return this.renamed.has(originOf(entry));
-  }
-
-  /** The changes from one render of an object to another that are no matter of chance. */
-  changesBetween(from: KubeObject, to: KubeObject): Change[] {
-    const random = this.paths.get(identityOf(from));
-    return from === to ? [] : findChanges(from, to, 'neither').filter(({ path }) => !random?.overlaps(path));
-  }
+/**
+ * What differs between two renders with the same values: random texts, times and the revision's number. Where the
+ * first is not what was `recorded` and the chart reads the clock, `renderLater` takes the place of the second.
+ */
+export async function findRandomValues(
+  files: ChartFiles,
+  { recorded, first, second }: Record<'recorded' | 'first' | 'second', Render>,
+  renderLater: () => Promise<Render>,
+): Promise<RandomValues> {
+  const random = new RandomValues(objectsOfRender(first), objectsOfRender(second));
+  const isAsRecorded = [...first].every(([identity, { object }]) => {
+    const before = recorded.get(identity)?.object;
+    return before ? random.changesBetween(before, object).length === 0 : random.fitsRandomName(object);
+  });
+  if (isAsRecorded || !mayPrintTime(files)) return random;
+  await sleep(ONE_TICK_MS);
+  return new RandomValues(objectsOfRender(first), objectsOfRender(await renderLater()));
 }
-
-const originOf = ({ object, template }: RenderedObject) => `${object.kind} ${template}`;
 
 /** A hash of something else in the chart, which follows when that changes. */
 export function isChecksum({ path, from, to }: Pick<Change, 'from' | 'to'> & { path: FieldPath | string }): boolean {

@@ -1,13 +1,14 @@
 // The chart in a release's record, where it can stand in for the chart itself.
-import { setTimeout as sleep } from 'node:timers/promises';
+
 import { findChanges } from '../compare/changes.ts';
-import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
+import { isUserError, orUserError, UserError } from '../core/errors.ts';
 import { dig, type JsonObject, listAt, stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { type Chart, withValues } from '../helm/chart.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
 import { HelmError } from '../helm/failure.ts';
 import type { Helm } from '../helm/helm.ts';
+import type { RandomValues } from '../helm/random-values.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { type KubeObject, nameOf } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
@@ -16,7 +17,7 @@ import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Assignment } from './assignments.ts';
-import { isChecksum, RandomFields, type Render, RenderReader } from './renders.ts';
+import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
 
 export interface StoredChartContext {
   snapshot: Snapshot;
@@ -30,12 +31,10 @@ export interface StoredChart {
   files: ChartFiles;
   /** Its render as the next upgrade, with the release's values. */
   next: Render;
-  random: RandomFields;
+  random: RandomValues;
   /** A subchart that the record lacks, and on which this value may act. */
   subchartReachedBy(assignment: Assignment): string | undefined;
 }
-
-const ONE_TICK_MS = 1000;
 
 /** The chart in the record, if it renders the stored manifest again. A record holds no subchart and no post-renderer. */
 export async function storedChart(
@@ -56,21 +55,16 @@ export async function storedChart(
   const before = revision > 1 ? { ...release, records: [{ ...current.record, revision: revision - 1 }] } : undefined;
   const render = async (after: Release | undefined) =>
     reader.read(await helm.render(release, withValues(chart, values), after));
-  // A time is as good as random, once the clock has moved between the two renders.
-  const printsTime = [...files].some(
-    ([path, text]) => path.startsWith('templates/') && /\{\{[^}]*\bnow\b/.test(text.toString()),
-  );
-  const asItWas = startEarly(render(before));
-  const waiting = printsTime ? asItWas.then(() => sleep(ONE_TICK_MS)) : Promise.resolve();
-  const renders = await orUserError(Promise.all([asItWas, waiting.then(() => render(release))]));
+  const renders = await orUserError(Promise.all([render(before), render(release)]));
   if (isUserError(renders)) {
     if (!(renders instanceof HelmError)) throw renders;
     const cause = lacking ? '' : `: ${renders.message.replace(/^Helm could not render .*?: /, '')}`;
     throw refusal(`${lacking}it does not render${cause}`);
   }
   const [again, next] = renders;
-  const random = new RandomFields(again, next);
-  const differing = await objectsThatDiffer(snapshot, reader.read(current.revision), again, random);
+  const recorded = reader.read(current.revision);
+  const random = await findRandomValues(files, { recorded, first: again, second: next }, () => render(release));
+  const differing = await objectsThatDiffer(snapshot, recorded, again, random);
   if (differing.length > 0) {
     const names = someOf(differing.map((object) => nameOf(object, release.namespace)));
     throw refusal(`${lacking}it does not render ${names} as recorded`);
@@ -100,10 +94,10 @@ async function objectsThatDiffer(
   snapshot: Snapshot,
   stored: Render,
   again: Render,
-  random: RandomFields,
+  random: RandomValues,
 ): Promise<KubeObject[]> {
   const oneSided = [...stored, ...again].filter(
-    ([identity, entry]) => stored.has(identity) !== again.has(identity) && !random.hasRandomName(entry),
+    ([identity, entry]) => stored.has(identity) !== again.has(identity) && !random.fitsRandomName(entry.object),
   );
   if (oneSided.length > 0) return oneSided.map(([, { object }]) => object);
   const suspects = [...again].flatMap(([identity, { object: rendered }]) => {

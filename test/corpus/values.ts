@@ -9,7 +9,7 @@ import { readChartFiles } from '../../src/helm/chart-files.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { parseYaml } from '../../src/manifest/yaml/documents.ts';
 import { textTable } from '../../src/report/table.ts';
-import { assigned, isWithin, leavesIn, valueName } from '../../src/values/assignments.ts';
+import { assigned, isAtOrBelow, leavesIn, valueName } from '../../src/values/assignments.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
 import { unreadValues } from '../../src/values/unused.ts';
 import { chartPairsIn, corpusControlPlane, installOlder } from '../support/corpus.ts';
@@ -64,11 +64,11 @@ async function checkUnused(chart, defaults, documented, { render, differences })
     value: isZero(dig(defaults, ...path)) ? value : dig(defaults, ...path),
   }));
   const { paths } = unreadValues({ tree: chartTree(await readChartFiles(chart)) }, assigned({}, set));
-  const unused = documented.filter(({ path }) => paths.some((unread) => isWithin(unread, path)));
+  const unused = documented.filter(({ path }) => paths.some((unread) => isAtOrBelow(unread, path)));
   const switches = leavesIn(defaults)
     .filter(
       ({ path, value }) =>
-        value === false && path.at(-1) === 'enabled' && unused.some((one) => isWithin(one.path, path.slice(0, -1))),
+        value === false && path.at(-1) === 'enabled' && unused.some((one) => isAtOrBelow(one.path, path.slice(0, -1))),
     )
     .map(({ path }) => ({ path, value: true }));
   for (const on of unused.length > 0 ? [[], switches] : []) {

@@ -3,10 +3,11 @@ import { findChanges } from '../../src/compare/changes.ts';
 import { undoChanges } from '../../src/compare/undo-changes.ts';
 import { isObject } from '../../src/core/json.ts';
 import { historyEnvironment } from '../../src/helm/history.ts';
+import { RandomValues } from '../../src/helm/random-values.ts';
 import { PathSet } from '../../src/manifest/field-path.ts';
 import { isCrd } from '../../src/manifest/kinds.ts';
 import { storedRelease } from '../../src/preview/upgrade.ts';
-import { RandomFields, RenderReader } from '../../src/values/renders.ts';
+import { objectsOfRender, RenderReader } from '../../src/values/renders.ts';
 import { fileWith } from './lab.ts';
 
 const container = { name: 'helper', image: 'example.test/helper:1' };
@@ -65,10 +66,11 @@ export async function rendersOf(scene, name, chart) {
     return code === 0 ? reader.read({ manifest: JSON.parse(stdout).manifest, hooks: [] }) : undefined;
   }
   const baseline = await render({});
-  const usual = new RandomFields(baseline, await render({}));
+  const randomIn = (first, second) => new RandomValues(objectsOfRender(first), objectsOfRender(second));
+  const usual = randomIn(baseline, await render({}));
   /** `twin` is `from` rendered again, where that may have more random fields than the baseline. */
   function differences(from, to, twin) {
-    const random = twin ? new RandomFields(from, twin) : usual;
+    const random = twin ? randomIn(from, twin) : usual;
     return [...new Set([...from.keys(), ...to.keys()])].flatMap((identity) => {
       const [before, after] = [from.get(identity)?.object, to.get(identity)?.object];
       const changes = before && after ? random.changesBetween(before, after) : undefined;

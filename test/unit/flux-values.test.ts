@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { UserError } from '../../src/core/errors.ts';
 import { substitute } from '../../src/declared/flux/substitute.ts';
 import { valuesOfHelmRelease } from '../../src/declared/flux/values.ts';
-import { assignInto } from '../../src/helm/assignments.ts';
+import { assignInto } from '../../src/helm/set-syntax.ts';
 import { highestFitting } from '../../src/helm/version-range.ts';
 import { configMap } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';

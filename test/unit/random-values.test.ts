@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { KnownKinds } from '../../src/compare/known-kinds.ts';
+import { mayRenderRandomly, RandomValues } from '../../src/helm/random-values.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
-import { mayRenderRandomly, RandomValues } from '../../src/preview/random-values.ts';
 import { configMap, secret } from '../support/objects.ts';
 
 const kinds = new KnownKinds([]);

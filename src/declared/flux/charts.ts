@@ -6,6 +6,7 @@ import { printable } from '../../core/text.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm/chart-files.ts';
 import type { Repositories, Repository } from '../../helm/repositories.ts';
 import { isOneVersion } from '../../helm/version-range.ts';
+import { mergedValues } from '../../values/assignments.ts';
 import { Checkout } from '../checkout.ts';
 import { Artifact, packedFiles, rootedPath } from './artifact.ts';
 import { chartAt, differsFromRecord, documentIn, unpacked, withDependencies } from './chart-in-git.ts';
@@ -15,7 +16,7 @@ import { commitIn } from './live.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, isSameSpec, specOf } from './objects.ts';
 import { type FolderMapping, howToMap, mapsTo, type Sources } from './sources.ts';
-import { mergeValues, readValues } from './values.ts';
+import { readValues } from './values.ts';
 
 export interface ResolvedChart {
   name: string;
@@ -285,7 +286,7 @@ function asFluxBuildsIt(original: ChartFiles, version: string, spec: JsonObject,
     if (spec.ignoreMissingValuesFiles) return {};
     throw new UserError(`valuesFiles: ${artifact ? 'the source' : 'the chart'} has no ${path}`);
   });
-  if (paths.length > 0) files.set('values.yaml', asYaml(layers.reduce(mergeValues, {})));
+  if (paths.length > 0) files.set('values.yaml', asYaml(layers.reduce(mergedValues, {})));
   return files;
 }
 

@@ -14,9 +14,9 @@ import {
 import { conditionOf } from '../../manifest/conditions.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
+import { mergedValues } from '../../values/assignments.ts';
 import type { Action } from '../model.ts';
 import { isSameSpec, specOf } from './objects.ts';
-import { mergeValues } from './values.ts';
 
 /** The newest record of the release that a HelmRelease has, or will find. */
 export interface DeployedRelease extends ReleaseTarget {
@@ -118,7 +118,7 @@ function upgradeCauses({ helmRelease, chart, values, today }: ReleaseFacts, depl
     deployed.chart.name === chart.name ? version : `${name}-${version}`,
   );
   add(from !== to, `the chart goes from ${from} to ${to}`, today.hasSameChart);
-  const kept = dig(spec, 'upgrade', 'preserveValues') ? mergeValues(deployed.values, values) : values;
+  const kept = dig(spec, 'upgrade', 'preserveValues') ? mergedValues(deployed.values, values) : values;
   add(!jsonEqual(kept, deployed.values), 'the values change', jsonEqual(today.values, values));
   for (const { field, observed, text, asGoWritesIt } of POST_RENDERING) {
     // The status says what was last deployed, where the HelmRelease has moved on since.

@@ -10,11 +10,11 @@ import {
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { dig, objectAt, stringifyJson } from '../../core/json.ts';
 import { flag, withValues } from '../../helm/chart.ts';
+import { mayRenderRandomly } from '../../helm/random-values.ts';
 import { identityOfRef, type KubeObject } from '../../manifest/object.ts';
 import type { UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { findUnfit } from '../../preview/prediction/validation.ts';
 import { previewOf } from '../../preview/preview.ts';
-import { mayRenderRandomly } from '../../preview/random-values.ts';
 import { previewUninstall, type UninstallPreview } from '../../preview/uninstall.ts';
 import type { Release } from '../../release/model.ts';
 import type { FluxBehaviour } from './controllers.ts';

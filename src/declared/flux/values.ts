@@ -1,9 +1,10 @@
 // A HelmRelease's values, merged as chartutil in fluxcd/pkg merges them.
 import { UserError } from '../../core/errors.ts';
-import { isObject, type JsonObject, jsonEqual, listAt, objectAt, own, setOwn, stringAt } from '../../core/json.ts';
-import { assignInto } from '../../helm/assignments.ts';
+import { isObject, type JsonObject, jsonEqual, listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { assignInto } from '../../helm/set-syntax.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { parseDocuments, withSourceName } from '../../manifest/yaml/documents.ts';
+import { mergedValues } from '../../values/assignments.ts';
 import { entriesOf, fluxName, type ObjectLookup, referenceIn } from './objects.ts';
 
 export interface MergedValues {
@@ -30,14 +31,14 @@ export async function valuesOfHelmRelease(helmRelease: KubeObject, lookup: Objec
       throw new UserError(`valuesFrom: ${fluxName(reference)} ${source ? `has no key ${key}` : 'does not exist'}`);
     const name = `${key} of ${fluxName(reference)}`;
     const given = path ? {} : readValues(text, name);
-    merged.values = mergeValues(merged.values, path ? inline : given);
+    merged.values = mergedValues(merged.values, path ? inline : given);
     if (path) {
       for (const values of [merged.values, given]) assignAt(values, path, text, own(entry, 'literal') === true, name);
       if (/^-?\d+$/.test(text)) merged.integers.push(`${path}=${text}`);
     }
     if (reference.kind === 'Secret') merged.fromSecrets.push(given);
   }
-  const values = mergeValues(merged.values, inline);
+  const values = mergedValues(merged.values, inline);
   return { ...merged, values, integers: merged.integers.filter((assignment) => holds(values, assignment)) };
 }
 
@@ -66,14 +67,4 @@ export function readValues(text: string, name: string): JsonObject {
   const values = withSourceName(name, () => parseDocuments(text))[0]?.value ?? {};
   if (!isObject(values)) throw new UserError(`${name} holds no map of values`);
   return values;
-}
-
-/** Maps merge at every depth. All else replaces, `null` too. What only one side has is shared, not copied. */
-export function mergeValues(below: JsonObject, above: JsonObject): JsonObject {
-  const merged = { ...below };
-  for (const [key, value = null] of Object.entries(above)) {
-    const earlier = own(merged, key);
-    setOwn(merged, key, isObject(earlier) && isObject(value) ? mergeValues(earlier, value) : value);
-  }
-  return merged;
 }

@@ -4,10 +4,10 @@ import type { Finding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { groupBy } from '../core/collections.ts';
 import { type Json, type JsonObject, jsonEqual, stringifyJson } from '../core/json.ts';
-import type { ChartFiles } from '../helm/chart-files.ts';
 import { pathsOverlap } from '../manifest/field-path.ts';
 import { groupKind, type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
 import type { Revision } from '../release/model.ts';
+import type { ChartFiles } from './chart-files.ts';
 
 const keyOf = (ref: ObjectRef) => `${groupKind(ref)}/${ref.name}`;
 const keyOfRendered = (object: KubeObject) => keyOf(refOf(object));
@@ -20,6 +20,7 @@ export class RandomValues {
   private readonly changes = new Map<string, Change[]>();
   /** Of the objects whose very name changes: what their names begin with. */
   private readonly stems = new Map<string, string>();
+  private readonly steadyNames = new Set<string>();
 
   /** The objects of two renders of one chart with the same values. */
   constructor(first: KubeObject[], second: KubeObject[]) {
@@ -29,6 +30,7 @@ export class RandomValues {
       const twin = byName.get(key)?.shift();
       if (!twin) continue;
       this.twins.set(object, twin);
+      this.steadyNames.add(key);
       if (!jsonEqual(object, twin))
         this.changes.set(key, [...(this.changes.get(key) ?? []), ...findChanges(object, twin, 'neither')]);
     }
@@ -53,6 +55,17 @@ export class RandomValues {
 
   hasRandomName(object: KubeObject): boolean {
     return this.stems.has(keyOfRendered(object));
+  }
+
+  /** For an object of any render of the chart, which has another random name each time. */
+  fitsRandomName(object: KubeObject): boolean {
+    const key = keyOfRendered(object);
+    return !this.steadyNames.has(key) && [...this.stems.values()].some((stem) => key.startsWith(stem));
+  }
+
+  /** The changes from one render of an object to another that are no matter of chance. */
+  changesBetween(from: KubeObject, to: KubeObject): Change[] {
+    return from === to ? [] : findChanges(from, to, 'neither').filter((change) => !this.explains(refOf(from), change));
   }
 
   /** Whether chance alone explains this difference between a render of the object and something else. */
@@ -122,8 +135,16 @@ const UNSTEADY_FUNCTION =
   /(?<![\w.$"-])(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|ago|date\w*|htmlDate\w*|htpasswd|bcrypt|encryptAES|shuffle|keys|values|getHostByName)(?![\w"])/;
 const steadiness = new WeakMap<ChartFiles, boolean>();
 
-const callsUnsteadyFunction = (text: string) =>
-  (text.match(/\{\{(?!-? ?\/\*).*?\}\}/gs) ?? []).some((action) => UNSTEADY_FUNCTION.test(action));
+const actionsIn = (text: string) => text.match(/\{\{(?!-? ?\/\*).*?\}\}/gs) ?? [];
+const callsUnsteadyFunction = (text: string) => actionsIn(text).some((action) => UNSTEADY_FUNCTION.test(action));
+
+/** A time looks steady to two renders within one second. */
+export function mayPrintTime(files: ChartFiles): boolean {
+  return [...files].some(
+    ([name, content]) =>
+      name.includes('templates/') && actionsIn(content.toString()).some((action) => /\bnow\b/.test(action)),
+  );
+}
 
 /** False only where no template action, in the chart or in the values, can give another result next time. */
 export function mayRenderRandomly(files: ChartFiles, values: JsonObject): boolean {
