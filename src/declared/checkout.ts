@@ -7,11 +7,14 @@ import { fileFailure, UserError } from '../core/errors.ts';
 import { formatBytes, LIMITS } from '../core/limits.ts';
 import { runProgram } from '../core/program.ts';
 
+const isIgnoreFile = (file: string) => /(^|\/)\.sourceignore$/.test(file);
+
 /** Paths are relative to the root, with slashes. */
 export class Checkout {
   readonly root: string;
   private readonly trees = new Map<string, Promise<Map<string, string> | undefined>>();
   private readonly deletions = new Map<string, string[]>();
+  private readonly sameIgnores = new Map<string, Promise<boolean>>();
 
   constructor(root: string) {
     this.root = root;
@@ -36,9 +39,7 @@ export class Checkout {
   readonly files = once(() => new Set(this.filesIn('')));
 
   /** Flux's own, the outermost first. */
-  readonly ignoreFiles = once(() =>
-    [...this.files()].filter((file) => /(^|\/)\.sourceignore$/.test(file)).sort((a, b) => a.length - b.length),
-  );
+  readonly ignoreFiles = once(() => [...this.files()].filter(isIgnoreFile).sort((a, b) => a.length - b.length));
 
   private filesIn(folder: string): string[] {
     return this.reading(folder, (path) => readdirSync(path, { withFileTypes: true })).flatMap((entry) => {
@@ -75,11 +76,23 @@ export class Checkout {
     return refs.flatMap((ref) => ref?.trim().replace(/^refs\/(heads|remotes\/origin)\//, '') ?? []);
   }
 
-  /** The commit that the files on disk are, if they are one. */
+  /** The commit that the files on disk are, if they are one. `git status` would run the repository's filters. */
   readonly commit = once(async () => {
-    const [head, status] = await Promise.all([this.git('rev-parse', 'HEAD'), this.git('status', '--porcelain')]);
-    return status === '' ? head?.trim() : undefined;
+    const [head, listed] = await Promise.all([
+      this.git('rev-parse', 'HEAD'),
+      this.git('ls-files', '-z', '--cached', '--others', '--exclude-standard'),
+    ]);
+    if (!head || listed === undefined) return undefined;
+    return (await this.isAsIn(head.trim(), listed.split('\0'), [''])) ? head.trim() : undefined;
   });
+
+  /** Whether `revision` has the `.sourceignore` files that are on disk, and no others. */
+  ignoresAsIn(revision: string): Promise<boolean> {
+    return cached(this.sameIgnores, revision, async () => {
+      const earlier = [...((await this.treeAt(revision))?.keys() ?? [])].filter(isIgnoreFile);
+      return this.isAsIn(revision, [...earlier, ...this.ignoreFiles()]);
+    });
+  }
 
   /** The first of these revisions that the repository has. */
   async firstOf(revisions: string[]): Promise<string | undefined> {
@@ -112,7 +125,9 @@ export class Checkout {
   /** `undefined` where Git is not installed, or says no. It neither writes nor fetches. */
   private async git(...args: string[]): Promise<string | undefined> {
     const env = { ...process.env, GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1' };
-    const running = runProgram('git', ['-c', 'core.fsmonitor=false', ...args], { cwd: this.root, env });
+    // A committed folder can pose as a bare repository, with settings of its own.
+    const settings = ['core.fsmonitor=false', 'safe.bareRepository=explicit'].flatMap((setting) => ['-c', setting]);
+    const running = runProgram('git', [...settings, ...args], { cwd: this.root, env });
     const finished = await running.catch(() => undefined);
     return finished?.code === 0 ? finished.stdout : undefined;
   }

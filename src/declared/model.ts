@@ -1,5 +1,11 @@
 // What merging a checkout will do, in the shape that `plan -o json` prints. It is masked already.
-import { type DiffResult, diffResult, type ReleaseResult } from '../compare/result.ts';
+import {
+  type DiffResult,
+  diffResult,
+  type ReleaseResult,
+  type UpgradeResult,
+  worstOutcome,
+} from '../compare/result.ts';
 import { compareText } from '../core/collections.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { Masker } from '../secrets/masker.ts';
@@ -30,6 +36,8 @@ export interface PlanResult extends DiffResult {
   releases: PlannedRelease[];
   /** The cluster's releases that the checkout does not declare. */
   undeclared: UndeclaredRelease[];
+  /** The data that Kustomizations destroy themselves, outside any release. */
+  attention: UpgradeResult['attention'];
 }
 
 /** For a release with no preview. */
@@ -50,6 +58,7 @@ export function planResult(
   undeclared: UndeclaredRelease[],
   errors: string[],
   masker: Masker,
+  attention: PlanResult['attention'] = [],
 ): PlanResult {
   const mask = (text: string) => masker.knownSecrets(text);
   const releases = planned
@@ -65,5 +74,12 @@ export function planResult(
         compareText(a.namespace, b.namespace) ||
         compareText(a.name, b.name),
     );
-  return { ...diffResult(releases, errors.map(mask).sort()), releases, undeclared };
+  const found = diffResult(releases, errors.map(mask).sort());
+  return {
+    ...found,
+    result: worstOutcome([found.result, attention.length > 0 ? 'different' : 'same']),
+    releases,
+    undeclared: undeclared.map((release) => ({ ...release, reason: mask(release.reason) })),
+    attention,
+  };
 }

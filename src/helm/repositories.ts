@@ -52,10 +52,10 @@ export class Repositories {
     const version = highestFitting(entries.map(versionOf), range);
     if (version === undefined)
       throw new UserError(`${repository.url} has no chart ${name}${entries.length > 0 ? ` in version ${range}` : ''}`);
-    const digest = stringAt(
-      entries.find((entry) => versionOf(entry) === version),
-      'digest',
-    );
+    const entry = entries.find((each) => versionOf(each) === version);
+    const digest = stringAt(entry, 'digest');
+    for (const url of listAt(entry, 'urls'))
+      requireScheme(URL.parse(String(url), repository.url)?.href ?? '', 'http', 'https', 'oci');
     const pull = () =>
       this.pull(`${name} ${version}`, `only/${name}`, () => [...args, ...flag('version', version)], args);
     return { version, archive: () => keptByDigest(digest, async () => (await pull()).archive) };
@@ -64,6 +64,7 @@ export class Repositories {
   /** `repository.url` names the chart, perhaps with a digest. Gives the digest of the manifest too. */
   pullFromRegistry(repository: Repository, range?: string): Promise<{ archive: Buffer; digest?: string }> {
     const { url, username, password, plainHttp } = repository;
+    requireScheme(url, 'oci');
     const login = {
       auths: { [url.split('/')[2] ?? '']: { auth: Buffer.from(`${username}:${password}`).toString('base64') } },
     };
@@ -93,6 +94,7 @@ export class Repositories {
   /** Gives the flags under which Helm knows the repository as `only`. No password is among them. */
   private async fetchIndex(repository: Repository): Promise<{ text: string; args: string[] }> {
     const { url, username, password, passCredentials } = repository;
+    requireScheme(url, 'http', 'https');
     const folder = privateFolder();
     const entry = { name: 'only', url, username, password, pass_credentials_all: passCredentials };
     const config = stringifyJson({ repositories: [{ ...entry, ...tlsFiles(repository, folder) }] });
@@ -107,6 +109,12 @@ export class Repositories {
       throw new UserError(`Helm could not read the index of ${url}: ${/^\t(.*)/m.exec(said)?.[1]}`);
     return { text: readFileSync(index, 'utf8'), args };
   }
+}
+
+/** Any other address would be one of the user's own repositories, or would make Helm run a downloader plugin. */
+function requireScheme(url: string, ...schemes: string[]): void {
+  if (!schemes.some((scheme) => url.startsWith(`${scheme}://`)))
+    throw new UserError(`Flux cannot fetch a chart from "${url}"; it must start with ${schemes.join(':// or ')}://`);
 }
 
 function tlsFiles({ ca, certificate, key }: Repository, folder: PrivateFolder) {

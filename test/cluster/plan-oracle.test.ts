@@ -64,12 +64,14 @@ describe('plan foretells what Flux does', { concurrency: 3 }, () => {
       }
 
       assert.deepEqual(foretoldOutcome(json), outcomes[name]);
-      assert.equal(code, Object.keys(outcomes[name].actions).length > 0 ? 1 : 0, output);
+      assert.equal(code, Object.keys(outcomes[name].actions).length > 0 || merge.loses ? 1 : 0, output);
       const web = json.releases.find((release) => release.name !== 'other');
       if (merge.says) assert.match(web.reason, merge.says);
       if (name.startsWith('random')) return;
       assert.equal(web.pending, merge.isPending);
-      const risks = json.releases.flatMap(({ upgrade }) => upgrade?.attention.map(({ id }) => id) ?? []);
+      const risks = [json, ...json.releases.flatMap(({ upgrade }) => upgrade ?? [])].flatMap(({ attention }) =>
+        attention.map(({ id }) => id),
+      );
       assert.deepEqual([risks.includes('data-loss'), risks.includes('failure')], [merge.loses === true, false], output);
     });
   }

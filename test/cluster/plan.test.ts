@@ -5,8 +5,18 @@ import { delimiter, join } from 'node:path';
 import { describe, test } from 'node:test';
 import { parse, stringify } from 'yaml';
 import { ROOT } from '../../build/paths.ts';
+import { applierLabels } from '../../src/declared/flux/objects.ts';
 import { fluxLab, withKustomize } from '../support/flux/lab.ts';
-import { chartFiles, fluxObject, helmRelease, kustomization } from '../support/flux/objects.ts';
+import {
+  APIS,
+  chartFiles,
+  fluxObject,
+  helmRelease,
+  IN_GIT,
+  inFolder,
+  kustomization,
+  standInCrd,
+} from '../support/flux/objects.ts';
 import { playFlux } from '../support/flux/played.ts';
 import { executable, fileWith, folderWith, newScene, tools } from '../support/lab.ts';
 import { configMap, secret } from '../support/objects.ts';
@@ -83,6 +93,23 @@ describe('plan', { concurrency: 3 }, () => {
       [
         withFile({ generators: ['run.yaml'] }, { 'web/run.yaml': plugin, 'web/run.sh': `#!/bin/sh\ntouch ${marker}` }),
         /Run is a kustomize plugin/,
+      ],
+      [withFile({ patches: [{ Path: `http://${servers.host}/remote.yaml` }] }), /--allow-remote-bases/],
+      [withFile({ resources: ['git::file:///elsewhere'] }), /outside the checkout/],
+      [
+        (files, web) => {
+          const schema = JSON.stringify({ $ref: `file://${outside}` });
+          Object.assign(files, inFolder('chart', chartFiles('2.0.0', { files: { 'values.schema.json': schema } })));
+          web.chart.spec = { chart: './chart', sourceRef: IN_GIT };
+        },
+        /values\.schema\.json refers to file:/,
+      ],
+      [
+        (files, web) => {
+          files['web/source.yaml'] = fluxObject('HelmRepository', 'plugin', { url: 'plugin://charts' });
+          Object.assign(web.chart.spec, { version: '2.0.0', sourceRef: { kind: 'HelmRepository', name: 'plugin' } });
+        },
+        /must start with http/,
       ],
       [(_files, web) => Object.assign(web.chart.spec, { version: '9.x' }), /no chart app in version 9\.x/],
       [
@@ -235,6 +262,124 @@ describe('plan', { concurrency: 3 }, () => {
     }
   });
 
+  test('a pruned Namespace takes a suspended release along, also for a user who may not read Namespaces', async () => {
+    const { plan, scene } = await deployed({
+      change: (files) => Object.assign(files['web/release.yaml'].spec, { suspend: true, values: { claim: true } }),
+    });
+    const root = await scene.edit(kustomization('root'), ({ status }) =>
+      status.inventory.entries.push({ id: `_${scene.namespace}__Namespace`, v: 'v1' }),
+    );
+    await scene.edit({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: scene.namespace } }, ({ metadata }) =>
+      Object.assign(metadata.labels, applierLabels(root)),
+    );
+    const verbs = ['get', 'list'];
+    const reader = await scene.userWith(
+      [
+        { apiGroups: [''], resources: ['secrets', 'configmaps', 'persistentvolumeclaims'], verbs },
+        { apiGroups: Object.values(APIS).map((api) => api.split('/')[0]), resources: ['*'], verbs },
+      ],
+      { clusterWide: true },
+    );
+    for (const flags of [[], reader]) {
+      const { web, output } = await plan(
+        (files) => Object.assign(files['cluster/web.yaml'].spec, { timeout: '1m' }),
+        ...flags,
+      );
+      const lost = web.upgrade?.attention.flatMap(({ id, object }) => (id === 'data-loss' ? object.kind : []));
+      assert.deepEqual([web.action, lost?.sort()], ['uninstall', ['Namespace', 'PersistentVolumeClaim']], output);
+    }
+  });
+
+  test('data that a Kustomization prunes itself is a risk of the report', async () => {
+    const { run } = await deployed({
+      change: (files, { namespace }) =>
+        Object.assign(files, {
+          'web/space.yaml': { apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${namespace}-data` } },
+        }),
+    });
+    const text = await exitsWith(
+      1,
+      run((files) => delete files['web/space.yaml'], '--fail-on', 'data-loss'),
+    );
+    assert.match(
+      text,
+      /data-loss +Namespace\/\S+-data: Kustomization\/\S+\/web no longer has it; .*\n.*prune: disabled/,
+    );
+  });
+
+  test('a change that reaches a release by a way which cannot be followed is never "unchanged"', async () => {
+    const sealed = {
+      apiVersion: 'bitnami.com/v1',
+      kind: 'SealedSecret',
+      metadata: { name: 'given' },
+      spec: { encryptedData: { a: 'x', b: 'y' } },
+    };
+    const set = {
+      apiVersion: 'fluxcd.controlplane.io/v1',
+      kind: 'ResourceSet',
+      metadata: { name: 'set' },
+      spec: { resources: [helmRelease('made')] },
+    };
+    const { plan, checkout } = await deployed({
+      names: ['web', 'other', 'far'],
+      change: async (files, scene) => {
+        for (const { kind, apiVersion } of [sealed, set]) await scene.create(standInCrd(kind, apiVersion));
+        await scene.create(secret('given', { 'values.yaml': '{}' }));
+        Object.assign(files, {
+          'web/sealed.yaml': sealed,
+          'web/set.yaml': set,
+          'far/release.yaml': configMap('far-away'),
+        });
+        files['web/release.yaml'].spec.valuesFrom = [{ kind: 'Secret', name: 'given' }];
+        files['cluster/far.yaml'].spec.kubeConfig = { secretRef: { name: 'far' } };
+      },
+    });
+    const harmless = await plan((_files, web) => Object.assign(web, { timeout: '1m' }));
+    assert.equal(harmless.code, 0, harmless.output);
+    const changes = [
+      [(files) => Object.assign(files['web/sealed.yaml'].spec.encryptedData, { a: 'z' }), /changes SealedSecret/],
+      [(files) => delete files['web/sealed.yaml'].spec.encryptedData.b, /changes SealedSecret/],
+      [(files) => files['web/set.yaml'].spec.resources.pop(), /reaches ResourceSet/],
+      [(files) => delete files['web/set.yaml'], /reaches ResourceSet/],
+      [(files) => Object.assign(files['far/release.yaml'], { data: { a: 'new' } }), /kubeConfig leads to another/],
+      [(_files, web) => Object.assign(web.values, { also: helmRelease('child') }), /changes HelmRelease\/\S+\/child/],
+      [
+        (_files, web) => Object.assign(web.chart.spec, { version: '1.1.0' }),
+        /1\.1\.0 of app is asked for/,
+        `--chart=app=${chart}`,
+      ],
+    ];
+    for (const [edit, cause, ...flags] of changes) {
+      const { code, output } = await plan(edit, ...flags);
+      assert.equal(code, 2, output);
+      assert.match(output, cause);
+    }
+    checkout.write({ 'helmfile.yaml': 'releases: []' });
+    assert.match(
+      await exitsWith(2, (await newScene({ plane })).run(['plan', checkout.root])),
+      /helmfile too; pass --flux/,
+    );
+  });
+
+  test('a secret variable stays masked in another form, and where the merge gives it up', async () => {
+    const { run } = await deployed({
+      change: async (files, scene) => {
+        await scene.create(secret('variables', { WHERE: 'hush-far-away' }));
+        files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'Secret', name: 'variables' }] };
+        files['web/release.yaml'].spec.values.place = 'in hush-far-away';
+      },
+    });
+    const edits = [
+      (_files, web) => Object.assign(web.values, { place: variable('WHERE^^') }),
+      (files, web) => delete files['cluster/web.yaml'].spec.postBuild && delete web.values.place,
+    ];
+    for (const edit of edits) {
+      const text = await exitsWith(1, run(edit));
+      assert.match(text, /data\.place/);
+      assert.doesNotMatch(text, /hush/i);
+    }
+  });
+
   test('a new release may rely on what the same merge declares, and a chart may be given as a folder', async () => {
     const { plan, scene } = await deployed();
     const namespace = `${scene.namespace}-new`;
@@ -264,8 +409,8 @@ describe('plan', { concurrency: 3 }, () => {
       ];
     }, `--chart=app=${chart}`);
     assert.deepEqual(
-      [planned.code, planned.new.action, planned.new.upgrade.attention],
-      [1, 'install', []],
+      [planned.code, planned.new.action, planned.new.upgrade.attention.map(({ id }) => id)],
+      [1, 'install', ['image']],
       planned.output,
     );
   });

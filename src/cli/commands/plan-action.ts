@@ -33,6 +33,7 @@ export async function runPlan(invocation: Invocation, folder: string, flags: Pla
     throw new UserError(`--environment is for a helmfile, and ${folder} is taken as a Flux checkout`);
 
   async function ofHelmfile(path: string): Promise<PlanResult> {
+    if (path !== folder && environment === undefined) await refuseIfAlsoFlux(context, folder, path);
     const { asDiffPlugin } = await import('../helm-diff/setup.ts');
     const { ignore, ignoreFile, trustManager, strict } = flags;
     const { showSecrets } = invocation.masker;
@@ -61,6 +62,17 @@ export async function runPlan(invocation: Invocation, folder: string, flags: Pla
       : render(plan, reportOptionsOf(invocation, flags)),
   );
   finishComparison(invocation, plan, flags);
+}
+
+/** Else a helmfile that a pull request adds to a Flux checkout would be run, and would hide what Flux will do. */
+async function refuseIfAlsoFlux({ snapshot }: UpgradeContext, folder: string, state: string): Promise<void> {
+  const checkout = await Checkout.around(folder);
+  if (checkout.root !== Checkout.at(folder).root) return;
+  const { isFollowedByFlux } = await import('../../declared/flux/plan.ts');
+  if (await isFollowedByFlux(snapshot, checkout))
+    throw new UserError(
+      `Flux reads from ${folder}, which has a helmfile too; pass --flux, or name ${state} to run that`,
+    );
 }
 
 /** A helmfile may name other contexts, so it gets the user's own kubeconfig, unless flags have changed the identity. */

@@ -115,10 +115,13 @@ export function finishComparison(
 }
 
 /** With --fail-on, nothing else makes the exit code 1, and --no-exit-code does not make it 0. */
-function stopOnConcerns(invocation: Invocation, { releases }: DiffResult, ids: SummaryId[]): void {
-  const found = unique(releases.flatMap(({ upgrade }) => upgrade?.attention.map(({ id }) => id) ?? [])).filter((id) =>
-    ids.includes(id),
-  );
+function stopOnConcerns(
+  invocation: Invocation,
+  { releases, attention = [] }: DiffResult & { attention?: { id: SummaryId }[] },
+  ids: SummaryId[],
+): void {
+  const risks = [...attention, ...releases.flatMap(({ upgrade }) => upgrade?.attention ?? [])];
+  const found = unique(risks.map(({ id }) => id)).filter((id) => ids.includes(id));
   if (found.length > 0) invocation.terminal.info(`--fail-on: the summary holds ${found.join(', ')}`);
   invocation.exitCode = found.length > 0 ? 1 : 0;
 }

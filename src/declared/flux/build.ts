@@ -1,7 +1,7 @@
 // The objects that one Kustomization of Flux gives.
 import { cached } from '../../core/collections.ts';
 import { isUserError, UserError } from '../../core/errors.ts';
-import { canonicalJson, type JsonObject, listAt, mapStrings, objectAt, own, stringAt } from '../../core/json.ts';
+import { canonicalJson, type JsonObject, listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import { parseManifest } from '../../manifest/parse.ts';
@@ -11,8 +11,8 @@ import type { Artifact } from './artifact.ts';
 import { filesOfKustomization, type KustomizationFiles } from './kustomization-files.ts';
 import { kustomize } from './kustomize.ts';
 import { steersFlux } from './live.ts';
-import { entriesOf, fluxName, hasSwitch, type ObjectLookup, referenceIn, specOf } from './objects.ts';
-import { substitute, type Variables } from './substitute.ts';
+import { entriesOf, fluxName, hasSwitch, holdsSecrets, type ObjectLookup, referenceIn, specOf } from './objects.ts';
+import { type OnExpansion, substitute, type Variables } from './substitute.ts';
 
 const BUILD_FIELDS = 'path targetNamespace namePrefix nameSuffix patches images components ignoreMissingComponents';
 const VARIABLE_NAME = /^[_a-zA-Z]\w*$/;
@@ -21,6 +21,8 @@ export interface Substitution {
   variables: Variables;
   /** The ConfigMaps and Secrets that they come from. */
   from: KubeObject[];
+  /** The values that Secrets give. */
+  secrets: string[];
 }
 
 export async function variablesOf(kustomization: KubeObject, lookup: ObjectLookup): Promise<Substitution> {
@@ -40,7 +42,12 @@ export async function variablesOf(kustomization: KubeObject, lookup: ObjectLooku
   ];
   const [bad] = entries.find(([name]) => !VARIABLE_NAME.test(name)) ?? [];
   if (bad !== undefined) throw new UserError(`"${bad}" cannot be the name of a variable; use letters, digits and _`);
-  return { variables: new Map(entries.map(([name, value]) => [name, String(value).replaceAll('\n', '')])), from };
+  const onOneLine = (value: unknown) => String(value).replaceAll('\n', '');
+  return {
+    variables: new Map(entries.map(([name, value]) => [name, onOneLine(value)])),
+    from,
+    secrets: from.filter(holdsSecrets).flatMap((source) => [...entriesOf(source).values()].map(onOneLine)),
+  };
 }
 
 /** Runs kustomize once for each distinct build. */
@@ -65,29 +72,33 @@ export class Builder {
     );
   }
 
-  /** Encrypted objects stay as they are. */
-  async build(artifact: Artifact, kustomization: KubeObject, variables: Variables): Promise<KubeObject[]> {
+  /** Encrypted values stay as they are. `secrets` has also what the forms of a variable made of a secret one. */
+  async build(artifact: Artifact, kustomization: KubeObject, substitution: Substitution) {
+    const { variables } = substitution;
+    const secrets = new Set(substitution.secrets);
+    const onExpansion = (value: string, result: string) => value && secrets.has(value) && secrets.add(result);
     const files = this.filesOf(artifact, kustomization);
     const output = await cached(this.outputs, files, () => this.kustomize(artifact, files));
     const substitutes =
       variables.size > 0 || stringAt(kustomization, 'spec', 'postBuild', 'substituteStrategy') === 'Always';
     const common = objectAt(kustomization, 'spec', 'commonMetadata');
-    return parseDocuments(output)
+    const objects = parseDocuments(output)
       .map(({ value, text }) => {
         const object = value as KubeObject;
-        const isExempt = hasSwitch(object, 'substitute', 'disabled') || ciphertextIn(object);
-        return substitutes && !isExempt && text.includes('$') ? this.substituted(object, text, variables) : object;
+        const isExempt = !substitutes || !text.includes('$') || hasSwitch(object, 'substitute', 'disabled');
+        return isExempt ? object : this.substituted(object, text, variables, onExpansion);
       })
       .map((object) => {
         if (object.metadata.namespace || object.kind === 'Namespace' || !steersFlux(object))
           return withMetadata(object, common);
         throw new UserError(`${nameOf(object)} has no namespace; give it one, or set targetNamespace`);
       });
+    return { objects, secrets: [...secrets] };
   }
 
-  private substituted(object: KubeObject, text: string, variables: Variables): KubeObject {
+  private substituted(object: KubeObject, text: string, variables: Variables, onExpansion: OnExpansion): KubeObject {
     try {
-      const substituted = substitute(text, variables, this.options.substitutesStrictly);
+      const substituted = substitute(text, variables, this.options.substitutesStrictly, onExpansion);
       return parseManifest(substituted, 'with its variables filled in')[0] ?? object;
     } catch (error) {
       throw isUserError(error) ? new UserError(`${nameOf(object)}: ${error.message}`, { cause: error }) : error;
@@ -115,27 +126,4 @@ export function withMetadata(object: KubeObject, added: JsonObject): KubeObject 
     return Object.keys(merged).length > 0 ? [[section, merged]] : [];
   });
   return { ...object, metadata: { ...object.metadata, ...Object.fromEntries(sections) } };
-}
-
-const CIPHERTEXT = /ENC\[AES256_GCM,data:[^\]]*\]/;
-
-/** A value that SOPS has encrypted, by which the object's file can be found. */
-export function ciphertextIn(object: KubeObject): string | undefined {
-  const texts = [
-    stringAt(object, 'sops', 'mac') ?? '',
-    ...(object.kind === 'Secret' ? entriesOf(object).values() : []),
-  ];
-  return CIPHERTEXT.exec(texts.join('\n'))?.[0];
-}
-
-/** Flux decrypts a generator's files first, so the hash in its Secret's name is one that only the cluster knows. */
-export function withAppliedNames(objects: KubeObject[], inventory: string[]): KubeObject[] {
-  const stemOf = (name: string) => name.replace(/-[\da-z]{10}$/, '-');
-  const names = new Map<string, string>();
-  for (const { metadata } of objects.filter((object) => object.kind === 'Secret' && ciphertextIn(object))) {
-    const key = `Secret/${metadata.namespace}/${metadata.name}`;
-    const applied = inventory.includes(key) ? undefined : inventory.find((other) => stemOf(other) === stemOf(key));
-    if (applied) names.set(metadata.name, applied.replace(/.*\//, ''));
-  }
-  return names.size > 0 ? mapStrings(objects, (text) => names.get(text) ?? text) : objects;
 }

@@ -5,11 +5,12 @@ import { canonicalJson, type JsonObject, listAt, objectAt, stringAt, stringifyJs
 import { printable } from '../../core/text.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm/chart-files.ts';
 import type { Repositories, Repository } from '../../helm/repositories.ts';
-import { isOneVersion } from '../../helm/version-range.ts';
+import { highestFitting, isOneVersion } from '../../helm/version-range.ts';
 import { mergedValues } from '../../values/assignments.ts';
 import { Checkout } from '../checkout.ts';
 import { Artifact, packedFiles, rootedPath } from './artifact.ts';
 import { chartAt, differsFromRecord, documentIn, unpacked, withDependencies } from './chart-in-git.ts';
+import { refuseSchemasThatReadFiles } from './chart-schemas.ts';
 import { type ChartSpec, isSameChartSpec, repositoryOf } from './chart-spec.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import { commitIn } from './live.ts';
@@ -66,6 +67,7 @@ export interface ChartContext {
 }
 
 const UNKNOWN_COMMIT = '0'.repeat(12);
+const STAND_IN = "the merge's revision is not known yet, so the chart's version ends in a stand-in for it";
 const withoutSuffix = (version: string) => version.replace(/\+.*/, '');
 
 export class Charts {
@@ -81,7 +83,7 @@ export class Charts {
   async resolve(wanted: ChartSpec, today: ChartToday): Promise<ResolvedChart> {
     const isUntouched = today.spec !== undefined && isSameChartSpec(today.spec, wanted);
     const deployed = today.record && objectAt(today.record, 'chart', 'metadata');
-    const found = await this.find(wanted, isUntouched ? deployed : undefined);
+    const found = await this.find(wanted, deployed, isUntouched);
     const generation = this.generationOf(wanted, today.spec, stringAt(deployed, 'version'));
     const suffix = [found.revision, listAt(wanted.spec, 'valuesFiles').length > 0 && generation]
       .filter(Boolean)
@@ -105,6 +107,12 @@ export class Charts {
       differsFromRecord(await built(chartAt(local.artifact, local.path)), today.record) ||
       (await this.hasEditedSubcharts(wanted, local));
     if (!isEdited) return chart;
+    if (wanted.reference.kind === 'ExternalArtifact' && found.revision) {
+      // The artifact's digest is part of the version, so any edit is an upgrade.
+      const next = `${withoutSuffix(version)}+${UNKNOWN_COMMIT}`;
+      const folder = once(async () => written(asFluxBuildsIt(await found.files(), next, wanted.spec)));
+      return { ...chart, version: next, folder, notes: [STAND_IN] };
+    }
     // A HelmChart is built anew when its own spec changes, and else only for a new version.
     const isRebuilt = !isSameSpec(today.spec?.spec, wanted.spec);
     return { ...chart, isEditedInVain: true, folder: isRebuilt ? chart.folder : recordedChart(today.record, chart) };
@@ -115,24 +123,18 @@ export class Charts {
     return (await sources.artifactOf(reference, merge.lookup, merge.generators())) !== undefined;
   }
 
-  /** `deployed` is the metadata of the record's chart, where the merge leaves the chart's spec alone. */
-  private async find(wanted: ChartSpec, deployed?: JsonObject): Promise<Found> {
+  /** `recorded` is the metadata of the record's chart. `isUntouched`: the merge leaves the chart's spec alone. */
+  private async find(wanted: ChartSpec, recorded: JsonObject | undefined, isUntouched: boolean): Promise<Found> {
+    const deployed = isUntouched ? recorded : undefined;
     const { merge, sources, mappings } = this.context;
     const { reference, source, spec } = wanted;
     const name = stringAt(spec, 'chart') ?? stringAt(source, 'spec', 'url')?.replace(/.*\//, '') ?? reference.name;
     const folder = mappings.find(
       (mapping) => mapping.name === name || (!wanted.helmChart && mapsTo(mapping, reference)),
     )?.folder;
-    if (folder) {
-      const artifact = cached(this.mapped, folder, () => new Artifact(packedFiles(Checkout.at(folder))));
-      return {
-        ...(await this.inFiles(artifact, '')),
-        local: undefined,
-        revision: wanted.helmChart ? undefined : deployedRevision(deployed),
-      };
-    }
     if (source?.kind === 'HelmRepository' || source?.kind === 'OCIRepository')
-      return this.published(wanted, name, deployed);
+      return this.published(wanted, name, deployed, folder);
+    if (folder) return this.inFolder(folder);
     const artifact = await sources.artifactOf(reference, merge.lookup, merge.generators());
     if (!artifact) {
       const refusal = new UserError(
@@ -142,23 +144,33 @@ export class Charts {
       return this.asDeployed(wanted, deployed, () => Promise.reject(refusal));
     }
     const found = await this.inFiles(artifact, rootedPath(stringAt(spec, 'chart') ?? ''));
+    if (reference.kind === 'ExternalArtifact') return { ...found, revision: deployedRevision(recorded) };
     if (spec.reconcileStrategy !== 'Revision') return found;
     const commit = (await artifact.checkout?.commit())?.slice(0, UNKNOWN_COMMIT.length);
-    const note = "the merge's commit is not known yet, so the chart's version ends in a stand-in for it";
     return {
       ...found,
       revision: commit ?? UNKNOWN_COMMIT,
-      notes: commit && commit === deployedRevision(deployed) ? [] : [note],
+      notes: commit && commit === deployedRevision(deployed) ? [] : [STAND_IN],
     };
+  }
+
+  /** A folder that the user gives in place of a repository. */
+  private async inFolder(folder: string, range?: string): Promise<Found> {
+    const artifact = cached(this.mapped, folder, () => new Artifact(packedFiles(Checkout.at(folder))));
+    const found = await this.inFiles(artifact, '');
+    if (range && !highestFitting([found.version], range))
+      throw new UserError(`version ${range} of ${found.name} is asked for, and ${folder} holds ${found.version}`);
+    return { ...found, local: undefined };
   }
 
   private async inFiles(artifact: Artifact, path: string): Promise<Found> {
     const { name, version } = documentIn(await chartAt(artifact, path), 'Chart.yaml', path || 'the chart');
     if (!name || !version) throw new UserError(`Chart.yaml of ${path} lacks a name or a version`);
+    const origin = artifact.files.get(path) ?? artifact.files.get(rootedPath(`${path}/Chart.yaml`));
     return {
       name: String(name),
       version: String(version),
-      key: `${artifact.files.values().next().value?.checkout.root} ${path}`,
+      key: `${origin?.checkout.root} ${origin?.path}`,
       local: { artifact, path },
       files: () => withDependencies(artifact, path, (url, name, range) => this.dependency(url, name, range)),
     };
@@ -173,16 +185,21 @@ export class Charts {
   }
 
   /** A repository is asked only where its answer can matter: for a range, a change, or a render. */
-  private async published(wanted: ChartSpec, name: string, deployed?: JsonObject): Promise<Found> {
+  private async published(wanted: ChartSpec, name: string, deployed?: JsonObject, folder?: string): Promise<Found> {
     const { source, spec } = wanted;
-    const ask = once(async () => {
+    const ref = objectAt(source, 'spec', 'ref');
+    const asked = String((wanted.helmChart ? spec.version : (ref.semver ?? ref.tag)) ?? '*').replace('_', '+');
+    const ask = once(async (): Promise<Found> => {
+      if (folder) {
+        const namesVersion = !ref.digest && (wanted.helmChart || ref.semver || isOneVersion(asked));
+        const found = await this.inFolder(folder, namesVersion && asked !== '*' ? asked : undefined);
+        return { ...found, revision: wanted.helmChart ? undefined : deployedRevision(deployed) };
+      }
       const repository = await repositoryOf(source as NonNullable<typeof source>, this.context.merge.lookup);
       if (wanted.helmChart) return this.inRepository(repository, name, stringAt(spec, 'version') || '*');
       return this.inOciRepository(wanted, repository, deployed !== undefined);
     });
     if (!deployed) return ask();
-    const ref = objectAt(source, 'spec', 'ref');
-    const asked = String((wanted.helmChart ? spec.version : (ref.semver ?? ref.tag)) ?? '*').replace('_', '+');
     const current = this.asDeployed(wanted, deployed, async () => (await ask()).files());
     const bare = (version: string) => withoutSuffix(version).replace(/^v/, '');
     if (ref.digest || (isOneVersion(asked) && bare(asked) === bare(current.version))) return current;
@@ -270,7 +287,11 @@ export class Charts {
 const shortDigest = (revision = '') => /sha\d+:([\da-f]{12})/.exec(revision)?.[1];
 const deployedRevision = (deployed?: JsonObject) => /\+([\da-f]{12})\b/.exec(String(deployed?.version))?.[1];
 const asYaml = (data: JsonObject) => Buffer.from(printable(stringifyJson(data)));
-const written = (files: ChartFiles): ChartFolder => ({ reference: writeChartFiles(files).reference, files });
+
+function written(files: ChartFiles): ChartFolder {
+  refuseSchemasThatReadFiles(files);
+  return { reference: writeChartFiles(files).reference, files };
+}
 
 /** `valuesFiles` take the place of `values.yaml`. They lie in the source's files, or else in the chart. */
 function asFluxBuildsIt(original: ChartFiles, version: string, spec: JsonObject, artifact?: Artifact): ChartFiles {

@@ -14,7 +14,6 @@ import {
 import { conditionOf } from '../../manifest/conditions.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
-import { mergedValues } from '../../values/assignments.ts';
 import type { Action } from '../model.ts';
 import { isSameSpec, specOf } from './objects.ts';
 
@@ -73,7 +72,8 @@ export function decide(facts: ReleaseFacts): Decision {
   if (causes.some(({ isPending }) => !isPending)) return { action, causes: revived };
   // Any change to the spec, the chart or the values clears the count of failures.
   const attempted = stringAt(today.helmRelease, 'status', 'lastAttemptedRevision') ?? facts.chart.version;
-  if (isSameSpec(specOf(today.helmRelease), specOf(helmRelease)) && attempted === facts.chart.version)
+  const hasSameInputs = attempted === facts.chart.version && jsonEqual(today.values, facts.values);
+  if (hasSameInputs && isSameSpec(specOf(today.helmRelease), specOf(helmRelease)))
     return { action: 'none', causes, blockedBy: 'it has failed, and Flux has given up' };
   return { action, causes: [{ text: 'the change makes Flux try again', isPending: false }, ...revived] };
 }
@@ -118,16 +118,16 @@ function upgradeCauses({ helmRelease, chart, values, today }: ReleaseFacts, depl
     deployed.chart.name === chart.name ? version : `${name}-${version}`,
   );
   add(from !== to, `the chart goes from ${from} to ${to}`, today.hasSameChart);
-  const kept = dig(spec, 'upgrade', 'preserveValues') ? mergedValues(deployed.values, values) : values;
-  add(!jsonEqual(kept, deployed.values), 'the values change', jsonEqual(today.values, values));
+  // Also under preserveValues: Flux holds the values that it is given against all that the record has.
+  add(!jsonEqual(values, deployed.values), 'the values change', jsonEqual(today.values, values));
   for (const { field, observed, text, asGoWritesIt } of POST_RENDERING) {
     // The status says what was last deployed, where the HelmRelease has moved on since.
     const isBehind =
       own(status, 'history') &&
       (earlier.suspend || status.observedGeneration !== today.helmRelease.metadata.generation);
-    const isSame = isSameSpec({ [field]: spec[field] }, { [field]: earlier[field] });
-    const digest = spec[field] ? digestOf(asGoWritesIt(spec[field])) : undefined;
-    add(isBehind ? digest !== status[observed] : !isSame, text, isSame);
+    const [digest, earlierDigest] = [spec, earlier].map((side) => side[field] && digestOf(asGoWritesIt(side[field])));
+    const isSame = (digest ?? '') === (earlierDigest ?? '');
+    add(isBehind ? (digest ?? '') !== (status[observed] ?? '') : !isSame, text, isSame);
   }
   const seen = dig(listAt(status, 'history')[0], 'version') ?? deployed.revision;
   if (deployed.status !== 'deployed') add(true, `revision ${deployed.revision} is ${deployed.status}`, true);

@@ -1,4 +1,5 @@
 // What the merge means for each HelmRelease, found without a render.
+import { unless } from '../../cluster/api-error.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { type JsonObject, jsonEqual, listAt, objectAt, stringAt } from '../../core/json.ts';
@@ -10,6 +11,7 @@ import { readHelm3Json } from '../../release/helm3-codec.ts';
 import { isInstalled, newestRecord, type Release, storageNamespaceOf } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { type Action, UNCHANGED } from '../model.ts';
+import { variablesOf } from './build.ts';
 import { type ChartSpec, chartSpecOf, isSameChartSpec } from './chart-spec.ts';
 import { type Charts, type ResolvedChart, recordedChart } from './charts.ts';
 import { type DeployedRelease, decide, type Trigger } from './decide.ts';
@@ -40,6 +42,8 @@ export interface Intent {
   /** The HelmRelease and its release, as they are today. */
   live?: KubeObject;
   release?: Release;
+  /** A release that has the new name of a reinstall already, so that Flux upgrades it. */
+  adopted?: Release;
   /** The Namespaces that are pruned along with it. */
   namespaces?: KubeObject[];
   inputs?: ReleaseInputs;
@@ -90,8 +94,10 @@ export class Intents {
     const helmRelease = (this.merge.applied(key)?.object ?? live ?? declaration?.object) as KubeObject;
     const release = specOf(helmRelease).kubeConfig ? undefined : this.releaseOf(helmRelease, live);
     const known = { key, target: targetOf(helmRelease), file: declaration?.file(), live, release };
-    const found = await orUserError(this.judge(helmRelease, declaration, known));
-    return { ...known, ...(isUserError(found) ? { action: 'unchecked', reason: found.message } : found) };
+    const found = await orUserError(this.judgeAmidPruning(helmRelease, declaration, known));
+    if (isUserError(found)) return { ...known, action: 'unchecked', reason: found.message };
+    const namesake = found.action === 'reinstall' ? this.releases.get(recordKey(known.target)) : undefined;
+    return { ...known, ...found, adopted: namesake === release ? undefined : namesake };
   }
 
   private releaseOf(helmRelease: KubeObject, live?: KubeObject): Release | undefined {
@@ -101,20 +107,48 @@ export class Intents {
     return this.releases.get(recordKey(today)) ?? this.releases.get(recordKey(targetOf(helmRelease)));
   }
 
-  private async judge(helmRelease: KubeObject, declaration: Declaration | undefined, known: Known): Promise<Verdict> {
+  /** Pruning comes before all that helm-controller decides. */
+  private async judgeAmidPruning(
+    helmRelease: KubeObject,
+    declaration: Declaration | undefined,
+    known: Known,
+  ): Promise<Verdict> {
     const { key, live, release } = known;
     const obstacle = declaration?.unknown ?? this.cycles.get(key) ?? this.cycles.get(declaration?.by ?? '');
     if (obstacle) throw new UserError(obstacle);
-    if (!live && declaration?.heldBack) return inVain('the HelmRelease is new', declaration.heldBack);
-    const namespaces = live ? await this.prunedNamespaces(live) : [];
-    const fate: MergeOutcome = namespaces[0]
-      ? { state: 'deleted', why: `${keyOfObject(namespaces[0])} is pruned` }
-      : live
-        ? this.merge.fateOf(live)
-        : { state: 'stays' };
+    if (!live)
+      return declaration?.heldBack
+        ? inVain('the HelmRelease is new', declaration.heldBack)
+        : this.judge(helmRelease, declaration, known, { state: 'stays' });
+    const namespaces = await this.namespacesAtRisk(live);
+    const lost = namespaces.find(
+      (namespace) =>
+        namespacesOf(helmRelease).includes(namespace.metadata.name) && this.merge.fateOf(namespace).state === 'deleted',
+    );
+    const fate: MergeOutcome = lost
+      ? { state: 'deleted', why: `${keyOfObject(lost)} is pruned` }
+      : this.merge.fateOf(live);
     if (fate.state === 'unknown') throw new UserError(fate.why);
-    if (fate.state === 'deleted') return { ...uninstall(helmRelease, release, fate.why), namespaces };
+    // Suspending a HelmRelease keeps Helm from uninstalling, and not a Namespace from taking its objects along.
+    const home = namespaces.find(({ metadata }) => metadata.name === release?.namespace);
+    const isSpared = Boolean(specOf(live).suspend) && !home;
+    if (fate.state === 'deleted') return { ...uninstall(helmRelease, release, fate.why, isSpared), namespaces };
 
+    const verdict = await this.judge(helmRelease, declaration, known, fate);
+    const why = [live, ...namespaces].map((object) => this.merge.whyAtRisk(object)).find(Boolean);
+    if (!why || !release || isSpared) return verdict;
+    if (verdict.action === 'reinstall') return { ...verdict, namespaces };
+    const { inputs, secretPaths, notes } = verdict;
+    return { action: 'reinstall', reason: why, namespaces, inputs, secretPaths, notes };
+  }
+
+  private async judge(
+    helmRelease: KubeObject,
+    declaration: Declaration | undefined,
+    known: Known,
+    fate: MergeOutcome,
+  ): Promise<Verdict> {
+    const { live } = known;
     const today = live && (await orUserError(read(live, this.merge.live.lookup)));
     const sound = isUserError(today) ? undefined : today;
     const wanted = await orUserError(read(helmRelease, this.merge.lookup));
@@ -128,22 +162,27 @@ export class Intents {
     const verdict = specOf(helmRelease).kubeConfig
       ? elsewhere(wanted, sound)
       : await this.compare(wanted, sound, known, declaration);
-    if (verdict.action !== 'none' && !verdict.pending) return this.withMove(verdict, known, declaration);
+    if (verdict.action !== 'none' && !verdict.pending) return verdict;
     if (fate.state === 'dropped') return { ...verdict, reason: `${fate.why}, so the release stays`, ineffective: true };
     const heldBack = await this.whyHeldBack(wanted, declaration);
     if (heldBack && verdict.action === 'none') return inVain('its declaration changes', heldBack);
-    return this.withMove({ ...verdict, undeclared: verdict.ineffective ? undefined : undeclared }, known, declaration);
+    return { ...verdict, undeclared: verdict.ineffective ? undefined : undeclared };
   }
 
-  /** A HelmRelease also goes with its namespace, and a release with its own. */
-  private async prunedNamespaces(live: KubeObject): Promise<KubeObject[]> {
-    const names = unique([live.metadata.namespace ?? '', targetOf(live).namespace]);
+  private async namespacesAtRisk(live: KubeObject): Promise<KubeObject[]> {
     const found = await Promise.all(
-      names.map((name) => this.merge.live.lookup({ kind: 'Namespace', namespace: '', name })),
+      namespacesOf(live).map((name) => this.merge.live.lookup({ kind: 'Namespace', namespace: '', name })),
     );
-    return found.flatMap((namespace) =>
-      namespace && this.merge.fateOf(namespace).state === 'deleted' ? [namespace] : [],
-    );
+    return found.flatMap((namespace) => (namespace && this.merge.whyAtRisk(namespace) ? [namespace] : []));
+  }
+
+  /** The live HelmRelease may hold secret variables that the merge no longer uses. */
+  private async secretVariablesIn(live: KubeObject | undefined): Promise<string[]> {
+    const { objects, lookup } = this.merge.live;
+    const applier = live && objects.get(applierOf(live) ?? '');
+    const secrets = (applier && (await unless(isUserError, variablesOf(applier, lookup)))?.secrets) ?? [];
+    for (const secret of secrets) this.masker.learnWhole(secret);
+    return secrets;
   }
 
   private async compare(
@@ -155,7 +194,10 @@ export class Intents {
     const { helmRelease, values } = wanted;
     const { live, release } = known;
     const record = release && readHelm3Json(newestRecord(release).object);
-    const variables = this.merge.outcomes.get(declaration?.by ?? '')?.secrets ?? [];
+    const variables = [
+      ...(this.merge.outcomes.get(declaration?.by ?? '')?.secrets ?? []),
+      ...(await this.secretVariablesIn(live)),
+    ];
     const sides = [values, ...(today ? [today.values] : [])];
     const secretPaths = learnSecretValues(this.masker, sides, variables, objectAt(record, 'config'));
     const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
@@ -179,8 +221,9 @@ export class Intents {
     if (blockedBy) return inVain(textOf(causes), blockedBy);
     const inputs = { helmRelease, chart, values };
     if (action === 'none' && chart.isEditedInVain)
-      return { ...inVain('the chart is edited', `its version stays ${chart.version}`), inputs };
-    if (action === 'none') return { action, reason: quietReason(live, helmRelease), inputs, notes: chart.notes };
+      return { ...inVain('the chart is edited', `its version stays ${chart.version}`), inputs, secretPaths };
+    if (action === 'none')
+      return { action, reason: quietReason(live, helmRelease), inputs, secretPaths, notes: chart.notes };
     const isMixed = !pending && causes.some(({ isPending }) => isPending);
     const chartWithoutMerge = async () =>
       hasSameChart || !today || !record
@@ -199,15 +242,6 @@ export class Intents {
       secretPaths,
       notes: [...chart.notes, ...(chart.isEditedInVain ? [`${unbumped}, so that edit will not take effect`] : [])],
     };
-  }
-
-  /** The Kustomization that loses a HelmRelease may prune it before the one that gains it has taken it. */
-  private withMove(verdict: Verdict, { live, release }: Known, declaration?: Declaration): Verdict {
-    if (!live || !release || !declaration || declaration.heldBack || applierOf(live) === declaration.by) return verdict;
-    const fate = this.merge.fateUnderApplier(live);
-    if (fate.state !== 'deleted' || specOf(live).suspend) return verdict;
-    const reason = `${fate.why}, and may prune it before ${declaration.by} takes it over; turn off prune there first`;
-    return { ...verdict, action: 'reinstall', reason, pending: undefined, withoutMerge: undefined };
   }
 
   /** Why a change that the checkout makes to it, to its values or to its source is not applied. */
@@ -232,6 +266,10 @@ export class Intents {
 
 type Known = Pick<Intent, 'key' | 'live' | 'release'>;
 type Verdict = Pick<Intent, 'action' | 'reason'> & Partial<Intent>;
+
+/** A HelmRelease goes with its own namespace, and its release with the target's. */
+const namespacesOf = (helmRelease: KubeObject) =>
+  unique([helmRelease.metadata.namespace ?? '', targetOf(helmRelease).namespace]);
 
 async function read(helmRelease: KubeObject, lookup: ObjectLookup): Promise<Reading> {
   const [values, chart] = await Promise.all([
@@ -281,8 +319,8 @@ function quietReason(live: KubeObject | undefined, helmRelease: KubeObject): str
     : 'the HelmRelease changes, but not its chart, values or post-renderers, so Flux does not upgrade';
 }
 
-function uninstall(live: KubeObject, release: Release | undefined, why: string): Verdict {
-  if (specOf(live).suspend)
+function uninstall(live: KubeObject, release: Release | undefined, why: string, isSpared: boolean): Verdict {
+  if (isSpared)
     return {
       action: 'none',
       reason: `${why}, but the HelmRelease is suspended, so the release stays with no owner`,

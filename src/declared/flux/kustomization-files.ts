@@ -129,7 +129,7 @@ class Gatherer {
 
   private rewriteField(field: string, value: Json | undefined, folder: string, trail: string[]): Json | undefined {
     const each = (rewrite: (item: Json) => Json) => (Array.isArray(value) ? value.map(rewrite) : value);
-    const isInline = (item: Json) => typeof item !== 'string' || /\n|: /.test(item);
+    const isInline = (item: Json) => typeof item !== 'string' || (/\n|: /.test(item) && !REMOTE.test(item));
     if (OF_OBJECTS.includes(field)) return each((item) => this.fileOrFolder(folder, String(item), trail, true));
     if (OF_PLUGINS.includes(field)) {
       return each((item) =>
@@ -148,13 +148,13 @@ class Gatherer {
     const rewrite = (key: string, item: Json): Json => {
       if (key === 'replacements') return this.withFiles(folder, item);
       if (typeof item !== 'string') return item;
-      if (key !== 'files') return /^(paths?|envs?|targetFilePath)$/.test(key) ? this.file(folder, item) : item;
+      if (key !== 'files') return /^(paths?|envs?|targetfilepath)$/.test(key) ? this.file(folder, item) : item;
       const [, name, path = ''] = /^(?:([^=]*)=)?(.*)$/s.exec(item) ?? [];
       return `${name ?? posix.basename(path)}=${this.file(folder, path, true)}`;
     };
     const members = Object.entries(entry).map(([key, value = null]) => [
       key,
-      Array.isArray(value) ? value.map((item) => rewrite(key, item)) : rewrite(key, value),
+      Array.isArray(value) ? value.map((item) => rewrite(key.toLowerCase(), item)) : rewrite(key.toLowerCase(), value),
     ]);
     return Object.fromEntries(members);
   }
@@ -186,6 +186,7 @@ class Gatherer {
   /** Copies the file into `folder`, if it lies elsewhere, and gives its path from there. */
   private file(folder: string, named: string, isData = false): string {
     if (REMOTE.test(named)) {
+      if (/file:\/\//i.test(named)) throw new UserError(`${named} lies outside the checkout`);
       this.found.remote.push(named);
       return named;
     }

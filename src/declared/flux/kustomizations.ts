@@ -1,24 +1,28 @@
 // Goes through the Kustomizations from their roots, as kustomize-controller will after the merge.
 import { managersOf } from '../../compare/managed-fields.ts';
-import { once } from '../../core/collections.ts';
-import { ifPossible, isUserError, orUserError, UserError } from '../../core/errors.ts';
+import { indexBy, unique } from '../../core/collections.ts';
+import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, own, stringAt } from '../../core/json.ts';
+import { someOf } from '../../core/text.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
-import { parseManifest } from '../../manifest/parse.ts';
 import { secretsOrderedBy } from '../../risk/needs/missing.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
-import { type Builder, ciphertextIn, type Substitution, variablesOf, withAppliedNames } from './build.ts';
+import { type Builder, type Substitution, variablesOf } from './build.ts';
+import { fileFinder } from './declaring-file.ts';
+import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, withAppliedNames } from './encrypted.ts';
 import type { KustomizationFiles } from './kustomization-files.ts';
 import { commitIn, inventoryOf, isReconciled, type LiveFlux, steersFlux } from './live.ts';
 import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
 import {
+  APPLIER,
   entriesOf,
   FLUX_KINDS,
   type FluxReference,
   fluxName,
   hasSwitch,
+  isAmong,
   isSameSpec,
   keyOfObject,
   type ObjectLookup,
@@ -36,7 +40,6 @@ export interface WalkContext {
 }
 
 const MOST_PASSES = 10;
-const APPLIER = 'kustomize-controller';
 
 /**
  * One Kustomization may give the variables, the source or the very spec of another that comes before it. So each pass
@@ -63,7 +66,7 @@ class Walk {
   constructor(context: WalkContext, earlier: Merge) {
     this.context = context;
     this.earlier = earlier;
-    this.merge = new Merge(context.live);
+    this.merge = new Merge(context.live, earlier);
   }
 
   private readonly lookup: ObjectLookup = (reference) => {
@@ -140,8 +143,6 @@ class Walk {
     const { live, sources, builder, masker } = this.context;
     const [by, spec] = [keyOfObject(kustomization), specOf(kustomization)];
     const reference = referenceIn(kustomization, spec.sourceRef);
-    // It writes to another cluster.
-    if (spec.kubeConfig) return { outcome: { kustomization, state: 'elsewhere' } };
     const [artifact, source, substitution] = await Promise.all([
       sources.artifactOf(reference, this.lookup, this.earlier.generators()),
       this.lookup(reference),
@@ -149,7 +150,7 @@ class Walk {
     ]);
     masker.learnValues(Object.fromEntries(substitution.variables));
     masker.learnObjects(substitution.from);
-    const secrets = substitution.from.flatMap((from) => (from.kind === 'Secret' ? [...entriesOf(from).values()] : []));
+    const { secrets } = substitution;
     for (const secret of secrets) masker.learnWhole(secret);
     const isAsApplied = await this.isAsApplied(kustomization, source, substitution);
     if (!artifact) {
@@ -160,8 +161,16 @@ class Walk {
     }
 
     const files = builder.filesOf(artifact, kustomization);
-    const declared = (object: KubeObject): Declaration => ({ object, by, file: () => fileOf(object, index()) });
-    const index = once(() => writtenHelmReleases(artifact, files));
+    const applier = live.objects.get(by);
+    const keepsFiles = (paths: string[], folders: string[] = []) =>
+      areAsBeforeMerge(artifact, paths, folders, { applier, source });
+    if (spec.kubeConfig) {
+      if (isAsApplied && (await keepsFiles(files.read, files.scanned)))
+        return { outcome: { kustomization, state: 'elsewhere' } };
+      throw new UserError('the merge may change what it applies, and its kubeConfig leads to another cluster');
+    }
+    const fileOf = fileFinder(artifact, files);
+    const declared = (object: KubeObject): Declaration => ({ object, by, file: () => fileOf(object) });
     // What the merge itself suspends may apply the merge first.
     const suspended = [kustomization, source].find(
       (object) => object && specOf(object).suspend && specOf(live.objects.get(keyOfObject(object)) ?? object).suspend,
@@ -172,26 +181,32 @@ class Walk {
         declarations: live.appliedBy(by).map(declared),
       };
 
-    const applier = live.objects.get(by);
-    const built = await builder.build(artifact, kustomization, substitution.variables);
-    const objects = withAppliedNames(built.filter(steersFlux), (applier && inventoryOf(applier)) ?? []);
-    masker.learnObjects(objects);
-    for (const key of built.flatMap((object) => [identityOf(object), ...secretsOrderedBy(object)]))
-      this.merge.coming.add(key);
+    const built = await builder.build(artifact, kustomization, substitution);
+    const objects = indexBy(withAppliedNames(built.objects, [...(inventoryOf(applier)?.keys() ?? [])]), identityOf);
     const why = suspended && `${keyOfObject(suspended)} is suspended`;
-    const declarations = await Promise.all(
-      objects.map(async (written) => ({
-        ...declared(written),
-        ...(why ? { heldBack: why } : this.whenApplied(written)),
-        ...(await this.decrypted(written, artifact, files, { applier, source })),
-      })),
-    );
-    if (applier && spec.prune && !why && inventoryOf(applier)?.includes(by) && !objects.map(keyOfObject).includes(by))
+    if (
+      applier &&
+      spec.prune &&
+      !why &&
+      inventoryOf(applier)?.has(identityOf(applier)) &&
+      !objects.has(identityOf(applier))
+    )
       throw new UserError('the merge takes it out of its own files, so Flux would delete it and all that it applied');
-    return {
-      outcome: why ? { kustomization, state: 'suspended', why } : { kustomization, secrets, state: 'built' },
-      declarations,
-    };
+    masker.learnObjects(objects.values());
+    for (const [identity, object] of why ? [] : objects) {
+      for (const key of [identity, ...secretsOrderedBy(object)]) this.merge.coming.add(key);
+      for (const key of secretsOrderedBy(object)) this.merge.secretOrders.set(key, object);
+    }
+    const declarations = await Promise.all(
+      [...objects.values()].filter(steersFlux).map(async (written) => {
+        const { object = written, unknown, secrets = [] } = await this.decrypted(written, artifact, files, keepsFiles);
+        built.secrets.push(...secrets);
+        return { ...declared(object), unknown, ...(why ? { heldBack: why } : this.whenApplied(object)) };
+      }),
+    );
+    for (const secret of built.secrets) masker.learnWhole(secret);
+    const known = { kustomization, objects, secrets: built.secrets };
+    return { outcome: why ? { ...known, state: 'suspended', why } : { ...known, state: 'built' }, declarations };
   }
 
   /** Whether all but its files is as the cluster has it. */
@@ -209,13 +224,8 @@ class Walk {
   }
 
   /** Whether the live objects are this build already, which spares running kustomize. */
-  private async hasAppliedThese(
-    key: string,
-    { checkout }: Artifact,
-    files: KustomizationFiles,
-    { from }: Substitution,
-  ) {
-    const { live } = this.context;
+  private async hasAppliedThese(key: string, artifact: Artifact, files: KustomizationFiles, { from }: Substitution) {
+    const [{ live }, { checkout }] = [this.context, artifact];
     const applier = live.objects.get(key);
     const commit = commitIn(stringAt(applier, 'status', 'lastAppliedRevision'));
     if (!applier || !checkout || !commit || !isReconciled(applier)) return false;
@@ -228,12 +238,20 @@ class Walk {
         ({ manager, fieldsV1 }) => manager === APPLIER || !own(fieldsV1, 'f:spec'),
       ) && !isLeftAlone(object);
     const applied = live.appliedBy(key);
-    const listed = inventoryOf(applier)?.filter((entry) => FLUX_KINDS.some(({ kind }) => entry.startsWith(`${kind}/`)));
+    const listed = [...(inventoryOf(applier) ?? [])].flatMap(([identity, ref]) =>
+      isAmong(FLUX_KINDS, ref) ? identity : [],
+    );
+    // Only the build tells which values of these are to be masked.
+    const encryptsSettings = (file: string) =>
+      artifact.read(file).includes(CIPHERTEXT_START) && /\b(HelmRelease|ConfigMap)\b/.test(artifact.text(file));
     return (
       variables.every(isOlder) &&
       applied.every(isUntouched) &&
-      listed?.sort().join() === applied.map(keyOfObject).sort().join() &&
-      checkout.isAsIn(commit, [...files.read, ...checkout.ignoreFiles()], files.scanned)
+      inventoryOf(applier) !== undefined &&
+      listed.sort().join() === applied.map(identityOf).sort().join() &&
+      !(specOf(applier).decryption && files.resources.some(encryptsSettings)) &&
+      (await checkout.ignoresAsIn(commit)) &&
+      checkout.isAsIn(commit, files.read, files.scanned)
     );
   }
 
@@ -253,25 +271,48 @@ class Walk {
     return staysSuspended ? { object: { ...written, spec: { ...specOf(written), suspend: true } } } : {};
   }
 
-  /** We hold no key, so an encrypted object is known only where the cluster has it from the very same file. */
+  /** The cluster has an encrypted object's values, as long as the merge leaves its files alone. */
   private async decrypted(
     written: KubeObject,
     artifact: Artifact,
     files: KustomizationFiles,
-    { applier, source }: { applier?: KubeObject; source?: KubeObject },
-  ): Promise<Partial<Declaration>> {
-    const ciphertext = ciphertextIn(written);
-    if (!ciphertext) return {};
-    const holder = files.read.find((file) => artifact.read(file).includes(ciphertext));
-    const { checkout, path = keyOfObject(written) } = artifact.files.get(holder ?? '') ?? {};
-    const base = await checkout?.firstOf(await baseRevisions(checkout.remotes(), applier, source));
-    if (!base)
-      return { unknown: `${path} is encrypted, and Git cannot tell whether the merge changes it; fetch the history` };
-    if (!(await checkout?.isAsIn(base, [path]))) return { unknown: `the merge changes ${path}, which is encrypted` };
-    const object = await orUserError(this.context.live.lookup(referenceTo(written)));
-    if (object && !isUserError(object)) return { object };
-    return { unknown: `${path} is encrypted, and ${object?.message ?? `the cluster lacks ${keyOfObject(written)}`}` };
+    keepsFiles: (paths: string[]) => Promise<boolean | undefined>,
+  ): Promise<{ object?: KubeObject; secrets?: string[]; unknown?: string }> {
+    const ciphertexts = ciphertextsIn(written);
+    if (ciphertexts.length === 0) return {};
+    const holders = files.read.filter((file) => {
+      const content = files.files.has(file) ? artifact.text(file) : artifact.read(file);
+      return ciphertexts.some((ciphertext) => content.includes(ciphertext));
+    });
+    const paths = someOf(holders.map((file) => artifact.files.get(file)?.path ?? file)) || keyOfObject(written);
+    const isKept = holders.length > 0 ? await keepsFiles(holders) : undefined;
+    if (isKept === undefined)
+      return { unknown: `${paths} is encrypted, and Git cannot tell whether the merge changes it; fetch the history` };
+    if (!isKept) return { unknown: `the merge changes ${paths}, which is encrypted` };
+    const live = await orUserError(this.context.live.lookup(referenceTo(written)));
+    if (isUserError(live)) return { unknown: `${paths} is encrypted, and ${live.message}` };
+    const lacking = `${live ? 'some values of ' : ''}${keyOfObject(written)}`;
+    return (
+      (live && decryptedLike(written, live)) ?? { unknown: `${paths} is encrypted, and the cluster lacks ${lacking}` }
+    );
   }
+}
+
+/** Whether the merge leaves these files of an artifact alone. `undefined` where Git cannot tell. */
+async function areAsBeforeMerge(
+  artifact: Artifact,
+  paths: string[],
+  folders: string[],
+  { applier, source }: { applier?: KubeObject; source?: KubeObject },
+): Promise<boolean | undefined> {
+  const files = paths.flatMap((path) => artifact.files.get(path) ?? []);
+  for (const checkout of unique([artifact.checkout ?? [], ...files.map((file) => file.checkout)].flat())) {
+    const base = await checkout.firstOf(await baseRevisions(checkout.remotes(), applier, source));
+    if (!base) return undefined;
+    const own = files.flatMap((file) => (file.checkout === checkout ? file.path : []));
+    if (!(await checkout.isAsIn(base, own, checkout === artifact.checkout ? folders : []))) return false;
+  }
+  return true;
 }
 
 /** What the merge starts from, the best first: the commit that Flux applied, or else the branch that it follows. */
@@ -291,28 +332,4 @@ function isLeftAlone(object: KubeObject | undefined, exists = true): boolean {
     hasSwitch(object, 'ssa', 'ignore') ||
     (exists && hasSwitch(object, 'ssa', 'ifnotpresent'))
   );
-}
-
-type WrittenIn = { file: string; written: KubeObject }[];
-
-function writtenHelmReleases(artifact: Artifact, { resources }: KustomizationFiles): WrittenIn {
-  return resources
-    .filter((path) => artifact.text(path).includes('HelmRelease'))
-    .flatMap((path) =>
-      (ifPossible(() => parseManifest(artifact.text(path), path)) ?? [])
-        .filter(({ kind }) => kind === 'HelmRelease')
-        .map((written) => ({ file: artifact.files.get(path)?.path ?? path, written })),
-    );
-}
-
-/** kustomize and variables may have changed the name and the namespace, so the closest counts. */
-function fileOf({ metadata }: KubeObject, candidates: WrittenIn): string | undefined {
-  const named = candidates.filter(({ written }) => written.metadata.name === metadata.name);
-  const closest =
-    named.find(({ written }) => written.metadata.namespace === metadata.namespace) ??
-    named.find(({ file }) => file.split('/').includes(metadata.namespace ?? '')) ??
-    named[0] ??
-    candidates.find(({ written }) => metadata.name.includes(written.metadata.name)) ??
-    candidates.find(({ written }) => written.metadata.name.includes('$'));
-  return closest?.file;
 }

@@ -1,21 +1,39 @@
 // Flux's objects as the cluster holds them today.
 import { isForbidden } from '../../cluster/api-error.ts';
 import { CONFIG_MAPS, NAMESPACES, type Resource, SECRETS } from '../../cluster/resource.ts';
+import { type Change, findChanges } from '../../compare/changes.ts';
+import { managersOf } from '../../compare/managed-fields.ts';
 import { cached, groupBy, indexBy } from '../../core/collections.ts';
+import { UserError } from '../../core/errors.ts';
 import { dig, listAt, stringAt } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
-import { groupOf, type KubeObject } from '../../manifest/object.ts';
+import {
+  identityOf,
+  identityOfRef,
+  type KindRef,
+  type KubeObject,
+  nameOf,
+  type ObjectRef,
+} from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import { applierOf, FLUX_KINDS, fluxName, keyOfObject, type ObjectLookup } from './objects.ts';
+import {
+  APPLIER,
+  applierLabels,
+  applierOf,
+  FLUX_KINDS,
+  type FluxReference,
+  fluxName,
+  isAmong,
+  keyOfObject,
+  type ObjectLookup,
+} from './objects.ts';
 
 /** These are many, and so are read one by one. */
 const READ_BY_NAME: Record<string, Resource> = { ConfigMap: CONFIG_MAPS, Secret: SECRETS, Namespace: NAMESPACES };
 
 /** Whether a kind can have a bearing on a release. */
-export function steersFlux(object: KubeObject): boolean {
-  return [...FLUX_KINDS, ...Object.values(READ_BY_NAME)].some(
-    (known) => known.kind === object.kind && groupOf(known) === groupOf(object),
-  );
+export function steersFlux(kind: KindRef): boolean {
+  return isAmong([...FLUX_KINDS, ...Object.values(READ_BY_NAME)], kind);
 }
 
 export class LiveFlux {
@@ -23,6 +41,7 @@ export class LiveFlux {
   private readonly snapshot: Snapshot;
   private readonly byApplier: Map<string, KubeObject[]>;
   private readonly byName = new Map<string, Promise<KubeObject | undefined>>();
+  private readonly counterparts = new Map<string, Promise<KubeObject | undefined>>();
 
   constructor(snapshot: Snapshot, objects: KubeObject[]) {
     this.snapshot = snapshot;
@@ -52,21 +71,61 @@ export class LiveFlux {
     if (!resource) return this.objects.get(fluxName(reference));
     return cached(this.byName, fluxName(reference), () =>
       this.snapshot.get(resource, namespace, name).catch((error) => {
-        // A Namespace only says whether the merge deletes it.
-        if (resource === NAMESPACES && isForbidden(error)) return undefined;
+        if (resource === NAMESPACES && isForbidden(error)) return this.listedNamespace(name);
         throw error;
       }),
     );
   };
+
+  /** Whether some values, variables or login were looked for there. */
+  wasLookedUp(reference: FluxReference): boolean {
+    return this.byName.has(fluxName(reference));
+  }
+
+  /** The live object for a written one of any kind. */
+  counterpartOf(written: KubeObject): Promise<KubeObject | undefined> {
+    return cached(this.counterparts, identityOf(written), async () => {
+      const [observed] = await this.snapshot.observeWritten([written], '');
+      if (observed?.error) throw new UserError(`cannot read ${nameOf(written)}: ${observed.error}`);
+      return observed?.live;
+    });
+  }
+
+  /** For a user who may not read Namespaces. An inventory still tells whether the merge prunes one. */
+  private listedNamespace(name: string): KubeObject | undefined {
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+    const applier = this.ofKind('Kustomization').find((each) => inventoryOf(each)?.has(identityOf(namespace)));
+    return applier && { ...namespace, metadata: { name, labels: applierLabels(applier) } };
+  }
 }
 
-/** The keys of what a Kustomization has applied, and so may prune. Absent where it keeps no inventory. */
-export function inventoryOf(kustomization: KubeObject): string[] | undefined {
-  if (!dig(kustomization, 'status', 'inventory')) return undefined;
-  return listAt(kustomization, 'status', 'inventory', 'entries').map((entry) => {
-    const [namespace = '', name = '', group = '', kind = ''] = (stringAt(entry, 'id') ?? '').split('_');
-    return fluxName({ kind: /(^|\.fluxcd\.io)$/.test(group) ? kind : `${kind}.${group}`, namespace, name });
-  });
+const inventories = new WeakMap<KubeObject, Map<string, ObjectRef>>();
+
+/** What a Kustomization has applied, and so may prune, by identity. Absent where it keeps no inventory. */
+export function inventoryOf(kustomization: KubeObject | undefined): Map<string, ObjectRef> | undefined {
+  if (!kustomization || !dig(kustomization, 'status', 'inventory')) return undefined;
+  if (!inventories.has(kustomization)) {
+    const refs = listAt(kustomization, 'status', 'inventory', 'entries').map((entry) => {
+      const [, namespace = '', name = '', group, kind = ''] =
+        /^([^_]*)_(.*)_([^_]*)_([^_]*)$/.exec(stringAt(entry, 'id') ?? '') ?? [];
+      const apiVersion = `${group ? `${group}/` : ''}${stringAt(entry, 'v') ?? 'v1'}`;
+      // The colons in the names of roles are written so.
+      return { apiVersion, kind, namespace, name: name.replaceAll('__', ':') };
+    });
+    inventories.set(kustomization, indexBy(refs, identityOfRef));
+  }
+  return inventories.get(kustomization);
+}
+
+/** What kustomize-controller's apply of `written` changes in the spec. A field that only `live` has may be a default. */
+export function changesByApply(written: KubeObject, live: KubeObject): Change[] {
+  const isTakenAway = ({ path, wholeAt = path.length }: Change) =>
+    typeof path[wholeAt - 1] !== 'string' ||
+    (path.every((step) => typeof step === 'string') &&
+      managersOf(live, path).some(({ manager }) => manager === APPLIER));
+  return findChanges(written, live, 'second').filter(
+    (change) => change.path[0] === 'spec' && (change.change !== 'added' || isTakenAway(change)),
+  );
 }
 
 /** Whether its controller has carried out the spec that it has now. */

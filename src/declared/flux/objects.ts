@@ -1,16 +1,21 @@
 // The objects that Flux is steered by, and how they are read.
 import { canonicalJson, isObject, type Json, type JsonObject, objectAt, stringAt } from '../../core/json.ts';
-import { annotationOf, type KindRef, type KubeObject, labelOf } from '../../manifest/object.ts';
+import { annotationOf, groupOf, type KindRef, type KubeObject, labelOf } from '../../manifest/object.ts';
 import { HELM_RELEASE } from '../../release/flux.ts';
 
 const source = (kind: string): KindRef => ({ apiVersion: 'source.toolkit.fluxcd.io/v1', kind });
 
+export const GIT_REPOSITORY = source('GitRepository');
 export const FLUX_KINDS: KindRef[] = [
   HELM_RELEASE,
   { apiVersion: 'kustomize.toolkit.fluxcd.io/v1', kind: 'Kustomization' },
   { apiVersion: 'source.extensions.fluxcd.io/v1beta1', kind: 'ArtifactGenerator' },
-  ...['GitRepository', 'OCIRepository', 'HelmRepository', 'HelmChart', 'Bucket'].map(source),
+  GIT_REPOSITORY,
+  ...['OCIRepository', 'HelmRepository', 'HelmChart', 'Bucket'].map(source),
 ];
+
+export const isAmong = (kinds: KindRef[], kind: KindRef) =>
+  kinds.some((known) => known.kind === kind.kind && groupOf(known) === groupOf(kind));
 
 /** Among the kinds that matter here, a kind's name alone tells it. */
 export interface FluxReference {
@@ -51,6 +56,14 @@ export function hasSwitch(object: KubeObject | undefined, name: string, value: s
   );
 }
 
+/** The field manager of what a Kustomization applies. */
+export const APPLIER = 'kustomize-controller';
+
+export const applierLabels = ({ metadata: { name, namespace = '' } }: KubeObject) => ({
+  'kustomize.toolkit.fluxcd.io/name': name,
+  'kustomize.toolkit.fluxcd.io/namespace': namespace,
+});
+
 /** The Kustomization that applied a live object. */
 export function applierOf(live: KubeObject): string | undefined {
   const [name, namespace = ''] = ['name', 'namespace'].map((key) =>
@@ -58,6 +71,9 @@ export function applierOf(live: KubeObject): string | undefined {
   );
   return name && fluxName({ kind: 'Kustomization', namespace, name });
 }
+
+/** A ConfigMap is as good as a Secret where SOPS encrypts it. */
+export const holdsSecrets = (object: KubeObject | undefined) => object?.kind === 'Secret' || object?.sops !== undefined;
 
 /** The entries of a ConfigMap or a Secret, as text. */
 export function entriesOf({ kind, data, stringData }: KubeObject): Map<string, string> {

@@ -1,24 +1,29 @@
 // What merging a Flux checkout will do: decides for every HelmRelease, and renders only those that Flux will act on.
 import { availableParallelism } from 'node:os';
 import pLimit from 'p-limit';
+import { isForbidden, unless } from '../../cluster/api-error.ts';
 import { groupBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { Repositories } from '../../helm/repositories.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
+import { identityOf } from '../../manifest/object.ts';
 import type { UpgradeContext } from '../../preview/model.ts';
 import { findReleases } from '../../release/find.ts';
 import { currentRecord } from '../../release/model.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
 import type { Checkout } from '../checkout.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
 import { undeclaredReleases } from '../undeclared.ts';
+import { beyondReleases, unfollowedChanges } from './beyond-releases.ts';
 import { Builder } from './build.ts';
 import { Charts } from './charts.ts';
 import { behaviourOfFlux } from './controllers.ts';
 import { type Intent, Intents, recordKey } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
+import { GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
-import { type FolderMapping, Sources } from './sources.ts';
+import { type FolderMapping, followersOf, Sources } from './sources.ts';
 
 export interface FluxOptions {
   sources: FolderMapping[];
@@ -59,14 +64,32 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   });
   const intents = withSharedReleases(await new Intents(merge, charts, releases, masker).all());
   const oneForEachCore = pLimit(availableParallelism() + 1);
-  const planned = await Promise.all(
-    intents
-      .filter(({ undeclared }) => !undeclared)
-      .map((intent) => oneForEachCore(() => resultOf({ ...context, behaviour, merge }, intent))),
+  const told = new Set(
+    intents.flatMap(({ action, namespaces = [] }) => (action === 'none' ? [] : namespaces.map(identityOf))),
   );
-  const errors = outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : []));
+  const [planned, beyond] = await Promise.all([
+    Promise.all(
+      intents
+        .filter(({ undeclared }) => !undeclared)
+        .map((intent) => oneForEachCore(() => resultOf({ ...context, behaviour, merge }, intent))),
+    ),
+    beyondReleases(snapshot, merge, told),
+  ]);
+  const errors = [
+    ...outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : [])),
+    ...beyond.errors,
+    ...unfollowedChanges(merge, planned),
+  ];
   const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));
-  return planResult(planned, await undeclaredReleases(releases, owners), errors, masker);
+  return planResult(planned, await undeclaredReleases(releases, owners), errors, masker, beyond.attention);
+}
+
+/** Whether the cluster's Flux reads from the checkout. */
+export async function isFollowedByFlux(snapshot: Snapshot, checkout: Checkout): Promise<boolean> {
+  if ((await checkout.remotes()).length === 0) return false;
+  const resource = await unless(isUserError, snapshot.cluster.discovery.find(GIT_REPOSITORY));
+  const repositories = resource && (await unless(isForbidden, snapshot.list(resource, '')));
+  return (await followersOf(checkout, repositories ?? [])).length > 0;
 }
 
 /** Two HelmReleases may name one release: at once, which is a fault, or one after the other. */
@@ -85,9 +108,16 @@ function withSharedReleases(intents: Intent[]): Intent[] {
         );
     } else if (staying && leaving) {
       const reason = `${leaving.key} is deleted, which uninstalls the release that ${staying.key} names`;
-      replaced
-        .set(leaving, [])
-        .set(staying, [{ ...staying, action: 'reinstall', reason, live: leaving.live, pending: undefined }]);
+      replaced.set(leaving, []).set(staying, [
+        {
+          ...staying,
+          action: 'reinstall',
+          reason,
+          live: leaving.live,
+          namespaces: leaving.namespaces,
+          pending: undefined,
+        },
+      ]);
     }
   }
   return intents.flatMap((intent) => replaced.get(intent) ?? intent);

@@ -39,7 +39,7 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
   if (!inputs) throw new UserError('its chart and values are unknown');
   await refuseUnfit(context, inputs.helmRelease);
   const leaving = removal && release && { releases: [release], objects: removal.deleted };
-  const upgraded = action === 'upgrade' ? release : undefined;
+  const upgraded = action === 'upgrade' ? release : intent.adopted;
   const [preview, earlier, obstacles] = await Promise.all([
     deploying(context, intent, inputs, upgraded, leaving),
     upgraded &&

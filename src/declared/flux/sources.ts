@@ -45,8 +45,7 @@ export class Sources {
   }
 
   static async of(checkout: Checkout, mappings: FolderMapping[], repositories: KubeObject[]): Promise<Sources> {
-    const remotes = new Set((await checkout.remotes()).map(({ url }) => repositoryName(url)));
-    const matching = repositories.filter((repository) => remotes.has(urlOf(repository)));
+    const matching = await followersOf(checkout, repositories);
     const isNamed = mappings.some(({ folder }) => Checkout.at(folder).root === checkout.root);
     if (matching.length === 0 && mappings.length === 0) {
       const known = repositories.map((each) => `${each.metadata.namespace}/${each.metadata.name} (${urlOf(each)})`);
@@ -154,6 +153,12 @@ function copyInto(files: Map<string, CheckoutFile>, artifact: Artifact, from: st
 function submodulesOf(checkout: Checkout): string[] {
   const text = checkout.files().has('.gitmodules') ? checkout.read('.gitmodules').toString() : '';
   return [...text.matchAll(/^\s*path\s*=\s*(.*\S)/gm)].map(([, path = '']) => path);
+}
+
+/** The GitRepositories whose URL is a remote of the checkout. */
+export async function followersOf(checkout: Checkout, repositories: KubeObject[]): Promise<KubeObject[]> {
+  const remotes = new Set((await checkout.remotes()).map(({ url }) => repositoryName(url)));
+  return repositories.filter((repository) => remotes.has(urlOf(repository)));
 }
 
 const urlOf = (repository: KubeObject) => repositoryName(stringAt(repository, 'spec', 'url') ?? '');

@@ -4,6 +4,7 @@ import { goPattern } from '../../core/go-pattern.ts';
 import { escapeRegExp } from '../../core/text.ts';
 
 export type Variables = Map<string, string>;
+export type OnExpansion = (value: string, result: string) => unknown;
 
 const NAME = /(#?)([\p{L}\p{Nd}_]+)/uy;
 const OPERATOR = /:[-=?+]|=|:|[,^]{1,2}|\/[/#%]?|##?|%%?|(?=\})/y;
@@ -11,7 +12,7 @@ const DEFAULTING = /^(:[-=?+]|=)$/;
 const MOST_NESTED = 50;
 
 /** `isStrict`: a variable that is not set, and has no default, is an error. */
-export function substitute(text: string, variables: Variables, isStrict: boolean): string {
+export function substitute(text: string, variables: Variables, isStrict: boolean, onExpansion?: OnExpansion): string {
   let at = 0;
 
   function take(pattern: RegExp): RegExpExecArray {
@@ -47,7 +48,10 @@ export function substitute(text: string, variables: Variables, isStrict: boolean
     if (isStrict && !variables.has(name) && !DEFAULTING.test(operator))
       throw new UserError(`the variable ${name} is not set; set it, give it a default, or double the dollar sign`);
     const value = variables.get(name) ?? '';
-    return length ? String(Buffer.byteLength(value)) : applied(operator, value, first, second);
+    if (length) return String(Buffer.byteLength(value));
+    const result = applied(operator, value, first, second);
+    onExpansion?.(value, result);
+    return result;
   }
 
   return text.includes('$') ? upTo('', ['$$'], 0) : text;

@@ -5,7 +5,7 @@ import { assignInto } from '../../helm/set-syntax.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { parseDocuments, withSourceName } from '../../manifest/yaml/documents.ts';
 import { mergedValues } from '../../values/assignments.ts';
-import { entriesOf, fluxName, type ObjectLookup, referenceIn } from './objects.ts';
+import { entriesOf, fluxName, holdsSecrets, type ObjectLookup, referenceIn } from './objects.ts';
 
 export interface MergedValues {
   values: JsonObject;
@@ -36,7 +36,7 @@ export async function valuesOfHelmRelease(helmRelease: KubeObject, lookup: Objec
       for (const values of [merged.values, given]) assignAt(values, path, text, own(entry, 'literal') === true, name);
       if (/^-?\d+$/.test(text)) merged.integers.push(`${path}=${text}`);
     }
-    if (reference.kind === 'Secret') merged.fromSecrets.push(given);
+    if (holdsSecrets(source)) merged.fromSecrets.push(given);
   }
   const values = mergedValues(merged.values, inline);
   return { ...merged, values, integers: merged.integers.filter((assignment) => holds(values, assignment)) };

@@ -6,6 +6,7 @@ import { plural, someOf } from '../../core/text.ts';
 import { ACTIONS, type Action, type PlannedRelease, type PlanResult, UNCHANGED } from '../../declared/model.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import { displayName, identityOfRef } from '../../manifest/object.ts';
+import { riskLine } from '../../risk/risk.ts';
 import { isGrave } from '../attention.ts';
 import { differenceLines } from '../difference-lines.ts';
 import { foldRepeats } from '../folding.ts';
@@ -35,7 +36,7 @@ const COUNTED: Record<Action, string> = {
   none: 'unchanged',
 };
 
-export function planSummary({ releases, errors = [] }: PlanResult): string {
+export function planSummary({ releases, attention, errors = [] }: PlanResult): string {
   const count = (isCounted: (release: PlannedRelease) => unknown, words: string) => {
     const { length } = releases.filter(isCounted);
     return length > 0 ? [`${length} ${words}`] : [];
@@ -48,7 +49,8 @@ export function planSummary({ releases, errors = [] }: PlanResult): string {
   return [
     `${plural(releases.length, 'release')}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}`,
     ...(inVain > 0 ? [`${plural(inVain, 'change')} will not take effect`] : []),
-    ...(errors.length > 0 ? ['not everything could be built'] : []),
+    ...(attention.length > 0 ? [`${plural(attention.length, 'other object')} to delete, with data`] : []),
+    ...(errors.length > 0 ? ['not everything could be checked'] : []),
   ].join('; ');
 }
 
@@ -67,7 +69,7 @@ export function actionRows({ releases }: PlanResult, { full }: ReportOptions): s
 }
 
 /** Worst first. */
-export function riskRows({ releases }: PlanResult): RiskRow[] {
+export function riskRows({ releases, attention }: PlanResult): RiskRow[] {
   const all = releases.flatMap((release) => release.upgrade?.attention.map((risk) => ({ ...risk, release })) ?? []);
   const groups = groupBy(all, ({ id, message, remedy, release }) =>
     stringifyJson([id, message, remedy, release.pending]),
@@ -83,7 +85,8 @@ export function riskRows({ releases }: PlanResult): RiskRow[] {
     const text = places.length > 1 ? `${message} (${named})` : `${named}: ${message}`;
     return { id, remedy, text: release.pending ? `${text}; already pending` : text };
   });
-  return rows.sort((a, b) => rankOfRisk(a) - rankOfRisk(b));
+  const others = attention.map(({ id, remedy, ...risk }) => ({ id, remedy, text: riskLine(risk) }));
+  return [...rows, ...others].sort((a, b) => rankOfRisk(a) - rankOfRisk(b));
 }
 
 export const rankOfRisk = ({ id }: Pick<RiskRow, 'id'>) => SUMMARY_IDS.indexOf(id);

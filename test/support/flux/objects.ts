@@ -37,24 +37,25 @@ export const helmRelease = (name = 'web', spec = {}, metadata = {}) =>
     metadata,
   );
 
-/** The CRDs of Flux, without their schemas. A status is stored like any other field. */
-export const standInCrds = () =>
-  Object.entries(APIS).map(([kind, apiVersion]) => {
-    const [group, name] = apiVersion.split('/');
-    const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
-    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-    return {
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: `${plural}.${group}` },
-      spec: {
-        group,
-        scope: 'Namespaced',
-        names: { kind, plural },
-        versions: [{ name, served: true, storage: true, schema }],
-      },
-    };
-  });
+/** A CRD without its schema. A status is stored like any other field. */
+export function standInCrd(kind, apiVersion) {
+  const [group, name] = apiVersion.split('/');
+  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind, plural },
+      versions: [{ name, served: true, storage: true, schema }],
+    },
+  };
+}
+
+export const standInCrds = () => Object.entries(APIS).map(([kind, apiVersion]) => standInCrd(kind, apiVersion));
 
 const SETTINGS = `apiVersion: v1
 kind: ConfigMap

@@ -2,6 +2,7 @@
 import { findChanges } from '../../../src/compare/changes.ts';
 import { indexBy } from '../../../src/core/collections.ts';
 import { formatPath } from '../../../src/manifest/field-path.ts';
+import { claimedBy } from '../../../src/manifest/marks.ts';
 import { APIS } from './objects.ts';
 
 const KINDS = [
@@ -40,7 +41,8 @@ export function observedOutcome(before, after) {
     const owner = after.find((each) => each.kind === 'HelmRelease' && each.status.history?.[0].name === name);
     const predecessor = releaseOf(before, owner?.metadata.name);
     if (known.length < records.length)
-      actions[name] = known.length > 0 ? 'upgrade' : predecessor ? 'reinstall' : 'install';
+      actions[name] =
+        known.length > 0 && (predecessor ?? name) === name ? 'upgrade' : predecessor ? 'reinstall' : 'install';
     if (actions[name] === 'reinstall' && predecessor !== name) delete actions[predecessor];
   }
 
@@ -51,7 +53,10 @@ export function observedOutcome(before, after) {
   for (const label of new Set([...from.keys(), ...to.keys()])) {
     const [old, now] = [from.get(label), to.get(label)];
     if (label.startsWith('HelmChart/')) continue;
-    if (![old, now].some((object) => object?.metadata.labels?.['helm.toolkit.fluxcd.io/name'])) continue;
+    const isOfRelease = [old, now].some((object) => object?.metadata.labels?.['helm.toolkit.fluxcd.io/name']);
+    const isLost = old && old.metadata.uid !== now?.metadata.uid;
+    if (!isOfRelease && isLost && (old.kind === 'PersistentVolumeClaim' || claimedBy(old))) objects[label] = 'deleted';
+    if (!isOfRelease) continue;
     const changes = old && now && findChanges(old, now, 'neither').map(({ path, to = null }) => [formatPath(path), to]);
     const fields = changes?.filter(([path]) => !MARKS.test(path));
     if (!now) objects[label] = 'deleted';
@@ -65,9 +70,9 @@ export function observedOutcome(before, after) {
   return { actions, objects };
 }
 
-export function foretoldOutcome({ releases }) {
+export function foretoldOutcome({ releases, attention }) {
   const acting = releases.filter(({ action }) => action !== 'none');
-  const objects = {};
+  const objects = Object.fromEntries(attention.map(({ object }) => [labelOf(object), 'deleted']));
   for (const { upgrade, objects: drift } of acting) {
     const crds = upgrade?.appliesCrds ? upgrade.crds : [];
     for (const { status, content, differences, ...ref } of [...(upgrade?.objects ?? []), ...crds]) {

@@ -39,7 +39,8 @@ export async function playFlux(scene, { host }, files, chart) {
       .flatMap(([, content]) => [content].flat().filter((each) => each.metadata));
     await Promise.all(objects.map((object) => apply(object, metadata.name)));
     const entries = objects.map(({ apiVersion, kind, metadata }) => ({
-      id: [namespace, metadata.name, apiVersion.replace(/\/?v\d$/, ''), kind].join('_'),
+      id: [kind === 'Namespace' ? '' : namespace, metadata.name, apiVersion.replace(/\/?v\d$/, ''), kind].join('_'),
+      v: apiVersion.replace(/.*\//, ''),
     }));
     const ready = { type: 'Ready', status: 'True', lastTransitionTime: new Date().toISOString() };
     return { observedGeneration: 1, lastAppliedRevision: revision, inventory: { entries }, conditions: [ready] };

@@ -1,0 +1,63 @@
+// Objects that SOPS has encrypted. We hold no key, so their values are known only where the cluster has them.
+import { unique } from '../../core/collections.ts';
+import { isObject, type Json, mapStrings, own, stringAt, stringifyJson } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { entriesOf } from './objects.ts';
+
+export const CIPHERTEXT_START = 'ENC[AES256_GCM,';
+const CIPHERTEXT = /ENC\[AES256_GCM,data:[^\]]*\]/g;
+
+/** The encrypted values, by which the object's files can be found. None for an object that Flux does not decrypt. */
+export function ciphertextsIn(object: KubeObject): string[] {
+  const texts = [
+    ...(stringAt(object, 'sops', 'mac') ? [stringifyJson(object)] : []),
+    ...(object.kind === 'Secret' ? entriesOf(object).values() : []),
+  ];
+  return unique(texts.join('\n').match(CIPHERTEXT) ?? []);
+}
+
+/**
+ * `written` with each encrypted value taken from `live`. The rest is as it was built, since a patch or a variable can
+ * change that while the file stays. `undefined` where `live` lacks a value.
+ */
+export function decryptedLike(
+  written: KubeObject,
+  live: KubeObject,
+): { object: KubeObject; secrets: string[] } | undefined {
+  const secrets: string[] = [];
+  let isComplete = true;
+  function decrypt(value: Json | undefined, plain: Json | undefined): Json | undefined {
+    if (Array.isArray(value))
+      return value.map((item, index) => decrypt(item, Array.isArray(plain) ? plain[index] : undefined) ?? null);
+    if (isObject(value))
+      return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, decrypt(item, own(plain, key))]));
+    if (typeof value !== 'string' || !value.includes(CIPHERTEXT_START)) return value;
+    if (plain === undefined) isComplete = false;
+    else secrets.push(String(plain));
+    return plain;
+  }
+  const { sops: _sops, ...fields } = written.kind === 'Secret' ? asText(written) : written;
+  const object = decrypt(fields, live.kind === 'Secret' ? asText(live) : live) as KubeObject;
+  // The mark tells `holdsSecrets` of it.
+  return isComplete ? { object: object.kind === 'ConfigMap' ? { ...object, sops: {} } : object, secrets } : undefined;
+}
+
+/** SOPS leaves a value of `data` without its base64, and adds entries of its own to an env file. */
+function asText(secret: KubeObject): KubeObject {
+  const entries = [...entriesOf(secret)]
+    .filter(([key]) => !key.startsWith('sops_'))
+    .map(([key, text]) => [key, stringAt(secret, 'data', key)?.startsWith(CIPHERTEXT_START) ? CIPHERTEXT_START : text]);
+  return { ...secret, data: undefined, stringData: Object.fromEntries(entries) };
+}
+
+/** Flux decrypts a generator's files first, so the hash in its Secret's name is one that only the cluster knows. */
+export function withAppliedNames(objects: KubeObject[], inventory: string[]): KubeObject[] {
+  const stemOf = (name: string) => name.replace(/-[\da-z]{10}$/, '-');
+  const names = new Map<string, string>();
+  for (const { metadata } of objects.filter((object) => object.kind === 'Secret' && ciphertextsIn(object).length > 0)) {
+    const key = `Secret/${metadata.namespace}/${metadata.name}`;
+    const applied = inventory.includes(key) ? undefined : inventory.find((other) => stemOf(other) === stemOf(key));
+    if (applied) names.set(metadata.name, applied.replace(/.*\//, ''));
+  }
+  return names.size > 0 ? mapStrings(objects, (text) => names.get(text) ?? text) : objects;
+}

@@ -1,0 +1,151 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { indexBy } from '../../src/core/collections.ts';
+import { withMetadata } from '../../src/declared/flux/build.ts';
+import { refuseSchemasThatReadFiles } from '../../src/declared/flux/chart-schemas.ts';
+import { decide } from '../../src/declared/flux/decide.ts';
+import { ciphertextsIn, decryptedLike } from '../../src/declared/flux/encrypted.ts';
+import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/live.ts';
+import { Merge } from '../../src/declared/flux/merge.ts';
+import { applierLabels, entriesOf, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
+import { groupOf, identityOf } from '../../src/manifest/object.ts';
+import { helmRelease, kustomization } from '../support/flux/objects.ts';
+
+const namespace = 'flux';
+const idOf = (object) => [object.metadata.namespace, object.metadata.name, groupOf(object), object.kind].join('_');
+
+/** `today` and `next` give the names of what each Kustomization has. `web` is a HelmRelease. */
+function mergeFrom(today, next, specs = {}) {
+  const named = (name) =>
+    name === 'web' ? helmRelease(name, {}, { namespace }) : kustomization(name, './', specs[name], { namespace });
+  const live = [...Object.keys(today), 'web'].map((name) => {
+    const applier = Object.keys(today).find((other) => today[other].includes(name));
+    const inventory = { entries: today[name]?.map((child) => ({ id: idOf(named(child)) })) };
+    return withMetadata(
+      { ...named(name), status: { inventory } },
+      { labels: applier && applierLabels(named(applier)) },
+    );
+  });
+  const merge = new Merge(new LiveFlux(undefined, live));
+  for (const [name, children] of Object.entries(next)) {
+    const [by, objects] = [keyOfObject(named(name)), children.map(named)];
+    merge.outcomes.set(by, { kustomization: named(name), state: 'built', objects: indexBy(objects, identityOf) });
+    for (const object of objects) merge.declarations.set(keyOfObject(object), { object, by });
+  }
+  return { merge, web: live.at(-1) };
+}
+
+test('a HelmRelease is at risk wherever a Kustomization above it may be pruned', () => {
+  const today = { root: ['root', 'one', 'two'], one: ['apps'], two: [], apps: ['web'] };
+  const moved = { ...today, one: [], two: ['apps'] };
+  const rows = [
+    [today, {}, 'stays', undefined],
+    [{ ...today, two: ['web'] }, {}, 'stays', undefined],
+    [{ ...today, apps: [] }, {}, 'deleted', /apps no longer has it$/],
+    [{ ...today, apps: [], two: ['web'] }, {}, 'stays', /may prune HelmRelease\/flux\/web before .*two takes/],
+    [moved, {}, 'stays', /one no longer has it, and may prune Kustomization\/flux\/apps before .*two takes/],
+    [moved, { one: { prune: false } }, 'stays', undefined],
+    [moved, { apps: { deletionPolicy: 'Orphan' } }, 'stays', undefined],
+    [moved, { apps: { suspend: true } }, 'stays', undefined],
+    [{ root: ['root', 'two'], two: [] }, {}, 'deleted', /apps is deleted/],
+    [{ root: ['root', 'two', 'new'], two: [], new: ['apps'], apps: ['web'] }, {}, 'stays', /one is deleted, and may/],
+  ];
+  for (const [index, [next, specs, state, why]] of rows.entries()) {
+    const { merge, web } = mergeFrom(today, next, specs);
+    assert.equal(merge.fateOf(web).state, state, `row ${index}`);
+    assert.match(merge.whyAtRisk(web) ?? '', why ?? /^$/, `row ${index}`);
+  }
+});
+
+test('an inventory names objects of every scope and group', () => {
+  const ids = ['_shop__Namespace', 'shop_db_apps_StatefulSet', '_system__view_rbac.authorization.k8s.io_ClusterRole'];
+  const inventory = inventoryOf({ status: { inventory: { entries: ids.map((id) => ({ id, v: 'v1' })) } } });
+  assert.deepEqual(
+    [...inventory.keys()],
+    ['Namespace//shop', 'StatefulSet.apps/shop/db', 'ClusterRole.rbac.authorization.k8s.io//system:view'],
+  );
+});
+
+test("an apply changes what is written or taken away, and not the server's defaults", () => {
+  const object = (spec, metadata) => ({
+    apiVersion: 'a.test/v1',
+    kind: 'A',
+    metadata: { name: 'a', ...metadata },
+    spec,
+  });
+  const fieldsV1 = { 'f:spec': { 'f:ours': {}, 'f:data': {} } };
+  const live = object(
+    {
+      ours: 1,
+      defaulted: 1,
+      data: [
+        { key: 'a', mode: 'Default' },
+        { key: 'b', mode: 'Default' },
+      ],
+    },
+    { managedFields: [{ manager: 'kustomize-controller', operation: 'Apply', fieldsV1 }] },
+  );
+  const data = [{ key: 'a' }, { key: 'b' }];
+  const specs = [{ ours: 1, data }, { ours: 2, data }, { data }, { ours: 1, data: data.slice(0, 1) }];
+  assert.deepEqual(
+    specs.map((spec) => changesByApply(object(spec), live).length > 0),
+    [false, true, true, true],
+  );
+});
+
+test('only the encrypted values of an object come from the cluster', () => {
+  const [sealed, sops] = [(text) => `ENC[AES256_GCM,data:${text},type:str]`, { mac: 'ENC[AES256_GCM,data:mac]' }];
+  const written = { ...helmRelease('web', { values: { pin: sealed('a'), colour: 'red' } }), sops };
+  const { object, secrets } = decryptedLike(written, helmRelease('web', { values: { pin: 4711, colour: 'blue' } }));
+  assert.deepEqual([object, secrets], [helmRelease('web', { values: { pin: 4711, colour: 'red' } }), ['4711']]);
+  assert.equal(decryptedLike(written, helmRelease('web')), undefined);
+
+  const of = (kind, fields) => ({ apiVersion: 'v1', kind, metadata: { name: 'a' }, ...fields });
+  const live = of('Secret', { data: { a: btoa('one'), b: btoa('two'), gone: btoa('three') } });
+  const generated = of('Secret', { data: { a: btoa(sealed('a')), b: btoa(sealed('b')), sops_version: btoa('3') } });
+  assert.deepEqual(ciphertextsIn(generated), [sealed('a'), sealed('b')]);
+  for (const secret of [generated, of('Secret', { data: { a: sealed('a') }, stringData: { b: sealed('b') }, sops })])
+    assert.deepEqual(Object.fromEntries(entriesOf(decryptedLike(secret, live).object)), { a: 'one', b: 'two' });
+  const settings = decryptedLike(
+    of('ConfigMap', { data: { a: sealed('a') }, sops }),
+    of('ConfigMap', { data: { a: 'one' } }),
+  );
+  assert.ok(holdsSecrets(settings.object));
+});
+
+test('under preserveValues, dropping a value is an upgrade all the same', () => {
+  const release = helmRelease('web', { upgrade: { preserveValues: true } }, { namespace });
+  const [chart, values] = [
+    { name: 'app', version: '1.0.0' },
+    { a: 1, b: 2 },
+  ];
+  const target = { name: 'web', namespace, storageNamespace: namespace };
+  const facts = {
+    helmRelease: release,
+    chart,
+    today: { helmRelease: release, values, hasSameChart: true },
+    deployed: { ...target, revision: 1, status: 'deployed', chart, values, isOwn: true },
+  };
+  assert.deepEqual(
+    [values, { a: 1 }].map((given) => decide({ ...facts, values: given }).action),
+    ['none', 'upgrade'],
+  );
+});
+
+test("a chart's schema may refer to itself and to the web, and to no file", () => {
+  const check = (schema) => () =>
+    refuseSchemasThatReadFiles(new Map([['charts/a/values.schema.json', Buffer.from(JSON.stringify(schema))]]));
+  const within = [
+    { $ref: '#/$defs/a' },
+    { $ref: 'values.schema.json#/a' },
+    { $id: 'https://a.test/', items: { $ref: 'b.json' } },
+  ];
+  for (const schema of within) assert.doesNotThrow(check(schema));
+  const outside = [
+    { $ref: 'FILE:///a' },
+    { allOf: [{ $ref: 'home/a.json' }] },
+    { $schema: '/a' },
+    { $id: 'file:///a/', $ref: 'b' },
+  ];
+  for (const schema of outside) assert.throws(check(schema), /outside the checkout/);
+});
