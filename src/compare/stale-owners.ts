@@ -30,7 +30,8 @@ export function findStaleOwners(
   shape = shapeOf(recorded),
 ): StaleOwner[] {
   const written = once(() => withoutMarks(recorded));
-  const changes = once(() => findChanges(recorded, live, 'second', shape));
+  // What the cluster fills in is no drift, but an apply would erase it once its owner is gone.
+  const changes = once(() => findChanges(recorded, live, 'neither', shape));
   return (live.metadata.managedFields ?? []).flatMap((entry) => {
     if (entry.apiVersion !== live.apiVersion || !hasFinishedWriting(entry, takesOver)) return [];
     const { fieldsV1 = {} } = entry;

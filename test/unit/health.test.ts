@@ -117,3 +117,16 @@ test('under --server-side or --kube-version, only what breaks then counts', () =
   assert.deepEqual(counted({ serverSide: true }), ['info', 'error', 'info']);
   assert.deepEqual(counted({ kubeVersion: '1.37.0' }), ['info', 'error', 'error']);
 });
+
+test('stale owners: a platform that added to a list which is one value is none', () => {
+  const account = (...names) => ({
+    apiVersion: 'v1',
+    kind: 'ServiceAccount',
+    metadata: { name: 'app' },
+    imagePullSecrets: names.map((name) => ({ name })),
+  });
+  const live = account('own', 'app-dockercfg-x1y2z');
+  const fieldsV1 = fieldsOf([['f:imagePullSecrets']]);
+  live.metadata.managedFields = [{ manager: 'a-platform', operation: 'Update', apiVersion: 'v1', fieldsV1 }];
+  assert.deepEqual(findStaleOwners(account('own'), live, false), []);
+});
