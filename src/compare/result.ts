@@ -87,6 +87,7 @@ export const SUMMARY_IDS = [
   'stale-config',
   'overwrite',
   'unexpected',
+  'unused-value',
   'privilege',
   'exposure',
   'image',

@@ -34,6 +34,8 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   disableValidation?: boolean;
   /** Where `kubeVersion` or `apiVersions` describe another cluster, they count. */
   mayRenderOffline?: boolean;
+  /** The risks include `unused-value`, of which the plugin does not warn. */
+  readsValues?: boolean;
 }
 
 export interface ComparedUpgrade extends FoundChanges {
@@ -81,7 +83,9 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
     ...(await gatherUpgrade(context, { ...target, chart, apply, render: () => rendering }, release)),
     renderAgain: again,
   }));
-  const risks = once(async () => summarizeUpgrade(context, await gather()));
+  const risks = once(async () =>
+    summarizeUpgrade(context, await gather(), { readsValues: asked.readsValues === true }),
+  );
   const crds = asked.includeCrds ? await crdPairs(snapshot, await gather(), recorded) : [];
   let pairs = isThreeWay
     ? threeWayPairs(await gather(), recorded, after, asked)

@@ -31,7 +31,7 @@ export function helmLines(stderr: string, masker: Masker, chart?: Chart): string
     .map((line) => truncated(line, LONGEST_LINE));
 }
 
-export function helmFailure(doing: string, code: number, lines: string[]): HelmError {
+export function helmFailure(doing: string, code: number, lines: string[], chart?: Chart): HelmError {
   const start = Math.max(
     0,
     lines.findIndex((line) => line.startsWith('Error: ')),
@@ -43,7 +43,9 @@ export function helmFailure(doing: string, code: number, lines: string[]): HelmE
     .replace(/1 error occurred:\s+\* /g, '');
   const advice = NO_SUCH_CHART.test(said)
     ? '; give a chart folder, an archive, REPOSITORY/NAME after "helm repo add", a name with --repo, or an oci:// reference'
-    : '';
+    : chart?.earlierValues === 'reuse' && said.includes('nil pointer evaluating')
+      ? "; --reuse-values holds back the chart's new defaults, so try --reset-then-reuse-values in its place"
+      : '';
   return new HelmError(`Helm could not ${doing}: ${said || `it ended with code ${code}`}${advice}`);
 }
 

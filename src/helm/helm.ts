@@ -284,7 +284,7 @@ export class Helm {
     const version = /unknown (shorthand )?flag|invalid argument/.test(finished.stderr) && (await this.version());
     const unknown = /unknown flag: (--[\w-]+)/.exec(finished.stderr)?.[1];
     if (unknown) throw new HelmError(`Helm ${version} has no ${unknown}; name a newer Helm in HELM_BIN`);
-    throw helmFailure(doing, finished.code, helmLines(finished.stderr, this.masker, chart));
+    throw helmFailure(doing, finished.code, helmLines(finished.stderr, this.masker, chart), chart);
   }
 
   private async spawn(args: string[], { env, cancel, onStart }: Pick<Call, 'env' | 'cancel' | 'onStart'> = {}) {

@@ -1,6 +1,7 @@
 // The risks of an upgrade as plain Helm would carry it out.
 import type { RiskResult, SummaryId } from '../compare/result.ts';
 import { groupBy, indexBy } from '../core/collections.ts';
+import { startEarly } from '../core/errors.ts';
 import { jsonEqual } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { valueAt } from '../manifest/field-path.ts';
@@ -20,18 +21,21 @@ import type { Subject } from '../survey/survey.ts';
 import { assessIn } from '../survey/survey.ts';
 import { effectsOfUpgrade } from './effects.ts';
 import { readExtras } from './extras.ts';
+import { idleValueRisks } from './idle-values.ts';
 import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { findKeyless, sendsPatch } from './prediction/client-side-patch.ts';
 import { foreseenFailuresOfExtras } from './prediction/predict-extras.ts';
 import { findSurprises } from './surprises.ts';
 
-/** The preview's summary. */
+/** The preview's summary. Without `readsValues` it lacks `unused-value`, and spares reading the chart. */
 export async function summarizeUpgrade(
-  { snapshot, policy }: UpgradeContext,
+  { snapshot, helm, policy }: UpgradeContext,
   upgrade: Upgrade,
+  { readsValues = true } = {},
 ): Promise<RiskResult<SummaryId>[]> {
   const { request } = upgrade;
   const { masker } = policy;
+  const idleValues = readsValues ? startEarly(idleValueRisks(helm, upgrade)) : [];
   const extras = await readExtras(snapshot, upgrade);
   const effects = effectsOfUpgrade(upgrade, extras, policy);
   const risks = [
@@ -40,6 +44,7 @@ export async function summarizeUpgrade(
     ...(upgrade.defects ?? []),
     ...foreseenSurprises(upgrade, masker),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
+    ...(await idleValues),
   ];
   const consent = consentIn(upgrade, request.deployer ? 'plan' : 'preview');
   return summaryFrom(risks, consent, { command: consent.command, namespace: request.namespace, masker });

@@ -50,7 +50,7 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
         ]
       : []),
   ];
-  if (lines.length === 0) return 'No drift to keep\n';
+  if (lines.length === 0) return kept.errors.length > 0 ? '' : 'No drift to keep\n';
   return (
     textTable(rows) +
     renderLines(

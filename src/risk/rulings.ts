@@ -15,6 +15,7 @@ const WARNED_OF: RiskId[] = [
   'scale-down',
   'stale-config',
   'unexpected',
+  'unused-value',
 ];
 
 function usualRuling(id: RiskId): Ruling {

@@ -7,6 +7,7 @@ import { UserError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import { type Inspection, inspectRelease } from '../drift/check.ts';
 import { requireOneRelease } from '../drift/releases.ts';
+import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
 import type { Chart } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
@@ -33,14 +34,19 @@ export interface KeepRequest {
 
 /** `assignments` are for the file. They are proved by a render, and hold no secret. */
 export async function findValuesForDrift(
-  { snapshot, helm, policy }: { snapshot: Snapshot; helm: Helm; policy: Policy },
-  { query, selection, chart: named, fileValues }: KeepRequest,
+  { snapshot, helm, policy: typed }: { snapshot: Snapshot; helm: Helm; policy: Policy },
+  { query, selection: { only, by }, chart: named, fileValues }: KeepRequest,
 ): Promise<{ kept: KeptDrift; assignments: Assignment[] }> {
+  const policy = { ...typed, ignore: await withServedSpellings(snapshot.cluster, typed.ignore) };
+  const selection = { by, only: await withServedSpellings(snapshot.cluster, only) };
   const { masker } = policy;
   const release = await requireOneRelease(snapshot.cluster, query);
   const inspection = await inspectRelease(snapshot, release, policy);
   const { current, error } = inspection;
   if (!current || error) throw new UserError(`${releaseLabel(release)}: ${error}`);
+  const refs = [...inspection.objects, ...inspection.hooks].map(({ ref }) => ref);
+  requireObjectsNamed('--ignore', policy.ignore, refs);
+  requireObjectsNamed('--only', selection.only, refs);
   masker.learnValues(fileValues);
   const { edited, cluster, errors } = await editsOf(snapshot, inspection, selection, policy);
   const { name, namespace } = release;

@@ -5,9 +5,11 @@ import { indexBy, unique } from '../core/collections.ts';
 import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
+import { MASK } from '../secrets/masker.ts';
 import { type Assignment, assigned, isAtOrBelow, leavesIn, valueName } from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { assignmentsOf, type Proof, type ValueSearch } from './search.ts';
+import { holdsSecret } from './secret-values.ts';
 
 /** `path` is empty for a whole object. */
 export interface EditedField {
@@ -86,8 +88,10 @@ export function describeOutcome(
   function whyNot(edit: Edit): Omit<UnkeptField, keyof EditedField> {
     const refusal = search.refusals.get(edit);
     if (!found.open.has(edit)) return { reason: 'secret' };
-    if (refusal) return { reason: 'refused', keys: refusal.assignments.map(keyOf), error: refusal.error.message };
-    return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
+    if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
+    // A schema's error quotes the value.
+    const isSecret = refusal.assignments.some((one) => holdsSecret(one, [edit], {}, masker));
+    return { reason: 'refused', keys: refusal.assignments.map(keyOf), error: isSecret ? MASK : refusal.error.message };
   }
 
   const fileAfterwards = assigned(fileValues, assignments);

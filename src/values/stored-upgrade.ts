@@ -8,7 +8,7 @@ import { currentRecord, type ReleaseQuery } from '../release/model.ts';
 import { assigned, assignmentsBetween, valueName } from './assignments.ts';
 import { chartTree } from './reads/chart-tree.ts';
 import { type StoredChartContext, storedChart } from './stored-chart.ts';
-import { unreadValues } from './unused.ts';
+import { knownChart, unreadValues } from './unused.ts';
 
 /** `given` has the user's flags, and no reference. */
 export async function upgradeToStoredChart(
@@ -29,7 +29,7 @@ export async function upgradeToStoredChart(
     const switches = changed.filter(
       ({ path, value }) => value === true && dig(current.revision.defaultValues, ...path) === false,
     );
-    const [condition] = unreadValues({ tree: chartTree(stored.files) }, assigned({}, switches)).paths;
+    const [condition] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, switches)).paths;
     const path = changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ?? condition;
     if (!path) return rendered;
     const key = snapshot.masker.knownSecrets(valueName(path));

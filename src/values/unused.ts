@@ -18,8 +18,13 @@ export interface UnusedValue {
 
 export interface KnownChart {
   tree: ChartNode;
+  reads: ChartReads;
   /** As from a record. */
   lacksSubcharts?: boolean;
+}
+
+export function knownChart(tree: ChartNode, lacksSubcharts?: boolean): KnownChart {
+  return { tree, reads: new ChartReads(tree), lacksSubcharts };
 }
 
 const MOST_SUCCESSORS_SOUGHT = 100;
@@ -51,13 +56,13 @@ export function findUnusedValues(
   return summedUp(unused, new ReadSet(now.reads));
 }
 
-const allReadsOf = ({ tree }: KnownChart, values: JsonObject) =>
-  new ChartReads(tree).all(mergedValues(defaultsOf(tree), values));
+const allReadsOf = ({ tree, reads }: KnownChart, values: JsonObject) =>
+  reads.all(mergedValues(defaultsOf(tree), values));
 
 /** `reads` are whole only where a value is unread: the walk through the templates ends when all are found. */
 export function unreadValues(chart: KnownChart, values: JsonObject): { paths: ValuePath[]; reads: Read[] } {
   const given = leavesIn(values).flatMap(({ path, value }) => (value === null || isObject(value) ? [] : [path]));
-  const chartReads = new ChartReads(chart.tree);
+  const chartReads = chart.reads;
   const reads: Read[] = [];
   let paths = given;
   const keys = [...new Set(given.flat())].slice(0, 200);

@@ -1,14 +1,14 @@
 // What an upgrade does not do with the values: those that the chart does not read, and the defaults that it never sees.
-import { once } from '../core/collections.ts';
-import { dig, isObject, isZero, type JsonObject, jsonEqual } from '../core/json.ts';
-import { type Chart, isLocal } from '../helm/chart.ts';
+import { interruptibly } from '../core/computing.ts';
+import { dig, isObject, isZero, type JsonObject, jsonEqual, stringAt } from '../core/json.ts';
+import { type Chart, isLocal, pinnedTo, updatesDependencies } from '../helm/chart.ts';
 import { chartFilesOfRecord } from '../helm/chart-files.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRecord } from '../release/model.ts';
 import { leavesIn, type ValuePath } from './assignments.ts';
-import { chartTree, defaultsOf } from './reads/chart-tree.ts';
-import { findUnusedValues, type KnownChart, type UnusedValue, unreadValues } from './unused.ts';
+import { type ChartNode, chartTree, defaultsOf, isLibrary } from './reads/chart-tree.ts';
+import { findUnusedValues, type KnownChart, knownChart, type UnusedValue, unreadValues } from './unused.ts';
 
 export interface IdleValues {
   unused: UnusedValue[];
@@ -16,38 +16,58 @@ export interface IdleValues {
   heldBack: ValuePath[];
 }
 
+const knownCharts = new WeakMap<Chart, Promise<KnownChart>>();
+
+/** Each template is walked once for all the questions about one chart. */
+function readChart(helm: Helm, chart: Chart, version?: string): Promise<KnownChart> {
+  const read = async () =>
+    knownChart(chartTree(await helm.filesOf(version ? pinnedTo(chart, version) : chart)), chart.isFromRecord);
+  const known = knownCharts.get(chart) ?? read();
+  knownCharts.set(chart, known);
+  return known;
+}
+
+/** Walks the templates that read these values, so that `findIdleValues` has less left to do. */
+export async function readAhead(helm: Helm, chart: Chart, values: JsonObject): Promise<void> {
+  if (isLocal(chart) && !updatesDependencies(chart)) unreadValues(await readChart(helm, chart), values);
+}
+
 export async function findIdleValues(
   helm: Helm,
   chart: Chart,
-  rendered: Rendered,
+  { values, defaultValues = {}, json }: Rendered,
   current?: StoredRecord,
 ): Promise<IdleValues> {
-  const { values, defaultValues = {} } = rendered;
-  const reuses = chart.earlierValues === 'reuse' && current !== undefined;
+  const reuses = chart.earlierValues === 'reuse' && current?.storage === 'helm3';
   // The render has the chart's own templates, and most often they read all. That spares a second download.
-  const isAllRead = () =>
-    unreadValues({ tree: chartTree(chartFilesOfRecord(rendered.json)) }, values).paths.length === 0;
-  if (!reuses && (isZero(values) || (!isLocal(chart) && isAllRead()))) return { unused: [], heldBack: [] };
-  const tree = chartTree(await helm.filesOf(chart));
-  const earlier = once((): KnownChart | undefined =>
-    current?.storage === 'helm3'
-      ? { tree: chartTree(chartFilesOfRecord(readHelm3Json(current.object))), lacksSubcharts: true }
-      : undefined,
-  );
-  return {
-    unused: findUnusedValues({ tree, lacksSubcharts: chart.isFromRecord }, values, earlier),
-    heldBack: reuses ? heldBackDefaults(defaultsOf(tree), defaultValues, values) : [],
-  };
+  const isAllRead = () => unreadValues(knownChart(chartTree(chartFilesOfRecord(json))), values).paths.length === 0;
+  if (!reuses && !isLocal(chart) && isAllRead()) return { unused: [], heldBack: [] };
+  const known = await readChart(helm, chart, stringAt(json, 'chart', 'metadata', 'version'));
+  return interruptibly(() => ({
+    unused: findUnusedValues(known, values, () => earlierChart(current, json, known.tree)),
+    heldBack: reuses ? heldBackDefaults(known.tree, defaultValues, values) : [],
+  }));
 }
 
-export function heldBackDefaults(defaults: JsonObject, inForce: JsonObject, values: JsonObject): ValuePath[] {
+/** Absent where its templates are the same. A record holds no library chart, so those of the new chart stand in. */
+function earlierChart(current: StoredRecord | undefined, next: JsonObject, { subcharts }: ChartNode) {
+  const record = current?.storage === 'helm3' ? readHelm3Json(current.object) : undefined;
+  const isSame = (part: string) => jsonEqual(dig(record, 'chart', part), dig(next, 'chart', part));
+  if (!record || (isSame('metadata') && isSame('templates'))) return undefined;
+  return knownChart({ ...chartTree(chartFilesOfRecord(record)), subcharts: subcharts.filter(isLibrary) }, true);
+}
+
+export function heldBackDefaults(tree: ChartNode, inForce: JsonObject, values: JsonObject): ValuePath[] {
   const isUsers = (path: ValuePath) =>
     path.some((_, depth) => {
       const given = dig(values, ...path.slice(0, depth + 1));
       return given !== undefined && (depth === path.length - 1 || !isObject(given));
     });
-  return leavesIn(defaults).flatMap(({ path, value }) => {
+  const own = defaultsOf({ ...tree, subcharts: [] });
+  return leavesIn(defaultsOf(tree)).flatMap(({ path, value }) => {
     const held = dig(inForce, ...path);
+    // Helm still fills in a subchart's own default where the old values have none.
+    if (held === undefined && dig(own, ...path) === undefined) return [];
     const differs = !jsonEqual(held, value) && !(isZero(held) && isZero(value));
     // A subchart's `global` is only a copy.
     return differs && !isUsers(path) && path.lastIndexOf('global') < 1 ? [path] : [];

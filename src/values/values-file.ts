@@ -14,7 +14,7 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { ifPossible, UserError } from '../core/errors.ts';
-import { dig, isObject, type Json, type JsonObject, jsonEqual, listAt, own } from '../core/json.ts';
+import { dig, isObject, type Json, type JsonObject, jsonEqual, listAt, own, stringAt } from '../core/json.ts';
 import { readYamlDocument } from '../core/yaml.ts';
 import { parseYaml } from '../manifest/yaml/documents.ts';
 import { quoteAmbiguous } from '../manifest/yaml/quoting.ts';
@@ -24,6 +24,8 @@ import { type Assignment, assigned } from './assignments.ts';
 export function valuesInFile(text: string, file: string): JsonObject {
   const values = parseYaml(text, file) ?? {};
   if (!isObject(values)) throw new UserError(`${file} is no values file: it does not hold a map of keys`);
+  // Its values are ciphertext, and a change from outside would break its checksum.
+  if (stringAt(values, 'sops', 'mac')) throw new UserError(`${file} is encrypted by SOPS; name a plain values file`);
   return values;
 }
 

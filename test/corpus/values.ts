@@ -11,7 +11,7 @@ import { parseYaml } from '../../src/manifest/yaml/documents.ts';
 import { textTable } from '../../src/report/table.ts';
 import { assigned, isAtOrBelow, leavesIn, valueName } from '../../src/values/assignments.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
-import { unreadValues } from '../../src/values/unused.ts';
+import { knownChart, unreadValues } from '../../src/values/unused.ts';
 import { chartPairsIn, corpusControlPlane, installOlder } from '../support/corpus.ts';
 import { anotherValue, applyByHand, rendersOf } from '../support/hotfixes.ts';
 import { fileWith } from '../support/lab.ts';
@@ -63,7 +63,7 @@ async function checkUnused(chart, defaults, documented, { render, differences })
     path,
     value: isZero(dig(defaults, ...path)) ? value : dig(defaults, ...path),
   }));
-  const { paths } = unreadValues({ tree: chartTree(await readChartFiles(chart)) }, assigned({}, set));
+  const { paths } = unreadValues(knownChart(chartTree(await readChartFiles(chart))), assigned({}, set));
   const unused = documented.filter(({ path }) => paths.some((unread) => isAtOrBelow(unread, path)));
   const switches = leavesIn(defaults)
     .filter(

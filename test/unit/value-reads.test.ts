@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { valueName } from '../../src/values/assignments.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
 import { parseTemplate } from '../../src/values/reads/syntax.ts';
-import { findUnusedValues } from '../../src/values/unused.ts';
+import { findUnusedValues, knownChart } from '../../src/values/unused.ts';
 import { heldBackDefaults } from '../../src/values/upgrade-values.ts';
 import { SEED } from '../support/random.ts';
 
@@ -16,7 +16,7 @@ function chart(template, defaults = {}, files = {}) {
     'templates/a.yaml': template,
     ...files,
   };
-  return { tree: chartTree(new Map(Object.entries(all).map(([path, text]) => [path, Buffer.from(text)]))) };
+  return knownChart(chartTree(new Map(Object.entries(all).map(([path, text]) => [path, Buffer.from(text)]))));
 }
 
 const unusedIn = (...args) => findUnusedValues(...args).map(({ path }) => valueName(path));
@@ -194,8 +194,12 @@ for (const [name, older, newer, values, expected] of SUCCESSORS) {
 
 test('a default is held back where it is new or changed, and the user does not set it', () => {
   const defaults = { tag: 2, port: 2, same: 1, added: { size: 1, off: false }, list: { a: 2 } };
-  const held = heldBackDefaults(defaults, { tag: 1, port: 1, same: 1 }, { port: 1, list: null });
-  assert.deepEqual(held.map(valueName), ['tag', 'added.size']);
+  const { tree } = chart('', defaults, {
+    'charts/db/Chart.yaml': 'name: db',
+    'charts/db/values.yaml': 'size: 2\nnew: 1',
+  });
+  const held = heldBackDefaults(tree, { tag: 1, port: 1, same: 1, db: { size: 1 } }, { port: 1, list: null });
+  assert.deepEqual(held.map(valueName), ['db.size', 'tag', 'added.size']);
 });
 
 test('any text can be read as a template', () => {

@@ -44,6 +44,7 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
         ['diff -A -o markdown', 'Check every release, for a pull request'],
         ["diff web --ignore 'Deployment/web:spec.replicas'", 'Accept one difference'],
         ['diff web ./chart -f production.yaml', 'What would this upgrade change, and do to the drift?'],
+        ['diff web --set image.tag=1.5.0', 'What would this value change? Needs no chart'],
         ['diff web --revision 6', 'What has changed since revision 6?'],
         ['diff web --manifests deploy/', 'Would these manifests give the same objects?'],
         ['diff --manifests deploy/ --live', 'Has anyone changed what kubectl or Argo CD applied?'],

@@ -48,8 +48,11 @@ const EARLIER_VALUES: Declaration[] = [
   ['--reset-then-reuse-values', "keep the last revision's values, over the new chart's defaults"],
 ];
 const CRDS_TOO: Declaration = ['--upgrade-crds', "apply the chart's crds/ first, which Helm only ever installs"];
-const VERSION: Declaration = ['--version <constraint>', "the chart's version (default: the latest)"];
-const INTERPRETED: Declaration[] = [VERSION, ['--no-hooks', 'run no hooks'], ['--skip-crds', 'leave out crds/']];
+const versionFlag = (usual = 'the latest'): Declaration => [
+  '--version <constraint>',
+  `the chart's version (default: ${usual})`,
+];
+const INTERPRETED: Declaration[] = [versionFlag(), ['--no-hooks', 'run no hooks'], ['--skip-crds', 'leave out crds/']];
 const PASSED_ON: Declaration[] = [
   ['--repo <url>', 'the repository that holds the chart'],
   ['--devel', 'consider pre-release versions too'],
@@ -154,7 +157,8 @@ export function chartFlagNames(): string[] {
 export const valueFlagNames = () => optionsOf(VALUES).flatMap(({ long }) => long ?? []);
 
 /** The flags that say where a chart is and how it is rendered, which mean nothing for the one in a record. */
-export const fetchFlags = () => optionsOf([VERSION, ...PASSED_ON, INSECURE_REPOSITORY]);
+export const fetchFlags = (usualVersion?: string) =>
+  optionsOf([versionFlag(usualVersion), ...PASSED_ON, INSECURE_REPOSITORY]);
 
 /** Reads standard input and pipes, so call it once. */
 export async function chartOf(

@@ -43,7 +43,13 @@ export async function compareWithChart(
       throw new UserError('--three-way-merge, --take-ownership and --fail-on need the cluster; write --dry-run=server');
     return compareOffline(invocation, name, [undefined, reference], flags);
   }
-  const found = await comparedIn(await contextOf(invocation, {}), invocation, [name, reference], flags);
+  const found = await comparedIn(
+    await contextOf(invocation, {}),
+    invocation,
+    [name, reference],
+    flags,
+    failOn?.includes('unused-value'),
+  );
   if (!failOn || found.pairs.length === 0) return found;
   return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
 }
@@ -59,7 +65,7 @@ export async function planOfUpgrade(
   const { namespace, context: kubeContext } = context.snapshot.cluster.connection;
   const target = { name, namespace };
   async function plan(): Promise<PlannedRelease> {
-    const found = await comparedIn(context, invocation, [name, reference], flags);
+    const found = await comparedIn(context, invocation, [name, reference], flags, true);
     if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
     const preview = await describeUpgrade(context, await found.upgrade(), found.risks());
     const { upgrade, chart, values = [], result } = preview;
@@ -88,10 +94,12 @@ async function comparedIn(
   invocation: Invocation,
   [name, reference]: [string, string],
   flags: UpgradeFlags,
+  readsValues?: boolean,
 ): Promise<ComparedUpgrade> {
   return compareUpgrade(context, {
     ...flags,
     name,
+    readsValues,
     chart: await chartToRender(invocation, reference, flags),
     apply: methodOptionsOf(flags),
     allowsUnreleased: flags.allowUnreleased || flags.install,

@@ -58,6 +58,8 @@ export function chartsIn(node: ChartNode): ChartNode[] {
   return [node, ...node.subcharts.flatMap(chartsIn)];
 }
 
+export const isLibrary = ({ files }: ChartNode) => yamlIn(files, 'Chart.yaml').type === 'library';
+
 /** The names of the dependencies in its lock. */
 export function lockedSubcharts({ files }: ChartNode): string[] {
   return listAt(yamlIn(files, 'Chart.lock'), 'dependencies').flatMap(

@@ -1,0 +1,56 @@
+// The risk `unused-value`: what the user sets to no effect, and the new defaults that an upgrade passes over.
+import { groupBy } from '../core/collections.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
+import { isZero } from '../core/json.ts';
+import type { Helm } from '../helm/helm.ts';
+import { type Cause, type Obstacle, obstacle, riskOf, type Wording } from '../risk/risk.ts';
+import { type ValuePath, valueName } from '../values/assignments.ts';
+import type { UnusedValue } from '../values/unused.ts';
+import type { Upgrade, UpgradeRequest } from './model.ts';
+
+const reader = () => import('../values/upgrade-values.ts');
+
+/** For the time that Helm takes to render. The values of the last revision mostly have the keys of the next. */
+export async function prepareIdleValues(helm: Helm, { chart }: UpgradeRequest, inspection: Upgrade['inspection']) {
+  const values = inspection?.current.revision.values;
+  if (values && !isZero(values)) await (await reader()).readAhead(helm, chart, values);
+}
+
+export async function idleValueRisks(helm: Helm, { request, rendered, inspection }: Upgrade): Promise<Obstacle[]> {
+  const { chart, rollback, deployer } = request;
+  if (rollback || (isZero(rendered.values) && chart.earlierValues !== 'reuse')) return [];
+  const found = await orUserError((await reader()).findIdleValues(helm, chart, rendered, inspection?.current.record));
+  // Under this id it refuses nothing by itself, and still does not pass --fail-on.
+  if (isUserError(found))
+    return [obstacle('unused-value', `cannot tell which values the chart reads: ${found.message}`)];
+  const alike = groupBy(found.unused, ({ path, wasRead, successor }) => String(successor ? [path] : wasRead));
+  return [
+    ...[...alike.values()].map((values) => riskOf(UNUSED, undefined, { values })),
+    ...(found.heldBack.length > 0
+      ? [riskOf(HELD_BACK, undefined, { keys: found.heldBack, deployer: deployer?.name })]
+      : []),
+  ];
+}
+
+const keyNames = (keys: ValuePath[], wording: Wording) => wording.some(keys.map(valueName));
+
+/** The values are alike but for their keys. */
+const UNUSED: Cause<{ values: UnusedValue[] }, 'unused-value'> = {
+  id: 'unused-value',
+  message({ values }, wording) {
+    const [{ wasRead, successor }] = values as [UnusedValue];
+    const keys = keyNames(
+      values.map(({ path }) => path),
+      wording,
+    );
+    const hint = successor ? `; the likely key is ${valueName(successor)}` : '';
+    return `you set ${keys}, which the chart ${wasRead ? 'no longer reads' : 'does not read'}${hint}`;
+  },
+};
+
+const HELD_BACK: Cause<{ keys: ValuePath[]; deployer?: string }, 'unused-value'> = {
+  id: 'unused-value',
+  message: ({ keys, deployer }, wording) =>
+    `${deployer ? 'preserveValues' : '--reuse-values'} holds back the chart's new defaults for ${keyNames(keys, wording)}`,
+  remedy: ({ deployer }, wording) => (deployer ? undefined : wording.pass('--reset-then-reuse-values', 'in its place')),
+};
