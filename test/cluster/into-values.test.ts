@@ -1,7 +1,7 @@
 // From drift to the values that produce it, with real Helm.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
@@ -94,7 +94,7 @@ const HOTFIXES = [
     values: {
       nodeSelector: { zone: 'a' },
       extraEnv: [{ name: 'B', value: 'b' }],
-      resources: null,
+      resources: { requests: { cpu: null } },
       service: { enabled: false },
     },
   },
@@ -127,6 +127,69 @@ for (const [index, { name, installed, edit, values }] of HOTFIXES.entries()) {
     assert.deepEqual(written(), values);
   });
 }
+
+test('after an install with the file, the check is clean and the next upgrade meets no conflict', async () => {
+  const { scene, file, accept } = await shop({}, 4);
+  await HOTFIXES[0].edit(scene);
+  for (const run of [
+    accept,
+    () => scene.run(['install', 'shop', SHOP, '-f', file, '--no-wait']),
+    () => scene.run(['diff', 'shop', '--strict']),
+  ]) {
+    const { code, output } = await run();
+    assert.equal(code, 0, output);
+  }
+  const further = 'image.tag=2,replicas=4,resources.limits.memory=2Gi,extraEnv[0].value=b,tolerations[0].key=gpu';
+  await scene.helm('upgrade', 'shop', SHOP, '-f', file, '--set', further);
+  assert.equal(podOf(await scene.get(WEB)).containers[0].image, 'example.test/shop/patched:2');
+});
+
+test('two runs on one file keep both edits of one list', async () => {
+  const { scene, accept, written } = await shop();
+  await editPod(scene, (_, app) => app.env.push({ name: 'A', value: 'a' }, { name: 'B', value: 'b' }));
+  const only = (name) => accept('--only', `spec.template.spec.containers[name=app].env[name=${name}]`);
+  await Promise.all(['A', 'B'].map(only));
+  assert.deepEqual(
+    written()
+      .extraEnv.map(({ name }) => name)
+      .sort(),
+    ['A', 'B'],
+  );
+});
+
+test('flags that would be passed over and files that it cannot edit are refused', async () => {
+  const { scene, file } = await shop();
+  await scene.edit(WEB, (live) => Object.assign(live.spec, { replicas: 2 }));
+  const into = (path, ...args) => ['shop', '--into-values', path, ...args];
+  for (const [args, message] of [
+    [into(file, '--ignore-file', file), /cannot be used with option '--ignore-file/],
+    [into(file, '--reason', 'sale'), /cannot be used with option '--reason/],
+    [into(file, '--for', '1d'), /cannot be used with option '--for/],
+    [into(file, '-A'), /cannot be used with option '-A/],
+    [into(file, '--version', '1.0.0'), /--version needs --chart/],
+    [['shop', '--ignore-file', file, '--chart', SHOP], /--chart needs --into-values/],
+    [into(file, '--only', 'Deployment/wbe'), /matches no object/],
+    [into(fileWith('replicas: ENC[x]\nsops: {mac: x}')), /is encrypted by SOPS/],
+    [into(join(folderWith(), 'absent/values.yaml')), /cannot write beside .*no such file or folder/],
+  ]) {
+    const { code, stderr } = await scene.run(['accept', ...args]);
+    assert.equal(code, 2, stderr);
+    assert.match(stderr, message);
+  }
+  assert.equal(readFileSync(file, 'utf8'), '');
+});
+
+test('a post-renderer that drops comments does not hide which template made an object', async () => {
+  const scene = await newScene();
+  const flags = ['--post-renderer', fileWith("#!/bin/sh\nsed '/^#/d'", 'strip')];
+  await scene.helm('install', 'shop', SHOP, ...flags);
+  await scene.edit(WEB, (live) => Object.assign(live.spec, { replicas: 2 }));
+  const { json } = await scene.runJson(['accept', 'shop', '--into-values', fileWith(''), '--chart', SHOP, ...flags]);
+  assert.deepEqual(
+    json.values.map(({ key }) => key),
+    ['replicas'],
+  );
+});
 
 test('it keeps the file as it is, only reads, and names what else changes and what it cannot keep', async () => {
   const { scene } = await shop({ motd: 'Hello' });
@@ -256,25 +319,20 @@ stringData: {login: "user:{{ .Values.login }}"}`;
   });
 });
 
-test('a chart is fetched from its repository, with a subchart as an archive', async () => {
+test('a chart is fetched from its repository in the deployed version, with a subchart as an archive', async () => {
   const { scene, accept, written } = await shop({ cache: { enabled: true } });
   const [source, repository] = [folderWith(), folderWith()];
   cpSync(SHOP, source, { recursive: true });
   await scene.helm('package', join(source, 'charts/cache'), '-d', join(source, 'charts'));
   rmSync(join(source, 'charts/cache'), { recursive: true });
   await scene.helm('package', source, '-d', repository);
+  writeFileSync(join(source, 'templates/later.yaml'), '{{ fail "a later version" }}');
+  await scene.helm('package', source, '--version', '2.0.0', '-d', repository);
   await scene.helm('repo', 'index', repository);
   const server = createServer(({ url }, response) => response.end(readFileSync(join(repository, basename(url)))));
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');
   await editPod(scene, (_, cache) => cache.command.splice(2, 1, 'cache -m 128 -v'), CACHE);
-  const { code, output } = await accept(
-    '--chart',
-    'shop',
-    '--repo',
-    `http://127.0.0.1:${server.address().port}`,
-    '--version',
-    '1.0.0',
-  );
+  const { code, output } = await accept('--chart', 'shop', '--repo', `http://127.0.0.1:${server.address().port}`);
   assert.equal(code, 0, output);
   assert.deepEqual(written(), { cache: { enabled: true, memory: 128 } });
 });

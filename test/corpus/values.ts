@@ -22,14 +22,17 @@ assert.ok(folder, 'usage: npm run values -- DIR');
 const ROUNDS = Number(process.env.TEST_ROUNDS ?? 5);
 const OUTCOMES = ['same render', 'secret named', 'kept otherwise', 'not kept', 'wrong'];
 const rows = [['chart', ...OUTCOMES, 'values', 'called unused'].map((title) => title.toUpperCase())];
-after(() => console.log(`\n${textTable(rows)}`));
+after(() => {
+  const sums = rows[0].slice(1).map((_, at) => rows.slice(1).reduce((sum, row) => sum + Number(row[at + 1]), 0));
+  console.log(`\n${textTable([...rows, ['all', ...sums.map(String)]])}`);
+});
 
 test('public charts', async (t) => {
   const plane = await corpusControlPlane({ controllerManager: undefined });
-  for (const { name, newer: chart } of chartPairsIn(folder)) {
+  for (const { name, newer: chart, args } of chartPairsIn(folder)) {
     await t.test(name, async () => {
-      const scene = await installOlder(plane, { name, older: chart, args: [] }, 3);
-      const renders = await rendersOf(scene, name, chart);
+      const scene = await installOlder(plane, { name, older: chart, args }, 3);
+      const renders = await rendersOf(scene, name, chart, args);
       const defaults = parseYaml(readFileSync(join(chart, 'values.yaml'), 'utf8'), name);
       const documented = leavesIn(defaults).map(({ path, value }) => ({
         path,
@@ -58,7 +61,7 @@ test('public charts', async (t) => {
 });
 
 /** Changes all the values that are called unused: with the default switches, and with those around them on. */
-async function checkUnused(chart, defaults, documented, { render, differences }) {
+async function checkUnused(chart, defaults, documented, { render, baseline, differences }) {
   const set = documented.map(({ path, value }) => ({
     path,
     value: isZero(dig(defaults, ...path)) ? value : dig(defaults, ...path),
@@ -71,13 +74,11 @@ async function checkUnused(chart, defaults, documented, { render, differences })
         value === false && path.at(-1) === 'enabled' && unused.some((one) => isAtOrBelow(one.path, path.slice(0, -1))),
     )
     .map(({ path }) => ({ path, value: true }));
-  for (const on of unused.length > 0 ? [[], switches] : []) {
-    const [before, again, changed] = [
-      await render(assigned({}, on)),
-      await render(assigned({}, on)),
-      await render(assigned({}, [...unused, ...on])),
-    ];
-    if (!before || !changed) console.log(`Helm refuses the unused values of ${chart} with ${on.length} switches on`);
+  for (const on of [unused.length > 0 && [], switches.length > 0 && switches].filter(Boolean)) {
+    const before = on.length > 0 ? await render(assigned({}, on)) : baseline;
+    const again = on.length > 0 && before && (await render(assigned({}, on)));
+    const changed = before && (await render(assigned({}, [...unused, ...on])));
+    if (!changed) console.log(`Helm refuses the unused values of ${chart} with ${on.length} switches on`);
     else
       assert.deepEqual(
         differences(before, changed, again).map(({ identity }) => identity),
@@ -98,9 +99,11 @@ async function askBack(scene, chart, { render, baseline, differences }, edit) {
   const flags = existsSync(join(chart, 'charts')) ? ['--chart', chart] : [];
   // The set-up has deleted these.
   if ([...baseline.values()].some(({ object }) => object.kind === 'APIService')) flags.push('--ignore=APIService/*');
-  const { json, code } = await scene
-    .runJson(['accept', scene.namespace, '--into-values', file, ...flags])
+  const { stdout, stderr, code } = await scene
+    .run(['accept', scene.namespace, '--into-values', file, '-o', 'json', ...flags])
     .finally(undo);
+  if (!stdout) return { outcome: 'not kept', json: { values: [], notKept: [{ reason: 'error', path: stderr }] } };
+  const json = JSON.parse(stdout);
   if (code === 0 && json.values.length === 0) return undefined;
 
   const found = await render(file);

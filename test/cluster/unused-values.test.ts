@@ -1,0 +1,80 @@
+// The risk `unused-value` in each command that previews an upgrade. value-reads.test.ts has the rules.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { test } from 'node:test';
+import { chartWith, folderWith, newScene } from '../support/lab.ts';
+import { configMap } from '../support/objects.ts';
+
+const chartReading = (key, defaults) =>
+  chartWith(configMap('settings', { login: `{{ .Values.${key} }}`, size: '{{ .Values.size }}' }), {
+    'values.yaml': JSON.stringify(defaults),
+  });
+const [OLDER, NEWER] = [
+  chartReading('requireLogin', { requireLogin: false, size: 1 }),
+  chartReading('loginRequired', { loginRequired: false, size: 2 }),
+];
+const MINE = ['--set', 'requireLogin=true'];
+const RENAMED = 'you set requireLogin, which the chart no longer reads; the likely key is loginRequired';
+
+async function installed(helm) {
+  const scene = await newScene({ helm });
+  await scene.helm('install', 'app', OLDER, ...MINE);
+  async function unused(...args) {
+    const { json } = await scene.runJson(['diff', 'app', ...args]);
+    return json.releases[0].upgrade.attention.filter(({ id }) => id === 'unused-value').map(({ message }) => message);
+  }
+  return { scene, unused };
+}
+
+test('a preview names a renamed value, and install refuses it only under --fail-on', async () => {
+  const { scene, unused } = await installed(4);
+  assert.deepEqual(await unused(OLDER, ...MINE), []);
+  assert.deepEqual(await unused(NEWER, ...MINE, '--set', 'colour=red,zone=a'), [
+    RENAMED,
+    'you set colour, zone, which the chart does not read',
+  ]);
+  assert.deepEqual(await unused('--set', 'sise=3'), [
+    'you set sise, which the chart does not read; the likely key is size',
+  ]);
+
+  const stopping = ['app', NEWER, ...MINE, '--fail-on', 'unused-value'];
+  for (const command of [['diff'], ['helm-diff', 'upgrade'], ['install']]) {
+    const { code, output } = await scene.run([...command, ...stopping]);
+    assert.deepEqual([code, output.includes(RENAMED)], [1, true], output);
+  }
+  const { code, stderr } = await scene.run(['install', 'app', NEWER, ...MINE]);
+  assert.deepEqual([code, stderr.includes(RENAMED)], [0, true], stderr);
+});
+
+test('--reuse-values is named where it holds back a default, also when the render fails on that', async () => {
+  const { scene, unused } = await installed(3);
+  const grown = (key) => chartReading(key, { requireLogin: false, size: 2, tls: { on: true } });
+  assert.deepEqual(await unused(grown('requireLogin'), '--reuse-values'), [
+    "--reuse-values holds back the chart's new defaults for size, tls.on",
+  ]);
+  assert.deepEqual(await unused(grown('requireLogin'), '--reset-then-reuse-values'), []);
+  const { stderr } = await scene.run(['diff', 'app', grown('tls.on'), '--reuse-values']);
+  assert.match(stderr, /nil pointer.*--reuse-values holds back the chart's new defaults/s);
+});
+
+test('a chart is downloaded again only for a value that it may not read, and a failure of that is said', async () => {
+  const scene = await newScene();
+  const folder = folderWith();
+  await scene.helm('package', NEWER, '-d', folder);
+  let downloadsLeft;
+  const server = createServer((_, response) =>
+    downloadsLeft-- > 0 ? response.end(readFileSync(`${folder}/app-1.0.0.tgz`)) : response.writeHead(503).end(),
+  );
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
+  async function summaryWith(downloads, value) {
+    downloadsLeft = downloads;
+    const url = `http://127.0.0.1:${server.address().port}/app-1.0.0.tgz`;
+    const { json } = await scene.runJson(['diff', 'app', url, '--set', value]);
+    return json.releases[0].upgrade.attention.map(({ id, message }) => `${id}: ${message}`).join();
+  }
+  assert.equal(await summaryWith(1, 'size=3'), '');
+  assert.match(await summaryWith(2, 'colour=red'), /^unused-value: you set colour,/);
+  assert.match(await summaryWith(1, 'colour=red'), /^unused-value: cannot tell which values the chart reads: .*503/);
+});
