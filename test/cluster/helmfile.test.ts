@@ -108,7 +108,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
         same: {},
         changed: { values: [{ colour: 'red' }] },
         dropped: { installed: false },
-        fresh: {},
+        fresh: { values: [{ colour: 'blue', claim: true, stray: 1 }] },
         broken: { chart: chartWith('{{ fail "no such colour" }}') },
         lost: { chart: './absent' },
       }).map(([release, own]) => ({
@@ -138,6 +138,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       );
       assert.match(found.broken.reason, /no such colour/);
       assert.match(found.lost.reason, /absent/);
+      assert.match(found.fresh.upgrade.attention.at(-1).message, /^you set stray, which the chart does not read/);
       for (const { upgrade, file } of [found.changed, found.dropped])
         assert.deepEqual([upgrade.attention[0].id, file], ['data-loss', 'helmfile.yaml']);
       assert.doesNotMatch(output, /horse/);

@@ -59,6 +59,16 @@ async function deployed({ helm = 4, names = ['web', 'other'], change = () => {} 
 const red = (_files, web) => Object.assign(web.values, { colour: 'red' });
 
 describe('plan', { concurrency: 3 }, () => {
+  test('a value that the chart does not read is a risk', async () => {
+    const { plan } = await deployed({ names: ['web'] });
+    const { code, web } = await plan(
+      (_files, { values }) => Object.assign(values, { color: 'red' }),
+      '--fail-on=unused-value',
+    );
+    const { message } = web.upgrade.attention.find(({ id }) => id === 'unused-value');
+    assert.deepEqual([code, message], [1, 'you set color, which the chart does not read; the likely key is colour']);
+  });
+
   test('what cannot be built is unchecked with its cause, never removed, and hides no other release', async () => {
     const { plan, checkout, scene } = await deployed();
     const outside = fileWith('top-secret-1');

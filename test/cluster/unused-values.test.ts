@@ -42,7 +42,7 @@ test('a preview names a renamed value, and install refuses it only under --fail-
   const stopping = ['app', NEWER, ...MINE, '--fail-on', 'unused-value'];
   for (const command of [['diff'], ['helm-diff', 'upgrade'], ['install']]) {
     const { code, output } = await scene.run([...command, ...stopping]);
-    assert.deepEqual([code, output.includes(RENAMED)], [1, true], output);
+    assert.deepEqual([code, output.includes(RENAMED)], [command[0] === 'install' ? 2 : 1, true], output);
   }
   const { code, stderr } = await scene.run(['install', 'app', NEWER, ...MINE]);
   assert.deepEqual([code, stderr.includes(RENAMED)], [0, true], stderr);
