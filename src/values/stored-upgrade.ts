@@ -22,20 +22,22 @@ export async function upgradeToStoredChart(
   const stored = await storedChart({ snapshot, helm, release, current }, remedy);
   const chart: Chart = { ...given, ...stored.chart, earlierValues: given.earlierValues ?? 'reset-then-reuse' };
 
-  async function render(): Promise<Rendered> {
-    const rendered = await helm.render(release, chart, release);
-    const changed = assignmentsBetween(current.revision.values, rendered.values);
-    // One of the chart's switches that none of its templates reads can only be the condition of a subchart.
-    const switches = changed.filter(
-      ({ path, value }) => value === true && dig(current.revision.defaultValues, ...path) === false,
-    );
-    const [condition] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, switches)).paths;
-    const path = changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ?? condition;
-    if (!path) return rendered;
+  const render = () => helm.render(release, chart, release);
+  const rendered = await render();
+  const changed = assignmentsBetween(current.revision.values, rendered.values);
+  // One of the chart's switches that none of its templates reads can only be the condition of a subchart.
+  const switches = changed.filter(
+    ({ path, value }) => value === true && dig(current.revision.defaultValues, ...path) === false,
+  );
+  const [condition] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, switches)).paths;
+  const path = changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ?? condition;
+  if (path) {
     const key = snapshot.masker.knownSecrets(valueName(path));
     throw new UserError(
       `the chart in the record of ${release.name} will not do: ${key} may act on a subchart, and a record holds none; ${remedy}`,
     );
   }
-  return { chart, render };
+  // The preview takes this render as its first.
+  const ready = [rendered];
+  return { chart, render: async () => ready.pop() ?? render() };
 }

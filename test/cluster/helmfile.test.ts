@@ -1,6 +1,7 @@
 // Real helmfile, through the plugin `diff`.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { stringify } from 'yaml';
 import { helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
 import { chartWith, folderWith, namesIn, newScene } from '../support/lab.ts';
 import { configMap, customKind, secret } from '../support/objects.ts';
@@ -118,7 +119,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
         values: [{ colour: 'blue', claim: true }],
         ...own,
       }));
-      const folder = folderWith({ 'helmfile.yaml': JSON.stringify({ helmDefaults: { skipDeps: true }, releases }) });
+      const folder = folderWith({ 'helmfile.yaml': stringify({ helmDefaults: { skipDeps: true }, releases }) });
       const { code, json, output } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
       const found = Object.fromEntries(json.releases.map((release) => [release.name, release]));
       assert.deepEqual(

@@ -61,12 +61,14 @@ const red = (_files, web) => Object.assign(web.values, { colour: 'red' });
 describe('plan', { concurrency: 3 }, () => {
   test('a value that the chart does not read is a risk', async () => {
     const { plan } = await deployed({ names: ['web'] });
+    const template = JSON.stringify(configMap('web', { colour: '{{ .Values.color }}' }));
+    servers.publish(chartFiles('1.0.0', { name: 'renamed', files: { 'templates/objects.yaml': template } }));
     const { code, web } = await plan(
-      (_files, { values }) => Object.assign(values, { color: 'red' }),
+      (_files, { chart }) => Object.assign(chart.spec, { chart: 'renamed' }),
       '--fail-on=unused-value',
     );
     const { message } = web.upgrade.attention.find(({ id }) => id === 'unused-value');
-    assert.deepEqual([code, message], [1, 'you set color, which the chart does not read; the likely key is colour']);
+    assert.deepEqual([code, message], [1, 'you set colour, which the chart no longer reads; the likely key is color']);
   });
 
   test('what cannot be built is unchecked with its cause, never removed, and hides no other release', async () => {

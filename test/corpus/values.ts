@@ -77,7 +77,7 @@ async function checkUnused(chart, defaults, documented, { render, baseline, diff
   for (const on of [unused.length > 0 && [], switches.length > 0 && switches].filter(Boolean)) {
     const before = on.length > 0 ? await render(assigned({}, on)) : baseline;
     const again = on.length > 0 && before && (await render(assigned({}, on)));
-    const changed = before && (await render(assigned({}, [...unused, ...on])));
+    const changed = before && (await render(assigned({}, [...unused, ...on]), '--skip-schema-validation'));
     if (!changed) console.log(`Helm refuses the unused values of ${chart} with ${on.length} switches on`);
     else
       assert.deepEqual(

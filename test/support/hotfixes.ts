@@ -59,10 +59,10 @@ export async function rendersOf(scene, name, chart, valueArgs) {
   const reader = new RenderReader({ name, namespace: scene.namespace });
   // With the history in memory, Helm does not read every object of the release for each render.
   const env = await historyEnvironment(await storedRelease(scene.cluster, { name, namespace: scene.namespace }), {});
-  async function render(values) {
+  async function render(values, ...flags) {
     const file = typeof values === 'string' ? values : fileWith(JSON.stringify(values));
     const args = ['upgrade', name, chart, '--reset-values', ...valueArgs, '-f', file, '--dry-run=server', '-o', 'json'];
-    const { code, stdout } = await scene.exec(scene.helmProgram, args, { env });
+    const { code, stdout } = await scene.exec(scene.helmProgram, [...args, ...flags], { env });
     return code === 0 ? reader.read({ manifest: JSON.parse(stdout).manifest, hooks: [] }) : undefined;
   }
   const baseline = await render({});
