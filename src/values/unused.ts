@@ -2,7 +2,7 @@
 import { groupBy } from '../core/collections.ts';
 import { dig, isObject, isZero, type JsonObject } from '../core/json.ts';
 import { isAtOrBelow, leavesIn, mergedValues, pathKey, type ValuePath } from './assignments.ts';
-import { ChartReads } from './reads/chart-reads.ts';
+import { ChartReads, type Template } from './reads/chart-reads.ts';
 import { type ChartNode, defaultsOf, lockedSubcharts } from './reads/chart-tree.ts';
 import { ReadSet } from './reads/read-set.ts';
 import type { Read } from './reads/walk.ts';
@@ -65,20 +65,18 @@ export function unreadValues(chart: KnownChart, values: JsonObject): { paths: Va
   const chartReads = chart.reads;
   const reads: Read[] = [];
   let paths = given;
-  const keys = [...new Set(given.flat())].slice(0, 200);
-  const likeliestFirst = [...chartReads.templates.values()]
-    .map((template) => ({
-      template,
-      mentions: template.text.includes('{{') ? keys.filter((key) => template.text.includes(`.${key}`)).length : 0,
-    }))
-    .sort((a, b) => b.mentions - a.mentions);
-  for (const { template } of likeliestFirst) {
-    if (paths.length === 0) return { paths, reads };
-    const own = chartReads.of(template);
-    const readSet = new ReadSet(own);
-    paths = paths.filter((path) => !readSet.has(path));
-    reads.push(...own);
+  const waiting = new Set(chartReads.templates.values());
+  for (let sought = paths[0]; sought && waiting.size > 0; sought = paths[0]) {
+    for (const template of likeliestReadersFirst(sought, waiting)) {
+      const own = chartReads.of(template);
+      const readSet = new ReadSet(own);
+      waiting.delete(template);
+      reads.push(...own);
+      paths = paths.filter((path) => !readSet.has(path));
+      if (paths[0] !== sought) break;
+    }
   }
+  if (paths.length === 0) return { paths, reads };
   const defaults = defaultsOf(chart.tree);
   const all = reads.concat(chartReads.elsewhere(mergedValues(defaults, values)));
   const readSet = new ReadSet(all);
@@ -96,6 +94,18 @@ export function unreadValues(chart: KnownChart, values: JsonObject): { paths: Va
     paths: paths.filter((path) => !readSet.has(path) && !fillsTestedMap(path) && !isInSubchart(path)),
     reads: all,
   };
+}
+
+/** Those that spell out most of the path, and of those the shortest. The order decides only how soon a walk ends. */
+function likeliestReadersFirst(path: ValuePath, templates: Set<Template>): Template[] {
+  const spelledIn = ({ text, chart: { scope } }: Template) => {
+    const keys = isAtOrBelow(path, scope) ? path.slice(scope.length) : [];
+    return keys.findLastIndex((_, depth) => text.includes(`.Values.${keys.slice(0, depth + 1).join('.')}`));
+  };
+  return [...templates]
+    .map((template) => ({ template, depth: spelledIn(template) }))
+    .sort((a, b) => b.depth - a.depth || a.template.text.length - b.template.text.length)
+    .map(({ template }) => template);
 }
 
 /** Outermost first. */

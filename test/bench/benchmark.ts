@@ -126,7 +126,7 @@ test('helmfile', async () => {
 
 test('a hotfix', async () => {
   const plane = await quietPlane();
-  report(...(await raceHotfix(plane, FEW_ROUNDS)));
+  for (const row of await raceHotfix(plane, ROUNDS)) report(...row);
   await plane.stop();
 });
 

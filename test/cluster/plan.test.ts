@@ -68,7 +68,7 @@ describe('plan', { concurrency: 3 }, () => {
       '--fail-on=unused-value',
     );
     const { message } = web.upgrade.attention.find(({ id }) => id === 'unused-value');
-    assert.deepEqual([code, message], [1, 'you set colour, which the chart no longer reads; the likely key is color']);
+    assert.deepEqual([code, message], [1, 'you set colour, which the chart does not read; the likely key is color']);
   });
 
   test('what cannot be built is unchecked with its cause, never removed, and hides no other release', async () => {
