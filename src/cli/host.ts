@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { ifPossible } from '../core/errors.ts';
+import { parentArguments } from '../core/local-process.ts';
 
 export interface Host {
   kind: 'helm' | 'kubectl' | 'standalone';
@@ -26,6 +25,6 @@ export function detectHost(calledAs: string[], env: NodeJS.ProcessEnv): Host {
  * command line tells. `undefined` where the system does not show that.
  */
 export function helmWasGivenNamespace(): boolean | undefined {
-  const args = ifPossible(() => readFileSync(`/proc/${process.ppid}/cmdline`, 'utf8').split('\0'));
-  return args?.slice(1).some((arg) => /^(-n|--namespace(=|$))/.test(arg));
+  const args = parentArguments();
+  return args.length > 0 ? args.some((arg) => /^(-n|--namespace(=|$))/.test(arg)) : undefined;
 }

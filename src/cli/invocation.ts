@@ -8,7 +8,7 @@ import { ifPossible } from '../core/errors.ts';
 import { Snapshot } from '../release/snapshot.ts';
 import { Masker } from '../secrets/masker.ts';
 import { connectionOptions } from './flags/connection.ts';
-import type { Host } from './host.ts';
+import { type Host, helmWasGivenNamespace } from './host.ts';
 import { Terminal } from './terminal.ts';
 
 /** 0: same, healthy or done. 1: it ran, and the answer is no. 2: it could not run, or could not check everything. */
@@ -53,10 +53,10 @@ export class Invocation {
     return connectionOptions(this.globals, this.host, process.env);
   }
 
-  /** Helm always passes a namespace, so there only one other than the context's counts as a choice. */
+  /** Helm always passes a namespace, so there the context's own is a choice only if it was typed. */
   get chosenNamespace(): string | undefined {
     const options = this.connectionOptions;
-    if (this.host.kind !== 'helm') return options.namespace;
+    if (this.host.kind !== 'helm' || helmWasGivenNamespace()) return options.namespace;
     const implied = ifPossible(() => resolveConnection({ ...options, namespace: undefined }).namespace) ?? 'default';
     return options.namespace === implied ? undefined : options.namespace;
   }

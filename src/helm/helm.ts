@@ -4,6 +4,7 @@ import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { isReadOnly } from '../core/cleanup.ts';
 import { once } from '../core/collections.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
 import { isObject, type JsonObject, parseJson } from '../core/json.ts';
@@ -65,6 +66,7 @@ interface Call extends RunControl {
 
 const OLDEST_HELM3_MINOR = 14;
 const SUBCHART_CRD = /^[^/]+(\/charts\/[^/]+)+\/crds\//;
+const LOOKUP_MAY_NOT_GET = /error calling lookup: .* cannot get resource/;
 // These would override the kubeconfig that Helm is given, or print values.
 const NOT_INHERITED = /^HELM_(KUBE|NAMESPACE$|DEBUG$)/i;
 
@@ -89,6 +91,7 @@ export class Helm {
     this.cluster ? writeKubeconfig(this.cluster) : privateFolder().write('kubeconfig', ''),
   );
   private knownMajor: number | undefined;
+  private relay: Promise<NodeJS.ProcessEnv> | undefined;
 
   constructor(program: string, cluster: Cluster | undefined, masker: Masker, log: Log = silentLog) {
     this.program = program;
@@ -275,10 +278,19 @@ export class Helm {
   private async run({ doing, args, target, chart, operand = chart?.reference, ...options }: Call): Promise<Finished> {
     const shown = args.map((arg) => this.masker.text(arg.replace(/^(--(set|password)[\w-]*=).*/s, '$1...')));
     this.log.debug(`helm ${shown.join(' ')}`);
-    const finished = await this.spawn(
-      [...args, `--namespace=${target.namespace}`, '--', target.name, ...(operand === undefined ? [] : [operand])],
-      options,
-    );
+    const operands = [target.name, ...(operand === undefined ? [] : [operand])];
+    const call = (relay?: NodeJS.ProcessEnv) =>
+      this.spawn([...args, `--namespace=${target.namespace}`, '--', ...operands], {
+        ...options,
+        env: { ...options.env, ...relay },
+      });
+    const { cluster, relay } = this;
+    let finished = await call(await relay);
+    // A command that writes gets no such help, since its real run of Helm would fail.
+    if (cluster && !relay && isReadOnly() && LOOKUP_MAY_NOT_GET.test(finished.stderr)) {
+      this.relay ??= import('../cluster/read-relay.ts').then(({ startReadRelay }) => startReadRelay(cluster));
+      finished = await call(await this.relay);
+    }
     if (finished.code === 0) return finished;
     // An old Helm is the likeliest reason for a refused flag, and makes the better message.
     const version = /unknown (shorthand )?flag|invalid argument/.test(finished.stderr) && (await this.version());

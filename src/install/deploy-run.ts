@@ -12,6 +12,7 @@ import { storedRelease } from '../preview/upgrade.ts';
 import { type Readiness, waitUntilReady } from '../readiness/wait.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import { isOurRevision, readinessLabels } from '../release/revision-labels.ts';
+import { withWebhooksAsked } from '../run/ask-webhooks.ts';
 import { UnfinishedError } from '../run/execution.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
@@ -118,7 +119,8 @@ export class DeployRun {
     const release = await storedRelease(snapshot.cluster, request);
     if (!release)
       throw new UserError(`release ${releaseLabel(request)} was deleted right after its install; run again`);
-    const drift = toReleaseResult(await inspectRelease(snapshot, release, policy), policy);
+    const inspection = await withWebhooksAsked(snapshot, await inspectRelease(snapshot, release, policy));
+    const drift = toReleaseResult(inspection, policy);
     const notes = stringAt(revision.json, 'info', 'notes');
     return {
       result: 'deployed',

@@ -13,7 +13,7 @@ import { runsPods, verdictOf } from '../readiness/verdict.ts';
 import type { Readiness } from '../readiness/wait.ts';
 import { waitUntilReady } from '../readiness/wait.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { withWebhooksAsked } from './ask-webhooks.ts';
+import { withWebhooksAsked } from '../run/ask-webhooks.ts';
 import type { RevertedRelease, RevertOptions, RevertPlan } from './model.ts';
 
 export interface Verified {

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
-import { eventually, newScene } from '../support/lab.ts';
+import { chartWith, eventually, newScene } from '../support/lab.ts';
 import { configMap, deployment } from '../support/objects.ts';
 import { startWebhook } from '../support/webhook.ts';
 
@@ -82,6 +82,18 @@ describe('admission', { concurrency: 3 }, () => {
     const { code, output } = await scene.run(['revert', 'app', '--yes']);
     assert.equal(code, 0, output);
     await assertNoDrift(scene, [`${PROXY} admission`]);
+  });
+
+  test("install's closing check asks too, and so finds what an edit left before the upgrade", async () => {
+    const scene = await newScene();
+    await startWebhook(scene, ({ metadata }) =>
+      metadata.annotations?.debug ? [{ op: 'add', path: '/data/debugging', value: 'yes' }] : [],
+    );
+    await scene.install(configMap());
+    for (const change of ['debug=on', 'debug-']) await scene.kubectl('annotate', 'configmap/settings', change);
+    const { code, json, output } = await scene.runJson(['install', 'app', chartWith(configMap())]);
+    const paths = json.drift.objects.flatMap(({ differences }) => differences.map(({ path }) => path));
+    assert.deepEqual([code, paths], [1, ['data.debugging']], output);
   });
 
   test("revert's dry runs find what an edit left without a trace, and spare what a webhook adds on creation", async () => {

@@ -55,6 +55,18 @@ const canary = (name) => custom('flagger.app/v1beta1', 'Canary', { targetRef: { 
 const rollout = (name) =>
   custom('argoproj.io/v1alpha1', 'Rollout', { workloadRef: { kind: 'Deployment', name } })(name);
 const scaler = (name) => custom('keda.sh/v1alpha1', 'ScaledObject', { scaleTargetRef: { name } })(name);
+const horizontal = (name) => ({
+  apiVersion: 'autoscaling/v1',
+  kind: 'HorizontalPodAutoscaler',
+  metadata: { name, labels: { 'app.kubernetes.io/name': 'web' } },
+  spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name }, maxReplicas: 3 },
+});
+const takingOver = (name) => ({
+  ...scaler(name),
+  metadata: { name, annotations: { 'scaledobject.keda.sh/transfer-hpa-ownership': 'true' } },
+  spec: { advanced: { horizontalPodAutoscalerConfig: { name } } },
+});
+const relabel = ({ metadata }) => Object.assign(metadata.labels, { 'app.kubernetes.io/name': metadata.name });
 const virtualService = custom('networking.istio.io/v1', 'VirtualService', {
   http: [{ route: [{ weight: 100 }, { weight: 0 }] }],
 });
@@ -147,6 +159,7 @@ const JOBS = [
   ],
   ['Gatekeeper', 'gatekeeper', login, inData('tls.crt')],
   ['KEDA', 'keda', web, toZero, scaler],
+  ['KEDA', 'keda', horizontal, both(inSpec({ maxReplicas: 100 }), relabel), takingOver],
   ['the vertical autoscaler', 'pod_nanny', web, inContainer({ resources: { limits: { memory: '200Mi' } } })],
   ['kube-downscaler', 'pykube-ng', web, both(toZero, annotate('downscaler/original-replicas', '3'))],
   [

@@ -71,7 +71,34 @@ test('the role runs no command in a pod, and every look works with it', async ()
     const { code, output } = await scene.run(args, { env: reader });
     assert.ok(code < 2, output);
   }
+  await scene.kubectl('set', 'env', 'deployment/web', 'ACCEPTED=1');
+  const file = join(folderWith(), 'accepted.yaml');
+  await exitsWith(0, scene.run(['accept', 'web', '--ignore-file', file], { env: reader }));
+  await exitsWith(0, scene.run(['diff', 'web', '--ignore-file', file], { env: reader }));
 });
+
+for (const helm of [3, 4]) {
+  test(`Helm ${helm}: with the role, a chart's lookup finds what it would with every right`, async () => {
+    const chart = chartWith(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: found}
+data:
+  named: {{ (lookup "apps/v1" "Deployment" .Release.Namespace "web").metadata.uid }}
+  clusterWide: {{ (lookup "v1" "Namespace" "" .Release.Namespace).metadata.uid }}
+  listed: "{{ len (lookup "apps/v1" "Deployment" .Release.Namespace "").items }}"
+  absent: "{{ len (lookup "v1" "Secret" .Release.Namespace "absent") }}"
+  abilities: {{ .Capabilities.KubeVersion.Version }} {{ len .Capabilities.APIVersions }}`);
+    const foundBy = async (user) => {
+      const env = { ...user, HELM_BIN: tools[`helm${helm}`] };
+      const { code, json, output } = await scene.runJson(['diff', 'new', chart], { env });
+      assert.equal(code, 1, output);
+      return json.releases[0].upgrade.objects[0].content.data;
+    };
+    const found = await foundBy(reader);
+    assert.deepEqual([found.listed, found.absent], ['1', '0']);
+    assert.deepEqual(found, await foundBy({}));
+  });
+}
 
 test('the CI step posts the Markdown report, and fails as the check does', async () => {
   await scene.kubectl('set', 'env', 'deployment/web', 'DEBUG=1');

@@ -20,7 +20,7 @@ async function health(scene, ...args) {
 }
 
 /** Other tests' Tillers are out of this user's sight. */
-const teamOf = (scene, verbs = ['get', 'list']) => scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs }]);
+const teamOf = (scene, verbs = ['list']) => scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs }]);
 const tagged = (tag) => deployment({ spec: { replicas: 0 }, container: { image: `shop/web:${tag}` } });
 
 describe('health of releases', { concurrency: 3 }, () => {

@@ -177,7 +177,7 @@ describe('helm diff', { concurrency: 2 }, () => {
     const web = (app) => deployment({ spec: { selector: { matchLabels: { app } }, replicas: 0 }, pod: {} });
     const first = chartWith([configMap(), web('web')]);
     const { scene, diff } = await installed(3, first);
-    const [, user] = await scene.userWith([{ apiGroups: ['', 'apps'], resources: ['*'], verbs: ['get', 'list'] }]);
+    const [, user] = await scene.userWith([{ apiGroups: ['', 'apps'], resources: ['*'], verbs: ['list'] }]);
     const live = (reference, ...args) =>
       diff(['upgrade', 'web', reference, '--three-way-merge', '--kube-as-user', user, ...args]);
     assert.equal(await stdoutOf(live(first, '--detailed-exitcode')), '');

@@ -163,7 +163,7 @@ describe('plan', { concurrency: 3 }, () => {
 
   test('it needs only list, works with kubectl and Helm 3, and takes a file however it was saved', async () => {
     const { scene, checkout, write } = await deployed({ helm: 3 });
-    const reader = await scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] }], {
+    const reader = await scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs: ['list'] }], {
       clusterWide: true,
     });
     write((files, web) => {

@@ -60,8 +60,7 @@ export function fleetOf(invocation: Invocation, flags: ContextFlags): Fleet {
     );
   }
   const contexts = matchContexts(flags.contexts ?? ['*'], [...loadKubeconfig(kubeconfig).contexts.keys()]);
-  const chosen = invocation.host.kind === 'helm' && helmWasGivenNamespace() ? namespace : invocation.chosenNamespace;
-  const shared = { kubeconfig, kuberc, requestTimeoutMs, as, asUid, asGroups, namespace: chosen };
+  const shared = { kubeconfig, kuberc, requestTimeoutMs, as, asUid, asGroups, namespace: invocation.chosenNamespace };
   return { contexts, timeoutMs, connect: (context) => invocation.connect({ ...shared, context }) };
 }
 

@@ -3,7 +3,6 @@ import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { Connection } from '../../cluster/connection.ts';
 import { UserError } from '../../core/errors.ts';
-import { parentArguments } from '../../core/local-process.ts';
 import { shellWord } from '../../core/text.ts';
 import type { RunOptions, User } from '../../run/runner.ts';
 import type { Invocation } from '../invocation.ts';
@@ -59,10 +58,6 @@ export function refuseNamespaceWithAll(
   flags: { allNamespaces?: boolean },
   forOne: string,
 ): void {
-  if (!flags.allNamespaces) return;
-  // Helm takes -n away, and hands over the context's namespace in the same way. Only its own command line tells.
-  const typedToHelm =
-    invocation.host.kind === 'helm' && parentArguments().some((word) => /^(-n|--namespace(=|$))/.test(word));
-  if (invocation.chosenNamespace !== undefined || typedToHelm)
+  if (flags.allNamespaces && invocation.chosenNamespace !== undefined)
     throw new UserError(`-A means every namespace, and so does not go with -n; for one namespace, ${forOne}`);
 }

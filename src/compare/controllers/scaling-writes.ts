@@ -79,7 +79,8 @@ export const SCALING_WRITES: Record<string, ControllerWrite[]> = {
     {
       ...keda('controllers/keda/hpa.go'),
       kinds: ['HorizontalPodAutoscaler.autoscaling'],
-      paths: ['spec'],
+      // It gets the ScaledObject's labels and annotations in place of its own.
+      paths: ['spec', 'metadata.labels|annotations'],
       changes: ANY_CHANGE,
       witness: scaledObjectTakingOver,
       isConsequential: true,

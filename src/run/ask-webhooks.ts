@@ -15,8 +15,8 @@ import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { byObject, identityOfRef } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import type { Write } from '../run/steps.ts';
-import { dryRun } from '../run/writes.ts';
+import type { Write } from './steps.ts';
+import { dryRun } from './writes.ts';
 
 const isInQuestion = (finding: Finding) => finding.mayBeAdmission === true && !isHarmlessMetadata(finding);
 
