@@ -1,5 +1,6 @@
 // The one comparison of values. It says what differs to the API server, and nothing about whether that matters.
 import { isObject, type Json, type JsonObject, jsonEqual, own } from '../core/json.ts';
+import { LIMITS } from '../core/limits.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { elementLabel, keyText, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -77,7 +78,10 @@ class Walk {
     // Most large parts, such as a CRD's schema, are simply identical.
     if (from === to || (this.path.length === DEPTH_OF_THE_BULK && jsonEqual(from, to))) return;
     const before = this.changes.length;
-    if ((from === undefined || isObject(from)) && (to === undefined || isObject(to))) {
+    // The server stores values that are too deep for the stack. Below the limit, they are one change.
+    if (this.path.length > LIMITS.nesting) {
+      this.report(from, to);
+    } else if ((from === undefined || isObject(from)) && (to === undefined || isObject(to))) {
       this.objects(from ?? NOTHING, to ?? NOTHING, shape);
     } else if ((from === undefined || Array.isArray(from)) && (to === undefined || Array.isArray(to))) {
       this.lists(from, to, shape);

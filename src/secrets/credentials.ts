@@ -1,5 +1,6 @@
 // Which values open something: passwords, keys, tokens and certificates.
-import type { Json } from '../core/json.ts';
+import { isNestedDeeperThan, type Json } from '../core/json.ts';
+import { LIMITS } from '../core/limits.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { embedsObject } from '../manifest/object.ts';
 import { Masker } from './masker.ts';
@@ -17,9 +18,20 @@ export function credentialsAt(kind: string, path: FieldPath, value: Json): strin
   if (path.some((step) => typeof step === 'string' && embedsObject(step))) return [];
   if (kind === 'Secret' && path[0] === 'data' && typeof value === 'string')
     return isSetting(String(path[1]), Buffer.from(value, 'base64').toString()) ? [] : [value];
+  if (isNestedDeeperThan(LIMITS.nesting, value))
+    return leavesOf(value).flatMap(([key, leaf]) => credentialsAt('', [key], leaf));
   const found: string[] = typeof value === 'string' ? (value.match(CERTIFICATE) ?? []) : [];
   byLooks.value(kind, path, value, (secret) => String(found.push(secret)));
   return found;
+}
+
+/** Each plain value with its key, found without recursion. */
+function leavesOf(root: Json): [string, Json][] {
+  const entries: [string, Json][] = [['', root]];
+  for (const [, value] of entries)
+    if (value && typeof value === 'object')
+      for (const entry of Object.entries(value)) entries.push(entry as [string, Json]);
+  return entries.filter(([, value]) => typeof value !== 'object');
 }
 
 /** In a Secret, only a value that plainly is none does not count. */

@@ -23,14 +23,17 @@ for (const http2 of [true, false]) {
     const watch = await startWatch(scene, ['--every', '1ms'], {
       env: (await startProxy(scene, counting, { http2 })).env,
     });
-    const files = [];
+    const [files, memory] = [[], []];
     for (const wanted of ROUNDS) {
       while (rounds < wanted) await sleep(100);
-      const kilobytes = /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${watch.child.pid}/status`, 'utf8'))[1];
+      memory.push(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${watch.child.pid}/status`, 'utf8'))[1] / 1024);
       files.push(readdirSync(`/proc/${watch.child.pid}/fd`).length);
-      diagnostic(`after ${wanted} rounds: ${files.at(-1)} open files, ${Math.round(kilobytes / 1024)} MiB`);
+      diagnostic(`after ${wanted} rounds: ${files.at(-1)} open files, ${Math.round(memory.at(-1))} MiB`);
     }
     await watch.stop();
+    await scene.plane.stop();
     assert.ok(files.at(-1) < files[0] + 10);
+    // The heap takes some hundred rounds to reach its working size.
+    assert.ok(memory.at(-1) < memory[1] * 1.15);
   });
 }

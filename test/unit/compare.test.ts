@@ -13,6 +13,7 @@ import { Renaming } from '../../src/compare/renaming.ts';
 import { jsonEqual, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
+import { credentialsAt } from '../../src/secrets/credentials.ts';
 import { deployment, service } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';
 
@@ -203,4 +204,10 @@ test('an integer that may be the replica count is never admission, though the in
     'admission',
     'admission',
   ]);
+});
+
+test('a value as deep as the server stores is one change, and a credential in it is found', () => {
+  const deep = parseJson(`${'{"a":'.repeat(9990)}{"password":"correct-horse-1"}${'}'.repeat(9990)}`);
+  const found = findValueChanges({}, deep).map(({ path, to }) => credentialsAt('Widget', path, to));
+  assert.deepEqual(found, [['correct-horse-1']]);
 });
