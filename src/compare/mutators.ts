@@ -36,10 +36,16 @@ export function mutatedWrites(
     bindings.some(
       ({ spec }) => own(spec, 'policyName') === metadata.name && selects(own(spec, 'matchResources'), object),
     );
-  const rules = [
+  const mutators = [
     ...webhookConfigurations.flatMap(({ webhooks }) => listAt(webhooks)),
     ...policies.filter(isBound).map(({ spec }) => own(spec, 'matchConstraints')),
-  ]
+  ];
+  return interceptedWrites(mutators, object);
+}
+
+/** `matchers` are webhooks of either kind, or the `matchConstraints` of policies. */
+export function interceptedWrites(matchers: (Json | undefined)[], object: AdmittedObject): Mutated {
+  const rules = matchers
     .filter((mutator) => selects(mutator, object))
     .flatMap((mutator) => [...listAt(mutator, 'rules'), ...listAt(mutator, 'resourceRules')])
     .filter((rule) => coversResource(rule, object));

@@ -7,15 +7,17 @@ import { unique } from '../core/collections.ts';
 import { ifPossible } from '../core/errors.ts';
 import { someOf } from '../core/text.ts';
 import { highestFitting } from '../helm/version-range.ts';
+import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { removalOf } from '../manifest/removed-apis.ts';
 import { mapRemovedApis } from '../release/map-apis.ts';
+import type { HookObject } from '../release/revision.ts';
 import { manifestName } from '../release/revision.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
 
-export const UPGRADE_EVENTS = ['pre-upgrade', 'post-upgrade'];
+export const runsOnUpgrade = ({ hook }: HookObject) => hook.events.some((event) => event.endsWith('-upgrade'));
 
 /** Without a vendor's suffix, such as `-eks-1a2b`. */
 export async function runningVersion(cluster: Cluster): Promise<string | undefined> {
@@ -81,7 +83,7 @@ export async function checkApis(scope: ReleaseScope, inspected: Inspected): Prom
       breaks: due.length > 0 ? 'next-kubernetes' : undefined,
       object: record,
       message: `${holds} APIs that this cluster still serves, but ${due.length > 0 ? `Kubernetes ${kubeVersion} does` : 'a later version will'} not: ${apisOf(due.length > 0 ? due : going)}`,
-      remedy: 'Upgrade the release to a newer chart before you upgrade the cluster',
+      remedy: 'Upgrade the release to a chart that does not use them, before you upgrade the cluster',
     });
   }
   return findings;
@@ -111,9 +113,10 @@ async function mapping(
 async function removedInHooksAndCrds(scope: ReleaseScope, { current }: Inspected): Promise<HealthFinding[]> {
   const { snapshot, kubeVersion } = scope;
   const { hooks, release, record, revision } = current;
+  const hooksDefine = new Set(hooks.flatMap(({ object }) => (isCrd(object) ? kindDefinedBy(object) : [])));
   const isGone = async (object: KubeObject) =>
-    removalOf(object) !== undefined &&
-    (isRemovedBy(kubeVersion, object) ||
+    isRemovedBy(kubeVersion, object) ||
+    (!hooksDefine.has(groupKind(object)) &&
       (await locate(snapshot.cluster, [object], release.namespace)).some(isUnserved));
   // crds/ can be megabytes, and is parsed only where it names a beta version.
   const hasBetaCrds = () => revision.crds().some((text) => /^[\s{]*"?apiVersion"?:\s*\S+v\d(alpha|beta)\d/m.test(text));
@@ -125,20 +128,21 @@ async function removedInHooksAndCrds(scope: ReleaseScope, { current }: Inspected
       fails: 'the chart cannot be installed again',
     },
   ];
-  const onUpgrade = hooks.filter(({ hook }) => hook.events.some((event) => UPGRADE_EVENTS.includes(event)));
+  const onUpgrade = hooks.filter(runsOnUpgrade);
   const findings: HealthFinding[] = [];
   for (const { place, objects, fails } of parts) {
     const areGone = await Promise.all(objects.map(isGone));
     const gone = objects.filter((_, index) => areGone[index]);
     if (gone.length === 0) continue;
     const failsUpgrade = onUpgrade.some(({ object }) => gone.includes(object));
+    const isRemoved = gone.some(removalOf);
     findings.push({
-      id: 'release-removed-api',
-      severity: failsUpgrade || kubeVersion ? 'warning' : 'info',
+      id: isRemoved ? 'release-removed-api' : 'release-missing-crd',
+      severity: failsUpgrade || (kubeVersion && isRemoved) ? 'warning' : 'info',
       breaks: failsUpgrade ? 'upgrade' : 'next-kubernetes',
       object: nameOf(record.object),
       message: `the ${place} of ${releaseLabel(release)} use APIs that ${kubeVersion ? `Kubernetes ${kubeVersion}` : 'this cluster'} does not serve, so ${fails}: ${apisOf(gone)}`,
-      remedy: 'Upgrade the release to a chart that does not use them',
+      remedy: `${isRemoved ? 'Upgrade' : 'Install their CRDs again, or upgrade'} the release to a chart that does not use them`,
     });
   }
   return findings;

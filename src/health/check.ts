@@ -13,12 +13,13 @@ import { applyMethodOf } from '../release/summary.ts';
 import type { TillerHealth } from '../tiller/health/check.ts';
 import { TillerCheck } from '../tiller/health/check.ts';
 import { checkApis, checkKubeVersion, runningVersion } from './apis.ts';
+import { BlockedWrites } from './blocked-writes.ts';
 import { checkHelmReleases } from './helm-releases.ts';
 import { findLostRecords } from './lost-records.ts';
 import type { Health, HealthFinding, HealthScope, Inspected, ReleaseHealth, ReleaseScope } from './model.ts';
 import { SEVERITIES } from './model.ts';
 import { NextUpgrade } from './next-upgrade.ts';
-import { checkRecords, heldByBoth, notMigrated, unreadableManifest } from './records.ts';
+import { checkRecords, heldByBoth, neverCreated, notMigrated, unreadableManifest } from './records.ts';
 import { releasesInScope } from './scope.ts';
 import { SharedObjects } from './shared-objects.ts';
 import type { UnreadyWorkload } from './workloads.ts';
@@ -32,6 +33,7 @@ export class HealthCheck {
   /** By the release's label. */
   private readonly rows = new Map<string, ReleaseHealth>();
   private readonly shared = new SharedObjects();
+  private readonly blocked: BlockedWrites;
   private readonly unready: UnreadyWorkload[] = [];
   private readonly kubeVersion = once(
     async () => this.scope.kubeVersion ?? runningVersion(this.scope.snapshot.cluster),
@@ -39,6 +41,7 @@ export class HealthCheck {
 
   constructor(scope: HealthScope) {
     this.scope = { ...scope, gaps: new Gaps(), now: Date.now() };
+    this.blocked = new BlockedWrites(scope.snapshot);
   }
 
   async run(): Promise<Health> {
@@ -46,6 +49,7 @@ export class HealthCheck {
     const { gaps, snapshot, tillerNamespace, clientTls, serverTls } = scope;
     const isTillerAskedFor = Boolean(tillerNamespace || clientTls || serverTls);
     snapshot.cluster.discovery.prefetch();
+    startEarly(this.blocked.deadWebhooks());
     const checkingTiller = startEarly(
       isTillerAskedFor || !asksOneQuestion(scope) ? new TillerCheck(scope).run() : Promise.resolve(NO_TILLER),
     );
@@ -123,17 +127,22 @@ export class HealthCheck {
     // The record does not say which object one with only a generateName became.
     for (const { object, error: cause } of observed)
       if (cause && object.metadata.name) gaps.messages.push(`${nameOf(object)}: ${cause}`);
-    if (error) gaps.messages.push(`${releaseLabel(release)}: ${error}`);
+    const isRunning = isPending(newestRecord(release).status);
+    // An operation that was seen running may well end during the check.
+    if (error && !(isRunning && error === MOVED_ON)) gaps.messages.push(`${releaseLabel(release)}: ${error}`);
     this.shared.add(inspected);
     this.unready.push(...unreadyWorkloads(inspected));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
-    const isSettled = !isPending(newestRecord(release).status) && error !== MOVED_ON;
+    const isSettled = !isRunning && error !== MOVED_ON;
     const next = new NextUpgrade({ ...scope, gaps }, inspected, row.applyMethod === 'server-side');
     const checks = [
       checkApis(scope, inspected),
       current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
-      ...(isSettled ? [absentWorkloads(inspected), release.storage === 'helm3' ? next.findings() : []] : []),
+      ...(isSettled
+        ? [absentWorkloads(inspected), release.storage === 'helm3' ? next.findings(this.blocked) : []]
+        : []),
+      asksOneQuestion(scope) ? neverCreated(inspected) : [],
     ];
     const lists = await Promise.all(checks.map((check) => gaps.attempt(releaseLabel(release), Promise.resolve(check))));
     if (gaps.messages.length > 0) row.result = 'incomplete';

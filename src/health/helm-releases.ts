@@ -1,13 +1,18 @@
 // Flux's HelmReleases. One can fail before Helm has written any record, or be rolled back to a record that looks sound.
 import { isForbidden, unless } from '../cluster/api-error.ts';
+import { isUserError } from '../core/errors.ts';
 import { dig } from '../core/json.ts';
 import { truncated } from '../core/text.ts';
 import { conditionOf } from '../manifest/conditions.ts';
 import { releaseLabel } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
+import { isDeployedByFlux } from '../release/deployers.ts';
 import { targetOf } from '../release/flux.ts';
 import { helmReleasesIn } from '../release/helm-releases.ts';
-import { isExcluded, type Release } from '../release/model.ts';
+import { isExcluded, newestRecord, type Release } from '../release/model.ts';
+import { decodeRecord } from '../release/revision.ts';
+import type { Snapshot } from '../release/snapshot.ts';
 import type { HealthFinding, HealthScope } from './model.ts';
 
 const LONGEST_MESSAGE = 500;
@@ -20,9 +25,8 @@ export async function checkHelmReleases(
 ): Promise<HealthFinding[]> {
   const { snapshot, selector } = scope;
   // A HelmRelease may lie outside the namespace that it deploys to.
-  const all =
-    (await unless((error) => places !== undefined && isForbidden(error), helmReleasesIn(snapshot, ''))) ??
-    (await Promise.all((places ?? []).map((namespace) => helmReleasesIn(snapshot, namespace)))).flat();
+  const everywhere = await unless((error) => places !== undefined && isForbidden(error), helmReleasesIn(snapshot, ''));
+  const all = everywhere ?? (await inNamespaces(snapshot, places ?? [], releases));
   const selected = new Set(releases.map(releaseLabel));
   return all.flatMap((helmRelease): HealthFinding[] => {
     const [target, ready] = [targetOf(helmRelease), conditionOf(helmRelease, 'Ready')];
@@ -50,4 +54,17 @@ export async function checkHelmReleases(
       },
     ];
   });
+}
+
+/** A team that has no release of Flux's need not be allowed to list them. */
+async function inNamespaces(snapshot: Snapshot, places: string[], releases: Release[]): Promise<KubeObject[]> {
+  try {
+    return (await Promise.all(places.map((namespace) => helmReleasesIn(snapshot, namespace)))).flat();
+  } catch (error) {
+    const areFluxs = releases.map((release) =>
+      unless(isUserError, decodeRecord(newestRecord(release)).then(isDeployedByFlux)),
+    );
+    if (!isForbidden(error) || (await Promise.all(areFluxs)).includes(true)) throw error;
+    return [];
+  }
 }

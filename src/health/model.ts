@@ -20,6 +20,7 @@ export type ReleaseFindingId =
   | 'release-conflict'
   | 'release-stale-owner'
   | 'release-rejected'
+  | 'release-blocked'
   | 'release-hook-left'
   | 'release-missing-crd'
   | 'release-removed-api'

@@ -3,15 +3,16 @@ import { inSlices } from '../core/computing.ts';
 import { formatDuration } from '../core/duration.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { formatBytes } from '../core/limits.ts';
-import { truncated } from '../core/text.ts';
+import { someOf, truncated } from '../core/text.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { createdAt, nameOf } from '../manifest/object.ts';
+import { expires } from '../manifest/resource-policy.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { Release, Revision, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending, newestRecord } from '../release/model.ts';
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../release/payload.ts';
 import { decodeRecord } from '../release/revision.ts';
-import type { HealthFinding, ReleaseScope } from './model.ts';
+import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 const NEAR_THE_LIMIT = 0.8;
 const LONGEST_DESCRIPTION = 600;
@@ -104,7 +105,7 @@ function beganAt({ object, status }: StoredRecord, revision: Revision | undefine
 function failedRevision(release: Release, newest: Revision | undefined, why: string): HealthFinding[] {
   const { name, namespace, records, storage } = release;
   const { object, status, revision } = newestRecord(release);
-  if (status !== 'failed' && (status !== 'superseded' || storage === 'helm2')) return [];
+  if (status !== 'failed' && (!['superseded', 'unknown'].includes(status) || storage === 'helm2')) return [];
   const deployed = records.findLast((record) => record.status === 'deployed');
   const cause = why && `: ${why}`;
   const again = `install ${name} CHART -n ${namespace}`;
@@ -126,12 +127,36 @@ function failedRevision(release: Release, newest: Revision | undefined, why: str
     {
       ...finding,
       id: 'release-not-deployed',
+      // Helm upgrades from a failed or a superseded revision, and from no other.
+      breaks: status === 'unknown' ? 'upgrade' : undefined,
       message: `${releaseLabel(release)} has no deployed revision: its newest, ${revision}, is ${status}${cause}`,
       remedy:
         inFlux ||
         (canRollBack
           ? `Run rollback ${name} -n ${namespace}, or ${again}`
           : `There is no revision for rollback; run ${again}`),
+    },
+  ];
+}
+
+/** The record does not show whether the server would refuse an object again, so it is taken to. */
+export function neverCreated({ current, observed }: Inspected): HealthFinding[] {
+  const { record, release } = current;
+  const absent = observed.filter(
+    ({ object, resource, live, error }) => resource && !live && !error && !expires(object),
+  );
+  const hasPreInstallFailed = current.hooks.some(
+    ({ hook }) => hook.phase === 'Failed' && hook.events.includes('pre-install'),
+  );
+  if (record.status !== 'failed' || absent.length === 0 || hasPreInstallFailed) return [];
+  return [
+    {
+      id: 'release-rejected',
+      severity: 'warning',
+      breaks: 'upgrade',
+      object: nameOf(record.object),
+      message: `Helm has failed before it could create ${someOf(absent.map(({ object }) => nameOf(object)))}, and will again unless the cause was mended`,
+      remedy: `Run install ${release.name} CHART -n ${release.namespace} --dry-run, which asks the server`,
     },
   ];
 }

@@ -12,7 +12,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { createdAt, nameOf } from '../manifest/object.ts';
 import type { PodFault } from '../readiness/diagnosis.ts';
 import { cleanLines, diagnose, evidenceLines, findPodFault } from '../readiness/diagnosis.ts';
-import { restartsOf } from '../readiness/faults.ts';
+import { containerStatusesOf } from '../readiness/faults.ts';
 import type { Pods } from '../readiness/pods.ts';
 import { currentPods, dependantsAmong, eventsOf, oldestFirst, podsOf } from '../readiness/pods.ts';
 import { runsPods, verdictOf } from '../readiness/verdict.ts';
@@ -32,10 +32,19 @@ const MOST_WITH_LOGS = 20;
 const WORKLOADS_AT_ONCE = 16;
 const RESTARTS_THAT_MAKE_A_LOOP = 2;
 
+/** Another kind counts once it says that it has failed, since waiting may be its usual state, as for an unused claim. */
 export function unreadyWorkloads({ current: { release }, observed }: Inspected): UnreadyWorkload[] {
-  return observed.flatMap(({ live }) =>
-    live && runsPods(live) && verdictOf(live).state !== 'ready' ? { release, live } : [],
-  );
+  return observed.flatMap(({ live }) => {
+    const state = live && verdictOf(live).state;
+    return live && (state === 'failed' || (state === 'waiting' && runsPods(live))) ? { release, live } : [];
+  });
+}
+
+/** An evicted pod stays beside its replacement for weeks, and says nothing about today. */
+export function withoutReplaced({ maker, pods }: Pods): Pods {
+  const hasEnded = (pod: KubeObject) => /^(Failed|Succeeded)$/.test(stringAt(pod, 'status', 'phase') ?? '');
+  const newestRunning = pods.findIndex((pod) => !hasEnded(pod));
+  return { maker, pods: pods.filter((pod, index) => newestRunning < 0 || index < newestRunning || !hasEnded(pod)) };
 }
 
 /** A task may have been cleared away after it finished. */
@@ -60,7 +69,7 @@ export function isStalled(workload: KubeObject, { pods }: Pods, podFault: PodFau
   const isRetried = isTask(workload) && podFault?.fault.kind === 'failed';
   if (podFault && !isRetried) {
     const { fault, pod } = podFault;
-    if (!fault.mayHeal || (pod && restartsOf(pod) >= RESTARTS_THAT_MAKE_A_LOOP)) return true;
+    if (!fault.mayHeal || (pod && isLooping(pod))) return true;
   }
   const waiting = pods.filter((pod) =>
     isTask(workload) ? stringAt(pod, 'status', 'phase') === 'Pending' : verdictOf(pod).state !== 'ready',
@@ -70,6 +79,17 @@ export function isStalled(workload: KubeObject, { pods }: Pods, podFault: PodFau
   // A controller writes the workload's status with every step of a rollout.
   const writes = workload.metadata.managedFields?.map(({ time = '' }) => Date.parse(time) || 0) ?? [];
   return now - Math.max(createdAt(workload), ...writes) > PATIENCE_MS;
+}
+
+/** Restarts add up over a pod's whole life, so only a short last run makes them a loop. */
+function isLooping(pod: KubeObject): boolean {
+  return containerStatusesOf(pod).some((status) => {
+    const timeOf = (field: string) => Date.parse(stringAt(status, 'lastState', 'terminated', field) ?? '');
+    const ranLong = timeOf('finishedAt') - timeOf('startedAt') > PATIENCE_MS;
+    return (
+      own(status, 'ready') !== true && Number(own(status, 'restartCount')) >= RESTARTS_THAT_MAKE_A_LOOP && !ranLong
+    );
+  });
 }
 
 function unreadySince(pod: KubeObject): number {
@@ -82,8 +102,14 @@ export async function checkWorkloads(scope: ReleaseScope, workloads: UnreadyWork
   const reader = readerFor(snapshot, workloads);
   const limit = pLimit(WORKLOADS_AT_ONCE);
   const judged = await limit.map(workloads, async ({ release, live }) => {
-    const pods = await gaps.attempt(`the pods in ${live.metadata.namespace}`, reader.podsOf(live));
-    const podFault = pods && (await gaps.attempt(nameOf(live), findPodFault(snapshot.cluster, pods, reader.eventsOf)));
+    const pods = await gaps.attempt(
+      `the pods in ${live.metadata.namespace}`,
+      reader.podsOf(live).then(withoutReplaced),
+    );
+    const podFault =
+      pods && runsPods(live)
+        ? await gaps.attempt(nameOf(live), findPodFault(snapshot.cluster, pods, reader.eventsOf))
+        : undefined;
     return { release, live, podFault, hasStalled: isStalled(live, pods ?? { maker: live, pods: [] }, podFault, now) };
   });
   const withLogs = new Set(judged.filter(({ hasStalled }) => hasStalled).slice(0, MOST_WITH_LOGS));

@@ -7,10 +7,17 @@ import type { Resource } from '../cluster/resource.ts';
 import { isCopier } from '../compare/admission.ts';
 import type { Trail } from '../compare/field-sets.ts';
 import { fieldsOf, followTrail, trailsIn } from '../compare/field-sets.ts';
-import { installersOf, isHelmManager, isPersonsTool, ownedTrail, REVERT_MANAGER } from '../compare/managed-fields.ts';
+import {
+  installersOf,
+  isHelmManager,
+  isPersonsTool,
+  OUR_MANAGER,
+  ownedTrail,
+  REVERT_MANAGER,
+} from '../compare/managed-fields.ts';
 import type { StaleOwner } from '../compare/stale-owners.ts';
 import { findStaleOwners } from '../compare/stale-owners.ts';
-import { groupBy } from '../core/collections.ts';
+import { compareText, groupBy } from '../core/collections.ts';
 import { jsonEqual } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
@@ -40,6 +47,24 @@ export function staleOwnersFor(live: KubeObject, step: HandOverStep): StaleOwner
   return leadsToApply(step) ? findStaleOwners(step.recorded, live, takesOver, step.shape) : [];
 }
 
+/** The installer that applied the object last. A program that embeds Helm applies under its own name. */
+export function applierOf(live: KubeObject): ManagedFieldsEntry | undefined {
+  const appliers = (live.metadata.managedFields ?? []).filter(
+    ({ manager = '', operation, subresource, apiVersion }) =>
+      operation === 'Apply' &&
+      !subresource &&
+      apiVersion === live.apiVersion &&
+      manager !== OUR_MANAGER &&
+      !isCopier(manager, {}),
+  );
+  if (appliers.every(({ manager }) => manager === 'helm')) return appliers[0];
+  const installers = installersOf(live, 'helm3');
+  return appliers
+    .filter(({ manager = '' }) => installers.has(manager))
+    .sort((a, b) => compareText(a.time ?? '', b.time ?? ''))
+    .at(-1);
+}
+
 export function awaitsHandOver({ metadata }: KubeObject): boolean {
   return metadata.managedFields?.some(({ manager }) => manager === REVERT_MANAGER) === true;
 }
@@ -55,7 +80,8 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
     ({ manager = '', subresource, apiVersion }) =>
       installers.includes(manager) && !subresource && apiVersion === live.apiVersion,
   );
-  const heir = candidates.find(({ operation }) => operation === installer.operation) ??
+  const heir = (installer.operation === 'Apply' ? applierOf(live) : undefined) ??
+    candidates.find(({ operation }) => operation === installer.operation) ??
     (leadsToApply(step) ? undefined : candidates[0]) ?? {
       manager: installer.manager ?? (installers.includes(FLUX_MANAGER) ? FLUX_MANAGER : 'helm'),
       operation: installer.operation,

@@ -7,6 +7,7 @@ import { startProxy } from '../support/api-proxy.ts';
 import { chartWith, eventually, needsHelm3, needsKubernetes, newScene, tools } from '../support/lab.ts';
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { helm3Record, recordRef } from '../support/records.ts';
+import { foretold, switchToServerSide } from '../support/switch.ts';
 
 /** Adds `lines`, each `severity id`, and `finding(id)`. */
 async function health(scene, ...args) {
@@ -88,6 +89,95 @@ describe('health of releases', { concurrency: 3 }, () => {
     const reads = proxy.calls.filter(({ url }) => new RegExp(`${scene.namespace}/(pods|events)`).test(url));
     assert.ok(reads.length > 0 && reads.length < 10, `${reads.length} reads`);
   });
+
+  test('the verb list is enough, also for a diagnosis and the switch', needsKubernetes(22), async () => {
+    const scene = await newScene();
+    const { crd, make } = customKind({ type: 'object', properties: { size: { type: 'integer' } } });
+    await scene.create(crd);
+    await scene.resource(make());
+    await scene.install([deployment({ pod: { serviceAccountName: 'absent' } }), make({ colour: 'red' })]);
+    await eventually(async () => (await health(scene)).finding('release-not-ready'));
+    const everywhere = await scene.userWith([{ apiGroups: ['*'], resources: ['*'], verbs: ['list'] }], {
+      clusterWide: true,
+    });
+    for (const user of [everywhere, await teamOf(scene, ['list'])]) {
+      const { lines, finding, json } = await health(scene, '--server-side', ...user);
+      assert.deepEqual([lines, json.errors], [['error release-rejected', 'info release-not-ready'], []]);
+      assert.match(finding('release-not-ready').message, /"absent" not found/);
+    }
+    await scene.delete(crd);
+  });
+
+  test('a webhook that cannot answer blocks the writes that Helm sends', needsKubernetes(22), async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    const { namespace } = scene;
+    const webhook = {
+      name: 'gone.example.com',
+      admissionReviewVersions: ['v1'],
+      sideEffects: 'None',
+      clientConfig: { service: { namespace, name: 'gone' } },
+      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'], operations: ['UPDATE'] }],
+    };
+    const configuration = await scene.create({
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind: 'ValidatingWebhookConfiguration',
+      metadata: { name: namespace },
+      webhooks: [webhook],
+    });
+    const touch = ['annotate', 'configmap/settings', 'a=b', '--dry-run=server'];
+    await eventually(async () => (await scene.exec(tools.kubectl, touch)).code !== 0);
+    // A client-side upgrade sends nothing for an object that is as it should be.
+    assert.deepEqual((await health(scene)).lines, []);
+    await scene.install(configMap());
+    const { lines, finding } = await health(scene, '--server-side');
+    const upgrade = await switchToServerSide(scene, 'app', chartWith(configMap()));
+    await scene.delete(configuration);
+    assert.deepEqual(lines, ['error release-blocked']);
+    assert.match(finding('release-blocked').message, /ConfigMap\/settings.*Service\/gone .* does not exist/);
+    assert.match(upgrade.stderr, /failed calling webhook/);
+  });
+
+  test('an object whose namespace is gone, a hook whose CRD is, and an install that the server refused', async () => {
+    const scene = await newScene();
+    const orphan = configMap('far', undefined, { namespace: `${scene.namespace}-gone` });
+    const hook = customKind().make({}, { annotations: { 'helm.sh/hook': 'pre-upgrade' } });
+    await scene.create(helm3Record(scene, [orphan], { name: 'far' }));
+    await scene.install(hook, { name: 'hooked' });
+    await scene.exec(tools.helm3, ['install', 'refused', chartWith(configMap('Capital'))]);
+    const { faultsOf } = await foretold(scene, '--server-side');
+    for (const [name, object, id] of [
+      ['far', orphan, 'release-blocked'],
+      ['hooked', hook, 'release-missing-crd'],
+      ['refused', configMap('Capital'), 'release-rejected'],
+    ]) {
+      const { code } = await switchToServerSide(scene, name, chartWith(object));
+      assert.deepEqual([faultsOf(name).map((fault) => fault.id), code], [[id], 1]);
+    }
+  });
+
+  test(
+    'a program that embeds Helm is judged, and gets its fields back, under its own name',
+    needsKubernetes(22),
+    async () => {
+      const scene = await newScene();
+      const web = (image) =>
+        deployment({ spec: { replicas: 0 }, container: { image, resources: { limits: { cpu: 0.5 } } } });
+      const apply = async (image) => {
+        const object = withMarks(web(image), { name: 'app', namespace: scene.namespace });
+        object.metadata.namespace = scene.namespace;
+        await scene.cluster.apply(await scene.resource(object), object, { fieldManager: 'zarf' });
+      };
+      await scene.create(helm3Record(scene, [web('shop/web:2')], { apply_method: 'ssa' }));
+      await apply('shop/web:1');
+      await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:2');
+      await apply('shop/web:2');
+      assert.deepEqual((await health(scene)).lines, ['warning release-stale-owner']);
+      assert.deepEqual((await health(scene, '--fix', '--yes', ...(await teamOf(scene, ['*'])))).lines, []);
+      await apply('shop/web:3');
+    },
+  );
 
   test('an object that two records list, and a remedy that keeps it', needsHelm3(17), async () => {
     const scene = await newScene();

@@ -1,13 +1,14 @@
-// `health --server-side` against real Helm 4, on generated releases.
+// `health`, with and without --server-side, against real Helm on generated releases.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import pLimit from 'p-limit';
-import { chartWith, needsKubernetes, newScene, tools } from '../support/lab.ts';
+import { groupBy } from '../../src/core/collections.ts';
+import { chartWith, eventually, needsKubernetes, newScene, tools, uniqueName } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { seededRandom } from '../support/random.ts';
-import { disagreement, foretoldSwitch, switchToServerSide } from '../support/switch.ts';
+import { disagreement, foretold, switchToServerSide } from '../support/switch.ts';
 
-const RELEASES = Number(process.env.TEST_ROUNDS ?? 16);
+const RELEASES = Number(process.env.TEST_ROUNDS ?? 12);
 const MANAGERS = ['kubectl-edit', 'kubectl-patch', 'some-operator', 'Go-http-client'];
 
 const text = { type: 'string' };
@@ -35,11 +36,18 @@ function objectsOf(name) {
   return {
     web: deployment({ name, spec: { replicas: 0 }, container }),
     db: deployment({ name, kind: 'StatefulSet', spec }),
+    disk: { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name }, spec: structuredClone(claim) },
     settings: configMap(name),
     login: secret(name),
     front: service(name),
     widget: make({ size: 1, tags: ['a'], rules: [{ name: 'a', value: '1' }] }, { name }),
   };
+}
+
+function definitionWith(change) {
+  const { crd: definition } = customKind();
+  change(definition);
+  return definition;
 }
 
 const hookOf = ({ settings }, policy, more = {}) => ({
@@ -60,6 +68,40 @@ const QUIRKS = {
   'an unknown field in metadata': ({ front }) => Object.assign(front.metadata, { label: { a: 'b' } }),
   'an unknown field in a claim': ({ db }) => Object.assign(db.spec.volumeClaimTemplates[0].spec, { class: 'a' }),
   'an unknown field of a custom resource': ({ widget }) => Object.assign(widget.spec, { colour: 'red' }),
+  'an unknown field of a CRD': (objects) =>
+    Object.assign(objects, { crd: definitionWith(({ spec }) => Object.assign(spec, { version: 'v1' })) }),
+  'an unknown field in a schema': (objects) =>
+    Object.assign(objects, {
+      crd: definitionWith(({ spec }) => Object.assign(spec.versions[0].schema.openAPIV3Schema, { readOnly: true })),
+    }),
+  'a CRD with a status': (objects) => {
+    const status = { acceptedNames: { kind: '', plural: '' }, conditions: [], storedVersions: [] };
+    objects.crd = definitionWith((definition) => Object.assign(definition, { status }));
+  },
+  'an exported workload': ({ web, db }) => {
+    Object.assign(web, { status: { observedGeneration: 7 } }).metadata.creationTimestamp = null;
+    db.spec.volumeClaimTemplates[0].status = { phase: 'Pending' };
+  },
+  'a status that the kind lacks': ({ settings }) => Object.assign(settings, { status: {} }),
+  'a role that a controller fills': (objects) => {
+    const aggregationRule = {
+      clusterRoleSelectors: [{ matchLabels: { 'rbac.authorization.k8s.io/aggregate-to-view': 'true' } }],
+    };
+    const metadata = { name: uniqueName('role') };
+    objects.role = {
+      apiVersion: 'rbac.authorization.k8s.io/v1',
+      kind: 'ClusterRole',
+      metadata,
+      aggregationRule,
+      rules: [],
+    };
+  },
+  'a pull secret without a name': ({ web }) =>
+    Object.assign(web.spec.template.spec, { imagePullSecrets: [{ name: '' }] }),
+  'a pull secret twice': ({ web }) =>
+    Object.assign(web.spec.template.spec, { imagePullSecrets: [{ name: 'a' }, { name: 'a' }] }),
+  'an empty address': ({ front }) =>
+    Object.assign(front.spec, { clusterIP: '', ports: [{ port: 80, nodePort: null }] }),
   'a quantity as a number': ({ web }) => Object.assign(containerOf(web).resources.requests, { cpu: 0.5 }),
   'empty fields': ({ web }) =>
     Object.assign(web.spec.template.spec, { nodeSelector: {}, tolerations: [], affinity: null }),
@@ -100,44 +142,71 @@ const EDITS = {
   'a size': ['widget', (live) => Object.assign(live.spec, { size: 2 })],
   'an added rule': ['widget', (live) => live.spec.rules.push({ name: 'b' })],
   'an added tag': ['widget', (live) => live.spec.tags.push('b')],
+  'a recreating strategy': ['web', (live) => Object.assign(live.spec, { strategy: { type: 'Recreate' } })],
+  'a sealed change': ['settings', (live) => Object.assign(live, { data: { colour: 'red' }, immutable: true })],
+  'another port': ['front', (live) => Object.assign(live.spec.ports[0], { port: 81 })],
+  'a bound claim': ['disk', (live) => Object.assign(live.spec, { volumeName: 'disk' })],
+  'removed marks': ['settings', (live) => Object.assign(live.metadata, { annotations: {}, labels: {} })],
   'lost owners': ['db', (live) => Object.assign(live.metadata, { managedFields: [{}] })],
 };
 
-test(
-  'health --server-side faults exactly the releases that real Helm fails to switch',
-  needsKubernetes(27),
-  async (t) => {
-    const scene = await newScene();
-    await scene.create(crd);
-    await scene.resource(make());
-    const { below, pick } = seededRandom();
-    const releases = Array.from({ length: RELEASES }, (_, index) => {
-      const quirks = below(2) ? [pick(Object.keys(QUIRKS))] : [];
-      const edits = Array.from({ length: below(3) }, () => [pick(Object.keys(EDITS)), pick(MANAGERS)]);
-      // Helm 4 refuses most quirks at once where it installs server-side.
-      const way = pick(quirks.length > 0 ? ['3', '4 client-side'] : ['3', '4 client-side', '4']);
-      const objects = objectsOf(`r${index}`);
-      for (const quirk of quirks) QUIRKS[quirk](objects);
-      const what = JSON.stringify({ way, quirks, edits });
-      return { name: `r${index}`, way, edits, objects, what, chart: chartWith(Object.values(objects)) };
-    });
-    const limit = pLimit(3);
-    await limit.map(releases, async ({ name, way, edits, objects, chart, what }) => {
-      const flags = way === '4 client-side' ? ['--server-side=false'] : [];
-      const { code, stderr } = await scene.exec(tools[`helm${way[0]}`], ['install', name, chart, ...flags]);
-      assert.equal(code, 0, what + stderr);
-      for (const [edit, manager] of edits) {
-        const [key, ...changes] = EDITS[edit];
-        for (const change of changes) await scene.edit(objects[key], change, manager);
-      }
-    });
+/** Each name comes up once before any comes up again. */
+function dealer(names, below) {
+  let left = [];
+  return () => {
+    if (left.length === 0) left = [...names];
+    return left.splice(below(left.length), 1)[0];
+  };
+}
 
-    const { code, errors, faultsOf } = await foretoldSwitch(scene);
-    const upgrades = await limit.map(releases, ({ name, chart }) => switchToServerSide(scene, name, chart));
-    const wrong = releases.flatMap(({ name, what }, index) => disagreement(what, faultsOf(name), upgrades[index]));
-    const failed = upgrades.filter((upgrade) => upgrade.code !== 0).length;
-    t.diagnostic(`${RELEASES} releases, of which Helm failed ${failed}; ${wrong.length} foretold wrongly`);
-    assert.deepEqual([...wrong, ...errors], []);
-    assert.equal(code, failed > 0 ? 1 : 0);
-  },
-);
+test('health faults exactly the releases that real Helm fails to upgrade', needsKubernetes(27), async (t) => {
+  const scene = await newScene();
+  await scene.create(crd);
+  await scene.resource(make());
+  const { below, pick } = seededRandom();
+  const dealers = [false, true].map(() => [QUIRKS, EDITS].map((table) => dealer(Object.keys(table), below)));
+  const releases = Array.from({ length: RELEASES }, (_, index) => {
+    const switches = index % 3 > 0;
+    const [nextQuirk, nextEdit] = dealers[Number(switches)];
+    // One cause at a time, or a failure that is foretold would hide one that is not.
+    const quirk = index % 2 ? nextQuirk() : undefined;
+    const edit = quirk ? undefined : nextEdit();
+    // Helm 4 refuses most quirks at once where it installs server-side.
+    const way = pick(quirk ? ['3', '4 client-side'] : ['3', '4 client-side', '4']);
+    const objects = objectsOf(`r${index}`);
+    QUIRKS[quirk]?.(objects);
+    const about = { switches, way, quirk, edit, manager: pick(MANAGERS) };
+    const [helm, chart] = [tools[`helm${way[0]}`], chartWith(Object.values(objects))];
+    return { ...about, name: `r${index}`, what: JSON.stringify(about), objects, helm, chart };
+  });
+  const limit = pLimit(3);
+  await limit.map(releases, async ({ name, way, edit, manager, objects, helm, chart, what }) => {
+    const flags = way === '4 client-side' ? ['--server-side=false'] : [];
+    const { code, stderr } = await scene.exec(helm, ['install', name, chart, ...flags]);
+    assert.equal(code, 0, what + stderr);
+    const [key, ...changes] = EDITS[edit] ?? [];
+    for (const change of changes) await scene.edit(objects[key], change, manager);
+    if (objects.role) await eventually(async () => (await scene.get(objects.role)).rules.length > 0);
+  });
+
+  const [asItIs, switched] = [await foretold(scene), await foretold(scene, '--server-side')];
+  const upgrades = await limit.map(releases, async ({ name, switches, helm, chart, what }) => {
+    const upgrade = await (switches
+      ? switchToServerSide(scene, name, chart)
+      : scene.exec(helm, ['upgrade', name, chart]));
+    // Without the flag, a warning is of what a later change would meet.
+    const faults = switches
+      ? switched.faultsOf(name)
+      : asItIs.faultsOf(name).filter(({ severity }) => severity === 'error');
+    return { switches, hasFailed: upgrade.code !== 0, wrong: disagreement(what, faults, upgrade) };
+  });
+  for (const [way, group] of groupBy(upgrades, ({ switches }) => (switches ? 'server-side' : 'in their own way')))
+    t.diagnostic(
+      `${group.length} upgraded ${way}, of which Helm failed ${group.filter(({ hasFailed }) => hasFailed).length}`,
+    );
+  for (const { objects } of releases)
+    for (const object of [objects.crd, objects.role]) if (object) await scene.delete(object);
+  await scene.delete(crd);
+  assert.deepEqual([...upgrades.flatMap(({ wrong }) => wrong), ...asItIs.errors, ...switched.errors], []);
+  assert.equal(switched.code, Number(releases.some(({ name }) => switched.faultsOf(name).length > 0)));
+});

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { chartPairsIn, corpusControlPlane, installOlder } from '../support/corpus.ts';
-import { disagreement, foretoldSwitch, switchToServerSide } from '../support/switch.ts';
+import { disagreement, foretold, switchToServerSide } from '../support/switch.ts';
 
 const folder = process.env.CORPUS;
 assert.ok(folder, 'usage: npm run switch -- DIR');
@@ -14,7 +14,7 @@ test('public charts', async (t) => {
     await t.test(pair.name, async () => {
       const scene = await installOlder(plane, pair, 3);
       const upgradeAsForetold = async (what) => {
-        const { faultsOf, errors } = await foretoldSwitch(scene);
+        const { faultsOf, errors } = await foretold(scene, '--server-side');
         const upgrade = await switchToServerSide(scene, pair.name, pair.older, ['--no-hooks', ...pair.args]);
         await scene.kubectl('delete', 'apiservice', '-l', 'app.kubernetes.io/managed-by=Helm');
         assert.deepEqual([...disagreement(what, faultsOf(pair.name), upgrade), ...errors], []);

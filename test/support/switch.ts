@@ -2,8 +2,8 @@
 import { tools } from './lab.ts';
 
 /** For each release of the scene's namespace, the findings that count. Also the exit code. */
-export async function foretoldSwitch(scene) {
-  const { json, code } = await scene.runJson(['health', '--server-side', '-n', scene.namespace]);
+export async function foretold(scene, ...flags) {
+  const { json, code } = await scene.runJson(['health', ...flags, '-n', scene.namespace]);
   const faults = json.findings.filter(({ severity }) => severity !== 'info');
   return { code, errors: json.errors, faultsOf: (name) => faults.filter(({ release }) => release === name) };
 }

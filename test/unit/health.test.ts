@@ -5,7 +5,7 @@ import { findStaleOwners } from '../../src/compare/stale-owners.ts';
 import { isRemovedBy } from '../../src/health/apis.ts';
 import { weighed } from '../../src/health/check.ts';
 import { unfinishedOperation } from '../../src/health/records.ts';
-import { isStalled } from '../../src/health/workloads.ts';
+import { isStalled, withoutReplaced } from '../../src/health/workloads.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
 import { deployment, job } from '../support/objects.ts';
@@ -45,6 +45,16 @@ for (const [what, make, minutes, container, expected] of [
   ['an image that cannot be pulled', deployment, 0, { state: { waiting: { reason: 'ErrImagePull' } } }, true],
   ['a second try after one crash', deployment, 1, crashed(1, { running: {} }), false],
   ['a crash loop, between two crashes', deployment, 1, crashed(4, { running: {} }), true],
+  [
+    'an old pod that restarts after a long run',
+    deployment,
+    1,
+    {
+      ...crashed(4, { running: {} }),
+      lastState: { terminated: { exitCode: 1, startedAt: ago(9000), finishedAt: ago(1) } },
+    },
+    false,
+  ],
   ['a long Job', job, 300, {}, false],
   ['a Job that will try again', job, 1, { state: { terminated: { exitCode: 1 } } }, false],
 ]) {
@@ -55,6 +65,17 @@ for (const [what, make, minutes, container, expected] of [
     const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { creationTimestamp: ago(minutes) }, spec, status };
     const fault = faultOf(pod);
     assert.equal(isStalled(workload, { maker: workload, pods: [pod] }, fault && { fault, pod }, NOW), expected);
+  });
+}
+
+for (const [newestFirst, left] of [
+  ['Pending Failed Running Failed', 'Pending Running'],
+  ['Failed Running', 'Failed Running'],
+  ['Failed Failed', 'Failed Failed'],
+]) {
+  test(`of the pods ${newestFirst}, those that nothing has replaced are ${left}`, () => {
+    const { pods } = withoutReplaced({ pods: newestFirst.split(' ').map((phase) => ({ status: { phase } })) });
+    assert.equal(pods.map(({ status }) => status.phase).join(' '), left);
   });
 }
 

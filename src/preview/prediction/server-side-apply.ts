@@ -53,7 +53,9 @@ export function applyServerSide(
       }));
   const apply = new Apply(next, entries.length === 0);
   const stored = apply.merge(next, live, { path: [], shape, helms: claims(true), others: claims(false) }) as KubeObject;
-  return { stored, conflicts: apply.conflicts };
+  // Where the status is a subresource, the server takes none from an apply.
+  const ignoresStatus = entries.some(({ subresource }) => subresource === 'status');
+  return { stored, conflicts: apply.conflicts.filter(({ path }) => !ignoresStatus || path[0] !== 'status') };
 }
 
 class Apply {

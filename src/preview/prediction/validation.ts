@@ -6,10 +6,9 @@ import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
 import { unique } from '../../core/collections.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
-import { dig, isObject, listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { dig, listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import type { FieldPath, ListElement } from '../../manifest/field-path.ts';
 import { elementLabel } from '../../manifest/field-path.ts';
-import { isCrd } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, podSpecPathOf, selects } from '../../manifest/pod-spec.ts';
@@ -143,9 +142,7 @@ export function findUnfit(root: KubeObject, rootShape: Shape): { undeclared: Fie
       visit(item, element, [...path, step]);
     }
   }
-  // A claim template may carry a status, and a CRD's schema is too large to be worth the walk.
-  const { spec, ...rest } = comparablePart(root);
-  const { volumeClaimTemplates: _claims, ...checked } = objectAt(spec);
-  if (!isCrd(root)) visit(isObject(spec) ? { ...rest, spec: checked } : rest, rootShape, []);
+  // Our tables have no status, so one counts as undeclared until the server's schema is asked.
+  visit({ ...comparablePart(root), ...(root.status !== undefined && { status: root.status }) }, rootShape, []);
   return found;
 }

@@ -13,7 +13,7 @@ import { riskOf } from '../risk.ts';
 import type { Scene } from '../scene.ts';
 import { backendsOf, isBehind, servicesUsedBy } from './graph.ts';
 
-const isWebhookConfiguration = (object: KubeObject) =>
+export const isWebhookConfiguration = (object: KubeObject) =>
   /WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(object));
 
 const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
@@ -49,7 +49,7 @@ export function findUnansweredWebhooks(scene: Scene): Risk[] {
 }
 
 /** Conditions are CEL, which only the server can judge. */
-const mustAnswer = (webhook: Json) =>
+export const mustAnswer = (webhook: Json) =>
   own(webhook, 'failurePolicy') !== 'Ignore' && listAt(webhook, 'matchConditions').length === 0;
 
 function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Scene): boolean {
