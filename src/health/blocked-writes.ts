@@ -26,6 +26,11 @@ interface DeadWebhook {
 
 const BLOCKED = { id: 'release-blocked', severity: 'error', breaks: 'upgrade' } as const;
 const namesOf = (writes: Write[]) => someOf(writes.map(({ object }) => nameOf(object)));
+const bareNamespace = (name: string): KubeObject => ({
+  apiVersion: NAMESPACES.apiVersion,
+  kind: NAMESPACES.kind,
+  metadata: { name, labels: { 'kubernetes.io/metadata.name': name } },
+});
 
 /** One serves all releases. What this user may not read is passed over, since a team may read none of it. */
 export class BlockedWrites {
@@ -69,7 +74,8 @@ export class BlockedWrites {
     const namespaces = dead.length > 0 ? await this.namespaces() : undefined;
     const meets = (webhook: Json, write: Write) => {
       const { object, live, resource } = write;
-      const namespace = namespaces?.get(object.metadata.namespace ?? '');
+      const name = object.metadata.namespace;
+      const namespace = name ? (namespaces?.get(name) ?? bareNamespace(name)) : undefined;
       const admitted = { recorded: object, live: live ?? object, plural: resource.plural, namespace };
       const { onCreate, onUpdate } = interceptedWrites([webhook], admitted);
       return !isWebhookConfiguration(object) && (live ? onUpdate && isSent(write) : onCreate);

@@ -10,6 +10,7 @@ import { folderWith, tools } from '../support/lab.ts';
 import { kubeconfigOf } from '../support/two-clusters.ts';
 import { floorOf } from './floor.ts';
 import './growth.ts';
+import './health.ts';
 import './watch-rounds.ts';
 import './plan.ts';
 import { cloneRelease } from './fleet.ts';

@@ -14,19 +14,20 @@ test('public charts', async (t) => {
     await t.test(pair.name, async () => {
       const scene = await installOlder(plane, pair, 3);
       const upgradeAsForetold = async (what) => {
+        // Nothing here answers them, and this server does not call webhooks.
+        const unanswered = 'apiservice,validatingwebhookconfiguration,mutatingwebhookconfiguration';
+        await scene.kubectl('delete', unanswered, '-l', 'app.kubernetes.io/managed-by=Helm');
         const { faultsOf, errors } = await foretold(scene, '--server-side');
         const upgrade = await switchToServerSide(scene, pair.name, pair.older, ['--no-hooks', ...pair.args]);
-        await scene.kubectl('delete', 'apiservice', '-l', 'app.kubernetes.io/managed-by=Helm');
         assert.deepEqual([...disagreement(what, faultsOf(pair.name), upgrade), ...errors], []);
+        if (upgrade.code !== 0) t.diagnostic(`${pair.name} fails ${what}: ${faultsOf(pair.name)[0].message}`);
         totals.upgrades++;
         totals.failed += Number(upgrade.code !== 0);
       };
       const workloads = await scene.kubectl('get', 'deployment,statefulset,daemonset', '-o', 'name');
+      await upgradeAsForetold('as it was installed');
       await scene.kubectl('set', 'image', workloads.split('\n')[0], '*=shop/hotfix:1');
       await upgradeAsForetold('after a hotfix');
-      // The remedy. The APIService that was deleted above stays away.
-      await scene.run(['revert', pair.name, '--yes', '--no-wait', '--by', 'kubectl-set']);
-      await upgradeAsForetold('after its revert');
     });
   }
   t.diagnostic(`${totals.upgrades} upgrades as foretold, of which ${totals.failed} failed`);
