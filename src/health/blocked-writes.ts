@@ -16,7 +16,7 @@ import { isWebhookConfiguration, mustAnswer } from '../risk/needs/webhooks.ts';
 import type { HealthFinding } from './model.ts';
 
 /** Without `live`, a creation. */
-export type Write = Observed & { resource: Resource };
+export type ComingWrite = Observed & { resource: Resource };
 
 interface DeadWebhook {
   configuration: KubeObject;
@@ -25,7 +25,7 @@ interface DeadWebhook {
 }
 
 const BLOCKED = { id: 'release-blocked', severity: 'error', breaks: 'upgrade' } as const;
-const namesOf = (writes: Write[]) => someOf(writes.map(({ object }) => nameOf(object)));
+const namesOf = (writes: ComingWrite[]) => someOf(writes.map(({ object }) => nameOf(object)));
 const bareNamespace = (name: string): KubeObject => ({
   apiVersion: NAMESPACES.apiVersion,
   kind: NAMESPACES.kind,
@@ -47,11 +47,11 @@ export class BlockedWrites {
   }
 
   /** `isSent` says whether Helm sends anything for an object that exists. */
-  async among(writes: Write[], isSent: (write: Write) => boolean): Promise<HealthFinding[]> {
+  async among(writes: ComingWrite[], isSent: (write: ComingWrite) => boolean): Promise<HealthFinding[]> {
     return [...(await this.withoutNamespace(writes)), ...(await this.unanswered(writes, isSent))];
   }
 
-  private async withoutNamespace(writes: Write[]): Promise<HealthFinding[]> {
+  private async withoutNamespace(writes: ComingWrite[]): Promise<HealthFinding[]> {
     const creations = writes.filter(({ object, live }) => !live && object.metadata.namespace);
     const namespaces = creations.length > 0 && (await this.namespaces());
     if (!namespaces) return [];
@@ -69,10 +69,10 @@ export class BlockedWrites {
     });
   }
 
-  private async unanswered(writes: Write[], isSent: (write: Write) => boolean): Promise<HealthFinding[]> {
+  private async unanswered(writes: ComingWrite[], isSent: (write: ComingWrite) => boolean): Promise<HealthFinding[]> {
     const dead = await this.deadWebhooks();
     const namespaces = dead.length > 0 ? await this.namespaces() : undefined;
-    const meets = (webhook: Json, write: Write) => {
+    const meets = (webhook: Json, write: ComingWrite) => {
       const { object, live, resource } = write;
       const name = object.metadata.namespace;
       const namespace = name ? (namespaces?.get(name) ?? bareNamespace(name)) : undefined;

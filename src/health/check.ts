@@ -32,6 +32,8 @@ export class HealthCheck {
   private readonly findings: HealthFinding[] = [];
   /** By the release's label. */
   private readonly rows = new Map<string, ReleaseHealth>();
+  /** What could not be read of each, by the same key. */
+  private readonly gapsOf = new Map<string, Gaps>();
   private readonly shared = new SharedObjects();
   private readonly blocked: BlockedWrites;
   private readonly unready: UnreadyWorkload[] = [];
@@ -115,6 +117,10 @@ export class HealthCheck {
     for (const [release, findings] of await Promise.all(examining)) this.add(release, findings);
     for (const finding of [...this.shared.findings(), ...(await checkWorkloads(scope, this.unready))])
       this.findings.push(finding);
+    for (const [label, { messages }] of this.gapsOf) {
+      if (messages.length > 0) (this.rows.get(label) as ReleaseHealth).result = 'incomplete';
+      scope.gaps.messages.push(...messages);
+    }
   }
 
   private async examine({ current, ...inspection }: Inspection): Promise<HealthFinding[]> {
@@ -124,6 +130,7 @@ export class HealthCheck {
     const inspected: Inspected = { ...inspection, current };
     const row = this.rows.get(releaseLabel(release)) as ReleaseHealth;
     const gaps = new Gaps();
+    this.gapsOf.set(releaseLabel(release), gaps);
     // The record does not say which object one with only a generateName became.
     for (const { object, error: cause } of observed)
       if (cause && object.metadata.name) gaps.messages.push(`${nameOf(object)}: ${cause}`);
@@ -131,7 +138,7 @@ export class HealthCheck {
     // An operation that was seen running may well end during the check.
     if (error && !(isRunning && error === MOVED_ON)) gaps.messages.push(`${releaseLabel(release)}: ${error}`);
     this.shared.add(inspected);
-    this.unready.push(...unreadyWorkloads(inspected));
+    this.unready.push(...unreadyWorkloads(inspected, gaps));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
     const isSettled = !isRunning && error !== MOVED_ON;
@@ -145,8 +152,6 @@ export class HealthCheck {
       asksOneQuestion(scope) ? neverCreated(inspected) : [],
     ];
     const lists = await Promise.all(checks.map((check) => gaps.attempt(releaseLabel(release), Promise.resolve(check))));
-    if (gaps.messages.length > 0) row.result = 'incomplete';
-    scope.gaps.messages.push(...gaps.messages);
     const findings = lists.flatMap((list) => list ?? []);
     return isSettled ? findings : findings.map((finding) => ({ ...finding, repair: undefined }));
   }

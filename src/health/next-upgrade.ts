@@ -26,12 +26,12 @@ import { deletesPredecessor, locateHooks } from '../release/hooks.ts';
 import { HOOK_IN_THE_WAY, isStaleConflict, NO_PATCH } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
-import { applierOf, handOverStep, staleOwnersFor } from '../run/hand-over.ts';
+import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
 import { runsOnUpgrade } from './apis.ts';
-import type { BlockedWrites, Write } from './blocked-writes.ts';
+import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
 
-const isJudgeable = <T extends Observed>(entry: T): entry is T & Write => !entry.error && isServed(entry);
+const isJudgeable = <T extends Observed>(entry: T): entry is T & ComingWrite => !entry.error && isServed(entry);
 const FAILS = { severity: 'error', breaks: 'upgrade' } as const;
 const MOST_NAMED = 5;
 
@@ -60,7 +60,7 @@ export class NextUpgrade {
     const observed = this.inspected.observed.filter(isJudgeable);
     const due = current.hooks.filter(runsOnUpgrade);
     const hooks = (await locateHooks(this.scope.snapshot.cluster, due, current.release.namespace)).filter(isJudgeable);
-    const isSent = ({ object, live = object }: Write) =>
+    const isSent = ({ object, live = object }: ComingWrite) =>
       this.method.kind === 'apply' || sendsPatch({ next: object, recorded: object, live }, this.method);
     const lists = await Promise.all([
       ...observed.map((entry) => inSlices(() => this.checkObject(entry, drift.get(identityOf(entry.object))))),
@@ -71,12 +71,12 @@ export class NextUpgrade {
     return lists.flat();
   }
 
-  private async checkObject(entry: Write, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
+  private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
     const { object, live } = entry;
     const unfit = await this.unfitFields(entry);
     if (!live) return unfit;
     const drift = diff?.findings ?? [];
-    const method = { ...this.method, manager: this.method.takesOver ? undefined : applierOf(live)?.manager };
+    const method = { ...this.method, manager: this.method.takesOver ? undefined : lastApplyOf(live)?.manager };
     if (drift.length === 0 && !diff?.state && isLeftAlone({ ...entry, recorded: object }, method)) return unfit;
 
     const shape = await this.shapeOf(entry);
@@ -96,11 +96,11 @@ export class NextUpgrade {
     return [...unfit, ...told.map((failure) => this.failing(failure, live, drift)), ...stale];
   }
 
-  private async shapeOf({ object, resource }: Write): Promise<Shape> {
+  private async shapeOf({ object, resource }: ComingWrite): Promise<Shape> {
     return builtinShape(object) ?? (await this.scope.snapshot.schemas.shapeOf(resource)) ?? shapeOf(object);
   }
 
-  private async unfitFields(entry: Write): Promise<HealthFinding[]> {
+  private async unfitFields(entry: ComingWrite): Promise<HealthFinding[]> {
     if (this.method.kind !== 'apply') return [];
     const { object, resource } = entry;
     const { repeated, undeclared: suspected } = findUnfit(object, await this.shapeOf(entry));
@@ -129,7 +129,7 @@ export class NextUpgrade {
       }));
   }
 
-  private staleOwners({ object, resource, live }: Write & { live: KubeObject }, shape: Shape): HealthFinding[] {
+  private staleOwners({ object, resource, live }: ComingWrite & { live: KubeObject }, shape: Shape): HealthFinding[] {
     const { release: stored, current } = this.inspected;
     const step = { ...handOverStep(resource, object, current), isBeforeSwitch: true, shape };
     const owners = belongsTo(live, stored) ? staleOwnersFor(live, step) : [];
@@ -165,7 +165,7 @@ export class NextUpgrade {
   }
 
   /** Helm makes a hook anew, unless its delete policy lets the last run's object stay. */
-  private async leftHooks(hooks: (LocatedHook & Write)[]): Promise<HealthFinding[]> {
+  private async leftHooks(hooks: (LocatedHook & ComingWrite)[]): Promise<HealthFinding[]> {
     const { snapshot, gaps } = this.scope;
     const applies = this.method.kind === 'apply';
     const staying = hooks.filter(({ hook, object }) => object.metadata.name && !deletesPredecessor(hook));

@@ -1,6 +1,7 @@
 // Workloads that are not ready: a rollout that is under way, or a cause that will not pass by itself.
 import pLimit from 'p-limit';
 import { isForbidden, unless } from '../cluster/api-error.ts';
+import type { Gaps } from '../cluster/gaps.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
 import { groupBy, once, unique } from '../core/collections.ts';
@@ -23,6 +24,8 @@ import { PATIENCE_MS } from './records.ts';
 export interface UnreadyWorkload {
   release: ReleaseName;
   live: KubeObject;
+  /** Its release's. */
+  gaps: Gaps;
 }
 
 // The server goes through a whole namespace for each workload's pods and events, so beyond this many one list serves all.
@@ -33,10 +36,10 @@ const WORKLOADS_AT_ONCE = 16;
 const RESTARTS_THAT_MAKE_A_LOOP = 2;
 
 /** Another kind counts once it says that it has failed, since waiting may be its usual state, as for an unused claim. */
-export function unreadyWorkloads({ current: { release }, observed }: Inspected): UnreadyWorkload[] {
+export function unreadyWorkloads({ current: { release }, observed }: Inspected, gaps: Gaps): UnreadyWorkload[] {
   return observed.flatMap(({ live }) => {
     const state = live && verdictOf(live).state;
-    return live && (state === 'failed' || (state === 'waiting' && runsPods(live))) ? { release, live } : [];
+    return live && (state === 'failed' || (state === 'waiting' && runsPods(live))) ? { release, live, gaps } : [];
   });
 }
 
@@ -98,10 +101,10 @@ function unreadySince(pod: KubeObject): number {
 }
 
 export async function checkWorkloads(scope: ReleaseScope, workloads: UnreadyWorkload[]): Promise<HealthFinding[]> {
-  const { snapshot, gaps, now } = scope;
+  const { snapshot, now } = scope;
   const reader = readerFor(snapshot, workloads);
   const limit = pLimit(WORKLOADS_AT_ONCE);
-  const judged = await limit.map(workloads, async ({ release, live }) => {
+  const judged = await limit.map(workloads, async ({ release, live, gaps }) => {
     const pods = await gaps.attempt(
       `the pods in ${live.metadata.namespace}`,
       reader.podsOf(live).then(withoutReplaced),

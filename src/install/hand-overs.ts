@@ -35,7 +35,7 @@ export function handOversAfterHelm({ targets, method, request }: Upgrade): Step[
     const { shape } = prediction;
     if (findStaleOwners(object, live, method.takesOver, shape).length === 0) return [];
     const description = `hand back to Helm the fields of ${nameOf(object, request.namespace)} that others own with the chart's value`;
-    const installer = { storage: 'helm3', operation: 'Apply' } as const;
+    const installer = { storage: 'helm3', operation: 'Apply', manager: method.manager ?? 'helm' } as const;
     return [{ action: 'hand-over', resource, recorded: object, kept: [], installer, shape, description }];
   });
 }

@@ -47,8 +47,8 @@ export function staleOwnersFor(live: KubeObject, step: HandOverStep): StaleOwner
   return leadsToApply(step) ? findStaleOwners(step.recorded, live, takesOver, step.shape) : [];
 }
 
-/** The installer that applied the object last. A program that embeds Helm applies under its own name. */
-export function applierOf(live: KubeObject): ManagedFieldsEntry | undefined {
+/** The entry of the installer that applied the object last. A program that embeds Helm applies under its own name. */
+export function lastApplyOf(live: KubeObject): ManagedFieldsEntry | undefined {
   const appliers = (live.metadata.managedFields ?? []).filter(
     ({ manager = '', operation, subresource, apiVersion }) =>
       operation === 'Apply' &&
@@ -80,7 +80,10 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
     ({ manager = '', subresource, apiVersion }) =>
       installers.includes(manager) && !subresource && apiVersion === live.apiVersion,
   );
-  const heir = (installer.operation === 'Apply' ? applierOf(live) : undefined) ??
+  const recipient = candidates.find(
+    ({ manager, operation }) => manager === installer.manager && operation === installer.operation,
+  ) ??
+    (installer.operation === 'Apply' ? lastApplyOf(live) : undefined) ??
     candidates.find(({ operation }) => operation === installer.operation) ??
     (leadsToApply(step) ? undefined : candidates[0]) ?? {
       manager: installer.manager ?? (installers.includes(FLUX_MANAGER) ? FLUX_MANAGER : 'helm'),
@@ -95,7 +98,7 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
   const moved: Trail[] = [];
   const others = entries.flatMap((entry) => {
     const { manager = '', fieldsV1 = {}, apiVersion } = entry;
-    if (entry === heir) return [];
+    if (entry === recipient) return [];
     const isPersons = isPersonsTool(manager) && !installers.includes(manager) && apiVersion === live.apiVersion;
     if (!isPersons && !stale.has(entry)) return [entry];
     // Drift that stays must not come to look like the installer's.
@@ -113,7 +116,7 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
     return byFate.has('stays') ? [{ ...entry, fieldsV1: fieldsOf(byFate.get('stays') ?? []) }] : [];
   });
   return moved.length > 0
-    ? [{ ...heir, fieldsV1: fieldsOf([...trailsIn(heir.fieldsV1 ?? {}), ...moved]) }, ...others]
+    ? [{ ...recipient, fieldsV1: fieldsOf([...trailsIn(recipient.fieldsV1 ?? {}), ...moved]) }, ...others]
     : undefined;
 }
 

@@ -257,6 +257,9 @@ describe('health of releases', { concurrency: 3 }, () => {
     const stored = await scene.get(recordRef());
     const planned = await health(scene, '--fix', '--dry-run', ...team);
     assert.deepEqual(planned.lines, ['error release-removed-api', 'error release-missing-crd']);
+    const running = await scene.create(helm3Record(scene, [], { version: 2, info: { status: 'pending-upgrade' } }));
+    assert.deepEqual((await health(scene, '--fix', '--yes', ...team)).json.steps, []);
+    await scene.delete(running);
     assert.deepEqual(await scene.get(recordRef()), stored);
     assert.deepEqual((await health(scene, '--fix', '--yes', ...team)).lines, ['error release-missing-crd']);
     assert.match(await scene.helm('get', 'manifest', 'app'), /Widget/);
@@ -273,6 +276,7 @@ describe('health of releases', { concurrency: 3 }, () => {
     const metadata = { name: 'app', version: '1.0.0' };
     const records = {
       ranged: { chart: { metadata: { ...metadata, kubeVersion: '>= 1.20.0-0, < 1.90.0-0' } } },
+      past: { chart: { metadata: { ...metadata, kubeVersion: '< 1.20.0-0' } } },
       hooked: { hooks: [{ name: 'old', kind: 'VolumeAttributesClass', events: ['pre-delete'], manifest }] },
       defining: { chart: { metadata, files: [{ name: 'crds/old.yaml', data: btoa(crd) }] } },
     };
@@ -280,9 +284,9 @@ describe('health of releases', { concurrency: 3 }, () => {
       await scene.create(helm3Record(scene, [], { name, ...fields }));
     const unhealthy = async (...args) =>
       (await health(scene, ...args)).json.releases.flatMap(({ name, result }) => (result === 'healthy' ? [] : name));
-    assert.deepEqual(await unhealthy(), []);
-    assert.deepEqual(await unhealthy('--kube-version', 'v1.89.3-eks-1'), ['defining', 'hooked']);
-    assert.deepEqual(await unhealthy('--kube-version', '1.90'), ['defining', 'hooked', 'ranged']);
+    assert.deepEqual(await unhealthy(), ['past']);
+    assert.deepEqual(await unhealthy('--kube-version', 'v1.89.3-eks-1'), ['defining', 'hooked', 'past']);
+    assert.deepEqual(await unhealthy('--kube-version', '1.90'), ['defining', 'hooked', 'past', 'ranged']);
     assert.match((await scene.run(['health', '--kube-version', 'next'])).stderr, /such as 1\.35/);
   });
 });
