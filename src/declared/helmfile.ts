@@ -7,7 +7,7 @@ import { type JsonObject, listAt, own, parseJson, stringAt } from '../core/json.
 import { runProgram } from '../core/program.ts';
 import { truncated } from '../core/text.ts';
 import { helmProgram } from '../helm/helm.ts';
-import { type ReleaseName, releaseLabel } from '../manifest/marks.ts';
+import { releaseLabel } from '../manifest/marks.ts';
 import { parseDocuments } from '../manifest/yaml/documents.ts';
 import type { UpgradeContext } from '../preview/model.ts';
 import { previewUninstall } from '../preview/uninstall.ts';
@@ -15,7 +15,7 @@ import { storedRelease } from '../preview/upgrade.ts';
 import { findReleases } from '../release/find.ts';
 import { isInstalled } from '../release/model.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
-import { expectPluginCalls } from './plugin-calls.ts';
+import { expectPluginCalls, type ForcedRelease } from './plugin-calls.ts';
 import { undeclaredReleases } from './undeclared.ts';
 
 const STATE_NAMES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d'];
@@ -31,11 +31,10 @@ export interface HelmfileOptions {
   contextFor(kubeContext: string): Promise<UpgradeContext>;
 }
 
-interface DeclaredRelease extends ReleaseName {
+interface DeclaredRelease extends ForcedRelease {
   isWanted: boolean;
   selector: string;
   file?: string;
-  kubeContext?: string;
 }
 
 /** The state file that `path` is, or holds. */
@@ -51,17 +50,16 @@ export async function planHelmfile(
   options: HelmfileOptions,
 ): Promise<PlanResult> {
   const { cluster, masker } = context.snapshot;
-  const { env, answers } = expectPluginCalls(options.settings);
-  const helmfile = (...args: string[]) =>
-    runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
-
-  const [listed, built, failure, found] = await Promise.all([
-    helmfile('list', '--skip-charts', '--output=json'),
-    helmfile('build'),
-    orUserError(helmfile('diff')),
+  const [listed, built, found] = await Promise.all([
+    runHelmfile(context, state, ['list', '--skip-charts', '--output=json'], options),
+    runHelmfile(context, state, ['build'], options),
     orUserError(findReleases(cluster, {})),
   ]);
   const declared = declaredReleases(listed, built, cluster.connection.namespace, dirname(state));
+  const { env, answers } = expectPluginCalls(options.settings, declared);
+  const helmfile = (...args: string[]) =>
+    runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
+  const failure = await orUserError(helmfile('diff'));
   const contextOf = ({ kubeContext }: DeclaredRelease) => kubeContext || cluster.connection.context;
   const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) => {
     const namesakes = all.filter((answer) => releaseLabel(answer) === releaseLabel(release));
@@ -109,7 +107,11 @@ async function removal(declared: DeclaredRelease, context: UpgradeContext): Prom
 function declaredReleases(listed: string, built: string, defaultNamespace: string, root: string): DeclaredRelease[] {
   const written = parseDocuments(built).flatMap(({ value, text }) => {
     const source = /^# +Source: (.*)/m.exec(text)?.[1];
-    return listAt(value, 'releases').map((release) => ({ release, file: source && relative(root, source) }));
+    return listAt(value, 'releases').map((release) => ({
+      release,
+      defaults: own(value, 'helmDefaults'),
+      file: source && relative(root, source),
+    }));
   });
   const entries = listAt(parseJson(listed.trim() || '[]')) as JsonObject[];
   return entries
@@ -117,7 +119,9 @@ function declaredReleases(listed: string, built: string, defaultNamespace: strin
     .map(({ name, namespace, installed }) => {
       const isIt = ({ release }: (typeof written)[number]) =>
         own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
-      const [{ release, file } = {}] = written.some(isIt) ? written.splice(written.findIndex(isIt), 1) : [];
+      const [{ release, defaults, file } = {}] = written.some(isIt) ? written.splice(written.findIndex(isIt), 1) : [];
+      const isOn = (setting: string) => (own(release, setting) ?? own(defaults, setting)) === true;
+      const syncArgs = listAt(defaults, 'syncArgs').join(' ').split(' ');
       return {
         name: String(name),
         namespace: String(namespace || defaultNamespace),
@@ -125,6 +129,8 @@ function declaredReleases(listed: string, built: string, defaultNamespace: strin
         selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
         file,
         kubeContext: stringAt(release, 'kubeContext'),
+        forceConflicts: isOn('forceConflicts') || syncArgs.includes('--force-conflicts'),
+        forceReplace: isOn('force'),
       };
     });
 }

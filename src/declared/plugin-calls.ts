@@ -4,14 +4,25 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { privateFolder } from '../core/private-folder.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
 import type { PlannedRelease } from './model.ts';
 
 const VARIABLE = 'TILLERLESS_PLAN';
 const SETTINGS = 'settings';
 
-export function expectPluginCalls(settings: object): { env: NodeJS.ProcessEnv; answers(): PlannedRelease[] } {
+/** helmfile gives these two flags to the upgrade alone, and never to the diff. */
+export interface ForcedRelease extends ReleaseName {
+  kubeContext?: string;
+  forceConflicts: boolean;
+  forceReplace: boolean;
+}
+
+export function expectPluginCalls(
+  settings: object,
+  releases: ForcedRelease[],
+): { env: NodeJS.ProcessEnv; answers(): PlannedRelease[] } {
   const { path, write } = privateFolder();
-  write(SETTINGS, stringifyJson(settings));
+  write(SETTINGS, stringifyJson({ settings, releases }));
   const answerIn = (name: string) => parseJson(readFileSync(join(path, name), 'utf8')) as unknown as PlannedRelease;
   return {
     env: { [VARIABLE]: path },
@@ -23,11 +34,13 @@ export function expectPluginCalls(settings: object): { env: NodeJS.ProcessEnv; a
 }
 
 /** `undefined` where `plan` is not the caller. */
-export function callFromPlan<Settings>(): { settings: Settings; answer(release: PlannedRelease): void } | undefined {
+export function callFromPlan<Settings>():
+  | { settings: Settings; releases: ForcedRelease[]; answer(release: PlannedRelease): void }
+  | undefined {
   const folder = process.env[VARIABLE];
   if (!folder) return undefined;
   return {
-    settings: JSON.parse(readFileSync(join(folder, SETTINGS), 'utf8')),
+    ...JSON.parse(readFileSync(join(folder, SETTINGS), 'utf8')),
     answer: (release) => writeFileSync(join(folder, `${randomUUID()}.answer`), stringifyJson(release)),
   };
 }

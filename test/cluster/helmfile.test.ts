@@ -91,6 +91,32 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     await exitsWith(0, apply({}, '--diff-args=--fail-on=failure'));
   });
 
+  test('forceConflicts, which helmfile gives to the upgrade alone, is known to plan, and the plugin asks for it', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith(configMap('{{ .Release.Name }}', { colour: '{{ .Values.colour }}' }));
+    for (const name of ['forced', 'unforced']) {
+      await scene.helm('install', name, chart, '--set', 'colour=blue');
+      await scene.edit(configMap(name), (live) => Object.assign(live.data, { colour: 'green' }));
+    }
+    const forced = { name: 'forced', namespace: scene.namespace, chart, values: [{ colour: 'red' }] };
+    const helmDefaults = { skipDeps: true, forceConflicts: true };
+    const releases = [forced, { ...forced, name: 'unforced', forceConflicts: false }];
+    const folder = folderWith({ 'helmfile.yaml': JSON.stringify({ helmDefaults, releases }) });
+    const { json } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+    assert.deepEqual(
+      json.releases.map(({ name, upgrade }) => `${name} ${upgrade.attention.map(({ id }) => id)}`).sort(),
+      ['forced overwrite', 'unforced failure'],
+    );
+
+    const apply = (...args) =>
+      helmfile(scene, { helmDefaults, releases: [forced] }, ['apply', ...args], {
+        env: { HELM_DIFF_FAIL_ON: 'failure' },
+      });
+    const [advised] = /--diff-args=[\w-]+/.exec(await exitsWith(1, apply()));
+    await exitsWith(0, apply(advised));
+    assert.equal((await scene.get(configMap('forced'))).data.colour, 'red');
+  });
+
   for (const helm of [3, 4]) {
     test(`Helm ${helm}: plan reports every release, with no plugin installed`, async () => {
       const scene = await newScene({ helm });

@@ -53,7 +53,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       const call = callFromPlan<PolicyFlags & { showSecrets: boolean }>();
       if (!call) return compareWithChart(invocation, operands, flags);
       masker.showSecrets = call.settings.showSecrets;
-      call.answer(await planOfUpgrade(invocation, operands, flags, call.settings));
+      call.answer(await planOfUpgrade(invocation, operands, flags, call));
       return { namespace: '', pairs: [] };
     },
   );

@@ -1,7 +1,9 @@
 // From the flags of `upgrade` and `local` to their comparisons.
+
 import { resolveConnection } from '../../cluster/connection.ts';
 import { ifPossible, isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { type PlannedRelease, plannedRelease, UNCHANGED } from '../../declared/model.ts';
+import type { ForcedRelease } from '../../declared/plugin-calls.ts';
 import { Helm, helmProgram } from '../../helm/helm.ts';
 import { betweenCharts } from '../../helm-diff/offline.ts';
 import type { FoundChanges } from '../../helm-diff/pairs.ts';
@@ -59,13 +61,19 @@ export async function planOfUpgrade(
   invocation: Invocation,
   [name, reference]: [string, string],
   flags: UpgradeFlags,
-  settings: PolicyFlags,
+  { settings, releases }: { settings: PolicyFlags; releases: ForcedRelease[] },
 ): Promise<PlannedRelease> {
   const context = await contextOf(invocation, settings);
   const { namespace, context: kubeContext } = context.snapshot.cluster.connection;
   const target = { name, namespace };
+  const namesakes = releases.filter((release) => release.name === name && release.namespace === namespace);
+  const declared = namesakes.find((release) => release.kubeContext === kubeContext) ?? namesakes[0];
   async function plan(): Promise<PlannedRelease> {
-    const found = await comparedIn(context, invocation, [name, reference], flags, true);
+    const forcing = {
+      forceConflicts: flags.forceConflicts || declared?.forceConflicts,
+      forceReplace: declared?.forceReplace,
+    };
+    const found = await comparedIn(context, invocation, [name, reference], { ...flags, ...forcing }, true);
     if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
     const preview = await describeUpgrade(context, await found.upgrade(), found.risks());
     const { upgrade, chart, values = [], result } = preview;
