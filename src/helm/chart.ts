@@ -16,6 +16,8 @@ export interface Chart {
   values?: JsonObject[];
   /** The user's `--values` and `--set` flags, which override `values`. A render's `values` has them as data. */
   valueArgs?: string[];
+  /** `valueArgs` set nothing, as with a file of comments. */
+  areValueArgsEmpty?: boolean;
   /** What an upgrade does with the values of the last revision; absent for Helm's own rule. */
   earlierValues?: 'reset' | 'reuse' | 'reset-then-reuse';
   /** It was written out from a release's record, and so lacks any subchart. */
@@ -106,8 +108,9 @@ export function isLocal({ reference, args }: Chart): boolean {
 /** Whether a render may change the chart's folder. */
 export const updatesDependencies = ({ args }: Chart) => args.includes('--dependency-update');
 
-export function hasValues({ values = [], valueArgs = [] }: Chart): boolean {
-  return values.length + valueArgs.length > 0;
+/** Helm reuses the earlier values where the given ones are empty, whatever flags gave them (pkg/action/upgrade.go). */
+export function hasValues({ values = [], valueArgs = [], areValueArgsEmpty }: Chart): boolean {
+  return values.some((layer) => Object.keys(layer).length > 0) || (valueArgs.length > 0 && !areValueArgsEmpty);
 }
 
 /** The chart with exactly these values over its defaults: none from flags, and none from an earlier revision. */

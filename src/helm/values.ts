@@ -1,7 +1,7 @@
 // The user's values: made readable more than once, and taught to the masker before Helm can quote them.
 import { statSync } from 'node:fs';
 import { cached, once } from '../core/collections.ts';
-import { type Json, parseJson } from '../core/json.ts';
+import { type Json, objectAt, parseJson } from '../core/json.ts';
 import { privateFolder } from '../core/private-folder.ts';
 import { readTextFile } from '../core/text-file.ts';
 import { parseDocuments } from '../manifest/yaml/documents.ts';
@@ -21,9 +21,13 @@ export interface ValueFlags {
 }
 
 const isUrl = (path: string) => /^[a-z][a-z\d+.-]+:\/\//i.test(path);
+const SETS_NOTHING = /^\s*(\{\s*\}\s*)?$/;
 const UNESCAPED_COMMA = /(?<!\\),/;
 
-export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<Chart, 'valueArgs' | 'copies'>> {
+export function prepareValues(
+  flags: ValueFlags,
+  masker: Masker,
+): Required<Pick<Chart, 'valueArgs' | 'areValueArgsEmpty' | 'copies'>> {
   const copies = new Map<string, string>();
   const folder = once(privateFolder);
   const texts = new Map<string, string>();
@@ -35,11 +39,9 @@ export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<
     return copy.replaceAll('\\', '/');
   }
 
-  const files = (flags.values ?? []).flatMap(splitFileList).map((path) => {
-    if (isUrl(path)) return path;
-    learnDocument(read(path), masker);
-    return isStream(path) ? copyOf(path) : path;
-  });
+  const paths = (flags.values ?? []).flatMap(splitFileList);
+  const contents = paths.map((path) => (isUrl(path) ? undefined : learnDocuments(read(path), masker)));
+  const files = paths.map((path) => (!isUrl(path) && isStream(path) ? copyOf(path) : path));
   const setFile = flags.setFile?.map((list) => {
     const assignments = list.split(UNESCAPED_COMMA).map((assignment) => {
       const [key, path] = splitAssignment(assignment);
@@ -65,7 +67,11 @@ export function prepareValues(flags: ValueFlags, masker: Masker): Required<Pick<
     ...flag('set-file', setFile),
     ...flag('set-literal', flags.setLiteral),
   ];
-  return { valueArgs, copies };
+  const { set = [], setString = [], setJson = [], setLiteral = [] } = flags;
+  const areValueArgsEmpty =
+    contents.every((documents) => documents?.every((values) => Object.keys(objectAt(values)).length === 0)) &&
+    [set, setString, setJson, setLiteral, setFile ?? []].flat().every((text) => SETS_NOTHING.test(text));
+  return { valueArgs, areValueArgsEmpty, copies };
 }
 
 function splitFileList(list: string): string[] {
@@ -116,12 +122,16 @@ function learnJson(assignment: string, masker: Masker): void {
   }
 }
 
-function learnDocument(text: string, masker: Masker): void {
+/** Gives the documents, where they can be read. */
+function learnDocuments(text: string, masker: Masker): Json[] | undefined {
   try {
-    for (const { value } of parseDocuments(text, {})) masker.learnValues(value);
+    const documents = parseDocuments(text, {}).map(({ value }) => value);
+    for (const values of documents) masker.learnValues(values);
+    return documents;
   } catch {
     // Helm is the judge of its values. Its verdict may quote them.
     learnSpans(text, masker);
+    return undefined;
   }
 }
 
