@@ -8,7 +8,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { belongsTo, claimedBy } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { embedsObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
-import { survivesPruning } from '../manifest/resource-policy.ts';
+import { outlivesPruning } from '../preview/effects.ts';
 import type { Upgrade, UpgradeRequest, UpgradeTarget } from '../preview/model.ts';
 import type { SourcedObject } from './documents.ts';
 import type { ObjectPair } from './pairs.ts';
@@ -29,7 +29,9 @@ export function livePairs(upgrade: Upgrade, documents: SourcedObject[]): ObjectP
     ...targets.flatMap((target) =>
       pairsOfTarget(target, writtenAs(target.object) ?? namesake(target.object) ?? { object: target.object }, request),
     ),
-    ...dropped.flatMap(({ live }) => (live && !survivesPruning(live) ? { before: { object: tidied(live) } } : [])),
+    ...dropped.flatMap(({ live }) =>
+      live && !outlivesPruning(upgrade, live) ? { before: { object: tidied(live) } } : [],
+    ),
   ];
 }
 

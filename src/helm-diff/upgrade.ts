@@ -80,7 +80,11 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   if (apply.serverSide && (await helm.major()) < 4) apply.serverSide = undefined;
   const again = once(() => (isSameText ? rendering : startEarly(render())));
   const gather = once(async () => ({
-    ...(await gatherUpgrade(context, { ...target, chart, apply, render: () => rendering }, release)),
+    ...(await gatherUpgrade(
+      context,
+      { ...target, chart, apply, render: () => rendering, isAmongOthers: true },
+      release,
+    )),
     renderAgain: again,
   }));
   const risks = once(async () =>

@@ -1,8 +1,8 @@
 import type { RiskResult, SummaryId } from '../compare/result.ts';
 import { someOf } from '../core/text.ts';
 import { displayName } from '../manifest/object.ts';
-import { unservedKinds } from '../preview/crds.ts';
 import type { Upgrade } from '../preview/model.ts';
+import { unservedKinds } from '../preview/unserved.ts';
 import type { Release } from '../release/model.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import { riskLine } from '../risk/risk.ts';
@@ -19,7 +19,18 @@ const LEADS: Partial<Record<SummaryId, string>> = {
 
 export async function upgradeWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[]): Promise<string[]> {
   const grave = risks.filter(({ id }) => LEADS[id]);
-  return [...(await unservedKinds(upgrade)), ...grave.map((risk) => warningOf(risk, upgrade.request.namespace))];
+  return [
+    ...(await unservedKinds(upgrade)),
+    ...grave.map((risk) => warningOf(risk, upgrade.request.namespace)),
+    ...forcingAdvice(upgrade),
+  ];
+}
+
+/** helmfile gives `forceConflicts` to the upgrade alone (pkg/state/state.go, flagsForUpgrade), so we cannot know of it. */
+function forcingAdvice({ targets }: Upgrade): string[] {
+  return targets.some(({ prediction }) => prediction?.failures.some(({ id }) => id === 'conflict'))
+    ? ['if the upgrade gets --force-conflicts, give the diff that flag too; in helmfile: --diff-args=--force-conflicts']
+    : [];
 }
 
 function warningOf({ id, object, message }: RiskResult<SummaryId>, namespace: string): string {
@@ -27,15 +38,13 @@ function warningOf({ id, object, message }: RiskResult<SummaryId>, namespace: st
 }
 
 /** What `--fail-on` stops at. */
-export function stoppingWarnings(
-  { release, request }: Upgrade,
-  risks: RiskResult<SummaryId>[],
-  ids: SummaryId[],
-): string[] {
+export function stoppingWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[], ids: SummaryId[]): string[] {
+  const { release, request } = upgrade;
   const isBlocked = release && isPending(newestRecord(release).status) && ids.includes('failure');
   return [
     ...(isBlocked ? statusWarnings(release) : []),
     ...risks.filter(({ id }) => ids.includes(id)).map((risk) => warningOf(risk, request.namespace)),
+    ...(ids.includes('failure') ? forcingAdvice(upgrade) : []),
   ];
 }
 

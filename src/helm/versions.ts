@@ -1,4 +1,4 @@
-// What differs between the versions of Helm that we support. test/cluster/helm-versions.test.ts holds each row to real Helm.
+// What differs between the versions of Helm that we support. test/cluster/helm-versions.test.ts holds the rows to real Helm.
 
 interface Behaviour {
   /** The first version that behaves so. */
@@ -22,6 +22,8 @@ export const HELM_BEHAVIOURS = {
   watches: { from: '4.0.0', source: 'pkg/kube/statuswait.go' },
   /** The watch spans all namespaces as soon as the objects are not all in one. */
   watchesClusterWide: { from: '4.0.0', until: '4.0.5', source: 'pkg/kube/statuswait.go, wait; 3dd54ed0b' },
+  /** Without --wait, a first install goes on before the cluster serves what is in crds/, and fails now and then. */
+  skipsWaitForCrds: { from: '4.0.0', until: '4.3.1', source: 'pkg/action/install.go, installCRDs' },
   /** A server-side apply sends an adopted object as it is live, and not as the chart has it. */
   appliesAdoptedAsLive: { from: '4.0.0', until: '4.0.1', source: 'pkg/action/validate.go, requireAdoption; 855ebb688' },
   /** An object whose apiVersion changes is taken for two, and pruned as the old one. */

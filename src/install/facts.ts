@@ -8,9 +8,10 @@ import { hasValues, withValuesBelow } from '../helm/chart.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, splitApiVersion } from '../manifest/object.ts';
 import type { DueHook } from '../preview/extras.ts';
-import { readExtras } from '../preview/extras.ts';
+import { readExtras, sendsCrds } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade } from '../preview/model.ts';
 import { subjectOf } from '../preview/risks.ts';
+import { findUnserved } from '../preview/unserved.ts';
 import { gatherUpgrade } from '../preview/upgrade.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
 import type { Release, Revision } from '../release/model.ts';
@@ -49,9 +50,12 @@ export async function gatherInstall(
   ]);
   const { hooks, crds } = extras;
   const written = [...upgrade.targets, ...hooks, ...crds];
-  const [shippedCrds, absentNamespaces] = await Promise.all([
-    written.every((entry) => isServed(entry) || entry.error) ? [] : upgrade.allCrds(),
+  const [unserved, absentNamespaces, helmAwaitsCrds] = await Promise.all([
+    findUnserved(upgrade, extras),
     findAbsentNamespaces(snapshot.cluster, upgrade, written),
+    sendsCrds(upgrade).then(
+      async (sends) => sends && (request.apply.wait || !(await context.helm.behaves('skipsWaitForCrds'))),
+    ),
   ]);
   const interrupted = release && wasInterrupted(release, request) && hooks.some(({ live }) => live);
   const interruptedHooks = interrupted
@@ -66,7 +70,8 @@ export async function gatherInstall(
     runsHooks,
     leftoverHooks,
     interruptedHooks,
-    shippedCrds,
+    unserved,
+    helmAwaitsCrds,
     absentNamespaces,
     rewrites,
     migration,

@@ -1,8 +1,8 @@
 import type { Operation, ReleaseResult, RiskResult, SummaryId } from '../compare/result.ts';
 import type { ApplyOptions } from '../helm/chart.ts';
-import type { KubeObject } from '../manifest/object.ts';
 import type { DueHook, HelmExtras } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
+import type { Unserved } from '../preview/unserved.ts';
 import type { ObjectReadiness } from '../readiness/tracker.ts';
 import type { Hook, Release } from '../release/model.ts';
 import type { RunOptions, User } from '../run/runner.ts';
@@ -40,8 +40,9 @@ export interface InstallFacts extends HelmExtras {
   leftoverHooks: DueHook[];
   /** The hooks that an interrupted run had started. */
   interruptedHooks: Hook[];
-  /** All of `crds/`, where some kind is not served yet. */
-  shippedCrds: KubeObject[];
+  unserved: Unserved[];
+  /** At a first install, Helm goes on only once the cluster serves what is in `crds/`. */
+  helmAwaitsCrds: boolean;
   absentNamespaces: string[];
   /** Stored manifests that Helm could not work from. */
   rewrites: RecordRewrite[];

@@ -1,16 +1,12 @@
 // What the release needs before its objects can be made, and which of that it brings itself.
-import type { Located } from '../cluster/live-objects.ts';
-import { isServed } from '../cluster/live-objects.ts';
 import { CRDS, NAMESPACES } from '../cluster/resource.ts';
-import { schemaFromCrd } from '../compare/schema-shapes.ts';
-import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
-import { groupKind, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
-import { removalOf } from '../manifest/removed-apis.ts';
+import { identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import type { UpgradeTarget } from '../preview/model.ts';
 import { fieldsNeedingNewerCrd } from '../preview/prediction/predict-upgrade.ts';
-import { STALE_CRD, staleCrdRemedy } from '../risk/failures.ts';
-import type { Cause, Obstacle } from '../risk/risk.ts';
+import { missingKind } from '../preview/unserved.ts';
+import { STALE_CRD } from '../risk/failures.ts';
+import type { Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf } from '../risk/risk.ts';
 import type { Plan, Step } from '../run/steps.ts';
 import { joinPlans } from '../run/steps.ts';
@@ -45,22 +41,14 @@ export function planNamespaces({ upgrade: { request, targets }, hooks, absentNam
 // Under Helm's name, since Helm adopts these, and its later applies must not conflict with us.
 const AS_HELM = { manager: 'helm', ifAbsent: true };
 
-/** Helm resolves every kind before it creates anything, apart from crds/ at a first install. */
-export function planKinds({ upgrade, hooks, crds, shippedCrds, crdUpgrades }: InstallFacts): Plan {
-  const { targets, inspection, method } = upgrade;
-  const templated = targets.map(({ object }) => object).filter(isCrd);
-  const extras: Located[] = [...hooks, ...crds];
+/** A CRD that the chart brings is created ahead of Helm, unless Helm itself creates it in time and waits for it. */
+export function planKinds({ upgrade: { targets, method }, unserved, helmAwaitsCrds }: InstallFacts): Plan {
   const obstacles = targets.flatMap(staleCrdObstacle);
   const early = new Set<KubeObject>();
-  for (const entry of [...targets, ...extras].filter((entry) => !isServed(entry) && !entry.error)) {
-    const defines = (crd: KubeObject) =>
-      isCrd(crd) && kindDefinedBy(crd) === groupKind(entry.object) && schemaFromCrd(crd, entry.object);
-    if (extras.includes(entry) && [...templated, ...extras.map(({ object }) => object)].some(defines)) continue;
-    if (crdUpgrades.some(({ object }) => defines(object))) continue;
-    const crd = [...templated, ...shippedCrds].find(defines);
-    if (!crd || entry.resource)
-      obstacles.push(riskOf(KIND_MISSING, entry.object, { ...entry, chartHasIt: crd !== undefined }));
-    else if (inspection || !shippedCrds.includes(crd)) early.add(crd);
+  for (const entry of unserved) {
+    const { crd, resource, isCrdInTime, isCrdTemplated } = entry;
+    if (!crd || resource) obstacles.push(...(isCrdInTime ? [] : [missingKind(entry)]));
+    else if (!isCrdInTime || isCrdTemplated || !helmAwaitsCrds) early.add(crd);
   }
   const steps = [...early].map((object): Step => {
     const description = `create ${nameOf(object)} ahead of the objects that need it`;
@@ -74,14 +62,3 @@ function staleCrdObstacle(target: UpgradeTarget): Obstacle[] {
   const paths = fieldsNeedingNewerCrd(target);
   return paths.length > 0 ? [riskOf(STALE_CRD, target.object, { paths })] : [];
 }
-
-const KIND_MISSING: Cause<Located & { chartHasIt: boolean }, 'missing-crd'> = {
-  id: 'missing-crd',
-  message: ({ object, resource }) =>
-    `the cluster does not serve ${object.kind} in ${object.apiVersion}${resource ? `, only in ${resource.apiVersion}` : ''}`,
-  remedy({ object, chartHasIt }, wording) {
-    const removal = removalOf(object);
-    if (removal) return `Kubernetes 1.${removal.minor} removed it; use a newer chart`;
-    return chartHasIt ? staleCrdRemedy(wording) : 'install its CRD first, or switch the object off in the values';
-  },
-};

@@ -1,4 +1,3 @@
-import { isServed } from '../cluster/live-objects.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
 import { areControllers } from '../compare/expected.ts';
 import { asFinding } from '../compare/findings.ts';
@@ -6,10 +5,8 @@ import { installersOf, managersOf } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { unique } from '../core/collections.ts';
-import { kindDefinedBy } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { groupKind, refOf } from '../manifest/object.ts';
+import { refOf } from '../manifest/object.ts';
 import type { Upgrade, UpgradeContext } from './model.ts';
 
 /** From the cluster to the chart's `crds/`, as the upgrade's other changes read. */
@@ -56,20 +53,4 @@ export function withControllersWrites(shipped: KubeObject, live: KubeObject): Ku
 /** Labels, annotations and an injected CA do not make a CRD out of date. */
 function isOthersAddition({ path, change }: Change): boolean {
   return path.at(-1) === 'caBundle' || (change === 'added' && path[0] === 'metadata');
-}
-
-/** Not a failure for sure, since another release may bring the CRD first. */
-export async function unservedKinds({ targets, allCrds, inspection, request }: Upgrade): Promise<string[]> {
-  const unserved = targets.filter((target) => !target.error && !isServed(target)).map(({ object }) => object);
-  // The helm program creates what is in crds/ only at an install.
-  const coming = new Set(
-    unserved.length > 0 && (!inspection || request.deployer) ? (await allCrds()).map(kindDefinedBy) : [],
-  );
-  return unique(
-    unserved
-      .filter((object) => !coming.has(groupKind(object)))
-      .map(
-        ({ kind, apiVersion }) => `the upgrade will fail unless the cluster serves ${kind} in ${apiVersion} by then`,
-      ),
-  );
 }

@@ -15,7 +15,7 @@ export type DueHook = Observed & LocatedHook;
 export interface HelmExtras {
   /** Those that will run, with whatever has their names now. */
   hooks: DueHook[];
-  /** Those of `crds/` that Helm will send. */
+  /** Those of `crds/`, of subcharts too, that Helm will create or change. */
   crds: Observed[];
   /** Under `--upgrade-crds`: those of `crds/` that the cluster lacks, or has otherwise. */
   crdUpgrades: Observed[];
@@ -36,10 +36,14 @@ export async function dueHooks(snapshot: Snapshot, hooks: LocatedHook[], operati
   return [...named, ...due.filter(({ object }) => !object.metadata.name)];
 }
 
+/** Whether Helm sends anything of `crds/`, if only to find that it exists. */
+export const sendsCrds = async ({ inspection, request, allCrds }: Upgrade) =>
+  !inspection && !request.chart.skipCrds && (await allCrds()).length > 0;
+
 /** At a first install Helm 3 passes over a CRD that exists, and a server-side Helm 4 applies over it. */
-async function crdsToSend(snapshot: Snapshot, { inspection, request, crds, method }: Upgrade): Promise<Observed[]> {
+async function crdsToSend(snapshot: Snapshot, { inspection, request, allCrds, method }: Upgrade): Promise<Observed[]> {
   if (inspection || request.chart.skipCrds || request.upgradeCrds || request.deployer) return [];
-  return (await snapshot.observeWritten(crds, request.namespace)).filter((entry) => {
+  return (await snapshot.observeWritten(await allCrds(), request.namespace)).filter((entry) => {
     const { object, live, error } = entry;
     if (!isServed(entry) || !(live || error)) return true;
     return live && method.kind === 'apply' && crdUpdates(object, live).length > 0;

@@ -42,6 +42,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   honoursEveryPolicy?: boolean;
   /** The tool that runs Helm, where that decides how. It also creates at every upgrade what is missing of `crds/`. */
   deployer?: { name: 'Flux'; method: Method };
+  /** Other releases may be applied first, and bring a CRD that this one needs. Always so with a `deployer`. */
+  isAmongOthers?: boolean;
   tillerNamespace?: string;
 }
 

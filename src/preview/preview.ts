@@ -8,11 +8,12 @@ import { toReleaseResult } from '../drift/check.ts';
 import { isPending, newestRecord, type Release } from '../release/model.ts';
 import { changedDefaults } from './changed-defaults.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
-import { crdChanges, unservedKinds } from './crds.ts';
+import { crdChanges } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
 import { methodNotes } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { summarizeUpgrade } from './risks.ts';
+import { unservedKinds } from './unserved.ts';
 import { gatherUpgrade } from './upgrade.ts';
 
 /** `upgraded` is what `findUpgraded` gives. */

@@ -26,6 +26,7 @@ import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts'
 import { findKeyless, sendsPatch } from './prediction/client-side-patch.ts';
 import { foreseenFailuresOfExtras } from './prediction/predict-extras.ts';
 import { findSurprises } from './surprises.ts';
+import { findUnserved, missingKind } from './unserved.ts';
 
 /** The preview's summary. Without `readsValues` it lacks `unused-value`, and spares reading the chart. */
 export async function summarizeUpgrade(
@@ -38,9 +39,11 @@ export async function summarizeUpgrade(
   const idleValues = readsValues ? startEarly(idleValueRisks(helm, upgrade)) : [];
   const extras = await readExtras(snapshot, upgrade);
   const effects = effectsOfUpgrade(upgrade, extras, policy);
+  const unserved = request.deployer || request.isAmongOthers ? [] : await findUnserved(upgrade, extras);
   const risks = [
     ...foreseenFailures(upgrade),
-    ...foreseenFailuresOfExtras(extras, upgrade.method),
+    ...withHooksThatMayMend(upgrade, unserved.filter(({ isCrdInTime }) => !isCrdInTime).map(missingKind)),
+    ...(await foreseenFailuresOfExtras(snapshot, upgrade, extras)),
     ...(upgrade.defects ?? []),
     ...foreseenSurprises(upgrade, masker),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),

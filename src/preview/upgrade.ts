@@ -117,7 +117,8 @@ export async function assembleUpgrade(
     ...known,
     targets,
     dropped,
-    ...(await findHelmDefects(helm, { targets, dropped, method: known.method }, recorded)),
+    // A deployer has a Helm of its own.
+    ...(!request.deployer && (await findHelmDefects(helm, { targets, dropped, method: known.method }, recorded))),
     hooks,
     crds,
     allCrds: once(() => allCrdsOf(helm, { ...known, crds })),

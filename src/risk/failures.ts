@@ -75,7 +75,7 @@ export const REJECTED: Cause<Said & { blame: Blame }, 'rejected'> = {
     if (blame === 'apply')
       return 'correct the chart or its values; or pass --server-side=false, which lets this through';
     return blame === 'merge'
-      ? 'correct the chart; or, where the chart is sound and only the merge is not, edit that field by hand first'
+      ? "the chart's value does not go with the live one; edit that field by hand first, or correct the chart"
       : 'correct the chart or its values';
   },
 };

@@ -340,7 +340,8 @@ describe('install', { concurrency: 4 }, () => {
       const scene = await newScene({ helm });
       const { crd, make } = customKind();
       const filesWith = (...args) => shipping(crd, ...args);
-      await scene.install(make({ a: 'x' }), filesWith('v1', 'a'));
+      // Without --wait, Helm 4 may look up the kind before the cluster serves it.
+      await scene.install(make({ a: 'x' }), { ...filesWith('v1', 'a'), args: ['--wait'] });
       const next = make({ a: 'x', b: 'y' });
       const { json } = await assertRefused(scene, next, ['missing-crd Widget/one'], [], filesWith('v1', 'a', 'b'));
       assert.match(json.problems[0].remedy, /--upgrade-crds/);

@@ -4,6 +4,7 @@ import { planInstall } from '../../src/install/plan.ts';
 import { planUndo } from '../../src/install/undo.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { parseManifest } from '../../src/manifest/parse.ts';
+import { findUnserved } from '../../src/preview/unserved.ts';
 import { applySteps, removalSteps } from '../../src/prove/steps.ts';
 import { OURS, ownershipByMarks } from '../../src/release/ownership.ts';
 import { givenFlags } from '../../src/risk/consent.ts';
@@ -25,7 +26,7 @@ const entry = (object, live = undefined, more = {}) => ({
 const recorded = (object, live = ownLive(object)) =>
   entry(withMarks(object, RELEASE), live, { recorded: placed(object) });
 
-function plan({ targets = [], dropped = [], kind = 'patch', status, ...facts }, options = {}) {
+async function plan({ targets = [], dropped = [], kind = 'patch', status, ...facts }, options = {}) {
   const listed = [...targets.flatMap((target) => target.recorded ?? []), ...dropped.map(({ object }) => object)];
   const current = storedRevision(listed, { status });
   const request = { ...RELEASE, chart: { reference: '.', args: [] }, apply: {}, ...options };
@@ -39,18 +40,19 @@ function plan({ targets = [], dropped = [], kind = 'patch', status, ...facts }, 
     targets,
     dropped,
     crds: [],
+    allCrds: async () => [],
   };
   const nothing = {
     hooks: [],
     leftoverHooks: [],
     interruptedHooks: [],
     crds: [],
-    shippedCrds: [],
     crdUpgrades: [],
     rewrites: [],
     absentNamespaces: [],
   };
-  const planned = planInstall({ release, upgrade, ...nothing, ...facts }, request, { ignore: [] });
+  const unserved = await findUnserved(upgrade, { ...nothing, ...facts });
+  const planned = planInstall({ release, upgrade, unserved, ...nothing, ...facts }, request, { ignore: [] });
   const flags = givenFlags({
     '--take-ownership': request.apply.takeOwnership,
     '--allow-data-loss': request.allowDataLoss,
@@ -133,24 +135,39 @@ for (const [name, facts, id, way] of [
   ["another tool's pending revision", { status: 'pending-upgrade' }, 'release-state', { recover: true }],
   ['an uninstall under way', { status: 'uninstalling' }, 'release-state'],
 ]) {
-  test(`${name}: ${id ?? 'no problem'}`, () => {
-    const ids = (options) => plan(facts, options).problems.map((problem) => problem.id);
-    assert.deepEqual(ids({}), id ? [id] : []);
-    if (way) assert.deepEqual(ids(way), []);
-    else if (id) assert.deepEqual(ids({ ...TAKE, ...LOSE, skipChecks: true, recover: true }), [id]);
-    if (id === 'not-owned' || id === 'data-loss') assert.deepEqual(ids({ skipChecks: true }), [id]);
+  test(`${name}: ${id ?? 'no problem'}`, async () => {
+    const ids = async (options) => (await plan(facts, options)).problems.map((problem) => problem.id);
+    assert.deepEqual(await ids({}), id ? [id] : []);
+    if (way) assert.deepEqual(await ids(way), []);
+    else if (id) assert.deepEqual(await ids({ ...TAKE, ...LOSE, skipChecks: true, recover: true }), [id]);
+    if (id === 'not-owned' || id === 'data-loss') assert.deepEqual(await ids({ skipChecks: true }), [id]);
   });
 }
 
-test('the namespace, a new CRD, and the keeping of what werf keeps come before Helm', () => {
+test('the namespace, a new CRD, and the keeping of what werf keeps come before Helm', async () => {
   const kept = configMap('kept', {}, { annotations: { 'werf.io/resource-policy': 'keep' } });
   const targets = [entry(crd), entry(make(), undefined, { resource: undefined })];
-  const { steps, problems } = plan({ targets, dropped: [recorded(kept)], absentNamespaces: ['shop'] });
+  const { steps, problems } = await plan({ targets, dropped: [recorded(kept)], absentNamespaces: ['shop'] });
   assert.deepEqual(
     [steps.map(({ action, object }) => `${action} ${object?.kind ?? ''}`.trim()), problems],
     [['create Namespace', 'create CustomResourceDefinition', 'patch ConfigMap', 'helm-upgrade'], []],
   );
 });
+
+const widget = entry(make(), undefined, { resource: undefined });
+const inOtherVersion = entry(make(), undefined, { resource: { apiVersion: `${crd.spec.group}/v0` } });
+const widgetHook = { ...dueHook(make()), live: undefined, resource: undefined };
+for (const [name, facts, expected] of [
+  ['crds/ that Helm waits for', { targets: [widget], crds: [entry(crd)], helmAwaitsCrds: true }, []],
+  ['crds/ that Helm does not wait for', { targets: [widget], crds: [entry(crd)] }, ['early']],
+  ['a templated CRD that a hook needs', { targets: [entry(crd)], hooks: [widgetHook] }, ['early']],
+  ['a version that only the templated CRD has', { targets: [entry(crd), inOtherVersion] }, ['missing-crd']],
+]) {
+  test(`${name}: ${expected[0] ?? 'left to Helm'}`, async () => {
+    const { steps, problems } = await plan(facts);
+    assert.deepEqual([...steps.slice(0, -1).map(() => 'early'), ...problems.map(({ id }) => id)], expected);
+  });
+}
 
 test('an undo takes what was there before off the failed record, and gives it back its values', () => {
   const before = liveOf(configMap('adopted', { colour: 'red' }));

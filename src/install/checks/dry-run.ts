@@ -22,6 +22,7 @@ import { patched, sendsPatch } from '../../preview/prediction/client-side-patch.
 import { asHookFailure, blocksHook, HOOK_APPLY, isLeftover } from '../../preview/prediction/predict-extras.ts';
 import { fieldsNeedingNewerCrd, shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import type { Blame } from '../../risk/failures.ts';
 import { NO_PATCH, REJECTED } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { obstacle } from '../../risk/risk.ts';
@@ -104,7 +105,7 @@ export async function tryWrites(
       if (saysNothing || isBesideThePoint) return { target: entry };
       return {
         target: entry,
-        obstacle: await blamingStaleCrd(obstacleFrom(refusal, entry, masker), entry, upgrade, cluster),
+        obstacle: await withBlame(obstacleFrom(refusal, entry, masker), entry, upgrade, cluster),
       };
     }
   }
@@ -153,18 +154,19 @@ function asAnswered(
   return { stored, changes, failures: [], shape, isServers: true };
 }
 
-/** The server may refuse a resource for what only the chart's newer CRD allows. */
-async function blamingStaleCrd(
+/** The server does not know that the fault is the merge's, or that the chart's newer CRD would allow the resource. */
+async function withBlame(
   failure: Obstacle,
-  { object }: UpgradeTarget,
+  { object, prediction }: UpgradeTarget,
   upgrade: Upgrade,
   cluster: Cluster,
 ): Promise<Obstacle> {
-  const shipped = failure.cause === REJECTED && !builtinShape(object) && (await shippedCrdOf(upgrade, object));
+  if (failure.cause !== REJECTED) return failure;
+  const blaming = (blame: Blame) => ({ ...failure, facts: Object.assign({}, failure.facts, { blame }) });
+  if (prediction?.failures.some(({ facts }) => 'blame' in facts && facts.blame === 'merge')) return blaming('merge');
+  const shipped = !builtinShape(object) && (await shippedCrdOf(upgrade, object));
   const live = shipped && (await unless(isForbidden, cluster.get(CRDS, '', shipped.metadata.name)));
-  return live && crdUpdates(shipped, live).length > 0
-    ? { ...failure, facts: Object.assign({}, failure.facts, { blame: 'stale-crd' }) }
-    : failure;
+  return live && crdUpdates(shipped, live).length > 0 ? blaming('stale-crd') : failure;
 }
 
 /** `isFree`: nothing has the object's name in the place where it is tried. */

@@ -3,10 +3,10 @@ import type { Located } from '../../cluster/live-objects.ts';
 import { CRDS, PODS, REPLICA_SETS, type Resource } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
 import type { Helm } from '../../helm/helm.ts';
-import { isTask } from '../../manifest/kinds.ts';
+import { isCrd, isTask } from '../../manifest/kinds.ts';
 import { groupKind, splitApiVersion } from '../../manifest/object.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
-import type { Upgrade } from '../../preview/model.ts';
+import { sendsCrds } from '../../preview/extras.ts';
 import { deletesPredecessor } from '../../release/hooks.ts';
 import { driverResource } from '../../release/records.ts';
 import type { InstallPlan } from '../model.ts';
@@ -40,7 +40,12 @@ function needOn(verb: string, { resource, object: { metadata } }: Located): Need
   return resource ? [need(verb, resource, metadata.namespace, verb === 'create' ? undefined : metadata.name)] : [];
 }
 
-function needsOfWrites({ facts: { upgrade, hooks }, steps, revision, helmStep }: InstallPlan): NeededPermission[] {
+async function needsOfWrites({
+  facts: { upgrade, hooks },
+  steps,
+  revision,
+  helmStep,
+}: InstallPlan): Promise<NeededPermission[]> {
   const { request, targets, dropped, method } = upgrade;
   const updating = method.kind === 'replace' ? 'update' : 'patch';
   const creating = method.kind === 'apply' ? ['create', 'patch'] : ['create'];
@@ -51,10 +56,11 @@ function needsOfWrites({ facts: { upgrade, hooks }, steps, revision, helmStep }:
     ...['create', 'update', ...(prunesHistory ? ['delete'] : [])].map((verb) =>
       need(verb, driverResource(), request.namespace),
     ),
+    ...steps.flatMap((step) => (step.action === 'create' ? need('create', step.resource) : [])),
     ...steps.flatMap((step) =>
-      step.action === 'create' || step.action === 'apply' ? need('create', step.resource) : [],
+      step.action === 'apply' ? [...(step.live ? [] : needOn('create', step)), ...needOn('patch', step)] : [],
     ),
-    ...(sendsCrds(upgrade) ? creating.map((verb) => need(verb, CRDS)) : []),
+    ...((await sendsCrds(upgrade)) ? creating.map((verb) => need(verb, CRDS)) : []),
     ...targets.flatMap((target) => {
       const changing = isSkippedByHelm(target, method) ? [] : [updating];
       const verbs = target.isRecreated ? ['delete', ...creating] : target.live ? changing : creating;
@@ -64,17 +70,17 @@ function needsOfWrites({ facts: { upgrade, hooks }, steps, revision, helmStep }:
       .filter(({ live }) => live && !outlivesPruning(upgrade, live))
       .flatMap((entry) => needOn('delete', entry)),
     ...hooks.flatMap((entry) => {
-      const deletes = deletesPredecessor(entry.hook) || entry.hook.deletePolicies.includes('hook-succeeded');
+      const deletes =
+        deletesPredecessor(entry.hook) ||
+        (entry.hook.deletePolicies.includes('hook-succeeded') && !isCrd(entry.object));
       return [...creating, ...(deletes ? ['delete'] : [])].flatMap((verb) => needOn(verb, entry));
     }),
   ];
 }
 
-const sendsCrds = ({ inspection, request, crds }: Upgrade) => !inspection && !request.chart.skipCrds && crds.length > 0;
-
 async function needsOfWaiting(
   helm: Helm,
-  { facts: { upgrade, hooks, runsHooks }, helmStep }: InstallPlan,
+  { facts: { upgrade, hooks, runsHooks, helmAwaitsCrds }, helmStep }: InstallPlan,
 ): Promise<NeededPermission[]> {
   const { wait, waitsByPolling } = helmStep.options;
   const watches = !(wait && waitsByPolling) && (await helm.behaves('watches'));
@@ -104,11 +110,11 @@ async function needsOfWaiting(
       ...watching(runsHooks ? [] : hooks),
       ...watching(awaited, isSpread && (await helm.behaves('watchesClusterWide'))),
       ...listedFor('watching'),
-      ...(wait && sendsCrds(upgrade) ? WATCHING.map((verb) => need(verb, CRDS)) : []),
+      ...(helmAwaitsCrds ? WATCHING.map((verb) => need(verb, CRDS)) : []),
     ]),
   ];
 }
 
 export async function neededPermissions(helm: Helm, plan: InstallPlan): Promise<NeededPermission[]> {
-  return [...needsOfWrites(plan), ...(await needsOfWaiting(helm, plan))];
+  return [...(await needsOfWrites(plan)), ...(await needsOfWaiting(helm, plan))];
 }

@@ -1,14 +1,16 @@
-// Where Helm will fail on a hook or on crds/, because the object is there already.
+// Where Helm will fail on a hook or on crds/.
 import type { Observed } from '../../cluster/live-objects.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { verdictOf } from '../../readiness/verdict.ts';
 import { deletesPredecessor } from '../../release/hooks.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
 import { HOOK_IN_THE_WAY } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { riskOf } from '../../risk/risk.ts';
 import type { DueHook, HelmExtras } from '../extras.ts';
-import type { Method } from '../model.ts';
+import type { Method, Upgrade } from '../model.ts';
 import { predictWrite } from './predict.ts';
+import { failuresOfCreation } from './predict-upgrade.ts';
 
 /** Helm never forces a hook, whatever its flags say (pkg/action/hooks.go). */
 export const HOOK_APPLY: Method = { kind: 'apply', forceConflicts: false, takesOver: false };
@@ -26,11 +28,20 @@ export function asHookFailure(failure: Obstacle, { live, object }: DueHook): Obs
   return isLeftoversFault ? riskOf(HOOK_IN_THE_WAY, object, { live: live ?? object, failure }) : failure;
 }
 
-export function foreseenFailuresOfExtras({ hooks, crds }: HelmExtras, method: Method): Obstacle[] {
+export async function foreseenFailuresOfExtras(
+  snapshot: Snapshot,
+  upgrade: Upgrade,
+  { hooks, crds }: HelmExtras,
+): Promise<Obstacle[]> {
+  const { method } = upgrade;
   const failuresOf = ({ object, live }: Observed, how: Method) =>
     live && method.kind === 'apply' ? predictWrite({ next: object, live }, how, shapeOf(object)).failures : [];
+  const unsound = await Promise.all(
+    hooks.filter(({ error }) => !error).map((hook) => failuresOfCreation(snapshot, upgrade, hook)),
+  );
   return [
     ...crds.flatMap((crd) => failuresOf(crd, { ...method, takesOver: false })),
+    ...unsound.flat(),
     ...hooks
       .filter(isLeftover)
       .flatMap((entry) =>

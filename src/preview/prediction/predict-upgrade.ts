@@ -19,6 +19,7 @@ import { withPostRenderMarks } from '../../release/deployers.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { FieldFault } from '../../risk/failures.ts';
 import { STALE_CRD } from '../../risk/failures.ts';
+import type { Obstacle } from '../../risk/risk.ts';
 import { riskOf } from '../../risk/risk.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
 import { findUnpatchable } from './client-side-patch.ts';
@@ -48,6 +49,18 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
       return isWanted && mustBeNew ? asRecreated(predicted) : predicted;
     }),
   );
+}
+
+/** For an object besides the manifest, such as a hook. */
+export async function failuresOfCreation(
+  snapshot: Snapshot,
+  upgrade: Upgrade,
+  { object, resource }: UpgradeTarget,
+): Promise<Obstacle[]> {
+  const templated = upgrade.targets.find((crd) => isCrd(crd.object) && kindDefinedBy(crd.object) === groupKind(object));
+  const shape = await shapeAtWrite(snapshot, upgrade, { object, resource }, templated?.object);
+  const { failures } = await unfitFields(snapshot, upgrade, { object, resource }, shape);
+  return [...predictWrite({ next: object }, upgrade.method, shape).failures, ...failures];
 }
 
 /** The chart has not changed it, and no apply can meet another manager there. */

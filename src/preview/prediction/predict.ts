@@ -65,7 +65,11 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
     ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
     ...immutabilityOf(live, findImmutable(changes, live)),
-    ...rejectionOf(next, changes.length > 0 ? findInvalid(stored) : [], 'merge'),
+    ...rejectionOf(
+      next,
+      changes.length > 0 ? findInvalid(stored) : [],
+      findInvalid(next).length > 0 ? 'chart' : 'merge',
+    ),
   ];
   return { stored, changes, failures, shape };
 }
