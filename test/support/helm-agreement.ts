@@ -1,6 +1,6 @@
 // The property: `install --dry-run` passes exactly when the real run does, whether that is ours or plain Helm's, and the
 // preview foretells the failure, or else what is stored.
-import { basename } from 'node:path';
+import pLimit from 'p-limit';
 import { stringifyJson } from '../../src/core/json.ts';
 import { summarizeUpgrade } from '../../src/preview/risks.ts';
 import { SITUATIONS, sharedKinds } from './helm-situations.ts';
@@ -21,9 +21,9 @@ const WAYS = {
   ],
 };
 const WAITS = { 3: [[], ['--wait']], 4: [[], ['--wait'], ['--wait=legacy']] };
-/** Refusals of what Helm would do without complaint. */
-const GUARDS = ['not-owned', 'data-loss', 'helm-version'];
 const TIMEOUT = '--timeout=30s';
+const HELM_STEP = /, revision \d+$/;
+const SIDE_BY_SIDE = 2;
 
 export async function prepareCluster(plane) {
   const [scene, kinds] = [await newScene({ plane }), sharedKinds()];
@@ -43,25 +43,25 @@ export async function versionOf(scene) {
 export async function agreementOf({ plane, kinds }, helm, situations, rounds) {
   const program = await versionOf(await newScene({ plane, helm, create: false }));
   const [counts, wrong] = [{ passed: 0, failed: 0, guarded: 0, wrong: 0 }, []];
-  for (let round = 0; round < rounds; round++) {
-    for (const name of situations) {
-      const random = seededRandom(`${SEED}:${program.version}:${name}:${round}`);
-      const scene = await newScene({ plane, helm });
-      const run = await stage(scene, SITUATIONS[name](random, kinds), program, random);
-      const { outcome, fault } = await tryRun(scene, run);
-      counts[fault ? 'wrong' : outcome]++;
-      if (fault) wrong.push(`${program.version}, ${name}, round ${round}: ${fault}\n${run.described}`);
-    }
-  }
+  const runs = Array.from({ length: rounds }).flatMap((_, round) => situations.map((name) => ({ name, round })));
+  await pLimit(SIDE_BY_SIDE).map(runs, async ({ name, round }) => {
+    const random = seededRandom(`${SEED}:${program.version}:${name}:${round}`);
+    const scene = await newScene({ plane, helm });
+    const run = await stage(scene, SITUATIONS[name](random, kinds), program, random);
+    const { outcome, fault } = await tryRun(scene, run);
+    counts[fault ? 'wrong' : outcome]++;
+    if (fault) wrong.push(`${program.version}, ${name}, round ${round}: ${fault}\n${run.described}`);
+  });
   const tally = Object.entries(counts).map(([outcome, count]) => `${count} ${outcome}`);
   return {
     wrong,
-    summary: `${basename(helm)} ${program.version}: ${rounds * situations.length} runs, ${tally.join(', ')}`,
+    summary: `${program.version}: ${rounds * situations.length} runs, ${tally.join(', ')}`,
   };
 }
 
 async function stage(scene, situation, { major, canAdopt }, { pick }) {
-  const { earlier = pick([undefined, undefined, []]), next = [], files, arrange, rules, mayAdopt } = situation;
+  const earlier = 'earlier' in situation ? situation.earlier : pick([undefined, undefined, []]);
+  const { next = [], files, arrange, rules, mayAdopt, guard } = situation;
   const installing = major > 3 ? pick([[], [], ['--server-side=false']]) : [];
   if (earlier) {
     const args = ['install', 'app', chartWith([configMap(), ...earlier]), '--disable-openapi-validation'];
@@ -82,31 +82,38 @@ async function stage(scene, situation, { major, canAdopt }, { pick }) {
     flags: [...flags, TIMEOUT, ...(user ? [`--kube-as-user=${user}`] : [])],
     isInstall: !earlier,
     isNarrow: Boolean(user),
-    isOurs: pick([true, false]),
-    described: stringifyJson({ installing, flags, rules, earlier, next }),
+    guard,
+    prefersOurs: pick([true, false]),
+    described: stringifyJson({ installing, flags, rules, earlier, next, files: Object.keys(files ?? {}) }),
   };
 }
 
-async function tryRun(scene, { chart, apply, flags, isInstall, isNarrow, isOurs }) {
+async function tryRun(scene, { chart, apply, flags, guard, isInstall, isNarrow, prefersOurs }) {
   const { context, upgrade } = await foretell(scene, 'app', { reference: chart, args: [] }, apply);
   const foretold = (await summarizeUpgrade(context, upgrade)).filter(({ id }) => id === 'failure');
-  const checked = await scene.runJson(['install', 'app', chart, ...flags, '--dry-run']);
-  const { problems } = checked.json;
-  if (problems.length > 0 && problems.some(({ id }) => GUARDS.includes(id))) return { outcome: 'guarded' };
-
-  const real =
-    isOurs && problems.length === 0
-      ? await ourInstall(scene, chart, flags)
-      : await scene.exec(scene.helmProgram, [isInstall ? 'install' : 'upgrade', 'app', chart, ...flags]);
-  const passed = real.code === 0;
+  const { problems, steps } = (await scene.runJson(['install', 'app', chart, ...flags, '--dry-run'])).json;
   const said = (risks) => risks.map(({ message }) => message).join('; ') || 'nothing';
-  const happened = `the real run ${passed ? 'passed' : `failed: ${real.stderr}`}`;
-  if (passed !== (problems.length === 0)) return { fault: `the checks found ${said(problems)}, and ${happened}` };
+  if (problems.some(({ id }) => id === guard)) {
+    const isFalse = guard === 'not-owned' && apply.takeOwnership;
+    return { outcome: 'guarded', fault: (isFalse || foretold.length === 0) && `refused for ${said(problems)}` };
+  }
+
+  // With a step ahead of Helm, `install` passes where plain Helm fails, or fails now and then. The preview speaks of the latter.
+  const prepares = problems.length === 0 && !HELM_STEP.test(steps[0]);
+  const isOurs = problems.length === 0 && (prefersOurs || (prepares && foretold.length === 0));
+  const real = isOurs
+    ? await ourInstall(scene, chart, flags)
+    : await scene.exec(scene.helmProgram, [isInstall ? 'install' : 'upgrade', 'app', chart, ...flags]);
+  const passed = real.code === 0;
+  const happened = `${isOurs ? 'install' : 'plain Helm'} ${passed ? 'passed' : `failed: ${real.stderr}`}`;
+  if ((isOurs || !prepares) && passed !== (problems.length === 0))
+    return { fault: `the checks found ${said(problems)}, and ${happened}` };
+  const outcome = passed ? 'passed' : 'failed';
+  if (isOurs && prepares && foretold.length > 0) return { outcome };
   // The preview does not ask what a role may write.
   if (!isNarrow && passed !== (foretold.length === 0))
     return { fault: `the preview foretold ${said(foretold)}, and ${happened}` };
-  const { wrong } = passed ? await heldAgainstCluster(scene, upgrade, real) : { wrong: [] };
-  return { outcome: passed ? 'passed' : 'failed', fault: wrong.join('\n') };
+  return { outcome, fault: passed && (await heldAgainstCluster(scene, upgrade, real)).wrong.join('\n') };
 }
 
 /** Exit 1 with `deployed` is drift that the upgrade kept. */

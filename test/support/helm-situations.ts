@@ -1,11 +1,12 @@
 // What a cluster and a chart can hold besides plain objects. Each situation picks one of its variants, and gives:
 //   earlier, next: the objects of the installed chart and of the new one; files: further files of the new one;
-//   arrange: what others do in between. A situation with `earlier` needs an installed release.
+//   arrange: what others do in between; rules: the role of the user; mayAdopt: --take-ownership may be passed;
+//   guard: the one reason for which `install` may refuse what Helm would do. Without `earlier`, it is often a first install.
 import { hookFor } from './install.ts';
 import { configMap, customKind, podTemplate } from './objects.ts';
 
 const SIZE = { size: { type: 'integer' } };
-const schemaWith = (properties) => ({ type: 'object', properties });
+export const schemaWith = (properties) => ({ type: 'object', properties });
 
 /** A kind that is served in two versions, and its namesake in another group. */
 export function sharedKinds() {
@@ -50,7 +51,14 @@ export function withField(crd, name) {
   return changed;
 }
 
+/** The files of a chart that has the CRD in its crds/, or in a subchart's. */
+export function shipping(crd, isInSubchart = false) {
+  const file = { [`${isInSubchart ? 'charts/sub/' : ''}crds/widget.yaml`]: JSON.stringify(crd) };
+  return isInSubchart ? { ...file, 'charts/sub/Chart.yaml': 'apiVersion: v2\nname: sub\nversion: 1.0.0' } : file;
+}
+
 const MAYBE = [true, false];
+const ONLY_STRICTLY_WRONG = [{ colour: 'red' }, { env: [{ name: 'A' }, { name: 'A' }] }];
 const PULL_SECRETS = [undefined, [{}], [{ name: '' }], [{ name: 'a' }], []];
 
 export const SITUATIONS = {
@@ -69,10 +77,7 @@ export const SITUATIONS = {
   },
 
   'a hook that is not sound'({ pick }) {
-    const { container } = pick([
-      { container: { env: [{ name: 'A' }, { name: 'A' }] } },
-      { container: { colour: 'red' } },
-    ]);
+    const container = pick([...ONLY_STRICTLY_WRONG, { volumeMounts: [{ name: 'absent', mountPath: '/data' }] }]);
     const hook = cronJob('hook', { container });
     return { next: [{ ...hook, metadata: { name: 'hook', ...hookFor('post-install,post-upgrade') } }] };
   },
@@ -81,10 +86,26 @@ export const SITUATIONS = {
     const { crd } = customKind(schemaWith(SIZE));
     const live = pick([undefined, crd, withField(crd, 'other'), withField(crd, 'other')]);
     return {
-      files: { 'crds/widget.yaml': JSON.stringify(crd) },
+      earlier: pick([undefined, undefined, undefined, []]),
+      files: shipping(crd, pick(MAYBE)),
       mayAdopt: true,
+      guard: 'not-owned',
       arrange: (scene) => live && scene.create(live, 'kubectl-create'),
     };
+  },
+
+  'a resource and its new CRD'({ pick }) {
+    const { crd, make } = customKind(schemaWith(SIZE));
+    const resource = make(
+      { size: 1 },
+      pick([{}, {}, hookFor('pre-install,pre-upgrade'), hookFor('post-install,post-upgrade')]),
+    );
+    return pick([
+      { next: [resource] },
+      { next: [crd, resource] },
+      { next: [resource], files: shipping(crd, false) },
+      { next: [resource], files: shipping(crd, true) },
+    ]);
   },
 
   'a templated CRD'({ pick }) {
@@ -103,7 +124,12 @@ export const SITUATIONS = {
       (size) => configMap('found', { size: `${size}` }),
     ]);
     const size = pick([1, 2, 2]);
-    return { next: [make(size)], mayAdopt: true, arrange: (scene) => scene.create(make(1), 'kubectl-create') };
+    return {
+      next: [make(size)],
+      mayAdopt: true,
+      guard: 'not-owned',
+      arrange: (scene) => scene.create(make(1), 'kubectl-create'),
+    };
   },
 
   'another API version'({ pick }, { widgets }) {
@@ -112,7 +138,7 @@ export const SITUATIONS = {
       [inBeta(widget(1)), widget(pick([1, 2]))],
       [autoscaler('v1', 50), autoscaler('v2', pick([50, 60]))],
     ]);
-    return { earlier: [earlier], next: [next] };
+    return { earlier: [earlier], next: [next], guard: 'helm-version' };
   },
 
   'another API group': (_, { widgets, namesakes }) => ({
@@ -126,7 +152,7 @@ export const SITUATIONS = {
   },
 
   'what only a strict write refuses'({ pick }) {
-    const container = pick([{ colour: 'red' }, { env: [{ name: 'A' }, { name: 'A' }] }]);
+    const container = pick(ONLY_STRICTLY_WRONG);
     return { earlier: pick([undefined, [cronJob('odd')], [cronJob('odd')]]), next: [cronJob('odd', { container })] };
   },
 

@@ -220,15 +220,15 @@ class Scene {
   }
 
   /** A user with only these RBAC rules, in this namespace or cluster-wide. Gives the flags that impersonate it. */
-  async userWith(rules, { clusterWide = false } = {}) {
-    const [name, kind] = [uniqueName('user'), clusterWide ? 'ClusterRole' : 'Role'];
+  async userWith(rules, { clusterWide = false, name = uniqueName('user') } = {}) {
+    const [role, kind] = [uniqueName('role'), clusterWide ? 'ClusterRole' : 'Role'];
     const apiVersion = 'rbac.authorization.k8s.io/v1';
-    await this.create({ apiVersion, kind, metadata: { name }, rules });
+    await this.create({ apiVersion, kind, metadata: { name: role }, rules });
     await this.create({
       apiVersion,
       kind: `${kind}Binding`,
-      metadata: { name },
-      roleRef: { kind, name },
+      metadata: { name: role },
+      roleRef: { kind, name: role },
       subjects: [{ kind: 'User', name }],
     });
     const [{ apiGroups, resources, verbs, resourceNames }] = rules;
