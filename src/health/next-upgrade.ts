@@ -110,7 +110,8 @@ export class NextUpgrade {
       {
         paths: repeated,
         cause: 'two elements of a list with the same key',
-        remedy: 'Leave one of the two out of the chart or its values',
+        remedy:
+          'Leave one of the two out of the chart or its values, and make that upgrade with --server-side=true: a client-side one would delete both',
       },
       {
         paths: served ? findUnfit(object, served).undeclared : [],

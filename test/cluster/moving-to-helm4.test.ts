@@ -20,6 +20,7 @@ test('the commands of "Moving to Helm 4" do what the page says', needsKubernetes
   await scene.install(api([level, level], 1), { name: 'api' });
   await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:hotfix');
   await scene.kubectl('scale', 'deployment/api', '--replicas=2');
+  await scene.install(api([level, level], 2), { name: 'api' });
 
   const outputs = [];
   for (const [index, [, command]] of [...page.matchAll(/^ {4}((?:kubectl tillerless|helm) .*)$/gm)].entries()) {
@@ -33,6 +34,7 @@ test('the commands of "Moving to Helm 4" do what the page says', needsKubernetes
   assert.ok(outputs[0].startsWith(/```console\n(.*?)```/s.exec(page)[1]), outputs[0]);
   assert.match(outputs.join(''), /hand back to Helm what kubectl owns of Deployment\/api \(shop\): spec\.replicas/);
   assert.match((await scene.run(['list'])).stdout, /\napi .* server-side .*\nweb .* server-side /);
+  assert.deepEqual((await scene.get(api())).spec.template.spec.containers[0].env, [level]);
   const bump = await scene.exec(tools.helm4, ['upgrade', 'api', chartWith(api([level], 3))]);
   assert.equal(bump.code, 0, bump.stderr);
   await plane.stop();
