@@ -44,10 +44,10 @@ export function memberShape(shape: Shape, key: string): Shape {
   return shape.field?.(key) ?? shape.element ?? ANY;
 }
 
-/** The keys of a list's element, with the defaults of those that it leaves out. */
+/** The keys of a list's element, with the defaults of those that it leaves out, as `managedFields` spells them. */
 export function keysOfElement(item: Json, keys: string[], element: Shape, root: KubeObject): JsonObject {
   const parent = objectAt(item);
   return Object.fromEntries(
-    keys.map((key) => [key, own(item, key) ?? element.defaultOf?.(key, { parent, counterpart: parent, root })]),
+    keys.map((key) => [key, own(item, key) ?? element.defaultOf?.(key, { parent, counterpart: parent, root }) ?? '']),
   );
 }

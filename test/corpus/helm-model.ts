@@ -5,7 +5,7 @@ import { agreementOf, prepareCluster } from '../support/helm-agreement.ts';
 import { SITUATIONS } from '../support/helm-situations.ts';
 import { everyHelm, ownControlPlane } from '../support/lab.ts';
 
-const ROUNDS = Number(process.env.TEST_ROUNDS ?? 2);
+const ROUNDS = Number(process.env.TEST_ROUNDS ?? 3);
 const cluster = await prepareCluster(await ownControlPlane({ controllerManager: undefined }));
 
 for (const helm of everyHelm) {

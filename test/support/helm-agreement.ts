@@ -35,7 +35,7 @@ export async function prepareCluster(plane) {
 }
 
 export async function versionOf(scene) {
-  const [version, major, minor] = /v(\d+)\.(\d+)\.\d+/.exec(await scene.helm('version', '--short'));
+  const [version, major, minor] = /v(\d+)\.(\d+)(?:\.\d+)?/.exec(await scene.helm('version', '--short'));
   return { version, major: Number(major), canAdopt: major > 3 || minor >= 17 };
 }
 

@@ -167,6 +167,7 @@ describe('a server-side apply', () => {
       dns('TCP'),
       dns('UDP', 'TCP'),
     ],
+    ['takes an absent key for an empty one', pulling({}), [applied({})], pulling({ name: '' }), pulling({ name: '' })],
     [
       'takes a selector as one value',
       selecting({ a: '1', b: '1' }),
