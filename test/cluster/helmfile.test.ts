@@ -101,7 +101,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     const forced = { name: 'forced', namespace: scene.namespace, chart, values: [{ colour: 'red' }] };
     const helmDefaults = { skipDeps: true, forceConflicts: true };
     const releases = [forced, { ...forced, name: 'unforced', forceConflicts: false }];
-    const folder = folderWith({ 'helmfile.yaml': JSON.stringify({ helmDefaults, releases }) });
+    const folder = folderWith({ 'helmfile.yaml': stringify({ helmDefaults, releases }) });
     const { json } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
     assert.deepEqual(
       json.releases.map(({ name, upgrade }) => `${name} ${upgrade.attention.map(({ id }) => id)}`).sort(),
