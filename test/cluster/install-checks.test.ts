@@ -219,10 +219,11 @@ describe('the checks', { concurrency: 2 }, () => {
       ['--set', 'size=4'],
     );
     assert.deepEqual(
-      json.warnings.map((warning) => /db\.password|need \S+,|rotate .*/.exec(warning)?.[0]),
+      json.warnings.map((warning) => /db\.password|need \S+,|rotate .*|you set size/.exec(warning)?.[0]),
       [
         'db.password',
         'rotate data.password',
+        'you set size',
         'need ServiceAccount/nobody,',
         'need ConfigMap/gone,',
         'need Secret/absent,',

@@ -144,7 +144,7 @@ describe('diff RELEASE CHART', { concurrency: 2 }, () => {
 
   test('the flags of a chart need one, and go with no other mode', async () => {
     const scene = await newScene({ create: false });
-    assert.match((await scene.run(['diff', 'app', '--set', 'a=1'])).stderr, /--set needs a chart/);
+    assert.match((await scene.run(['diff', 'app', '--version', '1'])).stderr, /--version needs a chart/);
     assert.match(
       (await scene.run(['diff', 'app', './chart', '--revision', '1'])).stderr,
       /--revision does not go with a chart/,
