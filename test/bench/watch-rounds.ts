@@ -8,32 +8,38 @@ import { newScene, ownControlPlane } from '../support/lab.ts';
 import { configMap, deployment, secret, service } from '../support/objects.ts';
 import { startWatch } from '../support/watch.ts';
 
-const ROUNDS = [200, 1000, 2000];
+const ROUNDS = [200, 1000, 1500, 2000];
 
-for (const http2 of [true, false]) {
-  test(`${ROUNDS.at(-1)} rounds of a watch over HTTP/${http2 ? 2 : 1.1}`, async ({ diagnostic }) => {
-    const scene = await newScene({ plane: await ownControlPlane({ controllerManager: undefined }) });
-    await scene.install([configMap(), secret(), service(), deployment()]);
-    await scene.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }));
-    let rounds = 0;
-    const counting = (call) => {
-      if (call.url.endsWith('/deployments/web')) rounds++;
-      return call.forward();
-    };
-    const watch = await startWatch(scene, ['--every', '1ms'], {
-      env: (await startProxy(scene, counting, { http2 })).env,
-    });
-    const [files, memory] = [[], []];
-    for (const wanted of ROUNDS) {
-      while (rounds < wanted) await sleep(100);
-      memory.push(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${watch.child.pid}/status`, 'utf8'))[1] / 1024);
-      files.push(readdirSync(`/proc/${watch.child.pid}/fd`).length);
-      diagnostic(`after ${wanted} rounds: ${files.at(-1)} open files, ${Math.round(memory.at(-1))} MiB`);
-    }
-    await watch.stop();
-    await scene.plane.stop();
-    assert.ok(files.at(-1) < files[0] + 10);
-    // The heap takes some hundred rounds to reach its working size.
-    assert.ok(memory.at(-1) < memory[1] * 1.15);
+/** Prints the watch's open files and memory at each of `ROUNDS`, and holds the last against the earlier ones. */
+async function watchThroughGateway(plane, http2) {
+  const scene = await newScene({ plane });
+  await scene.install([configMap(), secret(), service(), deployment()]);
+  await scene.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }));
+  let rounds = 0;
+  const counting = (call) => {
+    if (call.url.endsWith('/deployments/web')) rounds++;
+    return call.forward();
+  };
+  const watch = await startWatch(scene, ['--every', '1ms'], {
+    env: (await startProxy(scene, counting, { http2 })).env,
   });
+  const [files, memory] = [[], []];
+  for (const wanted of ROUNDS) {
+    while (rounds < wanted) await sleep(100);
+    memory.push(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${watch.child.pid}/status`, 'utf8'))[1] / 1000);
+    files.push(readdirSync(`/proc/${watch.child.pid}/fd`).length);
+    console.log(
+      `HTTP/${http2 ? 2 : 1.1}, ${wanted} rounds: ${files.at(-1)} open files, ${Math.round(memory.at(-1))} MB`,
+    );
+  }
+  await watch.stop();
+  assert.ok(files.at(-1) < files[0] + 10);
+  // The heap takes some hundred rounds to reach its working size.
+  assert.ok(memory.at(-1) < memory[1] * 1.15);
 }
+
+test('2,000 rounds of a watch, over HTTP/2 and over HTTP/1.1', async () => {
+  const plane = await ownControlPlane({ controllerManager: undefined });
+  await Promise.all([true, false].map((http2) => watchThroughGateway(plane, http2)));
+  await plane.stop();
+});

@@ -42,7 +42,7 @@ before(async () => {
 });
 
 describe('three clusters', { concurrency: 3 }, () => {
-  test("under Helm, -n with the current context's own namespace holds for every context", async () => {
+  test("under Helm, -n with the current context's own namespace holds for every context, and for health", async () => {
     const KUBECONFIG = fileWith(readFileSync(env.KUBECONFIG));
     await staging.kubectl('--kubeconfig', KUBECONFIG, 'config', 'use-context', 'staging');
     await staging.kubectl('--kubeconfig', KUBECONFIG, 'config', 'set-context', 'staging', '--namespace', namespace);
@@ -50,6 +50,13 @@ describe('three clusters', { concurrency: 3 }, () => {
       hostsOf(staging).helm(['parity', 'diff', '--contexts', 'prod-eu', ...flags], { env: { KUBECONFIG } });
     assert.match(await exitsWith(1, diff(...inShop)), /ConfigMap\/settings/);
     assert.match(await exitsWith(0, diff()), /No releases found/);
+
+    await (await newScene()).install(configMap());
+    const health = await hostsOf(staging).helm(['parity', 'health', ...inShop, '-o', 'json'], { env: { KUBECONFIG } });
+    assert.deepEqual(
+      JSON.parse(health.stdout).releases.map((release) => release.namespace),
+      [namespace, namespace],
+    );
   });
 
   test('the report ends in releases by clusters, under both hosts', async () => {

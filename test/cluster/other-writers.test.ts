@@ -85,7 +85,7 @@ test('health reports the objects of a release that has lost its records, but not
   const scene = await newScene();
   const findings = async () =>
     (await scene.runJson(['health', '-n', scene.namespace])).json.findings.filter(({ id }) =>
-      id.startsWith('release-'),
+      id.startsWith('release-record-'),
     );
   await scene.install(configMap('kept', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } }), { name: 'gone' });
   await scene.helm('uninstall', 'gone');
