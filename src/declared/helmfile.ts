@@ -1,7 +1,7 @@
 // What `helmfile apply` will do. Only its call to the diff plugin has all of a release's inputs, so each call reports.
 import { statSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { unique } from '../core/collections.ts';
+import { groupBy, unique } from '../core/collections.ts';
 import { fileFailure, isUserError, orUserError, UserError } from '../core/errors.ts';
 import { type JsonObject, listAt, own, parseJson, stringAt } from '../core/json.ts';
 import { runProgram } from '../core/program.ts';
@@ -55,16 +55,20 @@ export async function planHelmfile(
     runHelmfile(context, state, ['build'], options),
     orUserError(findReleases(cluster, {})),
   ]);
-  const declared = declaredReleases(listed, built, cluster.connection.namespace, dirname(state));
+  const declared = declaredReleases(listed, built, cluster.connection.namespace, dirname(state), options.environment);
   const { env, answers } = expectPluginCalls(options.settings, declared);
   const helmfile = (...args: string[]) =>
     runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
   const failure = await orUserError(helmfile('diff'));
   const contextOf = ({ kubeContext }: DeclaredRelease) => kubeContext || cluster.connection.context;
-  const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) => {
-    const namesakes = all.filter((answer) => releaseLabel(answer) === releaseLabel(release));
-    return namesakes.find((answer) => answer.context === contextOf(release)) ?? namesakes[0];
-  };
+  const byLabel = groupBy(declared, releaseLabel);
+  // Only the context tells apart the entries that name one release in several clusters.
+  const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) =>
+    all.find(
+      (answer) =>
+        releaseLabel(answer) === releaseLabel(release) &&
+        (answer.context === contextOf(release) || byLabel.get(releaseLabel(release))?.length === 1),
+    );
   const first = answers();
   const planned: PlannedRelease[] = [];
   for (const release of declared) {
@@ -104,13 +108,20 @@ async function removal(declared: DeclaredRelease, context: UpgradeContext): Prom
 }
 
 /** `helmfile list` says which releases count, and `helmfile build` where they are declared. */
-function declaredReleases(listed: string, built: string, defaultNamespace: string, root: string): DeclaredRelease[] {
+function declaredReleases(
+  listed: string,
+  built: string,
+  defaultNamespace: string,
+  root: string,
+  environment = process.env.HELMFILE_ENVIRONMENT || 'default',
+): DeclaredRelease[] {
   const written = parseDocuments(built).flatMap(({ value, text }) => {
     const source = /^# +Source: (.*)/m.exec(text)?.[1];
     return listAt(value, 'releases').map((release) => ({
       release,
       defaults: own(value, 'helmDefaults'),
       file: source && relative(root, source),
+      kubeContext: stringAt(release, 'kubeContext') || stringAt(value, 'environments', environment, 'kubeContext'),
     }));
   });
   const entries = listAt(parseJson(listed.trim() || '[]')) as JsonObject[];
@@ -119,7 +130,9 @@ function declaredReleases(listed: string, built: string, defaultNamespace: strin
     .map(({ name, namespace, installed }) => {
       const isIt = ({ release }: (typeof written)[number]) =>
         own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
-      const [{ release, defaults, file } = {}] = written.some(isIt) ? written.splice(written.findIndex(isIt), 1) : [];
+      const [{ release, defaults, file, kubeContext } = {}] = written.some(isIt)
+        ? written.splice(written.findIndex(isIt), 1)
+        : [];
       const isOn = (setting: string) => (own(release, setting) ?? own(defaults, setting)) === true;
       const syncArgs = listAt(defaults, 'syncArgs').join(' ').split(' ');
       return {
@@ -128,7 +141,7 @@ function declaredReleases(listed: string, built: string, defaultNamespace: strin
         isWanted: installed === true,
         selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
         file,
-        kubeContext: stringAt(release, 'kubeContext'),
+        kubeContext,
         forceConflicts: isOn('forceConflicts') || syncArgs.includes('--force-conflicts'),
         forceReplace: isOn('force'),
       };

@@ -22,6 +22,8 @@ export interface Chart {
   earlierValues?: 'reset' | 'reuse' | 'reset-then-reuse';
   /** It was written out from a release's record, and so lacks any subchart. */
   isFromRecord?: boolean;
+  /** What errors call it, where `reference` is a folder of our own. */
+  label?: string;
   noHooks?: boolean;
   skipCrds?: boolean;
   /** The user's names for the private copies in `valueArgs`. */

@@ -264,7 +264,7 @@ export class Helm {
   }
 
   private nameOf(chart: Chart): string {
-    return chart.isFromRecord ? 'the chart in the record' : this.masker.text(chart.reference);
+    return chart.isFromRecord ? 'the chart in the record' : this.masker.text(chart.label ?? chart.reference);
   }
 
   private parse(stdout: string): Rendered {

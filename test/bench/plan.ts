@@ -1,4 +1,5 @@
 // `plan` on a Flux checkout with one Kustomization for each release, beside the tools that compare two renders.
+import assert from 'node:assert/strict';
 import { cpSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { test } from 'node:test';
@@ -8,7 +9,7 @@ import { chartFiles, fluxObject, helmRelease, kustomization } from '../support/f
 import { playFlux } from '../support/flux/played.ts';
 import { folderWith, manifestOf, newScene } from '../support/lab.ts';
 import { configMap, deployment, secret, service } from '../support/objects.ts';
-import { exitingWith, race } from './measure.ts';
+import { race } from './measure.ts';
 
 const { FLUX_LOCAL, FLATE } = process.env;
 const ROUNDS = Math.min(Number(process.env.BENCH_ROUNDS ?? 3), 3);
@@ -39,18 +40,25 @@ function filesWith(namespace, count, change = () => {}) {
   return Object.fromEntries(entries.flat());
 }
 
-test('plan', async () => {
-  const rows = [['PLAN', 'TILLERLESS', 'FLUX-LOCAL', 'FLATE']];
-  for (const scale of [1, 10]) {
+/** A run that found less than the change would look fast. */
+async function finding(pattern, running) {
+  const { stdout, stderr } = await running;
+  assert.match(stdout, pattern, `${stderr}${stdout}`.slice(0, 2000));
+}
+
+for (const scale of [1, 10]) {
+  test(`plan: ${65 * scale} releases`, async () => {
+    const rows = [['PLAN', 'TILLERLESS', 'FLUX-LOCAL', 'FLATE']];
     const { plane, servers } = await fluxLab({ controllerManager: undefined });
     for (const version of ['1.0.0', '1.1.0']) servers.publish(chartOf(version));
     const scene = await newScene({ plane, helm: 4, namespace: 'flux-system' });
     const count = 65 * scale;
     const checkout = await playFlux(scene, servers, filesWith(scene.namespace, count), folderWith(chartOf('1.0.0')));
-    // The peers have no cluster to find the sources in.
+    // The peers have no cluster to find the root and the sources in.
     const withSources = (files) => {
       const inCheckout = (kind, name, spec) => fluxObject(kind, name, spec, { namespace: scene.namespace });
       const sources = [
+        kustomization('root', './cluster', {}, { namespace: scene.namespace }),
         inCheckout('HelmRepository', 'charts', { url: `http://${servers.host}` }),
         inCheckout('GitRepository', 'checkout', {
           url: `http://${servers.host}/git/${scene.namespace}`,
@@ -77,21 +85,25 @@ test('plan', async () => {
         () => {
           const PATH = [dirname(program), dirname(scene.helmProgram), withKustomize().env.PATH].join(delimiter);
           const paths = ['--path', join(head, 'cluster'), '--path-orig', join(base, 'cluster')];
-          return exitingWith([0], scene.exec(program, [...args, ...paths], { cwd: head, env: { PATH } }));
+          return finding(/web:red|app-1\.1\.0/, scene.exec(program, [...args, ...paths], { cwd: head, env: { PATH } }));
         };
       const times = await race(
         {
-          ours: () => exitingWith([1], scene.run(['plan', checkout.root], withKustomize())),
+          ours: () =>
+            finding(
+              new RegExp(`^${count} releases: ${changed} to upgrade, \\d+ unchanged$`, 'm'),
+              scene.run(['plan', checkout.root], withKustomize()),
+            ),
           ...(FLUX_LOCAL &&
             scale === 1 && { fluxLocal: peer(FLUX_LOCAL, 'diff', 'hr', '-A', '--sources', 'checkout') }),
           ...(FLATE && scale === 1 && { flate: peer(FLATE, 'diff', 'hr') }),
         },
-        ROUNDS,
+        scale === 1 ? ROUNDS : 1,
       );
       const seconds = [times.ours, times.fluxLocal, times.flate].map((time) => (time ? `${time.toFixed(2)} s` : '-'));
       rows.push([`${changed} of ${count} releases changed`, ...seconds]);
     }
     await plane.stop();
-  }
-  console.log(`\n${textTable(rows)}`);
-});
+    console.log(`\n${textTable(rows)}`);
+  });
+}

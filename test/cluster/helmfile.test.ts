@@ -1,9 +1,10 @@
 // Real helmfile, through the plugin `diff`.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { stringify } from 'yaml';
 import { helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
-import { chartWith, folderWith, namesIn, newScene } from '../support/lab.ts';
+import { chartWith, fileWith, folderWith, manifestOf, namesIn, newScene } from '../support/lab.ts';
 import { configMap, customKind, secret } from '../support/objects.ts';
 import { exitsWith } from '../support/plugins.ts';
 
@@ -115,6 +116,26 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     const [advised] = /--diff-args=[\w-]+/.exec(await exitsWith(1, apply()));
     await exitsWith(0, apply(advised));
     assert.equal((await scene.get(configMap('forced'))).data.colour, 'red');
+  });
+
+  test("plan looks for a release that is to go in the context of helmfile's environment", async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith(configMap());
+    await scene.helm('install', 'web', chart);
+    const config = JSON.parse(readFileSync(scene.env.KUBECONFIG, 'utf8'));
+    config.contexts.push({ ...config.contexts[0], name: 'production' });
+    const parts = [
+      { environments: { production: { kubeContext: 'production' } } },
+      { releases: [{ name: 'web', namespace: scene.namespace, chart, installed: false }] },
+    ];
+    const env = { PATH: pathWithHelmfile(scene), KUBECONFIG: fileWith(JSON.stringify(config)) };
+    const folder = folderWith({ 'helmfile.yaml': manifestOf(parts) });
+    const { json, output } = await scene.runJson(['plan', folder, '-e', 'production'], { env });
+    assert.deepEqual(
+      json.releases.map(({ action, context }) => [action, context]),
+      [['uninstall', 'production']],
+      output,
+    );
   });
 
   for (const helm of [3, 4]) {

@@ -123,6 +123,7 @@ describe('plan', { concurrency: 3 }, () => {
         },
         /must start with http/,
       ],
+      [(_files, web) => Object.assign(web.values, { also: 'no object' }), /render the chart app: /],
       [(_files, web) => Object.assign(web.chart.spec, { version: '9.x' }), /no chart app in version 9\.x/],
       [
         (_files, web) => Object.assign(web.chart.spec.sourceRef, { name: 'absent' }),

@@ -17,6 +17,7 @@ import { findUnfit } from '../../preview/prediction/validation.ts';
 import { previewOf } from '../../preview/preview.ts';
 import { previewUninstall, type UninstallPreview } from '../../preview/uninstall.ts';
 import type { Release } from '../../release/model.ts';
+import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Intent, ReleaseInputs } from './intents.ts';
 import type { Merge } from './merge.ts';
@@ -89,7 +90,7 @@ async function deploying(
 ): Promise<ReleaseResult> {
   const { reference, files } = await chart.folder();
   const given = {
-    ...withValues({ reference, args: [] }, values),
+    ...withValues({ reference, args: [], label: `the chart ${documentIn(files, 'Chart.yaml').name}` }, values),
     valueArgs: flag('set', integers),
     ...(dig(helmRelease, 'spec', 'upgrade', 'preserveValues') ? { earlierValues: 'reuse' as const } : {}),
   };

@@ -93,6 +93,17 @@ const crdPolicy = (policy, serverSideApply) => ({
   after: (files, namespace) =>
     crdChart('1.1.0', `${namespace}.test`, { a: { type: 'string' }, b: { type: 'string' } })(files),
 });
+const claim = (storageClassName) =>
+  add({
+    'apps/claim.yaml': {
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: { name: 'files' },
+      spec: { storageClassName, accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+    },
+  });
+const switched = (path, name, value) => (files) =>
+  Object.assign(files[path].metadata, { annotations: { [`kustomize.toolkit.fluxcd.io/${name}`]: value } });
 const failsOnce = set({ values: { also: configMap('Not A Name') } });
 
 /** `second` is a commit in between, and `byHand` a change to the cluster. `says` is about the reason of the release web, or of its successor. */
@@ -104,6 +115,7 @@ export const MERGES = {
   values: { after: set({ values: { shape: 'round', size: null, big: 10_000_000 } }) },
   'no-cause': { after: web(({ upgrade }) => Object.assign(upgrade, { force: true })), says: /does not upgrade/ },
   'post-renderer': { before: postRenderer('one'), after: postRenderer('two'), says: /post-renderers change/ },
+  'no-post-renderers': { after: set({ postRenderers: [] }) },
   'post-renderer-kept': { before: postRenderer('one'), after: colour('red') },
   'common-metadata': { after: set({ commonMetadata: { labels: { team: 'a' }, annotations: { note: 'b' } } }) },
   'values-from': { before: all(valuesFrom('size: large'), takesValues), after: valuesFrom('size: huge\ncolour: lost') },
@@ -174,6 +186,10 @@ export const MERGES = {
     ),
   },
   ignored: { after: add({ '.sourceignore': 'web.yaml\n' }) },
+  'no-longer-ignored': {
+    before: add({ '.sourceignore': 'new.yaml\n', 'apps/new.yaml': helmRelease('new') }),
+    after: remove('.sourceignore'),
+  },
   'git-unbumped': { before: fromGit(), after: gitChart('1.0.0', edited), says: /edited.*will not take effect/ },
   'git-unbumped-values': { before: fromGit(), after: all(gitChart('1.0.0', edited), colour('red')) },
   'git-bumped': { before: fromGit(), after: gitChart('1.0.1', edited) },
@@ -246,6 +262,10 @@ export const MERGES = {
     says: /name changes from web to site/,
     loses: true,
   },
+  'name-of-another': {
+    byHand: (scene) => scene.install([configMap('site', { colour: 'old' }), configMap('theirs')], { name: 'site' }),
+    after: set({ releaseName: 'site' }),
+  },
   'target-namespace': {
     before: withClaim,
     after: web((spec, namespace) => Object.assign(spec, { targetNamespace: `${namespace}-b` })),
@@ -277,12 +297,34 @@ export const MERGES = {
     after: remove('apps/web.yaml'),
     says: /does not prune/,
   },
-  'prune-disabled': {
-    before: (files) =>
-      Object.assign(files['apps/web.yaml'].metadata, {
-        annotations: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' },
-      }),
-    after: remove('apps/web.yaml'),
+  'prune-disabled': { before: switched('apps/web.yaml', 'prune', 'disabled'), after: remove('apps/web.yaml') },
+  'if-not-present': {
+    before: switched('apps/web.yaml', 'ssa', 'IfNotPresent'),
+    after: colour('red'),
+    says: /leaves it alone/,
+  },
+  'claim-pruned': { before: claim('fast'), after: remove('apps/claim.yaml'), loses: true },
+  'claim-spared': {
+    before: all(claim('fast'), switched('apps/claim.yaml', 'prune', 'disabled')),
+    after: remove('apps/claim.yaml'),
+  },
+  'claim-forced': {
+    before: all(
+      claim('fast'),
+      apps((spec) => Object.assign(spec, { force: true })),
+    ),
+    after: claim('slow'),
+    loses: true,
+  },
+  'kustomization-renamed': {
+    before: apps((spec) => Object.assign(spec, { prune: false })),
+    after: (files) => Object.assign(files['cluster/apps.yaml'].metadata, { name: 'site' }),
+  },
+  'kustomization-suspended-removed': {
+    before: add({ 'cluster/keep.txt': '' }),
+    second: apps((spec) => Object.assign(spec, { suspend: true })),
+    after: remove('cluster/apps.yaml'),
+    says: /leaves what it applied/,
   },
   'kustomization-removed': {
     before: all(withClaim, add({ 'cluster/keep.txt': '' })),
