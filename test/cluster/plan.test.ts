@@ -350,6 +350,7 @@ describe('plan', { concurrency: 3 }, () => {
     const harmless = await plan((_files, web) => Object.assign(web, { timeout: '1m' }));
     assert.equal(harmless.code, 0, harmless.output);
     const changes = [
+      [() => {}, /--source chekout names no source/, `--source=chekout=${chart}`],
       [(files) => Object.assign(files['web/sealed.yaml'].spec.encryptedData, { a: 'z' }), /changes SealedSecret/],
       [(files) => delete files['web/sealed.yaml'].spec.encryptedData.b, /changes SealedSecret/],
       [(files) => files['web/set.yaml'].spec.resources.pop(), /reaches ResourceSet/],

@@ -38,8 +38,10 @@ export function decryptedLike(
   }
   const { sops: _sops, ...fields } = written.kind === 'Secret' ? asText(written) : written;
   const object = decrypt(fields, live.kind === 'Secret' ? asText(live) : live) as KubeObject;
-  // The mark tells `holdsSecrets` of it.
-  return isComplete ? { object: object.kind === 'ConfigMap' ? { ...object, sops: {} } : object, secrets } : undefined;
+  if (!isComplete) return undefined;
+  // These two are masked where they give values or variables. The mark tells `holdsSecrets` of the ConfigMap.
+  if (object.kind === 'Secret') return { object, secrets: [] };
+  return object.kind === 'ConfigMap' ? { object: { ...object, sops: {} }, secrets: [] } : { object, secrets };
 }
 
 /** SOPS leaves a value of `data` without its base64, and adds entries of its own to an env file. */

@@ -1,6 +1,6 @@
 // Goes through the Kustomizations from their roots, as kustomize-controller will after the merge.
 import { managersOf } from '../../compare/managed-fields.ts';
-import { indexBy, unique } from '../../core/collections.ts';
+import { indexBy, once, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, own, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
@@ -197,9 +197,14 @@ class Walk {
       for (const key of [identity, ...secretsOrderedBy(object)]) this.merge.coming.add(key);
       for (const key of secretsOrderedBy(object)) this.merge.secretOrders.set(key, object);
     }
+    const encryptedFiles = once(() => files.read.filter((file) => artifact.read(file).includes(CIPHERTEXT_START)));
     const declarations = await Promise.all(
       [...objects.values()].filter(steersFlux).map(async (written) => {
-        const { object = written, unknown, secrets = [] } = await this.decrypted(written, artifact, files, keepsFiles);
+        const {
+          object = written,
+          unknown,
+          secrets = [],
+        } = await this.decrypted(written, artifact, files, encryptedFiles, keepsFiles);
         built.secrets.push(...secrets);
         return { ...declared(object), unknown, ...(why ? { heldBack: why } : this.whenApplied(object)) };
       }),
@@ -276,16 +281,15 @@ class Walk {
     written: KubeObject,
     artifact: Artifact,
     files: KustomizationFiles,
+    encryptedFiles: () => string[],
     keepsFiles: (paths: string[]) => Promise<boolean | undefined>,
   ): Promise<{ object?: KubeObject; secrets?: string[]; unknown?: string }> {
     const ciphertexts = ciphertextsIn(written);
     if (ciphertexts.length === 0) return {};
-    const holders = files.read.filter((file) => {
-      const content = files.files.has(file) ? artifact.text(file) : artifact.read(file);
-      return ciphertexts.some((ciphertext) => content.includes(ciphertext));
-    });
+    const holders = encryptedFiles().filter((file) => ciphertexts.some((text) => artifact.text(file).includes(text)));
     const paths = someOf(holders.map((file) => artifact.files.get(file)?.path ?? file)) || keyOfObject(written);
-    const isKept = holders.length > 0 ? await keepsFiles(holders) : undefined;
+    // Under base64, a ciphertext cannot be found in its file.
+    const isKept = await keepsFiles(holders.length > 0 ? holders : files.read);
     if (isKept === undefined)
       return { unknown: `${paths} is encrypted, and Git cannot tell whether the merge changes it; fetch the history` };
     if (!isKept) return { unknown: `the merge changes ${paths}, which is encrypted` };

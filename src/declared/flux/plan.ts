@@ -31,6 +31,8 @@ export interface FluxOptions {
   allowRemoteBases?: boolean;
 }
 
+const SOURCE_KINDS = ['GitRepository', 'OCIRepository', 'Bucket'];
+
 export async function planFlux(context: UpgradeContext, checkout: Checkout, options: FluxOptions): Promise<PlanResult> {
   const { snapshot, helm } = context;
   const { cluster, masker, log } = snapshot;
@@ -77,6 +79,9 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   ]);
   const errors = [
     ...outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : [])),
+    ...sources
+      .idleMappings(SOURCE_KINDS.flatMap((kind) => merge.ofKind(kind)))
+      .map(({ name }) => `--source ${name} names no source`),
     ...beyond.errors,
     ...unfollowedChanges(merge, planned),
   ];

@@ -145,7 +145,13 @@ async function lossOnFailure(
   risks: Risks,
 ): Promise<Risks> {
   const { strategy, retries, remediateLastFailure } = objectAt(helmRelease, 'spec', 'upgrade', 'remediation');
-  if (strategy !== 'uninstall' || !(retries || remediateLastFailure) || !risks.some(({ id }) => id === 'failure'))
+  const onlyRetries = dig(helmRelease, 'spec', 'upgrade', 'strategy', 'name') === 'RetryOnFailure';
+  if (
+    onlyRetries ||
+    strategy !== 'uninstall' ||
+    !(retries || remediateLastFailure) ||
+    !risks.some(({ id }) => id === 'failure')
+  )
     return [];
   const { attention } = (await uninstalling(context, release, helmRelease)).result.upgrade;
   const remedy = 'that follows the failure, since upgrade.remediation.strategy is uninstall';

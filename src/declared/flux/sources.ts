@@ -34,6 +34,7 @@ export class Sources {
   /** The repositories that the checkout's remotes name, each with the ref that a merge moves. */
   private readonly followed: Map<string, string>;
   private readonly artifacts = new Map<string, Artifact>();
+  private readonly asked: FluxReference[] = [];
 
   private constructor(checkout: Checkout, mappings: FolderMapping[], followed: Map<string, string>) {
     this.checkout = checkout;
@@ -57,6 +58,12 @@ export class Sources {
     return new Sources(checkout, mappings, new Map(ref ? matching.map((each) => [urlOf(each), ref]) : []));
   }
 
+  /** A mistyped name would leave its source looking unchanged. */
+  idleMappings(existing: KubeObject[]): FolderMapping[] {
+    const known = [...this.asked, ...existing.map(referenceTo)];
+    return this.mappings.filter((mapping) => !known.some((reference) => mapsTo(mapping, reference)));
+  }
+
   /** `undefined` for a source that is not on this machine. */
   async artifactOf(
     reference: FluxReference,
@@ -65,6 +72,7 @@ export class Sources {
     trail: string[] = [],
   ): Promise<Artifact | undefined> {
     const name = fluxName(reference);
+    this.asked.push(reference);
     if (trail.includes(name)) throw new UserError(`these sources include each other: ${[...trail, name].join(' > ')}`);
     const nested = (inner: FluxReference) => this.artifactOf(inner, lookup, generators, [...trail, name]);
     const mapped = this.mappings.find((mapping) => mapsTo(mapping, reference))?.checkout;
