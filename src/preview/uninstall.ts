@@ -19,6 +19,8 @@ export interface UninstallOptions {
   orphans?: boolean;
   /** The live Namespaces that are deleted along with the release. */
   namespaces?: KubeObject[];
+  /** Where Helm looks for the objects that name no namespace, if not in the release's. */
+  defaultNamespace?: string;
 }
 
 export interface UninstallPreview {
@@ -30,14 +32,16 @@ export interface UninstallPreview {
 export async function previewUninstall(
   { snapshot, policy, helm }: UpgradeContext,
   release: Release,
-  { noHooks, orphans, namespaces = [] }: UninstallOptions = {},
+  { noHooks, orphans, namespaces = [], defaultNamespace = release.namespace }: UninstallOptions = {},
 ): Promise<UninstallPreview> {
   const { cluster, masker } = snapshot;
   const { name, namespace } = release;
   const stored = await snapshot.read(release, newestRecord(release));
   const [observed, hooks] = await Promise.all([
-    locate(cluster, stored.objects, namespace).then((located) => snapshot.observe(located)),
-    locateHooks(cluster, noHooks ? [] : stored.hooks, namespace).then((all) => dueHooks(snapshot, all, 'delete')),
+    locate(cluster, stored.objects, defaultNamespace).then((located) => snapshot.observe(located)),
+    locateHooks(cluster, noHooks ? [] : stored.hooks, defaultNamespace).then((all) =>
+      dueHooks(snapshot, all, 'delete'),
+    ),
   ]);
   const isKept = ({ object }: Observed) => annotationOf(object, RESOURCE_POLICY_ANNOTATION) !== undefined;
   const going = observed.filter((entry) => !isKept(entry) && (entry.live || entry.error));

@@ -7,15 +7,17 @@ import {
   type UpgradeResult,
   worstOutcome,
 } from '../../compare/result.ts';
+import { indexBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { dig, objectAt, stringifyJson } from '../../core/json.ts';
+import { someOf } from '../../core/text.ts';
 import { flag, withValues } from '../../helm/chart.ts';
 import { mayRenderRandomly } from '../../helm/random-values.ts';
-import { identityOfRef, type KubeObject } from '../../manifest/object.ts';
+import { identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
 import type { UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { findUnfit } from '../../preview/prediction/validation.ts';
 import { previewOf } from '../../preview/preview.ts';
-import { previewUninstall, type UninstallPreview } from '../../preview/uninstall.ts';
+import { previewUninstall, type UninstallOptions, type UninstallPreview } from '../../preview/uninstall.ts';
 import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
@@ -33,9 +35,8 @@ export interface FluxContext extends UpgradeContext {
 type Risks = UpgradeResult['attention'];
 
 export async function previewIntent(context: FluxContext, intent: Intent): Promise<ReleaseResult> {
-  const { action, inputs, release, live, secretPaths = [] } = intent;
-  const removal =
-    release && action !== 'upgrade' ? await uninstalling(context, release, live, intent.namespaces) : undefined;
+  const { action, inputs, release, secretPaths = [] } = intent;
+  const removal = release && action !== 'upgrade' ? await removing(context, release, intent) : undefined;
   if (action === 'uninstall' && removal) return removal.result;
   if (!inputs) throw new UserError('its chart and values are unknown');
   await refuseUnfit(context, inputs.helmRelease);
@@ -67,17 +68,49 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
   };
 }
 
+/**
+ * Flux uninstalls with a client for the new targetNamespace. So where that changes, it leaves behind the objects that name
+ * no namespace, and deletes their namesakes in the new one.
+ */
+async function removing(context: FluxContext, release: Release, intent: Intent): Promise<UninstallPreview> {
+  const { key, action, live, namespaces = [], target } = intent;
+  const asRecorded = await uninstalling(context, release, live, { namespaces });
+  const isHomePruned = namespaces.some(({ metadata }) => metadata.name === release.namespace);
+  const moves = action === 'reinstall' && live && keyOfObject(live) === key && target.namespace !== release.namespace;
+  if (!moves || isHomePruned) return asRecorded;
+  const { result, deleted } = await uninstalling(context, release, live, {
+    namespaces,
+    defaultNamespace: target.namespace,
+  });
+  const gone = new Set(deleted.map(identityOf));
+  const left = indexBy(
+    asRecorded.deleted.filter((object) => !gone.has(identityOf(object))),
+    identityOf,
+  );
+  const stranded = asRecorded.result.upgrade.attention
+    .filter(({ id, object }) => id === 'data-loss' && object && left.has(identityOfRef(object)))
+    .map((risk) => ({
+      ...risk,
+      message: `Flux leaves it behind with no release, and the release in ${target.namespace} starts without its data`,
+      remedy: 'move the data first',
+    }));
+  const names = someOf([...left.values()].map((object) => nameOf(object, release.namespace)));
+  const notes = left.size > 0 ? [`Flux leaves ${names} in ${release.namespace}, with no release`] : [];
+  const upgrade = { ...result.upgrade, attention: [...stranded, ...result.upgrade.attention] };
+  return { deleted, result: { ...result, upgrade, notes: [...notes, ...(result.notes ?? [])] } };
+}
+
 function uninstalling(
   context: FluxContext,
   release: Release,
   helmRelease?: KubeObject,
-  namespaces?: KubeObject[],
+  options: UninstallOptions = {},
 ): Promise<UninstallPreview> {
   const { disableHooks, deletionPropagation } = objectAt(helmRelease, 'spec', 'uninstall');
   return previewUninstall(context, release, {
     noHooks: disableHooks === true,
     orphans: deletionPropagation === 'orphan',
-    namespaces,
+    ...options,
   });
 }
 

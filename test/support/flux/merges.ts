@@ -271,6 +271,12 @@ export const MERGES = {
     after: web((spec, namespace) => Object.assign(spec, { targetNamespace: `${namespace}-b` })),
     loses: true,
   },
+  'target-namespace-named': {
+    before: web(({ values }, namespace) =>
+      Object.assign(values, { also: configMap('placed', { a: 'b' }, { namespace }) }),
+    ),
+    after: web((spec, namespace) => Object.assign(spec, { targetNamespace: `${namespace}-b`, values: {} })),
+  },
   'storage-namespace': {
     before: withClaim,
     after: web((spec, namespace) => Object.assign(spec, { storageNamespace: `${namespace}-b` })),
