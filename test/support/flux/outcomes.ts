@@ -60,11 +60,7 @@ export function observedOutcome(before, after) {
     const changes = old && now && findChanges(old, now, 'neither').map(({ path, to = null }) => [formatPath(path), to]);
     const fields = changes?.filter(([path]) => !MARKS.test(path));
     if (!now) objects[label] = 'deleted';
-    else if (
-      old?.metadata.uid !== now.metadata.uid ||
-      (!old.metadata.annotations?.['meta.helm.sh/release-name'] && now.kind !== CRD.kind)
-    )
-      objects[label] = { created: now.data ?? {} };
+    else if (old?.metadata.uid !== now.metadata.uid) objects[label] = { created: now.data ?? {} };
     else if (fields.length > 0) objects[label] = Object.fromEntries(fields);
   }
   return { actions, objects };
