@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { stringify } from 'yaml';
 import { helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
-import { chartWith, fileWith, folderWith, manifestOf, namesIn, newScene } from '../support/lab.ts';
+import { chartWith, fileWith, folderWith, namesIn, newScene } from '../support/lab.ts';
 import { configMap, customKind, secret } from '../support/objects.ts';
 import { exitsWith } from '../support/plugins.ts';
 
@@ -129,7 +129,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       { releases: [{ name: 'web', namespace: scene.namespace, chart, installed: false }] },
     ];
     const env = { PATH: pathWithHelmfile(scene), KUBECONFIG: fileWith(JSON.stringify(config)) };
-    const folder = folderWith({ 'helmfile.yaml': manifestOf(parts) });
+    const folder = folderWith({ 'helmfile.yaml': parts.map((part) => stringify(part)).join('---\n') });
     const { json, output } = await scene.runJson(['plan', folder, '-e', 'production'], { env });
     assert.deepEqual(
       json.releases.map(({ action, context }) => [action, context]),
