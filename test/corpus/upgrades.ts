@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { resolve } from 'node:path';
 import { test } from 'node:test';
+import { fieldsNeedingNewerCrd } from '../../src/preview/prediction/predict-upgrade.ts';
 import { summarizeUpgrade } from '../../src/preview/risks.ts';
 import { riskLine } from '../../src/risk/risk.ts';
 import { chartPairsIn, corpusControlPlane, installOlder } from '../support/corpus.ts';
@@ -39,11 +40,20 @@ async function upgradeOne(t, scene, pair) {
   const { wrong, stored, failed } = await heldAgainstCluster(scene, upgrade, real);
   assert.deepEqual(wrong, [], `${wrong.join('\n')}\n${real.stderr.slice(-1500)}`);
   const fails = real.code !== 0;
+  // Client-side, Helm passes and the server silently drops such a field, which `install` refuses.
+  const needsNewerCrd = upgrade.targets.some((target) => fieldsNeedingNewerCrd(target).length > 0);
   assert.deepEqual(
     { isRefused: problems.length > 0, isForetold: summary.some(({ id }) => id === 'failure') },
-    { isRefused: fails, isForetold: fails },
+    { isRefused: fails || needsNewerCrd, isForetold: fails },
   );
-  return { charts: 1, refused: Number(fails), stored, failed, items: summary.length, baselineItems: earlier.length };
+  return {
+    charts: 1,
+    refused: Number(problems.length > 0),
+    stored,
+    failed,
+    items: summary.length,
+    baselineItems: earlier.length,
+  };
 }
 
 for (const helm of [3, 4]) {
