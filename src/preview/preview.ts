@@ -1,7 +1,7 @@
 // One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
 import type { ObjectDiff } from '../compare/policy.ts';
 import { compareValues, toHookResult, toObjectResult } from '../compare/policy.ts';
-import type { UpgradeResult } from '../compare/result.ts';
+import type { SummaryId, UpgradeResult } from '../compare/result.ts';
 import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../compare/result.ts';
 import { startEarly } from '../core/errors.ts';
 import { toReleaseResult } from '../drift/check.ts';
@@ -15,6 +15,9 @@ import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 import { summarizeUpgrade } from './risks.ts';
 import { unservedKinds } from './unserved.ts';
 import { gatherUpgrade } from './upgrade.ts';
+
+/** An upgrade can do these with no change to the record, through a hook. */
+const HARMS: SummaryId[] = ['failure', 'data-loss', 'credential', 'protection'];
 
 /** `upgraded` is what `findUpgraded` gives. */
 export async function previewOf(
@@ -78,7 +81,7 @@ export async function describeUpgrade(
   const overwritesAccepted = drift.objects.some(({ expected }) =>
     expected.some(({ reason, onUpgrade }) => reason === 'ignored' && onUpgrade === 'revert'),
   );
-  const differs = values.length > 0 || overwritesAccepted || result.attention.some(({ id }) => id === 'failure');
+  const differs = values.length > 0 || overwritesAccepted || result.attention.some(({ id }) => HARMS.includes(id));
   return {
     ...drift,
     result: worstOutcome([drift.result, outcome, differs ? 'different' : 'same']),
@@ -95,5 +98,17 @@ function stateNotes(upgrade: Upgrade): string[] {
   return [
     ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
     ...methodNotes(upgrade),
+    ...idleRollbackNotes(upgrade),
   ];
+}
+
+/** A deploy that ran twice leaves two equal revisions. Going further back unasked could be a downgrade that nobody wants. */
+function idleRollbackNotes({ operation, request, rendered, history = [] }: Upgrade): string[] {
+  if (operation !== 'rollback' || request.rollback?.revision) return [];
+  const differing = history.findLast(({ revision }) => revision.manifest !== rendered.manifest);
+  return differing && differing.record.revision < rendered.revision
+    ? [
+        `revision ${rendered.revision} equals the newest one; to go further back, name revision ${differing.record.revision}`,
+      ]
+    : [];
 }

@@ -30,8 +30,10 @@ export function isGeneratedSecret(secret: KubeObject, { record, revision }: Stor
     stringifyJson([revision.values, chart.values]),
     ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOf),
   ];
+  // A record holds no subchart, and an umbrella chart has no templates of its own.
+  const isFromTemplates = given.length > 1 || source?.startsWith('charts/') === true;
   return (
-    given.length > 1 &&
+    isFromTemplates &&
     data
       .flatMap(([key, value = null]) => credentialsAt('Secret', ['data', key], value))
       .map((encoded) => [Buffer.from(encoded, 'base64').toString(), encoded])

@@ -3,6 +3,7 @@ import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
 import { withBystanders } from './needs/bystanders.ts';
+import { findLostInterfaces } from './needs/interfaces.ts';
 import { findMissingNeeds } from './needs/missing.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { findStrandedData } from './needs/stranded.ts';
@@ -36,6 +37,7 @@ const RULES: ((scene: Scene) => Risk[])[] = [
   findStops,
   findGains,
   findMissingNeeds,
+  findLostInterfaces,
   findUnansweredWebhooks,
   findTakenTwice,
   findStaleConfig,

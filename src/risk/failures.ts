@@ -57,6 +57,8 @@ export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
     const losesData = dataHeldBy(live) && live.kind !== 'StatefulSet' && wording.command !== 'preview';
     const recreate = wording.pass('--recreate', wording.target, ...(losesData ? ['--allow-data-loss'] : []));
     const keep = isClaim(live) ? "put the claim's live values into the chart" : 'keep the old value';
+    if (wording.command === 'revert')
+      return `put the live value into the chart; or run install with --recreate ${wording.target} to make it anew: ${costOfRecreating(live)}`;
     if (wording.command === 'plan') return `${keep}; or delete it by hand first: ${costOfRecreating(live)}`;
     return recreate && `${keep}; or ${recreate} to make it anew: ${costOfRecreating(live)}`;
   },

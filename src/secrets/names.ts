@@ -77,6 +77,8 @@ export function sensitivityUnder(names: string[]): Sensitivity {
   return sensitivity;
 }
 
+export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOf(key).join('_'));
+
 /** Whether a Secret's key holds who or where, rather than the proof of it. */
 export function namesAnIdentity(key: string): boolean {
   return /^(user|username|login|name|database|db|dbname|host|hostname|port|schema|region|bucket|namespace|type|driver)$/.test(

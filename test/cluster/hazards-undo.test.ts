@@ -31,6 +31,13 @@ describe('the ways back', { concurrency: 4 }, () => {
     assert.equal(await tagIn(scene), 'bad');
   });
 
+  test('a rollback to an equal revision names the one that differs', async () => {
+    const scene = await newScene();
+    for (const tag of ['good', 'bad', 'bad']) await scene.install(web(tag));
+    const { output } = await scene.run(['rollback', 'app', '--dry-run']);
+    assert.match(output, /revision 2 equals the newest one; to go further back, name revision 1/);
+  });
+
   test('a rollback that timed out ends at the same revision when it is run again', async () => {
     const scene = await newScene({ helm: 4 });
     for (const tag of ['older', 'good', 'bad']) await scene.install(web(tag, 1));

@@ -1,7 +1,7 @@
 // Each hazard with the real controllers. Two scenes are set up alike: plain Helm or kubectl does the harm in one, and
 // our command does not in the other.
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { marksOf } from '../../src/manifest/marks.ts';
@@ -62,6 +62,17 @@ const HAZARDS = {
     ...upgrading(() => OWN),
     isHarmed: isGone(claim('data')),
     says: /the data of PersistentVolumeClaim\/data.*--allow-data-loss/s,
+  },
+  'a StatefulSet is made anew over more pods than it wants': {
+    ...needsKubernetes(27),
+    async setUp(scene) {
+      await scene.install(database(2, { whenScaled: 'Delete' }));
+      await eventually(() => scene.get(named('v1', 'Pod', 'db-1')), 'its pod');
+      await scene.kubectl('delete', 'statefulset', 'db', '--cascade=orphan');
+    },
+    ...upgrading(() => database(1, { whenScaled: 'Delete' })),
+    isHarmed: isGone(claim('data-db-1')),
+    says: /deletes the claims of the pods that go: data-db-1/,
   },
   'a rollback shrinks a StatefulSet that deletes its claims': {
     ...needsKubernetes(27),
@@ -239,6 +250,29 @@ describe('plain Helm or kubectl does the harm, and we do not', { concurrency: 4 
       scene.helm('rollback', 'app', '1'),
       /no matches for kind|could not find the requested resource/,
     );
+  });
+
+  test("a delete saves the password that an umbrella chart's subchart generated", async () => {
+    const scene = await newScene();
+    const chart = folderWith({
+      'Chart.yaml': 'apiVersion: v2\nname: app\nversion: 1.0.0\n',
+      'charts/db/Chart.yaml': 'apiVersion: v2\nname: db\nversion: 1.0.0\n',
+      'charts/db/templates/login.yaml':
+        'apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: {{ randAlphaNum 16 | quote }} }\n',
+    });
+    await Promise.all([scene.helm('install', 'app', chart), scene.create(claim('data'))]);
+    const { password } = (await scene.get(secret())).data;
+    const backup = join(folderWith(), 'backup.json');
+    const { output } = await scene.run(['delete', 'app', '--backup', backup]);
+    assert.ok(readFileSync(backup, 'utf8').includes(password), output);
+  });
+
+  test('a preview that changes nothing exits 1 where a hook takes a claim with it', async () => {
+    const scene = await newScene();
+    const objects = [OWN, hook(claim('data'), 'pre-install,pre-upgrade')];
+    await scene.install(objects);
+    const { code, output } = await scene.run(['diff', 'app', chartWith(objects)]);
+    assert.deepEqual([code, /data-loss/.test(output)], [1, true], output);
   });
 
   test('an install saves the password that it erases, and the command that it prints brings that back', async () => {

@@ -40,6 +40,12 @@ delete narrowCrd.spec.versions[0].schema.openAPIV3Schema.properties.spec.propert
 const NAMESPACE = named('v1', 'Namespace', 'jobs');
 const INSIDE = map('theirs', { namespace: 'jobs' });
 const ROTATED = 'rotated-by-hand-7';
+const asUser = (user, password) =>
+  deployment({
+    container: {
+      env: Object.entries({ DB_USER: user, DB_PASSWORD: password }).map(([name, value]) => ({ name, value })),
+    },
+  });
 
 const TILLER = deployment({
   name: 'tiller-deploy',
@@ -291,6 +297,31 @@ const HAZARDS = {
         }),
       ),
       health: impossible("it only adds what Tiller's Secret lacks"),
+    },
+  },
+  'a user name in env is parted from its rotated password': {
+    from: [asUser('first', 'correct-horse-1')],
+    to: [asUser('first', 'correct-horse-2')],
+    prepare: (cluster) => cluster.patch(deployment(), { spec: asUser('second', ROTATED).spec }),
+    isHarmed: (cluster) => !JSON.stringify(cluster.get(deployment()) ?? {}).includes('"second"'),
+    says: /a credential that no record holds.*DB_PASSWORD/,
+    secret: ROTATED,
+    saves: ROTATED,
+    cells: { ...byAChange('credential', saved, refused('--only Deployment/web')), delete: saved },
+  },
+  'a user name in a ConfigMap is parted from its rotated password': {
+    from: [configMap('settings', { dbUser: 'first' }), secret()],
+    to: [configMap('settings', { dbUser: 'first' }), secret()],
+    prepare(cluster) {
+      cluster.patch(configMap(), { data: { dbUser: 'second' } });
+      cluster.patch(secret(), { data: { password: base64(ROTATED) } });
+    },
+    isHarmed: has(configMap(), ({ data }) => data.dbUser !== 'second'),
+    says: /ConfigMap\/settings.*a user name that may go with a changed credential/,
+    saves: 'second',
+    cells: {
+      ...byAChange('credential', saved, refused('--only ConfigMap/settings')),
+      restore: impossible('it puts back only what one write took, so a pair stays a pair'),
     },
   },
   'a generated Secret goes, and the data that it unlocks stays': {

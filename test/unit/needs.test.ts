@@ -42,7 +42,10 @@ function table(subject, ids, rows) {
       test(title, () => {
         const effects = planned.flat();
         const others = neighbours.filter((entry) => typeof entry !== 'string');
-        const objects = [...effects.flatMap(({ before }) => before ?? []), ...others.map((one) => liveOf(one))];
+        const objects = [
+          ...effects.flatMap(({ before }) => before ?? []),
+          ...others.map(({ created, ...one }) => liveOf(one, { created })),
+        ];
         const forbidden = neighbours.filter((entry) => typeof entry === 'string');
         const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
         const lines = assess(effects, surroundingsOf({ objects, forbidden }))
@@ -238,6 +241,8 @@ function database(name, { template = 'data', spec = {}, image = 'shop/db:1' } = 
   return { ...statefulSet({ template: podTemplate(name, { container }), volumeClaimTemplates }), metadata: { name } };
 }
 const STRANDED = /new, empty claims \(data-new-0\), and their data stays behind in PersistentVolumeClaim\/data-old-0/;
+const withMount = (mount) => mounted({ persistentVolumeClaim: { claimName: 'data' } }, mount);
+const CLAIMS_BY_AGE = ['first', 'second'].map((name, created) => ({ ...bound(name), created }));
 const renaming = (options) => [creates(database('new', options)), deletes(database('old'))];
 
 table(
@@ -276,12 +281,55 @@ table(
       [updates(deployment(mounted({ emptyDir: {} }))), deletes(deployment({ name: 'replica', ...onClaim('data') }))],
       [bound('data')],
     ],
+    ['persistence is switched off', [updates(deployment(onClaim('data')), deployment())], [bound('data')], /an empty/],
+    [
+      'and the workload changes its kind',
+      [creates(deployment({ name: 'db' })), deletes(database('db'))],
+      [bound('data-db-0')],
+      /an empty/,
+    ],
+    ['it was only read', [updates(deployment(withMount({ readOnly: true })), deployment())], [bound('data')]],
+    [
+      'the volume stays, unmounted',
+      [updates(deployment(onClaim('data')), deployment({ pod: onClaim('data').pod }))],
+      [bound('data')],
+      /an empty/,
+    ],
+    [
+      'the mount moves',
+      [updates(deployment(onClaim('data')), deployment(withMount({ mountPath: '/srv' })))],
+      [bound('data')],
+    ],
+    [
+      'the subPath changes',
+      [updates(deployment(onClaim('data')), deployment(withMount({ subPath: 'pgdata' })))],
+      [bound('data')],
+      /another folder of the volume \(\/pgdata\)/,
+    ],
+    [
+      'the pods move to a later claim',
+      [updates(deployment(onClaim('first')), deployment(onClaim('second')))],
+      CLAIMS_BY_AGE,
+    ],
+    [
+      'the pods go back to an earlier claim',
+      [updates(deployment(onClaim('second')), deployment(onClaim('first')))],
+      CLAIMS_BY_AGE,
+      /older data \(first\).*stays behind in PersistentVolumeClaim\/second/,
+    ],
   ],
 );
 
 const FINISHED = { status: { conditions: [{ type: 'Complete', status: 'True' }] } };
 const ingress = named('networking.k8s.io/v1', 'Ingress', 'door', {
-  spec: { defaultBackend: { service: { name: 'web' } } },
+  spec: { defaultBackend: { service: { name: 'web', port: { number: 80 } } } },
+});
+const listening = (port, targetPort) => service('web', { ports: [{ port, targetPort }] });
+const serving = (name) => deployment({ container: { ports: [{ name, containerPort: 80 }] } });
+const servingV1 = (served) => ({
+  ...crd,
+  spec: { ...crd.spec, versions: [{ ...crd.spec.versions[0], served }] },
+  status: { conditions: [{ type: 'Established', status: 'True' }] },
 });
 const elsewhere = service('web', { selector: { app: 'site' } });
 
@@ -328,6 +376,42 @@ table(
       [theirs(oneSetting('colour'))],
     ],
     ['an Ingress leads to a Service that goes', [deletes(service())], [ingress], /Ingress\/door then leads nowhere/],
+    [
+      'an Ingress serves a certificate that goes',
+      [deletes(secret())],
+      [{ ...ingress, spec: { tls: [{ secretName: 'login' }] } }],
+      /Secret\/login.*Ingress\/door still/,
+    ],
+    [
+      'pods are of a class that goes',
+      [deletes(named('scheduling.k8s.io/v1', 'PriorityClass', 'high'))],
+      [theirs({ pod: { priorityClassName: 'high' } })],
+      /Deployment\/reports/,
+    ],
+    [
+      'a Service loses the port of an Ingress',
+      [updates(listening(80), listening(8080))],
+      [ingress],
+      /loses the port 80, still used by Ingress\/door/,
+    ],
+    ['a Service loses another port', [updates(listening(81), listening(80))], [ingress]],
+    [
+      'pods lose the port of their Service',
+      [updates(serving('http'), serving('web'))],
+      [listening(80, 'http')],
+      /loses the port http, still used by Service\/web/,
+    ],
+    [
+      'the Service follows them',
+      [updates(listening(80, 'http'), listening(80, 'web')), updates(serving('http'), serving('web'))],
+      [],
+    ],
+    [
+      "a CRD stops serving the version of another's resource",
+      [updates(servingV1(true), servingV1(false))],
+      [make()],
+      /loses the version .*\/v1, still used by Widget\/one/,
+    ],
     ['a webhook calls a Service that goes', [deletes(service())], [webhook()], /guard then leads nowhere/],
     ["another's Service loses its only workload", [deletes(deployment())], [service()], /afterwards selects none/],
     ['another workload stands behind it too', [deletes(deployment())], [service(), cronJob('web')]],
@@ -355,6 +439,18 @@ table(
   ['data-loss'],
   [
     ['is deleted', [deletes(claim('data'))], [theirs(onClaim('data'))], IN_USE],
+    [
+      'loses its volume',
+      [
+        deletes(
+          named('v1', 'PersistentVolume', 'disk', {
+            spec: { claimRef: { name: 'data', namespace: RELEASE.namespace } },
+          }),
+        ),
+      ],
+      [{ ...claim('data'), spec: { volumeName: 'disk' } }, theirs(onClaim('data'))],
+      IN_USE,
+    ],
     ['goes with its owner', [deletes(make())], [ownedByWidget(claim('data')), theirs(onClaim('data'))], IN_USE],
     [
       'is scaled away',
@@ -362,6 +458,46 @@ table(
       [claim('data-db-1'), theirs(onClaim('data-db-1'))],
       IN_USE,
     ],
+  ],
+);
+
+const orphans = [0, 1, 2].map((ordinal) => pod(`db-${ordinal}`, {}, { labels: { app: 'db' } }));
+const theirClaims = [0, 1, 2].map((ordinal) => claim(`data-db-${ordinal}`));
+const SCALED_AWAY = [/from 3 to 1 replica/, /deletes the claims.*data-db-1.*data-db-2/];
+
+table(
+  'a new workload adopts what an earlier one left running',
+  ['scale-down', 'data-loss'],
+  [
+    ['pods', [creates(shrinking(1))], [...orphans, ...theirClaims], ...SCALED_AWAY],
+    ['pods that may not be listed', [creates(shrinking(1))], ['Pod', ...theirClaims], ...SCALED_AWAY],
+    ['as many pods as it wants', [creates(shrinking(3))], [...orphans, ...theirClaims]],
+    ['claims without pods', [creates(shrinking(1))], theirClaims],
+    [
+      'a ReplicaSet',
+      [creates(deployment())],
+      [
+        {
+          ...deployment({ kind: 'ReplicaSet', spec: { replicas: 5 } }),
+          metadata: { name: 'web-1', labels: { app: 'web' } },
+        },
+      ],
+      /from 5 to 1/,
+    ],
+  ],
+);
+
+const rotating = (more) => [
+  { ...hooks('pre-upgrade', [secret('login', { password: 'another-one-2' })], more)[0], before: ownLive(secret()) },
+  hooks('pre-upgrade', [secret('login', { password: 'another-one-2' })], more).slice(1),
+];
+
+table(
+  'a hook is a Secret',
+  ['rotated-secret'],
+  [
+    ['that stays', rotating([]), [], /changes or drops data\.password/],
+    ['that is cleared away', rotating(['before-hook-creation', 'hook-succeeded']), []],
   ],
 );
 
@@ -376,6 +512,11 @@ table(
     ['it reads all keys into its environment', [CHANGED], [theirs(ALL_SETTINGS)], STALE],
     ['it reads the changed key', [CHANGED], [theirs(oneSetting('colour'))], STALE],
     ['it reads another key', [CHANGED], [theirs(oneSetting('size'))]],
+    [
+      'it could not start again',
+      [updates(configMap(), configMap('settings', { size: '1' }))],
+      [theirs(oneSetting('colour'))],
+    ],
     ['the kubelet renews a volume', [CHANGED], [theirs(mounted({ configMap: { name: 'settings' } }))]],
     [
       'but not a subPath',

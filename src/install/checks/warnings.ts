@@ -1,9 +1,10 @@
 // What does not stop an install, and yet surprises people afterwards.
 import { findValueChanges } from '../../compare/changes.ts';
 import { someOf } from '../../core/text.ts';
+import { renderedText } from '../../helm/random-values.ts';
 import { dataHeldBy, isTask } from '../../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
-import { markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
+import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
 import { methodNotes } from '../../preview/method.ts';
@@ -78,10 +79,12 @@ function droppedValues({ inspection, rendered, request }: Upgrade, masker: Maske
 /** A second render is worth its time only where a Secret changes. */
 export async function rotatedSecrets(context: InstallContext, upgrade: Upgrade): Promise<string[]> {
   const { request, inspection, rendered } = upgrade;
-  if (!inspection || inspection.current.revision.manifest === rendered.manifest) return [];
-  const changes = objectChanges(upgrade).filter(
-    ({ ref, findings = [] }) => ref.kind === 'Secret' && findings.some(({ path }) => path[0] === 'data'),
-  );
+  if (!inspection || renderedText(inspection.current.revision) === renderedText(rendered)) return [];
+  const hooks = request.chart.noHooks ? [] : await hookChanges(context, upgrade);
+  const changes = [
+    ...objectChanges(upgrade),
+    ...hooks.filter(({ events }) => events.some((event) => event.endsWith(`-${upgrade.operation}`))),
+  ].filter(({ ref, findings = [] }) => ref.kind === 'Secret' && findings.some(({ path }) => path[0] === 'data'));
   if (changes.length === 0) return [];
   await markUnstable(context, upgrade, changes);
   return rotationWarnings(changes, request.namespace, context.policy.masker);

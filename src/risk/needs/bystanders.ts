@@ -13,10 +13,20 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import { KEEP_IT } from '../rules/deleted-data.ts';
 import type { Scene } from '../scene.ts';
-import { backendsOf, callersIn, isBehind, neededBy, needsOfPods, selectorOf, workloadsIn } from './graph.ts';
+import {
+  backendsOf,
+  CLASS_OF_FIELD,
+  callersIn,
+  INGRESSES,
+  isBehind,
+  neededBy,
+  needsOfPods,
+  selectorOf,
+  workloadsIn,
+} from './graph.ts';
 import { keysOf } from './missing.ts';
 
-const NEEDED_BY_PODS = ['Secret', 'ConfigMap', 'ServiceAccount'];
+const NEEDED_BY_PODS = ['Secret', 'ConfigMap', 'ServiceAccount', ...Object.values(CLASS_OF_FIELD).map(groupKind)];
 
 const namespacesOf = (objects: KubeObject[]) => unique(objects.map(({ metadata }) => metadata.namespace ?? ''));
 
@@ -25,7 +35,7 @@ type Users = { related: KubeObject[] };
 const STILL_NEEDED: Cause<Users & { keys?: string[] }> = {
   id: 'in-use',
   message: ({ related, keys }, wording) =>
-    `${keys ? `it loses ${wording.some(keys)}` : 'it is deleted'}, and the pods of ${wording.names(related)} still need that`,
+    `${keys ? `it loses ${wording.some(keys)}` : 'it is deleted'}, and ${related.every(podSpecOf) ? 'the pods of ' : ''}${wording.names(related)} still need that`,
   remedy: ({ keys }) => (keys ? 'change those first' : `change those first; or, ${KEEP_IT}`),
 };
 
@@ -74,7 +84,11 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
   const shrinking = effects.filter(dropsKeys);
   const places = namespacesOf([...forPods, ...risks.flatMap(claimsIn), ...shrinking.map(({ object }) => object)]);
   const workloads = places.flatMap((namespace) => workloadsIn(surroundings, namespace).found);
-  const callers = services.length > 0 ? callersIn(surroundings, namespacesOf(services)) : [];
+  const secrets = forPods.filter(({ kind }) => kind === 'Secret');
+  const callers =
+    services.length > 0
+      ? callersIn(surroundings, namespacesOf([...services, ...secrets]))
+      : namespacesOf(secrets).flatMap((namespace) => surroundings.list(INGRESSES, namespace).found);
 
   // The workloads that the plan writes are judged as it starts them.
   const stays = (user: KubeObject) =>
@@ -97,7 +111,9 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
       return claims.length > 0 ? inUse(risk, claims, claims.flatMap(mounting)) : risk;
     }),
     ...forPods.flatMap((object) => {
-      const related = usersOf(object).filter((user) => stays(user) && !needOf(user, object)?.optional);
+      const related = usersOf(object).filter(
+        (user) => !podSpecOf(user) || (stays(user) && !needOf(user, object)?.optional),
+      );
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related }) : [];
     }),
     ...shrinking.flatMap(({ object, before = object, after = object }) => {

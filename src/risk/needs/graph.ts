@@ -7,7 +7,7 @@ import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { claimNamesOf, isCrd, taskOutcome } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
-import { podLabelsOf, selects } from '../../manifest/pod-spec.ts';
+import { podLabelsOf, podSpecOf, selects } from '../../manifest/pod-spec.ts';
 import type { Reference } from '../../manifest/references.ts';
 import { referencesOf } from '../../manifest/references.ts';
 import type { Answer, Surroundings } from '../surroundings.ts';
@@ -44,41 +44,71 @@ const WORKLOAD_KINDS = [
   ...kindsIn('v1', 'ReplicationController', 'Pod'),
 ];
 
-export function servicesUsedBy(user: KubeObject): ObjectRef[] {
+function serviceReferencesOf(user: KubeObject): { service: ObjectRef; port?: Json }[] {
   const [, , ...paths] =
     CALLERS.find(([apiVersion, kind]) => kind === user.kind && groupKind({ apiVersion, kind }) === groupKind(user)) ??
     [];
-  const references = paths
+  return paths
     .flatMap((path) => valuesAlong(user, path))
-    .filter((reference) => (own(reference, 'kind') ?? 'Service') === 'Service');
-  const services = references.map((reference) => ({
-    apiVersion: 'v1',
-    kind: 'Service',
-    namespace: stringAt(reference, 'namespace') ?? user.metadata.namespace ?? '',
-    name: stringAt(reference, 'name') ?? '',
-  }));
+    .filter((reference) => (own(reference, 'kind') ?? 'Service') === 'Service')
+    .map((reference) => ({
+      service: {
+        apiVersion: 'v1',
+        kind: 'Service',
+        namespace: stringAt(reference, 'namespace') ?? user.metadata.namespace ?? '',
+        name: stringAt(reference, 'name') ?? '',
+      },
+      port: dig(reference, 'port', 'number') ?? dig(reference, 'port', 'name') ?? own(reference, 'port'),
+    }));
+}
+
+export function servicesUsedBy(user: KubeObject): ObjectRef[] {
+  const services = serviceReferencesOf(user).map(({ service }) => service);
   return [...indexBy(services, identityOfRef).values()];
 }
+
+/** Numbers and names. */
+export function servicePortsUsedBy(user: KubeObject, service: ObjectRef): string[] {
+  return serviceReferencesOf(user).flatMap((reference) =>
+    reference.port && identityOfRef(reference.service) === identityOfRef(service) ? String(reference.port) : [],
+  );
+}
+
+/** The cluster-wide objects without which the server admits no pod. */
+export const CLASS_OF_FIELD: Record<string, KindRef> = {
+  priorityClassName: { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass' },
+  runtimeClassName: { apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass' },
+};
 
 /** What the pods of an object name. */
 export function needsOfPods(user: KubeObject): Need[] {
   const { namespace = '' } = user.metadata;
-  return referencesOf(user).map(({ kind, name, ...need }) => ({
+  const classes = Object.entries(CLASS_OF_FIELD).flatMap(([field, kind]): Need[] => {
+    const name = stringAt(podSpecOf(user), field);
+    return name
+      ? [{ needed: { ...kind, name, namespace: '' }, optional: false, isForPulling: false, keys: [], readAtStart: [] }]
+      : [];
+  });
+  const beside = referencesOf(user).map(({ kind, name, ...need }) => ({
     ...need,
     needed: { apiVersion: 'v1', kind, name, namespace },
   }));
+  return [...beside, ...classes];
 }
+
+export const INGRESSES: KindRef = { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' };
 
 /** All that an object needs, the claims that a StatefulSet makes for itself included. */
 export function neededBy(user: KubeObject): ObjectRef[] {
   const { namespace = '' } = user.metadata;
-  const claims = claimNamesOf(user).map((name) => ({
-    apiVersion: 'v1',
-    kind: 'PersistentVolumeClaim',
-    name,
-    namespace,
-  }));
-  return [...needsOfPods(user).map(({ needed }) => needed), ...claims, ...servicesUsedBy(user)];
+  const beside = (kind: string) => (name: Json) => ({ apiVersion: 'v1', kind, name: String(name), namespace });
+  const certificates = groupKind(user) === groupKind(INGRESSES) ? valuesAlong(user.spec, 'tls.secretName') : [];
+  return [
+    ...needsOfPods(user).map(({ needed }) => needed),
+    ...claimNamesOf(user).map(beside('PersistentVolumeClaim')),
+    ...certificates.map(beside('Secret')),
+    ...servicesUsedBy(user),
+  ];
 }
 
 /** All that runs pods in a namespace, or could. A pod or a ReplicaSet stands for itself only where no listed kind owns it. */

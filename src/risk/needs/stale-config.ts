@@ -10,6 +10,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { Scene } from '../scene.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
+import { keysOf } from './missing.ts';
 
 /** With one of these annotations, Reloader or Wave restarts the workload. */
 const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
@@ -27,7 +28,7 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Sc
     const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
       /^(data|binaryData)$/.test(String(section)) ? String(key) : [],
     );
-    return keys.length > 0 ? { config: effect.object, keys } : [];
+    return keys.length > 0 ? { config: effect.object, keys, held: keysOf(effect.after ?? effect.object) } : [];
   });
   const byIdentity = groupBy(changed, ({ config }) => identityOf(config));
   const restarts = (workload: KubeObject) =>
@@ -39,8 +40,10 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Sc
   return unique(changed.map(({ config }) => config.metadata.namespace ?? ''))
     .flatMap((namespace) => workloadsIn(surroundings, namespace, ROLLING_KINDS).found)
     .flatMap((workload) => {
-      const related = needsOfPods(workload).flatMap(({ needed, readAtStart }) =>
+      const related = needsOfPods(workload).flatMap(({ needed, readAtStart, keys: required }) =>
         (byIdentity.get(identityOfRef(needed)) ?? [])
+          // Without a key that they need, pods that are restarted would not come back.
+          .filter(({ held }) => required.every((key) => held.includes(key)))
           .filter(({ keys }) => readAtStart === 'all' || keys.some((key) => readAtStart.includes(key)))
           .map(({ config }) => config),
       );

@@ -6,15 +6,16 @@ import { findChanges } from '../../compare/changes.ts';
 import { foldStringData } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { objectAt, stringifyJson } from '../../core/json.ts';
+import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
+import { formatPath } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { isGeneratedSecret } from '../../release/generated-secrets.ts';
 import { listingsOf } from '../../release/history.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
-import { namesAnIdentity } from '../../secrets/names.ts';
+import { namesAnIdentity, namesAUser } from '../../secrets/names.ts';
 import type { Consent, Ruling } from '../consent.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
@@ -46,6 +47,12 @@ const CREDENTIAL_ERASED: Cause<{ credentials: FieldPath[] }> = {
     `the write would erase a credential that no record holds: ${wording.fields(credentials)}`,
 };
 
+const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
+  ...LEFT_OR_SAVED,
+  message: ({ paths }, wording) =>
+    `the write would erase a user name that may go with a changed credential: ${wording.fields(paths)}`,
+};
+
 const OWNED_SECRETS_DELETED: Cause<{ related: KubeObject[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ related }, wording) => `${wording.names(related)} would go with it, and no record holds that`,
@@ -66,7 +73,13 @@ export function findErasedCredentials(scene: Scene): Risk[] {
     const credentials = unrecordedCredentials(changes, effect, surroundings);
     if (credentials.length === 0) return action === 'delete' ? outlivedByData(before, scene) : [];
     // A user name that changed with its password is of no use without it, nor the password without the name.
-    const names = changes.map(({ path }) => path).filter((path) => before.kind === 'Secret' && isUserName(path));
+    const places = new Set(credentials.map((path) => settingAt(path).place));
+    const names = changes
+      .map(({ path }) => path)
+      .filter((path) => {
+        const { name, place } = settingAt(path);
+        return namesAUser(name) || (places.has(place) && namesAnIdentity(name));
+      });
     return [
       riskOf(CREDENTIAL_ERASED, before, {
         credentials,
@@ -74,10 +87,31 @@ export function findErasedCredentials(scene: Scene): Risk[] {
       }),
     ];
   });
-  return [...direct, ...ownedSecrets(scene)];
+  return [...direct, ...usersOfCredentials(direct, scene), ...ownedSecrets(scene)];
 }
 
-const isUserName = ([section, key]: FieldPath) => section === 'data' && namesAnIdentity(String(key));
+/** A key of a map, or an entry of a list of names and values such as `env`; and the map or list that holds it. */
+function settingAt(path: FieldPath): { name: string; place: string } {
+  const steps = path.at(-1) === 'value' && typeof path.at(-2) === 'object' ? path.slice(0, -1) : path;
+  const last = steps.at(-1);
+  const name = typeof last === 'object' ? stringAt(last.item, 'name') : last;
+  return { name: name ?? '', place: formatPath(steps.slice(0, -1)) };
+}
+
+/** The user name may stand in a ConfigMap or in `env`, while its password is in a Secret. */
+function usersOfCredentials(erased: Risk[], { effects }: Scene): Risk[] {
+  const holders = new Set(erased.flatMap(({ object, facts }) => (object && facts.paths ? identityOfRef(object) : [])));
+  if (holders.size === 0) return [];
+  return effects.flatMap((effect) => {
+    if (holders.has(identityOf(effect.object))) return [];
+    const paths = changesIn(effect)
+      .map(({ path }) => path)
+      .filter((path) => namesAUser(settingAt(path).name) && effect.drift?.some((edit) => isSamePath(edit.path, path)));
+    return paths.length > 0 ? riskOf(USER_OF_CREDENTIAL, effect.object, { paths }) : [];
+  });
+}
+
+const isSamePath = (one: FieldPath, other: FieldPath) => formatPath(one) === formatPath(other);
 
 /** What a deletion erases, as changes from the live object. */
 function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {

@@ -2,11 +2,12 @@
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
+import { stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import { dataHeldBy, isClaim, isClaimOfSet, isStorage, VOLUME_SNAPSHOTS } from '../../manifest/kinds.ts';
 import { belongsTo, claimedBy } from '../../manifest/marks.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
-import { identityOf, refOf } from '../../manifest/object.ts';
+import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
 import { uninstallPolicyOf } from '../../manifest/resource-policy.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { isHolder } from '../cascade.ts';
@@ -115,6 +116,7 @@ export function findDeletedData(scene: Scene): Risk[] {
     const dependants = [
       ...(byOwner.get(identityOf(object)) ?? []).map(({ data }) => data),
       ...claimsOfSet(object, scene),
+      ...claimOfVolume(object, scene),
     ];
     const related = [...indexBy([...(isStorage(object) ? [object] : []), ...dependants], identityOf).values()];
     // Of built-in kinds, only a StatefulSet makes claims of its own.
@@ -147,6 +149,14 @@ function claimsOfSet(object: KubeObject, { surroundings }: Scene): KubeObject[] 
   if (isStorage(object) || !dataHeldBy(object)) return [];
   const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
   return found.filter((claim) => isClaimOfSet(claim, object));
+}
+
+/** The claim that a volume is bound to, unless it goes by itself. */
+function claimOfVolume(volume: KubeObject, { surroundings, cascade }: Scene): KubeObject[] {
+  const [name, namespace = ''] = ['name', 'namespace'].map((field) => stringAt(volume, 'spec', 'claimRef', field));
+  if (groupKind(volume) !== VOLUMES.kind || !name) return [];
+  const claim = surroundings.get({ apiVersion: CLAIMS.apiVersion, kind: CLAIMS.kind, name, namespace }).found;
+  return claim && stringAt(claim, 'spec', 'volumeName') === volume.metadata.name && !cascade.goes(claim) ? [claim] : [];
 }
 
 /** Looks upward from each holder of data, since Kubernetes has no way to ask what an object owns. */

@@ -1,5 +1,5 @@
 // Does a workload get fewer pods, do their claims go with them, and is it known who else sets the count?
-import { AUTOSCALERS, CLAIMS } from '../../cluster/resource.ts';
+import { AUTOSCALERS, CLAIMS, PODS, REPLICA_SETS } from '../../cluster/resource.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { isReplicaCount, scaledPathOf } from '../../compare/expected.ts';
 import { indexBy } from '../../core/collections.ts';
@@ -7,9 +7,10 @@ import { dig, objectAt, stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
-import { claimNamesOf } from '../../manifest/kinds.ts';
+import { claimNamesOf, isClaimOfSet } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
-import { groupKind } from '../../manifest/object.ts';
+import { groupKind, identityOf } from '../../manifest/object.ts';
+import { matchesSelector } from '../../manifest/pod-spec.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
@@ -30,7 +31,7 @@ interface Scaling {
   after: KubeObject;
   from: number;
   to: number;
-  paths: FieldPath[];
+  paths?: FieldPath[];
 }
 
 const SCALE_DOWN: Cause<Pick<Scaling, 'from' | 'to'> & { scaled?: KubeObject; isAutoscaled: boolean }> = {
@@ -60,7 +61,7 @@ const WRITER_UNREAD: Cause<{ paths: FieldPath[]; kind: KindRef; unread: string }
 
 export function findScalingRisks(scene: Scene): Risk[] {
   return scene.effects.flatMap((effect) => {
-    const scaling = scalingBy(effect) ?? scalingThroughLimit(effect, scene);
+    const scaling = scalingBy(effect) ?? scalingThroughLimit(effect, scene) ?? scalingOfOrphans(effect, scene);
     return [...(scaling ? risksOf(scaling, effect, scene) : []), ...unreadWriters(effect, scene)];
   });
 }
@@ -94,9 +95,38 @@ function scalingThroughLimit({ object, before: was, after: autoscaler }: Effect,
   return { before, after: { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } }, from, to, paths: [path] };
 }
 
+/** A new workload adopts what an earlier one of its name left running, and brings that to its own count. */
+function scalingOfOrphans({ before, after, hook }: Effect, scene: Scene): Scaling | undefined {
+  const running = after && !before && !hook ? orphanedReplicas(after, scene) : 0;
+  if (!after || running === 0) return undefined;
+  const earlier = { ...after, spec: { ...objectAt(after, 'spec'), replicas: running } };
+  return { before: earlier, after, from: running, to: Number(dig(after, 'spec', 'replicas') ?? 1) };
+}
+
+function orphanedReplicas(workload: KubeObject, { surroundings }: Scene): number {
+  const { name, namespace = '' } = workload.metadata;
+  const isAdopted = ({ metadata }: KubeObject) =>
+    !metadata.ownerReferences?.length &&
+    matchesSelector(objectAt(workload, 'spec', 'selector'), objectAt(metadata, 'labels'));
+  if (groupKind(workload) === 'Deployment.apps') {
+    const sets = surroundings.list(REPLICA_SETS, namespace).found.filter(isAdopted);
+    return sets.reduce((sum, set) => sum + Number(dig(set, 'spec', 'replicas')), 0);
+  }
+  if (groupKind(workload) !== 'StatefulSet.apps') return 0;
+  const pods = surroundings.list(PODS, namespace, { metadataOnly: true });
+  // Where pods cannot be seen, each claim may have one.
+  const members = pods.unread
+    ? surroundings
+        .list(CLAIMS, namespace, { metadataOnly: true })
+        .found.filter((claim) => isClaimOfSet(claim, workload))
+    : pods.found.filter((pod) => isAdopted(pod) && pod.metadata.name.replace(/-\d+$/, '') === name);
+  const start = Number(dig(workload, 'spec', 'ordinals', 'start') ?? 0);
+  return members.reduce((most, { metadata }) => Math.max(most, Number(metadata.name.split('-').at(-1)) + 1 - start), 0);
+}
+
 function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { surroundings }: Scene): Risk[] {
   const { object, drift = [] } = effect;
-  const scaled = before === effect.before ? undefined : before;
+  const scaled = identityOf(before) === identityOf(object) ? undefined : before;
   const isAutoscaled = drift.some(({ reason }) => reason === 'autoscaled');
   const risks = to < from ? [riskOf(SCALE_DOWN, object, { from, to, scaled, isAutoscaled, paths })] : [];
   if (dig(after, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete') return risks;

@@ -33,22 +33,25 @@ const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
   message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
 };
 
-export function findStops({ effects }: Scene): Risk[] {
+export function findStops({ effects, timeline }: Scene): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
-    if (!before || hook) return [];
-    if (!after) return [riskOf(DELETED, object, {})];
+    if (!before) return [];
+    if (!after) return hook ? [] : [riskOf(DELETED, object, {})];
     const changes = changesIn(effect);
     const rotated = changes.filter(
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',
     );
+    const rotation = rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) });
+    // A hook is made anew every time, which is news only where it is a Secret that stays.
+    if (hook) return rotation && timeline.atTheEnd(object) ? [rotation] : [];
     const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
     return [
       action === 'recreate' && riskOf(RECREATED, object, { live: before }),
       strandsPods && riskOf(PODS_STRANDED, object, {}),
       restartsPods(after, changes) && riskOf(RESTART, object, { stopsAll }),
-      rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) }),
+      rotation,
     ].filter((risk) => typeof risk === 'object');
   });
 }

@@ -1,0 +1,72 @@
+// Where the pods of a workload keep what they write.
+import type { Json } from '../core/json.ts';
+import { dig, listAt, own, stringAt } from '../core/json.ts';
+import { claimNamesOf } from './kinds.ts';
+import type { KubeObject } from './object.ts';
+import { containersOf, podSpecOf } from './pod-spec.ts';
+
+export interface Mount {
+  container: Json;
+  path: string;
+  /** Empty for the whole volume. */
+  subPath: string;
+  isReadOnly: boolean;
+}
+
+/** A volume that is backed by claims or, with none, by an `emptyDir`. */
+export interface Volume {
+  workload: KubeObject;
+  name: string;
+  mounts: Mount[];
+  claims: string[];
+  /** Its claims are made from a snapshot, another claim or a given volume. */
+  isFilled?: boolean;
+}
+
+export const isFilledClaim = (claim: Json | undefined) =>
+  ['volumeName', 'dataSource', 'dataSourceRef'].some((field) => dig(claim, 'spec', field));
+
+/** The last part of the image's name, which a move to another registry leaves as it is. */
+export const repositoryOf = (container: Json) =>
+  stringAt(container, 'image')
+    ?.replace(/(:[^:/]*)?(@.*)?$/, '')
+    .split('/')
+    .at(-1);
+
+export function volumesOf(workload: KubeObject | undefined): Volume[] {
+  const pod = workload && podSpecOf(workload);
+  if (!workload || !pod) return [];
+  const volume = (name = '', claims: string[] = [], source?: Json): Volume => ({
+    workload,
+    name,
+    claims,
+    mounts: mountsOf(workload, name, own(source, 'readOnly') === true),
+  });
+  const templated = listAt(workload, 'spec', 'volumeClaimTemplates').map((template) => {
+    const name = stringAt(template, 'metadata', 'name');
+    // A StatefulSet that is scaled to zero still has its first claim to come back to.
+    const claims = claimNamesOf(workload, { template: name, atLeast: 1 });
+    return { ...volume(name, claims), isFilled: isFilledClaim(template) };
+  });
+  const named = listAt(pod, 'volumes').flatMap((entry) => {
+    const source = own(entry, 'persistentVolumeClaim');
+    const claim = stringAt(source, 'claimName');
+    return claim || own(entry, 'emptyDir') ? volume(stringAt(entry, 'name'), claim ? [claim] : [], source) : [];
+  });
+  return [...templated, ...named];
+}
+
+function mountsOf(workload: KubeObject, volume: string, isReadOnly: boolean): Mount[] {
+  const pathIn = (mount: Json, ...fields: string[]) =>
+    (fields.map((field) => stringAt(mount, field)).find(Boolean) ?? '').replace(/^\.(\/|$)|\/+$/g, '');
+  return containersOf(workload).flatMap((container) =>
+    [...listAt(container, 'volumeMounts'), ...listAt(container, 'volumeDevices')]
+      .filter((mount) => own(mount, 'name') === volume)
+      .map((mount) => ({
+        container,
+        path: pathIn(mount, 'mountPath', 'devicePath'),
+        subPath: pathIn(mount, 'subPath', 'subPathExpr'),
+        isReadOnly: isReadOnly || own(mount, 'readOnly') === true,
+      })),
+  );
+}

@@ -1,0 +1,88 @@
+// An object stays, and loses the part that another one names: a port, or a version of its API.
+import { SERVICES } from '../../cluster/resource.ts';
+import { unique } from '../../core/collections.ts';
+import type { Json } from '../../core/json.ts';
+import { listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
+import { isCrd } from '../../manifest/kinds.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, refOf } from '../../manifest/object.ts';
+import { containersOf } from '../../manifest/pod-spec.ts';
+import { storedKindOf } from '../cascade.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { Scene } from '../scene.ts';
+import { callersIn, isBehind, servicePortsUsedBy } from './graph.ts';
+
+const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ what, parts, related }, wording) =>
+    `it loses the ${what} ${wording.some(parts)}, still used by ${wording.names(related)}`,
+  remedy: () => 'change those too',
+};
+
+interface Interface {
+  what: string;
+  offeredBy(object: KubeObject): string[];
+  /** Who may use the parts of `object`, as they are before the plan. */
+  candidates(object: KubeObject, scene: Scene): KubeObject[];
+  usedBy(user: KubeObject, object: KubeObject, scene: Scene): string[];
+}
+
+const texts = (values: Json[]) => values.map(String);
+
+const INTERFACES: Interface[] = [
+  {
+    what: 'port',
+    offeredBy: (workload) => texts(containersOf(workload).flatMap((container) => valuesAlong(container, 'ports.name'))),
+    candidates: ({ metadata }, { surroundings }) => surroundings.list(SERVICES, metadata.namespace ?? '').found,
+    usedBy: (service, workload) =>
+      isBehind(service, workload) ? texts(valuesAlong(service.spec, 'ports.targetPort')) : [],
+  },
+  {
+    what: 'port',
+    offeredBy: (service) =>
+      groupKind(service) === 'Service'
+        ? texts(['ports.port', 'ports.name'].flatMap((path) => valuesAlong(service.spec, path)))
+        : [],
+    candidates: ({ metadata }, { surroundings }) => callersIn(surroundings, [metadata.namespace ?? '']),
+    usedBy: (caller, service) => servicePortsUsedBy(caller, refOf(service)),
+  },
+  {
+    what: 'version',
+    offeredBy: (crd) =>
+      (isCrd(crd) ? listAt(crd, 'spec', 'versions') : [])
+        .filter((version) => own(version, 'served') === true)
+        .map((version) => `${stringAt(crd, 'spec', 'group')}/${stringAt(version, 'name')}`),
+    candidates: (crd, { surroundings }) =>
+      storedKindOf(crd).found.flatMap((kind) => surroundings.list(kind, '', { metadataOnly: true }).found),
+    // What the plan writes is checked against the server itself.
+    usedBy: (resource, _, { timeline }) =>
+      timeline.effectsOn(refOf(resource)).length > 0
+        ? []
+        : (resource.metadata.managedFields ?? []).flatMap(({ apiVersion, subresource }) =>
+            apiVersion && !subresource ? String(apiVersion) : [],
+          ),
+  },
+];
+
+export function findLostInterfaces(scene: Scene): Risk[] {
+  const { effects, timeline, cascade } = scene;
+  return effects.flatMap(({ before, after, hook }) =>
+    INTERFACES.flatMap(({ what, offeredBy, candidates, usedBy }) => {
+      if (!before || !after || before === after || hook) return [];
+      const kept = offeredBy(after);
+      const lost = offeredBy(before).filter((part) => !kept.includes(part));
+      const users = (lost.length > 0 ? candidates(before, scene) : []).flatMap((live) => {
+        const user = cascade.goes(live) ? undefined : timeline.atTheEnd(live);
+        const parts = user ? usedBy(user, after, scene).filter((part) => lost.includes(part)) : [];
+        return parts.length > 0 ? { live, parts } : [];
+      });
+      const facts = {
+        what,
+        parts: unique(users.flatMap(({ parts }) => parts)),
+        related: users.map(({ live }) => live),
+      };
+      return users.length > 0 ? riskOf(PART_STILL_NAMED, before, facts) : [];
+    }),
+  );
+}
