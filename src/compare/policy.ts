@@ -35,6 +35,8 @@ export function forDrift(policy: Policy): Policy {
 
 /** What was found about one object, not yet masked. */
 export interface ObjectDiff {
+  /** For an extra object that no record was found to list. */
+  isKnownByMarks?: boolean;
   ref: ObjectRef;
   /** Absent where both sides have the object. */
   state?: 'missing' | 'extra' | 'unchecked';

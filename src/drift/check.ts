@@ -5,10 +5,10 @@ import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
 import { forDrift, toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
 import { inSlices } from '../core/computing.ts';
-import { asUserError, UserError } from '../core/errors.ts';
+import { asUserError, startEarly, UserError } from '../core/errors.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, nameOf } from '../manifest/object.ts';
+import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { isShared } from '../manifest/resource-policy.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
@@ -21,6 +21,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly } from './crd-prefetch.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
+import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
@@ -145,6 +146,9 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     trustedManagers: policy.trustedManagers,
     historyOf: (object: KubeObject) => revisions.of(object),
   };
+  const searchingByMarks = mayHaveForgotten(release)
+    ? startEarly(findForgottenObjects(snapshot, release, observed))
+    : [];
   [inspection.objects, inspection.hooks] = await Promise.all([
     Promise.all(observed.map((entry) => inSlices(() => driftOfObject(snapshot, entry, evidence)))),
     Promise.all(hooks.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
@@ -169,8 +173,11 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     const leftovers = await findLeftovers(snapshot, release, observed, await revisions.history());
     inspection.objects.push(...leftovers.map(diffOfLeftover));
   }
+  const reported = new Set(inspection.objects.map(({ ref }) => identityOfRef(ref)));
+  const forgotten = (await searchingByMarks).filter(({ ref }) => !reported.has(identityOfRef(ref)));
+  inspection.objects.push(...forgotten);
   inspection.notes.push(...revisions.problems);
-  if ((differs || hadFailure) && hasMovedOn(release, await snapshot.records(release))) {
+  if ((differs || hadFailure || forgotten.length > 0) && hasMovedOn(release, await snapshot.records(release))) {
     inspection.objects = [];
     throw new UserError(MOVED_ON);
   }

@@ -27,7 +27,7 @@ export const isFilledClaim = (claim: Json | undefined) =>
   ['volumeName', 'dataSource', 'dataSourceRef'].some((field) => dig(claim, 'spec', field));
 
 /** The last part of the image's name, which a move to another registry leaves as it is. */
-export const repositoryOf = (container: Json) =>
+export const imageNameOf = (container: Json) =>
   stringAt(container, 'image')
     ?.replace(/(:[^:/]*)?(@.*)?$/, '')
     .split('/')

@@ -72,6 +72,12 @@ function planEntry(entry: DriftedEntry, facts: RevertFacts, consent: Pick<Consen
       : {};
   if (!live || !resource) return chosen ? planCreation(entry, chosen, facts, consent) : {};
   if (chosen?.state !== 'extra') return planPatch({ ...entry, resource, live }, facts);
+  if (chosen.isKnownByMarks && !consent.picks?.(chosen.ref))
+    return staying(
+      entry,
+      "only its marks say that it is the release's",
+      `to delete it, pass --only ${live.kind}/${live.metadata.name}`,
+    );
   const step = deleteStep([deletionOf({ resource, live })], facts.release.namespace, { ifUnchanged: true });
   return { reversals: [{ action: 'delete', diff: chosen, live, steps: [step] }] };
 }

@@ -55,6 +55,24 @@ describe('admission', { concurrency: 3 }, () => {
     assert.match(differences[0].note, /pruned/);
   });
 
+  test('an object that a pruned revision left is extra, and a copy of one is not', async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    const broken = { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'broken' } };
+    await assert.rejects(scene.install([configMap(), deployment(), broken]));
+    for (let round = 0; round < 3; round++) await scene.install(configMap(), { args: ['--history-max', '2'] });
+    const { labels, annotations } = (await scene.get(configMap())).metadata;
+    await scene.create(configMap('copy', {}, { labels, annotations }));
+    const { json } = await scene.runJson(['diff', 'app']);
+    const extra = json.releases[0].objects.filter(({ status }) => status === 'extra');
+    assert.deepEqual([json.result, extra.map(({ name }) => name)], ['different', ['web']]);
+
+    assert.match((await scene.run(['revert', 'app', '--yes'])).output, /pass --only Deployment\/web/);
+    assert.ok(await scene.get(deployment()));
+    assert.equal((await scene.run(['revert', 'app', '--yes', '--only', 'Deployment/web'])).code, 0);
+    assert.equal(await scene.get(deployment()), undefined);
+  });
+
   test("where no webhook matches, a write under the installer's name is drift", async () => {
     const scene = await newScene();
     await scene.install(configMap());

@@ -7,7 +7,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { identityOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Mount, Volume } from '../../manifest/volumes.ts';
-import { isFilledClaim, repositoryOf, volumesOf } from '../../manifest/volumes.ts';
+import { imageNameOf, isFilledClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import { isOnlyThisRuns, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
@@ -86,7 +86,7 @@ function successorsIn(workload: KubeObject, old: Volume): Successor[] {
   // The data of a container that is gone is missed by nobody.
   const goesOn = ({ container }: Mount) =>
     containersOf(workload).some(
-      (other) => own(other, 'name') === own(container, 'name') || repositoryOf(other) === repositoryOf(container),
+      (other) => own(other, 'name') === own(container, 'name') || imageNameOf(other) === imageNameOf(container),
     );
   return old.mounts.some(goesOn) ? [{ workload, claims: [] }] : [];
 }
@@ -94,9 +94,9 @@ function successorsIn(workload: KubeObject, old: Volume): Successor[] {
 /** The workload goes, as when it is renamed or changes its kind. */
 function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): Successor[] {
   const isBeside = (workload: KubeObject) => workload.metadata.namespace === old.workload.metadata.namespace;
-  const repositories = containersOf(old.workload).map(repositoryOf);
+  const repositories = containersOf(old.workload).map(imageNameOf);
   const isSameProgram = (workload: KubeObject) =>
-    containersOf(workload).some((container) => repositories.includes(repositoryOf(container)));
+    containersOf(workload).some((container) => repositories.includes(imageNameOf(container)));
   const successors = added.filter(
     (next) =>
       isBeside(next.workload) &&
