@@ -20,7 +20,7 @@ const LONGEST_DESCRIPTION = 600;
 /** Twice the five minutes for which Helm waits by default. */
 export const PATIENCE_MS = 600_000;
 
-/** Decodes every record, and gives the newest revision where that can be read. */
+/** Decodes every record that was read, and gives the newest revision where that can be read. */
 export async function checkRecords(scope: ReleaseScope, release: Release) {
   const { snapshot } = scope;
   const [last, current] = [newestRecord(release), currentRecord(release)];

@@ -4,8 +4,8 @@ import { unique } from '../core/collections.ts';
 import type { Found } from '../release/find.ts';
 import { findReleases } from '../release/find.ts';
 import { findHelm2 } from '../release/find-helm2.ts';
-import { findHelm3 } from '../release/find-helm3.ts';
 import { narrowed } from '../release/model.ts';
+import { findWithHistories } from './histories.ts';
 import type { HealthScope } from './model.ts';
 
 export interface InScope extends Found {
@@ -16,8 +16,9 @@ export interface InScope extends Found {
 
 export async function releasesInScope(scope: HealthScope): Promise<InScope> {
   const { snapshot, namespace, allNamespaces, tillerNamespace } = scope;
-  if (namespace) return { ...(await findReleases(snapshot.cluster, queryOf(scope))), places: [namespace] };
-  if (allNamespaces) return findReleases(snapshot.cluster, queryOf(scope));
+  if (namespace)
+    return { ...(await findReleases(snapshot.cluster, queryOf(scope), findWithHistories)), places: [namespace] };
+  if (allNamespaces) return findReleases(snapshot.cluster, queryOf(scope), findWithHistories);
   return tillerNamespace ? aroundTiller(scope, tillerNamespace) : withinReach(scope);
 }
 
@@ -30,7 +31,7 @@ async function withinReach(scope: HealthScope): Promise<InScope> {
   const { cluster } = scope.snapshot;
   const { namespace } = cluster.connection;
   const isDenied = (error: unknown) => isForbidden(error) || (error instanceof Error && isForbidden(error.cause));
-  const everywhere = await unless(isDenied, findReleases(cluster, queryOf(scope)));
+  const everywhere = await unless(isDenied, findReleases(cluster, queryOf(scope), findWithHistories));
   if (everywhere && (everywhere.gaps.length === 0 || everywhere.releases.some((one) => one.namespace !== namespace)))
     return everywhere;
   return { ...(await releasesInScope({ ...scope, namespace })), onlyNamespace: namespace };
@@ -43,6 +44,8 @@ async function aroundTiller(scope: HealthScope, tillerNamespace: string): Promis
   const gaps: string[] = [];
   const helm2 = await findHelm2(cluster, query);
   const places = unique([tillerNamespace, cluster.connection.namespace, ...helm2.map((release) => release.namespace)]);
-  const helm3 = await Promise.all(places.map((place) => findHelm3(cluster, { ...query, namespace: place }, gaps)));
+  const helm3 = await Promise.all(
+    places.map((place) => findWithHistories(cluster, { ...query, namespace: place }, gaps)),
+  );
   return { releases: narrowed([...helm3.flat(), ...helm2], query), gaps, places };
 }

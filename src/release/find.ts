@@ -17,9 +17,9 @@ export interface Found {
   gaps: string[];
 }
 
-export async function findReleases(cluster: Cluster, query: ReleasesQuery): Promise<Found> {
+export async function findReleases(cluster: Cluster, query: ReleasesQuery, ofHelm3 = findHelm3): Promise<Found> {
   const gaps: string[] = [];
-  const [helm3, helm2] = await Promise.all([findHelm3(cluster, query, gaps), findHelm2(cluster, query)]);
+  const [helm3, helm2] = await Promise.all([ofHelm3(cluster, query, gaps), findHelm2(cluster, query)]);
   const releases = [...helm3, ...helm2].sort(
     (a, b) => compareText(a.namespace, b.namespace) || compareText(a.name, b.name),
   );

@@ -1,4 +1,5 @@
 // `health` beside `diff -A`, on sound releases.
+import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
 import pLimit from 'p-limit';
 import { DEPLOYMENTS, resourcePath } from '../../src/cluster/resource.ts';
@@ -30,7 +31,9 @@ for (const [revisions, sizes] of [
 ]) {
   test(`health of sound releases: ${revisions} in each history`, async () => {
     const scene = await newScene({ plane: await ownControlPlane({ controllerManager: undefined }) });
-    await scene.install([configMap(), secret(), service('web', { clusterIP: 'None' }), deployment()]);
+    // A record holds its chart, so it is larger than its manifest.
+    const files = { 'README.md': randomBytes(10_000).toString('hex') };
+    await scene.install([configMap(), secret(), service('web', { clusterIP: 'None' }), deployment()], { files });
     const run =
       (...args) =>
       () =>

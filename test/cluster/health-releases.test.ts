@@ -179,6 +179,24 @@ describe('health of releases', { concurrency: 3 }, () => {
     },
   );
 
+  test('a past revision is read only where another hand has written it, or none is deployed', async () => {
+    const scene = await newScene();
+    for (const colour of ['red', 'blue']) await scene.install(configMap('settings', { colour }));
+    const proxy = await startProxy(scene);
+    await scene.run(['health', '-n', scene.namespace], { env: proxy.env });
+    await proxy.stop();
+    assert.deepEqual(
+      proxy.calls.filter(({ url }) => /owner%3Dhelm(%2Cname[^&]*)?&limit=100/.test(url)),
+      [],
+    );
+    const { data } = await scene.get(recordRef());
+    await scene.edit(recordRef(), (record) => Object.assign(record.data, { release: btoa('nonsense') }));
+    assert.deepEqual((await health(scene)).lines, ['warning release-record-corrupt']);
+    await scene.edit(recordRef(), (record) => Object.assign(record, { data }), 'helm');
+    await scene.kubectl('delete', 'secret', 'sh.helm.release.v1.app.v2');
+    assert.match((await health(scene)).finding('release-not-deployed').remedy, /^Run rollback/);
+  });
+
   test('an object that two records list, and a remedy that keeps it', needsHelm3(17), async () => {
     const scene = await newScene();
     await scene.install(configMap(), { name: 'old' });
