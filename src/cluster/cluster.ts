@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { type Json, listAt, stringAt } from '../core/json.ts';
@@ -52,6 +53,8 @@ export class Cluster {
     this.connection = connection;
     this.requester = requester;
     this.signal = signal;
+    // Every open request listens to it, and Node 20 warns of more than ten.
+    if (signal) setMaxListeners(0, signal);
   }
 
   /** The same connection under another signal, with nothing remembered. Without one, it outlasts Ctrl-C. */
