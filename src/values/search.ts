@@ -23,6 +23,7 @@ import { rankProbes } from './ranking.ts';
 import { ChartReads, type Template } from './reads/chart-reads.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { ReadSet } from './reads/read-set.ts';
+import type { Read } from './reads/walk.ts';
 import type { ReleaseChart } from './release-chart.ts';
 import type { Render } from './renders.ts';
 
@@ -151,10 +152,9 @@ export class ValueSearch {
         }),
     };
     // A subchart's own `global` is the top chart's, which is probed as that.
-    const reads = [
-      ...this.reads.of(template),
-      ...this.reads.throughTpl([template], mergedValues(this.defaults, chart.values)),
-    ].filter(({ path }) => path[0] === 'global' || path[template.chart.scope.length] !== 'global');
+    const reads = this.readsOf(template).filter(
+      ({ path }) => path[0] === 'global' || path[template.chart.scope.length] !== 'global',
+    );
     const probed = new Set<string>();
     const keyOf = ({ path, value }: Assignment) => stringifyJson([path, value]);
     let leads: Lead[] = [];
@@ -229,8 +229,13 @@ export class ValueSearch {
     return ranked.sort((a, b) => byRank(a.rank, b.rank)).map(({ lead }) => lead);
   }
 
+  private readsOf(template: Template): Read[] {
+    const values = mergedValues(this.defaults, this.request.chart.values);
+    return [...this.reads.of(template), ...this.reads.throughTpl([template], values)];
+  }
+
   private isReadBy(template: Template, assignments: Assignment[]): boolean {
-    const reads = cached(this.readSets, template, () => new ReadSet(this.reads.of(template)));
+    const reads = cached(this.readSets, template, () => new ReadSet(this.readsOf(template)));
     return assignments.some(({ path }) => reads.has(path));
   }
 

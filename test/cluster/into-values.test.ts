@@ -297,6 +297,7 @@ metadata: {name: web}
 data:
   file: {{ tpl (.Files.Get "app.conf") . | quote }}
   text: {{ tpl .Values.text . | quote }}
+  logging: {{ tpl .Values.logging . | quote }}
 ---
 apiVersion: v1
 kind: Secret
@@ -304,16 +305,18 @@ metadata: {name: web}
 stringData: {login: "user:{{ .Values.login }}"}`;
   const files = {
     'app.conf': 'port {{ .Values.port }};\nhost a;\n',
-    'values.yaml': 'port: 80\nlogin: a\ntext: "name {{ .Release.Name }}\\nsize 1\\n"',
+    'values.yaml':
+      'port: 80\nlogin: a\nlevel: info\nlogging: "to file\\nlevel {{ .Values.level }}\\n"\ntext: "name {{ .Release.Name }}\\nsize 1\\n"',
   };
   await scene.helm('install', 'app', chartWith(objects, files));
   await scene.edit(CONFIG, ({ data }) =>
-    Object.assign(data, { file: 'port 81;\nhost a;\n', text: 'name app\nsize 2\n' }),
+    Object.assign(data, { file: 'port 81;\nhost a;\n', text: 'name app\nsize 2\n', logging: 'to file\nlevel debug\n' }),
   );
   await scene.edit(SECRET, ({ data }) => Object.assign(data, { login: base64('user:b') }));
   const { json } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
   assert.deepEqual(Object.fromEntries(json.values.map(({ key, value, action }) => [key, value ?? action])), {
     port: 81,
+    level: 'debug',
     text: 'name {{ .Release.Name }}\nsize 2\n',
     login: 'secret',
   });
