@@ -18,9 +18,10 @@ export function holdsSecret(
   if (edits.some(({ ref, change }) => ref.kind === 'Secret' && /^(data|stringData)$/.test(String(change?.path[0]))))
     return true;
   // A key such as `extraEnvVarsSecret` may well hold the name of a Secret.
-  const isName = edits.every(({ change }) => change?.to === value && /^name$|Name$/.test(String(change?.path.at(-1))));
+  const changes = edits.flatMap(({ change }) => change ?? []);
+  const isName = changes.every(({ to, path }) => to === value && /^name$|Name$/.test(String(path.at(-1))));
   const sides = [
-    ...(isName && edits.length > 0 ? [] : [{ plain: value, masked: masker.value('', path, value ?? null) }]),
+    ...(isName && changes.length > 0 ? [] : [{ plain: value, masked: masker.value('', path, value ?? null) }]),
     ...edits.map(({ ref, change }) => ({
       plain: change?.to,
       masked: change && masker.change(ref.kind, { ...change, from: undefined }).to,
