@@ -125,7 +125,7 @@ export class Helm {
    * What an upgrade of `release`, or else a first install, would record: with `lookup`, the cluster's capabilities and
    * the earlier values. It writes nothing and does not ask whether the cluster would accept the result.
    */
-  async render(target: ReleaseName, chart: Chart, release?: Release): Promise<Rendered> {
+  async render(target: ReleaseName, chart: Chart, release?: Release, cancel?: AbortSignal): Promise<Rendered> {
     // A Helm 2 revision comes without its chart's defaults, so the new chart's have to stand in.
     const lacksDefaults = release?.storage === 'helm2' && chart.earlierValues === 'reuse';
     const args = [
@@ -139,6 +139,7 @@ export class Helm {
       target,
       operand: chart.reference,
       chart,
+      cancel,
       env,
     });
     const rendered = this.parse(stdout);

@@ -12,10 +12,11 @@ import { fromBase64 } from './embedded.ts';
 import { definesTemplates, type Template } from './reads/chart-reads.ts';
 import type { ChartNode } from './reads/chart-tree.ts';
 
-export type RenderChart = (chart: Chart, values: JsonObject) => Promise<Revision>;
+export type RenderChart = (chart: Chart, values: JsonObject, cancel?: AbortSignal) => Promise<Revision>;
 
 // Helm renders in reverse order of names, so whatever prepares `.Values` for the others has run before this one.
 const PROBES_FILE = 'templates/0-tillerless-probes.yaml';
+const LONGEST_RUN_SECONDS = 60;
 const FAILED_LINE = /0-tillerless-probes\.yaml:(\d+)/;
 const UNNEEDED = /^(charts\/[^/]+\/)*(values\.schema\.json$|crds\/|templates\/NOTES\.txt$)/;
 
@@ -79,7 +80,12 @@ export class ProbeChart {
     let waiting = sets;
     while (waiting.length > 0 && mayRun()) {
       this.folder.write(`chart/${PROBES_FILE}`, [...PREAMBLE, ...waiting.map(lineOf)].join('\n'));
-      const rendered = await orUserError(this.render(this.chart, values));
+      const limit = AbortSignal.timeout(LONGEST_RUN_SECONDS * 1000);
+      const rendered = await orUserError(this.render(this.chart, values, limit));
+      if (limit.aborted)
+        throw new UserError(
+          `cannot try values on ${name}: Helm took over ${LONGEST_RUN_SECONDS} s; choose other drift with --only`,
+        );
       if (!isUserError(rendered)) {
         const lines = [...rendered.manifest.matchAll(/^# probe ?(\S*)$/gm)];
         return new Map(waiting.map((set, at) => [set, fromBase64(lines[at]?.[1])]));

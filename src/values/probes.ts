@@ -22,6 +22,7 @@ type Variant = Omit<ValueProbe, 'words'> & { about?: Json };
 
 const MOST_MARKED_IN_A_LIST = 40;
 const MOST_SINGLE_GUESSES = 8;
+const COUNTS = Array.from({ length: 33 }, (_, count) => count);
 
 /** `values` are those that the template sees: the defaults with the user's own. */
 export function probesFor(reads: Read[], values: JsonObject): ValueProbe[] {
@@ -97,6 +98,9 @@ function variantsOf(
   if (Array.isArray(current)) return listVariants(path, current, items);
   if (isObject(current))
     return [...items.map((item) => newMember(path, current, item)), ...(isUsed('isWhole') ? removal : [])];
+  // A marker is a large number, and Helm would take hours to count up to it.
+  if (isUsed('isCounted'))
+    return COUNTS.filter((count) => count !== current).map((value) => ({ path, value, about: value }));
   const mayBeCollection = current === undefined && (isUsed('isRanged') || isUsed('isSerialized'));
   const mayBeScalar = current !== undefined || !(hasFields || isUsed('isRanged'));
   const options = unique(uses.flatMap((read) => [...read.options])).filter((option) => option !== String(current));

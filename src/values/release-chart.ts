@@ -35,7 +35,8 @@ export async function openChart(
 ): Promise<ReleaseChart> {
   const { snapshot, helm, release, current } = context;
   const reader = new RenderReader(release);
-  const renderChart: RenderChart = (chart, values) => helm.render(release, withValues(chart, values), release);
+  const renderChart: RenderChart = (chart, values, cancel) =>
+    helm.render(release, withValues(chart, values), release, cancel);
   const renderWith = async (chart: Chart, values: JsonObject) => {
     const render = reader.read(await renderChart(chart, values));
     snapshot.masker.learnObjects(objectsOfRender(render));

@@ -340,6 +340,26 @@ test('a chart is fetched from its repository in the deployed version, with a sub
   assert.deepEqual(written(), { cache: { enabled: true, memory: 128 } });
 });
 
+test('a number that a loop counts up to is found without a marker', async () => {
+  const scene = await newScene();
+  const chart = chartWith(
+    `apiVersion: v1
+kind: ConfigMap
+metadata: {name: web}
+data:
+  {{- $count := int .Values.nodes }}
+  peers: "{{ range $node := until $count }}{{ range until $count }}{{ end }}node-{{ $node }} {{ end }}"`,
+    { 'values.yaml': 'nodes: 2' },
+  );
+  await scene.helm('install', 'app', chart);
+  await editText(scene, 'peers', /$/, 'node-2 node-3 ');
+  const { json } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
+  assert.deepEqual(
+    json.values.map(({ key, value }) => [key, value]),
+    [['nodes', 4]],
+  );
+});
+
 test('times, revisions and lookups do not speak against the chart in the record', async () => {
   const scene = await newScene();
   const chart = chartWith(`apiVersion: v1

@@ -15,7 +15,7 @@ import {
 
 export interface Reader {
   /** All that lies in these matters. */
-  readWhole(flows: Flow[], how?: { isSerialized: boolean }): void;
+  readWhole(flows: Flow[], how?: { isSerialized?: boolean; isCounted?: boolean }): void;
   /** Only whether these are set matters, or their type, or whether they equal one of `options`. */
   test(flows: Flow[], options?: string[]): void;
 }
@@ -92,6 +92,14 @@ const BY_NAMES: Record<string, TemplateFunction> = {
   'omit unset without slice': passOnFirst,
   'toYaml toYamlPretty toJson toPrettyJson toRawJson toToml': serialize,
   'index get': index,
+  'int int64 atoi add add1 sub mul max min': (args, reader) => [
+    ...args.flat().filter(({ kind }) => kind === 'value'),
+    ...readAll(args, reader),
+  ],
+  'until untilStep seq': (args, reader) => {
+    reader.readWhole(args, { isCounted: true });
+    return COMPUTED;
+  },
   dict,
   'list tuple': listFlow,
   'append prepend push': ([list = [], item = []], reader) => passOn([list, listFlow([item])], reader),

@@ -13,6 +13,8 @@ export interface Read {
   isWhole?: boolean;
   /** By `toYaml` or the like, and so it may be a map or a list. */
   isSerialized?: boolean;
+  /** A loop counts up to it. */
+  isCounted?: boolean;
   isTested?: boolean;
   isRanged?: boolean;
   /** The texts that it is compared with. */
@@ -56,7 +58,7 @@ export class TemplateWalk implements Reader {
     return this.block(nodes, { '.': { flow: context }, $: { flow: context } });
   }
 
-  readWhole(flows: Flow[], how?: { isSerialized: boolean }): void {
+  readWhole(flows: Flow[], how?: Pick<Read, 'isSerialized' | 'isCounted'>): void {
     for (const path of valuesIn(flows.flat())) Object.assign(this.note(path), { isWhole: true }, how);
   }
 
