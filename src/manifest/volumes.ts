@@ -56,6 +56,16 @@ export function volumesOf(workload: KubeObject | undefined): Volume[] {
   return [...templated, ...named];
 }
 
+/** With the variables whose values the container spells out. */
+function expanded(path: string, container: Json): string {
+  const given = (name: string) =>
+    stringAt(
+      listAt(container, 'env').findLast((entry) => own(entry, 'name') === name),
+      'value',
+    );
+  return path.replace(/\$\(([^)]+)\)/g, (whole, name) => given(name) ?? whole);
+}
+
 function mountsOf(workload: KubeObject, volume: string, isReadOnly: boolean): Mount[] {
   const pathIn = (mount: Json, ...fields: string[]) =>
     (fields.map((field) => stringAt(mount, field)).find(Boolean) ?? '').replace(/^\.(\/|$)|\/+$/g, '');
@@ -65,7 +75,7 @@ function mountsOf(workload: KubeObject, volume: string, isReadOnly: boolean): Mo
       .map((mount) => ({
         container,
         path: pathIn(mount, 'mountPath', 'devicePath'),
-        subPath: pathIn(mount, 'subPath', 'subPathExpr'),
+        subPath: expanded(pathIn(mount, 'subPath', 'subPathExpr'), container),
         isReadOnly: isReadOnly || own(mount, 'readOnly') === true,
       })),
   );

@@ -5,6 +5,7 @@ import { withRecreationsJoined } from './effect.ts';
 import { withBystanders } from './needs/bystanders.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findMissingNeeds } from './needs/missing.ts';
+import { findExceededQuotas } from './needs/quotas.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { findStrandedData } from './needs/stranded.ts';
 import { findTakenTwice } from './needs/taken.ts';
@@ -40,6 +41,7 @@ const RULES: ((scene: Scene) => Risk[])[] = [
   findLostInterfaces,
   findUnansweredWebhooks,
   findTakenTwice,
+  findExceededQuotas,
   findStaleConfig,
 ];
 

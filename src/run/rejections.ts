@@ -1,6 +1,7 @@
 // Reads the API server's refusals.
 import type { ApiError } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
+import { dig } from '../core/json.ts';
 import { truncated } from '../core/text.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { Blame } from '../risk/failures.ts';
@@ -49,7 +50,13 @@ export function obstacleFrom(refusal: ApiError, { object, live }: Observed, mask
   const answer = (reasons.length > 0 ? reasons : [refusal.message])
     .map((reason) => shown(reason, object, masker))
     .join('; ');
-  if (SAYS_IMMUTABLE.test(reasons.join()) || /only dynamically provisioned pvc can be resized/.test(refusal.message))
+  // A headless Service keeps its `None` for good, and so cannot take a type that needs an address.
+  const staysHeadless = /may not be set to 'None'/.test(reasons.join()) && dig(object, 'spec', 'clusterIP') !== 'None';
+  if (
+    SAYS_IMMUTABLE.test(reasons.join()) ||
+    staysHeadless ||
+    /only dynamically provisioned pvc can be resized/.test(refusal.message)
+  )
     return riskOf(IMMUTABLE, object, { answer, live: live ?? object });
   return riskOf(REJECTED, object, { answer, blame: blameFor(refusal) });
 }

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { startProxy } from '../support/api-proxy.ts';
-import { assertInstalls, assertRefused, hookFor, install, statusesOf } from '../support/install.ts';
+import { assertInstalls, assertRefused, hookFor, install, preview, statusesOf } from '../support/install.ts';
 import { eventually, manifestOf, needsKubernetes, newScene, tools, uniqueName } from '../support/lab.ts';
 import { configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
@@ -17,6 +17,42 @@ const claim = (metadata = {}) => ({
   kind: 'PersistentVolumeClaim',
   metadata: { name: 'data', ...metadata },
   spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+});
+
+describe('what the server does not say of one object alone', { concurrency: 3 }, () => {
+  const quota = (services) => ({
+    apiVersion: 'v1',
+    kind: 'ResourceQuota',
+    metadata: { name: 'team' },
+    spec: { hard: { services } },
+  });
+
+  test('two Services exceed a quota together, until the chart raises it', async () => {
+    const scene = await newScene();
+    await scene.install(quota('1'));
+    await eventually(async () => (await scene.get(quota())).status.used, 'the quota to be counted');
+    const services = [service('a'), service('b')];
+    await assertRefused(scene, [quota('1'), ...services], ['rejected Service/b']);
+    await assert.rejects(scene.install([quota('1'), ...services]), /exceeded quota/);
+    const { code, output } = await install(scene, [quota('2'), ...services], ['--dry-run']);
+    assert.equal(code, 0, output);
+  });
+
+  test("Pod Security refuses a hook's pods", needsKubernetes(25), async () => {
+    const scene = await newScene();
+    await scene.kubectl('label', 'namespace', scene.namespace, 'pod-security.kubernetes.io/enforce=restricted');
+    const chart = [configMap(), job({ metadata: hookFor('pre-install') })];
+    assert.match((await assertRefused(scene, chart, ['rejected Job/task'])).stderr, /its pods: violates PodSecurity/);
+  });
+
+  test('a headless Service takes an address only when it is made anew', async () => {
+    const scene = await newScene({ helm: 4 });
+    await scene.install(service('web', { clusterIP: 'None' }));
+    const exposed = service('web', { type: 'NodePort' });
+    assert.match((await preview(scene, exposed)).output, /spec\.type is immutable/);
+    await assertRefused(scene, exposed, ['immutable Service/web']);
+    await assertInstalls(scene, exposed, ['--recreate', 'Service/web']);
+  });
 });
 
 for (const helm of [3, 4]) {

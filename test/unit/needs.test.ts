@@ -133,6 +133,18 @@ table(
       [],
       /only afterwards/,
     ],
+    [
+      "a hook's key comes with the manifest",
+      [hooks('pre-upgrade', [job(oneSetting('size'))]), updates(configMap(), configMap('settings', { size: '1' }))],
+      [],
+      /^rejected.*gives size only afterwards/,
+    ],
+    [
+      "a hook's namespace comes with the manifest",
+      [hooks('pre-upgrade', [map('a', { namespace: 'jobs' })]), creates(named('v1', 'Namespace', 'jobs'))],
+      [],
+      /^rejected.*lies in Namespace\/jobs/,
+    ],
     ['a pre-delete hook still has its account', [hooks('pre-delete', [job(AS_OPERATOR)]), deletes(account())], []],
     [
       'a post-delete hook has lost it',
@@ -242,6 +254,10 @@ function database(name, { template = 'data', spec = {}, image = 'shop/db:1' } = 
 }
 const STRANDED = /new, empty claims \(data-new-0\), and their data stays behind in PersistentVolumeClaim\/data-old-0/;
 const withMount = (mount) => mounted({ persistentVolumeClaim: { claimName: 'data' } }, mount);
+function inFolder(value) {
+  const { pod, container } = withMount({ subPathExpr: '$(FOLDER)' });
+  return deployment({ pod, container: { ...container, env: [{ name: 'FOLDER', value }] } });
+}
 const CLAIMS_BY_AGE = ['first', 'second'].map((name, created) => ({ ...bound(name), created }));
 const renaming = (options) => [creates(database('new', options)), deletes(database('old'))];
 
@@ -288,6 +304,50 @@ table(
       [bound('data-db-0')],
       /an empty/,
     ],
+    [
+      'a backup goes on mounting the claim',
+      [updates(deployment(onClaim('data')), deployment(mounted({ emptyDir: {} }))), updates(theirs(onClaim('data')))],
+      [bound('data')],
+      /Deployment\/web.*an empty folder/,
+    ],
+    [
+      'an init container goes on mounting it',
+      [
+        updates(
+          deployment(onClaim('data')),
+          deployment({
+            pod: { ...onClaim('data').pod, initContainers: [{ name: 'chown', ...onClaim('data').container }] },
+          }),
+        ),
+      ],
+      [bound('data')],
+      /an empty folder/,
+    ],
+    [
+      'an emptyDir takes its path',
+      [
+        updates(
+          deployment(onClaim('data')),
+          deployment({
+            pod: { volumes: [...onClaim('data').pod.volumes, { name: 'tmp', emptyDir: {} }] },
+            container: {
+              volumeMounts: [
+                { name: 'data', mountPath: '/backup' },
+                { name: 'tmp', mountPath: '/data' },
+              ],
+            },
+          }),
+        ),
+      ],
+      [bound('data')],
+      /an empty folder/,
+    ],
+    [
+      'the variable of its subPathExpr changes',
+      [updates(inFolder('v1'), inFolder('v2'))],
+      [bound('data')],
+      /another folder of the volume \(\/v2\)/,
+    ],
     ['it was only read', [updates(deployment(withMount({ readOnly: true })), deployment())], [bound('data')]],
     [
       'the volume stays, unmounted',
@@ -320,6 +380,47 @@ table(
   ],
 );
 
+table(
+  'a claim is mounted at another path',
+  ['unexpected'],
+  [
+    [
+      'which is a warning',
+      [updates(deployment(onClaim('data')), deployment(withMount({ mountPath: '/srv' })))],
+      [bound('data')],
+      /moves from \/data to \/srv/,
+    ],
+    ['besides the old one', [updates(deployment(onClaim('data')))], [bound('data')]],
+  ],
+);
+
+const quota = (hard, used) => named('v1', 'ResourceQuota', 'team', { spec: { hard }, status: { used } });
+const TWO_SERVICES = quota({ 'count/services': '2' }, { 'count/services': '1' });
+const newServices = ['a', 'b'].map((name) => creates(service(name)));
+
+table(
+  'a quota',
+  ['rejected'],
+  [
+    ['holds one more', newServices.slice(1), [TWO_SERVICES]],
+    [
+      'does not hold two more',
+      newServices,
+      [TWO_SERVICES],
+      /Service\/b: with what is written before it, it exceeds ResourceQuota\/team/,
+    ],
+    ['is raised first', [updates(TWO_SERVICES, quota({ 'count/services': '3' })), newServices], []],
+    ['gets room first', [deletes(service()), newServices], [TWO_SERVICES]],
+    ['gets room too late', [newServices, deletes(service())], [TWO_SERVICES], /exceeds/],
+    [
+      'limits storage',
+      [creates(claim('a')), creates(claim('b'))],
+      [quota({ 'requests.storage': '1500Mi' }, { 'requests.storage': '0' })],
+      /PersistentVolumeClaim\/b.*requests\.storage to 1500Mi/,
+    ],
+  ],
+);
+
 const FINISHED = { status: { conditions: [{ type: 'Complete', status: 'True' }] } };
 const ingress = named('networking.k8s.io/v1', 'Ingress', 'door', {
   spec: { defaultBackend: { service: { name: 'web', port: { number: 80 } } } },
@@ -331,6 +432,7 @@ const servingV1 = (served) => ({
   spec: { ...crd.spec, versions: [{ ...crd.spec.versions[0], served }] },
   status: { conditions: [{ type: 'Established', status: 'True' }] },
 });
+const OWNER = map('owner');
 const elsewhere = service('web', { selector: { app: 'site' } });
 
 table(
@@ -356,6 +458,12 @@ table(
       'it goes with its owner',
       [deletes(make())],
       [ownedByWidget(secret()), theirs(LOGIN)],
+      /Secret\/login.*Deployment\/reports/,
+    ],
+    [
+      'it goes with an owner of a built-in kind',
+      [deletes(OWNER)],
+      [{ ...secret(), metadata: { name: 'login', ...ownerOf(ownLive(OWNER)) } }, theirs(LOGIN)],
       /Secret\/login.*Deployment\/reports/,
     ],
     [
@@ -420,6 +528,12 @@ table(
       [patches(service(), elsewhere)],
       [deployment()],
       /Deployment\/web, and afterwards selects none/,
+    ],
+    [
+      'a Service is turned to a workload without replicas',
+      [patches(service(), elsewhere)],
+      [deployment(), deployment({ name: 'site', spec: { replicas: 0 } })],
+      /afterwards selects none/,
     ],
     [
       'a Service is turned to another workload',

@@ -56,6 +56,14 @@ export async function tryWrites(
   const awaitsSibling = ({ message }: ApiError) =>
     /not found|no \w+ with name/.test(message) &&
     coming.some((name) => name && (message.includes(`"${name}"`) || message.includes(`name ${name} `)));
+  // The judge weighs the objects against a quota that the chart changes.
+  const awaitsQuota = ({ message }: ApiError) =>
+    targets.some(
+      ({ object, prediction }) =>
+        groupKind(object) === 'ResourceQuota' &&
+        prediction?.changes.length &&
+        message.includes(`exceeded quota: ${object.metadata.name},`),
+    );
   // The server cannot judge these kinds yet: their CRD is new, or changes with them.
   const changingCrds = targets.filter(
     ({ object, recorded }) => isCrd(object) && !jsonEqual(object.spec, recorded?.spec),
@@ -95,7 +103,8 @@ export async function tryWrites(
     } catch (refusal) {
       if (!(refusal instanceof ApiError)) throw refusal;
       // The check of permissions names what a role lacks, once for all objects.
-      const saysNothing = isAlreadyExists(refusal) || awaitsSibling(refusal) || isDeniedByRole(refusal);
+      const saysNothing =
+        isAlreadyExists(refusal) || awaitsSibling(refusal) || awaitsQuota(refusal) || isDeniedByRole(refusal);
       // A stand-in namespace has other policies. The object that is made anew first gives up its quota and addresses.
       const isBesideThePoint = lacksNamespace
         ? !isPlainlyInvalid(refusal)

@@ -36,7 +36,7 @@ const IMMUTABLE = new Map([
   ['CustomResourceDefinition.apiextensions.k8s.io', pathPattern('spec.scope', 'spec.names.kind')],
 ]);
 
-function needsRecreation({ path, change }: Change, live: KubeObject): boolean {
+function needsRecreation({ path, change, to }: Change, live: KubeObject): boolean {
   const kind = groupKind(live);
   if ((kind === 'Secret' || kind === 'ConfigMap') && live.immutable === true && SEALED(path)) return true;
   if (kind === 'Pod') return path[0] === 'spec' && !MUTABLE_IN_POD(path);
@@ -47,6 +47,8 @@ function needsRecreation({ path, change }: Change, live: KubeObject): boolean {
     return false;
   // The server keeps the address that a Service has.
   if (kind === 'Service' && change === 'removed') return false;
+  if (kind === 'Service' && path[1] === 'type')
+    return dig(live, 'spec', 'clusterIP') === 'None' && (to === 'NodePort' || to === 'LoadBalancer');
   return IMMUTABLE.get(kind)?.(path) === true;
 }
 

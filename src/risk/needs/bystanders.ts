@@ -1,7 +1,7 @@
 // Who stays, and needs something that goes?
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { type JsonObject, jsonEqual } from '../../core/json.ts';
+import { dig, type JsonObject, jsonEqual } from '../../core/json.ts';
 import { isClaim, isClaimOfSet } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
@@ -136,6 +136,8 @@ function dropsKeys(effect: Effect): boolean {
   return isConfig && changesIn(effect).some(({ change, path }) => change === 'removed' && path[0] !== 'metadata');
 }
 
+const hasPods = (workload: KubeObject) => dig(workload, 'spec', 'replicas') !== 0;
+
 function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene): Risk[] {
   const differs = ({ before, after, hook }: Effect, partOf: (object: KubeObject) => JsonObject) =>
     before !== undefined && !hook && (!after || !jsonEqual(partOf(before), partOf(after)));
@@ -156,14 +158,16 @@ function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene
     .flatMap((namespace) => surroundings.list(SERVICES, namespace).found)
     .flatMap((live) => {
       const service = cascade.goes(live) ? undefined : timeline.atTheEnd(live);
-      const related = service ? former.filter((workload) => isBehind(live, workload)) : [];
+      const related = service ? former.filter((workload) => isBehind(live, workload) && hasPods(workload)) : [];
       if (!service || related.length === 0 || Object.keys(selectorOf(service)).length === 0) return [];
-      if (written.some((workload) => isBehind(service, workload))) return [];
+      if (written.some((workload) => isBehind(service, workload) && (hasPods(workload) || isBehind(live, workload))))
+        return [];
       const { found, unread } = backendsOf(service, surroundings);
       // A pod of a workload that the plan rewrites is on its way out.
       const isLasting = (other: KubeObject) =>
         timeline.effectsOn(refOf(other)).length === 0 &&
         !cascade.goes(other) &&
+        hasPods(other) &&
         !(other.kind === 'Pod' && other.metadata.ownerReferences?.length);
       return unread || found.some(isLasting) ? [] : riskOf(SERVICE_WITHOUT_PODS, live, { related });
     });

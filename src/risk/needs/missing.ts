@@ -29,7 +29,7 @@ const LACK: Omit<Cause<Lack & { related: KubeObject[] }>, 'id'> = {
   message({ needed, why, keys = [], event, followsATask, related }, wording) {
     const fate = {
       deleted: `which is deleted ${event ? 'before it runs' : 'by this run'}`,
-      late: 'which Helm creates only afterwards',
+      late: `which Helm ${keys.length > 0 ? `gives ${wording.some(keys)}` : 'creates'} only afterwards`,
       absent: 'which does not exist and is not in the chart',
       keys: `which lacks ${wording.some(keys)}`,
     }[why];
@@ -48,7 +48,28 @@ const LACK: Omit<Cause<Lack & { related: KubeObject[] }>, 'id'> = {
 const NEED_UNMET = { ...LACK, id: 'missing-reference' } as const;
 const HOOK_CANNOT_START = { ...LACK, id: 'rejected' } as const;
 
+const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
+  id: 'rejected',
+  message: ({ related }, wording) => `it lies in ${wording.names(related)}, which Helm creates only afterwards`,
+  remedy: () => 'create the namespace first, or make it a hook that runs earlier',
+};
+
 export function findMissingNeeds(scene: Scene): Risk[] {
+  return [...lateNamespaces(scene), ...unmetNeedsOfPods(scene)];
+}
+
+function lateNamespaces({ timeline, surroundings }: Scene): Risk[] {
+  return timeline.moments.flatMap(({ at, effect: { object, after, hook } }) => {
+    const { namespace: name } = object.metadata;
+    // The release's own namespace is made ahead of Helm.
+    if (!hook || !after || !name || name === surroundings.release.namespace) return [];
+    const [first] = timeline.effectsOn({ apiVersion: 'v1', kind: 'Namespace', name, namespace: '' });
+    const isLate = first && first.at > at && first.effect.action === 'create';
+    return isLate ? riskOf(NAMESPACE_LATE, object, { related: [first.effect.object] }) : [];
+  });
+}
+
+function unmetNeedsOfPods(scene: Scene): Risk[] {
   const { timeline } = scene;
   const users = timeline.moments.filter(({ effect: { after } }) => after && podSpecOf(after));
   const tasks = users.filter(({ effect }) => effect.hook && isTask(effect.object));
@@ -101,7 +122,9 @@ function lackOf(
   if (unread) return undefined;
   if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(orderedAt) ? 'late' : 'absent' };
   const absent = keysLacking(found, keys);
-  return absent.length > 0 ? { why: 'keys', keys: absent } : undefined;
+  if (absent.length === 0) return undefined;
+  const final = effects.at(-1)?.after;
+  return { why: final && keysLacking(final, keys).length === 0 ? 'late' : 'keys', keys: absent };
 }
 
 /** An object that ships empty is there to be filled. */

@@ -1,12 +1,12 @@
 // Do pods start without their data, while the claims that hold it stay behind?
 import { CLAIMS } from '../../cluster/resource.ts';
-import { groupBy, indexBy } from '../../core/collections.ts';
-import { own, stringAt } from '../../core/json.ts';
+import { indexBy } from '../../core/collections.ts';
+import { listAt, own, stringAt } from '../../core/json.ts';
 import { isTask } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { identityOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
-import type { Mount, Volume } from '../../manifest/volumes.ts';
+import type { Volume } from '../../manifest/volumes.ts';
 import { imageNameOf, isFilledClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -36,59 +36,82 @@ const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; isSta
 const placedClaims = ({ workload, claims }: Volume) => claims.map((name) => `${workload.metadata.namespace}/${name}`);
 const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly);
 
+const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
+  id: 'unexpected',
+  message: ({ claims, from, to }, wording) => `the data of ${wording.some(claims)} moves from ${from} to ${to}`,
+  remedy: () => 'make sure that the program looks for it there',
+};
+
 export function findStrandedData(scene: Scene): Risk[] {
   const lasting = scene.effects.filter(({ hook, object }) => !hook && !isTask(object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
-  const next = lasting.flatMap(({ after }) => volumesOf(after));
-  const uses = next.flatMap((volume) => placedClaims(volume).map((claim) => ({ claim, volume })));
-  const usesOf = groupBy(uses, ({ claim }) => claim);
-
   const keyOf = ({ workload, name, claims }: Volume) => `${identityOf(workload)} ${name} ${claims[0]}`;
   const known = new Set(old.map(keyOf));
+  const next = lasting.flatMap(({ after }) => volumesOf(after));
   const added = next.filter((volume) => !known.has(keyOf(volume)));
+  const takenOver = new Set(added.flatMap(placedClaims));
   const created = lasting.flatMap(({ before, after }) => (after && !before && podSpecOf(after) ? after : []));
 
   const risks = old.flatMap((volume) => {
     if (volume.claims.length === 0 || !isWritten(volume)) return [];
-    const users = placedClaims(volume)
-      .flatMap((claim) => usesOf.get(claim) ?? [])
-      .map((use) => use.volume)
-      .filter(({ mounts }) => mounts.length > 0 || volume.mounts.length === 0);
     const staying = scene.timeline.atTheEnd(volume.workload);
-    const successors =
-      users.length > 0
-        ? movedWithin(volume, users)
-        : staying
-          ? successorsIn(staying, volume)
-          : successorsAmong(added, created, volume);
-    return successors.flatMap((successor) => strandedBy(successor, volume, scene));
+    const isHandedOn = placedClaims(volume).some((claim) => takenOver.has(claim));
+    const successors = staying
+      ? successorsIn(staying, volume, isHandedOn)
+      : isHandedOn
+        ? []
+        : successorsAmong(added, created, volume);
+    const stranded = successors.flatMap((successor) => strandedBy(successor, volume, scene));
+    return stranded.length > 0 || !staying ? stranded : movedMounts(staying, volume);
   });
-  return [...indexBy(risks, ({ object }) => JSON.stringify(object)).values()];
+  return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
 }
 
-/** The claim is still mounted, but the same path now leads to another folder of it. */
-function movedWithin(old: Volume, users: Volume[]): Successor[] {
-  return old.mounts.flatMap(({ path, subPath, isReadOnly }) => {
-    const there = users
-      .filter(({ workload }) => workload.metadata.name === old.workload.metadata.name)
-      .flatMap((volume) => volume.mounts.flatMap((mount) => (mount.path === path ? { ...volume, ...mount } : [])));
-    return isReadOnly || there.some((mount) => mount.subPath === subPath) ? [] : there.slice(0, 1);
+/** The mounts through which a program writes, each with all that its container mounts afterwards. */
+function mountsThatGoOn(workload: KubeObject, old: Volume) {
+  const containers = listAt(podSpecOf(workload), 'containers');
+  const mounts = volumesOf(workload).flatMap((volume) => volume.mounts.map((mount) => ({ ...volume, ...mount })));
+  const running = listAt(podSpecOf(old.workload), 'containers');
+  return old.mounts.flatMap((mount) => {
+    const container =
+      containers.find((other) => own(other, 'name') === own(mount.container, 'name')) ??
+      containers.find((other) => imageNameOf(other) === imageNameOf(mount.container));
+    // An init container only prepares the data, and that of a container which is gone is missed by nobody.
+    if (!container || mount.isReadOnly || !running.includes(mount.container)) return [];
+    return { mount, afterwards: mounts.filter((other) => other.container === container) };
   });
 }
 
-function successorsIn(workload: KubeObject, old: Volume): Successor[] {
+/** `isHandedOn`: another volume or workload starts to use the claim. */
+function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): Successor[] {
+  const isOld = ({ claims }: Pick<Volume, 'claims'>) => claims.some((claim) => old.claims.includes(claim));
   const known = new Set(volumesOf(old.workload).flatMap(({ claims }) => claims));
-  const isNew = ({ claims }: Volume) => claims.some((claim) => !known.has(claim));
-  const others = volumesOf(workload).filter((volume) => volume.claims[0] !== old.claims[0]);
-  const inItsPlace = others.filter((volume) => sharesAPath(old, volume) || volume.name === old.name);
-  const successors = inItsPlace.length > 0 ? inItsPlace : others.filter(isNew);
-  if (successors.length > 0) return successors;
-  // The data of a container that is gone is missed by nobody.
-  const goesOn = ({ container }: Mount) =>
-    containersOf(workload).some(
-      (other) => own(other, 'name') === own(container, 'name') || imageNameOf(other) === imageNameOf(container),
-    );
-  return old.mounts.some(goesOn) ? [{ workload, claims: [] }] : [];
+  const isNew = ({ claims }: Pick<Volume, 'claims'>) => claims.some((claim) => !known.has(claim));
+  if (old.mounts.length === 0) {
+    const volumes = volumesOf(workload);
+    return isHandedOn || volumes.some(isOld)
+      ? []
+      : volumes.filter((volume) => volume.name === old.name || isNew(volume));
+  }
+  const writers = mountsThatGoOn(workload, old);
+  return writers.flatMap(({ mount, afterwards }): Successor[] => {
+    const there = afterwards.find(({ path }) => path === mount.path);
+    if (there && isOld(there)) return there.subPath === mount.subPath ? [] : [there];
+    // A sidecar may stop using what the first container goes on with, and one folder of several may go.
+    const isStillUsed = writers[0]?.afterwards.some(isOld) === true;
+    const isAside = mount.container !== writers[0]?.mount.container && isStillUsed;
+    if (isAside || (!there && (afterwards.some(isOld) || isHandedOn))) return [];
+    const { claims = [], isFilled } = there ?? afterwards.find(isNew) ?? {};
+    return [{ workload, claims, isFilled }];
+  });
+}
+
+function movedMounts(workload: KubeObject, old: Volume): Risk[] {
+  return mountsThatGoOn(workload, old).flatMap(({ mount, afterwards }) => {
+    const same = afterwards.filter(({ claims, subPath }) => claims[0] === old.claims[0] && subPath === mount.subPath);
+    const [moved] = same.some(({ path }) => path === mount.path) ? [] : same;
+    return moved ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to: moved.path }) : [];
+  });
 }
 
 /** The workload goes, as when it is renamed or changes its kind. */

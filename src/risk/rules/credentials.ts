@@ -1,5 +1,4 @@
 // Is this the only copy of a password, key, token or certificate?
-import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
@@ -167,9 +166,11 @@ function outlivedByData(live: KubeObject, { surroundings, cascade }: Scene): Ris
   return hasValues && claims.length > 0 ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
 }
 
-/** An operator makes the Secrets of a custom resource, and the garbage collector takes them with it. */
+/** An operator makes Secrets for an object, and the garbage collector takes them with it. */
 function ownedSecrets({ effects, surroundings, cascade }: Scene): Risk[] {
-  const owners = effects.flatMap((effect) => deletedBy(effect) ?? []).filter(isCustom);
+  const owners = effects
+    .flatMap((effect) => deletedBy(effect) ?? [])
+    .filter((object) => !isRecordOf(object, surroundings.release));
   const places = unique(owners.map(({ metadata }) => metadata.namespace ?? surroundings.release.namespace));
   const secrets = places.flatMap((namespace) => surroundings.list(SECRETS, namespace, { metadataOnly: true }).found);
   const owned = secrets.flatMap((secret) => {
