@@ -7,11 +7,14 @@ import { standInCrds } from './objects.ts';
 import { startFlux } from './real-flux.ts';
 import { startServers } from './servers.ts';
 
+const kindOf = ({ spec }) => ({ apiVersion: `${spec.group}/${spec.versions[0].name}`, kind: spec.names.kind });
+
 export async function fluxLab({ isReal = false, ...options } = {}) {
   const [plane, servers] = await Promise.all([ownControlPlane(options), startServers()]);
   const scene = await newScene({ plane });
   if (isReal) await startFlux(scene);
-  else await Promise.all(standInCrds().map((crd) => scene.create(crd)));
+  // One by one: kube-apiserver 1.34 can crash while it merges the OpenAPI of many new CRDs.
+  else for (const crd of standInCrds()) await scene.resource(kindOf(await scene.create(crd)));
   return { plane, servers };
 }
 
