@@ -1,9 +1,18 @@
 import { interruptibly } from '../core/computing.ts';
 import { stringifyJson } from '../core/json.ts';
 import { printable } from '../core/text.ts';
+import type { Outputs } from './outputs.ts';
 
-/** Any result as JSON or YAML. */
-export async function asData(value: unknown, format: 'json' | 'yaml'): Promise<string> {
+/** A command's result as JSON or YAML. It compiles only with the output's name, as in `asData<'list'>(...)`. */
+export function asData<Name extends keyof Outputs = never>(
+  result: Outputs[Name],
+  format: 'json' | 'yaml',
+): Promise<string> {
+  return serialized(result, format);
+}
+
+/** Any value as JSON or YAML. */
+export async function serialized(value: unknown, format: 'json' | 'yaml'): Promise<string> {
   if (format === 'json') return `${printable(stringifyJson(value, 2))}\n`;
   const [{ Document }, { quoteAmbiguous }] = await Promise.all([import('yaml'), import('../manifest/yaml/quoting.ts')]);
   return interruptibly(() => {

@@ -18,7 +18,7 @@ export async function renderDiff(diff: DiffResult, format: DiffFormat, options: 
   // One context is named once, at the top.
   const releases = diff.releases.map((release) => ({ ...release, context: undefined }));
   const result = diff.contexts?.length === 1 ? { ...diff, releases } : diff;
-  if (format === 'json' || format === 'yaml') return asData(diff, format);
+  if (format === 'json' || format === 'yaml') return asData<'diff'>(diff, format);
   const render = await RENDERERS[format]();
   return interruptibly(() =>
     render(format === 'text' || format === 'markdown' ? withErrorsSaidOnce(result) : result, options),

@@ -1,8 +1,10 @@
+import type { ContextResult } from '../compare/result.ts';
 import type { Visit } from '../fleet/contexts.ts';
 import { contextResults, gapsOf } from '../fleet/contexts.ts';
-import type { Health } from '../health/model.ts';
+import type { Health, ReleaseHealth } from '../health/model.ts';
 import type { Masker } from '../secrets/masker.ts';
-import type { HealthReportOptions } from './health.ts';
+import type { TillerSummary } from '../tiller/health/check.ts';
+import type { HealthReportOptions, ShownFinding } from './health.ts';
 import { findingsAsText, presentHealth, unhealthyTable } from './health.ts';
 import { line } from './lines.ts';
 import { textTable } from './table.ts';
@@ -10,10 +12,15 @@ import { renderLines } from './text.ts';
 
 const WORST_FIRST = ['incomplete', 'unhealthy', 'healthy'] as const;
 
-export type FleetHealth = ReturnType<typeof presentFleetHealth>;
+export interface FleetHealth extends Pick<Health, 'result' | 'releasesChecked' | 'errors'> {
+  contexts: (ContextResult & Pick<Health, 'result' | 'onlyNamespace' | 'releasesChecked' | 'errors'>)[];
+  tillers: (TillerSummary & { context: string })[];
+  releases: (ReleaseHealth & { context: string })[];
+  findings: (ShownFinding & { context: string })[];
+}
 
 /** The shape of one context's report, with `context` on each Tiller, release and finding. */
-export function presentFleetHealth(visits: Visit<{ health: Health }>[], masker: Masker) {
+export function presentFleetHealth(visits: Visit<{ health: Health }>[], masker: Masker): FleetHealth {
   const reports = visits.flatMap(({ name, found }) =>
     found ? { context: name, ...presentHealth(found.health, masker) } : [],
   );

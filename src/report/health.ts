@@ -1,6 +1,6 @@
 import { groupBy, unique } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
-import type { Health, HealthScope, Severity } from '../health/model.ts';
+import type { Health, HealthFinding, HealthScope, Severity } from '../health/model.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { TillerSummary } from '../tiller/health/check.ts';
@@ -13,11 +13,23 @@ const TONES: Record<Severity, Tone> = { error: 'removed', warning: 'modified', i
 const TLS = { none: 'no TLS', server: 'TLS', mutual: 'mutual TLS' };
 const MOST_INFOS_OF_AN_ID = 10;
 
-export type ShownHealth = ReturnType<typeof presentHealth>;
+export interface ShownFinding
+  extends Pick<HealthFinding, 'id' | 'severity' | 'object' | 'message' | 'evidence' | 'remedy'> {
+  /** Absent where it is about Tiller, as is `namespace`. */
+  release?: string;
+  namespace?: string;
+  /** What `--fix` does about it. */
+  fix?: string;
+}
+
+export interface ShownHealth extends Omit<Health, 'findings'> {
+  findings: ShownFinding[];
+}
+
 export type HealthReportOptions = Pick<HealthScope, 'serverSide' | 'kubeVersion'> & { colour: boolean };
 
 /** What may be shown: no repair's object, and no secret that was learnt after a finding was worded. */
-export function presentHealth(health: Health, masker: Masker) {
+export function presentHealth(health: Health, masker: Masker): ShownHealth {
   const masked = (text: string) => masker.knownSecrets(text);
   const findings = health.findings.map(({ id, severity, release, object, message, evidence, remedy, repair }) => ({
     id,

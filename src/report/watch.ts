@@ -7,6 +7,7 @@ import type { Line, ReportOptions } from './lines.ts';
 import { line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
 import { DRIFT_WORDING } from './outline.ts';
+import type { Outputs } from './outputs.ts';
 import { renderLines } from './text.ts';
 
 const WHY_IT_WENT = {
@@ -17,7 +18,7 @@ const WHY_IT_WENT = {
   uninstalled: 'the release was uninstalled',
 };
 
-export function eventAsJson({ time, event, context, namespace, release, ...details }: WatchEvent): string {
+export function eventAsJson({ time, event, context, namespace, release, ...details }: Outputs['diff-watch']): string {
   return `${printable(stringifyJson({ time, event, context, namespace, release, ...details }))}\n`;
 }
 

@@ -53,7 +53,7 @@ export async function acceptIntoValues(
   terminal.print(
     output === 'text'
       ? keptDriftText(kept, { file, dryRun, colour: invocation.colour })
-      : await asData({ result, file, ...kept }, output),
+      : await asData<'accept-into-values'>({ result, file, ...kept }, output),
   );
   for (const error of errors) terminal.info(`error: ${error}`);
   invocation.finish(errors.length > 0 ? 2 : notKept.length > 0 ? 1 : 0);

@@ -4,7 +4,7 @@ import { durationOf } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
 import { editTextFile } from '../../core/file-edit.ts';
 import { plural } from '../../core/text.ts';
-import { asData, DATA_FORMATS } from '../../report/data.ts';
+import { asData, DATA_FORMATS, serialized } from '../../report/data.ts';
 import { fetchFlags } from '../flags/chart.ts';
 import { outputOption } from '../flags/common.ts';
 import { addIgnoreFlags, policyOf } from '../flags/comparison.ts';
@@ -91,11 +91,11 @@ async function acceptIntoRules(invocation: Invocation, name: string | undefined,
   if (!flags.dryRun && (rules.length > 0 || !existsSync(file)))
     await editTextFile(file, (text) => withAcceptedRules(text, file, rules));
   const result = errors.length > 0 ? 'incomplete' : flags.dryRun ? 'planned' : 'accepted';
-  if (flags.output !== 'text') terminal.print(await asData({ result, file, rules, errors }, flags.output));
+  if (flags.output !== 'text') terminal.print(await asData<'accept'>({ result, file, rules, errors }, flags.output));
   else if (rules.length === 0) terminal.say('No drift to accept');
   else
     terminal.say(
-      `${await asData(rules, 'yaml')}${flags.dryRun ? 'Would write' : 'Wrote'} ${plural(rules.length, 'rule')} to ${file}`,
+      `${await serialized(rules, 'yaml')}${flags.dryRun ? 'Would write' : 'Wrote'} ${plural(rules.length, 'rule')} to ${file}`,
     );
   for (const error of errors) terminal.info(`error: ${error}`);
   invocation.finish(errors.length > 0 ? 2 : 0);

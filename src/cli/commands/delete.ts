@@ -96,7 +96,7 @@ async function runDelete(invocation: Invocation, names: string[], flags: DeleteF
     if (flags.output === 'text') terminal.say(deleteText(release));
     for (const error of release.errors) terminal.info(`error: ${error}`);
   }
-  if (flags.output !== 'text') terminal.print(await asData(result, flags.output));
+  if (flags.output !== 'text') terminal.print(await asData<'delete'>(result, flags.output));
   invocation.finish(EXIT_CODES[result.result]);
 }
 

@@ -37,7 +37,9 @@ export async function deploy(
   const result = await new Installation(context, { ...options, ...what, namespace: connection.namespace }).run();
   if (flags.hideNotes) result.notes = undefined;
 
-  terminal.print(flags.output === 'text' ? installAsText(result, report) : await asData(result, flags.output));
+  terminal.print(
+    flags.output === 'text' ? installAsText(result, report) : await asData<'install'>(result, flags.output),
+  );
   if (result.problems.length > 0) terminal.info(refusalText(result));
   // A pipeline that stores the report still needs to see why the command failed.
   else if (result.error && (flags.output !== 'text' || result.result === 'failed'))

@@ -64,7 +64,7 @@ export async function checkHealth(invocation: Invocation, flags: HealthFlags): P
   }
   const shown = presentHealth(health, masker);
   if (output !== 'text')
-    terminal.print(await asData({ context, ...shown, steps, fixed: describe(made, masker) }, output));
+    terminal.print(await asData<'health'>({ context, ...shown, steps, fixed: describe(made, masker) }, output));
   if (failures.length > 0) throw new UserError(failures.join('\n'));
   if (isDeclined && !terminal.canAsk) invocation.finish(2);
   else finishHealth(invocation, shown, output);
@@ -86,7 +86,7 @@ async function checkFleetHealth(invocation: Invocation, flags: HealthFlags, sett
   });
   const health = presentFleetHealth(visits, masker);
   if (output === 'text') terminal.print(fleetHealthAsText(health, { ...flags, colour }));
-  else if (output !== 'prometheus') terminal.print(await asData(health, output));
+  else if (output !== 'prometheus') terminal.print(await asData<'health-contexts'>(health, output));
   else terminal.print(await (await import('../../report/health-metrics.ts')).healthAsMetrics(health));
   finishHealth(invocation, health, output);
 }

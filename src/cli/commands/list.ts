@@ -50,7 +50,7 @@ async function listReleases(invocation: Invocation, flags: ListFlags): Promise<v
   const releases = visits.flatMap(
     ({ name, found }) => found?.releases.map((release) => ({ context: name, ...release })) ?? [],
   );
-  if (output === 'json' || output === 'yaml') terminal.print(await asData({ contexts, releases }, output));
+  if (output === 'json' || output === 'yaml') terminal.print(await asData<'list'>({ contexts, releases }, output));
   else {
     const tables = [releaseRows(releases), releasesByContextRows(contexts, releases)].filter(
       ({ length }) => length > 0,

@@ -56,7 +56,7 @@ export function addMigrateCommand(program: Command, invocation: Invocation): voi
       if (failure) migration.fail(failure.message);
       const { result } = migration;
       if (flags.output === 'text') for (const line of migrateLines(result, flags.dryRun)) terminal.say(line);
-      else terminal.print(await asData(result, flags.output));
+      else terminal.print(await asData<'migrate'>(result, flags.output));
       for (const error of result.errors) terminal.info(`error: ${error}`);
       invocation.finish(result.errors.length > 0 ? 2 : 0);
     });

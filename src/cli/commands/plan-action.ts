@@ -58,7 +58,7 @@ export async function runPlan(invocation: Invocation, folder: string, flags: Pla
   const render = output === 'markdown' ? planAsMarkdown : planAsText;
   invocation.terminal.print(
     output === 'json' || output === 'yaml'
-      ? await asData(plan, output)
+      ? await asData<'plan'>(plan, output)
       : render(plan, reportOptionsOf(invocation, flags)),
   );
   finishComparison(invocation, plan, flags);

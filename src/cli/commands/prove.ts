@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { UserError } from '../../core/errors.ts';
 import type { Receipt } from '../../prove/receipt/schema.ts';
 import { PROVIDERS, type ProofEnvironment } from '../../prove/request.ts';
-import { asData } from '../../report/data.ts';
+import { asData, serialized } from '../../report/data.ts';
 import { addChartFlags } from '../flags/chart.ts';
 import { duration, outputOption, positiveInteger } from '../flags/common.ts';
 import { addAllowanceFlags, addPolicyFlags } from '../flags/comparison.ts';
@@ -79,7 +79,8 @@ async function printPlan(invocation: Invocation, reference: string, flags: Prove
   ]);
   const steps = await planProof(await requestOf(invocation, reference, flags), environmentOf(invocation));
   const { terminal } = invocation;
-  if (flags.output === 'json' || flags.output === 'yaml') terminal.print(await asData({ steps }, flags.output));
+  if (flags.output === 'json' || flags.output === 'yaml')
+    terminal.print(await asData<'prove-dry-run'>({ steps }, flags.output));
   else for (const [index, step] of steps.entries()) terminal.say(`${index + 1}. ${step}`);
 }
 
@@ -95,7 +96,7 @@ async function runProof(invocation: Invocation, reference: string, flags: ProveF
   const write = flags.receipt === undefined ? undefined : receiptWriter(flags.receipt);
   const store = async (receipt: Receipt) => {
     if (!write) return;
-    write(await asData(receipt, 'yaml'));
+    write(await serialized(receipt, 'yaml'));
     terminal.info(`-> wrote ${flags.receipt}`);
   };
   const request = () => requestOf(invocation, reference, flags);

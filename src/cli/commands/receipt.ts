@@ -4,7 +4,7 @@ import { UserError } from '../../core/errors.ts';
 import { mapStrings } from '../../core/json.ts';
 import type { ReadReceipt } from '../../prove/receipt/read.ts';
 import type { DataFormat } from '../../report/data.ts';
-import { asData, DATA_FORMATS } from '../../report/data.ts';
+import { asData, DATA_FORMATS, serialized } from '../../report/data.ts';
 import type { ReceiptView } from '../../report/receipt-view.ts';
 import { outputOption } from '../flags/common.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
@@ -55,7 +55,7 @@ export function addReceiptCommand(program: Command, invocation: Invocation): voi
     .addHelpText('after', invocation.examples(['receipt schema > receipt.schema.json', 'For an editor or a validator']))
     .action(async () => {
       const { receiptJsonSchema } = await import('../../prove/receipt/schema.ts');
-      invocation.terminal.print(await asData(receiptJsonSchema(), 'json'));
+      invocation.terminal.print(await serialized(receiptJsonSchema(), 'json'));
     });
 }
 
@@ -73,8 +73,8 @@ async function verify(invocation: Invocation, file: string, output: DataFormat):
   const verdict = (receipt?.spec ?? publicSpec)?.result;
   const code = exitCodeOf(found);
   if (output !== 'text') {
-    const result = ['intact', 'altered', 'incomplete'][code];
-    terminal.print(await asData({ result, verdict, problems: [...faults, ...gaps] }, output));
+    const result = (['intact', 'altered', 'incomplete'] as const)[code];
+    terminal.print(await asData<'receipt-verify'>({ result, verdict, problems: [...faults, ...gaps] }, output));
   } else if (code === 0) {
     const scope = publicSpec ? '; this kind of receipt has no digest over its other fields' : '';
     terminal.say(`${file} is intact, and its verdict is ${verdict}${scope}`);
@@ -105,7 +105,7 @@ export async function printReceipt(
   view: ReceiptView,
   { output, showExpected }: ReceiptOutput,
 ): Promise<void> {
-  if (output === 'json' || output === 'yaml') return terminal.print(await asData(content, output));
+  if (output === 'json' || output === 'yaml') return terminal.print(await serialized(content, output));
   const { renderReceipt } = await import('../../report/receipt.ts');
   terminal.print(await renderReceipt(view, output, { colour, showExpected }));
 }

@@ -63,7 +63,7 @@ export async function revert(invocation: Invocation, name: string | undefined, f
   terminal.print(
     isText
       ? (isPlanShown ? '' : revertPlanText(result, report)) + revertOutcomeText(result, report)
-      : await asData(result, flags.output as 'json'),
+      : await asData<'revert'>(result, flags.output as 'json'),
   );
   for (const error of unique(result.errors)) terminal.info(`error: ${error}`);
   for (const release of result.releases) {

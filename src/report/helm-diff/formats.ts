@@ -5,6 +5,7 @@ import { stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
 import { apiNameOf, type DiffEntry } from '../../helm-diff/entry.ts';
 import { aroundEdits, isEdit, type SignedLine, unifiedLines, yamlLines } from '../../helm-diff/unified.ts';
+import type { ObjectRef } from '../../manifest/object.ts';
 import { dottedPath, type FieldEdit, fieldEdits } from './fields.ts';
 import { withoutLines } from './suppression.ts';
 
@@ -17,6 +18,21 @@ export interface EntryView {
   hiddenLines: Pattern[];
 }
 
+export interface SummaryEntry {
+  api: string;
+  kind: string;
+  namespace: string;
+  name: string;
+  change: ShownChange;
+}
+
+export interface StructuredEntry extends ObjectRef {
+  changeType: DiffEntry['change'];
+  resourceStatus: { oldExists: boolean; newExists: boolean };
+  changes?: FieldEdit[];
+  changesSuppressed?: true;
+}
+
 const ALL_HIDDEN = 'has changed, but diff is empty after suppression.';
 const WORDING = {
   ADD: { tone: 'green', done: 'has been added:', planned: 'to be added.' },
@@ -25,7 +41,7 @@ const WORDING = {
   OWNERSHIP: { tone: 'magenta', done: 'changed ownership:', planned: 'to change ownership.' },
   MODIFY_SUPPRESSED: { tone: 'blueBright', done: ALL_HIDDEN, planned: ALL_HIDDEN },
 } as const;
-type ShownChange = keyof typeof WORDING;
+type ShownChange = DiffEntry['change'] | 'MODIFY_SUPPRESSED';
 type Tone = (typeof WORDING)[ShownChange]['tone'];
 type Row = [text: string, tone?: Tone];
 
@@ -111,13 +127,14 @@ function plan(entries: DiffEntry[], view: EntryView): Row[] {
 function summary(entries: DiffEntry[], view: EntryView): Row[] {
   const items = entries.map((entry) => {
     const { kind, namespace, name } = entry.ref;
-    return stringifyJson({ api: apiNameOf(entry.ref), kind, namespace, name, change: shownChange(entry, view) }, 2);
+    const item: SummaryEntry = { api: apiNameOf(entry.ref), kind, namespace, name, change: shownChange(entry, view) };
+    return stringifyJson(item, 2);
   });
   return [[`[${items.join(',')}]`]];
 }
 
 function structured(entries: DiffEntry[], view: EntryView): Row[] {
-  const items = entries.map((entry) => {
+  const items = entries.map((entry): StructuredEntry => {
     const { ref, change, before, after } = entry;
     const isHidden = view.hiddenKinds.includes(ref.kind);
     return {
