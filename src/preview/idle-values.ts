@@ -3,7 +3,7 @@ import { groupBy } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { isZero } from '../core/json.ts';
 import type { Helm } from '../helm/helm.ts';
-import { type Cause, type Obstacle, obstacle, riskOf, type Wording } from '../risk/risk.ts';
+import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { type ValuePath, valueName } from '../values/assignments.ts';
 import type { UnusedValue } from '../values/unused.ts';
 import type { Upgrade, UpgradeRequest } from './model.ts';
@@ -32,17 +32,15 @@ export async function idleValueRisks(helm: Helm, { request, rendered, inspection
   ];
 }
 
-const keyNames = (keys: ValuePath[], wording: Wording) => wording.some(keys.map(valueName));
+// All of them, since no other part of a report lists these.
+const keyNames = (keys: ValuePath[]) => keys.map(valueName).join(', ');
 
 /** The values are alike but for their keys. */
 const UNUSED: Cause<{ values: UnusedValue[] }, 'unused-value'> = {
   id: 'unused-value',
-  message({ values }, wording) {
+  message({ values }) {
     const [{ wasRead, successor }] = values as [UnusedValue];
-    const keys = keyNames(
-      values.map(({ path }) => path),
-      wording,
-    );
+    const keys = keyNames(values.map(({ path }) => path));
     const hint = successor ? `; the likely key is ${valueName(successor)}` : '';
     return `you set ${keys}, which the chart ${wasRead ? 'no longer reads' : 'does not read'}${hint}`;
   },
@@ -50,7 +48,7 @@ const UNUSED: Cause<{ values: UnusedValue[] }, 'unused-value'> = {
 
 const HELD_BACK: Cause<{ keys: ValuePath[]; deployer?: string }, 'unused-value'> = {
   id: 'unused-value',
-  message: ({ keys, deployer }, wording) =>
-    `${deployer ? 'preserveValues' : '--reuse-values'} holds back the chart's new defaults for ${keyNames(keys, wording)}`,
+  message: ({ keys, deployer }) =>
+    `${deployer ? 'preserveValues' : '--reuse-values'} holds back the chart's new defaults for ${keyNames(keys)}`,
   remedy: ({ deployer }, wording) => (deployer ? undefined : wording.pass('--reset-then-reuse-values', 'in its place')),
 };

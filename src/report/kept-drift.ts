@@ -17,7 +17,7 @@ const LONGEST_ERROR = 500;
 const POD_SPEC = /^spec\.(jobTemplate\.spec\.)?template\.spec\./;
 
 export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?: boolean; colour: boolean }): string {
-  const { values, alreadyKept, notKept, alsoChanges, notInFile, namespace } = kept;
+  const { values, alreadyKept, notKept, alsoChanges, notInFile, notDeployed, namespace } = kept;
   const { file } = options;
   const fieldName = ({ object, path }: EditedField) => `${displayName(object, namespace)} ${path}`.trim();
   const rows = values.map((found) => {
@@ -27,24 +27,33 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
     return [valueLabel(found), more.length > 0 ? `${place} and ${more.length} more` : place];
   });
   const written = values.filter(({ action }) => action === 'set' || action === 'remove').length;
+  // Reusing the release's values brings back a key that was taken out, or the default under a null.
+  const removesKey = values.some(({ action, value }) => action.startsWith('remove') || value === null);
   const lines = [
     ...values.flatMap(({ key, flag }) => {
       const usage = `${flag} ${shellWord(`${key}=${flag === '--set-file' ? 'FILE' : 'JSON'}`)}`;
       return flag ? [line(`${key} holds a secret, and is not written; pass it with ${usage}`, 'warning')] : [];
     }),
-    ...values
-      .filter(({ action }) => action === 'remove-elsewhere')
-      .map(({ key }) => line(`${file} does not set ${key}; take it out of the values that do`, 'warning')),
+    ...values.flatMap((found) => otherValuesWarning(found, file) ?? []).map((text) => line(text, 'warning')),
     ...alreadyKept.map((field) => line(`The values give ${fieldName(field)} already`)),
-    ...notKept.map((field) => line(WHY_NOT[field.reason](fieldName(field), field), 'warning')),
-    ...effectLines(alsoChanges, namespace),
+    ...notKept.map((field) => line(WHY_NOT[field.reason](fieldName(field), field, fieldName), 'warning')),
+    ...(alsoChanges.length > 0 ? [line('These values also change:'), ...effectLines(alsoChanges, namespace)] : []),
+    ...(notDeployed.keys.length > 0
+      ? [
+          line(
+            `${file} holds values that are not deployed yet (${notDeployed.keys.join(', ')})${notDeployed.changes.length > 0 ? '; an install with it also changes:' : ''}`,
+            'warning',
+          ),
+        ]
+      : []),
+    ...effectLines(notDeployed.changes, namespace),
     ...(written > 0
       ? [line(`${options.dryRun ? 'Would write' : 'Wrote'} ${plural(written, 'value')} to ${file}`, 'heading')]
       : []),
     ...(written > 0 && notInFile.length > 0
       ? [
           line(
-            `The release also has values that ${file} lacks (${someOf(notInFile)}); pass them too, or --reset-then-reuse-values`,
+            `The release also has values that ${file} lacks (${someOf(notInFile)}); pass them too${removesKey ? '' : ', or --reset-then-reuse-values'}`,
             'warning',
           ),
         ]
@@ -60,7 +69,21 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
   );
 }
 
-const WHY_NOT: Record<UnkeptField['reason'], (name: string, field: UnkeptField) => string> = {
+/** What the release's other values would do to this one. */
+function otherValuesWarning({ key, action, setElsewhere }: FoundValue, file: string): string | undefined {
+  if (action === 'remove-elsewhere') return `${file} does not set ${key}; take it out of the values that do`;
+  if (action === 'remove')
+    return `A null does not remove ${key} in this chart; take it out of any other values too, and do not reuse the release's values`;
+  if (!setElsewhere) return undefined;
+  const remedy = action === 'secret' ? 'change it there' : `change it there, or pass ${file} after it`;
+  return `Another file or --set gives the release ${key}, and can override ${file}; ${remedy}`;
+}
+
+type Explanation = (name: string, field: UnkeptField, nameOf: (other: EditedField) => string) => string;
+
+const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
+  'side-effect': (field, { keys = [], affects = [] }, nameOf) =>
+    `${someOf(keys)} would set ${field}, but is not written: it would also remove or change ${someOf(affects.map(nameOf))}`,
   'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
   refused: (field, { keys = [], error = '' }) =>
     `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/^Helm could not render .*?: /, '').replace(/\s+/g, ' '), LONGEST_ERROR)}`,
@@ -102,5 +125,5 @@ function effectLines(objects: ObjectResult[], namespace: string): Line[] {
       ];
     }),
   ];
-  return lines.length > 0 ? [line('These values also change:'), ...nested(lines)] : [];
+  return nested(lines);
 }

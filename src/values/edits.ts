@@ -91,7 +91,7 @@ export function editsServed(before: Shortfall[], after: Shortfall[]): Edit[] {
 }
 
 /** Positions shift from render to render, so a list without keys is judged as a whole. */
-function withItsList({ path }: Change): { path: FieldPath } {
+export function withItsList({ path }: Change): { path: FieldPath } {
   const position = path.findIndex((step) => typeof step !== 'string' && !step.keys && step.index !== undefined);
   return { path: position < 0 ? path : path.slice(0, position) };
 }

@@ -4,9 +4,10 @@ import { asFinding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { reversed } from '../compare/sides.ts';
+import { indexBy } from '../core/collections.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { PathSet } from '../manifest/field-path.ts';
-import { type KubeObject, refOf } from '../manifest/object.ts';
+import { identityOfRef, type KubeObject, refOf } from '../manifest/object.ts';
 import { isChecksum, type Render } from './renders.ts';
 
 /** By identity, the release's objects as they are. One that was deleted has no `live`. */
@@ -39,6 +40,18 @@ export function sideEffects(before: Render, after: Render, cluster: LiveObjects,
       ([, { object, isHook }]): ObjectDiff => ({ ref: refOf(object), state: 'extra', note: isHook ? HOOK : undefined }),
     ),
   ];
+}
+
+/** Those of `effects` that lie where `others` do. */
+export function effectsAlsoIn(effects: ObjectDiff[], others: ObjectDiff[]): ObjectDiff[] {
+  const byRef = indexBy(others, ({ ref }) => identityOfRef(ref));
+  return effects.flatMap((effect) => {
+    const other = byRef.get(identityOfRef(effect.ref));
+    if (!other || effect.state) return other?.state ? [effect] : [];
+    const paths = new PathSet(other.findings);
+    const findings = effect.findings?.filter(({ path }) => paths.overlaps(path)) ?? [];
+    return findings.length > 0 ? [{ ...effect, findings }] : [];
+  });
 }
 
 const HOOK = 'a hook';

@@ -1,6 +1,7 @@
 // What stands inside an object's texts: a Secret's data, and configuration files.
 import { ifPossible } from '../core/errors.ts';
 import { type Json, objectAt } from '../core/json.ts';
+import { readYaml } from '../core/yaml.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { parseYaml } from '../manifest/yaml/documents.ts';
 
@@ -14,10 +15,15 @@ export function decoded(object: KubeObject): KubeObject {
   return { ...rest, data: { ...Object.fromEntries(data), ...objectAt(object, 'stringData') } };
 }
 
+const JSON_START = /^\s*[[{]/;
+// Helm's dialect reads these keys as "true" and "false", so a file that has one is meant for YAML 1.2.
+const YES_OR_NO_KEY = /(^|[\s{,])["']?(y|n|yes|no|on|off)["']?:\s/i;
+
 /** The map or list that a text holds as YAML or JSON. */
 export function settingsIn(text: Json | undefined): Json | undefined {
-  if (typeof text !== 'string' || !/^\s*[[{]|\n/.test(text)) return undefined;
-  const settings = ifPossible(() => parseYaml(text, ''));
+  if (typeof text !== 'string' || !(JSON_START.test(text) || text.includes('\n'))) return undefined;
+  const read = !JSON_START.test(text) && YES_OR_NO_KEY.test(text) ? readYaml : parseYaml;
+  const settings = ifPossible(() => read(text, ''));
   return typeof settings === 'object' ? (settings ?? undefined) : undefined;
 }
 

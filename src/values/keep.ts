@@ -3,8 +3,8 @@ import { builtinShape } from '../compare/builtin-shapes.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import { type Selection, selectDrift } from '../compare/selection.ts';
 import { indexBy } from '../core/collections.ts';
-import { UserError } from '../core/errors.ts';
-import type { JsonObject } from '../core/json.ts';
+import { isUserError, orUserError, UserError } from '../core/errors.ts';
+import { type JsonObject, jsonEqual } from '../core/json.ts';
 import { type Inspection, inspectRelease } from '../drift/check.ts';
 import { requireOneRelease } from '../drift/releases.ts';
 import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
@@ -12,16 +12,16 @@ import type { Chart } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName, identityOf, identityOfRef } from '../manifest/object.ts';
-import type { ReleaseQuery } from '../release/model.ts';
+import type { ReleaseQuery, Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { type Assignment, mergedValues } from './assignments.ts';
 import type { EditedObject } from './edits.ts';
-import type { LiveObjects } from './effects.ts';
+import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
 import { describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
-import { openChart } from './release-chart.ts';
-import { RenderReader } from './renders.ts';
+import { openChart, type ReleaseChart } from './release-chart.ts';
+import { type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
-import { holdsSecret } from './secret-values.ts';
+import { copiesPossibleSecret, holdsSecret } from './secret-values.ts';
 
 export interface KeepRequest {
   query: ReleaseQuery;
@@ -54,8 +54,9 @@ export async function findValuesForDrift(
 
   const deployed = current.revision.values;
   const values = mergedValues(deployed, fileValues);
+  const chart = await openChart({ snapshot, helm, release, current }, values, named, 'name the chart with --chart');
   const search = new ValueSearch({
-    chart: await openChart({ snapshot, helm, release, current }, values, named, 'name the chart with --chart'),
+    chart,
     edited,
     cluster,
     log: snapshot.log,
@@ -65,10 +66,12 @@ export async function findValuesForDrift(
   const found = await search.run();
   const secrets = new Set(
     found.steps.flatMap(({ assignments, edits }) =>
-      assignments.filter((one) => holdsSecret(one, edits, fileValues, masker)),
+      assignments.filter(
+        (one) => holdsSecret(one, edits, fileValues, masker) || copiesPossibleSecret(one, edits, deployed, fileValues),
+      ),
     ),
   );
-  const written = secrets.size === 0 ? found : await search.without(secrets, found);
+  const written = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
   const described = describeOutcome(
     {
       search,
@@ -77,11 +80,22 @@ export async function findValuesForDrift(
       secrets: assignmentsOf(found.steps).filter((one) => secrets.has(one)),
       deployed,
       fileValues,
+      undeployedEffects: await undeployedEffects(chart, current.revision, written.render, cluster),
     },
     name,
     policy,
   );
   return { kept: { name, namespace, ...described, errors }, assignments: assignmentsOf(written.steps) };
+}
+
+/** What the file's own values change, where the release does not have them yet and the answer leaves them. */
+async function undeployedEffects(chart: ReleaseChart, revision: Revision, answer: Render, cluster: LiveObjects) {
+  if (jsonEqual(chart.values, revision.values)) return [];
+  // A chart that was named may need the file's values.
+  const rendered = await orUserError(chart.render(revision.values));
+  const deployed = isUserError(rendered) ? chart.reader.read(revision) : rendered;
+  const effectsOf = (render: Render) => sideEffects(deployed, render, cluster, chart.random);
+  return effectsAlsoIn(effectsOf(answer), effectsOf(chart.baseline));
 }
 
 async function editsOf(

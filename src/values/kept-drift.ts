@@ -1,12 +1,20 @@
 // The result of a search for values: masked, and in the shape that `-o json` prints.
-import { type Policy, toObjectResult } from '../compare/policy.ts';
+import { type ObjectDiff, type Policy, toObjectResult } from '../compare/policy.ts';
 import type { ObjectResult } from '../compare/result.ts';
 import { indexBy, unique } from '../core/collections.ts';
 import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import { MASK } from '../secrets/masker.ts';
-import { type Assignment, assigned, isAtOrBelow, leavesIn, valueName } from './assignments.ts';
+import {
+  type Assignment,
+  assigned,
+  assignmentsBetween,
+  isAtOrBelow,
+  leavesIn,
+  mergedValues,
+  valueName,
+} from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { assignmentsOf, type Proof, type ValueSearch } from './search.ts';
 import { holdsSecret } from './secret-values.ts';
@@ -27,14 +35,19 @@ export interface FoundValue {
   replaces?: Json;
   /** For a secret: the flag that passes it. */
   flag?: '--set-file' | '--set-json';
+  /** The release has this key from other values, which override the file if they come after it. */
+  setElsewhere?: true;
   fields: EditedField[];
 }
 
 export interface UnkeptField extends EditedField {
-  reason: 'no-value' | 'secret' | 'refused' | 'search-limit';
-  /** For `refused`: the values that were tried, and what Helm said. */
+  reason: 'no-value' | 'secret' | 'refused' | 'side-effect' | 'search-limit';
+  /** For `refused` and `side-effect`: the values that were tried. */
   keys?: string[];
+  /** For `refused`: what Helm said. */
   error?: string;
+  /** For `side-effect`: the live fields that those values would remove or change. */
+  affects?: EditedField[];
 }
 
 export interface KeptDrift {
@@ -47,11 +60,20 @@ export interface KeptDrift {
   alsoChanges: ObjectResult[];
   /** The release's values that the file lacks, and that an upgrade with the file alone would drop. */
   notInFile: string[];
+  /** The file's values that the release does not have yet, and what an upgrade with them changes. */
+  notDeployed: { keys: string[]; changes: ObjectResult[] };
   /** What could not be checked. */
   errors: string[];
 }
 
-export const NOTHING_TO_KEEP = { values: [], alreadyKept: [], notKept: [], alsoChanges: [], notInFile: [] };
+export const NOTHING_TO_KEEP = {
+  values: [],
+  alreadyKept: [],
+  notKept: [],
+  alsoChanges: [],
+  notInFile: [],
+  notDeployed: { keys: [], changes: [] },
+};
 
 interface Searched {
   search: ValueSearch;
@@ -61,10 +83,11 @@ interface Searched {
   secrets: Assignment[];
   deployed: JsonObject;
   fileValues: JsonObject;
+  undeployedEffects: ObjectDiff[];
 }
 
 export function describeOutcome(
-  { search, found, written, secrets, deployed, fileValues }: Searched,
+  { search, found, written, secrets, deployed, fileValues, undeployedEffects }: Searched,
   release: string,
   policy: Policy,
 ): Omit<KeptDrift, 'name' | 'namespace' | 'errors'> {
@@ -76,18 +99,32 @@ export function describeOutcome(
   function describeValue(assignment: Assignment): FoundValue {
     const { path, value } = assignment;
     const [key, fields] = [keyOf(assignment), distinct(editsKeptBy(assignment, found).map(fieldOf))];
-    if (!assignments.includes(assignment))
-      return { key, action: 'secret', flag: typeof value === 'string' ? '--set-file' : '--set-json', fields };
-    const shown = (data: Json | undefined) => (data === undefined ? undefined : masker.value('', path, data));
     const inFile = dig(fileValues, ...path);
+    const setElsewhere = (inFile === undefined && dig(deployed, ...path) !== undefined) || undefined;
+    if (!assignments.includes(assignment))
+      return {
+        key,
+        action: 'secret',
+        flag: typeof value === 'string' ? '--set-file' : '--set-json',
+        setElsewhere,
+        fields,
+      };
+    const shown = (data: Json | undefined) => (data === undefined ? undefined : masker.value('', path, data));
     const replaces = jsonEqual(inFile, dig(deployed, ...path)) ? undefined : shown(inFile);
     const action = value !== undefined ? 'set' : inFile === undefined ? 'remove-elsewhere' : 'remove';
-    return { key, action, value: shown(value), replaces, fields };
+    return { key, action, value: shown(value), replaces, setElsewhere, fields };
   }
 
   function whyNot(edit: Edit): Omit<UnkeptField, keyof EditedField> {
     const refusal = search.refusals.get(edit);
     if (!found.open.has(edit)) return { reason: 'secret' };
+    const rejection = search.rejections.get(edit);
+    if (rejection)
+      return {
+        reason: 'side-effect',
+        keys: rejection.assignments.map(keyOf),
+        affects: distinct(rejection.damage.map(fieldOf)),
+      };
     if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
     // A schema's error quotes the value.
     const isSecret = refusal.assignments.some((one) => holdsSecret(one, [edit], {}, masker));
@@ -95,11 +132,17 @@ export function describeOutcome(
   }
 
   const fileAfterwards = assigned(fileValues, assignments);
+  const resultOf = (effect: ObjectDiff) => toObjectResult(effect, release, { ...policy, ignore: [] });
+  // An answer that is a list still holds the file's own items.
+  const isReplaced = ({ path }: Assignment) =>
+    assignments.some((one) => isAtOrBelow(path, one.path) && !Array.isArray(one.value));
+  const undeployed = assignmentsBetween(deployed, mergedValues(deployed, fileValues)).filter((one) => !isReplaced(one));
   return {
     values: [...assignments, ...secrets].map(describeValue),
     alreadyKept: distinct(search.edits.filter((edit) => !search.start.open.has(edit)).map(fieldOf)),
     notKept: distinct([...written.open].map((edit) => ({ ...fieldOf(edit), ...whyNot(edit) }))),
-    alsoChanges: written.effects.map((effect) => toObjectResult(effect, release, { ...policy, ignore: [] })),
+    alsoChanges: written.effects.map(resultOf),
+    notDeployed: { keys: undeployed.map(keyOf), changes: undeployedEffects.map(resultOf) },
     notInFile: leavesIn(assigned(deployed, assignments))
       .filter(({ path }) => dig(fileAfterwards, ...path) === undefined)
       .map(keyOf),

@@ -5,6 +5,7 @@ import { stringifyJson } from '../core/json.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
 import type { Assignment } from './assignments.ts';
+import { collateralOf } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -28,6 +29,9 @@ export interface Lead {
   /** What is left, in this template. */
   distance: number;
   effects: number;
+  followers: number;
+  /** It is all that some edit needs. */
+  keepsAnEdit: boolean;
 }
 
 export interface Workbench {
@@ -38,6 +42,8 @@ export interface Workbench {
   /** What the template prints with each set of assignments. A set that fails is left out. */
   print(sets: Assignment[][]): Promise<Map<Assignment[], string>>;
   parse(output: string): Render;
+  /** These values keep those edits, and are no lead only because of their damage. */
+  reject(assignments: Assignment[], kept: Edit[], damage: Edit[]): void;
 }
 
 const FIRST_BATCH = 16;
@@ -94,6 +100,17 @@ export async function tryGuesses(bench: Workbench, guesses: Assignment[][]): Pro
   });
 }
 
+/** Of values that were guessed together, some may bring the output no closer. */
+export async function withoutIdleValues(bench: Workbench, lead: Lead): Promise<Lead> {
+  const { assignments, distance, effects } = lead;
+  if (assignments.length < 2 || distance + effects === 0) return lead;
+  const omitting = new Map(assignments.map((one) => [assignments.filter((other) => other !== one), one]));
+  const asClose = (others: Lead[]) => others.filter((other) => other.distance <= distance);
+  const idle = asClose(await tryGuesses(bench, [...omitting.keys()])).map((other) => omitting.get(other.assignments));
+  if (idle.length === 0) return lead;
+  return asClose(await tryGuesses(bench, [assignments.filter((one) => !idle.includes(one))]))[0] ?? lead;
+}
+
 function controlOf(bench: Workbench, outputs: Map<Assignment[], string>): Control | undefined {
   const output = outputs.get(UNCHANGED);
   if (output === undefined) return undefined;
@@ -117,7 +134,7 @@ function changedRender(bench: Workbench, control: Control, output: string | unde
 }
 
 function asLead(
-  { edited, cluster, random }: Workbench,
+  { edited, cluster, random, reject }: Workbench,
   control: Control,
   assignments: Assignment[],
   render: Render,
@@ -126,7 +143,15 @@ function asLead(
   const distance = distanceOf(shortfalls);
   if (distance >= control.distance) return [];
   const effects = sideEffects(control.render, render, cluster, random);
-  return effects.some(deletesObject)
-    ? []
-    : [{ assignments, edits: editsServed(control.shortfalls, shortfalls), distance, effects: countOfEffects(effects) }];
+  if (effects.some(deletesObject)) return [];
+  const edits = editsServed(control.shortfalls, shortfalls);
+  const stillOpen = new Set(shortfalls.flatMap(({ open }) => open));
+  const kept = edits.filter((edit) => !stillOpen.has(edit));
+  const { damage, followers } = collateralOf(effects, edited);
+  if (damage.length === 0)
+    return [
+      { assignments, edits, distance, effects: countOfEffects(effects), followers, keepsAnEdit: kept.length > 0 },
+    ];
+  reject(assignments, kept, damage);
+  return [];
 }

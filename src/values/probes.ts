@@ -1,5 +1,5 @@
 // The small changes of one value each that show what a template does with it.
-import { cached, indexBy, unique } from '../core/collections.ts';
+import { cached, groupBy, indexBy, unique } from '../core/collections.ts';
 import { dig, isObject, isZero, type Json, type JsonObject, jsonEqual, own, stringifyJson } from '../core/json.ts';
 import { type Assignment, assigned, assignmentsBetween, isAtOrBelow, pathKey, type ValuePath } from './assignments.ts';
 import { wordsOfValue } from './edits.ts';
@@ -179,15 +179,26 @@ function newMember(path: ValuePath, current: JsonObject, item: Json): Variant {
 function listVariants(path: ValuePath, current: Json[], items: Json[]): Variant[] {
   const appending = items.map((item): Variant => {
     function solve(bindings: Binding[]): Assignment[][] {
-      const found = bindings.map((binding) => filledIn(item, binding) ?? null);
-      const distinct = [
-        ...indexBy(found.toReversed(), (one) => stringifyJson(one).replaceAll('"', '')).values(),
-      ].reverse();
+      const distinct = itemsBound(item, bindings);
       const lists = allAndEach(distinct).flatMap((some) => [some.reduce<Json[]>(withItem, current), some]);
-      return [...lists, ...(current.length > 0 ? [[...distinct, ...current]] : [])].map((value) => [{ path, value }]);
+      const beside =
+        current.length > 0
+          ? [
+              [...current, ...distinct],
+              [...distinct, ...current],
+            ]
+          : [];
+      return [...lists, ...beside].map((value) => [{ path, value }]);
     }
     return { path, value: [...current, item], solve };
   });
+  // A list that is passed through can be read off the live object, unless that would undo a template in it.
+  const isLiteral = current.length > 0 && items.includes(marker(1)) && !stringifyJson(current).includes('{{');
+  const whole: Variant = {
+    path,
+    value: [marker(1)],
+    solve: (bindings) => [[{ path, value: itemsBound(marker(1), bindings) }]],
+  };
   const marking = scalarsIn(current)
     .slice(0, MOST_MARKED_IN_A_LIST)
     .map(({ scalar, replaced }): Variant => {
@@ -199,7 +210,13 @@ function listVariants(path: ValuePath, current: Json[], items: Json[]): Variant[
   const removing = current.map(
     (about, at): Variant => ({ path, value: current.toSpliced(at, 1), removes: true, about }),
   );
-  return [...appending, ...marking, ...removing];
+  return [...(isLiteral ? [whole] : []), ...appending, ...marking, ...removing];
+}
+
+/** A file that is read both as YAML and as lines gives an item twice. The first has the right types. */
+function itemsBound(item: Json, bindings: Binding[]): Json[] {
+  const found = bindings.map((binding) => filledIn(item, binding) ?? null);
+  return [...groupBy(found, (one) => stringifyJson(one).replaceAll('"', '')).values()].map(([first = null]) => first);
 }
 
 /** In place of its namesake, or else at the end. */

@@ -6,6 +6,7 @@ import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
 import { type Assignment, assigned, isAtOrBelow, mergedValues } from './assignments.ts';
+import { collateralOf } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -16,7 +17,8 @@ import {
   wordsThatDiffer,
 } from './edits.ts';
 import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './effects.ts';
-import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench } from './leads.ts';
+import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench, withoutIdleValues } from './leads.ts';
+import { nullsFor, rendersAlike } from './nulls.ts';
 import { ProbeChart } from './probe-chart.ts';
 import { probesFor } from './probes.ts';
 import { rankProbes } from './ranking.ts';
@@ -41,6 +43,8 @@ export interface Proof {
   shortfalls: Shortfall[];
   open: Set<Edit>;
   effects: ObjectDiff[];
+  /** Empty in every proof that the search gives. */
+  damage: Edit[];
 }
 
 export interface SearchRequest {
@@ -67,6 +71,8 @@ export class ValueSearch {
   readonly unsearched = new Set<Edit>();
   /** Values that would bring the render closer to an edit, if the chart allowed them. */
   readonly refusals = new Map<Edit, { assignments: Assignment[]; error: UserError }>();
+  /** Values that would keep an edit, at the cost of other live fields. */
+  readonly rejections = new Map<Edit, { assignments: Assignment[]; damage: Edit[] }>();
   private readonly request: SearchRequest;
   private readonly defaults: JsonObject;
   private readonly reads: ChartReads;
@@ -110,7 +116,28 @@ export class ValueSearch {
   async without(left: Set<Assignment>, { steps }: Proof): Promise<Proof> {
     const rest = steps.map((step) => ({ ...step, assignments: step.assignments.filter((one) => !left.has(one)) }));
     const proof = await this.prove(rest.filter(({ assignments }) => assignments.length > 0));
-    return isUserError(proof) ? this.start : this.withoutIdleSteps(proof);
+    return isUserError(proof) || proof.damage.length > 0 ? this.start : this.withoutIdleSteps(proof);
+  }
+
+  /** With a null for each key that is taken out, where that renders the same: another file may set the key too. */
+  async withNulls(found: Proof): Promise<Proof> {
+    let proof = found;
+    for (const step of found.steps) {
+      for (const removal of step.assignments.filter(({ value }) => value === undefined)) {
+        for (const nulled of nullsFor(removal.path, this.valuesAfter(proof.steps))) {
+          if (this.runs > MOST_HELM_RUNS || !assignmentsOf(proof.steps).includes(removal)) break;
+          const next = await this.prove([...proof.steps, { ...step, assignments: [nulled] }]);
+          if (!isUserError(next) && rendersAlike(proof.render, next.render, this.request.chart.random)) proof = next;
+        }
+      }
+    }
+    return proof;
+  }
+
+  private reject(assignments: Assignment[], kept: Edit[], damage: Edit[]): void {
+    for (const edit of kept)
+      if (damage.length < (this.rejections.get(edit)?.damage.length ?? Number.POSITIVE_INFINITY))
+        this.rejections.set(edit, { assignments, damage });
   }
 
   /** Renders the real chart. Gives Helm's error where it refuses the values. */
@@ -125,7 +152,8 @@ export class ValueSearch {
     const { chart, edited, cluster } = this.request;
     const shortfalls = edited.map((one) => shortfallOf(one, render));
     const effects = sideEffects(chart.baseline, render, cluster, chart.random);
-    return { steps, render, shortfalls, open: new Set(shortfalls.flatMap(({ open }) => open)), effects };
+    const open = new Set(shortfalls.flatMap(({ open }) => open));
+    return { steps, render, shortfalls, open, effects, damage: collateralOf(effects, edited).damage };
   }
 
   private valuesAfter(steps: SearchStep[]): JsonObject {
@@ -142,6 +170,7 @@ export class ValueSearch {
       cluster,
       random: chart.random,
       parse: (output) => chart.reader.readOutput(output, name),
+      reject: (...rejection) => this.reject(...rejection),
       print: (sets) =>
         this.probeChart().outputs(template, this.valuesAfter(proof.steps), sets, () => {
           const [first] = edited.flatMap(({ edits }) => edits);
@@ -172,10 +201,10 @@ export class ValueSearch {
       const waiting = [...ranked];
       const earlier = leads.map(({ assignments }) => assignments);
       leads = await tryGuesses(bench, earlier);
-      let next = await this.takeBest(name, leads, proof);
+      let next = await this.takeBest(bench, name, leads, proof);
       while (!next && waiting.length > 0 && this.runs < MOST_HELM_RUNS) {
         leads = await findLeads(bench, waiting);
-        next = await this.takeBest(name, leads, proof);
+        next = await this.takeBest(bench, name, leads, proof);
       }
       for (const probe of ranked.slice(0, ranked.length - waiting.length)) probed.add(keyOf(probe));
       if (!next) return proof;
@@ -184,15 +213,21 @@ export class ValueSearch {
   }
 
   /** Of the leads that come equally close, the one that keeps most in the whole chart, and changes least besides. */
-  private async takeBest(template: string, leads: Lead[], before: Proof): Promise<Proof | undefined> {
+  private async takeBest(bench: Workbench, template: string, leads: Lead[], before: Proof): Promise<Proof | undefined> {
     let best: { proof: Proof; lead: Lead; effects: number } | undefined;
     for (const lead of this.narrowestFirst(leads, before).slice(0, MOST_LEADS_RENDERED)) {
       if (this.runs > MOST_HELM_RUNS || (best && (best.effects === 0 || lead.distance > best.lead.distance))) break;
-      const step: SearchStep = { template, assignments: lead.assignments.map((one) => this.asUsers(one)), edits: [] };
+      const { assignments } = await withoutIdleValues(bench, lead);
+      const step: SearchStep = { template, assignments: assignments.map((one) => this.asUsers(one)), edits: [] };
       const proof = await this.prove([...before.steps, step]);
       if (isUserError(proof))
         for (const edit of lead.edits) cached(this.refusals, edit, () => ({ ...step, error: proof }));
       if (isUserError(proof) || !isProgress(before, proof)) continue;
+      if (proof.damage.length > 0) {
+        const kept = [...before.open].filter((edit) => !proof.open.has(edit));
+        this.reject(step.assignments, kept, proof.damage);
+        continue;
+      }
       step.edits = editsServed(before.shortfalls, proof.shortfalls);
       const created = [...proof.render].filter(([identity]) => !before.render.has(identity));
       const existing = await this.request.countExisting(created.map(([, { object }]) => object));
@@ -212,6 +247,7 @@ export class ValueSearch {
         .filter(({ edits }) => edits.some((edit) => open.has(edit)))
         .map(({ identity = '' }) => render.get(identity)?.template),
     );
+    const canSpareOtherFields = leads.some(({ followers, keepsAnEdit }) => followers === 0 && keepsAnEdit);
     const ranked = leads.map((lead) => {
       const { assignments, distance, effects } = lead;
       // A value that reaches other edited objects may keep their edits too. One that reaches the rest is too wide.
@@ -223,7 +259,11 @@ export class ValueSearch {
         0,
       );
       const isGlobal = Number(assignments.some(({ path }) => path[0] === 'global'));
-      return { lead, rank: [distance, effects, -wanted, assignments.length, size, readers.length, isGlobal] };
+      const isTooWide = Number(canSpareOtherFields && lead.followers > 0);
+      return {
+        lead,
+        rank: [isTooWide, distance, effects, -wanted, assignments.length, size, readers.length, isGlobal],
+      };
     });
     const byRank = (a: number[], b: number[]) => a.map((value, at) => value - (b[at] ?? 0)).find(Boolean) ?? 0;
     return ranked.sort((a, b) => byRank(a.rank, b.rank)).map(({ lead }) => lead);
@@ -256,7 +296,8 @@ export class ValueSearch {
         .some((later) => later.template !== step.template && this.isReadBy(template, later.assignments));
       if (!serves.every(isShared) && !mayBeOutdone) continue;
       const without = await this.prove(proof.steps.filter((other) => other !== step));
-      if (!isUserError(without) && [...without.open].every((edit) => proof.open.has(edit))) proof = without;
+      if (isUserError(without) || without.damage.length > 0) continue;
+      if ([...without.open].every((edit) => proof.open.has(edit))) proof = without;
     }
     return proof;
   }

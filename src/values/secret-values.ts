@@ -33,6 +33,34 @@ export function holdsSecret(
   });
 }
 
+/**
+ * A list or a text is written whole, with the parts that nobody edited. Where other values gave the release those, they
+ * may have been kept out of this file on purpose, so all but plain settings count as secrets.
+ */
+export function copiesPossibleSecret(
+  { value }: Assignment,
+  edits: Edit[],
+  deployed: JsonObject,
+  fileValues: JsonObject,
+): boolean {
+  const [given, known] = [partsOf(deployed), partsOf(fileValues)];
+  const sideOfEdits = (side: 'from' | 'to') => partsOf(edits.map(({ change }) => change?.[side] ?? null));
+  const [before, after] = [sideOfEdits('from'), sideOfEdits('to')];
+  const isUnedited = (part: string) => before.has(part) || !after.has(part);
+  return [...partsOf(value)].some(
+    (part) => given.has(part) && !known.has(part) && isUnedited(part) && !isPlainPart(part),
+  );
+}
+
+const partsOf = (value: Json | undefined) =>
+  new Set(textsIn(value).flatMap((text) => text.split(/[\s=:,;"'/@?&{}[\]()]+/)));
+
+/** Words and numbers, as in `--log.level`, `LOG_LEVEL`, `readOnly` or `512Mi`. */
+const isPlainPart = (part: string) =>
+  part
+    .split(/[-_.]+|(?<=[a-z]{2})(?=[A-Z][a-z]{2})/)
+    .every((word) => /^([A-Z]?[a-z]{0,15}\d?|[A-Z]{1,15}\d?|v?\d{1,5}[a-zA-Z]{0,2}|k8s)$/.test(word));
+
 /** A short text, such as `2`, counts only as a word: by chance it may be part of a password beside it. */
 function countOf(text: string, whole: string): number {
   return whole.split(text.length < 6 ? new RegExp(`(?<!\\w)${escapeRegExp(text)}(?!\\w)`) : text).length;

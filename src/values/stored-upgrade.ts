@@ -1,6 +1,5 @@
 // `diff RELEASE --set`: an upgrade to the chart in the record, with further values on top of the release's own.
 import { UserError } from '../core/errors.ts';
-import { dig } from '../core/json.ts';
 import { requireOneRelease } from '../drift/releases.ts';
 import type { Chart } from '../helm/chart.ts';
 import type { Rendered } from '../helm/helm.ts';
@@ -25,12 +24,10 @@ export async function upgradeToStoredChart(
   const render = () => helm.render(release, chart, release);
   const rendered = await render();
   const changed = assignmentsBetween(current.revision.values, rendered.values);
-  // One of the chart's switches that none of its templates reads can only be the condition of a subchart.
-  const switches = changed.filter(
-    ({ path, value }) => value === true && dig(current.revision.defaultValues, ...path) === false,
-  );
-  const [condition] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, switches)).paths;
-  const path = changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ?? condition;
+  // A subchart that printed nothing may leave no trace in a record. It is given the keys of a map, or comes on by a switch.
+  const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
+  const [unread] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, suspects)).paths;
+  const path = changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ?? unread;
   if (path) {
     const key = snapshot.masker.knownSecrets(valueName(path));
     throw new UserError(

@@ -15,10 +15,13 @@ import {
 } from 'yaml';
 import { ifPossible, UserError } from '../core/errors.ts';
 import { dig, isObject, type Json, type JsonObject, jsonEqual, listAt, own, stringAt } from '../core/json.ts';
+import { printable } from '../core/text.ts';
 import { readYamlDocument } from '../core/yaml.ts';
 import { parseYaml } from '../manifest/yaml/documents.ts';
 import { quoteAmbiguous } from '../manifest/yaml/quoting.ts';
+import { mapKeyText, resolvePlain } from '../manifest/yaml/resolve.ts';
 import { type Assignment, assigned } from './assignments.ts';
+import { editedJson, isJsonFile } from './json-file.ts';
 
 /** As Helm reads them. */
 export function valuesInFile(text: string, file: string): JsonObject {
@@ -37,18 +40,9 @@ export function withAssignments(text: string, file: string, assignments: Assignm
     values,
     assignments.filter(({ path, value }) => value !== undefined || dig(values, ...path) !== undefined),
   );
-  const document = readYamlDocument(source, file) ?? new Document();
-  const indent = /^[^\s#].*:\s*\n(?:\s*#.*\n)*( +)[^\s#-]/m.exec(source)?.[1]?.length ?? 2;
-  const indentSeq = !/^( *)[^\s#-].*:\s*\n(?: *#.*\n)*\1- /m.test(source);
-  const print = () =>
-    document.toString({ lineWidth: 0, indent, indentSeq, flowCollectionPadding: /[{[] /.test(source) });
-
-  const hasKeys = isMap(document.contents);
-  const before = print();
-  if (hasKeys) document.contents = new Editor(document).update(document.contents, values, wanted);
-  const candidates = hasKeys
-    ? [withOriginalLines(source, before, print()), print()]
-    : [`${source.replace(/(?<=[^\n])$/, '\n')}${printed(wanted)}`, printed(wanted)];
+  const candidates = isJsonFile(source, file)
+    ? [ifPossible(() => editedJson(source, values, wanted)) ?? source]
+    : editedYaml(withFinalNewline(source, file), file, values, wanted);
   // Helm's dialect is not the library's, so what Helm will read is checked.
   const edited = candidates.find((candidate) =>
     jsonEqual(
@@ -61,10 +55,38 @@ export function withAssignments(text: string, file: string, assignments: Assignm
   return text.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited;
 }
 
+/** The ways to write it, the one that changes least first. */
+function editedYaml(source: string, file: string, values: JsonObject, wanted: JsonObject): string[] {
+  const document = readYamlDocument(source, file) ?? new Document();
+  const indent = /^[^\s#].*:\s*\n(?:\s*#.*\n)*( +)[^\s#-]/m.exec(source)?.[1]?.length ?? 2;
+  const indentSeq = !/^( *)[^\s#-].*:\s*\n(?: *#.*\n)*\1- /m.test(source);
+  const print = () =>
+    printable(document.toString({ lineWidth: 0, indent, indentSeq, flowCollectionPadding: /[{[] /.test(source) }));
+
+  const hasKeys = isMap(document.contents);
+  const before = print();
+  if (hasKeys) document.contents = new Editor(document).update(document.contents, values, wanted);
+  return hasKeys ? [withOriginalLines(source, before, print()), print()] : [source + printed(wanted), printed(wanted)];
+}
+
+/** A block of text that ends the file would take the newline for its own, unless its header says otherwise. */
+function withFinalNewline(source: string, file: string): string {
+  if (source === '' || source.endsWith('\n')) return source;
+  const ended = `${source}\n`;
+  if (jsonEqual(valuesInFile(ended, file), valuesInFile(source, file))) return ended;
+  let header = 0;
+  visit(readYamlDocument(source, file) ?? null, {
+    Scalar(_key, { range }) {
+      header = range?.[0] ?? header;
+    },
+  });
+  return ended.slice(0, header) + ended.slice(header).replace(/^([|>]\d?)\+?/, '$1-');
+}
+
 function printed(values: JsonObject): string {
   const document = new Document(values, { aliasDuplicateObjects: false });
   quoteAmbiguous(document);
-  return document.toString({ lineWidth: 0 });
+  return printable(document.toString({ lineWidth: 0 }));
 }
 
 class Editor {
@@ -82,11 +104,8 @@ class Editor {
     if (isMap(node) && isObject(from) && isObject(to) && this.updateMap(node, from, to)) return node;
     if (isSeq(node) && Array.isArray(to)) {
       const [items, earlier] = [node.items, listAt(from)];
-      const isSameLength = earlier.length === to.length;
-      node.items = to.map((item, at) => {
-        const same = isSameLength ? at : earlier.findIndex((other) => jsonEqual(other, item));
-        return this.update(items.splice(same < 0 ? items.length : same, 1, undefined)[0], earlier[same], item);
-      });
+      const origins = originsOf(to, earlier);
+      node.items = to.map((item, at) => this.update(items[origins[at] ?? -1], earlier[origins[at] ?? -1], item));
       return node;
     }
     const fresh = this.nodeOf(to);
@@ -106,7 +125,7 @@ class Editor {
     for (const key of Object.keys({ ...from, ...to })) {
       const [before, after] = [own(from, key), own(to, key)];
       if (jsonEqual(before, after)) continue;
-      const pair: Pair | undefined = map.items.findLast((item) => isScalar(item.key) && String(item.key.value) === key);
+      const pair: Pair | undefined = map.items.findLast((item) => keyAsHelmReads(item) === key);
       if (after === undefined && !pair) return false;
       if (after === undefined) map.items = map.items.filter((item) => item !== pair);
       else if (pair) pair.value = this.update(pair.value, before, after);
@@ -128,6 +147,32 @@ class Editor {
     quoteAmbiguous(node);
     return node;
   }
+}
+
+/** Without quotes, `on` and `y` are the key "true". */
+function keyAsHelmReads({ key }: Pair): string | undefined {
+  if (!isScalar(key)) return undefined;
+  const text = key.source ?? String(key.value);
+  return key.type === 'PLAIN' ? mapKeyText(resolvePlain(text) ?? text) : text;
+}
+
+/** For each item, the position of the earlier one whose comments it keeps: its equal, its namesake, or what it replaces. */
+function originsOf(items: Json[], earlier: Json[]): (number | undefined)[] {
+  const unclaimed = new Map(earlier.entries());
+  const nameOf = (item: Json) => own(item, 'name');
+  const likenesses: ((item: Json, other: Json) => boolean)[] = [
+    jsonEqual,
+    (item, other) => nameOf(item) !== undefined && nameOf(item) === nameOf(other),
+    (item) => nameOf(item) === undefined && items.length === earlier.length,
+  ];
+  const origins: (number | undefined)[] = [];
+  for (const isLike of likenesses) {
+    for (const [at, item] of items.entries()) {
+      origins[at] ??= [...unclaimed].find(([, other]) => isLike(item, other))?.[0];
+      unclaimed.delete(origins[at] ?? -1);
+    }
+  }
+  return origins;
 }
 
 /** The library prints every line in its own way. Those that the edit did not touch are taken from the source again. */

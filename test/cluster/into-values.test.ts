@@ -99,6 +99,17 @@ const HOTFIXES = [
     },
   },
   {
+    name: 'a list that lost one item and had another changed',
+    installed: { extraEnv: ['A', 'B', 'C'].map((name) => ({ name, value: 'old' })) },
+    edit: (scene) => editPod(scene, (_, app) => app.env.splice(1, 3, app.env[2], { name: 'C', value: 'new' })),
+    values: {
+      extraEnv: [
+        { name: 'B', value: 'old' },
+        { name: 'C', value: 'new' },
+      ],
+    },
+  },
+  {
     name: 'the narrow value for one workload, and the value of a subchart',
     installed: { cache: { enabled: true } },
     async edit(scene) {
@@ -142,6 +153,49 @@ test('after an install with the file, the check is clean and the next upgrade me
   const further = 'image.tag=2,replicas=4,resources.limits.memory=2Gi,extraEnv[0].value=b,tolerations[0].key=gpu';
   await scene.helm('upgrade', 'shop', SHOP, '-f', file, '--set', further);
   assert.equal(podOf(await scene.get(WEB)).containers[0].image, 'example.test/shop/patched:2');
+});
+
+test('a removal holds over another file, and what the file would deploy besides is listed', async () => {
+  const { scene, file, written } = await shop({ nodeSelector: { pool: 'prod' }, motd: 'Hello' }, 4);
+  writeFileSync(file, 'nodeSelector: {pool: prod}\nreplicas: 2\n');
+  await editPod(scene, (pod) => delete pod.nodeSelector);
+  const { json } = await scene.runJson(['accept', 'shop', '--into-values', file, '--dry-run']);
+  const { keys, changes } = json.notDeployed;
+  assert.deepEqual([keys, changes.flatMap(({ differences }) => differences.map(({ to }) => to))], [['replicas'], [2]]);
+  const { stdout } = await scene.run(['accept', 'shop', '--into-values', file]);
+  assert.match(stdout, /not deployed yet \(replicas\).*spec\.replicas.*lacks \(motd\); pass them too\n/s);
+  assert.deepEqual(written(), { nodeSelector: null, replicas: 2 });
+  await scene.helm('upgrade', 'shop', SHOP, '-f', fileWith('nodeSelector: {pool: base}'), '-f', file);
+  assert.equal(podOf(await scene.get(WEB)).nodeSelector, undefined);
+});
+
+test('a value is not written that costs a live field, keeps nothing, or copies a token of other values', async () => {
+  const scene = await newScene();
+  const chart = chartWith(
+    `apiVersion: v1
+kind: ConfigMap
+metadata: {name: web}
+data:
+  {{- if .Values.both }}
+  first: a
+  second: b
+  {{- end }}
+  {{- range $key, $value := .Values.more }}
+  {{ $key }}: {{ $value }}
+  {{- end }}
+  flags: {{ join " " .Values.flags }}`,
+    { 'values.yaml': 'both: true\nmore: {}' },
+  );
+  await scene.helm('install', 'app', chart, '--set', 'flags={q8Zr2LmX0pV7tKc91BnY4sWd,info}');
+  await scene.edit(CONFIG, ({ data }) =>
+    Object.assign(data, { first: undefined, on: 'x', size: 'large', flags: data.flags.replace('info', 'debug') }),
+  );
+  const file = fileWith('');
+  const { code, stdout } = await scene.run(['accept', 'app', '--into-values', file]);
+  assert.deepEqual([code, readFileSync(file, 'utf8')], [1, 'more:\n  size: large\n'], stdout);
+  assert.match(stdout, /both would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
+  assert.match(stdout, /Another file or --set gives the release flags/);
+  assert.doesNotMatch(stdout, /q8Zr/);
 });
 
 test('two runs on one file keep both edits of one list', async () => {
@@ -268,9 +322,11 @@ test('diff --set previews the chart in the record, on top of the values of the r
   const changed = upgrade.objects.flatMap(({ differences }) => differences.map(({ to }) => to));
   assert.deepEqual([code, values.map(({ path }) => path), changed], [1, ['image.tag'], ['example.test/shop/web:2']]);
 
-  const switched = await scene.run(['diff', 'shop', '--set', 'cache.enabled=true']);
-  assert.equal(switched.code, 2);
-  assert.match(switched.stderr, /cache\.enabled may act on a subchart, and a record holds none; name the chart/);
+  for (const key of ['cache.enabled', 'vendored.enabled']) {
+    const { code, stderr } = await scene.run(['diff', 'shop', '--set', `${key}=true`]);
+    assert.equal(code, 2);
+    assert.ok(stderr.includes(`${key} may act on a subchart, and a record holds none; name the chart`), stderr);
+  }
 });
 
 test('the chart in the record is refused where it does not render the manifest again', async () => {

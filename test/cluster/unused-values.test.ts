@@ -31,9 +31,10 @@ async function installed(helm) {
 test('a preview names a renamed value, and install refuses it only under --fail-on', async () => {
   const { scene, unused } = await installed(4);
   assert.deepEqual(await unused(OLDER, ...MINE), []);
-  assert.deepEqual(await unused(NEWER, ...MINE, '--set', 'colour=red,zone=a'), [
+  const strays = [...'abcdefghijkl'].map((letter) => `stray_${letter}`);
+  assert.deepEqual(await unused(NEWER, ...MINE, '--set', strays.map((key) => `${key}=1`).join()), [
     RENAMED,
-    'you set colour, zone, which the chart does not read',
+    `you set ${strays.join(', ')}, which the chart does not read`,
   ]);
   assert.deepEqual(await unused('--set', 'sise=3'), [
     'you set sise, which the chart does not read; the likely key is size',

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Masker } from '../../src/secrets/masker.ts';
-import { holdsSecret } from '../../src/values/secret-values.ts';
+import { copiesPossibleSecret, holdsSecret } from '../../src/values/secret-values.ts';
 
 const edit = (kind, path, to) => ({ ref: { kind }, change: { path, change: 'modified', to } });
 const DELETED = { ref: { kind: 'Secret' } };
@@ -21,3 +21,24 @@ for (const [name, key, edits, expected] of [
   test(`${name} is ${expected ? 'a' : 'no'} secret`, () =>
     assert.equal(holdsSecret({ path: [key], value: 'blue-7' }, edits, {}, new Masker()), expected));
 }
+
+const TOKEN = 'q8Zr2LmX0pV7tKc91BnY4sWd';
+const env = (client, level) => [
+  { name: 'MAPS_CLIENT', value: client },
+  { name: 'LOG_LEVEL', value: level },
+];
+
+for (const [name, deployed, inFile, value, expected] of [
+  ['a token in a list of other values', env(TOKEN, 'info'), undefined, env(TOKEN, 'debug'), true],
+  ['a token in a text of other values', `id = ${TOKEN}\nn = 1`, undefined, `id = ${TOKEN}\nn = 2`, true],
+  ['a token that the file has', env(TOKEN, 'info'), env(TOKEN, 'info'), env(TOKEN, 'debug'), false],
+  ['plain settings', ['--log.level=info', '--cache=512Mi'], undefined, ['--log.level=warn', '--cache=512Mi'], false],
+]) {
+  test(`${name} is ${expected ? 'not ' : ''}copied`, () =>
+    assert.equal(copiesPossibleSecret({ path: ['a'], value }, [], { other: deployed }, { a: inFile }), expected));
+}
+
+test('a tag that the edit brings is written, though other values have it too', () => {
+  const edits = [edit('Deployment', ['image'], 'web:3fa9c1e')];
+  assert.equal(copiesPossibleSecret({ path: ['tag'], value: '3fa9c1e' }, edits, { workerTag: '3fa9c1e' }, {}), false);
+});

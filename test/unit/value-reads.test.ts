@@ -38,6 +38,8 @@ const READS = {
   'in parentheses': '{{ ((.Values).a).b }}',
   'by index': '{{ index .Values "a" `b` }}',
   'by dig': '{{ dig "a" "b" "none" .Values.AsMap }}',
+  'by Table': '{{ (.Values.Table "a").b }}',
+  'by PathValue': '{{ "a.b" | $.Values.PathValue }}',
   'by a key that is put together': '{{ get .Values.a (printf "%s" "b") }}',
   'by hasKey': '{{ if hasKey .Values.a "b" }}x{{ end }}',
   'by pick': '{{ pick .Values.a "b" | toYaml }}',
@@ -74,6 +76,8 @@ const READS_ALL = {
   'it is printed': '{{ toYaml .Values.a }}',
   'it is gone through': '{{ range $key, $_ := .Values.a }}{{ $key }}{{ end }}',
   'a key is not known': '{{ index .Values.a .Release.Name }}',
+  'a path is not known': '{{ .Values.PathValue .Release.Name }}',
+  'all values are printed by their method': '{{ .Values.YAML }}',
   'a function is not known': '{{ (novel .Values.a).c }}',
   'a template is not known': '{{ include .Release.Name . }}',
   'a template calls itself':

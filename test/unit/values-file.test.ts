@@ -44,15 +44,34 @@ const EDITS = [
     [set('resources.cpu', 1), set('b.c', 1)],
     'resources:\n  cpu: 1\nb:\n  c: 1\n',
   ],
+  [
+    'comments stay with their items when a list shifts',
+    'env:\n  - name: A # a\n  - name: B # b\n  - name: C # c\n    value: 1\n',
+    [set('env', [{ name: 'B' }, { name: 'C', value: 2 }, { name: 'D' }])],
+    'env:\n  - name: B # b\n  - name: C # c\n    value: 2\n  - name: D\n',
+  ],
+  ['a key that Helm reads as true', 'on: 1\n', [set('true', 2), set('on', 3)], 'on: 2\n"on": 3\n'],
   ['a removal', 'a:\n  b: 1\n  c: 2\n', [set('a.b', undefined), set('x.y', undefined)], 'a:\n  c: 2\n'],
   ['an alias', 'a: &r\n  cpu: 1\nb: *r\n', [set('b.cpu', 2)], 'a: &r\n  cpu: 1\nb:\n  cpu: 2\n'],
   ['an anchor', 'a: &r\n  cpu: 1\nb: *r\n', [set('a.cpu', 2)], 'a: &r\n  cpu: 2\nb:\n  cpu: 1\n'],
   ['a merge key', 'a: &r\n  cpu: 1\nb:\n  <<: *r\n', [set('b.cpu', 2)], 'a: &r\n  cpu: 1\nb:\n  <<: *r\n  cpu: 2\n'],
+  ['a block that ends the file', 'a: 1\nnote: |\n  abc', [set('b', 2)], 'a: 1\nnote: |-\n  abc\nb: 2\n'],
+  ['what Helm takes for a line break', 'a: 1\n', [set('b', 'x\u0085y')], 'a: 1\nb: "x\\u0085y"\n'],
+  [
+    'JSON',
+    '{\n    "a": {"b": 1},\n    "c": null,\n    "d": 1\n}\n',
+    [set('c.e', 'x'), set('d', undefined)],
+    '{\n    "a": {"b": 1},\n    "c": {\n        "e": "x"\n    }\n}\n',
+  ],
+  ['JSON on one line', '{"a":1}', [set('a', null), set('b', [2])], '{"a":null,"b": [2]}'],
   ['a text of several lines', 'conf: |\n  a=1\n  b=2\n', [set('conf', 'a=1\nb=3\n')], 'conf: |\n  a=1\n  b=3\n'],
 ];
 
 for (const [name, before, assignments, after] of EDITS)
   test(`writing values: ${name}`, () => assert.equal(withAssignments(before, 'f.yaml', assignments), after));
+
+test('a new file is JSON by its name', () =>
+  assert.equal(withAssignments('', 'f.json', [set('a', 1)]), '{\n  "a": 1\n}\n'));
 
 test('a file that holds no values is refused by its name', () => {
   assert.throws(() => withAssignments('- a\n', 'f.yaml', [set('a', 1)]), /f\.yaml is no values file/);

@@ -35,6 +35,9 @@ const NEARBY_CHARACTERS = 400;
 const MOST_CALLS = 20_000;
 const MOST_POSSIBILITIES = 200;
 const NOTHING = textFlow('');
+// The methods of `.Values`.
+const DOTTED_LOOKUPS = new Set(['Table', 'PathValue']);
+const WHOLE_VIEWS = new Set(['AsMap', 'YAML']);
 
 export class TemplateWalk implements Reader {
   readonly reads = new Map<string, Read>();
@@ -172,6 +175,13 @@ export class TemplateWalk implements Reader {
   private command([first, ...rest]: Term[], piped: Flow | undefined, scope: Scope): Flow {
     const args = [...rest.map((term) => this.term(term, scope)), ...(piped ? [piped] : [])];
     if (first?.kind !== 'word') {
+      if (first?.kind === 'chain' && args[0] && DOTTED_LOOKUPS.has(first.fields.at(-1) ?? '')) {
+        const values = this.term({ ...first, fields: first.fields.slice(0, -1) }, scope);
+        const found = textsOf(args[0])?.map((key) =>
+          key.split('.').reduce((flow, field) => memberOf(flow, field), values),
+        );
+        return found ? anyOf(found) : readAll([values, ...args], this);
+      }
       // With arguments, it is a method such as `.Files.Get`.
       const flow = first ? this.term(first, scope) : [];
       return args.length > 0 ? readAll([flow, ...args], this) : flow;
@@ -189,7 +199,7 @@ export class TemplateWalk implements Reader {
     if (term.kind === 'word')
       return /^\d+$/.test(term.word) ? textFlow(term.word) : templateFunction(term.word)([], this);
     const base = typeof term.base === 'string' ? (scope[term.base]?.flow ?? []) : this.pipeline(term.base, scope);
-    return term.fields.reduce((flow, field) => (field === 'AsMap' ? flow : memberOf(flow, field)), base);
+    return term.fields.reduce((flow, field) => (WHOLE_VIEWS.has(field) ? flow : memberOf(flow, field)), base);
   }
 
   /** Where the template is not known, or calls itself, all that it is given counts as read. */

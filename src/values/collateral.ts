@@ -1,0 +1,48 @@
+// What an answer does to live fields that were no part of the drift.
+import type { Change } from '../compare/changes.ts';
+import type { ObjectDiff } from '../compare/policy.ts';
+import { indexBy } from '../core/collections.ts';
+import { PathSet } from '../manifest/field-path.ts';
+import { identityOfRef } from '../manifest/object.ts';
+import { type Edit, type EditedObject, plainSides, withItsList, wordsThatDiffer } from './edits.ts';
+import { isChecksum } from './renders.ts';
+
+export interface Collateral {
+  /** Fields that it takes away or gives an unrelated value. No answer may have any. */
+  damage: Edit[];
+  /** Fields of an edited object that take the edit too, as a second container takes a tag. Labels do not count. */
+  followers: number;
+}
+
+const STORAGE = new Set<unknown>(['volumes', 'volumeMounts', 'volumeDevices', 'volumeClaimTemplates']);
+
+const losesStorage = ({ path, change }: Change) =>
+  path.some((step) => STORAGE.has(step)) && (change === 'removed' || path.at(-1) === 'claimName');
+
+/** `effects` go from the live value to the rendered one. In an object that was not edited, only storage counts. */
+export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Collateral {
+  const byRef = indexBy(edited, ({ edits: [first] }) => (first ? identityOfRef(first.ref) : ''));
+  const collateral: Collateral = { damage: [], followers: 0 };
+  for (const { ref, findings = [] } of effects) {
+    const object = byRef.get(identityOfRef(ref));
+    const edits = object?.edits.flatMap(({ change }) => change ?? []) ?? [];
+    const drifted = new PathSet([...edits.map(withItsList), ...(object?.left ?? [])]);
+    const sidesOfEdits = edits.map((edit) => plainSides(ref, edit));
+    const editedWords = new Set(sidesOfEdits.flatMap(wordsThatDiffer));
+    function follows(change: Change): boolean {
+      const sides = plainSides(ref, change);
+      const isPartOfEdit = typeof sides.to === 'string' && sidesOfEdits.some(({ to }) => holds(to, sides.to));
+      return isPartOfEdit || wordsThatDiffer(sides).every((word) => editedWords.has(word));
+    }
+    for (const change of findings) {
+      if (change.change === 'added' || change.reordered || isChecksum(change) || drifted.overlaps(change.path))
+        continue;
+      if (losesStorage(change) || (object && (change.change === 'removed' || !follows(change))))
+        collateral.damage.push({ ref, change });
+      else if (object && !change.path.includes('metadata')) collateral.followers++;
+    }
+  }
+  return collateral;
+}
+
+const holds = (whole: unknown, part: unknown) => part !== '' && String(whole).includes(String(part));

@@ -1,0 +1,75 @@
+// What an answer may do besides keeping the edits, with no Helm and no cluster.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { findChanges } from '../../src/compare/changes.ts';
+import { RandomValues } from '../../src/helm/random-values.ts';
+import { refOf } from '../../src/manifest/object.ts';
+import { collateralOf } from '../../src/values/collateral.ts';
+import { sideEffects } from '../../src/values/effects.ts';
+import { settingsIn } from '../../src/values/embedded.ts';
+import { nullsFor, rendersAlike } from '../../src/values/nulls.ts';
+
+const STEADY = new RandomValues([], []);
+const USUAL = { tag: 'old', side: 'old', version: 'old', host: 'db', claim: 'data', resources: {} };
+
+function pod(changes) {
+  const { tag, side, version, host, claim, resources } = { ...USUAL, ...changes };
+  const env = host ? [{ name: 'DB_HOST', value: host }] : [];
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: 'web', labels: { version } },
+    spec: {
+      containers: [
+        { name: 'app', image: `web:${tag}`, env, resources },
+        { name: 'side', image: `side:${side}` },
+      ],
+      volumes: claim ? [{ name: 'data', persistentVolumeClaim: { claimName: claim } }] : [],
+    },
+  };
+}
+const renderOf = (changes) => new Map([['web', { object: pod(changes) }]]);
+
+for (const [name, besides, isEdited, expected] of [
+  ['nothing else', {}, true, [0, 0]],
+  ['a label that follows', { version: 'fix' }, true, [0, 0]],
+  ['a container that follows', { side: 'fix' }, true, [0, 1]],
+  ['a new field', { resources: { limits: { cpu: '1' } } }, true, [0, 0]],
+  ['a lost item', { host: '' }, true, [1, 0]],
+  ['an unrelated value', { host: 'other' }, true, [1, 0]],
+  ['a lost volume', { claim: '' }, true, [1, 0]],
+  ['a lost item of another object', { host: '' }, false, [0, 0]],
+  ['a lost volume of another object', { claim: '' }, false, [1, 0]],
+  ['another claim in another object', { claim: 'fix' }, false, [1, 0]],
+]) {
+  test(`the damage and the followers of ${name}`, () => {
+    const live = pod({ tag: 'fix' });
+    const edits = findChanges(pod(), live, 'second').map((change) => ({ ref: refOf(live), change }));
+    const effects = sideEffects(renderOf(), renderOf({ tag: 'fix', ...besides }), new Map([['web', { live }]]), STEADY);
+    const { damage, followers } = collateralOf(effects, isEdited ? [{ edits, left: [] }] : []);
+    assert.deepEqual([damage.length, followers], expected);
+  });
+}
+
+for (const [name, resources, expected] of [
+  ['is not printed', {}, true],
+  ['is printed as a field', { limits: null }, true],
+  ['is printed in a map', { limits: { memory: null } }, false],
+  ['brings another value', { limits: { memory: '1Gi' } }, false],
+]) {
+  test(`a null that ${name} ${expected ? 'will' : 'will not'} do`, () =>
+    assert.equal(rendersAlike(renderOf(), renderOf({ resources }), STEADY), expected));
+}
+
+test('a null is tried for a map only where nothing is left in it', () => {
+  const tried = nullsFor(['web', 'selector', 'pool'], { web: { selector: {}, replicas: 1 } });
+  assert.deepEqual(
+    tried.map(({ path }) => path.join('.')),
+    ['web.selector.pool', 'web.selector'],
+  );
+});
+
+test('a key in a configuration file keeps its spelling', () => {
+  for (const text of ['on: push\nsize: 1\n', '"on": push\nsize: 1\n', '{"on": "push", "size": 1}'])
+    assert.deepEqual(settingsIn(text), { on: 'push', size: 1 });
+});
