@@ -125,7 +125,7 @@ export interface HookResult extends ObjectResult {
 
 /** What an upgrade would change in the record: `extra` objects are created, `missing` ones deleted. */
 export interface UpgradeResult {
-  operation: Operation | 'reinstall' | 'uninstall';
+  operation: Operation | 'reinstall' | 'uninstall' | 'correction';
   chart: string;
   /** The version that renders or rolls back. */
   helm: string;

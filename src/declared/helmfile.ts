@@ -14,8 +14,9 @@ import { previewUninstall } from '../preview/uninstall.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { findReleases } from '../release/find.ts';
 import { isInstalled } from '../release/model.ts';
+import { textBesideSecrets } from './helmfile-secrets.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
-import { expectPluginCalls, type ForcedRelease } from './plugin-calls.ts';
+import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
 import { undeclaredReleases } from './undeclared.ts';
 
 const STATE_NAMES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d'];
@@ -31,7 +32,7 @@ export interface HelmfileOptions {
   contextFor(kubeContext: string): Promise<UpgradeContext>;
 }
 
-interface DeclaredRelease extends ForcedRelease {
+interface DeclaredRelease extends HelmfileRelease {
   isWanted: boolean;
   selector: string;
   file?: string;
@@ -88,10 +89,7 @@ export async function planHelmfile(
   const { releases, gaps } = isUserError(found) ? { releases: [], gaps: [found.message] } : found;
   for (const gap of gaps) context.snapshot.log.warn(`the list of undeclared releases is incomplete: ${gap}`);
   const here = new Set(planned.filter((release) => release.context === cluster.connection.context).map(releaseLabel));
-  const undeclared = await undeclaredReleases(
-    releases.filter((release) => !here.has(releaseLabel(release))),
-    new Map(),
-  );
+  const undeclared = await undeclaredReleases(releases.filter((release) => !here.has(releaseLabel(release))));
   const isExplained = planned.some(({ action }) => action === 'unchecked');
   return planResult(planned, undeclared, isUserError(failure) && !isExplained ? [failure.message] : [], masker);
 }
@@ -120,6 +118,7 @@ function declaredReleases(
     return listAt(value, 'releases').map((release) => ({
       release,
       defaults: own(value, 'helmDefaults'),
+      plainText: textBesideSecrets(release, value, source ? dirname(source) : root),
       file: source && relative(root, source),
       kubeContext: stringAt(release, 'kubeContext') || stringAt(value, 'environments', environment, 'kubeContext'),
     }));
@@ -130,11 +129,15 @@ function declaredReleases(
     .map(({ name, namespace, installed }) => {
       const isIt = ({ release }: (typeof written)[number]) =>
         own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
-      const [{ release, defaults, file, kubeContext } = {}] = written.some(isIt)
+      const [{ release, defaults, file, kubeContext, plainText } = {}] = written.some(isIt)
         ? written.splice(written.findIndex(isIt), 1)
         : [];
       const isOn = (setting: string) => (own(release, setting) ?? own(defaults, setting)) === true;
       const syncArgs = listAt(defaults, 'syncArgs').join(' ').split(' ');
+      const serverSide =
+        /--server-side[= ](\w+)/.exec(syncArgs.join(' '))?.[1] ??
+        own(release, 'serverSide') ??
+        own(defaults, 'serverSide');
       return {
         name: String(name),
         namespace: String(namespace || defaultNamespace),
@@ -143,7 +146,9 @@ function declaredReleases(
         file,
         kubeContext,
         forceConflicts: isOn('forceConflicts') || syncArgs.includes('--force-conflicts'),
-        forceReplace: isOn('force'),
+        forceReplace: isOn('force') || syncArgs.includes('--force') || syncArgs.includes('--force-replace'),
+        isClientSide: String(serverSide) === 'false',
+        plainText,
       };
     });
 }

@@ -10,16 +10,19 @@ import type { PlannedRelease } from './model.ts';
 const VARIABLE = 'TILLERLESS_PLAN';
 const SETTINGS = 'settings';
 
-/** helmfile gives these two flags to the upgrade alone, and never to the diff. */
-export interface ForcedRelease extends ReleaseName {
+/** What helmfile knows of a release, and does not tell the diff. */
+export interface HelmfileRelease extends ReleaseName {
   kubeContext?: string;
   forceConflicts: boolean;
   forceReplace: boolean;
+  isClientSide: boolean;
+  /** Where it draws on secrets: the text in which all its other values are written. */
+  plainText?: string;
 }
 
 export function expectPluginCalls(
   settings: object,
-  releases: ForcedRelease[],
+  releases: HelmfileRelease[],
 ): { env: NodeJS.ProcessEnv; answers(): PlannedRelease[] } {
   const { path, write } = privateFolder();
   write(SETTINGS, stringifyJson({ settings, releases }));
@@ -35,7 +38,7 @@ export function expectPluginCalls(
 
 /** `undefined` where `plan` is not the caller. */
 export function callFromPlan<Settings>():
-  | { settings: Settings; releases: ForcedRelease[]; answer(release: PlannedRelease): void }
+  | { settings: Settings; releases: HelmfileRelease[]; answer(release: PlannedRelease): void }
   | undefined {
   const folder = process.env[VARIABLE];
   if (!folder) return undefined;

@@ -6,25 +6,25 @@ import { currentRecord, isInstalled, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { UndeclaredRelease } from './model.ts';
 
-/** `known` has the declared ones, and those whose reason is known already. */
+/** `known` has every release that a HelmRelease names, with a reason unless it is declared. Absent where none was read. */
 export function undeclaredReleases(
   releases: Release[],
-  known: Map<Release, string | undefined>,
+  known?: Map<Release, string | undefined>,
 ): Promise<UndeclaredRelease[]> {
-  const others = releases.filter((release) => isInstalled(release) && (!known.has(release) || known.get(release)));
+  const others = releases.filter((release) => isInstalled(release) && (!known?.has(release) || known.get(release)));
   return Promise.all(
     others.map(async (release) => ({
       name: release.name,
       namespace: release.namespace,
-      reason: known.get(release) ?? (await originOfRelease(release)),
+      reason: known?.get(release) ?? (await originOfRelease(release, known !== undefined)),
     })),
   );
 }
 
-async function originOfRelease(release: Release): Promise<string> {
+async function originOfRelease(release: Release, lacksHelmRelease: boolean): Promise<string> {
   const record = currentRecord(release);
   const revision = await unless(isUserError, decodeRecord(record));
   const deployer = revision && deployerOf(record, revision);
-  if (deployer === 'Flux') return 'Flux deployed it, and no HelmRelease in this cluster names it';
+  if (deployer === 'Flux' && lacksHelmRelease) return 'Flux deployed it, and no HelmRelease in this cluster names it';
   return deployer ? `${deployer} deploys it` : 'installed by Helm, or by a tool that leaves no mark';
 }

@@ -21,6 +21,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly } from './crd-prefetch.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
+import { learnFluxSecrets } from './flux-secrets.ts';
 import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
 import { driftOfObject } from './object-drift.ts';
@@ -177,11 +178,15 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
   const forgotten = (await searchingByMarks).filter(({ ref }) => !reported.has(identityOfRef(ref)));
   inspection.objects.push(...forgotten);
   inspection.notes.push(...revisions.problems);
+  if ([...inspection.objects, ...inspection.hooks].some(hasSomethingToShow))
+    await learnFluxSecrets(snapshot, [current.revision]);
   if ((differs || hadFailure || forgotten.length > 0) && hasMovedOn(release, await snapshot.records(release))) {
     inspection.objects = [];
     throw new UserError(MOVED_ON);
   }
 }
+
+const hasSomethingToShow = ({ state, reason, findings = [] }: ObjectDiff) => findings.length > 0 || (state && !reason);
 
 export const MOVED_ON = 'the release was upgraded, rolled back or deleted during the check; run it again';
 

@@ -17,6 +17,7 @@ import { currentRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { autoscalersIn } from './object-drift.ts';
 import { selectReleases } from './releases.ts';
+import { readRevision } from './written-sides.ts';
 
 export interface Place {
   snapshot: Snapshot;
@@ -88,7 +89,7 @@ function pairReleases(first: Release[], second: Release[]): Pair[] {
 
 async function comparePair(first: Snapshot, second: Snapshot, pair: Pair, policy: Policy): Promise<Compared> {
   const read = async (snapshot: Snapshot, release: Release | undefined) => {
-    const { revision, objects = [] } = (release && (await snapshot.read(release, currentRecord(release)))) ?? {};
+    const { revision, objects = [] } = (release && (await readRevision(snapshot, release))) ?? {};
     const side = await readLiveSide(snapshot, objects, release?.namespace ?? '');
     return { side, revision: revision && { chart: revision.chart, values: revision.values } };
   };

@@ -7,9 +7,13 @@ import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
 import { inSlices } from '../core/computing.ts';
 import { claimedBy, withMarks } from '../manifest/marks.ts';
 import { annotationOf, byObject, type KubeObject, nameOf } from '../manifest/object.ts';
+import { APPLIER } from '../release/flux.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { learnFluxSecretsIn } from './flux-secrets.ts';
 import type { Manifests } from './manifest-files.ts';
 import { driftOfObject, type ReleaseEvidence } from './object-drift.ts';
+
+const APPLIERS = [APPLIER, 'argocd-controller', 'argocd-application-controller'];
 
 const isHook = (object: KubeObject) =>
   ['helm.sh/hook', 'argocd.argoproj.io/hook'].some((key) => annotationOf(object, key) !== undefined);
@@ -30,14 +34,14 @@ export async function compareManifestsWithLive(
   const settled = new KnownKinds(lasting).settle(lasting, namespace, (note) =>
     notes.push(`${manifests.name} holds ${note}`),
   );
-  const observed = byObject(await snapshot.observeWritten(settled, namespace)).values();
+  const observed = [...byObject(await snapshot.observeWritten(settled, namespace)).values()];
   const evidence: ReleaseEvidence = {
     current: { record: { storage: 'helm3', revision: 1 }, release: { name: '', namespace } },
     trustedManagers: policy.trustedManagers,
     historyOf: async () => ({ others: [], complete: true }),
   };
   const diffs = await Promise.all(
-    [...observed].map((entry) => {
+    observed.map((entry) => {
       // Where Helm applied it after all, its marks are no difference.
       const release = entry.live && claimedBy(entry.live);
       return inSlices(() =>
@@ -45,8 +49,12 @@ export async function compareManifestsWithLive(
       );
     }),
   );
+  await learnFluxSecretsIn(
+    snapshot,
+    observed.flatMap(({ live }, index) => (live && diffs[index]?.findings?.length ? [live] : [])),
+  );
   const objects = diffs.map((diff) =>
-    toObjectResult({ ...diff, findings: diff.findings?.map(withoutGuess) }, '', forDrift(policy)),
+    toObjectResult({ ...diff, findings: diff.findings?.map(withoutGuess).map(withoutAdvice) }, '', forDrift(policy)),
   );
   return {
     name: 'manifests',
@@ -64,4 +72,9 @@ function withoutGuess(finding: Finding): Finding {
   const [manager] = finding.writers ?? [];
   if (finding.reason !== 'admission' || (finding.change === 'added' && !manager)) return finding;
   return { ...finding, reason: undefined, controller: undefined, by: manager ? { manager } : undefined };
+}
+
+/** To trust what applies the manifests would be to accept every difference. */
+function withoutAdvice(finding: Finding): Finding {
+  return APPLIERS.includes(finding.by?.manager ?? '') ? { ...finding, isUnknownControllers: false } : finding;
 }

@@ -9,9 +9,10 @@ import { UserError } from '../core/errors.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
-import type { Release } from '../release/model.ts';
+import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { learnFluxSecrets } from './flux-secrets.ts';
 import type { Manifests } from './manifest-files.ts';
 
 export function compareManifests(
@@ -43,12 +44,18 @@ export function compareManifests(
   };
 }
 
+/** With all known that is to be masked in it. */
+export async function readToShow(snapshot: Snapshot, release: Release, record: StoredRecord): Promise<StoredRevision> {
+  const stored = await snapshot.read(release, record);
+  await learnFluxSecrets(snapshot, [stored.revision]);
+  return stored;
+}
+
 /** The revision of that number, or the current one. */
 export async function readRevision(snapshot: Snapshot, release: Release, number?: number): Promise<StoredRevision> {
-  if (number === undefined) return snapshot.read(release, currentRecord(release));
-  const records = await snapshot.records(release);
-  const record = records.find(({ revision }) => revision === number);
-  if (record) return snapshot.read(release, record);
+  const records = number === undefined ? [] : await snapshot.records(release);
+  const record = number === undefined ? currentRecord(release) : records.find(({ revision }) => revision === number);
+  if (record) return readToShow(snapshot, release, record);
 
   const stored = records.map(({ revision }) => revision).join(', ');
   throw new UserError(`release ${releaseLabel(release)} has no revision ${number}; the stored ones are ${stored}`);

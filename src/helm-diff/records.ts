@@ -1,6 +1,6 @@
 import { UserError } from '../core/errors.ts';
 import { stringAt } from '../core/json.ts';
-import { readRevision } from '../drift/written-sides.ts';
+import { readRevision, readToShow } from '../drift/written-sides.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { whereElse } from '../release/find.ts';
@@ -17,7 +17,9 @@ import { changedPairs, type FoundChanges } from './pairs.ts';
 async function revisionOf(snapshot: Snapshot, name: ReleaseName, number?: number): Promise<StoredRevision> {
   const release = await storedRelease(snapshot.cluster, name);
   if (!release) throw new UserError(`${noSuchRelease(name)}; ${await whereElse(snapshot.cluster, name)}`);
-  return number === undefined ? snapshot.read(release, newestRecord(release)) : readRevision(snapshot, release, number);
+  return number === undefined
+    ? readToShow(snapshot, release, newestRecord(release))
+    : readRevision(snapshot, release, number);
 }
 
 /** Scripts look for Helm's own words at its start. */

@@ -2,11 +2,14 @@
 
 import { setImmediate } from 'node:timers/promises';
 import type { RiskResult, SummaryId } from '../compare/result.ts';
+import { learnSecretValues, leavesOfValues } from '../compare/secret-paths.ts';
 import { once } from '../core/collections.ts';
 import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
+import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { type Chart, withEarlierValues } from '../helm/chart.ts';
 import type { Rendered, TemplateOptions } from '../helm/helm.ts';
 import { renderedText } from '../helm/random-values.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import type { MethodOptions, Upgrade, UpgradeContext } from '../preview/model.ts';
 import { summarizeUpgrade } from '../preview/risks.ts';
 import { gatherUpgrade, storedRelease } from '../preview/upgrade.ts';
@@ -36,12 +39,16 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   mayRenderOffline?: boolean;
   /** The risks include `unused-value`, of which the plugin does not warn. */
   readsValues?: boolean;
+  /** Tells the values that are secret by where they came from. */
+  isSecret?(value: string): boolean;
 }
 
 export interface ComparedUpgrade extends FoundChanges {
   /** Both read the live objects on first use. */
   upgrade(): Promise<Upgrade>;
   risks(): Promise<RiskResult<SummaryId>[]>;
+  /** Of the values that `isSecret` picks. */
+  secretPaths: FieldPath[];
 }
 
 export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComparison): Promise<ComparedUpgrade> {
@@ -72,6 +79,8 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   await setImmediate();
   const before = recorded ? documentsOf(recorded, asked, masker) : [];
   const rendered = await rendering;
+  const secrets = asked.isSecret ? leavesOfValues(rendered.values).filter(({ text }) => asked.isSecret?.(text)) : [];
+  const secretPaths = learnSecretValues(masker, secrets, [recorded?.values ?? {}]);
   const isSameText = recorded && renderedText(recorded) === renderedText(rendered);
   const after = isSameText ? before : documentsOf(rendered, asked, masker);
 
@@ -106,12 +115,13 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   // The usual answer is "no change", and that costs neither a read of the objects nor a second render.
   if (pairs.length > 0) {
     const rendering = again();
+    await learnFluxSecrets(snapshot, [recorded]);
     if (!asked.disableValidation) warnings.push(...(await warningsIfPossible(gather(), risks())));
     const second = await rendering;
     if (renderedText(second) !== renderedText(rendered))
       pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker));
   }
-  return { namespace, pairs: [...pairs, ...crds], warnings, upgrade: gather, risks };
+  return { namespace, pairs: [...pairs, ...crds], warnings, upgrade: gather, risks, secretPaths };
 }
 
 /** A hook's object comes and goes, so it is still compared with the record. */

@@ -1,5 +1,8 @@
+import type { UpgradeResult } from '../compare/result.ts';
 import { UserError } from '../core/errors.ts';
 import type { Helm } from '../helm/helm.ts';
+import { newestRecord } from '../release/model.ts';
+import { decodeRecord } from '../release/revision.ts';
 import type { Method, MethodOptions, Upgrade } from './model.ts';
 
 export async function methodOf(
@@ -23,6 +26,18 @@ export async function methodOf(
     forceConflicts: options.forceConflicts === true,
     takesOver,
   };
+}
+
+/** For a caller that gives Helm --force-replace alone. Helm 4 then stays with the apply method of the newest revision. */
+export async function refusalOfForce(
+  helm: Pick<Helm, 'behaves'>,
+  { method, inspection, request }: Upgrade,
+): Promise<UpgradeResult['attention']> {
+  if (method.kind !== 'replace' || !inspection || request.apply.serverSide === false) return [];
+  const { serverSideApply } = await decodeRecord(newestRecord(inspection.release));
+  if (!serverSideApply || !(await helm.behaves('appliesServerSide'))) return [];
+  const message = 'the release is applied server-side, and Helm refuses to force a replacement together with that';
+  return [{ id: 'failure', message, remedy: 'leave out force, or give the upgrade --server-side=false' }];
 }
 
 /** A change of the apply method is never silent. */

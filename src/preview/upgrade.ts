@@ -8,6 +8,7 @@ import { once } from '../core/collections.ts';
 import { startEarly, UserError } from '../core/errors.ts';
 import { listAt } from '../core/json.ts';
 import { inspectRelease } from '../drift/check.ts';
+import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { mayHoldSubchartCrds } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import { type ReleaseName, withMarks } from '../manifest/marks.ts';
@@ -100,6 +101,8 @@ export async function assembleUpgrade(
       request.namespace,
     ),
     locateHooks(snapshot.cluster, request.chart.noHooks ? [] : contents.hooks, request.namespace),
+    // A deployer's own request has seen to that.
+    request.deployer ?? learnFluxSecrets(snapshot, [request.rollback && rendered, known.inspection?.current.revision]),
   ]);
   const kinds = new KnownKinds([...crds, ...contents.objects]);
   // A kind that is not served yet has the scope that the chart's CRD gives it.

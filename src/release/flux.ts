@@ -1,12 +1,13 @@
-// How a HelmRelease of Flux and its Helm release name each other.
+// How Flux's objects and what they deploy name each other.
 import { createHash } from 'node:crypto';
-import { stringAt } from '../core/json.ts';
+import { type Json, objectAt, stringAt } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { type KindRef, type KubeObject, labelOf } from '../manifest/object.ts';
 
 /** The field manager under which Flux runs Helm. */
 export const FLUX_MANAGER = 'helm-controller';
 export const HELM_RELEASE: KindRef = { apiVersion: 'helm.toolkit.fluxcd.io/v2', kind: 'HelmRelease' };
+export const KUSTOMIZATION: KindRef = { apiVersion: 'kustomize.toolkit.fluxcd.io/v1', kind: 'Kustomization' };
 
 export const FLUX_NAME = 'helm.toolkit.fluxcd.io/name';
 export const FLUX_NAMESPACE = 'helm.toolkit.fluxcd.io/namespace';
@@ -40,4 +41,25 @@ export function originLabels({ name, namespace }: ReleaseName): Record<string, s
 export function originOf(objects: KubeObject[]): ReleaseName | undefined {
   const marked = objects.find((object) => labelOf(object, FLUX_NAME) !== undefined);
   return marked && { name: labelOf(marked, FLUX_NAME) ?? '', namespace: labelOf(marked, FLUX_NAMESPACE) ?? '' };
+}
+
+/** The Kustomization that a live object names. */
+export function kustomizationOf(live: KubeObject): ReleaseName | undefined {
+  const [name, namespace = ''] = ['name', 'namespace'].map((key) =>
+    labelOf(live, `kustomize.toolkit.fluxcd.io/${key}`),
+  );
+  return name ? { name, namespace } : undefined;
+}
+
+/** The field manager of what a Kustomization applies. */
+export const APPLIER = 'kustomize-controller';
+
+/** The entries of a ConfigMap or a Secret, as text. */
+export function entriesOf({ kind, data, stringData }: KubeObject): Map<string, string> {
+  const decoded = (text: Json | undefined) =>
+    kind === 'Secret' ? Buffer.from(String(text ?? ''), 'base64').toString() : String(text ?? '');
+  return new Map([
+    ...Object.entries(objectAt(data)).map(([key, text]) => [key, decoded(text)] as const),
+    ...Object.entries(objectAt(stringData)).map(([key, text]) => [key, String(text ?? '')] as const),
+  ]);
 }

@@ -75,9 +75,10 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
     }),
     { name: DEFAULTS_TITLE, lines: defaultsLines(upgrade?.defaults ?? [], options) },
   ];
-  // The same words serve a rollback.
+  // The same words serve a rollback, and Flux's correction of drift.
+  const { operation = '' } = upgrade ?? {};
   const reworded = (text?: string) =>
-    upgrade?.operation === 'rollback' ? text?.replace(/\b(the|an) upgrade\b/g, 'the rollback') : text;
+    ['rollback', 'correction'].includes(operation) ? text?.replace(/\b(the|an) upgrade\b/g, `the ${operation}`) : text;
   return parts
     .filter(({ lines }) => lines.length > 0)
     .map((part) => ({ ...part, lines: part.lines.map((each) => ({ ...each, aside: reworded(each.aside) })) }));

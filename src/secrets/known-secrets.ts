@@ -40,7 +40,19 @@ export class KnownSecrets {
   }
 }
 
-const everySpellingOf = (secret: string) => unique([secret, secret.trim()]).filter(isDistinctive).flatMap(spellingsOf);
+const everySpellingOf = (secret: string) =>
+  unique([secret, secret.trim(), asGoFloat(secret)])
+    .filter(isDistinctive)
+    .flatMap(spellingsOf);
+
+/** To a template, a number from a values file is a float, and from a million on it prints so: `8.3920174e+07`. */
+export function asGoFloat(secret: string): string {
+  return /^-?[1-9]\d{6,}(\.\d+)?$/.test(secret)
+    ? Number(secret)
+        .toExponential()
+        .replace(/\+(\d)$/, '+0$1')
+    : secret;
+}
 
 function spellingsOf(secret: string): string[] {
   const json = JSON.stringify(secret).slice(1, -1);

@@ -5,7 +5,7 @@ import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { embedsObject } from '../manifest/object.ts';
 import type { Span } from './formats.ts';
-import { isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
+import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
@@ -53,7 +53,7 @@ export class Masker {
   /** For a value that is secret by where it came from. Where it is too short to search for, it is masked as a whole. */
   learnWhole(value: string): void {
     this.learnSecret(value);
-    if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value);
+    if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value).add(asGoFloat(value));
   }
 
   /** Learns the data of the Secrets among `objects`. */

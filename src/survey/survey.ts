@@ -29,6 +29,8 @@ export interface Subject {
   leaving?: { releases: ReleaseName[]; objects: KubeObject[] };
   /** The identities of objects that something else is about to make. They count as there, and empty. */
   coming?: Set<string>;
+  /** Nobody asks whose the objects are, which spares reading every release's record. */
+  ownsAll?: boolean;
 }
 
 export function assessIn(snapshot: Snapshot, subject: Subject, effects: Effect[]): Promise<Risk[]> {
@@ -87,7 +89,7 @@ class ReadSurroundings implements Surroundings {
   }
 
   ownershipOf(live: KubeObject, coming?: Listing): Ownership {
-    if (isRecordOf(live, this.release)) return OURS;
+    if (this.subject.ownsAll || isRecordOf(live, this.release)) return OURS;
     const known = this.listingsOf(live);
     const earlier = coming && known.findLast(({ origin }) => origin === coming.origin);
     const listings = coming ? [{ ...coming, hook: earlier?.hook ?? coming.hook, source: earlier?.source }] : known;

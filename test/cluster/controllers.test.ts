@@ -139,6 +139,12 @@ const JOBS = [
   ],
   ['Argo CD', 'argocd-server', login, inData('server.secretkey')],
   [
+    'Flux',
+    'helm-controller',
+    login,
+    ({ metadata }) => Object.assign(metadata, { finalizers: ['finalizers.fluxcd.io'] }),
+  ],
+  [
     'cert-manager',
     'cert-manager-cainjector',
     webhooks({ annotations: { 'cert-manager.io/inject-ca-from': 'a/b' } }),

@@ -7,8 +7,9 @@ import { decide } from '../../src/declared/flux/decide.ts';
 import { ciphertextsIn, decryptedLike } from '../../src/declared/flux/encrypted.ts';
 import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/live.ts';
 import { Merge } from '../../src/declared/flux/merge.ts';
-import { applierLabels, entriesOf, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
+import { applierLabels, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
+import { entriesOf } from '../../src/release/flux.ts';
 import { helmRelease, kustomization } from '../support/flux/objects.ts';
 
 const namespace = 'flux';
@@ -130,6 +131,24 @@ test('under preserveValues, dropping a value is an upgrade all the same', () => 
     [values, { a: 1 }].map((given) => decide({ ...facts, values: given }).action),
     ['none', 'upgrade'],
   );
+});
+
+test('forceAt is an upgrade once, and only together with requestedAt', () => {
+  const [chart, values] = [{ name: 'app', version: '1.0.0' }, {}];
+  const target = { name: 'web', namespace, storageNamespace: namespace };
+  const deployed = { ...target, revision: 1, status: 'deployed', chart, values, isOwn: true };
+  const rows = [
+    ['1', '1', {}, 'upgrade'],
+    ['1', undefined, {}, 'none'],
+    ['1', '2', {}, 'none'],
+    ['1', '1', { lastHandledForceAt: '1' }, 'none'],
+  ];
+  for (const [forceAt, requestedAt, status, action] of rows) {
+    const annotations = { 'reconcile.fluxcd.io/forceAt': forceAt, 'reconcile.fluxcd.io/requestedAt': requestedAt };
+    const today = { helmRelease: { ...helmRelease('web', {}, { namespace }), status }, values, hasSameChart: true };
+    const wanted = helmRelease('web', {}, { namespace, annotations });
+    assert.equal(decide({ helmRelease: wanted, chart, values, today, deployed }).action, action);
+  }
 });
 
 test("a chart's schema may refer to itself and to the web, and to no file", () => {

@@ -1,14 +1,16 @@
 // From the flags of `upgrade` and `local` to their comparisons.
 
 import { resolveConnection } from '../../cluster/connection.ts';
+import { withPathsMasked } from '../../compare/secret-paths.ts';
 import { ifPossible, isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { type PlannedRelease, plannedRelease, UNCHANGED } from '../../declared/model.ts';
-import type { ForcedRelease } from '../../declared/plugin-calls.ts';
+import type { HelmfileRelease } from '../../declared/plugin-calls.ts';
 import { Helm, helmProgram } from '../../helm/helm.ts';
 import { betweenCharts } from '../../helm-diff/offline.ts';
 import type { FoundChanges } from '../../helm-diff/pairs.ts';
-import { type ComparedUpgrade, compareUpgrade } from '../../helm-diff/upgrade.ts';
+import { type ComparedUpgrade, compareUpgrade, type UpgradeComparison } from '../../helm-diff/upgrade.ts';
 import { stoppingWarnings } from '../../helm-diff/warnings.ts';
+import { refusalOfForce } from '../../preview/method.ts';
 import type { UpgradeContext } from '../../preview/model.ts';
 import { describeUpgrade } from '../../preview/preview.ts';
 import { helmFor, methodOptionsOf } from '../flags/chart.ts';
@@ -45,13 +47,9 @@ export async function compareWithChart(
       throw new UserError('--three-way-merge, --take-ownership and --fail-on need the cluster; write --dry-run=server');
     return compareOffline(invocation, name, [undefined, reference], flags);
   }
-  const found = await comparedIn(
-    await contextOf(invocation, {}),
-    invocation,
-    [name, reference],
-    flags,
-    failOn?.includes('unused-value'),
-  );
+  const found = await comparedIn(await contextOf(invocation, {}), invocation, [name, reference], flags, {
+    readsValues: failOn?.includes('unused-value'),
+  });
   if (!failOn || found.pairs.length === 0) return found;
   return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
 }
@@ -61,7 +59,7 @@ export async function planOfUpgrade(
   invocation: Invocation,
   [name, reference]: [string, string],
   flags: UpgradeFlags,
-  { settings, releases }: { settings: PolicyFlags; releases: ForcedRelease[] },
+  { settings, releases }: { settings: PolicyFlags; releases: HelmfileRelease[] },
 ): Promise<PlannedRelease> {
   const context = await contextOf(invocation, settings);
   const { namespace, context: kubeContext } = context.snapshot.cluster.connection;
@@ -73,16 +71,29 @@ export async function planOfUpgrade(
       forceConflicts: flags.forceConflicts || declared?.forceConflicts,
       forceReplace: declared?.forceReplace,
     };
-    const found = await comparedIn(context, invocation, [name, reference], { ...flags, ...forcing }, true);
+    const plainText = declared?.plainText;
+    const isSecret = (value: string) => value.split('\n').some((line) => !plainText?.includes(line.trim()));
+    const found = await comparedIn(
+      context,
+      invocation,
+      [name, reference],
+      { ...flags, ...forcing },
+      { readsValues: true, isSecret: plainText === undefined ? undefined : isSecret },
+    );
     if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
-    const preview = await describeUpgrade(context, await found.upgrade(), found.risks());
+    const refusals = declared?.isClientSide ? [] : await refusalOfForce(context.helm, await found.upgrade());
+    const preview = await describeUpgrade(context, await found.upgrade(), [...refusals, ...(await found.risks())]);
     const { upgrade, chart, values = [], result } = preview;
     const causes = [
       chart !== upgrade?.chart && `the chart goes from ${chart} to ${upgrade?.chart}`,
       values.length > 0 && 'the values change',
     ];
     const reason = causes.filter(Boolean).join('; ') || 'its objects change';
-    const details = { ...preview, result: result === 'same' ? 'different' : result } as const;
+    const details = {
+      ...preview,
+      values: withPathsMasked(values, found.secretPaths, invocation.masker),
+      result: result === 'same' ? 'different' : result,
+    } as const;
     return upgrade?.operation === 'install'
       ? plannedRelease(target, 'install', 'it is not installed', details)
       : plannedRelease(target, 'upgrade', reason, details);
@@ -102,12 +113,12 @@ async function comparedIn(
   invocation: Invocation,
   [name, reference]: [string, string],
   flags: UpgradeFlags,
-  readsValues?: boolean,
+  more: Pick<UpgradeComparison, 'readsValues' | 'isSecret'>,
 ): Promise<ComparedUpgrade> {
   return compareUpgrade(context, {
     ...flags,
     name,
-    readsValues,
+    ...more,
     chart: await chartToRender(invocation, reference, flags),
     apply: methodOptionsOf(flags),
     allowsUnreleased: flags.allowUnreleased || flags.install,

@@ -273,6 +273,20 @@ export const DELIVERY_WRITES: Record<string, ControllerWrite[]> = {
       witness: canaryOfWorkload,
     },
   ],
+  Flux: [
+    {
+      managers: [
+        'helm-controller',
+        'kustomize-controller',
+        'source-controller',
+        'notification-controller',
+        'image-*-controller',
+      ],
+      kinds: ['*'],
+      paths: ['metadata.finalizers[=finalizers.fluxcd.io]'],
+      source: github('fluxcd/helm-controller', 'api/v2/helmrelease_types.go'),
+    },
+  ],
   'Argo CD': [
     {
       managers: ['argocd-server'],

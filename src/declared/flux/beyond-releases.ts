@@ -1,20 +1,25 @@
-// What a merge does past the HelmReleases that Kustomizations declare: data that they destroy themselves, and makers
+// What a merge does past the HelmReleases that Kustomizations declare: harm that they do themselves, and makers
 // of further releases, whose work cannot be foretold.
 import type { Observed } from '../../cluster/live-objects.ts';
+import { shapeOf } from '../../compare/builtin-shapes.ts';
 import type { ObjectResult, UpgradeResult } from '../../compare/result.ts';
+import { unique } from '../../core/collections.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
-import { stringifyJson } from '../../core/json.ts';
-import { isClaim } from '../../manifest/kinds.ts';
+import { jsonEqual, stringifyJson } from '../../core/json.ts';
+import { someOf } from '../../core/text.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
-import { identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
+import { identityOf, type KubeObject, nameOf } from '../../manifest/object.ts';
+import type { Method } from '../../preview/model.ts';
+import { predictWrite } from '../../preview/prediction/predict.ts';
+import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
-import { summaryFrom } from '../../risk/rulings.ts';
-import { assessIn } from '../../survey/survey.ts';
 import type { PlannedRelease } from '../model.ts';
+import { ciphertextsIn } from './encrypted.ts';
 import { changesByApply, inventoryOf, steersFlux } from './live.ts';
+import { type Fallout, harmThrough, lossesInRace } from './losses.ts';
 import { type BuildOutcome, deletesItsObjects, gives, type Merge } from './merge.ts';
-import { FLUX_KINDS, fluxName, hasSwitch, isAmong, keyOfObject, specOf } from './objects.ts';
+import { FLUX_KINDS, fluxName, hasSwitch, isAmong, isNotApplied, keyOfObject, specOf } from './objects.ts';
 
 export interface BeyondReleases {
   attention: UpgradeResult['attention'];
@@ -22,15 +27,9 @@ export interface BeyondReleases {
   errors: string[];
 }
 
-interface Deletion {
-  live: KubeObject;
-  why: string;
-  remedy: string;
-}
-
 const RESOURCE_SET = { apiVersion: 'fluxcd.controlplane.io/v1', kind: 'ResourceSet' };
 const FLUX_INSTANCE = { ...RESOURCE_SET, kind: 'FluxInstance' };
-const CHANGEABLE_IN_CLAIM = ['resources', 'volumeAttributesClassName'];
+const FLUX_APPLY: Method = { kind: 'apply', manager: APPLIER, forceConflicts: true, takesOver: true };
 const MAKE_RELEASES = /\b(HelmRelease|Kustomization)\b/;
 
 const makesReleases = (object: KubeObject) =>
@@ -45,18 +44,35 @@ export async function beyondReleases(snapshot: Snapshot, merge: Merge, told: Set
     return isUserError(found) ? [] : found;
   };
   const built = [...merge.outcomes.values()].filter(({ state }) => state === 'built');
-  const [pruned, recreated, makers] = await Promise.all([
+  const [pruned, applied, makers] = await Promise.all([
     prunedObjects(snapshot, merge, errors),
-    checked(recreatedClaims(merge, built)),
+    checked(appliedObjects(snapshot, built, errors)),
     checked(changedMakers(merge, built)),
   ]);
   for (const maker of [...makers, ...pruned.map(({ live }) => live).filter(makesReleases)])
     errors.push(`the merge reaches ${nameOf(maker)}, and what that does to the releases which it makes cannot be told`);
-  const deletions = [...pruned, ...recreated].filter(({ live }) => !told.has(identityOf(live)));
-  return { attention: await lossesThrough(snapshot, deletions), errors };
+  const deletions = pruned
+    .filter(({ live }) => !told.has(identityOf(live)))
+    .map(
+      ({ live, why }): Fallout => ({
+        effects: [{ action: 'delete', object: live, before: live }],
+        why,
+        remedy: 'to keep it, first annotate it with kustomize.toolkit.fluxcd.io/prune: disabled',
+      }),
+    );
+  const attention = await harmThrough(snapshot, [...applied, ...deletions]);
+  for (const [key, builds] of merge.earlyBuilds) {
+    const final = merge.outcomes.get(key)?.objects;
+    for (const { kustomization, objects, race } of builds) {
+      const passing = new Map([...objects].filter(([identity, object]) => !jsonEqual(object, final?.get(identity))));
+      const fallout = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], errors));
+      attention.push(...lossesInRace(await harmThrough(snapshot, fallout), `apply ${race}`, attention));
+    }
+  }
+  return { attention, errors: unique(errors) };
 }
 
-async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[]): Promise<Deletion[]> {
+async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[]) {
   const candidates = merge.live.ofKind('Kustomization').flatMap((applier) => {
     const [outcome, listed] = [merge.outcomes.get(keyOfObject(applier)), [...(inventoryOf(applier)?.values() ?? [])]];
     const whyDeleted = deletesItsObjects(applier) && merge.whyAtRisk(applier);
@@ -65,7 +81,11 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
         errors.push(`${keyOfObject(applier)}: ${whyDeleted}, so Flux empties it in the cluster of its kubeConfig`);
       return [];
     }
-    return whyDeleted ? listed : outcome?.state === 'built' ? listed.filter((ref) => !gives(outcome, ref)) : [];
+    const builds = [
+      ...(outcome?.state === 'built' ? [outcome] : []),
+      ...(merge.earlyBuilds.get(keyOfObject(applier)) ?? []),
+    ];
+    return whyDeleted ? listed : listed.filter((ref) => builds.some((build) => !gives(build, ref)));
   });
   // What else steers Flux holds no data, and its loss shows in the releases.
   const wanted = candidates
@@ -74,30 +94,56 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
   return (await snapshot.observeWritten(wanted, '')).flatMap(({ object, live, error }: Observed) => {
     if (error) errors.push(`the merge may prune ${nameOf(object)}, which cannot be read: ${error}`);
     const why = live && merge.whyAtRisk(live);
-    return why
-      ? { live, why, remedy: 'to keep it, first annotate it with kustomize.toolkit.fluxcd.io/prune: disabled' }
-      : [];
+    return why ? { live, why } : [];
   });
 }
 
-/** Under `force`, Flux deletes and creates what the server refuses to change. */
-async function recreatedClaims(merge: Merge, built: BuildOutcome[]): Promise<Deletion[]> {
-  const forced = built.flatMap(({ kustomization, objects }) =>
-    [...(objects?.values() ?? [])].filter(
-      (object) =>
-        isClaim(object) &&
-        !hasSwitch(object, 'ssa', 'ifnotpresent') &&
-        (specOf(kustomization).force || hasSwitch(object, 'force', 'enabled')),
-    ),
+/** What applying these does to those that exist. Under `force`, Flux deletes and creates what the server refuses. */
+async function appliedObjects(
+  snapshot: Snapshot,
+  builds: Pick<BuildOutcome, 'kustomization' | 'objects'>[],
+  errors: string[],
+): Promise<Fallout[]> {
+  const written = builds.flatMap(({ kustomization, objects }) =>
+    [...(objects?.values() ?? [])]
+      .filter((object) => !steersFlux(object) && !isNotApplied(object))
+      .map((object) => ({ object, kustomization })),
   );
-  const found = forced.map(async (written) => {
-    const live = await merge.live.counterpartOf(written);
-    const fixed =
-      live && changesByApply(written, live).find(({ path }) => !CHANGEABLE_IN_CLAIM.includes(String(path[1])));
-    const why = `spec.${fixed?.path[1]} cannot change, so Flux, under force, makes it anew`;
-    return fixed ? [{ live, why, remedy: 'to keep it, leave that field as it is' }] : [];
+  const observed = await snapshot.observeWritten(
+    written.map(({ object }) => object),
+    '',
+  );
+  return observed.flatMap(({ object, resource, live, error }, index): Fallout[] => {
+    const { kustomization } = written[index] as (typeof written)[number];
+    if (error) errors.push(`the merge may change ${nameOf(object)}, which cannot be read: ${error}`);
+    if (!live || isNotApplied(live) || ciphertextsIn(object).length > 0) return [];
+    const { stored, changes, failures, shape } = predictWrite({ next: object, live }, FLUX_APPLY, shapeOf(object));
+    if (changes.length === 0) return [];
+    const refused = failures.flatMap(({ facts }) => facts.paths ?? []).map((path) => snapshot.masker.path(path));
+    const isForced = specOf(kustomization).force || [object, live].some((side) => hasSwitch(side, 'force', 'enabled'));
+    const about = { object, resource };
+    const effects: Effect[] = [{ ...about, action: 'update', before: live, after: stored, changes, shape }];
+    if (refused.length === 0) return [{ effects, why: `${keyOfObject(kustomization)} changes it` }];
+    if (!isForced)
+      return [
+        {
+          effects: [{ ...about, action: 'update', before: live, after: live }],
+          failures,
+          why: `${keyOfObject(kustomization)} fails on it, which holds back its other changes`,
+          remedy: 'leave the field as it is in the cluster',
+        },
+      ];
+    return [
+      {
+        effects: [
+          { ...about, action: 'delete', before: live },
+          { ...about, action: 'create', after: object },
+        ],
+        why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is told to force it`,
+        remedy: 'leave the field as it is, or turn off force',
+      },
+    ];
   });
-  return (await Promise.all(found)).flat();
 }
 
 /** The objects of flux-operator. A FluxInstance's `sync` makes the root Kustomization. */
@@ -114,22 +160,6 @@ async function changedMakers(merge: Merge, built: BuildOutcome[]): Promise<KubeO
       return matters ? [maker] : [];
     });
   return (await Promise.all(found)).flat();
-}
-
-async function lossesThrough(snapshot: Snapshot, deletions: Deletion[]): Promise<UpgradeResult['attention']> {
-  if (deletions.length === 0) return [];
-  const byIdentity = new Map(deletions.map((deletion) => [identityOf(deletion.live), deletion]));
-  const effects = [...byIdentity.values()].map(
-    ({ live }): Effect => ({ action: 'delete', object: live, before: live }),
-  );
-  const { namespace } = snapshot.cluster.connection;
-  const risks = await assessIn(snapshot, { release: { name: '', namespace }, revisions: [] }, effects);
-  return summaryFrom(risks, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker })
-    .filter(({ id }) => id === 'data-loss')
-    .map((risk) => {
-      const cause = risk.object && byIdentity.get(identityOfRef(risk.object));
-      return cause ? { ...risk, message: `${cause.why}; ${risk.message}`, remedy: cause.remedy } : risk;
-    });
 }
 
 /** A chart may itself make a HelmRelease, a source, or the values of another release. */

@@ -6,12 +6,13 @@ import { someOf } from '../../core/text.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import { parseManifest } from '../../manifest/parse.ts';
 import { parseDocuments } from '../../manifest/yaml/documents.ts';
+import { entriesOf } from '../../release/flux.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
 import { filesOfKustomization, type KustomizationFiles } from './kustomization-files.ts';
 import { kustomize } from './kustomize.ts';
 import { steersFlux } from './live.ts';
-import { entriesOf, fluxName, hasSwitch, holdsSecrets, type ObjectLookup, referenceIn, specOf } from './objects.ts';
+import { fluxName, hasSwitch, holdsSecrets, type ObjectLookup, referenceIn, specOf } from './objects.ts';
 import { type OnExpansion, substitute, type Variables } from './substitute.ts';
 
 const BUILD_FIELDS = 'path targetNamespace namePrefix nameSuffix patches images components ignoreMissingComponents';

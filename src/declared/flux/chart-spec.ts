@@ -4,15 +4,8 @@ import { isUserError, UserError } from '../../core/errors.ts';
 import { dig, type JsonObject, objectAt, stringAt } from '../../core/json.ts';
 import type { Repository } from '../../helm/repositories.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import {
-  entriesOf,
-  type FluxReference,
-  fluxName,
-  isSameSpec,
-  type ObjectLookup,
-  referenceIn,
-  specOf,
-} from './objects.ts';
+import { entriesOf } from '../../release/flux.ts';
+import { type FluxReference, fluxName, isSameSpec, type ObjectLookup, referenceIn, specOf } from './objects.ts';
 
 export interface ChartSpec {
   reference: FluxReference;

@@ -12,7 +12,7 @@ import {
   stringAt,
 } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
-import type { KubeObject } from '../../manifest/object.ts';
+import { annotationOf, type KubeObject } from '../../manifest/object.ts';
 import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
 import type { Action } from '../model.ts';
 import { isSameSpec, specOf } from './objects.ts';
@@ -73,9 +73,20 @@ export function decide(facts: ReleaseFacts): Decision {
   // Any change to the spec, the chart or the values clears the count of failures.
   const attempted = stringAt(today.helmRelease, 'status', 'lastAttemptedRevision') ?? facts.chart.version;
   const hasSameInputs = attempted === facts.chart.version && jsonEqual(today.values, facts.values);
-  if (hasSameInputs && isSameSpec(specOf(today.helmRelease), specOf(helmRelease)))
+  const isRetried =
+    isRequested('Force', helmRelease, today.helmRelease) || isRequested('Reset', helmRelease, today.helmRelease);
+  if (hasSameInputs && !isRetried && isSameSpec(specOf(today.helmRelease), specOf(helmRelease)))
     return { action: 'none', causes, blockedBy: 'it has failed, and Flux has given up' };
   return { action, causes: [{ text: 'the change makes Flux try again', isPending: false }, ...revived] };
+}
+
+/** Such a request counts once, and only together with a new one to reconcile. */
+function isRequested(request: 'Force' | 'Reset', helmRelease: KubeObject, live: KubeObject): boolean {
+  const [token, reconcile] = [request.toLowerCase(), 'requested'].map((name) =>
+    annotationOf(helmRelease, `reconcile.fluxcd.io/${name}At`),
+  );
+  const handled = [request, 'Reconcile'].map((name) => stringAt(live, 'status', `lastHandled${name}At`));
+  return Boolean(token) && token === reconcile && !handled.includes(token);
 }
 
 function installCause({ today, values, helmRelease }: ReleaseFacts): Trigger {
@@ -129,6 +140,11 @@ function upgradeCauses({ helmRelease, chart, values, today }: ReleaseFacts, depl
     const isSame = (digest ?? '') === (earlierDigest ?? '');
     add(isBehind ? (digest ?? '') !== (status[observed] ?? '') : !isSame, text, isSame);
   }
+  add(
+    isRequested('Force', helmRelease, today.helmRelease),
+    'reconcile.fluxcd.io/forceAt asks for it',
+    isRequested('Force', today.helmRelease, today.helmRelease),
+  );
   const seen = dig(listAt(status, 'history')[0], 'version') ?? deployed.revision;
   if (deployed.status !== 'deployed') add(true, `revision ${deployed.revision} is ${deployed.status}`, true);
   else add(!deployed.isOwn || seen !== deployed.revision, `revision ${deployed.revision} is not Flux's`, true);
@@ -173,4 +189,13 @@ const POST_RENDERING = [
 function digestOf(value: Json): string {
   const text = JSON.stringify(value).replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
   return `sha256:${createHash('sha256').update(`${text}\n`).digest('hex')}`;
+}
+
+/** Why Flux will undo drift that it leaves today. */
+export function whyDriftIsUndone(live: KubeObject, helmRelease: KubeObject): string | undefined {
+  const [before, after] = [live, helmRelease].map((side) => objectAt(side, 'spec', 'driftDetection'));
+  if (after?.mode !== 'enabled' || specOf(helmRelease).suspend) return undefined;
+  if (before?.mode !== 'enabled') return 'the merge turns on driftDetection';
+  if (specOf(live).suspend) return 'the merge resumes it under driftDetection';
+  return isSameSpec(before.ignore, after.ignore) ? undefined : 'driftDetection.ignore changes';
 }

@@ -2,7 +2,7 @@
 import { unique } from '../../core/collections.ts';
 import { isObject, type Json, mapStrings, own, stringAt, stringifyJson } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { entriesOf } from './objects.ts';
+import { entriesOf } from '../../release/flux.ts';
 
 export const CIPHERTEXT_START = 'ENC[AES256_GCM,';
 const CIPHERTEXT = /ENC\[AES256_GCM,data:[^\]]*\]/g;

@@ -2,7 +2,7 @@
 import { unless } from '../../cluster/api-error.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { type JsonObject, jsonEqual, listAt, objectAt, stringAt } from '../../core/json.ts';
+import { type Json, type JsonObject, listAt, objectAt, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { isDeployedByFlux } from '../../release/deployers.ts';
@@ -12,21 +12,22 @@ import { isInstalled, newestRecord, type Release, storageNamespaceOf } from '../
 import type { Masker } from '../../secrets/masker.ts';
 import { type Action, UNCHANGED } from '../model.ts';
 import { variablesOf } from './build.ts';
-import { type ChartSpec, chartSpecOf, isSameChartSpec } from './chart-spec.ts';
 import { type Charts, type ResolvedChart, recordedChart } from './charts.ts';
-import { type DeployedRelease, decide, type Trigger } from './decide.ts';
+import { type Decision, type DeployedRelease, type Trigger, whyDriftIsUndone } from './decide.ts';
 import { dependencyCycles } from './dependencies.ts';
 import type { Declaration, Merge, MergeOutcome } from './merge.ts';
 import { applierOf, fluxName, isSameSpec, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
-import { learnSecretValues } from './secret-values.ts';
-import { type MergedValues, valuesOfHelmRelease } from './values.ts';
-
-/** All that Flux gives to Helm. */
-export interface ReleaseInputs {
-  helmRelease: KubeObject;
-  chart: Pick<ResolvedChart, 'folder'>;
-  values: MergedValues;
-}
+import {
+  decideFor,
+  isSameReading,
+  leadsToSameChart,
+  learnSecretsOf,
+  type Reading,
+  type ReleaseInputs,
+  readingOf,
+  type Standing,
+} from './reading.ts';
+import { type Race, racesBefore } from './release-races.ts';
 
 export interface Intent {
   /** The HelmRelease's. */
@@ -49,14 +50,12 @@ export interface Intent {
   inputs?: ReleaseInputs;
   /** What Flux would deploy without the merge, where only a part of the upgrade is pending. */
   withoutMerge?(): Promise<ReleaseInputs>;
+  /** What Flux may deploy on its way, while only some of the inputs have arrived. */
+  races?: Race[];
+  /** Flux will undo drift that it leaves today, but for these rules. */
+  correction?: { why: string; ignore: Json[] };
   secretPaths?: FieldPath[];
   notes?: string[];
-}
-
-interface Reading {
-  helmRelease: KubeObject;
-  values: MergedValues;
-  chart: ChartSpec;
 }
 
 export const recordKey = ({ storageNamespace, name }: Omit<ReleaseTarget, 'namespace'>) =>
@@ -149,9 +148,9 @@ export class Intents {
     fate: MergeOutcome,
   ): Promise<Verdict> {
     const { live } = known;
-    const today = live && (await orUserError(read(live, this.merge.live.lookup)));
+    const today = live && (await orUserError(readingOf(live, this.merge.live.lookup)));
     const sound = isUserError(today) ? undefined : today;
-    const wanted = await orUserError(read(helmRelease, this.merge.lookup));
+    const wanted = await orUserError(readingOf(helmRelease, this.merge.lookup));
     const undeclared = declaration || fate.state === 'dropped' ? undefined : this.whyUndeclared(helmRelease);
     if (isUserError(wanted)) {
       if (undeclared && !sound) return { action: 'none', reason: wanted.message, undeclared };
@@ -165,7 +164,7 @@ export class Intents {
     if (verdict.action !== 'none' && !verdict.pending) return verdict;
     if (fate.state === 'dropped') return { ...verdict, reason: `${fate.why}, so the release stays`, ineffective: true };
     const heldBack = await this.whyHeldBack(wanted, declaration);
-    if (heldBack && verdict.action === 'none') return inVain('its declaration changes', heldBack);
+    if (heldBack && verdict.action === 'none') return { ...verdict, ...inVain('its declaration changes', heldBack) };
     return { ...verdict, undeclared: verdict.ineffective ? undefined : undeclared };
   }
 
@@ -191,39 +190,51 @@ export class Intents {
     known: Known,
     declaration?: Declaration,
   ): Promise<Verdict> {
-    const { helmRelease, values } = wanted;
+    const { helmRelease } = wanted;
     const { live, release } = known;
     const record = release && readHelm3Json(newestRecord(release).object);
     const variables = [
       ...(this.merge.outcomes.get(declaration?.by ?? '')?.secrets ?? []),
       ...(await this.secretVariablesIn(live)),
     ];
-    const sides = [values, ...(today ? [today.values] : [])];
-    const secretPaths = learnSecretValues(this.masker, sides, variables, objectAt(record, 'config'));
+    const secretPaths = learnSecretsOf(this.masker, wanted, { today, record }, variables);
     const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
-    const deployed = release && record && deployedOf(release, record, live);
-    const versionsKnown = [deployed?.chart.version, stringAt(live, 'status', 'lastAttemptedRevision'), chart.built];
-    const hasSameChart =
-      today !== undefined &&
-      isSameChartSpec(today.chart, wanted.chart) &&
-      (!chart.isLocal ||
-        (versionsKnown.includes(chart.version) && chart.name === (deployed?.chart.name ?? chart.name)));
-    const { action, causes, blockedBy } = decide({
-      helmRelease,
-      chart,
-      values: values.values,
-      today: live && { helmRelease: live, values: today?.values.values, hasSameChart },
-      deployed,
-    });
+    const standing = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
+    const decision = decideFor(wanted, chart, standing);
+    const verdict = this.verdictOn(decision, wanted, chart, standing);
+    if (!live || !standing.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
+    const { merge, charts, masker } = this;
+    const races = await racesBefore(
+      { merge, charts, masker },
+      { wanted, chart, action: verdict.action },
+      standing,
+      variables,
+    );
+    const why = whyDriftIsUndone(live, helmRelease);
+    const correction =
+      why && !decision.blockedBy ? { why, ignore: listAt(helmRelease, 'spec', 'driftDetection', 'ignore') } : undefined;
+    const afterwards =
+      why && verdict.action === 'upgrade' ? [`${why}, so Flux then undoes the drift that the upgrade keeps`] : [];
+    return { ...verdict, secretPaths, races, correction, notes: [...(verdict.notes ?? []), ...afterwards] };
+  }
+
+  private verdictOn(
+    { action, causes, blockedBy }: Decision,
+    wanted: Reading,
+    chart: ResolvedChart,
+    standing: Standing,
+  ): Verdict {
+    const { helmRelease, values } = wanted;
+    const { live, today, record } = standing;
+    const hasSameChart = leadsToSameChart(wanted, chart, standing);
     const pending = causes.length > 0 && causes.every(({ isPending }) => isPending);
     const unbumped = `the chart is edited, but its version stays ${chart.version}`;
     if (blockedBy && pending) return { action, reason: `${blockedBy}; waiting: ${textOf(causes)}` };
     if (blockedBy) return inVain(textOf(causes), blockedBy);
     const inputs = { helmRelease, chart, values };
     if (action === 'none' && chart.isEditedInVain)
-      return { ...inVain('the chart is edited', `its version stays ${chart.version}`), inputs, secretPaths };
-    if (action === 'none')
-      return { action, reason: quietReason(live, helmRelease), inputs, secretPaths, notes: chart.notes };
+      return { ...inVain('the chart is edited', `its version stays ${chart.version}`), inputs };
+    if (action === 'none') return { action, reason: quietReason(live, helmRelease), inputs, notes: chart.notes };
     const isMixed = !pending && causes.some(({ isPending }) => isPending);
     const chartWithoutMerge = async () =>
       hasSameChart || !today || !record
@@ -239,7 +250,6 @@ export class Intents {
       pending: pending || undefined,
       inputs,
       withoutMerge: isMixed && today ? async () => ({ ...today, chart: await chartWithoutMerge() }) : undefined,
-      secretPaths,
       notes: [...chart.notes, ...(chart.isEditedInVain ? [`${unbumped}, so that edit will not take effect`] : [])],
     };
   }
@@ -252,7 +262,7 @@ export class Intents {
       why ??= held?.heldBack;
       return held?.heldBack ? held.object : this.merge.lookup(reference);
     };
-    const written = await orUserError(read(declaration?.object ?? wanted.helmRelease, asWritten));
+    const written = await orUserError(readingOf(declaration?.object ?? wanted.helmRelease, asWritten));
     return isUserError(written) || !isSameReading(written, wanted) ? why : undefined;
   }
 
@@ -270,22 +280,6 @@ type Verdict = Pick<Intent, 'action' | 'reason'> & Partial<Intent>;
 /** A HelmRelease goes with its own namespace, and its release with the target's. */
 const namespacesOf = (helmRelease: KubeObject) =>
   unique([helmRelease.metadata.namespace ?? '', targetOf(helmRelease).namespace]);
-
-async function read(helmRelease: KubeObject, lookup: ObjectLookup): Promise<Reading> {
-  const [values, chart] = await Promise.all([
-    valuesOfHelmRelease(helmRelease, lookup),
-    chartSpecOf(helmRelease, lookup),
-  ]);
-  return { helmRelease, values, chart };
-}
-
-function isSameReading(one: Reading, other: Reading): boolean {
-  return (
-    isSameSpec(specOf(one.helmRelease), specOf(other.helmRelease)) &&
-    jsonEqual(one.values.values, other.values.values) &&
-    isSameChartSpec(one.chart, other.chart)
-  );
-}
 
 function deployedOf(release: Release, record: JsonObject, live?: KubeObject): DeployedRelease {
   const { revision, status } = newestRecord(release);

@@ -131,9 +131,9 @@ class Gatherer {
     const each = (rewrite: (item: Json) => Json) => (Array.isArray(value) ? value.map(rewrite) : value);
     const isInline = (item: Json) => typeof item !== 'string' || (/\n|: /.test(item) && !REMOTE.test(item));
     if (OF_OBJECTS.includes(field)) return each((item) => this.fileOrFolder(folder, String(item), trail, true));
-    if (OF_PLUGINS.includes(field)) {
-      return each((item) =>
-        isInline(item) ? this.plugins(folder, String(item), field) : this.fileOrFolder(folder, String(item), trail),
+    if (OF_PLUGINS.includes(field) && Array.isArray(value)) {
+      return value.flatMap((item) =>
+        isInline(item) ? this.plugins(folder, String(item), field) : this.pluginFiles(folder, String(item), trail),
       );
     }
     if (['crds', 'configurations', 'patchesStrategicMerge'].includes(field))
@@ -165,6 +165,32 @@ class Gatherer {
       throw new UserError(`${name}: ${stringAt(value, 'kind')} is a kustomize plugin, and Flux runs none`);
     });
     return `---\n${documents.join('\n---\n')}\n`;
+  }
+
+  /**
+   * A folder of configurations that only lists files is read as those files. What any other makes of them, and so which
+   * addresses they name, shows only while kustomize runs.
+   */
+  private pluginFiles(folder: string, named: string, trail: string[]): string[] {
+    const path = REMOTE.test(named) ? undefined : pathFrom(folder, named);
+    if (path === undefined || !this.artifact.isFolder(path) || trail.includes(path))
+      return [this.fileOrFolder(folder, named, trail)];
+    const {
+      apiVersion: _version,
+      kind: _kind,
+      metadata: _metadata,
+      resources,
+      bases,
+      ...changes
+    } = this.kustomizationIn(path);
+    if (Object.keys(changes).length > 0) {
+      this.found.remote.push(`whatever the plugin configurations of ${path} name`);
+      return [this.fileOrFolder(folder, named, trail)];
+    }
+    return [...listAt(resources), ...listAt(bases)]
+      .map(String)
+      .map((inner) => (REMOTE.test(inner) ? inner : `./${posix.relative(folder, pathFrom(path, inner))}`))
+      .flatMap((inner) => this.pluginFiles(folder, inner, [...trail, path]));
   }
 
   private fileOrFolder(folder: string, named: string, trail: string[], holdsObjects = false): string {

@@ -6,6 +6,7 @@ import { canonicalJson, own, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
+import { APPLIER } from '../../release/flux.ts';
 import { secretsOrderedBy } from '../../risk/needs/missing.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
@@ -16,13 +17,13 @@ import type { KustomizationFiles } from './kustomization-files.ts';
 import { commitIn, inventoryOf, isReconciled, type LiveFlux, steersFlux } from './live.ts';
 import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
 import {
-  APPLIER,
-  entriesOf,
+  contentOf,
   FLUX_KINDS,
   type FluxReference,
   fluxName,
   hasSwitch,
   isAmong,
+  isNotApplied,
   isSameSpec,
   keyOfObject,
   type ObjectLookup,
@@ -94,9 +95,7 @@ class Walk {
   async isSettled(): Promise<boolean> {
     const contentIn = async ({ lookup }: Merge, reference: FluxReference) => {
       const found = await orUserError(lookup(reference));
-      return isUserError(found)
-        ? 'unknown'
-        : found && { values: Object.fromEntries(entriesOf(found)), ...specOf(found) };
+      return isUserError(found) ? 'unknown' : found && contentOf(found);
     };
     const alike = [...this.asked.values()].map(async (reference) =>
       isSameSpec(await contentIn(this.earlier, reference), await contentIn(this.merge, reference)),
@@ -129,11 +128,7 @@ class Walk {
     const key = keyOfObject(declaration.object);
     const other = this.merge.applied(key);
     if (other && declaration.heldBack) return;
-    const contentOf = ({ object }: Declaration) => ({
-      values: Object.fromEntries(entriesOf(object)),
-      ...specOf(object),
-    });
-    const clashes = other && !isSameSpec(contentOf(other), contentOf(declaration));
+    const clashes = other && !isSameSpec(contentOf(other.object), contentOf(declaration.object));
     const both = [other?.by, declaration.by].sort().join(' and ');
     const unknown = clashes ? `${both} both have ${key}, and will overwrite each other` : declaration.unknown;
     this.merge.declarations.set(key, { ...declaration, unknown });
@@ -241,7 +236,7 @@ class Walk {
     const isUntouched = (object: KubeObject) =>
       object.metadata.managedFields?.every(
         ({ manager, fieldsV1 }) => manager === APPLIER || !own(fieldsV1, 'f:spec'),
-      ) && !isLeftAlone(object);
+      ) && !isNotApplied(object);
     const applied = live.appliedBy(key);
     const listed = [...(inventoryOf(applier) ?? [])].flatMap(([identity, ref]) =>
       isAmong(FLUX_KINDS, ref) ? identity : [],
@@ -263,7 +258,7 @@ class Walk {
   /** What Flux's apply makes of an object that exists. */
   private whenApplied(written: KubeObject): Partial<Declaration> {
     const live = this.context.live.objects.get(keyOfObject(written));
-    if (isLeftAlone(written, Boolean(live)) || isLeftAlone(live))
+    if (isNotApplied(written, Boolean(live)) || isNotApplied(live))
       return { heldBack: 'it is marked so that kustomize-controller leaves it alone' };
     // `flux suspend` outlasts an apply that does not name the field. What kubectl wrote does not.
     const staysSuspended =
@@ -328,12 +323,4 @@ async function baseRevisions(remotes: Promise<{ name: string }[]>, applier?: Kub
   if (!branch) return applied;
   const remote = (await remotes).map(({ name }) => `refs/remotes/${name}/${branch}`);
   return [...applied, ...remote, ...(applied.length > 0 ? [] : [`refs/heads/${branch}`])];
-}
-
-function isLeftAlone(object: KubeObject | undefined, exists = true): boolean {
-  return (
-    hasSwitch(object, 'reconcile', 'disabled') ||
-    hasSwitch(object, 'ssa', 'ignore') ||
-    (exists && hasSwitch(object, 'ssa', 'ifnotpresent'))
-  );
 }

@@ -15,9 +15,9 @@ import {
   nameOf,
   type ObjectRef,
 } from '../../manifest/object.ts';
+import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import {
-  APPLIER,
   applierLabels,
   applierOf,
   FLUX_KINDS,

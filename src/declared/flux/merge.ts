@@ -28,6 +28,15 @@ export type BuildOutcome = {
   objects?: Map<string, KubeObject>;
 } & ({ state: 'built' | 'unchanged' | 'elsewhere' } | { state: 'suspended' | 'failed'; why: string });
 
+/** What a Kustomization may apply before all its inputs have arrived. */
+export interface EarlyBuild {
+  kustomization: KubeObject;
+  objects: Map<string, KubeObject>;
+  secrets: string[];
+  /** The Kustomization, and what it still lacks. */
+  race: string;
+}
+
 /** What becomes of a live object that nothing applies. `dropped`: the merge takes it out of Git, and yet it stays. */
 export type MergeOutcome = { state: 'stays' | 'undecided' } | { state: 'deleted' | 'dropped' | 'unknown'; why: string };
 
@@ -35,6 +44,8 @@ export class Merge {
   readonly live: LiveFlux;
   readonly outcomes = new Map<string, BuildOutcome>();
   readonly declarations = new Map<string, Declaration>();
+  /** By the Kustomization's key. */
+  readonly earlyBuilds = new Map<string, EarlyBuild[]>();
   /** The identities of all that was built, of any kind, and of the Secrets that operators make from that. */
   readonly coming = new Set<string>();
 
@@ -102,9 +113,12 @@ export class Merge {
       return `${fate.why}, and may prune ${keyOfObject(live)} before ${taker} takes it over; turn off prune there first`;
     }
     const applier = this.live.objects.get(applierOf(live) ?? '');
-    if (!applier || trail.includes(live) || !deletesItsObjects(applier) || !isListedBy(applier, live) || isSpared(live))
-      return undefined;
-    return this.whyAtRisk(applier, [...trail, live]);
+    if (!applier || trail.includes(live) || !isListedBy(applier, live) || isSpared(live)) return undefined;
+    const early = this.earlyBuilds
+      .get(keyOfObject(applier))
+      ?.find((build) => specOf(build.kustomization).prune && !gives(build, refOf(live)));
+    if (early) return `in a race, Flux may first apply ${early.race}, which prunes ${keyOfObject(live)}`;
+    return deletesItsObjects(applier) ? this.whyAtRisk(applier, [...trail, live]) : undefined;
   }
 
   private takerOf(live: KubeObject): string | undefined {
@@ -157,7 +171,7 @@ const isSpared = (live: KubeObject) => OPT_OUTS.some(([name, value]) => hasSwitc
 const isListedBy = (applier: KubeObject, live: KubeObject) => inventoryOf(applier)?.has(identityOf(live)) !== false;
 
 /** kustomize gives a namespace to cluster-scoped objects of kinds that it does not know. */
-export function gives(outcome: BuildOutcome | undefined, ref: ObjectRef): boolean {
+export function gives(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): boolean {
   const { objects = new Map<string, KubeObject>() } = outcome ?? {};
   if (objects.has(identityOfRef(ref))) return true;
   return (

@@ -1,14 +1,14 @@
 // The objects that Flux is steered by, and how they are read.
 import { canonicalJson, isObject, type Json, type JsonObject, objectAt, stringAt } from '../../core/json.ts';
 import { annotationOf, groupOf, type KindRef, type KubeObject, labelOf } from '../../manifest/object.ts';
-import { HELM_RELEASE } from '../../release/flux.ts';
+import { entriesOf, HELM_RELEASE, KUSTOMIZATION, kustomizationOf } from '../../release/flux.ts';
 
 const source = (kind: string): KindRef => ({ apiVersion: 'source.toolkit.fluxcd.io/v1', kind });
 
 export const GIT_REPOSITORY = source('GitRepository');
 export const FLUX_KINDS: KindRef[] = [
   HELM_RELEASE,
-  { apiVersion: 'kustomize.toolkit.fluxcd.io/v1', kind: 'Kustomization' },
+  KUSTOMIZATION,
   { apiVersion: 'source.extensions.fluxcd.io/v1beta1', kind: 'ArtifactGenerator' },
   GIT_REPOSITORY,
   ...['OCIRepository', 'HelmRepository', 'HelmChart', 'Bucket'].map(source),
@@ -56,8 +56,14 @@ export function hasSwitch(object: KubeObject | undefined, name: string, value: s
   );
 }
 
-/** The field manager of what a Kustomization applies. */
-export const APPLIER = 'kustomize-controller';
+/** Whether kustomize-controller is told not to apply it. */
+export function isNotApplied(object: KubeObject | undefined, exists = true): boolean {
+  return (
+    hasSwitch(object, 'reconcile', 'disabled') ||
+    hasSwitch(object, 'ssa', 'ignore') ||
+    (exists && hasSwitch(object, 'ssa', 'ifnotpresent'))
+  );
+}
 
 export const applierLabels = ({ metadata: { name, namespace = '' } }: KubeObject) => ({
   'kustomize.toolkit.fluxcd.io/name': name,
@@ -66,24 +72,15 @@ export const applierLabels = ({ metadata: { name, namespace = '' } }: KubeObject
 
 /** The Kustomization that applied a live object. */
 export function applierOf(live: KubeObject): string | undefined {
-  const [name, namespace = ''] = ['name', 'namespace'].map((key) =>
-    labelOf(live, `kustomize.toolkit.fluxcd.io/${key}`),
-  );
-  return name && fluxName({ kind: 'Kustomization', namespace, name });
+  const applier = kustomizationOf(live);
+  return applier && fluxName({ kind: 'Kustomization', ...applier });
 }
 
 /** A ConfigMap is as good as a Secret where SOPS encrypts it. */
 export const holdsSecrets = (object: KubeObject | undefined) => object?.kind === 'Secret' || object?.sops !== undefined;
 
-/** The entries of a ConfigMap or a Secret, as text. */
-export function entriesOf({ kind, data, stringData }: KubeObject): Map<string, string> {
-  const decoded = (text: Json | undefined) =>
-    kind === 'Secret' ? Buffer.from(String(text ?? ''), 'base64').toString() : String(text ?? '');
-  return new Map([
-    ...Object.entries(objectAt(data)).map(([key, text]) => [key, decoded(text)] as const),
-    ...Object.entries(objectAt(stringData)).map(([key, text]) => [key, String(text ?? '')] as const),
-  ]);
-}
+/** All of it that has a bearing on Flux, for `isSameSpec`. */
+export const contentOf = (object: KubeObject) => ({ values: Object.fromEntries(entriesOf(object)), ...specOf(object) });
 
 // What the server fills in from Flux's CRDs.
 const DEFAULTS: Record<string, Json[]> = {

@@ -2,6 +2,7 @@
 import { availableParallelism } from 'node:os';
 import pLimit from 'p-limit';
 import { isForbidden, unless } from '../../cluster/api-error.ts';
+import { SUMMARY_IDS, worstOutcome } from '../../compare/result.ts';
 import { groupBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { Repositories } from '../../helm/repositories.ts';
@@ -18,9 +19,12 @@ import { beyondReleases, unfollowedChanges } from './beyond-releases.ts';
 import { Builder } from './build.ts';
 import { Charts } from './charts.ts';
 import { behaviourOfFlux } from './controllers.ts';
+import { previewCorrection } from './correction.ts';
+import { addEarlyBuilds } from './early-builds.ts';
 import { type Intent, Intents, recordKey } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
+import { lossesInRace } from './losses.ts';
 import { GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
@@ -53,6 +57,7 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   const builder = new Builder(masker, { ...options, ...behaviour });
   log.progress('building the Kustomizations');
   const merge = await mergeOf({ live, sources, builder, masker });
+  await addEarlyBuilds({ live, sources, builder, masker }, merge);
   const outcomes = [...merge.outcomes];
   if (outcomes.every(([, { state }]) => state === 'elsewhere'))
     throw new UserError(`no Kustomization in the cluster reads from ${checkout.root}; check --source and the context`);
@@ -73,7 +78,7 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     Promise.all(
       intents
         .filter(({ undeclared }) => !undeclared)
-        .map((intent) => oneForEachCore(() => resultOf({ ...context, behaviour, merge }, intent))),
+        .map((intent) => oneForEachCore(() => resultWithRaces({ ...context, behaviour, merge }, intent))),
     ),
     beyondReleases(snapshot, merge, told),
   ]);
@@ -128,9 +133,47 @@ function withSharedReleases(intents: Intent[]): Intent[] {
   return intents.flatMap((intent) => replaced.get(intent) ?? intent);
 }
 
+/** Of a state in between only the losses count, since all else is put right by the final one. */
+async function resultWithRaces(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
+  let planned = await resultOf(context, intent);
+  for (const { race, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {
+    // What cannot be rendered is not deployed.
+    const preview = await unless(
+      isUserError,
+      previewIntent(context, { ...intent, ...passing, withoutMerge: undefined }),
+    );
+    if (!preview?.upgrade) continue;
+    const known = planned.upgrade?.attention ?? [];
+    const losses = lossesInRace(preview.upgrade.attention, `${passing.action} with ${race}`, known);
+    if (losses.length === 0) continue;
+    if (planned.action === 'none')
+      planned = {
+        ...planned,
+        ...preview,
+        action: passing.action,
+        reason: `Flux may ${passing.action} it in a race, with ${race}`,
+        result: worstOutcome([preview.result, 'different']),
+      };
+    const attention = [...losses, ...known].sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id));
+    planned = { ...planned, pending: undefined, upgrade: { ...(planned.upgrade ?? preview.upgrade), attention } };
+  }
+  return planned;
+}
+
 async function resultOf(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
   const { target, action, reason, file, pending, ineffective, release, notes = [] } = intent;
   const details = { file, pending, ineffective, notes, revision: release ? currentRecord(release).revision : 0 };
+  const { correction } = intent;
+  if (action === 'none' && correction && release) {
+    const undone = await orUserError(previewCorrection(context, release, correction.ignore));
+    if (isUserError(undone))
+      return plannedRelease(target, 'unchecked', `${undone.message}; ${correction.why}`, details);
+    if (undone)
+      return plannedRelease(target, action, `${correction.why}, so Flux undoes its drift at once`, {
+        ...details,
+        ...undone,
+      });
+  }
   if (action === 'none' || action === 'unchecked') return plannedRelease(target, action, reason, details);
   context.snapshot.log.progress(`previewing ${releaseLabel(target)}`);
   const preview = await orUserError(previewIntent(context, intent));

@@ -7,24 +7,30 @@ import {
   type UpgradeResult,
   worstOutcome,
 } from '../../compare/result.ts';
+import { withPathsMasked } from '../../compare/secret-paths.ts';
 import { indexBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { dig, objectAt, stringifyJson } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { flag, withValues } from '../../helm/chart.ts';
 import { mayRenderRandomly } from '../../helm/random-values.ts';
-import { identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
-import type { UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
+import { belongsTo } from '../../manifest/marks.ts';
+import { annotationOf, identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
+import { RESOURCE_POLICY_ANNOTATION } from '../../manifest/resource-policy.ts';
+import type { Upgrade, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { findUnfit } from '../../preview/prediction/validation.ts';
-import { previewOf } from '../../preview/preview.ts';
+import { describeUpgrade, previewOf } from '../../preview/preview.ts';
+import { summarizeUpgrade } from '../../preview/risks.ts';
 import { previewUninstall, type UninstallOptions, type UninstallPreview } from '../../preview/uninstall.ts';
+import { gatherUpgrade } from '../../preview/upgrade.ts';
 import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
-import type { Intent, ReleaseInputs } from './intents.ts';
+import type { Intent } from './intents.ts';
+import { type Fallout, harmThrough } from './losses.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, keyOfObject } from './objects.ts';
-import { withPathsMasked } from './secret-values.ts';
+import type { ReleaseInputs } from './reading.ts';
 import { asFluxDoesIt } from './upgrade.ts';
 
 export interface FluxContext extends UpgradeContext {
@@ -135,7 +141,33 @@ async function deploying(
     release,
     rendersAlike,
   });
-  return previewOf(context, request, release);
+  if (release || !uninstallsOnFailure(helmRelease, 'install')) return previewOf(context, request, release);
+  const install = await gatherUpgrade(context, request, undefined, true);
+  const risks = await Promise.all([lossOfTakenOver(context, install), summarizeUpgrade(context, install)]);
+  return describeUpgrade(context, install, risks.flat());
+}
+
+function uninstallsOnFailure(helmRelease: KubeObject, action: 'install' | 'upgrade'): boolean {
+  const { strategy, retries, remediateLastFailure } = objectAt(helmRelease, 'spec', action, 'remediation');
+  const onlyRetries = dig(helmRelease, 'spec', action, 'strategy', 'name') === 'RetryOnFailure';
+  return !onlyRetries && (action === 'install' || strategy === 'uninstall') && Boolean(retries || remediateLastFailure);
+}
+
+/** A first install can fail by a mere timeout, and the uninstall that follows takes along what was there before. */
+async function lossOfTakenOver({ snapshot }: FluxContext, { targets, request }: Upgrade): Promise<Risks> {
+  const fallout = targets.flatMap(({ object, resource, live }): Fallout[] => {
+    const isTaken = live && (request.apply.takeOwnership || belongsTo(live, request));
+    if (!isTaken || annotationOf(object, RESOURCE_POLICY_ANNOTATION) !== undefined) return [];
+    return [
+      {
+        effects: [{ action: 'delete', object, resource, before: live }],
+        why: 'the install takes it over, and if that fails, install.remediation uninstalls the release',
+        remedy:
+          'leave out install.remediation until it is installed, or have the chart give it helm.sh/resource-policy: keep',
+      },
+    ];
+  });
+  return (await harmThrough(snapshot, fallout)).filter(({ id }) => id === 'data-loss');
 }
 
 /** kustomize-controller applies nothing of a Kustomization in which the server refuses one object. */
@@ -177,15 +209,7 @@ async function lossOnFailure(
   helmRelease: KubeObject,
   risks: Risks,
 ): Promise<Risks> {
-  const { strategy, retries, remediateLastFailure } = objectAt(helmRelease, 'spec', 'upgrade', 'remediation');
-  const onlyRetries = dig(helmRelease, 'spec', 'upgrade', 'strategy', 'name') === 'RetryOnFailure';
-  if (
-    onlyRetries ||
-    strategy !== 'uninstall' ||
-    !(retries || remediateLastFailure) ||
-    !risks.some(({ id }) => id === 'failure')
-  )
-    return [];
+  if (!uninstallsOnFailure(helmRelease, 'upgrade') || !risks.some(({ id }) => id === 'failure')) return [];
   const { attention } = (await uninstalling(context, release, helmRelease)).result.upgrade;
   const remedy = 'that follows the failure, since upgrade.remediation.strategy is uninstall';
   return attention.filter(({ id }) => id === 'data-loss').map((risk) => ({ ...risk, remedy }));

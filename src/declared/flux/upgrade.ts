@@ -1,8 +1,10 @@
 // An install or an upgrade as helm-controller carries it out.
 import type { ReleaseResult } from '../../compare/result.ts';
+import { withPathsMasked } from '../../compare/secret-paths.ts';
 import { once } from '../../core/collections.ts';
 import { isUserError, orUserError, startEarly } from '../../core/errors.ts';
 import { objectAt } from '../../core/json.ts';
+import { learnFluxSecrets } from '../../drift/flux-secrets.ts';
 import { flag } from '../../helm/chart.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import type { Method, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
@@ -79,6 +81,7 @@ export async function previewAsFlux(
   const found = await orUserError(findHelmRelease(snapshot, origin));
   const helmRelease = found && !isUserError(found) ? found : { ...HELM_RELEASE, metadata: { ...origin } };
   const asked = { ...request, namespace: release.namespace };
+  const secretPaths = await learnFluxSecrets(snapshot, [await decodeRecord(currentRecord(release))]);
   const preview = await previewOf(
     context,
     await asFluxDoesIt(context, asked, { helmRelease, behaviour: await behaviour, release }),
@@ -89,5 +92,9 @@ export async function previewAsFlux(
     found === helmRelease
       ? `Flux deploys this release, so this is its upgrade, with the post-renderers and settings of ${name}`
       : `Flux deploys this release, so this is its upgrade, but without the post-renderers and settings of ${name}: ${isUserError(found) ? found.message : 'this cluster has none of that name'}`;
-  return { ...preview, notes: [note, ...(preview.notes ?? [])] };
+  return {
+    ...preview,
+    values: withPathsMasked(preview.values ?? [], secretPaths, snapshot.masker),
+    notes: [note, ...(preview.notes ?? [])],
+  };
 }

@@ -4,8 +4,9 @@ import { isObject, type JsonObject, jsonEqual, listAt, objectAt, own, stringAt }
 import { assignInto } from '../../helm/set-syntax.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { parseDocuments, withSourceName } from '../../manifest/yaml/documents.ts';
+import { entriesOf } from '../../release/flux.ts';
 import { mergedValues } from '../../values/assignments.ts';
-import { entriesOf, fluxName, holdsSecrets, type ObjectLookup, referenceIn } from './objects.ts';
+import { fluxName, holdsSecrets, type ObjectLookup, referenceIn } from './objects.ts';
 
 export interface MergedValues {
   values: JsonObject;

@@ -24,6 +24,10 @@ const IMMUTABLE = new Map([
     'PersistentVolumeClaim',
     pathPattern('spec.accessModes|storageClassName|volumeMode|selector|dataSource|dataSourceRef|volumeName'),
   ],
+  [
+    'PersistentVolume',
+    pathPattern('spec.nfs|hostPath|local|volumeMode', 'spec.csi.driver|volumeHandle|volumeAttributes'),
+  ],
   ['Service', pathPattern('spec.clusterIP|loadBalancerClass')],
   ['CSIDriver.storage.k8s.io', pathPattern('spec.attachRequired|volumeLifecycleModes')],
   ['RuntimeClass.node.k8s.io', pathPattern('handler')],

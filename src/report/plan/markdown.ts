@@ -24,7 +24,9 @@ export function planAsMarkdown(plan: PlanResult, options: ReportOptions): string
       what: 'risk',
     }),
   );
-  const undeclared = `<details><summary>${undeclaredTitle(plan)}</summary>\n\n${markdownTable(undeclaredRows(plan))}\n</details>\n\n`;
+  const undeclared = options.summary
+    ? `${undeclaredTitle(plan)}\n\n`
+    : `<details><summary>${undeclaredTitle(plan)}</summary>\n\n${markdownTable(undeclaredRows(plan))}\n</details>\n\n`;
   const blocks: Block[] = [
     { text: `## ${markdownText(`${planSummary(plan)} — ${contextsLine(plan)}`)}\n\n`, rank: RANK.summary },
     ...errorBlocks(plan),

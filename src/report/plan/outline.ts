@@ -36,20 +36,25 @@ const COUNTED: Record<Action, string> = {
   none: 'unchanged',
 };
 
+const isCorrected = ({ upgrade }: PlannedRelease) => upgrade?.operation === 'correction';
+
 export function planSummary({ releases, attention, errors = [] }: PlanResult): string {
   const count = (isCounted: (release: PlannedRelease) => unknown, words: string) => {
     const { length } = releases.filter(isCounted);
     return length > 0 ? [`${length} ${words}`] : [];
   };
   const counts = [
-    ...ACTIONS.flatMap((wanted) => count(({ action, pending }) => action === wanted && !pending, COUNTED[wanted])),
+    ...count(isCorrected, 'with drift to undo'),
+    ...ACTIONS.flatMap((wanted) =>
+      count((release) => release.action === wanted && !release.pending && !isCorrected(release), COUNTED[wanted]),
+    ),
     ...count(({ pending }) => pending, 'already pending'),
   ];
   const inVain = releases.filter(({ ineffective }) => ineffective).length;
   return [
     `${plural(releases.length, 'release')}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}`,
     ...(inVain > 0 ? [`${plural(inVain, 'change')} will not take effect`] : []),
-    ...(attention.length > 0 ? [`${plural(attention.length, 'other object')} to delete, with data`] : []),
+    ...(attention.length > 0 ? [`${plural(attention.length, 'risk')} outside the releases`] : []),
     ...(errors.length > 0 ? ['not everything could be checked'] : []),
   ].join('; ');
 }

@@ -15,6 +15,10 @@ export function planAsText(plan: PlanResult, options: ReportOptions): string {
     ...(remedy ? [line(`${' '.repeat(width)}  ${remedy}`, 'hint')] : []),
   ]);
   const titled = (title: string, lines: Line[]) => (lines.length > 0 ? [line(title, 'heading'), ...nested(lines)] : []);
+  const undeclared = () =>
+    options.summary
+      ? [line(undeclaredTitle(plan), 'quiet')]
+      : titled(`${undeclaredTitle(plan)}:`, tableLines(undeclaredRows(plan)));
   const paragraphs = [
     [line(contextsLine(plan) ?? '', 'quiet'), ...tableLines(actionRows(plan, options))],
     (plan.errors ?? []).map((error) => line(`not checked: ${error}`, 'warning')),
@@ -22,7 +26,7 @@ export function planAsText(plan: PlanResult, options: ReportOptions): string {
     ...(options.summary ? [] : chaptersOf(plan, options)).map(({ heading, details, parts }) =>
       titled(`${heading}  ${details}`.trim(), linesOfParts(parts)),
     ),
-    titled(`${undeclaredTitle(plan)}:`, plan.undeclared.length > 0 ? tableLines(undeclaredRows(plan)) : []),
+    plan.undeclared.length > 0 ? undeclared() : [],
     ruleNotes(plan).map((note) => line(note, 'hint')),
     [line(planSummary(plan), plan.result === 'same' ? 'added' : 'heading')],
   ];

@@ -1,0 +1,54 @@
+// Helm values that are secret by where they came from, whatever their keys are called.
+import { isObject, type Json, type JsonObject } from '../core/json.ts';
+import { type FieldPath, formatPath, valueAt } from '../manifest/field-path.ts';
+import { MASK, MASK_CHANGED, type Masker } from '../secrets/masker.ts';
+import type { Difference } from './result.ts';
+
+const SHORTEST_PART = 3;
+
+export interface ValueLeaf {
+  path: FieldPath;
+  text: string;
+}
+
+export function leavesOfValues(value: Json | undefined, path: FieldPath = []): ValueLeaf[] {
+  if (Array.isArray(value)) return value.flatMap((item, index) => leavesOfValues(item, [...path, { index, item }]));
+  if (isObject(value)) return Object.entries(value).flatMap(([key, item]) => leavesOfValues(item, [...path, key]));
+  return value === null || value === undefined ? [] : [{ path, text: String(value) }];
+}
+
+/** What Secrets gave: whole parts of the values, or `variables` that were filled in. */
+export function leavesFromSecrets(
+  { values, fromSecrets }: { values: JsonObject; fromSecrets: JsonObject[] },
+  variables: string[],
+): ValueLeaf[] {
+  const holdsVariable = ({ text }: ValueLeaf) =>
+    variables.some((value) => text === value || (value.length >= SHORTEST_PART && text.includes(value)));
+  return [
+    ...fromSecrets.flatMap((part) => leavesOfValues(part)),
+    ...(variables.length > 0 ? leavesOfValues(values).filter(holdsVariable) : []),
+  ];
+}
+
+/**
+ * Teaches the masker these values, and gives their paths. What a record holds at those paths came from an earlier
+ * version of the secret, which may be gone.
+ */
+export function learnSecretValues(masker: Masker, leaves: ValueLeaf[], recorded: JsonObject[]): FieldPath[] {
+  for (const leaf of leaves) {
+    const earlier = recorded.flatMap((values) => leavesOfValues(valueAt(values, leaf.path)));
+    for (const { text } of [leaf, ...earlier]) masker.learnWhole(text);
+  }
+  return leaves.map(({ path }) => path);
+}
+
+/** A value such as `5` cannot be known again in an object, but among the values its path tells. */
+export function withPathsMasked(values: Difference[], paths: FieldPath[], masker: Masker): Difference[] {
+  const secret = new Set(paths.flatMap((path) => path.map((_, end) => formatPath(path.slice(0, end + 1)))));
+  return values.map((difference) => {
+    if (masker.showSecrets || !secret.has(difference.path)) return difference;
+    const { from, to } = difference;
+    const hidden = from === undefined ? MASK : MASK_CHANGED;
+    return { ...difference, from: from === undefined ? from : MASK, to: to === undefined ? to : hidden };
+  });
+}

@@ -1,0 +1,52 @@
+// The harm that Flux does by its own writes, outside a run of Helm that has a preview.
+import type { SummaryId, UpgradeResult } from '../../compare/result.ts';
+import { indexBy } from '../../core/collections.ts';
+import { identityOf, identityOfRef } from '../../manifest/object.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
+import type { Effect } from '../../risk/effect.ts';
+import type { Obstacle, Risk } from '../../risk/risk.ts';
+import { summaryFrom } from '../../risk/rulings.ts';
+import { assessIn } from '../../survey/survey.ts';
+
+type Risks = UpgradeResult['attention'];
+
+/** What happens to one object, and why. */
+export interface Fallout {
+  effects: Effect[];
+  /** Why the server refuses them, where it does. */
+  failures?: Obstacle[];
+  why: string;
+  /** In place of the risk's own. */
+  remedy?: string;
+}
+
+/** A restart or a deletion is what a merge of plain objects is meant to bring, and so no news. */
+const HARMS: SummaryId[] = ['data-loss', 'recreated', 'scale-down'];
+
+export async function harmThrough(snapshot: Snapshot, fallout: Fallout[]): Promise<Risks> {
+  if (fallout.length === 0) return [];
+  const byIdentity = indexBy(fallout, ({ effects }) => identityOf((effects[0] as Effect).object));
+  const effects = [...byIdentity.values()].flatMap((each) => each.effects);
+  const release = { name: '', namespace: snapshot.cluster.connection.namespace };
+  const risks = await assessIn(snapshot, { release, revisions: [], ownsAll: true }, effects);
+  const summaryOf = (found: Risk[]) =>
+    summaryFrom(found, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker });
+  const failures = fallout.flatMap((each) => each.failures ?? []);
+  return [...summaryOf(failures), ...summaryOf(risks).filter(({ id }) => HARMS.includes(id))].map((risk) => {
+    const cause = risk.object && byIdentity.get(identityOfRef(risk.object));
+    return cause ? { ...risk, message: `${cause.why}; ${risk.message}`, remedy: cause.remedy ?? risk.remedy } : risk;
+  });
+}
+
+/** The losses of a state in between, for the objects that `known` has none for. `race` describes that state. */
+export function lossesInRace(risks: Risks, race: string, known: Risks): Risks {
+  const lostIn = ({ id, object }: Risks[number]) => (id === 'data-loss' && object ? identityOfRef(object) : undefined);
+  const told = new Set(known.map(lostIn));
+  return risks
+    .filter((risk) => risk.id === 'data-loss' && !(risk.object && told.has(lostIn(risk))))
+    .map((risk) => ({
+      ...risk,
+      message: `in a race, Flux may first ${race}: ${risk.message}`,
+      remedy: 'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization until all has arrived',
+    }));
+}
