@@ -100,7 +100,7 @@ export class Executor {
   private async runHelm(step: HelmStep, cancel = this.execution.snapshot.cluster.signal): Promise<void> {
     const helm = this.helm as Helm;
     // A killed run's Helm goes on writing, so whoever finds our Lease must know of it.
-    const options = { ...step.options, cancel, onStart: (childPid: number) => this.lock?.record({ childPid }) };
+    const options = { ...step.options, cancel, onStart: (pid: number) => this.lock?.addChild(pid) };
     if (step.action === 'helm-upgrade') this.deployed = await helm.upgrade(this.release, step.chart, options);
     else if (step.action === 'helm-rollback') await helm.rollback(this.release, step.revision, options);
     else await helm.uninstall(this.release, options);

@@ -7,9 +7,7 @@ import { annotationOf, type KubeObject } from '../manifest/object.ts';
 export interface Holder {
   /** Unique to one run. */
   id: string;
-  /** What it said that it was doing, such as the revision that it writes. */
-  note?: string;
-  /** Where `processes` mean something. */
+  /** The machine and PID namespace in which the ids of `processes` are valid. */
   processSpace?: string;
   /** The run itself, then its children. */
   processes: LocalProcess[];
@@ -54,7 +52,6 @@ export function holderOf(lease: KubeObject): Holder {
   }
   return {
     id: stringAt(lease, 'spec', 'holderIdentity') ?? '',
-    note: stringAt(details, 'note'),
     processSpace: stringAt(details, 'processSpace'),
     processes: listAt(details, 'processes').map((entry) => ({
       pid: Number(dig(entry, 'pid')),

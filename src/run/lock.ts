@@ -44,8 +44,6 @@ export async function acquireReleaseLock(
 export class ReleaseLock {
   /** `no-namespace`: it does not exist, or is terminating. Whoever then creates it acquires again. */
   state: 'free' | 'held' | 'lost' | 'forbidden' | 'no-namespace' = 'free';
-  /** The dead run that held it before. Its note stays on the Lease until `record` replaces it. */
-  takenOverFrom: Holder | undefined;
   /** Also happens on Ctrl-C. Never rejects. */
   readonly release: () => Promise<void>;
   private readonly cluster: Cluster;
@@ -75,15 +73,9 @@ export class ReleaseLock {
     });
   }
 
-  /** Unique to this run. */
-  get holderId(): string {
-    return this.holder.id;
-  }
-
-  /** Leaves word for whoever takes over if this run is killed: a child that may outlive it, or a short note. */
-  async record({ childPid, note }: { childPid?: number; note?: string }): Promise<void> {
-    if (childPid !== undefined) this.holder.processes.push(localProcess(childPid));
-    if (note !== undefined) this.holder.note = note;
+  /** Names a child process on the Lease. If this run is killed, the lock holds for as long as that child runs. */
+  async addChild(pid: number): Promise<void> {
+    this.holder.processes.push(localProcess(pid));
     await this.renew();
   }
 
@@ -125,8 +117,6 @@ export class ReleaseLock {
         if (waited >= timeoutMs) throw this.stillHeld(other, timeoutMs);
         continue;
       }
-      if (!current || other) this.takenOverFrom = other?.id ? other : undefined;
-      this.holder.note = this.takenOverFrom?.note;
       try {
         return await this.inTurn(() => this.write(current));
       } catch (error) {

@@ -20,8 +20,7 @@ describe('the lock on a release', { concurrency: 6 }, () => {
     const work = async () => {
       const lock = await acquire(scene);
       assert.equal(++holders, 1);
-      await lock.record({ note: 'working' });
-      assert.equal(lock.takenOverFrom, undefined);
+      await lock.addChild(process.pid);
       holders--;
       await lock.release();
     };
@@ -32,10 +31,10 @@ describe('the lock on a release', { concurrency: 6 }, () => {
   test('it is renewed, and a delete does not get past it', async () => {
     const scene = await newScene();
     await scene.install(map('plain'));
-    const lock = await acquire(scene);
+    await acquire(scene);
     assert.match(
       (await deleting(scene, ['app', '--timeout', '1s'], 2)).stderr,
-      new RegExp(`still locked by ${lock.holderId}`),
+      new RegExp(`still locked by ${(await scene.get(lease)).spec.holderIdentity}`),
     );
     await assertThere(scene, [map('plain')]);
     await eventually(async () => {
@@ -44,19 +43,19 @@ describe('the lock on a release', { concurrency: 6 }, () => {
     }, 'a renewal');
   });
 
-  test("a dead run's lock is taken over with its note, but not while its child runs", async () => {
+  test("a dead run's lock is taken over, but not while its child runs", async () => {
     const scene = await newScene();
     const idle = () => startProgram(process.execPath, ['-e', 'setInterval(() => {}, 1000)']);
     const [run, helm] = await Promise.all([idle(), idle()]);
     const processes = [run, helm].map(({ child }) => localProcess(child.pid));
+    // Version 0.1.0 also wrote a note.
     await scene.create(
       leaseFor(releaseIn(scene), { id: 'dead', note: 'revision 4', processSpace: processSpace(), processes }),
     );
     await run.stop();
     await assert.rejects(acquire(scene, 500), /still locked by dead/);
     await helm.stop();
-    const { takenOverFrom } = await acquire(scene, 0);
-    assert.deepEqual([takenOverFrom.id, takenOverFrom.note], ['dead', 'revision 4']);
+    assert.equal((await acquire(scene, 0)).state, 'held');
   });
 
   test("another machine's lock is taken over only once it has expired, and its holder finds out", async () => {
@@ -71,7 +70,7 @@ describe('the lock on a release', { concurrency: 6 }, () => {
     );
     await assert.rejects(acquire(scene, 500), /still locked by far/);
     await scene.edit(lease, ({ spec }) => Object.assign(spec, { renewTime: '2020-01-01T00:00:00.000000Z' }));
-    assert.equal((await acquire(scene)).takenOverFrom.id, 'far');
+    assert.equal((await acquire(scene)).state, 'held');
     await eventually(() => stalled.state === 'lost', 'the first holder to notice');
     assert.throws(() => stalled.assertNotLost(), /another run took over/);
     await stalled.release();
