@@ -11,11 +11,11 @@ export function loopbackCertificate({ caFile }) {
   return { cert: readFileSync(caFile), key: readFileSync(caFile.replace(/crt$/, 'key')) };
 }
 
-/** Listens on a free loopback port until the tests end. */
-export async function listen(server) {
+/** Listens until the tests end, by default on a free loopback port. */
+export async function listen(server, address = { host: '127.0.0.1', port: 0 }) {
   const sockets = new Set();
   server.on('connection', (socket) => sockets.add(socket.on('error', () => {})));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(address), 'listening');
   const stop = onCleanup(() => {
     server.close();
     for (const socket of sockets) socket.destroy();
@@ -42,6 +42,7 @@ export function kubeStatus(code, reason, headers = {}) {
 export async function startProxy(scene, handle = (call) => call.forward(), { http2 = true, prefix = '' } = {}) {
   const { plane } = scene;
   const agent = new Agent({ keepAlive: true, ca: readFileSync(plane.caFile) });
+  onCleanup(() => agent.destroy());
   const calls = [];
   async function serve(request, response) {
     const { method } = request;

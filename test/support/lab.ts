@@ -9,7 +9,7 @@ import { EXECUTABLE } from '../../build/paths.ts';
 import { sandboxEnvironment } from '../../build/sandbox.ts';
 import { Cluster } from '../../src/cluster/cluster.ts';
 import { resolveConnection } from '../../src/cluster/connection.ts';
-import { runCleanups } from '../../src/core/cleanup.ts';
+import { onCleanup, runCleanups } from '../../src/core/cleanup.ts';
 import { stringifyJson } from '../../src/core/json.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { runProgram, startProgram } from '../../src/core/program.ts';
@@ -34,7 +34,14 @@ export const secondPlane = JSON.parse(process.env.TEST_SECOND_CONTROL_PLANE ?? '
 export const POD_IMAGE = 'lab.test/busybox:1';
 
 const scratch = privateFolder().path;
-after(runCleanups);
+after(async () => {
+  await runCleanups();
+  // Whatever a test left open would otherwise hang the run, with no word of what it is.
+  setTimeout(() => {
+    console.error(`still open after the last test: ${process.getActiveResourcesInfo().join(', ')}`);
+    process.exit(1);
+  }, 60_000).unref();
+});
 
 /** For a test file that looks at, or breaks, a whole cluster. */
 export function ownControlPlane(options = {}) {
@@ -117,6 +124,7 @@ class Scene {
   constructor(plane, namespace, helmProgram) {
     Object.assign(this, { plane, namespace, helmProgram });
     this.cluster = new Cluster(resolveConnection({ kubeconfig: plane.kubeconfig }));
+    onCleanup(() => this.cluster.close());
     const home = folderWith();
     this.env = {
       ...sandboxEnvironment(home, this.kubeconfig()),

@@ -4,8 +4,6 @@ import { startProgram } from '../../src/core/program.ts';
 /** Runs test files under Node's runner, and resolves to its exit code. */
 export async function nodeTest(files, flags, env = {}) {
   const args = ['--test', '--test-reporter=spec', '--test-concurrency=3', '--test-timeout=600000'];
-  // Open connections would keep a file alive. A forced exit can cut off its last reports, so only these files get one.
-  if (env.TEST_CONTROL_PLANE) args.push('--test-force-exit');
   const options = { cwd: ROOT, stdio: 'inherit', env: { ...process.env, ...env } };
   return (await startProgram(process.execPath, [...args, ...flags, ...files], options)).exited;
 }

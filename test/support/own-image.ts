@@ -1,10 +1,9 @@
 // The executable as an image on the test cluster's node, and the way from a pod to the API server.
 import { createHash } from 'node:crypto';
-import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
-import { onCleanup } from '../../src/core/cleanup.ts';
+import { listen } from './api-proxy.ts';
 import { executable, folderWith } from './lab.ts';
 import { exitsWith } from './plugins.ts';
 
@@ -55,10 +54,9 @@ export async function routeToApiServer(scene) {
   const relay = createServer((pod) => {
     const server = connect(new URL(scene.plane.server).port, '127.0.0.1').on('error', () => pod.destroy());
     pod
-      .on('error', () => server.destroy())
+      .on('close', () => server.destroy())
       .pipe(server)
       .pipe(pod);
   });
-  await once(relay.listen(443, KUBERNETES_SERVICE_IP), 'listening');
-  onCleanup(() => void relay.close());
+  await listen(relay, { host: KUBERNETES_SERVICE_IP, port: 443 });
 }

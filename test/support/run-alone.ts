@@ -15,6 +15,6 @@ await runScript(async () => {
   if (CORPUS && !existsSync(CORPUS)) throw new UserError(`there is no corpus at ${CORPUS}`);
   const env = { ...process.env, CORPUS, TEST_TOOLS: JSON.stringify(ensureTools()), TEST_CONTROL_PLANE: 'null' };
   await buildExecutable();
-  const nodeArgs = ['--test-reporter=spec', '--test-force-exit', ...flags, file];
+  const nodeArgs = ['--test-reporter=spec', ...flags, file];
   return (await startProgram(process.execPath, nodeArgs, { env, stdio: 'inherit' })).exited;
 });

@@ -30,6 +30,7 @@ export async function addNode(scene) {
     for (const channel of [0, 1]) send(channel, [0x66, 0xac]);
     if (typeof route === 'string') return complain(route);
     const target = connect(route, '127.0.0.1');
+    socket.on('close', () => target.destroy());
     target.on('data', (bytes) => send(0, bytes)).on('end', () => socket.close());
     target.on('error', ({ code }) =>
       complain(code === 'ECONNREFUSED' ? 'connect: connection refused' : 'read: connection reset by peer'),
