@@ -1,4 +1,5 @@
-// Plain JavaScript, because it runs on the machine's own Node. It installs the pinned one that every other script uses.
+// Installs the dependencies, among them the pinned Node that all other scripts use. This file is plain JavaScript,
+// because it runs on the machine's own Node.
 import { spawnSync } from 'node:child_process';
 import { existsSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';

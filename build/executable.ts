@@ -10,7 +10,7 @@ const PARTS = join(import.meta.dirname, 'executable');
 
 /** Parts of libraries that we never use, and that every start would pay for. */
 const UNUSED_PARTS = [
-  // Only for stand-alone subcommands.
+  // Commander needs this only for stand-alone subcommands.
   { library: 'commander', part: /^node:child_process$/ },
   // The tables of encodings other than Unicode's, which are half of the bundle.
   { library: 'iconv-lite', part: /^\.\/[sd]bcs-/ },
@@ -44,7 +44,10 @@ const OPTIONS: BuildOptions = {
   logLevel: 'warning',
 };
 
-/** Every run needs these. Each other library is an asset of its own in the executable, read only by a run that uses it. */
+/**
+ * Every run needs these libraries. Each other one is a separate asset in the executable, read only by a run that uses
+ * it.
+ */
 const ALWAYS_LOADED = /^(commander|diff|p-limit|picocolors|iconv-lite|@kubernetes\/client-node\/dist\/patch\.js)$/;
 
 /** The whole program as one file, which runs on Node 20 and later. */
@@ -54,7 +57,7 @@ export async function bundle(): Promise<Metafile> {
   return (await build({ ...OPTIONS, entryPoints: ['src/main.ts'], outfile: BUNDLE, banner, metafile: true })).metafile;
 }
 
-/** The program without its occasional libraries, and each of those. Gives the files by their names as assets. */
+/** Bundles the program, and each rarely used library apart from it. Gives the files by their asset names. */
 async function bundleInParts(folder: string): Promise<Record<string, string> & { bundle: string }> {
   const libraries = new Set<string>();
   const apart: Plugin = {
@@ -104,7 +107,7 @@ async function packageBundle(): Promise<void> {
 
   const { default: sea } = createRequire(import.meta.url)('@yao-pkg/pkg/lib-es5/sea.js');
   const platform = ({ darwin: 'macos', win32: 'win' } as Record<string, string>)[process.platform] ?? process.platform;
-  // Built beside its place and renamed, so that a running copy is never written to.
+  // The executable is built under another name and then renamed, so that a running copy is never written to.
   const output = join(DIST, `building-${process.pid}.exe`);
   await sea(launcher, {
     nodePath: process.execPath,

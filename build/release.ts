@@ -3,13 +3,15 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
-import { UserError } from '../src/core/errors.ts';
+import { stringify } from 'yaml';
+import { HELM_DIFF_VERSION } from '../src/cli/helm-diff/plugin.ts';
+import { messageOf, UserError } from '../src/core/errors.ts';
+import { runProgram } from '../src/core/program.ts';
 import { VERSION } from '../src/core/version.ts';
 import { RELEASE } from './paths.ts';
 import { writeArchives } from './release/archive.ts';
 import { type Archive, KREW_MANIFEST, krewManifest } from './release/krew.ts';
 import { PLUGINS, type PluginName, platformOf } from './release/platform.ts';
-import { provenanceOf } from './release/provenance.ts';
 import { runScript } from './script.ts';
 
 // A reserved name, which never resolves.
@@ -71,4 +73,26 @@ function archivesIn(folder: string, plugin: PluginName): Archive[] {
           .digest('hex'),
       };
     });
+}
+
+interface Signer {
+  /** A name, address or fingerprint in GnuPG's keyring. */
+  key: string;
+  passphraseFile?: string;
+}
+
+/** A .prov file in Helm's format. "helm plugin package" signs only its own archives, which Helm 3 cannot install. */
+async function provenanceOf({ name, plugin, sha256 }: Archive, { key, passphraseFile }: Signer): Promise<string> {
+  const parts = [
+    { name: plugin, version: plugin === 'diff' ? HELM_DIFF_VERSION : VERSION },
+    { files: { [name]: `sha256:${sha256}` } },
+  ];
+  const input = parts.map((part) => stringify(part, { lineWidth: 0 })).join('\n...\n');
+  const unlock = passphraseFile ? ['--pinentry-mode', 'loopback', '--passphrase-file', passphraseFile] : [];
+  const args = ['--batch', '--clearsign', '--digest-algo', 'SHA512', '--local-user', key, ...unlock];
+  const { code, stdout, stderr } = await runProgram('gpg', args, { input }).catch((error) => {
+    throw new UserError(`signing needs GnuPG's gpg on the PATH: ${messageOf(error)}`);
+  });
+  if (code !== 0) throw new UserError(`gpg could not sign ${name} with the key "${key}":\n${stderr.trim()}`);
+  return stdout;
 }

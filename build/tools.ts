@@ -33,9 +33,16 @@ const helm = (version: string): Tool => ({
   environment: `helm-${version}`,
   packages: [`kubernetes-helm=${version}`],
 });
+const standalone = (program: string, version: string, versionArgs = ['--version']): Tool => ({
+  program,
+  versionArgs,
+  version,
+  environment: `${program}-${version}`,
+  packages: [`${program}=${version}`],
+});
 
 const TOOLS = {
-  etcd: { program: 'etcd', versionArgs: ['--version'], version: '3', environment: 'etcd-3', packages: ['etcd=3'] },
+  etcd: standalone('etcd', '3'),
   apiserver: kubernetes('kube-apiserver'),
   controllerManager: kubernetes('kube-controller-manager'),
   kubectl: kubernetes('kubectl', ['version', '--client']),
@@ -43,29 +50,9 @@ const TOOLS = {
   helm4: helm(HELM4),
 } satisfies Record<string, Tool>;
 
-const ACTIONLINT: Tool = {
-  program: 'actionlint',
-  versionArgs: ['--version'],
-  version: '1',
-  environment: 'actionlint-1',
-  packages: ['actionlint=1', 'shellcheck'],
-};
-
-const HELMFILE: Tool = {
-  program: 'helmfile',
-  versionArgs: ['--version'],
-  version: '1',
-  environment: 'helmfile-1',
-  packages: ['helmfile=1'],
-};
-
-const KUSTOMIZE: Tool = {
-  program: 'kustomize',
-  versionArgs: ['version'],
-  version: '5',
-  environment: 'kustomize-5',
-  packages: ['kustomize=5'],
-};
+const ACTIONLINT: Tool = { ...standalone('actionlint', '1'), packages: ['actionlint=1', 'shellcheck'] };
+const HELMFILE = standalone('helmfile', '1');
+const KUSTOMIZE = standalone('kustomize', '5', ['version']);
 
 export type Tools = Record<keyof typeof TOOLS, string>;
 

@@ -1,10 +1,12 @@
-// The executable's entry. Node's own code cache holds only the top level of a script; ours holds what a check runs.
+// The executable's entry point. It runs the bundle with our own V8 code cache, which shortens start-up: Node's cache
+// would hold only the top level of the script, while ours holds the functions that a check runs.
 import { isBuiltin } from 'node:module';
 import { getRawAsset } from 'node:sea';
 import { cached } from '../../src/core/collections.ts';
 import { compileBundle, runBundle } from './bundle-script.ts';
 
-// From here on Node parses its root certificates on another thread, and the first connection has to wait for that.
+// Loading node:tls makes Node parse its root certificates on another thread. The first connection has to wait for that,
+// so it is started before anything else.
 require('node:tls');
 
 const asset = (name: string) => Buffer.from(getRawAsset(name) as ArrayBuffer);

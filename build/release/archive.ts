@@ -28,7 +28,7 @@ export async function writeArchives(folder: string): Promise<void> {
   ]);
 }
 
-/** It is flat and has no "./" entry, since Helm 3 can install no other shape. */
+/** The archive is flat and has no "./" entry, since Helm 3 can install no other shape. */
 async function writeArchive(folder: string, plugin: PluginName, texts: Record<string, string>): Promise<void> {
   const staging = privateFolder();
   const executable = executableName(thisPlatform());
@@ -50,13 +50,13 @@ async function writeArchive(folder: string, plugin: PluginName, texts: Record<st
   await staging.remove();
 }
 
-/** The checkout's, for an executable that lies beside it and needs no build. */
+/** The checkout's plugin.yaml, adapted for an archive: the executable lies beside it and needs no build. */
 export function pluginManifest(): string {
   return stringify({ ...parse(flattened('plugin.yaml')), version: VERSION, hooks: undefined });
 }
 
 /** Helm runs a hook with `sh`, which Windows may lack. */
-export function diffArchiveManifest(platform: Platform): string {
+function diffArchiveManifest(platform: Platform): string {
   const program = inPluginFolder(executableName(platform));
   return diffPluginManifest(
     program,

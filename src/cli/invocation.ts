@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { Credentials, loginKey } from '../cluster/auth/credentials.ts';
-import { Cluster, type KnownRights } from '../cluster/cluster.ts';
+import { Cluster, type ReadPreference } from '../cluster/cluster.ts';
 import { type Connection, type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
 import { Requester } from '../cluster/http/requester.ts';
 import { cached } from '../core/collections.ts';
@@ -23,7 +23,7 @@ export class Invocation {
   readonly terminal = new Terminal(this.masker);
   exitCode = 0;
   private readonly logins = new Map<string, { key: string; credentials: Credentials }>();
-  private readonly rights = new Map<string, KnownRights>();
+  private readonly rights = new Map<string, ReadPreference>();
   private globals: Record<string, unknown> = {};
 
   constructor(host: Host, signal = new AbortController().signal) {

@@ -1,4 +1,5 @@
-// Whether an object is still there. "Gone" lets a record be removed, so it is never guessed.
+// Tells whether an object still exists. A release's records are removed once its objects are gone, so "gone" is never a
+// guess.
 import { builtinScope } from '../compare/builtin-shapes.ts';
 import { UserError } from '../core/errors.ts';
 import { conditionOf } from '../manifest/conditions.ts';
@@ -10,7 +11,7 @@ import type { Cluster } from './cluster.ts';
 import type { Located } from './live-objects.ts';
 import { CRDS } from './resource.ts';
 
-// For kinds that are newer than our tables. A CRD's group always has a dot.
+// Recognizes built-in kinds that are newer than our tables. A CRD's group always has a dot.
 const BUILT_IN_GROUP = /^([a-z]*|(admissionregistration|apiextensions|apiregistration|rbac\.authorization)\.k8s\.io)$/;
 
 export function isCustom(ref: KindRef): boolean {
@@ -29,7 +30,7 @@ export async function readLive(
   try {
     return await cluster.get(resource, object.metadata.namespace ?? '', object.metadata.name);
   } catch (error) {
-    // A bare 404 is what the server says once the CRD has gone, and also what a gateway may say.
+    // The server answers with a plain 404 once the CRD is gone. A gateway may do the same, so this needs confirming.
     if (!hasStatus(error, 404) || !isCustom(resource)) throw error;
     if (await isServedNow(cluster, resource)) throw error;
     await confirmUnserved(cluster, resource);
@@ -37,13 +38,16 @@ export async function readLive(
   }
 }
 
-/** Asks the kind's own API version, and not what discovery said earlier. */
+/** Whether the kind is served right now. This asks the server again, and does not use cached discovery. */
 export async function isServedNow(cluster: Cluster, { apiVersion, kind }: KindRef): Promise<boolean> {
   const resources = await unless((error) => hasStatus(error, 404), cluster.discovery.fetchResources(apiVersion));
   return resources?.some((resource) => resource.kind === kind) === true;
 }
 
-/** Discovery can lag, and a CRD that serves no version still stores its objects. Rejects in both cases. */
+/**
+ * Confirms that a kind which discovery does not list can have no objects. Rejects if discovery merely lags, or if the
+ * kind's CRD exists and serves no version, since it then still stores objects.
+ */
 export async function confirmUnserved(cluster: Cluster, ref: KindRef): Promise<void> {
   if (await isServedNow(cluster, ref)) {
     throw new UserError(`the server serves ${groupKind(ref)} but leaves it out of discovery; try again shortly`);

@@ -1,10 +1,10 @@
 import { UserError } from '../core/errors.ts';
 import { type Json, type JsonObject, listAt, objectAt, stringAt } from '../core/json.ts';
 
-/** The server answered, and said no. */
+/** The server answered with an error status. */
 export class ApiError extends UserError {
   readonly status: number;
-  /** Kubernetes' own word, such as `NotFound`; absent where something in between answered. */
+  /** The `reason` of the Status, such as `NotFound`. Absent where a proxy or gateway answered. */
   readonly reason: string | undefined;
   readonly details: JsonObject;
 
@@ -26,7 +26,7 @@ export class ApiError extends UserError {
 
 /** The server did not answer. */
 export class UnreachableError extends UserError {
-  /** False where something answered but TLS failed: that cluster is not gone. */
+  /** Whether the cluster may no longer exist. False after a TLS failure, since something did answer. */
   readonly mayBeGone: boolean;
 
   constructor(message: string, mayBeGone: boolean, cause: unknown) {
@@ -39,7 +39,7 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
-/** Only the API server's own word counts: the 404 page of a gateway does not mean that an object is gone. */
+/** Whether the API server itself said NotFound. The 404 page of a gateway does not mean that an object is gone. */
 export function isNotFound(error: unknown): boolean {
   return error instanceof ApiError && error.status === 404 && error.reason === 'NotFound';
 }
@@ -48,8 +48,8 @@ export function isForbidden(error: unknown): boolean {
   return hasStatus(error, 403);
 }
 
-/** A write that fails like this may have been carried out all the same; only a read can tell. */
-export function mayHaveLanded(error: unknown): boolean {
+/** Whether a write may have been carried out despite this error. Only a read can tell. */
+export function mayHaveBeenApplied(error: unknown): boolean {
   return error instanceof UnreachableError || hasStatus(error, 500, 502, 503, 504);
 }
 

@@ -7,7 +7,7 @@ import { hasStatus, isForbidden, isNotFound, unexpectedAnswer, unless } from './
 import type { Connection } from './connection.ts';
 import { Discovery } from './discovery.ts';
 import { Requester } from './http/requester.ts';
-import type { ApiRequest } from './http/tries.ts';
+import type { ApiRequest } from './http/retry.ts';
 import { type Resource, resourcePath } from './resource.ts';
 
 export interface ListOptions {
@@ -20,14 +20,17 @@ export interface ListOptions {
 
 export interface WriteOptions extends Pick<ApiRequest, 'onWarning'> {
   dryRun?: boolean;
-  /** Defaults to this program's name. */
+  /** Defaults to `tillerless`. */
   fieldManager?: string;
   /** Refuses unknown fields instead of dropping them. */
   strict?: boolean;
 }
 
-/** Which verb last served to read one object. It only decides which is tried first, and so spares refused requests. */
-export interface KnownRights {
+/**
+ * Whether `list` was the verb that last succeeded in reading one object. That verb is tried first, to save refused
+ * requests.
+ */
+export interface ReadPreference {
   readsByList?: boolean;
 }
 
@@ -41,25 +44,28 @@ export class Cluster {
   readonly discovery = new Discovery((request) => this.send(request));
   /** Ends every request, and every wait that is made on this cluster's behalf. */
   readonly signal: AbortSignal | undefined;
-  private readonly rights: KnownRights;
+  private readonly readPreference: ReadPreference;
 
   constructor(
     connection: Connection,
     signal?: AbortSignal,
     requester = new Requester(connection),
-    rights: KnownRights = {},
+    readPreference: ReadPreference = {},
   ) {
-    this.rights = rights;
+    this.readPreference = readPreference;
     this.connection = connection;
     this.requester = requester;
     this.signal = signal;
-    // Every open request listens to it, and Node 20 warns of more than ten.
+    // Every open request listens to the signal, and Node 20 warns when there are more than ten listeners.
     if (signal) setMaxListeners(0, signal);
   }
 
-  /** The same connection under another signal, with nothing remembered. Without one, it outlasts Ctrl-C. */
+  /**
+   * The same connection with another signal and an empty discovery cache. With no signal, it keeps working after
+   * Ctrl-C.
+   */
   fork(signal?: AbortSignal): Cluster {
-    return new Cluster(this.connection, signal, this.requester, this.rights);
+    return new Cluster(this.connection, signal, this.requester, this.readPreference);
   }
 
   send(request: ApiRequest): Promise<Json> {
@@ -75,14 +81,14 @@ export class Cluster {
       const fieldSelector = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
       return (await this.list(resource, namespace, { fieldSelector })).find(({ metadata }) => metadata.name === name);
     };
-    const { readsByList } = this.rights;
+    const { readsByList } = this.readPreference;
     const [first, second] = readsByList ? [byList, byGet] : [byGet, byList];
     try {
       return await first();
     } catch (refusal) {
       if (!isForbidden(refusal)) throw refusal;
       const found = await second().catch((error) => Promise.reject(hasStatus(error, 403, 405) ? refusal : error));
-      this.rights.readsByList = !readsByList;
+      this.readPreference.readsByList = !readsByList;
       return found;
     }
   }
@@ -140,8 +146,8 @@ export class Cluster {
   }
 
   /**
-   * Deletes exactly the object that was read: a namesake made since has another UID, and is left alone.
-   * With `ifUnchanged`, any change since it was read fails with 409.
+   * Deletes exactly the object that was read. A newer object with the same name has another UID, and is left alone.
+   * With `ifUnchanged`, any change since the read fails with 409.
    */
   async delete(
     resource: Resource,
@@ -166,7 +172,7 @@ export class Cluster {
     return stringAt(await this.send({ path: '/version' }), 'gitVersion') ?? 'unknown';
   }
 
-  /** Whether it is Kubernetes 1.`minor` or later. False where it does not say. */
+  /** Whether the server is Kubernetes 1.`minor` or later. False where its version cannot be read. */
   async isAtLeast(minor: number): Promise<boolean> {
     const version = await unless(isForbidden, this.version());
     return Number(/^v1\.(\d+)/.exec(version ?? '')?.[1]) >= minor;

@@ -21,7 +21,7 @@ export interface ConnectionOptions {
   clientKey?: string;
   insecureSkipTlsVerify?: boolean;
   tlsServerName?: string;
-  /** 0 waits without limit. */
+  /** With 0, a request has no time limit. */
   requestTimeoutMs?: number;
   kuberc?: string;
 }

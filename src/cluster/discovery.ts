@@ -1,9 +1,9 @@
-import { cached, cachedWhileSound } from '../core/collections.ts';
+import { cached, cachedUnlessFailed } from '../core/collections.ts';
 import { messageOf, UserError } from '../core/errors.ts';
 import { type Json, listAt, own, stringAt } from '../core/json.ts';
 import { groupOf, type KindRef, splitApiVersion } from '../manifest/object.ts';
 import { ApiError, UnreachableError, unexpectedAnswer } from './api-error.ts';
-import type { ApiRequest } from './http/tries.ts';
+import type { ApiRequest } from './http/retry.ts';
 import { groupPath, type Resource } from './resource.ts';
 
 const AGGREGATED = ['v2', 'v2beta1']
@@ -13,7 +13,9 @@ const AGGREGATED = ['v2', 'v2beta1']
 
 type Send = (request: ApiRequest) => Promise<Json>;
 
-/** A group's versions, the preferred one first, each with its resources where the first answer held them. */
+/**
+ * For each API group: its versions, the preferred one first, with their resources where aggregated discovery gave them.
+ */
 type Groups = Map<string, Map<string, Resource[] | undefined>>;
 
 /** Which kinds the server serves. One aggregated API that is down affects only the kinds of its own group. */
@@ -76,7 +78,7 @@ export class Discovery {
     return (await this.answers()).flatMap(({ resources = [] }) => resources);
   }
 
-  /** Asks that API version itself, whatever was known before. */
+  /** Fetches the resources of one API version from the server, bypassing the cache. */
   async fetchResources(apiVersion: string, attempts?: number): Promise<Resource[]> {
     const path = groupPath(apiVersion);
     const list = await this.send({ path, attempts });
@@ -106,7 +108,7 @@ export class Discovery {
   }
 
   private resourcesOf(apiVersion: string): Promise<Resource[]> {
-    return cachedWhileSound(this.versions, apiVersion, async () => {
+    return cachedUnlessFailed(this.versions, apiVersion, async () => {
       const known = (await this.groups()).get(splitApiVersion(apiVersion).group)?.get(apiVersion);
       if (known) return known;
       return this.fetchResources(apiVersion, 4).catch((error) => {
@@ -117,7 +119,7 @@ export class Discovery {
   }
 
   private groups(): Promise<Groups> {
-    return cachedWhileSound(this.root, 'groups', () => this.fetchGroups());
+    return cachedUnlessFailed(this.root, 'groups', () => this.fetchGroups());
   }
 
   private async fetchGroups(): Promise<Groups> {

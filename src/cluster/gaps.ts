@@ -1,7 +1,7 @@
 import { UserError } from '../core/errors.ts';
 import { UnreachableError } from './api-error.ts';
 
-/** What a check could not read. One part that fails stops no other. */
+/** Collects what a check could not read, so that one part that fails does not stop the others. */
 export class Gaps {
   /** Not yet masked. */
   readonly messages: string[] = [];

@@ -69,7 +69,7 @@ export interface Kubeconfig {
 const FILE_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 const TEXT_FIELD = /^(server|token|username|password|as|cluster|user|namespace|proxy-url|tls-server-name)$|-data$/;
 
-/** `explicit` must exist; of the files in `KUBECONFIG`, those that do not are passed over. */
+/** `explicit` is the --kubeconfig flag, and that file must exist. Missing files in `KUBECONFIG` are skipped. */
 export function loadKubeconfig(explicit: string | undefined, env: NodeJS.ProcessEnv = process.env): Kubeconfig {
   const listed = env.KUBECONFIG ? env.KUBECONFIG.split(delimiter) : [join(homedir(), '.kube', 'config')];
   const files = explicit ? [explicit] : unique(listed).filter((file) => file && existsSync(file));

@@ -11,12 +11,12 @@ import type { Resource } from './resource.ts';
 import { NAMESPACES } from './resource.ts';
 
 export interface Located {
-  /** The written object, with its namespace settled. */
+  /** The object as its manifest has it, with the namespace filled in. */
   object: KubeObject;
-  /** Absent where the kind is not served, or where `error` says why that is unknown. */
+  /** Absent where the kind is not served, or where discovery failed. `error` then says why. */
   resource?: Resource;
   error?: string;
-  /** A read of it that is already under way. `observe` uses it up. */
+  /** A read of the live object that was started early. `observe` awaits it in place of a new request. */
   reading?: Promise<KubeObject | undefined>;
 }
 
@@ -25,9 +25,9 @@ export interface Observed extends Located {
   live?: KubeObject;
 }
 
-const FEWEST_FOR_A_LIST = 4;
-const MOST_NAMESPACES_LISTED_APART = 3;
-const MOST_SELECTOR_VALUES = 50;
+const MIN_OBJECTS_FOR_A_LIST = 4;
+const MAX_NAMESPACES_LISTED_SEPARATELY = 3;
+const MAX_SELECTOR_VALUES = 50;
 const LABEL_KEY = /^([a-z\d.-]+\/)?[\w.-]{1,63}$/;
 const LABEL_VALUE = /^[\w.-]{1,63}$/;
 
@@ -54,7 +54,7 @@ export async function observe<T extends Located>(cluster: Cluster, wanted: T[]):
   return observed;
 }
 
-/** For those that are to be compared. The server stores values that are nested too deeply for that. */
+/** Turns live objects that are nested too deeply to compare into errors. The server does store such values. */
 export function withinNestingLimit<T extends Observed>(observed: T[]): T[] {
   const error = `the live object is nested deeper than the limit of ${LIMITS.nesting} levels`;
   return observed.map((entry) =>
@@ -64,7 +64,8 @@ export function withinNestingLimit<T extends Observed>(observed: T[]): T[] {
 
 async function readKind(cluster: Cluster, resource: Resource, group: Observed[]): Promise<void> {
   const byNamespace = groupBy(group, ({ object }) => object.metadata.namespace ?? '');
-  const listedAll = byNamespace.size > MOST_NAMESPACES_LISTED_APART && (await listInto(cluster, resource, '', group));
+  const listedAll =
+    byNamespace.size > MAX_NAMESPACES_LISTED_SEPARATELY && (await listInto(cluster, resource, '', group));
   await Promise.all(
     [...byNamespace].map(async ([namespace, members]) => {
       if (!listedAll) await listInto(cluster, resource, namespace, members);
@@ -92,8 +93,8 @@ async function listInto(
   namespace: string,
   members: Observed[],
 ): Promise<boolean> {
-  // CRDs are large, and the server encodes single ones side by side.
-  if (members.length < FEWEST_FOR_A_LIST || resource.kind === 'CustomResourceDefinition') return false;
+  // CRDs are large, and the server encodes separate reads in parallel, so they are not listed.
+  if (members.length < MIN_OBJECTS_FOR_A_LIST || resource.kind === 'CustomResourceDefinition') return false;
   const labelSelector = sharedLabels(members.map(({ object }) => object));
   if (!labelSelector) return false;
   const items = await unless(isUserError, cluster.list(resource, namespace, { labelSelector }));
@@ -108,7 +109,7 @@ function sharedLabels(objects: KubeObject[]): string {
   const terms = Object.keys(objectAt(objects[0]?.metadata, 'labels')).flatMap((key) => {
     const values = unique(objects.map((object) => labelOf(object, key) ?? ''));
     const usable =
-      LABEL_KEY.test(key) && values.length <= MOST_SELECTOR_VALUES && values.every((value) => LABEL_VALUE.test(value));
+      LABEL_KEY.test(key) && values.length <= MAX_SELECTOR_VALUES && values.every((value) => LABEL_VALUE.test(value));
     return usable ? [`${key} in (${values.join(',')})`] : [];
   });
   return terms.slice(0, 6).join(',');
@@ -124,8 +125,8 @@ export function isServed({ object, resource }: Located): boolean {
 }
 
 /**
- * Lists across namespaces or, for a user who may not, one at a time: all that can be seen, else the `likely` ones.
- * `denied` names where it was refused.
+ * Lists across all namespaces. If that is forbidden, it lists each visible namespace in turn, or the `likely` ones
+ * where namespaces cannot be listed. `denied` names the namespaces that were forbidden.
  */
 export async function listWherePermitted<T>(
   cluster: Cluster,

@@ -1,4 +1,5 @@
-// A pod's ports and logs, through client-node. It takes long to load, so import this file only when it is needed.
+// Port-forwards and logs, through client-node. That library is slow to load, so import this file only when it is
+// needed.
 import { Duplex, PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -9,7 +10,7 @@ import { ApiError } from './api-error.ts';
 import type { Cluster } from './cluster.ts';
 import { authoritiesFor } from './http/trust.ts';
 
-/** A KubeConfig that our connection feeds, so that there is one login, and the same proxy and trust. */
+/** A KubeConfig that takes its login, proxy and trusted CAs from our own connection. */
 async function kubeConfigOf({ connection, requester }: Cluster): Promise<KubeConfig> {
   const { endpoint, headers } = await requester.access();
   const { cert, key, servername, rejectUnauthorized } = endpoint.tls;
@@ -58,8 +59,8 @@ export async function readLog(
 
 export interface Tunnel {
   stream: Duplex;
-  /** Once the far side has hung up: what the node said went wrong, such as a refused connection inside the pod. */
-  complaint: Promise<string>;
+  /** The node's error message, such as a refused connection inside the pod. Resolves once the tunnel has closed. */
+  nodeError: Promise<string>;
   close(): void;
 }
 
@@ -78,7 +79,7 @@ export async function portForward(cluster: Cluster, { metadata }: KubeObject, po
   const socket = typeof opened === 'function' ? opened() : opened;
   socket?.once('close', () => [readable, errors].map((stream) => stream.end()));
   const stream = Duplex.from({ readable, writable });
-  // A TLS or HTTP/2 client that sits on it must learn that the far side has hung up.
+  // A TLS or HTTP/2 client on top of this stream must learn that the pod has closed the connection.
   stream.once('end', () => stream.destroy()).on('error', () => {});
-  return { stream, complaint: text(errors), close: () => socket?.terminate() };
+  return { stream, nodeError: text(errors), close: () => socket?.terminate() };
 }

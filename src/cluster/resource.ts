@@ -36,7 +36,7 @@ const clusterWide = (apiVersion: string, kind: string): Resource => ({
   namespaced: false,
 });
 
-// Served by every supported cluster, so they need no discovery.
+// Every supported cluster serves these resources, so they need no discovery.
 export const SECRETS = namespaced('v1', 'Secret');
 export const CONFIG_MAPS = namespaced('v1', 'ConfigMap');
 export const PODS = namespaced('v1', 'Pod');

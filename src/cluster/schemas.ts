@@ -1,7 +1,7 @@
 import { builtinShape } from '../compare/builtin-shapes.ts';
 import { type KindSchema, schemaFromCrd, shapeFromSchema } from '../compare/schema-shapes.ts';
 import type { Shape } from '../compare/shape.ts';
-import { cachedWhileSound } from '../core/collections.ts';
+import { cachedUnlessFailed } from '../core/collections.ts';
 import { dig, type JsonObject, listAt, objectAt, own } from '../core/json.ts';
 import { type KubeObject, splitApiVersion } from '../manifest/object.ts';
 import { hasStatus, isForbidden, unless } from './api-error.ts';
@@ -21,7 +21,7 @@ export class Schemas {
 
   /** `undefined` where the server has none, or this user may read none. */
   shapeOf(resource: Resource): Promise<Shape | undefined> {
-    return cachedWhileSound(this.shapes, `${resource.apiVersion} ${resource.kind}`, async () => {
+    return cachedUnlessFailed(this.shapes, `${resource.apiVersion} ${resource.kind}`, async () => {
       const schema = (await this.fromCrd(resource)) ?? (await this.fromOpenApi(resource));
       return schema && shapeFromSchema(schema);
     });
@@ -45,7 +45,7 @@ export class Schemas {
   private async crdOf(resource: Resource): Promise<KubeObject | undefined> {
     if (builtinShape(resource)) return undefined;
     const name = `${resource.plural}.${splitApiVersion(resource.apiVersion).group}`;
-    return cachedWhileSound(this.crds, name, () => unless(isForbidden, this.cluster.get(CRDS, '', name)));
+    return cachedUnlessFailed(this.crds, name, () => unless(isForbidden, this.cluster.get(CRDS, '', name)));
   }
 
   private async fromOpenApi({ apiVersion, kind, plural }: Resource): Promise<KindSchema | undefined> {
@@ -66,7 +66,7 @@ export class Schemas {
   }
 
   private document(path: string): Promise<JsonObject | undefined> {
-    return cachedWhileSound(this.documents, path, async () => {
+    return cachedUnlessFailed(this.documents, path, async () => {
       const request = this.cluster.send({ path, accept: 'application/json' });
       const document = await unless((error) => hasStatus(error, 403, 404), request);
       return document === undefined ? undefined : objectAt(document);

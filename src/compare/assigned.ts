@@ -3,7 +3,7 @@ import type { Json } from '../core/json.ts';
 import { dig, own, stringAt } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { annotationOf, embedsObject, groupKind } from '../manifest/object.ts';
+import { annotationOf, groupKind, holdsCopyOfObject } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
 import { managersOf } from './managed-fields.ts';
 
@@ -108,7 +108,8 @@ function isDefaultToleration(toleration: Json | undefined): boolean {
 
 export function isAssigned(path: FieldPath, value: Json | undefined, live: KubeObject): boolean {
   const [first, second, key] = path;
-  if (first === 'metadata' && second === 'annotations' && typeof key === 'string' && embedsObject(key)) return true;
+  if (first === 'metadata' && second === 'annotations' && typeof key === 'string' && holdsCopyOfObject(key))
+    return true;
   const kind = groupKind(live);
   return Object.hasOwn(BY_KIND, kind) && BY_KIND[kind]?.some((holds) => holds({ path, value, live })) === true;
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { ifPossible } from './errors.ts';
 
 export const FOLDER_PREFIX = 'tillerless-';
-/** Names the process that a temporary folder belongs to. A folder that was kept has none. */
+/** The file that names the process which owns a temporary folder. A folder that is kept on purpose has none. */
 export const OWNER_FILE = '.owner';
 
 export const removeFolder = (path: string) => rmSync(path, { recursive: true, force: true, maxRetries: 3 });

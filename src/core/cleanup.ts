@@ -2,7 +2,7 @@ type Cleanup = () => void | Promise<void>;
 
 const pending = new Set<() => Promise<void>>();
 
-/** Registers work that must also happen on Ctrl-C. The result does it now; it is done only once. */
+/** Registers work that must also happen on Ctrl-C. Call the result to do the work now; it runs only once. */
 export function onCleanup(cleanup: Cleanup): () => Promise<void> {
   let running: Promise<void> | undefined;
   const run = () => {
@@ -13,22 +13,25 @@ export function onCleanup(cleanup: Cleanup): () => Promise<void> {
   return run;
 }
 
-/** Takes back what `onCleanup` returned: it now happens only if it is called. */
+/** Unregisters a cleanup that `onCleanup` returned, so that it no longer runs by itself at exit. */
 export function cancelCleanup(cleanup: () => Promise<void>): void {
   pending.delete(cleanup);
 }
 
 let onlyReads = false;
 
-/** For a command that has no write to finish or undo when it is told to stop. */
+/** Declares that this command writes nothing, so that on a signal there is nothing to finish or undo. */
 export function declareReadOnly(): void {
   onlyReads = true;
 }
 
 export const isReadOnly = () => onlyReads;
 
-/** Whether the process may end on the spot. A command that only reads leaves at most a folder, which the next run removes. */
-export const mayEndAtOnce = () => onlyReads || pending.size === 0;
+/**
+ * Whether the process may exit without its cleanups. A read-only command leaves at most a temporary folder, which the
+ * next run removes.
+ */
+export const mayExitWithoutCleanup = () => onlyReads || pending.size === 0;
 
 /** Runs what is still registered, newest first. One that fails does not stop the others. */
 export async function runCleanups(): Promise<void> {

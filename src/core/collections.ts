@@ -34,8 +34,8 @@ export function once<T>(make: () => T): () => T {
 
 const FAILURE_REMEMBERED_MS = 5000;
 
-/** Like `cached`, but a failure is only remembered for long enough to spare the callers that are queued behind it. */
-export function cachedWhileSound<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise<V>): Promise<V> {
+/** Like `cached`, but a rejection is forgotten after a few seconds: queued callers fail fast, and later ones retry. */
+export function cachedUnlessFailed<K, V>(cache: Map<K, Promise<V>>, key: K, make: () => Promise<V>): Promise<V> {
   return cached(cache, key, () => {
     const made = make();
     made.catch(() => setTimeout(() => cache.get(key) === made && cache.delete(key), FAILURE_REMEMBERED_MS).unref());

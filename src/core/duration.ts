@@ -3,7 +3,7 @@ import { UserError } from './errors.ts';
 const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** Go's spelling (`1m30s`), or bare seconds, in milliseconds. */
+/** Reads a duration as Go writes it (`1m30s`), or as bare seconds. The result is in milliseconds. */
 export function durationOf(text: string): number | undefined {
   const spelled = /^\d+$/.test(text) ? `${text}s` : text;
   const parts = [...spelled.matchAll(/(\d+(?:\.\d+)?)(ns|us|ms|s|m|h|d)/gy)];
@@ -11,7 +11,7 @@ export function durationOf(text: string): number | undefined {
   return parts.reduce((sum, [, amount, unit = 's']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
 }
 
-/** A user's time limit, cut down to what a timer can hold. */
+/** Reads a time limit that the user gave, capped at the longest delay that a timer accepts. */
 export function parseDuration(text: string): number {
   const ms = durationOf(text);
   if (ms === undefined) throw new UserError(`"${text}" is not a duration; write it like 30s, 5m or 1h30m`);
@@ -26,7 +26,7 @@ export function formatDuration(ms: number): string {
   return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} d`;
 }
 
-export function formatAge(time: string, now = Date.now()): string {
-  const elapsed = now - Date.parse(time);
+export function formatAge(time: string): string {
+  const elapsed = Date.now() - Date.parse(time);
   return elapsed < 1000 ? 'just now' : `${formatDuration(elapsed)} ago`;
 }

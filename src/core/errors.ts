@@ -37,7 +37,9 @@ export function orUserError<T>(work: Promise<T>): Promise<T | UserError> {
   return work.catch((error) => (isUserError(error) ? error : Promise.reject(error)));
 }
 
-/** For a bug that must not stop other work. Its message is left out, since it may quote a secret. */
+/**
+ * Turns a bug into a `UserError`, so that other work can go on. The message is left out, since it may quote a secret.
+ */
 export function asUserError(error: unknown, signal?: AbortSignal): UserError {
   signal?.throwIfAborted();
   if (isUserError(error)) return error;
@@ -45,6 +47,7 @@ export function asUserError(error: unknown, signal?: AbortSignal): UserError {
   return new UserError(`unexpected ${name}. This is a bug; please report it`, { cause: error });
 }
 
+/** The result of `work`, or `undefined` if it throws. */
 export function ifPossible<T>(work: () => T): T | undefined {
   try {
     return work();

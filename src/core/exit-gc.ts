@@ -1,12 +1,13 @@
-const BUFFERS_WORTH_A_COLLECTION = 4 * 1024 * 1024;
+const MIN_BUFFER_BYTES = 4 * 1024 * 1024;
 
 /**
- * Call right before `process.exit`, which waits for V8's compiler threads. Once large buffers have used up the heap's
- * allowance, such a thread waits in turn for a garbage collection that never comes (nodejs/node#54918).
+ * Works around a hang at exit (nodejs/node#54918). `process.exit` waits for V8's compiler threads. After large buffers
+ * were allocated, such a thread can wait in turn for a garbage collection that never comes. So call this right before
+ * `process.exit`.
  */
 export function collectGarbageBeforeExit(): void {
-  if (process.memoryUsage().arrayBuffers < BUFFERS_WORTH_A_COLLECTION) return;
-  // Absent before Node 20.16.
+  if (process.memoryUsage().arrayBuffers < MIN_BUFFER_BYTES) return;
+  // `getBuiltinModule` is absent before Node 20.16.
   process.getBuiltinModule?.('node:v8').setFlagsFromString('--expose-gc');
   process.getBuiltinModule?.('node:vm').runInNewContext('gc()');
 }

@@ -1,4 +1,4 @@
-// Patterns that were written for a Go program. They mean what they mean there, and match in linear time.
+// Regular expressions in Go's syntax (RE2), for patterns that users wrote for a Go program. They match in linear time.
 import { ifPossible } from './errors.ts';
 import * as onDemand from './on-demand.cjs';
 
@@ -6,7 +6,7 @@ export interface Pattern {
   test(text: string): boolean;
 }
 
-/** `undefined` where Go would refuse it. */
+/** `undefined` for a pattern that Go would not compile. */
 export function goPattern(source: string): Pattern | undefined {
   return ifPossible(() => onDemand.re2().RE2JS.compile(source));
 }

@@ -63,7 +63,7 @@ export function jsonEqual(a: Json | undefined, b: Json | undefined): boolean {
 export function isNestedDeeperThan(levels: number, value: Json | undefined): boolean {
   if (typeof value !== 'object' || value === null) return false;
   if (levels === 0) return true;
-  // Every live object passes here, so the loop allocates nothing.
+  // This runs on every live object, so it uses `for...in`, which builds no array of keys.
   for (const key in value) if (isNestedDeeperThan(levels - 1, (value as JsonObject)[key])) return true;
   return false;
 }
@@ -84,9 +84,10 @@ export function exactInteger(value: bigint): number | bigint {
 const MAY_HOLD_BIG_INTEGER = /[:,[]\s*-?\d{16}/;
 const IS_NUMBER = /^\s*-?\d/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-// Data cannot forge a tag that it cannot predict.
+// Big integers pass through `JSON` as tagged strings. The tag is random, so that no string in the data can imitate it.
 const bigIntegerTag = () => `bigint-${Math.random()}:`;
 
+/** Like `JSON.parse`, but integers beyond 2^53 become `bigint`. */
 export function parseJson(text: string): Json {
   if (!MAY_HOLD_BIG_INTEGER.test(text) && !IS_NUMBER.test(text)) return JSON.parse(text);
   const tag = bigIntegerTag();
@@ -107,7 +108,7 @@ export function parseJson(text: string): Json {
 
 /** Counts without parsing, so that a text can be refused before it fills the memory. */
 export function holdsMoreValuesThan(limit: number, text: string): boolean {
-  // A quick upper bound: a key and its value follow one of these.
+  // Shortcut for the usual case: each key and value follows one of these characters, so few of them means few values.
   if (text.length <= 2 * limit || countOf(',[{', text, limit) < limit / 3) return false;
   const token = /"[^"\\]*(?:\\.[^"\\]*)*"?|[[{,]/g;
   let count = 0;
@@ -129,6 +130,7 @@ export function stringifyJson(value: unknown, indent?: number): string {
   } catch {
     const tag = bigIntegerTag();
     const text = JSON.stringify(value, (_, item) => (typeof item === 'bigint' ? tag + item : item), indent);
+    // `JSON.stringify` refuses a `bigint`, so each was written as a tagged string. This takes the tag and quotes off.
     return text.replace(new RegExp(`"${tag}(-?\\d+)"`, 'g'), '$1');
   }
 }

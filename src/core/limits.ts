@@ -5,7 +5,10 @@ export const LIMITS = {
   fileBytes: 32 * MiB,
   decompressedRecordBytes: 64 * MiB,
   helm2RecordFields: 500_000,
-  /** In one file or record. Two characters can be a whole object in memory, so the limits on bytes are not enough. */
+  /**
+   * Keys and values in one file or record. The two bytes `{}` become a whole object in memory, so a limit on bytes is
+   * not enough.
+   */
   values: 1_000_000,
   responseBytes: 256 * MiB,
   nesting: 256,

@@ -1,4 +1,4 @@
-// Tells whether a process that another run wrote down is still running on this machine.
+// Tells whether a process that an earlier run recorded is still running on this machine.
 import { createHash } from 'node:crypto';
 import { readFileSync, readlinkSync } from 'node:fs';
 import { homedir, hostname, networkInterfaces } from 'node:os';
@@ -6,11 +6,14 @@ import { codeOf, ifPossible } from './errors.ts';
 
 export interface LocalProcess {
   pid: number;
-  /** Tells it from a later process with the same id. Known only on Linux. */
+  /** The start time, which tells this process from a later one with the same id. Known only on Linux. */
   started?: string;
 }
 
-/** Equal only where process ids mean the same: host names repeat, and each container counts its own. */
+/**
+ * An id for this machine and PID namespace. Process ids can be compared only between runs that have the same one: host
+ * names repeat, and each container numbers its own processes.
+ */
 export function processSpace(): string {
   const linux = ifPossible(() => [
     readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'),

@@ -9,7 +9,7 @@ export interface Log {
 
 export const silentLog: Log = { info() {}, warn() {}, progress() {}, debug() {} };
 
-/** For work that is planned more than once. */
+/** Logs the warnings that are not in `said` yet. A plan that is made twice would otherwise warn twice. */
 export function warnOnce(log: Log, said: Set<string>, warnings: string[]): void {
   for (const warning of warnings) if (!said.has(warning) && said.add(warning)) log.warn(warning);
 }

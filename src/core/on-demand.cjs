@@ -1,4 +1,5 @@
-// Masking and rendering cannot wait for an import, and few runs need these. `require` loads one at the moment of its use.
+// Libraries that few runs need, loaded on first use to keep start-up short. This file uses `require`, because masking
+// and rendering are synchronous and cannot await an import.
 exports.json = () => require('jsonc-parser');
 exports.yaml = () => require('yaml');
 exports.toml = () => require('toml-eslint-parser');

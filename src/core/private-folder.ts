@@ -12,11 +12,11 @@ export interface PrivateFolder {
   /** Writes a file that only this user can read, and gives its path. */
   write(name: string, content: string | Buffer): string;
   remove(): Promise<void>;
-  /** Lets it outlive the process. */
+  /** Leaves the folder in place when the process ends. */
   keep(): void;
 }
 
-/** Removed when the process ends or, if it is killed, by the next run. */
+/** A new temporary folder. It is removed when the process ends or, after a kill, by the next run. */
 export function privateFolder(): PrivateFolder {
   const path = inTemporaryFolder(() => mkdtempSync(join(tmpdir(), FOLDER_PREFIX)));
   const remove = onCleanup(() => removeFolder(path));

@@ -10,7 +10,7 @@ export interface Started {
   /** The exit code, or 128 plus the signal's number. Rejects if the program could not be started. */
   exited: Promise<number>;
   stop(): Promise<void>;
-  /** Lets it outlive this process. */
+  /** Leaves the program running when this process ends. */
   keep(): void;
 }
 

@@ -1,17 +1,17 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import iconv from 'iconv-lite';
-import { withDefaultSignals } from './computing.ts';
 import { codeOf, fileFailure, UserError } from './errors.ts';
+import { withDefaultSignals } from './interruptible.ts';
 import { formatBytes, LIMITS } from './limits.ts';
 
 /** Reads a user's file, or standard input for `-`, in any of the encodings that editors and shells save. */
-export function readTextFile(path: string, mostBytes = LIMITS.fileBytes): string {
+export function readTextFile(path: string, maxBytes = LIMITS.fileBytes): string {
   const name = path === '-' ? 'standard input' : path;
   try {
     // A terminal or a pipe may keep us waiting for good.
     return decodeText(
-      isStream(path) ? withDefaultSignals(() => readBounded(path, mostBytes)) : readBounded(path, mostBytes),
+      isStream(path) ? withDefaultSignals(() => readBounded(path, maxBytes)) : readBounded(path, maxBytes),
     );
   } catch (error) {
     throw new UserError(`cannot read ${name}: ${fileFailure(error)}`, { cause: error });
@@ -20,7 +20,10 @@ export function readTextFile(path: string, mostBytes = LIMITS.fileBytes): string
 
 const isStream = (path: string) => path === '-' || statSync(path, { throwIfNoEntry: false })?.isFile() === false;
 
-/** For files that are read again and again. Standard input and pipes give their text only once, so it is kept. */
+/**
+ * A `readTextFile` that can be called repeatedly. Files are read afresh; standard input and pipes can be read only
+ * once, so their text is cached.
+ */
 export function textFileReader(): (path: string) => string {
   const streamed = new Map<string, string>();
   return (path) => {
@@ -31,18 +34,18 @@ export function textFileReader(): (path: string) => string {
 }
 
 // Read in pieces, since a pipe has no size to check first.
-function readBounded(path: string, mostBytes: number): Buffer {
+function readBounded(path: string, maxBytes: number): Buffer {
   const descriptor = path === '-' ? 0 : openSync(path, 'r');
   const chunks: Buffer[] = [];
   try {
-    for (let total = 0; total <= mostBytes; ) {
+    for (let total = 0; total <= maxBytes; ) {
       const chunk = Buffer.allocUnsafe(65_536);
       const size = readWhenReady(descriptor, chunk);
       if (size === 0) return Buffer.concat(chunks);
       chunks.push(chunk.subarray(0, size));
       total += size;
     }
-    throw new Error(`it is larger than the limit of ${formatBytes(mostBytes)}`);
+    throw new Error(`it is larger than the limit of ${formatBytes(maxBytes)}`);
   } finally {
     if (descriptor !== 0) closeSync(descriptor);
   }

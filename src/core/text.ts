@@ -36,7 +36,7 @@ export function truncated(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length)}...` : text;
 }
 
-/** As a POSIX shell reads it back. */
+/** Quotes `text`, where needed, so that a POSIX shell reads it as one word. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

@@ -1,4 +1,4 @@
-// The files that are ours, such as ignore files and receipts. Manifests are in another dialect: see manifest/yaml.
+// Reads our own YAML files, such as ignore files and receipts. Manifests are in Helm's dialect: see manifest/yaml.
 import { type Document, isScalar, LineCounter, parseAllDocuments } from 'yaml';
 import { ifPossible, UserError } from './errors.ts';
 import type { Json } from './json.ts';

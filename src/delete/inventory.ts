@@ -1,25 +1,29 @@
-// Reads all that a delete has to decide on: what any revision lists, the claims, the sweeps, and what CRDs and
-// Namespaces hold.
-import { confirmUnserved } from '../cluster/absence.ts';
+// Reads all that a delete has to decide on: the objects of every revision, the claims, the matches of --sweep, and the
+// contents of CRDs and Namespaces.
+import { confirmUnserved, isCustom } from '../cluster/absence.ts';
 import { isForbidden, unless } from '../cluster/api-error.ts';
-import { NAMESPACES } from '../cluster/resource.ts';
-import { cached, once } from '../core/collections.ts';
+import { CLAIMS, NAMESPACES } from '../cluster/resource.ts';
+import { cached, once, unique } from '../core/collections.ts';
 import { orUserError } from '../core/errors.ts';
-import type { ReleaseName } from '../manifest/marks.ts';
-import { belongsTo, MANAGED_BY_LABEL } from '../manifest/marks.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { byObject, groupKind } from '../manifest/object.ts';
-import type { Listing, StoredRevision } from '../release/history.ts';
-import { listedObjects, listingsOf } from '../release/history.ts';
+import { someOf } from '../core/text.ts';
+import { claimPrefixesOf, isClaimOfSet, isCrd } from '../manifest/kinds.ts';
+import { belongsTo, MANAGED_BY_LABEL, type ReleaseName } from '../manifest/marks.ts';
+import { byObject, groupKind, identityOf, type KubeObject, nameOf, placeObject, refOf } from '../manifest/object.ts';
+import { type Listing, listedObjects, listingsOf, type StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
-import { OURS } from '../release/ownership.ts';
+import { OURS, ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import type { Consider } from './candidates.ts';
-import { considerer } from './candidates.ts';
-import { addClaims } from './claims.ts';
-import { addContents } from './contents.ts';
+import { Cascade, isHolder } from '../risk/cascade.ts';
+import { survey } from '../survey/survey.ts';
+import {
+  type AddCandidate,
+  candidateAdder,
+  candidatesToDelete,
+  candidatesToKeep,
+  objectsToDelete,
+  subjectOfInventory,
+} from './candidates.ts';
 import type { Candidate, DeleteOptions, Inventory } from './model.ts';
-import { objectsGoingIn } from './staying.ts';
 import { addSweeps } from './sweep.ts';
 
 /** One release's records, and the other releases that go in this run. */
@@ -34,13 +38,13 @@ export async function takeInventories(
   options: DeleteOptions,
 ): Promise<Inventory[]> {
   const inventories = await Promise.all(subjects.map((subject) => takeInventory(snapshot, subject, options)));
-  // What one of them deletes is not lost with another's CRD or Namespace.
-  const going = once(() => inventories.flatMap((inventory) => objectsGoingIn(inventory, options)));
+  // An object that one release deletes anyway is not lost with another release's CRD or Namespace.
+  const going = once(() => inventories.flatMap((inventory) => objectsToDelete(inventory, options)));
   for (const inventory of inventories) await addContents(snapshot, inventory, going, options);
   return inventories;
 }
 
-/** A Namespace that held the records takes them along, and may itself still be terminating. */
+/** The inventory of a release that has no records. They may have gone with a Namespace that is still terminating. */
 export async function inventoryOfAbsent({ cluster }: Snapshot, release: ReleaseName): Promise<Inventory> {
   const namespaces = (await unless(
     isForbidden,
@@ -86,21 +90,21 @@ async function takeInventory(
     unlistedClaims: [],
     warnings: [],
   };
-  const consider = considerer(snapshot, inventory, leaving, options);
-  await addListed(snapshot, inventory, consider);
-  await addClaims(snapshot, inventory, consider, options);
-  await addSweeps(snapshot, inventory, consider, options);
+  const addCandidate = candidateAdder(snapshot, inventory, leaving, options);
+  await addListed(snapshot, inventory, addCandidate);
+  await addClaims(snapshot, inventory, addCandidate, options);
+  await addSweeps(snapshot, inventory, addCandidate, options);
   return inventory;
 }
 
 async function addListed(
   snapshot: Snapshot,
   { release, history, leading }: Inventory,
-  consider: Consider,
+  addCandidate: AddCandidate,
 ): Promise<void> {
   const listings = history.revisions.flatMap((revision) => listingsOf(revision));
   const unserved = new Map<string, Promise<string | undefined>>();
-  const doubtUnserved = (object: KubeObject) =>
+  const errorUnlessUnserved = (object: KubeObject) =>
     cached(
       unserved,
       groupKind(object),
@@ -109,10 +113,10 @@ async function addListed(
   for (const entry of await snapshot.observe(await listedObjects(snapshot.cluster, listings, release.namespace))) {
     const { object, resource, live } = entry;
     const latest = entry.listings.at(-1) as Listing;
-    const error = entry.error ?? (resource ? undefined : await doubtUnserved(object));
+    const error = entry.error ?? (resource ? undefined : await errorUnlessUnserved(object));
     if (!live && !error && (latest.origin !== 'manifest' || latest.source?.endedBy)) continue;
     const note = resource || error ? noteOn(latest, leading) : 'its kind is no longer served';
-    await consider(
+    await addCandidate(
       { object, resource, live, origin: latest.origin, note, error: error && snapshot.masker.text(error) },
       entry.listings,
     );
@@ -124,4 +128,136 @@ function noteOn({ origin, hook, source }: Listing, leading: StoredRevision | und
   if (origin === 'crds') return "from the chart's crds/";
   if (!leading || !source || source === leading) return undefined;
   return `left by ${source.record.storage === 'helm2' ? 'Helm 2 ' : ''}revision ${source.record.revision}`;
+}
+
+/**
+ * Adds the PersistentVolumeClaims that no manifest lists: those of StatefulSets, and those that an operator created.
+ */
+async function addClaims(
+  snapshot: Snapshot,
+  inventory: Inventory,
+  addCandidate: AddCandidate,
+  options: DeleteOptions,
+): Promise<void> {
+  const { release, history, candidates } = inventory;
+  const going = candidatesToDelete(inventory, options).map(({ object }) => object);
+  const everySet = history.revisions.flatMap(({ objects, release }) =>
+    objects
+      .filter((object) => claimPrefixesOf(object).length > 0 && object.metadata.name)
+      .map((object) => placeObject(object, true, release.namespace)),
+  );
+  const { claims, unlisted } = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
+    const cascade = new Cascade(going, surroundings);
+    // The claims of a StatefulSet that is not deleted are still in use.
+    const sets = everySet.filter((set) => {
+      const { found, unread } = cascade.isDeleted(set)
+        ? { found: undefined, unread: undefined }
+        : surroundings.get(refOf(set));
+      return !found && !unread;
+    });
+    const namespaces = unique(
+      [...sets, ...going.filter(isCustom)].map(({ metadata }) => metadata.namespace ?? release.namespace),
+    );
+    const lists = namespaces.map((namespace) => ({
+      namespace,
+      ...surroundings.list(CLAIMS, namespace, { metadataOnly: true }),
+    }));
+    return {
+      unlisted: lists.flatMap(({ namespace, unread }) => (unread ? namespace : [])),
+      claims: lists
+        .flatMap(({ found }) => found.filter((claim) => !candidates.has(identityOf(claim))))
+        .map((claim) => ({
+          claim,
+          isOwned: cascade.isDependant(claim, false),
+          set: sets.find((set) => isClaimOfSet(claim, set)),
+        })),
+    };
+  });
+  inventory.unlistedClaims.push(...unlisted);
+  for (const { claim, isOwned, set } of claims) {
+    if (isOwned) inventory.ownedClaims.push(claim);
+    else if (set)
+      await addCandidate({
+        object: claim,
+        resource: CLAIMS,
+        live: claim,
+        origin: 'claim',
+        note: `claim of ${nameOf(set, release.namespace)}`,
+      });
+  }
+}
+
+/**
+ * Adds the custom resources that no record lists, and that must be deleted while their operator still runs. `alongside`
+ * are the objects that the other releases of this run delete.
+ */
+async function addContents(
+  snapshot: Snapshot,
+  inventory: Inventory,
+  alongside: () => KubeObject[],
+  options: DeleteOptions,
+): Promise<void> {
+  const { release, leading, candidates, warnings } = inventory;
+  const going = candidatesToDelete(inventory, options);
+  const holders = going.flatMap(({ live }) => (live && isHolder(live) ? live : []));
+  // A CRD that is kept may still have resources that are owned by the release's objects.
+  const stayingCrds = candidatesToKeep(inventory, options).flatMap(({ live, optIn }) =>
+    live && isCrd(live) && optIn ? live : [],
+  );
+  if (holders.length + stayingCrds.length === 0) return;
+
+  const { held, left } = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
+    const cascade = new Cascade([...going.map(({ object }) => object), ...alongside()], surroundings);
+    const contentsOf = (holder: KubeObject, orOrphaned: boolean) =>
+      cascade
+        .contentsOf(holder)
+        .found.filter(({ live }) => isCustom(live))
+        .map(
+          ({ resource, live }): Candidate =>
+            cascade.isDependant(live, orOrphaned)
+              ? {
+                  object: live,
+                  resource,
+                  live,
+                  origin: 'dependant',
+                  ownership: OURS,
+                  note: 'owned by an object of the release',
+                }
+              : {
+                  object: live,
+                  resource,
+                  live,
+                  origin: 'content',
+                  ownership: ownershipByMarks(live, release),
+                  note: "not the release's, but in its CRD or Namespace",
+                },
+        );
+    return {
+      held: holders.flatMap((holder) => contentsOf(holder, true)),
+      // An orphan counts as the release's only in a resumed delete, whose earlier run may have removed its owner.
+      left: stayingCrds.map((crd) => ({ crd, contents: contentsOf(crd, leading?.progress.passed !== undefined) })),
+    };
+  });
+
+  for (const { crd, contents } of left) {
+    const stranded = contents.filter(
+      ({ origin, object }) => origin === 'content' && object.metadata.finalizers?.length,
+    );
+    const names = someOf(
+      stranded.map(({ object }) => nameOf(object, release.namespace)),
+      10,
+    );
+    if (names)
+      warnings.push(`if this release runs the operator of ${nameOf(crd)}, nothing will be left to finalize ${names}`);
+  }
+  const isFromHook = ({ object }: Candidate) => candidates.get(identityOf(object))?.ownership.verdict === 'hook';
+  const early = [
+    ...held.filter(
+      (candidate) => !isFromHook(candidate) && (candidate.origin === 'dependant' || options.allowDataLoss),
+    ),
+    ...left
+      .flatMap(({ contents }) => contents)
+      .filter(({ object, origin }) => origin === 'dependant' && !candidates.has(identityOf(object))),
+  ];
+  for (const candidate of early) candidates.set(identityOf(candidate.object), candidate);
 }

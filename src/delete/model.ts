@@ -6,7 +6,7 @@ import type { Ownership } from '../release/ownership.ts';
 import type { RunOptions } from '../run/runner.ts';
 import type { Deletion } from '../run/steps.ts';
 
-/** What stays unless `--delete-<word>` is given. */
+/** The groups of objects that are kept unless their flag is given, such as `--delete-claims`. */
 export type OptIn = 'kept' | 'claims' | 'hooks' | 'crds' | 'unmarked';
 
 export interface Sweep {
@@ -27,25 +27,27 @@ export interface DeleteOptions extends RunOptions {
 
 /** An object that a delete has to decide on. */
 export interface Candidate extends Omit<Deletion, 'follows'> {
-  /** Decides whether it is planned. `assess` asks again for itself. */
+  /** Decides whether the object is planned for deletion. `assess` checks ownership again on its own. */
   ownership: Ownership;
-  /** A `dependant` is owned by something that is deleted; `content` is another's, in a CRD or Namespace that is. */
+  /**
+   * A `dependant` is owned by a deleted object. `content` is not the release's, but is in a deleted CRD or Namespace.
+   */
   origin: Listing['origin'] | 'claim' | 'sweep' | 'dependant' | 'content';
-  /** How it came into question. */
+  /** Why the object is a candidate, such as "left by revision 3". */
   note?: string;
-  /** Why it is not known whether it exists. */
+  /** The error that reading the object gave. Whether it exists is then unknown. */
   error?: string;
 }
 
 /** All that was read about one release. */
 export interface Inventory {
   release: ReleaseName;
-  /** One for each set of records, Helm 3's first. None where the release is gone. */
+  /** One entry for each storage that holds records, Helm 3's first. Empty if the release does not exist. */
   stores: Release[];
   history: History;
-  /** The revision whose hooks run, and whose record keeps the progress. */
+  /** The newest revision, unless it is uninstalled. Its hooks run, and its record stores the progress of the delete. */
   leading?: StoredRevision;
-  /** By identity. */
+  /** The candidates, by their object's identity. */
   candidates: Map<string, Candidate>;
   /** Claims that Kubernetes deletes with their owners. */
   ownedClaims: KubeObject[];

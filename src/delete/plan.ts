@@ -19,10 +19,10 @@ import { givenFlags } from '../risk/consent.ts';
 import { obstacle } from '../risk/risk.ts';
 import type { Plan, ReleasePlan, Step } from '../run/steps.ts';
 import { deleteStep, joinPlans, recordDeletion } from '../run/steps.ts';
+import { candidatesToDelete, reasonToStay, subjectOfInventory, toDeletion } from './candidates.ts';
 import type { Candidate, DeleteOptions, Inventory } from './model.ts';
 import type { Stage } from './stages.ts';
 import { STAGES, stageOf } from './stages.ts';
-import { goingIn, reasonToStay, subjectOfInventory, toDeletion } from './staying.ts';
 
 export interface DeletePlan extends ReleasePlan {
   inventory: Inventory;
@@ -34,7 +34,7 @@ export interface DeletePlan extends ReleasePlan {
 export function planDelete(inventory: Inventory, options: DeleteOptions): DeletePlan {
   const { leading } = inventory;
   const byStage = groupBy(
-    goingIn(inventory, options).sort((a, b) => byInstallOrder(b.object, a.object)),
+    candidatesToDelete(inventory, options).sort((a, b) => byInstallOrder(b.object, a.object)),
     stageOf,
   );
   const steps = STAGES.flatMap((stage) =>
@@ -43,7 +43,7 @@ export function planDelete(inventory: Inventory, options: DeleteOptions): Delete
   const going = STAGES.flatMap((stage) => byStage.get(stage) ?? []);
   const { obstacles, warnings } = joinPlans(
     { warnings: [...inventory.warnings, ...(leading ? deployerWarnings(leading) : [])] },
-    blindSpots(inventory, options),
+    uncheckedParts(inventory, options),
   );
   return { ...subjectOfInventory(inventory), inventory, steps, going, obstacles, warnings: unique(warnings) };
 }
@@ -71,14 +71,17 @@ function stepsOf(
 ): Step[] {
   if (stage === 'pre-delete' || stage === 'post-delete') return hookSteps(stage, inventory, options);
   if (stage === 'pods') return podWait(byStage.get('supports') ?? []);
-  // The record that keeps the progress is Helm 3's newest, and it must be the last to go.
+  // Helm 3's newest record stores the progress of the delete, so it must be deleted last.
   if (stage === 'records')
     return inventory.stores.toReversed().flatMap((store) => recordSteps(store, inventory, options));
   const going = byStage.get(stage) ?? [];
   return going.length > 0 ? [deleteStep(going.map(toDeletion), inventory.release.namespace, { recheck: true })] : [];
 }
 
-/** A pod that shuts down may still call the API server, to give up a lease or to leave its cluster. */
+/**
+ * Waits for pods before their ServiceAccount and RBAC are deleted. A terminating pod may still call the API server, to
+ * release a lease or to leave its cluster.
+ */
 function podWait(supports: Candidate[]): Step[] {
   const accounts = supports.flatMap(({ live }): ObjectRef[] => {
     if (live && groupKind(live) === 'ServiceAccount') return [refOf(live)];
@@ -100,11 +103,12 @@ function podWait(supports: Candidate[]): Step[] {
 function hookSteps(event: DeleteEvent, { leading: source }: Inventory, { runHooks }: DeleteOptions): Step[] {
   if (!source || source.progress.passed === event || source.progress.passed === 'post-delete') return [];
   const hooks = runHooks ? hooksOfEvent(source.hooks, event) : [];
-  // Without this note a delete still converges, but a resumed one runs its hooks again.
+  // Records the progress. If that fails the delete still completes, but a resumed one runs these hooks again.
   const status = { word: 'uninstalling', description: describeProgress(source.progress, event) };
   const note: Step = { action: 'change-record', record: source.record, change: { status }, optional: true };
   if (hooks.length === 0) return event === 'pre-delete' ? [note] : [];
-  // We replace nothing for a hook that is someone else's or holds data, so only what the hooks make is an effect.
+  // A hook never replaces an object that is someone else's or holds data, so its only effects are the objects it
+  // creates.
   const placed = hooks.map((entry) => ({
     ...entry,
     object: placeObject(entry.object, builtinScope(entry.object) !== 'Cluster', source.release.namespace),
@@ -136,8 +140,8 @@ function recordSteps(store: Release, { history }: Inventory, { keepHistory }: De
   ];
 }
 
-/** What could not be read. That stops the delete, unless it would have stayed or does not matter. */
-function blindSpots(inventory: Inventory, options: DeleteOptions): Omit<Plan, 'steps'> {
+/** Reports what could not be read: as an obstacle, or as a warning where it would be kept anyway or does not matter. */
+function uncheckedParts(inventory: Inventory, options: DeleteOptions): Omit<Plan, 'steps'> {
   const { release, history, candidates } = inventory;
   const found: Omit<Plan, 'steps'> = { obstacles: [], warnings: [] };
   const note = (isHarmless: boolean, message: string, remedy = 'mend that first') =>

@@ -1,29 +1,26 @@
-// `delete` as a job for the runner: plan every release, and then take them one at a time, users before providers.
+// Runs `delete`: plans every release, then deletes them one at a time. A release that uses another's CRD or Namespace
+// goes first.
 import { isForbidden, UnreachableError, unless } from '../cluster/api-error.ts';
 import { LEASES } from '../cluster/resource.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
-import type { ReleaseName } from '../manifest/marks.ts';
-import { releaseLabel } from '../manifest/marks.ts';
+import { isCrd, isNamespace, kindDefinedBy } from '../manifest/kinds.ts';
+import { type ReleaseName, releaseLabel } from '../manifest/marks.ts';
+import { groupKind, nameOf } from '../manifest/object.ts';
 import { findReleases, namespacesHolding } from '../release/find.ts';
 import type { Release } from '../release/model.ts';
 import { checkReleaseName } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { obstacle } from '../risk/risk.ts';
 import { UnfinishedError } from '../run/execution.ts';
-import type { Judged } from '../run/judged.ts';
-import { judge } from '../run/judged.ts';
+import { type Judged, judge } from '../run/judged.ts';
 import { leaseName } from '../run/lease.ts';
-import type { Job, RunContext, RunOutcome } from '../run/runner.ts';
-import { Runner } from '../run/runner.ts';
+import { type Job, type RunContext, Runner, type RunOutcome } from '../run/runner.ts';
+import { objectsToDelete } from './candidates.ts';
 import { inventoryOfAbsent, takeInventories } from './inventory.ts';
 import type { DeleteOptions } from './model.ts';
-import type { DeletePlan } from './plan.ts';
-import { consentToDelete, planDelete } from './plan.ts';
-import { usersFirst, usersOfEach } from './release-order.ts';
-import type { DeletedRelease, DeleteResult } from './result.ts';
-import { deletedRelease, deleteResult, emptyResult } from './result.ts';
-import { objectsGoingIn } from './staying.ts';
+import { consentToDelete, type DeletePlan, planDelete } from './plan.ts';
+import { type DeletedRelease, type DeleteResult, deletedRelease, deleteResult, emptyResult } from './result.ts';
 import { rereadStores, Teardown } from './teardown.ts';
 
 export interface DeleteContext extends RunContext {
@@ -35,7 +32,7 @@ export class DeleteRun {
   private readonly context: DeleteContext;
   private readonly snapshot: Snapshot;
   private readonly options: DeleteOptions;
-  /** By their labels. */
+  /** The releases that this run has deleted, by `releaseLabel`. */
   private readonly gone = new Map<string, ReleaseName>();
   private readonly started = new Set<string>();
   private readonly teardowns = new Map<string, Teardown>();
@@ -97,7 +94,7 @@ export class DeleteRun {
     );
     const users = usersOfEach(inventories.map((inventory) => planDelete(inventory, options)));
     const ordered = usersFirst(users);
-    const going = new Map(ordered.map((plan) => [plan, objectsGoingIn(plan.inventory, options)]));
+    const going = new Map(ordered.map((plan) => [plan, objectsToDelete(plan.inventory, options)]));
     const judged = await Promise.all(
       ordered.map((plan) => {
         this.users.set(
@@ -110,14 +107,14 @@ export class DeleteRun {
     );
     const refused = new Set<string>();
     for (const [index, plan] of judged.entries()) {
-      const blocked = this.behindItsUsers(plan, (user) => refused.has(releaseLabel(user)));
+      const blocked = this.blockedByUsers(plan, (user) => refused.has(releaseLabel(user)));
       if (blocked !== plan) judged[index] = await this.judge(blocked);
       if (judged[index]?.refusals.length) refused.add(releaseLabel(plan.release));
     }
     return judged;
   }
 
-  private behindItsUsers(plan: DeletePlan, stays: (user: ReleaseName) => boolean): DeletePlan {
+  private blockedByUsers(plan: DeletePlan, stays: (user: ReleaseName) => boolean): DeletePlan {
     const user = this.users.get(releaseLabel(plan.release))?.find(stays);
     if (!user) return plan;
     const message = `release ${user.name} is still there, and needs this one in order to go`;
@@ -132,7 +129,7 @@ export class DeleteRun {
     return planDelete(await inventoryOfAbsent(this.snapshot, release), this.options);
   }
 
-  /** The user, the lock and earlier releases may all have taken their time. */
+  /** Plans again, since the cluster may have changed during the prompt, the wait for the lock or earlier deletes. */
   private async planUnderLock({ release, inventory: agreed }: DeletePlan): Promise<DeletePlan> {
     const snapshot = this.snapshot.renewed();
     this.started.add(releaseLabel(release));
@@ -143,8 +140,8 @@ export class DeleteRun {
     const releases = [...this.gone.values()];
     const [inventory = agreed] = await takeInventories(snapshot, [{ stores, leaving: releases }], this.options);
     const plan = { ...planDelete(inventory, this.options), leaving: { releases, objects: [] } };
-    // In a cycle, the order given decides.
-    return this.behindItsUsers(
+    // Only a user that was started and is still there blocks this release. One that comes later is part of a cycle.
+    return this.blockedByUsers(
       plan,
       (user) => this.started.has(releaseLabel(user)) && !this.gone.has(releaseLabel(user)),
     );
@@ -197,7 +194,10 @@ export class DeleteRun {
     return findReleases(cluster, query).then(({ releases }) => releases);
   }
 
-  /** Only a server that never answered counts as a cluster that is gone. */
+  /**
+   * `undefined` for a cluster that is gone, under --ignore-unreachable. Only a server that never answered counts as
+   * gone.
+   */
   private async find(names: string[]): Promise<Release[] | undefined> {
     const { cluster, log } = this.snapshot;
     cluster.discovery.prefetch();
@@ -212,10 +212,10 @@ export class DeleteRun {
   }
 }
 
-/** The flags that take more need the records, which are gone. */
+/** Drops the hint at a flag such as --delete-claims. A second delete would need the records, which are gone. */
 const withoutFlag = ({ flag: _flag, ...object }: DeletedRelease['objects'][number]) => object;
 
-/** One release can live in a namespace that also holds the records of a namesake. */
+/** The error for a name that means two releases: one in this namespace, and one that only has its records here. */
 function ambiguity(groups: Release[][]): UserError {
   const releases =
     [
@@ -227,4 +227,42 @@ function ambiguity(groups: Release[][]): UserError {
   return new UserError(
     `that name means both ${releases.map(releaseLabel).join(' and ')}; delete the one that lives elsewhere first, with its own namespace in -n`,
   );
+}
+
+/**
+ * For each plan, the releases that use its CRDs or live in a Namespace that it deletes. Those must be deleted first.
+ */
+export function usersOfEach(plans: DeletePlan[]): Map<DeletePlan, DeletePlan[]> {
+  const needs = plans.flatMap((plan) => {
+    const objects = plan.going.filter(({ origin }) => origin === 'manifest').map(({ object }) => object);
+    const namespaces = [plan.inventory.release.namespace, ...objects.map(({ metadata }) => metadata.namespace)];
+    return unique([...objects.map(groupKind), ...namespaces.map((name) => `Namespace/${name}`)]).map((need) => ({
+      need,
+      plan,
+    }));
+  });
+  const byNeed = groupBy(needs, ({ need }) => need);
+  return new Map(
+    plans.map((provider) => {
+      const kinds = [...provider.inventory.candidates.values()]
+        .filter(({ object }) => isCrd(object))
+        .map(({ object }) => kindDefinedBy(object));
+      const namespaces = provider.going.filter(({ object }) => isNamespace(object)).map(({ object }) => nameOf(object));
+      const users = [...kinds, ...namespaces].flatMap((provided) => byNeed.get(provided) ?? []).map(({ plan }) => plan);
+      return [provider, unique(users).filter((user) => user !== provider)];
+    }),
+  );
+}
+
+/** Orders the plans so that each comes after its users. In a cycle, the order given decides. */
+export function usersFirst(users: Map<DeletePlan, DeletePlan[]>): DeletePlan[] {
+  const [seen, ordered] = [new Set<DeletePlan>(), [] as DeletePlan[]];
+  function visit(plan: DeletePlan): void {
+    if (seen.has(plan)) return;
+    seen.add(plan);
+    users.get(plan)?.forEach(visit);
+    ordered.push(plan);
+  }
+  for (const plan of users.keys()) visit(plan);
+  return ordered;
 }

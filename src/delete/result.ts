@@ -11,14 +11,14 @@ import type { Judged } from '../run/judged.ts';
 import { refusalLines } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
 import { describeSteps } from '../run/steps.ts';
+import { candidatesToKeep } from './candidates.ts';
 import type { Candidate, DeleteOptions } from './model.ts';
 import type { DeletePlan } from './plan.ts';
-import { stayingIn } from './staying.ts';
 
 export type DeleteOutcome = 'deleted' | 'absent' | 'planned' | 'unfinished' | 'refused' | 'failed';
 
 export interface DeletedObject extends ObjectRef {
-  /** `pending`: it is to be deleted, and is not confirmed gone. */
+  /** `pending`: the object is to be deleted, and is not confirmed gone. */
   status: 'deleted' | 'absent' | 'pending' | 'kept';
   reason?: string;
   /** The flag that would delete a kept object. */
@@ -34,20 +34,20 @@ export interface DeletedRelease extends ReleaseName {
   steps: string[];
   /** Claims and volumes that the delete destroys. */
   claims: ObjectRef[];
-  /** What stays, and leads to a Service that the delete removes. */
+  /** Objects that are kept, and point to a Service that the delete removes. */
   dangling: (ObjectRef & { service: ObjectRef })[];
   records: { storage: RecordFormat; namespace: string; count: number }[];
   keepsHistory: boolean;
-  /** Where an absent release has a namesake. */
+  /** For an absent release, the other namespaces that have one of this name. */
   elsewhere?: string[];
   errors: string[];
 }
 
 export interface DeleteResult {
-  /** The worst of the releases'. */
+  /** The worst result among the releases. */
   result: DeleteOutcome | 'unreachable';
   releases: DeletedRelease[];
-  /** The file that holds the credentials which went. */
+  /** The backup file of the credentials that were deleted. */
   backup?: string;
 }
 
@@ -75,7 +75,7 @@ export function emptyResult(release: ReleaseName, result: DeleteOutcome, errors:
   };
 }
 
-/** Without a `writer`, it is the plan that is described. */
+/** Describes what `writer` did or, without one, what the plan would do. */
 export function deletedRelease(plan: Judged<DeletePlan>, options: DeleteOptions, writer?: Writer): DeletedRelease {
   const { inventory, risks } = plan;
   const problems = refusalLines(plan);
@@ -93,7 +93,7 @@ export function deletedRelease(plan: Judged<DeletePlan>, options: DeleteOptions,
     problems.length > 0
       ? []
       : plan.going.filter((candidate) => isHolder(candidate.object) && entryOf(candidate)?.state !== 'spared');
-  const staying = stayingIn(inventory, options).map(({ object, reason, optIn }): DeletedObject => {
+  const staying = candidatesToKeep(inventory, options).map(({ object, reason, optIn }): DeletedObject => {
     const holder = holders.find(({ live }) => live && holds(live, object));
     return holder
       ? { ...refOf(object), status: statusOf(holder), reason: `goes with ${nameOf(holder.object)}` }

@@ -6,7 +6,10 @@ import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
 import type { Candidate } from './model.ts';
 
-/** Up to `supports`, the operator's permissions stand; up to `webhooks`, all of it does. */
+/**
+ * An operator in the release must work until its resources are finalized. So its webhooks and workloads go after them,
+ * and `supports` (RBAC, Secrets, ConfigMaps, storage) go once its pods have stopped.
+ */
 export const OBJECT_STAGES = [
   'resources',
   'dependants',
@@ -32,7 +35,7 @@ const KUBERNETES_FINALIZER = /^(orphan|foregroundDeletion|([a-z.]+\.)?kubernetes
 
 export function stageOf({ object, live = object, origin }: Pick<Candidate, 'object' | 'live' | 'origin'>): Stage {
   if (isNamespace(object)) return 'namespaces';
-  // Post-delete hooks may count on what Helm would have left.
+  // Post-delete hooks may need what Helm would have kept, so that is deleted after them, as `leftovers`.
   if (isCrd(object)) return origin === 'manifest' ? 'definitions' : 'leftovers';
   if (origin === 'dependant' || (origin === 'sweep' && (isCustom(object) || groupKind(object) === 'Node')))
     return 'dependants';
@@ -43,12 +46,17 @@ export function stageOf({ object, live = object, origin }: Pick<Candidate, 'obje
   return byInstallOrder(object, { kind: 'Service' }) >= 0 ? 'workloads' : 'supports';
 }
 
-/** Such as an Ingress with a load balancer behind it. What an operator may itself be made of does not go early. */
+/**
+ * Whether an operator must finalize the object, such as an Ingress with a load balancer. Workloads, storage and RBAC
+ * are left out, because the operator may need them to finish its clean-up.
+ */
 function awaitsAnOperator(live: KubeObject): boolean {
-  const mayBeOperators =
+  const isNeededByOperator =
     podSpecOf(live) ||
     isStorage(live) ||
     live.kind === 'ServiceAccount' ||
     groupOf(live) === 'rbac.authorization.k8s.io';
-  return !mayBeOperators && (live.metadata.finalizers ?? []).some((finalizer) => !KUBERNETES_FINALIZER.test(finalizer));
+  return (
+    !isNeededByOperator && (live.metadata.finalizers ?? []).some((finalizer) => !KUBERNETES_FINALIZER.test(finalizer))
+  );
 }

@@ -1,4 +1,4 @@
-// `--sweep KIND:SELECTOR`: what the release caused, though no record lists it.
+// `--sweep KIND:SELECTOR` deletes objects that exist because of the release, but that no record lists.
 import { hasStatus } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Resource } from '../cluster/resource.ts';
@@ -8,9 +8,9 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { groupOf, identityOf, type KubeObject, labelOf } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { leaseName } from '../run/lease.ts';
-import type { Consider } from './candidates.ts';
+import type { AddCandidate } from './candidates.ts';
+import { reasonToStay } from './candidates.ts';
 import type { DeleteOptions, Inventory, Sweep } from './model.ts';
-import { reasonToStay } from './staying.ts';
 
 export function parseSweep(text: string): Sweep {
   const [, kind, selector = ''] = /^([\w.-]+):(.*)$/s.exec(text.trim()) ?? [];
@@ -28,7 +28,7 @@ export function parseSweep(text: string): Sweep {
 export async function addSweeps(
   { cluster }: Snapshot,
   inventory: Inventory,
-  consider: Consider,
+  addCandidate: AddCandidate,
   options: DeleteOptions,
 ): Promise<void> {
   for (const sweep of options.sweeps) {
@@ -37,9 +37,9 @@ export async function addSweeps(
     for (const live of await matches(cluster, inventory.release, resource, sweep)) {
       const known = inventory.candidates.get(identityOf(live));
       const stays = known && reasonToStay(known, inventory, options);
-      // A StatefulSet's claim may be asked for by label. Whatever else was decided stands.
+      // A sweep can take a StatefulSet's claim that would be kept. It overrides no other decision.
       if (stays ? stays.optIn !== 'claims' : known?.live?.metadata.uid === live.metadata.uid) continue;
-      await consider({ object: live, resource, live, origin: 'sweep', note: `matches ${sweep.selector}` });
+      await addCandidate({ object: live, resource, live, origin: 'sweep', note: `matches ${sweep.selector}` });
     }
   }
 }
@@ -63,7 +63,7 @@ async function matches(
   }
 }
 
-/** Takes the names that kubectl does, with or without the group. */
+/** Resolves the sweep's kind. It accepts the same names as kubectl, with or without the group. */
 async function resourceOf(cluster: Cluster, { leading }: Inventory, { kind }: Sweep): Promise<Resource | undefined> {
   const { resources, unavailable } = await cluster.discovery.all();
   const qualified = (resource: Resource, name: string) => [name, groupOf(resource)].filter(Boolean).join('.');
@@ -78,7 +78,7 @@ async function resourceOf(cluster: Cluster, { leading }: Inventory, { kind }: Sw
     throw new UserError(
       `--sweep ${kind}: no such kind was found, and the API ${unavailable.join(', ')} is unavailable`,
     );
-  // An earlier run may have swept it, and then deleted its CRD.
+  // An interrupted delete may have swept this kind already, and then deleted its CRD.
   if (leading?.progress.passed) return undefined;
   throw new UserError(`--sweep ${kind}: the server has no such kind; see kubectl api-resources`);
 }

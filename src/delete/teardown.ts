@@ -1,5 +1,5 @@
-// Takes one release through the stages of its plan. Waits can be long, so between stages it looks again at what may
-// have changed, and plans anew from that.
+// Takes one release through the stages of its plan. Waits can be long, so between stages it rereads what may have
+// changed, and plans again.
 import type { Cluster } from '../cluster/cluster.ts';
 import { CLAIMS } from '../cluster/resource.ts';
 import { compareText, indexBy } from '../core/collections.ts';
@@ -17,16 +17,15 @@ import type { Writer } from '../run/runner.ts';
 import type { Deletion } from '../run/steps.ts';
 import { deleteStep, deletionOf } from '../run/steps.ts';
 import { survey } from '../survey/survey.ts';
-import { considerer } from './candidates.ts';
+import { candidateAdder, reasonToStay } from './candidates.ts';
 import type { DeleteOptions, Inventory } from './model.ts';
 import type { DeletePlan } from './plan.ts';
 import { consentToDelete, planDelete } from './plan.ts';
 import type { Stage } from './stages.ts';
 import { OBJECT_STAGES } from './stages.ts';
-import { reasonToStay } from './staying.ts';
 import { addSweeps } from './sweep.ts';
 
-const MOST_PASSES = 3;
+const MAX_PASSES = 3;
 
 export class Teardown {
   plan: DeletePlan;
@@ -55,7 +54,9 @@ export class Teardown {
     await this.runStage('records');
   }
 
-  /** Goes through the stages until nothing is found: a controller may put something back before its own turn comes. */
+  /**
+   * Repeats the stages until nothing is left, since a controller may recreate an object before it is deleted itself.
+   */
   private async removeObjects(): Promise<void> {
     for (let pass = 1; ; pass++) {
       for (const stage of OBJECT_STAGES) {
@@ -66,11 +67,11 @@ export class Teardown {
       const back = await this.writer.remaining(this.deletionsOf(...OBJECT_STAGES));
       if (back.length === 0) return;
       const names = back.map(({ live }) => nameOf(live, this.plan.inventory.release.namespace));
-      if (pass >= MOST_PASSES) throw new UnfinishedError(`something keeps making these again: ${names.join(', ')}`);
+      if (pass >= MAX_PASSES) throw new UnfinishedError(`something keeps making these again: ${names.join(', ')}`);
     }
   }
 
-  /** The garbage collector removes them in the background, and the delete is not done while one is still terminating. */
+  /** Waits for the claims that the garbage collector deletes. The delete is not done while one is still terminating. */
   private async awaitOwnedClaims(): Promise<void> {
     const { release, inventory } = this.plan;
     const left = await survey(this.snapshot.withoutLists(), this.plan, (surroundings) => {
@@ -91,7 +92,7 @@ export class Teardown {
 
   private async runStage(stage: Stage): Promise<void> {
     const holders = this.deletionsOf(stage).filter(({ object }) => isHolder(object));
-    // Something may have been put into a CRD or Namespace since it was looked into.
+    // A CRD or Namespace may have gained objects since the plan was made.
     if ((await this.writer.remaining(holders)).length > 0) {
       this.snapshot.cluster.discovery.refresh();
       await this.replan({});
@@ -103,7 +104,7 @@ export class Teardown {
     if (this.options.sweeps.length === 0) return;
     const known = this.plan.inventory.candidates;
     const inventory = { ...this.plan.inventory, candidates: new Map(known) };
-    await addSweeps(this.snapshot, inventory, considerer(this.snapshot, inventory, [], this.options), this.options);
+    await addSweeps(this.snapshot, inventory, candidateAdder(this.snapshot, inventory, [], this.options), this.options);
     for (const [identity, candidate] of inventory.candidates) {
       if (known.get(identity) === candidate) continue;
       // The user has agreed to the loss of the data that was named, and no other.
@@ -115,7 +116,7 @@ export class Teardown {
     await this.replan(inventory);
   }
 
-  /** What the hooks leave behind takes the place of what earlier runs of them left. */
+  /** Runs the hooks, and then updates the candidates: the hooks' new objects replace those of earlier runs. */
   private async runHooks(event: DeleteEvent): Promise<void> {
     const before = new Map(this.writer.journal);
     await this.runStage(event);
@@ -158,9 +159,9 @@ export class Teardown {
 /** The release's records as they are now: where they were, and where Helm 3 would put new ones. */
 export async function rereadStores(cluster: Cluster, stores: Release[]): Promise<Release[]> {
   const { name, namespace } = stores[0] as Release;
-  const helms: RecordQuery = { storage: 'helm3', resource: driverResource(), namespace };
+  const defaultStore: RecordQuery = { storage: 'helm3', resource: driverResource(), namespace };
   const places = indexBy(
-    [...stores.map(storeOf), helms],
+    [...stores.map(storeOf), defaultStore],
     (place) => `${place.storage} ${place.resource.kind} ${place.namespace}`,
   );
   const lists = await Promise.all([...places.values()].map((place) => listRecords(cluster, { ...place, name })));

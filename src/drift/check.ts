@@ -4,8 +4,8 @@ import { type Located, locate, type Observed, withinNestingLimit } from '../clus
 import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
 import { forDrift, toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
-import { inSlices } from '../core/computing.ts';
 import { asUserError, startEarly, UserError } from '../core/errors.ts';
+import { inSlices } from '../core/interruptible.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';

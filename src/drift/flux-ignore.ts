@@ -15,7 +15,7 @@ import {
   splitApiVersion,
 } from '../manifest/object.ts';
 import { originOf } from '../release/flux.ts';
-import { findHelmRelease } from '../release/helm-releases.ts';
+import { findHelmRelease } from '../release/flux-helm-releases.ts';
 import { parseLabelSelector } from '../release/label-selector.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 

@@ -2,8 +2,8 @@
 import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { compareText } from '../core/collections.ts';
-import { interruptibly } from '../core/computing.ts';
 import { codeOf, messageOf, UserError } from '../core/errors.ts';
+import { interruptibly } from '../core/interruptible.ts';
 import { readTextFile } from '../core/text-file.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';

@@ -4,7 +4,7 @@ import type { Finding } from '../compare/findings.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import { forDrift, type Policy, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
-import { inSlices } from '../core/computing.ts';
+import { inSlices } from '../core/interruptible.ts';
 import { claimedBy, withMarks } from '../manifest/marks.ts';
 import { annotationOf, byObject, type KubeObject, nameOf } from '../manifest/object.ts';
 import { APPLIER } from '../release/flux.ts';

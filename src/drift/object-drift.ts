@@ -17,7 +17,7 @@ import { asUserError, isUserError } from '../core/errors.ts';
 import { belongsTo, type ReleaseName, withMarks } from '../manifest/marks.ts';
 import type { KindRef } from '../manifest/object.ts';
 import { groupKind, type KubeObject, refOf } from '../manifest/object.ts';
-import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
+import { convertRemoved, isFullyConvertible, removalOf } from '../manifest/removed-apis.ts';
 import { expires, isShared } from '../manifest/resource-policy.ts';
 import type { StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -42,7 +42,7 @@ export async function driftOfObject(
   if (!resource)
     return { ref, state: 'missing', note: `the cluster does not serve ${object.kind} in ${object.apiVersion}` };
   if (!live || live.metadata.deletionTimestamp) return absent(object, live);
-  if (resource.apiVersion !== object.apiVersion && removalOf(object) && !convertsWhole(object)) {
+  if (resource.apiVersion !== object.apiVersion && removalOf(object) && !isFullyConvertible(object)) {
     const note = `it is recorded as ${object.apiVersion}, which the cluster no longer serves; upgrade the release to a chart that uses ${resource.apiVersion}`;
     return { ref, state: 'unchecked', note };
   }

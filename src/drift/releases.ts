@@ -3,12 +3,12 @@ import { namespaceExists } from '../cluster/live-objects.ts';
 import type { Policy } from '../compare/policy.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
-import { interruptibly } from '../core/computing.ts';
+import { interruptibly } from '../core/interruptible.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { Found } from '../release/find.ts';
 import { findReleases, NothingNamedError, requireRelease } from '../release/find.ts';
 import type { Release, ReleaseQuery } from '../release/model.ts';
-import { isInstalled, narrowed } from '../release/model.ts';
+import { filterReleases, isInstalled } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Inspection } from './check.ts';
 import { inspectReleases, toReleaseResult } from './check.ts';
@@ -26,7 +26,7 @@ export async function selectReleases(cluster: Cluster, query: ReleaseQuery): Pro
     name !== undefined && namespace
       ? await requireRelease(cluster, { name, namespace, tillerNamespace, wholeHistory }).then(
           ({ release, twins }) => ({
-            releases: narrowed([release, ...twins], query),
+            releases: filterReleases([release, ...twins], query),
             gaps: [],
           }),
         )

@@ -9,7 +9,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import { targetOf } from '../release/flux.ts';
-import { helmReleasesIn } from '../release/helm-releases.ts';
+import { helmReleasesIn } from '../release/flux-helm-releases.ts';
 import { isExcluded, newestRecord, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';

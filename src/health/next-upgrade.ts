@@ -7,7 +7,7 @@ import { isHelmManager, isPersonsTool, managersOf } from '../compare/managed-fie
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { indexBy, unique } from '../core/collections.ts';
-import { inSlices } from '../core/computing.ts';
+import { inSlices } from '../core/interruptible.ts';
 import { someOf } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';

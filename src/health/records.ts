@@ -1,7 +1,8 @@
 // What the records alone say of a release, under any Helm.
-import { inSlices } from '../core/computing.ts';
+
 import { formatDuration } from '../core/duration.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
+import { inSlices } from '../core/interruptible.ts';
 import { formatBytes } from '../core/limits.ts';
 import { someOf, truncated } from '../core/text.ts';
 import { releaseLabel } from '../manifest/marks.ts';

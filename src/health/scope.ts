@@ -4,7 +4,7 @@ import { unique } from '../core/collections.ts';
 import type { Found } from '../release/find.ts';
 import { findReleases } from '../release/find.ts';
 import { findHelm2 } from '../release/find-helm2.ts';
-import { narrowed } from '../release/model.ts';
+import { filterReleases } from '../release/model.ts';
 import { findWithHistories } from './histories.ts';
 import type { HealthScope } from './model.ts';
 
@@ -47,5 +47,5 @@ async function aroundTiller(scope: HealthScope, tillerNamespace: string): Promis
   const helm3 = await Promise.all(
     places.map((place) => findWithHistories(cluster, { ...query, namespace: place }, gaps)),
   );
-  return { releases: narrowed([...helm3.flat(), ...helm2], query), gaps, places };
+  return { releases: filterReleases([...helm3.flat(), ...helm2], query), gaps, places };
 }

@@ -3,7 +3,7 @@ import { stringAt } from '../core/json.ts';
 import { readRevision, readToShow } from '../drift/written-sides.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { storedRelease } from '../preview/upgrade.ts';
-import { whereElse } from '../release/find.ts';
+import { notFoundAdvice } from '../release/find.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
 import { newestRecord } from '../release/model.ts';
@@ -16,7 +16,7 @@ import { changedPairs, type FoundChanges } from './pairs.ts';
 /** Without a number, the newest: callers expect what `helm get manifest` gives, even of a failed upgrade. */
 async function revisionOf(snapshot: Snapshot, name: ReleaseName, number?: number): Promise<StoredRevision> {
   const release = await storedRelease(snapshot.cluster, name);
-  if (!release) throw new UserError(`${noSuchRelease(name)}; ${await whereElse(snapshot.cluster, name)}`);
+  if (!release) throw new UserError(`${noSuchRelease(name)}; ${await notFoundAdvice(snapshot.cluster, name)}`);
   return number === undefined
     ? readToShow(snapshot, release, newestRecord(release))
     : readRevision(snapshot, release, number);

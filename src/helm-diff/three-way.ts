@@ -7,7 +7,7 @@ import { objectAt } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { belongsTo, claimedBy } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { embedsObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { holdsCopyOfObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
 import { outlivesPruning } from '../preview/effects.ts';
 import type { Upgrade, UpgradeRequest, UpgradeTarget } from '../preview/model.ts';
 import type { SourcedObject } from './documents.ts';
@@ -55,7 +55,7 @@ function pairsOfTarget({ live, prediction }: UpgradeTarget, rendered: SourcedObj
 function tidied(live: KubeObject): KubeObject {
   const { apiVersion, kind, metadata } = live;
   const part = comparablePart(live);
-  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !embedsObject(key));
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !holdsCopyOfObject(key));
   const { annotations: _annotations, ...rest } = objectAt(part, 'metadata');
   const place = { name: metadata.name, ...(metadata.namespace && { namespace: metadata.namespace }) };
   const kept = annotations.length > 0 && { annotations: Object.fromEntries(annotations) };

@@ -6,7 +6,7 @@ import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../c
 import { type PrivateFolder, privateFolder } from '../core/private-folder.ts';
 import { printable } from '../core/text.ts';
 
-/** By their paths within the chart. Subcharts that came as archives are unpacked under `charts/`. */
+/** A chart's files, by their paths within the chart. Subcharts that came as archives are unpacked under `charts/`. */
 export type ChartFiles = Map<string, Buffer>;
 
 const SUBCHART_ARCHIVE = /^(charts\/[^/]+\/)*charts\/[^/]+\.tgz$/;
@@ -62,7 +62,7 @@ async function unpack(archive: Buffer): Promise<ChartFiles> {
 }
 
 async function withSubchartsUnpacked(files: ChartFiles): Promise<ChartFiles> {
-  // A map's iterator also reaches what is added on the way, and so the archives inside archives.
+  // A Map's iterator also visits entries that are added during the loop, so nested archives are unpacked too.
   for (const [path, content] of files) {
     if (!SUBCHART_ARCHIVE.test(path)) continue;
     files.delete(path);
@@ -96,10 +96,10 @@ export function writeChartFiles(files: ChartFiles): { folder: PrivateFolder; ref
   const folder = privateFolder();
   const reference = join(folder.path, 'chart');
   for (const [path, content] of files) {
-    // Whoever can write a record or an archive chooses these names.
+    // These names come from a record or an archive, which cannot be trusted to stay inside the folder.
     if (path.split(/[\\/]/).some((part) => part === '..' || part === ''))
       throw new UserError(`the chart has a file named "${path}", which is no path inside it`);
-    // What it ignores is gone already, and it would now reach into subcharts that were archives.
+    // .helmignore was applied on reading. Written out, it would also match files of subcharts that were archives.
     if (path === '.helmignore') continue;
     mkdirSync(dirname(join(reference, path)), { recursive: true });
     folder.write(join('chart', path), content);

@@ -1,4 +1,4 @@
-// What to install, and how that is spelled for Helm.
+// A chart with its values and options, and the Helm flags for them.
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { JsonObject } from '../core/json.ts';
@@ -16,17 +16,17 @@ export interface Chart {
   values?: JsonObject[];
   /** The user's `--values` and `--set` flags, which override `values`. A render's `values` has them as data. */
   valueArgs?: string[];
-  /** `valueArgs` set nothing, as with a file of comments. */
+  /** `valueArgs` set no value, as with a values file that holds only comments. */
   areValueArgsEmpty?: boolean;
   /** What an upgrade does with the values of the last revision; absent for Helm's own rule. */
   earlierValues?: 'reset' | 'reuse' | 'reset-then-reuse';
-  /** It was written out from a release's record, and so lacks any subchart. */
+  /** The chart was rebuilt from a release's record, and so has no subcharts. */
   isFromRecord?: boolean;
-  /** What errors call it, where `reference` is a folder of our own. */
+  /** The chart's name in errors, for when `reference` is a temporary folder of ours. */
   label?: string;
   noHooks?: boolean;
   skipCrds?: boolean;
-  /** The user's names for the private copies in `valueArgs`. */
+  /** Maps each temporary copy in `valueArgs` to the name that the user gave, for error messages. */
   copies?: Map<string, string>;
 }
 
@@ -44,9 +44,9 @@ export interface ApplyOptions {
   disableOpenapiValidation?: boolean;
   description?: string;
   historyMax?: number;
-  /** `key=value`, for the record. */
+  /** Labels for the release record, each as `key=value`. */
   labels?: string[];
-  /** These two mean nothing to Helm 3, which always applies client-side. */
+  /** `serverSide` and `forceConflicts` are for Helm 4. Helm 3 always applies client-side. */
   serverSide?: boolean;
   forceConflicts?: boolean;
 }
@@ -95,14 +95,14 @@ export function writeArgs(options: ApplyOptions, major: number): string[] {
   ];
 }
 
-/** Holds a chart from a repository to the version that was checked, should a newer one be published meanwhile. */
+/** Pins a chart from a repository to the version that was checked, in case a newer one is published meanwhile. */
 export function pinnedTo(chart: Chart, version: string): Chart {
   const namesOneVersion =
     /^https?:|^oci:\/\/.*\/[^/]*[:@]/.test(chart.reference) || /^v?\d+\.\d+\.\d+\S*$/.test(chart.version ?? '');
   return namesOneVersion || existsSync(chart.reference) ? chart : { ...chart, version };
 }
 
-/** Whether it is a folder or an archive on this machine. */
+/** Whether the chart is a folder or an archive on this machine. */
 export function isLocal({ reference, args }: Chart): boolean {
   return existsSync(reference) && !args.some((arg) => arg.startsWith('--repo='));
 }
@@ -132,7 +132,10 @@ export function withEarlierValues(chart: Chart, { values, defaultValues = {} }: 
   return chart.earlierValues === 'reuse' ? withValuesBelow(reusing, defaultValues) : reusing;
 }
 
-/** A folder can be looked into, which often spares a render. Of any other chart only its declarations are known. */
+/**
+ * Whether a subchart may have `crds/`; a "no" saves a render. A folder is searched. For any other chart, the answer is
+ * whether it declares subcharts.
+ */
 export function mayHoldSubchartCrds({ reference }: Chart, declaresSubcharts: boolean): boolean {
   if (!existsSync(join(reference, 'Chart.yaml'))) return declaresSubcharts;
   const search = (chart: string): boolean => {

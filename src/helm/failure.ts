@@ -3,7 +3,7 @@ import { truncated } from '../core/text.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Chart } from './chart.ts';
 
-/** Helm ran, and said no. The message is masked. */
+/** Helm ran and failed. The message is masked. */
 export class HelmError extends UserError {}
 
 const LONGEST_LINE = 1500;
@@ -16,7 +16,7 @@ const NO_SUCH_CHART =
 /** What Helm wrote to stderr, line by line, safe to show. */
 export function helmLines(stderr: string, masker: Masker, chart?: Chart): string[] {
   let text = stderr
-    // Helm quotes what it could not parse or patch, and no key name is left there to tell a secret by.
+    // Helm quotes what it could not parse or patch. Without its key, the masker could not recognize a secret there.
     .replace(/(failed parsing --set[\w-]* data).*/s, '$1; write KEY=VALUE, and a comma inside a value as "\\,"')
     .replace(/(Invalid value: )"(\{|map\[).*\}?"(?=: )/g, '$1(not shown)')
     .replace(/&value\.\w+\{.*\}/g, '(not shown)')

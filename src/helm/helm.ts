@@ -21,7 +21,7 @@ import type { ApplyOptions, Chart } from './chart.ts';
 import { chartArgs, fetchingArgs, flag, isLocal, withValuesBelow, writeArgs } from './chart.ts';
 import { type ChartFiles, readChartFiles } from './chart-files.ts';
 import { HelmError, helmFailure, helmLines } from './failure.ts';
-import { historyEnvironment } from './history.ts';
+import { historyEnvironment } from './memory-driver.ts';
 import { recordOfTemplate, splitBySource } from './template-output.ts';
 import { type HelmBehaviour, majorBehaves, versionBehaves } from './versions.ts';
 
@@ -46,8 +46,8 @@ export interface RunControl {
 
 export interface UpgradeOptions extends ApplyOptions, RunControl {
   /**
-   * Runs `helm install`, also over a failed first revision, so that the install hooks run. Nothing is deleted.
-   * `upgrade --install` would drop --server-side and --force-conflicts before Helm 4.0.5.
+   * Runs `helm install`, even over a failed first revision, so that the install hooks run. Nothing is deleted. Before
+   * Helm 4.0.5, `upgrade --install` would drop --server-side and --force-conflicts.
    */
   isInstall?: boolean;
 }
@@ -55,10 +55,11 @@ export interface UpgradeOptions extends ApplyOptions, RunControl {
 export type RollbackOptions = ApplyOptions & RunControl & Pick<Chart, 'noHooks'>;
 
 interface Call extends RunControl {
+  /** Completes "Helm could not ..." in an error. */
   doing: string;
   args: string[];
   target: ReleaseName;
-  /** Follows the release's name, where that is not the chart. */
+  /** The argument after the release's name. Defaults to the chart's reference. */
   operand?: string;
   chart?: Chart;
   env?: NodeJS.ProcessEnv;
@@ -67,21 +68,21 @@ interface Call extends RunControl {
 const OLDEST_HELM3_MINOR = 14;
 const SUBCHART_CRD = /^[^/]+(\/charts\/[^/]+)+\/crds\//;
 const LOOKUP_MAY_NOT_GET = /error calling lookup: .* cannot get resource/;
-// These would override the kubeconfig that Helm is given, or print values.
+// These variables would override the kubeconfig that Helm is given, or make it print values.
 const NOT_INHERITED = /^HELM_(KUBE|NAMESPACE$|DEBUG$)/i;
 
-export function helmProgram(env: NodeJS.ProcessEnv = process.env): string {
-  return env.HELM_BIN || 'helm';
+export function helmProgram(): string {
+  return process.env.HELM_BIN || 'helm';
 }
 
 /** The environment in which Helm and kubectl can reach only the cluster of that kubeconfig. */
 export function helmEnvironment(kubeconfig: string): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
-  // The kuberc has had its say on the user's plugin, and does not know ours.
+  // The user's kuberc was already checked for their credential plugin. Its allowlist would refuse ours.
   return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig, KUBERC: 'off' };
 }
 
-/** Acts in the connection's cluster, as its identity. Without a cluster, only `template` works. */
+/** Runs Helm against the connection's cluster, with its identity. Without a cluster, only `template` works. */
 export class Helm {
   private readonly program: string;
   private readonly cluster: Cluster | undefined;
@@ -111,12 +112,12 @@ export class Helm {
     );
   });
 
-  /** Costs no process after a render, whose answer tells. */
+  /** Helm's major version. After a render it is known from the output, so `helm version` need not run. */
   async major(): Promise<number> {
     return this.knownMajor ?? Number.parseInt((await this.version()).slice(1), 10);
   }
 
-  /** Asks for the version only where the major does not settle it. */
+  /** Whether this Helm has the behaviour. `helm version` runs only where the major version does not settle that. */
   async behaves(behaviour: HelmBehaviour): Promise<boolean> {
     return majorBehaves(await this.major(), behaviour) ?? versionBehaves(await this.version(), behaviour);
   }
@@ -126,22 +127,14 @@ export class Helm {
    * the earlier values. It writes nothing and does not ask whether the cluster would accept the result.
    */
   async render(target: ReleaseName, chart: Chart, release?: Release, cancel?: AbortSignal): Promise<Rendered> {
-    // A Helm 2 revision comes without its chart's defaults, so the new chart's have to stand in.
+    // A Helm 2 revision has no default values to reuse, so those of the new chart are used.
     const lacksDefaults = release?.storage === 'helm2' && chart.earlierValues === 'reuse';
     const args = [
       ...upgradeArgs(lacksDefaults ? { ...chart, earlierValues: 'reset-then-reuse' } : chart),
       '--dry-run=server',
     ];
     const env = await historyEnvironment(release, chart);
-    const { stdout } = await this.run({
-      doing: `render ${this.nameOf(chart)}`,
-      args,
-      target,
-      operand: chart.reference,
-      chart,
-      cancel,
-      env,
-    });
+    const { stdout } = await this.run({ doing: `render ${this.nameOf(chart)}`, args, target, chart, cancel, env });
     const rendered = this.parse(stdout);
     this.knownMajor ??= rendered.json.apply_method ? 4 : 3;
     return rendered;
@@ -157,14 +150,8 @@ export class Helm {
       ...flag('kube-version', options.kubeVersion),
       ...flag('api-versions', options.apiVersions?.join(',')),
     ];
-    const { stdout } = await this.run({
-      doing: `render ${this.nameOf(chart)}`,
-      args,
-      target,
-      operand: chart.reference,
-      chart,
-    });
-    // Fetching a chart or its dependencies reports to stdout too.
+    const { stdout } = await this.run({ doing: `render ${this.nameOf(chart)}`, args, target, chart });
+    // Skip what Helm prints to stdout while it fetches the chart or its dependencies.
     return stdout.slice(Math.max(0, stdout.search(/^---/m)));
   }
 
@@ -189,20 +176,13 @@ export class Helm {
   async subchartCrds(target: ReleaseName, chart: Chart, rendered: Rendered): Promise<KubeObject[]> {
     const args = [
       ...['template', '--include-crds', '--dry-run=server'],
-      // Without it, Helm 3 makes up the cluster's capabilities.
+      // Without --validate, Helm 3 uses built-in capabilities and not the cluster's.
       ...flag('validate', (await this.major()) < 4),
       ...flag('is-upgrade', rendered.status === 'pending-upgrade'),
       ...chartArgs(withValuesBelow(chart, rendered.values)),
     ];
     const env = await historyEnvironment(undefined, chart);
-    const { stdout } = await this.run({
-      doing: `list the CRDs of ${this.nameOf(chart)}`,
-      args,
-      target,
-      operand: chart.reference,
-      chart,
-      env,
-    });
+    const { stdout } = await this.run({ doing: `list the CRDs of ${this.nameOf(chart)}`, args, target, chart, env });
     const files = splitBySource(stdout).filter(({ source = '' }) => SUBCHART_CRD.test(source));
     return files.flatMap(({ text }) =>
       parseManifest(text, `crds/ of a subchart of ${rendered.chart}`, { storedByHelm: true }),
@@ -222,7 +202,6 @@ export class Helm {
       doing: `install ${target.name}`,
       args,
       target,
-      operand: chart.reference,
       chart,
       ...control(options),
     });
@@ -287,13 +266,14 @@ export class Helm {
       });
     const { cluster, relay } = this;
     let finished = await call(await relay);
-    // A command that writes gets no such help, since its real run of Helm would fail.
+    // Retry a forbidden `lookup` through the relay, but only for a read-only command: a real upgrade would still fail.
     if (cluster && !relay && isReadOnly() && LOOKUP_MAY_NOT_GET.test(finished.stderr)) {
       this.relay ??= import('../cluster/read-relay.ts').then(({ startReadRelay }) => startReadRelay(cluster));
       finished = await call(await this.relay);
     }
     if (finished.code === 0) return finished;
-    // An old Helm is the likeliest reason for a refused flag, and makes the better message.
+    // An old Helm is the likeliest cause of a refused flag. `version` rejects for one that is too old, with a better
+    // message.
     const version = /unknown (shorthand )?flag|invalid argument/.test(finished.stderr) && (await this.version());
     const unknown = /unknown flag: (--[\w-]+)/.exec(finished.stderr)?.[1];
     if (unknown) throw new HelmError(`Helm ${version} has no ${unknown}; name a newer Helm in HELM_BIN`);

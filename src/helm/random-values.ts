@@ -1,4 +1,4 @@
-// The one detector of what a chart makes up: passwords, certificates and names that differ between two renders.
+// Finds what a chart generates, by comparing two renders: passwords, certificates and names that differ each time.
 import { type Change, findChanges } from '../compare/changes.ts';
 import type { Finding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
@@ -18,9 +18,9 @@ export const renderedText = ({ manifest, hooks }: Revision) =>
 export class RandomValues {
   private readonly twins = new Map<KubeObject, KubeObject>();
   private readonly changes = new Map<string, Change[]>();
-  /** Of the objects whose very name changes: what their names begin with. */
+  /** For each object with a random name, the part of the name that stays the same. */
   private readonly stems = new Map<string, string>();
-  private readonly steadyNames = new Set<string>();
+  private readonly stableNames = new Set<string>();
 
   /** The objects of two renders of one chart with the same values. */
   constructor(first: KubeObject[], second: KubeObject[]) {
@@ -30,7 +30,7 @@ export class RandomValues {
       const twin = byName.get(key)?.shift();
       if (!twin) continue;
       this.twins.set(object, twin);
-      this.steadyNames.add(key);
+      this.stableNames.add(key);
       if (!jsonEqual(object, twin))
         this.changes.set(key, [...(this.changes.get(key) ?? []), ...findChanges(object, twin, 'neither')]);
     }
@@ -57,27 +57,28 @@ export class RandomValues {
     return this.stems.has(keyOfRendered(object));
   }
 
-  /** For an object of any render of the chart, which has another random name each time. */
+  /** Whether an object from any render of the chart has one of the random names. */
   fitsRandomName(object: KubeObject): boolean {
     const key = keyOfRendered(object);
-    return !this.steadyNames.has(key) && [...this.stems.values()].some((stem) => key.startsWith(stem));
+    return !this.stableNames.has(key) && [...this.stems.values()].some((stem) => key.startsWith(stem));
   }
 
-  /** The changes from one render of an object to another that are no matter of chance. */
+  /** The changes between two renders of an object, without those that random values explain. */
   changesBetween(from: KubeObject, to: KubeObject): Change[] {
     return from === to ? [] : findChanges(from, to, 'neither').filter((change) => !this.explains(refOf(from), change));
   }
 
-  /** Whether chance alone explains this difference between a render of the object and something else. */
+  /** Whether a random value alone explains this difference between a render of the object and something else. */
   explains(ref: ObjectRef, finding: Finding): boolean {
     return this.changes.get(keyOf(ref))?.some((change) => accountsFor(change, finding, ref.kind)) ?? false;
   }
 
-  /** Whether the upgrade gives this field another value each time, perhaps beside a change that is meant. */
+  /** Whether this field has a random value in it, even if it also has an intended change. */
   touches(ref: ObjectRef, { path }: Finding): boolean {
     return this.changes.get(keyOf(ref))?.some((change) => pathsOverlap(change.path, path)) ?? false;
   }
 
+  /** Gives the differences that random values or names explain the reason `unstable`, so that they do not count. */
   excuse(examined: ObjectDiff[]): ObjectDiff[] {
     const renamed = new Set<ObjectDiff>();
     for (const stem of this.stems.values()) {
@@ -101,7 +102,10 @@ export class RandomValues {
   }
 }
 
-/** A random value does not excuse its absence, nor a change to the steady lines of the file or list that holds it. */
+/**
+ * Whether a random change explains the finding. It explains neither a missing value, nor a change to the stable lines
+ * of the file or list around it.
+ */
 function accountsFor(unstable: Change, finding: Finding, kind: string): boolean {
   if (!pathsOverlap(unstable.path, finding.path)) return false;
   if (unstable.change !== 'modified') return true;
@@ -111,19 +115,22 @@ function accountsFor(unstable: Change, finding: Finding, kind: string): boolean 
     (value) => linesOf(value, isEncoded),
   );
   if (one.length !== other.length) return true;
-  const steady = one.filter((line) => other.includes(line));
-  return from.length === to.length && steady.every((line) => from.includes(line) === to.includes(line));
+  const stable = one.filter((line) => other.includes(line));
+  return from.length === to.length && stable.every((line) => from.includes(line) === to.includes(line));
 }
 
-/** Without lines of bare base64: a certificate's vary in number, and some are equal by chance. */
+/**
+ * The lines of a value, without those of bare base64: their number varies in a certificate, and some are equal by
+ * chance.
+ */
 function linesOf(value: Json | undefined, isEncoded: boolean): string[] {
   const text = isEncoded ? Buffer.from(String(value), 'base64').toString() : [value].flat().join('\n');
-  // Random bytes hold line breaks by chance.
+  // Random bytes can hold line breaks by chance, so binary data has no lines to compare.
   if (text.includes('\ufffd') || (!Array.isArray(value) && !text.trim().includes('\n'))) return [];
   return text.split('\n').filter((line) => Array.isArray(value) || !/^\s*[A-Za-z\d+/]*=*$/.test(line));
 }
 
-/** The common beginning, cut back to a separator: two random endings may share a letter by chance. */
+/** The common prefix, cut back to a separator, since two random suffixes may start with the same letter. */
 function stemOf(first: string, second: string): string {
   let length = 0;
   while (length < first.length && first[length] === second[length]) length++;
@@ -131,14 +138,15 @@ function stemOf(first: string, second: string): string {
 }
 
 // The functions of Sprig and Helm whose results are not the same each time. `keys` and `values` have no order.
-const UNSTEADY_FUNCTION =
+const NONDETERMINISTIC_FUNCTION =
   /(?<![\w.$"-])(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|ago|date\w*|htmlDate\w*|htpasswd|bcrypt|encryptAES|shuffle|keys|values|getHostByName)(?![\w"])/;
-const steadiness = new WeakMap<ChartFiles, boolean>();
+const isDeterministic = new WeakMap<ChartFiles, boolean>();
 
 const actionsIn = (text: string) => text.match(/\{\{(?!-? ?\/\*).*?\}\}/gs) ?? [];
-const callsUnsteadyFunction = (text: string) => actionsIn(text).some((action) => UNSTEADY_FUNCTION.test(action));
+const callsNondeterministicFunction = (text: string) =>
+  actionsIn(text).some((action) => NONDETERMINISTIC_FUNCTION.test(action));
 
-/** A time looks steady to two renders within one second. */
+/** Whether a template calls `now`. Two renders within one second would not reveal that. */
 export function mayPrintTime(files: ChartFiles): boolean {
   return [...files].some(
     ([name, content]) =>
@@ -148,10 +156,10 @@ export function mayPrintTime(files: ChartFiles): boolean {
 
 /** False only where no template action, in the chart or in the values, can give another result next time. */
 export function mayRenderRandomly(files: ChartFiles, values: JsonObject): boolean {
-  if (!steadiness.has(files)) {
-    const isUnsteady = ([name, content]: [string, Buffer]) =>
-      name.endsWith('.tgz') || (!/(NOTES\.txt|\.md)$/.test(name) && callsUnsteadyFunction(content.toString()));
-    steadiness.set(files, ![...files].some(isUnsteady));
+  if (!isDeterministic.has(files)) {
+    const isNondeterministic = ([name, content]: [string, Buffer]) =>
+      name.endsWith('.tgz') || (!/(NOTES\.txt|\.md)$/.test(name) && callsNondeterministicFunction(content.toString()));
+    isDeterministic.set(files, ![...files].some(isNondeterministic));
   }
-  return !steadiness.get(files) || callsUnsteadyFunction(stringifyJson(values));
+  return !isDeterministic.get(files) || callsNondeterministicFunction(stringifyJson(values));
 }

@@ -19,11 +19,14 @@ export interface Repository {
   username?: string;
   password?: string;
   passCredentials?: boolean;
-  /** These three are PEM text. */
+  /** `ca`, `certificate` and `key` are PEM text. */
   ca?: string;
   certificate?: string;
   key?: string;
-  /** These two are for an OCI registry. Without a login, the user's own are used. */
+  /**
+   * `dockerConfig` and `plainHttp` are for an OCI registry. Without a login here, the user's own registry logins are
+   * used.
+   */
   dockerConfig?: string;
   plainHttp?: boolean;
 }
@@ -33,7 +36,7 @@ export interface PublishedChart {
   archive(): Promise<Buffer>;
 }
 
-/** Asks for each thing once. */
+/** Fetches each index and each chart only once. */
 export class Repositories {
   private readonly helm: Helm;
   private readonly indexes = new Map<string, Promise<{ text: string; args: string[] }>>();
@@ -44,7 +47,7 @@ export class Repositories {
     this.helm = helm;
   }
 
-  /** From the index of a repository over HTTP. */
+  /** Finds the highest version in `range`, in the index of an HTTP repository. */
   async find(repository: Repository, name: string, range: string): Promise<PublishedChart> {
     const { text, args } = await cached(this.indexes, stringifyJson(repository), () => this.fetchIndex(repository));
     const entries = cached(this.entries, `${args} ${name}`, () => indexEntries(text, name, repository.url));
@@ -58,7 +61,7 @@ export class Repositories {
       requireScheme(URL.parse(String(url), repository.url)?.href ?? '', 'http', 'https', 'oci');
     const pull = () =>
       this.pull(`${name} ${version}`, `only/${name}`, () => [...args, ...flag('version', version)], args);
-    return { version, archive: () => keptByDigest(digest, async () => (await pull()).archive) };
+    return { version, archive: () => cachedByDigest(digest, async () => (await pull()).archive) };
   }
 
   /** `repository.url` names the chart, perhaps with a digest. Gives the digest of the manifest too. */
@@ -91,7 +94,10 @@ export class Repositories {
     });
   }
 
-  /** Gives the flags under which Helm knows the repository as `only`. No password is among them. */
+  /**
+   * Gives the index, and the flags with which Helm knows the repository by the name `only`. No password is among the
+   * flags.
+   */
   private async fetchIndex(repository: Repository): Promise<{ text: string; args: string[] }> {
     const { url, username, password, passCredentials } = repository;
     requireScheme(url, 'http', 'https');
@@ -104,7 +110,7 @@ export class Repositories {
     ];
     const said = await this.helm.fetch(`read the index of ${url}`, ['repo', 'update', ...args]);
     const index = join(folder.path, 'only-index.yaml');
-    // Helm 3 ends well even where it could not reach the repository.
+    // Helm 3 exits with 0 even if it could not reach the repository.
     if (!existsSync(index))
       throw new UserError(`Helm could not read the index of ${url}: ${/^\t(.*)/m.exec(said)?.[1]}`);
     return { text: readFileSync(index, 'utf8'), args };
@@ -122,7 +128,10 @@ function tlsFiles({ ca, certificate, key }: Repository, folder: PrivateFolder) {
   return { caFile: file('ca.pem', ca), certFile: file('cert.pem', certificate), keyFile: file('key.pem', key) };
 }
 
-/** Newest first. An index can take tens of megabytes, so of one in Helm's own layout only the chart's part is parsed. */
+/**
+ * The chart's entries, newest first. An index can be tens of megabytes, so if it has Helm's own layout, only this
+ * chart's part is parsed.
+ */
 function indexEntries(index: string, name: string, url: string): Json[] {
   const start = index.search(new RegExp(`^  ${escapeRegExp(name)}:\\r?\\n(?= {2,4}- )`, 'm'));
   const length = index.slice(start).search(/\n( {2})?[^\s#-]/);
@@ -133,15 +142,15 @@ function indexEntries(index: string, name: string, url: string): Json[] {
   );
 }
 
-/** Archives are kept between runs under their digest, so a kept one is never out of date. */
-async function keptByDigest(digest: string | undefined, fetch: () => Promise<Buffer>): Promise<Buffer> {
+/** Caches archives between runs. The key is the digest, so an entry is never out of date. */
+async function cachedByDigest(digest: string | undefined, fetch: () => Promise<Buffer>): Promise<Buffer> {
   if (!digest || !/^[\da-f]{64}$/.test(digest)) return fetch();
   const isIntact = (archive: Buffer) => createHash('sha256').update(archive).digest('hex') === digest;
   const file = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tillerless', 'charts', `${digest}.tgz`);
   const kept = ifPossible(() => readFileSync(file));
   if (kept && isIntact(kept)) return kept;
   const archive = await fetch();
-  // A home that cannot be written to costs only time.
+  // If the cache cannot be written, the next run just downloads again.
   ifPossible(() => {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
     if (isIntact(archive)) replaceFile(file, archive);

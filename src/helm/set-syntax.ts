@@ -12,7 +12,7 @@ const HIGHEST_INDEX = 65_536;
 
 const unescaped = (text: string) => text.replace(/\\(.)/gs, '$1');
 
-/** Writes into the maps and lists that `values` holds, as Helm does. `asText` is --set-string. */
+/** Applies `--set` assignments to `values` in place, as Helm does. `asText` is --set-string. */
 export function assignInto(values: JsonObject, assignments: string, asText = false): void {
   let at = 0;
   function take(pattern: RegExp): RegExpExecArray | null {
@@ -35,7 +35,7 @@ export function assignInto(values: JsonObject, assignments: string, asText = fal
   }
 }
 
-/** The text is not quoted, since it may be a secret. */
+/** The error does not quote the assignment, since it may be a secret. */
 function refuse(): never {
   throw new UserError('it does not read as KEY=VALUE, in which a comma starts another assignment');
 }
@@ -56,7 +56,7 @@ function placed(holder: Json | undefined, [step, ...rest]: Step[], value: Json):
   }
   const list = holder ?? [];
   if (!Array.isArray(list)) throw new UserError(`the path leads to [${step}] through something that is no list`);
-  // A list that grows is a new one in Go, so whoever shares the old one does not see it.
+  // In Go a list that grows is a new list, so other references to the old one do not see the change.
   const grown = step < list.length ? list : Array.from({ length: step + 1 }, (_, index) => list[index] ?? null);
   grown[step] = placed(grown[step], rest, value);
   return grown;

@@ -1,4 +1,5 @@
-// The user's values: made readable more than once, and taught to the masker before Helm can quote them.
+// Prepares the user's values flags. Pipes are copied so that Helm can read them more than once, and the masker learns
+// the secrets before Helm can quote them.
 import { statSync } from 'node:fs';
 import { cached, once } from '../core/collections.ts';
 import { type Json, objectAt, parseJson } from '../core/json.ts';
@@ -78,7 +79,7 @@ function splitFileList(list: string): string[] {
   return statSync(list, { throwIfNoEntry: false }) ? [list] : list.split(',');
 }
 
-/** Whether Helm could not read it a second time, or at all: a child does not inherit `<(...)`. */
+/** Whether Helm could not read the path a second time, or at all: a child process does not inherit `<(...)`. */
 function isStream(path: string): boolean {
   return (
     path === '-' || /^\/(dev|proc\/self)\//.test(path) || statSync(path, { throwIfNoEntry: false })?.isFIFO() === true
@@ -98,7 +99,7 @@ function learnText(path: string, read: (path: string) => string, masker: Masker)
   try {
     masker.learnSecret(read(path));
   } catch {
-    // It may be binary, and Helm says so itself if it is missing.
+    // The file may be binary. If it is missing, Helm reports that itself.
   }
 }
 
@@ -122,14 +123,14 @@ function learnJson(assignment: string, masker: Masker): void {
   }
 }
 
-/** Gives the documents, where they can be read. */
+/** Teaches the masker the secrets in a values file. Gives its documents, or `undefined` if it does not parse. */
 function learnDocuments(text: string, masker: Masker): Json[] | undefined {
   try {
     const documents = parseDocuments(text, {}).map(({ value }) => value);
     for (const values of documents) masker.learnValues(values);
     return documents;
   } catch {
-    // Helm is the judge of its values. Its verdict may quote them.
+    // Helm reports the syntax error itself, and may quote the text when it does.
     learnSpans(text, masker);
     return undefined;
   }

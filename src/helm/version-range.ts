@@ -1,4 +1,5 @@
-// Helm and Flux read ranges with Masterminds/semver, which differs from npm's in the ways that are translated here.
+// Helm and Flux read version ranges with Masterminds/semver. This translates them for npm's semver, which differs a
+// little.
 import semver from 'semver';
 import { UserError } from '../core/errors.ts';
 
@@ -9,13 +10,13 @@ export const isOneVersion = (range: string) => /^v?\d+\.\d+\.\d+([-+][\w.+-]*)?$
 /** The version whose text is the range, or else the highest that fits. Of equal ones, the first. */
 export function highestFitting(versions: string[], range: string): string | undefined {
   if (versions.includes(range)) return range;
-  const alternatives = range.split('||').map((terms) => testOf(terms, range));
+  const alternatives = range.split('||').map((terms) => rangeMatcher(terms, range));
   return versions
     .filter((version) => semver.valid(version, LOOSE) && alternatives.some((fits) => fits(version)))
     .sort((a, b) => semver.rcompare(a, b, LOOSE))[0];
 }
 
-function testOf(terms: string, range: string): (version: string) => boolean {
+function rangeMatcher(terms: string, range: string): (version: string) => boolean {
   const excluded: string[] = [];
   const required = terms
     .replaceAll(',', ' ')
@@ -26,7 +27,7 @@ function testOf(terms: string, range: string): (version: string) => boolean {
     });
   if ([required, ...excluded].some((part) => semver.validRange(part, LOOSE) === null))
     throw new UserError(`"${range}" is neither a version nor a range of versions`);
-  // One pre-release among the terms lets in those of every version.
+  // A pre-release in any term admits the pre-releases of every version, not only those of its own.
   const options = { ...LOOSE, includePrerelease: /\d-\w/.test(terms) };
   return (version) =>
     semver.satisfies(version, required, options) &&

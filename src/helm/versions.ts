@@ -1,11 +1,12 @@
-// What differs between the versions of Helm that we support. test/cluster/helm-versions.test.ts holds the rows to real Helm.
+// What differs between the Helm versions that we support. test/cluster/helm-versions.test.ts checks the rows against
+// real Helm.
 
 interface Behaviour {
   /** The first version that behaves so. */
   from: string;
   /** The first later version that no longer does. */
   until?: string;
-  /** In github.com/helm/helm. */
+  /** Where the behaviour is in github.com/helm/helm. */
   source: string;
 }
 
@@ -45,7 +46,7 @@ export function versionBehaves(version: string, behaviour: HelmBehaviour): boole
   return rank(version) >= rank(from) && (until === undefined || rank(version) < rank(until));
 }
 
-/** `undefined` where the versions of that major differ among themselves. */
+/** Whether all versions of that major have the behaviour, or none. `undefined` where only some do. */
 export function majorBehaves(major: number, behaviour: HelmBehaviour): boolean | undefined {
   const { from, until = from }: Behaviour = HELM_BEHAVIOURS[behaviour];
   const changesWithin = [from, until].some((bound) => bound.startsWith(`${major}.`) && bound !== `${major}.0.0`);

@@ -16,7 +16,7 @@ import { gatherUpgrade } from '../preview/upgrade.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
 import type { Release, Revision } from '../release/model.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
-import { isReleases } from '../release/ownership.ts';
+import { isOwnedByRelease } from '../release/ownership.ts';
 import { decodeRecord, manifestName } from '../release/revision.ts';
 import { isOurRevision } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -86,7 +86,7 @@ function findLeftoverHooks(snapshot: Snapshot, upgrade: Upgrade, hooks: DueHook[
         live &&
         !deletesPredecessor(hook) &&
         (upgrade.request.apply.takeOwnership ||
-          isReleases(surroundings.ownershipOf(live, { object, hook, origin: 'hook' }))),
+          isOwnedByRelease(surroundings.ownershipOf(live, { object, hook, origin: 'hook' }))),
     ),
   );
 }

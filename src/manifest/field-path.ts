@@ -8,7 +8,7 @@ import type { KubeObject } from './object.ts';
 export interface ListElement {
   keys?: JsonObject;
   index?: number;
-  /** The element itself. In a comparison, the second side's where that has one. */
+  /** The element itself. In a comparison it comes from the second side, if that side has it. */
   item: Json;
 }
 
@@ -38,7 +38,9 @@ export function formatPath(path: FieldPath): string {
   return text;
 }
 
-/** The element's position in `list`, or -1. A written element may leave a key to its default. */
+/**
+ * The element's position in `list`, or -1. A manifest may omit a key that has a default, such as a port's `protocol`.
+ */
 export function positionIn(list: Json[], { keys, index, item }: ListElement): number {
   if (!keys)
     return index === undefined ? list.findIndex((other) => jsonEqual(other, item)) : index < list.length ? index : -1;
@@ -48,7 +50,8 @@ export function positionIn(list: Json[], { keys, index, item }: ListElement): nu
         ([key, value]) => (mayOmit && own(other, key) == null) || jsonEqual(own(other, key), value),
       ),
     );
-  return find(false) < 0 ? find(true) : find(false);
+  const exact = find(false);
+  return exact < 0 ? find(true) : exact;
 }
 
 export function valueAt(root: Json | KubeObject | undefined, path: FieldPath): Json | undefined {
@@ -58,7 +61,7 @@ export function valueAt(root: Json | KubeObject | undefined, path: FieldPath): J
   }, root);
 }
 
-/** Says, in time that does not grow with their number, whether a path touches any of some changes. */
+/** The paths of some changes as a prefix tree, so that a look-up costs the same however many changes there are. */
 export class PathSet {
   private readonly below = new Map<string, PathSet>();
   private isEnd = false;
@@ -70,7 +73,7 @@ export class PathSet {
     }
   }
 
-  /** Whether `path` is one of them, or lies inside or around one. */
+  /** Whether `path` is in the set, or is a parent or a child of a path that is. */
   overlaps(path: FieldPath): boolean {
     let node: PathSet | undefined = this;
     for (const step of path) {

@@ -3,7 +3,7 @@ import { cached } from '../core/collections.ts';
 import type { KindRef } from './object.ts';
 import { groupKind, splitApiVersion } from './object.ts';
 
-/** From `kubectl api-resources`. Those of custom kinds come from the cluster. */
+/** The short names of built-in kinds, from `kubectl api-resources`. Those of custom kinds come from the cluster. */
 const SHORT_NAMES = new Map(
   `ConfigMap=cm Endpoints=ep LimitRange=limits Namespace=ns Node=no PersistentVolumeClaim=pvc PersistentVolume=pv Pod=po
   ReplicationController=rc ResourceQuota=quota ServiceAccount=sa Service=svc DaemonSet.apps=ds Deployment.apps=deploy

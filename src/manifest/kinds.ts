@@ -1,4 +1,4 @@
-// Kinds that need care, and what a CRD defines.
+// Tests for the kinds that get special treatment: CRDs, Namespaces, storage, Jobs and StatefulSets.
 import { dig, listAt, stringAt } from '../core/json.ts';
 import { conditionOf } from './conditions.ts';
 import type { KindRef, KubeObject } from './object.ts';
@@ -10,7 +10,7 @@ export const isClaim = (ref: KindRef) => groupKind(ref) === 'PersistentVolumeCla
 export const VOLUME_SNAPSHOTS: KindRef = { apiVersion: 'snapshot.storage.k8s.io/v1', kind: 'VolumeSnapshot' };
 export const isStorage = (ref: KindRef) =>
   isClaim(ref) || ['PersistentVolume', groupKind(VOLUME_SNAPSHOTS)].includes(groupKind(ref));
-/** What Helm waits for when it is a hook. */
+/** A Job or a Pod: the two kinds of hook that Helm waits for until they finish. */
 export const isTask = (ref: KindRef) => ['Job.batch', 'Pod'].includes(groupKind(ref));
 
 export function taskOutcome(live: KubeObject): 'succeeded' | 'failed' | undefined {
@@ -24,7 +24,7 @@ export function kindDefinedBy({ spec }: KubeObject): string {
   return `${stringAt(spec, 'names', 'kind')}.${stringAt(spec, 'group')}`;
 }
 
-/** What goes with this object when it is deleted, if that is data. */
+/** The data that is lost when this object is deleted, in words for a message. */
 export function dataHeldBy(object: KubeObject): string | undefined {
   if (isCrd(object)) return 'every resource of its kind';
   if (isNamespace(object)) return 'everything in it';
@@ -33,7 +33,7 @@ export function dataHeldBy(object: KubeObject): string | undefined {
   return ownsClaims && listAt(object, 'spec', 'volumeClaimTemplates').length > 0 ? 'its claims' : undefined;
 }
 
-/** What the names of a StatefulSet's claims begin with; the pod's ordinal follows. */
+/** The prefixes of a StatefulSet's claim names, such as `data-db-` for the claims `data-db-0` and `data-db-1`. */
 export function claimPrefixesOf(set: KubeObject): string[] {
   const templates = groupKind(set) === 'StatefulSet.apps' ? listAt(set, 'spec', 'volumeClaimTemplates') : [];
   return templates.map((template) => `${stringAt(template, 'metadata', 'name')}-${set.metadata.name}-`);
@@ -44,7 +44,9 @@ export function isClaimOfSet({ metadata }: KubeObject, set: KubeObject): boolean
   return metadata.namespace === set.metadata.namespace && claimPrefixesOf(set).includes(prefix);
 }
 
-/** The claims of a StatefulSet's pods: of all its templates or of one, and for its replicas or `atLeast` that many. */
+/**
+ * The names of a StatefulSet's claims, for each replica and at least `atLeast`. `template` picks one claim template.
+ */
 export function claimNamesOf(set: KubeObject, { template = '', atLeast = 0 } = {}): string[] {
   const prefixes = claimPrefixesOf(set).filter((prefix) => !template || prefix === `${template}-${set.metadata.name}-`);
   const start = Number(dig(set, 'spec', 'ordinals', 'start') ?? 0);

@@ -1,4 +1,4 @@
-// The label and annotations by which Helm 3 and 4 claim an object.
+// "Marks" are the label and the two annotations by which Helm 3 and 4 show that a release owns an object.
 import { objectAt } from '../core/json.ts';
 import { annotationOf, type KubeObject, labelOf, type ObjectMeta } from './object.ts';
 
@@ -51,7 +51,7 @@ export function releaseLabel({ name, namespace }: ReleaseName): string {
   return `${name} (${namespace})`;
 }
 
-/** Helm adopts an object only with all three. */
+/** Whether the object has the label and both annotations. Helm adopts it only then. */
 export function hasMarks(object: KubeObject, release: ReleaseName): boolean {
   return belongsTo(object, release) && labelOf(object, MANAGED_BY_LABEL) === 'Helm';
 }

@@ -13,12 +13,13 @@ export function mergePatch(from: JsonObject, to: JsonObject): JsonObject {
   return patch;
 }
 
-export function withPatch(target: Json | undefined, patch: Json): Json {
+/** Applies a JSON merge patch (RFC 7386). */
+export function applyMergePatch(target: Json | undefined, patch: Json): Json {
   if (!isObject(patch)) return patch;
   const result = new Map(Object.entries(objectAt(target)));
   for (const [key, value] of Object.entries(patch)) {
     if (value === null || value === undefined) result.delete(key);
-    else result.set(key, withPatch(result.get(key), value));
+    else result.set(key, applyMergePatch(result.get(key), value));
   }
   return Object.fromEntries(result);
 }

@@ -2,7 +2,7 @@ import type { V1ManagedFieldsEntry, V1ObjectMeta, V1OwnerReference } from '@kube
 import { indexBy } from '../core/collections.ts';
 import { type Json, type JsonObject, stringAt } from '../core/json.ts';
 
-// The client library's models have dates where the wire has text, so those fields are declared here.
+// The client library types timestamps as `Date`, while the JSON has strings. So those fields are declared here.
 export interface ManagedFieldsEntry
   extends JsonObject,
     Pick<V1ManagedFieldsEntry, 'manager' | 'operation' | 'subresource'> {
@@ -73,7 +73,7 @@ export function refOf({ apiVersion, kind, metadata }: KubeObject): ObjectRef {
   return { apiVersion, kind, namespace: metadata.namespace ?? '', name: metadata.name };
 }
 
-/** What makes two objects one: group, kind, namespace and name, but not the version. */
+/** A key that is equal for two versions of one object: its group, kind, namespace and name, without the API version. */
 export function identityOf(object: KubeObject): string {
   return identityOfRef(refOf(object));
 }
@@ -110,7 +110,9 @@ export function createdAt({ metadata }: KubeObject): number {
   return Date.parse(metadata.creationTimestamp ?? '');
 }
 
-/** Of two entries with one identity the last counts, as it does when they are applied. */
+/**
+ * Indexes entries by their object's identity. Of two with the same identity the last wins, as when they are applied.
+ */
 export function byObject<T extends { object: KubeObject }>(entries: T[]): Map<string, T> {
   return indexBy(entries, ({ object }) => identityOf(object));
 }
@@ -119,6 +121,6 @@ const EMBEDDING_ANNOTATION =
   /^(kubectl\.kubernetes\.io\/last-applied-configuration|kapp\.k14s\.io\/original.*|objectset\.rio\.cattle\.io\/applied|banzaicloud\.com\/last-applied)$/;
 
 /** Annotations in which a tool keeps a copy of the whole object, Secret data included. */
-export function embedsObject(annotation: string): boolean {
+export function holdsCopyOfObject(annotation: string): boolean {
   return EMBEDDING_ANNOTATION.test(annotation);
 }

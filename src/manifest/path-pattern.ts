@@ -1,4 +1,4 @@
-// The notation in which tables name fields.
+// Patterns for field paths, as our tables of rules write them.
 import { once } from '../core/collections.ts';
 import { globPattern } from '../core/text.ts';
 import type { FieldPath, PathStep } from './field-path.ts';

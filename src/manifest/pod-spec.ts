@@ -22,7 +22,7 @@ export function containersOf(object: KubeObject | undefined): Json[] {
   return [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')];
 }
 
-/** As for a Service, an empty selector selects nothing. */
+/** Matches a plain selector, such as a Service's. An empty one selects nothing. */
 export function selects(selector: JsonObject, labels: JsonObject): boolean {
   const terms = Object.entries(selector);
   return terms.length > 0 && terms.every(([key, value]) => own(labels, key) === value);
@@ -34,7 +34,7 @@ export function selectorText(selector: JsonObject): string {
     .join(',');
 }
 
-/** A selector with `matchLabels` and `matchExpressions`. An empty one matches all. */
+/** Matches a selector with `matchLabels` and `matchExpressions`. An empty one selects everything. */
 export function matchesSelector(selector: JsonObject, labels: JsonObject): boolean {
   const holds = (term: Json) => {
     const value = own(labels, String(own(term, 'key')));
@@ -54,7 +54,7 @@ export function podLabelsOf(workload: KubeObject): JsonObject {
 
 const ROLLS_ITS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Rollout.argoproj.io'];
 
-/** Whether these changes, which lead to `workload`, make it replace its pods. */
+/** Whether these changes make the workload replace its pods. `workload` is the state after them. */
 export function restartsPods(workload: KubeObject, changes: { path: FieldPath }[]): boolean {
   const rolls =
     ROLLS_ITS_PODS.includes(groupKind(workload)) && dig(workload, 'spec', 'updateStrategy', 'type') !== 'OnDelete';

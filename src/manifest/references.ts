@@ -7,13 +7,13 @@ import { containersOf, podSpecOf } from './pod-spec.ts';
 export interface Reference {
   kind: 'Secret' | 'ConfigMap' | 'ServiceAccount' | 'PersistentVolumeClaim';
   name: string;
-  /** The pod starts without it. */
+  /** The pod can start even if the object is missing. */
   optional: boolean;
-  /** It is named only for pulling images. */
+  /** The pod uses the Secret only in `imagePullSecrets`. */
   isForPulling: boolean;
   /** The keys without which the pod does not start. */
   keys: string[];
-  /** The keys that a running pod sees no change of: those in its environment, or mounted by `subPath`. */
+  /** The keys that are read only when a container starts: those in its environment, or mounted by `subPath`. */
   readAtStart: string[] | 'all';
 }
 
@@ -53,7 +53,7 @@ export function referencesOf(object: KubeObject): Reference[] {
     const isReadAtStart = bySubPath.includes(own(volume, 'name'));
     add('Secret', own(volume, 'secret'), { nameField: 'secretName', isReadAtStart });
     add('PersistentVolumeClaim', own(volume, 'persistentVolumeClaim'), { nameField: 'claimName' });
-    // Volume plugins name the Secret that opens their storage in one of these.
+    // Volume plugins name the Secret with their storage credentials in one of these two fields.
     for (const plugin of Object.values(objectAt(volume))) {
       add('Secret', own(plugin, 'secretRef') ?? own(plugin, 'nodePublishSecretRef'));
     }

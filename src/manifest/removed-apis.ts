@@ -2,9 +2,9 @@ import { dig, isObject, type Json, type JsonObject, listAt, objectAt } from '../
 import { groupOf, type KindRef, type KubeObject } from './object.ts';
 
 export interface Removal {
-  /** The Kubernetes minor version that stopped serving it: 22 for 1.22. */
+  /** The Kubernetes minor version that stopped serving the API: 22 for 1.22. */
   minor: number;
-  /** Absent where the kind went away altogether. */
+  /** The apiVersion that replaces it. Absent where the kind was removed altogether. */
   successor?: string;
 }
 
@@ -38,7 +38,7 @@ const REMOVALS: [string, string, number, string?][] = [
   ['flowcontrol.apiserver.k8s.io/v1beta1', 'FlowSchema PriorityLevelConfiguration', 26, 'v1'],
   ['flowcontrol.apiserver.k8s.io/v1beta2', 'FlowSchema PriorityLevelConfiguration', 29, 'v1'],
   ['flowcontrol.apiserver.k8s.io/v1beta3', 'FlowSchema PriorityLevelConfiguration', 32, 'v1'],
-  // From here on by the schedule in k8s.io/api (`APILifecycleRemoved`), as of 1.37.
+  // The rows below follow the schedule in k8s.io/api (`APILifecycleRemoved`), as of 1.37.
   ['admissionregistration.k8s.io/v1beta1', 'ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding', 34, 'v1'],
   ['networking.k8s.io/v1beta1', 'IPAddress ServiceCIDR', 37, 'v1'],
   ['storage.k8s.io/v1beta1', 'VolumeAttributesClass', 37, 'v1'],
@@ -54,8 +54,10 @@ export function removalOf(ref: KindRef): Removal | undefined {
   return row && { minor: row[2], successor: row[3] && `${groupOf(ref)}/${row[3]}` };
 }
 
-/** Whether `convertRemoved` gives what the server made of the old object. It does not rebuild these. */
-export function convertsWhole({ apiVersion, kind }: KindRef): boolean {
+/**
+ * Whether `convertRemoved` gives the same as the server's own conversion. It does not convert the specs of these kinds.
+ */
+export function isFullyConvertible({ apiVersion, kind }: KindRef): boolean {
   return (
     kind !== 'CustomResourceDefinition' && !['autoscaling/v2beta1', 'resource.k8s.io/v1beta1'].includes(apiVersion)
   );

@@ -5,19 +5,22 @@ import { annotationOf, groupKind } from './object.ts';
 
 export const RESOURCE_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 
-const KEEPING: [annotation: string, value: RegExp][] = [
+const KEEP_POLICIES: [annotation: string, value: RegExp][] = [
   [RESOURCE_POLICY_ANNOTATION, /^\s*keep\s*$/i],
   ['werf.io/resource-policy', /\b(keep|skip-delete)\b/],
   ['werf.io/ownership', /^anyone$/],
 ];
 
-/** The policy that keeps it when a chart drops it, as `annotation: value`. */
+/** The policy that keeps the object when a chart drops it, as `annotation: value`. */
 export function keepPolicyOf(object: KubeObject): string | undefined {
-  const [key] = KEEPING.find(([key, value]) => value.test(annotationOf(object, key) ?? '')) ?? [];
+  const [key] = KEEP_POLICIES.find(([key, value]) => value.test(annotationOf(object, key) ?? '')) ?? [];
   return key && `${key}: ${annotationOf(object, key)}`;
 }
 
-/** An uninstall keeps more: Helm 3 for any value of its annotation, and Helm 2 for any but "delete". */
+/**
+ * The policy that keeps the object on uninstall. Helm 3 keeps it for any value of helm.sh/resource-policy, and Helm 2
+ * for any but "delete".
+ */
 export function uninstallPolicyOf(object: KubeObject, isHelm2 = false): string | undefined {
   const value = annotationOf(object, RESOURCE_POLICY_ANNOTATION);
   return value === undefined || (isHelm2 && value === 'delete')
@@ -25,12 +28,14 @@ export function uninstallPolicyOf(object: KubeObject, isHelm2 = false): string |
     : `${RESOURCE_POLICY_ANNOTATION}: ${value}`;
 }
 
-/** When it prunes, Helm reads only its own annotation, on the live object, and in this spelling. */
+/**
+ * Whether an upgrade that drops the object leaves it. Helm checks only the live object, and only for exactly "keep".
+ */
 export function survivesPruning(live: KubeObject): boolean {
   return annotationOf(live, RESOURCE_POLICY_ANNOTATION) === 'keep';
 }
 
-/** nelm puts no marks on an object that several releases may share. */
+/** Whether nelm lets several releases share the object. It puts no marks on such an object. */
 export const isShared = (object: KubeObject) => annotationOf(object, 'werf.io/ownership') === 'anyone';
 
 /** A Job that removes itself, or an object that nelm removes after a deploy. */

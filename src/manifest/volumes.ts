@@ -19,11 +19,11 @@ export interface Volume {
   name: string;
   mounts: Mount[];
   claims: string[];
-  /** Its claims are made from a snapshot, another claim or a given volume. */
-  isFilled?: boolean;
+  /** The claims start with data: from a snapshot, another claim or an existing volume. */
+  isPrepopulated?: boolean;
 }
 
-export const isFilledClaim = (claim: Json | undefined) =>
+export const isPrepopulatedClaim = (claim: Json | undefined) =>
   ['volumeName', 'dataSource', 'dataSourceRef'].some((field) => dig(claim, 'spec', field));
 
 /** The last part of the image's name, which a move to another registry leaves as it is. */
@@ -46,7 +46,7 @@ export function volumesOf(workload: KubeObject | undefined): Volume[] {
     const name = stringAt(template, 'metadata', 'name');
     // A StatefulSet that is scaled to zero still has its first claim to come back to.
     const claims = claimNamesOf(workload, { template: name, atLeast: 1 });
-    return { ...volume(name, claims), isFilled: isFilledClaim(template) };
+    return { ...volume(name, claims), isPrepopulated: isPrepopulatedClaim(template) };
   });
   const named = listAt(pod, 'volumes').flatMap((entry) => {
     const source = own(entry, 'persistentVolumeClaim');
@@ -56,7 +56,7 @@ export function volumesOf(workload: KubeObject | undefined): Volume[] {
   return [...templated, ...named];
 }
 
-/** With the variables whose values the container spells out. */
+/** Expands `$(NAME)` in a path, for the variables that have a literal value in the container. */
 function expanded(path: string, container: Json): string {
   const given = (name: string) =>
     stringAt(

@@ -11,7 +11,7 @@ import { withPostRenderMarks } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
 import type { Hook, Revision } from '../release/model.ts';
-import { isReleases, ownershipByMarks } from '../release/ownership.ts';
+import { isOwnedByRelease, ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { outlivesPruning } from './effects.ts';
@@ -32,7 +32,7 @@ export function objectChanges(upgrade: Upgrade): ObjectDiff[] {
     }
     if (state === 'extra' && live) {
       const ownership = ownershipByMarks(live, request);
-      const note = `it exists${isReleases(ownership) ? '' : `, and ${ownership.reason}`}; compared with its live values`;
+      const note = `it exists${isOwnedByRelease(ownership) ? '' : `, and ${ownership.reason}`}; compared with its live values`;
       return { ref, isChanged: true, findings: prediction?.changes.map(asFinding), note };
     }
     if (state) return { ...examined, content: object };

@@ -7,7 +7,7 @@ import { findLeftovers } from '../drift/leftovers.ts';
 import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import { byObject, groupKind, identityOf, refOf } from '../manifest/object.ts';
-import { whereElse } from '../release/find.ts';
+import { notFoundAdvice } from '../release/find.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { History, StoredRevision } from '../release/history.ts';
 import { mapRemovedApis } from '../release/map-apis.ts';
@@ -49,7 +49,7 @@ export async function gatherRollback(
   const { cluster } = snapshot;
   if (!release)
     throw new UserError(
-      `no release "${asked.name}" in namespace ${asked.namespace}; ${await whereElse(cluster, asked)}`,
+      `no release "${asked.name}" in namespace ${asked.namespace}; ${await notFoundAdvice(cluster, asked)}`,
     );
   if (!isInstalled(release)) throw new UserError(`release ${releaseLabel(release)} is uninstalled; install it anew`);
   if (release.storage === 'helm2')

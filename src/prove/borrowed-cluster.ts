@@ -1,4 +1,4 @@
-// A cluster of the user's: a proof overwrites nothing in it, and removes only what it made.
+// A proof in one of the user's own clusters. It overwrites nothing there, and removes only what it created.
 import { CLAIMS } from '../cluster/resource.ts';
 import { unique } from '../core/collections.ts';
 import { orUserError, UserError } from '../core/errors.ts';
@@ -12,7 +12,7 @@ import { createdAt, identityOf, nameOf } from '../manifest/object.ts';
 import { findReleases } from '../release/find.ts';
 import type { Listing } from '../release/history.ts';
 import { listedObjects, listingsOf } from '../release/history.ts';
-import { isReleases, ownershipOf } from '../release/ownership.ts';
+import { isOwnedByRelease, ownershipOf } from '../release/ownership.ts';
 import { driverResource, listRecords } from '../release/records.ts';
 import { Snapshot } from '../release/snapshot.ts';
 import type { JournalEntry } from '../run/execution.ts';
@@ -22,7 +22,7 @@ import { deletionOf, recordDeletion } from '../run/steps.ts';
 import type { CleanupItem } from './receipt/schema.ts';
 import { removalSteps } from './steps.ts';
 
-const MOST_NAMED = 5;
+const MAX_NAMED = 5;
 const LONGEST_REMOVAL_WAIT_MS = 45_000;
 
 type Removal = Omit<CleanupItem, 'leg'>;
@@ -64,7 +64,7 @@ export class BorrowedCluster {
     const names = observed
       .filter(({ live }) => live && !this.hasWritten(live))
       .map(({ object }) => nameOf(object, namespace));
-    if (names.length > 0) throw this.refusal(someOf(unique(names), MOST_NAMED));
+    if (names.length > 0) throw this.refusal(someOf(unique(names), MAX_NAMED));
     for (const object of unknown) this.absent.set(identityOf(object), object);
   }
 
@@ -78,7 +78,7 @@ export class BorrowedCluster {
     this.expected.push(...listed(manifest, 'manifest'), ...listed(crds, 'crds'), ...listed(hooks, 'hook'));
   }
 
-  /** It also runs after Ctrl-C, so its waits are bounded and not cancelled. */
+  /** This also runs after Ctrl-C, so its waits have a time limit and ignore the signal. */
   async removeWhatWasMade(timeoutMs: number): Promise<Removal[]> {
     const snapshot = new Snapshot(this.snapshot.cluster.fork(), this.snapshot.masker);
     const { deletions, unread } = await this.findMade(snapshot);
@@ -92,7 +92,7 @@ export class BorrowedCluster {
       removals.push(
         ...step.deletions.map(({ object }) => ({
           what: nameOf(object, this.release.namespace),
-          ...removalBy(executor.journal.get(identityOf(object)), failure),
+          ...removalResult(executor.journal.get(identityOf(object)), failure),
         })),
       );
       const stuck = removals.slice(unread.length).find(({ result }) => result !== 'removed');
@@ -105,7 +105,7 @@ export class BorrowedCluster {
     const { release } = this;
     const query = { storage: 'helm3', resource: driverResource(), ...release } as const;
     const records = this.expected.length > 0 ? await listRecords(snapshot.cluster, query) : [];
-    // The records also list what no render foretold, such as objects with random names.
+    // The records also list objects that no render predicted, such as those with random names.
     const { revisions } = await snapshot.history({ ...release, storage: 'helm3', records }, records);
     const stored = revisions
       .flatMap((revision) => listingsOf(revision, false))
@@ -120,11 +120,12 @@ export class BorrowedCluster {
     const deletions = observed.flatMap(({ resource, live, listings }): Deletion[] => {
       if (!resource || !live) return [];
       if (this.hasWritten(live)) return [deletionOf({ resource, live })];
-      // Only what is newer than the proof is removed, and no other release can have listed that.
+      // Other releases' records are not read: only objects newer than the proof are removed, and they cannot list
+      // those.
       const ownership = ownershipOf(live, release, { listings, others: [] });
       const isNew =
         this.absent.has(identityOf(live)) || (records[0] && createdAt(live) >= createdAt(records[0].object));
-      const isMade = isReleases(ownership) || (isClaim(live) && ownership.verdict === 'nobody');
+      const isMade = isOwnedByRelease(ownership) || (isClaim(live) && ownership.verdict === 'nobody');
       return isNew && isMade ? [deletionOf({ resource, live })] : [];
     });
     const unread = observed.flatMap(({ object, error }): Removal[] =>
@@ -141,7 +142,7 @@ export class BorrowedCluster {
   }
 }
 
-function removalBy(entry: JournalEntry | undefined, failure: string | undefined): Omit<Removal, 'what'> {
+function removalResult(entry: JournalEntry | undefined, failure: string | undefined): Omit<Removal, 'what'> {
   if (entry?.state === 'deleted') return { result: 'removed' };
   if (entry?.state !== 'stuck')
     return { result: 'failed', detail: entry?.state === 'refused' ? entry.reason : failure };

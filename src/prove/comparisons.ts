@@ -1,19 +1,19 @@
 // The comparisons of a proof, as they go into its receipt.
 import { applyAllowances } from '../compare/allowances.ts';
-import { comparablePart } from '../compare/changes.ts';
+import { type Change, comparablePart, findValueChanges } from '../compare/changes.ts';
+import { isMark } from '../compare/findings.ts';
 import { compareLiveSides, type LiveSide } from '../compare/live-sides.ts';
-import type { ObjectDiff } from '../compare/policy.ts';
-import { toObjectResult } from '../compare/policy.ts';
+import { type ObjectDiff, toObjectResult } from '../compare/policy.ts';
 import { Renaming } from '../compare/renaming.ts';
 import { outcomeOf } from '../compare/result.ts';
 import { byIdentity } from '../compare/sides.ts';
-import { compareText } from '../core/collections.ts';
-import type { Json } from '../core/json.ts';
+import { compareText, groupBy } from '../core/collections.ts';
+import { isObject, type Json, type JsonObject } from '../core/json.ts';
 import { readLiveSide } from '../drift/live-releases.ts';
+import { type FieldPath, formatPath, PathSet, type PathStep } from '../manifest/field-path.ts';
 import { displayName, identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Leg } from './leg.ts';
-import { normalizationsBetween } from './normalizations.ts';
 import { digestOf } from './receipt/digest.ts';
 import type { Comparison } from './receipt/schema.ts';
 import type { Rendering } from './rendering.ts';
@@ -24,7 +24,7 @@ export interface Side {
   objects: KubeObject[];
 }
 
-/** Not yet masked: that waits until the secrets of every side are known. */
+/** A comparison that is not masked yet. Masking waits until the secrets of every side are known. */
 export interface Compared {
   name: Comparison['name'];
   from: Side;
@@ -109,7 +109,9 @@ function normalizationsOf(
   });
 }
 
-/** Independent of their order. Over masked content, so that no secret can be guessed and checked against it. */
+/**
+ * A digest that ignores the order of the objects. It covers masked content, so that it cannot confirm a guessed secret.
+ */
 export function digestOfObjects(objects: KubeObject[], masker: Masker): string {
   const entries = objects.map((object): [string, string, Json] => [
     identityOf(object),
@@ -117,4 +119,53 @@ export function digestOfObjects(objects: KubeObject[], masker: Masker): string {
     masker.value(object.kind, [], comparablePart(object)),
   ]);
   return digestOf(entries.sort(([a], [b]) => compareText(a, b)));
+}
+
+type Normalization =
+  'null-is-absent' | 'empty-is-absent' | 'default' | 'string-data' | 'same-value' | 'helm-marks' | 'cluster-assigned';
+
+/**
+ * Where two objects are written differently although the comparison found them equal, grouped by the rule that makes
+ * them equal. `reported` are the changes that it did find.
+ */
+function normalizationsBetween(
+  first: KubeObject,
+  second: KubeObject,
+  reported: Change[],
+  live: boolean,
+): Map<string, FieldPath[]> {
+  const [from, to] = [comparablePart(first), comparablePart(second)];
+  // Without a schema, list elements pair up differently, so only the field names are compared.
+  const fieldsOf = ({ path }: Change) => ({ path: path.filter((step) => typeof step === 'string') });
+  const known = new PathSet(reported.map(fieldsOf));
+  const passedOver = findValueChanges(from, to).filter((change) => !known.overlaps(fieldsOf(change).path));
+
+  const found = [
+    ...nullsOnOneSide(from, to).map((path) => ({ rule: 'null-is-absent', path })),
+    ...passedOver.map((change) => ({ rule: ruleFor(change, first.kind, live), path: change.path })),
+  ];
+  return new Map(
+    [...groupBy(found, ({ rule }) => rule)].map(([rule, entries]) => [rule, entries.map(({ path }) => path)]),
+  );
+}
+
+function ruleFor(change: Change, kind: string, live: boolean): Normalization {
+  if (live) return isMark(change) ? 'helm-marks' : 'cluster-assigned';
+  if (kind === 'Secret' && (change.path[0] === 'data' || change.path[0] === 'stringData')) return 'string-data';
+  if (change.change === 'modified') return 'same-value';
+  const value = change.from ?? change.to;
+  return !value || (typeof value === 'object' && Object.values(value).every((item) => item === null))
+    ? 'empty-is-absent'
+    : 'default';
+}
+
+function nullsOnOneSide(from: JsonObject, to: JsonObject): PathStep[][] {
+  const byPath = groupBy([...nullsIn(from, []), ...nullsIn(to, [])], formatPath);
+  return [...byPath.values()].filter((found) => found.length === 1).flat();
+}
+
+function nullsIn(value: Json | undefined, path: PathStep[]): PathStep[][] {
+  if (value === null) return [path];
+  if (Array.isArray(value)) return value.flatMap((item, index) => nullsIn(item, [...path, { index, item }]));
+  return isObject(value) ? Object.entries(value).flatMap(([key, item]) => nullsIn(item, [...path, key])) : [];
 }

@@ -15,12 +15,12 @@ import { runProgram, type Started, startProgram } from '../core/program.ts';
 export interface ControlPlaneOptions {
   etcd: string;
   apiserver: string;
-  /** Without it there is no garbage collection, and no default service account. */
+  /** Without the controller manager there is no garbage collection, and no default service account. */
   controllerManager?: string;
-  /** The name of its context. */
+  /** The name of the context in its kubeconfig. */
   name?: string;
   apiserverFlags?: string[];
-  /** Its programs outlive this process and its folder stays, unless `stop` is called. */
+  /** Leaves the programs running and the folder in place when this process ends, unless `stop` is called. */
   keep?: boolean;
   signal?: AbortSignal;
 }
@@ -119,7 +119,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     if (options.controllerManager) {
       const { stdout: version } = await runProgram(options.controllerManager, ['--version']);
       await start(options.controllerManager, [
-        // Until 1.21 it also opens a fixed plain port, on every interface.
+        // Until 1.21 the controller manager also opens a fixed port without TLS, on every interface.
         ...(/ v1\.(1\d|2[01])\./.test(version) ? ['--port=0'] : []),
         `--kubeconfig=${kubeconfig}`,
         '--secure-port=0',

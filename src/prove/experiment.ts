@@ -1,16 +1,20 @@
-// The steps of a proof. Each leaves its evidence behind, so that a run that stops halfway still has a receipt.
+// The steps of a proof. Each stores its evidence, so that a run that stops halfway still has a receipt.
+
+import { existsSync } from 'node:fs';
+import { isAbsolute } from 'node:path';
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import { NAMESPACES } from '../cluster/resource.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import { allFinished, UserError } from '../core/errors.ts';
 import type { PrivateFolder } from '../core/private-folder.ts';
+import { type Manifests, parseManifests, readManifests } from '../drift/manifest-files.ts';
 import type { Chart } from '../helm/chart.ts';
 import { helmProgram } from '../helm/helm.ts';
 import { isNamespace } from '../manifest/kinds.ts';
-import { identityOf, type KubeObject } from '../manifest/object.ts';
+import { annotationOf, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import { runsPods } from '../readiness/verdict.ts';
+import { checkReleaseName } from '../release/records.ts';
 import { type Compared, compareLive, compareWritten } from './comparisons.ts';
-import { type Inputs, readInputs } from './inputs.ts';
 import { Leg } from './leg.ts';
 import { chooseProvider } from './providers/choose.ts';
 import type { Provider } from './providers/provider.ts';
@@ -18,10 +22,11 @@ import type { LegName } from './receipt/schema.ts';
 import { plainRender, type Rendering, renderChart } from './rendering.ts';
 import type { ProofEnvironment, ProofRequest } from './request.ts';
 import { watchRuntime } from './runtime.ts';
+import { runShell } from './shell.ts';
 
 export class Experiment {
   readonly request: ProofRequest;
-  /** What is being done, to follow "could not". */
+  /** The current step, in words that complete "could not ...". */
   stage = 'read the input';
   inputs: Inputs = {};
   provider?: Provider;
@@ -70,8 +75,8 @@ export class Experiment {
     await this.compareClusters(rendering);
   }
 
-  /** The refusals of a real run, in clusters that exist already. It only reads. */
-  async rehearse(provider: Provider): Promise<void> {
+  /** For a dry run: makes the checks that a real run makes in the user's own clusters, and writes nothing. */
+  async dryRun(provider: Provider): Promise<void> {
     if (!provider.borrows) return;
     await this.openClusters(provider);
     const { chart, earlierChart } = this.request;
@@ -115,7 +120,7 @@ export class Experiment {
     );
   }
 
-  /** Gives what each leg is to install, once it is known that neither cluster has any of it. */
+  /** Renders what each leg is to install, and refuses if one of the user's clusters already has any of it. */
   private async render(chart: Chart, given?: KubeObject[]): Promise<{ rendering: Rendering; plain?: KubeObject[] }> {
     const { release, otherHelm, policy } = this.request;
     const [helm, installer] = this.legs as [Leg, Leg];
@@ -189,7 +194,7 @@ export class Experiment {
     }
   }
 
-  /** Last, when controllers and webhooks have had their say. */
+  /** This runs last, so that it sees what controllers and webhooks have changed. */
   private async compareClusters(rendering: Rendering): Promise<void> {
     this.begin('compare the two clusters');
     const installed = ({ earlier, written = [] }: Leg) => this.unstaged([...earlier, ...written]);
@@ -211,4 +216,51 @@ async function refuseOneCluster(...legs: [Leg, Leg]): Promise<void> {
   const [first, second] = [legs[0].cluster.connection, legs[1].cluster.connection];
   if (uids[0] && uids[1] ? uids[0] !== uids[1] : first.url.href !== second.url.href) return;
   throw new UserError(`the contexts "${first.context}" and "${second.context}" are one cluster; a proof needs two`);
+}
+
+interface Inputs {
+  /** Absent where the second leg needs none, or takes the chart's own render. */
+  manifests?: Manifests;
+  prerequisites?: Manifests;
+}
+
+/** Reads the input files. This comes before any cluster is created, so that a bad file fails fast. */
+async function readInputs(request: ProofRequest): Promise<Inputs> {
+  const { chart, earlierChart, release, policy } = request;
+  checkReleaseName(release.name);
+  for (const { reference } of earlierChart ? [earlierChart, chart] : [chart]) {
+    const isPath = reference.startsWith('.') || isAbsolute(reference);
+    if (isPath && !existsSync(reference)) throw new UserError(`there is no chart at ${reference}`);
+  }
+  const prerequisites =
+    request.prerequisites === undefined ? undefined : await readManifests(request.prerequisites, policy.masker);
+  const manifests = await manifestsOf(request);
+
+  return { prerequisites, manifests: manifests && withoutHooks(manifests) };
+}
+
+/** Given both a render command and a path, the command writes the files at that path, as `cub installer setup` does. */
+async function manifestsOf({
+  manifests,
+  renderCommand,
+  release,
+  timeoutMs,
+  policy,
+}: ProofRequest): Promise<Manifests | undefined> {
+  if (renderCommand !== undefined) {
+    const env = { ...process.env, TILLERLESS_RELEASE: release.name, TILLERLESS_NAMESPACE: release.namespace };
+    const output = await runShell(renderCommand, env, timeoutMs, policy.masker);
+    if (manifests === undefined)
+      return parseManifests(output, `the output of "${policy.masker.text(renderCommand)}"`, policy.masker);
+  }
+  return manifests === undefined ? undefined : readManifests(manifests, policy.masker);
+}
+
+/** `helm template` prints hooks too. Applied as plain objects, a test or a pre-delete Job would run at once. */
+function withoutHooks({ name, objects, notes }: Manifests): Manifests {
+  const isHook = (object: KubeObject) => annotationOf(object, 'helm.sh/hook') !== undefined;
+  const heldBack = objects
+    .filter(isHook)
+    .map((object) => `${nameOf(object)} of ${name} is a Helm hook, and was not applied`);
+  return { name, objects: objects.filter((object) => !isHook(object)), notes: [...notes, ...heldBack] };
 }

@@ -1,4 +1,4 @@
-// One of the two ways to install, on its own cluster.
+// A leg is one of the two ways of installing that a proof compares, `helm` or `installer`, on a cluster of its own.
 import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { NAMESPACES } from '../cluster/resource.ts';
@@ -31,7 +31,7 @@ export class Leg {
   record?: Rendered;
   /** What this leg was given to install, with `crds/` and without hooks. Absent until that is known. */
   written?: KubeObject[];
-  /** The same of the chart that was upgraded from. */
+  /** Like `written`, for the chart that was upgraded from. */
   earlier: KubeObject[] = [];
   private readonly request: ProofRequest;
   private readonly executor: Executor;
@@ -58,7 +58,7 @@ export class Leg {
     return this.evidence.install?.result === 'done';
   }
 
-  /** Helm does not wait: runtime is judged afterwards, alike on both legs. */
+  /** Runs Helm without --wait. Readiness is checked afterwards, in the same way on both legs. */
   installWithHelm(chart: Chart, rendering: Rendering): Promise<void> {
     const { release, timeoutMs } = this.request;
     return this.install(async () => {
@@ -84,10 +84,10 @@ export class Leg {
       objects.flatMap((object) => (isNamespace(object) ? object.metadata.name : (object.metadata.namespace ?? []))),
     );
     const namespaces = await allFinished(names.map((name) => this.ensureNamespace(name)));
-    const users = namespaces.flatMap((live) =>
+    const preexisting = namespaces.flatMap((live) =>
       live && this.borrowed?.hasWritten(live) === false ? identityOf(live) : [],
     );
-    await this.executor.run(applySteps(objects.filter((object) => !users.includes(identityOf(object)))));
+    await this.executor.run(applySteps(objects.filter((object) => !preexisting.includes(identityOf(object)))));
   }
 
   /** Gives the namespace if it was there already. */
@@ -121,7 +121,7 @@ export class Leg {
     );
   }
 
-  /** A cluster that was made for the proof is removed whole, by its provider. */
+  /** Cleans up in a cluster of the user's. A cluster that was created for the proof is removed by its provider. */
   async cleanUp(keep: boolean): Promise<CleanupItem[]> {
     const { name: leg, cluster } = this;
     const { context, namespace } = cluster.connection;
@@ -144,7 +144,7 @@ export class Leg {
     this.cluster.discovery.refresh();
   }
 
-  /** That a step fails on one leg is a finding, not the end of the proof. A cluster that is gone is the end. */
+  /** A failed step is recorded as evidence, and the proof goes on. It ends only if the cluster no longer answers. */
   private async attempt(work: () => Promise<unknown>): Promise<LegEvidence['install']> {
     try {
       await work();

@@ -5,12 +5,15 @@ import { releaseLabel } from '../manifest/marks.ts';
 import { Experiment } from './experiment.ts';
 import type { ProofEnvironment, ProofRequest } from './request.ts';
 
-/** The steps of a real run. It makes no cluster, and in borrowed ones it meets the same refusals. */
+/**
+ * The steps of a proof, for a dry run. It creates no cluster. In the user's own clusters it refuses what a real run
+ * would.
+ */
 export async function planProof(request: ProofRequest, environment: ProofEnvironment): Promise<string[]> {
   const { chart, earlierChart, release, otherHelm, afterInstall, policy } = request;
   const experiment = new Experiment(request, environment);
   const provider = await experiment.prepare(privateFolder());
-  await experiment.rehearse(provider);
+  await experiment.dryRun(provider);
   const { manifests, prerequisites } = experiment.inputs;
   const source = manifests
     ? `${plural(manifests.objects.length, 'object')} of ${manifests.name}`

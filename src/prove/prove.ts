@@ -1,19 +1,24 @@
 // Runs a proof, and on every way out removes what it made and writes its receipt.
 import { onCleanup } from '../core/cleanup.ts';
+import { cached } from '../core/collections.ts';
 import { messageOf, UserError } from '../core/errors.ts';
+import { listAt, mapStrings, objectAt, own, stringAt } from '../core/json.ts';
 import { privateFolder } from '../core/private-folder.ts';
 import { VERSION } from '../core/version.ts';
+import type { Rendered } from '../helm/helm.ts';
+import { refOf } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
-import { evidenceOf } from './evidence.ts';
+import { concludeComparison, digestOfObjects } from './comparisons.ts';
 import { Experiment } from './experiment.ts';
+import { digestOf } from './receipt/digest.ts';
 import type { CleanupItem, Receipt, Spec } from './receipt/schema.ts';
-import { seal } from './receipt/seal.ts';
+import { seal, type Unsealed } from './receipt/seal.ts';
 import type { ProofEnvironment, ProofRequest } from './request.ts';
 
 export interface ProofRun extends ProofEnvironment {
   reference: string;
   masker: Masker;
-  /** Called within the run, so that a bad flag too replaces the receipt of an earlier one. */
+  /** Called inside the run, so that even a bad flag replaces the receipt of an earlier run. */
   request(): Promise<ProofRequest>;
   store(receipt: Receipt): Promise<void>;
 }
@@ -22,14 +27,14 @@ export interface ProofRun extends ProofEnvironment {
 export async function prove(run: ProofRun): Promise<{ receipt: Receipt; error?: unknown }> {
   const { masker, log, signal } = run;
   const startedAt = new Date().toISOString();
-  // Made before `finish` is registered, so that it is still there when that runs.
+  // Cleanups run newest first. The folder is created before `finish` is registered, so it still exists when that runs.
   const folder = privateFolder();
   let experiment: Experiment | undefined;
   let outcome: { error?: unknown } | undefined;
   let receipt: Receipt | undefined;
 
   const finish = onCleanup(async () => {
-    // In a borrowed cluster a write that is under way must have its answer, or its object would be left behind.
+    // In a user's cluster, wait for the write that is under way, or its object would be left behind.
     if (experiment?.provider?.borrows) await work;
     const wasCutShort = !outcome || (signal.aborted && 'error' in outcome);
     const message = wasCutShort
@@ -48,7 +53,7 @@ export async function prove(run: ProofRun): Promise<{ receipt: Receipt; error?: 
       failure,
       cleanup: { result: cleanupResult(items), items },
     });
-    // An interrupted run prints no report, and what is left must still be said.
+    // An interrupted run prints no report, so what it leaves behind is logged here.
     for (const { what, result, detail } of signal.aborted ? items : []) {
       if (result !== 'removed') log.warn(`${what}: ${result}${detail ? `; ${detail}` : ''}`);
     }
@@ -86,4 +91,62 @@ function cleanupResult(items: CleanupItem[]): Spec['cleanup']['result'] {
   const any = (wanted: string) => items.some(({ result }) => result === wanted);
   if (any('failed')) return 'failed';
   return any('kept') ? 'kept' : 'done';
+}
+
+/** What an experiment found, as far as it got, in the receipt's shape and masked. */
+function evidenceOf(experiment: Experiment): Partial<Unsealed> {
+  const { request, provider, legs, inputs, rendering, prerequisites } = experiment;
+  const { release, chart, earlierChart, afterInstall, policy } = request;
+  const { masker } = policy;
+  // Messages are masked again, since they may hold a secret that was learned only later, from a live object.
+  const remask = <T>(value: T) => mapStrings(value, (text) => (/\s/.test(text) ? masker.knownSecrets(text) : text));
+  return {
+    release,
+    chart: { reference: masker.text(chart.reference), ...(rendering && describeChart(rendering.rendered, masker)) },
+    values: rendering && { digest: digestOf(masker.value('', [], rendering.rendered.values)) },
+    tools: { ...experiment.tools, ...provider?.tools },
+    provider: provider?.description,
+    settings: {
+      timeoutSeconds: request.timeoutMs / 1000,
+      stableForSeconds: request.stableForMs / 1000,
+      upgradeFrom: earlierChart && masker.text([earlierChart.reference, earlierChart.version].join(' ').trim()),
+      afterInstall: afterInstall && masker.text(afterInstall),
+      flags: request.flags,
+    },
+    notes: remask(experiment.notes),
+    prerequisites: inputs.prerequisites && {
+      source: inputs.prerequisites.name,
+      digest: digestOfObjects(prerequisites, masker),
+      objects: prerequisites.map(refOf),
+    },
+    legs: Object.fromEntries(legs.map(({ name, evidence }) => [name, remask(evidence)])),
+    hooks: hooksOf(experiment),
+    comparisons: experiment.comparisons.map((compared) => concludeComparison(compared, request)),
+  };
+}
+
+/** The digest is of the content, so that a folder and its archive have the same one. */
+function describeChart({ json }: Rendered, masker: Masker): Omit<Spec['chart'], 'reference'> {
+  const { metadata, lock, values = null, schema } = objectAt(json, 'chart');
+  const files = [...listAt(json, 'chart', 'templates'), ...listAt(json, 'chart', 'files')];
+  const contents = Object.fromEntries(files.map((file) => [stringAt(file, 'name'), own(file, 'data')]));
+  const content = {
+    metadata,
+    dependencies: own(lock, 'digest'),
+    values: masker.value('', [], values),
+    schema,
+    contents,
+  };
+  return { name: stringAt(metadata, 'name'), version: stringAt(metadata, 'version'), digest: digestOf(content) };
+}
+
+function hooksOf({ legs }: Experiment): Spec['hooks'] {
+  const hooks = new Map<string, Spec['hooks'][number]>();
+  for (const leg of legs) {
+    for (const { kind, name, events, phase } of leg.record?.hooks ?? []) {
+      const hook = cached(hooks, `${kind}/${name}`, () => ({ kind, name, events, ranOn: [] }));
+      if (phase && !hook.ranOn.includes(leg.name)) hook.ranOn.push(leg.name);
+    }
+  }
+  return [...hooks.values()];
 }

@@ -1,4 +1,4 @@
-// What the chart gives, before anything is installed.
+// Renders the chart, before anything is installed.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../cluster/cluster.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
@@ -15,22 +15,22 @@ import type { Snapshot } from '../release/snapshot.ts';
 import type { LegEvidence } from './receipt/schema.ts';
 import type { ProofRequest } from './request.ts';
 
-/** The objects have their namespaces settled. */
+/** A rendered chart. Its objects have their namespaces filled in. */
 export interface Rendering {
-  /** The chart, held to the version that was rendered. */
+  /** The chart, pinned to the version that was rendered. */
   chart: Chart;
   rendered: Rendered;
   manifest: KubeObject[];
   crds: KubeObject[];
   hooks: KubeObject[];
-  /** As written, those without a name too. */
+  /** The hooks as rendered, including those without a name. */
   hookObjects: HookObject[];
   randomValues: RandomValues;
   kinds: KnownKinds;
   settle(objects: KubeObject[]): KubeObject[];
 }
 
-/** What of a leg is needed to render. */
+/** The parts of a leg that rendering needs. */
 interface Renderer {
   helm: Helm;
   cluster: Cluster;
@@ -79,7 +79,7 @@ export async function renderChart(
   };
 }
 
-/** As a GitOps tool renders it: told of the cluster's version and APIs, with no hooks and no `lookup`. */
+/** Renders as a GitOps tool does: with the cluster's version and APIs, but with no hooks and no `lookup`. */
 export async function plainRender(
   { helm, cluster, snapshot, evidence }: Renderer,
   { chart, crds, rendered }: Rendering,

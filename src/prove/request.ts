@@ -9,7 +9,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 export const PROVIDERS = ['kind', 'contexts', 'local'] as const;
 
 export interface ProviderRequest {
-  /** For a new cluster's nodes to become ready. */
+  /** How long a new cluster's nodes may take to become ready. */
   timeoutMs: number;
   name?: (typeof PROVIDERS)[number];
   nodes?: number;
@@ -26,13 +26,13 @@ export interface ProofRequest {
   /** Installed first on both legs, so that it is the upgrade that is proved. */
   earlierChart?: Chart;
   provider: ProviderRequest;
-  /** With none of these three, the second leg applies the chart's own render. */
+  /** Without `manifests`, `renderCommand` and `otherHelm`, the installer leg applies the chart's own render. */
   manifests?: string;
   renderCommand?: string;
   otherHelm?: string;
   prerequisites?: string;
   afterInstall?: string;
-  /** For each step. */
+  /** The time limit for each step. */
   timeoutMs: number;
   stableForMs: number;
   policy: Policy;

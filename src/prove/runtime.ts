@@ -14,50 +14,50 @@ const POLL_MS = 500;
 
 export async function watchRuntime(legs: Leg[], request: ProofRequest, log: Log): Promise<Runtime[]> {
   const { timeoutMs, stableForMs } = request;
-  const observers = await Promise.all(legs.map((leg) => observerOf(leg, request)));
-  const onBoth = (act: (observer: Observer) => Promise<void>) => Promise.all(observers.map(act));
-  const [helm, installer] = observers as [Observer, Observer];
+  const watchers = await Promise.all(legs.map((leg) => watcherOf(leg, request)));
+  const onBoth = (act: (watcher: LegWatcher) => Promise<void>) => Promise.all(watchers.map(act));
+  const [helm, installer] = watchers as [LegWatcher, LegWatcher];
 
   const during = (limitMs: number) => polls(limitMs, legs[0]?.cluster.signal, every(POLL_MS));
   for await (const _ of during(timeoutMs)) {
-    await onBoth((observer) => observer.awaitStart());
+    await onBoth((watcher) => watcher.awaitStart());
     log.progress(`ready: ${helm.tally} on the helm leg, ${installer.tally} on the installer leg`);
-    if (observers.every(({ hasStarted }) => hasStarted)) break;
+    if (watchers.every(({ hasStarted }) => hasStarted)) break;
   }
 
-  const windowMs = observers.some(({ canChange }) => canChange) ? stableForMs : 0;
+  const windowMs = watchers.some(({ canChange }) => canChange) ? stableForMs : 0;
   async function watchWindow(): Promise<void> {
     for await (const waited of during(windowMs)) {
       log.progress(`watching for restarts, ${formatDuration(windowMs - waited)} to go`);
-      await onBoth((observer) => observer.check());
+      await onBoth((watcher) => watcher.check());
     }
   }
 
   if (windowMs > 0) log.info(`watching both legs for ${formatDuration(windowMs)}`);
   await watchWindow();
-  // The pods of one leg are a little older, and may only have been the first to crash.
+  // One leg's pods are a little older, so they may just have crashed first. Give the other leg time to do the same.
   if (windowMs > 0 && disagreement(helm.objects, installer.objects)) {
     log.info(`the legs disagree; watching both for another ${formatDuration(windowMs)}`);
     await watchWindow();
   }
-  return observers.map(({ objects }) => ({ result: runtimeResult(objects), objects }));
+  return watchers.map(({ objects }) => ({ result: runtimeResult(objects), objects }));
 }
 
-async function observerOf({ cluster, snapshot, written = [] }: Leg, { release }: ProofRequest): Promise<Observer> {
-  return new Observer(
+async function watcherOf({ cluster, snapshot, written = [] }: Leg, { release }: ProofRequest): Promise<LegWatcher> {
+  return new LegWatcher(
     new ReadinessTracker(snapshot, await locate(cluster, written.filter(hasReadiness), release.namespace)),
   );
 }
 
-class Observer {
+class LegWatcher {
   /** Everything was ready at one moment, or has shown that it will not be. */
   hasStarted = false;
   private readonly tracker: ReadinessTracker;
-  /** By position: the objects that were once ready or given up on, so that being unready now is not just slowness. */
+  /** The indexes of the objects that were once ready or given up on. If one is unready now, it is not just slow. */
   private readonly concluded = new Set<number>();
   private readonly givenUp = new Set<number>();
-  /** By position: how an object looked when it was last seen unready within the window. */
-  private readonly lapses = new Map<number, ObjectReadiness>();
+  /** For each object's index, its state when it was last seen unready within the stability window. */
+  private readonly lastUnready = new Map<number, ObjectReadiness>();
   private restarts?: ReturnType<ReadinessTracker['restartCounts']>;
 
   constructor(tracker: ReadinessTracker) {
@@ -73,7 +73,10 @@ class Observer {
   }
 
   get objects(): ObjectReadiness[] {
-    return this.tracker.objects.map((now, index) => ({ ...(this.lapses.get(index) ?? now), restarts: now.restarts }));
+    return this.tracker.objects.map((now, index) => ({
+      ...(this.lastUnready.get(index) ?? now),
+      restarts: now.restarts,
+    }));
   }
 
   async awaitStart(): Promise<void> {
@@ -83,25 +86,25 @@ class Observer {
     );
   }
 
-  /** One look within the window. An object that is ready again later has still failed. */
+  /** One poll within the stability window. An object that fails here has failed, even if it is ready again later. */
   async check(): Promise<void> {
     await this.look();
     this.restarts ??= this.tracker.restartCounts();
     this.tracker.failRestarted(this.restarts);
-    const isNews = (now: ObjectReadiness, index: number) => {
-      const known = this.lapses.get(index);
+    const hasChanged = (now: ObjectReadiness, index: number) => {
+      const known = this.lastUnready.get(index);
       return (
         now.state !== 'ready' &&
         (known?.message !== now.message || known.restarts !== now.restarts || known.state !== this.stateOf(now, index))
       );
     };
-    if (!this.tracker.objects.some(isNews)) return;
+    if (!this.tracker.objects.some(hasChanged)) return;
     for (const [index, now] of (await this.tracker.diagnosed()).entries()) {
       if (now.state === 'ready') continue;
       // A container that has just restarted has written nothing yet.
-      const earlier = this.lapses.get(index)?.diagnosis;
+      const earlier = this.lastUnready.get(index)?.diagnosis;
       const diagnosis = earlier?.logs.length && !now.diagnosis?.logs.length ? earlier : now.diagnosis;
-      this.lapses.set(index, { ...now, state: this.stateOf(now, index), diagnosis });
+      this.lastUnready.set(index, { ...now, state: this.stateOf(now, index), diagnosis });
     }
   }
 

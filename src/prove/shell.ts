@@ -1,4 +1,4 @@
-// Runs a command line that the user typed. Nothing of ours is put into it: what it needs to know is in its environment.
+// Runs a command line that the user typed. We insert nothing into it, and pass what it needs in the environment.
 import { onCleanup } from '../core/cleanup.ts';
 import { formatDuration } from '../core/duration.ts';
 import { UserError } from '../core/errors.ts';
@@ -8,7 +8,7 @@ import type { Masker } from '../secrets/masker.ts';
 
 const LINES_SHOWN = 5;
 
-/** Gives its standard output. */
+/** Resolves to the command's standard output. */
 export async function runShell(
   command: string,
   env: NodeJS.ProcessEnv,
@@ -45,6 +45,6 @@ function killGroup(leader: number): void {
   try {
     process.kill(-leader, 'SIGKILL');
   } catch {
-    // It has ended by itself.
+    // The process group has already ended.
   }
 }

@@ -1,4 +1,4 @@
-// What a proof writes by itself: plain manifests, and afterwards the removal of what it made.
+// The writes that a proof makes without Helm: applying plain manifests, and removing what it created.
 import { isCustom } from '../cluster/absence.ts';
 import { groupBy } from '../core/collections.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
@@ -8,7 +8,10 @@ import type { DeleteStep, Deletion, Step } from '../run/steps.ts';
 
 const FIELD_MANAGER = 'tillerless-prove';
 
-/** As a GitOps tool applies them: server-side, with namespaces and CRDs first. `objects` have their namespaces settled. */
+/**
+ * Applies as a GitOps tool does: server-side, with Namespaces and CRDs first. `objects` have their namespaces filled
+ * in.
+ */
 export function applySteps(objects: KubeObject[]): Step[] {
   const rank = (object: KubeObject) => (isNamespace(object) ? 0 : isCrd(object) ? 1 : 2);
   const ordered = objects.map(withoutServerFields).sort((a, b) => rank(a) - rank(b) || byInstallOrder(a, b));

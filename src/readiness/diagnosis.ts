@@ -14,7 +14,7 @@ import { containerStatusesOf, type Fault, type FaultKind, faultOf, needsEvents }
 import { eventsOf, type Pods, podsOf } from './pods.ts';
 import { verdictOf } from './verdict.ts';
 
-/** Masked and printable throughout. */
+/** Why an object is not ready. All of its text is masked and printable. */
 export interface Diagnosis {
   kind: FaultKind;
   cause: string;
@@ -35,7 +35,7 @@ const LOG_LINES_SHOWN = 20;
 const LOG_LINES_READ = 200;
 const LOG_LIMIT_MS = 10_000;
 const LONGEST_LINE = 400;
-const MOST_PODS_ASKED_ABOUT = 3;
+const MAX_PODS_WITH_EVENTS_READ = 3;
 const OLD_TEMPLATE = '; this pod still has the old template, and a StatefulSet may not replace it until you delete it';
 
 export async function findPodFault(
@@ -45,7 +45,7 @@ export async function findPodFault(
 ): Promise<PodFault | undefined> {
   let asked = 0;
   for (const pod of pods) {
-    const events = needsEvents(pod) && asked++ < MOST_PODS_ASKED_ABOUT ? await readEvents(pod) : [];
+    const events = needsEvents(pod) && asked++ < MAX_PODS_WITH_EVENTS_READ ? await readEvents(pod) : [];
     const fault = faultOf(pod, events);
     if (fault) return { fault, pod };
   }
@@ -55,7 +55,7 @@ export async function findPodFault(
   return refusal ? { fault: { kind: 'pod-refused', cause: `its pods cannot be created: ${refusal}` } } : undefined;
 }
 
-/** For any live object. What this user may not read is left out. */
+/** Diagnoses any live object. What this user may not read is left out. */
 export async function diagnose(snapshot: Snapshot, object: KubeObject, known?: PodFault): Promise<Diagnosis> {
   const { cluster, masker } = snapshot;
   const found = (await unless(isForbidden, podsOf(cluster, object))) ?? { maker: object, pods: [] };
@@ -101,7 +101,10 @@ function describeEvent({ type, reason, message, count }: KubeObject): string {
   return `${type} ${reason}${Number(count) > 1 ? ` (${count} times)` : ''}: ${message}`;
 }
 
-/** Colours go first, since one inside a secret would hide it from the masker; lines are cut last, for the same reason. */
+/**
+ * Makes log text safe to show. Colours are removed before masking and lines are cut after it, since either could hide a
+ * secret from the masker.
+ */
 export function cleanLines(text: string, masker: Masker): string[] {
   return masker
     .text(stripVTControlCharacters(text).replace(/\r\n?/g, '\n'))
@@ -110,7 +113,7 @@ export function cleanLines(text: string, masker: Masker): string[] {
     .map((line) => printable(truncated(line.trimEnd(), LONGEST_LINE)));
 }
 
-/** A program may print any secret that it was given, also one that is not the release's. */
+/** Teaches the masker the pod's Secrets. Its log may hold any of them, even one that is not the release's. */
 async function readSecretsOf(snapshot: Snapshot, pod: KubeObject): Promise<void> {
   const secrets = referencesOf(pod).filter(({ kind }) => kind === 'Secret');
   await Promise.all(
@@ -128,14 +131,14 @@ async function logsOf(cluster: Cluster, pod: KubeObject, name: string | undefine
   const { readLog } = await import('../cluster/pod-streams.ts');
   const read = async (previous: boolean) => {
     const log = await readLog(cluster, pod, container, { previous, tailLines: LOG_LINES_READ }, LOG_LIMIT_MS);
-    // The kubelet answers 200 with this line where the container has been cleared away.
+    // The kubelet answers 200 with this line if the container has been removed.
     return log.replace(/^unable to retrieve container logs for \S+$/, '');
   };
 
-  // In this order, a restart at any moment leaves the crash in one of the two.
+  // Read in this order, one of the two logs holds the crash, whenever the container restarts.
   const current = await read(false);
   const previous = await read(true);
-  // Between restarts both name the same container.
+  // Between restarts, both logs are of the same container.
   return [
     { container, previous: true, text: previous },
     { container, previous: false, text: current === previous ? '' : current },

@@ -17,10 +17,10 @@ export type FaultKind =
 
 export interface Fault {
   kind: FaultKind;
-  /** One line. It quotes the cluster, so it is not yet safe to show. */
+  /** The cause in one line. It quotes the cluster, and is not masked yet. */
   cause: string;
   container?: string;
-  /** Something is at work on it, such as a node autoscaler. */
+  /** The fault may go away by itself, as when a node autoscaler is adding a node. */
   mayHeal?: boolean;
 }
 
@@ -85,11 +85,11 @@ function containerFault(pod: KubeObject, status: Json): Fault | undefined {
     own(now, 'exitCode') === 0 && (dig(pod, 'spec', 'restartPolicy') !== 'Always' || own(status, 'ready') === true);
   const ended = now ?? dig(status, 'lastState', 'terminated');
   if (!ended || hasFinished || own(status, 'ready') === true) return undefined;
-  // While it runs, this may be the try that works.
+  // A container that is running again may succeed this time.
   return { ...endOf(pod, status, ended), mayHeal: dig(status, 'state', 'running') !== undefined };
 }
 
-/** How a container that is ready again came to restart. */
+/** Why a container that is ready again had to restart. */
 export function restartFault(pod: KubeObject): Fault | undefined {
   const status = containerStatusesOf(pod).find((candidate) => dig(candidate, 'lastState', 'terminated'));
   if (!status) return undefined;

@@ -1,4 +1,4 @@
-// Reads what stands behind a workload: its current pods, and events.
+// Reads a workload's current pods, and the events of an object.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
@@ -9,9 +9,9 @@ import { selectorText } from '../manifest/pod-spec.ts';
 import { runsPods } from './verdict.ts';
 
 export interface Pods {
-  /** What creates them: a Deployment's newest ReplicaSet, else the workload itself. */
+  /** What creates the pods: a Deployment's newest ReplicaSet, or else the workload itself. */
   maker: KubeObject;
-  /** Those of the current template, newest first. An older one's crashes say nothing about it. */
+  /** The pods of the current template, newest first. Crashes of older pods say nothing about the new template. */
   pods: KubeObject[];
 }
 
@@ -30,7 +30,7 @@ export async function podsOf(cluster: Cluster, workload: KubeObject): Promise<Po
   return currentPods(workload, dependantsAmong([...pods, ...replicaSets]));
 }
 
-/** Gives, for any owner, those of the objects that it owns. */
+/** Indexes the objects by owner. The result gives the objects that an owner owns. */
 export function dependantsAmong(objects: KubeObject[]): (owner: KubeObject) => KubeObject[] {
   const byOwner = new Map<string | undefined, KubeObject[]>();
   for (const object of objects)
@@ -55,12 +55,12 @@ export function currentPods(workload: KubeObject, dependantsOf: (owner: KubeObje
 }
 
 function hasTemplateOf(workload: KubeObject, pod: KubeObject): boolean {
-  // A StatefulSet does not replace a pod that is not ready, so there an old one holds everything up.
+  // A StatefulSet's old pods count too: it does not replace a pod that is not ready, so one can block the rollout.
   if (workload.kind !== 'DaemonSet' || stringAt(workload, 'spec', 'updateStrategy', 'type') === 'OnDelete') return true;
   return labelOf(pod, 'pod-template-generation') === annotationOf(workload, 'deprecated.daemonset.template.generation');
 }
 
-/** Only narrows the list: owner references decide. */
+/** The selector only shortens the list. Owner references decide which pods are the workload's. */
 function selectorOf(workload: KubeObject): string {
   const selector = objectAt(workload, 'spec', 'selector');
   return selectorText(workload.kind === 'ReplicationController' ? selector : objectAt(selector, 'matchLabels'));

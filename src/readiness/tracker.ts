@@ -1,23 +1,22 @@
-// Follows a set of objects from one reading to the next.
+// Tracks the readiness of a set of objects from one poll to the next.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Located, Observed } from '../cluster/live-objects.ts';
 import { STORAGE_CLASSES } from '../cluster/resource.ts';
-import { dig, stringAt } from '../core/json.ts';
+import { cached } from '../core/collections.ts';
+import { dig, listAt, own, stringAt } from '../core/json.ts';
 import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
 import { expires } from '../manifest/resource-policy.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { cleanLines, type Diagnosis, diagnose, findPodFault, type PodFault } from './diagnosis.ts';
-import { faultOf, restartFault, restartsOf } from './faults.ts';
-import { isPastRecovery } from './give-up.ts';
-import { MinimumUptime } from './minimum-uptime.ts';
+import { type Fault, type FaultKind, faultOf, restartFault, restartsOf } from './faults.ts';
 import { podsOf } from './pods.ts';
 import { PAUSED, type ReadinessVerdict, verdictOf } from './verdict.ts';
 
-/** Masked. */
+/** The readiness of one object. Its text is masked. */
 export interface ObjectReadiness extends ObjectRef {
   state: ReadinessVerdict['state'] | 'unchecked';
   message: string;
-  /** Of its current pods' containers, since they were created. */
+  /** How often the containers of its current pods have restarted. */
   restarts: number;
   diagnosis?: Diagnosis;
 }
@@ -28,13 +27,16 @@ interface Tracked extends Located {
   message: string;
   pods: KubeObject[];
   podFault?: PodFault;
-  /** When its fault began to count, and how often it had failed by then. */
+  /** When the fault's timer started, and how many failures there were by then. */
   faulty?: { since: number; failures: number };
-  /** Taken as soon as a fault shows, since a failed hook's pods may be deleted at once. */
+  /**
+   * A diagnosis taken as soon as a fault shows, since a failed hook's pods may be deleted at once. `of` identifies the
+   * fault.
+   */
   evidence?: { of: string; diagnosis: Diagnosis };
 }
 
-/** By the pod's UID. */
+/** Restart counts by the pod's UID. */
 type RestartCounts = Map<string | undefined, number>;
 
 export const NOT_THERE = 'not found';
@@ -48,7 +50,9 @@ export class ReadinessTracker {
   private readonly uptime = new MinimumUptime();
   private readonly isCurrent: ((live: KubeObject) => boolean) | undefined;
 
-  /** `isCurrent` is for objects that are still being applied: it tells one from the predecessor that it replaces. */
+  /**
+   * `isCurrent` is for objects that are still being applied. It tells the new object from the old one that it replaces.
+   */
   constructor(snapshot: Snapshot, objects: Located[], isCurrent?: (live: KubeObject) => boolean) {
     this.snapshot = snapshot;
     this.isCurrent = isCurrent;
@@ -91,11 +95,11 @@ export class ReadinessTracker {
         recentFailures: failures - faulty.failures,
         othersStarting,
       };
-      if (isPastRecovery(podFault.fault, history)) entry.state = 'failed';
+      if (shouldGiveUp(podFault.fault, history)) entry.state = 'failed';
     }
   }
 
-  /** The restarts of each pod so far, for the two methods below. */
+  /** The restarts of each pod so far, to pass to `failRestarted` and `excuseNewPods` later. */
   restartCounts(): RestartCounts {
     return new Map(this.tracked.flatMap(({ pods }) => pods.map((pod) => [pod.metadata.uid, restartsOf(pod)] as const)));
   }
@@ -153,7 +157,7 @@ export class ReadinessTracker {
     const found = await unless(isForbidden, podsOf(this.snapshot.cluster, entry.live));
     entry.pods = found?.pods ?? [];
     if (found && entry.state !== 'ready') entry.podFault = await findPodFault(this.snapshot.cluster, found);
-    if (entry.state === 'ready') this.doubt(entry);
+    if (entry.state === 'ready') this.checkPodsStayUp(entry);
     if (!entry.podFault) {
       entry.faulty = undefined;
       return;
@@ -166,14 +170,17 @@ export class ReadinessTracker {
       entry.evidence = { of, diagnosis: await diagnose(this.snapshot, entry.live, entry.podFault) };
   }
 
-  /** A workload's status lags behind its pods, and they may be between two crashes. */
-  private doubt(entry: Tracked): void {
+  /**
+   * Checks the pods of a workload that says it is ready. Its status lags behind them, and they may be between two
+   * crashes.
+   */
+  private checkPodsStayUp(entry: Tracked): void {
     const now = Date.now();
     const running = entry.pods.filter((pod) => stringAt(pod, 'status', 'phase') === 'Running');
-    const doubtful = running.filter((pod) => this.uptime.holds(pod, now) || !isReady(pod));
-    if (doubtful.length === 0 || entry.message === PAUSED) return;
+    const unproven = running.filter((pod) => this.uptime.isTooRecent(pod, now) || !isReady(pod));
+    if (unproven.length === 0 || entry.message === PAUSED) return;
     Object.assign(entry, { state: 'waiting', message: 'started; seeing that it stays up' });
-    for (const pod of doubtful) {
+    for (const pod of unproven) {
       const fault = faultOf(pod) ?? restartFault(pod);
       if (fault) entry.podFault ??= { fault, pod };
     }
@@ -184,7 +191,7 @@ export class ReadinessTracker {
     const className = live.kind === 'PersistentVolumeClaim' && stringAt(live, 'spec', 'storageClassName');
     if (verdict.state !== 'waiting' || !className) return verdict;
     const storageClass = await unless(isForbidden, this.snapshot.cluster.get(STORAGE_CLASSES, '', className));
-    // Such a claim is bound only for a pod, and then the pod's readiness speaks for it.
+    // Such a claim is bound only once a pod uses it, and then the pod's readiness is what counts.
     return storageClass?.volumeBindingMode === 'WaitForFirstConsumer'
       ? { state: 'ready', message: 'bound on first use' }
       : verdict;
@@ -195,4 +202,65 @@ export class ReadinessTracker {
 function failuresOf({ live, podFault }: Tracked): number {
   const repeats = Math.max(0, Number(dig(live, 'status', 'failed') ?? 0) - 1);
   return repeats + (podFault?.pod ? restartsOf(podFault.pod) : 0);
+}
+
+interface FaultHistory {
+  /** How long the fault has lasted since anything else last became ready. */
+  lastedMs: number;
+  /** Restarts of the pod, or a Job's failed pods: in all, and within `lastedMs`. */
+  failures: number;
+  recentFailures: number;
+  /** Another workload is still starting, and this one may depend on it. */
+  othersStarting: boolean;
+}
+
+const GIVE_UP_AFTER_MS: Record<FaultKind, number> = {
+  'image-pull': 15_000,
+  'cannot-start': 15_000,
+  'missing-config': 20_000,
+  'pod-refused': 20_000,
+  unschedulable: 30_000,
+  'crash-loop': 45_000,
+  'out-of-memory': 45_000,
+  failed: 45_000,
+  'not-ready': Number.POSITIVE_INFINITY,
+};
+const FAILURES_THAT_MAKE_A_LOOP = 2;
+const FACTOR_WHILE_OTHERS_START = 3;
+
+/**
+ * Whether to stop waiting for a workload that has a fault. Many faults heal: an application crashes until its database
+ * is up, and an operator creates a Secret a moment after the pod asks for it.
+ */
+export function shouldGiveUp(fault: Fault, history: FaultHistory): boolean {
+  if (fault.mayHeal) return false;
+  if (history.othersStarting) return history.lastedMs >= GIVE_UP_AFTER_MS[fault.kind] * FACTOR_WHILE_OTHERS_START;
+  const loops = history.failures >= FAILURES_THAT_MAKE_A_LOOP && history.recentFailures > 0;
+  return loops || history.lastedMs >= GIVE_UP_AFTER_MS[fault.kind];
+}
+
+const WITHOUT_A_PROBE_MS = 5000;
+const AFTER_A_RESTART_MS = 10_000;
+
+/**
+ * Kubernetes calls a container with no readiness probe ready the moment it starts, even between two crashes. So such a
+ * container, and any that has restarted, must stay up for a few seconds before it counts as ready.
+ */
+export class MinimumUptime {
+  private readonly firstSeen = new Map<string, number>();
+
+  isTooRecent(pod: KubeObject, now: number): boolean {
+    const tooRecent = listAt(pod, 'status', 'containerStatuses').map((status) => {
+      const startedAt = Date.parse(stringAt(status, 'state', 'running', 'startedAt') ?? '');
+      if (Number.isNaN(startedAt)) return false;
+      const [name, restarts] = [own(status, 'name'), Number(own(status, 'restartCount') ?? 0)];
+      const container = listAt(pod, 'spec', 'containers').find((candidate) => own(candidate, 'name') === name);
+      const isProbed = dig(container, 'readinessProbe') ?? dig(container, 'startupProbe');
+      const minimumMs = restarts > 0 ? AFTER_A_RESTART_MS : isProbed ? 0 : WITHOUT_A_PROBE_MS;
+      // The node's clock may be ahead of ours.
+      const seenAt = cached(this.firstSeen, `${pod.metadata.uid} ${name} ${restarts}`, () => now);
+      return now - Math.min(startedAt, seenAt) < minimumMs;
+    });
+    return tooRecent.includes(true);
+  }
 }

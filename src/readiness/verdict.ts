@@ -1,4 +1,4 @@
-// Whether one live object has become ready. It reads nothing but the object.
+// Decides whether one live object is ready, from that object alone.
 import { builtinScope } from '../compare/builtin-shapes.ts';
 import { dig, type Json, stringAt } from '../core/json.ts';
 import { conditionOf } from '../manifest/conditions.ts';
@@ -7,7 +7,7 @@ import { groupKind, type KindRef, type KubeObject } from '../manifest/object.ts'
 export interface ReadinessVerdict {
   /** `failed` is final: waiting longer would not help. */
   state: 'ready' | 'waiting' | 'failed';
-  /** May quote the cluster, so it is not yet safe to show. */
+  /** The message may quote the cluster, and is not masked yet. */
   message: string;
 }
 
@@ -22,8 +22,8 @@ const numberOr = (value: Json | undefined, fallback: number) => (typeof value ==
 const count = (object: KubeObject, field: string) => numberOr(dig(object, 'status', field), 0);
 const wanted = (object: KubeObject) => numberOr(dig(object, 'spec', 'replicas'), 1);
 
-/** The first count that falls short. */
-function reaching(want: number, counts: Record<string, number>): ReadinessVerdict | undefined {
+/** A `waiting` verdict for the first count that is below `want`, if any is. */
+function shortOf(want: number, counts: Record<string, number>): ReadinessVerdict | undefined {
   const short = Object.entries(counts).find(([, have]) => have < want);
   return short && waiting(`${short[1]} of ${want} pods ${short[0]}`);
 }
@@ -37,7 +37,7 @@ function deployment(object: KubeObject): ReadinessVerdict {
   const [want, updated] = [wanted(object), count(object, 'updatedReplicas')];
   const old = count(object, 'replicas') - updated;
   return (
-    reaching(want, { updated, ready: count(object, 'readyReplicas'), available: count(object, 'availableReplicas') }) ??
+    shortOf(want, { updated, ready: count(object, 'readyReplicas'), available: count(object, 'availableReplicas') }) ??
     (old > 0 ? waiting(`the new pods have not replaced ${old} of the old ones`) : allReady(want))
   );
 }
@@ -47,8 +47,8 @@ function statefulSet(object: KubeObject): ReadinessVerdict {
   const rolls = dig(object, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
   const partition = numberOr(dig(object, 'spec', 'updateStrategy', 'rollingUpdate', 'partition'), 0);
   return (
-    reaching(want, { ready: count(object, 'readyReplicas') }) ??
-    reaching(rolls ? want - partition : 0, { updated: count(object, 'updatedReplicas') }) ??
+    shortOf(want, { ready: count(object, 'readyReplicas') }) ??
+    shortOf(rolls ? want - partition : 0, { updated: count(object, 'updatedReplicas') }) ??
     (count(object, 'replicas') > want ? waiting('scaling down') : allReady(want))
   );
 }
@@ -58,13 +58,13 @@ function daemonSet(object: KubeObject): ReadinessVerdict {
   const rolls = dig(object, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
   const updated = rolls ? count(object, 'updatedNumberScheduled') : want;
   return (
-    reaching(want, { updated, ready: count(object, 'numberReady'), available: count(object, 'numberAvailable') }) ??
+    shortOf(want, { updated, ready: count(object, 'numberReady'), available: count(object, 'numberAvailable') }) ??
     allReady(want)
   );
 }
 
 function replicaSet(object: KubeObject): ReadinessVerdict {
-  return reaching(wanted(object), { ready: count(object, 'readyReplicas') }) ?? allReady(wanted(object));
+  return shortOf(wanted(object), { ready: count(object, 'readyReplicas') }) ?? allReady(wanted(object));
 }
 
 function pod(object: KubeObject): ReadinessVerdict {
@@ -98,18 +98,20 @@ function apiService(object: KubeObject): ReadinessVerdict {
   return available?.holds ? ready('available') : waiting(available?.text ?? 'not available');
 }
 
-/** By the common conventions. One that reports nothing counts as ready, since it may never report. */
+/**
+ * Uses the conditions Ready, Reconciling and Stalled. A resource with none counts as ready, since it may never get any.
+ */
 function customResource(object: KubeObject): ReadinessVerdict {
   const [stalled, reconciling, readiness] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
     conditionOf(object, type),
   );
-  if (readiness?.isStale || stalled?.isStale) return waiting(UNSEEN);
+  if (readiness?.isStale || stalled?.isStale) return waiting(NOT_OBSERVED);
   if (stalled?.holds) return failed(stalled.text);
   if (reconciling?.holds) return waiting(reconciling.text);
   return !readiness || readiness.holds ? ready() : waiting(readiness.text);
 }
 
-const UNSEEN = 'its controller has not seen the change yet';
+const NOT_OBSERVED = 'its controller has not seen the change yet';
 const REPLICATED = new Map([
   ['Deployment.apps', deployment],
   ['StatefulSet.apps', statefulSet],
@@ -141,6 +143,6 @@ export function verdictOf(object: KubeObject): ReadinessVerdict {
   const kind = groupKind(object);
   const generation = object.metadata.generation ?? 0;
   const seen = numberOr(dig(object, 'status', 'observedGeneration'), REPLICATED.has(kind) ? 0 : generation);
-  if (seen < generation) return waiting(UNSEEN);
+  if (seen < generation) return waiting(NOT_OBSERVED);
   return (RULES.get(kind) ?? customResource)(object);
 }

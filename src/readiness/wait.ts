@@ -8,7 +8,7 @@ import { type ObjectReadiness, ReadinessTracker } from './tracker.ts';
 import { hasReadiness } from './verdict.ts';
 
 export interface WaitOptions {
-  /** Of the objects that name none. */
+  /** The namespace of the objects that name none. */
   namespace: string;
   /** The limit for becoming ready; the stability window comes on top. */
   timeoutMs: number;
@@ -17,7 +17,9 @@ export interface WaitOptions {
 }
 
 export interface Readiness {
-  /** `failed`: it cannot become ready. `unstable`: it was ready, and did not stay so. `unchecked`: some reads failed. */
+  /**
+   * `failed`: an object cannot become ready. `unstable`: one was ready and did not stay so. `unchecked`: a read failed.
+   */
   result: 'ready' | 'failed' | 'timeout' | 'unstable' | 'unchecked';
   /** Only the objects that have a readiness: a ConfigMap has none. */
   objects: ObjectReadiness[];
@@ -46,7 +48,7 @@ async function becomeReady(
   let isFirst = true;
   for await (const _ of polls(timeoutMs, cluster.signal, { firstMs: 100 })) {
     await tracker.look('unready');
-    // What was ready some looks ago may have crashed since.
+    // An object that was ready in an earlier poll may have crashed since.
     if (!isFirst && !any('waiting') && !any('failed')) await tracker.look('all');
     isFirst = false;
     report(tracker.objects);
@@ -75,7 +77,7 @@ async function stayReady(
   return 'ready';
 }
 
-/** A line for each change, which suits a pipeline's log, and below them a running count on a terminal. */
+/** Logs a line for each change, which suits a pipeline. On a terminal it also shows a running count. */
 export function progressReporter(namespace: string, log: Log): (objects: ObjectReadiness[]) => void {
   const said = new Map<string, Set<string>>();
   const startedAt = Date.now();

@@ -1,9 +1,10 @@
-// How far a delete has come. It is kept in the newest record's description, where `helm history` shows it too.
+// How far a delete has come, so that it can be resumed. This is stored in the description of the newest record, where
+// `helm history` shows it too.
 import type { Revision } from './model.ts';
 
 export type DeleteEvent = 'pre-delete' | 'post-delete';
 
-/** The revision as it was before any delete touched it, and the last event whose hooks need not run again. */
+/** The revision's status and description before the delete began, and the last event whose hooks need not run again. */
 export interface DeleteProgress {
   status: string;
   description: string;
@@ -21,7 +22,8 @@ export function progressOf({ storage, status, description, hooks }: Revision): D
   if (status !== 'uninstalling') return { status, description };
   const [, passed, was, wasDescribed = ''] = DESCRIPTION.exec(description) ?? [];
   if (was) return { status: was, description: wasDescribed, passed: passed as DeleteEvent };
-  // Tiller sets this status after the hooks. Helm 3 sets it before them, and records how each one ended.
+  // Helm began this uninstall. Tiller sets the status after the pre-delete hooks. Helm 3 sets it before them, and
+  // records how each hook ended.
   const done =
     storage === 'helm2' ||
     hooks.every(

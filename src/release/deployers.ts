@@ -1,4 +1,4 @@
-// Tools that drive Helm from a desired state of their own.
+// Recognizes releases that Flux, Fleet or k3s manage. These tools run Helm from a desired state of their own.
 
 import { objectAt, stringAt } from '../core/json.ts';
 import { isCrd } from '../manifest/kinds.ts';
@@ -9,7 +9,7 @@ import { FLUX_NAME, FLUX_NAMESPACE, originOf } from './flux.ts';
 import type { StoredRevision } from './history.ts';
 import type { Revision, StoredRecord } from './model.ts';
 
-/** What their post-renderers add to every object of the stored manifest. */
+/** The labels and annotations that the post-renderers of Flux and Fleet add to every object. */
 const POST_RENDER_MARKS = {
   labels: [FLUX_NAME, FLUX_NAMESPACE, 'objectset.rio.cattle.io/hash'],
   annotations: ['objectset.rio.cattle.io/id'],
@@ -21,11 +21,13 @@ export function isDeployedByFlux({ manifest }: Pick<Revision, 'manifest'>): bool
   return manifest.includes(FLUX_NAME);
 }
 
-/** A plain render of `recorded`, as the tool that wrote the record would have marked it. */
+/**
+ * Copies to a freshly rendered object what a post-renderer added to the recorded one, so that the two can be compared.
+ */
 export function withPostRenderMarks(rendered: KubeObject, recorded: KubeObject | undefined): KubeObject {
   if (!recorded) return rendered;
-  // Fleet also keeps every CRD.
-  const isFleetsCrd = isCrd(recorded) && annotationOf(recorded, 'objectset.rio.cattle.io/id') !== undefined;
+  // Fleet also puts a keep policy on every CRD.
+  const isFleetCrd = isCrd(recorded) && annotationOf(recorded, 'objectset.rio.cattle.io/id') !== undefined;
   const marked = (section: 'labels' | 'annotations', keys: string[]) => {
     const marks = Object.entries(objectAt(recorded.metadata, section)).filter(([key]) => keys.includes(key));
     return { ...Object.fromEntries(marks), ...objectAt(rendered.metadata, section) };
@@ -33,7 +35,7 @@ export function withPostRenderMarks(rendered: KubeObject, recorded: KubeObject |
   const labels = marked('labels', POST_RENDER_MARKS.labels);
   const annotations = marked('annotations', [
     ...POST_RENDER_MARKS.annotations,
-    ...(isFleetsCrd ? [RESOURCE_POLICY_ANNOTATION] : []),
+    ...(isFleetCrd ? [RESOURCE_POLICY_ANNOTATION] : []),
   ]);
   return { ...rendered, metadata: { ...rendered.metadata, labels, annotations } as ObjectMeta };
 }
@@ -46,7 +48,7 @@ export function deployerOf(record: StoredRecord, revision: Revision): 'Flux' | '
   return labelOf(record.object, 'helmcharts.helm.cattle.io/configHash') === undefined ? undefined : 'k3s';
 }
 
-/** For a command that writes a revision or removes the release. */
+/** Warns that the managing tool will undo a new revision or an uninstall. */
 export function deployerWarnings({
   record,
   revision,

@@ -4,7 +4,7 @@ import { listWherePermitted } from '../cluster/live-objects.ts';
 import { CONFIG_MAPS, SECRETS } from '../cluster/resource.ts';
 import { UserError } from '../core/errors.ts';
 import type { Release, ReleasesQuery, StoredRecord } from './model.ts';
-import { newestRecord, TILLERS_USUAL_NAMESPACE } from './model.ts';
+import { DEFAULT_TILLER_NAMESPACE, newestRecord } from './model.ts';
 import { groupRecords, listRecords, namespaceIn, readRecords } from './records.ts';
 
 /** Helm 2's records in every namespace that this user can read, or in the one that was named. */
@@ -15,7 +15,7 @@ export async function listHelm2Records(cluster: Cluster, query: ReleasesQuery): 
     if (query.tillerNamespace) return unless(isForbidden, list(query.tillerNamespace));
     return (
       await listWherePermitted(cluster, list, [
-        TILLERS_USUAL_NAMESPACE,
+        DEFAULT_TILLER_NAMESPACE,
         query.namespace ?? cluster.connection.namespace,
       ])
     ).items;
@@ -32,7 +32,7 @@ export async function findHelm2(cluster: Cluster, query: ReleasesQuery): Promise
     groupRecords(await listHelm2Records(cluster, query)).map(async (records): Promise<Release> => {
       const { name, object } = newestRecord({ records });
       const release: Release = { storage: 'helm2', name, namespace: '', records };
-      // Only the payload names the release's namespace. If no revision can be read, Tiller's has to stand in.
+      // Only the payload names the release's namespace. If no record can be decoded, Tiller's namespace is used.
       const namespace = (await namespaceIn(records)) ?? (await namespaceIn(await readRecords(cluster, release)));
       return { ...release, namespace: namespace ?? object.metadata.namespace ?? '' };
     }),

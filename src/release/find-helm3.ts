@@ -1,4 +1,5 @@
-// Finds the releases of Helm 3 and 4. A release's namespace is the one inside its record, which Flux keeps elsewhere.
+// Finds the releases of Helm 3 and 4. A release's namespace is the one inside its record, since Flux may store the
+// record in another.
 
 import { setImmediate } from 'node:timers/promises';
 import { ApiError, isForbidden, unless } from '../cluster/api-error.ts';
@@ -13,12 +14,14 @@ import type { RecordQuery } from './records.ts';
 import { driverResource, groupRecords, listRecords, namespaceIn, storeOf, toRecord } from './records.ts';
 import { decodeRecord } from './revision.ts';
 
-/** These always keep a record in the release's own namespace. */
-const STORES_AT_HOME = /^(helm|tillerless|terraform-provider-helm.*)$/i;
+/**
+ * Field managers that always store a record in the release's own namespace. Their records need no decoding to find it.
+ */
+const SAME_NAMESPACE_MANAGERS = /^(helm|tillerless|terraform-provider-helm.*)$/i;
 
-function isAtHome(records: StoredRecord[]): boolean {
+function isStoredInOwnNamespace(records: StoredRecord[]): boolean {
   const { managedFields = [] } = newestRecord({ records }).object.metadata;
-  return managedFields.length > 0 && managedFields.every(({ manager = '' }) => STORES_AT_HOME.test(manager));
+  return managedFields.length > 0 && managedFields.every(({ manager = '' }) => SAME_NAMESPACE_MANAGERS.test(manager));
 }
 
 export async function findHelm3(cluster: Cluster, query: ReleasesQuery, gaps: string[]): Promise<Release[]> {
@@ -45,8 +48,8 @@ export async function findStoredIn(cluster: Cluster, query: ReleasesQuery, gaps:
   ]).catch(explainDenial);
   const releases: Release[] = [];
   for (const records of groupRecords(lists.flatMap((list) => list ?? []))) {
-    // Lets go of what was decoded, and lets a signal through.
-    if (releases.length > 0 && !isAtHome(records)) await setImmediate();
+    // A turn of the event loop lets decoded records be garbage-collected, and lets Ctrl-C through.
+    if (releases.length > 0 && !isStoredInOwnNamespace(records)) await setImmediate();
     releases.push(await toRelease(cluster, records));
   }
   return releases;
@@ -61,7 +64,7 @@ async function findStoredElsewhere(cluster: Cluster, query: ReleasesQuery): Prom
   );
   const found = groupRecords(everywhere ?? []).map(async (records) => {
     const { namespace = '', name } = newestRecord({ records }).object.metadata;
-    if (isAtHome(records) || namespace === query.namespace) return [];
+    if (isStoredInOwnNamespace(records) || namespace === query.namespace) return [];
     const newest = await unless(isForbidden, cluster.get(base.resource, namespace, name));
     const record = newest && toRecord('helm3', newest);
     if (!record || (await namespaceIn([record])) !== query.namespace) return [];
@@ -74,11 +77,12 @@ async function findStoredElsewhere(cluster: Cluster, query: ReleasesQuery): Prom
 export async function toRelease(cluster: Cluster, records: StoredRecord[]): Promise<Release> {
   const { name } = newestRecord({ records });
   const release: Release = { storage: 'helm3', name, namespace: storageNamespaceOf({ records }), records };
-  const namespace = isAtHome(records) ? undefined : await namespaceIn(records);
+  const namespace = isStoredInOwnNamespace(records) ? undefined : await namespaceIn(records);
   if (!namespace || namespace === release.namespace) return release;
-  // Where that namespace has records of its own, these are a copy, which must not act on the original's objects.
-  const isFluxs = await unless(isUserError, decodeRecord(newestRecord(release)).then(isDeployedByFlux));
-  const originals = isFluxs
+  // If that namespace has a deployed release of this name, these records are a copy, and must not lead to the
+  // original's objects.
+  const isFromFlux = await unless(isUserError, decodeRecord(newestRecord(release)).then(isDeployedByFlux));
+  const originals = isFromFlux
     ? []
     : await unless(isForbidden, listRecords(cluster, { ...storeOf(release), namespace, name, metadataOnly: true }));
   return originals?.some(({ status }) => status === 'deployed') ? release : { ...release, namespace };

@@ -1,4 +1,5 @@
 // How Flux's objects and what they deploy name each other.
+
 import { createHash } from 'node:crypto';
 import { type Json, objectAt, stringAt } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';

@@ -1,4 +1,5 @@
-// Whether a Secret's values were made up, by its template or by a controller, and not given by anyone.
+// Tells whether a Secret's values were generated, by its template or by a controller. The user then has no copy of
+// them.
 import { foldStringData } from '../compare/server-rewrites.ts';
 import { listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
@@ -11,7 +12,7 @@ const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
 const ONE_WORD = /^[\w+/=-]{8,}$/;
 
-/** `secret` is as the revision lists it. */
+/** `secret` is the object from the revision's manifest, not the live one. */
 export function isGeneratedSecret(secret: KubeObject, { record, revision }: StoredRevision): boolean {
   const data = Object.entries(objectAt(foldStringData(secret), 'data'));
   if (data.length === 0 || data.some(([, value]) => !value)) return true;
@@ -25,7 +26,7 @@ export function isGeneratedSecret(secret: KubeObject, { record, revision }: Stor
   ]);
   if (GENERATOR.test(textOf(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source)))) return true;
 
-  // A helper or a subchart can generate too. Then the value stands nowhere in what went into the render.
+  // A helper or a subchart can generate a value too. Such a value appears nowhere in the chart or the user's values.
   const given = [
     stringifyJson([revision.values, chart.values]),
     ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOf),

@@ -26,7 +26,7 @@ export function readHelm2Message(object: KubeObject): Helm2Release {
   } catch {
     throw new CorruptRecordError(object, 'its protobuf data is damaged, cut off or has too many fields');
   }
-  // The namespace is the last field on the wire, so this also catches a cut between two fields.
+  // The namespace is the last protobuf field, so this also catches a record that was cut off between two fields.
   if (!message.name || !message.version || !message.namespace)
     throw new CorruptRecordError(object, 'it is not a whole Helm 2 release');
   return message;
@@ -85,7 +85,7 @@ export function hookFromHelm2(hook: Helm2Hook): Hook {
     weight,
     events: events.map((code) => HOOK_EVENTS[code] ?? 'unknown'),
     deletePolicies: deletePolicies.flatMap((code) => DELETE_POLICIES[code] ?? []),
-    // Tiller stamps a hook only once it has passed.
+    // Tiller sets `lastRun` only once a hook has succeeded.
     phase: hook.lastRun ? 'Succeeded' : undefined,
   };
 }
@@ -98,7 +98,7 @@ export function formatTimestamp(time: Timestamp | undefined): string | undefined
   return `${date.toISOString().slice(0, -5)}${fraction}Z`;
 }
 
-/** The record with another status, given in Helm 3's word. */
+/** The record with another status. `status` is spelled as in Helm 3. */
 export function withHelm2Status(object: KubeObject, status: string, description: string): KubeObject {
   const message = readHelm2Message(object);
   const code = HELM2_STATUSES.findIndex(([, word]) => word === status);

@@ -53,7 +53,7 @@ export interface Helm2Release {
   namespace?: string;
 }
 
-// Fields in wire order from 1, as `name type`; `*` repeats, and text is the default type.
+// Each field is `name type`, and fields are numbered from 1. `*` marks a repeated field; the default type is string.
 const MESSAGES = {
   Release: 'name, info Info, chart Chart, config Config, manifest, hooks *Hook, version int32, namespace',
   Info: 'status Status, firstDeployed Timestamp, lastDeployed Timestamp, deleted Timestamp, description',
@@ -85,7 +85,10 @@ for (const [message, fields] of Object.entries(MESSAGES)) {
 }
 const release = root.lookupType('Release');
 
-/** Two bytes on the wire can be a whole object in memory, so the limit on bytes is not enough. */
+/**
+ * Limits the number of fields. Two bytes of protobuf can become a whole object in memory, so a limit on bytes is not
+ * enough.
+ */
 class BoundedReader extends protobuf.BufferReader {
   private fields = 0;
 

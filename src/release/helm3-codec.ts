@@ -64,7 +64,7 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
   };
 }
 
-// Its own function, so that the closure does not keep the whole chart alive.
+// This is a separate function, so that the closure does not keep the whole chart alive.
 function decoderOf(files: Json[]): () => string[] {
   return () => files.map((file) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString());
 }

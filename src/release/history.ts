@@ -1,4 +1,4 @@
-// What the stored revisions of a release say that it made.
+// The stored revisions of a release, and the objects that they list.
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
@@ -17,7 +17,7 @@ export interface StoredRevision extends Contents {
   /** The release, in the namespace that this revision wrote to. */
   release: ReleaseName;
   progress: DeleteProgress;
-  /** The record of the later revision, or the uninstall, after which its objects were no longer its own. */
+  /** The later successful revision, or the uninstall, that ended this one. */
   endedBy?: StoredRecord;
 }
 
@@ -27,26 +27,26 @@ export interface History {
   unreadable: { record: StoredRecord; problem: string }[];
 }
 
-/** One mention of an object. */
+/** One appearance of an object in a revision: in its manifest, among its hooks or in `crds/`. */
 export interface Listing {
   object: KubeObject;
   origin: 'manifest' | 'hook' | 'crds';
   hook?: Hook;
-  /** Absent for a render that is not stored yet. */
+  /** The revision that lists the object. Absent for a render that is not stored yet. */
   source?: StoredRevision;
 }
 
 export interface ListedObject extends Located {
-  /** The one that speaks for the object is the last. */
+  /** The last listing is the authoritative one. */
   listings: Listing[];
 }
 
-/** Helm takes charge of every object of a revision only once that has succeeded. */
+/** Whether the revision failed or never finished. Helm may then not have created all of its objects. */
 export function hasFailed({ progress: { status } }: StoredRevision): boolean {
   return status === 'failed' || isPending(status);
 }
 
-/** `revisions` are those of one set of records, oldest first. */
+/** Sets `endedBy` on each revision. `revisions` come from one storage, oldest first. */
 export function withSuccessors(revisions: StoredRevision[]): StoredRevision[] {
   let successor: StoredRecord | undefined;
   const newestFirst = revisions.toReversed().map((stored) => {
@@ -67,7 +67,9 @@ export function listingsOf(source: StoredRevision, withCrds = true): Listing[] {
   ];
 }
 
-/** Each named object once, with all that mentions it. `listings` are oldest first, Helm 2's before Helm 3's. */
+/**
+ * Groups listings by object, leaving out objects with no name. `listings` are oldest first, Helm 2's before Helm 3's.
+ */
 export async function listedObjects(cluster: Cluster, listings: Listing[], namespace: string): Promise<ListedObject[]> {
   const located = await Promise.all(
     listings
@@ -78,7 +80,7 @@ export async function listedObjects(cluster: Cluster, listings: Listing[], names
       }),
   );
   return [...groupBy(located, ({ object }) => identityOf(object)).values()].map((group) => {
-    const listings = inOrderOfAuthority(group.map(({ listing }) => listing));
+    const listings = withAuthoritativeLast(group.map(({ listing }) => listing));
     const { listing: _listing, ...latest } = group.find(
       ({ listing }) => listing === listings.at(-1),
     ) as (typeof group)[number];
@@ -86,8 +88,11 @@ export async function listedObjects(cluster: Cluster, listings: Listing[], names
   });
 }
 
-/** The mentions of one object that count, with the one that speaks for it last. They are given oldest first. */
-export function inOrderOfAuthority(listings: Listing[]): Listing[] {
+/**
+ * Takes the listings of one object, oldest first, and moves the authoritative one to the end. That is the one in a
+ * manifest that is still in force, or else the newest.
+ */
+export function withAuthoritativeLast(listings: Listing[]): Listing[] {
   const newest = listings.at(-1);
   if (!newest) return [];
   const isOfNewestStore = ({ source }: Listing) => source?.record.storage === newest.source?.record.storage;
@@ -95,11 +100,14 @@ export function inOrderOfAuthority(listings: Listing[]): Listing[] {
     (listing) => listing.origin === 'manifest' && !listing.source?.endedBy && isOfNewestStore(listing),
   );
   const last = standing ?? newest;
-  // What Helm 3 has dropped since a migration is no longer Helm 2's either.
+  // If Helm 3 has dropped the object since a migration, Helm 2's listings no longer count either.
   return [...listings.filter((listing) => listing !== last && (standing || isOfNewestStore(listing))), last];
 }
 
-/** By identity. Both scopes are noted, which spares discovery: a live object can match only the right one. */
+/**
+ * Indexes listings by identity, each both as namespaced and as cluster-scoped. That needs no discovery, and a live
+ * object can match only the right one.
+ */
 export function indexListings(listings: Listing[], index = new Map<string, Listing[]>()): Map<string, Listing[]> {
   for (const listing of listings) {
     for (const namespaced of [true, false]) {
@@ -110,7 +118,7 @@ export function indexListings(listings: Listing[], index = new Map<string, Listi
   return index;
 }
 
-/** Helm calls a failed revision superseded once another follows it; only its description still tells. */
+/** Whether the revision ever succeeded. Helm can mark a failed one superseded, and then only its description tells. */
 export function wasDeployed({ status, description }: Pick<Revision, 'status' | 'description'>): boolean {
   return (
     status === 'deployed' ||

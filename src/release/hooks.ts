@@ -24,7 +24,10 @@ export function hooksOfEvent<T extends HookObject>(hooks: T[], event: string): T
     .sort((a, b) => a.hook.weight - b.hook.weight || compareText(a.hook.name, b.hook.name));
 }
 
-/** Helm never deletes a CRD that is a hook, and Tiller has no default policy. */
+/**
+ * Whether Helm deletes the hook's earlier object before it runs the hook. It never deletes a CRD, and only Helm 3 and 4
+ * do so by default.
+ */
 export function deletesPredecessor({ kind, deletePolicies }: Hook, storage: RecordFormat = 'helm3'): boolean {
   const isByDefault = storage === 'helm3' && deletePolicies.length === 0;
   return kind !== 'CustomResourceDefinition' && (isByDefault || deletePolicies.includes('before-hook-creation'));

@@ -1,6 +1,7 @@
 import { UserError } from '../core/errors.ts';
 
-// Kubernetes' selector syntax, as `helm list -l` takes it. The server cannot apply it: only the newest revision counts.
+// Label selectors, as `helm list -l` takes them. They are evaluated here, because only the labels of the newest
+// revision count, and the server would match any revision.
 
 export type LabelTest = (labels: Record<string, string>) => boolean;
 

@@ -3,7 +3,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { stringifyJson } from '../core/json.ts';
 import { groupKind, identityOf, type KubeObject, type ObjectRef, placeObject, refOf } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';
-import { convertRemoved, convertsWhole, removalOf } from '../manifest/removed-apis.ts';
+import { convertRemoved, isFullyConvertible, removalOf } from '../manifest/removed-apis.ts';
 import { rewriteManifest } from '../manifest/rewrite.ts';
 
 export interface ApiMapping {
@@ -13,11 +13,14 @@ export interface ApiMapping {
 }
 
 export interface MappingOptions {
-  /** Maps their unserved versions too. */
+  /** Also maps custom resources whose version is no longer served. */
   customKinds?: boolean;
   /** Custom kinds, as `Widget.example.com`, whose CRD is created before Helm reads the manifest. */
   comingKinds?: string[];
-  /** Objects as a new chart has them, in another group than the record. Helm would delete each as the old one. */
+  /**
+   * The new chart's objects that are in another API group than in the record. Unless the record is mapped, Helm would
+   * prune each of them as the old object.
+   */
   regrouped?: KubeObject[];
 }
 
@@ -67,8 +70,8 @@ async function inServedVersion(
   if (resource.apiVersion === object.apiVersion) return object;
   if (!removalOf(object)) return { ...object, apiVersion: resource.apiVersion };
   const converted = convertRemoved(object, resource.apiVersion);
-  if (convertsWhole(object) || !object.metadata.name) return converted;
-  // We cannot rebuild this kind's spec, but the server has.
+  if (isFullyConvertible(object) || !object.metadata.name) return converted;
+  // We cannot convert this kind's spec, so it is taken from the live object, which the server has converted.
   const live = await cluster.get(resource, object.metadata.namespace || namespace, object.metadata.name);
   return live ? { ...converted, spec: live.spec } : converted;
 }

@@ -14,7 +14,7 @@ export interface StoredRecord {
   status: string;
   /** The Secret or ConfigMap. Tiller and Flux keep it outside the release's namespace. */
   object: KubeObject;
-  /** Spares decoding it again, for as long as memory allows. */
+  /** Caches the decoded revision. The reference is weak, so that many large records do not fill the memory. */
   decoded?: WeakRef<Revision>;
 }
 
@@ -41,7 +41,7 @@ export interface Revision extends ReleaseName {
   /** `web-1.4.2` */
   chart: string;
   appVersion?: string;
-  /** The chart's, in which Fleet leaves its mark. */
+  /** The annotations in Chart.yaml. Fleet names its bundle there. */
   chartAnnotations?: JsonObject;
   /** The range of Kubernetes versions that the chart allows. Unknown under Helm 2. */
   kubeVersion?: string;
@@ -53,7 +53,7 @@ export interface Revision extends ReleaseName {
   hooks: Hook[];
   /** The user's values. */
   values: JsonObject;
-  /** The chart's. Unknown under Helm 2. */
+  /** The chart's default values. Unknown under Helm 2. */
   defaultValues?: JsonObject;
   /** The text of the chart's `crds/` files. */
   crds(): string[];
@@ -98,7 +98,7 @@ export interface ReleaseQuery {
   /** Also reads superseded revisions. */
   wholeHistory?: boolean;
   excludedNamespaces?: RegExp[];
-  /** Of the newest revision's labels. */
+  /** Tests the labels of the newest record. */
   selector?: LabelTest;
 }
 
@@ -108,7 +108,7 @@ export function isExcluded({ excludedNamespaces = [] }: Narrowing, namespace: st
   return excludedNamespaces.some((pattern) => pattern.test(namespace));
 }
 
-export function narrowed(releases: Release[], narrowing: Narrowing): Release[] {
+export function filterReleases(releases: Release[], narrowing: Narrowing): Release[] {
   return releases.filter(
     (release) =>
       !isExcluded(narrowing, release.namespace) &&
@@ -116,7 +116,7 @@ export function narrowed(releases: Release[], narrowing: Narrowing): Release[] {
   );
 }
 
-export const TILLERS_USUAL_NAMESPACE = 'kube-system';
+export const DEFAULT_TILLER_NAMESPACE = 'kube-system';
 
-/** For several releases at once. */
+/** A query that may name several releases. */
 export type ReleasesQuery = Omit<ReleaseQuery, 'name'> & { name?: string | string[] };

@@ -1,4 +1,4 @@
-// Whose a live object is. Every command asks here; in doubt, it is not the release's.
+// Decides which release owns a live object, for every command. In doubt, an object is not the release's.
 import { installersOf } from '../compare/managed-fields.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { belongsTo, claimedBy, releaseLabel } from '../manifest/marks.ts';
@@ -14,27 +14,27 @@ export interface Ownership {
    * `unknown`: a record lists its name, but nothing shows that the release made this very object.
    */
   verdict: 'ours' | 'kept' | 'hook' | 'other-release' | 'nobody' | 'unknown';
-  /** Follows "it", as in "belongs to release db (shop)". */
+  /** Completes a sentence that starts with "it", such as "belongs to release db (shop)". */
   reason: string;
-  /** The annotation that keeps it, whoever it belongs to. */
+  /** The resource policy that keeps the object, whoever owns it. */
   policy?: string;
-  /** It has no marks, and it is the other release's records that claim it. */
+  /** The object has no marks, and another release's records list it too. */
   isShared?: boolean;
 }
 
 export interface OwnershipEvidence {
-  /** Where the release mentions the object; the one that speaks for it is the last. */
+  /** The release's own listings of the object. The last is the authoritative one. */
   listings: Listing[];
-  /** Where other installed releases do. */
+  /** The listings of the object in other installed releases. */
   others: Listing[];
 }
 
 export const OURS: Ownership = { verdict: 'ours', reason: "is the release's own" };
 
-// A revision's own time is by the clock of Helm or Tiller, not the API server's.
+// A revision's timestamp comes from the clock of Helm or Tiller, which may differ from the API server's.
 export const CLOCK_SLACK_MS = 5000;
 
-/** Marks decide. Where there are none, as under Helm 2 or on a hook, the records do. */
+/** Helm's marks decide who owns an object. Without marks, as under Helm 2 or on a hook, the records decide. */
 export function ownershipOf(
   live: KubeObject,
   release: ReleaseName,
@@ -43,7 +43,7 @@ export function ownershipOf(
   const marked = claimedBy(live);
   if (marked && !belongsTo(live, release))
     return { verdict: 'other-release', reason: `belongs to release ${releaseLabel(marked)}` };
-  const other = marked ? undefined : others.find((listing) => hasAClaim(listing, live, listings))?.source;
+  const other = marked ? undefined : others.find((listing) => countsAsOwner(listing, live, listings))?.source;
   if (other)
     return {
       verdict: 'other-release',
@@ -55,32 +55,37 @@ export function ownershipOf(
   const isHelm2 = latest?.source?.record.storage === 'helm2';
   // A policy on the live object alone counts too, which Helm overlooks.
   const policy = (latest && uninstallPolicyOf(latest.object, isHelm2)) ?? uninstallPolicyOf(live, isHelm2);
-  const doubt = marked ? undefined : doubtAbout(live, listings);
+  const doubt = marked ? undefined : reasonNotOwned(live, listings);
   if (doubt) return { ...doubt, policy };
   if (policy) return { verdict: 'kept', reason: `is kept by ${policy}`, policy };
   return latest?.origin === 'hook' && !marked ? { verdict: 'hook', reason: "is one of the release's hooks" } : OURS;
 }
 
-/** What the object itself says, for one whose records were weighed already or that is known to have marks. */
+/**
+ * Ownership by the marks alone. Use it where the records were checked already, or the object is known to have marks.
+ */
 export function ownershipByMarks(live: KubeObject, release: ReleaseName): Ownership {
   return ownershipOf(live, release, { listings: [], others: [] });
 }
 
-/** A revision that failed may never have made the object, and so gives way to one that succeeded with it. */
-function hasAClaim({ source, origin }: Listing, live: KubeObject, own: Listing[]): boolean {
-  if (!source || wasInTheWay(live, source)) return false;
+/**
+ * Whether another release's listing counts. A failed revision may never have created the object, so it yields to a
+ * successful revision of ours.
+ */
+function countsAsOwner({ source, origin }: Listing, live: KubeObject, own: Listing[]): boolean {
+  if (!source || existedBeforeFailure(live, source)) return false;
   const stands = (listing: Listing) =>
     listing.origin === 'manifest' && listing.source && !hasFailed(listing.source) && !listing.source.endedBy;
   return !(origin === 'manifest' && hasFailed(source) && own.some(stands));
 }
 
-/** The server's times are in whole seconds. */
+/** Whether the object was created during the hook's last run. The server's timestamps are in whole seconds. */
 export function isFromLastRunOfHook(live: KubeObject, listing: Listing | undefined): boolean {
   const ran = listing?.hook?.ran;
   return ran !== undefined && createdAt(live) > ran.from - 1000 && createdAt(live) <= ran.to;
 }
 
-/** Whether it is one of the Secrets or ConfigMaps in which Helm 2, 3 or 4 keeps the release. */
+/** Whether the object is one of the Secrets or ConfigMaps in which Helm 2, 3 or 4 stores the release. */
 export function isRecordOf(live: KubeObject, { name }: ReleaseName): boolean {
   return (
     (labelOf(live, 'owner') === 'helm' && labelOf(live, 'name') === name) ||
@@ -88,24 +93,25 @@ export function isRecordOf(live: KubeObject, { name }: ReleaseName): boolean {
   );
 }
 
-/** Whether the release made it, kept or not. */
-export function isReleases({ verdict }: Ownership): boolean {
+/** Whether the release created the object, even if a policy keeps it. */
+export function isOwnedByRelease({ verdict }: Ownership): boolean {
   return verdict === 'ours' || verdict === 'kept' || verdict === 'hook';
 }
 
-function doubtAbout(live: KubeObject, listings: Listing[]): Ownership | undefined {
+/** For an object without marks: why it may not be the release's, or `undefined` if it is. */
+function reasonNotOwned(live: KubeObject, listings: Listing[]): Ownership | undefined {
   const latest = listings.at(-1);
   const isByInstaller = installersOf(live, 'helm2').size > 0;
-  const nobodys: Ownership = { verdict: 'nobody', reason: 'belongs to no Helm release' };
-  if (!latest) return nobodys;
+  const unowned: Ownership = { verdict: 'nobody', reason: 'belongs to no Helm release' };
+  if (!latest) return unowned;
   if (latest.origin === 'hook' && annotationOf(live, 'helm.sh/hook') === undefined) {
     return { verdict: 'nobody', reason: 'has the name of a hook, but is no hook' };
   }
   // An uninstall leaves hooks and crds/ behind, for the next install to take up.
-  if (latest.origin !== 'manifest') return isByInstaller || listings.some(({ source }) => source) ? undefined : nobodys;
+  if (latest.origin !== 'manifest') return isByInstaller || listings.some(({ source }) => source) ? undefined : unowned;
   const sources = listings.flatMap(({ origin, source }) => (origin === 'manifest' && source) || []);
-  if (sources.length === 0) return nobodys;
-  if (sources.every(hasFailed) && sources.some((source) => wasInTheWay(live, source))) {
+  if (sources.length === 0) return unowned;
+  if (sources.every(hasFailed) && sources.some((source) => existedBeforeFailure(live, source))) {
     return {
       verdict: 'unknown',
       reason: 'has no Helm marks, and was there before the revision that failed to make it',
@@ -115,8 +121,11 @@ function doubtAbout(live: KubeObject, listings: Listing[]): Ownership | undefine
   return { verdict: 'unknown', reason: 'has no Helm marks, and nothing shows that this release made it' };
 }
 
-/** An install often fails for the very reason that someone else's object has the name. */
-function wasInTheWay(live: KubeObject, source: StoredRevision): boolean {
+/**
+ * Whether the object existed before a revision that failed. Someone else's object of that name is a common cause of the
+ * failure.
+ */
+function existedBeforeFailure(live: KubeObject, source: StoredRevision): boolean {
   const isOlder = createdAt(live) < Date.parse(source.revision.updated ?? '') - CLOCK_SLACK_MS;
   return (
     hasFailed(source) && (isOlder || source.progress.description.includes(`"${live.metadata.name}" already exists`))
@@ -129,9 +138,9 @@ function couldHaveMade({ record, endedBy }: StoredRevision, live: KubeObject, is
   if (!endedBy) return true;
   // An uninstall leaves only what a policy kept.
   if (endedBy.status === 'uninstalled') return uninstallPolicyOf(live, true) !== undefined;
-  // Times are in whole seconds, so within the same one the writer decides.
+  // Timestamps are in whole seconds. Within the same second, the object counts only if Helm or Tiller wrote it.
   return createdAt(live) < createdAt(endedBy.object) + (isByInstaller ? 1 : 0);
 }
 
-/** For asking about an object that should be no release's, such as a part of Tiller. */
+/** Stands in for the release when checking an object that no release should own, such as a part of Tiller. */
 export const NO_RELEASE: ReleaseName = { name: '', namespace: '' };

@@ -1,4 +1,4 @@
-// The wrapping that all Helm versions share: base64 of gzip, and one more base64 in a Secret.
+// The encoding of a record in every Helm version: gzip, then base64, and base64 once more in a Secret.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { codeOf, UserError } from '../core/errors.ts';
 import { stringAt } from '../core/json.ts';

@@ -18,10 +18,11 @@ const LABELS = {
 };
 // A record can be 1 MiB, so pages are shorter than usual.
 const PAGE_SIZE = 100;
-const MOST_NAMES_IN_A_SELECTOR = 50;
+const MAX_NAMES_IN_A_SELECTOR = 50;
 
 /** Where Helm 3 and 4 write, by `HELM_DRIVER`. */
-export function driverResource(driver = process.env.HELM_DRIVER ?? ''): Resource {
+export function driverResource(): Resource {
+  const driver = process.env.HELM_DRIVER ?? '';
   if (/^(secrets?)?$/.test(driver)) return SECRETS;
   if (/^configmaps?$/.test(driver)) return CONFIG_MAPS;
   throw new UserError(
@@ -49,14 +50,14 @@ export interface RecordQuery {
   metadataOnly?: boolean;
 }
 
-/** Oldest first. */
+/** Lists records, oldest first. */
 export async function listRecords(cluster: Cluster, query: RecordQuery): Promise<StoredRecord[]> {
   const labels = LABELS[query.storage];
   const terms = [labels.owner];
   const names = [query.name ?? []].flat();
   names.forEach(checkReleaseName);
   if (names.length === 1) terms.push(`${labels.name}=${names[0]}`);
-  else if (names.length > 0 && names.length <= MOST_NAMES_IN_A_SELECTOR)
+  else if (names.length > 0 && names.length <= MAX_NAMES_IN_A_SELECTOR)
     terms.push(`${labels.name} in (${names.join()})`);
 
   if (query.skipSuperseded) terms.push(`${labels.status}!=${labels.superseded}`);
@@ -99,9 +100,9 @@ export const versionOfRecord = ({ object: { metadata } }: StoredRecord) =>
   `${metadata.uid}@${metadata.resourceVersion}`;
 
 export interface RecordChange {
-  /** In Helm 3's word, with the description that goes with it. */
+  /** The new status, spelled as in Helm 3, with its description. */
   status?: { word: string; description: string };
-  /** These two only for Helm 3 and 4. */
+  /** `manifest` and `labels` can be changed only in a record of Helm 3 or 4. */
   manifest?: string;
   labels?: Record<string, string>;
 }
@@ -127,7 +128,7 @@ export async function changedRecord(
   });
 }
 
-/** One list for each release, in each place. */
+/** Groups records by release name, storage namespace and kind. */
 export function groupRecords(records: StoredRecord[]): StoredRecord[][] {
   return [...groupBy(records, ({ name, object }) => `${object.kind}/${object.metadata.namespace}/${name}`).values()];
 }

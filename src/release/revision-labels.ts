@@ -1,5 +1,5 @@
-// What we note on a release's records. Helm copies a record's labels to later revisions, so each names the one revision
-// that it speaks of.
+// The labels that we put on a release's records. Helm copies a record's labels to later revisions, so the value of each
+// is the number of the revision that it is about.
 import { jsonEqual } from '../core/json.ts';
 import { labelOf } from '../manifest/object.ts';
 import type { StoredRevision } from './history.ts';
@@ -7,16 +7,22 @@ import { wasDeployed } from './history.ts';
 import type { Release, StoredRecord } from './model.ts';
 import { newestRecord } from './model.ts';
 
-/** On a revision that we wrote while holding the lock. */
+/** Marks a revision that we wrote while holding the lock. */
 export const WRITTEN_LABEL = 'tillerless/revision';
-/** On a revision that we waited for in vain. */
+/** Marks a revision that did not become ready while we waited. */
 const NOT_READY_LABEL = 'tillerless/not-ready';
-/** On the revision before our rollback, since `helm rollback` takes no labels: the number that the rollback gets. */
+/**
+ * The revision number that our rollback will get. It goes on the revision before, since `helm rollback` takes no
+ * labels.
+ */
 const ROLLBACK_LABEL = 'tillerless/rollback';
-/** Beside it: where that rollback goes, if we chose that. */
+/** The revision that this rollback restores, if we chose it and the user did not. */
 const ROLLBACK_TARGET_LABEL = 'tillerless/rollback-to';
 
-/** Whether the newest revision is one that we wrote under the lock. Then, once we hold the lock, its writer is dead. */
+/**
+ * Whether we wrote the newest revision under the lock. If so, and we hold the lock now, the run that wrote it has
+ * ended.
+ */
 export function isOurRevision(release: Release): boolean {
   const { object, revision, status } = newestRecord(release);
   if (status !== 'pending-rollback') return labelOf(object, WRITTEN_LABEL) === String(revision);
@@ -37,11 +43,14 @@ export const readinessLabels = ({ revision }: StoredRecord, isReady: boolean) =>
 export const wasNotReady = ({ object, revision }: StoredRecord) =>
   labelOf(object, NOT_READY_LABEL) === String(revision);
 
-/** Where a rollback with no revision named goes. `revisions` are oldest first. */
+/** The target of a rollback for which the user named no revision. `revisions` are oldest first. */
 export function lastGoodRevision(revisions: StoredRevision[], newest: number): StoredRevision | undefined {
   const numbered = new Map(revisions.map((stored) => [stored.record.revision, stored]));
-  /** The target of our own choosing to which the revision after this one rolled back. A killed run's label leads to none. */
-  const leftFor = (from: StoredRevision | undefined) => {
+  /**
+   * If we rolled back from this revision to a target that we chose: that target. A killed run can leave the labels with
+   * no rollback, and then there is none.
+   */
+  const rolledBackTo = (from: StoredRevision | undefined) => {
     const result = from && numbered.get(Number.parseInt(labelOf(from.record.object, ROLLBACK_LABEL) ?? '', 10));
     const chosen = Number(from && labelOf(from.record.object, ROLLBACK_TARGET_LABEL));
     if (!from || !result || !chosen || result.record.revision !== from.record.revision + 1) return undefined;
@@ -53,9 +62,10 @@ export function lastGoodRevision(revisions: StoredRevision[], newest: number): S
     stored.record.revision < newest &&
     wasDeployed({ ...stored.revision, status: stored.record.status }) &&
     !wasNotReady(stored.record) &&
-    !leftFor(stored);
-  // A retry cannot tell a finished run from one that was killed at its very end, and must not go a step further.
-  return leftFor(numbered.get(newest - 1)) ?? revisions.findLast(isGood);
+    !rolledBackTo(stored);
+  // A retry cannot tell a finished rollback from one that was killed at its very end. So it picks the same target
+  // again, and does not go one revision further back.
+  return rolledBackTo(numbered.get(newest - 1)) ?? revisions.findLast(isGood);
 }
 
 function isRollbackTo({ revision: result }: StoredRevision, { revision: target }: StoredRevision): boolean {

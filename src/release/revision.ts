@@ -10,13 +10,13 @@ export interface HookObject {
   object: KubeObject;
 }
 
-/** A revision's objects as written: their namespaces are not settled yet. */
+/** A revision's objects as its manifest has them, with no namespace filled in yet. */
 export interface Contents {
   objects: KubeObject[];
   hooks: HookObject[];
   /** The chart's own `crds/`, parsed on first use. */
   crds(): KubeObject[];
-  /** What is odd about the manifest's YAML. */
+  /** Warnings about the manifest's YAML, such as a repeated key. */
   warnings: string[];
 }
 
@@ -39,7 +39,7 @@ export function objectsOf(revision: Revision, onWarning?: (message: string) => v
   return parseManifest(revision.manifest, manifestName(revision), { storedByHelm: true, onWarning });
 }
 
-/** `objects` spares parsing a manifest that is known. */
+/** Pass `objects` if the manifest is already parsed. */
 export function parseContents(revision: Revision, objects?: KubeObject[]): Contents {
   const warnings: string[] = [];
   const parse = (text: string, source: string) => parseManifest(text, source, { storedByHelm: true });

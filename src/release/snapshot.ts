@@ -1,4 +1,5 @@
-// What one run, or one round of a watch, has read. Whatever passes through here has had its secrets learned.
+// A cache of what one run, or one round of a watch, has read from the cluster. It also tells the masker about the
+// secrets in the objects and revisions that it reads.
 
 import { isForbidden } from '../cluster/api-error.ts';
 import type { Cluster, ListOptions } from '../cluster/cluster.ts';
@@ -7,8 +8,8 @@ import { locate, observe } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { Schemas } from '../cluster/schemas.ts';
 import { cached, groupBy, indexBy, once } from '../core/collections.ts';
-import { inSlices, interruptibly } from '../core/computing.ts';
 import { ifPossible, isUserError, orUserError } from '../core/errors.ts';
+import { inSlices, interruptibly } from '../core/interruptible.ts';
 import type { Log } from '../core/log.ts';
 import { silentLog } from '../core/log.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
@@ -28,12 +29,15 @@ import { listRecords, storeOf, versionOfRecord } from './records.ts';
 import type { Contents } from './revision.ts';
 import { decodeRecord, parseContents } from './revision.ts';
 
-// The server goes through a whole namespace to find one release's records, so beyond this many one list serves all.
-const RELEASES_LISTED_APART = 3;
+// The server scans a whole namespace to find one release's records. So after this many releases, one list fetches all.
+const MAX_RELEASES_LISTED_SEPARATELY = 3;
 
+// Parsing a manifest of more characters than this takes long enough that Ctrl-C must be able to abort it.
 const LONG_MANIFEST = 1_000_000;
 
-/** The lists of one place's records, by the release that they were asked for, or none for all. */
+/**
+ * The record lists of one namespace and kind, by the release name that was asked for. `undefined` is the list of all.
+ */
 type RecordLists = Map<string | undefined, Promise<Map<string, StoredRecord[]>>>;
 
 export class Snapshot {
@@ -53,13 +57,16 @@ export class Snapshot {
     this.schemas = new Schemas(cluster);
   }
 
-  /** For after a write or a wait. Only what other releases list is carried over, since that takes all records to learn. */
+  /**
+   * A fresh snapshot, for use after a write or a wait. Only the index of other releases' objects is kept, since
+   * building it reads every record.
+   */
   renewed(): Snapshot {
     this.cluster.discovery.refresh();
     return this.withoutLists();
   }
 
-  /** The same, for where no kind can have come or gone. */
+  /** Like `renewed`, but keeps discovery. Use it where no CRD can have been created or deleted. */
   withoutLists(): Snapshot {
     const snapshot = new Snapshot(this.cluster, this.masker, this.log);
     snapshot.everyListing = this.everyListing;
@@ -72,7 +79,7 @@ export class Snapshot {
     return live;
   }
 
-  /** Shared by all who ask for the same. */
+  /** Lists objects. Callers that ask for the same list share one request. */
   list(resource: Resource, namespace: string, options: ListOptions = {}): Promise<KubeObject[]> {
     const key = JSON.stringify([resource.apiVersion, resource.kind, namespace, options]);
     return cached(this.lists, key, () => this.cluster.list(resource, namespace, options));
@@ -89,7 +96,7 @@ export class Snapshot {
     return this.observe(await locate(this.cluster, objects, namespace));
   }
 
-  /** Of a stored or a rendered revision. `objects` are those of its manifest, where that was parsed before. */
+  /** Parses a stored or a rendered revision. Pass `objects` if its manifest is already parsed. */
   contentsOf(revision: Revision, objects?: KubeObject[]): Contents {
     const known = this.parsed.get(revision);
     if (known) return known;
@@ -118,7 +125,7 @@ export class Snapshot {
       `${query.storage} ${query.resource.kind} ${query.namespace}`,
       (): RecordLists => new Map(),
     );
-    const name = store.has(release.name) || store.size < RELEASES_LISTED_APART ? release.name : undefined;
+    const name = store.has(release.name) || store.size < MAX_RELEASES_LISTED_SEPARATELY ? release.name : undefined;
     const byName = await cached(store, name, async () =>
       groupBy(await listRecords(this.cluster, { ...query, name }), (record) => record.name),
     );
@@ -130,7 +137,7 @@ export class Snapshot {
     this.stores.clear();
   }
 
-  /** Of all its records, unless some are given. */
+  /** Reads the given records of the release, or else all of them. */
   async history(release: Release, records?: StoredRecord[]): Promise<History> {
     const history: History = { revisions: [], unreadable: [] };
     for (const record of records ?? (await this.records(release))) {
@@ -141,12 +148,15 @@ export class Snapshot {
     return { ...history, revisions: withSuccessors(history.revisions) };
   }
 
-  /** Where the installed releases of the cluster mention the object. */
+  /** The listings of the object in every installed release of the cluster. */
   async listingsAnywhere(object: KubeObject): Promise<Listing[]> {
     return (await this.everyListing()).get(identityOf(object)) ?? [];
   }
 
-  /** Asks other releases' records too, which is slow, where an object has no marks. Those `leaving` do not count. */
+  /**
+   * Who owns a live object. For one without marks this reads the records of all other releases, which is slow. The
+   * releases in `leaving` are being deleted too, and do not count.
+   */
   async ownership(
     live: KubeObject,
     release: ReleaseName,

@@ -14,13 +14,13 @@ export const applyMethodOf = ({ serverSideApply }: Revision): ApplyMethod =>
 export interface ReleaseSummary {
   name: string;
   namespace: string;
-  /** Where its records are. */
+  /** The namespace that holds the release's records. */
   storageNamespace: string;
   revision: number;
   status: string;
   chart: string;
   storage: RecordFormat;
-  /** What holds its records, as `HELM_DRIVER` names it. */
+  /** The storage driver, as `HELM_DRIVER` names it. */
   driver: string;
   /** Absent where the record cannot be read. */
   applyMethod?: ApplyMethod;

@@ -1,4 +1,4 @@
-import { interruptibly } from '../core/computing.ts';
+import { interruptibly } from '../core/interruptible.ts';
 import { stringifyJson } from '../core/json.ts';
 import { printable } from '../core/text.ts';
 import type { Outputs } from './outputs.ts';

@@ -1,5 +1,5 @@
 import type { DiffResult } from '../compare/result.ts';
-import { interruptibly } from '../core/computing.ts';
+import { interruptibly } from '../core/interruptible.ts';
 import { asData } from './data.ts';
 import type { ReportOptions } from './lines.ts';
 import { withErrorsSaidOnce } from './repeated-errors.ts';

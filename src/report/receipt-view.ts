@@ -9,7 +9,7 @@ import {
 import { formatDuration } from '../core/duration.ts';
 import { plural } from '../core/text.ts';
 import { displayName } from '../manifest/object.ts';
-import type { PublicBlock, PublicSpec } from '../prove/receipt/public.ts';
+import type { PublicBlock, PublicSpec } from '../prove/receipt/helm-expt.ts';
 import type { Check, Comparison, LegEvidence, ProofVerdict, Receipt, Spec } from '../prove/receipt/schema.ts';
 import { evidenceLines } from '../readiness/diagnosis.ts';
 

@@ -17,7 +17,7 @@ import { byObject, identityOfRef } from '../manifest/object.ts';
 import { isGeneratedSecret } from '../release/generated-secrets.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
-import { isReleases } from '../release/ownership.ts';
+import { isOwnedByRelease } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Risk } from '../risk/risk.ts';
 import { awaitsHandOver, handOverStep, staleOwnersFor } from '../run/hand-over.ts';
@@ -64,7 +64,7 @@ export async function gatherRevert(
     const isOwedHandOver =
       known?.live &&
       (awaitsHandOver(known.live) || (picksWhole(selection, diff.ref) && hasStaleOwner(known, current))) &&
-      isReleases(
+      isOwnedByRelease(
         await snapshot.ownership(known.live, release, [{ object: known.object, origin: 'manifest', source: current }]),
       );
     if (!chosen && !isOwedHandOver) return [];

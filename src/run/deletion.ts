@@ -12,7 +12,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, nameOf } from '../manifest/object.ts';
 import { uninstallPolicyOf } from '../manifest/resource-policy.ts';
-import { isReleases, ownershipByMarks } from '../release/ownership.ts';
+import { isOwnedByRelease, ownershipByMarks } from '../release/ownership.ts';
 import type { Execution, ExecutionOptions } from './execution.ts';
 import { UnfinishedError } from './execution.ts';
 import type { DeleteStep, Deletion } from './steps.ts';
@@ -65,7 +65,7 @@ export function changeOfHands(
   const isNewlyKept =
     now.policy !== (planned.live && uninstallPolicyOf(planned.live)) && !consent?.flags.includes('--delete-kept');
   if (now.policy && isNewlyKept) return now.policy;
-  return isSame || isReleases(now) ? undefined : 'was made anew by something else during the delete';
+  return isSame || isOwnedByRelease(now) ? undefined : 'was made anew by something else during the delete';
 }
 
 /** One refusal does not keep the others from being deleted. */

@@ -3,7 +3,7 @@ import type { Present } from '../cluster/resource.ts';
 import { stringAt } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { withMarks } from '../manifest/marks.ts';
-import { withPatch } from '../manifest/merge-patch.ts';
+import { applyMergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { parseManifest } from '../manifest/parse.ts';
 import { effectOfApply } from '../preview/effects.ts';
@@ -27,10 +27,12 @@ export function effectsOf(step: Step, release: ReleaseName): Effect[] {
         { action: 'replace', resource: step.resource, object: step.object, before: step.live, after: step.object },
       ];
     case 'patch':
-      return [update({ resource: step.resource, live: step.object }, withPatch(step.object, step.patch) as KubeObject)];
+      return [
+        update({ resource: step.resource, live: step.object }, applyMergePatch(step.object, step.patch) as KubeObject),
+      ];
     case 'patch-as-seen': {
       const { resource, object: live, patch, shape, drift } = step;
-      return [{ ...update({ resource, live }, withPatch(live, patch) as KubeObject), shape, drift }];
+      return [{ ...update({ resource, live }, applyMergePatch(live, patch) as KubeObject), shape, drift }];
     }
     case 'mark':
       return step.objects.map((object) => update(object, withMarks(object.live, release)));

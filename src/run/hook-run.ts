@@ -1,6 +1,6 @@
 // Runs one event's hooks as Helm does, except that what is in a hook's way is replaced only if it is the release's.
 import { confirmUnserved, readLive } from '../cluster/absence.ts';
-import { ApiError, mayHaveLanded } from '../cluster/api-error.ts';
+import { ApiError, mayHaveBeenApplied } from '../cluster/api-error.ts';
 import { locate } from '../cluster/live-objects.ts';
 import type { Present, Resource } from '../cluster/resource.ts';
 import { OUR_MANAGER } from '../compare/managed-fields.ts';
@@ -13,7 +13,7 @@ import { identityOf, nameOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
 import type { Hook, RecordFormat } from '../release/model.ts';
-import { isReleases } from '../release/ownership.ts';
+import { isOwnedByRelease } from '../release/ownership.ts';
 import type { HookObject } from '../release/revision.ts';
 import { deleteAndWait } from './deletion.ts';
 import type { Execution } from './execution.ts';
@@ -98,7 +98,7 @@ async function start(
     })) as KubeObject;
     return [{ resource, live, hook }];
   } catch (error) {
-    if (!(error instanceof ApiError) || mayHaveLanded(error)) throw error;
+    if (!(error instanceof ApiError) || mayHaveBeenApplied(error)) throw error;
     throw hookFailure(step, object, `cannot be created: ${masker.text(error.message)}`);
   }
 }
@@ -117,7 +117,7 @@ async function isOthersToUse(
   const isAllowed = consent?.flags.some(
     (flag) => flag === '--take-ownership' || (isUnmarked && flag === '--delete-unmarked'),
   );
-  if (isReleases(ownership) || isAllowed) return false;
+  if (isOwnedByRelease(ownership) || isAllowed) return false;
   const { apiVersion: _apiVersion, metadata: _metadata, ...content } = hook.object;
   if (!isTask(existing) && Object.entries(content).every(([key, value]) => jsonEqual(value, existing[key])))
     return true;

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, hasStatus, isForbidden, isNotFound, mayHaveLanded } from '../cluster/api-error.ts';
+import { ApiError, hasStatus, isForbidden, isNotFound, mayHaveBeenApplied } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { LEASES } from '../cluster/resource.ts';
 import { onCleanup } from '../core/cleanup.ts';
@@ -122,7 +122,7 @@ export class ReleaseLock {
       } catch (error) {
         // The next read shows who won a race, and whether a write with no answer got through.
         const lostRace = hasStatus(error, 409) || (current && isNotFound(error));
-        if (!lostRace && (!mayHaveLanded(error) || ++failures >= MOST_FAILED_WRITES)) throw error;
+        if (!lostRace && (!mayHaveBeenApplied(error) || ++failures >= MOST_FAILED_WRITES)) throw error;
       }
     }
   }

@@ -1,6 +1,6 @@
 // Creates, patches and applies objects.
 import { readLive } from '../cluster/absence.ts';
-import { ApiError, hasStatus, isAlreadyExists, isForbidden, mayHaveLanded, unless } from '../cluster/api-error.ts';
+import { ApiError, hasStatus, isAlreadyExists, isForbidden, mayHaveBeenApplied, unless } from '../cluster/api-error.ts';
 import type { Cluster, WriteOptions } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
@@ -13,7 +13,7 @@ import { every, polls } from '../core/poll.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { hasMarks, marksOf, releaseLabel } from '../manifest/marks.ts';
-import { withPatch } from '../manifest/merge-patch.ts';
+import { applyMergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, nameOf } from '../manifest/object.ts';
 import type { ReadinessVerdict } from '../readiness/verdict.ts';
@@ -73,7 +73,7 @@ async function create(cluster: Cluster, write: Write): Promise<KubeObject> {
       return await send(cluster, write);
     } catch (error) {
       // Without a name there is no telling whether it was made, and a hook must not run twice at once.
-      if (!mayHaveLanded(error) || !write.object.metadata.name || attempt >= MOST_ATTEMPTS) throw error;
+      if (!mayHaveBeenApplied(error) || !write.object.metadata.name || attempt >= MOST_ATTEMPTS) throw error;
       const landed = await readLive(cluster, write);
       if (landed) return landed;
     }
@@ -133,7 +133,7 @@ export async function patchAsSeen(
     live = await readLive(cluster, step);
     if (live?.metadata.uid !== seen.metadata.uid) break;
     // Our own write may have landed though its answer was lost. A new status is no edit.
-    if (findChanges(withPatch(seen, patch) as KubeObject, live as KubeObject, 'second').length === 0) return;
+    if (findChanges(applyMergePatch(seen, patch) as KubeObject, live as KubeObject, 'second').length === 0) return;
     if (findChanges(seen, live as KubeObject, 'both').length > 0) break;
   }
   throw new UserError(
@@ -209,7 +209,7 @@ export async function changeRecord(
     } catch (error) {
       if (optional && hasStatus(error, 403, 413, 422))
         return log.warn(`cannot mark the release as ${status?.word}: ${masker.text(error.message)}`);
-      if (attempt >= MOST_ATTEMPTS || !(hasStatus(error, 409) || mayHaveLanded(error))) throw error;
+      if (attempt >= MOST_ATTEMPTS || !(hasStatus(error, 409) || mayHaveBeenApplied(error))) throw error;
     }
   }
 }

@@ -2,7 +2,7 @@
 import { isNestedDeeperThan, type Json } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
-import { embedsObject } from '../manifest/object.ts';
+import { holdsCopyOfObject } from '../manifest/object.ts';
 import { Masker } from './masker.ts';
 import { sensitivityOf } from './names.ts';
 import { looksLikeSetting } from './values.ts';
@@ -15,7 +15,7 @@ const byLooks = new Masker();
 
 /** The credentials in a value at `path` of an object of `kind`, as the object spells them. */
 export function credentialsAt(kind: string, path: FieldPath, value: Json): string[] {
-  if (path.some((step) => typeof step === 'string' && embedsObject(step))) return [];
+  if (path.some((step) => typeof step === 'string' && holdsCopyOfObject(step))) return [];
   if (kind === 'Secret' && path[0] === 'data' && typeof value === 'string')
     return isSetting(String(path[1]), Buffer.from(value, 'base64').toString()) ? [] : [value];
   if (isNestedDeeperThan(LIMITS.nesting, value))

@@ -3,7 +3,7 @@ import { isObject, type Json, jsonEqual, stringAt } from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { embedsObject } from '../manifest/object.ts';
+import { holdsCopyOfObject } from '../manifest/object.ts';
 import type { Span } from './formats.ts';
 import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
@@ -215,7 +215,7 @@ function holdsSecret(kind: string, path: FieldPath, value: Json): boolean {
   if (typeof value === 'boolean') return false;
   const names = path.map((step, index) => nameOfStep(step, path[index + 1]));
   const last = names.findLast(Boolean) ?? '';
-  if (embedsObject(last) || names.includes('stringData')) return true;
+  if (holdsCopyOfObject(last) || names.includes('stringData')) return true;
   if (kind === 'Secret' && names.includes('annotations') && mayQuoteData(last, value)) return true;
 
   // Volumes and a CRD's schema speak of secrets without holding any.

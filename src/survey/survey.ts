@@ -11,7 +11,7 @@ import { claimedBy } from '../manifest/marks.ts';
 import type { KindRef, KubeObject, ObjectRef } from '../manifest/object.ts';
 import { identityOf, identityOfRef } from '../manifest/object.ts';
 import type { Listing, StoredRevision } from '../release/history.ts';
-import { indexListings, inOrderOfAuthority, listingsOf } from '../release/history.ts';
+import { indexListings, listingsOf, withAuthoritativeLast } from '../release/history.ts';
 import type { Ownership } from '../release/ownership.ts';
 import { isRecordOf, OURS, ownershipOf } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -84,7 +84,7 @@ class ReadSurroundings implements Surroundings {
     const mayBeShipped =
       object.metadata.uid !== undefined && !claimedBy(object) && !object.metadata.annotations?.['helm.sh/hook'];
     return cached(this.ordered, `${identityOf(object)} ${mayBeShipped}`, () =>
-      inOrderOfAuthority((mayBeShipped ? this.crdListings : this.listings)().get(identityOf(object)) ?? []),
+      withAuthoritativeLast((mayBeShipped ? this.crdListings : this.listings)().get(identityOf(object)) ?? []),
     );
   }
 

@@ -8,7 +8,7 @@ import { type JsonObject, listAt, objectAt, own, stringAt } from '../core/json.t
 import type { KubeObject } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
 import { podLabelsOf, podSpecOf, selectorText, selects } from '../manifest/pod-spec.ts';
-import { TILLERS_USUAL_NAMESPACE } from '../release/model.ts';
+import { DEFAULT_TILLER_NAMESPACE } from '../release/model.ts';
 import { commandWords, readSettings, TILLER_PORT, type TillerSettings } from './settings.ts';
 
 /** The names that `helm init` gives, and that clients expect. */
@@ -17,7 +17,7 @@ export const TILLER_SECRET = 'tiller-secret';
 export const TILLER_LABELS = { app: 'helm', name: 'tiller' };
 
 export interface Tiller extends TillerSettings {
-  /** Its Deployment, or its Pod where something else runs it. */
+  /** Tiller's Deployment, or its Pod if something else runs it. */
   workload: KubeObject;
   namespace: string;
   container: JsonObject;
@@ -42,7 +42,7 @@ export async function findTillers(cluster: Cluster, namespace?: string): Promise
     listForTillers(cluster, DEPLOYMENTS, namespace, {}, gaps),
     listForTillers(cluster, PODS, namespace, { labelSelector: selectorText(TILLER_LABELS) }, gaps),
   ]);
-  // A ReplicaSet's pod is accounted for by its Deployment, or is on its way out with it.
+  // A ReplicaSet's pod is found through its Deployment, or is being deleted along with it.
   const ofOthers = pods.filter(({ metadata }) => !metadata.ownerReferences?.some(({ kind }) => kind === 'ReplicaSet'));
   const tillers = [...deployments, ...ofOthers]
     .filter(({ metadata }) => !metadata.deletionTimestamp)
@@ -50,7 +50,7 @@ export async function findTillers(cluster: Cluster, namespace?: string): Promise
   return { tillers: tillers.sort((a, b) => compareText(a.namespace, b.namespace)), gaps };
 }
 
-export function tillerIn(workload: KubeObject): Tiller | undefined {
+function tillerIn(workload: KubeObject): Tiller | undefined {
   const podSpec = podSpecOf(workload) ?? {};
   const podLabels = podLabelsOf(workload);
   const containers = listAt(podSpec, 'containers').map((container) => objectAt(container));
@@ -89,7 +89,7 @@ export function accountOf(workload: KubeObject): string {
   return stringAt(podSpecOf(workload), 'serviceAccountName') || 'default';
 }
 
-/** In one namespace, or in all that this user may list. What is forbidden is added to `gaps`. */
+/** Lists in one namespace, or in all that this user may list. What is forbidden is added to `gaps`. */
 export async function listForTillers(
   cluster: Cluster,
   resource: Resource,
@@ -101,7 +101,7 @@ export async function listForTillers(
   const inOne = namespace && (await unless(isForbidden, list(namespace)));
   const { items, denied } = namespace
     ? { items: inOne || [], denied: inOne ? [] : [namespace] }
-    : await listWherePermitted(cluster, list, [TILLERS_USUAL_NAMESPACE, cluster.connection.namespace]);
+    : await listWherePermitted(cluster, list, [DEFAULT_TILLER_NAMESPACE, cluster.connection.namespace]);
   if (denied.length > 0) gaps.push(`not allowed to list ${resource.plural} in: ${denied.join(', ')}`);
   return items;
 }

@@ -4,14 +4,14 @@ import { unescape as percentDecode } from 'node:querystring';
 import type { Duplex } from 'node:stream';
 import protobuf from 'protobufjs/light.js';
 
-/** Tiller answered, and said no. */
+/** Tiller answered with an error. */
 export class GrpcError extends Error {}
 
 const SERVICE = '/hapi.services.tiller.ReleaseService';
 const FRAME_HEADER_BYTES = 5;
 const LIST_AT_MOST_ONE = Buffer.of(0x08, 0x01);
-// Enough for a version; of a listing only the status counts.
-const MOST_BYTES_KEPT = 4096;
+// Enough for the answer to GetVersion. Of the answer to ListReleases, only the status is needed.
+const MAX_BYTES_KEPT = 4096;
 
 export class TillerClient {
   private readonly session: ClientHttp2Session;
@@ -22,7 +22,7 @@ export class TillerClient {
       this.failure ??= error;
     };
     connection.on('error', remember);
-    // The name is only the :authority; nothing resolves it.
+    // The host name is only sent as :authority, and is never resolved.
     this.session = connect('http://tiller', { createConnection: () => connection }).on('error', remember);
   }
 
@@ -36,7 +36,7 @@ export class TillerClient {
     }
   }
 
-  /** The one call that makes Tiller use its storage. It must be told a client version that it accepts. */
+  /** Makes Tiller read its storage, which GetVersion does not. `clientVersion` must be one that Tiller accepts. */
   async listReleases(clientVersion: string): Promise<void> {
     await this.call('ListReleases', LIST_AT_MOST_ONE, { 'x-helm-api-client': clientVersion });
   }
@@ -59,7 +59,7 @@ export class TillerClient {
       const answer: IncomingHttpHeaders = {};
       for (const event of ['response', 'trailers']) stream.on(event, (fields) => Object.assign(answer, fields));
       stream.on('data', (chunk: Buffer) => {
-        if (body.length < MOST_BYTES_KEPT) body = Buffer.concat([body, chunk]);
+        if (body.length < MAX_BYTES_KEPT) body = Buffer.concat([body, chunk]);
       });
       stream.on('error', (error) => reject(this.failure ?? error));
       stream.on('close', () => {

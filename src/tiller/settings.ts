@@ -16,13 +16,13 @@ export type TlsFile = 'cert' | 'key' | 'ca';
 export interface TillerSettings {
   /** The word given to `-storage`, valid or not. */
   storage: string;
-  /** Where it keeps its records. */
+  /** The namespace in which Tiller keeps its records. */
   storageNamespace: string;
   port: number;
   localhostOnly: boolean;
   tls: boolean;
   verifiesClients: boolean;
-  /** The files that it needs and that a Secret provides. */
+  /** The TLS files that Tiller needs and that come from a Secret. */
   tlsFiles: Partial<Record<TlsFile, SecretKey>>;
 }
 

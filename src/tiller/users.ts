@@ -1,4 +1,4 @@
-// What else uses a part of Tiller. Each question rejects where the answer could not be read.
+// Finds what else uses a part of Tiller. These functions reject if something could not be read, and never guess.
 import { UserError } from '../core/errors.ts';
 import { stringAt } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -9,7 +9,7 @@ import { backendsOf, needsOfPods, selectorOf, workloadsIn } from '../risk/needs/
 import type { Answer, Surroundings } from '../risk/surroundings.ts';
 import { survey } from '../survey/survey.ts';
 
-async function certainly(
+async function findOrFail(
   snapshot: Snapshot,
   ask: (surroundings: Surroundings) => Answer<KubeObject[]>,
 ): Promise<KubeObject[]> {
@@ -18,24 +18,26 @@ async function certainly(
   return found;
 }
 
-export function workloadsAround(snapshot: Snapshot, namespace: string): Promise<KubeObject[]> {
-  return certainly(snapshot, (surroundings) => workloadsIn(surroundings, namespace));
+export function listWorkloads(snapshot: Snapshot, namespace: string): Promise<KubeObject[]> {
+  return findOrFail(snapshot, (surroundings) => workloadsIn(surroundings, namespace));
 }
 
 export function usesSecret(workload: KubeObject, name: string): boolean {
   return needsOfPods(workload).some(({ needed }) => needed.kind === 'Secret' && needed.name === name);
 }
 
-/** What stands behind a Service or can, other than what `isExcepted`. */
+/**
+ * The name of a workload or address that the Service leads to, or can. Workloads that match `isExcepted` do not count.
+ */
 export async function backendOf(
   snapshot: Snapshot,
   service: KubeObject,
   isExcepted = (_: KubeObject) => false,
 ): Promise<string | undefined> {
-  // Without a selector, whoever made it supplies its addresses, now or later.
+  // A Service without a selector gets its endpoints from whoever created it, now or later.
   if (Object.keys(selectorOf(service)).length === 0)
     return stringAt(service, 'spec', 'externalName') ?? 'endpoints that are set by hand';
-  const backend = (await certainly(snapshot, (surroundings) => backendsOf(service, surroundings))).find(
+  const backend = (await findOrFail(snapshot, (surroundings) => backendsOf(service, surroundings))).find(
     (other) => !isExcepted(other),
   );
   return backend && nameOf(backend);

@@ -1,5 +1,5 @@
 // What an upgrade does not do with the values: those that the chart does not read, and the defaults that it never sees.
-import { interruptibly } from '../core/computing.ts';
+import { interruptibly } from '../core/interruptible.ts';
 import { dig, isObject, isZero, type JsonObject, jsonEqual, stringAt } from '../core/json.ts';
 import { type Chart, isLocal, pinnedTo, updatesDependencies } from '../helm/chart.ts';
 import { chartFilesOfRecord } from '../helm/chart-files.ts';

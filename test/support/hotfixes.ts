@@ -2,7 +2,7 @@
 import { findChanges } from '../../src/compare/changes.ts';
 import { undoChanges } from '../../src/compare/undo-changes.ts';
 import { isObject } from '../../src/core/json.ts';
-import { historyEnvironment } from '../../src/helm/history.ts';
+import { historyEnvironment } from '../../src/helm/memory-driver.ts';
 import { RandomValues } from '../../src/helm/random-values.ts';
 import { PathSet } from '../../src/manifest/field-path.ts';
 import { isCrd } from '../../src/manifest/kinds.ts';

@@ -5,7 +5,7 @@ import { Cluster } from '../../src/cluster/cluster.ts';
 import { groupPath } from '../../src/cluster/resource.ts';
 import { foldStringData } from '../../src/compare/server-rewrites.ts';
 import { isCrd } from '../../src/manifest/kinds.ts';
-import { withPatch } from '../../src/manifest/merge-patch.ts';
+import { applyMergePatch } from '../../src/manifest/merge-patch.ts';
 import { groupKind, identityOf, placeObject } from '../../src/manifest/object.ts';
 import { parseLabelSelector } from '../../src/release/label-selector.ts';
 import { holds } from '../../src/risk/cascade.ts';
@@ -69,7 +69,7 @@ export class MemoryCluster {
   }
 
   patch(object, patch) {
-    return this.put(withPatch(this.get(object), patch));
+    return this.put(applyMergePatch(this.get(object), patch));
   }
 
   delete(object, { orphans = false } = {}) {
@@ -145,7 +145,7 @@ export class MemoryCluster {
       if (!body.dryRun) this.delete(live, { orphans: body.propagationPolicy === 'Orphan' });
       return live;
     }
-    const next = method === 'PATCH' ? withPatch(live, overTheWire(body)) : body;
+    const next = method === 'PATCH' ? applyMergePatch(live, overTheWire(body)) : body;
     return query.dryRun ? this.asStored(next) : this.put(next);
   }
 }

@@ -1,6 +1,6 @@
 // What `assess` may ask, answered from a list of objects.
 import { groupKind, identityOf, identityOfRef } from '../../src/manifest/object.ts';
-import { indexListings, inOrderOfAuthority, listingsOf } from '../../src/release/history.ts';
+import { indexListings, listingsOf, withAuthoritativeLast } from '../../src/release/history.ts';
 import { isRecordOf, OURS, ownershipOf } from '../../src/release/ownership.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { refusalsAmong } from '../../src/risk/rulings.ts';
@@ -11,7 +11,7 @@ import { RELEASE, resourceOf } from './snapshots.ts';
 export function surroundingsOf({ revisions = [], objects = [], others = [], forbidden = [] }) {
   const index = (stored) => indexListings(stored.flatMap((revision) => listingsOf(revision)));
   const [own, foreign] = [index(revisions), index(others)];
-  const listed = (object) => inOrderOfAuthority(own.get(identityOf(object)) ?? []);
+  const listed = (object) => withAuthoritativeLast(own.get(identityOf(object)) ?? []);
   const answer = ({ kind }, found, nothing) =>
     forbidden.includes(kind) ? { found: nothing, unread: 'forbidden' } : { found };
   return {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { consentToDelete, planDelete } from '../../src/delete/plan.ts';
-import { usersFirst, usersOfEach } from '../../src/delete/release-order.ts';
+import { usersFirst, usersOfEach } from '../../src/delete/releases.ts';
 import { byObject } from '../../src/manifest/object.ts';
 import { OURS } from '../../src/release/ownership.ts';
 import { servicesUsedBy } from '../../src/risk/needs/graph.ts';

@@ -3,8 +3,7 @@ import { test } from 'node:test';
 import { gaveUpWaiting } from '../../src/helm/failure.ts';
 import { cleanLines } from '../../src/readiness/diagnosis.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
-import { isPastRecovery } from '../../src/readiness/give-up.ts';
-import { MinimumUptime } from '../../src/readiness/minimum-uptime.ts';
+import { MinimumUptime, shouldGiveUp } from '../../src/readiness/tracker.ts';
 import { verdictOf } from '../../src/readiness/verdict.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 
@@ -71,13 +70,13 @@ for (const [title, state, ...parts] of VERDICTS) {
 
 test('a fault is given longer while something else is starting, and for ever while a node is on its way', () => {
   const history = { lastedMs: 20_000, failures: 2, recentFailures: 1, othersStarting: false };
-  assert.equal(isPastRecovery({ kind: 'crash-loop' }, history), true);
-  assert.equal(isPastRecovery({ kind: 'crash-loop' }, { ...history, othersStarting: true }), false);
-  assert.equal(isPastRecovery({ kind: 'crash-loop' }, { ...history, recentFailures: 0 }), false);
+  assert.equal(shouldGiveUp({ kind: 'crash-loop' }, history), true);
+  assert.equal(shouldGiveUp({ kind: 'crash-loop' }, { ...history, othersStarting: true }), false);
+  assert.equal(shouldGiveUp({ kind: 'crash-loop' }, { ...history, recentFailures: 0 }), false);
   const pending = object('v1 Pod', condition('PodScheduled', 'False', { reason: 'Unschedulable' }));
   const late = { ...history, failures: 0, lastedMs: 600_000 };
-  assert.equal(isPastRecovery(faultOf(pending), late), true);
-  assert.equal(isPastRecovery(faultOf(pending, [{ reason: 'TriggeredScaleUp' }]), late), false);
+  assert.equal(shouldGiveUp(faultOf(pending), late), true);
+  assert.equal(shouldGiveUp(faultOf(pending, [{ reason: 'TriggeredScaleUp' }]), late), false);
 });
 
 test("a container without a probe is believed only after a moment, whatever the node's clock says", () => {
@@ -87,12 +86,12 @@ test("a container without a probe is believed only after a moment, whatever the 
       { containerStatuses: [{ name: 'app', state: { running: { startedAt: new Date(startedAt).toISOString() } } }] },
       { containers: [{ name: 'app', ...container }] },
     );
-  assert.equal(new MinimumUptime().holds(pod(0), 1000), true);
-  assert.equal(new MinimumUptime().holds(pod(0), 60_000), false);
-  assert.equal(new MinimumUptime().holds(pod(0, { readinessProbe: {} }), 1000), false);
+  assert.equal(new MinimumUptime().isTooRecent(pod(0), 1000), true);
+  assert.equal(new MinimumUptime().isTooRecent(pod(0), 60_000), false);
+  assert.equal(new MinimumUptime().isTooRecent(pod(0, { readinessProbe: {} }), 1000), false);
   const uptime = new MinimumUptime();
   assert.deepEqual(
-    [0, 6000].map((now) => uptime.holds(pod(3_600_000), now)),
+    [0, 6000].map((now) => uptime.isTooRecent(pod(3_600_000), now)),
     [true, false],
   );
 });

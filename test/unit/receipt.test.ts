@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { parseYaml } from '../../src/manifest/yaml/documents.ts';
 import { sealOf } from '../../src/prove/receipt/digest.ts';
-import { checkPublicReceipt } from '../../src/prove/receipt/public.ts';
+import { checkPublicReceipt } from '../../src/prove/receipt/helm-expt.ts';
 import { receiptJsonSchema } from '../../src/prove/receipt/schema.ts';
 import { faultsOf, seal } from '../../src/prove/receipt/seal.ts';
 import { judgeProof } from '../../src/prove/receipt/verdict.ts';

@@ -7,7 +7,7 @@ import { REVERT_MANAGER } from '../../src/compare/managed-fields.ts';
 import { undoChanges } from '../../src/compare/undo-changes.ts';
 import { formatPath, PathSet, valueAt } from '../../src/manifest/field-path.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
-import { mergePatch, withPatch } from '../../src/manifest/merge-patch.ts';
+import { applyMergePatch, mergePatch } from '../../src/manifest/merge-patch.ts';
 import { refOf } from '../../src/manifest/object.ts';
 import { planRevert } from '../../src/revert/plan.ts';
 import { consentTo } from '../../src/revert/settle.ts';
@@ -131,7 +131,7 @@ function* editedPairs(count, leftOut = /^$/) {
     const [maker, all] = random.pick(kinds);
     const parts = Object.fromEntries(Object.entries(all).filter(([path]) => !leftOut.test(path)));
     const recorded = vary(maker('one'), parts, random);
-    const live = withPatch({}, vary(structuredClone(recorded), parts, random, 3));
+    const live = applyMergePatch({}, vary(structuredClone(recorded), parts, random, 3));
     yield { recorded, live, random, what: `seed ${SEED}, round ${round}` };
   }
 }
@@ -145,7 +145,7 @@ test('undoing all changes gives the record again, by one merge patch, and alters
   for (const { recorded, live, what } of editedPairs(1500, STRATEGY)) {
     const before = structuredClone(live);
     const undone = undoChanges(live, driftOf(recorded, live));
-    assert.deepEqual(pathsOf(driftOf(recorded, withPatch(live, mergePatch(live, undone)))), [], what);
+    assert.deepEqual(pathsOf(driftOf(recorded, applyMergePatch(live, mergePatch(live, undone)))), [], what);
     assert.deepEqual(live, before, what);
   }
 });
@@ -179,7 +179,7 @@ test('the plan for any edit is one patch and a hand-over, or says what stays', (
         ['patch-as-seen', 'hand-over'],
         what,
       );
-    const after = withPatch(entry.live, reversals[0]?.steps[0].patch ?? {});
+    const after = applyMergePatch(entry.live, reversals[0]?.steps[0].patch ?? {});
     assert.equal(
       findChanges(entry.object, after, 'second').length,
       stays.flatMap(({ facts }) => facts.paths).length,

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { diffResult } from '../../compare/result.ts';
-import { interruptibly } from '../../core/computing.ts';
 import { UserError } from '../../core/errors.ts';
+import { interruptibly } from '../../core/interruptible.ts';
 import {
   type AllowanceFlags,
   addAllowanceFlags,

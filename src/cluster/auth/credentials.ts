@@ -1,4 +1,4 @@
-import { cachedWhileSound } from '../../core/collections.ts';
+import { cachedUnlessFailed } from '../../core/collections.ts';
 import { messageOf, UserError } from '../../core/errors.ts';
 import { canonicalJson } from '../../core/json.ts';
 import { readTextFile } from '../../core/text-file.ts';
@@ -12,12 +12,12 @@ export interface Credential {
   expiresAt?: number;
 }
 
-/** The hidden command by which a child program asks for our credential. */
+/** The hidden command by which a child program, such as Helm, asks for our credential. See lending.ts. */
 export const BORROW_CREDENTIAL = '__credential';
 
 const TOKEN_FILE_REREAD_MS = 60_000;
 
-/** Equal for connections that can share one login. */
+/** A key that is equal for connections that can share one login. */
 export function loginKey({ user: { as: _as, ...user }, cluster, url }: Connection): string {
   return canonicalJson([user, url.protocol, user.exec?.provideClusterInfo ? cluster : null]);
 }
@@ -41,17 +41,17 @@ export class Credentials {
 
   current(): Promise<Credential> {
     if (this.latest && Date.now() > (this.latest.expiresAt ?? Number.POSITIVE_INFINITY)) this.discard(this.latest);
-    return cachedWhileSound(this.pending, 'credential', async () => {
+    return cachedUnlessFailed(this.pending, 'credential', async () => {
       const credential = await this.obtain();
       this.onSecret(credential.authorization?.split(' ')[1] ?? '');
-      // One that arrives already expired is still tried, rather than asked for again by every request.
+      // A credential that arrives expired is used for a second anyway. Otherwise every request would fetch a new one.
       if (credential.expiresAt) credential.expiresAt = Math.max(credential.expiresAt, Date.now() + 1000);
       this.latest = credential;
       return credential;
     });
   }
 
-  /** Of many requests that fail with one credential, only the first starts a renewal. */
+  /** Forgets a refused credential. When many requests fail with the same one, only the first causes a renewal. */
   discard(credential: Credential): void {
     if (this.latest !== credential) return;
     this.latest = undefined;

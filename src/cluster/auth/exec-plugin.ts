@@ -1,11 +1,15 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { codeOf, ifPossible, messageOf, UserError } from '../../core/errors.ts';
-import { stringAt } from '../../core/json.ts';
+import { objectAt, stringAt } from '../../core/json.ts';
 import { runProgram } from '../../core/program.ts';
+import { readTextFile } from '../../core/text-file.ts';
+import { parseDocuments, withSourceName } from '../../manifest/yaml/documents.ts';
 import type { Connection } from '../connection.ts';
 import type { ClusterEntry, ExecEntry } from '../kubeconfig.ts';
 import { readPem } from '../pem.ts';
-import { permittedPlugin } from './kuberc.ts';
 
 export interface ExecCredential {
   token?: string;
@@ -16,8 +20,8 @@ export interface ExecCredential {
 
 const UNATTENDED_LIMIT_MS = 120_000;
 
-/** Of several contexts' plugins, one prompts at a time. */
-const withTheTerminal = pLimit(1);
+/** Lets one plugin use the terminal at a time, when several contexts log in at once. */
+const oneAtATime = pLimit(1);
 
 /** Runs a credential plugin, as EKS, GKE and AKS use. Its prompts go to the user's terminal. */
 export async function runExecPlugin(exec: ExecEntry, { cluster, kuberc }: Connection): Promise<ExecCredential> {
@@ -40,7 +44,7 @@ export async function runExecPlugin(exec: ExecEntry, { cluster, kuberc }: Connec
       stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
       timeout: interactive ? undefined : UNATTENDED_LIMIT_MS,
     });
-  const { code, stdout } = await (interactive ? withTheTerminal(run) : run()).catch((error) => {
+  const { code, stdout } = await (interactive ? oneAtATime(run) : run()).catch((error) => {
     throw fail(
       codeOf(error) === 'ENOENT'
         ? `not found. ${exec.installHint ?? 'Install it, or fix the kubeconfig.'}`
@@ -69,4 +73,23 @@ function clusterInfo({ extensions, 'certificate-authority': caFile, ...cluster }
     'certificate-authority-data': ca?.toString('base64'),
     config: extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec')?.extension,
   };
+}
+
+/**
+ * The program to run for a plugin's command. Rejects where kuberc, kubectl's file of preferences, forbids that plugin.
+ */
+async function permittedPlugin(command: string, flag: string | undefined): Promise<string> {
+  const { env } = process;
+  if (env.KUBECTL_KUBERC?.toLowerCase() === 'false' || (!flag && env.KUBERC === 'off')) return command;
+  const named = flag || env.KUBERC;
+  const file = named || join(homedir(), '.kube', 'kuberc');
+  if (!named && !existsSync(file)) return command;
+  const documents = withSourceName(`kuberc ${file}`, () => parseDocuments(readTextFile(file)));
+  const preferences = documents.find(({ value }) => stringAt(value, 'kind') === 'Preference')?.value;
+  const { checkExecCredentialPluginPolicy } = await import('@kubernetes/client-node/dist/exec_credential_policy.js');
+  try {
+    return checkExecCredentialPluginPolicy(objectAt(preferences), command, env);
+  } catch (error) {
+    throw new UserError(`kuberc ${file}: ${messageOf(error)}`, { cause: error });
+  }
 }

@@ -1,5 +1,6 @@
-// A child program that logged in by itself would prompt again, and spend a single-use refresh token. So its kubeconfig
-// names this program as its credential plugin, and that asks the run which holds the login.
+// Shares our login with child programs, such as Helm. A child that logged in by itself would prompt the user again, and
+// could spend a single-use refresh token. So its kubeconfig names this executable as its credential plugin, and the
+// plugin asks the parent process over loopback.
 
 import { randomUUID } from 'node:crypto';
 import { once as nextEvent } from 'node:events';
@@ -13,20 +14,20 @@ import type { ExecEntry } from '../kubeconfig.ts';
 import type { Credential, Credentials } from './credentials.ts';
 import { BORROW_CREDENTIAL } from './credentials.ts';
 
-// The newest version that Tiller knows too.
+// The newest version of this API that Tiller also supports.
 const API_VERSION = 'client.authentication.k8s.io/v1beta1';
 const LENDER_VARIABLE = 'TILLERLESS_LENDER';
 
-/** The plugin by which a child gets these credentials, for as long as this process lives. */
+/** Serves the credentials until this process ends. Gives the `exec` entry for the child's kubeconfig. */
 export async function lendCredentials(credentials: Credentials): Promise<ExecEntry> {
-  // Fails here, with our own message, where the login does.
+  // Log in first, so that a failure is reported in our words and not in the child's.
   await credentials.current();
   const password = randomUUID();
   const lentTo = new Map<string, Credential>();
   async function answer(request: string): Promise<JsonObject> {
     const [given, borrower = ''] = request.split(' ');
     if (given !== password) return { error: 'it has ended' };
-    // A program asks again only when what it has was refused, or has expired.
+    // A child asks a second time only when its credential was refused or has expired.
     const earlier = lentTo.get(borrower);
     if (earlier) credentials.discard(earlier);
     const credential = await credentials.current();
@@ -62,7 +63,7 @@ function asExecCredential({ authorization, cert, key, expiresAt }: Credential): 
   return { apiVersion: API_VERSION, kind: 'ExecCredential', status };
 }
 
-/** The plugin's side. Gives what it must print. */
+/** Runs in the plugin process: asks the parent for the credential, and gives the ExecCredential to print. */
 export async function borrowCredential(): Promise<string> {
   const [port, password] = process.env[LENDER_VARIABLE]?.split(' ') ?? [];
   const socket = connect(Number(port ?? 0), '127.0.0.1');

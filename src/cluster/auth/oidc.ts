@@ -62,7 +62,8 @@ async function refresh(config: ProviderConfig, timeoutMs: number): Promise<Provi
   const client = await import('openid-client');
   const ca = readPem(config['idp-certificate-authority-data'], config['idp-certificate-authority'], "issuer's CA");
   let issued: unknown;
-  // As kubectl sends it. The library's own method also escapes "-" and ".", which not every issuer undoes.
+  // Authenticates the client as kubectl does. The library's own method also escapes "-" and ".", which some issuers do
+  // not unescape.
   const authenticate: ClientAuth = (_server, _client, body, headers) => {
     body.set('client_id', clientId);
     if (secret) headers.set('authorization', `Basic ${btoa([clientId, secret].map(encodeURIComponent).join(':'))}`);
@@ -85,7 +86,8 @@ async function refresh(config: ProviderConfig, timeoutMs: number): Promise<Provi
       },
     },
   );
-  // The old refresh token is spent now. As in kubectl, it is for the API server to judge the new ID token.
+  // This call spends the old refresh token, so a new ID token is kept even if the library finds fault with it. As with
+  // kubectl, the API server is left to validate it.
   await client.refreshTokenGrant(provider, refreshToken).catch((error) => {
     if (!stringAt(issued, 'id_token')) throw error.cause instanceof Error ? error.cause : error;
   });

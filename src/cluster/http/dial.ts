@@ -9,7 +9,7 @@ export interface Endpoint {
   proxy?: URL;
 }
 
-// Requests give up sooner. This limit frees the socket of a server that accepts and then stays silent.
+// Frees the socket of a server that accepts a connection and then stays silent. Requests time out sooner than this.
 const LONGEST_HANDSHAKE_MS = 120_000;
 
 /** A ready connection to the endpoint: through its proxy, and with TLS offering `protocols` for an https URL. */

@@ -1,9 +1,10 @@
-// A gateway in front of the API server may redirect. client-go would hand its token to whoever is named.
+// Follows the redirects of a gateway in front of the API server. Unlike client-go, this never sends credentials to
+// another host.
 import { UserError } from '../../core/errors.ts';
 import type { HttpRequest, HttpResponse } from './transport.ts';
 import { Transport } from './transport.ts';
 
-const MOST_REDIRECTS = 9;
+const MAX_REDIRECTS = 9;
 const KEEPS_THE_BODY = [307, 308];
 const REDIRECTS = [301, 302, 303, ...KEEPS_THE_BODY];
 const IDENTITY_HEADER = /^(authorization|impersonate-.*)$/;
@@ -17,7 +18,7 @@ export async function sendFollowingRedirects(transport: Transport, request: Http
       new UserError(
         `${url.host} redirects ${request.method} ${url.pathname}, ${why}; check the server's address in the kubeconfig`,
       );
-    if (followed === MOST_REDIRECTS) throw refuse('again and again');
+    if (followed === MAX_REDIRECTS) throw refuse('again and again');
     if (!URL.canParse(location, url.href)) throw refuse('to no address');
     const target = new URL(location, url);
     if (target.protocol !== home.protocol && target.protocol !== 'https:') throw refuse('to an address without TLS');

@@ -15,14 +15,14 @@ import { readPem } from '../pem.ts';
 import type { Endpoint } from './dial.ts';
 import { isLoopback, proxyFor } from './proxy.ts';
 import { sendFollowingRedirects } from './redirects.ts';
+import type { ApiRequest, TimeLimits } from './retry.ts';
+import { isTlsFault, RetryPolicy, retryAfterOf } from './retry.ts';
 import { type HttpResponse, Transport, TransportError } from './transport.ts';
-import type { ApiRequest, TimeLimits } from './tries.ts';
-import { isTlsFault, retryAfterOf, Tries } from './tries.ts';
 
 type Attempt = { value: Json } | { error: ApiError | TransportError; retryAfterMs?: number };
 
-export const MAX_IN_FLIGHT = 48;
-const NOTABLE_WAIT_MS = 3000;
+const MAX_IN_FLIGHT = 48;
+const REPORTED_WAIT_MS = 3000;
 const OUTAGE_REMEMBERED_MS = 1000;
 
 export class Requester {
@@ -32,7 +32,9 @@ export class Requester {
   private readonly limit = pLimit(MAX_IN_FLIGHT);
   private transport: { cert: string; open: Transport } | undefined;
   private lastAnswerAt = 0;
-  /** Spares queued requests from each waiting out a server that is known to be down. */
+  /**
+   * Set while the server is known to be down, so that queued requests fail at once and do not each wait for a timeout.
+   */
   private outage: { error: UnreachableError; until: number } | undefined;
 
   constructor(connection: Connection, log = silentLog, credentials = new Credentials(connection, () => {})) {
@@ -62,10 +64,10 @@ export class Requester {
   private async sendWithRetries(request: ApiRequest): Promise<Json> {
     if (this.outage && Date.now() < this.outage.until) throw this.outage.error;
     let credential = await this.credentials.current();
-    const tries = new Tries(request, this.connection.requestTimeoutMs);
+    const retries = new RetryPolicy(request, this.connection.requestTimeoutMs);
     for (let renewals = 0; ; ) {
       request.signal?.throwIfAborted();
-      const outcome = await this.attempt(request, credential, tries.next());
+      const outcome = await this.attempt(request, credential, retries.next());
       if ('value' in outcome) return outcome.value;
       const { error, retryAfterMs = 0 } = outcome;
       if (hasStatus(error, 401) && this.credentials.renewable && renewals++ < 2) {
@@ -73,10 +75,10 @@ export class Requester {
         credential = await this.credentials.current();
         continue;
       }
-      const wait = tries.pauseAfter(outcome.error, retryAfterMs, this.hasAnswered);
+      const wait = retries.pauseAfter(outcome.error, retryAfterMs, this.hasAnswered);
       if (wait === undefined)
-        throw outcome.error instanceof ApiError ? outcome.error : this.unreachable(outcome.error, tries);
-      if (retryAfterMs > NOTABLE_WAIT_MS) this.log.progress(`the API server asks to wait ${formatDuration(wait)}`);
+        throw outcome.error instanceof ApiError ? outcome.error : this.unreachable(outcome.error, retries);
+      if (retryAfterMs > REPORTED_WAIT_MS) this.log.progress(`the API server asks to wait ${formatDuration(wait)}`);
       await sleep(wait, undefined, { signal: request.signal });
     }
   }
@@ -127,7 +129,7 @@ export class Requester {
     }
   }
 
-  private unreachable(cause: TransportError, { startedAt, isRepeatable }: Tries): UnreachableError {
+  private unreachable(cause: TransportError, { startedAt, isRepeatable }: RetryPolicy): UnreachableError {
     const { context, url, requestTimeoutMs } = this.connection;
     const [server, timedOut] = [`the API server at ${url.origin} (context "${context}")`, cause.code === 'ETIMEDOUT'];
     const why = timedOut

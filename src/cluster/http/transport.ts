@@ -15,11 +15,11 @@ export interface HttpRequest {
   path: string;
   headers: Record<string, string | string[]>;
   body?: string;
-  /** For the whole exchange; 0 is no limit. */
+  /** The limit for the whole request and its answer; 0 is no limit. */
   timeoutMs: number;
-  /** For the gap between two pieces of the answer. */
+  /** The limit for the gap between two pieces of the answer. */
   stallMs?: number;
-  /** Until the request is on its way. */
+  /** The limit for connecting, up to the moment when the request is sent. */
   connectMs?: number;
   signal?: AbortSignal;
 }
@@ -30,7 +30,7 @@ export interface HttpResponse {
   body: Buffer;
 }
 
-/** No whole answer came. */
+/** The request got no complete answer. */
 export class TransportError extends Error {
   /** Whether the server may have acted on the request. */
   readonly sent: boolean;
@@ -139,7 +139,7 @@ export class Transport {
     if (this.channel) this.retire(this.channel);
   }
 
-  /** Requests under way on it may still finish. */
+  /** Stops using the channel for new requests. Requests that are under way on it may still finish. */
   private retire(channel: Promise<Channel>): void {
     if (this.channel !== channel) return;
     this.channel = undefined;
@@ -150,7 +150,7 @@ export class Transport {
   }
 
   private open(): Promise<Channel> {
-    // The module is loaded while the handshake is under way.
+    // node:http2 is loaded during the TLS handshake, so that loading it does not delay the first request.
     const steps = [dial(this.endpoint, ['h2', 'http/1.1']), setImmediate().then(() => import('node:http2'))] as const;
     const channel: Promise<Channel> = Promise.all(steps).then<Channel>(([socket, { connect }]) => {
       if ((socket as TLSSocket).alpnProtocol !== 'h2') return pool(this.endpoint, socket);

@@ -1,4 +1,4 @@
-// Which authorities a TLS connection trusts. Every connection names them itself.
+// The certificate authorities that a TLS connection trusts. Every connection passes them explicitly.
 import { readdirSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import tls, { type ConnectionOptions } from 'node:tls';

@@ -10,7 +10,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import type { Method, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { previewOf } from '../../preview/preview.ts';
 import { FLUX_MANAGER, HELM_RELEASE, originOf } from '../../release/flux.ts';
-import { findHelmRelease } from '../../release/helm-releases.ts';
+import { findHelmRelease } from '../../release/flux-helm-releases.ts';
 import { currentRecord, isInstalled, newestRecord, type Release } from '../../release/model.ts';
 import { decodeRecord } from '../../release/revision.ts';
 import { behaviourOfFlux, type FluxBehaviour } from './controllers.ts';

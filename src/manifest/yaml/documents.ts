@@ -73,7 +73,8 @@ export function withSourceName<T>(name: string, read: () => T): T {
 function documentSpans(text: string): [number, number][] {
   const spans: [number, number][] = [];
   let start = 0;
-  // The added line break lets the first line match, and makes each index that of the separator itself.
+  // The extra line break lets a separator on the first line match, and makes each index point at the separator in
+  // `text`.
   for (const separator of `\n${text}`.matchAll(SEPARATOR)) {
     spans.push([start, separator.index]);
     start = separator.index + separator[0].length - 1;

@@ -9,7 +9,7 @@ interface Properties {
   anchor?: string;
   tag?: string;
 }
-/** What all documents of one file have used up. */
+/** How much of the limits the documents of one file have used so far. */
 interface Budget {
   expanded: number;
   values: number;
@@ -22,7 +22,7 @@ interface Anchored {
 
 const NAME = /[\w-]+/y;
 const TAG = /!<[^>\s]*>|![^\s{}]*/y;
-// Nearly every key, which can skip the general path.
+// A fast path: nearly every key is a plain word, which needs no check for anchors, tags or quotes.
 const WORD_BEFORE_COLON = /[A-Za-z][\w./-]*(?=:[ \n])/y;
 const CANNOT_START_PLAIN = ',]}%@`|>';
 const MERGE = Symbol('<<');
@@ -37,7 +37,7 @@ export class Parser {
   private deepest = 0;
   /** The text of the last inline node, if it was a plain scalar. */
   private plain: string | undefined;
-  /** Maps in which overriding a key is the author's intent. */
+  /** Maps that use `<<`. Overriding a key is intended there, so it gives no warning. */
   private merged: Set<JsonObject> | undefined;
 
   constructor(text: string, firstLine: () => number, budget: Budget, onDuplicateKey: (key: string) => void) {
@@ -237,7 +237,7 @@ export class Parser {
       this.scanner.fail(`more keys and values than the limit of ${LIMITS.values}`);
   }
 
-  /** Every node but a simple key starts here, so this also counts them. */
+  /** Reads a node's anchor and tag. Every node but a plain key starts here, so this also counts nodes. */
   private properties(): Properties | undefined {
     const { scanner } = this;
     this.countNode();

@@ -1,6 +1,6 @@
 import { UserError } from '../../core/errors.ts';
 
-/** Never quotes the text at fault: it may be a secret. */
+/** A syntax error. Its message never quotes the text at fault, which may be a secret. */
 export class YamlError extends UserError {
   readonly line: number;
 

@@ -8,7 +8,7 @@ import { canonicalJson, isObject, isZero, jsonEqual, own } from '../../core/json
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { formatPath } from '../../manifest/field-path.ts';
 import { withoutMarks } from '../../manifest/marks.ts';
-import { mergePatch, withPatch } from '../../manifest/merge-patch.ts';
+import { applyMergePatch, mergePatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupOf } from '../../manifest/object.ts';
 import type { Method } from '../model.ts';
@@ -42,7 +42,7 @@ export function patched(sides: PatchSides, method: PatchMethod = {}): KubeObject
   const [original, shape] = [originalOf(sides, method), typeOf(next)];
   return shape
     ? mergeStrategically(original, next, live, shape)
-    : (withPatch(live, mergePatch(original, next)) as KubeObject);
+    : (applyMergePatch(live, mergePatch(original, next)) as KubeObject);
 }
 
 /** A patch that changes nothing is sent too, where it spells a value otherwise, holds a null, or repeats the marks. */

@@ -4,7 +4,7 @@ import { ANY, memberShape } from '../../compare/shape.ts';
 import { groupBy } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { canonicalJson, isObject, listAt, objectAt, own } from '../../core/json.ts';
-import { mergePatch, withPatch } from '../../manifest/merge-patch.ts';
+import { applyMergePatch, mergePatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 
 export function mergeStrategically(recorded: KubeObject, next: KubeObject, live: KubeObject, shape: Shape): KubeObject {
@@ -65,7 +65,7 @@ function mergeNamesakes(recorded: Json[], next: Json[], live: Json[], shape: Sha
     first =
       first === counterpart || !isObject(patched)
         ? patched
-        : withPatch(first, mergePatch(objectAt(counterpart), patched));
+        : applyMergePatch(first, mergePatch(objectAt(counterpart), patched));
   }
   return [first as Json, ...(isDropped ? [] : live.slice(1))];
 }

@@ -6,7 +6,7 @@ import { kindProvider } from './kind.ts';
 import { localProvider } from './local.ts';
 import type { Provider } from './provider.ts';
 
-/** The one that was named or that the flags imply; else kind where it works, else local. */
+/** The provider that was named or that the flags imply. Otherwise kind if it works here, or else local. */
 export async function chooseProvider(
   request: ProviderRequest,
   folder: PrivateFolder,

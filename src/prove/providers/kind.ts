@@ -28,7 +28,7 @@ export async function kindProvider(
   const [program] = findOnPath('kind');
   if (!program) return 'kind is not on the PATH';
   const probe = (...args: string[]) => runProgram(program, args, { timeout: PROBE_LIMIT_MS });
-  // Listing asks the container runtime, so it fails where that does not run.
+  // `kind get clusters` asks the container runtime, so it fails if that is not running.
   const [version, listed] = await Promise.all([probe('version'), probe('get', 'clusters')]);
   if (listed.code !== 0) return `kind does not work here: ${causeOf(listed)}`;
 
@@ -47,7 +47,7 @@ export async function kindProvider(
       folder.keep();
       return { ...item, result: 'kept', detail: `reach it with KUBECONFIG=${kubeconfigOf(leg)}; ${byHand}` };
     }
-    // Out of reach of Ctrl-C, which must not stop the removal halfway.
+    // Detached, so that Ctrl-C cannot stop the removal halfway.
     const deleted = await runProgram(program as string, ['delete', ...target(leg)], {
       timeout: DELETE_LIMIT_MS,
       detached: process.platform !== 'win32',

@@ -4,7 +4,7 @@ import type { CleanupItem, LegName, Spec } from '../receipt/schema.ts';
 /** Where the two clusters come from. */
 export interface Provider {
   description: NonNullable<Spec['provider']>;
-  /** For a plan: what `open` does. */
+  /** What `open` does, in words for the plan and the log. */
   intent: string;
   tools?: Record<string, string>;
   /** The clusters are the user's: nothing there may be overwritten, and each object that is made has to be removed. */

@@ -2,7 +2,7 @@ import { UserError } from '../../core/errors.ts';
 import { isObject, type JsonObject } from '../../core/json.ts';
 import { readTextFile } from '../../core/text-file.ts';
 import { readYaml } from '../../core/yaml.ts';
-import { checkPublicReceipt, PUBLIC_API_VERSION, PUBLIC_KIND, type PublicSpec } from './public.ts';
+import { checkPublicReceipt, PUBLIC_API_VERSION, PUBLIC_KIND, type PublicSpec } from './helm-expt.ts';
 import { RECEIPT_API_VERSION, RECEIPT_KIND, type Receipt, receiptSchema } from './schema.ts';
 import { faultsOf } from './seal.ts';
 

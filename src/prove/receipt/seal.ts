@@ -1,4 +1,4 @@
-// Seals a receipt, and checks one that was sealed.
+// Seals a receipt by adding its verdict and digests, and verifies a sealed one.
 import { type ObjectResult, outcomeOf } from '../../compare/result.ts';
 import { type JsonObject, jsonEqual, mapStrings } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
@@ -31,7 +31,7 @@ export function seal(name: string, unsealed: Unsealed): Receipt {
   } = mapStrings(unsealed, asStored);
   const comparisons = bare.map((comparison) => ({ ...comparison, digest: sealOf(comparison) }));
   const { result, reason, checks } = judgeProof({ ...run, failure, legs, comparisons });
-  // In the order in which a reader wants it.
+  // The fields are in the order in which a person reads them.
   const spec = { result, reason, ...run, checks, failure, notes, prerequisites, legs, hooks, comparisons, cleanup };
   const receipt = {
     apiVersion: RECEIPT_API_VERSION,
@@ -47,7 +47,7 @@ function asStored(text: string): string {
   return printable(Buffer.from(text).toString());
 }
 
-/** Everything in which a receipt contradicts its format, its digests or itself. */
+/** Every way in which a receipt contradicts its schema, its digests or its own evidence. */
 export function faultsOf(content: JsonObject): string[] {
   const malformed = violations(receiptSchema, content);
   if (malformed.length > 0) return malformed;

@@ -29,7 +29,7 @@ export function judgeProof(evidence: ProofEvidence): Pick<Spec, 'result' | 'reas
   return { result: deciding ? 'watch' : 'pass', reason, checks };
 }
 
-/** Whether something could not be checked, which is another matter than a "no". */
+/** Whether something could not be checked, as opposed to being checked and found wrong. */
 export function isIncomplete({ failure, legs, comparisons }: ProofEvidence): boolean {
   const results = [...comparisons, legs.helm?.runtime, legs.installer?.runtime].map((part) => part?.result);
   return failure !== undefined || results.includes('incomplete');

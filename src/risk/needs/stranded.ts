@@ -7,14 +7,14 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { identityOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
-import { imageNameOf, isFilledClaim, volumesOf } from '../../manifest/volumes.ts';
+import { imageNameOf, isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import { isOnlyThisRuns, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
 import type { Scene } from '../scene.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
-interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isFilled'> {
+interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
   subPath?: string;
 }
 
@@ -101,8 +101,8 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
     const isStillUsed = writers[0]?.afterwards.some(isOld) === true;
     const isAside = mount.container !== writers[0]?.mount.container && isStillUsed;
     if (isAside || (!there && (afterwards.some(isOld) || isHandedOn))) return [];
-    const { claims = [], isFilled } = there ?? afterwards.find(isNew) ?? {};
-    return [{ workload, claims, isFilled }];
+    const { claims = [], isPrepopulated } = there ?? afterwards.find(isNew) ?? {};
+    return [{ workload, claims, isPrepopulated }];
   });
 }
 
@@ -155,7 +155,7 @@ function strandedBy(successor: Successor, old: Volume, { surroundings, timeline,
   const isStale = there.length > 0 && (isMountedByHand || there.every((claim) => madeAt(claim) < madeAt(stranded[0])));
   const isPrepared =
     (there.length > 0 && !isStale) ||
-    (there.length === 0 && taken.length > 0 && successor.isFilled) ||
-    taken.some((name) => !existing.has(name) && isFilledClaim(timeline.atTheEnd(claimNamed(name))));
+    (there.length === 0 && taken.length > 0 && successor.isPrepopulated) ||
+    taken.some((name) => !existing.has(name) && isPrepopulatedClaim(timeline.atTheEnd(claimNamed(name))));
   return isPrepared ? [] : [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, isStale })];
 }

@@ -3,7 +3,7 @@ import { indexBy } from '../../core/collections.ts';
 import { hasMarks, MANAGED_BY_LABEL } from '../../manifest/marks.ts';
 import type { Listing } from '../../release/history.ts';
 import type { Ownership } from '../../release/ownership.ts';
-import { isReleases } from '../../release/ownership.ts';
+import { isOwnedByRelease } from '../../release/ownership.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -53,7 +53,7 @@ export function findOthersObjects({ effects, surroundings, cascade }: Scene): Ri
     const ownership = ownershipFor(effect, surroundings);
     // Helm's own pruning of a kept object is a protection that fails.
     const overrulesPolicy = ownership.verdict === 'kept' && isRemoval(effect) && !origin;
-    if (isReleases(ownership) && !overrulesPolicy) return [];
+    if (isOwnedByRelease(ownership) && !overrulesPolicy) return [];
     // What would go with its owner or holder anyway is judged as a loss, whoever's it is.
     const goesAnyway = isRemoval(effect) && (cascade.holderOf(before) || cascade.isDependant(before, true));
     return goesAnyway ? [] : riskOf(NOT_OWNED, before, { effect, ownership });
@@ -67,7 +67,7 @@ function ownershipFor({ object, before = object, origin, hook }: Effect, surroun
   const isAdopted =
     origin === 'manifest' && !surroundings.listingsOf(before).some((listing) => listing.origin === 'manifest');
   // Helm adopts an object only with all three marks.
-  return isAdopted && isReleases(found) && !hasMarks(before, surroundings.release)
+  return isAdopted && isOwnedByRelease(found) && !hasMarks(before, surroundings.release)
     ? { verdict: 'unknown', reason: `lacks the label ${MANAGED_BY_LABEL}=Helm` }
     : found;
 }

@@ -1,4 +1,5 @@
-// Tiller's service account: whether it exists, reaches its storage, and what it lends to any client.
+// Checks Tiller's service account: that it exists, that it can use Tiller's storage, and what any client can do with
+// it.
 import { isAllowed } from '../../cluster/access-review.ts';
 import { isForbidden, unless } from '../../cluster/api-error.ts';
 import { SERVICE_ACCOUNTS } from '../../cluster/resource.ts';
@@ -87,7 +88,7 @@ async function powersOf(scope: TillerScope, tiller: Tiller): Promise<string> {
     : `that account has no notable permission in ${namespace} or across the cluster`;
 }
 
-/** Asks about Tiller's account, not the caller's. */
+/** Whether Tiller's service account has this permission. The caller's own permissions are not what is asked. */
 async function may(
   { snapshot: { cluster } }: TillerScope,
   { namespace, account }: Tiller,

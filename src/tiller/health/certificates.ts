@@ -1,4 +1,4 @@
-// Dates, key and chain of a certificate. No finding ever quotes a key.
+// Checks a certificate's dates, key and chain. No finding ever quotes a key.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { formatDuration } from '../../core/duration.ts';
 import type { KeyPair, Pem, TillerFinding } from './finding.ts';

@@ -1,4 +1,4 @@
-// Runs every check of Tiller. One that is forbidden or fails leaves a gap, and stops no other.
+// Runs every check of Tiller. A check that is forbidden or fails is reported as a gap, and the others still run.
 import { Gaps } from '../../cluster/gaps.ts';
 import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
@@ -19,7 +19,7 @@ export interface TillerSummary {
   name: string;
   namespace: string;
   image: string;
-  /** As Tiller gave it to the probe. */
+  /** The version that Tiller reported to the probe. */
   version?: string;
   storage: string;
   tls: 'none' | 'server' | 'mutual';
@@ -28,7 +28,7 @@ export interface TillerSummary {
 
 export interface TillerHealth {
   tillers: TillerSummary[];
-  /** Where they keep their records. */
+  /** The namespaces in which the Tillers keep their records. */
   storageNamespaces: string[];
   findings: TillerFinding[];
   gaps: string[];
@@ -126,7 +126,7 @@ export class TillerCheck {
     return lists.flatMap((list) => list ?? []);
   }
 
-  /** No Tiller is a fault only where one was expected. */
+  /** A missing Tiller is a fault only if the user named its namespace. */
   private async absence(): Promise<TillerFinding[]> {
     const {
       snapshot: { cluster },

@@ -6,8 +6,9 @@ import type { TillerFinding } from './finding.ts';
 
 const SEMVER = /v?(\d+)\.(\d+)\.\d+(-[\w.-]+)?/;
 
-/** Of the program that `HELM2_BIN` names, if it does. */
-export async function helm2ClientVersion(program = process.env.HELM2_BIN): Promise<string | undefined> {
+/** The version of the Helm 2 client in `HELM2_BIN`, if that is set. */
+export async function helm2ClientVersion(): Promise<string | undefined> {
+  const program = process.env.HELM2_BIN;
   if (!program) return undefined;
   const finished = await runProgram(program, ['version', '--client', '--short'], { timeout: 5000 }).catch(
     () => undefined,
@@ -25,9 +26,9 @@ export function isCompatible(client: string, server: string): boolean {
 
 export function checkVersions(tiller: Tiller, server: string | undefined, client: string | undefined): TillerFinding[] {
   if (!server || !client || isCompatible(client, server)) return [];
-  const keeper = keeperOf(tiller);
-  const upgrade = keeper
-    ? `upgrade Tiller through ${keeper}, which manages it and would undo helm init --upgrade`
+  const manager = managerOf(tiller);
+  const upgrade = manager
+    ? `upgrade Tiller through ${manager}, which manages it and would undo helm init --upgrade`
     : 'run helm init --upgrade';
   return [
     {
@@ -40,7 +41,7 @@ export function checkVersions(tiller: Tiller, server: string | undefined, client
   ];
 }
 
-function keeperOf({ workload }: Tiller): string | undefined {
+function managerOf({ workload }: Tiller): string | undefined {
   const [owner] = workload.metadata.ownerReferences ?? [];
   if (owner) return `${owner.kind}/${owner.name}`;
   if (labelOf(workload, 'addonmanager.kubernetes.io/mode') === 'Reconcile') return "the cluster's addon manager";

@@ -2,7 +2,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Step } from '../../run/steps.ts';
 
-/** docs/tiller-health.md explains each. */
+/** docs/tiller-health.md explains each finding. */
 export type TillerFindingId =
   | 'tiller-not-found'
   | 'tiller-service-missing'
@@ -31,7 +31,7 @@ export interface TillerFinding {
   object: string;
   message: string;
   remedy: string;
-  /** What `--fix` does about it. It may hold a private key, so it is never shown whole. */
+  /** What `--fix` does about the finding. The step may hold a private key, so it is never shown whole. */
   repair?: TillerRepair;
 }
 
@@ -46,17 +46,17 @@ export interface ClientTls extends KeyPair {
 /** What every check of Tiller is given. */
 export interface TillerScope {
   snapshot: Snapshot;
-  /** A Tiller is expected here, and none is looked for elsewhere. */
+  /** The namespace in which a Tiller is expected. No other namespace is checked. */
   tillerNamespace?: string;
   probe: boolean;
   clientTls?: ClientTls;
-  /** What a missing TLS Secret is made from. */
+  /** The files from which `--fix` creates a missing TLS Secret. */
   serverTls?: KeyPair;
   allowUnauthenticated?: boolean;
 }
 
 export interface Pem {
-  /** The file or the Secret's key that it came from. */
+  /** The file, or the key of the Secret, that the text came from. */
   source: string;
   text: string;
 }

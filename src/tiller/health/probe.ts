@@ -1,9 +1,18 @@
-// Tells the tunnel's faults from those of TLS and of Tiller itself. The helm command reports them all as a timeout.
+// Calls Tiller through a port-forward, and tells faults of the tunnel, of TLS and of Tiller itself apart. The helm
+// command reports them all as a timeout.
+
+import { isIP } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { checkServerIdentity, connect as connectTls, type TLSSocket } from 'node:tls';
+import { isForbidden } from '../../cluster/api-error.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
+import { authoritiesFor } from '../../cluster/http/trust.ts';
+import type { Tunnel } from '../../cluster/pod-streams.ts';
+import { codeOf, messageOf, UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
-import type { KubeObject } from '../../manifest/object.ts';
-import { nameOf } from '../../manifest/object.ts';
+import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import type { Tiller } from '../find.ts';
-import { type Call, type CallFailure, callTiller } from './call.ts';
+import { GrpcError, TillerClient } from '../grpc.ts';
 import type { ClientTls, TillerFinding, TillerScope } from './finding.ts';
 
 export interface Probe {
@@ -59,7 +68,10 @@ function tillerFault({ port }: Tiller, { at, cause }: CallFailure, version: stri
   };
 }
 
-/** Whether Tiller uses TLS at all is settled by trying the opposite, since its pod may be older than its settings. */
+/**
+ * Finds a TLS mismatch by also calling the other way, with or without TLS. Tiller's settings cannot be relied on, since
+ * its pod may be older than they are.
+ */
 async function tlsFault(
   failure: CallFailure,
   tls: ClientTls | undefined,
@@ -94,7 +106,93 @@ async function tlsFault(
   return version ? mismatch('Tiller does not use TLS, but the client does', 'Leave out the --tls flags') : undefined;
 }
 
-// Under TLS 1.3 a refusal comes only after the handshake, and the hang-up can overtake the alert.
+// Under TLS 1.3 a client is refused only after the handshake, and the connection may close before the alert arrives.
 function refusedClient(failure: CallFailure | undefined): boolean {
-  return failure?.at === 'connection' && (failure.shookHands === true || /ALERT/.test(failure.code ?? ''));
+  return failure?.at === 'connection' && (failure.completedHandshake === true || /ALERT/.test(failure.code ?? ''));
+}
+
+interface Call {
+  version?: string;
+  /** Absent where Tiller gave its version and a listing. */
+  failure?: CallFailure;
+}
+
+interface CallFailure {
+  /** Where the call failed. `connection` means that it was cut or garbled, as when the two sides disagree on TLS. */
+  at: 'tunnel' | 'closed-port' | 'connection' | 'tiller';
+  /** The cause, not masked yet. */
+  cause: string;
+  code?: string;
+  /** The other side completed a TLS handshake. */
+  completedHandshake?: boolean;
+}
+
+const STEP_LIMIT_MS = 5000;
+// Tiller decodes every record for any listing.
+const LISTING_LIMIT_MS = 15_000;
+const NODE_ERROR_WAIT_MS = 1000;
+const CLOSED_BY_TILLER = /connection reset|broken pipe/i;
+
+class NoAnswerError extends UserError {}
+
+/**
+ * Calls Tiller once, as the helm command does, and says how far that got. Rejects only if this user may not
+ * port-forward.
+ */
+async function callTiller(cluster: Cluster, pod: KubeObject, port: number, tls?: ClientTls): Promise<Call> {
+  const { portForward } = await import('../../cluster/pod-streams.ts');
+  try {
+    return await queryTiller(await within(STEP_LIMIT_MS, portForward(cluster, pod, port)), tls);
+  } catch (error) {
+    if (!(error instanceof UserError) || isForbidden(error)) throw error;
+    return { failure: { at: 'tunnel', cause: error.message } };
+  }
+}
+
+async function queryTiller(tunnel: Tunnel, tls: ClientTls | undefined): Promise<Call> {
+  let client: TillerClient | undefined;
+  let version: string | undefined;
+  try {
+    client = new TillerClient(tls ? await within(STEP_LIMIT_MS, secure(tunnel.stream, tls)) : tunnel.stream);
+    version = await within(STEP_LIMIT_MS, client.version());
+    await within(LISTING_LIMIT_MS, client.listReleases(version));
+    return { version };
+  } catch (error) {
+    // OpenSSL's errors carry a short reason beside their long message.
+    const cause = stringAt(error, 'reason') ?? messageOf(error);
+    if (version || error instanceof GrpcError) return { version, failure: { at: 'tiller', cause } };
+    const nodeError = (await Promise.race([tunnel.nodeError, sleep(NODE_ERROR_WAIT_MS, '', { ref: false })])).trim();
+    if (nodeError && !CLOSED_BY_TILLER.test(nodeError))
+      return { failure: { at: /connection refused/i.test(nodeError) ? 'closed-port' : 'tunnel', cause: nodeError } };
+    const at = error instanceof NoAnswerError ? 'tiller' : 'connection';
+    return { failure: { at, cause, code: codeOf(error), completedHandshake: Boolean(tls && client) } };
+  } finally {
+    client?.close();
+    tunnel.close();
+  }
+}
+
+function secure(socket: Tunnel['stream'], { cert, key, ca, verify, hostname }: ClientTls): Promise<TLSSocket> {
+  return new Promise((resolve, reject) => {
+    const secured: TLSSocket = connectTls({
+      socket,
+      cert: cert?.text,
+      key: key?.text,
+      ca: authoritiesFor({ ca: ca?.text, rejectUnauthorized: verify }),
+      rejectUnauthorized: verify,
+      allowPartialTrustChain: true,
+      servername: isIP(hostname) ? undefined : hostname,
+      checkServerIdentity: (_, certificate) => checkServerIdentity(hostname, certificate),
+      ALPNProtocols: ['h2'],
+    });
+    secured.on('error', reject).once('secureConnect', () => resolve(secured));
+  });
+}
+
+async function within<T>(limitMs: number, work: Promise<T>): Promise<T> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeout = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(new NoAnswerError(`no answer within ${limitMs / 1000} s`)), limitMs);
+  });
+  return Promise.race([work, timeout]).finally(() => clearTimeout(timer));
 }

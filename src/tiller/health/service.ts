@@ -45,7 +45,7 @@ export async function checkService(scope: TillerScope, tillers: Tiller[]): Promi
   ];
 }
 
-/** For a `tiller-deploy` in a namespace without a Tiller. */
+/** Checks a `tiller-deploy` Service in a namespace that has no Tiller. */
 export async function checkOrphan(scope: TillerScope, service: KubeObject): Promise<TillerFinding[]> {
   const ownership = await scope.snapshot.ownership(service, NO_RELEASE);
   if (

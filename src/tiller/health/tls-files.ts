@@ -23,13 +23,16 @@ function readPem(path: string | undefined): Pem | undefined {
   return path ? { source: path, text: readTextFile(path) } : undefined;
 }
 
-/** With Helm 2's variables and default files. Naming a client certificate is enough to turn TLS on. */
-export function readClientTls(flags: TlsFlags, masker: Masker, env = process.env): ClientTls | undefined {
+/**
+ * Reads the client's TLS settings from flags, Helm 2's variables and its default files. --tls-cert alone turns TLS on.
+ */
+export function readClientTls(flags: TlsFlags, masker: Masker): ClientTls | undefined {
+  const { env } = process;
   const isOn = (variable: string) => /^(1|t|true)$/i.test(env[variable] ?? '');
   const verify = flags.tlsVerify ?? isOn('HELM_TLS_VERIFY');
   if (!verify && !flags.tls && !flags.tlsCert && !isOn('HELM_TLS_ENABLE')) return undefined;
   const read = (given: string | undefined, variable: string, file: string) => {
-    const usual = join(usersHelm2Home(env), file);
+    const usual = join(usersHelm2Home(), file);
     return readPem(given || env[variable] || (existsSync(usual) ? usual : undefined));
   };
   const cert = read(flags.tlsCert, 'HELM_TLS_CERT', 'cert.pem');

@@ -30,7 +30,7 @@ export async function checkTlsSecret(scope: TillerScope, tiller: Tiller): Promis
   }
   const remedy = `Issue new certificates, delete the Secret, run health --fix with ${Object.values(FLAGS).join(', ')}, and restart Tiller. Or migrate, which needs no Tiller`;
   const object = secretName(tiller, bySecret[0]?.[0] ?? '');
-  // Tiller checks clients against its CA, and they may check it against another.
+  // Only a warning: the CA in the Secret is for verifying clients, and they may verify Tiller against another CA.
   const faults = certificateFaults(pair).map((fault) =>
     fault.id === 'tiller-cert-wrong-chain' ? { ...fault, severity: 'warning' as const } : fault,
   );
@@ -46,7 +46,7 @@ function neededFiles({ serverTls }: TillerScope, { tlsFiles, workload }: Tiller)
       stringAt(volume, 'secret', 'secretName') === TILLER_SECRET && dig(volume, 'secret', 'optional') !== true,
   );
   if (read.length > 0 || !mounts) return read;
-  // Its settings do not show which files it reads, but the pod cannot start without the Secret.
+  // Tiller's settings do not show which files it reads, but its pod cannot start without the Secret.
   const usual: [TlsFile, string][] = [
     ['cert', 'tls.crt'],
     ['key', 'tls.key'],

@@ -51,8 +51,8 @@ export async function checkPods(
     ];
   }
   const { cause, logs } = await diagnose(snapshot, pods[0] ?? tiller.workload);
-  const lastWords = logs.at(-1)?.lines.at(-1);
-  const message = `it has no ${pods.length > 0 ? 'ready ' : ''}pod: ${cause}${lastWords ? `. Its log ends: ${lastWords}` : ''}`;
+  const lastLogLine = logs.at(-1)?.lines.at(-1);
+  const message = `it has no ${pods.length > 0 ? 'ready ' : ''}pod: ${cause}${lastLogLine ? `. Its log ends: ${lastLogLine}` : ''}`;
   return [
     ...findings,
     {

@@ -4,7 +4,7 @@ import { UserError } from '../../core/errors.ts';
 export interface Helm2Command {
   /** Such as `upgrade`; empty where there is none. */
   verb: string;
-  /** The releases that it names. */
+  /** The releases that the command names. */
   releases: string[];
   namespace?: string;
   tillerNamespace?: string;
@@ -49,7 +49,7 @@ function releasesOf(verb: string, operands: string[], name: string | undefined):
 }
 
 function refuseConnectionFlag(flag: string): void {
-  // It is Tiller that talks to the cluster, and it would never see these.
+  // Tiller is what talks to the cluster, and it would never see these flags of the client.
   if (flag === 'kube-context' || flag === 'kubeconfig')
     throw new UserError(`put --${flag} before the "--", so that Tiller uses it too`);
   if (/^(host|tls-(ca-cert|cert|key|hostname))$/.test(flag))

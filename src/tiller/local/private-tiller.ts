@@ -1,4 +1,5 @@
-// A Tiller for one run: on a free loopback port, and only for the holder of a certificate made just now.
+// Starts a Tiller for one run. It listens on a free loopback port, and accepts only a client certificate made for this
+// run.
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { connect } from 'node:tls';
@@ -14,7 +15,7 @@ import { type Identity, issueCertificate } from './issue-certificate.ts';
 export interface PrivateTillerOptions {
   program: string;
   driver: string;
-  /** For the keys. */
+  /** The folder for the keys and certificates. */
   folder: PrivateFolder;
   signal?: AbortSignal;
   env: NodeJS.ProcessEnv;
@@ -27,7 +28,7 @@ const START_LIMIT_MS = 30_000;
 const START_ATTEMPTS = 3;
 const DAY_MS = 86_400_000;
 
-/** Gives the environment with which a Helm 2 client reaches it. It is stopped when this process ends. */
+/** Gives the environment with which a Helm 2 client reaches this Tiller. Tiller is stopped when this process ends. */
 export async function startPrivateTiller(options: PrivateTillerOptions): Promise<NodeJS.ProcessEnv> {
   const validity = { from: new Date(Date.now() - DAY_MS), to: new Date(Date.now() + 7 * DAY_MS) };
   const ca = await issueCertificate('tillerless run', validity);
@@ -77,7 +78,7 @@ async function listen(
     const failure = await untilListening(port, ca, client, ending, signal);
     if (!failure) return port;
     await tiller.stop();
-    // Someone else can take a port between our look and Tiller's start.
+    // Another program can take the port after we found it free and before Tiller starts.
     if (attempt < START_ATTEMPTS && lines.some((line) => /address already in use|socket address/.test(line))) continue;
     const isTooOld = lines.some((line) => line.includes('not defined: -probe-listen'));
     const cause = isTooOld

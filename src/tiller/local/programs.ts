@@ -8,10 +8,10 @@ import { findOnPath, isExecutable } from '../../core/program.ts';
 const PUBLISHED =
   'Both programs are in the archives at https://github.com/helm/helm/releases/tag/v2.17.0 (served from https://get.helm.sh)';
 
-export function findPrograms(env = process.env): { tiller: string; helm: string } {
+export function findPrograms(): { tiller: string; helm: string } {
   const problems: string[] = [];
   function find(variable: string, name: string, what: string): string {
-    const given = env[variable];
+    const given = process.env[variable];
     const path = given && /[\\/]/.test(given) ? [resolve(given)].find(isExecutable) : findOnPath(given || name)[0];
     if (!path)
       problems.push(
@@ -29,8 +29,8 @@ export function findPrograms(env = process.env): { tiller: string; helm: string 
   return programs;
 }
 
-export function usersHelm2Home(env = process.env): string {
-  return env.HELM_HOME || join(homedir(), '.helm');
+export function usersHelm2Home(): string {
+  return process.env.HELM_HOME || join(homedir(), '.helm');
 }
 
 /** The user's own home, for its repositories and plugins; else what `helm init --client-only` would make, in `folder`. */

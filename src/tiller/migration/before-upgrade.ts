@@ -1,4 +1,4 @@
-// The migration as `install` needs it, for a release that only Helm 2 holds.
+// Plans the migration that `install` runs before it upgrades a release that only Helm 2 holds.
 import { ApiError, UnreachableError } from '../../cluster/api-error.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
 import type { Upgrade } from '../../preview/model.ts';
@@ -21,7 +21,7 @@ export async function planMigrationBeforeUpgrade(
       .map(explainSelector)
       .map(({ message, remedy }) => obstacle('release-state', message, remedy, object)),
   );
-  // `release` is only the first store that holds it.
+  // `release` is only the first storage that holds the release. There may be records in both ConfigMaps and Secrets.
   const query = {
     name: release.name,
     namespace: release.namespace,

@@ -126,6 +126,6 @@ export function isSameRevision(converted: JsonObject, stored: JsonObject): boole
     return false;
   const manifest = stringAt(converted, 'manifest') ?? '';
   if (manifest === (stringAt(stored, 'manifest') ?? '')) return true;
-  // Mapping rewrites such a manifest, and how depends on the cluster's version at the time.
+  // A manifest with removed APIs is rewritten on migration, in a way that depends on the cluster's version at the time.
   return parseManifest(manifest, `the manifest of ${converted.name}`, { storedByHelm: true }).some(removalOf);
 }

@@ -1,4 +1,4 @@
-// Reads all that one release's migration is planned from, and asks the server whether it would take the result.
+// Reads what one release's migration is planned from, and dry-runs the plan's writes on the server.
 import { hasStatus, isNotFound, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { UserError } from '../../core/errors.ts';
@@ -19,7 +19,7 @@ import { missingRevisions, readHistories } from './history.ts';
 import type { MigrationFacts, MigrationPlan } from './plan.ts';
 import { planMigration } from './plan.ts';
 
-/** `stores` are the Helm 2 entries that `findReleases` gave for the release. It refuses now what would fail halfway. */
+/** Plans the migration, and refuses one that would fail halfway. `stores` are the release's Helm 2 entries. */
 export async function checkedMigration(snapshot: Snapshot, stores: Release[]): Promise<MigrationPlan> {
   const plan = planMigration(await gatherMigration(snapshot, stores));
   const { cluster } = snapshot;
@@ -109,7 +109,7 @@ async function withServedApis(cluster: Cluster, { json }: Converted, namespace: 
   const mappings: ApiMapping[] = [];
   async function mapped(holder: JsonObject): Promise<{ json: JsonObject; isEmptied: boolean }> {
     const mapping = mapRemovedApis(cluster, stringAt(holder, 'manifest') ?? '', namespace, source);
-    // An old revision that never was valid YAML is history all the same.
+    // An old revision whose manifest is not valid YAML is migrated as it is.
     const result = await unless((error) => !isRecent && (error as Error).cause instanceof YamlError, mapping);
     if (!result) return { json: holder, isEmptied: false };
     mappings.push(...result.mappings);

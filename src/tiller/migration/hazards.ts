@@ -10,7 +10,7 @@ export interface TillerSelector {
   /** The field that holds the labels. */
   field: string;
   label: string;
-  /** The API server refuses a change; otherwise it is the pods that stop matching. */
+  /** If true, the API server refuses a change to the field. If false, a change makes the selector miss the pods. */
   immutable: boolean;
 }
 
@@ -90,7 +90,9 @@ export function findTemplateHazards(record: Json | undefined): string[] {
     );
 }
 
-/** Where an old cluster still serves the `extensions` group, the record keeps it. */
+/**
+ * Warns of objects in the `extensions` group. On an old cluster that still serves it, the migration does not map them.
+ */
 export async function findGroupHazards(
   cluster: Cluster,
   { objects, release: current }: StoredRevision,

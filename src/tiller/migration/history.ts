@@ -1,4 +1,4 @@
-// Lays a release's Helm 2 history beside what Helm 3 holds under the same name.
+// Compares a release's Helm 2 history with what Helm 3 holds under the same name.
 import type { Cluster } from '../../cluster/cluster.ts';
 import { unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
@@ -21,12 +21,14 @@ export interface Histories {
   sources: StoredRecord[];
   /** One for each readable revision, oldest first. */
   converted: Converted[];
-  /** Why a revision is not among them. */
+  /** The error for each revision that could not be read. */
   unreadable: string[];
   helm3: StoredRecord[];
-  /** Helm 3 has upgraded or uninstalled the release since, so the history is now its own to keep or prune. */
+  /**
+   * Helm 3 has upgraded or uninstalled the release since the migration, so no more revisions are added to its history.
+   */
   movedOn: boolean;
-  /** Helm 2 deleted it, and Helm 3 then installed another under its name. That also counts as having moved on. */
+  /** Helm 2 deleted the release, and Helm 3 then installed another under its name. `movedOn` is then true too. */
   replaced: boolean;
 }
 
@@ -39,7 +41,7 @@ export async function readHistories(cluster: Cluster, release: ReleaseName, stor
     Promise.all(stores.map((store) => readRecords(cluster, store))),
     readHelm3Records(cluster, release),
   ]);
-  // The store that went further has the later word on the revisions that both hold.
+  // For a revision that both storages hold, the one with the newer history wins.
   const sources = lists.sort((a, b) => (a.at(-1)?.revision ?? 0) - (b.at(-1)?.revision ?? 0)).flat();
   if (sources.length === 0) throw new UserError('its Helm 2 records were removed meanwhile; run again');
   const places = unique(sources.map(({ object }) => object.metadata.namespace));
@@ -53,7 +55,7 @@ export async function readHistories(cluster: Cluster, release: ReleaseName, stor
   return { sources, converted, unreadable, helm3, movedOn, replaced: lineage === 'replaced' };
 }
 
-/** Under either driver: a second history under the other one would hide the first. */
+/** Reads both Secrets and ConfigMaps, since migrating into one kind would hide a history in the other. */
 export async function readHelm3Records(cluster: Cluster, { name, namespace }: ReleaseName): Promise<StoredRecord[]> {
   const stored = await findStoredIn(cluster, { name, namespace, wholeHistory: true }, []);
   return stored.flatMap(({ records }) => records).sort((a, b) => a.revision - b.revision);
@@ -103,9 +105,9 @@ function checkLineage(
     return { record, stored, isSame: original && isSameRevision(original, stored) };
   });
   const conflict = pairs.find(({ isSame }) => isSame === false)?.record;
-  // Every later revision inherits the time of the first install, so it tells even after the history was pruned.
-  const births = converted.map(({ json }) => timeOf(json, 'first_deployed')).filter(Boolean);
-  const inherits = !conflict && pairs.every(({ stored }) => births.includes(timeOf(stored, 'first_deployed')));
+  // Every revision inherits the time of the first install, so that identifies the release even in a pruned history.
+  const installTimes = converted.map(({ json }) => timeOf(json, 'first_deployed')).filter(Boolean);
+  const inherits = !conflict && pairs.every(({ stored }) => installTimes.includes(timeOf(stored, 'first_deployed')));
   if (!inherits && !pairs.some(({ isSame }) => isSame)) {
     if (newestRecord({ records }).status === 'uninstalled') return 'replaced';
     const { kind, metadata } = (conflict ?? newestRecord({ records: helm3 })).object;

@@ -1,56 +1,57 @@
 // The whole of `migrate`: plan every release, warn, write, and then clean up as far as asked.
 import pLimit from 'p-limit';
-import { ApiError, UnreachableError } from '../../cluster/api-error.ts';
-import { UserError } from '../../core/errors.ts';
-import type { ReleaseName } from '../../manifest/marks.ts';
-import { releaseLabel } from '../../manifest/marks.ts';
-import type { ObjectRef } from '../../manifest/object.ts';
-import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { ApiError, UnreachableError, unless } from '../../cluster/api-error.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
+import type { Resource } from '../../cluster/resource.ts';
+import { groupBy, unique } from '../../core/collections.ts';
+import { isUserError, UserError } from '../../core/errors.ts';
+import { type ReleaseName, releaseLabel } from '../../manifest/marks.ts';
+import { identityOf, identityOfRef, type ObjectRef, refOf } from '../../manifest/object.ts';
+import { findReleases, notFoundAdvice } from '../../release/find.ts';
 import { HELM2_RECORDS_KEPT } from '../../release/helm2-status.ts';
-import type { Release, ReleaseQuery } from '../../release/model.ts';
+import { DEFAULT_TILLER_NAMESPACE, type Release, type ReleaseQuery } from '../../release/model.ts';
 import { NO_RELEASE } from '../../release/ownership.ts';
+import { listRecords } from '../../release/records.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Consent } from '../../risk/consent.ts';
 import { freePath, timeStamp } from '../../run/backup.ts';
 import { judge, RefusedError } from '../../run/judged.ts';
-import type { RunContext, RunOptions } from '../../run/runner.ts';
-import { Runner } from '../../run/runner.ts';
-import type { Step } from '../../run/steps.ts';
-import { deleteStep, describeSteps } from '../../run/steps.ts';
+import { type RunContext, Runner, type RunOptions } from '../../run/runner.ts';
+import { deleteStep, describeSteps, type Step } from '../../run/steps.ts';
 import type { Subject } from '../../survey/survey.ts';
-import type { Tiller } from '../find.ts';
+import { findTillers, type Tiller, tillerName } from '../find.ts';
+import { storageResource } from '../settings.ts';
 import { checkedMigration } from './facts.ts';
-import type { MigrationPlan } from './plan.ts';
-import { backupStep, cleanupSteps } from './plan.ts';
+import { missingRevisions, readHistories } from './history.ts';
+import { backupStep, cleanupSteps, type MigrationPlan } from './plan.ts';
 import { checkRemovable, planTillerRemoval } from './remove-tiller.ts';
-import { checkAllMigrated, describeSearch, selectHelm2Releases, selectTillers } from './select.ts';
 
-/** Its `backup` is the file for the Helm 2 records. */
+/** Here `backup` names the file for the Helm 2 records. */
 export interface MigrateOptions extends RunOptions {
   cleanup?: boolean;
   removeTiller?: boolean;
 }
 
 export interface MigratedRelease extends ReleaseName {
-  /** `replaced`: Helm 2 deleted it, and Helm 3 has given its name to another. */
+  /** `replaced`: Helm 2 deleted the release, and Helm 3 has given its name to another. */
   result: 'migrated' | 'planned' | 'already-migrated' | 'replaced';
   revisions: number;
   markedObjects: number;
   steps: string[];
   mappings: string[];
   warnings: string[];
-  /** Under `--cleanup`: how many Helm 2 records went, or would. */
+  /** With `--cleanup`: how many Helm 2 records were deleted, or would be. */
   removedRecords?: number;
 }
 
-/** In the shape that `-o json` prints. */
+/** The result of `migrate`, as `-o json` prints it. */
 export interface MigrateResult {
   result: 'migrated' | 'planned' | 'failed';
   releases: MigratedRelease[];
-  /** Under `--remove-tiller`. */
+  /** With `--remove-tiller`: what was removed and kept of each Tiller. */
   tillers?: { removed: ObjectRef[]; kept: (ObjectRef & { reason: string })[] }[];
   backup?: { path: string; records: number };
-  /** Of all releases, Tiller and the clean-up: what a dry run would do, or what a real one did. */
+  /** The steps for all releases, Tiller and the clean-up: what a dry run would do, or what a real one did. */
   steps: string[];
   notes: string[];
   /** What was refused or failed. One release's failure does not stop the others. */
@@ -61,7 +62,7 @@ const RELEASES_AT_ONCE = 8;
 const NO_SUBJECT: Subject = { release: NO_RELEASE, revisions: [] };
 
 export class Migration {
-  /** As far as it has come. */
+  /** The result so far. It is valid even if `run` rejects. */
   readonly result: MigrateResult;
   private readonly snapshot: Snapshot;
   private readonly options: MigrateOptions;
@@ -113,7 +114,7 @@ export class Migration {
     this.result.errors.push(this.snapshot.masker.knownSecrets(error));
   }
 
-  /** With a release, under its lock. */
+  /** Runs the steps. If a release is given, they run under its lock. */
   private async execute(
     steps: Step[],
     { release, revisions }: Subject = NO_SUBJECT,
@@ -157,7 +158,7 @@ export class Migration {
     removed.push(...deletions.map(({ object }) => refOf(object)));
   }
 
-  /** The results of those that succeed, in order. */
+  /** Runs `work` on each item and records each failure. Gives the results of those that succeed, in order. */
   private async forEach<T, R>(items: T[], onFailure: (item: T) => string, work: (item: T) => Promise<R>): Promise<R[]> {
     const results = await this.limit.map(items, (item) => this.attempt(`${onFailure(item)}: `, () => work(item)));
     return results.filter((result) => result !== undefined);
@@ -193,4 +194,65 @@ function describeMigration(
     mappings,
     warnings: [...hazards, ...warnings],
   };
+}
+
+/** The Helm 2 entries of each release. A named release that only Helm 3 holds gives none; an unknown one fails. */
+async function selectHelm2Releases(
+  cluster: Cluster,
+  query: ReleaseQuery,
+): Promise<{ selected: Release[][]; gaps: string[] }> {
+  const { releases, gaps } = await findReleases(cluster, { ...query, wholeHistory: query.name === undefined });
+  if (query.name && releases.length === 0) {
+    const place = query.namespace ? ` in namespace ${query.namespace}` : '';
+    throw new UserError(
+      `no release "${query.name}"${place}: looked for ${describeSearch(query.tillerNamespace)}; ${await notFoundAdvice(cluster, query)}`,
+    );
+  }
+  const helm2 = releases.filter(({ storage }) => storage === 'helm2');
+  return { selected: [...groupBy(helm2, releaseLabel).values()], gaps };
+}
+
+function describeSearch(tillerNamespace: string | undefined): string {
+  return `Tiller's ConfigMaps and Secrets in ${tillerNamespace ?? 'every namespace that you can read'}`;
+}
+
+/**
+ * The Tillers to remove: all with `-A` or `--tiller-namespace`, or else those that held the selected releases. With no
+ * release, it is the Tiller in kube-system, if there is no other.
+ */
+async function selectTillers(cluster: Cluster, query: ReleaseQuery, selected: Release[][]): Promise<Tiller[]> {
+  const { tillers, gaps } = await findTillers(cluster, query.tillerNamespace);
+  if (gaps.length > 0)
+    throw new UserError(`cannot look for Tiller: ${gaps[0]}; name its namespace with --tiller-namespace`);
+  if (query.tillerNamespace || (!query.namespace && !query.name)) return tillers;
+  const places = selected.flat().flatMap(({ records }) => records.map(({ object }) => object.metadata.namespace));
+  if (places.length > 0) return tillers.filter(({ storageNamespace }) => places.includes(storageNamespace));
+  if (tillers.length <= 1 && tillers.every(({ namespace }) => namespace === DEFAULT_TILLER_NAMESPACE)) return tillers;
+  throw new UserError(
+    `no Helm 2 record says which Tiller to remove; there is one in ${unique(tillers.map(({ namespace }) => namespace)).join(', ')}. Choose with --tiller-namespace, or pass -A for all`,
+  );
+}
+
+/** Fails while the Tiller holds a release that Helm 3 does not. `planned` count as migrated, for a dry run. */
+async function checkAllMigrated(cluster: Cluster, tiller: Tiller, planned: Set<string>): Promise<void> {
+  const tillerNamespace = tiller.storageNamespace;
+  // `findReleases` skips what is forbidden, which must not look like an empty storage here. This list fails instead.
+  await listRecords(cluster, {
+    storage: 'helm2',
+    resource: storageResource(tiller) as Resource,
+    namespace: tillerNamespace,
+    skipSuperseded: true,
+  });
+  const { selected } = await selectHelm2Releases(cluster, { tillerNamespace });
+  const remaining: string[] = [];
+  for (const stores of selected) {
+    const release = stores[0] as Release;
+    if (planned.has(releaseLabel(release))) continue;
+    const histories = await unless(isUserError, readHistories(cluster, release, stores));
+    if (!histories || missingRevisions(histories).length > 0) remaining.push(releaseLabel(release));
+  }
+  if (remaining.length > 0)
+    throw new UserError(
+      `${tillerName(tiller)} is not removed: these releases are not migrated: ${remaining.join(', ')}; migrate or delete them first`,
+    );
 }

@@ -1,5 +1,5 @@
-// The steps of one release's migration. Every state in between is safe to stop in: the marks come first, since Tiller
-// does not mind them, and then the deployed revision, so that Helm 3 never upgrades from another.
+// The steps of one release's migration, in an order that is safe to interrupt. Helm's marks come first, since Tiller
+// ignores them. The deployed revision is next, so that Helm 3 never upgrades from another one.
 import type { Observed } from '../../cluster/live-objects.ts';
 import type { Present } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
@@ -16,7 +16,7 @@ import type { ApiMapping } from '../../release/map-apis.ts';
 import type { StoredRecord } from '../../release/model.ts';
 import { isPending } from '../../release/model.ts';
 import type { Ownership } from '../../release/ownership.ts';
-import { isReleases } from '../../release/ownership.ts';
+import { isOwnedByRelease } from '../../release/ownership.ts';
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { toRecord } from '../../release/records.ts';
 import type { Plan, Step } from '../../run/steps.ts';
@@ -72,7 +72,7 @@ function planMarks({ release, objects }: MigrationFacts): Omit<Plan, 'obstacles'
     if (error) throw new UserError(`cannot read ${name}: ${error}`);
     if (resource && !live && listings.some(({ source }) => source && !hasFailed(source))) absent.push(name);
     if (!resource || !live || !ownership) return [];
-    if (isReleases(ownership)) return hasMarks(live, release) ? [] : [{ resource, live }];
+    if (isOwnedByRelease(ownership)) return hasMarks(live, release) ? [] : [{ resource, live }];
     const advice =
       ownership.verdict === 'other-release'
         ? '. Helm does not check that on upgrade or uninstall, so settle first which of the two keeps it'
@@ -86,7 +86,7 @@ function planMarks({ release, objects }: MigrationFacts): Omit<Plan, 'obstacles'
   return { steps: unmarked.length > 0 ? [{ action: 'mark', objects: unmarked, description }] : [], warnings };
 }
 
-/** For the records of an earlier run whose status Tiller has changed since. */
+/** Updates the records that an earlier run migrated, where Tiller has changed their status since. */
 function statusSteps({ converted, helm3 }: Histories): Step[] {
   return helm3.flatMap((record): Step[] => {
     const info = objectAt(converted.find(({ source }) => source.revision === record.revision)?.json, 'info');

@@ -1,4 +1,4 @@
-// Decides what goes with a Tiller, and what stays because something else uses it.
+// Decides which objects are deleted with a Tiller, and which are kept because something else uses them.
 import { isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import {
@@ -24,17 +24,16 @@ import { deletionOf } from '../../run/steps.ts';
 import type { Tiller } from '../find.ts';
 import { accountOf, TILLER_SECRET, TILLER_SERVICE, tillerName } from '../find.ts';
 import { storageResource } from '../settings.ts';
-import { backendOf, usesSecret, workloadsAround } from '../users.ts';
+import { backendOf, listWorkloads, usesSecret } from '../users.ts';
 
 interface Part {
   resource: Resource;
   object: KubeObject;
-  /** Why it stays. */
-  objection?: string;
+  reasonToKeep?: string;
 }
 
 export interface TillerRemoval {
-  /** In order. The Deployment is last, because a later run finds the rest through it. */
+  /** In the order of deletion. The Deployment is last, because a later run finds the rest through it. */
   deletions: Deletion[];
   kept: (ObjectRef & { reason: string })[];
 }
@@ -53,16 +52,17 @@ export async function planTillerRemoval(snapshot: Snapshot, tiller: Tiller): Pro
   const { namespace, workload } = tiller;
   const secretNames = unique([TILLER_SECRET, ...Object.values(tiller.tlsFiles).flatMap((file) => file?.secret ?? [])]);
   const [workloads, services, secrets] = await Promise.all([
-    workloadsAround(snapshot, namespace),
+    listWorkloads(snapshot, namespace),
     cluster.list(SERVICES, namespace),
     Promise.all(secretNames.map((name) => cluster.get(SECRETS, namespace, name))),
   ]);
-  const isTillers = (other: KubeObject) => other.metadata.uid === workload.metadata.uid || isPodOf(other, workload);
+  const isPartOfTiller = (other: KubeObject) =>
+    other.metadata.uid === workload.metadata.uid || isPodOf(other, workload);
   const usedBy = (uses: (other: KubeObject) => boolean) => {
-    const user = workloads.find((other) => !isTillers(other) && uses(other));
+    const user = workloads.find((other) => !isPartOfTiller(other) && uses(other));
     return user && `${nameOf(user)} uses it`;
   };
-  const accountObjection =
+  const reasonToKeepAccount =
     tiller.account === 'default'
       ? "it is the namespace's default account"
       : usedBy((other) => accountOf(other) === tiller.account);
@@ -71,18 +71,18 @@ export async function planTillerRemoval(snapshot: Snapshot, tiller: Tiller): Pro
       service.metadata.name === TILLER_SERVICE || selects(objectAt(service, 'spec', 'selector'), tiller.podLabels),
   );
   const serviceParts = ownServices.map(async (object) => {
-    const backend = await backendOf(snapshot, object, isTillers);
-    return { resource: SERVICES, object, objection: backend && `${backend} uses it` };
+    const backend = await backendOf(snapshot, object, isPartOfTiller);
+    return { resource: SERVICES, object, reasonToKeep: backend && `${backend} uses it` };
   });
   const parts: Part[] = [
     ...(await Promise.all(serviceParts)),
 
     ...secrets.flatMap((object) =>
       object
-        ? { resource: SECRETS, object, objection: usedBy((other) => usesSecret(other, object.metadata.name)) }
+        ? { resource: SECRETS, object, reasonToKeep: usedBy((other) => usesSecret(other, object.metadata.name)) }
         : [],
     ),
-    ...(await accountParts(cluster, tiller, accountObjection)),
+    ...(await accountParts(cluster, tiller, reasonToKeepAccount)),
     { resource: DEPLOYMENTS, object: workload },
   ];
   const judged = await Promise.all(
@@ -90,15 +90,18 @@ export async function planTillerRemoval(snapshot: Snapshot, tiller: Tiller): Pro
       const ownership = await snapshot.ownership(part.object, NO_RELEASE);
       return {
         ...part,
-        objection: part.objection ?? (ownership.verdict === 'other-release' ? `it ${ownership.reason}` : undefined),
+        reasonToKeep:
+          part.reasonToKeep ?? (ownership.verdict === 'other-release' ? `it ${ownership.reason}` : undefined),
       };
     }),
   );
   return {
-    deletions: judged.flatMap(({ resource, object, objection }) =>
-      objection ? [] : deletionOf({ resource, live: object }),
+    deletions: judged.flatMap(({ resource, object, reasonToKeep }) =>
+      reasonToKeep ? [] : deletionOf({ resource, live: object }),
     ),
-    kept: judged.flatMap(({ object, objection }) => (objection ? { ...refOf(object), reason: objection } : [])),
+    kept: judged.flatMap(({ object, reasonToKeep }) =>
+      reasonToKeep ? { ...refOf(object), reason: reasonToKeep } : [],
+    ),
   };
 }
 
@@ -114,7 +117,7 @@ async function accountParts(
   usage: string | undefined,
 ): Promise<Part[]> {
   const account = await cluster.get(SERVICE_ACCOUNTS, namespace, name);
-  const own = account ? [{ resource: SERVICE_ACCOUNTS, object: account, objection: usage }] : [];
+  const own = account ? [{ resource: SERVICE_ACCOUNTS, object: account, reasonToKeep: usage }] : [];
   if (usage || (account && claimedBy(account))) return own;
   const bindings = [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS].map(async (resource) => {
     const all =
@@ -132,7 +135,7 @@ async function accountParts(
         {
           resource,
           object,
-          objection: isAccount.includes(false) ? `it binds others too; take ${name} out of its subjects` : undefined,
+          reasonToKeep: isAccount.includes(false) ? `it binds others too; take ${name} out of its subjects` : undefined,
         },
       ];
     });

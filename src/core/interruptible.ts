@@ -1,8 +1,9 @@
-// Node hears a signal only between turns of its event loop. These keep Ctrl-C prompt while we compute or block.
+// Node handles a signal only between turns of its event loop. These helpers keep Ctrl-C prompt during long synchronous
+// work.
 
 import { setImmediate } from 'node:timers/promises';
 import { Script } from 'node:vm';
-import { mayEndAtOnce } from './cleanup.ts';
+import { mayExitWithoutCleanup } from './cleanup.ts';
 import { codeOf } from './errors.ts';
 
 const SLICE_MS = 100;
@@ -10,7 +11,7 @@ const SLICE_MS = 100;
 let sliceEndsAt = performance.now() + SLICE_MS;
 let nextTurn: Promise<void> | undefined;
 
-/** For one of many small steps, which would otherwise follow each other without a turn in between. */
+/** Runs one of many small steps. Every `SLICE_MS` it first lets the event loop turn, so that signals are handled. */
 export async function inSlices<T>(step: () => T): Promise<Awaited<T>> {
   while (performance.now() > sliceEndsAt) {
     nextTurn ??= setImmediate().then(() => {
@@ -24,16 +25,16 @@ export async function inSlices<T>(step: () => T): Promise<Awaited<T>> {
 
 const WORK = Symbol.for('tillerless.work');
 
-/** For one long step. A signal cuts it off wherever it is, so it must write nothing. */
+/** Runs one long step as a script that Ctrl-C can abort at any point. So the step must write nothing. */
 export async function interruptibly<T>(work: () => T): Promise<T> {
-  // A signal that is already on its way would be lost when the script takes over; two turns pass it on.
+  // A pending signal would be lost once the script runs. Two turns of the event loop deliver it first.
   await setImmediate();
   await setImmediate();
   Reflect.set(globalThis, WORK, work);
   const script = new Script(`globalThis[Symbol.for('${WORK.description}')]()`);
-  // Only Ctrl-C can break into a script. The other signals are left to end the process, unless it is a container's
-  // first, which they would not reach at all.
-  const fatal = mayEndAtOnce() && process.pid !== 1 ? (['SIGHUP', 'SIGTERM'] as const) : [];
+  // Only SIGINT can abort a script, so SIGHUP and SIGTERM get their default action, which ends the process. The
+  // exception is PID 1 in a container, which ignores signals that it does not handle.
+  const fatal = mayExitWithoutCleanup() && process.pid !== 1 ? (['SIGHUP', 'SIGTERM'] as const) : [];
   try {
     return withDefaultSignals(() => script.runInThisContext({ breakOnSigint: true, displayErrors: false }), fatal);
   } catch (error) {
@@ -44,7 +45,10 @@ export async function interruptibly<T>(work: () => T): Promise<T> {
   }
 }
 
-/** For a system call that may never return. A signal ends the process without cleanups, so use it before any write. */
+/**
+ * Runs a blocking call without our signal handlers. A signal then ends the process with no cleanups, so use this only
+ * before the first write.
+ */
 export function withDefaultSignals<T>(
   call: () => T,
   signals: readonly NodeJS.Signals[] = ['SIGHUP', 'SIGINT', 'SIGTERM'],

@@ -1,5 +1,5 @@
-// The past that Helm renders against. It is handed over as a file for Helm's memory driver, which keeps the cluster's
-// capabilities and `lookup` but skips the checks that would stop at the first fault, and cannot write.
+// Gives Helm a release's history as a file for its memory driver. A render then has the cluster's capabilities and
+// `lookup`, but cannot write, and skips the checks that would stop it at the first fault.
 import { parse } from 'node:path';
 import { type JsonObject, objectAt } from '../core/json.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';

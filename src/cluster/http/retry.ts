@@ -9,13 +9,13 @@ export interface ApiRequest {
   accept?: string;
   body?: unknown;
   contentType?: string;
-  /** A write that does no harm if the server sees it twice. Reads and dry runs always are. */
+  /** The write does no harm if the server gets it twice, so it may be retried. Reads and dry runs always may. */
   repeatable?: boolean;
   /** Fewer tries, for a request that is likely to keep failing. */
   attempts?: number;
   /** The answer is not JSON. */
   text?: boolean;
-  /** Told of each warning that the server sends with its answer. */
+  /** Called for each warning that the server sends with its answer. */
   onWarning?(warning: string): void;
   /** Ends the request. A write that is on its way still gets its answer, so that its outcome is known. */
   signal?: AbortSignal;
@@ -27,9 +27,10 @@ const MAX_ATTEMPTS = 8;
 const FIRST_BACKOFF_MS = 40;
 const LONGEST_BACKOFF_MS = 1000;
 const TRANSIENT_STATUSES = new Set([500, 502, 503, 504]);
-const NOBODY_THERE = new Set(['ECONNREFUSED', 'ENOTFOUND', 'EHOSTUNREACH', 'ENETUNREACH']);
+const CONNECTION_FAILURES = new Set(['ECONNREFUSED', 'ENOTFOUND', 'EHOSTUNREACH', 'ENETUNREACH']);
 
-// Without --request-timeout. The server gives up on a write after 34 s and on anything after 60 s, and says so.
+// The limits without --request-timeout. The server itself times out a write after 34 s and anything else after 60 s,
+// and answers with an error.
 const CONNECT_LIMIT_MS = 30_000;
 const ANSWER_LIMIT_MS = 75_000;
 const STALL_MS = { read: 10_000, write: 40_000 };
@@ -42,7 +43,7 @@ export function retryAfterOf({ headers }: HttpResponse): number | undefined {
   return (/^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now()) || undefined;
 }
 
-export class Tries {
+export class RetryPolicy {
   readonly startedAt = Date.now();
   readonly isRepeatable: boolean;
   private readonly request: ApiRequest;
@@ -85,7 +86,7 @@ export class Tries {
     if (error instanceof ApiError)
       return error.status === 429 || (this.isRepeatable && TRANSIENT_STATUSES.has(error.status));
     if (isTlsFault(error) && !serverHasAnswered) return false;
-    if (NOBODY_THERE.has(error.code ?? '')) return serverHasAnswered;
+    if (CONNECTION_FAILURES.has(error.code ?? '')) return serverHasAnswered;
     if (error.code === 'ETIMEDOUT' && !error.sent && Date.now() - this.startedAt >= CONNECT_LIMIT_MS) return false;
     return this.isRepeatable || !error.sent;
   }

@@ -118,10 +118,11 @@ export function checkPublicReceipt(content: JsonObject): PublicFindings {
   return { spec, faults, gaps };
 }
 
+/** Later versions of the harness split the extra and missing objects into allowed and unallowed ones. */
 const isLateForm = (comparison: PublicBlock) => comparison.unallowedExtraInInstaller !== undefined;
 
 /** Over the text that Python's `json.dumps(..., sort_keys=True)` gives. */
-export function comparisonSha256(comparison: PublicBlock): string {
+function comparisonSha256(comparison: PublicBlock): string {
   const late = isLateForm(comparison);
   const fields = {
     ...(late && {
@@ -202,7 +203,7 @@ function installerLegResult({ legs, operatingPolicy, crdObservations }: PublicSp
   return runtimeResult(observed) === 'pass' && !allPass(...parts) ? 'watch' : runtimeResult(observed);
 }
 
-/** A blocked installer leg is only `watch` there. */
+/** In that harness, a blocked installer leg only makes the verdict `watch`. */
 function overallResult({ failure, legs, semanticComparison, crdObservations }: PublicSpec): ProofVerdict {
   const { regularHelm, cubInstallerApply } = legs ?? {};
   const compared = semanticComparison?.helmVsCubInstallerApply?.result === 'pass';
