@@ -13,7 +13,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { parseDocuments } from '../manifest/yaml/documents.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import { entriesOf, KUSTOMIZATION, kustomizationOf, originOf } from '../release/flux.ts';
-import { findHelmRelease } from '../release/helm-releases.ts';
+import { findHelmRelease } from '../release/flux-helm-releases.ts';
 import type { Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 

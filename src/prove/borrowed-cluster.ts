@@ -2,9 +2,9 @@
 import { CLAIMS } from '../cluster/resource.ts';
 import { unique } from '../core/collections.ts';
 import { orUserError, UserError } from '../core/errors.ts';
-import { dig } from '../core/json.ts';
+import { listAt, stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
-import { claimPrefixesOf, isClaim } from '../manifest/kinds.ts';
+import { claimNamesOf, isClaim } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -151,12 +151,7 @@ function removalResult(entry: JournalEntry | undefined, failure: string | undefi
 }
 
 function claimsOf(set: KubeObject): KubeObject[] {
-  const first = Number(dig(set, 'spec', 'ordinals', 'start') ?? 0);
-  return claimPrefixesOf(set).flatMap((prefix) =>
-    Array.from({ length: Number(dig(set, 'spec', 'replicas') ?? 1) }, (_, index) => ({
-      apiVersion: 'v1',
-      kind: CLAIMS.kind,
-      metadata: { name: `${prefix}${first + index}`, namespace: set.metadata.namespace },
-    })),
-  );
+  return listAt(set, 'spec', 'volumeClaimTemplates')
+    .flatMap((template) => claimNamesOf(set, { template: stringAt(template, 'metadata', 'name') }))
+    .map((name) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace: set.metadata.namespace } }));
 }

@@ -1,13 +1,11 @@
 // Turns a Helm 2 revision into the JSON that Helm 3 and 4 store.
 import {
   canonicalJson,
-  isObject,
   type Json,
   type JsonObject,
   jsonEqual,
   listAt,
   objectAt,
-  own,
   setOwn,
   stringAt,
 } from '../../core/json.ts';
@@ -22,6 +20,7 @@ import {
   statusOfHelm2,
 } from '../../release/helm2-codec.ts';
 import type { Helm2Chart, Helm2Hook, Helm2TestRun } from '../../release/helm2-messages.ts';
+import { mergedValues } from '../../values/assignments.ts';
 
 const TEST_PHASES = ['Unknown', 'Succeeded', 'Failed', 'Running'];
 
@@ -77,18 +76,9 @@ function defaultsOf(chart: Helm2Chart, record: KubeObject): JsonObject {
   const values = parseHelm2Values(chart.values?.raw, record);
   for (const subchart of chart.dependencies ?? []) {
     const name = subchart.metadata?.name ?? '';
-    setOwn(values, name, layOver(defaultsOf(subchart, record), objectAt(values, name)));
+    setOwn(values, name, mergedValues(defaultsOf(subchart, record), objectAt(values, name)));
   }
   return values;
-}
-
-function layOver(base: JsonObject, top: JsonObject): JsonObject {
-  const merged = { ...base };
-  for (const [key, value = null] of Object.entries(top)) {
-    const under = own(base, key);
-    setOwn(merged, key, isObject(under) && isObject(value) ? layOver(under, value) : value);
-  }
-  return merged;
 }
 
 function convertHook(hook: Helm2Hook, testRuns: Helm2TestRun[]): JsonObject {
