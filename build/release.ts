@@ -4,10 +4,10 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
 import { stringify } from 'yaml';
-import { HELM_DIFF_VERSION } from '../src/cli/helm-diff/plugin.ts';
 import { messageOf, UserError } from '../src/core/errors.ts';
 import { runProgram } from '../src/core/program.ts';
 import { VERSION } from '../src/core/version.ts';
+import { HELM_DIFF_VERSION } from '../src/helm-diff/plugin.ts';
 import { RELEASE } from './paths.ts';
 import { writeArchives } from './release/archive.ts';
 import { type Archive, KREW_MANIFEST, krewManifest } from './release/krew.ts';

@@ -2,10 +2,10 @@ import { chmodSync, copyFileSync, readdirSync, readFileSync, renameSync, writeFi
 import { join } from 'node:path';
 import { create } from 'tar';
 import { parse, stringify } from 'yaml';
-import { AFTER_INSTALL, diffPluginManifest, inPluginFolder } from '../../src/cli/helm-diff/plugin.ts';
 import { OWNER_FILE } from '../../src/core/abandoned-folders.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { VERSION } from '../../src/core/version.ts';
+import { AFTER_INSTALL, diffPluginManifest, inPluginFolder } from '../../src/helm-diff/plugin.ts';
 import { buildExecutable } from '../executable.ts';
 import { EXECUTABLE, ROOT } from '../paths.ts';
 import { NOTICES, nodeNotice, noticesFor } from './notices.ts';

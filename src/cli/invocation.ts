@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
-import { Credentials, loginKey } from '../cluster/auth/credentials.ts';
-import { Cluster, type ReadPreference } from '../cluster/cluster.ts';
-import { type Connection, type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
-import { Requester } from '../cluster/http/requester.ts';
-import { cached } from '../core/collections.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { type ConnectionOptions, resolveConnection } from '../cluster/connection.ts';
+import { Connector } from '../cluster/connector.ts';
 import { ifPossible } from '../core/errors.ts';
+import type { Helm } from '../helm/helm.ts';
 import { Snapshot } from '../release/snapshot.ts';
 import { Masker } from '../secrets/masker.ts';
 import { connectionOptions } from './flags/connection.ts';
@@ -22,16 +21,16 @@ export class Invocation {
   readonly masker = new Masker();
   readonly terminal = new Terminal(this.masker);
   exitCode = 0;
-  private readonly logins = new Map<string, { key: string; credentials: Credentials }>();
-  private readonly rights = new Map<string, ReadPreference>();
+  private readonly connector: Connector;
   private globals: Record<string, unknown> = {};
 
   constructor(host: Host, signal = new AbortController().signal) {
     this.signal = signal;
     this.host = host;
+    this.connector = new Connector(this.terminal, this.masker, signal);
   }
 
-  /** Takes the flags that belong to no one command. */
+  /** Reads the program's own flags, which every command takes. */
   begin(program: Command): void {
     this.globals = program.opts();
     this.masker.showSecrets = this.globals.showSecrets === true;
@@ -39,6 +38,7 @@ export class Invocation {
       this.globals.debug === true || (this.host.kind === 'helm' && process.env.HELM_DEBUG === 'true');
   }
 
+  /** Sets the exit code, and applies --no-exit-code. */
   finish(code: ExitCode): void {
     this.exitCode = code === 1 && this.globals.exitCode === false ? 0 : code;
   }
@@ -46,14 +46,14 @@ export class Invocation {
   get colour(): boolean {
     const { color } = this.globals;
     if (color === 'always' || color === 'never') return color === 'always';
-    return process.stdout.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+    return this.terminal.isTerminal && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
   }
 
   get connectionOptions(): ConnectionOptions {
     return connectionOptions(this.globals, this.host, process.env);
   }
 
-  /** Helm always passes a namespace, so there the context's own is a choice only if it was typed. */
+  /** The namespace that the user asked for. Helm passes one even without -n: then it is the context's default. */
   get chosenNamespace(): string | undefined {
     const options = this.connectionOptions;
     if (this.host.kind !== 'helm' || helmWasGivenNamespace()) return options.namespace;
@@ -62,29 +62,16 @@ export class Invocation {
   }
 
   connect(options = this.connectionOptions): Cluster {
-    const connection = resolveConnection(options);
-    const requester = new Requester(connection, this.terminal, this.credentialsOf(connection));
-    return new Cluster(
-      connection,
-      this.signal,
-      requester,
-      cached(this.rights, connection.context, () => ({})),
-    );
-  }
-
-  /** Contexts with the same login share it. Only each context's latest is kept, so renewed kubeconfigs do not pile up. */
-  private credentialsOf(connection: Connection): Credentials {
-    const key = loginKey(connection);
-    const login = [...this.logins.values()].find((known) => known.key === key) ?? {
-      key,
-      credentials: new Credentials(connection, (token) => this.masker.learnToken(token)),
-    };
-    this.logins.set(connection.context, login);
-    return login.credentials;
+    return this.connector.connect(options);
   }
 
   snapshot(cluster = this.connect()): Snapshot {
     return new Snapshot(cluster, this.masker, this.terminal);
+  }
+
+  async helm(cluster: Cluster | undefined): Promise<Helm> {
+    const { Helm, helmProgram } = await import('../helm/helm.ts');
+    return new Helm(helmProgram(), cluster, this.masker, this.terminal);
   }
 
   /** Another context of the same kubeconfig. Credentials and addresses given as flags stay with the first cluster. */

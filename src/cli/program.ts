@@ -2,6 +2,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { BORROW_CREDENTIAL } from '../cluster/auth/credentials.ts';
 import { declareReadOnly } from '../core/cleanup.ts';
 import { VERSION } from '../core/version.ts';
+import { HELM_DIFF } from '../helm-diff/plugin.ts';
 import { effectiveCommand, normalizeArguments } from './arguments.ts';
 import { addAcceptCommand } from './commands/accept.ts';
 import { addCompareCommand } from './commands/compare.ts';
@@ -9,7 +10,7 @@ import { addCompletionCommand, COMPLETE } from './commands/completion.ts';
 import { addDeleteCommand } from './commands/delete.ts';
 import { addDiffCommand } from './commands/diff.ts';
 import { addHealthCommand } from './commands/health.ts';
-import { addHelmDiffCommand, DIFF_PLUGIN_HOST, HELM_DIFF, speaksHelmDiff } from './commands/helm-diff.ts';
+import { addHelmDiffCommand, DIFF_PLUGIN_HOST, speaksHelmDiff } from './commands/helm-diff.ts';
 import { addInstallCommand } from './commands/install.ts';
 import { addListCommand } from './commands/list.ts';
 import { addMigrateCommand } from './commands/migrate.ts';
@@ -19,7 +20,6 @@ import { addReceiptCommand } from './commands/receipt.ts';
 import { addRevertCommand } from './commands/revert.ts';
 import { addRollbackCommand } from './commands/rollback.ts';
 import { addRunCommand } from './commands/run.ts';
-import { reportFailure } from './failure.ts';
 import { addConnectionFlags } from './flags/connection.ts';
 import { refuseContextFlags } from './flags/contexts.ts';
 import type { Host } from './host.ts';
@@ -45,7 +45,7 @@ const COMMANDS = [
   addVersionCommand,
 ];
 
-const ONLY_READ = ['diff', 'compare', 'list', 'accept', 'health', 'plan'];
+const READ_ONLY_COMMANDS = ['diff', 'compare', 'list', 'accept', 'health', 'plan'];
 
 function addVersionCommand(program: Command, invocation: Invocation): void {
   program
@@ -55,7 +55,7 @@ function addVersionCommand(program: Command, invocation: Invocation): void {
     .action(() => invocation.terminal.say(VERSION));
 }
 
-/** With `wanted`, the commands that come after that one are left out, which shortens the start. */
+/** To shorten start-up, the commands that are listed after `wanted` are not declared. */
 export function buildProgram(invocation: Invocation, wanted?: string): Command {
   const { host, terminal, masker } = invocation;
   const program: Command = new Command(host.name)
@@ -71,7 +71,7 @@ export function buildProgram(invocation: Invocation, wanted?: string): Command {
     .option('--debug', 'log each request, and show stack traces')
     .hook('preAction', (_, command) => {
       invocation.begin(program);
-      if (ONLY_READ.includes(command.name()) && !command.opts().fix) declareReadOnly();
+      if (READ_ONLY_COMMANDS.includes(command.name()) && !command.opts().fix) declareReadOnly();
     })
     .addHelpText(
       'after',
@@ -84,7 +84,7 @@ Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or chec
     addCommand(program, invocation);
     if (program.commands.at(-1)?.name() === wanted) break;
   }
-  // The default command keeps the program's hint, since it also gets every mistyped command.
+  // The default command points to the program's help, because a mistyped command ends up there.
   for (const command of program.commands.filter((command) => command !== effectiveCommand(program))) {
     command.showHelpAfterError(`See "${host.name} ${command.name()} --help".`);
     if (!command.options.some(({ long }) => long === '--contexts')) refuseContextFlags(command);
@@ -111,7 +111,7 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
       process.stdout.write(await (await import('../cluster/auth/lending.ts')).borrowCredential());
       return 0;
     }
-    // Not a flag of the program, since `install --version` means the chart's.
+    // --version is not declared on the program, where it would take the place of `install --version`.
     const words = args.length === 1 && args[0] === '--version' ? ['version'] : args;
     if (words[0] === HELM_DIFF) return await asHelmDiff();
     await program.parseAsync(normalizeArguments(words, program, host), { from: 'user' });
@@ -119,7 +119,7 @@ export async function run(args: string[], host: Host, signal: AbortSignal): Prom
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return 0;
     if (signal.aborted) return 2;
-    if (!(error instanceof CommanderError)) reportFailure(error, invocation);
+    if (!(error instanceof CommanderError)) invocation.terminal.failure(error);
     const meant = (await import('./mistyped.ts')).commandMeant(args, program);
     if (meant) invocation.terminal.info(`Did you mean the command "${meant}"?`);
     for (const hint of (await import('./helm-diff/spellings.ts')).ourSpellings(args, program))

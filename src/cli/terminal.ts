@@ -1,6 +1,7 @@
 import { fstatSync } from 'node:fs';
-import type { Log } from '../core/log.ts';
+import { messageOf, UserError } from '../core/errors.ts';
 import { printable } from '../core/text.ts';
+import type { Streams } from '../report/streams.ts';
 import type { Masker } from '../secrets/masker.ts';
 
 const PROGRESS_DELAY_MS = 400;
@@ -8,7 +9,7 @@ const PROGRESS_INTERVAL_MS = 80;
 const CLEAR_LINE = '\r\x1b[K';
 
 /** The process's streams. Nothing reaches stderr unmasked or with raw control characters. */
-export class Terminal implements Log {
+export class Terminal implements Streams {
   debugging = false;
   private readonly masker: Masker;
   private nextProgressAt = Date.now() + PROGRESS_DELAY_MS;
@@ -22,19 +23,20 @@ export class Terminal implements Log {
     return process.stdin.isTTY === true && process.stderr.isTTY === true;
   }
 
-  /** Whether results and errors end up in the same place, as after `2>&1`. */
+  get isTerminal(): boolean {
+    return process.stdout.isTTY === true;
+  }
+
   get hasOneDestination(): boolean {
     const [output, errors] = [fstatSync(1), fstatSync(2)];
     return output.ino !== 0 && output.ino === errors.ino && output.dev === errors.dev;
   }
 
-  /** For a report, which its renderer has already masked and made printable. */
   print(report: string): void {
     this.clearProgress();
     process.stdout.write(report);
   }
 
-  /** A line of a command's result, on stdout. */
   say(message: string): void {
     this.print(`${this.safe(message)}\n`);
   }
@@ -50,6 +52,15 @@ export class Terminal implements Log {
 
   debug(message: string): void {
     if (this.debugging) this.info(`debug: ${message}`);
+  }
+
+  /** Reports the error that ended the run. Any but a `UserError` is a bug. */
+  failure(error: unknown): void {
+    const { masker } = this;
+    if (error instanceof UserError) this.info(`error: ${error.message}`);
+    else
+      this.info(`error: ${masker.text(messageOf(error))}\nThis is a bug; please report it with the output of --debug.`);
+    if (error instanceof Error) this.debug(masker.text(error.stack ?? ''));
   }
 
   progress(message: string): void {

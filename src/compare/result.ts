@@ -222,3 +222,12 @@ export function inContext({ result, releases, ...rest }: DiffResult, context: st
     ...rest,
   };
 }
+
+/** The id of each item in the summaries of a preview or a plan, which `--fail-on` chooses from. */
+export function summaryIdsIn({
+  releases,
+  attention = [],
+}: DiffResult & { attention?: { id: SummaryId }[] }): SummaryId[] {
+  const risks = [...attention, ...releases.flatMap(({ upgrade }) => upgrade?.attention ?? [])];
+  return [...new Set(risks.map(({ id }) => id))];
+}

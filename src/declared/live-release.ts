@@ -13,3 +13,9 @@ export async function previewUpgrade(context: UpgradeContext, request: UpgradeRe
   const asFlux = isFluxs && (await (await import('./flux/upgrade.ts')).previewAsFlux(context, request, release));
   return asFlux || previewOf(context, request, release);
 }
+
+/** The same for the chart in the record. `request.chart` holds the user's values, and no reference. */
+export async function previewValues(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
+  const { upgradeToStoredChart } = await import('../values/stored-upgrade.ts');
+  return previewUpgrade(context, { ...request, ...(await upgradeToStoredChart(context, request, request.chart)) });
+}

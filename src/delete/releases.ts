@@ -28,6 +28,17 @@ export interface DeleteContext extends RunContext {
   show(plans: DeletedRelease[]): void;
 }
 
+export async function deleteReleases(
+  context: DeleteContext,
+  names: string[],
+  options: DeleteOptions,
+): Promise<DeleteResult> {
+  const result = await new DeleteRun(context, options).run(names);
+  for (const release of result.releases)
+    release.errors = release.errors.map((error) => context.snapshot.masker.knownSecrets(error));
+  return result;
+}
+
 export class DeleteRun {
   private readonly context: DeleteContext;
   private readonly snapshot: Snapshot;

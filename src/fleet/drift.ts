@@ -2,6 +2,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { DiffResult } from '../compare/result.ts';
 import { diffResult } from '../compare/result.ts';
+import { interruptibly } from '../core/interruptible.ts';
 import type { Log } from '../core/log.ts';
 import type { Inspection } from '../drift/check.ts';
 import { toReleaseResult } from '../drift/check.ts';
@@ -39,4 +40,9 @@ export function fleetResult(visits: DriftVisit[], policy: Policy): DiffResult {
   );
   const { result, errors } = diffResult(releases, gapsOf(visits, policy.masker));
   return { result, contexts: contextResults(visits, policy.masker), releases, errors };
+}
+
+export async function driftOfFleet(check: FleetCheck): Promise<DiffResult> {
+  const visits = await checkFleet(check);
+  return interruptibly(() => fleetResult(visits, check.policy));
 }

@@ -21,6 +21,38 @@ type RepairPlan = ReleasePlan & { stored?: Release };
 const POLL_MS = 1000;
 const RELEASES_AT_ONCE = 8;
 
+/** A check, and what `--fix` did after it. */
+export interface HealthRun {
+  /** The last check: after the repairs, where any were made. */
+  health: Health;
+  /** Absent without `--fix`. */
+  planned?: Repair[];
+  made?: Repair[];
+  isDeclined?: boolean;
+  failures?: string[];
+}
+
+export interface RepairContext extends Pick<RunContext, 'user'> {
+  /** Shows the first check and its repairs, before the user is asked. */
+  showPlanned(health: Health, repairs: Repair[]): void;
+  showMade(repairs: Repair[]): void;
+}
+
+export async function checkAndRepair(
+  scope: HealthScope,
+  context: RepairContext,
+  options: RunOptions,
+): Promise<HealthRun> {
+  const health = await new HealthCheck(scope).run();
+  const planned = plannedRepairs(health);
+  context.showPlanned(health, planned);
+  if (planned.length === 0) return { health, planned };
+  const outcome = await applyRepairs({ snapshot: scope.snapshot, user: context.user }, planned, options);
+  if (outcome.made.length === 0) return { health, planned, ...outcome };
+  context.showMade(outcome.made);
+  return { health: await checkUntilSettled(scope, outcome.made, options.timeoutMs), planned, ...outcome };
+}
+
 /** Two Tillers can lack the same Secret. */
 export function plannedRepairs({ findings }: Health): Repair[] {
   const repairs = findings.flatMap(({ repair }) => repair ?? []);

@@ -25,7 +25,7 @@ import { changedPairs } from './pairs.ts';
 import { withoutRandomValues } from './placeholders.ts';
 import { noSuchRelease } from './records.ts';
 import { livePairs, statusPair } from './three-way.ts';
-import { lastingDrift, statusWarnings, upgradeWarnings } from './warnings.ts';
+import { lastingDrift, statusWarnings, stoppingWarnings, upgradeWarnings } from './warnings.ts';
 
 export interface UpgradeComparison extends HookChoice, TemplateOptions {
   name: string;
@@ -167,4 +167,15 @@ async function warningsIfPossible(
 ): Promise<string[]> {
   const found = await orUserError(Promise.all([upgrade, risks]).then((known) => upgradeWarnings(...known)));
   return isUserError(found) ? [`cannot tell whether the upgrade will fail: ${found.message}`] : found;
+}
+
+/** `stops` are the warnings that `--fail-on` names. An upgrade with no changes has none, since it will not be run. */
+export async function compareGuardedUpgrade(
+  context: UpgradeContext,
+  request: UpgradeComparison,
+  failOn?: SummaryId[],
+): Promise<ComparedUpgrade & { stops?: string[] }> {
+  const found = await compareUpgrade(context, { ...request, readsValues: failOn?.includes('unused-value') });
+  if (!failOn || found.pairs.length === 0) return found;
+  return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
 }

@@ -13,6 +13,7 @@ import { Experiment } from './experiment.ts';
 import { digestOf } from './receipt/digest.ts';
 import type { CleanupItem, Receipt, Spec } from './receipt/schema.ts';
 import { seal, type Unsealed } from './receipt/seal.ts';
+import { receiptWriter } from './receipt/write.ts';
 import type { ProofEnvironment, ProofRequest } from './request.ts';
 
 export interface ProofRun extends ProofEnvironment {
@@ -20,12 +21,15 @@ export interface ProofRun extends ProofEnvironment {
   masker: Masker;
   /** Called inside the run, so that even a bad flag replaces the receipt of an earlier run. */
   request(): Promise<ProofRequest>;
-  store(receipt: Receipt): Promise<void>;
+  receiptFile?: string;
+  /** The receipt as that file will hold it. */
+  serialize(receipt: Receipt): Promise<string>;
 }
 
 /** `error` is why the run could not finish. */
 export async function prove(run: ProofRun): Promise<{ receipt: Receipt; error?: unknown }> {
   const { masker, log, signal } = run;
+  const write = run.receiptFile === undefined ? undefined : receiptWriter(run.receiptFile);
   const startedAt = new Date().toISOString();
   // Cleanups run newest first. The folder is created before `finish` is registered, so it still exists when that runs.
   const folder = privateFolder();
@@ -57,7 +61,9 @@ export async function prove(run: ProofRun): Promise<{ receipt: Receipt; error?: 
     for (const { what, result, detail } of signal.aborted ? items : []) {
       if (result !== 'removed') log.warn(`${what}: ${result}${detail ? `; ${detail}` : ''}`);
     }
-    await run.store(receipt);
+    if (!write) return;
+    write(await run.serialize(receipt));
+    log.info(`-> wrote ${run.receiptFile}`);
   });
 
   const work = (async () => {

@@ -1,7 +1,10 @@
+import { existsSync } from 'node:fs';
+import { basename, resolve } from 'node:path';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { ConnectionOptions } from '../cluster/connection.ts';
 import type { Allowances } from '../compare/allowances.ts';
 import type { Policy } from '../compare/policy.ts';
+import { UserError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import type { Chart } from '../helm/chart.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
@@ -45,4 +48,26 @@ export interface ProofEnvironment {
   connect(options: ConnectionOptions): Cluster;
   log: Log;
   signal: AbortSignal;
+}
+
+/** `web` for `./web`, `shop/web`, `web-1.4.2.tgz` and `oci://registry/web:1.4.2`. */
+export function releaseNameFor(reference: string): string {
+  const last = basename(existsSync(reference) ? resolve(reference) : reference.replace(/\?.*/, ''));
+  const bare = last.replace(/[:@].*|(-v?\d+\.\d+\.\d+.*)?\.(tgz|tar\.gz)$/, '');
+  const name = bare
+    .toLowerCase()
+    .replace(/[^a-z\d]+/g, '-')
+    .slice(0, 53)
+    .replace(/^-|-$/g, '');
+  return /^[a-z]/.test(name) ? name : 'release';
+}
+
+/** `from` is another version of `chart`, or a chart of its own. */
+export function earlierChartOf(chart: Chart, from: string): Chart {
+  if (!/^v?\d+\.\d+[^/]*$/.test(from) || existsSync(from)) return { ...chart, reference: from, version: undefined };
+  if (existsSync(chart.reference))
+    throw new UserError(
+      `${chart.reference} has only one version; give --upgrade-from the earlier chart's folder or archive`,
+    );
+  return { ...chart, version: from };
 }

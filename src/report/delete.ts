@@ -1,8 +1,23 @@
 import { indent, plural } from '../core/text.ts';
-import type { DeletedObject, DeletedRelease } from '../delete/result.ts';
+import type { DeletedObject, DeletedRelease, DeleteResult } from '../delete/result.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
+import { asData, type DataFormat } from './data.ts';
+import { printErrors, type Streams } from './streams.ts';
 import { textTable } from './table.ts';
+
+/** What the user is asked to agree to. */
+export function printDeletePlans(streams: Streams, plans: DeletedRelease[]): void {
+  streams.info(plans.map(deleteText).join('\n'));
+}
+
+export async function printDeletion(streams: Streams, result: DeleteResult, format: DataFormat): Promise<void> {
+  for (const release of result.releases) {
+    if (format === 'text') streams.say(deleteText(release));
+    printErrors(streams, release.errors);
+  }
+  if (format !== 'text') streams.print(await asData<'delete'>(result, format));
+}
 
 /** One release's plan or outcome. Its errors are not part of it: they go to stderr. */
 export function deleteText(release: DeletedRelease): string {

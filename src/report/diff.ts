@@ -3,6 +3,7 @@ import { interruptibly } from '../core/interruptible.ts';
 import { asData } from './data.ts';
 import type { ReportOptions } from './lines.ts';
 import { withErrorsSaidOnce } from './repeated-errors.ts';
+import type { Streams } from './streams.ts';
 
 export const DIFF_FORMATS = ['text', 'json', 'yaml', 'markdown', 'junit', 'html'] as const;
 export type DiffFormat = (typeof DIFF_FORMATS)[number];
@@ -22,5 +23,25 @@ export async function renderDiff(diff: DiffResult, format: DiffFormat, options: 
   const render = await RENDERERS[format]();
   return interruptibly(() =>
     render(format === 'text' || format === 'markdown' ? withErrorsSaidOnce(result) : result, options),
+  );
+}
+
+/** Says on stderr why a check is incomplete, since a pipeline that stores the report must see that too. */
+export function printIncomplete(streams: Streams, result: DiffResult, format: string): void {
+  if (result.result !== 'incomplete' || (format === 'text' && streams.isTerminal)) return;
+  const isToldAlready = format === 'text' && streams.hasOneDestination;
+  streams.info(`error: not everything could be checked${isToldAlready ? '' : `: ${firstGap(result)}`}`);
+}
+
+function firstGap({ errors = [], releases }: DiffResult): string | undefined {
+  const unchecked = releases.flatMap(({ objects, hooks = [], upgrade }) => [
+    ...objects,
+    ...hooks,
+    ...(upgrade?.crds ?? []),
+  ]);
+  return (
+    errors[0] ??
+    releases.find(({ error }) => error)?.error ??
+    unchecked.find(({ status }) => status === 'unchecked')?.note
   );
 }

@@ -4,14 +4,42 @@ import type { InstallResult } from '../install/model.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
 import { CHECKED_IDS } from '../risk/consent.ts';
+import { asData, type DataFormat } from './data.ts';
 import type { ReportOptions } from './lines.ts';
 import { type Line, line, nested } from './lines.ts';
 import { unreadyLines } from './readiness.ts';
+import { printErrors, type Streams } from './streams.ts';
 import { diffAsText, renderLines } from './text.ts';
 
 const DONE = { install: 'Installed', upgrade: 'Upgraded', rollback: 'Rolled back' };
 // Helm would meet a conflict as surely as the check did.
 const isOverridable = ({ id }: RiskResult) => CHECKED_IDS.includes(id) && id !== 'conflict';
+
+type InstallReportOptions = ReportOptions & { output: DataFormat; hideNotes?: boolean };
+
+/** Shows the plan before the run. Beside JSON and YAML it goes to stderr, and only if the user will be asked. */
+export function printInstallPlan(
+  streams: Streams,
+  planned: InstallResult,
+  isAsking: boolean,
+  options: InstallReportOptions,
+): void {
+  if (options.output === 'text') streams.print(installAsText(planned, { ...options, willAsk: true }));
+  else if (isAsking) streams.info(installAsText(planned, { willAsk: true }).trimEnd());
+}
+
+export async function printInstall(
+  streams: Streams,
+  outcome: InstallResult,
+  options: InstallReportOptions,
+): Promise<void> {
+  const { output, hideNotes } = options;
+  const result = hideNotes ? { ...outcome, notes: undefined } : outcome;
+  streams.print(output === 'text' ? installAsText(result, options) : await asData<'install'>(result, output));
+  if (result.problems.length > 0) streams.info(refusalText(result));
+  // A pipeline that stores the report still needs to see why the command failed.
+  else if (result.error && (output !== 'text' || result.result === 'failed')) printErrors(streams, [result.error]);
+}
 
 /** One message with every problem, for stderr. */
 export function refusalText(result: InstallResult): string {

@@ -1,11 +1,24 @@
 import type { ContextResult } from '../compare/result.ts';
 import { formatAge } from '../core/duration.ts';
-import type { ReleaseSummary } from '../release/summary.ts';
+import type { ListedRelease, ReleaseList } from '../fleet/list.ts';
+import { asData, type DataFormat } from './data.ts';
 import { fleetRows } from './fleet.ts';
+import type { Streams } from './streams.ts';
+import { markdownTable, textTable } from './table.ts';
 
-export type ListedRelease = ReleaseSummary & { context: string };
+export async function printList(streams: Streams, list: ReleaseList, format: DataFormat | 'markdown'): Promise<void> {
+  const { contexts, releases, problems } = list;
+  if (format === 'json' || format === 'yaml') streams.print(await asData<'list'>({ contexts, releases }, format));
+  else {
+    const tables = [releaseRows(releases), releasesByContextRows(contexts, releases)].filter(
+      ({ length }) => length > 0,
+    );
+    streams.print(tables.map(format === 'text' ? textTable : markdownTable).join('\n'));
+  }
+  for (const problem of problems) streams.warn(problem);
+}
 
-export function releaseRows(releases: ListedRelease[]): string[][] {
+function releaseRows(releases: ListedRelease[]): string[][] {
   const rows = releases.map(
     ({ name, namespace, revision, status, chart, appVersion = '', updated, error, ...stored }) => [
       name,
@@ -28,6 +41,6 @@ export function releaseRows(releases: ListedRelease[]): string[][] {
   ];
 }
 
-export function releasesByContextRows(contexts: ContextResult[], releases: ListedRelease[]): string[][] {
+function releasesByContextRows(contexts: ContextResult[], releases: ListedRelease[]): string[][] {
   return fleetRows(contexts, releases, ({ chart, status, error }) => `${error ? '(unreadable)' : chart} ${status}`);
 }

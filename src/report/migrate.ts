@@ -2,9 +2,20 @@ import { plural } from '../core/text.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';
 import type { MigratedRelease, MigrateResult } from '../tiller/migration/migrate.ts';
+import { asData, type DataFormat } from './data.ts';
+import { printErrors, type Streams } from './streams.ts';
 
-/** Its errors and warnings are not part of it: they go to stderr. */
-export function migrateLines({ releases, tillers = [], backup, notes }: MigrateResult, dryRun = false): string[] {
+export async function printMigration(
+  streams: Streams,
+  result: MigrateResult,
+  { output, dryRun }: { output: DataFormat; dryRun?: boolean },
+): Promise<void> {
+  if (output === 'text') for (const line of migrateLines(result, dryRun)) streams.say(line);
+  else streams.print(await asData<'migrate'>(result, output));
+  printErrors(streams, result.errors);
+}
+
+function migrateLines({ releases, tillers = [], backup, notes }: MigrateResult, dryRun = false): string[] {
   const removed = dryRun ? 'Would remove' : 'Removed';
   const backedUp =
     backup &&

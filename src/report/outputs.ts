@@ -2,16 +2,16 @@
 import type { ContextResult, DiffResult } from '../compare/result.ts';
 import type { PlanResult } from '../declared/model.ts';
 import type { DeleteResult } from '../delete/result.ts';
+import type { ListedRelease } from '../fleet/list.ts';
 import type { WatchEvent } from '../fleet/watch.ts';
 import type { InstallResult } from '../install/model.ts';
-import type { Acceptance } from '../revert/accept.ts';
+import type { AcceptResult } from '../revert/accept.ts';
 import type { RevertResult } from '../revert/model.ts';
 import type { MigrateResult } from '../tiller/migration/migrate.ts';
-import type { KeptDrift } from '../values/kept-drift.ts';
+import type { AcceptedValues } from '../values/accept.ts';
 import type { FleetHealth } from './fleet-health.ts';
 import type { ShownHealth } from './health.ts';
 import type { StructuredEntry, SummaryEntry } from './helm-diff/formats.ts';
-import type { ListedRelease } from './list.ts';
 
 /** A receipt is not among them, since `prove/receipt/schema.ts` makes both its type and its schema. */
 export interface Outputs {
@@ -26,9 +26,9 @@ export interface Outputs {
   /** `revert`. */
   revert: RevertResult;
   /** `accept`, into an ignore file. */
-  accept: Acceptance & { result: 'accepted' | 'planned' | 'incomplete'; file: string };
+  accept: AcceptResult;
   /** `accept --into-values`. */
-  'accept-into-values': KeptDrift & { result: 'accepted' | 'planned' | 'partial' | 'incomplete'; file: string };
+  'accept-into-values': AcceptedValues;
   /** `install` and `rollback`. */
   install: InstallResult;
   /** `delete`. */

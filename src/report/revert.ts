@@ -1,16 +1,44 @@
 import { diffResult } from '../compare/result.ts';
 import { reversed } from '../compare/sides.ts';
+import { unique } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName, identityOfRef } from '../manifest/object.ts';
 import type { RevertedRelease, RevertResult } from '../revert/model.ts';
+import { riskLine } from '../risk/risk.ts';
+import { asData, type DataFormat } from './data.ts';
 import type { Line, ReportOptions } from './lines.ts';
 import { line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
 import { unreadyLines } from './readiness.ts';
+import { printErrors, type Streams } from './streams.ts';
 import { diffAsText, renderLines } from './text.ts';
 
 const WORDING = { missing: 'will be made anew', extra: 'will be deleted' };
+
+/** Prints the plan before the run, and the outcome after it. A run that showed no plan gets it with the outcome. */
+export function revertReporter(streams: Streams, format: DataFormat, options: ReportOptions & { dryRun?: boolean }) {
+  let isPlanShown = false;
+  return {
+    printPlan(planned: RevertResult, isAsking: boolean): void {
+      if (format === 'text') streams.print(revertPlanText(planned, options));
+      else if (isAsking) streams.info(revertPlanText(planned, {}).trimEnd());
+      isPlanShown = true;
+    },
+    async printOutcome(result: RevertResult): Promise<void> {
+      if (format !== 'text') streams.print(await asData<'revert'>(result, format));
+      else streams.print((isPlanShown ? '' : revertPlanText(result, options)) + revertOutcomeText(result, options));
+      printErrors(streams, [...unique(result.errors), ...result.releases.flatMap(refusalsOf)]);
+    },
+  };
+}
+
+function refusalsOf(release: RevertedRelease): string[] {
+  const problems = release.problems.map((problem) => riskLine(problem, release.namespace));
+  return [...problems, ...(release.error ? [release.error] : [])].map(
+    (text) => `cannot revert ${releaseLabel(release)}: ${text}`,
+  );
+}
 
 /** Each difference reads from the cluster to what the revert writes. */
 export function revertPlanText({ releases }: RevertResult, options: ReportOptions): string {

@@ -1,3 +1,4 @@
+import type { Policy } from '../compare/policy.ts';
 import { stringifyJson } from '../core/json.ts';
 import { printable } from '../core/text.ts';
 import type { WatchEvent } from '../fleet/watch.ts';
@@ -8,6 +9,8 @@ import { line, nested } from './lines.ts';
 import { objectLines } from './object-lines.ts';
 import { DRIFT_WORDING } from './outline.ts';
 import type { Outputs } from './outputs.ts';
+import { untrustedRuleNotes } from './rules.ts';
+import type { Streams } from './streams.ts';
 import { renderLines } from './text.ts';
 
 const WHY_IT_WENT = {
@@ -39,4 +42,20 @@ function detailsOf(event: WatchEvent, options: ReportOptions): Line[] {
   const { object, namespace, cause } = event;
   if (cause) return [line(displayName(object, namespace), 'plain', WHY_IT_WENT[cause])];
   return objectLines(options.full ? object : withSchemaSummed(object), namespace, DRIFT_WORDING, options);
+}
+
+/** What a watch prints as it goes. */
+export function watchReporter(streams: Streams, format: 'text' | 'json', options: ReportOptions) {
+  const onNotice = (message: string) => streams.info(`${new Date().toISOString()}  ${message}`);
+  let told: string[] = [];
+  return {
+    onNotice,
+    onEvent: (event: WatchEvent) => streams.print(format === 'json' ? eventAsJson(event) : eventAsText(event, options)),
+    /** Names a rule that is not obeyed once, though the ignore files are read every round. */
+    onPolicy(policy: Policy): void {
+      const notes = untrustedRuleNotes(policy);
+      for (const note of notes.filter((each) => !told.includes(each))) onNotice(note);
+      told = notes;
+    },
+  };
 }

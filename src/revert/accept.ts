@@ -1,12 +1,13 @@
 // `accept`: today's drift as rules of an ignore file, each pinned to its value.
+
+import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Change } from '../compare/changes.ts';
-import type { RuleFields } from '../compare/ignore.ts';
-import type { Pin } from '../compare/pins.ts';
 import { holderOfRemoved, pinFor } from '../compare/pins.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
+import { editTextFile } from '../core/file-edit.ts';
 import { jsonEqual } from '../core/json.ts';
 import { inspectSelected } from '../drift/releases.ts';
 import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
@@ -16,6 +17,7 @@ import { displayName } from '../manifest/object.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Masker } from '../secrets/masker.ts';
+import { type AcceptedRule, withAcceptedRules } from './ignore-file-edit.ts';
 
 export interface AcceptOptions {
   selection: Selection;
@@ -23,19 +25,33 @@ export interface AcceptOptions {
   forMs?: number;
 }
 
-/** As it will stand in the file. It holds no secret. */
-export type AcceptedRule = RuleFields & Pin & { reason?: string; expires?: string };
-
 export interface Acceptance {
   rules: AcceptedRule[];
   /** What could not be checked or accepted. */
   errors: string[];
 }
 
+export interface AcceptResult extends Acceptance {
+  result: 'accepted' | 'planned' | 'incomplete';
+  file: string;
+}
+
 // A manager's last write is known to the second.
 const ONE_TICK_MS = 1000;
 // Before it, a manager's time stood still unless its set of fields changed.
 const FIRST_MINOR_THAT_TIMES_EVERY_WRITE = 25;
+
+/** Creates the file even where there is no drift, so that the check can name it. */
+export async function acceptIntoIgnoreFile(
+  snapshot: Snapshot,
+  { query, file, dryRun, ...options }: AcceptOptions & { query: ReleaseQuery; file: string; dryRun?: boolean },
+  policy: Policy,
+): Promise<AcceptResult> {
+  const { rules, errors } = await findAcceptable(snapshot, query, policy, options);
+  if (!dryRun && (rules.length > 0 || !existsSync(file)))
+    await editTextFile(file, (text) => withAcceptedRules(text, file, rules));
+  return { result: errors.length > 0 ? 'incomplete' : dryRun ? 'planned' : 'accepted', file, rules, errors };
+}
 
 export async function findAcceptable(
   snapshot: Snapshot,

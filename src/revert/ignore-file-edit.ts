@@ -1,12 +1,16 @@
 // Adds rules to an ignore file, and keeps its comments and order.
 import { Document, isMap, isSeq, YAMLSeq } from 'yaml';
+import type { RuleFields } from '../compare/ignore.ts';
 import { hasPosition } from '../compare/ignore.ts';
 import { versionFor } from '../compare/ignore-file.ts';
+import type { Pin } from '../compare/pins.ts';
 import { namesWhatWasRemoved, PIN_FIELDS } from '../compare/pins.ts';
 import { indexBy } from '../core/collections.ts';
 import { stringifyJson } from '../core/json.ts';
 import { readYamlDocument } from '../core/yaml.ts';
-import type { AcceptedRule } from './accept.ts';
+
+/** A rule as it will stand in the file, with no secret in it. */
+export type AcceptedRule = RuleFields & Pin & { reason?: string; expires?: string };
 
 const PLACE = ['release', 'namespace', 'kind', 'name', 'path'] as const;
 

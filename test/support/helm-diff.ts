@@ -3,8 +3,8 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { stringify } from 'yaml';
 import { ensureHelmfile } from '../../build/tools.ts';
-import { diffPluginManifest, inPluginFolder } from '../../src/cli/helm-diff/plugin.ts';
 import { once } from '../../src/core/collections.ts';
+import { diffPluginManifest, inPluginFolder } from '../../src/helm-diff/plugin.ts';
 import { executable, folderWith } from './lab.ts';
 
 /** A folder for HELM_PLUGINS. Links are quicker than the copy that `helm-diff setup` makes. */

@@ -2,15 +2,23 @@ import { existsSync } from 'node:fs';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { durationOf } from '../../core/duration.ts';
 import { UserError } from '../../core/errors.ts';
-import { editTextFile } from '../../core/file-edit.ts';
-import { plural } from '../../core/text.ts';
-import { asData, DATA_FORMATS, serialized } from '../../report/data.ts';
-import { fetchFlags } from '../flags/chart.ts';
+import { DATA_FORMATS, type DataFormat } from '../../report/data.ts';
+import { type ChartFlags, chartOf, fetchFlags } from '../flags/chart.ts';
 import { outputOption } from '../flags/common.ts';
-import { addIgnoreFlags, policyOf } from '../flags/comparison.ts';
-import { addSelectionFlags, releasesChosen, selectionOf } from '../flags/selection.ts';
+import { addIgnoreFlags, type PolicyFlags, policyOf } from '../flags/comparison.ts';
+import { addSelectionFlags, releasesChosen, type SelectionFlags, selectionOf } from '../flags/selection.ts';
 import type { Invocation } from '../invocation.ts';
-import type { AcceptFlags } from './accept-flags.ts';
+
+const EXIT_CODES = { accepted: 0, planned: 0, partial: 1, incomplete: 2 } as const;
+
+interface AcceptFlags extends SelectionFlags, PolicyFlags, ChartFlags {
+  output: DataFormat;
+  reason?: string;
+  for?: number;
+  dryRun?: boolean;
+  intoValues?: string;
+  chart?: string;
+}
 
 export function addAcceptCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -36,10 +44,11 @@ export function addAcceptCommand(program: Command, invocation: Invocation): void
         ['accept web --into-values values-prod.yaml', 'Keep a hotfix: write the values that produce it'],
       ),
     )
-    .action(async (name: string | undefined, flags: AcceptFlags) => {
-      refuseIdleFlags(command, flags);
-      if (flags.intoValues === undefined) return acceptIntoRules(invocation, name, flags);
-      return (await import('./accept-into-values.ts')).acceptIntoValues(invocation, name, flags);
+    .action((name: string | undefined, flags: AcceptFlags) => {
+      checkFlags(command, flags);
+      // Either file is meant for a repository.
+      invocation.masker.showSecrets = false;
+      return (flags.intoValues === undefined ? runIntoIgnoreFile : runIntoValues)(invocation, name, flags);
     });
 }
 
@@ -56,7 +65,7 @@ function addValuesFlags(command: Command): Command {
   return command;
 }
 
-function refuseIdleFlags(command: Command, { intoValues, chart }: AcceptFlags): void {
+function checkFlags(command: Command, { intoValues, chart }: AcceptFlags): void {
   if (chart !== undefined && intoValues === undefined) throw new UserError('--chart needs --into-values');
   const given = fetchFlags().find((option) => command.getOptionValueSource(option.attributeName()) === 'cli');
   if (given && chart === undefined) throw new UserError(`${given.long} needs --chart`);
@@ -68,35 +77,46 @@ function period(text: string): number {
   return ms;
 }
 
-async function acceptIntoRules(invocation: Invocation, name: string | undefined, flags: AcceptFlags): Promise<void> {
-  const { terminal, masker } = invocation;
+async function runIntoIgnoreFile(invocation: Invocation, name: string | undefined, flags: AcceptFlags): Promise<void> {
   const [file, ...more] = flags.ignoreFile ?? [];
   if (!file || file === '-' || more.length > 0) throw new UserError('name the one file to write with --ignore-file');
-  // The file is meant for a repository.
-  masker.showSecrets = false;
-  const [{ findAcceptable }, { withAcceptedRules }] = await Promise.all([
-    import('../../revert/accept.ts'),
-    import('../../revert/ignore-file-edit.ts'),
-  ]);
   const snapshot = invocation.snapshot();
   const policy = await policyOf(invocation, { ...flags, ignoreFile: existsSync(file) ? [file] : [] });
-  const options = { selection: selectionOf(flags), reason: flags.reason || undefined, forMs: flags.for };
-  const { rules, errors } = await findAcceptable(
-    snapshot,
-    releasesChosen(invocation, snapshot.cluster, name, flags),
-    policy,
-    options,
-  );
+  const request = {
+    selection: selectionOf(flags),
+    query: releasesChosen(invocation, snapshot.cluster, name, flags),
+    reason: flags.reason || undefined,
+    forMs: flags.for,
+    file,
+    dryRun: flags.dryRun,
+  };
+  const { acceptIntoIgnoreFile } = await import('../../revert/accept.ts');
+  const { printAcceptedRules } = await import('../../report/accept.ts');
+  const accepted = await acceptIntoIgnoreFile(snapshot, request, policy);
+  await printAcceptedRules(invocation.terminal, accepted, flags);
+  invocation.finish(EXIT_CODES[accepted.result]);
+}
 
-  if (!flags.dryRun && (rules.length > 0 || !existsSync(file)))
-    await editTextFile(file, (text) => withAcceptedRules(text, file, rules));
-  const result = errors.length > 0 ? 'incomplete' : flags.dryRun ? 'planned' : 'accepted';
-  if (flags.output !== 'text') terminal.print(await asData<'accept'>({ result, file, rules, errors }, flags.output));
-  else if (rules.length === 0) terminal.say('No drift to accept');
-  else
-    terminal.say(
-      `${await serialized(rules, 'yaml')}${flags.dryRun ? 'Would write' : 'Wrote'} ${plural(rules.length, 'rule')} to ${file}`,
-    );
-  for (const error of errors) terminal.info(`error: ${error}`);
-  invocation.finish(errors.length > 0 ? 2 : 0);
+async function runIntoValues(invocation: Invocation, name: string | undefined, flags: AcceptFlags): Promise<void> {
+  const { intoValues: file, dryRun } = flags;
+  if (!file || file === '-') throw new UserError('name the values file to write with --into-values');
+  if (name === undefined) throw new UserError('--into-values needs the name of a release');
+  const snapshot = invocation.snapshot();
+  const context = {
+    snapshot,
+    helm: await invocation.helm(snapshot.cluster),
+    policy: await policyOf(invocation, flags),
+  };
+  const request = {
+    query: releasesChosen(invocation, snapshot.cluster, name, flags),
+    selection: selectionOf(flags),
+    chart: flags.chart === undefined ? undefined : await chartOf(invocation, flags.chart, flags),
+    file,
+    dryRun,
+  };
+  const { acceptIntoValuesFile } = await import('../../values/accept.ts');
+  const { printAcceptedValues } = await import('../../report/accept.ts');
+  const accepted = await acceptIntoValuesFile(context, request);
+  await printAcceptedValues(invocation.terminal, accepted, { ...flags, colour: invocation.colour });
+  invocation.finish(EXIT_CODES[accepted.result]);
 }

@@ -1,17 +1,20 @@
 import type { Command } from 'commander';
 import { diffResult } from '../../compare/result.ts';
 import { UserError } from '../../core/errors.ts';
-import { interruptibly } from '../../core/interruptible.ts';
+import { renderDiff } from '../../report/diff.ts';
 import {
   type AllowanceFlags,
   addAllowanceFlags,
   addComparisonFlags,
   allowancesOf,
   type ComparisonFlags,
+  finishComparison,
   policyOf,
-  reportComparison,
+  reportOptionsOf,
 } from '../flags/comparison.ts';
 import type { Invocation } from '../invocation.ts';
+
+type CompareFlags = ComparisonFlags & AllowanceFlags;
 
 export function addCompareCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -31,14 +34,15 @@ export function addCompareCommand(program: Command, invocation: Invocation): voi
         ['compare old/ new/ -o html > report.html', 'A page to attach to a pull request'],
       ),
     )
-    .action(async (first: string, second: string, flags: ComparisonFlags & AllowanceFlags) => {
-      if (first === '-' && second === '-') throw new UserError('only one side can come from standard input');
-      const [policy, allowances] = [await policyOf(invocation, flags), await allowancesOf(flags)];
-      const { readManifests } = await import('../../drift/manifest-files.ts');
-      const { compareManifests } = await import('../../drift/written-sides.ts');
-      const namespace = invocation.connectionOptions.namespace || 'default';
-      const sides = [await readManifests(first, policy.masker), await readManifests(second, policy.masker)] as const;
-      const result = await interruptibly(() => compareManifests(...sides, namespace, allowances, policy));
-      await reportComparison(invocation, diffResult([result]), flags);
-    });
+    .action((first: string, second: string, flags: CompareFlags) => runCompare(invocation, [first, second], flags));
+}
+
+async function runCompare(invocation: Invocation, paths: [string, string], flags: CompareFlags): Promise<void> {
+  if (paths.every((path) => path === '-')) throw new UserError('only one side can come from standard input');
+  const [policy, allowances] = [await policyOf(invocation, flags), await allowancesOf(flags)];
+  const namespace = invocation.connectionOptions.namespace || 'default';
+  const { filesAgainstFiles } = await import('../../drift/comparisons.ts');
+  const result = diffResult([await filesAgainstFiles({ paths, namespace, allowances }, policy)]);
+  invocation.terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
+  finishComparison(invocation, result, flags);
 }

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import type { DeleteOptions, OptIn } from '../../delete/model.ts';
 import type { DeletedRelease, DeleteResult } from '../../delete/result.ts';
 import type { DataFormat } from '../../report/data.ts';
-import { asData, DATA_FORMATS } from '../../report/data.ts';
+import { DATA_FORMATS } from '../../report/data.ts';
 import { collect, outputOption, tillerNamespaceOption } from '../flags/common.ts';
 import type { RunFlags } from '../flags/run.ts';
 import { addRunFlags, backupOption, runOptionsOf, userOf } from '../flags/run.ts';
@@ -80,23 +80,15 @@ export function addDeleteCommand(program: Command, invocation: Invocation): void
 }
 
 async function runDelete(invocation: Invocation, names: string[], flags: DeleteFlags): Promise<void> {
-  const { terminal, masker } = invocation;
-  const [{ DeleteRun }, { deleteText }] = await Promise.all([
-    import('../../delete/releases.ts'),
-    import('../../report/delete.ts'),
-  ]);
+  const { terminal } = invocation;
   const options = await optionsOf(flags);
+  const { deleteReleases } = await import('../../delete/releases.ts');
+  const { printDeletePlans, printDeletion } = await import('../../report/delete.ts');
   const snapshot = invocation.snapshot();
-  const show = (plans: DeletedRelease[]) => terminal.info(plans.map(deleteText).join('\n'));
   const user = userOf(invocation, snapshot.cluster.connection, flags);
-  const result = await new DeleteRun({ snapshot, user, show }, options).run(names);
-
-  for (const release of result.releases) {
-    release.errors = release.errors.map((error) => masker.knownSecrets(error));
-    if (flags.output === 'text') terminal.say(deleteText(release));
-    for (const error of release.errors) terminal.info(`error: ${error}`);
-  }
-  if (flags.output !== 'text') terminal.print(await asData<'delete'>(result, flags.output));
+  const show = (plans: DeletedRelease[]) => printDeletePlans(terminal, plans);
+  const result = await deleteReleases({ snapshot, user, show }, names, options);
+  await printDeletion(terminal, result, flags.output);
   invocation.finish(EXIT_CODES[result.result]);
 }
 

@@ -1,11 +1,26 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { DATA_FORMATS } from '../../report/data.ts';
+import { UserError } from '../../core/errors.ts';
+import type { Health, HealthScope } from '../../health/model.ts';
+import type { HealthRun } from '../../health/repair.ts';
+import { DATA_FORMATS, type DataFormat } from '../../report/data.ts';
+import type { TlsFlags } from '../../tiller/health/tls-files.ts';
 import { outputOption, tillerNamespaceOption } from '../flags/common.ts';
-import { addContextFlags } from '../flags/contexts.ts';
-import { addNarrowingFlags } from '../flags/narrowing.ts';
-import { addRunFlags } from '../flags/run.ts';
+import { addContextFlags, type ContextFlags, fleetOf, isFleet } from '../flags/contexts.ts';
+import { addNarrowingFlags, type NarrowingFlags, narrowingOf } from '../flags/narrowing.ts';
+import { addRunFlags, type RunFlags, refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
 import type { Invocation } from '../invocation.ts';
-import type { HealthFlags } from './health-action.ts';
+
+interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags, RunFlags {
+  output: DataFormat | 'prometheus';
+  serverSide?: boolean;
+  kubeVersion?: string;
+  probe: boolean;
+  fix?: boolean;
+  allowUnauthenticated?: boolean;
+}
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+const EXIT_CODES = { healthy: 0, unhealthy: 1, incomplete: 2 } as const;
 
 /** `1.35`, `v1.35.2` or `1.35.2-eks-1a2b`, as three numbers. */
 function kubernetesVersion(text: string): string {
@@ -55,5 +70,71 @@ export function addHealthCommand(program: Command, invocation: Invocation): void
         ],
       ),
     )
-    .action(async (flags: HealthFlags) => (await import('./health-action.ts')).checkHealth(invocation, flags));
+    .action((flags: HealthFlags) => runHealth(invocation, flags));
+}
+
+async function runHealth(invocation: Invocation, flags: HealthFlags): Promise<void> {
+  const { terminal, masker, colour } = invocation;
+  const { output } = flags;
+  const settings = await settingsOf(invocation, flags);
+  if (flags.fix) refuseNamespaceWithAll(invocation, flags, 'leave out -A');
+  // For metrics, one cluster is a fleet too, so that it gets them even when it cannot be read.
+  if (isFleet(flags) || output === 'prometheus') return runInFleet(invocation, settings, flags);
+  const { healthReporter } = await import('../../report/health-run.ts');
+  const scope = { snapshot: invocation.snapshot(), ...settings };
+  const { connection } = scope.snapshot.cluster;
+  const report = healthReporter(terminal, connection.context, { ...flags, output, colour, masker });
+  let run: HealthRun;
+  if (flags.fix) {
+    const { checkAndRepair } = await import('../../health/repair.ts');
+    const context = { ...report, user: userOf(invocation, connection, flags) };
+    run = await checkAndRepair(scope, context, runOptionsOf(flags, DEFAULT_TIMEOUT_MS));
+  } else {
+    const { HealthCheck } = await import('../../health/check.ts');
+    run = { health: await new HealthCheck(scope).run() };
+  }
+  const shown = await report.printOutcome(run);
+  if (run.failures?.length) throw new UserError(run.failures.join('\n'));
+  if (run.isDeclined && !terminal.canAsk) invocation.finish(2);
+  else finishHealth(invocation, shown, flags);
+}
+
+async function runInFleet(invocation: Invocation, settings: Omit<HealthScope, 'snapshot'>, flags: HealthFlags) {
+  const { terminal, masker, colour } = invocation;
+  if (flags.fix && flags.output === 'prometheus')
+    throw new UserError('--fix does not go with -o prometheus; leave out one of them');
+  if (flags.fix)
+    throw new UserError('--fix writes, and so works on one context at a time; leave out --fix, or name one context');
+  const { healthOfFleet } = await import('../../fleet/health.ts');
+  const { printFleetHealth } = await import('../../report/health-run.ts');
+  const visits = await healthOfFleet(fleetOf(invocation, flags), settings, masker, terminal);
+  finishHealth(invocation, await printFleetHealth(terminal, visits, { ...flags, colour, masker }), flags);
+}
+
+async function settingsOf(invocation: Invocation, flags: HealthFlags): Promise<Omit<HealthScope, 'snapshot'>> {
+  const { tillerNamespace, allNamespaces, probe, allowUnauthenticated, serverSide, kubeVersion } = flags;
+  const { readClientTls, readServerTls } = await import('../../tiller/health/tls-files.ts');
+  return {
+    clientTls: readClientTls(flags, invocation.masker),
+    serverTls: readServerTls(flags, invocation.masker),
+    namespace: allNamespaces ? undefined : invocation.chosenNamespace,
+    tillerNamespace,
+    allNamespaces,
+    probe,
+    allowUnauthenticated,
+    serverSide,
+    kubeVersion,
+    ...narrowingOf(flags),
+  };
+}
+
+function finishHealth(
+  invocation: Invocation,
+  { result, errors }: Pick<Health, 'result' | 'errors'>,
+  { output }: HealthFlags,
+) {
+  // A pipeline that stores the report still needs to see why the command failed.
+  if (result === 'incomplete' && (output !== 'text' || !invocation.terminal.isTerminal))
+    invocation.terminal.info(`error: not everything could be checked: ${errors[0]}`);
+  invocation.finish(EXIT_CODES[result]);
 }

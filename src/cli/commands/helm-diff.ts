@@ -1,17 +1,17 @@
-// The way into helm-diff's language, which has its own parser and its own exit codes: see cli/helm-diff.
+// The command `helm-diff` has a parser and exit codes of its own, in cli/helm-diff.
 import type { Command } from 'commander';
+import { HELM_DIFF } from '../../helm-diff/plugin.ts';
 import type { Host } from '../host.ts';
 import type { Invocation } from '../invocation.ts';
 
-export const HELM_DIFF = 'helm-diff';
 export const DIFF_PLUGIN_HOST = 'helm diff';
 
-/** Any copy of this program that Helm runs as `diff` does, since its callers take exit 2 for "changes". */
+/** True also for any copy of this program that Helm runs as the plugin `diff`, whose callers take exit 2 for "changes". */
 export function speaksHelmDiff(args: string[], host: Host): boolean {
   return host.name === DIFF_PLUGIN_HOST || args[0] === HELM_DIFF;
 }
 
-/** For the help and for completion. It runs only where a flag came before its name. */
+/** Lists the command in the help and in completion. This action runs only when a flag was typed before its name. */
 export function addHelmDiffCommand(program: Command, invocation: Invocation): void {
   program
     .command(HELM_DIFF)

@@ -1,11 +1,13 @@
 import { type Command, Option } from 'commander';
 import { UserError } from '../../core/errors.ts';
-import { addChartFlags, type ChartFlags, chartOf } from '../flags/chart.ts';
+import type { InstallContext, InstallRequest, InstallResult } from '../../install/model.ts';
+import { addChartFlags, type ChartFlags, chartOf, methodOptionsOf } from '../flags/chart.ts';
 import { collect } from '../flags/common.ts';
-import { addPolicyFlags } from '../flags/comparison.ts';
+import { addPolicyFlags, policyOf, reportOptionsOf } from '../flags/comparison.ts';
 import type { DeployFlags } from '../flags/deploy.ts';
 import { addDeployFlags } from '../flags/deploy.ts';
-import type { Invocation } from '../invocation.ts';
+import { runOptionsOf, userOf } from '../flags/run.ts';
+import type { ExitCode, Invocation } from '../invocation.ts';
 
 const LONGEST_RELEASE_NAME = 53;
 // We always do what these ask for, so a line copied from `helm upgrade` may keep them.
@@ -43,11 +45,11 @@ export function addInstallCommand(program: Command, invocation: Invocation): voi
       ),
     )
     .action((name: string, reference: string, flags: DeployFlags & ChartFlags) =>
-      install(invocation, name, reference, flags),
+      runInstall(invocation, name, reference, flags),
     );
 }
 
-async function install(
+async function runInstall(
   invocation: Invocation,
   name: string,
   reference: string,
@@ -61,5 +63,74 @@ async function install(
     );
   }
   const chart = await chartOf(invocation, reference, flags);
-  await (await import('./deploy-action.ts')).deploy(invocation, { name, chart, upgradeCrds: flags.upgradeCrds }, flags);
+  await runDeploy(invocation, { name, chart, upgradeCrds: flags.upgradeCrds }, flags);
+}
+
+/** Also runs `rollback`, which is a deploy of a stored revision. */
+export async function runDeploy(
+  invocation: Invocation,
+  target: Pick<InstallRequest, 'name' | 'chart' | 'rollback' | 'upgradeCrds'>,
+  flags: DeployFlags,
+): Promise<void> {
+  const { terminal } = invocation;
+  const options = optionsOf(flags);
+  const report = { ...reportOptionsOf(invocation, flags), output: flags.output, hideNotes: flags.hideNotes };
+  const policy = await policyOf(invocation, flags);
+  const { Installation } = await import('../../install/install.ts');
+  const { printInstall, printInstallPlan } = await import('../../report/install.ts');
+  const snapshot = invocation.snapshot();
+  const { connection } = snapshot.cluster;
+  const context: InstallContext = {
+    snapshot,
+    helm: await invocation.helm(snapshot.cluster),
+    policy,
+    user: userOf(invocation, connection, flags),
+    show: (planned, isAsking) => printInstallPlan(terminal, planned, isAsking, report),
+    // Most installs never meet Helm 2, so its code is loaded only when one does.
+    planMigration: async (release, upgrade) =>
+      (await import('../../tiller/migration/before-upgrade.ts')).planMigrationBeforeUpgrade(snapshot, release, upgrade),
+  };
+  const result = await new Installation(context, { ...options, ...target, namespace: connection.namespace }).run();
+  await printInstall(terminal, result, report);
+  invocation.finish(exitCodeOf(result, flags));
+}
+
+function optionsOf(flags: DeployFlags): Omit<InstallRequest, 'name' | 'namespace' | 'chart'> {
+  const { timeoutMs, ...run } = runOptionsOf(flags);
+  const { skipChecks, allowDataLoss, recover, tillerNamespace, recreate, failOn, stableFor: stableForMs } = flags;
+  const { cleanupOnFail, disableOpenapiValidation, description, historyMax, labels } = flags;
+  const atomic = flags.atomic || flags.rollbackOnFailure;
+  const awaitReadiness = flags.wait !== false;
+  if (!awaitReadiness && stableForMs)
+    throw new UserError('--stable-for does not go with --no-wait; leave out one of them');
+  const apply = {
+    ...methodOptionsOf(flags),
+    timeoutMs,
+    wait: flags.wait === undefined || flags.wait === 'hookOnly' ? atomic : flags.wait !== false,
+    waitsByPolling: flags.wait === 'legacy',
+    waitForJobs: flags.waitForJobs,
+    cleanupOnFail,
+    disableOpenapiValidation,
+    description,
+    historyMax,
+    labels,
+  };
+  return {
+    ...run,
+    apply,
+    skipChecks,
+    allowDataLoss,
+    recover,
+    awaitReadiness,
+    stableForMs,
+    atomic,
+    tillerNamespace,
+    recreate,
+    failOn,
+  };
+}
+
+function exitCodeOf({ result, drift }: InstallResult, { allowDrift }: DeployFlags): ExitCode {
+  if (result === 'refused' || result === 'failed' || drift?.result === 'incomplete') return 2;
+  return result === 'not-ready' || (drift?.result === 'different' && !allowDrift) ? 1 : 0;
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { orUserError, UserError } from '../../core/errors.ts';
+import { UserError } from '../../core/errors.ts';
 import type { DataFormat } from '../../report/data.ts';
-import { asData, DATA_FORMATS } from '../../report/data.ts';
+import { DATA_FORMATS } from '../../report/data.ts';
 import { allNamespacesOption, outputOption, tillerNamespaceOption } from '../flags/common.ts';
 import type { RunFlags } from '../flags/run.ts';
 import { addRunFlags, refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
@@ -38,26 +38,22 @@ export function addMigrateCommand(program: Command, invocation: Invocation): voi
         ['migrate -A --cleanup --remove-tiller', 'Leave Helm 2 for good'],
       ),
     )
-    .action(async (name: string | undefined, { allNamespaces, tillerNamespace, ...flags }: MigrateFlags) => {
-      refuseNamespaceWithAll(invocation, { allNamespaces }, 'leave out -A');
-      if (flags.backup !== undefined && !flags.cleanup) throw new UserError('--backup has no effect without --cleanup');
-      const { terminal } = invocation;
-      const [{ Migration }, { migrateLines }] = await Promise.all([
-        import('../../tiller/migration/migrate.ts'),
-        import('../../report/migrate.ts'),
-      ]);
-      const snapshot = invocation.snapshot();
-      const migration = new Migration(
-        { snapshot, user: userOf(invocation, snapshot.cluster.connection, flags) },
-        { ...flags, ...runOptionsOf(flags) },
-      );
-      const namespace = allNamespaces ? undefined : snapshot.cluster.connection.namespace;
-      const failure = await orUserError(migration.run({ name, namespace, tillerNamespace }));
-      if (failure) migration.fail(failure.message);
-      const { result } = migration;
-      if (flags.output === 'text') for (const line of migrateLines(result, flags.dryRun)) terminal.say(line);
-      else terminal.print(await asData<'migrate'>(result, flags.output));
-      for (const error of result.errors) terminal.info(`error: ${error}`);
-      invocation.finish(result.errors.length > 0 ? 2 : 0);
-    });
+    .action((name: string | undefined, flags: MigrateFlags) => runMigrate(invocation, name, flags));
+}
+
+async function runMigrate(invocation: Invocation, name: string | undefined, flags: MigrateFlags): Promise<void> {
+  const { allNamespaces, tillerNamespace, cleanup, removeTiller } = flags;
+  refuseNamespaceWithAll(invocation, flags, 'leave out -A');
+  if (flags.backup !== undefined && !cleanup) throw new UserError('--backup has no effect without --cleanup');
+  const { migrateReleases } = await import('../../tiller/migration/migrate.ts');
+  const { printMigration } = await import('../../report/migrate.ts');
+  const snapshot = invocation.snapshot();
+  const { connection } = snapshot.cluster;
+  const result = await migrateReleases(
+    { snapshot, user: userOf(invocation, connection, flags) },
+    { name, namespace: allNamespaces ? undefined : connection.namespace, tillerNamespace },
+    { ...runOptionsOf(flags), cleanup, removeTiller },
+  );
+  await printMigration(invocation.terminal, result, flags);
+  invocation.finish(result.errors.length > 0 ? 2 : 0);
 }

@@ -1,9 +1,27 @@
+import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
+import type { Cluster } from '../../cluster/cluster.ts';
 import type { FolderMapping } from '../../declared/flux/sources.ts';
 import { failOnOption } from '../flags/chart.ts';
-import { addComparisonFlags } from '../flags/comparison.ts';
+import {
+  addComparisonFlags,
+  type ComparisonFlags,
+  finishComparison,
+  policyOf,
+  reportOptionsOf,
+} from '../flags/comparison.ts';
 import type { Invocation } from '../invocation.ts';
-import { PLAN_FORMATS, type PlanFlags } from './plan-flags.ts';
+
+const PLAN_FORMATS = ['text', 'json', 'yaml', 'markdown'] as const;
+
+interface PlanFlags extends ComparisonFlags {
+  output: (typeof PLAN_FORMATS)[number];
+  source?: FolderMapping[];
+  chart?: FolderMapping[];
+  allowRemoteBases?: boolean;
+  flux?: boolean;
+  environment?: string;
+}
 
 export function addPlanCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -36,9 +54,35 @@ export function addPlanCommand(program: Command, invocation: Invocation): void {
         ['plan deploy/ -e production', 'What will "helmfile apply" do?'],
       ),
     )
-    .action(async (folder: string, flags: PlanFlags) =>
-      (await import('./plan-action.ts')).runPlan(invocation, folder, flags),
-    );
+    .action((folder: string, flags: PlanFlags) => runPlan(invocation, folder, flags));
+}
+
+async function runPlan(invocation: Invocation, folder: string, flags: PlanFlags): Promise<void> {
+  const { source: sources = [], chart: charts = [], allowRemoteBases, flux, environment } = flags;
+  const { ignore, trustManager, strict } = flags;
+  const policy = await policyOf(invocation, flags);
+  const contextIn = async (cluster: Cluster) => ({
+    snapshot: invocation.snapshot(cluster),
+    helm: await invocation.helm(cluster),
+    policy,
+  });
+  // helmfile calls the plugin in another folder.
+  const ignoreFile = flags.ignoreFile?.map((file) => resolve(file));
+  const { planFolder } = await import('../../declared/plan.ts');
+  const { renderPlan } = await import('../../report/plan/formats.ts');
+  const plan = await planFolder(await contextIn(invocation.connect()), {
+    folder,
+    flux,
+    sources,
+    charts,
+    allowRemoteBases,
+    environment,
+    connection: invocation.connectionOptions,
+    pluginSettings: { ignore, ignoreFile, trustManager, strict, showSecrets: invocation.masker.showSecrets },
+    contextFor: (name) => contextIn(invocation.connectTo(name)),
+  });
+  invocation.terminal.print(await renderPlan(plan, flags.output, reportOptionsOf(invocation, flags)));
+  finishComparison(invocation, plan, flags);
 }
 
 function mapping(text: string, earlier: FolderMapping[] = []): FolderMapping[] {

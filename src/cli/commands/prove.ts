@@ -1,14 +1,48 @@
 import { type Command, Option } from 'commander';
 import { UserError } from '../../core/errors.ts';
-import type { Receipt } from '../../prove/receipt/schema.ts';
-import { PROVIDERS, type ProofEnvironment } from '../../prove/request.ts';
-import { asData, serialized } from '../../report/data.ts';
-import { addChartFlags } from '../flags/chart.ts';
+import { flag } from '../../helm/chart.ts';
+import {
+  earlierChartOf,
+  PROVIDERS,
+  type ProofEnvironment,
+  type ProofRequest,
+  type ProviderRequest,
+  releaseNameFor,
+} from '../../prove/request.ts';
+import { serialized } from '../../report/data.ts';
+import { addChartFlags, type ChartFlags, chartOf } from '../flags/chart.ts';
 import { duration, outputOption, positiveInteger } from '../flags/common.ts';
-import { addAllowanceFlags, addPolicyFlags } from '../flags/comparison.ts';
+import {
+  type AllowanceFlags,
+  addAllowanceFlags,
+  addPolicyFlags,
+  allowancesOf,
+  type PolicyFlags,
+  policyOf,
+} from '../flags/comparison.ts';
 import type { Invocation } from '../invocation.ts';
-import type { ProveFlags } from './prove-request.ts';
-import { printReceipt, RECEIPT_FORMATS } from './receipt.ts';
+import { RECEIPT_FORMATS } from './receipt.ts';
+
+interface ProveFlags
+  extends ChartFlags,
+    PolicyFlags,
+    AllowanceFlags,
+    Omit<ProviderRequest, 'name' | 'keep' | 'timeoutMs'> {
+  output: (typeof RECEIPT_FORMATS)[number];
+  release?: string;
+  receipt?: string;
+  dryRun?: boolean;
+  manifests?: string;
+  renderCommand?: string;
+  otherHelm?: string;
+  provider?: ProviderRequest['name'];
+  keep?: boolean;
+  prerequisites?: string;
+  upgradeFrom?: string;
+  afterInstall?: string;
+  timeout: number;
+  stableFor: number;
+}
 
 export function addProveCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -58,9 +92,36 @@ export function addProveCommand(program: Command, invocation: Invocation): void 
         ['prove ./web --helm-context test-a --installer-context test-b', 'Use two clusters of your own'],
       ),
     )
-    .action((reference: string, flags: ProveFlags) =>
-      (flags.dryRun ? printPlan : runProof)(invocation, reference, flags),
-    );
+    .action((reference: string, flags: ProveFlags) => (flags.dryRun ? runDry : runProve)(invocation, reference, flags));
+}
+
+async function runProve(invocation: Invocation, reference: string, flags: ProveFlags): Promise<void> {
+  const { terminal, masker, colour } = invocation;
+  const { prove } = await import('../../prove/prove.ts');
+  const { isIncomplete } = await import('../../prove/receipt/verdict.ts');
+  const { printProof } = await import('../../report/proof.ts');
+  const { receipt, error } = await prove({
+    ...environmentOf(invocation),
+    reference,
+    masker,
+    request: () => requestOf(invocation, reference, flags),
+    receiptFile: flags.receipt,
+    serialize: (sealed) => serialized(sealed, 'yaml'),
+  });
+  if (invocation.signal.aborted) return;
+  await printProof(terminal, { receipt, error }, { output: flags.output, showExpected: flags.showExpected, colour });
+  const { spec } = receipt;
+  if (error) throw error;
+  if (spec.cleanup.result === 'failed')
+    throw new UserError('not all that the proof made could be removed; the report says what is left');
+  invocation.finish(isIncomplete(spec) ? 2 : spec.result === 'pass' ? 0 : 1);
+}
+
+async function runDry(invocation: Invocation, reference: string, flags: ProveFlags): Promise<void> {
+  const { planProof } = await import('../../prove/plan.ts');
+  const { printProofSteps } = await import('../../report/proof.ts');
+  const steps = await planProof(await requestOf(invocation, reference, flags), environmentOf(invocation));
+  await printProofSteps(invocation.terminal, steps, flags.output);
 }
 
 function environmentOf(invocation: Invocation): ProofEnvironment {
@@ -72,41 +133,61 @@ function environmentOf(invocation: Invocation): ProofEnvironment {
   };
 }
 
-async function printPlan(invocation: Invocation, reference: string, flags: ProveFlags): Promise<void> {
-  const [{ planProof }, { requestOf }] = await Promise.all([
-    import('../../prove/plan.ts'),
-    import('./prove-request.ts'),
-  ]);
-  const steps = await planProof(await requestOf(invocation, reference, flags), environmentOf(invocation));
-  const { terminal } = invocation;
-  if (flags.output === 'json' || flags.output === 'yaml')
-    terminal.print(await asData<'prove-dry-run'>({ steps }, flags.output));
-  else for (const [index, step] of steps.entries()) terminal.say(`${index + 1}. ${step}`);
+async function requestOf(invocation: Invocation, reference: string, flags: ProveFlags): Promise<ProofRequest> {
+  const { manifests, renderCommand, otherHelm, prerequisites, afterInstall } = flags;
+  checkFlags(flags);
+  const { namespace, kubeconfig, context, server, token } = invocation.connectionOptions;
+  if (context ?? server ?? token)
+    invocation.terminal.warn(
+      'a proof has clusters of its own, and takes no context, server or token from the connection flags',
+    );
+  const chart = await chartOf(invocation, reference, flags);
+  return {
+    release: { name: flags.release ?? releaseNameFor(reference), namespace: namespace || 'default' },
+    chart,
+    earlierChart: flags.upgradeFrom === undefined ? undefined : earlierChartOf(chart, flags.upgradeFrom),
+    provider: { ...flags, name: flags.provider, kubeconfig, keep: flags.keep === true, timeoutMs: flags.timeout },
+    manifests,
+    renderCommand,
+    otherHelm,
+    prerequisites,
+    afterInstall,
+    timeoutMs: flags.timeout,
+    stableForMs: flags.stableFor,
+    policy: await policyOf(invocation, flags),
+    allowances: await allowancesOf(flags),
+    flags: [
+      ...flag('ignore', flags.ignore),
+      ...flag('ignore-file', flags.ignoreFile),
+      ...flag('trust-manager', flags.trustManager),
+      ...flag('allow-extra', flags.allowExtra),
+      ...flag('allow-missing', flags.allowMissing),
+      ...flag('strict', flags.strict),
+      ...flag('no-hooks', chart.noHooks),
+      ...flag('skip-crds', chart.skipCrds),
+    ],
+  };
 }
 
-async function runProof(invocation: Invocation, reference: string, flags: ProveFlags): Promise<void> {
-  const [{ prove }, { receiptWriter }, { isIncomplete }, { viewOf }, { requestOf }] = await Promise.all([
-    import('../../prove/prove.ts'),
-    import('../../prove/receipt/write.ts'),
-    import('../../prove/receipt/verdict.ts'),
-    import('../../report/receipt-view.ts'),
-    import('./prove-request.ts'),
-  ]);
-  const { terminal, masker } = invocation;
-  const write = flags.receipt === undefined ? undefined : receiptWriter(flags.receipt);
-  const store = async (receipt: Receipt) => {
-    if (!write) return;
-    write(await serialized(receipt, 'yaml'));
-    terminal.info(`-> wrote ${flags.receipt}`);
+function checkFlags(flags: ProveFlags): void {
+  const { manifests, renderCommand, otherHelm, prerequisites, afterInstall, upgradeFrom, values = [], timeout } = flags;
+  const named = {
+    manifests,
+    'render-command': renderCommand,
+    'other-helm': otherHelm,
+    prerequisites,
+    'after-install': afterInstall,
+    'upgrade-from': upgradeFrom,
   };
-  const request = () => requestOf(invocation, reference, flags);
-  const { receipt, error } = await prove({ ...environmentOf(invocation), reference, masker, request, store });
-  if (invocation.signal.aborted) return;
-  const { spec } = receipt;
-  const hasMoreThanAnError = !error || flags.output !== 'text' || spec.cleanup.result !== 'done';
-  if (hasMoreThanAnError) await printReceipt(invocation, receipt, viewOf(receipt), flags);
-  if (error) throw error;
-  if (spec.cleanup.result === 'failed')
-    throw new UserError('not all that the proof made could be removed; the report says what is left');
-  invocation.finish(isIncomplete(spec) ? 2 : spec.result === 'pass' ? 0 : 1);
+  // An unset variable in a pipeline must not quietly turn this into another proof.
+  const [empty] = Object.entries(named).find(([, value]) => value?.trim() === '') ?? [];
+  if (empty) throw new UserError(`--${empty} is empty`);
+  if (otherHelm && (manifests ?? renderCommand)) {
+    throw new UserError(
+      `--other-helm does not go with --${manifests ? 'manifests' : 'render-command'}; leave out one of them`,
+    );
+  }
+  if ([manifests, prerequisites, ...values].filter((path) => path === '-').length > 1)
+    throw new UserError('only one input can come from standard input');
+  if (timeout <= 0) throw new UserError('--timeout must be more than 0');
 }

@@ -1,18 +1,13 @@
-import { stripVTControlCharacters } from 'node:util';
 import type { Command } from 'commander';
-import { UserError } from '../../core/errors.ts';
-import { mapStrings } from '../../core/json.ts';
-import type { ReadReceipt } from '../../prove/receipt/read.ts';
-import type { DataFormat } from '../../report/data.ts';
-import { asData, DATA_FORMATS, serialized } from '../../report/data.ts';
-import type { ReceiptView } from '../../report/receipt-view.ts';
+import { DATA_FORMATS, type DataFormat, serialized } from '../../report/data.ts';
 import { outputOption } from '../flags/common.ts';
-import type { ExitCode, Invocation } from '../invocation.ts';
+import type { Invocation } from '../invocation.ts';
 
 export const RECEIPT_FORMATS = ['text', 'json', 'yaml', 'markdown', 'html'] as const;
 const FILE = 'a receipt of prove or of the helm-expt harness, or - for standard input';
+const EXIT_CODES = { intact: 0, altered: 1, incomplete: 2 } as const;
 
-export interface ReceiptOutput {
+interface ShowFlags {
   output: (typeof RECEIPT_FORMATS)[number];
   showExpected?: boolean;
 }
@@ -37,7 +32,7 @@ export function addReceiptCommand(program: Command, invocation: Invocation): voi
     .argument('<file>', FILE)
     .addOption(outputOption(DATA_FORMATS))
     .addHelpText('after', invocation.examples(['receipt verify receipt.yaml', 'Was it changed since it was written?']))
-    .action((file: string, { output }: { output: DataFormat }) => verify(invocation, file, output));
+    .action((file: string, { output }: { output: DataFormat }) => runVerify(invocation, file, output));
   receipt
     .command('show')
     .description('display a receipt')
@@ -48,7 +43,7 @@ export function addReceiptCommand(program: Command, invocation: Invocation): voi
       'after',
       invocation.examples(['receipt show receipt.yaml -o html > receipt.html', 'A page to attach to a pull request']),
     )
-    .action((file: string, flags: ReceiptOutput) => show(invocation, file, flags));
+    .action((file: string, flags: ShowFlags) => runShow(invocation, file, flags));
   receipt
     .command('schema')
     .description("print the receipt's JSON Schema")
@@ -59,53 +54,19 @@ export function addReceiptCommand(program: Command, invocation: Invocation): voi
     });
 }
 
-const read = async (file: string) => (await import('../../prove/receipt/read.ts')).readReceipt(file);
-
-function exitCodeOf({ faults, gaps }: ReadReceipt): ExitCode {
-  if (faults.length > 0) return 1;
-  return gaps.length > 0 ? 2 : 0;
+async function runVerify(invocation: Invocation, file: string, output: DataFormat): Promise<void> {
+  const { integrityOf, readReceipt } = await import('../../prove/receipt/read.ts');
+  const { printVerification } = await import('../../report/proof.ts');
+  const read = readReceipt(file);
+  await printVerification(invocation.terminal, file, read, output);
+  invocation.finish(EXIT_CODES[integrityOf(read)]);
 }
 
-async function verify(invocation: Invocation, file: string, output: DataFormat): Promise<void> {
-  const { terminal } = invocation;
-  const found = await read(file);
-  const { faults, gaps, receipt, publicSpec } = found;
-  const verdict = (receipt?.spec ?? publicSpec)?.result;
-  const code = exitCodeOf(found);
-  if (output !== 'text') {
-    const result = (['intact', 'altered', 'incomplete'] as const)[code];
-    terminal.print(await asData<'receipt-verify'>({ result, verdict, problems: [...faults, ...gaps] }, output));
-  } else if (code === 0) {
-    const scope = publicSpec ? '; this kind of receipt has no digest over its other fields' : '';
-    terminal.say(`${file} is intact, and its verdict is ${verdict}${scope}`);
-  } else {
-    terminal.say(`${file} ${code === 1 ? 'is not intact' : 'cannot be checked in full'}:`);
-    for (const problem of [...faults, ...gaps]) terminal.say(`  ${problem}`);
-  }
-  invocation.finish(code);
-}
-
-async function show(invocation: Invocation, file: string, flags: ReceiptOutput): Promise<void> {
-  const { content, receipt, publicSpec, faults, gaps } = await read(file);
-  const { viewOf, viewOfPublic } = await import('../../report/receipt-view.ts');
-  // Ours were masked when they were written; the harness writes logs and notes as they come.
-  const mask = (text: string) => invocation.masker.text(stripVTControlCharacters(text));
-  const masked = publicSpec && mapStrings(publicSpec, mask);
-  const view = receipt ? viewOf(receipt, faults) : masked && viewOfPublic(masked, faults);
-  if (!view) throw new UserError(`${file} cannot be shown: ${faults.join('; ')}`);
-  await printReceipt(invocation, receipt ?? mapStrings(content, mask), view, flags);
-  if (flags.output !== 'text') for (const fault of faults) invocation.terminal.warn(`not intact: ${fault}`);
-  for (const gap of gaps) invocation.terminal.warn(gap);
-  invocation.finish(faults.length > 0 ? 1 : 0);
-}
-
-export async function printReceipt(
-  { terminal, colour }: Invocation,
-  content: object,
-  view: ReceiptView,
-  { output, showExpected }: ReceiptOutput,
-): Promise<void> {
-  if (output === 'json' || output === 'yaml') return terminal.print(await serialized(content, output));
-  const { renderReceipt } = await import('../../report/receipt.ts');
-  terminal.print(await renderReceipt(view, output, { colour, showExpected }));
+async function runShow(invocation: Invocation, file: string, flags: ShowFlags): Promise<void> {
+  const { terminal, masker, colour } = invocation;
+  const { readReceipt } = await import('../../prove/receipt/read.ts');
+  const { printStoredReceipt } = await import('../../report/proof.ts');
+  const read = readReceipt(file);
+  await printStoredReceipt(terminal, file, read, { ...flags, colour, masker });
+  invocation.finish(read.faults.length > 0 ? 1 : 0);
 }

@@ -1,11 +1,31 @@
 import { type Command, Option } from 'commander';
-import { DATA_FORMATS } from '../../report/data.ts';
+import { UserError } from '../../core/errors.ts';
+import { DATA_FORMATS, type DataFormat } from '../../report/data.ts';
+import type { RevertOptions, RevertResult } from '../../revert/model.ts';
 import { outputOption } from '../flags/common.ts';
-import { addIgnoreFlags } from '../flags/comparison.ts';
-import { addRunFlags, backupOption } from '../flags/run.ts';
-import { addSelectionFlags } from '../flags/selection.ts';
-import type { Invocation } from '../invocation.ts';
-import type { RevertFlags } from './revert-action.ts';
+import { addIgnoreFlags, type PolicyFlags, policyOf, reportOptionsOf } from '../flags/comparison.ts';
+import { addRunFlags, backupOption, type RunFlags, runOptionsOf, userOf } from '../flags/run.ts';
+import { addSelectionFlags, releasesChosen, type SelectionFlags, selectionOf } from '../flags/selection.ts';
+import type { ExitCode, Invocation } from '../invocation.ts';
+
+interface RevertFlags
+  extends SelectionFlags,
+    PolicyFlags,
+    RunFlags,
+    Pick<RevertOptions, 'allowDataLoss' | 'takeOwnership' | 'wait'> {
+  output: DataFormat;
+  restore?: string;
+}
+
+const EXIT_CODES: Record<RevertResult['result'], ExitCode> = {
+  unchanged: 0,
+  planned: 0,
+  reverted: 0,
+  remains: 1,
+  'not-ready': 1,
+  refused: 2,
+  failed: 2,
+};
 
 export function addRevertCommand(program: Command, invocation: Invocation): void {
   const command = program
@@ -38,7 +58,33 @@ export function addRevertCommand(program: Command, invocation: Invocation): void
         ['revert -A --by kubectl-edit --yes', "Everyone's kubectl edit, from a pipeline"],
       ),
     )
-    .action(async (name: string | undefined, flags: RevertFlags) =>
-      (await import('./revert-action.ts')).revert(invocation, name, flags),
-    );
+    .action((name: string | undefined, flags: RevertFlags) => runRevert(invocation, name, flags));
+}
+
+async function runRevert(invocation: Invocation, name: string | undefined, flags: RevertFlags): Promise<void> {
+  const { terminal } = invocation;
+  if (flags.restore !== undefined && name !== undefined)
+    throw new UserError('--restore takes no release: the file says what to put back');
+  const { restoreBackup, revertReleases } = await import('../../revert/revert.ts');
+  const { revertReporter } = await import('../../report/revert.ts');
+  const { untrustedRuleNotes } = await import('../../report/rules.ts');
+  const [snapshot, policy] = [invocation.snapshot(), await policyOf(invocation, flags)];
+  for (const note of untrustedRuleNotes(policy)) terminal.warn(note);
+  const report = revertReporter(terminal, flags.output, {
+    ...reportOptionsOf(invocation, flags),
+    dryRun: flags.dryRun,
+  });
+  const user = userOf(invocation, snapshot.cluster.connection, flags);
+  const context = { snapshot, policy, user, show: report.printPlan };
+  const options = { ...flags, ...runOptionsOf(flags), selection: selectionOf(flags) };
+  const result = await (flags.restore === undefined
+    ? revertReleases(context, releasesChosen(invocation, snapshot.cluster, name, flags), options)
+    : restoreBackup(context, flags.restore, options));
+  await report.printOutcome(result);
+  invocation.finish(exitCodeOf(result));
+}
+
+function exitCodeOf({ result, releases }: RevertResult): ExitCode {
+  const wouldLeaveDrift = result === 'planned' && releases.some(({ stays }) => stays.length > 0);
+  return wouldLeaveDrift ? 1 : EXIT_CODES[result];
 }

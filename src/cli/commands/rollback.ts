@@ -4,6 +4,7 @@ import { addPolicyFlags } from '../flags/comparison.ts';
 import type { DeployFlags } from '../flags/deploy.ts';
 import { addDeployFlags } from '../flags/deploy.ts';
 import type { Invocation } from '../invocation.ts';
+import { runDeploy } from './install.ts';
 
 interface RollbackFlags extends DeployFlags {
   hooks?: boolean;
@@ -27,12 +28,8 @@ export function addRollbackCommand(program: Command, invocation: Invocation): vo
         ['rollback web 6 --dry-run', 'Would a rollback to revision 6 work?'],
       ),
     )
-    .action(async (name: string, revision: number | undefined, flags: RollbackFlags) => {
+    .action((name: string, revision: number | undefined, flags: RollbackFlags) => {
       const chart = { reference: '', args: [], noHooks: flags.hooks === false };
-      await (await import('./deploy-action.ts')).deploy(
-        invocation,
-        { name, chart, rollback: { revision: revision || undefined } },
-        flags,
-      );
+      return runDeploy(invocation, { name, chart, rollback: { revision: revision || undefined } }, flags);
     });
 }

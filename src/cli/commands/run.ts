@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { tillerNamespaceOption } from '../flags/common.ts';
 import type { Invocation } from '../invocation.ts';
 
-interface RunFlags {
+interface Helm2Flags {
   tillerNamespace?: string;
   storage?: string;
   dryRun?: boolean;
@@ -33,11 +33,13 @@ export function addRunCommand(program: Command, invocation: Invocation): void {
         ['run -- delete --purge web', 'Delete it'],
       ),
     )
-    .action(async (args: string[], flags: RunFlags) => {
-      const { terminal, masker } = invocation;
-      const { runHelm2 } = await import('../../tiller/local/run.ts');
-      const code = await runHelm2(() => invocation.connect(), args, { ...flags, log: terminal, masker });
-      if (code === 1) invocation.finish(code);
-      else invocation.exitCode = code;
-    });
+    .action((args: string[], flags: Helm2Flags) => runClient(invocation, args, flags));
+}
+
+async function runClient(invocation: Invocation, args: string[], flags: Helm2Flags): Promise<void> {
+  const { terminal, masker } = invocation;
+  const { runHelm2 } = await import('../../tiller/local/run.ts');
+  const code = await runHelm2(() => invocation.connect(), args, { ...flags, log: terminal, masker });
+  if (code === 1) invocation.finish(code);
+  else invocation.exitCode = code;
 }

@@ -1,11 +1,9 @@
 // The flags of `helm upgrade` that choose a chart and its values.
 import { Command, InvalidArgumentError, Option } from 'commander';
-import type { Cluster } from '../../cluster/cluster.ts';
 import type { SummaryId } from '../../compare/result.ts';
 import { SUMMARY_IDS } from '../../compare/result.ts';
 import { UserError } from '../../core/errors.ts';
 import { type Chart, flag } from '../../helm/chart.ts';
-import type { Helm } from '../../helm/helm.ts';
 import type { ValueFlags } from '../../helm/values.ts';
 import type { MethodOptions } from '../../preview/model.ts';
 import type { Invocation } from '../invocation.ts';
@@ -47,7 +45,7 @@ const EARLIER_VALUES: Declaration[] = [
   ['--reuse-values', "keep the last revision's values, and its chart's defaults"],
   ['--reset-then-reuse-values', "keep the last revision's values, over the new chart's defaults"],
 ];
-const CRDS_TOO: Declaration = ['--upgrade-crds', "apply the chart's crds/ first, which Helm only ever installs"];
+const UPGRADE_CRDS: Declaration = ['--upgrade-crds', "apply the chart's crds/ first, which Helm only ever installs"];
 const versionFlag = (usual = 'the latest'): Declaration => [
   '--version <constraint>',
   `the chart's version (default: ${usual})`,
@@ -75,7 +73,7 @@ const PASSED_ON: Declaration[] = [
   ['--post-renderer <name>', 'a program (Helm 3) or plugin (Helm 4) that rewrites the manifest'],
   ['--post-renderer-args <argument>', 'an argument for it (repeatable)'],
 ];
-// Helm's own name for this is taken: to kubectl it means the API server's certificate.
+// Helm calls this --insecure-skip-tls-verify, which to kubectl means the API server's certificate.
 const INSECURE_REPOSITORY: Declaration = [
   '--repo-insecure-skip-tls-verify',
   "do not verify the repository's certificate",
@@ -92,7 +90,7 @@ function optionsOf(declarations: Declaration[]): Option[] {
 export function addChartFlags(command: Command, { upgrades = true } = {}): Command {
   const declarations = [
     ...VALUES,
-    ...(upgrades ? [...EARLIER_VALUES, CRDS_TOO] : []),
+    ...(upgrades ? [...EARLIER_VALUES, UPGRADE_CRDS] : []),
     ...INTERPRETED,
     ...PASSED_ON,
     INSECURE_REPOSITORY,
@@ -160,7 +158,7 @@ export const valueFlagNames = () => optionsOf(VALUES).flatMap(({ long }) => long
 export const fetchFlags = (usualVersion?: string) =>
   optionsOf([versionFlag(usualVersion), ...PASSED_ON, INSECURE_REPOSITORY]);
 
-/** Reads standard input and pipes, so call it once. */
+/** Call this once for a set of flags: it reads the values from standard input and from pipes. */
 export async function chartOf(
   { masker, host, connectionOptions }: Invocation,
   reference: string,
@@ -169,7 +167,7 @@ export async function chartOf(
   if (flags.upgradeCrds && flags.skipCrds)
     throw new UserError('--upgrade-crds does not go with --skip-crds; leave out one of them');
   if (!reference) throw new UserError("the chart's name is empty");
-  // Copied from `helm upgrade`, it would switch off the check of the API server instead of the repository's.
+  // In a line copied from `helm upgrade`, --insecure-skip-tls-verify would stop verifying the cluster, not the repository.
   if (
     host.kind === 'helm' &&
     connectionOptions.insecureSkipTlsVerify &&
@@ -202,9 +200,4 @@ function earlierValuesOf(flags: ChartFlags): Chart['earlierValues'] {
   if (flags.resetValues) return 'reset';
   if (flags.reuseValues) return 'reuse';
   return flags.resetThenReuseValues ? 'reset-then-reuse' : undefined;
-}
-
-export async function helmFor({ masker, terminal }: Invocation, cluster: Cluster): Promise<Helm> {
-  const { Helm, helmProgram } = await import('../../helm/helm.ts');
-  return new Helm(helmProgram(), cluster, masker, terminal);
 }

@@ -1,15 +1,17 @@
-// The flags and the output that all comparing commands share.
+// The flags that all comparing commands share, and their exit code.
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Allowances } from '../../compare/allowances.ts';
 import { parseIgnoreRule } from '../../compare/ignore.ts';
 import type { Policy } from '../../compare/policy.ts';
-import type { DiffResult, SummaryId } from '../../compare/result.ts';
-import { unique } from '../../core/collections.ts';
+import { type DiffResult, type SummaryId, summaryIdsIn } from '../../compare/result.ts';
 import { readTextFile } from '../../core/text-file.ts';
-import { DIFF_FORMATS, type DiffFormat, renderDiff } from '../../report/diff.ts';
+import { DIFF_FORMATS, type DiffFormat, printIncomplete } from '../../report/diff.ts';
 import type { ReportOptions } from '../../report/lines.ts';
 import type { Invocation } from '../invocation.ts';
 import { collect, outputOption, wholeNumber } from './common.ts';
+
+const EXIT_CODES = { same: 0, different: 1, incomplete: 2 } as const;
+const FEWEST_BYTES = 1000;
 
 export interface PolicyFlags {
   ignore?: string[];
@@ -78,8 +80,6 @@ export async function policyOf({ masker }: Invocation, flags: PolicyFlags, read 
   };
 }
 
-const FEWEST_BYTES = 1000;
-
 function byteLimit(value: string): number {
   const limit = wholeNumber(value);
   if (limit > 0 && limit < FEWEST_BYTES) throw new InvalidArgumentError(`It must be 0, or ${FEWEST_BYTES} or more.`);
@@ -91,50 +91,18 @@ export function reportOptionsOf({ colour }: Invocation, flags: Omit<ComparisonFl
   return { colour, showExpected: flags.showExpected || flags.strict, full, maxBytes, summary };
 }
 
-export async function reportComparison(
-  invocation: Invocation,
-  result: DiffResult,
-  flags: ComparisonFlags,
-): Promise<void> {
-  invocation.terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
-  finishComparison(invocation, result, flags);
-}
-
 export function finishComparison(
   invocation: Invocation,
   result: DiffResult,
-  flags: { output: string; failOn?: SummaryId[] },
+  { output, failOn }: { output: string; failOn?: SummaryId[] },
 ): void {
-  // A pipeline that stores the report still needs to see why the command failed.
-  if (result.result === 'incomplete' && (flags.output !== 'text' || !process.stdout.isTTY)) {
-    const isToldAlready = flags.output === 'text' && invocation.terminal.hasOneDestination;
-    invocation.terminal.info(`error: not everything could be checked${isToldAlready ? '' : `: ${firstGap(result)}`}`);
+  printIncomplete(invocation.terminal, result, output);
+  if (!failOn || result.result === 'incomplete') {
+    invocation.finish(EXIT_CODES[result.result]);
+    return;
   }
-  if (flags.failOn && result.result !== 'incomplete') stopOnConcerns(invocation, result, flags.failOn);
-  else invocation.finish(({ same: 0, different: 1, incomplete: 2 } as const)[result.result]);
-}
-
-/** With --fail-on, nothing else makes the exit code 1, and --no-exit-code does not make it 0. */
-function stopOnConcerns(
-  invocation: Invocation,
-  { releases, attention = [] }: DiffResult & { attention?: { id: SummaryId }[] },
-  ids: SummaryId[],
-): void {
-  const risks = [...attention, ...releases.flatMap(({ upgrade }) => upgrade?.attention ?? [])];
-  const found = unique(risks.map(({ id }) => id)).filter((id) => ids.includes(id));
+  // With --fail-on, nothing else makes the exit code 1, and --no-exit-code does not make it 0.
+  const found = summaryIdsIn(result).filter((id) => failOn.includes(id));
   if (found.length > 0) invocation.terminal.info(`--fail-on: the summary holds ${found.join(', ')}`);
   invocation.exitCode = found.length > 0 ? 1 : 0;
-}
-
-function firstGap({ errors = [], releases }: DiffResult): string | undefined {
-  const unchecked = releases.flatMap(({ objects, hooks = [], upgrade }) => [
-    ...objects,
-    ...hooks,
-    ...(upgrade?.crds ?? []),
-  ]);
-  return (
-    errors[0] ??
-    releases.find(({ error }) => error)?.error ??
-    unchecked.find(({ status }) => status === 'unchecked')?.note
-  );
 }

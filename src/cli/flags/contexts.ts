@@ -5,8 +5,8 @@ import { resolveConnection } from '../../cluster/connection.ts';
 import { loadKubeconfig } from '../../cluster/kubeconfig.ts';
 import { UserError } from '../../core/errors.ts';
 import { someOf } from '../../core/text.ts';
-import type { ContextWork, Fleet, Visit } from '../../fleet/contexts.ts';
-import { completedVisit, matchContexts, visitContexts } from '../../fleet/contexts.ts';
+import type { Fleet } from '../../fleet/contexts.ts';
+import { matchContexts } from '../../fleet/contexts.ts';
 import { helmWasGivenNamespace } from '../host.ts';
 import type { Invocation } from '../invocation.ts';
 import { commaList, duration, timeLimitOf } from './common.ts';
@@ -27,7 +27,7 @@ export function addContextFlags(command: Command): Command {
     .option('--context-timeout <duration>', 'give up on one of them after this; 0 for never (default: 5m)', duration);
 }
 
-/** For the other commands, where "did you mean --context?" would invite a write to the wrong cluster. */
+/** Refuses these flags by name: commander's "did you mean --context?" would invite a write to the wrong cluster. */
 export function refuseContextFlags(command: Command): void {
   for (const flag of ['--contexts', '--all-contexts']) {
     command.addOption(new Option(`${flag} [names]`).hideHelp()).on(`option:${flag.slice(2)}`, () => {
@@ -38,13 +38,13 @@ export function refuseContextFlags(command: Command): void {
 
 export const isFleet = ({ contexts, allContexts }: ContextFlags) => contexts !== undefined || allContexts === true;
 
-/** Without those flags, a fleet of the one context in use. */
+/** Without --contexts or --all-contexts, a fleet of the one context in use. */
 export function fleetOf(invocation: Invocation, flags: ContextFlags): Fleet {
   const options = invocation.connectionOptions;
   const timeoutMs = timeLimitOf(flags.contextTimeout);
   if (!isFleet(flags)) {
     const { context } = resolveConnection(options);
-    // Named, so that a watch does not follow `kubectl config use-context`.
+    // The context is pinned by its name, so that a watch does not follow `kubectl config use-context`.
     const isNamed = loadKubeconfig(options.kubeconfig).contexts.has(context);
     return {
       contexts: [context],
@@ -62,21 +62,6 @@ export function fleetOf(invocation: Invocation, flags: ContextFlags): Fleet {
   const contexts = matchContexts(flags.contexts ?? ['*'], [...loadKubeconfig(kubeconfig).contexts.keys()]);
   const shared = { kubeconfig, kuberc, requestTimeoutMs, as, asUid, asGroups, namespace: invocation.chosenNamespace };
   return { contexts, timeoutMs, connect: (context) => invocation.connect({ ...shared, context }) };
-}
-
-/** The failure of a single context is the command's own. */
-export async function visitChosen<T>(
-  invocation: Invocation,
-  flags: ContextFlags & NarrowingFlags,
-  work: ContextWork<T>,
-): Promise<Visit<T>[]> {
-  if (!isFleet(flags)) {
-    const cluster = invocation.connect();
-    return [completedVisit(cluster.connection.context, await work(cluster))];
-  }
-  const fleet = fleetOf(invocation, flags);
-  warnOfDoubtfulNamespace(invocation, flags, fleet);
-  return visitContexts(fleet, work);
 }
 
 /** Under Helm outside Linux, `-n` with the current context's own namespace cannot be told from no `-n` at all. */

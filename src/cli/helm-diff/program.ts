@@ -2,23 +2,21 @@
 
 import { Argument, Command, CommanderError, Option } from 'commander';
 import { UserError } from '../../core/errors.ts';
-import { callFromPlan } from '../../declared/plugin-calls.ts';
 import type { FoundChanges } from '../../helm-diff/pairs.ts';
+import { AFTER_INSTALL, HELM_DIFF, HELM_DIFF_VERSION, STAND_IN } from '../../helm-diff/plugin.ts';
 import { betweenRecords, betweenReleases } from '../../helm-diff/records.ts';
-import { DIFF_PLUGIN_HOST, HELM_DIFF } from '../commands/helm-diff.ts';
-import { reportFailure } from '../failure.ts';
+import { printChanges } from '../../report/helm-diff/changes.ts';
+import { DIFF_PLUGIN_HOST } from '../commands/helm-diff.ts';
 import { positiveInteger } from '../flags/common.ts';
-import type { PolicyFlags } from '../flags/comparison.ts';
 import type { Host } from '../host.ts';
 import { Invocation } from '../invocation.ts';
 import { readHelmDiffLine } from './command-line.ts';
-import { reportChanges } from './comparison.ts';
 import type { RenderFlags, UpgradeFlags, ViewFlags } from './flags.ts';
 import { helmsOwnOptions, renderOptions, upgradeOptions, viewOptions } from './flags.ts';
-import { AFTER_INSTALL, HELM_DIFF_VERSION, STAND_IN } from './plugin.ts';
-import { compareOffline, compareWithChart, planOfUpgrade } from './subcommands.ts';
+import { compareOffline, compareWithChart } from './subcommands.ts';
 
-type Compare<Flags> = (operands: [string, string], flags: Flags, command: Command) => Promise<FoundChanges>;
+type GuardedChanges = FoundChanges & { stops?: string[] };
+type Compare<Flags> = (operands: [string, string], flags: Flags, command: Command) => Promise<GuardedChanges>;
 
 export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean): Command {
   const { host, terminal, masker } = invocation;
@@ -31,33 +29,27 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
     .addHelpText('after', '\nExit codes: 0 done; 1 any error; 2 changes, only with --detailed-exitcode.');
   for (const option of helmsOwnOptions()) program.addOption(option);
 
-  function comparing<Flags extends ViewFlags>(command: Command, options: Option[], compare: Compare<Flags>): void {
+  function addComparison<Flags extends ViewFlags>(command: Command, options: Option[], compare: Compare<Flags>): void {
     for (const option of [...options, ...viewOptions()]) command.addOption(option);
     command.action(async () => {
       const flags = command.opts<Flags>();
       if (flags.output === 'template' && process.env.HELM_DIFF_TPL)
         throw new UserError('HELM_DIFF_TPL names a Go template, which this program cannot run; use --output json');
       masker.showSecrets = Boolean(flags.showSecrets || flags.showSecretsDecoded);
-      reportChanges(invocation, await compare(command.args as [string, string], flags, command), flags);
+      finish(invocation, await compare(command.args as [string, string], flags, command), flags);
     });
   }
   const revision = (name: string) => new Argument(name).argParser(positiveInteger);
 
-  comparing<UpgradeFlags>(
+  addComparison<UpgradeFlags>(
     program
       .command('upgrade', { isDefault: true })
       .description('a release against a chart')
       .arguments('<release> <chart>'),
     [...upgradeOptions(), ...renderOptions()],
-    async (operands, flags) => {
-      const call = callFromPlan<PolicyFlags & { showSecrets: boolean }>();
-      if (!call) return compareWithChart(invocation, operands, flags);
-      masker.showSecrets = call.settings.showSecrets;
-      call.answer(await planOfUpgrade(invocation, operands, flags, call));
-      return { namespace: '', pairs: [] };
-    },
+    (operands, flags) => compareWithChart(invocation, operands, flags),
   );
-  comparing(
+  addComparison(
     program
       .command('revision')
       .description('two revisions, or one against the newest')
@@ -68,7 +60,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
     ([name], _flags, { processedArgs: [, one, other] }) =>
       betweenRecords(invocation.snapshot(), name, other < one ? [other, one] : [one, other]),
   );
-  comparing(
+  addComparison(
     program
       .command('rollback')
       .description('the newest revision against the one that a rollback would go to')
@@ -77,7 +69,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
     [],
     ([name, number]) => betweenRecords(invocation.snapshot(), name, [undefined, Number(number)]),
   );
-  comparing(
+  addComparison(
     program
       .command('release')
       .description('two releases of one chart, each as [NAMESPACE/]RELEASE')
@@ -85,7 +77,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
     [],
     ([first, second]) => betweenReleases(invocation.snapshot(), first, second),
   );
-  comparing<RenderFlags & { release: string }>(
+  addComparison<RenderFlags & { release: string }>(
     program.command('local').description('two charts, with no cluster').arguments('<first> <second>'),
     [new Option('--release <name>', 'the name to render them under').default('release'), ...renderOptions()],
     (charts, flags) => compareOffline(invocation, flags.release, charts, flags),
@@ -100,10 +92,26 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       .description('install this program as the Helm plugin "diff"')
       .option('--replace', 'remove another plugin of that name first')
       .action(async ({ replace }: { replace?: boolean }) =>
-        terminal.say(await (await import('./setup.ts')).setUpPlugin(replace === true)),
+        terminal.say(await (await import('../../helm-diff/setup.ts')).setUpPlugin(replace === true)),
       );
   }
   return program;
+}
+
+function finish(invocation: Invocation, { stops = [], ...found }: GuardedChanges, flags: ViewFlags): void {
+  const hasChanges = printChanges(invocation.terminal, found, {
+    output: flags.output,
+    masker: invocation.masker,
+    decodesSecrets: flags.showSecretsDecoded,
+    renameShare: flags.findRenames ?? 0,
+    colour: flags.color ?? invocation.colour,
+    context: flags.context ?? -1,
+    hiddenKinds: [...(flags.suppress ?? []), ...(flags.suppressSecrets ? ['Secret'] : [])],
+    hiddenLines: flags.suppressOutputLineRegex ?? [],
+  });
+  // Only an error stops `helmfile apply`.
+  if (stops.length > 0) throw new UserError(`--fail-on stops this upgrade: ${stops.join('; ')}`);
+  invocation.exitCode = hasChanges && flags.detailedExitcode ? 2 : 0;
 }
 
 /** Runs one command line, and returns helm-diff's exit code. */
@@ -116,7 +124,7 @@ export async function runHelmDiff(args: string[], caller: Host, signal: AbortSig
   );
   try {
     if (isPlugin && args[0] === AFTER_INSTALL) {
-      (await import('./setup.ts')).withdrawIfSecond(process.env.HELM_PLUGIN_DIR ?? '');
+      (await import('../../helm-diff/setup.ts')).withdrawIfSecond(process.env.HELM_PLUGIN_DIR ?? '');
       return 0;
     }
     const typed = args[0] === HELM_DIFF ? args.slice(1) : args;
@@ -129,7 +137,7 @@ export async function runHelmDiff(args: string[], caller: Host, signal: AbortSig
     return invocation.exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 1;
-    if (!signal.aborted) reportFailure(error, invocation);
+    if (!signal.aborted) invocation.terminal.failure(error);
     return 1;
   } finally {
     invocation.terminal.clearProgress();

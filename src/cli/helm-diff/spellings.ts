@@ -3,9 +3,9 @@
 import type { Command } from 'commander';
 import { unique } from '../../core/collections.ts';
 import { own } from '../../core/json.ts';
+import { HELM_DIFF } from '../../helm-diff/plugin.ts';
 import type { TypedFlag } from '../arguments.ts';
 import { ancestry, effectiveCommand, readCommandLine } from '../arguments.ts';
-import { HELM_DIFF } from '../commands/helm-diff.ts';
 
 const SUBCOMMANDS: Record<string, string> = {
   upgrade: 'diff RELEASE CHART',

@@ -34,3 +34,8 @@ export function readReceipt(path: string): ReadReceipt {
   const receipt = receiptSchema.safeParse(content).success ? (content as unknown as Receipt) : undefined;
   return { content, receipt, faults: faultsOf(content), gaps: [] };
 }
+
+export function integrityOf({ faults, gaps }: ReadReceipt): 'intact' | 'altered' | 'incomplete' {
+  if (faults.length > 0) return 'altered';
+  return gaps.length > 0 ? 'incomplete' : 'intact';
+}

@@ -4,7 +4,7 @@ import { ApiError, UnreachableError, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import type { Resource } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { isUserError, UserError } from '../../core/errors.ts';
+import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { type ReleaseName, releaseLabel } from '../../manifest/marks.ts';
 import { identityOf, identityOfRef, type ObjectRef, refOf } from '../../manifest/object.ts';
 import { findReleases, notFoundAdvice } from '../../release/find.ts';
@@ -60,6 +60,18 @@ export interface MigrateResult {
 
 const RELEASES_AT_ONCE = 8;
 const NO_SUBJECT: Subject = { release: NO_RELEASE, revisions: [] };
+
+/** A failure is among the result's `errors`, beside what was done before it. */
+export async function migrateReleases(
+  context: RunContext,
+  query: ReleaseQuery,
+  options: MigrateOptions,
+): Promise<MigrateResult> {
+  const migration = new Migration(context, options);
+  const failure = await orUserError(migration.run(query));
+  if (failure) migration.fail(failure.message);
+  return migration.result;
+}
 
 export class Migration {
   /** The result so far. It is valid even if `run` rejects. */

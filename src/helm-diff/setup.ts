@@ -14,14 +14,14 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
-import { onCleanup } from '../../core/cleanup.ts';
-import { fileFailure, ifPossible, UserError } from '../../core/errors.ts';
-import { own, stringAt } from '../../core/json.ts';
-import { privateFolder } from '../../core/private-folder.ts';
-import { isPackaged, runProgram } from '../../core/program.ts';
-import { VERSION } from '../../core/version.ts';
-import { readYaml } from '../../core/yaml.ts';
-import { helmProgram } from '../../helm/helm.ts';
+import { onCleanup } from '../core/cleanup.ts';
+import { fileFailure, ifPossible, UserError } from '../core/errors.ts';
+import { own, stringAt } from '../core/json.ts';
+import { privateFolder } from '../core/private-folder.ts';
+import { isPackaged, runProgram } from '../core/program.ts';
+import { VERSION } from '../core/version.ts';
+import { readYaml } from '../core/yaml.ts';
+import { helmProgram } from '../helm/helm.ts';
 import { diffPluginManifest, inPluginFolder } from './plugin.ts';
 
 const GUARD = 'To have "helmfile apply" stop before it loses data or fails, set HELM_DIFF_FAIL_ON=data-loss,failure';
@@ -54,7 +54,7 @@ async function askHelm(...args: string[]): Promise<string> {
   return stdout.trim();
 }
 
-/** Says what it did. */
+/** Returns the message for the user. */
 export async function setUpPlugin(replace: boolean): Promise<string> {
   const parents = (await askHelm('env', 'HELM_PLUGINS')).split(delimiter).filter(Boolean);
   if (!parents[0]) throw new UserError(`${helmProgram()} names no folder for plugins; is HELM_BIN the helm program?`);
@@ -69,7 +69,7 @@ export async function setUpPlugin(replace: boolean): Promise<string> {
     throw new UserError(`${folder} is in the way, and is no plugin named "diff"; move it elsewhere`);
 
   try {
-    // One level down, where Helm does not look, so that a failed copy leaves the plugins as they were.
+    // The plugin is staged one level down, where Helm does not look, so that a failed copy leaves the plugins as they were.
     mkdirSync(parents[0], { recursive: true });
     const staging = mkdtempSync(join(parents[0], '.tillerless-'));
     onCleanup(async () => rmSync(staging, { recursive: true, force: true }));
@@ -84,7 +84,7 @@ export async function setUpPlugin(replace: boolean): Promise<string> {
   return `${removed.join('')}"helm diff" is now tillerless ${VERSION}, in ${folder}\n${GUARD}`;
 }
 
-/** A copy, since krew removes the folder of each version that it upgrades. */
+/** Copies the program, where a link would break: krew removes the folder of each version that it upgrades. */
 async function writePlugin(folder: string): Promise<void> {
   const isExecutable = await isPackaged();
   const file = isExecutable ? `tillerless${process.platform === 'win32' ? '.exe' : ''}` : 'tillerless.cjs';
