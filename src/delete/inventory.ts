@@ -6,7 +6,7 @@ import { CLAIMS, NAMESPACES } from '../cluster/resource.ts';
 import { cached, once, unique } from '../core/collections.ts';
 import { orUserError } from '../core/errors.ts';
 import { someOf } from '../core/text.ts';
-import { claimPrefixesOf, isClaimOfSet, isCrd } from '../manifest/kinds.ts';
+import { claimPrefixesOf, isClaimOfStatefulSet, isCrd } from '../manifest/kinds.ts';
 import { belongsTo, MANAGED_BY_LABEL, type ReleaseName } from '../manifest/marks.ts';
 import { byObject, groupKind, identityOf, type KubeObject, nameOf, placeObject, refOf } from '../manifest/object.ts';
 import { type Listing, listedObjects, listingsOf, type StoredRevision } from '../release/history.ts';
@@ -82,7 +82,7 @@ async function takeInventory(
       revisions: histories.toReversed().flatMap(({ revisions }) => revisions),
       unreadable: histories.flatMap(({ unreadable }) => unreadable),
     },
-    leading: histories
+    activeRevision: histories
       .map(({ revisions }) => revisions.at(-1))
       .find((newest) => newest && newest.progress.status !== 'uninstalled'),
     candidates: new Map(),
@@ -99,7 +99,7 @@ async function takeInventory(
 
 async function addListed(
   snapshot: Snapshot,
-  { release, history, leading }: Inventory,
+  { release, history, activeRevision }: Inventory,
   addCandidate: AddCandidate,
 ): Promise<void> {
   const listings = history.revisions.flatMap((revision) => listingsOf(revision));
@@ -115,7 +115,7 @@ async function addListed(
     const latest = entry.listings.at(-1) as Listing;
     const error = entry.error ?? (resource ? undefined : await errorUnlessUnserved(object));
     if (!live && !error && (latest.origin !== 'manifest' || latest.source?.endedBy)) continue;
-    const note = resource || error ? noteOn(latest, leading) : 'its kind is no longer served';
+    const note = resource || error ? noteOn(latest, activeRevision) : 'its kind is no longer served';
     await addCandidate(
       { object, resource, live, origin: latest.origin, note, error: error && snapshot.masker.text(error) },
       entry.listings,
@@ -123,10 +123,10 @@ async function addListed(
   }
 }
 
-function noteOn({ origin, hook, source }: Listing, leading: StoredRevision | undefined): string | undefined {
+function noteOn({ origin, hook, source }: Listing, activeRevision: StoredRevision | undefined): string | undefined {
   if (hook) return `made by a ${hook.events.join(', ')} hook`;
   if (origin === 'crds') return "from the chart's crds/";
-  if (!leading || !source || source === leading) return undefined;
+  if (!activeRevision || !source || source === activeRevision) return undefined;
   return `left by ${source.record.storage === 'helm2' ? 'Helm 2 ' : ''}revision ${source.record.revision}`;
 }
 
@@ -169,7 +169,7 @@ async function addClaims(
         .map((claim) => ({
           claim,
           isOwned: cascade.isDependant(claim, false),
-          set: sets.find((set) => isClaimOfSet(claim, set)),
+          set: sets.find((set) => isClaimOfStatefulSet(claim, set)),
         })),
     };
   });
@@ -197,7 +197,7 @@ async function addContents(
   alongside: () => KubeObject[],
   options: DeleteOptions,
 ): Promise<void> {
-  const { release, leading, candidates, warnings } = inventory;
+  const { release, activeRevision, candidates, warnings } = inventory;
   const going = candidatesToDelete(inventory, options);
   const holders = going.flatMap(({ live }) => (live && isHolder(live) ? live : []));
   // A CRD that is kept may still have resources that are owned by the release's objects.
@@ -235,7 +235,10 @@ async function addContents(
     return {
       held: holders.flatMap((holder) => contentsOf(holder, true)),
       // An orphan counts as the release's only in a resumed delete, whose earlier run may have removed its owner.
-      left: stayingCrds.map((crd) => ({ crd, contents: contentsOf(crd, leading?.progress.passed !== undefined) })),
+      left: stayingCrds.map((crd) => ({
+        crd,
+        contents: contentsOf(crd, activeRevision?.progress.passed !== undefined),
+      })),
     };
   });
 

@@ -46,7 +46,7 @@ export interface Inventory {
   stores: Release[];
   history: History;
   /** The newest revision, unless it is uninstalled. Its hooks run, and its record stores the progress of the delete. */
-  leading?: StoredRevision;
+  activeRevision?: StoredRevision;
   /** The candidates, by their object's identity. */
   candidates: Map<string, Candidate>;
   /** Claims that Kubernetes deletes with their owners. */

@@ -32,7 +32,7 @@ export interface DeletePlan extends ReleasePlan {
 }
 
 export function planDelete(inventory: Inventory, options: DeleteOptions): DeletePlan {
-  const { leading } = inventory;
+  const { activeRevision } = inventory;
   const byStage = groupBy(
     candidatesToDelete(inventory, options).sort((a, b) => byInstallOrder(b.object, a.object)),
     stageOf,
@@ -42,7 +42,7 @@ export function planDelete(inventory: Inventory, options: DeleteOptions): Delete
   );
   const going = STAGES.flatMap((stage) => byStage.get(stage) ?? []);
   const { obstacles, warnings } = joinPlans(
-    { warnings: [...inventory.warnings, ...(leading ? deployerWarnings(leading) : [])] },
+    { warnings: [...inventory.warnings, ...(activeRevision ? deployerWarnings(activeRevision) : [])] },
     uncheckedParts(inventory, options),
   );
   return { ...subjectOfInventory(inventory), inventory, steps, going, obstacles, warnings: unique(warnings) };
@@ -100,7 +100,7 @@ function podWait(supports: Candidate[]): Step[] {
     : [];
 }
 
-function hookSteps(event: DeleteEvent, { leading: source }: Inventory, { runHooks }: DeleteOptions): Step[] {
+function hookSteps(event: DeleteEvent, { activeRevision: source }: Inventory, { runHooks }: DeleteOptions): Step[] {
   if (!source || source.progress.passed === event || source.progress.passed === 'post-delete') return [];
   const hooks = runHooks ? hooksOfEvent(source.hooks, event) : [];
   // Records the progress. If that fails the delete still completes, but a resumed one runs these hooks again.

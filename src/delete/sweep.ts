@@ -64,7 +64,11 @@ async function matches(
 }
 
 /** Resolves the sweep's kind. It accepts the same names as kubectl, with or without the group. */
-async function resourceOf(cluster: Cluster, { leading }: Inventory, { kind }: Sweep): Promise<Resource | undefined> {
+async function resourceOf(
+  cluster: Cluster,
+  { activeRevision }: Inventory,
+  { kind }: Sweep,
+): Promise<Resource | undefined> {
   const { resources, unavailable } = await cluster.discovery.all();
   const qualified = (resource: Resource, name: string) => [name, groupOf(resource)].filter(Boolean).join('.');
   const named = resources.filter((resource) => spellingsOfKind(resource).includes(kind.toLowerCase()));
@@ -79,6 +83,6 @@ async function resourceOf(cluster: Cluster, { leading }: Inventory, { kind }: Sw
       `--sweep ${kind}: no such kind was found, and the API ${unavailable.join(', ')} is unavailable`,
     );
   // An interrupted delete may have swept this kind already, and then deleted its CRD.
-  if (leading?.progress.passed) return undefined;
+  if (activeRevision?.progress.passed) return undefined;
   throw new UserError(`--sweep ${kind}: the server has no such kind; see kubectl api-resources`);
 }

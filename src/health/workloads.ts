@@ -7,7 +7,7 @@ import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
 import { groupBy, once, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { listAt, own, stringAt } from '../core/json.ts';
-import { isTask } from '../manifest/kinds.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { createdAt, nameOf } from '../manifest/object.ts';
@@ -44,10 +44,13 @@ export function unreadyWorkloads({ current: { release }, observed }: Inspected, 
 }
 
 /** An evicted pod stays beside its replacement for weeks, and says nothing about today. */
-export function withoutReplaced({ maker, pods }: Pods): Pods {
+export function withoutReplaced({ controller, pods }: Pods): Pods {
   const hasEnded = (pod: KubeObject) => /^(Failed|Succeeded)$/.test(stringAt(pod, 'status', 'phase') ?? '');
   const newestRunning = pods.findIndex((pod) => !hasEnded(pod));
-  return { maker, pods: pods.filter((pod, index) => newestRunning < 0 || index < newestRunning || !hasEnded(pod)) };
+  return {
+    controller,
+    pods: pods.filter((pod, index) => newestRunning < 0 || index < newestRunning || !hasEnded(pod)),
+  };
 }
 
 /** A task may have been cleared away after it finished. */
@@ -55,7 +58,9 @@ export function absentWorkloads({ current, observed }: Inspected): HealthFinding
   const { name, namespace } = current.release;
   if (current.record.status !== 'deployed') return [];
   return observed
-    .filter(({ object, resource, live, error }) => resource && !live && !error && runsPods(object) && !isTask(object))
+    .filter(
+      ({ object, resource, live, error }) => resource && !live && !error && runsPods(object) && !isJobOrPod(object),
+    )
     .map(({ object }) => ({
       id: 'release-not-ready',
       severity: 'warning',
@@ -69,16 +74,16 @@ export function absentWorkloads({ current, observed }: Inspected): HealthFinding
 export function isStalled(workload: KubeObject, { pods }: Pods, podFault: PodFault | undefined, now: number): boolean {
   if (verdictOf(workload).state === 'failed') return true;
   // A Job tries again by itself, and says when it has given up.
-  const isRetried = isTask(workload) && podFault?.fault.kind === 'failed';
+  const isRetried = isJobOrPod(workload) && podFault?.fault.kind === 'failed';
   if (podFault && !isRetried) {
     const { fault, pod } = podFault;
     if (!fault.mayHeal || (pod && isLooping(pod))) return true;
   }
   const waiting = pods.filter((pod) =>
-    isTask(workload) ? stringAt(pod, 'status', 'phase') === 'Pending' : verdictOf(pod).state !== 'ready',
+    isJobOrPod(workload) ? stringAt(pod, 'status', 'phase') === 'Pending' : verdictOf(pod).state !== 'ready',
   );
   if (waiting.length > 0) return waiting.some((pod) => now - unreadySince(pod) > PATIENCE_MS);
-  if (isTask(workload)) return false;
+  if (isJobOrPod(workload)) return false;
   // A controller writes the workload's status with every step of a rollout.
   const writes = workload.metadata.managedFields?.map(({ time = '' }) => Date.parse(time) || 0) ?? [];
   return now - Math.max(createdAt(workload), ...writes) > PATIENCE_MS;
@@ -113,7 +118,12 @@ export async function checkWorkloads(scope: ReleaseScope, workloads: UnreadyWork
       pods && runsPods(live)
         ? await gaps.attempt(nameOf(live), findPodFault(snapshot.cluster, pods, reader.eventsOf))
         : undefined;
-    return { release, live, podFault, hasStalled: isStalled(live, pods ?? { maker: live, pods: [] }, podFault, now) };
+    return {
+      release,
+      live,
+      podFault,
+      hasStalled: isStalled(live, pods ?? { controller: live, pods: [] }, podFault, now),
+    };
   });
   const withLogs = new Set(judged.filter(({ hasStalled }) => hasStalled).slice(0, MOST_WITH_LOGS));
   return limit.map(judged, async (entry): Promise<HealthFinding> => {

@@ -4,7 +4,7 @@ import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
 import { orUserError } from '../core/errors.ts';
 import type { Rendered } from '../helm/helm.ts';
-import { dataHeldBy, isTask } from '../manifest/kinds.ts';
+import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import { leavesItsPods } from '../preview/effects.ts';
@@ -46,7 +46,7 @@ export async function runsHooksItself({
   renderAgain,
 }: Upgrade): Promise<boolean> {
   if (!inspection || !targets.some(({ isRecreated }) => isRecreated)) return false;
-  if (!hooksOfEvent(hooks, `pre-${operation}`).some(({ object }) => isTask(object))) return false;
+  if (!hooksOfEvent(hooks, `pre-${operation}`).some(({ object }) => isJobOrPod(object))) return false;
   const secretsOf = ({ hooks }: Rendered) =>
     hooks.flatMap(({ kind, manifest }) => (kind === 'Secret' ? manifest : [])).join();
   const again = secretsOf(rendered) ? await renderAgain() : rendered;
@@ -65,7 +65,7 @@ export function recreationSteps({ targets, request }: Upgrade): Step[] {
 /** After a failure: puts back, as it was, each object that is still absent. A task would run again, and data is gone. */
 export async function gapClosingSteps({ cluster }: Snapshot, { targets, request }: Upgrade): Promise<Step[]> {
   const steps = targets.map(async ({ resource, live, isRecreated }): Promise<Step[]> => {
-    if (!isRecreated || !resource || !live || isTask(live) || (dataHeldBy(live) && !leavesItsPods(live))) return [];
+    if (!isRecreated || !resource || !live || isJobOrPod(live) || (dataHeldBy(live) && !leavesItsPods(live))) return [];
     if (await readLive(cluster, { resource, object: live })) return [];
     const { status: _status, ...content } = live;
     const { name, namespace, labels, annotations, managedFields } = live.metadata;

@@ -5,7 +5,7 @@ import { jsonEqual } from '../core/json.ts';
 import { every, polls } from '../core/poll.ts';
 import { HelmError } from '../helm/failure.ts';
 import type { Rendered } from '../helm/helm.ts';
-import { isTask } from '../manifest/kinds.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
 import { DELETED, NOT_THERE, ReadinessTracker } from '../readiness/tracker.ts';
 import { hasReadiness } from '../readiness/verdict.ts';
@@ -55,7 +55,7 @@ async function runOnce(
   plan: InstallPlan,
 ): Promise<Applied> {
   // Helm may delete a failed hook at once, and the means to read its log take a while to load.
-  if (plan.facts.hooks.some(({ object }) => isTask(object))) await import('../cluster/pod-streams.ts');
+  if (plan.facts.hooks.some(({ object }) => isJobOrPod(object))) await import('../cluster/pod-streams.ts');
   const stopHelm = new AbortController();
   const helmEnded = new AbortController();
   const tracker = trackerOf(snapshot, request, plan.facts);
@@ -83,7 +83,7 @@ function trackerOf(
   request: InstallRequest,
   { upgrade, hooks, runsHooks }: InstallFacts,
 ): ReadinessTracker {
-  const running = hooks.filter(({ object }) => isTask(object) && !runsHooks);
+  const running = hooks.filter(({ object }) => isJobOrPod(object) && !runsHooks);
   const awaited = request.apply.wait ? upgrade.targets.filter(({ object }) => hasReadiness(object)) : [];
   const earlierHooks = new Set(running.map(({ live }) => live?.metadata.uid));
   // Until Helm has replaced it, an object's faults are those that the upgrade may well be mending.
@@ -107,7 +107,7 @@ async function watchUntil(
   try {
     for await (const waited of polls(Number.POSITIVE_INFINITY, ended, every(LOOK_EVERY_MS))) {
       if (waited < LOOK_EVERY_MS / 2) continue;
-      await tracker.look('unready');
+      await tracker.poll('unready');
       if (ended.aborted) return;
       report(tracker.objects.filter(({ state, message }) => state !== 'waiting' || message !== NOT_THERE));
       if (!tracker.objects.some(({ state }) => state === 'failed')) continue;
@@ -122,7 +122,7 @@ async function watchUntil(
 async function diagnoses({ log }: Snapshot, { hooks }: InstallFacts, tracker: ReadinessTracker, stoppedEarly: boolean) {
   const hookIds = new Set(hooks.map(({ object }) => identityOf(object)));
   try {
-    if (!stoppedEarly) await tracker.look('unready');
+    if (!stoppedEarly) await tracker.poll('unready');
     const diagnosed = (await tracker.diagnosed()).filter(({ diagnosis }) => diagnosis);
     return diagnosed.map((object) => {
       if (!hookIds.has(identityOfRef(object))) return object;

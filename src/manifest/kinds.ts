@@ -10,10 +10,10 @@ export const isClaim = (ref: KindRef) => groupKind(ref) === 'PersistentVolumeCla
 export const VOLUME_SNAPSHOTS: KindRef = { apiVersion: 'snapshot.storage.k8s.io/v1', kind: 'VolumeSnapshot' };
 export const isStorage = (ref: KindRef) =>
   isClaim(ref) || ['PersistentVolume', groupKind(VOLUME_SNAPSHOTS)].includes(groupKind(ref));
-/** A Job or a Pod: the two kinds of hook that Helm waits for until they finish. */
-export const isTask = (ref: KindRef) => ['Job.batch', 'Pod'].includes(groupKind(ref));
+/** Jobs and Pods run to completion, and are the only hooks that Helm waits for until they finish. */
+export const isJobOrPod = (ref: KindRef) => ['Job.batch', 'Pod'].includes(groupKind(ref));
 
-export function taskOutcome(live: KubeObject): 'succeeded' | 'failed' | undefined {
+export function outcomeOfJobOrPod(live: KubeObject): 'succeeded' | 'failed' | undefined {
   const phase = stringAt(live, 'status', 'phase');
   if (phase === 'Succeeded' || conditionOf(live, 'Complete')?.holds) return 'succeeded';
   return phase === 'Failed' || conditionOf(live, 'Failed')?.holds ? 'failed' : undefined;
@@ -39,7 +39,7 @@ export function claimPrefixesOf(set: KubeObject): string[] {
   return templates.map((template) => `${stringAt(template, 'metadata', 'name')}-${set.metadata.name}-`);
 }
 
-export function isClaimOfSet({ metadata }: KubeObject, set: KubeObject): boolean {
+export function isClaimOfStatefulSet({ metadata }: KubeObject, set: KubeObject): boolean {
   const prefix = /^(.*-)\d+$/.exec(metadata.name)?.[1] ?? '';
   return metadata.namespace === set.metadata.namespace && claimPrefixesOf(set).includes(prefix);
 }

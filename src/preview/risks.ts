@@ -5,7 +5,7 @@ import { startEarly } from '../core/errors.ts';
 import { jsonEqual } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { valueAt } from '../manifest/field-path.ts';
-import { isTask } from '../manifest/kinds.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import { claimedBy } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef } from '../manifest/object.ts';
@@ -83,7 +83,7 @@ export function withHooksThatMayMend({ hooks, operation }: Upgrade, failures: Ob
   const event = `pre-${operation}`;
   const tasks = hooksOfEvent(hooks, event)
     .map(({ object }) => object)
-    .filter(isTask);
+    .filter(isJobOrPod);
   const isMendable = ({ id }: Obstacle) => ['immutable', 'conflict', 'rejected', 'missing-crd'].includes(id);
   return failures.map((failure) => (isMendable(failure) ? mendableBy(tasks, event, failure) : failure));
 }

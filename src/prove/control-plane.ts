@@ -104,7 +104,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
       '--endpoint-reconciler-type=none',
-      // With this the server never dials a Service's cluster IP.
+      // With this flag the server never dials a Service's cluster IP.
       '--enable-aggregator-routing',
       `--token-auth-file=${at('tokens.csv')}`,
       '--authorization-mode=RBAC',

@@ -80,7 +80,7 @@ class LegWatcher {
   }
 
   async awaitStart(): Promise<void> {
-    await this.look();
+    await this.poll();
     this.hasStarted ||= this.tracker.objects.every(
       ({ state }, index) => state !== 'waiting' || this.givenUp.has(index),
     );
@@ -88,7 +88,7 @@ class LegWatcher {
 
   /** One poll within the stability window. An object that fails here has failed, even if it is ready again later. */
   async check(): Promise<void> {
-    await this.look();
+    await this.poll();
     this.restarts ??= this.tracker.restartCounts();
     this.tracker.failRestarted(this.restarts);
     const hasChanged = (now: ObjectReadiness, index: number) => {
@@ -112,8 +112,8 @@ class LegWatcher {
     return state === 'waiting' && this.concluded.has(index) ? 'failed' : state;
   }
 
-  private async look(): Promise<void> {
-    await this.tracker.look('all');
+  private async poll(): Promise<void> {
+    await this.tracker.poll('all');
     for (const [index, { state }] of this.tracker.objects.entries()) {
       if (state === 'failed') this.givenUp.add(index);
       if (state === 'failed' || state === 'ready') this.concluded.add(index);

@@ -40,7 +40,7 @@ const OLD_TEMPLATE = '; this pod still has the old template, and a StatefulSet m
 
 export async function findPodFault(
   cluster: Cluster,
-  { maker, pods }: Pods,
+  { controller, pods }: Pods,
   readEvents = (object: KubeObject) => eventsOf(cluster, object),
 ): Promise<PodFault | undefined> {
   let asked = 0;
@@ -49,8 +49,8 @@ export async function findPodFault(
     const fault = faultOf(pod, events);
     if (fault) return { fault, pod };
   }
-  const condition = conditionOf(maker, 'ReplicaFailure');
-  const last = pods.length === 0 && !condition ? (await readEvents(maker)).at(-1) : undefined;
+  const condition = conditionOf(controller, 'ReplicaFailure');
+  const last = pods.length === 0 && !condition ? (await readEvents(controller)).at(-1) : undefined;
   const refusal = condition?.holds ? condition.text : last?.reason === 'FailedCreate' && String(last.message);
   return refusal ? { fault: { kind: 'pod-refused', cause: `its pods cannot be created: ${refusal}` } } : undefined;
 }
@@ -58,11 +58,11 @@ export async function findPodFault(
 /** Diagnoses any live object. What this user may not read is left out. */
 export async function diagnose(snapshot: Snapshot, object: KubeObject, known?: PodFault): Promise<Diagnosis> {
   const { cluster, masker } = snapshot;
-  const found = (await unless(isForbidden, podsOf(cluster, object))) ?? { maker: object, pods: [] };
+  const found = (await unless(isForbidden, podsOf(cluster, object))) ?? { controller: object, pods: [] };
   const podFault = known ?? (await findPodFault(cluster, found));
   const pod = podFault?.pod ?? found.pods.find((candidate) => verdictOf(candidate).state !== 'ready');
   const [events, logs] = await Promise.all([
-    eventsOf(cluster, pod ?? found.maker),
+    eventsOf(cluster, pod ?? found.controller),
     pod ? logsOf(cluster, pod, podFault?.fault.container) : [],
     pod && readSecretsOf(snapshot, pod),
   ]);

@@ -10,7 +10,7 @@ import { runsPods } from './verdict.ts';
 
 export interface Pods {
   /** What creates the pods: a Deployment's newest ReplicaSet, or else the workload itself. */
-  maker: KubeObject;
+  controller: KubeObject;
   /** The pods of the current template, newest first. Crashes of older pods say nothing about the new template. */
   pods: KubeObject[];
 }
@@ -19,8 +19,8 @@ const DEPLOYMENT_REVISION = 'deployment.kubernetes.io/revision';
 
 /** Rejects with a 403 where the pods may not be listed. */
 export async function podsOf(cluster: Cluster, workload: KubeObject): Promise<Pods> {
-  if (!runsPods(workload)) return { maker: workload, pods: [] };
-  if (workload.kind === 'Pod') return { maker: workload, pods: [workload] };
+  if (!runsPods(workload)) return { controller: workload, pods: [] };
+  if (workload.kind === 'Pod') return { controller: workload, pods: [workload] };
   const namespace = workload.metadata.namespace ?? '';
   const options = { labelSelector: selectorOf(workload) };
   const [pods, replicaSets] = await Promise.all([
@@ -39,17 +39,17 @@ export function dependantsAmong(objects: KubeObject[]): (owner: KubeObject) => K
 }
 
 export function currentPods(workload: KubeObject, dependantsOf: (owner: KubeObject) => KubeObject[]): Pods {
-  if (workload.kind === 'Pod') return { maker: workload, pods: [workload] };
+  if (workload.kind === 'Pod') return { controller: workload, pods: [workload] };
   const revision = annotationOf(workload, DEPLOYMENT_REVISION);
-  const maker =
+  const controller =
     dependantsOf(workload).find(
       (set) => set.kind === 'ReplicaSet' && annotationOf(set, DEPLOYMENT_REVISION) === revision,
     ) ?? workload;
-  const current = dependantsOf(maker).filter(
+  const current = dependantsOf(controller).filter(
     (pod) => pod.kind === 'Pod' && !pod.metadata.deletionTimestamp && hasTemplateOf(workload, pod),
   );
   return {
-    maker,
+    controller,
     pods: current.sort((a, b) => compareText(b.metadata.creationTimestamp ?? '', a.metadata.creationTimestamp ?? '')),
   };
 }

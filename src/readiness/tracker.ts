@@ -75,7 +75,7 @@ export class ReadinessTracker {
   }
 
   /** Reads the objects again: all of them, or only those that were not ready. */
-  async look(which: 'all' | 'unready'): Promise<void> {
+  async poll(which: 'all' | 'unready'): Promise<void> {
     const due = this.tracked.filter(({ state }) => which === 'all' || state !== 'ready');
     const underWay = due.filter(({ state, live }) => state === 'waiting' && live);
     const observed = await this.snapshot.observe(due.map(({ object, resource }) => ({ object, resource })));

@@ -47,9 +47,9 @@ async function becomeReady(
   const any = (state: ObjectReadiness['state']) => tracker.objects.some((object) => object.state === state);
   let isFirst = true;
   for await (const _ of polls(timeoutMs, cluster.signal, { firstMs: 100 })) {
-    await tracker.look('unready');
+    await tracker.poll('unready');
     // An object that was ready in an earlier poll may have crashed since.
-    if (!isFirst && !any('waiting') && !any('failed')) await tracker.look('all');
+    if (!isFirst && !any('waiting') && !any('failed')) await tracker.poll('all');
     isFirst = false;
     report(tracker.objects);
     if (any('failed')) return 'failed';
@@ -67,7 +67,7 @@ async function stayReady(
   log.info(`ready; watching for restarts for ${formatDuration(windowMs)}`);
   for await (const waited of polls(windowMs, cluster.signal, every(1000))) {
     log.progress(`stable so far, ${formatDuration(windowMs - waited)} to go`);
-    await tracker.look('all');
+    await tracker.poll('all');
     tracker.failRestarted(restarts);
     tracker.excuseNewPods(restarts);
     const states = tracker.objects.map(({ state }) => state);

@@ -9,7 +9,7 @@ import { undoChanges } from '../compare/undo-changes.ts';
 import { own, stringAt } from '../core/json.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
-import { isCrd, isNamespace, isStorage, isTask, kindDefinedBy } from '../manifest/kinds.ts';
+import { isCrd, isJobOrPod, isNamespace, isStorage, kindDefinedBy } from '../manifest/kinds.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf, placeObject, refOf } from '../manifest/object.ts';
@@ -94,7 +94,7 @@ function planCreation(
   const resource = entry.resource ?? resourceAmong(facts.entries, object);
   if (!resource) return staying(entry, `the cluster does not serve ${object.kind}`, 'install its CRD, and run again');
   const caveat = caveatOf(entry);
-  if (caveat && (isStorage(object) || isTask(object) || isGenerated) && !picks?.(diff.ref))
+  if (caveat && (isStorage(object) || isJobOrPod(object) || isGenerated) && !picks?.(diff.ref))
     return staying(entry, caveat, `to make it anew all the same, pass --only ${object.kind}/${object.metadata.name}`);
   const { namespace } = facts.release;
   const placed = placeObject(object, resource.namespaced, namespace);
@@ -113,7 +113,7 @@ function planCreation(
 
 function caveatOf({ object, isGenerated }: DriftedEntry): string | undefined {
   if (isStorage(object)) return 'its data does not come back';
-  if (isTask(object)) return 'it would run again';
+  if (isJobOrPod(object)) return 'it would run again';
   if (isGenerated) return 'its values were generated, and the record may not hold those that were in use';
   if (isCrd(object)) return "of its resources, only the release's own come back";
   return isNamespace(object) ? "of what it held, only the release's own objects come back" : undefined;

@@ -7,7 +7,7 @@ import { OUR_MANAGER } from '../compare/managed-fields.ts';
 import { unique } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
 import { jsonEqual } from '../core/json.ts';
-import { isCrd, isNamespace, isStorage, isTask, taskOutcome } from '../manifest/kinds.ts';
+import { isCrd, isJobOrPod, isNamespace, isStorage, outcomeOfJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, nameOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
@@ -38,7 +38,7 @@ export async function runHooks(execution: Execution, step: HooksStep): Promise<v
   for (const hook of unique(step.hooks.map((entry) => entry.hook))) {
     const objects = step.hooks.filter((entry) => entry.hook === hook).map(({ object }) => object);
     // An earlier hook, or the delete itself, may have changed which kinds there are.
-    if (!objects.every(isTask)) cluster.discovery.refresh();
+    if (!objects.every(isJobOrPod)) cluster.discovery.refresh();
     const started: Started[] = [];
     for (const { object, resource, error } of await locate(cluster, objects, source.release.namespace)) {
       if (error) throw new UserError(error);
@@ -52,7 +52,7 @@ export async function runHooks(execution: Execution, step: HooksStep): Promise<v
     }
     made.push(...started.filter(({ live }) => !isCrd(live)));
     // Tiller waits for Jobs alone.
-    for (const task of started.filter(({ live }) => isTask(live) && (isHelm3 || live.kind === 'Job'))) {
+    for (const task of started.filter(({ live }) => isJobOrPod(live) && (isHelm3 || live.kind === 'Job'))) {
       const problem = await awaitTask(execution, task);
       if (!problem) continue;
       // Tiller leaves the earlier hooks' objects where a later one fails.
@@ -119,7 +119,7 @@ async function isOthersToUse(
   );
   if (isOwnedByRelease(ownership) || isAllowed) return false;
   const { apiVersion: _apiVersion, metadata: _metadata, ...content } = hook.object;
-  if (!isTask(existing) && Object.entries(content).every(([key, value]) => jsonEqual(value, existing[key])))
+  if (!isJobOrPod(existing) && Object.entries(content).every(([key, value]) => jsonEqual(value, existing[key])))
     return true;
   const way = isUnmarked && consent?.command === 'delete' ? ' (--delete-unmarked replaces it)' : '';
   throw hookFailure(step, existing, `cannot be created: an object of that name exists, and ${ownership.reason}${way}`);
@@ -127,10 +127,10 @@ async function isOthersToUse(
 
 function isReplaced(hook: Hook, existing: KubeObject, storage: RecordFormat): boolean {
   if (existing.metadata.deletionTimestamp) return true;
-  if (!isTask(existing)) return deletesPredecessor(hook, storage);
+  if (!isJobOrPod(existing)) return deletesPredecessor(hook, storage);
   // A task that a killed run started is not cut short, and one that has ended runs again.
   return (
-    taskOutcome(existing) !== undefined ||
+    outcomeOfJobOrPod(existing) !== undefined ||
     !existing.metadata.managedFields?.some(({ manager }) => manager === OUR_MANAGER)
   );
 }

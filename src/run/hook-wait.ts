@@ -3,7 +3,7 @@ import { readLive } from '../cluster/absence.ts';
 import type { Present } from '../cluster/resource.ts';
 import { formatDuration } from '../core/duration.ts';
 import { polls } from '../core/poll.ts';
-import { taskOutcome } from '../manifest/kinds.ts';
+import { outcomeOfJobOrPod } from '../manifest/kinds.ts';
 import { nameOf } from '../manifest/object.ts';
 import { evidenceLines } from '../readiness/diagnosis.ts';
 import { eventsOf } from '../readiness/pods.ts';
@@ -23,12 +23,12 @@ export async function awaitTask(
   let verdict = `did not finish within ${formatDuration(timeoutMs)}`;
   for await (const waited of polls(timeoutMs, cluster.signal)) {
     const live = await readLive(cluster, { resource, object: started });
-    if (live && taskOutcome(live) === 'succeeded') return undefined;
+    if (live && outcomeOfJobOrPod(live) === 'succeeded') return undefined;
     // Helm counts a hook that was deleted as done. One that removes itself on failure too leaves an event.
     if (!live && !(await eventsOf(cluster, started)).some(({ reason }) => JOB_FAILURES.test(String(reason))))
       return undefined;
-    await tracker.look('all');
-    if (!live || taskOutcome(live)) {
+    await tracker.poll('all');
+    if (!live || outcomeOfJobOrPod(live)) {
       verdict = 'failed';
       break;
     }

@@ -3,7 +3,7 @@ import { PODS } from '../cluster/resource.ts';
 import { formatDuration } from '../core/duration.ts';
 import { polls } from '../core/poll.ts';
 import { someOf } from '../core/text.ts';
-import { taskOutcome } from '../manifest/kinds.ts';
+import { outcomeOfJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
 import { NO_RELEASE } from '../release/ownership.ts';
@@ -45,5 +45,7 @@ function stoppingPods(accounts: ObjectRef[], surroundings: Surroundings): KubeOb
       ({ name, namespace }) =>
         surroundings.list(PODS, namespace, { fieldSelector: `spec.serviceAccountName=${name}` }).found,
     )
-    .filter((pod) => !taskOutcome(pod) && (pod.metadata.deletionTimestamp || cascade.fateOf(pod).is === 'orphaned'));
+    .filter(
+      (pod) => !outcomeOfJobOrPod(pod) && (pod.metadata.deletionTimestamp || cascade.fateOf(pod).is === 'orphaned'),
+    );
 }

@@ -24,12 +24,12 @@ function candidate(object, origin = 'manifest', ownership = OURS) {
   };
 }
 
-function plan(candidates, options = {}, { leading = storedRevision([]), ...more } = {}) {
+function plan(candidates, options = {}, { activeRevision = storedRevision([]), ...more } = {}) {
   const inventory = {
     release: RELEASE,
-    stores: [{ ...RELEASE, storage: 'helm3', records: [leading.record] }],
-    history: { revisions: [leading], unreadable: [] },
-    leading,
+    stores: [{ ...RELEASE, storage: 'helm3', records: [activeRevision.record] }],
+    history: { revisions: [activeRevision], unreadable: [] },
+    activeRevision,
     candidates: byObject(candidates),
     ...{ ownedClaims: [], unlistedClaims: [], warnings: [], ...more },
   };
@@ -54,7 +54,7 @@ test('custom resources go first, then webhooks, workloads, what they need, CRDs,
       plan(
         objects.map((object) => candidate(object)),
         {},
-        { leading: storedRevision([], { hooks }) },
+        { activeRevision: storedRevision([], { hooks }) },
       ),
     ).join(' '),
     'pre-delete uninstalling Widget APIService Deployment ConfigMap CustomResourceDefinition post-delete uninstalling Namespace Secret',
@@ -62,11 +62,11 @@ test('custom resources go first, then webhooks, workloads, what they need, CRDs,
 });
 
 test('a resumed delete repeats no hook that has passed, and --keep-history keeps the record', () => {
-  const leading = storedRevision([], {
+  const activeRevision = storedRevision([], {
     hooks: [hookOf(job(), 'pre-delete')],
     progress: { status: 'deployed', passed: 'pre-delete' },
   });
-  assert.deepEqual(outline(plan([], { keepHistory: true }, { leading })), ['uninstalled']);
+  assert.deepEqual(outline(plan([], { keepHistory: true }, { activeRevision })), ['uninstalled']);
 });
 
 const owned = (verdict, policy) => ({ verdict, reason: verdict, policy });

@@ -64,7 +64,7 @@ for (const [what, make, minutes, container, expected] of [
     const { spec } = workload.spec.template;
     const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { creationTimestamp: ago(minutes) }, spec, status };
     const fault = faultOf(pod);
-    assert.equal(isStalled(workload, { maker: workload, pods: [pod] }, fault && { fault, pod }, NOW), expected);
+    assert.equal(isStalled(workload, { controller: workload, pods: [pod] }, fault && { fault, pod }, NOW), expected);
   });
 }
 

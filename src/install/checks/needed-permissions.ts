@@ -3,7 +3,7 @@ import type { Located } from '../../cluster/live-objects.ts';
 import { CRDS, PODS, REPLICA_SETS, type Resource } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
 import type { Helm } from '../../helm/helm.ts';
-import { isCrd, isTask } from '../../manifest/kinds.ts';
+import { isCrd, isJobOrPod } from '../../manifest/kinds.ts';
 import { groupKind, splitApiVersion } from '../../manifest/object.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
 import { sendsCrds } from '../../preview/extras.ts';
@@ -91,7 +91,7 @@ async function needsOfWaiting(
       (LISTED_FOR.get(groupKind(object))?.[way] ?? []).map((kind) => need('list', kind, object.metadata.namespace)),
     );
   // A Job or Pod is watched by its name where Helm polls for the rest.
-  const tasks = hooks.filter(({ object }) => isTask(object));
+  const tasks = hooks.filter(({ object }) => isJobOrPod(object));
   const always = [
     ...WATCHING.flatMap((verb) => tasks.flatMap((entry) => needOn(verb, entry))),
     ...(watches ? [] : listedFor('polling')),

@@ -2,7 +2,7 @@
 import { findValueChanges } from '../../compare/changes.ts';
 import { someOf } from '../../core/text.ts';
 import { renderedText } from '../../helm/random-values.ts';
-import { dataHeldBy, isTask } from '../../manifest/kinds.ts';
+import { dataHeldBy, isJobOrPod } from '../../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
@@ -29,7 +29,7 @@ export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest,
 
 function beyondRollback({ upgrade, crdUpgrades, hooks }: InstallFacts): string[] {
   const name = ({ object }: { object: KubeObject }) => nameOf(object, upgrade.request.namespace);
-  const tasks = hooks.filter(({ object }) => isTask(object));
+  const tasks = hooks.filter(({ object }) => isJobOrPod(object));
   return [
     ...upgrade.targets.flatMap((target) => {
       const { live, prediction, isRecreated } = target;
@@ -50,7 +50,9 @@ function beyondRollback({ upgrade, crdUpgrades, hooks }: InstallFacts): string[]
 
 function absentDuringHooks({ upgrade, hooks, runsHooks }: InstallFacts): string[] {
   const name = ({ object }: { object: KubeObject }) => nameOf(object, upgrade.request.namespace);
-  const tasks = runsHooks ? [] : hooksOfEvent(hooks, `pre-${upgrade.operation}`).filter(({ object }) => isTask(object));
+  const tasks = runsHooks
+    ? []
+    : hooksOfEvent(hooks, `pre-${upgrade.operation}`).filter(({ object }) => isJobOrPod(object));
   const absent = upgrade.targets.filter(({ isRecreated }) => isRecreated);
   return tasks.length > 0 && absent.length > 0
     ? [`Helm runs the hook ${listed(tasks.map(name))} first, and ${listed(absent.map(name))} is absent meanwhile`]

@@ -203,7 +203,7 @@ function installerLegResult({ legs, operatingPolicy, crdObservations }: PublicSp
   return runtimeResult(observed) === 'pass' && !allPass(...parts) ? 'watch' : runtimeResult(observed);
 }
 
-/** In that harness, a blocked installer leg only makes the verdict `watch`. */
+/** The harness gives `watch`, not `blocked`, where only the installer leg is blocked. */
 function overallResult({ failure, legs, semanticComparison, crdObservations }: PublicSpec): ProofVerdict {
   const { regularHelm, cubInstallerApply } = legs ?? {};
   const compared = semanticComparison?.helmVsCubInstallerApply?.result === 'pass';

@@ -2,7 +2,7 @@
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { dig, type JsonObject, jsonEqual } from '../../core/json.ts';
-import { isClaim, isClaimOfSet } from '../../manifest/kinds.ts';
+import { isClaim, isClaimOfStatefulSet } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
@@ -105,7 +105,8 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
   return [
     ...risks.map((risk) => {
       // A StatefulSet that its autoscaler shrinks gives its own claims up.
-      const givesUp = (user: KubeObject, claim: KubeObject) => isClaimOfSet(claim, user) && !scene.cascade.goes(claim);
+      const givesUp = (user: KubeObject, claim: KubeObject) =>
+        isClaimOfStatefulSet(claim, user) && !scene.cascade.goes(claim);
       const mounting = (claim: KubeObject) => usersOf(claim).filter((user) => stays(user) && !givesUp(user, claim));
       const claims = claimsIn(risk).filter((claim) => mounting(claim).length > 0);
       return claims.length > 0 ? inUse(risk, claims, claims.flatMap(mounting)) : risk;

@@ -4,7 +4,7 @@ import { CRDS, ENDPOINT_SLICES } from '../../cluster/resource.ts';
 import { indexBy } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
-import { claimNamesOf, isCrd, taskOutcome } from '../../manifest/kinds.ts';
+import { claimNamesOf, isCrd, outcomeOfJobOrPod } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, selects } from '../../manifest/pod-spec.ts';
@@ -121,7 +121,7 @@ export function workloadsIn(
   const uids = new Set(found.map(({ metadata }) => metadata.uid));
   const standsAlone = ({ metadata }: KubeObject) =>
     !metadata.deletionTimestamp && !metadata.ownerReferences?.some(({ uid }) => uids.has(uid));
-  return { found: found.filter((workload) => standsAlone(workload) && !taskOutcome(workload)), unread };
+  return { found: found.filter((workload) => standsAlone(workload) && !outcomeOfJobOrPod(workload)), unread };
 }
 
 /** The objects that send traffic to a Service, as far as this user may look. */

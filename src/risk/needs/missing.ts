@@ -3,7 +3,7 @@
 import { foldStringData } from '../../compare/server-rewrites.ts';
 import { groupBy } from '../../core/collections.ts';
 import { objectAt, stringAt } from '../../core/json.ts';
-import { isTask } from '../../manifest/kinds.ts';
+import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOfRef } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
@@ -72,7 +72,7 @@ function lateNamespaces({ timeline, surroundings }: Scene): Risk[] {
 function unmetNeedsOfPods(scene: Scene): Risk[] {
   const { timeline } = scene;
   const users = timeline.moments.filter(({ effect: { after } }) => after && podSpecOf(after));
-  const tasks = users.filter(({ effect }) => effect.hook && isTask(effect.object));
+  const tasks = users.filter(({ effect }) => effect.hook && isJobOrPod(effect.object));
   const [firstTask] = tasks;
   const ordered = new Map(
     timeline.moments.flatMap(({ at, effect }) => secretsOrderedBy(effect.after).map((key) => [key, at])),

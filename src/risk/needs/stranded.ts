@@ -2,7 +2,7 @@
 import { CLAIMS } from '../../cluster/resource.ts';
 import { indexBy } from '../../core/collections.ts';
 import { listAt, own, stringAt } from '../../core/json.ts';
-import { isTask } from '../../manifest/kinds.ts';
+import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { identityOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
@@ -43,7 +43,7 @@ const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
 };
 
 export function findStrandedData(scene: Scene): Risk[] {
-  const lasting = scene.effects.filter(({ hook, object }) => !hook && !isTask(object));
+  const lasting = scene.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
   const keyOf = ({ workload, name, claims }: Volume) => `${identityOf(workload)} ${name} ${claims[0]}`;
   const known = new Set(old.map(keyOf));

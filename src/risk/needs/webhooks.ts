@@ -2,7 +2,7 @@
 import { NAMESPACES } from '../../cluster/resource.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
-import { isCrd, isTask, kindDefinedBy } from '../../manifest/kinds.ts';
+import { isCrd, isJobOrPod, kindDefinedBy } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, groupOf, refOf } from '../../manifest/object.ts';
 import { matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
@@ -34,7 +34,7 @@ export function findUnansweredWebhooks(scene: Scene): Risk[] {
       : [],
   );
   const firstTask = (from: number) =>
-    moments.find(({ at, effect }) => at > from && effect.hook && isTask(effect.object))?.at;
+    moments.find(({ at, effect }) => at > from && effect.hook && isJobOrPod(effect.object))?.at;
   const risks = webhooks.flatMap(({ at: since, configuration, webhook }) => {
     const [service] = servicesUsedBy({ ...configuration, webhooks: [webhook] });
     // Pods can come up while Helm waits for them, or for a hook.
@@ -59,7 +59,7 @@ function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Sc
   if (Object.keys(objectAt(service, 'spec', 'selector')).length === 0) return true;
   // A workload that came before a hook's task has had that long to start.
   const lastTask =
-    timeline.moments.findLast(({ at, effect }) => at < since && effect.hook && isTask(effect.object))?.at ?? 0;
+    timeline.moments.findLast(({ at, effect }) => at < since && effect.hook && isJobOrPod(effect.object))?.at ?? 0;
   const hadTime = timeline.moments
     .slice(0, lastTask)
     .some(({ effect: { after } }) => after && podSpecOf(after) && isBehind(service, after));

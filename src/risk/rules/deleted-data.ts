@@ -4,7 +4,7 @@ import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
-import { dataHeldBy, isClaim, isClaimOfSet, isStorage, VOLUME_SNAPSHOTS } from '../../manifest/kinds.ts';
+import { dataHeldBy, isClaim, isClaimOfStatefulSet, isStorage, VOLUME_SNAPSHOTS } from '../../manifest/kinds.ts';
 import { belongsTo, claimedBy } from '../../manifest/marks.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
@@ -148,7 +148,7 @@ function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundin
 function claimsOfSet(object: KubeObject, { surroundings }: Scene): KubeObject[] {
   if (isStorage(object) || !dataHeldBy(object)) return [];
   const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
-  return found.filter((claim) => isClaimOfSet(claim, object));
+  return found.filter((claim) => isClaimOfStatefulSet(claim, object));
 }
 
 /** The claim that a volume is bound to, unless it goes by itself. */

@@ -7,7 +7,7 @@ import { dig, objectAt, stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
-import { claimNamesOf, isClaimOfSet } from '../../manifest/kinds.ts';
+import { claimNamesOf, isClaimOfStatefulSet } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
 import { matchesSelector } from '../../manifest/pod-spec.ts';
@@ -118,7 +118,7 @@ function orphanedReplicas(workload: KubeObject, { surroundings }: Scene): number
   const members = pods.unread
     ? surroundings
         .list(CLAIMS, namespace, { metadataOnly: true })
-        .found.filter((claim) => isClaimOfSet(claim, workload))
+        .found.filter((claim) => isClaimOfStatefulSet(claim, workload))
     : pods.found.filter((pod) => isAdopted(pod) && pod.metadata.name.replace(/-\d+$/, '') === name);
   const start = Number(dig(workload, 'spec', 'ordinals', 'start') ?? 0);
   return members.reduce((most, { metadata }) => Math.max(most, Number(metadata.name.split('-').at(-1)) + 1 - start), 0);
