@@ -7,7 +7,7 @@ export interface CommandLine {
   /** The command that was named; the program itself where none was. */
   command: Command;
   operands: string[];
-  /** Each flag apart from its value, in order. */
+  /** In the order in which they were typed. */
   flags: TypedFlag[];
   /** `--` and all that follows it. */
   rest: string[];
@@ -22,17 +22,17 @@ export interface TypedFlag {
   word?: string;
 }
 
-// As Go spells them.
+// The spellings of Go's strconv.ParseBool.
 const TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FALSE = /^(0|f|F|false|False|FALSE)$/;
 export const goBoolean = (text: string) => (TRUE.test(text) ? true : FALSE.test(text) ? false : undefined);
-// Helm and kubectl offer several ways to do this; we have one.
-const MODE_OF_A_SWITCH = /^--dry-run=(client|server)$/;
+// Helm and kubectl have two modes of --dry-run. Both mean our plain --dry-run.
+const DRY_RUN_WITH_MODE = /^--dry-run=(client|server)$/;
 
 /** Puts the command first, splits `-An shop` and `-o=json`, and reads `--flag=true` and `--flag=false`. */
 export function normalizeArguments(args: string[], program: Command, host: Host): string[] {
   const { command, operands, flags, rest } = readCommandLine(args, program);
-  if (host.kind === 'helm') flags.forEach(refuseHiddenNamespace);
+  if (host.kind === 'helm') flags.forEach(refuseAccidentalNamespace);
   return [...pathOf(command), ...operands, ...flags.flatMap(spell), ...rest];
 }
 
@@ -61,7 +61,7 @@ export function readCommandLine(args: string[], program: Command): CommandLine {
 
 /** The command that runs: the one named, or its default. */
 export function effectiveCommand(command: Command): Command {
-  // commander has no getter for it.
+  // commander has no getter for the default command.
   return subcommand(command, Reflect.get(command, '_defaultCommandName')) ?? command;
 }
 
@@ -95,7 +95,7 @@ function readLongFlag(word: string, line: CommandLine): void {
     line.flags.push({ name, value, option });
     return;
   }
-  if (option && MODE_OF_A_SWITCH.test(word)) {
+  if (option && DRY_RUN_WITH_MODE.test(word)) {
     line.flags.push({ name, option });
     return;
   }
@@ -124,14 +124,14 @@ function readShortFlags(word: string, line: CommandLine): void {
   }
 }
 
-// One word, so that a value that looks like a flag stays a value.
+// A flag and its value are joined into one word, so that a value that looks like a flag stays a value.
 function spell({ name, value, option }: TypedFlag): string[] {
   if (value === undefined) return [name];
   return option?.long ? [`${option.long}=${value}`] : [name, value];
 }
 
 /** Helm reads `-ojson` as a run of one-letter flags that ends in `-n`, and has changed the namespace before we start. */
-function refuseHiddenNamespace({ name, value = '', option, word = '' }: TypedFlag): void {
+function refuseAccidentalNamespace({ name, value = '', option, word = '' }: TypedFlag): void {
   if (option?.short === '-n' || !/^-(?!-)[^=]*n/.test(word)) return;
   const safe = value.startsWith('-') ? `${option?.long}=${value}` : `${name} ${value}`;
   throw new UserError(`Helm takes the "n" in ${word} for its -n flag; write ${safe}`);

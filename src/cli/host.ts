@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { parentArguments } from '../core/local-process.ts';
 
+/** The program that started us: Helm, kubectl or a shell. */
 export interface Host {
   kind: 'helm' | 'kubectl' | 'standalone';
   /** What the user typed to get here. */
@@ -9,7 +10,7 @@ export interface Host {
   completing?: boolean;
 }
 
-/** The name comes first: every child of any Helm plugin inherits `HELM_PLUGIN_NAME`. */
+/** The program's name counts before `HELM_PLUGIN_NAME`, which every child of any Helm plugin inherits. */
 export function detectHost(calledAs: string[], env: NodeJS.ProcessEnv): Host {
   const isCalled = (prefix: string) => calledAs.some((path) => basename(path).toLowerCase().startsWith(prefix));
   const completing = isCalled('kubectl_complete-');
@@ -21,8 +22,8 @@ export function detectHost(calledAs: string[], env: NodeJS.ProcessEnv): Host {
 }
 
 /**
- * Whether Helm was given `-n`. It keeps the flag from its plugins, and sets HELM_NAMESPACE either way, so only its own
- * command line tells. `undefined` where the system does not show that.
+ * Whether Helm was given `-n`. Helm hides the flag from its plugins and always sets HELM_NAMESPACE, so this reads Helm's
+ * own command line. `undefined` on a system that does not show a parent's arguments.
  */
 export function helmWasGivenNamespace(): boolean | undefined {
   const args = parentArguments();

@@ -83,6 +83,6 @@ export class Invocation {
   /** Help text that shows `examples`, each typed after this program's name. */
   examples(...examples: [args: string, purpose: string][]): string {
     const lines = examples.map(([args, purpose]) => `  # ${purpose}\n  ${this.host.name} ${args}`);
-    return `\nExamples:\n${lines.join('\n\n')}`;
+    return `\nExamples:\n${lines.join('\n')}`;
   }
 }

@@ -4,7 +4,7 @@ import { readCommandLine } from './arguments.ts';
 
 const MOST_STRAY_LETTERS = 2;
 
-/** The default command takes any first word for a release, so a mistyped command fails in some other way. */
+/** The command that the first word is close to. commander suggests none, since `diff` takes that word for a release. */
 export function commandMeant(args: string[], program: Command): string | undefined {
   const { command, operands } = readCommandLine(args, program);
   const [word] = operands;

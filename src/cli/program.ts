@@ -22,6 +22,7 @@ import { addRollbackCommand } from './commands/rollback.ts';
 import { addRunCommand } from './commands/run.ts';
 import { addConnectionFlags } from './flags/connection.ts';
 import { refuseContextFlags } from './flags/contexts.ts';
+import { configureHelp } from './help.ts';
 import type { Host } from './host.ts';
 import { Invocation } from './invocation.ts';
 
@@ -61,7 +62,6 @@ export function buildProgram(invocation: Invocation, wanted?: string): Command {
   const program: Command = new Command(host.name)
     .description('Find and undo drift in Helm releases, install and delete them safely, and leave Tiller behind.')
     .exitOverride()
-    .configureHelp({ showGlobalOptions: true })
     // A usage error quotes the user's words, which may hold a password.
     .configureOutput({ outputError: (message) => terminal.info(masker.text(message.trimEnd())) })
     .showHelpAfterError(`See "${host.name} --help".`)
@@ -79,6 +79,7 @@ export function buildProgram(invocation: Invocation, wanted?: string): Command {
 
 Exit codes: 0 same, healthy or done; 1 the answer is no; 2 could not run or check everything.`,
     );
+  configureHelp(program, host);
   addConnectionFlags(program, host);
   for (const addCommand of COMMANDS) {
     addCommand(program, invocation);

@@ -105,7 +105,7 @@ export async function applyRepairs(context: RunContext, repairs: Repair[], optio
 }
 
 /** Checks again, and gives a repaired Tiller time to mount its Secret and to get endpoints. */
-export async function checkUntilSettled(scope: HealthScope, repairs: Repair[], timeoutMs: number): Promise<Health> {
+async function checkUntilSettled(scope: HealthScope, repairs: Repair[], timeoutMs: number): Promise<Health> {
   const { cluster, log } = scope.snapshot;
   let health: Health | undefined;
   const parts = tillerPartsIn(repairs);

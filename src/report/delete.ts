@@ -20,7 +20,7 @@ export async function printDeletion(streams: Streams, result: DeleteResult, form
 }
 
 /** One release's plan or outcome. Its errors are not part of it: they go to stderr. */
-export function deleteText(release: DeletedRelease): string {
+function deleteText(release: DeletedRelease): string {
   if (release.result === 'absent') return absentLine(release);
   const isPlan = release.result === 'planned' || release.result === 'refused';
   const named = (object: DeletedObject) => displayName(object, release.namespace);

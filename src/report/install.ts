@@ -42,7 +42,7 @@ export async function printInstall(
 }
 
 /** One message with every problem, for stderr. */
-export function refusalText(result: InstallResult): string {
+function refusalText(result: InstallResult): string {
   const { problems, namespace, steps, preview } = result;
   const changed = steps.length > 0 && !preview ? 'Helm was not run' : 'nothing was changed';
   const lines = problems.flatMap(({ object, message, remedy }) => [
@@ -58,7 +58,7 @@ export function refusalText(result: InstallResult): string {
   ].join('\n');
 }
 
-export function installAsText(result: InstallResult, options: ReportOptions & { willAsk?: boolean }): string {
+function installAsText(result: InstallResult, options: ReportOptions & { willAsk?: boolean }): string {
   const comparison = (release: ReleaseResult | undefined) =>
     release ? diffAsText(diffResult([release]), options) : '';
   const render = (lines: Line[]) => renderLines(lines, options.colour);

@@ -41,7 +41,7 @@ function refusalsOf(release: RevertedRelease): string[] {
 }
 
 /** Each difference reads from the cluster to what the revert writes. */
-export function revertPlanText({ releases }: RevertResult, options: ReportOptions): string {
+function revertPlanText({ releases }: RevertResult, options: ReportOptions): string {
   const lines = releases.flatMap((release) => {
     const { objects, namespace } = release;
     const writes = objects.flatMap((object) => {
@@ -72,7 +72,7 @@ function stayLines({ stays, objects, namespace }: RevertedRelease): Line[] {
   });
 }
 
-export function revertOutcomeText({ releases }: RevertResult, options: ReportOptions & { dryRun?: boolean }): string {
+function revertOutcomeText({ releases }: RevertResult, options: ReportOptions & { dryRun?: boolean }): string {
   const count = (...outcomes: string[]) =>
     releases.filter(({ result }) => outcomes.includes(result)).flatMap(({ objects }) => objects).length;
   const checked = releases.flatMap(({ drift }) => drift ?? []);

@@ -21,11 +21,11 @@ const WHY_IT_WENT = {
   uninstalled: 'the release was uninstalled',
 };
 
-export function eventAsJson({ time, event, context, namespace, release, ...details }: Outputs['diff-watch']): string {
+function eventAsJson({ time, event, context, namespace, release, ...details }: Outputs['diff-watch']): string {
   return `${printable(stringifyJson({ time, event, context, namespace, release, ...details }))}\n`;
 }
 
-export function eventAsText(event: WatchEvent, options: ReportOptions): string {
+function eventAsText(event: WatchEvent, options: ReportOptions): string {
   const what = 'object' in event ? `drift ${event.event}` : event.event.replace('-', ' ');
   const heading = `${event.time}  ${what}  ${event.release} (${event.namespace}) in ${event.context}`;
   return renderLines(

@@ -25,7 +25,7 @@ export interface AcceptOptions {
   forMs?: number;
 }
 
-export interface Acceptance {
+interface Acceptance {
   rules: AcceptedRule[];
   /** What could not be checked or accepted. */
   errors: string[];
@@ -53,7 +53,7 @@ export async function acceptIntoIgnoreFile(
   return { result: errors.length > 0 ? 'incomplete' : dryRun ? 'planned' : 'accepted', file, rules, errors };
 }
 
-export async function findAcceptable(
+async function findAcceptable(
   snapshot: Snapshot,
   query: ReleaseQuery,
   typedPolicy: Policy,

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { ancestry, effectiveCommand, readCommandLine } from '../../src/cli/arguments.ts';
 import { suggest } from '../../src/cli/completion/suggest.ts';
+import { buildHelmDiffProgram } from '../../src/cli/helm-diff/program.ts';
 import { Invocation } from '../../src/cli/invocation.ts';
 import { buildProgram } from '../../src/cli/program.ts';
 import { FLAGS_OF_COMMAND } from '../../src/risk/consent.ts';
@@ -19,9 +20,9 @@ const pathOf = (command) =>
     .reverse()
     .map((step) => step.name());
 
-function helpOf(command) {
+function helpOf(command, width = 100) {
   let text = '';
-  command.configureOutput({ writeOut: (part) => (text += part) }).outputHelp();
+  command.configureOutput({ writeOut: (part) => (text += part), getOutHelpWidth: () => width }).outputHelp();
   return text;
 }
 
@@ -44,6 +45,45 @@ for (const host of HOSTS) {
         );
         if (host.kind === 'helm') assert.ok(!flags.some(({ name }) => name === '--context'), line);
       }
+    }
+  });
+}
+
+const names = (text, flag) => new RegExp(`(?<![\\w-])${flag}(?![\\w-])`).test(text);
+const visibleFlags = (command) => command.options.filter(({ hidden }) => !hidden).map(({ long }) => long);
+const PROGRAMS = [
+  ...HOSTS.map((host) => buildProgram(new Invocation(host))),
+  buildHelmDiffProgram(new Invocation({ kind: 'helm', name: 'helm diff' }), true),
+];
+
+for (const program of PROGRAMS) {
+  test(`each help of "${program.name()}" is short, names every flag, and leaves the connection to the root`, () => {
+    for (const command of treeOf(program)) {
+      const help = helpOf(command);
+      const [flags] = help.split('\nExamples:\n');
+      assert.ok(help.split('\n').length <= 120, `${command.name()} has ${help.split('\n').length} lines`);
+      assert.deepEqual(
+        visibleFlags(command).filter((flag) => !names(flags, flag)),
+        [],
+        command.name(),
+      );
+      const [narrow] = helpOf(command, 80).split(/\n(?:Examples:|Exit codes:|For -n,)/);
+      assert.deepEqual(
+        narrow.split('\n').filter(({ length }) => length > 80),
+        [],
+      );
+      assert.equal(names(help, '--kubeconfig'), command === program, command.name());
+      assert.equal(help.includes(`global flags, see "${program.name()} --help"`), command !== program);
+    }
+  });
+
+  test(`a long help of "${program.name()}" opens with its common flags`, () => {
+    for (const command of treeOf(program)
+      .slice(1)
+      .filter((each) => visibleFlags(each).length > 12)) {
+      const [, title, first] = /\n(.*:)\n((?: +-.*\n(?: {3,}.*\n)*)+)/.exec(helpOf(command));
+      assert.equal(title, 'Common options:', command.name());
+      assert.ok(first.match(/^ {2}-/gm).length <= 10, command.name());
     }
   });
 }

@@ -59,6 +59,23 @@ test('no import leads in a circle', () => {
   assert.deepEqual(circles, []);
 });
 
+test("start-up loads no command's work", () => {
+  const loaded = new Set(['main.ts']);
+  for (const file of loaded) {
+    const { text } = files.find((each) => each.file === file);
+    for (const [, path] of text.matchAll(/^import (?!type )[^;]*?from '(\.[^']+\.ts)'/gm))
+      loaded.add(join(dirname(file), path));
+  }
+  const shared = ['main.ts', 'cli', 'release', 'cluster', 'compare', 'secrets', 'manifest', 'core'];
+  // What flags are declared and checked with.
+  const forFlags =
+    /^(fleet.contexts|helm-diff.plugin|helm.(chart|data-file)|prove.request|report.(data|diff|repeated-errors))\.ts$/;
+  assert.deepEqual(
+    [...loaded].filter((file) => !shared.includes(folderOf(file)) && !forFlags.test(file)),
+    [],
+  );
+});
+
 test('an exported name has one meaning', () => {
   const names = files.flatMap(
     ({ text }) => text.match(/(?<=^export (async )?(function\*?|class|const|interface|type) )\w+/gm) ?? [],

@@ -7,6 +7,7 @@ import { type ChartFlags, chartOf, fetchFlags } from '../flags/chart.ts';
 import { outputOption } from '../flags/common.ts';
 import { addIgnoreFlags, type PolicyFlags, policyOf } from '../flags/comparison.ts';
 import { addSelectionFlags, releasesChosen, type SelectionFlags, selectionOf } from '../flags/selection.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 
 const EXIT_CODES = { accepted: 0, planned: 0, partial: 1, incomplete: 2 } as const;
@@ -50,6 +51,7 @@ export function addAcceptCommand(program: Command, invocation: Invocation): void
       invocation.masker.showSecrets = false;
       return (flags.intoValues === undefined ? runIntoIgnoreFile : runIntoValues)(invocation, name, flags);
     });
+  showFirst(command, '--ignore-file', '--into-values', '--only', '--by', '--all', '--all-namespaces', '--dry-run');
 }
 
 function addValuesFlags(command: Command): Command {

@@ -12,6 +12,7 @@ import {
   policyOf,
   reportOptionsOf,
 } from '../flags/comparison.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 
 type CompareFlags = ComparisonFlags & AllowanceFlags;
@@ -35,6 +36,7 @@ export function addCompareCommand(program: Command, invocation: Invocation): voi
       ),
     )
     .action((first: string, second: string, flags: CompareFlags) => runCompare(invocation, [first, second], flags));
+  showFirst(command, '--output', '--ignore', '--allow-extra', '--allow-missing');
 }
 
 async function runCompare(invocation: Invocation, paths: [string, string], flags: CompareFlags): Promise<void> {

@@ -6,6 +6,7 @@ import { DATA_FORMATS } from '../../report/data.ts';
 import { collect, outputOption, tillerNamespaceOption } from '../flags/common.ts';
 import type { RunFlags } from '../flags/run.ts';
 import { addRunFlags, backupOption, runOptionsOf, userOf } from '../flags/run.ts';
+import { showFirst } from '../help.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
 const DEFAULT_FINALIZER_GRACE_MS = 15_000;
@@ -77,6 +78,7 @@ export function addDeleteCommand(program: Command, invocation: Invocation): void
       ),
     )
     .action((names: string[], flags: DeleteFlags) => runDelete(invocation, names, flags));
+  showFirst(command, '--dry-run', '--yes', '--timeout', '--keep-history', '--output');
 }
 
 async function runDelete(invocation: Invocation, names: string[], flags: DeleteFlags): Promise<void> {

@@ -30,6 +30,7 @@ import {
 import { addContextFlags, type ContextFlags, fleetOf, isFleet, warnOfDoubtfulNamespace } from '../flags/contexts.ts';
 import { chooseMode, type DiffMode } from '../flags/diff-modes.ts';
 import { addNarrowingFlags, type NarrowingFlags, releaseQueryOf } from '../flags/narrowing.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 
 const DEFAULT_EVERY_MS = 60_000;
@@ -99,7 +100,7 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     .option('--to-context <name>', 'the live objects with those in another cluster')
     .option('--to-namespace <name>', 'the live objects with those in another namespace')
     .option('--to-release <name>', 'the live objects with those of another release');
-  addAllowanceFlags(command).optionsGroup('With a chart:');
+  addAllowanceFlags(command).optionsGroup('How Helm would write, in a preview:');
   addMethodFlags(addChartFlags(command))
     .addHelpText(
       'after',
@@ -120,6 +121,19 @@ export function addDiffCommand(program: Command, invocation: Invocation): void {
     .action((release: string | undefined, chart: string | undefined, flags: DiffFlags) =>
       runDiff(invocation, chooseMode(command), { release, chart, flags }),
     );
+  showFirst(
+    command,
+    '--all-namespaces',
+    '--output',
+    '--summary',
+    '--ignore',
+    '--ignore-file',
+    '--show-expected',
+    '--values',
+    '--set',
+    '--version',
+    '--fail-on',
+  );
 }
 
 async function runDiff(invocation: Invocation, mode: DiffMode, args: DiffArguments): Promise<void> {

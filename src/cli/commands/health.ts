@@ -8,6 +8,7 @@ import { outputOption, tillerNamespaceOption } from '../flags/common.ts';
 import { addContextFlags, type ContextFlags, fleetOf, isFleet } from '../flags/contexts.ts';
 import { addNarrowingFlags, type NarrowingFlags, narrowingOf } from '../flags/narrowing.ts';
 import { addRunFlags, type RunFlags, refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 
 interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags, RunFlags {
@@ -71,6 +72,7 @@ export function addHealthCommand(program: Command, invocation: Invocation): void
       ),
     )
     .action((flags: HealthFlags) => runHealth(invocation, flags));
+  showFirst(command, '--all-namespaces', '--output', '--server-side', '--kube-version', '--fix');
 }
 
 async function runHealth(invocation: Invocation, flags: HealthFlags): Promise<void> {

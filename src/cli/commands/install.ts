@@ -7,10 +7,11 @@ import { addPolicyFlags, policyOf, reportOptionsOf } from '../flags/comparison.t
 import type { DeployFlags } from '../flags/deploy.ts';
 import { addDeployFlags } from '../flags/deploy.ts';
 import { runOptionsOf, userOf } from '../flags/run.ts';
+import { asInHelm, showFirst } from '../help.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
 const LONGEST_RELEASE_NAME = 53;
-// We always do what these ask for, so a line copied from `helm upgrade` may keep them.
+// `install` always does what these flags ask for. It accepts them, so that a line copied from `helm upgrade` works.
 const IMPLIED_FLAGS = ['-i, --install', '--create-namespace', '--hide-secret'];
 
 export function addInstallCommand(program: Command, invocation: Invocation): void {
@@ -26,10 +27,10 @@ export function addInstallCommand(program: Command, invocation: Invocation): voi
     .option('--atomic', 'on failure, roll back, or uninstall a first install; implies --wait')
     .option('--rollback-on-failure', "Helm 4's name for --atomic");
   addDeployFlags(command)
-    .option('--disable-openapi-validation', "skip Helm's own validation of the manifest")
-    .option('--description <text>', "the revision's description")
+    .addOption(asInHelm(new Option('--disable-openapi-validation', "skip Helm's own validation of the manifest")))
+    .addOption(asInHelm(new Option('--description <text>', "the revision's description")))
     .option('-l, --labels <key=value>', "labels for the release's record (repeatable)", collect)
-    .option('--hide-notes', "do not print the chart's notes");
+    .addOption(asInHelm(new Option('--hide-notes', "do not print the chart's notes")));
 
   for (const flag of IMPLIED_FLAGS) command.addOption(new Option(flag).hideHelp());
   addPolicyFlags(addChartFlags(command).optionsGroup('The final drift check:'))
@@ -47,6 +48,18 @@ export function addInstallCommand(program: Command, invocation: Invocation): voi
     .action((name: string, reference: string, flags: DeployFlags & ChartFlags) =>
       runInstall(invocation, name, reference, flags),
     );
+  showFirst(
+    command,
+    '--values',
+    '--set',
+    '--version',
+    '--dry-run',
+    '--atomic',
+    '--timeout',
+    '--no-wait',
+    '--yes',
+    '--output',
+  );
 }
 
 async function runInstall(

@@ -10,6 +10,7 @@ import {
   policyOf,
   reportOptionsOf,
 } from '../flags/comparison.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 
 const PLAN_FORMATS = ['text', 'json', 'yaml', 'markdown'] as const;
@@ -55,6 +56,7 @@ export function addPlanCommand(program: Command, invocation: Invocation): void {
       ),
     )
     .action((folder: string, flags: PlanFlags) => runPlan(invocation, folder, flags));
+  showFirst(command, '--output', '--fail-on', '--summary');
 }
 
 async function runPlan(invocation: Invocation, folder: string, flags: PlanFlags): Promise<void> {

@@ -20,6 +20,7 @@ import {
   type PolicyFlags,
   policyOf,
 } from '../flags/comparison.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 import { RECEIPT_FORMATS } from './receipt.ts';
 
@@ -93,6 +94,7 @@ export function addProveCommand(program: Command, invocation: Invocation): void 
       ),
     )
     .action((reference: string, flags: ProveFlags) => (flags.dryRun ? runDry : runProve)(invocation, reference, flags));
+  showFirst(command, '--values', '--set', '--version', '--receipt', '--output', '--dry-run');
 }
 
 async function runProve(invocation: Invocation, reference: string, flags: ProveFlags): Promise<void> {

@@ -6,6 +6,7 @@ import { outputOption } from '../flags/common.ts';
 import { addIgnoreFlags, type PolicyFlags, policyOf, reportOptionsOf } from '../flags/comparison.ts';
 import { addRunFlags, backupOption, type RunFlags, runOptionsOf, userOf } from '../flags/run.ts';
 import { addSelectionFlags, releasesChosen, type SelectionFlags, selectionOf } from '../flags/selection.ts';
+import { showFirst } from '../help.ts';
 import type { ExitCode, Invocation } from '../invocation.ts';
 
 interface RevertFlags
@@ -59,6 +60,7 @@ export function addRevertCommand(program: Command, invocation: Invocation): void
       ),
     )
     .action((name: string | undefined, flags: RevertFlags) => runRevert(invocation, name, flags));
+  showFirst(command, '--dry-run', '--yes', '--only', '--by', '--all', '--all-namespaces', '--output');
 }
 
 async function runRevert(invocation: Invocation, name: string | undefined, flags: RevertFlags): Promise<void> {

@@ -3,6 +3,7 @@ import { wholeNumber } from '../flags/common.ts';
 import { addPolicyFlags } from '../flags/comparison.ts';
 import type { DeployFlags } from '../flags/deploy.ts';
 import { addDeployFlags } from '../flags/deploy.ts';
+import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 import { runDeploy } from './install.ts';
 
@@ -32,4 +33,5 @@ export function addRollbackCommand(program: Command, invocation: Invocation): vo
       const chart = { reference: '', args: [], noHooks: flags.hooks === false };
       return runDeploy(invocation, { name, chart, rollback: { revision: revision || undefined } }, flags);
     });
+  showFirst(command, '--dry-run', '--yes', '--timeout', '--no-wait', '--output');
 }

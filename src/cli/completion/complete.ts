@@ -30,7 +30,7 @@ export async function complete(words: string[], program: Command, invocation: In
 
 async function lookUp({ lookup, option }: Suggestion, line: CommandLine, invocation: Invocation): Promise<string[]> {
   if (!lookup) return [];
-  const given = valuesOf(line);
+  const given = flagValuesOf(line);
   const options = connectionOptions(given, invocation.host, process.env);
   if (lookup !== 'releases' && lookup !== 'namespaces') return [...loadKubeconfig(options.kubeconfig)[lookup].keys()];
 
@@ -51,7 +51,7 @@ interface Given extends Record<string, unknown> {
   toNamespace?: string;
 }
 
-function valuesOf({ flags }: CommandLine): Given {
+function flagValuesOf({ flags }: CommandLine): Given {
   const given: Given = {};
   for (const { option, value } of flags) {
     if (!option || (option.required && value === undefined)) continue;

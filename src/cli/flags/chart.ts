@@ -6,6 +6,7 @@ import { UserError } from '../../core/errors.ts';
 import { type Chart, flag } from '../../helm/chart.ts';
 import type { ValueFlags } from '../../helm/values.ts';
 import type { MethodOptions } from '../../preview/model.ts';
+import { asInHelm } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 import { collect } from './common.ts';
 
@@ -32,13 +33,16 @@ export interface MethodFlags {
 
 type Declaration = [flags: string, description: string];
 
-const VALUES: Declaration[] = [
-  ['-f, --values <file>', 'a values file, a URL, or - for standard input (repeatable)'],
-  ['--set <key=value>', 'set values (repeatable)'],
+const TYPED_VALUES: Declaration[] = [
   ['--set-string <key=value>', 'set values as text (repeatable)'],
   ['--set-json <key=json>', 'set values from JSON (repeatable)'],
   ['--set-file <key=file>', 'set values from files (repeatable)'],
   ['--set-literal <key=value>', 'set one value exactly as written (repeatable)'],
+];
+const VALUES: Declaration[] = [
+  ['-f, --values <file>', 'a values file, a URL, or - for standard input (repeatable)'],
+  ['--set <key=value>', 'set values (repeatable)'],
+  ...TYPED_VALUES,
 ];
 const EARLIER_VALUES: Declaration[] = [
   ['--reset-values', "drop the last revision's values"],
@@ -46,9 +50,9 @@ const EARLIER_VALUES: Declaration[] = [
   ['--reset-then-reuse-values', "keep the last revision's values, over the new chart's defaults"],
 ];
 const UPGRADE_CRDS: Declaration = ['--upgrade-crds', "apply the chart's crds/ first, which Helm only ever installs"];
-const versionFlag = (usual = 'the latest'): Declaration => [
+const versionFlag = (byDefault = 'the latest'): Declaration => [
   '--version <constraint>',
-  `the chart's version (default: ${usual})`,
+  `the chart's version (default: ${byDefault})`,
 ];
 const INTERPRETED: Declaration[] = [versionFlag(), ['--no-hooks', 'run no hooks'], ['--skip-crds', 'leave out crds/']];
 const PASSED_ON: Declaration[] = [
@@ -56,7 +60,7 @@ const PASSED_ON: Declaration[] = [
   ['--devel', 'consider pre-release versions too'],
   ['--username <name>', "the repository's user"],
   ['--password <password>', "the repository's password"],
-  ['--pass-credentials', 'send those to every domain'],
+  ['--pass-credentials', "send the repository's login to every domain"],
   ['--ca-file <file>', "the repository's CA"],
   ['--cert-file <file>', 'a client certificate for the repository'],
   ['--key-file <file>', "that certificate's key"],
@@ -79,9 +83,14 @@ const INSECURE_REPOSITORY: Declaration = [
   "do not verify the repository's certificate",
 ];
 
+// The help only names these, since they are rare and Helm's own help explains them.
+const ONLY_NAMED = new Set([...TYPED_VALUES, ...PASSED_ON]);
+
 function optionsOf(declarations: Declaration[]): Option[] {
-  return declarations.map(([flags, description]) => {
+  return declarations.map((declaration) => {
+    const [flags, description] = declaration;
     const option = new Option(flags, description).helpGroup('Chart and values:');
+    if (ONLY_NAMED.has(declaration)) asInHelm(option);
     return description.endsWith('(repeatable)') ? option.argParser(collect) : option;
   });
 }
@@ -155,8 +164,8 @@ export function chartFlagNames(): string[] {
 export const valueFlagNames = () => optionsOf(VALUES).flatMap(({ long }) => long ?? []);
 
 /** The flags that say where a chart is and how it is rendered, which mean nothing for the one in a record. */
-export const fetchFlags = (usualVersion?: string) =>
-  optionsOf([versionFlag(usualVersion), ...PASSED_ON, INSECURE_REPOSITORY]);
+export const fetchFlags = (defaultVersion?: string) =>
+  optionsOf([versionFlag(defaultVersion), ...PASSED_ON, INSECURE_REPOSITORY]);
 
 /** Call this once for a set of flags: it reads the values from standard input and from pipes. */
 export async function chartOf(

@@ -47,5 +47,5 @@ export function tillerNamespaceOption(description = 'look for Helm 2 records in 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
 
-/** Of a `--timeout` for which 0 means none. */
+/** The milliseconds to wait for a `--timeout`, in which 0 means no limit. */
 export const timeLimitOf = (timeout = DEFAULT_TIMEOUT_MS) => timeout || NO_TIMEOUT_MS;

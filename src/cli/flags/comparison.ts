@@ -32,7 +32,7 @@ export interface ComparisonFlags extends PolicyFlags {
 export function addIgnoreFlags(command: Command): Command {
   return command
     .option('--ignore <rule>', 'expect differences at PATH, KIND/NAME or KIND/NAME:PATH (repeatable)', collect)
-    .option('--ignore-file <file>', 'read such rules from a file (repeatable)', collect)
+    .option('--ignore-file <file>', 'a file of --ignore rules (repeatable)', collect)
     .option('--trust-manager <name>', 'expect all that this field manager writes (repeatable)', collect);
 }
 

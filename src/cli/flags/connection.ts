@@ -80,7 +80,7 @@ export function connectionOptions(
   host: Host,
   env: NodeJS.ProcessEnv,
 ): ConnectionOptions {
-  // Helm has already taken the namespace from its own context, which would then be the wrong one.
+  // Helm does not know --context, so the namespace that it passes would be that of another context.
   if (host.kind === 'helm' && given.context) throw new UserError('under Helm, choose the context with --kube-context');
   const options: Record<string, unknown> = { requestTimeoutMs: given.requestTimeout };
   for (const flag of FLAGS) {

@@ -1,4 +1,4 @@
-// The flags of every command that writes, and the person who answers for it.
+// The flags of every command that writes, and how such a command asks the user.
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { Connection } from '../../cluster/connection.ts';
@@ -15,20 +15,19 @@ export interface RunFlags {
   backup?: string;
 }
 
-/** `limited` says what `--timeout` is for. */
-export function addRunFlags(command: Command, limited: string, usual = '5m'): Command {
+export function addRunFlags(command: Command, timeoutIsFor: string, defaultTimeout = '5m'): Command {
   return command
     .option('--dry-run', 'make every check and show the steps; change nothing')
     .option('-y, --yes', 'agree beforehand to what it would ask')
-    .option('--timeout <duration>', `the limit for ${limited}; 0 for none (default: ${usual})`, duration);
+    .option('--timeout <duration>', `the limit for ${timeoutIsFor}; 0 for none (default: ${defaultTimeout})`, duration);
 }
 
 export function backupOption(): Option {
   return new Option('--backup <file>', 'where to save what is overwritten (default: in your state folder)');
 }
 
-export function runOptionsOf({ dryRun, yes, backup, timeout }: RunFlags, usualMs?: number): RunOptions {
-  return { dryRun, yes, backup, timeoutMs: timeLimitOf(timeout ?? usualMs) };
+export function runOptionsOf({ dryRun, yes, backup, timeout }: RunFlags, defaultMs?: number): RunOptions {
+  return { dryRun, yes, backup, timeoutMs: timeLimitOf(timeout ?? defaultMs) };
 }
 
 export function userOf(
@@ -52,12 +51,12 @@ export function userOf(
   };
 }
 
-/** A look may ignore `-n` beside `-A`, as kubectl does. A write would then reach further than was meant. */
+/** A command that only reads ignores `-n` beside `-A`, as kubectl does. One that writes would reach further than meant. */
 export function refuseNamespaceWithAll(
   invocation: Invocation,
   flags: { allNamespaces?: boolean },
-  forOne: string,
+  remedy: string,
 ): void {
   if (flags.allNamespaces && invocation.chosenNamespace !== undefined)
-    throw new UserError(`-A means every namespace, and so does not go with -n; for one namespace, ${forOne}`);
+    throw new UserError(`-A means every namespace, and so does not go with -n; for one namespace, ${remedy}`);
 }

@@ -32,7 +32,7 @@ export function selectionOf({ only = [], by = [] }: SelectionFlags): Selection {
   return { only: only.flatMap(parseIgnoreRule), by };
 }
 
-/** A command that changes something never takes a forgotten name for "all". */
+/** Demands a name, --all or -A, so that a forgotten name never means every release. */
 export function releasesChosen(
   invocation: Invocation,
   cluster: Cluster,

@@ -90,10 +90,10 @@ export function upgradeOptions(): Option[] {
     new Option('--three-way-merge', 'compare with the live objects, so that drift which the upgrade undoes counts'),
     // Lets --three-way-merge=false overrule the variable.
     new Option('--no-three-way-merge').hideHelp(),
-    new Option('--take-ownership', 'the same, and show the objects that the release takes over'),
-    new Option('--allow-unreleased', 'take a release that does not exist as a new one'),
-    new Option('--install', 'the same'),
-    new Option('--dry-run [mode]', 'client or true: ask no cluster, and show everything as new')
+    new Option('--take-ownership', 'as --three-way-merge, and show the objects that the release takes over'),
+    new Option('--allow-unreleased', 'the same as --install'),
+    new Option('--install', 'take a release that does not exist as a new one'),
+    new Option('--dry-run [mode]', 'alone, client or true: ask no cluster, and show everything as new')
       .choices(['client', 'server', 'true', 'false'])
       .preset('client'),
     new Option('--disable-validation', 'do not warn of what will fail'),
@@ -106,7 +106,7 @@ export function upgradeOptions(): Option[] {
   ];
 }
 
-/** Helm takes these away from a plugin, so they are typed only where it is run by itself. */
+/** The connection flags and --debug. Helm keeps them from a plugin, so they arrive only when we run without Helm. */
 export function helmsOwnOptions(): Option[] {
   const command = new Command();
   addConnectionFlags(command, { kind: 'helm', name: '' });
@@ -124,7 +124,7 @@ export function flagsFromVariables(env: NodeJS.ProcessEnv, isUpgrade: boolean): 
       ENTRY_FORMATS.find((format) => format === output?.trim()),
     ),
     ...flag('context', isUpgrade && LINE_COUNT.test(context ?? '') && context),
-    // A guard is never passed over: a misspelt id is an error.
+    // HELM_DIFF_FAIL_ON is the exception: a misspelt id is an error, or the guard would silently be off.
     ...flag('fail-on', (isUpgrade && env.HELM_DIFF_FAIL_ON?.replaceAll(' ', '')) || undefined),
     ...flag('three-way-merge', isUpgrade && env.HELM_DIFF_THREE_WAY_MERGE === 'true'),
   ];

@@ -8,12 +8,25 @@ import { betweenRecords, betweenReleases } from '../../helm-diff/records.ts';
 import { printChanges } from '../../report/helm-diff/changes.ts';
 import { DIFF_PLUGIN_HOST } from '../commands/helm-diff.ts';
 import { positiveInteger } from '../flags/common.ts';
+import { configureHelp, showFirst } from '../help.ts';
 import type { Host } from '../host.ts';
 import { Invocation } from '../invocation.ts';
 import { readHelmDiffLine } from './command-line.ts';
 import type { RenderFlags, UpgradeFlags, ViewFlags } from './flags.ts';
 import { helmsOwnOptions, renderOptions, upgradeOptions, viewOptions } from './flags.ts';
 import { compareOffline, compareWithChart } from './subcommands.ts';
+
+const COMMON_FLAGS = [
+  '--values',
+  '--set',
+  '--version',
+  '--install',
+  '--three-way-merge',
+  '--detailed-exitcode',
+  '--output',
+  '--context',
+  '--fail-on',
+];
 
 type GuardedChanges = FoundChanges & { stops?: string[] };
 type Compare<Flags> = (operands: [string, string], flags: Flags, command: Command) => Promise<GuardedChanges>;
@@ -27,10 +40,12 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
     .configureOutput({ outputError: (message) => terminal.info(masker.text(message.trimEnd())) })
     .hook('preAction', () => invocation.begin(program))
     .addHelpText('after', '\nExit codes: 0 done; 1 any error; 2 changes, only with --detailed-exitcode.');
+  configureHelp(program, host);
   for (const option of helmsOwnOptions()) program.addOption(option);
 
   function addComparison<Flags extends ViewFlags>(command: Command, options: Option[], compare: Compare<Flags>): void {
     for (const option of [...options, ...viewOptions()]) command.addOption(option);
+    showFirst(command, ...COMMON_FLAGS);
     command.action(async () => {
       const flags = command.opts<Flags>();
       if (flags.output === 'template' && process.env.HELM_DIFF_TPL)
