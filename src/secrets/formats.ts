@@ -38,22 +38,10 @@ const ADDRESSES = [
   /[?&](?:sig|signature|key|code|X-(?:Amz|Goog)-Signature)=([^\s&"']{12,})/dgi,
 ];
 
-const ARGUMENT = `(?:'([^'\\n]*)'|"([^"\\n]*)"|([^\\s'"]+))`;
-const FLAGS = '\\b[^\\n|;&]{0,300}?';
-
-/** Programs and languages that take a password under no name, or a name that says nothing. */
-const COMMANDS = [
-  ...[
-    `\\b(?:mysql\\w*|mariadb[\\w-]*)${FLAGS} -p${ARGUMENT}`,
-    `\\b(?:sshpass|mongo(?:sh|dump|restore)?|(?:docker|podman|registry|oc) login)${FLAGS} -p ${ARGUMENT}`,
-    `\\b(?:(?:redis|valkey)-cli${FLAGS} -a|ldap\\w+${FLAGS} -w|sqlcmd${FLAGS} -P) ${ARGUMENT}`,
-    `\\bcurl${FLAGS} (?:-\\w*u|--user)[ =]["']?[^\\s:]{0,100}:([^\\s"']+)`,
-    `\\becho (?:-n )?${ARGUMENT} *\\|[^\\n|]{0,300}(?:--password-stdin|chpasswd)`,
-    `\\bcreate secret${FLAGS}--from-literal[= ][\\w.-]{1,100}=${ARGUMENT}`,
-  ].map((source) => new RegExp(source, 'dg')),
+/** Languages and files that hold a password under no name. */
+const STATEMENTS = [
   /\bIDENTIFIED (?:WITH \w+ )?BY (?:PASSWORD )?(?:'([^'\n]*)'|"([^"\n]*)")/dgi,
   /\blogin \S{1,100}\s{1,80}password (\S+)/dg,
-  /(?:-pass(?:in|out)? pass:|\brabbitmqctl (?:add_user|change_password) \S{1,100} |\bsentinel auth-pass \S{1,100} )["']?([^\s"']+)/dg,
   /^user \S{1,100} [^\n>]{0,200}>(\S+)/dgm,
   /\bstats auth [^\s:]{1,100}:(\S+)/dg,
   // Erlang's terms, PgBouncer's user list, Kafka's JAAS configuration, and a line of .pgpass.
@@ -73,7 +61,7 @@ export function spanOfMatch({ indices = [] }: Pick<RegExpExecArray, 'indices'>):
 
 export function spansByFormat(text: string): Span[] {
   const keys = PRIVATE_KEYS.flatMap((pattern) => spansOf(pattern, text));
-  const others = [...TOKENS, ...ADDRESSES, ...COMMANDS].flatMap((pattern) => spansOf(pattern, text));
+  const others = [...TOKENS, ...ADDRESSES, ...STATEMENTS].flatMap((pattern) => spansOf(pattern, text));
   return [...keys, ...others.filter((span) => !isReference(text.slice(...span)))];
 }
 

@@ -1,10 +1,12 @@
 import { cached } from '../core/collections.ts';
-import { isObject, type Json, jsonEqual, stringAt } from '../core/json.ts';
+import { isObject, type Json, jsonEqual, listAt, stringAt } from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { holdsCopyOfObject } from '../manifest/object.ts';
+import { spansInArguments } from './commands.ts';
 import type { Span } from './formats.ts';
+import { namesHeaders, spansInHeaders } from './headers.ts';
 import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
@@ -121,8 +123,10 @@ export class Masker {
   }
 
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
-  text(text: string, hide?: Hide): string {
-    return this.enabled ? replaceSpans(text, [...this.knownSpans(text), ...this.spansByLooks(text)], hide) : text;
+  text(text: string, hide?: Hide, byPlace: Span[] = []): string {
+    return this.enabled
+      ? replaceSpans(text, [...byPlace, ...this.knownSpans(text), ...this.spansByLooks(text)], hide)
+      : text;
   }
 
   /** Schemas and labels say the same thing thousands of times. */
@@ -185,13 +189,17 @@ export class Masker {
       if (this.wholeValues.has(String(value))) return hide(String(value));
       if (holdsSecret(kind, path, value) || (isHelmValue && this.wentIntoSecret(String(value))))
         return hide(String(value));
-      const masked = this.text(String(value), hide);
+      const masked = this.text(String(value), hide, headerSpansAt(path, String(value)));
       return masked === String(value) ? value : masked;
     }
     if (Array.isArray(value)) {
       // A private key may be written line by line.
       const first = value.findIndex((item) => /^-----BEGIN.*PRIVATE KEY[ A-Z]*-----$/.test(String(item).trim()));
+      const words = value.map((item) => (typeof item === 'object' ? '' : String(item)));
+      const inArguments = spansInArguments(words, programBefore(path));
       return value.map((item, index) => {
+        if (inArguments[index]?.length && !holdsSecret(kind, path, item))
+          return this.text(String(item), hide, inArguments[index]);
         const isSecret =
           (first >= 0 && index > first) || isSecretAt([flagBefore(value[index - 1], item) ?? ''], String(item));
         return isSecret && typeof item !== 'object'
@@ -221,6 +229,21 @@ function holdsSecret(kind: string, path: FieldPath, value: Json): boolean {
   // Volumes and a CRD's schema speak of secrets without holding any.
   if (names.includes('volumes') || kind === 'CustomResourceDefinition') return false;
   return isSecretAt(names, String(value));
+}
+
+/** What a container's `args` are given to: its command, or else the program that its image is named after. */
+function programBefore(path: FieldPath): string[] {
+  const container = path.at(-2);
+  if (path.at(-1) !== 'args' || typeof container !== 'object') return [];
+  const command = listAt(container.item, 'command').map(String);
+  return command.length > 0 ? command : [stringAt(container.item, 'image')?.split('/').at(-1) ?? ''];
+}
+
+function headerSpansAt(path: FieldPath, value: string): Span[] {
+  const names = path.map((step, index) => nameOfStep(step, path[index + 1])).filter((name) => name && name !== 'value');
+  const [outer = '', inner = ''] = [names.at(-2), names.at(-1)];
+  if (namesHeaders(inner)) return spansInHeaders(inner, value);
+  return namesHeaders(outer) && spansInHeaders(outer, `${inner}=${value}`).length > 0 ? [[0, value.length]] : [];
 }
 
 /** `kubectl --record` notes the command that wrote a Secret, and other tools the patch. */

@@ -1,10 +1,12 @@
 // Where the secrets in a text are: by its structure where it has one, by its words, and by their own form.
 import { isUtf8 } from 'node:buffer';
 import type { Json } from '../core/json.ts';
+import { spansInCommands } from './commands.ts';
 import type { ConfigNode } from './embedded.ts';
 import { readEmbedded } from './embedded.ts';
 import type { Span } from './formats.ts';
 import { isPrivateKeyDer, spansByFormat, spansOf } from './formats.ts';
+import { spansInNamedHeaders } from './headers.ts';
 import { isSecretAt } from './values.ts';
 import { afterScheme, spansByWords } from './words.ts';
 
@@ -22,7 +24,8 @@ const DEEPEST_EMBEDDING = 3;
 
 export function secretSpans(text: string, depth = 0): Span[] {
   const encoded = spansOf(BASE64_RUN, text).filter((span) => encodesSecret(text.slice(...span), depth));
-  return [...spansByFormat(text), ...encoded, ...spansByName(text, depth)].filter(([start, end]) => end > start);
+  const byForm = [...spansByFormat(text), ...spansInCommands(text), ...spansInNamedHeaders(text)];
+  return [...byForm, ...encoded, ...spansByName(text, depth)].filter(([start, end]) => end > start);
 }
 
 function encodesSecret(base64: string, depth: number): boolean {

@@ -22,6 +22,12 @@ const TEXTS = [
   ],
   ['users = ["me:$apr1$H6uskkkW$IgXLP6ewTrSuBkTrqE8wj/"]', 'users = ["me:(masked)"]'],
   ['cannot render: getting credentials: exec: not found', 'cannot render: getting credentials: exec: not found'],
+  ['mysql -h db \\\n  -pabc shop', 'mysql -h db \\\n  -p(masked) shop'],
+  ['curl "http://a?b=1&c=2" -sume:abc', 'curl "http://a?b=1&c=2" -sume:(masked)'],
+  ['command: ["redis-cli", "-a", "abc", "ping"]', 'command: ["redis-cli", "-a", "(masked)", "ping"]'],
+  ['["mysql","-pabc"]', '["mysql","-p(masked)"]'],
+  ['command:\n- curl\nargs:\n- -u\n- me:abc\n- -v', 'command:\n- curl\nargs:\n- -u\n- me:(masked)\n- -v'],
+  ['OTEL_EXPORTER_OTLP_HEADERS=x-team=abc,x-dataset=web', 'OTEL_EXPORTER_OTLP_HEADERS=x-team=(masked),x-dataset=web'],
   ['-Dpassword=abc -Xmx1g', '-Dpassword=(masked) -Xmx1g'],
   ['bad map[password:abc user:me]', 'bad map[password:(masked) user:me]'],
   ['echo a\ncat <<E\nkind: Secret\ndata:\n  a: YWJj\nE', 'echo a\ncat <<E\nkind: Secret\ndata:\n(masked)\nE'],
@@ -40,6 +46,28 @@ const TEXTS = [
 ];
 for (const [text, masked] of TEXTS)
   test(`masks ${JSON.stringify(text.slice(0, 99))}`, () => assert.equal(new Masker().text(text), masked));
+
+test("a password among a container's arguments or headers is masked, and no more than it", () => {
+  const containers = [
+    { command: ['mysqladmin', 'ping', '-uroot', '-pPW'] },
+    { command: ['redis-cli'], args: ['-h', 'db', '-a', 'PW', 'ping'] },
+    { command: ['sh', '-c', 'until redis-cli -a "PW" ping; do sleep 1; done'] },
+    { image: 'curlimages/curl:8', args: ['-u', 'me:PW', 'http://web'] },
+    { livenessProbe: { exec: { command: ['/usr/bin/mongosh', '-u', 'root', '-p', 'PW'] } } },
+    { command: ['htpasswd', '-bc', '/auth', 'me', 'PW'] },
+    { command: ['mc', 'alias', 'set', 'store', 'http://minio', 'me', 'PW'] },
+    { command: ['mysql', '-p$(DB_PASSWORD)', '-P', '3306'] },
+    { command: ['mkdir', '-p', 'data'], args: ['-p', '8080:80', '-u', '1000:1000', '-port=1'] },
+    { env: [{ name: 'OTEL_EXPORTER_OTLP_HEADERS', value: 'x-honeycomb-team=PW,x-scope-orgid=shop' }] },
+    { env: [{ name: 'OTEL_EXPORTER_OTLP_TRACES_HEADERS', value: 'Authorization=Basic PW' }] },
+  ].map((container) => [container, 'hunter']);
+  containers.push([{ args: ['-pPW', '-a', 'PW'] }, 'x7$kQ2!vz'], [{ headers: { 'x-team': 'PW' } }, 'a1b2c3d4e5f6g7']);
+  for (const [container, password] of containers) {
+    const having = (text) => deployment({ container: JSON.parse(JSON.stringify(container).replaceAll('PW', text)) });
+    assert.deepEqual(new Masker().value('Deployment', [], having(password)), having('(masked)'));
+    assert.ok(!JSON.stringify(shown(deployment(), having(password))).includes(password));
+  }
+});
 
 test("a Secret's value is masked wherever it appears, in any encoding, unless it is an ordinary word", () => {
   const masker = new Masker();
