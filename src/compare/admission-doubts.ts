@@ -4,13 +4,14 @@ import { own } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import { createdAt } from '../manifest/object.ts';
+import { isHarmlessMetadata } from './additions.ts';
 import { builtinShape } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
 import { ADMISSION } from './controllers/controller-write.ts';
 import { knownWritesOf } from './controllers/match.ts';
 import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
-import { isHarmlessMetadata } from './expected.ts';
 import type { Finding } from './findings.ts';
 import { managersOf, ownedTrail } from './managed-fields.ts';
 import type { Mutated } from './mutators.ts';
@@ -31,11 +32,15 @@ export interface AdmissionEvidence {
   mutated?: Mutated;
   /** Whether every revision since the first is still stored. */
   isHistoryComplete: boolean;
+  /** The object's generation, if only the stored revisions had written it. */
+  recordedGeneration: number;
   templates: KeptTemplate[];
 }
 
 const PRUNED = 'no stored revision has this value; a pruned one may have left it';
 const NO_MUTATOR = 'no stored revision has this value, and no mutating webhook or policy matches the object';
+const DELETED = 'no stored revision has this value; one whose record was deleted may have left it';
+const UNSEEN = 'no stored revision has this value, and this user may not list the webhooks that might explain it';
 const CAME_LATER = "a webhook set it after the installer's last write";
 // A controller keeps a new template within moments, and times are known to the second.
 const CONTROLLER_LAG_MS = 2000;
@@ -60,11 +65,42 @@ export function withAdmissionProved(
     )
       return finding;
     if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
-    const mayBeLeftOver = !evidence.isHistoryComplete && outlastsUpgrades(finding, subject);
+    if (!mutated && !showsAWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
+    const leftOver = outlastsUpgrades(finding, subject) && lostRevisionOf(finding, subject, evidence);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
-    const doubt = mayBeLeftOver ? PRUNED : canComeLater && doubtAbout(finding);
+    const doubt = leftOver || (canComeLater && doubtAbout(finding));
     return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true };
   });
+}
+
+/** Without the list of webhooks: only one leaves a field without an owner, or changes what no lost revision wrote. */
+function showsAWebhook(
+  finding: Finding,
+  findings: Finding[],
+  { live, shape }: DriftedObject,
+  { recordedGeneration }: AdmissionEvidence,
+): boolean {
+  return (
+    (live.metadata.generation ?? Infinity) <= recordedGeneration ||
+    isWrittenBack(finding, live, shape) ||
+    findings.some(({ reason, change, writers }) => reason === 'admission' && change === 'added' && !writers?.length)
+  );
+}
+
+/** Why a revision that is no longer stored may have written the object. The next upgrade reuses a deleted one's number. */
+function lostRevisionOf({ path }: Finding, subject: DriftedObject, evidence: AdmissionEvidence): string | undefined {
+  const { live } = subject;
+  if (!evidence.isHistoryComplete) return PRUNED;
+  if ((live.metadata.generation ?? 0) <= evidence.recordedGeneration) return undefined;
+  const wasRewritten = managersOf(live, path).some(({ entry }) => Date.parse(entry.time ?? '') > createdAt(live));
+  // An autoscaler raises a workload's generation all day.
+  return !hasOtherWriter(subject) || (wasRewritten && !builtinShape(live)) ? DELETED : undefined;
+}
+
+function hasOtherWriter({ live, installers }: DriftedObject): boolean {
+  return (live.metadata.managedFields ?? []).some(
+    ({ manager = '', fieldsV1 }) => !installers.has(manager) && own(fieldsV1, 'f:spec') !== undefined,
+  );
 }
 
 /** The server settles ownership before admission, so the installer owns a new field only if it sent that field. */
@@ -84,8 +120,8 @@ const shapeAt = (root: Shape, path: FieldPath) =>
 
 /** A client-side upgrade leaves a value in place of a default, and any value of a custom resource, as it finds it. */
 function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject): boolean {
-  const { change, path, fallback } = finding;
-  const isOverridden = change === 'modified' && !builtinShape(live) && !isWrittenBack(finding, live, shape);
+  const { path, fallback } = finding;
+  const isOverridden = !builtinShape(live) && !isWrittenBack(finding, live, shape);
   return (
     (fallback !== undefined || isOverridden) &&
     live.metadata.generation !== 1 &&
@@ -144,12 +180,9 @@ function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
  * release and no other writer is on record, as after an edit that was taken back.
  */
 export function wantsTemplates(findings: Finding[], subject: DriftedObject, revisions: number): boolean {
-  const { generation = 0, managedFields = [] } = subject.live.metadata;
-  const hasOtherWriter = managedFields.some(
-    ({ manager = '', fieldsV1 }) => !subject.installers.has(manager) && own(fieldsV1, 'f:spec') !== undefined,
-  );
+  const { generation = 0 } = subject.live.metadata;
   return (
     findings.some(({ reason, path }) => reason === 'admission' && path[1] === 'template') &&
-    (editsOf(findings, subject).length > 0 || (generation > revisions && !hasOtherWriter))
+    (editsOf(findings, subject).length > 0 || (generation > revisions && !hasOtherWriter(subject)))
   );
 }

@@ -10,7 +10,7 @@ import type { FieldManager } from './managed-fields.ts';
 import { isKnownInstaller, isPersonsTool } from './managed-fields.ts';
 
 export interface InstallHistory {
-  /** When the installer last wrote a record of this release, by the server's clock. */
+  /** When the installer last wrote a record of this release, by the server's clock. Absent while one is pending. */
   recordedAt?: string;
   /** This object in the other stored revisions; absent from one that lacks it. */
   others: { revision: number; object?: KubeObject }[];
@@ -19,8 +19,6 @@ export interface InstallHistory {
   /** Who wrote its records: as originals, and as copies, such as a restore makes. */
   recordWriters?: { originals: string[]; copies: string[] };
 }
-
-const INSTALLER_SLACK_MS = 60_000;
 
 /**
  * Whether only the installer's own write can have brought this value. The server settles ownership before admission,
@@ -82,11 +80,20 @@ function mayComeFromOtherVersion(
   );
 }
 
-// Such a write belongs to a revision whose record is gone. Flux alone writes between revisions, to correct drift.
-function wroteAfterRecord({ manager, entry }: FieldManager, { recordedAt }: InstallHistory): boolean {
-  return (
-    manager !== 'helm-controller' && Date.parse(entry.time ?? '') > Date.parse(recordedAt ?? '') + INSTALLER_SLACK_MS
-  );
+/**
+ * Helm ends every operation by writing its record, so a later write belongs to a revision whose record is gone. Flux
+ * alone writes between revisions, to correct drift.
+ */
+export function wroteAfterRecord({ manager, entry }: FieldManager, { recordedAt }: InstallHistory): boolean {
+  return manager !== 'helm-controller' && Date.parse(entry.time ?? '') > Date.parse(recordedAt ?? '');
+}
+
+/** The generation that the stored revisions account for: one for each that changed more than the object's metadata. */
+export function recordedGeneration(written: KubeObject, revision: number, { others }: InstallHistory): number {
+  const bodies = [...others, { revision, object: written }]
+    .sort((a, b) => a.revision - b.revision)
+    .flatMap(({ object }) => (object ? { ...object, metadata: null } : []));
+  return bodies.filter((body, index) => !jsonEqual(body, bodies[index - 1])).length;
 }
 
 // Helm 3 merges into an atomic map and then owns all of it, keys that were added by hand included.

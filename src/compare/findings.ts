@@ -10,15 +10,17 @@ import {
   RELEASE_NAMESPACE_ANNOTATION,
 } from '../manifest/marks.ts';
 import type { KindRef, KubeObject } from '../manifest/object.ts';
+import { isControllersAddition } from './additions.ts';
 import type { InstallHistory } from './admission.ts';
-import { cameWithInstall } from './admission.ts';
+import { cameWithInstall, wroteAfterRecord } from './admission.ts';
 import { type Change, findChanges } from './changes.ts';
 import { ADMISSION, UNOWNED } from './controllers/controller-write.ts';
 import { isWitnessed, knownWritesOf } from './controllers/match.ts';
 import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
-import { areControllers, isControllersAddition, reasonByValue } from './expected.ts';
+import { areControllers, reasonByValue } from './expected.ts';
 import {
+  carriesOutEdits,
   type FieldManager,
   installersOf,
   isUnnamedManager,
@@ -61,6 +63,7 @@ const MARKS = new Set([MANAGED_BY_LABEL, RELEASE_NAME_ANNOTATION, RELEASE_NAMESP
 export const isMark = ({ path: [first, , key] }: Change) =>
   first === 'metadata' && typeof key === 'string' && MARKS.has(key);
 
+const UNRECORDED = 'no stored revision has this value; the installer wrote after its last record';
 const RESET_WARNING = 'the chart sets replicas too, so an upgrade resets them or conflicts';
 
 export function asFinding(change: Change): Finding {
@@ -108,10 +111,12 @@ export function judgeChanges(
     ) {
       // The installer may own a value that it never wrote, so it is named only where that is certain.
       const absorbed = author && installers.has(author.manager) && author.depth < change.path.length;
+      const isUnrecorded = author && installers.has(author.manager) && wroteAfterRecord(author, evidence.history);
       return [
         {
           ...finding,
           by: absorbed ? undefined : finding.by,
+          note: isUnrecorded ? UNRECORDED : finding.note,
           isUnknownControllers: !takenOver && areControllers(owners, installers),
         },
       ];
@@ -152,6 +157,7 @@ function excuseFor(
       operators.map((manager) => ({ manager })),
       installers,
     ) &&
+    !operators.some(carriesOutEdits) &&
     isWrittenBack(finding, live, shape)
   ) {
     return { reason: 'controller', note: 'written back with the same meaning' };

@@ -49,8 +49,13 @@ const QUOTED_KEY = /\["((?:[^"\\]|\\.)*)"\]/g;
 // Quoting a key is optional: `labels["a.b/c"]` and `labels.a.b/c` are one path.
 const flatten = (path: string) => path.replace(QUOTED_KEY, '.$1').replace(/^\./, '');
 
+// A dot inside a key ends no step: `data.app` is not around `data["app.ini"]`.
+const DOT_IN_KEY = '\0';
+const withKeysKept = (path: string) => flatten(path.replace(QUOTED_KEY, (key) => key.replaceAll('.', DOT_IN_KEY)));
+const literally = (text: string) => text.split('.').map(escapeRegExp).join(`[.${DOT_IN_KEY}]`);
+
 function ignoredPaths(path: string): RegExp {
-  const source = flatten(path).split(/\*+/).map(escapeRegExp).join('.*');
+  const source = flatten(path).split(/\*+/).map(literally).join('.*');
   return new RegExp(`^${source}(?:$|[.[])`, 's');
 }
 
@@ -60,7 +65,7 @@ export const hasPosition = (path: string) => POSITION.test(path.replace(QUOTED_K
 /** A pinned rule means the one field of that very name. What was removed is known wherever it stood in its list. */
 function pinnedPaths(path: string, pin: Pin): RegExp {
   const pieces = namesWhatWasRemoved(pin) && hasPosition(path) ? flatten(path).split(POSITION) : [flatten(path)];
-  return new RegExp(`^${pieces.map(escapeRegExp).join(POSITION.source)}$`);
+  return new RegExp(`^${pieces.map(literally).join(POSITION.source)}$`);
 }
 
 export function compileRule(parts: RuleFields, pin?: Pin): IgnoreRule {
@@ -143,6 +148,6 @@ function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string)
     fits(rule.release, release) &&
     fits(rule.namespace, ref.namespace) &&
     isAboutObject(rule, ref) &&
-    (!rule.path || (path !== '' && rule.path.test(flatten(path))))
+    (!rule.path || (path !== '' && rule.path.test(withKeysKept(path))))
   );
 }

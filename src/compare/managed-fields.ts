@@ -16,6 +16,9 @@ import { valueAt } from '../manifest/field-path.ts';
 import { RELEASE_NAME_ANNOTATION } from '../manifest/marks.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
 
+// Before it, a manager's time stood still unless its set of fields changed.
+export const FIRST_MINOR_THAT_TIMES_EVERY_WRITE = 25;
+
 export interface FieldManager {
   entry: ManagedFieldsEntry;
   manager: string;
@@ -117,6 +120,14 @@ const PERSONS_TOOL = new RegExp(
   ].join('|')})$`,
   'i',
 );
+const EDITING_TOOL = new RegExp(
+  `^(${[
+    'argocd(-server)?|rancher.*|agent|portainer.*|ks-apiserver|kubeapps.*|devtron.*|kubevious|kuboard.*|.*console.*',
+    'terraform.*|hashicorp.*|(open)?tofu.*|pulumi.*|ansible.*|crossplane-kubernetes.*|cdk8s.*|clouddriver.*|spinnaker.*',
+    'kapp|kpt|skaffold|tilt|tanka|kubecfg|flux|istioctl|eksctl|gcloud|az|jenkins.*|octopus.*|harness.*|.*mcp.*',
+  ].join('|')})$`,
+  'i',
+);
 const KNOWN_INSTALLER = /^(helm|helm-controller|terraform-provider-helm.*)$/;
 const TILLER = 'Go-http-client';
 /** The name under which this program writes. */
@@ -142,6 +153,11 @@ export function isUnnamedManager(manager: string): boolean {
 export function isPersonsTool(manager: string): boolean {
   return PERSONS_TOOL.test(manager) || isUnnamedManager(manager);
 }
+
+/** A console's server or a deployment tool: it writes what a person asked for, and may also be a release's installer. */
+export const carriesOutEdits = (manager: string) => EDITING_TOOL.test(manager);
+
+export const writesForPeople = (manager: string) => isPersonsTool(manager) || carriesOutEdits(manager);
 
 /** The managers of this object that are the release's installer, under any of its names. */
 export function installersOf(live: KubeObject, storage: 'helm2' | 'helm3'): Set<string> {

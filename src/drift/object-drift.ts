@@ -4,6 +4,7 @@ import type { Observed } from '../cluster/live-objects.ts';
 import type { Present } from '../cluster/resource.ts';
 import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
 import type { InstallHistory } from '../compare/admission.ts';
+import { recordedGeneration } from '../compare/admission.ts';
 import { wantsTemplates, withAdmissionProved } from '../compare/admission-doubts.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
@@ -82,14 +83,19 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
     evidence.history = await release.historyOf(written);
     findings = judgeChanges(changes, recorded, live, evidence);
   }
-  if (findings.some(({ reason }) => reason === 'admission')) {
+  const { history } = evidence;
+  if (history && findings.some(({ reason }) => reason === 'admission')) {
     const subject = { recorded, live, shape, installers: installersOf(live, storage) };
     const [mutated, templates] = await Promise.all([
       readMutated(snapshot, recorded, { resource, live }),
       wantsTemplates(findings, subject, revision) ? readKeptTemplates(snapshot, live) : [],
     ]);
-    const isHistoryComplete = evidence.history?.complete === true;
-    findings = withAdmissionProved(findings, subject, { mutated, templates, isHistoryComplete });
+    findings = withAdmissionProved(findings, subject, {
+      mutated,
+      templates,
+      isHistoryComplete: history.complete,
+      recordedGeneration: recordedGeneration(written, revision, history),
+    });
   }
 
   return {

@@ -1,13 +1,17 @@
 import { locate } from '../cluster/live-objects.ts';
 import type { InstallHistory } from '../compare/admission.ts';
+import { FIRST_MINOR_THAT_TIMES_EVERY_WRITE } from '../compare/managed-fields.ts';
 import { once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { byObject, createdAt, identityOf, labelOf } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
-import type { Release } from '../release/model.ts';
-import { currentRecord } from '../release/model.ts';
+import type { Release, StoredRecord } from '../release/model.ts';
+import { currentRecord, isPending } from '../release/model.ts';
 import { CLOCK_SLACK_MS } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+
+// An older server may not have timed the last write of a record.
+const UNTIMED_WRITES_MS = 60_000;
 
 /** What a release's other revisions say of an object. They are read only when something asks. */
 export class OtherRevisions {
@@ -38,18 +42,24 @@ export class OtherRevisions {
     );
   });
 
+  private async recordedAt(records: StoredRecord[]): Promise<string | undefined> {
+    if (isPending(records.at(-1)?.status ?? '')) return undefined;
+    const times = records.flatMap(({ object }) => object.metadata.managedFields?.map(({ time = '' }) => time) ?? []);
+    const last = Date.parse(times.sort().at(-1) ?? '');
+    if (Number.isNaN(last)) return undefined;
+    const isExact = await this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
+    return new Date(isExact ? last : last + UNTIMED_WRITES_MS).toISOString();
+  }
+
   async of(object: KubeObject): Promise<InstallHistory> {
     const [records, others] = await Promise.all([this.snapshot.records(this.release), this.others()]);
-    const times = records.flatMap(
-      ({ object: { metadata } }) => metadata.managedFields?.map(({ time }) => time ?? '') ?? [],
-    );
     const { revisions } = await this.history();
     const writersOf = (copies: boolean) =>
       revisions
         .filter((stored) => isCopy(stored) === copies)
         .flatMap(({ record }) => record.object.metadata.managedFields?.map(({ manager = '' }) => manager) ?? []);
     return {
-      recordedAt: times.sort().at(-1),
+      recordedAt: await this.recordedAt(records),
       others: others.map(({ revision, objects }) => ({ revision, object: objects.get(identityOf(object))?.object })),
       complete: others.length + 1 === records.at(-1)?.revision,
       recordWriters: { originals: writersOf(false), copies: writersOf(true) },

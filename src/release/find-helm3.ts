@@ -92,7 +92,7 @@ function explainDenial(error: unknown): never {
   if (!(error instanceof ApiError) || !isForbidden(error)) throw error;
   const kind = driverResource().plural;
   throw new UserError(
-    `cannot read the release records: ${error.message}; Helm keeps them in ${kind}, so grant get and list on those`,
+    `cannot read the release records: ${error.message}; Helm keeps them in ${kind}, so grant list on those`,
     { cause: error },
   );
 }

@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Change } from '../compare/changes.ts';
+import { FIRST_MINOR_THAT_TIMES_EVERY_WRITE } from '../compare/managed-fields.ts';
 import { holderOfRemoved, pinFor } from '../compare/pins.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
@@ -38,8 +39,6 @@ export interface AcceptResult extends Acceptance {
 
 // A manager's last write is known to the second.
 const ONE_TICK_MS = 1000;
-// Before it, a manager's time stood still unless its set of fields changed.
-const FIRST_MINOR_THAT_TIMES_EVERY_WRITE = 25;
 
 /** Creates the file even where there is no drift, so that the check can name it. */
 export async function acceptIntoIgnoreFile(

@@ -1,9 +1,9 @@
 // Asks the server, by dry runs, which differences are a webhook's work. A look can only infer that.
 import { isCustom } from '../cluster/absence.ts';
 import type { Present } from '../cluster/resource.ts';
+import { isHarmlessMetadata } from '../compare/additions.ts';
 import { shapeOf } from '../compare/builtin-shapes.ts';
 import { findChanges } from '../compare/changes.ts';
-import { isHarmlessMetadata } from '../compare/expected.ts';
 import type { Finding } from '../compare/findings.ts';
 import { REVERT_MANAGER } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';

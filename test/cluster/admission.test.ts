@@ -78,7 +78,7 @@ describe('admission', { concurrency: 3 }, () => {
     await scene.install(configMap());
     await scene.edit(configMap(), (live) => Object.assign(live.data, { colour: 'red' }), 'helm');
     const { differences } = await assertDrift(scene, ['ConfigMap/settings data.colour']);
-    assert.match(differences[0].note, /no mutating webhook or policy matches/);
+    assert.match(differences[0].note, /^no stored revision has this value/);
   });
 
   for (const helm of [3, 4]) {

@@ -159,10 +159,7 @@ describe('connecting', { concurrency: 2 }, () => {
     );
     await assertOneError(['app', '--kubeconfig', '/no/such/file'], /cannot read \/no\/such\/file: no such file/);
     await assertOneError(['app'], /no kubeconfig at/, { env: { KUBECONFIG: '' } });
-    await assertOneError(
-      ['app', '--as', 'stranger'],
-      /User "stranger" cannot list resource "secrets".*grant get and list/,
-    );
+    await assertOneError(['app', '--as', 'stranger'], /User "stranger" cannot list resource "secrets".*grant list/);
     await assertOneError(['app'], /HELM_DRIVER=sql is not supported/, { env: { HELM_DRIVER: 'sql' } });
   });
 

@@ -16,6 +16,8 @@ describe('expected differences', { concurrency: 3 }, () => {
     await scene.kubectl('scale', 'deployment/web', '--replicas=5');
     await assertDrift(scene, ['Deployment/web spec.replicas']);
     await scene.kubectl('autoscale', 'deployment/web', '--min=1', '--max=9');
+    await assertDrift(scene, ['Deployment/web spec.replicas']);
+    await scene.edit(deployment(), (live) => Object.assign(live.spec, { replicas: 6 }), 'kube-controller-manager');
     const { release } = await assertNoDrift(scene, ['Deployment/web spec.replicas autoscaled']);
     assert.match(release.objects.flatMap(({ expected }) => expected)[0].note, /upgrade.*resets/);
     assert.equal((await check(scene, ['--strict'])).code, 1);

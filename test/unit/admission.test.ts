@@ -51,6 +51,14 @@ test('what the evidence makes of a difference that only the installer, or nobody
   const sized = [make({ size: 'small' }), make({ size: 'large' }), { 'f:spec': { 'f:size': {} } }];
   const respelt = [make({ every: '1h' }), make({ every: '1h0m0s' }), { 'f:spec': { 'f:every': {} } }];
   const none = { mutated: { onCreate: false, onUpdate: false } };
+  const listed = [make({ to: [{ a: 1 }] }), make({ to: [{ a: 1 }, { a: 2 }] }), { 'f:spec': { 'f:to': {} } }];
+  const unseen = { mutated: undefined };
+  const usual = {
+    isHistoryComplete: true,
+    recordedGeneration: 1,
+    templates: [],
+    mutated: { onCreate: true, onUpdate: true },
+  };
   const pruned = { isHistoryComplete: false };
   const rows = [
     ['overridden', sized, {}, 'admission'],
@@ -60,16 +68,27 @@ test('what the evidence makes of a difference that only the installer, or nobody
     ['respelt, whatever was pruned', respelt, pruned, 'admission'],
     ['added by nobody, whatever was pruned', [make(), make({ a: 'b' }), {}], pruned, 'admission'],
     ['sent by the installer', [make(), make({ a: 'b' }), { 'f:spec': { 'f:a': {} } }], {}, 'drift'],
+    ['overridden, or left by a deleted revision', sized, { generation: 2 }, 'drift'],
+    ['overridden in each of two revisions', sized, { generation: 2, recordedGeneration: 2 }, 'admission'],
+    ['in a list, or left by a deleted revision', listed, { generation: 2 }, 'drift'],
+    ['overridden on creation, by an unseen webhook', sized, { ...unseen, generation: 1 }, 'admission'],
+    ['rewritten, with no webhook in sight', sized, { ...unseen, generation: 2, operation: 'Apply' }, 'drift'],
+    ['added by nobody, with no webhook in sight', [make(), make({ a: 'b' }), {}], unseen, 'admission'],
     ["the server's own plugin", [ingress({}), ingress({ ingressClassName: 'nginx' }), {}], none, 'admission'],
   ];
-  for (const [name, [recorded, changed, fieldsV1], { operation = 'Update', ...evidence }, verdict] of rows) {
+  for (const [
+    name,
+    [recorded, changed, fieldsV1],
+    { operation = 'Update', generation, ...evidence },
+    verdict,
+  ] of rows) {
     const live = {
       ...changed,
-      metadata: { ...changed.metadata, managedFields: [{ manager: 'helm', operation, fieldsV1 }] },
+      metadata: { ...changed.metadata, generation, managedFields: [{ manager: 'helm', operation, fieldsV1 }] },
     };
     const findings = findChanges(recorded, live, 'second').map((change) => ({ ...change, reason: 'admission' }));
     const subject = { recorded, live, shape: shapeOf(live), installers: new Set(['helm']) };
-    const proved = withAdmissionProved(findings, subject, { isHistoryComplete: true, templates: [], ...evidence });
+    const proved = withAdmissionProved(findings, subject, { ...usual, ...evidence });
     assert.deepEqual(
       proved.map(({ reason = 'drift' }) => reason),
       [verdict],

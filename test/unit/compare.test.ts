@@ -115,6 +115,9 @@ const IGNORED = [
   ['*.containers[*].image', web, 'spec.template.spec.containers[name=app].image', true],
   ['metadata.annotations["a.b/c"]', web, 'metadata.annotations["a.b/c"]', true],
   ['Deployment:metadata.annotations.a.b/*', web, 'metadata.annotations["a.b/c"]', true],
+  ['data.app', web, 'data["app.ini"]', false],
+  ['data.app*', web, 'data["app.ini"]', true],
+  ['data.app.ini', web, 'data["app.ini"]', true],
   ['ClusterRole/system:web:rules', role, 'rules[0]', true],
   ['ClusterRole/system:web', role, '', true],
 ];

@@ -75,6 +75,14 @@ export const PLATFORM_WRITES: Record<string, ControllerWrite[]> = {
       paths: annotationPaths('field.cattle.io/publicEndpoints'),
     },
     {
+      ...rancher('management'),
+      kinds: ['*'],
+      paths: [
+        'metadata.labels|annotations["cattle.io/*|lifecycle.cattle.io/*|management.cattle.io/*|objectset.rio.cattle.io/*"]',
+        'metadata.finalizers[=*cattle.io/*]',
+      ],
+    },
+    {
       ...rancher('managementagent/nslabels/labels.go'),
       kinds: ['Namespace', 'Secret'],
       paths: ['metadata.labels|annotations["*cattle.io/*"]'],

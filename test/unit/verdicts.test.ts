@@ -1,0 +1,82 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { shapeOf } from '../../src/compare/builtin-shapes.ts';
+import { findChanges } from '../../src/compare/changes.ts';
+import { judgeChanges } from '../../src/compare/findings.ts';
+import { base64, configMap, deployment, secret, service } from '../support/objects.ts';
+
+const fieldsOf = (path) => path.reduceRight((inner, step) => ({ [`f:${step}`]: inner }), {});
+
+/** After `manager` has set one field. */
+function verdictOn(recorded, manager, path, value, { time, ...evidence } = {}) {
+  const live = structuredClone(recorded);
+  path.slice(0, -1).reduce((part, step) => (part[step] ??= {}), live)[path.at(-1)] = value;
+  live.metadata.managedFields = [{ manager, time, fieldsV1: fieldsOf(path) }];
+  const usual = { storage: 'helm3', revision: 1, shape: shapeOf(live), autoscalers: [], trustedManagers: [] };
+  const findings = judgeChanges(findChanges(recorded, live, 'second'), recorded, live, { ...usual, ...evidence });
+  return findings.map(({ reason = 'drift' }) => reason).join();
+}
+
+test("an addition is a controller's if it is bookkeeping, or if something shows it to be that controller's job", () => {
+  const bare = (apiVersion, kind) => ({ apiVersion, kind, metadata: { name: 'web' } });
+  const [ingress, account] = [bare('networking.k8s.io/v1', 'Ingress'), bare('v1', 'ServiceAccount')];
+  const annotation = (key) => ['metadata', 'annotations', key];
+  const ofPod = (section, key) => ['spec', 'template', 'metadata', section, key];
+  const editors = ['argocd-server', 'Terraform', 'HashiCorp', 'rancher', 'pulumi-kubernetes-1a2b'];
+  const rows = {
+    drift: [
+      ...editors.map((manager) => [deployment(), manager, annotation('note')]),
+      [ingress, 'tool', annotation('nginx.ingress.kubernetes.io/whitelist-source-range')],
+      [ingress, 'tool', annotation('konghq.com/plugins')],
+      [account, 'an-operator', annotation('eks.amazonaws.com/role-arn')],
+      [account, 'tool', annotation('azure.workload.identity/client-id')],
+      [service(), 'tool', annotation('service.beta.kubernetes.io/aws-load-balancer-scheme')],
+      [service(), 'tool', annotation('networking.gke.io/load-balancer-type')],
+      [service(), 'tool', ['spec', 'loadBalancerIP'], '10.0.0.1'],
+      [deployment(), 'tool', ofPod('annotations', 'k8s.v1.cni.cncf.io/networks')],
+      [deployment(), 'tool', ofPod('labels', 'may-reach-db')],
+      [configMap('settings', {}), 'an-operator', ['data', 'allow-snippet-annotations']],
+      [secret('login', {}), 'tool', ['data', 'password'], base64('x')],
+    ],
+    controller: [
+      [deployment(), 'manager', annotation('example.com/anything')],
+      [deployment(), 'rancher', annotation('field.cattle.io/publicEndpoints')],
+      [deployment(), 'manager', ofPod('annotations', 'wave.pusher.com/config-hash')],
+      [ingress, 'glbc', annotation('ingress.kubernetes.io/url-map')],
+      [service(), 'manager', annotation('cloud.google.com/neg-status')],
+      [service(), 'tailscale-operator', annotation('tailscale.com/address')],
+      [service(), 'kube-vip-cloud-provider', ['spec', 'loadBalancerIP'], '10.0.0.1'],
+      [configMap('trust', {}), 'tool', ['data', 'ca.crt'], '-----BEGIN CERTIFICATE-----'],
+      [configMap('cluster-autoscaler', {}), 'cluster-autoscaler', ['data', 'nodes']],
+      [secret('login', {}), 'an-operator', ['data', 'password'], base64('x')],
+    ],
+  };
+  for (const [verdict, additions] of Object.entries(rows))
+    for (const [object, manager, path, value = 'x'] of additions)
+      assert.equal(verdictOn(object, manager, path, value), verdict, `${manager} ${path}`);
+});
+
+test('an autoscaler explains a count in its range, unless both came by hand', () => {
+  const rows = [
+    ['helm', 'kube-controller-manager', 2, 'autoscaled'],
+    ['helm', 'kubectl', 9, 'autoscaled'],
+    ['helm', 'kubectl', 10, 'drift'],
+    ['helm', 'kubectl', 1, 'drift'],
+    ['kubectl-autoscale', 'kube-controller-manager', 5, 'autoscaled'],
+    ['kubectl-autoscale', 'kubectl', 5, 'drift'],
+  ];
+  for (const [manager, scaler, count, verdict] of rows) {
+    const autoscaler = {
+      metadata: { managedFields: [{ manager, fieldsV1: fieldsOf(['spec', 'scaleTargetRef']) }] },
+      spec: { scaleTargetRef: { kind: 'Deployment', name: 'web' }, minReplicas: 2, maxReplicas: 9 },
+    };
+    const web = deployment({ spec: { replicas: 3 } });
+    assert.equal(verdictOn(web, scaler, ['spec', 'replicas'], count, { autoscalers: [autoscaler] }), verdict);
+  }
+});
+
+test("what Helm wrote after its last record is no webhook's work", () => {
+  const history = { others: [], complete: true, recordedAt: '2030-01-01T00:00:00Z' };
+  const writtenAt = (time) => verdictOn(configMap(), 'helm', ['data', 'colour'], 'red', { time, history });
+  assert.deepEqual(['2030-01-01T00:00:00Z', '2030-01-01T00:00:01Z'].map(writtenAt), ['admission', 'drift']);
+});
