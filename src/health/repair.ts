@@ -85,11 +85,16 @@ export async function applyRepairs(context: RunContext, repairs: Repair[], optio
     asks: { when: 'always', question: () => 'Make them?' },
     replan: (agreed) => requireSameRevision(snapshot, agreed),
     async carryOut({ steps }, writer) {
+      const failures: UserError[] = [];
       for (const step of steps) {
         const error = await orUserError(writer.run([step]));
         const cause = hasStatus(error, 409) ? 'it changed since it was checked; run again' : error?.message;
-        if (cause) throw new UserError(`cannot ${step.description}: ${cause}`, { cause: error });
+        if (cause) failures.push(new UserError(`cannot ${step.description}: ${cause}`, { cause: error }));
+        // No step depends on a hand-over.
+        if (cause && step.action !== 'hand-over') break;
       }
+      if (failures.length > 0)
+        throw new UserError(failures.map(({ message }) => message).join('\n'), { cause: failures[0]?.cause });
     },
     atOnce: RELEASES_AT_ONCE,
   };

@@ -5,6 +5,7 @@ import { readLive } from '../cluster/absence.ts';
 import { hasStatus, unless } from '../cluster/api-error.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { isCopier } from '../compare/admission.ts';
+import { comparablePart, findChanges } from '../compare/changes.ts';
 import type { Trail } from '../compare/field-sets.ts';
 import { fieldsOf, followTrail, trailsIn } from '../compare/field-sets.ts';
 import {
@@ -18,14 +19,20 @@ import {
 import type { StaleOwner } from '../compare/stale-owners.ts';
 import { findStaleOwners } from '../compare/stale-owners.ts';
 import { compareText, groupBy } from '../core/collections.ts';
+import { UserError } from '../core/errors.ts';
+import type { JsonObject } from '../core/json.ts';
 import { jsonEqual } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
+import { nameOf } from '../manifest/object.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
 import { FLUX_MANAGER } from '../release/flux.ts';
 import type { StoredRevision } from '../release/history.ts';
+import type { Snapshot } from '../release/snapshot.ts';
 import type { Execution } from './execution.ts';
 import type { HandOverStep } from './steps.ts';
+import { dryRun } from './writes.ts';
 
 /** To whoever wrote `current`, of which `recorded` is an object. */
 export function handOverStep(
@@ -128,14 +135,38 @@ function isAsRecorded(trail: Trail, recorded: KubeObject, live: KubeObject): boo
 const MOST_CONFLICTS = 8;
 
 /** Changes no value, so it need not be bound to the version that was shown. */
-export async function runHandOver({ snapshot: { cluster } }: Execution, step: HandOverStep): Promise<void> {
+export async function runHandOver({ snapshot }: Execution, step: HandOverStep): Promise<void> {
+  const { cluster, log } = snapshot;
   const { resource, recorded: object } = step;
   for (let conflicts = 0; ; conflicts++) {
     const live = await readLive(cluster, { resource, object });
     const managedFields = live && handedOver(live, step);
     if (!live || !managedFields) return;
-    const metadata = { resourceVersion: live.metadata.resourceVersion, managedFields };
+    const patch = { metadata: { resourceVersion: live.metadata.resourceVersion, managedFields } };
     const isStale = (error: unknown) => hasStatus(error, 409) && conflicts < MOST_CONFLICTS;
-    if (await unless(isStale, cluster.patch(resource, live, { metadata }, { fieldManager: REVERT_MANAGER }))) return;
+    const outcome = await unless(isStale, patchOwnersAlone(snapshot, resource, live, patch));
+    if (!outcome) continue;
+    if (!outcome.hindrance) return;
+    const why = `${outcome.hindrance}, so ${nameOf(live)} is left as it is. An upgrade with --force-conflicts takes the fields that it changes`;
+    // Before an apply, the hand-over is all that was asked for, or the apply depends on it.
+    if (step.isBeforeSwitch) throw new UserError(why);
+    return log.warn(`fields are not handed back to Helm: ${why}`);
   }
+}
+
+/** Admission sees this patch like any other, and may change an image and so restart pods. */
+async function patchOwnersAlone(
+  { cluster, masker }: Snapshot,
+  resource: Resource,
+  live: KubeObject,
+  patch: JsonObject,
+): Promise<{ hindrance?: string }> {
+  const tried = await dryRun(cluster, { action: 'patch', resource, object: live, patch, manager: REVERT_MANAGER });
+  if (!tried) return { hindrance: 'a webhook allows no dry run of a write' };
+  if (!jsonEqual(comparablePart(live), comparablePart(tried))) {
+    const fields = findChanges(live, tried, 'neither').map(({ path }) => masker.path(path));
+    return { hindrance: `a mutating webhook or policy would change ${someOf(fields) || 'values'} on any write` };
+  }
+  await cluster.patch(resource, live, patch, { fieldManager: REVERT_MANAGER });
+  return {};
 }

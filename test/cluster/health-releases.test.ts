@@ -8,6 +8,7 @@ import { chartWith, eventually, needsHelm3, needsKubernetes, newScene, tools } f
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { helm3Record, recordRef } from '../support/records.ts';
 import { foretold, switchToServerSide } from '../support/switch.ts';
+import { startWebhook } from '../support/webhook.ts';
 
 /** Adds `lines`, each `severity id`, and `finding(id)`. */
 async function health(scene, ...args) {
@@ -252,6 +253,20 @@ describe('health of releases', { concurrency: 3 }, () => {
       },
     );
   }
+
+  test('no field is handed back where a webhook would change a value with it', needsKubernetes(22), async () => {
+    const scene = await newScene({ helm: 4 });
+    await scene.install(tagged(1));
+    await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:2');
+    await scene.install(tagged(2));
+    const mirrored = { op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'mirror/web:2' };
+    await startWebhook(scene, ({ kind }) => (kind === 'Deployment' ? [mirrored] : []));
+    const fix = await scene.run(['health', '--fix', '--yes', '-n', scene.namespace]);
+    const revert = await scene.run(['revert', 'app', '--yes']);
+    for (const { output } of [fix, revert]) assert.match(output, /webhook or policy would change \S+\.image/);
+    assert.equal(fix.code, 2);
+    assert.equal((await scene.get(tagged(2))).spec.template.spec.containers[0].image, 'shop/web:2');
+  });
 
   test('install changes a field that has a stale owner, where plain Helm conflicts', needsKubernetes(22), async () => {
     const scene = await newScene({ helm: 4 });
