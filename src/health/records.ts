@@ -34,7 +34,7 @@ export async function checkRecords(scope: ReleaseScope, release: Release) {
   }
   // Helm's words on a failure quote the objects, so their secrets are learned first.
   if (newest && last.status === 'failed') await orUserError(snapshot.read(release, last));
-  const why = last.status === 'failed' ? snapshot.masker.text(newest?.description ?? '') : '';
+  const why = last.status === 'failed' ? snapshot.masker.failure(newest?.description ?? '') : '';
   const state = [
     ...unfinishedOperation(release, newest, scope),
     ...failedRevision(release, newest, truncated(why.replace(/\s+/g, ' '), LONGEST_DESCRIPTION)),

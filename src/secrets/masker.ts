@@ -15,6 +15,9 @@ import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSettin
 export const MASK = '(masked)';
 const MOST_TEXTS_REMEMBERED = 5000;
 const MOST_TOKENS_REMEMBERED = 1000;
+const WHOLE_VALUE = /[^\s"'\\:,=()[\]{}]+(?:=+(?!\w))?/g;
+/** What follows the name of an object in Helm's and the server's errors. */
+const NAMES_OBJECT = /^" (with kind|is invalid)/;
 export const MASK_CHANGED = '(masked, changed)';
 
 /** Gives what is shown in place of a secret. */
@@ -31,6 +34,8 @@ export class Masker {
   private readonly contents = new Set<string>();
   private readonly tokens = new Set<string>();
   private readonly wholeValues = new Set<string>();
+  /** Secrets that are too short to search for in any text. */
+  private readonly short = new Set<string>();
   private readonly looks = new Map<string, Span[]>();
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
@@ -89,6 +94,8 @@ export class Masker {
   /** A Secret's value may be a whole file, with the password in one line of it. */
   private learnContent(content: string): void {
     this.learnSecret(content);
+    if (content.length > 2 && !isDistinctive(content) && !isPlainlyNoSecret(content))
+      this.short.add(content).add(Buffer.from(content).toString('base64'));
     for (const [start, end] of secretSpans(content)) this.learnSecret(content.slice(start, end));
     if (content.includes('\n')) for (const [line] of content.matchAll(/^\S{16,}$/gm)) this.learnSecret(line);
   }
@@ -107,6 +114,16 @@ export class Masker {
     return this.enabled
       ? replaceSpans(text, [...this.knownSpans(text), ...this.given.spansIn(text), ...secretSpans(text)])
       : text;
+  }
+
+  /** For Helm's words on a failed write. The server quotes whole values, so a short secret is masked where it is one. */
+  failure(text: string): string {
+    if (!this.enabled) return text;
+    return this.text(text).replace(WHOLE_VALUE, (value, start: number, masked: string) =>
+      this.short.has(value) && !NAMES_OBJECT.test(masked.slice(start + value.length, start + value.length + 20))
+        ? MASK
+        : value,
+    );
   }
 
   /** Masks known secrets alone. For our own sentences, where a word like "secret" introduces none, and names must stay. */
