@@ -25,10 +25,10 @@ if (!root) throw new Error('usage: npm run generate -- DIR');
 
 const OWN_ENCODING: Record<string, string> = {
   Quantity: 'quantity',
-  IntOrString: 'scalar',
+  IntOrString: 'int-or-string',
   Time: 'time',
   MicroTime: 'time',
-  Duration: 'scalar',
+  Duration: 'string',
   RawExtension: 'any',
   FieldsV1: 'any',
   JSON: 'any',
@@ -88,11 +88,12 @@ function describe(type: string, path: string, field?: GoField): string {
   if (type.startsWith('[]')) return (field ? listPrefix(field) : '[]') + describe(type.slice(2), path);
   if (type.startsWith('map[')) return `{}${describe(type.slice(type.indexOf(']') + 1), path)}`;
   if (type === 'float64') return 'float';
-  if (/^(string|bool|u?int\d*)$/.test(type)) return 'scalar';
+  if (type === 'string' || type === 'bool') return type;
+  if (/^u?int\d*$/.test(type)) return 'int';
   const [alias = '', imported] = type.split('.');
   const name = imported ?? alias;
   if (OWN_ENCODING[name]) return OWN_ENCODING[name];
-  if (name === 'UID') return 'scalar';
+  if (name === 'UID') return 'string';
   const owner = imported ? loadPackage(path).imports.get(alias) : path;
   if (!owner) throw new Error(`${path}: cannot resolve ${type}`);
   const target = WRAPPERS[name] ?? loadPackage(owner).aliases.get(name);

@@ -5,7 +5,7 @@ import { groupOf, type KindRef } from '../manifest/object.ts';
 import { DEFAULTS } from './defaults.ts';
 import generated from './kubernetes-types.generated.json' with { type: 'json' };
 import { SERVER_REWRITES } from './server-rewrites.ts';
-import { ANY, type Shape } from './shape.ts';
+import { ANY, type JsonType, type Shape } from './shape.ts';
 
 const kinds: Record<string, string> = generated.kinds;
 const types: Record<string, string> = generated.types;
@@ -34,6 +34,18 @@ const RETAINS_KEYS = new Set(['DeploymentStrategy', 'Volume', 'PodResourceClaim'
 const REPLACED = new Set(['PodDisruptionBudgetSpec.selector', 'ResourceRequirements.claims']);
 const MERGED_SETS = new Set(['finalizers', 'podCIDRs']);
 
+const SCALARS: Record<string, Shape> = {
+  string: { types: ['string'] },
+  int: { types: ['integer'] },
+  bool: { types: ['boolean'] },
+  'int-or-string': { types: ['integer', 'string'] },
+  quantity: { types: ['number', 'string'], format: 'quantity' },
+  bytes: { types: ['string'], format: 'bytes' },
+  time: { types: ['string'], format: 'time' },
+  float: { types: ['number'], format: 'float' },
+};
+const MAP: JsonType[] = ['object'];
+
 const structs = new Map<string, Shape>();
 
 function structShape(id: string): Shape {
@@ -43,6 +55,8 @@ function structShape(id: string): Shape {
     const defaults = DEFAULTS[typeName] ?? {};
     const fields = new Map<string, Shape>();
     return {
+      // In places, a CRD's schema may be a boolean or a list of schemas.
+      types: typeName === 'JSONSchemaProps' ? undefined : MAP,
       closed: true,
       atomic: ATOMIC.has(typeName) || ATOMIC.has(id),
       patch: RETAINS_KEYS.has(typeName) ? 'retain-keys' : undefined,
@@ -70,18 +84,16 @@ function fieldShape(type: string, owner: string, field: string): Shape {
 
 function parseType(type: string, owner: string, field: string): Shape {
   if (type.startsWith('*')) return { ...parseType(type.slice(1), owner, field), dropsZero: false };
-  if (type === '{}quantity') return { dropsZero: true, element: { format: 'resource', dropsZero: true } };
-  if (type.startsWith('{}')) return { dropsZero: true, element: parseType(type.slice(2), owner, field) };
+  if (type === '{}quantity')
+    return { types: MAP, dropsZero: true, element: { ...SCALARS.quantity, format: 'resource', dropsZero: true } };
+  if (type.startsWith('{}')) return { types: MAP, dropsZero: true, element: parseType(type.slice(2), owner, field) };
   if (type.startsWith('[')) {
     const close = type.indexOf(']');
     const element = parseType(type.slice(close + 1), owner, field);
-    return { dropsZero: true, element, ...listOrder(type.slice(1, close), owner, field) };
+    return { types: ['array'], dropsZero: true, element, ...listOrder(type.slice(1, close), owner, field) };
   }
   if (type === 'any') return ANY;
-  if (type === 'scalar') return { dropsZero: true };
-  if (type === 'quantity' || type === 'bytes' || type === 'time' || type === 'float')
-    return { dropsZero: true, format: type };
-  return { ...structShape(type), dropsZero: true };
+  return { ...(SCALARS[type] ?? structShape(type)), dropsZero: true };
 }
 
 function listOrder(keys: string, owner: string, field: string): Shape {

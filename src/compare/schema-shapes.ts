@@ -2,7 +2,7 @@ import { cached } from '../core/collections.ts';
 import { isObject, type Json, type JsonObject, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import { type KindRef, type KubeObject, splitApiVersion } from '../manifest/object.ts';
 import { objectMetaShape } from './builtin-shapes.ts';
-import { ANY, type Shape } from './shape.ts';
+import { ANY, type JsonType, type Shape } from './shape.ts';
 
 /** An OpenAPI schema of one kind, with the definitions that it refers to. */
 export interface KindSchema extends Pick<Shape, 'scaledField'> {
@@ -29,14 +29,19 @@ export function shapeFromCrd(crd: KubeObject, ref: KindRef): Shape | undefined {
 
 export function shapeFromSchema({ schema: root, definitions, scaledField }: KindSchema): Shape {
   const shapes = new Map<JsonObject, Shape>();
+  // A CRD's schema refers to no definition but that of metadata. Any other is made from Go types, and is less exact.
+  const isOfCrd = Object.entries(objectAt(root, 'properties')).every(
+    ([name, property]) => name === 'metadata' || !referenceIn(property),
+  );
 
   function convert(written: Json | undefined): Shape {
     if (!isObject(written)) return ANY;
-    const reference = stringAt(written, '$ref') ?? stringAt(listAt(written, 'allOf')[0], '$ref');
+    const reference = referenceIn(written);
     const schema = reference ? objectAt(definitions, reference.slice(reference.lastIndexOf('/') + 1)) : written;
     return cached(shapes, schema, () => {
-      if (isQuantity(schema)) return { format: 'quantity' };
-      return schema.type === 'array' ? list(schema) : struct(schema);
+      const typed = isOfCrd ? typesOf(schema) : {};
+      if (isQuantity(schema)) return { ...typed, format: 'quantity' };
+      return { ...typed, ...(schema.type === 'array' ? list(schema) : struct(schema)) };
     });
   }
 
@@ -65,6 +70,16 @@ export function shapeFromSchema({ schema: root, definitions, scaledField }: Kind
   }
 
   return { ...convert(root), scaledField };
+}
+
+const referenceIn = (schema: Json | undefined) =>
+  stringAt(schema, '$ref') ?? stringAt(listAt(schema, 'allOf')[0], '$ref');
+
+function typesOf(schema: JsonObject): Pick<Shape, 'types' | 'refusesNull'> {
+  const named = stringAt(schema, 'type') as JsonType | undefined;
+  const types: JsonType[] | undefined =
+    schema['x-kubernetes-int-or-string'] === true ? ['integer', 'string'] : named && [named];
+  return types ? { types, refusesNull: schema.nullable !== true && schema.default === undefined } : {};
 }
 
 // A schema has no quantity type: generators mark one as an int-or-string with the pattern of its suffixes.

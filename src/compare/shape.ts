@@ -10,8 +10,14 @@ export interface DefaultContext {
   root: KubeObject;
 }
 
-/** What the API server knows about a value, as far as equality depends on it. */
+export type JsonType = 'string' | 'integer' | 'number' | 'boolean' | 'array' | 'object';
+
+/** What the API server knows about a value, as far as equality and the fate of a write depend on it. */
 export interface Shape {
+  /** Absent where any type will do, or none is known. */
+  types?: JsonType[];
+  /** In a custom resource: the field is not nullable, and has no default to take a null's place. */
+  refusesNull?: boolean;
   /** The server stores `false`, `0`, `""`, `[]` or `{}` here as absence. */
   dropsZero?: boolean;
   /** A `resource` is a quantity that the server rounds up to thousandths. */

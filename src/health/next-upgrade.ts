@@ -22,8 +22,8 @@ import { findUnfit } from '../preview/prediction/validation.ts';
 import { verdictOf } from '../readiness/verdict.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
-import { deletesPredecessor, locateHooks } from '../release/hooks.ts';
-import { HOOK_IN_THE_WAY, isStaleConflict, NO_PATCH } from '../risk/failures.ts';
+import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
+import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
@@ -64,7 +64,10 @@ export class NextUpgrade {
       this.method.kind === 'apply' || sendsPatch({ next: object, recorded: object, live }, this.method);
     const lists = await Promise.all([
       ...observed.map((entry) => inSlices(() => this.checkObject(entry, drift.get(identityOf(entry.object))))),
-      ...hooks.map((entry) => this.unfitFields(entry)),
+      ...hooks.map((entry) => this.checkCreation(entry)),
+      (this.method.kind === 'apply' ? [] : hooksCreatedTwice(hooks, 'upgrade')).map(({ object }) =>
+        this.rejection(riskOf(HOOK_CREATED_TWICE, object, {}), object),
+      ),
       this.leftHooks(hooks),
       blocked.among([...observed, ...hooks], isSent),
     ]);
@@ -73,11 +76,14 @@ export class NextUpgrade {
 
   private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
     const { object, live } = entry;
+    if (!live) return this.checkCreation(entry);
     const unfit = await this.unfitFields(entry);
-    if (!live) return unfit;
     const drift = diff?.findings ?? [];
     const method = { ...this.method, manager: this.method.takesOver ? undefined : lastApplyOf(live)?.manager };
-    if (drift.length === 0 && !diff?.state && isLeftAlone({ ...entry, recorded: object }, method)) return unfit;
+    // A CRD can change under an object that nobody has touched.
+    const hasSameSchema = method.kind !== 'apply' || builtinShape(object) !== undefined;
+    if (hasSameSchema && drift.length === 0 && !diff?.state && isLeftAlone({ ...entry, recorded: object }, method))
+      return unfit;
 
     const shape = await this.shapeOf(entry);
     const admitted = drift.filter(({ reason, mayBeAdmission }) => reason === 'admission' || mayBeAdmission);
@@ -94,6 +100,16 @@ export class NextUpgrade {
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
     return [...unfit, ...told.map((failure) => this.failing(failure, live, drift)), ...stale];
+  }
+
+  private async checkCreation(entry: ComingWrite): Promise<HealthFinding[]> {
+    const { object } = entry;
+    const { failures } = predictWrite({ next: object }, this.method, await this.shapeOf(entry));
+    return [...(await this.unfitFields(entry)), ...failures.map((failure) => this.rejection(failure, object))];
+  }
+
+  private rejection(failure: Obstacle, object: KubeObject): HealthFinding {
+    return { ...FAILS, id: 'release-rejected', object: nameOf(object), ...this.worded(failure) };
   }
 
   private async shapeOf({ object, resource }: ComingWrite): Promise<Shape> {
@@ -153,14 +169,13 @@ export class NextUpgrade {
   private failing(failure: Obstacle, live: KubeObject, drift: Finding[]): HealthFinding {
     const { name, namespace } = this.inspected.release;
     const revert = `Run revert ${name} -n ${namespace}, which undoes the edit`;
-    const { message, remedy } = this.worded(failure);
-    const finding = { ...FAILS, id: 'release-rejected', object: nameOf(live), message } as const;
+    const finding = this.rejection(failure, live);
     if (failure.id === 'conflict')
       return { ...finding, id: 'release-conflict', remedy: conflictRemedy(failure, live, drift, revert) };
-    if (failure.cause === NO_PATCH) return { ...finding, remedy };
+    if (isChartsFault(failure)) return finding;
     return {
       ...finding,
-      message: `the next upgrade fails on what was edited: ${message}`,
+      message: `the next upgrade fails on what was edited: ${finding.message}`,
       remedy: failure.id === 'immutable' ? 'Put the live value into the chart' : `${revert}; or make it in the chart`,
     };
   }
@@ -175,7 +190,8 @@ export class NextUpgrade {
       if (error) gaps.messages.push(`${nameOf(object)}: ${error}`);
       if (!live) return [];
       const method = { ...this.method, takesOver: false };
-      const [failure] = applies ? predictWrite({ next: object, live }, method, await this.shapeOf(entry)).failures : [];
+      const failures = applies ? predictWrite({ next: object, live }, method, await this.shapeOf(entry)).failures : [];
+      const failure = failures.find((found) => !isChartsFault(found));
       if (applies && !failure && verdictOf(live).state !== 'failed') return [];
       const words = this.worded(riskOf(HOOK_IN_THE_WAY, live, { live, failure }));
       return [{ ...FAILS, id: 'release-hook-left', object: nameOf(live), ...words }];
@@ -202,7 +218,7 @@ function conflictRemedy(conflict: Obstacle, live: KubeObject, drift: Finding[], 
   const managers = unique(fields.flatMap(({ path }) => managersOf(live, path).map(({ manager }) => manager)));
   const controllers = managers.filter((manager) => !isPersonsTool(manager) && !isHelmManager(manager));
   if (controllers.length > 0)
-    return `If that is the job of ${controllers.join(' and ')}, leave the field out of the chart: after --force-conflicts it writes the field again, and the conflict is back. Else put the live value into the chart, or upgrade with --force-conflicts, which erases it`;
+    return `If that is the job of ${controllers.join(' and ')}, leave the field out of the chart in the very upgrade that has --server-side=true. That keeps the live value, though a new install then starts without it. A client-side upgrade would erase the value, and so scale a workload to 1. Else put the live value into the chart, or upgrade with --force-conflicts, which erases it until it is written again and the conflict is back`;
   const drifted = new PathSet(drift);
   return fields.some(({ path }) => drifted.overlaps(path))
     ? `${revert}; or put the live value into the chart, and upgrade with install, which hands the field back to Helm`

@@ -62,7 +62,7 @@ export function overruledAutoscalers({ inspection, targets, request, operation }
       const advice =
         replicas == null
           ? 'that happens once, as the chart stops setting them'
-          : 'leave spec.replicas out of the chart';
+          : 'leave spec.replicas out of the chart, which resets them to 1 once unless that upgrade is server-side';
       return target
         ? `${displayName(ref, request.namespace)} has an autoscaler, and the ${operation} ${effect}; ${advice}`
         : [];

@@ -3,6 +3,8 @@ import type { Cluster } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
 import { compareText } from '../core/collections.ts';
+import { isCrd } from '../manifest/kinds.ts';
+import { identityOf } from '../manifest/object.ts';
 import type { Hook, RecordFormat } from './model.ts';
 import type { HookObject } from './revision.ts';
 
@@ -22,6 +24,23 @@ export function hooksOfEvent<T extends HookObject>(hooks: T[], event: string): T
   return hooks
     .filter(({ hook }) => hook.events.includes(event))
     .sort((a, b) => a.hook.weight - b.hook.weight || compareText(a.hook.name, b.hook.name));
+}
+
+/** The hooks whose client-side create meets what an earlier hook of the same operation has left. */
+export function hooksCreatedTwice<T extends HookObject>(hooks: T[], operation: string): T[] {
+  const named = hooks.filter(({ object }) => object.metadata.name);
+  const left = new Set<string>();
+  const blocked = new Set<T>();
+  for (const event of [`pre-${operation}`, `post-${operation}`]) {
+    const due = hooksOfEvent(named, event);
+    for (const entry of due) {
+      if (left.has(identityOf(entry.object)) && !deletesPredecessor(entry.hook)) blocked.add(entry);
+      left.add(identityOf(entry.object));
+    }
+    for (const { hook, object } of due)
+      if (hook.deletePolicies.includes('hook-succeeded') && !isCrd(object)) left.delete(identityOf(object));
+  }
+  return [...blocked];
 }
 
 /**

@@ -39,7 +39,7 @@ export const CONFLICT: Cause<Said & { managers: string[]; isStale?: boolean }, '
     const force = wording.pass('--force-conflicts');
     return controllers.length > 0
       ? eitherOf(
-          'leave the field out of the chart',
+          'leave the field out of the chart, and keep that upgrade server-side, since a client-side one erases the live value',
           force &&
             `${force}, which erases what ${controllers.join(' and ')} wrote there: whatever relies on that breaks until it is written again, and then the conflict is back`,
         )
@@ -64,23 +64,38 @@ export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
   },
 };
 
-/** `merge`: a sound chart and a sound live object may make an unsound one. `apply`: a client-side write would pass. */
-export type Blame = 'chart' | 'merge' | 'apply' | 'cluster' | 'stale-crd';
+const REMEDY_BY_BLAME = {
+  chart: 'correct the chart or its values',
+  /** A sound chart and a sound live object may make an unsound one. */
+  merge: "the chart's value does not go with the live one; edit that field by hand first, or correct the chart",
+  /** A client-side write would pass. */
+  apply: 'correct the chart or its values; or pass --server-side=false, which lets this through',
+  cluster: 'mend the cluster, or try again',
+  metadata: 'take that field out of the chart',
+  null: 'give the field a value, or leave it out of the chart, in an upgrade with --server-side=true',
+  emptied: 'set a field inside it in the chart, such as one that the live object has there',
+  /** The CRD has changed since the object was written. */
+  'live-type':
+    'a server-side apply cannot read the live object, so correct the value there first: in the chart, with one upgrade that has --server-side=false, or by hand if the chart does not set it',
+};
+
+export type Blame = keyof typeof REMEDY_BY_BLAME | 'stale-crd';
 
 export const REJECTED: Cause<Said & { blame: Blame }, 'rejected'> = {
   id: 'rejected',
   message: (said, wording) => described(said, wording, 'the API server rejects it: '),
   remedy({ blame }, wording) {
     if (canLeaveOut(wording.command)) return 'mend that, or leave the object out with --only or --ignore';
-    if (blame === 'cluster') return 'mend the cluster, or try again';
-    if (blame === 'stale-crd') return `its CRD is not the chart's. ${staleCrdRemedy(wording)}`;
-    if (blame === 'apply')
-      return 'correct the chart or its values; or pass --server-side=false, which lets this through';
-    return blame === 'merge'
-      ? "the chart's value does not go with the live one; edit that field by hand first, or correct the chart"
-      : 'correct the chart or its values';
+    return blame === 'stale-crd' ? `its CRD is not the chart's. ${staleCrdRemedy(wording)}` : REMEDY_BY_BLAME[blame];
   },
 };
+
+export const blameOf = ({ cause, facts }: Obstacle) =>
+  cause === REJECTED && 'blame' in facts ? (facts.blame as Blame) : undefined;
+
+/** The write would fail whatever anyone had edited. */
+export const isChartsFault = (failure: Obstacle) =>
+  failure.cause === NO_PATCH || (failure.cause === REJECTED && blameOf(failure) !== 'merge');
 
 export const NO_PATCH: Cause<Said, 'rejected'> = {
   id: 'rejected',
@@ -95,7 +110,8 @@ export const HOOK_IN_THE_WAY: Cause<{ live: KubeObject; failure?: Obstacle }, 'r
   message: ({ failure }, wording) =>
     `this hook is still there from an earlier run, so Helm cannot run it again${failure ? `: ${failure.cause.message(failure.facts, wording)}` : ''}`,
   remedy({ live }, wording) {
-    const data = dataHeldBy(live);
+    const data =
+      groupKind(live) === 'Secret' ? 'what it holds, which a new run may not make the same' : dataHeldBy(live);
     return data
       ? eitherOf(
           `render the hook only where it is absent, since deleting it destroys ${data}`,
@@ -103,6 +119,12 @@ export const HOOK_IN_THE_WAY: Cause<{ live: KubeObject; failure?: Obstacle }, 'r
         )
       : 'delete it, or add before-hook-creation to its helm.sh/hook-delete-policy';
   },
+};
+
+export const HOOK_CREATED_TWICE: Cause<object, 'rejected'> = {
+  id: 'rejected',
+  message: () => 'Helm creates this hook twice in one run, and no policy deletes it in between',
+  remedy: () => 'run it for one event only, or add before-hook-creation to its helm.sh/hook-delete-policy',
 };
 
 export const STALE_CRD: Cause<{ paths: FieldPath[] }, 'missing-crd'> = {

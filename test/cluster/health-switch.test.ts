@@ -18,6 +18,8 @@ const { crd, make } = customKind({
   properties: {
     size: { type: 'integer' },
     note: text,
+    plain: { type: 'object', properties: { note: text } },
+    tuned: { type: 'object', properties: { note: { ...text, default: 'a' } } },
     tags: { type: 'array', items: text },
     rules: { type: 'array', items: rule, 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] },
   },
@@ -50,9 +52,9 @@ function definitionWith(change) {
   return definition;
 }
 
-const hookOf = ({ settings }, policy, more = {}) => ({
+const hookOf = ({ settings }, policy, more = {}, events = 'pre-install,pre-upgrade') => ({
   ...configMap(`${settings.metadata.name}-hook`, undefined, {
-    annotations: { 'helm.sh/hook': 'pre-install,pre-upgrade', 'helm.sh/hook-delete-policy': policy },
+    annotations: { 'helm.sh/hook': events, 'helm.sh/hook-delete-policy': policy },
   }),
   ...more,
 });
@@ -68,6 +70,15 @@ const QUIRKS = {
   'an unknown field in metadata': ({ front }) => Object.assign(front.metadata, { label: { a: 'b' } }),
   'an unknown field in a claim': ({ db }) => Object.assign(db.spec.volumeClaimTemplates[0].spec, { class: 'a' }),
   'an unknown field of a custom resource': ({ widget }) => Object.assign(widget.spec, { colour: 'red' }),
+  'a null in a custom resource': ({ widget }) => Object.assign(widget.spec, { note: null }),
+  'a null for a default': ({ widget }) => Object.assign(widget.spec, { tuned: { note: null } }),
+  'an empty map': ({ widget }) => Object.assign(widget.spec, { plain: {} }),
+  'an empty list': ({ widget }) => Object.assign(widget.spec, { rules: [], tags: [] }),
+  'a map of defaults alone': ({ widget }) => Object.assign(widget.spec, { tuned: {} }),
+  'a uid': ({ settings }) => Object.assign(settings.metadata, { uid: 'exported' }),
+  'a uid in a custom resource': ({ widget }) => Object.assign(widget.metadata, { uid: 'exported' }),
+  'a resourceVersion': ({ settings }) => Object.assign(settings.metadata, { resourceVersion: '1' }),
+  'empty managedFields': ({ settings }) => Object.assign(settings.metadata, { managedFields: [] }),
   'an unknown field of a CRD': (objects) =>
     Object.assign(objects, { crd: definitionWith(({ spec }) => Object.assign(spec, { version: 'v1' })) }),
   'an unknown field in a schema': (objects) =>
@@ -107,6 +118,10 @@ const QUIRKS = {
     Object.assign(web.spec.template.spec, { nodeSelector: {}, tolerations: [], affinity: null }),
   'a hook': (objects) => Object.assign(objects, { hook: hookOf(objects, 'hook-succeeded') }),
   'a hook that stays': (objects) => Object.assign(objects, { hook: hookOf(objects, 'hook-failed') }),
+  'a hook of two events': (objects) =>
+    Object.assign(objects, { hook: hookOf(objects, 'hook-failed', {}, 'pre-upgrade,post-upgrade') }),
+  'a wrong type in a hook': (objects) =>
+    Object.assign(objects, { hook: hookOf(objects, 'hook-succeeded', { data: { a: 1 } }, 'pre-upgrade') }),
   'an unknown field in a hook': (objects) =>
     Object.assign(objects, { hook: hookOf(objects, 'hook-succeeded', { date: {} }) }),
 };

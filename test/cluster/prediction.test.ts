@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { builtinShape } from '../../src/compare/builtin-shapes.ts';
+import { CLASHES } from '../support/clashing-fields.ts';
 import { agreementOf, prepareCluster } from '../support/helm-agreement.ts';
 import { SITUATIONS } from '../support/helm-situations.ts';
 import { chartWith, needsKubernetes, newScene, ownControlPlane, tools } from '../support/lab.ts';
@@ -107,4 +108,18 @@ test("what the tables say of atomic maps and of patches is what the server's sch
   }
   assert.ok(seen.size > 200);
   assert.deepEqual(wrong, []);
+});
+
+test('the server refuses the fields that we say clash, and takes their sound twins', needsKubernetes(30), async () => {
+  const scene = await newScene();
+  const answerTo = async (object) => {
+    const resource = await scene.resource(object);
+    const placed = { ...object, metadata: { ...object.metadata, namespace: scene.namespace } };
+    return scene.cluster.create(resource, placed, { dryRun: true }).then(
+      () => 'taken',
+      ({ status }) => status,
+    );
+  };
+  for (const [field, pair] of Object.entries(CLASHES))
+    assert.deepEqual(await Promise.all(pair.map(answerTo)), ['taken', 422], field);
 });

@@ -23,7 +23,7 @@ import { asHookFailure, blocksHook, HOOK_APPLY, isLeftover } from '../../preview
 import { fieldsNeedingNewerCrd, shippedCrdOf } from '../../preview/prediction/predict-upgrade.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Blame } from '../../risk/failures.ts';
-import { NO_PATCH, REJECTED } from '../../risk/failures.ts';
+import { blameOf, NO_PATCH, REJECTED } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { obstacle } from '../../risk/risk.ts';
 import { conflictsIn, isDeniedByRole, isPlainlyInvalid, isUnfitForApply, obstacleFrom } from '../../run/rejections.ts';
@@ -163,7 +163,7 @@ function asAnswered(
   return { stored, changes, failures: [], shape, isServers: true };
 }
 
-/** The server does not know that the fault is the merge's, or that the chart's newer CRD would allow the resource. */
+/** The server does not know what in the merge is at fault, or that the chart's newer CRD would allow the resource. */
 async function withBlame(
   failure: Obstacle,
   { object, prediction }: UpgradeTarget,
@@ -172,7 +172,8 @@ async function withBlame(
 ): Promise<Obstacle> {
   if (failure.cause !== REJECTED) return failure;
   const blaming = (blame: Blame) => ({ ...failure, facts: Object.assign({}, failure.facts, { blame }) });
-  if (prediction?.failures.some(({ facts }) => 'blame' in facts && facts.blame === 'merge')) return blaming('merge');
+  const foretold = prediction?.failures.map(blameOf).find((blame) => blame && blame !== 'chart' && blame !== 'apply');
+  if (foretold) return blaming(foretold);
   const shipped = !builtinShape(object) && (await shippedCrdOf(upgrade, object));
   const live = shipped && (await unless(isForbidden, cluster.get(CRDS, '', shipped.metadata.name)));
   return live && crdUpdates(shipped, live).length > 0 ? blaming('stale-crd') : failure;

@@ -2,9 +2,9 @@
 import type { Observed } from '../../cluster/live-objects.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { verdictOf } from '../../readiness/verdict.ts';
-import { deletesPredecessor } from '../../release/hooks.ts';
+import { deletesPredecessor, hooksCreatedTwice } from '../../release/hooks.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import { HOOK_IN_THE_WAY } from '../../risk/failures.ts';
+import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { riskOf } from '../../risk/risk.ts';
 import type { DueHook, HelmExtras } from '../extras.ts';
@@ -42,12 +42,15 @@ export async function foreseenFailuresOfExtras(
   return [
     ...crds.flatMap((crd) => failuresOf(crd, { ...method, takesOver: false })),
     ...unsound.flat(),
-    ...hooks
-      .filter(isLeftover)
-      .flatMap((entry) =>
-        blocksHook(entry, method)
-          ? riskOf(HOOK_IN_THE_WAY, entry.object, { live: entry.live ?? entry.object })
-          : failuresOf(entry, HOOK_APPLY).map((failure) => asHookFailure(failure, entry)),
-      ),
+    ...(method.kind === 'apply' ? [] : hooksCreatedTwice(hooks, upgrade.operation)).map(({ object }) =>
+      riskOf(HOOK_CREATED_TWICE, object, {}),
+    ),
+    ...hooks.filter(isLeftover).flatMap((entry) =>
+      blocksHook(entry, method)
+        ? riskOf(HOOK_IN_THE_WAY, entry.object, { live: entry.live ?? entry.object })
+        : failuresOf(entry, HOOK_APPLY)
+            .filter((failure) => !isChartsFault(failure))
+            .map((failure) => asHookFailure(failure, entry)),
+    ),
   ];
 }

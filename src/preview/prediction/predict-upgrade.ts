@@ -66,6 +66,7 @@ export async function failuresOfCreation(
 /** The chart has not changed it, and no apply can meet another manager there. */
 export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
   if (!live || !recorded || method.kind === 'replace' || method.takesOver) return false;
+  if (object.metadata.uid || object.metadata.resourceVersion) return false;
   if (method.kind === 'patch' && findUnpatchable({ next: object, recorded, live }).length > 0) return false;
   const entries = live.metadata.managedFields ?? [];
   const isHelmsAlone =

@@ -19,6 +19,7 @@ import type { Method, Prediction } from '../model.ts';
 import type { PatchSides } from './client-side-patch.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
 import { findImmutable } from './immutable.ts';
+import { findRefusedValues } from './refused-values.ts';
 import { applyServerSide } from './server-side-apply.ts';
 import { findInvalid } from './validation.ts';
 
@@ -32,7 +33,14 @@ export interface Sides {
 }
 
 export function predictWrite({ next, recorded, live, admitted = [] }: Sides, method: Method, shape: Shape): Prediction {
-  if (!live) return { stored: next, changes: [], failures: rejectionOf(next, findInvalid(next), 'chart'), shape };
+  const refusalsOf = (stored: KubeObject) =>
+    findRefusedValues({ next, live, stored }, method, shape).flatMap(([blame, faults]) =>
+      rejectionOf(next, faults, blame),
+    );
+  if (!live) {
+    const failures = [...refusalsOf(next), ...rejectionOf(next, findInvalid(next), 'chart')];
+    return { stored: next, changes: [], failures, shape };
+  }
   const { stored: merged, conflicts = [] } =
     method.kind === 'apply'
       ? applyServerSide(next, live, shape, method)
@@ -65,6 +73,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
     ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
     ...immutabilityOf(live, findImmutable(changes, live)),
+    ...refusalsOf(merged),
     ...rejectionOf(
       next,
       changes.length > 0 ? findInvalid(stored) : [],

@@ -13,6 +13,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, podSpecPathOf, selects } from '../../manifest/pod-spec.ts';
 import type { FieldFault } from '../../risk/failures.ts';
+import { findClashingFields, findClashingPodFields } from './cross-field-rules.ts';
 
 const PROBES = ['livenessProbe', 'readinessProbe', 'startupProbe'];
 const HANDLERS = ['exec', 'httpGet', 'tcpSocket', 'grpc'];
@@ -23,6 +24,10 @@ const when = (isInvalid: unknown, path: FieldPath, message: string): FieldFault[
   isInvalid ? [{ path, message }] : [];
 
 export function findInvalid(object: KubeObject): FieldFault[] {
+  return [...invalidByKind(object), ...findClashingFields(object)];
+}
+
+function invalidByKind(object: KubeObject): FieldFault[] {
   const spec = objectAt(object, 'spec');
   const strategy = (field: string, type: string) =>
     when(
@@ -71,6 +76,7 @@ function invalidWorkload(object: KubeObject): FieldFault[] {
   ];
   const volumeNames = new Set(volumes.map((volume) => own(volume, 'name')));
   return [
+    ...findClashingPodFields(pod, path),
     ...when(
       setKeys(selector).length > 0 && !selects(selector, podLabelsOf(object)),
       ['spec', 'template', 'metadata', 'labels'],
