@@ -23,7 +23,10 @@ export function readHelm3Json(object: KubeObject): JsonObject {
   try {
     json = holdsMoreValuesThan(LIMITS.values, text) ? undefined : parseJson(text);
   } catch {
-    throw new CorruptRecordError(object, 'what it holds under the key "release" is not a Helm release, nor any JSON');
+    throw new CorruptRecordError(
+      object,
+      'its key "release" holds no Helm release: it is damaged, or Helm did not write it',
+    );
   }
   if (json === undefined)
     throw new CorruptRecordError(object, `it has more keys and values than the limit of ${LIMITS.values}`);
