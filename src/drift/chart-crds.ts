@@ -43,17 +43,22 @@ export async function findDeletedCrds(
   };
 }
 
-const crdsIn = (stored: StoredRevision) => (ifPossible(stored.crds) ?? []).filter(isCrd);
+export const crdsIn = (stored: StoredRevision) => (ifPossible(stored.crds) ?? []).filter(isCrd);
 const lists = (stored: StoredRevision, { metadata }: KubeObject) =>
   crdsIn(stored).some((crd) => crd.metadata.name === metadata.name);
 
-/** The usual case, told from discovery and without parsing megabytes of schemas. */
-async function areAllServed({ discovery }: Cluster, files: string[]): Promise<boolean> {
-  const documents = files
+/** Without parsing megabytes of schemas. `undefined` stands for a name that is written in an unusual way. */
+export function crdNamesIn(files: string[]): (string | undefined)[] {
+  return files
     .flatMap((text) => text.split(/^---/m))
-    .filter((text) => text.includes('CustomResourceDefinition'));
-  const names = documents.map((text) => /^metadata:\r?\n(?: .*\r?\n)*? {2}name: ["']?([a-z\d.-]+)/m.exec(text)?.[1]);
-  return (await Promise.all(names.map((name) => name !== undefined && discovery.servesCrd(name)))).every(Boolean);
+    .filter((text) => text.includes('CustomResourceDefinition'))
+    .map((text) => /^metadata:\r?\n(?: .*\r?\n)*? {2}name: ["']?([a-z\d.-]+)/m.exec(text)?.[1]);
+}
+
+/** The usual case, which discovery tells. */
+async function areAllServed({ discovery }: Cluster, files: string[]): Promise<boolean> {
+  const served = crdNamesIn(files).map((name) => name !== undefined && discovery.servesCrd(name));
+  return (await Promise.all(served)).every(Boolean);
 }
 
 /** The revision whose `crds/` were applied when this one of them was made. The helm program does so only for the first. */

@@ -20,6 +20,7 @@ import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly } from './crd-prefetch.ts';
+import { findEditedCrds } from './edited-crds.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
 import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
@@ -160,7 +161,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
   inspection.notes.push(...excused.notes);
 
   const crds = await findDeletedCrds(snapshot, current, revisions.history);
-  inspection.objects.push(...crds.missing);
+  inspection.objects.push(...crds.missing, ...(await findEditedCrds(snapshot, current, revisions.history)));
   inspection.notes.push(...crds.notes);
 
   const differs = inspection.objects.some(

@@ -7,6 +7,7 @@ import { interruptibly } from '../core/interruptible.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { Found } from '../release/find.ts';
 import { findReleases, NothingNamedError, requireRelease } from '../release/find.ts';
+import { findEveryHelm3 } from '../release/find-helm3.ts';
 import type { Release, ReleaseQuery } from '../release/model.ts';
 import { filterReleases, isInstalled } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -30,7 +31,7 @@ export async function selectReleases(cluster: Cluster, query: ReleaseQuery): Pro
             gaps: [],
           }),
         )
-      : await findReleases(cluster, query);
+      : await findReleases(cluster, query, findEveryHelm3);
   const groups = [...groupBy(found.releases.filter(isInstalled), releaseLabel).values()];
   if (name !== undefined && groups.length === 0 && found.gaps.length === 0) {
     const [uninstalled] = found.releases;

@@ -67,8 +67,9 @@ function changesBetween(earlier: Sighting | undefined, next: Sighting | undefine
   const newRevision = revisionChange(earlier, next);
   const changes: WatchedChange[] = newRevision ? [newRevision] : [];
   const causeOf = (identity: string): DriftChange['cause'] => {
-    // A lower revision is a new install under the old name.
-    if (!next || Number(next.deployed?.revision) < Number(earlier?.deployed?.revision)) return 'uninstalled';
+    // A lower revision is a new install under the old name, unless the newer records were deleted.
+    const isLower = Number(next?.deployed?.revision) < Number(earlier?.deployed?.revision);
+    if (!next || (isLower && next.status !== 'superseded')) return 'uninstalled';
     return next.accepted.has(identity) ? 'accepted' : (newRevision?.event ?? 'reverted');
   };
   for (const [identity, { object, fingerprint }] of next?.drifted ?? []) {

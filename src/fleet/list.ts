@@ -2,6 +2,7 @@
 import type { Cluster } from '../cluster/cluster.ts';
 import type { ContextResult } from '../compare/result.ts';
 import { findReleases } from '../release/find.ts';
+import { findEveryHelm3 } from '../release/find-helm3.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import { type ReleaseSummary, summarize } from '../release/summary.ts';
 import type { Masker } from '../secrets/masker.ts';
@@ -23,7 +24,7 @@ export async function listReleases(
   masker: Masker,
 ): Promise<ReleaseList> {
   async function listIn(cluster: Cluster) {
-    const { releases, gaps } = await findReleases(cluster, queryFor(cluster));
+    const { releases, gaps } = await findReleases(cluster, queryFor(cluster), findEveryHelm3);
     return { releases: await summarize(releases), gaps };
   }
   const visits =

@@ -4,6 +4,7 @@ import type { Finding } from '../compare/findings.ts';
 import { dig } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
+import { isCrd } from '../manifest/kinds.ts';
 import { byObject, displayName, identityOfRef } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import { outlivesPruning } from './effects.ts';
@@ -20,7 +21,10 @@ export function withTargets(upgrade: Upgrade, targets: UpgradeTarget[]): Upgrade
     if (state === 'missing' && target && !diff.terminating)
       return { ...diff, note: diff.note ?? 'the upgrade creates it again' };
     if (findings.length === 0) return diff;
-    const { live } = droppedOf.get(identityOfRef(ref)) ?? {};
+    const gone = droppedOf.get(identityOfRef(ref));
+    // A CRD of `crds/` is in neither manifest.
+    if (!target && !gone && isCrd(ref)) return diff;
+    const live = gone?.live;
     const outcomeOfField = target
       ? outcomesIn(target)
       : () => (live && outlivesPruning(upgrade, live) ? 'keep' : 'revert');

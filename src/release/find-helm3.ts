@@ -34,6 +34,26 @@ export async function findHelm3(cluster: Cluster, query: ReleasesQuery, gaps: st
   return name.length > 0 ? [...(await findStoredElsewhere(cluster, { ...query, name })), ...here] : here;
 }
 
+/** Also the releases that have only superseded records, as when the newest was deleted by hand. */
+export async function findEveryHelm3(cluster: Cluster, query: ReleasesQuery, gaps: string[]): Promise<Release[]> {
+  if (query.name !== undefined || query.wholeHistory) return findHelm3(cluster, query, gaps);
+  const store = { storage: 'helm3', resource: driverResource(), namespace: query.namespace ?? '' } as const;
+  const [releases, labelled = []] = await Promise.all([
+    findHelm3(cluster, query, gaps),
+    unless(isForbidden, listRecords(cluster, { ...store, metadataOnly: true })),
+  ]);
+  const placeOf = (records: StoredRecord[]) => `${storageNamespaceOf({ records })}/${newestRecord({ records }).name}`;
+  const found = new Set(releases.map(({ records }) => placeOf(records)));
+  const headless = groupRecords(labelled).filter(
+    (records) => !found.has(placeOf(records)) && records.every(({ status }) => status === 'superseded'),
+  );
+  const reread = headless.map((records) => {
+    const [{ name }, namespace] = [newestRecord({ records }), storageNamespaceOf({ records })];
+    return findStoredIn(cluster, { name, namespace, wholeHistory: true }, gaps);
+  });
+  return [...releases, ...(await Promise.all(reread)).flat()];
+}
+
 /** The releases whose records are in the query's namespace. */
 export async function findStoredIn(cluster: Cluster, query: ReleasesQuery, gaps: string[]): Promise<Release[]> {
   const driver = driverResource();

@@ -54,6 +54,10 @@ export function planRevert(facts: RevertFacts, consent: Pick<Consent, 'picks'>):
 function obstaclesIn({ stored, error }: RevertFacts): Obstacle[] {
   if (error !== undefined) return [obstacle('unchecked', error, 'mend that first')];
   const { status = '', revision } = stored ? newestRecord(stored) : {};
+  if (status === 'superseded') {
+    const message = `revision ${revision} is superseded, and the record of what followed it is gone`;
+    return [obstacle('release-state', message, 'upgrade the release, or roll it back')];
+  }
   if (!isPending(status) && status !== 'uninstalling') return [];
   const remedy = `wait for that to end; if it was interrupted, run ${isPending(status) ? 'install with --recover' : 'delete'}`;
   return [obstacle('release-state', `revision ${revision} is ${status}`, remedy)];

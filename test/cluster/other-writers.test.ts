@@ -61,6 +61,11 @@ describe('crds/', { concurrency }, () => {
         (await assertNoDrift(scene)).release.notes[0],
         new RegExp(`never have been installed.*: ${later.crd.metadata.name}$`),
       );
+      await scene.edit(second.crd, (live) => Object.assign(live.spec.versions[0], { served: false }));
+      const served = `CustomResourceDefinition/${second.crd.metadata.name} spec.versions[name=v1].served`;
+      await assertDrift(scene, [served]);
+      const reverted = await scene.run(['revert', 'app', '--yes']);
+      assert.equal(reverted.code, 0, reverted.output);
       await remove(scene, first);
       await assertDrift(scene, [missing(first)]);
     });
@@ -95,6 +100,16 @@ test('health reports the objects of a release that has lost its records, but not
   const [lost, ...others] = await findings();
   assert.deepEqual([lost.id, others], ['release-record-lost', []]);
   assert.match(lost.message, /release app .* marks are on ConfigMap\/settings, Deployment\/web\./);
+});
+
+test('a release whose newest record was deleted is still checked, and not reverted', async () => {
+  const scene = await newScene();
+  await scene.install(configMap());
+  await scene.install(configMap('settings', { colour: 'red' }));
+  await scene.delete(recordRef('app', 2));
+  const { code, json } = await scene.runJson(['diff']);
+  assert.deepEqual([code, json.releases[0].newest], [1, { revision: 1, status: 'superseded' }]);
+  assert.match((await scene.run(['revert', 'app', '--yes'])).output, /revision 1 is superseded/);
 });
 
 describe('removals', { concurrency }, () => {
