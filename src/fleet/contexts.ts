@@ -16,14 +16,14 @@ export const CONTEXTS_SIDE_BY_SIDE = 16;
 export interface Fleet {
   contexts: string[];
   connect(context: string): Cluster;
-  /** For all the work in one context. */
+  /** The limit for all the work in one context. */
   timeoutMs: number;
 }
 
 export interface Visit<T> extends ContextResult {
   /** Absent where the context could not be read. */
   found?: T;
-  /** Why the answer from this context is not whole. */
+  /** What could not be read in this context. */
   gaps: string[];
   seconds: number;
 }
@@ -75,7 +75,7 @@ async function withinTimeLimit<T>({ connect, timeoutMs }: Fleet, context: string
   });
   cluster.signal?.addEventListener('abort', end);
   try {
-    // A race, since a login that hangs heeds no signal.
+    // Race against the timer, since a credential plugin that hangs ignores the abort signal.
     return await Promise.race([work(cluster.fork(visit.signal)), tooSlow]);
   } finally {
     clearTimeout(timer);

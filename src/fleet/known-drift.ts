@@ -4,7 +4,8 @@ import { indexBy, unique } from '../core/collections.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { DeployedRevision, Look, Sighting } from './sightings.ts';
 
-// What a watch knows of one context, and what a new look changes about it. What was not seen stays as it was.
+// The drift that a watch knows of in one context, and how a new check changes it. What could not be read keeps its last
+// state.
 
 interface OfARelease {
   namespace: string;
@@ -13,9 +14,9 @@ interface OfARelease {
 
 export interface DriftChange extends OfARelease {
   event: 'appeared' | 'changed' | 'went';
-  /** For drift that went: as it was last seen. */
+  /** The drifted object or, for `went`, the object as it was last seen. */
   object: ObjectResult;
-  /** Why it went. */
+  /** Why the drift went away. */
   cause?: 'reverted' | 'accepted' | 'upgraded' | 'rolled-back' | 'uninstalled';
 }
 
@@ -27,7 +28,7 @@ export interface RevisionChange extends OfARelease {
 
 export type WatchedChange = DriftChange | RevisionChange;
 
-/** By release. */
+/** Keyed by `releaseLabel`. */
 export type KnownDrift = ReadonlyMap<string, Sighting>;
 
 export interface Advance {
@@ -35,7 +36,7 @@ export interface Advance {
   changes: WatchedChange[];
 }
 
-/** With `confirmed`, only changes to those releases are believed; the rest waits for the next look. */
+/** Merges a check into the known drift. With `confirmed`, changes to any other release wait for the next check. */
 export function advance(before: KnownDrift, look: Look, confirmed?: ReadonlySet<string>): Advance {
   const seen = indexBy(look.sightings, releaseLabel);
   const known = new Map<string, Sighting>();

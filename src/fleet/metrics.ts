@@ -1,4 +1,4 @@
-// Counts and names alone: no value from an object is ever a metric.
+// The drift check as Prometheus metrics. They hold only counts and names, never a value from an object.
 
 import { Gauge, Registry } from 'prom-client';
 
@@ -9,7 +9,7 @@ export interface ReleaseCounts {
   drifted: number;
   unchecked: number;
   accepted: number;
-  /** Of its newest revision. */
+  /** The status of the newest revision. */
   status: string;
   deployed?: { revision: number; chart: string };
 }
@@ -31,7 +31,7 @@ const OF_A_RELEASE: [name: string, help: string, value: (release: ReleaseCounts)
   ['revision', 'The revision that the objects are compared with.', ({ deployed }) => deployed?.revision],
 ];
 
-/** Each is always 1, and says what it knows in labels. */
+/** Info metrics: the value is always 1, and the labels carry the information. */
 const ABOUT_A_RELEASE: [
   name: string,
   help: string,

@@ -17,7 +17,7 @@ import type { ContextCounts, ReleaseCounts } from './metrics.ts';
 
 export interface Drifted {
   object: ObjectResult;
-  /** Of the unmasked values, so that a second edit of a secret shows. It never leaves the process. */
+  /** A hash of the unmasked values, so that a second edit of a secret shows. It never leaves the process. */
   fingerprint: string;
 }
 
@@ -30,7 +30,7 @@ export interface DeployedRevision {
 export interface Sighting {
   name: string;
   namespace: string;
-  /** Of its newest revision. */
+  /** The status of the newest revision. */
   status: string;
   /** Absent where its record could not be read. */
   deployed?: DeployedRevision;
@@ -38,13 +38,13 @@ export interface Sighting {
   /** By identity. */
   drifted: Map<string, Drifted>;
   unchecked: Set<string>;
-  /** The first of those, with the cause. */
+  /** The first unchecked object, with the cause. */
   firstUnchecked?: string;
   /** The objects with drift that an ignore rule covers. */
   accepted: Set<string>;
   /** Why the release could not be checked. */
   error?: string;
-  /** Helm is at work on it, so that its objects need not match any revision. */
+  /** Helm is writing the release, so its objects need not match any revision. */
   isInTransit?: boolean;
 }
 
@@ -100,7 +100,7 @@ function fingerprintOf(object: ObjectResult, examined: ObjectDiff | undefined, {
     .digest('base64');
 }
 
-/** A release that could not be checked has at least one object of which nothing is known. */
+/** A release that could not be checked counts at least one unchecked object, so that alerts see it. */
 export function countsOf({ drifted, unchecked, accepted, error, ...release }: Sighting): ReleaseCounts {
   return {
     ...release,

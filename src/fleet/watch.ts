@@ -32,7 +32,7 @@ export interface WatchRequest extends FleetCheck {
   everyMs: number;
   signal: AbortSignal;
   onEvent(event: WatchEvent): void;
-  /** What cannot be checked, told when it starts and when it ends. */
+  /** Called when something can no longer be checked, and again when it can. */
   onNotice(message: string): void;
 }
 
@@ -81,7 +81,8 @@ export class Watch {
     const { context } = watched;
     let look = await this.look(context);
     let { known, changes } = advance(watched.known, look);
-    // A server that is starting answers 404 for custom resources, and reads can straddle another's write.
+    // Confirm changes by a second check: a starting server answers 404 for custom resources, and a check may catch a
+    // write halfway.
     if (changes.length > 0) {
       const suspects = new Set(changes.map(({ release, namespace }) => releaseLabel({ name: release, namespace })));
       await sleep(Math.min(SECOND_LOOK_AFTER_MS, this.request.everyMs), undefined, { signal: this.request.signal });
@@ -98,7 +99,7 @@ export class Watch {
     for (const change of changes) this.request.onEvent({ time, context, ...change });
   }
 
-  /** With a new connection and masker each time: the kubeconfig may have been renewed, and nothing piles up. */
+  /** One check, with a new connection and masker: the kubeconfig may have been renewed, and memory must not grow. */
   private async look(context: string, prepare?: (cluster: Cluster) => Promise<void>): Promise<Look> {
     const { fleet, queryFor, log, currentPolicy, signal } = this.request;
     const rules = await orUserError(currentPolicy());
@@ -133,7 +134,7 @@ export class Watch {
   }
 }
 
-/** Where `/readyz` is closed to this user, or stays unwell, the check goes ahead. */
+/** Waits for the API server's `/readyz`. If that is forbidden or keeps failing, the check goes ahead. */
 async function untilReady(cluster: Cluster): Promise<void> {
   for await (const _ of polls(LONGEST_WAIT_FOR_READY_MS, cluster.signal, { firstMs: 200 })) {
     if (!hasStatus(await orUserError(cluster.send({ path: '/readyz', text: true })), 500)) return;

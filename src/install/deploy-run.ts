@@ -23,7 +23,7 @@ import { runHelm, STOPPED_EARLY } from './supervise.ts';
 import { claimsBefore, undo } from './undo.ts';
 
 const DOING = { install: 'Installing', upgrade: 'Upgrading', rollback: 'Rolling back' };
-// What is left of --timeout for the wait is never less than this.
+// The wait for readiness gets at least this long, even if Helm used up --timeout.
 const SHORTEST_WAIT_MS = 1000;
 
 export class DeployRun {
@@ -62,7 +62,7 @@ export class DeployRun {
     return readiness.result === 'unchecked' ? { ...outcome, result: 'failed' } : this.afterFailure(outcome, claims);
   }
 
-  /** Gives what Helm recorded, or how it failed. */
+  /** Resolves to the revision that Helm recorded, or to how it failed. */
   private async write(): Promise<Rendered | DeployOutcome> {
     const {
       request,
@@ -143,10 +143,10 @@ export class DeployRun {
     // Without the lock, a revision of that number may be another run's. A rollback's has no label of its own.
     const isOurs = release && (!writer.holdsLock || isOurRevision(release) || request.rollback);
     if (!isOurs || record?.revision !== plan.revision) return outcome;
-    // A Helm that was killed, or lost the cluster, leaves it pending.
+    // A Helm that was killed, or lost its connection, leaves the revision pending.
     if (isPending(record.status) && !writer.holdsLock) return outcome;
     if (isPending(record.status)) await writer.run([markFailed(record)]);
-    // Helm calls it deployed, and a later rollback must not take it for good.
+    // Helm recorded the revision as deployed. Label it as not ready, so that a later rollback does not choose it.
     if (record.status === 'deployed' && outcome.result === 'not-ready')
       await writer.run([{ action: 'change-record', record, change: { labels: readinessLabels(record, false) } }]);
     if (!request.atomic) return outcome;

@@ -109,7 +109,10 @@ function wasInterrupted(release: Release, { recover }: InstallRequest): boolean 
   return storage === 'helm3' && status !== 'deployed' && (recover === true || isOurRevision(release));
 }
 
-/** A first install that stopped short of its hooks. Helm would go on with an upgrade, and so never run them. */
+/**
+ * The revision of a first install that stopped before its hooks succeeded. Helm would go on with an upgrade, and never
+ * run them.
+ */
 async function unfinishedInstall(snapshot: Snapshot, release: Release | undefined): Promise<Revision | undefined> {
   const isUnfinished = ({ status }: { status: string }) => status === 'failed' || status === 'pending-install';
   if (release?.storage !== 'helm3' || !release.records.every(isUnfinished)) return undefined;
@@ -122,7 +125,10 @@ async function unfinishedInstall(snapshot: Snapshot, release: Release | undefine
   return isOwed ? revision : undefined;
 }
 
-/** Helm's rule for an upgrade's values, for the install that takes the place of one. */
+/**
+ * An install that replaces an upgrade keeps the earlier values by the upgrade's rule: if no new ones are given, or a
+ * reuse flag asks.
+ */
 function startingOver(request: InstallRequest, { values }: Revision): InstallRequest {
   const { earlierValues, ...chart } = request.chart;
   const keepsValues = earlierValues ? earlierValues !== 'reset' : !hasValues(chart);

@@ -1,4 +1,5 @@
-// Hands the fields of stale owners back to Helm: before its apply where that would conflict, and after it for the next one.
+// A stale owner is another field manager that holds a field with Helm's own value. Its fields are handed back to Helm:
+// before an apply that would conflict, and afterwards for the next one.
 import { findStaleOwners } from '../compare/stale-owners.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import { nameOf } from '../manifest/object.ts';
@@ -28,7 +29,7 @@ export function handOversBeforeHelm({ targets, inspection, request }: Upgrade): 
   });
 }
 
-/** Helm's apply only shares a field that has the chart's value already. */
+/** An apply only shares ownership of a field that has the chart's value already, so the next change would conflict. */
 export function handOversAfterHelm({ targets, method, request }: Upgrade): Step[] {
   return targets.flatMap(({ object, resource, live, prediction, isRecreated }): Step[] => {
     if (method.kind !== 'apply' || !resource || !live || !prediction || isRecreated) return [];

@@ -99,7 +99,7 @@ export class Installation {
     return this.plan(release);
   }
 
-  /** Gives the plan for the upgrade of the migrated release. */
+  /** Migrates the release from Helm 2, and resolves to a new plan for its upgrade. */
   private async migrate(plan: InstallPlan, writer: Writer): Promise<InstallPlan> {
     const steps = (await writer.approve(plan)).steps.filter(({ phase }) => phase === 'migration');
     await writer.run(steps);

@@ -17,7 +17,7 @@ export interface InstallRequest extends UpgradeRequest, Omit<RunOptions, 'timeou
   awaitReadiness: boolean;
   stableForMs?: number;
   atomic?: boolean;
-  /** What in the preview's summary stops the run. */
+  /** The risks that `--fail-on` turns into refusals. */
   failOn?: SummaryId[];
 }
 
@@ -31,7 +31,7 @@ export interface InstallContext extends UpgradeContext {
 
 /** All that was read about an install. */
 export interface InstallFacts extends HelmExtras {
-  /** As it was then. */
+  /** The release as it was when these facts were read. */
   release?: Release;
   upgrade: Upgrade;
   /** We run the hooks, and Helm runs none. */
@@ -47,11 +47,14 @@ export interface InstallFacts extends HelmExtras {
   /** Stored manifests that Helm could not work from. */
   rewrites: RecordRewrite[];
   migration?: ReleasePlan;
-  /** Helm then leaves validation to the server too, but only after downloading its schemas to find that out. */
+  /**
+   * The server validates fields. Helm would then skip its own validation, but only after downloading the schemas, so we
+   * turn that off.
+   */
   serverValidates: boolean;
 }
 
-/** After a migration the plan is made anew. */
+/** The phases run in this order. After `migration`, the rest is planned again. */
 export type InstallStep = Step & {
   phase: 'namespace' | 'migration' | 'preparation' | 'before-helm' | 'helm' | 'after-helm';
 };

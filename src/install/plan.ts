@@ -112,7 +112,7 @@ function hookSteps({ upgrade, runsHooks, hooks: due }: InstallFacts, when: 'pre'
   ];
 }
 
-/** Helm would pass them over. */
+/** Applies the CRDs of `crds/`, which Helm never upgrades. */
 function crdUpgradeSteps({ crdUpgrades }: InstallFacts): Step[] {
   return crdUpgrades.map(({ object, live }) => ({
     action: 'apply',
@@ -143,7 +143,9 @@ function rewriteSteps({ rewrites, upgrade: { request } }: InstallFacts): Step[] 
   });
 }
 
-/** Helm reads only its own policy, so an object that another one keeps is given Helm's too. */
+/**
+ * Adds `helm.sh/resource-policy: keep` to objects that another tool's annotation keeps, since Helm reads only its own.
+ */
 function keepingSteps({ dropped, request }: Upgrade): Step[] {
   return dropped.flatMap(({ resource, live }): Step[] => {
     if (!resource || !live || !keepPolicyOf(live) || survivesPruning(live)) return [];
@@ -153,7 +155,7 @@ function keepingSteps({ dropped, request }: Upgrade): Step[] {
   });
 }
 
-/** A client-side create fails on a hook's leftover. One that an interrupted run meant to delete, we delete for it. */
+/** A client-side create fails on a hook's leftover. We delete a leftover that an interrupted run would have deleted. */
 function planLeftoverHooks({ leftoverHooks, interruptedHooks, upgrade }: InstallFacts): Plan {
   const plans = leftoverHooks.map((entry): Partial<Plan> => {
     const { hook, live, resource } = entry;

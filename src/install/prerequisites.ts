@@ -1,4 +1,4 @@
-// What the release needs before its objects can be made, and which of that it brings itself.
+// Plans the namespaces and CRDs that must exist before Helm creates the release's objects.
 import { CRDS, NAMESPACES } from '../cluster/resource.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
@@ -38,7 +38,7 @@ export function planNamespaces({ upgrade: { request, targets }, hooks, absentNam
   return joinPlans(...plans);
 }
 
-// Under Helm's name, since Helm adopts these, and its later applies must not conflict with us.
+// Written under Helm's field manager, since Helm adopts these objects and its later applies must not conflict with us.
 const AS_HELM = { manager: 'helm', ifAbsent: true };
 
 /** A CRD that the chart brings is created ahead of Helm, unless Helm itself creates it in time and waits for it. */

@@ -18,7 +18,7 @@ import type { Step } from '../run/steps.ts';
 import { deletionOf } from '../run/steps.ts';
 import { tryUpdate } from './checks/dry-run.ts';
 
-/** The prediction knows the immutable fields of the common kinds; the server knows all. */
+/** Dry-runs the objects that `--recreate` names, since our prediction knows only the common kinds' immutable fields. */
 export async function withRecreations({ cluster, masker }: Snapshot, upgrade: Upgrade): Promise<Upgrade> {
   const { recreate = [] } = upgrade.request;
   if (recreate.length === 0) return upgrade;
@@ -62,7 +62,10 @@ export function recreationSteps({ targets, request }: Upgrade): Step[] {
   });
 }
 
-/** After a failure: puts back, as it was, each object that is still absent. A task would run again, and data is gone. */
+/**
+ * After a failure, restores each object that was deleted and not recreated. Jobs, Pods and storage are left out: they
+ * would run again, or come back empty.
+ */
 export async function gapClosingSteps({ cluster }: Snapshot, { targets, request }: Upgrade): Promise<Step[]> {
   const steps = targets.map(async ({ resource, live, isRecreated }): Promise<Step[]> => {
     if (!isRecreated || !resource || !live || isJobOrPod(live) || (dataHeldBy(live) && !leavesItsPods(live))) return [];

@@ -1,4 +1,4 @@
-// What the release's records say about going on: whose a pending revision is, and whether Helm can start from here.
+// Checks whether the release's status lets Helm start, and recovers a pending revision.
 import { formatAge } from '../core/duration.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import { hasReadiness, verdictOf } from '../readiness/verdict.ts';
@@ -83,7 +83,7 @@ export function planState({ release, upgrade, migration }: InstallFacts, { recov
   return joinPlans(migrating, { steps: [markFailed(record, description)] });
 }
 
-/** A revision that was only slow has become good, and a later rollback may come back to it. */
+/** Clears the not-ready label of a revision that has become ready since, so that a rollback may choose it. */
 function readyAfterAll({ inspection }: InstallFacts['upgrade']): Step[] {
   if (!inspection || !wasNotReady(inspection.current.record)) return [];
   const {
@@ -96,7 +96,10 @@ function readyAfterAll({ inspection }: InstallFacts['upgrade']): Step[] {
   return isReady ? [{ action: 'change-record', record, change: { labels: readinessLabels(record, true) } }] : [];
 }
 
-/** Helm's step, labelled as ours. Without the lock, a later run could not tell that this one is dead. */
+/**
+ * Helm's step, with a label that marks the revision as ours. The label needs the lock: without it, a later run could
+ * not tell that this one has died.
+ */
 export function labelledSteps(
   { helmStep, revision, facts: { release, upgrade } }: InstallPlan,
   holdsLock: boolean,

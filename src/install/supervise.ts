@@ -21,7 +21,7 @@ export type Applied = { revision: Rendered } | { error: string; readiness: NonNu
 export const STOPPED_EARLY = 'stopped early, since waiting longer would not help';
 
 const LOOK_EVERY_MS = 400;
-// Helm notices a failed hook by itself, and then still has its delete policy to carry out.
+// How long Helm gets to notice a failed hook and carry out its delete policy, before we stop it.
 const HELMS_OWN_TURN_MS = 2000;
 
 export async function runHelm(
@@ -54,7 +54,7 @@ async function runOnce(
   request: InstallRequest,
   plan: InstallPlan,
 ): Promise<Applied> {
-  // Helm may delete a failed hook at once, and the means to read its log take a while to load.
+  // Load the log reader now: it loads slowly, and Helm may delete a failed hook at once.
   if (plan.facts.hooks.some(({ object }) => isJobOrPod(object))) await import('../cluster/pod-streams.ts');
   const stopHelm = new AbortController();
   const helmEnded = new AbortController();
@@ -86,7 +86,7 @@ function trackerOf(
   const running = hooks.filter(({ object }) => isJobOrPod(object) && !runsHooks);
   const awaited = request.apply.wait ? upgrade.targets.filter(({ object }) => hasReadiness(object)) : [];
   const earlierHooks = new Set(running.map(({ live }) => live?.metadata.uid));
-  // Until Helm has replaced it, an object's faults are those that the upgrade may well be mending.
+  // Ignore an object's faults until Helm has updated it, since the upgrade may be fixing them.
   const outgoing = new Map(
     awaited.flatMap(({ object, recorded, live }) =>
       live && !jsonEqual(object.spec, recorded?.spec) ? [[live.metadata.uid, live.metadata.generation]] : [],

@@ -1,4 +1,5 @@
-// `--atomic`. We undo, not Helm, so that the pods are still there to be diagnosed first.
+// Undoes a failed deploy for `--atomic`. Helm is not given that flag, so that the pods are still there to be diagnosed
+// first.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
@@ -39,7 +40,7 @@ import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from 
 export interface UndoFacts {
   /** The revision that this run wrote. */
   failed: StoredRevision;
-  /** The deployed one before it. Absent after a first install. */
+  /** The deployed revision before `failed`. Absent after a first install. */
   earlier?: StoredRevision;
   /** The objects that were there before the run without being in the record: as they were, and as they are. */
   adopted: { resource: Resource; before: KubeObject; now?: KubeObject }[];
@@ -70,7 +71,7 @@ export async function undo(
   if (isInstalled(release) && currentRecord(release).status !== 'deployed')
     return { done: false, message: 'not rolled back: no earlier revision was deployed' };
   const earlier = upgrade.inspection?.current;
-  // The object itself would stay, but what the failed revision did to its data cannot be taken back.
+  // An adopted object would stay, but what the failed revision did to its data cannot be undone.
   const holder = upgrade.targets.find(
     ({ live, recorded }) => live && !recorded && dataHeldBy(live) && !keepPolicyOf(live),
   );
@@ -87,7 +88,7 @@ export async function undo(
     const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide: kind === 'apply', forceConflicts };
     const steps = planUndo(facts, options, writer.holdsLock);
     const revisions = [...(earlier ? [earlier] : []), facts.failed];
-    // The user has seen the warnings of the way there, and --fail-on was about that too.
+    // --fail-on is about the deploy itself, and must not block its undo.
     const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claims) };
     await writer.approve({ release: plan.release, revisions, steps, obstacles: [], warnings: [] }, consent);
     await writer.run(steps);

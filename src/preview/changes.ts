@@ -59,7 +59,7 @@ export async function hookChanges({ snapshot }: UpgradeContext, upgrade: Upgrade
   });
 }
 
-/** A hook whose name is random is the same hook as the one that its template made last time. */
+/** Gives a recorded hook with a random name its new name, so that it shows as changed and not as dropped and added. */
 async function underTheirNewNames(snapshot: Snapshot, before: LocatedHook[], upgrade: Upgrade): Promise<LocatedHook[]> {
   const { hooks: after } = upgrade;
   const lacking = (hooks: LocatedHook[], others: Hook[]) => {

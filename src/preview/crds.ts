@@ -9,7 +9,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { refOf } from '../manifest/object.ts';
 import type { Upgrade, UpgradeContext } from './model.ts';
 
-/** From the cluster to the chart's `crds/`, as the upgrade's other changes read. */
+/** The differences from the live CRDs to the chart's `crds/`, in the same direction as the upgrade's other changes. */
 export async function crdChanges(context: UpgradeContext, upgrade: Upgrade): Promise<ObjectDiff[]> {
   const { request, inspection } = upgrade;
   const observed = await context.snapshot.observeWritten(await upgrade.allCrds(), request.namespace);
@@ -39,7 +39,7 @@ export function crdUpdates(shipped: KubeObject, live: KubeObject): Change[] {
 /** The chart's CRD, with what controllers have set around its versions, such as where its conversion webhook is. */
 export function withControllersWrites(shipped: KubeObject, live: KubeObject): KubeObject {
   const installers = installersOf(live, 'helm3');
-  // Whoever made the CRD owns its group, and installed it rather than running it.
+  // The manager of `spec.group` created the CRD, so it is an installer and not a controller.
   for (const { manager } of managersOf(live, ['spec', 'group'])) installers.add(manager);
   const theirs = findChanges(shipped, live, 'second').filter(
     ({ path, change }) =>

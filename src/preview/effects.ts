@@ -34,7 +34,7 @@ export function effectOfApply({ object, resource, live }: Observed): Effect {
   return { action: 'update', object, resource, before: live, after: stored, changes, shape };
 }
 
-/** All of it, with what `--upgrade-crds` and `--recreate` do around Helm. */
+/** Helm's effects, with what `--upgrade-crds` and `--recreate` do around them. */
 export function effectsOfUpgrade(upgrade: Upgrade, extras: HelmExtras, policy: Policy): Effect[] {
   const { first, manifest, last } = effectsThroughHelm(upgrade, extras, policy);
   const recreated = upgrade.targets.flatMap(({ object, resource, live, isRecreated }): Effect[] =>
@@ -43,7 +43,7 @@ export function effectsOfUpgrade(upgrade: Upgrade, extras: HelmExtras, policy: P
   return [...extras.crdUpgrades.map(effectOnCrd), ...first, ...recreated, ...manifest, ...last];
 }
 
-/** Up to the last hook before the manifest; the manifest and its pruning; and the hooks after it. */
+/** Helm's effects in three parts: `crds/` and the pre-hooks, the manifest and its pruning, and the post-hooks. */
 export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras, policy: Policy) {
   const { request, operation, method, targets, dropped, inspection } = upgrade;
   const findingsOf = indexBy(inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));

@@ -13,11 +13,11 @@ import type { Upgrade } from './model.ts';
 export type DueHook = Observed & LocatedHook;
 
 export interface HelmExtras {
-  /** Those that will run, with whatever has their names now. */
+  /** The hooks that will run, each with the live object of its name. */
   hooks: DueHook[];
-  /** Those of `crds/`, of subcharts too, that Helm will create or change. */
+  /** The objects in `crds/`, subcharts included, that Helm will create or change. */
   crds: Observed[];
-  /** Under `--upgrade-crds`: those of `crds/` that the cluster lacks, or has otherwise. */
+  /** Under `--upgrade-crds`: the CRDs in `crds/` that are missing from the cluster or differ there. */
   crdUpgrades: Observed[];
 }
 

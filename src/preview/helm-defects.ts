@@ -1,4 +1,5 @@
-// Where the Helm at hand has a defect that this very upgrade would meet. Harm is refused, and is not foretold in detail.
+// Finds known bugs of the installed Helm version that this upgrade would hit. A harmful one is refused, not predicted
+// in detail.
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Helm } from '../helm/helm.ts';
 import type { HelmBehaviour } from '../helm/versions.ts';

@@ -1,4 +1,4 @@
-// The risk `unused-value`: what the user sets to no effect, and the new defaults that an upgrade passes over.
+// The risk `unused-value`: values that the chart does not read, and new defaults that `--reuse-values` holds back.
 import { groupBy } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { isZero } from '../core/json.ts';
@@ -10,7 +10,10 @@ import type { Upgrade, UpgradeRequest } from './model.ts';
 
 const reader = () => import('../values/upgrade-values.ts');
 
-/** For the time that Helm takes to render. The values of the last revision mostly have the keys of the next. */
+/**
+ * Starts reading the chart while Helm renders. The last revision's values stand in, since they mostly have the same
+ * keys.
+ */
 export async function prepareIdleValues(helm: Helm, { chart }: UpgradeRequest, inspection: Upgrade['inspection']) {
   const values = inspection?.current.revision.values;
   if (values && !isZero(values)) await (await reader()).readAhead(helm, chart, values);
@@ -20,7 +23,7 @@ export async function idleValueRisks(helm: Helm, { request, rendered, inspection
   const { chart, rollback, deployer } = request;
   if (rollback || (isZero(rendered.values) && chart.earlierValues !== 'reuse')) return [];
   const found = await orUserError((await reader()).findIdleValues(helm, chart, rendered, inspection?.current.record));
-  // Under this id it refuses nothing by itself, and still does not pass --fail-on.
+  // Reported as `unused-value`, so that it only warns, but still trips `--fail-on unused-value`.
   if (isUserError(found))
     return [obstacle('unused-value', `cannot tell which values the chart reads: ${found.message}`)];
   const alike = groupBy(found.unused, ({ path, wasRead, successor }) => String(successor ? [path] : wasRead));
@@ -32,10 +35,10 @@ export async function idleValueRisks(helm: Helm, { request, rendered, inspection
   ];
 }
 
-// All of them, since no other part of a report lists these.
+// Every key is named, since no other part of a report lists them.
 const keyNames = (keys: ValuePath[]) => keys.map(valueName).join(', ');
 
-/** The values are alike but for their keys. */
+/** The `values` of one risk differ only in their keys, so the first one decides the wording. */
 const UNUSED: Cause<{ values: UnusedValue[] }, 'unused-value'> = {
   id: 'unused-value',
   message({ values }) {

@@ -40,7 +40,7 @@ export async function refusalOfForce(
   return [{ id: 'failure', message, remedy: 'leave out force, or give the upgrade --server-side=false' }];
 }
 
-/** A change of the apply method is never silent. */
+/** Tells the user when the release switches between client-side and server-side apply. */
 export function methodNotes({ method, inspection, request, operation }: Upgrade): string[] {
   if (method.takesOver && inspection?.current.revision.serverSideApply === false)
     return [`the ${operation} moves the release from client-side to server-side apply`];

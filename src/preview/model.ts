@@ -38,7 +38,7 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   upgradeCrds?: boolean;
   /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
   recreate?: string[];
-  /** Objects stay under policies that Helm itself does not read, as `install` arranges it. */
+  /** Other tools' keep annotations also stop pruning, as `install` arranges by adding Helm's own. */
   honoursEveryPolicy?: boolean;
   /** The tool that runs Helm, where that decides how. It also creates at every upgrade what is missing of `crds/`. */
   deployer?: { name: 'Flux'; method: Method };
@@ -63,9 +63,9 @@ export interface Method {
 
 /** An object of the render, as Helm will send it. */
 export interface UpgradeTarget extends Readonly<Observed> {
-  /** Its entry in the record. */
+  /** The object as the record has it. */
   readonly recorded?: KubeObject;
-  /** Absent where it stays as it is, or could not be read. */
+  /** Absent where the object does not change, or could not be read. */
   readonly prediction?: Prediction;
   readonly isRecreated?: boolean;
   /** `install` hands its stale owners' fields back to Helm first, so the apply meets no conflict. */
@@ -84,23 +84,23 @@ export interface RecordRewrite {
 export type Upgrade = Readonly<{
   request: UpgradeRequest;
   operation: Operation;
-  /** In any status. */
+  /** The stored release, even if it is uninstalled or pending. */
   release?: Release;
   /** The revision that Helm upgrades from, with its drift. Absent for a first install. */
   inspection?: Inspection & { current: StoredRevision };
   rendered: Rendered;
   method: Method;
   targets: UpgradeTarget[];
-  /** Recorded, and no longer rendered. */
+  /** The objects that are recorded, and no longer rendered. */
   dropped: Observed[];
-  /** The identities of those that this Helm fails to prune. */
+  /** The identities of the dropped objects that this version of Helm fails to prune. */
   unpruned?: ReadonlySet<string>;
   /** What this version of Helm would get wrong. */
   defects?: Obstacle[];
   hooks: LocatedHook[];
   /** The chart's own `crds/`. */
   crds: KubeObject[];
-  /** Those of its enabled subcharts too, which may cost a render. */
+  /** The `crds/` of the chart and its enabled subcharts. This may cost a render. */
   allCrds(): Promise<KubeObject[]>;
   /** For a rollback: the records that Helm cannot work from as they are. */
   rewrites?: RecordRewrite[];
@@ -116,15 +116,15 @@ export interface UndeclaredField {
 }
 
 export interface Prediction {
-  /** Without the defaults that the server will fill in. Where the write fails: as it would have been. */
+  /** The object after the write, without the server's defaults. If the write fails: as it would have been. */
   stored: KubeObject;
-  /** From the live object to that. None where the object is made anew. */
+  /** The changes from the live object to `stored`. Empty where the object is recreated. */
   changes: Change[];
   /** Why the write will fail. */
   failures: Obstacle[];
   /** Fields of a custom resource that its CRD lacks. A client-side write loses them, and does not fail. */
   pruned?: UndeclaredField[];
   shape: Shape;
-  /** It is the server's own answer to a dry run, webhooks included. */
+  /** `stored` is the server's own answer to a dry run, webhooks included. */
   isServers?: boolean;
 }

@@ -16,7 +16,7 @@ import { summarizeUpgrade } from './risks.ts';
 import { unservedKinds } from './unserved.ts';
 import { gatherUpgrade } from './upgrade.ts';
 
-/** An upgrade can do these with no change to the record, through a hook. */
+/** These risks make the result `different` even if the record does not change, since a hook can cause them. */
 const HARMS: SummaryId[] = ['failure', 'data-loss', 'credential', 'protection'];
 
 /** `upgraded` is what `findUpgraded` gives. */
@@ -25,7 +25,7 @@ export async function previewOf(
   request: UpgradeRequest,
   upgraded: Release | undefined,
 ): Promise<ReleaseResult> {
-  // Beside the render, when a core is free. Any earlier, it would slow our own start.
+  // Ask for Helm's version during the render. Any sooner, it would compete with our start-up for the CPU.
   startEarly(context.helm.version());
   const upgrade = await gatherUpgrade(context, request, upgraded, true);
   return describeUpgrade(context, upgrade, startEarly(summarizeUpgrade(context, upgrade)));
@@ -102,7 +102,10 @@ function stateNotes(upgrade: Upgrade): string[] {
   ];
 }
 
-/** A deploy that ran twice leaves two equal revisions. Going further back unasked could be a downgrade that nobody wants. */
+/**
+ * Notes a rollback that changes nothing, as after a deploy that ran twice. We do not go further back unasked, which
+ * could be an unwanted downgrade.
+ */
 function idleRollbackNotes({ operation, request, rendered, history = [] }: Upgrade): string[] {
   if (operation !== 'rollback' || request.rollback?.revision) return [];
   const differing = history.findLast(({ revision }) => revision.manifest !== rendered.manifest);

@@ -67,7 +67,7 @@ export function consentIn({ request }: Upgrade, command: Consent['command']): Co
   return {
     command,
     flags: givenFlags({ '--take-ownership': request.apply.takeOwnership }),
-    // People upgrade the CRDs of crds/ by hand too, and the flag asks for just these.
+    // --upgrade-crds counts as naming the CRDs, which have no ownership marks and are often upgraded by hand.
     picks: ({ kind }) => request.upgradeCrds === true && kind === 'CustomResourceDefinition',
   };
 }
@@ -132,7 +132,7 @@ const FIELDS_DROPPED: Cause<{ paths: FieldPath[]; isInNewerCrd: boolean }, 'unex
   remedy: ({ isInNewerCrd }, wording) => (isInNewerCrd ? staleCrdRemedy(wording) : undefined),
 };
 
-/** A field that no CRD has is told once, when the chart first sets it. */
+/** A field that neither CRD has is reported only when the chart first sets or changes it. */
 function prunedFields({ object, recorded, prediction }: UpgradeTarget): Obstacle[] {
   const dropped = (prediction?.pruned ?? []).filter(
     ({ path, isInNewerCrd }) => isInNewerCrd || !jsonEqual(valueAt(recorded, path), valueAt(object, path)),

@@ -57,7 +57,7 @@ export async function gatherRollback(
   const request = { ...asked, namespace: release.namespace };
   const [history, inspection] = await Promise.all([snapshot.history(release), inspectUpgraded(context, release)]);
   const target = chooseTarget(release, history, request.rollback?.revision);
-  // Helm goes from the newest revision, whatever became of that.
+  // Helm rolls back from the newest revision, whatever its status.
   const newest = await snapshot.read(release, newestRecord(release));
   // The target's own CRDs are made again ahead of Helm, so their resources stay in its record.
   const used = new Set(target.objects.map(groupKind));
@@ -78,7 +78,7 @@ export async function gatherRollback(
     objectsOf({ ...newest.revision, manifest }).map((object) => withMarks(object, release));
   const known = await snapshot.observeWritten(objectsIn(from.manifest), release.namespace);
   const isKnown = byObject(known);
-  // What failed upgrades made, or had yet to prune, is still there.
+  // Objects that a failed upgrade created, or did not get to prune, still exist.
   const leftovers = inspection.objects.some(({ state }) => state === 'extra')
     ? await findLeftovers(snapshot, release, inspection.observed, history)
     : [];

@@ -43,7 +43,7 @@ export function findSurprises(
         return `a webhook sets ${field} to ${shown(change, 'to')}${live ? ' again' : ''}, though the chart asks for ${shown(change, 'from')}`;
       }
     }
-    // Drift that stays is told with the drift.
+    // Drift that the upgrade keeps is reported in the drift section.
     if (undeclared || (isDrift.overlaps(path) && !isAsked.overlaps(path))) return [];
     if (change.change === 'modified')
       return `${field} will be ${shown(change, 'to')}, though the chart asks for ${shown(change, 'from')}`;

@@ -15,7 +15,7 @@ import type { UpgradeContext } from './model.ts';
 
 export interface UninstallOptions {
   noHooks?: boolean;
-  /** What the objects own stays. */
+  /** The objects' dependants stay, as with `--cascade orphan`. */
   orphans?: boolean;
   /** The live Namespaces that are deleted along with the release. */
   namespaces?: KubeObject[];

@@ -16,7 +16,7 @@ import type { Upgrade } from './model.ts';
 
 /** `resource` is set where the kind is served in another version. */
 export interface Unserved extends Located {
-  /** The chart's CRD for it. */
+  /** The chart's CRD for the object's kind. */
   crd?: KubeObject;
   isCrdTemplated?: boolean;
   /** Helm writes that CRD before it looks up the kind. */
@@ -63,7 +63,9 @@ const KIND_MISSING: Cause<Unserved, 'missing-crd'> = {
 
 export const missingKind = (entry: Unserved): Obstacle => riskOf(KIND_MISSING, entry.object, entry);
 
-/** For a release among others, one of which may bring the CRD first. */
+/**
+ * Notes on kinds that are not served. They are no failures, since another release of the plan may bring the CRD first.
+ */
 export async function unservedKinds({ targets, allCrds, inspection, request }: Upgrade): Promise<string[]> {
   const unserved = targets.filter(lacksItsKind).map(({ object }) => object);
   // The helm program creates what is in crds/ only at an install.

@@ -27,7 +27,7 @@ import { methodOf } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
 import { namesObject, predictTargets } from './prediction/predict-upgrade.ts';
 
-/** For starting a process, before parsing keeps this one busy. */
+/** Time for the second render's process to start, before parsing blocks the event loop. */
 const HEAD_START_MS = 2;
 
 /** The release as Helm itself would find it. */
@@ -35,7 +35,7 @@ export async function storedRelease(cluster: Cluster, { name, namespace }: Relea
   const query = { storage: 'helm3', resource: driverResource(), name, namespace, skipSuperseded: true } as const;
   const records = await listRecords(cluster, query);
   if (records.length === 0) return undefined;
-  // The revision before a rollback says whose that is, and is superseded before the rollback has ended.
+  // The label that says whose rollback this is sits on the previous revision, which is superseded already.
   const isRollingBack = newestRecord({ records }).status === 'pending-rollback';
   return toRelease(cluster, isRollingBack ? await listRecords(cluster, { ...query, skipSuperseded: false }) : records);
 }
@@ -65,7 +65,7 @@ export async function gatherUpgrade(
   const inspection = await inspecting;
   const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;
   const renderAgain = once(() => startEarly(render()));
-  // A preview will want it, and Helm can work while we parse.
+  // A preview needs a second render to find random values. Start it now, so that Helm works while we parse.
   if (isForPreview && inspection && !isUnchanged) await Promise.race([renderAgain(), sleep(HEAD_START_MS)]);
   snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);
   // Helm 4 keeps the method of the newest revision, and starts a new release server-side.
@@ -101,7 +101,7 @@ export async function assembleUpgrade(
       request.namespace,
     ),
     locateHooks(snapshot.cluster, request.chart.noHooks ? [] : contents.hooks, request.namespace),
-    // A deployer's own request has seen to that.
+    // For a deployer, the code that built the request has already given the masker these secrets.
     request.deployer ?? learnFluxSecrets(snapshot, [request.rollback && rendered, known.inspection?.current.revision]),
   ]);
   const kinds = new KnownKinds([...crds, ...contents.objects]);

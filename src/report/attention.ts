@@ -1,4 +1,4 @@
-// What deserves a look in an upgrade, with each thing said once for all the objects that it holds for.
+// The risks of an upgrade as rows. Objects with the same message share one row.
 import type { ReleaseResult, RiskResult, SummaryId } from '../compare/result.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { displayName } from '../manifest/object.ts';

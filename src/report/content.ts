@@ -25,7 +25,7 @@ export function contentLines({ kind, content, status }: ObjectResult, full = fal
     .map((written) => line(`${sign} ${written}`, tone));
 }
 
-/** Without the labels that every object has, long texts' ends, and a CRD's schema. */
+/** The content without routine labels, the ends of long texts, and a CRD's schema. */
 function abridged(kind: string, { metadata, ...fields }: JsonObject): JsonObject {
   const isRoutine = (key: string) =>
     /^(app\.kubernetes\.io\/|helm\.sh\/chart$|(app|chart|release|heritage)$)/.test(key);

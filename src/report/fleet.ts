@@ -9,7 +9,7 @@ interface Placed {
   namespace: string;
 }
 
-/** Releases by clusters, header first. Empty for one context. */
+/** A table with a row for each release and a column for each context, header first. Empty for one context. */
 export function fleetRows<T extends Placed>(
   contexts: ContextResult[],
   releases: T[],

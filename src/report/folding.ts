@@ -48,7 +48,10 @@ export function foldRepeats(objects: ObjectResult[]): { folds: Fold[]; rest: Obj
   return { folds, rest };
 }
 
-/** Without what tells one object's copy from another's: the container, the place of a label, the time of the write. */
+/**
+ * A difference without the details that vary between objects: the container's name, a label's place, the time of the
+ * write.
+ */
 function generalized({ rule: _rule, by, ...difference }: Difference): Omit<Fold, 'objects'> {
   const common = { ...difference, by: by && { manager: by.manager } };
   const { path, change } = difference;
@@ -65,7 +68,9 @@ function generalized({ rule: _rule, by, ...difference }: Difference): Omit<Fold,
 const MOST_SCHEMA_DIFFERENCES = 5;
 const IN_SCHEMA = /^spec\.versions\[[^\]]*\](\.schema\.openAPIV3Schema|$)/;
 
-/** A CRD without the differences that its summary stands for, where those are many or mere descriptions. */
+/**
+ * Drops a CRD's schema differences in favour of their summary, if they are many, or change versions or descriptions.
+ */
 export function withSchemaSummed(object: ObjectResult): ObjectResult {
   const { schema, differences } = object;
   if (!schema) return object;
@@ -82,7 +87,7 @@ export function withSchemaSummed(object: ObjectResult): ObjectResult {
     : { ...object, schema: undefined };
 }
 
-// A plain field of something inside a list's element, or of an element that is no container.
+// Splits a path inside a list element into its parent and last field. A container's own fields do not match.
 const FIELD_OF_A_PART = /^(.*\](?<![cC]ontainers\[[^\]]*\])|.*\]\..+)\.([\w$-]+)$/;
 
 /** The fields of one new part, such as an env entry's source, as one addition. */

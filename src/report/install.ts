@@ -12,7 +12,7 @@ import { printErrors, type Streams } from './streams.ts';
 import { diffAsText, renderLines } from './text.ts';
 
 const DONE = { install: 'Installed', upgrade: 'Upgraded', rollback: 'Rolled back' };
-// Helm would meet a conflict as surely as the check did.
+// --skip-checks is not suggested for a conflict, since Helm would certainly hit it too.
 const isOverridable = ({ id }: RiskResult) => CHECKED_IDS.includes(id) && id !== 'conflict';
 
 type InstallReportOptions = ReportOptions & { output: DataFormat; hideNotes?: boolean };

@@ -1,4 +1,4 @@
-// For a pull request, whose comments have a limit: what does not fit is left out, the least important first.
+// Markdown for a pull request. Comments there have a size limit, so the least important blocks are left out to fit.
 
 import type { DiffResult, ReleaseResult } from '../compare/result.ts';
 import { SUMMARY_IDS } from '../compare/result.ts';
@@ -21,9 +21,9 @@ const DEFAULT_MAX_BYTES = 60_000;
 
 export interface Block {
   text: string;
-  /** The lower, the longer it stays. */
+  /** Blocks with the highest rank are left out first. */
   rank: number;
-  /** What it is called when it is left out. A heading has no such name, and goes only with all that it heads. */
+  /** The block's name in the "Left out" note. A heading has none, and is left out only with all that is under it. */
   what?: string;
 }
 
@@ -148,7 +148,8 @@ function fitted(blocks: Block[], maxBytes: number): string {
   let room = maxBytes - ROOM_FOR_THE_NOTE;
   for (const block of blocks.toSorted((a, b) => a.rank - b.rank)) {
     const size = Buffer.byteLength(block.text);
-    // One large object does not keep smaller ones out, but nothing stands in the room of the summary or without its heading.
+    // Skip a large block and try smaller ones. Stop at a heading or summary that does not fit, so that nothing shows
+    // without it.
     if (size > room && (!block.what || block.rank < RANK.note)) break;
     if (size > room) continue;
     kept.add(block);

@@ -39,7 +39,7 @@ export function objectLines(
 }
 
 function isAlwaysListed({ reason, change, onUpgrade }: Expected): boolean {
-  // Nobody is on record for a removal, so it may be a person's.
+  // `managedFields` does not say who removed a field, so a person may have done it.
   if (reason === 'controller' && change === 'removed') return true;
   // No rule hides that an upgrade fails on a field, or overwrites what the rule accepts.
   if (onUpgrade === 'conflict' || onUpgrade === 'fail' || (onUpgrade === 'revert' && reason === 'ignored')) return true;

@@ -14,7 +14,7 @@ import type { Section } from './outline.ts';
 import { sectionsOf } from './outline.ts';
 
 export interface Part {
-  /** The section that it stands in. */
+  /** The title of the part's section. */
   title?: string;
   /** Absent for notes, which are never folded away. */
   name?: string;
@@ -27,7 +27,7 @@ export const DEFAULTS_TITLE = "The chart's defaults";
 const MOST_NAMED = { routine: 3, other: 50 };
 const MOST_DEFAULTS = 15;
 
-/** A section's objects as a reader gets them. */
+/** A section's objects with repeats folded and schemas summed up, unless `--full` is given. */
 export function condensed({ objects }: Section, { full }: ReportOptions): ReturnType<typeof foldRepeats> {
   return full ? { folds: [], rest: objects } : foldRepeats(objects.map(withSchemaSummed).map(withAdditionsJoined));
 }

@@ -4,7 +4,7 @@ import { groupBy, unique } from '../core/collections.ts';
 
 const OF_A_CONTEXT = /^context (\S+?)((?: \(\w+\))?: .*)$/s;
 
-/** A cause that repeats moves to `errors` under a number, and that number stands where it stood. */
+/** Lists a repeated error once in `errors` as "cause 1: ...", and puts "cause 1" wherever it occurred. */
 export function withErrorsSaidOnce(result: DiffResult): DiffResult {
   const causes = result.releases.flatMap(({ error, objects, hooks = [] }) => [
     error,
@@ -36,7 +36,7 @@ export function withErrorsSaidOnce(result: DiffResult): DiffResult {
   };
 }
 
-/** Without the object's own name, by which alone the server's refusals differ. */
+/** An unchecked object's error without the object's name, so that the server's refusals compare equal. */
 function causeOf({ status, note, name }: ObjectResult): string | undefined {
   return status === 'unchecked' ? note?.replace(` "${name}" is forbidden`, ' is forbidden') : undefined;
 }

@@ -6,7 +6,7 @@ import { sectionsOf } from './outline.ts';
 const count = (objects: ObjectResult[], ...statuses: string[]) =>
   objects.filter(({ status }) => statuses.includes(status)).length;
 
-/** Of two live sides, the one that alone has the release. */
+/** When two clusters are compared and only one has the release: the name of that side. */
 export function onlySideOf({ sides, charts, error }: ReleaseResult): string | undefined {
   if (!charts || error || (charts.from && charts.to)) return undefined;
   return charts.from ? sides?.from : sides?.to;

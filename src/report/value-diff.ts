@@ -80,7 +80,7 @@ function changedParts(from: string, to: string): [string, string] {
   return [side('added').join(''), side('removed').join('')];
 }
 
-/** All from the first word that differs to the end. */
+/** The fallback for lines too different to diff: one change, from the first differing word to the end. */
 function asOneChange(before: string[], after: string[]) {
   const first = before.findIndex((word, index) => word !== after[index]);
   const shared = first < 0 ? before.length : first;

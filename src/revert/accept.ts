@@ -37,7 +37,7 @@ export interface AcceptResult extends Acceptance {
   file: string;
 }
 
-// A manager's last write is known to the second.
+// The times in `managedFields` are whole seconds.
 const ONE_TICK_MS = 1000;
 
 /** Creates the file even where there is no drift, so that the check can name it. */

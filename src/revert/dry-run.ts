@@ -24,7 +24,7 @@ export async function tryReversals({ cluster, masker }: Snapshot, reversals: Rev
     const refusal = answers[index];
     if (!isUserError(refusal)) continue;
     if (!(refusal instanceof ApiError)) throw refusal;
-    // Its namespace, CRD or account comes back in the same run.
+    // The missing namespace, CRD or service account is created in the same run.
     const awaitsSibling =
       refusal.status === 404
         ? coming.some((ref) => isCrd(ref) || isNamespace(ref))

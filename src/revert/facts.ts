@@ -24,15 +24,15 @@ import { awaitsHandOver, handOverStep, staleOwnersFor } from '../run/hand-over.t
 import type { Subject } from '../survey/survey.ts';
 
 export interface DriftedEntry extends Observed {
-  /** With only the drift that was chosen; absent where there is none. */
+  /** The object's diff with only the selected drift. Absent where none was selected. */
   chosen?: ObjectDiff;
-  /** All that differs. */
+  /** All differences, selected or not. */
   findings: Finding[];
-  /** Of a custom resource, for the field that holds its replicas. */
+  /** The shape of a custom resource, which says which field holds its replicas. */
   shape?: Shape;
-  /** It has a stale owner, or an earlier revert was killed before it handed the fields back. */
+  /** The object has a stale owner, or an earlier revert was killed before it handed the fields back. */
   isOwedHandOver?: boolean;
-  /** For a Secret: its template or a controller made its values up. */
+  /** For a Secret: its values were generated, by its template or by a controller. */
   isGenerated?: boolean;
 }
 

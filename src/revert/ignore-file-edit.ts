@@ -18,7 +18,7 @@ const PLACE = ['release', 'namespace', 'kind', 'name', 'path'] as const;
 export function withAcceptedRules(text: string, file: string, rules: AcceptedRule[]): string {
   const document = readYamlDocument(text, file) ?? new Document();
   if (!isMap(document.contents)) document.contents = document.createNode({});
-  // No newer than the rules need, so that an older program elsewhere can go on reading the file.
+  // Write the lowest version that the rules need, so that older copies of this program can still read the file.
   const version = rules.reduce(
     (newest, rule) => Math.max(newest, versionFor(rule)),
     Math.max(Number(document.get('version') ?? 0), 2),
@@ -30,7 +30,8 @@ export function withAcceptedRules(text: string, file: string, rules: AcceptedRul
   if (list.items.length === 0) list.flow = false;
 
   const pinned = list.items.filter(isMap).filter((item) => PIN_FIELDS.some((field) => item.has(field)));
-  // A position may have come to mean another element, whose earlier removal stays accepted.
+  // Never replace a rule for a removed list element: its index may now mean another element, and both removals stay
+  // accepted.
   const movable = pinned.filter(
     (item) => !(hasPosition(String(item.get('path'))) && namesWhatWasRemoved(item.toJSON())),
   );

@@ -13,7 +13,10 @@ export interface RevertOptions extends RunOptions {
   selection: Selection;
   allowDataLoss?: boolean;
   takeOwnership?: boolean;
-  /** `true`: for all that it touches. `false`: for nothing. Else for the workloads that were ready. */
+  /**
+   * Which objects to wait for. `true`: all that are written. `false`: none. Unset: the workloads that were ready
+   * before.
+   */
   wait?: boolean;
 }
 
@@ -23,10 +26,10 @@ export interface Reversal {
   action: 'patch' | 'create' | 'delete' | 'hand-over';
   diff: ObjectDiff;
   live?: KubeObject;
-  /** The first is tried as a dry run. */
+  /** The first step is tried as a dry run. */
   steps: Step[];
   restartsPods?: boolean;
-  /** What does not come back with it. */
+  /** What recreating the object does not bring back, such as a claim's data. */
   caveat?: string;
 }
 
@@ -51,7 +54,7 @@ export interface RevertedRelease extends ReleaseName {
   warnings: string[];
   error?: string;
   readiness?: ObjectReadiness[];
-  /** The check that it ended with. */
+  /** The drift check after the revert. */
   drift?: ReleaseResult;
 }
 

@@ -179,7 +179,10 @@ function planPatch(entry: DriftedEntry & Present, facts: RevertFacts): Planned {
   };
 }
 
-/** What a restore writes is drift again, and stays under its own name. */
+/**
+ * Hands the reverted fields back to Helm's field manager. A restore's fields are drift again, and keep their own
+ * manager.
+ */
 function handOver(
   resource: Resource,
   recorded: KubeObject,
@@ -190,7 +193,10 @@ function handOver(
   return [{ ...handOverStep(resource, recorded, current), kept: kept.map(({ path }) => path) }];
 }
 
-/** A default that came with the edit, such as `rollingUpdate` with its type, is no drift, and yet must go with it. */
+/**
+ * Removes a default that came with the edit, such as `rollingUpdate` with its strategy type. It is no drift, but is
+ * invalid once the edit is undone.
+ */
 function withoutOrphanedFields(wanted: KubeObject, recorded: KubeObject): KubeObject {
   const orphaned = findInvalid(wanted).filter(
     ({ path }) => path.at(-1) === 'rollingUpdate' && valueAt(recorded, path) === undefined,

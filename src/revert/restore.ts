@@ -28,7 +28,7 @@ import { consentTo } from './settle.ts';
 
 type Saved = Observed & Pick<SavedObject, 'write'>;
 
-/** What to write to one object, and what of it stays. */
+/** What to write to one object, and why any of it is left as it is. */
 interface Restoration {
   entry?: DriftedEntry;
   stays?: Obstacle;
@@ -117,13 +117,14 @@ function restorationOf(
       stays: obstacle('unchecked', 'this is not the object that was saved: this is another cluster', undefined, object),
     };
   if (!live) {
-    // The first format does not say. A revert deletes only what a failed revision left.
+    // The first backup format does not record deletions. A revert deletes only leftovers of failed revisions, so infer
+    // it from that.
     const wasDeleted = write
       ? write.action !== 'patch'
       : listings.length > 0 && !listings.some(({ source }) => source?.record.status === 'deployed');
     if (!wasDeleted && !isNamed)
       return { stays: riskOf(IN_DOUBT, object, { why: 'something else has deleted it since' }) };
-    // Its owners may be gone, and the garbage collector would then take it again.
+    // Drop the owner references: the owners may be gone, and the garbage collector would delete the object again.
     const { name, namespace, labels, annotations } = object.metadata;
     return {
       entry: {
@@ -159,7 +160,10 @@ function restorationOf(
   };
 }
 
-/** Without a list of fields: a revert changed those that are as recorded now, and whose saved value no revision has. */
+/**
+ * For a backup that lists no fields, guesses which ones the revert changed: those that match the record now, and whose
+ * saved value is in no revision. Returns the certain ones, and the doubtful.
+ */
 function byLikelihood(
   findings: Change[],
   { object }: Saved,

@@ -1,4 +1,5 @@
-// What is refused stays as it is, and holds up nothing else: the plan is made again without it, until all of it may go.
+// Plans a revert. A refused field or object is left out and the plan is made again, so that one refusal does not block
+// the rest.
 import type { IgnoreRule } from '../compare/ignore.ts';
 import { isAboutObject, isIgnored } from '../compare/ignore.ts';
 import { groupBy } from '../core/collections.ts';
@@ -41,7 +42,7 @@ export function consentTo(
   options: RevertOptions,
 ): Consent {
   const { allowDataLoss, takeOwnership, selection } = options;
-  // A pattern that fits every kind names nothing.
+  // A pattern that matches every kind does not count as naming an object.
   const naming = selection.only.filter(({ kind }) => kind?.test('') === false);
   const isField = (rule: IgnoreRule) => rule.path !== undefined;
   return {

@@ -52,7 +52,7 @@ export async function verify(
   const touched = indexBy(reversals, ({ diff }) => identityOfRef(diff.ref));
   const known = new Set(stays.flatMap(({ object }) => (object ? identityOfRef(object) : [])));
   const back = inspection.objects.flatMap((diff): Verified['back'] => {
-    // Whoever put it back need not be the author that was picked.
+    // Ignore `--by` here, since another manager may have put the drift back.
     const again = new PathSet(touched.get(identityOfRef(diff.ref))?.diff.findings);
     const drift = selectDrift(diff, release.name, { ...selection, by: [] }, policy);
     const findings = drift?.findings?.filter(({ path }) => again.overlaps(path)) ?? [];

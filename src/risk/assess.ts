@@ -1,4 +1,4 @@
-// The one judge. Each rule asks about a before and an after, and so holds for every command.
+// Finds the risks of a plan. Each rule compares objects before and after, so the same rules serve every command.
 import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
@@ -45,7 +45,7 @@ const RULES: ((scene: Scene) => Risk[])[] = [
   findStaleConfig,
 ];
 
-/** `planned` are in the order in which they happen. */
+/** `planned` must be in the order in which the writes happen. */
 export function assess(planned: Effect[], surroundings: Surroundings): Risk[] {
   const effects = withRecreationsJoined(planned);
   const scene = { effects, surroundings, cascade: cascadeOf(effects, surroundings), timeline: new Timeline(effects) };

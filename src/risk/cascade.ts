@@ -14,7 +14,10 @@ import { joinAnswers } from './surroundings.ts';
 
 type OwnerReference = NonNullable<ObjectMeta['ownerReferences']>[number];
 
-/** `orphaned`: all its owners are gone already. `unknown`: an owner could not be read. */
+/**
+ * What the garbage collector does with an object. `orphaned`: all its owners are gone already. `unknown`: an owner
+ * could not be read.
+ */
 export type Fate =
   { is: 'staying' | 'orphaned' } | { is: 'collected'; with: KubeObject } | { is: 'unknown'; unread: string };
 
@@ -31,6 +34,7 @@ const KINDS_WITHOUT_DATA = new Set(['Event', 'Event.events.k8s.io', 'Lease.coord
 
 export const isInEveryNamespace = (kind: string, name: string) => IN_EVERY_NAMESPACE.has(`${kind}/${name}`);
 
+/** Whether deleting the object deletes all objects of its kind, or in its namespace. */
 export const isHolder = (object: KubeObject) => isCrd(object) || isNamespace(object);
 
 export function holds(holder: KubeObject, object: KubeObject): boolean {
@@ -39,7 +43,7 @@ export function holds(holder: KubeObject, object: KubeObject): boolean {
 }
 
 export class Cascade {
-  /** The objects that are deleted by name, and take their dependants along. */
+  /** The objects that the plan deletes directly, and whose dependants go with them. */
   readonly deleted: KubeObject[];
   private readonly surroundings: Surroundings;
   private readonly byIdentity: Map<string, KubeObject>;
@@ -62,7 +66,7 @@ export class Cascade {
     return this.holders.find((holder) => holds(holder, object));
   }
 
-  /** By name, with its owners, or with the CRD or Namespace that holds it. */
+  /** Whether the object is deleted: directly, with its owners, or with its CRD or Namespace. */
   goes(object: KubeObject): boolean {
     return this.isDeleted(object) || this.holderOf(object) !== undefined || this.fateOf(object).is === 'collected';
   }
@@ -82,7 +86,10 @@ export class Cascade {
     return fate as Fate;
   }
 
-  /** Whether it is the release's through its owners. With `orOrphaned`, an owner that went earlier counts too. */
+  /**
+   * Whether the object belongs to the release through its owners. `orOrphaned` also counts owners that are gone
+   * already.
+   */
   isDependant(object: KubeObject, orOrphaned: boolean): boolean {
     if (claimedBy(object) && !belongsTo(object, this.surroundings.release)) return false;
     const fate = this.fateOf(object);
@@ -90,7 +97,7 @@ export class Cascade {
     return fate.is === 'collected' ? !isHolder(fate.with) : orOrphaned && fate.is === 'orphaned';
   }
 
-  /** All in a CRD or Namespace that is not deleted by name, and that Kubernetes did not put there by itself. */
+  /** The objects in a CRD or Namespace, except those deleted directly and those that Kubernetes made itself. */
   contentsOf(holder: KubeObject): Answer<{ resource: Resource; live: KubeObject }[]> {
     const kinds = isCrd(holder) ? storedKindOf(holder) : this.namespacedKinds();
     const lists = kinds.found.map((resource) => {
@@ -150,7 +157,10 @@ export function cascadeOf(effects: Effect[], surroundings: Surroundings): Cascad
   );
 }
 
-/** The version in which a CRD's resources are read. The stored one needs no conversion webhook, which may be gone. */
+/**
+ * The API version in which to read a CRD's resources. The storage version needs no conversion webhook, which may be
+ * gone.
+ */
 export function storedKindOf(crd: KubeObject): Answer<Resource[]> {
   if (!isEstablished(crd)) return { found: [] };
   const served = listAt(crd, 'spec', 'versions').filter((version) => own(version, 'served') === true);

@@ -13,31 +13,31 @@ import type { Hook } from '../release/model.ts';
 export interface Effect {
   /** `replace`: the object is sent whole. `recreate`: a deletion and the creation that follows it, once they are joined. */
   action: 'create' | 'update' | 'replace' | 'delete' | 'recreate';
-  /** Names the object: as it is written, or as it was found. */
+  /** The object as it is written or, for a deletion, as it was found. */
   object: KubeObject;
   resource?: Resource;
   /** The live object. Absent where there is none. */
   before?: KubeObject;
-  /** As it will be stored. Absent for a deletion. */
+  /** The object as it will be stored. Absent for a deletion. */
   after?: KubeObject;
   /** The live object could not be read, and counts as one that exists. */
   isUnread?: boolean;
-  /** The part of the chart for whose sake it is written. */
+  /** Where the chart has the object: in the manifest, among the hooks, or in `crds/`. */
   origin?: Listing['origin'];
   hook?: Hook;
   /** The event that the hook runs for. */
   event?: string;
-  /** For a deletion: what the object owns stays. */
+  /** For a deletion: the object's dependants stay, as with `kubectl delete --cascade=orphan`. */
   orphans?: boolean;
   /** For a deletion: the chart has the object in `crds/` now. */
   isMovedToCrds?: boolean;
   /** For a deletion: Helm uninstalls the whole release. */
   isUninstall?: boolean;
-  /** For a creation: it fails where the name is taken. An apply does not. */
+  /** For a creation: the write is a create, which fails if the name is taken, and not an apply. */
   needsFreeName?: boolean;
-  /** The steps that follow wait until its pods are ready. */
+  /** The next steps wait until the object's pods are ready. */
   isAwaited?: boolean;
-  /** From `before` to `after`, where they are known already. */
+  /** The changes from `before` to `after`, if the caller has them already. Read them with `changesIn`. */
   changes?: Change[];
   shape?: Shape;
   /** Where `before` differs from the record, and why. */
@@ -48,7 +48,7 @@ export interface Effect {
 
 const knownChanges = new WeakMap<Effect, Change[]>();
 
-/** From `before` to `after`. None for a creation or a deletion. */
+/** The changes from `before` to `after`. Empty for a creation or a deletion. */
 export function changesIn(effect: Effect): Change[] {
   const { before, after, shape } = effect;
   if (!before || !after || before === after) return [];
@@ -63,7 +63,7 @@ export function deletedBy({ action, before, object, isUnread }: Effect): KubeObj
   return action === 'delete' || action === 'recreate' ? (before ?? (isUnread ? object : undefined)) : undefined;
 }
 
-/** A deletion whose object is then created again becomes one effect, in the place of that creation. */
+/** Merges a deletion and a later creation of the same object into one `recreate`, at the creation's position. */
 export function withRecreationsJoined(effects: Effect[]): Effect[] {
   const latest = new Map<string, Effect>();
   const joined = new Set<Effect>();

@@ -1,4 +1,5 @@
-// Why the API server refuses a write, foretold or answered. People paste the remedies, so each must fit the kind.
+// Why the API server refuses a write, as predicted or as answered to a dry run. People paste the remedies, so each must
+// fit the object's kind.
 import { isKnownInstaller, isPersonsTool } from '../compare/managed-fields.ts';
 import { unique } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
@@ -13,11 +14,11 @@ import { eitherOf, riskOf } from './risk.ts';
 
 export interface FieldFault {
   path: FieldPath;
-  /** Follows the path. */
+  /** Printed after the path, as in "spec.selector is immutable". */
   message: string;
 }
 
-/** A prediction names fields. The server gives its own words, which are masked already. */
+/** The reason for a refusal: `faults` from our prediction, or the server's own `answer`, already masked. */
 type Said = { faults: FieldFault[]; answer?: undefined } | { answer: string; faults?: undefined };
 
 function described({ faults = [], answer }: Said, wording: Wording, beforeAnswer: string): string {
@@ -27,7 +28,7 @@ function described({ faults = [], answer }: Said, wording: Wording, beforeAnswer
 
 export const faultFacts = (faults: FieldFault[]) => ({ faults, paths: faults.map(({ path }) => path) });
 
-/** `isStale`: the owners hold the recorded value, so there is no edit to keep or erase. */
+/** `isStale`: the other field managers hold the recorded value, so there is no edit to keep or erase. */
 export const CONFLICT: Cause<Said & { managers: string[]; isStale?: boolean }, 'conflict'> = {
   id: 'conflict',
   message: (said, wording) =>
@@ -154,7 +155,10 @@ export function costOfRecreating(live: KubeObject): string {
     : 'it is absent meanwhile';
 }
 
-/** A hook may delete or change the very object that is in the way, and nothing can tell beforehand. */
+/**
+ * Adds to the remedy that a pre-hook may fix the failure, by deleting or changing the object. We cannot tell
+ * beforehand.
+ */
 export function mendableBy(hooks: KubeObject[], event: string, failure: Obstacle): Obstacle {
   if (hooks.length === 0) return failure;
   const names = someOf(hooks.map(({ kind, metadata }) => `${kind}/${metadata.name ?? metadata.generateName}`));

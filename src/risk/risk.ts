@@ -12,31 +12,33 @@ import { hasFlag } from './consent.ts';
 export interface Facts {
   /** The fields concerned. Absent where the whole object is. */
   paths?: FieldPath[];
-  /** The other end: the objects that are lost, or hurt. */
+  /** The other objects that are lost or affected. */
   related?: KubeObject[];
 }
 
 export interface Risk<Id extends RiskId = RiskId> {
   id: Id;
-  /** Absent where it concerns the whole release. */
+  /** Absent for a risk to the whole release. */
   object?: ObjectRef;
   facts: Facts;
   cause: Cause<Facts, Id>;
 }
 
-/** What a planner may report. Only `assess` says that something is lost, or whose an object is. */
+/**
+ * A risk that a planner may report. Losses and ownership are left to `assess`, so that every command judges them alike.
+ */
 export type Obstacle = Risk<Exclude<RiskId, 'data-loss' | 'not-owned' | 'credential' | 'protection'>>;
 
-/** One way in which things go wrong, with all that depends on it. */
+/** One kind of risk: its message, its remedy, and what allows it. `F` are the facts that these are made from. */
 export interface Cause<F, Id extends RiskId = RiskId> {
   id: Id;
-  /** Where the id's usual ruling does not fit. */
+  /** Overrides the id's usual ruling. Returning `undefined` keeps that. */
   ruling?(facts: F, consent: Consent, object: ObjectRef): Ruling | undefined;
   /** The flag that lets a refused run go on. */
   flag?(facts: F, command: Command): Flag | undefined;
-  /** The flag harms a bystander, so no remedy offers it. */
+  /** No remedy suggests the flag, because using it would harm another workload. */
   isFlagUnadvised?: boolean;
-  /** Whether the runner saves the object before it writes. */
+  /** Whether the runner backs up the object before the write. */
   isSaved?(facts: F): boolean;
   message(facts: F, wording: Wording): string;
   remedy?(facts: F, wording: Wording): string | undefined;
@@ -63,7 +65,7 @@ export function obstacle(id: Obstacle['id'], message: string, remedy?: string, o
   });
 }
 
-/** Who is told: the command that was run, and the namespace that needs no naming. */
+/** What a message depends on: the command that was run, and the namespace that names leave out. */
 export interface Audience {
   command: Command;
   namespace: string;
@@ -72,7 +74,7 @@ export interface Audience {
 
 const MOST_NAMED = 10;
 
-/** What a cause words its sentences with. */
+/** Helpers for a cause's message and remedy: names, masked field paths, and the flags of this command. */
 export class Wording {
   readonly command: Command;
   readonly masker: Masker;
@@ -111,12 +113,12 @@ export class Wording {
   }
 }
 
-/** Joins the ways out that this command has. */
+/** Joins alternative remedies, leaving out those that this command lacks. */
 export function eitherOf(...ways: (string | false | undefined)[]): string | undefined {
   return ways.filter(Boolean).join('; or ') || undefined;
 }
 
-/** Masked. */
+/** The risk as text, with secrets masked. */
 export function toRiskResult({ id, object, facts, cause }: Risk, audience: Audience): RiskResult {
   const wording = new Wording(audience, object);
   const message = audience.masker.knownSecrets(cause.message(facts, wording));

@@ -1,4 +1,4 @@
-// The views of one list of risks: what stops a run, what is warned of, and a preview's summary.
+// Decides what each risk leads to: a refusal, a warning, or a line in the preview's summary.
 import type { RiskId, RiskResult, SummaryId } from '../compare/result.ts';
 import { SUMMARY_IDS } from '../compare/result.ts';
 import type { ObjectRef } from '../manifest/object.ts';
@@ -27,7 +27,7 @@ export function rulingOn({ id, cause, facts, object }: Risk, consent: Consent): 
   const ruling = cause.ruling?.(facts, consent, object as ObjectRef) ?? usualRuling(id);
   const flag = cause.flag?.(facts, consent.command) ?? (CHECKED_IDS.includes(id) ? '--skip-checks' : undefined);
   if (ruling === 'note' || !flag || !consent.flags.includes(flag)) return ruling;
-  // Data that the user lets go is still named.
+  // A loss that --allow-data-loss permits is still warned of.
   return id === 'data-loss' || ruling === 'warning' ? 'warning' : 'note';
 }
 
@@ -35,11 +35,11 @@ export function rulingOn({ id, cause, facts, object }: Risk, consent: Consent): 
 function summaryIdOf(risk: Risk, consent: Consent): SummaryId | undefined {
   if (isSummaryId(risk.id)) return risk.id;
   if (risk.id === 'not-owned' && rulingOn(risk, consent) !== 'refused') return 'overwrite';
-  // What could not be read does not make Helm fail.
+  // In a preview, an object that we could not read is no sign that Helm will fail.
   return risk.id === 'unchecked' && ['preview', 'plan'].includes(consent.command) ? undefined : 'failure';
 }
 
-/** Worst first, and masked. No ignore rule takes anything off this list. */
+/** The summary of a preview: worst first, and masked. Ignore rules do not apply to it. */
 export function summaryFrom(risks: Risk[], consent: Consent, audience: Audience): RiskResult<SummaryId>[] {
   const items = risks.flatMap((risk) => {
     const id = summaryIdOf(risk, consent);

@@ -1,4 +1,4 @@
-// What `assess` may know besides the effects. Every answer says what could not be read.
+// What the rules may ask about the cluster. Every answer also says what could not be read.
 import type { ListOptions } from '../cluster/cluster.ts';
 import type { Resource } from '../cluster/resource.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
@@ -8,16 +8,19 @@ import type { Ownership } from '../release/ownership.ts';
 
 export interface Answer<T> {
   found: T;
-  /** Why there may be more than was found. Masked. */
+  /** The masked error, if the read failed and `found` may be incomplete. */
   unread?: string;
 }
 
 /** The cluster before the first step. */
 export interface Surroundings {
   release: ReleaseName;
-  /** Where the revisions that the plan starts from mention the object. The last one speaks for it. */
+  /** The object's entries in the revisions that the plan starts from. The last entry is the authoritative one. */
   listingsOf(object: KubeObject): Listing[];
-  /** By its marks, this release's records and those of all others. `coming` is a render's mention of it. */
+  /**
+   * Who owns the object, judged by its ownership marks and all releases' records. `coming` is its entry in the new
+   * render.
+   */
   ownershipOf(live: KubeObject, coming?: Listing): Ownership;
   /** Every stored revision of the release that can be read. */
   history(): StoredRevision[];
@@ -32,7 +35,7 @@ export function joinAnswers<T>(answers: Answer<T[]>[]): Answer<T[]> {
   return { found: answers.flatMap(({ found }) => found), unread: answers.find(({ unread }) => unread)?.unread };
 }
 
-/** In every namespace or, for a user who may not, in the `likely` ones. */
+/** Lists across the cluster or, if the user may not, in the `likely` namespaces. */
 export function listWidely(
   surroundings: Surroundings,
   kind: KindRef,

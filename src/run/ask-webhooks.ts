@@ -1,4 +1,4 @@
-// Asks the server, by dry runs, which differences are a webhook's work. A look can only infer that.
+// Uses dry runs to learn which differences a mutating webhook made. A read-only check can only guess that.
 import { isCustom } from '../cluster/absence.ts';
 import type { Present } from '../cluster/resource.ts';
 import { isHarmlessMetadata } from '../compare/additions.ts';
@@ -20,7 +20,9 @@ import { dryRun } from './writes.ts';
 
 const isInQuestion = (finding: Finding) => finding.mayBeAdmission === true && !isHarmlessMetadata(finding);
 
-/** What webhooks would do to the recorded object is `admission`, and what they would not is drift. */
+/**
+ * Marks a difference as `admission` if webhooks would make it to the recorded object, and as drift if they would not.
+ */
 export async function withWebhooksAsked(snapshot: Snapshot, inspection: Inspection): Promise<Inspection> {
   const observed = byObject(inspection.observed);
   const objects = inspection.objects.map(async (diff) => {

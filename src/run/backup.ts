@@ -7,7 +7,7 @@ import { stringifyJson } from '../core/json.ts';
 
 export const timeStamp = () => new Date().toISOString().replace(/[-:]|\.\d+/g, '');
 
-/** A path that is free: an earlier run's backup may hold what is gone from the cluster. */
+/** `wanted`, or `NAME-2.json` and so on if that exists: an earlier backup may hold the only copy of something. */
 export function freePath(wanted: string): string {
   const { dir, name, ext } = parse(resolve(wanted));
   let path = resolve(wanted);
@@ -15,7 +15,7 @@ export function freePath(wanted: string): string {
   return path;
 }
 
-/** It may hold secrets, so only its owner may read it. */
+/** A backup may hold secrets, so only its owner may read it. */
 export function writeBackup(path: string, content: JsonObject, makesFolder = false): void {
   const text = `${stringifyJson(content, 2)}\n`;
   let descriptor: number | undefined;

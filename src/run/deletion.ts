@@ -35,7 +35,10 @@ export async function runDeleteStep(
   await deleteAndWait(execution, recheck ? await stillToDelete(execution, deletions) : planned, options);
 }
 
-/** Reads them afresh. The journal notes those that are gone, or have changed hands. */
+/**
+ * Reads the objects again, and returns those still to delete. The journal notes those that are gone or have a new
+ * owner.
+ */
 export async function stillToDelete(execution: Execution, deletions: Deletion[]): Promise<Present[]> {
   const { snapshot, journal } = execution;
   const due = deletions.filter(({ object }) => journal.get(identityOf(object))?.state !== 'spared');
@@ -112,7 +115,7 @@ export async function deleteAndWait(
   );
 }
 
-/** Gives those that are still there, as last seen. */
+/** Resolves to the objects that still exist, as last seen. */
 async function awaitGone(execution: Execution, objects: Present[], timeoutMs: number): Promise<Present[]> {
   const { cluster, log } = execution.snapshot;
   let waiting = objects;
@@ -142,7 +145,7 @@ async function stripFinalizers(
   const stripped = strippable(live);
   if (stripped.length === 0) return;
   log.warn(`stripping ${stripped.join(', ')} from ${nameOf(live, release?.namespace)}`);
-  // With the UID in it, the patch fails on a namesake.
+  // The UID makes the patch fail on a new object of the same name.
   const metadata = { uid, finalizers: finalizers.filter((name) => !stripped.includes(name)) };
   await unless(isNotFound, cluster.patch(resource, live, { metadata }));
 }

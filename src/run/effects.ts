@@ -54,7 +54,7 @@ export function effectsOf(step: Step, release: ReleaseName): Effect[] {
       };
       return [{ action: 'update', object: record.object, before: record.object, after: record.object, listed }];
     }
-    // These change no value.
+    // These steps change no field's value.
     case 'hand-over':
     case 'await-pods':
     case 'back-up':

@@ -16,7 +16,9 @@ export interface ExecutionOptions {
   stripFinalizersAfterMs?: number;
 }
 
-/** What became of an object. `spared`: it changed hands after the plan was made. */
+/**
+ * What became of an object. `spared`: not deleted, because its owner or keep policy changed after the plan was made.
+ */
 export type JournalEntry =
   ({ state: 'written' | 'stuck' } & Present) | { state: 'deleted' } | { state: 'spared' | 'refused'; reason: string };
 
@@ -26,5 +28,5 @@ export interface Execution extends ExecutionOptions {
   journal: Map<string, JournalEntry>;
 }
 
-/** The steps ran, and did not get there: exit 1. */
+/** The steps ran but did not reach their goal, as when a hook fails or a deletion hangs. The exit status is 1. */
 export class UnfinishedError extends UserError {}

@@ -1,4 +1,4 @@
-// Carries out steps, any of which may be the last before a kill. The runner has judged them.
+// Carries out the steps that the runner has judged. The process may be killed after any of them.
 import type { Present } from '../cluster/resource.ts';
 import { allFinished } from '../core/errors.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
@@ -30,7 +30,7 @@ export class Executor {
     this.helm = helm;
   }
 
-  /** False also within `locked` where Leases are forbidden. */
+  /** False even inside `locked`, if this user may not write Leases. */
   get holdsLock(): boolean {
     return this.lock?.state === 'held';
   }

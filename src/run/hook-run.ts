@@ -28,7 +28,7 @@ export async function runHooks(execution: Execution, step: HooksStep): Promise<v
   const { cluster, log } = execution.snapshot;
   const { event, source } = step;
   const isHelm3 = source.record.storage === 'helm3';
-  /** What a delete policy may remove. */
+  /** The objects that this run created, and that a delete policy may therefore remove. */
   const made: Started[] = [];
   async function applyPolicy(policyFor: (hook: Hook) => string): Promise<void> {
     for (const object of made.filter(({ hook }) => hook.deletePolicies.includes(policyFor(hook))).reverse())
@@ -63,7 +63,9 @@ export async function runHooks(execution: Execution, step: HooksStep): Promise<v
   await applyPolicy(() => 'hook-succeeded');
 }
 
-/** Gives nothing where it uses an object that is not the hook's own, which must then never be deleted. */
+/**
+ * Creates a hook's object. Returns nothing if someone else's object is used instead, so that no policy deletes that.
+ */
 async function start(
   execution: Execution,
   step: HooksStep,
@@ -103,7 +105,7 @@ async function start(
   }
 }
 
-/** Rejects where someone else's object has the hook's name, and other content. */
+/** Whether to use an existing object as it is. Rejects if it is someone else's and has other content than the hook. */
 async function isOthersToUse(
   { snapshot, consent }: Execution,
   step: HooksStep,
@@ -128,7 +130,7 @@ async function isOthersToUse(
 function isReplaced(hook: Hook, existing: KubeObject, storage: RecordFormat): boolean {
   if (existing.metadata.deletionTimestamp) return true;
   if (!isJobOrPod(existing)) return deletesPredecessor(hook, storage);
-  // A task that a killed run started is not cut short, and one that has ended runs again.
+  // A Job or Pod that a killed run of ours started is left to finish. One that has ended runs again.
   return (
     outcomeOfJobOrPod(existing) !== undefined ||
     !existing.metadata.managedFields?.some(({ manager }) => manager === OUR_MANAGER)

@@ -1,4 +1,4 @@
-// Waits for a hook's Job or Pod. It is never given up on early: its own retries decide, as under Helm.
+// Waits for a hook's Job or Pod. As under Helm, a failing pod does not end the wait while the Job still retries.
 import { readLive } from '../cluster/absence.ts';
 import type { Present } from '../cluster/resource.ts';
 import { formatDuration } from '../core/duration.ts';
@@ -12,7 +12,10 @@ import type { Execution } from './execution.ts';
 
 const JOB_FAILURES = /^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/;
 
-/** Nothing if it succeeded; else what went wrong, masked, with the evidence on further lines. */
+/**
+ * Waits for a hook's Job or Pod, through all its retries, as Helm does. Resolves to `undefined` on success, or else to
+ * the masked cause, with evidence on further lines.
+ */
 export async function awaitTask(
   { snapshot, release, timeoutMs }: Execution,
   { resource, live: started }: Present,
@@ -24,7 +27,7 @@ export async function awaitTask(
   for await (const waited of polls(timeoutMs, cluster.signal)) {
     const live = await readLive(cluster, { resource, object: started });
     if (live && outcomeOfJobOrPod(live) === 'succeeded') return undefined;
-    // Helm counts a hook that was deleted as done. One that removes itself on failure too leaves an event.
+    // Helm counts a deleted hook as done. A Job that was deleted after it failed is recognised by its event.
     if (!live && !(await eventsOf(cluster, started)).some(({ reason }) => JOB_FAILURES.test(String(reason))))
       return undefined;
     await tracker.poll('all');

@@ -1,4 +1,4 @@
-// A plan with what `assess` makes of it.
+// Runs `assess` on a plan, and turns its risks into refusals and warnings.
 import { UserError } from '../core/errors.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Consent, Ruling } from '../risk/consent.ts';
@@ -39,7 +39,7 @@ export const problemsOf = ({ refusals, audience }: Judgement) =>
 export const refusalLines = (plan: Judgement) =>
   problemsOf(plan).map((problem) => riskLine(problem, plan.audience.namespace));
 
-/** Masked. What the user has let go, or what is saved, needs no remedy. */
+/** The masked warnings. A loss that the user allowed, or that is backed up, is shown without its remedy. */
 export function warningsOf(plan: Judged): string[] {
   const { audience } = plan;
   const lines = risksRuled(plan, 'warning', 'needs-yes').map((risk) => {
@@ -50,7 +50,7 @@ export function warningsOf(plan: Judged): string[] {
   return [...plan.warnings.map((warning) => audience.masker.knownSecrets(warning)), ...lines];
 }
 
-/** A plan that was made under the lock, or halfway through, may not go on. */
+/** Thrown when a plan is refused after the run has begun: under the lock, or between steps. */
 export class RefusedError extends UserError {
   readonly plan: Judged;
 

@@ -42,23 +42,26 @@ export async function acquireReleaseLock(
 }
 
 export class ReleaseLock {
-  /** `no-namespace`: it does not exist, or is terminating. Whoever then creates it acquires again. */
+  /**
+   * `no-namespace`: the namespace does not exist or is terminating. A caller that creates it must acquire the lock
+   * again.
+   */
   state: 'free' | 'held' | 'lost' | 'forbidden' | 'no-namespace' = 'free';
-  /** Also happens on Ctrl-C. Never rejects. */
+  /** Releases the lock. Also runs on Ctrl-C, and never rejects. */
   readonly release: () => Promise<void>;
   private readonly cluster: Cluster;
   private readonly signal: AbortSignal | undefined;
   private readonly target: ReleaseName;
   private readonly log: Log;
   private readonly holder: Holder;
-  /** As we last wrote it; absent where the outcome of a write is unknown. */
+  /** The Lease as we last wrote it. Absent where the outcome of a write is unknown. */
   private lease: KubeObject | undefined;
   private mayHaveWritten = false;
   private writes: Promise<unknown> = Promise.resolve();
   private renewals: NodeJS.Timeout | undefined;
 
   constructor(cluster: Cluster, target: ReleaseName, log: Log) {
-    // The Lease is removed after Ctrl-C too.
+    // A fork ignores Ctrl-C, so that the Lease can still be removed after it.
     this.cluster = cluster.fork();
     this.signal = cluster.signal;
     this.target = target;
@@ -79,7 +82,7 @@ export class ReleaseLock {
     await this.renew();
   }
 
-  /** For the moment before a write: a run that stalled for long may have been taken for dead. */
+  /** Call before each write: another run may have taken the lock while this one stalled. */
   assertNotLost(): void {
     if (this.state === 'lost')
       throw new UserError(
@@ -155,7 +158,7 @@ export class ReleaseLock {
     if (current && this.isOurs(current)) await this.cluster.delete(LEASES, current, { ifUnchanged: true });
   }
 
-  /** Each write needs the version that the one before it made. */
+  /** Queues writes to the Lease, since each needs the resourceVersion from the one before. */
   private inTurn(work: () => Promise<void>): Promise<void> {
     const done = this.writes.then(work);
     this.writes = done.catch(() => {});

@@ -30,7 +30,7 @@ export function isDeniedByRole({ status, message }: ApiError): boolean {
 /** The server answers 500 where an apply does not fit the schema, though the fault is the object's. */
 export const isUnfitForApply = ({ message }: ApiError) => /failed to create typed patch object/.test(message);
 
-/** Wrong in itself, whatever the policies of a namespace say. */
+/** Whether the object itself is invalid, and so would be refused in any namespace. */
 export function isPlainlyInvalid(refusal: ApiError): boolean {
   const { status, message } = refusal;
   if (isUnfitForApply(refusal)) return true;
@@ -67,7 +67,7 @@ function blameFor(refusal: ApiError): Blame {
   return /expected |\.\$\w+/.test(refusal.message) ? 'chart' : 'apply';
 }
 
-/** The server quotes what it refuses, at times a whole object or patch. */
+/** Masks and shortens a refusal, in which the server may quote a whole object or patch. */
 function shown(reason: string, { kind }: KubeObject, masker: Masker): string {
   const quoted =
     kind === 'Secret'

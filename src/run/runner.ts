@@ -18,7 +18,7 @@ import type { ReleasePlan, Step } from './steps.ts';
 export interface RunOptions {
   dryRun?: boolean;
   yes?: boolean;
-  /** For the lock, and for each wait. */
+  /** The limit for acquiring the lock, and for each wait. */
   timeoutMs: number;
   /** Where to save what is overwritten. */
   backup?: string;
@@ -29,7 +29,7 @@ export interface RunOptions {
 export interface User {
   canAsk: boolean;
   confirm(question: string): Promise<boolean>;
-  /** Told before the first write that erases what the file holds. */
+  /** Called with the backup's path, before the first write that erases what it holds. */
   onBackup(path: string): void;
 }
 
@@ -39,16 +39,18 @@ export interface RunContext {
   helm?: Helm;
 }
 
-/** What a command brings to a run. */
+/** The parts of a run that differ by command. `P` is the command's plan, and `R` its result. */
 export interface Job<P extends ReleasePlan, R> {
-  /** `always`: without a terminal it needs `--yes`. `if-possible`: it needs that only to destroy data. */
+  /**
+   * When to confirm. Without a terminal, `always` requires `--yes`, and `if-possible` requires it only to destroy data.
+   */
   asks?: { when: 'always' | 'if-possible'; question(plans: Judged<P>[]): string };
   show?(plans: Judged<P>[], isAsking: boolean): void | Promise<void>;
-  /** Whether to take the lock for it. By default, if it has steps and nothing refuses it. */
+  /** Whether to take the lock and run the plan. By default, if it has steps and no refusal. */
   isDue?(plan: Judged<P>): boolean | Promise<boolean>;
-  /** Under the lock: the plan as it must be now. `isFresh` where no time has passed since the agreed one was made. */
+  /** Brings the agreed plan up to date once the lock is held. `isFresh`: the plan was made only a moment ago. */
   replan?(agreed: Judged<P>, writer: Writer, isFresh: boolean): Promise<P>;
-  /** For that plan, where the consent depends on it. */
+  /** The consent for the plan that `replan` returned, where that depends on the plan. */
   consentTo?(plan: P): Consent;
   /** Executes, waits and checks. By default it only executes. */
   carryOut?(plan: Judged<P>, writer: Writer): Promise<R>;
@@ -60,7 +62,7 @@ export interface Job<P extends ReleasePlan, R> {
 
 /** The way to write while the lock is held. */
 export interface Writer extends Pick<Executor, 'journal' | 'done' | 'deployed' | 'holdsLock' | 'remaining'> {
-  /** For a plan that is made on the way. Rejects where it is refused, or not agreed to. */
+  /** Judges a plan that is made during the run. Rejects if it is refused or the user declines. */
   approve<P extends ReleasePlan>(plan: P, consent?: Partial<Consent>): Promise<Judged<P>>;
   /** Steps that no approved plan holds are judged first. `cancel` asks Helm to stop. */
   run(steps: Step[], cancel?: AbortSignal): Promise<void>;
@@ -69,14 +71,14 @@ export interface Writer extends Pick<Executor, 'journal' | 'done' | 'deployed' |
 export interface RunOutcome<P extends ReleasePlan, R> {
   /** `planned`: a dry run, or nothing was due. `declined`: the user did not agree. */
   state: 'planned' | 'refused' | 'declined' | 'done' | 'failed';
-  /** The last that was judged. */
+  /** The last plan that was judged. */
   plan: Judged<P>;
   writer?: Writer;
   result?: R;
   error?: UserError;
 }
 
-// Reading everything again would take longer than has passed.
+// A plan this young is not made again under the lock, since that would take longer than the plan has existed.
 const FRESH_FOR_MS = 2000;
 
 export class Runner {
@@ -205,7 +207,9 @@ export class Runner {
   }
 }
 
-/** Helm's step gets its labels only once it is known whether the lock is held, and is the same step. */
+/**
+ * Identifies an approved step. Helm's step is copied to add labels once the lock is held, so it goes by its `effects`.
+ */
 const keyOf = (step: Step): object => ('effects' in step ? step.effects : step);
 
 function writerOf(executor: Executor, approve: Writer['approve'], run: Writer['run']): Writer {
@@ -224,7 +228,7 @@ function writerOf(executor: Executor, approve: Writer['approve'], run: Writer['r
   };
 }
 
-/** What the user has agreed to lose. A plan that loses more is shown again. */
+/** The objects that a plan destroys. If a later plan destroys more than the agreed one, the user is asked again. */
 type LossesOf = (plan: Judged) => KubeObject[];
 
 const dataLostBy: LossesOf = ({ risks }) =>

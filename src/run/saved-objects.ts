@@ -18,14 +18,14 @@ import { freePath, timeStamp } from './backup.ts';
 import type { Judged } from './judged.ts';
 
 const FORMAT = 'revert-backup/v2';
-/** Has the objects alone. */
+/** The older format has only the objects, and not what was done to them. */
 const FIRST_FORMAT = 'revert-backup/v1';
 
 /** What a write did to a saved object. */
 export interface SavedWrite {
   release: ReleaseName;
   action: 'patch' | 'delete' | 'recreate';
-  /** The fields that it overwrote. */
+  /** The fields that were overwritten. */
   paths: FieldPath[];
 }
 
@@ -89,7 +89,7 @@ export function backupOf(
       },
     }) => ({ ...object, metadata }),
   );
-  // An element that has keys or a position is known by those, and may be large.
+  // A list element with keys or an index is identified by those, so its content, which may be large, is left out.
   const lean = (path: FieldPath) =>
     path.map((step) =>
       typeof step !== 'string' && (step.keys || step.index !== undefined) ? { ...step, item: null } : step,

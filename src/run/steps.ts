@@ -30,18 +30,18 @@ export interface Deletion {
   object: KubeObject;
   /** Absent where the kind is no longer served. */
   resource?: Resource;
-  /** Absent where it was gone when the plan was made. */
+  /** Absent where the object was already gone when the plan was made. */
   live?: KubeObject;
-  /** It goes only because its owner does, or the CRD that holds it. */
+  /** Set where the object is deleted only because its owner is, or its CRD (`holder`). */
   follows?: 'owner' | 'holder';
 }
 
 export interface DeleteStep {
   action: 'delete';
   deletions: Deletion[];
-  /** Each is read again first, and stays if it has changed hands since the plan was made. */
+  /** Reads each object again first, and skips one whose owner or keep policy has changed since the plan was made. */
   recheck?: boolean;
-  /** Any change since it was read fails the step. */
+  /** Fails the step if an object has changed since it was read. */
   ifUnchanged?: boolean;
   propagation?: 'Foreground' | 'Orphan';
 }
@@ -49,9 +49,9 @@ export interface DeleteStep {
 export interface HooksStep {
   action: 'run-hooks';
   event: string;
-  /** In order. */
+  /** In the order in which they run. */
   hooks: HookObject[];
-  /** The revision that says what earlier runs of them have left. */
+  /** The revision by which leftovers of earlier runs of these hooks are recognised. */
   source: StoredRevision;
   effects: Effect[];
 }
@@ -66,21 +66,24 @@ export interface HandOverStep {
   installer: { storage: RecordFormat; operation: 'Apply' | 'Update'; time?: string; manager?: string };
   /** The next upgrade applies server-side, though the last one did not. */
   isBeforeSwitch?: boolean;
-  /** Of a custom resource. */
+  /** The shape of a custom resource, from its CRD. */
   shape?: Shape;
 }
 
-/** What Helm will write is foretold by the preview. */
+/** A call of the helm program. `effects` are the preview's prediction of what it will write. */
 export type HelmStep = { effects: Effect[] } & (
   | { action: 'helm-upgrade'; chart: Chart; options: UpgradeOptions }
   | { action: 'helm-rollback'; revision: number; options: RollbackOptions }
   | { action: 'helm-uninstall'; options: RollbackOptions }
 );
 
-/** One without a description only keeps the books. The namespace that holds the lock comes before the lock. */
+/**
+ * A step without a description is bookkeeping, and is not shown. `isBeforeLock` is for creating the namespace that the
+ * lock's Lease is in.
+ */
 export type Step = { description?: string; isBeforeLock?: boolean } & (
   | (Write & { action: 'create' | 'patch' })
-  /** `live` is what it writes over. */
+  /** `live` is the object that is overwritten. */
   | (Write & { action: 'replace' | 'apply'; live: KubeObject | undefined; origin?: 'crds' })
   | DeleteStep
   | HooksStep
@@ -91,9 +94,9 @@ export type Step = { description?: string; isBeforeLock?: boolean } & (
       Effect,
       'shape' | 'drift'
     >)
-  /** Until the pods that are stopping under these accounts have stopped. */
+  /** Waits for the terminating pods that run under these service accounts. */
   | { action: 'await-pods'; accounts: ObjectRef[] }
-  /** Forced, side by side, and waiting a moment for kinds and accounts that are on their way. */
+  /** Force-applies the objects in parallel, and retries briefly while a CRD or service account is not there yet. */
   | { action: 'apply-all'; objects: KubeObject[]; manager: string }
   /** Puts Helm's ownership marks on live objects. */
   | { action: 'mark'; objects: Present[] }
@@ -105,12 +108,12 @@ export type Step = { description?: string; isBeforeLock?: boolean } & (
 
 export interface Plan {
   steps: Step[];
-  /** What stands in the way, or will surprise, whatever the steps destroy. */
+  /** The failures and surprises that the planner found. `assess` adds what the steps would destroy. */
   obstacles: Obstacle[];
   warnings: string[];
 }
 
-/** The plan for one release. Its name is empty where the steps concern none. */
+/** The plan for one release. The release's name is empty where the steps concern none. */
 export type ReleasePlan = Plan & Subject;
 
 export function joinPlans(...plans: Partial<Plan>[]): Plan {
@@ -133,7 +136,7 @@ export function recordDeletion(record: StoredRecord): Deletion {
 
 const MOST_NAMED = 10;
 
-/** Described by the objects that are still there. */
+/** A step whose description names only the objects that still exist. */
 export function deleteStep(
   deletions: Deletion[],
   home: string,

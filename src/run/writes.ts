@@ -30,7 +30,7 @@ import type { Step, Write } from './steps.ts';
 
 const MOST_ATTEMPTS = 4;
 const MOST_CONFLICTS = 8;
-/** For what a control plane does by itself a moment after a write. */
+/** How long to wait for the control plane to catch up with a write, such as serving a new CRD. */
 export const CATCH_UP_MS = 10_000;
 
 function send(
@@ -72,7 +72,7 @@ async function create(cluster: Cluster, write: Write): Promise<KubeObject> {
     try {
       return await send(cluster, write);
     } catch (error) {
-      // Without a name there is no telling whether it was made, and a hook must not run twice at once.
+      // With `generateName` we cannot check whether the create landed, and a retry could run a hook twice at once.
       if (!mayHaveBeenApplied(error) || !write.object.metadata.name || attempt >= MOST_ATTEMPTS) throw error;
       const landed = await readLive(cluster, write);
       if (landed) return landed;
@@ -198,7 +198,7 @@ export async function changeRecord(
     const { status } = change;
     if (status && record.status === status.word && (await decodeRecord(record)).description === status.description)
       return;
-    // A pending revision that has ended meanwhile was not dead after all.
+    // If the pending revision has become deployed meanwhile, its Helm was still running. Do not mark it failed.
     const hasEnded = status?.word === 'failed' && isPending(known.status) && record.status === 'deployed';
     if (object.metadata.uid !== known.object.metadata.uid || hasEnded) {
       throw new UserError(`another program wrote the record ${object.metadata.name} meanwhile; run again`);

@@ -27,9 +27,11 @@ export interface Subject {
   revisions: StoredRevision[];
   /** The releases that the same run deletes, with their objects. Both count as gone. */
   leaving?: { releases: ReleaseName[]; objects: KubeObject[] };
-  /** The identities of objects that something else is about to make. They count as there, and empty. */
+  /**
+   * The identities of objects that something else is about to create. They are treated as existing, with no content.
+   */
   coming?: Set<string>;
-  /** Nobody asks whose the objects are, which spares reading every release's record. */
+  /** Treats every object as the release's, which saves reading the other releases' records. */
   ownsAll?: boolean;
 }
 
@@ -71,7 +73,7 @@ class ReadSurroundings implements Surroundings {
     this.gone = new Set(subject.leaving?.objects.map(identityOf));
   }
 
-  /** Resolves to whether anything was open. */
+  /** Resolves to whether there was anything to read. */
   async readWhatWasAsked(): Promise<boolean> {
     const open = [...this.open];
     this.open.clear();
@@ -157,7 +159,10 @@ class ReadSurroundings implements Surroundings {
     });
   }
 
-  /** Until it has been read, `meanwhile` stands in. A result that was made from a stand-in is thrown away. */
+  /**
+   * Returns `meanwhile` until the answer has been read. `survey` throws away a result that was made from such a
+   * placeholder.
+   */
   private answer<T>(key: string, meanwhile: T, read: () => Promise<T>): T {
     if (this.answers.has(key)) return this.answers.get(key) as T;
     this.open.set(key, read);

@@ -31,11 +31,11 @@ import type { Plan, Write } from '../../run/steps.ts';
 import { dryRun } from '../../run/writes.ts';
 import type { InstallFacts } from '../model.ts';
 
-// It always exists, and what is invalid in one namespace is invalid in any.
+// Objects of a namespace that does not exist yet are tried here. An invalid object is invalid in any namespace.
 const STAND_IN_NAMESPACE = 'default';
 const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
 
-/** Whether Helm sends nothing for it. */
+/** Whether Helm sends no request for the object, because its patch is empty. */
 export function isSkippedByHelm({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
   return method.kind === 'patch' && live !== undefined && !sendsPatch({ next: object, recorded, live }, method);
 }
@@ -56,7 +56,7 @@ export async function tryWrites(
   const awaitsSibling = ({ message }: ApiError) =>
     /not found|no \w+ with name/.test(message) &&
     coming.some((name) => name && (message.includes(`"${name}"`) || message.includes(`name ${name} `)));
-  // The judge weighs the objects against a quota that the chart changes.
+  // The server checks against the old quota. If the chart changes that, `findExceededQuotas` decides instead.
   const awaitsQuota = ({ message }: ApiError) =>
     targets.some(
       ({ object, prediction }) =>
@@ -80,11 +80,11 @@ export async function tryWrites(
         obstacle: obstacle(id, masker.text(error), 'Helm has to read it too; mend that first', object),
       };
     }
-    // Helm fails on this by itself, so the server would never hear of it.
+    // Helm fails to compute this patch, so there is nothing to send.
     const unpatchable = prediction?.failures.find(({ cause }) => cause === NO_PATCH);
     if (unpatchable) return { target: entry, obstacle: unpatchable };
     const isStale = fieldsNeedingNewerCrd(entry).length > 0;
-    // An unchanged CRD would cost the server seconds.
+    // A dry run of an unchanged CRD would cost the server seconds.
     const isTooCostly = isCrd(object) && write === 'update' && entry.recorded && !prediction;
     if (!resource || !isServed(entry) || unsettled.has(groupKind(object)) || isStale || isTooCostly)
       return { target: entry };
@@ -102,10 +102,12 @@ export async function tryWrites(
       return { target: isAnswered ? { ...entry, prediction: asAnswered(prediction, stored, live) } : entry };
     } catch (refusal) {
       if (!(refusal instanceof ApiError)) throw refusal;
-      // The check of permissions names what a role lacks, once for all objects.
+      // These refusals are no fault of the object. `findMissingPermissions` reports a missing permission once for all
+      // objects.
       const saysNothing =
         isAlreadyExists(refusal) || awaitsSibling(refusal) || awaitsQuota(refusal) || isDeniedByRole(refusal);
-      // A stand-in namespace has other policies. The object that is made anew first gives up its quota and addresses.
+      // Ignore what the real write will not meet: the stand-in namespace's policies, or the quota and addresses that a
+      // recreated object frees first.
       const isBesideThePoint = lacksNamespace
         ? !isPlainlyInvalid(refusal)
         : entry.isRecreated
@@ -163,7 +165,7 @@ function asAnswered(
   return { stored, changes, failures: [], shape, isServers: true };
 }
 
-/** The server does not know what in the merge is at fault, or that the chart's newer CRD would allow the resource. */
+/** Corrects a rejection's remedy, where the fault is in the merge or the chart's newer CRD would allow the resource. */
 async function withBlame(
   failure: Obstacle,
   { object, prediction }: UpgradeTarget,
@@ -190,7 +192,7 @@ async function tryCreation(
   const send = (action: 'create' | 'apply') => dryRun(cluster, { ...written, manager: 'helm', action }, onWarning);
   if (kind !== 'apply' || !written.object.metadata.name) return send('create');
   if (isFree) return send('apply');
-  // An apply to a namesake is judged as an update, so it only shows whether the object fits the schema.
+  // An apply over an existing object counts as an update, so it only shows whether the object fits the schema.
   await unless((error) => error instanceof ApiError && !isUnfitForApply(error), send('apply'));
   return send('create');
 }

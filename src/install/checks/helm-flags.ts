@@ -1,4 +1,4 @@
-// Whether Helm will take its flags. That matters most where something is deleted before Helm starts.
+// Checks that Helm will accept its flags, which matters most where we delete something before Helm starts.
 import { ApiError, isAlreadyExists, isForbidden } from '../../cluster/api-error.ts';
 import { orUserError } from '../../core/errors.ts';
 import { driverResource } from '../../release/records.ts';
@@ -8,7 +8,7 @@ import { isDeniedByRole } from '../../run/rejections.ts';
 import { dryRun } from '../../run/writes.ts';
 import type { InstallContext, InstallPlan } from '../model.ts';
 
-// pkg/storage/driver/util.go, systemLabels
+// Helm refuses these in --labels: `systemLabels` in its pkg/storage/driver/util.go.
 const HELMS_OWN_LABELS = ['name', 'owner', 'status', 'version', 'createdAt', 'modifiedAt'];
 
 /** Rejects for a flag that this Helm lacks. */
@@ -40,7 +40,7 @@ export async function checkHelmFlags(
   const type = resource.kind === 'Secret' ? 'helm.sh/release.v1' : undefined;
   const object = { apiVersion: 'v1', kind: resource.kind, metadata, type };
   const refusal = await orUserError(dryRun(cluster, { action: 'create', resource, object, manager: 'helm' }));
-  // The check of permissions names what a role lacks.
+  // A missing permission is reported by `findMissingPermissions`.
   if (!(refusal instanceof ApiError) || isAlreadyExists(refusal) || isDeniedByRole(refusal)) return [];
   const remedy = isForbidden(refusal) ? 'mend that first' : 'correct --labels';
   return [obstacle('rejected', `the API server rejects the new record: ${masker.text(refusal.message)}`, remedy)];

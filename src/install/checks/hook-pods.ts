@@ -1,4 +1,5 @@
-// The server admits a Job whose pods it will refuse. Helm would then wait for that hook until its time is up.
+// Dry-runs the pods of hook Jobs. The server admits a Job whose pods it will refuse, and Helm would then wait until its
+// timeout.
 import { ApiError } from '../../cluster/api-error.ts';
 import { PODS } from '../../cluster/resource.ts';
 import { orUserError } from '../../core/errors.ts';
@@ -23,7 +24,7 @@ export async function tryHookPods(
   if (changing.some(({ object }) => SET_RULES_FOR_PODS.includes(groupKind(object)))) return [];
   const jobs = hooks.map(({ object }) => object).filter((object) => groupKind(object) === 'Job.batch');
   const tried = jobs.map(async (job) => {
-    // Its account may be a hook that is not there yet.
+    // Leave out the service account, which may be a hook that does not exist yet.
     const { serviceAccountName: _name, serviceAccount: _alias, ...spec } = podSpecOf(job) ?? {};
     const { labels, annotations } = objectAt(job.spec, 'template', 'metadata');
     const metadata = Object.assign({ name: job.metadata.name, namespace: job.metadata.namespace }, {

@@ -18,7 +18,7 @@ export interface NeededPermission {
   resource: string;
   namespace: string;
   name?: string;
-  /** Only Helm 4's watcher needs it. */
+  /** Only Helm 4's watcher needs this permission, so --wait=legacy avoids it. */
   isWatchers?: boolean;
 }
 
@@ -90,7 +90,7 @@ async function needsOfWaiting(
     awaited.flatMap(({ object }) =>
       (LISTED_FOR.get(groupKind(object))?.[way] ?? []).map((kind) => need('list', kind, object.metadata.namespace)),
     );
-  // A Job or Pod is watched by its name where Helm polls for the rest.
+  // Helm watches a hook's Job or Pod by name, even where it polls for everything else.
   const tasks = hooks.filter(({ object }) => isJobOrPod(object));
   const always = [
     ...WATCHING.flatMap((verb) => tasks.flatMap((entry) => needOn(verb, entry))),

@@ -15,7 +15,7 @@ export async function findMissingPermissions(
   { snapshot: { cluster }, helm }: InstallContext,
   plan: InstallPlan,
 ): Promise<Obstacle[]> {
-  // One question settles it for an administrator, and for a cluster that answers none.
+  // One request is enough for an administrator, and for a cluster that forbids access reviews.
   if (await may(cluster, EVERYTHING)) return [];
   const all = await neededPermissions(helm, plan);
   const kindOf = ({ resource, group, namespace }: NeededPermission) =>

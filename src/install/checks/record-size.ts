@@ -10,7 +10,7 @@ const PARTS_NAMED = 3;
 const BASE64_GROWTH = 4 / 3;
 const REMEDY = 'list stray files in .helmignore, or install large CRDs apart from the chart';
 
-/** Never below the real size, and several times quicker to find. */
+/** An upper bound on the stored size, several times quicker to compute than the real one. */
 const roughSize = (text: string) => gzipSync(text, { level: 1 }).length * BASE64_GROWTH;
 
 export function checkRecordSize(record: JsonObject): Partial<Plan> {

@@ -78,7 +78,9 @@ function droppedValues({ inspection, rendered, request }: Upgrade, masker: Maske
   ];
 }
 
-/** A second render is worth its time only where a Secret changes. */
+/**
+ * Warns of Secrets that differ on each render. That takes a second render, so it is checked only if a Secret changes.
+ */
 export async function rotatedSecrets(context: InstallContext, upgrade: Upgrade): Promise<string[]> {
   const { request, inspection, rendered } = upgrade;
   if (!inspection || renderedText(inspection.current.revision) === renderedText(rendered)) return [];

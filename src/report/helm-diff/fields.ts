@@ -3,7 +3,7 @@ import { compareText, unique } from '../../core/collections.ts';
 import { isObject, type Json, jsonEqual, objectAt, own } from '../../core/json.ts';
 
 export interface FieldEdit {
-  /** Of what holds the field, as in `spec.containers[0]`. */
+  /** The path of the field's parent, as in `spec.containers[0]`. */
   path?: string;
   field: string;
   change: 'add' | 'remove' | 'replace';

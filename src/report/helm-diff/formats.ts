@@ -13,7 +13,7 @@ export interface EntryView {
   colour: boolean;
   /** Lines around each edit; all of them where it is negative. */
   context: number;
-  /** Only their headers are shown. */
+  /** Objects of these kinds show only their header. */
   hiddenKinds: string[];
   hiddenLines: Pattern[];
 }

@@ -36,7 +36,10 @@ export function diffAsHtml(diff: DiffResult, options: ReportOptions): string {
   ]);
 }
 
-/** Hidden until the script shows it: without scripts, the page is whole and has no dead controls. */
+/**
+ * The filter controls. They are hidden until the script shows them, so that a page without scripts has no dead
+ * controls.
+ */
 export function filters(releases: ReleaseResult[], releaseLabel: string): Markup {
   const objects = releases.flatMap(sectionsOf).flatMap((section) => section.objects);
   const select = (label: string, name: string, values: string[]) => {

@@ -40,7 +40,7 @@ function rowsOf({ change, from, to }: Difference | Expected, full: boolean): Con
     while (left.length !== right.length) (left.length < right.length ? left : right).push(cell('', ''));
   };
   for (const { tone, text } of valueDiff(from, to, full)) {
-    // The sign gives way to the column.
+    // Drop the leading + or -, since the column shows the side.
     const shown = cell(tone, text.slice(2));
     if (tone === 'quiet') level();
     if (tone !== 'added') left.push(shown);

@@ -17,7 +17,9 @@ function sourceOf(content: Content): string {
   return content === false || content === undefined ? '' : escapeMarkup(String(content));
 }
 
-/** Escapes all that is put into it, so that a name or a log line is text unless someone went out of their way. */
+/**
+ * A template tag that escapes every interpolated value except `Markup`, so that a name or log line cannot inject HTML.
+ */
 export function html(literals: TemplateStringsArray, ...contents: Content[]): Markup {
   return new Markup(
     literals.map((literal, index) => literal.replace(/\n\s*/g, '\n') + sourceOf(contents[index])).join(''),

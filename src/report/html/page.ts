@@ -1,4 +1,4 @@
-// One self-contained page. Its policy lets it load nothing, and run nothing but its own filter.
+// One self-contained page. Its Content-Security-Policy lets it load nothing, and run only its own filter script.
 import { createHash } from 'node:crypto';
 import { VERSION } from '../../core/version.ts';
 import { type Content, html, Markup, moodOf } from './markup.ts';

@@ -59,7 +59,7 @@ export function planSummary({ releases, attention, errors = [] }: PlanResult): s
   ].join('; ');
 }
 
-/** A release that nothing happens to, and of which nothing is to be said, is only counted. */
+/** The table of actions. An unchanged release with no notes gets no row, unless `--full` is given. */
 export function actionRows({ releases }: PlanResult, { full }: ReportOptions): string[][] {
   const rows = releases
     .filter(({ action, reason, notes = [] }) => full || action !== 'none' || reason !== UNCHANGED || notes.length > 0)
@@ -96,7 +96,7 @@ export function riskRows({ releases, attention }: PlanResult): RiskRow[] {
 
 export const rankOfRisk = ({ id }: Pick<RiskRow, 'id'>) => SUMMARY_IDS.indexOf(id);
 
-/** What this merge does comes before what was pending, and in each, what releases share before their own. */
+/** Changes of this merge come before those already pending. In each group, what several releases share comes first. */
 export function chaptersOf({ releases }: PlanResult, options: ReportOptions): Chapter[] {
   const shown = releases.filter(({ upgrade, notes = [] }) => upgrade || notes.length > 0);
   return [false, true]

@@ -1,4 +1,4 @@
-// Who stays, and needs something that goes?
+// Finds objects that stay, and depend on something that the plan deletes.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { dig, type JsonObject, jsonEqual } from '../../core/json.ts';
@@ -39,7 +39,10 @@ const STILL_NEEDED: Cause<Users & { keys?: string[] }> = {
   remedy: ({ keys }) => (keys ? 'change those first' : `change those first; or, ${KEEP_IT}`),
 };
 
-/** A loss of claims that others mount. Kubernetes holds such a claim until those pods stop, and then nothing can save it. */
+/**
+ * Rewords a data loss whose claims other pods still mount. Kubernetes deletes such a claim once those pods stop, and
+ * that cannot be cancelled.
+ */
 function inUse(loss: Risk, claims: KubeObject[], users: KubeObject[]): Risk {
   const { message, ruling } = loss.cause;
   const cause: Risk['cause'] = {
@@ -56,7 +59,7 @@ function inUse(loss: Risk, claims: KubeObject[], users: KubeObject[]): Risk {
 
 export const SERVICE_STILL_CALLED: Cause<Users> = {
   id: 'in-use',
-  // The plan of a delete has a line for each.
+  // `delete` prints its own line for each such Service.
   ruling: (_, { command }) => (command === 'delete' ? 'note' : undefined),
   message: ({ related }, wording) => `it is deleted, and ${wording.names(related)} then leads nowhere`,
   remedy: () => 'change or delete that too',
@@ -67,7 +70,7 @@ const SERVICE_WITHOUT_PODS: Cause<Users> = {
   message: ({ related }, wording) => `it led to the pods of ${wording.names(related)}, and afterwards selects none`,
 };
 
-/** `risks` say what goes besides the objects that are deleted by name. */
+/** Adds the `in-use` risks. `risks` tell which claims and Secrets are deleted indirectly. */
 export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
   const { effects, surroundings, timeline } = scene;
   const going = effects.flatMap(({ action, before, hook }) =>
@@ -90,7 +93,7 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
       ? callersIn(surroundings, namespacesOf([...services, ...secrets]))
       : namespacesOf(secrets).flatMap((namespace) => surroundings.list(INGRESSES, namespace).found);
 
-  // The workloads that the plan writes are judged as it starts them.
+  // Workloads that the plan writes are checked by `missing.ts`.
   const stays = (user: KubeObject) =>
     timeline.effectsOn(refOf(user)).length === 0 &&
     !scene.cascade.goes(user) &&
@@ -104,7 +107,7 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
 
   return [
     ...risks.map((risk) => {
-      // A StatefulSet that its autoscaler shrinks gives its own claims up.
+      // A StatefulSet that is scaled down is no bystander of its own claims.
       const givesUp = (user: KubeObject, claim: KubeObject) =>
         isClaimOfStatefulSet(claim, user) && !scene.cascade.goes(claim);
       const mounting = (claim: KubeObject) => usersOf(claim).filter((user) => stays(user) && !givesUp(user, claim));
@@ -148,7 +151,7 @@ function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene
   );
   const places = namespacesOf([...relabelled, ...redirected].map(({ object }) => object));
   const written = places.length > 0 ? timeline.written().filter((object) => podSpecOf(object)) : [];
-  // A Service may be turned away from a workload that the plan does not write.
+  // A changed selector may also leave a workload that the plan does not write.
   const former = [
     ...effects.flatMap(({ before, hook }) => (before && !hook && podSpecOf(before) ? before : [])),
     ...namespacesOf(redirected.map(({ object }) => object)).flatMap(

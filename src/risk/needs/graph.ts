@@ -67,7 +67,7 @@ export function servicesUsedBy(user: KubeObject): ObjectRef[] {
   return [...indexBy(services, identityOfRef).values()];
 }
 
-/** Numbers and names. */
+/** The ports of `service` that `user` refers to, as numbers or names. */
 export function servicePortsUsedBy(user: KubeObject, service: ObjectRef): string[] {
   return serviceReferencesOf(user).flatMap((reference) =>
     reference.port && identityOfRef(reference.service) === identityOfRef(service) ? String(reference.port) : [],
@@ -80,7 +80,7 @@ export const CLASS_OF_FIELD: Record<string, KindRef> = {
   runtimeClassName: { apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass' },
 };
 
-/** What the pods of an object name. */
+/** The Secrets, ConfigMaps, accounts, claims and classes that an object's pods refer to. */
 export function needsOfPods(user: KubeObject): Need[] {
   const { namespace = '' } = user.metadata;
   const classes = Object.entries(CLASS_OF_FIELD).flatMap(([field, kind]): Need[] => {
@@ -111,7 +111,7 @@ export function neededBy(user: KubeObject): ObjectRef[] {
   ];
 }
 
-/** All that runs pods in a namespace, or could. A pod or a ReplicaSet stands for itself only where no listed kind owns it. */
+/** The workloads of a namespace. A Pod or ReplicaSet is left out if another listed workload owns it. */
 export function workloadsIn(
   surroundings: Surroundings,
   namespace: string,
@@ -133,7 +133,7 @@ export function callersIn(surroundings: Surroundings, likely: string[]): KubeObj
   );
 }
 
-/** CRDs are large. Their field managers show which of them have a conversion webhook. */
+/** The CRDs with a conversion webhook. CRDs are large, so `managedFields` tells us which ones to fetch whole. */
 function crdsWithWebhooks(surroundings: Surroundings): KubeObject[] {
   const mayConvert = ({ metadata: { managedFields } }: KubeObject) =>
     managedFields?.some(({ fieldsV1 }) => dig(fieldsV1, 'f:spec', 'f:conversion', 'f:webhook')) ?? true;
@@ -150,11 +150,11 @@ export function isBehind(service: KubeObject, workload: KubeObject): boolean {
   if (!isCustom(workload)) return selects(selector, podLabelsOf(workload));
   const holdsLabels = (value: Json | undefined): boolean =>
     typeof value === 'object' && (selects(selector, objectAt(value)) || Object.values(value ?? {}).some(holdsLabels));
-  // A selector, as in a monitor or a policy, makes no pods.
+  // Labels in a selector, as in a ServiceMonitor, only match pods and do not create any.
   return Object.entries(objectAt(workload.spec)).some(([key, value]) => !/selector$/i.test(key) && holdsLabels(value));
 }
 
-/** All that stands behind a Service, or can: workloads of any kind, and endpoints that were set by hand. */
+/** A Service's possible backends: workloads of any kind, and endpoints that were set by hand. */
 export function backendsOf(service: KubeObject, surroundings: Surroundings): Answer<KubeObject[]> {
   const { name, namespace = '' } = service.metadata;
   const slices = surroundings.list(ENDPOINT_SLICES, namespace, { labelSelector: `kubernetes.io/service-name=${name}` });

@@ -1,4 +1,4 @@
-// An object stays, and loses the part that another one names: a port, or a version of its API.
+// Finds objects that lose a port or an API version that another object still uses.
 import { SERVICES } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
@@ -23,7 +23,7 @@ const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObje
 interface Interface {
   what: string;
   offeredBy(object: KubeObject): string[];
-  /** Who may use the parts of `object`, as they are before the plan. */
+  /** The live objects that may use a port or version of `object`. */
   candidates(object: KubeObject, scene: Scene): KubeObject[];
   usedBy(user: KubeObject, object: KubeObject, scene: Scene): string[];
 }

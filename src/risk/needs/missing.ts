@@ -1,4 +1,4 @@
-// Is what pods need there at the moment when they start?
+// Finds pods that start before a Secret, ConfigMap, account or claim that they need exists.
 
 import { foldStringData } from '../../compare/server-rewrites.ts';
 import { groupBy } from '../../core/collections.ts';
@@ -17,11 +17,11 @@ import type { Moment } from './timeline.ts';
 
 interface Lack {
   needed: ObjectRef;
-  /** `late`: a later effect makes it. `keys`: it is there, without some keys. */
+  /** `late`: a later write creates the object. `keys`: the object exists, but lacks some keys. */
   why: 'deleted' | 'late' | 'absent' | 'keys';
   keys?: string[];
   event?: string;
-  /** A hook's program runs earlier, and may make it. */
+  /** A hook's Job or Pod runs earlier, and may create the object. */
   followsATask: boolean;
 }
 
@@ -111,7 +111,7 @@ function lackOf(
   orderedAt = Number.POSITIVE_INFINITY,
 ): Pick<Lack, 'why' | 'keys'> | undefined {
   if (optional || isInEveryNamespace(needed.kind, needed.name)) return undefined;
-  // The pods of the manifest wait for what a later hook makes, unless Helm waits for them first.
+  // The manifest's pods can wait for an object that a later hook creates, unless Helm waits for them first.
   const moment = effect.hook ? at : effect.isAwaited ? timeline.settled : timeline.moments.length;
   if (orderedAt < moment) return undefined;
   const last = timeline.lastBefore(needed, moment);
@@ -127,7 +127,7 @@ function lackOf(
   return { why: final && keysLacking(final, keys).length === 0 ? 'late' : 'keys', keys: absent };
 }
 
-/** An object that ships empty is there to be filled. */
+/** An empty Secret or ConfigMap lacks nothing: charts ship those for a program to fill. */
 function keysLacking(config: KubeObject, keys: string[]): string[] {
   const held = keys.length > 0 ? keysOf(config) : [];
   return held.length > 0 ? keys.filter((key) => !held.includes(key)) : [];
@@ -137,7 +137,7 @@ export function keysOf(config: KubeObject): string[] {
   return Object.keys({ ...objectAt(foldStringData(config), 'data'), ...objectAt(config, 'binaryData') });
 }
 
-/** Custom resources such as certificates and sealed or external secrets have an operator make a Secret. */
+/** The Secret that an operator will create for a custom resource, such as a Certificate or an ExternalSecret. */
 export function secretsOrderedBy(object: KubeObject | undefined): string[] {
   if (!object) return [];
   const { kind, metadata, spec } = object;

@@ -1,4 +1,4 @@
-// Do the new objects fit a ResourceQuota together? The server's dry run weighs each one alone.
+// Finds new objects that together exceed a ResourceQuota. The server's dry run checks each one alone.
 import { parseQuantity } from '../../compare/quantity.ts';
 import { dig, listAt, stringAt } from '../../core/json.ts';
 import { isClaim } from '../../manifest/kinds.ts';
@@ -13,7 +13,7 @@ const ONE = parseQuantity(1) as bigint;
 
 const QUOTA_EXCEEDED: Cause<{ related: KubeObject[]; resource: string; limit: string; fitsAlone: boolean }> = {
   id: 'rejected',
-  // A command that writes has the server's own word on an object that does not fit even alone.
+  // If the object does not fit even alone, a command that writes reports the server's own refusal instead.
   ruling: ({ fitsAlone }, { command }) =>
     fitsAlone || command === 'preview' || command === 'plan' ? undefined : 'note',
   message: ({ related, resource, limit, fitsAlone }, wording) =>
@@ -21,7 +21,10 @@ const QUOTA_EXCEEDED: Cause<{ related: KubeObject[]; resource: string; limit: st
   remedy: () => 'raise the quota, or make room in it first',
 };
 
-/** What an object counts for, under the names that a quota uses. The pods of a workload come later, and can wait. */
+/**
+ * An object's usage, under a quota's resource names. A workload's pods are left out: a quota delays them, but does not
+ * fail the write.
+ */
 function usageOf(object: KubeObject | undefined, plural: string): Map<string, bigint> {
   if (!object) return new Map();
   const group = groupOf(object);

@@ -1,4 +1,4 @@
-// Which pods go on with the old content of a ConfigMap or Secret, because they read it only when they start?
+// Finds pods that keep the old content of a ConfigMap or Secret, because they read it only when they start.
 import { groupBy, unique } from '../../core/collections.ts';
 import { dig } from '../../core/json.ts';
 import { shellWord } from '../../core/text.ts';
@@ -42,7 +42,7 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Sc
     .flatMap((workload) => {
       const related = needsOfPods(workload).flatMap(({ needed, readAtStart, keys: required }) =>
         (byIdentity.get(identityOfRef(needed)) ?? [])
-          // Without a key that they need, pods that are restarted would not come back.
+          // Do not advise a restart if a required key is gone: the pods would not start again.
           .filter(({ held }) => required.every((key) => held.includes(key)))
           .filter(({ keys }) => readAtStart === 'all' || keys.some((key) => readAtStart.includes(key)))
           .map(({ config }) => config),

@@ -1,4 +1,4 @@
-// Do pods start without their data, while the claims that hold it stay behind?
+// Finds pods that would start without their data, while the claims that hold it stay behind unused.
 import { CLAIMS } from '../../cluster/resource.ts';
 import { indexBy } from '../../core/collections.ts';
 import { listAt, own, stringAt } from '../../core/json.ts';
@@ -67,7 +67,7 @@ export function findStrandedData(scene: Scene): Risk[] {
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
 }
 
-/** The mounts through which a program writes, each with all that its container mounts afterwards. */
+/** The writable mounts of `old` whose container still exists, each with that container's new mounts. */
 function mountsThatGoOn(workload: KubeObject, old: Volume) {
   const containers = listAt(podSpecOf(workload), 'containers');
   const mounts = volumesOf(workload).flatMap((volume) => volume.mounts.map((mount) => ({ ...volume, ...mount })));
@@ -76,13 +76,13 @@ function mountsThatGoOn(workload: KubeObject, old: Volume) {
     const container =
       containers.find((other) => own(other, 'name') === own(mount.container, 'name')) ??
       containers.find((other) => imageNameOf(other) === imageNameOf(mount.container));
-    // An init container only prepares the data, and that of a container which is gone is missed by nobody.
+    // Skip init containers, which only prepare the data, and containers that are removed.
     if (!container || mount.isReadOnly || !running.includes(mount.container)) return [];
     return { mount, afterwards: mounts.filter((other) => other.container === container) };
   });
 }
 
-/** `isHandedOn`: another volume or workload starts to use the claim. */
+/** For a workload that stays. `isHandedOn`: another volume or workload starts to use the claim. */
 function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): Successor[] {
   const isOld = ({ claims }: Pick<Volume, 'claims'>) => claims.some((claim) => old.claims.includes(claim));
   const known = new Set(volumesOf(old.workload).flatMap(({ claims }) => claims));
@@ -97,7 +97,7 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
   return writers.flatMap(({ mount, afterwards }): Successor[] => {
     const there = afterwards.find(({ path }) => path === mount.path);
     if (there && isOld(there)) return there.subPath === mount.subPath ? [] : [there];
-    // A sidecar may stop using what the first container goes on with, and one folder of several may go.
+    // Nothing is stranded if only a sidecar drops the volume, or only one of its several mounts goes.
     const isStillUsed = writers[0]?.afterwards.some(isOld) === true;
     const isAside = mount.container !== writers[0]?.mount.container && isStillUsed;
     if (isAside || (!there && (afterwards.some(isOld) || isHandedOn))) return [];
@@ -114,7 +114,7 @@ function movedMounts(workload: KubeObject, old: Volume): Risk[] {
   });
 }
 
-/** The workload goes, as when it is renamed or changes its kind. */
+/** For a workload that is deleted: the new volumes that take its place, as after a rename or a change of kind. */
 function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): Successor[] {
   const isBeside = (workload: KubeObject) => workload.metadata.namespace === old.workload.metadata.namespace;
   const repositories = containersOf(old.workload).map(imageNameOf);
@@ -151,7 +151,7 @@ function strandedBy(successor: Successor, old: Volume, { surroundings, timeline,
   const madeAt = (claim: KubeObject | undefined) => stringAt(claim, 'metadata', 'creationTimestamp') ?? '';
   const taken = successor.subPath === undefined ? successor.claims : [];
   const there = taken.flatMap((name) => existing.get(name) ?? []);
-  // A claim that someone made later was prepared for the move. An earlier one is where the pods came from.
+  // A claim newer than the stranded one was prepared for the move. An older one holds outdated data.
   const isStale = there.length > 0 && (isMountedByHand || there.every((claim) => madeAt(claim) < madeAt(stranded[0])));
   const isPrepared =
     (there.length > 0 && !isStale) ||

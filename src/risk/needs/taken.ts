@@ -1,4 +1,4 @@
-// A name or a node port can be had once.
+// Finds names and node ports that are already taken when an object is created.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { valuesAlong } from '../../core/json.ts';
@@ -29,7 +29,7 @@ export function findTakenTwice(scene: Scene): Risk[] {
   const { timeline } = scene;
   const names = timeline.moments.flatMap(({ at, effect: { object, needsFreeName } }) => {
     const earlier = needsFreeName && object.metadata.name ? timeline.lastBefore(refOf(object), at) : undefined;
-    // What is created ahead of Helm, such as a CRD, Helm then finds and adopts.
+    // An object that we create before Helm runs, such as a CRD, is no clash: Helm adopts it.
     const isTaken = earlier?.after && (earlier.origin === 'manifest' || earlier.origin === 'hook');
     return isTaken ? riskOf(NAME_TAKEN, object, { byAHook: earlier.origin === 'hook' }) : [];
   });
@@ -44,7 +44,8 @@ function nodePortsOf(service: KubeObject | undefined): number[] {
 
 function takenPorts({ timeline, surroundings }: Scene): Risk[] {
   const wanted = timeline.moments.flatMap(({ at, effect: { object, before, after } }) =>
-    // The object as written, unless a patch is: a dry run's answer holds ports that the server only picked for it.
+    // Take the ports from the object as sent, except for a patch. A dry run's answer also has ports that the server
+    // picked.
     nodePortsOf(object === before ? after : after && object)
       .filter((port) => !nodePortsOf(before).includes(port))
       .map((port) => ({ at, object, port })),

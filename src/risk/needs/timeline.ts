@@ -4,7 +4,7 @@ import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import type { Effect } from '../effect.ts';
 
-/** A moment is the position of the effect that comes next. */
+/** An effect and its index in the plan. "At" an index means just before that effect. */
 export interface Moment {
   at: number;
   effect: Effect;
@@ -12,7 +12,7 @@ export interface Moment {
 
 export class Timeline {
   readonly moments: Moment[];
-  /** When all but the closing hooks has been written and pruned. The pods of the manifest can wait that long. */
+  /** The index after the last write or deletion of the manifest, where the post-hooks begin. */
   readonly settled: number;
   private readonly byIdentity: Map<string, Moment[]>;
 

@@ -1,4 +1,4 @@
-// Does a write meet a webhook that the same plan has just set up, and whose pods cannot be ready yet?
+// Finds writes that go through a webhook that the same plan has just created, and whose pods cannot be ready yet.
 import { NAMESPACES } from '../../cluster/resource.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
@@ -48,7 +48,10 @@ export function findUnansweredWebhooks(scene: Scene): Risk[] {
   return [...new Map(risks.map((risk) => [JSON.stringify(risk.object), risk])).values()];
 }
 
-/** Conditions are CEL, which only the server can judge. */
+/**
+ * Whether a write fails if the webhook is down. One with `matchConditions` is skipped, since only the server evaluates
+ * CEL.
+ */
 export const mustAnswer = (webhook: Json) =>
   own(webhook, 'failurePolicy') !== 'Ignore' && listAt(webhook, 'matchConditions').length === 0;
 
@@ -57,7 +60,7 @@ function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Sc
   const service = timeline.effectsOn(ref).at(-1)?.effect.after ?? live;
   if (unread || !service) return unread !== undefined;
   if (Object.keys(objectAt(service, 'spec', 'selector')).length === 0) return true;
-  // A workload that came before a hook's task has had that long to start.
+  // A workload created before a hook's Job or Pod has had time to start while Helm waited for that.
   const lastTask =
     timeline.moments.findLast(({ at, effect }) => at < since && effect.hook && isJobOrPod(effect.object))?.at ?? 0;
   const hadTime = timeline.moments

@@ -1,4 +1,4 @@
-// Is this the only copy of a password, key, token or certificate?
+// Finds writes that erase the only copy of a password, key, token or certificate.
 import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
@@ -24,7 +24,7 @@ import { riskOf } from '../risk.ts';
 import type { Scene } from '../scene.ts';
 import type { Surroundings } from '../surroundings.ts';
 
-/** `revert` leaves it unless the command line names the object. Any other write saves it first, and warns. */
+/** `revert` skips the object unless `--only` names it. Other commands back it up first, and warn. */
 export function leftUnlessNamed(consent: Consent, object: ObjectRef): Ruling | undefined {
   return canLeaveOut(consent.command) && !consent.picks?.(object) ? 'refused' : undefined;
 }
@@ -71,7 +71,7 @@ export function findErasedCredentials(scene: Scene): Risk[] {
     const changes = action === 'delete' ? contentOf(before, surroundings) : changesIn(effect);
     const credentials = unrecordedCredentials(changes, effect, surroundings);
     if (credentials.length === 0) return action === 'delete' ? outlivedByData(before, scene) : [];
-    // A user name that changed with its password is of no use without it, nor the password without the name.
+    // A user name and its password only work together, so a changed name is kept with a changed password.
     const places = new Set(credentials.map((path) => settingAt(path).place));
     const names = changes
       .map(({ path }) => path)
@@ -89,7 +89,7 @@ export function findErasedCredentials(scene: Scene): Risk[] {
   return [...direct, ...usersOfCredentials(direct, scene), ...ownedSecrets(scene)];
 }
 
-/** A key of a map, or an entry of a list of names and values such as `env`; and the map or list that holds it. */
+/** The name of the map key or `env` entry at `path`, and the path of the map or list that holds it. */
 function settingAt(path: FieldPath): { name: string; place: string } {
   const steps = path.at(-1) === 'value' && typeof path.at(-2) === 'object' ? path.slice(0, -1) : path;
   const last = steps.at(-1);
@@ -97,7 +97,9 @@ function settingAt(path: FieldPath): { name: string; place: string } {
   return { name: name ?? '', place: formatPath(steps.slice(0, -1)) };
 }
 
-/** The user name may stand in a ConfigMap or in `env`, while its password is in a Secret. */
+/**
+ * Finds changed user names in other objects: a name may be in a ConfigMap or `env`, while its password is in a Secret.
+ */
 function usersOfCredentials(erased: Risk[], { effects }: Scene): Risk[] {
   const holders = new Set(erased.flatMap(({ object, facts }) => (object && facts.paths ? identityOfRef(object) : [])));
   if (holders.size === 0) return [];
@@ -118,7 +120,7 @@ function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {
     const recorded = surroundings.listingsOf(live).at(-1)?.object;
     return recorded ? findChanges(recorded, live, 'second').map(reversed) : [];
   }
-  // The server's own token is worth nothing once its Secret is gone.
+  // A service account token stops working once its Secret is gone, so a backup would be useless.
   if (live.type === 'kubernetes.io/service-account-token') return [];
   return Object.entries(objectAt(live, 'data')).map(([key, from]) => ({
     path: ['data', key],
@@ -149,14 +151,17 @@ function unrecordedCredentials(changes: Change[], { object, after }: Effect, sur
   return unique(atRisk.map(({ path }) => path));
 }
 
-/** Not as a part of a longer word: "hunter2" is not held where "hunter22" is. */
+/** Whether `json` contains `value` as a whole word: "hunter22" does not contain "hunter2". */
 function holdsWhole(json: string, value: string): boolean {
   const parts = json.split(stringifyJson(value).slice(1, -1));
   const endsInWord = (text = '') => /[\w+-]$/.test(text.slice(-1)) && !/\\[nt]$/.test(text.slice(-2));
   return parts.some((after, index) => index > 0 && !endsInWord(parts[index - 1]) && !/^[\w+-]/.test(after));
 }
 
-/** The next install would make up another password, and the data would not open with it. */
+/**
+ * Finds claims that outlive a generated Secret. The next install would generate another password, which would not open
+ * their data.
+ */
 function outlivedByData(live: KubeObject, { surroundings, cascade }: Scene): Risk[] {
   const listing = groupKind(live) === 'Secret' ? surroundings.listingsOf(live).at(-1) : undefined;
   if (!listing?.source || !isGeneratedSecret(listing.object, listing.source)) return [];
@@ -166,7 +171,7 @@ function outlivedByData(live: KubeObject, { surroundings, cascade }: Scene): Ris
   return hasValues && claims.length > 0 ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
 }
 
-/** An operator makes Secrets for an object, and the garbage collector takes them with it. */
+/** Finds the Secrets that an operator made for a deleted object, since the garbage collector deletes them too. */
 function ownedSecrets({ effects, surroundings, cascade }: Scene): Risk[] {
   const owners = effects
     .flatMap((effect) => deletedBy(effect) ?? [])

@@ -1,4 +1,4 @@
-// Does data go with an object that is deleted?
+// Finds data that is lost when an object is deleted.
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
@@ -32,9 +32,9 @@ export function whyHelmDeletes({ hook, isMovedToCrds, isUninstall }: Effect): st
 
 interface Loss {
   effect: Effect;
-  /** The claims, volumes and other holders of data that go, the object itself among them. */
+  /** The claims, volumes and other objects with data that are deleted. May include the object itself. */
   related: KubeObject[];
-  /** Why there may be more. */
+  /** The error, if `related` may be incomplete. */
   unread?: string;
 }
 
@@ -45,7 +45,7 @@ function destroying({ effect }: Loss, what: string): string {
 
 function howToKeep({ effect: { hook, action, origin, isUninstall } }: Loss, wording: Wording): string {
   if (hook) return `to keep it, ${wording.pass('--no-hooks') ?? 'turn off hooks'}`;
-  // An uninstall reads the policy in the record alone.
+  // `helm uninstall` reads the policy from the record, so annotating the live object would not help.
   if (isUninstall) return 'to keep it, first deploy it with the annotation helm.sh/resource-policy: keep';
   if (action === 'recreate') return 'to keep that, leave out --recreate';
   return origin || wording.command === 'delete' ? KEEP_IT : 'leave it';
@@ -54,12 +54,15 @@ function howToKeep({ effect: { hook, action, origin, isUninstall } }: Loss, word
 /** Nothing stops a deletion that has begun. */
 const isTerminating = ({ metadata }: KubeObject) => metadata.deletionTimestamp !== undefined;
 
-/** An undo may take away what the failed run made. */
+/** Lets the undo of `--atomic` delete objects that the failed run itself created. */
 export function isOnlyThisRuns(objects: KubeObject[], { isMadeByThisRun }: Consent): Ruling | undefined {
   return isMadeByThisRun && objects.every(isMadeByThisRun) ? 'note' : undefined;
 }
 
-/** `isOwn`: nobody else has a claim on the data. Then `delete` is the very request to destroy it. */
+/**
+ * `isOwn`: the data is the release's alone. `delete` then only asks for confirmation, since destroying it is what was
+ * requested.
+ */
 export const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling: ({ effect, related, isOwn }, consent) =>
@@ -82,7 +85,7 @@ export const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
   remedy: howToKeep,
 };
 
-/** `related` are the objects in it that are not the release's. */
+/** A CRD or Namespace is deleted. `related` are the objects in it that are not the release's. */
 export const HOLDER_DELETED: Cause<Loss> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling({ effect, related, unread }, consent) {
@@ -136,7 +139,7 @@ function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundin
     !isClaim(live) &&
     surroundings.listingsOf(live).at(-1)?.origin === 'hook' &&
     surroundings.ownershipOf(live).verdict === 'hook';
-  // Resources that go ahead of their CRD are still someone else's.
+  // Custom resources that the plan deletes before their CRD count too, unless a record lists them.
   const early = cascade.deleted.filter(
     (live) => cascade.holderOf(live) === holder && isCustom(live) && surroundings.listingsOf(live).length === 0,
   );
@@ -144,14 +147,14 @@ function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundin
   return riskOf(HOLDER_DELETED, holder, { effect, related, unread });
 }
 
-/** The controller may not have put its owner reference on them yet. */
+/** A StatefulSet's claims, found by name, since the controller may not have set its owner reference yet. */
 function claimsOfSet(object: KubeObject, { surroundings }: Scene): KubeObject[] {
   if (isStorage(object) || !dataHeldBy(object)) return [];
   const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
   return found.filter((claim) => isClaimOfStatefulSet(claim, object));
 }
 
-/** The claim that a volume is bound to, unless it goes by itself. */
+/** The claim that a PersistentVolume is bound to, unless the claim is deleted anyway. */
 function claimOfVolume(volume: KubeObject, { surroundings, cascade }: Scene): KubeObject[] {
   const [name, namespace = ''] = ['name', 'namespace'].map((field) => stringAt(volume, 'spec', 'claimRef', field));
   if (groupKind(volume) !== VOLUMES.kind || !name) return [];
@@ -159,7 +162,10 @@ function claimOfVolume(volume: KubeObject, { surroundings, cascade }: Scene): Ku
   return claim && stringAt(claim, 'spec', 'volumeName') === volume.metadata.name && !cascade.goes(claim) ? [claim] : [];
 }
 
-/** Looks upward from each holder of data, since Kubernetes has no way to ask what an object owns. */
+/**
+ * Finds the data that `owners` own. Kubernetes cannot list an object's dependants, so we follow owner references up
+ * from each claim or volume.
+ */
 function ownedData({ surroundings, cascade }: Scene, owners: KubeObject[]) {
   const places = unique(owners.map(({ metadata }) => metadata.namespace ?? ''));
   const metadataOnly = { metadataOnly: true };

@@ -1,4 +1,4 @@
-// Does data go though its object stays?
+// Finds data that is lost although its object stays.
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import { areControllers, isPlaceholder, isReplicaCount } from '../../compare/expected.ts';
@@ -32,7 +32,7 @@ const CONTROLLERS_FIELDS: Cause<{ fields: { path: FieldPath; manager?: string }[
   remedy: ({ isRecreated }) => `to keep that, leave out ${isRecreated ? '--recreate' : '--force-replace'}`,
 };
 
-/** The chart's object is sent whole, without what controllers have put there. */
+/** A replacement sends the chart's object whole, and so erases the fields that controllers filled in. */
 function controllersFields({ action, object, before, origin }: Effect, surroundings: Surroundings): Risk[] {
   if (!before || origin !== 'manifest' || (action !== 'replace' && action !== 'recreate')) return [];
   const listing = surroundings.listingsOf(before).at(-1);
@@ -80,7 +80,7 @@ function recordContent({ object, listed }: Effect, surroundings: Surroundings): 
   const place = (written: KubeObject) => placeObject(written, true, surroundings.release.namespace);
   const kept = new Set(listed.after.map(place).map(identityOf));
   const related = listed.before.map(place).filter(
-    // No cluster takes a kind again that Kubernetes itself has removed.
+    // An object of a kind that Kubernetes has removed can never be applied again, so dropping it loses nothing.
     (dropped) => !kept.has(identityOf(dropped)) && !removalOf(dropped) && !surroundings.get(refOf(dropped)).found,
   );
   return related.length > 0 ? [riskOf(RECORD_CONTENT, object, { related })] : [];

@@ -1,4 +1,4 @@
-// What an object can do afterwards that it could not before: privileges, ways in, and images.
+// Finds what an object gains: privileges, exposure to outside traffic, and new images.
 import { groupBy, unique } from '../../core/collections.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { placeObject } from '../../manifest/object.ts';
@@ -38,7 +38,7 @@ export function findGains({ effects, surroundings }: Scene): Risk[] {
       return effect.before && !hook && object.kind.endsWith('NetworkPolicy')
         ? [riskOf(POLICY_DELETED, object, {})]
         : [];
-    // A hook may run for two events.
+    // Report a hook once, even if it runs for two events.
     if (after === effect.before || seen.has(object) || !seen.add(object)) return [];
     const before = hook ? lastRunOf(effect, surroundings) : effect.before;
     const gained = <T>(factsOf: (object: KubeObject) => T[]): T[] => {
@@ -60,7 +60,7 @@ export function findGains({ effects, surroundings }: Scene): Risk[] {
   });
 }
 
-/** A hook's object comes and goes, so it is held against the record. */
+/** The hook as last recorded. The live object is no basis for comparison, since it is often deleted after its run. */
 function lastRunOf({ object }: Effect, surroundings: Surroundings): KubeObject | undefined {
   const listing = surroundings.listingsOf(object).findLast(({ origin }) => origin === 'hook');
   return (

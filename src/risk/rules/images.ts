@@ -16,7 +16,7 @@ const VERSION_FIELDS: [group: RegExp, ...path: string[]][] = [
   [/^acid\.zalan\.do$/, 'postgresql', 'version'],
 ];
 
-/** By the container's name, or by the field's place. */
+/** The object's images, keyed by container name or, in a custom resource, by field path. */
 export function imagesOf(object: KubeObject | undefined): Map<string, string> {
   if (!object || !isCustom(object))
     return new Map(

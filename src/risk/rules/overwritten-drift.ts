@@ -1,4 +1,4 @@
-// Does Helm undo what a person or a controller wrote?
+// Finds changes by a person or a controller that Helm will overwrite.
 import { groupBy } from '../../core/collections.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { Effect } from '../effect.ts';
@@ -17,7 +17,7 @@ const authorOf = ({ reason, controller, by, revision, isAccepted }: Drift) => ({
 const DRIFT_OVERWRITTEN: Cause<ReturnType<typeof authorOf> & { paths: FieldPath[] }> = {
   id: 'overwrite',
   ruling: () => 'warning',
-  // Another revision still holds what it left.
+  // A value that another revision wrote needs no backup, since that revision's record has it.
   isSaved: ({ revision }) => revision === undefined,
   message({ controller, revision, isAccepted, paths }, wording) {
     const byPeople = isAccepted ? 'what an ignore rule accepts' : 'changes made by hand';

@@ -1,4 +1,4 @@
-// Is it the release's own?
+// Finds writes and deletions of objects that the release does not own.
 import { indexBy } from '../../core/collections.ts';
 import { hasMarks, MANAGED_BY_LABEL } from '../../manifest/marks.ts';
 import type { Listing } from '../../release/history.ts';
@@ -51,10 +51,10 @@ export function findOthersObjects({ effects, surroundings, cascade }: Scene): Ri
     const { before, origin } = effect;
     if (!before) return [];
     const ownership = ownershipFor(effect, surroundings);
-    // Helm's own pruning of a kept object is a protection that fails.
+    // If Helm itself prunes an object with a keep policy, `protections.ts` reports that.
     const overrulesPolicy = ownership.verdict === 'kept' && isRemoval(effect) && !origin;
     if (isOwnedByRelease(ownership) && !overrulesPolicy) return [];
-    // What would go with its owner or holder anyway is judged as a loss, whoever's it is.
+    // An object that goes anyway with its owner, CRD or Namespace is reported by `deleted-data.ts`, whoever owns it.
     const goesAnyway = isRemoval(effect) && (cascade.holderOf(before) || cascade.isDependant(before, true));
     return goesAnyway ? [] : riskOf(NOT_OWNED, before, { effect, ownership });
   });
@@ -66,7 +66,7 @@ function ownershipFor({ object, before = object, origin, hook }: Effect, surroun
   const found = surroundings.ownershipOf(before, coming);
   const isAdopted =
     origin === 'manifest' && !surroundings.listingsOf(before).some((listing) => listing.origin === 'manifest');
-  // Helm adopts an object only with all three marks.
+  // Helm adopts an object only if it has the managed-by label and both release annotations.
   return isAdopted && isOwnedByRelease(found) && !hasMarks(before, surroundings.release)
     ? { verdict: 'unknown', reason: `lacks the label ${MANAGED_BY_LABEL}=Helm` }
     : found;

@@ -1,4 +1,4 @@
-// What an object lets someone do, in words. An upgrade's new privileges are those that were not there before.
+// Describes an object's privileges and exposure in words. `gains.ts` compares those before and after a write.
 import type { Json } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';

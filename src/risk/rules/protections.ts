@@ -1,4 +1,4 @@
-// Does something go that kept an object, or its data, from being deleted?
+// Finds writes that remove a protection from deletion, such as a finalizer or `helm.sh/resource-policy: keep`.
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
@@ -64,7 +64,7 @@ export function findLostProtections({ effects, surroundings }: Scene): Risk[] {
 }
 
 function removesProtection({ path, from, to, fallback }: Change, { action }: Effect): boolean {
-  // An object that is made anew has waited for its finalizers.
+  // A recreated object loses no finalizer: its deletion waits for them to run.
   if (from === undefined || typeof from === 'object' || (action === 'recreate' && path[1] === 'finalizers'))
     return false;
   return RULES.some(

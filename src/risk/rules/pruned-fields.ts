@@ -1,4 +1,4 @@
-// Does a CRD's new schema make the server prune what stored resources hold?
+// Finds fields of stored custom resources that the server will prune under a CRD's new schema.
 import { indexBy, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, isObject, jsonEqual, listAt, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
@@ -63,7 +63,7 @@ export function findPrunedFields({ effects, surroundings, timeline }: Scene): Ri
   });
 }
 
-/** A write passes through the version that is sent, and without a webhook goes unconverted into the one that is stored. */
+/** The versions whose schemas prune a write: the one sent and, without a conversion webhook, the storage version. */
 function versionsThatPrune(crd: KubeObject, sent: string): string[] {
   const storage = listAt(crd, ...VERSIONS).find((version) => own(version, 'storage') === true);
   const isConverted = stringAt(crd, 'spec', 'conversion', 'strategy') === 'Webhook';
@@ -90,7 +90,10 @@ function memberOf(schema: Json, key: string): Json | undefined {
 
 const itemsOf = (schema: Json): Json => own(schema, 'items') ?? KEEPS_ALL;
 
-/** Whether some value could lose a part. Most upgrades only add, and then no resource needs reading. */
+/**
+ * Whether the new schema could prune anything that the old one kept. Most upgrades only add fields, and then no
+ * resource is read.
+ */
 function narrows(old: Json | undefined, next: Json | undefined, except: string[] = []): boolean {
   if (old === undefined || next === KEEPS_ALL) return false;
   if (next === undefined) return true;
@@ -110,7 +113,7 @@ function prunedIn(value: Json, old: Json, next: Json, at: string, except: string
     const field = at ? `${at}.${key}` : key;
     if (except.includes(key) || was === undefined) return [];
     if (will !== undefined) return prunedIn(member, was, will, field);
-    // The old schema filled it in by itself.
+    // A value that equals the old schema's default is no loss.
     return jsonEqual(own(was, 'default'), member) ? [] : [field];
   });
 }

@@ -1,4 +1,4 @@
-// Does a workload get fewer pods, do their claims go with them, and is it known who else sets the count?
+// Finds workloads that are scaled down, the claims that go with their pods, and autoscalers that could not be read.
 import { AUTOSCALERS, CLAIMS, PODS, REPLICA_SETS } from '../../cluster/resource.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { isReplicaCount, scaledPathOf } from '../../compare/expected.ts';
@@ -25,7 +25,9 @@ const LIMIT_OF_AUTOSCALER = new Map([
   ['ScaledObject.keda.sh', ['spec', 'maxReplicaCount']],
 ]);
 
-/** A workload before and after, and the fields of the written object that take it there. */
+/**
+ * A change of a workload's replica count. `paths` are the written fields that cause it, which may be an autoscaler's.
+ */
 interface Scaling {
   before: KubeObject;
   after: KubeObject;
@@ -76,7 +78,7 @@ function scalingBy(effect: Effect): Scaling | undefined {
   return paths.length > 0 ? { before, after, from: countIn(before), to: countIn(after), paths } : undefined;
 }
 
-/** An autoscaler brings its target down to a new limit. */
+/** Lowering an autoscaler's upper limit scales its target down. */
 function scalingThroughLimit({ object, before: was, after: autoscaler }: Effect, scene: Scene): Scaling | undefined {
   const path = LIMIT_OF_AUTOSCALER.get(groupKind(object));
   const to = path && valueAt(autoscaler, path);
@@ -95,7 +97,7 @@ function scalingThroughLimit({ object, before: was, after: autoscaler }: Effect,
   return { before, after: { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } }, from, to, paths: [path] };
 }
 
-/** A new workload adopts what an earlier one of its name left running, and brings that to its own count. */
+/** A new workload adopts the pods that an earlier one left running, and scales them to its own count. */
 function scalingOfOrphans({ before, after, hook }: Effect, scene: Scene): Scaling | undefined {
   const running = after && !before && !hook ? orphanedReplicas(after, scene) : 0;
   if (!after || running === 0) return undefined;
@@ -114,7 +116,7 @@ function orphanedReplicas(workload: KubeObject, { surroundings }: Scene): number
   }
   if (groupKind(workload) !== 'StatefulSet.apps') return 0;
   const pods = surroundings.list(PODS, namespace, { metadataOnly: true });
-  // Where pods cannot be seen, each claim may have one.
+  // If pods cannot be listed, assume one pod for each claim.
   const members = pods.unread
     ? surroundings
         .list(CLAIMS, namespace, { metadataOnly: true })
@@ -149,7 +151,10 @@ function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { 
   return [...risks, riskOf(CLAIMS_SCALED_AWAY, object, { names, related, paths })];
 }
 
-/** Drift that an autoscaler, or another controller's object, would explain is not written over unless those can be read. */
+/**
+ * Refuses to overwrite drift that an autoscaler or another controller may explain, while their objects cannot be
+ * listed.
+ */
 function unreadWriters(effect: Effect, { surroundings }: Scene): Risk[] {
   const { object, drift = [], shape = shapeOf(object) } = effect;
   const written = new PathSet(drift.length > 0 ? changesIn(effect) : []);

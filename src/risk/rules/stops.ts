@@ -1,4 +1,4 @@
-// What goes away or starts again.
+// Finds objects that are deleted or recreated, pods that restart, and Secrets that are rotated.
 import { dig, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -43,7 +43,7 @@ export function findStops({ effects, timeline }: Scene): Risk[] {
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',
     );
     const rotation = rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) });
-    // A hook is made anew every time, which is news only where it is a Secret that stays.
+    // Hooks are recreated on every run. Only a rotated Secret that stays afterwards is worth reporting.
     if (hook) return rotation && timeline.atTheEnd(object) ? [rotation] : [];
     const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
