@@ -13,7 +13,7 @@ import { type Listing, listedObjects, listingsOf, type StoredRevision } from '..
 import type { Release } from '../release/model.ts';
 import { OURS, ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { Cascade, isHolder } from '../risk/cascade.ts';
+import { Cascade, isCrdOrNamespace } from '../risk/cascade.ts';
 import { survey } from '../survey/survey.ts';
 import {
   type AddCandidate,
@@ -199,7 +199,7 @@ async function addContents(
 ): Promise<void> {
   const { release, activeRevision, candidates, warnings } = inventory;
   const going = candidatesToDelete(inventory, options);
-  const holders = going.flatMap(({ live }) => (live && isHolder(live) ? live : []));
+  const holders = going.flatMap(({ live }) => (live && isCrdOrNamespace(live) ? live : []));
   // A CRD that is kept may still have resources that are owned by the release's objects.
   const stayingCrds = candidatesToKeep(inventory, options).flatMap(({ live, optIn }) =>
     live && isCrd(live) && optIn ? live : [],

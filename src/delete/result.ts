@@ -5,8 +5,8 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { identityOf, nameOf, type ObjectRef, refOf } from '../manifest/object.ts';
 import type { RecordFormat } from '../release/model.ts';
 import { storageNamespaceOf } from '../release/model.ts';
-import { holds, isHolder } from '../risk/cascade.ts';
-import { SERVICE_STILL_CALLED } from '../risk/needs/bystanders.ts';
+import { holds, isCrdOrNamespace } from '../risk/cascade.ts';
+import { SERVICE_STILL_CALLED } from '../risk/needs/still-in-use.ts';
 import type { Judged } from '../run/judged.ts';
 import { refusalLines } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
@@ -92,7 +92,7 @@ export function deletedRelease(plan: Judged<DeletePlan>, options: DeleteOptions,
   const holders =
     problems.length > 0
       ? []
-      : plan.going.filter((candidate) => isHolder(candidate.object) && entryOf(candidate)?.state !== 'spared');
+      : plan.going.filter((candidate) => isCrdOrNamespace(candidate.object) && entryOf(candidate)?.state !== 'spared');
   const staying = candidatesToKeep(inventory, options).map(({ object, reason, optIn }): DeletedObject => {
     const holder = holders.find(({ live }) => live && holds(live, object));
     return holder

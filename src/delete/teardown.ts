@@ -11,7 +11,7 @@ import type { Ownership } from '../release/ownership.ts';
 import type { RecordQuery } from '../release/records.ts';
 import { driverResource, listRecords, storeOf } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { Cascade, isHolder } from '../risk/cascade.ts';
+import { Cascade, isCrdOrNamespace } from '../risk/cascade.ts';
 import { UnfinishedError } from '../run/execution.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Deletion } from '../run/steps.ts';
@@ -91,7 +91,7 @@ export class Teardown {
   }
 
   private async runStage(stage: Stage): Promise<void> {
-    const holders = this.deletionsOf(stage).filter(({ object }) => isHolder(object));
+    const holders = this.deletionsOf(stage).filter(({ object }) => isCrdOrNamespace(object));
     // A CRD or Namespace may have gained objects since the plan was made.
     if ((await this.writer.remaining(holders)).length > 0) {
       this.snapshot.cluster.discovery.refresh();
@@ -109,7 +109,7 @@ export class Teardown {
       if (known.get(identity) === candidate) continue;
       // The user has agreed to the loss of the data that was named, and no other.
       const reason = 'matches the sweep, but appeared after the plan was made';
-      if (isStorage(candidate.object) || isHolder(candidate.object))
+      if (isStorage(candidate.object) || isCrdOrNamespace(candidate.object))
         this.writer.journal.set(identity, { state: 'spared', reason });
       else this.writer.journal.delete(identity);
     }

@@ -2,7 +2,7 @@ import type { ObjectResult } from '../compare/result.ts';
 import { wasSearched } from '../compare/result.ts';
 import { indexBy, unique } from '../core/collections.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import type { DeployedRevision, Look, Sighting } from './sightings.ts';
+import type { ContextState, DeployedRevision, ReleaseState } from './release-state.ts';
 
 // The drift that a watch knows of in one context, and how a new check changes it. What could not be read keeps its last
 // state.
@@ -29,21 +29,25 @@ export interface RevisionChange extends OfARelease {
 export type WatchedChange = DriftChange | RevisionChange;
 
 /** Keyed by `releaseLabel`. */
-export type KnownDrift = ReadonlyMap<string, Sighting>;
+export type KnownDrift = ReadonlyMap<string, ReleaseState>;
 
-export interface Advance {
+export interface DriftUpdate {
   known: KnownDrift;
   changes: WatchedChange[];
 }
 
 /** Merges a check into the known drift. With `confirmed`, changes to any other release wait for the next check. */
-export function advance(before: KnownDrift, look: Look, confirmed?: ReadonlySet<string>): Advance {
-  const seen = indexBy(look.sightings, releaseLabel);
-  const known = new Map<string, Sighting>();
+export function updateKnownDrift(
+  before: KnownDrift,
+  check: ContextState,
+  confirmed?: ReadonlySet<string>,
+): DriftUpdate {
+  const seen = indexBy(check.states, releaseLabel);
+  const known = new Map<string, ReleaseState>();
   const changes: WatchedChange[][] = [];
   for (const label of unique([...seen.keys(), ...before.keys()])) {
     const earlier = before.get(label);
-    const next = merged(earlier, seen.get(label), wasSearched(look));
+    const next = merged(earlier, seen.get(label), wasSearched(check));
     const changed = changesBetween(earlier, next);
     const isBelieved = changed.length === 0 || confirmed?.has(label) !== false;
     const kept = isBelieved ? next : earlier;
@@ -53,9 +57,13 @@ export function advance(before: KnownDrift, look: Look, confirmed?: ReadonlySet<
   return { known, changes: changes.flat() };
 }
 
-function merged(earlier: Sighting | undefined, now: Sighting | undefined, isSearched: boolean): Sighting | undefined {
+function merged(
+  earlier: ReleaseState | undefined,
+  now: ReleaseState | undefined,
+  isSearched: boolean,
+): ReleaseState | undefined {
   if (!now) return isSearched ? undefined : earlier && { ...earlier, error: 'its record could not be read' };
-  if (now.error || now.isInTransit) {
+  if (now.error || now.isBeingWritten) {
     const { objects, drifted, accepted, deployed } = earlier ?? { ...now, drifted: new Map() };
     return { ...now, objects, drifted, accepted, deployed, error: now.error ?? 'Helm is at work on it' };
   }
@@ -63,7 +71,7 @@ function merged(earlier: Sighting | undefined, now: Sighting | undefined, isSear
   return { ...now, drifted: new Map([...now.drifted, ...unseen]) };
 }
 
-function changesBetween(earlier: Sighting | undefined, next: Sighting | undefined): WatchedChange[] {
+function changesBetween(earlier: ReleaseState | undefined, next: ReleaseState | undefined): WatchedChange[] {
   const { name: release = '', namespace = '' } = next ?? earlier ?? {};
   const newRevision = revisionChange(earlier, next);
   const changes: WatchedChange[] = newRevision ? [newRevision] : [];
@@ -84,7 +92,7 @@ function changesBetween(earlier: Sighting | undefined, next: Sighting | undefine
   return changes;
 }
 
-function revisionChange(earlier: Sighting | undefined, next: Sighting | undefined): RevisionChange | undefined {
+function revisionChange(earlier: ReleaseState | undefined, next: ReleaseState | undefined): RevisionChange | undefined {
   if (!earlier?.deployed || !next?.deployed || next.deployed.revision <= earlier.deployed.revision) return undefined;
   const { isRollback, ...to } = next.deployed;
   const from = { revision: earlier.deployed.revision, chart: earlier.deployed.chart };

@@ -7,7 +7,7 @@ import { someOf } from '../core/text.ts';
 import { checkFleet, type FleetCheck, fleetResult } from './drift.ts';
 import { asMetrics } from './metrics.ts';
 import { type ListenAddress, serveMetrics } from './metrics-server.ts';
-import { countsOfVisit } from './sightings.ts';
+import { countsOfVisit } from './release-state.ts';
 import { Watch, type WatchRequest } from './watch.ts';
 
 /** A cluster that cannot be read still gets its metrics, or the last good file would go on saying that all is well. */

@@ -16,12 +16,12 @@ import { Masker } from '../secrets/masker.ts';
 import { CONTEXTS_SIDE_BY_SIDE, requireSomewhere, visitContext } from './contexts.ts';
 import type { FleetCheck } from './drift.ts';
 import type { KnownDrift, WatchedChange } from './known-drift.ts';
-import { advance } from './known-drift.ts';
+import { updateKnownDrift } from './known-drift.ts';
 import type { ContextCounts } from './metrics.ts';
-import type { Look } from './sightings.ts';
-import { countsOf, lastCheckOf, lookOf } from './sightings.ts';
+import type { ContextState } from './release-state.ts';
+import { contextStateOf, countsOf, lastCheckOf } from './release-state.ts';
 
-const SECOND_LOOK_AFTER_MS = 1000;
+const RECHECK_AFTER_MS = 1000;
 const LONGEST_WAIT_FOR_READY_MS = 30_000;
 
 export type WatchEvent = WatchedChange & { time: string; context: string };
@@ -40,7 +40,7 @@ interface Watched {
   context: string;
   known: KnownDrift;
   lastCheck?: ContextCounts['lastCheck'];
-  firstLook?: ContextResult;
+  firstCheck?: ContextResult;
   /** What could not be checked the last time. */
   troubles: Set<string>;
 }
@@ -79,32 +79,32 @@ export class Watch {
 
   private async round(watched: Watched): Promise<void> {
     const { context } = watched;
-    let look = await this.look(context);
-    let { known, changes } = advance(watched.known, look);
+    let check = await this.check(context);
+    let { known, changes } = updateKnownDrift(watched.known, check);
     // Confirm changes by a second check: a starting server answers 404 for custom resources, and a check may catch a
     // write halfway.
     if (changes.length > 0) {
       const suspects = new Set(changes.map(({ release, namespace }) => releaseLabel({ name: release, namespace })));
-      await sleep(Math.min(SECOND_LOOK_AFTER_MS, this.request.everyMs), undefined, { signal: this.request.signal });
-      look = await this.look(context, untilReady);
-      ({ known, changes } = advance(watched.known, look, suspects));
+      await sleep(Math.min(RECHECK_AFTER_MS, this.request.everyMs), undefined, { signal: this.request.signal });
+      check = await this.check(context, untilReady);
+      ({ known, changes } = updateKnownDrift(watched.known, check, suspects));
     }
     watched.known = known;
-    watched.lastCheck = lastCheckOf(look);
-    watched.firstLook ??= { name: context, status: look.status, error: look.error };
-    const firstLooks = this.watched.flatMap(({ firstLook }) => firstLook ?? []);
-    if (firstLooks.length === this.watched.length) requireSomewhere(firstLooks);
-    this.tellTroubles(watched, look);
+    watched.lastCheck = lastCheckOf(check);
+    watched.firstCheck ??= { name: context, status: check.status, error: check.error };
+    const firstChecks = this.watched.flatMap(({ firstCheck }) => firstCheck ?? []);
+    if (firstChecks.length === this.watched.length) requireSomewhere(firstChecks);
+    this.reportGaps(watched, check);
     const time = new Date().toISOString();
     for (const change of changes) this.request.onEvent({ time, context, ...change });
   }
 
   /** One check, with a new connection and masker: the kubeconfig may have been renewed, and memory must not grow. */
-  private async look(context: string, prepare?: (cluster: Cluster) => Promise<void>): Promise<Look> {
+  private async check(context: string, prepare?: (cluster: Cluster) => Promise<void>): Promise<ContextState> {
     const { fleet, queryFor, log, currentPolicy, signal } = this.request;
     const rules = await orUserError(currentPolicy());
     if (isUserError(rules))
-      return { status: 'failed', error: rules.message, gaps: [rules.message], seconds: 0, sightings: [] };
+      return { status: 'failed', error: rules.message, gaps: [rules.message], seconds: 0, states: [] };
     const policy = { ...rules, masker: new Masker() };
     policy.masker.showSecrets = this.request.policy.masker.showSecrets;
     const visit = await this.inTurn(() =>
@@ -115,16 +115,16 @@ export class Watch {
         );
       }),
     );
-    return lookOf({ ...visit, gaps: visit.gaps.map((gap) => policy.masker.knownSecrets(gap)) }, policy);
+    return contextStateOf({ ...visit, gaps: visit.gaps.map((gap) => policy.masker.knownSecrets(gap)) }, policy);
   }
 
-  private tellTroubles(watched: Watched, { status, gaps, sightings }: Look): void {
+  private reportGaps(watched: Watched, { status, gaps, states }: ContextState): void {
     // Keyed by what is affected, since the wording of one outage varies from round to round.
     const troubles = new Map<string, string>(gaps.length > 0 ? [[status, `(${status}): ${gaps.join('; ')}`]] : []);
-    for (const { error, unchecked, firstUnchecked, isInTransit, ...release } of sightings) {
+    for (const { error, unchecked, firstUnchecked, isBeingWritten, ...release } of states) {
       const problem =
         error ?? (unchecked.size > 0 && `${plural(unchecked.size, 'object')} could not be read; ${firstUnchecked}`);
-      if (problem && !isInTransit) troubles.set(releaseLabel(release), `(${releaseLabel(release)}): ${problem}`);
+      if (problem && !isBeingWritten) troubles.set(releaseLabel(release), `(${releaseLabel(release)}): ${problem}`);
     }
     const { context } = watched;
     for (const [affected, trouble] of troubles)

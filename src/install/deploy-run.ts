@@ -17,7 +17,7 @@ import { UnfinishedError } from '../run/execution.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
 import type { DeployOutcome, InstallContext, InstallPlan, InstallRequest, InstallStep } from './model.ts';
-import { gapClosingSteps } from './recreation.ts';
+import { putBackSteps } from './recreation.ts';
 import { markFailed } from './state.ts';
 import { runHelm, STOPPED_EARLY } from './supervise.ts';
 import { claimsBefore, undo } from './undo.ts';
@@ -46,7 +46,7 @@ export class DeployRun {
     const deadline = Date.now() + request.apply.timeoutMs;
     const written = await orUserError(this.write());
     if (isUserError(written) || 'result' in written)
-      await this.announce(await gapClosingSteps(context.snapshot, plan.facts.upgrade));
+      await this.announce(await putBackSteps(context.snapshot, plan.facts.upgrade));
     if (isUserError(written) && !(written instanceof UnfinishedError)) throw written;
     if (isUserError(written)) return this.afterFailure({ result: 'not-ready', error: written.message }, claims);
     if ('result' in written) return this.afterFailure(written, claims);

@@ -1,13 +1,13 @@
 // From the facts to the steps of an install, and all that stands against them without asking the server.
-import { CRDS } from '../cluster/resource.ts';
+import { CRDS, NAMESPACES } from '../cluster/resource.ts';
 import type { Policy } from '../compare/policy.ts';
 import { unique } from '../core/collections.ts';
 import { stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { pinnedTo } from '../helm/chart.ts';
 import { dataHeldBy } from '../manifest/kinds.ts';
-import { releaseLabel } from '../manifest/marks.ts';
-import { displayName, nameOf } from '../manifest/object.ts';
+import { releaseLabel, withMarks } from '../manifest/marks.ts';
+import { displayName, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import {
   keepPolicyOf,
   RESOURCE_POLICY_ANNOTATION,
@@ -15,20 +15,20 @@ import {
   uninstallPolicyOf,
 } from '../manifest/resource-policy.ts';
 import { effectsThroughHelm } from '../preview/effects.ts';
-import type { Upgrade } from '../preview/model.ts';
+import type { Upgrade, UpgradeTarget } from '../preview/model.ts';
 import { blocksHook } from '../preview/prediction/predict-extras.ts';
+import { fieldsNeedingNewerCrd } from '../preview/prediction/predict-upgrade.ts';
 import { subjectOf } from '../preview/risks.ts';
+import { missingKind } from '../preview/unserved.ts';
 import { deployerWarnings } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
 import type { Effect } from '../risk/effect.ts';
-import { HOOK_IN_THE_WAY } from '../risk/failures.ts';
-import { riskOf } from '../risk/risk.ts';
-import type { HelmStep, Plan, Step } from '../run/steps.ts';
-import { deletionOf, joinPlans } from '../run/steps.ts';
+import { HOOK_IN_THE_WAY, STALE_CRD } from '../risk/failures.ts';
+import { type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
+import { deletionOf, type HelmStep, joinPlans, type Plan, type Step } from '../run/steps.ts';
 import { handOversAfterHelm, handOversBeforeHelm } from './hand-overs.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallStep } from './model.ts';
-import { planKinds, planNamespaces } from './prerequisites.ts';
 import { recreationSteps } from './recreation.ts';
 import { planState } from './state.ts';
 
@@ -177,4 +177,56 @@ function planLeftoverHooks({ leftoverHooks, interruptedHooks, upgrade }: Install
     return blocksHook(entry, upgrade.method) ? { obstacles: [riskOf(HOOK_IN_THE_WAY, live, { live })] } : {};
   });
   return joinPlans(...plans);
+}
+
+/** Creates the release's namespace. Any other namespace must exist already, or be in the chart. */
+function planNamespaces({ upgrade: { request, targets }, hooks, absentNamespaces }: InstallFacts): Plan {
+  const plans = absentNamespaces.map((name): Partial<Plan> => {
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+    const isTemplated = [...targets, ...hooks].some(({ object }) => identityOf(object) === identityOf(namespace));
+    if (name === request.namespace) {
+      // Helm needs the namespace for its record first, and then adopts only a marked one as the chart's.
+      const object = isTemplated ? withMarks(namespace, request) : namespace;
+      return {
+        steps: [
+          {
+            ...AS_HELM,
+            action: 'create',
+            resource: NAMESPACES,
+            object,
+            description: `create the namespace ${name}`,
+            isBeforeLock: true,
+          },
+        ],
+      };
+    }
+    const message = 'the chart puts objects into it, and it does not exist';
+    return isTemplated ? {} : { obstacles: [obstacle('missing-namespace', message, 'create it', namespace)] };
+  });
+  return joinPlans(...plans);
+}
+
+// Written under Helm's field manager, since Helm adopts these objects and its later applies must not conflict with us.
+const AS_HELM = { manager: 'helm', ifAbsent: true };
+
+/** A CRD that the chart brings is created ahead of Helm, unless Helm itself creates it in time and waits for it. */
+function planKinds({ upgrade: { targets, method }, unserved, helmAwaitsCrds }: InstallFacts): Plan {
+  const obstacles = targets.flatMap(staleCrdObstacle);
+  const early = new Set<KubeObject>();
+  for (const entry of unserved) {
+    const { crd, resource, isCrdInTime, isCrdTemplated } = entry;
+    if (!crd || resource) obstacles.push(...(isCrdInTime ? [] : [missingKind(entry)]));
+    else if (!isCrdInTime || isCrdTemplated || !helmAwaitsCrds) early.add(crd);
+  }
+  const steps = [...early].map((object): Step => {
+    const description = `create ${nameOf(object)} ahead of the objects that need it`;
+    const write = { ...AS_HELM, resource: CRDS, object, description };
+    return method.kind === 'apply' ? { ...write, action: 'apply', live: undefined } : { ...write, action: 'create' };
+  });
+  return { steps, obstacles, warnings: [] };
+}
+
+function staleCrdObstacle(target: UpgradeTarget): Obstacle[] {
+  const paths = fieldsNeedingNewerCrd(target);
+  return paths.length > 0 ? [riskOf(STALE_CRD, target.object, { paths })] : [];
 }

@@ -7,7 +7,7 @@ import type { Rendered } from '../helm/helm.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
-import { leavesItsPods } from '../preview/effects.ts';
+import { orphansItsPods } from '../preview/effects.ts';
 import type { Upgrade } from '../preview/model.ts';
 import { asRecreated, namesObject } from '../preview/prediction/predict-upgrade.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
@@ -57,7 +57,7 @@ export function recreationSteps({ targets, request }: Upgrade): Step[] {
   return targets.flatMap(({ resource, live, isRecreated }): Step[] => {
     if (!isRecreated || !resource || !live) return [];
     const description = `delete ${nameOf(live, request.namespace)}, for Helm to make it anew: ${costOfRecreating(live)}`;
-    const propagation = leavesItsPods(live) ? 'Orphan' : 'Foreground';
+    const propagation = orphansItsPods(live) ? 'Orphan' : 'Foreground';
     return [{ action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description }];
   });
 }
@@ -66,9 +66,10 @@ export function recreationSteps({ targets, request }: Upgrade): Step[] {
  * After a failure, restores each object that was deleted and not recreated. Jobs, Pods and storage are left out: they
  * would run again, or come back empty.
  */
-export async function gapClosingSteps({ cluster }: Snapshot, { targets, request }: Upgrade): Promise<Step[]> {
+export async function putBackSteps({ cluster }: Snapshot, { targets, request }: Upgrade): Promise<Step[]> {
   const steps = targets.map(async ({ resource, live, isRecreated }): Promise<Step[]> => {
-    if (!isRecreated || !resource || !live || isJobOrPod(live) || (dataHeldBy(live) && !leavesItsPods(live))) return [];
+    if (!isRecreated || !resource || !live || isJobOrPod(live) || (dataHeldBy(live) && !orphansItsPods(live)))
+      return [];
     if (await readLive(cluster, { resource, object: live })) return [];
     const { status: _status, ...content } = live;
     const { name, namespace, labels, annotations, managedFields } = live.metadata;

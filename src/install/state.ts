@@ -76,7 +76,7 @@ export function planState({ release, upgrade, migration }: InstallFacts, { recov
     description: index === 0 ? 'migrate the release from Helm 2' : undefined,
   }));
   const migrating = { ...migration, steps };
-  if (!isPending(record.status)) return joinPlans(migrating, { steps: readyAfterAll(upgrade) });
+  if (!isPending(record.status)) return joinPlans(migrating, { steps: markReadySteps(upgrade) });
   const isOurs = isOurRevision(release);
   if (!isOurs && !recover) return joinPlans(migrating, { obstacles: [pendingObstacle(release, 'by another tool')] });
   const description = `recover revision ${record.revision}, which ${isOurs ? 'an interrupted run' : 'another tool'} left ${record.status}, by marking it failed`;
@@ -84,7 +84,7 @@ export function planState({ release, upgrade, migration }: InstallFacts, { recov
 }
 
 /** Clears the not-ready label of a revision that has become ready since, so that a rollback may choose it. */
-function readyAfterAll({ inspection }: InstallFacts['upgrade']): Step[] {
+function markReadySteps({ inspection }: InstallFacts['upgrade']): Step[] {
   if (!inspection || !wasNotReady(inspection.current.record)) return [];
   const {
     current: { record },

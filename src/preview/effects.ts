@@ -14,7 +14,7 @@ import type { DueHook, HelmExtras } from './extras.ts';
 import type { Method, Upgrade, UpgradeTarget } from './model.ts';
 import { predictWrite } from './prediction/predict.ts';
 
-const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
+export const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
 
 /** Whether an object that the chart drops stays. */
 export function outlivesPruning(
@@ -26,7 +26,7 @@ export function outlivesPruning(
 }
 
 /** A StatefulSet is deleted alone, so that its pods and claims stay. */
-export const leavesItsPods = (live: KubeObject) => groupKind(live) === 'StatefulSet.apps';
+export const orphansItsPods = (live: KubeObject) => groupKind(live) === 'StatefulSet.apps';
 
 export function effectOfApply({ object, resource, live }: Observed): Effect {
   if (!live) return { action: 'create', object, resource, after: object };
@@ -38,7 +38,7 @@ export function effectOfApply({ object, resource, live }: Observed): Effect {
 export function effectsOfUpgrade(upgrade: Upgrade, extras: HelmExtras, policy: Policy): Effect[] {
   const { first, manifest, last } = effectsThroughHelm(upgrade, extras, policy);
   const recreated = upgrade.targets.flatMap(({ object, resource, live, isRecreated }): Effect[] =>
-    isRecreated && live ? [{ action: 'delete', object, resource, before: live, orphans: leavesItsPods(live) }] : [],
+    isRecreated && live ? [{ action: 'delete', object, resource, before: live, orphans: orphansItsPods(live) }] : [],
   );
   return [...extras.crdUpgrades.map(effectOnCrd), ...first, ...recreated, ...manifest, ...last];
 }

@@ -126,5 +126,5 @@ export interface Prediction {
   pruned?: UndeclaredField[];
   shape: Shape;
   /** `stored` is the server's own answer to a dry run, webhooks included. */
-  isServers?: boolean;
+  isFromDryRun?: boolean;
 }

@@ -1,12 +1,18 @@
 // One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
-import type { ObjectDiff } from '../compare/policy.ts';
-import { compareValues, toHookResult, toObjectResult } from '../compare/policy.ts';
-import type { SummaryId, UpgradeResult } from '../compare/result.ts';
-import { type HookResult, outcomeOf, type ReleaseResult, worstOutcome } from '../compare/result.ts';
+import { compareValues, type ObjectDiff, type Policy, toHookResult, toObjectResult } from '../compare/policy.ts';
+import {
+  type Difference,
+  type HookResult,
+  outcomeOf,
+  type ReleaseResult,
+  type SummaryId,
+  type UpgradeResult,
+  worstOutcome,
+} from '../compare/result.ts';
 import { startEarly } from '../core/errors.ts';
+import { isObject, isZero, type Json, type JsonObject, own } from '../core/json.ts';
 import { toReleaseResult } from '../drift/check.ts';
 import { isPending, newestRecord, type Release } from '../release/model.ts';
-import { changedDefaults } from './changed-defaults.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
@@ -98,7 +104,7 @@ function stateNotes(upgrade: Upgrade): string[] {
   return [
     ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
     ...methodNotes(upgrade),
-    ...idleRollbackNotes(upgrade),
+    ...noOpRollbackNotes(upgrade),
   ];
 }
 
@@ -106,7 +112,7 @@ function stateNotes(upgrade: Upgrade): string[] {
  * Notes a rollback that changes nothing, as after a deploy that ran twice. We do not go further back unasked, which
  * could be an unwanted downgrade.
  */
-function idleRollbackNotes({ operation, request, rendered, history = [] }: Upgrade): string[] {
+function noOpRollbackNotes({ operation, request, rendered, history = [] }: Upgrade): string[] {
   if (operation !== 'rollback' || request.rollback?.revision) return [];
   const differing = history.findLast(({ revision }) => revision.manifest !== rendered.manifest);
   return differing && differing.record.revision < rendered.revision
@@ -114,4 +120,29 @@ function idleRollbackNotes({ operation, request, rendered, history = [] }: Upgra
         `revision ${rendered.revision} equals the newest one; to go further back, name revision ${differing.record.revision}`,
       ]
     : [];
+}
+
+/**
+ * Under `--reuse-values`, Helm keeps the old defaults, and records them merged with the user's values as the chart's.
+ * A record does not say whether that happened, so a default that the user had overridden is left out.
+ */
+function changedDefaults({ request, inspection, rendered }: Upgrade, policy: Policy): Difference[] {
+  const { defaultValues, values } = inspection?.current.revision ?? {};
+  if (!defaultValues || request.chart.earlierValues === 'reuse') return [];
+  return compareValues(
+    withoutOverridden(defaultValues, values),
+    withoutOverridden(rendered.defaultValues ?? {}, values),
+    request.name,
+    policy,
+  );
+}
+
+function withoutOverridden(defaults: JsonObject, values: Json | undefined): JsonObject {
+  const entries = Object.entries(defaults).flatMap(([key, value]) => {
+    const given = own(values, key);
+    if (given === undefined) return [[key, value]];
+    const rest = isObject(given) && isObject(value) ? withoutOverridden(value, given) : {};
+    return isZero(rest) ? [] : [[key, rest]];
+  });
+  return Object.fromEntries(entries);
 }

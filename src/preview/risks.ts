@@ -1,32 +1,30 @@
 // The risks of an upgrade as plain Helm would carry it out.
+import { type Change, findChanges } from '../compare/changes.ts';
+import type { Finding } from '../compare/findings.ts';
 import type { RiskResult, SummaryId } from '../compare/result.ts';
-import { groupBy, indexBy } from '../core/collections.ts';
+import { groupBy, indexBy, unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
-import { jsonEqual } from '../core/json.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
-import { valueAt } from '../manifest/field-path.ts';
-import { isJobOrPod } from '../manifest/kinds.ts';
+import { jsonEqual, stringifyJson } from '../core/json.ts';
+import { truncated } from '../core/text.ts';
+import { type FieldPath, PathSet, valueAt } from '../manifest/field-path.ts';
+import { isCrd, isJobOrPod } from '../manifest/kinds.ts';
 import { claimedBy } from '../manifest/marks.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, identityOfRef } from '../manifest/object.ts';
+import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
+import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
-import type { Consent } from '../risk/consent.ts';
-import { givenFlags } from '../risk/consent.ts';
+import { type Consent, givenFlags } from '../risk/consent.ts';
 import { mendableBy, staleCrdRemedy } from '../risk/failures.ts';
-import type { Cause, Obstacle } from '../risk/risk.ts';
-import { obstacle, riskOf } from '../risk/risk.ts';
+import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
-import type { Subject } from '../survey/survey.ts';
-import { assessIn } from '../survey/survey.ts';
+import { assessIn, type Subject } from '../survey/survey.ts';
 import { effectsOfUpgrade } from './effects.ts';
 import { readExtras } from './extras.ts';
-import { idleValueRisks } from './idle-values.ts';
 import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { findKeyless, sendsPatch } from './prediction/client-side-patch.ts';
 import { foreseenFailuresOfExtras } from './prediction/predict-extras.ts';
-import { findSurprises } from './surprises.ts';
 import { findUnserved, missingKind } from './unserved.ts';
+import { unusedValueRisks } from './unused-values.ts';
 
 /** The preview's summary. Without `readsValues` it lacks `unused-value`, and spares reading the chart. */
 export async function summarizeUpgrade(
@@ -36,7 +34,7 @@ export async function summarizeUpgrade(
 ): Promise<RiskResult<SummaryId>[]> {
   const { request } = upgrade;
   const { masker } = policy;
-  const idleValues = readsValues ? startEarly(idleValueRisks(helm, upgrade)) : [];
+  const unusedValues = readsValues ? startEarly(unusedValueRisks(helm, upgrade)) : [];
   const extras = await readExtras(snapshot, upgrade);
   const effects = effectsOfUpgrade(upgrade, extras, policy);
   const unserved = request.deployer || request.isAmongOthers ? [] : await findUnserved(upgrade, extras);
@@ -47,7 +45,7 @@ export async function summarizeUpgrade(
     ...(upgrade.defects ?? []),
     ...foreseenSurprises(upgrade, masker),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
-    ...(await idleValues),
+    ...(await unusedValues),
   ];
   const consent = consentIn(upgrade, request.deployer ? 'plan' : 'preview');
   return summaryFrom(risks, consent, { command: consent.command, namespace: request.namespace, masker });
@@ -143,4 +141,63 @@ function prunedFields({ object, recorded, prediction }: UpgradeTarget): Obstacle
       isInNewerCrd: fields[0]?.isInNewerCrd === true,
     }),
   );
+}
+
+const LONGEST_VALUE = 60;
+
+function findSurprises(
+  { object, recorded, live, prediction }: UpgradeTarget,
+  drift: Finding[],
+  masker: Masker,
+): string[] {
+  if (!prediction || prediction.failures.length > 0 || (isCrd(object) && drift.length === 0)) return [];
+  const { stored, changes, shape } = prediction;
+  const next = withPostRenderMarks(object, recorded);
+  const asked = recorded ? findChanges(recorded, next, 'neither', shape) : [];
+  const shown = (change: Change, side: 'from' | 'to') =>
+    truncated(stringifyJson(masker.change(object.kind, change)[side] ?? null), LONGEST_VALUE);
+  const [isAsked, isChanged, isDrift] = [asked, changes, drift].map((list) => new PathSet(list)) as [
+    PathSet,
+    PathSet,
+    PathSet,
+  ];
+  const isWebhooks = new PathSet(
+    drift.filter(({ reason, mayBeAdmission }) => reason === 'admission' || mayBeAdmission),
+  );
+
+  const unmet = findChanges(next, stored, 'second', shape).flatMap((change) => {
+    const { path, undeclared } = change;
+    const field = masker.path(change.change === 'added' ? path.slice(0, change.wholeAt) : path);
+    if (change.change === 'added')
+      return isAsked.overlaps(path) && !isChanged.overlaps(path) ? `${field} stays, though the chart drops it` : [];
+    if (isWebhooks.overlaps(path) || prediction.isFromDryRun) {
+      if (change.change === 'modified' && (isWebhooks.overlaps(path) || !live || isChanged.overlaps(path))) {
+        return `a webhook sets ${field} to ${shown(change, 'to')}${live ? ' again' : ''}, though the chart asks for ${shown(change, 'from')}`;
+      }
+    }
+    // Drift that the upgrade keeps is reported in the drift section.
+    if (undeclared || (isDrift.overlaps(path) && !isAsked.overlaps(path))) return [];
+    if (change.change === 'modified')
+      return `${field} will be ${shown(change, 'to')}, though the chart asks for ${shown(change, 'from')}`;
+    return `${field} ${valueAt(live, path) !== undefined ? 'goes, though the chart keeps it' : 'is not added, though the chart has it'}`;
+  });
+  const defaulted = changes
+    .filter(
+      ({ change, path, fallback }) =>
+        change === 'removed' &&
+        fallback !== undefined &&
+        isAsked.overlaps(path) &&
+        valueAt(stored, path.slice(0, -1)) !== undefined,
+    )
+    .map(
+      (change) =>
+        `${masker.path(change.path)} falls back from ${shown(change, 'from')} to its default, ${stringifyJson(change.fallback)}`,
+    );
+  const mayRecur = drift
+    .filter(
+      ({ reason, change, path }) =>
+        reason === 'admission' && change === 'modified' && isAsked.overlaps(path) && !prediction.isFromDryRun,
+    )
+    .map(({ path }) => `a webhook changed ${masker.path(path)} last time, and may set it again`);
+  return unique([...unmet, ...defaulted, ...mayRecur]);
 }

@@ -49,8 +49,14 @@ export async function previewUninstall(
     ...effectsOfHooks(hooks, 'pre-delete', { kind: 'patch' }),
     ...going.toReversed().map(
       ({ object, resource, live }): Effect => ({
-        ...{ action: 'delete', object, resource, before: live, isUnread: !live },
-        ...{ origin: 'manifest', isUninstall: true, orphans },
+        action: 'delete',
+        object,
+        resource,
+        before: live,
+        isUnread: !live,
+        origin: 'manifest',
+        isUninstall: true,
+        orphans,
       }),
     ),
     ...effectsOfHooks(hooks, 'post-delete', { kind: 'patch' }),

@@ -22,10 +22,10 @@ import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { withTargets } from './drift-outcomes.ts';
 import { findHelmDefects } from './helm-defects.ts';
-import { prepareIdleValues } from './idle-values.ts';
 import { methodOf } from './method.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest, UpgradeTarget } from './model.ts';
 import { namesObject, predictTargets } from './prediction/predict-upgrade.ts';
+import { prefetchChartValues } from './unused-values.ts';
 
 /** Time for the second render's process to start, before parsing blocks the event loop. */
 const HEAD_START_MS = 2;
@@ -60,7 +60,7 @@ export async function gatherUpgrade(
   const request = isInstalled(release) ? { ...asked, namespace: release.namespace } : asked;
   const inspecting = startEarly(isInstalled(release) ? inspectUpgraded(context, release) : Promise.resolve(undefined));
   const render = request.render ?? (() => helm.render(request, request.chart, release));
-  if (isForPreview) startEarly(inspecting.then((inspection) => prepareIdleValues(helm, request, inspection)));
+  if (isForPreview) startEarly(inspecting.then((inspection) => prefetchChartValues(helm, request, inspection)));
   const rendered = await render();
   const inspection = await inspecting;
   const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;

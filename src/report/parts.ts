@@ -85,7 +85,7 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
 }
 
 /** A default that changes matters more than one that is new, which nobody can have relied on. */
-export function defaultsLines(defaults: Difference[], { full }: ReportOptions): Line[] {
+function defaultsLines(defaults: Difference[], { full }: ReportOptions): Line[] {
   if (full || defaults.length <= MOST_DEFAULTS) return differenceLines(defaults, { full });
   const [modified = [], removed = [], added = []] = ['modified', 'removed', 'added'].map((wanted) =>
     defaults.filter(({ change }) => change === wanted),

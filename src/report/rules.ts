@@ -18,7 +18,7 @@ export function ruleNotes({ releases, idleRules = [] }: DiffResult): string[] {
   ];
 }
 
-export function idleRuleText({ file, number, text, reason, expires, state }: IdleRule): string {
+function idleRuleText({ file, number, text, reason, expires, state }: IdleRule): string {
   const verdict = {
     expired: `expired on ${expires}`,
     untrusted: 'is not obeyed, since it knows a removal only by its position; accept the removal again',

@@ -21,7 +21,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import type { Cause, Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf } from '../risk/risk.ts';
 import { howToName } from '../risk/rules/credentials.ts';
-import type { Backup, SavedObject } from '../run/saved-objects.ts';
+import type { Backup, SavedObject } from '../run/backup.ts';
 import type { DriftedEntry, RevertFacts } from './facts.ts';
 import type { RevertOptions } from './model.ts';
 import { consentTo } from './settle.ts';

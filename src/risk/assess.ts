@@ -2,31 +2,31 @@
 import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
-import { withBystanders } from './needs/bystanders.ts';
+import { findClashes } from './needs/clashes.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findMissingNeeds } from './needs/missing.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
+import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
-import { findTakenTwice } from './needs/taken.ts';
 import { Timeline } from './needs/timeline.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
+import type { RuleContext } from './rule-context.ts';
 import { findErasedCredentials } from './rules/credentials.ts';
 import { findDeletedData } from './rules/deleted-data.ts';
+import { findDisruptions } from './rules/disruptions.ts';
 import { findErasedData } from './rules/erased-data.ts';
 import { findGains } from './rules/gains.ts';
 import { findOverwrittenDrift } from './rules/overwritten-drift.ts';
-import { findOthersObjects } from './rules/ownership.ts';
+import { findUnownedObjects } from './rules/ownership.ts';
 import { findLostProtections } from './rules/protections.ts';
 import { findPrunedFields } from './rules/pruned-fields.ts';
 import { findScalingRisks } from './rules/scaling.ts';
-import { findStops } from './rules/stops.ts';
-import type { Scene } from './scene.ts';
 import type { Surroundings } from './surroundings.ts';
 
-const RULES: ((scene: Scene) => Risk[])[] = [
-  findOthersObjects,
+const RULES: ((context: RuleContext) => Risk[])[] = [
+  findUnownedObjects,
   findDeletedData,
   findErasedData,
   findPrunedFields,
@@ -35,12 +35,12 @@ const RULES: ((scene: Scene) => Risk[])[] = [
   findLostProtections,
   findOverwrittenDrift,
   findScalingRisks,
-  findStops,
+  findDisruptions,
   findGains,
   findMissingNeeds,
   findLostInterfaces,
   findUnansweredWebhooks,
-  findTakenTwice,
+  findClashes,
   findExceededQuotas,
   findStaleConfig,
 ];
@@ -48,7 +48,7 @@ const RULES: ((scene: Scene) => Risk[])[] = [
 /** `planned` must be in the order in which the writes happen. */
 export function assess(planned: Effect[], surroundings: Surroundings): Risk[] {
   const effects = withRecreationsJoined(planned);
-  const scene = { effects, surroundings, cascade: cascadeOf(effects, surroundings), timeline: new Timeline(effects) };
-  const risks = RULES.flatMap((rule) => rule(scene));
-  return withBystanders(risks, scene);
+  const context = { effects, surroundings, cascade: cascadeOf(effects, surroundings), timeline: new Timeline(effects) };
+  const risks = RULES.flatMap((rule) => rule(context));
+  return withStillInUse(risks, context);
 }

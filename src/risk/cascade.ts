@@ -35,7 +35,7 @@ const KINDS_WITHOUT_DATA = new Set(['Event', 'Event.events.k8s.io', 'Lease.coord
 export const isInEveryNamespace = (kind: string, name: string) => IN_EVERY_NAMESPACE.has(`${kind}/${name}`);
 
 /** Whether deleting the object deletes all objects of its kind, or in its namespace. */
-export const isHolder = (object: KubeObject) => isCrd(object) || isNamespace(object);
+export const isCrdOrNamespace = (object: KubeObject) => isCrd(object) || isNamespace(object);
 
 export function holds(holder: KubeObject, object: KubeObject): boolean {
   if (isCrd(holder)) return kindDefinedBy(holder) === groupKind(object);
@@ -55,7 +55,7 @@ export class Cascade {
     this.deleted = deleted;
     this.surroundings = surroundings;
     this.byIdentity = indexBy(deleted, identityOf);
-    this.holders = deleted.filter(isHolder);
+    this.holders = deleted.filter(isCrdOrNamespace);
   }
 
   isDeleted(object: KubeObject): boolean {
@@ -67,7 +67,7 @@ export class Cascade {
   }
 
   /** Whether the object is deleted: directly, with its owners, or with its CRD or Namespace. */
-  goes(object: KubeObject): boolean {
+  isRemoved(object: KubeObject): boolean {
     return this.isDeleted(object) || this.holderOf(object) !== undefined || this.fateOf(object).is === 'collected';
   }
 
@@ -94,7 +94,7 @@ export class Cascade {
     if (claimedBy(object) && !belongsTo(object, this.surroundings.release)) return false;
     const fate = this.fateOf(object);
     // Being owned by the very CRD or Namespace that holds it does not make an object the release's.
-    return fate.is === 'collected' ? !isHolder(fate.with) : orOrphaned && fate.is === 'orphaned';
+    return fate.is === 'collected' ? !isCrdOrNamespace(fate.with) : orOrphaned && fate.is === 'orphaned';
   }
 
   /** The objects in a CRD or Namespace, except those deleted directly and those that Kubernetes made itself. */
@@ -103,7 +103,7 @@ export class Cascade {
     const lists = kinds.found.map((resource) => {
       const namespace = isCrd(holder) ? '' : holder.metadata.name;
       const { found, unread } = this.surroundings.list(resource, namespace, { metadataOnly: true });
-      const others = found.filter((live) => !this.isDeleted(live) && !this.isKubernetesOwn(live));
+      const others = found.filter((live) => !this.isDeleted(live) && !this.isMadeByKubernetes(live));
       return { found: others.map((live) => ({ resource, live })), unread };
     });
     return joinAnswers([{ found: [], unread: kinds.unread }, ...lists]);
@@ -138,7 +138,7 @@ export class Cascade {
     };
   }
 
-  private isKubernetesOwn(live: KubeObject): boolean {
+  private isMadeByKubernetes(live: KubeObject): boolean {
     const { name, namespace } = live.metadata;
     const kind = groupKind(live);
     const goes = (kind: string, name: string) =>

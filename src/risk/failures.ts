@@ -19,9 +19,9 @@ export interface FieldFault {
 }
 
 /** The reason for a refusal: `faults` from our prediction, or the server's own `answer`, already masked. */
-type Said = { faults: FieldFault[]; answer?: undefined } | { answer: string; faults?: undefined };
+type Refusal = { faults: FieldFault[]; answer?: undefined } | { answer: string; faults?: undefined };
 
-function described({ faults = [], answer }: Said, wording: Wording, beforeAnswer: string): string {
+function described({ faults = [], answer }: Refusal, wording: Wording, beforeAnswer: string): string {
   if (answer !== undefined) return beforeAnswer + answer;
   return wording.some(faults.map(({ path, message }) => `${wording.masker.path(path)} ${message}`));
 }
@@ -29,10 +29,10 @@ function described({ faults = [], answer }: Said, wording: Wording, beforeAnswer
 export const faultFacts = (faults: FieldFault[]) => ({ faults, paths: faults.map(({ path }) => path) });
 
 /** `isStale`: the other field managers hold the recorded value, so there is no edit to keep or erase. */
-export const CONFLICT: Cause<Said & { managers: string[]; isStale?: boolean }, 'conflict'> = {
+export const CONFLICT: Cause<Refusal & { managers: string[]; isStale?: boolean }, 'conflict'> = {
   id: 'conflict',
-  message: (said, wording) =>
-    (said.faults ? 'conflict: ' : '') + described(said, wording, 'server-side apply conflicts over '),
+  message: (refusal, wording) =>
+    (refusal.faults ? 'conflict: ' : '') + described(refusal, wording, 'server-side apply conflicts over '),
   remedy({ managers, isStale }, wording) {
     if (isStale)
       return 'its value is the recorded one, so nothing is lost: run health --server-side --fix, which hands the field back to Helm, or upgrade with install';
@@ -51,9 +51,9 @@ export const CONFLICT: Cause<Said & { managers: string[]; isStale?: boolean }, '
 export const isStaleConflict = ({ cause, facts }: Obstacle) =>
   cause === CONFLICT && 'isStale' in facts && facts.isStale === true;
 
-export const IMMUTABLE: Cause<Said & { live: KubeObject }, 'immutable'> = {
+export const IMMUTABLE: Cause<Refusal & { live: KubeObject }, 'immutable'> = {
   id: 'immutable',
-  message: (said, wording) => described(said, wording, 'an immutable field would change: '),
+  message: (refusal, wording) => described(refusal, wording, 'an immutable field would change: '),
   remedy({ live }, wording) {
     const losesData = dataHeldBy(live) && live.kind !== 'StatefulSet' && wording.command !== 'preview';
     const recreate = wording.pass('--recreate', wording.target, ...(losesData ? ['--allow-data-loss'] : []));
@@ -82,9 +82,9 @@ const REMEDY_BY_BLAME = {
 
 export type Blame = keyof typeof REMEDY_BY_BLAME | 'stale-crd';
 
-export const REJECTED: Cause<Said & { blame: Blame }, 'rejected'> = {
+export const REJECTED: Cause<Refusal & { blame: Blame }, 'rejected'> = {
   id: 'rejected',
-  message: (said, wording) => described(said, wording, 'the API server rejects it: '),
+  message: (refusal, wording) => described(refusal, wording, 'the API server rejects it: '),
   remedy({ blame }, wording) {
     if (canLeaveOut(wording.command)) return 'mend that, or leave the object out with --only or --ignore';
     return blame === 'stale-crd' ? `its CRD is not the chart's. ${staleCrdRemedy(wording)}` : REMEDY_BY_BLAME[blame];
@@ -98,9 +98,9 @@ export const blameOf = ({ cause, facts }: Obstacle) =>
 export const isChartsFault = (failure: Obstacle) =>
   failure.cause === NO_PATCH || (failure.cause === REJECTED && blameOf(failure) !== 'merge');
 
-export const NO_PATCH: Cause<Said, 'rejected'> = {
+export const NO_PATCH: Cause<Refusal, 'rejected'> = {
   id: 'rejected',
-  message: (said, wording) => `Helm can make no patch, for want of a merge key: ${described(said, wording, '')}`,
+  message: (refusal, wording) => `Helm can make no patch, for want of a merge key: ${described(refusal, wording, '')}`,
   remedy: () =>
     'take that entry out of the chart, and pass --force-replace once, since Helm also reads the recorded and the live list',
 };

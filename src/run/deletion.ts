@@ -1,20 +1,22 @@
 // Deletes objects by their UID, and waits until the server confirms that they are gone.
+
 import { readLive } from '../cluster/absence.ts';
 import { ApiError, isNotFound, unless } from '../cluster/api-error.ts';
-import type { Present } from '../cluster/resource.ts';
+import { PODS, type Present } from '../cluster/resource.ts';
 import { formatDuration } from '../core/duration.ts';
 import { allFinished, isUserError, orUserError, UserError } from '../core/errors.ts';
 import { listAt, stringAt } from '../core/json.ts';
 import { polls } from '../core/poll.ts';
-import { indent } from '../core/text.ts';
-import { isNamespace } from '../manifest/kinds.ts';
+import { indent, someOf } from '../core/text.ts';
+import { isNamespace, outcomeOfJobOrPod } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, nameOf } from '../manifest/object.ts';
+import { identityOf, type KubeObject, nameOf, type ObjectRef } from '../manifest/object.ts';
 import { uninstallPolicyOf } from '../manifest/resource-policy.ts';
-import { isOwnedByRelease, ownershipByMarks } from '../release/ownership.ts';
-import type { Execution, ExecutionOptions } from './execution.ts';
-import { UnfinishedError } from './execution.ts';
+import { isOwnedByRelease, NO_RELEASE, ownershipByMarks } from '../release/ownership.ts';
+import { Cascade } from '../risk/cascade.ts';
+import type { Surroundings } from '../risk/surroundings.ts';
+import { survey } from '../survey/survey.ts';
+import { type Execution, type ExecutionOptions, UnfinishedError } from './execution.ts';
 import type { DeleteStep, Deletion } from './steps.ts';
 
 const ANNOUNCE_AFTER_MS = 2000;
@@ -45,7 +47,7 @@ export async function stillToDelete(execution: Execution, deletions: Deletion[])
   const lives = await Promise.all(due.map((deletion) => readLive(snapshot.cluster, deletion)));
   return due.flatMap((deletion, index) => {
     const [live, identity] = [lives[index], identityOf(deletion.object)];
-    const reason = live && changeOfHands(deletion, live, execution);
+    const reason = live && reasonToSpare(deletion, live, execution);
     if (reason) journal.set(identity, { state: 'spared', reason });
     else if (live) journal.delete(identity);
     else if (deletion.live) journal.set(identity, { state: 'deleted' });
@@ -54,7 +56,7 @@ export async function stillToDelete(execution: Execution, deletions: Deletion[])
 }
 
 /** Why an object is no longer to be deleted. */
-export function changeOfHands(
+export function reasonToSpare(
   planned: Deletion,
   live: KubeObject,
   { release, consent }: ExecutionOptions,
@@ -160,4 +162,42 @@ function describeWait({ release, snapshot }: Execution, { live }: Present): stri
     ...conditions.map((entry) => snapshot.masker.text(stringAt(entry, 'message') ?? '')),
   ];
   return `${nameOf(live, release?.namespace)} (${causes.join(', ') || 'terminating'})`;
+}
+
+// Past its grace period a pod has been killed, or its node is gone and never will confirm it.
+const PAST_GRACE_MS = 5000;
+
+/** Waits until the pods of deleted workloads have stopped, since they may need their account while they shut down. */
+export async function awaitPods(
+  { snapshot, release = NO_RELEASE, timeoutMs }: Execution,
+  accounts: ObjectRef[],
+): Promise<void> {
+  let names = '';
+  for await (const waited of polls(timeoutMs, snapshot.cluster.signal)) {
+    const pods = await survey(snapshot.withoutLists(), { release, revisions: [] }, (surroundings) =>
+      stoppingPods(accounts, surroundings),
+    );
+    const running = pods.filter(
+      ({ metadata }) =>
+        waited < Number(metadata.deletionGracePeriodSeconds ?? Number.POSITIVE_INFINITY) * 1000 + PAST_GRACE_MS,
+    );
+    if (running.length === 0) return;
+    names = someOf(running.map((pod) => nameOf(pod, release.namespace)));
+    snapshot.log.progress(`${formatDuration(waited)}  Waiting for ${names} to stop`);
+  }
+  throw new UnfinishedError(
+    `still stopping after ${formatDuration(timeoutMs)}: ${names}\nTheir account and its permissions stay until they have.`,
+  );
+}
+
+function stoppingPods(accounts: ObjectRef[], surroundings: Surroundings): KubeObject[] {
+  const cascade = new Cascade([], surroundings);
+  return accounts
+    .flatMap(
+      ({ name, namespace }) =>
+        surroundings.list(PODS, namespace, { fieldSelector: `spec.serviceAccountName=${name}` }).found,
+    )
+    .filter(
+      (pod) => !outcomeOfJobOrPod(pod) && (pod.metadata.deletionTimestamp || cascade.fateOf(pod).is === 'orphaned'),
+    );
 }

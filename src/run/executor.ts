@@ -5,13 +5,12 @@ import type { Helm, Rendered } from '../helm/helm.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { writeBackup } from './backup.ts';
-import { runDeleteStep, stillToDelete } from './deletion.ts';
+import { awaitPods, runDeleteStep, stillToDelete } from './deletion.ts';
 import type { Execution, ExecutionOptions, JournalEntry } from './execution.ts';
 import { runHandOver } from './hand-over.ts';
 import { runHooks } from './hook-run.ts';
 import type { ReleaseLock } from './lock.ts';
 import { acquireReleaseLock } from './lock.ts';
-import { awaitPods } from './pod-wait.ts';
 import type { Deletion, HelmStep, Step } from './steps.ts';
 import { applyWhenServed, carryOutWrite, changeRecord, createRecord, patchAsSeen, putMarks } from './writes.ts';
 

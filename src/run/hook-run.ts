@@ -5,20 +5,22 @@ import { locate } from '../cluster/live-objects.ts';
 import type { Present, Resource } from '../cluster/resource.ts';
 import { OUR_MANAGER } from '../compare/managed-fields.ts';
 import { unique } from '../core/collections.ts';
+import { formatDuration } from '../core/duration.ts';
 import { UserError } from '../core/errors.ts';
 import { jsonEqual } from '../core/json.ts';
+import { polls } from '../core/poll.ts';
 import { isCrd, isJobOrPod, isNamespace, isStorage, outcomeOfJobOrPod } from '../manifest/kinds.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, nameOf } from '../manifest/object.ts';
+import { identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
+import { evidenceLines } from '../readiness/diagnosis.ts';
+import { eventsOf } from '../readiness/pods.ts';
+import { ReadinessTracker } from '../readiness/tracker.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
 import type { Hook, RecordFormat } from '../release/model.ts';
 import { isOwnedByRelease } from '../release/ownership.ts';
 import type { HookObject } from '../release/revision.ts';
 import { deleteAndWait } from './deletion.ts';
-import type { Execution } from './execution.ts';
-import { UnfinishedError } from './execution.ts';
-import { awaitTask } from './hook-wait.ts';
+import { type Execution, UnfinishedError } from './execution.ts';
 import type { HooksStep } from './steps.ts';
 import { carryOutWrite } from './writes.ts';
 
@@ -53,7 +55,7 @@ export async function runHooks(execution: Execution, step: HooksStep): Promise<v
     made.push(...started.filter(({ live }) => !isCrd(live)));
     // Tiller waits for Jobs alone.
     for (const task of started.filter(({ live }) => isJobOrPod(live) && (isHelm3 || live.kind === 'Job'))) {
-      const problem = await awaitTask(execution, task);
+      const problem = await awaitJobOrPod(execution, task);
       if (!problem) continue;
       // Tiller leaves the earlier hooks' objects where a later one fails.
       await applyPolicy((other) => (other === hook ? 'hook-failed' : isHelm3 ? 'hook-succeeded' : ''));
@@ -84,7 +86,7 @@ async function start(
   );
   const existing = name ? await readLive(cluster, { resource, object }) : undefined;
   if (existing) {
-    if (await isOthersToUse(execution, step, { hook, object }, existing)) return [];
+    if (await usesExistingObject(execution, step, { hook, object }, existing)) return [];
     if (!isReplaced(hook, existing, step.source.record.storage)) {
       execution.journal.set(identityOf(existing), { state: 'written', resource, live: existing });
       return [{ resource, live: existing, hook }];
@@ -106,7 +108,7 @@ async function start(
 }
 
 /** Whether to use an existing object as it is. Rejects if it is someone else's and has other content than the hook. */
-async function isOthersToUse(
+async function usesExistingObject(
   { snapshot, consent }: Execution,
   step: HooksStep,
   hook: HookObject,
@@ -141,4 +143,37 @@ function hookFailure({ event, source }: HooksStep, object: KubeObject, problem: 
   return new UnfinishedError(
     `the ${event} hook ${nameOf(object, source.release.namespace)} ${problem}\nMend the cause, or pass --no-hooks.`,
   );
+}
+
+const JOB_FAILURES = /^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/;
+
+/**
+ * Waits for a hook's Job or Pod, through all its retries, as Helm does. Resolves to `undefined` on success, or else to
+ * the masked cause, with evidence on further lines.
+ */
+async function awaitJobOrPod(
+  { snapshot, release, timeoutMs }: Execution,
+  { resource, live: started }: Present,
+): Promise<string | undefined> {
+  const { cluster, log } = snapshot;
+  // The pods of a Job that fails may be gone by then, so their logs are gathered on the way.
+  const tracker = new ReadinessTracker(snapshot, [{ resource, object: started }]);
+  let verdict = `did not finish within ${formatDuration(timeoutMs)}`;
+  for await (const waited of polls(timeoutMs, cluster.signal)) {
+    const live = await readLive(cluster, { resource, object: started });
+    if (live && outcomeOfJobOrPod(live) === 'succeeded') return undefined;
+    // Helm counts a deleted hook as done. A Job that was deleted after it failed is recognised by its event.
+    if (!live && !(await eventsOf(cluster, started)).some(({ reason }) => JOB_FAILURES.test(String(reason))))
+      return undefined;
+    await tracker.poll('all');
+    if (!live || outcomeOfJobOrPod(live)) {
+      verdict = 'failed';
+      break;
+    }
+    log.progress(`${formatDuration(waited)}  Waiting for the hook ${nameOf(started, release?.namespace)}`);
+  }
+  const diagnosis = (await tracker.diagnosed())[0]?.diagnosis;
+  return diagnosis
+    ? [`${verdict}: ${diagnosis.cause}`, ...evidenceLines(diagnosis).map((line) => `  ${line}`)].join('\n')
+    : verdict;
 }

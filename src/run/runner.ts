@@ -7,11 +7,10 @@ import { identityOf, type KubeObject } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Consent } from '../risk/consent.ts';
 import { deletedBy } from '../risk/effect.ts';
-import { writeBackup } from './backup.ts';
+import { backupOf, objectsToSave, writeBackup } from './backup.ts';
 import { Executor } from './executor.ts';
 import type { Judged } from './judged.ts';
 import { judge, RefusedError, risksRuled, warningsOf } from './judged.ts';
-import { backupOf, objectsToSave } from './saved-objects.ts';
 import type { ReleasePlan, Step } from './steps.ts';
 
 /** The flags that mean the same for every command that writes. */

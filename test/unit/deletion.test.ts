@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { changeOfHands } from '../../src/run/deletion.ts';
+import { reasonToSpare } from '../../src/run/deletion.ts';
 import { deleteStep, deletionOf } from '../../src/run/steps.ts';
 import { configMap } from '../support/objects.ts';
 import { liveOf, ownLive, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
@@ -45,6 +45,6 @@ for (const [name, now, reason] of [
   ['given a policy', kept, /keep/],
 ]) {
   test(`at its turn, an object that is ${name} ${reason ? 'stays' : 'goes'}`, () => {
-    assert.match(changeOfHands(planned, now, { release: RELEASE }) ?? '', reason ?? /^$/);
+    assert.match(reasonToSpare(planned, now, { release: RELEASE }) ?? '', reason ?? /^$/);
   });
 }

@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { pairInAnyOrder } from '../../src/compare/pairing.ts';
 import { matchContexts } from '../../src/fleet/contexts.ts';
-import { advance } from '../../src/fleet/known-drift.ts';
+import { updateKnownDrift } from '../../src/fleet/known-drift.ts';
 import { asMetrics } from '../../src/fleet/metrics.ts';
 import { parseListenAddress } from '../../src/fleet/metrics-server.ts';
-import { countsOf } from '../../src/fleet/sightings.ts';
+import { countsOf } from '../../src/fleet/release-state.ts';
 import { parseLabelSelector } from '../../src/release/label-selector.ts';
 import { seededRandom } from '../support/random.ts';
 
@@ -74,7 +74,7 @@ test("a context's name stays text in a metric", async () => {
   );
 });
 
-const sighting = (drift = {}, more = {}) => ({
+const releaseState = (drift = {}, more = {}) => ({
   name: 'app',
   namespace: 'shop',
   objects: 3,
@@ -83,23 +83,23 @@ const sighting = (drift = {}, more = {}) => ({
   accepted: new Set(),
   ...more,
 });
-const look = (sightings, status = 'read') => ({ status, sightings });
+const look = (states, status = 'read') => ({ status, states });
 
-test('what a look changes about one drifted object', () => {
-  const { known } = advance(new Map(), look([sighting({ a: '1' })]));
+test('what a check changes about one drifted object', () => {
+  const { known } = updateKnownDrift(new Map(), look([releaseState({ a: '1' })]));
   const rows = [
-    ['the same', look([sighting({ a: '1' })]), [], [1, 0]],
-    ['edited again', look([sighting({ a: '2', b: '1' })]), ['changed a', 'appeared b'], [2, 0]],
-    ['reverted', look([sighting()]), ['went a'], [0, 0]],
+    ['the same', look([releaseState({ a: '1' })]), [], [1, 0]],
+    ['edited again', look([releaseState({ a: '2', b: '1' })]), ['changed a', 'appeared b'], [2, 0]],
+    ['reverted', look([releaseState()]), ['went a'], [0, 0]],
     ['its release deleted', look([]), ['went a'], []],
-    ['forbidden', look([sighting({}, { unchecked: new Set(['a']) })]), [], [1, 1]],
-    ['during an upgrade', look([sighting({ b: '1' }, { isInTransit: true })]), [], [1, 3]],
-    ['a damaged record', look([sighting({}, { objects: 0, error: 'damaged' })]), [], [1, 3]],
+    ['forbidden', look([releaseState({}, { unchecked: new Set(['a']) })]), [], [1, 1]],
+    ['during an upgrade', look([releaseState({ b: '1' }, { isBeingWritten: true })]), [], [1, 3]],
+    ['a damaged record', look([releaseState({}, { objects: 0, error: 'damaged' })]), [], [1, 3]],
     ['the cluster down', look([], 'unreachable'), [], [1, 3]],
     ['its namespace closed', look([], 'partial'), [], [1, 3]],
   ];
   for (const [name, next, events, counts] of rows) {
-    const after = advance(known, next);
+    const after = updateKnownDrift(known, next);
     assert.deepEqual(
       after.changes.map(({ event, object }) => `${event} ${object.name}`),
       events,
@@ -111,26 +111,30 @@ test('what a look changes about one drifted object', () => {
       name,
     );
   }
-  assert.deepEqual(advance(known, look([sighting()]), new Set()), { known, changes: [] }, 'not yet confirmed');
+  assert.deepEqual(
+    updateKnownDrift(known, look([releaseState()]), new Set()),
+    { known, changes: [] },
+    'not yet confirmed',
+  );
 });
 
 test('a new revision is an event, and drift goes for a reason', () => {
   const at = (revision, isRollback) => ({ deployed: { revision, chart: `app-${revision}.0.0`, isRollback } });
-  const { known, changes } = advance(new Map(), look([sighting({ a: '1' }, at(2))]));
+  const { known, changes } = updateKnownDrift(new Map(), look([releaseState({ a: '1' }, at(2))]));
   assert.equal(changes.length, 1);
   const rows = [
-    [[sighting({}, at(2))], ['went reverted']],
-    [[sighting({}, { ...at(2), accepted: new Set(['a']) })], ['went accepted']],
-    [[sighting({ a: '1' }, at(3))], ['upgraded 2 3']],
-    [[sighting({}, at(3))], ['upgraded 2 3', 'went upgraded']],
-    [[sighting({}, at(4, true))], ['rolled-back 2 4', 'went rolled-back']],
-    [[sighting({}, { ...at(3), isInTransit: true })], []],
-    [[sighting({}, at(1))], ['went uninstalled']],
+    [[releaseState({}, at(2))], ['went reverted']],
+    [[releaseState({}, { ...at(2), accepted: new Set(['a']) })], ['went accepted']],
+    [[releaseState({ a: '1' }, at(3))], ['upgraded 2 3']],
+    [[releaseState({}, at(3))], ['upgraded 2 3', 'went upgraded']],
+    [[releaseState({}, at(4, true))], ['rolled-back 2 4', 'went rolled-back']],
+    [[releaseState({}, { ...at(3), isBeingWritten: true })], []],
+    [[releaseState({}, at(1))], ['went uninstalled']],
     [[], ['went uninstalled']],
   ];
-  for (const [sightings, events] of rows)
+  for (const [states, events] of rows)
     assert.deepEqual(
-      advance(known, look(sightings)).changes.map(
+      updateKnownDrift(known, look(states)).changes.map(
         ({ event, cause, from, to }) => `${event} ${cause ?? `${from.revision} ${to.revision}`}`,
       ),
       events,
@@ -152,9 +156,15 @@ test('the events of any looks add up to the last whole one', () => {
   let known = new Map();
   for (let round = 0; round < 500; round++) {
     const drift = Object.fromEntries(['a', 'b', 'c'].filter(() => below(2)).map((name) => [name, below(2)]));
-    const whole = look([sighting(drift)]);
-    const next = pick([whole, whole, look([]), look([], 'slow'), look([sighting(drift, { isInTransit: true })])]);
-    const after = advance(known, next);
+    const whole = look([releaseState(drift)]);
+    const next = pick([
+      whole,
+      whole,
+      look([]),
+      look([], 'slow'),
+      look([releaseState(drift, { isBeingWritten: true })]),
+    ]);
+    const after = updateKnownDrift(known, next);
     known = after.known;
     for (const { event, object } of after.changes) {
       assert.equal(replayed.has(object.name), event !== 'appeared');

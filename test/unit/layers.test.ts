@@ -68,8 +68,7 @@ test("start-up loads no command's work", () => {
   }
   const shared = ['main.ts', 'cli', 'release', 'cluster', 'compare', 'secrets', 'manifest', 'core'];
   // What flags are declared and checked with.
-  const forFlags =
-    /^(fleet.contexts|helm-diff.plugin|helm.(chart|data-file)|prove.request|report.(data|diff|repeated-errors))\.ts$/;
+  const forFlags = /^(fleet.contexts|helm-diff.plugin|helm.(chart|data-file)|prove.request|report.(data|diff))\.ts$/;
   assert.deepEqual(
     [...loaded].filter((file) => !shared.includes(folderOf(file)) && !forFlags.test(file)),
     [],

@@ -7,7 +7,7 @@ import { someOf } from '../../core/text.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
 import { APPLIER } from '../../release/flux.ts';
-import { secretsOrderedBy } from '../../risk/needs/missing.ts';
+import { secretsRequestedBy } from '../../risk/needs/missing.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
@@ -189,8 +189,8 @@ class Walk {
       throw new UserError('the merge takes it out of its own files, so Flux would delete it and all that it applied');
     masker.learnObjects(objects.values());
     for (const [identity, object] of why ? [] : objects) {
-      for (const key of [identity, ...secretsOrderedBy(object)]) this.merge.coming.add(key);
-      for (const key of secretsOrderedBy(object)) this.merge.secretOrders.set(key, object);
+      for (const key of [identity, ...secretsRequestedBy(object)]) this.merge.coming.add(key);
+      for (const key of secretsRequestedBy(object)) this.merge.secretOrders.set(key, object);
     }
     const encryptedFiles = once(() => files.read.filter((file) => artifact.read(file).includes(CIPHERTEXT_START)));
     const declarations = await Promise.all(

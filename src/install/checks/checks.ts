@@ -1,8 +1,8 @@
 // Adds to a plan what only the server, Helm or a second render can tell.
 import { startEarly } from '../../core/errors.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
-import { idleValueRisks } from '../../preview/idle-values.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
+import { unusedValueRisks } from '../../preview/unused-values.ts';
 import { joinPlans } from '../../run/steps.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { tryWrites } from './dry-run.ts';
@@ -21,7 +21,7 @@ export async function checkedPlan(
   const { snapshot } = context;
   const { skipChecks } = request;
   const rotating = startEarly(rotatedSecrets(context, foreseen.upgrade));
-  const idleValues = startEarly(idleValueRisks(context.helm, foreseen.upgrade));
+  const unusedValues = startEarly(unusedValueRisks(context.helm, foreseen.upgrade));
   const draft = planFrom(foreseen);
   const asking = startEarly(
     Promise.all([
@@ -45,7 +45,7 @@ export async function checkedPlan(
       ...flags,
       ...(skipChecks ? foreseenFailures(upgrade) : []),
       ...foreseenSurprises(upgrade, snapshot.masker),
-      ...(await idleValues),
+      ...(await unusedValues),
     ],
     warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker), ...(await rotating)],
   };

@@ -16,6 +16,7 @@ import { mergePatch } from '../../manifest/merge-patch.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, nameOf } from '../../manifest/object.ts';
 import { crdUpdates } from '../../preview/crds.ts';
+import { FORCED_APPLY } from '../../preview/effects.ts';
 import type { DueHook } from '../../preview/extras.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../../preview/model.ts';
 import { patched, sendsPatch } from '../../preview/prediction/client-side-patch.ts';
@@ -33,7 +34,6 @@ import type { InstallFacts } from '../model.ts';
 
 // Objects of a namespace that does not exist yet are tried here. An invalid object is invalid in any namespace.
 const STAND_IN_NAMESPACE = 'default';
-const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
 
 /** Whether Helm sends no request for the object, because its patch is empty. */
 export function isSkippedByHelm({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
@@ -108,12 +108,12 @@ export async function tryWrites(
         isAlreadyExists(refusal) || awaitsSibling(refusal) || awaitsQuota(refusal) || isDeniedByRole(refusal);
       // Ignore what the real write will not meet: the stand-in namespace's policies, or the quota and addresses that a
       // recreated object frees first.
-      const isBesideThePoint = lacksNamespace
+      const isDryRunArtifact = lacksNamespace
         ? !isPlainlyInvalid(refusal)
         : entry.isRecreated
           ? /exceeded quota|already allocated/.test(refusal.message)
           : write === 'update' && isSkippedByHelm(entry, how);
-      if (saysNothing || isBesideThePoint) return { target: entry };
+      if (saysNothing || isDryRunArtifact) return { target: entry };
       return {
         target: entry,
         obstacle: await withBlame(obstacleFrom(refusal, entry, masker), entry, upgrade, cluster),
@@ -162,7 +162,7 @@ function asAnswered(
     const foreseen = defaulted.get(formatPath(change.path));
     return foreseen && jsonEqual(foreseen.fallback, change.to) ? foreseen : change;
   });
-  return { stored, changes, failures: [], shape, isServers: true };
+  return { stored, changes, failures: [], shape, isFromDryRun: true };
 }
 
 /** Corrects a rejection's remedy, where the fault is in the merge or the chart's newer CRD would allow the resource. */

@@ -6,8 +6,7 @@ import { printable } from '../../core/text.ts';
 import { apiNameOf, type DiffEntry } from '../../helm-diff/entry.ts';
 import { aroundEdits, isEdit, type SignedLine, unifiedLines, yamlLines } from '../../helm-diff/unified.ts';
 import type { ObjectRef } from '../../manifest/object.ts';
-import { dottedPath, type FieldEdit, fieldEdits } from './fields.ts';
-import { withoutLines } from './suppression.ts';
+import { dottedPath, type FieldEdit, fieldEdits, withoutLines } from './fields.ts';
 
 export interface EntryView {
   colour: boolean;

@@ -1,6 +1,8 @@
 import type { DiffResult, ReleaseResult } from '../../compare/result.ts';
 import { compareText, unique } from '../../core/collections.ts';
 import { capitalized } from '../../core/text.ts';
+import { displayName } from '../../manifest/object.ts';
+import { ATTENTION_TITLE, attentionRows, isGrave } from '../attention.ts';
 import { driftByContextRows } from '../fleet.ts';
 import type { ReportOptions } from '../lines.ts';
 import { contextsLine, headingOf, sectionsOf, UPGRADE_SIDES } from '../outline.ts';
@@ -8,10 +10,9 @@ import { overviewRows } from '../overview.ts';
 import { DEFAULTS_TITLE } from '../parts.ts';
 import { ruleNotes } from '../rules.ts';
 import { summaryOf } from '../summary-line.ts';
-import { notableFirst, sectionCards } from './cards.ts';
+import { anchorOf, notableFirst, sectionCards } from './cards.ts';
 import { sideBySide } from './differences.ts';
 import { badge, type Content, html, type Markup, table } from './markup.ts';
-import { attentionTable, objectIndex } from './opening.ts';
 import { notes, page } from './page.ts';
 
 export function diffAsHtml(diff: DiffResult, options: ReportOptions): string {
@@ -87,4 +88,36 @@ export function releaseSection(release: ReleaseResult, footer?: Content, options
     ${defaults.length > 0 && html`<details class="card"><summary class="title">${DEFAULTS_TITLE}</summary>${sideBySide(defaults, valueSides, options.full)}</details>`}
     ${footer}
   </section>`;
+}
+
+function attentionTable(release: ReleaseResult): Content {
+  const rows = attentionRows(release).map(({ id, objects, message, remedy }) => [
+    badge(isGrave(id) ? 'failed' : 'watch', id),
+    objects.map((name) => html`<div>${name}</div>`),
+    html`${message}${remedy && html`<br><small>${capitalized(remedy)}</small>`}`,
+  ]);
+  return (
+    rows.length > 0 &&
+    html`<h2>${ATTENTION_TITLE}</h2><div class="attention">${table([['', 'Objects', 'What happens'], ...rows])}</div>`
+  );
+}
+
+function objectIndex(releases: ReleaseResult[]): Content {
+  const groups = releases.flatMap((release) =>
+    sectionsOf(release).flatMap((section) => {
+      const links = section.objects
+        .filter(({ status }) => status !== 'same')
+        .map(
+          (object) =>
+            html`<a href="#${anchorOf(release, section, object)}">${displayName(object, release.namespace)}</a> `,
+        );
+      const heading =
+        [releases.length > 1 && headingOf(release).name, section.title].filter(Boolean).join(': ') || 'Differences';
+      return links.length > 0 ? html`<dt>${heading}</dt><dd>${links}</dd>` : [];
+    }),
+  );
+  return (
+    groups.length > 0 &&
+    html`<details class="card index" open><summary class="title">Index</summary><dl>${groups}</dl></details>`
+  );
 }

@@ -10,7 +10,7 @@ import { containersOf } from '../../manifest/pod-spec.ts';
 import { storedKindOf } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import { callersIn, isBehind, servicePortsUsedBy } from './graph.ts';
 
 const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObject[] }> = {
@@ -24,8 +24,8 @@ interface Interface {
   what: string;
   offeredBy(object: KubeObject): string[];
   /** The live objects that may use a port or version of `object`. */
-  candidates(object: KubeObject, scene: Scene): KubeObject[];
-  usedBy(user: KubeObject, object: KubeObject, scene: Scene): string[];
+  candidates(object: KubeObject, context: RuleContext): KubeObject[];
+  usedBy(user: KubeObject, object: KubeObject, context: RuleContext): string[];
 }
 
 const texts = (values: Json[]) => values.map(String);
@@ -65,16 +65,16 @@ const INTERFACES: Interface[] = [
   },
 ];
 
-export function findLostInterfaces(scene: Scene): Risk[] {
-  const { effects, timeline, cascade } = scene;
+export function findLostInterfaces(context: RuleContext): Risk[] {
+  const { effects, timeline, cascade } = context;
   return effects.flatMap(({ before, after, hook }) =>
     INTERFACES.flatMap(({ what, offeredBy, candidates, usedBy }) => {
       if (!before || !after || before === after || hook) return [];
       const kept = offeredBy(after);
       const lost = offeredBy(before).filter((part) => !kept.includes(part));
-      const users = (lost.length > 0 ? candidates(before, scene) : []).flatMap((live) => {
-        const user = cascade.goes(live) ? undefined : timeline.atTheEnd(live);
-        const parts = user ? usedBy(user, after, scene).filter((part) => lost.includes(part)) : [];
+      const users = (lost.length > 0 ? candidates(before, context) : []).flatMap((live) => {
+        const user = cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+        const parts = user ? usedBy(user, after, context).filter((part) => lost.includes(part)) : [];
         return parts.length > 0 ? { live, parts } : [];
       });
       const facts = {

@@ -10,30 +10,30 @@ import { podSpecOf } from '../../manifest/pod-spec.ts';
 import { isInEveryNamespace } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
 import { needsOfPods } from './graph.ts';
 import type { Moment } from './timeline.ts';
 
-interface Lack {
+interface UnmetNeed {
   needed: ObjectRef;
   /** `late`: a later write creates the object. `keys`: the object exists, but lacks some keys. */
   why: 'deleted' | 'late' | 'absent' | 'keys';
   keys?: string[];
   event?: string;
   /** A hook's Job or Pod runs earlier, and may create the object. */
-  followsATask: boolean;
+  followsHookJob: boolean;
 }
 
-const LACK: Omit<Cause<Lack & { related: KubeObject[] }>, 'id'> = {
-  message({ needed, why, keys = [], event, followsATask, related }, wording) {
+const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id'> = {
+  message({ needed, why, keys = [], event, followsHookJob, related }, wording) {
     const fate = {
       deleted: `which is deleted ${event ? 'before it runs' : 'by this run'}`,
       late: `which Helm ${keys.length > 0 ? `gives ${wording.some(keys)}` : 'creates'} only afterwards`,
       absent: 'which does not exist and is not in the chart',
       keys: `which lacks ${wording.some(keys)}`,
     }[why];
-    const doubt = followsATask && why !== 'late' && why !== 'deleted' ? ' (unless a hook makes it)' : '';
+    const doubt = followsHookJob && why !== 'late' && why !== 'deleted' ? ' (unless a hook makes it)' : '';
     return `the pods of ${event ? `the ${event} hook ` : ''}${wording.names(related)} need ${needed.kind}/${needed.name}, ${fate}${doubt}`;
   },
   remedy({ needed, why, event }, wording) {
@@ -45,8 +45,8 @@ const LACK: Omit<Cause<Lack & { related: KubeObject[] }>, 'id'> = {
       : eitherOf(asAHook);
   },
 };
-const NEED_UNMET = { ...LACK, id: 'missing-reference' } as const;
-const HOOK_CANNOT_START = { ...LACK, id: 'rejected' } as const;
+const NEED_UNMET = { ...UNMET_NEED_WORDING, id: 'missing-reference' } as const;
+const HOOK_CANNOT_START = { ...UNMET_NEED_WORDING, id: 'rejected' } as const;
 
 const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
   id: 'rejected',
@@ -54,11 +54,11 @@ const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
   remedy: () => 'create the namespace first, or make it a hook that runs earlier',
 };
 
-export function findMissingNeeds(scene: Scene): Risk[] {
-  return [...lateNamespaces(scene), ...unmetNeedsOfPods(scene)];
+export function findMissingNeeds(context: RuleContext): Risk[] {
+  return [...lateNamespaces(context), ...unmetNeedsOfPods(context)];
 }
 
-function lateNamespaces({ timeline, surroundings }: Scene): Risk[] {
+function lateNamespaces({ timeline, surroundings }: RuleContext): Risk[] {
   return timeline.moments.flatMap(({ at, effect: { object, after, hook } }) => {
     const { namespace: name } = object.metadata;
     // The release's own namespace is made ahead of Helm.
@@ -69,25 +69,25 @@ function lateNamespaces({ timeline, surroundings }: Scene): Risk[] {
   });
 }
 
-function unmetNeedsOfPods(scene: Scene): Risk[] {
-  const { timeline } = scene;
+function unmetNeedsOfPods(context: RuleContext): Risk[] {
+  const { timeline } = context;
   const users = timeline.moments.filter(({ effect: { after } }) => after && podSpecOf(after));
   const tasks = users.filter(({ effect }) => effect.hook && isJobOrPod(effect.object));
   const [firstTask] = tasks;
-  const ordered = new Map(
-    timeline.moments.flatMap(({ at, effect }) => secretsOrderedBy(effect.after).map((key) => [key, at])),
+  const requested = new Map(
+    timeline.moments.flatMap(({ at, effect }) => secretsRequestedBy(effect.after).map((key) => [key, at])),
   );
   const lacks = users.flatMap((moment) =>
     needsOfPods(moment.effect.after as KubeObject).flatMap((need) => {
-      const lack = lackOf(need, moment, scene, ordered.get(identityOfRef(need.needed)));
+      const lack = whyUnmet(need, moment, context, requested.get(identityOfRef(need.needed)));
       if (!lack) return [];
       const { event, object } = moment.effect;
-      const followsATask = firstTask !== undefined && firstTask !== moment;
+      const followsHookJob = firstTask !== undefined && firstTask !== moment;
       // A pod may pull its image without the Secret that it names for that.
       const runsFirst =
         moment === (lack.why === 'deleted' ? tasks.find(({ effect }) => effect.event === event) : firstTask);
       const isCertain = runsFirst && !need.isForPulling && (lack.why === 'late' || lack.why === 'deleted');
-      return { ...lack, needed: need.needed, event, followsATask, isCertain, user: object };
+      return { ...lack, needed: need.needed, event, followsHookJob, isCertain, user: object };
     }),
   );
   return [...groupBy(lacks, ({ needed, event, why }) => `${identityOfRef(needed)} ${event} ${why}`).values()].flatMap(
@@ -95,7 +95,7 @@ function unmetNeedsOfPods(scene: Scene): Risk[] {
       if (!first) return [];
       const { user, isCertain, ...lack } = first;
       const related = [user, ...rest.map((other) => other.user)];
-      return riskOf<Lack & { related: KubeObject[] }, Risk['id']>(
+      return riskOf<UnmetNeed & { related: KubeObject[] }, Risk['id']>(
         isCertain ? HOOK_CANNOT_START : NEED_UNMET,
         undefined,
         { ...lack, related },
@@ -104,23 +104,23 @@ function unmetNeedsOfPods(scene: Scene): Risk[] {
   );
 }
 
-function lackOf(
+function whyUnmet(
   { needed, optional, keys }: Need,
   { at, effect }: Moment,
-  { timeline, surroundings }: Scene,
-  orderedAt = Number.POSITIVE_INFINITY,
-): Pick<Lack, 'why' | 'keys'> | undefined {
+  { timeline, surroundings }: RuleContext,
+  requestedAt = Number.POSITIVE_INFINITY,
+): Pick<UnmetNeed, 'why' | 'keys'> | undefined {
   if (optional || isInEveryNamespace(needed.kind, needed.name)) return undefined;
   // The manifest's pods can wait for an object that a later hook creates, unless Helm waits for them first.
   const moment = effect.hook ? at : effect.isAwaited ? timeline.settled : timeline.moments.length;
-  if (orderedAt < moment) return undefined;
+  if (requestedAt < moment) return undefined;
   const last = timeline.lastBefore(needed, moment);
   if (last && !last.after) return { why: 'deleted' };
   const effects = timeline.effectsOn(needed).map(({ effect }) => effect);
   const known = last?.after ?? effects[0]?.before;
   const { found, unread } = known ? { found: known, unread: undefined } : surroundings.get(needed);
   if (unread) return undefined;
-  if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(orderedAt) ? 'late' : 'absent' };
+  if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(requestedAt) ? 'late' : 'absent' };
   const absent = keysLacking(found, keys);
   if (absent.length === 0) return undefined;
   const final = effects.at(-1)?.after;
@@ -138,7 +138,7 @@ export function keysOf(config: KubeObject): string[] {
 }
 
 /** The Secret that an operator will create for a custom resource, such as a Certificate or an ExternalSecret. */
-export function secretsOrderedBy(object: KubeObject | undefined): string[] {
+export function secretsRequestedBy(object: KubeObject | undefined): string[] {
   if (!object) return [];
   const { kind, metadata, spec } = object;
   const name =

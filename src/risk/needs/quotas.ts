@@ -6,7 +6,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf, identityOf, refOf } from '../../manifest/object.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 
 const QUOTAS = { apiVersion: 'v1', kind: 'ResourceQuota' };
 const ONE = parseQuantity(1) as bigint;
@@ -42,7 +42,7 @@ function usageOf(object: KubeObject | undefined, plural: string): Map<string, bi
     .set(ofClass + plural, ONE);
 }
 
-export function findExceededQuotas({ timeline, surroundings }: Scene): Risk[] {
+export function findExceededQuotas({ timeline, surroundings }: RuleContext): Risk[] {
   const added = new Map<string, bigint>();
   const exceeded = new Map<string, Risk>();
   for (const { at, effect } of timeline.moments) {

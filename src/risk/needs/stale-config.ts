@@ -8,7 +8,7 @@ import { restartsPods } from '../../manifest/pod-spec.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
 
@@ -22,7 +22,7 @@ const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[] }> = {
     `afterwards run: kubectl rollout restart ${shellWord(`${kind.toLowerCase()}/${metadata.name}`)} -n ${metadata.namespace}`,
 };
 
-export function findStaleConfig({ effects, surroundings, timeline, cascade }: Scene): Risk[] {
+export function findStaleConfig({ effects, surroundings, timeline, cascade }: RuleContext): Risk[] {
   const changed = effects.flatMap((effect) => {
     if (!['ConfigMap', 'Secret'].includes(groupKind(effect.object)) || !timeline.atTheEnd(effect.object)) return [];
     const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
@@ -48,7 +48,10 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Sc
           .map(({ config }) => config),
       );
       const isStale =
-        related.length > 0 && dig(workload, 'spec', 'replicas') !== 0 && !restarts(workload) && !cascade.goes(workload);
+        related.length > 0 &&
+        dig(workload, 'spec', 'replicas') !== 0 &&
+        !restarts(workload) &&
+        !cascade.isRemoved(workload);
       return isStale ? riskOf(STALE_CONFIG, workload, { workload, related }) : [];
     });
 }

@@ -10,8 +10,8 @@ import type { Volume } from '../../manifest/volumes.ts';
 import { imageNameOf, isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import { isOnlyThisRuns, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
 interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
@@ -20,7 +20,7 @@ interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated
 
 const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; isStale: boolean }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
-  ruling: ({ stranded }, consent) => isOnlyThisRuns(stranded, consent),
+  ruling: ({ stranded }, consent) => allowedIfMadeByThisRun(stranded, consent),
   message({ stranded, successor: { claims, subPath }, isStale }, wording) {
     const onClaims = `${isStale ? 'claims with older data' : 'new, empty claims'} (${wording.some(claims)})`;
     const elsewhere = claims.length > 0 ? onClaims : 'an empty folder';
@@ -42,8 +42,8 @@ const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
   remedy: () => 'make sure that the program looks for it there',
 };
 
-export function findStrandedData(scene: Scene): Risk[] {
-  const lasting = scene.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
+export function findStrandedData(context: RuleContext): Risk[] {
+  const lasting = context.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
   const keyOf = ({ workload, name, claims }: Volume) => `${identityOf(workload)} ${name} ${claims[0]}`;
   const known = new Set(old.map(keyOf));
@@ -54,21 +54,21 @@ export function findStrandedData(scene: Scene): Risk[] {
 
   const risks = old.flatMap((volume) => {
     if (volume.claims.length === 0 || !isWritten(volume)) return [];
-    const staying = scene.timeline.atTheEnd(volume.workload);
+    const staying = context.timeline.atTheEnd(volume.workload);
     const isHandedOn = placedClaims(volume).some((claim) => takenOver.has(claim));
     const successors = staying
       ? successorsIn(staying, volume, isHandedOn)
       : isHandedOn
         ? []
         : successorsAmong(added, created, volume);
-    const stranded = successors.flatMap((successor) => strandedBy(successor, volume, scene));
+    const stranded = successors.flatMap((successor) => strandedBy(successor, volume, context));
     return stranded.length > 0 || !staying ? stranded : movedMounts(staying, volume);
   });
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
 }
 
 /** The writable mounts of `old` whose container still exists, each with that container's new mounts. */
-function mountsThatGoOn(workload: KubeObject, old: Volume) {
+function survivingMounts(workload: KubeObject, old: Volume) {
   const containers = listAt(podSpecOf(workload), 'containers');
   const mounts = volumesOf(workload).flatMap((volume) => volume.mounts.map((mount) => ({ ...volume, ...mount })));
   const running = listAt(podSpecOf(old.workload), 'containers');
@@ -93,7 +93,7 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
       ? []
       : volumes.filter((volume) => volume.name === old.name || isNew(volume));
   }
-  const writers = mountsThatGoOn(workload, old);
+  const writers = survivingMounts(workload, old);
   return writers.flatMap(({ mount, afterwards }): Successor[] => {
     const there = afterwards.find(({ path }) => path === mount.path);
     if (there && isOld(there)) return there.subPath === mount.subPath ? [] : [there];
@@ -107,7 +107,7 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
 }
 
 function movedMounts(workload: KubeObject, old: Volume): Risk[] {
-  return mountsThatGoOn(workload, old).flatMap(({ mount, afterwards }) => {
+  return survivingMounts(workload, old).flatMap(({ mount, afterwards }) => {
     const same = afterwards.filter(({ claims, subPath }) => claims[0] === old.claims[0] && subPath === mount.subPath);
     const [moved] = same.some(({ path }) => path === mount.path) ? [] : same;
     return moved ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to: moved.path }) : [];
@@ -136,14 +136,14 @@ function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): S
 const sharesAPath = (one: Volume, other: Volume) =>
   one.mounts.some(({ path }) => other.mounts.some((mount) => mount.path === path));
 
-function strandedBy(successor: Successor, old: Volume, { surroundings, timeline, cascade }: Scene): Risk[] {
+function strandedBy(successor: Successor, old: Volume, { surroundings, timeline, cascade }: RuleContext): Risk[] {
   const { namespace = '' } = old.workload.metadata;
   const { found, unread } = surroundings.list(CLAIMS, namespace);
   const existing = indexBy(found, ({ metadata }) => metadata.name);
   const claimNamed = (name: string) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } });
   const stranded = old.claims
     .flatMap((name) => existing.get(name) ?? (unread ? claimNamed(name) : []))
-    .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.goes(claim));
+    .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
   if (stranded.length === 0) return [];
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;

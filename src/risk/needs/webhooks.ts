@@ -10,7 +10,7 @@ import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import { backendsOf, isBehind, servicesUsedBy } from './graph.ts';
 
 export const isWebhookConfiguration = (object: KubeObject) =>
@@ -24,8 +24,8 @@ const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
     'install without this object first, and add it once those pods are ready; or make it a post-install hook, and pass --wait',
 };
 
-export function findUnansweredWebhooks(scene: Scene): Risk[] {
-  const { moments } = scene.timeline;
+export function findUnansweredWebhooks(context: RuleContext): Risk[] {
+  const { moments } = context.timeline;
   const webhooks = moments.flatMap(({ at, effect: { before, after } }) =>
     after && !before && isWebhookConfiguration(after)
       ? listAt(after, 'webhooks').flatMap((webhook) =>
@@ -38,10 +38,10 @@ export function findUnansweredWebhooks(scene: Scene): Risk[] {
   const risks = webhooks.flatMap(({ at: since, configuration, webhook }) => {
     const [service] = servicesUsedBy({ ...configuration, webhooks: [webhook] });
     // Pods can come up while Helm waits for them, or for a hook.
-    const waits = moments.some(({ effect }) => effect.isAwaited) && since < scene.timeline.settled;
-    const until = Math.min(waits ? scene.timeline.settled : moments.length, (firstTask(since) ?? moments.length) + 1);
-    const met = moments.slice(since + 1, until).filter(({ effect }) => isAdmittedBy(webhook, effect, scene));
-    return service && met.length > 0 && !canAnswer(service, since, scene)
+    const waits = moments.some(({ effect }) => effect.isAwaited) && since < context.timeline.settled;
+    const until = Math.min(waits ? context.timeline.settled : moments.length, (firstTask(since) ?? moments.length) + 1);
+    const met = moments.slice(since + 1, until).filter(({ effect }) => isAdmittedBy(webhook, effect, context));
+    return service && met.length > 0 && !canAnswer(service, since, context)
       ? met.map(({ effect }) => riskOf(WEBHOOK_NOT_UP, effect.object, { related: [configuration], service }))
       : [];
   });
@@ -55,7 +55,7 @@ export function findUnansweredWebhooks(scene: Scene): Risk[] {
 export const mustAnswer = (webhook: Json) =>
   own(webhook, 'failurePolicy') !== 'Ignore' && listAt(webhook, 'matchConditions').length === 0;
 
-function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Scene): boolean {
+function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: RuleContext): boolean {
   const { found: live, unread } = surroundings.get(ref);
   const service = timeline.effectsOn(ref).at(-1)?.effect.after ?? live;
   if (unread || !service) return unread !== undefined;
@@ -70,12 +70,12 @@ function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Sc
   return hadTime || backends.found.length > 0 || backends.unread !== undefined;
 }
 
-function isAdmittedBy(webhook: Json, effect: Effect, scene: Scene): boolean {
+function isAdmittedBy(webhook: Json, effect: Effect, context: RuleContext): boolean {
   const { action, object, after } = effect;
   // The server lets no webhook judge webhook configurations, and Helm may send nothing for an unchanged object.
   if (!after || isWebhookConfiguration(object) || (action === 'update' && changesIn(effect).length === 0)) return false;
   const operation = action === 'create' || action === 'recreate' ? 'CREATE' : 'UPDATE';
-  const crd = scene.effects.find(
+  const crd = context.effects.find(
     (other) => isCrd(other.object) && kindDefinedBy(other.object) === groupKind(object),
   )?.object;
   const plural = effect.resource?.plural ?? stringAt(crd, 'spec', 'names', 'plural');
@@ -92,11 +92,11 @@ function isAdmittedBy(webhook: Json, effect: Effect, scene: Scene): boolean {
     ) &&
     matchesSelector(objectAt(webhook, 'objectSelector'), objectAt(after.metadata, 'labels')) &&
     (!object.metadata.namespace ||
-      matchesSelector(objectAt(webhook, 'namespaceSelector'), labelsOfNamespace(object.metadata.namespace, scene)))
+      matchesSelector(objectAt(webhook, 'namespaceSelector'), labelsOfNamespace(object.metadata.namespace, context)))
   );
 }
 
-function labelsOfNamespace(name: string, { timeline, surroundings }: Scene): JsonObject {
+function labelsOfNamespace(name: string, { timeline, surroundings }: RuleContext): JsonObject {
   const bare = { apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name } };
   const namespace = timeline.atTheEnd(surroundings.get(refOf(bare)).found ?? bare);
   return { ...namespace?.metadata.labels, 'kubernetes.io/metadata.name': name };

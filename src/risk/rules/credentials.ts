@@ -21,7 +21,7 @@ import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 
 /** `revert` skips the object unless `--only` names it. Other commands back it up first, and warn. */
@@ -63,14 +63,14 @@ const GENERATED_SECRET_DELETED: Cause<{ claims: KubeObject[] }> = {
     `its values were generated, and the data that they may unlock outlives it: ${wording.names(claims)}`,
 };
 
-export function findErasedCredentials(scene: Scene): Risk[] {
-  const { effects, surroundings } = scene;
+export function findErasedCredentials(context: RuleContext): Risk[] {
+  const { effects, surroundings } = context;
   const direct = effects.flatMap((effect): Risk[] => {
     const { before, action } = effect;
     if (!before || before === effect.after || isRecordOf(before, surroundings.release)) return [];
     const changes = action === 'delete' ? contentOf(before, surroundings) : changesIn(effect);
     const credentials = unrecordedCredentials(changes, effect, surroundings);
-    if (credentials.length === 0) return action === 'delete' ? outlivedByData(before, scene) : [];
+    if (credentials.length === 0) return action === 'delete' ? claimsOutlivingSecret(before, context) : [];
     // A user name and its password only work together, so a changed name is kept with a changed password.
     const places = new Set(credentials.map((path) => settingAt(path).place));
     const names = changes
@@ -86,7 +86,7 @@ export function findErasedCredentials(scene: Scene): Risk[] {
       }),
     ];
   });
-  return [...direct, ...usersOfCredentials(direct, scene), ...ownedSecrets(scene)];
+  return [...direct, ...usersOfCredentials(direct, context), ...ownedSecrets(context)];
 }
 
 /** The name of the map key or `env` entry at `path`, and the path of the map or list that holds it. */
@@ -100,7 +100,7 @@ function settingAt(path: FieldPath): { name: string; place: string } {
 /**
  * Finds changed user names in other objects: a name may be in a ConfigMap or `env`, while its password is in a Secret.
  */
-function usersOfCredentials(erased: Risk[], { effects }: Scene): Risk[] {
+function usersOfCredentials(erased: Risk[], { effects }: RuleContext): Risk[] {
   const holders = new Set(erased.flatMap(({ object, facts }) => (object && facts.paths ? identityOfRef(object) : [])));
   if (holders.size === 0) return [];
   return effects.flatMap((effect) => {
@@ -162,17 +162,17 @@ function holdsWhole(json: string, value: string): boolean {
  * Finds claims that outlive a generated Secret. The next install would generate another password, which would not open
  * their data.
  */
-function outlivedByData(live: KubeObject, { surroundings, cascade }: Scene): Risk[] {
+function claimsOutlivingSecret(live: KubeObject, { surroundings, cascade }: RuleContext): Risk[] {
   const listing = groupKind(live) === 'Secret' ? surroundings.listingsOf(live).at(-1) : undefined;
   if (!listing?.source || !isGeneratedSecret(listing.object, listing.source)) return [];
   const { found } = surroundings.list(CLAIMS, live.metadata.namespace ?? '', { metadataOnly: true });
-  const claims = found.filter((claim) => !cascade.goes(claim));
+  const claims = found.filter((claim) => !cascade.isRemoved(claim));
   const hasValues = Object.keys(objectAt(live, 'data')).length > 0;
   return hasValues && claims.length > 0 ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
 }
 
 /** Finds the Secrets that an operator made for a deleted object, since the garbage collector deletes them too. */
-function ownedSecrets({ effects, surroundings, cascade }: Scene): Risk[] {
+function ownedSecrets({ effects, surroundings, cascade }: RuleContext): Risk[] {
   const owners = effects
     .flatMap((effect) => deletedBy(effect) ?? [])
     .filter((object) => !isRecordOf(object, surroundings.release));

@@ -10,13 +10,13 @@ import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
 import { uninstallPolicyOf } from '../../manifest/resource-policy.ts';
 import { isRecordOf } from '../../release/ownership.ts';
-import { isHolder } from '../cascade.ts';
+import { isCrdOrNamespace } from '../cascade.ts';
 import type { Consent, Ruling } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { deletedBy } from '../effect.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Answer } from '../surroundings.ts';
 import { joinAnswers, listWidely } from '../surroundings.ts';
 
@@ -55,7 +55,7 @@ function howToKeep({ effect: { hook, action, origin, isUninstall } }: Loss, word
 const isTerminating = ({ metadata }: KubeObject) => metadata.deletionTimestamp !== undefined;
 
 /** Lets the undo of `--atomic` delete objects that the failed run itself created. */
-export function isOnlyThisRuns(objects: KubeObject[], { isMadeByThisRun }: Consent): Ruling | undefined {
+export function allowedIfMadeByThisRun(objects: KubeObject[], { isMadeByThisRun }: Consent): Ruling | undefined {
   return isMadeByThisRun && objects.every(isMadeByThisRun) ? 'note' : undefined;
 }
 
@@ -63,14 +63,14 @@ export function isOnlyThisRuns(objects: KubeObject[], { isMadeByThisRun }: Conse
  * `isOwn`: the data is the release's alone. `delete` then only asks for confirmation, since destroying it is what was
  * requested.
  */
-export const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
+const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling: ({ effect, related, isOwn }, consent) =>
     consent.command === 'delete' && isOwn
       ? related.length > 0 && related.every(isTerminating)
         ? 'warning'
         : 'needs-yes'
-      : isOnlyThisRuns(related.length > 0 ? related : [effect.before ?? effect.object], consent),
+      : allowedIfMadeByThisRun(related.length > 0 ? related : [effect.before ?? effect.object], consent),
   message(loss, wording) {
     const { effect, related, unread } = loss;
     const object = effect.before ?? effect.object;
@@ -86,11 +86,11 @@ export const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
 };
 
 /** A CRD or Namespace is deleted. `related` are the objects in it that are not the release's. */
-export const HOLDER_DELETED: Cause<Loss> = {
+const HOLDER_DELETED: Cause<Loss> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling({ effect, related, unread }, consent) {
     const holder = effect.before ?? effect.object;
-    if (consent.command !== 'delete') return isOnlyThisRuns([holder], consent);
+    if (consent.command !== 'delete') return allowedIfMadeByThisRun([holder], consent);
     if (!unread && related.every((object) => consent.picks?.(refOf(object)))) return 'note';
     return isTerminating(holder) ? 'warning' : undefined;
   },
@@ -105,21 +105,21 @@ export const HOLDER_DELETED: Cause<Loss> = {
   remedy: howToKeep,
 };
 
-export function findDeletedData(scene: Scene): Risk[] {
-  const { effects, surroundings, cascade } = scene;
+export function findDeletedData(context: RuleContext): Risk[] {
+  const { effects, surroundings, cascade } = context;
   const owners = cascade.deleted.filter((object) => !isRecordOf(object, surroundings.release));
-  const owned = ownedData(scene, owners);
+  const owned = ownedData(context, owners);
   const byOwner = groupBy(owned.found, ({ owner }) => identityOf(owner));
   const deletions = indexBy(effects.filter((effect) => deletedBy(effect) && !effect.orphans).reverse(), ({ object }) =>
     identityOf(object),
   );
   return [...deletions.values()].reverse().flatMap((effect): Risk[] => {
     const object = deletedBy(effect) as KubeObject;
-    if (isHolder(object)) return [holderDeleted(effect, object, scene)];
+    if (isCrdOrNamespace(object)) return [holderDeleted(effect, object, context)];
     const dependants = [
       ...(byOwner.get(identityOf(object)) ?? []).map(({ data }) => data),
-      ...claimsOfSet(object, scene),
-      ...claimOfVolume(object, scene),
+      ...claimsOfSet(object, context),
+      ...claimOfVolume(object, context),
     ];
     const related = [...indexBy([...(isStorage(object) ? [object] : []), ...dependants], identityOf).values()];
     // Of built-in kinds, only a StatefulSet makes claims of its own.
@@ -132,7 +132,7 @@ export function findDeletedData(scene: Scene): Risk[] {
   });
 }
 
-function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundings }: Scene): Risk {
+function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundings }: RuleContext): Risk {
   const { found, unread } = cascade.contentsOf(holder);
   const objects = found.map(({ live }) => live);
   const isLeftByAHook = (live: KubeObject) =>
@@ -148,25 +148,27 @@ function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundin
 }
 
 /** A StatefulSet's claims, found by name, since the controller may not have set its owner reference yet. */
-function claimsOfSet(object: KubeObject, { surroundings }: Scene): KubeObject[] {
+function claimsOfSet(object: KubeObject, { surroundings }: RuleContext): KubeObject[] {
   if (isStorage(object) || !dataHeldBy(object)) return [];
   const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
   return found.filter((claim) => isClaimOfStatefulSet(claim, object));
 }
 
 /** The claim that a PersistentVolume is bound to, unless the claim is deleted anyway. */
-function claimOfVolume(volume: KubeObject, { surroundings, cascade }: Scene): KubeObject[] {
+function claimOfVolume(volume: KubeObject, { surroundings, cascade }: RuleContext): KubeObject[] {
   const [name, namespace = ''] = ['name', 'namespace'].map((field) => stringAt(volume, 'spec', 'claimRef', field));
   if (groupKind(volume) !== VOLUMES.kind || !name) return [];
   const claim = surroundings.get({ apiVersion: CLAIMS.apiVersion, kind: CLAIMS.kind, name, namespace }).found;
-  return claim && stringAt(claim, 'spec', 'volumeName') === volume.metadata.name && !cascade.goes(claim) ? [claim] : [];
+  return claim && stringAt(claim, 'spec', 'volumeName') === volume.metadata.name && !cascade.isRemoved(claim)
+    ? [claim]
+    : [];
 }
 
 /**
  * Finds the data that `owners` own. Kubernetes cannot list an object's dependants, so we follow owner references up
  * from each claim or volume.
  */
-function ownedData({ surroundings, cascade }: Scene, owners: KubeObject[]) {
+function ownedData({ surroundings, cascade }: RuleContext, owners: KubeObject[]) {
   const places = unique(owners.map(({ metadata }) => metadata.namespace ?? ''));
   const metadataOnly = { metadataOnly: true };
   const inPlace = (kind: KindRef, namespace: string) =>

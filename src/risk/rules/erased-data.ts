@@ -12,11 +12,11 @@ import { removalOf } from '../../manifest/removed-apis.ts';
 import type { Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
 
-export function findErasedData({ effects, surroundings }: Scene): Risk[] {
+export function findErasedData({ effects, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect) => [
     ...controllersFields(effect, surroundings),
     ...releasedDisk(effect),

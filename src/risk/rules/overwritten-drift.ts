@@ -4,7 +4,7 @@ import type { FieldPath } from '../../manifest/field-path.ts';
 import type { Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 
 type Drift = NonNullable<Effect['drift']>[number];
 
@@ -26,7 +26,7 @@ const DRIFT_OVERWRITTEN: Cause<ReturnType<typeof authorOf> & { paths: FieldPath[
   },
 };
 
-export function findOverwrittenDrift({ effects }: Scene): Risk[] {
+export function findOverwrittenDrift({ effects }: RuleContext): Risk[] {
   return effects.flatMap(({ object, drift = [] }) => {
     const reverted = drift.filter(
       ({ onUpgrade, reason }) =>

@@ -8,7 +8,7 @@ import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { KEEP_IT, whyHelmDeletes } from './deleted-data.ts';
 
@@ -46,7 +46,7 @@ const NOT_OWNED: Cause<{ effect: Effect; ownership: Ownership }> = {
   },
 };
 
-export function findOthersObjects({ effects, surroundings, cascade }: Scene): Risk[] {
+export function findUnownedObjects({ effects, surroundings, cascade }: RuleContext): Risk[] {
   const risks = effects.flatMap((effect) => {
     const { before, origin } = effect;
     if (!before) return [];

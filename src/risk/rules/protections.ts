@@ -9,7 +9,7 @@ import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { howToName, leftUnlessNamed } from './credentials.ts';
 import { KEEP_IT } from './deleted-data.ts';
@@ -48,7 +48,7 @@ const POLICY_UNREAD: Cause<{ policy: string }> = {
   remedy: () => `${KEEP_IT}; install does that by itself`,
 };
 
-export function findLostProtections({ effects, surroundings }: Scene): Risk[] {
+export function findLostProtections({ effects, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, origin, before } = effect;
     if (!before || origin === 'hook') return [];

@@ -8,7 +8,7 @@ import { splitApiVersion } from '../../manifest/object.ts';
 import { storedKindOf } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import { NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
 
 const VERSIONS = ['spec', 'versions'];
@@ -32,7 +32,7 @@ const VERSION_DROPPED: Cause<{ versions: Json[] }> = {
     'first upgrade to a chart that has both versions, write each resource again, and take the old version out of status.storedVersions',
 };
 
-export function findPrunedFields({ effects, surroundings, timeline }: Scene): Risk[] {
+export function findPrunedFields({ effects, surroundings, timeline }: RuleContext): Risk[] {
   return effects.flatMap(({ action, before, after }): Risk[] => {
     if (!before || !after || before === after || action === 'recreate' || !isCrd(before)) return [];
     const kept = valuesAlong(after.spec, 'versions.name');

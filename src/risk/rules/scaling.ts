@@ -16,8 +16,8 @@ import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
-import { isOnlyThisRuns, NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
 
 /** Where each kind of autoscaler keeps its upper limit. */
 const LIMIT_OF_AUTOSCALER = new Map([
@@ -44,7 +44,7 @@ const SCALE_DOWN: Cause<Pick<Scaling, 'from' | 'to'> & { scaled?: KubeObject; is
 
 const CLAIMS_SCALED_AWAY: Cause<{ names: string[]; related: KubeObject[] }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
-  ruling: ({ related }, consent) => isOnlyThisRuns(related, consent),
+  ruling: ({ related }, consent) => allowedIfMadeByThisRun(related, consent),
   message: ({ names }, wording) => `scaling down deletes the claims of the pods that go: ${wording.some(names)}`,
   remedy: () => 'to keep them, leave the replicas, or set persistentVolumeClaimRetentionPolicy.whenScaled to Retain',
 };
@@ -61,10 +61,10 @@ const WRITER_UNREAD: Cause<{ paths: FieldPath[]; kind: KindRef; unread: string }
     ),
 };
 
-export function findScalingRisks(scene: Scene): Risk[] {
-  return scene.effects.flatMap((effect) => {
-    const scaling = scalingBy(effect) ?? scalingThroughLimit(effect, scene) ?? scalingOfOrphans(effect, scene);
-    return [...(scaling ? risksOf(scaling, effect, scene) : []), ...unreadWriters(effect, scene)];
+export function findScalingRisks(context: RuleContext): Risk[] {
+  return context.effects.flatMap((effect) => {
+    const scaling = scalingBy(effect) ?? scalingThroughLimit(effect, context) ?? scalingOfOrphans(effect, context);
+    return [...(scaling ? risksOf(scaling, effect, context) : []), ...unreadableControllers(effect, context)];
   });
 }
 
@@ -79,7 +79,10 @@ function scalingBy(effect: Effect): Scaling | undefined {
 }
 
 /** Lowering an autoscaler's upper limit scales its target down. */
-function scalingThroughLimit({ object, before: was, after: autoscaler }: Effect, scene: Scene): Scaling | undefined {
+function scalingThroughLimit(
+  { object, before: was, after: autoscaler }: Effect,
+  context: RuleContext,
+): Scaling | undefined {
   const path = LIMIT_OF_AUTOSCALER.get(groupKind(object));
   const to = path && valueAt(autoscaler, path);
   if (!path || typeof to !== 'number' || Number(valueAt(was, path)) <= to) return undefined;
@@ -90,22 +93,22 @@ function scalingThroughLimit({ object, before: was, after: autoscaler }: Effect,
     name: text('name') ?? '',
     namespace: object.metadata.namespace ?? '',
   };
-  const live = target.name ? scene.surroundings.get(target).found : undefined;
-  const before = live && scene.timeline.atTheEnd(live);
+  const live = target.name ? context.surroundings.get(target).found : undefined;
+  const before = live && context.timeline.atTheEnd(live);
   const from = Number(dig(before, 'spec', 'replicas') ?? 1);
   if (!before || from <= to) return undefined;
   return { before, after: { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } }, from, to, paths: [path] };
 }
 
 /** A new workload adopts the pods that an earlier one left running, and scales them to its own count. */
-function scalingOfOrphans({ before, after, hook }: Effect, scene: Scene): Scaling | undefined {
-  const running = after && !before && !hook ? orphanedReplicas(after, scene) : 0;
+function scalingOfOrphans({ before, after, hook }: Effect, context: RuleContext): Scaling | undefined {
+  const running = after && !before && !hook ? orphanedReplicas(after, context) : 0;
   if (!after || running === 0) return undefined;
   const earlier = { ...after, spec: { ...objectAt(after, 'spec'), replicas: running } };
   return { before: earlier, after, from: running, to: Number(dig(after, 'spec', 'replicas') ?? 1) };
 }
 
-function orphanedReplicas(workload: KubeObject, { surroundings }: Scene): number {
+function orphanedReplicas(workload: KubeObject, { surroundings }: RuleContext): number {
   const { name, namespace = '' } = workload.metadata;
   const isAdopted = ({ metadata }: KubeObject) =>
     !metadata.ownerReferences?.length &&
@@ -126,7 +129,7 @@ function orphanedReplicas(workload: KubeObject, { surroundings }: Scene): number
   return members.reduce((most, { metadata }) => Math.max(most, Number(metadata.name.split('-').at(-1)) + 1 - start), 0);
 }
 
-function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { surroundings }: Scene): Risk[] {
+function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { surroundings }: RuleContext): Risk[] {
   const { object, drift = [] } = effect;
   const scaled = identityOf(before) === identityOf(object) ? undefined : before;
   const isAutoscaled = drift.some(({ reason }) => reason === 'autoscaled');
@@ -155,7 +158,7 @@ function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { 
  * Refuses to overwrite drift that an autoscaler or another controller may explain, while their objects cannot be
  * listed.
  */
-function unreadWriters(effect: Effect, { surroundings }: Scene): Risk[] {
+function unreadableControllers(effect: Effect, { surroundings }: RuleContext): Risk[] {
   const { object, drift = [], shape = shapeOf(object) } = effect;
   const written = new PathSet(drift.length > 0 ? changesIn(effect) : []);
   return drift

@@ -11,8 +11,8 @@ import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
 import { KEEP_IT } from '../rules/deleted-data.ts';
-import type { Scene } from '../scene.ts';
 import {
   backendsOf,
   CLASS_OF_FIELD,
@@ -71,8 +71,8 @@ const SERVICE_WITHOUT_PODS: Cause<Users> = {
 };
 
 /** Adds the `in-use` risks. `risks` tell which claims and Secrets are deleted indirectly. */
-export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
-  const { effects, surroundings, timeline } = scene;
+export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline } = context;
   const going = effects.flatMap(({ action, before, hook }) =>
     action === 'delete' && before && !hook && !timeline.atTheEnd(before) && !isRecordOf(before, surroundings.release)
       ? before
@@ -96,9 +96,11 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
   // Workloads that the plan writes are checked by `missing.ts`.
   const stays = (user: KubeObject) =>
     timeline.effectsOn(refOf(user)).length === 0 &&
-    !scene.cascade.goes(user) &&
-    scene.cascade.fateOf(user).is !== 'orphaned';
-  const leftCalling = callers.flatMap((user) => (scene.cascade.goes(user) ? [] : (timeline.atTheEnd(user) ?? [])));
+    !context.cascade.isRemoved(user) &&
+    context.cascade.fateOf(user).is !== 'orphaned';
+  const leftCalling = callers.flatMap((user) =>
+    context.cascade.isRemoved(user) ? [] : (timeline.atTheEnd(user) ?? []),
+  );
   const edges = [...workloads, ...leftCalling].flatMap((user) => neededBy(user).map((needed) => ({ user, needed })));
   const edgesTo = groupBy(edges, ({ needed }) => identityOfRef(needed));
   const usersOf = (object: KubeObject) => (edgesTo.get(identityOf(object)) ?? []).map(({ user }) => user);
@@ -109,7 +111,7 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
     ...risks.map((risk) => {
       // A StatefulSet that is scaled down is no bystander of its own claims.
       const givesUp = (user: KubeObject, claim: KubeObject) =>
-        isClaimOfStatefulSet(claim, user) && !scene.cascade.goes(claim);
+        isClaimOfStatefulSet(claim, user) && !context.cascade.isRemoved(claim);
       const mounting = (claim: KubeObject) => usersOf(claim).filter((user) => stays(user) && !givesUp(user, claim));
       const claims = claimsIn(risk).filter((claim) => mounting(claim).length > 0);
       return claims.length > 0 ? inUse(risk, claims, claims.flatMap(mounting)) : risk;
@@ -131,7 +133,7 @@ export function withBystanders(risks: Risk[], scene: Scene): Risk[] {
       const related = usersOf(service);
       return related.length > 0 ? riskOf(SERVICE_STILL_CALLED, service, { related }) : [];
     }),
-    ...servicesWithoutPods(scene),
+    ...servicesWithoutPods(context),
   ];
 }
 
@@ -142,7 +144,7 @@ function dropsKeys(effect: Effect): boolean {
 
 const hasPods = (workload: KubeObject) => dig(workload, 'spec', 'replicas') !== 0;
 
-function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene): Risk[] {
+function servicesWithoutPods({ effects, surroundings, timeline, cascade }: RuleContext): Risk[] {
   const differs = ({ before, after, hook }: Effect, partOf: (object: KubeObject) => JsonObject) =>
     before !== undefined && !hook && (!after || !jsonEqual(partOf(before), partOf(after)));
   const relabelled = effects.filter((effect) => podSpecOf(effect.object) && differs(effect, podLabelsOf));
@@ -161,7 +163,7 @@ function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene
   return places
     .flatMap((namespace) => surroundings.list(SERVICES, namespace).found)
     .flatMap((live) => {
-      const service = cascade.goes(live) ? undefined : timeline.atTheEnd(live);
+      const service = cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
       const related = service ? former.filter((workload) => isBehind(live, workload) && hasPods(workload)) : [];
       if (!service || related.length === 0 || Object.keys(selectorOf(service)).length === 0) return [];
       if (written.some((workload) => isBehind(service, workload) && (hasPods(workload) || isBehind(live, workload))))
@@ -170,7 +172,7 @@ function servicesWithoutPods({ effects, surroundings, timeline, cascade }: Scene
       // A pod of a workload that the plan rewrites is on its way out.
       const isLasting = (other: KubeObject) =>
         timeline.effectsOn(refOf(other)).length === 0 &&
-        !cascade.goes(other) &&
+        !cascade.isRemoved(other) &&
         hasPods(other) &&
         !(other.kind === 'Pod' && other.metadata.ownerReferences?.length);
       return unread || found.some(isLasting) ? [] : riskOf(SERVICE_WITHOUT_PODS, live, { related });

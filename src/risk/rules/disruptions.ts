@@ -8,7 +8,7 @@ import { changesIn } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 
 const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
 
@@ -33,7 +33,7 @@ const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
   message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
 };
 
-export function findStops({ effects, timeline }: Scene): Risk[] {
+export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
     if (!before) return [];

@@ -4,7 +4,7 @@ import type { Timeline } from './needs/timeline.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** What every rule of `assess` looks at. */
-export interface Scene {
+export interface RuleContext {
   /** In the order in which they happen. */
   effects: Effect[];
   surroundings: Surroundings;

@@ -6,7 +6,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { Scene } from '../scene.ts';
+import type { RuleContext } from '../rule-context.ts';
 import { listWidely } from '../surroundings.ts';
 
 const NAME_TAKEN: Cause<{ byAHook: boolean }> = {
@@ -25,15 +25,15 @@ const PORT_TAKEN: Cause<{ port: number; related: KubeObject[]; isFreedLater: boo
       : 'choose another node port; two protocols can share one only within one Service',
 };
 
-export function findTakenTwice(scene: Scene): Risk[] {
-  const { timeline } = scene;
+export function findClashes(context: RuleContext): Risk[] {
+  const { timeline } = context;
   const names = timeline.moments.flatMap(({ at, effect: { object, needsFreeName } }) => {
     const earlier = needsFreeName && object.metadata.name ? timeline.lastBefore(refOf(object), at) : undefined;
     // An object that we create before Helm runs, such as a CRD, is no clash: Helm adopts it.
     const isTaken = earlier?.after && (earlier.origin === 'manifest' || earlier.origin === 'hook');
     return isTaken ? riskOf(NAME_TAKEN, object, { byAHook: earlier.origin === 'hook' }) : [];
   });
-  return [...names, ...takenPorts(scene)];
+  return [...names, ...takenPorts(context)];
 }
 
 function nodePortsOf(service: KubeObject | undefined): number[] {
@@ -42,7 +42,7 @@ function nodePortsOf(service: KubeObject | undefined): number[] {
   return unique(ports.filter(Boolean).map(Number));
 }
 
-function takenPorts({ timeline, surroundings }: Scene): Risk[] {
+function takenPorts({ timeline, surroundings }: RuleContext): Risk[] {
   const wanted = timeline.moments.flatMap(({ at, effect: { object, before, after } }) =>
     // Take the ports from the object as sent, except for a patch. A dry run's answer also has ports that the server
     // picked.

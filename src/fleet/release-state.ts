@@ -27,7 +27,7 @@ export interface DeployedRevision {
   isRollback?: boolean;
 }
 
-export interface Sighting {
+export interface ReleaseState {
   name: string;
   namespace: string;
   /** The status of the newest revision. */
@@ -45,10 +45,10 @@ export interface Sighting {
   /** Why the release could not be checked. */
   error?: string;
   /** Helm is writing the release, so its objects need not match any revision. */
-  isInTransit?: boolean;
+  isBeingWritten?: boolean;
 }
 
-export function sightingOf(inspection: Inspection, policy: Policy): Sighting {
+function releaseStateOf(inspection: Inspection, policy: Policy): ReleaseState {
   const { name, namespace, revision, chart, objects, hooks = [], error } = resultOrFailure(inspection, policy);
   const counted = policy.strict ? [...objects, ...hooks] : objects;
   const examined = [...inspection.objects, ...inspection.hooks];
@@ -60,7 +60,7 @@ export function sightingOf(inspection: Inspection, policy: Policy): Sighting {
       drifted.set(identityOfRef(object), { object, fingerprint: fingerprintOf(object, examined[index], policy) });
   }
   const { status } = newestRecord(inspection.release);
-  const isInTransit = error === MOVED_ON || isPending(status) || status === 'uninstalling';
+  const isBeingWritten = error === MOVED_ON || isPending(status) || status === 'uninstalling';
   const accepted = new Set(
     counted.filter(({ expected }) => expected.some(({ reason }) => reason === 'ignored')).map(identityOfRef),
   );
@@ -78,7 +78,7 @@ export function sightingOf(inspection: Inspection, policy: Policy): Sighting {
     firstUnchecked,
     accepted,
     error,
-    isInTransit,
+    isBeingWritten,
   };
 }
 
@@ -101,7 +101,7 @@ function fingerprintOf(object: ObjectResult, examined: ObjectDiff | undefined, {
 }
 
 /** A release that could not be checked counts at least one unchecked object, so that alerts see it. */
-export function countsOf({ drifted, unchecked, accepted, error, ...release }: Sighting): ReleaseCounts {
+export function countsOf({ drifted, unchecked, accepted, error, ...release }: ReleaseState): ReleaseCounts {
   return {
     ...release,
     drifted: drifted.size,
@@ -110,20 +110,21 @@ export function countsOf({ drifted, unchecked, accepted, error, ...release }: Si
   };
 }
 
-export interface Look extends Pick<Visit<unknown>, 'status' | 'gaps' | 'seconds' | 'error'> {
-  sightings: Sighting[];
+export interface ContextState extends Pick<Visit<unknown>, 'status' | 'gaps' | 'seconds' | 'error'> {
+  states: ReleaseState[];
 }
 
-export function lookOf({ found, ...visit }: DriftVisit, policy: Policy): Look {
-  return { ...visit, sightings: found?.inspections.map((inspection) => sightingOf(inspection, policy)) ?? [] };
+export function contextStateOf({ found, ...visit }: DriftVisit, policy: Policy): ContextState {
+  return { ...visit, states: found?.inspections.map((inspection) => releaseStateOf(inspection, policy)) ?? [] };
 }
 
-export function lastCheckOf(look: Look): ContextCounts['lastCheck'] {
-  const isWhole = ({ error, unchecked, isInTransit }: Sighting) => isInTransit || (!error && unchecked.size === 0);
-  return { endedAt: Date.now(), seconds: look.seconds, isComplete: wasSearched(look) && look.sightings.every(isWhole) };
+export function lastCheckOf(check: ContextState): ContextCounts['lastCheck'] {
+  const isWhole = ({ error, unchecked, isBeingWritten }: ReleaseState) =>
+    isBeingWritten || (!error && unchecked.size === 0);
+  return { endedAt: Date.now(), seconds: check.seconds, isComplete: wasSearched(check) && check.states.every(isWhole) };
 }
 
 export function countsOfVisit(visit: DriftVisit, policy: Policy): ContextCounts {
-  const look = lookOf(visit, policy);
-  return { context: visit.name, lastCheck: lastCheckOf(look), releases: look.sightings.map(countsOf) };
+  const check = contextStateOf(visit, policy);
+  return { context: visit.name, lastCheck: lastCheckOf(check), releases: check.states.map(countsOf) };
 }

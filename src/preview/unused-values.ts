@@ -14,12 +14,12 @@ const reader = () => import('../values/upgrade-values.ts');
  * Starts reading the chart while Helm renders. The last revision's values stand in, since they mostly have the same
  * keys.
  */
-export async function prepareIdleValues(helm: Helm, { chart }: UpgradeRequest, inspection: Upgrade['inspection']) {
+export async function prefetchChartValues(helm: Helm, { chart }: UpgradeRequest, inspection: Upgrade['inspection']) {
   const values = inspection?.current.revision.values;
   if (values && !isZero(values)) await (await reader()).readAhead(helm, chart, values);
 }
 
-export async function idleValueRisks(helm: Helm, { request, rendered, inspection }: Upgrade): Promise<Obstacle[]> {
+export async function unusedValueRisks(helm: Helm, { request, rendered, inspection }: Upgrade): Promise<Obstacle[]> {
   const { chart, rollback, deployer } = request;
   if (rollback || (isZero(rendered.values) && chart.earlierValues !== 'reuse')) return [];
   const found = await orUserError((await reader()).findIdleValues(helm, chart, rendered, inspection?.current.record));
