@@ -15,6 +15,9 @@ export function holdsSecret(
   const known = new Set(textsIn(dig(fileValues, ...path)));
   const fresh = textsIn(value).filter((text) => text !== '' && !known.has(text));
   if (fresh.length === 0) return false;
+  // A count or port that a numeric field shows is public, even if a Secret changes with it.
+  const isShownBy = ({ ref, change }: Edit) => change && masker.change(ref.kind, change).to === value;
+  if (typeof value === 'number' && edits.some(isShownBy)) return false;
   if (edits.some(({ ref, change }) => ref.kind === 'Secret' && /^(data|stringData)$/.test(String(change?.path[0]))))
     return true;
   // A key such as `extraEnvVarsSecret` may well hold the name of a Secret.

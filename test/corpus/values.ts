@@ -107,7 +107,8 @@ async function askBack(scene, chart, { render, baseline, differences }, edit) {
   if (code === 0 && json.values.length === 0) return undefined;
 
   const found = await render(file);
-  const misses = found ? differences(found, wanted) : [];
+  // The answer may bring random fields that the baseline lacks, such as the ID of a further replica.
+  const misses = found && differences(found, wanted).length > 0 ? differences(found, wanted, await render(file)) : [];
   const said = [
     ...json.notKept.map(({ object, path }) => ({ ...object, path })),
     ...json.alsoChanges.flatMap((object) =>

@@ -42,3 +42,9 @@ test('a tag that the edit brings is written, though other values have it too', (
   const edits = [edit('Deployment', ['image'], 'web:3fa9c1e')];
   assert.equal(copiesPossibleSecret({ path: ['tag'], value: '3fa9c1e' }, edits, { workerTag: '3fa9c1e' }, {}), false);
 });
+
+test('a number in a Secret is a secret, unless a numeric field shows it too', () => {
+  const isSecret = (...more) =>
+    holdsSecret({ path: ['count'], value: 4 }, [edit('Secret', ['data', 'id'], 'NA=='), ...more], {}, new Masker());
+  assert.deepEqual([isSecret(), isSecret(edit('StatefulSet', ['spec', 'replicas'], 4))], [true, false]);
+});
