@@ -69,7 +69,7 @@ export function withAdmissionProved(
     const leftOver = outlastsUpgrades(finding, subject) && lostRevisionOf(finding, subject, evidence);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
-    return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true };
+    return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true, mayBeLeftOver: Boolean(leftOver) };
   });
 }
 

@@ -39,6 +39,8 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   wantsHistory?: boolean;
   /** A webhook or policy matches the object, and nothing rules out that this is its work. A dry run can tell. */
   mayBeAdmission?: boolean;
+  /** A revision that is no longer stored may have left it, so a webhook need not set it again. */
+  mayBeLeftOver?: boolean;
   /** The kinds whose objects in this namespace could still explain it. */
   wantsWitness?: KindRef[];
   /** Its managers. For a removal, which has none: all but the installer that wrote the part around it. */

@@ -38,7 +38,9 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
       if (error || (live && findings.length === 0 && isLeftAlone(target, upgrade.method))) return target;
 
       const shape = await shapeAtWrite(snapshot, upgrade, target, templatedCrds.get(groupKind(next)));
-      const admitted = findings.filter(({ reason, mayBeAdmission }) => reason === 'admission' || mayBeAdmission);
+      const admitted = findings.filter(
+        ({ reason, mayBeAdmission, mayBeLeftOver }) => reason === 'admission' || (mayBeAdmission && !mayBeLeftOver),
+      );
       const written = predictWrite({ next, recorded, live, admitted }, upgrade.method, shape);
       const unfit = await unfitFields(snapshot, upgrade, target, shape);
       const fixedSize = live ? immutabilityOf(live, await fixedClaimSize(snapshot, written, live)) : [];
