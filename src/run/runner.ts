@@ -1,6 +1,8 @@
 // The one driver of every command that writes: show, confirm, lock, assess again, back up, execute.
 import pLimit from 'p-limit';
+import { comparablePart } from '../compare/changes.ts';
 import { isUserError, orUserError, UserError } from '../core/errors.ts';
+import { canonicalJson } from '../core/json.ts';
 import { warnOnce } from '../core/log.ts';
 import type { Helm } from '../helm/helm.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
@@ -189,8 +191,9 @@ export class Runner {
     const { snapshot, user } = this.context;
     const fresh = plans
       .flatMap((plan) => objectsToSave(plan, savesAll))
-      .filter(({ object: { metadata } }) => {
-        const version = `${metadata.uid}@${metadata.generation ?? metadata.resourceVersion}`;
+      .filter(({ object }) => {
+        // A new status alone is not worth a second backup.
+        const version = `${object.metadata.uid} ${canonicalJson(comparablePart(object))}`;
         return !this.saved.has(version) && this.saved.add(version);
       });
     const [first] = plans;

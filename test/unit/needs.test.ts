@@ -543,6 +543,15 @@ table(
   ],
 );
 
+table(
+  'Secrets that cannot be listed',
+  ['credential'],
+  [
+    ['may go with a custom resource', [deletes(make())], ['Secret'], /Secrets that no record holds may go with it/],
+    ['are not suspected of going with a Service', [deletes(service())], ['Secret']],
+  ],
+);
+
 const IN_USE =
   /the pods of Deployment\/reports mount PersistentVolumeClaim\/data(-db-1)?, and would lose its data; move those/;
 const shrinking = (replicas) =>
@@ -553,6 +562,7 @@ table(
   ['data-loss'],
   [
     ['is deleted', [deletes(claim('data'))], [theirs(onClaim('data'))], IN_USE],
+    ['cannot be ruled out', [deletes(claim('data'))], ['CronJob'], /other workloads may mount that too/],
     [
       'loses its volume',
       [

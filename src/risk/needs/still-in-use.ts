@@ -13,6 +13,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { KEEP_IT } from '../rules/deleted-data.ts';
+import { joinAnswers } from '../surroundings.ts';
 import {
   backendsOf,
   CLASS_OF_FIELD,
@@ -57,6 +58,13 @@ function inUse(loss: Risk, claims: KubeObject[], users: KubeObject[]): Risk {
   return { ...loss, cause };
 }
 
+/** Rewords a data loss for a user who may not list every kind of workload. */
+function perhapsInUse(loss: Risk, unread: string): Risk {
+  const message: Risk['cause']['message'] = (facts, wording) =>
+    `${loss.cause.message(facts, wording)}; other workloads may mount that too, which cannot be told: ${unread}`;
+  return { ...loss, cause: { ...loss.cause, message } };
+}
+
 export const SERVICE_STILL_CALLED: Cause<Users> = {
   id: 'in-use',
   // `delete` prints its own line for each such Service.
@@ -86,7 +94,7 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
   const services = going.filter((object) => groupKind(object) === 'Service');
   const shrinking = effects.filter(dropsKeys);
   const places = namespacesOf([...forPods, ...risks.flatMap(claimsIn), ...shrinking.map(({ object }) => object)]);
-  const workloads = places.flatMap((namespace) => workloadsIn(surroundings, namespace).found);
+  const { found: workloads, unread } = joinAnswers(places.map((namespace) => workloadsIn(surroundings, namespace)));
   const secrets = forPods.filter(({ kind }) => kind === 'Secret');
   const callers =
     services.length > 0
@@ -114,7 +122,8 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
         isClaimOfStatefulSet(claim, user) && !context.cascade.isRemoved(claim);
       const mounting = (claim: KubeObject) => usersOf(claim).filter((user) => stays(user) && !givesUp(user, claim));
       const claims = claimsIn(risk).filter((claim) => mounting(claim).length > 0);
-      return claims.length > 0 ? inUse(risk, claims, claims.flatMap(mounting)) : risk;
+      if (claims.length > 0) return inUse(risk, claims, claims.flatMap(mounting));
+      return unread && claimsIn(risk).length > 0 ? perhapsInUse(risk, unread) : risk;
     }),
     ...forPods.flatMap((object) => {
       const related = usersOf(object).filter(

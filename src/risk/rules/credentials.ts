@@ -1,4 +1,5 @@
 // Finds writes that erase the only copy of a password, key, token or certificate.
+import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
@@ -55,6 +56,11 @@ const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
 const OWNED_SECRETS_DELETED: Cause<{ related: KubeObject[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ related }, wording) => `${wording.names(related)} would go with it, and no record holds that`,
+};
+
+const OWNED_SECRETS_UNREAD: Cause<{ unread: string }> = {
+  ...LEFT_OR_SAVED,
+  message: ({ unread }) => `Secrets that no record holds may go with it, which cannot be told: ${unread}`,
 };
 
 const GENERATED_SECRET_DELETED: Cause<{ claims: KubeObject[] }> = {
@@ -176,14 +182,20 @@ function ownedSecrets({ effects, surroundings, cascade }: RuleContext): Risk[] {
   const owners = effects
     .flatMap((effect) => deletedBy(effect) ?? [])
     .filter((object) => !isRecordOf(object, surroundings.release));
-  const places = unique(owners.map(({ metadata }) => metadata.namespace ?? surroundings.release.namespace));
-  const secrets = places.flatMap((namespace) => surroundings.list(SECRETS, namespace, { metadataOnly: true }).found);
+  const namespaceOf = ({ metadata }: KubeObject) => metadata.namespace ?? surroundings.release.namespace;
+  const secretsIn = (namespace: string) => surroundings.list(SECRETS, namespace, { metadataOnly: true });
+  const secrets = unique(owners.map(namespaceOf)).flatMap((namespace) => secretsIn(namespace).found);
+  const unknown = owners.filter(isCustom).flatMap((owner) => {
+    const { unread } = secretsIn(namespaceOf(owner));
+    return unread ? riskOf(OWNED_SECRETS_UNREAD, owner, { unread }) : [];
+  });
   const owned = secrets.flatMap((secret) => {
     const fate = cascade.fateOf(secret);
     const live = fate.is === 'collected' && !cascade.isDeleted(secret) && surroundings.get(refOf(secret)).found;
     return live ? { live, owner: fate.with } : [];
   });
-  return [...groupBy(owned, ({ owner }) => identityOf(owner)).values()].map((group) =>
+  const known = [...groupBy(owned, ({ owner }) => identityOf(owner)).values()].map((group) =>
     riskOf(OWNED_SECRETS_DELETED, group[0]?.owner, { related: group.map(({ live }) => live) }),
   );
+  return [...known, ...unknown];
 }
