@@ -101,12 +101,25 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     }
     const forced = { name: 'forced', namespace: scene.namespace, chart, values: [{ colour: 'red' }] };
     const helmDefaults = { skipDeps: true, forceConflicts: true };
-    const releases = [forced, { ...forced, name: 'unforced', forceConflicts: false }];
+    await scene.helm('install', 'replaced', chart, '--set', 'colour=blue');
+    const releases = [
+      forced,
+      { ...forced, name: 'unforced', forceConflicts: false },
+      {
+        ...forced,
+        name: 'replaced',
+        forceConflicts: false,
+        force: true,
+        values: [{ colour: `ref+file://${fileWith('hush-hello-there')}` }],
+      },
+    ];
     const folder = folderWith({ 'helmfile.yaml': stringify({ helmDefaults, releases }) });
-    const { json } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+    const { json, output } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+    assert.doesNotMatch(output, /hush/);
     assert.deepEqual(
       json.releases.map(({ name, upgrade }) => `${name} ${upgrade.attention.map(({ id }) => id)}`).sort(),
-      ['forced overwrite', 'unforced failure'],
+      ['forced overwrite', 'replaced failure', 'unforced failure'],
+      output,
     );
 
     const apply = (...args) =>

@@ -18,8 +18,8 @@ import {
   standInCrd,
 } from '../support/flux/objects.ts';
 import { playFlux } from '../support/flux/played.ts';
-import { executable, fileWith, folderWith, newScene, tools } from '../support/lab.ts';
-import { configMap, secret } from '../support/objects.ts';
+import { executable, fileWith, folderWith, manifestOf, newScene, tools } from '../support/lab.ts';
+import { configMap, deployment, secret } from '../support/objects.ts';
 import { exitsWith, pathWithOnly } from '../support/plugins.ts';
 
 const { plane, servers } = await fluxLab();
@@ -57,6 +57,13 @@ async function deployed({ helm = 4, names = ['web', 'other'], change = () => {} 
   return { scene, checkout, write, run, plan };
 }
 const red = (_files, web) => Object.assign(web.values, { colour: 'red' });
+const risksIn = ({ attention }) => attention.map(({ id, object }) => `${id} ${object.kind}`).sort();
+const claim = (name, storage = '2Gi') => ({
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name },
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage } } },
+});
 
 describe('plan', { concurrency: 3 }, () => {
   test('a value that the chart does not read is a risk', async () => {
@@ -107,6 +114,21 @@ describe('plan', { concurrency: 3 }, () => {
         /Run is a kustomize plugin/,
       ],
       [withFile({ patches: [{ Path: `http://${servers.host}/remote.yaml` }] }), /--allow-remote-bases/],
+      [
+        withFile(
+          { transformers: ['./plugins'] },
+          {
+            'web/plugins/kustomization.yaml': { resources: ['patch.yaml'] },
+            'web/plugins/patch.yaml': {
+              apiVersion: 'builtin',
+              kind: 'PatchTransformer',
+              metadata: { name: 'patch' },
+              path: `http://${servers.host}/remote.yaml`,
+            },
+          },
+        ),
+        /--allow-remote-bases/,
+      ],
       [withFile({ resources: ['git::file:///elsewhere'] }), /outside the checkout/],
       [
         (files, web) => {
@@ -250,7 +272,7 @@ describe('plan', { concurrency: 3 }, () => {
     assert.equal(text.match(/app-1\.1\.0$/gm).length, 1, text);
     assert.match(text, /by-hand +\S+ +installed by Helm/);
     assert.match(text, /^5 releases: 1 to uninstall, 3 to upgrade, 1 unchanged$/m);
-    await exitsWith(0, run(edit, '--fail-on', 'failure'));
+    assert.doesNotMatch(await exitsWith(0, run(edit, '--fail-on', 'failure', '--summary')), /by-hand/);
     const { code, stdout } = await run(edit, '--fail-on', 'data-loss,failure', '-o', 'markdown', '--max-bytes', '1200');
     assert.ok(code === 1 && Buffer.byteLength(stdout) <= 1200 && stdout.includes('**data-loss**'), stdout);
   });
@@ -318,6 +340,122 @@ describe('plan', { concurrency: 3 }, () => {
       text,
       /data-loss +Namespace\/\S+-data: Kustomization\/\S+\/web no longer has it; .*\n.*prune: disabled/,
     );
+  });
+
+  test('the plain objects of a Kustomization are judged', async () => {
+    const set = deployment({
+      name: 'db',
+      kind: 'StatefulSet',
+      spec: {
+        replicas: 2,
+        serviceName: 'db',
+        volumeClaimTemplates: [claim('data')],
+        persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete', whenScaled: 'Delete' },
+      },
+    });
+    const { plan } = await deployed({
+      names: ['web'],
+      change: async (files, scene) => {
+        Object.assign(files, { 'web/claim.yaml': claim('files'), 'web/set.yaml': set });
+        for (const name of ['data-db-0', 'data-db-1']) await scene.create(claim(name));
+      },
+    });
+    const shrinks = (files) => Object.assign(files, { 'web/claim.yaml': claim('files', '1Gi') });
+    const inSet = (fields) => (files) => Object.assign(files['web/set.yaml'].spec, fields);
+    const rows = [
+      [true, inSet({ replicas: 3 }), []],
+      [false, shrinks, ['failure PersistentVolumeClaim']],
+      [true, shrinks, ['data-loss PersistentVolumeClaim', 'recreated PersistentVolumeClaim']],
+      [true, inSet({ serviceName: 'new' }), ['data-loss StatefulSet', 'recreated StatefulSet']],
+      [false, inSet({ replicas: 1 }), ['data-loss StatefulSet', 'scale-down StatefulSet']],
+    ];
+    for (const [force, edit, risks] of rows) {
+      const { code, json, output } = await plan((files) => {
+        files['cluster/web.yaml'].spec.force = force;
+        edit(files);
+      });
+      assert.deepEqual([code, risksIn(json)], [Math.sign(risks.length), risks], output);
+    }
+  });
+
+  test('data is at risk where Flux may act on half of a commit', async () => {
+    const renamed = chartFiles('1.1.0');
+    renamed['templates/objects.yaml'] = renamed['templates/objects.yaml'].replace('.Values.claim', '.Values.disk');
+    const { plan } = await deployed({
+      change: (files) => {
+        const web = files['web/release.yaml'].spec;
+        Object.assign(files, inFolder('chart', chartFiles()));
+        Object.assign(web, { chart: { spec: { chart: './chart', sourceRef: IN_GIT } }, values: { claim: true } });
+        files['other/variables.yaml'] = configMap('variables', { OLD: 'true' });
+        files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'ConfigMap', name: 'variables' }] };
+      },
+    });
+    const changing = (chart, values) => (files, web) =>
+      Object.assign(files, inFolder('chart', chart)) && Object.assign(web, { values });
+    function renamesVariable(files, web) {
+      files['other/variables.yaml'].data = { NEW: 'true' };
+      web.values.claim = variable('NEW:=false');
+    }
+    const rows = [
+      [changing(renamed, { disk: true }), /in a race, Flux may first upgrade with the old chart/],
+      [changing(renamed, { disk: true, claim: true }), /in a race, Flux may first upgrade with the old HelmRelease/],
+      [changing(chartFiles('1.1.0'), { claim: true, colour: 'red' })],
+      [renamesVariable, /in a race, .*the old ConfigMap\/\S+\/variables/],
+    ];
+    for (const [edit, race] of rows) {
+      const { code, web, output } = await plan(edit, '--fail-on=data-loss');
+      assert.equal(code, race ? 1 : 0, output);
+      if (race) assert.match(web.upgrade.attention[0].message, race);
+    }
+  });
+
+  test('turning on driftDetection undoes drift, and an install that may fail takes along what it adopts', async () => {
+    const { plan, scene } = await deployed({ names: ['web'] });
+    await scene.edit(configMap('web'), ({ data }) => Object.assign(data, { colour: 'edited' }));
+    const detecting = (ignore) => (_files, web) => Object.assign(web, { driftDetection: { mode: 'enabled', ignore } });
+    const { code, web, output } = await plan(detecting());
+    assert.deepEqual(
+      [code, web.upgrade.operation, risksIn(web.upgrade)],
+      [1, 'correction', ['overwrite ConfigMap']],
+      output,
+    );
+
+    await scene.create(claim('new', '1Gi'));
+    const adopting = await plan((files, spec) => {
+      detecting([{ paths: ['/data/colour'] }])(files, spec);
+      files['web/new.yaml'] = helmRelease('new', { values: { claim: true }, install: { remediation: { retries: 3 } } });
+    });
+    assert.equal(adopting.web.result, 'same', adopting.output);
+    assert.match(adopting.new.upgrade.attention[0].message, /install\.remediation uninstalls/);
+  });
+
+  test('what Flux took from Secrets is masked by the other commands', async () => {
+    const { scene } = await deployed({
+      names: ['web'],
+      change: async (files, scene) => {
+        await scene.create(secret('variables', { WHERE: 'hush-far-away' }));
+        await scene.create(secret('given', { 'values.yaml': 'greeting: hush-hello-there\nbig: 83920174' }));
+        files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'Secret', name: 'variables' }] };
+        files['web/plain.yaml'] = configMap('plain', { place: 'hush-far-away' });
+        Object.assign(files['web/release.yaml'].spec, {
+          valuesFrom: [{ kind: 'Secret', name: 'given' }],
+          values: { place: 'in hush-far-away', greeting: 'hush-hello-there', big: 83920174, colour: 'blue' },
+        });
+      },
+    });
+    await scene.edit(configMap('web'), (live) => Object.assign(live, { data: {} }));
+    const plain = fileWith(manifestOf([configMap('plain', { place: variable('WHERE') })]));
+    const commands = [
+      [['diff', 'web'], /blue/],
+      [['diff', 'web', chart], /blue/],
+      [['revert', 'web', '--dry-run'], /blue/],
+      [['diff', '--live', '--manifests', plain], /data\.place/],
+    ];
+    for (const [args, shown] of commands) {
+      const { output } = await scene.run(args, withKustomize());
+      assert.match(output, shown);
+      assert.doesNotMatch(output, /hush|3920174|--trust-manager/);
+    }
   });
 
   test('a change that reaches a release by a way which cannot be followed is never "unchanged"', async () => {

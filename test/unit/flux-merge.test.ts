@@ -7,10 +7,12 @@ import { decide } from '../../src/declared/flux/decide.ts';
 import { ciphertextsIn, decryptedLike } from '../../src/declared/flux/encrypted.ts';
 import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/live.ts';
 import { Merge } from '../../src/declared/flux/merge.ts';
-import { applierLabels, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
+import { applierLabels, fluxName, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
+import { passingStates } from '../../src/declared/flux/races.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
 import { entriesOf } from '../../src/release/flux.ts';
 import { helmRelease, kustomization } from '../support/flux/objects.ts';
+import { configMap } from '../support/objects.ts';
 
 const namespace = 'flux';
 const idOf = (object) => [object.metadata.namespace, object.metadata.name, groupOf(object), object.kind].join('_');
@@ -55,6 +57,39 @@ test('a HelmRelease is at risk wherever a Kustomization above it may be pruned',
     const { merge, web } = mergeFrom(today, next, specs);
     assert.equal(merge.fateOf(web).state, state, `row ${index}`);
     assert.match(merge.whyAtRisk(web) ?? '', why ?? /^$/, `row ${index}`);
+  }
+});
+
+test('a Kustomization may build with old variables, unless it depends on the one that applies them', async () => {
+  const postBuild = { substituteFrom: [{ kind: 'ConfigMap', name: 'variables' }] };
+  const rows = [
+    [{}, ['the old ConfigMap/flux/variables']],
+    [{ dependsOn: [{ name: 'settings' }] }, []],
+    [{ dependsOn: [{ name: 'between' }] }, []],
+    [
+      { dependsOn: [{ name: 'settings' }], sourceRef: { kind: 'GitRepository', name: 'second' } },
+      ['the old ConfigMap/flux/variables'],
+    ],
+    [{ suspend: true }, []],
+  ];
+  for (const [spec, lags] of rows) {
+    const settings = kustomization('settings', './', {}, { namespace });
+    const live = new LiveFlux(undefined, [
+      settings,
+      kustomization('between', './', { dependsOn: [{ name: 'settings' }] }, { namespace }),
+      kustomization('apps', './', { postBuild, ...spec }, { namespace }),
+    ]);
+    const old = configMap('variables', { OLD: 'a' }, { namespace, labels: applierLabels(settings) });
+    live.lookup = async (reference) => (reference.kind === 'ConfigMap' ? old : live.objects.get(fluxName(reference)));
+    const merge = new Merge(live);
+    const object = configMap('variables', { NEW: 'a' }, { namespace });
+    merge.declarations.set(keyOfObject(object), { object, by: keyOfObject(settings) });
+    const states = await passingStates(merge, { kind: 'Kustomization', namespace, name: 'apps' });
+    assert.deepEqual(
+      states.flatMap((state) => state.lags),
+      lags,
+      JSON.stringify(spec),
+    );
   }
 });
 
