@@ -37,6 +37,11 @@ export async function learnFluxSecretsIn(snapshot: Snapshot, objects: KubeObject
   );
 }
 
+/** For what Flux says of a HelmRelease, which may quote its values. */
+export function learnSecretsOfHelmRelease(snapshot: Snapshot, helmRelease: KubeObject): Promise<FieldPath[]> {
+  return readerOf(snapshot).learnValuesOf(helmRelease, []);
+}
+
 const readers = new WeakMap<Snapshot, SecretReader>();
 
 function readerOf(snapshot: Snapshot): SecretReader {
@@ -57,7 +62,10 @@ class SecretReader {
 
   async learnValues(origin: ReleaseName, recorded: JsonObject[]): Promise<FieldPath[]> {
     const helmRelease = await unless(isUserError, findHelmRelease(this.snapshot, origin));
-    if (!helmRelease) return [];
+    return helmRelease ? this.learnValuesOf(helmRelease, recorded) : [];
+  }
+
+  async learnValuesOf(helmRelease: KubeObject, recorded: JsonObject[]): Promise<FieldPath[]> {
     const entries = listAt(helmRelease, 'spec', 'valuesFrom');
     const sources = await Promise.all(entries.map((entry) => this.source(helmRelease, entry)));
     const holders = [helmRelease, ...sources.flatMap((source) => source ?? [])];

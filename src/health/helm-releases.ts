@@ -1,8 +1,10 @@
 // Flux's HelmReleases. One can fail before Helm has written any record, or be rolled back to a record that looks sound.
+
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import { isUserError } from '../core/errors.ts';
 import { dig } from '../core/json.ts';
 import { truncated } from '../core/text.ts';
+import { learnSecretsOfHelmRelease } from '../drift/flux-secrets.ts';
 import { conditionOf } from '../manifest/conditions.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -28,11 +30,12 @@ export async function checkHelmReleases(
   const everywhere = await unless((error) => places !== undefined && isForbidden(error), helmReleasesIn(snapshot, ''));
   const all = everywhere ?? (await inNamespaces(snapshot, places ?? [], releases));
   const selected = new Set(releases.map(releaseLabel));
-  return all.flatMap((helmRelease): HealthFinding[] => {
+  const findings = all.map(async (helmRelease): Promise<HealthFinding[]> => {
     const [target, ready] = [targetOf(helmRelease), conditionOf(helmRelease, 'Ready')];
     const homes = [target.namespace, helmRelease.metadata.namespace ?? ''];
     const isInScope = homes.some((home) => places?.includes(home) !== false) && !isExcluded(scope, target.namespace);
     if (!isInScope || (selector && !selected.has(releaseLabel(target))) || !ready?.fails) return [];
+    await learnSecretsOfHelmRelease(snapshot, helmRelease);
     const isStalled = conditionOf(helmRelease, 'Stalled')?.holds;
     const waits = ready.reason === 'DependencyNotReady';
     const state = dig(helmRelease, 'spec', 'suspend')
@@ -54,6 +57,7 @@ export async function checkHelmReleases(
       },
     ];
   });
+  return (await Promise.all(findings)).flat();
 }
 
 /** A team that has no release of Flux's need not be allowed to list them. */

@@ -5,6 +5,7 @@ import { isUserError, orUserError } from '../core/errors.ts';
 import { inSlices } from '../core/interruptible.ts';
 import { formatBytes } from '../core/limits.ts';
 import { someOf, truncated } from '../core/text.ts';
+import { readToShow } from '../drift/written-sides.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { createdAt, nameOf } from '../manifest/object.ts';
 import { expires } from '../manifest/resource-policy.ts';
@@ -33,7 +34,7 @@ export async function checkRecords(scope: ReleaseScope, release: Release) {
     else if (record === last) newest = revision;
   }
   // Helm's words on a failure quote the objects, so their secrets are learned first.
-  if (newest && last.status === 'failed') await orUserError(snapshot.read(release, last));
+  if (newest && last.status === 'failed') await orUserError(readToShow(snapshot, release, last));
   const why = last.status === 'failed' ? snapshot.masker.failure(newest?.description ?? '') : '';
   const state = [
     ...unfinishedOperation(release, newest, scope),

@@ -142,9 +142,10 @@ export function staleCrdRemedy(wording: Wording): string {
 }
 
 /** What is lost, or stops, while an object is made anew. */
-export function costOfRecreating(live: KubeObject): string {
+export function costOfRecreating(live: KubeObject, orphans = true): string {
   const kind = groupKind(live);
-  if (kind === 'StatefulSet.apps') return 'its pods and claims stay as they are';
+  if (kind === 'StatefulSet.apps')
+    return orphans ? 'its pods and claims stay as they are' : 'all its pods stop before new ones start';
   const data = dataHeldBy(live);
   if (data) return `that destroys ${data}`;
   if (kind === 'Job.batch') return 'it then runs again';

@@ -444,11 +444,14 @@ describe('plan', { concurrency: 3 }, () => {
       },
     });
     await scene.edit(configMap('web'), (live) => Object.assign(live, { data: {} }));
+    const conditions = [{ type: 'Ready', status: 'False', message: 'cannot parse hush-hello-there' }];
+    await scene.edit(helmRelease(), (live) => Object.assign(live, { status: { conditions } }));
     const plain = fileWith(manifestOf([configMap('plain', { place: variable('WHERE') })]));
     const commands = [
       [['diff', 'web'], /blue/],
       [['diff', 'web', chart], /blue/],
       [['revert', 'web', '--dry-run'], /blue/],
+      [['health', '-n', scene.namespace], /cannot parse/],
       [['diff', '--live', '--manifests', plain], /data\.place/],
     ];
     for (const [args, shown] of commands) {

@@ -12,9 +12,9 @@ import type { RuleContext } from '../rule-context.ts';
 
 const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
 
-const RECREATED: Cause<{ live: KubeObject }> = {
+const RECREATED: Cause<{ live: KubeObject; orphans: boolean }> = {
   id: 'recreated',
-  message: ({ live }) => `is deleted and made anew: ${costOfRecreating(live)}`,
+  message: ({ live, orphans }) => `is deleted and made anew: ${costOfRecreating(live, orphans)}`,
 };
 
 const PODS_STRANDED: Cause<object> = {
@@ -48,7 +48,7 @@ export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
     const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
     return [
-      action === 'recreate' && riskOf(RECREATED, object, { live: before }),
+      action === 'recreate' && riskOf(RECREATED, object, { live: before, orphans: orphans === true }),
       strandsPods && riskOf(PODS_STRANDED, object, {}),
       restartsPods(after, changes) && riskOf(RESTART, object, { stopsAll }),
       rotation,
