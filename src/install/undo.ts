@@ -83,7 +83,6 @@ export async function undo(
   }
   try {
     const facts = await gatherUndo(snapshot, upgrade, failed);
-    snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     const { kind, forceConflicts } = upgrade.method;
     const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide: kind === 'apply', forceConflicts };
     const steps = planUndo(facts, options, writer.holdsLock);
@@ -91,6 +90,7 @@ export async function undo(
     // --fail-on is about the deploy itself, and must not block its undo.
     const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claims) };
     await writer.approve({ release: plan.release, revisions, steps, obstacles: [], warnings: [] }, consent);
+    snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     await writer.run(steps);
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';

@@ -54,13 +54,23 @@ export function podLabelsOf(workload: KubeObject): JsonObject {
 
 const ROLLS_ITS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Rollout.argoproj.io'];
 
-/** Whether these changes make the workload replace its pods. `workload` is the state after them. */
-export function restartsPods(workload: KubeObject, changes: { path: FieldPath }[]): boolean {
-  const rolls =
-    ROLLS_ITS_PODS.includes(groupKind(workload)) && dig(workload, 'spec', 'updateStrategy', 'type') !== 'OnDelete';
+type Changes = { path: FieldPath }[];
+
+/** Whether these changes give the running pods of the workload a new template. `workload` is the state after them. */
+export function outdatesPods(workload: KubeObject, changes: Changes): boolean {
   return (
-    rolls &&
+    ROLLS_ITS_PODS.includes(groupKind(workload)) &&
     dig(workload, 'spec', 'replicas') !== 0 &&
     changes.some(({ path }) => path[0] === 'spec' && path[1] === 'template')
   );
+}
+
+/** The setting that keeps the workload from replacing any outdated pod. */
+export function rolloutBlockerOf({ spec }: KubeObject): 'paused' | 'OnDelete' | undefined {
+  if (dig(spec, 'paused') === true) return 'paused';
+  return dig(spec, 'updateStrategy', 'type') === 'OnDelete' ? 'OnDelete' : undefined;
+}
+
+export function restartsPods(workload: KubeObject, changes: Changes): boolean {
+  return outdatesPods(workload, changes) && !rolloutBlockerOf(workload);
 }

@@ -13,12 +13,14 @@ export interface Mount {
   isReadOnly: boolean;
 }
 
-/** A volume that is backed by claims or, with none, by an `emptyDir`. */
+/** A volume that is backed by claims, by storage that the pod names itself, or by an `emptyDir`. */
 export interface Volume {
   workload: KubeObject;
   name: string;
   mounts: Mount[];
   claims: string[];
+  /** Storage without a claim, such as `hostPath /srv/db`. */
+  inline?: string;
   /** The claims start with data: from a snapshot, another claim or an existing volume. */
   isPrepopulated?: boolean;
 }
@@ -51,9 +53,37 @@ export function volumesOf(workload: KubeObject | undefined): Volume[] {
   const named = listAt(pod, 'volumes').flatMap((entry) => {
     const source = own(entry, 'persistentVolumeClaim');
     const claim = stringAt(source, 'claimName');
-    return claim || own(entry, 'emptyDir') ? volume(stringAt(entry, 'name'), claim ? [claim] : [], source) : [];
+    const inline = inlineStorageOf(entry);
+    if (!claim && !inline && !own(entry, 'emptyDir')) return [];
+    return { ...volume(stringAt(entry, 'name'), claim ? [claim] : [], source), inline };
   });
   return [...templated, ...named];
+}
+
+const LASTING_SOURCES = [
+  'hostPath',
+  'nfs',
+  'cephfs',
+  'glusterfs',
+  'iscsi',
+  'rbd',
+  'fc',
+  'azureFile',
+  'azureDisk',
+  'awsElasticBlockStore',
+  'gcePersistentDisk',
+];
+
+function inlineStorageOf(volume: Json): string | undefined {
+  const source = LASTING_SOURCES.find((name) => own(volume, name));
+  return source && [source, ...['server', 'path'].flatMap((field) => stringAt(volume, source, field) ?? [])].join(' ');
+}
+
+/** The path at which `mount` shows the folder `subPath` of its volume, if it does. */
+export function pathOfFolder(mount: Mount, subPath: string): string | undefined {
+  if (mount.subPath === subPath) return mount.path;
+  const prefix = mount.subPath && `${mount.subPath}/`;
+  return subPath.startsWith(prefix) ? `${mount.path}/${subPath.slice(prefix.length)}` : undefined;
 }
 
 /** Expands `$(NAME)` in a path, for the variables that have a literal value in the container. */

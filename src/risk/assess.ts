@@ -9,6 +9,7 @@ import { findExceededQuotas } from './needs/quotas.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
+import { findTerminatingClaims } from './needs/terminating-claims.ts';
 import { Timeline } from './needs/timeline.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
@@ -31,6 +32,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findErasedData,
   findPrunedFields,
   findStrandedData,
+  findTerminatingClaims,
   findErasedCredentials,
   findLostProtections,
   findOverwrittenDrift,

@@ -394,6 +394,92 @@ table(
   ],
 );
 
+const inFolders = (mounts) =>
+  deployment({
+    pod: onClaim('data').pod,
+    container: {
+      volumeMounts: Object.entries(mounts).map(([mountPath, subPath]) => ({ name: 'data', mountPath, subPath })),
+    },
+  });
+const TWO_FOLDERS = inFolders({ '/srv/conf': 'conf', '/srv/db': 'db' });
+const onHost = (path) => deployment(mounted({ hostPath: { path } }));
+const operated = {
+  ...database('db'),
+  metadata: {
+    ...database('db').metadata,
+    ownerReferences: [{ apiVersion: make().apiVersion, kind: 'Widget', name: 'one' }],
+  },
+};
+const renamedWidget = (spec) => [creates({ ...make(), metadata: { name: 'two' }, spec }), deletes(make())];
+
+table(
+  'a folder is no longer mounted',
+  ['data-loss', 'unexpected'],
+  [
+    ['one of two', [updates(TWO_FOLDERS, inFolders({ '/srv/conf': 'conf' }))], [bound('data')], /^data-loss.*an empty/],
+    ['but its parent is, in its place', [updates(TWO_FOLDERS, inFolders({ '/srv': '' }))], [bound('data')]],
+    [
+      'but its parent is, elsewhere',
+      [updates(TWO_FOLDERS, inFolders({ '/x': '' }))],
+      [bound('data')],
+      /^unexpected.*to \/x\//,
+    ],
+    [
+      'a hostPath gives way',
+      [updates(onHost('/a'), deployment(mounted({ emptyDir: {} })))],
+      [],
+      /no longer on hostPath \/a/,
+    ],
+    ['a hostPath changes', [updates(onHost('/a'), onHost('/b'))], [], /no longer on hostPath \/a/],
+    ['a hostPath stays', [updates(onHost('/a'))], []],
+    ["an operator's resource is renamed", renamedWidget({}), [operated, bound('data-db-0')], /Widget\/two.*data-db-0/],
+    ['and names the old claim', renamedWidget({ claim: 'data-db-0' }), [operated, bound('data-db-0')]],
+  ],
+);
+
+const terminating = (name) => ({ ...bound(name), metadata: { name, deletionTimestamp: '2026-01-01T00:00:00Z' } });
+const withSpec = (object, spec) => ({ ...object, spec: { ...object.spec, ...spec } });
+const [DB, NEWER_DB] = [database('db'), database('db', { image: 'shop/db:9' })];
+const ON_DELETE = { updateStrategy: { type: 'OnDelete' } };
+const LET_GO = /only they still hold the deleted PersistentVolumeClaim\/data-db-\d/;
+
+table(
+  'a deleted claim is held by a pod',
+  ['data-loss'],
+  [
+    ['that restarts', [updates(DB, NEWER_DB)], [terminating('data-db-0')], LET_GO],
+    ['that goes on', [updates(DB)], [terminating('data-db-0')]],
+    ['that is not rolled', [updates(DB, withSpec(NEWER_DB, ON_DELETE))], [terminating('data-db-0')]],
+    ['that is deleted', [deletes(DB)], [terminating('data-db-0')], LET_GO],
+    [
+      'that is scaled away',
+      [updates(withSpec(DB, { replicas: 2 }), withSpec(DB, { replicas: 1 }))],
+      [terminating('data-db-1')],
+      LET_GO,
+    ],
+    [
+      'that survives a scale-down',
+      [updates(withSpec(DB, { replicas: 2 }), withSpec(DB, { replicas: 1 }))],
+      [terminating('data-db-0')],
+    ],
+    ["that goes with an operator's resource", [deletes(make())], [operated, terminating('data-db-0')], LET_GO],
+  ],
+);
+
+table(
+  'a new template is not rolled out',
+  ['stale-config', 'restart'],
+  [
+    ['under OnDelete', [updates(DB, withSpec(NEWER_DB, ON_DELETE))], [], /^stale-config.*OnDelete/],
+    [
+      'while paused',
+      [updates(deployment(), withSpec(onHost('/a'), { paused: true }))],
+      [],
+      /^stale-config.*it is paused/,
+    ],
+  ],
+);
+
 const quota = (hard, used) => named('v1', 'ResourceQuota', 'team', { spec: { hard }, status: { used } });
 const TWO_SERVICES = quota({ 'count/services': '2' }, { 'count/services': '1' });
 const newServices = ['a', 'b'].map((name) => creates(service(name)));

@@ -1,7 +1,7 @@
 // What needs what: pods need accounts, Secrets, ConfigMaps and claims; routes and webhooks a Service; a Service pods.
 import { isCustom } from '../../cluster/absence.ts';
 import { CRDS, ENDPOINT_SLICES } from '../../cluster/resource.ts';
-import { indexBy } from '../../core/collections.ts';
+import { indexBy, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { claimNamesOf, isCrd, outcomeOfJobOrPod } from '../../manifest/kinds.ts';
@@ -10,6 +10,7 @@ import { groupKind, identityOfRef, labelOf, refOf } from '../../manifest/object.
 import { podLabelsOf, podSpecOf, selects } from '../../manifest/pod-spec.ts';
 import type { Reference } from '../../manifest/references.ts';
 import { referencesOf } from '../../manifest/references.ts';
+import type { RuleContext } from '../rule-context.ts';
 import type { Answer, Surroundings } from '../surroundings.ts';
 import { joinAnswers, listWidely } from '../surroundings.ts';
 
@@ -109,6 +110,20 @@ export function neededBy(user: KubeObject): ObjectRef[] {
     ...certificates.map(beside('Secret')),
     ...servicesUsedBy(user),
   ];
+}
+
+/** The workloads that an operator made for a custom resource which the plan deletes, and that go with it. */
+export function workloadsOfOperators({
+  surroundings,
+  cascade,
+}: RuleContext): { workload: KubeObject; owner: KubeObject }[] {
+  const namespaces = unique(cascade.deleted.filter(isCustom).flatMap(({ metadata }) => metadata.namespace || []));
+  return namespaces
+    .flatMap((namespace) => workloadsIn(surroundings, namespace, ROLLING_KINDS).found)
+    .flatMap((workload) => {
+      const fate = cascade.fateOf(workload);
+      return fate.is === 'collected' && !cascade.isDeleted(workload) ? { workload, owner: fate.with } : [];
+    });
 }
 
 /** The workloads of a namespace. A Pod or ReplicaSet is left out if another listed workload owns it. */

@@ -1,17 +1,19 @@
 // Finds pods that would start without their data, while the claims that hold it stay behind unused.
+import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS } from '../../cluster/resource.ts';
 import { indexBy } from '../../core/collections.ts';
-import { listAt, own, stringAt } from '../../core/json.ts';
+import { listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { identityOf } from '../../manifest/object.ts';
+import { groupKind, identityOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
-import { imageNameOf, isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
+import { imageNameOf, isPrepopulatedClaim, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
+import { workloadsOfOperators } from './graph.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
 interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
@@ -42,6 +44,12 @@ const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
   remedy: () => 'make sure that the program looks for it there',
 };
 
+const STORAGE_REPLACED: Cause<{ inline: string; path: string }> = {
+  id: 'unexpected',
+  message: ({ inline, path }) => `${path} is no longer on ${inline}, so its pods start without what is stored there`,
+  remedy: () => 'if that is their data, keep the old volume or move the data first',
+};
+
 export function findStrandedData(context: RuleContext): Risk[] {
   const lasting = context.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
@@ -53,8 +61,9 @@ export function findStrandedData(context: RuleContext): Risk[] {
   const created = lasting.flatMap(({ before, after }) => (after && !before && podSpecOf(after) ? after : []));
 
   const risks = old.flatMap((volume) => {
-    if (volume.claims.length === 0 || !isWritten(volume)) return [];
     const staying = context.timeline.atTheEnd(volume.workload);
+    if (volume.inline && staying) return replacedStorage(staying, volume);
+    if (volume.claims.length === 0 || !isWritten(volume)) return [];
     const isHandedOn = placedClaims(volume).some((claim) => takenOver.has(claim));
     const successors = staying
       ? successorsIn(staying, volume, isHandedOn)
@@ -64,6 +73,7 @@ export function findStrandedData(context: RuleContext): Risk[] {
     const stranded = successors.flatMap((successor) => strandedBy(successor, volume, context));
     return stranded.length > 0 || !staying ? stranded : movedMounts(staying, volume);
   });
+  risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
 }
 
@@ -97,10 +107,11 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
   return writers.flatMap(({ mount, afterwards }): Successor[] => {
     const there = afterwards.find(({ path }) => path === mount.path);
     if (there && isOld(there)) return there.subPath === mount.subPath ? [] : [there];
-    // Nothing is stranded if only a sidecar drops the volume, or only one of its several mounts goes.
+    // Nothing is stranded if only a sidecar drops the volume, or if another mount still shows the same folder.
     const isStillUsed = writers[0]?.afterwards.some(isOld) === true;
     const isAside = mount.container !== writers[0]?.mount.container && isStillUsed;
-    if (isAside || (!there && (afterwards.some(isOld) || isHandedOn))) return [];
+    const isStillShown = afterwards.some((other) => isOld(other) && pathOfFolder(other, mount.subPath));
+    if (isAside || (!there && (isStillShown || isHandedOn))) return [];
     const { claims = [], isPrepopulated } = there ?? afterwards.find(isNew) ?? {};
     return [{ workload, claims, isPrepopulated }];
   });
@@ -108,9 +119,34 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
 
 function movedMounts(workload: KubeObject, old: Volume): Risk[] {
   return survivingMounts(workload, old).flatMap(({ mount, afterwards }) => {
-    const same = afterwards.filter(({ claims, subPath }) => claims[0] === old.claims[0] && subPath === mount.subPath);
-    const [moved] = same.some(({ path }) => path === mount.path) ? [] : same;
-    return moved ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to: moved.path }) : [];
+    const paths = afterwards.flatMap(
+      (other) => (other.claims[0] === old.claims[0] && pathOfFolder(other, mount.subPath)) || [],
+    );
+    const [to] = paths.includes(mount.path) ? [] : paths;
+    return to ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to }) : [];
+  });
+}
+
+/** Only a warning, because storage without a claim is often not the workload's own data: a node's logs, say. */
+function replacedStorage(workload: KubeObject, { inline = '', ...old }: Volume): Risk[] {
+  return survivingMounts(workload, old).flatMap(({ mount: { path }, afterwards }) => {
+    const there = afterwards.find((other) => other.path === path);
+    return there && there.inline !== inline ? riskOf(STORAGE_REPLACED, workload, { inline, path }) : [];
+  });
+}
+
+/** A renamed custom resource gets new workloads from its operator, and they get new claims. */
+function strandedByOperators(context: RuleContext): Risk[] {
+  const created = context.effects.flatMap(({ before, after, hook }) => (after && !before && !hook ? after : []));
+  const kindAndPlace = (object: KubeObject) => `${groupKind(object)} ${object.metadata.namespace}`;
+  const successors = indexBy(created.filter(isCustom), kindAndPlace);
+  return (successors.size > 0 ? workloadsOfOperators(context) : []).flatMap(({ workload, owner }) => {
+    const successor = successors.get(kindAndPlace(owner));
+    if (!successor) return [];
+    const namesClaim = (claim: string) => stringifyJson(successor).includes(`"${claim}"`);
+    return volumesOf(workload)
+      .filter((volume) => volume.claims.length > 0 && isWritten(volume) && !volume.claims.some(namesClaim))
+      .flatMap((volume) => strandedBy({ workload: successor, claims: [] }, volume, context));
   });
 }
 

@@ -3,7 +3,7 @@ import { dig, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
-import { podLabelsOf, restartsPods, selects } from '../../manifest/pod-spec.ts';
+import { outdatesPods, podLabelsOf, restartsPods, rolloutBlockerOf, selects } from '../../manifest/pod-spec.ts';
 import { changesIn } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -28,6 +28,14 @@ const RESTART: Cause<{ stopsAll: boolean }> = {
   message: ({ stopsAll }) => (stopsAll ? 'pods all stop, and then restart' : 'pods restart'),
 };
 
+const NOT_ROLLED_OUT: Cause<{ blocker: 'paused' | 'OnDelete' }> = {
+  id: 'stale-config',
+  message: ({ blocker }) =>
+    `its pods keep their old template, because ${blocker === 'paused' ? 'it is paused' : 'its update strategy is OnDelete'}`,
+  remedy: ({ blocker }) =>
+    blocker === 'paused' ? 'afterwards resume its rollout' : 'afterwards delete them one by one',
+};
+
 const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
   id: 'rotated-secret',
   message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
@@ -47,10 +55,12 @@ export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
     if (hook) return rotation && timeline.atTheEnd(object) ? [rotation] : [];
     const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
+    const blocker = outdatesPods(after, changes) && rolloutBlockerOf(after);
     return [
       action === 'recreate' && riskOf(RECREATED, object, { live: before, orphans: orphans === true }),
       strandsPods && riskOf(PODS_STRANDED, object, {}),
       restartsPods(after, changes) && riskOf(RESTART, object, { stopsAll }),
+      blocker && action !== 'recreate' && riskOf(NOT_ROLLED_OUT, object, { blocker }),
       rotation,
     ].filter((risk) => typeof risk === 'object');
   });
