@@ -99,11 +99,13 @@ export function forRecording({ metadata, status, ...rest }) {
 }
 
 export async function putBack(scene, objects) {
-  await Promise.all(
-    objects.map(async (object) => {
-      await scene.create(object);
-      const metadata = { managedFields: object.metadata.managedFields };
-      await scene.cluster.patch(await scene.resource(object), object, { metadata });
-    }),
-  );
+  async function put(object) {
+    await scene.create(object);
+    const metadata = { managedFields: object.metadata.managedFields };
+    await scene.cluster.patch(await scene.resource(object), object, { metadata });
+  }
+  // Another test's plan sees these too, and fails on a Kustomization whose source or variables are not there yet.
+  const readsOthers = ({ kind }) => kind === 'Kustomization' || kind === 'HelmRelease';
+  await Promise.all(objects.filter((object) => !readsOthers(object)).map(put));
+  await Promise.all(objects.filter(readsOthers).map(put));
 }
