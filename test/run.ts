@@ -11,6 +11,7 @@ import { startProgram } from '../src/core/program.ts';
 import { startControlPlane } from '../src/prove/control-plane.ts';
 import { nodeTest } from './support/node-test.ts';
 import { PRIVATE_NAMESPACES, whyNoPods } from './support/pod-requirements.ts';
+import { unmetSchemas } from './support/schemas.ts';
 
 await runScript(async () => {
   const args = process.argv.slice(2);
@@ -26,6 +27,7 @@ await runScript(async () => {
   // Most of a run is spent starting programs: these spare Go some garbage collection, and Node some compiling.
   process.env.GOGC ??= '300';
   process.env.NODE_COMPILE_CACHE ??= join(CACHE, 'compiled');
+  process.env.TEST_SCHEMAS_MET = privateFolder().path;
   const codes = [];
   if (within('unit').length > 0) codes.push(await nodeTest(within('unit'), flags));
   if (within('cluster', 'pods').length === 0) return Math.max(0, ...codes);
@@ -39,7 +41,9 @@ await runScript(async () => {
     await plane.stop();
   }
   if (within('pods').length > 0) codes.push(await runPodTests(within('pods'), flags, tools));
-  return Math.max(...codes);
+  const unmet = args.length === 0 ? unmetSchemas() : [];
+  if (unmet.length > 0) console.log(`\nFAILED: no test held an output against the schema of ${unmet.join(', ')}.`);
+  return Math.max(...codes, unmet.length > 0 ? 1 : 0);
 });
 
 async function runPodTests(files, flags, tools) {

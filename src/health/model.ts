@@ -72,17 +72,19 @@ export interface ReleaseScope extends HealthScope {
 /** A release whose record could be read, with its live objects. */
 export type Inspected = Inspection & { current: StoredRevision };
 
+export type HealthOutcome = 'healthy' | 'unhealthy' | 'incomplete';
+
 export interface ReleaseHealth extends ReleaseName {
   /** These two are of its newest revision. Both are absent where it has lost its records. */
   revision?: number;
   status?: string;
   chart?: string;
   applyMethod?: ApplyMethod;
-  result: Health['result'];
+  result: HealthOutcome;
 }
 
 export interface Health {
-  result: 'healthy' | 'unhealthy' | 'incomplete';
+  result: HealthOutcome;
   /** Set where no namespace was named, and this is the only one that the user may read. */
   onlyNamespace?: string;
   tillers: TillerSummary[];

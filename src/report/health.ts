@@ -22,9 +22,7 @@ export interface ShownFinding
   fix?: string;
 }
 
-export interface ShownHealth extends Omit<Health, 'findings'> {
-  findings: ShownFinding[];
-}
+export type ShownHealth = Omit<Health, 'findings'> & { findings: ShownFinding[] };
 
 export type HealthReportOptions = Pick<HealthScope, 'serverSide' | 'kubeVersion'> & { colour: boolean };
 

@@ -121,6 +121,11 @@ describe('three clusters', { concurrency: 3 }, () => {
       ['prod-eu', 'healthy', '1', '0'],
       ['prod-us', 'healthy', '1', '0'],
     ]);
+    const { json } = await staging.runJson(['health', ...inShop, '--contexts', 'prod-*'], { env });
+    assert.deepEqual(
+      json.releases.map(({ context, result }) => `${context} ${result}`),
+      ['prod-eu healthy', 'prod-us healthy'],
+    );
   });
 
   test('one that is slow or forbidden is reported as such, and stops no other', async () => {

@@ -213,7 +213,9 @@ describe('borrowed clusters', { concurrency: 3 }, () => {
   test('--dry-run writes nothing; --keep leaves all, and says how to reach it', async () => {
     const { helm, installer, env, contexts, prove } = await twoLegs(plane);
     const chart = chartWith(configMap());
-    const plan = await helm.run(['prove', chart, ...contexts, '-n', helm.namespace, '--dry-run'], { env });
+    const dryRun = ['prove', chart, ...contexts, '-n', helm.namespace, '--dry-run'];
+    const [plan, { json }] = await Promise.all([helm.run(dryRun, { env }), helm.runJson(dryRun, { env })]);
+    assert.equal(json.steps.map((step, index) => `${index + 1}. ${step}\n`).join(''), plan.stdout);
     assert.match(plan.stdout, /^1\. use the clusters.*remove the objects that were made\n$/s);
     assert.equal(await helm.get(configMap()), undefined);
     const { spec, stdout } = await prove(chart, ['--keep']);

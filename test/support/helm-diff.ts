@@ -6,6 +6,7 @@ import { ensureHelmfile } from '../../build/tools.ts';
 import { once } from '../../src/core/collections.ts';
 import { diffPluginManifest, inPluginFolder } from '../../src/helm-diff/plugin.ts';
 import { executable, folderWith } from './lab.ts';
+import { assertFits } from './schemas.ts';
 
 /** A folder for HELM_PLUGINS. Links are quicker than the copy that `helm-diff setup` makes. */
 export const ourPlugins = once(() => {
@@ -49,4 +50,4 @@ export function helmfile(scene, state, args, { plugins = ourPlugins(), env } = {
 
 /** `CHANGE KIND/NAME` for each entry of `--output json`. */
 export const changesIn = ({ stdout }) =>
-  JSON.parse(stdout).map(({ change, kind, name }) => `${change} ${kind}/${name}`);
+  assertFits('helm-diff-json', JSON.parse(stdout)).map(({ change, kind, name }) => `${change} ${kind}/${name}`);

@@ -14,6 +14,7 @@ import { stringifyJson } from '../../src/core/json.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { runProgram, startProgram } from '../../src/core/program.ts';
 import { startControlPlane } from '../../src/prove/control-plane.ts';
+import { assertPrintedFits } from './schemas.ts';
 
 if (!process.env.TEST_TOOLS) throw new Error('run this test with: npm test -- FILE');
 export const tools = JSON.parse(process.env.TEST_TOOLS);
@@ -153,9 +154,10 @@ class Scene {
     return runProgram(program, args, { ...options, env: { ...this.env, ...env } });
   }
 
-  /** Runs the executable: `{ code, stdout, stderr, output }`. */
+  /** Runs the executable: `{ code, stdout, stderr, output }`. What it prints under `-o json` must fit its schema. */
   async run(args, options) {
     const result = await this.exec(executable, args, options);
+    assertPrintedFits(args, result);
     return { ...result, output: result.stdout + result.stderr };
   }
 

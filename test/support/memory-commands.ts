@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { after } from 'node:test';
 import { parseIgnoreRule } from '../../src/compare/ignore.ts';
 import { isUserError, orUserError } from '../../src/core/errors.ts';
+import { stringifyJson } from '../../src/core/json.ts';
 import { silentLog } from '../../src/core/log.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { previewUpgrade } from '../../src/declared/live-release.ts';
@@ -18,6 +19,7 @@ import { planMigrationBeforeUpgrade } from '../../src/tiller/migration/before-up
 import { Migration } from '../../src/tiller/migration/migrate.ts';
 import { HOME, SERVER } from './memory-cluster.ts';
 import { MemoryHelm } from './memory-helm.ts';
+import { assertFits } from './schemas.ts';
 
 const RELEASE = { name: 'app', namespace: HOME, tillerNamespace: HOME };
 const folder = privateFolder();
@@ -36,25 +38,32 @@ const objections = ({ problems = [], stays = [], errors = [], error }) =>
     .map(({ object, message, remedy = '' }) => `${object?.kind}/${object?.name}: ${message}; ${remedy}`)
     .concat(errors, error ?? []);
 
+function fitting(name, result) {
+  assertFits(name, JSON.parse(stringifyJson(result)));
+  return result;
+}
+
 const ENTRIES = {
   async preview(context, options, chart) {
     const { attention } = (await previewUpgrade(context, deployRequest(options, chart))).upgrade;
     return { attention };
   },
-  install: (context, options, chart) => new Installation(context, deployRequest(options, chart)).run(),
-  rollback: (context, options) =>
-    new Installation(context, { ...deployRequest(options), rollback: { revision: 1 } }).run(),
-  revert: async (context, options) => (await revertReleases(context, RELEASE, options)).releases[0],
+  install: async (context, options, chart) =>
+    fitting('install', await new Installation(context, deployRequest(options, chart)).run()),
+  rollback: async (context, options) =>
+    fitting('install', await new Installation(context, { ...deployRequest(options), rollback: { revision: 1 } }).run()),
+  revert: async (context, options) => fitting('revert', await revertReleases(context, RELEASE, options)).releases[0],
   async restore(context, options, { items, writes }) {
     const tillerless = { format: 'revert-backup/v2', server: SERVER, writes };
     const file = folder.write(`${randomUUID()}.json`, JSON.stringify({ items, tillerless }));
-    return (await restoreBackup(context, file, options)).releases[0];
+    return fitting('revert', await restoreBackup(context, file, options)).releases[0];
   },
-  delete: async (context, options) => (await new DeleteRun(context, options).run([RELEASE.name])).releases[0],
+  delete: async (context, options) =>
+    fitting('delete', await new DeleteRun(context, options).run([RELEASE.name])).releases[0],
   async migrate(context, options) {
     const migration = new Migration(context, options);
     await migration.run(RELEASE);
-    return migration.result;
+    return fitting('migrate', migration.result);
   },
   async health(context, options) {
     const health = await new HealthCheck({ snapshot: context.snapshot, tillerNamespace: HOME, probe: false }).run();
@@ -80,6 +89,7 @@ export async function runCommand(cluster, command, input, flags = []) {
     selection: { only: valuesOf('--only').flatMap(parseIgnoreRule), by: [] },
     optIns: flags.flatMap((flag) => /^--delete-(.*)/.exec(flag)?.[1] ?? []),
     sweeps: [],
+    keepHistory: false,
     wait: false,
     tillerNamespace: HOME,
   };

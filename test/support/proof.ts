@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import { folderWith, newScene, sharedPlane } from './lab.ts';
+import { assertFits } from './schemas.ts';
 import { kubeconfigOf } from './two-clusters.ts';
 
 /** Runs `prove`, and gives its receipt, which must be intact whatever happened. */
@@ -18,7 +19,7 @@ export async function runProof(scene, args, { whileRunning, ...options } = {}) {
   const verified = await scene.run(['receipt', 'verify', file]);
   assert.equal(verified.code, 0, verified.output + result.output);
   const text = readFileSync(file, 'utf8');
-  const { spec } = parse(text);
+  const { spec } = assertFits('receipt', parse(text));
   const comparison = (name) => spec.comparisons.find((candidate) => candidate.name === name);
   const differences = (name) =>
     comparison(name).objects.flatMap(({ kind, name, status, differences }) =>

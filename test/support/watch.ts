@@ -1,11 +1,12 @@
 import { createInterface } from 'node:readline';
 import { eventually } from './lab.ts';
+import { assertFits } from './schemas.ts';
 
 /** Starts `diff --watch`, and collects what it says. */
 export async function startWatch(scene, args, options) {
   const started = await scene.start(['diff', '--watch', '--listen', '0', '-o', 'json', ...args], options);
   const [events, notices] = [[], []];
-  createInterface(started.child.stdout).on('line', (line) => events.push(JSON.parse(line)));
+  createInterface(started.child.stdout).on('line', (line) => events.push(assertFits('diff-watch', JSON.parse(line))));
   createInterface(started.child.stderr).on('line', (line) => notices.push(line));
   const [url] = await eventually(() => notices.join('\n').match(/http:\S+(?=\/metrics)/), 'the address');
   const metrics = async () => (await fetch(`${url}/metrics`)).text();

@@ -12,6 +12,8 @@ import { Masker } from '../../src/secrets/masker.ts';
 import { base64, configMap, deployment, secret } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';
 
+import { assertFits } from '../support/schemas.ts';
+
 const namespace = 'shop';
 const side = (objects) =>
   typeof objects === 'string' ? manifestDocuments({ manifest: objects }) : objects.map((object) => ({ object }));
@@ -25,7 +27,15 @@ function shown(before, after, { format = 'diff', renames = 0, showSecrets = fals
     masker,
     decodesSecrets,
   });
-  return renderEntries(entries, format, { colour: false, context: -1, hiddenKinds: [], hiddenLines: [], ...view });
+  const text = renderEntries(entries, format, {
+    colour: false,
+    context: -1,
+    hiddenKinds: [],
+    hiddenLines: [],
+    ...view,
+  });
+  if (format === 'json' || format === 'structured') assertFits(`helm-diff-${format}`, JSON.parse(text));
+  return text;
 }
 
 const annotated = (name, annotations) => configMap(name, {}, { annotations });
