@@ -141,7 +141,7 @@ const JOBS = [
   [
     'Flux',
     'helm-controller',
-    login,
+    scaler,
     ({ metadata }) => Object.assign(metadata, { finalizers: ['finalizers.fluxcd.io'] }),
   ],
   [
