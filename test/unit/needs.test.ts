@@ -403,13 +403,7 @@ const inFolders = (mounts) =>
   });
 const TWO_FOLDERS = inFolders({ '/srv/conf': 'conf', '/srv/db': 'db' });
 const onHost = (path) => deployment(mounted({ hostPath: { path } }));
-const operated = {
-  ...database('db'),
-  metadata: {
-    ...database('db').metadata,
-    ownerReferences: [{ apiVersion: make().apiVersion, kind: 'Widget', name: 'one' }],
-  },
-};
+const operated = ownedByWidget(database('db'));
 const renamedWidget = (spec) => [creates({ ...make(), metadata: { name: 'two' }, spec }), deletes(make())];
 
 table(
