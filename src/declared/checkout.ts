@@ -38,7 +38,7 @@ export class Checkout {
   /** Regular files alone. Flux leaves links out, and so nothing outside the root is ever read. */
   readonly files = once(() => new Set(this.filesIn('')));
 
-  /** Flux's own, the outermost first. */
+  /** The `.sourceignore` files, the outermost first. */
   readonly ignoreFiles = once(() => [...this.files()].filter(isIgnoreFile).sort((a, b) => a.length - b.length));
 
   private filesIn(folder: string): string[] {
@@ -76,7 +76,7 @@ export class Checkout {
     return refs.flatMap((ref) => ref?.trim().replace(/^refs\/(heads|remotes\/origin)\//, '') ?? []);
   }
 
-  /** The commit that the files on disk are, if they are one. `git status` would run the repository's filters. */
+  /** HEAD, if the work tree is clean. `git status` is avoided, because it would run the repository's filters. */
   readonly commit = once(async () => {
     const [head, listed] = await Promise.all([
       this.git('rev-parse', 'HEAD'),
@@ -122,7 +122,7 @@ export class Checkout {
     });
   }
 
-  /** `undefined` where Git is not installed, or says no. It neither writes nor fetches. */
+  /** Runs Git without writing or fetching. `undefined` where Git is not installed, or fails. */
   private async git(...args: string[]): Promise<string | undefined> {
     const env = { ...process.env, GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1' };
     // A committed folder can pose as a bare repository, with settings of its own.
@@ -133,12 +133,12 @@ export class Checkout {
   }
 }
 
-/** The root is the empty folder. */
+/** The empty string stands for the root, which holds every path. */
 export function isWithin(folder: string, path: string): boolean {
   return folder === '' || path === folder || path.startsWith(`${folder}/`);
 }
 
-/** Git may have changed the ends of the lines on the way to the disk. */
+/** Whether `content` has this blob id, also after Git has converted its line endings to CRLF. */
 function isBlob(id: string, content: Buffer): boolean {
   const matches = (bytes: Buffer) =>
     createHash(id.length > 40 ? 'sha256' : 'sha1')

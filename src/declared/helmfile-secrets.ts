@@ -8,7 +8,7 @@ import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
 
 const FETCHES_SECRET = /ref\+\w+:\/\/|\b(fetchSecretValue|expandSecretRefs)\b/;
 
-/** All that the release's values are written as, from a state that `helmfile build` printed. Absent where none is secret. */
+/** The plain text of a release's declaration and values files, from `helmfile build`. Absent if it uses no secrets. */
 export function textBesideSecrets(release: Json, state: Json | undefined, folder: string): string | undefined {
   const names = listAt(release, 'values').filter((entry) => typeof entry === 'string');
   const isRemote = (name: string) => /::|:\/\//.test(name);

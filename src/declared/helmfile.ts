@@ -1,4 +1,5 @@
-// What `helmfile apply` will do. Only its call to the diff plugin has all of a release's inputs, so each call reports.
+// What `helmfile apply` will do. Only helmfile's call of the diff plugin has all of a release's inputs, so we run
+// `helmfile diff` with this program as the plugin, and collect an answer from each call.
 import { statSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { groupBy, unique } from '../core/collections.ts';
@@ -24,10 +25,10 @@ const LONGEST_ERROR = 600;
 
 export interface HelmfileOptions {
   environment?: string;
-  /** Makes our program the plugin `diff`, and leads to the cluster. */
+  /** The environment in which this program is the plugin `diff`, and Helm reaches the cluster. */
   env: NodeJS.ProcessEnv;
   kubeContext?: string;
-  /** What each call of the plugin is to know of our own flags. */
+  /** Our own flags, to be handed on to each call of the plugin. */
   settings: object;
   contextFor(kubeContext: string): Promise<UpgradeContext>;
 }

@@ -9,12 +9,12 @@ import { decodeRecord } from '../release/revision.ts';
 /** The upgrade to a chart, as whoever deploys the release will carry it out. */
 export async function previewUpgrade(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
   const release = await findUpgraded(context.snapshot.cluster, request);
-  const isFluxs = isInstalled(release) && isDeployedByFlux(await decodeRecord(currentRecord(release)));
-  const asFlux = isFluxs && (await (await import('./flux/upgrade.ts')).previewAsFlux(context, request, release));
+  const isFluxRelease = isInstalled(release) && isDeployedByFlux(await decodeRecord(currentRecord(release)));
+  const asFlux = isFluxRelease && (await (await import('./flux/upgrade.ts')).previewAsFlux(context, request, release));
   return asFlux || previewOf(context, request, release);
 }
 
-/** The same for the chart in the record. `request.chart` holds the user's values, and no reference. */
+/** The upgrade to new values, with the chart in the record. `request.chart` holds the values, and no reference. */
 export async function previewValues(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
   const { upgradeToStoredChart } = await import('../values/stored-upgrade.ts');
   return previewUpgrade(context, { ...request, ...(await upgradeToStoredChart(context, request, request.chart)) });

@@ -40,7 +40,7 @@ export interface PlanResult extends DiffResult {
   attention: UpgradeResult['attention'];
 }
 
-/** For a release with no preview. */
+/** A release's entry in the plan. `details` adds its preview, if it has one. */
 export function plannedRelease(
   { name, namespace }: ReleaseName,
   action: Action,

@@ -1,4 +1,4 @@
-// `plan`: tells a helmfile from a Flux checkout, and has it planned.
+// `plan`: finds out whether a folder is a helmfile or a Flux checkout, and calls the planner for that.
 import { resolve } from 'node:path';
 import { writeKubeconfig } from '../cluster/child-kubeconfig.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -15,7 +15,7 @@ import type { PlanResult } from './model.ts';
 
 export interface PlanRequest {
   folder: string;
-  /** Takes the folder as a Flux checkout, though it has a helmfile. So does any of the next three. */
+  /** Takes the folder as a Flux checkout even if it has a helmfile, as do the next three options. */
   flux?: boolean;
   sources: FolderMapping[];
   charts: FolderMapping[];

@@ -16,7 +16,7 @@ export interface HelmfileRelease extends ReleaseName {
   forceConflicts: boolean;
   forceReplace: boolean;
   isClientSide: boolean;
-  /** Where it draws on secrets: the text in which all its other values are written. */
+  /** For a release that uses secrets: its declaration's plain text. A value that is not found there is secret. */
   plainText?: string;
 }
 

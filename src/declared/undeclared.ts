@@ -6,7 +6,7 @@ import { currentRecord, isInstalled, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { UndeclaredRelease } from './model.ts';
 
-/** `known` has every release that a HelmRelease names, with a reason unless it is declared. Absent where none was read. */
+/** `known` has every release that a HelmRelease names, with the reason if it is undeclared. Absent for a helmfile. */
 export function undeclaredReleases(
   releases: Release[],
   known?: Map<Release, string | undefined>,

@@ -18,7 +18,7 @@ import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
 import { predictWrite } from '../preview/prediction/predict.ts';
 import { isLeftAlone } from '../preview/prediction/predict-upgrade.ts';
-import { findUnfit } from '../preview/prediction/validation.ts';
+import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { verdictOf } from '../readiness/verdict.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
@@ -119,7 +119,7 @@ export class NextUpgrade {
   private async unfitFields(entry: ComingWrite): Promise<HealthFinding[]> {
     if (this.method.kind !== 'apply') return [];
     const { object, resource } = entry;
-    const { repeated, undeclared: suspected } = findUnfit(object, await this.shapeOf(entry));
+    const { repeated, undeclared: suspected } = findSchemaViolations(object, await this.shapeOf(entry));
     // The server may be newer than our tables.
     const served = suspected.length > 0 ? await this.scope.snapshot.schemas.shapeOf(resource) : undefined;
     const faults = [
@@ -130,7 +130,7 @@ export class NextUpgrade {
           'Leave one of the two out of the chart or its values, and make that upgrade with --server-side=true: a client-side one would delete both',
       },
       {
-        paths: served ? findUnfit(object, served).undeclared : [],
+        paths: served ? findSchemaViolations(object, served).undeclared : [],
         cause: 'a field that the schema lacks',
         remedy: `Correct the field in the chart or its values, or leave it out, since it has no effect now${builtinShape(object) ? '' : '; or upgrade the CRD, if a newer one has it'}`,
       },

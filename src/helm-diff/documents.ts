@@ -10,7 +10,7 @@ export interface SourcedObject {
   object: KubeObject;
   source?: string;
   isHook?: boolean;
-  /** Where `object` is what the cluster will hold: what the chart rendered for it. */
+  /** The chart's own render of the object, set where `object` is a prediction of what the cluster will hold. */
   rendered?: SourcedObject;
 }
 
@@ -44,7 +44,7 @@ export function crdDocuments({ crds, chart }: Revision): SourcedObject[] {
   return crds().flatMap((text) => sourcedObjects(text, `crds/ of ${chart}`));
 }
 
-/** The manifest's objects and the chosen hooks. The masker learns of those that were not chosen too. */
+/** The manifest's objects and the chosen hooks. The masker learns the secrets of all hooks, chosen or not. */
 export function documentsOf(revision: Revision, choice: HookChoice, masker: Masker): SourcedObject[] {
   const documents = manifestDocuments(revision);
   masker.learnValues(revision.values);

@@ -10,7 +10,7 @@ import type { ObjectPair } from './pairs.ts';
 import { headerRef } from './pairs.ts';
 import { withDataAlone, withDataDecoded } from './secret-data.ts';
 
-// From changed objects to what may be shown of them.
+// Turns changed objects into masked entries for helm-diff's formats.
 
 export interface EntryOptions {
   namespace: string;

@@ -1,16 +1,16 @@
-// What helm-diff's formats show of one object. It is masked already.
+// What helm-diff's formats show of one object, with secrets masked already.
 import type { JsonObject } from '../core/json.ts';
 import { type ObjectRef, splitApiVersion } from '../manifest/object.ts';
 
 export type EntryChange = 'ADD' | 'REMOVE' | 'MODIFY' | 'OWNERSHIP';
 
 export interface DiffEntry {
-  /** What a header calls it. */
+  /** The object's name in a header. */
   label: string;
   /** An object without a namespace has the release's, whatever its scope. */
   ref: ObjectRef;
   change: EntryChange;
-  /** The template that it comes from. */
+  /** The template that renders the object. */
   source?: string;
   /** For a change of owner, these are `NAMESPACE/RELEASE`. */
   before?: JsonObject | string;

@@ -10,7 +10,7 @@ import { isEdit, unifiedLines, yamlLines } from './unified.ts';
 
 // Which objects of two sides belong together, and which of those differ.
 
-/** Not yet masked. */
+/** One object before and after, not yet masked. */
 export interface ObjectPair {
   before?: SourcedObject;
   after?: SourcedObject;
@@ -22,7 +22,7 @@ export interface ObjectPair {
 
 /** What a subcommand finds. */
 export interface FoundChanges {
-  /** For the objects that name none. */
+  /** The namespace of objects that name none. */
   namespace: string;
   pairs: ObjectPair[];
   warnings?: string[];
@@ -30,7 +30,7 @@ export interface FoundChanges {
 
 export interface PairingOptions {
   namespace: string;
-  /** For two releases, whose objects have different names. */
+  /** Pairs objects by template, for two releases, whose objects have different names. */
   byTemplate?: boolean;
 }
 

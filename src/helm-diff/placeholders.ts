@@ -10,7 +10,7 @@ import { mapValues, withDataAlone } from './secret-data.ts';
 // A chart may make up passwords, certificates and names. Callers compare our text between runs, so none of that is shown.
 
 const PEM_BLOCK = /-----BEGIN [A-Z ]+-----[^-]*-----END [A-Z ]+-----/g;
-// They differ, so that a value which is random on both sides still shows as a change.
+// The placeholders differ, so that a value which is random on both sides still shows as a change.
 const PLACEHOLDERS = { before: '(random before)', after: '(random)' };
 
 /** `pairs` with a placeholder for whatever differs between two renders of one of their sides. */
@@ -29,16 +29,19 @@ export function withoutRandomValues(
     const twin = rendered && random.twinOf(rendered.object);
     if (!document || !rendered || !twin) return pair;
     const [shown, one, other] = [document.object, rendered.object, twin].map(withDataAlone);
-    const object = steady(shown, one, other, placeholder) as KubeObject;
-    // Still base64, for those who decode it.
+    const object = withPlaceholders(shown, one, other, placeholder) as KubeObject;
+    // The placeholder is encoded too, because callers may decode a Secret's data.
     if (groupKind(object) === 'Secret')
       object.data &&= mapValues(objectAt(object, 'data'), (text) => (text === placeholder ? btoa(text) : text));
     return { ...pair, [side]: { ...document, object } };
   });
 }
 
-/** `shown` holds what `one` rendered, and perhaps what the cluster added to that. */
-function steady(
+/**
+ * Replaces in `shown` what differs between the renders `one` and `other`. `shown` is `one`, plus what the cluster
+ * added.
+ */
+function withPlaceholders(
   shown: Json | undefined,
   one: Json | undefined,
   other: Json | undefined,
@@ -48,7 +51,7 @@ function steady(
   if (isObject(shown) && isObject(one) && isObject(other)) {
     const members = Object.entries(shown).map(([key, item]) => [
       key,
-      steady(item, own(one, key), own(other, key), placeholder),
+      withPlaceholders(item, own(one, key), own(other, key), placeholder),
     ]);
     return Object.fromEntries(members);
   }
@@ -56,15 +59,17 @@ function steady(
     return shown.map((item, index) => {
       const name = own(item, 'name');
       const place = name === undefined ? index : one.findIndex((candidate) => own(candidate, 'name') === name);
-      return steady(item, one[place], other[place], placeholder) ?? null;
+      return withPlaceholders(item, one[place], other[place], placeholder) ?? null;
     });
   }
   if (!jsonEqual(shown, one)) return shown;
-  return typeof one === 'string' && typeof other === 'string' ? steadyText(one, other, placeholder) : placeholder;
+  return typeof one === 'string' && typeof other === 'string'
+    ? textWithPlaceholders(one, other, placeholder)
+    : placeholder;
 }
 
 /** Keeps the lines that both have, and of the others the words before the first that differs. */
-function steadyText(one: string, other: string, placeholder: string): string {
+function textWithPlaceholders(one: string, other: string, placeholder: string): string {
   // Two certificates share some lines by chance, and need not have as many.
   const linesOf = (text: string, twin: string) =>
     text.replace(PEM_BLOCK, (block) => (twin.includes(block) ? block : placeholder)).split('\n');

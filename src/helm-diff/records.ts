@@ -22,7 +22,7 @@ async function revisionOf(snapshot: Snapshot, name: ReleaseName, number?: number
     : readRevision(snapshot, release, number);
 }
 
-/** Scripts look for Helm's own words at its start. */
+/** The message starts with Helm's own words, which scripts look for. */
 export const noSuchRelease = ({ name, namespace }: ReleaseName) =>
   `release: not found: there is no "${name}" in namespace ${namespace}`;
 
@@ -40,7 +40,7 @@ export async function betweenRecords(
   return { namespace, pairs: changedPairs(before, after, { namespace }) };
 }
 
-/** Each is `RELEASE` or `NAMESPACE/RELEASE`. */
+/** `first` and `second` are `RELEASE` or `NAMESPACE/RELEASE`. */
 export async function betweenReleases(snapshot: Snapshot, first: string, second: string): Promise<FoundChanges> {
   const read = (given: string) => {
     const [, namespace = snapshot.cluster.connection.namespace, name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(given) ?? [];

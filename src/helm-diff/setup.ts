@@ -54,9 +54,11 @@ async function askHelm(...args: string[]): Promise<string> {
   return stdout.trim();
 }
 
+const pluginDirectories = async () => (await askHelm('env', 'HELM_PLUGINS')).split(delimiter).filter(Boolean);
+
 /** Returns the message for the user. */
 export async function setUpPlugin(replace: boolean): Promise<string> {
-  const parents = (await askHelm('env', 'HELM_PLUGINS')).split(delimiter).filter(Boolean);
+  const parents = await pluginDirectories();
   if (!parents[0]) throw new UserError(`${helmProgram()} names no folder for plugins; is HELM_BIN the helm program?`);
   const installed = diffPluginsIn(parents);
   const others = installed.filter(({ isOurs }) => !isOurs);
@@ -102,7 +104,7 @@ async function writePlugin(folder: string): Promise<void> {
 
 /** The variables under which Helm has the user's other plugins, and this very program as `diff`. Nothing is installed. */
 export async function asDiffPlugin(): Promise<NodeJS.ProcessEnv> {
-  const parents = (await askHelm('env', 'HELM_PLUGINS')).split(delimiter).filter(Boolean);
+  const parents = await pluginDirectories();
   const replaced = diffPluginsIn(parents).map(({ folder }) => folder);
   const plugins = privateFolder();
   for (const [index, folder] of foldersIn(parents).entries())

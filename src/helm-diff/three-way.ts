@@ -30,14 +30,14 @@ export function livePairs(upgrade: Upgrade, documents: SourcedObject[]): ObjectP
       pairsOfTarget(target, writtenAs(target.object) ?? namesake(target.object) ?? { object: target.object }, request),
     ),
     ...dropped.flatMap(({ live }) =>
-      live && !outlivesPruning(upgrade, live) ? { before: { object: tidied(live) } } : [],
+      live && !outlivesPruning(upgrade, live) ? { before: { object: withoutServerFields(live) } } : [],
     ),
   ];
 }
 
 function pairsOfTarget({ live, prediction }: UpgradeTarget, rendered: SourcedObject, request: UpgradeRequest) {
   if (!live) return [{ after: rendered }];
-  const before = { object: tidied(live) };
+  const before = { object: withoutServerFields(live) };
   const owner = claimedBy(live);
   const ownerName = ({ namespace, name }: ReleaseName) => `${namespace}/${name}`;
   const pairs: ObjectPair[] = [];
@@ -45,14 +45,14 @@ function pairsOfTarget({ live, prediction }: UpgradeTarget, rendered: SourcedObj
     pairs.push({ before, owners: [owner ? ownerName(owner) : '', ownerName(request)] });
   if (prediction?.changes.length) {
     // Made from the live object, so that the server's defaults and spellings are the same on both sides.
-    const object = tidied(undoChanges(live, prediction.changes.map(reversed)));
+    const object = withoutServerFields(undoChanges(live, prediction.changes.map(reversed)));
     pairs.push({ before, after: { object, source: rendered.source, rendered } });
   }
   return pairs;
 }
 
 /** Without what the server rewrites by itself, which would change the text from one run to the next. */
-function tidied(live: KubeObject): KubeObject {
+function withoutServerFields(live: KubeObject): KubeObject {
   const { apiVersion, kind, metadata } = live;
   const part = comparablePart(live);
   const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => !holdsCopyOfObject(key));
@@ -62,7 +62,10 @@ function tidied(live: KubeObject): KubeObject {
   return { ...part, apiVersion, kind, metadata: { ...rest, ...place, ...kept } };
 }
 
-/** No object need differ for an upgrade to be due, so the release itself stands as one. */
+/**
+ * A made-up object that shows the release's status as a change. A failed release needs an upgrade even if no object
+ * differs.
+ */
 export function statusPair({ name, namespace }: ReleaseName, status: string | undefined): ObjectPair {
   const having = (state: string) => ({
     object: { apiVersion: 'helm.sh/v1', kind: 'Release', metadata: { name, namespace }, status: state },

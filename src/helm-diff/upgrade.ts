@@ -1,6 +1,7 @@
 // `upgrade`: a render against the newest record or, under --three-way-merge, against the cluster.
 
 import { setImmediate } from 'node:timers/promises';
+import type { Cluster } from '../cluster/cluster.ts';
 import type { RiskResult, SummaryId } from '../compare/result.ts';
 import { learnSecretValues, leavesOfValues } from '../compare/secret-paths.ts';
 import { once } from '../core/collections.ts';
@@ -13,15 +14,11 @@ import type { FieldPath } from '../manifest/field-path.ts';
 import type { MethodOptions, Upgrade, UpgradeContext } from '../preview/model.ts';
 import { summarizeUpgrade } from '../preview/risks.ts';
 import { gatherUpgrade, storedRelease } from '../preview/upgrade.ts';
-import type { Revision } from '../release/model.ts';
-import { currentRecord, isInstalled, newestRecord } from '../release/model.ts';
+import { currentRecord, isInstalled, newestRecord, type Revision } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { foreignCapabilities } from './capabilities.ts';
-import type { HookChoice, SourcedObject } from './documents.ts';
-import { crdDocuments, documentsOf, hookDocuments } from './documents.ts';
-import type { FoundChanges, ObjectPair } from './pairs.ts';
-import { changedPairs } from './pairs.ts';
+import { crdDocuments, documentsOf, type HookChoice, hookDocuments, type SourcedObject } from './documents.ts';
+import { changedPairs, type FoundChanges, type ObjectPair } from './pairs.ts';
 import { withoutRandomValues } from './placeholders.ts';
 import { noSuchRelease } from './records.ts';
 import { livePairs, statusPair } from './three-way.ts';
@@ -33,13 +30,13 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   apply: MethodOptions;
   allowsUnreleased?: boolean;
   threeWayMerge?: boolean;
-  /** No warning is wanted of what will fail. */
+  /** Skips the warnings about what will fail. */
   disableValidation?: boolean;
-  /** Where `kubeVersion` or `apiVersions` describe another cluster, they count. */
+  /** Renders without the cluster if `kubeVersion` or `apiVersions` describe another one. */
   mayRenderOffline?: boolean;
-  /** The risks include `unused-value`, of which the plugin does not warn. */
+  /** Also looks for the risk `unused-value`, which the plugin does not warn of by default. */
   readsValues?: boolean;
-  /** Tells the values that are secret by where they came from. */
+  /** Picks the values that are secret because of their origin, such as helmfile's `secrets`. */
   isSecret?(value: string): boolean;
 }
 
@@ -47,7 +44,7 @@ export interface ComparedUpgrade extends FoundChanges {
   /** Both read the live objects on first use. */
   upgrade(): Promise<Upgrade>;
   risks(): Promise<RiskResult<SummaryId>[]>;
-  /** Of the values that `isSecret` picks. */
+  /** The paths of the values that `isSecret` picks. */
   secretPaths: FieldPath[];
 }
 
@@ -75,7 +72,7 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   }
   const rendering = startEarly(render());
   const recorded = release && (await decodeRecord(newestRecord(release)));
-  // Helm works while we parse.
+  // Yield once, so that Helm starts its render before parsing the record blocks the event loop.
   await setImmediate();
   const before = recorded ? documentsOf(recorded, asked, masker) : [];
   const rendered = await rendering;
@@ -160,7 +157,7 @@ async function crdPairs(
   return pairs.filter((_, index) => !isKnown[index]);
 }
 
-/** The comparison itself may need no more than the right to read the record. */
+/** A failure to read is only a warning, because the diff must work for a user who may read just the record. */
 async function warningsIfPossible(
   upgrade: Promise<Upgrade>,
   risks: Promise<RiskResult<SummaryId>[]>,
@@ -178,4 +175,18 @@ export async function compareGuardedUpgrade(
   const found = await compareUpgrade(context, { ...request, readsValues: failOn?.includes('unused-value') });
   if (!failOn || found.pairs.length === 0) return found;
   return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
+}
+
+/** The flags that describe another cluster than this one. */
+async function foreignCapabilities(cluster: Cluster, { kubeVersion, apiVersions = [] }: TemplateOptions) {
+  const [version, served] = await Promise.all([
+    kubeVersion && cluster.version(),
+    apiVersions.length > 0 ? cluster.discovery.everyVersion() : [],
+  ]);
+  const numbersOf = (text: string) => `${/\d+(\.\d+)*/.exec(text)?.[0]}.`;
+  const known = new Set(served.flatMap(({ apiVersion, kind }) => [apiVersion, `${apiVersion}/${kind}`]));
+  return [
+    ...(kubeVersion && version && !numbersOf(version).startsWith(numbersOf(kubeVersion)) ? ['--kube-version'] : []),
+    ...(apiVersions.flatMap((list) => list.split(',')).every((name) => known.has(name)) ? [] : ['--api-versions']),
+  ];
 }

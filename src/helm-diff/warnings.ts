@@ -48,7 +48,7 @@ export function stoppingWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[
   ];
 }
 
-/** It is no change, or every run would upgrade in vain. */
+/** Drift that the upgrade keeps is only a warning. As a change, it would make `helmfile apply` upgrade on every run. */
 export function lastingDrift({ inspection, request }: Upgrade, masker: Masker): string[] {
   return (inspection?.objects ?? []).flatMap(({ ref, findings = [] }) => {
     const paths = findings

@@ -2,13 +2,13 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { indexBy } from '../../src/core/collections.ts';
 import { withMetadata } from '../../src/declared/flux/build.ts';
-import { refuseSchemasThatReadFiles } from '../../src/declared/flux/chart-schemas.ts';
+import { refuseSchemasThatReadFiles } from '../../src/declared/flux/chart-folder.ts';
 import { decide } from '../../src/declared/flux/decide.ts';
 import { ciphertextsIn, decryptedLike } from '../../src/declared/flux/encrypted.ts';
 import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/live.ts';
 import { Merge } from '../../src/declared/flux/merge.ts';
 import { applierLabels, fluxName, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
-import { passingStates } from '../../src/declared/flux/races.ts';
+import { intermediateStates } from '../../src/declared/flux/races.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
 import { entriesOf } from '../../src/release/flux.ts';
 import { helmRelease, kustomization } from '../support/flux/objects.ts';
@@ -84,7 +84,7 @@ test('a Kustomization may build with old variables, unless it depends on the one
     const merge = new Merge(live);
     const object = configMap('variables', { NEW: 'a' }, { namespace });
     merge.declarations.set(keyOfObject(object), { object, by: keyOfObject(settings) });
-    const states = await passingStates(merge, { kind: 'Kustomization', namespace, name: 'apps' });
+    const states = await intermediateStates(merge, { kind: 'Kustomization', namespace, name: 'apps' });
     assert.deepEqual(
       states.flatMap((state) => state.lags),
       lags,

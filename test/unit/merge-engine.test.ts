@@ -6,7 +6,7 @@ import { formatPath } from '../../src/manifest/field-path.ts';
 import { findKeyless, patched, sendsPatch } from '../../src/preview/prediction/client-side-patch.ts';
 import { predictWrite } from '../../src/preview/prediction/predict.ts';
 import { applyServerSide } from '../../src/preview/prediction/server-side-apply.ts';
-import { findUnfit } from '../../src/preview/prediction/validation.ts';
+import { findSchemaViolations } from '../../src/preview/prediction/validation.ts';
 import { configMap, customKind, deployment, service } from '../support/objects.ts';
 
 const { crd, make: widget } = customKind();
@@ -197,7 +197,7 @@ describe('a server-side apply', () => {
 
   test('refuses a field that the schema lacks, and a key twice', () => {
     const object = deployment({ spec: { colour: 'red' }, container: { env: [{ name: 'A' }, { name: 'A' }] } });
-    const { undeclared, repeated } = findUnfit(object, shapeOf(object));
+    const { undeclared, repeated } = findSchemaViolations(object, shapeOf(object));
     assert.deepEqual(
       [undeclared.map(formatPath), repeated.map(formatPath)],
       [['spec.colour'], ['spec.template.spec.containers[name=app].env[name=A]']],

@@ -14,7 +14,7 @@ export interface CheckoutFile {
 /** Paths are relative to the artifact's root, which is the empty path. */
 export class Artifact {
   readonly files: Map<string, CheckoutFile>;
-  /** Where the artifact is one checkout's own tree. */
+  /** Set where all the files come from one checkout, under their own paths. */
   readonly checkout: Checkout | undefined;
   private readonly byFolder = new Map<string, string[]>([['', []]]);
   private readonly texts = new Map<string, string>();
@@ -32,7 +32,7 @@ export class Artifact {
     return this.byFolder.has(path);
   }
 
-  /** At any depth, in order. */
+  /** The files at any depth, sorted. */
   filesBelow(folder: string): string[] {
     return this.byFolder.get(folder) ?? [];
   }

@@ -1,5 +1,5 @@
-// What a merge does past the HelmReleases that Kustomizations declare: harm that they do themselves, and makers
-// of further releases, whose work cannot be foretold.
+// What a merge does besides changing the declared HelmReleases: harm that Kustomizations do to plain objects, and
+// changes to objects that generate further releases, such as a ResourceSet, whose effect we cannot predict.
 import type { Observed } from '../../cluster/live-objects.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import type { ObjectResult, UpgradeResult } from '../../compare/result.ts';
@@ -16,9 +16,9 @@ import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
 import type { PlannedRelease } from '../model.ts';
 import { ciphertextsIn } from './encrypted.ts';
-import { changesByApply, inventoryOf, steersFlux } from './live.ts';
-import { type Fallout, harmThrough, lossesInRace } from './losses.ts';
-import { type BuildOutcome, deletesItsObjects, gives, type Merge } from './merge.ts';
+import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
+import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
+import { type BuildOutcome, buildContains, deletesItsObjects, type Merge } from './merge.ts';
 import { FLUX_KINDS, fluxName, hasSwitch, isAmong, isNotApplied, keyOfObject, specOf } from './objects.ts';
 
 export interface BeyondReleases {
@@ -35,8 +35,8 @@ const MAKE_RELEASES = /\b(HelmRelease|Kustomization)\b/;
 const makesReleases = (object: KubeObject) =>
   isAmong([RESOURCE_SET], object) && MAKE_RELEASES.test(stringifyJson(specOf(object)));
 
-/** `told` has the identities of the objects whose loss a release's own preview names. */
-export async function beyondReleases(snapshot: Snapshot, merge: Merge, told: Set<string>): Promise<BeyondReleases> {
+/** `reported` has the identities of the objects whose loss a release's own preview names already. */
+export async function beyondReleases(snapshot: Snapshot, merge: Merge, reported: Set<string>): Promise<BeyondReleases> {
   const errors: string[] = [];
   const checked = async <T>(finding: Promise<T[]>) => {
     const found = await orUserError(finding);
@@ -47,26 +47,26 @@ export async function beyondReleases(snapshot: Snapshot, merge: Merge, told: Set
   const [pruned, applied, makers] = await Promise.all([
     prunedObjects(snapshot, merge, errors),
     checked(appliedObjects(snapshot, built, errors)),
-    checked(changedMakers(merge, built)),
+    checked(changedOperatorObjects(merge, built)),
   ]);
   for (const maker of [...makers, ...pruned.map(({ live }) => live).filter(makesReleases)])
     errors.push(`the merge reaches ${nameOf(maker)}, and what that does to the releases which it makes cannot be told`);
   const deletions = pruned
-    .filter(({ live }) => !told.has(identityOf(live)))
+    .filter(({ live }) => !reported.has(identityOf(live)))
     .map(
-      ({ live, why }): Fallout => ({
+      ({ live, why }): FluxWrite => ({
         effects: [{ action: 'delete', object: live, before: live }],
         why,
         remedy: 'to keep it, first annotate it with kustomize.toolkit.fluxcd.io/prune: disabled',
       }),
     );
-  const attention = await harmThrough(snapshot, [...applied, ...deletions]);
+  const attention = await risksOfWrites(snapshot, [...applied, ...deletions]);
   for (const [key, builds] of merge.earlyBuilds) {
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {
       const passing = new Map([...objects].filter(([identity, object]) => !jsonEqual(object, final?.get(identity))));
-      const fallout = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], errors));
-      attention.push(...lossesInRace(await harmThrough(snapshot, fallout), `apply ${race}`, attention));
+      const writes = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], errors));
+      attention.push(...lossesInRace(await risksOfWrites(snapshot, writes), `apply ${race}`, attention));
     }
   }
   return { attention, errors: unique(errors) };
@@ -85,11 +85,11 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
       ...(outcome?.state === 'built' ? [outcome] : []),
       ...(merge.earlyBuilds.get(keyOfObject(applier)) ?? []),
     ];
-    return whyDeleted ? listed : listed.filter((ref) => builds.some((build) => !gives(build, ref)));
+    return whyDeleted ? listed : listed.filter((ref) => builds.some((build) => !buildContains(build, ref)));
   });
-  // What else steers Flux holds no data, and its loss shows in the releases.
+  // Flux's other inputs hold no data, and their loss shows in the releases that use them.
   const wanted = candidates
-    .filter((ref) => ref.kind === 'Namespace' || !steersFlux(ref))
+    .filter((ref) => ref.kind === 'Namespace' || !isFluxInput(ref))
     .map(({ name, namespace, ...kind }) => ({ ...kind, metadata: { name, namespace } }));
   return (await snapshot.observeWritten(wanted, '')).flatMap(({ object, live, error }: Observed) => {
     if (error) errors.push(`the merge may prune ${nameOf(object)}, which cannot be read: ${error}`);
@@ -98,22 +98,24 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
   });
 }
 
-/** What applying these does to those that exist. Under `force`, Flux deletes and creates what the server refuses. */
+/**
+ * What applying the builds does to existing objects. Under `force`, Flux recreates an object that the server refuses.
+ */
 async function appliedObjects(
   snapshot: Snapshot,
   builds: Pick<BuildOutcome, 'kustomization' | 'objects'>[],
   errors: string[],
-): Promise<Fallout[]> {
+): Promise<FluxWrite[]> {
   const written = builds.flatMap(({ kustomization, objects }) =>
     [...(objects?.values() ?? [])]
-      .filter((object) => !steersFlux(object) && !isNotApplied(object))
+      .filter((object) => !isFluxInput(object) && !isNotApplied(object))
       .map((object) => ({ object, kustomization })),
   );
   const observed = await snapshot.observeWritten(
     written.map(({ object }) => object),
     '',
   );
-  return observed.flatMap(({ object, resource, live, error }, index): Fallout[] => {
+  return observed.flatMap(({ object, resource, live, error }, index): FluxWrite[] => {
     const { kustomization } = written[index] as (typeof written)[number];
     if (error) errors.push(`the merge may change ${nameOf(object)}, which cannot be read: ${error}`);
     if (!live || isNotApplied(live) || ciphertextsIn(object).length > 0) return [];
@@ -139,7 +141,7 @@ async function appliedObjects(
           { ...about, action: 'delete', before: live },
           { ...about, action: 'create', after: object },
         ],
-        why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is told to force it`,
+        why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is reported to force it`,
         remedy: 'leave the field as it is, or turn off force',
       },
     ];
@@ -147,7 +149,7 @@ async function appliedObjects(
 }
 
 /** The objects of flux-operator. A FluxInstance's `sync` makes the root Kustomization. */
-async function changedMakers(merge: Merge, built: BuildOutcome[]): Promise<KubeObject[]> {
+async function changedOperatorObjects(merge: Merge, built: BuildOutcome[]): Promise<KubeObject[]> {
   const all = built.flatMap(({ objects }) => [...(objects?.values() ?? [])]);
   const found = all
     .filter((object) => isAmong([RESOURCE_SET, FLUX_INSTANCE], object))
@@ -168,14 +170,14 @@ export function unfollowedChanges(merge: Merge, planned: PlannedRelease[]): stri
     .filter(({ pending }) => !pending)
     .flatMap((release) =>
       (release.upgrade?.objects ?? [])
-        .filter((object) => steersFurther(merge, object))
+        .filter((object) => changesFluxInput(merge, object))
         .map(
           (object) => `${releaseLabel(release)} changes ${fluxName(object)}, and what Flux then does cannot be told`,
         ),
     );
 }
 
-function steersFurther(merge: Merge, object: ObjectResult): boolean {
+function changesFluxInput(merge: Merge, object: ObjectResult): boolean {
   const { status, kind, differences } = object;
   const changes = (part: RegExp) => status === 'missing' || differences.some(({ path }) => part.test(path));
   if (isAmong([FLUX_INSTANCE], object)) return changes(/^spec\.sync\b/);

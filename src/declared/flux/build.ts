@@ -1,4 +1,4 @@
-// The objects that one Kustomization of Flux gives.
+// Builds one Flux Kustomization: runs kustomize, then substitutes the `postBuild` variables.
 import { cached } from '../../core/collections.ts';
 import { isUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, type JsonObject, listAt, objectAt, own, stringAt } from '../../core/json.ts';
@@ -11,7 +11,7 @@ import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
 import { filesOfKustomization, type KustomizationFiles } from './kustomization-files.ts';
 import { kustomize } from './kustomize.ts';
-import { steersFlux } from './live.ts';
+import { isFluxInput } from './live.ts';
 import { fluxName, hasSwitch, holdsSecrets, type ObjectLookup, referenceIn, specOf } from './objects.ts';
 import { type OnExpansion, substitute, type Variables } from './substitute.ts';
 
@@ -20,7 +20,7 @@ const VARIABLE_NAME = /^[_a-zA-Z]\w*$/;
 
 export interface Substitution {
   variables: Variables;
-  /** The ConfigMaps and Secrets that they come from. */
+  /** The ConfigMaps and Secrets of `substituteFrom`. */
   from: KubeObject[];
   /** The values that Secrets give. */
   secrets: string[];
@@ -73,7 +73,7 @@ export class Builder {
     );
   }
 
-  /** Encrypted values stay as they are. `secrets` has also what the forms of a variable made of a secret one. */
+  /** Encrypted values stay as they are. `secrets` includes what forms such as `${PASSWORD^^}` make of a secret. */
   async build(artifact: Artifact, kustomization: KubeObject, substitution: Substitution) {
     const { variables } = substitution;
     const secrets = new Set(substitution.secrets);
@@ -90,7 +90,7 @@ export class Builder {
         return isExempt ? object : this.substituted(object, text, variables, onExpansion);
       })
       .map((object) => {
-        if (object.metadata.namespace || object.kind === 'Namespace' || !steersFlux(object))
+        if (object.metadata.namespace || object.kind === 'Namespace' || !isFluxInput(object))
           return withMetadata(object, common);
         throw new UserError(`${nameOf(object)} has no namespace; give it one, or set targetNamespace`);
       });
@@ -120,7 +120,7 @@ export class Builder {
   }
 }
 
-/** With these labels and annotations over its own. */
+/** `object` with the labels and annotations of `added`, which win over its own. */
 export function withMetadata(object: KubeObject, added: JsonObject): KubeObject {
   const sections = ['labels', 'annotations'].flatMap((section) => {
     const merged = { ...objectAt(object.metadata, section), ...objectAt(added, section) };

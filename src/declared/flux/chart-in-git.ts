@@ -15,7 +15,7 @@ export function documentIn(files: ChartFiles, name: string, chart = 'the chart')
   return readValues(decodeText(files.get(name) ?? Buffer.of()), `${name} of ${chart}`);
 }
 
-/** Without the dependencies that are still to be fetched. */
+/** The chart at `path`, without the dependencies that are still to be fetched. */
 export async function chartAt(artifact: Artifact, path: string): Promise<ChartFiles> {
   if (artifact.files.has(path)) return unpacked(artifact.read(path), path);
   const fileAt = (name: string) => posix.join(path, name);
@@ -72,7 +72,7 @@ export async function withDependencies(
   return files;
 }
 
-/** Whether a record was made from other files than these. It holds none of a subchart, so those are left out. */
+/** Whether a record was made from other chart files. Records hold no subcharts, so these are not compared. */
 export function differsFromRecord(files: ChartFiles, record: JsonObject): boolean {
   const chart = objectAt(record, 'chart');
   const stored = [...listAt(chart, 'templates'), ...listAt(chart, 'files')];

@@ -1,41 +1,35 @@
 // The chart that Flux will deploy: its version with Flux's suffix, and its files.
 import { cached, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { canonicalJson, type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../../core/json.ts';
-import { printable } from '../../core/text.ts';
-import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm/chart-files.ts';
+import { canonicalJson, type JsonObject, listAt, objectAt, stringAt } from '../../core/json.ts';
+import type { ChartFiles } from '../../helm/chart-files.ts';
 import type { Repositories, Repository } from '../../helm/repositories.ts';
 import { highestFitting, isOneVersion } from '../../helm/version-range.ts';
-import { mergedValues } from '../../values/assignments.ts';
 import { Checkout } from '../checkout.ts';
 import { Artifact, packedFiles, rootedPath } from './artifact.ts';
+import { asFluxBuildsIt, type ChartFolder, recordedChart, writeChartFolder } from './chart-folder.ts';
 import { chartAt, differsFromRecord, documentIn, unpacked, withDependencies } from './chart-in-git.ts';
-import { refuseSchemasThatReadFiles } from './chart-schemas.ts';
 import { type ChartSpec, isSameChartSpec, repositoryOf } from './chart-spec.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import { commitIn } from './live.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, isSameSpec, specOf } from './objects.ts';
 import { type FolderMapping, howToMap, mapsTo, type Sources } from './sources.ts';
-import { readValues } from './values.ts';
 
 export interface ResolvedChart {
   name: string;
   version: string;
-  /** Writes it out for Helm, on first use. */
+  /** Writes the chart to a folder for Helm, on first use. */
   folder(): Promise<ChartFolder>;
   /** The version that source-controller has built. */
   built?: string;
-  /** Whether it comes from files on this machine, which the merge may have changed. */
+  /** Whether the chart comes from files on this machine, which the merge may have changed. */
   isLocal?: boolean;
-  /** Its files are edited, but Flux keeps the chart that it has built. `folder` gives that one. */
-  isEditedInVain?: boolean;
+  /**
+   * The files are edited under the same version, so Flux keeps the chart that it has built. `folder` gives that one.
+   */
+  isEditedWithoutBump?: boolean;
   notes: string[];
-}
-
-export interface ChartFolder {
-  reference: string;
-  files: ChartFiles;
 }
 
 /** What the cluster has today. */
@@ -48,7 +42,7 @@ export interface ChartToday {
 interface Found {
   name: string;
   version: string;
-  /** Tells its content from that of other charts. */
+  /** A cache key: charts with the same key have the same files. */
   key: string;
   files(): Promise<ChartFiles>;
   /** The start of a commit or a digest, where that goes into the version. */
@@ -96,7 +90,7 @@ export class Charts {
     const chart: ResolvedChart = {
       name: found.name,
       version,
-      folder: () => cached(this.folders, key, async () => written(await built(found.files()))),
+      folder: () => cached(this.folders, key, async () => writeChartFolder(await built(found.files()))),
       built: this.builtRevision(wanted),
       isLocal: found.local !== undefined,
       notes: found.notes ?? [],
@@ -110,12 +104,16 @@ export class Charts {
     if (wanted.reference.kind === 'ExternalArtifact' && found.revision) {
       // The artifact's digest is part of the version, so any edit is an upgrade.
       const next = `${withoutSuffix(version)}+${UNKNOWN_COMMIT}`;
-      const folder = once(async () => written(asFluxBuildsIt(await found.files(), next, wanted.spec)));
+      const folder = once(async () => writeChartFolder(asFluxBuildsIt(await found.files(), next, wanted.spec)));
       return { ...chart, version: next, folder, notes: [STAND_IN] };
     }
     // A HelmChart is built anew when its own spec changes, and else only for a new version.
     const isRebuilt = !isSameSpec(today.spec?.spec, wanted.spec);
-    return { ...chart, isEditedInVain: true, folder: isRebuilt ? chart.folder : recordedChart(today.record, chart) };
+    return {
+      ...chart,
+      isEditedWithoutBump: true,
+      folder: isRebuilt ? chart.folder : recordedChart(today.record, chart),
+    };
   }
 
   async isInCheckout({ reference }: ChartSpec): Promise<boolean> {
@@ -241,7 +239,7 @@ export class Charts {
     return { ...found, revision: this.context.behaviour.tracksDigests ? shortDigest(found.digest) : undefined };
   }
 
-  /** What source-controller has built, or else what the record holds. */
+  /** The chart with the version that source-controller has built, or else the one in the record. */
   private asDeployed(wanted: ChartSpec, deployed: JsonObject, files: Found['files']): Found {
     const [built, recorded] = [this.builtRevision(wanted), String(deployed.version)];
     const version = (wanted.helmChart && built) || recorded;
@@ -262,7 +260,7 @@ export class Charts {
     );
   }
 
-  /** The HelmChart's, once it has the spec that is wanted. */
+  /** The generation that the HelmChart will have after the merge. Under `valuesFiles`, it is part of the version. */
   private generationOf(wanted: ChartSpec, earlier: ChartSpec | undefined, deployedVersion = ''): number {
     const live = wanted.helmChart && this.context.merge.live.objects.get(fluxName(wanted.helmChart));
     const isSameObject =
@@ -286,38 +284,3 @@ export class Charts {
 
 const shortDigest = (revision = '') => /sha\d+:([\da-f]{12})/.exec(revision)?.[1];
 const deployedRevision = (deployed?: JsonObject) => /\+([\da-f]{12})\b/.exec(String(deployed?.version))?.[1];
-const asYaml = (data: JsonObject) => Buffer.from(printable(stringifyJson(data)));
-
-function written(files: ChartFiles): ChartFolder {
-  refuseSchemasThatReadFiles(files);
-  return { reference: writeChartFiles(files).reference, files };
-}
-
-/** `valuesFiles` take the place of `values.yaml`. They lie in the source's files, or else in the chart. */
-function asFluxBuildsIt(original: ChartFiles, version: string, spec: JsonObject, artifact?: Artifact): ChartFiles {
-  const files = new Map(original);
-  // The archive has been through it already.
-  files.delete('.helmignore');
-  const metadata = documentIn(files, 'Chart.yaml');
-  if (metadata.version !== version) files.set('Chart.yaml', asYaml({ ...metadata, version }));
-  const paths = listAt(spec, 'valuesFiles').map((path) => rootedPath(String(path)));
-  const layers = paths.map((path) => {
-    if (artifact ? artifact.files.has(path) : original.has(path))
-      return artifact ? readValues(artifact.text(path), path) : documentIn(original, path);
-    if (spec.ignoreMissingValuesFiles) return {};
-    throw new UserError(`valuesFiles: ${artifact ? 'the source' : 'the chart'} has no ${path}`);
-  });
-  if (paths.length > 0) files.set('values.yaml', asYaml(layers.reduce(mergedValues, {})));
-  return files;
-}
-
-/** The chart that a record was made from. A record holds no subcharts, so those of `today` stand in. */
-export function recordedChart(record: JsonObject, today: Pick<ResolvedChart, 'folder'>): () => Promise<ChartFolder> {
-  return once(async () => {
-    const files = chartFilesOfRecord(record);
-    const current = (await today.folder()).files;
-    const { dependencies } = documentIn(current, 'Chart.yaml');
-    files.set('Chart.yaml', asYaml({ ...documentIn(files, 'Chart.yaml'), dependencies }));
-    return written(new Map([...[...current].filter(([name]) => name.startsWith('charts/')), ...files]));
-  });
-}

@@ -7,7 +7,7 @@ import { type KubeObject, labelOf } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 
 export interface FluxBehaviour {
-  /** Whether it can apply server-side at all. */
+  /** Only a helm-controller that is built on Helm 4 can apply server-side. */
   usesHelm4: boolean;
   installsServerSide: boolean;
   postRendersHooks: boolean;
@@ -38,7 +38,7 @@ export function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
   };
 }
 
-/** `minor` is that of version 1. */
+/** The controller's feature gates, and its minor version: 6 for v1.6.2, and 0 for any v0. */
 function controller(deployments: KubeObject[], name: string, assumedMinor: number) {
   const deployment = deployments.find((each) => labelOf(each, 'app.kubernetes.io/component') === `${name}-controller`);
   const [container] = valuesAlong(deployment, 'spec.template.spec.containers');

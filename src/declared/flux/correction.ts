@@ -1,4 +1,5 @@
-// What helm-controller's drift correction does: it applies the record again, without Helm, but for the ignored fields.
+// helm-controller's drift correction, which applies the record's manifest again without Helm, except for ignored
+// fields.
 import type { Observed } from '../../cluster/live-objects.ts';
 import { builtinShape, shapeOf } from '../../compare/builtin-shapes.ts';
 import type { Finding } from '../../compare/findings.ts';
@@ -71,7 +72,7 @@ async function corrected(
   if (!entry?.resource || diff.terminating || !(diff.state === 'missing' || diff.findings?.length)) return { diff };
   const { object, resource, live } = entry;
   const { findings = [] } = diff;
-  // Flux knows none of our reasons for a difference, and the rules of today no longer count.
+  // Only the ignore rules after the merge count: Flux knows none of our own reasons to excuse a difference.
   const ruled = excused(
     { ...diff, reason: undefined, findings: findings.map((finding) => ({ ...finding, reason: undefined })) },
     entry,

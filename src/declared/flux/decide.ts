@@ -23,21 +23,21 @@ export interface DeployedRelease extends ReleaseTarget {
   status: string;
   chart: { name: string; version: string };
   values: JsonObject;
-  /** Whether Flux wrote it. */
+  /** Whether Flux wrote the record. */
   isOwn: boolean;
 }
 
 export interface ReleaseFacts {
-  /** As it will be after the merge. */
+  /** The HelmRelease as it will be after the merge. */
   helmRelease: KubeObject;
   chart: { name: string; version: string };
   values: JsonObject;
   /** Absent where the cluster has no such HelmRelease yet. */
   today?: {
     helmRelease: KubeObject;
-    /** Absent where they cannot be put together. */
+    /** Absent where today's values cannot be merged, as when a ConfigMap is missing. */
     values?: JsonObject;
-    /** Whether it leads to the same chart. */
+    /** Whether today's HelmRelease resolves to the same chart. */
     hasSameChart: boolean;
   };
   deployed?: DeployedRelease;
@@ -45,7 +45,7 @@ export interface ReleaseFacts {
 
 export interface Trigger {
   text: string;
-  /** Flux would act on it without this merge. */
+  /** Flux would act on this trigger even without the merge. */
   isPending: boolean;
 }
 
@@ -80,7 +80,7 @@ export function decide(facts: ReleaseFacts): Decision {
   return { action, causes: [{ text: 'the change makes Flux try again', isPending: false }, ...revived] };
 }
 
-/** Such a request counts once, and only together with a new one to reconcile. */
+/** Flux honours `forceAt` or `resetAt` once, and only if `requestedAt` holds the same new token. */
 function isRequested(request: 'Force' | 'Reset', helmRelease: KubeObject, live: KubeObject): boolean {
   const [token, reconcile] = [request.toLowerCase(), 'requested'].map((name) =>
     annotationOf(helmRelease, `reconcile.fluxcd.io/${name}At`),
@@ -129,10 +129,10 @@ function upgradeCauses({ helmRelease, chart, values, today }: ReleaseFacts, depl
     deployed.chart.name === chart.name ? version : `${name}-${version}`,
   );
   add(from !== to, `the chart goes from ${from} to ${to}`, today.hasSameChart);
-  // Also under preserveValues: Flux holds the values that it is given against all that the record has.
+  // Also under preserveValues: Flux compares the values that it is given with all the values of the record.
   add(!jsonEqual(values, deployed.values), 'the values change', jsonEqual(today.values, values));
   for (const { field, observed, text, asGoWritesIt } of POST_RENDERING) {
-    // The status says what was last deployed, where the HelmRelease has moved on since.
+    // If Flux has not reconciled the live spec, only the digest in the status says what was last deployed.
     const isBehind =
       own(status, 'history') &&
       (earlier.suspend || status.observedGeneration !== today.helmRelease.metadata.generation);

@@ -9,13 +9,13 @@ import type { WalkContext } from './kustomizations.ts';
 import { inventoryOf } from './live.ts';
 import type { EarlyBuild, Merge } from './merge.ts';
 import { keyOfObject, referenceIn, referenceTo, specOf } from './objects.ts';
-import { type PassingState, passingStates } from './races.ts';
+import { type IntermediateState, intermediateStates } from './races.ts';
 
 /** Fills in `merge.earlyBuilds`. Parents come first, since what they apply early is an input of their children. */
 export async function addEarlyBuilds(context: WalkContext, merge: Merge): Promise<void> {
   for (const [key, { kustomization, state }] of merge.outcomes) {
     if (!merge.live.objects.has(key) || (state !== 'built' && state !== 'unchanged')) continue;
-    const states = (await passingStates(merge, referenceTo(kustomization))).filter(({ lags }) => lags.length > 0);
+    const states = (await intermediateStates(merge, referenceTo(kustomization))).filter(({ lags }) => lags.length > 0);
     // A build that fails applies nothing.
     const builds = await Promise.all(states.map((each) => unless(isUserError, buildIn(context, merge, each))));
     if (states.length > 0)
@@ -29,7 +29,7 @@ export async function addEarlyBuilds(context: WalkContext, merge: Merge): Promis
 async function buildIn(
   { sources, builder, masker }: WalkContext,
   merge: Merge,
-  { object: kustomization, lookup, lags }: PassingState,
+  { object: kustomization, lookup, lags }: IntermediateState,
 ): Promise<EarlyBuild | undefined> {
   const [key, { sourceRef, kubeConfig }] = [keyOfObject(kustomization), specOf(kustomization)];
   const artifact = await sources.artifactOf(referenceIn(kustomization, sourceRef), lookup, merge.generators());

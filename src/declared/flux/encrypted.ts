@@ -39,7 +39,8 @@ export function decryptedLike(
   const { sops: _sops, ...fields } = written.kind === 'Secret' ? asText(written) : written;
   const object = decrypt(fields, live.kind === 'Secret' ? asText(live) : live) as KubeObject;
   if (!isComplete) return undefined;
-  // These two are masked where they give values or variables. The mark tells `holdsSecrets` of the ConfigMap.
+  // Secrets and ConfigMaps are masked where they give values or variables. `sops` marks the ConfigMap for
+  // `holdsSecrets`.
   if (object.kind === 'Secret') return { object, secrets: [] };
   return object.kind === 'ConfigMap' ? { object: { ...object, sops: {} }, secrets: [] } : { object, secrets };
 }

@@ -2,35 +2,43 @@
 import { unless } from '../../cluster/api-error.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { type Json, type JsonObject, listAt, objectAt, stringAt } from '../../core/json.ts';
+import { type Json, listAt, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { isDeployedByFlux } from '../../release/deployers.ts';
 import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
 import { readHelm3Json } from '../../release/helm3-codec.ts';
 import { isInstalled, newestRecord, type Release, storageNamespaceOf } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { type Action, UNCHANGED } from '../model.ts';
 import { variablesOf } from './build.ts';
-import { type Charts, type ResolvedChart, recordedChart } from './charts.ts';
-import { type Decision, type DeployedRelease, type Trigger, whyDriftIsUndone } from './decide.ts';
-import { dependencyCycles } from './dependencies.ts';
-import type { Declaration, Merge, MergeOutcome } from './merge.ts';
-import { applierOf, fluxName, isSameSpec, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
+import { recordedChart } from './chart-folder.ts';
+import type { Charts, ResolvedChart } from './charts.ts';
+import { type Decision, type Trigger, whyDriftIsUndone } from './decide.ts';
+import type { Declaration, Merge, ObjectFate } from './merge.ts';
+import {
+  applierOf,
+  dependencyCycles,
+  fluxName,
+  isSameSpec,
+  keyOfObject,
+  type ObjectLookup,
+  specOf,
+} from './objects.ts';
 import {
   decideFor,
-  isSameReading,
+  deployedOf,
+  isSameReleaseConfig,
+  type LiveRelease,
   leadsToSameChart,
   learnSecretsOf,
-  type Reading,
+  type ReleaseConfig,
   type ReleaseInputs,
-  readingOf,
-  type Standing,
-} from './reading.ts';
+  releaseConfigOf,
+} from './release-config.ts';
 import { type Race, racesBefore } from './release-races.ts';
 
 export interface Intent {
-  /** The HelmRelease's. */
+  /** The HelmRelease's key, such as `HelmRelease/shop/web`. */
   key: string;
   target: ReleaseTarget;
   action: Action;
@@ -38,21 +46,21 @@ export interface Intent {
   file?: string;
   pending?: boolean;
   ineffective?: boolean;
-  /** Why it is none of this checkout's. */
+  /** Why the HelmRelease does not belong to this checkout. */
   undeclared?: string;
   /** The HelmRelease and its release, as they are today. */
   live?: KubeObject;
   release?: Release;
   /** A release that has the new name of a reinstall already, so that Flux upgrades it. */
   adopted?: Release;
-  /** The Namespaces that are pruned along with it. */
+  /** The Namespaces that are pruned along with the release. */
   namespaces?: KubeObject[];
   inputs?: ReleaseInputs;
   /** What Flux would deploy without the merge, where only a part of the upgrade is pending. */
   withoutMerge?(): Promise<ReleaseInputs>;
   /** What Flux may deploy on its way, while only some of the inputs have arrived. */
   races?: Race[];
-  /** Flux will undo drift that it leaves today, but for these rules. */
+  /** Flux will start to correct drift, except where the `ignore` rules match. */
   correction?: { why: string; ignore: Json[] };
   secretPaths?: FieldPath[];
   notes?: string[];
@@ -93,7 +101,7 @@ export class Intents {
     const helmRelease = (this.merge.applied(key)?.object ?? live ?? declaration?.object) as KubeObject;
     const release = specOf(helmRelease).kubeConfig ? undefined : this.releaseOf(helmRelease, live);
     const known = { key, target: targetOf(helmRelease), file: declaration?.file(), live, release };
-    const found = await orUserError(this.judgeAmidPruning(helmRelease, declaration, known));
+    const found = await orUserError(this.judgeWithPruning(helmRelease, declaration, known));
     if (isUserError(found)) return { ...known, action: 'unchecked', reason: found.message };
     const namesake = found.action === 'reinstall' ? this.releases.get(recordKey(known.target)) : undefined;
     return { ...known, ...found, adopted: namesake === release ? undefined : namesake };
@@ -106,8 +114,8 @@ export class Intents {
     return this.releases.get(recordKey(today)) ?? this.releases.get(recordKey(targetOf(helmRelease)));
   }
 
-  /** Pruning comes before all that helm-controller decides. */
-  private async judgeAmidPruning(
+  /** Checks first whether the HelmRelease or its namespace is pruned, which overrides what helm-controller decides. */
+  private async judgeWithPruning(
     helmRelease: KubeObject,
     declaration: Declaration | undefined,
     known: Known,
@@ -117,14 +125,14 @@ export class Intents {
     if (obstacle) throw new UserError(obstacle);
     if (!live)
       return declaration?.heldBack
-        ? inVain('the HelmRelease is new', declaration.heldBack)
+        ? ineffectiveChange('the HelmRelease is new', declaration.heldBack)
         : this.judge(helmRelease, declaration, known, { state: 'stays' });
     const namespaces = await this.namespacesAtRisk(live);
     const lost = namespaces.find(
       (namespace) =>
         namespacesOf(helmRelease).includes(namespace.metadata.name) && this.merge.fateOf(namespace).state === 'deleted',
     );
-    const fate: MergeOutcome = lost
+    const fate: ObjectFate = lost
       ? { state: 'deleted', why: `${keyOfObject(lost)} is pruned` }
       : this.merge.fateOf(live);
     if (fate.state === 'unknown') throw new UserError(fate.why);
@@ -145,26 +153,32 @@ export class Intents {
     helmRelease: KubeObject,
     declaration: Declaration | undefined,
     known: Known,
-    fate: MergeOutcome,
+    fate: ObjectFate,
   ): Promise<Verdict> {
     const { live } = known;
-    const today = live && (await orUserError(readingOf(live, this.merge.live.lookup)));
-    const sound = isUserError(today) ? undefined : today;
-    const wanted = await orUserError(readingOf(helmRelease, this.merge.lookup));
+    const today = live && (await orUserError(releaseConfigOf(live, this.merge.live.lookup)));
+    const current = isUserError(today) ? undefined : today;
+    const wanted = await orUserError(releaseConfigOf(helmRelease, this.merge.lookup));
     const undeclared = declaration || fate.state === 'dropped' ? undefined : this.whyUndeclared(helmRelease);
     if (isUserError(wanted)) {
-      if (undeclared && !sound) return { action: 'none', reason: wanted.message, undeclared };
+      if (undeclared && !current) return { action: 'none', reason: wanted.message, undeclared };
       throw wanted;
     }
-    if (undeclared && sound && isSameReading(wanted, sound) && !(await this.charts.isInCheckout(wanted.chart)))
+    if (
+      undeclared &&
+      current &&
+      isSameReleaseConfig(wanted, current) &&
+      !(await this.charts.isInCheckout(wanted.chart))
+    )
       return { action: 'none', reason: UNCHANGED, undeclared };
     const verdict = specOf(helmRelease).kubeConfig
-      ? elsewhere(wanted, sound)
-      : await this.compare(wanted, sound, known, declaration);
+      ? verdictInOtherCluster(wanted, current)
+      : await this.compare(wanted, current, known, declaration);
     if (verdict.action !== 'none' && !verdict.pending) return verdict;
     if (fate.state === 'dropped') return { ...verdict, reason: `${fate.why}, so the release stays`, ineffective: true };
     const heldBack = await this.whyHeldBack(wanted, declaration);
-    if (heldBack && verdict.action === 'none') return { ...verdict, ...inVain('its declaration changes', heldBack) };
+    if (heldBack && verdict.action === 'none')
+      return { ...verdict, ...ineffectiveChange('its declaration changes', heldBack) };
     return { ...verdict, undeclared: verdict.ineffective ? undefined : undeclared };
   }
 
@@ -185,8 +199,8 @@ export class Intents {
   }
 
   private async compare(
-    wanted: Reading,
-    today: Reading | undefined,
+    wanted: ReleaseConfig,
+    today: ReleaseConfig | undefined,
     known: Known,
     declaration?: Declaration,
   ): Promise<Verdict> {
@@ -199,15 +213,15 @@ export class Intents {
     ];
     const secretPaths = learnSecretsOf(this.masker, wanted, { today, record }, variables);
     const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
-    const standing = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
-    const decision = decideFor(wanted, chart, standing);
-    const verdict = this.verdictOn(decision, wanted, chart, standing);
-    if (!live || !standing.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
+    const inCluster = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
+    const decision = decideFor(wanted, chart, inCluster);
+    const verdict = this.verdictOn(decision, wanted, chart, inCluster);
+    if (!live || !inCluster.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
     const { merge, charts, masker } = this;
     const races = await racesBefore(
       { merge, charts, masker },
       { wanted, chart, action: verdict.action },
-      standing,
+      inCluster,
       variables,
     );
     const why = whyDriftIsUndone(live, helmRelease);
@@ -220,21 +234,21 @@ export class Intents {
 
   private verdictOn(
     { action, causes, blockedBy }: Decision,
-    wanted: Reading,
+    wanted: ReleaseConfig,
     chart: ResolvedChart,
-    standing: Standing,
+    inCluster: LiveRelease,
   ): Verdict {
     const { helmRelease, values } = wanted;
-    const { live, today, record } = standing;
-    const hasSameChart = leadsToSameChart(wanted, chart, standing);
+    const { live, today, record } = inCluster;
+    const hasSameChart = leadsToSameChart(wanted, chart, inCluster);
     const pending = causes.length > 0 && causes.every(({ isPending }) => isPending);
     const unbumped = `the chart is edited, but its version stays ${chart.version}`;
     if (blockedBy && pending) return { action, reason: `${blockedBy}; waiting: ${textOf(causes)}` };
-    if (blockedBy) return inVain(textOf(causes), blockedBy);
+    if (blockedBy) return ineffectiveChange(textOf(causes), blockedBy);
     const inputs = { helmRelease, chart, values };
-    if (action === 'none' && chart.isEditedInVain)
-      return { ...inVain('the chart is edited', `its version stays ${chart.version}`), inputs };
-    if (action === 'none') return { action, reason: quietReason(live, helmRelease), inputs, notes: chart.notes };
+    if (action === 'none' && chart.isEditedWithoutBump)
+      return { ...ineffectiveChange('the chart is edited', `its version stays ${chart.version}`), inputs };
+    if (action === 'none') return { action, reason: whyNoUpgrade(live, helmRelease), inputs, notes: chart.notes };
     const isMixed = !pending && causes.some(({ isPending }) => isPending);
     const chartWithoutMerge = async () =>
       hasSameChart || !today || !record
@@ -250,20 +264,20 @@ export class Intents {
       pending: pending || undefined,
       inputs,
       withoutMerge: isMixed && today ? async () => ({ ...today, chart: await chartWithoutMerge() }) : undefined,
-      notes: [...chart.notes, ...(chart.isEditedInVain ? [`${unbumped}, so that edit will not take effect`] : [])],
+      notes: [...chart.notes, ...(chart.isEditedWithoutBump ? [`${unbumped}, so that edit will not take effect`] : [])],
     };
   }
 
-  /** Why a change that the checkout makes to it, to its values or to its source is not applied. */
-  private async whyHeldBack(wanted: Reading, declaration?: Declaration): Promise<string | undefined> {
+  /** Why the checkout's change to the HelmRelease, its values or its source is not applied. */
+  private async whyHeldBack(wanted: ReleaseConfig, declaration?: Declaration): Promise<string | undefined> {
     let why = declaration?.heldBack;
     const asWritten: ObjectLookup = async (reference) => {
       const held = this.merge.declarations.get(fluxName(reference));
       why ??= held?.heldBack;
       return held?.heldBack ? held.object : this.merge.lookup(reference);
     };
-    const written = await orUserError(readingOf(declaration?.object ?? wanted.helmRelease, asWritten));
-    return isUserError(written) || !isSameReading(written, wanted) ? why : undefined;
+    const written = await orUserError(releaseConfigOf(declaration?.object ?? wanted.helmRelease, asWritten));
+    return isUserError(written) || !isSameReleaseConfig(written, wanted) ? why : undefined;
   }
 
   private whyUndeclared(live: KubeObject): string {
@@ -277,37 +291,19 @@ export class Intents {
 type Known = Pick<Intent, 'key' | 'live' | 'release'>;
 type Verdict = Pick<Intent, 'action' | 'reason'> & Partial<Intent>;
 
-/** A HelmRelease goes with its own namespace, and its release with the target's. */
+/** Pruning either of these namespaces removes the release: the HelmRelease's own, or its target. */
 const namespacesOf = (helmRelease: KubeObject) =>
   unique([helmRelease.metadata.namespace ?? '', targetOf(helmRelease).namespace]);
 
-function deployedOf(release: Release, record: JsonObject, live?: KubeObject): DeployedRelease {
-  const { revision, status } = newestRecord(release);
-  const [name = '', version = ''] = ['name', 'version'].map((key) => stringAt(record, 'chart', 'metadata', key));
-  const manifest = stringAt(record, 'manifest') ?? '';
-  return {
-    name: release.name,
-    namespace: release.namespace,
-    storageNamespace: storageNamespaceOf(release),
-    revision,
-    status,
-    chart: { name, version },
-    values: objectAt(record, 'config'),
-    // A manifest with no object has no label to tell by.
-    isOwn:
-      !/^[^#\s-]/m.test(manifest) || isDeployedByFlux({ manifest }) || listAt(live, 'status', 'history').length > 0,
-  };
-}
-
 const textOf = (causes: Trigger[]) => causes.map(({ text }) => text).join('; ');
 
-const inVain = (change: string, why: string): Verdict => ({
+const ineffectiveChange = (change: string, why: string): Verdict => ({
   action: 'none',
   reason: `${change}, but ${why}, so the change will not take effect`,
   ineffective: true,
 });
 
-function quietReason(live: KubeObject | undefined, helmRelease: KubeObject): string {
+function whyNoUpgrade(live: KubeObject | undefined, helmRelease: KubeObject): string {
   return isSameSpec(specOf(live), specOf(helmRelease))
     ? UNCHANGED
     : 'the HelmRelease changes, but not its chart, values or post-renderers, so Flux does not upgrade';
@@ -324,7 +320,7 @@ function uninstall(live: KubeObject, release: Release | undefined, why: string, 
   return release ? { action: 'uninstall', reason: why } : { action: 'none', reason: `${why}, and it has no release` };
 }
 
-function elsewhere(wanted: Reading, today?: Reading): Verdict {
-  if (today && isSameReading(wanted, today)) return { action: 'none', reason: UNCHANGED };
+function verdictInOtherCluster(wanted: ReleaseConfig, today?: ReleaseConfig): Verdict {
+  if (today && isSameReleaseConfig(wanted, today)) return { action: 'none', reason: UNCHANGED };
   throw new UserError('it changes, and its kubeConfig leads to another cluster');
 }

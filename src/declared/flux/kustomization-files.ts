@@ -1,9 +1,11 @@
-// From a Kustomization of Flux to the files that kustomize is given: its own kustomization file, and all that leads to.
+// Collects the files that kustomize needs for a Flux Kustomization: the kustomization file, and all that it refers to.
 import { posix } from 'node:path';
-import { unique } from '../../core/collections.ts';
-import { UserError } from '../../core/errors.ts';
+import { once, unique } from '../../core/collections.ts';
+import { ifPossible, UserError } from '../../core/errors.ts';
 import { isObject, type Json, type JsonObject, listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { parseManifest } from '../../manifest/parse.ts';
 import { parseDocuments, parseYaml, withSourceName } from '../../manifest/yaml/documents.ts';
 import { type Artifact, NOT_IN_ARTIFACT, pathFrom, rootedPath } from './artifact.ts';
 import type { BuildInput } from './kustomize.ts';
@@ -13,7 +15,7 @@ export interface KustomizationFiles extends BuildInput {
   read: string[];
   /** The files that hold whole objects, and not patches. */
   resources: string[];
-  /** Folders in which a file that is gone changes the build. */
+  /** Folders that are read as a whole, so that deleting any file in them changes the build. */
   scanned: string[];
   /** Addresses that the build would fetch. */
   remote: string[];
@@ -23,7 +25,7 @@ const FILE_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 const REMOTE = /^(git::|gh:|(ssh|https?):\/\/|git@|github\.com[:/])/i;
 const OF_OBJECTS = ['resources', 'bases', 'components'];
 const OF_PLUGINS = ['generators', 'transformers', 'validators'];
-// Go reads these names in any case.
+// kustomize accepts these field names in upper or lower case.
 const FIELDS = new Map(
   [
     ...OF_OBJECTS,
@@ -142,7 +144,7 @@ class Gatherer {
     return /^(patches.*|replacements|.*Generator)$/.test(field) ? each((item) => this.withFiles(folder, item)) : value;
   }
 
-  /** A patch, a generator or the configuration of a built-in plugin. */
+  /** Rewrites the paths in a patch, a generator or the configuration of a built-in plugin. */
   private withFiles(folder: string, entry: Json): Json {
     if (!isObject(entry)) return entry;
     const rewrite = (key: string, item: Json): Json => {
@@ -222,4 +224,34 @@ class Gatherer {
     this.found.files.set(posix.join(folder, copy), isData ? this.artifact.read(path) : this.artifact.text(path));
     return copy;
   }
+}
+
+/** Finds the file that declares a HelmRelease of this build. */
+export function fileFinder(artifact: Artifact, files: KustomizationFiles): (built: KubeObject) => string | undefined {
+  const candidates = once(() => writtenHelmReleases(artifact, files));
+  return (built) => fileOf(built, candidates());
+}
+
+type WrittenIn = { file: string; written: KubeObject }[];
+
+function writtenHelmReleases(artifact: Artifact, { resources }: KustomizationFiles): WrittenIn {
+  return resources
+    .filter((path) => artifact.text(path).includes('HelmRelease'))
+    .flatMap((path) =>
+      (ifPossible(() => parseManifest(artifact.text(path), path)) ?? [])
+        .filter(({ kind }) => kind === 'HelmRelease')
+        .map((written) => ({ file: artifact.files.get(path)?.path ?? path, written })),
+    );
+}
+
+/** kustomize and variables may have changed the name and the namespace, so the closest counts. */
+function fileOf({ metadata }: KubeObject, candidates: WrittenIn): string | undefined {
+  const named = candidates.filter(({ written }) => written.metadata.name === metadata.name);
+  const closest =
+    named.find(({ written }) => written.metadata.namespace === metadata.namespace) ??
+    named.find(({ file }) => file.split('/').includes(metadata.namespace ?? '')) ??
+    named[0] ??
+    candidates.find(({ written }) => metadata.name.includes(written.metadata.name)) ??
+    candidates.find(({ written }) => written.metadata.name.includes('$'));
+  return closest?.file;
 }

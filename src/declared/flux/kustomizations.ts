@@ -1,6 +1,6 @@
 // Goes through the Kustomizations from their roots, as kustomize-controller will after the merge.
 import { managersOf } from '../../compare/managed-fields.ts';
-import { indexBy, once, unique } from '../../core/collections.ts';
+import { indexBy, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, own, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
@@ -11,11 +11,11 @@ import { secretsRequestedBy } from '../../risk/needs/missing.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
-import { fileFinder } from './declaring-file.ts';
 import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, withAppliedNames } from './encrypted.ts';
-import type { KustomizationFiles } from './kustomization-files.ts';
-import { commitIn, inventoryOf, isReconciled, type LiveFlux, steersFlux } from './live.ts';
+import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
+import { commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
 import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
+import { areUnchangedByMerge } from './merge-base.ts';
 import {
   contentOf,
   FLUX_KINDS,
@@ -31,7 +31,7 @@ import {
   referenceTo,
   specOf,
 } from './objects.ts';
-import { howToMap, refOfSource, type Sources } from './sources.ts';
+import { howToMap, type Sources } from './sources.ts';
 
 export interface WalkContext {
   live: LiveFlux;
@@ -158,7 +158,7 @@ class Walk {
     const files = builder.filesOf(artifact, kustomization);
     const applier = live.objects.get(by);
     const keepsFiles = (paths: string[], folders: string[] = []) =>
-      areAsBeforeMerge(artifact, paths, folders, { applier, source });
+      areUnchangedByMerge(artifact, paths, folders, { applier, source });
     if (spec.kubeConfig) {
       if (isAsApplied && (await keepsFiles(files.read, files.scanned)))
         return { outcome: { kustomization, state: 'elsewhere' } };
@@ -166,11 +166,12 @@ class Walk {
     }
     const fileOf = fileFinder(artifact, files);
     const declared = (object: KubeObject): Declaration => ({ object, by, file: () => fileOf(object) });
-    // What the merge itself suspends may apply the merge first.
+    // A suspension counts only if it is live already. One that the merge adds may come after Flux has applied the
+    // merge.
     const suspended = [kustomization, source].find(
       (object) => object && specOf(object).suspend && specOf(live.objects.get(keyOfObject(object)) ?? object).suspend,
     );
-    if (isAsApplied && !suspended && (await this.hasAppliedThese(by, artifact, files, substitution)))
+    if (isAsApplied && !suspended && (await this.isBuildAlreadyApplied(by, artifact, files, substitution)))
       return {
         outcome: { kustomization, secrets, state: 'unchanged' },
         declarations: live.appliedBy(by).map(declared),
@@ -190,11 +191,11 @@ class Walk {
     masker.learnObjects(objects.values());
     for (const [identity, object] of why ? [] : objects) {
       for (const key of [identity, ...secretsRequestedBy(object)]) this.merge.coming.add(key);
-      for (const key of secretsRequestedBy(object)) this.merge.secretOrders.set(key, object);
+      for (const key of secretsRequestedBy(object)) this.merge.secretProducers.set(key, object);
     }
     const encryptedFiles = once(() => files.read.filter((file) => artifact.read(file).includes(CIPHERTEXT_START)));
     const declarations = await Promise.all(
-      [...objects.values()].filter(steersFlux).map(async (written) => {
+      [...objects.values()].filter(isFluxInput).map(async (written) => {
         const {
           object = written,
           unknown,
@@ -209,7 +210,7 @@ class Walk {
     return { outcome: why ? { ...known, state: 'suspended', why } : { ...known, state: 'built' }, declarations };
   }
 
-  /** Whether all but its files is as the cluster has it. */
+  /** Whether the Kustomization's spec, source and variables are the same as in the cluster. */
   private async isAsApplied(kustomization: KubeObject, source: KubeObject | undefined, { variables }: Substitution) {
     const { objects, lookup } = this.context.live;
     const applier = objects.get(keyOfObject(kustomization));
@@ -224,7 +225,12 @@ class Walk {
   }
 
   /** Whether the live objects are this build already, which spares running kustomize. */
-  private async hasAppliedThese(key: string, artifact: Artifact, files: KustomizationFiles, { from }: Substitution) {
+  private async isBuildAlreadyApplied(
+    key: string,
+    artifact: Artifact,
+    files: KustomizationFiles,
+    { from }: Substitution,
+  ) {
     const [{ live }, { checkout }] = [this.context, artifact];
     const applier = live.objects.get(key);
     const commit = commitIn(stringAt(applier, 'status', 'lastAppliedRevision'));
@@ -241,7 +247,7 @@ class Walk {
     const listed = [...(inventoryOf(applier) ?? [])].flatMap(([identity, ref]) =>
       isAmong(FLUX_KINDS, ref) ? identity : [],
     );
-    // Only the build tells which values of these are to be masked.
+    // An encrypted HelmRelease or ConfigMap must be built, to learn which of its values to mask.
     const encryptsSettings = (file: string) =>
       artifact.read(file).includes(CIPHERTEXT_START) && /\b(HelmRelease|ConfigMap)\b/.test(artifact.text(file));
     return (
@@ -260,7 +266,7 @@ class Walk {
     const live = this.context.live.objects.get(keyOfObject(written));
     if (isNotApplied(written, Boolean(live)) || isNotApplied(live))
       return { heldBack: 'it is marked so that kustomize-controller leaves it alone' };
-    // `flux suspend` outlasts an apply that does not name the field. What kubectl wrote does not.
+    // `flux suspend` survives an apply that does not name the field. A suspension that kubectl wrote does not.
     const staysSuspended =
       live &&
       specOf(live).suspend &&
@@ -295,32 +301,4 @@ class Walk {
       (live && decryptedLike(written, live)) ?? { unknown: `${paths} is encrypted, and the cluster lacks ${lacking}` }
     );
   }
-}
-
-/** Whether the merge leaves these files of an artifact alone. `undefined` where Git cannot tell. */
-async function areAsBeforeMerge(
-  artifact: Artifact,
-  paths: string[],
-  folders: string[],
-  { applier, source }: { applier?: KubeObject; source?: KubeObject },
-): Promise<boolean | undefined> {
-  const files = paths.flatMap((path) => artifact.files.get(path) ?? []);
-  for (const checkout of unique([artifact.checkout ?? [], ...files.map((file) => file.checkout)].flat())) {
-    const base = await checkout.firstOf(await baseRevisions(checkout.remotes(), applier, source));
-    if (!base) return undefined;
-    const own = files.flatMap((file) => (file.checkout === checkout ? file.path : []));
-    if (!(await checkout.isAsIn(base, own, checkout === artifact.checkout ? folders : []))) return false;
-  }
-  return true;
-}
-
-/** What the merge starts from, the best first: the commit that Flux applied, or else the branch that it follows. */
-async function baseRevisions(remotes: Promise<{ name: string }[]>, applier?: KubeObject, source?: KubeObject) {
-  const applied = ['lastAppliedOriginRevision', 'lastAppliedRevision'].flatMap(
-    (field) => commitIn(stringAt(applier, 'status', field)) ?? [],
-  );
-  const branch = /^branch (.*)/.exec(refOfSource(source))?.[1];
-  if (!branch) return applied;
-  const remote = (await remotes).map(({ name }) => `refs/remotes/${name}/${branch}`);
-  return [...applied, ...remote, ...(applied.length > 0 ? [] : [`refs/heads/${branch}`])];
 }

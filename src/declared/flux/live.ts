@@ -28,11 +28,11 @@ import {
   type ObjectLookup,
 } from './objects.ts';
 
-/** These are many, and so are read one by one. */
+/** A cluster has many objects of these kinds, so they are read by name and not listed. */
 const READ_BY_NAME: Record<string, Resource> = { ConfigMap: CONFIG_MAPS, Secret: SECRETS, Namespace: NAMESPACES };
 
-/** Whether a kind can have a bearing on a release. */
-export function steersFlux(kind: KindRef): boolean {
+/** Whether Flux reads this kind to deploy a release: its own kinds, ConfigMaps, Secrets and Namespaces. */
+export function isFluxInput(kind: KindRef): boolean {
   return isAmong([...FLUX_KINDS, ...Object.values(READ_BY_NAME)], kind);
 }
 
@@ -77,7 +77,7 @@ export class LiveFlux {
     );
   };
 
-  /** Whether some values, variables or login were looked for there. */
+  /** Whether the plan has read this object, as for values, variables or a login. */
   wasLookedUp(reference: FluxReference): boolean {
     return this.byName.has(fluxName(reference));
   }
@@ -109,7 +109,7 @@ export function inventoryOf(kustomization: KubeObject | undefined): Map<string, 
       const [, namespace = '', name = '', group, kind = ''] =
         /^([^_]*)_(.*)_([^_]*)_([^_]*)$/.exec(stringAt(entry, 'id') ?? '') ?? [];
       const apiVersion = `${group ? `${group}/` : ''}${stringAt(entry, 'v') ?? 'v1'}`;
-      // The colons in the names of roles are written so.
+      // An inventory writes the colon in an RBAC name as `__`.
       return { apiVersion, kind, namespace, name: name.replaceAll('__', ':') };
     });
     inventories.set(kustomization, indexBy(refs, identityOfRef));
@@ -128,7 +128,7 @@ export function changesByApply(written: KubeObject, live: KubeObject): Change[] 
   );
 }
 
-/** Whether its controller has carried out the spec that it has now. */
+/** Whether the object's controller has reconciled the current spec, and reports Ready. */
 export function isReconciled(live: KubeObject): boolean {
   return (
     dig(live, 'status', 'observedGeneration') === live.metadata.generation && conditionOf(live, 'Ready')?.holds === true

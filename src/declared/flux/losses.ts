@@ -11,34 +11,34 @@ import { assessIn } from '../../survey/survey.ts';
 type Risks = UpgradeResult['attention'];
 
 /** What happens to one object, and why. */
-export interface Fallout {
+export interface FluxWrite {
   effects: Effect[];
-  /** Why the server refuses them, where it does. */
+  /** Why the server refuses the write, if it does. */
   failures?: Obstacle[];
   why: string;
-  /** In place of the risk's own. */
+  /** Replaces the risk's usual remedy. */
   remedy?: string;
 }
 
-/** A restart or a deletion is what a merge of plain objects is meant to bring, and so no news. */
+/** The risks worth reporting. Restarts and deletions are left out, because a merge of plain objects intends them. */
 const HARMS: SummaryId[] = ['data-loss', 'recreated', 'scale-down'];
 
-export async function harmThrough(snapshot: Snapshot, fallout: Fallout[]): Promise<Risks> {
-  if (fallout.length === 0) return [];
-  const byIdentity = indexBy(fallout, ({ effects }) => identityOf((effects[0] as Effect).object));
+export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Promise<Risks> {
+  if (writes.length === 0) return [];
+  const byIdentity = indexBy(writes, ({ effects }) => identityOf((effects[0] as Effect).object));
   const effects = [...byIdentity.values()].flatMap((each) => each.effects);
   const release = { name: '', namespace: snapshot.cluster.connection.namespace };
   const risks = await assessIn(snapshot, { release, revisions: [], ownsAll: true }, effects);
   const summaryOf = (found: Risk[]) =>
     summaryFrom(found, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker });
-  const failures = fallout.flatMap((each) => each.failures ?? []);
+  const failures = writes.flatMap((each) => each.failures ?? []);
   return [...summaryOf(failures), ...summaryOf(risks).filter(({ id }) => HARMS.includes(id))].map((risk) => {
     const cause = risk.object && byIdentity.get(identityOfRef(risk.object));
     return cause ? { ...risk, message: `${cause.why}; ${risk.message}`, remedy: cause.remedy ?? risk.remedy } : risk;
   });
 }
 
-/** The losses of a state in between, for the objects that `known` has none for. `race` describes that state. */
+/** The data losses of an intermediate state that `known` does not report yet. `race` describes that state. */
 export function lossesInRace(risks: Risks, race: string, known: Risks): Risks {
   const lostIn = ({ id, object }: Risks[number]) => (id === 'data-loss' && object ? identityOfRef(object) : undefined);
   const told = new Set(known.map(lostIn));

@@ -3,12 +3,12 @@ import { once } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { stringAt } from '../../core/json.ts';
 import { identityOf, identityOfRef, type KubeObject, nameOf, type ObjectRef, refOf } from '../../manifest/object.ts';
-import { changesByApply, inventoryOf, type LiveFlux, steersFlux } from './live.ts';
+import { changesByApply, inventoryOf, isFluxInput, type LiveFlux } from './live.ts';
 import { applierOf, fluxName, hasSwitch, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
 
-/** An object that a Kustomization gives. */
+/** An object that a Kustomization builds. */
 export interface Declaration {
-  /** As it will be stored. */
+  /** The object as it will be stored. */
   object: KubeObject;
   /** The Kustomization's key. */
   by: string;
@@ -19,10 +19,13 @@ export interface Declaration {
   heldBack?: string;
 }
 
-/** How one Kustomization came out. `unchanged`: the merge reaches nothing of it. `elsewhere`: nor are its files here. */
+/**
+ * The result for one Kustomization. `unchanged`: the merge does not affect it. `elsewhere`: unaffected too, and its
+ * source or cluster is another one.
+ */
 export type BuildOutcome = {
   kustomization: KubeObject;
-  /** What it fills in from Secrets, or decrypts. */
+  /** The values that the build takes from Secrets, or decrypts. */
   secrets?: string[];
   /** All that was built, of any kind, by identity. */
   objects?: Map<string, KubeObject>;
@@ -33,12 +36,12 @@ export interface EarlyBuild {
   kustomization: KubeObject;
   objects: Map<string, KubeObject>;
   secrets: string[];
-  /** The Kustomization, and what it still lacks. */
+  /** For messages, such as "the new files of Kustomization/flux-system/apps with its old spec". */
   race: string;
 }
 
 /** What becomes of a live object that nothing applies. `dropped`: the merge takes it out of Git, and yet it stays. */
-export type MergeOutcome = { state: 'stays' | 'undecided' } | { state: 'deleted' | 'dropped' | 'unknown'; why: string };
+export type ObjectFate = { state: 'stays' | 'undecided' } | { state: 'deleted' | 'dropped' | 'unknown'; why: string };
 
 export class Merge {
   readonly live: LiveFlux;
@@ -50,12 +53,12 @@ export class Merge {
   readonly coming = new Set<string>();
 
   /** By the key of a Secret: the built object from which an operator makes it, such as a SealedSecret. */
-  readonly secretOrders: Map<string, KubeObject>;
+  readonly secretProducers: Map<string, KubeObject>;
 
   constructor(live: LiveFlux, earlier?: Merge) {
     this.live = live;
-    // An order outlasts the pass that found it, since it may make the very Kustomization that holds it fail.
-    this.secretOrders = new Map(earlier?.secretOrders);
+    // Producers are kept from pass to pass, since a producer may make the Kustomization that holds it fail.
+    this.secretProducers = new Map(earlier?.secretProducers);
   }
 
   /** The declaration that Flux will carry out. */
@@ -68,9 +71,9 @@ export class Merge {
     const declared = this.applied(fluxName(reference));
     if (declared?.unknown) throw new UserError(declared.unknown);
     if (declared) return declared.object;
-    const order = this.secretOrders.get(fluxName(reference));
-    if (order && (await this.alters(order)))
-      throw new UserError(`the merge adds or changes ${nameOf(order)}, from which ${fluxName(reference)} is made`);
+    const producer = this.secretProducers.get(fluxName(reference));
+    if (producer && (await this.alters(producer)))
+      throw new UserError(`the merge adds or changes ${nameOf(producer)}, from which ${fluxName(reference)} is made`);
     const live = await this.live.lookup(reference);
     const fate = live && this.fateOf(live);
     if (fate?.state === 'unknown') throw new UserError(`${fluxName(reference)} may change, since ${fate.why}`);
@@ -83,7 +86,7 @@ export class Merge {
     return !live || changesByApply(written, live).length > 0;
   }
 
-  /** Those that are declared, and those that stay. */
+  /** The objects of a kind after the merge: the declared ones, and the live ones that stay. */
   ofKind(kind: string): KubeObject[] {
     const declared = [...this.declarations.values()].filter(
       ({ object, heldBack }) => object.kind === kind && !heldBack,
@@ -96,7 +99,7 @@ export class Merge {
 
   readonly generators = once(() => this.ofKind('ArtifactGenerator'));
 
-  fateOf(live: KubeObject, trail: KubeObject[] = []): MergeOutcome {
+  fateOf(live: KubeObject, trail: KubeObject[] = []): ObjectFate {
     const key = keyOfObject(live);
     return this.applied(key) ? { state: 'stays' } : this.fateUnderApplier(live, trail);
   }
@@ -108,35 +111,35 @@ export class Merge {
   whyAtRisk(live: KubeObject, trail: KubeObject[] = []): string | undefined {
     const fate = this.fateUnderApplier(live);
     if (fate.state === 'deleted') {
-      const taker = this.takerOf(live);
+      const taker = this.nextApplierOf(live);
       if (!taker) return fate.why;
       return `${fate.why}, and may prune ${keyOfObject(live)} before ${taker} takes it over; turn off prune there first`;
     }
     const applier = this.live.objects.get(applierOf(live) ?? '');
-    if (!applier || trail.includes(live) || !isListedBy(applier, live) || isSpared(live)) return undefined;
+    if (!applier || trail.includes(live) || !isListedBy(applier, live) || optsOutOfPruning(live)) return undefined;
     const early = this.earlyBuilds
       .get(keyOfObject(applier))
-      ?.find((build) => specOf(build.kustomization).prune && !gives(build, refOf(live)));
+      ?.find((build) => specOf(build.kustomization).prune && !buildContains(build, refOf(live)));
     if (early) return `in a race, Flux may first apply ${early.race}, which prunes ${keyOfObject(live)}`;
     return deletesItsObjects(applier) ? this.whyAtRisk(applier, [...trail, live]) : undefined;
   }
 
-  private takerOf(live: KubeObject): string | undefined {
-    if (steersFlux(live)) return this.applied(keyOfObject(live))?.by;
+  private nextApplierOf(live: KubeObject): string | undefined {
+    if (isFluxInput(live)) return this.applied(keyOfObject(live))?.by;
     if (!this.coming.has(identityOf(live))) return undefined;
-    return [...this.outcomes].find(([, outcome]) => gives(outcome, refOf(live)))?.[0];
+    return [...this.outcomes].find(([, outcome]) => buildContains(outcome, refOf(live)))?.[0];
   }
 
-  /** As if no other Kustomization gave it. */
-  private fateUnderApplier(live: KubeObject, trail: KubeObject[] = []): MergeOutcome {
+  /** What the Kustomization that applied `live` does with it, whether or not another one takes it over. */
+  private fateUnderApplier(live: KubeObject, trail: KubeObject[] = []): ObjectFate {
     const name = applierOf(live) ?? '';
     const applier = this.live.objects.get(name);
     if (!applier || trail.includes(live)) return { state: 'stays' };
     const outcome = this.outcomes.get(name);
     if (outcome?.state === 'failed') return { state: 'unknown', why: `${name} could not be built: ${outcome.why}` };
-    if (!isListedBy(applier, live) || gives(outcome, refOf(live))) return { state: 'stays' };
-    const pruned = (why: string): MergeOutcome =>
-      isSpared(live)
+    if (!isListedBy(applier, live) || buildContains(outcome, refOf(live))) return { state: 'stays' };
+    const pruned = (why: string): ObjectFate =>
+      optsOutOfPruning(live)
         ? { state: 'dropped', why: `${why}, but it is marked as not to be pruned` }
         : { state: 'deleted', why };
     switch (outcome?.state) {
@@ -146,7 +149,7 @@ export class Merge {
       case 'suspended':
         return { state: 'dropped', why: `${name} no longer has it, but ${outcome.why}` };
       case 'built':
-        // It may get the new files before it gets its new spec.
+        // The old `prune` counts too, because a Kustomization may get the new files before its new spec.
         return specOf(outcome.kustomization).prune || specOf(applier).prune
           ? pruned(`${name} no longer has it`)
           : { state: 'dropped', why: `${name} no longer has it, but does not prune` };
@@ -167,11 +170,11 @@ const OPT_OUTS = [
   ['ssa', 'ignore'],
 ] as const;
 
-const isSpared = (live: KubeObject) => OPT_OUTS.some(([name, value]) => hasSwitch(live, name, value));
+const optsOutOfPruning = (live: KubeObject) => OPT_OUTS.some(([name, value]) => hasSwitch(live, name, value));
 const isListedBy = (applier: KubeObject, live: KubeObject) => inventoryOf(applier)?.has(identityOf(live)) !== false;
 
-/** kustomize gives a namespace to cluster-scoped objects of kinds that it does not know. */
-export function gives(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): boolean {
+/** Whether a build has the object. kustomize gives a namespace even to cluster-scoped kinds that it does not know. */
+export function buildContains(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): boolean {
   const { objects = new Map<string, KubeObject>() } = outcome ?? {};
   if (objects.has(identityOfRef(ref))) return true;
   return (

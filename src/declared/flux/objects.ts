@@ -1,5 +1,7 @@
-// The objects that Flux is steered by, and how they are read.
-import { canonicalJson, isObject, type Json, type JsonObject, objectAt, stringAt } from '../../core/json.ts';
+// Flux's own kinds, and helpers that read their references and specs.
+
+import { indexBy } from '../../core/collections.ts';
+import { canonicalJson, isObject, type Json, type JsonObject, listAt, objectAt, stringAt } from '../../core/json.ts';
 import { annotationOf, groupOf, type KindRef, type KubeObject, labelOf } from '../../manifest/object.ts';
 import { entriesOf, HELM_RELEASE, KUSTOMIZATION, kustomizationOf } from '../../release/flux.ts';
 
@@ -17,7 +19,7 @@ export const FLUX_KINDS: KindRef[] = [
 export const isAmong = (kinds: KindRef[], kind: KindRef) =>
   kinds.some((known) => known.kind === kind.kind && groupOf(known) === groupOf(kind));
 
-/** Among the kinds that matter here, a kind's name alone tells it. */
+/** A reference has no API group, because the kinds that Flux reads all have different names. */
 export interface FluxReference {
   kind: string;
   namespace: string;
@@ -56,7 +58,7 @@ export function hasSwitch(object: KubeObject | undefined, name: string, value: s
   );
 }
 
-/** Whether kustomize-controller is told not to apply it. */
+/** Whether a label or annotation tells kustomize-controller not to apply the object. */
 export function isNotApplied(object: KubeObject | undefined, exists = true): boolean {
   return (
     hasSwitch(object, 'reconcile', 'disabled') ||
@@ -76,10 +78,10 @@ export function applierOf(live: KubeObject): string | undefined {
   return applier && fluxName({ kind: 'Kustomization', ...applier });
 }
 
-/** A ConfigMap is as good as a Secret where SOPS encrypts it. */
+/** A ConfigMap that SOPS encrypts counts as a Secret. */
 export const holdsSecrets = (object: KubeObject | undefined) => object?.kind === 'Secret' || object?.sops !== undefined;
 
-/** All of it that has a bearing on Flux, for `isSameSpec`. */
+/** The parts of an object that Flux reads, its spec and data, in a form for `isSameSpec`. */
 export const contentOf = (object: KubeObject) => ({ values: Object.fromEntries(entriesOf(object)), ...specOf(object) });
 
 // What the server fills in from Flux's CRDs.
@@ -112,3 +114,21 @@ function withoutDefaults(value: Json | undefined): Json | undefined {
 }
 
 const nonEmpty = (value: Json | undefined) => (Object.keys(objectAt(value)).length > 0 ? value : undefined);
+
+/** For each object that a cycle of `dependsOn` blocks, a message that names the cycle. All objects are of one kind. */
+export function dependencyCycles(objects: KubeObject[]): Map<string, string> {
+  const byKey = indexBy(objects, keyOfObject);
+  const found = new Map<string, string | undefined>();
+  function cycleFrom(key: string, trail: string[]): string | undefined {
+    if (trail.includes(key))
+      return `dependsOn leads in a cycle: ${[...trail.slice(trail.indexOf(key)), key].join(' > ')}`;
+    const object = byKey.get(key);
+    if (!object || found.has(key)) return found.get(key);
+    const needed = listAt(object, 'spec', 'dependsOn').map((entry) =>
+      fluxName(referenceIn(object, entry, object.kind)),
+    );
+    found.set(key, needed.map((other) => cycleFrom(other, [...trail, key])).find(Boolean));
+    return found.get(key);
+  }
+  return new Map([...byKey.keys()].flatMap((key) => (cycleFrom(key, []) ? [[key, found.get(key) ?? '']] : [])));
+}

@@ -70,17 +70,17 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     mappings: options.charts,
   });
   const intents = withSharedReleases(await new Intents(merge, charts, releases, masker).all());
-  const oneForEachCore = pLimit(availableParallelism() + 1);
-  const told = new Set(
+  const limitToCores = pLimit(availableParallelism() + 1);
+  const reported = new Set(
     intents.flatMap(({ action, namespaces = [] }) => (action === 'none' ? [] : namespaces.map(identityOf))),
   );
   const [planned, beyond] = await Promise.all([
     Promise.all(
       intents
         .filter(({ undeclared }) => !undeclared)
-        .map((intent) => oneForEachCore(() => resultWithRaces({ ...context, behaviour, merge }, intent))),
+        .map((intent) => limitToCores(() => resultWithRaces({ ...context, behaviour, merge }, intent))),
     ),
-    beyondReleases(snapshot, merge, told),
+    beyondReleases(snapshot, merge, reported),
   ]);
   const errors = [
     ...outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : [])),
@@ -133,7 +133,9 @@ function withSharedReleases(intents: Intent[]): Intent[] {
   return intents.flatMap((intent) => replaced.get(intent) ?? intent);
 }
 
-/** Of a state in between only the losses count, since all else is put right by the final one. */
+/**
+ * Adds the data losses of intermediate states. Their other effects do not last, since the final state replaces them.
+ */
 async function resultWithRaces(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
   let planned = await resultOf(context, intent);
   for (const { race, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {

@@ -80,7 +80,7 @@ async function throughPostRenderers(rendered: KubeObject[], spec: JsonObject, ma
     objects = parseManifest(output, `the output of post-renderer ${index + 1}`);
   }
   if (objects === rendered) return objects;
-  // kustomize has an order of its own, and Helm goes back to Helm's.
+  // kustomize reorders objects, and Helm sorts them back into its install order.
   const places = indexBy(rendered.entries(), ([, object]) => identityOf(object));
   const placeOf = (object: KubeObject) => places.get(identityOf(object))?.[0] ?? rendered.length;
   return objects.sort((a, b) => placeOf(a) - placeOf(b));

@@ -18,7 +18,7 @@ import { belongsTo } from '../../manifest/marks.ts';
 import { annotationOf, identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION } from '../../manifest/resource-policy.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
-import { findUnfit } from '../../preview/prediction/validation.ts';
+import { findSchemaViolations } from '../../preview/prediction/validation.ts';
 import { describeUpgrade, previewOf } from '../../preview/preview.ts';
 import { summarizeUpgrade } from '../../preview/risks.ts';
 import { previewUninstall, type UninstallOptions, type UninstallPreview } from '../../preview/uninstall.ts';
@@ -27,11 +27,11 @@ import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Intent } from './intents.ts';
-import { type Fallout, harmThrough } from './losses.ts';
+import { type FluxWrite, risksOfWrites } from './losses.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, keyOfObject } from './objects.ts';
-import type { ReleaseInputs } from './reading.ts';
-import { asFluxDoesIt } from './upgrade.ts';
+import type { ReleaseInputs } from './release-config.ts';
+import { fluxUpgradeRequest } from './upgrade.ts';
 
 export interface FluxContext extends UpgradeContext {
   behaviour: FluxBehaviour;
@@ -42,17 +42,17 @@ type Risks = UpgradeResult['attention'];
 
 export async function previewIntent(context: FluxContext, intent: Intent): Promise<ReleaseResult> {
   const { action, inputs, release, secretPaths = [] } = intent;
-  const removal = release && action !== 'upgrade' ? await removing(context, release, intent) : undefined;
+  const removal = release && action !== 'upgrade' ? await previewRemoval(context, release, intent) : undefined;
   if (action === 'uninstall' && removal) return removal.result;
   if (!inputs) throw new UserError('its chart and values are unknown');
-  await refuseUnfit(context, inputs.helmRelease);
+  await refuseInvalidHelmRelease(context, inputs.helmRelease);
   const leaving = removal && release && { releases: [release], objects: removal.deleted };
   const upgraded = action === 'upgrade' ? release : intent.adopted;
   const [preview, earlier, obstacles] = await Promise.all([
-    deploying(context, intent, inputs, upgraded, leaving),
+    previewDeploy(context, intent, inputs, upgraded, leaving),
     upgraded &&
       intent.withoutMerge &&
-      orUserError(intent.withoutMerge().then((today) => deploying(context, intent, today, upgraded))),
+      orUserError(intent.withoutMerge().then((today) => previewDeploy(context, intent, today, upgraded))),
     upgraded ? [] : missingNamespace(context, intent, inputs.helmRelease),
   ]);
   const parted = earlier && !isUserError(earlier) ? withPendingMarked(preview, earlier) : preview;
@@ -78,13 +78,13 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
  * Flux uninstalls with a client for the new targetNamespace. So where that changes, it leaves behind the objects that name
  * no namespace, and deletes their namesakes in the new one.
  */
-async function removing(context: FluxContext, release: Release, intent: Intent): Promise<UninstallPreview> {
+async function previewRemoval(context: FluxContext, release: Release, intent: Intent): Promise<UninstallPreview> {
   const { key, action, live, namespaces = [], target } = intent;
-  const asRecorded = await uninstalling(context, release, live, { namespaces });
-  const isHomePruned = namespaces.some(({ metadata }) => metadata.name === release.namespace);
+  const asRecorded = await previewFluxUninstall(context, release, live, { namespaces });
+  const isNamespacePruned = namespaces.some(({ metadata }) => metadata.name === release.namespace);
   const moves = action === 'reinstall' && live && keyOfObject(live) === key && target.namespace !== release.namespace;
-  if (!moves || isHomePruned) return asRecorded;
-  const { result, deleted } = await uninstalling(context, release, live, {
+  if (!moves || isNamespacePruned) return asRecorded;
+  const { result, deleted } = await previewFluxUninstall(context, release, live, {
     namespaces,
     defaultNamespace: target.namespace,
   });
@@ -106,7 +106,7 @@ async function removing(context: FluxContext, release: Release, intent: Intent):
   return { deleted, result: { ...result, upgrade, notes: [...notes, ...(result.notes ?? [])] } };
 }
 
-function uninstalling(
+function previewFluxUninstall(
   context: FluxContext,
   release: Release,
   helmRelease?: KubeObject,
@@ -120,7 +120,7 @@ function uninstalling(
   });
 }
 
-async function deploying(
+async function previewDeploy(
   context: FluxContext,
   { target: { name, namespace } }: Intent,
   { helmRelease, chart, values: { values, integers } }: ReleaseInputs,
@@ -135,7 +135,7 @@ async function deploying(
   };
   const asked = { name, namespace, chart: given, leaving, coming: context.merge.coming };
   const rendersAlike = !mayRenderRandomly(files, values);
-  const request = await asFluxDoesIt(context, asked, {
+  const request = await fluxUpgradeRequest(context, asked, {
     helmRelease,
     behaviour: context.behaviour,
     release,
@@ -155,7 +155,7 @@ function uninstallsOnFailure(helmRelease: KubeObject, action: 'install' | 'upgra
 
 /** A first install can fail by a mere timeout, and the uninstall that follows takes along what was there before. */
 async function lossOfTakenOver({ snapshot }: FluxContext, { targets, request }: Upgrade): Promise<Risks> {
-  const fallout = targets.flatMap(({ object, resource, live }): Fallout[] => {
+  const writes = targets.flatMap(({ object, resource, live }): FluxWrite[] => {
     const isTaken = live && (request.apply.takeOwnership || belongsTo(live, request));
     if (!isTaken || annotationOf(object, RESOURCE_POLICY_ANNOTATION) !== undefined) return [];
     return [
@@ -167,18 +167,18 @@ async function lossOfTakenOver({ snapshot }: FluxContext, { targets, request }: 
       },
     ];
   });
-  return (await harmThrough(snapshot, fallout)).filter(({ id }) => id === 'data-loss');
+  return (await risksOfWrites(snapshot, writes)).filter(({ id }) => id === 'data-loss');
 }
 
 /** kustomize-controller applies nothing of a Kustomization in which the server refuses one object. */
-async function refuseUnfit({ snapshot }: FluxContext, helmRelease: KubeObject): Promise<void> {
+async function refuseInvalidHelmRelease({ snapshot }: FluxContext, helmRelease: KubeObject): Promise<void> {
   if (helmRelease.metadata.uid) return;
   const resource = await snapshot.cluster.discovery.find(helmRelease);
   const name = keyOfObject(helmRelease);
   if (resource?.apiVersion !== helmRelease.apiVersion)
     throw new UserError(`the cluster does not serve ${helmRelease.apiVersion}, in which ${name} is written`);
   const shape = await snapshot.schemas.shapeOf(resource);
-  const [path] = shape ? findUnfit(helmRelease, shape).undeclared : [];
+  const [path] = shape ? findSchemaViolations(helmRelease, shape).undeclared : [];
   if (path)
     throw new UserError(`the server will refuse ${name}, since its schema has no ${snapshot.masker.path(path)}`);
 }
@@ -210,14 +210,14 @@ async function lossOnFailure(
   risks: Risks,
 ): Promise<Risks> {
   if (!uninstallsOnFailure(helmRelease, 'upgrade') || !risks.some(({ id }) => id === 'failure')) return [];
-  const { attention } = (await uninstalling(context, release, helmRelease)).result.upgrade;
+  const { attention } = (await previewFluxUninstall(context, release, helmRelease)).result.upgrade;
   const remedy = 'that follows the failure, since upgrade.remediation.strategy is uninstall';
   return attention.filter(({ id }) => id === 'data-loss').map((risk) => ({ ...risk, remedy }));
 }
 
 const PENDING = 'already pending';
 
-/** Says of each change and risk that `earlier` has too that it does not come from the merge. */
+/** Marks as pending each change and risk that `earlier`, the preview without the merge, has too. */
 function withPendingMarked(preview: ReleaseResult, earlier: ReleaseResult): ReleaseResult {
   const [now, before] = [preview.upgrade, earlier.upgrade] as [UpgradeResult, UpgradeResult];
   const marked = (differences: Difference[] = [], others: Difference[] = []) => {

@@ -22,11 +22,11 @@ import {
 
 const MOST_STATES = 128;
 
-export interface PassingState {
+export interface IntermediateState {
   /** The Kustomization or HelmRelease. */
   object: KubeObject;
   lookup: ObjectLookup;
-  /** How it differs from the final state. None for that itself. */
+  /** What has not arrived yet, such as "the old ConfigMap/shop/values". Empty for the final state. */
   lags: string[];
   /** What early builds filled in from Secrets. */
   secrets: string[];
@@ -36,7 +36,7 @@ export interface PassingState {
 interface Stage {
   key: string;
   object?: KubeObject;
-  /** The Kustomization that changes it. */
+  /** The Kustomization that changes the object. */
   by?: string;
   is: 'old' | 'passing' | 'final';
   lag?: string;
@@ -44,8 +44,8 @@ interface Stage {
 }
 
 /** Every state that Flux's own order allows, the final one first. */
-export async function passingStates(merge: Merge, reference: FluxReference): Promise<PassingState[]> {
-  const states: PassingState[] = [];
+export async function intermediateStates(merge: Merge, reference: FluxReference): Promise<IntermediateState[]> {
+  const states: IntermediateState[] = [];
   const readers = await stagesOf(merge, reference);
   for (const stage of readers) {
     const { object } = stage;
@@ -98,7 +98,10 @@ function inputsOf(object: KubeObject): FluxReference[] {
   ];
 }
 
-/** None where the object cannot be known, which makes whatever needs it in the end `unchecked`. */
+/**
+ * The forms that an object takes. Empty if its final form is unknown, which makes the releases that need it
+ * `unchecked`.
+ */
 async function stagesOf(merge: Merge, reference: FluxReference): Promise<Stage[]> {
   const key = fluxName(reference);
   const [final, live] = await Promise.all([
@@ -144,7 +147,10 @@ function isAwaited(merge: Merge, reader: Stage, input: Stage): boolean {
   return input.is === 'old' && waitsFor(merge, reader.object, input.by);
 }
 
-/** For a reader that the merge changes too. A Kustomization applies ConfigMaps and Secrets first, and prunes last. */
+/**
+ * Whether a changed reader and its input can be at these stages at once. A Kustomization applies ConfigMaps and Secrets
+ * first, and prunes last.
+ */
 function canMeet(merge: Merge, reader: Stage, input: Stage): boolean {
   if (isAwaited(merge, reader, input)) return false;
   const comesAfter = (later: Stage, earlier: Stage) =>
@@ -157,7 +163,10 @@ function canMeet(merge: Merge, reader: Stage, input: Stage): boolean {
   );
 }
 
-/** Whether a Kustomization builds a commit only once that other one has applied it. That takes one source for both. */
+/**
+ * Whether `waiting` builds a commit only after the Kustomization `key` has applied it. Both need the same source for
+ * that.
+ */
 function waitsFor(
   merge: Merge,
   waiting: KubeObject | undefined,

@@ -5,12 +5,20 @@ import { canonicalJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Action } from '../model.ts';
+import { recordedChart } from './chart-folder.ts';
 import { isSameChartSpec } from './chart-spec.ts';
-import { type Charts, type ResolvedChart, recordedChart } from './charts.ts';
+import type { Charts, ResolvedChart } from './charts.ts';
 import type { Merge } from './merge.ts';
 import { referenceTo, specOf } from './objects.ts';
-import { passingStates } from './races.ts';
-import { decideFor, learnSecretsOf, type Reading, type ReleaseInputs, readingOf, type Standing } from './reading.ts';
+import { intermediateStates } from './races.ts';
+import {
+  decideFor,
+  type LiveRelease,
+  learnSecretsOf,
+  type ReleaseConfig,
+  type ReleaseInputs,
+  releaseConfigOf,
+} from './release-config.ts';
 
 export interface Race {
   action: Action;
@@ -20,30 +28,33 @@ export interface Race {
   secretPaths: FieldPath[];
 }
 
-/** The states in between in which Flux deploys something else than it has, and than it will in the end. */
+/** The intermediate states in which Flux deploys something that is neither today's release nor the final one. */
 export async function racesBefore(
   { merge, charts, masker }: { merge: Merge; charts: Charts; masker: Masker },
-  final: { wanted: Reading; chart: ResolvedChart; action: Action },
-  standing: Standing,
+  final: { wanted: ReleaseConfig; chart: ResolvedChart; action: Action },
+  inCluster: LiveRelease,
   variables: string[],
 ): Promise<Race[]> {
-  const { today, record } = standing;
-  const essenceOf = ({ helmRelease, values }: Reading, { name, version }: ResolvedChart, action: Action) => {
+  const { today, record } = inCluster;
+  const essenceOf = ({ helmRelease, values }: ReleaseConfig, { name, version }: ResolvedChart, action: Action) => {
     const { postRenderers, commonMetadata, upgrade } = specOf(helmRelease);
     return canonicalJson([action, name, version, values.values, postRenderers, commonMetadata, upgrade]);
   };
   const seen = new Set([essenceOf(final.wanted, final.chart, final.action)]);
   const races: Race[] = [];
-  for (const { object, lookup, lags, secrets } of await passingStates(merge, referenceTo(final.wanted.helmRelease))) {
+  for (const { object, lookup, lags, secrets } of await intermediateStates(
+    merge,
+    referenceTo(final.wanted.helmRelease),
+  )) {
     // Flux waits where it cannot put the values or the chart together.
-    const reading = lags.length === 0 ? final.wanted : await unless(isUserError, readingOf(object, lookup));
-    if (!reading) continue;
-    const chart = isSameChartSpec(reading.chart, final.wanted.chart)
+    const config = lags.length === 0 ? final.wanted : await unless(isUserError, releaseConfigOf(object, lookup));
+    if (!config) continue;
+    const chart = isSameChartSpec(config.chart, final.wanted.chart)
       ? final.chart
-      : await unless(isUserError, charts.resolve(reading.chart, { spec: today?.chart, record }));
-    for (const { chart: arrived, lag } of chart ? stagesOfChart(chart, reading, standing, final.chart) : []) {
-      const { action, causes } = decideFor(reading, arrived, standing);
-      const essence = essenceOf(reading, arrived, action);
+      : await unless(isUserError, charts.resolve(config.chart, { spec: today?.chart, record }));
+    for (const { chart: arrived, lag } of chart ? stagesOfChart(chart, config, inCluster, final.chart) : []) {
+      const { action, causes } = decideFor(config, arrived, inCluster);
+      const essence = essenceOf(config, arrived, action);
       if (
         action === 'none' ||
         causes.every(({ isPending }) => isPending) ||
@@ -55,8 +66,8 @@ export async function racesBefore(
       races.push({
         action,
         race: [...lags, ...lag].join(' and '),
-        inputs: { helmRelease: object, chart: arrived, values: reading.values },
-        secretPaths: learnSecretsOf(masker, reading, standing, [...variables, ...secrets]),
+        inputs: { helmRelease: object, chart: arrived, values: config.values },
+        secretPaths: learnSecretsOf(masker, config, inCluster, [...variables, ...secrets]),
       });
     }
   }
@@ -66,11 +77,11 @@ export async function racesBefore(
 /** A chart in Git arrives by itself, before or after the HelmRelease. The record has the old one. */
 function stagesOfChart(
   chart: ResolvedChart,
-  reading: Reading,
-  { today, record, deployed }: Standing,
+  config: ReleaseConfig,
+  { today, record, deployed }: LiveRelease,
   final: ResolvedChart,
 ) {
-  if (!today || !record || !deployed || !isSameChartSpec(today.chart, reading.chart)) return [{ chart, lag: [] }];
+  if (!today || !record || !deployed || !isSameChartSpec(today.chart, config.chart)) return [{ chart, lag: [] }];
   const recorded = recordedChart(record, final);
   if (chart.name === deployed.chart.name && chart.version === deployed.chart.version)
     return [

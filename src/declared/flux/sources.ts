@@ -58,7 +58,7 @@ export class Sources {
     return new Sources(checkout, mappings, new Map(ref ? matching.map((each) => [urlOf(each), ref]) : []));
   }
 
-  /** A mistyped name would leave its source looking unchanged. */
+  /** The `--source` flags that match no source. A mistyped name would leave its source looking unchanged. */
   idleMappings(existing: KubeObject[]): FolderMapping[] {
     const known = [...this.asked, ...existing.map(referenceTo)];
     return this.mappings.filter((mapping) => !known.some((reference) => mapsTo(mapping, reference)));

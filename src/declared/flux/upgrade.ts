@@ -22,12 +22,12 @@ export interface FluxUpgrade {
   behaviour: FluxBehaviour;
   /** Absent for an install. */
   release?: Release;
-  /** Spares the second render, which tells what is random. */
+  /** The chart has no random output, so the second render, which would find it, is skipped. */
   rendersAlike?: boolean;
 }
 
-/** `asked` says which chart, with which values. How it is written is the HelmRelease's to say. */
-export async function asFluxDoesIt(
+/** The upgrade as Flux runs it: the chart and values of `asked`, with the HelmRelease's settings and post-renderers. */
+export async function fluxUpgradeRequest(
   { helm, snapshot }: UpgradeContext,
   asked: Omit<UpgradeRequest, 'apply'>,
   { helmRelease, behaviour, release, rendersAlike }: FluxUpgrade,
@@ -84,7 +84,7 @@ export async function previewAsFlux(
   const secretPaths = await learnFluxSecrets(snapshot, [await decodeRecord(currentRecord(release))]);
   const preview = await previewOf(
     context,
-    await asFluxDoesIt(context, asked, { helmRelease, behaviour: await behaviour, release }),
+    await fluxUpgradeRequest(context, asked, { helmRelease, behaviour: await behaviour, release }),
     release,
   );
   const name = keyOfObject(helmRelease);

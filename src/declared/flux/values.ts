@@ -10,7 +10,7 @@ import { fluxName, holdsSecrets, type ObjectLookup, referenceIn } from './object
 
 export interface MergedValues {
   values: JsonObject;
-  /** The part of them that each Secret gave. */
+  /** The values that each Secret gave. */
   fromSecrets: JsonObject[];
   /** `PATH=NUMBER` for each number that a template sees as an integer. All others are floats to it. */
   integers: string[];

@@ -28,7 +28,7 @@ type PatchMethod = Pick<Method, 'mergesAdopted'>;
 const typeOf = (object: KubeObject) =>
   groupOf(object) === 'apiregistration.k8s.io' ? undefined : builtinShape(object);
 
-/** Helm takes an object that it adopts to be as the chart has it already, marks included. */
+/** The old side of the patch. For an object that it adopts, Helm uses the new render, ownership metadata included. */
 function originalOf({ next, recorded }: PatchSides, { mergesAdopted }: PatchMethod): KubeObject {
   if (recorded) return withoutMarks(recorded);
   return mergesAdopted
@@ -45,7 +45,10 @@ export function patched(sides: PatchSides, method: PatchMethod = {}): KubeObject
     : (applyMergePatch(live, mergePatch(original, next)) as KubeObject);
 }
 
-/** A patch that changes nothing is sent too, where it spells a value otherwise, holds a null, or repeats the marks. */
+/**
+ * Helm also sends a patch that changes nothing, if it spells a value differently, holds a null, or repeats the
+ * ownership metadata.
+ */
 export function sendsPatch(sides: PatchSides, method: PatchMethod): boolean {
   const { next, recorded, live } = sides;
   return (typeOf(next) ? holdsNull(next) : recorded !== undefined) || !jsonEqual(live, patched(sides, method));

@@ -1,4 +1,4 @@
-// Where Helm will fail on a hook or on crds/.
+// Predicts where Helm will fail on a hook, or on a CRD in crds/.
 import type { Observed } from '../../cluster/live-objects.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { verdictOf } from '../../readiness/verdict.ts';
@@ -24,8 +24,8 @@ export function blocksHook({ live }: DueHook, { kind }: Method): boolean {
 
 /** The remedies for a manifest's object, such as --recreate, do nothing for a hook. */
 export function asHookFailure(failure: Obstacle, { live, object }: DueHook): Obstacle {
-  const isLeftoversFault = failure.id === 'immutable' || failure.id === 'conflict';
-  return isLeftoversFault ? riskOf(HOOK_IN_THE_WAY, object, { live: live ?? object, failure }) : failure;
+  const isCausedByLeftover = failure.id === 'immutable' || failure.id === 'conflict';
+  return isCausedByLeftover ? riskOf(HOOK_IN_THE_WAY, object, { live: live ?? object, failure }) : failure;
 }
 
 export async function foreseenFailuresOfExtras(

@@ -25,7 +25,7 @@ import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
 import { findUnpatchable } from './client-side-patch.ts';
 import { claimGrowthIn } from './immutable.ts';
 import { immutabilityOf, predictWrite, rejectionOf } from './predict.ts';
-import { findUnfit } from './validation.ts';
+import { findSchemaViolations } from './validation.ts';
 
 export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<UpgradeTarget[]> {
   const drift = indexBy(upgrade.inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
@@ -42,10 +42,10 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
         ({ reason, mayBeAdmission, mayBeLeftOver }) => reason === 'admission' || (mayBeAdmission && !mayBeLeftOver),
       );
       const written = predictWrite({ next, recorded, live, admitted }, upgrade.method, shape);
-      const unfit = await unfitFields(snapshot, upgrade, target, shape);
+      const violations = await schemaViolations(snapshot, upgrade, target, shape);
       const fixedSize = live ? immutabilityOf(live, await fixedClaimSize(snapshot, written, live)) : [];
-      const failures = [...written.failures, ...unfit.failures, ...fixedSize];
-      const predicted = { ...target, prediction: { ...written, pruned: unfit.pruned, failures } };
+      const failures = [...written.failures, ...violations.failures, ...fixedSize];
+      const predicted = { ...target, prediction: { ...written, pruned: violations.pruned, failures } };
       const isWanted = upgrade.request.recreate?.some((name) => namesObject(name, next));
       const mustBeNew = live?.metadata.deletionTimestamp || failures.some(({ id }) => id === 'immutable');
       return isWanted && mustBeNew ? asRecreated(predicted) : predicted;
@@ -53,7 +53,7 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
   );
 }
 
-/** For an object besides the manifest, such as a hook. */
+/** Why the server will refuse to create an object that is not in the manifest, such as a hook. */
 export async function failuresOfCreation(
   snapshot: Snapshot,
   upgrade: Upgrade,
@@ -61,11 +61,11 @@ export async function failuresOfCreation(
 ): Promise<Obstacle[]> {
   const templated = upgrade.targets.find((crd) => isCrd(crd.object) && kindDefinedBy(crd.object) === groupKind(object));
   const shape = await shapeAtWrite(snapshot, upgrade, { object, resource }, templated?.object);
-  const { failures } = await unfitFields(snapshot, upgrade, { object, resource }, shape);
+  const { failures } = await schemaViolations(snapshot, upgrade, { object, resource }, shape);
   return [...predictWrite({ next: object }, upgrade.method, shape).failures, ...failures];
 }
 
-/** The chart has not changed it, and no apply can meet another manager there. */
+/** Whether the upgrade cannot affect the object: the chart has not changed it, and no field manager can conflict. */
 export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
   if (!live || !recorded || method.kind === 'replace' || method.takesOver) return false;
   if (object.metadata.uid || object.metadata.resourceVersion) return false;
@@ -80,7 +80,7 @@ export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: M
   return (method.kind === 'patch' || isHelmsAlone) && jsonEqual(withoutMarks(recorded), withoutMarks(object));
 }
 
-/** A custom resource is judged by the CRD that stands when Helm writes it. */
+/** The schema of an object. For a custom resource, that of the CRD which is installed by the time Helm writes it. */
 async function shapeAtWrite(
   { schemas }: Snapshot,
   upgrade: Upgrade,
@@ -97,7 +97,7 @@ export async function shippedCrdOf(upgrade: Upgrade, object: KubeObject): Promis
   return (await upgrade.allCrds()).find((crd) => isCrd(crd) && kindDefinedBy(crd) === groupKind(object));
 }
 
-async function unfitFields(
+async function schemaViolations(
   { schemas }: Snapshot,
   upgrade: Upgrade,
   { object, resource, live }: UpgradeTarget,
@@ -107,14 +107,14 @@ async function unfitFields(
   const isStrict = isApplied || (live !== undefined && upgrade.method.replacesStrictly === true);
   const isBuiltin = builtinShape(object) !== undefined;
   const { repeated, undeclared: suspected } =
-    isStrict || !isBuiltin ? findUnfit(object, shape) : { repeated: [], undeclared: [] };
+    isStrict || !isBuiltin ? findSchemaViolations(object, shape) : { repeated: [], undeclared: [] };
   // The server may be newer than our tables.
   const served = isBuiltin && suspected.length > 0 && resource ? await schemas.shapeOf(resource) : undefined;
-  const undeclared = isBuiltin ? (served ? findUnfit(object, served).undeclared : []) : suspected;
+  const undeclared = isBuiltin ? (served ? findSchemaViolations(object, served).undeclared : []) : suspected;
   const shipped = isBuiltin || undeclared.length === 0 ? undefined : await shippedCrdOf(upgrade, object);
   const newer = shipped && shapeFromCrd(shipped, object);
   const stillUndeclared = new PathSet(
-    (newer ? findUnfit(object, newer).undeclared : undeclared).map((path) => ({ path })),
+    (newer ? findSchemaViolations(object, newer).undeclared : undeclared).map((path) => ({ path })),
   );
   const fields = undeclared.map((path) => ({ path, isInNewerCrd: !stillUndeclared.overlaps(path) }));
   if (!isStrict) return { failures: [], pruned: fields };

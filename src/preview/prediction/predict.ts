@@ -28,7 +28,7 @@ export interface Sides {
   next: KubeObject;
   recorded?: KubeObject;
   live?: KubeObject;
-  /** Where a webhook had its say in the last write. */
+  /** The fields that an admission webhook changed in the last write. */
   admitted?: { path: FieldPath }[];
 }
 

@@ -13,11 +13,11 @@ import type { Method } from '../model.ts';
 interface Written {
   next: KubeObject;
   live?: KubeObject;
-  /** What the write makes of the two. */
+  /** The result of writing `next` over `live`. */
   stored: KubeObject;
 }
 
-interface Misfit {
+interface TypeMismatch {
   path: FieldPath;
   value: Json;
   types: JsonType[];
@@ -32,11 +32,11 @@ const IN_WORDS: Record<JsonType, string> = {
   object: 'a map',
 };
 
-/** Grouped by what mends them. */
+/** The refused values, grouped by their remedy. */
 export function findRefusedValues(written: Written, { kind }: Method, shape: Shape): [Blame, FieldFault[]][] {
   const { next, live, stored } = written;
   const applies = kind === 'apply';
-  const sent = misfitsIn(next, shape).filter(({ path }) => path[0] !== 'status');
+  const sent = typeMismatchesIn(next, shape).filter(({ path }) => path[0] !== 'status');
   // The server lets a value pass that a write leaves as it is.
   const mistyped = sent.filter(({ path, value }) => value !== null && !jsonEqual(value, valueAt(live, path)));
   const metadata = serversMetadata(written, applies);
@@ -48,11 +48,11 @@ export function findRefusedValues(written: Written, { kind }: Method, shape: Sha
 
   // Any other write drops a null before the schema sees it. An apply does so only where it merges others' fields in.
   const nulls = sent.filter(({ path, value }) => value === null && !holdsMembers(valueAt(stored, path)));
-  const emptied = (live ? misfitsIn(stored, shape) : []).filter(
+  const emptied = (live ? typeMismatchesIn(stored, shape) : []).filter(
     ({ path, value }) => value === null && jsonEqual(valueAt(next, path), {}),
   );
   // An apply first parses the live object by the schema, which tells neither numbers apart nor the kinds of an int-or-string.
-  const unparsable = (live ? misfitsIn(live, shape) : []).filter(
+  const unparsable = (live ? typeMismatchesIn(live, shape) : []).filter(
     ({ value, types }) =>
       value !== null && types.length === 1 && !(typeof value === 'number' && types[0] === 'integer'),
   );
@@ -67,7 +67,10 @@ export function findRefusedValues(written: Written, { kind }: Method, shape: Sha
 
 const holdsMembers = (value: Json | undefined) => typeof value === 'object' && !isZero(value);
 
-/** A manifest that was exported from a cluster has these. Only a client-side create passes over them all. */
+/**
+ * Metadata that only the server may set, as found in a manifest exported from a cluster. Only a client-side create
+ * ignores it all.
+ */
 function serversMetadata({ next, live, stored }: Written, applies: boolean): FieldFault[] {
   const isStale = (field: 'uid' | 'resourceVersion') =>
     next.metadata[field] && stored.metadata[field] !== live?.metadata[field];
@@ -80,7 +83,7 @@ function serversMetadata({ next, live, stored }: Written, applies: boolean): Fie
   );
 }
 
-function asTypeFault({ path, value, types }: Misfit): FieldFault {
+function asTypeFault({ path, value, types }: TypeMismatch): FieldFault {
   const wanted = types.map((type) => IN_WORDS[type]).join(' or ');
   return { path, message: `is ${IN_WORDS[typeOf(value)]}, where the schema wants ${wanted}` };
 }
@@ -96,8 +99,8 @@ function fits(value: Json, { types, refusesNull }: Shape): boolean {
   return !types || types.includes(type) || (type === 'integer' && types.includes('number'));
 }
 
-function misfitsIn(root: KubeObject, rootShape: Shape): Misfit[] {
-  const found: Misfit[] = [];
+function typeMismatchesIn(root: KubeObject, rootShape: Shape): TypeMismatch[] {
+  const found: TypeMismatch[] = [];
   const path: PathStep[] = [];
   function visit(step: PathStep, value: Json | undefined, shape: Shape): void {
     if (shape === ANY || value === undefined) return;

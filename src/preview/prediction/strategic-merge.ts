@@ -33,11 +33,11 @@ function mergeLists(recorded: Json[], next: Json[], live: Json[], { keys: [key] 
   const identify = (item: Json) => canonicalJson(key ? own(item, key) : item);
   const [before, after, current] = [groupBy(recorded, identify), groupBy(next, identify), groupBy(live, identify)];
   const charts = [...after].flatMap(([id, wanted]) =>
-    mergeNamesakes(before.get(id) ?? [], wanted, current.get(id) ?? [], element, key),
+    mergeSameKey(before.get(id) ?? [], wanted, current.get(id) ?? [], element, key),
   );
   const others = live.filter((item) => !after.has(identify(item)) && !before.has(identify(item)));
 
-  // Another's element keeps its place in front of those that it preceded.
+  // An element that someone else added keeps its place in front of the elements that it preceded.
   const places = new Map([...current.keys()].map((id, index) => [id, index]));
   const merged: Json[] = [];
   let taken = 0;
@@ -51,8 +51,9 @@ function mergeLists(recorded: Json[], next: Json[], live: Json[], { keys: [key] 
 }
 
 /** Elements with one key are compared from the last, and whatever differs in any of them is patched into the first. */
-function mergeNamesakes(recorded: Json[], next: Json[], live: Json[], shape: Shape, key = ''): Json[] {
-  // Dropping one drops them all. Only a patch that also drops a field brings one back, with no more than it patches.
+function mergeSameKey(recorded: Json[], next: Json[], live: Json[], shape: Shape, key = ''): Json[] {
+  // Removing one element removes all with its key. If the patch also removes a field, one comes back with only the
+  // patched fields.
   const isDropped = recorded.length > next.length;
   const dropsField = next.some((item, index) =>
     Object.keys(objectAt(recorded.at(index - next.length))).some((field) => own(item, field) === undefined),

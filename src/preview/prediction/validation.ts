@@ -1,4 +1,4 @@
-// What the API server refuses in an object. A merge can make such an object out of two sound ones.
+// What the API server refuses in an object. Merging two valid objects can give an invalid one.
 import { builtinShape } from '../../compare/builtin-shapes.ts';
 import { comparablePart } from '../../compare/changes.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
@@ -128,7 +128,10 @@ function invalidContainer(container: Json, path: FieldPath, volumes: Set<Json | 
 }
 
 /** What only a strict write refuses: fields that the schema lacks, and two elements with the same keys. */
-export function findUnfit(root: KubeObject, rootShape: Shape): { undeclared: FieldPath[]; repeated: FieldPath[] } {
+export function findSchemaViolations(
+  root: KubeObject,
+  rootShape: Shape,
+): { undeclared: FieldPath[]; repeated: FieldPath[] } {
   const found = { undeclared: [] as FieldPath[], repeated: [] as FieldPath[] };
   function visit(value: Json | undefined, shape: Shape, path: FieldPath): void {
     const { keys, element = ANY } = shape;

@@ -1,8 +1,10 @@
 // A HelmRelease with its values and its chart's spec, at one moment, and what Flux decides on that.
 import { learnSecretValues, leavesFromSecrets } from '../../compare/secret-paths.ts';
-import { type JsonObject, jsonEqual, objectAt, stringAt } from '../../core/json.ts';
+import { type JsonObject, jsonEqual, listAt, objectAt, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import { isDeployedByFlux } from '../../release/deployers.ts';
+import { newestRecord, type Release, storageNamespaceOf } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { type ChartSpec, chartSpecOf, isSameChartSpec } from './chart-spec.ts';
 import type { ResolvedChart } from './charts.ts';
@@ -18,21 +20,21 @@ export interface ReleaseInputs {
 }
 
 /** What the cluster has of a release today. */
-export interface Standing {
+export interface LiveRelease {
   live?: KubeObject;
   /** Absent where the live HelmRelease cannot be read. */
-  today?: Reading;
+  today?: ReleaseConfig;
   record?: JsonObject;
   deployed?: DeployedRelease;
 }
 
-export interface Reading {
+export interface ReleaseConfig {
   helmRelease: KubeObject;
   values: MergedValues;
   chart: ChartSpec;
 }
 
-export async function readingOf(helmRelease: KubeObject, lookup: ObjectLookup): Promise<Reading> {
+export async function releaseConfigOf(helmRelease: KubeObject, lookup: ObjectLookup): Promise<ReleaseConfig> {
   const [values, chart] = await Promise.all([
     valuesOfHelmRelease(helmRelease, lookup),
     chartSpecOf(helmRelease, lookup),
@@ -40,7 +42,11 @@ export async function readingOf(helmRelease: KubeObject, lookup: ObjectLookup): 
   return { helmRelease, values, chart };
 }
 
-export function leadsToSameChart(wanted: Reading, chart: ResolvedChart, { live, today, deployed }: Standing): boolean {
+export function leadsToSameChart(
+  wanted: ReleaseConfig,
+  chart: ResolvedChart,
+  { live, today, deployed }: LiveRelease,
+): boolean {
   const versionsKnown = [deployed?.chart.version, stringAt(live, 'status', 'lastAttemptedRevision'), chart.built];
   return (
     today !== undefined &&
@@ -49,9 +55,9 @@ export function leadsToSameChart(wanted: Reading, chart: ResolvedChart, { live, 
   );
 }
 
-export function decideFor(wanted: Reading, chart: ResolvedChart, standing: Standing): Decision {
-  const { live, today, deployed } = standing;
-  const hasSameChart = leadsToSameChart(wanted, chart, standing);
+export function decideFor(wanted: ReleaseConfig, chart: ResolvedChart, inCluster: LiveRelease): Decision {
+  const { live, today, deployed } = inCluster;
+  const hasSameChart = leadsToSameChart(wanted, chart, inCluster);
   return decide({
     helmRelease: wanted.helmRelease,
     chart,
@@ -61,7 +67,7 @@ export function decideFor(wanted: Reading, chart: ResolvedChart, standing: Stand
   });
 }
 
-export function isSameReading(one: Reading, other: Reading): boolean {
+export function isSameReleaseConfig(one: ReleaseConfig, other: ReleaseConfig): boolean {
   return (
     isSameSpec(specOf(one.helmRelease), specOf(other.helmRelease)) &&
     jsonEqual(one.values.values, other.values.values) &&
@@ -69,13 +75,31 @@ export function isSameReading(one: Reading, other: Reading): boolean {
   );
 }
 
-/** Gives the paths of the values that Secrets gave, today or in `wanted`. */
+/** Teaches the masker the values that come from Secrets, today or in `wanted`, and returns their paths. */
 export function learnSecretsOf(
   masker: Masker,
-  wanted: Reading,
-  { today, record }: Pick<Standing, 'today' | 'record'>,
+  wanted: ReleaseConfig,
+  { today, record }: Pick<LiveRelease, 'today' | 'record'>,
   variables: string[],
 ): FieldPath[] {
   const leaves = [wanted, ...(today ? [today] : [])].flatMap(({ values }) => leavesFromSecrets(values, variables));
   return learnSecretValues(masker, leaves, [objectAt(record, 'config')]);
+}
+
+export function deployedOf(release: Release, record: JsonObject, live?: KubeObject): DeployedRelease {
+  const { revision, status } = newestRecord(release);
+  const [name = '', version = ''] = ['name', 'version'].map((key) => stringAt(record, 'chart', 'metadata', key));
+  const manifest = stringAt(record, 'manifest') ?? '';
+  return {
+    name: release.name,
+    namespace: release.namespace,
+    storageNamespace: storageNamespaceOf(release),
+    revision,
+    status,
+    chart: { name, version },
+    values: objectAt(record, 'config'),
+    // A manifest with no object has no label to tell by.
+    isOwn:
+      !/^[^#\s-]/m.test(manifest) || isDeployedByFlux({ manifest }) || listAt(live, 'status', 'history').length > 0,
+  };
 }

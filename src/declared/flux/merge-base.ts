@@ -1,0 +1,35 @@
+// Compares files on disk with the commit that the merge starts from.
+import { unique } from '../../core/collections.ts';
+import { stringAt } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import type { Artifact } from './artifact.ts';
+import { commitIn } from './live.ts';
+import { refOfSource } from './sources.ts';
+
+/** Whether the merge leaves these files of an artifact alone. `undefined` where Git cannot tell. */
+export async function areUnchangedByMerge(
+  artifact: Artifact,
+  paths: string[],
+  folders: string[],
+  { applier, source }: { applier?: KubeObject; source?: KubeObject },
+): Promise<boolean | undefined> {
+  const files = paths.flatMap((path) => artifact.files.get(path) ?? []);
+  for (const checkout of unique([artifact.checkout ?? [], ...files.map((file) => file.checkout)].flat())) {
+    const base = await checkout.firstOf(await baseRevisions(checkout.remotes(), applier, source));
+    if (!base) return undefined;
+    const own = files.flatMap((file) => (file.checkout === checkout ? file.path : []));
+    if (!(await checkout.isAsIn(base, own, checkout === artifact.checkout ? folders : []))) return false;
+  }
+  return true;
+}
+
+/** What the merge starts from, the best first: the commit that Flux applied, or else the branch that it follows. */
+async function baseRevisions(remotes: Promise<{ name: string }[]>, applier?: KubeObject, source?: KubeObject) {
+  const applied = ['lastAppliedOriginRevision', 'lastAppliedRevision'].flatMap(
+    (field) => commitIn(stringAt(applier, 'status', field)) ?? [],
+  );
+  const branch = /^branch (.*)/.exec(refOfSource(source))?.[1];
+  if (!branch) return applied;
+  const remote = (await remotes).map(({ name }) => `refs/remotes/${name}/${branch}`);
+  return [...applied, ...remote, ...(applied.length > 0 ? [] : [`refs/heads/${branch}`])];
+}
