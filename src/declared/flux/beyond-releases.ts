@@ -141,7 +141,7 @@ async function appliedObjects(
           { ...about, action: 'delete', before: live },
           { ...about, action: 'create', after: object },
         ],
-        why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is reported to force it`,
+        why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is told to force it`,
         remedy: 'leave the field as it is, or turn off force',
       },
     ];
