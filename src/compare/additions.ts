@@ -6,7 +6,7 @@ import { pathPattern } from '../manifest/path-pattern.ts';
 import type { Change } from './changes.ts';
 import type { DriftedObject } from './expected.ts';
 import { areControllers } from './expected.ts';
-import { carriesOutEdits, type FieldManager } from './managed-fields.ts';
+import { type FieldManager, isEditingTool } from './managed-fields.ts';
 import { foldStringData } from './server-rewrites.ts';
 
 const METADATA = pathPattern(
@@ -54,15 +54,15 @@ const wordsOf = (text: string) =>
     .replace(/([a-z])([A-Z])/g, '$1 $2')
     .toLowerCase()
     .split(/[^a-z\d]+/);
-/** Whether a key is named for what happened, and not for what should. */
-const keepsARecord = (key: string) => wordsOf(key).some((word) => RECORD_WORD.test(word));
+/** Whether a key is named like a status, such as `last-sync`, and not like a setting. */
+const namesAStatus = (key: string) => wordsOf(key).some((word) => RECORD_WORD.test(word));
 const namesManager = (text: string, manager: string) =>
   wordsOf(manager).some((word) => word.length > 3 && !COMMON_WORD.test(word) && wordsOf(text).includes(word));
 
 export function isControllersAddition(change: Change, owners: FieldManager[], subject: DriftedObject): boolean {
   return (
     areControllers(owners, subject.installers) &&
-    owners.every(({ manager }) => !carriesOutEdits(manager) && isJobOf(manager, change, subject))
+    owners.every(({ manager }) => !isEditingTool(manager) && isJobOf(manager, change, subject))
   );
 }
 
@@ -74,10 +74,10 @@ function isJobOf(manager: string, change: Change, { recorded, live }: DriftedObj
     const isSecret = live.kind === 'Secret';
     const content = Buffer.from(String(change.to), isSecret ? 'base64' : 'utf8');
     const asksForIt = namesManager([name, ...Object.keys({ ...labels, ...annotations })].join(), manager);
-    return asksForIt || content.includes('-----BEGIN ') || (isSecret ? isNamedAsController : keepsARecord(key));
+    return asksForIt || content.includes('-----BEGIN ') || (isSecret ? isNamedAsController : namesAStatus(key));
   }
   if (isHarmlessMetadata(change))
-    return !mayBeSetting(change, live) || keepsARecord(key) || namesManager(key, manager) || PLATFORM.test(manager);
+    return !mayBeSetting(change, live) || namesAStatus(key) || namesManager(key, manager) || PLATFORM.test(manager);
 
   const kind = groupKind(recorded);
   const isIn = (fields: Record<string, PathPattern>) =>

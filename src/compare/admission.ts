@@ -7,7 +7,7 @@ import type { Change } from './changes.ts';
 import type { DriftedObject } from './expected.ts';
 import { mayBeReplicaCount } from './expected.ts';
 import type { FieldManager } from './managed-fields.ts';
-import { isKnownInstaller, isPersonsTool } from './managed-fields.ts';
+import { isInteractiveClient, isKnownInstaller } from './managed-fields.ts';
 
 export interface InstallHistory {
   /** When the installer last wrote a record of this release, by the server's clock. Absent while one is pending. */
@@ -16,7 +16,7 @@ export interface InstallHistory {
   others: { revision: number; object?: KubeObject }[];
   /** Whether every revision since the first is still stored and readable. */
   complete: boolean;
-  /** Who wrote its records: as originals, and as copies, such as a restore makes. */
+  /** The managers that wrote the release's records: the originals, and copies such as a restore makes. */
   recordWriters?: { originals: string[]; copies: string[] };
 }
 
@@ -76,7 +76,7 @@ function mayComeFromOtherVersion(
     ({ apiVersion, manager = '', fieldsV1 = {} }) =>
       apiVersion !== live.apiVersion &&
       !installers.has(manager) &&
-      Object.keys(fieldsV1).some((key) => key !== 'f:status' && (key !== 'f:metadata' || isPersonsTool(manager))),
+      Object.keys(fieldsV1).some((key) => key !== 'f:status' && (key !== 'f:metadata' || isInteractiveClient(manager))),
   );
 }
 

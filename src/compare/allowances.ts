@@ -23,18 +23,25 @@ export function parseAllowance(text: string): IgnoreRule {
   throw new UserError(`"${text}" does not name objects; write KIND or KIND/NAME, as in ConfigMap/web-*`);
 }
 
-/** The release's namespace: the one that was named, and the one that holds all of `objects`, if one does. */
-export function homesOf(objects: KubeObject[], namespace: string): string[] {
+/**
+ * The namespaces that count as the release's: the one that was named, and the one that holds all of `objects`, if any.
+ */
+export function releaseNamespacesOf(objects: KubeObject[], namespace: string): string[] {
   const used = unique(objects.flatMap(({ metadata }) => metadata.namespace ?? []));
   return used.length === 1 ? unique([...used, namespace]) : [namespace];
 }
 
 /** Helm makes the release's namespace without recording it, so plain manifests may bring it along. */
-export function applyAllowances(examined: ObjectDiff[], allowances: Allowances, homes: string[]): ObjectDiff[] {
+export function applyAllowances(
+  examined: ObjectDiff[],
+  allowances: Allowances,
+  releaseNamespaces: string[],
+): ObjectDiff[] {
   return examined.map((entry) => {
     const { ref, state } = entry;
     if (state !== 'extra' && state !== 'missing') return entry;
-    const isHome = state === 'extra' && groupKind(ref) === 'Namespace' && homes.includes(ref.name);
-    return isHome || isIgnored(allowances[state], '', ref, '') ? { ...entry, reason: 'allowed' } : entry;
+    const isReleaseNamespace =
+      state === 'extra' && groupKind(ref) === 'Namespace' && releaseNamespaces.includes(ref.name);
+    return isReleaseNamespace || isIgnored(allowances[state], '', ref, '') ? { ...entry, reason: 'allowed' } : entry;
   });
 }

@@ -17,7 +17,7 @@ const rule = (patterns: string | string[], holds: Condition = () => true): Condi
 const annotations = (...keys: string[]) => `metadata.annotations["${keys.join('|')}"]`;
 const elementIn = (path: FieldPath) => path.find((step) => typeof step !== 'string')?.item;
 
-/** Made without labels, these kinds take their pod template's. */
+/** A Job or ReplicationController that is created without labels gets those of its pod template. */
 const inheritedLabel = rule(
   'metadata.labels',
   ({ path, value, live }) => dig(live, 'spec', 'template', 'metadata', 'labels', String(path[2])) === value,

@@ -15,13 +15,13 @@ export interface Change {
   change: 'modified' | 'added' | 'removed';
   from?: Json;
   to?: Json;
-  /** It lies in a field that the shape does not declare. */
+  /** The change lies in a field that the shape does not declare. */
   undeclared?: boolean;
   /** Only the order of a list differs; `from` and `to` name its elements. */
   reordered?: boolean;
-  /** It lies in the data of a Secret that stands inside another object. */
+  /** The change lies in the data of a Secret that is embedded in another object. */
   inSecret?: boolean;
-  /** Where it is part of something that is added or removed whole: how many steps lead to that. */
+  /** For a change inside something that is added or removed whole: the length of the path to that whole. */
   wholeAt?: number;
   /** The default that the side without the field has instead. */
   fallback?: Json;
@@ -60,7 +60,7 @@ export function comparablePart(object: KubeObject): JsonObject {
 }
 
 const NOTHING: JsonObject = {};
-const DEPTH_OF_THE_BULK = 4;
+const QUICK_EQUALITY_DEPTH = 4;
 const refersToVariable = (item: Json) => String(own(item, 'value')).includes('$(');
 
 class Walk {
@@ -75,8 +75,9 @@ class Walk {
   }
 
   compare(from: Json | undefined, to: Json | undefined, shape: Shape): void {
-    // Most large parts, such as a CRD's schema, are simply identical.
-    if (from === to || (this.path.length === DEPTH_OF_THE_BULK && jsonEqual(from, to))) return;
+    // A shortcut: most large subtrees, such as a CRD's schema, are identical, and plain equality is cheaper than the
+    // walk.
+    if (from === to || (this.path.length === QUICK_EQUALITY_DEPTH && jsonEqual(from, to))) return;
     const before = this.changes.length;
     // The server stores values that are too deep for the stack. Below the limit, they are one change.
     if (this.path.length > LIMITS.nesting) {

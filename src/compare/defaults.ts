@@ -188,7 +188,7 @@ export const DEFAULTS: Record<string, Record<string, Rule>> = {
   QueuingConfiguration: { queues: 64, handSize: 8, queueLengthLimit: 50 },
 };
 
-/** These differ by direction, which the type that holds them does not know. */
+/** An autoscaler's defaults differ for scaling up and down, which share one Go type, so `DEFAULTS` cannot hold them. */
 export const SCALING_DEFAULTS = {
   scaleUp: { stabilizationWindowSeconds: 0, policies: [scalingPolicy('Pods', 4), scalingPolicy('Percent', 100)] },
   scaleDown: { policies: [scalingPolicy('Percent', 100)] },

@@ -5,7 +5,7 @@ import { claimedBy } from '../manifest/marks.ts';
 import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
 import type { Change } from './changes.ts';
-import { type FieldManager, isPersonsTool, managersOf, writesForPeople } from './managed-fields.ts';
+import { type FieldManager, isInteractiveClient, managersOf, writesForPeople } from './managed-fields.ts';
 import type { Reason } from './result.ts';
 import type { Shape } from './shape.ts';
 
@@ -86,5 +86,5 @@ function scales(autoscaler: KubeObject, live: KubeObject, { path, to: replicas }
 }
 
 export function areControllers(owners: Pick<FieldManager, 'manager'>[], installers: Set<string>): boolean {
-  return owners.length > 0 && owners.every(({ manager }) => !isPersonsTool(manager) && !installers.has(manager));
+  return owners.length > 0 && owners.every(({ manager }) => !isInteractiveClient(manager) && !installers.has(manager));
 }

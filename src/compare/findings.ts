@@ -1,4 +1,4 @@
-// Value first, owner second: `findChanges` found what differs; this decides what each change means.
+// `findChanges` finds what differs. This file decides, from values and field managers, whether each change is drift.
 import { cached } from '../core/collections.ts';
 import { globPattern } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
@@ -20,12 +20,12 @@ import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
 import { areControllers, reasonByValue } from './expected.ts';
 import {
-  carriesOutEdits,
   type FieldManager,
   installersOf,
+  isEditingTool,
   isUnnamedManager,
   managersOf,
-  stillListing,
+  managersStillListing,
   writersWithin,
 } from './managed-fields.ts';
 import { type LastWrite, lastWriteOf } from './pins.ts';
@@ -39,14 +39,14 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   wantsHistory?: boolean;
   /** A webhook or policy matches the object, and nothing rules out that this is its work. A dry run can tell. */
   mayBeAdmission?: boolean;
-  /** A revision that is no longer stored may have left it, so a webhook need not set it again. */
+  /** A revision that is no longer stored may have left the value, so a webhook need not set it again. */
   mayBeLeftOver?: boolean;
-  /** The kinds whose objects in this namespace could still explain it. */
+  /** The kinds whose objects in this namespace could still explain the change. */
   wantsWitness?: KindRef[];
-  /** Its managers. For a removal, which has none: all but the installer that wrote the part around it. */
+  /** The field's managers. A removed field has none, so these are the non-installers that wrote the part around it. */
   writers?: string[];
   write?: LastWrite;
-  /** Only controllers wrote it, and nothing says that this is their job. */
+  /** Only controllers wrote the field, and nothing says that this is their job. */
   isUnknownControllers?: boolean;
 }
 
@@ -98,7 +98,7 @@ export function judgeChanges(
         ? otherWriters(subject, partAround(live, change.path))
         : owners.map(({ manager }) => manager);
 
-    Object.assign(finding, excuseFor(finding, owners, subject, evidence));
+    Object.assign(finding, expectedReasonFor(finding, owners, subject, evidence));
     if (finding.reason) return [finding];
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
     const revision = revisionThatSet(finding);
@@ -106,7 +106,7 @@ export function judgeChanges(
     if (
       !cameWithInstall(
         change,
-        change.change === 'removed' ? stillListing(live, change.path, change.from) : owners,
+        change.change === 'removed' ? managersStillListing(live, change.path, change.from) : owners,
         subject,
         evidence.history,
       )
@@ -131,7 +131,7 @@ export function judgeChanges(
 }
 
 /** What the values, the writers and the table of known writes say, without the release's history. */
-function excuseFor(
+function expectedReasonFor(
   finding: Finding,
   owners: FieldManager[],
   subject: DriftedObject,
@@ -159,7 +159,7 @@ function excuseFor(
       operators.map((manager) => ({ manager })),
       installers,
     ) &&
-    !operators.some(carriesOutEdits) &&
+    !operators.some(isEditingTool) &&
     isWrittenBack(finding, live, shape)
   ) {
     return { reason: 'controller', note: 'written back with the same meaning' };

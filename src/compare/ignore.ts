@@ -20,7 +20,9 @@ export interface IgnoreRule {
   pin?: Pin;
   /** For a rule of the command line: as it was typed. */
   typed?: string;
-  /** It accepts a removal by its position alone, where something else may stand by now. It covers nothing. */
+  /**
+   * The rule accepts a removal by list position alone, where another element may stand by now, so it is not applied.
+   */
   isUntrusted?: boolean;
   /** For a rule of a file. */
   entry?: RuleEntry;
@@ -33,7 +35,7 @@ export interface RuleEntry {
   file: string;
   /** From 1. */
   number: number;
-  /** What it covers, in short. */
+  /** A short description of what the rule covers. */
   text: string;
   reason?: string;
   expires?: string;

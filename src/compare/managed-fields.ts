@@ -16,13 +16,16 @@ import { valueAt } from '../manifest/field-path.ts';
 import { RELEASE_NAME_ANNOTATION } from '../manifest/marks.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
 
-// Before it, a manager's time stood still unless its set of fields changed.
+// Before Kubernetes 1.25, a manager's time was updated only when its set of fields changed.
 export const FIRST_MINOR_THAT_TIMES_EVERY_WRITE = 25;
 
 export interface FieldManager {
   entry: ManagedFieldsEntry;
   manager: string;
-  /** How many steps of the path it owns. Fewer than all means that it owns something around the field, as a whole. */
+  /**
+   * How many steps of the path the manager owns. Fewer than all means that it owns something around the field, as a
+   * whole.
+   */
   depth: number;
 }
 
@@ -45,7 +48,7 @@ export function managersOf(live: KubeObject, path: FieldPath): FieldManager[] {
  * The managers that still list a field which is gone. Whoever removes a field takes it off every list, but a webhook
  * drops it after the lists are made. An element of an atomic list counts as listed by whoever has the list.
  */
-export function stillListing(live: KubeObject, path: FieldPath, removed: Json | undefined): FieldManager[] {
+export function managersStillListing(live: KubeObject, path: FieldPath, removed: Json | undefined): FieldManager[] {
   return (live.metadata.managedFields ?? []).flatMap((entry) => {
     const trail = ownedTrail(entry.fieldsV1 ?? {}, path);
     const depth = trail.length;
@@ -70,7 +73,7 @@ function isListed(value: Json | undefined, fields: Json | undefined): boolean {
     : Object.entries(objectAt(value)).some(([name, inner]) => !isZero(inner) && isListed(inner, fields[`f:${name}`]));
 }
 
-/** All that wrote this part, something in it, or something around it as a whole. */
+/** The managers that wrote this part, something in it, or something around it as a whole. */
 export function writersWithin(live: KubeObject, part: FieldPath): string[] {
   const entries = (live.metadata.managedFields ?? []).filter(({ fieldsV1 = {} }) => ownedDepth(fieldsV1, part) > 0);
   return unique(entries.map(({ manager = 'unknown' }) => manager));
@@ -133,7 +136,7 @@ const TILLER = 'Go-http-client';
 /** The name under which this program writes. */
 export const OUR_MANAGER = 'tillerless';
 
-/** Under these, it writes on a person's behalf: neither is an installer, nor a controller. */
+/** The names under which this program writes on a person's behalf. Neither counts as an installer or a controller. */
 export const REVERT_MANAGER = 'tillerless-revert';
 export const RESTORE_MANAGER = 'tillerless-restore';
 
@@ -150,19 +153,19 @@ export function isUnnamedManager(manager: string): boolean {
 }
 
 /** A writer that the server does not know may be a person too. */
-export function isPersonsTool(manager: string): boolean {
+export function isInteractiveClient(manager: string): boolean {
   return PERSONS_TOOL.test(manager) || isUnnamedManager(manager);
 }
 
 /** A console's server or a deployment tool: it writes what a person asked for, and may also be a release's installer. */
-export const carriesOutEdits = (manager: string) => EDITING_TOOL.test(manager);
+export const isEditingTool = (manager: string) => EDITING_TOOL.test(manager);
 
-export const writesForPeople = (manager: string) => isPersonsTool(manager) || carriesOutEdits(manager);
+export const writesForPeople = (manager: string) => isInteractiveClient(manager) || isEditingTool(manager);
 
 /** The managers of this object that are the release's installer, under any of its names. */
 export function installersOf(live: KubeObject, storage: 'helm2' | 'helm3'): Set<string> {
   const markers = managersOf(live, ['metadata', 'annotations', RELEASE_NAME_ANNOTATION])
-    .filter((owner) => owner.depth === 3 && !isPersonsTool(owner.manager))
+    .filter((owner) => owner.depth === 3 && !isInteractiveClient(owner.manager))
     .map((owner) => owner.manager);
   const tillerWroteIt = storage === 'helm2' || markers.includes(OUR_MANAGER);
   const managers = (live.metadata.managedFields ?? []).map((entry) => entry.manager ?? '');

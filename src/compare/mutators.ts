@@ -98,7 +98,7 @@ const SET_BY_PLUGINS: Record<string, PathPattern> = {
 };
 
 /** Whether an admission plugin of the API server itself, which no configuration shows, can have made this change. */
-export function isPluginsChange({ path, change }: Change, live: KubeObject): boolean {
+export function isAdmissionPluginChange({ path, change }: Change, live: KubeObject): boolean {
   const kind = groupKind(live);
   return (
     (change === 'added' || kind === 'Pod') &&

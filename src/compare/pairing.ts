@@ -4,7 +4,7 @@ import { groupBy } from '../core/collections.ts';
 import { type Json, own } from '../core/json.ts';
 import type { ListElement } from '../manifest/field-path.ts';
 import { elementLabel, keyText } from '../manifest/field-path.ts';
-import { Lookalikes } from './lookalikes.ts';
+import { ElementIndex } from './element-index.ts';
 
 export interface Pair extends Omit<ListElement, 'item'> {
   from?: Json;
@@ -55,7 +55,7 @@ export function pairInOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
 
 /** For a list whose order does not count: sets aside equal elements wherever they stand. */
 export function pairInAnyOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
-  const unpaired = new Lookalikes(to);
+  const unpaired = new ElementIndex(to);
   const left = [...from.entries()].filter(([, item]) => !unpaired.take(item, (candidate) => equal(item, candidate)));
   return pairByPosition(left, [...unpaired.remaining]);
 }

@@ -12,7 +12,7 @@ export interface Pin {
   value?: Json;
   /** The value that was removed. */
   was?: Json;
-  /** Of a value that is too long to read. Never of a secret. */
+  /** The digest of a value that is too long to read. Never used for a secret. */
   sha256?: string;
   /** A field that is absent, or an object that is missing or extra. */
   state?: 'absent' | 'missing' | 'extra';
@@ -25,7 +25,7 @@ const LONGEST_VALUE = 200;
 
 /** Two ways to tell the write that set a value from any later one. Neither says anything of the value. */
 export interface LastWrite {
-  /** Outlasts the writes of other managers. */
+  /** The manager and its time, which stay the same when other managers write. */
   byManager?: string;
   ofObject: string;
 }

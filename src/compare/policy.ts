@@ -35,7 +35,7 @@ export function forDrift(policy: Policy): Policy {
 
 /** What was found about one object, not yet masked. */
 export interface ObjectDiff {
-  /** For an extra object that no record was found to list. */
+  /** An extra object that no record lists, and that only Helm's ownership metadata ties to the release. */
   isKnownByMarks?: boolean;
   ref: ObjectRef;
   /** Absent where both sides have the object. */
@@ -43,11 +43,11 @@ export interface ObjectDiff {
   /** Why that state is expected. */
   reason?: Reason;
   findings?: Finding[];
-  /** It counts as changed even without a finding, and `note` says why. */
+  /** The object counts as changed even without a finding, and `note` says why. */
   isChanged?: boolean;
   note?: string;
   terminating?: boolean;
-  /** Of an object that only one side has, where it is to be shown. */
+  /** The content of an object that only one side has, where it is to be shown. */
   content?: KubeObject;
 }
 

@@ -56,7 +56,7 @@ export class Renaming {
       const known = spellings.get(place) ?? [];
       return known.includes(name) ? name : (known.find((candidate) => this.equates(candidate, name)) ?? name);
     }) as KubeObject;
-    // Its own name is not compared, and is what its generated tokens are known by.
+    // The object keeps its own name, which is not compared, and by which its generated token Secrets are recognised.
     return { ...aligned, metadata: { ...aligned.metadata, name: second.metadata.name } };
   }
 
@@ -64,7 +64,7 @@ export class Renaming {
   explains({ path, from, to }: Change, kind: string): boolean {
     const key = String(path.at(-1));
     if (this.names.length === 0 || from === undefined || to === undefined || key === 'image') return false;
-    // What such an annotation digests holds the names, and is compared itself.
+    // A checksum annotation changes with the names in what it digests, and that content is compared by itself.
     if (path.at(-2) === 'annotations' && CHECKSUM_KEY.test(key)) return true;
     const decode = (value: Json) =>
       kind === 'Secret' && path[0] === 'data' ? Buffer.from(String(value), 'base64').toString('latin1') : value;

@@ -56,7 +56,7 @@ export interface ObjectResult extends ObjectRef {
   status: ObjectStatus;
   differences: Difference[];
   expected: Expected[];
-  /** Why it is unchecked, terminating, or otherwise remarkable. */
+  /** Why the object is unchecked, terminating, or otherwise remarkable. */
   note?: string;
   terminating?: boolean;
   /** In an upgrade preview, of an object that is created or deleted. */
@@ -155,7 +155,7 @@ export interface ContextResult {
 export const wasSearched = ({ status }: Pick<ContextResult, 'status'>) => status === 'read' || status === 'absent';
 
 export interface ReleaseResult {
-  /** Of two live sides, the first one's. */
+  /** The kube context. In a comparison of two live sides, that of the first. */
   context?: string;
   name: string;
   namespace: string;
@@ -163,7 +163,7 @@ export interface ReleaseResult {
   revision: number;
   chart?: string;
   storage?: 'helm2' | 'helm3';
-  /** Its newest revision, unless that is deployed. */
+  /** The release's newest revision, unless that is deployed. */
   newest?: { revision: number; status: string };
   result: Outcome;
   /** The names of the two sides, unless they are the record and the live objects. */

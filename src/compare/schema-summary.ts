@@ -4,7 +4,7 @@ import type { FieldPath, PathStep } from '../manifest/field-path.ts';
 import type { Change } from './changes.ts';
 import type { SchemaSummary } from './result.ts';
 
-export const isInSchema = (path: FieldPath) =>
+const isInSchema = (path: FieldPath) =>
   path[1] === 'versions' && (path.length === 3 || path.includes('openAPIV3Schema'));
 
 export function summarizeSchema(changes: Change[]): SchemaSummary {

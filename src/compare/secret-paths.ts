@@ -42,7 +42,7 @@ export function learnSecretValues(masker: Masker, leaves: ValueLeaf[], recorded:
   return leaves.map(({ path }) => path);
 }
 
-/** A value such as `5` cannot be known again in an object, but among the values its path tells. */
+/** Masks differences in values by their path. A short secret such as `5` cannot be recognised by its text. */
 export function withPathsMasked(values: Difference[], paths: FieldPath[], masker: Masker): Difference[] {
   const secret = new Set(paths.flatMap((path) => path.map((_, end) => formatPath(path.slice(0, end + 1)))));
   return values.map((difference) => {

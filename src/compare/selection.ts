@@ -22,7 +22,7 @@ export function selectDrift(
   const { ref, state, reason, findings = [] } = diff;
   const { ignore } = forDrift(policy);
   if (state) {
-    // Nobody is known to have deleted an object.
+    // `--by` never picks a whole object, because a deletion leaves no field manager.
     const isPicked = by.length === 0 && (only.length === 0 || ruleForObject(only, release, ref, state));
     return isPicked && !reason && !ruleForObject(ignore, release, ref, state) ? diff : undefined;
   }

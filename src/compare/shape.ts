@@ -1,5 +1,5 @@
-import type { Json, JsonObject } from '../core/json.ts';
-import { objectAt, own } from '../core/json.ts';
+import { type Json, type JsonObject, objectAt, own } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 
 export interface DefaultContext {
@@ -57,3 +57,7 @@ export function keysOfElement(item: Json, keys: string[], element: Shape, root: 
     keys.map((key) => [key, own(item, key) ?? element.defaultOf?.(key, { parent, counterpart: parent, root }) ?? '']),
   );
 }
+
+/** The shape of the value at `path`. */
+export const shapeAt = (root: Shape, path: FieldPath) =>
+  path.reduce((shape, step) => (typeof step === 'string' ? memberShape(shape, step) : (shape.element ?? ANY)), root);

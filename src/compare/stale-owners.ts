@@ -2,23 +2,20 @@
 // Nothing differs, and yet the next server-side apply that changes the field conflicts.
 import { once } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
-import { PathSet } from '../manifest/field-path.ts';
+import { type FieldPath, PathSet } from '../manifest/field-path.ts';
 import { withoutMarks } from '../manifest/marks.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
 import { shapeOf } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
-import type { Trail } from './field-sets.ts';
-import { fieldsOf, followTrail, trailsIn } from './field-sets.ts';
-import { isHelmManager, isPersonsTool, ownedTrail } from './managed-fields.ts';
-import type { Shape } from './shape.ts';
-import { ANY, memberShape } from './shape.ts';
+import { fieldsOf, followTrail, type Trail, trailsIn } from './field-sets.ts';
+import { isHelmManager, isInteractiveClient, ownedTrail } from './managed-fields.ts';
+import { type Shape, shapeAt } from './shape.ts';
 
 export interface StaleOwner {
   entry: ManagedFieldsEntry;
-  /** The fields on which an apply can conflict with it. */
+  /** The fields on which an apply can conflict with this manager. */
   paths: FieldPath[];
-  /** Those, and the maps, elements and keys around them that it owns too. */
+  /** The same fields, with the maps, elements and keys around them that the manager owns too. */
   trails: Trail[];
 }
 
@@ -33,7 +30,7 @@ export function findStaleOwners(
   // What the cluster fills in is no drift, but an apply would erase it once its owner is gone.
   const changes = once(() => findChanges(recorded, live, 'neither', shape));
   return (live.metadata.managedFields ?? []).flatMap((entry) => {
-    if (entry.apiVersion !== live.apiVersion || !hasFinishedWriting(entry, takesOver)) return [];
+    if (entry.apiVersion !== live.apiVersion || !isOneOffWriter(entry, takesOver)) return [];
     const { fieldsV1 = {} } = entry;
     const charted = trailsIn(fieldsV1).flatMap((trail) => {
       const field = followTrail(written(), trail);
@@ -71,9 +68,9 @@ export function withoutStaleOwners(
 }
 
 /** A controller that applies or scales would only take the field again. */
-function hasFinishedWriting({ manager = '', operation, subresource }: ManagedFieldsEntry, takesOver: boolean): boolean {
+function isOneOffWriter({ manager = '', operation, subresource }: ManagedFieldsEntry, takesOver: boolean): boolean {
   if (isHelmManager(manager)) return manager === 'helm' && operation === 'Update' && !takesOver;
-  return subresource !== 'status' && (isPersonsTool(manager) || (operation === 'Update' && !subresource));
+  return subresource !== 'status' && (isInteractiveClient(manager) || (operation === 'Update' && !subresource));
 }
 
 /** Whether an apply replaces the field as a whole. The key of an element is never replaced. */
@@ -81,9 +78,6 @@ function isOneValue({ path, value }: { path: FieldPath; value: Json }, root: Sha
   const [around, last] = [path.at(-2), path.at(-1)];
   if (typeof last !== 'string' || (typeof around === 'object' && last in (around.keys ?? {}))) return false;
   if (typeof value !== 'object') return true;
-  const shape = path.reduce<Shape>(
-    (outer, step) => (typeof step === 'string' ? memberShape(outer, step) : (outer.element ?? ANY)),
-    root,
-  );
+  const shape = shapeAt(root, path);
   return Array.isArray(value) ? !shape.keys && shape.order !== 'set' : shape.atomic === true;
 }

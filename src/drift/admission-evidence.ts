@@ -1,8 +1,8 @@
-// Reads what can bear out, or rule out, that a difference is a webhook's work.
+// Reads the evidence for or against a difference being the work of a mutating webhook.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Present } from '../cluster/resource.ts';
 import { CONTROLLER_REVISIONS, NAMESPACES, REPLICA_SETS } from '../cluster/resource.ts';
-import type { KeptTemplate } from '../compare/admission-doubts.ts';
+import type { EarlierPodTemplate } from '../compare/admission-proof.ts';
 import type { Mutated } from '../compare/mutators.ts';
 import { mutatedWrites } from '../compare/mutators.ts';
 import { dig, objectAt } from '../core/json.ts';
@@ -12,7 +12,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 
 const MUTATOR_KINDS = ['MutatingWebhookConfiguration', 'MutatingAdmissionPolicy', 'MutatingAdmissionPolicyBinding'];
 
-/** `undefined` where this user may not read them. */
+/** Which writes of the object a webhook or policy may mutate. `undefined` where this user may not list those. */
 export async function readMutated(
   snapshot: Snapshot,
   recorded: KubeObject,
@@ -43,8 +43,8 @@ async function namespaceOf(
   return (await unless(isForbidden, snapshot.list(NAMESPACES, '', options)))?.[0];
 }
 
-/** None for other kinds than Kubernetes' own workloads, or where this user may not read them. */
-export async function readKeptTemplates(snapshot: Snapshot, live: KubeObject): Promise<KeptTemplate[]> {
+/** A built-in workload's earlier pod templates. Empty for other kinds, and where this user may not list them. */
+export async function readPodTemplateHistory(snapshot: Snapshot, live: KubeObject): Promise<EarlierPodTemplate[]> {
   if (groupOf(live) !== 'apps') return [];
   const { namespace = '', uid } = live.metadata;
   const labelSelector = Object.entries(objectAt(live.spec, 'selector', 'matchLabels'))

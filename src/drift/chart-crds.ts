@@ -1,6 +1,7 @@
-// The CRDs of a chart's `crds/`. Helm installs them once, unless told not to, and records neither.
+// The CRDs of a chart's `crds/`. Helm installs them once, unless `--skip-crds` is set, and does not record whether it
+// did.
 import type { Cluster } from '../cluster/cluster.ts';
-import { isPersonsTool, writersWithin } from '../compare/managed-fields.ts';
+import { isInteractiveClient, writersWithin } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { ifPossible } from '../core/errors.ts';
 import { someOf } from '../core/text.ts';
@@ -11,10 +12,10 @@ import type { History, StoredRevision } from '../release/history.ts';
 import { hasFailed } from '../release/history.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 
-// Helm waits up to a minute for them before it writes its record.
+// Helm waits up to a minute for the CRDs before it writes its record.
 const INSTALLED_BEFORE_RECORD_MS = 120_000;
 
-/** Those that the cluster lacks: as `missing` where the release is known to have had them, and else in a note. */
+/** The CRDs that the cluster lacks: as `missing` where the release is known to have had them, and else in a note. */
 export async function findDeletedCrds(
   snapshot: Snapshot,
   current: StoredRevision,
@@ -47,7 +48,9 @@ export const crdsIn = (stored: StoredRevision) => (ifPossible(stored.crds) ?? []
 const lists = (stored: StoredRevision, { metadata }: KubeObject) =>
   crdsIn(stored).some((crd) => crd.metadata.name === metadata.name);
 
-/** Without parsing megabytes of schemas. `undefined` stands for a name that is written in an unusual way. */
+/**
+ * The CRDs' names, found without parsing their large schemas. `undefined` stands for a name that is written unusually.
+ */
 export function crdNamesIn(files: string[]): (string | undefined)[] {
   return files
     .flatMap((text) => text.split(/^---/m))
@@ -55,16 +58,16 @@ export function crdNamesIn(files: string[]): (string | undefined)[] {
     .map((text) => /^metadata:\r?\n(?: .*\r?\n)*? {2}name: ["']?([a-z\d.-]+)/m.exec(text)?.[1]);
 }
 
-/** The usual case, which discovery tells. */
+/** A shortcut for the usual case: discovery shows that all the CRDs exist, without reading any. */
 async function areAllServed({ discovery }: Cluster, files: string[]): Promise<boolean> {
   const served = crdNamesIn(files).map((name) => name !== undefined && discovery.servesCrd(name));
   return (await Promise.all(served)).every(Boolean);
 }
 
-/** The revision whose `crds/` were applied when this one of them was made. The helm program does so only for the first. */
+/** The revision that installed this CRD from `crds/`. The helm program does so only in revision 1, and Flux in any. */
 function revisionThatInstalled(live: KubeObject, revisions: StoredRevision[]): StoredRevision | undefined {
   const first = revisions.find((stored) => lists(stored, live));
-  const writers = writersWithin(live, ['spec', 'group']).filter((manager) => !isPersonsTool(manager));
+  const writers = writersWithin(live, ['spec', 'group']).filter((manager) => !isInteractiveClient(manager));
   const lead = first ? createdAt(first.record.object) - createdAt(live) : -1;
   const isInstall = first?.record.revision === 1 || writers.includes('helm-controller');
   return isInstall && writers.length > 0 && lead >= 0 && lead <= INSTALLED_BEFORE_RECORD_MS ? first : undefined;

@@ -53,7 +53,7 @@ interface Prepared {
 // Releases are read together so that one list serves many; this bounds how much is held at once.
 const BATCH_MANIFEST_CHARACTERS = 8_000_000;
 
-/** Gives them batch by batch, so that a caller can let go of their objects. */
+/** Yields the inspections batch by batch, so that a caller can let go of their objects. */
 export async function* inspectReleases(
   snapshot: Snapshot,
   releases: Release[],
@@ -191,7 +191,7 @@ const hasSomethingToShow = ({ state, reason, findings = [] }: ObjectDiff) => fin
 
 export const MOVED_ON = 'the release was upgraded, rolled back or deleted during the check; run it again';
 
-export function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolean {
+function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolean {
   const [before, after] = [newestRecord(release), recordsNow.findLast(({ status }) => status !== 'superseded')];
   return (
     before.status !== 'superseded' &&
@@ -199,7 +199,7 @@ export function hasMovedOn(release: Release, recordsNow: StoredRecord[]): boolea
   );
 }
 
-/** For a plan that was made before the lock was taken. */
+/** Throws if the release has changed since `plan` was made, which was before the lock was taken. */
 export async function requireSameRevision<P extends { stored?: Release }>({ cluster }: Snapshot, plan: P): Promise<P> {
   const { stored } = plan;
   const records = stored && (await listRecords(cluster, { ...storeOf(stored), name: stored.name, metadataOnly: true }));

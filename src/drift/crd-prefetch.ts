@@ -1,4 +1,4 @@
-// CRDs are the bulk of a large manifest, and the server takes as long to send them as we take to parse it.
+// A speed-up: CRDs are the bulk of a large manifest, so the server sends them while we are still parsing it.
 import { setImmediate } from 'node:timers/promises';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';

@@ -20,7 +20,7 @@ import type { History, StoredRevision } from '../release/history.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { crdNamesIn, crdsIn } from './chart-crds.ts';
 
-/** These write a whole file, which is how charts tell their users to upgrade CRDs. */
+/** These managers write a whole file, which is how charts tell their users to upgrade CRDs. */
 const APPLIES_A_FILE = /^kubectl(-client-side-apply|-replace|-create)?$/;
 
 const isEditor = (manager: string) => writesForPeople(manager) && !isHelmManager(manager) && manager !== REVERT_MANAGER;
@@ -32,7 +32,7 @@ export async function findEditedCrds(
 ): Promise<ObjectDiff[]> {
   const names = new Set(crdNamesIn(current.revision.crds()));
   if (names.size === 0) return [];
-  // The managers tell which CRDs are worth their megabytes.
+  // List only metadata first: the field managers show which of these large objects are worth reading.
   const listed = (await unless(isForbidden, snapshot.list(CRDS, '', { metadataOnly: true }))) ?? [];
   const suspects = new Set(
     listed
@@ -57,7 +57,7 @@ function mayBeEdited(crd: KubeObject): boolean {
   return writers.some(isEditor) && writers.some((manager) => isHelmManager(manager) || manager === OUR_MANAGER);
 }
 
-/** Against the closest of the chart's `versions` of this CRD. */
+/** The hand edits in a live CRD, measured against the closest of the chart's `versions` of it. */
 function editsIn(live: KubeObject, versions: KubeObject[]): Finding[] {
   const differences = versions
     .map((version) => findChanges(version, live, 'second'))

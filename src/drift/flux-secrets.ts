@@ -26,7 +26,7 @@ export async function learnFluxSecrets(snapshot: Snapshot, revisions: (Revision 
   return origin ? readerOf(snapshot).learnValues(origin, recorded) : [];
 }
 
-/** For live objects that no record lists. */
+/** Learns the secrets behind live objects that no record lists. */
 export async function learnFluxSecretsIn(snapshot: Snapshot, objects: KubeObject[]): Promise<void> {
   const reader = readerOf(snapshot);
   await Promise.all(
@@ -84,7 +84,10 @@ class SecretReader {
     return learnSecretValues(this.snapshot.masker, leaves, recorded);
   }
 
-  /** Those of every Kustomization above the object, since one may hand its variables down to the next. */
+  /**
+   * Learns the secret variables of every Kustomization above the object, since one may hand its variables down to the
+   * next.
+   */
   async learnVariables(live: KubeObject, trail: KubeObject[] = []): Promise<string[]> {
     const name = kustomizationOf(live);
     const applier = name && (await this.kustomizationsIn(name.namespace)).get(name.name);

@@ -1,4 +1,5 @@
-// A failed upgrade leaves objects behind, and in time Helm prunes the one record that names them. Only marks are left.
+// Finds objects that a failed upgrade left behind, after Helm has pruned the record that named them. Only Helm's
+// ownership labels and annotations still tie them to the release.
 import { unless } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
@@ -29,7 +30,7 @@ const MOST_NAMESPACES_LISTED_APART = 3;
 const namespacesAsked = new WeakMap<Snapshot, Set<string>>();
 const byRelease = new WeakMap<KubeObject[], Map<string, KubeObject[]>>();
 
-/** It takes an install, an upgrade that fails, and one more that lets Helm prune that. */
+/** Forgetting an object takes three revisions: an install, a failed upgrade, and one more that prunes its record. */
 export const mayHaveForgotten = (release: Release) => release.storage === 'helm3' && newestRecord(release).revision > 2;
 
 /** Kinds that this user may not list are passed over. */

@@ -39,7 +39,7 @@ export async function compareLiveReleases(first: Place, second: Place, policy: P
   for (const { snapshot } of [first, second]) snapshot.cluster.discovery.prefetch();
   const [from, to] = await Promise.all([
     selectReleases(first.snapshot.cluster, first.query),
-    selectReleases(second.snapshot.cluster, second.query).catch(pointToOwnFlag),
+    selectReleases(second.snapshot.cluster, second.query).catch(rethrowWithToNamespace),
   ]);
   const single = first.query.name !== undefined && first.query.namespace !== undefined;
   const pairs: Pair[] = single ? [[from.releases[0], to.releases[0]]] : pairReleases(from.releases, to.releases);
@@ -65,7 +65,7 @@ export async function compareLiveReleases(first: Place, second: Place, policy: P
   );
 }
 
-function pointToOwnFlag(error: unknown): never {
+function rethrowWithToNamespace(error: unknown): never {
   if (error instanceof UserError) error.message = error.message.replace(/pass -n$/, 'pass --to-namespace');
   throw error;
 }

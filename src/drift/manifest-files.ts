@@ -28,18 +28,18 @@ export async function readManifests(path: string, masker: Masker): Promise<Manif
   const texts = files.map((file) => ({ name: shown(file), text: readTextFile(file) }));
   return interruptibly(() => {
     const objects = texts.flatMap(({ name, text }) => parseManifest(text, name, { onWarning }));
-    return accepted({ name: shown(path), objects, notes }, masker);
+    return requireObjects({ name: shown(path), objects, notes }, masker);
   });
 }
 
 export function parseManifests(text: string, name: string, masker: Masker): Manifests {
   const notes: string[] = [];
   const objects = parseManifest(text, name, { onWarning: (warning) => notes.push(warning) });
-  return accepted({ name, objects, notes }, masker);
+  return requireObjects({ name, objects, notes }, masker);
 }
 
-/** Two renders that both failed and printed nothing are not "the same". */
-function accepted(manifests: Manifests, masker: Masker): Manifests {
+/** Refuses empty input, so that two renders which both failed and printed nothing do not compare as the same. */
+function requireObjects(manifests: Manifests, masker: Masker): Manifests {
   masker.learnObjects(manifests.objects);
   if (manifests.objects.length > 0) return manifests;
   throw new UserError(
@@ -47,7 +47,7 @@ function accepted(manifests: Manifests, masker: Masker): Manifests {
   );
 }
 
-/** Where this cannot be told, reading the path as a file says why. */
+/** False on any error, because reading the path as a file then reports the cause. */
 function isFolder(path: string): boolean {
   try {
     return statSync(path).isDirectory();

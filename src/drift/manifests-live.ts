@@ -54,7 +54,11 @@ export async function compareManifestsWithLive(
     observed.flatMap(({ live }, index) => (live && diffs[index]?.findings?.length ? [live] : [])),
   );
   const objects = diffs.map((diff) =>
-    toObjectResult({ ...diff, findings: diff.findings?.map(withoutGuess).map(withoutAdvice) }, '', forDrift(policy)),
+    toObjectResult(
+      { ...diff, findings: diff.findings?.map(withoutAdmissionGuess).map(withoutTrustAdvice) },
+      '',
+      forDrift(policy),
+    ),
   );
   return {
     name: 'manifests',
@@ -68,13 +72,13 @@ export async function compareManifestsWithLive(
 }
 
 /** The files may never have been applied, so a value that somebody owns is not put down to a webhook. */
-function withoutGuess(finding: Finding): Finding {
+function withoutAdmissionGuess(finding: Finding): Finding {
   const [manager] = finding.writers ?? [];
   if (finding.reason !== 'admission' || (finding.change === 'added' && !manager)) return finding;
   return { ...finding, reason: undefined, controller: undefined, by: manager ? { manager } : undefined };
 }
 
-/** To trust what applies the manifests would be to accept every difference. */
-function withoutAdvice(finding: Finding): Finding {
+/** Never suggests trusting the tool that applies the manifests, because that would accept every difference. */
+function withoutTrustAdvice(finding: Finding): Finding {
   return APPLIERS.includes(finding.by?.manager ?? '') ? { ...finding, isUnknownControllers: false } : finding;
 }

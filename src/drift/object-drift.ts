@@ -5,7 +5,7 @@ import type { Present } from '../cluster/resource.ts';
 import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
 import type { InstallHistory } from '../compare/admission.ts';
 import { recordedGeneration } from '../compare/admission.ts';
-import { wantsTemplates, withAdmissionProved } from '../compare/admission-doubts.ts';
+import { needsPodTemplates, withAdmissionProved } from '../compare/admission-proof.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
 import { isReplicaCount } from '../compare/expected.ts';
@@ -22,7 +22,7 @@ import { convertRemoved, isFullyConvertible, removalOf } from '../manifest/remov
 import { expires, isShared } from '../manifest/resource-policy.ts';
 import type { StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { readKeptTemplates, readMutated } from './admission-evidence.ts';
+import { readMutated, readPodTemplateHistory } from './admission-evidence.ts';
 
 /** What the objects of one release are judged by. */
 export interface ReleaseEvidence {
@@ -88,7 +88,7 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
     const subject = { recorded, live, shape, installers: installersOf(live, storage) };
     const [mutated, templates] = await Promise.all([
       readMutated(snapshot, recorded, { resource, live }),
-      wantsTemplates(findings, subject, revision) ? readKeptTemplates(snapshot, live) : [],
+      needsPodTemplates(findings, subject, revision) ? readPodTemplateHistory(snapshot, live) : [],
     ]);
     findings = withAdmissionProved(findings, subject, {
       mutated,

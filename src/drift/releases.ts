@@ -78,7 +78,7 @@ export async function requireOneRelease(cluster: Cluster, query: ReleaseQuery): 
   return release;
 }
 
-/** Without the objects themselves, which would take too much memory. */
+/** Inspects the releases that a query selects, and drops their objects, which would take too much memory. */
 export async function inspectSelected(snapshot: Snapshot, query: ReleaseQuery, policy: Policy) {
   const { releases, heldTwice, gaps } = await requireReleases(snapshot.cluster, query);
   const inspections: Inspection[] = [];

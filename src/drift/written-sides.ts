@@ -1,6 +1,6 @@
 // The comparisons that read no live object: of files, of a record with files, and of two records.
 import type { Allowances } from '../compare/allowances.ts';
-import { applyAllowances, homesOf } from '../compare/allowances.ts';
+import { applyAllowances, releaseNamespacesOf } from '../compare/allowances.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import { compareValues, toObjectResult } from '../compare/policy.ts';
@@ -29,13 +29,13 @@ export function compareManifests(
   const settle = ({ name, objects }: Manifests) =>
     kinds.settle(objects, namespace, (note) => notes.push(`${name} holds ${note}`));
   const [from, to] = [settle(first), settle(second)];
-  const homes = homesOf(from, namespace);
-  const objects = applyAllowances(kinds.compare(from, to), allowances, homes).map((entry) =>
+  const releaseNamespaces = releaseNamespacesOf(from, namespace);
+  const objects = applyAllowances(kinds.compare(from, to), allowances, releaseNamespaces).map((entry) =>
     toObjectResult(entry, '', policy),
   );
   return {
     name: 'manifests',
-    namespace: homes[0] ?? namespace,
+    namespace: releaseNamespaces[0] ?? namespace,
     revision: 0,
     result: outcomeOf(objects),
     sides: { from: first.name, to: second.name },
@@ -44,7 +44,7 @@ export function compareManifests(
   };
 }
 
-/** With all known that is to be masked in it. */
+/** Reads a revision, and teaches the masker the secrets that Flux put into it. */
 export async function readToShow(snapshot: Snapshot, release: Release, record: StoredRecord): Promise<StoredRevision> {
   const stored = await snapshot.read(release, record);
   await learnFluxSecrets(snapshot, [stored.revision]);

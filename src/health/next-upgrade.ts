@@ -3,7 +3,7 @@ import type { Observed } from '../cluster/live-objects.ts';
 import { isServed } from '../cluster/live-objects.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import type { Finding } from '../compare/findings.ts';
-import { isHelmManager, isPersonsTool, managersOf } from '../compare/managed-fields.ts';
+import { isHelmManager, isInteractiveClient, managersOf } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { indexBy, unique } from '../core/collections.ts';
@@ -216,7 +216,7 @@ const fieldsIn = ({ facts }: Obstacle) => (facts.paths ?? []).map((path) => ({ p
 function conflictRemedy(conflict: Obstacle, live: KubeObject, drift: Finding[], revert: string): string {
   const fields = fieldsIn(conflict);
   const managers = unique(fields.flatMap(({ path }) => managersOf(live, path).map(({ manager }) => manager)));
-  const controllers = managers.filter((manager) => !isPersonsTool(manager) && !isHelmManager(manager));
+  const controllers = managers.filter((manager) => !isInteractiveClient(manager) && !isHelmManager(manager));
   if (controllers.length > 0)
     return `If that is the job of ${controllers.join(' and ')}, leave the field out of the chart in the very upgrade that has --server-side=true. That keeps the live value, though a new install then starts without it. A client-side upgrade would erase the value, and so scale a workload to 1. Else put the live value into the chart, or upgrade with --force-conflicts, which erases it until it is written again and the conflict is back`;
   const drifted = new PathSet(drift);

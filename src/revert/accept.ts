@@ -11,7 +11,7 @@ import { selectDrift } from '../compare/selection.ts';
 import { editTextFile } from '../core/file-edit.ts';
 import { jsonEqual } from '../core/json.ts';
 import { inspectSelected } from '../drift/releases.ts';
-import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
+import { requireObjectsNamed, withServedSpellings } from '../drift/rule-flags.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName } from '../manifest/object.ts';

@@ -4,7 +4,7 @@ import { toObjectResult } from '../compare/policy.ts';
 import { startEarly } from '../core/errors.ts';
 import { inspectReleases, requireSameRevision } from '../drift/check.ts';
 import { requireReleases } from '../drift/releases.ts';
-import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
+import { requireObjectsNamed, withServedSpellings } from '../drift/rule-flags.ts';
 import type { ObjectRef } from '../manifest/object.ts';
 import { refOf } from '../manifest/object.ts';
 import type { ReleaseQuery } from '../release/model.ts';

@@ -1,6 +1,6 @@
 // After a revert: waits for the workloads, and checks that the drift is gone.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isPersonsTool } from '../compare/managed-fields.ts';
+import { isInteractiveClient } from '../compare/managed-fields.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { ReleaseResult } from '../compare/result.ts';
 import { selectDrift } from '../compare/selection.ts';
@@ -42,7 +42,7 @@ export async function verify(
   const undone = reversals.flatMap(({ diff }) => diff.findings ?? []);
   const [readiness] = await Promise.all([
     awaited.length > 0 ? waitUntilReady(snapshot, awaited, { namespace: release.namespace, timeoutMs }) : undefined,
-    undone.some(({ by }) => by && !isPersonsTool(by.manager)) &&
+    undone.some(({ by }) => by && !isInteractiveClient(by.manager)) &&
       sleep(CONTROLLERS_TURN_MS, undefined, { signal: snapshot.cluster.signal }),
   ]);
 

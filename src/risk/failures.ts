@@ -1,6 +1,6 @@
 // Why the API server refuses a write, as predicted or as answered to a dry run. People paste the remedies, so each must
 // fit the object's kind.
-import { isKnownInstaller, isPersonsTool } from '../compare/managed-fields.ts';
+import { isInteractiveClient, isKnownInstaller } from '../compare/managed-fields.ts';
 import { unique } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
@@ -36,7 +36,9 @@ export const CONFLICT: Cause<Refusal & { managers: string[]; isStale?: boolean }
   remedy({ managers, isStale }, wording) {
     if (isStale)
       return 'its value is the recorded one, so nothing is lost: run health --server-side --fix, which hands the field back to Helm, or upgrade with install';
-    const controllers = unique(managers).filter((manager) => !isPersonsTool(manager) && !isKnownInstaller(manager));
+    const controllers = unique(managers).filter(
+      (manager) => !isInteractiveClient(manager) && !isKnownInstaller(manager),
+    );
     const force = wording.pass('--force-conflicts');
     return controllers.length > 0
       ? eitherOf(

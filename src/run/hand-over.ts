@@ -11,7 +11,7 @@ import { fieldsOf, followTrail, trailsIn } from '../compare/field-sets.ts';
 import {
   installersOf,
   isHelmManager,
-  isPersonsTool,
+  isInteractiveClient,
   OUR_MANAGER,
   ownedTrail,
   REVERT_MANAGER,
@@ -106,7 +106,7 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
   const others = entries.flatMap((entry) => {
     const { manager = '', fieldsV1 = {}, apiVersion } = entry;
     if (entry === recipient) return [];
-    const isPersons = isPersonsTool(manager) && !installers.includes(manager) && apiVersion === live.apiVersion;
+    const isPersons = isInteractiveClient(manager) && !installers.includes(manager) && apiVersion === live.apiVersion;
     if (!isPersons && !stale.has(entry)) return [entry];
     // Drift that stays must not come to look like the installer's.
     const pinned = new PathSet(

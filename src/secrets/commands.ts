@@ -1,4 +1,4 @@
-// Passwords that a program takes under no name, or under a flag that says nothing: in a script, or in a list of arguments.
+// Finds passwords on command lines where no name gives them away, such as `mysql -pSECRET` or `curl -u user:SECRET`.
 import type { Span } from './formats.ts';
 import { spansOf } from './formats.ts';
 import { isReference, looksLikeSetting } from './values.ts';
@@ -35,7 +35,7 @@ const QUOTED_FLAG = /(?<=[\s[,])(["'])(-[^\s"']{1,200})\1/g;
 
 export function spansInCommands(text: string): Span[] {
   if (!text.includes(' ') && !text.includes(',')) return [];
-  // Every character keeps its place.
+  // The replacements keep the text's length, so that spans in `line` hold for `text` too.
   const line = text.replace(BETWEEN_ARGUMENTS, (gap) => ' '.repeat(gap.length)).replace(QUOTED_FLAG, ' $2 ');
   return COMMANDS.flatMap((pattern) => spansOf(pattern, line)).filter((span) => !isReference(text.slice(...span)));
 }

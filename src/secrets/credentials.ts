@@ -1,4 +1,4 @@
-// Which values open something: passwords, keys, tokens and certificates.
+// Finds the credentials in a value: passwords, keys, tokens and certificates.
 import { isNestedDeeperThan, type Json } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
@@ -10,7 +10,7 @@ import { looksLikeSetting } from './values.ts';
 /** In PEM, as text or in base64. A certificate is no secret, and yet cannot be made again. */
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----|^LS0tLS1CRUdJTi[\w+/=]+$/g;
 
-/** It has learned nothing and shows nothing, so it goes by names and looks alone. */
+/** A masker that has learned no secrets, and so finds them by key names and formats alone. */
 const byLooks = new Masker();
 
 /** The credentials in a value at `path` of an object of `kind`, as the object spells them. */
@@ -34,7 +34,7 @@ function leavesOf(root: Json): [string, Json][] {
   return entries.filter(([, value]) => typeof value !== 'object');
 }
 
-/** In a Secret, only a value that plainly is none does not count. */
+/** Every value of a Secret counts as a credential, unless it is plainly a setting. */
 function isSetting(key: string, content: string): boolean {
   return content === '' || (sensitivityOf(key) === 'none' && !/key|cert|crt/i.test(key) && looksLikeSetting(content));
 }

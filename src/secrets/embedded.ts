@@ -49,12 +49,12 @@ function readJson(text: string): ConfigNode[] | undefined {
 
 function readYamlNodes(text: string): ConfigNode[] | undefined {
   const { parseAllDocuments, isPair, isCollection, isScalar } = onDemand.yaml();
-  let isSound = true;
+  let isYaml = true;
   function convert(node: unknown, name = ''): ConfigNode {
     if (isPair(node)) {
       const key = isScalar(node.key) ? String(node.key.value) : '';
       // A sentence or a command with a colon in it reads as YAML too.
-      if (/[\s=]/.test(key) && isScalar(node.key) && node.key.type === 'PLAIN') isSound = false;
+      if (/[\s=]/.test(key) && isScalar(node.key) && node.key.type === 'PLAIN') isYaml = false;
       return convert(node.value, key);
     }
     // `{{ template }}` reads as a map in a map.
@@ -64,7 +64,7 @@ function readYamlNodes(text: string): ConfigNode[] | undefined {
   }
   const documents = parseAllDocuments(text, { schema: 'failsafe', uniqueKeys: false, prettyErrors: false });
   const nodes = documents.map(({ contents }) => convert(contents));
-  return isSound && documents.every(({ errors }) => errors.length === 0) && nodes.every(({ value }) => !value)
+  return isYaml && documents.every(({ errors }) => errors.length === 0) && nodes.every(({ value }) => !value)
     ? nodes
     : undefined;
 }

@@ -5,7 +5,7 @@ export type Span = [start: number, end: number];
 
 const PRIVATE_KEYS = [
   /-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\+[nr])*(.*?)(?:(?:\s|\\+[nr]){0,200}-----END|$)/dgs,
-  // The tail of a log may begin inside one.
+  // The tail of a log may begin in the middle of a key.
   /^((?:[ \t]*[\w+/=]+\r?\n)+)[ \t]*-----END [A-Z\d ]{0,30}PRIVATE KEY/dg,
   /Private-Lines: \d+\r?\n((?:[ \t]*[\w+/=]+\r?\n)+)/dg,
   /AGE-SECRET-KEY-1\w+/dg,

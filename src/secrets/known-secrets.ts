@@ -6,7 +6,7 @@ import { isDistinctive } from './values.ts';
 
 const SHORTEST = 6;
 
-/** Finds all of them in one pass over a text, however many there are. */
+/** Finds all known secrets in one pass over a text, however many there are. */
 export class KnownSecrets {
   private readonly spellings = new Set<string>();
   private readonly lengthsByStart = new Map<string, Set<number>>();

@@ -22,7 +22,7 @@ export const MASK_CHANGED = '(masked, changed)';
 
 /** Gives what is shown in place of a secret. */
 type Hide = (secret: string) => string;
-const hideAlike: Hide = () => MASK;
+const hideWithMask: Hide = () => MASK;
 
 /** Learns the secrets of a run, and takes them out of everything that is shown. */
 export class Masker {
@@ -57,7 +57,10 @@ export class Masker {
     if (this.tokens.size > MOST_TOKENS_REMEMBERED && this.tokens.delete(oldest)) this.known.delete(oldest);
   }
 
-  /** For a value that is secret by where it came from. Where it is too short to search for, it is masked as a whole. */
+  /**
+   * Learns a value that is secret by its origin. One that is too short to search for is masked where it is a whole
+   * value.
+   */
   learnWhole(value: string): void {
     this.learnSecret(value);
     if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value).add(asGoFloat(value));
@@ -116,7 +119,10 @@ export class Masker {
       : text;
   }
 
-  /** For Helm's words on a failed write. The server quotes whole values, so a short secret is masked where it is one. */
+  /**
+   * Masks Helm's message about a failed write. The server quotes whole values, so a short secret is masked where it is
+   * a whole one.
+   */
   failure(text: string): string {
     if (!this.enabled) return text;
     return this.text(text).replace(WHOLE_VALUE, (value, start: number, masked: string) =>
@@ -142,31 +148,31 @@ export class Masker {
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
   text(text: string, hide?: Hide, byPlace: Span[] = []): string {
     return this.enabled
-      ? replaceSpans(text, [...byPlace, ...this.knownSpans(text), ...this.spansByLooks(text)], hide)
+      ? replaceSpans(text, [...byPlace, ...this.knownSpans(text), ...this.cachedSecretSpans(text)], hide)
       : text;
   }
 
-  /** Schemas and labels say the same thing thousands of times. */
-  private spansByLooks(text: string): Span[] {
+  /** Cached, because schemas and labels repeat the same texts many times. */
+  private cachedSecretSpans(text: string): Span[] {
     if (this.looks.size > MOST_TEXTS_REMEMBERED) this.looks.clear();
     return cached(this.looks, text, () => secretSpans(text));
   }
 
-  private catchUp(): void {
+  private learnPending(): void {
     for (const read of this.unread) read();
     this.unread = [];
   }
 
   /** Whether a chart wrote this value into a Secret, perhaps as part of a file and indented anew. */
   private wentIntoSecret(value: string): boolean {
-    this.catchUp();
+    this.learnPending();
     if (!isDistinctive(value)) return value.length > 3 && !isPlainlyNoSecret(value) && this.contents.has(value);
     this.allContents ??= [...this.contents].flatMap(readingsOf).join('\n');
     return value.split('\n').every((line) => this.allContents?.includes(line.trim()));
   }
 
   private knownSpans(text: string): Span[] {
-    this.catchUp();
+    this.learnPending();
     return this.known.spansIn(text);
   }
 
@@ -199,7 +205,7 @@ export class Masker {
   }
 
   /** A value at `path` in an object of `kind`; with no path, a whole object or a release's values. */
-  value(kind: string, path: FieldPath, value: Json, hide = hideAlike): Json {
+  value(kind: string, path: FieldPath, value: Json, hide = hideWithMask): Json {
     if (!this.enabled || value === null) return value;
     if (typeof value !== 'object') {
       const isHelmValue = kind === '';
@@ -279,7 +285,7 @@ function leavesOf(value: Json): string[] {
   return typeof value === 'object' ? Object.values(value).flatMap((item) => leavesOf(item ?? null)) : [String(value)];
 }
 
-function replaceSpans(text: string, spans: Span[], hide = hideAlike): string {
+function replaceSpans(text: string, spans: Span[], hide = hideWithMask): string {
   const merged: Span[] = [];
   for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
     const last = merged.at(-1);

@@ -13,7 +13,7 @@ const SECRET = new RegExp(
 );
 const SHORT_SECRET = /^(pass|pwd|pw|psk|salt|pepper|p12|pfx|jks|keytab)$/;
 const SUSPECT = /^(secrets|auth|creds|dsn|cookie|keys|signature|encrypt|bearer)$|tokens$/;
-/** After one of those words, this says how the secret is written, and not that something else is meant. */
+/** After a word such as "password", these say how the secret is encoded: `passwordHash` is still a secret. */
 const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
 /** These name, locate or configure a secret without holding it. */
 const QUALIFIER = new RegExp(
@@ -24,7 +24,7 @@ const QUALIFIER = new RegExp(
     'length|size|count|limit|attempts|iterations|rounds|enabled?|disabled?|required|version',
   ].join('|')})$`,
 );
-/** Before "pass", these mean "hand on". */
+/** Before "pass", these mean forwarding, as in nginx's `proxy_pass`. */
 const NO_PASSWORD = /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)$/;
 /** Before "secret", these mostly mean the name of a Kubernetes Secret. */
 const NAMES_A_SECRET = /^(tls|ssl|ca|cert|auth|pull)$/;
@@ -71,7 +71,7 @@ export function sensitivityUnder(names: string[]): Sensitivity {
     )
       sensitivity = 'secret';
     else if (own === 'suspect' || sensitivity !== 'none') sensitivity = 'suspect';
-    // Under "secret" stand the settings of a Kubernetes Secret.
+    // Keys under "secret" are the settings of a Kubernetes Secret, and not secrets themselves.
     holdsSecrets ||= own === 'secret' && !/secret$/i.test(name);
   }
   return sensitivity;
@@ -79,7 +79,7 @@ export function sensitivityUnder(names: string[]): Sensitivity {
 
 export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOf(key).join('_'));
 
-/** Whether a Secret's key holds who or where, rather than the proof of it. */
+/** Whether a Secret's key names a user or a place, such as `username` or `host`, and not a credential. */
 export function namesAnIdentity(key: string): boolean {
   return /^(user|username|login|name|database|db|dbname|host|hostname|port|schema|region|bucket|namespace|type|driver)$/.test(
     wordsOf(key).at(-1) ?? '',

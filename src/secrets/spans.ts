@@ -64,7 +64,7 @@ interface EmbeddedValue {
   span: Span;
   value: string;
   names: string[];
-  /** It is part of a Secret's. */
+  /** The value is part of a Secret's data. */
   isData: boolean;
 }
 

@@ -1,4 +1,4 @@
-// What a value's looks say about it.
+// What the form of a value says about whether it is a secret.
 import type { Sensitivity } from './names.ts';
 import { sensitivityUnder } from './names.ts';
 
@@ -15,10 +15,13 @@ const SETTING_PART = /^([a-z]{0,24}|[A-Z]{1,16}|[a-z]{0,24}([A-Z][a-z]{2,24}){1,
 
 export const isSwitch = (value: string) => SWITCH.test(value);
 
-/** Something that fetches the secret. A variable with a default is none. */
+/**
+ * A reference to a secret, such as `${PASSWORD}`. A variable with a default does not count, since the default may be
+ * secret.
+ */
 export const isReference = (value: string) => [VARIABLE, TEMPLATE, LOOKUP].some((pattern) => pattern.test(value));
 
-/** Whether no name makes a secret of it: a switch, a reference, a path or an address. */
+/** Whether a value is no secret under any key: a switch, a reference, a path or an address. */
 export function isPlainlyNoSecret(value: string): boolean {
   if (SWITCH.test(value) || isReference(value)) return true;
   return value.length < 300 && ADDRESS.test(value) && value.split(/[/.:]/).every((part) => !looksRandom(part));

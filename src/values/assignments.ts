@@ -1,7 +1,7 @@
 // Places in a chart's values, and changes to them.
 import { isObject, type Json, type JsonObject, jsonEqual, objectAt, own, setOwn } from '../core/json.ts';
 
-/** Keys of maps alone: Helm merges maps, but takes a list whole. */
+/** A path holds only keys of maps, because Helm merges maps but takes a list whole. */
 export type ValuePath = readonly string[];
 
 export interface Assignment {

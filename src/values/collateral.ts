@@ -1,14 +1,14 @@
-// What an answer does to live fields that were no part of the drift.
+// What a set of values would do to live fields that were no part of the drift.
 import type { Change } from '../compare/changes.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { indexBy } from '../core/collections.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
-import { type Edit, type EditedObject, plainSides, withItsList, wordsThatDiffer } from './edits.ts';
+import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
 import { isChecksum } from './renders.ts';
 
 export interface Collateral {
-  /** Fields that it takes away or gives an unrelated value. No answer may have any. */
+  /** Fields that the values remove, or set to something unrelated. Values that do any damage are rejected. */
   damage: Edit[];
   /** Fields of an edited object that take the edit too, as a second container takes a tag. Labels do not count. */
   followers: number;
@@ -26,7 +26,7 @@ export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Col
   for (const { ref, findings = [] } of effects) {
     const object = byRef.get(identityOfRef(ref));
     const edits = object?.edits.flatMap(({ change }) => change ?? []) ?? [];
-    const drifted = new PathSet([...edits.map(withItsList), ...(object?.left ?? [])]);
+    const drifted = new PathSet([...edits.map(widenedToList), ...(object?.left ?? [])]);
     const sidesOfEdits = edits.map((edit) => plainSides(ref, edit));
     const editedWords = new Set(sidesOfEdits.flatMap(wordsThatDiffer));
     function follows(change: Change): boolean {

@@ -22,13 +22,13 @@ export interface Edit {
 }
 
 export interface EditedObject {
-  /** Its key in a render. Absent for an object that is no part of the manifest. */
+  /** The object's key in a render. Absent for an object that is no part of the manifest. */
   identity?: string;
-  /** Absent where it was deleted. */
+  /** Absent where the object was deleted. */
   live?: KubeObject;
   shape?: Shape;
   edits: Edit[];
-  /** Its other differences from the record, which are not to be kept. */
+  /** The object's other differences from the record, which are not to be kept. */
   left: Change[];
 }
 
@@ -37,7 +37,7 @@ export interface Shortfall {
   open: Edit[];
   /** From the render to the live object, where there are edits. */
   gaps: Change[];
-  /** Falls as the render comes closer, also within one text or list. */
+  /** A score that falls as the render comes closer to the edits, also within one text or list. */
   distance: number;
 }
 
@@ -52,7 +52,7 @@ export function shortfallOf({ identity, live, shape, edits, left }: EditedObject
     return { open: isMet ? [] : edits, gaps: [], distance: isMet ? 0 : WHOLE_OBJECT };
   }
   const changes = edits.flatMap(({ change }) => change ?? []);
-  const [edited, around, unchosen] = [changes, changes.map(withItsList), left].map((list) => new PathSet(list)) as [
+  const [edited, around, unchosen] = [changes, changes.map(widenedToList), left].map((list) => new PathSet(list)) as [
     PathSet,
     PathSet,
     PathSet,
@@ -65,7 +65,7 @@ export function shortfallOf({ identity, live, shape, edits, left }: EditedObject
     const isAtEdit = edited.overlaps(gap.path) || (around.overlaps(gap.path) && !unchosen.overlaps(gap.path));
     return isAtEdit && (ofLayout.overlaps(gap.path) || !holdsSameSettings(plainSides(rendered, gap)));
   });
-  const unmet = new PathSet(gaps.map(withItsList));
+  const unmet = new PathSet(gaps.map(widenedToList));
   return {
     open: edits.filter(({ change }) => change && unmet.overlaps(change.path)),
     gaps,
@@ -77,7 +77,9 @@ export function shortfallOf({ identity, live, shape, edits, left }: EditedObject
   };
 }
 
-/** A checksum has to follow what it is of. A value that pinned it would stop the pods from restarting. */
+/**
+ * Leaves out checksums: a value that pinned one would stop the pods from restarting when their configuration changes.
+ */
 export const searchable = (gaps: Change[]) => gaps.filter((gap) => !isChecksum(gap));
 
 /** The edits that the later render keeps, or whose gap it has changed. Both lists are about the same objects. */
@@ -91,7 +93,7 @@ export function editsServed(before: Shortfall[], after: Shortfall[]): Edit[] {
 }
 
 /** Positions shift from render to render, so a list without keys is judged as a whole. */
-export function withItsList({ path }: Change): { path: FieldPath } {
+export function widenedToList({ path }: Change): { path: FieldPath } {
   const position = path.findIndex((step) => typeof step !== 'string' && !step.keys && step.index !== undefined);
   return { path: position < 0 ? path : path.slice(0, position) };
 }
@@ -122,7 +124,7 @@ export function wordsOfValue(value: Json | undefined): string[] {
   return wordsIn(typeof value === 'string' ? value : stringifyJson(value).replaceAll('\\n', ' '));
 }
 
-/** The render as it would be with those gaps closed. Unlike the live object, it has none of the server's defaults. */
+/** The render as it would be with `gaps` closed. Unlike the live object, it has none of the server's defaults. */
 export function withGapsClosed(rendered: KubeObject, gaps: Change[]): KubeObject {
   const goal = structuredClone(rendered);
   const added = new Map<ListElement, JsonObject>();

@@ -42,7 +42,7 @@ export function sideEffects(before: Render, after: Render, cluster: LiveObjects,
   ];
 }
 
-/** Those of `effects` that lie where `others` do. */
+/** The part of `effects` that touches the same objects and fields as `others`. */
 export function effectsAlsoIn(effects: ObjectDiff[], others: ObjectDiff[]): ObjectDiff[] {
   const byRef = indexBy(others, ({ ref }) => identityOfRef(ref));
   return effects.flatMap((effect) => {
@@ -58,7 +58,7 @@ const HOOK = 'a hook';
 
 export const deletesObject = ({ state, note }: ObjectDiff) => state === 'missing' && note !== HOOK;
 
-/** How many fields and objects, apart from checksums. */
+/** The number of changed fields and objects, not counting checksums. */
 export function countOfEffects(effects: ObjectDiff[]): number {
   return effects.reduce((sum, { findings }) => sum + (findings?.filter((one) => !isChecksum(one)).length ?? 1), 0);
 }

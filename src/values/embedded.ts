@@ -1,4 +1,4 @@
-// What stands inside an object's texts: a Secret's data, and configuration files.
+// Decodes what is embedded in an object's strings: a Secret's data, and configuration files.
 import { ifPossible } from '../core/errors.ts';
 import { type Json, objectAt } from '../core/json.ts';
 import { readYaml } from '../core/yaml.ts';

@@ -7,7 +7,7 @@ import { isUserError, orUserError, UserError } from '../core/errors.ts';
 import { type JsonObject, jsonEqual } from '../core/json.ts';
 import { type Inspection, inspectRelease } from '../drift/check.ts';
 import { requireOneRelease } from '../drift/releases.ts';
-import { requireObjectsNamed, withServedSpellings } from '../drift/typed-rules.ts';
+import { requireObjectsNamed, withServedSpellings } from '../drift/rule-flags.ts';
 import type { Chart } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
@@ -26,7 +26,7 @@ import { copiesPossibleSecret, holdsSecret } from './secret-values.ts';
 export interface KeepRequest {
   query: ReleaseQuery;
   selection: Selection;
-  /** Absent for the chart in the record. */
+  /** Absent to use the chart in the record. */
   chart?: Chart;
   /** What the file holds today. */
   fileValues: JsonObject;
@@ -88,7 +88,7 @@ export async function findValuesForDrift(
   return { kept: { name, namespace, ...described, errors }, assignments: assignmentsOf(written.steps) };
 }
 
-/** What the file's own values change, where the release does not have them yet and the answer leaves them. */
+/** What the file's undeployed values would change, leaving out what the values that were found override. */
 async function undeployedEffects(chart: ReleaseChart, revision: Revision, answer: Render, cluster: LiveObjects) {
   if (jsonEqual(chart.values, revision.values)) return [];
   // A chart that was named may need the file's values.

@@ -78,7 +78,7 @@ export const NOTHING_TO_KEEP = {
 interface Searched {
   search: ValueSearch;
   found: Proof;
-  /** The part of it that holds no secret. */
+  /** The part of `found` that holds no secret. */
   written: Proof;
   secrets: Assignment[];
   deployed: JsonObject;
@@ -133,7 +133,7 @@ export function describeOutcome(
 
   const fileAfterwards = assigned(fileValues, assignments);
   const resultOf = (effect: ObjectDiff) => toObjectResult(effect, release, { ...policy, ignore: [] });
-  // An answer that is a list still holds the file's own items.
+  // A list that was found still holds the file's own items, so it does not count as replacing them.
   const isReplaced = ({ path }: Assignment) =>
     assignments.some((one) => isAtOrBelow(path, one.path) && !Array.isArray(one.value));
   const undeployed = assignmentsBetween(deployed, mergedValues(deployed, fileValues)).filter((one) => !isReplaced(one));
@@ -149,7 +149,9 @@ export function describeOutcome(
   };
 }
 
-/** Of values that were found together, each is credited with the fields of its own name. */
+/**
+ * The edits that one value keeps. Where values were found together, each gets the fields that are named like its key.
+ */
 function editsKeptBy({ path }: Assignment, { steps, open }: Proof): Edit[] {
   const setting = steps.filter(({ assignments }) => assignments.some((one) => isAtOrBelow(one.path, path)));
   const kept = unique(setting.flatMap(({ edits }) => edits)).filter((edit) => !open.has(edit));

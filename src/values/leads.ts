@@ -1,4 +1,5 @@
-// The search within one template: probes show where each value lands, and give leads that come closer to the edits.
+// The search within one template. A probe changes one value to see where it lands in the output. A lead is a set of
+// values that brings the output closer to the live edits.
 import { indexBy } from '../core/collections.ts';
 import { ifPossible } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
@@ -26,11 +27,11 @@ import type { Render } from './renders.ts';
 export interface Lead {
   assignments: Assignment[];
   edits: Edit[];
-  /** What is left, in this template. */
+  /** How far this template's output still is from the edits. */
   distance: number;
   effects: number;
   followers: number;
-  /** It is all that some edit needs. */
+  /** Whether the lead keeps at least one edit in full. */
   keepsAnEdit: boolean;
 }
 
@@ -42,7 +43,7 @@ export interface Workbench {
   /** What the template prints with each set of assignments. A set that fails is left out. */
   print(sets: Assignment[][]): Promise<Map<Assignment[], string>>;
   parse(output: string): Render;
-  /** These values keep those edits, and are no lead only because of their damage. */
+  /** Records values that would keep the edits `kept`, but are rejected for their `damage`. */
   reject(assignments: Assignment[], kept: Edit[], damage: Edit[]): void;
 }
 
@@ -89,7 +90,7 @@ export async function findLeads(bench: Workbench, waiting: ValueProbe[]): Promis
   return leads;
 }
 
-/** Those that come closer to the edits. */
+/** Renders each guess, and returns as leads those that come closer to the edits. */
 export async function tryGuesses(bench: Workbench, guesses: Assignment[][]): Promise<Lead[]> {
   if (guesses.length === 0) return [];
   const outputs = await bench.print([UNCHANGED, ...guesses]);
@@ -100,8 +101,8 @@ export async function tryGuesses(bench: Workbench, guesses: Assignment[][]): Pro
   });
 }
 
-/** Of values that were guessed together, some may bring the output no closer. */
-export async function withoutIdleValues(bench: Workbench, lead: Lead): Promise<Lead> {
+/** Drops from a lead the values that bring the output no closer. */
+export async function withoutNeedlessValues(bench: Workbench, lead: Lead): Promise<Lead> {
   const { assignments, distance, effects } = lead;
   if (assignments.length < 2 || distance + effects === 0) return lead;
   const omitting = new Map(assignments.map((one) => [assignments.filter((other) => other !== one), one]));

@@ -1,4 +1,5 @@
-// A marker stands in for a value. Where it lands in a render, the edited object shows what the value has to be.
+// A marker is a number that is rendered in place of a value. If `image.tag: 739100` gives `nginx:739100`, and the live
+// object has `nginx:1.27`, then the value has to be `1.27`.
 import { indexBy, unique } from '../core/collections.ts';
 import { canonicalJson, isObject, type Json, type JsonObject, jsonEqual, own, stringifyJson } from '../core/json.ts';
 import { settingsIn } from './embedded.ts';
@@ -7,7 +8,7 @@ import { settingsIn } from './embedded.ts';
 const MARKER = /7391\d\d/g;
 export const marker = (index: number) => String(739_100 + (index % 100));
 
-/** What some markers stand for. */
+/** From each marker to the value that it may stand for. */
 export type Binding = Map<string, Json>;
 
 const MOST_BINDINGS = 40;

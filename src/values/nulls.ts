@@ -1,4 +1,5 @@
-// A null takes a key away whichever file sets it. But Helm hands a null to the templates unless the chart has a default there.
+// Removing a key with a null, which works whichever file sets the key. Helm passes the null on to the templates unless
+// the chart has a default there, so the render has to be checked.
 import { shapeOf } from '../compare/builtin-shapes.ts';
 import { ANY, type Shape } from '../compare/shape.ts';
 import { dig, isObject, isZero, type Json, type JsonObject } from '../core/json.ts';

@@ -91,9 +91,9 @@ export class ProbeChart {
         return new Map(waiting.map((set, at) => [set, fromBase64(lines[at]?.[1])]));
       }
       const failed = Number(FAILED_LINE.exec(rendered.message)?.[1]) - PREAMBLE.length - 1;
-      // Where it fails with no assignment at all, no probe can tell anything.
+      // If the template fails with no assignment at all, no probe can tell anything.
       if (!waiting[failed]?.length) throw new UserError(`cannot try values on ${name}: ${rendered.message}`);
-      // Those that are known to work go last, so that the next failure comes early.
+      // The sets that are known to work go last, so that the next failure comes early.
       waiting = [...waiting.slice(failed + 1), ...waiting.slice(0, failed)];
     }
     return new Map();

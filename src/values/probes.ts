@@ -10,9 +10,12 @@ import { ReadSet } from './reads/read-set.ts';
 import type { Read } from './reads/walk.ts';
 
 export interface ValueProbe extends Assignment {
-  /** For a probe with markers: the values to try, given what those may stand for. Any other is itself one to try. */
+  /**
+   * For a probe with markers: the values to try, given the markers' bindings. A probe without markers is tried as it
+   * is.
+   */
   solve?(bindings: Binding[]): Assignment[][];
-  /** It can only take something away. */
+  /** The probe can only remove something from the output. */
   removes?: boolean;
   /** What the value is called and holds, and what the template says around it. */
   words: { own: string[]; nearby: string[] };
@@ -117,7 +120,7 @@ function variantsOf(
   ];
 }
 
-/** The value in the type that it had, if it can be; and as it was found. */
+/** The spellings of `found` to try: first in the type of `like`, if possible, then as found, then as text. */
 function typed(found: Json, like: Json | undefined): Json[] {
   if (typeof found === 'object') return [found];
   const asNumber = String(Number(found)) === String(found) ? [Number(found)] : [];
@@ -156,7 +159,7 @@ function withActionsOf(current: Json | undefined, found: Json): Json {
     .join('\n');
 }
 
-/** All of them at once, and each alone, since some may come from another value. */
+/** The combinations to try: all findings at once, and each alone, since some may come from another value. */
 function allAndEach<T>(found: T[]): T[][] {
   return found.length > 1 ? [found, ...found.slice(0, MOST_SINGLE_GUESSES).map((one) => [one])] : [found];
 }
@@ -219,7 +222,7 @@ function itemsBound(item: Json, bindings: Binding[]): Json[] {
   return [...groupBy(found, (one) => stringifyJson(one).replaceAll('"', '')).values()].map(([first = null]) => first);
 }
 
-/** In place of its namesake, or else at the end. */
+/** Puts `item` in place of the element with the same name, or else at the end. */
 function withItem(list: Json[], item: Json): Json[] {
   const name = own(item, 'name');
   const at = list.findIndex((other) => (name === undefined ? jsonEqual(other, item) : own(other, 'name') === name));

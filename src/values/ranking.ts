@@ -43,7 +43,7 @@ function wordsOnChangedLines({ from, to }: JsonObject): string[] {
   return changed.flatMap(wordsIn);
 }
 
-/** By the words that they share with the edits. A word counts the more, the fewer probes have it. */
+/** Sorts probes by the words that they share with the edits. A word that few probes have counts more. */
 function mostPromisingFirst(probes: ValueProbe[], wanted: Map<string, number>): ValueProbe[] {
   const shared = probes.map(({ words }) => {
     const [named, nearby] = [words.own, words.nearby].map((some) => unique(some).filter((word) => wanted.has(word)));

@@ -22,11 +22,11 @@ export interface ReleaseChart {
   render(values: JsonObject): Promise<Render>;
   /** Whether the value may act on a subchart that is not there to be rendered. */
   reachesSubchart(assignment: Assignment): boolean;
-  /** For another chart, as an upgrade of this release. */
+  /** Renders another chart as an upgrade of this release. */
   renderChart: RenderChart;
 }
 
-/** Without `named`, it is the chart in the record. `remedy` says how to name one. */
+/** Opens the chart `named`, or else the one in the record. `remedy` tells the user how to name one. */
 export async function openChart(
   context: StoredChartContext,
   values: JsonObject,
@@ -63,7 +63,7 @@ export async function openChart(
     ? { ...named, reference: writeChartFiles(fetched).reference, version: undefined, args: renderingArgs(named) }
     : named;
   const render = (values: JsonObject) => renderWith(chart, values);
-  // Two runs of Helm would fetch into one folder.
+  // The first render runs alone, because two at once would fetch dependencies into the same folder.
   if (updatesDependencies(chart)) await render(values);
   const [first, second, files] = await Promise.all([render(values), render(values), fetched ?? helm.filesOf(named)]);
   const recorded = reader.read(current.revision);
@@ -81,7 +81,7 @@ export async function openChart(
   };
 }
 
-/** Helm would take the latest version, whose values may be others. */
+/** Pins the deployed version. Helm would take the latest, which may have other values. */
 function inDeployedVersion(chart: Chart, { record }: StoredRevision): Chart {
   const deployed = record.storage === 'helm3' && stringAt(readHelm3Json(record.object), 'chart', 'metadata', 'version');
   return deployed && !chart.version ? pinnedTo(chart, deployed) : chart;

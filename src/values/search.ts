@@ -1,4 +1,5 @@
-// Finds the values whose render has the live edits. Probes give leads, and only a render of the real chart takes one.
+// Finds the values whose render has the live edits. Probes suggest leads, and a lead is accepted only after a render of
+// the real chart proves it.
 import type { ObjectDiff } from '../compare/policy.ts';
 import { cached, groupBy, once, unique } from '../core/collections.ts';
 import { isUserError, orUserError, type UserError } from '../core/errors.ts';
@@ -17,7 +18,7 @@ import {
   wordsThatDiffer,
 } from './edits.ts';
 import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './effects.ts';
-import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench, withoutIdleValues } from './leads.ts';
+import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench, withoutNeedlessValues } from './leads.ts';
 import { nullsFor, rendersAlike } from './nulls.ts';
 import { ProbeChart } from './probe-chart.ts';
 import { probesFor } from './probes.ts';
@@ -56,16 +57,16 @@ export interface SearchRequest {
   log: Log;
 }
 
-/** docs/values.md states it. */
+/** docs/values.md states this limit. */
 const MOST_HELM_RUNS = 120;
 const PROBED_AGAIN = 16;
 const MOST_LEADS_RENDERED = 4;
-// In words, so that `false` comes before a null.
+// A removal counts as this many changed words, so that setting `false` ranks before a null.
 const REMOVAL_SIZE = 2;
 
 export class ValueSearch {
   readonly edits: Edit[];
-  /** With no further value. */
+  /** The state before any value is added. */
   readonly start: Proof;
   /** The edits for which the search ended at its limit. */
   readonly unsearched = new Set<Edit>();
@@ -109,14 +110,14 @@ export class ValueSearch {
       if (this.runs >= MOST_HELM_RUNS)
         for (const edit of objects.flatMap(({ edits }) => edits)) this.unsearched.add(edit);
     }
-    return this.withoutIdleSteps(proof);
+    return this.withoutNeedlessSteps(proof);
   }
 
-  /** What holds without some of the values. */
+  /** Proves the steps again without the assignments in `left`. */
   async without(left: Set<Assignment>, { steps }: Proof): Promise<Proof> {
     const rest = steps.map((step) => ({ ...step, assignments: step.assignments.filter((one) => !left.has(one)) }));
     const proof = await this.prove(rest.filter(({ assignments }) => assignments.length > 0));
-    return isUserError(proof) || proof.damage.length > 0 ? this.start : this.withoutIdleSteps(proof);
+    return isUserError(proof) || proof.damage.length > 0 ? this.start : this.withoutNeedlessSteps(proof);
   }
 
   /** With a null for each key that is taken out, where that renders the same: another file may set the key too. */
@@ -217,8 +218,8 @@ export class ValueSearch {
     let best: { proof: Proof; lead: Lead; effects: number } | undefined;
     for (const lead of this.narrowestFirst(leads, before).slice(0, MOST_LEADS_RENDERED)) {
       if (this.runs > MOST_HELM_RUNS || (best && (best.effects === 0 || lead.distance > best.lead.distance))) break;
-      const { assignments } = await withoutIdleValues(bench, lead);
-      const step: SearchStep = { template, assignments: assignments.map((one) => this.asUsers(one)), edits: [] };
+      const { assignments } = await withoutNeedlessValues(bench, lead);
+      const step: SearchStep = { template, assignments: assignments.map((one) => this.asUserValue(one)), edits: [] };
       const proof = await this.prove([...before.steps, step]);
       if (isUserError(proof))
         for (const edit of lead.edits) cached(this.refusals, edit, () => ({ ...step, error: proof }));
@@ -280,21 +281,21 @@ export class ValueSearch {
   }
 
   /** Only a null takes one of the chart's defaults away. */
-  private asUsers({ path, value }: Assignment): Assignment {
+  private asUserValue({ path, value }: Assignment): Assignment {
     return { path, value: value === undefined && dig(this.defaults, ...path) != null ? null : value };
   }
 
   /** Drops a step that only came closer to an edit which in the end is not kept, or whose work a later one does. */
-  private async withoutIdleSteps(found: Proof): Promise<Proof> {
+  private async withoutNeedlessSteps(found: Proof): Promise<Proof> {
     let proof = found;
     for (const step of found.steps.toReversed()) {
       const serves = step.edits.filter((edit) => !proof.open.has(edit));
       const isShared = (edit: Edit) => proof.steps.some((other) => other !== step && other.edits.includes(edit));
       const template = this.reads.templates.get(step.template) as Template;
-      const mayBeOutdone = proof.steps
+      const mayBeSuperseded = proof.steps
         .slice(proof.steps.indexOf(step))
         .some((later) => later.template !== step.template && this.isReadBy(template, later.assignments));
-      if (!serves.every(isShared) && !mayBeOutdone) continue;
+      if (!serves.every(isShared) && !mayBeSuperseded) continue;
       const without = await this.prove(proof.steps.filter((other) => other !== step));
       if (isUserError(without) || without.damage.length > 0) continue;
       if ([...without.open].every((edit) => proof.open.has(edit))) proof = without;
@@ -303,13 +304,13 @@ export class ValueSearch {
   }
 }
 
-/** Without those that a later one overrides. */
+/** The assignments of all steps, without those that a later one overrides. */
 export function assignmentsOf(steps: SearchStep[]): Assignment[] {
   const all = steps.flatMap(({ assignments }) => assignments);
   return all.filter(({ path }, at) => !all.slice(at + 1).some((later) => isAtOrBelow(path, later.path)));
 }
 
-/** It loses no object, and no edit that was kept. */
+/** Whether `after` is closer to the edits, deletes no object, and still keeps every edit that `before` kept. */
 function isProgress(before: Proof, after: Proof): boolean {
   return (
     distanceOf(after.shortfalls) < distanceOf(before.shortfalls) &&

@@ -5,7 +5,10 @@ import type { Masker } from '../secrets/masker.ts';
 import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
 
-/** By its key, by its looks, or by the field that it was read from. What the file holds there already does not count. */
+/**
+ * Whether a value is secret, by its key, its form, or the field that it was read from. What the file has already does
+ * not count.
+ */
 export function holdsSecret(
   { path, value }: Assignment,
   edits: Edit[],

@@ -29,7 +29,7 @@ export interface StoredChartContext {
 export interface StoredChart {
   chart: Chart;
   files: ChartFiles;
-  /** Its render as the next upgrade, with the release's values. */
+  /** The chart's render as the next upgrade, with the release's values. */
   next: Render;
   random: RandomValues;
   /** A subchart that the record lacks, and on which this value may act. */
@@ -75,7 +75,7 @@ export async function storedChart(
 /** Helm drops a subchart that is switched off from the record's dependencies. Only the chart's lock still names it. */
 function subchartFinder(record: JsonObject): StoredChart['subchartReachedBy'] {
   const [enabled = [], locked = []] = ['metadata', 'lock'].map((part) => dependenciesIn(record, part));
-  // It has an alias, or a switch under another name.
+  // A locked subchart that cannot be matched to a switch, because it has an alias or its switch has another name.
   const hidden = locked.find(
     (name) => !enabled.includes(name) && dig(record, 'chart', 'values', name, 'enabled') === undefined,
   );

@@ -10,7 +10,7 @@ import { successorFinder } from './successors.ts';
 
 export interface UnusedValue {
   path: ValuePath;
-  /** The earlier chart read it. */
+  /** Whether the earlier chart read the value. */
   wasRead: boolean;
   /** The key that has most likely taken its place, or that was meant. */
   successor?: ValuePath;
@@ -19,7 +19,7 @@ export interface UnusedValue {
 export interface KnownChart {
   tree: ChartNode;
   reads: ChartReads;
-  /** As from a record. */
+  /** True for a chart from a record, which holds no subcharts. */
   lacksSubcharts?: boolean;
 }
 
@@ -29,7 +29,7 @@ export function knownChart(tree: ChartNode, lacksSubcharts?: boolean): KnownChar
 
 const MOST_SUCCESSORS_SOUGHT = 100;
 
-/** Those that the `earlier` chart read come first. It is looked at only where a value is unused. */
+/** The unused values, first those that the `earlier` chart read. That chart is loaded only if a value is unused. */
 export function findUnusedValues(
   chart: KnownChart,
   values: JsonObject,
@@ -53,13 +53,16 @@ export function findUnusedValues(
         successor: rank < MOST_SUCCESSORS_SOUGHT ? successorOf(one.path) : undefined,
       }),
     );
-  return summedUp(unused, new ReadSet(now.reads));
+  return collapsedToMaps(unused, new ReadSet(now.reads));
 }
 
 const allReadsOf = ({ tree, reads }: KnownChart, values: JsonObject) =>
   reads.all(mergedValues(defaultsOf(tree), values));
 
-/** `reads` are whole only where a value is unread: the walk through the templates ends when all are found. */
+/**
+ * The values that no template reads. `reads` is complete only if there are any, since the walk stops once all are
+ * found.
+ */
 export function unreadValues(chart: KnownChart, values: JsonObject): { paths: ValuePath[]; reads: Read[] } {
   const given = leavesIn(values).flatMap(({ path, value }) => (value === null || isObject(value) ? [] : [path]));
   const chartReads = chart.reads;
@@ -96,7 +99,10 @@ export function unreadValues(chart: KnownChart, values: JsonObject): { paths: Va
   };
 }
 
-/** Those that spell out most of the path, and of those the shortest. The order decides only how soon a walk ends. */
+/**
+ * Sorts first the templates that spell out most of the path, then the shortest. The order only makes the walk end
+ * sooner.
+ */
 function likeliestReadersFirst(path: ValuePath, templates: Set<Template>): Template[] {
   const spelledIn = ({ text, chart: { scope } }: Template) => {
     const keys = isAtOrBelow(path, scope) ? path.slice(scope.length) : [];
@@ -122,7 +128,7 @@ function subchartTest({ tree, lacksSubcharts }: KnownChart, values: JsonObject):
 }
 
 /** A map that is unread as a whole is named once, unless its keys have different things to tell. */
-function summedUp(unused: UnusedValue[], readSet: ReadSet): UnusedValue[] {
+function collapsedToMaps(unused: UnusedValue[], readSet: ReadSet): UnusedValue[] {
   const outermostUnread = ({ path }: UnusedValue) => ancestorsOf(path).find((map) => !readSet.has(map)) ?? path;
   return [...groupBy(unused, (one) => pathKey(outermostUnread(one))).values()].flatMap((group) => {
     const [first] = group as [UnusedValue];

@@ -39,7 +39,8 @@ export async function findIdleValues(
   current?: StoredRecord,
 ): Promise<IdleValues> {
   const reuses = chart.earlierValues === 'reuse' && current?.storage === 'helm3';
-  // The render has the chart's own templates, and most often they read all. That spares a second download.
+  // The render includes the top chart's templates, which usually read every value. Checking those first spares a
+  // download.
   const isAllRead = () => unreadValues(knownChart(chartTree(chartFilesOfRecord(json))), values).paths.length === 0;
   if (!reuses && !isLocal(chart) && isAllRead()) return { unused: [], heldBack: [] };
   const known = await readChart(helm, chart, stringAt(json, 'chart', 'metadata', 'version'));
@@ -49,7 +50,10 @@ export async function findIdleValues(
   }));
 }
 
-/** Absent where its templates are the same. A record holds no library chart, so those of the new chart stand in. */
+/**
+ * The deployed chart, unless its templates are unchanged. A record holds no library charts, so the new chart's are
+ * used.
+ */
 function earlierChart(current: StoredRecord | undefined, next: JsonObject, { subcharts }: ChartNode) {
   const record = current?.storage === 'helm3' ? readHelm3Json(current.object) : undefined;
   const isSame = (part: string) => jsonEqual(dig(record, 'chart', part), dig(next, 'chart', part));
@@ -58,7 +62,7 @@ function earlierChart(current: StoredRecord | undefined, next: JsonObject, { sub
 }
 
 export function heldBackDefaults(tree: ChartNode, inForce: JsonObject, values: JsonObject): ValuePath[] {
-  const isUsers = (path: ValuePath) =>
+  const isSetByUser = (path: ValuePath) =>
     path.some((_, depth) => {
       const given = dig(values, ...path.slice(0, depth + 1));
       return given !== undefined && (depth === path.length - 1 || !isObject(given));
@@ -70,6 +74,6 @@ export function heldBackDefaults(tree: ChartNode, inForce: JsonObject, values: J
     if (held === undefined && dig(own, ...path) === undefined) return [];
     const differs = !jsonEqual(held, value) && !(isZero(held) && isZero(value));
     // A subchart's `global` is only a copy.
-    return differs && !isUsers(path) && path.lastIndexOf('global') < 1 ? [path] : [];
+    return differs && !isSetByUser(path) && path.lastIndexOf('global') < 1 ? [path] : [];
   });
 }

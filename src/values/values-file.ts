@@ -1,4 +1,5 @@
 // Writes values into the user's file, and leaves its comments, its order and all its other keys as they are.
+
 import { diffArrays } from 'diff';
 import {
   Document,
@@ -14,14 +15,14 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { ifPossible, UserError } from '../core/errors.ts';
-import { dig, isObject, type Json, type JsonObject, jsonEqual, listAt, own, stringAt } from '../core/json.ts';
+import { dig, isObject, isZero, type Json, type JsonObject, jsonEqual, listAt, own, stringAt } from '../core/json.ts';
+import * as onDemand from '../core/on-demand.cjs';
 import { printable } from '../core/text.ts';
 import { readYamlDocument } from '../core/yaml.ts';
 import { parseYaml } from '../manifest/yaml/documents.ts';
 import { quoteAmbiguous } from '../manifest/yaml/quoting.ts';
 import { mapKeyText, resolvePlain } from '../manifest/yaml/resolve.ts';
 import { type Assignment, assigned } from './assignments.ts';
-import { editedJson, isJsonFile } from './json-file.ts';
 
 /** As Helm reads them. */
 export function valuesInFile(text: string, file: string): JsonObject {
@@ -55,7 +56,7 @@ export function withAssignments(text: string, file: string, assignments: Assignm
   return text.includes('\r\n') ? edited.replaceAll('\n', '\r\n') : edited;
 }
 
-/** The ways to write it, the one that changes least first. */
+/** The candidate texts for the edited file, the one that changes least first. */
 function editedYaml(source: string, file: string, values: JsonObject, wanted: JsonObject): string[] {
   const document = readYamlDocument(source, file) ?? new Document();
   const indent = /^[^\s#].*:\s*\n(?:\s*#.*\n)*( +)[^\s#-]/m.exec(source)?.[1]?.length ?? 2;
@@ -197,4 +198,28 @@ function withOriginalLines(source: string, before: string, after: string): strin
     added ? value : sources.splice(0, count).flatMap(({ above, own }) => (removed ? above : [...above, ...own])),
   );
   return `${[...lines, ...unprinted].join('\n')}\n`;
+}
+
+/** An empty file counts as JSON if its name ends in `.json`. */
+function isJsonFile(source: string, file: string): boolean {
+  const data = ifPossible(() => JSON.parse(source.trim() || '{}'));
+  return isObject(data) && (!isZero(data) || /\.json$/i.test(file));
+}
+
+/** Edits a values file that is JSON, so that it stays JSON. */
+function editedJson(source: string, from: JsonObject, to: JsonObject): string {
+  const { modify, applyEdits } = onDemand.json();
+  const indent = /^[ \t]+(?=")/m.exec(source)?.[0] ?? '  ';
+  const isOneLine = !isZero(from) && !source.trim().includes('\n');
+  const formattingOptions = isOneLine ? undefined : { insertSpaces: indent[0] === ' ', tabSize: indent.length };
+  function edit(text: string, path: string[], before: Json | undefined, after: Json | undefined): string {
+    if (jsonEqual(before, after)) return text;
+    if (!isObject(before) || !isObject(after))
+      return applyEdits(text, modify(text, path, after, { formattingOptions }));
+    return Object.keys({ ...before, ...after }).reduce(
+      (result, key) => edit(result, [...path, key], own(before, key), own(after, key)),
+      text,
+    );
+  }
+  return printable(edit(source.trim() ? source : '{}\n', [], from, to));
 }

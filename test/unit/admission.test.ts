@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { withAdmissionProved } from '../../src/compare/admission-doubts.ts';
+import { withAdmissionProved } from '../../src/compare/admission-proof.ts';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { mutatedWrites } from '../../src/compare/mutators.ts';

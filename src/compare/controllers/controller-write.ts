@@ -1,4 +1,4 @@
-// How the table of known writes is read.
+// The types of the table of known writes, and how its entries match values.
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { FieldPath, ListElement } from '../../manifest/field-path.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
@@ -29,7 +29,7 @@ export interface ControllerWrite {
   managers: string[];
   /** As `groupKind` spells them; `*` for any. */
   kinds: string[];
-  /** The object's, where the controller knows it by a fixed name. */
+  /** The object's name, where the controller knows it by a fixed one. */
   name?: string;
   /** In the notation of `pathPattern`. */
   paths: string[];
@@ -41,7 +41,10 @@ export interface ControllerWrite {
   /** The object must have one of these labels or annotations. */
   markers?: string[];
   witness?: Witness;
-  /** It stops a workload or weakens a guard, so a manager's name is not enough: it needs a marker, a witness or an exact value. */
+  /**
+   * The write stops a workload or weakens a guard, so a manager's name is not enough: it needs a marker, a witness or
+   * an exact value.
+   */
   isConsequential?: true;
   source: string;
 }

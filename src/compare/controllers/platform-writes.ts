@@ -44,7 +44,7 @@ export const PLATFORM_WRITES: Record<string, ControllerWrite[]> = {
       paths: annotationPaths('metallb.*/ip-allocated-from-pool'),
       source: github('metallb/metallb', 'controller/service.go'),
     },
-    // Its chart ships a certificate as the placeholder.
+    // The controller's chart ships a certificate as the placeholder.
     { ...caBundles(['MetalLB'], github('metallb/metallb', 'internal/k8s/webhook.go')), kinds: [CRD] },
   ],
   'the AWS load balancer controller': [

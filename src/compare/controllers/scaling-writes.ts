@@ -79,7 +79,7 @@ export const SCALING_WRITES: Record<string, ControllerWrite[]> = {
     {
       ...keda('controllers/keda/hpa.go'),
       kinds: ['HorizontalPodAutoscaler.autoscaling'],
-      // It gets the ScaledObject's labels and annotations in place of its own.
+      // The autoscaler gets the ScaledObject's labels and annotations in place of its own.
       paths: ['spec', 'metadata.labels|annotations'],
       changes: ANY_CHANGE,
       witness: scaledObjectTakingOver,

@@ -25,7 +25,7 @@ export async function behaviourOfFlux(snapshot: Snapshot): Promise<FluxBehaviour
   return behaviourOf((await unless(isUserError, snapshot.list(DEPLOYMENTS, '', { labelSelector }))) ?? []);
 }
 
-export function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
+function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
   const [helm, kustomize] = [controller(deployments, 'helm', 6), controller(deployments, 'kustomize', 9)];
   const helm4Defaults = helm.minor >= 5 && !helm.gate('UseHelm3Defaults');
   return {

@@ -18,7 +18,7 @@ import { referenceTo, specOf } from './objects.ts';
 // Tells which hook an object came from, whatever a patch does to its name.
 const HOOK_NUMBER = 'tillerless.invalid/hook';
 
-export const withOrigin = (object: KubeObject, helmRelease: KubeObject) =>
+const withOrigin = (object: KubeObject, helmRelease: KubeObject) =>
   withMetadata(object, { labels: originLabels(referenceTo(helmRelease)) });
 
 export async function postRendered(

@@ -87,7 +87,7 @@ export function rejectionOf(object: KubeObject, faults: FieldFault[], blame: Bla
   return faults.length > 0 ? [riskOf(REJECTED, object, { ...faultFacts(faults), blame })] : [];
 }
 
-export function unpatchabilityOf(sides: PatchSides): Obstacle[] {
+function unpatchabilityOf(sides: PatchSides): Obstacle[] {
   const faults = findUnpatchable(sides).map(({ path, key }) => ({ path, message: `has an entry without ${key}` }));
   return faults.length > 0 ? [riskOf(NO_PATCH, sides.next, faultFacts(faults))] : [];
 }

@@ -13,10 +13,10 @@ export interface ChartNode {
   fullPath: string;
   /** Where its values lie among the top chart's. */
   scope: ValuePath;
-  /** Without those of its subcharts. */
+  /** The chart's own files, without those of its subcharts. */
   files: ChartFiles;
   dependencies: Json[];
-  /** Switched on or not. */
+  /** All subcharts, whether enabled or not. */
   subcharts: ChartNode[];
 }
 
@@ -60,14 +60,14 @@ export function chartsIn(node: ChartNode): ChartNode[] {
 
 export const isLibrary = ({ files }: ChartNode) => yamlIn(files, 'Chart.yaml').type === 'library';
 
-/** The names of the dependencies in its lock. */
+/** The names of the dependencies in Chart.lock. */
 export function lockedSubcharts({ files }: ChartNode): string[] {
   return listAt(yamlIn(files, 'Chart.lock'), 'dependencies').flatMap(
     (dependency) => stringAt(dependency, 'name') ?? [],
   );
 }
 
-/** With those of its subcharts. */
+/** The chart's default values, with those of its subcharts. */
 export function defaultsOf({ files, subcharts }: ChartNode): JsonObject {
   const below = subcharts.map((subchart) => ({ path: [subchart.name], value: defaultsOf(subchart) }));
   return mergedValues(assigned({}, below), yamlIn(files, 'values.yaml'));

@@ -9,7 +9,7 @@ export interface Dict {
   kind: 'dict';
   /** Keys that are not known stand under `ANY_KEY`. */
   members: Map<string, Flow>;
-  /** What was merged into it. */
+  /** What `set` and `merge` have put into the dict. */
   merged: Flow;
 }
 
@@ -43,7 +43,7 @@ export function anyOf(flows: Flow[]): Flow {
   return [...distinct.values()];
 }
 
-/** The texts that it may be; `undefined` where it may be something else. */
+/** The texts that an expression may be; `undefined` where it may be something else. */
 export function textsOf(flow: Flow): string[] | undefined {
   return flow.length > 0 && flow.every((one) => one.kind === 'text') ? flow.map(({ text }) => text) : undefined;
 }
@@ -77,7 +77,7 @@ export function memberAt(flow: Flow, key: Flow): Flow {
   return anyOf((textsOf(key) ?? [ANY_KEY]).map((text) => memberOf(flow, text)));
 }
 
-/** The values that it may be, or hold at any depth. */
+/** The values that an expression may be, or hold at any depth. */
 export function valuesIn(flow: Flow, seen = new Set<Possibility>()): ValuePath[] {
   return flow.flatMap((one) => {
     if (one.kind === 'value') return [one.path];

@@ -14,9 +14,9 @@ import {
 } from './flow.ts';
 
 export interface Reader {
-  /** All that lies in these matters. */
+  /** Notes that these expressions are read, with everything in them. */
   readWhole(flows: Flow[], how?: { isSerialized?: boolean; isCounted?: boolean }): void;
-  /** Only whether these are set matters, or their type, or whether they equal one of `options`. */
+  /** Notes that these expressions are only tested: for being set, for their type, or against one of `options`. */
   test(flows: Flow[], options?: string[]): void;
 }
 

@@ -9,17 +9,17 @@ import type { Branch, Pipeline, TemplateNode, Term } from './syntax.ts';
 export interface Read {
   /** May hold `ANY_KEY`. */
   path: ValuePath;
-  /** It is printed or computed with, and so all below it is read. */
+  /** The value is printed or computed with, and so all below it is read. */
   isWhole?: boolean;
-  /** By `toYaml` or the like, and so it may be a map or a list. */
+  /** The value goes through `toYaml` or the like, and so may be a map or a list. */
   isSerialized?: boolean;
-  /** A loop counts up to it. */
+  /** A loop counts up to the value. */
   isCounted?: boolean;
   isTested?: boolean;
   isRanged?: boolean;
-  /** The texts that it is compared with. */
+  /** The texts that the value is compared with. */
   options: Set<string>;
-  /** The template's own text just before it is printed, and under a test of it. */
+  /** The template's literal text just before the value is printed, and inside a branch that tests it. */
   nearby: Set<string>;
 }
 
@@ -31,7 +31,7 @@ type Scope = Record<string, Variable>;
 type Variable = { flow: Flow };
 
 const NEARBY_CHARACTERS = 400;
-// Beyond these, what is in hand counts as read, and is not followed further.
+// Past these limits, the values at hand count as read, and are not followed further.
 const MOST_CALLS = 20_000;
 const MOST_POSSIBILITIES = 200;
 const NOTHING = textFlow('');

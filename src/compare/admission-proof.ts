@@ -1,10 +1,9 @@
-// Ownership only suggests that a difference is a webhook's work. This file holds that guess against what else is known.
+// Field ownership only suggests that a difference is a webhook's work. This file checks that guess against other
+// evidence.
 import { cached } from '../core/collections.ts';
 import { own } from '../core/json.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { createdAt } from '../manifest/object.ts';
+import { createdAt, type KubeObject } from '../manifest/object.ts';
 import { isHarmlessMetadata } from './additions.ts';
 import { builtinShape } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
@@ -14,13 +13,11 @@ import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
 import type { Finding } from './findings.ts';
 import { managersOf, ownedTrail } from './managed-fields.ts';
-import type { Mutated } from './mutators.ts';
-import { isPluginsChange } from './mutators.ts';
-import type { Shape } from './shape.ts';
-import { ANY, memberShape } from './shape.ts';
+import { isAdmissionPluginChange, type Mutated } from './mutators.ts';
+import { shapeAt } from './shape.ts';
 
 /** A pod template that a workload's controller has kept, in a ReplicaSet or a ControllerRevision. */
-export interface KeptTemplate {
+export interface EarlierPodTemplate {
   /** The live workload, with that template in place of its own. */
   workload: KubeObject;
   createdAt: number;
@@ -34,7 +31,7 @@ export interface AdmissionEvidence {
   isHistoryComplete: boolean;
   /** The object's generation, if only the stored revisions had written it. */
   recordedGeneration: number;
-  templates: KeptTemplate[];
+  templates: EarlierPodTemplate[];
 }
 
 const PRUNED = 'no stored revision has this value; a pruned one may have left it';
@@ -60,12 +57,12 @@ export function withAdmissionProved(
       return asDrift(evidence.isHistoryComplete ? 'no stored revision has this value' : PRUNED);
     // A platform's own annotation vouches for its work, also where it hides its webhook.
     if (
-      isPluginsChange(finding, subject.live) ||
+      isAdmissionPluginChange(finding, subject.live) ||
       knownWritesOf(finding, subject.live, [ADMISSION]).some(({ markers }) => markers)
     )
       return finding;
     if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
-    if (!mutated && !showsAWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
+    if (!mutated && !pointsToWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
     const leftOver = outlastsUpgrades(finding, subject) && lostRevisionOf(finding, subject, evidence);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
@@ -73,8 +70,11 @@ export function withAdmissionProved(
   });
 }
 
-/** Without the list of webhooks: only one leaves a field without an owner, or changes what no lost revision wrote. */
-function showsAWebhook(
+/**
+ * For a user who may not list webhooks. Only a webhook leaves a field with no owner, or changes what no lost revision
+ * wrote.
+ */
+function pointsToWebhook(
   finding: Finding,
   findings: Finding[],
   { live, shape }: DriftedObject,
@@ -115,9 +115,6 @@ function wasSentByInstaller({ change, path, fallback }: Finding, { recorded, liv
   return written === undefined;
 }
 
-const shapeAt = (root: Shape, path: FieldPath) =>
-  path.reduce((shape, step) => (typeof step === 'string' ? memberShape(shape, step) : (shape.element ?? ANY)), root);
-
 /** A client-side upgrade leaves a value in place of a default, and any value of a custom resource, as it finds it. */
 function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject): boolean {
   const { path, fallback } = finding;
@@ -130,7 +127,7 @@ function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject): boo
 }
 
 /** A webhook acts on every write, so what it did during someone's edit looks like what it did during the install. */
-function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates: KeptTemplate[]) {
+function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates: EarlierPodTemplate[]) {
   const { live, installers, shape } = subject;
   const edits = editsOf(findings, subject);
   const installedAt = Math.max(
@@ -139,12 +136,12 @@ function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates:
     ),
   );
   const editedAt = Math.min(...edits.map(({ entry }) => Date.parse(entry.time ?? '')));
-  const differences = new Map<KeptTemplate, PathSet>();
-  const holds = (template: KeptTemplate, { path }: Finding) =>
+  const differences = new Map<EarlierPodTemplate, PathSet>();
+  const holds = (template: EarlierPodTemplate, { path }: Finding) =>
     !cached(differences, template, () => new PathSet(findChanges(template.workload, live, 'neither', shape))).overlaps(
       path,
     );
-  const isInstallers = ({ isFirst, createdAt }: KeptTemplate) =>
+  const isFromInstaller = ({ isFirst, createdAt }: EarlierPodTemplate) =>
     isFirst || (createdAt <= installedAt + CONTROLLER_LAG_MS && createdAt < editedAt);
 
   return (finding: Finding): string | undefined => {
@@ -153,7 +150,7 @@ function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates:
       return kept.some((template) => template.createdAt >= installedAt && !holds(template, finding))
         ? CAME_LATER
         : undefined;
-    if (kept.some((template) => isInstallers(template) && holds(template, finding))) return undefined;
+    if (kept.some((template) => isFromInstaller(template) && holds(template, finding))) return undefined;
     return `a webhook may have set it when ${edits[0]?.manager} wrote`;
   };
 }
@@ -179,7 +176,7 @@ function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
  * Whether a workload's earlier templates could settle a doubt: it was edited, or it has changed more often than the
  * release and no other writer is on record, as after an edit that was taken back.
  */
-export function wantsTemplates(findings: Finding[], subject: DriftedObject, revisions: number): boolean {
+export function needsPodTemplates(findings: Finding[], subject: DriftedObject, revisions: number): boolean {
   const { generation = 0 } = subject.live.metadata;
   return (
     findings.some(({ reason, path }) => reason === 'admission' && path[1] === 'template') &&

@@ -8,7 +8,7 @@ import { isObject } from '../core/json.ts';
 /** While no more than these remain, all are tried. */
 const MOST_TRIES = 64;
 
-export class Lookalikes {
+export class ElementIndex {
   /** By position in the list. */
   readonly remaining: Map<number, Json>;
   private readonly holders = new Map<string, Set<number>>();
@@ -46,7 +46,7 @@ export class Lookalikes {
   }
 }
 
-/** All its values together, which only its likes share, and each by itself. */
+/** The index keys of an element: all its values together, which only its equals share, and each value by itself. */
 function traitsOf(item: Json): string[] {
   const leaves = leavesOf(item, '').sort();
   return [leaves.join('\n'), ...leaves];

@@ -1,4 +1,5 @@
-// The `--ignore` and `--only` of a command that writes. One that misses its object would let the wrong thing be written.
+// Checks the `--ignore` and `--only` flags of a command that writes. A rule that misses its object would let the wrong
+// thing be written.
 import type { Cluster } from '../cluster/cluster.ts';
 import type { IgnoreRule } from '../compare/ignore.ts';
 import { isAboutObject } from '../compare/ignore.ts';
