@@ -30,9 +30,11 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
   // Reusing the release's values brings back a key that was taken out, or the default under a null.
   const removesKey = values.some(({ action, value }) => action.startsWith('remove') || value === null);
   const lines = [
-    ...values.flatMap(({ key, flag }) => {
+    ...values.flatMap(({ key, flag, copiesOtherValues }) => {
       const usage = `${flag} ${shellWord(`${key}=${flag === '--set-file' ? 'FILE' : 'JSON'}`)}`;
-      return flag ? [line(`${key} holds a secret, and is not written; pass it with ${usage}`, 'warning')] : [];
+      return flag && !copiesOtherValues
+        ? [line(`${key} holds a secret, and is not written; pass it with ${usage}`, 'warning')]
+        : [];
     }),
     ...values.flatMap((found) => otherValuesWarning(found, file) ?? []).map((text) => line(text, 'warning')),
     ...alreadyKept.map((field) => line(`The values give ${fieldName(field)} already`)),
@@ -70,7 +72,12 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
 }
 
 /** What the release's other values would do to this one. */
-function otherValuesWarning({ key, action, setElsewhere }: FoundValue, file: string): string | undefined {
+function otherValuesWarning(
+  { key, action, setElsewhere, copiesOtherValues }: FoundValue,
+  file: string,
+): string | undefined {
+  if (copiesOtherValues)
+    return `${key} is not written: it holds what another file or --set gives the release, which may be secret; make the edit there`;
   if (action === 'remove-elsewhere') return `${file} does not set ${key}; take it out of the values that do`;
   if (action === 'remove')
     return `A null does not remove ${key} in this chart; take it out of any other values too, and do not reuse the release's values`;
@@ -87,12 +94,13 @@ const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
   'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
   refused: (field, { keys = [], error = '' }) =>
     `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/^Helm could not render .*?: /, '').replace(/\s+/g, ' '), LONGEST_ERROR)}`,
-  secret: (field) => `Only that secret keeps ${field}`,
+  secret: (field) => `Only a value that is not written keeps ${field}`,
   'search-limit': (field) =>
     `The search reached its limit before it found a value for ${field}; run it again, or narrow it with --only`,
 };
 
-function valueLabel({ key, action, value, replaces }: FoundValue): string {
+function valueLabel({ key, action, value, replaces, copiesOtherValues }: FoundValue): string {
+  if (copiesOtherValues) return `${key}: (not written)`;
   if (action !== 'set') return `${key}: (${action === 'secret' ? 'secret' : 'no longer set'})`;
   return `${key}: ${inline(value)}${replaces === undefined ? '' : ` (in place of ${inline(replaces)})`}`;
 }

@@ -24,6 +24,8 @@ const QUALIFIER = new RegExp(
     'length|size|count|limit|attempts|iterations|rounds|enabled?|disabled?|required|version',
   ].join('|')})$`,
 );
+/** A variable such as `REDIS_AUTH` holds the password itself. `SSL_CLIENT_AUTH` and `USE_AUTH` hold a mode. */
+const AUTH_VARIABLE = /^(?!(.*_)?(CLIENT|USE|ENABLE|DISABLE|REQUIRE|ALLOW)_)[A-Z\d_]+_AUTH$/;
 /** Before "pass", these mean forwarding, as in nginx's `proxy_pass`. */
 const NO_PASSWORD = /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)$/;
 /** Before "secret", these mostly mean the name of a Kubernetes Secret. */
@@ -42,6 +44,7 @@ export function sensitivityOf(name: string): Sensitivity {
   const words = wordsOf(name);
   while (words.length > 1 && NOTATION.test(words.at(-1) ?? '')) words.pop();
   if (isQualified(words)) return 'none';
+  if (name.endsWith('_AUTH') && AUTH_VARIABLE.test(name.slice(-200))) return 'secret';
   const last = words.findLastIndex(
     (word, index) =>
       PASSWORD.test(word) ||

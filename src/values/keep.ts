@@ -21,7 +21,7 @@ import { describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.t
 import { openChart, type ReleaseChart } from './release-chart.ts';
 import { type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
-import { copiesPossibleSecret, holdsSecret } from './secret-values.ts';
+import { copiesOtherValues, holdsSecret } from './secret-values.ts';
 
 export interface KeepRequest {
   query: ReleaseQuery;
@@ -64,13 +64,21 @@ export async function findValuesForDrift(
       (await snapshot.observeWritten(objects, namespace)).filter(({ live }) => live).length,
   });
   const found = await search.run();
-  const secrets = new Set(
+  const origins = { deployed, fileValues, defaults: search.defaults };
+  // A list may be built up over several steps.
+  const editsAt = ({ path }: Assignment) =>
     found.steps.flatMap(({ assignments, edits }) =>
-      assignments.filter(
-        (one) => holdsSecret(one, edits, fileValues, masker) || copiesPossibleSecret(one, edits, deployed, fileValues),
-      ),
-    ),
+      assignments.some((one) => jsonEqual([...one.path], [...path])) ? edits : [],
+    );
+  const copies = found.steps.flatMap(({ assignments }) =>
+    assignments.filter((one) => copiesOtherValues(one, editsAt(one), origins)),
   );
+  const secrets = new Set([
+    ...copies,
+    ...found.steps.flatMap(({ assignments, edits }) =>
+      assignments.filter((one) => holdsSecret(one, edits, fileValues, masker)),
+    ),
+  ]);
   const written = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
   const described = describeOutcome(
     {
@@ -78,6 +86,7 @@ export async function findValuesForDrift(
       found,
       written,
       secrets: assignmentsOf(found.steps).filter((one) => secrets.has(one)),
+      copies,
       deployed,
       fileValues,
       undeployedEffects: await undeployedEffects(chart, current.revision, written.render, cluster),

@@ -17,7 +17,7 @@ import {
 } from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { assignmentsOf, type Proof, type ValueSearch } from './search.ts';
-import { holdsSecret } from './secret-values.ts';
+import { copiesOtherValues, holdsSecret } from './secret-values.ts';
 
 /** `path` is empty for a whole object. */
 export interface EditedField {
@@ -35,6 +35,8 @@ export interface FoundValue {
   replaces?: Json;
   /** For a secret: the flag that passes it. */
   flag?: '--set-file' | '--set-json';
+  /** For a secret: it counts as one because it holds what another file or flag gave the release. */
+  copiesOtherValues?: true;
   /** The release has this key from other values, which override the file if they come after it. */
   setElsewhere?: true;
   fields: EditedField[];
@@ -81,13 +83,15 @@ interface Searched {
   /** The part of `found` that holds no secret. */
   written: Proof;
   secrets: Assignment[];
+  /** Those that would copy other values into the file. */
+  copies: Assignment[];
   deployed: JsonObject;
   fileValues: JsonObject;
   undeployedEffects: ObjectDiff[];
 }
 
 export function describeOutcome(
-  { search, found, written, secrets, deployed, fileValues, undeployedEffects }: Searched,
+  { search, found, written, secrets, copies, deployed, fileValues, undeployedEffects }: Searched,
   release: string,
   policy: Policy,
 ): Omit<KeptDrift, 'name' | 'namespace' | 'errors'> {
@@ -106,6 +110,7 @@ export function describeOutcome(
         key,
         action: 'secret',
         flag: typeof value === 'string' ? '--set-file' : '--set-json',
+        copiesOtherValues: copies.includes(assignment) || undefined,
         setElsewhere,
         fields,
       };
@@ -127,7 +132,11 @@ export function describeOutcome(
       };
     if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
     // A schema's error quotes the value.
-    const isSecret = refusal.assignments.some((one) => holdsSecret(one, [edit], {}, masker));
+    const isSecret = refusal.assignments.some(
+      (one) =>
+        holdsSecret(one, [edit], {}, masker) ||
+        copiesOtherValues(one, [edit], { deployed, fileValues, defaults: search.defaults }),
+    );
     return { reason: 'refused', keys: refusal.assignments.map(keyOf), error: isSecret ? MASK : refusal.error.message };
   }
 

@@ -74,8 +74,8 @@ export class ValueSearch {
   readonly refusals = new Map<Edit, { assignments: Assignment[]; error: UserError }>();
   /** Values that would keep an edit, at the cost of other live fields. */
   readonly rejections = new Map<Edit, { assignments: Assignment[]; damage: Edit[] }>();
+  readonly defaults: JsonObject;
   private readonly request: SearchRequest;
-  private readonly defaults: JsonObject;
   private readonly reads: ChartReads;
   private readonly probeChart: () => ProbeChart;
   /** The templates that print an object. */

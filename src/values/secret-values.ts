@@ -1,6 +1,7 @@
 // Whether a value may go into a file that is meant for a repository.
 import { dig, type Json, type JsonObject } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
+import { formatPath } from '../manifest/field-path.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
@@ -40,32 +41,29 @@ export function holdsSecret(
 }
 
 /**
- * A list or a text is written whole, with the parts that nobody edited. Where other values gave the release those, they
- * may have been kept out of this file on purpose, so all but plain settings count as secrets.
+ * A list or a text is written whole, with the parts that nobody edited. What the release has and the file lacks came
+ * from another file or flag. It may have been kept out of this file on purpose, and looks cannot tell a secret.
  */
-export function copiesPossibleSecret(
-  { value }: Assignment,
+export function copiesOtherValues(
+  { path, value }: Assignment,
   edits: Edit[],
-  deployed: JsonObject,
-  fileValues: JsonObject,
+  { deployed, fileValues, defaults }: Record<'deployed' | 'fileValues' | 'defaults', JsonObject>,
 ): boolean {
-  const [given, known] = [partsOf(deployed), partsOf(fileValues)];
-  const sideOfEdits = (side: 'from' | 'to') => partsOf(edits.map(({ change }) => change?.[side] ?? null));
-  const [before, after] = [sideOfEdits('from'), sideOfEdits('to')];
-  const isUnedited = (part: string) => before.has(part) || !after.has(part);
-  return [...partsOf(value)].some(
-    (part) => given.has(part) && !known.has(part) && isUnedited(part) && !isPlainPart(part),
-  );
+  const parts = partsOf(value);
+  const changes = edits.flatMap(({ change }) => change ?? []);
+  const isImage = changes.length > 0 && changes.every((change) => change.path.at(-1) === 'image');
+  if (typeof value !== 'object' && (parts.size < 2 || isImage)) return false;
+  const known = partsOf([fileValues, dig(defaults, ...path) ?? null]);
+  const [givenHere, given] = [partsOf(dig(deployed, ...path)), partsOf(deployed)];
+  const before = partsOf(changes.map(({ from }) => from ?? null));
+  const after = partsOf(changes.map((change) => [change.to ?? null, formatPath(change.path)]));
+  // Through `tpl`, a text may hold what was given under another key.
+  const isCopied = (part: string) => givenHere.has(part) || (given.has(part) && (before.has(part) || !after.has(part)));
+  return [...parts].some((part) => !known.has(part) && isCopied(part));
 }
 
 const partsOf = (value: Json | undefined) =>
-  new Set(textsIn(value).flatMap((text) => text.split(/[\s=:,;"'/@?&{}[\]()]+/)));
-
-/** Words and numbers, as in `--log.level`, `LOG_LEVEL`, `readOnly` or `512Mi`. */
-const isPlainPart = (part: string) =>
-  part
-    .split(/[-_.]+|(?<=[a-z]{2})(?=[A-Z][a-z]{2})/)
-    .every((word) => /^([A-Z]?[a-z]{0,15}\d?|[A-Z]{1,15}\d?|v?\d{1,5}[a-zA-Z]{0,2}|k8s)$/.test(word));
+  new Set(textsIn(value).flatMap((text) => text.match(/[^\s=:,;"'/@?&{}[\]()]+/g) ?? []));
 
 /** A short text, such as `2`, counts only as a word: by chance it may be part of a password beside it. */
 function countOf(text: string, whole: string): number {

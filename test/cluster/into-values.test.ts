@@ -169,7 +169,7 @@ test('a removal holds over another file, and what the file would deploy besides 
   assert.equal(podOf(await scene.get(WEB)).nodeSelector, undefined);
 });
 
-test('a value is not written that costs a live field, keeps nothing, or copies a token of other values', async () => {
+test('a value is not written that costs a live field, keeps nothing, or copies other values', async () => {
   const scene = await newScene();
   const chart = chartWith(
     `apiVersion: v1
@@ -186,7 +186,7 @@ data:
   flags: {{ join " " .Values.flags }}`,
     { 'values.yaml': 'both: true\nmore: {}' },
   );
-  await scene.helm('install', 'app', chart, '--set', 'flags={q8Zr2LmX0pV7tKc91BnY4sWd,info}');
+  await scene.helm('install', 'app', chart, '--set', 'flags={tangerine,info}');
   await scene.edit(CONFIG, ({ data }) =>
     Object.assign(data, { first: undefined, on: 'x', size: 'large', flags: data.flags.replace('info', 'debug') }),
   );
@@ -194,8 +194,8 @@ data:
   const { code, stdout } = await scene.run(['accept', 'app', '--into-values', file]);
   assert.deepEqual([code, readFileSync(file, 'utf8')], [1, 'more:\n  size: large\n'], stdout);
   assert.match(stdout, /both would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
-  assert.match(stdout, /Another file or --set gives the release flags/);
-  assert.doesNotMatch(stdout, /q8Zr/);
+  assert.match(stdout, /flags is not written: it holds what another file or --set gives the release/);
+  assert.doesNotMatch(stdout, /tangerine/);
 });
 
 test('two runs on one file keep both edits of one list', async () => {

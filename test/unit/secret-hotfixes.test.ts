@@ -2,13 +2,15 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Masker } from '../../src/secrets/masker.ts';
-import { copiesPossibleSecret, holdsSecret } from '../../src/values/secret-values.ts';
+import { copiesOtherValues, holdsSecret } from '../../src/values/secret-values.ts';
 
 const edit = (kind, path, to) => ({ ref: { kind }, change: { path, change: 'modified', to } });
 const DELETED = { ref: { kind: 'Secret' } };
 
 for (const [name, key, edits, expected] of [
   ['a tag', 'tag', [edit('Deployment', ['image'], 'web:blue-7')], false],
+  ['a word in a variable for authentication', 'REDIS_AUTH', [], true],
+  ['a mode of authentication', 'SSL_CLIENT_AUTH', [], false],
   ['a password', 'password', [edit('ConfigMap', ['data', 'login'], 'blue-7')], true],
   ["what stands in a Secret's data", 'colour', [edit('Secret', ['data', 'colour'], 'Ymx1ZS03')], true],
   [
@@ -19,7 +21,10 @@ for (const [name, key, edits, expected] of [
   ],
 ]) {
   test(`${name} is ${expected ? 'a' : 'no'} secret`, () =>
-    assert.equal(holdsSecret({ path: [key], value: 'blue-7' }, edits, {}, new Masker()), expected));
+    assert.equal(
+      holdsSecret({ path: [key], value: edits.length > 0 ? 'blue-7' : 'horse' }, edits, {}, new Masker()),
+      expected,
+    ));
 }
 
 const TOKEN = 'q8Zr2LmX0pV7tKc91BnY4sWd';
@@ -32,15 +37,26 @@ for (const [name, deployed, inFile, value, expected] of [
   ['a token in a list of other values', env(TOKEN, 'info'), undefined, env(TOKEN, 'debug'), true],
   ['a token in a text of other values', `id = ${TOKEN}\nn = 1`, undefined, `id = ${TOKEN}\nn = 2`, true],
   ['a token that the file has', env(TOKEN, 'info'), env(TOKEN, 'info'), env(TOKEN, 'debug'), false],
-  ['plain settings', ['--log.level=info', '--cache=512Mi'], undefined, ['--log.level=warn', '--cache=512Mi'], false],
+  ['a plain word in a list', ['--level=info', 'tangerine'], undefined, ['--level=warn', 'tangerine'], true],
+  ['a plain word in a text', 'n 1\ncommunity tangerine', 'n 1', 'n 2\ncommunity tangerine', true],
+  ['the one item that is left', ['a', 'tangerine'], undefined, ['tangerine'], true],
+  ['a scalar that is replaced whole', '2.0', undefined, '2.0-fix', false],
+  ['a list that is replaced whole', ['a'], undefined, ['b', 'c'], false],
 ]) {
-  test(`${name} is ${expected ? 'not ' : ''}copied`, () =>
-    assert.equal(copiesPossibleSecret({ path: ['a'], value }, [], { other: deployed }, { a: inFile }), expected));
+  test(`${name} is ${expected ? 'not ' : ''}written`, () =>
+    assert.equal(copies(value, [], { deployed: { a: deployed }, fileValues: { a: inFile } }), expected));
 }
 
-test('a tag that the edit brings is written, though other values have it too', () => {
-  const edits = [edit('Deployment', ['image'], 'web:3fa9c1e')];
-  assert.equal(copiesPossibleSecret({ path: ['tag'], value: '3fa9c1e' }, edits, { workerTag: '3fa9c1e' }, {}), false);
+function copies(value, edits, origins) {
+  return copiesOtherValues({ path: ['a'], value }, edits, { fileValues: {}, defaults: {}, ...origins });
+}
+
+test('what the edit or the chart brings is written, though other values have it too', () => {
+  const deployed = { a: 'shop/web:1', level: 'info' };
+  assert.equal(copies('shop/web:2', [edit('Deployment', ['image'], 'shop/web:2')], { deployed }), false);
+  assert.equal(copies(['-v', 'info'], [edit('Deployment', ['args'], ['-v', 'info'])], { deployed }), false);
+  assert.equal(copies('n 2\nlog info', [], { deployed, defaults: { a: 'n 1\nlog info' } }), false);
+  assert.equal(copies('n 2\nlog info', [], { deployed }), true);
 });
 
 test('a number in a Secret is a secret, unless a numeric field shows it too', () => {
