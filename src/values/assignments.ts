@@ -10,7 +10,8 @@ export interface Assignment {
   value?: Json;
 }
 
-export const pathKey = (path: ValuePath) => path.join('\0');
+/** A chart may look up the empty key, which must not pass for all of the values. */
+export const pathKey = (path: ValuePath) => path.map((key) => `${key}\0`).join('');
 
 export function isAtOrBelow(path: ValuePath, ancestor: ValuePath): boolean {
   return ancestor.every((key, index) => key === path[index]);
