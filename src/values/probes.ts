@@ -92,15 +92,20 @@ function variantsOf(
   hasFields: boolean,
 ): Variant[] {
   const isUsed = (how: keyof Read) => uses.some((read) => read[how]);
-  const removal: Variant[] = isZero(current) ? [] : [{ path, removes: true, about: current }];
+  // A loop over a map prints something for each key, even for one whose value is empty.
+  const isLoopedOver = current !== undefined && uses.some((read) => read.path[path.length - 1] === ANY_KEY);
+  const removal: Variant[] = isZero(current) && !isLoopedOver ? [] : [{ path, removes: true, about: current }];
   if (typeof current === 'boolean')
     return [
       { path, value: !current },
       { path, removes: true },
     ];
-  if (Array.isArray(current)) return listVariants(path, current, items);
+  if (Array.isArray(current)) return [...listVariants(path, current, items), ...(isLoopedOver ? removal : [])];
   if (isObject(current))
-    return [...items.map((item) => newMember(path, current, item)), ...(isUsed('isWhole') ? removal : [])];
+    return [
+      ...items.map((item) => newMember(path, current, item)),
+      ...(isUsed('isWhole') || isLoopedOver ? removal : []),
+    ];
   // A marker is a large number, and Helm would take hours to count up to it.
   if (isUsed('isCounted'))
     return COUNTS.filter((count) => count !== current).map((value) => ({ path, value, about: value }));
@@ -115,7 +120,7 @@ function variantsOf(
     ...options.flatMap((option) => typed(option, current).map((value) => ({ path, value, about: option }))),
     ...(options.length > 0 ? [] : switchedOn),
     ...emptied,
-    ...(isUsed('isSerialized') ? removal : []),
+    ...(isUsed('isSerialized') || isLoopedOver ? removal : []),
     ...(mayBeCollection ? [...items.map((item) => newMember(path, {}, item)), ...listVariants(path, [], items)] : []),
   ];
 }

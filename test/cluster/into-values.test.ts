@@ -186,15 +186,22 @@ data:
   flags: {{ join " " .Values.flags }}`,
     { 'values.yaml': 'both: true\nmore: {}' },
   );
-  await scene.helm('install', 'app', chart, '--set', 'flags={tangerine,info}');
+  await scene.helm('install', 'app', chart, '--set', 'flags={tangerine,info},more.old=x');
   await scene.edit(CONFIG, ({ data }) =>
-    Object.assign(data, { first: undefined, on: 'x', size: 'large', flags: data.flags.replace('info', 'debug') }),
+    Object.assign(data, {
+      first: undefined,
+      old: undefined,
+      on: 'x',
+      size: 'large',
+      flags: data.flags.replace('info', 'debug'),
+    }),
   );
   const file = fileWith('');
   const { code, stdout } = await scene.run(['accept', 'app', '--into-values', file]);
   assert.deepEqual([code, readFileSync(file, 'utf8')], [1, 'more:\n  size: large\n'], stdout);
   assert.match(stdout, /both would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
   assert.match(stdout, /flags is not written: it holds what another file or --set gives the release/);
+  assert.match(stdout, /does not set more\.old; take it out of the values that do/);
   assert.doesNotMatch(stdout, /tangerine/);
 });
 
