@@ -17,7 +17,17 @@ const LONGEST_ERROR = 500;
 const POD_SPEC = /^spec\.(jobTemplate\.spec\.)?template\.spec\./;
 
 export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?: boolean; colour: boolean }): string {
-  const { values, alreadyKept, notKept, alsoChanges, notInFile, notDeployed, namespace } = kept;
+  const {
+    values,
+    alreadyKept,
+    notKept,
+    alsoChanges,
+    notInFile,
+    notDeployed,
+    mayBeOverridden,
+    chartChanges,
+    namespace,
+  } = kept;
   const { file } = options;
   const fieldName = ({ object, path }: EditedField) => `${displayName(object, namespace)} ${path}`.trim();
   const rows = values.map((found) => {
@@ -29,6 +39,11 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
   const written = values.filter(({ action }) => action === 'set' || action === 'remove').length;
   // Reusing the release's values brings back a key that was taken out, or the default under a null.
   const removesKey = values.some(({ action, value }) => action.startsWith('remove') || value === null);
+  const undeployed = notDeployed.keys.filter((key) => !mayBeOverridden.includes(key));
+  const warningOf = (keys: string[], text: (names: string) => string) =>
+    keys.length > 0 ? [line(text(keys.join(', ')), 'warning')] : [];
+  const listed = (heading: string, objects: ObjectResult[]) =>
+    objects.length > 0 ? [line(heading), ...effectLines(objects, namespace)] : [];
   const lines = [
     ...values.flatMap(({ key, flag, copiesOtherValues }) => {
       const usage = `${flag} ${shellWord(`${key}=${flag === '--set-file' ? 'FILE' : 'JSON'}`)}`;
@@ -39,16 +54,21 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
     ...values.flatMap((found) => otherValuesWarning(found, file) ?? []).map((text) => line(text, 'warning')),
     ...alreadyKept.map((field) => line(`The values give ${fieldName(field)} already`)),
     ...notKept.map((field) => line(WHY_NOT[field.reason](fieldName(field), field, fieldName), 'warning')),
-    ...(alsoChanges.length > 0 ? [line('These values also change:'), ...effectLines(alsoChanges, namespace)] : []),
-    ...(notDeployed.keys.length > 0
-      ? [
-          line(
-            `${file} holds values that are not deployed yet (${notDeployed.keys.join(', ')})${notDeployed.changes.length > 0 ? '; an install with it also changes:' : ''}`,
-            'warning',
-          ),
-        ]
-      : []),
-    ...effectLines(notDeployed.changes, namespace),
+    ...[...groupBy(kept.leftOut, ({ revision }) => revision)].map(([revision, fields]) =>
+      line(
+        `Left out what revision ${revision} wrote, since it failed or is unfinished: ${fields.map(fieldName).join(', ')}; name a field with --only to keep it`,
+        'warning',
+      ),
+    ),
+    ...listed('These values also change:', alsoChanges),
+    ...warningOf(undeployed, (keys) => `${file} holds values that are not deployed yet (${keys})`),
+    ...warningOf(
+      mayBeOverridden,
+      (keys) =>
+        `The release and ${file} differ in ${keys}. Either the file is not deployed yet, or a later file or --set overrides it; then make the change there, or the next upgrade loses it`,
+    ),
+    ...listed(`Unless other values override it, an install with ${file} also changes:`, notDeployed.changes),
+    ...listed('The chart differs from the deployed one, so an install with it also changes:', chartChanges),
     ...(written > 0
       ? [line(`${options.dryRun ? 'Would write' : 'Wrote'} ${plural(written, 'value')} to ${file}`, 'heading')]
       : []),
@@ -119,7 +139,7 @@ function effectLines(objects: ObjectResult[], namespace: string): Line[] {
       .filter(({ status }) => status === 'extra' || status === 'missing')
       .map((object) =>
         line(
-          `${displayName(object, namespace)}  ${object.status === 'extra' ? 'is created' : 'goes'}`,
+          `${displayName(object, namespace)}  ${object.status === 'extra' ? 'is created' : 'is removed from the release'}`,
           'heading',
           object.note,
         ),

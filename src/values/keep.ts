@@ -12,12 +12,12 @@ import type { Chart } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { displayName, identityOf, identityOfRef } from '../manifest/object.ts';
-import type { ReleaseQuery, Revision } from '../release/model.ts';
+import { isPending, type ReleaseQuery, type Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { type Assignment, mergedValues } from './assignments.ts';
-import type { EditedObject } from './edits.ts';
+import type { Edit, EditedObject } from './edits.ts';
 import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
-import { describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import { describeLeftovers, describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
 import { type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
@@ -48,9 +48,10 @@ export async function findValuesForDrift(
   requireObjectsNamed('--ignore', policy.ignore, refs);
   requireObjectsNamed('--only', selection.only, refs);
   masker.learnValues(fileValues);
-  const { edited, cluster, errors } = await editsOf(snapshot, inspection, selection, policy);
+  const { edited, leftovers, cluster, errors } = await editsOf(snapshot, inspection, selection, policy);
   const { name, namespace } = release;
-  if (edited.length === 0) return { kept: { name, namespace, ...NOTHING_TO_KEEP, errors }, assignments: [] };
+  const leftOut = describeLeftovers(leftovers, policy);
+  if (edited.length === 0) return { kept: { name, namespace, ...NOTHING_TO_KEEP, leftOut, errors }, assignments: [] };
 
   const deployed = current.revision.values;
   const values = mergedValues(deployed, fileValues);
@@ -89,22 +90,33 @@ export async function findValuesForDrift(
       copies,
       deployed,
       fileValues,
-      undeployedEffects: await undeployedEffects(chart, current.revision, written.render, cluster),
+      undeployedEffects: await undeployedEffects(chart, current.revision, written.render, cluster, named !== undefined),
     },
     name,
     policy,
   );
-  return { kept: { name, namespace, ...described, errors }, assignments: assignmentsOf(written.steps) };
+  return { kept: { name, namespace, ...described, leftOut, errors }, assignments: assignmentsOf(written.steps) };
 }
 
-/** What the file's undeployed values would change, leaving out what the values that were found override. */
-async function undeployedEffects(chart: ReleaseChart, revision: Revision, answer: Render, cluster: LiveObjects) {
-  if (jsonEqual(chart.values, revision.values)) return [];
+/** What the file's undeployed values and a named chart would change, leaving out what the found values override. */
+async function undeployedEffects(
+  chart: ReleaseChart,
+  revision: Revision,
+  answer: Render,
+  cluster: LiveObjects,
+  isNamed: boolean,
+) {
+  const recorded = chart.reader.read(revision);
   // A chart that was named may need the file's values.
-  const rendered = await orUserError(chart.render(revision.values));
-  const deployed = isUserError(rendered) ? chart.reader.read(revision) : rendered;
-  const effectsOf = (render: Render) => sideEffects(deployed, render, cluster, chart.random);
-  return effectsAlsoIn(effectsOf(answer), effectsOf(chart.baseline));
+  const rendered = jsonEqual(chart.values, revision.values)
+    ? chart.baseline
+    : await orUserError(chart.render(revision.values));
+  const deployed = isUserError(rendered) ? recorded : rendered;
+  const lasting = (from: Render, to: Render) =>
+    from === to
+      ? []
+      : effectsAlsoIn(sideEffects(from, answer, cluster, chart.random), sideEffects(from, to, cluster, chart.random));
+  return { ofFile: lasting(deployed, chart.baseline), ofChart: isNamed ? lasting(recorded, deployed) : [] };
 }
 
 async function editsOf(
@@ -116,6 +128,10 @@ async function editsOf(
   const reader = new RenderReader(release);
   const entries = indexBy(observed, ({ object }) => identityOf(object));
   const [edited, cluster, errors]: [EditedObject[], LiveObjects, string[]] = [[], new Map(), []];
+  const leftovers: (Edit & { revision: number })[] = [];
+  // What a failed upgrade or rollback wrote is nobody's hotfix.
+  const unfinished = release.records.filter(({ status }) => status === 'failed' || isPending(status));
+  const passedOver = new Set(selection.only.length > 0 ? [] : unfinished.map(({ revision }) => revision));
   for (const diff of objects) {
     // A deleted CRD of `crds/`, or what a failed upgrade left, is in no render, and so no value will keep it.
     const { object, resource, live } = entries.get(identityOfRef(diff.ref)) ?? {};
@@ -128,10 +144,15 @@ async function editsOf(
     const present = { live: diff.state ? undefined : live, shape };
     if (identity) cluster.set(identity, present);
     if (!chosen) continue;
-    const { ref, findings } = chosen;
+    const { ref } = chosen;
+    const findings = chosen.findings?.filter(({ revision = 0 }) => !passedOver.has(revision));
+    for (const change of chosen.findings ?? [])
+      if (change.revision && passedOver.has(change.revision))
+        leftovers.push({ ref, change, revision: change.revision });
+    if (findings?.length === 0) continue;
     const picked = new Set(findings);
     const left = diff.findings?.filter((finding) => !picked.has(finding)) ?? [];
     edited.push({ identity, ...present, left, edits: findings?.map((change) => ({ ref, change })) ?? [{ ref }] });
   }
-  return { edited, cluster, errors };
+  return { edited, leftovers, cluster, errors };
 }

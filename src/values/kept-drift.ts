@@ -52,6 +52,10 @@ export interface UnkeptField extends EditedField {
   affects?: EditedField[];
 }
 
+export interface LeftoverField extends EditedField {
+  revision: number;
+}
+
 export interface KeptDrift {
   name: string;
   namespace: string;
@@ -64,6 +68,12 @@ export interface KeptDrift {
   notInFile: string[];
   /** The file's values that the release does not have yet, and what an upgrade with them changes. */
   notDeployed: { keys: string[]; changes: ObjectResult[] };
+  /** The keys for which the release and the file have different values: not deployed yet, or overridden by later ones. */
+  mayBeOverridden: string[];
+  /** What the chart that was named changes by itself, where it is not the deployed one. */
+  chartChanges: ObjectResult[];
+  /** Drift that a failed or unfinished revision left. It is kept only where `--only` names it. */
+  leftOut: LeftoverField[];
   /** What could not be checked. */
   errors: string[];
 }
@@ -75,6 +85,8 @@ export const NOTHING_TO_KEEP = {
   alsoChanges: [],
   notInFile: [],
   notDeployed: { keys: [], changes: [] },
+  mayBeOverridden: [],
+  chartChanges: [],
 };
 
 interface Searched {
@@ -87,14 +99,14 @@ interface Searched {
   copies: Assignment[];
   deployed: JsonObject;
   fileValues: JsonObject;
-  undeployedEffects: ObjectDiff[];
+  undeployedEffects: { ofFile: ObjectDiff[]; ofChart: ObjectDiff[] };
 }
 
 export function describeOutcome(
   { search, found, written, secrets, copies, deployed, fileValues, undeployedEffects }: Searched,
   release: string,
   policy: Policy,
-): Omit<KeptDrift, 'name' | 'namespace' | 'errors'> {
+): Omit<KeptDrift, 'name' | 'namespace' | 'leftOut' | 'errors'> {
   const { masker } = policy;
   const keyOf = ({ path }: Assignment) => masker.knownSecrets(valueName(path));
   const fieldOf = (edit: Edit): EditedField => ({ object: edit.ref, path: masker.path(outermostNewElement(edit)) });
@@ -145,17 +157,30 @@ export function describeOutcome(
   // A list that was found still holds the file's own items, so it does not count as replacing them.
   const isReplaced = ({ path }: Assignment) =>
     assignments.some((one) => isAtOrBelow(path, one.path) && !Array.isArray(one.value));
-  const undeployed = assignmentsBetween(deployed, mergedValues(deployed, fileValues)).filter((one) => !isReplaced(one));
+  const differing = assignmentsBetween(deployed, mergedValues(deployed, fileValues));
+  const undeployed = differing.filter((one) => !isReplaced(one));
   return {
     values: [...assignments, ...secrets].map(describeValue),
     alreadyKept: distinct(search.edits.filter((edit) => !search.start.open.has(edit)).map(fieldOf)),
     notKept: distinct([...written.open].map((edit) => ({ ...fieldOf(edit), ...whyNot(edit) }))),
     alsoChanges: written.effects.map(resultOf),
-    notDeployed: { keys: undeployed.map(keyOf), changes: undeployedEffects.map(resultOf) },
+    notDeployed: { keys: undeployed.map(keyOf), changes: undeployedEffects.ofFile.map(resultOf) },
+    mayBeOverridden: differing.filter(({ path }) => dig(deployed, ...path) !== undefined).map(keyOf),
+    chartChanges: undeployedEffects.ofChart.map(resultOf),
     notInFile: leavesIn(assigned(deployed, assignments))
       .filter(({ path }) => dig(fileAfterwards, ...path) === undefined)
       .map(keyOf),
   };
+}
+
+export function describeLeftovers(leftovers: (Edit & { revision: number })[], { masker }: Policy): LeftoverField[] {
+  return distinct(
+    leftovers.map((edit) => ({
+      object: edit.ref,
+      path: masker.path(outermostNewElement(edit)),
+      revision: edit.revision,
+    })),
+  );
 }
 
 /**

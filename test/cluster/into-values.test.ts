@@ -279,6 +279,28 @@ test('it keeps the file as it is, only reads, and names what else changes and wh
   assert.match(stdout, /also has values that .* lacks \(motd\)/);
 });
 
+test('it names what a failed revision left, what a later file may override, and what a changed chart removes', async () => {
+  const scene = await newScene();
+  const web = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: web}
+data: {a: "{{ .Values.a }}", b: "{{ .Values.b }}"}`;
+  const chart = chartWith(
+    `${web}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {ports: [{port: {{ .Values.port }}}]}`,
+  );
+  await scene.helm('install', 'app', chart, '--set', 'a=prod,b=old,port=80');
+  await assert.rejects(scene.helm('upgrade', 'app', chart, '--set', 'a=prod,b=failed,port=-1'));
+  await editText(scene, 'a', 'prod', 'fix');
+  const file = fileWith('a: base\n');
+  const { code, stdout } = await scene.run(['accept', 'app', '--into-values', file, '--chart', chartWith(web)]);
+  assert.deepEqual([code, readFileSync(file, 'utf8')], [0, 'a: fix\n'], stdout);
+  assert.match(stdout, /Left out what revision 2 wrote.*ConfigMap\/web data\.b;/);
+  assert.match(stdout, /differ in a\. Either the file is not deployed yet, or a later file or --set overrides it/);
+  assert.match(stdout, /chart differs from the deployed one.*\n +Service\/web +is removed/);
+  await scene.run(['accept', 'app', '--into-values', file, '--only', 'data.b']);
+  assert.equal(readFileSync(file, 'utf8'), 'a: fix\nb: failed\n');
+});
+
 test('--only, --by and --dry-run choose as ever, and a second run has nothing to add', async () => {
   const { scene, accept } = await shop();
   await scene.kubectl('set', 'image', 'deployment/web', 'app=example.test/shop/web:2');
