@@ -17,5 +17,7 @@ export async function previewUpgrade(context: UpgradeContext, request: UpgradeRe
 /** The upgrade to new values, with the chart in the record. `request.chart` holds the values, and no reference. */
 export async function previewValues(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
   const { upgradeToStoredChart } = await import('../values/stored-upgrade.ts');
-  return previewUpgrade(context, { ...request, ...(await upgradeToStoredChart(context, request, request.chart)) });
+  const { notes, ...upgrade } = await upgradeToStoredChart(context, request, request.chart);
+  const result = await previewUpgrade(context, { ...request, ...upgrade });
+  return { ...result, notes: [...notes, ...(result.notes ?? [])] };
 }

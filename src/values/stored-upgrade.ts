@@ -1,10 +1,12 @@
 // `diff RELEASE --set`: an upgrade to the chart in the record, with further values on top of the release's own.
 import { UserError } from '../core/errors.ts';
+import { isObject, isZero, type JsonObject, own } from '../core/json.ts';
 import { requireOneRelease } from '../drift/releases.ts';
 import type { Chart } from '../helm/chart.ts';
-import type { Rendered } from '../helm/helm.ts';
-import { currentRecord, type ReleaseQuery } from '../release/model.ts';
-import { assigned, assignmentsBetween, valueName } from './assignments.ts';
+import { writeChartFiles } from '../helm/chart-files.ts';
+import type { Helm, Rendered } from '../helm/helm.ts';
+import { currentRecord, type Release, type ReleaseQuery } from '../release/model.ts';
+import { assigned, assignmentsBetween, type ValuePath, valueName } from './assignments.ts';
 import { chartTree } from './reads/chart-tree.ts';
 import { type StoredChartContext, storedChart } from './stored-chart.ts';
 import { knownChart, unreadValues } from './unused.ts';
@@ -14,7 +16,7 @@ export async function upgradeToStoredChart(
   { snapshot, helm }: Pick<StoredChartContext, 'snapshot' | 'helm'>,
   query: ReleaseQuery,
   given: Chart,
-): Promise<{ chart: Chart; render(): Promise<Rendered> }> {
+): Promise<{ chart: Chart; render(): Promise<Rendered>; notes: string[] }> {
   const release = await requireOneRelease(snapshot.cluster, query);
   const current = await snapshot.read(release, currentRecord(release));
   const remedy = 'name the chart after the release';
@@ -22,7 +24,12 @@ export async function upgradeToStoredChart(
   const chart: Chart = { ...given, ...stored.chart, earlierValues: given.earlierValues ?? 'reset-then-reuse' };
 
   const render = () => helm.render(release, chart, release);
-  const rendered = await render();
+  const isOnTop = !given.earlierValues && !isZero(current.revision.values);
+  const hasFiles = given.valueArgs?.some((arg) => arg.startsWith('--values'));
+  const [rendered, alone] = await Promise.all([
+    render(),
+    isOnTop && hasFiles ? valuesAlone(helm, release, given) : undefined,
+  ]);
   const changed = assignmentsBetween(current.revision.values, rendered.values);
   // A subchart that printed nothing may leave no trace in a record. It is given the keys of a map, or comes on by a switch.
   const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
@@ -36,5 +43,32 @@ export async function upgradeToStoredChart(
   }
   // The preview takes this render as its first.
   const ready = [rendered];
-  return { chart, render: async () => ready.pop() ?? render() };
+  const lacking = alone ? keysLacking(current.revision.values, alone).map(valueName) : [];
+  const dropped =
+    lacking.length > 0
+      ? `; they lack ${lacking.join(', ')}, which an install with them alone would drop (--reset-values previews that)`
+      : '';
+  const notes = isOnTop
+    ? [snapshot.masker.knownSecrets(`with no chart named, the given values go on top of the release's own${dropped}`)]
+    : [];
+  return { chart, render: async () => ready.pop() ?? render(), notes };
+}
+
+/** The user's files and flags as Helm merges them. The chart is empty, since the real one may need the release's values. */
+async function valuesAlone(helm: Helm, release: Release, given: Chart): Promise<JsonObject> {
+  const { reference } = writeChartFiles(
+    new Map([['Chart.yaml', Buffer.from('apiVersion: v2\nname: values\nversion: 1.0.0\n')]]),
+  );
+  return (
+    await helm.render(release, { ...given, reference, version: undefined, args: [], earlierValues: 'reset' }, release)
+  ).values;
+}
+
+/** A map that is lacking as a whole is named once. */
+function keysLacking(deployed: JsonObject, given: JsonObject): ValuePath[] {
+  return Object.entries(deployed).flatMap(([key, value]) => {
+    const other = own(given, key);
+    if (other === undefined) return [[key]];
+    return isObject(value) && isObject(other) ? keysLacking(value, other).map((path) => [key, ...path]) : [];
+  });
 }
