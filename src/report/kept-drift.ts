@@ -54,7 +54,7 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
     ...values.flatMap((found) => otherValuesWarning(found, file) ?? []).map((text) => line(text, 'warning')),
     ...alreadyKept.map((field) => line(`The values give ${fieldName(field)} already`)),
     ...notKept.map((field) => line(WHY_NOT[field.reason](fieldName(field), field, fieldName), 'warning')),
-    ...[...groupBy(kept.leftOut, ({ revision }) => revision)].map(([revision, fields]) =>
+    ...[...groupBy(kept.leftOut, ({ revision }) => String(revision))].map(([revision, fields]) =>
       line(
         `Left out what revision ${revision} wrote, since it failed or is unfinished: ${fields.map(fieldName).join(', ')}; name a field with --only to keep it`,
         'warning',

@@ -55,6 +55,7 @@ const READS = {
   'along a dotted key': '{{ $v := .Values }}{{ range splitList "." "a.b" }}{{ $v = index $v . }}{{ end }}{{ $v }}',
   'in a default that is a template': '{{ tpl .Values.templated . }}',
   'in a file that is a template': '{{ tpl (.Files.Get "file.conf") . }}',
+  'beside a lookup of the empty key': '{{ if .Values }}{{ index .Values "" }}{{ end }}{{ .Values.a.b }}',
   'beside comments and braces': '{{/* {{ .Values.stray }} */}}{{- /* }} */ -}}{{ "}}" }}{{ .Values.a.b }}',
 };
 
