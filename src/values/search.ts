@@ -6,7 +6,7 @@ import { isUserError, orUserError, type UserError } from '../core/errors.ts';
 import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
-import { type Assignment, assigned, isAtOrBelow, mergedValues } from './assignments.ts';
+import { type Assignment, assigned, isAtOrBelow, mergedValues, type ValuePath } from './assignments.ts';
 import { collateralOf } from './collateral.ts';
 import {
   type Edit,
@@ -249,6 +249,9 @@ export class ValueSearch {
         .map(({ identity = '' }) => render.get(identity)?.template),
     );
     const canSpareOtherFields = leads.some(({ followers, keepsAnEdit }) => followers === 0 && keepsAnEdit);
+    // A key that only the user gave is better taken out than emptied: a loop would still print it.
+    const removalSize = (path: ValuePath) =>
+      dig(this.defaults, ...path) === undefined && typeof dig(values, ...path) !== 'boolean' ? -1 : REMOVAL_SIZE;
     const ranked = leads.map((lead) => {
       const { assignments, distance, effects } = lead;
       // A value that reaches other edited objects may keep their edits too. One that reaches the rest is too wide.
@@ -256,7 +259,7 @@ export class ValueSearch {
       const wanted = readers.filter(({ name }) => wanting.has(name)).length;
       const size = assignments.reduce(
         (sum, { path, value: to }) =>
-          sum + wordsThatDiffer({ from: dig(values, ...path), to }).length + (to === undefined ? REMOVAL_SIZE : 0),
+          sum + wordsThatDiffer({ from: dig(values, ...path), to }).length + (to === undefined ? removalSize(path) : 0),
         0,
       );
       const isGlobal = Number(assignments.some(({ path }) => path[0] === 'global'));
