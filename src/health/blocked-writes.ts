@@ -15,7 +15,7 @@ import { servicesUsedBy } from '../risk/needs/graph.ts';
 import { isWebhookConfiguration, mustAnswer } from '../risk/needs/webhooks.ts';
 import type { HealthFinding } from './model.ts';
 
-/** Without `live`, a creation. */
+/** A write that the next upgrade makes. It is a creation if `live` is absent. */
 export type ComingWrite = Observed & { resource: Resource };
 
 interface DeadWebhook {
@@ -32,7 +32,7 @@ const bareNamespace = (name: string): KubeObject => ({
   metadata: { name, labels: { 'kubernetes.io/metadata.name': name } },
 });
 
-/** One serves all releases. What this user may not read is passed over, since a team may read none of it. */
+/** Shared by all releases. Webhooks and namespaces that the user may not read are skipped, as is usual for a team. */
 export class BlockedWrites {
   private readonly snapshot: Snapshot;
   private readonly outages = new Map<string, Promise<string | undefined>>();

@@ -32,7 +32,7 @@ export class HealthCheck {
   private readonly findings: HealthFinding[] = [];
   /** By the release's label. */
   private readonly rows = new Map<string, ReleaseHealth>();
-  /** What could not be read of each, by the same key. */
+  /** What could not be read of each release, by its label. */
   private readonly gapsOf = new Map<string, Gaps>();
   private readonly shared = new SharedObjects();
   private readonly blocked: BlockedWrites;
@@ -173,7 +173,7 @@ export class HealthCheck {
 
 const asksOneQuestion = ({ serverSide, kubeVersion }: HealthScope) => serverSide || kubeVersion !== undefined;
 
-/** `--server-side` and `--kube-version` ask what would break. All else is still told, and does not count. */
+/** `--server-side` and `--kube-version` ask what would break. Every other finding becomes `info`. */
 export function weighed(finding: HealthFinding, scope: HealthScope): HealthFinding {
   const counts = finding.breaks === 'upgrade' || (finding.breaks === 'next-kubernetes' && scope.kubeVersion);
   return counts || !asksOneQuestion(scope) ? finding : { ...finding, severity: 'info' };

@@ -8,7 +8,7 @@ import type { Release, ReleasesQuery, StoredRecord } from '../release/model.ts';
 import { newestRecord } from '../release/model.ts';
 import { driverResource, groupRecords, listRecords } from '../release/records.ts';
 
-/** Helm damages no record, so only one that another hand has written is worth decoding. */
+/** Helm does not corrupt its records, so only one that another field manager wrote is worth decoding. */
 function isInstallersAlone({ object: { metadata } }: StoredRecord): boolean {
   return metadata.managedFields?.every(({ manager = '' }) => isKnownInstaller(manager.toLowerCase())) === true;
 }

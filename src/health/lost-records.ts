@@ -20,7 +20,7 @@ export async function findLostRecords(
   known: Release[],
   namespaces?: string[],
 ): Promise<HealthFinding[]> {
-  // Labels are on the records, and so a release without any matches no selector.
+  // A selector matches the labels of records, so it cannot match a release that has lost them.
   if (scope.selector) return [];
   const { snapshot } = scope;
   const { cluster } = snapshot;
@@ -47,7 +47,7 @@ export async function findLostRecords(
 
   const findings = [...groupBy(marked, ({ release }) => releaseLabel(release)).values()].map(
     async ([first, ...rest]) => {
-      // Asked again, since it may have been installed meanwhile. Records that cannot be read are not lost.
+      // Read the records again, since the release may have been installed meanwhile. Records that cannot be read are not lost.
       const found =
         first && (await unless(isUserError, findReleases(cluster, { ...first.release, wholeHistory: true })));
       return first && found?.releases.length === 0

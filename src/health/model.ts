@@ -19,6 +19,8 @@ export type ReleaseFindingId =
   | 'release-object-shared'
   | 'release-conflict'
   | 'release-stale-owner'
+  | 'release-switch-loss'
+  | 'release-switch-change'
   | 'release-rejected'
   | 'release-blocked'
   | 'release-hook-left'
@@ -75,7 +77,7 @@ export type Inspected = Inspection & { current: StoredRevision };
 export type HealthOutcome = 'healthy' | 'unhealthy' | 'incomplete';
 
 export interface ReleaseHealth extends ReleaseName {
-  /** These two are of its newest revision. Both are absent where it has lost its records. */
+  /** `revision` and `status` are the newest revision's. Absent if the release has lost its records. */
   revision?: number;
   status?: string;
   chart?: string;

@@ -3,7 +3,6 @@ import type { Observed } from '../cluster/live-objects.ts';
 import { isServed } from '../cluster/live-objects.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import type { Finding } from '../compare/findings.ts';
-import { isHelmManager, isInteractiveClient, managersOf } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { indexBy, unique } from '../core/collections.ts';
@@ -17,19 +16,22 @@ import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
 import { predictWrite } from '../preview/prediction/predict.ts';
-import { isLeftAlone } from '../preview/prediction/predict-upgrade.ts';
+import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { verdictOf } from '../readiness/verdict.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
+import type { Effect } from '../risk/effect.ts';
 import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
 import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
+import { ConflictRemedies, isRevertible, revertAdvice } from './conflict-remedies.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
+import { effectOfSwitch, judgeSwitch } from './switch-effects.ts';
 
 const isJudgeable = <T extends Observed>(entry: T): entry is T & ComingWrite => !entry.error && isServed(entry);
 const FAILS = { severity: 'error', breaks: 'upgrade' } as const;
@@ -39,6 +41,8 @@ export class NextUpgrade {
   private readonly scope: ReleaseScope;
   private readonly inspected: Inspected;
   private readonly method: Method;
+  private readonly remedies: ConflictRemedies;
+  private readonly effectsOfSwitch: Effect[] = [];
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
   constructor(scope: ReleaseScope, inspected: Inspected, wasAppliedServerSide: boolean) {
@@ -46,6 +50,7 @@ export class NextUpgrade {
     const applies = scope.serverSide || wasAppliedServerSide;
     this.scope = scope;
     this.inspected = inspected;
+    this.remedies = new ConflictRemedies(inspected.release, inspected.observed, (paths) => this.fields(paths));
     this.method = {
       kind: applies ? 'apply' : 'patch',
       // Flux forces every apply (internal/action/upgrade.go in helm-controller).
@@ -71,7 +76,7 @@ export class NextUpgrade {
       this.leftHooks(hooks),
       blocked.among([...observed, ...hooks], isSent),
     ]);
-    return lists.flat();
+    return [...lists.flat(), ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch))];
   }
 
   private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
@@ -86,8 +91,11 @@ export class NextUpgrade {
       return unfit;
 
     const shape = await this.shapeOf(entry);
-    const admitted = drift.filter(({ reason, mayBeAdmission }) => reason === 'admission' || mayBeAdmission);
-    const { failures } = predictWrite({ next: object, recorded: object, live, admitted }, method, shape);
+    const sides = { next: object, recorded: object, live, admitted: drift.filter(isSetAgainByWebhook) };
+    const prediction = predictWrite(sides, method, shape);
+    const { failures } = prediction;
+    const effect = method.takesOver && effectOfSwitch(sides, prediction);
+    if (effect) this.effectsOfSwitch.push({ ...effect, resource: entry.resource });
     const stale = method.kind === 'apply' && !method.forceConflicts ? this.staleOwners({ ...entry, live }, shape) : [];
     // A value that only the server spells otherwise, such as 0.5 and 500m, conflicts though nothing has drifted.
     if (stale[0] && failures.length > 0 && failures.every(isStaleConflict)) {
@@ -96,10 +104,10 @@ export class NextUpgrade {
     }
     // Neither a revert nor force gets past an immutable field, so its own remedy is the only one.
     const immutable = new PathSet(failures.filter(({ id }) => id === 'immutable').flatMap(fieldsIn));
-    const told = failures.filter(
+    const reported = failures.filter(
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
-    return [...unfit, ...told.map((failure) => this.failing(failure, live, drift)), ...stale];
+    return [...unfit, ...reported.map((failure) => this.failedWrite(failure, live, drift, shape)), ...stale];
   }
 
   private async checkCreation(entry: ComingWrite): Promise<HealthFinding[]> {
@@ -166,17 +174,22 @@ export class NextUpgrade {
     return [finding];
   }
 
-  private failing(failure: Obstacle, live: KubeObject, drift: Finding[]): HealthFinding {
-    const { name, namespace } = this.inspected.release;
-    const revert = `Run revert ${name} -n ${namespace}, which undoes the edit`;
+  private failedWrite(failure: Obstacle, live: KubeObject, drift: Finding[], shape: Shape): HealthFinding {
     const finding = this.rejection(failure, live);
     if (failure.id === 'conflict')
-      return { ...finding, id: 'release-conflict', remedy: conflictRemedy(failure, live, drift, revert) };
+      return {
+        ...finding,
+        id: 'release-conflict',
+        remedy: this.remedies.remedyFor(failure.facts.paths ?? [], live, drift, shape),
+      };
     if (isChartsFault(failure)) return finding;
     return {
       ...finding,
       message: `the next upgrade fails on what was edited: ${finding.message}`,
-      remedy: failure.id === 'immutable' ? 'Put the live value into the chart' : `${revert}; or make it in the chart`,
+      remedy:
+        failure.id !== 'immutable' && drift.some(isRevertible)
+          ? `${revertAdvice(this.inspected.release)}; or make it in the chart`
+          : 'Put the live value into the chart',
     };
   }
 
@@ -212,15 +225,3 @@ export class NextUpgrade {
 }
 
 const fieldsIn = ({ facts }: Obstacle) => (facts.paths ?? []).map((path) => ({ path }));
-
-function conflictRemedy(conflict: Obstacle, live: KubeObject, drift: Finding[], revert: string): string {
-  const fields = fieldsIn(conflict);
-  const managers = unique(fields.flatMap(({ path }) => managersOf(live, path).map(({ manager }) => manager)));
-  const controllers = managers.filter((manager) => !isInteractiveClient(manager) && !isHelmManager(manager));
-  if (controllers.length > 0)
-    return `If that is the job of ${controllers.join(' and ')}, leave the field out of the chart in the very upgrade that has --server-side=true. That keeps the live value, though a new install then starts without it. A client-side upgrade would erase the value, and so scale a workload to 1. Else put the live value into the chart, or upgrade with --force-conflicts, which erases it until it is written again and the conflict is back`;
-  const drifted = new PathSet(drift);
-  return fields.some(({ path }) => drifted.overlaps(path))
-    ? `${revert}; or put the live value into the chart, and upgrade with install, which hands the field back to Helm`
-    : "Upgrade once with --force-conflicts. The value is the chart's in another spelling, so nothing is lost there";
-}

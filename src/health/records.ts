@@ -98,7 +98,10 @@ export function unfinishedOperation(
   return [finding];
 }
 
-/** Not by the label `modifiedAt`, which Helm copies from the revision before. A restored record is younger than its operation. */
+/**
+ * When the operation began. The label `modifiedAt` cannot tell, since Helm copies it from the previous revision. Nor can
+ * the record's creation time alone, since a restored record is younger than its operation.
+ */
 function beganAt({ object, status }: StoredRecord, revision: Revision | undefined): number {
   const [updated, deleted] = [revision?.updated, revision?.deleted].map((time) => Date.parse(time ?? ''));
   return (status === 'uninstalling' && deleted) || Math.min(createdAt(object), updated || Number.POSITIVE_INFINITY);
@@ -141,7 +144,7 @@ function failedRevision(release: Release, newest: Revision | undefined, why: str
   ];
 }
 
-/** The record does not show whether the server would refuse an object again, so it is taken to. */
+/** Objects that a failed install never created. We assume that the server would refuse them again. */
 export function neverCreated({ current, observed }: Inspected): HealthFinding[] {
   const { record, release } = current;
   const absent = observed.filter(

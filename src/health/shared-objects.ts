@@ -27,11 +27,11 @@ export class SharedObjects {
     }
   }
 
-  /** One for each release that lists another's objects. */
+  /** One finding for each release that lists another's objects. */
   findings(): HealthFinding[] {
     const claims = [...this.listed.values()].flatMap(({ name, owner, releases }) => {
       const isOwner = (release: ReleaseName) => owner && releaseLabel(release) === releaseLabel(owner);
-      // The records of a release outside the check are not read, so there its marks have to do.
+      // The records of a release outside the check are not read, so only its ownership marks show it.
       const isOutside = owner && !this.checked.has(releaseLabel(owner));
       const holder = releases.find(isOwner) ?? (isOutside && releases.length === 1 ? owner : releases[0]);
       const verb = holder && releases.includes(holder) ? 'lists too' : 'has marked as its own';

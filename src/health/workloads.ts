@@ -24,13 +24,13 @@ import { PATIENCE_MS } from './records.ts';
 export interface UnreadyWorkload {
   release: ReleaseName;
   live: KubeObject;
-  /** Its release's. */
+  /** Of the release that the workload belongs to. */
   gaps: Gaps;
 }
 
 // The server goes through a whole namespace for each workload's pods and events, so beyond this many one list serves all.
 const MOST_READ_APART = 20;
-// Each takes several requests, and a node that is down answers none for its logs.
+// A diagnosis takes several requests, and one for logs hangs if the node is down.
 const MOST_WITH_LOGS = 20;
 const WORKLOADS_AT_ONCE = 16;
 const RESTARTS_THAT_MAKE_A_LOOP = 2;
@@ -53,7 +53,7 @@ export function withoutReplaced({ controller, pods }: Pods): Pods {
   };
 }
 
-/** A task may have been cleared away after it finished. */
+/** A Job or Pod may have been deleted after it finished, so its absence is no fault. */
 export function absentWorkloads({ current, observed }: Inspected): HealthFinding[] {
   const { name, namespace } = current.release;
   if (current.record.status !== 'deployed') return [];

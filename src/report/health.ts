@@ -102,7 +102,9 @@ function verdictLine(health: ShownHealth, { serverSide, kubeVersion }: HealthRep
     return length > 0 ? plural(length, severity) : [];
   });
   const change = [serverSide && 'server-side apply', kubeVersion && `Kubernetes ${kubeVersion}`].filter(Boolean);
-  const sound = change.length > 0 ? 'Ready' : 'Healthy';
+  const changed = findings.filter(({ id }) => id === 'release-switch-change').length;
+  const ready = changed > 0 ? `${plural(changed, 'object')} to review` : 'Ready';
+  const sound = change.length > 0 ? ready : 'Healthy';
   const verdict = counts.join(', ') || (result === 'healthy' ? sound : 'No fault found');
   const checked = [
     ...(tillers.length > 0 ? [plural(tillers.length, 'Tiller')] : []),

@@ -210,6 +210,25 @@ describe('health of releases', { concurrency: 3 }, () => {
     assert.deepEqual((await health(scene)).lines, []);
   });
 
+  test('what the switch prunes is foretold, and a loss counts', needsKubernetes(27), async () => {
+    const scene = await newScene();
+    const login = (stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'login' }, stringData });
+    const worker = () => deployment({ spec: { replicas: 0 } });
+    const withAccount = worker();
+    withAccount.spec.template.spec.serviceAccountName = 'worker';
+    await scene.install([login({ user: 'app', password: 'only-on-install-7' }), withAccount]);
+    await scene.install([login({ user: 'app' }), worker()]);
+    const { code, changed } = await foretold(scene, '--server-side');
+    const [loss, change] = changed;
+    assert.deepEqual([code, ...changed.map(({ id }) => id)], [1, 'release-switch-loss', 'release-switch-change']);
+    assert.match(loss.message, /removes data\.password,/);
+    assert.match(change.message, /removes .*serviceAccountName/);
+    assert.doesNotMatch(JSON.stringify(changed), /only-on-install/);
+    assert.equal((await switchToServerSide(scene, 'app', chartWith([login({ user: 'app' }), worker()]))).code, 0);
+    assert.deepEqual(Object.keys((await scene.get(login())).data), ['user']);
+    assert.equal((await scene.get(worker())).spec.template.spec.serviceAccountName, undefined);
+  });
+
   test('an edit counts only where the next upgrade applies server-side', needsKubernetes(22), async () => {
     const scene = await newScene();
     await scene.install(tagged(1));

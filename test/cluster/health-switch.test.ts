@@ -223,5 +223,11 @@ test('health faults exactly the releases that real Helm fails to upgrade', needs
     for (const object of [objects.crd, objects.role]) if (object) await scene.delete(object);
   await scene.delete(crd);
   assert.deepEqual([...upgrades.flatMap(({ wrong }) => wrong), ...asItIs.errors, ...switched.errors], []);
+  // No generated chart drops a field, so only a hand edit can leave the switch something to change.
+  const unedited = releases.filter(({ edit }) => !edit).map(({ name }) => name);
+  assert.deepEqual(
+    switched.changed.filter(({ id, release }) => id === 'release-switch-loss' || unedited.includes(release)),
+    [],
+  );
   assert.equal(switched.code, Number(releases.some(({ name }) => switched.faultsOf(name).length > 0)));
 });

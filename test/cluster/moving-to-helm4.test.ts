@@ -25,10 +25,12 @@ test('the commands of "Moving to Helm 4" do what the page says', needsKubernetes
   const outputs = [];
   for (const [index, [, command]] of [...page.matchAll(/^ {4}((?:kubectl tillerless|helm) .*)$/gm)].entries()) {
     const [program, ...args] = command.split(' ');
+    // No controller runs here, so no workload ever becomes ready.
+    if (args[1] === 'install') args.push('--no-wait');
     const { code, stdout, stderr } = await (program === 'helm'
       ? scene.exec(tools.helm4, args, { cwd })
-      : scene.run(args.slice(1), { env: { HELM_BIN: tools.helm4 } }));
-    assert.equal(code, index === 0 ? 1 : 0, `${command}\n${stdout}${stderr}`);
+      : scene.run(args.slice(1), { cwd, env: { HELM_BIN: tools.helm4 } }));
+    assert.equal(code, index === 0 || args[1] === 'diff' ? 1 : 0, `${command}\n${stdout}${stderr}`);
     outputs.push(stdout);
   }
   assert.ok(outputs[0].startsWith(/```console\n(.*?)```/s.exec(page)[1]), outputs[0]);

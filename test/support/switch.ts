@@ -5,15 +5,17 @@ import { tools } from './lab.ts';
 export async function foretold(scene, ...flags) {
   const { json, code } = await scene.runJson(['health', ...flags, '-n', scene.namespace]);
   const faults = json.findings.filter(({ severity }) => severity !== 'info');
-  return { code, errors: json.errors, faultsOf: (name) => faults.filter(({ release }) => release === name) };
+  const changed = json.findings.filter(({ id }) => id.startsWith('release-switch-'));
+  return { code, changed, errors: json.errors, faultsOf: (name) => faults.filter(({ release }) => release === name) };
 }
 
 export function switchToServerSide(scene, name, chart, args = []) {
   return scene.exec(tools.helm4, ['upgrade', name, chart, '--server-side=true', ...args]);
 }
 
-/** Empty where the two agree. */
-export function disagreement(what, faults, { code, stderr }) {
+/** Empty where the two agree. A loss does not foretell a failure: Helm succeeds, and that is the harm. */
+export function disagreement(what, findings, { code, stderr }) {
+  const faults = findings.filter(({ id }) => id !== 'release-switch-loss');
   if (faults.length > 0 === (code !== 0)) return [];
   return [`${what}: ${code === 0 ? `Helm passed, but ${faults[0].message}` : `not foretold: ${stderr.slice(-500)}`}`];
 }

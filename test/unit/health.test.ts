@@ -4,11 +4,12 @@ import { fieldsOf } from '../../src/compare/field-sets.ts';
 import { findStaleOwners } from '../../src/compare/stale-owners.ts';
 import { isRemovedBy } from '../../src/health/apis.ts';
 import { weighed } from '../../src/health/check.ts';
+import { ConflictRemedies } from '../../src/health/conflict-remedies.ts';
 import { unfinishedOperation } from '../../src/health/records.ts';
 import { isStalled, withoutReplaced } from '../../src/health/workloads.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
-import { deployment, job } from '../support/objects.ts';
+import { configMap, deployment, job } from '../support/objects.ts';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');
 const ago = (minutes) => new Date(NOW - minutes * 60_000).toISOString();
@@ -151,3 +152,55 @@ test('stale owners: a platform that added to a list which is one value is none',
   live.metadata.managedFields = [{ manager: 'a-platform', operation: 'Update', apiVersion: 'v1', fieldsV1 }];
   assert.deepEqual(findStaleOwners(account('own'), live, false), []);
 });
+
+const REPLICAS = ['spec', 'replicas'];
+const COLOUR = ['data', 'colour'];
+const scaled = (name, replicas) => deployment({ name, spec: { replicas } });
+
+function ownedBy(manager, object, [parent, field]) {
+  const managedFields = [{ manager, operation: 'Update', fieldsV1: { [`f:${parent}`]: { [`f:${field}`]: {} } } }];
+  return { object, live: { ...object, metadata: { ...object.metadata, managedFields } } };
+}
+
+for (const [what, path, reason, owners, expected, unwanted] of [
+  ['an edit by hand', REPLICAS, undefined, [['kubectl', scaled('web', 8)]], /^Run revert/, /leave the field out/],
+  [
+    'an autoscaled count set by hand',
+    REPLICAS,
+    'autoscaled',
+    [['kubectl', scaled('web', 8)]],
+    /leave the field out/,
+    /revert/,
+  ],
+  [
+    'an autoscaler beside an idle one',
+    REPLICAS,
+    'autoscaled',
+    [
+      ['kube-controller-manager', scaled('web', 9)],
+      ['helm', scaled('api', 6)],
+      ['helm', scaled('single', 1)],
+    ],
+    /field of Deployment\/api, which would drop to 1.*"name":"api".*"spec":\{"replicas":6\}/,
+    /single/,
+  ],
+  [
+    "an operator's key",
+    COLOUR,
+    undefined,
+    [
+      ['some-operator', configMap('one')],
+      ['helm', configMap('two')],
+    ],
+    /Keep it in the chart for ConfigMap\/two,/,
+    /scale|replica/,
+  ],
+]) {
+  test(`the remedy for a conflict with ${what}`, () => {
+    const observed = owners.map(([manager, object]) => ownedBy(manager, object, path));
+    const remedies = new ConflictRemedies({ name: 'app', namespace: 'shop' }, observed, String);
+    const remedy = remedies.remedyFor([path], observed[0].live, [{ path, change: 'modified', reason }]);
+    assert.match(remedy, expected);
+    assert.doesNotMatch(remedy, unwanted);
+  });
+}

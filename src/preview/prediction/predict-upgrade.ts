@@ -2,6 +2,7 @@
 import { STORAGE_CLASSES } from '../../cluster/resource.ts';
 import { builtinShape, shapeOf } from '../../compare/builtin-shapes.ts';
 import { findChanges } from '../../compare/changes.ts';
+import type { Finding } from '../../compare/findings.ts';
 import { shapeFromCrd } from '../../compare/schema-shapes.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { reversed } from '../../compare/sides.ts';
@@ -38,9 +39,7 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
       if (error || (live && findings.length === 0 && isLeftAlone(target, upgrade.method))) return target;
 
       const shape = await shapeAtWrite(snapshot, upgrade, target, templatedCrds.get(groupKind(next)));
-      const admitted = findings.filter(
-        ({ reason, mayBeAdmission, mayBeLeftOver }) => reason === 'admission' || (mayBeAdmission && !mayBeLeftOver),
-      );
+      const admitted = findings.filter(isSetAgainByWebhook);
       const written = predictWrite({ next, recorded, live, admitted }, upgrade.method, shape);
       const violations = await schemaViolations(snapshot, upgrade, target, shape);
       const fixedSize = live ? immutabilityOf(live, await fixedClaimSize(snapshot, written, live)) : [];
@@ -52,6 +51,9 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
     }),
   );
 }
+
+export const isSetAgainByWebhook = ({ reason, mayBeAdmission, mayBeLeftOver }: Finding) =>
+  reason === 'admission' || (mayBeAdmission && !mayBeLeftOver);
 
 /** Why the server will refuse to create an object that is not in the manifest, such as a hook. */
 export async function failuresOfCreation(

@@ -1,0 +1,101 @@
+// The remedy for a conflict under server-side apply. It depends on who wrote each field.
+import type { Observed } from '../cluster/live-objects.ts';
+import { shapeOf } from '../compare/builtin-shapes.ts';
+import { scaledPathOf } from '../compare/expected.ts';
+import type { Finding } from '../compare/findings.ts';
+import { isHelmManager, isInteractiveClient, managersOf } from '../compare/managed-fields.ts';
+import type { Shape } from '../compare/shape.ts';
+import { cached, groupBy, unique } from '../core/collections.ts';
+import { someOf } from '../core/text.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { formatPath, PathSet, valueAt } from '../manifest/field-path.ts';
+import type { ReleaseName } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind, nameOf } from '../manifest/object.ts';
+
+const MOST_NAMED = 10;
+
+export const revertAdvice = ({ name, namespace }: ReleaseName) =>
+  `Run revert ${name} -n ${namespace}, which undoes the edit`;
+
+/** `revert` leaves an expected difference alone, such as the replicas of an autoscaled workload. */
+export const isRevertible = ({ reason }: Finding) => reason === undefined;
+
+export class ConflictRemedies {
+  private readonly release: ReleaseName;
+  private readonly observed: Observed[];
+  private readonly nameFields: (paths: FieldPath[]) => string;
+  private readonly ownedByHelmAlone = new Map<string, KubeObject[]>();
+
+  constructor(release: ReleaseName, observed: Observed[], nameFields: (paths: FieldPath[]) => string) {
+    this.release = release;
+    this.observed = observed;
+    this.nameFields = nameFields;
+  }
+
+  remedyFor(paths: FieldPath[], live: KubeObject, drift: Finding[], shape: Shape = shapeOf(live)): string {
+    const [drifted, revertible] = [new PathSet(drift), new PathSet(drift.filter(isRevertible))];
+    const autoscaled = new PathSet(drift.filter(({ reason }) => reason === 'autoscaled'));
+    const remedyOf = (path: FieldPath) => {
+      const controllers = unique(managersOf(live, path).map(({ manager }) => manager)).filter(
+        (manager) => !isInteractiveClient(manager) && !isHelmManager(manager),
+      );
+      const leaveOut = () => this.leaveOut(path, live, shape);
+      if (autoscaled.overlaps(path)) return `Since it has an autoscaler, ${leaveOut()}`;
+      if (controllers.length > 0) return `If that is the job of ${controllers.join(' and ')}, ${leaveOut()}`;
+      if (revertible.overlaps(path))
+        return `${revertAdvice(this.release)}; or put the live value into the chart, and upgrade with install, which hands the field back to Helm`;
+      return drifted.overlaps(path)
+        ? `If the live value is to stay, ${leaveOut()}`
+        : "Upgrade once with --force-conflicts. The value is the chart's in another spelling, so nothing is lost there";
+    };
+    const groups = [...groupBy(paths, remedyOf)];
+    return groups
+      .map(([remedy, fields]) => (groups.length > 1 ? `For ${this.nameFields(fields)}: ${remedy}` : remedy))
+      .join('. ');
+  }
+
+  private leaveOut(path: FieldPath, live: KubeObject, shape: Shape): string {
+    const isReplicas = formatPath(path) === formatPath(scaledPathOf(shape));
+    const siblings = this.siblingsOf(path, live, isReplicas);
+    const names = someOf(
+      siblings.map((sibling) => nameOf(sibling, this.release.namespace)),
+      MOST_NAMED,
+    );
+    const [first] = siblings;
+    const warning =
+      first &&
+      (isReplicas
+        ? `Helm alone owns that field of ${names}, which would drop to 1 replica without it. Keep it in the chart there, or first give each a second owner, as in: ${coOwningCommand(first, path)}`
+        : `Keep it in the chart for ${names}, where Helm alone owns it and the value would be erased`);
+    return [
+      'leave the field out of the chart in the same upgrade that has --server-side=true',
+      warning,
+      `${nameOf(live, this.release.namespace)} keeps its live value, though a new install starts without it`,
+      `A client-side upgrade would ${isReplicas ? 'scale it to 1' : 'erase the value'}`,
+      'Else put the live value into the chart, or upgrade with --force-conflicts, which overwrites it until it is written again and the conflict is back',
+    ]
+      .filter(Boolean)
+      .join('. ');
+  }
+
+  /** The objects that lose their value if the same edit of a template, or of the values, reaches them too. */
+  private siblingsOf(path: FieldPath, conflicting: KubeObject, isReplicas: boolean): KubeObject[] {
+    const kind = isReplicas ? '' : groupKind(conflicting);
+    return cached(this.ownedByHelmAlone, `${kind} ${formatPath(path)}`, () =>
+      this.observed.flatMap(({ object, live }) => {
+        if (!live || valueAt(object, path) == null) return [];
+        const hasValueToLose = isReplicas ? valueAt(live, path) !== 1 : groupKind(live) === kind;
+        return hasValueToLose && managersOf(live, path).every(({ manager }) => isHelmManager(manager)) ? [live] : [];
+      }),
+    );
+  }
+}
+
+/** An apply of the live value changes nothing, and the server prunes no field that has another owner. */
+function coOwningCommand(live: KubeObject, path: FieldPath): string {
+  const { apiVersion, kind, metadata } = live;
+  const field = path.reduceRight<unknown>((value, step) => ({ [String(step)]: value }), valueAt(live, path));
+  const object = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
+  return `echo '${JSON.stringify(Object.assign(object, field))}' | kubectl apply -f - --server-side --field-manager=keep-replicas`;
+}
