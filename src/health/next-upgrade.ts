@@ -82,13 +82,13 @@ export class NextUpgrade {
   private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
     const { object, live } = entry;
     if (!live) return this.checkCreation(entry);
-    const unfit = await this.unfitFields(entry);
+    const violations = await this.schemaViolations(entry);
     const drift = diff?.findings ?? [];
     const method = { ...this.method, manager: this.method.takesOver ? undefined : lastApplyOf(live)?.manager };
     // A CRD can change under an object that nobody has touched.
     const hasSameSchema = method.kind !== 'apply' || builtinShape(object) !== undefined;
     if (hasSameSchema && drift.length === 0 && !diff?.state && isLeftAlone({ ...entry, recorded: object }, method))
-      return unfit;
+      return violations;
 
     const shape = await this.shapeOf(entry);
     const sides = { next: object, recorded: object, live, admitted: drift.filter(isSetAgainByWebhook) };
@@ -100,20 +100,20 @@ export class NextUpgrade {
     // A value that only the server spells otherwise, such as 0.5 and 500m, conflicts though nothing has drifted.
     if (stale[0] && failures.length > 0 && failures.every(isStaleConflict)) {
       const message = `${this.worded(failures[0] as Obstacle).message}, whose value is the chart's in another spelling`;
-      return [...unfit, { ...stale[0], ...FAILS, id: 'release-conflict', message }];
+      return [...violations, { ...stale[0], ...FAILS, id: 'release-conflict', message }];
     }
     // Neither a revert nor force gets past an immutable field, so its own remedy is the only one.
     const immutable = new PathSet(failures.filter(({ id }) => id === 'immutable').flatMap(fieldsIn));
     const reported = failures.filter(
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
-    return [...unfit, ...reported.map((failure) => this.failedWrite(failure, live, drift, shape)), ...stale];
+    return [...violations, ...reported.map((failure) => this.failedWrite(failure, live, drift, shape)), ...stale];
   }
 
   private async checkCreation(entry: ComingWrite): Promise<HealthFinding[]> {
     const { object } = entry;
     const { failures } = predictWrite({ next: object }, this.method, await this.shapeOf(entry));
-    return [...(await this.unfitFields(entry)), ...failures.map((failure) => this.rejection(failure, object))];
+    return [...(await this.schemaViolations(entry)), ...failures.map((failure) => this.rejection(failure, object))];
   }
 
   private rejection(failure: Obstacle, object: KubeObject): HealthFinding {
@@ -124,7 +124,7 @@ export class NextUpgrade {
     return builtinShape(object) ?? (await this.scope.snapshot.schemas.shapeOf(resource)) ?? shapeOf(object);
   }
 
-  private async unfitFields(entry: ComingWrite): Promise<HealthFinding[]> {
+  private async schemaViolations(entry: ComingWrite): Promise<HealthFinding[]> {
     if (this.method.kind !== 'apply') return [];
     const { object, resource } = entry;
     const { repeated, undeclared: suspected } = findSchemaViolations(object, await this.shapeOf(entry));

@@ -4,13 +4,15 @@ import type { Change } from '../compare/changes.ts';
 import type { RiskId } from '../compare/result.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy, unique } from '../core/collections.ts';
+import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
-import { PathSet } from '../manifest/field-path.ts';
+import { PathSet, valueAt } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import type { Method, Prediction } from '../preview/model.ts';
 import type { Sides } from '../preview/prediction/predict.ts';
 import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
+import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn } from '../risk/effect.ts';
 import { toRiskResult } from '../risk/risk.ts';
@@ -26,8 +28,13 @@ export function effectOfSwitch(sides: Sides & { live: KubeObject }, applied: Pre
   if (applied.changes.length === 0) return undefined;
   const { shape } = applied;
   const failing = failingFields(applied, () => true);
+  const repeated = new PathSet(findSchemaViolations(sides.next, shape).repeated.map((path) => ({ path })));
   const patched = new PathSet(predictWrite(sides, CLIENT_SIDE, shape).changes);
-  const isOfSwitch = ({ path }: Change) => !failing.overlaps(path) && !patched.overlaps(path);
+  // A map that the manifest fills with nulls is not pruned: the server puts its defaults there again.
+  const isDefaultedAgain = ({ change, path }: Change) =>
+    change === 'removed' && Object.values(objectAt(valueAt(sides.next, path))).includes(null);
+  const isOfSwitch = (change: Change) =>
+    !isDefaultedAgain(change) && ![failing, repeated, patched].some((paths) => paths.overlaps(change.path));
   const changes = applied.changes.filter(isOfSwitch);
   if (changes.length === 0) return undefined;
   const others = applied.changes.filter((change) => !isOfSwitch(change));
