@@ -249,8 +249,9 @@ function holdsSecret(kind: string, path: FieldPath, value: Json): boolean {
   if (holdsCopyOfObject(last) || names.includes('stringData')) return true;
   if (kind === 'Secret' && names.includes('annotations') && mayQuoteData(last, value)) return true;
 
-  // Volumes and a CRD's schema speak of secrets without holding any.
-  if (names.includes('volumes') || kind === 'CustomResourceDefinition') return false;
+  // Volumes and a CRD's schema speak of secrets without holding any, except in what is handed to a storage driver.
+  const isForDriver = names.includes('options') || names.includes('volumeAttributes');
+  if ((names.includes('volumes') && !isForDriver) || kind === 'CustomResourceDefinition') return false;
   return isSecretAt(names, String(value));
 }
 

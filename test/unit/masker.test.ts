@@ -106,6 +106,8 @@ test('an environment variable or an argument is masked by its name, and a refere
     shown(web('a'), web('b')).map(({ to }) => to),
     ['(masked, changed)', 'b', ['--password', '(masked, changed)'], 'b'],
   );
+  const driven = (password) => deployment({ pod: { volumes: [{ name: 'v', flexVolume: { options: { password } } }] } });
+  assert.equal(shown(driven('first-1'), driven('other-2'))[0].to, '(masked, changed)');
   const [removed] = shown(web('a'), deployment());
   assert.deepEqual(removed.from, { name: 'DB_PASS', value: '(masked)' });
 });
