@@ -7,17 +7,18 @@ import { CLAIMS } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
 import { findChanges } from '../compare/changes.ts';
 import { managersOf } from '../compare/managed-fields.ts';
+import { foldStringData } from '../compare/server-rewrites.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
-import { objectAt } from '../core/json.ts';
+import { objectAt, own } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
 import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { byObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { byObject, groupKind, identityOf, nameOf, placeObject } from '../manifest/object.ts';
 import { keepPolicyOf, survivesPruning, uninstallPolicyOf } from '../manifest/resource-policy.ts';
 import { rewriteManifest } from '../manifest/rewrite.ts';
 import { effectsOfHooks } from '../preview/effects.ts';
@@ -81,6 +82,7 @@ export async function undo(
       message: `not undone: ${nameOf(holder.object, request.namespace)} was there before this run, and holds data`,
     };
   }
+  let hasBegun = false;
   try {
     const facts = await gatherUndo(snapshot, upgrade, failed);
     const { kind, forceConflicts } = upgrade.method;
@@ -89,9 +91,15 @@ export async function undo(
     const revisions = [...(earlier ? [earlier] : []), facts.failed];
     // --fail-on is about the deploy itself, and must not block its undo.
     const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claims) };
-    await writer.approve({ release: plan.release, revisions, steps, obstacles: [], warnings: [] }, consent);
+    const secrets = earlier ? secretsAsTheyWere(upgrade) : [];
+    await writer.approve(
+      { release: plan.release, revisions, steps: [...steps, ...secrets], obstacles: [], warnings: [] },
+      consent,
+    );
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
-    await writer.run(steps);
+    hasBegun = true;
+    // Helm has written by the time that its wait fails.
+    await writer.run(steps).finally(() => writer.run(secrets));
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';
     return {
@@ -100,8 +108,24 @@ export async function undo(
     };
   } catch (error) {
     if (!isUserError(error)) throw error;
-    return { done: false, message: `not undone: ${error.message}` };
+    return { done: false, message: `${hasBegun ? 'the undo did not finish' : 'not undone'}: ${error.message}` };
   }
+}
+
+/**
+ * Helm's rollback writes the Secrets of the earlier record, whose passwords may have been rotated since. These steps
+ * put back the values that were in use before this run.
+ */
+function secretsAsTheyWere({ targets }: Upgrade): Step[] {
+  return targets.flatMap(({ resource, live, recorded }): Step[] => {
+    if (!resource || !live || !recorded || groupKind(live) !== 'Secret') return [];
+    const old = objectAt(foldStringData(recorded), 'data');
+    const rotated = Object.entries(objectAt(live, 'data')).filter(
+      ([key, value]) => ![value, undefined].includes(own(old, key)),
+    );
+    const patch = { metadata: { uid: live.metadata.uid }, data: Object.fromEntries(rotated) };
+    return rotated.length > 0 ? [{ action: 'patch', resource, object: live, patch }] : [];
+  });
 }
 
 function madeByThisRun({ targets }: Upgrade, claims: Set<string> | undefined): (object: KubeObject) => boolean {

@@ -8,7 +8,7 @@ import { describe, test } from 'node:test';
 import { listen, startProxy } from '../support/api-proxy.ts';
 import { assertInstalls, hookFor, install, statusesOf } from '../support/install.ts';
 import { chartWith, executable, fileWith, folderWith, manifestOf, newScene, uniqueName } from '../support/lab.ts';
-import { configMap, customKind, deployment, job, service } from '../support/objects.ts';
+import { base64, configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
 const coloured = configMap('settings', { colour: '{{ .Values.colour }}' });
 const colourOf = async (scene) => (await scene.get(coloured)).data.colour;
@@ -77,12 +77,17 @@ for (const helm of [3, 4]) {
 
     test('--atomic rolls back an upgrade that is not ready in time, and uninstalls a first install', async () => {
       const scene = await newScene({ helm });
-      const stuck = [coloured, deployment()];
+      const login = secret('login', { password: 'first-password' });
+      const stuck = [coloured, login, deployment()];
       const first = await install(scene, stuck, ['--atomic', '--timeout', '2s']);
       assert.deepEqual([first.code, first.json.undo.done, await statusesOf(scene)], [1, true, []], first.output);
-      await assertInstalls(scene, coloured, ['--set', 'colour=blue']);
-      const second = await install(scene, stuck, ['--set', 'colour=red', '--rollback-on-failure', '--timeout', '3s']);
+      await assertInstalls(scene, [coloured, login], ['--set', 'colour=blue']);
+      const rotated = { password: base64('rotated-password') };
+      await scene.edit(login, (live) => Object.assign(live, { data: rotated }));
+      const flags = ['--set', 'colour=red', '--rollback-on-failure', '--timeout', '3s', '--force-conflicts'];
+      const second = await install(scene, stuck, flags);
       assert.equal(second.code, 1, second.output);
+      assert.deepEqual((await scene.get(login)).data, rotated);
       assert.deepEqual([await colourOf(scene), await scene.get(deployment())], ['blue', undefined]);
       assert.deepEqual(await statusesOf(scene), ['superseded', 'failed', 'deployed']);
     });
