@@ -65,9 +65,13 @@ export function outdatesPods(workload: KubeObject, changes: Changes): boolean {
   );
 }
 
+export type RolloutBlocker = 'paused' | 'OnDelete' | 'partition';
+
 /** The setting that keeps the workload from replacing any outdated pod. */
-export function rolloutBlockerOf({ spec }: KubeObject): 'paused' | 'OnDelete' | undefined {
+export function rolloutBlockerOf({ spec }: KubeObject): RolloutBlocker | undefined {
   if (dig(spec, 'paused') === true) return 'paused';
+  const partition = Number(dig(spec, 'updateStrategy', 'rollingUpdate', 'partition'));
+  if (partition >= Number(dig(spec, 'replicas') ?? 1)) return 'partition';
   return dig(spec, 'updateStrategy', 'type') === 'OnDelete' ? 'OnDelete' : undefined;
 }
 

@@ -5,7 +5,9 @@ import { withRecreationsJoined } from './effect.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findMissingNeeds } from './needs/missing.ts';
+import { findRefusedPods } from './needs/pod-limits.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
+import { findLostReachability } from './needs/reachability.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
@@ -41,9 +43,11 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findGains,
   findMissingNeeds,
   findLostInterfaces,
+  findLostReachability,
   findUnansweredWebhooks,
   findClashes,
   findExceededQuotas,
+  findRefusedPods,
   findStaleConfig,
 ];
 

@@ -466,11 +466,91 @@ table(
   [
     ['under OnDelete', [updates(DB, withSpec(NEWER_DB, ON_DELETE))], [], /^stale-config.*OnDelete/],
     [
+      'behind a partition',
+      [updates(DB, withSpec(NEWER_DB, { updateStrategy: { rollingUpdate: { partition: 9 } } }))],
+      [],
+      /^stale-config.*partition/,
+    ],
+    [
       'while paused',
       [updates(deployment(), withSpec(onHost('/a'), { paused: true }))],
       [],
       /^stale-config.*it is paused/,
     ],
+  ],
+);
+
+const sized = (workload, memory, spec = {}) => {
+  const copy = structuredClone(withSpec(workload, spec));
+  copy.spec.template.spec.containers[0].resources = { limits: { memory } };
+  return copy;
+};
+const memoryQuota = named('v1', 'ResourceQuota', 'team', {
+  spec: { hard: { 'requests.memory': '4Gi' } },
+  status: { used: { 'requests.memory': '2Gi' } },
+});
+const range = (rule) => named('v1', 'LimitRange', 'sizes', { spec: { limits: [{ type: 'Container', ...rule }] } });
+const grows = (workload, from, to) =>
+  updates(sized(workload, from, { replicas: 1 }), sized(workload, to, { replicas: 1 }));
+
+table(
+  'new pods meet the rules of their namespace',
+  ['unexpected'],
+  [
+    ['beyond a quota', [grows(DB, '1Gi', '8Gi')], [memoryQuota], /old pods would stop.*requests.memory to 4Gi/],
+    ['within it, once the old pods are gone', [grows(DB, '1Gi', '3Gi')], [memoryQuota]],
+    [
+      'within it, since another shrinks',
+      [grows(DB, '512Mi', '3Gi'), grows(deployment(), '1Gi', '256Mi')],
+      [memoryQuota],
+    ],
+    [
+      'beside the old pods',
+      [grows(deployment(), '1Gi', '8Gi')],
+      [memoryQuota],
+      /web: ResourceQuota\/team would refuse/,
+    ],
+    ['above a maximum', [grows(DB, '1Gi', '3Gi')], [range({ max: { memory: '2Gi' } })], /at most 2Gi of memory/],
+    ['at a maximum', [grows(DB, '1Gi', '2Gi')], [range({ max: { memory: '2Gi' } })]],
+    [
+      "below the chart's own minimum",
+      [creates(range({ min: { memory: '3Gi' } })), grows(DB, '1Gi', '2Gi')],
+      [],
+      /at least 3Gi/,
+    ],
+    ['and none is started', [grows(DB, '3Gi', '3Gi')], [range({ max: { memory: '2Gi' } })]],
+  ],
+);
+
+const balanced = {
+  ...service('web', { type: 'LoadBalancer' }),
+  status: { loadBalancer: { ingress: [{ ip: '192.0.2.7' }] } },
+};
+const routing = (host) => named('networking.k8s.io/v1', 'Ingress', 'door', { spec: { rules: [{ host }] } });
+const inZone = (zone) => {
+  const copy = structuredClone(deployment());
+  copy.spec.template.metadata.labels.zone = zone;
+  return copy;
+};
+const allowing = (matchLabels) =>
+  named('networking.k8s.io/v1', 'NetworkPolicy', 'allow', { spec: { podSelector: { matchLabels } } });
+
+table(
+  'clients lose their way in',
+  ['in-use'],
+  [
+    ['a load balancer goes', [updates(balanced, service())], [], /no longer be reached at 192.0.2.7/],
+    ['it had no address yet', [updates(service('web', { type: 'LoadBalancer' }), service())], []],
+    ['it is pinned to its address', [updates(balanced, withSpec(balanced, { loadBalancerIP: '192.0.2.7' }))], []],
+    [
+      'it is pinned to another',
+      [updates(balanced, withSpec(balanced, { loadBalancerIP: '192.0.2.8' }))],
+      [],
+      /192.0.2.7/,
+    ],
+    ['a host changes', [updates(routing('a.example.com'), routing('b.example.com'))], [], /at a.example.com/],
+    ['pods leave a policy', [updates(inZone('a'), inZone('b'))], [allowing({ zone: 'a' })], /NetworkPolicy\/allow/],
+    ['a policy selects all pods', [updates(inZone('a'), inZone('b'))], [allowing({})]],
   ],
 );
 

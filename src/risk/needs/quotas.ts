@@ -8,8 +8,11 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 
-const QUOTAS = { apiVersion: 'v1', kind: 'ResourceQuota' };
+export const QUOTAS = { apiVersion: 'v1', kind: 'ResourceQuota' };
 const ONE = parseQuantity(1) as bigint;
+
+/** A scoped quota counts only some objects, and is left to the server. */
+export const isScoped = ({ spec }: KubeObject) => Boolean(dig(spec, 'scopes') ?? dig(spec, 'scopeSelector'));
 
 const QUOTA_EXCEEDED: Cause<{ related: KubeObject[]; resource: string; limit: string; fitsAlone: boolean }> = {
   id: 'rejected',
@@ -22,8 +25,8 @@ const QUOTA_EXCEEDED: Cause<{ related: KubeObject[]; resource: string; limit: st
 };
 
 /**
- * An object's usage, under a quota's resource names. A workload's pods are left out: a quota delays them, but does not
- * fail the write.
+ * An object's usage, under a quota's resource names. A workload's pods do not fail the write, and are left to
+ * `pod-limits.ts`.
  */
 function usageOf(object: KubeObject | undefined, plural: string): Map<string, bigint> {
   if (!object) return new Map();
@@ -61,8 +64,7 @@ export function findExceededQuotas({ timeline, surroundings }: RuleContext): Ris
       for (const quota of own > 0n ? surroundings.list(QUOTAS, namespace).found : []) {
         const limit = dig(timeline.stateAt(quota, at), 'spec', 'hard', key);
         const [most, used] = [parseQuantity(limit), parseQuantity(dig(quota, 'status', 'used', key))];
-        const isScoped = dig(quota, 'spec', 'scopes') ?? dig(quota, 'spec', 'scopeSelector');
-        if (most === undefined || used === undefined || isScoped || used + all <= most) continue;
+        if (most === undefined || used === undefined || isScoped(quota) || used + all <= most) continue;
         const facts = { related: [quota], resource: key, limit: String(limit), fitsAlone: used + own <= most };
         const place = `${identityOf(quota)} ${key}`;
         if (!exceeded.has(place)) exceeded.set(place, riskOf(QUOTA_EXCEEDED, object, facts));

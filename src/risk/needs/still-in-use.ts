@@ -33,11 +33,15 @@ const namespacesOf = (objects: KubeObject[]) => unique(objects.map(({ metadata }
 
 type Users = { related: KubeObject[] };
 
-const STILL_NEEDED: Cause<Users & { keys?: string[] }> = {
+const STILL_NEEDED: Cause<Users & { keys?: string[]; goesWithOwner?: boolean }> = {
   id: 'in-use',
   message: ({ related, keys }, wording) =>
     `${keys ? `it loses ${wording.some(keys)}` : 'it is deleted'}, and ${related.every(podSpecOf) ? 'the pods of ' : ''}${wording.names(related)} still need that`,
-  remedy: ({ keys }) => (keys ? 'change those first' : `change those first; or, ${KEEP_IT}`),
+  remedy({ keys, goesWithOwner }) {
+    if (keys) return 'change those first';
+    // The garbage collector knows nothing of Helm's keep policy.
+    return `change those first; or, ${goesWithOwner ? 'to keep it, remove its ownerReferences' : KEEP_IT}`;
+  },
 };
 
 /**
@@ -129,7 +133,8 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
       const related = usersOf(object).filter(
         (user) => !podSpecOf(user) || (stays(user) && !needOf(user, object)?.optional),
       );
-      return related.length > 0 ? riskOf(STILL_NEEDED, object, { related }) : [];
+      const goesWithOwner = !context.cascade.isDeleted(object);
+      return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, goesWithOwner }) : [];
     }),
     ...shrinking.flatMap(({ object, before = object, after = object }) => {
       const dropped = new Set(keysOf(before));

@@ -3,6 +3,7 @@ import { dig, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
+import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
 import { outdatesPods, podLabelsOf, restartsPods, rolloutBlockerOf, selects } from '../../manifest/pod-spec.ts';
 import { changesIn } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
@@ -28,12 +29,16 @@ const RESTART: Cause<{ stopsAll: boolean }> = {
   message: ({ stopsAll }) => (stopsAll ? 'pods all stop, and then restart' : 'pods restart'),
 };
 
-const NOT_ROLLED_OUT: Cause<{ blocker: 'paused' | 'OnDelete' }> = {
+const WHY_NOT_ROLLED_OUT: Record<RolloutBlocker, { reason: string; remedy: string }> = {
+  paused: { reason: 'it is paused', remedy: 'resume its rollout' },
+  OnDelete: { reason: 'its update strategy is OnDelete', remedy: 'delete them one by one' },
+  partition: { reason: 'its partition leaves them all out', remedy: 'lower the partition' },
+};
+
+const NOT_ROLLED_OUT: Cause<{ blocker: RolloutBlocker }> = {
   id: 'stale-config',
-  message: ({ blocker }) =>
-    `its pods keep their old template, because ${blocker === 'paused' ? 'it is paused' : 'its update strategy is OnDelete'}`,
-  remedy: ({ blocker }) =>
-    blocker === 'paused' ? 'afterwards resume its rollout' : 'afterwards delete them one by one',
+  message: ({ blocker }) => `its pods keep their old template, because ${WHY_NOT_ROLLED_OUT[blocker].reason}`,
+  remedy: ({ blocker }) => `afterwards ${WHY_NOT_ROLLED_OUT[blocker].remedy}`,
 };
 
 const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
