@@ -114,6 +114,7 @@ async function gather(
 
 function pinsASecret(kind: string, change: Change, masker: Masker): boolean {
   const { path, inSecret, from, to } = change;
+  if (to !== undefined && !jsonEqual(masker.change(kind, change).to, to)) return true;
   return [{ path, value: to ?? from }, holderOfRemoved(change)].some(
     (part) => part && !jsonEqual(masker.change(kind, { path: part.path, inSecret, to: part.value }).to, part.value),
   );

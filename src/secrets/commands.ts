@@ -20,6 +20,7 @@ const COMMANDS = [
   `\\bhtpasswd +(?:-\\w+ +){0,3}-(?:(?=\\w*n)\\w*b\\w* +|\\w*b\\w* +${WORD})${WORD}${ARGUMENT}`,
   `\\bmc +(?:alias +set|config +host +add) +(?:${WORD}){3}${ARGUMENT}`,
   `\\b(?:rabbitmqctl +(?:add_user|change_password|authenticate_user)|sentinel +auth-pass) +${WORD}${ARGUMENT}`,
+  `\\b(?:vault|bao) +(?:operator +unseal|unseal|login) +(?:-\\S{1,200} +){0,5}(?![-<>|&;#]|\\w+=\\w)(?:'([^'\\n]*)'|"([^"\\n]*)"|([\\w+/=.-]{16,}))`,
   `-pass(?:in|out)? +pass:${ARGUMENT}`,
   `\\becho (?:-n )?${ARGUMENT} *\\|[^\\n|]{0,300}(?:--password-stdin|chpasswd)`,
   `\\bcreate +secret${FLAGS}--from-literal[= ]+[\\w.-]{1,100}=${ARGUMENT}`,

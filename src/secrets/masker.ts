@@ -9,6 +9,7 @@ import type { Span } from './formats.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
 import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
+import { differingTexts, replacementsOf } from './replacements.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
 
@@ -37,6 +38,8 @@ export class Masker {
   /** Secrets that are too short to search for in any text. */
   private readonly short = new Set<string>();
   private readonly looks = new Map<string, Span[]>();
+  /** While a change is masked: by text, what stands in the place of the other side's secrets. */
+  private readonly replacements = new Map<string, Span[]>();
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
@@ -148,7 +151,16 @@ export class Masker {
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
   text(text: string, hide?: Hide, byPlace: Span[] = []): string {
     return this.enabled
-      ? replaceSpans(text, [...byPlace, ...this.knownSpans(text), ...this.cachedSecretSpans(text)], hide)
+      ? replaceSpans(
+          text,
+          [
+            ...byPlace,
+            ...(this.replacements.get(text) ?? []),
+            ...this.knownSpans(text),
+            ...this.cachedSecretSpans(text),
+          ],
+          hide,
+        )
       : text;
   }
 
@@ -197,11 +209,30 @@ export class Masker {
       inSecret ? this.value('Secret', ['data'], value, hide) : this.value(kind, path, value, hide);
     if (from === undefined) return to === undefined ? {} : { to: mask(to) };
     if (to === undefined) return { from: mask(from) };
+    if (this.enabled && !inSecret && kind !== 'Secret') this.learnReplacements(from, to);
     const earlier = new Set<string>();
     const before = mask(from, (secret) => earlier.add(secret) && MASK);
     const after = mask(to, (secret) => (earlier.has(secret) ? MASK : MASK_CHANGED));
     // Secrets that only swapped places would otherwise look unchanged.
-    return { from: before, to: jsonEqual(before, after) ? mask(to, () => MASK_CHANGED) : after };
+    const shown = { from: before, to: jsonEqual(before, after) ? mask(to, () => MASK_CHANGED) : after };
+    this.replacements.clear();
+    return shown;
+  }
+
+  private learnReplacements(from: Json, to: Json): void {
+    const found = [...differingTexts(from, to)]
+      .flatMap(([first, second]): [string, string][] => [
+        [first, second],
+        [second, first],
+      ])
+      .map(([text, other]) => {
+        const secrets: Span[] = this.wholeValues.has(text) ? [[0, text.length]] : this.knownSpans(text);
+        return { other, spans: replacementsOf(secrets, text, other) };
+      });
+    for (const { other, spans } of found) {
+      cached(this.replacements, other, () => []).push(...spans);
+      for (const span of spans) if (!looksLikeSetting(other.slice(...span))) this.learnSecret(other.slice(...span));
+    }
   }
 
   /** A value at `path` in an object of `kind`; with no path, a whole object or a release's values. */

@@ -26,6 +26,8 @@ const QUALIFIER = new RegExp(
 );
 /** A variable such as `REDIS_AUTH` holds the password itself. `SSL_CLIENT_AUTH` and `USE_AUTH` hold a mode. */
 const AUTH_VARIABLE = /^(?!(.*_)?(CLIENT|USE|ENABLE|DISABLE|REQUIRE|ALLOW)_)[A-Z\d_]+_AUTH$/;
+/** Grafana keeps every secret of a data source or a notifier under one of these. */
+const SECURE_SECTION = /secure_?(json_?data|settings)$/i;
 /** Before "pass", these mean forwarding, as in nginx's `proxy_pass`. */
 const NO_PASSWORD = /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)$/;
 /** Before "secret", these mostly mean the name of a Kubernetes Secret. */
@@ -44,6 +46,7 @@ export function sensitivityOf(name: string): Sensitivity {
   const words = wordsOf(name);
   while (words.length > 1 && NOTATION.test(words.at(-1) ?? '')) words.pop();
   if (isQualified(words)) return 'none';
+  if (SECURE_SECTION.test(name.slice(-200))) return 'secret';
   if (name.endsWith('_AUTH') && AUTH_VARIABLE.test(name.slice(-200))) return 'secret';
   const last = words.findLastIndex(
     (word, index) =>
@@ -75,7 +78,7 @@ export function sensitivityUnder(names: string[]): Sensitivity {
       sensitivity = 'secret';
     else if (own === 'suspect' || sensitivity !== 'none') sensitivity = 'suspect';
     // Keys under "secret" are the settings of a Kubernetes Secret, and not secrets themselves.
-    holdsSecrets ||= own === 'secret' && !/secret$/i.test(name);
+    holdsSecrets ||= (own === 'secret' && !/secret$/i.test(name)) || /^(tokens|creds)$/i.test(name);
   }
   return sensitivity;
 }

@@ -13,13 +13,15 @@ import { afterScheme, spansByWords } from './words.ts';
 export const SECRET_SECTIONS = ['data', 'stringData'];
 
 const MAY_NAME_A_SECRET =
-  /pass|pw|secret|token|cred|auth|key|salt|pepper|dsn|psk|sig|cookie|encrypt|bearer|connection|p12|pfx|jks/i;
+  /pass|pw|secret|secure|token|cred|auth|key|salt|pepper|dsn|psk|sig|cookie|encrypt|bearer|connection|p12|pfx|jks/i;
 const BASE64_RUN =
   /(?<![\w+/])[A-Za-z\d+/]{40,}(?:\r?\n[ \t]*[A-Za-z\d+/]{40,})*(?:\r?\n[ \t]*[A-Za-z\d+/]+(?=={0,2}\s*$))?={0,2}/dgm;
 const SECRET_MANIFEST = /\bkind\\?["']?: *\\?["']?Secret\b/;
 const DATA_SECTION =
   /^([ \t]*)(?:data|stringData):[ \t]*\r?\n((?:\1[ \t].*\r?\n?)+)|\b(?:data|stringData)\\?["']?: *\{([^}]*)/dgm;
 const COMMENT = /(?:#|\/\/|^[ \t]{0,80};).+|<!--[\s\S]*?-->/gm;
+const BLOCK = /(?<![\w-])([\w-]{1,80})"?[ =:]{0,4}\{([^{}]*)\}/dg;
+const QUOTED_MEMBER = /(?<![\w-])([\w-]{1,80})"? {0,40}[=:] {0,40}"([^"\n]*)"/dg;
 const DEEPEST_EMBEDDING = 3;
 
 export function secretSpans(text: string, depth = 0): Span[] {
@@ -41,7 +43,7 @@ const shifted = (offset: number, spans: Span[]) => spans.map(([start, end]): Spa
 function spansByName(text: string, depth: number): Span[] {
   if (!MAY_NAME_A_SECRET.test(text)) return [];
   const root = depth < DEEPEST_EMBEDDING ? readEmbedded(text) : undefined;
-  if (!root) return [...spansByWords(text), ...dataOfSecrets(text)];
+  if (!root) return [...spansByWords(text), ...spansInBlocks(text), ...dataOfSecrets(text)];
   const values = [...valuesIn(root, [], false)];
   const inValues = values.flatMap(({ span, value, names, isData }): Span[] => {
     const start = afterScheme(text, span[0]);
@@ -89,6 +91,18 @@ export function flagBefore(previous: Json | undefined, argument: Json | undefine
   return typeof previous === 'string' && !String(argument).startsWith('--')
     ? /^--?([\w.-]+)$/.exec(previous)?.[1]
     : undefined;
+}
+
+/** The members of a named block in a text that no parser reads, such as HCL's `tokens { agent = "…" }`. */
+function spansInBlocks(text: string): Span[] {
+  return [...text.matchAll(BLOCK)].flatMap(({ 1: parent = '', 2: body = '', indices }) =>
+    shifted(
+      indices?.[2]?.[0] ?? 0,
+      [...body.matchAll(QUOTED_MEMBER)]
+        .filter(([, name = '', value = '']) => isSecretAt([parent, name], value))
+        .map((member) => member.indices?.[2] as Span),
+    ),
+  );
 }
 
 /** A Secret's manifest inside a script or an error. */

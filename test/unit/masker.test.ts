@@ -8,6 +8,11 @@ const shown = (from, to, masker = new Masker()) =>
   findChanges(from, to, 'neither').map((change) => masker.change(from.kind, change));
 
 const TEXTS = [
+  ['jsonData:\n  a: X-Team\nsecureJsonData:\n  b: abc', 'jsonData:\n  a: X-Team\nsecureJsonData:\n  b: (masked)'],
+  ['{"acl":{"tokens":{"agent":"abc"},"policy":"deny"}}', '{"acl":{"tokens":{"agent":"(masked)"},"policy":"deny"}}'],
+  ['acl {\n  tokens {\n    agent = "abc"\n  }\n}', 'acl {\n  tokens {\n    agent = "(masked)"\n  }\n}'],
+  ['vault operator unseal Hd4sT9uJe6Wa1GfX3nVq+/a= && ls', 'vault operator unseal (masked) && ls'],
+  ['vault operator unseal "$KEY"', 'vault operator unseal "$KEY"'],
   ['password: two words\nport: 5432', 'password: (masked)\nport: 5432'],
   ['{"apiKey":"abc","user":"me"}', '{"apiKey":"(masked)","user":"me"}'],
   ['patch: "{\\"token\\":\\"abc\\"}"', 'patch: "{\\"token\\":\\"(masked)\\"}"'],
@@ -188,4 +193,28 @@ test('switches, counts and addresses stay under a suspicious name, and a user na
     ...data,
     PASSWORD: '(masked)',
   });
+});
+
+test('what replaces a known secret is masked on either side, and nothing beside it', () => {
+  const OLD = 'Zq8vN2xLp0Rt5YwK7mBc';
+  const texts = [
+    '%',
+    'a: 1\nb: %\nc: #',
+    '{"b": "%", "c": "#"}',
+    'run % #',
+    'http://a/%/#',
+    '- name: a\n  value: %\n- name: b\n  value: #',
+  ];
+  for (const text of texts)
+    for (const next of ['Hd4sT9uJe6Wa1GfX3nVq', 'abc']) {
+      const filled = (value, other) => text.replace('%', value).replace('#', other);
+      const [known, edited] = [filled(OLD, 'x'), filled(next, 'y')];
+      const change = (from, to) => {
+        const masker = new Masker();
+        masker.learnSecret(OLD);
+        return masker.change('ConfigMap', { path: ['data', 'file'], from, to });
+      };
+      assert.equal(change(known, edited).to, filled('(masked, changed)', 'y'));
+      assert.equal(change(edited, known).from, filled('(masked)', 'y'));
+    }
 });
