@@ -16,6 +16,7 @@ import { entriesOf, KUSTOMIZATION, kustomizationOf, originOf } from '../release/
 import { findHelmRelease } from '../release/flux-helm-releases.ts';
 import type { Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { looksLikeSetting } from '../secrets/values.ts';
 
 /** For revisions of one release. Gives the paths of their secret values, and reads nothing where none is Flux's. */
 export async function learnFluxSecrets(snapshot: Snapshot, revisions: (Revision | undefined)[]): Promise<FieldPath[]> {
@@ -55,6 +56,8 @@ class SecretReader {
   private readonly sources = new Map<string, Promise<KubeObject | undefined>>();
   private readonly kustomizations = new Map<string, Promise<Map<string, KubeObject>>>();
   private readonly variables = new Map<KubeObject, Promise<string[]>>();
+  /** A Kustomization, or a Secret with its variables, could not be read. */
+  private hasUnknownVariables = false;
 
   constructor(snapshot: Snapshot) {
     this.snapshot = snapshot;
@@ -62,7 +65,9 @@ class SecretReader {
 
   async learnValues(origin: ReleaseName, recorded: JsonObject[]): Promise<FieldPath[]> {
     const helmRelease = await unless(isUserError, findHelmRelease(this.snapshot, origin));
-    return helmRelease ? this.learnValuesOf(helmRelease, recorded) : [];
+    return helmRelease
+      ? this.learnValuesOf(helmRelease, recorded)
+      : learnSecretValues(this.snapshot.masker, possibleSecretsIn(recorded), recorded);
   }
 
   async learnValuesOf(helmRelease: KubeObject, recorded: JsonObject[]): Promise<FieldPath[]> {
@@ -80,6 +85,7 @@ class SecretReader {
       ...fromSecrets.flatMap((part) => leavesOfValues(part)),
       ...[...plain, ...recorded].flatMap((values) => leavesFromSecrets({ values, fromSecrets: [] }, variables)),
       ...(isAnyUnread ? recorded.flatMap((values) => leavesOfValues(values)).filter(isUnexplained) : []),
+      ...(this.hasUnknownVariables && holders.some(kustomizationOf) ? possibleSecretsIn([...plain, ...recorded]) : []),
     ];
     return learnSecretValues(this.snapshot.masker, leaves, recorded);
   }
@@ -95,6 +101,7 @@ class SecretReader {
     const own = cached(this.variables, applier, async () => {
       const entries = listAt(applier, 'spec', 'postBuild', 'substituteFrom').filter(isOfSecret);
       const secrets = await Promise.all(entries.map((entry) => this.source(applier, entry)));
+      this.hasUnknownVariables ||= secrets.includes(undefined);
       const values = secrets
         .flatMap((secret) => (secret ? [...entriesOf(secret).values()] : []))
         .map((value) => value.replaceAll('\n', ''))
@@ -111,6 +118,7 @@ class SecretReader {
       const found = await orUserError(
         finding.then((resource) => (resource ? this.snapshot.list(resource, namespace) : [])),
       );
+      this.hasUnknownVariables ||= isUserError(found);
       return indexBy(isUserError(found) ? [] : found, ({ metadata }) => metadata.name);
     });
   }
@@ -121,6 +129,17 @@ class SecretReader {
       unless(isUserError, this.snapshot.get(resource, namespace, name)),
     );
   }
+}
+
+const NAMES_A_BUILD = /^(image|repository|tag|digest|sha|version)$/i;
+
+/** Where the sources cannot be read, the form of a value must do: one word that does not look like a setting. */
+export function possibleSecretsIn(values: JsonObject[]): ValueLeaf[] {
+  return values
+    .flatMap((part) => leavesOfValues(part))
+    .filter(
+      ({ path, text }) => !/\s/.test(text) && !looksLikeSetting(text) && !NAMES_A_BUILD.test(String(path.at(-1))),
+    );
 }
 
 const isOfSecret = (entry: Json | undefined) => stringAt(entry, 'kind') === 'Secret';
