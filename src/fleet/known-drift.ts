@@ -64,8 +64,8 @@ function merged(
 ): ReleaseState | undefined {
   if (!now) return isSearched ? undefined : earlier && { ...earlier, error: 'its record could not be read' };
   if (now.error || now.isBeingWritten) {
-    const { objects, drifted, accepted, deployed } = earlier ?? { ...now, drifted: new Map() };
-    return { ...now, objects, drifted, accepted, deployed, error: now.error ?? 'Helm is at work on it' };
+    const { objects, present, drifted, accepted, deployed } = earlier ?? { ...now, drifted: new Map() };
+    return { ...now, objects, present, drifted, accepted, deployed, error: now.error ?? 'Helm is at work on it' };
   }
   const unseen = [...(earlier?.drifted ?? [])].filter(([identity]) => now.unchecked.has(identity));
   return { ...now, drifted: new Map([...now.drifted, ...unseen]) };

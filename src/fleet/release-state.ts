@@ -9,8 +9,9 @@ import { stringifyJson } from '../core/json.ts';
 import type { Inspection } from '../drift/check.ts';
 import { MOVED_ON, toReleaseResult } from '../drift/check.ts';
 import { formatPath } from '../manifest/field-path.ts';
-import { displayName, identityOfRef } from '../manifest/object.ts';
+import { displayName, identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import { isPending, newestRecord } from '../release/model.ts';
+import { storeOf } from '../release/records.ts';
 import type { Visit } from './contexts.ts';
 import type { DriftVisit } from './drift.ts';
 import type { ContextCounts, ReleaseCounts } from './metrics.ts';
@@ -35,6 +36,10 @@ export interface ReleaseState {
   /** Absent where its record could not be read. */
   deployed?: DeployedRevision;
   objects: number;
+  storage: ReleaseResult['storage'];
+  store: ReturnType<typeof storeOf>;
+  /** The objects that were there, by which an uninstall is told from a loss of the records. */
+  present: ObjectRef[];
   /** By identity. */
   drifted: Map<string, Drifted>;
   unchecked: Set<string>;
@@ -73,6 +78,9 @@ function releaseStateOf(inspection: Inspection, policy: Policy): ReleaseState {
     status,
     deployed,
     objects: counted.length,
+    storage: inspection.release.storage,
+    store: storeOf(inspection.release),
+    present: inspection.objects.filter(({ state }) => !state).map(({ ref }) => ref),
     drifted,
     unchecked,
     firstUnchecked,

@@ -5,7 +5,7 @@ import pLimit from 'p-limit';
 import { hasStatus } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Policy } from '../compare/policy.ts';
-import type { ContextResult } from '../compare/result.ts';
+import { type ContextResult, wasSearched } from '../compare/result.ts';
 import { asUserError, isUserError, orUserError } from '../core/errors.ts';
 import { polls } from '../core/poll.ts';
 import { plural } from '../core/text.ts';
@@ -17,6 +17,7 @@ import { CONTEXTS_SIDE_BY_SIDE, requireSomewhere, visitContext } from './context
 import type { FleetCheck } from './drift.ts';
 import type { KnownDrift, WatchedChange } from './known-drift.ts';
 import { updateKnownDrift } from './known-drift.ts';
+import { withoutRecords } from './lost-records.ts';
 import type { ContextCounts } from './metrics.ts';
 import type { ContextState } from './release-state.ts';
 import { contextStateOf, countsOf, lastCheckOf } from './release-state.ts';
@@ -79,14 +80,14 @@ export class Watch {
 
   private async round(watched: Watched): Promise<void> {
     const { context } = watched;
-    let check = await this.check(context);
+    let check = await this.withLostReleases(watched, await this.check(context));
     let { known, changes } = updateKnownDrift(watched.known, check);
     // Confirm changes by a second check: a starting server answers 404 for custom resources, and a check may catch a
     // write halfway.
     if (changes.length > 0) {
       const suspects = new Set(changes.map(({ release, namespace }) => releaseLabel({ name: release, namespace })));
       await sleep(Math.min(RECHECK_AFTER_MS, this.request.everyMs), undefined, { signal: this.request.signal });
-      check = await this.check(context, untilReady);
+      check = await this.withLostReleases(watched, await this.check(context, untilReady));
       ({ known, changes } = updateKnownDrift(watched.known, check, suspects));
     }
     watched.known = known;
@@ -116,6 +117,25 @@ export class Watch {
       }),
     );
     return contextStateOf({ ...visit, gaps: visit.gaps.map((gap) => policy.masker.knownSecrets(gap)) }, policy);
+  }
+
+  /** Adds the releases that were known, and have lost their records but not their objects. */
+  private async withLostReleases({ context, known }: Watched, check: ContextState): Promise<ContextState> {
+    const seen = new Set(check.states.map(releaseLabel));
+    const unseen = [...known.values()].filter((release) => !seen.has(releaseLabel(release)));
+    if (unseen.length === 0 || !wasSearched(check)) return check;
+    const { fleet, log } = this.request;
+    const { found, error } = await this.inTurn(() =>
+      visitContext(fleet, context, async (cluster) => {
+        const snapshot = new Snapshot(cluster, new Masker(), log);
+        const lost = await Promise.all(unseen.map((release) => withoutRecords(snapshot, release)));
+        return { lost: lost.flat(), gaps: [] };
+      }),
+    );
+    return {
+      ...check,
+      states: [...check.states, ...(found?.lost ?? unseen.map((release) => ({ ...release, error })))],
+    };
   }
 
   private reportGaps(watched: Watched, { status, gaps, states }: ContextState): void {
