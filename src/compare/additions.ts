@@ -25,6 +25,7 @@ const CONSEQUENTIAL_METADATA = pathPattern(
     'eks.amazonaws.com/role-arn|iam.amazonaws.com/*|iam.gke.io/*|azure.workload.identity/*',
     'service.kubernetes.io/service-proxy-name|service.beta.kubernetes.io/*|external-dns.alpha.kubernetes.io/*',
     '*.ingress.kubernetes.io/*|kubernetes.io/ingress.*|cert-manager.io/*issuer',
+    'velero.io/exclude-from-backup|backup.velero.io/*|k8up.io/backup*|janitor/*|cleanup.kyverno.io/ttl',
     'reflector.*/reflection-allowed*|replicator.*/replicate-to*|replicator.*/replication-allowed*',
   ].map((keys) => `**.metadata.labels|annotations["${keys}"]`),
 );
@@ -47,6 +48,8 @@ const PLATFORM = /controller-manager|cloud-(controller|provider)|^(glbc|kube-vip
 const CONTROLLER_NAME = /controller|operator|manager|injector|patcher|webhook|generator|cert/i;
 const RECORD_WORD =
   /^(status|state|hash|checksum|sha\d*|digest|revision|generation|time|timestamp|date|last|at|by|u?id|ref|managed|owner|leader|instance|(restart|reload|sync|observ|reconcil)\w*|\w*updated?)$/;
+/** A key with one of these words tells another program what to do with the object. */
+const DIRECTIVE_WORD = /^(excluded?|skip|ignore|disabled?|paused?|suspend|ttl|expires?|delete|prune)$/;
 const COMMON_WORD = /^(controller|operator|manager|kube|kubernetes|server|service|agent|helm|name|release)$/;
 
 const wordsOf = (text: string) =>
@@ -93,6 +96,7 @@ export function isHarmlessMetadata({ change, path }: Change): boolean {
 /** An annotation that another program reads has that program's domain as its prefix. A selector reads any label. */
 function mayBeSetting({ path }: Change, { kind }: KubeObject): boolean {
   const isOfPod = path[0] === 'spec';
+  if (wordsOf(String(path.at(-1))).some((word) => DIRECTIVE_WORD.test(word))) return true;
   if (path.at(-2) === 'labels') return isOfPod;
   return (
     path.at(-2) === 'annotations' &&

@@ -5,7 +5,7 @@ import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { annotationOf, groupKind, holdsCopyOfObject } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
-import { managersOf } from './managed-fields.ts';
+import { isKnownInstaller, isUnnamedManager, managersOf, REVERT_MANAGER, writesForPeople } from './managed-fields.ts';
 
 type Condition = (change: { path: FieldPath; value: Json | undefined; live: KubeObject }) => boolean;
 
@@ -27,7 +27,7 @@ const BY_KIND: Record<string, Condition[]> = {
   Service: [
     rule(
       ['spec.clusterIP|clusterIPs|ipFamilies|healthCheckNodePort', 'spec.ports[].nodePort'],
-      ({ value }) => String(value) !== 'None',
+      ({ path, value, live }) => String(value) !== 'None' && !(path.at(-1) === 'nodePort' && isSetByHand(live, path)),
     ),
   ],
   Namespace: [rule(['metadata.labels["kubernetes.io/metadata.name"]', 'spec.finalizers'])],
@@ -100,6 +100,18 @@ const BY_KIND: Record<string, Condition[]> = {
     inheritedLabel,
   ],
 };
+
+/** What the server assigns has no manager. */
+function isSetByHand(live: KubeObject, path: FieldPath): boolean {
+  return managersOf(live, path).some(
+    ({ manager, depth }) =>
+      depth === path.length &&
+      writesForPeople(manager) &&
+      !isKnownInstaller(manager) &&
+      !isUnnamedManager(manager) &&
+      manager !== REVERT_MANAGER,
+  );
+}
 
 function isDefaultToleration(toleration: Json | undefined): boolean {
   const key = stringAt(toleration, 'key') ?? '';

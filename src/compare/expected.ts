@@ -71,18 +71,21 @@ export function isPlaceholder(bundle: Json | undefined): boolean {
   );
 }
 
-function scales(autoscaler: KubeObject, live: KubeObject, { path, to: replicas }: Change): boolean {
+function scales(autoscaler: KubeObject, live: KubeObject, { path, from, to: replicas }: Change): boolean {
   const target = objectAt(autoscaler, 'spec', 'scaleTargetRef');
   const group = groupOf({ apiVersion: stringAt(target, 'apiVersion') ?? live.apiVersion, kind: live.kind });
   if (target.kind !== live.kind || target.name !== live.metadata.name || group !== groupOf(live)) return false;
-  // An autoscaler that came by hand does not vouch for a count that came by hand too.
+  // An autoscaler that came by hand does not vouch for a count that came by hand too, nor overrule the chart's.
   const isByHand = (object: KubeObject, field: FieldPath) =>
     managersOf(object, field).some(({ manager }) => writesForPeople(manager));
-  if (isByHand(live, path) && !claimedBy(autoscaler) && isByHand(autoscaler, ['spec', 'scaleTargetRef'])) return false;
+  const { minReplicas = 1, maxReplicas } = objectAt(autoscaler, 'spec');
+  const excludes = (count: Json | undefined) =>
+    Number(count) < Number(minReplicas) || Number(count) > Number(maxReplicas);
+  const isHandMade = !claimedBy(autoscaler) && isByHand(autoscaler, ['spec', 'scaleTargetRef']);
+  if (isHandMade && (isByHand(live, path) || excludes(from))) return false;
   // KEDA itself takes a workload to zero, below the range of its autoscaler.
   if (replicas === 0 && autoscaler.metadata.ownerReferences?.some(({ kind }) => kind === 'ScaledObject')) return true;
-  const { minReplicas = 1, maxReplicas } = objectAt(autoscaler, 'spec');
-  return !(Number(replicas) < Number(minReplicas) || Number(replicas) > Number(maxReplicas));
+  return !excludes(replicas);
 }
 
 export function areControllers(owners: Pick<FieldManager, 'manager'>[], installers: Set<string>): boolean {
