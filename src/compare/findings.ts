@@ -46,6 +46,8 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   /** The field's managers. A removed field has none, so these are the non-installers that wrote the part around it. */
   writers?: string[];
   write?: LastWrite;
+  /** The server drops the field until its CRD is upgraded, so no write brings it back. */
+  needsNewerCrd?: boolean;
   /** Only controllers wrote the field, and nothing says that this is their job. */
   isUnknownControllers?: boolean;
 }

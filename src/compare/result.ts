@@ -37,6 +37,7 @@ export type Reason =
   | 'finished'
   | 'controller'
   | 'admission'
+  | 'pruned'
   | 'ignored'
   | 'unstable'
   | 'allowed'

@@ -8,7 +8,7 @@ import { asUserError, startEarly, UserError } from '../core/errors.ts';
 import { inSlices } from '../core/interruptible.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { identityOf, identityOfRef, nameOf, refOf } from '../manifest/object.ts';
 import { isShared } from '../manifest/resource-policy.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
@@ -25,8 +25,10 @@ import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
 import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
+import { neededHooks } from './needed-hooks.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
+import { withOutdatedCrds } from './pruned-fields.ts';
 
 /** Everything that was found about one release, not yet masked. */
 export interface Inspection {
@@ -115,7 +117,9 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
       withEarlyRead,
     );
     // A hook that did not run in this revision says nothing about the cluster: its object, if any, is an older one's.
-    const ran = current.hooks.filter(({ hook, object }) => hook.phase && object.metadata.name);
+    // It must still exist where pods need it.
+    const needed = neededHooks(current, release.namespace);
+    const ran = current.hooks.filter(({ hook, object }) => (hook.phase || needed.has(object)) && object.metadata.name);
     prepared.hooks = await locateHooks(cluster, ran, release.namespace);
     inspection.current = current;
   });
@@ -151,14 +155,19 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
   const searchingByMarks = mayHaveForgotten(release)
     ? startEarly(findForgottenObjects(snapshot, release, observed))
     : [];
+  const needed = neededHooks({ objects: observed.map(({ object }) => object), hooks }, release.namespace);
+  const lost = hooks.filter(({ object, live, error }) => needed.has(object) && !live && !error);
+  const ran = hooks.filter((entry) => entry.hook.phase && !lost.includes(entry));
   [inspection.objects, inspection.hooks] = await Promise.all([
     Promise.all(observed.map((entry) => inSlices(() => driftOfObject(snapshot, entry, evidence)))),
-    Promise.all(hooks.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
+    Promise.all(ran.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
   ]);
 
-  const excused = await withFluxIgnores(snapshot, observed, inspection.objects);
+  const excused = await withFluxIgnores(snapshot, observed, withOutdatedCrds(inspection.objects, current));
   inspection.objects = excused.objects;
   inspection.notes.push(...excused.notes);
+  for (const { object } of lost)
+    inspection.objects.push({ ref: refOf(object), state: 'missing', note: `a hook that ${needed.get(object)} needs` });
 
   const crds = await findDeletedCrds(snapshot, current, revisions.history);
   inspection.objects.push(...crds.missing, ...(await findEditedCrds(snapshot, current, revisions.history)));

@@ -23,6 +23,7 @@ import { expires, isShared } from '../manifest/resource-policy.ts';
 import type { StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { readMutated, readPodTemplateHistory } from './admission-evidence.ts';
+import { asPruned, declares } from './pruned-fields.ts';
 
 /** What the objects of one release are judged by. */
 export interface ReleaseEvidence {
@@ -63,8 +64,8 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   // Tiller and nelm may set no marks, but a migration or Helm itself adds them.
   const mayLackMarks = storage === 'helm2' || isShared(written);
   const recorded = mayLackMarks && belongsTo(live, current.release) ? withMarks(written, current.release) : written;
-  const { changes, shape } = await changesOf(snapshot, recorded, { resource, live });
-  if (changes.length === 0) return {};
+  const { changes, shape, pruned } = await changesOf(snapshot, recorded, { resource, live });
+  if (changes.length === 0) return pruned.length > 0 ? { findings: pruned } : {};
 
   const isScaled = changes.some((change) => isReplicaCount(change, shape));
   const autoscalers = isScaled ? await autoscalersIn(snapshot, live.metadata.namespace ?? '') : [];
@@ -99,7 +100,7 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   }
 
   return {
-    findings,
+    findings: [...findings, ...pruned],
     note: autoscalers ? undefined : 'not allowed to list autoscalers, which might explain the replicas',
   };
 }
@@ -111,11 +112,15 @@ async function changesOf({ schemas }: Snapshot, recorded: KubeObject, { resource
   const needsSchema = (change: Change) =>
     isBuiltin ? change.change === 'removed' && mayBePruned(change, known) : change.path[0] !== 'metadata';
   const served = changes.some(needsSchema) ? await schemas.shapeOf(resource) : undefined;
-  if (!served) return { changes, shape: known };
+  if (!served) return { changes, shape: known, pruned: [] };
   const refined = isBuiltin ? changes : findChanges(recorded, live, 'second', served);
   // What the server's schema lacks, the server drops: nobody removed it.
-  const kept = refined.filter((change) => change.change !== 'removed' || declares(served, change));
-  return { changes: kept, shape: isBuiltin ? known : served };
+  const isPruned = (change: Change) => change.change === 'removed' && !declares(served, change);
+  return {
+    changes: refined.filter((change) => !isPruned(change)),
+    pruned: asPruned(refined.filter(isPruned)),
+    shape: isBuiltin ? known : served,
+  };
 }
 
 export function autoscalersIn(snapshot: Snapshot, namespace: string): Promise<KubeObject[] | undefined> {
@@ -146,14 +151,4 @@ export function inVersionOf({ apiVersion }: Resource, object: KubeObject): KubeO
 /** A server may be older than our tables, but every one knows metadata and a top-level map such as `data`. */
 function mayBePruned({ path, undeclared }: Change, known: Shape): boolean {
   return undeclared === true || (path[0] !== 'metadata' && !known.field?.(String(path[0]))?.element);
-}
-
-function declares(root: Shape, { path }: Change): boolean {
-  let shape: Shape | undefined = root;
-  for (const step of path) {
-    const next: Shape | undefined = (typeof step === 'string' ? shape.field?.(step) : undefined) ?? shape.element;
-    if (!next) return typeof step !== 'string' || !shape.closed;
-    shape = next;
-  }
-  return true;
 }

@@ -43,7 +43,7 @@ function isAlwaysListed({ reason, change, onUpgrade }: Expected): boolean {
   if (reason === 'controller' && change === 'removed') return true;
   // No rule hides that an upgrade fails on a field, or overwrites what the rule accepts.
   if (onUpgrade === 'conflict' || onUpgrade === 'fail' || (onUpgrade === 'revert' && reason === 'ignored')) return true;
-  return reason === 'admission' || reason === 'allowed' || reason === 'unstable';
+  return reason === 'admission' || reason === 'pruned' || reason === 'allowed' || reason === 'unstable';
 }
 
 const MOST_RULES = 3;

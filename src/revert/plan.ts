@@ -2,6 +2,7 @@
 
 import type { Present, Resource } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
+import type { Finding } from '../compare/findings.ts';
 import { RESTORE_MANAGER, REVERT_MANAGER } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
@@ -138,13 +139,33 @@ function resourceAmong(entries: DriftedEntry[], { apiVersion, kind }: KubeObject
   );
 }
 
+/** Why the server would take a patch of this field and change nothing. */
+function futilityOf(
+  { needsNewerCrd, change, path, wholeAt = path.length }: Finding,
+  recorded: KubeObject,
+): [[message: string, remedy: string]] | undefined {
+  if (needsNewerCrd)
+    return [['the server drops fields that its outdated CRD lacks', 'install with --upgrade-crds, and run again']];
+  const hasNodePorts =
+    recorded.kind === 'Service' && /^(NodePort|LoadBalancer)$/.test(stringAt(recorded.spec, 'type') ?? '');
+  return hasNodePorts && change === 'added' && path.at(-1) === 'nodePort' && wholeAt === path.length
+    ? [['no record holds the node port that it had', 'set the port in the chart, or accept it']]
+    : undefined;
+}
+
 function planPatch(entry: DriftedEntry & Present, facts: RevertFacts): Planned {
   const { object, resource, live, chosen, findings, shape } = entry;
   const immutable = findImmutable(chosen?.findings?.map(reversed) ?? [], live);
   const isFixed = new PathSet(immutable);
-  const undone = new Set(chosen?.findings?.filter(({ path }) => !isFixed.overlaps(path)));
+  const undone = new Set(
+    chosen?.findings?.filter((finding) => !isFixed.overlaps(finding.path) && !futilityOf(finding, object)),
+  );
   const kept = findings.filter((finding) => !undone.has(finding));
-  const stays = immutabilityOf(live, immutable);
+  const futile = new Map(chosen?.findings?.flatMap((finding) => futilityOf(finding, object) ?? []));
+  const stays = [
+    ...immutabilityOf(live, immutable),
+    ...[...futile].map(([message, remedy]) => obstacle('unchecked', message, remedy, object)),
+  ];
   const handingOver = handOver(
     resource,
     object,

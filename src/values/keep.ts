@@ -145,7 +145,9 @@ async function editsOf(
     if (identity) cluster.set(identity, present);
     if (!chosen) continue;
     const { ref } = chosen;
-    const findings = chosen.findings?.filter(({ revision = 0 }) => !passedOver.has(revision));
+    const findings = chosen.findings?.filter(
+      ({ revision = 0, needsNewerCrd }) => !passedOver.has(revision) && !needsNewerCrd,
+    );
     for (const change of chosen.findings ?? [])
       if (change.revision && passedOver.has(change.revision))
         leftovers.push({ ref, change, revision: change.revision });

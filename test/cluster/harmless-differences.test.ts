@@ -90,11 +90,12 @@ for (const helm of [3, 4]) {
       await scene.resource(widget);
       await scene.install(widget);
       await scene.edit(widget, (live) => Object.assign(live.spec, { size: '1Gi' }));
-      await assertNoDrift(scene);
+      const pruned = helm === 3 ? ['Widget/one spec.typo pruned'] : [];
+      await assertNoDrift(scene, pruned);
       const reader = await scene.userWith([{ apiGroups: ['', group], resources: ['*'], verbs: ['get', 'list'] }]);
       // Only OpenAPI v3 has defaults.
       if (!kubernetesIsBefore(24))
-        await eventually(() => assertNoDrift(scene, [], reader), 'the schema to be published');
+        await eventually(() => assertNoDrift(scene, pruned, reader), 'the schema to be published');
       await scene.edit(widget, (live) =>
         Object.assign(live.spec, { on: undefined, data: [{ key: 'a', mode: 'Base64' }] }),
       );

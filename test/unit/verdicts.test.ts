@@ -3,6 +3,9 @@ import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { judgeChanges } from '../../src/compare/findings.ts';
+import { possibleSecretsIn } from '../../src/drift/flux-secrets.ts';
+import { neededHooks } from '../../src/drift/needed-hooks.ts';
+import { asPruned, withOutdatedCrds } from '../../src/drift/pruned-fields.ts';
 import { base64, configMap, deployment, secret, service } from '../support/objects.ts';
 
 const fieldsOf = (path) => path.reduceRight((inner, step) => ({ [`f:${step}`]: inner }), {});
@@ -27,6 +30,9 @@ test("an addition is a controller's if it is bookkeeping, or if something shows 
     drift: [
       ...editors.map((manager) => [deployment(), manager, annotation('note')]),
       [ingress, 'tool', annotation('nginx.ingress.kubernetes.io/whitelist-source-range')],
+      [deployment(), 'costbot', ['metadata', 'labels', 'velero.io/exclude-from-backup']],
+      [deployment(), 'costbot', annotation('janitor/ttl')],
+      [deployment(), 'costbot', annotation('example.com/skip-scan')],
       [ingress, 'tool', annotation('konghq.com/plugins')],
       [account, 'an-operator', annotation('eks.amazonaws.com/role-arn')],
       [account, 'tool', annotation('azure.workload.identity/client-id')],
@@ -64,13 +70,15 @@ test('an autoscaler explains a count in its range, unless both came by hand', ()
     ['helm', 'kubectl', 1, 'drift'],
     ['kubectl-autoscale', 'kube-controller-manager', 5, 'autoscaled'],
     ['kubectl-autoscale', 'kubectl', 5, 'drift'],
+    ['kubectl-autoscale', 'kube-controller-manager', 9, 'drift', 12],
+    ['helm', 'kube-controller-manager', 9, 'autoscaled', 12],
   ];
-  for (const [manager, scaler, count, verdict] of rows) {
+  for (const [manager, scaler, count, verdict, replicas = 3] of rows) {
     const autoscaler = {
       metadata: { managedFields: [{ manager, fieldsV1: fieldsOf(['spec', 'scaleTargetRef']) }] },
       spec: { scaleTargetRef: { kind: 'Deployment', name: 'web' }, minReplicas: 2, maxReplicas: 9 },
     };
-    const web = deployment({ spec: { replicas: 3 } });
+    const web = deployment({ spec: { replicas } });
     assert.equal(verdictOn(web, scaler, ['spec', 'replicas'], count, { autoscalers: [autoscaler] }), verdict);
   }
 });
@@ -79,4 +87,51 @@ test("what Helm wrote after its last record is no webhook's work", () => {
   const history = { others: [], complete: true, recordedAt: '2030-01-01T00:00:00Z' };
   const writtenAt = (time) => verdictOn(configMap(), 'helm', ['data', 'colour'], 'red', { time, history });
   assert.deepEqual(['2030-01-01T00:00:00Z', '2030-01-01T00:00:01Z'].map(writtenAt), ['admission', 'drift']);
+});
+
+test('a node port is a difference only where a person set it', () => {
+  const withPort = (port) => service('web', { type: 'NodePort', ports: [{ port: 80, ...port }] });
+  const fieldsV1 = { 'f:spec': { 'f:ports': { 'k:{"port":80,"protocol":"TCP"}': { 'f:nodePort': {} } } } };
+  const counts = ['kubectl-patch', 'before-first-apply', 'helm'].map((manager) => {
+    const live = withPort({ nodePort: 31000 });
+    live.metadata.managedFields = [{ manager, fieldsV1 }];
+    return findChanges(withPort(), live, 'second').length;
+  });
+  assert.deepEqual(counts, [1, 0, 0]);
+});
+
+test("a pruned field is drift where the chart's own CRD declares it", () => {
+  const openAPIV3Schema = { properties: { spec: { properties: { backup: { type: 'boolean' } } } } };
+  const crd = {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    spec: { group: 'a.io', names: { kind: 'Db' }, versions: [{ name: 'v1', schema: { openAPIV3Schema } }] },
+  };
+  const dropped = Object.entries({ backup: false, typo: 1, empty: {} });
+  const findings = asPruned(dropped.map(([name, from]) => ({ path: ['spec', name], change: 'removed', from })));
+  const [diff] = withOutdatedCrds([{ ref: { apiVersion: 'a.io/v1', kind: 'Db' }, findings }], { crds: () => [crd] });
+  assert.deepEqual(
+    diff.findings.map(({ reason = 'drift' }) => reason),
+    ['drift', 'pruned'],
+  );
+});
+
+test('a hook is needed where it lasts, and a pod cannot start without it', () => {
+  const web = deployment();
+  web.spec.template.spec.containers[0].envFrom = ['db', 'extra', 'brief'].map((name) => ({
+    secretRef: { name, optional: name === 'extra' },
+  }));
+  const hooks = ['db', 'extra', 'brief', 'unused'].map((name) => ({
+    object: secret(name),
+    hook: { events: ['pre-install'], deletePolicies: name === 'brief' ? ['hook-succeeded'] : [] },
+  }));
+  assert.deepEqual([...neededHooks({ objects: [web], hooks }, 'shop').keys()], [hooks[0].object]);
+});
+
+test("where Flux's sources cannot be read, settings and images are not taken for secrets", () => {
+  const values = { a: 'Hd4sT9uJe6Wa1GfX3nVq', replicas: 3, host: 'db.example.com', image: { tag: '3f1c9a527be4' } };
+  assert.deepEqual(
+    possibleSecretsIn([values]).map(({ path }) => path),
+    [['a']],
+  );
 });

@@ -29,8 +29,8 @@ const DRIFT_OVERWRITTEN: Cause<ReturnType<typeof authorOf> & { paths: FieldPath[
 export function findOverwrittenDrift({ effects }: RuleContext): Risk[] {
   return effects.flatMap(({ object, drift = [] }) => {
     const reverted = drift.filter(
-      ({ onUpgrade, reason }) =>
-        onUpgrade === 'revert' && (!reason || reason === 'controller' || reason === 'ca-injected'),
+      ({ onUpgrade, reason, needsNewerCrd }) =>
+        !needsNewerCrd && onUpgrade === 'revert' && (!reason || reason === 'controller' || reason === 'ca-injected'),
     );
     return [...groupBy(reverted, (finding) => JSON.stringify(authorOf(finding))).values()].map((findings) =>
       riskOf(DRIFT_OVERWRITTEN, object, { ...authorOf(findings[0] as Drift), paths: findings.map(({ path }) => path) }),
