@@ -390,6 +390,7 @@ describe('plan', { concurrency: 3 }, () => {
         files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'ConfigMap', name: 'variables' }] };
       },
     });
+    const unbumped = { ...renamed, 'Chart.yaml': chartFiles()['Chart.yaml'] };
     const changing = (chart, values) => (files, web) =>
       Object.assign(files, inFolder('chart', chart)) && Object.assign(web, { values });
     function renamesVariable(files, web) {
@@ -400,6 +401,8 @@ describe('plan', { concurrency: 3 }, () => {
       [changing(renamed, { disk: true }), /in a race, Flux may first upgrade with the old chart/],
       [changing(renamed, { disk: true, claim: true }), /in a race, Flux may first upgrade with the old HelmRelease/],
       [changing(chartFiles('1.1.0'), { claim: true, colour: 'red' })],
+      [changing(unbumped, { claim: true, colour: 'red' }), /in a race, Flux may first upgrade with the edited chart/],
+      [changing(unbumped, { claim: true })],
       [renamesVariable, /in a race, .*the old ConfigMap\/\S+\/variables/],
     ];
     for (const [edit, race] of rows) {

@@ -26,9 +26,10 @@ export interface ResolvedChart {
   /** Whether the chart comes from files on this machine, which the merge may have changed. */
   isLocal?: boolean;
   /**
-   * The files are edited under the same version, so Flux keeps the chart that it has built. `folder` gives that one.
+   * The files differ from the deployed chart of the same version. `folder` gives the edited chart if `isRebuilt`, else
+   * the deployed one. Flux may use `other` too: it builds anew whenever it has lost its artifact, as by a restart.
    */
-  isEditedWithoutBump?: boolean;
+  unbumped?: { isRebuilt: boolean; other: ResolvedChart['folder'] };
   notes: string[];
 }
 
@@ -99,7 +100,7 @@ export class Charts {
     if (!local || !today.record || deployed?.name !== found.name || deployed.version !== version) return chart;
     const isEdited =
       differsFromRecord(await built(chartAt(local.artifact, local.path)), today.record) ||
-      (await this.hasEditedSubcharts(wanted, local));
+      (await this.isAsFetched(wanted, local.artifact, rootedPath(`${local.path}/charts`))) === false;
     if (!isEdited) return chart;
     if (wanted.reference.kind === 'ExternalArtifact' && found.revision) {
       // The artifact's digest is part of the version, so any edit is an upgrade.
@@ -107,13 +108,20 @@ export class Charts {
       const folder = once(async () => writeChartFolder(asFluxBuildsIt(await found.files(), next, wanted.spec)));
       return { ...chart, version: next, folder, notes: [STAND_IN] };
     }
-    // A HelmChart is built anew when its own spec changes, and else only for a new version.
-    const isRebuilt = !isSameSpec(today.spec?.spec, wanted.spec);
-    return {
-      ...chart,
-      isEditedWithoutBump: true,
-      folder: isRebuilt ? chart.folder : recordedChart(today.record, chart),
-    };
+    // Any change to a HelmChart's spec, even to its interval, makes source-controller build it anew.
+    const isRebuilt =
+      !isSameSpec(today.spec?.spec, wanted.spec) ||
+      (this.wasBuiltAfter(wanted, today.record) &&
+        (await this.isAsFetched(wanted, local.artifact, local.path)) === true);
+    const recorded = recordedChart(today.record, chart);
+    const [folder, other] = isRebuilt ? [chart.folder, recorded] : [recorded, chart.folder];
+    return { ...chart, folder, unbumped: { isRebuilt, other } };
+  }
+
+  private wasBuiltAfter({ helmChart }: ChartSpec, record: JsonObject): boolean {
+    const live = helmChart && this.context.merge.live.objects.get(fluxName(helmChart));
+    const builtAt = Date.parse(stringAt(live, 'status', 'artifact', 'lastUpdateTime') ?? '');
+    return builtAt > Date.parse(stringAt(record, 'info', 'last_deployed') ?? '');
   }
 
   async isInCheckout({ reference }: ChartSpec): Promise<boolean> {
@@ -271,14 +279,14 @@ export class Charts {
     return today > 0 && isSameSpec(earlier?.spec, wanted.spec) ? today : today + 1;
   }
 
-  private async hasEditedSubcharts({ reference }: ChartSpec, { artifact, path }: NonNullable<Found['local']>) {
+  /** Whether a folder is as in the commit that Flux has fetched. `undefined` where Git lacks that commit. */
+  private async isAsFetched({ reference }: ChartSpec, artifact: Artifact, folder: string) {
     const { checkout } = artifact;
     const commit = commitIn(
       stringAt(this.context.merge.live.objects.get(fluxName(reference)), 'status', 'artifact', 'revision'),
     );
-    if (!checkout || !commit || !(await checkout.firstOf([commit]))) return false;
-    const folder = rootedPath(`${path}/charts`);
-    return !(await checkout.isAsIn(commit, artifact.filesBelow(folder), [folder]));
+    if (!checkout || !commit || !(await checkout.firstOf([commit]))) return undefined;
+    return Boolean(await checkout.isAsIn(commit, artifact.filesBelow(folder), [folder]));
   }
 }
 

@@ -242,12 +242,13 @@ export class Intents {
     const { live, today, record } = inCluster;
     const hasSameChart = leadsToSameChart(wanted, chart, inCluster);
     const pending = causes.length > 0 && causes.every(({ isPending }) => isPending);
-    const unbumped = `the chart is edited, but its version stays ${chart.version}`;
+    const { unbumped } = chart;
+    const until = unbumped?.isRebuilt ? 'the next upgrade' : 'an upgrade after Flux has rebuilt the chart';
+    const unusedEdit = `the chart is edited, but its version stays ${chart.version}, so the change will not take effect until ${until}`;
     if (blockedBy && pending) return { action, reason: `${blockedBy}; waiting: ${textOf(causes)}` };
     if (blockedBy) return ineffectiveChange(textOf(causes), blockedBy);
     const inputs = { helmRelease, chart, values };
-    if (action === 'none' && chart.isEditedWithoutBump)
-      return { ...ineffectiveChange('the chart is edited', `its version stays ${chart.version}`), inputs };
+    if (action === 'none' && unbumped) return { action, reason: unusedEdit, ineffective: true, inputs };
     if (action === 'none') return { action, reason: whyNoUpgrade(live, helmRelease), inputs, notes: chart.notes };
     const isMixed = !pending && causes.some(({ isPending }) => isPending);
     const chartWithoutMerge = async () =>
@@ -264,7 +265,7 @@ export class Intents {
       pending: pending || undefined,
       inputs,
       withoutMerge: isMixed && today ? async () => ({ ...today, chart: await chartWithoutMerge() }) : undefined,
-      notes: [...chart.notes, ...(chart.isEditedWithoutBump ? [`${unbumped}, so that edit will not take effect`] : [])],
+      notes: [...chart.notes, ...(unbumped && !unbumped.isRebuilt ? [unusedEdit] : [])],
     };
   }
 

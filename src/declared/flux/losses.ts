@@ -38,8 +38,11 @@ export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Pr
   });
 }
 
+const IN_STEPS =
+  'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization until all has arrived';
+
 /** The data losses of an intermediate state that `known` does not report yet. `race` describes that state. */
-export function lossesInRace(risks: Risks, race: string, known: Risks): Risks {
+export function lossesInRace(risks: Risks, race: string, known: Risks, remedy = IN_STEPS): Risks {
   const lostIn = ({ id, object }: Risks[number]) => (id === 'data-loss' && object ? identityOfRef(object) : undefined);
   const told = new Set(known.map(lostIn));
   return risks
@@ -47,6 +50,6 @@ export function lossesInRace(risks: Risks, race: string, known: Risks): Risks {
     .map((risk) => ({
       ...risk,
       message: `in a race, Flux may first ${race}: ${risk.message}`,
-      remedy: 'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization until all has arrived',
+      remedy,
     }));
 }

@@ -138,7 +138,7 @@ function withSharedReleases(intents: Intent[]): Intent[] {
  */
 async function resultWithRaces(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
   let planned = await resultOf(context, intent);
-  for (const { race, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {
+  for (const { race, remedy, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {
     // What cannot be rendered is not deployed.
     const preview = await unless(
       isUserError,
@@ -146,7 +146,7 @@ async function resultWithRaces(context: FluxContext, intent: Intent): Promise<Pl
     );
     if (!preview?.upgrade) continue;
     const known = planned.upgrade?.attention ?? [];
-    const losses = lossesInRace(preview.upgrade.attention, `${passing.action} with ${race}`, known);
+    const losses = lossesInRace(preview.upgrade.attention, `${passing.action} with ${race}`, known, remedy);
     if (losses.length === 0) continue;
     if (planned.action === 'none')
       planned = {

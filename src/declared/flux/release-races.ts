@@ -24,6 +24,8 @@ export interface Race {
   action: Action;
   /** What has not arrived. */
   race: string;
+  /** Replaces the usual advice for a race. */
+  remedy?: string;
   inputs: ReleaseInputs;
   secretPaths: FieldPath[];
 }
@@ -42,6 +44,25 @@ export async function racesBefore(
   };
   const seen = new Set([essenceOf(final.wanted, final.chart, final.action)]);
   const races: Race[] = [];
+  const addWithOtherChart = (race: Race, { unbumped }: ResolvedChart) => {
+    if (!unbumped) return;
+    const chart = unbumped.isRebuilt
+      ? 'the chart from before its edit'
+      : 'the edited chart, which it rebuilds after a restart';
+    races.push({
+      ...race,
+      race: [race.race, chart].filter(Boolean).join(' and '),
+      remedy: 'give the edited chart a new version, and plan again',
+      inputs: { ...race.inputs, chart: { folder: unbumped.other } },
+    });
+  };
+  if (final.action === 'upgrade') {
+    const secretPaths = learnSecretsOf(masker, final.wanted, inCluster, variables);
+    addWithOtherChart(
+      { action: 'upgrade', race: '', inputs: { ...final.wanted, chart: final.chart }, secretPaths },
+      final.chart,
+    );
+  }
   for (const { object, lookup, lags, secrets } of await intermediateStates(
     merge,
     referenceTo(final.wanted.helmRelease),
@@ -63,12 +84,14 @@ export async function racesBefore(
       )
         continue;
       seen.add(essence);
-      races.push({
+      const race = {
         action,
         race: [...lags, ...lag].join(' and '),
         inputs: { helmRelease: object, chart: arrived, values: config.values },
         secretPaths: learnSecretsOf(masker, config, inCluster, [...variables, ...secrets]),
-      });
+      };
+      races.push(race);
+      addWithOtherChart(race, arrived);
     }
   }
   return races;
@@ -87,6 +110,6 @@ function stagesOfChart(
     return [
       { chart: { ...chart, folder: async () => (await unless(isUserError, chart.folder())) ?? recorded() }, lag: [] },
     ];
-  const old = { chart: { ...chart, ...deployed.chart, folder: recorded }, lag: ['the old chart'] };
+  const old = { chart: { ...chart, ...deployed.chart, folder: recorded, unbumped: undefined }, lag: ['the old chart'] };
   return [{ chart, lag: [] }, ...(chart.isLocal ? [old] : [])];
 }
