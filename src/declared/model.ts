@@ -36,8 +36,10 @@ export interface PlanResult extends DiffResult {
   releases: PlannedRelease[];
   /** The cluster's releases that the checkout does not declare. */
   undeclared: UndeclaredRelease[];
-  /** The data that Kustomizations destroy themselves, outside any release. */
+  /** What Kustomizations delete or harm themselves, outside any release. */
   attention: UpgradeResult['attention'];
+  /** How many objects Kustomizations create or change outside the releases. Absent where there are none. */
+  plainObjects?: { created: number; changed: number };
 }
 
 /** A release's entry in the plan. `details` adds its preview, if it has one. */

@@ -357,24 +357,58 @@ describe('plan', { concurrency: 3 }, () => {
       names: ['web'],
       change: async (files, scene) => {
         Object.assign(files, { 'web/claim.yaml': claim('files'), 'web/set.yaml': set });
+        files['web/plain.yaml'] = [
+          deployment({ name: 'site' }),
+          configMap('site', { a: 'b' }),
+          secret('site', { a: 'b' }),
+        ];
         for (const name of ['data-db-0', 'data-db-1']) await scene.create(claim(name));
       },
     });
     const shrinks = (files) => Object.assign(files, { 'web/claim.yaml': claim('files', '1Gi') });
     const inSet = (fields) => (files) => Object.assign(files['web/set.yaml'].spec, fields);
+    function encrypted(files) {
+      inSet({ serviceName: 'new' })(files);
+      files['web/set.yaml'].spec.template.spec.containers[0].image = 'ENC[AES256_GCM,data:a,type:str]';
+      files['web/set.yaml'].sops = { mac: 'ENC[AES256_GCM,data:mac]' };
+    }
+    function moves(files) {
+      const { metadata, spec } = files['cluster/web.yaml'];
+      files['cluster/site.yaml'] = kustomization(
+        'site',
+        './site',
+        { ...spec, path: './site' },
+        { namespace: metadata.namespace },
+      );
+      files['site/plain.yaml'] = files['web/plain.yaml'];
+      delete files['web/plain.yaml'];
+    }
     const rows = [
       [true, inSet({ replicas: 3 }), []],
       [false, shrinks, ['failure PersistentVolumeClaim']],
       [true, shrinks, ['data-loss PersistentVolumeClaim', 'recreated PersistentVolumeClaim']],
       [true, inSet({ serviceName: 'new' }), ['data-loss StatefulSet', 'recreated StatefulSet']],
       [false, inSet({ replicas: 1 }), ['data-loss StatefulSet', 'scale-down StatefulSet']],
+      [true, encrypted, ['data-loss StatefulSet', 'recreated StatefulSet']],
+      [
+        false,
+        (files) => delete files['web/plain.yaml'],
+        ['deleted ConfigMap', 'deleted Deployment', 'deleted Secret'],
+        null,
+      ],
+      [false, moves, ['deleted ConfigMap', 'deleted Deployment', 'deleted Secret'], { created: 0, changed: 3 }],
+      [false, (files) => files['web/plain.yaml'].push(configMap('new')), [], { created: 1, changed: 0 }],
     ];
-    for (const [force, edit, risks] of rows) {
+    for (const [force, edit, risks, counts = { created: 0, changed: 1 }] of rows) {
       const { code, json, output } = await plan((files) => {
         files['cluster/web.yaml'].spec.force = force;
         edit(files);
       });
-      assert.deepEqual([code, risksIn(json)], [Math.sign(risks.length), risks], output);
+      assert.deepEqual(
+        [code, risksIn(json), json.plainObjects ?? null],
+        [Math.sign(risks.length), risks, counts],
+        output,
+      );
     }
   });
 

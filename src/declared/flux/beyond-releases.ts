@@ -14,15 +14,26 @@ import { predictWrite } from '../../preview/prediction/predict.ts';
 import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
-import type { PlannedRelease } from '../model.ts';
-import { ciphertextsIn } from './encrypted.ts';
+import type { PlannedRelease, PlanResult } from '../model.ts';
+import { withMetadata } from './build.ts';
+import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
 import { type BuildOutcome, buildContains, deletesItsObjects, type Merge } from './merge.ts';
-import { FLUX_KINDS, fluxName, hasSwitch, isAmong, isNotApplied, keyOfObject, specOf } from './objects.ts';
+import {
+  applierLabels,
+  FLUX_KINDS,
+  fluxName,
+  hasSwitch,
+  isAmong,
+  isNotApplied,
+  keyOfObject,
+  specOf,
+} from './objects.ts';
 
 export interface BeyondReleases {
   attention: UpgradeResult['attention'];
+  plainObjects: PlanResult['plainObjects'];
   /** What could not be checked. */
   errors: string[];
 }
@@ -57,20 +68,28 @@ export async function beyondReleases(snapshot: Snapshot, merge: Merge, reported:
       ({ live, why }): FluxWrite => ({
         effects: [{ action: 'delete', object: live, before: live }],
         why,
+        pruned: merge.coming.has(identityOf(live)) ? 'for-a-moment' : 'for-good',
         remedy: 'to keep it, first annotate it with kustomize.toolkit.fluxcd.io/prune: disabled',
       }),
     );
-  const attention = await risksOfWrites(snapshot, [...applied, ...deletions]);
+  const attention = await risksOfWrites(snapshot, [...applied.filter(isJudged), ...deletions]);
   for (const [key, builds] of merge.earlyBuilds) {
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {
       const passing = new Map([...objects].filter(([identity, object]) => !jsonEqual(object, final?.get(identity))));
       const writes = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], errors));
-      attention.push(...lossesInRace(await risksOfWrites(snapshot, writes), `apply ${race}`, attention));
+      attention.push(
+        ...lossesInRace(await risksOfWrites(snapshot, writes.filter(isJudged)), `apply ${race}`, attention),
+      );
     }
   }
-  return { attention, errors: unique(errors) };
+  const created = applied.filter(({ effects }) => effects[0]?.action === 'create').length;
+  const plainObjects = applied.length > 0 ? { created, changed: applied.length - created } : undefined;
+  return { attention, plainObjects, errors: unique(errors) };
 }
+
+/** A new object, and a changed ConfigMap, Secret or Namespace, is only counted. */
+const isJudged = ({ effects: [first] }: FluxWrite) => first?.before !== undefined && !isFluxInput(first.object);
 
 async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[]) {
   const candidates = merge.live.ofKind('Kustomization').flatMap((applier) => {
@@ -87,9 +106,9 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
     ];
     return whyDeleted ? listed : listed.filter((ref) => builds.some((build) => !buildContains(build, ref)));
   });
-  // Flux's other inputs hold no data, and their loss shows in the releases that use them.
+  // The loss of Flux's own objects, and of values and variables, shows in the releases that use them.
   const wanted = candidates
-    .filter((ref) => ref.kind === 'Namespace' || !isFluxInput(ref))
+    .filter((ref) => ref.kind === 'Namespace' || !(isAmong(FLUX_KINDS, ref) || merge.live.wasLookedUp(ref)))
     .map(({ name, namespace, ...kind }) => ({ ...kind, metadata: { name, namespace } }));
   return (await snapshot.observeWritten(wanted, '')).flatMap(({ object, live, error }: Observed) => {
     if (error) errors.push(`the merge may prune ${nameOf(object)}, which cannot be read: ${error}`);
@@ -99,7 +118,7 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
 }
 
 /**
- * What applying the builds does to existing objects. Under `force`, Flux recreates an object that the server refuses.
+ * What applying the builds does to plain objects. Under `force`, Flux recreates an object that the server refuses.
  */
 async function appliedObjects(
   snapshot: Snapshot,
@@ -108,19 +127,34 @@ async function appliedObjects(
 ): Promise<FluxWrite[]> {
   const written = builds.flatMap(({ kustomization, objects }) =>
     [...(objects?.values() ?? [])]
-      .filter((object) => !isFluxInput(object) && !isNotApplied(object))
-      .map((object) => ({ object, kustomization })),
+      .filter((object) => !isAmong(FLUX_KINDS, object) && !isNotApplied(object, false))
+      .map((object) => ({ object: withMetadata(object, { labels: applierLabels(kustomization) }), kustomization })),
   );
   const observed = await snapshot.observeWritten(
     written.map(({ object }) => object),
     '',
   );
-  return observed.flatMap(({ object, resource, live, error }, index): FluxWrite[] => {
+  return observed.flatMap(({ object: built, resource, live, error }, index): FluxWrite[] => {
     const { kustomization } = written[index] as (typeof written)[number];
-    if (error) errors.push(`the merge may change ${nameOf(object)}, which cannot be read: ${error}`);
-    if (!live || isNotApplied(live) || ciphertextsIn(object).length > 0) return [];
-    const { stored, changes, failures, shape } = predictWrite({ next: object, live }, FLUX_APPLY, shapeOf(object));
-    if (changes.length === 0) return [];
+    if (error && !isFluxInput(built))
+      errors.push(`the merge may change ${nameOf(built)}, which cannot be read: ${error}`);
+    if (error) return [];
+    if (!live)
+      return [
+        { effects: [{ action: 'create', object: built, after: built }], why: `${keyOfObject(kustomization)} makes it` },
+      ];
+    if (isNotApplied(live) || isNotApplied(built)) return [];
+    const { object, secrets, isComplete } =
+      ciphertextsIn(built).length > 0
+        ? decryptedAsFarAsKnown(built, live)
+        : { object: built, secrets: [], isComplete: true };
+    for (const secret of secrets) snapshot.masker.learnWhole(secret);
+    const { stored, changes, failures, shape } = predictWrite(
+      { next: { ...object, sops: undefined }, live },
+      FLUX_APPLY,
+      shapeOf(object),
+    );
+    if (changes.length === 0 && isComplete) return [];
     const refused = failures.flatMap(({ facts }) => facts.paths ?? []).map((path) => snapshot.masker.path(path));
     const isForced = specOf(kustomization).force || [object, live].some((side) => hasSwitch(side, 'force', 'enabled'));
     const about = { object, resource };

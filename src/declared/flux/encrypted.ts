@@ -24,6 +24,15 @@ export function decryptedLike(
   written: KubeObject,
   live: KubeObject,
 ): { object: KubeObject; secrets: string[] } | undefined {
+  const { isComplete, ...found } = decryptedAsFarAsKnown(written, live);
+  return isComplete ? found : undefined;
+}
+
+/** As `decryptedLike`, but leaves out the values that `live` lacks. */
+export function decryptedAsFarAsKnown(
+  written: KubeObject,
+  live: KubeObject,
+): { object: KubeObject; secrets: string[]; isComplete: boolean } {
   const secrets: string[] = [];
   let isComplete = true;
   function decrypt(value: Json | undefined, plain: Json | undefined): Json | undefined {
@@ -38,11 +47,12 @@ export function decryptedLike(
   }
   const { sops: _sops, ...fields } = written.kind === 'Secret' ? asText(written) : written;
   const object = decrypt(fields, live.kind === 'Secret' ? asText(live) : live) as KubeObject;
-  if (!isComplete) return undefined;
   // Secrets and ConfigMaps are masked where they give values or variables. `sops` marks the ConfigMap for
   // `holdsSecrets`.
-  if (object.kind === 'Secret') return { object, secrets: [] };
-  return object.kind === 'ConfigMap' ? { object: { ...object, sops: {} }, secrets: [] } : { object, secrets };
+  if (object.kind === 'Secret') return { object, secrets: [], isComplete };
+  return object.kind === 'ConfigMap'
+    ? { object: { ...object, sops: {} }, secrets: [], isComplete }
+    : { object, secrets, isComplete };
 }
 
 /** SOPS leaves a value of `data` without its base64, and adds entries of its own to an env file. */

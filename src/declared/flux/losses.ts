@@ -18,9 +18,11 @@ export interface FluxWrite {
   why: string;
   /** Replaces the risk's usual remedy. */
   remedy?: string;
+  /** Set where Flux prunes the object: `for-a-moment` if another Kustomization then applies it. */
+  pruned?: 'for-good' | 'for-a-moment';
 }
 
-/** The risks worth reporting. Restarts and deletions are left out, because a merge of plain objects intends them. */
+/** The risks worth reporting of an object that stays. Restarts and the like are what a merge of it intends. */
 const HARMS: SummaryId[] = ['data-loss', 'recreated', 'scale-down'];
 
 export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Promise<Risks> {
@@ -32,8 +34,17 @@ export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Pr
   const summaryOf = (found: Risk[]) =>
     summaryFrom(found, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker });
   const failures = writes.flatMap((each) => each.failures ?? []);
-  return [...summaryOf(failures), ...summaryOf(risks).filter(({ id }) => HARMS.includes(id))].map((risk) => {
-    const cause = risk.object && byIdentity.get(identityOfRef(risk.object));
+  const causeOf = ({ object }: Risks[number]) => object && byIdentity.get(identityOfRef(object));
+  const prunes = writes.some(({ pruned }) => pruned);
+  const matters = (risk: Risks[number]) =>
+    HARMS.includes(risk.id) || causeOf(risk)?.pruned || (prunes && risk.id === 'in-use');
+  return [...summaryOf(failures), ...summaryOf(risks).filter(matters)].map((risk) => {
+    const cause = causeOf(risk);
+    if (cause && risk.id === 'deleted')
+      return {
+        ...risk,
+        message: `${cause.pruned === 'for-good' ? 'is deleted' : 'may be deleted and made anew'}: ${cause.why}`,
+      };
     return cause ? { ...risk, message: `${cause.why}; ${risk.message}`, remedy: cause.remedy ?? risk.remedy } : risk;
   });
 }

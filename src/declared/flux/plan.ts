@@ -91,7 +91,8 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     ...unfollowedChanges(merge, planned),
   ];
   const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));
-  return planResult(planned, await undeclaredReleases(releases, owners), errors, masker, beyond.attention);
+  const undeclared = await undeclaredReleases(releases, owners);
+  return { ...planResult(planned, undeclared, errors, masker, beyond.attention), plainObjects: beyond.plainObjects };
 }
 
 /** Whether the cluster's Flux reads from the checkout. */

@@ -38,7 +38,7 @@ const COUNTED: Record<Action, string> = {
 
 const isCorrected = ({ upgrade }: PlannedRelease) => upgrade?.operation === 'correction';
 
-export function planSummary({ releases, attention, errors = [] }: PlanResult): string {
+export function planSummary({ releases, attention, plainObjects, errors = [] }: PlanResult): string {
   const count = (isCounted: (release: PlannedRelease) => unknown, words: string) => {
     const { length } = releases.filter(isCounted);
     return length > 0 ? [`${length} ${words}`] : [];
@@ -54,6 +54,8 @@ export function planSummary({ releases, attention, errors = [] }: PlanResult): s
   return [
     `${plural(releases.length, 'release')}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}`,
     ...(inVain > 0 ? [`${plural(inVain, 'change')} will not take effect`] : []),
+    ...(plainObjects?.created ? [`${plural(plainObjects.created, 'plain object')} to create`] : []),
+    ...(plainObjects?.changed ? [`${plural(plainObjects.changed, 'plain object')} to change`] : []),
     ...(attention.length > 0 ? [`${plural(attention.length, 'risk')} outside the releases`] : []),
     ...(errors.length > 0 ? ['not everything could be checked'] : []),
   ].join('; ');
