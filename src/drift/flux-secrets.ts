@@ -17,6 +17,7 @@ import { findHelmRelease } from '../release/flux-helm-releases.ts';
 import type { Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { looksLikeSetting } from '../secrets/values.ts';
+import { filledInSecrets } from './filled-variables.ts';
 
 /** For revisions of one release. Gives the paths of their secret values, and reads nothing where none is Flux's. */
 export async function learnFluxSecrets(snapshot: Snapshot, revisions: (Revision | undefined)[]): Promise<FieldPath[]> {
@@ -36,6 +37,11 @@ export async function learnFluxSecretsIn(snapshot: Snapshot, objects: KubeObject
       return [reader.learnVariables(live), origin && reader.learnValues(origin, [])];
     }),
   );
+}
+
+/** Learns what Flux filled in for the secret variables of a manifest, whatever their values are by now. */
+export function learnFilledInSecrets(snapshot: Snapshot, written: KubeObject, live: KubeObject): Promise<void> {
+  return readerOf(snapshot).learnFilledIn(written, live);
 }
 
 /** For what Flux says of a HelmRelease, which may quote its values. */
@@ -110,6 +116,32 @@ class SecretReader {
       return values;
     });
     return (await Promise.all([own, this.learnVariables(applier, [...trail, applier])])).flat();
+  }
+
+  /** A variable counts as secret unless a plain source defines it, since a Secret may have lost its key. */
+  async learnFilledIn(written: KubeObject, live: KubeObject): Promise<void> {
+    const name = kustomizationOf(live);
+    if (!name) return;
+    const applier = (await this.kustomizationsIn(name.namespace)).get(name.name);
+    const secrets = await this.learnVariables(live);
+    const postBuild = objectAt(applier, 'spec', 'postBuild');
+    const sources = await Promise.all(
+      listAt(postBuild, 'substituteFrom').map((entry) => applier && this.source(applier, entry)),
+    );
+    const defined = [
+      ...sources.flatMap((source) =>
+        source ? [...entriesOf(source)].map(([key, value]) => ({ key, value, kind: source.kind })) : [],
+      ),
+      ...Object.entries(objectAt(postBuild, 'substitute')).map(([key, value]) => ({
+        key,
+        value: String(value),
+        kind: '',
+      })),
+    ];
+    // The Kustomization above may have handed a secret down.
+    const plain = new Map(defined.map(({ key, value, kind }) => [key, kind !== 'Secret' && !secrets.includes(value)]));
+    for (const value of filledInSecrets(written, live, (key) => !plain.get(key), secrets))
+      this.snapshot.masker.learnWhole(value);
   }
 
   private kustomizationsIn(namespace: string): Promise<Map<string, KubeObject>> {

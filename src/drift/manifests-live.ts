@@ -9,7 +9,7 @@ import { claimedBy, withMarks } from '../manifest/marks.ts';
 import { annotationOf, byObject, type KubeObject, nameOf } from '../manifest/object.ts';
 import { APPLIER } from '../release/flux.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { learnFluxSecretsIn } from './flux-secrets.ts';
+import { learnFilledInSecrets, learnFluxSecretsIn } from './flux-secrets.ts';
 import type { Manifests } from './manifest-files.ts';
 import { driftOfObject, type ReleaseEvidence } from './object-drift.ts';
 
@@ -49,10 +49,14 @@ export async function compareManifestsWithLive(
       );
     }),
   );
+  const differing = observed.flatMap(({ object, live }, index) =>
+    live && diffs[index]?.findings?.length ? [{ object, live }] : [],
+  );
   await learnFluxSecretsIn(
     snapshot,
-    observed.flatMap(({ live }, index) => (live && diffs[index]?.findings?.length ? [live] : [])),
+    differing.map(({ live }) => live),
   );
+  await Promise.all(differing.map(({ object, live }) => learnFilledInSecrets(snapshot, object, live)));
   const objects = diffs.map((diff) =>
     toObjectResult(
       { ...diff, findings: diff.findings?.map(withoutAdmissionGuess).map(withoutTrustAdvice) },

@@ -473,7 +473,7 @@ describe('plan', { concurrency: 3 }, () => {
         await scene.create(secret('variables', { WHERE: 'hush-far-away' }));
         await scene.create(secret('given', { 'values.yaml': 'greeting: hush-hello-there\nbig: 83920174' }));
         files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'Secret', name: 'variables' }] };
-        files['web/plain.yaml'] = configMap('plain', { place: 'hush-far-away' });
+        files['web/plain.yaml'] = configMap('plain', { place: 'hush-far-away', earlier: 'at hush-before-rotation' });
         Object.assign(files['web/release.yaml'].spec, {
           valuesFrom: [{ kind: 'Secret', name: 'given' }],
           values: { place: 'in hush-far-away', greeting: 'hush-hello-there', big: 83920174, colour: 'blue' },
@@ -483,7 +483,9 @@ describe('plan', { concurrency: 3 }, () => {
     await scene.edit(configMap('web'), (live) => Object.assign(live, { data: {} }));
     const conditions = [{ type: 'Ready', status: 'False', message: 'cannot parse hush-hello-there' }];
     await scene.edit(helmRelease(), (live) => Object.assign(live, { status: { conditions } }));
-    const plain = fileWith(manifestOf([configMap('plain', { place: variable('WHERE') })]));
+    const plain = fileWith(
+      manifestOf([configMap('plain', { place: variable('WHERE'), earlier: `at ${variable('WHERE')}` })]),
+    );
     const commands = [
       [['diff', 'web'], /blue/],
       [['diff', 'web', chart], /blue/],
