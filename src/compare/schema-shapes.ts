@@ -39,7 +39,7 @@ export function shapeFromSchema({ schema: root, definitions, scaledField }: Kind
     const reference = referenceIn(written);
     const schema = reference ? objectAt(definitions, reference.slice(reference.lastIndexOf('/') + 1)) : written;
     return cached(shapes, schema, () => {
-      const typed = isOfCrd ? typesOf(schema) : {};
+      const typed = isOfCrd ? { ...typesOf(schema), ...limitsOf(schema) } : {};
       if (isQuantity(schema)) return { ...typed, format: 'quantity' };
       return { ...typed, ...(schema.type === 'array' ? list(schema) : struct(schema)) };
     });
@@ -80,6 +80,10 @@ function typesOf(schema: JsonObject): Pick<Shape, 'types' | 'refusesNull'> {
   const types: JsonType[] | undefined =
     schema['x-kubernetes-int-or-string'] === true ? ['integer', 'string'] : named && [named];
   return types ? { types, refusesNull: schema.nullable !== true && schema.default === undefined } : {};
+}
+
+function limitsOf({ pattern, enum: allowed }: JsonObject): Pick<Shape, 'pattern' | 'allowed'> {
+  return { ...(typeof pattern === 'string' && { pattern }), ...(Array.isArray(allowed) && { allowed }) };
 }
 
 // A schema has no quantity type: generators mark one as an int-or-string with the pattern of its suffixes.

@@ -16,6 +16,9 @@ export type JsonType = 'string' | 'integer' | 'number' | 'boolean' | 'array' | '
 export interface Shape {
   /** Absent where any type will do, or none is known. */
   types?: JsonType[];
+  /** In a custom resource: the regular expression that a string must match, and the values that are allowed. */
+  pattern?: string;
+  allowed?: Json[];
   /** In a custom resource: the field is not nullable, and has no default to take a null's place. */
   refusesNull?: boolean;
   /** The server stores `false`, `0`, `""`, `[]` or `{}` here as absence. */

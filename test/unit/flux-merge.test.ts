@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { shapeFromSchema } from '../../src/compare/schema-shapes.ts';
 import { indexBy } from '../../src/core/collections.ts';
 import { withMetadata } from '../../src/declared/flux/build.ts';
 import { refuseSchemasThatReadFiles } from '../../src/declared/flux/chart-folder.ts';
@@ -9,6 +10,7 @@ import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/l
 import { Merge } from '../../src/declared/flux/merge.ts';
 import { applierLabels, fluxName, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
 import { intermediateStates } from '../../src/declared/flux/races.ts';
+import { schemaFaultsIn } from '../../src/declared/flux/refusals.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
 import { entriesOf } from '../../src/release/flux.ts';
 import { helmRelease, kustomization } from '../support/flux/objects.ts';
@@ -202,4 +204,24 @@ test("a chart's schema may refer to itself and to the web, and to no file", () =
     { $id: 'file:///a/', $ref: 'b' },
   ];
   for (const schema of outside) assert.throws(check(schema), /outside the checkout/);
+});
+
+test("a field, a type or a text that the schema of Flux's object lacks is refused", () => {
+  const properties = {
+    timeout: { type: 'string', pattern: '^([0-9]+(ms|s|m|h))+$' },
+    crds: { type: 'string', enum: ['Skip', 'Create'] },
+    values: { 'x-kubernetes-preserve-unknown-fields': true },
+  };
+  const shape = shapeFromSchema({ schema: { type: 'object', properties: { spec: { type: 'object', properties } } } });
+  const rows = [
+    [{ timeout: '5m', crds: 'Skip', values: { any: 1 } }, /^$/],
+    [{ value: {} }, /^value is not in its schema$/],
+    [{ timeout: '5min' }, /^timeout must match/],
+    [{ timeout: 5 }, /^timeout is an integer/],
+    [{ crds: 'skip' }, /^crds must be one of Skip, Create$/],
+  ];
+  for (const [spec, said] of rows) {
+    const faults = schemaFaultsIn({ ...helmRelease(), spec }, shape);
+    assert.match(faults.map(({ path, message }) => `${path.at(-1)} ${message}`).join(), said);
+  }
 });

@@ -27,6 +27,7 @@ import { LiveFlux } from './live.ts';
 import { lossesInRace } from './losses.ts';
 import { GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
+import { refusalsIn } from './refusals.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
 
 export interface FluxOptions {
@@ -69,7 +70,14 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     repositories: new Repositories(helm),
     mappings: options.charts,
   });
-  const intents = withSharedReleases(await new Intents(merge, charts, releases, masker).all());
+  const [found, refusals] = await Promise.all([
+    new Intents(merge, charts, releases, masker).all(),
+    refusalsIn(snapshot, merge),
+  ]);
+  const intents = withSharedReleases(found).map((intent): Intent => {
+    const reason = refusals.get(intent.key);
+    return reason ? { ...intent, action: 'unchecked', reason, pending: undefined, ineffective: undefined } : intent;
+  });
   const limitToCores = pLimit(availableParallelism() + 1);
   const reported = new Set(
     intents.flatMap(({ action, namespaces = [] }) => (action === 'none' ? [] : namespaces.map(identityOf))),
@@ -87,6 +95,7 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     ...sources
       .idleMappings(SOURCE_KINDS.flatMap((kind) => merge.ofKind(kind)))
       .map(({ name }) => `--source ${name} names no source`),
+    ...[...refusals].flatMap(([key, reason]) => (key.startsWith('HelmRelease/') ? [] : reason)),
     ...beyond.errors,
     ...unfollowedChanges(merge, planned),
   ];

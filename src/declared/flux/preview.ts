@@ -18,7 +18,6 @@ import { belongsTo } from '../../manifest/marks.ts';
 import { annotationOf, identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION } from '../../manifest/resource-policy.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
-import { findSchemaViolations } from '../../preview/prediction/validation.ts';
 import { describeUpgrade, previewOf } from '../../preview/preview.ts';
 import { summarizeUpgrade } from '../../preview/risks.ts';
 import { previewUninstall, type UninstallOptions, type UninstallPreview } from '../../preview/uninstall.ts';
@@ -45,7 +44,6 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
   const removal = release && action !== 'upgrade' ? await previewRemoval(context, release, intent) : undefined;
   if (action === 'uninstall' && removal) return removal.result;
   if (!inputs) throw new UserError('its chart and values are unknown');
-  await refuseInvalidHelmRelease(context, inputs.helmRelease);
   const leaving = removal && release && { releases: [release], objects: removal.deleted };
   const upgraded = action === 'upgrade' ? release : intent.adopted;
   const [preview, earlier, obstacles] = await Promise.all([
@@ -168,19 +166,6 @@ async function lossOfTakenOver({ snapshot }: FluxContext, { targets, request }: 
     ];
   });
   return (await risksOfWrites(snapshot, writes)).filter(({ id }) => id === 'data-loss');
-}
-
-/** kustomize-controller applies nothing of a Kustomization in which the server refuses one object. */
-async function refuseInvalidHelmRelease({ snapshot }: FluxContext, helmRelease: KubeObject): Promise<void> {
-  if (helmRelease.metadata.uid) return;
-  const resource = await snapshot.cluster.discovery.find(helmRelease);
-  const name = keyOfObject(helmRelease);
-  if (resource?.apiVersion !== helmRelease.apiVersion)
-    throw new UserError(`the cluster does not serve ${helmRelease.apiVersion}, in which ${name} is written`);
-  const shape = await snapshot.schemas.shapeOf(resource);
-  const [path] = shape ? findSchemaViolations(helmRelease, shape).undeclared : [];
-  if (path)
-    throw new UserError(`the server will refuse ${name}, since its schema has no ${snapshot.masker.path(path)}`);
 }
 
 async function missingNamespace(
