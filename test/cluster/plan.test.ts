@@ -297,6 +297,23 @@ describe('plan', { concurrency: 3 }, () => {
     }
   });
 
+  test('a release whose dependency the merge removes is stuck, unless it upgrades first', async () => {
+    const { plan } = await deployed({
+      change: (files) =>
+        Object.assign(files['web/release.yaml'].spec, { dependsOn: [{ name: 'other' }], values: { claim: true } }),
+    });
+    for (const [claim, action] of [
+      [true, 'none'],
+      [false, 'upgrade'],
+    ]) {
+      const { code, web, json, output } = await plan((files, spec) => {
+        delete files['cluster/other.yaml'];
+        spec.values = { claim, colour: 'red' };
+      }, '--fail-on=failure');
+      assert.deepEqual([code, web.action, risksIn(json)], [1, action, ['failure HelmRelease']], output);
+    }
+  });
+
   test('a pruned Namespace takes a suspended release along, also for a user who may not read Namespaces', async () => {
     const { plan, scene } = await deployed({
       change: (files) => Object.assign(files['web/release.yaml'].spec, { suspend: true, values: { claim: true } }),

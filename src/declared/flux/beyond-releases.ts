@@ -16,6 +16,7 @@ import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
 import type { PlannedRelease, PlanResult } from '../model.ts';
 import { withMetadata } from './build.ts';
+import { brokenDependencies } from './dependencies.ts';
 import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
@@ -73,6 +74,7 @@ export async function beyondReleases(snapshot: Snapshot, merge: Merge, reported:
       }),
     );
   const attention = await risksOfWrites(snapshot, [...applied.filter(isJudged), ...deletions]);
+  attention.unshift(...brokenDependencies(merge));
   for (const [key, builds] of merge.earlyBuilds) {
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {

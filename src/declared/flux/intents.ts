@@ -14,6 +14,7 @@ import { variablesOf } from './build.ts';
 import { recordedChart } from './chart-folder.ts';
 import type { Charts, ResolvedChart } from './charts.ts';
 import { type Decision, type Trigger, whyDriftIsUndone } from './decide.ts';
+import { missingDependencyOf } from './dependencies.ts';
 import type { Declaration, Merge, ObjectFate } from './merge.ts';
 import {
   applierOf,
@@ -214,7 +215,11 @@ export class Intents {
     const secretPaths = learnSecretsOf(this.masker, wanted, { today, record }, variables);
     const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
     const inCluster = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
-    const decision = decideFor(wanted, chart, inCluster);
+    const unhindered = decideFor(wanted, chart, inCluster);
+    const missing = unhindered.action !== 'none' && missingDependencyOf(this.merge, helmRelease);
+    const decision: Decision = missing
+      ? { ...unhindered, action: 'none', blockedBy: `it depends on ${missing}, which will not exist` }
+      : unhindered;
     const verdict = this.verdictOn(decision, wanted, chart, inCluster);
     if (!live || !inCluster.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
     const { merge, charts, masker } = this;
@@ -224,6 +229,13 @@ export class Intents {
       inCluster,
       variables,
     );
+    if (missing && merge.live.objects.has(missing))
+      races.push({
+        action: unhindered.action,
+        race: `${missing} not yet pruned`,
+        inputs: { ...wanted, chart },
+        secretPaths,
+      });
     const why = whyDriftIsUndone(live, helmRelease);
     const correction =
       why && !decision.blockedBy ? { why, ignore: listAt(helmRelease, 'spec', 'driftDetection', 'ignore') } : undefined;
