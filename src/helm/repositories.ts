@@ -54,7 +54,9 @@ export class Repositories {
     const versionOf = (entry: Json) => String(own(entry, 'version'));
     const version = highestFitting(entries.map(versionOf), range);
     if (version === undefined)
-      throw new UserError(`${repository.url} has no chart ${name}${entries.length > 0 ? ` in version ${range}` : ''}`);
+      throw new NoSuchChartError(
+        `${repository.url} has no chart ${name}${entries.length > 0 ? ` in version ${range}` : ''}`,
+      );
     const entry = entries.find((each) => versionOf(each) === version);
     const digest = stringAt(entry, 'digest');
     for (const url of listAt(entry, 'urls'))
@@ -118,6 +120,9 @@ export class Repositories {
 }
 
 /** Any other address would be one of the user's own repositories, or would make Helm run a downloader plugin. */
+/** The repository answered, and has no fitting chart. */
+export class NoSuchChartError extends UserError {}
+
 function requireScheme(url: string, ...schemes: string[]): void {
   if (!schemes.some((scheme) => url.startsWith(`${scheme}://`)))
     throw new UserError(`Flux cannot fetch a chart from "${url}"; it must start with ${schemes.join(':// or ')}://`);

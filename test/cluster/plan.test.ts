@@ -454,6 +454,12 @@ describe('plan', { concurrency: 3 }, () => {
       [changing(chartFiles('1.1.0'), { claim: true, colour: 'red' })],
       [changing(unbumped, { claim: true, colour: 'red' }), /in a race, Flux may first upgrade with the edited chart/],
       [changing(unbumped, { claim: true })],
+      [
+        changing(
+          { ...chartFiles('1.1.0'), 'templates/a.yaml': '# {{ .Values.more.a }}' },
+          { claim: true, more: { a: 1 } },
+        ),
+      ],
       [renamesVariable, /in a race, .*the old ConfigMap\/\S+\/variables/],
     ];
     for (const [edit, race] of rows) {

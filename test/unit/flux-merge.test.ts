@@ -11,6 +11,8 @@ import { Merge } from '../../src/declared/flux/merge.ts';
 import { applierLabels, fluxName, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
 import { intermediateStates } from '../../src/declared/flux/races.ts';
 import { schemaFaultsIn } from '../../src/declared/flux/refusals.ts';
+import { isUndeployable } from '../../src/declared/flux/undeployable.ts';
+import { HelmError } from '../../src/helm/failure.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
 import { entriesOf } from '../../src/release/flux.ts';
 import { helmRelease, kustomization } from '../support/flux/objects.ts';
@@ -224,4 +226,15 @@ test("a field, a type or a text that the schema of Flux's object lacks is refuse
     const faults = schemaFaultsIn({ ...helmRelease(), spec }, shape);
     assert.match(faults.map(({ path, message }) => `${path.at(-1)} ${message}`).join(), said);
   }
+});
+
+test('only a fault of the chart rules out a state in between', () => {
+  const rows = [
+    ['execution error at (app/templates/a.yaml:1:3): disk is required', true],
+    ['YAML parse error on app/templates/a.yaml: error converting YAML to JSON', true],
+    ["values don't meet the specifications of the schema(s) in the following chart(s)", true],
+    ['template: app/templates/a.yaml:1:3: error calling lookup: secrets "a" is forbidden', false],
+    ['failed to fetch http://charts.test/app-1.0.0.tgz : 503 Service Unavailable', false],
+  ];
+  for (const [message, holds] of rows) assert.equal(isUndeployable(new HelmError(message)), holds, message);
 });

@@ -9,6 +9,7 @@ import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm
 import { mergedValues } from '../../values/assignments.ts';
 import { type Artifact, rootedPath } from './artifact.ts';
 import { documentIn } from './chart-in-git.ts';
+import { UndeployableError } from './undeployable.ts';
 import { readValues } from './values.ts';
 
 /** The address under which Helm compiles every schema. */
@@ -67,7 +68,7 @@ export function asFluxBuildsIt(
     if (artifact ? artifact.files.has(path) : original.has(path))
       return artifact ? readValues(artifact.text(path), path) : documentIn(original, path);
     if (spec.ignoreMissingValuesFiles) return {};
-    throw new UserError(`valuesFiles: ${artifact ? 'the source' : 'the chart'} has no ${path}`);
+    throw new UndeployableError(`valuesFiles: ${artifact ? 'the source' : 'the chart'} has no ${path}`);
   });
   if (paths.length > 0) files.set('values.yaml', asYaml(layers.reduce(mergedValues, {})));
   return files;

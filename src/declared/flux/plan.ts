@@ -29,6 +29,7 @@ import { GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { refusalsIn } from './refusals.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
+import { isUndeployable } from './undeployable.ts';
 
 export interface FluxOptions {
   sources: FolderMapping[];
@@ -148,12 +149,17 @@ function withSharedReleases(intents: Intent[]): Intent[] {
  */
 async function resultWithRaces(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
   let planned = await resultOf(context, intent);
+  let unknown: string | undefined;
   for (const { race, remedy, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {
-    // What cannot be rendered is not deployed.
-    const preview = await unless(
-      isUserError,
-      previewIntent(context, { ...intent, ...passing, withoutMerge: undefined }),
+    const preview = await orUserError(
+      unless(isUndeployable, previewIntent(context, { ...intent, ...passing, withoutMerge: undefined })),
     );
+    if (isUserError(preview)) {
+      unknown ??= `${preview.message}; Flux may ${passing.action} it in a race, with ${race}`;
+      continue;
+    }
+    if (preview?.result === 'incomplete' && planned.result !== 'incomplete')
+      unknown ??= `not all its objects can be read; Flux may ${passing.action} it in a race, with ${race}`;
     if (!preview?.upgrade) continue;
     const known = planned.upgrade?.attention ?? [];
     const losses = lossesInRace(preview.upgrade.attention, `${passing.action} with ${race}`, known, remedy);
@@ -169,7 +175,7 @@ async function resultWithRaces(context: FluxContext, intent: Intent): Promise<Pl
     const attention = [...losses, ...known].sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id));
     planned = { ...planned, pending: undefined, upgrade: { ...(planned.upgrade ?? preview.upgrade), attention } };
   }
-  return planned;
+  return unknown ? { ...planned, action: 'unchecked', result: 'incomplete', reason: unknown, error: unknown } : planned;
 }
 
 async function resultOf(context: FluxContext, intent: Intent): Promise<PlannedRelease> {

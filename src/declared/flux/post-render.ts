@@ -1,6 +1,6 @@
 // What helm-controller does to a render before Helm applies it.
 import { indexBy } from '../../core/collections.ts';
-import { isUserError, UserError } from '../../core/errors.ts';
+import { isUserError } from '../../core/errors.ts';
 import { type JsonObject, listAt, objectAt, own, stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
 import type { Rendered } from '../../helm/helm.ts';
@@ -14,6 +14,7 @@ import { withMetadata } from './build.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import { kustomize } from './kustomize.ts';
 import { referenceTo, specOf } from './objects.ts';
+import { UndeployableError } from './undeployable.ts';
 
 // Tells which hook an object came from, whatever a patch does to its name.
 const HOOK_NUMBER = 'tillerless.invalid/hook';
@@ -75,7 +76,7 @@ async function throughPostRenderers(rendered: KubeObject[], spec: JsonObject, ma
       ['render.yaml', asText(objects)],
     ]);
     const output = await kustomize({ files, folder: '' }, masker).catch((error) => {
-      throw isUserError(error) ? new UserError(`post-renderer ${index + 1} fails: ${error.message}`) : error;
+      throw isUserError(error) ? new UndeployableError(`post-renderer ${index + 1} fails: ${error.message}`) : error;
     });
     objects = parseManifest(output, `the output of post-renderer ${index + 1}`);
   }

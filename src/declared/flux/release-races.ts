@@ -1,5 +1,5 @@
 // What helm-controller may deploy while only some of a release's inputs have arrived.
-import { unless } from '../../cluster/api-error.ts';
+import { ApiError, UnreachableError, unless } from '../../cluster/api-error.ts';
 import { isUserError } from '../../core/errors.ts';
 import { canonicalJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
@@ -19,6 +19,7 @@ import {
   type ReleaseInputs,
   releaseConfigOf,
 } from './release-config.ts';
+import { isUndeployable } from './undeployable.ts';
 
 export interface Race {
   action: Action;
@@ -29,6 +30,10 @@ export interface Race {
   inputs: ReleaseInputs;
   secretPaths: FieldPath[];
 }
+
+/** Whether an input is missing or malformed for Flux too, and not just out of our reach. */
+const isIncomplete = (error: unknown) =>
+  isUserError(error) && !(error instanceof ApiError || error instanceof UnreachableError);
 
 /** The intermediate states in which Flux deploys something that is neither today's release nor the final one. */
 export async function racesBefore(
@@ -68,11 +73,14 @@ export async function racesBefore(
     referenceTo(final.wanted.helmRelease),
   )) {
     // Flux waits where it cannot put the values or the chart together.
-    const config = lags.length === 0 ? final.wanted : await unless(isUserError, releaseConfigOf(object, lookup));
+    const config = lags.length === 0 ? final.wanted : await unless(isIncomplete, releaseConfigOf(object, lookup));
     if (!config) continue;
     const chart = isSameChartSpec(config.chart, final.wanted.chart)
       ? final.chart
-      : await unless(isUserError, charts.resolve(config.chart, { spec: today?.chart, record }));
+      : await unless(
+          config.chart.source?.kind === 'GitRepository' ? isIncomplete : isUndeployable,
+          charts.resolve(config.chart, { spec: today?.chart, record }),
+        );
     for (const { chart: arrived, lag } of chart ? stagesOfChart(chart, config, inCluster, final.chart) : []) {
       const { action, causes } = decideFor(config, arrived, inCluster);
       const essence = essenceOf(config, arrived, action);
