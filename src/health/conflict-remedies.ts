@@ -12,6 +12,7 @@ import { formatPath, PathSet, valueAt } from '../manifest/field-path.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
+import { findImmutable } from '../preview/prediction/immutable.ts';
 
 const MOST_NAMED = 10;
 
@@ -40,6 +41,8 @@ export class ConflictRemedies {
       const controllers = unique(managersOf(live, path).map(({ manager }) => manager)).filter(
         (manager) => !isInteractiveClient(manager) && !isHelmManager(manager),
       );
+      if (findImmutable([{ path, change: 'removed' }], live).length > 0)
+        return 'The field is immutable, so force cannot write it. Put the live value into the chart';
       const leaveOut = () => this.leaveOut(path, live, shape);
       if (autoscaled.overlaps(path)) return `Since it has an autoscaler, ${leaveOut()}`;
       if (controllers.length > 0) return `If that is the job of ${controllers.join(' and ')}, ${leaveOut()}`;

@@ -21,6 +21,7 @@ export type ReleaseFindingId =
   | 'release-stale-owner'
   | 'release-switch-loss'
   | 'release-switch-change'
+  | 'release-credential-loss'
   | 'release-rejected'
   | 'release-blocked'
   | 'release-hook-left'

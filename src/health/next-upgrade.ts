@@ -15,7 +15,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
-import { predictWrite } from '../preview/prediction/predict.ts';
+import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { verdictOf } from '../readiness/verdict.ts';
@@ -23,13 +23,17 @@ import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
+import { changesIn } from '../risk/effect.ts';
 import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
+import { nodePortsOf } from '../risk/needs/clashes.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
+import { assessIn } from '../survey/survey.ts';
 import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertAdvice } from './conflict-remedies.ts';
+import { findInstallOnlySecrets, findOverwrittenCredentials } from './credential-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
 import { effectOfSwitch, judgeSwitch } from './switch-effects.ts';
 
@@ -43,6 +47,7 @@ export class NextUpgrade {
   private readonly method: Method;
   private readonly remedies: ConflictRemedies;
   private readonly effectsOfSwitch: Effect[] = [];
+  private readonly overwrites: Effect[] = [];
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
   constructor(scope: ReleaseScope, inspected: Inspected, wasAppliedServerSide: boolean) {
@@ -76,12 +81,17 @@ export class NextUpgrade {
       this.leftHooks(hooks),
       blocked.among([...observed, ...hooks], isSent),
     ]);
-    return [...lists.flat(), ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch))];
+    return [
+      ...lists.flat(),
+      ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
+      ...(await findOverwrittenCredentials(this.scope, this.inspected, this.overwrites)),
+      ...(this.scope.serverSide ? findInstallOnlySecrets(this.inspected) : []),
+    ];
   }
 
   private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
     const { object, live } = entry;
-    if (!live) return this.checkCreation(entry);
+    if (!live) return [...(await this.checkCreation(entry)), ...(await this.takenNodePorts(entry))];
     const violations = await this.schemaViolations(entry);
     const drift = diff?.findings ?? [];
     const method = { ...this.method, manager: this.method.takesOver ? undefined : lastApplyOf(live)?.manager };
@@ -96,14 +106,25 @@ export class NextUpgrade {
     const { failures } = prediction;
     const effect = method.takesOver && effectOfSwitch(sides, prediction);
     if (effect) this.effectsOfSwitch.push({ ...effect, resource: entry.resource });
-    const stale = method.kind === 'apply' && !method.forceConflicts ? this.staleOwners({ ...entry, live }, shape) : [];
+    // What a controller wrote, it writes again. A failure and an effect of the switch have their own findings.
+    const edited = new PathSet(
+      drift.filter((one) => isRevertible(one) && (object.kind === 'Secret' || !one.isUnknownControllers)),
+    );
+    const told = [failingFields(prediction, () => true), new PathSet(effect ? changesIn(effect) : [])];
+    const changes = prediction.changes.filter(
+      ({ path }) => edited.overlaps(path) && !told.some((paths) => paths.overlaps(path)),
+    );
+    if (changes.length > 0)
+      this.overwrites.push({ action: 'update', object, before: live, after: prediction.stored, changes });
+    // Neither a revert, a hand-over nor force gets past an immutable field, so its own remedy is the only one.
+    const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
+    const stale =
+      method.kind === 'apply' && !method.forceConflicts ? this.staleOwners({ ...entry, live }, shape, immutable) : [];
     // A value that only the server spells otherwise, such as 0.5 and 500m, conflicts though nothing has drifted.
     if (stale[0] && failures.length > 0 && failures.every(isStaleConflict)) {
       const message = `${this.worded(failures[0] as Obstacle).message}, whose value is the chart's in another spelling`;
       return [...violations, { ...stale[0], ...FAILS, id: 'release-conflict', message }];
     }
-    // Neither a revert nor force gets past an immutable field, so its own remedy is the only one.
-    const immutable = new PathSet(failures.filter(({ id }) => id === 'immutable').flatMap(fieldsIn));
     const reported = failures.filter(
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
@@ -114,6 +135,14 @@ export class NextUpgrade {
     const { object } = entry;
     const { failures } = predictWrite({ next: object }, this.method, await this.shapeOf(entry));
     return [...(await this.schemaViolations(entry)), ...failures.map((failure) => this.rejection(failure, object))];
+  }
+
+  private async takenNodePorts({ object, resource }: ComingWrite): Promise<HealthFinding[]> {
+    if (nodePortsOf(object).length === 0) return [];
+    const { current } = this.inspected;
+    const subject = { release: current.release, revisions: [current], ownsAll: true };
+    const risks = await assessIn(this.scope.snapshot, subject, [{ action: 'create', object, resource, after: object }]);
+    return risks.filter((risk): risk is Obstacle => risk.id === 'rejected').map((risk) => this.rejection(risk, object));
   }
 
   private rejection(failure: Obstacle, object: KubeObject): HealthFinding {
@@ -154,11 +183,15 @@ export class NextUpgrade {
       }));
   }
 
-  private staleOwners({ object, resource, live }: ComingWrite & { live: KubeObject }, shape: Shape): HealthFinding[] {
+  private staleOwners(
+    { object, resource, live }: ComingWrite & { live: KubeObject },
+    shape: Shape,
+    immutable: PathSet,
+  ): HealthFinding[] {
     const { release: stored, current } = this.inspected;
     const step = { ...handOverStep(resource, object, current), isBeforeSwitch: true, shape };
     const owners = belongsTo(live, stored) ? staleOwnersFor(live, step) : [];
-    if (owners.length === 0) return [];
+    if (owners.every(({ paths }) => paths.every((path) => immutable.overlaps(path)))) return [];
     const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
     const fields = this.fields(owners.flatMap(({ paths }) => paths));
     const description = `hand back to Helm what ${managers} owns of ${nameOf(live)}: ${fields}`;

@@ -39,6 +39,7 @@ export async function checkRecords(scope: ReleaseScope, release: Release) {
   const state = [
     ...unfinishedOperation(release, newest, scope),
     ...failedRevision(release, newest, truncated(why.replace(/\s+/g, ' '), LONGEST_DESCRIPTION)),
+    ...keptHistory(release),
     ...largeRecord(release),
   ];
   return { newest, corrupt: findings, state };
@@ -140,6 +141,21 @@ function failedRevision(release: Release, newest: Revision | undefined, why: str
         (canRollBack
           ? `Run rollback ${name} -n ${namespace}, or ${again}`
           : `There is no revision for rollback; run ${again}`),
+    },
+  ];
+}
+
+function keptHistory(release: Release): HealthFinding[] {
+  const { object, status } = newestRecord(release);
+  if (status !== 'uninstalled' || release.storage !== 'helm3') return [];
+  const target = `${release.name} -n ${release.namespace}`;
+  return [
+    {
+      id: 'release-not-deployed',
+      severity: 'info',
+      object: nameOf(object),
+      message: `${releaseLabel(release)} was uninstalled and its history kept, so helm upgrade fails without --install`,
+      remedy: `To bring it back, run install ${release.name} CHART -n ${release.namespace}. To remove its records, run delete ${target}`,
     },
   ];
 }

@@ -2,11 +2,11 @@
 // them.
 import { foldStringData } from '../compare/server-rewrites.ts';
 import { listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
-import { escapeRegExp } from '../core/text.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
+import { templatePathOf, textOfFile } from './templates.ts';
 
 const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
@@ -19,17 +19,17 @@ export function isGeneratedSecret(secret: KubeObject, { record, revision }: Stor
   if (record.storage === 'helm2') return false;
 
   const chart = objectAt(readHelm3Json(record.object), 'chart');
-  const textOf = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
-  const source = sourceOf(secret, [
+  const source = templatePathOf(secret, [
     revision.manifest,
     ...revision.hooks.map(({ path, manifest }) => `# Source: ${path}\n${manifest}`),
   ]);
-  if (GENERATOR.test(textOf(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source)))) return true;
+  if (GENERATOR.test(textOfFile(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source))))
+    return true;
 
   // A helper or a subchart can generate a value too. Such a value appears nowhere in the chart or the user's values.
   const given = [
     stringifyJson([revision.values, chart.values]),
-    ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOf),
+    ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOfFile),
   ];
   // A record holds no subchart, and an umbrella chart has no templates of its own.
   const isFromTemplates = given.length > 1 || source?.startsWith('charts/') === true;
@@ -43,13 +43,4 @@ export function isGeneratedSecret(secret: KubeObject, { record, revision }: Stor
           ONE_WORD.test(spellings[0] ?? '') && !given.some((text) => spellings.some((one) => text.includes(one))),
       )
   );
-}
-
-/** The template that made the Secret, as a path within the chart. */
-function sourceOf({ metadata }: KubeObject, manifests: string[]): string | undefined {
-  const name = new RegExp(`\\bname"?: *["']?${escapeRegExp(metadata.name)}(?![\\w.-])`);
-  const document = manifests
-    .flatMap((manifest) => manifest.split(/^---/m))
-    .find((text) => /\bkind"?: *"?Secret\b/.test(text) && name.test(text));
-  return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
 }

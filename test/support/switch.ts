@@ -15,7 +15,7 @@ export function switchToServerSide(scene, name, chart, args = []) {
 
 /** Empty where the two agree. A loss does not foretell a failure: Helm succeeds, and that is the harm. */
 export function disagreement(what, findings, { code, stderr }) {
-  const faults = findings.filter(({ id }) => id !== 'release-switch-loss');
+  const faults = findings.filter(({ id }) => !id.endsWith('-loss'));
   if (faults.length > 0 === (code !== 0)) return [];
   return [`${what}: ${code === 0 ? `Helm passed, but ${faults[0].message}` : `not foretold: ${stderr.slice(-500)}`}`];
 }

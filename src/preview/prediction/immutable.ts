@@ -65,6 +65,12 @@ export function findImmutable(changes: Change[], live: KubeObject): FieldFault[]
   ];
 }
 
+/** A comparison takes an empty `volumeName` for any volume, but a write that sends it asks to unbind the claim. */
+export function findUnbinding(written: KubeObject, live: KubeObject): FieldFault[] {
+  const unbinds = isClaim(live) && dig(written, 'spec', 'volumeName') === '' && dig(live, 'spec', 'volumeName');
+  return unbinds ? [{ path: ['spec', 'volumeName'], message: 'is immutable once the claim is bound' }] : [];
+}
+
 export function claimGrowthIn(changes: Change[], live: KubeObject): Change | undefined {
   return changes.find((change) => claimSizeChange(change, live) > 0n);
 }

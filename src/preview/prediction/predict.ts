@@ -18,7 +18,7 @@ import { riskOf } from '../../risk/risk.ts';
 import type { Method, Prediction } from '../model.ts';
 import type { PatchSides } from './client-side-patch.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
-import { findImmutable } from './immutable.ts';
+import { findImmutable, findUnbinding } from './immutable.ts';
 import { findRefusedValues } from './refused-values.ts';
 import { applyServerSide } from './server-side-apply.ts';
 import { findInvalid } from './validation.ts';
@@ -72,7 +72,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   const failures = [
     ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
-    ...immutabilityOf(live, findImmutable(changes, live)),
+    ...immutabilityOf(live, [...findImmutable(changes, live), ...findUnbinding(merged, live)]),
     ...refusalsOf(merged),
     ...rejectionOf(
       next,

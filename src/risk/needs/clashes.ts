@@ -36,7 +36,7 @@ export function findClashes(context: RuleContext): Risk[] {
   return [...names, ...takenPorts(context)];
 }
 
-function nodePortsOf(service: KubeObject | undefined): number[] {
+export function nodePortsOf(service: KubeObject | undefined): number[] {
   if (!service || groupKind(service) !== 'Service') return [];
   const ports = ['ports.nodePort', 'healthCheckNodePort'].flatMap((path) => valuesAlong(service.spec, path));
   return unique(ports.filter(Boolean).map(Number));

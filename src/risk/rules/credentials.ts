@@ -6,7 +6,8 @@ import { findChanges } from '../../compare/changes.ts';
 import { foldStringData } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
+import type { Json } from '../../core/json.ts';
+import { jsonEqual, objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { formatPath } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
@@ -45,6 +46,15 @@ const CREDENTIAL_ERASED: Cause<{ credentials: FieldPath[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ credentials }, wording) =>
     `the write would erase a credential that no record holds: ${wording.fields(credentials)}`,
+};
+
+const CREDENTIAL_DROPPED: Cause<{ paths: FieldPath[] }> = {
+  id: 'credential',
+  // `revert` is asked to remove what the record lacks, and backs up all that it writes.
+  ruling: (_, { command }) => (canLeaveOut(command) ? 'note' : undefined),
+  isSaved: () => true,
+  message: ({ paths }, wording) =>
+    `the write would remove a credential that is then left only in old records, which Helm prunes: ${wording.fields(paths)}`,
 };
 
 const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
@@ -92,7 +102,48 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
       }),
     ];
   });
-  return [...direct, ...usersOfCredentials(direct, context), ...ownedSecrets(context)];
+  return [...direct, ...usersOfCredentials(direct, context), ...droppedKeys(context), ...ownedSecrets(context)];
+}
+
+const dataOf = (secret: KubeObject) => objectAt(foldStringData(secret), 'data');
+
+/** Finds recorded credentials that leave a Secret which stays. One that moves to another key or Secret is not lost. */
+function droppedKeys({ effects, surroundings }: RuleContext): Risk[] {
+  const secrets = effects.filter(({ object }) => groupKind(object) === 'Secret');
+  const staying = new Set(secrets.flatMap(({ after }) => (after ? Object.values(dataOf(after)) : [])));
+  return secrets.flatMap((effect) => {
+    const { before, after, object } = effect;
+    if (!before || !after || before === after || isRecordOf(before, surroundings.release)) return [];
+    const kept = dataOf(after);
+    const paths = contentOf(before, surroundings)
+      .filter((change) => {
+        const { path, from = null } = change;
+        return (
+          !kept[String(path[1])] &&
+          !staying.has(from) &&
+          credentialsAt('Secret', path, from).length > 0 &&
+          unrecordedCredentials([change], effect, surroundings).length === 0 &&
+          !goesBackBefore(from, object, surroundings)
+        );
+      })
+      .map(({ path }) => path);
+    return paths.length > 0 ? riskOf(CREDENTIAL_DROPPED, before, { paths }) : [];
+  });
+}
+
+/** Whether the Secret is written as a revision had it before `value` first came, as by a rollback. */
+function goesBackBefore(value: Json, written: KubeObject, surroundings: Surroundings): boolean {
+  const copies = recordedCopies(written, surroundings).map(dataOf);
+  const first = copies.findIndex((data) => Object.values(data).includes(value));
+  return copies.slice(0, Math.max(first, 0)).some((data) => jsonEqual(data, dataOf(written)));
+}
+
+/** The object as each stored revision has it, oldest first. */
+function recordedCopies({ kind, metadata }: KubeObject, surroundings: Surroundings): KubeObject[] {
+  return surroundings
+    .history()
+    .flatMap((revision) => listingsOf(revision, false).map((listing) => listing.object))
+    .filter((copy) => copy.kind === kind && copy.metadata.name === metadata.name);
 }
 
 /** The name of the map key or `env` entry at `path`, and the path of the map or list that holds it. */
@@ -135,8 +186,12 @@ function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {
   }));
 }
 
-function unrecordedCredentials(changes: Change[], { object, after }: Effect, surroundings: Surroundings): FieldPath[] {
-  const { kind, metadata } = object;
+export function unrecordedCredentials(
+  changes: Change[],
+  { object, after }: Effect,
+  surroundings: Surroundings,
+): FieldPath[] {
+  const { kind } = object;
   const textOf = (copy: KubeObject) => stringifyJson(kind === 'Secret' ? foldStringData(copy) : copy);
   let atRisk = changes.flatMap(({ path, from }) =>
     from === undefined ? [] : credentialsAt(kind, path, from).map((value) => ({ path, value })),
@@ -144,11 +199,7 @@ function unrecordedCredentials(changes: Change[], { object, after }: Effect, sur
   // Older revisions are read only for a value that the nearer copies lack.
   const copies = [
     () => [after ?? [], ...surroundings.listingsOf(object).map((listing) => listing.object)].flat(),
-    () =>
-      surroundings
-        .history()
-        .flatMap((revision) => listingsOf(revision, false).map((listing) => listing.object))
-        .filter((copy) => copy.kind === kind && copy.metadata.name === metadata.name),
+    () => recordedCopies(object, surroundings),
   ];
   for (const find of copies) {
     const texts = atRisk.length > 0 ? find().map(textOf) : [];

@@ -1,0 +1,50 @@
+// The templates that a record holds. It holds none of a subchart's.
+import { cached, once } from '../core/collections.ts';
+import { listAt, objectAt, stringAt } from '../core/json.ts';
+import { escapeRegExp } from '../core/text.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { readHelm3Json } from './helm3-codec.ts';
+import type { StoredRevision } from './history.ts';
+
+const COMMENT = /\{\{-? *\/\*[\s\S]*?(?:\*\/|$)/g;
+const DEFINITION = /\{\{-?\s*define\s+"([^"]+)"/;
+const CALL = /\b(?:include|template)\s+"([^"]+)"/g;
+
+/** The content of a chart's file in a record. */
+export const textOfFile = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
+
+/** The template that made the object, as a path within the chart. */
+export function templatePathOf({ kind, metadata }: KubeObject, manifests: string[]): string | undefined {
+  const hasKind = new RegExp(`\\bkind"?: *"?${escapeRegExp(kind)}\\b`);
+  const name = new RegExp(`\\bname"?: *["']?${escapeRegExp(metadata.name)}(?![\\w.-])`);
+  const document = manifests
+    .flatMap((manifest) => manifest.split(/^---/m))
+    .find((text) => hasKind.test(text) && name.test(text));
+  return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
+}
+
+/** Gives the text of a file with that of the helpers which it calls, at any depth. `files` are by path. */
+export function withHelpers(files: Map<string, string>): (path: string) => string {
+  const codeOf = (text = '') => text.replace(COMMENT, '');
+  const helpers = new Map<string, string>();
+  for (const text of files.values()) {
+    const parts = codeOf(text).split(DEFINITION);
+    for (let at = 1; at < parts.length; at += 2) helpers.set(parts[at] ?? '', parts[at + 1] ?? '');
+  }
+  const known = new Map<string, string>();
+  return (path) =>
+    cached(known, path, () => {
+      const texts = new Set([codeOf(files.get(path))]);
+      for (const text of texts) for (const [, name = ''] of text.matchAll(CALL)) texts.add(helpers.get(name) ?? '');
+      return [...texts].join('\n');
+    });
+}
+
+/** Gives the template of an object of a Helm 3 manifest, with its helpers. The record is unpacked at the first call. */
+export function templatesOf({ record, revision }: StoredRevision): (object: KubeObject) => string {
+  const reader = once(() => {
+    const files = listAt(objectAt(readHelm3Json(record.object), 'chart'), 'templates');
+    return withHelpers(new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)])));
+  });
+  return (object) => reader()(templatePathOf(object, [revision.manifest]) ?? '');
+}
