@@ -2,11 +2,16 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { foldStringData } from '../../src/compare/server-rewrites.ts';
+import { HealthCheck } from '../../src/health/check.ts';
 import { predictWrite } from '../../src/preview/prediction/predict.ts';
+import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
+import { Snapshot } from '../../src/release/snapshot.ts';
 import { withHelpers } from '../../src/release/templates.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
-import { secret } from '../support/objects.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
+import { base64, secret } from '../support/objects.ts';
 import { ownLive, placed, storedRevision } from '../support/snapshots.ts';
 import { surroundingsOf } from '../support/surroundings.ts';
 
@@ -64,3 +69,38 @@ test('an empty volumeName fails on a bound claim, even with force', () => {
   assert.deepEqual(failures({ volumeName: '' }, {}), []);
   assert.deepEqual(failures({}, { volumeName: 'disk' }), []);
 });
+
+const ROTATED = { ...BARE, password: 'rotated-by-hand-8' };
+const ON_INSTALL = '{{ if .Release.IsInstall }}';
+
+for (const [what, { template = 'plain', live = FULL, version = 1, status = 'deployed' }, expected] of [
+  ['an untouched Secret', {}, []],
+  ['a rotated password', { live: ROTATED }, ['warning release-credential-loss']],
+  [
+    'a rotated password that is looked up',
+    { live: ROTATED, template: '{{ lookup "v1" }}' },
+    ['info release-credential-loss'],
+  ],
+  ['an install-only key after the install', { template: ON_INSTALL }, ['info release-switch-change']],
+  ['such a template after an upgrade', { template: ON_INSTALL, version: 2 }, []],
+  ['an uninstalled release', { status: 'uninstalled' }, ['info release-not-deployed']],
+]) {
+  test(`health --server-side on ${what}: ${expected[0] ?? 'nothing'}`, async () => {
+    const cluster = new MemoryCluster();
+    const chart = {
+      metadata: { name: 'app', version: '1.0.0' },
+      templates: [{ name: 'templates/a.yaml', data: base64(template) }],
+    };
+    const manifest = `# Source: app/templates/a.yaml\n${JSON.stringify(secret('login', FULL))}`;
+    cluster.put(
+      await encodeHelm3Record({ name: 'app', namespace: HOME, version, info: { status }, chart, manifest }, 'Secret'),
+    );
+    const managedFields = [
+      { manager: 'kubectl-patch', operation: 'Update', fieldsV1: { 'f:data': { 'f:password': {} } } },
+    ];
+    cluster.put(ownLive(foldStringData(secret('login', live)), live === ROTATED ? { managedFields } : {}));
+    const snapshot = new Snapshot(cluster.connect(), new Masker());
+    const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide: true }).run();
+    assert.deepEqual([...errors, ...findings.map(({ severity, id }) => `${severity} ${id}`)], expected);
+  });
+}
