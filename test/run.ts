@@ -24,8 +24,9 @@ await runScript(async () => {
   if (files.length === 0) throw new UserError(`no test file at ${named.join(', ')}`);
   const within = (...folders) =>
     files.filter((file) => folders.some((folder) => file.startsWith(join('test', folder))));
-  // Most of a run is spent starting programs: these spare Go some garbage collection, and Node some compiling.
+  // These spare Go some garbage collection, etcd its waits for the disk, and Node some compiling.
   process.env.GOGC ??= '300';
+  process.env.ETCD_UNSAFE_NO_FSYNC ??= 'true';
   process.env.NODE_COMPILE_CACHE ??= join(CACHE, 'compiled');
   process.env.TEST_SCHEMAS_MET = privateFolder().path;
   const codes = [];

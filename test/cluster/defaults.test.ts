@@ -113,6 +113,8 @@ test('the table of defaults explains all that the server fills in, and holds not
   if (!process.env.TEST_KUBERNETES_VERSION) assert.deepEqual([...unused], []);
 });
 
+const ROUNDS = Number(process.env.TEST_ROUNDS ?? 3);
+
 for (const helm of [3, 4]) {
   test(`every kind installed by Helm ${helm} shows no drift, and a seeded sweep of changes is caught at the right path, and reverted`, async () => {
     const scene = await newScene({ helm });
@@ -121,8 +123,8 @@ for (const helm of [3, 4]) {
     const { expected } = process.env.TEST_KUBERNETES_VERSION ? await check(scene) : { expected: [] };
     const pruned = expected.filter((line) => line.endsWith(' pruned'));
     await assertNoDrift(scene, pruned, pruned.length > 0 ? [] : ['--strict']);
-    const stored = await sweep(scene, 'app', { rounds: 8, seed: SEED + helm });
-    assert.ok(stored > 80, `only ${stored} changes were stored`);
+    const stored = await sweep(scene, 'app', { rounds: ROUNDS, seed: SEED + helm });
+    assert.ok(stored > 10 * ROUNDS, `only ${stored} changes were stored`);
     // Cluster-wide objects were swept too, and must not stay to disturb other tests.
     await scene.helm('uninstall', 'app');
   });

@@ -167,7 +167,9 @@ describe('faults', { concurrency: 8 }, () => {
       ['compare', large, large],
     ]) {
       const child = spawn(executable, args, { env: scene.env });
-      await sleep(700);
+      // More than a pipe holds, so the write ends only once the command is reading.
+      if (args.includes('-')) await new Promise((resolve) => child.stdin.write('#'.repeat(1_000_000), resolve));
+      else await sleep(700);
       child.kill('SIGINT');
       const [code, signal] = await once(child, 'exit', { signal: AbortSignal.timeout(3000) }).finally(() =>
         child.kill('SIGKILL'),

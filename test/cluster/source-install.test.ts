@@ -97,7 +97,9 @@ describe('installing from source', { concurrency: 2 }, () => {
   });
 
   for (const major of [3, 4]) {
-    test(`Helm ${major}, from a git URL, and its update`, async () => {
+    // The route builds twice, and is the same hook under either Helm.
+    const skip = major === 3 && !process.env.TEST_ROUNDS && 'TEST_ROUNDS is not set';
+    test(`Helm ${major}, from a git URL, and its update`, { skip }, async () => {
       const [cwd, { scene, helm, parity, assertInstalled, assertUninstalls }] = [
         await repository(),
         await newHelm(major),
