@@ -108,7 +108,11 @@ export async function undo(
     };
   } catch (error) {
     if (!isUserError(error)) throw error;
-    return { done: false, message: `${hasBegun ? 'the undo did not finish' : 'not undone'}: ${error.message}` };
+    const next = `${earlier ? 'rollback' : 'delete'} ${request.name}`;
+    const message = hasBegun
+      ? `the undo did not finish: ${error.message}; to see what is left to do, run ${next} --dry-run`
+      : `not undone: ${error.message}`;
+    return { done: false, message };
   }
 }
 

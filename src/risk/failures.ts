@@ -147,7 +147,7 @@ export function staleCrdRemedy(wording: Wording): string {
 export function costOfRecreating(live: KubeObject, orphans = true): string {
   const kind = groupKind(live);
   if (kind === 'StatefulSet.apps')
-    return orphans ? 'its pods and claims stay as they are' : 'all its pods stop before new ones start';
+    return orphans ? 'its pods and claims are not deleted with it' : 'all its pods stop before new ones start';
   const data = dataHeldBy(live);
   if (data) return `that destroys ${data}`;
   if (kind === 'Job.batch') return 'it then runs again';

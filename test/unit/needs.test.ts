@@ -550,6 +550,24 @@ table(
     ],
     ['a host changes', [updates(routing('a.example.com'), routing('b.example.com'))], [], /at a.example.com/],
     ['pods leave a policy', [updates(inZone('a'), inZone('b'))], [allowing({ zone: 'a' })], /NetworkPolicy\/allow/],
+    [
+      'a Service and its pods get a new label',
+      [updates(service(), service('web', { selector: { zone: 'b' } })), updates(inZone('a'), inZone('b'))],
+      [],
+      /new selector fits none of the running pods of Deployment\/web/,
+    ],
+    [
+      'a Service gets a label that they have',
+      [updates(service(), service('web', { selector: { zone: 'a' } })), updates(inZone('a'))],
+      [],
+    ],
+    [
+      'a new policy selects a neighbour',
+      [creates(allowing({}))],
+      [deployment({ name: 'reports' })],
+      /of Deployment\/reports/,
+    ],
+    ['a new policy selects only its own', [creates(allowing({})), updates(deployment())], []],
     ['a policy selects all pods', [updates(inZone('a'), inZone('b'))], [allowing({})]],
   ],
 );
@@ -673,6 +691,7 @@ table(
       'the Service follows them',
       [updates(listening(80, 'http'), listening(80, 'web')), updates(serving('http'), serving('web'))],
       [],
+      /new targetPort fits none of the running pods/,
     ],
     [
       "a CRD stops serving the version of another's resource",

@@ -1,12 +1,13 @@
-// Finds writes after which clients outside the release no longer reach it.
-import { jsonEqual, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+// Finds writes that cut running pods off from their clients: through a Service, an Ingress or a NetworkPolicy.
+import { dig, jsonEqual, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind } from '../../manifest/object.ts';
-import { matchesSelector, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { groupKind, refOf } from '../../manifest/object.ts';
+import { containersOf, matchesSelector, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { INGRESSES } from './graph.ts';
+import { INGRESSES, isBehind, ROLLING_KINDS, selectorOf, workloadsIn } from './graph.ts';
 
 const NETWORK_POLICIES = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' };
 
@@ -23,12 +24,66 @@ const POLICY_ESCAPED: Cause<{ related: KubeObject[] }> = {
   remedy: () => 'keep the old labels, or change that too',
 };
 
+const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
+  id: 'in-use',
+  message: ({ related, by }, wording) =>
+    `its new ${by} fits none of the running pods of ${wording.names(related)}, so it leads nowhere until they are replaced`,
+  remedy: () => 'change the pods in one upgrade, and the Service in the next',
+};
+
+const NEIGHBOURS_ISOLATED: Cause<{ related: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ related }, wording) => `it also restricts the traffic of ${wording.names(related)}, outside the release`,
+  remedy: () => "narrow its podSelector to the release's pods",
+};
+
 export function findLostReachability(context: RuleContext): Risk[] {
   return context.effects.flatMap(({ before, after, hook }) => {
-    if (!before || !after || before === after || hook) return [];
+    if (!after || before === after || hook) return [];
+    if (groupKind(after) === groupKind(NETWORK_POLICIES)) return isolatedNeighbours(before, after, context);
+    if (!before) return [];
     const lost = lostAddresses(before, after);
-    return lost.length > 0 ? riskOf(ADDRESS_LOST, before, { lost }) : escapedPolicies(before, after, context);
+    return [
+      ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
+      ...escapedPolicies(before, after, context),
+      ...cutOffPods(before, after, context),
+    ];
   });
+}
+
+/** A Service changes at once, while the pods that it leads to change only as they are replaced. */
+function cutOffPods(before: KubeObject, after: KubeObject, { surroundings, timeline }: RuleContext): Risk[] {
+  if (groupKind(before) !== 'Service') return [];
+  const portNamesOf = ({ spec }: KubeObject) =>
+    valuesAlong(spec, 'ports.targetPort').filter((port) => typeof port === 'string');
+  const [oldPorts, newPorts] = [portNamesOf(before), portNamesOf(after)];
+  const renamed = oldPorts.some((port) => !newPorts.includes(port))
+    ? newPorts.filter((port) => !oldPorts.includes(port))
+    : [];
+  if (renamed.length === 0 && jsonEqual(selectorOf(before), selectorOf(after))) return [];
+  const running = workloadsIn(surroundings, before.metadata.namespace ?? '').found.filter(
+    (workload) => dig(workload, 'spec', 'replicas') !== 0,
+  );
+  const related = running.filter((workload) => isBehind(before, workload));
+  const selected = running.filter((workload) => isBehind(after, workload));
+  const offered = selected.flatMap(containersOf).flatMap((container) => valuesAlong(container, 'ports.name'));
+  const by = selected.length === 0 ? 'selector' : renamed.some((port) => !offered.includes(port)) && 'targetPort';
+  // A Service that no new pods fit either is reported by `still-in-use.ts`.
+  const getsPods = timeline.written().some((object) => isBehind(after, object));
+  return by && getsPods && related.length > 0 ? [riskOf(RUNNING_PODS_CUT_OFF, before, { related, by })] : [];
+}
+
+function isolatedNeighbours(before: KubeObject | undefined, after: KubeObject, context: RuleContext): Risk[] {
+  const { surroundings, timeline } = context;
+  const [was, will] = [before && objectAt(before, 'spec', 'podSelector'), objectAt(after, 'spec', 'podSelector')];
+  if (jsonEqual(was, will)) return [];
+  const related = workloadsIn(surroundings, after.metadata.namespace ?? '', ROLLING_KINDS).found.filter((workload) => {
+    const labels = podLabelsOf(workload);
+    const isNeighbour = !belongsTo(workload, surroundings.release) && timeline.effectsOn(refOf(workload)).length === 0;
+    const isOperators = workload.metadata.ownerReferences?.length;
+    return isNeighbour && !isOperators && matchesSelector(will, labels) && !(was && matchesSelector(was, labels));
+  });
+  return related.length > 0 ? [riskOf(NEIGHBOURS_ISOLATED, after, { related })] : [];
 }
 
 const textsAlong = (object: KubeObject, ...paths: string[]) =>
