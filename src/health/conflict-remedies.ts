@@ -34,7 +34,15 @@ export class ConflictRemedies {
     this.nameFields = nameFields;
   }
 
-  remedyFor(paths: FieldPath[], live: KubeObject, drift: Finding[], shape: Shape = shapeOf(live)): string {
+  /** `refused` is the drift that `revert` would refuse to undo. */
+  remedyFor(
+    paths: FieldPath[],
+    live: KubeObject,
+    drift: Finding[],
+    shape: Shape = shapeOf(live),
+    refused: Finding[] = [],
+  ): string {
+    const irreversible = new PathSet(refused);
     const [drifted, revertible] = [new PathSet(drift), new PathSet(drift.filter(isRevertible))];
     const autoscaled = new PathSet(drift.filter(({ reason }) => reason === 'autoscaled'));
     const remedyOf = (path: FieldPath) => {
@@ -46,6 +54,8 @@ export class ConflictRemedies {
       const leaveOut = () => this.leaveOut(path, live, shape);
       if (autoscaled.overlaps(path)) return `Since it has an autoscaler, ${leaveOut()}`;
       if (controllers.length > 0) return `If that is the job of ${controllers.join(' and ')}, ${leaveOut()}`;
+      if (irreversible.overlaps(path))
+        return 'Put the live value into the chart or its values, and upgrade with install, which hands the field back to Helm. Undoing the edit is not safe';
       if (revertible.overlaps(path))
         return `${revertAdvice(this.release)}; or put the live value into the chart, and upgrade with install, which hands the field back to Helm`;
       return drifted.overlaps(path)

@@ -5,11 +5,10 @@ import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import type { Finding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
-import { indexBy, unique } from '../core/collections.ts';
+import { indexBy, once, unique } from '../core/collections.ts';
 import { inSlices } from '../core/interruptible.ts';
 import { someOf } from '../core/text.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
-import { PathSet } from '../manifest/field-path.ts';
+import type { FieldPath, PathSet } from '../manifest/field-path.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
@@ -23,7 +22,6 @@ import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
-import { changesIn } from '../risk/effect.ts';
 import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
 import { nodePortsOf } from '../risk/needs/clashes.ts';
 import type { Obstacle } from '../risk/risk.ts';
@@ -33,9 +31,10 @@ import { assessIn } from '../survey/survey.ts';
 import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertAdvice } from './conflict-remedies.ts';
-import { findInstallOnlySecrets, findOverwrittenCredentials } from './credential-losses.ts';
+import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch } from './effects.ts';
+import { findInstallOnlySecrets } from './install-only-secrets.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { effectOfSwitch, judgeSwitch } from './switch-effects.ts';
+import { revertRefusals } from './revert-refusals.ts';
 
 const isJudgeable = <T extends Observed>(entry: T): entry is T & ComingWrite => !entry.error && isServed(entry);
 const FAILS = { severity: 'error', breaks: 'upgrade' } as const;
@@ -48,6 +47,7 @@ export class NextUpgrade {
   private readonly remedies: ConflictRemedies;
   private readonly effectsOfSwitch: Effect[] = [];
   private readonly overwrites: Effect[] = [];
+  private readonly revertRefusals = once(() => revertRefusals(this.scope.snapshot, this.inspected));
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
   constructor(scope: ReleaseScope, inspected: Inspected, wasAppliedServerSide: boolean) {
@@ -84,7 +84,7 @@ export class NextUpgrade {
     return [
       ...lists.flat(),
       ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
-      ...(await findOverwrittenCredentials(this.scope, this.inspected, this.overwrites)),
+      ...(await judgeOverwrites(this.scope, this.inspected, this.overwrites)),
       ...(this.scope.serverSide ? findInstallOnlySecrets(this.inspected) : []),
     ];
   }
@@ -104,18 +104,10 @@ export class NextUpgrade {
     const sides = { next: object, recorded: object, live, admitted: drift.filter(isSetAgainByWebhook) };
     const prediction = predictWrite(sides, method, shape);
     const { failures } = prediction;
-    const effect = method.takesOver && effectOfSwitch(sides, prediction);
-    if (effect) this.effectsOfSwitch.push({ ...effect, resource: entry.resource });
-    // What a controller wrote, it writes again. A failure and an effect of the switch have their own findings.
-    const edited = new PathSet(
-      drift.filter((one) => isRevertible(one) && (object.kind === 'Secret' || !one.isUnknownControllers)),
-    );
-    const told = [failingFields(prediction, () => true), new PathSet(effect ? changesIn(effect) : [])];
-    const changes = prediction.changes.filter(
-      ({ path }) => edited.overlaps(path) && !told.some((paths) => paths.overlaps(path)),
-    );
-    if (changes.length > 0)
-      this.overwrites.push({ action: 'update', object, before: live, after: prediction.stored, changes });
+    const ofSwitch = method.takesOver ? effectOfSwitch(sides, prediction) : undefined;
+    if (ofSwitch) this.effectsOfSwitch.push({ ...ofSwitch, resource: entry.resource });
+    const overwrite = effectOnDrift(sides, prediction, drift, ofSwitch);
+    if (overwrite) this.overwrites.push({ ...overwrite, resource: entry.resource });
     // Neither a revert, a hand-over nor force gets past an immutable field, so its own remedy is the only one.
     const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
     const stale =
@@ -128,7 +120,8 @@ export class NextUpgrade {
     const reported = failures.filter(
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
-    return [...violations, ...reported.map((failure) => this.failedWrite(failure, live, drift, shape)), ...stale];
+    const failed = await Promise.all(reported.map((failure) => this.failedWrite(failure, live, drift, shape)));
+    return [...violations, ...failed, ...stale];
   }
 
   private async checkCreation(entry: ComingWrite): Promise<HealthFinding[]> {
@@ -207,20 +200,28 @@ export class NextUpgrade {
     return [finding];
   }
 
-  private failedWrite(failure: Obstacle, live: KubeObject, drift: Finding[], shape: Shape): HealthFinding {
+  private async failedWrite(
+    failure: Obstacle,
+    live: KubeObject,
+    drift: Finding[],
+    shape: Shape,
+  ): Promise<HealthFinding> {
     const finding = this.rejection(failure, live);
+    const edits = drift.filter(isRevertible);
+    const isRefused = edits.length > 0 ? await this.revertRefusals() : undefined;
+    const refused = edits.filter(({ path }) => isRefused?.(live, path));
     if (failure.id === 'conflict')
       return {
         ...finding,
         id: 'release-conflict',
-        remedy: this.remedies.remedyFor(failure.facts.paths ?? [], live, drift, shape),
+        remedy: this.remedies.remedyFor(failure.facts.paths ?? [], live, drift, shape, refused),
       };
     if (isChartsFault(failure)) return finding;
     return {
       ...finding,
       message: `the next upgrade fails on what was edited: ${finding.message}`,
       remedy:
-        failure.id !== 'immutable' && drift.some(isRevertible)
+        failure.id !== 'immutable' && edits.length > 0 && refused.length === 0
           ? `${revertAdvice(this.inspected.release)}; or make it in the chart`
           : 'Put the live value into the chart',
     };

@@ -59,15 +59,20 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   const fails = upgrades.some(({ attention }) => attention.some(({ id }) => id === 'failure'));
 
   const effects = [
-    `The ${upgrades[0]?.operation} ${upgradeSummary(upgraded)}`,
+    `The ${upgrades[0]?.operation} ${upgradeSummary(upgraded, objects)}`,
     rotated > 0 && `rotates generated values in ${rotated}`,
     conflicts.length > 0 ? `fails on ${plural(conflicts.length, 'field conflict')}` : fails && 'will fail',
   ];
   return `${effects.filter(Boolean).join(', and ')}. ${summary}`;
 }
 
-function upgradeSummary(objects: ObjectResult[]): string {
+function upgradeSummary(objects: ObjectResult[], live: ObjectResult[]): string {
   const [created, changed, deleted] = [count(objects, 'extra'), count(objects, 'changed'), count(objects, 'missing')];
-  if (created + changed + deleted === 0) return 'changes no object';
+  if (created + changed + deleted === 0) {
+    const { length } = live.filter(({ differences, expected }) =>
+      [...differences, ...expected].some(({ onUpgrade }) => onUpgrade === 'revert'),
+    );
+    return length > 0 ? `overwrites live values in ${plural(length, 'object')}` : 'changes no object';
+  }
   return `creates ${created}, changes ${changed} and deletes ${deleted} of ${plural(objects.length, 'object')}`;
 }

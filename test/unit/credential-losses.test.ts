@@ -75,11 +75,11 @@ const ON_INSTALL = '{{ if .Release.IsInstall }}';
 
 for (const [what, { template = 'plain', live = FULL, version = 1, status = 'deployed' }, expected] of [
   ['an untouched Secret', {}, []],
-  ['a rotated password', { live: ROTATED }, ['warning release-credential-loss']],
+  ['a rotated password', { live: ROTATED }, ['warning release-upgrade-loss']],
   [
     'a rotated password that is looked up',
     { live: ROTATED, template: '{{ lookup "v1" }}' },
-    ['info release-credential-loss'],
+    ['info release-upgrade-loss'],
   ],
   ['an install-only key after the install', { template: ON_INSTALL }, ['info release-switch-change']],
   ['such a template after an upgrade', { template: ON_INSTALL, version: 2 }, []],

@@ -186,11 +186,7 @@ function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {
   }));
 }
 
-export function unrecordedCredentials(
-  changes: Change[],
-  { object, after }: Effect,
-  surroundings: Surroundings,
-): FieldPath[] {
+function unrecordedCredentials(changes: Change[], { object, after }: Effect, surroundings: Surroundings): FieldPath[] {
   const { kind } = object;
   const textOf = (copy: KubeObject) => stringifyJson(kind === 'Secret' ? foldStringData(copy) : copy);
   let atRisk = changes.flatMap(({ path, from }) =>

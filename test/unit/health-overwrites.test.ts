@@ -1,0 +1,80 @@
+// What `health` says of an upgrade with the same chart, where someone else has written to an object.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { HealthCheck } from '../../src/health/check.ts';
+import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
+import { Snapshot } from '../../src/release/snapshot.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
+import { base64, deployment } from '../support/objects.ts';
+import { ownLive, placed } from '../support/snapshots.ts';
+
+const PASSWORD = base64('rotated-by-hand-8');
+const holder = (kind) => (data, metadata) => ({ apiVersion: 'v1', kind, metadata: { name: 'a', ...metadata }, data });
+const [login, settings] = [holder('Secret'), holder('ConfigMap')];
+const scaled = (replicas) => deployment({ spec: { replicas } });
+const mounting = (source) =>
+  deployment({
+    container: { volumeMounts: [{ name: 'data', mountPath: '/data' }] },
+    pod: { volumes: [{ name: 'data', ...source }] },
+  });
+const CLAIM = {
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name: 'disk' },
+  status: { phase: 'Bound' },
+};
+const policy = (value) => settings({}, { annotations: { 'helm.sh/resource-policy': value } });
+
+async function findingsOn(recorded, live, manager, serverSide = false) {
+  const cluster = new MemoryCluster();
+  const chart = { metadata: { name: 'app', version: '1.0.0' } };
+  const record = { name: 'app', namespace: HOME, version: 1, info: { status: 'deployed' }, chart };
+  cluster.put(await encodeHelm3Record({ ...record, manifest: JSON.stringify(recorded) }, 'Secret'));
+  const fieldsV1 = { 'f:data': { 'f:password': {}, 'f:state': {} } };
+  cluster.put(ownLive(live, { ...(live.data && { managedFields: [{ manager, operation: 'Update', fieldsV1 }] }) }));
+  cluster.put(placed(CLAIM));
+  const snapshot = new Snapshot(cluster.connect(), new Masker());
+  const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide }).run();
+  assert.deepEqual(errors, []);
+  return findings.filter(({ id }) => /upgrade|conflict/.test(id));
+}
+
+const [LOSS, CHANGE] = ['warning release-upgrade-loss', 'info release-upgrade-change'];
+
+for (const [what, recorded, live, expected] of [
+  ['a password in an empty placeholder', login({ password: '' }), login({ password: PASSWORD }), LOSS],
+  ['a password under a null', login(null), login({ password: PASSWORD }), LOSS],
+  ['a password that the chart does not name', login({}), login({ password: PASSWORD })],
+  ['a key under a null', settings(null), settings({ state: 'a' }), LOSS],
+  ['a key in an empty placeholder', settings({ state: '' }), settings({ state: 'a' }), LOSS],
+  ['a changed setting', settings({ state: 'a' }), settings({ state: 'b' }), CHANGE],
+  ['a protection', policy('delete'), policy('keep'), LOSS],
+  ['more replicas', scaled(1), scaled(9), CHANGE],
+  [
+    'a claim for an emptyDir',
+    mounting({ emptyDir: {} }),
+    mounting({ persistentVolumeClaim: { claimName: 'disk' } }),
+    LOSS,
+  ],
+]) {
+  test(`a client-side upgrade over ${what}: ${expected ?? 'nothing'}`, async () => {
+    for (const manager of ['kubectl-patch', 'db-operator']) {
+      const findings = await findingsOn(recorded, live, manager);
+      assert.deepEqual(
+        findings.map(({ severity, id }) => `${severity} ${id}`),
+        expected ? [expected] : [],
+      );
+      assert.doesNotMatch(JSON.stringify(findings), new RegExp(`${PASSWORD.slice(0, 16)}|rotated-by-hand`));
+    }
+  });
+}
+
+test('the remedy for a conflict advises revert only where revert would undo the edit', async () => {
+  const remedyFor = async (recorded, live) => (await findingsOn(recorded, live, 'kubectl-patch', true))[0].remedy;
+  assert.match(await remedyFor(settings({ state: 'a' }), settings({ state: 'b' })), /^Run revert/);
+  assert.match(
+    await remedyFor(login({ password: base64('first-one-1') }), login({ password: PASSWORD })),
+    /^Put the live/,
+  );
+});
