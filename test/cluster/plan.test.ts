@@ -343,19 +343,25 @@ describe('plan', { concurrency: 3 }, () => {
   });
 
   test('data that a Kustomization prunes itself is a risk of the report', async () => {
-    const { run } = await deployed({
+    const { run, scene } = await deployed({
       change: (files, { namespace }) =>
         Object.assign(files, {
           'web/space.yaml': { apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${namespace}-data` } },
         }),
     });
+    await scene.kubectl(
+      'annotate',
+      'namespace',
+      `${scene.namespace}-data`,
+      'kustomize.toolkit.fluxcd.io/prune=disabled',
+    );
     const text = await exitsWith(
       1,
       run((files) => delete files['web/space.yaml'], '--fail-on', 'data-loss'),
     );
     assert.match(
       text,
-      /data-loss +Namespace\/\S+-data: Kustomization\/\S+\/web no longer has it; .*\n.*prune: disabled/,
+      /data-loss +Namespace\/\S+-data: Kustomization\/\S+\/web no longer has it, .* set by hand; .*\n.*prune: disabled in Git/,
     );
   });
 
@@ -426,6 +432,47 @@ describe('plan', { concurrency: 3 }, () => {
         [Math.sign(risks.length), risks, counts],
         output,
       );
+    }
+  });
+
+  test('a new plain object that the server will refuse is a failure, unless the merge brings what it lacks', async () => {
+    const { plan, scene } = await deployed();
+    const [absent, declared, made] = ['absent', 'declared', 'made'].map((name) => `${scene.namespace}-${name}`);
+    const custom = (kind) => ({ apiVersion: 'plan.test/v1', kind, metadata: { name: 'a' } });
+    const spec = {
+      group: 'plan.test',
+      names: { kind: 'Defined' },
+      versions: [{ name: 'v1', served: true, schema: { openAPIV3Schema: { type: 'object' } } }],
+    };
+    const adds = (release) => (files) => {
+      files['other/crd.yaml'] = {
+        apiVersion: 'apiextensions.k8s.io/v1',
+        kind: 'CustomResourceDefinition',
+        metadata: { name: 'defineds.plan.test' },
+        spec,
+      };
+      files['cluster/new.yaml'] = [
+        { apiVersion: 'v1', kind: 'Namespace', metadata: { name: declared } },
+        ...[absent, declared, made].map((namespace) => configMap(namespace.split('-').at(-1), {}, { namespace })),
+      ];
+      files['web/new.yaml'] = [
+        deployment({ name: 'typed', spec: { replicas: 'two' } }),
+        { ...deployment({ name: 'old' }), apiVersion: 'apps/v1beta1' },
+        custom('Defined'),
+        custom('Unknown'),
+      ];
+      if (release)
+        files['other/new.yaml'] = helmRelease('new', { targetNamespace: made, install: { createNamespace: true } });
+    };
+    const always = ['ConfigMap/absent', 'Deployment/old', 'Deployment/typed'];
+    for (const [release, refused] of [
+      [false, [...always, 'ConfigMap/made', 'Unknown/a']],
+      [true, always],
+    ]) {
+      const { code, json, output } = await plan(adds(release), '--fail-on', 'failure');
+      const found = json.attention.map(({ id, object }) => `${id} ${object.kind}/${object.name}`);
+      assert.deepEqual([code, found.sort()], [1, refused.map((name) => `failure ${name}`).sort()], output);
+      assert.equal(json.attention.find(({ object }) => object.name === 'typed').remedy, 'correct it in Git');
     }
   });
 

@@ -64,6 +64,49 @@ test('a HelmRelease is at risk wherever a Kustomization above it may be pruned',
   }
 });
 
+test('a protection on a live object counts only if Flux leaves it there', () => {
+  const root = kustomization('root', './', {}, { namespace });
+  const { edits } = new LiveFlux(undefined, [root], ['lens']);
+  const switches = (...pairs) =>
+    Object.fromEntries(pairs.map(([name, value]) => [`kustomize.toolkit.fluxcd.io/${name}`, value]));
+  const owning = (fields) => Object.fromEntries(Object.keys(fields).map((key) => [`f:${key}`, {}]));
+  function edited(manager, spec, annotations = {}, labels = applierLabels(root)) {
+    const fieldsV1 = { 'f:spec': owning(spec), 'f:metadata': { 'f:annotations': owning(annotations) } };
+    return kustomization('apps', './', spec, {
+      namespace,
+      labels,
+      annotations,
+      managedFields: [{ manager, fieldsV1 }],
+    });
+  }
+  const mark = ['prune', 'disabled'];
+  const protectionsBy = (manager, ...more) => [
+    edits.optsOutOfPruning(edited(manager, {}, switches(mark, ...more))),
+    edits.staysSuspended(edited(manager, { suspend: true }, switches(...more))),
+    ...[{ suspend: true }, { prune: false }, { deletionPolicy: 'Orphan' }].map(
+      (spec) => !edits.deletesItsObjects(edited(manager, spec, switches(...more))),
+    ),
+  ];
+  const [all, none, unlessInGit] = [Array(5).fill(true), Array(5).fill(false), [true, true, true, false, false]];
+  const rows = [
+    [['kustomize-controller'], all],
+    [['kubectl-annotate'], none],
+    [['before-first-apply'], none],
+    [['lens'], none],
+    [['flux'], unlessInGit],
+    [['kubectl-edit', ['ssa', 'Merge']], unlessInGit],
+    [['kubectl-edit', ['ssa', 'IfNotPresent']], none],
+    [['kubectl-edit', ['ssa', 'Ignore']], all],
+    [['kubectl-edit', ['reconcile', 'disabled']], all],
+  ];
+  for (const [edit, lasting] of rows) assert.deepEqual(protectionsBy(...edit), lasting, edit.join());
+  assert.ok(edits.staysSuspended(edited('kubectl-edit', { suspend: true }, {}, {})), 'no Kustomization applies it');
+  const selfApplied = withMetadata(edited('kubectl-edit', { suspend: true }), {
+    labels: applierLabels(edited('', {})),
+  });
+  assert.ok(new LiveFlux(undefined, [selfApplied]).edits.staysSuspended(selfApplied));
+});
+
 test('a Kustomization may build with old variables, unless it depends on the one that applies them', async () => {
   const postBuild = { substituteFrom: [{ kind: 'ConfigMap', name: 'variables' }] };
   const rows = [

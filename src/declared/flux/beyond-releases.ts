@@ -14,13 +14,14 @@ import { predictWrite } from '../../preview/prediction/predict.ts';
 import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
+import type { Obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease, PlanResult } from '../model.ts';
 import { withMetadata } from './build.ts';
 import { brokenDependencies } from './dependencies.ts';
 import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
-import { type BuildOutcome, buildContains, deletesItsObjects, type Merge } from './merge.ts';
+import { type BuildOutcome, buildContains, type Merge } from './merge.ts';
 import {
   applierLabels,
   FLUX_KINDS,
@@ -31,6 +32,7 @@ import {
   keyOfObject,
   specOf,
 } from './objects.ts';
+import { type ForeseenRelease, missingPrerequisites, type PlainWrite } from './prerequisites.ts';
 
 export interface BeyondReleases {
   attention: UpgradeResult['attention'];
@@ -39,16 +41,24 @@ export interface BeyondReleases {
   errors: string[];
 }
 
+type AppliedWrite = FluxWrite & PlainWrite;
+
 const RESOURCE_SET = { apiVersion: 'fluxcd.controlplane.io/v1', kind: 'ResourceSet' };
 const FLUX_INSTANCE = { ...RESOURCE_SET, kind: 'FluxInstance' };
 const FLUX_APPLY: Method = { kind: 'apply', manager: APPLIER, forceConflicts: true, takesOver: true };
+const CORRECT_IT = 'correct it in Git';
 const MAKE_RELEASES = /\b(HelmRelease|Kustomization)\b/;
 
 const makesReleases = (object: KubeObject) =>
   isAmong([RESOURCE_SET], object) && MAKE_RELEASES.test(stringifyJson(specOf(object)));
 
 /** `reported` has the identities of the objects whose loss a release's own preview names already. */
-export async function beyondReleases(snapshot: Snapshot, merge: Merge, reported: Set<string>): Promise<BeyondReleases> {
+export async function beyondReleases(
+  snapshot: Snapshot,
+  merge: Merge,
+  reported: Set<string>,
+  releases: Promise<ForeseenRelease[]>,
+): Promise<BeyondReleases> {
   const errors: string[] = [];
   const checked = async <T>(finding: Promise<T[]>) => {
     const found = await orUserError(finding);
@@ -70,10 +80,15 @@ export async function beyondReleases(snapshot: Snapshot, merge: Merge, reported:
         effects: [{ action: 'delete', object: live, before: live }],
         why,
         pruned: merge.coming.has(identityOf(live)) ? 'for-a-moment' : 'for-good',
-        remedy: 'to keep it, first annotate it with kustomize.toolkit.fluxcd.io/prune: disabled',
+        remedy: 'to keep it, annotate it with kustomize.toolkit.fluxcd.io/prune: disabled in Git, and merge that first',
       }),
     );
-  const attention = await risksOfWrites(snapshot, [...applied.filter(isJudged), ...deletions]);
+  const missing = await missingPrerequisites(snapshot, merge, applied, await releases);
+  const judged = applied.map((write): AppliedWrite => {
+    const lacking = missing.get(identityOf(write.object));
+    return lacking ? { ...write, failures: [lacking], why: failsOn(write.by), remedy: undefined } : write;
+  });
+  const attention = await risksOfWrites(snapshot, [...judged.filter(isJudged), ...deletions]);
   attention.unshift(...brokenDependencies(merge));
   for (const [key, builds] of merge.earlyBuilds) {
     const final = merge.outcomes.get(key)?.objects;
@@ -85,18 +100,23 @@ export async function beyondReleases(snapshot: Snapshot, merge: Merge, reported:
       );
     }
   }
-  const created = applied.filter(({ effects }) => effects[0]?.action === 'create').length;
+  const created = applied.filter(({ isNew }) => isNew).length;
   const plainObjects = applied.length > 0 ? { created, changed: applied.length - created } : undefined;
   return { attention, plainObjects, errors: unique(errors) };
 }
 
-/** A new object, and a changed ConfigMap, Secret or Namespace, is only counted. */
-const isJudged = ({ effects: [first] }: FluxWrite) => first?.before !== undefined && !isFluxInput(first.object);
+/** A new object, and a changed ConfigMap, Secret or Namespace, is only counted, unless the server refuses it. */
+function isJudged({ object, isNew, failures = [] }: AppliedWrite): boolean {
+  if (isNew) return failures.length > 0;
+  return !isFluxInput(object) || (failures.length > 0 && ciphertextsIn(object).length === 0);
+}
+
+const failsOn = (kustomization: string) => `${kustomization} fails on it, which holds back its other changes`;
 
 async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[]) {
   const candidates = merge.live.ofKind('Kustomization').flatMap((applier) => {
     const [outcome, listed] = [merge.outcomes.get(keyOfObject(applier)), [...(inventoryOf(applier)?.values() ?? [])]];
-    const whyDeleted = deletesItsObjects(applier) && merge.whyAtRisk(applier);
+    const whyDeleted = merge.live.edits.deletesItsObjects(applier) && merge.whyAtRisk(applier);
     if (specOf(applier).kubeConfig) {
       if (whyDeleted)
         errors.push(`${keyOfObject(applier)}: ${whyDeleted}, so Flux empties it in the cluster of its kubeConfig`);
@@ -126,7 +146,7 @@ async function appliedObjects(
   snapshot: Snapshot,
   builds: Pick<BuildOutcome, 'kustomization' | 'objects'>[],
   errors: string[],
-): Promise<FluxWrite[]> {
+): Promise<AppliedWrite[]> {
   const written = builds.flatMap(({ kustomization, objects }) =>
     [...(objects?.values() ?? [])]
       .filter((object) => !isAmong(FLUX_KINDS, object) && !isNotApplied(object, false))
@@ -136,16 +156,18 @@ async function appliedObjects(
     written.map(({ object }) => object),
     '',
   );
-  return observed.flatMap(({ object: built, resource, live, error }, index): FluxWrite[] => {
+  return observed.flatMap(({ object: built, resource, live, error }, index): AppliedWrite[] => {
     const { kustomization } = written[index] as (typeof written)[number];
     if (error && !isFluxInput(built))
       errors.push(`the merge may change ${nameOf(built)}, which cannot be read: ${error}`);
     if (error) return [];
-    if (!live)
-      return [
-        { effects: [{ action: 'create', object: built, after: built }], why: `${keyOfObject(kustomization)} makes it` },
-      ];
-    if (isNotApplied(live) || isNotApplied(built)) return [];
+    const by = keyOfObject(kustomization);
+    const write = { object: built, resource, by, isNew: !live };
+    if (!live) {
+      const effects: Effect[] = [{ action: 'create', object: built, after: built }];
+      return [{ ...write, effects, failures: failuresOfCreating(built), why: failsOn(by), remedy: CORRECT_IT }];
+    }
+    if (isNotApplied(live, false) || isNotApplied(built)) return [];
     const { object, secrets, isComplete } =
       ciphertextsIn(built).length > 0
         ? decryptedAsFarAsKnown(built, live)
@@ -161,27 +183,37 @@ async function appliedObjects(
     const isForced = specOf(kustomization).force || [object, live].some((side) => hasSwitch(side, 'force', 'enabled'));
     const about = { object, resource };
     const effects: Effect[] = [{ ...about, action: 'update', before: live, after: stored, changes, shape }];
-    if (refused.length === 0) return [{ effects, why: `${keyOfObject(kustomization)} changes it` }];
+    if (refused.length === 0) return [{ ...write, effects, why: `${by} changes it` }];
+    const isImmutable = failures.every(({ id }) => id === 'immutable');
     if (!isForced)
       return [
         {
+          ...write,
           effects: [{ ...about, action: 'update', before: live, after: live }],
           failures,
-          why: `${keyOfObject(kustomization)} fails on it, which holds back its other changes`,
-          remedy: 'leave the field as it is in the cluster',
+          why: failsOn(by),
+          remedy: isImmutable ? 'leave the field as it is in the cluster' : CORRECT_IT,
         },
       ];
     return [
       {
+        ...write,
         effects: [
           { ...about, action: 'delete', before: live },
           { ...about, action: 'create', after: object },
         ],
+        failures: failuresOfCreating(object),
         why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is told to force it`,
-        remedy: 'leave the field as it is, or turn off force',
+        remedy: isImmutable ? 'leave the field as it is, or turn off force in Git, and merge that first' : CORRECT_IT,
       },
     ];
   });
+}
+
+/** A ciphertext stands where the real value may be of any type, so an object that has one is not judged. */
+function failuresOfCreating(object: KubeObject): Obstacle[] {
+  if (ciphertextsIn(object).length > 0) return [];
+  return predictWrite({ next: { ...object, sops: undefined } }, FLUX_APPLY, shapeOf(object)).failures;
 }
 
 /** The objects of flux-operator. A FluxInstance's `sync` makes the root Kustomization. */

@@ -17,6 +17,8 @@ export interface FluxBehaviour {
   createOverwritesCrds: boolean;
   /** A variable that is not set fails the build. */
   substitutesStrictly: boolean;
+  /** The field managers whose edits kustomize-controller undoes, besides kubectl's. */
+  overriddenManagers: string[];
 }
 
 /** Where the controllers cannot be seen, they are taken to be those of Flux 2.9. */
@@ -35,16 +37,18 @@ function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
     tracksDigests: !helm.gate('DisableChartDigestTracking'),
     createOverwritesCrds: helm.minor === 5 || helm.minor === 6,
     substitutesStrictly: kustomize.gate('StrictPostBuildSubstitutions') ?? kustomize.minor >= 9,
+    overriddenManagers: kustomize.args.match(/(?<=--override-manager[= ])\S+/g) ?? [],
   };
 }
 
-/** The controller's feature gates, and its minor version: 6 for v1.6.2, and 0 for any v0. */
+/** The controller's arguments, feature gates and minor version: 6 for v1.6.2, and 0 for any v0. */
 function controller(deployments: KubeObject[], name: string, assumedMinor: number) {
   const deployment = deployments.find((each) => labelOf(each, 'app.kubernetes.io/component') === `${name}-controller`);
   const [container] = valuesAlong(deployment, 'spec.template.spec.containers');
   const [, major, minor = assumedMinor] = /:v(\d+)\.(\d+)\./.exec(stringAt(container, 'image') ?? '') ?? [];
   const args = listAt(container, 'args').join(' ');
   return {
+    args,
     minor: major === '0' ? 0 : Number(minor),
     gate(gate: string): boolean | undefined {
       const setting = new RegExp(`\\b${gate}=(\\w+)`).exec(args)?.[1];

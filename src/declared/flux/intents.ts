@@ -99,13 +99,20 @@ export class Intents {
   }
 
   private async of(key: string, declaration?: Declaration, live?: KubeObject): Promise<Intent> {
-    const helmRelease = (this.merge.applied(key)?.object ?? live ?? declaration?.object) as KubeObject;
+    const helmRelease = (this.merge.applied(key)?.object ??
+      (live && this.withoutPassingSuspension(live)) ??
+      declaration?.object) as KubeObject;
     const release = specOf(helmRelease).kubeConfig ? undefined : this.releaseOf(helmRelease, live);
     const known = { key, target: targetOf(helmRelease), file: declaration?.file(), live, release };
     const found = await orUserError(this.judgeWithPruning(helmRelease, declaration, known));
     if (isUserError(found)) return { ...known, action: 'unchecked', reason: found.message };
     const namesake = found.action === 'reinstall' ? this.releases.get(recordKey(known.target)) : undefined;
     return { ...known, ...found, adopted: namesake === release ? undefined : namesake };
+  }
+
+  private withoutPassingSuspension(live: KubeObject): KubeObject {
+    const { suspend, ...spec } = specOf(live);
+    return suspend && !this.merge.live.edits.staysSuspended(live) ? { ...live, spec } : live;
   }
 
   private releaseOf(helmRelease: KubeObject, live?: KubeObject): Release | undefined {
@@ -139,7 +146,7 @@ export class Intents {
     if (fate.state === 'unknown') throw new UserError(fate.why);
     // Suspending a HelmRelease keeps Helm from uninstalling, and not a Namespace from taking its objects along.
     const home = namespaces.find(({ metadata }) => metadata.name === release?.namespace);
-    const isSpared = Boolean(specOf(live).suspend) && !home;
+    const isSpared = this.merge.live.edits.hasLastingSuspension(live) && !home;
     if (fate.state === 'deleted') return { ...uninstall(helmRelease, release, fate.why, isSpared), namespaces };
 
     const verdict = await this.judge(helmRelease, declaration, known, fate);

@@ -1,5 +1,4 @@
 // Goes through the Kustomizations from their roots, as kustomize-controller will after the merge.
-import { managersOf } from '../../compare/managed-fields.ts';
 import { indexBy, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, own, stringAt } from '../../core/json.ts';
@@ -21,7 +20,6 @@ import {
   FLUX_KINDS,
   type FluxReference,
   fluxName,
-  hasSwitch,
   isAmong,
   isNotApplied,
   isSameSpec,
@@ -169,7 +167,8 @@ class Walk {
     // A suspension counts only if it is live already. One that the merge adds may come after Flux has applied the
     // merge.
     const suspended = [kustomization, source].find(
-      (object) => object && specOf(object).suspend && specOf(live.objects.get(keyOfObject(object)) ?? object).suspend,
+      (object) =>
+        object && specOf(object).suspend && live.edits.staysSuspended(live.objects.get(keyOfObject(object)) ?? object),
     );
     if (isAsApplied && !suspended && (await this.isBuildAlreadyApplied(by, artifact, files, substitution)))
       return {
@@ -264,16 +263,14 @@ class Walk {
   /** What Flux's apply makes of an object that exists. */
   private whenApplied(written: KubeObject): Partial<Declaration> {
     const live = this.context.live.objects.get(keyOfObject(written));
-    if (isNotApplied(written, Boolean(live)) || isNotApplied(live))
+    if (isNotApplied(written, Boolean(live)) || isNotApplied(live, false))
       return { heldBack: 'it is marked so that kustomize-controller leaves it alone' };
     // `flux suspend` survives an apply that does not name the field. A suspension that kubectl wrote does not.
     const staysSuspended =
       live &&
       specOf(live).suspend &&
       specOf(written).suspend === undefined &&
-      managersOf(live, ['spec', 'suspend']).some(
-        ({ manager }) => manager !== APPLIER && (!manager.startsWith('kubectl') || hasSwitch(live, 'ssa', 'merge')),
-      );
+      this.context.live.edits.survivesApply(live, ['spec', 'suspend']);
     return staysSuspended ? { object: { ...written, spec: { ...specOf(written), suspend: true } } } : {};
   }
 

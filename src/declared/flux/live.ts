@@ -17,6 +17,8 @@ import {
 } from '../../manifest/object.ts';
 import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import type { FluxBehaviour } from './controllers.ts';
+import { HandEdits } from './hand-edits.ts';
 import {
   applierLabels,
   applierOf,
@@ -38,23 +40,26 @@ export function isFluxInput(kind: KindRef): boolean {
 
 export class LiveFlux {
   readonly objects: Map<string, KubeObject>;
+  readonly edits: HandEdits;
   private readonly snapshot: Snapshot;
   private readonly byApplier: Map<string, KubeObject[]>;
   private readonly byName = new Map<string, Promise<KubeObject | undefined>>();
   private readonly counterparts = new Map<string, Promise<KubeObject | undefined>>();
 
-  constructor(snapshot: Snapshot, objects: KubeObject[]) {
+  constructor(snapshot: Snapshot, objects: KubeObject[], overriddenManagers: string[] = []) {
     this.snapshot = snapshot;
     this.objects = indexBy(objects, keyOfObject);
+    this.edits = new HandEdits(this.objects, overriddenManagers);
     this.byApplier = groupBy(objects, (object) => applierOf(object) ?? '');
   }
 
-  static async read(snapshot: Snapshot): Promise<LiveFlux> {
+  static async read(snapshot: Snapshot, behaviour: Promise<FluxBehaviour>): Promise<LiveFlux> {
     const lists = FLUX_KINDS.map(async (kind) => {
       const resource = await snapshot.cluster.discovery.find(kind);
       return resource ? snapshot.list(resource, '') : [];
     });
-    return new LiveFlux(snapshot, (await Promise.all(lists)).flat());
+    const [objects, { overriddenManagers }] = await Promise.all([Promise.all(lists), behaviour]);
+    return new LiveFlux(snapshot, objects.flat(), overriddenManagers);
   }
 
   ofKind(wanted: string): KubeObject[] {

@@ -50,7 +50,7 @@ export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Pr
 }
 
 const IN_STEPS =
-  'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization until all has arrived';
+  'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization in Git, and merge that first';
 
 /** The data losses of an intermediate state that `known` does not report yet. `race` describes that state. */
 export function lossesInRace(risks: Risks, race: string, known: Risks, remedy = IN_STEPS): Risks {

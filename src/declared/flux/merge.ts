@@ -1,7 +1,6 @@
 // What kustomize-controller will have made of Flux's objects, once the checkout is merged.
 import { once } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
-import { stringAt } from '../../core/json.ts';
 import { identityOf, identityOfRef, type KubeObject, nameOf, type ObjectRef, refOf } from '../../manifest/object.ts';
 import { changesByApply, inventoryOf, isFluxInput, type LiveFlux } from './live.ts';
 import { applierOf, fluxName, hasSwitch, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
@@ -113,15 +112,16 @@ export class Merge {
     if (fate.state === 'deleted') {
       const taker = this.nextApplierOf(live);
       if (!taker) return fate.why;
-      return `${fate.why}, and may prune ${keyOfObject(live)} before ${taker} takes it over; turn off prune there first`;
+      return `${fate.why}, and may prune ${keyOfObject(live)} before ${taker} takes it over; turn off prune there in Git, and merge that first`;
     }
     const applier = this.live.objects.get(applierOf(live) ?? '');
-    if (!applier || trail.includes(live) || !isListedBy(applier, live) || optsOutOfPruning(live)) return undefined;
+    if (!applier || trail.includes(live) || !isListedBy(applier, live) || this.live.edits.optsOutOfPruning(live))
+      return undefined;
     const early = this.earlyBuilds
       .get(keyOfObject(applier))
-      ?.find((build) => specOf(build.kustomization).prune && !buildContains(build, refOf(live)));
+      ?.find((build) => this.live.edits.prunes(build.kustomization) && !buildContains(build, refOf(live)));
     if (early) return `in a race, Flux may first apply ${early.race}, which prunes ${keyOfObject(live)}`;
-    return deletesItsObjects(applier) ? this.whyAtRisk(applier, [...trail, live]) : undefined;
+    return this.live.edits.deletesItsObjects(applier) ? this.whyAtRisk(applier, [...trail, live]) : undefined;
   }
 
   private nextApplierOf(live: KubeObject): string | undefined {
@@ -138,10 +138,11 @@ export class Merge {
     const outcome = this.outcomes.get(name);
     if (outcome?.state === 'failed') return { state: 'unknown', why: `${name} could not be built: ${outcome.why}` };
     if (!isListedBy(applier, live) || buildContains(outcome, refOf(live))) return { state: 'stays' };
+    const inVain = hasSwitch(live, 'prune', 'disabled') ? ', and Flux removes a prune mark that was set by hand' : '';
     const pruned = (why: string): ObjectFate =>
-      optsOutOfPruning(live)
+      this.live.edits.optsOutOfPruning(live)
         ? { state: 'dropped', why: `${why}, but it is marked as not to be pruned` }
-        : { state: 'deleted', why };
+        : { state: 'deleted', why: why + inVain };
     switch (outcome?.state) {
       case 'unchanged':
       case 'elsewhere':
@@ -150,7 +151,7 @@ export class Merge {
         return { state: 'dropped', why: `${name} no longer has it, but ${outcome.why}` };
       case 'built':
         // The old `prune` counts too, because a Kustomization may get the new files before its new spec.
-        return specOf(outcome.kustomization).prune || specOf(applier).prune
+        return specOf(outcome.kustomization).prune || this.live.edits.prunes(applier)
           ? pruned(`${name} no longer has it`)
           : { state: 'dropped', why: `${name} no longer has it, but does not prune` };
     }
@@ -158,19 +159,12 @@ export class Merge {
     if (above.state === 'unknown') return above;
     // A Kustomization that stays is still to be built. One that applied itself is a root.
     if (above.state !== 'deleted') return { state: applier === live ? 'stays' : 'undecided' };
-    return deletesItsObjects(applier)
+    return this.live.edits.deletesItsObjects(applier)
       ? pruned(`${name} is deleted`)
       : { state: 'dropped', why: `${name} is deleted, but leaves what it applied` };
   }
 }
 
-const OPT_OUTS = [
-  ['prune', 'disabled'],
-  ['reconcile', 'disabled'],
-  ['ssa', 'ignore'],
-] as const;
-
-const optsOutOfPruning = (live: KubeObject) => OPT_OUTS.some(([name, value]) => hasSwitch(live, name, value));
 const isListedBy = (applier: KubeObject, live: KubeObject) => inventoryOf(applier)?.has(identityOf(live)) !== false;
 
 /** Whether a build has the object. kustomize gives a namespace even to cluster-scoped kinds that it does not know. */
@@ -181,10 +175,4 @@ export function buildContains(outcome: Pick<BuildOutcome, 'objects'> | undefined
     !ref.namespace &&
     [...objects.values()].some((object) => identityOfRef({ ...refOf(object), namespace: '' }) === identityOfRef(ref))
   );
-}
-
-export function deletesItsObjects(kustomization: KubeObject): boolean {
-  const { suspend, prune } = specOf(kustomization);
-  const policy = stringAt(kustomization, 'spec', 'deletionPolicy') ?? 'MirrorPrune';
-  return !suspend && (policy === 'MirrorPrune' ? prune === true : policy !== 'Orphan');
 }

@@ -42,9 +42,10 @@ const SOURCE_KINDS = ['GitRepository', 'OCIRepository', 'Bucket'];
 export async function planFlux(context: UpgradeContext, checkout: Checkout, options: FluxOptions): Promise<PlanResult> {
   const { snapshot, helm } = context;
   const { cluster, masker, log } = snapshot;
+  const controllers = behaviourOfFlux(snapshot);
   const [live, behaviour, { releases, gaps }] = await Promise.all([
-    LiveFlux.read(snapshot),
-    behaviourOfFlux(snapshot),
+    LiveFlux.read(snapshot, controllers),
+    controllers,
     findReleases(cluster, {}),
     checkout.remotes(),
   ]);
@@ -83,14 +84,16 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   const reported = new Set(
     intents.flatMap(({ action, namespaces = [] }) => (action === 'none' ? [] : namespaces.map(identityOf))),
   );
-  const [planned, beyond] = await Promise.all([
-    Promise.all(
-      intents
-        .filter(({ undeclared }) => !undeclared)
-        .map((intent) => limitToCores(() => resultWithRaces({ ...context, behaviour, merge }, intent))),
-    ),
-    beyondReleases(snapshot, merge, reported),
-  ]);
+  const foreseeing = Promise.all(
+    intents
+      .filter(({ undeclared }) => !undeclared)
+      .map(async (intent) => ({
+        intent,
+        planned: await limitToCores(() => resultWithRaces({ ...context, behaviour, merge }, intent)),
+      })),
+  );
+  const [foreseen, beyond] = await Promise.all([foreseeing, beyondReleases(snapshot, merge, reported, foreseeing)]);
+  const planned = foreseen.map((release) => release.planned);
   const errors = [
     ...outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : [])),
     ...sources

@@ -113,7 +113,7 @@ async function stagesOf(merge: Merge, reference: FluxReference): Promise<Stage[]
   const known = final ?? live;
   const early = (merge.earlyBuilds.get(by ?? '') ?? []).flatMap(({ objects, race, secrets }): Stage[] => {
     const written = known && objects.get(identityOf(known));
-    if (!written || isNotApplied(written, Boolean(live)) || isNotApplied(live)) return [];
+    if (!written || isNotApplied(written, Boolean(live)) || isNotApplied(live, false)) return [];
     const plain =
       ciphertextsIn(written).length > 0 ? live && decryptedLike(written, live) : { object: written, secrets: [] };
     return plain
