@@ -180,7 +180,7 @@ for (const helm of [3, 4]) {
 test('a field that the server does not know was dropped by the server, not removed by anyone', async () => {
   const scene = await newScene();
   await scene.install(deployment({ container: { imagePullPolcy: 'Always' } }));
-  await assertNoDrift(scene);
+  await assertNoDrift(scene, [`Deployment/web ${APP}.imagePullPolcy pruned`]);
 });
 
 test('R23: an object is the same object under the version that replaced its own', async () => {
