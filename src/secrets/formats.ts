@@ -28,9 +28,16 @@ const TOKENS = [
   /api\.telegram\.org\/bot([\w:-]+)/dg,
 ];
 
+// An unescaped `@` is part of a password, unless a host follows it, or a query or another address comes before the next.
+const HOST = /(?:[\w.-]{1,200}(?:\.[a-z]{2,20}|\.\d{1,3}|:\d{2,5})|localhost)[/?]/.source;
+const AFTER_AT = String.raw`(?:@(?!${HOST})(?:(?!://|[?&;]\w{1,40}=)[^\s@"',]){0,100})`;
+
 const ADDRESSES = [
   /:\/\/[^\s:/@]{0,200}:([^\s/]{1,500})@/dg,
-  /:\/\/[^\s:/@]{0,200}:(?!\d{1,5}[/"',])([^\s@]{1,200})@[\w-]/dg,
+  new RegExp(
+    String.raw`://[^\s:/@]{0,200}:(?!\d{1,5}[/"',])([^\s@]{1,200}${AFTER_AT}{0,5}|${AFTER_AT}{1,5})@[\w-]`,
+    'dg',
+  ),
   /:\/\/((?=[a-zA-Z]{0,40}\d)\w{20,200})@/dg,
   // The DSN of Go's MySQL driver, and Oracle's.
   /(?<![^\s"'=(])[\w.-]{1,100}:(\S{1,200})@(?:tcp6?|unix)?\(/dg,

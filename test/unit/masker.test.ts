@@ -218,3 +218,13 @@ test('what replaces a known secret is masked on either side, and nothing beside 
       assert.equal(change(edited, known).from, filled('(masked)', 'y'));
     }
 });
+
+test("a URL's password ends at the at sign before its host", () => {
+  for (const [start, password, rest] of [
+    ['postgres://app:', 'Hq04/x8#Xk2@mQ9z', '@db/app'],
+    ['postgres://app:', 'Hq05@t7Rw/Zp3v', '@db/app?user=ops@example.com'],
+    ['postgres://app:', '@t7Rw/Zp3v', '@db:5432/app'],
+    ['git+https://ci:', 'Hq06t7RwZp3v', '@git.example.com/acme/lib.git@v1.2'],
+  ])
+    assert.equal(new Masker().text(start + password + rest), `${start}(masked)${rest}`);
+});
