@@ -10,7 +10,7 @@ import type { FieldManager } from './managed-fields.ts';
 import { isInteractiveClient, isKnownInstaller } from './managed-fields.ts';
 
 export interface InstallHistory {
-  /** When the installer last wrote a record of this release, by the server's clock. Absent while one is pending. */
+  /** When the last operation that has a record was over, by the server's clock. Absent while one is pending. */
   recordedAt?: string;
   /** This object in the other stored revisions; absent from one that lacks it. */
   others: { revision: number; object?: KubeObject }[];

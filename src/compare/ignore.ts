@@ -142,7 +142,8 @@ export function ruleFor(
   );
 }
 
-function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string): boolean {
+/** Whether the rule is about this place, whatever its manager and pin. */
+export function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string): boolean {
   const fits = (pattern: RegExp | undefined, text: string) => !pattern || pattern.test(text);
   return (
     !hasExpired(rule) &&

@@ -13,7 +13,7 @@ import { comparablePart, findValueChanges } from './changes.ts';
 import { pathToNewElement } from './controllers/controller-write.ts';
 import { asFinding, type Finding } from './findings.ts';
 import type { RuleEntry, RuleFields } from './ignore.ts';
-import { hasExpired, type IgnoreRule, isIgnored, ruleFor, ruleForObject } from './ignore.ts';
+import { covers, hasExpired, type IgnoreRule, isIgnored, ruleFor, ruleForObject } from './ignore.ts';
 import type { DiffResult, HookResult, IdleRule } from './result.ts';
 import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
 import { summarizeSchema } from './schema-summary.ts';
@@ -148,9 +148,22 @@ export function withIdleRules(result: DiffResult, policy: Policy): DiffResult {
     (rule) => isAboutThese(rule) && !used.has(rule.entry) && rule.kind?.source !== globPattern('values').source,
   );
   const idleRules = [
-    ...new Map(idle.map((rule) => [rule.entry, { ...(rule.entry as RuleEntry), state: stateOfIdle(rule) }])).values(),
+    ...new Map(
+      idle.map((rule) => [
+        rule.entry,
+        { ...(rule.entry as RuleEntry), state: stateOfIdle(rule), ...endedPinOf(rule, result) },
+      ]),
+    ).values(),
   ];
   return idleRules.length > 0 ? { ...result, idleRules } : result;
+}
+
+function endedPinOf(rule: IgnoreRule, { releases }: DiffResult): Pick<IdleRule, 'endedPin'> {
+  if (!rule.pin || !rule.path || rule.manager) return {};
+  const stillDiffers = releases.some(({ name, objects }) =>
+    objects.some((object) => object.differences.some(({ path }) => covers(rule, name, object, path))),
+  );
+  return stillDiffers ? { endedPin: rule.pin.write ? 'write' : 'value' } : {};
 }
 
 function stateOfIdle(rule: IgnoreRule): IdleRule['state'] {

@@ -192,6 +192,8 @@ export interface DiffResult {
 
 export interface IdleRule extends RuleEntry {
   state: 'expired' | 'untrusted' | 'unused';
+  /** Of an unused rule whose field still differs: what it is pinned to, and has changed since. */
+  endedPin?: 'write' | 'value';
 }
 
 export function objectResult(ref: ObjectRef, status: ObjectStatus, details: Partial<ObjectResult> = {}): ObjectResult {

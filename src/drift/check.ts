@@ -8,7 +8,7 @@ import { asUserError, startEarly, UserError } from '../core/errors.ts';
 import { inSlices } from '../core/interruptible.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, identityOfRef, nameOf, refOf } from '../manifest/object.ts';
+import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { isShared } from '../manifest/resource-policy.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
@@ -25,10 +25,11 @@ import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
 import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
-import { neededHooks } from './needed-hooks.ts';
+import { neededHooks, usedHooks } from './needed-hooks.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
 import { withOutdatedCrds } from './pruned-fields.ts';
+import { driftOfUsedHook, type UsedHook } from './used-hooks.ts';
 
 /** Everything that was found about one release, not yet masked. */
 export interface Inspection {
@@ -40,6 +41,8 @@ export interface Inspection {
   isRollback?: boolean;
   /** The objects as Helm sent them, and what became of them. */
   observed: Observed[];
+  /** The hook objects that pods read and that differ. Their diffs are among `objects`, and not among `hooks`. */
+  usedHooks?: UsedHook[];
   objects: ObjectDiff[];
   hooks: HookDiff[];
   notes: string[];
@@ -117,9 +120,9 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
       withEarlyRead,
     );
     // A hook that did not run in this revision says nothing about the cluster: its object, if any, is an older one's.
-    // It must still exist where pods need it.
-    const needed = neededHooks(current, release.namespace);
-    const ran = current.hooks.filter(({ hook, object }) => (hook.phase || needed.has(object)) && object.metadata.name);
+    // It still counts where pods read it.
+    const used = usedHooks(current, release.namespace);
+    const ran = current.hooks.filter(({ hook, object }) => (hook.phase || used.has(object)) && object.metadata.name);
     prepared.hooks = await locateHooks(cluster, ran, release.namespace);
     inspection.current = current;
   });
@@ -155,19 +158,34 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
   const searchingByMarks = mayHaveForgotten(release)
     ? startEarly(findForgottenObjects(snapshot, release, observed))
     : [];
-  const needed = neededHooks({ objects: observed.map(({ object }) => object), hooks }, release.namespace);
-  const lost = hooks.filter(({ object, live, error }) => needed.has(object) && !live && !error);
-  const ran = hooks.filter((entry) => entry.hook.phase && !lost.includes(entry));
-  [inspection.objects, inspection.hooks] = await Promise.all([
-    Promise.all(observed.map((entry) => inSlices(() => driftOfObject(snapshot, entry, evidence)))),
-    Promise.all(ran.map(async (entry) => asHookDiff(await driftOfObject(snapshot, entry, evidence), entry.hook))),
+  const listed = { objects: observed.map(({ object }) => object), hooks };
+  const [needed, used] = [neededHooks(listed, release.namespace), usedHooks(listed, release.namespace)];
+  const driftOf = (entry: Observed) => inSlices(() => driftOfObject(snapshot, entry, evidence));
+  const hookEvidence = { current, isRollback: inspection.isRollback, history: revisions.history, driftOf };
+  const [objects, judgedHooks] = await Promise.all([
+    Promise.all(observed.map(driftOf)),
+    Promise.all(
+      hooks.map(async (hook) => ({
+        ...hook,
+        ...(used.has(hook.object)
+          ? await driftOfUsedHook(hook, hookEvidence)
+          : { entry: hook, diff: await driftOf(hook) }),
+      })),
+    ),
   ]);
+  inspection.usedHooks = [];
+  for (const { object, hook, entry, diff } of judgedHooks) {
+    const counts = diff.state ? needed.has(object) : used.has(object) && diff.findings?.length;
+    if (counts) {
+      const role = diff.state ? `a hook that ${needed.get(object)} needs` : `a hook that ${used.get(object)} uses`;
+      objects.push({ ...diff, note: diff.note ?? role });
+      if (!diff.state) inspection.usedHooks.push(entry);
+    } else if (hook.phase) inspection.hooks.push(asHookDiff(diff, hook));
+  }
 
-  const excused = await withFluxIgnores(snapshot, observed, withOutdatedCrds(inspection.objects, current));
+  const excused = await withFluxIgnores(snapshot, comparedIn(inspection), withOutdatedCrds(objects, current));
   inspection.objects = excused.objects;
   inspection.notes.push(...excused.notes);
-  for (const { object } of lost)
-    inspection.objects.push({ ref: refOf(object), state: 'missing', note: `a hook that ${needed.get(object)} needs` });
 
   const crds = await findDeletedCrds(snapshot, current, revisions.history);
   inspection.objects.push(...crds.missing, ...(await findEditedCrds(snapshot, current, revisions.history)));
@@ -195,6 +213,9 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     throw new UserError(MOVED_ON);
   }
 }
+
+/** The recorded and the live side of the objects that may have drifted fields. */
+export const comparedIn = ({ observed, usedHooks = [] }: Inspection): UsedHook[] => [...observed, ...usedHooks];
 
 const hasSomethingToShow = ({ state, reason, findings = [] }: ObjectDiff) => findings.length > 0 || (state && !reason);
 

@@ -4,11 +4,15 @@ import { identityOf, type KubeObject, nameOf, placeObject } from '../manifest/ob
 import { referencesOf } from '../manifest/references.ts';
 import type { Contents } from '../release/revision.ts';
 
+type Listed = Pick<Contents, 'objects' | 'hooks'>;
+
 /** For each hook object without which a workload's pods cannot start, the name of such a workload. */
-export function neededHooks(
-  { objects, hooks }: Pick<Contents, 'objects' | 'hooks'>,
-  namespace: string,
-): Map<KubeObject, string> {
+export const neededHooks = (listed: Listed, namespace: string) => usersOfHooks(listed, namespace, true);
+
+/** The same for each that pods read if it is there. */
+export const usedHooks = (listed: Listed, namespace: string) => usersOfHooks(listed, namespace, false);
+
+function usersOfHooks({ objects, hooks }: Listed, namespace: string, onlyNeeded: boolean): Map<KubeObject, string> {
   const lasting = hooks.filter(
     ({ hook }) =>
       !hook.deletePolicies.includes('hook-succeeded') && hook.events.some((event) => /install|upgrade/.test(event)),
@@ -20,7 +24,7 @@ export function neededHooks(
   for (const workload of objects.filter(({ kind }) => kind !== 'Job')) {
     for (const { kind, name, optional, isForPulling } of referencesOf(workload)) {
       const needed = { apiVersion: 'v1', kind, metadata: { name, namespace: workload.metadata.namespace } };
-      if (!optional && !isForPulling) users.set(identity(needed), nameOf(workload, namespace));
+      if (!onlyNeeded || (!optional && !isForPulling)) users.set(identity(needed), nameOf(workload, namespace));
     }
   }
   for (const object of objects) users.delete(identity(object));

@@ -3,12 +3,12 @@ import type { InstallHistory } from '../compare/admission.ts';
 import { FIRST_MINOR_THAT_TIMES_EVERY_WRITE } from '../compare/managed-fields.ts';
 import { once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { byObject, createdAt, identityOf, labelOf } from '../manifest/object.ts';
+import { byObject, identityOf } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending } from '../release/model.ts';
-import { CLOCK_SLACK_MS } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { endOfOperation, isCopy } from './record-time.ts';
 
 // An older server may not have timed the last write of a record.
 const UNTIMED_WRITES_MS = 60_000;
@@ -35,18 +35,24 @@ export class OtherRevisions {
     const current = currentRecord(this.release).revision;
     const others = (await this.history()).revisions.filter(({ record }) => record.revision !== current);
     return Promise.all(
-      others.map(async ({ record, objects }) => ({
-        revision: record.revision,
-        objects: byObject(await locate(this.snapshot.cluster, objects, this.release.namespace)),
-      })),
+      others.map(async ({ record, objects, hooks }) => {
+        const sent = [...hooks.flatMap(({ hook, object }) => (hook.phase ? object : [])), ...objects];
+        return {
+          revision: record.revision,
+          objects: byObject(await locate(this.snapshot.cluster, sent, this.release.namespace)),
+        };
+      }),
     );
   });
 
-  private async recordedAt(records: StoredRecord[]): Promise<string | undefined> {
+  private async recordedAt(records: StoredRecord[], revisions: StoredRevision[]): Promise<string | undefined> {
     if (isPending(records.at(-1)?.status ?? '')) return undefined;
-    const times = records.flatMap(({ object }) => object.metadata.managedFields?.map(({ time = '' }) => time) ?? []);
-    const last = Date.parse(times.sort().at(-1) ?? '');
-    if (Number.isNaN(last)) return undefined;
+    const payloads = new Map(revisions.map(({ record, revision }) => [record.revision, revision]));
+    const ends = records.flatMap(
+      (record) => endOfOperation(record.object, payloads.get(record.revision) ?? record) ?? [],
+    );
+    if (ends.length === 0) return undefined;
+    const last = Math.max(...ends);
     const isExact = await this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
     return new Date(isExact ? last : last + UNTIMED_WRITES_MS).toISOString();
   }
@@ -56,22 +62,13 @@ export class OtherRevisions {
     const { revisions } = await this.history();
     const writersOf = (copies: boolean) =>
       revisions
-        .filter((stored) => isCopy(stored) === copies)
+        .filter(({ record, revision }) => isCopy(record.object, revision) === copies)
         .flatMap(({ record }) => record.object.metadata.managedFields?.map(({ manager = '' }) => manager) ?? []);
     return {
-      recordedAt: await this.recordedAt(records),
+      recordedAt: await this.recordedAt(records, revisions),
       others: others.map(({ revision, objects }) => ({ revision, object: objects.get(identityOf(object))?.object })),
       complete: others.length + 1 === records.at(-1)?.revision,
       recordWriters: { originals: writersOf(false), copies: writersOf(true) },
     };
   }
-}
-
-/** Helm notes when it last wrote a record, by its own clock. A record that was made after that is a copy. */
-function isCopy({ record: { object }, revision }: StoredRevision): boolean {
-  const writtenAt = Math.max(
-    Number(labelOf(object, 'modifiedAt') ?? labelOf(object, 'createdAt') ?? 0) * 1000,
-    Date.parse(revision.updated ?? '') || 0,
-  );
-  return createdAt(object) > writtenAt + CLOCK_SLACK_MS;
 }

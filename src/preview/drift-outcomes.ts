@@ -5,8 +5,9 @@ import { dig } from '../core/json.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { isCrd } from '../manifest/kinds.ts';
-import { byObject, displayName, identityOfRef } from '../manifest/object.ts';
+import { byObject, displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
+import { deletesPredecessor, hooksOfEvent } from '../release/hooks.ts';
 import { outlivesPruning } from './effects.ts';
 import type { Upgrade, UpgradeTarget } from './model.ts';
 import { failingFields } from './prediction/predict.ts';
@@ -24,6 +25,10 @@ export function withTargets(upgrade: Upgrade, targets: UpgradeTarget[]): Upgrade
     const gone = droppedOf.get(identityOfRef(ref));
     // A CRD of `crds/` is in neither manifest.
     if (!target && !gone && isCrd(ref)) return diff;
+    if (!target && !gone) {
+      const onUpgrade = outcomeForHook(upgrade, identityOfRef(ref));
+      return { ...diff, findings: findings.map((finding): Finding => ({ ...finding, onUpgrade })) };
+    }
     const live = gone?.live;
     const outcomeOfField = target
       ? outcomesIn(target)
@@ -34,6 +39,15 @@ export function withTargets(upgrade: Upgrade, targets: UpgradeTarget[]): Upgrade
     };
   });
   return { ...upgrade, targets, inspection: inspection && { ...inspection, objects } };
+}
+
+/** Helm leaves a hook's object alone, unless it runs the hook. */
+function outcomeForHook({ hooks, operation }: Upgrade, identity: string): Finding['onUpgrade'] {
+  const due = [`pre-${operation}`, `post-${operation}`]
+    .flatMap((event) => hooksOfEvent(hooks, event))
+    .find(({ object }) => identityOf(object) === identity);
+  if (!due) return 'keep';
+  return deletesPredecessor(due.hook) ? 'revert' : undefined;
 }
 
 function outcomesIn({ object, recorded, live, prediction }: UpgradeTarget): (path: FieldPath) => Finding['onUpgrade'] {

@@ -18,11 +18,17 @@ export function ruleNotes({ releases, idleRules = [] }: DiffResult): string[] {
   ];
 }
 
-function idleRuleText({ file, number, text, reason, expires, state }: IdleRule): string {
+const ENDED_PINS = {
+  write:
+    'no longer holds, since the object was written again and the secret may have changed; check it, and accept it again',
+  value: 'no longer holds, since the field has changed again',
+};
+
+function idleRuleText({ file, number, text, reason, expires, state, endedPin }: IdleRule): string {
   const verdict = {
     expired: `expired on ${expires}`,
     untrusted: 'is not obeyed, since it knows a removal only by its position; accept the removal again',
-    unused: 'matches nothing',
+    unused: endedPin ? ENDED_PINS[endedPin] : 'matches nothing',
   }[state];
   return `rule ${number} of ${file} ${verdict}: ${text}${reason ? ` (${reason})` : ''}`;
 }

@@ -8,7 +8,7 @@ import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
 import type { Shape } from '../compare/shape.ts';
-import type { Inspection } from '../drift/check.ts';
+import { comparedIn, type Inspection } from '../drift/check.ts';
 import { inVersionOf } from '../drift/object-drift.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
@@ -34,6 +34,8 @@ export interface DriftedEntry extends Observed {
   isOwedHandOver?: boolean;
   /** For a Secret: its values were generated, by its template or by a controller. */
   isGenerated?: boolean;
+  /** For a hook: no stored revision ran it. */
+  isUnsent?: boolean;
 }
 
 export interface RevertFacts extends Subject {
@@ -54,10 +56,10 @@ export async function gatherRevert(
   selection: Selection,
   policy: Policy,
 ): Promise<RevertFacts> {
-  const { release: stored, current, observed, objects, error } = inspection;
+  const { release: stored, current, objects, error } = inspection;
   const release: ReleaseName = { name: stored.name, namespace: stored.namespace };
   if (error || !current) return { release, stored, error: error ?? '', revisions: [], entries: [], stays: [] };
-  const recorded = byObject(observed);
+  const recorded = byObject(comparedIn(inspection));
   const entries = objects.map(async (diff): Promise<DriftedEntry[]> => {
     const chosen = selectDrift(diff, release.name, selection, policy);
     const known = recorded.get(identityOfRef(diff.ref));

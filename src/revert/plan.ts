@@ -76,6 +76,12 @@ function planEntry(entry: DriftedEntry, facts: RevertFacts, consent: Pick<Consen
       ? staying(entry, `it is ${chosen.note ?? 'terminating'}`, 'nothing stops that, so run again once it is gone')
       : {};
   if (!live || !resource) return chosen ? planCreation(entry, chosen, facts, consent) : {};
+  if (chosen && entry.isUnsent && !consent.picks?.(chosen.ref))
+    return staying(
+      entry,
+      'it is a hook that no stored revision ran, so the record may not hold the values that it had',
+      `to write the record's all the same, pass --only ${live.kind}/${live.metadata.name}`,
+    );
   if (chosen?.state !== 'extra') return planPatch({ ...entry, resource, live }, facts);
   if (chosen.isKnownByMarks && !consent.picks?.(chosen.ref))
     return staying(

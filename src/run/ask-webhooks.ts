@@ -8,7 +8,7 @@ import type { Finding } from '../compare/findings.ts';
 import { REVERT_MANAGER } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
-import type { Inspection } from '../drift/check.ts';
+import { comparedIn, type Inspection } from '../drift/check.ts';
 import { inVersionOf } from '../drift/object-drift.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
@@ -24,7 +24,7 @@ const isInQuestion = (finding: Finding) => finding.mayBeAdmission === true && !i
  * Marks a difference as `admission` if webhooks would make it to the recorded object, and as drift if they would not.
  */
 export async function withWebhooksAsked(snapshot: Snapshot, inspection: Inspection): Promise<Inspection> {
-  const observed = byObject(inspection.observed);
+  const observed = byObject(comparedIn(inspection));
   const objects = inspection.objects.map(async (diff) => {
     const { object, resource, live } = observed.get(identityOfRef(diff.ref)) ?? {};
     if (!object || !resource || !live || !diff.findings?.some(isInQuestion)) return diff;

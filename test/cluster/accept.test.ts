@@ -49,8 +49,8 @@ describe('accept', { concurrency: 3 }, () => {
       ['--ignore-file', file],
     );
     assert.deepEqual(
-      json.idleRules.map(({ state }) => state),
-      ['unused', 'unused', 'unused'],
+      json.idleRules.map(({ state, endedPin }) => `${state} ${endedPin}`),
+      ['unused value', 'unused value', 'unused value'],
     );
   });
 
@@ -70,7 +70,8 @@ describe('accept', { concurrency: 3 }, () => {
     assert.doesNotMatch(readFileSync(file, 'utf8'), new RegExp(`hunter|${base64(password)}|${digest}`));
     assert.equal((await check(scene, ['--ignore-file', file])).code, 0);
     await setData(scene, secret(), { password: base64('hunter-three-33') });
-    await assertDrift(scene, ['Secret/login data.password'], ['--ignore-file', file]);
+    const { json } = await assertDrift(scene, ['Secret/login data.password'], ['--ignore-file', file]);
+    assert.equal(json.idleRules[0].endedPin, 'write');
   });
 
   test('an accepted removal hides no other, and an old rule that could is named', async () => {

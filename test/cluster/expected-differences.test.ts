@@ -4,6 +4,7 @@ import { describe, test } from 'node:test';
 import { assertDrift, assertNoDrift, check } from '../support/drift.ts';
 import { eventually, fileWith, newScene, uniqueName } from '../support/lab.ts';
 import { base64, configMap, deployment, job, secret } from '../support/objects.ts';
+import { recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
 
 const annotate = (key) => (live) => Object.assign(live.metadata.annotations, { [key]: 'x' });
@@ -128,6 +129,35 @@ describe('expected differences', { concurrency: 3 }, () => {
       ['cleaned', 'post-install', 'same', 'finished'],
       ['stays', 'pre-install', 'changed', undefined],
     ]);
+  });
+
+  test('an edit of a hook that pods read is drift from its last run', async () => {
+    const scene = await newScene();
+    const hook = (name, event, db) => configMap(name, { db }, { annotations: { 'helm.sh/hook': event } });
+    const envFrom = [{ configMapRef: { name: 'always' } }, { configMapRef: { name: 'once', optional: true } }];
+    const chart = (db) => [
+      deployment({ container: { envFrom } }),
+      hook('always', 'pre-install,pre-upgrade', db),
+      hook('once', 'pre-install', db),
+    ];
+    const edit = (name) => scene.edit(configMap(name), (live) => Object.assign(live.data, { db: 'staging' }));
+    const revert = () => scene.run(['revert', 'app', '--yes', '--no-wait']);
+    await scene.install(chart('first'));
+    await scene.install(chart('second'));
+    await assertNoDrift(scene);
+    await Promise.all(['always', 'once'].map(edit));
+    await assertDrift(scene, ['ConfigMap/always data.db', 'ConfigMap/once data.db']);
+    const file = fileWith('');
+    await scene.run(['accept', 'app', '--ignore-file', file]);
+    assert.equal((await check(scene, ['--ignore-file', file])).code, 0);
+    const reverted = await revert();
+    assert.equal(reverted.code, 0, reverted.output);
+    assert.equal((await scene.get(configMap('once'))).data.db, 'first');
+
+    await scene.delete(recordRef('app', 1));
+    await assertNoDrift(scene);
+    await edit('once');
+    assert.match((await revert()).output, /no stored revision ran/);
   });
 
   test('a restart and an expired Job are expected; a Job without a TTL is missing', async () => {

@@ -6,6 +6,7 @@ import { judgeChanges } from '../../src/compare/findings.ts';
 import { possibleSecretsIn } from '../../src/drift/flux-secrets.ts';
 import { neededHooks } from '../../src/drift/needed-hooks.ts';
 import { asPruned, withOutdatedCrds } from '../../src/drift/pruned-fields.ts';
+import { endOfOperation } from '../../src/drift/record-time.ts';
 import { base64, configMap, deployment, secret, service } from '../support/objects.ts';
 
 const fieldsOf = (path) => path.reduceRight((inner, step) => ({ [`f:${step}`]: inner }), {});
@@ -114,6 +115,28 @@ test("a pruned field is drift where the chart's own CRD declares it", () => {
     diff.findings.map(({ reason = 'drift' }) => reason),
     ['drift', 'pruned'],
   );
+});
+
+test("only the installer's own write dates a revision", () => {
+  const at = (minute) => `2030-01-01T00:0${minute}:00Z`;
+  const wrote = (manager, minute, ...path) => ({ manager, time: at(minute), fieldsV1: fieldsOf(path) });
+  const made = wrote('helm', 2, 'metadata', 'labels', 'owner');
+  const relabelled = wrote('kubectl-label', 5, 'metadata', 'labels', 'status');
+  for (const [status, other, minute] of [
+    ['deployed', relabelled, 2],
+    ['superseded', relabelled, 1],
+    ['pending-upgrade', relabelled, 5],
+    ['deployed', wrote('kubectl-patch', 5, 'data', 'release'), 1],
+    ['deployed', wrote('tillerless', 5, 'data', 'release'), 2],
+    ['failed', wrote('tillerless', 5, 'data', 'release'), 5],
+  ]) {
+    const record = { metadata: { creationTimestamp: at(1), managedFields: [made, other] } };
+    assert.equal(
+      endOfOperation(record, { status, updated: at(1) }),
+      Date.parse(at(minute)),
+      `${status} ${other.manager}`,
+    );
+  }
 });
 
 test('a hook is needed where it lasts, and a pod cannot start without it', () => {

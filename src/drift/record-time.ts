@@ -1,0 +1,39 @@
+// When the operation that made a record was over. Only the installer's own writes say that: people edit records too.
+import { isInteractiveClient, isKnownInstaller, managersOf } from '../compare/managed-fields.ts';
+import { createdAt, type KubeObject, labelOf, type ManagedFieldsEntry } from '../manifest/object.ts';
+import { isPending, type Revision } from '../release/model.ts';
+import { CLOCK_SLACK_MS } from '../release/ownership.ts';
+
+/** What a record's payload says, whatever its labels do. */
+type Payload = Pick<Revision, 'status' | 'updated'>;
+
+/** Helm notes when it last wrote a record, by its own clock. A record that was made after that is a copy. */
+export function isCopy(record: KubeObject, { updated }: Payload): boolean {
+  const writtenAt = Math.max(
+    Number(labelOf(record, 'modifiedAt') ?? labelOf(record, 'createdAt') ?? 0) * 1000,
+    Date.parse(updated ?? '') || 0,
+  );
+  return createdAt(record) > writtenAt + CLOCK_SLACK_MS;
+}
+
+const isPersons = ({ manager = '' }: ManagedFieldsEntry) => isInteractiveClient(manager) && !isKnownInstaller(manager);
+const lastOf = (entries: ManagedFieldsEntry[]) => Math.max(...entries.map(({ time }) => Date.parse(time ?? '') || 0));
+
+/** Gives the operation's start where its end is no longer known, and `undefined` where the server kept no times. */
+export function endOfOperation(record: KubeObject, payload: Payload): number | undefined {
+  const entries = record.metadata.managedFields ?? [];
+  if (lastOf(entries) <= 0) return undefined;
+  // An interrupted operation wrote no end. It was over when someone cleared up after it.
+  if (isPending(payload.status)) return lastOf(entries);
+
+  const ownersOf = (...path: string[]) => managersOf(record, path).map(({ entry }) => entry);
+  const makers = ['owner', 'OWNER'].flatMap((label) => ownersOf('metadata', 'labels', label));
+  const rewriters = ownersOf('data', 'release').filter((entry) => !makers.includes(entry));
+  const isCopied = isCopy(record, payload);
+  // It is the next revision that supersedes a record, and an edit of the payload may hide that it did.
+  const isOverwritten = payload.status === 'superseded' || rewriters.some(isPersons);
+  if (isOverwritten || makers.length === 0 || (isCopied && makers.some(isPersons)))
+    return (isCopied && Date.parse(payload.updated ?? '')) || createdAt(record);
+  // Another installer may end an interrupted operation, but only mends the record of a deployed one.
+  return lastOf(payload.status === 'deployed' ? makers : [...makers, ...rewriters]);
+}
