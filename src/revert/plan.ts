@@ -7,7 +7,8 @@ import { RESTORE_MANAGER, REVERT_MANAGER } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { own, stringAt } from '../core/json.ts';
+import { listAt, own, stringAt } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
 import { isCrd, isJobOrPod, isNamespace, isStorage, kindDefinedBy } from '../manifest/kinds.ts';
@@ -228,8 +229,19 @@ function withoutOrphanedFields(wanted: KubeObject, recorded: KubeObject): KubeOb
   const orphaned = findInvalid(wanted).filter(
     ({ path }) => path.at(-1) === 'rollingUpdate' && valueAt(recorded, path) === undefined,
   );
+  const unfit = unfitForServiceType(wanted).filter((path) => valueAt(recorded, path) === undefined);
   return undoChanges(
     wanted,
-    orphaned.map(({ path }) => ({ path, change: 'added' })),
+    [...orphaned.map(({ path }) => path), ...unfit].map((path) => ({ path, change: 'added' })),
   );
+}
+
+/** The server drops these with a Service's type only if the same write leaves their values alone. */
+function unfitForServiceType(object: KubeObject): FieldPath[] {
+  const type = stringAt(object.spec, 'type') ?? 'ClusterIP';
+  if (groupKind(object) !== 'Service' || type === 'LoadBalancer') return [];
+  const isExternal = type === 'NodePort' || listAt(object.spec, 'externalIPs').length > 0;
+  return ['allocateLoadBalancerNodePorts', ...(isExternal ? [] : ['externalTrafficPolicy'])]
+    .map((field) => ['spec', field])
+    .filter((path) => valueAt(object, path) !== undefined);
 }

@@ -276,3 +276,15 @@ test('a hand-over loses no field, takes no drift, and leaves a second one nothin
     assert.equal(handOver(after, kept), undefined, what);
   }
 });
+
+test("a Service's default is put back only where its recorded type allows the field", () => {
+  const service = (spec) => ({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'web' }, spec });
+  const live = service({ type: 'LoadBalancer', externalTrafficPolicy: 'Local', allocateLoadBalancerNodePorts: false });
+  for (const [type, externalTrafficPolicy] of [
+    ['ClusterIP', null],
+    ['NodePort', 'Cluster'],
+  ]) {
+    const [patch] = plan([edited(service({ type }), live)]).steps as { patch?: unknown }[];
+    assert.deepEqual(patch.patch, { spec: { type, externalTrafficPolicy, allocateLoadBalancerNodePorts: null } });
+  }
+});
