@@ -49,7 +49,7 @@ export class ConflictRemedies {
       const controllers = unique(managersOf(live, path).map(({ manager }) => manager)).filter(
         (manager) => !isInteractiveClient(manager) && !isHelmManager(manager),
       );
-      if (findImmutable([{ path, change: 'removed' }], live).length > 0)
+      if (drifted.overlaps(path) && findImmutable([{ path, change: 'removed' }], live).length > 0)
         return 'The field is immutable, so force cannot write it. Put the live value into the chart';
       const leaveOut = () => this.leaveOut(path, live, shape);
       if (autoscaled.overlaps(path)) return `Since it has an autoscaler, ${leaveOut()}`;

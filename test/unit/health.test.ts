@@ -204,3 +204,11 @@ for (const [what, path, reason, owners, expected, unwanted] of [
     assert.doesNotMatch(remedy, unwanted);
   });
 }
+
+test('force is ruled out for an immutable field only where its value differs', () => {
+  const live = { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'db' }, spec: {} };
+  const path = ['spec', 'volumeClaimTemplates'];
+  const remedies = new ConflictRemedies({ name: 'app', namespace: 'shop' }, [], String);
+  assert.match(remedies.remedyFor([path], live, []), /^Upgrade once with --force-conflicts/);
+  assert.match(remedies.remedyFor([path], live, [{ path, change: 'modified' }]), /force cannot write it/);
+});
