@@ -43,6 +43,8 @@ export interface Inspection {
   observed: Observed[];
   /** The hook objects that pods read and that differ. Their diffs are among `objects`, and not among `hooks`. */
   usedHooks?: UsedHook[];
+  /** The hooks that ran or that pods need, with their live objects. */
+  observedHooks?: Observed[];
   objects: ObjectDiff[];
   hooks: HookDiff[];
   notes: string[];
@@ -140,6 +142,7 @@ async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Polic
     batch.map(async ({ inspection, ...wanted }) => {
       inspection.observed = objects.splice(0, wanted.objects.length);
       const observedHooks = hooks.splice(0, wanted.hooks.length);
+      inspection.observedHooks = observedHooks;
       await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, policy));
       return inspection;
     }),

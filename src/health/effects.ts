@@ -5,6 +5,7 @@ import { isMark } from '../compare/findings.ts';
 import type { Reason, RiskId } from '../compare/result.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy, unique } from '../core/collections.ts';
+import type { Json } from '../core/json.ts';
 import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
@@ -25,14 +26,16 @@ import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 type LiveSides = Sides & { live: KubeObject };
 
 const CLIENT_SIDE: Method = { kind: 'patch', forceConflicts: false, takesOver: false };
-const LOSSES: RiskId[] = ['data-loss', 'credential', 'protection'];
+export const LOSSES: RiskId[] = ['data-loss', 'credential', 'protection'];
 const PASSING: (Reason | undefined)[] = ['aggregated', 'ca-injected', 'restarted'];
 /** A library chart's helper is not in the record, so only its name tells, as in `common.secrets.passwords.manage`. */
 const READS_LIVE_VALUE = /\blookup\s+["$.(]|\binclude\s+"[^"]*(passwords?\.manage|lookup)/i;
+/** What a chart seeds a file with, for someone else to fill. */
+const EMPTY_DOCUMENT = /^(---)?\s*(\[\s*\]|\{\s*\}|null|~)?$/;
 const MOST_NAMED = 10;
 
 /** Nothing is lost with what the cluster derives again, such as a known controller's annotation. */
-const comesBack = ({ reason, controller, path: [, field] }: Finding) =>
+export const comesBack = ({ reason, controller, path: [, field] }: Finding) =>
   PASSING.includes(reason) || (controller !== undefined && (field === 'annotations' || field === 'labels'));
 
 /** The predicted write, cut down to the changes that fit. A failure has its own finding. */
@@ -115,13 +118,27 @@ async function judge({ snapshot }: ReleaseScope, { current }: Inspected, effects
   });
 }
 
+export const holdsKeys = (object: KubeObject) => ['Secret', 'ConfigMap'].includes(groupKind(object));
+
 /** Counts even where an old record still has the value: pods read the object, and Helm deletes old records. */
-function erasesData({ object }: Effect, { to, path: [field] }: Change): boolean {
-  const holdsData = ['Secret', 'ConfigMap'].includes(groupKind(object));
-  return holdsData && !to && (field === 'data' || field === 'binaryData');
+export function erasesData({ object }: Effect, { from, to, path: [field] }: Change): boolean {
+  if (!holdsKeys(object) || (field !== 'data' && field !== 'binaryData')) return false;
+  const encoding = object.kind === 'Secret' || field === 'binaryData' ? 'base64' : 'utf8';
+  const isEmpty = (value: Json = '') =>
+    typeof value === 'string' && EMPTY_DOCUMENT.test(Buffer.from(value, encoding).toString().trim());
+  return !to || (isEmpty(to) && !isEmpty(from));
 }
 
-const upgradeOf = ({ release }: Inspected, { serverSide }: Pick<ReleaseScope, 'serverSide'>) =>
+/** How much a loss weighs. The record cannot show what a `lookup` in `template` renders next time. */
+export function upgradeLoss(risks: Risk[], template: string) {
+  // Charts look up credentials and keys, not volumes or protections.
+  const isOfValues = !risks.some(({ id }) => id === 'data-loss' || id === 'protection');
+  const mayKeepIt = isOfValues && READS_LIVE_VALUE.test(template);
+  const caveat = mayKeepIt || (isOfValues && !template) ? 'unless a lookup in its template keeps it, ' : '';
+  return { id: 'release-upgrade-loss', severity: mayKeepIt ? 'info' : 'warning', breaks: 'upgrade', caveat } as const;
+}
+
+export const upgradeOf = ({ release }: Inspected, { serverSide }: Pick<ReleaseScope, 'serverSide'>) =>
   `${release.name} CHART -n ${release.namespace}${serverSide ? ' --server-side=true' : ''}`;
 
 export async function judgeSwitch(
@@ -156,15 +173,11 @@ export async function judgeOverwrites(
   const upgrade = upgradeOf(inspected, scope);
   const templateOf = templatesOf(inspected.current);
   return judged.map(({ effect: { object }, risks, isLoss, action, consequences }) => {
-    const template = templateOf(object);
-    // Charts look up credentials and keys, not volumes or protections.
-    const isLossOfValues = isLoss && !risks.some(({ id }) => id === 'data-loss' || id === 'protection');
-    const mayKeepIt = isLossOfValues && READS_LIVE_VALUE.test(template);
-    const caveat = mayKeepIt || (isLossOfValues && !template) ? 'unless a lookup in its template keeps it, ' : '';
+    const { caveat, ...weight } = isLoss
+      ? upgradeLoss(risks, templateOf(object))
+      : ({ id: 'release-upgrade-change', severity: 'info', caveat: '' } as const);
     return {
-      ...(isLoss
-        ? ({ id: 'release-upgrade-loss', severity: mayKeepIt ? 'info' : 'warning', breaks: 'upgrade' } as const)
-        : ({ id: 'release-upgrade-change', severity: 'info' } as const)),
+      ...weight,
       object: nameOf(object),
       message: [`${caveat}the next upgrade ${action}, even with the same chart`, ...consequences].join('; '),
       remedy: `To keep what is live, change the chart or its values until diff ${upgrade} no longer shows the change${isLoss ? `. To give it up, upgrade with install ${upgrade}, which first saves a credential that no record holds` : ''}`,

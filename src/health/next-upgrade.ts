@@ -32,6 +32,7 @@ import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertAdvice } from './conflict-remedies.ts';
 import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch } from './effects.ts';
+import { findHookLosses } from './hook-losses.ts';
 import { findInstallOnlySecrets } from './install-only-secrets.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
 import { revertRefusals } from './revert-refusals.ts';
@@ -81,8 +82,13 @@ export class NextUpgrade {
       this.leftHooks(hooks),
       blocked.among([...observed, ...hooks], isSent),
     ]);
+    const findings = lists.flat();
+    // Helm stops at a hook that is in its way, and so erases nothing of it.
+    const inTheWay = new Set(findings.flatMap(({ id, object }) => (id === 'release-hook-left' ? object : [])));
+    const running = hooks.filter(({ object }) => !inTheWay.has(nameOf(object)));
     return [
-      ...lists.flat(),
+      ...findings,
+      ...(await findHookLosses(this.scope, this.inspected, running, this.method)),
       ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
       ...(await judgeOverwrites(this.scope, this.inspected, this.overwrites)),
       ...(this.scope.serverSide ? findInstallOnlySecrets(this.inspected) : []),

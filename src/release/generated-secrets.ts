@@ -6,7 +6,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
-import { templatePathOf, textOfFile } from './templates.ts';
+import { manifestsOf, templatePathOf, textOfFile } from './templates.ts';
 
 const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
@@ -19,10 +19,7 @@ export function isGeneratedSecret(secret: KubeObject, { record, revision }: Stor
   if (record.storage === 'helm2') return false;
 
   const chart = objectAt(readHelm3Json(record.object), 'chart');
-  const source = templatePathOf(secret, [
-    revision.manifest,
-    ...revision.hooks.map(({ path, manifest }) => `# Source: ${path}\n${manifest}`),
-  ]);
+  const source = templatePathOf(secret, manifestsOf(revision));
   if (GENERATOR.test(textOfFile(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source))))
     return true;
 

@@ -5,6 +5,7 @@ import { escapeRegExp } from '../core/text.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
+import type { Revision } from './model.ts';
 
 const COMMENT = /\{\{-? *\/\*[\s\S]*?(?:\*\/|$)/g;
 const DEFINITION = /\{\{-?\s*define\s+"([^"]+)"/;
@@ -12,6 +13,12 @@ const CALL = /\b(?:include|template)\s+"([^"]+)"/g;
 
 /** The content of a chart's file in a record. */
 export const textOfFile = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
+
+/** The manifest and the hooks, each under the comment that names its template. */
+export const manifestsOf = ({ manifest, hooks }: Revision) => [
+  manifest,
+  ...hooks.map((hook) => `# Source: ${hook.path}\n${hook.manifest}`),
+];
 
 /** The template that made the object, as a path within the chart. */
 export function templatePathOf({ kind, metadata }: KubeObject, manifests: string[]): string | undefined {
@@ -40,11 +47,11 @@ export function withHelpers(files: Map<string, string>): (path: string) => strin
     });
 }
 
-/** Gives the template of an object of a Helm 3 manifest, with its helpers. The record is unpacked at the first call. */
+/** Gives the template of an object or hook of Helm 3, with its helpers. The record is unpacked at the first call. */
 export function templatesOf({ record, revision }: StoredRevision): (object: KubeObject) => string {
   const reader = once(() => {
     const files = listAt(objectAt(readHelm3Json(record.object), 'chart'), 'templates');
     return withHelpers(new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)])));
   });
-  return (object) => reader()(templatePathOf(object, [revision.manifest]) ?? '');
+  return (object) => reader()(templatePathOf(object, manifestsOf(revision)) ?? '');
 }

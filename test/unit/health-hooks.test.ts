@@ -1,0 +1,92 @@
+// `health` and the preview of the same chart name the same losses among the hooks.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { HealthCheck } from '../../src/health/check.ts';
+import { summarizeUpgrade } from '../../src/preview/risks.ts';
+import { assembleUpgrade, inspectUpgraded, storedRelease } from '../../src/preview/upgrade.ts';
+import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
+import { Snapshot } from '../../src/release/snapshot.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
+import { base64 } from '../support/objects.ts';
+import { hookOf, liveOf, RELEASE } from '../support/snapshots.ts';
+
+const core = (kind, rest = {}) => ({ apiVersion: 'v1', kind, metadata: { name: 'a' }, ...rest });
+const login = (password) => core('Secret', { data: { password: base64(password) } });
+const [FIRST, ROTATED] = [login('first-one-1'), login('rotated-by-hand-8')];
+const CLAIM = core('PersistentVolumeClaim', { status: { phase: 'Bound' } });
+const JOB = { ...core('Job'), apiVersion: 'batch/v1' };
+
+async function clusterWith(recorded, live, { events = 'pre-install,pre-upgrade', template = 'plain' } = {}) {
+  const cluster = new MemoryCluster();
+  const hook = {
+    name: 'a',
+    kind: recorded.kind,
+    path: 'app/templates/a.yaml',
+    manifest: JSON.stringify(hookOf(recorded, events).object),
+    events: events.split(','),
+    last_run: { phase: events.includes('install') ? 'Succeeded' : '' },
+  };
+  const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
+  const chart = { metadata: { name: 'app', version: '1.0.0' }, templates };
+  const record = { ...RELEASE, version: 1, info: { status: 'deployed' }, chart, manifest: '', hooks: [hook] };
+  cluster.put(await encodeHelm3Record(record, 'Secret'));
+  if (live) cluster.put(liveOf(hookOf(live, events).object, { manager: 'helm' }));
+  return cluster;
+}
+
+async function healthOf(cluster, serverSide = false) {
+  const snapshot = new Snapshot(cluster.connect(), new Masker());
+  const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide }).run();
+  assert.deepEqual(errors, []);
+  assert.doesNotMatch(JSON.stringify(findings), new RegExp(`${ROTATED.data.password.slice(0, 16)}|rotated-by-hand`));
+  return findings.map(({ severity, id }) => `${severity} ${id}`);
+}
+
+async function previewedLosses(cluster, kind) {
+  const masker = new Masker();
+  const snapshot = new Snapshot(cluster.connect(), masker);
+  const context = { snapshot, helm: undefined, policy: { masker, ignore: [], trustedManagers: [], strict: false } };
+  const inspection = await inspectUpgraded(context, await storedRelease(snapshot.cluster, RELEASE));
+  const known = {
+    request: { ...RELEASE, chart: {}, apply: {} },
+    inspection,
+    rendered: inspection.current.revision,
+    method: { kind, forceConflicts: false, takesOver: kind === 'apply' },
+    operation: 'upgrade',
+  };
+  const upgrade = await assembleUpgrade(context, known as never, inspection.observed);
+  const summary = await summarizeUpgrade(context, upgrade, { readsValues: false });
+  return summary.map(({ id }) => id).filter((id) => ['data-loss', 'credential', 'protection'].includes(id));
+}
+
+for (const [what, recorded, live, loss, events] of [
+  ['a rotated password', FIRST, ROTATED, 'credential'],
+  ['a password that was added', core('Secret'), ROTATED, 'credential'],
+  ['a rotated password, after the upgrade', FIRST, ROTATED, 'credential', 'post-install,post-upgrade'],
+  ['a rotated password, not run in this revision', FIRST, ROTATED, 'credential', 'pre-upgrade'],
+  ['a rotated password, run only by an install', FIRST, ROTATED, undefined, 'pre-install'],
+  ['a bound claim', CLAIM, CLAIM, 'data-loss'],
+  ['a claim that is gone', CLAIM, undefined],
+  ['an unedited Secret', FIRST, FIRST],
+  ['an account', core('ServiceAccount'), core('ServiceAccount')],
+  ['a Job', JOB, JOB],
+]) {
+  test(`a hook with ${what}: ${loss ?? 'no loss'}`, async () => {
+    const cluster = await clusterWith(recorded, live, { events });
+    for (const kind of ['patch', 'apply']) {
+      assert.deepEqual(await previewedLosses(cluster, kind), loss ? [loss] : []);
+      assert.deepEqual(await healthOf(cluster, kind === 'apply'), loss ? ['warning release-upgrade-loss'] : []);
+    }
+  });
+}
+
+test('a lookup in the template of a hook may keep its password', async () => {
+  const cluster = await clusterWith(FIRST, ROTATED, { template: '{{ lookup "v1" "Secret" "shop" "a" }}' });
+  assert.deepEqual(await healthOf(cluster), ['info release-upgrade-loss']);
+});
+
+test('a key that was filled in a hook is lost too', async () => {
+  const users = (list) => core('ConfigMap', { data: { users: list } });
+  assert.deepEqual(await healthOf(await clusterWith(users('[]'), users('- alice'))), ['warning release-upgrade-loss']);
+});
