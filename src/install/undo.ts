@@ -7,18 +7,17 @@ import { CLAIMS } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
 import { findChanges } from '../compare/changes.ts';
 import { managersOf } from '../compare/managed-fields.ts';
-import { foldStringData } from '../compare/server-rewrites.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
-import { objectAt, own } from '../core/json.ts';
+import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
 import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { byObject, groupKind, identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { byObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
 import { keepPolicyOf, survivesPruning, uninstallPolicyOf } from '../manifest/resource-policy.ts';
 import { rewriteManifest } from '../manifest/rewrite.ts';
 import { effectsOfHooks } from '../preview/effects.ts';
@@ -36,6 +35,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import type { Effect } from '../risk/effect.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
+import { editsLostByRollback, type HandEdit } from './hand-edits.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 
 export interface UndoFacts {
@@ -87,19 +87,20 @@ export async function undo(
     const facts = await gatherUndo(snapshot, upgrade, failed);
     const { kind, forceConflicts } = upgrade.method;
     const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide: kind === 'apply', forceConflicts };
-    const steps = planUndo(facts, options, writer.holdsLock);
+    const edits = earlier ? editsLostByRollback(upgrade).map(restoringEdit) : [];
+    // The values that were in use before this run come back at once, so Helm must not wait for pods that lack them.
+    const steps = planUndo(facts, edits.length > 0 ? { ...options, wait: undefined } : options, writer.holdsLock);
     const revisions = [...(earlier ? [earlier] : []), facts.failed];
     // --fail-on is about the deploy itself, and must not block its undo.
     const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claims) };
-    const secrets = earlier ? secretsAsTheyWere(upgrade) : [];
     await writer.approve(
-      { release: plan.release, revisions, steps: [...steps, ...secrets], obstacles: [], warnings: [] },
+      { release: plan.release, revisions, steps: [...steps, ...edits], obstacles: [], warnings: [] },
       consent,
     );
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     hasBegun = true;
-    // Helm has written by the time that its wait fails.
-    await writer.run(steps).finally(() => writer.run(secrets));
+    // Helm may have written some objects by the time that it fails.
+    await writer.run(steps).finally(() => writer.run(edits));
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';
     return {
@@ -116,20 +117,9 @@ export async function undo(
   }
 }
 
-/**
- * Helm's rollback writes the Secrets of the earlier record, whose passwords may have been rotated since. These steps
- * put back the values that were in use before this run.
- */
-function secretsAsTheyWere({ targets }: Upgrade): Step[] {
-  return targets.flatMap(({ resource, live, recorded }): Step[] => {
-    if (!resource || !live || !recorded || groupKind(live) !== 'Secret') return [];
-    const old = objectAt(foldStringData(recorded), 'data');
-    const rotated = Object.entries(objectAt(live, 'data')).filter(
-      ([key, value]) => ![value, undefined].includes(own(old, key)),
-    );
-    const patch = { metadata: { uid: live.metadata.uid }, data: Object.fromEntries(rotated) };
-    return rotated.length > 0 ? [{ action: 'patch', resource, object: live, patch }] : [];
-  });
+function restoringEdit({ resource, live, patch }: HandEdit): Step {
+  const metadata = { ...objectAt(patch, 'metadata'), uid: live.metadata.uid };
+  return { action: 'patch', resource, object: live, patch: { ...patch, metadata } };
 }
 
 function madeByThisRun({ targets }: Upgrade, claims: Set<string> | undefined): (object: KubeObject) => boolean {

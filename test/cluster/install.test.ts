@@ -84,11 +84,16 @@ for (const helm of [3, 4]) {
       await assertInstalls(scene, [coloured, login], ['--set', 'colour=blue']);
       const rotated = { password: base64('rotated-password') };
       await scene.edit(login, (live) => Object.assign(live, { data: rotated }));
+      await scene.edit(coloured, ({ data }) => Object.assign(data, { colour: 'hotfix' }));
       const flags = ['--set', 'colour=red', '--rollback-on-failure', '--timeout', '3s', '--force-conflicts'];
       const second = await install(scene, stuck, flags);
       assert.equal(second.code, 1, second.output);
       assert.deepEqual((await scene.get(login)).data, rotated);
-      assert.deepEqual([await colourOf(scene), await scene.get(deployment())], ['blue', undefined]);
+      assert.deepEqual([await colourOf(scene), await scene.get(deployment())], ['hotfix', undefined]);
+      assert.deepEqual(
+        [second.json.warnings.filter((warning) => /of --atomic would overwrite/.test(warning)).length],
+        [2],
+      );
       assert.deepEqual(await statusesOf(scene), ['superseded', 'failed', 'deployed']);
     });
   });

@@ -12,6 +12,7 @@ import type { Upgrade } from '../../preview/model.ts';
 import { claimGrowthIn } from '../../preview/prediction/immutable.ts';
 import { hooksOfEvent } from '../../release/hooks.ts';
 import type { Masker } from '../../secrets/masker.ts';
+import { editsLostByRollback } from '../hand-edits.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 
 const MOST_NAMED = 10;
@@ -24,7 +25,17 @@ export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest,
     ...absentDuringHooks(facts),
     ...overruledAutoscalers(upgrade),
     ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
+    ...(atomic ? editsInTheWayOfRollback(upgrade, masker) : []),
   ];
+}
+
+function editsInTheWayOfRollback(upgrade: Upgrade, masker: Masker): string[] {
+  return editsLostByRollback(upgrade).map(({ live, paths }) => {
+    const what = `${nameOf(live, upgrade.request.namespace)} ${listed(paths.map((path) => masker.path(path)))}`;
+    return upgrade.method.kind === 'apply' && !upgrade.method.forceConflicts
+      ? `the rollback of --atomic may fail on a conflict, since the deployed revision has other values for ${what}`
+      : `the rollback of --atomic would overwrite ${what} for a moment, before the live values are put back`;
+  });
 }
 
 function beyondRollback({ upgrade, crdUpgrades, hooks }: InstallFacts): string[] {

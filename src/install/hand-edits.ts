@@ -1,0 +1,34 @@
+// Finds the live values that a rollback to the deployed revision overwrites, such as a hotfix or a rotated password.
+import type { Present } from '../cluster/resource.ts';
+import { findChanges } from '../compare/changes.ts';
+import { foldStringData } from '../compare/server-rewrites.ts';
+import { undoChanges } from '../compare/undo-changes.ts';
+import type { JsonObject } from '../core/json.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { withMarks } from '../manifest/marks.ts';
+import { mergePatch } from '../manifest/merge-patch.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import type { Upgrade } from '../preview/model.ts';
+import { patched } from '../preview/prediction/client-side-patch.ts';
+
+export interface HandEdit extends Present {
+  paths: FieldPath[];
+  /** A merge patch that puts the values back after the rollback. */
+  patch: JsonObject;
+}
+
+const asStored = (object: KubeObject) => (object.kind === 'Secret' ? (foldStringData(object) as KubeObject) : object);
+
+/** As the objects were before the upgrade. */
+export function editsLostByRollback({ targets, request }: Upgrade): HandEdit[] {
+  return targets.flatMap(({ object, resource, live, recorded }) => {
+    if (!resource || !live || !recorded) return [];
+    const [sent, earlier] = [asStored(object), asStored(withMarks(recorded, request))];
+    const rolledBack = patched({ recorded: sent, next: earlier, live });
+    // A field that the rollback leaves out gets the server's default, which is what the live object holds too.
+    const edits = findChanges(rolledBack, live, 'second');
+    if (edits.length === 0) return [];
+    const patch = mergePatch(undoChanges(live, edits, []), live);
+    return { resource, live, paths: edits.map(({ path }) => path), patch };
+  });
+}
