@@ -8,6 +8,7 @@ import { findMissingNeeds } from './needs/missing.ts';
 import { findRefusedPods } from './needs/pod-limits.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
 import { findLostReachability } from './needs/reachability.ts';
+import { findReferrers } from './needs/referrers.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
@@ -43,6 +44,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findGains,
   findMissingNeeds,
   findLostInterfaces,
+  findReferrers,
   findLostReachability,
   findUnansweredWebhooks,
   findClashes,

@@ -535,6 +535,18 @@ const inZone = (zone) => {
 const allowing = (matchLabels) =>
   named('networking.k8s.io/v1', 'NetworkPolicy', 'allow', { spec: { podSelector: { matchLabels } } });
 
+const OPEN = withSpec(allowing({}), { policyTypes: ['Ingress'], ingress: [{}] });
+const DENY = { ...withSpec(allowing({}), { policyTypes: ['Ingress'] }), metadata: { name: 'deny' } };
+
+table(
+  'a workload is deleted',
+  ['deleted'],
+  [
+    ['with ready pods', [deletes({ ...deployment(), status: { readyReplicas: 6 } })], [], /all its pods stop at once/],
+    ['with none', [deletes(deployment())], [], /is deleted$/],
+  ],
+);
+
 table(
   'clients lose their way in',
   ['in-use'],
@@ -567,6 +579,21 @@ table(
       [deployment({ name: 'reports' })],
       /of Deployment\/reports/,
     ],
+    [
+      'an allowing policy goes under a deny',
+      [deletes(OPEN)],
+      [deployment(), DENY],
+      /lose traffic.*NetworkPolicy\/deny/,
+    ],
+    ['and no other isolates the pods', [deletes(OPEN)], [deployment()]],
+    ['it is renamed', [creates({ ...OPEN, metadata: { name: 'open' } }), deletes(OPEN), updates(deployment())], [DENY]],
+    [
+      'a class goes',
+      [deletes(named('networking.k8s.io/v1', 'IngressClass', 'edge'))],
+      [withSpec(routing('a'), { ingressClassName: 'edge' })],
+      /Ingress\/door would still refer/,
+    ],
+    ['a class goes that none names', [deletes(named('networking.k8s.io/v1', 'IngressClass', 'edge'))], [routing('a')]],
     ['a new policy selects only its own', [creates(allowing({})), updates(deployment())], []],
     ['a policy selects all pods', [updates(inZone('a'), inZone('b'))], [allowing({})]],
   ],

@@ -1,5 +1,5 @@
 // Finds writes that cut running pods off from their clients: through a Service, an Ingress or a NetworkPolicy.
-import { dig, jsonEqual, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { dig, jsonEqual, listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
@@ -37,11 +37,22 @@ const NEIGHBOURS_ISOLATED: Cause<{ related: KubeObject[] }> = {
   remedy: () => "narrow its podSelector to the release's pods",
 };
 
+const LEFT_ISOLATED: Cause<{ related: KubeObject[]; isolating: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ related, isolating }, wording) =>
+    `the pods of ${wording.names(related)} lose traffic that it allows, since ${wording.names(isolating)} still isolates them`,
+  remedy: () => 'keep it, or allow that traffic in another policy first',
+};
+
 export function findLostReachability(context: RuleContext): Risk[] {
-  return context.effects.flatMap(({ before, after, hook }) => {
-    if (!after || before === after || hook) return [];
-    if (groupKind(after) === groupKind(NETWORK_POLICIES)) return isolatedNeighbours(before, after, context);
-    if (!before) return [];
+  return context.effects.flatMap(({ object, before, after, hook }) => {
+    if (before === after || hook) return [];
+    if (groupKind(object) === groupKind(NETWORK_POLICIES))
+      return [
+        ...(before ? leftIsolated(before, after, context) : []),
+        ...(after ? isolatedNeighbours(before, after, context) : []),
+      ];
+    if (!before || !after) return [];
     const lost = lostAddresses(before, after);
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
@@ -71,6 +82,41 @@ function cutOffPods(before: KubeObject, after: KubeObject, { surroundings, timel
   // A Service that no new pods fit either is reported by `still-in-use.ts`.
   const getsPods = timeline.written().some((object) => isBehind(after, object));
   return by && getsPods && related.length > 0 ? [riskOf(RUNNING_PODS_CUT_OFF, before, { related, by })] : [];
+}
+
+const selectsPodsOf = (policy: KubeObject, workload: KubeObject) =>
+  policy.metadata.namespace === workload.metadata.namespace &&
+  matchesSelector(objectAt(policy, 'spec', 'podSelector'), podLabelsOf(workload));
+
+/** A policy only adds allowed traffic. When its rules go, pods that any policy still selects lose that traffic. */
+function leftIsolated(before: KubeObject, after: KubeObject | undefined, context: RuleContext): Risk[] {
+  const { surroundings, timeline, cascade } = context;
+  const rulesOf = (policy: KubeObject | undefined, type: string) => listAt(policy?.spec, type.toLowerCase());
+  const lost = ['Ingress', 'Egress'].filter(
+    (type) => rulesOf(before, type).length > 0 && rulesOf(after, type).length === 0,
+  );
+  if (lost.length === 0) return [];
+  const { namespace = '' } = before.metadata;
+  const written = timeline.written().filter((object) => groupKind(object) === groupKind(NETWORK_POLICIES));
+  const created = written.filter((policy) => !timeline.effectsOn(refOf(policy))[0]?.effect.before);
+  const untouched = surroundings
+    .list(NETWORK_POLICIES, namespace)
+    .found.filter((live) => timeline.effectsOn(refOf(live)).length === 0);
+  const isolatingOf = (workload: KubeObject) =>
+    lost.flatMap((type) => {
+      const isReplaced = created.some((policy) => selectsPodsOf(policy, workload) && rulesOf(policy, type).length > 0);
+      return isReplaced
+        ? []
+        : [...untouched, ...written].filter(
+            (policy) => selectsPodsOf(policy, workload) && listAt(policy.spec, 'policyTypes').includes(type),
+          );
+    });
+  const related = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter(
+    (workload) => !cascade.isRemoved(workload) && selectsPodsOf(before, workload) && isolatingOf(workload).length > 0,
+  );
+  return related.length > 0
+    ? [riskOf(LEFT_ISOLATED, before, { related, isolating: related.flatMap(isolatingOf) })]
+    : [];
 }
 
 function isolatedNeighbours(before: KubeObject | undefined, after: KubeObject, context: RuleContext): Risk[] {

@@ -13,6 +13,15 @@ import type { RuleContext } from '../rule-context.ts';
 
 const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
 
+/** Helm deletes what a chart drops before anything new is ready, so a renamed workload has a gap. */
+const RUNNING_WORKLOAD_DELETED: Cause<object> = {
+  id: 'deleted',
+  ruling: (_, { command }) => (command === 'install' || command === 'rollback' ? 'warning' : undefined),
+  message: () => 'is deleted, and all its pods stop at once',
+};
+
+const hasReadyPods = ({ status }: KubeObject) => Number(dig(status, 'readyReplicas') ?? dig(status, 'numberReady')) > 0;
+
 const RECREATED: Cause<{ live: KubeObject; orphans: boolean }> = {
   id: 'recreated',
   message: ({ live, orphans }) => `is deleted and made anew: ${costOfRecreating(live, orphans)}`,
@@ -50,7 +59,8 @@ export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
     if (!before) return [];
-    if (!after) return hook ? [] : [riskOf(DELETED, object, {})];
+    if (!after)
+      return hook ? [] : [riskOf(hasReadyPods(before) && !orphans ? RUNNING_WORKLOAD_DELETED : DELETED, object, {})];
     const changes = changesIn(effect);
     const rotated = changes.filter(
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',

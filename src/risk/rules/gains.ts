@@ -22,7 +22,7 @@ const PRIVILEGE: Cause<{ privileges: Privilege[] }> = {
 
 const EXPOSURE: Cause<{ ways: string[] }> = { id: 'exposure', message: ({ ways }) => ways.join('; ') };
 
-const POLICY_DELETED: Cause<object> = { id: 'exposure', message: () => 'no longer limits the traffic of its pods' };
+const POLICY_DELETED: Cause<object> = { id: 'exposure', message: () => 'no longer applies to the traffic of its pods' };
 
 const IMAGE: Cause<{ from?: string; to: string }> = {
   id: 'image',

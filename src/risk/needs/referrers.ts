@@ -1,0 +1,52 @@
+// Finds deleted classes and roles that an object outside the plan still names.
+import { stringAt } from '../../core/json.ts';
+import type { KindRef, KubeObject } from '../../manifest/object.ts';
+import { groupKind } from '../../manifest/object.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { listWidely } from '../surroundings.ts';
+import { INGRESSES } from './graph.ts';
+
+const STILL_NAMED: Cause<{ related: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ related }, wording) => `it is deleted, and ${wording.names(related)} would still refer to it`,
+  remedy: () => 'change those first',
+};
+
+const binding = (kind: string): KindRef => ({ apiVersion: 'rbac.authorization.k8s.io/v1', kind });
+const bindsTo = (user: KubeObject, role: KubeObject) =>
+  stringAt(user, 'roleRef', 'kind') === role.kind && stringAt(user, 'roleRef', 'name') === role.metadata.name;
+
+const REFERRERS = new Map<string, { kinds: KindRef[]; names(user: KubeObject, object: KubeObject): boolean }>([
+  [
+    'IngressClass.networking.k8s.io',
+    { kinds: [INGRESSES], names: ({ spec }, { metadata }) => stringAt(spec, 'ingressClassName') === metadata.name },
+  ],
+  ['Role.rbac.authorization.k8s.io', { kinds: [binding('RoleBinding')], names: bindsTo }],
+  [
+    'ClusterRole.rbac.authorization.k8s.io',
+    { kinds: [binding('RoleBinding'), binding('ClusterRoleBinding')], names: bindsTo },
+  ],
+]);
+
+export function findReferrers({ effects, surroundings, timeline, cascade }: RuleContext): Risk[] {
+  return effects.flatMap(({ action, before, hook }) => {
+    const rule =
+      before && action === 'delete' && !hook && !timeline.atTheEnd(before) && REFERRERS.get(groupKind(before));
+    if (!before || !rule) return [];
+    const { namespace } = before.metadata;
+    const users = rule.kinds.flatMap(
+      (kind) =>
+        (namespace
+          ? surroundings.list(kind, namespace)
+          : listWidely(surroundings, kind, [surroundings.release.namespace])
+        ).found,
+    );
+    const related = users.filter((live) => {
+      const user = cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+      return user && rule.names(user, before);
+    });
+    return related.length > 0 ? riskOf(STILL_NAMED, before, { related }) : [];
+  });
+}
