@@ -22,6 +22,7 @@ import { NextUpgrade } from './next-upgrade.ts';
 import { checkRecords, heldByBoth, neverCreated, notMigrated, unreadableManifest } from './records.ts';
 import { releasesInScope } from './scope.ts';
 import { SharedObjects } from './shared-objects.ts';
+import { terminatingObjects } from './terminating.ts';
 import type { UnreadyWorkload } from './workloads.ts';
 import { absentWorkloads, checkWorkloads, unreadyWorkloads } from './workloads.ts';
 
@@ -147,7 +148,11 @@ export class HealthCheck {
       checkApis(scope, inspected),
       current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
       ...(isSettled
-        ? [absentWorkloads(inspected), release.storage === 'helm3' ? next.findings(this.blocked) : []]
+        ? [
+            absentWorkloads(inspected),
+            terminatingObjects(inspected),
+            release.storage === 'helm3' ? next.findings(this.blocked) : [],
+          ]
         : []),
       asksOneQuestion(scope) ? neverCreated(inspected) : [],
     ];

@@ -6,7 +6,7 @@ import type { Reason, RiskId } from '../compare/result.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
-import { objectAt } from '../core/json.ts';
+import { dig, objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -110,13 +110,18 @@ async function judge({ snapshot }: ReleaseScope, { current }: Inspected, effects
     return {
       effect,
       risks,
-      isLoss: risks.some(({ id }) => LOSSES.includes(id)) || changes.some((one) => erasesData(effect, one)),
+      isLoss:
+        risks.some((risk) => LOSSES.includes(risk.id) || isOutage(risk, effect)) ||
+        changes.some((one) => erasesData(effect, one)),
       scalesDown: risks.some(({ id }) => id === 'scale-down'),
       action: actions.join(' and '),
       consequences: risks.map((risk) => toRiskResult(risk, audience).message),
     };
   });
 }
+
+const isOutage = ({ id }: Risk, { after }: Effect) =>
+  id === 'in-use' || (id === 'scale-down' && dig(after, 'spec', 'replicas') === 0);
 
 export const holdsKeys = (object: KubeObject) => ['Secret', 'ConfigMap'].includes(groupKind(object));
 

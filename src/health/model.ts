@@ -17,6 +17,7 @@ export type ReleaseFindingId =
   | 'release-rolling-out'
   | 'release-not-ready'
   | 'release-object-shared'
+  | 'release-object-terminating'
   | 'release-conflict'
   | 'release-stale-owner'
   | 'release-switch-loss'
