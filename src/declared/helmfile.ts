@@ -119,6 +119,7 @@ function declaredReleases(
     return listAt(value, 'releases').map((release) => ({
       release,
       defaults: own(value, 'helmDefaults'),
+      isPrepared: [listAt(release, 'needs'), listAt(release, 'hooks'), listAt(value, 'hooks')].flat().length > 0,
       plainText: textBesideSecrets(release, value, source ? dirname(source) : root),
       file: source && relative(root, source),
       kubeContext: stringAt(release, 'kubeContext') || stringAt(value, 'environments', environment, 'kubeContext'),
@@ -130,7 +131,7 @@ function declaredReleases(
     .map(({ name, namespace, installed }) => {
       const isIt = ({ release }: (typeof written)[number]) =>
         own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
-      const [{ release, defaults, file, kubeContext, plainText } = {}] = written.some(isIt)
+      const [{ release, defaults, file, kubeContext, plainText, isPrepared } = {}] = written.some(isIt)
         ? written.splice(written.findIndex(isIt), 1)
         : [];
       const isOn = (setting: string) => (own(release, setting) ?? own(defaults, setting)) === true;
@@ -149,6 +150,10 @@ function declaredReleases(
         forceConflicts: isOn('forceConflicts') || syncArgs.includes('--force-conflicts'),
         forceReplace: isOn('force') || syncArgs.includes('--force') || syncArgs.includes('--force-replace'),
         isClientSide: String(serverSide) === 'false',
+        mayGetNamespace:
+          isPrepared === true ||
+          (own(release, 'createNamespace') ?? own(defaults, 'createNamespace')) !== false ||
+          syncArgs.includes('--create-namespace'),
         plainText,
       };
     });

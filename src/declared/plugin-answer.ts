@@ -1,4 +1,5 @@
 // What the plugin `diff` answers when helmfile calls it on behalf of `plan`.
+import { namespaceExists } from '../cluster/live-objects.ts';
 import { withPathsMasked } from '../compare/secret-paths.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { compareUpgrade, type UpgradeComparison } from '../helm-diff/upgrade.ts';
@@ -43,7 +44,23 @@ async function planApply(
   });
   if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
   const refusals = declared?.isClientSide ? [] : await refusalOfForce(context.helm, await found.upgrade());
-  const preview = await describeUpgrade(context, await found.upgrade(), [...refusals, ...(await found.risks())]);
+  const lacksNamespace =
+    declared?.mayGetNamespace === false &&
+    (await namespaceExists(context.snapshot.cluster, target.namespace)) === false;
+  const obstacles = lacksNamespace
+    ? [
+        {
+          id: 'failure',
+          message: `the namespace ${target.namespace} does not exist`,
+          remedy: 'create it first, or turn on createNamespace',
+        } as const,
+      ]
+    : [];
+  const preview = await describeUpgrade(context, await found.upgrade(), [
+    ...obstacles,
+    ...refusals,
+    ...(await found.risks()),
+  ]);
   const { upgrade, chart, values = [], result } = preview;
   const causes = [
     chart !== upgrade?.chart && `the chart goes from ${chart} to ${upgrade?.chart}`,

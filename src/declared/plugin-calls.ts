@@ -16,6 +16,8 @@ export interface HelmfileRelease extends ReleaseName {
   forceConflicts: boolean;
   forceReplace: boolean;
   isClientSide: boolean;
+  /** Helm creates its namespace, or a hook or a release that it needs may do so first. */
+  mayGetNamespace: boolean;
   /** For a release that uses secrets: its declaration's plain text. A value that is not found there is secret. */
   plainText?: string;
 }

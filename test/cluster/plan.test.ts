@@ -435,6 +435,43 @@ describe('plan', { concurrency: 3 }, () => {
     }
   });
 
+  test('plain objects are judged together, and what stalls Flux is a failure', async () => {
+    const user = (name, fields) => {
+      const object = deployment({ name });
+      Object.assign(object.spec.template.spec.containers[0], fields);
+      return object;
+    };
+    const reader = (name, from) => user(name, { envFrom: [{ configMapRef: { name: from } }] });
+    const { plan } = await deployed({
+      change: (files) =>
+        Object.assign(files, {
+          'web/keys.yaml': configMap('keys', { old: 'a' }),
+          'web/user.yaml': user('user', {
+            env: [{ name: 'A', valueFrom: { configMapKeyRef: { name: 'keys', key: 'old' } } }],
+          }),
+        }),
+    });
+    const { json, output } = await plan((files, web) => {
+      files['web/keys.yaml'] = configMap('keys', { new: 'a' });
+      files['web/new.yaml'] = [reader('typo', 'conf'), reader('served', 'config')];
+      files['other/new.yaml'] = configMap('config', { a: 'b' });
+      files['cluster/other.yaml'].spec.decryption = { provider: 'sops', secretRef: { name: 'absent' } };
+      files['cluster/loop.yaml'] = kustomization(
+        'loop',
+        './loop',
+        { dependsOn: [{ name: 'loop' }] },
+        { namespace: files['cluster/web.yaml'].metadata.namespace },
+      );
+      files['loop/kustomization.yaml'] = { resources: [] };
+      web.serviceAccountName = 'absent';
+    });
+    assert.deepEqual(
+      json.attention.map(({ id, object, message }) => `${id} ${object?.name ?? /need (\S+),/.exec(message)[1]}`).sort(),
+      ['failure loop', 'failure other', 'failure web', 'in-use keys', 'missing-reference ConfigMap/conf'],
+      output,
+    );
+  });
+
   test('a new plain object that the server will refuse is a failure, unless the merge brings what it lacks', async () => {
     const { plan, scene } = await deployed();
     const [absent, declared, made] = ['absent', 'declared', 'made'].map((name) => `${scene.namespace}-${name}`);

@@ -17,7 +17,7 @@ import type { Effect } from '../../risk/effect.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease, PlanResult } from '../model.ts';
 import { withMetadata } from './build.ts';
-import { brokenDependencies } from './dependencies.ts';
+import { brokenDependencies, brokenReferences } from './dependencies.ts';
 import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
@@ -33,6 +33,7 @@ import {
   specOf,
 } from './objects.ts';
 import { type ForeseenRelease, missingPrerequisites, type PlainWrite } from './prerequisites.ts';
+import { suppliesOf } from './supplies.ts';
 
 export interface BeyondReleases {
   attention: UpgradeResult['attention'];
@@ -88,8 +89,12 @@ export async function beyondReleases(
     const lacking = missing.get(identityOf(write.object));
     return lacking ? { ...write, failures: [lacking], why: failsOn(write.by), remedy: undefined } : write;
   });
-  const attention = await risksOfWrites(snapshot, [...judged.filter(isJudged), ...deletions]);
-  attention.unshift(...brokenDependencies(merge));
+  const { mayBring, settles } = suppliesOf(merge, applied, await releases);
+  const [stalls, risks] = await Promise.all([
+    brokenReferences(snapshot, merge, new Set(pruned.map(({ live }) => identityOf(live))), mayBring),
+    risksOfWrites(snapshot, [...judged.filter(isJudged), ...deletions], settles),
+  ]);
+  const attention = [...brokenDependencies(merge), ...stalls, ...risks];
   for (const [key, builds] of merge.earlyBuilds) {
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {
@@ -105,10 +110,9 @@ export async function beyondReleases(
   return { attention, plainObjects, errors: unique(errors) };
 }
 
-/** A new object, and a changed ConfigMap, Secret or Namespace, is only counted, unless the server refuses it. */
+/** The refusal of an encrypted ConfigMap or Secret is a guess, since its new values are unknown. */
 function isJudged({ object, isNew, failures = [] }: AppliedWrite): boolean {
-  if (isNew) return failures.length > 0;
-  return !isFluxInput(object) || (failures.length > 0 && ciphertextsIn(object).length === 0);
+  return isNew || !isFluxInput(object) || failures.length === 0 || ciphertextsIn(object).length === 0;
 }
 
 const failsOn = (kustomization: string) => `${kustomization} fails on it, which holds back its other changes`;
@@ -164,8 +168,10 @@ async function appliedObjects(
     const by = keyOfObject(kustomization);
     const write = { object: built, resource, by, isNew: !live };
     if (!live) {
-      const effects: Effect[] = [{ action: 'create', object: built, after: built }];
-      return [{ ...write, effects, failures: failuresOfCreating(built), why: failsOn(by), remedy: CORRECT_IT }];
+      const effects: Effect[] = [{ action: 'create', object: built, resource, after: built }];
+      const failures = failuresOfCreating(built);
+      if (failures.length === 0) return [{ ...write, effects, why: `${by} creates it` }];
+      return [{ ...write, effects, failures, why: failsOn(by), remedy: CORRECT_IT }];
     }
     if (isNotApplied(live, false) || isNotApplied(built)) return [];
     const { object, secrets, isComplete } =

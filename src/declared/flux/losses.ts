@@ -22,10 +22,14 @@ export interface FluxWrite {
   pruned?: 'for-good' | 'for-a-moment';
 }
 
-/** The risks worth reporting of an object that stays. Restarts and the like are what a merge of it intends. */
-const HARMS: SummaryId[] = ['data-loss', 'recreated', 'scale-down'];
+/** What the edit of a plain object says outright, and so intends. */
+const INTENDED: SummaryId[] = ['restart', 'image', 'rotated-secret'];
 
-export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Promise<Risks> {
+export async function risksOfWrites(
+  snapshot: Snapshot,
+  writes: FluxWrite[],
+  isSettled?: (risk: Risk) => boolean,
+): Promise<Risks> {
   if (writes.length === 0) return [];
   const byIdentity = indexBy(writes, ({ effects }) => identityOf((effects[0] as Effect).object));
   const effects = [...byIdentity.values()].flatMap((each) => each.effects);
@@ -35,10 +39,8 @@ export async function risksOfWrites(snapshot: Snapshot, writes: FluxWrite[]): Pr
     summaryFrom(found, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker });
   const failures = writes.flatMap((each) => each.failures ?? []);
   const causeOf = ({ object }: Risks[number]) => object && byIdentity.get(identityOfRef(object));
-  const prunes = writes.some(({ pruned }) => pruned);
-  const matters = (risk: Risks[number]) =>
-    HARMS.includes(risk.id) || causeOf(risk)?.pruned || (prunes && risk.id === 'in-use');
-  return [...summaryOf(failures), ...summaryOf(risks).filter(matters)].map((risk) => {
+  const open = summaryOf(risks.filter((risk) => !isSettled?.(risk))).filter(({ id }) => !INTENDED.includes(id));
+  return [...summaryOf(failures), ...open].map((risk) => {
     const cause = causeOf(risk);
     if (cause && risk.id === 'deleted')
       return {

@@ -30,7 +30,7 @@ const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id
     const fate = {
       deleted: `which is deleted ${event ? 'before it runs' : 'by this run'}`,
       late: `which Helm ${keys.length > 0 ? `gives ${wording.some(keys)}` : 'creates'} only afterwards`,
-      absent: 'which does not exist and is not in the chart',
+      absent: `which does not exist and is not in the ${wording.command === 'plan' ? 'merge' : 'chart'}`,
       keys: `which lacks ${wording.some(keys)}`,
     }[why];
     const doubt = followsHookJob && why !== 'late' && why !== 'deleted' ? ' (unless a hook makes it)' : '';
