@@ -402,6 +402,12 @@ const inFolders = (mounts) =>
     },
   });
 const TWO_FOLDERS = inFolders({ '/srv/conf': 'conf', '/srv/db': 'db' });
+const withUploads = deployment({
+  pod: { volumes: [...onClaim('data').pod.volumes, { name: 'uploads', emptyDir: {} }] },
+  container: {
+    volumeMounts: [...onClaim('data').container.volumeMounts, { name: 'uploads', mountPath: '/data/uploads' }],
+  },
+});
 const onHost = (path) => deployment(mounted({ hostPath: { path } }));
 const operated = ownedByWidget(database('db'));
 const renamedWidget = (spec) => [creates({ ...make(), metadata: { name: 'two' }, spec }), deletes(make())];
@@ -425,6 +431,19 @@ table(
       /no longer on hostPath \/a/,
     ],
     ['a hostPath changes', [updates(onHost('/a'), onHost('/b'))], [], /no longer on hostPath \/a/],
+    [
+      'a new volume lies inside it',
+      [updates(deployment(onClaim('data')), withUploads)],
+      [bound('data')],
+      /^unexpected.*at \/data\/uploads hides whatever data holds/,
+    ],
+    ['that volume was there before', [updates(withUploads)], [bound('data')]],
+    [
+      'an emptyDir replaces one that is only read',
+      [updates(deployment(withMount({ readOnly: true })), deployment(mounted({ emptyDir: {} })))],
+      [bound('data')],
+      /^unexpected.*at \/data hides/,
+    ],
     ['a hostPath stays', [updates(onHost('/a'))], []],
     ["an operator's resource is renamed", renamedWidget({}), [operated, bound('data-db-0')], /Widget\/two.*data-db-0/],
     ['and names the old claim', renamedWidget({ claim: 'data-db-0' }), [operated, bound('data-db-0')]],
@@ -592,6 +611,34 @@ table(
       [deletes(named('networking.k8s.io/v1', 'IngressClass', 'edge'))],
       [withSpec(routing('a'), { ingressClassName: 'edge' })],
       /Ingress\/door would still refer/,
+    ],
+    [
+      "pods leave a policy's peers",
+      [updates(inZone('a'), inZone('b'))],
+      [withSpec(allowing({ app: 'db' }), { ingress: [{ from: [{ podSelector: { matchLabels: { zone: 'a' } } }] }] })],
+      /no longer selected by NetworkPolicy\/allow/,
+    ],
+    [
+      'an account goes that a binding names',
+      [deletes(account('worker'))],
+      [
+        named('rbac.authorization.k8s.io/v1', 'RoleBinding', 'grant', {
+          subjects: [{ kind: 'ServiceAccount', name: 'worker' }],
+        }),
+      ],
+      /RoleBinding\/grant would still refer/,
+    ],
+    [
+      'a pull secret goes that an account names',
+      [deletes(secret())],
+      [{ ...account('default'), imagePullSecrets: [{ name: 'login' }] }],
+      /ServiceAccount\/default would still refer/,
+    ],
+    [
+      "an operator's Secret goes that the release's own pods need",
+      [updates(deployment(LOGIN)), deletes(make())],
+      [ownedByWidget(secret())],
+      /Secret\/login.*Deployment\/web still need/,
     ],
     ['a class goes that none names', [deletes(named('networking.k8s.io/v1', 'IngressClass', 'edge'))], [routing('a')]],
     ['a new policy selects only its own', [creates(allowing({})), updates(deployment())], []],

@@ -1,5 +1,5 @@
 // Finds writes that cut running pods off from their clients: through a Service, an Ingress or a NetworkPolicy.
-import { dig, jsonEqual, listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { dig, type JsonObject, jsonEqual, listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
@@ -154,13 +154,23 @@ function lostAddresses(before: KubeObject, after: KubeObject): string[] {
   ];
 }
 
-/** A policy that the plan leaves alone may be all that lets traffic through to the pods. */
+/** The selectors by which a policy names pods of its own namespace: those it applies to, and their allowed peers. */
+const podSelectorsOf = (policy: KubeObject | undefined) =>
+  ['spec.podSelector', 'spec.ingress.from.podSelector', 'spec.egress.to.podSelector'].map((path) =>
+    valuesAlong(policy, path).map((selector) => objectAt(selector)),
+  );
+
+/** A policy that the plan leaves alone may be all that lets traffic through, to the pods or from them. */
 function escapedPolicies(before: KubeObject, after: KubeObject, { surroundings, timeline }: RuleContext): Risk[] {
   const [old, next] = [podLabelsOf(before), podLabelsOf(after)];
   if (!podSpecOf(before) || jsonEqual(old, next)) return [];
   const related = surroundings.list(NETWORK_POLICIES, before.metadata.namespace ?? '').found.filter((policy) => {
-    const [was, will] = [policy, timeline.atTheEnd(policy)].map((one) => one && objectAt(one, 'spec', 'podSelector'));
-    return was && will && matchesSelector(was, old) && !matchesSelector(will, next);
+    const staying = timeline.atTheEnd(policy);
+    const will = podSelectorsOf(staying);
+    const isLeft = (selectors: JsonObject[], index: number) =>
+      selectors.some((selector) => matchesSelector(selector, old)) &&
+      !will[index]?.some((selector) => matchesSelector(selector, next));
+    return staying && podSelectorsOf(policy).some(isLeft);
   });
   return related.length > 0 ? [riskOf(POLICY_ESCAPED, before, { related })] : [];
 }

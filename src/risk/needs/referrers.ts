@@ -1,7 +1,8 @@
-// Finds deleted classes and roles that an object outside the plan still names.
-import { stringAt } from '../../core/json.ts';
+// Finds deleted classes, roles and accounts that an object outside the plan still names.
+import { listAt, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
+import { isRecordOf } from '../../release/ownership.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -18,10 +19,26 @@ const binding = (kind: string): KindRef => ({ apiVersion: 'rbac.authorization.k8
 const bindsTo = (user: KubeObject, role: KubeObject) =>
   stringAt(user, 'roleRef', 'kind') === role.kind && stringAt(user, 'roleRef', 'name') === role.metadata.name;
 
+const grantsTo = (user: KubeObject, { kind, metadata }: KubeObject) =>
+  listAt(user, 'subjects').some(
+    (subject) =>
+      stringAt(subject, 'kind') === kind &&
+      stringAt(subject, 'name') === metadata.name &&
+      (stringAt(subject, 'namespace') ?? user.metadata.namespace) === metadata.namespace,
+  );
+
 const REFERRERS = new Map<string, { kinds: KindRef[]; names(user: KubeObject, object: KubeObject): boolean }>([
   [
     'IngressClass.networking.k8s.io',
     { kinds: [INGRESSES], names: ({ spec }, { metadata }) => stringAt(spec, 'ingressClassName') === metadata.name },
+  ],
+  ['ServiceAccount', { kinds: [binding('RoleBinding')], names: grantsTo }],
+  [
+    'Secret',
+    {
+      kinds: [{ apiVersion: 'v1', kind: 'ServiceAccount' }],
+      names: (account, { metadata }) => valuesAlong(account, 'imagePullSecrets.name').includes(metadata.name),
+    },
   ],
   ['Role.rbac.authorization.k8s.io', { kinds: [binding('RoleBinding')], names: bindsTo }],
   [
@@ -34,7 +51,7 @@ export function findReferrers({ effects, surroundings, timeline, cascade }: Rule
   return effects.flatMap(({ action, before, hook }) => {
     const rule =
       before && action === 'delete' && !hook && !timeline.atTheEnd(before) && REFERRERS.get(groupKind(before));
-    if (!before || !rule) return [];
+    if (!before || !rule || isRecordOf(before, surroundings.release)) return [];
     const { namespace } = before.metadata;
     const users = rule.kinds.flatMap(
       (kind) =>

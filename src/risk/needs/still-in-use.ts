@@ -119,6 +119,14 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
   const needOf = (user: KubeObject, object: KubeObject) =>
     needsOfPods(user).find(({ needed }) => identityOfRef(needed) === identityOf(object));
 
+  // `missing.ts` sees only what the plan itself deletes, and not a Secret that goes with its owner.
+  const goesOnNeeding = (user: KubeObject, object: KubeObject) => {
+    const written = context.cascade.isDeleted(object)
+      ? undefined
+      : timeline.effectsOn(refOf(user)).at(-1)?.effect.after;
+    return written ? needOf(written, object) !== undefined : stays(user);
+  };
+
   return [
     ...risks.map((risk) => {
       // A StatefulSet that is scaled down is no bystander of its own claims.
@@ -131,7 +139,7 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
     }),
     ...forPods.flatMap((object) => {
       const related = usersOf(object).filter(
-        (user) => !podSpecOf(user) || (stays(user) && !needOf(user, object)?.optional),
+        (user) => !podSpecOf(user) || (goesOnNeeding(user, object) && !needOf(user, object)?.optional),
       );
       const goesWithOwner = !context.cascade.isDeleted(object);
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, goesWithOwner }) : [];

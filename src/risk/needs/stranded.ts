@@ -7,7 +7,7 @@ import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
-import type { Volume } from '../../manifest/volumes.ts';
+import type { Mount, Volume } from '../../manifest/volumes.ts';
 import { imageNameOf, isPrepopulatedClaim, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -50,6 +50,12 @@ const STORAGE_REPLACED: Cause<{ inline: string; path: string }> = {
   remedy: () => 'if that is their data, keep the old volume or move the data first',
 };
 
+const DATA_HIDDEN: Cause<{ claims: string[]; path: string }> = {
+  id: 'unexpected',
+  message: ({ claims, path }, wording) => `a new volume at ${path} hides whatever ${wording.some(claims)} holds there`,
+  remedy: () => 'if the pods still need that, copy it into the new volume first',
+};
+
 export function findStrandedData(context: RuleContext): Risk[] {
   const lasting = context.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
@@ -63,7 +69,8 @@ export function findStrandedData(context: RuleContext): Risk[] {
   const risks = old.flatMap((volume) => {
     const staying = context.timeline.atTheEnd(volume.workload);
     if (volume.inline && staying) return replacedStorage(staying, volume);
-    if (volume.claims.length === 0 || !isWritten(volume)) return [];
+    if (volume.claims.length === 0) return [];
+    if (!isWritten(volume)) return staying ? hiddenData(staying, volume) : [];
     const isHandedOn = placedClaims(volume).some((claim) => takenOver.has(claim));
     const successors = staying
       ? successorsIn(staying, volume, isHandedOn)
@@ -71,7 +78,9 @@ export function findStrandedData(context: RuleContext): Risk[] {
         ? []
         : successorsAmong(added, created, volume);
     const stranded = successors.flatMap((successor) => strandedBy(successor, volume, context));
-    return stranded.length > 0 || !staying ? stranded : movedMounts(staying, volume);
+    return stranded.length > 0 || !staying
+      ? stranded
+      : [...movedMounts(staying, volume), ...hiddenData(staying, volume)];
   });
   risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
@@ -125,6 +134,22 @@ function movedMounts(workload: KubeObject, old: Volume): Risk[] {
     const [to] = paths.includes(mount.path) ? [] : paths;
     return to ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to }) : [];
   });
+}
+
+/** Another volume is newly mounted inside a claim's folder, or in place of a claim that is only read. */
+function hiddenData(workload: KubeObject, old: Volume): Risk[] {
+  const nameOfContainer = ({ container }: Mount) => own(container, 'name');
+  const placeOf = (mount: Mount) => `${nameOfContainer(mount)} ${mount.path}`;
+  const others = (object: KubeObject) => volumesOf(object).filter(({ claims }) => claims[0] !== old.claims[0]);
+  const known = new Set(others(old.workload).flatMap(({ mounts }) => mounts.map(placeOf)));
+  const isHidden = (mount: Mount, by: Mount, { claims }: Volume) =>
+    nameOfContainer(mount) === nameOfContainer(by) &&
+    (by.path.startsWith(`${mount.path}/`) || (by.path === mount.path && mount.isReadOnly && claims.length === 0));
+  return others(workload).flatMap((volume) =>
+    volume.mounts
+      .filter((added) => !known.has(placeOf(added)) && old.mounts.some((mount) => isHidden(mount, added, volume)))
+      .map(({ path }) => riskOf(DATA_HIDDEN, workload, { claims: old.claims, path })),
+  );
 }
 
 /** Only a warning, because storage without a claim is often not the workload's own data: a node's logs, say. */
