@@ -19,7 +19,7 @@ export interface Change {
   undeclared?: boolean;
   /** Only the order of a list differs; `from` and `to` name its elements. */
   reordered?: boolean;
-  /** The change lies in the data of a Secret that is embedded in another object. */
+  /** The change lies in the data of a Secret that is embedded in another object, or replaces a `secretKeyRef`. */
   inSecret?: boolean;
   /** For a change inside something that is added or removed whole: the length of the path to that whole. */
   wholeAt?: number;
@@ -62,6 +62,11 @@ export function comparablePart(object: KubeObject): JsonObject {
 const NOTHING: JsonObject = {};
 const QUICK_EQUALITY_DEPTH = 4;
 const refersToVariable = (item: Json) => String(own(item, 'value')).includes('$(');
+
+function isSecretMember(key: string, holder: JsonObject): boolean {
+  if (key === 'value') return isObject(holder.valueFrom) && isObject(holder.valueFrom.secretKeyRef);
+  return (key === 'data' || key === 'stringData') && holder.kind === 'Secret';
+}
 
 class Walk {
   readonly changes: Change[] = [];
@@ -125,7 +130,7 @@ class Walk {
     else this.entry(own(from, key), own(to, key), shape.element ?? ANY);
     this.path.pop();
     if (!declared && shape.closed) for (const change of this.changes.slice(before)) change.undeclared = true;
-    if ((key === 'data' || key === 'stringData') && (from.kind === 'Secret' || to.kind === 'Secret')) {
+    if (isSecretMember(key, from) || isSecretMember(key, to)) {
       for (const change of this.changes.slice(before)) change.inSecret = true;
     }
   }

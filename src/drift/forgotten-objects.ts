@@ -1,4 +1,4 @@
-// Finds objects that a failed upgrade left behind, after Helm has pruned the record that named them. Only Helm's
+// Finds objects that a failed upgrade left behind, after the record that named them has gone. Only Helm's
 // ownership labels and annotations still tie them to the release.
 import { unless } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
@@ -30,8 +30,8 @@ const MOST_NAMESPACES_LISTED_APART = 3;
 const namespacesAsked = new WeakMap<Snapshot, Set<string>>();
 const byRelease = new WeakMap<KubeObject[], Map<string, KubeObject[]>>();
 
-/** Forgetting an object takes three revisions: an install, a failed upgrade, and one more that prunes its record. */
-export const mayHaveForgotten = (release: Release) => release.storage === 'helm3' && newestRecord(release).revision > 2;
+/** A failed upgrade's record may have been pruned, or deleted and its number used again, as early as revision 2. */
+export const mayHaveForgotten = (release: Release) => release.storage === 'helm3' && newestRecord(release).revision > 1;
 
 /** Kinds that this user may not list are passed over. */
 export async function findForgottenObjects(

@@ -26,7 +26,12 @@ export interface RevisionChange extends OfARelease {
   to: Pick<DeployedRevision, 'revision' | 'chart'>;
 }
 
-export type WatchedChange = DriftChange | RevisionChange;
+/** The release was uninstalled, went with its namespace, or is no longer selected. */
+export interface ReleaseGone extends OfARelease {
+  event: 'gone';
+}
+
+export type WatchedChange = DriftChange | RevisionChange | ReleaseGone;
 
 /** Keyed by `releaseLabel`. */
 export type KnownDrift = ReadonlyMap<string, ReleaseState>;
@@ -89,6 +94,7 @@ function changesBetween(earlier: ReleaseState | undefined, next: ReleaseState | 
   for (const [identity, { object }] of earlier?.drifted ?? [])
     if (!next?.drifted.has(identity))
       changes.push({ event: 'went', namespace, release, object, cause: causeOf(identity) });
+  if (earlier && !next) changes.push({ event: 'gone', namespace, release });
   return changes;
 }
 

@@ -120,6 +120,8 @@ export function countsOf({ drifted, unchecked, accepted, error, ...release }: Re
 
 export interface ContextState extends Pick<Visit<unknown>, 'status' | 'gaps' | 'seconds' | 'error'> {
   states: ReleaseState[];
+  /** The namespace that a watch names was there, and no longer exists. */
+  isNamespaceLost?: boolean;
 }
 
 export function contextStateOf({ found, ...visit }: DriftVisit, policy: Policy): ContextState {
@@ -129,7 +131,11 @@ export function contextStateOf({ found, ...visit }: DriftVisit, policy: Policy):
 export function lastCheckOf(check: ContextState): ContextCounts['lastCheck'] {
   const isWhole = ({ error, unchecked, isBeingWritten }: ReleaseState) =>
     isBeingWritten || (!error && unchecked.size === 0);
-  return { endedAt: Date.now(), seconds: check.seconds, isComplete: wasSearched(check) && check.states.every(isWhole) };
+  return {
+    endedAt: Date.now(),
+    seconds: check.seconds,
+    isComplete: wasSearched(check) && !check.isNamespaceLost && check.states.every(isWhole),
+  };
 }
 
 export function countsOfVisit(visit: DriftVisit, policy: Policy): ContextCounts {

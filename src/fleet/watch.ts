@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { hasStatus } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { namespaceExists } from '../cluster/live-objects.ts';
 import type { Policy } from '../compare/policy.ts';
 import { type ContextResult, wasSearched } from '../compare/result.ts';
 import { asUserError, isUserError, orUserError } from '../core/errors.ts';
@@ -42,6 +43,7 @@ interface Watched {
   known: KnownDrift;
   lastCheck?: ContextCounts['lastCheck'];
   firstCheck?: ContextResult;
+  wasEverRead?: boolean;
   /** What could not be checked the last time. */
   troubles: Set<string>;
 }
@@ -91,6 +93,8 @@ export class Watch {
       ({ known, changes } = updateKnownDrift(watched.known, check, suspects));
     }
     watched.known = known;
+    watched.wasEverRead ||= check.status === 'read' || check.status === 'partial';
+    if (watched.wasEverRead && check.status === 'absent') check = await this.withLostNamespace(context, check);
     watched.lastCheck = lastCheckOf(check);
     watched.firstCheck ??= { name: context, status: check.status, error: check.error };
     const firstChecks = this.watched.flatMap(({ firstCheck }) => firstCheck ?? []);
@@ -136,6 +140,19 @@ export class Watch {
       ...check,
       states: [...check.states, ...(found?.lost ?? unseen.map((release) => ({ ...release, error })))],
     };
+  }
+
+  /** A context of a fleet may never have had the namespace, but one that loses it has failed the round. */
+  private async withLostNamespace(context: string, check: ContextState): Promise<ContextState> {
+    const { fleet, queryFor } = this.request;
+    const { gaps } = await this.inTurn(() =>
+      visitContext(fleet, context, async (cluster) => {
+        const { namespace } = queryFor(cluster);
+        const isLost = namespace && (await namespaceExists(cluster, namespace)) === false;
+        return { gaps: isLost ? [`namespace ${namespace} no longer exists`] : [] };
+      }),
+    );
+    return { ...check, gaps, isNamespaceLost: gaps.length > 0 };
   }
 
   private reportGaps(watched: Watched, { status, gaps, states }: ContextState): void {

@@ -35,6 +35,7 @@ function eventAsText(event: WatchEvent, options: ReportOptions): string {
 }
 
 function detailsOf(event: WatchEvent, options: ReportOptions): Line[] {
+  if (event.event === 'gone') return [];
   if (!('object' in event))
     return [
       line([event.from, event.to].map(({ revision, chart }) => `revision ${revision}, chart ${chart}`).join(' -> ')),

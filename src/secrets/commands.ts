@@ -34,6 +34,14 @@ const BETWEEN_ARGUMENTS =
   /\t|\\\r?\n|\r?\n[ \t]{0,80}(?:- |args:|(?="[^"\n]{0,200}",?\r?\n))|(?<=["'])(?:,(?=\s{0,80}["'])|\])/g;
 const QUOTED_FLAG = /(?<=[\s[,])(["'])(-[^\s"']{1,200})\1/g;
 
+const PAYLOAD = / (?:--patch|--overrides|-p)[= ]+(.+)/dgs;
+const VARIABLE = / (?:--env=|-e )?[A-Za-z_][\w.-]{0,200}=(.+?)(?= --[a-z-]+=|$)/dgs;
+
+/** `kubectl --record` drops the quotes of a command, so the end of a patch or of a variable's value is not known. */
+export function spansInRecordedCommand(command: string): Span[] {
+  return [...spansOf(PAYLOAD, command), ...(command.includes(' set env ') ? spansOf(VARIABLE, command) : [])];
+}
+
 export function spansInCommands(text: string): Span[] {
   if (!text.includes(' ') && !text.includes(',')) return [];
   // The replacements keep the text's length, so that spans in `line` hold for `text` too.

@@ -4,7 +4,7 @@ import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { holdsCopyOfObject } from '../manifest/object.ts';
-import { spansInArguments } from './commands.ts';
+import { spansInArguments, spansInRecordedCommand } from './commands.ts';
 import type { Span } from './formats.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
 import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
@@ -14,6 +14,7 @@ import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
 
 export const MASK = '(masked)';
+const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 const MOST_TEXTS_REMEMBERED = 5000;
 const MOST_TOKENS_REMEMBERED = 1000;
 const WHOLE_VALUE = /[^\s"'\\:,=()[\]{}]+(?:=+(?!\w))?/g;
@@ -243,7 +244,9 @@ export class Masker {
       if (this.wholeValues.has(String(value))) return hide(String(value));
       if (holdsSecret(kind, path, value) || (isHelmValue && this.wentIntoSecret(String(value))))
         return hide(String(value));
-      const masked = this.text(String(value), hide, headerSpansAt(path, String(value)));
+      const byPlace =
+        path.at(-1) === CHANGE_CAUSE ? spansInRecordedCommand(String(value)) : headerSpansAt(path, String(value));
+      const masked = this.text(String(value), hide, byPlace);
       return masked === String(value) ? value : masked;
     }
     if (Array.isArray(value)) {
@@ -303,7 +306,7 @@ function headerSpansAt(path: FieldPath, value: string): Span[] {
 
 /** `kubectl --record` notes the command that wrote a Secret, and other tools the patch. */
 function mayQuoteData(annotation: string, value: Json): boolean {
-  return annotation === 'kubernetes.io/change-cause' || /\b(data|stringData)\\?["']?\s*:/.test(String(value));
+  return annotation === CHANGE_CAUSE || /\b(data|stringData)\\?["']?\s*:/.test(String(value));
 }
 
 /** In `{name: DB_PASSWORD, value: …}` the name is the value's key. */

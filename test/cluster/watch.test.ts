@@ -9,7 +9,7 @@ import { startWatch } from '../support/watch.ts';
 
 const OFTEN = ['--every', '300ms'];
 const told = ({ events }) =>
-  events.map(({ event, object, to, cause }) => [event, object?.kind ?? to.revision, cause].filter(Boolean).join(' '));
+  events.map(({ event, object, to, cause }) => [event, object?.kind ?? to?.revision, cause].filter(Boolean).join(' '));
 const counts = (watch) =>
   Promise.all(['release_drifted_objects', 'release_unchecked_objects', 'last_check_success'].map(watch.metric));
 
@@ -49,7 +49,7 @@ describe('diff --watch', { concurrency: 3 }, () => {
 
     await scene.helm('uninstall', 'app');
     await watch.nextCheck();
-    assert.deepEqual(told(watch).slice(2), ['went Secret uninstalled']);
+    assert.deepEqual(told(watch).slice(2), ['went Secret uninstalled', 'gone']);
     assert.doesNotMatch(await watch.metrics(), /release="app"/);
     watch.child.kill('SIGINT');
     assert.equal(await watch.exited, 130);

@@ -91,7 +91,7 @@ test('what a check changes about one drifted object', () => {
     ['the same', look([releaseState({ a: '1' })]), [], [1, 0]],
     ['edited again', look([releaseState({ a: '2', b: '1' })]), ['changed a', 'appeared b'], [2, 0]],
     ['reverted', look([releaseState()]), ['went a'], [0, 0]],
-    ['its release deleted', look([]), ['went a'], []],
+    ['its release deleted', look([]), ['went a', 'gone'], []],
     ['forbidden', look([releaseState({}, { unchecked: new Set(['a']) })]), [], [1, 1]],
     ['during an upgrade', look([releaseState({ b: '1' }, { isBeingWritten: true })]), [], [1, 3]],
     ['a damaged record', look([releaseState({}, { objects: 0, error: 'damaged' })]), [], [1, 3]],
@@ -101,7 +101,7 @@ test('what a check changes about one drifted object', () => {
   for (const [name, next, events, counts] of rows) {
     const after = updateKnownDrift(known, next);
     assert.deepEqual(
-      after.changes.map(({ event, object }) => `${event} ${object.name}`),
+      after.changes.map(({ event, object }) => (object ? `${event} ${object.name}` : event)),
       events,
       name,
     );
@@ -130,12 +130,12 @@ test('a new revision is an event, and drift goes for a reason', () => {
     [[releaseState({}, at(4, true))], ['rolled-back 2 4', 'went rolled-back']],
     [[releaseState({}, { ...at(3), isBeingWritten: true })], []],
     [[releaseState({}, at(1))], ['went uninstalled']],
-    [[], ['went uninstalled']],
+    [[], ['went uninstalled', 'gone']],
   ];
   for (const [states, events] of rows)
     assert.deepEqual(
-      updateKnownDrift(known, look(states)).changes.map(
-        ({ event, cause, from, to }) => `${event} ${cause ?? `${from.revision} ${to.revision}`}`,
+      updateKnownDrift(known, look(states)).changes.map(({ event, cause, from, to }) =>
+        event === 'gone' ? event : `${event} ${cause ?? `${from.revision} ${to.revision}`}`,
       ),
       events,
     );
@@ -166,7 +166,7 @@ test('the events of any looks add up to the last whole one', () => {
     ]);
     const after = updateKnownDrift(known, next);
     known = after.known;
-    for (const { event, object } of after.changes) {
+    for (const { event, object } of after.changes.filter(({ event }) => event !== 'gone')) {
       assert.equal(replayed.has(object.name), event !== 'appeared');
       replayed[event === 'went' ? 'delete' : 'add'](object.name);
     }

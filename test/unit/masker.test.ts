@@ -228,3 +228,28 @@ test("a URL's password ends at the at sign before its host", () => {
   ])
     assert.equal(new Masker().text(start + password + rest), `${start}(masked)${rest}`);
 });
+
+test('a recorded command shows no patch and no variable', () => {
+  const path = ['metadata', 'annotations', 'kubernetes.io/change-cause'];
+  for (const [command, expected = command] of [
+    ['kubectl patch cm a --patch=[{"path":"/data/password","value":"abc"}]', 'kubectl patch cm a --patch=(masked)'],
+    ['kubectl set env deploy/a DB=a b --record=true', 'kubectl set env deploy/a DB=(masked) --record=true'],
+    ['kubectl set image deploy/a app=web:2 --record=true'],
+  ])
+    assert.equal(new Masker().value('Deployment', path, command), expected);
+});
+
+test('a literal in the place of a secretKeyRef is masked', () => {
+  const pod = (entry) => ({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: 'a' },
+    spec: { containers: [{ name: 'a', env: [{ name: 'DB', ...entry }] }] },
+  });
+  const literal = (source) =>
+    shown(pod({ valueFrom: { [source]: { name: 'a', key: 'b' } } }), pod({ value: 'abc' })).flatMap(
+      ({ to }) => to ?? [],
+    );
+  assert.deepEqual(literal('secretKeyRef'), ['(masked)']);
+  assert.deepEqual(literal('configMapKeyRef'), ['abc']);
+});
