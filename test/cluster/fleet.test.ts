@@ -118,7 +118,8 @@ describe('three clusters', { concurrency: 3 }, () => {
     assert.deepEqual(lastTable(listed)[1].slice(2), ['app-1.0.0 deployed', 'app-1.0.0 deployed', 'app-2.0.0 deployed']);
     const health = await exitsWith(0, staging.run(['health', ...inShop, '--contexts', 'prod-*'], { env }));
     assert.deepEqual(lastTable(health).slice(1), [
-      ['prod-eu', 'healthy', '1', '0'],
+      // The next upgrade overwrites the edit, which is only `info`.
+      ['prod-eu', 'healthy', '1', '1'],
       ['prod-us', 'healthy', '1', '0'],
     ]);
     const { json } = await staging.runJson(['health', ...inShop, '--contexts', 'prod-*'], { env });

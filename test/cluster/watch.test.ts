@@ -123,7 +123,8 @@ describe('diff --watch', { concurrency: 3 }, () => {
     const proxy = await startProxy(scene, undefined, { http2: false });
     const watch = await startWatch(scene, ['--every', '20ms'], { env: proxy.env });
     await eventually(() => proxy.sockets.size > 60, 'many rounds');
-    assert.ok([...proxy.sockets].filter(({ destroyed }) => !destroyed).length < 20);
+    // A round under way has many open, so it is the fewest that counts. With a leak, that would stay above 60.
+    await eventually(() => [...proxy.sockets].filter(({ destroyed }) => !destroyed).length < 20, 'them to be closed');
     await watch.stop();
   });
 

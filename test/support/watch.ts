@@ -9,7 +9,8 @@ export async function startWatch(scene, args, options) {
   createInterface(started.child.stdout).on('line', (line) => events.push(assertFits('diff-watch', JSON.parse(line))));
   createInterface(started.child.stderr).on('line', (line) => notices.push(line));
   const [url] = await eventually(() => notices.join('\n').match(/http:\S+(?=\/metrics)/), 'the address');
-  const metrics = async () => (await fetch(`${url}/metrics`)).text();
+  // A connection that is kept could be reused just as the server closes it.
+  const metrics = async () => (await fetch(`${url}/metrics`, { headers: { connection: 'close' } })).text();
   const metric = async (name) => {
     const [value] = (await metrics()).match(new RegExp(`(?<=^tillerless_${name}{.*} ).*`, 'm')) ?? [];
     return value && Number(value);
