@@ -38,8 +38,9 @@ await runScript(async () => {
 
   console.log('\n# The check finds it and exits with 1, which Helm calls an error');
   await step(helm, 'parity web -n shop', { shown: true, expectedCode: 1 });
-  console.log('\n# Undo it');
-  await step(helm, 'parity revert web -n shop --yes', { shown: true });
+  console.log('\n# Undo it. The password may have been rotated on purpose, so it stays until it is named');
+  await step(helm, 'parity revert web -n shop --yes', { shown: true, expectedCode: 1 });
+  await step(helm, 'parity revert web -n shop --yes --only Secret/web-database', { shown: true });
 
   console.log('\nRemoving the control plane.');
   return 0;
