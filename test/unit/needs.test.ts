@@ -394,6 +394,7 @@ table(
   ],
 );
 
+const withSpec = (object, spec) => ({ ...object, spec: { ...object.spec, ...spec } });
 const inFolders = (mounts) =>
   deployment({
     pod: onClaim('data').pod,
@@ -444,6 +445,12 @@ table(
       [bound('data')],
       /^unexpected.*at \/data hides/,
     ],
+    [
+      'the first ordinal moves',
+      [updates(database('db'), withSpec(database('db'), { ordinals: { start: 5 } }))],
+      [bound('data-db-0')],
+      /^data-loss.*data-db-5/,
+    ],
     ['a hostPath stays', [updates(onHost('/a'))], []],
     ["an operator's resource is renamed", renamedWidget({}), [operated, bound('data-db-0')], /Widget\/two.*data-db-0/],
     ['and names the old claim', renamedWidget({ claim: 'data-db-0' }), [operated, bound('data-db-0')]],
@@ -451,7 +458,6 @@ table(
 );
 
 const terminating = (name) => ({ ...bound(name), metadata: { name, deletionTimestamp: '2026-01-01T00:00:00Z' } });
-const withSpec = (object, spec) => ({ ...object, spec: { ...object.spec, ...spec } });
 const [DB, NEWER_DB] = [database('db'), database('db', { image: 'shop/db:9' })];
 const ON_DELETE = { updateStrategy: { type: 'OnDelete' } };
 const LET_GO = /only they still hold the deleted PersistentVolumeClaim\/data-db-\d/;
@@ -639,6 +645,19 @@ table(
       [updates(deployment(LOGIN)), deletes(make())],
       [ownedByWidget(secret())],
       /Secret\/login.*Deployment\/web still need/,
+    ],
+    [
+      "a Namespace leaves a policy's peers",
+      [
+        updates(
+          ...['a', 'b'].map((team) => ({
+            ...named('v1', 'Namespace', 'shop'),
+            metadata: { name: 'shop', labels: { team } },
+          })),
+        ),
+      ],
+      [withSpec(allowing({}), { ingress: [{ from: [{ namespaceSelector: { matchLabels: { team: 'a' } } }] }] })],
+      /no longer selected by NetworkPolicy\/allow/,
     ],
     ['a class goes that none names', [deletes(named('networking.k8s.io/v1', 'IngressClass', 'edge'))], [routing('a')]],
     ['a new policy selects only its own', [creates(allowing({})), updates(deployment())], []],

@@ -1,5 +1,6 @@
 // Finds writes that cut running pods off from their clients: through a Service, an Ingress or a NetworkPolicy.
 import { dig, type JsonObject, jsonEqual, listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { isNamespace } from '../../manifest/kinds.ts';
 import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
@@ -7,6 +8,7 @@ import { containersOf, matchesSelector, podLabelsOf, podSpecOf } from '../../man
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { listWidely } from '../surroundings.ts';
 import { INGRESSES, isBehind, ROLLING_KINDS, selectorOf, workloadsIn } from './graph.ts';
 
 const NETWORK_POLICIES = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' };
@@ -20,7 +22,7 @@ const ADDRESS_LOST: Cause<{ lost: string[] }> = {
 const POLICY_ESCAPED: Cause<{ related: KubeObject[] }> = {
   id: 'in-use',
   message: ({ related }, wording) =>
-    `with their new labels, its pods are no longer selected by ${wording.names(related)}`,
+    `with the new labels, its pods are no longer selected by ${wording.names(related)}`,
   remedy: () => 'keep the old labels, or change that too',
 };
 
@@ -57,6 +59,7 @@ export function findLostReachability(context: RuleContext): Risk[] {
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
       ...escapedPolicies(before, after, context),
+      ...policiesLeftByNamespace(before, after, context),
       ...cutOffPods(before, after, context),
     ];
   });
@@ -159,6 +162,27 @@ const podSelectorsOf = (policy: KubeObject | undefined) =>
   ['spec.podSelector', 'spec.ingress.from.podSelector', 'spec.egress.to.podSelector'].map((path) =>
     valuesAlong(policy, path).map((selector) => objectAt(selector)),
   );
+
+/** The policies of any namespace that admit a Namespace by its labels, and no longer will. */
+function policiesLeftByNamespace(
+  before: KubeObject,
+  after: KubeObject,
+  { surroundings, timeline }: RuleContext,
+): Risk[] {
+  const [old, next] = [objectAt(before.metadata, 'labels'), objectAt(after.metadata, 'labels')];
+  if (!isNamespace(before) || jsonEqual(old, next)) return [];
+  const admits = (policy: KubeObject, labels: JsonObject) =>
+    ['spec.ingress.from.namespaceSelector', 'spec.egress.to.namespaceSelector']
+      .flatMap((path) => valuesAlong(policy, path))
+      .some((selector) => matchesSelector(objectAt(selector), labels));
+  const related = listWidely(surroundings, NETWORK_POLICIES, [surroundings.release.namespace]).found.filter(
+    (policy) => {
+      const staying = timeline.atTheEnd(policy);
+      return staying && admits(policy, old) && !admits(staying, next);
+    },
+  );
+  return related.length > 0 ? [riskOf(POLICY_ESCAPED, before, { related })] : [];
+}
 
 /** A policy that the plan leaves alone may be all that lets traffic through, to the pods or from them. */
 function escapedPolicies(before: KubeObject, after: KubeObject, { surroundings, timeline }: RuleContext): Risk[] {
