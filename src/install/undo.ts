@@ -10,7 +10,7 @@ import { managersOf } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
-import { objectAt } from '../core/json.ts';
+import { dig, objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
 import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
@@ -124,8 +124,13 @@ function restoringEdit({ resource, live, patch }: HandEdit): Step {
 
 function madeByThisRun({ targets }: Upgrade, claims: Set<string> | undefined): (object: KubeObject) => boolean {
   const made = new Set(targets.flatMap(({ object, live, error }) => (live || error ? [] : identityOf(object))));
-  return (object) =>
+  // A new claim that picks an existing volume holds data from before this run.
+  const picksVolume = (object: KubeObject) =>
+    isClaim(object) && (dig(object.spec, 'volumeName') || dig(object.spec, 'selector'));
+  const takenOver = new Set(targets.flatMap(({ object }) => (picksVolume(object) ? identityOf(object) : [])));
+  const isNew = (object: KubeObject) =>
     made.has(identityOf(object)) || (isClaim(object) && claims?.has(object.metadata.uid ?? '') === false);
+  return (object) => isNew(object) && !takenOver.has(identityOf(object));
 }
 
 async function gatherUndo(

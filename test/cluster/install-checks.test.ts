@@ -314,6 +314,14 @@ describe('data loss', { concurrency: 2 }, () => {
     await assertRefused(scene, chart, ['data-loss PersistentVolumeClaim/data']);
   });
 
+  test('--atomic does not delete a new claim that names an existing volume', async () => {
+    const scene = await newScene();
+    const restoring = { ...claim(), spec: { ...claim().spec, volumeName: 'restored' } };
+    const { json, output } = await install(scene, [restoring, deployment()], ['--atomic', '--timeout', '1s']);
+    assert.equal(json.undo.done, false, output);
+    assert.ok(await scene.get(restoring));
+  });
+
   test('--atomic does not delete a claim that was there before', async () => {
     const scene = await newScene();
     const kept = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });

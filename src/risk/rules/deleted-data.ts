@@ -90,7 +90,9 @@ const HOLDER_DELETED: Cause<Loss> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling({ effect, related, unread }, consent) {
     const holder = effect.before ?? effect.object;
-    if (consent.command !== 'delete') return allowedIfMadeByThisRun([holder], consent);
+    // Others may have put something into a Namespace or CRD that this run made.
+    if (consent.command !== 'delete')
+      return unread || related.length > 0 ? undefined : allowedIfMadeByThisRun([holder], consent);
     if (!unread && related.every((object) => consent.picks?.(refOf(object)))) return 'note';
     return isTerminating(holder) ? 'warning' : undefined;
   },
