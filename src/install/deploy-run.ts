@@ -119,6 +119,10 @@ export class DeployRun {
     const release = await storedRelease(snapshot.cluster, request);
     if (!release)
       throw new UserError(`release ${releaseLabel(request)} was deleted right after its install; run again`);
+    // Helm ignores our lock, so the pods that became ready may be those of someone's rollback.
+    const newest = newestRecord(release).revision;
+    if (readiness && newest > Math.max(revision.revision, this.plan.revision))
+      return { result: 'not-ready', error: `someone else wrote revision ${newest} over it during the wait` };
     const inspection = await withWebhooksAsked(snapshot, await inspectRelease(snapshot, release, policy));
     const drift = toReleaseResult(inspection, policy);
     const notes = stringAt(revision.json, 'info', 'notes');

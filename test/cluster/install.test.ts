@@ -7,7 +7,16 @@ import { buffer } from 'node:stream/consumers';
 import { describe, test } from 'node:test';
 import { listen, startProxy } from '../support/api-proxy.ts';
 import { assertInstalls, hookFor, install, statusesOf } from '../support/install.ts';
-import { chartWith, executable, fileWith, folderWith, manifestOf, newScene, uniqueName } from '../support/lab.ts';
+import {
+  chartWith,
+  eventually,
+  executable,
+  fileWith,
+  folderWith,
+  manifestOf,
+  newScene,
+  uniqueName,
+} from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
 const coloured = configMap('settings', { colour: '{{ .Values.colour }}' });
@@ -100,6 +109,16 @@ for (const helm of [3, 4]) {
 }
 
 describe('install', { concurrency: 2 }, () => {
+  test('is not ready if what became ready is a rollback that someone made meanwhile', async () => {
+    const scene = await newScene();
+    await scene.install(deployment({ spec: { replicas: 0 } }));
+    const installing = install(scene, deployment(), ['--timeout', '90s']);
+    await eventually(async () => String(await statusesOf(scene)) === 'superseded,deployed', 'the upgrade');
+    await scene.helm('rollback', 'app', '1');
+    const { code, json, output } = await installing;
+    assert.deepEqual([code, json.result], [1, 'not-ready'], output);
+  });
+
   test('takes every kind of value, also from standard input and a pipe', async () => {
     const scene = await newScene();
     const chart = chartWith(
