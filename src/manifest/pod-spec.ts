@@ -54,13 +54,16 @@ export function podLabelsOf(workload: KubeObject): JsonObject {
 
 const ROLLS_ITS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Rollout.argoproj.io'];
 
+/** False for a workload that is scaled to zero. */
+export const hasPods = (workload: KubeObject | undefined) => dig(workload, 'spec', 'replicas') !== 0;
+
 type Changes = { path: FieldPath }[];
 
 /** Whether these changes give the running pods of the workload a new template. `workload` is the state after them. */
 export function outdatesPods(workload: KubeObject, changes: Changes): boolean {
   return (
     ROLLS_ITS_PODS.includes(groupKind(workload)) &&
-    dig(workload, 'spec', 'replicas') !== 0 &&
+    hasPods(workload) &&
     changes.some(({ path }) => path[0] === 'spec' && path[1] === 'template')
   );
 }

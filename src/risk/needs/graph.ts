@@ -112,6 +112,11 @@ export function neededBy(user: KubeObject): ObjectRef[] {
   ];
 }
 
+/** What a live object has become when the plan ends. `undefined` where it is gone, also with its owner. */
+export function afterThePlan(live: KubeObject, { cascade, timeline }: RuleContext): KubeObject | undefined {
+  return cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+}
+
 /** The workloads that an operator made for a custom resource which the plan deletes, and that go with it. */
 export function workloadsOfOperators({
   surroundings,

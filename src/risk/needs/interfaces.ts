@@ -11,7 +11,7 @@ import { storedKindOf } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { callersIn, isBehind, servicePortsUsedBy } from './graph.ts';
+import { afterThePlan, callersIn, isBehind, servicePortsUsedBy } from './graph.ts';
 
 const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObject[] }> = {
   id: 'in-use',
@@ -66,14 +66,13 @@ const INTERFACES: Interface[] = [
 ];
 
 export function findLostInterfaces(context: RuleContext): Risk[] {
-  const { effects, timeline, cascade } = context;
-  return effects.flatMap(({ before, after, hook }) =>
+  return context.effects.flatMap(({ before, after, hook }) =>
     INTERFACES.flatMap(({ what, offeredBy, candidates, usedBy }) => {
       if (!before || !after || before === after || hook) return [];
       const kept = offeredBy(after);
       const lost = offeredBy(before).filter((part) => !kept.includes(part));
       const users = (lost.length > 0 ? candidates(before, context) : []).flatMap((live) => {
-        const user = cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+        const user = afterThePlan(live, context);
         const parts = user ? usedBy(user, after, context).filter((part) => lost.includes(part)) : [];
         return parts.length > 0 ? { live, parts } : [];
       });

@@ -1,10 +1,10 @@
 // Finds writes that cut running pods off from their clients: through a Service, an Ingress or a NetworkPolicy.
-import { dig, type JsonObject, jsonEqual, listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { type JsonObject, jsonEqual, listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { isNamespace } from '../../manifest/kinds.ts';
 import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
-import { containersOf, matchesSelector, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { containersOf, hasPods, matchesSelector, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -75,9 +75,7 @@ function cutOffPods(before: KubeObject, after: KubeObject, { surroundings, timel
     ? newPorts.filter((port) => !oldPorts.includes(port))
     : [];
   if (renamed.length === 0 && jsonEqual(selectorOf(before), selectorOf(after))) return [];
-  const running = workloadsIn(surroundings, before.metadata.namespace ?? '').found.filter(
-    (workload) => dig(workload, 'spec', 'replicas') !== 0,
-  );
+  const running = workloadsIn(surroundings, before.metadata.namespace ?? '').found.filter(hasPods);
   const related = running.filter((workload) => isBehind(before, workload));
   const selected = running.filter((workload) => isBehind(after, workload));
   const offered = selected.flatMap(containersOf).flatMap((container) => valuesAlong(container, 'ports.name'));

@@ -7,7 +7,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { listWidely } from '../surroundings.ts';
-import { INGRESSES } from './graph.ts';
+import { afterThePlan, INGRESSES } from './graph.ts';
 
 const STILL_NAMED: Cause<{ related: KubeObject[] }> = {
   id: 'in-use',
@@ -47,7 +47,8 @@ const REFERRERS = new Map<string, { kinds: KindRef[]; names(user: KubeObject, ob
   ],
 ]);
 
-export function findReferrers({ effects, surroundings, timeline, cascade }: RuleContext): Risk[] {
+export function findReferrers(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline } = context;
   return effects.flatMap(({ action, before, hook }) => {
     const rule =
       before && action === 'delete' && !hook && !timeline.atTheEnd(before) && REFERRERS.get(groupKind(before));
@@ -61,7 +62,7 @@ export function findReferrers({ effects, surroundings, timeline, cascade }: Rule
         ).found,
     );
     const related = users.filter((live) => {
-      const user = cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+      const user = afterThePlan(live, context);
       return user && rule.names(user, before);
     });
     return related.length > 0 ? riskOf(STILL_NAMED, before, { related }) : [];

@@ -1,10 +1,9 @@
 // Finds pods that keep the old content of a ConfigMap or Secret, because they read it only when they start.
 import { groupBy, unique } from '../../core/collections.ts';
-import { dig } from '../../core/json.ts';
 import { shellWord } from '../../core/text.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { restartsPods } from '../../manifest/pod-spec.ts';
+import { hasPods, restartsPods } from '../../manifest/pod-spec.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -47,11 +46,7 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Ru
           .filter(({ keys }) => readAtStart === 'all' || keys.some((key) => readAtStart.includes(key)))
           .map(({ config }) => config),
       );
-      const isStale =
-        related.length > 0 &&
-        dig(workload, 'spec', 'replicas') !== 0 &&
-        !restarts(workload) &&
-        !cascade.isRemoved(workload);
+      const isStale = related.length > 0 && hasPods(workload) && !restarts(workload) && !cascade.isRemoved(workload);
       return isStale ? riskOf(STALE_CONFIG, workload, { workload, related }) : [];
     });
 }

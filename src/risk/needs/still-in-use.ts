@@ -1,11 +1,11 @@
 // Finds objects that stay, and depend on something that the plan deletes.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { dig, type JsonObject, jsonEqual } from '../../core/json.ts';
+import { type JsonObject, jsonEqual } from '../../core/json.ts';
 import { isClaim, isClaimOfStatefulSet } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasPods, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
@@ -15,6 +15,7 @@ import type { RuleContext } from '../rule-context.ts';
 import { KEEP_IT } from '../rules/deleted-data.ts';
 import { joinAnswers } from '../surroundings.ts';
 import {
+  afterThePlan,
   backendsOf,
   CLASS_OF_FIELD,
   callersIn,
@@ -110,9 +111,7 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
     timeline.effectsOn(refOf(user)).length === 0 &&
     !context.cascade.isRemoved(user) &&
     context.cascade.fateOf(user).is !== 'orphaned';
-  const leftCalling = callers.flatMap((user) =>
-    context.cascade.isRemoved(user) ? [] : (timeline.atTheEnd(user) ?? []),
-  );
+  const leftCalling = callers.flatMap((user) => afterThePlan(user, context) ?? []);
   const edges = [...workloads, ...leftCalling].flatMap((user) => neededBy(user).map((needed) => ({ user, needed })));
   const edgesTo = groupBy(edges, ({ needed }) => identityOfRef(needed));
   const usersOf = (object: KubeObject) => (edgesTo.get(identityOf(object)) ?? []).map(({ user }) => user);
@@ -164,9 +163,8 @@ function dropsKeys(effect: Effect): boolean {
   return isConfig && changesIn(effect).some(({ change, path }) => change === 'removed' && path[0] !== 'metadata');
 }
 
-const hasPods = (workload: KubeObject) => dig(workload, 'spec', 'replicas') !== 0;
-
-function servicesWithoutPods({ effects, surroundings, timeline, cascade }: RuleContext): Risk[] {
+function servicesWithoutPods(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline, cascade } = context;
   const differs = ({ before, after, hook }: Effect, partOf: (object: KubeObject) => JsonObject) =>
     before !== undefined && !hook && (!after || !jsonEqual(partOf(before), partOf(after)));
   const relabelled = effects.filter((effect) => podSpecOf(effect.object) && differs(effect, podLabelsOf));
@@ -185,7 +183,7 @@ function servicesWithoutPods({ effects, surroundings, timeline, cascade }: RuleC
   return places
     .flatMap((namespace) => surroundings.list(SERVICES, namespace).found)
     .flatMap((live) => {
-      const service = cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+      const service = afterThePlan(live, context);
       const related = service ? former.filter((workload) => isBehind(live, workload) && hasPods(workload)) : [];
       if (!service || related.length === 0 || Object.keys(selectorOf(service)).length === 0) return [];
       if (written.some((workload) => isBehind(service, workload) && (hasPods(workload) || isBehind(live, workload))))

@@ -2,7 +2,7 @@
 import { CLAIMS } from '../../cluster/resource.ts';
 import { dig } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { restartsPods } from '../../manifest/pod-spec.ts';
+import { hasPods, restartsPods } from '../../manifest/pod-spec.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
@@ -39,7 +39,7 @@ export function findTerminatingClaims(context: RuleContext): Risk[] {
 }
 
 function claimsInUseBy(workload: KubeObject | undefined): string[] {
-  return dig(workload, 'spec', 'replicas') === 0 ? [] : volumesOf(workload).flatMap(({ claims }) => claims);
+  return hasPods(workload) ? volumesOf(workload).flatMap(({ claims }) => claims) : [];
 }
 
 /** The claims of the pods that the effect restarts, deletes or scales away. */
