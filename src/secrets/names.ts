@@ -85,6 +85,13 @@ export function sensitivityUnder(names: string[]): Sensitivity {
 
 export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOf(key).join('_'));
 
+/** Whether a Secret's key names a setting that is no secret anywhere, such as `LOG_LEVEL`. */
+export function namesASetting(key: string): boolean {
+  return /^(level|loglevel|port|namespace|region|type|driver|mode|format|env|environment|tz|timezone|timeout|version|scheme|protocol)$/.test(
+    wordsOf(key).at(-1) ?? '',
+  );
+}
+
 /** Whether a Secret's key names a user or a place, such as `username` or `host`, and not a credential. */
 export function namesAnIdentity(key: string): boolean {
   return /^(user|username|login|name|database|db|dbname|host|hostname|port|schema|region|bucket|namespace|type|driver)$/.test(

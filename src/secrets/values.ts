@@ -12,6 +12,7 @@ const ADDRESS =
   /^([a-z][a-z\d+]*:\/\/[\w.:-]+|[a-z][a-z\d.-]*:\d{2,5}|\d+(\.\d+){3}(:\d+)?|[a-z\d.-]+\.(svc|local|com|net|org|io)|~|\.{1,2}|(?=\/))(\/[\w.-]*)*(\?\w+=\$\w+)?$/;
 const AMOUNT = /^-?\d{1,9}(\.\d+)?(%|[a-zA-Z]{1,2})?$|^(\d+[hms])+$/;
 const SETTING_PART = /^([a-z]{0,24}|[A-Z]{1,16}|[a-z]{0,24}([A-Z][a-z]{2,24}){1,8}|\d{1,5}|[a-zA-Z]{1,4}\d{1,3})$/;
+const PUBLIC_KEY = /-----BEGIN (CERTIFICATE|[A-Z ]*PUBLIC KEY)[^-]*-----[^-]*|\b(ssh|ecdsa)-[\w-]+ AAAA\S+/g;
 
 export const isSwitch = (value: string) => SWITCH.test(value);
 
@@ -37,6 +38,17 @@ export function looksLikeSetting(value: string): boolean {
 function looksRandom(text: string): boolean {
   const changes = text.match(/\d(?=[a-zA-Z])|[a-zA-Z](?=\d)|[a-z](?=[A-Z])/g)?.length ?? 0;
   return text.length >= 10 && changes >= Math.max(3, text.length / 6);
+}
+
+/** As in `EnableHttp2ForIpv6Clients`: most letters stand in runs of lower case. */
+const isMadeOfWords = (text: string) => (text.match(/[a-z]{3,}/g)?.join('').length ?? 0) > text.length / 2;
+
+/** The words that look like a generated key: long, with digits and both cases. A commit's id or a digest has one case. */
+export function generatedKeysIn(text: string): string[] {
+  const words = text.replace(PUBLIC_KEY, '').match(/[A-Za-z\d]{16,}/g) ?? [];
+  return words.filter(
+    (word) => [/\d/, /[a-z]/, /[A-Z]/].every((sort) => sort.test(word)) && looksRandom(word) && !isMadeOfWords(word),
+  );
 }
 
 export function isSecretValue(sensitivity: Sensitivity, value: string): boolean {

@@ -1,4 +1,5 @@
 // `accept --into-values`: from a release's drift to the values that produce it. It only reads the cluster.
+import { SECRETS } from '../cluster/resource.ts';
 import { builtinShape } from '../compare/builtin-shapes.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import { type Selection, selectDrift } from '../compare/selection.ts';
@@ -14,14 +15,19 @@ import { releaseLabel } from '../manifest/marks.ts';
 import { displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { isPending, type ReleaseQuery, type Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { type Assignment, mergedValues } from './assignments.ts';
+import { HeldSecrets } from '../secrets/held-secrets.ts';
+import { type Assignment, assigned, mergedValues } from './assignments.ts';
 import type { Edit, EditedObject } from './edits.ts';
 import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
 import { describeLeftovers, describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
-import { type Render, RenderReader } from './renders.ts';
+import { objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
-import { copiesOtherValues, holdsSecret } from './secret-values.ts';
+import { copiesOtherValues, holdsSecret, secretsIn } from './secret-values.ts';
+import { subchartRefusal } from './stored-chart.ts';
+import { switchOfUnknownReach } from './subchart-switches.ts';
+
+const NAME_THE_CHART = 'name the chart with --chart';
 
 export interface KeepRequest {
   query: ReleaseQuery;
@@ -55,7 +61,7 @@ export async function findValuesForDrift(
 
   const deployed = current.revision.values;
   const values = mergedValues(deployed, fileValues);
-  const chart = await openChart({ snapshot, helm, release, current }, values, named, 'name the chart with --chart');
+  const chart = await openChart({ snapshot, helm, release, current }, values, named, NAME_THE_CHART);
   const search = new ValueSearch({
     chart,
     edited,
@@ -74,13 +80,22 @@ export async function findValuesForDrift(
   const copies = found.steps.flatMap(({ assignments }) =>
     assignments.filter((one) => copiesOtherValues(one, editsAt(one), origins)),
   );
+  const held = await orUserError(heldSecrets(snapshot, inspection, chart.baseline));
+  if (isUserError(held)) errors.push(`cannot tell which texts a Secret holds, so none is written: ${held.message}`);
+  const isSecret = (one: Assignment, edits: Edit[]) => {
+    const parts = secretsIn(one, isUserError(held) ? undefined : held, origins);
+    // The report's paths and side effects may quote them.
+    if (!isUserError(held)) for (const part of parts) masker.learnSecret(part);
+    return parts.length > 0 || holdsSecret(one, edits, fileValues, masker);
+  };
   const secrets = new Set([
     ...copies,
-    ...found.steps.flatMap(({ assignments, edits }) =>
-      assignments.filter((one) => holdsSecret(one, edits, fileValues, masker)),
-    ),
+    ...found.steps.flatMap(({ assignments, edits }) => assignments.filter((one) => isSecret(one, edits))),
   ]);
   const written = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
+  const answer = { values: assigned(values, assignmentsOf(written.steps)), render: written.render };
+  const doubtful = !named && switchOfUnknownReach(chart.files, { values, render: chart.baseline }, answer);
+  if (doubtful) throw subchartRefusal(snapshot, release, doubtful, NAME_THE_CHART);
   const described = describeOutcome(
     {
       search,
@@ -88,6 +103,7 @@ export async function findValuesForDrift(
       written,
       secrets: assignmentsOf(found.steps).filter((one) => secrets.has(one)),
       copies,
+      isSecret,
       deployed,
       fileValues,
       undeployedEffects: await undeployedEffects(chart, current.revision, written.render, cluster, named !== undefined),
@@ -96,6 +112,13 @@ export async function findValuesForDrift(
     policy,
   );
   return { kept: { name, namespace, ...described, leftOut, errors }, assignments: assignmentsOf(written.steps) };
+}
+
+/** The Secrets of the release, and all others in its namespace. Helm's records hold only what is packed. */
+async function heldSecrets(snapshot: Snapshot, { release, observed }: Inspection, render: Render) {
+  const own = [...observed.flatMap(({ object, live }) => [object, live ?? []].flat()), ...objectsOfRender(render)];
+  const others = await snapshot.list(SECRETS, release.namespace, { fieldSelector: 'type!=helm.sh/release.v1' });
+  return new HeldSecrets([...own.filter(({ kind }) => kind === 'Secret'), ...others]);
 }
 
 /** What the file's undeployed values and a named chart would change, leaving out what the found values override. */

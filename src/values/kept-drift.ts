@@ -97,13 +97,14 @@ interface Searched {
   secrets: Assignment[];
   /** Those that would copy other values into the file. */
   copies: Assignment[];
+  isSecret(assignment: Assignment, edits: Edit[]): boolean;
   deployed: JsonObject;
   fileValues: JsonObject;
   undeployedEffects: { ofFile: ObjectDiff[]; ofChart: ObjectDiff[] };
 }
 
 export function describeOutcome(
-  { search, found, written, secrets, copies, deployed, fileValues, undeployedEffects }: Searched,
+  { search, found, written, secrets, copies, isSecret, deployed, fileValues, undeployedEffects }: Searched,
   release: string,
   policy: Policy,
 ): Omit<KeptDrift, 'name' | 'namespace' | 'leftOut' | 'errors'> {
@@ -144,12 +145,17 @@ export function describeOutcome(
       };
     if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
     // A schema's error quotes the value.
-    const isSecret = refusal.assignments.some(
+    const quotesSecret = refusal.assignments.some(
       (one) =>
+        isSecret(one, [edit]) ||
         holdsSecret(one, [edit], {}, masker) ||
         copiesOtherValues(one, [edit], { deployed, fileValues, defaults: search.defaults }),
     );
-    return { reason: 'refused', keys: refusal.assignments.map(keyOf), error: isSecret ? MASK : refusal.error.message };
+    return {
+      reason: 'refused',
+      keys: refusal.assignments.map(keyOf),
+      error: quotesSecret ? MASK : refusal.error.message,
+    };
   }
 
   const fileAfterwards = assigned(fileValues, assignments);

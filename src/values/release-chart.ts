@@ -6,10 +6,11 @@ import { type ChartFiles, writeChartFiles } from '../helm/chart-files.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
-import type { Assignment } from './assignments.ts';
+import { type Assignment, assignmentsBetween } from './assignments.ts';
 import type { RenderChart } from './probe-chart.ts';
 import { findRandomValues, objectsOfRender, type Render, RenderReader } from './renders.ts';
-import { type StoredChartContext, storedChart } from './stored-chart.ts';
+import { type StoredChartContext, storedChart, subchartRefusal } from './stored-chart.ts';
+import { switchOfUnknownReach } from './subchart-switches.ts';
 
 export interface ReleaseChart {
   files: ChartFiles;
@@ -45,7 +46,13 @@ export async function openChart(
   if (!named) {
     const { chart, files, next, random, subchartReachedBy } = await storedChart(context, remedy, reader);
     const render = (values: JsonObject) => renderWith(chart, values);
-    const baseline = jsonEqual(values, current.revision.values) ? next : await render(values);
+    const deployed = { values: current.revision.values, render: next };
+    const baseline = jsonEqual(values, deployed.values) ? next : await render(values);
+    // The file may hold values that are not deployed yet.
+    const doubtful =
+      assignmentsBetween(deployed.values, values).find(subchartReachedBy)?.path ??
+      switchOfUnknownReach(files, deployed, { values, render: baseline });
+    if (doubtful) throw subchartRefusal(snapshot, release, doubtful, remedy);
     return {
       files,
       values,

@@ -2,7 +2,9 @@
 import { dig, type Json, type JsonObject } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
 import { formatPath } from '../manifest/field-path.ts';
+import type { HeldSecrets } from '../secrets/held-secrets.ts';
 import type { Masker } from '../secrets/masker.ts';
+import { generatedKeysIn } from '../secrets/values.ts';
 import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
 
@@ -38,6 +40,21 @@ export function holdsSecret(
     const [before, after] = [textsIn(plain).join('\n'), textsIn(masked).join('\n')];
     return fresh.some((text) => countOf(text, after) < countOf(text, before));
   });
+}
+
+/**
+ * The parts of a value that a Secret holds, or that look like a generated key. What the file or the chart's defaults
+ * have there already does not count. Without `held`, which could not be read, any new text may be in a Secret.
+ */
+export function secretsIn(
+  { path, value }: Assignment,
+  held: HeldSecrets | undefined,
+  { fileValues, defaults }: Record<'fileValues' | 'defaults', JsonObject>,
+): string[] {
+  const found = (data: Json | undefined) =>
+    textsIn(data).flatMap((text) => (held ? [...held.foundIn(text), ...generatedKeysIn(text)] : [text]));
+  const known = new Set([fileValues, defaults].flatMap((values) => found(dig(values, ...path))));
+  return held || typeof value !== 'number' ? found(value).filter((part) => part !== '' && !known.has(part)) : [];
 }
 
 /**

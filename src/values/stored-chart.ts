@@ -16,7 +16,7 @@ import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import type { Assignment } from './assignments.ts';
+import { type Assignment, type ValuePath, valueName } from './assignments.ts';
 import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
 
 export interface StoredChartContext {
@@ -70,6 +70,13 @@ export async function storedChart(
     throw refusal(`${lacking}it does not render ${names} as recorded`);
   }
   return { chart, files, next, random, subchartReachedBy: subchartFinder(record) };
+}
+
+export function subchartRefusal({ masker }: Snapshot, { name }: Release, path: ValuePath, remedy: string): UserError {
+  const key = masker.knownSecrets(valueName(path));
+  return new UserError(
+    `the chart in the record of ${name} will not do: ${key} may act on a subchart, and a record holds none; ${remedy}`,
+  );
 }
 
 /** Helm drops a subchart that is switched off from the record's dependencies. Only the chart's lock still names it. */

@@ -1,5 +1,4 @@
 // `diff RELEASE --set`: an upgrade to the chart in the record, with further values on top of the release's own.
-import { UserError } from '../core/errors.ts';
 import { isObject, isZero, type JsonObject, own } from '../core/json.ts';
 import { requireOneRelease } from '../drift/releases.ts';
 import type { Chart } from '../helm/chart.ts';
@@ -8,7 +7,9 @@ import type { Helm, Rendered } from '../helm/helm.ts';
 import { currentRecord, type Release, type ReleaseQuery } from '../release/model.ts';
 import { assigned, assignmentsBetween, type ValuePath, valueName } from './assignments.ts';
 import { chartTree } from './reads/chart-tree.ts';
-import { type StoredChartContext, storedChart } from './stored-chart.ts';
+import { RenderReader } from './renders.ts';
+import { type StoredChartContext, storedChart, subchartRefusal } from './stored-chart.ts';
+import { switchOfUnknownReach } from './subchart-switches.ts';
 import { knownChart, unreadValues } from './unused.ts';
 
 /** `given` has the user's flags, and no reference. */
@@ -34,13 +35,15 @@ export async function upgradeToStoredChart(
   // A subchart that printed nothing may leave no trace in a record. It is given the keys of a map, or comes on by a switch.
   const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
   const [unread] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, suspects)).paths;
-  const path = changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ?? unread;
-  if (path) {
-    const key = snapshot.masker.knownSecrets(valueName(path));
-    throw new UserError(
-      `the chart in the record of ${release.name} will not do: ${key} may act on a subchart, and a record holds none; ${remedy}`,
+  const path =
+    changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ??
+    unread ??
+    switchOfUnknownReach(
+      stored.files,
+      { values: current.revision.values, render: stored.next },
+      { values: rendered.values, render: new RenderReader(release).read(rendered) },
     );
-  }
+  if (path) throw subchartRefusal(snapshot, release, path, remedy);
   // The preview takes this render as its first.
   const ready = [rendered];
   const lacking = alone ? keysLacking(current.revision.values, alone).map(valueName) : [];

@@ -34,15 +34,19 @@ export function findUnusedValues(
   chart: KnownChart,
   values: JsonObject,
   earlier?: () => KnownChart | undefined,
+  /** Values that a render has shown to be unused. */
+  idle: ValuePath[] = [],
 ): UnusedValue[] {
-  const now = unreadValues(chart, values);
+  const unread = unreadValues(chart, values);
+  const now = idle.length > 0 ? { paths: [...unread.paths, ...idle], reads: allReadsOf(chart, values) } : unread;
   if (now.paths.length === 0) return [];
   const earlierChart = earlier?.();
   const before = earlierChart && { defaults: defaultsOf(earlierChart.tree), reads: allReadsOf(earlierChart, values) };
   const readBefore = new ReadSet(before?.reads);
   const isInSubchart = earlierChart ? subchartTest(earlierChart, values) : () => false;
   const wasRead = (path: ValuePath) =>
-    readBefore.has(path) || (isInSubchart(path) && dig(before?.defaults, ...path) !== undefined);
+    (readBefore.has(path) && !idle.includes(path)) ||
+    ((isInSubchart(path) || idle.includes(path)) && dig(before?.defaults, ...path) !== undefined);
   const successorOf = successorFinder({ defaults: defaultsOf(chart.tree), reads: now.reads }, before, values);
   const unused = now.paths
     .map((path) => ({ path, wasRead: wasRead(path) }))

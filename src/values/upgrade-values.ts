@@ -1,13 +1,18 @@
 // What an upgrade does not do with the values: those that the chart does not read, and the defaults that it never sees.
+
+import { once } from '../core/collections.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
 import { interruptibly } from '../core/interruptible.ts';
 import { dig, isObject, isZero, type JsonObject, jsonEqual, stringAt } from '../core/json.ts';
-import { type Chart, isLocal, pinnedTo, updatesDependencies } from '../helm/chart.ts';
-import { chartFilesOfRecord } from '../helm/chart-files.ts';
+import { type Chart, isLocal, pinnedTo, renderingArgs, updatesDependencies, withValues } from '../helm/chart.ts';
+import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRecord } from '../release/model.ts';
 import { leavesIn, type ValuePath } from './assignments.ts';
+import { idleInRender, suspectsIn } from './idle-in-render.ts';
 import { type ChartNode, chartTree, defaultsOf, isLibrary } from './reads/chart-tree.ts';
+import { RenderReader } from './renders.ts';
 import { findUnusedValues, type KnownChart, knownChart, type UnusedValue, unreadValues } from './unused.ts';
 
 export interface IdleValues {
@@ -16,12 +21,16 @@ export interface IdleValues {
   heldBack: ValuePath[];
 }
 
-const knownCharts = new WeakMap<Chart, Promise<KnownChart>>();
+type ChartWithFiles = KnownChart & { files: ChartFiles };
+
+const knownCharts = new WeakMap<Chart, Promise<ChartWithFiles>>();
 
 /** Each template is walked once for all the questions about one chart. */
-function readChart(helm: Helm, chart: Chart, version?: string): Promise<KnownChart> {
-  const read = async () =>
-    knownChart(chartTree(await helm.filesOf(version ? pinnedTo(chart, version) : chart)), chart.isFromRecord);
+function readChart(helm: Helm, chart: Chart, version?: string): Promise<ChartWithFiles> {
+  const read = async () => {
+    const files = await helm.filesOf(version ? pinnedTo(chart, version) : chart);
+    return { ...knownChart(chartTree(files), chart.isFromRecord), files };
+  };
   const known = knownCharts.get(chart) ?? read();
   knownCharts.set(chart, known);
   return known;
@@ -35,17 +44,30 @@ export async function readAhead(helm: Helm, chart: Chart, values: JsonObject): P
 export async function findIdleValues(
   helm: Helm,
   chart: Chart,
-  { values, defaultValues = {}, json }: Rendered,
+  { name, namespace, values, defaultValues = {}, json }: Rendered,
   current?: StoredRecord,
 ): Promise<IdleValues> {
   const reuses = chart.earlierValues === 'reuse' && current?.storage === 'helm3';
   // The render includes the top chart's templates, which usually read every value. Checking those first spares a
   // download.
-  const isAllRead = () => unreadValues(knownChart(chartTree(chartFilesOfRecord(json))), values).paths.length === 0;
+  const isAllRead = () => {
+    const top = knownChart(chartTree(chartFilesOfRecord(json)));
+    return unreadValues(top, values).paths.length === 0 && suspectsIn(top, values).suspects.length === 0;
+  };
   if (!reuses && !isLocal(chart) && isAllRead()) return { unused: [], heldBack: [] };
   const known = await readChart(helm, chart, stringAt(json, 'chart', 'metadata', 'version'));
+  const reader = new RenderReader({ name, namespace });
+  // One download serves every render.
+  const copy = once(() => ({
+    reference: writeChartFiles(known.files).reference,
+    args: renderingArgs(chart).filter((arg) => arg !== '--dependency-update'),
+  }));
+  const idle = await idleInRender(known, values, async (tried) => {
+    const rendered = await orUserError(helm.render({ name, namespace }, withValues(copy(), tried)));
+    return isUserError(rendered) ? undefined : reader.read(rendered);
+  });
   return interruptibly(() => ({
-    unused: findUnusedValues(known, values, () => earlierChart(current, json, known.tree)),
+    unused: findUnusedValues(known, values, () => earlierChart(current, json, known.tree), idle),
     heldBack: reuses ? heldBackDefaults(known.tree, defaultValues, values) : [],
   }));
 }

@@ -332,14 +332,16 @@ test('a checksum is never pinned, and a comment in a file is not passed off as k
 test('a secret is named, and neither written nor shown', async () => {
   const { scene, file, written } = await shop();
   await scene.edit(SECRET, ({ data }) => Object.assign(data, { login: base64('otter') }));
+  await scene.kubectl('create', 'secret', 'generic', 'foreign', '--from-literal=db=plainwordsonly');
   await editPod(scene, (_, app, live) => {
     app.env.push({ name: 'DB_PASSWORD', value: 'Correct-Horse-7' });
+    app.args.push('--db=plainwordsonly');
     live.spec.replicas = 2;
   });
   const { code, output } = await scene.run(['accept', 'shop', '--into-values', file, '--show-secrets', '--debug']);
   assert.equal(code, 1, output);
   assert.deepEqual(written(), { replicas: 2 });
-  assert.doesNotMatch(output, new RegExp(`otter|${base64('otter')}|Horse`));
+  assert.doesNotMatch(output, new RegExp(`otter|${base64('otter')}|Horse|plainwords`));
   assert.match(output, /password holds a secret, and is not written; pass it with --set-file password=FILE/);
   assert.match(output, /extraEnv holds a secret/);
 });
@@ -358,6 +360,20 @@ test('diff --set previews the chart in the record, on top of the values of the r
     const { code, stderr } = await scene.run(['diff', 'shop', '--set', `${key}=true`]);
     assert.equal(code, 2);
     assert.ok(stderr.includes(`${key} may act on a subchart, and a record holds none; name the chart`), stderr);
+  }
+});
+
+test("a switch that the chart shares with a subchart is not judged by the record's chart", async () => {
+  const scene = await newScene();
+  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {db: "{{ .Values.db.enabled }}"}';
+  await scene.helm('install', 'app', chartWith(web, { 'values.yaml': 'db: {enabled: false}' }));
+  await editText(scene, 'db', 'false', 'true');
+  for (const args of [
+    ['diff', 'app', '--set', 'db.enabled=true'],
+    ['accept', 'app', '--into-values', fileWith('')],
+  ]) {
+    const { code, output } = await scene.run(args);
+    assert.deepEqual([code, output.includes('db.enabled may act on a subchart')], [2, true], output);
   }
 });
 

@@ -49,6 +49,16 @@ test('a preview names a renamed value, and install refuses it only under --fail-
   assert.deepEqual([code, stderr.includes(RENAMED)], [0, true], stderr);
 });
 
+test('a render decides where a chart takes all of its values', async () => {
+  const scene = await newScene();
+  const chart = chartWith(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: web, annotations: {checksum/values: {{ toYaml .Values | sha256sum }} }}
+data: {own: "{{ index .Values .Release.Name }}"}`);
+  const { stdout } = await scene.run(['diff', 'shop', chart, '--set', 'shop=1,stray=1']);
+  assert.match(stdout, /you set stray, which the chart does not read/);
+});
+
 test('--reuse-values is named where it holds back a default, also when the render fails on that', async () => {
   const { scene, unused } = await installed(3);
   const grown = (key) => chartReading(key, { requireLogin: false, size: 2, tls: { on: true } });

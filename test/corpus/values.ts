@@ -99,8 +99,10 @@ async function askBack(scene, chart, { render, baseline, differences }, edit) {
   const flags = existsSync(join(chart, 'charts')) ? ['--chart', chart] : [];
   // The set-up has deleted these.
   if ([...baseline.values()].some(({ object }) => object.kind === 'APIService')) flags.push('--ignore=APIService/*');
-  const { stdout, stderr, code } = await scene
-    .run(['accept', scene.namespace, '--into-values', file, '-o', 'json', ...flags])
+  const accept = (...more) =>
+    scene.run(['accept', scene.namespace, '--into-values', file, '-o', 'json', ...flags, ...more]);
+  const { stdout, stderr, code } = await accept()
+    .then((run) => (run.stderr.includes('may act on a subchart') ? accept('--chart', chart) : run))
     .finally(undo);
   if (!stdout) return { outcome: 'not kept', json: { values: [], notKept: [{ reason: 'error', path: stderr }] } };
   const json = JSON.parse(stdout);

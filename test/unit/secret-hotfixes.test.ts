@@ -1,8 +1,9 @@
 // Which found values may go into a values file.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { HeldSecrets } from '../../src/secrets/held-secrets.ts';
 import { Masker } from '../../src/secrets/masker.ts';
-import { copiesOtherValues, holdsSecret } from '../../src/values/secret-values.ts';
+import { copiesOtherValues, holdsSecret, secretsIn } from '../../src/values/secret-values.ts';
 
 const edit = (kind, path, to) => ({ ref: { kind }, change: { path, change: 'modified', to } });
 const DELETED = { ref: { kind: 'Secret' } };
@@ -64,3 +65,33 @@ test('a number in a Secret is a secret, unless a numeric field shows it too', ()
     holdsSecret({ path: ['count'], value: 4 }, [edit('Secret', ['data', 'id'], 'NA=='), ...more], {}, new Masker());
   assert.deepEqual([isSecret(), isSecret(edit('StatefulSet', ['spec', 'replicas'], 4))], [true, false]);
 });
+
+const stringData = {
+  DB: 'correcthorsebattery',
+  pin: 'otter',
+  username: 'postgres',
+  LOG_LEVEL: 'debug',
+  port: '5432',
+  cache: 'true',
+  url: 'amqp://app:marmalade@queue',
+  '.env': 'A=1\nUPSTREAM=quietlibrary\n',
+};
+const HELD = new HeldSecrets([{ kind: 'Secret', stringData }]);
+const isWithheld = (value, held, fileValues = {}) =>
+  secretsIn({ path: ['a'], value }, held, { fileValues, defaults: {} }).length > 0;
+
+for (const [expected, values] of [
+  [true, [[{ name: 'DB', value: 'correcthorsebattery' }], '-d correcthorsebattery', '--pin=otter', 'marmalade']],
+  [true, ['quietlibrary', 'postgres', TOKEN]],
+  [false, [[{ name: 'LOG_LEVEL', value: 'debug' }], 5432, 'true', 'postgres:16', 'spotter']],
+  [false, ['EnableHttp2ForIpv6Clients', 'sha-9f86d081884c7d659a2feaa0c55ad015', `ssh-ed25519 AAAA${TOKEN}`]],
+])
+  for (const value of values)
+    test(`beside the namespace's Secrets, ${JSON.stringify(value)} is ${expected ? 'not ' : ''}written`, () =>
+      assert.equal(isWithheld(value, HELD), expected));
+
+test('where Secrets cannot be read, only numbers and what the file has are written', () =>
+  assert.deepEqual(
+    [isWithheld('word', undefined), isWithheld(3, undefined), isWithheld(['word'], undefined, { a: ['word', 'b'] })],
+    [true, false, false],
+  ));

@@ -1,0 +1,67 @@
+// What the templates alone cannot tell, and renders decide: a subchart's switch, and a chart that takes all its values.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { valueName } from '../../src/values/assignments.ts';
+import { idleInRender } from '../../src/values/idle-in-render.ts';
+import { chartTree } from '../../src/values/reads/chart-tree.ts';
+import { switchOfUnknownReach } from '../../src/values/subchart-switches.ts';
+import { knownChart } from '../../src/values/unused.ts';
+
+const filesOf = (template, defaults, more = {}) =>
+  new Map(
+    Object.entries({
+      'Chart.yaml': 'name: app',
+      'values.yaml': JSON.stringify(defaults),
+      'templates/a.yaml': template,
+      ...more,
+    }).map(([path, text]) => [path, Buffer.from(text)]),
+  );
+const renderOf = (...objects) => new Map(objects.map((object) => [object.kind + object.metadata.name, { object }]));
+const object = (apiVersion, kind, name, rest = {}) => ({ apiVersion, kind, metadata: { name }, ...rest });
+const pod = (container) => object('v1', 'Pod', 'web', { spec: { containers: [{ name: 'app', ...container }] } });
+const INGRESS = object('networking.k8s.io/v1', 'Ingress', 'web');
+
+for (const [key, made, isOwn, section = {}, files = {}] of [
+  ['ingress', INGRESS, true],
+  ['persistence', object('v1', 'PersistentVolumeClaim', 'web'), true],
+  ['autoscaling', object('autoscaling/v2', 'HorizontalPodAutoscaler', 'web'), true],
+  ['pdb', object('policy/v1', 'PodDisruptionBudget', 'web'), true],
+  ['serviceMonitor', object('monitoring.coreos.com/v1', 'ServiceMonitor', 'web'), true],
+  ['worker', object('apps/v1', 'Deployment', 'app-worker'), true],
+  ['probe', pod({ livenessProbe: { tcpSocket: { port: 1 } } }), true],
+  ['metrics', pod({ args: ['-m'] }), true, {}, { 'Chart.lock': 'dependencies: [{name: db}]' }],
+  ['db', pod({ env: [{ name: 'DB', value: 'db' }] }), false],
+  ['db', object('v1', 'Secret', 'db'), false],
+  ['db', object('apps/v1', 'Deployment', 'db-exporter'), false],
+  ['prometheus', object('monitoring.coreos.com/v1', 'PrometheusRule', 'web'), false],
+  ['ingress', INGRESS, false, { controller: { replicas: 2 } }],
+]) {
+  test(`${key}.enabled, which gives a ${made.kind}, ${isOwn ? "is the chart's own" : "may be a subchart's"}`, () => {
+    const found = switchOfUnknownReach(
+      filesOf(`{{ if .Values.${key}.enabled }}{{ end }}`, { [key]: { enabled: false, ...section } }, files),
+      { values: {}, render: renderOf(pod()) },
+      { values: { [key]: { enabled: true } }, render: renderOf(pod(), made) },
+    );
+    assert.deepEqual(found, isOwn ? undefined : [key, 'enabled']);
+  });
+}
+
+const hashOf = (values) => Buffer.from(JSON.stringify(values)).toString('hex').padEnd(64, '0');
+
+for (const [name, template, print, expected] of [
+  ['only hashed', '{{ toYaml .Values | sha256sum }}', (values) => ({ checksum: hashOf(values) }), ['one', 'two']],
+  ['printed', '{{ toYaml .Values }}', (values) => ({ all: JSON.stringify(values) }), []],
+  ['printed under a switch that is off', '{{ if .Values.off }}{{ toYaml .Values }}{{ end }}', () => ({}), []],
+  ['looked up by a computed key', '{{ index .Values .Release.Name }}', ({ one }) => ({ a: `${one}` }), ['two']],
+  ['listed by key', '{{ keys .Values }}', (values) => ({ a: Object.keys(values).join() }), []],
+  ['named by a template of a computed name', '{{ include .Release.Name . }}{{/* .one */}}', () => ({}), ['two']],
+]) {
+  test(`of values that are ${name}, ${expected.length} are unused`, async () => {
+    const idle = await idleInRender(
+      knownChart(chartTree(filesOf(template, {}))),
+      { one: 1, two: 'b' },
+      async (values) => renderOf(object('v1', 'ConfigMap', 'web', { data: print(values) })),
+    );
+    assert.deepEqual(idle.map(valueName), expected);
+  });
+}
