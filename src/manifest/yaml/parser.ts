@@ -22,8 +22,14 @@ interface Anchored {
 
 const NAME = /[\w-]+/y;
 const TAG = /!<[^>\s]*>|![^\s{}]*/y;
-// A fast path: nearly every key is a plain word, which needs no check for anchors, tags or quotes.
-const WORD_BEFORE_COLON = /[A-Za-z][\w./-]*(?=:[ \n])/y;
+const WORD = /[A-Za-z][\w./-]*/.source;
+const WORD_BEFORE_COLON = new RegExp(`${WORD}(?=:[ \n])`, 'y');
+const ONE_LINE_SCALAR = /([\w/$(][^\s:]*(?:(?::(?=\S)| (?=[^\s#:]))[^\s:]*)*)|"([^"\\\n]*)"/.source;
+const NEXT_INDENT = /\n( *)(?=[^\s#])/.source;
+/** `word: scalar`, or `word:` above another `word:`. */
+const COMMON_ENTRY = new RegExp(`(${WORD}):(?: (?:${ONE_LINE_SCALAR})|(?=\n *${WORD}:[ \n]))${NEXT_INDENT}`, 'y');
+const COMMON_ITEM = new RegExp(`- (?:${ONE_LINE_SCALAR})${NEXT_INDENT}`, 'y');
+const DASH_BEFORE_KEY = new RegExp(`- (?=${WORD}:[ \n])`, 'y');
 const CANNOT_START_PLAIN = ',]}%@`|>';
 const MERGE = Symbol('<<');
 type Key = string | typeof MERGE;
@@ -94,6 +100,7 @@ export class Parser {
     const items: Json[] = [];
     this.enter();
     do {
+      if (this.commonItem(items, indent)) continue;
       scanner.position++;
       items.push(this.blockNode(indent, false));
     } while (this.continuesAt(indent) && scanner.atIndicator('-'));
@@ -107,6 +114,7 @@ export class Parser {
     this.enter();
     let key = firstKey;
     do {
+      if (key === undefined && this.commonEntry(mapping, indent)) continue;
       if (key === undefined && scanner.atIndicator('?')) {
         this.explicitEntry(mapping, indent);
         continue;
@@ -118,6 +126,39 @@ export class Parser {
     } while (this.continuesAt(indent));
     this.depth--;
     return mapping;
+  }
+
+  // `commonEntry` and `commonItem` are a speed-up. They read the usual lines of a manifest with one pattern each, and
+  // give false for any other line.
+  private commonEntry(mapping: JsonObject, indent: number): boolean {
+    const line = this.scanner.match(COMMON_ENTRY);
+    if (!line) return false;
+    const nextIndent = (line[4] as string).length;
+    const scalar = line[2] === undefined ? line[3] : resolvePlain(line[2]);
+    if (nextIndent > indent !== (scalar === undefined)) return false;
+    const key = this.toKey(resolvePlain(line[1] as string));
+    this.countNode();
+    if (scalar !== undefined) {
+      this.countNode();
+      this.assign(mapping, key, scalar);
+    }
+    this.scanner.skipLine(line[0], nextIndent);
+    if (scalar === undefined) this.assign(mapping, key, this.blockMapping(nextIndent));
+    return true;
+  }
+
+  private commonItem(items: Json[], indent: number): boolean {
+    const { scanner } = this;
+    if (scanner.take(DASH_BEFORE_KEY)) {
+      items.push(this.blockMapping(scanner.column));
+      return true;
+    }
+    const line = scanner.match(COMMON_ITEM);
+    if (!line || (line[3] as string).length > indent) return false;
+    this.countNode();
+    items.push(line[2] ?? resolvePlain(line[1] as string));
+    scanner.skipLine(line[0], (line[3] as string).length);
+    return true;
   }
 
   private blockKey(): Key {

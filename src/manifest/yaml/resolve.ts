@@ -12,6 +12,7 @@ const WORDS = new Map([
   ...spellings('.inf .Inf .INF +.inf +.Inf +.INF', Number.POSITIVE_INFINITY),
   ...spellings('-.inf -.Inf -.INF', Number.NEGATIVE_INFINITY),
 ]);
+const SMALL_DECIMAL = /^[1-9]\d{0,8}$/;
 const INTEGER = /^([-+]?)(0x[\da-f]+|0b[01]+|0o[0-7]+|0[0-7]*|[1-9]\d*)$/i;
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i;
 // Go allows an underscore only between digits, and go-yaml leaves that check to Go after a leading dot.
@@ -24,6 +25,7 @@ export function resolvePlain(text: string): Scalar {
   }
   const first = text.charAt(0);
   if (first > '9' || first < '+') return text === '' ? null : text;
+  if (SMALL_DECIMAL.test(text)) return Number(text);
   if (first === '.' && !FLOAT_WITH_LEADING_DOT.test(text)) return text;
   const digits = text.replaceAll('_', '');
   const integer = resolveInteger(digits);

@@ -81,6 +81,19 @@ export class Scanner {
     return this.text.slice(start, this.position);
   }
 
+  /** What the sticky `pattern` matches here. Consumes nothing. */
+  match(pattern: RegExp): RegExpExecArray | null {
+    pattern.lastIndex = this.position;
+    return pattern.exec(this.text);
+  }
+
+  /** Consumes `matched`, which reaches to the first token of the next line. */
+  skipLine(matched: string, nextIndent: number): void {
+    this.position += matched.length;
+    this.firstToken = this.position;
+    this.lineStart = this.position - nextIndent;
+  }
+
   private endOf(pattern: RegExp, start: number): number {
     pattern.lastIndex = start;
     return pattern.test(this.text) ? pattern.lastIndex : start;
