@@ -4,6 +4,7 @@ import { createRequire, isBuiltin } from 'node:module';
 import { join, sep } from 'node:path';
 import { type BuildOptions, build, type Metafile, type Plugin } from 'esbuild';
 import { privateFolder } from '../src/core/private-folder.ts';
+import { AS_FUNCTION } from './executable/bundle-script.ts';
 import { BUNDLE, DIST, EXECUTABLE, ROOT } from './paths.ts';
 
 const PARTS = join(import.meta.dirname, 'executable');
@@ -73,13 +74,19 @@ async function bundleInParts(folder: string): Promise<Record<string, string> & {
   const assets = { bundle: join(folder, 'bundle.cjs') };
   await build({
     ...OPTIONS,
+    ...AS_FUNCTION,
     entryPoints: ['src/main.ts'],
     outfile: assets.bundle,
     plugins: [withoutUnusedParts, apart],
   });
   for (const [index, name] of [...libraries].entries()) {
     const outfile = join(folder, `library-${index}.cjs`);
-    await build({ ...OPTIONS, stdin: { contents: `module.exports = require('${name}')`, resolveDir: ROOT }, outfile });
+    await build({
+      ...OPTIONS,
+      ...AS_FUNCTION,
+      stdin: { contents: `module.exports = require('${name}')`, resolveDir: ROOT },
+      outfile,
+    });
     Object.assign(assets, { [name]: outfile });
   }
   return assets;

@@ -1,24 +1,19 @@
-// The process boundary: the one place that exits.
+// The process boundary: signals, the exit code and the end.
 import { speaksHelmDiff } from './cli/commands/helm-diff.ts';
 import { detectHost } from './cli/host.ts';
 import { run } from './cli/program.ts';
 import { removeAbandonedFolders } from './core/abandoned-folders.ts';
 import { runCleanups } from './core/cleanup.ts';
 import { codeOf } from './core/errors.ts';
-import { collectGarbageBeforeExit } from './core/exit-gc.ts';
+import { exitNow, exitSoon } from './core/exit.ts';
 
 const EXIT_ON_SIGNAL = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 };
 
-async function exit(code: number): Promise<never> {
+async function exit(code: number): Promise<void> {
   // process.exit alone would cut off what a pipe has not taken yet.
   const pending = [process.stdout, process.stderr].filter((stream) => stream.writableLength > 0 && !stream.destroyed);
   await Promise.all(pending.map((stream) => new Promise((resolve) => stream.write('', resolve))));
-  exitNow(code);
-}
-
-function exitNow(code: number): never {
-  collectGarbageBeforeExit();
-  process.exit(code);
+  exitSoon(code);
 }
 
 const interruption = new AbortController();

@@ -21,16 +21,41 @@ function deployment(image: string, defaults = {}) {
   return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec };
 }
 
+// Enough to be read by a list. The server adds a default to each, so that the schema is read too.
+const widgets = (defaults = {}) =>
+  ['a', 'b', 'c', 'd'].map((name) => ({
+    apiVersion: 'example.com/v1',
+    kind: 'Widget',
+    metadata: { name, namespace: release.namespace, labels: { app: 'web' } },
+    spec: { parts: [{ name }], ...defaults },
+  }));
+
+function served(name: string, resource: string, kind: string) {
+  const resources = [{ resource, responseKind: { kind }, scope: 'Namespaced' }];
+  return { metadata: { name }, versions: [{ version: 'v1', resources }] };
+}
+
 function answerTo(url: string): object {
+  if (url.includes('/widgets?'))
+    return { kind: 'List', items: widgets({ size: 1 }).map((widget) => withMarks(widget, release)) };
+  if (url.includes('/customresourcedefinitions/')) {
+    const openAPIV3Schema = {
+      properties: { spec: { properties: { parts: { type: 'array' }, size: { default: 1 } } } },
+    };
+    return {
+      metadata: { name: 'widgets.example.com' },
+      spec: { versions: [{ name: 'v1', schema: { openAPIV3Schema } }] },
+    };
+  }
   if (url.includes('/deployments/'))
     return withMarks(deployment('web:2', { imagePullPolicy: 'IfNotPresent' }), release);
   if (url.includes('/secrets?labelSelector=owner')) {
-    const record = { ...release, version: 1, info: { status: 'deployed' }, manifest: stringify(deployment('web:1')) };
+    const manifest = [deployment('web:1'), ...widgets()].map((object) => stringify(object)).join('---\n');
+    const record = { ...release, version: 1, info: { status: 'deployed' }, manifest };
     return { kind: 'List', items: [encodeHelm3Record(record, 'Secret')] };
   }
   if (url !== '/apis') return { kind: 'List', items: [] };
-  const resources = [{ resource: 'deployments', responseKind: { kind: 'Deployment' }, scope: 'Namespaced' }];
-  return { items: [{ metadata: { name: 'apps' }, versions: [{ version: 'v1', resources }] }] };
+  return { items: [served('apps', 'deployments', 'Deployment'), served('example.com', 'widgets', 'Widget')] };
 }
 
 export async function writeCodeCache(bundle: string, file: string): Promise<void> {

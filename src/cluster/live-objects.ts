@@ -45,12 +45,24 @@ export async function locate(cluster: Cluster, objects: KubeObject[], namespace:
   );
 }
 
+/** Is given the objects of one kind as soon as they are read, while those of other kinds may be under way. */
+export type OnKindRead = (objects: Observed[]) => void;
+
 /** Reads the live objects, in the order given. Absence is always confirmed by a read of that very name. */
-export async function observe<T extends Located>(cluster: Cluster, wanted: T[]): Promise<(T & Observed)[]> {
+export async function observe<T extends Located>(
+  cluster: Cluster,
+  wanted: T[],
+  onKindRead?: OnKindRead,
+): Promise<(T & Observed)[]> {
   const observed: (T & Observed)[] = wanted.map((located) => ({ ...located }));
   const served = observed.filter(({ resource }) => resource);
   const byKind = groupBy(served, ({ resource }) => `${resource?.apiVersion} ${resource?.kind}`);
-  await Promise.all([...byKind.values()].map((group) => readKind(cluster, group[0]?.resource as Resource, group)));
+  await Promise.all(
+    [...byKind.values()].map(async (group) => {
+      await readKind(cluster, group[0]?.resource as Resource, group);
+      onKindRead?.(group);
+    }),
+  );
   return observed;
 }
 

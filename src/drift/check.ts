@@ -19,7 +19,7 @@ import { listRecords, storeOf } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
-import { readCrdsEarly } from './crd-prefetch.ts';
+import { readCrdsEarly, readSchemaEarly } from './crd-prefetch.ts';
 import { findEditedCrds } from './edited-crds.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
@@ -133,7 +133,12 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
 
 async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Policy): Promise<Inspection[]> {
   const [objects, hooks] = await Promise.all([
-    snapshot.observe(batch.flatMap((prepared) => prepared.objects)).then(withinNestingLimit),
+    snapshot
+      .observe(
+        batch.flatMap((prepared) => prepared.objects),
+        (kind) => readSchemaEarly(snapshot, kind),
+      )
+      .then(withinNestingLimit),
     snapshot.observe(batch.flatMap((prepared) => prepared.hooks)).then(withinNestingLimit),
   ]);
   // Records that are listed from now on are newer than the live objects, and so show an upgrade in between.

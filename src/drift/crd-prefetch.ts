@@ -1,10 +1,13 @@
-// A speed-up: CRDs are the bulk of a large manifest, so the server sends them while we are still parsing it.
+// Speed-ups: CRDs are large, so the server sends them while we do other work.
 import { setImmediate } from 'node:timers/promises';
 import type { Cluster } from '../cluster/cluster.ts';
-import type { Located } from '../cluster/live-objects.ts';
+import { type Located, type Observed, withinNestingLimit } from '../cluster/live-objects.ts';
 import { CRDS } from '../cluster/resource.ts';
+import { builtinShape } from '../compare/builtin-shapes.ts';
 import { unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { changesOf } from './object-drift.ts';
 
 const SMALLEST_SLOW_MANIFEST = 200_000;
 // Only a guess at the names: a read that the parsed manifest does not ask for is never used.
@@ -21,4 +24,11 @@ export async function readCrdsEarly(cluster: Cluster, manifest: string): Promise
     const isCrd = located.resource?.kind === CRDS.kind && located.resource.apiVersion === CRDS.apiVersion;
     return isCrd ? { ...located, reading: reads.get(located.object.metadata.name) } : located;
   };
+}
+
+/** Compares the first of a custom kind's objects ahead of its turn, which asks for the schema if that is needed. */
+export function readSchemaEarly(snapshot: Snapshot, objects: Observed[]): void {
+  const custom = objects.slice(0, 1).filter(({ object }) => !builtinShape(object));
+  for (const { object, resource, live } of withinNestingLimit(custom))
+    if (resource && live) startEarly(changesOf(snapshot, object, { resource, live }));
 }

@@ -105,7 +105,7 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   };
 }
 
-async function changesOf({ schemas }: Snapshot, recorded: KubeObject, { resource, live }: Present) {
+export async function changesOf({ schemas }: Snapshot, recorded: KubeObject, { resource, live }: Present) {
   const known = shapeOf(recorded);
   const changes = findChanges(recorded, live, 'second', known);
   const isBuiltin = builtinShape(recorded) !== undefined;

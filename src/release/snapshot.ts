@@ -3,7 +3,7 @@
 
 import { isForbidden } from '../cluster/api-error.ts';
 import type { Cluster, ListOptions } from '../cluster/cluster.ts';
-import type { Located, Observed } from '../cluster/live-objects.ts';
+import type { Located, Observed, OnKindRead } from '../cluster/live-objects.ts';
 import { locate, observe } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { Schemas } from '../cluster/schemas.ts';
@@ -85,8 +85,8 @@ export class Snapshot {
     return cached(this.lists, key, () => this.cluster.list(resource, namespace, options));
   }
 
-  async observe<T extends Located>(wanted: T[]): Promise<(T & Observed)[]> {
-    const observed = await observe(this.cluster, wanted);
+  async observe<T extends Located>(wanted: T[], onKindRead?: OnKindRead): Promise<(T & Observed)[]> {
+    const observed = await observe(this.cluster, wanted, onKindRead);
     this.masker.learnObjects(observed.flatMap(({ object, live }) => [object, live]));
     return observed;
   }

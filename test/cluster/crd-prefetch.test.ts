@@ -4,12 +4,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { stringify } from 'yaml';
-import { compileBundle } from '../../build/executable/bundle-script.ts';
+import { AS_FUNCTION, compileBundle } from '../../build/executable/bundle-script.ts';
 import { writeCodeCache } from '../../build/executable/warm-up.ts';
 import { BUNDLE } from '../../build/paths.ts';
 import { startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift, check } from '../support/drift.ts';
-import { folderWith, newScene } from '../support/lab.ts';
+import { fileWith, folderWith, newScene } from '../support/lab.ts';
 import { configMap, customKind } from '../support/objects.ts';
 
 test("a large manifest's CRDs are asked for before its other objects, once, and judged as any object is", async () => {
@@ -39,6 +39,7 @@ test("a large manifest's CRDs are asked for before its other objects, once, and 
 
 test('V8 accepts the code cache that the warm-up writes', async () => {
   const file = join(folderWith(), 'code-cache');
-  await writeCodeCache(BUNDLE, file);
-  assert.equal(compileBundle(readFileSync(BUNDLE, 'utf8'), readFileSync(file)).cachedDataRejected, false);
+  const bundle = `${AS_FUNCTION.banner.js}//${readFileSync(BUNDLE, 'utf8')}\n${AS_FUNCTION.footer.js}`;
+  await writeCodeCache(fileWith(bundle), file);
+  assert.equal(compileBundle(bundle, readFileSync(file)).cachedDataRejected, false);
 });

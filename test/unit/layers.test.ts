@@ -85,8 +85,8 @@ test('an exported name has one meaning', () => {
   );
 });
 
-test('only main.ts exits', () => {
-  assert.deepEqual(filesWith(/process\.exit\(/), ['main.ts']);
+test('only the process boundary exits', () => {
+  assert.deepEqual(filesWith(/process\.exit\(/), ['core/exit.ts']);
 });
 
 test('only the executor writes to a cluster, or has Helm do so', () => {

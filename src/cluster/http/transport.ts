@@ -177,11 +177,26 @@ function sendHttp2(session: ClientHttp2Session, request: HttpRequest, exchange: 
     { endStream: body === undefined },
   );
   exchange.started(() => stream.close(RESET_CODE.cancel));
+  holdProcessDuring(stream, session);
   const fail = (cause: unknown) => exchange.fail(cause, stream.rstCode !== RESET_CODE.refusedStream);
   stream.on('error', fail);
   stream.on('close', () => fail('the connection was closed'));
   stream.on('response', (answer) => exchange.respond(answer[':status'] ?? 0, answer, stream, () => !stream.rstCode));
   if (body !== undefined) stream.end(body);
+}
+
+const openStreams = new WeakMap<ClientHttp2Session, number>();
+
+/** An idle connection does not keep the process alive, as in Node's own pool. */
+function holdProcessDuring(stream: Readable, session: ClientHttp2Session): void {
+  function count(change: number): void {
+    const open = (openStreams.get(session) ?? 0) + change;
+    openStreams.set(session, open);
+    if (open > 0) session.ref();
+    else session.unref();
+  }
+  count(1);
+  stream.once('close', () => count(-1));
 }
 
 async function pool(endpoint: Endpoint, first: Socket): Promise<Pool> {
