@@ -48,8 +48,9 @@ export function switchOfUnknownReach(files: ChartFiles, before: Side, after: Sid
 
 const isVerb = (key = '') => VERB.test(key.toLowerCase());
 
-/** `persistence` and `PersistentVolumeClaim` share a stem. */
-const stemsOf = (name: string) => wordsIn(name).flatMap((word) => (isVerb(word) ? [] : word.slice(0, 7)));
+/** `persistence` and `PersistentVolumeClaim` share a stem, and `HTTPRoute` is two words. */
+const stemsOf = (name: string) =>
+  wordsIn(name.replace(/(?<=[A-Z])(?=[A-Z][a-z])/g, ' ')).flatMap((word) => (isVerb(word) ? [] : word.slice(0, 7)));
 
 /** For each new object and changed field, a test for whether a switch is named after it. */
 function namesOfChanges(before: Render, after: Render): ((name: string[]) => boolean)[] {

@@ -27,6 +27,7 @@ for (const [key, made, isOwn, section = {}, files = {}] of [
   ['autoscaling', object('autoscaling/v2', 'HorizontalPodAutoscaler', 'web'), true],
   ['pdb', object('policy/v1', 'PodDisruptionBudget', 'web'), true],
   ['serviceMonitor', object('monitoring.coreos.com/v1', 'ServiceMonitor', 'web'), true],
+  ['httpRoute', object('gateway.networking.k8s.io/v1', 'HTTPRoute', 'web'), true],
   ['worker', object('apps/v1', 'Deployment', 'app-worker'), true],
   ['probe', pod({ livenessProbe: { tcpSocket: { port: 1 } } }), true],
   ['metrics', pod({ args: ['-m'] }), true, {}, { 'Chart.lock': 'dependencies: [{name: db}]' }],
