@@ -82,8 +82,15 @@ function typesOf(schema: JsonObject): Pick<Shape, 'types' | 'refusesNull'> {
   return types ? { types, refusesNull: schema.nullable !== true && schema.default === undefined } : {};
 }
 
-function limitsOf({ pattern, enum: allowed }: JsonObject): Pick<Shape, 'pattern' | 'allowed'> {
-  return { ...(typeof pattern === 'string' && { pattern }), ...(Array.isArray(allowed) && { allowed }) };
+function limitsOf({ pattern, enum: allowed, minimum, maximum, required, properties }: JsonObject): Shape {
+  const lacksDefault = (name: string) => own(own(properties, name), 'default') === undefined;
+  return {
+    ...(typeof pattern === 'string' && { pattern }),
+    ...(Array.isArray(allowed) && { allowed }),
+    ...(typeof minimum === 'number' && { minimum }),
+    ...(typeof maximum === 'number' && { maximum }),
+    ...(Array.isArray(required) && { required: required.map(String).filter(lacksDefault) }),
+  };
 }
 
 // A schema has no quantity type: generators mark one as an int-or-string with the pattern of its suffixes.

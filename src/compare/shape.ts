@@ -19,6 +19,10 @@ export interface Shape {
   /** In a custom resource: the regular expression that a string must match, and the values that are allowed. */
   pattern?: string;
   allowed?: Json[];
+  minimum?: number;
+  maximum?: number;
+  /** In a custom resource: the fields that must be there, and have no default. */
+  required?: string[];
   /** In a custom resource: the field is not nullable, and has no default to take a null's place. */
   refusesNull?: boolean;
   /** The server stores `false`, `0`, `""`, `[]` or `{}` here as absence. */

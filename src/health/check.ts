@@ -23,6 +23,7 @@ import { checkRecords, heldByBoth, neverCreated, notMigrated, unreadableManifest
 import { releasesInScope } from './scope.ts';
 import { SharedObjects } from './shared-objects.ts';
 import { terminatingObjects } from './terminating.ts';
+import { UnmetNeeds } from './unmet-needs.ts';
 import type { UnreadyWorkload } from './workloads.ts';
 import { absentWorkloads, checkWorkloads, unreadyWorkloads } from './workloads.ts';
 
@@ -37,14 +38,17 @@ export class HealthCheck {
   private readonly gapsOf = new Map<string, Gaps>();
   private readonly shared = new SharedObjects();
   private readonly blocked: BlockedWrites;
+  private readonly needs: UnmetNeeds;
   private readonly unready: UnreadyWorkload[] = [];
   private readonly kubeVersion = once(
     async () => this.scope.kubeVersion ?? runningVersion(this.scope.snapshot.cluster),
   );
 
   constructor(scope: HealthScope) {
-    this.scope = { ...scope, gaps: new Gaps(), now: Date.now() };
+    const checksUnchanged = async () => Number((await this.kubeVersion())?.split('.')[1]) < 30;
+    this.scope = { ...scope, gaps: new Gaps(), now: Date.now(), checksUnchanged };
     this.blocked = new BlockedWrites(scope.snapshot);
+    this.needs = new UnmetNeeds(scope.snapshot, scope.namespace);
   }
 
   async run(): Promise<Health> {
@@ -139,7 +143,7 @@ export class HealthCheck {
     // An operation that was seen running may well end during the check.
     if (error && !(isRunning && error === MOVED_ON)) gaps.messages.push(`${releaseLabel(release)}: ${error}`);
     this.shared.add(inspected);
-    this.unready.push(...unreadyWorkloads(inspected, gaps));
+    this.unready.push(...unreadyWorkloads(inspected, gaps, scope.now));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
     const isSettled = !isRunning && error !== MOVED_ON;
@@ -151,7 +155,7 @@ export class HealthCheck {
         ? [
             absentWorkloads(inspected),
             terminatingObjects(inspected),
-            release.storage === 'helm3' ? next.findings(this.blocked) : [],
+            release.storage === 'helm3' ? next.findings(this.blocked, this.needs) : [],
           ]
         : []),
       asksOneQuestion(scope) ? neverCreated(inspected) : [],

@@ -16,8 +16,13 @@ import { findImmutable } from '../preview/prediction/immutable.ts';
 
 const MOST_NAMED = 10;
 
-export const revertAdvice = ({ name, namespace }: ReleaseName) =>
-  `Run revert ${name} -n ${namespace}, which undoes the edit`;
+/** `keep` says how to keep the edit. It comes first where undoing has a cost. */
+export function revertOrKeep({ name, namespace }: ReleaseName, keep: string, costs: string[]): string {
+  const revert = `revert ${name} -n ${namespace}`;
+  return costs.length > 0
+    ? `To keep the edit, ${keep}. Running ${revert} undoes it, at a cost: ${someOf(costs, MOST_NAMED)}`
+    : `Run ${revert}, which undoes the edit; or ${keep}`;
+}
 
 /** `revert` leaves an expected difference alone, such as the replicas of an autoscaled workload. */
 export const isRevertible = ({ reason }: Finding) => reason === undefined;
@@ -34,13 +39,14 @@ export class ConflictRemedies {
     this.nameFields = nameFields;
   }
 
-  /** `refused` is the drift that `revert` would refuse to undo. */
+  /** `refused` is the drift that `revert` would refuse to undo, and `costs` are those of undoing the rest. */
   remedyFor(
     paths: FieldPath[],
     live: KubeObject,
     drift: Finding[],
     shape: Shape = shapeOf(live),
     refused: Finding[] = [],
+    costs: string[] = [],
   ): string {
     const irreversible = new PathSet(refused);
     const [drifted, revertible] = [new PathSet(drift), new PathSet(drift.filter(isRevertible))];
@@ -57,7 +63,11 @@ export class ConflictRemedies {
       if (irreversible.overlaps(path))
         return 'Put the live value into the chart or its values, and upgrade with install, which hands the field back to Helm. Undoing the edit is not safe';
       if (revertible.overlaps(path))
-        return `${revertAdvice(this.release)}; or put the live value into the chart, and upgrade with install, which hands the field back to Helm`;
+        return revertOrKeep(
+          this.release,
+          'put the live value into the chart, and upgrade with install, which hands the field back to Helm',
+          costs,
+        );
       return drifted.overlaps(path)
         ? `If the live value is to stay, ${leaveOut()}`
         : "Upgrade once with --force-conflicts. The value is the chart's in another spelling, so nothing is lost there";

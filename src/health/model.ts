@@ -72,6 +72,8 @@ export interface HealthScope extends TillerScope, Narrowing {
 export interface ReleaseScope extends HealthScope {
   gaps: Gaps;
   now: number;
+  /** See `Method`. */
+  checksUnchanged(): Promise<boolean>;
 }
 
 /** A release whose record could be read, with its live objects. */

@@ -8,7 +8,8 @@ import type { Shape } from '../compare/shape.ts';
 import { indexBy, once, unique } from '../core/collections.ts';
 import { inSlices } from '../core/interruptible.ts';
 import { someOf } from '../core/text.ts';
-import type { FieldPath, PathSet } from '../manifest/field-path.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { PathSet } from '../manifest/field-path.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
@@ -23,19 +24,20 @@ import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
 import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
-import { nodePortsOf } from '../risk/needs/clashes.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
-import { assessIn } from '../survey/survey.ts';
 import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
-import { ConflictRemedies, isRevertible, revertAdvice } from './conflict-remedies.ts';
+import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
 import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import { findInstallOnlySecrets } from './install-only-secrets.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { revertRefusals } from './revert-refusals.ts';
+import type { RevertOutlook } from './revert-outlook.ts';
+import { revertOutlook } from './revert-outlook.ts';
+import type { UnmetNeeds } from './unmet-needs.ts';
+import { nextRecordOf, podsOfHooks } from './unmet-needs.ts';
 
 const isJudgeable = <T extends Observed>(entry: T): entry is T & ComingWrite => !entry.error && isServed(entry);
 const FAILS = { severity: 'error', breaks: 'upgrade' } as const;
@@ -48,7 +50,9 @@ export class NextUpgrade {
   private readonly remedies: ConflictRemedies;
   private readonly effectsOfSwitch: Effect[] = [];
   private readonly overwrites: Effect[] = [];
-  private readonly revertRefusals = once(() => revertRefusals(this.scope.snapshot, this.inspected));
+  private readonly revertOutlook = once(() => revertOutlook(this.scope.snapshot, this.inspected));
+  /** What the upgrade makes of each object that it changes. */
+  private readonly stored = new Map<KubeObject, KubeObject>();
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
   constructor(scope: ReleaseScope, inspected: Inspected, wasAppliedServerSide: boolean) {
@@ -65,8 +69,8 @@ export class NextUpgrade {
     };
   }
 
-  async findings(blocked: BlockedWrites): Promise<HealthFinding[]> {
-    const { objects, current } = this.inspected;
+  async findings(blocked: BlockedWrites, needs: UnmetNeeds): Promise<HealthFinding[]> {
+    const { objects, current, release } = this.inspected;
     const drift = indexBy(objects, ({ ref }) => identityOfRef(ref));
     const observed = this.inspected.observed.filter(isJudgeable);
     const due = current.hooks.filter(runsOnUpgrade);
@@ -80,14 +84,20 @@ export class NextUpgrade {
         this.rejection(riskOf(HOOK_CREATED_TWICE, object, {}), object),
       ),
       this.leftHooks(hooks),
-      blocked.among([...observed, ...hooks], isSent),
+      this.nameless(hooks),
+      blocked.among([...observed, ...hooks, ...podsOfHooks(hooks), nextRecordOf(release)], isSent),
     ]);
     const findings = lists.flat();
     // Helm stops at a hook that is in its way, and so erases nothing of it.
     const inTheWay = new Set(findings.flatMap(({ id, object }) => (id === 'release-hook-left' ? object : [])));
     const running = hooks.filter(({ object }) => !inTheWay.has(nameOf(object)));
+    const manifest = observed.map(({ object, resource, live }): Effect => {
+      const after = this.stored.get(object) ?? live ?? object;
+      return { action: live ? 'update' : 'create', origin: 'manifest', object, resource, before: live, after };
+    });
     return [
       ...findings,
+      ...(await needs.of(this.inspected, { manifest, hooks: running, method: this.method })),
       ...(await findHookLosses(this.scope, this.inspected, running, this.method)),
       ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
       ...(await judgeOverwrites(this.scope, this.inspected, this.overwrites)),
@@ -97,12 +107,17 @@ export class NextUpgrade {
 
   private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
     const { object, live } = entry;
-    if (!live) return [...(await this.checkCreation(entry)), ...(await this.takenNodePorts(entry))];
+    if (!live) return this.checkCreation(entry);
     const violations = await this.schemaViolations(entry);
     const drift = diff?.findings ?? [];
-    const method = { ...this.method, manager: this.method.takesOver ? undefined : lastApplyOf(live)?.manager };
+    const isBuiltin = builtinShape(object) !== undefined;
+    const method = {
+      ...this.method,
+      manager: this.method.takesOver ? undefined : lastApplyOf(live)?.manager,
+      checksUnchanged: !isBuiltin && (await this.scope.checksUnchanged()),
+    };
     // A CRD can change under an object that nobody has touched.
-    const hasSameSchema = method.kind !== 'apply' || builtinShape(object) !== undefined;
+    const hasSameSchema = isBuiltin || (method.kind !== 'apply' && !method.checksUnchanged);
     if (hasSameSchema && drift.length === 0 && !diff?.state && isLeftAlone({ ...entry, recorded: object }, method))
       return violations;
 
@@ -110,6 +125,7 @@ export class NextUpgrade {
     const sides = { next: object, recorded: object, live, admitted: drift.filter(isSetAgainByWebhook) };
     const prediction = predictWrite(sides, method, shape);
     const { failures } = prediction;
+    if (prediction.changes.length > 0) this.stored.set(object, prediction.stored);
     const ofSwitch = method.takesOver ? effectOfSwitch(sides, prediction) : undefined;
     if (ofSwitch) this.effectsOfSwitch.push({ ...ofSwitch, resource: entry.resource });
     const overwrite = effectOnDrift(sides, prediction, drift, ofSwitch);
@@ -134,14 +150,6 @@ export class NextUpgrade {
     const { object } = entry;
     const { failures } = predictWrite({ next: object }, this.method, await this.shapeOf(entry));
     return [...(await this.schemaViolations(entry)), ...failures.map((failure) => this.rejection(failure, object))];
-  }
-
-  private async takenNodePorts({ object, resource }: ComingWrite): Promise<HealthFinding[]> {
-    if (nodePortsOf(object).length === 0) return [];
-    const { current } = this.inspected;
-    const subject = { release: current.release, revisions: [current], ownsAll: true };
-    const risks = await assessIn(this.scope.snapshot, subject, [{ action: 'create', object, resource, after: object }]);
-    return risks.filter((risk): risk is Obstacle => risk.id === 'rejected').map((risk) => this.rejection(risk, object));
   }
 
   private rejection(failure: Obstacle, object: KubeObject): HealthFinding {
@@ -214,23 +222,45 @@ export class NextUpgrade {
   ): Promise<HealthFinding> {
     const finding = this.rejection(failure, live);
     const edits = drift.filter(isRevertible);
-    const isRefused = edits.length > 0 ? await this.revertRefusals() : undefined;
-    const refused = edits.filter(({ path }) => isRefused?.(live, path));
+    const { refuses, costs = [] } = edits.length > 0 ? await this.revertOutlook() : ({} as Partial<RevertOutlook>);
+    const refused = edits.filter(({ path }) => refuses?.(live, path));
     if (failure.id === 'conflict')
       return {
         ...finding,
         id: 'release-conflict',
-        remedy: this.remedies.remedyFor(failure.facts.paths ?? [], live, drift, shape, refused),
+        remedy: this.remedies.remedyFor(failure.facts.paths ?? [], live, drift, shape, refused, costs),
       };
     if (isChartsFault(failure)) return finding;
+    const edited = new PathSet(edits);
+    if (failure.id === 'immutable' && !fieldsIn(failure).some(({ path }) => edited.overlaps(path)))
+      return {
+        ...finding,
+        message: `the chart's value would replace what the cluster has set: ${finding.message}`,
+        remedy: `Put the live value into the chart${this.method.kind === 'patch' ? '. Leaving the field out fails too, since Helm then erases it' : ''}`,
+      };
     return {
       ...finding,
       message: `the next upgrade fails on what was edited: ${finding.message}`,
       remedy:
         failure.id !== 'immutable' && edits.length > 0 && refused.length === 0
-          ? `${revertAdvice(this.inspected.release)}; or make it in the chart`
+          ? revertOrKeep(this.inspected.release, 'make it in the chart', costs)
           : 'Put the live value into the chart',
     };
+  }
+
+  /** Only a client-side create does without a name. Helm reads every object of the manifest first. */
+  private nameless(hooks: LocatedHook[]): HealthFinding[] {
+    const needsName = ({ hook }: LocatedHook) =>
+      this.method.kind === 'apply' || deletesPredecessor(hook) || hook.deletePolicies.includes('hook-succeeded');
+    return [...this.inspected.observed, ...hooks.filter(needsName)]
+      .filter(({ object }) => !object.metadata.name)
+      .map(({ object }) => ({
+        ...FAILS,
+        id: 'release-rejected',
+        object: nameOf(object),
+        message: 'it has only a generateName, and Helm cannot read, apply or delete an object without a name',
+        remedy: 'Give it a name in the chart',
+      }));
   }
 
   /** Helm makes a hook anew, unless its delete policy lets the last run's object stay. */

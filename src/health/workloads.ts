@@ -1,22 +1,23 @@
 // Workloads that are not ready: a rollout that is under way, or a cause that will not pass by itself.
 import pLimit from 'p-limit';
 import { isForbidden, unless } from '../cluster/api-error.ts';
-import type { Gaps } from '../cluster/gaps.ts';
+import { Gaps } from '../cluster/gaps.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { EVENTS, PODS, REPLICA_SETS } from '../cluster/resource.ts';
 import { groupBy, once, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
-import { listAt, own, stringAt } from '../core/json.ts';
+import type { Json } from '../core/json.ts';
+import { dig, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { createdAt, nameOf } from '../manifest/object.ts';
+import { createdAt, groupKind, nameOf } from '../manifest/object.ts';
 import type { PodFault } from '../readiness/diagnosis.ts';
 import { cleanLines, diagnose, evidenceLines, findPodFault } from '../readiness/diagnosis.ts';
-import { containerStatusesOf } from '../readiness/faults.ts';
+import { containerStatusesOf, restartFault } from '../readiness/faults.ts';
 import type { Pods } from '../readiness/pods.ts';
 import { currentPods, dependantsAmong, eventsOf, oldestFirst, podsOf } from '../readiness/pods.ts';
-import { runsPods, verdictOf } from '../readiness/verdict.ts';
+import { PAUSED, runsPods, verdictOf } from '../readiness/verdict.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import { PATIENCE_MS } from './records.ts';
@@ -26,6 +27,8 @@ export interface UnreadyWorkload {
   live: KubeObject;
   /** Of the release that the workload belongs to. */
   gaps: Gaps;
+  /** Its own status shows no fault, so only a lasting one among its pods or Jobs is reported. */
+  isSuspect?: boolean;
 }
 
 // The server goes through a whole namespace for each workload's pods and events, so beyond this many one list serves all.
@@ -34,13 +37,73 @@ const MOST_READ_APART = 20;
 const MOST_WITH_LOGS = 20;
 const WORKLOADS_AT_ONCE = 16;
 const RESTARTS_THAT_MAKE_A_LOOP = 2;
+// The kubelet waits this long before a second restart.
+const FIRST_BACK_OFF_MS = 10_000;
+const JOBS = { apiVersion: 'batch/v1', kind: 'Job' };
 
-/** Another kind counts once it says that it has failed, since waiting may be its usual state, as for an unused claim. */
-export function unreadyWorkloads({ current: { release }, observed }: Inspected, gaps: Gaps): UnreadyWorkload[] {
-  return observed.flatMap(({ live }) => {
-    const state = live && verdictOf(live).state;
-    return live && (state === 'failed' || (state === 'waiting' && runsPods(live))) ? { release, live, gaps } : [];
+/** Another kind counts only once it says that it is broken, since waiting may be its usual state, as for an unused claim. */
+export function unreadyWorkloads(
+  { current: { release }, observed }: Inspected,
+  gaps: Gaps,
+  now: number,
+): UnreadyWorkload[] {
+  return observed.flatMap((entry) => {
+    if (!entry.live) return [];
+    const live = unpausedIfShort(entry.live);
+    const { state } = verdictOf(live);
+    if (state === 'failed' || (state === 'waiting' && (runsPods(live) || hasLongDeniedReadiness(live, now))))
+      return { release, live, gaps };
+    return awaitsSuccess(live) || mayBeFlapping(live, now) ? { release, live, gaps, isSuspect: true } : [];
   });
+}
+
+/** A pause excuses a rollout that does not go on, but not pods that are down. */
+function unpausedIfShort(live: KubeObject): KubeObject {
+  const spec = objectAt(live, 'spec');
+  const isShort =
+    verdictOf(live).message === PAUSED &&
+    Number(dig(live, 'status', 'readyReplicas') ?? 0) < Number(dig(live, 'status', 'replicas') ?? 0);
+  return isShort ? { ...live, spec: { ...spec, paused: false } } : live;
+}
+
+const readinessOf = (live: KubeObject) =>
+  listAt(live, 'status', 'conditions').find((condition) => own(condition, 'type') === 'Ready');
+
+const hasLongDeniedReadiness = (live: KubeObject, now: number) =>
+  !runsPods(live) && own(readinessOf(live), 'status') === 'False' && now - unreadySince(live) > PATIENCE_MS;
+
+/** A CronJob whose last Job has not succeeded. */
+function awaitsSuccess(live: KubeObject): boolean {
+  const timeOf = (field: string) => stringAt(live, 'status', field) ?? '';
+  return (
+    groupKind(live) === 'CronJob.batch' &&
+    !dig(live, 'spec', 'suspend') &&
+    timeOf('lastScheduleTime') > timeOf('lastSuccessfulTime')
+  );
+}
+
+/** A pod in a crash loop can be ready between two crashes. Its workload's status then changes though nobody writes to it. */
+function mayBeFlapping(live: KubeObject, now: number): boolean {
+  if (!runsPods(live)) return false;
+  const entries = live.metadata.managedFields ?? [];
+  const statusWrites = entries.filter(({ subresource }) => subresource === 'status');
+  const latest = (among: typeof entries) => Math.max(0, ...among.map(({ time = '' }) => Date.parse(time) || 0));
+  const written = latest(entries.filter((entry) => !statusWrites.includes(entry)));
+  return latest(statusWrites) > Math.max(now - PATIENCE_MS, written + FIRST_BACK_OFF_MS);
+}
+
+/** A pod that is ready now, but has just ended a short run, and not for the first time. */
+export function flappingAmong(pods: KubeObject[], now: number): PodFault | undefined {
+  const hasJustCrashed = (status: Json) => hasShortRuns(status) && now - lastRunOf(status, 'finishedAt') < PATIENCE_MS;
+  const pod = pods.find((candidate) => containerStatusesOf(candidate).some(hasJustCrashed));
+  const fault = pod && restartFault(pod);
+  return fault && { fault, pod };
+}
+
+async function lastJobOf(snapshot: Snapshot, cronJob: KubeObject): Promise<KubeObject | undefined> {
+  const resource = await snapshot.cluster.discovery.find(JOBS);
+  const jobs = resource && (await unless(isForbidden, snapshot.list(resource, cronJob.metadata.namespace ?? '')));
+  return dependantsAmong(jobs ?? [])(cronJob).toSorted((a, b) => createdAt(b) - createdAt(a))[0];
 }
 
 /** An evicted pod stays beside its replacement for weeks, and says nothing about today. */
@@ -66,13 +129,13 @@ export function absentWorkloads({ current, observed }: Inspected): HealthFinding
       severity: 'warning',
       object: nameOf(object),
       message: 'the record lists this workload, but it does not exist',
-      remedy: `Run revert ${name} -n ${namespace}, or upgrade the release; either creates it again`,
+      remedy: `Run revert ${name} -n ${namespace} --only ${object.kind}/${object.metadata.name}, or upgrade the release; either creates it again`,
     }));
 }
 
 /** Whether it will not become ready by itself. */
 export function isStalled(workload: KubeObject, { pods }: Pods, podFault: PodFault | undefined, now: number): boolean {
-  if (verdictOf(workload).state === 'failed') return true;
+  if (verdictOf(workload).state === 'failed' || hasLongDeniedReadiness(workload, now)) return true;
   // A Job tries again by itself, and says when it has given up.
   const isRetried = isJobOrPod(workload) && podFault?.fault.kind === 'failed';
   if (podFault && !isRetried) {
@@ -89,27 +152,26 @@ export function isStalled(workload: KubeObject, { pods }: Pods, podFault: PodFau
   return now - Math.max(createdAt(workload), ...writes) > PATIENCE_MS;
 }
 
+const lastRunOf = (status: Json, field: string) => Date.parse(stringAt(status, 'lastState', 'terminated', field) ?? '');
+
 /** Restarts add up over a pod's whole life, so only a short last run makes them a loop. */
-function isLooping(pod: KubeObject): boolean {
-  return containerStatusesOf(pod).some((status) => {
-    const timeOf = (field: string) => Date.parse(stringAt(status, 'lastState', 'terminated', field) ?? '');
-    const ranLong = timeOf('finishedAt') - timeOf('startedAt') > PATIENCE_MS;
-    return (
-      own(status, 'ready') !== true && Number(own(status, 'restartCount')) >= RESTARTS_THAT_MAKE_A_LOOP && !ranLong
-    );
-  });
+function hasShortRuns(status: Json): boolean {
+  const ranLong = lastRunOf(status, 'finishedAt') - lastRunOf(status, 'startedAt') > PATIENCE_MS;
+  return Number(own(status, 'restartCount')) >= RESTARTS_THAT_MAKE_A_LOOP && !ranLong;
 }
 
+const isLooping = (pod: KubeObject) =>
+  containerStatusesOf(pod).some((status) => own(status, 'ready') !== true && hasShortRuns(status));
+
 function unreadySince(pod: KubeObject): number {
-  const ready = listAt(pod, 'status', 'conditions').find((condition) => own(condition, 'type') === 'Ready');
-  return Date.parse(stringAt(ready, 'lastTransitionTime') ?? '') || createdAt(pod);
+  return Date.parse(stringAt(readinessOf(pod), 'lastTransitionTime') ?? '') || createdAt(pod);
 }
 
 export async function checkWorkloads(scope: ReleaseScope, workloads: UnreadyWorkload[]): Promise<HealthFinding[]> {
   const { snapshot, now } = scope;
   const reader = readerFor(snapshot, workloads);
   const limit = pLimit(WORKLOADS_AT_ONCE);
-  const judged = await limit.map(workloads, async ({ release, live, gaps }) => {
+  async function judge({ release, live, gaps }: UnreadyWorkload) {
     const pods = await gaps.attempt(
       `the pods in ${live.metadata.namespace}`,
       reader.podsOf(live).then(withoutReplaced),
@@ -124,7 +186,24 @@ export async function checkWorkloads(scope: ReleaseScope, workloads: UnreadyWork
       podFault,
       hasStalled: isStalled(live, pods ?? { controller: live, pods: [] }, podFault, now),
     };
-  });
+  }
+  async function judgeSuspect({ release, live }: UnreadyWorkload) {
+    if (runsPods(live)) {
+      const found = await unless(isForbidden, reader.podsOf(live));
+      const podFault = flappingAmong(found?.pods ?? [], now);
+      return podFault ? [{ release, live, podFault, hasStalled: true }] : [];
+    }
+    const job = await lastJobOf(snapshot, live);
+    if (!job || verdictOf(job).state === 'ready') return [];
+    const entry = await judge({ release, live: job, gaps: new Gaps() });
+    return entry.hasStalled ? [entry] : [];
+  }
+  const lists = await limit.map(workloads, async (entry) =>
+    entry.isSuspect
+      ? ((await entry.gaps.attempt(nameOf(entry.live), judgeSuspect(entry))) ?? [])
+      : [await judge(entry)],
+  );
+  const judged = lists.flat();
   const withLogs = new Set(judged.filter(({ hasStalled }) => hasStalled).slice(0, MOST_WITH_LOGS));
   return limit.map(judged, async (entry): Promise<HealthFinding> => {
     const { release, live, podFault, hasStalled } = entry;

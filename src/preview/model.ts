@@ -55,6 +55,8 @@ export interface Method {
   forceConflicts: boolean;
   /** Before its apply, Helm takes over the fields that it wrote client-side. */
   takesOver: boolean;
+  /** Before Kubernetes 1.30, the server holds a whole custom resource to its schema, not only what a write changes. */
+  checksUnchanged?: boolean;
   /** A client-side patch reaches a custom resource that Helm adopts. */
   mergesAdopted?: boolean;
   /** A replacement fails on a field that the schema lacks, as an apply always does. */

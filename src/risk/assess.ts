@@ -54,9 +54,9 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
 ];
 
 /** `planned` must be in the order in which the writes happen. */
-export function assess(planned: Effect[], surroundings: Surroundings): Risk[] {
+export function assess(planned: Effect[], surroundings: Surroundings, rules = RULES): Risk[] {
   const effects = withRecreationsJoined(planned);
   const context = { effects, surroundings, cascade: cascadeOf(effects, surroundings), timeline: new Timeline(effects) };
-  const risks = RULES.flatMap((rule) => rule(context));
+  const risks = rules.flatMap((rule) => rule(context));
   return withStillInUse(risks, context);
 }

@@ -14,7 +14,7 @@ export const HOME = 'shop';
 export const SERVER = 'https://127.0.0.1:6443/';
 
 const KINDS = {
-  v1: 'ConfigMap Secret Service ServiceAccount Pod PersistentVolumeClaim Event Namespace PersistentVolume',
+  v1: 'ConfigMap Secret Service ServiceAccount Pod PersistentVolumeClaim Event ResourceQuota Namespace PersistentVolume',
   'apps/v1': 'Deployment StatefulSet DaemonSet ReplicaSet',
   'batch/v1': 'Job CronJob',
   'autoscaling/v1': 'HorizontalPodAutoscaler',
@@ -54,7 +54,8 @@ export class MemoryCluster {
   connect() {
     const connection = { context: 'memory', namespace: HOME, url: new URL(SERVER), cluster: {}, user: {} };
     const send = async (request) => overTheWire(this.answer(request));
-    return new Cluster(connection, undefined, { send, close() {} });
+    const access = () => Promise.reject(refusal(403, 'Forbidden'));
+    return new Cluster(connection, undefined, { send, access, close() {} });
   }
 
   get(object) {

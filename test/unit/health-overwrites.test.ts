@@ -26,13 +26,15 @@ const CLAIM = {
 };
 const policy = (value) => settings({}, { annotations: { 'helm.sh/resource-policy': value } });
 
-async function findingsOn(recorded, live, manager, serverSide = false) {
+async function findingsOn(recorded, live, manager, serverSide = false, owned = undefined) {
   const cluster = new MemoryCluster();
   const chart = { metadata: { name: 'app', version: '1.0.0' } };
   const record = { name: 'app', namespace: HOME, version: 1, info: { status: 'deployed' }, chart };
   cluster.put(await encodeHelm3Record({ ...record, manifest: JSON.stringify(recorded) }, 'Secret'));
-  const fieldsV1 = { 'f:data': { 'f:password': {}, 'f:state': {} } };
-  cluster.put(ownLive(live, { ...(live.data && { managedFields: [{ manager, operation: 'Update', fieldsV1 }] }) }));
+  const fieldsV1 = owned ?? { 'f:data': { 'f:password': {}, 'f:state': {} } };
+  cluster.put(
+    ownLive(live, { ...((live.data || owned) && { managedFields: [{ manager, operation: 'Update', fieldsV1 }] }) }),
+  );
   cluster.put(placed(CLAIM));
   const snapshot = new Snapshot(cluster.connect(), new Masker());
   const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide }).run();
@@ -80,4 +82,9 @@ test('the remedy for a conflict advises revert only where revert would undo the 
     await remedyFor(login({ password: base64('first-one-1') }), login({ password: PASSWORD })),
     /^Put the live/,
   );
+});
+
+test('the remedy for a conflict names what revert would cost', async () => {
+  const [{ remedy }] = await findingsOn(scaled(0), scaled(3), 'kubectl', true, { 'f:spec': { 'f:replicas': {} } });
+  assert.match(remedy, /^To keep the edit.* at a cost: Deployment\/web: scales down from 3 to 0 replicas$/);
 });

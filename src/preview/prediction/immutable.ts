@@ -1,8 +1,11 @@
 // The best-known fields that Kubernetes lets nobody change. A preview only reads, so it cannot ask the server.
+
+import { isAssigned } from '../../compare/assigned.ts';
 import type { Change } from '../../compare/changes.ts';
+import { findChanges } from '../../compare/changes.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
 import { dig } from '../../core/json.ts';
-import { isClaim } from '../../manifest/kinds.ts';
+import { isClaim, isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
@@ -65,10 +68,19 @@ export function findImmutable(changes: Change[], live: KubeObject): FieldFault[]
   ];
 }
 
-/** A comparison takes an empty `volumeName` for any volume, but a write that sends it asks to unbind the claim. */
-export function findUnbinding(written: KubeObject, live: KubeObject): FieldFault[] {
-  const unbinds = isClaim(live) && dig(written, 'spec', 'volumeName') === '' && dig(live, 'spec', 'volumeName');
-  return unbinds ? [{ path: ['spec', 'volumeName'], message: 'is immutable once the claim is bound' }] : [];
+/**
+ * The immutable values that the cluster has assigned and the write erases, such as a bound claim's `volumeName`. A
+ * comparison with the live object passes over them, and the server assigns them only once.
+ */
+export function findErasedAssignments(written: KubeObject, live: KubeObject): FieldFault[] {
+  if (!isClaim(live) && !isJobOrPod(live)) return [];
+  return findChanges(live, written, 'neither')
+    .filter((erased) => erased.change === 'removed' && isAssigned(erased.path, erased.from, live))
+    .filter((erased) => needsRecreation(erased, live))
+    .map(({ path }) => ({
+      path,
+      message: `is immutable once ${isClaim(live) ? 'the claim is bound' : 'it is assigned'}`,
+    }));
 }
 
 export function claimGrowthIn(changes: Change[], live: KubeObject): Change | undefined {

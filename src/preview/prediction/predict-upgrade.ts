@@ -12,7 +12,7 @@ import { jsonEqual, own, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
 import { spellingsOfKind } from '../../manifest/kind-names.ts';
-import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
+import { isClaim, isCrd, isJobOrPod, kindDefinedBy } from '../../manifest/kinds.ts';
 import { withoutMarks } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef } from '../../manifest/object.ts';
@@ -23,7 +23,7 @@ import { STALE_CRD } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { riskOf } from '../../risk/risk.ts';
 import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
-import { findUnpatchable } from './client-side-patch.ts';
+import { findUnpatchable, patched } from './client-side-patch.ts';
 import { claimGrowthIn } from './immutable.ts';
 import { immutabilityOf, predictWrite, rejectionOf } from './predict.ts';
 import { findSchemaViolations } from './validation.ts';
@@ -67,19 +67,23 @@ export async function failuresOfCreation(
   return [...predictWrite({ next: object }, upgrade.method, shape).failures, ...failures];
 }
 
-/** Whether the upgrade cannot affect the object: the chart has not changed it, and no field manager can conflict. */
+/** Whether the upgrade cannot affect the object: the chart has not changed it, and no write can change it or conflict. */
 export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: Method): boolean {
   if (!live || !recorded || method.kind === 'replace' || method.takesOver) return false;
   if (object.metadata.uid || object.metadata.resourceVersion) return false;
-  if (method.kind === 'patch' && findUnpatchable({ next: object, recorded, live }).length > 0) return false;
+  if (!jsonEqual(withoutMarks(recorded), withoutMarks(object))) return false;
+  const sides = { next: object, recorded, live };
+  // A null or an empty value is no drift, yet Helm sends it, and it erases what the cluster has put there.
+  if (method.kind === 'patch') return findUnpatchable(sides).length === 0 && jsonEqual(live, patched(sides, method));
+  if (isClaim(live) || isJobOrPod(live)) return false;
   const entries = live.metadata.managedFields ?? [];
-  const isHelmsAlone =
+  return (
     entries.length > 0 &&
     entries.every(
       ({ manager, operation, subresource }) =>
         subresource === 'status' || (manager === (method.manager ?? 'helm') && operation === 'Apply'),
-    );
-  return (method.kind === 'patch' || isHelmsAlone) && jsonEqual(withoutMarks(recorded), withoutMarks(object));
+    )
+  );
 }
 
 /** The schema of an object. For a custom resource, that of the CRD which is installed by the time Helm writes it. */

@@ -9,6 +9,7 @@ import type { JsonObject } from '../../core/json.ts';
 import { dig, jsonEqual, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
+import { isClaim } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { Blame, FieldFault } from '../../risk/failures.ts';
@@ -18,7 +19,7 @@ import { riskOf } from '../../risk/risk.ts';
 import type { Method, Prediction } from '../model.ts';
 import type { PatchSides } from './client-side-patch.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
-import { findImmutable, findUnbinding } from './immutable.ts';
+import { findErasedAssignments, findImmutable } from './immutable.ts';
 import { findRefusedValues } from './refused-values.ts';
 import { applyServerSide } from './server-side-apply.ts';
 import { findInvalid } from './validation.ts';
@@ -46,9 +47,10 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
       ? applyServerSide(next, live, shape, method)
       : { stored: method.kind === 'replace' ? replaced(next, live) : patched({ next, recorded, live }, method) };
 
-  // A webhook that is sent the same again is taken to answer the same.
+  // A webhook that is sent the same again is taken to answer the same. A claim gets its default class only once.
+  const recurring = admitted.filter(({ path }) => !(isClaim(live) && path[1] === 'storageClassName'));
   const asked = new PathSet(recorded && admitted.length > 0 ? findChanges(recorded, next, 'neither', shape) : []);
-  const setAgain = new PathSet(admitted.filter(({ path }) => !asked.overlaps(path)));
+  const setAgain = new PathSet(recurring.filter(({ path }) => !asked.overlaps(path)));
   const undone =
     admitted.length > 0
       ? findChanges(live, merged, 'neither', shape).filter(({ path }) => setAgain.overlaps(path))
@@ -72,7 +74,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   const failures = [
     ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
-    ...immutabilityOf(live, [...findImmutable(changes, live), ...findUnbinding(merged, live)]),
+    ...immutabilityOf(live, [...findImmutable(changes, live), ...findErasedAssignments(merged, live)]),
     ...refusalsOf(merged),
     ...rejectionOf(
       next,

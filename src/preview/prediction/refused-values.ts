@@ -9,6 +9,7 @@ import { valueAt } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import type { Blame, FieldFault } from '../../risk/failures.ts';
 import type { Method } from '../model.ts';
+import { findBrokenLimits } from './schema-limits.ts';
 
 interface Written {
   next: KubeObject;
@@ -33,16 +34,22 @@ const IN_WORDS: Record<JsonType, string> = {
 };
 
 /** The refused values, grouped by their remedy. */
-export function findRefusedValues(written: Written, { kind }: Method, shape: Shape): [Blame, FieldFault[]][] {
+export function findRefusedValues(
+  written: Written,
+  { kind, checksUnchanged }: Method,
+  shape: Shape,
+): [Blame, FieldFault[]][] {
   const { next, live, stored } = written;
   const applies = kind === 'apply';
   const sent = typeMismatchesIn(next, shape).filter(({ path }) => path[0] !== 'status');
   // The server lets a value pass that a write leaves as it is.
   const mistyped = sent.filter(({ path, value }) => value !== null && !jsonEqual(value, valueAt(live, path)));
   const metadata = serversMetadata(written, applies);
+  const broken = builtinShape(next) ? [] : findBrokenLimits(stored, shape, checksUnchanged ? undefined : live);
+  const unfit = [...mistyped.map(asTypeFault), ...broken];
   if (!applies || builtinShape(next))
     return [
-      ['chart', mistyped.map(asTypeFault)],
+      ['chart', unfit],
       ['metadata', metadata],
     ];
 
@@ -57,7 +64,7 @@ export function findRefusedValues(written: Written, { kind }: Method, shape: Sha
       value !== null && types.length === 1 && !(typeof value === 'number' && types[0] === 'integer'),
   );
   return [
-    ['chart', mistyped.map(asTypeFault)],
+    ['chart', unfit],
     ['metadata', metadata],
     ['null', nulls.map(({ path }) => ({ path, message: 'is null, which the schema refuses in a server-side apply' }))],
     ['emptied', emptied.map(({ path }) => ({ path, message: 'is empty, and a server-side apply makes a null of it' }))],

@@ -33,7 +33,7 @@ export function findClashes(context: RuleContext): Risk[] {
     const isTaken = earlier?.after && (earlier.origin === 'manifest' || earlier.origin === 'hook');
     return isTaken ? riskOf(NAME_TAKEN, object, { byAHook: earlier.origin === 'hook' }) : [];
   });
-  return [...names, ...takenPorts(context)];
+  return [...names, ...findTakenPorts(context)];
 }
 
 export function nodePortsOf(service: KubeObject | undefined): number[] {
@@ -42,7 +42,7 @@ export function nodePortsOf(service: KubeObject | undefined): number[] {
   return unique(ports.filter(Boolean).map(Number));
 }
 
-function takenPorts({ timeline, surroundings }: RuleContext): Risk[] {
+export function findTakenPorts({ timeline, surroundings }: RuleContext): Risk[] {
   const wanted = timeline.moments.flatMap(({ at, effect: { object, before, after } }) =>
     // Take the ports from the object as sent, except for a patch. A dry run's answer also has ports that the server
     // picked.

@@ -23,6 +23,8 @@ interface UnmetNeed {
   event?: string;
   /** A hook's Job or Pod runs earlier, and may create the object. */
   followsHookJob: boolean;
+  /** As the cluster stands, a hook's pod cannot start. */
+  stopsHook: boolean;
 }
 
 const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id'> = {
@@ -53,6 +55,8 @@ const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
   message: ({ related }, wording) => `it lies in ${wording.names(related)}, which Helm creates only afterwards`,
   remedy: () => 'create the namespace first, or make it a hook that runs earlier',
 };
+
+export const stopsHook = ({ facts }: Risk) => 'stopsHook' in facts && facts.stopsHook === true;
 
 export function findMissingNeeds(context: RuleContext): Risk[] {
   return [...lateNamespaces(context), ...unmetNeedsOfPods(context)];
@@ -86,8 +90,9 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
       // A pod may pull its image without the Secret that it names for that.
       const runsFirst =
         moment === (lack.why === 'deleted' ? tasks.find(({ effect }) => effect.event === event) : firstTask);
-      const isCertain = runsFirst && !need.isForPulling && (lack.why === 'late' || lack.why === 'deleted');
-      return { ...lack, needed: need.needed, event, followsHookJob, isCertain, user: object };
+      const stopsHook = runsFirst && !need.isForPulling;
+      const isCertain = stopsHook && (lack.why === 'late' || lack.why === 'deleted');
+      return { ...lack, needed: need.needed, event, followsHookJob, stopsHook, isCertain, user: object };
     }),
   );
   return [...groupBy(lacks, ({ needed, event, why }) => `${identityOfRef(needed)} ${event} ${why}`).values()].flatMap(

@@ -3,6 +3,7 @@ import { parseQuantity } from '../../compare/quantity.ts';
 import { groupBy } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, listAt, objectAt, own } from '../../core/json.ts';
+import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { containersOf, podSpecOf, restartsPods } from '../../manifest/pod-spec.ts';
@@ -13,9 +14,10 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { ROLLING_KINDS } from './graph.ts';
+import type { LimitsContext } from './quotas.ts';
 import { isScoped, QUOTAS } from './quotas.ts';
 
-const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange' };
+export const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange' };
 
 type Bound = 'requests' | 'limits';
 
@@ -41,7 +43,16 @@ export function findRefusedPods(context: RuleContext): Risk[] {
   return [...byNamespace].flatMap(([namespace, effects]) => refusedIn(namespace, effects, context));
 }
 
-function refusedIn(namespace: string, effects: Effect[], { surroundings, timeline }: RuleContext): Risk[] {
+/** Hooks run one at a time, and the pod of an earlier run has ended, so each counts alone and in full. */
+export function findRefusedHookPods(context: LimitsContext): Risk[] {
+  return context.effects
+    .filter(({ object, hook, action }) => hook && action !== 'update' && isJobOrPod(object))
+    .flatMap((effect) =>
+      refusedIn(effect.object.metadata.namespace ?? '', [{ ...effect, before: undefined }], context),
+    );
+}
+
+function refusedIn(namespace: string, effects: Effect[], { surroundings, timeline }: LimitsContext): Risk[] {
   const starting = effects.filter(startsPods);
   if (starting.length === 0) return [];
   const written = timeline.written().filter(({ metadata }) => metadata.namespace === namespace);

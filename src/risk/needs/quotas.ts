@@ -45,7 +45,12 @@ function usageOf(object: KubeObject | undefined, plural: string): Map<string, bi
     .set(ofClass + plural, ONE);
 }
 
-export function findExceededQuotas({ timeline, surroundings }: RuleContext): Risk[] {
+/** All that the rules on a namespace's limits ask for. */
+export type LimitsContext = Pick<RuleContext, 'effects' | 'timeline'> & {
+  surroundings: Pick<RuleContext['surroundings'], 'list'>;
+};
+
+export function findExceededQuotas({ timeline, surroundings }: LimitsContext): Risk[] {
   const added = new Map<string, bigint>();
   const exceeded = new Map<string, Risk>();
   for (const { at, effect } of timeline.moments) {

@@ -1,4 +1,4 @@
-// The edits that `revert` would refuse to undo, so that no remedy advises it for them.
+// What `revert` would refuse to undo, and what the rest would cost, so that no remedy advises it blindly.
 import { reversed } from '../compare/sides.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy } from '../core/collections.ts';
@@ -8,15 +8,22 @@ import type { KubeObject } from '../manifest/object.ts';
 import { byObject, identityOf, identityOfRef } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Effect } from '../risk/effect.ts';
+import { riskLine, toRiskResult } from '../risk/risk.ts';
 import { rulingOn } from '../risk/rulings.ts';
 import { assessIn } from '../survey/survey.ts';
 import { isRevertible } from './conflict-remedies.ts';
 import type { Inspected } from './model.ts';
 
-export async function revertRefusals(
+export interface RevertOutlook {
+  refuses(object: KubeObject, path: FieldPath): boolean;
+  /** What `revert` would warn of. It undoes every edit of the release, so these are of any object. */
+  costs: string[];
+}
+
+export async function revertOutlook(
   snapshot: Snapshot,
   { current, objects, observed }: Inspected,
-): Promise<(object: KubeObject, path: FieldPath) => boolean> {
+): Promise<RevertOutlook> {
   const entries = byObject(observed);
   const effects = objects.flatMap(({ ref, findings = [] }): Effect[] => {
     const { object, resource, live } = entries.get(identityOfRef(ref)) ?? {};
@@ -26,12 +33,17 @@ export async function revertRefusals(
     return [{ action: 'update', object, resource, before: live, after, changes: drift.map(reversed), drift }];
   });
   const risks = await assessIn(snapshot, { release: current.release, revisions: [current], ownsAll: true }, effects);
-  const refused = groupBy(
-    risks.filter((risk) => rulingOn(risk, { command: 'revert', flags: [] }) === 'refused'),
-    ({ object }) => (object ? identityOfRef(object) : ''),
-  );
-  return (object, field) =>
-    (refused.get(identityOf(object)) ?? []).some(
-      ({ facts: { paths } }) => !paths || new PathSet(paths.map((path) => ({ path }))).overlaps(field),
-    );
+  const ruled = groupBy(risks, (risk) => rulingOn(risk, { command: 'revert', flags: [] }));
+  const refused = groupBy(ruled.get('refused') ?? [], ({ object }) => (object ? identityOfRef(object) : ''));
+  const { namespace } = current.release;
+  const audience = { command: 'health', namespace, masker: snapshot.masker } as const;
+  return {
+    refuses: (object, field) =>
+      (refused.get(identityOf(object)) ?? []).some(
+        ({ facts: { paths } }) => !paths || new PathSet(paths.map((path) => ({ path }))).overlaps(field),
+      ),
+    costs: (ruled.get('warning') ?? [])
+      .filter(({ id }) => id !== 'stale-config')
+      .map((risk) => riskLine({ ...toRiskResult(risk, audience), remedy: undefined }, namespace)),
+  };
 }
