@@ -57,7 +57,7 @@ export async function planHelmfile(
     runHelmfile(context, state, ['build'], options),
     orUserError(findReleases(cluster, {})),
   ]);
-  const declared = declaredReleases(listed, built, cluster.connection.namespace, dirname(state), options.environment);
+  const declared = declaredReleases(listed, built, cluster.connection.namespace, state, options.environment);
   const { env, answers } = expectPluginCalls(options.settings, declared);
   const helmfile = (...args: string[]) =>
     runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
@@ -111,7 +111,7 @@ function declaredReleases(
   listed: string,
   built: string,
   defaultNamespace: string,
-  root: string,
+  state: string,
   environment = process.env.HELMFILE_ENVIRONMENT || 'default',
 ): DeclaredRelease[] {
   const written = parseDocuments(built).flatMap(({ value, text }) => {
@@ -120,8 +120,8 @@ function declaredReleases(
       release,
       defaults: own(value, 'helmDefaults'),
       isPrepared: [listAt(release, 'needs'), listAt(release, 'hooks'), listAt(value, 'hooks')].flat().length > 0,
-      plainText: textBesideSecrets(release, value, source ? dirname(source) : root),
-      file: source && relative(root, source),
+      plainText: textBesideSecrets(release, value, source ?? state, state),
+      file: source && relative(dirname(state), source),
       kubeContext: stringAt(release, 'kubeContext') || stringAt(value, 'environments', environment, 'kubeContext'),
     }));
   });
