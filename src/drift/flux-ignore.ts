@@ -51,11 +51,7 @@ export function excused(diff: ObjectDiff, { object, live }: Observed, rules: Jso
     (side) =>
       side && [labelOf(side, MARKER), annotationOf(side, MARKER)].some((set) => set?.toLowerCase() === 'disabled'),
   );
-  const pointers = rules
-    .filter((rule) => selects(own(rule, 'target'), object))
-    .flatMap((rule) => listAt(rule, 'paths'))
-    .map((pointer) => String(pointer).split('/').slice(1))
-    .map((tokens) => tokens.map((token) => token.replaceAll('~1', '/').replaceAll('~0', '~')));
+  const pointers = ignoredPointers(rules, object);
   const isWhole = isMarked || pointers.some((tokens) => tokens.length === 0);
   const note = isMarked ? `it has ${MARKER}: disabled` : "in the HelmRelease's driftDetection.ignore";
   if (diff.state) return isWhole ? { ...diff, reason: 'ignored', note } : diff;
@@ -66,6 +62,15 @@ export function excused(diff: ObjectDiff, { object, live }: Observed, rules: Jso
         : finding,
   );
   return { ...diff, findings };
+}
+
+/** The steps of each JSON pointer that the rules name for this object. */
+export function ignoredPointers(rules: Json[], object: KubeObject): string[][] {
+  return rules
+    .filter((rule) => selects(own(rule, 'target'), object))
+    .flatMap((rule) => listAt(rule, 'paths'))
+    .map((pointer) => String(pointer).split('/').slice(1))
+    .map((tokens) => tokens.map((token) => token.replaceAll('~1', '/').replaceAll('~0', '~')));
 }
 
 function selects(target: Json | undefined, object: KubeObject): boolean {

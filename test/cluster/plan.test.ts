@@ -224,7 +224,10 @@ describe('plan', { concurrency: 3 }, () => {
       sops: { mac: `ENC[AES256_GCM,data:mac-${text}]` },
     });
     const { scene, plan, run } = await deployed({
-      change: (files) => Object.assign(files, { 'web/secret.yaml': stringify(encrypted('one')) }),
+      change: (files) => {
+        files['web/secret.yaml'] = stringify(encrypted('one'));
+        files['cluster/web.yaml'].spec.decryption = { provider: 'sops' };
+      },
     });
     await scene.create(secret('given', { 'values.yaml': 'greeting: hush-hello-there\npin: 4711\nn: 7' }));
     await scene.create(secret('variables', { WHERE: 'hush-far-away' }));
@@ -251,6 +254,11 @@ describe('plan', { concurrency: 3 }, () => {
     });
     assert.deepEqual([changed.code, changed.web.action, changed.other.action], [2, 'unchecked', 'none']);
     assert.match(changed.web.reason, /changes web\/secret\.yaml, which is encrypted/);
+    const undecrypted = await plan((files) => delete files['cluster/web.yaml'].spec.decryption);
+    assert.match(
+      undecrypted.web.reason,
+      /Secret\/\S+\/given is encrypted, and the Kustomization has no spec\.decryption/,
+    );
   });
 
   test('the report has a table, then the risks, then what repeats once; --fail-on decides the exit code', async () => {
@@ -464,10 +472,30 @@ describe('plan', { concurrency: 3 }, () => {
       );
       files['loop/kustomization.yaml'] = { resources: [] };
       web.serviceAccountName = 'absent';
+      const { namespace } = files['cluster/web.yaml'].metadata;
+      const url = 'https://charts.test';
+      files['cluster/sources.yaml'] = [
+        fluxObject('HelmRepository', 'locked', { url, secretRef: { name: 'absent' } }, { namespace }),
+        fluxObject('HelmRepository', 'homeless', { url }, { namespace: 'absent' }),
+        {
+          ...fluxObject('HelmRepository', 'old', { url }, { namespace }),
+          apiVersion: 'source.toolkit.fluxcd.io/v1beta1',
+        },
+        kustomization(
+          'waits',
+          './loop',
+          { healthChecks: [{ kind: 'Deployment', name: 'absent', namespace }] },
+          { namespace },
+        ),
+      ];
     });
     assert.deepEqual(
       json.attention.map(({ id, object, message }) => `${id} ${object?.name ?? /need (\S+),/.exec(message)[1]}`).sort(),
-      ['failure loop', 'failure other', 'failure web', 'in-use keys', 'missing-reference ConfigMap/conf'],
+      [
+        ...['homeless', 'locked', 'loop', 'old', 'other', 'waits', 'web'].map((name) => `failure ${name}`),
+        'in-use keys',
+        'missing-reference ConfigMap/conf',
+      ],
       output,
     );
   });
@@ -636,12 +664,19 @@ describe('plan', { concurrency: 3 }, () => {
     });
     const harmless = await plan((_files, web) => Object.assign(web, { timeout: '1m' }));
     assert.equal(harmless.code, 0, harmless.output);
+    const fromSource = (spec) => (files, web) => {
+      files['web/source.yaml'] = fluxObject('HelmRepository', 'second', spec);
+      Object.assign(web.chart.spec, { version: '1.1.0', sourceRef: { kind: 'HelmRepository', name: 'second' } });
+    };
     const changes = [
       [() => {}, /--source chekout names no source/, `--source=chekout=${chart}`],
       [(files) => Object.assign(files['web/sealed.yaml'].spec.encryptedData, { a: 'z' }), /changes SealedSecret/],
       [(files) => delete files['web/sealed.yaml'].spec.encryptedData.b, /changes SealedSecret/],
       [(files) => files['web/set.yaml'].spec.resources.pop(), /reaches ResourceSet/],
       [(files) => delete files['web/set.yaml'], /reaches ResourceSet/],
+      [fromSource({ url: `oci://${servers.host}` }), /both "type: oci" and a URL/],
+      [fromSource({ url: `http://${servers.host}`, suspend: true }), /second is suspended, so Flux may deploy another/],
+      [(_files, web) => Object.assign(web, { later: true }), /changes spec\.later of HelmRelease/],
       [(files) => Object.assign(files['far/release.yaml'], { data: { a: 'new' } }), /kubeConfig leads to another/],
       [(_files, web) => Object.assign(web.values, { also: helmRelease('child') }), /changes HelmRelease\/\S+\/child/],
       [
@@ -684,6 +719,8 @@ describe('plan', { concurrency: 3 }, () => {
   test('a new release may rely on what the same merge declares, and a chart may be given as a folder', async () => {
     const { plan, scene } = await deployed();
     const namespace = `${scene.namespace}-new`;
+    await scene.helm('install', 'again', chart);
+    await scene.helm('uninstall', 'again', '--keep-history');
     const pod = {
       apiVersion: 'v1',
       kind: 'Pod',
@@ -702,13 +739,25 @@ describe('plan', { concurrency: 3 }, () => {
         { chart: undefined, chartRef: { kind: 'OCIRepository', name: 'far' }, values: { also: pod } },
         { namespace },
       );
+      files['web/again.yaml'] = helmRelease('again');
       files['cluster/new.yaml'] = [
         { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
         secret('login', undefined, { namespace }),
         source,
         release,
+        helmRelease(
+          'homeless',
+          {
+            chart: undefined,
+            chartRef: { kind: 'OCIRepository', name: 'far', namespace },
+            install: { createNamespace: true },
+          },
+          { namespace: 'absent' },
+        ),
       ];
     }, `--chart=app=${chart}`);
+    assert.equal(planned.again.upgrade.attention[0].remedy, 'set install.replace');
+    assert.equal(planned.homeless.upgrade.attention[0].message, 'the namespace absent does not exist');
     assert.deepEqual(
       [planned.code, planned.new.action, planned.new.upgrade.attention.map(({ id }) => id)],
       [1, 'install', ['image']],

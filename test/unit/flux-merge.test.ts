@@ -4,18 +4,22 @@ import { shapeFromSchema } from '../../src/compare/schema-shapes.ts';
 import { indexBy } from '../../src/core/collections.ts';
 import { withMetadata } from '../../src/declared/flux/build.ts';
 import { refuseSchemasThatReadFiles } from '../../src/declared/flux/chart-folder.ts';
+import { changesBehaviour } from '../../src/declared/flux/controllers.ts';
 import { decide } from '../../src/declared/flux/decide.ts';
 import { ciphertextsIn, decryptedLike } from '../../src/declared/flux/encrypted.ts';
+import { withIgnoredKept } from '../../src/declared/flux/ignored-fields.ts';
 import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/live.ts';
 import { Merge } from '../../src/declared/flux/merge.ts';
 import { applierLabels, fluxName, holdsSecrets, keyOfObject } from '../../src/declared/flux/objects.ts';
 import { intermediateStates } from '../../src/declared/flux/races.ts';
+import { neededByFlux } from '../../src/declared/flux/references.ts';
 import { schemaFaultsIn } from '../../src/declared/flux/refusals.ts';
 import { isUndeployable } from '../../src/declared/flux/undeployable.ts';
+import { unmodelledFields } from '../../src/declared/flux/unmodelled.ts';
 import { HelmError } from '../../src/helm/failure.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
 import { entriesOf } from '../../src/release/flux.ts';
-import { helmRelease, kustomization } from '../support/flux/objects.ts';
+import { fluxObject, helmRelease, kustomization } from '../support/flux/objects.ts';
 import { configMap } from '../support/objects.ts';
 
 const namespace = 'flux';
@@ -280,4 +284,84 @@ test('only a fault of the chart rules out a state in between', () => {
     ['failed to fetch http://charts.test/app-1.0.0.tgz : 503 Service Unavailable', false],
   ];
   for (const [message, holds] of rows) assert.equal(isUndeployable(new HelmError(message)), holds, message);
+});
+
+test('a change to a field that the plan does not follow is never harmless', () => {
+  const [login, retrying] = [{ secretRef: { name: 'a' } }, { install: { remediation: { retries: 3 } } }];
+  const sops = (name) => ({ decryption: { provider: 'sops', secretRef: { name } } });
+  const tests = 'the tests that remediation acts on';
+  const rows = [
+    ['HelmRelease', {}, { timeout: '9m', maxHistory: 2, upgrade: { force: true } }, []],
+    ['HelmRelease', {}, { later: 1, upgrade: { later: true } }, ['spec.later', 'spec.upgrade.later']],
+    ['HelmRelease', undefined, { later: 1, serviceAccountName: 'a' }, ['spec.later']],
+    ['HelmRelease', {}, { serviceAccountName: 'a' }, ['spec.serviceAccountName']],
+    ['HelmRelease', {}, { chart: { spec: { verify: { provider: 'notation' } } } }, ['spec.chart.spec.verify']],
+    ['HelmRelease', {}, { chart: { spec: { verify: { provider: 'cosign' } } } }, ['spec.chart.spec.verify']],
+    ['HelmRelease', {}, { dependsOn: [{ name: 'a', readyExpr: 'true' }] }, ['a readyExpr']],
+    ['HelmRelease', {}, { test: { enable: true } }, []],
+    ['HelmRelease', retrying, { ...retrying, test: { enable: true } }, [tests]],
+    ['HelmRelease', retrying, { ...retrying, test: { enable: true, ignoreFailures: true } }, []],
+    ['Kustomization', {}, sops('a'), []],
+    ['Kustomization', sops('a'), sops('b'), ['spec.decryption']],
+    ['GitRepository', login, { secretRef: { name: 'b' } }, ['spec.secretRef']],
+    ['GitRepository', login, {}, ['spec.secretRef']],
+    ['GitRepository', { ...login, provider: 'generic', timeout: '60s' }, login, []],
+    ['OCIRepository', {}, { verify: { provider: 'cosign' }, insecure: false }, ['spec.verify']],
+    ['Bucket', { bucketName: 'a' }, { bucketName: 'b' }, ['spec.bucketName']],
+  ];
+  const fieldsV1 = { 'f:spec': { 'f:secretRef': { 'f:name': {} } } };
+  const managedFields = [{ manager: 'kustomize-controller', operation: 'Apply', fieldsV1 }];
+  for (const [kind, before, after, fields] of rows) {
+    const live = before && fluxObject(kind, 'a', before, { managedFields });
+    assert.deepEqual(unmodelledFields(fluxObject(kind, 'a', after), live), fields, JSON.stringify(after));
+  }
+  const injected = fluxObject('Kustomization', 'a', { serviceAccountName: 'by-a-webhook' }, { managedFields });
+  assert.deepEqual(unmodelledFields(fluxObject('Kustomization', 'a', {}), injected), []);
+});
+
+test("Flux's objects need their logins, their account and what they check", () => {
+  const healthChecks = [{ kind: 'Deployment', name: 'db', namespace: 'shop' }];
+  const lockdowns = { HelmRelease: { defaultAccount: 'tenant' } };
+  const rows = [
+    [
+      'GitRepository',
+      { secretRef: { name: 'a' }, verify: { secretRef: { name: 'b' } } },
+      'Secret/flux/a,Secret/flux/b',
+    ],
+    ['HelmRelease', {}, 'ServiceAccount/flux/tenant'],
+    ['HelmRelease', { kubeConfig: { secretRef: { name: 'far' } } }, 'Secret/flux/far'],
+    ['Kustomization', { healthChecks }, 'Deployment/shop/db'],
+    ['Kustomization', { healthChecks, wait: true }, ''],
+  ];
+  for (const [kind, spec, keys] of rows) {
+    const references = neededByFlux(fluxObject(kind, 'a', spec, { namespace }), { lockdowns });
+    assert.equal(references.map(({ needed }) => keyOfObject(needed)).join(), keys);
+  }
+});
+
+test('a new version or flag of a controller counts only where it changes a rule', () => {
+  const controller = (version, ...args) => ({
+    kind: 'Deployment',
+    metadata: { labels: { 'app.kubernetes.io/component': 'kustomize-controller' } },
+    spec: { template: { spec: { containers: [{ image: `kustomize-controller:v${version}`, args }] } } },
+  });
+  const next = [['1.8.3', '--concurrent=9'], ['1.9.0'], ['1.8.0', '--no-cross-namespace-refs=true']];
+  assert.deepEqual(
+    next.map((each) => changesBehaviour(controller('1.8.0'), controller(...each))),
+    [false, true, true],
+  );
+});
+
+test('a field that a Kustomization ignores keeps its live value', () => {
+  const [written, live] = [
+    { a: 1, b: [1, 2], c: 1 },
+    { a: 2, b: [3, 4], d: 2 },
+  ].map((values) => helmRelease('web', { values }));
+  const rows = [
+    [{ paths: ['/spec/values/a', '/spec/values/b/1'] }, { a: 2, b: [1, 4], c: 1 }],
+    [{ paths: ['/spec/values/c', '/spec/values/d', '/spec/values/e/f'] }, { a: 1, b: [1, 2], d: 2 }],
+    [{ paths: ['/spec/values'], target: { kind: 'Deployment' } }, written.spec.values],
+  ];
+  for (const [rule, values] of rows)
+    assert.deepEqual(withIgnoredKept(kustomization('a', './', { ignore: [rule] }), written, live).spec.values, values);
 });

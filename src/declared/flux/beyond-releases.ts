@@ -17,8 +17,10 @@ import type { Effect } from '../../risk/effect.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease, PlanResult } from '../model.ts';
 import { withMetadata } from './build.ts';
-import { brokenDependencies, brokenReferences } from './dependencies.ts';
+import { changesBehaviour, type FluxBehaviour } from './controllers.ts';
+import { brokenDependencies } from './dependencies.ts';
 import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
+import { withIgnoredKept } from './ignored-fields.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
 import { type BuildOutcome, buildContains, type Merge } from './merge.ts';
@@ -30,9 +32,11 @@ import {
   isAmong,
   isNotApplied,
   keyOfObject,
+  referenceTo,
   specOf,
 } from './objects.ts';
 import { type ForeseenRelease, missingPrerequisites, type PlainWrite } from './prerequisites.ts';
+import { brokenReferences } from './references.ts';
 import { suppliesOf } from './supplies.ts';
 
 export interface BeyondReleases {
@@ -57,6 +61,7 @@ const makesReleases = (object: KubeObject) =>
 export async function beyondReleases(
   snapshot: Snapshot,
   merge: Merge,
+  behaviour: FluxBehaviour,
   reported: Set<string>,
   releases: Promise<ForeseenRelease[]>,
 ): Promise<BeyondReleases> {
@@ -67,13 +72,17 @@ export async function beyondReleases(
     return isUserError(found) ? [] : found;
   };
   const built = [...merge.outcomes.values()].filter(({ state }) => state === 'built');
-  const [pruned, applied, makers] = await Promise.all([
+  const [pruned, applied, makers, arriving] = await Promise.all([
     prunedObjects(snapshot, merge, errors),
     checked(appliedObjects(snapshot, built, errors)),
     checked(changedOperatorObjects(merge, built)),
+    checked(arrivingFluxObjects(snapshot, merge)),
   ]);
   for (const maker of [...makers, ...pruned.map(({ live }) => live).filter(makesReleases)])
     errors.push(`the merge reaches ${nameOf(maker)}, and what that does to the releases which it makes cannot be told`);
+  for (const { action, object, before, after } of applied.flatMap(({ effects }) => effects))
+    if (action === 'update' && before && after && changesBehaviour(before, after))
+      errors.push(`the merge changes how ${nameOf(object)} builds or deploys, and what Flux then does cannot be told`);
   const deletions = pruned
     .filter(({ live }) => !reported.has(identityOf(live)))
     .map(
@@ -81,18 +90,20 @@ export async function beyondReleases(
         effects: [{ action: 'delete', object: live, before: live }],
         why,
         pruned: merge.coming.has(identityOf(live)) ? 'for-a-moment' : 'for-good',
+        isInput: live.kind !== 'Namespace' && merge.live.wasLookedUp(referenceTo(live)),
         remedy: 'to keep it, annotate it with kustomize.toolkit.fluxcd.io/prune: disabled in Git, and merge that first',
       }),
     );
-  const missing = await missingPrerequisites(snapshot, merge, applied, await releases);
-  const judged = applied.map((write): AppliedWrite => {
+  const missing = await missingPrerequisites(snapshot, merge, [...applied, ...arriving], await releases);
+  const refused = arriving.filter(({ object }) => missing.has(identityOf(object)));
+  const judged = [...applied, ...refused].map((write): AppliedWrite => {
     const lacking = missing.get(identityOf(write.object));
     return lacking ? { ...write, failures: [lacking], why: failsOn(write.by), remedy: undefined } : write;
   });
-  const { mayBring, settles } = suppliesOf(merge, applied, await releases);
+  const supplies = suppliesOf(merge, applied, await releases);
   const [stalls, risks] = await Promise.all([
-    brokenReferences(snapshot, merge, new Set(pruned.map(({ live }) => identityOf(live))), mayBring),
-    risksOfWrites(snapshot, [...judged.filter(isJudged), ...deletions], settles),
+    brokenReferences(snapshot, merge, behaviour, new Set(pruned.map(({ live }) => identityOf(live))), supplies),
+    risksOfWrites(snapshot, [...judged.filter(isJudged), ...deletions], supplies.settles),
   ]);
   const attention = [...brokenDependencies(merge), ...stalls, ...risks];
   for (const [key, builds] of merge.earlyBuilds) {
@@ -132,9 +143,9 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
     ];
     return whyDeleted ? listed : listed.filter((ref) => builds.some((build) => !buildContains(build, ref)));
   });
-  // The loss of Flux's own objects, and of values and variables, shows in the releases that use them.
+  // The loss of Flux's own objects shows in the releases that use them.
   const wanted = candidates
-    .filter((ref) => ref.kind === 'Namespace' || !(isAmong(FLUX_KINDS, ref) || merge.live.wasLookedUp(ref)))
+    .filter((ref) => !isAmong(FLUX_KINDS, ref))
     .map(({ name, namespace, ...kind }) => ({ ...kind, metadata: { name, namespace } }));
   return (await snapshot.observeWritten(wanted, '')).flatMap(({ object, live, error }: Observed) => {
     if (error) errors.push(`the merge may prune ${nameOf(object)}, which cannot be read: ${error}`);
@@ -180,7 +191,7 @@ async function appliedObjects(
         : { object: built, secrets: [], isComplete: true };
     for (const secret of secrets) snapshot.masker.learnWhole(secret);
     const { stored, changes, failures, shape } = predictWrite(
-      { next: { ...object, sops: undefined }, live },
+      { next: { ...withIgnoredKept(kustomization, object, live), sops: undefined }, live },
       FLUX_APPLY,
       shapeOf(object),
     );
@@ -214,6 +225,30 @@ async function appliedObjects(
       },
     ];
   });
+}
+
+/** Flux's own objects that are new, or in a new API version. A HelmRelease's preview has its own obstacles. */
+function arrivingFluxObjects({ cluster }: Snapshot, merge: Merge): Promise<AppliedWrite[]> {
+  const arriving = [...merge.declarations].filter(
+    ([key, { object, heldBack }]) =>
+      !heldBack &&
+      isAmong(FLUX_KINDS, object) &&
+      object.kind !== 'HelmRelease' &&
+      merge.live.objects.get(key)?.apiVersion !== object.apiVersion,
+  );
+  return Promise.all(
+    arriving.map(async ([, { object, by }]): Promise<AppliedWrite> => {
+      const resource = await cluster.discovery.find(object);
+      return {
+        object,
+        resource,
+        by,
+        isNew: true,
+        effects: [{ action: 'create', object, resource, after: object }],
+        why: `${by} creates it`,
+      };
+    }),
+  );
 }
 
 /** A ciphertext stands where the real value may be of any type, so an object that has one is not judged. */

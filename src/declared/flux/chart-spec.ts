@@ -5,7 +5,16 @@ import { dig, type JsonObject, objectAt, stringAt } from '../../core/json.ts';
 import type { Repository } from '../../helm/repositories.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { entriesOf } from '../../release/flux.ts';
-import { type FluxReference, fluxName, isSameSpec, type ObjectLookup, referenceIn, specOf } from './objects.ts';
+import {
+  type FluxReference,
+  fluxName,
+  isSameSpec,
+  keyOfObject,
+  type ObjectLookup,
+  referenceIn,
+  specOf,
+} from './objects.ts';
+import { UndeployableError } from './undeployable.ts';
 
 export interface ChartSpec {
   reference: FluxReference;
@@ -50,6 +59,8 @@ export function isSameChartSpec(one: ChartSpec, other: ChartSpec): boolean {
 /** With the login that Flux uses, where this user may read it. */
 export async function repositoryOf(source: KubeObject, lookup: ObjectLookup): Promise<Repository> {
   const spec = specOf(source);
+  if (source.kind === 'HelmRepository' && (spec.type === 'oci') !== String(spec.url).startsWith('oci://'))
+    throw new UndeployableError(`${keyOfObject(source)} must have both "type: oci" and a URL with oci://, or neither`);
   const entriesIn = async (field: string) => {
     const secret = spec[field] && (await unless(isUserError, lookup(referenceIn(source, spec[field], 'Secret'))));
     return secret ? entriesOf(secret) : new Map<string, string>();

@@ -2,7 +2,7 @@
 import { unless } from '../../cluster/api-error.ts';
 import { DEPLOYMENTS } from '../../cluster/resource.ts';
 import { isUserError } from '../../core/errors.ts';
-import { listAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { jsonEqual, listAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { type KubeObject, labelOf } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 
@@ -19,12 +19,19 @@ export interface FluxBehaviour {
   substitutesStrictly: boolean;
   /** The field managers whose edits kustomize-controller undoes, besides kubectl's. */
   overriddenManagers: string[];
+  /** The flags for multi-tenancy, by the kind that the controller reconciles. */
+  lockdowns: Record<string, { staysInNamespace: boolean; defaultAccount?: string }>;
 }
 
 /** Where the controllers cannot be seen, they are taken to be those of Flux 2.9. */
 export async function behaviourOfFlux(snapshot: Snapshot): Promise<FluxBehaviour> {
   const labelSelector = 'app.kubernetes.io/component in (helm-controller,kustomize-controller)';
   return behaviourOf((await unless(isUserError, snapshot.list(DEPLOYMENTS, '', { labelSelector }))) ?? []);
+}
+
+/** Whether the change of an object gives a controller of Flux other rules than the plan has followed. */
+export function changesBehaviour(before: KubeObject, after: KubeObject): boolean {
+  return before.kind === DEPLOYMENTS.kind && !jsonEqual({ ...behaviourOf([before]) }, { ...behaviourOf([after]) });
 }
 
 function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
@@ -38,8 +45,14 @@ function behaviourOf(deployments: KubeObject[]): FluxBehaviour {
     createOverwritesCrds: helm.minor === 5 || helm.minor === 6,
     substitutesStrictly: kustomize.gate('StrictPostBuildSubstitutions') ?? kustomize.minor >= 9,
     overriddenManagers: kustomize.args.match(/(?<=--override-manager[= ])\S+/g) ?? [],
+    lockdowns: { HelmRelease: lockdownOf(helm.args), Kustomization: lockdownOf(kustomize.args) },
   };
 }
+
+const lockdownOf = (args: string) => ({
+  staysInNamespace: /--no-cross-namespace-refs(?!=false)/.test(args),
+  defaultAccount: /--default-service-account[= ](\S+)/.exec(args)?.[1],
+});
 
 /** The controller's arguments, feature gates and minor version: 6 for v1.6.2, and 0 for any v0. */
 function controller(deployments: KubeObject[], name: string, assumedMinor: number) {

@@ -2,7 +2,7 @@
 import { unless } from '../../cluster/api-error.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { type Json, listAt, stringAt } from '../../core/json.ts';
+import { dig, type Json, listAt, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
@@ -12,6 +12,7 @@ import type { Masker } from '../../secrets/masker.ts';
 import { type Action, UNCHANGED } from '../model.ts';
 import { variablesOf } from './build.ts';
 import { recordedChart } from './chart-folder.ts';
+import type { ChartSpec } from './chart-spec.ts';
 import type { Charts, ResolvedChart } from './charts.ts';
 import { type Decision, type Trigger, whyDriftIsUndone } from './decide.ts';
 import { missingDependencyOf } from './dependencies.ts';
@@ -54,6 +55,8 @@ export interface Intent {
   release?: Release;
   /** A release that has the new name of a reinstall already, so that Flux upgrades it. */
   adopted?: Release;
+  /** The history of an uninstalled release has its name. */
+  hasKeptHistory?: boolean;
   /** The Namespaces that are pruned along with the release. */
   namespaces?: KubeObject[];
   inputs?: ReleaseInputs;
@@ -75,16 +78,17 @@ export class Intents {
   private readonly charts: Charts;
   private readonly masker: Masker;
   private readonly releases: Map<string, Release>;
+  private readonly keptHistories: Set<string>;
   private readonly cycles: Map<string, string>;
 
   constructor(merge: Merge, charts: Charts, releases: Release[], masker: Masker) {
     this.merge = merge;
     this.charts = charts;
     this.masker = masker;
-    this.releases = indexBy(
-      releases.filter((release) => release.storage === 'helm3' && isInstalled(release)),
-      (release) => recordKey({ ...release, storageNamespace: storageNamespaceOf(release) }),
-    );
+    const stored = releases.filter((release) => release.storage === 'helm3');
+    const keyOf = (release: Release) => recordKey({ ...release, storageNamespace: storageNamespaceOf(release) });
+    this.releases = indexBy(stored.filter(isInstalled), keyOf);
+    this.keptHistories = new Set(stored.map(keyOf).filter((key) => !this.releases.has(key)));
     this.cycles = new Map(
       ['Kustomization', 'HelmRelease'].flatMap((kind) => [...dependencyCycles(merge.ofKind(kind))]),
     );
@@ -107,7 +111,10 @@ export class Intents {
     const found = await orUserError(this.judgeWithPruning(helmRelease, declaration, known));
     if (isUserError(found)) return { ...known, action: 'unchecked', reason: found.message };
     const namesake = found.action === 'reinstall' ? this.releases.get(recordKey(known.target)) : undefined;
-    return { ...known, ...found, adopted: namesake === release ? undefined : namesake };
+    const hasKeptHistory =
+      this.keptHistories.has(recordKey(known.target)) ||
+      (namesake !== undefined && namesake === release && dig(helmRelease, 'spec', 'uninstall', 'keepHistory') === true);
+    return { ...known, ...found, hasKeptHistory, adopted: namesake === release ? undefined : namesake };
   }
 
   private withoutPassingSuspension(live: KubeObject): KubeObject {
@@ -223,10 +230,16 @@ export class Intents {
     const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
     const inCluster = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
     const unhindered = decideFor(wanted, chart, inCluster);
+    const isChartNew =
+      inCluster.deployed?.chart.name !== chart.name || inCluster.deployed.chart.version !== chart.version;
+    const frozen = unhindered.action !== 'none' && isChartNew && this.suspendedSourceOf(wanted.chart);
+    if (frozen && !unhindered.causes.every(({ isPending }) => isPending))
+      throw new UserError(
+        `${frozen} is suspended, so Flux may deploy another chart than ${chart.name} ${chart.version}`,
+      );
     const missing = unhindered.action !== 'none' && missingDependencyOf(this.merge, helmRelease);
-    const decision: Decision = missing
-      ? { ...unhindered, action: 'none', blockedBy: `it depends on ${missing}, which will not exist` }
-      : unhindered;
+    const blockedBy = missing ? `it depends on ${missing}, which will not exist` : frozen && `${frozen} is suspended`;
+    const decision: Decision = blockedBy ? { ...unhindered, action: 'none', blockedBy } : unhindered;
     const verdict = this.verdictOn(decision, wanted, chart, inCluster);
     if (!live || !inCluster.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
     const { merge, charts, masker } = this;
@@ -249,6 +262,13 @@ export class Intents {
     const afterwards =
       why && verdict.action === 'upgrade' ? [`${why}, so Flux then undoes the drift that the upgrade keeps`] : [];
     return { ...verdict, secretPaths, races, correction, notes: [...(verdict.notes ?? []), ...afterwards] };
+  }
+
+  private suspendedSourceOf({ source, helmChart }: ChartSpec): string | undefined {
+    const builder = helmChart && this.merge.applied(fluxName(helmChart))?.object;
+    // A HelmRepository of a registry has no artifact to hold back.
+    const found = [source, builder].find((object) => specOf(object).suspend && specOf(object).type !== 'oci');
+    return found && keyOfObject(found);
   }
 
   private verdictOn(

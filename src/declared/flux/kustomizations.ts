@@ -11,6 +11,7 @@ import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
 import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, withAppliedNames } from './encrypted.ts';
+import { withIgnoredKept } from './ignored-fields.ts';
 import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
 import { commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
 import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
@@ -20,6 +21,7 @@ import {
   FLUX_KINDS,
   type FluxReference,
   fluxName,
+  hasSwitch,
   isAmong,
   isNotApplied,
   isSameSpec,
@@ -196,11 +198,14 @@ class Walk {
     const declarations = await Promise.all(
       [...objects.values()].filter(isFluxInput).map(async (written) => {
         const {
-          object = written,
+          object: plain = written,
           unknown,
           secrets = [],
         } = await this.decrypted(written, artifact, files, encryptedFiles, keepsFiles);
         built.secrets.push(...secrets);
+        if (!why && !spec.decryption) await this.refuseUndecrypted(written);
+        const today = spec.ignore ? await live.lookup(referenceTo(written)) : undefined;
+        const object = today ? withIgnoredKept(kustomization, plain, today) : plain;
         return { ...declared(object), unknown, ...(why ? { heldBack: why } : this.whenApplied(object)) };
       }),
     );
@@ -272,6 +277,14 @@ class Walk {
       specOf(written).suspend === undefined &&
       this.context.live.edits.survivesApply(live, ['spec', 'suspend']);
     return staysSuspended ? { object: { ...written, spec: { ...specOf(written), suspend: true } } } : {};
+  }
+
+  /** Without `decryption`, Flux fails on an encrypted object, and writes a generator's ciphertexts over the values. */
+  private async refuseUndecrypted(written: KubeObject): Promise<void> {
+    if (ciphertextsIn(written).length === 0 || hasSwitch(written, 'decrypt', 'disabled')) return;
+    const live = written.sops ? undefined : await this.context.live.lookup(referenceTo(written));
+    if (written.sops || (live && ciphertextsIn(live).length === 0))
+      throw new UserError(`${keyOfObject(written)} is encrypted, and the Kustomization has no spec.decryption`);
   }
 
   /** The cluster has an encrypted object's values, as long as the merge leaves its files alone. */

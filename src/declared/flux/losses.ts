@@ -20,6 +20,8 @@ export interface FluxWrite {
   remedy?: string;
   /** Set where Flux prunes the object: `for-a-moment` if another Kustomization then applies it. */
   pruned?: 'for-good' | 'for-a-moment';
+  /** Flux reads the object, so that its deletion shows in the releases, and only what else follows is a risk. */
+  isInput?: boolean;
 }
 
 /** What the edit of a plain object says outright, and so intends. */
@@ -39,7 +41,9 @@ export async function risksOfWrites(
     summaryFrom(found, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker });
   const failures = writes.flatMap((each) => each.failures ?? []);
   const causeOf = ({ object }: Risks[number]) => object && byIdentity.get(identityOfRef(object));
-  const open = summaryOf(risks.filter((risk) => !isSettled?.(risk))).filter(({ id }) => !INTENDED.includes(id));
+  const open = summaryOf(risks.filter((risk) => !isSettled?.(risk))).filter(
+    (risk) => !INTENDED.includes(risk.id) && !(risk.id === 'deleted' && causeOf(risk)?.isInput),
+  );
   return [...summaryOf(failures), ...open].map((risk) => {
     const cause = causeOf(risk);
     if (cause && risk.id === 'deleted')

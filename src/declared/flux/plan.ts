@@ -25,11 +25,12 @@ import { type Intent, Intents, recordKey } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
 import { lossesInRace } from './losses.ts';
-import { GIT_REPOSITORY } from './objects.ts';
+import { fluxName, GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { refusalsIn } from './refusals.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
 import { isUndeployable } from './undeployable.ts';
+import { unmodelledChanges } from './unmodelled.ts';
 
 export interface FluxOptions {
   sources: FolderMapping[];
@@ -92,8 +93,15 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
         planned: await limitToCores(() => resultWithRaces({ ...context, behaviour, merge }, intent)),
       })),
   );
-  const [foreseen, beyond] = await Promise.all([foreseeing, beyondReleases(snapshot, merge, reported, foreseeing)]);
+  const [foreseen, beyond] = await Promise.all([
+    foreseeing,
+    beyondReleases(snapshot, merge, behaviour, reported, foreseeing),
+  ]);
   const planned = foreseen.map((release) => release.planned);
+  const failing = new Set([
+    ...refusals.keys(),
+    ...beyond.attention.flatMap(({ id, object }) => (id === 'failure' && object ? fluxName(object) : [])),
+  ]);
   const errors = [
     ...outcomes.flatMap(([key, outcome]) => (outcome.state === 'failed' ? `${key}: ${outcome.why}` : [])),
     ...sources
@@ -101,6 +109,7 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
       .map(({ name }) => `--source ${name} names no source`),
     ...[...refusals].flatMap(([key, reason]) => (key.startsWith('HelmRelease/') ? [] : reason)),
     ...beyond.errors,
+    ...unmodelledChanges(merge, failing),
     ...unfollowedChanges(merge, planned),
   ];
   const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));

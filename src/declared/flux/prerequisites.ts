@@ -13,6 +13,7 @@ import { type Obstacle, obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease } from '../model.ts';
 import type { Intent } from './intents.ts';
 import type { Merge } from './merge.ts';
+import { FLUX_KINDS, isAmong } from './objects.ts';
 
 /** A plain object that the Kustomization with the key `by` creates or changes. */
 export interface PlainWrite extends Located {
@@ -25,8 +26,9 @@ export interface ForeseenRelease {
   planned: PlannedRelease;
 }
 
-/** The group of a CRD must have a dot. */
-const isCustom = (object: KubeObject) => groupOf(object).includes('.') && !removalOf(object);
+/** Whether an operator may register the kind. The group of a CRD must have a dot. */
+const isCustom = (object: KubeObject) =>
+  groupOf(object).includes('.') && !removalOf(object) && !isAmong(FLUX_KINDS, object);
 
 /**
  * By the object's identity. Flux applies a Kustomization's CRDs and Namespaces first, and the rest all or not at all.
@@ -51,7 +53,12 @@ export async function missingPrerequisites(
   const bringersOfKinds = new Set([
     ...acting.filter(mayBringKinds).map(applierOfRelease),
     ...writes
-      .filter((write) => isServed(write) && (podSpecOf(write.object) || !builtinScope(write.object)))
+      .filter(
+        (write) =>
+          isServed(write) &&
+          !isAmong(FLUX_KINDS, write.object) &&
+          (podSpecOf(write.object) || !builtinScope(write.object)),
+      )
       .map(({ by }) => by),
   ]);
   const existing = new Map<string, Promise<boolean | undefined>>();

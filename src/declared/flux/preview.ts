@@ -8,9 +8,9 @@ import {
   worstOutcome,
 } from '../../compare/result.ts';
 import { withPathsMasked } from '../../compare/secret-paths.ts';
-import { indexBy } from '../../core/collections.ts';
+import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { dig, objectAt, stringifyJson } from '../../core/json.ts';
+import { dig, type Json, objectAt, stringifyJson } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { flag, withValues } from '../../helm/chart.ts';
 import { mayRenderRandomly } from '../../helm/random-values.ts';
@@ -51,7 +51,7 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
     upgraded &&
       intent.withoutMerge &&
       orUserError(intent.withoutMerge().then((today) => previewDeploy(context, intent, today, upgraded))),
-    upgraded ? [] : missingNamespace(context, intent, inputs.helmRelease),
+    upgraded ? [] : obstaclesToInstall(context, intent, inputs.helmRelease),
   ]);
   const parted = earlier && !isUserError(earlier) ? withPendingMarked(preview, earlier) : preview;
   const upgrade = parted.upgrade as UpgradeResult;
@@ -78,11 +78,13 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
  */
 async function previewRemoval(context: FluxContext, release: Release, intent: Intent): Promise<UninstallPreview> {
   const { key, action, live, namespaces = [], target } = intent;
-  const asRecorded = await previewFluxUninstall(context, release, live, { namespaces });
+  // Flux uninstalls a release that moves under the new spec, and one whose HelmRelease is pruned under the old.
+  const specs = [live, action === 'reinstall' ? intent.inputs?.helmRelease : undefined].flatMap((each) => each ?? []);
+  const asRecorded = await previewFluxUninstall(context, release, specs, { namespaces });
   const isNamespacePruned = namespaces.some(({ metadata }) => metadata.name === release.namespace);
   const moves = action === 'reinstall' && live && keyOfObject(live) === key && target.namespace !== release.namespace;
   if (!moves || isNamespacePruned) return asRecorded;
-  const { result, deleted } = await previewFluxUninstall(context, release, live, {
+  const { result, deleted } = await previewFluxUninstall(context, release, specs, {
     namespaces,
     defaultNamespace: target.namespace,
   });
@@ -107,13 +109,14 @@ async function previewRemoval(context: FluxContext, release: Release, intent: In
 function previewFluxUninstall(
   context: FluxContext,
   release: Release,
-  helmRelease?: KubeObject,
+  helmReleases: KubeObject[],
   options: UninstallOptions = {},
 ): Promise<UninstallPreview> {
-  const { disableHooks, deletionPropagation } = objectAt(helmRelease, 'spec', 'uninstall');
+  const allSay = (field: string, value: Json) =>
+    helmReleases.length > 0 && helmReleases.every((each) => dig(each, 'spec', 'uninstall', field) === value);
   return previewUninstall(context, release, {
-    noHooks: disableHooks === true,
-    orphans: deletionPropagation === 'orphan',
+    noHooks: allSay('disableHooks', true),
+    orphans: allSay('deletionPropagation', 'orphan'),
     ...options,
   });
 }
@@ -168,23 +171,32 @@ async function lossOfTakenOver({ snapshot }: FluxContext, { targets, request }: 
   return (await risksOfWrites(snapshot, writes)).filter(({ id }) => id === 'data-loss');
 }
 
-async function missingNamespace(
+async function obstaclesToInstall(
   { snapshot, merge }: FluxContext,
-  { target }: Intent,
+  { target, hasKeptHistory }: Intent,
   helmRelease: KubeObject,
 ): Promise<Risks> {
-  const { namespace: name } = target;
-  const isMade =
-    dig(helmRelease, 'spec', 'install', 'createNamespace') ||
-    merge.applied(fluxName({ kind: 'Namespace', namespace: '', name }));
-  if (isMade || (await namespaceExists(snapshot.cluster, name)) !== false) return [];
-  return [
-    {
-      id: 'failure',
+  const { createNamespace, replace } = objectAt(helmRelease, 'spec', 'install');
+  // The HelmRelease itself is stored before Helm can create any namespace.
+  const home = helmRelease.metadata.namespace ?? '';
+  const needed = unique([home, target.namespace, target.storageNamespace]).filter(
+    (name) =>
+      !(createNamespace && name === target.namespace && name !== home) &&
+      !merge.applied(fluxName({ kind: 'Namespace', namespace: '', name })),
+  );
+  const exists = await Promise.all(needed.map((name) => namespaceExists(snapshot.cluster, name)));
+  const obstacles = needed
+    .filter((_, index) => exists[index] === false)
+    .map((name) => ({
       message: `the namespace ${name} does not exist`,
-      remedy: 'declare it, or set install.createNamespace',
-    },
-  ];
+      remedy: name === target.namespace && name !== home ? 'declare it, or set install.createNamespace' : 'declare it',
+    }));
+  if (hasKeptHistory && !replace)
+    obstacles.push({
+      message: `the kept history of ${target.name} holds its name, so Helm refuses the install`,
+      remedy: 'set install.replace',
+    });
+  return obstacles.map((obstacle) => ({ id: 'failure', ...obstacle }));
 }
 
 /** Flux can be told to answer a failed upgrade with an uninstall. */
@@ -195,7 +207,7 @@ async function lossOnFailure(
   risks: Risks,
 ): Promise<Risks> {
   if (!uninstallsOnFailure(helmRelease, 'upgrade') || !risks.some(({ id }) => id === 'failure')) return [];
-  const { attention } = (await previewFluxUninstall(context, release, helmRelease)).result.upgrade;
+  const { attention } = (await previewFluxUninstall(context, release, [helmRelease])).result.upgrade;
   const remedy = 'that follows the failure, since upgrade.remediation.strategy is uninstall';
   return attention.filter(({ id }) => id === 'data-loss').map((risk) => ({ ...risk, remedy }));
 }

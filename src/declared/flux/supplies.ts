@@ -11,24 +11,29 @@ import type { ForeseenRelease, PlainWrite } from './prerequisites.ts';
 export interface Supplies {
   /** Whether a release, or a build that failed, may create or change the object. */
   mayBring(needed: ObjectRef): boolean;
+  /** Whether a release deletes the object. */
+  removes(object: ObjectRef): boolean;
   /** Whether the risk is a lack that another part of the merge makes up for. */
   settles(risk: Risk): boolean;
 }
 
+const MADE_BY_OPERATORS = ['Secret', 'Deployment', 'StatefulSet', 'DaemonSet'];
 const REFERENCE_OF_PODS = /\b(env|envFrom|volumes|imagePullSecrets|serviceAccountName)\b/;
 
 export function suppliesOf(merge: Merge, writes: PlainWrite[], releases: ForeseenRelease[]): Supplies {
   const planned = releases.map((release) => release.planned);
   const changed = planned.flatMap(({ upgrade }) => upgrade?.objects ?? []);
   const ofReleases = indexBy(changed, identityOfRef);
-  const hooks = new Set(planned.flatMap(({ upgrade }) => upgrade?.hooks ?? []).map(identityOfRef));
+  const hooksAndCrds = new Set(
+    planned.flatMap(({ upgrade }) => (upgrade ? [...upgrade.hooks, ...upgrade.crds] : [])).map(identityOfRef),
+  );
   const plain = indexBy(
     writes.map(({ object }) => object),
     identityOf,
   );
   const hasFailedBuild = [...merge.outcomes.values()].some(({ state }) => state === 'failed');
   const unknownPlaces = new Set(planned.flatMap(({ action, namespace }) => (action === 'unchecked' ? namespace : [])));
-  // An operator may make a Secret for a chart's new custom resource.
+  // An operator may make a Secret or a workload for a chart's new custom resource.
   const placesOfOperators = new Set(
     changed
       .filter(({ status, apiVersion, kind }) => status === 'extra' && !builtinScope({ apiVersion, kind }))
@@ -36,10 +41,10 @@ export function suppliesOf(merge: Merge, writes: PlainWrite[], releases: Foresee
   );
 
   function mayBring(needed: ObjectRef): boolean {
-    if (hasFailedBuild || unknownPlaces.has(needed.namespace) || hooks.has(identityOfRef(needed))) return true;
+    if (hasFailedBuild || unknownPlaces.has(needed.namespace) || hooksAndCrds.has(identityOfRef(needed))) return true;
     const written = ofReleases.get(identityOfRef(needed));
     if (written) return written.status === 'extra' || (written.status !== 'missing' && written.differences.length > 0);
-    return needed.kind === 'Secret' && placesOfOperators.has(needed.namespace);
+    return MADE_BY_OPERATORS.includes(needed.kind) && placesOfOperators.has(needed.namespace);
   }
 
   function settles({ id, facts }: Risk): boolean {
@@ -56,5 +61,5 @@ export function suppliesOf(merge: Merge, writes: PlainWrite[], releases: Foresee
     // The prediction leaves out a new key whose value is encrypted.
     return ciphertextsIn(written).length > 0 && keys.every((key) => keysOf(written).includes(key));
   }
-  return { mayBring, settles };
+  return { mayBring, settles, removes: (object) => ofReleases.get(identityOfRef(object))?.status === 'missing' };
 }

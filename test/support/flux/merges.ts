@@ -344,6 +344,10 @@ export const MERGES = {
     ),
     after: remove('cluster/apps.yaml'),
   },
+  'kustomization-ignores': {
+    before: apps((spec) => Object.assign(spec, { ignore: [{ paths: ['/spec/values/colour'] }] })),
+    after: web(({ values }) => Object.assign(values, { colour: 'red', size: 'large' })),
+  },
   'kustomization-suspended': {
     second: apps((spec) => Object.assign(spec, { suspend: true })),
     after: colour('red'),
