@@ -5,6 +5,7 @@ import { own } from '../core/json.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
 import { isHarmlessMetadata } from './additions.ts';
+import { lastInstalledAt } from './admission.ts';
 import { builtinShape } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
 import { ADMISSION } from './controllers/controller-write.ts';
@@ -27,14 +28,17 @@ export interface EarlierPodTemplate {
 export interface AdmissionEvidence {
   /** Absent where this user may not read the webhooks and policies. */
   mutated?: Mutated;
-  /** Whether every revision since the first is still stored. */
+  /** Whether every revision that may have written the object is still stored. */
   isHistoryComplete: boolean;
+  /** The object may have been there before the release first listed it. */
+  mayBeAdopted?: boolean;
   /** The object's generation, if only the stored revisions had written it. */
   recordedGeneration: number;
   templates: EarlierPodTemplate[];
 }
 
 const PRUNED = 'no stored revision has this value; a pruned one may have left it';
+const ADOPTED = 'no stored revision has this value; an earlier install or a pruned revision may have left it';
 const NO_MUTATOR = 'no stored revision has this value, and no mutating webhook or policy matches the object';
 const DELETED = 'no stored revision has this value; one whose record was deleted may have left it';
 const UNSEEN = 'no stored revision has this value, and this user may not list the webhooks that might explain it';
@@ -53,8 +57,7 @@ export function withAdmissionProved(
   return findings.map((finding) => {
     if (finding.reason !== 'admission') return finding;
     const asDrift = (note: string): Finding => ({ ...finding, reason: undefined, controller: undefined, note });
-    if (wasSentByInstaller(finding, subject))
-      return asDrift(evidence.isHistoryComplete ? 'no stored revision has this value' : PRUNED);
+    if (wasSentByInstaller(finding, subject)) return asDrift(gapIn(evidence) ?? 'no stored revision has this value');
     // A platform's own annotation vouches for its work, also where it hides its webhook.
     if (
       isAdmissionPluginChange(finding, subject.live) ||
@@ -63,11 +66,16 @@ export function withAdmissionProved(
       return finding;
     if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
     if (!mutated && !pointsToWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
-    const leftOver = outlastsUpgrades(finding, subject) && lostRevisionOf(finding, subject, evidence);
+    const leftOver = outlastsUpgrades(finding, subject, evidence) && lostRevisionOf(finding, subject, evidence);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
     return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true, mayBeLeftOver: Boolean(leftOver) };
   });
+}
+
+function gapIn({ isHistoryComplete, mayBeAdopted }: AdmissionEvidence): string | undefined {
+  if (mayBeAdopted) return ADOPTED;
+  return isHistoryComplete ? undefined : PRUNED;
 }
 
 /**
@@ -90,7 +98,8 @@ function pointsToWebhook(
 /** Why a revision that is no longer stored may have written the object. The next upgrade reuses a deleted one's number. */
 function lostRevisionOf({ path }: Finding, subject: DriftedObject, evidence: AdmissionEvidence): string | undefined {
   const { live } = subject;
-  if (!evidence.isHistoryComplete) return PRUNED;
+  const gap = gapIn(evidence);
+  if (gap) return gap;
   if ((live.metadata.generation ?? 0) <= evidence.recordedGeneration) return undefined;
   const wasRewritten = managersOf(live, path).some(({ entry }) => Date.parse(entry.time ?? '') > createdAt(live));
   // An autoscaler raises a workload's generation all day.
@@ -116,25 +125,22 @@ function wasSentByInstaller({ change, path, fallback }: Finding, { recorded, liv
 }
 
 /** A client-side upgrade leaves a value in place of a default, and any value of a custom resource, as it finds it. */
-function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject): boolean {
+function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject, evidence: AdmissionEvidence): boolean {
   const { path, fallback } = finding;
   const isOverridden = !builtinShape(live) && !isWrittenBack(finding, live, shape);
   return (
     (fallback !== undefined || isOverridden) &&
-    live.metadata.generation !== 1 &&
+    // Helm 3 adopts a custom resource without patching it.
+    (live.metadata.generation !== 1 || evidence.mayBeAdopted === true) &&
     managersOf(live, path).some(({ entry }) => entry.operation !== 'Apply')
   );
 }
 
 /** A webhook acts on every write, so what it did during someone's edit looks like what it did during the install. */
 function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates: EarlierPodTemplate[]) {
-  const { live, installers, shape } = subject;
+  const { live, shape } = subject;
   const edits = editsOf(findings, subject);
-  const installedAt = Math.max(
-    ...(live.metadata.managedFields ?? []).flatMap(({ manager = '', time = '' }) =>
-      installers.has(manager) ? Date.parse(time) : [],
-    ),
-  );
+  const installedAt = lastInstalledAt(subject);
   const editedAt = Math.min(...edits.map(({ entry }) => Date.parse(entry.time ?? '')));
   const differences = new Map<EarlierPodTemplate, PathSet>();
   const holds = (template: EarlierPodTemplate, { path }: Finding) =>

@@ -3,7 +3,7 @@ import { jsonEqual, objectAt } from '../core/json.ts';
 import { valueAt } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
-import type { Change } from './changes.ts';
+import { type Change, findChanges } from './changes.ts';
 import type { DriftedObject } from './expected.ts';
 import { mayBeReplicaCount } from './expected.ts';
 import type { FieldManager } from './managed-fields.ts';
@@ -14,8 +14,12 @@ export interface InstallHistory {
   recordedAt?: string;
   /** This object in the other stored revisions; absent from one that lacks it. */
   others: { revision: number; object?: KubeObject }[];
-  /** Whether every revision since the first is still stored and readable. */
+  /** When each stored revision began. Absent where the server does not time every write. */
+  starts?: Map<number, number>;
+  /** Whether every revision that may have written the object is still stored and readable. */
   complete: boolean;
+  /** The object may have been there before the release first listed it. */
+  mayBeAdopted?: boolean;
   /** The managers that wrote the release's records: the originals, and copies such as a restore makes. */
   recordWriters?: { originals: string[]; copies: string[] };
 }
@@ -88,12 +92,34 @@ export function wroteAfterRecord({ manager, entry }: FieldManager, { recordedAt 
   return manager !== 'helm-controller' && Date.parse(entry.time ?? '') > Date.parse(recordedAt ?? '');
 }
 
-/** The generation that the stored revisions account for: one for each that changed more than the object's metadata. */
-export function recordedGeneration(written: KubeObject, revision: number, { others }: InstallHistory): number {
-  const bodies = [...others, { revision, object: written }]
+export function lastInstalledAt({ live, installers }: DriftedObject): number {
+  return Math.max(
+    ...(live.metadata.managedFields ?? []).flatMap(({ manager = '', time = '' }) =>
+      installers.has(manager) ? Date.parse(time) : [],
+    ),
+  );
+}
+
+/**
+ * The generation that the stored revisions account for: one for each that changed more than the object's metadata. One
+ * that began after the installer's last write found its values there already, unless it only removed: that is not timed.
+ */
+export function recordedGeneration(
+  written: KubeObject,
+  revision: number,
+  { others, starts }: InstallHistory,
+  installedAt: number,
+): number {
+  const versions = [...others, { revision, object: written }]
     .sort((a, b) => a.revision - b.revision)
-    .flatMap(({ object }) => (object ? { ...object, metadata: null } : []));
-  return bodies.filter((body, index) => !jsonEqual(body, bodies[index - 1])).length;
+    .flatMap(({ revision, object }) =>
+      object ? { body: { ...object, metadata: { name: '' } }, start: starts?.get(revision) ?? -Infinity } : [],
+    );
+  return versions.filter(({ body, start }, index) => {
+    const before = versions[index - 1]?.body;
+    if (!before || jsonEqual(before, body)) return !before;
+    return !(start > installedAt) || findChanges(before, body, 'neither').every(({ change }) => change === 'removed');
+  }).length;
 }
 
 // Helm 3 merges into an atomic map and then owns all of it, keys that were added by hand included.

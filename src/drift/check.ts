@@ -161,11 +161,12 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
   const evidence = {
     current,
     trustedManagers: policy.trustedManagers,
-    historyOf: (object: KubeObject) => revisions.of(object),
+    historyOf: (object: KubeObject, live: KubeObject) => revisions.of(object, live),
   };
-  const searchingByMarks = mayHaveForgotten(release)
-    ? startEarly(findForgottenObjects(snapshot, release, observed))
-    : [];
+  const searchingByMarks =
+    release.storage === 'helm3' && (policy.strict || mayHaveForgotten(release, observed))
+      ? startEarly(findForgottenObjects(snapshot, release, observed))
+      : [];
   const listed = { objects: observed.map(({ object }) => object), hooks };
   const [needed, used] = [neededHooks(listed, release.namespace), usedHooks(listed, release.namespace)];
   const driftOf = (entry: Observed) => inSlices(() => driftOfObject(snapshot, entry, evidence));

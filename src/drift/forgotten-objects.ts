@@ -3,13 +3,13 @@
 import { unless } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
-import { isHelmManager } from '../compare/managed-fields.ts';
+import { isHelmManager, isInteractiveClient, REVERT_MANAGER } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { groupBy, indexBy } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../manifest/marks.ts';
-import type { KindRef, KubeObject } from '../manifest/object.ts';
-import { annotationOf, groupKind, identityOf, refOf } from '../manifest/object.ts';
+import type { KindRef, KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
+import { annotationOf, createdAt, groupKind, identityOf, refOf } from '../manifest/object.ts';
 import type { Release } from '../release/model.ts';
 import { newestRecord } from '../release/model.ts';
 import { ownershipByMarks } from '../release/ownership.ts';
@@ -30,8 +30,20 @@ const MOST_NAMESPACES_LISTED_APART = 3;
 const namespacesAsked = new WeakMap<Snapshot, Set<string>>();
 const byRelease = new WeakMap<KubeObject[], Map<string, KubeObject[]>>();
 
-/** A failed upgrade's record may have been pruned, or deleted and its number used again, as early as revision 2. */
-export const mayHaveForgotten = (release: Release) => release.storage === 'helm3' && newestRecord(release).revision > 1;
+/**
+ * A failed upgrade's record may have been pruned, or deleted and its number used again, as early as revision 2. At
+ * revision 1 the search is worth its requests only where the record or an object bears the trace of another revision.
+ */
+export function mayHaveForgotten(release: Release, observed: Observed[]): boolean {
+  const { revision, status, object: record } = newestRecord(release);
+  if (revision > 1 || status === 'superseded') return true;
+  const writes = record.metadata.managedFields ?? [];
+  if (writes.length > 1 && writes.some(({ manager = '' }) => isInteractiveClient(manager))) return true;
+  const [start, end = ''] = [createdAt(record), writes.at(-1)?.time];
+  const isLater = ({ manager = '', time = '' }: ManagedFieldsEntry) =>
+    time > end && (isHelmManager(manager) || manager === REVERT_MANAGER);
+  return observed.some(({ live }) => live && (createdAt(live) < start || live.metadata.managedFields?.some(isLater)));
+}
 
 /** Kinds that this user may not list are passed over. */
 export async function findForgottenObjects(

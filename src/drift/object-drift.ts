@@ -4,7 +4,7 @@ import type { Observed } from '../cluster/live-objects.ts';
 import type { Present } from '../cluster/resource.ts';
 import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
 import type { InstallHistory } from '../compare/admission.ts';
-import { recordedGeneration } from '../compare/admission.ts';
+import { lastInstalledAt, recordedGeneration } from '../compare/admission.ts';
 import { needsPodTemplates, withAdmissionProved } from '../compare/admission-proof.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
@@ -30,7 +30,7 @@ export interface ReleaseEvidence {
   current: { record: Pick<StoredRecord, 'storage' | 'revision'>; release: ReleaseName };
   trustedManagers: string[];
   /** Reads the other revisions on first use. */
-  historyOf(object: KubeObject): Promise<InstallHistory>;
+  historyOf(object: KubeObject, live: KubeObject): Promise<InstallHistory>;
 }
 
 export async function driftOfObject(
@@ -81,7 +81,7 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
     findings = judgeChanges(changes, recorded, live, evidence);
   }
   if (findings.some(({ wantsHistory }) => wantsHistory)) {
-    evidence.history = await release.historyOf(written);
+    evidence.history = await release.historyOf(written, live);
     findings = judgeChanges(changes, recorded, live, evidence);
   }
   const { history } = evidence;
@@ -95,7 +95,8 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
       mutated,
       templates,
       isHistoryComplete: history.complete,
-      recordedGeneration: recordedGeneration(written, revision, history),
+      mayBeAdopted: history.mayBeAdopted,
+      recordedGeneration: recordedGeneration(written, revision, history, lastInstalledAt(subject)),
     });
   }
 

@@ -8,7 +8,7 @@ import type { StoredRevision } from '../release/history.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { endOfOperation, isCopy } from './record-time.ts';
+import { endOfOperation, isCopy, mayBeAdopted, startOfOperation } from './record-time.ts';
 
 // An older server may not have timed the last write of a record.
 const UNTIMED_WRITES_MS = 60_000;
@@ -57,17 +57,35 @@ export class OtherRevisions {
     return new Date(isExact ? last : last + UNTIMED_WRITES_MS).toISOString();
   }
 
-  async of(object: KubeObject): Promise<InstallHistory> {
+  async of(object: KubeObject, live: KubeObject): Promise<InstallHistory> {
     const [records, others] = await Promise.all([this.snapshot.records(this.release), this.others()]);
     const { revisions } = await this.history();
     const writersOf = (copies: boolean) =>
       revisions
         .filter(({ record, revision }) => isCopy(record.object, revision) === copies)
         .flatMap(({ record }) => record.object.metadata.managedFields?.map(({ manager = '' }) => manager) ?? []);
+    const versions = others.map(({ revision, objects }) => ({
+      revision,
+      object: objects.get(identityOf(object))?.object,
+    }));
+    const hasEveryRecord = others.length + 1 === records.at(-1)?.revision;
+    // Tiller adopts nothing.
+    const dated = this.release.storage === 'helm2' ? [] : revisions;
+    const starts = new Map(
+      dated.map(({ record, revision }) => [record.revision, startOfOperation(record.object, revision)]),
+    );
+    const firstListed = Math.min(
+      currentRecord(this.release).revision,
+      ...versions.flatMap(({ revision, object }) => (object ? revision : [])),
+    );
+    const installed = hasEveryRecord ? undefined : revisions.at(-1)?.revision.installed;
+    const isAdopted = mayBeAdopted(live, starts.get(firstListed) ?? 0, installed);
     return {
       recordedAt: await this.recordedAt(records, revisions),
-      others: others.map(({ revision, objects }) => ({ revision, object: objects.get(identityOf(object))?.object })),
-      complete: others.length + 1 === records.at(-1)?.revision,
+      starts: (await this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE)) ? starts : undefined,
+      others: versions,
+      complete: hasEveryRecord && !isAdopted,
+      mayBeAdopted: isAdopted,
       recordWriters: { originals: writersOf(false), copies: writersOf(true) },
     };
   }

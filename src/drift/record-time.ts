@@ -1,4 +1,4 @@
-// When the operation that made a record was over. Only the installer's own writes say that: people edit records too.
+// When the operation that made a record began and ended. Only the installer's own writes say that: people edit records too.
 import { isInteractiveClient, isKnownInstaller, managersOf } from '../compare/managed-fields.ts';
 import { createdAt, type KubeObject, labelOf, type ManagedFieldsEntry } from '../manifest/object.ts';
 import { isPending, type Revision } from '../release/model.ts';
@@ -14,6 +14,26 @@ export function isCopy(record: KubeObject, { updated }: Payload): boolean {
     Date.parse(updated ?? '') || 0,
   );
   return createdAt(record) > writtenAt + CLOCK_SLACK_MS;
+}
+
+/** The server's times are in whole seconds. */
+const inSeconds = (time = '') => Math.floor(Date.parse(time) / 1000) * 1000;
+
+/** Helm stores a record before it writes any object. */
+export function startOfOperation(record: KubeObject, payload: Payload): number {
+  return (isCopy(record, payload) && inSeconds(payload.updated)) || createdAt(record);
+}
+
+// Helm's default timeout, which the hooks before an install's objects have.
+const INSTALL_MS = 300_000;
+
+/**
+ * Whether the release may have found the object there: kept by an uninstall, or left by a revision that is gone.
+ * `listedAt` is the start of the first stored revision that lists it. `installed` is given where records are missing.
+ */
+export function mayBeAdopted(live: KubeObject, listedAt: number, installed?: string): boolean {
+  const sinceInstall = createdAt(live) - inSeconds(installed);
+  return createdAt(live) < listedAt && !(sinceInstall >= 0 && sinceInstall <= INSTALL_MS);
 }
 
 const isPersons = ({ manager = '' }: ManagedFieldsEntry) => isInteractiveClient(manager) && !isKnownInstaller(manager);

@@ -24,7 +24,7 @@ export async function betweenCharts(
   if (pairs.length === 0) return { namespace, pairs };
   const [beforeAgain, afterAgain] = await Promise.all([first ? documentsFrom(first) : [], documentsFrom(second)]);
   // Here the old side is a render too.
-  pairs = withoutRandomValues(pairs, after, afterAgain);
-  pairs = withoutRandomValues(pairs, before, beforeAgain, 'before');
+  pairs = withoutRandomValues(pairs, after, afterAgain, masker);
+  pairs = withoutRandomValues(pairs, before, beforeAgain, masker, 'before');
   return { namespace, pairs };
 }

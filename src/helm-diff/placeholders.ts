@@ -1,15 +1,16 @@
-import type { Json } from '../core/json.ts';
+import type { Json, JsonObject } from '../core/json.ts';
 import { isObject, jsonEqual, objectAt, own } from '../core/json.ts';
 import { RandomValues } from '../helm/random-values.ts';
+import { stableParts } from '../helm/stable-text.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
+import type { Masker } from '../secrets/masker.ts';
 import type { SourcedObject } from './documents.ts';
 import type { ObjectPair } from './pairs.ts';
 import { mapValues, withDataAlone } from './secret-data.ts';
 
 // A chart may make up passwords, certificates and names. Callers compare our text between runs, so none of that is shown.
 
-const PEM_BLOCK = /-----BEGIN [A-Z ]+-----[^-]*-----END [A-Z ]+-----/g;
 // The placeholders differ, so that a value which is random on both sides still shows as a change.
 const PLACEHOLDERS = { before: '(random before)', after: '(random)' };
 
@@ -18,6 +19,7 @@ export function withoutRandomValues(
   pairs: ObjectPair[],
   first: SourcedObject[],
   second: SourcedObject[],
+  masker: Masker,
   side: 'before' | 'after' = 'after',
 ): ObjectPair[] {
   const objectsOf = (documents: SourcedObject[]) => documents.map(({ object }) => object);
@@ -30,11 +32,31 @@ export function withoutRandomValues(
     if (!document || !rendered || !twin) return pair;
     const [shown, one, other] = [document.object, rendered.object, twin].map(withDataAlone);
     const object = withPlaceholders(shown, one, other, placeholder) as KubeObject;
-    // The placeholder is encoded too, because callers may decode a Secret's data.
-    if (groupKind(object) === 'Secret')
-      object.data &&= mapValues(objectAt(object, 'data'), (text) => (text === placeholder ? btoa(text) : text));
+    if (groupKind(object) === 'Secret' && isObject(object.data)) {
+      const generated = generatedData([shown, one, other], placeholder);
+      // The placeholder is encoded too, because callers may decode a Secret's data.
+      const encoded = (data: JsonObject) => mapValues(data, (text) => Buffer.from(text).toString('base64'));
+      object.data = { ...object.data, ...encoded(generated) };
+      // What stays of a secret is a secret too, also where another object repeats it.
+      const partial = Object.entries(generated).filter(([, text]) => text !== placeholder);
+      masker.learnObjects([{ ...object, data: encoded(Object.fromEntries(partial)) }]);
+    }
     return { ...pair, [side]: { ...document, object } };
   });
+}
+
+/** The keys of a Secret that differ between two renders, decoded and with their placeholders. */
+function generatedData(versions: (KubeObject | undefined)[], placeholder: string): JsonObject {
+  const [shown = {}, one = {}, other = {}] = versions.map((secret) => objectAt(secret, 'data'));
+  const keys = Object.keys(shown).filter((key) => shown[key] === own(one, key) && shown[key] !== own(other, key));
+  return Object.fromEntries(
+    keys.map((key) => {
+      const [text = '', twin = ''] = [one, other].map((data) =>
+        Buffer.from(String(own(data, key) ?? ''), 'base64').toString(),
+      );
+      return [key, text.includes('\ufffd') ? placeholder : stableParts(text, twin).join(placeholder)];
+    }),
+  );
 }
 
 /**
@@ -63,25 +85,5 @@ function withPlaceholders(
     });
   }
   if (!jsonEqual(shown, one)) return shown;
-  return typeof one === 'string' && typeof other === 'string'
-    ? textWithPlaceholders(one, other, placeholder)
-    : placeholder;
-}
-
-/** Keeps the lines that both have, and of the others the words before the first that differs. */
-function textWithPlaceholders(one: string, other: string, placeholder: string): string {
-  // Two certificates share some lines by chance, and need not have as many.
-  const linesOf = (text: string, twin: string) =>
-    text.replace(PEM_BLOCK, (block) => (twin.includes(block) ? block : placeholder)).split('\n');
-  const [lines, otherLines] = [linesOf(one, other), linesOf(other, one)];
-  if (lines.length !== otherLines.length) return placeholder;
-  const wordsOf = (line = '') => line.split(/(?<=[\s-])/);
-  return lines
-    .map((line, index) => {
-      if (line === otherLines[index]) return line;
-      const [words, otherWords] = [wordsOf(line), wordsOf(otherLines[index])];
-      const alike = words.findIndex((word, place) => word !== otherWords[place]);
-      return words.slice(0, Math.max(alike, 0)).join('') + placeholder;
-    })
-    .join('\n');
+  return typeof one === 'string' && typeof other === 'string' ? stableParts(one, other).join(placeholder) : placeholder;
 }

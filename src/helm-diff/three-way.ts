@@ -1,4 +1,5 @@
 import { comparablePart } from '../compare/changes.ts';
+import type { ObjectDiff } from '../compare/policy.ts';
 import { reversed } from '../compare/sides.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { indexBy } from '../core/collections.ts';
@@ -7,9 +8,10 @@ import { objectAt } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { belongsTo, claimedBy } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { holdsCopyOfObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
+import { byObject, holdsCopyOfObject, identityOf, identityOfRef, nameOf, placeObject } from '../manifest/object.ts';
 import { outlivesPruning } from '../preview/effects.ts';
 import type { Upgrade, UpgradeRequest, UpgradeTarget } from '../preview/model.ts';
+import { deletesPredecessor } from '../release/hooks.ts';
 import type { SourcedObject } from './documents.ts';
 import type { ObjectPair } from './pairs.ts';
 
@@ -33,6 +35,38 @@ export function livePairs(upgrade: Upgrade, documents: SourcedObject[]): ObjectP
       live && !outlivesPruning(upgrade, live) ? { before: { object: withoutServerFields(live) } } : [],
     ),
   ];
+}
+
+/** The hook objects that the check counts as drifted, and whether the upgrade makes each anew. */
+export function driftedHooks({
+  inspection,
+  hooks,
+}: Upgrade): { diff: ObjectDiff; live?: KubeObject; isRemade: boolean }[] {
+  const [observed, recorded] = [byObject(inspection?.observedHooks ?? []), byObject(inspection?.observed ?? [])];
+  const due = byObject(hooks.filter(({ hook }) => hook.events.some((event) => event.endsWith('-upgrade'))));
+  return (inspection?.objects ?? []).flatMap((diff) => {
+    const identity = identityOfRef(diff.ref);
+    const isDrifted = diff.state === 'missing' ? !diff.reason : diff.findings?.some(({ reason }) => !reason);
+    if (!isDrifted || !observed.has(identity) || recorded.has(identity)) return [];
+    const [live, hook] = [observed.get(identity)?.live, due.get(identity)?.hook];
+    return { diff, live, isRemade: hook !== undefined && (!live || deletesPredecessor(hook)) };
+  });
+}
+
+/** `documents` are the rendered hooks that are the same as the record's. */
+export function driftedHookPairs(upgrade: Upgrade, documents: SourcedObject[]): ObjectPair[] {
+  return driftedHooks(upgrade).flatMap(({ diff: { ref, findings = [] }, live, isRemade }): ObjectPair[] => {
+    const rendered = documents.find(({ object }) => object.kind === ref.kind && object.metadata.name === ref.name);
+    if (!rendered || !isRemade) return [];
+    if (!live || live.metadata.deletionTimestamp) return [{ after: rendered }];
+    const object = withoutServerFields(
+      undoChanges(
+        live,
+        findings.filter(({ reason }) => !reason),
+      ),
+    );
+    return [{ before: { object: withoutServerFields(live) }, after: { object, source: rendered.source, rendered } }];
+  });
 }
 
 function pairsOfTarget({ live, prediction }: UpgradeTarget, rendered: SourcedObject, request: UpgradeRequest) {

@@ -21,7 +21,7 @@ import { crdDocuments, documentsOf, type HookChoice, hookDocuments, type Sourced
 import { changedPairs, type FoundChanges, type ObjectPair } from './pairs.ts';
 import { withoutRandomValues } from './placeholders.ts';
 import { noSuchRelease } from './records.ts';
-import { livePairs, statusPair } from './three-way.ts';
+import { driftedHookPairs, livePairs, statusPair } from './three-way.ts';
 import { lastingDrift, statusWarnings, stoppingWarnings, upgradeWarnings } from './warnings.ts';
 
 export interface UpgradeComparison extends HookChoice, TemplateOptions {
@@ -116,12 +116,12 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
     if (!asked.disableValidation) warnings.push(...(await warningsIfPossible(gather(), risks())));
     const second = await rendering;
     if (renderedText(second) !== renderedText(rendered))
-      pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker));
+      pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker), masker);
   }
   return { namespace, pairs: [...pairs, ...crds], warnings, upgrade: gather, risks, secretPaths };
 }
 
-/** A hook's object comes and goes, so it is still compared with the record. */
+/** A hook's object comes and goes, so it is compared with the record, unless the check counts its drift. */
 function threeWayPairs(upgrade: Upgrade, recorded: Revision | undefined, after: SourcedObject[], choice: HookChoice) {
   const { request, release } = upgrade;
   const hooks = changedPairs(
@@ -135,6 +135,10 @@ function threeWayPairs(upgrade: Upgrade, recorded: Revision | undefined, after: 
       after.filter(({ isHook }) => !isHook),
     ),
     ...hooks,
+    ...driftedHookPairs(
+      upgrade,
+      after.filter((document) => document.isHook && !hooks.some((pair) => pair.after === document)),
+    ),
   ];
   const status = release && newestRecord(release).status;
   const isDue = release ? status !== 'deployed' : pairs.length === 0;

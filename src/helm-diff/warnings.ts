@@ -7,6 +7,7 @@ import type { Release } from '../release/model.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import { riskLine } from '../risk/risk.ts';
 import type { Masker } from '../secrets/masker.ts';
+import { driftedHooks } from './three-way.ts';
 
 // What the upgrade will fail on, destroy, or leave as it is.
 
@@ -49,11 +50,15 @@ export function stoppingWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[
 }
 
 /** Drift that the upgrade keeps is only a warning. As a change, it would make `helmfile apply` upgrade on every run. */
-export function lastingDrift({ inspection, request }: Upgrade, masker: Masker): string[] {
-  return (inspection?.objects ?? []).flatMap(({ ref, findings = [] }) => {
+export function lastingDrift(upgrade: Upgrade, masker: Masker): string[] {
+  const { inspection, request } = upgrade;
+  const hookStays = new Map(driftedHooks(upgrade).map(({ diff, isRemade }) => [diff, !isRemade]));
+  return (inspection?.objects ?? []).flatMap((diff) => {
+    const { ref, state, findings = [] } = diff;
     const paths = findings
-      .filter(({ reason, onUpgrade }) => !reason && onUpgrade === 'keep')
+      .filter(({ reason, onUpgrade }) => !reason && (hookStays.get(diff) ?? onUpgrade === 'keep'))
       .map(({ path }) => masker.path(path));
+    if (state && hookStays.get(diff)) paths.push(`it is ${state}`);
     const name = displayName(ref, request.namespace);
     return paths.length > 0
       ? `${name} has drifted, and Helm will leave that: ${someOf(paths, MOST_PATHS_NAMED)}; tillerless's "revert" undoes it`

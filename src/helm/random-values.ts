@@ -8,6 +8,7 @@ import { pathsOverlap } from '../manifest/field-path.ts';
 import { groupKind, type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
 import type { Revision } from '../release/model.ts';
 import type { ChartFiles } from './chart-files.ts';
+import { hasParts, stableParts } from './stable-text.ts';
 
 const keyOf = (ref: ObjectRef) => `${groupKind(ref)}/${ref.name}`;
 const keyOfRendered = (object: KubeObject) => keyOf(refOf(object));
@@ -103,20 +104,30 @@ export class RandomValues {
 }
 
 /**
- * Whether a random change explains the finding. It explains neither a missing value, nor a change to the stable lines
- * of the file or list around it.
+ * Whether a random change explains the finding. It explains neither a missing value, nor a change to the stable parts
+ * of the text or list around it.
  */
 function accountsFor(unstable: Change, finding: Finding, kind: string): boolean {
   if (!pathsOverlap(unstable.path, finding.path)) return false;
   if (unstable.change !== 'modified') return true;
   if (finding.change !== 'modified') return false;
   const isEncoded = kind === 'Secret' && finding.path[0] === 'data';
-  const [one = [], other = [], from = [], to = []] = [unstable.from, unstable.to, finding.from, finding.to].map(
-    (value) => linesOf(value, isEncoded),
-  );
+  const values = [unstable.from, unstable.to, finding.from, finding.to];
+  if (values.every((value) => typeof value === 'string') && changesStableText(values, isEncoded)) return false;
+  const [one = [], other = [], from = [], to = []] = values.map((value) => linesOf(value, isEncoded));
   if (one.length !== other.length) return true;
   const stable = one.filter((line) => other.includes(line));
   return from.length === to.length && stable.every((line) => from.includes(line) === to.includes(line));
+}
+
+function changesStableText(values: string[], isEncoded: boolean): boolean {
+  const [one = '', other = '', from = '', to = ''] = values.map((value) =>
+    isEncoded ? Buffer.from(value, 'base64').toString() : value,
+  );
+  // Two renders of a time share its day, and binary data has no words.
+  if (/\d\d:\d\d:\d\d|\ufffd/.test(one)) return false;
+  const parts = stableParts(one, other);
+  return hasParts(from, parts) !== hasParts(to, parts);
 }
 
 /**

@@ -56,6 +56,7 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
     chartAnnotations: objectAt(metadata, 'annotations'),
     kubeVersion: stringAt(metadata, 'kubeVersion'),
     updated: stringAt(json, 'info', 'last_deployed'),
+    installed: stringAt(json, 'info', 'first_deployed'),
     deleted: stringAt(json, 'info', 'deleted'),
     description: stringAt(json, 'info', 'description') ?? '',
     manifest: stringAt(json, 'manifest') ?? '',

@@ -46,6 +46,8 @@ export interface Revision extends ReleaseName {
   /** The range of Kubernetes versions that the chart allows. Unknown under Helm 2. */
   kubeVersion?: string;
   updated?: string;
+  /** When the release's first revision began. Unknown under Helm 2. */
+  installed?: string;
   /** When its uninstall began. */
   deleted?: string;
   description: string;

@@ -81,6 +81,20 @@ describe('admission', { concurrency: 3 }, () => {
     });
   }
 
+  test('what an earlier install left is drift: a value of a kept resource, and an object', async () => {
+    const [scene, { crd, make }] = [await newScene({ helm: 3 }), customKind()];
+    await Promise.all([scene.create(crd), startWebhook(scene, injector)]);
+    await scene.resource(make());
+    await scene.install([make({ size: 'large' }), deployment({ spec: { replicas: 0 } })]);
+    await Promise.all([scene.delete(recordRef('app', 1)), sleep(1000)]);
+    await scene.install(make({ size: 'small' }));
+    const { objects } = (await scene.runJson(['diff', 'app'])).json.releases[0];
+    assert.deepEqual(objects.map(({ kind, status }) => `${kind} ${status}`).sort(), [
+      'Deployment extra',
+      'Widget changed',
+    ]);
+  });
+
   test('an object that a pruned revision left is extra, and a copy of one is not', async () => {
     const scene = await newScene();
     await scene.install(configMap());

@@ -201,6 +201,20 @@ describe('helm diff', { concurrency: 2 }, () => {
     ]);
   });
 
+  test('--three-way-merge counts an edited hook that the upgrade makes anew, and warns of one that it leaves', async () => {
+    const hooks = Object.entries({ again: 'pre-install,pre-upgrade', once: 'pre-install' }).map(([name, events]) =>
+      configMap(name, { colour: 'blue' }, { annotations: { 'helm.sh/hook': events } }),
+    );
+    const envFrom = hooks.map(({ metadata: { name } }) => ({ configMapRef: { name } }));
+    const chart = chartWith([...hooks, deployment({ spec: { replicas: 0 }, container: { envFrom } })]);
+    const { scene, diff } = await installed(3, chart);
+    for (const hook of hooks) await scene.edit(hook, (live) => Object.assign(live.data, { colour: 'red' }));
+    const answer = await diff(['upgrade', 'web', chart, '--three-way-merge', ...JSON_OUTPUT]);
+    assert.deepEqual(changesIn(answer), ['MODIFY ConfigMap/again']);
+    assert.match(answer.stderr, /ConfigMap\/once has drifted, and Helm will leave that: data.colour/);
+    assert.doesNotMatch(answer.stderr, /again/);
+  });
+
   test("--kube-version counts with --disable-validation, and is otherwise named as not the cluster's", async () => {
     const capable = chartWith(
       configMap('settings', { minor: '{{ .Capabilities.KubeVersion.Minor }}', colour: '{{ .Values.colour }}' }),

@@ -1,9 +1,11 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { recordedGeneration } from '../../src/compare/admission.ts';
 import { withAdmissionProved } from '../../src/compare/admission-proof.ts';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { mutatedWrites } from '../../src/compare/mutators.ts';
+import { mayBeAdopted } from '../../src/drift/record-time.ts';
 import { customKind, deployment } from '../support/objects.ts';
 
 test('which webhooks and policies match an object', () => {
@@ -65,6 +67,8 @@ test('what the evidence makes of a difference that only the installer, or nobody
     ['overridden, with no webhook', sized, none, 'drift'],
     ['overridden, or left by a pruned revision', sized, pruned, 'drift'],
     ['the same, where the installer applies', sized, { ...pruned, operation: 'Apply' }, 'admission'],
+    ['overridden on creation, whatever was pruned', sized, { ...pruned, generation: 1 }, 'admission'],
+    ['overridden, or kept from an earlier install', sized, { mayBeAdopted: true, generation: 1 }, 'drift'],
     ['respelt, whatever was pruned', respelt, pruned, 'admission'],
     ['added by nobody, whatever was pruned', [make(), make({ a: 'b' }), {}], pruned, 'admission'],
     ['sent by the installer', [make(), make({ a: 'b' }), { 'f:spec': { 'f:a': {} } }], {}, 'drift'],
@@ -95,4 +99,26 @@ test('what the evidence makes of a difference that only the installer, or nobody
       name,
     );
   }
+});
+
+test('an object may be adopted unless a stored revision or the install made it', () => {
+  const at = (minute) => new Date(minute * 60_000).toISOString();
+  for (const [made, installed, expected] of [
+    [60, undefined, false],
+    [59, undefined, true],
+    [11, at(10), false],
+    [9, at(10), true],
+    [30, at(10), true],
+  ])
+    assert.equal(mayBeAdopted({ metadata: { creationTimestamp: at(made) } }, Date.parse(at(60)), installed), expected);
+});
+
+test('a revision that found its values in place accounts for no generation', () => {
+  const { make } = customKind();
+  const history = { others: [{ revision: 1, object: make({ a: 1, b: 1 }) }], starts: new Map([[2, 20]]) };
+  const generation = (spec, installedAt) => recordedGeneration(make(spec), 2, history, installedAt);
+  assert.deepEqual(
+    [generation({ a: 1, b: 2 }, 20), generation({ a: 1, b: 2 }, 19), generation({ a: 1 }, 19)],
+    [2, 1, 2],
+  );
 });

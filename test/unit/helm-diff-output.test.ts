@@ -150,8 +150,21 @@ test('what two renders disagree on gives way to a placeholder', () => {
       }),
     ]);
   const [first, second] = [render('abc'), render('abd')];
-  const [{ after }] = withoutRandomValues(changedPairs([], first, { namespace }), first, second);
+  const [{ after }] = withoutRandomValues(changedPairs([], first, { namespace }), first, second, new Masker());
   assert.deepEqual(after.object, configMap('job-(random)', { file: 'a: 1\nb: (random)\n', ca: 'x\n(random)' }));
+});
+
+test('a placeholder hides nothing beside it, and what stays of a secret is masked', () => {
+  const render = (made) =>
+    side([
+      configMap('a', { url: `id=${made} db=staging,salt=${made}/2`, copy: `Hd4sT9uJe6Wa-${made}` }),
+      secret('b', { key: `Hd4sT9uJe6Wa-${made}` }),
+    ]);
+  const [first, masker] = [render('abc'), new Masker()];
+  const pairs = withoutRandomValues(changedPairs([], first, { namespace }), first, render('x+y'), masker);
+  assert.equal(pairs[0].after.object.data.url, 'id=(random) db=staging,salt=(random)/2');
+  assert.equal(pairs[1].after.object.data.key, base64('Hd4sT9uJe6Wa-(random)'));
+  assert.doesNotMatch(JSON.stringify(toEntries(pairs, { namespace, masker })), /Hd4s/);
 });
 
 test('both texts can be read back from their unified lines', () => {

@@ -29,6 +29,14 @@ for (const make of [configMap, secret]) {
     assert.deepEqual(differences(renders, file('d', 'port: 81')), ['data.conf']);
     assert.deepEqual(differences(renders, file('d', 'port: 80\ndebug: true')), ['data.conf']);
   });
+
+  test(`a random word does not hide the rest of its line in a ${make().kind}`, () => {
+    const line = (id, host = 'db', name = 'prod') => make('app', { url: `${host}:${id}@${name}?salt=${id}&n=1` });
+    const renders = ['a', 'b', 'c'].map((id) => line(id));
+    assert.deepEqual(differences(renders, line('d+e')), []);
+    for (const other of [line('d', 'db2'), line('d', 'db', 'production')])
+      assert.deepEqual(differences(renders, other), ['data.url']);
+  });
 }
 
 test('a generated certificate may have more lines', () => {

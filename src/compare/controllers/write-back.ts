@@ -10,6 +10,8 @@ import type { Shape } from '../shape.ts';
 
 export function isWrittenBack(change: Change, live: KubeObject, shape: Shape): boolean {
   if (builtinShape(live) || change.path[0] === 'metadata') return false;
+  // A zero in place of another default is a setting.
+  if (change.fallback !== undefined && !isZero(change.fallback)) return false;
   // `omitempty` drops a zero, and a field without it gains one. No replicas is more than a spelling.
   if (change.change !== 'modified') return isZero(change.from ?? change.to) && !mayBeReplicaCount(change, shape);
   const [from, to] = [String(change.from), String(change.to)];
