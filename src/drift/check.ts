@@ -25,7 +25,7 @@ import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
 import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
-import { neededHooks, usedHooks } from './needed-hooks.ts';
+import { isStandingHook, neededHooks, usedHooks } from './needed-hooks.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
 import { withOutdatedCrds } from './pruned-fields.ts';
@@ -41,7 +41,7 @@ export interface Inspection {
   isRollback?: boolean;
   /** The objects as Helm sent them, and what became of them. */
   observed: Observed[];
-  /** The hook objects that pods read and that differ. Their diffs are among `objects`, and not among `hooks`. */
+  /** The hook objects that pods read or that stay, and that differ. Their diffs are among `objects`, and not among `hooks`. */
   usedHooks?: UsedHook[];
   /** The hooks that ran or that pods need, with their live objects. */
   observedHooks?: Observed[];
@@ -184,9 +184,12 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
   ]);
   inspection.usedHooks = [];
   for (const { object, hook, entry, diff } of judgedHooks) {
-    const counts = diff.state ? needed.has(object) : used.has(object) && diff.findings?.length;
-    if (counts) {
-      const role = diff.state ? `a hook that ${needed.get(object)} needs` : `a hook that ${used.get(object)} uses`;
+    const user = (diff.state ? needed : used).get(object);
+    const differs = diff.state || diff.findings?.length;
+    // A rollback's hooks are an earlier revision's, whose objects may have been made anew since.
+    const stands = differs && hook.phase && !inspection.isRollback && isStandingHook({ object, hook }, listed);
+    if (differs && (user || stands)) {
+      const role = user ? `a hook that ${user} ${diff.state ? 'needs' : 'uses'}` : 'a hook that stays';
       objects.push({ ...diff, note: diff.note ?? role });
       if (!diff.state) inspection.usedHooks.push(entry);
     } else if (hook.phase) inspection.hooks.push(asHookDiff(diff, hook));

@@ -33,7 +33,7 @@ export async function withFluxIgnores(
   const excusedBy = (rules: Json[]) =>
     objects.map((diff) => {
       const entry = entries.get(identityOfRef(diff.ref));
-      return entry && isDrifted(diff) ? excused(diff, entry, rules) : diff;
+      return entry && isDrifted(diff) ? withMarkerReported(diff, excused(diff, entry, rules)) : diff;
     });
   const excusing = findHelmRelease(snapshot, origin).then((helmRelease) =>
     excusedBy(listAt(helmRelease, 'spec', 'driftDetection', 'ignore')),
@@ -41,6 +41,15 @@ export async function withFluxIgnores(
   const result = await orUserError(excusing);
   if (!isUserError(result)) return { objects: result, notes: [] };
   return { objects: excusedBy([]), notes: [`Flux's driftDetection.ignore is not applied: ${result.message}`] };
+}
+
+/** A marker that was set by hand excuses the object's other edits, and is itself drift. */
+export function withMarkerReported({ findings = [] }: ObjectDiff, ruled: ObjectDiff): ObjectDiff {
+  const isMarker = (finding?: Finding) => finding?.path[0] === 'metadata' && finding.path[2] === MARKER;
+  return {
+    ...ruled,
+    findings: ruled.findings?.map((finding, index) => (isMarker(finding) && findings[index]) || finding),
+  };
 }
 
 const isDrifted = ({ state, reason, findings = [] }: ObjectDiff) =>

@@ -125,7 +125,10 @@ function changesStableText(values: string[], isEncoded: boolean): boolean {
     isEncoded ? Buffer.from(value, 'base64').toString() : value,
   );
   // Two renders of a time share its day, and binary data has no words.
-  if (/\d\d:\d\d:\d\d|\ufffd/.test(one)) return false;
+  if (/\d\d:\d\d:\d\d|\d{4}[./-]\d\d[./-]\d\d|\ufffd/.test(one)) return false;
+  // Words that come in any order, as from `keys`, share a place only by chance.
+  const sorted = (text: string) => text.split(/\W+/).sort().join();
+  if (sorted(one) === sorted(other)) return false;
   const parts = stableParts(one, other);
   return hasParts(from, parts) !== hasParts(to, parts);
 }

@@ -1,9 +1,15 @@
 import assert from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { join } from 'node:path';
 import { describe, test } from 'node:test';
+import { connect, createServer } from 'node:tls';
+import { parseAllDocuments } from 'yaml';
+import { ROOT } from '../../build/paths.ts';
 import { startProgram } from '../../src/core/program.ts';
-import { startProxy } from '../support/api-proxy.ts';
-import { eventually, fileWith, newScene, ownControlPlane } from '../support/lab.ts';
+import { listen, startProxy } from '../support/api-proxy.ts';
+import { eventually, executable, fileWith, folderWith, newScene, ownControlPlane } from '../support/lab.ts';
 import { base64, configMap, customKind, secret } from '../support/objects.ts';
 import { startWatch } from '../support/watch.ts';
 
@@ -126,6 +132,69 @@ describe('diff --watch', { concurrency: 3 }, () => {
     // A round under way has many open, so it is the fewest that counts. With a leak, that would stay above 60.
     await eventually(() => [...proxy.sockets].filter(({ destroyed }) => !destroyed).length < 20, 'them to be closed');
     await watch.stop();
+  });
+
+  const canMount = spawnSync('unshare', ['--mount', 'true']).status === 0;
+  const hasIPv6 = Object.values(networkInterfaces())
+    .flat()
+    .some(({ address }) => address === '::1');
+  test("the chart's pod reaches its API server, and answers its probes, over IPv6", {
+    skip: !(canMount && hasIPv6) && 'it needs a mount namespace, and IPv6',
+  }, async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    const { token } = JSON.parse(readFileSync(scene.env.KUBECONFIG, 'utf8')).users[0].user;
+    const account = folderWith({ token, namespace: scene.namespace });
+    const [cert, key] = [join(account, 'ca.crt'), join(folderWith(), 'key')];
+    const request =
+      'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=api -addext subjectAltName=IP:::1';
+    execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+    const upstream = {
+      host: '127.0.0.1',
+      port: new URL(scene.plane.server).port,
+      ca: readFileSync(scene.plane.caFile),
+    };
+    const relay = createServer(
+      { cert: readFileSync(cert), key: readFileSync(key), ALPNProtocols: ['h2'] },
+      (socket) => {
+        const server = connect({ ...upstream, ALPNProtocols: ['h2'] }).on('error', () => socket.destroy());
+        socket
+          .on('error', () => {})
+          .on('close', () => server.destroy())
+          .pipe(server)
+          .pipe(socket);
+      },
+    );
+    const { port } = await listen(relay, { host: '::1', port: 0 });
+
+    const rendered = await scene.helm('template', join(ROOT, 'examples/charts/drift-watch'), '--set', 'image=x');
+    const workload = parseAllDocuments(rendered).find((document) => document.get('kind') === 'Deployment');
+    const [{ args, startupProbe, livenessProbe }] = workload.toJS().spec.template.spec.containers;
+    // The pod's addresses are all that `*` stands for. Here, that is loopback.
+    const own = args.filter((arg) => arg !== '--all-namespaces').map((arg) => arg.replace('*:9464', '[::1]:0'));
+    const folder = '/var/run/secrets/kubernetes.io/serviceaccount';
+    const script = `mount -t tmpfs tmpfs /var/run && mkdir -p ${folder} && cp "$0"/* ${folder} && exec "$@"`;
+    const env = {
+      PATH: process.env.PATH,
+      HOME: folderWith(),
+      KUBERNETES_SERVICE_HOST: '::1',
+      KUBERNETES_SERVICE_PORT: String(port),
+    };
+    const pod = await startProgram('unshare', ['--mount', 'sh', '-c', script, account, executable, ...own], {
+      env,
+      stdio: 'pipe',
+    });
+    let said = '';
+    pod.child.stderr.on('data', (text) => (said += text));
+    const [url] = await eventually(() => said.match(/http:\/\/\[::1\]:\d+/), 'the address');
+    const ask = (path) => fetch(url + path, { headers: { connection: 'close' } });
+    for (const { httpGet } of [startupProbe, livenessProbe])
+      assert.deepEqual([httpGet.host, (await ask(httpGet.path)).status], [undefined, 200]);
+    await eventually(
+      async () => /^tillerless_release_objects{.*in-cluster.*} 1$/m.test(await (await ask('/metrics')).text()),
+      'a check',
+    );
+    await pod.stop();
   });
 
   test('it outlives an expired token and a restart of the API server', async () => {

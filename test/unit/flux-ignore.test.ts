@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
-import { excused } from '../../src/drift/flux-ignore.ts';
+import { excused, withMarkerReported } from '../../src/drift/flux-ignore.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { deployment } from '../support/objects.ts';
 
@@ -47,4 +47,14 @@ for (const [rule, expected] of RULES)
 
 test('the marker counts on the live object too, in any case', () => {
   assert.deepEqual(remaining([], edited({ 'helm.toolkit.fluxcd.io/driftDetection': 'Disabled' })), []);
+});
+
+test('a marker that the chart lacks is itself drift', () => {
+  const live = edited({ 'helm.toolkit.fluxcd.io/driftDetection': 'disabled' });
+  const diff = { findings: findChanges(recorded, live, 'second') };
+  const { findings } = withMarkerReported(diff, excused(diff, { object: recorded, live }, []));
+  assert.deepEqual(
+    findings.flatMap(({ reason, to }) => (reason ? [] : to)),
+    ['disabled'],
+  );
 });

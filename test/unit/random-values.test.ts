@@ -39,6 +39,16 @@ for (const make of [configMap, secret]) {
   });
 }
 
+test('words in another order, and another day, are excused', () => {
+  for (const texts of [
+    ['one,two,six', 'one,six,two', 'one,two,six', 'two,one,six'],
+    ['2030-01-02 0301', '2030-01-02 0302', '2030-01-02 0303', '2030-01-01 0900'],
+  ]) {
+    const renders = texts.map((text) => configMap('app', { text }));
+    assert.deepEqual(differences(renders, renders[3]), []);
+  }
+});
+
 test('a generated certificate may have more lines', () => {
   const pem = (...lines) =>
     secret('tls', { crt: ['-----BEGIN CERTIFICATE-----', ...lines, '-----END CERTIFICATE-----'].join('\n') });

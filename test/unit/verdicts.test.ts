@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
+import { isWrittenBack } from '../../src/compare/controllers/write-back.ts';
 import { judgeChanges } from '../../src/compare/findings.ts';
 import { possibleSecretsIn } from '../../src/drift/flux-secrets.ts';
-import { neededHooks } from '../../src/drift/needed-hooks.ts';
+import { isStandingHook, neededHooks } from '../../src/drift/needed-hooks.ts';
 import { asPruned, withOutdatedCrds } from '../../src/drift/pruned-fields.ts';
 import { endOfOperation } from '../../src/drift/record-time.ts';
 import { base64, configMap, deployment, secret, service } from '../support/objects.ts';
@@ -149,6 +150,30 @@ test('a hook is needed where it lasts, and a pod cannot start without it', () =>
     hook: { events: ['pre-install'], deletePolicies: name === 'brief' ? ['hook-succeeded'] : [] },
   }));
   assert.deepEqual([...neededHooks({ objects: [web], hooks }, 'shop').keys()], [hooks[0].object]);
+});
+
+test('a hook stands unless it is a task, or may serve only one', () => {
+  const of = (kind, name, more) => ({ apiVersion: 'a.io/v1', kind, metadata: { name }, ...more });
+  const binding = (name) =>
+    of('RoleBinding', name, { roleRef: { kind: 'Role', name }, subjects: [{ kind: 'ServiceAccount', name }] });
+  const objects = [
+    deployment({ pod: { serviceAccountName: 'web' } }),
+    of('Ingress', 'web', { spec: { tls: [{ secretName: 'web' }] } }),
+  ];
+  const hooks = [
+    ...['web', 'job'].flatMap((name) => [binding(name), of('Role', name), secret(name)]),
+    of('Issuer', 'web'),
+    of('Workflow', 'job'),
+  ].map((object) => ({ object, hook: { events: ['post-install'], deletePolicies: [] } }));
+  for (const entry of hooks)
+    assert.equal(isStandingHook(entry, { objects, hooks }), entry.object.metadata.name === 'web', entry.object.kind);
+});
+
+test('a zero in place of another default is no write-back', () => {
+  const live = { apiVersion: 'a.io/v1', kind: 'Db', metadata: {} };
+  const added = (fallback) =>
+    isWrittenBack({ path: ['spec', 'backup'], change: 'added', to: false, fallback }, live, {});
+  assert.deepEqual([undefined, true].map(added), [true, false]);
 });
 
 test("where Flux's sources cannot be read, settings and images are not taken for secrets", () => {
