@@ -8,7 +8,7 @@ import type { ObjectDiff } from '../compare/policy.ts';
 import { groupBy, indexBy } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../manifest/marks.ts';
-import type { KindRef, KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
+import type { KindRef, KubeObject } from '../manifest/object.ts';
 import { annotationOf, createdAt, groupKind, identityOf, refOf } from '../manifest/object.ts';
 import type { Release } from '../release/model.ts';
 import { newestRecord } from '../release/model.ts';
@@ -40,9 +40,12 @@ export function mayHaveForgotten(release: Release, observed: Observed[]): boolea
   const writes = record.metadata.managedFields ?? [];
   if (writes.length > 1 && writes.some(({ manager = '' }) => isInteractiveClient(manager))) return true;
   const [start, end = ''] = [createdAt(record), writes.at(-1)?.time];
-  const isLater = ({ manager = '', time = '' }: ManagedFieldsEntry) =>
-    time > end && (isHelmManager(manager) || manager === REVERT_MANAGER);
-  return observed.some(({ live }) => live && (createdAt(live) < start || live.metadata.managedFields?.some(isLater)));
+  const isRewritten = ({ metadata: { managedFields = [], creationTimestamp = '' } }: KubeObject) =>
+    managedFields.some(
+      ({ manager = '', time = '' }) =>
+        time > end && (manager === REVERT_MANAGER || (time > creationTimestamp && isHelmManager(manager))),
+    );
+  return observed.some(({ live }) => live && (createdAt(live) < start || isRewritten(live)));
 }
 
 /** Kinds that this user may not list are passed over. */
