@@ -35,7 +35,8 @@ export function dataHeldBy(object: KubeObject): string | undefined {
 
 /** The prefixes of a StatefulSet's claim names, such as `data-db-` for the claims `data-db-0` and `data-db-1`. */
 export function claimPrefixesOf(set: KubeObject): string[] {
-  const templates = groupKind(set) === 'StatefulSet.apps' ? listAt(set, 'spec', 'volumeClaimTemplates') : [];
+  // OpenKruise's StatefulSet names its claims in the same way.
+  const templates = set.kind === 'StatefulSet' ? listAt(set, 'spec', 'volumeClaimTemplates') : [];
   return templates.map((template) => `${stringAt(template, 'metadata', 'name')}-${set.metadata.name}-`);
 }
 

@@ -2,17 +2,19 @@
 import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
+import { findLostAddresses } from './needs/addresses.ts';
 import { findClashes } from './needs/clashes.ts';
+import { findDeletedClaims } from './needs/deleted-claims.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findMissingNeeds } from './needs/missing.ts';
-import { findRefusedPods } from './needs/pod-limits.ts';
+import { findBlockedTraffic } from './needs/network-policies.ts';
+import { findLostAccess } from './needs/permissions.ts';
+import { findUnplacedPods } from './needs/placement.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
-import { findLostReachability } from './needs/reachability.ts';
-import { findReferrers } from './needs/referrers.ts';
+import { findRefusedPods } from './needs/refused-pods.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
-import { findTerminatingClaims } from './needs/terminating-claims.ts';
 import { Timeline } from './needs/timeline.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
@@ -20,6 +22,7 @@ import type { RuleContext } from './rule-context.ts';
 import { findErasedCredentials } from './rules/credentials.ts';
 import { findDeletedData } from './rules/deleted-data.ts';
 import { findDisruptions } from './rules/disruptions.ts';
+import { findDowngrades } from './rules/downgrades.ts';
 import { findErasedData } from './rules/erased-data.ts';
 import { findGains } from './rules/gains.ts';
 import { findOverwrittenDrift } from './rules/overwritten-drift.ts';
@@ -35,7 +38,8 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findErasedData,
   findPrunedFields,
   findStrandedData,
-  findTerminatingClaims,
+  findDeletedClaims,
+  findDowngrades,
   findErasedCredentials,
   findLostProtections,
   findOverwrittenDrift,
@@ -44,12 +48,14 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findGains,
   findMissingNeeds,
   findLostInterfaces,
-  findReferrers,
-  findLostReachability,
+  findLostAccess,
+  findLostAddresses,
+  findBlockedTraffic,
   findUnansweredWebhooks,
   findClashes,
   findExceededQuotas,
   findRefusedPods,
+  findUnplacedPods,
   findStaleConfig,
 ];
 

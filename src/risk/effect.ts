@@ -5,6 +5,7 @@ import { findChanges } from '../compare/changes.ts';
 import type { Finding } from '../compare/findings.ts';
 import type { Shape } from '../compare/shape.ts';
 import { reversed } from '../compare/sides.ts';
+import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
 import type { Listing } from '../release/history.ts';
@@ -56,6 +57,13 @@ export function changesIn(effect: Effect): Change[] {
     effect.changes ?? knownChanges.get(effect) ?? findChanges(after, before, 'second', shape).map(reversed);
   knownChanges.set(effect, changes);
   return changes;
+}
+
+/** Whether the write overwrites a hand edit under the top-level `field`. */
+export function undoesDrift(effect: Effect, field: string): boolean {
+  const edits = (effect.drift ?? []).filter(({ reason, path }) => !reason && path[0] === field);
+  const changed = new PathSet(edits.length > 0 ? changesIn(effect) : []);
+  return edits.some(({ path }) => changed.overlaps(path));
 }
 
 /** The object that is there now, and that the effect deletes. */

@@ -1,14 +1,16 @@
 // The graph of needs: a plan's effects in their order, and what `assess` finds missing, taken, stranded or hurt.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { findChanges } from '../../src/compare/changes.ts';
 import { effectsOfHooks } from '../../src/preview/effects.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { backendsOf } from '../../src/risk/needs/graph.ts';
 import { riskLine, toRiskResult } from '../../src/risk/risk.ts';
+import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { account, annotated, claim, map, named, ownerOf, statefulSet } from '../support/delete.ts';
 import { configMap, customKind, deployment, job, podTemplate, secret, service } from '../support/objects.ts';
-import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf } from '../support/snapshots.ts';
+import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
 import { surroundingsOf } from '../support/surroundings.ts';
 
 const written = (object) => ({ object: placed(object), resource: resourceOf(object), origin: 'manifest' });
@@ -36,7 +38,7 @@ function hooks(event, objects, policies = []) {
 }
 
 /** A row is a title, the effects, the other live objects, and a pattern for each risk with one of these ids. */
-function table(subject, ids, rows) {
+function table(subject, ids, rows, revisions = []) {
   describe(subject, () => {
     for (const [title, planned, neighbours, ...expected] of rows) {
       test(title, () => {
@@ -48,7 +50,7 @@ function table(subject, ids, rows) {
         ];
         const forbidden = neighbours.filter((entry) => typeof entry === 'string');
         const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
-        const lines = assess(effects, surroundingsOf({ objects, forbidden }))
+        const lines = assess(effects, surroundingsOf({ objects, forbidden, revisions }))
           .filter(({ id }) => ids.includes(id))
           .map((risk) => `${risk.id}: ${riskLine(toRiskResult(risk, audience), RELEASE.namespace)}`);
         assert.equal(lines.length, expected.length, lines.join('\n'));
@@ -665,6 +667,246 @@ table(
   ],
 );
 
+/** As `revert` takes back a hand edit. */
+const reverts = (edited, recorded) => ({
+  ...patches(edited, recorded),
+  drift: findChanges(ownLive(recorded), ownLive(edited), 'second'),
+});
+const enforcing = (level) => ({
+  ...named('v1', 'Namespace', 'shop'),
+  metadata: { name: 'shop', labels: { 'pod-security.kubernetes.io/enforce': level } },
+});
+const HARDENED = {
+  pod: { securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } } },
+  container: { securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } } },
+};
+const TIGHTENED = updates(enforcing('baseline'), enforcing('restricted'));
+const node = (labels, taints) => ({
+  ...named('v1', 'Node', 'one', { spec: { taints } }),
+  metadata: { name: 'one', labels },
+});
+const TOLERANT = deployment({ pod: { tolerations: [{ key: 'pool', operator: 'Exists' }] } });
+const onPool = (pool) => deployment({ pod: { nodeSelector: { pool } } });
+const withMemory = (hard) => ({ ...memoryQuota, spec: { hard: { 'requests.memory': hard } } });
+
+table(
+  'new pods cannot start',
+  ['unexpected'],
+  [
+    [
+      'Pod Security is tightened',
+      [TIGHTENED],
+      [theirs()],
+      /Namespace\/shop: it would refuse new pods of Deployment\/reports: .*restricted/,
+    ],
+    ['as they restart', [TIGHTENED, updates(DB, NEWER_DB)], [], /Namespace\/shop: .*while old ones stop/],
+    ['over pods that meet it', [TIGHTENED], [theirs(HARDENED)]],
+    ['over pods that a webhook hardens', [TIGHTENED], [theirs(), pod('reports', HARDENED)]],
+    ['it is relaxed', [updates(enforcing('restricted'), enforcing('baseline')), updates(DB, NEWER_DB)], []],
+    [
+      'they lose their hardening',
+      [reverts(deployment(HARDENED), deployment())],
+      [enforcing('restricted')],
+      /web: Namespace\/shop would refuse/,
+    ],
+    ['they mount the host', [updates(deployment(), onHost('/a'))], [enforcing('baseline')], /forbids hostPath/],
+    [
+      'all old pods may be unavailable',
+      [updates(deployment(), withSpec(onHost('/a'), { strategy: { rollingUpdate: { maxUnavailable: 1 } } }))],
+      [enforcing('baseline')],
+      /old pods would stop/,
+    ],
+    [
+      'they lose the amounts that a quota asks for',
+      [reverts(sized(DB, '1Gi'), DB)],
+      [memoryQuota],
+      /sets requests.memory/,
+    ],
+    [
+      'a quota is lowered below its use',
+      [reverts(memoryQuota, withMemory('1Gi'))],
+      [sized(DB, '2Gi')],
+      /team: .*StatefulSet\/db/,
+    ],
+    ['or to its use', [reverts(memoryQuota, withMemory('2Gi'))], [sized(DB, '2Gi')]],
+    [
+      'a LimitRange comes back',
+      [creates(range({ max: { memory: '1Gi' } }))],
+      [sized(DB, '2Gi')],
+      /sizes: .*StatefulSet\/db/,
+    ],
+    ['no node has their label', [reverts(onPool('new'), onPool('old'))], [node({ pool: 'new' })], /fit none/],
+    ['a node has it', [reverts(deployment(), onPool('old'))], [node({ pool: 'old' })]],
+    [
+      'they lose a toleration',
+      [reverts(TOLERANT, deployment())],
+      [node({}, [{ key: 'pool', effect: 'NoSchedule' }])],
+      /fit none/,
+    ],
+    ['an older version gets their data', [reverts(NEWER_DB, DB)], [], /from major version 9 to 1.*data-db-0/],
+    [
+      'a dead webhook is enforced again',
+      [reverts(webhook({ failurePolicy: 'Ignore' }), webhook())],
+      [service(), deployment()],
+      /would fail/,
+    ],
+    [
+      'a live one is',
+      [reverts(webhook({ failurePolicy: 'Ignore' }), webhook())],
+      [service(), { ...deployment(), status: { readyReplicas: 1 } }],
+    ],
+  ],
+);
+
+test('revert leaves a label that would keep stopped pods from coming back, unless it is named', () => {
+  const effects = [reverts(enforcing('baseline'), enforcing('restricted')), reverts(DB, NEWER_DB)];
+  const risk = assess(effects, surroundingsOf({ objects: effects.map(({ before }) => before) })).find(
+    ({ id }) => id === 'unexpected',
+  );
+  assert.equal(risk.object.kind, 'Namespace');
+  const rulings = [false, true].map((isNamed) =>
+    rulingOn(risk, { command: 'revert', flags: [], picks: () => isNamed }),
+  );
+  assert.deepEqual(rulings, ['refused', 'warning']);
+});
+
+const disk = (claimRef) =>
+  named('v1', 'PersistentVolume', 'disk', {
+    spec: {
+      persistentVolumeReclaimPolicy: 'Retain',
+      claimRef: { name: 'data', namespace: RELEASE.namespace, ...claimRef },
+    },
+  });
+const onVolume = (name) => withSpec(claim(name), { volumeName: 'disk' });
+const rollout = (name, claimName) => make({ template: podTemplate(name, onClaim(claimName)) }, { name });
+
+table(
+  'a claim is made anew, or left to others',
+  ['data-loss', 'unexpected'],
+  [
+    ['it was deleted', [creates(claim('data'))], [], /^unexpected.*without its data/],
+    ['its volume is retained', [creates(claim('data'))], [disk({ uid: 'old' })], /^data-loss.*PersistentVolume\/disk/],
+    ['its volume waits for it', [creates(claim('data'))], [disk()]],
+    ['it is new to the chart', [creates(claim('cache'))], []],
+    [
+      'a custom workload moves',
+      [creates(claim('new')), updates(rollout('a', 'old'), rollout('a', 'new'))],
+      [bound('old')],
+      /^data-loss/,
+    ],
+    [
+      'all is renamed, onto a volume that does not exist',
+      [creates(onVolume('new')), creates(rollout('b', 'new')), deletes(rollout('a', 'old'))],
+      [bound('old')],
+      /^data-loss/,
+    ],
+    [
+      'onto one that does',
+      [creates(onVolume('new')), creates(rollout('b', 'new')), deletes(rollout('a', 'old'))],
+      [bound('old'), disk()],
+    ],
+    [
+      'a worker drops a shared claim',
+      [updates(deployment(onClaim('data')), deployment())],
+      [bound('data'), theirs(onClaim('data'))],
+      /^unexpected.*Deployment\/reports goes on using/,
+    ],
+    [
+      'only a nightly backup shares it',
+      [updates(deployment(onClaim('data')), deployment())],
+      [bound('data'), cronJob('backup', onClaim('data'))],
+      /^data-loss/,
+    ],
+  ],
+  [storedRevision([claim('data')])],
+);
+
+const rbac = (kind, name, fields) => named('rbac.authorization.k8s.io/v1', kind, name, fields);
+const reader = (...verbs) => rbac('Role', 'reader', { rules: [{ apiGroups: [''], resources: ['pods'], verbs }] });
+const grant = (name, subjects = [{ kind: 'ServiceAccount', name: 'operator' }]) =>
+  rbac('RoleBinding', name, { roleRef: { kind: 'Role', name: 'reader' }, subjects });
+const openTo = (...ports) => withSpec(OPEN, { ingress: [{ ports: ports.map((port) => ({ port })) }] });
+const withPaths = (...paths) =>
+  withSpec(routing('a'), { rules: [{ host: 'a.example.com', http: { paths: paths.map((path) => ({ path })) } }] });
+const leadingTo = (name) => withSpec(routing('a'), { defaultBackend: { service: { name } } });
+
+table(
+  'running pods lose access, or their clients',
+  ['in-use', 'missing-reference'],
+  [
+    [
+      'a binding goes',
+      [deletes(grant('a'))],
+      [reader('get'), theirs(AS_OPERATOR)],
+      /Deployment\/reports lose Role\/reader/,
+    ],
+    ['it is renamed', [creates(grant('b')), deletes(grant('a'))], [reader('get'), theirs(AS_OPERATOR)]],
+    [
+      "only the chart's pods had it",
+      [updates(deployment(AS_OPERATOR)), deletes(grant('a'))],
+      [reader('get'), account()],
+    ],
+    [
+      'a subject that was added by hand goes',
+      [reverts(grant('a'), grant('a', []))],
+      [theirs(AS_OPERATOR)],
+      /lose Role/,
+    ],
+    [
+      'a verb goes',
+      [reverts(reader('get', 'list'), reader('get'))],
+      [grant('a'), theirs(AS_OPERATOR)],
+      /right to list pods/,
+    ],
+    ['a wildcard takes its place', [reverts(reader('get'), reader('*'))], [grant('a'), theirs(AS_OPERATOR)]],
+    [
+      'a cloud identity goes',
+      [reverts(annotated(account(), { 'eks.amazonaws.com/role-arn': 'arn' }), account())],
+      [theirs(AS_OPERATOR)],
+      /lose the identity/,
+    ],
+    [
+      'a pull secret goes',
+      [reverts(deployment({ pod: { imagePullSecrets: [{ name: 'login' }] } }), deployment())],
+      [],
+      /lose the pull secret login/,
+    ],
+    ['a port that was allowed by hand closes', [reverts(openTo(80, 81), openTo(80))], [deployment()], /lose traffic/],
+    ['the chart moves its own port', [updates(openTo(81), openTo(80))], [deployment()]],
+    ['a load balancer is renamed', [creates(service('site')), deletes(balanced)], [], /reached at 192.0.2.7/],
+    ['it loses a port', [updates(balanced, withSpec(balanced, { ports: [{ port: 443 }] }))], [], /192.0.2.7:80/],
+    ['a node port changes', [updates(onPort('a', 30080), onPort('a', 30081))], [], /node port 30080/],
+    ['a path goes', [updates(withPaths('/a', '/b'), withPaths('/a'))], [], /at a.example.com\/b;/],
+    ['a shorter path covers it', [updates(withPaths('/a', '/b'), withPaths('/'))], []],
+    ['an Ingress is renamed', [creates({ ...routing('a'), metadata: { name: 'new' } }), deletes(routing('a'))], []],
+    [
+      'it is turned to no Service',
+      [reverts(leadingTo('web'), leadingTo('old'))],
+      [service()],
+      /Service\/old, which does not/,
+    ],
+  ],
+);
+
+const autoscaler = (minReplicas) =>
+  named('autoscaling/v2', 'HorizontalPodAutoscaler', 'web', {
+    spec: { minReplicas, maxReplicas: 9, scaleTargetRef: { kind: 'Deployment', name: 'web' } },
+  });
+
+table(
+  "an autoscaler's minimum is lowered",
+  ['scale-down'],
+  [
+    [
+      'that holds the replicas up',
+      [reverts(autoscaler(5), autoscaler(2))],
+      [deployment({ spec: { replicas: 5 } })],
+      /from 5 to 2/,
+    ],
+    ['while the load does', [reverts(autoscaler(5), autoscaler(2))], [deployment({ spec: { replicas: 7 } })]],
+  ],
+);
+
 const quota = (hard, used) => named('v1', 'ResourceQuota', 'team', { spec: { hard }, status: { used } });
 const TWO_SERVICES = quota({ 'count/services': '2' }, { 'count/services': '1' });
 const newServices = ['a', 'b'].map((name) => creates(service(name)));
@@ -759,7 +1001,7 @@ table(
       'an Ingress serves a certificate that goes',
       [deletes(secret())],
       [{ ...ingress, spec: { tls: [{ secretName: 'login' }] } }],
-      /Secret\/login.*Ingress\/door still/,
+      /Secret\/login.*Ingress\/door would still/,
     ],
     [
       'pods are of a class that goes',

@@ -1,12 +1,20 @@
 // What needs what: pods need accounts, Secrets, ConfigMaps and claims; routes and webhooks a Service; a Service pods.
 import { isCustom } from '../../cluster/absence.ts';
-import { CRDS, ENDPOINT_SLICES } from '../../cluster/resource.ts';
+import {
+  CLUSTER_ROLE_BINDINGS,
+  CRDS,
+  ENDPOINT_SLICES,
+  ROLE_BINDINGS,
+  SECRETS,
+  SERVICE_ACCOUNTS,
+  SERVICES,
+} from '../../cluster/resource.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { claimNamesOf, isCrd, outcomeOfJobOrPod } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { groupKind, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, selects } from '../../manifest/pod-spec.ts';
 import type { Reference } from '../../manifest/references.ts';
 import { referencesOf } from '../../manifest/references.ts';
@@ -17,25 +25,6 @@ import { joinAnswers, listWidely } from '../surroundings.ts';
 /** An edge of the graph. */
 export type Need = Omit<Reference, 'kind' | 'name'> & { needed: ObjectRef };
 
-const WEBHOOKS = 'webhooks.clientConfig.service';
-const ROUTES = 'spec.rules.backendRefs';
-
-/** Where each kind names a Service, as `{ name, namespace }`. A path goes through every element of a list. */
-const CALLERS: [apiVersion: string, kind: string, ...paths: string[]][] = [
-  ['admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', WEBHOOKS],
-  ['admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', WEBHOOKS],
-  ['apiregistration.k8s.io/v1', 'APIService', 'spec.service'],
-  [CRDS.apiVersion, CRDS.kind, 'spec.conversion.webhook.clientConfig.service'],
-  ['networking.k8s.io/v1', 'Ingress', 'spec.defaultBackend.service', 'spec.rules.http.paths.backend.service'],
-  ...['HTTP', 'GRPC', 'TLS', 'TCP', 'UDP'].map((protocol): [string, string, string] => [
-    'gateway.networking.k8s.io/v1',
-    `${protocol}Route`,
-    ROUTES,
-  ]),
-  ['route.openshift.io/v1', 'Route', 'spec.to', 'spec.alternateBackends'],
-  ['traefik.io/v1alpha1', 'IngressRoute', 'spec.routes.services'],
-];
-
 const kindsIn = (apiVersion: string, ...kinds: string[]): KindRef[] => kinds.map((kind) => ({ apiVersion, kind }));
 export const ROLLING_KINDS = kindsIn('apps/v1', 'Deployment', 'StatefulSet', 'DaemonSet');
 const WORKLOAD_KINDS = [
@@ -45,33 +34,74 @@ const WORKLOAD_KINDS = [
   ...kindsIn('v1', 'ReplicationController', 'Pod'),
 ];
 
-function serviceReferencesOf(user: KubeObject): { service: ObjectRef; port?: Json }[] {
-  const [, , ...paths] =
-    CALLERS.find(([apiVersion, kind]) => kind === user.kind && groupKind({ apiVersion, kind }) === groupKind(user)) ??
-    [];
-  return paths
-    .flatMap((path) => valuesAlong(user, path))
-    .filter((reference) => (own(reference, 'kind') ?? 'Service') === 'Service')
-    .map((reference) => ({
-      service: {
-        apiVersion: 'v1',
-        kind: 'Service',
-        namespace: stringAt(reference, 'namespace') ?? user.metadata.namespace ?? '',
-        name: stringAt(reference, 'name') ?? '',
-      },
-      port: dig(reference, 'port', 'number') ?? dig(reference, 'port', 'name') ?? own(reference, 'port'),
-    }));
+export const INGRESSES: KindRef = { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' };
+const INGRESS_CLASSES = { ...INGRESSES, kind: 'IngressClass' };
+const GATEWAYS = { apiVersion: 'gateway.networking.k8s.io/v1', kind: 'Gateway' };
+const ROUTES = kindsIn(GATEWAYS.apiVersion, 'HTTPRoute', 'GRPCRoute', 'TLSRoute', 'TCPRoute', 'UDPRoute');
+const WEBHOOKS = kindsIn(
+  'admissionregistration.k8s.io/v1',
+  'ValidatingWebhookConfiguration',
+  'MutatingWebhookConfiguration',
+);
+export const BINDINGS: KindRef[] = [ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS];
+const ROLES = { apiVersion: ROLE_BINDINGS.apiVersion, kind: 'Role' };
+const CLUSTER_ROLES = { ...ROLES, kind: 'ClusterRole' };
+
+/**
+ * Where objects name others, outside a pod's spec: by a name, or by `{ name, namespace, kind }`. A path goes through
+ * every element of a list.
+ */
+const EDGES: [users: KindRef[], needed: KindRef, ...paths: string[]][] = [
+  [WEBHOOKS, SERVICES, 'webhooks.clientConfig.service'],
+  [kindsIn('apiregistration.k8s.io/v1', 'APIService'), SERVICES, 'spec.service'],
+  [[CRDS], SERVICES, 'spec.conversion.webhook.clientConfig.service'],
+  [[INGRESSES], SERVICES, 'spec.defaultBackend.service', 'spec.rules.http.paths.backend.service'],
+  [ROUTES, SERVICES, 'spec.rules.backendRefs'],
+  [kindsIn('route.openshift.io/v1', 'Route'), SERVICES, 'spec.to', 'spec.alternateBackends'],
+  [kindsIn('traefik.io/v1alpha1', 'IngressRoute'), SERVICES, 'spec.routes.services'],
+  [[INGRESSES], SECRETS, 'spec.tls.secretName'],
+  [[GATEWAYS], SECRETS, 'spec.listeners.tls.certificateRefs'],
+  [[SERVICE_ACCOUNTS], SECRETS, 'imagePullSecrets'],
+  [[INGRESSES], INGRESS_CLASSES, 'spec.ingressClassName'],
+  [ROUTES, GATEWAYS, 'spec.parentRefs'],
+  [BINDINGS, SERVICE_ACCOUNTS, 'subjects'],
+  [[ROLE_BINDINGS], ROLES, 'roleRef'],
+  [BINDINGS, CLUSTER_ROLES, 'roleRef'],
+];
+
+const isOfKind = (object: KindRef, kind: KindRef) => object.kind === kind.kind && groupKind(object) === groupKind(kind);
+
+function edgesFrom(user: KubeObject): { needed: ObjectRef; port?: Json }[] {
+  return EDGES.filter(([users]) => users.some((kind) => isOfKind(user, kind))).flatMap(([, to, ...paths]) =>
+    paths
+      .flatMap((path) => valuesAlong(user, path))
+      .filter((reference) => (own(reference, 'kind') ?? to.kind) === to.kind)
+      .map((reference) => ({
+        needed: {
+          apiVersion: to.apiVersion,
+          kind: to.kind,
+          namespace: [INGRESS_CLASSES, CLUSTER_ROLES].includes(to)
+            ? ''
+            : stringAt(reference, 'namespace') || (user.metadata.namespace ?? ''),
+          name: typeof reference === 'string' ? reference : (stringAt(reference, 'name') ?? ''),
+        },
+        port: dig(reference, 'port', 'number') ?? dig(reference, 'port', 'name') ?? own(reference, 'port'),
+      })),
+  );
 }
 
-export function servicesUsedBy(user: KubeObject): ObjectRef[] {
-  const services = serviceReferencesOf(user).map(({ service }) => service);
-  return [...indexBy(services, identityOfRef).values()];
+/** The objects that `user` names outside a pod's spec, each once. */
+export function namedBy(user: KubeObject): ObjectRef[] {
+  const named = edgesFrom(user).map(({ needed }) => needed);
+  return [...indexBy(named, identityOfRef).values()];
 }
+
+export const servicesUsedBy = (user: KubeObject) => namedBy(user).filter(({ kind }) => kind === SERVICES.kind);
 
 /** The ports of `service` that `user` refers to, as numbers or names. */
 export function servicePortsUsedBy(user: KubeObject, service: ObjectRef): string[] {
-  return serviceReferencesOf(user).flatMap((reference) =>
-    reference.port && identityOfRef(reference.service) === identityOfRef(service) ? String(reference.port) : [],
+  return edgesFrom(user).flatMap(({ needed, port }) =>
+    port && identityOfRef(needed) === identityOfRef(service) ? String(port) : [],
   );
 }
 
@@ -97,24 +127,42 @@ export function needsOfPods(user: KubeObject): Need[] {
   return [...beside, ...classes];
 }
 
-export const INGRESSES: KindRef = { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' };
-
 /** All that an object needs, the claims that a StatefulSet makes for itself included. */
 export function neededBy(user: KubeObject): ObjectRef[] {
   const { namespace = '' } = user.metadata;
-  const beside = (kind: string) => (name: Json) => ({ apiVersion: 'v1', kind, name: String(name), namespace });
-  const certificates = groupKind(user) === groupKind(INGRESSES) ? valuesAlong(user.spec, 'tls.secretName') : [];
   return [
     ...needsOfPods(user).map(({ needed }) => needed),
-    ...claimNamesOf(user).map(beside('PersistentVolumeClaim')),
-    ...certificates.map(beside('Secret')),
-    ...servicesUsedBy(user),
+    ...claimNamesOf(user).map((name) => ({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', name, namespace })),
+    ...namedBy(user),
   ];
 }
 
 /** What a live object has become when the plan ends. `undefined` where it is gone, also with its owner. */
 export function afterThePlan(live: KubeObject, { cascade, timeline }: RuleContext): KubeObject | undefined {
   return cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+}
+
+/** The objects of a kind when the plan ends, new ones included. An empty namespace means all. */
+export function listAfterThePlan(
+  kind: KindRef,
+  namespace: string,
+  { surroundings, timeline }: Pick<RuleContext, 'timeline'> & { surroundings: Pick<Surroundings, 'list'> },
+): KubeObject[] {
+  const isThere = (object: KubeObject) =>
+    isOfKind(object, kind) && (!namespace || object.metadata.namespace === namespace);
+  return [
+    ...surroundings.list(kind, namespace).found.filter((live) => timeline.effectsOn(refOf(live)).length === 0),
+    ...timeline.written().filter(isThere),
+  ];
+}
+
+/** One object when the plan ends. */
+export function getAfterThePlan(
+  ref: ObjectRef,
+  { surroundings, timeline }: RuleContext,
+): Answer<KubeObject | undefined> {
+  const last = timeline.effectsOn(ref).at(-1);
+  return last ? { found: last.effect.after } : surroundings.get(ref);
 }
 
 /** The workloads that an operator made for a custom resource which the plan deletes, and that go with it. */
@@ -144,13 +192,22 @@ export function workloadsIn(
   return { found: found.filter((workload) => standsAlone(workload) && !outcomeOfJobOrPod(workload)), unread };
 }
 
-/** The objects that send traffic to a Service, as far as this user may look. */
-export function callersIn(surroundings: Surroundings, likely: string[]): KubeObject[] {
-  return CALLERS.flatMap(([apiVersion, kind]) =>
-    isCrd({ apiVersion, kind })
-      ? crdsWithWebhooks(surroundings)
-      : listWidely(surroundings, { apiVersion, kind }, likely).found,
-  );
+/** The objects that may name one of `objects`, as far as this user may look. Workloads are not among them. */
+export function possibleUsersOf(objects: KubeObject[], surroundings: Surroundings): KubeObject[] {
+  const lists = EDGES.flatMap(([users, to]) => {
+    const places = unique(objects.flatMap((object) => (isOfKind(object, to) ? (object.metadata.namespace ?? '') : [])));
+    if (places.length === 0) return [];
+    // Only Services, Gateways and cluster-wide objects are commonly named from another namespace.
+    if (to !== SERVICES && to !== GATEWAYS && !places.includes(''))
+      return users
+        .filter((kind) => kind !== CLUSTER_ROLE_BINDINGS)
+        .flatMap((kind) => places.flatMap((namespace) => surroundings.list(kind, namespace).found));
+    const likely = places.map((namespace) => namespace || surroundings.release.namespace);
+    return users.flatMap((kind) =>
+      isCrd(kind) ? crdsWithWebhooks(surroundings) : listWidely(surroundings, kind, likely).found,
+    );
+  });
+  return [...indexBy(lists, identityOf).values()];
 }
 
 /** The CRDs with a conversion webhook. CRDs are large, so `managedFields` tells us which ones to fetch whole. */

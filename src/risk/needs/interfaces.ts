@@ -11,7 +11,7 @@ import { storedKindOf } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { afterThePlan, callersIn, isBehind, servicePortsUsedBy } from './graph.ts';
+import { afterThePlan, isBehind, possibleUsersOf, servicePortsUsedBy } from './graph.ts';
 
 const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObject[] }> = {
   id: 'in-use',
@@ -44,7 +44,7 @@ const INTERFACES: Interface[] = [
       groupKind(service) === 'Service'
         ? texts(['ports.port', 'ports.name'].flatMap((path) => valuesAlong(service.spec, path)))
         : [],
-    candidates: ({ metadata }, { surroundings }) => callersIn(surroundings, [metadata.namespace ?? '']),
+    candidates: (service, { surroundings }) => possibleUsersOf([service], surroundings),
     usedBy: (caller, service) => servicePortsUsedBy(caller, refOf(service)),
   },
   {

@@ -1,7 +1,7 @@
 // Finds pods that start before a Secret, ConfigMap, account or claim that they need exists.
 
 import { foldStringData } from '../../compare/server-rewrites.ts';
-import { groupBy } from '../../core/collections.ts';
+import { groupBy, once } from '../../core/collections.ts';
 import { objectAt, stringAt } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
@@ -12,7 +12,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
-import { needsOfPods } from './graph.ts';
+import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy } from './graph.ts';
 import type { Moment } from './timeline.ts';
 
 interface UnmetNeed {
@@ -58,8 +58,33 @@ const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
 
 export const stopsHook = ({ facts }: Risk) => 'stopsHook' in facts && facts.stopsHook === true;
 
+const POINTED_AT_NOTHING: Cause<{ absent: ObjectRef[] }> = {
+  id: 'missing-reference',
+  message: ({ absent }, wording) => `it would refer to ${wording.names(absent)}, which does not exist`,
+};
+
 export function findMissingNeeds(context: RuleContext): Risk[] {
-  return [...lateNamespaces(context), ...unmetNeedsOfPods(context)];
+  return [...lateNamespaces(context), ...unmetNeedsOfPods(context), ...danglingReferences(context)];
+}
+
+/** An Ingress, route or webhook that is in service, and is pointed at an object that does not exist. */
+function danglingReferences(context: RuleContext): Risk[] {
+  const requested = once(() => new Set(context.timeline.written().flatMap(secretsRequestedBy)));
+  return context.effects.flatMap(({ before, after, hook }) => {
+    if (!before || !after || hook) return [];
+    const known = new Set(namedBy(before).map(identityOfRef));
+    const isIssued = Object.keys(after.metadata.annotations ?? {}).some((key) => /cert-manager|tls-acme/.test(key));
+    const absent = namedBy(after).filter((ref) => {
+      if (known.has(identityOfRef(ref)) || !['Service', 'Secret'].includes(ref.kind)) return false;
+      if (ref.kind === 'Secret' && (isIssued || requested().has(identityOfRef(ref)))) return false;
+      // The AWS load balancer controller takes a backend with this port for an action, and not for a Service.
+      if (servicePortsUsedBy(after, ref).includes('use-annotation')) return false;
+      const { found, unread } = getAfterThePlan(ref, context);
+      // `still-in-use.ts` reports what the plan deletes.
+      return !found && !unread && context.timeline.effectsOn(ref).length === 0;
+    });
+    return absent.length > 0 ? riskOf(POINTED_AT_NOTHING, before, { absent }) : [];
+  });
 }
 
 function lateNamespaces({ timeline, surroundings }: RuleContext): Risk[] {

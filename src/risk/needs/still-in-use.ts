@@ -18,11 +18,10 @@ import {
   afterThePlan,
   backendsOf,
   CLASS_OF_FIELD,
-  callersIn,
-  INGRESSES,
   isBehind,
   neededBy,
   needsOfPods,
+  possibleUsersOf,
   selectorOf,
   workloadsIn,
 } from './graph.ts';
@@ -37,7 +36,7 @@ type Users = { related: KubeObject[] };
 const STILL_NEEDED: Cause<Users & { keys?: string[]; goesWithOwner?: boolean }> = {
   id: 'in-use',
   message: ({ related, keys }, wording) =>
-    `${keys ? `it loses ${wording.some(keys)}` : 'it is deleted'}, and ${related.every(podSpecOf) ? 'the pods of ' : ''}${wording.names(related)} still need that`,
+    `${keys ? `it loses ${wording.some(keys)}` : 'it is deleted'}, and the pods of ${wording.names(related)} still need that`,
   remedy({ keys, goesWithOwner }) {
     if (keys) return 'change those first';
     // The garbage collector knows nothing of Helm's keep policy.
@@ -78,6 +77,12 @@ export const SERVICE_STILL_CALLED: Cause<Users> = {
   remedy: () => 'change or delete that too',
 };
 
+const STILL_NAMED: Cause<Users> = {
+  id: 'in-use',
+  message: ({ related }, wording) => `it is deleted, and ${wording.names(related)} would still refer to it`,
+  remedy: () => 'change those first',
+};
+
 const SERVICE_WITHOUT_PODS: Cause<Users> = {
   id: 'in-use',
   message: ({ related }, wording) => `it led to the pods of ${wording.names(related)}, and afterwards selects none`,
@@ -96,23 +101,18 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
   const forPods = [...going, ...risks.flatMap((risk) => lostTo('credential', risk))].filter((object) =>
     NEEDED_BY_PODS.includes(groupKind(object)),
   );
-  const services = going.filter((object) => groupKind(object) === 'Service');
   const shrinking = effects.filter(dropsKeys);
   const places = namespacesOf([...forPods, ...risks.flatMap(claimsIn), ...shrinking.map(({ object }) => object)]);
   const { found: workloads, unread } = joinAnswers(places.map((namespace) => workloadsIn(surroundings, namespace)));
-  const secrets = forPods.filter(({ kind }) => kind === 'Secret');
-  const callers =
-    services.length > 0
-      ? callersIn(surroundings, namespacesOf([...services, ...secrets]))
-      : namespacesOf(secrets).flatMap((namespace) => surroundings.list(INGRESSES, namespace).found);
+  const gone = unique([...going, ...forPods]);
 
   // Workloads that the plan writes are checked by `missing.ts`.
   const stays = (user: KubeObject) =>
     timeline.effectsOn(refOf(user)).length === 0 &&
     !context.cascade.isRemoved(user) &&
     context.cascade.fateOf(user).is !== 'orphaned';
-  const leftCalling = callers.flatMap((user) => afterThePlan(user, context) ?? []);
-  const edges = [...workloads, ...leftCalling].flatMap((user) => neededBy(user).map((needed) => ({ user, needed })));
+  const naming = possibleUsersOf(gone, surroundings).flatMap((user) => afterThePlan(user, context) ?? []);
+  const edges = [...workloads, ...naming].flatMap((user) => neededBy(user).map((needed) => ({ user, needed })));
   const edgesTo = groupBy(edges, ({ needed }) => identityOfRef(needed));
   const usersOf = (object: KubeObject) => (edgesTo.get(identityOf(object)) ?? []).map(({ user }) => user);
   const needOf = (user: KubeObject, object: KubeObject) =>
@@ -138,7 +138,7 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
     }),
     ...forPods.flatMap((object) => {
       const related = usersOf(object).filter(
-        (user) => !podSpecOf(user) || (goesOnNeeding(user, object) && !needOf(user, object)?.optional),
+        (user) => podSpecOf(user) && goesOnNeeding(user, object) && !needOf(user, object)?.optional,
       );
       const goesWithOwner = !context.cascade.isDeleted(object);
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, goesWithOwner }) : [];
@@ -150,9 +150,10 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
       const related = usersOf(object).filter((user) => stays(user) && lost(user).length > 0);
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, keys: related.flatMap(lost) }) : [];
     }),
-    ...services.flatMap((service) => {
-      const related = usersOf(service);
-      return related.length > 0 ? riskOf(SERVICE_STILL_CALLED, service, { related }) : [];
+    ...gone.flatMap((object) => {
+      const related = usersOf(object).filter((user) => !podSpecOf(user));
+      const cause = groupKind(object) === 'Service' ? SERVICE_STILL_CALLED : STILL_NAMED;
+      return related.length > 0 ? riskOf(cause, object, { related }) : [];
     }),
     ...servicesWithoutPods(context),
   ];

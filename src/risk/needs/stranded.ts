@@ -1,23 +1,25 @@
 // Finds pods that would start without their data, while the claims that hold it stay behind unused.
 import { isCustom } from '../../cluster/absence.ts';
-import { CLAIMS } from '../../cluster/resource.ts';
+import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
 import { indexBy } from '../../core/collections.ts';
 import { listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
-import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { containersOf, hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Mount, Volume } from '../../manifest/volumes.ts';
 import { imageNameOf, isPrepopulatedClaim, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
-import { workloadsOfOperators } from './graph.ts';
+import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
 interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
   subPath?: string;
+  /** The mount is dropped, and no volume takes its place. */
+  isUnmounted?: boolean;
 }
 
 const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; isStale: boolean }> = {
@@ -42,6 +44,12 @@ const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
   id: 'unexpected',
   message: ({ claims, from, to }, wording) => `the data of ${wording.some(claims)} moves from ${from} to ${to}`,
   remedy: () => 'make sure that the program looks for it there',
+};
+
+const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> = {
+  id: 'unexpected',
+  message: ({ claims, related }, wording) =>
+    `its pods no longer mount ${wording.some(claims)}, which ${wording.names(related)} goes on using`,
 };
 
 const STORAGE_REPLACED: Cause<{ inline: string; path: string }> = {
@@ -78,12 +86,25 @@ export function findStrandedData(context: RuleContext): Risk[] {
         ? []
         : successorsAmong(added, created, volume);
     const stranded = successors.flatMap((successor) => strandedBy(successor, volume, context));
+    const related =
+      stranded.length > 0 && successors.every(({ isUnmounted }) => isUnmounted) ? otherWriters(volume, context) : [];
+    if (related.length > 0) return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related });
     return stranded.length > 0 || !staying
       ? stranded
       : [...movedMounts(staying, volume), ...hiddenData(staying, volume)];
   });
   risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
+}
+
+/** The other workloads that keep running with all of a volume's claims, and may write to them. */
+function otherWriters({ workload, claims }: Volume, context: RuleContext): KubeObject[] {
+  const writes = (volume: Volume) =>
+    volume.mounts.length > 0 && isWritten(volume) && claims.every((claim) => volume.claims.includes(claim));
+  return workloadsIn(context.surroundings, workload.metadata.namespace ?? '', ROLLING_KINDS).found.filter((live) => {
+    const other = afterThePlan(live, context);
+    return identityOf(live) !== identityOf(workload) && hasPods(other) && volumesOf(other).some(writes);
+  });
 }
 
 /** The writable mounts of `old` whose container still exists, each with that container's new mounts. */
@@ -122,7 +143,7 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
     const isStillShown = afterwards.some((other) => isOld(other) && pathOfFolder(other, mount.subPath));
     if (isAside || (!there && (isStillShown || isHandedOn))) return [];
     const { claims = [], isPrepopulated } = there ?? afterwards.find(isNew) ?? {};
-    return [{ workload, claims, isPrepopulated }];
+    return [{ workload, claims, isPrepopulated, isUnmounted: !there && claims.length === 0 }];
   });
 }
 
@@ -197,7 +218,16 @@ function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): S
 const sharesAPath = (one: Volume, other: Volume) =>
   one.mounts.some(({ path }) => other.mounts.some((mount) => mount.path === path));
 
-function strandedBy(successor: Successor, old: Volume, { surroundings, timeline, cascade }: RuleContext): Risk[] {
+/** Whether a new claim starts with data. A volume that it names must exist for that. */
+function startsWithData(claim: KubeObject | undefined, context: RuleContext): boolean {
+  const name = stringAt(claim?.spec, 'volumeName');
+  if (!name) return isPrepopulatedClaim(claim);
+  const { found, unread } = getAfterThePlan({ apiVersion: 'v1', kind: VOLUMES.kind, name, namespace: '' }, context);
+  return Boolean(found ?? unread);
+}
+
+function strandedBy(successor: Successor, old: Volume, context: RuleContext): Risk[] {
+  const { surroundings, timeline, cascade } = context;
   const { namespace = '' } = old.workload.metadata;
   const { found, unread } = surroundings.list(CLAIMS, namespace);
   const existing = indexBy(found, ({ metadata }) => metadata.name);
@@ -217,6 +247,6 @@ function strandedBy(successor: Successor, old: Volume, { surroundings, timeline,
   const isPrepared =
     (there.length > 0 && !isStale) ||
     (there.length === 0 && taken.length > 0 && successor.isPrepopulated) ||
-    taken.some((name) => !existing.has(name) && isPrepopulatedClaim(timeline.atTheEnd(claimNamed(name))));
+    taken.some((name) => !existing.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name)), context));
   return isPrepared ? [] : [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, isStale })];
 }

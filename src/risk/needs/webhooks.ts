@@ -1,17 +1,18 @@
-// Finds writes that go through a webhook that the same plan has just created, and whose pods cannot be ready yet.
+// Finds webhooks that the plan puts into force while they have no pod to answer, and the writes that fail on them.
 import { NAMESPACES } from '../../cluster/resource.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
-import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { dig, listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { conditionOf } from '../../manifest/conditions.ts';
 import { isCrd, isJobOrPod, kindDefinedBy } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, groupOf, refOf } from '../../manifest/object.ts';
-import { matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasPods, matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { backendsOf, isBehind, servicesUsedBy } from './graph.ts';
+import { backendsOf, getAfterThePlan, isBehind, servicesUsedBy } from './graph.ts';
 
 export const isWebhookConfiguration = (object: KubeObject) =>
   /WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(object));
@@ -24,7 +25,47 @@ const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
     'install without this object first, and add it once those pods are ready; or make it a post-install hook, and pass --wait',
 };
 
+const DEAD_WEBHOOK_ENFORCED: Cause<{ service: ObjectRef }> = {
+  id: 'unexpected',
+  message: ({ service }, wording) =>
+    `every write that its webhook matches would fail, since ${wording.name(service)} has no ready pod`,
+  remedy: () => 'mend those pods first',
+};
+
 export function findUnansweredWebhooks(context: RuleContext): Risk[] {
+  return [...blockedWrites(context), ...deadWebhooks(context)];
+}
+
+/** People delete a broken webhook, or let it fail open, to get on with their work. */
+function deadWebhooks(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline } = context;
+  const enforcedBy = (configuration: KubeObject | undefined) =>
+    configuration
+      ? servicesUsedBy({ ...configuration, webhooks: listAt(configuration, 'webhooks').filter(mustAnswer) })
+      : [];
+  const isDown = (ref: ObjectRef) => {
+    const { found: service, unread } = getAfterThePlan(ref, context);
+    if (!service || Object.keys(objectAt(service, 'spec', 'selector')).length === 0) return !service && !unread;
+    const startsPods = (effect: Effect) =>
+      effect.after &&
+      isBehind(service, effect.after) &&
+      hasPods(effect.after) &&
+      (!effect.before || changesIn(effect).length > 0);
+    if (timeline.moments.some(({ effect }) => startsPods(effect))) return false;
+    const backends = backendsOf(service, surroundings);
+    const isReady = (backend: KubeObject) =>
+      !podSpecOf(backend) || conditionOf(backend, 'Ready')?.holds || dig(backend.status, 'readyReplicas');
+    return !backends.unread && !backends.found.some(isReady);
+  };
+  return effects.flatMap(({ before, after, hook }) => {
+    if (!after || hook || !isWebhookConfiguration(after) || enforcedBy(before).length > 0) return [];
+    // A webhook that the chart has for the first time comes with its pods.
+    const service = before || surroundings.listingsOf(after).length > 0 ? enforcedBy(after).find(isDown) : undefined;
+    return service ? riskOf(DEAD_WEBHOOK_ENFORCED, after, { service }) : [];
+  });
+}
+
+function blockedWrites(context: RuleContext): Risk[] {
   const { moments } = context.timeline;
   const webhooks = moments.flatMap(({ at, effect: { before, after } }) =>
     after && !before && isWebhookConfiguration(after)

@@ -19,10 +19,10 @@ import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from './deleted-data.ts';
 
-/** Where each kind of autoscaler keeps its upper limit. */
-const LIMIT_OF_AUTOSCALER = new Map([
-  ['HorizontalPodAutoscaler.autoscaling', ['spec', 'maxReplicas']],
-  ['ScaledObject.keda.sh', ['spec', 'maxReplicaCount']],
+/** Where each kind of autoscaler keeps its lower and upper limit. */
+const LIMITS_OF_AUTOSCALER = new Map([
+  ['HorizontalPodAutoscaler.autoscaling', ['minReplicas', 'maxReplicas']],
+  ['ScaledObject.keda.sh', ['minReplicaCount', 'maxReplicaCount']],
 ]);
 
 /**
@@ -78,14 +78,17 @@ function scalingBy(effect: Effect): Scaling | undefined {
   return paths.length > 0 ? { before, after, from: countIn(before), to: countIn(after), paths } : undefined;
 }
 
-/** Lowering an autoscaler's upper limit scales its target down. */
+/** Lowering an autoscaler's upper limit scales its target down. So does lowering the limit that holds it up. */
 function scalingThroughLimit(
   { object, before: was, after: autoscaler }: Effect,
   context: RuleContext,
 ): Scaling | undefined {
-  const path = LIMIT_OF_AUTOSCALER.get(groupKind(object));
-  const to = path && valueAt(autoscaler, path);
-  if (!path || typeof to !== 'number' || Number(valueAt(was, path)) <= to) return undefined;
+  const [floor, ceiling] = (LIMITS_OF_AUTOSCALER.get(groupKind(object)) ?? []).map((field) => {
+    const path = ['spec', field];
+    const [old, to] = [Number(valueAt(was, path)), valueAt(autoscaler, path)];
+    return typeof to !== 'number' || old <= to ? undefined : { path, old, to };
+  });
+  if (!ceiling && !floor?.old) return undefined;
   const text = (field: string) => stringAt(autoscaler, 'spec', 'scaleTargetRef', field);
   const target = {
     apiVersion: text('apiVersion') ?? 'apps/v1',
@@ -96,8 +99,11 @@ function scalingThroughLimit(
   const live = target.name ? context.surroundings.get(target).found : undefined;
   const before = live && context.timeline.atTheEnd(live);
   const from = Number(dig(before, 'spec', 'replicas') ?? 1);
-  if (!before || from <= to) return undefined;
-  return { before, after: { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } }, from, to, paths: [path] };
+  const limits = [floor && from <= floor.old ? floor : [], ceiling ?? []].flat().filter(({ to }) => to < from);
+  if (!before || limits.length === 0) return undefined;
+  const to = Math.min(...limits.map((limit) => limit.to));
+  const after = { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } };
+  return { before, after, from, to, paths: limits.map(({ path }) => path) };
 }
 
 /** A new workload adopts the pods that an earlier one left running, and scales them to its own count. */

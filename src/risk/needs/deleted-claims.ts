@@ -1,9 +1,10 @@
-// Finds claims that someone has deleted, and that survive only because a running pod mounts them.
-import { CLAIMS } from '../../cluster/resource.ts';
-import { dig } from '../../core/json.ts';
+// Finds claims that someone has deleted: those that only a running pod still holds, and those that Helm makes anew.
+import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
+import { dig, stringAt } from '../../core/json.ts';
+import { isClaim } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { hasPods, restartsPods } from '../../manifest/pod-spec.ts';
-import { volumesOf } from '../../manifest/volumes.ts';
+import { isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -20,7 +21,43 @@ const LAST_USER_STOPS: Cause<{ terminating: KubeObject[] }> = {
   remedy: () => "first copy the data out, or set the volume's reclaim policy to Retain",
 };
 
-export function findTerminatingClaims(context: RuleContext): Risk[] {
+const REMADE_EMPTY: Cause<object> = {
+  id: 'unexpected',
+  message: () => 'it has been deleted, and is made anew without its data',
+  remedy: () => 'if you have a backup, restore the claim first',
+};
+
+const VOLUME_LEFT_BEHIND: Cause<{ volumes: KubeObject[] }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  message: ({ volumes }, wording) =>
+    `it has been deleted, and would be made anew empty, while its data stays behind in ${wording.names(volumes)}`,
+  remedy: () => "to get that back, first remove the uid from the volume's spec.claimRef",
+};
+
+export function findDeletedClaims(context: RuleContext): Risk[] {
+  return [...terminatingClaims(context), ...remadeClaims(context)];
+}
+
+/** `revert` makes a claim anew only if it is named, so this is about Helm's writes. */
+function remadeClaims({ effects, surroundings }: RuleContext): Risk[] {
+  return effects.flatMap(({ action, origin, object }) => {
+    if (action !== 'create' || origin !== 'manifest' || !isClaim(object)) return [];
+    // A failed revision may never have made it.
+    if (!surroundings.listingsOf(object).some(({ source }) => source?.record.status === 'deployed')) return [];
+    const { name, namespace } = object.metadata;
+    const reserved = surroundings
+      .list(VOLUMES, '')
+      .found.filter(
+        ({ spec }) => dig(spec, 'claimRef', 'name') === name && dig(spec, 'claimRef', 'namespace') === namespace,
+      );
+    // A volume that names the claim without a uid is bound to the new one.
+    if (isPrepopulatedClaim(object) || reserved.some(({ spec }) => !dig(spec, 'claimRef', 'uid'))) return [];
+    const volumes = reserved.filter(({ spec }) => stringAt(spec, 'persistentVolumeReclaimPolicy') === 'Retain');
+    return volumes.length > 0 ? riskOf(VOLUME_LEFT_BEHIND, object, { volumes }) : riskOf(REMADE_EMPTY, object, {});
+  });
+}
+
+function terminatingClaims(context: RuleContext): Risk[] {
   const { effects, surroundings, cascade } = context;
   const direct = effects.flatMap((effect) => ({ object: effect.object, names: claimsLetGoBy(effect) }));
   const collected = workloadsOfOperators(context).map(({ workload }) => ({

@@ -1,0 +1,105 @@
+// Finds writes that cut running pods off from their clients, through a Service, an Ingress or a route.
+import { unique } from '../../core/collections.ts';
+import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, groupOf } from '../../manifest/object.ts';
+import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { INGRESSES, isBehind, selectorOf, workloadsIn } from './graph.ts';
+
+const ADDRESS_LOST: Cause<{ lost: string[] }> = {
+  id: 'in-use',
+  message: ({ lost }, wording) => `it can no longer be reached at ${wording.some(lost)}`,
+  remedy: () => 'move its clients first',
+};
+
+const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
+  id: 'in-use',
+  message: ({ related, by }, wording) =>
+    `its new ${by} fits none of the running pods of ${wording.names(related)}, so it leads nowhere until they are replaced`,
+  remedy: () => 'change the pods in one upgrade, and the Service in the next',
+};
+
+export function findLostAddresses(context: RuleContext): Risk[] {
+  const served = context.timeline.written().flatMap(routesOf);
+  return context.effects.flatMap(({ before, after, hook, origin, isUninstall }) => {
+    // Whoever deletes a release, or an object by itself, expects its addresses to go.
+    if (!before || before === after || hook || (!after && (!origin || isUninstall))) return [];
+    const lost = groupKind(before) === 'Service' ? lostOfService(before, after) : lostRoutes(before, served);
+    return [
+      ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
+      ...(after ? cutOffPods(before, after, context) : []),
+    ];
+  });
+}
+
+/** A Service changes at once, while the pods that it leads to change only as they are replaced. */
+function cutOffPods(before: KubeObject, after: KubeObject, { surroundings, timeline }: RuleContext): Risk[] {
+  if (groupKind(before) !== 'Service') return [];
+  const portNamesOf = ({ spec }: KubeObject) =>
+    valuesAlong(spec, 'ports.targetPort').filter((port) => typeof port === 'string');
+  const [oldPorts, newPorts] = [portNamesOf(before), portNamesOf(after)];
+  const renamed = oldPorts.some((port) => !newPorts.includes(port))
+    ? newPorts.filter((port) => !oldPorts.includes(port))
+    : [];
+  if (renamed.length === 0 && jsonEqual(selectorOf(before), selectorOf(after))) return [];
+  const running = workloadsIn(surroundings, before.metadata.namespace ?? '').found.filter(hasPods);
+  const related = running.filter((workload) => isBehind(before, workload));
+  const selected = running.filter((workload) => isBehind(after, workload));
+  const offered = selected.flatMap(containersOf).flatMap((container) => valuesAlong(container, 'ports.name'));
+  const by = selected.length === 0 ? 'selector' : renamed.some((port) => !offered.includes(port)) && 'targetPort';
+  // A Service that no new pods fit either is reported by `still-in-use.ts`.
+  const getsPods = timeline.written().some((object) => isBehind(after, object));
+  return by && getsPods && related.length > 0 ? [riskOf(RUNNING_PODS_CUT_OFF, before, { related, by })] : [];
+}
+
+const textsAlong = (root: unknown, ...paths: string[]) => paths.flatMap((path) => valuesAlong(root, path).map(String));
+
+/** The hosts that an Ingress or a route serves, each with the literal start of its paths. */
+function routesOf(object: KubeObject): { host: string; path: string }[] {
+  const under = (hosts: string[], paths: string[]) =>
+    hosts.flatMap((host) =>
+      (paths.length > 0 ? paths : ['']).map((path) => ({ host, path: path.replace(/\/?(\.?[(*].*)?$/, '') })),
+    );
+  if (groupKind(object) === groupKind(INGRESSES))
+    return listAt(object.spec, 'rules').flatMap((rule) =>
+      under(textsAlong(rule, 'host'), textsAlong(rule, 'http.paths.path')),
+    );
+  if (groupOf(object) === 'route.openshift.io') return under(textsAlong(object.spec, 'host'), []);
+  return groupOf(object) === 'gateway.networking.k8s.io' ? under(textsAlong(object.spec, 'hostnames'), []) : [];
+}
+
+function lostRoutes(before: KubeObject, served: ReturnType<typeof routesOf>): string[] {
+  const lost = routesOf(before).filter(({ host, path }) => {
+    const hosts = [host, host.replace(/^[^.]+/, '*')];
+    return !served.some((other) => hosts.includes(other.host) && `${path}/`.startsWith(`${other.path}/`));
+  });
+  return unique(lost.map(({ host, path }) => host + path));
+}
+
+function lostOfService(before: KubeObject, after: KubeObject | undefined): string[] {
+  const [was, will] = [before, after].map((service) => stringAt(service?.spec, 'type'));
+  const dropped = (path: string) =>
+    textsAlong(before.spec, path).filter((text) => !textsAlong(after?.spec, path).includes(text));
+  const assigned = textsAlong(before.status, 'loadBalancer.ingress.ip', 'loadBalancer.ingress.hostname');
+  const pinned = stringAt(after?.spec, 'loadBalancerIP');
+  const isMoved = pinned && pinned !== stringAt(before.spec, 'loadBalancerIP') && !assigned.includes(pinned);
+  const balanced =
+    will !== was || isMoved
+      ? assigned
+      : assigned.flatMap((address) => dropped('ports.port').map((port) => `${address}:${port}`));
+  // The server keeps the node port of a port that names none.
+  const keepsNodePort = (old: Json) =>
+    (will === 'NodePort' || will === 'LoadBalancer') &&
+    listAt(after?.spec, 'ports').some((port) =>
+      own(port, 'nodePort') ? own(port, 'nodePort') === own(old, 'nodePort') : own(port, 'name') === own(old, 'name'),
+    );
+  const closed = was === 'NodePort' ? listAt(before.spec, 'ports').filter((port) => !keepsNodePort(port)) : [];
+  return [
+    ...(was === 'LoadBalancer' ? balanced : []),
+    ...closed.flatMap((port) => textsAlong(port, 'nodePort')).map((port) => `node port ${port}`),
+    ...dropped('externalIPs'),
+  ];
+}

@@ -1,0 +1,139 @@
+// Finds running pods whose service account loses a permission, a cloud identity or a pull secret.
+import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../cluster/resource.ts';
+import { listAt, stringAt, valuesAlong } from '../../core/json.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { annotationOf, groupKind, groupOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
+import type { Effect } from '../effect.ts';
+import { undoesDrift } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import {
+  afterThePlan,
+  BINDINGS,
+  getAfterThePlan,
+  listAfterThePlan,
+  namedBy,
+  possibleUsersOf,
+  workloadsIn,
+} from './graph.ts';
+
+const ACCESS_LOST: Cause<{ related: KubeObject[]; lost: string[] }> = {
+  id: 'in-use',
+  message: ({ related, lost }, wording) => `the pods of ${wording.names(related)} lose ${wording.some(lost)}`,
+  remedy: () => 'if they need that, grant it in the chart or by another object first',
+};
+
+const CLOUD_IDENTITIES = [
+  'eks.amazonaws.com/role-arn',
+  'iam.gke.io/gcp-service-account',
+  'azure.workload.identity/client-id',
+];
+
+/** A verb, an API group, a resource and an object's name. Each may be `*`. */
+type Permission = string[];
+
+const isBinding = (object: KubeObject) => BINDINGS.some((kind) => groupKind(kind) === groupKind(object));
+const accountsOf = (binding: KubeObject) => namedBy(binding).filter(({ kind }) => kind === 'ServiceAccount');
+const roleOf = (binding: KubeObject) => namedBy(binding).find(({ kind }) => kind.endsWith('Role'));
+const isAmong = (ref: ObjectRef, refs: ObjectRef[]) =>
+  refs.some((other) => identityOfRef(other) === identityOfRef(ref));
+
+export function findLostAccess(context: RuleContext): Risk[] {
+  return context.effects.flatMap((effect) => {
+    const { before, after, hook } = effect;
+    if (!before || before === after || hook) return [];
+    const isRbac = groupOf(before) === 'rbac.authorization.k8s.io';
+    const losses = isRbac ? lostPermissions(before, effect, context) : lostIdentity(before, effect, context);
+    const facts = { related: losses.flatMap(({ users }) => users), lost: losses.flatMap(({ lost }) => lost) };
+    return facts.related.length > 0 && facts.lost.length > 0 ? riskOf(ACCESS_LOST, before, facts) : [];
+  });
+}
+
+/** The workloads that run under the account before and after the plan. A chart is taken to know what its own need. */
+function usersOf(account: ObjectRef, effect: Effect, context: RuleContext): KubeObject[] {
+  const isByHand = ['subjects', 'rules', 'metadata', 'imagePullSecrets'].some((field) => undoesDrift(effect, field));
+  const isInChart = (ref: ObjectRef) =>
+    !isByHand && context.timeline.effectsOn(ref).some(({ effect }) => effect.origin);
+  if (isInChart(account) || !account.namespace) return [];
+  // An account that goes is reported by `still-in-use.ts`.
+  if (context.timeline.effectsOn(account).at(-1)?.effect.action === 'delete') return [];
+  return workloadsIn(context.surroundings, account.namespace).found.filter((live) => {
+    const workload = afterThePlan(live, context);
+    const name = workload && (stringAt(podSpecOf(workload), 'serviceAccountName') || 'default');
+    return name === account.name && hasPods(workload) && !isInChart(refOf(live));
+  });
+}
+
+function permissionsOf(role: KubeObject | undefined): Permission[] {
+  return listAt(role, 'rules').flatMap((rule) => {
+    const words = (field: string, ...none: string[]) =>
+      listAt(rule, field).length > 0 ? listAt(rule, field).map(String) : none;
+    return words('verbs').flatMap((verb) =>
+      words('apiGroups', '').flatMap((group) =>
+        words('resources', ...words('nonResourceURLs')).flatMap((resource) =>
+          words('resourceNames', '*').map((name) => [verb, group, resource, name]),
+        ),
+      ),
+    );
+  });
+}
+
+const beyond = (permissions: Permission[], held: Permission[]) =>
+  permissions.filter((wanted) => !held.some((one) => one.every((word, at) => word === '*' || word === wanted[at])));
+
+function lostPermissions(before: KubeObject, effect: Effect, context: RuleContext) {
+  const { surroundings } = context;
+  const { after } = effect;
+  // A deleted role is reported by `still-in-use.ts`, and a controller fills an aggregated one.
+  const narrowed = after && !after.aggregationRule ? beyond(permissionsOf(before), permissionsOf(after)) : [];
+  const bindings = isBinding(before)
+    ? [before]
+    : possibleUsersOf(narrowed.length > 0 ? [before] : [], surroundings).filter((user) =>
+        isAmong(refOf(before), namedBy(user)),
+      );
+  return bindings.flatMap((binding) => {
+    const role = roleOf(binding);
+    const stillBound = binding === before && after && role && isAmong(role, namedBy(after)) ? accountsOf(after) : [];
+    return accountsOf(binding).flatMap((account) => {
+      const users = role && !isAmong(account, stillBound) ? usersOf(account, effect, context) : [];
+      if (!role || users.length === 0) return [];
+      const roles = rolesAfterThePlan(account, binding.metadata.namespace, context);
+      if (binding === before && isAmong(role, roles)) return [];
+      const held = roles.flatMap((ref) => permissionsOf(getAfterThePlan(ref, context).found));
+      const had = binding === before ? permissionsOf(surroundings.get(role).found) : narrowed;
+      const lost = beyond(had, held).map(([verb, , resource]) => `the right to ${verb} ${resource}`);
+      // A role that cannot be read may allow anything.
+      if (had.length > 0 && lost.length === 0) return [];
+      return { users, lost: binding === before ? [`${role.kind}/${role.name}`] : lost };
+    });
+  });
+}
+
+/** The roles that the account has in a namespace or, without one, in the whole cluster. */
+function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, context: RuleContext): ObjectRef[] {
+  return [
+    ...(namespace ? listAfterThePlan(ROLE_BINDINGS, namespace, context) : []),
+    ...listAfterThePlan(CLUSTER_ROLE_BINDINGS, '', context),
+  ].flatMap((binding) => (isAmong(account, accountsOf(binding)) && roleOf(binding)) || []);
+}
+
+function lostIdentity(before: KubeObject, effect: Effect, context: RuleContext) {
+  const { after } = effect;
+  if (!after) return [];
+  const pullSecretsOf = (holder: unknown) =>
+    valuesAlong(holder, 'imagePullSecrets.name').map((name) => `the pull secret ${name}`);
+  if (podSpecOf(before)) {
+    const isLeftWithNone = undoesDrift(effect, 'spec') && pullSecretsOf(podSpecOf(after)).length === 0;
+    return isLeftWithNone ? [{ users: [before], lost: pullSecretsOf(podSpecOf(before)) }] : [];
+  }
+  if (groupKind(before) !== 'ServiceAccount') return [];
+  const lost = [
+    ...CLOUD_IDENTITIES.filter(
+      (key) => annotationOf(before, key) && annotationOf(before, key) !== annotationOf(after, key),
+    ).map((key) => `the identity in ${key}`),
+    ...(pullSecretsOf(after).length === 0 ? pullSecretsOf(before) : []),
+  ];
+  return lost.length > 0 ? [{ users: usersOf(refOf(before), effect, context), lost }] : [];
+}

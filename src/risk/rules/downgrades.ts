@@ -1,0 +1,36 @@
+// Finds programs that go back to an older version, on data that the newer one has written.
+import type { Json } from '../../core/json.ts';
+import { own, stringAt } from '../../core/json.ts';
+import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
+import { imageNameOf, volumesOf } from '../../manifest/volumes.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+
+const DOWNGRADED: Cause<{ from: number; to: number; claims: string[] }> = {
+  id: 'unexpected',
+  message: ({ from, to, claims }, wording) =>
+    `its image goes back from major version ${from} to ${to}, which may be unable to read the data in ${wording.some(claims)}`,
+  remedy: () => 'back that data up first',
+};
+
+/** `NaN` for a tag that is no version, such as a commit, a date or a build's number. */
+const majorVersionOf = (container: Json | undefined) =>
+  Number(/:v?(\d{1,2})([.-][^:/@]*)?(@.*)?$/.exec(stringAt(container, 'image') ?? '')?.[1]);
+
+export function findDowngrades({ effects }: RuleContext): Risk[] {
+  return effects.flatMap(({ object, before, after, hook }) => {
+    const volumes = hook || !hasPods(before) ? [] : volumesOf(before).filter(({ claims }) => claims.length > 0);
+    return volumes
+      .flatMap(({ claims, mounts }) =>
+        mounts.flatMap(({ container, isReadOnly }) => {
+          const next = containersOf(after).find(
+            (other) => own(other, 'name') === own(container, 'name') && imageNameOf(other) === imageNameOf(container),
+          );
+          const [from, to] = [majorVersionOf(container), majorVersionOf(next)];
+          return !isReadOnly && to < from ? riskOf(DOWNGRADED, object, { from, to, claims }) : [];
+        }),
+      )
+      .slice(0, 1);
+  });
+}
