@@ -10,6 +10,7 @@ import { inSlices } from '../core/interruptible.ts';
 import { someOf } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
@@ -23,7 +24,13 @@ import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
-import { HOOK_CREATED_TWICE, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
+import {
+  costOfRecreating,
+  HOOK_CREATED_TWICE,
+  HOOK_IN_THE_WAY,
+  isChartsFault,
+  isStaleConflict,
+} from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
@@ -236,7 +243,9 @@ export class NextUpgrade {
       return {
         ...finding,
         message: `the chart's value would replace what the cluster has set: ${finding.message}`,
-        remedy: `Put the live value into the chart${this.method.kind === 'patch' ? '. Leaving the field out fails too, since Helm then erases it' : ''}`,
+        remedy: isJobOrPod(live)
+          ? `Take that field out of the chart or give it a value, and delete the object before that upgrade: ${costOfRecreating(live)}`
+          : `Put the live value into the chart${this.method.kind === 'patch' ? '. Leaving the field out fails too, since Helm then erases it' : ''}`,
       };
     return {
       ...finding,

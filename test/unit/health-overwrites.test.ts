@@ -87,4 +87,13 @@ test('the remedy for a conflict advises revert only where revert would undo the 
 test('the remedy for a conflict names what revert would cost', async () => {
   const [{ remedy }] = await findingsOn(scaled(0), scaled(3), 'kubectl', true, { 'f:spec': { 'f:replicas': {} } });
   assert.match(remedy, /^To keep the edit.* at a cost: Deployment\/web: scales down from 3 to 0 replicas$/);
+  const front = (type) => ({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name: 'a' },
+    spec: { type, ports: [{ port: 80 }] },
+  });
+  const exposed = { ...front('LoadBalancer'), status: { loadBalancer: { ingress: [{ ip: '203.0.113.7' }] } } };
+  const [conflict] = await findingsOn(front('ClusterIP'), exposed, 'kubectl', true, { 'f:spec': { 'f:type': {} } });
+  assert.match(conflict.remedy, /at a cost: Service\/a: it can no longer be reached at .*203\.0\.113\.7/);
 });

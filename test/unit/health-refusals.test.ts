@@ -50,6 +50,18 @@ const denying = (minutes) => ({
   live: { ...make({}), status: { conditions: [{ type: 'Ready', status: 'False', lastTransitionTime: ago(minutes) }] } },
 });
 const mounting = job({ volumes: [{ name: 'a', secret: { secretName: 'a' } }] });
+const deadWebhook = (resource) => ({
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingWebhookConfiguration',
+  metadata: { name: 'a' },
+  webhooks: [
+    {
+      name: 'a.example.com',
+      clientConfig: { service: { namespace: HOME, name: 'gone' } },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: [resource], operations: ['CREATE'] }],
+    },
+  ],
+});
 const cronJob = (lastSuccessfulTime) => ({
   recorded: batch('CronJob', {}),
   live: batch('CronJob', {}, { status: { lastScheduleTime: ago(5), lastSuccessfulTime } }),
@@ -101,6 +113,9 @@ for (const [what, scene, expected] of [
   ['a hook whose Secret Helm makes afterwards', { hook: mounting, recorded: core('Secret'), live: null }, BLOCKED],
   ['a hook whose Secret is there', { hook: mounting, others: [core('Secret')] }],
   ['a hook whose pull Secret is gone', { hook: job({ imagePullSecrets: [{ name: 'a' }] }) }],
+  ['a dead webhook for the record', { others: [deadWebhook('secrets')] }, BLOCKED],
+  ["a dead webhook for a hook's pod", { hook: job({}), others: [deadWebhook('pods')] }, BLOCKED],
+  ['a dead webhook for pods, and no hook', { others: [deadWebhook('pods')] }],
   ['no room for the record', { others: [quota({ secrets: '3' }, { secrets: '3' })] }, BLOCKED],
   ['room for the record', { others: [quota({ secrets: '3' }, { secrets: '2' })] }],
   ["no room for a hook's pod", { hook: job({}), others: [quota({ pods: '3' }, { pods: '3' })] }, BLOCKED],
