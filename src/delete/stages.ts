@@ -1,7 +1,7 @@
 // The order of a delete. Each stage is confirmed gone before the next begins.
 import { isCustom } from '../cluster/absence.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
-import { isCrd, isNamespace, isStorage } from '../manifest/kinds.ts';
+import { isCrd, isNamespace, isStorage, operatorsFinalizers } from '../manifest/kinds.ts';
 import { groupKind, groupOf, type KubeObject } from '../manifest/object.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
 import type { Candidate } from './model.ts';
@@ -31,7 +31,6 @@ export const STAGES = [
 export type Stage = (typeof STAGES)[number];
 
 const CALLS_A_WORKLOAD = /^(APIService|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicyBinding))$/;
-const KUBERNETES_FINALIZER = /^(orphan|foregroundDeletion|([a-z.]+\.)?kubernetes\.io\/.*)$/;
 
 export function stageOf({ object, live = object, origin }: Pick<Candidate, 'object' | 'live' | 'origin'>): Stage {
   if (isNamespace(object)) return 'namespaces';
@@ -56,7 +55,5 @@ function awaitsAnOperator(live: KubeObject): boolean {
     isStorage(live) ||
     live.kind === 'ServiceAccount' ||
     groupOf(live) === 'rbac.authorization.k8s.io';
-  return (
-    !isNeededByOperator && (live.metadata.finalizers ?? []).some((finalizer) => !KUBERNETES_FINALIZER.test(finalizer))
-  );
+  return !isNeededByOperator && operatorsFinalizers(live).length > 0;
 }

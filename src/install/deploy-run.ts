@@ -8,6 +8,7 @@ import { inspectRelease, toReleaseResult } from '../drift/check.ts';
 import { gaveUpWaiting } from '../helm/failure.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { type Readiness, waitUntilReady } from '../readiness/wait.ts';
 import { isPending, newestRecord } from '../release/model.ts';
@@ -16,11 +17,12 @@ import { withWebhooksAsked } from '../run/ask-webhooks.ts';
 import { UnfinishedError } from '../run/execution.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
+import { listClaims } from './made-by-run.ts';
 import type { DeployOutcome, InstallContext, InstallPlan, InstallRequest, InstallStep } from './model.ts';
 import { putBackSteps } from './recreation.ts';
 import { markFailed } from './state.ts';
 import { runHelm, STOPPED_EARLY } from './supervise.ts';
-import { claimsBefore, undo } from './undo.ts';
+import { undo } from './undo.ts';
 
 const DOING = { install: 'Installing', upgrade: 'Upgrading', rollback: 'Rolling back' };
 // The wait for readiness gets at least this long, even if Helm used up --timeout.
@@ -42,7 +44,7 @@ export class DeployRun {
   async run(): Promise<DeployOutcome> {
     const { request, plan, context } = this;
     await this.runPhase('preparation');
-    const claims = request.atomic ? await claimsBefore(context.snapshot, plan) : undefined;
+    const claims = request.atomic ? await listClaims(context.snapshot, plan.facts.upgrade) : undefined;
     const deadline = Date.now() + request.apply.timeoutMs;
     const written = await orUserError(this.write());
     if (isUserError(written) || 'result' in written)
@@ -135,7 +137,7 @@ export class DeployRun {
     };
   }
 
-  private async afterFailure(outcome: DeployOutcome, claims: Set<string> | undefined): Promise<DeployOutcome> {
+  private async afterFailure(outcome: DeployOutcome, claims: KubeObject[] | undefined): Promise<DeployOutcome> {
     const {
       writer,
       request,

@@ -2,13 +2,16 @@
 // absent or terminating, and the next one goes on from there.
 import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
+import type { Resource } from '../cluster/resource.ts';
 import { orUserError } from '../core/errors.ts';
+import { jsonEqual, objectAt } from '../core/json.ts';
 import type { Rendered } from '../helm/helm.ts';
-import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
-import { nameOf } from '../manifest/object.ts';
+import { claimPrefixesOf, dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
+import { type KubeObject, nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import { orphansItsPods } from '../preview/effects.ts';
-import type { Upgrade } from '../preview/model.ts';
+import type { Method, Upgrade, UpgradeTarget } from '../preview/model.ts';
+import { predictWrite } from '../preview/prediction/predict.ts';
 import { asRecreated, namesObject } from '../preview/prediction/predict-upgrade.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -30,7 +33,32 @@ export async function withRecreations({ cluster, masker }: Snapshot, upgrade: Up
       ? asRecreated(target)
       : target;
   });
-  return withTargets(upgrade, await Promise.all(targets));
+  return withTargets(
+    upgrade,
+    (await Promise.all(targets)).map((target) => withInterim(target, upgrade.method)),
+  );
+}
+
+const FIXED_IN_A_STATEFUL_SET = ['serviceName', 'podManagementPolicy', 'revisionHistoryLimit', 'volumeClaimTemplates'];
+
+/**
+ * Where the chart leaves the replicas to an autoscaler, Helm would create the StatefulSet with one, and so stop its
+ * other pods. We create it instead, as it was but for the immutable fields, and Helm updates that as usual.
+ */
+function withInterim(target: UpgradeTarget, method: Method): UpgradeTarget {
+  const { object: next, recorded, live, isRecreated, prediction } = target;
+  if (!isRecreated || !live || !prediction || !orphansItsPods(live) || method.kind === 'replace') return target;
+  const [wanted, running] = [objectAt(next, 'spec'), objectAt(live, 'spec')];
+  const keepsItsPods =
+    jsonEqual(wanted.selector, running.selector) && jsonEqual(claimPrefixesOf(next), claimPrefixesOf(live));
+  if (!keepsItsPods || typeof wanted.replicas === 'number' || running.replicas === 1) return target;
+  const spec = Object.fromEntries([
+    ...Object.entries(running).filter(([field]) => !FIXED_IN_A_STATEFUL_SET.includes(field)),
+    ...Object.entries(wanted).filter(([field]) => FIXED_IN_A_STATEFUL_SET.includes(field)),
+  ]);
+  const interim = { ...live, spec };
+  const { failures, ...written } = predictWrite({ next, recorded, live: interim }, method, prediction.shape);
+  return { ...target, interim, prediction: { ...written, failures: failures.filter(({ id }) => id === 'conflict') } };
 }
 
 /**
@@ -54,11 +82,15 @@ export async function runsHooksItself({
 }
 
 export function recreationSteps({ targets, request }: Upgrade): Step[] {
-  return targets.flatMap(({ resource, live, isRecreated }): Step[] => {
+  return targets.flatMap(({ resource, live, isRecreated, interim }): Step[] => {
     if (!isRecreated || !resource || !live) return [];
-    const description = `delete ${nameOf(live, request.namespace)}, for Helm to make it anew: ${costOfRecreating(live)}`;
+    const name = nameOf(live, request.namespace);
+    const description = `delete ${name}, ${interim ? 'to' : 'for Helm to'} make it anew: ${costOfRecreating(live)}`;
     const propagation = orphansItsPods(live) ? 'Orphan' : 'Foreground';
-    return [{ action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description }];
+    return [
+      { action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description },
+      ...(interim ? creationSteps(resource, interim, `create ${name} with the replicas that it had`) : []),
+    ];
   });
 }
 
@@ -71,20 +103,18 @@ export async function putBackSteps({ cluster }: Snapshot, { targets, request }: 
     if (!isRecreated || !resource || !live || isJobOrPod(live) || (dataHeldBy(live) && !orphansItsPods(live)))
       return [];
     if (await readLive(cluster, { resource, object: live })) return [];
-    const { status: _status, ...content } = live;
-    const { name, namespace, labels, annotations, managedFields } = live.metadata;
-    const object = { ...content, metadata: { name, namespace, labels, annotations } };
-    return [
-      {
-        action: 'create',
-        resource,
-        object,
-        manager: 'helm',
-        ifAbsent: true,
-        description: `put ${nameOf(live, request.namespace)} back as it was`,
-      },
-      { action: 'patch', resource, object, patch: { metadata: { managedFields } } },
-    ];
+    return creationSteps(resource, live, `put ${nameOf(live, request.namespace)} back as it was`);
   });
   return (await Promise.all(steps)).flat();
+}
+
+/** Creates a copy of an object that was read, with the same field managers. */
+function creationSteps(resource: Resource, copy: KubeObject, description: string): Step[] {
+  const { status: _status, ...content } = copy;
+  const { name, namespace, labels, annotations, managedFields } = copy.metadata;
+  const object = { ...content, metadata: { name, namespace, labels, annotations } };
+  return [
+    { action: 'create', resource, object, manager: 'helm', ifAbsent: true, description },
+    { action: 'patch', resource, object, patch: { metadata: { managedFields } } },
+  ];
 }

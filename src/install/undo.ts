@@ -1,25 +1,21 @@
 // Undoes a failed deploy for `--atomic`. Helm is not given that flag, so that the pods are still there to be diagnosed
 // first.
-import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
-import { CLAIMS } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
 import { findChanges } from '../compare/changes.ts';
 import { managersOf } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
-import { dig, objectAt } from '../core/json.ts';
+import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
-import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { byObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
-import { keepPolicyOf, survivesPruning, uninstallPolicyOf } from '../manifest/resource-policy.ts';
-import { rewriteManifest } from '../manifest/rewrite.ts';
+import { survivesPruning, uninstallPolicyOf } from '../manifest/resource-policy.ts';
+import { rewriteManifest, withObjectsAppended } from '../manifest/rewrite.ts';
 import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
 import { dueHooks } from '../preview/extras.ts';
@@ -33,9 +29,12 @@ import { manifestName } from '../release/revision.ts';
 import { rollbackLabels } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Effect } from '../risk/effect.ts';
+import { riskLine } from '../risk/risk.ts';
+import { problemsOf, RefusedError } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
 import { editsLostByRollback, type HandEdit } from './hand-edits.ts';
+import { adoptedData, listClaims, madeByThisRun } from './made-by-run.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 
 export interface UndoFacts {
@@ -50,49 +49,41 @@ export interface UndoFacts {
   hooks: DueHook[];
 }
 
-/** The UIDs of the claims that are there before Helm runs. `undefined` where they may not be listed. */
-export async function claimsBefore({ cluster }: Snapshot, { facts }: InstallPlan): Promise<Set<string> | undefined> {
-  const namespaces = unique(facts.upgrade.targets.flatMap(({ object }) => object.metadata.namespace ?? []));
-  const lists = await unless(
-    isForbidden,
-    Promise.all(namespaces.map((name) => cluster.list(CLAIMS, name, { metadataOnly: true }))),
-  );
-  return lists && new Set(lists.flat().flatMap(({ metadata }) => metadata.uid ?? []));
-}
-
 export async function undo(
   { snapshot }: InstallContext,
   writer: Writer,
   request: InstallRequest,
   plan: InstallPlan,
   failed: StoredRecord,
-  claims: Set<string> | undefined,
+  claimsBefore: KubeObject[] | undefined,
 ): Promise<InstallResult['undo']> {
   const { release, upgrade } = plan.facts;
   if (isInstalled(release) && currentRecord(release).status !== 'deployed')
     return { done: false, message: 'not rolled back: no earlier revision was deployed' };
   const earlier = upgrade.inspection?.current;
-  // An adopted object would stay, but what the failed revision did to its data cannot be undone.
-  const holder = upgrade.targets.find(
-    ({ live, recorded }) => live && !recorded && dataHeldBy(live) && !keepPolicyOf(live),
-  );
+  const [holder] = adoptedData(upgrade);
   if (holder && !request.allowDataLoss) {
     return {
       done: false,
-      message: `not undone: ${nameOf(holder.object, request.namespace)} was there before this run, and holds data`,
+      message: `not undone: ${nameOf(holder, request.namespace)} was there before this run, and holds data`,
     };
   }
   let hasBegun = false;
   try {
     const facts = await gatherUndo(snapshot, upgrade, failed);
-    const { kind, forceConflicts } = upgrade.method;
-    const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide: kind === 'apply', forceConflicts };
+    const serverSide = upgrade.method.kind === 'apply';
+    // A conflict would leave the release half undone. What others had set is put back by `edits`.
+    const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide, forceConflicts: serverSide };
     const edits = earlier ? editsLostByRollback(upgrade).map(restoringEdit) : [];
     // The values that were in use before this run come back at once, so Helm must not wait for pods that lack them.
     const steps = planUndo(facts, edits.length > 0 ? { ...options, wait: undefined } : options, writer.holdsLock);
     const revisions = [...(earlier ? [earlier] : []), facts.failed];
+    const now = [
+      ...((await listClaims(snapshot, upgrade)) ?? []),
+      ...facts.observed.failed.flatMap(({ live }) => live ?? []),
+    ];
     // --fail-on is about the deploy itself, and must not block its undo.
-    const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claims) };
+    const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claimsBefore, now) };
     await writer.approve(
       { release: plan.release, revisions, steps: [...steps, ...edits], obstacles: [], warnings: [] },
       consent,
@@ -109,28 +100,21 @@ export async function undo(
     };
   } catch (error) {
     if (!isUserError(error)) throw error;
-    const next = `${earlier ? 'rollback' : 'delete'} ${request.name}`;
-    const message = hasBegun
-      ? `the undo did not finish: ${error.message}; to see what is left to do, run ${next} --dry-run`
-      : `not undone: ${error.message}`;
+    const next = `to see what is left to do, run ${earlier ? 'rollback' : 'delete'} ${request.name} --dry-run`;
+    // A refusal's remedies are for a run that has not begun.
+    const cause =
+      error instanceof RefusedError
+        ? problemsOf(error.plan)
+            .map(({ object, message }) => riskLine({ object, message }, request.namespace))
+            .join('; ')
+        : error.message;
+    const message = `${hasBegun ? 'the undo did not finish' : 'not undone'}: ${cause}; ${next}`;
     return { done: false, message };
   }
 }
 
 function restoringEdit({ resource, live, patch }: HandEdit): Step {
-  const metadata = { ...objectAt(patch, 'metadata'), uid: live.metadata.uid };
-  return { action: 'patch', resource, object: live, patch: { ...patch, metadata } };
-}
-
-function madeByThisRun({ targets }: Upgrade, claims: Set<string> | undefined): (object: KubeObject) => boolean {
-  const made = new Set(targets.flatMap(({ object, live, error }) => (live || error ? [] : identityOf(object))));
-  // A new claim that picks an existing volume holds data from before this run.
-  const picksVolume = (object: KubeObject) =>
-    isClaim(object) && (dig(object.spec, 'volumeName') || dig(object.spec, 'selector'));
-  const takenOver = new Set(targets.flatMap(({ object }) => (picksVolume(object) ? identityOf(object) : [])));
-  const isNew = (object: KubeObject) =>
-    made.has(identityOf(object)) || (isClaim(object) && claims?.has(object.metadata.uid ?? '') === false);
-  return (object) => isNew(object) && !takenOver.has(identityOf(object));
+  return { action: 'patch', resource, object: live, patch };
 }
 
 async function gatherUndo(
@@ -164,16 +148,22 @@ async function gatherUndo(
 }
 
 export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: boolean): Step[] {
-  const { failed, earlier, adopted } = facts;
+  const { failed, earlier, adopted, observed } = facts;
   const { record, revision, release } = failed;
   // Helm deletes what the failed revision lists, so what was there before is taken off that list.
   const identities = new Set(adopted.map(({ before }) => identityOf(before)));
   const isAdopted = (object: KubeObject) =>
     [true, false].some((namespaced) => identities.has(identityOf(placeObject(object, namespaced, release.namespace))));
-  const manifest =
+  const listed =
     adopted.length > 0
       ? rewriteManifest(revision.manifest, manifestName(revision), (object) => (isAdopted(object) ? undefined : object))
       : undefined;
+  // Helm's rollback fails on an object that exists though the failed revision lacks it, as one not yet pruned does.
+  const failedHas = byObject(observed.failed);
+  const unpruned = observed.earlier.flatMap(({ object, live }) =>
+    live && !failedHas.has(identityOf(object)) ? object : [],
+  );
+  const manifest = unpruned.length > 0 ? withObjectsAppended(listed ?? revision.manifest, unpruned) : listed;
   const labels = earlier && rollbackLabels(record, holdsLock);
   const effects = effectsOfUndo(facts, options, isAdopted);
   return [
@@ -214,6 +204,7 @@ function effectsOfUndo(
         resource,
         before: live,
         origin: 'manifest',
+        isUndo: true,
       }),
     );
   const ofHooks = (when: string) =>

@@ -54,3 +54,10 @@ export function claimNamesOf(set: KubeObject, { template = '', atLeast = 0 } = {
   const length = prefixes.length > 0 ? Math.max(atLeast, Number(dig(set, 'spec', 'replicas') ?? 1)) : 0;
   return Array.from({ length }, (_, index) => prefixes.map((prefix) => `${prefix}${start + index}`)).flat();
 }
+
+const KUBERNETES_FINALIZER = /^(orphan|foregroundDeletion|([a-z.]+\.)?kubernetes\.io\/.*)$/;
+
+/** The finalizers that are not Kubernetes' own. */
+export function operatorsFinalizers({ metadata }: KubeObject): string[] {
+  return (metadata.finalizers ?? []).filter((name) => !KUBERNETES_FINALIZER.test(name));
+}

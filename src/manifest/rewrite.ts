@@ -1,4 +1,5 @@
 import { stringify } from 'yaml';
+import { stringifyJson } from '../core/json.ts';
 import type { KubeObject } from './object.ts';
 import { flattenObjects } from './parse.ts';
 import { parseDocuments, withSourceName } from './yaml/documents.ts';
@@ -21,4 +22,8 @@ export function rewriteManifest(
     rewritten = rewritten.replace(text, () => comments + documents.join('---\n'));
   }
   return rewritten;
+}
+
+export function withObjectsAppended(manifest: string, objects: KubeObject[]): string {
+  return manifest + objects.map((object) => `\n---\n${stringifyJson(object)}\n`).join('');
 }

@@ -73,12 +73,12 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
 const effectOnCrd = (crd: Observed): Effect => ({ ...effectOfApply(crd), origin: 'crds' });
 
 function effectOnTarget(
-  { object, resource, live, error, prediction, isRecreated }: UpgradeTarget,
+  { object, resource, live, error, prediction, isRecreated, interim }: UpgradeTarget,
   method: Method,
 ): Effect[] {
   const { stored, changes, shape } = prediction ?? {};
   if (error) return [{ action: 'update', object, resource, after: object, isUnread: true }];
-  if (!live || isRecreated)
+  if (!live || (isRecreated && !interim))
     return [
       {
         action: 'create',

@@ -70,6 +70,8 @@ export interface UpgradeTarget extends Readonly<Observed> {
   /** Absent where the object does not change, or could not be read. */
   readonly prediction?: Prediction;
   readonly isRecreated?: boolean;
+  /** For a recreated object: what `install` creates in its place, for Helm to update. */
+  readonly interim?: KubeObject;
   /** `install` hands its stale owners' fields back to Helm first, so the apply meets no conflict. */
   readonly isHandedOver?: boolean;
 }

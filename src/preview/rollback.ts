@@ -1,12 +1,12 @@
 // A rollback as an upgrade whose desired state is a stored revision.
 import { isServed } from '../cluster/live-objects.ts';
 import { UserError } from '../core/errors.ts';
-import { stringifyJson } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { findLeftovers } from '../drift/leftovers.ts';
 import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import { byObject, groupKind, identityOf, refOf } from '../manifest/object.ts';
+import { withObjectsAppended } from '../manifest/rewrite.ts';
 import { notFoundAdvice } from '../release/find.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { History, StoredRevision } from '../release/history.ts';
@@ -111,7 +111,7 @@ export async function gatherRollback(
         !recorded && (live || (isCrd(object) && comingKinds.includes(kindDefinedBy(object)))),
     ),
   ].map(({ object }) => object);
-  const manifest = from.manifest + unlisted.map((object) => `\n---\n${stringifyJson(object)}\n`).join('');
+  const manifest = withObjectsAppended(from.manifest, unlisted);
   const rewrites = [
     { ...from, manifest, unlisted: unlisted.map(refOf) },
     ...(target.record.revision === newest.record.revision ? [] : [to]),

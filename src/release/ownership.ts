@@ -82,7 +82,12 @@ function countsAsOwner({ source, origin }: Listing, live: KubeObject, own: Listi
 /** Whether the object was created during the hook's last run. The server's timestamps are in whole seconds. */
 export function isFromLastRunOfHook(live: KubeObject, listing: Listing | undefined): boolean {
   const ran = listing?.hook?.ran;
-  return ran !== undefined && createdAt(live) > ran.from - 1000 && createdAt(live) <= ran.to;
+  if (!ran || !(createdAt(live) > ran.from - 1000 && createdAt(live) <= ran.to)) return false;
+  // Another release may have made it anew within that second. Helm writes the record after its hooks, so an object
+  // that is newer than the record, and not through a later edit, is from another run.
+  const { resourceVersion, managedFields = [] } = live.metadata;
+  const isNewer = Number(resourceVersion) > Number(listing.source?.record.object.metadata.resourceVersion);
+  return !isNewer || managedFields.some(({ time = '' }) => Date.parse(time) > createdAt(live));
 }
 
 /** Whether the object is one of the Secrets or ConfigMaps in which Helm 2, 3 or 4 stores the release. */

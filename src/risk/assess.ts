@@ -25,7 +25,7 @@ import { findDisruptions } from './rules/disruptions.ts';
 import { findDowngrades } from './rules/downgrades.ts';
 import { findErasedData } from './rules/erased-data.ts';
 import { findGains } from './rules/gains.ts';
-import { findOverwrittenDrift } from './rules/overwritten-drift.ts';
+import { findDeletedKeys, findOverwrittenDrift } from './rules/overwritten-drift.ts';
 import { findUnownedObjects } from './rules/ownership.ts';
 import { findLostProtections } from './rules/protections.ts';
 import { findPrunedFields } from './rules/pruned-fields.ts';
@@ -43,6 +43,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findErasedCredentials,
   findLostProtections,
   findOverwrittenDrift,
+  findDeletedKeys,
   findScalingRisks,
   findDisruptions,
   findGains,

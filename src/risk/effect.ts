@@ -34,6 +34,8 @@ export interface Effect {
   isMovedToCrds?: boolean;
   /** For a deletion: Helm uninstalls the whole release. */
   isUninstall?: boolean;
+  /** For a deletion: `--atomic` takes a failed revision back. */
+  isUndo?: boolean;
   /** For a creation: the write is a create, which fails if the name is taken, and not an apply. */
   needsFreeName?: boolean;
   /** The next steps wait until the object's pods are ready. */

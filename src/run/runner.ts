@@ -129,8 +129,8 @@ export class Runner {
       lossesOf: LossesOf,
     ) => {
       const judged = await judge(snapshot.withoutLists(), next, { ...consent, ...more });
-      this.warnOf(judged);
       if (judged.refusals.length > 0) throw new RefusedError(judged);
+      this.warnOf(judged);
       const known = new Set(lossesOf(plan).map(identityOf));
       const goesFurther = lossesOf(judged).some((object) => !known.has(identityOf(object)));
       if (goesFurther && !(await this.agree(job, [{ ...plan, ...judged }])))

@@ -1,6 +1,7 @@
 // Dependants go first, while whatever finalizes them still stands.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { marksOf } from '../../src/manifest/marks.ts';
 import {
   account,
   assertGone,
@@ -129,6 +130,16 @@ describe('the order of a delete', { concurrency: 4 }, () => {
     assert.deepEqual((await scene.get(make())).metadata.finalizers, finalizers);
     await deleting(scene, ['app', '--force-finalizers', '--allow-data-loss', '--timeout', '8s']);
     await assertGone(scene, [crd]);
+  });
+
+  test('a rerun is not done while the Namespace that took the records is terminating', async () => {
+    const scene = await newScene();
+    const namespace = named('v1', 'Namespace', uniqueName('held'));
+    const metadata = { ...namespace.metadata, ...marksOf({ name: 'app', namespace: scene.namespace }), finalizers };
+    await scene.create({ ...namespace, metadata });
+    await scene.kubectl('delete', 'namespace', metadata.name, '--wait=false');
+    assert.match((await deleting(scene, ['app', '--yes', '--timeout', '1s'], 1)).stderr, /not gone after/);
+    await scene.kubectl('patch', 'namespace', metadata.name, '--type=merge', '-p', '{"metadata":{"finalizers":null}}');
   });
 
   test('an object that its controller puts back is deleted again before the record goes', async () => {

@@ -1,7 +1,6 @@
 // Every way in which a delete could take what is not the release's own.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { marksOf } from '../../src/manifest/marks.ts';
 import { kubeStatus } from '../support/api-proxy.ts';
 import {
@@ -99,8 +98,6 @@ describe('what a delete does not take', { concurrency: 4 }, () => {
     const shared = [hook(map('setup'), 'pre-install'), crd];
     const installAs = (name) => scene.install(shared[0], { name, files: { 'crds/widget.yaml': manifestOf(crd) } });
     await installAs('app');
-    // The server dates an object in whole seconds, and only the date tells which run of a hook made it.
-    await sleep(1000);
     await installAs('other');
     assert.match(
       (await deleting(scene, ['app', '--delete-hooks', '--delete-crds'])).stdout,

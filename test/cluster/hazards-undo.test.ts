@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { ROOT } from '../../build/paths.ts';
 import { killedAfterWrite } from '../support/api-proxy.ts';
-import { assertThere, hook } from '../support/delete.ts';
+import { assertThere, hook, statefulSet } from '../support/delete.ts';
 import { install, statusesOf } from '../support/install.ts';
 import { fileWith, newScene } from '../support/lab.ts';
-import { base64, deployment, job, secret, service } from '../support/objects.ts';
+import { base64, configMap, deployment, job, secret, service } from '../support/objects.ts';
 
 /** No pod starts here, so it is ready only with no replicas. */
 const web = (tag, replicas = 0) => deployment({ container: { image: `shop/web:${tag}` }, spec: { replicas } });
@@ -106,6 +106,37 @@ describe('the ways back', { concurrency: 4 }, () => {
 
   const renamed = { ...deployment({ name: 'site', spec: { replicas: 0 } }), metadata: { name: 'web' } };
   for (const helm of [3, 4]) {
+    for (const [when, failing] of [
+      ['before', hook(job({ spec: { activeDeadlineSeconds: 1 } }), 'pre-upgrade')],
+      ['after', web('1', 1)],
+    ]) {
+      test(`--atomic keeps edits where Helm ${helm} fails ${when} it prunes`, async () => {
+        const scene = await newScene({ helm });
+        const [dropped, fixed] = [configMap('dropped'), configMap('fixed', { colour: 'red' })];
+        await scene.install([dropped, configMap('fixed')]);
+        await scene.edit(dropped, ({ data }) => Object.assign(data, { colour: 'green', acme: 'shard-7' }));
+        await scene.edit(fixed, ({ data }) => Object.assign(data, fixed.data));
+        const { json, output } = await install(scene, [fixed, failing], ['--atomic', '--timeout=2s']);
+        assert.equal(json.undo?.done, true, output);
+        assert.deepEqual(
+          [(await scene.get(dropped)).data, (await scene.get(fixed)).data],
+          [{ colour: 'green', acme: 'shard-7' }, fixed.data],
+        );
+      });
+    }
+
+    test(`--recreate keeps the replicas that the chart leaves to an autoscaler, under Helm ${helm}`, async () => {
+      const scene = await newScene({ helm });
+      const set = (serviceName, minReadySeconds) => statefulSet({ serviceName, minReadySeconds, replicas: undefined });
+      await scene.install(set('old', 1));
+      await scene.kubectl('scale', 'statefulset/db', '--replicas=3');
+      const flags = ['--recreate=StatefulSet/db', '--no-wait', '--allow-drift'];
+      const { code, json, output } = await install(scene, set('new', 2), flags);
+      assert.deepEqual([code, json.warnings], [0, []], output);
+      const { spec } = await scene.get(set());
+      assert.deepEqual([spec.serviceName, spec.minReadySeconds, spec.replicas], ['new', 2, 3]);
+    });
+
     test(`--recreate deletes nothing where a hook fails first, under Helm ${helm}`, async () => {
       const scene = await newScene({ helm });
       await scene.install(web('1'));

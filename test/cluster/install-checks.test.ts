@@ -319,6 +319,8 @@ describe('data loss', { concurrency: 2 }, () => {
     const restoring = { ...claim(), spec: { ...claim().spec, volumeName: 'restored' } };
     const { json, output } = await install(scene, [restoring, deployment()], ['--atomic', '--timeout', '1s']);
     assert.equal(json.undo.done, false, output);
+    assert.match(json.undo.message, /^not undone: PersistentVolumeClaim\/data: the undo would delete it.*--dry-run$/);
+    assert.match(json.warnings.join(), /--atomic will not undo a failure/);
     assert.ok(await scene.get(restoring));
   });
 

@@ -128,7 +128,13 @@ describe('revert', { concurrency: 3 }, () => {
       `${container}.resources.limits.cpu`,
     ]);
     assert.equal(differences.find(({ path }) => path.includes('DEBUG')).by.manager, 'kubectl-edit');
-    await revert(scene, ['--ignore', 'ConfigMap/c']);
+    for (const flag of ['--ignore', '--only']) {
+      const mistyped = await scene.run(['revert', 'app', '--yes', flag, 'ConfigMap/see']);
+      assert.deepEqual([mistyped.code, /matches no object/.test(mistyped.stderr)], [2, true], mistyped.output);
+    }
+    const widened = await scene.run(['revert', '-A', '-n', scene.namespace, '--dry-run']);
+    assert.deepEqual([widened.code, /--all\b/.test(widened.stderr)], [2, true], widened.output);
+    await revert(scene, ['--ignore', 'cm/c']);
     const { expected } = await assertDrift(scene, ['ConfigMap/c data.colour']);
     assert.match(expected.join(), /restarted/);
   });

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Command } from 'commander';
 import { normalizeArguments } from '../../src/cli/arguments.ts';
+import { runOptionsOf } from '../../src/cli/flags/run.ts';
 import { detectHost } from '../../src/cli/host.ts';
 
 function normalize(line, kind = 'kubectl') {
@@ -82,4 +83,10 @@ describe('the name it was called by', () => {
     test(`${path} below ${env.HELM_PLUGIN_NAME ?? 'no plugin'} is "${name}"`, () =>
       assert.equal(detectHost([path], env).name, name));
   }
+});
+
+test('--timeout 0 is no limit for a command that writes', () => {
+  const week = 7 * 24 * 3600 * 1000;
+  assert.ok(runOptionsOf({ timeout: 0 }, 1000).timeoutMs > week);
+  assert.equal(runOptionsOf({}, 1000).timeoutMs, 1000);
 });

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { madeByThisRun } from '../../src/install/made-by-run.ts';
 import { planInstall } from '../../src/install/plan.ts';
 import { planUndo } from '../../src/install/undo.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
@@ -194,6 +195,35 @@ test('an undo takes what was there before off the failed record, and gives it ba
     metadata: { labels: null, annotations: null, uid: 'uid-adopted' },
   });
 });
+
+const boundTo = (volumeName) => liveOf({ ...claim, spec: { volumeName } });
+const volume = (persistentVolumeReclaimPolicy) => ({
+  object: {
+    apiVersion: 'v1',
+    kind: 'PersistentVolume',
+    metadata: { name: 'disk' },
+    spec: { persistentVolumeReclaimPolicy },
+  },
+});
+for (const [name, now, isMade, { targets = [entry(claim)], before = [] } = {}] of [
+  ['is unbound', boundTo(), true],
+  ['has a volume that was provisioned for it', boundTo('pvc-uid-data'), true],
+  ['bound a volume that was waiting', boundTo('disk'), false],
+  ['a StatefulSet made', boundTo('pvc-uid-data'), true, { targets: [] }],
+  ['a StatefulSet made, over a volume that was waiting', boundTo('disk'), false, { targets: [] }],
+  ['was there before', boundTo('pvc-uid-data'), false, { targets: [], before: [boundTo()] }],
+  ["has the chart's retained volume", boundTo('disk'), true, { targets: [entry(claim), volume('Retain')] }],
+  [
+    "has the chart's volume, whose disk would go",
+    boundTo('disk'),
+    false,
+    { targets: [entry(claim), volume('Delete')] },
+  ],
+]) {
+  test(`an undo ${isMade ? 'may' : 'may not'} delete a claim that ${name}`, () => {
+    assert.equal(madeByThisRun({ targets }, before, [now])(now), isMade);
+  });
+}
 
 test('a migration marks only what is its own, and then writes the records', () => {
   const source = storedRevision([], { storage: 'helm2' });

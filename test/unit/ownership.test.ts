@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { ownershipOf } from '../../src/release/ownership.ts';
+import { isFromLastRunOfHook, ownershipOf } from '../../src/release/ownership.ts';
 import { configMap } from '../support/objects.ts';
 import { hookOf, liveOf, ownLive, RELEASE, storedRevision } from '../support/snapshots.ts';
 
@@ -99,4 +99,20 @@ for (const [verdict, cases] of Object.entries(CASES)) {
   for (const [name, [live, listings, others = []]] of Object.entries(cases)) {
     test(`${verdict}: ${name}`, () => assert.equal(ownershipOf(live, RELEASE, { listings, others }).verdict, verdict));
   }
+}
+
+for (const [name, metadata, expected] of [
+  ['is older than the record', { resourceVersion: '9' }, true],
+  ['was made anew after the record', { resourceVersion: '11' }, false],
+  ['was edited later', { resourceVersion: '11', managedFields: [{ time: '2026-01-01T00:05:00Z' }] }, true],
+]) {
+  test(`a hook's object from the second of its last run, which ${name}, is ${expected ? '' : 'not '}from that run`, () => {
+    const creationTimestamp = '2026-01-01T00:00:00Z';
+    const second = Date.parse(creationTimestamp);
+    const listing = {
+      hook: { ran: { from: second + 100, to: second + 200 } },
+      source: { record: { object: { metadata: { resourceVersion: '10' } } } },
+    };
+    assert.equal(isFromLastRunOfHook({ metadata: { creationTimestamp, ...metadata } }, listing), expected);
+  });
 }

@@ -83,6 +83,8 @@ export async function tryWrites(
     // Helm fails to compute this patch, so there is nothing to send.
     const unpatchable = prediction?.failures.find(({ cause }) => cause === NO_PATCH);
     if (unpatchable) return { target: entry, obstacle: unpatchable };
+    // The interim object does not exist yet, so its conflicts cannot be tried.
+    if (entry.interim && prediction?.failures[0]) return { target: entry, obstacle: prediction.failures[0] };
     const isStale = fieldsNeedingNewerCrd(entry).length > 0;
     // A dry run of an unchanged CRD would cost the server seconds.
     const isTooCostly = isCrd(object) && write === 'update' && entry.recorded && !prediction;
@@ -98,7 +100,7 @@ export async function tryWrites(
       const stored = await (write === 'update' && live
         ? tryUpdate(cluster, { resource, live }, entry, how, onWarning)
         : tryCreation(cluster, { resource, object: placed }, how, !live && !lacksNamespace, onWarning));
-      const isAnswered = stored && prediction && !lacksNamespace;
+      const isAnswered = stored && prediction && !lacksNamespace && !entry.interim;
       return { target: isAnswered ? { ...entry, prediction: asAnswered(prediction, stored, live) } : entry };
     } catch (refusal) {
       if (!(refusal instanceof ApiError)) throw refusal;

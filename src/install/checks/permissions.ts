@@ -101,7 +101,11 @@ async function needsOfWrites({
     ...((await sendsCrds(upgrade)) ? creating.map((verb) => need(verb, CRDS)) : []),
     ...targets.flatMap((target) => {
       const changing = isSkippedByHelm(target, method) ? [] : [updating];
-      const verbs = target.isRecreated ? ['delete', ...creating] : target.live ? changing : creating;
+      const verbs = target.isRecreated
+        ? ['delete', ...creating, ...(target.interim ? changing : [])]
+        : target.live
+          ? changing
+          : creating;
       return verbs.flatMap((verb) => needOn(verb, target));
     }),
     ...dropped

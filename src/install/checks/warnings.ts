@@ -2,8 +2,9 @@
 import { findValueChanges } from '../../compare/changes.ts';
 import { someOf } from '../../core/text.ts';
 import { renderedText } from '../../helm/random-values.ts';
-import { dataHeldBy, isJobOrPod } from '../../manifest/kinds.ts';
+import { dataHeldBy, isJobOrPod, isStorage } from '../../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
+import { keepPolicyOf } from '../../manifest/resource-policy.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
@@ -13,11 +14,16 @@ import { claimGrowthIn } from '../../preview/prediction/immutable.ts';
 import { hooksOfEvent } from '../../release/hooks.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { editsLostByRollback } from '../hand-edits.ts';
+import { adoptedData, madeByThisRun } from '../made-by-run.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 
 const MOST_NAMED = 10;
 
-export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest, masker: Masker): string[] {
+export function findWarnings(
+  { facts }: InstallPlan,
+  { atomic, allowDataLoss }: InstallRequest,
+  masker: Masker,
+): string[] {
   const { upgrade } = facts;
   return [
     ...methodNotes(upgrade),
@@ -25,16 +31,25 @@ export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest,
     ...absentDuringHooks(facts),
     ...overruledAutoscalers(upgrade),
     ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
+    ...(atomic && !allowDataLoss ? dataInTheWayOfUndo(upgrade) : []),
     ...(atomic ? editsInTheWayOfRollback(upgrade, masker) : []),
   ];
+}
+
+function dataInTheWayOfUndo(upgrade: Upgrade): string[] {
+  const created = upgrade.targets.flatMap(({ object, live }) =>
+    !live && isStorage(object) && !keepPolicyOf(object) ? object : [],
+  );
+  const isMade = madeByThisRun(upgrade, [], created);
+  const holders = [...adoptedData(upgrade), ...created.filter((object) => !isMade(object))];
+  const names = listed(holders.map((object) => nameOf(object, upgrade.request.namespace)));
+  return holders.length > 0 ? [`--atomic will not undo a failure, since data from before this run is in ${names}`] : [];
 }
 
 function editsInTheWayOfRollback(upgrade: Upgrade, masker: Masker): string[] {
   return editsLostByRollback(upgrade).map(({ live, paths }) => {
     const what = `${nameOf(live, upgrade.request.namespace)} ${listed(paths.map((path) => masker.path(path)))}`;
-    return upgrade.method.kind === 'apply' && !upgrade.method.forceConflicts
-      ? `the rollback of --atomic may fail on a conflict, since the deployed revision has other values for ${what}`
-      : `the rollback of --atomic would overwrite ${what} for a moment, before the live values are put back`;
+    return `the rollback of --atomic would overwrite ${what} for a moment, before the live values are put back`;
   });
 }
 

@@ -24,7 +24,8 @@ export const KEEP_IT = 'to keep it, annotate the live object with helm.sh/resour
 
 export const NEEDS_ALLOW_DATA_LOSS = { id: 'data-loss', flag: () => '--allow-data-loss' as const } as const;
 
-export function whyHelmDeletes({ hook, isMovedToCrds, isUninstall }: Effect): string {
+export function whyHelmDeletes({ hook, isMovedToCrds, isUninstall, isUndo }: Effect): string {
+  if (isUndo) return 'the undo would delete it';
   if (isUninstall) return 'the release is uninstalled, so Helm would delete it';
   const why = isMovedToCrds ? 'it moved from templates/ to crds/' : 'the chart no longer has it';
   return `${hook ? 'it is a hook that Helm makes anew' : why}, so Helm would delete it`;

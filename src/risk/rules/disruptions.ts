@@ -1,6 +1,8 @@
 // Finds objects that are deleted or recreated, pods that restart, and Secrets that are rotated.
+import { isCustom } from '../../cluster/absence.ts';
 import { dig, objectAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
+import { operatorsFinalizers } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
@@ -19,6 +21,20 @@ const RUNNING_WORKLOAD_DELETED: Cause<object> = {
   ruling: (_, { command }) => (command === 'install' || command === 'rollback' ? 'warning' : undefined),
   message: () => 'is deleted, and all its pods stop at once',
 };
+
+/** A finalizer is how an operator removes what a resource stands for, such as a database, a topic or a bucket. */
+const FINALIZED: Cause<{ finalizers: string[] }> = {
+  id: 'deleted',
+  ruling: (_, { command }) => (command === 'delete' ? undefined : 'warning'),
+  message: ({ finalizers }, wording) =>
+    `is deleted, and its operator may then delete what it stands for (finalizer ${wording.some(finalizers)})`,
+};
+
+function deletionOf(live: KubeObject, orphans?: boolean): Risk {
+  const finalizers = isCustom(live) ? operatorsFinalizers(live) : [];
+  if (finalizers.length > 0) return riskOf(FINALIZED, live, { finalizers });
+  return riskOf(hasReadyPods(live) && !orphans ? RUNNING_WORKLOAD_DELETED : DELETED, live, {});
+}
 
 const hasReadyPods = ({ status }: KubeObject) => Number(dig(status, 'readyReplicas') ?? dig(status, 'numberReady')) > 0;
 
@@ -59,8 +75,7 @@ export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
     if (!before) return [];
-    if (!after)
-      return hook ? [] : [riskOf(hasReadyPods(before) && !orphans ? RUNNING_WORKLOAD_DELETED : DELETED, object, {})];
+    if (!after) return hook ? [] : [deletionOf(before, orphans)];
     const changes = changesIn(effect);
     const rotated = changes.filter(
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',
