@@ -25,7 +25,7 @@ import { objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
 import { copiesOtherValues, holdsSecret, secretsIn } from './secret-values.ts';
 import { subchartRefusal } from './stored-chart.ts';
-import { switchOfUnknownReach } from './subchart-switches.ts';
+import { switchOfSubchart } from './subchart-switches.ts';
 
 const NAME_THE_CHART = 'name the chart with --chart';
 
@@ -94,7 +94,7 @@ export async function findValuesForDrift(
   ]);
   const written = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
   const answer = { values: assigned(values, assignmentsOf(written.steps)), render: written.render };
-  const doubtful = !named && switchOfUnknownReach(chart.files, { values, render: chart.baseline }, answer);
+  const doubtful = !named && switchOfSubchart(release.name, chart.files, { values, render: chart.baseline }, answer);
   if (doubtful) throw subchartRefusal(snapshot, release, doubtful, NAME_THE_CHART);
   const described = describeOutcome(
     {

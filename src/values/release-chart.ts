@@ -10,7 +10,7 @@ import { type Assignment, assignmentsBetween } from './assignments.ts';
 import type { RenderChart } from './probe-chart.ts';
 import { findRandomValues, objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { type StoredChartContext, storedChart, subchartRefusal } from './stored-chart.ts';
-import { switchOfUnknownReach } from './subchart-switches.ts';
+import { switchOfSubchart } from './subchart-switches.ts';
 
 export interface ReleaseChart {
   files: ChartFiles;
@@ -51,7 +51,7 @@ export async function openChart(
     // The file may hold values that are not deployed yet.
     const doubtful =
       assignmentsBetween(deployed.values, values).find(subchartReachedBy)?.path ??
-      switchOfUnknownReach(files, deployed, { values, render: baseline });
+      switchOfSubchart(release.name, files, deployed, { values, render: baseline });
     if (doubtful) throw subchartRefusal(snapshot, release, doubtful, remedy);
     return {
       files,

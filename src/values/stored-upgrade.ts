@@ -9,7 +9,7 @@ import { assigned, assignmentsBetween, type ValuePath, valueName } from './assig
 import { chartTree } from './reads/chart-tree.ts';
 import { RenderReader } from './renders.ts';
 import { type StoredChartContext, storedChart, subchartRefusal } from './stored-chart.ts';
-import { switchOfUnknownReach } from './subchart-switches.ts';
+import { conditionsTurnedOn, switchOfSubchart } from './subchart-switches.ts';
 import { knownChart, unreadValues } from './unused.ts';
 
 /** `given` has the user's flags, and no reference. */
@@ -38,7 +38,8 @@ export async function upgradeToStoredChart(
   const path =
     changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ??
     unread ??
-    switchOfUnknownReach(
+    switchOfSubchart(
+      release.name,
       stored.files,
       { values: current.revision.values, render: stored.next },
       { values: rendered.values, render: new RenderReader(release).read(rendered) },
@@ -51,9 +52,11 @@ export async function upgradeToStoredChart(
     lacking.length > 0
       ? `; they lack ${lacking.join(', ')}, which an install with them alone would drop (--reset-values previews that)`
       : '';
-  const notes = isOnTop
-    ? [snapshot.masker.knownSecrets(`with no chart named, the given values go on top of the release's own${dropped}`)]
-    : [];
+  const switches = conditionsTurnedOn(stored.files, current.revision.values, rendered.values).map(valueName);
+  const notes = [
+    ...(isOnTop ? [`with no chart named, the given values go on top of the release's own${dropped}`] : []),
+    ...switches.map((key) => `this is what ${key} does in the chart's own templates; a record holds no subchart`),
+  ].map((note) => snapshot.masker.knownSecrets(note));
   return { chart, render: async () => ready.pop() ?? render(), notes };
 }
 

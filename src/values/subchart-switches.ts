@@ -1,75 +1,66 @@
 // Which switches may turn on a subchart that a record lacks. Without Chart.lock, the record of a chart with a disabled
-// subchart is the very same as that of a chart with none (pkg/chartutil/dependencies.go). So a switch counts as the
-// chart's own only where the stored templates make the thing that it is named after.
-import { builtinShape } from '../compare/builtin-shapes.ts';
-import { findChanges } from '../compare/changes.ts';
-import { dig, type JsonObject } from '../core/json.ts';
+// subchart is the same as that of a chart with none (pkg/chartutil/dependencies.go). So this looks for signs of one.
+import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { ChartFiles } from '../helm/chart-files.ts';
-import { refOf } from '../manifest/object.ts';
+import { podSpecOf } from '../manifest/pod-spec.ts';
 import { assigned, leavesIn, mergedValues, type ValuePath } from './assignments.ts';
 import { wordsIn } from './embedded.ts';
 import { chartTree, defaultsOf, lockedSubcharts } from './reads/chart-tree.ts';
-import type { Render } from './renders.ts';
+import { objectsOfRender, type Render } from './renders.ts';
 import { knownChart, unreadValues } from './unused.ts';
 
 /** The user's values, and the stored chart's render with them. */
 type Side = { values: JsonObject; render: Render };
 
-const VERB = /^(enabled?|create|install|deploy|use)$/;
-const SERVER = /^(Deployment|StatefulSet|DaemonSet|CronJob)$/;
-/** The chart chooses the keys under these fields, and may well name one after its subchart. */
-const FREE_KEYS = /(labels|annotations|selector|^data|^stringData)$/i;
+const VERB = /^(enabled?|create|install|deploy)$/;
+/** Servers that an application uses, and that a chart seldom runs by its own templates. */
+const BACKING_SERVICE =
+  /^(db|database|cache|queue|broker|\w*sql|postgres|mariadb|mongo(db)?|cassandra|clickhouse|redis|valkey|memcached|rabbitmq|kafka|zookeeper|nats|etcd|minio|\w+search|keycloak|grafana)$/;
 
-/** The first switch that comes on between the two sides, and is not shown to be the chart's own. */
-export function switchOfUnknownReach(files: ChartFiles, before: Side, after: Side): ValuePath | undefined {
+/** The switches that come on between the two sides, are spelled as a dependency's condition, and that no lock explains. */
+export function conditionsTurnedOn(files: ChartFiles, before: JsonObject, after: JsonObject): ValuePath[] {
   const tree = chartTree(files);
   const defaults = defaultsOf(tree);
-  const [was, is] = [mergedValues(defaults, before.values), mergedValues(defaults, after.values)];
+  const [was, is] = [mergedValues(defaults, before), mergedValues(defaults, after)];
   const isLocked = lockedSubcharts(tree).length > 0;
-  const switches = leavesIn(mergedValues(was, is)).filter(({ path }) => {
+  return leavesIn(mergedValues(was, is)).flatMap(({ path }) => {
     const [from, to] = [dig(was, ...path), dig(is, ...path)];
     // Helm takes a condition that is no boolean for true. `storedChart` judges a plain `true` by the lock.
-    if (from === false) return to !== false && !(isLocked && to === true);
-    // The `false` may stand in the subchart's own defaults, or under a later path of the same condition.
-    const mayBeCondition = path[0] === 'tags' || (isVerb(path.at(-1)) && (path.length === 2 || path[0] === 'global'));
-    return !isLocked && from === undefined && to === true && mayBeCondition;
+    const comesOn = to === true ? !isLocked && !from : from === false && to !== false;
+    const isCondition = path[0] === 'tags' || (isVerb(path.at(-1)) && path.length === (path[0] === 'global' ? 3 : 2));
+    return comesOn && isCondition ? [path] : [];
   });
-  if (switches.length === 0) return undefined;
-
-  const [chart, made] = [knownChart(tree), namesOfChanges(before.render, after.render)];
-  return switches.find(({ path }) => {
-    const section = isVerb(path.at(-1)) ? path.slice(0, -1) : path;
-    const name = stemsOf(section.at(-1) ?? '');
-    // Defaults that no stored template reads are likely a subchart's.
-    const unread = unreadValues(chart, assigned({}, [{ path: section, value: dig(defaults, ...section) }])).paths;
-    return name.length === 0 || unread.length > 0 || !made.some((fits) => fits(name));
-  })?.path;
 }
 
-const isVerb = (key = '') => VERB.test(key.toLowerCase());
-
-/** `persistence` and `PersistentVolumeClaim` share a stem, and `HTTPRoute` is two words. */
-const stemsOf = (name: string) =>
-  wordsIn(name.replace(/(?<=[A-Z])(?=[A-Z][a-z])/g, ' ')).flatMap((word) => (isVerb(word) ? [] : word.slice(0, 7)));
-
-/** For each new object and changed field, a test for whether a switch is named after it. */
-function namesOfChanges(before: Render, after: Render): ((name: string[]) => boolean)[] {
-  const within = (text: string) => (name: string[]) => name.every((stem) => stemsOf(text).includes(stem));
-  const endOf = (text: string) => (name: string[]) => stemsOf(text).slice(-name.length).join() === name.join();
-  return [...after].flatMap(([identity, { object }]) => {
-    const { kind, apiVersion, metadata } = object;
-    const [earlier, isBuiltin] = [before.get(identity)?.object, builtinShape(refOf(object))];
-    if (!earlier) {
-      // A PrometheusRule is no Prometheus.
-      if (!isBuiltin) return endOf(kind);
-      const initials = kind.replace(/[a-z]/g, '').toLowerCase();
-      const kinds = [kind, initials, apiVersion.split(/[./]/)[0] ?? ''].map(within);
-      return SERVER.test(kind) ? [...kinds, endOf(metadata.name ?? '')] : kinds;
-    }
-    return (isBuiltin ? findChanges(earlier, object, 'neither') : []).flatMap(({ path }) => {
-      const fields = path.filter((step) => typeof step === 'string');
-      const free = fields.findIndex((field) => FREE_KEYS.test(field));
-      return (free < 0 ? fields : fields.slice(0, free)).map(within);
-    });
+/** The first switch that comes on between the two sides with a sign of a subchart. */
+export function switchOfSubchart(release: string, files: ChartFiles, before: Side, after: Side): ValuePath | undefined {
+  return conditionsTurnedOn(files, before.values, after.values).find((path) => {
+    const section = isVerb(path.at(-1)) ? path.slice(0, -1) : path;
+    const name = section.at(-1) ?? '';
+    const lacksItsServer =
+      wordsIn(name).some((word) => BACKING_SERVICE.test(word)) && workloadsIn(after) <= workloadsIn(before);
+    return (
+      path[0] === 'tags' ||
+      lacksItsServer ||
+      hasUnreadDefaults(files, section) ||
+      namesWhatNothingMakes(`${release}-${name.toLowerCase()}`, before, after)
+    );
   });
+}
+
+const isVerb = (key = '') => VERB.test(key);
+
+const workloadsIn = ({ render }: Side) => objectsOfRender(render).filter(podSpecOf).length;
+
+function hasUnreadDefaults(files: ChartFiles, path: ValuePath): boolean {
+  const tree = chartTree(files);
+  const section = assigned({}, [{ path, value: dig(defaultsOf(tree), ...path) }]);
+  return unreadValues(knownChart(tree), section).paths.length > 0;
+}
+
+/** By convention a subchart's objects are named RELEASE-SUBCHART, and the parent points its pods at those. */
+function namesWhatNothingMakes(prefix: string, before: Side, after: Side): boolean {
+  const namesIn = ({ render }: Side) => stringifyJson(objectsOfRender(render)).match(/[a-z\d][a-z\d-]*/g) ?? [];
+  const known = new Set([...namesIn(before), ...objectsOfRender(after.render).map(({ metadata }) => metadata.name)]);
+  return namesIn(after).some((name) => name.startsWith(prefix) && !known.has(name));
 }

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { valueName } from '../../src/values/assignments.ts';
 import { idleInRender } from '../../src/values/idle-in-render.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
-import { switchOfUnknownReach } from '../../src/values/subchart-switches.ts';
+import { switchOfSubchart } from '../../src/values/subchart-switches.ts';
 import { knownChart } from '../../src/values/unused.ts';
 
 const filesOf = (template, defaults, more = {}) =>
@@ -23,22 +23,18 @@ const INGRESS = object('networking.k8s.io/v1', 'Ingress', 'web');
 
 for (const [key, made, isOwn, section = {}, files = {}] of [
   ['ingress', INGRESS, true],
-  ['persistence', object('v1', 'PersistentVolumeClaim', 'web'), true],
-  ['autoscaling', object('autoscaling/v2', 'HorizontalPodAutoscaler', 'web'), true],
-  ['pdb', object('policy/v1', 'PodDisruptionBudget', 'web'), true],
-  ['serviceMonitor', object('monitoring.coreos.com/v1', 'ServiceMonitor', 'web'), true],
-  ['httpRoute', object('gateway.networking.k8s.io/v1', 'HTTPRoute', 'web'), true],
-  ['worker', object('apps/v1', 'Deployment', 'app-worker'), true],
-  ['probe', pod({ livenessProbe: { tcpSocket: { port: 1 } } }), true],
-  ['metrics', pod({ args: ['-m'] }), true, {}, { 'Chart.lock': 'dependencies: [{name: db}]' }],
-  ['db', pod({ env: [{ name: 'DB', value: 'db' }] }), false],
-  ['db', object('v1', 'Secret', 'db'), false],
-  ['db', object('apps/v1', 'Deployment', 'db-exporter'), false],
-  ['prometheus', object('monitoring.coreos.com/v1', 'PrometheusRule', 'web'), false],
+  ['feature', pod({ env: [{ name: 'FEATURE', value: 'on' }] }), true],
+  ['metrics', object('v1', 'Service', 'app-metrics'), true],
+  ['redis', object('apps/v1', 'Deployment', 'app-redis', { spec: { template: pod() } }), true],
+  ['cache', pod({ args: ['-c'] }), true, {}, { 'Chart.lock': 'dependencies: [{name: db}]' }],
+  ['db', pod({ env: [{ name: 'DB', value: 'internal' }] }), false],
+  ['postgresql', object('v1', 'Secret', 'postgresql'), false],
+  ['billing', pod({ env: [{ name: 'URL', value: 'http://app-billing:80' }] }), false],
   ['ingress', INGRESS, false, { controller: { replicas: 2 } }],
 ]) {
   test(`${key}.enabled, which gives a ${made.kind}, ${isOwn ? "is the chart's own" : "may be a subchart's"}`, () => {
-    const found = switchOfUnknownReach(
+    const found = switchOfSubchart(
+      'app',
       filesOf(`{{ if .Values.${key}.enabled }}{{ end }}`, { [key]: { enabled: false, ...section } }, files),
       { values: {}, render: renderOf(pod()) },
       { values: { [key]: { enabled: true } }, render: renderOf(pod(), made) },
