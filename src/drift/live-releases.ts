@@ -39,7 +39,7 @@ export async function compareLiveReleases(first: Place, second: Place, policy: P
   for (const { snapshot } of [first, second]) snapshot.cluster.discovery.prefetch();
   const [from, to] = await Promise.all([
     selectReleases(first.snapshot.cluster, first.query),
-    selectReleases(second.snapshot.cluster, second.query).catch(rethrowWithToNamespace),
+    selectReleases(second.snapshot.cluster, { ...second.query, namespaceFlag: '--to-namespace' }),
   ]);
   const single = first.query.name !== undefined && first.query.namespace !== undefined;
   const pairs: Pair[] = single ? [[from.releases[0], to.releases[0]]] : pairReleases(from.releases, to.releases);
@@ -63,11 +63,6 @@ export async function compareLiveReleases(first: Place, second: Place, policy: P
     compared.map((entry) => ({ ...concludePair(entry, policy), sides })),
     gaps,
   );
-}
-
-function rethrowWithToNamespace(error: unknown): never {
-  if (error instanceof UserError) error.message = error.message.replace(/pass -n$/, 'pass --to-namespace');
-  throw error;
 }
 
 /** By namespace and name. What is left pairs by name alone, where each side has just one of that name. */

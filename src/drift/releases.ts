@@ -22,10 +22,10 @@ export interface Selected extends Pick<Found, 'gaps'> {
 
 /** The installed releases that a query means. One that is asked for by name must exist. */
 export async function selectReleases(cluster: Cluster, query: ReleaseQuery): Promise<Selected> {
-  const { name, namespace, tillerNamespace, wholeHistory } = query;
+  const { name, namespace, tillerNamespace, wholeHistory, namespaceFlag } = query;
   const found: Found =
     name !== undefined && namespace
-      ? await requireRelease(cluster, { name, namespace, tillerNamespace, wholeHistory }).then(
+      ? await requireRelease(cluster, { name, namespace, tillerNamespace, wholeHistory, namespaceFlag }).then(
           ({ release, twins }) => ({
             releases: filterReleases([release, ...twins], query),
             gaps: [],

@@ -4,7 +4,15 @@ import type { Masker } from '../secrets/masker.ts';
 import type { Chart } from './chart.ts';
 
 /** Helm ran and failed. The message is masked. */
-export class HelmError extends UserError {}
+export class HelmError extends UserError {
+  /** The cause, without what Helm was asked to do. */
+  readonly reason: string;
+
+  constructor(reason: string, doing?: string) {
+    super(doing ? `Helm could not ${doing}: ${reason}` : reason);
+    this.reason = reason;
+  }
+}
 
 const LONGEST_LINE = 1500;
 const NOISE =
@@ -46,7 +54,7 @@ export function helmFailure(doing: string, code: number, lines: string[], chart?
     : chart?.earlierValues === 'reuse' && said.includes('nil pointer evaluating')
       ? "; --reuse-values holds back the chart's new defaults, so try --reset-then-reuse-values in its place"
       : '';
-  return new HelmError(`Helm could not ${doing}: ${said || `it ended with code ${code}`}${advice}`);
+  return new HelmError(`${said || `it ended with code ${code}`}${advice}`, doing);
 }
 
 /** Whether Helm failed over a hook or a workload that did not become ready. It has many ways to say so. */

@@ -4,15 +4,14 @@ import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { orUserError } from '../core/errors.ts';
-import { jsonEqual, objectAt } from '../core/json.ts';
 import type { Rendered } from '../helm/helm.ts';
-import { claimPrefixesOf, dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
+import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import { orphansItsPods } from '../preview/effects.ts';
-import type { Method, Upgrade, UpgradeTarget } from '../preview/model.ts';
-import { predictWrite } from '../preview/prediction/predict.ts';
-import { asRecreated, namesObject } from '../preview/prediction/predict-upgrade.ts';
+import type { Upgrade } from '../preview/model.ts';
+import { namesObject } from '../preview/prediction/predict-upgrade.ts';
+import { asRecreated } from '../preview/prediction/recreated.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { costOfRecreating } from '../risk/failures.ts';
@@ -30,35 +29,10 @@ export async function withRecreations({ cluster, masker }: Snapshot, upgrade: Up
     if (isRecreated || !resource || !live || !recreate.some((name) => namesObject(name, object))) return target;
     const refusal = await orUserError(tryUpdate(cluster, { resource, live }, target, upgrade.method));
     return refusal instanceof ApiError && obstacleFrom(refusal, target, masker).id === 'immutable'
-      ? asRecreated(target)
+      ? asRecreated(target, upgrade.method)
       : target;
   });
-  return withTargets(
-    upgrade,
-    (await Promise.all(targets)).map((target) => withInterim(target, upgrade.method)),
-  );
-}
-
-const FIXED_IN_A_STATEFUL_SET = ['serviceName', 'podManagementPolicy', 'revisionHistoryLimit', 'volumeClaimTemplates'];
-
-/**
- * Where the chart leaves the replicas to an autoscaler, Helm would create the StatefulSet with one, and so stop its
- * other pods. We create it instead, as it was but for the immutable fields, and Helm updates that as usual.
- */
-function withInterim(target: UpgradeTarget, method: Method): UpgradeTarget {
-  const { object: next, recorded, live, isRecreated, prediction } = target;
-  if (!isRecreated || !live || !prediction || !orphansItsPods(live) || method.kind === 'replace') return target;
-  const [wanted, running] = [objectAt(next, 'spec'), objectAt(live, 'spec')];
-  const keepsItsPods =
-    jsonEqual(wanted.selector, running.selector) && jsonEqual(claimPrefixesOf(next), claimPrefixesOf(live));
-  if (!keepsItsPods || typeof wanted.replicas === 'number' || running.replicas === 1) return target;
-  const spec = Object.fromEntries([
-    ...Object.entries(running).filter(([field]) => !FIXED_IN_A_STATEFUL_SET.includes(field)),
-    ...Object.entries(wanted).filter(([field]) => FIXED_IN_A_STATEFUL_SET.includes(field)),
-  ]);
-  const interim = { ...live, spec };
-  const { failures, ...written } = predictWrite({ next, recorded, live: interim }, method, prediction.shape);
-  return { ...target, interim, prediction: { ...written, failures: failures.filter(({ id }) => id === 'conflict') } };
+  return withTargets(upgrade, await Promise.all(targets));
 }
 
 /**

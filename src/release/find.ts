@@ -59,10 +59,13 @@ export async function requireRelease(cluster: Cluster, query: NamedQuery) {
 }
 
 /** The advice for a release that was not found: the namespaces that do have one of that name. */
-export async function notFoundAdvice(cluster: Cluster, { name = '', tillerNamespace }: ReleaseQuery): Promise<string> {
+export async function notFoundAdvice(
+  cluster: Cluster,
+  { name = '', tillerNamespace, namespaceFlag = '-n' }: ReleaseQuery,
+): Promise<string> {
   const elsewhere = await namespacesHolding(cluster, name, tillerNamespace);
   return elsewhere.length > 0
-    ? `there is one in ${elsewhere.join(', ')}: pass -n`
+    ? `there is one in ${elsewhere.join(', ')}: pass ${namespaceFlag}`
     : 'check the name, the namespace and the context';
 }
 

@@ -97,6 +97,8 @@ export interface ReleaseQuery {
   name?: string;
   /** Narrows where Helm 2 records are looked for. */
   tillerNamespace?: string;
+  /** The flag that gave the namespace, where it is not -n. */
+  namespaceFlag?: string;
   /** Also reads superseded revisions. */
   wholeHistory?: boolean;
   excludedNamespaces?: RegExp[];

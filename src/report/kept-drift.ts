@@ -113,7 +113,7 @@ const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
     `${someOf(keys)} would set ${field}, but is not written: it would also remove or change ${someOf(affects.map(nameOf))}`,
   'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
   refused: (field, { keys = [], error = '' }) =>
-    `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/^Helm could not render .*?: /, '').replace(/\s+/g, ' '), LONGEST_ERROR)}`,
+    `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/\s+/g, ' '), LONGEST_ERROR)}`,
   secret: (field) => `Only a value that is not written keeps ${field}`,
   'search-limit': (field) =>
     `The search reached its limit before it found a value for ${field}; run it again, or narrow it with --only`,

@@ -3,6 +3,7 @@ import { type ObjectDiff, type Policy, toObjectResult } from '../compare/policy.
 import type { ObjectResult } from '../compare/result.ts';
 import { indexBy, unique } from '../core/collections.ts';
 import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
+import { HelmError } from '../helm/failure.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import { MASK } from '../secrets/masker.ts';
@@ -144,6 +145,7 @@ export function describeOutcome(
         affects: distinct(rejection.damage.map(fieldOf)),
       };
     if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
+    const { error } = refusal;
     // A schema's error quotes the value.
     const quotesSecret = refusal.assignments.some(
       (one) =>
@@ -154,7 +156,7 @@ export function describeOutcome(
     return {
       reason: 'refused',
       keys: refusal.assignments.map(keyOf),
-      error: quotesSecret ? MASK : refusal.error.message,
+      error: quotesSecret ? MASK : error instanceof HelmError ? error.reason : error.message,
     };
   }
 

@@ -58,7 +58,7 @@ export async function storedChart(
   const renders = await orUserError(Promise.all([render(before), render(release)]));
   if (isUserError(renders)) {
     if (!(renders instanceof HelmError)) throw renders;
-    const cause = lacking ? '' : `: ${renders.message.replace(/^Helm could not render .*?: /, '')}`;
+    const cause = lacking ? '' : `: ${renders.reason}`;
     throw refusal(`${lacking}it does not render${cause}`);
   }
   const [again, next] = renders;

@@ -1,11 +1,9 @@
 // The prediction for every object of an upgrade, with the schemas that this needs.
 import { STORAGE_CLASSES } from '../../cluster/resource.ts';
 import { builtinShape, shapeOf } from '../../compare/builtin-shapes.ts';
-import { findChanges } from '../../compare/changes.ts';
 import type { Finding } from '../../compare/findings.ts';
 import { shapeFromCrd } from '../../compare/schema-shapes.ts';
 import type { Shape } from '../../compare/shape.ts';
-import { reversed } from '../../compare/sides.ts';
 import { indexBy } from '../../core/collections.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
 import { jsonEqual, own, stringAt } from '../../core/json.ts';
@@ -26,6 +24,7 @@ import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
 import { claimGrowthIn } from './immutable.ts';
 import { immutabilityOf, predictWrite, rejectionOf } from './predict.ts';
+import { asRecreated } from './recreated.ts';
 import { findSchemaViolations } from './validation.ts';
 
 export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<UpgradeTarget[]> {
@@ -47,7 +46,7 @@ export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<Up
       const predicted = { ...target, prediction: { ...written, pruned: violations.pruned, failures } };
       const isWanted = upgrade.request.recreate?.some((name) => namesObject(name, next));
       const mustBeNew = live?.metadata.deletionTimestamp || failures.some(({ id }) => id === 'immutable');
-      return isWanted && mustBeNew ? asRecreated(predicted) : predicted;
+      return isWanted && mustBeNew ? asRecreated(predicted, upgrade.method) : predicted;
     }),
   );
 }
@@ -171,10 +170,4 @@ async function fixedClaimSize(snapshot: Snapshot, { changes }: Prediction, live:
 export function namesObject(text: string, object: KubeObject): boolean {
   const [kind = '', ...name] = text.toLowerCase().split('/');
   return name.join('/') === object.metadata.name?.toLowerCase() && spellingsOfKind(object).includes(kind);
-}
-
-export function asRecreated(target: UpgradeTarget): UpgradeTarget {
-  const { object, live = object, prediction: { shape = shapeOf(object) } = {} } = target;
-  const changes = findChanges(object, live, 'second', shape).map(reversed);
-  return { ...target, isRecreated: true, prediction: { stored: object, changes, failures: [], shape } };
 }
