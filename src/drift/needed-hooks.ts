@@ -1,7 +1,7 @@
 // Charts make a Secret or a ConfigMap a hook so that it exists early, and their pods then depend on it for good.
 
 import { listAt, own } from '../core/json.ts';
-import { isJobOrPod } from '../manifest/kinds.ts';
+import { isCrd, isJobOrPod } from '../manifest/kinds.ts';
 import { identityOf, type KubeObject, nameOf, placeObject } from '../manifest/object.ts';
 import { referencesOf } from '../manifest/references.ts';
 import type { Contents, HookObject } from '../release/revision.ts';
@@ -30,6 +30,8 @@ export function isStandingHook(entry: HookObject, { objects, hooks }: Listed): b
   const all = [...objects, ...hooks.map(({ object }) => object)];
   // The manifest, or another hook, has the last word.
   if (all.filter((other) => other.kind === kind && other.metadata.name === metadata.name).length > 1) return false;
+  // Helm never makes a CRD anew, so people upgrade it by hand.
+  if (isCrd(entry.object)) return false;
   if (!SUPPORTING_KIND.test(kind)) return true;
   if (kind === 'Secret')
     return objects.some(({ spec }) => listAt(spec, 'tls').some((tls) => own(tls, 'secretName') === metadata.name));
