@@ -9,12 +9,12 @@ import {
   RELEASE_NAME_ANNOTATION,
   RELEASE_NAMESPACE_ANNOTATION,
 } from '../manifest/marks.ts';
-import type { KindRef, KubeObject } from '../manifest/object.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { isControllersAddition } from './additions.ts';
 import type { InstallHistory } from './admission.ts';
 import { cameWithInstall, wroteAfterRecord } from './admission.ts';
 import { type Change, findChanges } from './changes.ts';
-import { ADMISSION, UNOWNED } from './controllers/controller-write.ts';
+import { ADMISSION, UNOWNED, type Witness } from './controllers/controller-write.ts';
 import { isWitnessed, knownWritesOf } from './controllers/match.ts';
 import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
@@ -26,6 +26,7 @@ import {
   isUnnamedManager,
   managersOf,
   managersStillListing,
+  REVERT_MANAGER,
   writersWithin,
 } from './managed-fields.ts';
 import { type LastWrite, lastWriteOf } from './pins.ts';
@@ -41,8 +42,8 @@ export interface Finding extends Change, Omit<Difference, 'path'> {
   mayBeAdmission?: boolean;
   /** A revision that is no longer stored may have left the value, so a webhook need not set it again. */
   mayBeLeftOver?: boolean;
-  /** The kinds whose objects in this namespace could still explain the change. */
-  wantsWitness?: KindRef[];
+  /** The kinds whose objects could still explain the change. */
+  wantsWitness?: Witness[];
   /** The field's managers. A removed field has none, so these are the non-installers that wrote the part around it. */
   writers?: string[];
   write?: LastWrite;
@@ -57,7 +58,7 @@ export interface DriftEvidence {
   revision: number;
   shape: Shape;
   autoscalers: KubeObject[];
-  /** Objects of the namespace, of the kinds that findings asked for. */
+  /** Objects of the kinds that findings asked for. */
   witnesses?: KubeObject[];
   trustedManagers: string[];
   history?: InstallHistory;
@@ -154,8 +155,11 @@ function expectedReasonFor(
   if (known || (writers.length > 0 && writers.every(isTrusted)) || isControllersAddition(finding, owners, subject)) {
     return { reason: 'controller', controller };
   }
-  // A write-back goes through the whole of `spec`, wherever it leaves a trace.
-  const operators = change === 'removed' ? otherWriters(subject, path.slice(0, 1)) : writers;
+  // A write-back goes through the whole of `spec`, wherever it leaves a trace. A revert removes nothing recorded.
+  const operators =
+    change === 'removed'
+      ? otherWriters(subject, path.slice(0, 1)).filter((writer) => writer !== REVERT_MANAGER)
+      : writers;
   if (
     areControllers(
       operators.map((manager) => ({ manager })),

@@ -13,11 +13,11 @@ import { type DriftEvidence, judgeChanges } from '../compare/findings.ts';
 import { installersOf } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
-import { indexBy } from '../core/collections.ts';
+import { unique } from '../core/collections.ts';
 import { asUserError, isUserError } from '../core/errors.ts';
 import { belongsTo, type ReleaseName, withMarks } from '../manifest/marks.ts';
 import type { KindRef } from '../manifest/object.ts';
-import { groupKind, type KubeObject, refOf } from '../manifest/object.ts';
+import { type KubeObject, refOf } from '../manifest/object.ts';
 import { convertRemoved, isFullyConvertible, removalOf } from '../manifest/removed-apis.ts';
 import { expires, isShared } from '../manifest/resource-policy.ts';
 import type { StoredRecord } from '../release/model.ts';
@@ -71,13 +71,15 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   const autoscalers = isScaled ? await autoscalersIn(snapshot, live.metadata.namespace ?? '') : [];
   const evidence: DriftEvidence = { storage, revision, shape, trustedManagers, autoscalers: autoscalers ?? [] };
   let findings = judgeChanges(changes, recorded, live, evidence);
-  const witnessKinds = indexBy(
-    findings.flatMap(({ wantsWitness = [] }) => wantsWitness),
-    groupKind,
-  );
-  if (witnessKinds.size > 0) {
-    const lists = [...witnessKinds.values()].map((kind) => witnessesIn(snapshot, kind, live.metadata.namespace ?? ''));
-    evidence.witnesses = (await Promise.all(lists)).flat();
+  const wanted = unique(findings.flatMap(({ wantsWitness = [] }) => wantsWitness));
+  if (wanted.length > 0) {
+    const { namespace = '' } = live.metadata;
+    const lists = wanted.flatMap((witness) =>
+      (witness.namesFromAfar ? [namespace, current.release.namespace] : [namespace]).map((where) =>
+        witnessesIn(snapshot, witness, where),
+      ),
+    );
+    evidence.witnesses = unique((await Promise.all(lists)).flat());
     findings = judgeChanges(changes, recorded, live, evidence);
   }
   if (findings.some(({ wantsHistory }) => wantsHistory)) {

@@ -1,6 +1,7 @@
 // The table of known writes, on a real API server. No controller runs here: a test writes under their names.
 import assert from 'node:assert/strict';
 import { before, test } from 'node:test';
+import { ANYONE } from '../../src/compare/controllers/controller-write.ts';
 import { KNOWN_WRITES } from '../../src/compare/controllers/known-writes.ts';
 import { unique } from '../../src/core/collections.ts';
 import { check } from '../support/drift.ts';
@@ -329,5 +330,6 @@ test('every controller has a sample here, every entry a source, and none that is
   for (const write of Object.values(KNOWN_WRITES).flat()) {
     assert.match(write.source, /^https:/);
     assert.ok(!write.isConsequential || write.markers || write.witness || write.element, write.source);
+    assert.ok(!write.managers.includes(ANYONE) || write.witness, write.source);
   }
 });

@@ -17,12 +17,22 @@ export type ValueShape =
 /** Another object of the namespace, which asks the controller for this write. */
 export interface Witness extends KindRef {
   asksFor(witness: KubeObject, live: KubeObject, change: Change): boolean;
+  /** Whether it names an object of another namespace. Such a witness is also sought in the release's namespace. */
+  namesFromAfar?(witness: KubeObject, live: KubeObject): boolean;
 }
 
 /** Stands for a mutating webhook, which leaves no manager. Such an entry only names what passes as `admission` anyway. */
 export const ADMISSION = '(admission)';
-/** Stands for a field without a manager, as the `scale` subresource leaves a count of zero, or a removal that has none. */
+/**
+ * Stands for a field without a manager, or a removal that has none. The `scale` subresource leaves a count of zero so,
+ * and every count that it sets after that.
+ */
 export const UNOWNED = '(unowned)';
+/**
+ * Stands for any manager. Whoever edits an atomic map or list becomes the manager of all that is in it, the controller's
+ * values too. Such an entry needs a witness that states the exact value.
+ */
+export const ANYONE = '(anyone)';
 
 export interface ControllerWrite {
   /** Names with `*`. */

@@ -1,8 +1,16 @@
 // What the controllers write that roll out releases and shift their traffic.
-import type { Json } from '../../core/json.ts';
-import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
+import { dig, objectAt, own, stringAt } from '../../core/json.ts';
 import type { ControllerWrite, Witness } from './controller-write.ts';
-import { newElementOf, UNOWNED } from './controller-write.ts';
+import { ANYONE, UNOWNED } from './controller-write.ts';
+import {
+  rolloutInExperiment,
+  rolloutLabellingSubset,
+  rolloutManagingRoute,
+  rolloutOfWorkload,
+  rolloutSelectingPods,
+  rolloutWeightingRoute,
+  rolloutWithRouteStep,
+} from './rollout-witnesses.ts';
 import {
   ANY_CHANGE,
   annotationPaths,
@@ -46,6 +54,11 @@ const rollouts = (path: string) => ({
   managers: ['rollouts-controller', 'argo-rollouts'],
   source: github('argoproj/argo-rollouts', path),
 });
+const istioAsStated = {
+  ...rollouts('rollout/trafficrouting/istio/istio.go'),
+  managers: [ANYONE],
+  kinds: [VIRTUAL_SERVICE],
+};
 const flagger = (path: string) => ({ managers: ['flagger'], source: github('fluxcd/flagger', path) });
 const argoAccounts = { managers: ['argocd-server'], source: github('argoproj/argo-cd', 'util/settings/accounts.go') };
 // A plugin is a program of its own, named as its users' configuration names it.
@@ -69,20 +82,6 @@ const weights = (
   changes: ANY_CHANGE,
   value: COUNT,
 });
-
-const A_ROLLOUT = { apiVersion: 'argoproj.io/v1alpha1', kind: 'Rollout' };
-/** `nameOf` reads the name of a header or mirror route from the element that was added. */
-const rolloutManagingRoute = (nameOf: (element: Json | undefined) => Json | undefined): Witness => ({
-  ...A_ROLLOUT,
-  asksFor: (rollout, _, change) =>
-    valuesAlong(rollout, 'spec.strategy.canary.trafficRouting.managedRoutes.name').some(
-      (name) => name === nameOf(newElementOf(change)),
-    ),
-});
-const rolloutInExperiment: Witness = {
-  ...A_ROLLOUT,
-  asksFor: ({ status }) => dig(status, 'canary', 'currentExperiment') !== undefined,
-};
 
 export const DELIVERY_WRITES: Record<string, ControllerWrite[]> = {
   Reloader: [
@@ -183,7 +182,7 @@ export const DELIVERY_WRITES: Record<string, ControllerWrite[]> = {
     {
       ...rollouts('rollout/trafficrouting/alb/alb.go'),
       kinds: [INGRESS],
-      paths: annotationPaths('alb.ingress.kubernetes.io/actions.*'),
+      paths: annotationPaths('alb.ingress.kubernetes.io/actions.*', 'alb.ingress.kubernetes.io/conditions.*'),
       changes: SET,
       markers: ['rollouts.argoproj.io/managed-alb-annotations', 'rollouts.argoproj.io/managed-alb-actions'],
     },
@@ -195,11 +194,30 @@ export const DELIVERY_WRITES: Record<string, ControllerWrite[]> = {
       changes: SET,
       value: COUNT,
       isConsequential: true,
-      witness: {
-        ...A_ROLLOUT,
-        asksFor: ({ spec }, live) => refersTo(objectAt(spec, 'workloadRef'), live),
-      },
+      witness: rolloutOfWorkload,
     },
+    // A selector and Istio's lists are atomic, so these outlast another's edit beside them.
+    {
+      ...rollouts('rollout/service.go'),
+      managers: [ANYONE],
+      kinds: ['Service'],
+      paths: ['spec.selector.rollouts-pod-template-hash'],
+      witness: rolloutSelectingPods,
+    },
+    {
+      ...istioAsStated,
+      kinds: ['DestinationRule.networking.istio.io'],
+      paths: ['spec.subsets[].labels.rollouts-pod-template-hash'],
+      witness: rolloutLabellingSubset,
+    },
+    { ...istioAsStated, paths: ['spec.http[].route[].weight'], changes: SET, witness: rolloutWeightingRoute },
+    {
+      ...istioAsStated,
+      paths: ['spec.http[].route[]'],
+      element: { weight: COUNT, destination: { host: /^[^.]+$/ } },
+      witness: rolloutWeightingRoute,
+    },
+    { ...istioAsStated, paths: ['spec.http[]'], witness: rolloutWithRouteStep },
   ],
   Flagger: [
     {

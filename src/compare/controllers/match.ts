@@ -6,15 +6,21 @@ import { annotationOf, groupKind, labelOf } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
 import type { Change } from '../changes.ts';
 import type { ControllerWrite, KnownWrite } from './controller-write.ts';
-import { fitsShape, newElementOf, pathToNewElement } from './controller-write.ts';
+import { ADMISSION, ANYONE, fitsShape, newElementOf, pathToNewElement } from './controller-write.ts';
 import { KNOWN_WRITES } from './known-writes.ts';
+
+function managerTest(manager: string): (writer: string) => boolean {
+  if (manager === ANYONE) return (writer) => writer !== ADMISSION;
+  const pattern = globPattern(manager);
+  return (writer) => pattern.test(writer);
+}
 
 const compiled = once(() =>
   Object.entries(KNOWN_WRITES).flatMap(([controller, writes]) =>
     writes.map((write) => ({
       write: { ...write, controller },
       covers: pathPattern(...write.paths),
-      managers: write.managers.map(globPattern),
+      managers: write.managers.map(managerTest),
     })),
   ),
 );
@@ -26,7 +32,7 @@ export function knownWritesOf(change: Change, live: KubeObject, writers: string[
     .filter(
       ({ write, covers, managers }) =>
         writers.length > 0 &&
-        writers.every((writer) => managers.some((manager) => manager.test(writer))) &&
+        writers.every((writer) => managers.some((isManager) => isManager(writer))) &&
         (write.kinds.includes(kind) || write.kinds.includes('*')) &&
         // An entry about one field, such as a weight, does not excuse a whole new element that has that field.
         covers(pathToNewElement(change) ?? change.path) &&
@@ -49,7 +55,7 @@ function fits(
   );
 }
 
-/** `neighbours` are the objects of the namespace that may be a witness. */
+/** `neighbours` are the objects that may be a witness. */
 export function isWitnessed(
   { witness }: KnownWrite,
   change: Change,
@@ -58,6 +64,11 @@ export function isWitnessed(
 ): boolean {
   return (
     !witness ||
-    neighbours.some((other) => groupKind(other) === groupKind(witness) && witness.asksFor(other, live, change))
+    neighbours.some(
+      (other) =>
+        groupKind(other) === groupKind(witness) &&
+        (other.metadata.namespace === live.metadata.namespace || witness.namesFromAfar?.(other, live)) &&
+        witness.asksFor(other, live, change),
+    )
   );
 }

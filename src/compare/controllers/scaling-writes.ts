@@ -1,7 +1,6 @@
 // What autoscalers and downscalers write.
-import { objectAt, stringAt } from '../../core/json.ts';
-import { annotationOf } from '../../manifest/object.ts';
-import type { Change } from '../changes.ts';
+import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { annotationOf, type KubeObject } from '../../manifest/object.ts';
 import { parseQuantity } from '../quantity.ts';
 import type { ControllerWrite, ValueShape, Witness } from './controller-write.ts';
 import { ADMISSION, UNOWNED } from './controller-write.ts';
@@ -23,12 +22,22 @@ import {
 } from './shorthands.ts';
 
 const LOWER: ValueShape = (value, { from }) => typeof from !== 'number' || Number(value) < from;
-const scaledObject = (asks: (paused: string | undefined, change: Change) => boolean): Witness => ({
+const scaledObject = (asks: (scaler: KubeObject, replicas: number) => boolean): Witness => ({
   apiVersion: 'keda.sh/v1alpha1',
   kind: 'ScaledObject',
   asksFor: (scaler, live, change) =>
-    refersTo(objectAt(scaler, 'spec', 'scaleTargetRef'), live) && asks(annotationOf(scaler, PAUSED_REPLICAS), change),
+    refersTo(objectAt(scaler, 'spec', 'scaleTargetRef'), live) && asks(scaler, Number(change.to)),
 });
+/** A pause deletes the autoscaler, and holds either the count that it names or the one that the triggers last led to. */
+function isPausedAt(scaler: KubeObject, replicas: number): boolean {
+  const named = annotationOf(scaler, PAUSED_REPLICAS);
+  if (named !== undefined) return named === String(replicas);
+  if (/^(false|f|0)$/i.test(annotationOf(scaler, 'autoscaling.keda.sh/paused') ?? 'false')) return false;
+  const { minReplicaCount = 0, maxReplicaCount = 100, idleReplicaCount = minReplicaCount } = objectAt(scaler, 'spec');
+  if (replicas > 0) return replicas >= Number(minReplicaCount) && replicas <= Number(maxReplicaCount);
+  const active = listAt(scaler, 'status', 'conditions').find((condition) => own(condition, 'type') === 'Active');
+  return idleReplicaCount === 0 && own(active, 'status') === 'False';
+}
 const scaledObjectTakingOver: Witness = {
   apiVersion: 'keda.sh/v1alpha1',
   kind: 'ScaledObject',
@@ -63,12 +72,12 @@ export const SCALING_WRITES: Record<string, ControllerWrite[]> = {
     },
     {
       ...keda('controllers/keda/scaledobject_controller.go'),
-      managers: [UNOWNED],
+      managers: [UNOWNED, 'kube-controller-manager'],
       kinds: ['*'],
       paths: ['spec.replicas'],
       changes: SET,
-      value: 0,
-      witness: scaledObject((paused) => paused === '0'),
+      value: COUNT,
+      witness: scaledObject(isPausedAt),
       isConsequential: true,
     },
     {
