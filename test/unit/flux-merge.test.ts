@@ -265,9 +265,9 @@ test("a field, a type or a text that the schema of Flux's object lacks is refuse
   const rows = [
     [{ timeout: '5m', crds: 'Skip', values: { any: 1 } }, /^$/],
     [{ value: {} }, /^value is not in its schema$/],
-    [{ timeout: '5min' }, /^timeout must match/],
+    [{ timeout: '5min' }, /^timeout does not match its CRD's pattern$/],
     [{ timeout: 5 }, /^timeout is an integer/],
-    [{ crds: 'skip' }, /^crds must be one of Skip, Create$/],
+    [{ crds: 'skip' }, /^crds is none of the values that its CRD allows: "Skip", "Create"$/],
   ];
   for (const [spec, said] of rows) {
     const faults = schemaFaultsIn({ ...helmRelease(), spec }, shape);

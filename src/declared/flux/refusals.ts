@@ -1,8 +1,5 @@
 // Why the server will refuse one of Flux's own objects. kustomize-controller then applies nothing of its Kustomization.
-import { ANY, memberShape, type Shape } from '../../compare/shape.ts';
-import { goPattern } from '../../core/go-pattern.ts';
-import { isObject, type Json } from '../../core/json.ts';
-import type { FieldPath } from '../../manifest/field-path.ts';
+import type { Shape } from '../../compare/shape.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { findRefusedValues } from '../../preview/prediction/refused-values.ts';
 import { findSchemaViolations } from '../../preview/prediction/validation.ts';
@@ -45,20 +42,5 @@ export function schemaFaultsIn(object: KubeObject, shape: Shape): FieldFault[] {
   return [
     ...findSchemaViolations(object, shape).undeclared.map((path) => ({ path, message: 'is not in its schema' })),
     ...findRefusedValues({ next: object, stored: object }, patch, shape).flatMap(([, faults]) => faults),
-    ...disallowedTexts(specOf(object), memberShape(shape, 'spec'), ['spec']),
   ];
-}
-
-function disallowedTexts(value: Json | undefined, shape: Shape, path: FieldPath): FieldFault[] {
-  if (shape === ANY) return [];
-  const { element = ANY, allowed, pattern } = shape;
-  if (Array.isArray(value))
-    return value.flatMap((item, index) => disallowedTexts(item, element, [...path, { index, item }]));
-  if (isObject(value))
-    return Object.entries(value).flatMap(([key, item]) =>
-      disallowedTexts(item, memberShape(shape, key), [...path, key]),
-    );
-  if (typeof value !== 'string') return [];
-  if (allowed && !allowed.includes(value)) return [{ path, message: `must be one of ${allowed.join(', ')}` }];
-  return pattern && goPattern(pattern)?.test(value) === false ? [{ path, message: `must match ${pattern}` }] : [];
 }
