@@ -10,7 +10,7 @@ import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { type Chart, withEarlierValues } from '../helm/chart.ts';
 import type { Rendered, TemplateOptions } from '../helm/helm.ts';
 import { renderedText } from '../helm/random-values.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
+import { type FieldPath, valueAt } from '../manifest/field-path.ts';
 import type { MethodOptions, Upgrade, UpgradeContext } from '../preview/model.ts';
 import { summarizeUpgrade } from '../preview/risks.ts';
 import { gatherUpgrade, storedRelease } from '../preview/upgrade.ts';
@@ -76,7 +76,7 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   await setImmediate();
   const before = recorded ? documentsOf(recorded, asked, masker) : [];
   const rendered = await rendering;
-  const secrets = asked.isSecret ? leavesOfValues(rendered.values).filter(({ text }) => asked.isSecret?.(text)) : [];
+  const secrets = asked.isSecret ? valuesInPlay(rendered, recorded).filter(({ text }) => asked.isSecret?.(text)) : [];
   const secretPaths = learnSecretValues(masker, secrets, [recorded?.values ?? {}]);
   const isSameText = recorded && renderedText(recorded) === renderedText(rendered);
   const after = isSameText ? before : documentsOf(rendered, asked, masker);
@@ -119,6 +119,12 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
       pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker), masker);
   }
   return { namespace, pairs: [...pairs, ...crds], warnings, upgrade: gather, risks, secretPaths };
+}
+
+/** The new values, and the recorded ones that the upgrade drops: a secret that is given up is still printed. */
+function valuesInPlay({ values }: Rendered, recorded: Revision | undefined) {
+  const dropped = leavesOfValues(recorded?.values).filter(({ path }) => valueAt(values, path) === undefined);
+  return [...leavesOfValues(values), ...dropped];
 }
 
 /** A hook's object comes and goes, so it is compared with the record, unless the check counts its drift. */

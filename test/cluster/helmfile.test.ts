@@ -101,7 +101,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     }
     const forced = { name: 'forced', namespace: scene.namespace, chart, values: [{ colour: 'red' }] };
     const helmDefaults = { skipDeps: true, forceConflicts: true };
-    await scene.helm('install', 'replaced', chart, '--set', 'colour=blue');
+    await scene.helm('install', 'replaced', chart, '--set', 'colour=blue,dropped=hush-given-up');
     const releases = [
       forced,
       { ...forced, name: 'unforced', forceConflicts: false },
