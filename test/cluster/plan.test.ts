@@ -287,7 +287,7 @@ describe('plan', { concurrency: 3 }, () => {
 
   test('a release that moves to another Kustomization or HelmRelease may be uninstalled on the way', async () => {
     const { plan } = await deployed({
-      change: (files) => Object.assign(files['web/release.yaml'].spec.values, { claim: true }),
+      change: (files) => Object.assign(files['web/release.yaml'].spec.values, { claim: true, also: secret('login') }),
     });
     const moves = [
       (files) => Object.assign(files['cluster/web.yaml'].metadata, { name: 'site' }),
@@ -302,7 +302,12 @@ describe('plan', { concurrency: 3 }, () => {
         [2, 'reinstall', 'data-loss'],
         output,
       );
+      assert.ok(!risksIn(web.upgrade).includes('rotated-secret Secret'));
     }
+    const generating = { files: { 'templates/note.yaml': '# {{ randAlpha 8 }}' } };
+    servers.publish(chartFiles('1.0.0', { name: 'generating', ...generating }));
+    const { web } = await plan((_files, { chart }) => Object.assign(chart.spec, { chart: 'generating' }));
+    assert.ok(risksIn(web.upgrade).includes('rotated-secret Secret'), web.reason);
   });
 
   test('a release whose dependency the merge removes is stuck, unless it upgrades first', async () => {

@@ -6,7 +6,7 @@ import { withMetadata } from '../../src/declared/flux/build.ts';
 import { refuseSchemasThatReadFiles } from '../../src/declared/flux/chart-folder.ts';
 import { changesBehaviour } from '../../src/declared/flux/controllers.ts';
 import { decide } from '../../src/declared/flux/decide.ts';
-import { ciphertextsIn, decryptedLike } from '../../src/declared/flux/encrypted.ts';
+import { ciphertextsIn, decryptedLike, whyMayBeRefilled } from '../../src/declared/flux/encrypted.ts';
 import { withIgnoredKept } from '../../src/declared/flux/ignored-fields.ts';
 import { changesByApply, inventoryOf, LiveFlux } from '../../src/declared/flux/live.ts';
 import { Merge } from '../../src/declared/flux/merge.ts';
@@ -198,6 +198,9 @@ test('only the encrypted values of an object come from the cluster', () => {
     of('ConfigMap', { data: { a: 'one' } }),
   );
   assert.ok(holdsSecrets(settings.object));
+  const refilled = (value) => whyMayBeRefilled(settings.object, [], new Map([['WORD', value]]));
+  assert.match(refilled('one'), /may hold the variable WORD/);
+  assert.equal(refilled('two'), undefined);
 });
 
 test('under preserveValues, dropping a value is an upgrade all the same', () => {

@@ -3,6 +3,8 @@ import { unique } from '../../core/collections.ts';
 import { isObject, type Json, mapStrings, own, stringAt, stringifyJson } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { entriesOf } from '../../release/flux.ts';
+import { hasSwitch, keyOfObject } from './objects.ts';
+import type { Variables } from './substitute.ts';
 
 export const CIPHERTEXT_START = 'ENC[AES256_GCM,';
 const CIPHERTEXT = /ENC\[AES256_GCM,data:[^\]]*\]/g;
@@ -53,6 +55,14 @@ export function decryptedAsFarAsKnown(
   return object.kind === 'ConfigMap'
     ? { object: { ...object, sops: {} }, secrets: [], isComplete }
     : { object, secrets, isComplete };
+}
+
+/** Flux fills in variables after it decrypts. `outgoing` has the present values of those that the merge changes. */
+export function whyMayBeRefilled(decrypted: KubeObject, secrets: string[], outgoing: Variables): string | undefined {
+  if (hasSwitch(decrypted, 'substitute', 'disabled')) return undefined;
+  const texts = [...secrets, ...entriesOf(decrypted).values()];
+  const [name] = [...outgoing].find(([, value]) => value && texts.some((text) => text.includes(value))) ?? [];
+  return name && `${keyOfObject(decrypted)} is encrypted, and may hold the variable ${name}, which the merge changes`;
 }
 
 /** SOPS leaves a value of `data` without its base64, and adds entries of its own to an env file. */

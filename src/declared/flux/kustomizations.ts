@@ -1,4 +1,5 @@
 // Goes through the Kustomizations from their roots, as kustomize-controller will after the merge.
+import { unless } from '../../cluster/api-error.ts';
 import { indexBy, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, own, stringAt } from '../../core/json.ts';
@@ -10,7 +11,7 @@ import { secretsRequestedBy } from '../../risk/needs/missing.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
-import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, withAppliedNames } from './encrypted.ts';
+import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, whyMayBeRefilled, withAppliedNames } from './encrypted.ts';
 import { withIgnoredKept } from './ignored-fields.ts';
 import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
 import { commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
@@ -195,6 +196,12 @@ class Walk {
       for (const key of secretsRequestedBy(object)) this.merge.secretProducers.set(key, object);
     }
     const encryptedFiles = once(() => files.read.filter((file) => artifact.read(file).includes(CIPHERTEXT_START)));
+    const outgoing = once(async () => {
+      const today = applier && (await unless(isUserError, variablesOf(applier, live.lookup)));
+      return new Map(
+        [...(today?.variables ?? [])].filter(([name, value]) => substitution.variables.get(name) !== value),
+      );
+    });
     const declarations = await Promise.all(
       [...objects.values()].filter(isFluxInput).map(async (written) => {
         const {
@@ -206,7 +213,8 @@ class Walk {
         if (!why && !spec.decryption) await this.refuseUndecrypted(written);
         const today = spec.ignore ? await live.lookup(referenceTo(written)) : undefined;
         const object = today ? withIgnoredKept(kustomization, plain, today) : plain;
-        return { ...declared(object), unknown, ...(why ? { heldBack: why } : this.whenApplied(object)) };
+        const doubt = unknown ?? (plain === written ? undefined : whyMayBeRefilled(plain, secrets, await outgoing()));
+        return { ...declared(object), unknown: doubt, ...(why ? { heldBack: why } : this.whenApplied(object)) };
       }),
     );
     for (const secret of built.secrets) masker.learnWhole(secret);

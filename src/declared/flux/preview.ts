@@ -15,7 +15,7 @@ import { someOf } from '../../core/text.ts';
 import { flag, withValues } from '../../helm/chart.ts';
 import { mayRenderRandomly } from '../../helm/random-values.ts';
 import { belongsTo } from '../../manifest/marks.ts';
-import { annotationOf, identityOf, identityOfRef, type KubeObject, nameOf } from '../../manifest/object.ts';
+import { annotationOf, identityOf, identityOfRef, type KubeObject, nameOf, refOf } from '../../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION } from '../../manifest/resource-policy.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { describeUpgrade, previewOf } from '../../preview/preview.ts';
@@ -56,7 +56,14 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
   const parted = earlier && !isUserError(earlier) ? withPendingMarked(preview, earlier) : preview;
   const upgrade = parted.upgrade as UpgradeResult;
   const remediation = upgraded ? await lossOnFailure(context, upgraded, inputs.helmRelease, upgrade.attention) : [];
-  const attention = [...obstacles, ...remediation, ...(removal?.result.upgrade.attention ?? []), ...upgrade.attention];
+  const rotations = removal ? await secretsMadeAnew(inputs, removal.deleted, upgrade) : [];
+  const attention = [
+    ...obstacles,
+    ...remediation,
+    ...rotations,
+    ...(removal?.result.upgrade.attention ?? []),
+    ...upgrade.attention,
+  ];
   return {
     ...parted,
     ...(removal && { revision: removal.result.revision, chart: removal.result.chart }),
@@ -104,6 +111,24 @@ async function previewRemoval(context: FluxContext, release: Release, intent: In
   const notes = left.size > 0 ? [`Flux leaves ${names} in ${release.namespace}, with no release`] : [];
   const upgrade = { ...result.upgrade, attention: [...stranded, ...result.upgrade.attention] };
   return { deleted, result: { ...result, upgrade, notes: [...notes, ...(result.notes ?? [])] } };
+}
+
+/** Our render's `lookup` finds the Secrets of today. Flux's comes after the uninstall, and finds none. */
+async function secretsMadeAnew(
+  { chart, values }: ReleaseInputs,
+  deleted: KubeObject[],
+  install: UpgradeResult,
+): Promise<Risks> {
+  if (!mayRenderRandomly((await chart.folder()).files, values.values)) return [];
+  const made = new Set(install.objects.map(identityOfRef));
+  return deleted
+    .filter((object) => object.kind === 'Secret' && made.has(identityOf(object)))
+    .map((object) => ({
+      id: 'rotated-secret',
+      object: refOf(object),
+      message: 'the uninstall deletes it, so the chart generates anew any value that it would have looked up',
+      remedy: 'give those values to the chart first',
+    }));
 }
 
 function previewFluxUninstall(
