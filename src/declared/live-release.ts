@@ -15,9 +15,13 @@ export async function previewUpgrade(context: UpgradeContext, request: UpgradeRe
 }
 
 /** The upgrade to new values, with the chart in the record. `request.chart` holds the values, and no reference. */
-export async function previewValues(context: UpgradeContext, request: UpgradeRequest): Promise<ReleaseResult> {
+export async function previewValues(
+  context: UpgradeContext,
+  request: UpgradeRequest,
+  mustBeSure: boolean,
+): Promise<ReleaseResult> {
   const { upgradeToStoredChart } = await import('../values/stored-upgrade.ts');
-  const { notes, ...upgrade } = await upgradeToStoredChart(context, request, request.chart);
+  const { notes, ...upgrade } = await upgradeToStoredChart(context, request, request.chart, mustBeSure);
   const result = await previewUpgrade(context, { ...request, ...upgrade });
   return { ...result, notes: [...notes, ...(result.notes ?? [])] };
 }

@@ -13,6 +13,7 @@ import { textTable } from './table.ts';
 import { renderLines } from './text.ts';
 
 const LONGEST_VALUE = 70;
+const CONTEXT = 20;
 const LONGEST_ERROR = 500;
 const POD_SPEC = /^spec\.(jobTemplate\.spec\.)?template\.spec\./;
 
@@ -60,6 +61,7 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
         'warning',
       ),
     ),
+    ...kept.notes.map((note) => line(`Note: ${note}`, 'warning')),
     ...listed('These values also change:', alsoChanges),
     ...warningOf(undeployed, (keys) => `${file} holds values that are not deployed yet (${keys})`),
     ...warningOf(
@@ -114,6 +116,10 @@ const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
   'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
   refused: (field, { keys = [], error = '' }) =>
     `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/\s+/g, ' '), LONGEST_ERROR)}`,
+  'not-deployed': (field, { keys = [] }) =>
+    `${someOf(keys)} would set ${field}, but is not written: that would overwrite what the file holds and is not deployed yet; make the edit there by hand`,
+  'needs-chart': (field, { keys = [] }) =>
+    `${someOf(keys)} may set ${field}, but may also act on a subchart, and a record holds none; name the chart with --chart`,
   secret: (field) => `Only a value that is not written keeps ${field}`,
   'search-limit': (field) =>
     `The search reached its limit before it found a value for ${field}; run it again, or narrow it with --only`,
@@ -121,13 +127,27 @@ const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
 
 function valueLabel({ key, action, value, replaces, copiesOtherValues }: FoundValue): string {
   if (copiesOtherValues) return `${key}: (not written)`;
-  if (action !== 'set') return `${key}: (${action === 'secret' ? 'secret' : 'no longer set'})`;
-  return `${key}: ${inline(value)}${replaces === undefined ? '' : ` (in place of ${inline(replaces)})`}`;
+  if (action === 'secret') return `${key}: (secret)`;
+  const now = action === 'set' ? inline(value) : '(no longer set)';
+  if (replaces === undefined) return `${key}: ${truncated(now, LONGEST_VALUE)}`;
+  const [written, replaced] = differingParts(now, inline(replaces));
+  return `${key}: ${written} (in place of ${replaced})`;
 }
 
 function inline(value: Json | undefined): string {
   const isPlain = typeof value === 'string' && /^[\w./-][\w./:@=-]*$/.test(value) && resolvePlain(value) === value;
-  return truncated(isPlain ? value : stringifyJson(value), LONGEST_VALUE);
+  return isPlain ? value : stringifyJson(value);
+}
+
+/** Cuts from two long texts what they share at either end. What differs is shown in full, since it leaves the file. */
+function differingParts(a: string, b: string): string[] {
+  if (Math.max(a.length, b.length) <= LONGEST_VALUE) return [a, b];
+  const shortest = Math.min(a.length, b.length);
+  let [head, tail] = [0, 0];
+  while (head < shortest && a[head] === b[head]) head++;
+  while (head + tail < shortest && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
+  const [start, end] = [Math.max(head - CONTEXT, 0), Math.max(tail - CONTEXT, 0)];
+  return [a, b].map((text) => `${start ? '...' : ''}${text.slice(start, text.length - end)}${end ? '...' : ''}`);
 }
 
 /** A change that many objects share is said once. */

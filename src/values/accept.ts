@@ -13,7 +13,7 @@ export interface AcceptedValues extends KeptDrift {
 
 export async function acceptIntoValuesFile(
   context: Parameters<typeof findValuesForDrift>[0],
-  request: Omit<KeepRequest, 'fileValues'> & { file: string; dryRun?: boolean },
+  request: Omit<KeepRequest, 'fileValues'> & { dryRun?: boolean },
 ): Promise<AcceptedValues> {
   const { file, dryRun } = request;
   const fileValues = valuesInFile(textIfPresent(file), file);

@@ -20,12 +20,12 @@ import { type Assignment, assigned, mergedValues } from './assignments.ts';
 import type { Edit, EditedObject } from './edits.ts';
 import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
 import { describeLeftovers, describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
 import { objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
 import { copiesOtherValues, holdsSecret, secretsIn } from './secret-values.ts';
-import { subchartRefusal } from './stored-chart.ts';
-import { switchOfSubchart } from './subchart-switches.ts';
+import { besideUndeployed, keepingUndeployed } from './undeployed.ts';
 
 const NAME_THE_CHART = 'name the chart with --chart';
 
@@ -34,6 +34,7 @@ export interface KeepRequest {
   selection: Selection;
   /** Absent to use the chart in the record. */
   chart?: Chart;
+  file: string;
   /** What the file holds today. */
   fileValues: JsonObject;
 }
@@ -41,7 +42,7 @@ export interface KeepRequest {
 /** `assignments` are for the file. They are proved by a render, and hold no secret. */
 export async function findValuesForDrift(
   { snapshot, helm, policy: typed }: { snapshot: Snapshot; helm: Helm; policy: Policy },
-  { query, selection: { only, by }, chart: named, fileValues }: KeepRequest,
+  { query, selection: { only, by }, chart: named, file, fileValues }: KeepRequest,
 ): Promise<{ kept: KeptDrift; assignments: Assignment[] }> {
   const policy = { ...typed, ignore: await withServedSpellings(snapshot.cluster, typed.ignore) };
   const selection = { by, only: await withServedSpellings(snapshot.cluster, only) };
@@ -61,7 +62,16 @@ export async function findValuesForDrift(
 
   const deployed = current.revision.values;
   const values = mergedValues(deployed, fileValues);
-  const chart = await openChart({ snapshot, helm, release, current }, values, named, NAME_THE_CHART);
+  const open = (values: JsonObject) => openChart({ snapshot, helm, release, current }, values, named, NAME_THE_CHART);
+  // A chart may have values of these names.
+  if (namesKind(fileValues) && !namesKind(deployed)) {
+    const defaults = defaultsOf(chartTree((await open(deployed)).files));
+    if (!namesKind(mergedValues(defaults, deployed)))
+      throw new UserError(
+        `${file} is a Kubernetes object, and no values file; name a values file, or pass --dry-run with a new one and copy the values by hand`,
+      );
+  }
+  const chart = await open(values);
   const search = new ValueSearch({
     chart,
     edited,
@@ -77,8 +87,9 @@ export async function findValuesForDrift(
     found.steps.flatMap(({ assignments, edits }) =>
       assignments.some((one) => jsonEqual([...one.path], [...path])) ? edits : [],
     );
+  const asWritten = (one: Assignment) => besideUndeployed(one, origins, masker) ?? one;
   const copies = found.steps.flatMap(({ assignments }) =>
-    assignments.filter((one) => copiesOtherValues(one, editsAt(one), origins)),
+    assignments.filter((one) => copiesOtherValues(asWritten(one), editsAt(one), origins)),
   );
   const held = await orUserError(heldSecrets(snapshot, inspection, chart.baseline));
   if (isUserError(held)) errors.push(`cannot tell which texts a Secret holds, so none is written: ${held.message}`);
@@ -90,12 +101,11 @@ export async function findValuesForDrift(
   };
   const secrets = new Set([
     ...copies,
-    ...found.steps.flatMap(({ assignments, edits }) => assignments.filter((one) => isSecret(one, edits))),
+    ...found.steps.flatMap(({ assignments, edits }) => assignments.filter((one) => isSecret(asWritten(one), edits))),
   ]);
-  const written = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
-  const answer = { values: assigned(values, assignmentsOf(written.steps)), render: written.render };
-  const doubtful = !named && switchOfSubchart(release.name, chart.files, { values, render: chart.baseline }, answer);
-  if (doubtful) throw subchartRefusal(snapshot, release, doubtful, NAME_THE_CHART);
+  const plain = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
+  const { proof: written, conflicts, alreadyKept } = await keepingUndeployed(search, plain, origins, masker);
+  const notes = chart.vouchFor({ values: assigned(values, assignmentsOf(written.steps)), render: written.render });
   const described = describeOutcome(
     {
       search,
@@ -103,6 +113,8 @@ export async function findValuesForDrift(
       written,
       secrets: assignmentsOf(found.steps).filter((one) => secrets.has(one)),
       copies,
+      conflicts,
+      alreadyKept,
       isSecret,
       deployed,
       fileValues,
@@ -111,8 +123,10 @@ export async function findValuesForDrift(
     name,
     policy,
   );
-  return { kept: { name, namespace, ...described, leftOut, errors }, assignments: assignmentsOf(written.steps) };
+  return { kept: { name, namespace, ...described, notes, leftOut, errors }, assignments: assignmentsOf(written.steps) };
 }
+
+const namesKind = ({ apiVersion, kind }: JsonObject) => apiVersion !== undefined && kind !== undefined;
 
 /** The Secrets of the release, and all others in its namespace. Helm's records hold only what is packed. */
 async function heldSecrets(snapshot: Snapshot, { release, observed }: Inspection, render: Render) {

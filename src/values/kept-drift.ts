@@ -18,7 +18,8 @@ import {
 } from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { assignmentsOf, type Proof, type ValueSearch } from './search.ts';
-import { copiesOtherValues, holdsSecret } from './secret-values.ts';
+import { copiesOtherValues, holdsSecret, valueParts } from './secret-values.ts';
+import { fieldsEditedIn } from './undeployed.ts';
 
 /** `path` is empty for a whole object. */
 export interface EditedField {
@@ -44,8 +45,9 @@ export interface FoundValue {
 }
 
 export interface UnkeptField extends EditedField {
-  reason: 'no-value' | 'secret' | 'refused' | 'side-effect' | 'search-limit';
-  /** For `refused` and `side-effect`: the values that were tried. */
+  /** `not-deployed`: the value would overwrite what the file holds and the release does not have yet. */
+  reason: 'no-value' | 'secret' | 'refused' | 'side-effect' | 'search-limit' | 'not-deployed' | 'needs-chart';
+  /** For `refused`, `side-effect`, `not-deployed` and `needs-chart`: the values that were tried. */
   keys?: string[];
   /** For `refused`: what Helm said. */
   error?: string;
@@ -75,6 +77,8 @@ export interface KeptDrift {
   chartChanges: ObjectResult[];
   /** Drift that a failed or unfinished revision left. It is kept only where `--only` names it. */
   leftOut: LeftoverField[];
+  /** What the chart in the record cannot tell. */
+  notes: string[];
   /** What could not be checked. */
   errors: string[];
 }
@@ -88,6 +92,7 @@ export const NOTHING_TO_KEEP = {
   notDeployed: { keys: [], changes: [] },
   mayBeOverridden: [],
   chartChanges: [],
+  notes: [],
 };
 
 interface Searched {
@@ -98,6 +103,9 @@ interface Searched {
   secrets: Assignment[];
   /** Those that would copy other values into the file. */
   copies: Assignment[];
+  conflicts: Map<Edit, Assignment[]>;
+  /** The edits that the file holds among other changes of the same field. */
+  alreadyKept: Edit[];
   isSecret(assignment: Assignment, edits: Edit[]): boolean;
   deployed: JsonObject;
   fileValues: JsonObject;
@@ -105,10 +113,22 @@ interface Searched {
 }
 
 export function describeOutcome(
-  { search, found, written, secrets, copies, isSecret, deployed, fileValues, undeployedEffects }: Searched,
+  {
+    search,
+    found,
+    written,
+    secrets,
+    copies,
+    conflicts,
+    alreadyKept,
+    isSecret,
+    deployed,
+    fileValues,
+    undeployedEffects,
+  }: Searched,
   release: string,
   policy: Policy,
-): Omit<KeptDrift, 'name' | 'namespace' | 'leftOut' | 'errors'> {
+): Omit<KeptDrift, 'name' | 'namespace' | 'notes' | 'leftOut' | 'errors'> {
   const { masker } = policy;
   const keyOf = ({ path }: Assignment) => masker.knownSecrets(valueName(path));
   const fieldOf = (edit: Edit): EditedField => ({ object: edit.ref, path: masker.path(outermostNewElement(edit)) });
@@ -136,7 +156,11 @@ export function describeOutcome(
 
   function whyNot(edit: Edit): Omit<UnkeptField, keyof EditedField> {
     const refusal = search.refusals.get(edit);
+    const conflict = conflicts.get(edit);
+    if (conflict) return { reason: 'not-deployed', keys: conflict.map(keyOf) };
     if (!found.open.has(edit)) return { reason: 'secret' };
+    const doubtful = search.needingChart.get(edit);
+    if (doubtful) return { reason: 'needs-chart', keys: doubtful.map(keyOf) };
     const rejection = search.rejections.get(edit);
     if (rejection)
       return {
@@ -161,15 +185,32 @@ export function describeOutcome(
   }
 
   const fileAfterwards = assigned(fileValues, assignments);
-  const resultOf = (effect: ObjectDiff) => toObjectResult(effect, release, { ...policy, ignore: [] });
-  // A list that was found still holds the file's own items, so it does not count as replacing them.
+  const withheld = secrets.flatMap((one) => editsKeptBy(one, found));
+  const known = valueParts([fileValues, search.defaults]);
+  const given = valueParts(secrets.map(({ path }) => dig(deployed, ...path) ?? null));
+  /** A value that is not written is not shown either: not in its edited field, nor wherever else the chart prints it. */
+  function resultOf(effect: ObjectDiff): ObjectResult {
+    const fields = fieldsEditedIn(withheld, effect);
+    const findings = effect.findings?.map((finding) => {
+      const { path, from, to } = finding;
+      const quotes = [...valueParts([from ?? null, to ?? null])].some((part) => given.has(part) && !known.has(part));
+      if (!quotes && !fields.overlaps(path)) return finding;
+      return { ...finding, from: from === undefined ? from : MASK, to: to === undefined ? to : MASK };
+    });
+    return toObjectResult({ ...effect, findings }, release, { ...policy, ignore: [] });
+  }
+  // A list or text that was found still holds the file's own parts, so it does not count as replacing them.
   const isReplaced = ({ path }: Assignment) =>
-    assignments.some((one) => isAtOrBelow(path, one.path) && !Array.isArray(one.value));
+    assignments.some(
+      ({ path: at, value }) => isAtOrBelow(path, at) && !Array.isArray(value) && !String(value).includes('\n'),
+    );
   const differing = assignmentsBetween(deployed, mergedValues(deployed, fileValues));
   const undeployed = differing.filter((one) => !isReplaced(one));
   return {
     values: [...assignments, ...secrets].map(describeValue),
-    alreadyKept: distinct(search.edits.filter((edit) => !search.start.open.has(edit)).map(fieldOf)),
+    alreadyKept: distinct(
+      [...search.edits.filter((edit) => !search.start.open.has(edit)), ...alreadyKept].map(fieldOf),
+    ),
     notKept: distinct([...written.open].map((edit) => ({ ...fieldOf(edit), ...whyNot(edit) }))),
     alsoChanges: written.effects.map(resultOf),
     notDeployed: { keys: undeployed.map(keyOf), changes: undeployedEffects.ofFile.map(resultOf) },

@@ -6,11 +6,11 @@ import { type ChartFiles, writeChartFiles } from '../helm/chart-files.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
-import { type Assignment, assignmentsBetween } from './assignments.ts';
+import type { Assignment } from './assignments.ts';
 import type { RenderChart } from './probe-chart.ts';
 import { findRandomValues, objectsOfRender, type Render, RenderReader } from './renders.ts';
-import { type StoredChartContext, storedChart, subchartRefusal } from './stored-chart.ts';
-import { switchOfSubchart } from './subchart-switches.ts';
+import { type StoredChartContext, storedChart } from './stored-chart.ts';
+import type { RenderedValues } from './subchart-switches.ts';
 
 export interface ReleaseChart {
   files: ChartFiles;
@@ -23,6 +23,8 @@ export interface ReleaseChart {
   render(values: JsonObject): Promise<Render>;
   /** Whether the value may act on a subchart that is not there to be rendered. */
   reachesSubchart(assignment: Assignment): boolean;
+  /** Throws if these values may act on such a subchart, and gives notes where that cannot be told. */
+  vouchFor(after: RenderedValues): string[];
   /** Renders another chart as an upgrade of this release. */
   renderChart: RenderChart;
 }
@@ -44,15 +46,11 @@ export async function openChart(
     return render;
   };
   if (!named) {
-    const { chart, files, next, random, subchartReachedBy } = await storedChart(context, remedy, reader);
+    const { chart, files, next, random, subchartReachedBy, vouchFor } = await storedChart(context, remedy, reader);
     const render = (values: JsonObject) => renderWith(chart, values);
-    const deployed = { values: current.revision.values, render: next };
-    const baseline = jsonEqual(values, deployed.values) ? next : await render(values);
+    const baseline = jsonEqual(values, current.revision.values) ? next : await render(values);
     // The file may hold values that are not deployed yet.
-    const doubtful =
-      assignmentsBetween(deployed.values, values).find(subchartReachedBy)?.path ??
-      switchOfSubchart(release.name, files, deployed, { values, render: baseline });
-    if (doubtful) throw subchartRefusal(snapshot, release, doubtful, remedy);
+    vouchFor({ values, render: baseline });
     return {
       files,
       values,
@@ -62,6 +60,7 @@ export async function openChart(
       render,
       renderChart,
       reachesSubchart: (one) => subchartReachedBy(one) !== undefined,
+      vouchFor,
     };
   }
   // One download serves every render.
@@ -85,6 +84,7 @@ export async function openChart(
     render,
     renderChart,
     reachesSubchart: () => false,
+    vouchFor: () => [],
   };
 }
 

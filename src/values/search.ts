@@ -3,7 +3,7 @@
 import type { ObjectDiff } from '../compare/policy.ts';
 import { cached, groupBy, once, unique } from '../core/collections.ts';
 import { isUserError, orUserError, type UserError } from '../core/errors.ts';
-import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
+import { dig, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
 import { type Assignment, assigned, isAtOrBelow, mergedValues, type ValuePath } from './assignments.ts';
@@ -74,6 +74,8 @@ export class ValueSearch {
   readonly refusals = new Map<Edit, { assignments: Assignment[]; error: UserError }>();
   /** Values that would keep an edit, at the cost of other live fields. */
   readonly rejections = new Map<Edit, { assignments: Assignment[]; damage: Edit[] }>();
+  /** Values that would come closer to an edit, but may act on a subchart that cannot be rendered. */
+  readonly needingChart = new Map<Edit, Assignment[]>();
   readonly defaults: JsonObject;
   private readonly request: SearchRequest;
   private readonly reads: ChartReads;
@@ -110,7 +112,27 @@ export class ValueSearch {
       if (this.runs >= MOST_HELM_RUNS)
         for (const edit of objects.flatMap(({ edits }) => edits)) this.unsearched.add(edit);
     }
-    return this.withoutNeedlessSteps(proof);
+    return this.withTypesOfDefaults(await this.withoutNeedlessSteps(proof));
+  }
+
+  /** The key in a render of the object that was edited. */
+  identityOf(edit: Edit): string {
+    return this.request.edited.find(({ edits }) => edits.includes(edit))?.identity ?? '';
+  }
+
+  /** With each value in the type of its default, where that renders the same. */
+  private async withTypesOfDefaults(found: Proof): Promise<Proof> {
+    let proof = found;
+    for (const one of assignmentsOf(found.steps)) {
+      const value = inTypeOf(dig(this.defaults, ...one.path), one.value);
+      if (value === one.value) continue;
+      const retyped = (other: Assignment) => (other === one ? { ...one, value } : other);
+      const next = await this.prove(
+        proof.steps.map((step) => ({ ...step, assignments: step.assignments.map(retyped) })),
+      );
+      if (!isUserError(next) && rendersAlike(proof.render, next.render, this.request.chart.random)) proof = next;
+    }
+    return proof;
   }
 
   /** Proves the steps again without the assignments in `left`. */
@@ -142,7 +164,7 @@ export class ValueSearch {
   }
 
   /** Renders the real chart. Gives Helm's error where it refuses the values. */
-  private async prove(steps: SearchStep[]): Promise<Proof | UserError> {
+  async prove(steps: SearchStep[]): Promise<Proof | UserError> {
     if (steps.length === 0) return this.start;
     this.runs++;
     const render = await orUserError(this.request.chart.render(this.valuesAfter(steps)));
@@ -195,7 +217,7 @@ export class ValueSearch {
       if (shortfalls.every(isDone)) return proof;
       const values = mergedValues(this.defaults, this.valuesAfter(proof.steps));
       // A step may have switched on what an earlier probe did not reach, so the most promising are tried again.
-      const probes = probesFor(reads, values).filter((probe) => !chart.reachesSubchart(probe));
+      const probes = probesFor(reads, values);
       const ranked = rankProbes(probes, shortfalls).filter(
         (probe, rank) => rank < PROBED_AGAIN || !probed.has(keyOf(probe)),
       );
@@ -216,7 +238,12 @@ export class ValueSearch {
   /** Of the leads that come equally close, the one that keeps most in the whole chart, and changes least besides. */
   private async takeBest(bench: Workbench, template: string, leads: Lead[], before: Proof): Promise<Proof | undefined> {
     let best: { proof: Proof; lead: Lead; effects: number } | undefined;
-    for (const lead of this.narrowestFirst(leads, before).slice(0, MOST_LEADS_RENDERED)) {
+    const provable = leads.filter(({ assignments, edits }) => {
+      const doubtful = assignments.filter(this.request.chart.reachesSubchart);
+      if (doubtful.length > 0) for (const edit of edits) cached(this.needingChart, edit, () => doubtful);
+      return doubtful.length === 0;
+    });
+    for (const lead of this.narrowestFirst(provable, before).slice(0, MOST_LEADS_RENDERED)) {
       if (this.runs > MOST_HELM_RUNS || (best && (best.effects === 0 || lead.distance > best.lead.distance))) break;
       const { assignments } = await withoutNeedlessValues(bench, lead);
       const step: SearchStep = { template, assignments: assignments.map((one) => this.asUserValue(one)), edits: [] };
@@ -311,6 +338,13 @@ export class ValueSearch {
 export function assignmentsOf(steps: SearchStep[]): Assignment[] {
   const all = steps.flatMap(({ assignments }) => assignments);
   return all.filter(({ path }, at) => !all.slice(at + 1).some((later) => isAtOrBelow(path, later.path)));
+}
+
+/** An empty text as a default stands for no value, and so has no type. */
+function inTypeOf(like: Json | undefined, value: Json | undefined): Json | undefined {
+  if (value === undefined || typeof value === 'object') return value;
+  const spellings = [String(value), Number(value), String(value) === 'true'];
+  return spellings.find((one) => like !== '' && typeof one === typeof like && String(one) === String(value)) ?? value;
 }
 
 /** Whether `after` is closer to the edits, deletes no object, and still keeps every edit that `before` kept. */

@@ -66,20 +66,20 @@ export function copiesOtherValues(
   edits: Edit[],
   { deployed, fileValues, defaults }: Record<'deployed' | 'fileValues' | 'defaults', JsonObject>,
 ): boolean {
-  const parts = partsOf(value);
+  const parts = valueParts(value);
   const changes = edits.flatMap(({ change }) => change ?? []);
   const isImage = changes.length > 0 && changes.every((change) => change.path.at(-1) === 'image');
   if (typeof value !== 'object' && (parts.size < 2 || isImage)) return false;
-  const known = partsOf([fileValues, dig(defaults, ...path) ?? null]);
-  const [givenHere, given] = [partsOf(dig(deployed, ...path)), partsOf(deployed)];
-  const before = partsOf(changes.map(({ from }) => from ?? null));
-  const after = partsOf(changes.map((change) => [change.to ?? null, formatPath(change.path)]));
+  const known = valueParts([fileValues, dig(defaults, ...path) ?? null]);
+  const [givenHere, given] = [valueParts(dig(deployed, ...path)), valueParts(deployed)];
+  const before = valueParts(changes.map(({ from }) => from ?? null));
+  const after = valueParts(changes.map((change) => [change.to ?? null, formatPath(change.path)]));
   // Through `tpl`, a text may hold what was given under another key.
   const isCopied = (part: string) => givenHere.has(part) || (given.has(part) && (before.has(part) || !after.has(part)));
   return [...parts].some((part) => !known.has(part) && isCopied(part));
 }
 
-const partsOf = (value: Json | undefined) =>
+export const valueParts = (value: Json | undefined) =>
   new Set(textsIn(value).flatMap((text) => text.match(/[^\s=:,;"'/@?&{}[\]()]+/g) ?? []));
 
 /** A short text, such as `2`, counts only as a word: by chance it may be part of a password beside it. */

@@ -2,7 +2,7 @@
 
 import { findChanges } from '../compare/changes.ts';
 import { isUserError, orUserError, UserError } from '../core/errors.ts';
-import { dig, type JsonObject, listAt, stringAt } from '../core/json.ts';
+import { dig, type JsonObject, listAt, objectAt, stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { type Chart, withValues } from '../helm/chart.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
@@ -16,8 +16,19 @@ import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { type Assignment, type ValuePath, valueName } from './assignments.ts';
+import {
+  type Assignment,
+  assigned,
+  assignmentsBetween,
+  leavesIn,
+  mergedValues,
+  type ValuePath,
+  valueName,
+} from './assignments.ts';
+import { chartTree } from './reads/chart-tree.ts';
 import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
+import { conditionsTurnedOn, type RenderedValues, switchOfSubchart } from './subchart-switches.ts';
+import { knownChart, unreadValues } from './unused.ts';
 
 export interface StoredChartContext {
   snapshot: Snapshot;
@@ -34,6 +45,11 @@ export interface StoredChart {
   random: RandomValues;
   /** A subchart that the record lacks, and on which this value may act. */
   subchartReachedBy(assignment: Assignment): string | undefined;
+  /**
+   * Throws if the change from the release's values to these may act on a subchart. Gives a note for each switch that
+   * shows no sign of one. With `mustBeSure`, such a switch is refused too.
+   */
+  vouchFor(after: RenderedValues, mustBeSure?: boolean): string[];
 }
 
 /** The chart in the record, if it renders the stored manifest again. A record holds no subchart and no post-renderer. */
@@ -69,27 +85,41 @@ export async function storedChart(
     const names = someOf(differing.map((object) => nameOf(object, release.namespace)));
     throw refusal(`${lacking}it does not render ${names} as recorded`);
   }
-  return { chart, files, next, random, subchartReachedBy: subchartFinder(record) };
-}
-
-export function subchartRefusal({ masker }: Snapshot, { name }: Release, path: ValuePath, remedy: string): UserError {
-  const key = masker.knownSecrets(valueName(path));
-  return new UserError(
-    `the chart in the record of ${name} will not do: ${key} may act on a subchart, and a record holds none; ${remedy}`,
-  );
+  const subchartReachedBy = subchartFinder(record, values);
+  function vouchFor(after: RenderedValues, mustBeSure = false): string[] {
+    const keyOf = (path: ValuePath) => snapshot.masker.knownSecrets(valueName(path));
+    const changed = assignmentsBetween(values, after.values);
+    // A subchart that printed nothing may leave no trace in a record. It is given the keys of a map, or comes on by a switch.
+    const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
+    const switches = conditionsTurnedOn(files, values, after.values);
+    const doubtful =
+      changed.find(subchartReachedBy)?.path ??
+      unreadValues(knownChart(chartTree(files)), assigned({}, suspects)).paths[0] ??
+      switchOfSubchart(release.name, files, { values, render: next }, after) ??
+      (mustBeSure ? switches[0] : undefined);
+    if (doubtful) throw refusal(`${keyOf(doubtful)} may act on a subchart, and a record holds none`);
+    return switches.map(
+      (path) => `this is what ${keyOf(path)} does in the chart's own templates; a record holds no subchart`,
+    );
+  }
+  return { chart, files, next, random, subchartReachedBy, vouchFor };
 }
 
 /** Helm drops a subchart that is switched off from the record's dependencies. Only the chart's lock still names it. */
-function subchartFinder(record: JsonObject): StoredChart['subchartReachedBy'] {
+function subchartFinder(record: JsonObject, values: JsonObject): StoredChart['subchartReachedBy'] {
   const [enabled = [], locked = []] = ['metadata', 'lock'].map((part) => dependenciesIn(record, part));
   // A locked subchart that cannot be matched to a switch, because it has an alias or its switch has another name.
   const hidden = locked.find(
     (name) => !enabled.includes(name) && dig(record, 'chart', 'values', name, 'enabled') === undefined,
   );
-  return ({ path: [first = ''], value }) => {
+  const before = mergedValues(objectAt(record, 'chart', 'values'), values);
+  return ({ path, value }) => {
+    const [first = ''] = path;
+    // Helm leaves a subchart on if its condition is absent or no boolean.
+    const endsFalse = value !== false && leavesIn(dig(before, ...path), path).some((leaf) => leaf.value === false);
     if (first === 'global' && enabled.length > 0) return enabled[0];
     if (first === 'tags') return locked[0];
-    return [...enabled, ...locked].find((name) => name === first) ?? (value === true ? hidden : undefined);
+    return [...enabled, ...locked].find((name) => name === first) ?? (value === true || endsFalse ? hidden : undefined);
   };
 }
 

@@ -5,18 +5,16 @@ import type { Chart } from '../helm/chart.ts';
 import { writeChartFiles } from '../helm/chart-files.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import { currentRecord, type Release, type ReleaseQuery } from '../release/model.ts';
-import { assigned, assignmentsBetween, type ValuePath, valueName } from './assignments.ts';
-import { chartTree } from './reads/chart-tree.ts';
+import { type ValuePath, valueName } from './assignments.ts';
 import { RenderReader } from './renders.ts';
-import { type StoredChartContext, storedChart, subchartRefusal } from './stored-chart.ts';
-import { conditionsTurnedOn, switchOfSubchart } from './subchart-switches.ts';
-import { knownChart, unreadValues } from './unused.ts';
+import { type StoredChartContext, storedChart } from './stored-chart.ts';
 
-/** `given` has the user's flags, and no reference. */
+/** `given` has the user's flags, and no reference. `mustBeSure` is for a run whose exit code vouches for the upgrade. */
 export async function upgradeToStoredChart(
   { snapshot, helm }: Pick<StoredChartContext, 'snapshot' | 'helm'>,
   query: ReleaseQuery,
   given: Chart,
+  mustBeSure: boolean,
 ): Promise<{ chart: Chart; render(): Promise<Rendered>; notes: string[] }> {
   const release = await requireOneRelease(snapshot.cluster, query);
   const current = await snapshot.read(release, currentRecord(release));
@@ -31,20 +29,10 @@ export async function upgradeToStoredChart(
     render(),
     isOnTop && hasFiles ? valuesAlone(helm, release, given) : undefined,
   ]);
-  const changed = assignmentsBetween(current.revision.values, rendered.values);
-  // A subchart that printed nothing may leave no trace in a record. It is given the keys of a map, or comes on by a switch.
-  const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
-  const [unread] = unreadValues(knownChart(chartTree(stored.files)), assigned({}, suspects)).paths;
-  const path =
-    changed.find((assignment) => stored.subchartReachedBy(assignment))?.path ??
-    unread ??
-    switchOfSubchart(
-      release.name,
-      stored.files,
-      { values: current.revision.values, render: stored.next },
-      { values: rendered.values, render: new RenderReader(release).read(rendered) },
-    );
-  if (path) throw subchartRefusal(snapshot, release, path, remedy);
+  const doubts = stored.vouchFor(
+    { values: rendered.values, render: new RenderReader(release).read(rendered) },
+    mustBeSure,
+  );
   // The preview takes this render as its first.
   const ready = [rendered];
   const lacking = alone ? keysLacking(current.revision.values, alone).map(valueName) : [];
@@ -52,10 +40,9 @@ export async function upgradeToStoredChart(
     lacking.length > 0
       ? `; they lack ${lacking.join(', ')}, which an install with them alone would drop (--reset-values previews that)`
       : '';
-  const switches = conditionsTurnedOn(stored.files, current.revision.values, rendered.values).map(valueName);
   const notes = [
     ...(isOnTop ? [`with no chart named, the given values go on top of the release's own${dropped}`] : []),
-    ...switches.map((key) => `this is what ${key} does in the chart's own templates; a record holds no subchart`),
+    ...doubts,
   ].map((note) => snapshot.masker.knownSecrets(note));
   return { chart, render: async () => ready.pop() ?? render(), notes };
 }

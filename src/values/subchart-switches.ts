@@ -10,7 +10,7 @@ import { objectsOfRender, type Render } from './renders.ts';
 import { knownChart, unreadValues } from './unused.ts';
 
 /** The user's values, and the stored chart's render with them. */
-type Side = { values: JsonObject; render: Render };
+export type RenderedValues = { values: JsonObject; render: Render };
 
 const VERB = /^(enabled?|create|install|deploy)$/;
 /** Servers that an application uses, and that a chart seldom runs by its own templates. */
@@ -33,7 +33,12 @@ export function conditionsTurnedOn(files: ChartFiles, before: JsonObject, after:
 }
 
 /** The first switch that comes on between the two sides with a sign of a subchart. */
-export function switchOfSubchart(release: string, files: ChartFiles, before: Side, after: Side): ValuePath | undefined {
+export function switchOfSubchart(
+  release: string,
+  files: ChartFiles,
+  before: RenderedValues,
+  after: RenderedValues,
+): ValuePath | undefined {
   return conditionsTurnedOn(files, before.values, after.values).find((path) => {
     const section = isVerb(path.at(-1)) ? path.slice(0, -1) : path;
     const name = section.at(-1) ?? '';
@@ -50,7 +55,7 @@ export function switchOfSubchart(release: string, files: ChartFiles, before: Sid
 
 const isVerb = (key = '') => VERB.test(key);
 
-const workloadsIn = ({ render }: Side) => objectsOfRender(render).filter(podSpecOf).length;
+const workloadsIn = ({ render }: RenderedValues) => objectsOfRender(render).filter(podSpecOf).length;
 
 function hasUnreadDefaults(files: ChartFiles, path: ValuePath): boolean {
   const tree = chartTree(files);
@@ -59,8 +64,9 @@ function hasUnreadDefaults(files: ChartFiles, path: ValuePath): boolean {
 }
 
 /** By convention a subchart's objects are named RELEASE-SUBCHART, and the parent points its pods at those. */
-function namesWhatNothingMakes(prefix: string, before: Side, after: Side): boolean {
-  const namesIn = ({ render }: Side) => stringifyJson(objectsOfRender(render)).match(/[a-z\d][a-z\d-]*/g) ?? [];
+function namesWhatNothingMakes(prefix: string, before: RenderedValues, after: RenderedValues): boolean {
+  const namesIn = ({ render }: RenderedValues) =>
+    stringifyJson(objectsOfRender(render)).match(/[a-z\d][a-z\d-]*/g) ?? [];
   const known = new Set([...namesIn(before), ...objectsOfRender(after.render).map(({ metadata }) => metadata.name)]);
   return namesIn(after).some((name) => name.startsWith(prefix) && !known.has(name));
 }

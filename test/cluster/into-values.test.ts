@@ -199,10 +199,34 @@ data:
   const file = fileWith('');
   const { code, stdout } = await scene.run(['accept', 'app', '--into-values', file]);
   assert.deepEqual([code, readFileSync(file, 'utf8')], [1, 'more:\n  size: large\n'], stdout);
+  const other = await scene.run(['accept', 'app', '--into-values', fileWith('flags: [plum, warn]')]);
+  assert.match(other.stdout, /also changes:\n.*\n.*data\.flags/);
+  assert.doesNotMatch(other.stdout, /tangerine/);
   assert.match(stdout, /both would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
   assert.match(stdout, /flags is not written: it holds what another file or --set gives the release/);
   assert.match(stdout, /does not set more\.old; take it out of the values that do/);
   assert.doesNotMatch(stdout, /tangerine/);
+});
+
+test('what the file holds and is not deployed yet is merged with an edit, or left alone', async () => {
+  const { scene, file, accept, written } = await shop({ motd: 'one\ntwo\n', extraArgs: ['--a=1', '--b=2'] });
+  const undeployed = {
+    motd: 'one\ntwo\nthree\n',
+    extraArgs: ['--a=1', '--b=3'],
+    config: { cache: true },
+    image: { repository: 'shop/next' },
+  };
+  writeFileSync(file, JSON.stringify(undeployed));
+  await editText(scene, 'motd', 'two', 'second');
+  await editText(scene, 'app.yaml', 'timeout: 30', 'timeout: 60');
+  await editPod(scene, (_, app) => app.args.splice(-1, 1, '--b=9'));
+  const { code, json, output } = await accept();
+  const merged = { motd: 'one\nsecond\nthree\n', config: { cache: true, server: { timeout: 60 } } };
+  assert.deepEqual(written(), { ...undeployed, ...merged }, output);
+  assert.deepEqual(
+    [code, json.notKept.map(({ reason, keys }) => [reason, keys])],
+    [1, [['not-deployed', ['extraArgs']]]],
+  );
 });
 
 test('two runs on one file keep both edits of one list', async () => {
@@ -231,6 +255,7 @@ test('flags that would be passed over and files that it cannot edit are refused'
     [['shop', '--ignore-file', file, '--chart', SHOP], /--chart needs --into-values/],
     [into(file, '--only', 'Deployment/wbe'), /matches no object/],
     [into(fileWith('replicas: ENC[x]\nsops: {mac: x}')), /is encrypted by SOPS/],
+    [into(fileWith('apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease')), /is a Kubernetes object/],
     [into(join(folderWith(), 'absent/values.yaml')), /cannot write beside .*no such file or folder/],
   ]) {
     const { code, stderr } = await scene.run(['accept', ...args]);
@@ -374,6 +399,31 @@ test("a switch that the chart shares with a subchart is not judged by the record
   ]) {
     const { code, output } = await scene.run(args);
     assert.deepEqual([code, output.includes('db.enabled may act on a subchart')], [2, true], output);
+  }
+});
+
+test('a switch that may be a condition is left alone under a lock, and noted without one', async () => {
+  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {a: "{{ .Values.metrics.enabled }}"}';
+  async function edited(files) {
+    const scene = await newScene();
+    await scene.helm('install', 'app', chartWith(web, { 'values.yaml': 'metrics: {enabled: false}', ...files }));
+    await editText(scene, 'a', 'false', 'true');
+    const file = fileWith('');
+    const { stdout } = await scene.run(['accept', 'app', '--into-values', file]);
+    return { scene, stdout, text: readFileSync(file, 'utf8') };
+  }
+  const locked = await edited({ 'Chart.lock': 'dependencies: [{name: exporter, version: 1.0.0}]' });
+  assert.equal(locked.text, '');
+  assert.match(locked.stdout, /metrics\.enabled may set .* name the chart with --chart/);
+  const plain = await edited();
+  assert.equal(plain.text, 'metrics:\n  enabled: true\n');
+  assert.match(plain.stdout, /what metrics\.enabled does in the chart's own templates/);
+  for (const [{ scene }, ...args] of [
+    [locked, '--set-string', 'metrics.enabled=true'],
+    [plain, '--set', 'metrics.enabled=true', '--fail-on', 'exposure'],
+  ]) {
+    const { code, stderr } = await scene.run(['diff', 'app', ...args]);
+    assert.deepEqual([code, stderr.includes('name the chart')], [2, true], stderr);
   }
 });
 

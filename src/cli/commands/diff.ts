@@ -180,7 +180,8 @@ async function againstChart(invocation: Invocation, args: DiffArguments, policy:
   const { upgradeCrds, recreate } = flags;
   const request = { ...query, chart, apply: methodOptionsOf(flags), upgradeCrds, recreate };
   const context = { snapshot, helm: await invocation.helm(snapshot.cluster), policy };
-  return resultIn(snapshot, await (reference === undefined ? previewValues : previewUpgrade)(context, request));
+  if (reference !== undefined) return resultIn(snapshot, await previewUpgrade(context, request));
+  return resultIn(snapshot, await previewValues(context, request, flags.failOn !== undefined));
 }
 
 async function againstManifests(invocation: Invocation, args: DiffArguments, policy: Policy): Promise<DiffResult> {
