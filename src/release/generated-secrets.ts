@@ -1,9 +1,11 @@
 // Tells whether a Secret's values were generated, by its template or by a controller. The user then has no copy of
 // them.
 import { foldStringData } from '../compare/server-rewrites.ts';
-import { listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
+import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
+import { holdsPasswordHash } from '../secrets/inputs.ts';
+import { looksLikeSetting } from '../secrets/values.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
 import { manifestsOf, templatePathOf, textOfFile } from './templates.ts';
@@ -11,6 +13,38 @@ import { manifestsOf, templatePathOf, textOfFile } from './templates.ts';
 const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
 const ONE_WORD = /^[\w+/=-]{8,}$/;
+
+const givenTexts = (chart: JsonObject, values: JsonObject) => [
+  stringifyJson([values, chart.values]),
+  ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOfFile),
+];
+
+/** Of these keys of a recorded Secret, those with a generated part that the `next` data no longer holds. */
+export function keysGeneratedAnew(
+  secret: KubeObject,
+  source: StoredRevision,
+  keys: string[],
+  next: JsonObject,
+): string[] {
+  if (keys.length === 0 || source.record.storage === 'helm2' || !isGeneratedSecret(secret, source)) return [];
+  const data = objectAt(foldStringData(secret), 'data');
+  const decoded = (from: JsonObject, key: string) => Buffer.from(stringAt(from, key) ?? '', 'base64').toString();
+  const kept = [
+    ...givenTexts(objectAt(readHelm3Json(source.record.object), 'chart'), source.revision.values),
+    ...Object.keys(next).map((key) => decoded(next, key)),
+  ];
+  const isLost = (part: string) =>
+    !kept.some((text) => text.includes(part) || text.includes(stringifyJson(part).slice(1, -1)));
+  const hasCertificate = Object.keys(data).some((key) => decoded(data, key).includes('BEGIN CERTIFICATE'));
+  return keys.filter((key) => {
+    const content = decoded(data, key);
+    // A new certificate, or a new salt for the same password, locks nobody out of their data.
+    if (holdsPasswordHash(content) || (hasCertificate && content.includes('-----BEGIN'))) return false;
+    if (!isLost(content) || !isLost(String(data[key]))) return false;
+    const parts = content.match(/[^\s:@/=,;&?"']+/g) ?? [];
+    return parts.some((part) => (parts.length === 1 || !looksLikeSetting(part)) && isLost(part));
+  });
+}
 
 /** `secret` is the object from the revision's manifest, not the live one. */
 export function isGeneratedSecret(secret: KubeObject, { record, revision }: StoredRevision): boolean {
@@ -24,10 +58,7 @@ export function isGeneratedSecret(secret: KubeObject, { record, revision }: Stor
     return true;
 
   // A helper or a subchart can generate a value too. Such a value appears nowhere in the chart or the user's values.
-  const given = [
-    stringifyJson([revision.values, chart.values]),
-    ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOfFile),
-  ];
+  const given = givenTexts(chart, revision.values);
   // A record holds no subchart, and an umbrella chart has no templates of its own.
   const isFromTemplates = given.length > 1 || source?.startsWith('charts/') === true;
   return (

@@ -16,6 +16,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { claimedBy, releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
+import { holdsPasswordHash } from '../secrets/inputs.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { progressOf } from './delete-progress.ts';
 import { findReleases } from './find.ts';
@@ -102,7 +103,10 @@ export class Snapshot {
     if (known) return known;
     this.masker.learnValues(revision.values);
     const contents = parseContents(revision, objects);
-    this.masker.learnObjects([...contents.objects, ...contents.hooks.map(({ object }) => object)]);
+    const rendered = [...contents.objects, ...contents.hooks.map(({ object }) => object)];
+    this.masker.learnObjects(rendered);
+    if (rendered.some(({ kind }) => kind === 'Secret') || holdsPasswordHash(revision.manifest))
+      this.masker.learnInputs(revision.values, rendered);
     this.parsed.set(revision, contents);
     return contents;
   }

@@ -7,6 +7,7 @@ import { holdsCopyOfObject } from '../manifest/object.ts';
 import { spansInArguments, spansInRecordedCommand } from './commands.ts';
 import type { Span } from './formats.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
+import { inputsOfSecrets } from './inputs.ts';
 import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { differingTexts, replacementsOf } from './replacements.ts';
@@ -32,6 +33,9 @@ export class Masker {
   private readonly known = new KnownSecrets();
   /** The user's other values that do not look like settings. */
   private readonly given = new KnownSecrets();
+  /** Helm values that a function may have turned into a Secret. An object that shows one proves that guess wrong. */
+  private readonly inputs = new Set<string>();
+  private readonly inputsInText = new KnownSecrets();
   /** The whole values of Secrets, which may be files. */
   private readonly contents = new Set<string>();
   private readonly tokens = new Set<string>();
@@ -80,6 +84,17 @@ export class Masker {
   /** Learns what stands under sensitive key names, as in a release's values. */
   learnValues(values: Json): void {
     if (this.enabled) this.unread.push(() => this.readValues(values, []));
+  }
+
+  /** Learns the values that a render may have hashed or encrypted. */
+  learnInputs(values: Json, objects: KubeObject[]): void {
+    if (!this.enabled) return;
+    this.unread.push(() => {
+      for (const value of inputsOfSecrets(values, objects)) {
+        this.inputs.add(value);
+        if (!looksLikeSetting(value)) this.inputsInText.add(value);
+      }
+    });
   }
 
   private readSecret(secret: KubeObject): void {
@@ -151,6 +166,11 @@ export class Masker {
 
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
   text(text: string, hide?: Hide, byPlace: Span[] = []): string {
+    this.learnPending();
+    return this.textInObject(text, hide, [...byPlace, ...this.inputsInText.spansIn(text)]);
+  }
+
+  private textInObject(text: string, hide?: Hide, byPlace: Span[] = []): string {
     return this.enabled
       ? replaceSpans(
           text,
@@ -179,6 +199,7 @@ export class Masker {
   /** Whether a chart wrote this value into a Secret, perhaps as part of a file and indented anew. */
   private wentIntoSecret(value: string): boolean {
     this.learnPending();
+    if (this.inputs.has(value)) return true;
     if (!isDistinctive(value)) return value.length > 3 && !isPlainlyNoSecret(value) && this.contents.has(value);
     this.allContents ??= [...this.contents].flatMap(readingsOf).join('\n');
     return value.split('\n').every((line) => this.allContents?.includes(line.trim()));
@@ -246,7 +267,7 @@ export class Masker {
         return hide(String(value));
       const byPlace =
         path.at(-1) === CHANGE_CAUSE ? spansInRecordedCommand(String(value)) : headerSpansAt(path, String(value));
-      const masked = this.text(String(value), hide, byPlace);
+      const masked = this.textInObject(String(value), hide, byPlace);
       return masked === String(value) ? value : masked;
     }
     if (Array.isArray(value)) {
@@ -256,7 +277,7 @@ export class Masker {
       const inArguments = spansInArguments(words, programBefore(path));
       return value.map((item, index) => {
         if (inArguments[index]?.length && !holdsSecret(kind, path, item))
-          return this.text(String(item), hide, inArguments[index]);
+          return this.textInObject(String(item), hide, inArguments[index]);
         const isSecret =
           (first >= 0 && index > first) || isSecretAt([flagBefore(value[index - 1], item) ?? ''], String(item));
         return isSecret && typeof item !== 'object'

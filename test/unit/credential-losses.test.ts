@@ -8,10 +8,11 @@ import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
 import { withHelpers } from '../../src/release/templates.ts';
 import { assess } from '../../src/risk/assess.ts';
+import { toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
-import { base64, secret } from '../support/objects.ts';
+import { base64, deployment, secret } from '../support/objects.ts';
 import { ownLive, placed, storedRevision } from '../support/snapshots.ts';
 import { surroundingsOf } from '../support/surroundings.ts';
 
@@ -102,5 +103,52 @@ for (const [what, { template = 'plain', live = FULL, version = 1, status = 'depl
     const snapshot = new Snapshot(cluster.connect(), new Masker());
     const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide: true }).run();
     assert.deepEqual([...errors, ...findings.map(({ severity, id }) => `${severity} ${id}`)], expected);
+  });
+}
+
+const [OLD_KEY, NEW_KEY] = ['q8Zk1Lw0Xv7Rt2Ym', 'Hd4sT9uJe6Wa1GfX'];
+const pem = (body) => `-----BEGIN CERTIFICATE-----\n${body}\n-----END CERTIFICATE-----`;
+
+for (const [what, { from = OLD_KEY, to = NEW_KEY, values = {}, claimName = 'data' }, isLost] of [
+  ['a generated key', {}, true],
+  ['a generated password in a URL', { from: `pg://a:${OLD_KEY}@db`, to: `pg://a:${NEW_KEY}@db` }, true],
+  ['the host beside it', { from: `pg://a:${OLD_KEY}@db`, to: `pg://a:${OLD_KEY}@pg` }, false],
+  ['a key that the user gave', { values: { key: OLD_KEY } }, false],
+  ['a generated certificate', { from: pem(OLD_KEY), to: pem(NEW_KEY) }, false],
+  ["a generated key beside a neighbour's claim", { claimName: 'theirs' }, false],
+]) {
+  test(`an upgrade that replaces ${what} ${isLost ? 'saves it, and advises no restart' : 'loses no credential'}`, async () => {
+    const [old, next] = [from, to].map((key) => secret('login', { key }));
+    const chart = {
+      metadata: { name: 'app' },
+      templates: [{ name: 'templates/a.yaml', data: base64('{{ randAlphaNum 16 }}') }],
+    };
+    const manifest = `# Source: app/templates/a.yaml\n${JSON.stringify(old)}`;
+    const stored = storedRevision([old]);
+    Object.assign(stored.revision, { manifest, values });
+    stored.record.object = await encodeHelm3Record(
+      { name: 'app', namespace: HOME, version: 1, info: { status: 'deployed' }, chart },
+      'Secret',
+    );
+    const reader = deployment({
+      pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] },
+      container: { envFrom: [{ secretRef: { name: 'login' } }] },
+    });
+    const objects = [reader, { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: claimName } }].map(
+      (one) => ownLive(one),
+    );
+    const [before, after] = [old, next].map((one) => ownLive(foldStringData(one)));
+    const risks = assess(
+      [{ action: 'update', object: placed(next), before, after }],
+      surroundingsOf({ revisions: [stored], objects }),
+    );
+    const saved = risks.filter(({ id, cause, facts }) => id === 'credential' && cause.isSaved(facts));
+    assert.deepEqual(
+      saved.map((risk) => rulingOn(risk, { command: 'install', flags: [] })),
+      isLost ? ['warning'] : [],
+    );
+    const stale = risks.find(({ id }) => id === 'stale-config');
+    const { remedy } = toRiskResult(stale, { command: 'install', namespace: HOME, masker: new Masker() });
+    assert.equal(remedy.includes('rollout restart'), !isLost);
   });
 }

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
 import { Masker } from '../../src/secrets/masker.ts';
@@ -253,3 +254,29 @@ test('a literal in the place of a secretKeyRef is masked', () => {
   assert.deepEqual(literal('secretKeyRef'), ['(masked)']);
   assert.deepEqual(literal('configMapKeyRef'), ['abc']);
 });
+
+const BCRYPT = `$2a$10$${'aB3.x'.repeat(10)}abc`;
+const ENCRYPTED = secret('login', { blob: 'q8Zk1Lw0Xv7Rt2Ym5Nc9Bg==' });
+
+for (const [what, value, objects, isMasked] of [
+  ['goes through htpasswd', 'Tr0ub4dor-9xQ', [secret('login', { auth: `alice:${BCRYPT}` })], true],
+  ['is a word, and goes through bcrypt', 'swordfish', [secret('login', { auth: BCRYPT })], true],
+  ['is hashed into a ConfigMap', 'swordfish', [configMap('users', { alice: BCRYPT })], true],
+  [
+    'goes through sha256sum',
+    'swordfish',
+    [secret('login', { a: createHash('sha256').update('swordfish').digest('hex') })],
+    true,
+  ],
+  ['is encoded twice', 'swordfish', [secret('login', { a: base64(base64('swordfish')) })], true],
+  ['is encrypted', 'Tr0ub4dor-9xQ', [ENCRYPTED], true],
+  ['is shown by another object', 'sha-9f3c2e1', [ENCRYPTED, configMap('a', { image: 'web:sha-9f3c2e1' })], false],
+  ['is a setting that only chooses', 'standalone', [ENCRYPTED], false],
+  ['stands beside a Secret with nothing computed', 'sha-9f3c2e1', [secret('login', { user: 'app' })], false],
+]) {
+  test(`a Helm value that ${what} is ${isMasked ? 'masked' : 'shown'}`, () => {
+    const masker = new Masker();
+    masker.learnInputs({ users: { alice: value } }, objects);
+    assert.equal(masker.value('', ['users', 'alice'], value), isMasked ? '(masked)' : value);
+  });
+}

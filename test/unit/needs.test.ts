@@ -1237,3 +1237,134 @@ describe('a Service is in use while it selects', () => {
     assert.deepEqual([make({ selector: { matchLabels: { app: 'web' } } }), theirs()].flatMap(backends), []);
   });
 });
+
+const ofFields = (properties) => ({ type: 'object', properties });
+const [TEXT, BUCKET] = [{ type: 'string' }, ofFields({ bucket: { type: 'string' } })];
+const listOf = (items, more) => ({ type: 'array', items, ...more });
+const FREE = { 'x-kubernetes-preserve-unknown-fields': true };
+function withField(schema) {
+  const openAPIV3Schema = ofFields({ spec: ofFields({ backup: schema }) });
+  return withSpec(servingV1(true), { versions: [{ ...crd.spec.versions[0], schema: { openAPIV3Schema } }] });
+}
+const [EU, ERASED, INVALID] = [
+  { bucket: 'eu' },
+  /^data-loss.*spec\.backup/,
+  /^unexpected.*does not allow.*spec\.backup/,
+];
+
+table(
+  'a stored field under a new schema',
+  ['data-loss', 'unexpected'],
+  [
+    ['a list becomes an object', listOf(BUCKET), BUCKET, [EU], ERASED],
+    ['an object becomes a list', BUCKET, listOf(BUCKET), EU, ERASED],
+    ['a list of objects becomes a text', listOf(BUCKET), TEXT, [EU], ERASED],
+    ['a list of texts becomes a text', listOf(TEXT), TEXT, ['eu'], INVALID],
+    ['a list becomes a free object', listOf(BUCKET), { type: 'object', ...FREE }, [EU], INVALID],
+    ['a free list keeps what its items do not name', listOf(BUCKET), listOf(ofFields({}), FREE), [EU]],
+    [
+      'additionalProperties: true empties maps',
+      FREE,
+      { type: 'object', additionalProperties: true },
+      { a: EU },
+      ERASED,
+    ],
+    ['and keeps scalars', FREE, { type: 'object', additionalProperties: true }, EU],
+    ['a null is no longer allowed', { ...TEXT, nullable: true }, TEXT, null, ERASED],
+    ['a text becomes an integer', TEXT, { type: 'integer' }, 'eu', INVALID],
+    ['an integer becomes a number', { type: 'integer' }, { type: 'number' }, 1],
+    ['a choice goes', TEXT, { ...TEXT, enum: ['us'] }, 'eu', INVALID],
+    ['a field becomes required', BUCKET, { ...BUCKET, required: ['bucket'] }, {}, INVALID],
+    ['a field is added', BUCKET, ofFields({ bucket: TEXT, zone: TEXT }), EU],
+  ].map(([title, from, to, backup, ...expected]) => [
+    title,
+    [updates(withField(from), withField(to))],
+    [make({ backup })],
+    ...expected,
+  ]),
+);
+
+const inNamespace = (object, namespace) => ({ ...object, metadata: { ...object.metadata, namespace } });
+const MOVING = [creates(inNamespace(DB, 'other')), deletes(DB)];
+function told(variables, more) {
+  const { pod, container } = onClaim('data');
+  const env = Object.entries(variables).map(([name, value]) => ({ name, value }));
+  return deployment({ pod, container: { ...container, env, ...more } });
+}
+const retold = (from, to) => [[updates(told(from), told(to))], [bound('data')]];
+
+table(
+  'data that is looked for elsewhere',
+  ['data-loss', 'unexpected'],
+  [
+    ['a StatefulSet moves to another namespace', MOVING, [bound('data-db-0')], /^data-loss.*only its own namespace/],
+    ['its claim was prepared there', MOVING, [bound('data-db-0'), inNamespace(bound('data-db-0'), 'other')]],
+    ['a variable names another folder', ...retold({ A: '/data/a' }, { A: '/data/b' }), /^unexpected.*A changes/],
+    ['it leaves the claim', ...retold({ A: '/data' }, { A: '/database' }), /from \/data to \/database/],
+    ['it is spelled differently', ...retold({ A: '/data/a' }, { A: '/data/a/' })],
+    ['it never was on the claim', ...retold({ A: '/tmp/a' }, { A: '/tmp/b' })],
+    ['PGDATA is added', ...retold({}, { PGDATA: '/data/pg' }), /from its default/],
+    ['PGDATA is dropped', ...retold({ PGDATA: '/data/pg' }, {}), /to its default/],
+    ['PGDATA is added, and names the mount', ...retold({}, { PGDATA: '/data' })],
+    ['it is renamed', ...retold({ PGDATA: '/data/pg' }, { DATA_DIR: '/data/pg' })],
+    ['another path is added', ...retold({}, { LOG_DIR: '/data/log' })],
+    [
+      'a flag changes',
+      [updates(told({}, { args: ['--dir=/data/a'] }), told({}, { args: ['--dir', '/data/b'] }))],
+      [],
+      /--dir/,
+    ],
+    [
+      'the variable is in a ConfigMap',
+      [
+        updates(configMap('settings', { A: '/data/a' }), configMap('settings', { A: '/b' })),
+        updates(told({}, ALL_SETTINGS.container)),
+      ],
+      [],
+      /A changes/,
+    ],
+  ],
+);
+
+const toPort = (port) => withSpec(routing('a'), { defaultBackend: { service: { name: 'web', port } } });
+const WEB = service('web', { ports: [{ name: 'http', port: 80, targetPort: 8080 }] });
+
+table(
+  "a route's port",
+  ['missing-reference'],
+  [
+    [
+      'is the targetPort',
+      [updates(toPort({ number: 80 }), toPort({ number: 8080 }))],
+      [WEB],
+      /port 8080, which Service\/web lacks/,
+    ],
+    ['has a wrong name from the start', [creates(WEB), creates(toPort({ name: 'web' }))], [], /port web/],
+    ['is named', [updates(toPort({ number: 80 }), toPort({ name: 'http' }))], [WEB]],
+    [
+      'comes with the same run',
+      [updates(listening(1, 1), WEB), updates(toPort({ number: 1 }), toPort({ number: 80 }))],
+      [],
+    ],
+    ['leads to an ExternalName', [creates(toPort({ number: 443 }))], [service('web', { type: 'ExternalName' })]],
+  ],
+);
+
+table(
+  'the way to keep a claim',
+  ['data-loss'],
+  [
+    [
+      'that its StatefulSet deletes',
+      [deletes(withSpec(DB, { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' } }))],
+      [bound('data-db-0')],
+      /whenDeleted of StatefulSet\/db to Retain$/,
+    ],
+    [
+      'that has another owner',
+      [deletes(make())],
+      [ownedByWidget(bound('data'))],
+      /remove the ownerReferences of PersistentVolumeClaim\/data$/,
+    ],
+  ],
+);

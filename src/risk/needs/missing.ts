@@ -2,7 +2,7 @@
 
 import { foldStringData } from '../../compare/server-rewrites.ts';
 import { groupBy, once } from '../../core/collections.ts';
-import { objectAt, stringAt } from '../../core/json.ts';
+import { objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOfRef } from '../../manifest/object.ts';
@@ -12,7 +12,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
-import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy } from './graph.ts';
+import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
 import type { Moment } from './timeline.ts';
 
 interface UnmetNeed {
@@ -63,8 +63,37 @@ const POINTED_AT_NOTHING: Cause<{ absent: ObjectRef[] }> = {
   message: ({ absent }, wording) => `it would refer to ${wording.names(absent)}, which does not exist`,
 };
 
+const PORT_ABSENT: Cause<{ service: ObjectRef; ports: string[] }> = {
+  id: 'missing-reference',
+  message: ({ service, ports }, wording) =>
+    `it would refer to port ${wording.some(ports)}, which ${wording.name(service)} lacks`,
+  remedy: () => "name one of the Service's own ports, and not its targetPort",
+};
+
 export function findMissingNeeds(context: RuleContext): Risk[] {
-  return [...lateNamespaces(context), ...unmetNeedsOfPods(context), ...danglingReferences(context)];
+  return [
+    ...lateNamespaces(context),
+    ...unmetNeedsOfPods(context),
+    ...danglingReferences(context),
+    ...absentPorts(context),
+  ];
+}
+
+/** Ports that a route or a webhook in service starts to use. `interfaces.ts` reports those that a Service loses. */
+function absentPorts(context: RuleContext): Risk[] {
+  return context.effects.flatMap(({ before, after, hook }) => {
+    if (!after || hook || (!before && !after.metadata.namespace)) return [];
+    return servicesUsedBy(after).flatMap((service) => {
+      const known = ['use-annotation', ...(before ? servicePortsUsedBy(before, service) : [])];
+      const added = servicePortsUsedBy(after, service).filter((port) => !known.includes(port));
+      const spec = added.length > 0 ? getAfterThePlan(service, context).found?.spec : undefined;
+      // An ExternalName passes on any port.
+      if (!spec || stringAt(spec, 'type') === 'ExternalName') return [];
+      const offered = ['ports.port', 'ports.name'].flatMap((path) => valuesAlong(spec, path)).map(String);
+      const ports = added.filter((port) => !offered.includes(port));
+      return ports.length > 0 ? riskOf(PORT_ABSENT, after, { service, ports }) : [];
+    });
+  });
 }
 
 /** An Ingress, route or webhook that is in service, and is pointed at an object that does not exist. */

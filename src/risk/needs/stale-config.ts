@@ -8,20 +8,24 @@ import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { generatedAnew } from '../rules/credentials.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
 
 /** With one of these annotations, Reloader or Wave restarts the workload. */
 const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
 
-const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[] }> = {
+const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[]; losesKey: boolean }> = {
   id: 'stale-config',
   message: ({ related }, wording) => `its pods keep the old content of ${wording.names(related)} until they restart`,
-  remedy: ({ workload: { kind, metadata } }) =>
-    `afterwards run: kubectl rollout restart ${shellWord(`${kind.toLowerCase()}/${metadata.name}`)} -n ${metadata.namespace}`,
+  remedy: ({ workload: { kind, metadata }, losesKey }) =>
+    losesKey
+      ? 'put the old value back before they do, since the new one may not unlock their data'
+      : `afterwards run: kubectl rollout restart ${shellWord(`${kind.toLowerCase()}/${metadata.name}`)} -n ${metadata.namespace}`,
 };
 
-export function findStaleConfig({ effects, surroundings, timeline, cascade }: RuleContext): Risk[] {
+export function findStaleConfig(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline, cascade } = context;
   const changed = effects.flatMap((effect) => {
     if (!['ConfigMap', 'Secret'].includes(groupKind(effect.object)) || !timeline.atTheEnd(effect.object)) return [];
     const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
@@ -30,6 +34,9 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Ru
     return keys.length > 0 ? { config: effect.object, keys, held: keysOf(effect.after ?? effect.object) } : [];
   });
   const byIdentity = groupBy(changed, ({ config }) => identityOf(config));
+  const regenerated = new Set(
+    effects.filter((effect) => generatedAnew(effect, context).length > 0).map(({ object }) => object),
+  );
   const restarts = (workload: KubeObject) =>
     timeline
       .effectsOn(refOf(workload))
@@ -47,6 +54,12 @@ export function findStaleConfig({ effects, surroundings, timeline, cascade }: Ru
           .map(({ config }) => config),
       );
       const isStale = related.length > 0 && hasPods(workload) && !restarts(workload) && !cascade.isRemoved(workload);
-      return isStale ? riskOf(STALE_CONFIG, workload, { workload, related }) : [];
+      return isStale
+        ? riskOf(STALE_CONFIG, workload, {
+            workload,
+            related,
+            losesKey: related.some((config) => regenerated.has(config)),
+          })
+        : [];
     });
 }

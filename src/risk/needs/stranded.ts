@@ -13,6 +13,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
+import { changedDataPaths } from './data-paths.ts';
 import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
@@ -31,10 +32,13 @@ const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; isSta
     const place = subPath === undefined ? elsewhere : `another folder of the volume (/${subPath})`;
     return `its pods would start on ${place}, and their data stays behind in ${wording.names(stranded)}`;
   },
-  remedy: ({ successor }) =>
-    successor.subPath === undefined
+  remedy({ successor: { workload, subPath }, stranded }) {
+    if (workload.metadata.namespace !== stranded[0]?.metadata.namespace)
+      return 'a claim serves only its own namespace: keep the old one, or move the data first';
+    return subPath === undefined
       ? 'keep the old names, or have the chart use the existing claims'
-      : 'keep the old subPath, or move the data first',
+      : 'keep the old subPath, or move the data first';
+  },
 };
 
 const placedClaims = ({ workload, claims }: Volume) => claims.map((name) => `${workload.metadata.namespace}/${name}`);
@@ -91,7 +95,13 @@ export function findStrandedData(context: RuleContext): Risk[] {
     if (related.length > 0) return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related });
     return stranded.length > 0 || !staying
       ? stranded
-      : [...movedMounts(staying, volume), ...hiddenData(staying, volume)];
+      : [
+          ...movedMounts(staying, volume),
+          ...hiddenData(staying, volume),
+          ...survivingMounts(staying, volume).flatMap((mounts) =>
+            changedDataPaths(staying, volume.claims, mounts, context.timeline),
+          ),
+        ];
   });
   risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
@@ -181,22 +191,25 @@ function replacedStorage(workload: KubeObject, { inline = '', ...old }: Volume):
   });
 }
 
-/** A renamed custom resource gets new workloads from its operator, and they get new claims. */
+/** A renamed or moved custom resource gets new workloads from its operator, and they get new claims. */
 function strandedByOperators(context: RuleContext): Risk[] {
   const created = context.effects.flatMap(({ before, after, hook }) => (after && !before && !hook ? after : []));
   const kindAndPlace = (object: KubeObject) => `${groupKind(object)} ${object.metadata.namespace}`;
   const successors = indexBy(created.filter(isCustom), kindAndPlace);
+  const kindAndName = (object: KubeObject) => `${groupKind(object)} ${object.metadata.name}`;
+  const moved = indexBy(created.filter(isCustom), kindAndName);
   return (successors.size > 0 ? workloadsOfOperators(context) : []).flatMap(({ workload, owner }) => {
-    const successor = successors.get(kindAndPlace(owner));
+    const successor = successors.get(kindAndPlace(owner)) ?? moved.get(kindAndName(owner));
     if (!successor) return [];
-    const namesClaim = (claim: string) => stringifyJson(successor).includes(`"${claim}"`);
+    const namesClaim = (claim: string) =>
+      successor.metadata.namespace === owner.metadata.namespace && stringifyJson(successor).includes(`"${claim}"`);
     return volumesOf(workload)
       .filter((volume) => volume.claims.length > 0 && isWritten(volume) && !volume.claims.some(namesClaim))
       .flatMap((volume) => strandedBy({ workload: successor, claims: [] }, volume, context));
   });
 }
 
-/** For a workload that is deleted: the new volumes that take its place, as after a rename or a change of kind. */
+/** For a workload that is deleted: the new volumes that take its place, as after a rename, a move or a change of kind. */
 function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): Successor[] {
   const isBeside = (workload: KubeObject) => workload.metadata.namespace === old.workload.metadata.namespace;
   const repositories = containersOf(old.workload).map(imageNameOf);
@@ -210,8 +223,14 @@ function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): S
         : isSameProgram(next.workload) && (sharesAPath(old, next) || old.name === next.name)),
   );
   if (successors.length > 0) return successors;
+  const isNamesake = (workload: KubeObject) => workload.metadata.name === old.workload.metadata.name;
+  const moved = added.filter(
+    (next) =>
+      !isBeside(next.workload) && sharesAPath(old, next) && (isNamesake(next.workload) || isSameProgram(next.workload)),
+  );
+  if (moved.length > 0) return moved;
   return created
-    .filter((workload) => isBeside(workload) && workload.metadata.name === old.workload.metadata.name)
+    .filter((workload) => isNamesake(workload) && (isBeside(workload) || isSameProgram(workload)))
     .map((workload) => ({ workload, claims: [] }));
 }
 
@@ -231,7 +250,11 @@ function strandedBy(successor: Successor, old: Volume, context: RuleContext): Ri
   const { namespace = '' } = old.workload.metadata;
   const { found, unread } = surroundings.list(CLAIMS, namespace);
   const existing = indexBy(found, ({ metadata }) => metadata.name);
-  const claimNamed = (name: string) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } });
+  const claimNamed = (name: string, place = namespace) => ({
+    apiVersion: 'v1',
+    kind: CLAIMS.kind,
+    metadata: { name, namespace: place },
+  });
   const stranded = old.claims
     .flatMap((name) => existing.get(name) ?? (unread ? claimNamed(name) : []))
     .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
@@ -241,12 +264,16 @@ function strandedBy(successor: Successor, old: Volume, context: RuleContext): Ri
   const isMountedByHand = recorded && !volumesOf(recorded).some(({ claims }) => claims[0] === old.claims[0]);
   const madeAt = (claim: KubeObject | undefined) => stringAt(claim, 'metadata', 'creationTimestamp') ?? '';
   const taken = successor.subPath === undefined ? successor.claims : [];
-  const there = taken.flatMap((name) => existing.get(name) ?? []);
+  const { namespace: destination = namespace } = successor.workload.metadata;
+  const waiting = indexBy(surroundings.list(CLAIMS, destination).found, ({ metadata }) => metadata.name);
+  const there = taken.flatMap((name) => waiting.get(name) ?? []);
   // A claim newer than the stranded one was prepared for the move. An older one holds outdated data.
   const isStale = there.length > 0 && (isMountedByHand || there.every((claim) => madeAt(claim) < madeAt(stranded[0])));
   const isPrepared =
     (there.length > 0 && !isStale) ||
     (there.length === 0 && taken.length > 0 && successor.isPrepopulated) ||
-    taken.some((name) => !existing.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name)), context));
+    taken.some(
+      (name) => !waiting.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name, destination)), context),
+    );
   return isPrepared ? [] : [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, isStale })];
 }

@@ -12,7 +12,8 @@ import type { FieldPath } from '../../manifest/field-path.ts';
 import { formatPath } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { isGeneratedSecret } from '../../release/generated-secrets.ts';
+import { volumesOf } from '../../manifest/volumes.ts';
+import { isGeneratedSecret, keysGeneratedAnew } from '../../release/generated-secrets.ts';
 import { listingsOf } from '../../release/history.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
@@ -21,6 +22,7 @@ import type { Consent, Ruling } from '../consent.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
+import { needsOfPods, ROLLING_KINDS, workloadsIn } from '../needs/graph.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -79,6 +81,14 @@ const GENERATED_SECRET_DELETED: Cause<{ claims: KubeObject[] }> = {
     `its values were generated, and the data that they may unlock outlives it: ${wording.names(claims)}`,
 };
 
+const SECRET_GENERATED_ANEW: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
+  id: 'credential',
+  isSaved: () => true,
+  message: ({ paths, claims }, wording) =>
+    `the write would replace the generated ${wording.fields(paths)}, and the data that this may unlock outlives it: ${wording.names(claims)}`,
+  remedy: () => "to keep it, give the chart today's value, or an existing Secret",
+};
+
 export function findErasedCredentials(context: RuleContext): Risk[] {
   const { effects, surroundings } = context;
   const direct = effects.flatMap((effect): Risk[] => {
@@ -102,7 +112,13 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
       }),
     ];
   });
-  return [...direct, ...usersOfCredentials(direct, context), ...droppedKeys(context), ...ownedSecrets(context)];
+  return [
+    ...direct,
+    ...usersOfCredentials(direct, context),
+    ...droppedKeys(context),
+    ...effects.flatMap((effect) => generatedAnew(effect, context)),
+    ...ownedSecrets(context),
+  ];
 }
 
 const dataOf = (secret: KubeObject) => objectAt(foldStringData(secret), 'data');
@@ -129,6 +145,37 @@ function droppedKeys({ effects, surroundings }: RuleContext): Risk[] {
       .map(({ path }) => path);
     return paths.length > 0 ? riskOf(CREDENTIAL_DROPPED, before, { paths }) : [];
   });
+}
+
+/** Finds a generated password or key that is replaced, while the claims of the release or of its readers stay. */
+export function generatedAnew({ before, after, object }: Effect, context: RuleContext): Risk[] {
+  const { surroundings, effects, cascade } = context;
+  if (!before || !after || before === after || groupKind(object) !== 'Secret') return [];
+  const [live, next] = [dataOf(before), dataOf(after)];
+  const replaced = Object.keys(live).filter((key) => next[key] && next[key] !== live[key]);
+  const listing = replaced.length > 0 ? surroundings.listingsOf(before).at(-1) : undefined;
+  if (!listing?.source) return [];
+  const recorded = dataOf(listing.object);
+  const credentials = replaced.filter(
+    (key) => live[key] === recorded[key] && credentialsAt('Secret', ['data', key], live[key] ?? null).length > 0,
+  );
+  const paths = keysGeneratedAnew(listing.object, listing.source, credentials, next)
+    .filter((key) => !goesBackBefore(live[key] ?? null, after, surroundings))
+    .map((key) => ['data', key]);
+  if (paths.length === 0) return [];
+
+  const { namespace = '' } = before.metadata;
+  const readers = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter((workload) =>
+    needsOfPods(workload).some(({ needed }) => identityOfRef(needed) === identityOf(before)),
+  );
+  const ours = [...effects.flatMap((effect) => effect.before ?? []), ...readers];
+  const mounted = new Set(ours.flatMap(volumesOf).flatMap(({ claims }) => claims));
+  const { found, unread } = surroundings.list(CLAIMS, namespace, { metadataOnly: true });
+  const candidates = unread
+    ? [...mounted].map((name) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } }))
+    : found;
+  const claims = candidates.filter((claim) => mounted.has(claim.metadata.name) && !cascade.isRemoved(claim));
+  return claims.length > 0 ? [riskOf(SECRET_GENERATED_ANEW, before, { paths, claims })] : [];
 }
 
 /** Whether the Secret is written as a revision had it before `value` first came, as by a rollback. */

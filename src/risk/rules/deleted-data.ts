@@ -4,7 +4,14 @@ import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
-import { dataHeldBy, isClaim, isClaimOfStatefulSet, isStorage, VOLUME_SNAPSHOTS } from '../../manifest/kinds.ts';
+import {
+  claimPrefixesOf,
+  dataHeldBy,
+  isClaim,
+  isClaimOfStatefulSet,
+  isStorage,
+  VOLUME_SNAPSHOTS,
+} from '../../manifest/kinds.ts';
 import { belongsTo, claimedBy } from '../../manifest/marks.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
@@ -37,6 +44,8 @@ interface Loss {
   related: KubeObject[];
   /** The error, if `related` may be incomplete. */
   unread?: string;
+  /** The owner with which the garbage collector deletes the data, whatever its annotations say. */
+  owner?: KubeObject;
 }
 
 function destroying({ effect }: Loss, what: string): string {
@@ -44,8 +53,12 @@ function destroying({ effect }: Loss, what: string): string {
   return effect.origin ? `${whyHelmDeletes(effect)}, and with it ${what}` : `deleting it destroys ${what}`;
 }
 
-function howToKeep({ effect: { hook, action, origin, isUninstall } }: Loss, wording: Wording): string {
+function howToKeep({ effect: { hook, action, origin, isUninstall }, owner, related }: Loss, wording: Wording): string {
   if (hook) return `to keep it, ${wording.pass('--no-hooks') ?? 'turn off hooks'}`;
+  if (owner && action !== 'recreate')
+    return claimPrefixesOf(owner).length > 0 && dataHeldBy(owner)
+      ? `to keep the data, first set persistentVolumeClaimRetentionPolicy.whenDeleted of ${wording.name(owner)} to Retain`
+      : `to keep the data, first remove the ownerReferences of ${wording.names(related)}`;
   // `helm uninstall` reads the policy from the record, so annotating the live object would not help.
   if (isUninstall) return 'to keep it, first deploy it with the annotation helm.sh/resource-policy: keep';
   if (action === 'recreate') return 'to keep that, leave out --recreate';
@@ -116,6 +129,8 @@ export function findDeletedData(context: RuleContext): Risk[] {
   const deletions = indexBy(effects.filter((effect) => deletedBy(effect) && !effect.orphans).reverse(), ({ object }) =>
     identityOf(object),
   );
+  const ownerOf = new Map(owned.found.map(({ data, owner }) => [identityOf(data), owner]));
+  for (const set of owners) for (const claim of claimsOfSet(set, context)) ownerOf.set(identityOf(claim), set);
   return [...deletions.values()].reverse().flatMap((effect): Risk[] => {
     const object = deletedBy(effect) as KubeObject;
     if (isCrdOrNamespace(object)) return [holderDeleted(effect, object, context)];
@@ -131,7 +146,8 @@ export function findDeletedData(context: RuleContext): Risk[] {
     const isOwn = dependants.every(
       (data) => !uninstallPolicyOf(data) && (!claimedBy(data) || belongsTo(data, surroundings.release)),
     );
-    return [riskOf(DATA_DELETED, object, { effect, related, unread, isOwn })];
+    const owner = related.map((data) => ownerOf.get(identityOf(data))).find((one) => one && !isStorage(one));
+    return [riskOf(DATA_DELETED, object, { effect, related, unread, isOwn, owner })];
   });
 }
 
