@@ -1368,3 +1368,21 @@ table(
     ],
   ],
 );
+
+const declaring = (...ports) => deployment({ container: { ports: ports.map((containerPort) => ({ containerPort })) } });
+const retargeted = (from, to, declared, declaredNext) => [
+  [updates(listening(80, from), listening(80, to)), updates(declaring(...declared), declaring(...declaredNext))],
+  [],
+];
+
+table(
+  "a Service's targetPort",
+  ['missing-reference'],
+  [
+    ['changes alone', ...retargeted(8080, 9090, [8080], [8080]), /port 9090, which the pods of Deployment\/web do not/],
+    ['stays while the pods change theirs', ...retargeted(8080, 8080, [8080], [9090]), /port 8080/],
+    ['changes with the pods', ...retargeted(8080, 9090, [8080], [9090])],
+    ['was never declared', ...retargeted(8080, 9090, [1], [1])],
+    ['leads to pods that stop declaring any', ...retargeted(8080, 8080, [8080], [])],
+  ],
+);

@@ -1,5 +1,4 @@
 // Finds programs that are told to look for their data in another place, by a variable or a flag such as `PGDATA`.
-import { posix } from 'node:path';
 import type { Json } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -39,11 +38,14 @@ function settingsOf(container: Json, dataOf: ConfigData): Map<string, string | u
   return settings;
 }
 
+/** One spelling for each folder, with a slash at its end. */
+const asFolder = (path: string) => `${path}/`.replace(/\/(\.?\/)+/g, '/');
+
 /** The folder of its volume that `mount` shows at `path`, if it does. */
 function folderAt(path: string | undefined, mount: Mount): string | undefined {
-  const whole = path && posix.normalize(`${path}/`);
+  const whole = path && asFolder(path);
   return whole?.startsWith(`${mount.path}/`)
-    ? posix.join('/', mount.subPath, whole.slice(mount.path.length))
+    ? asFolder(`/${mount.subPath}${whole.slice(mount.path.length)}`)
     : undefined;
 }
 
@@ -60,8 +62,7 @@ export function changedDataPaths(
   const writesTo = (name = '') => timeline.effectsOn({ apiVersion: 'v1', kind: 'ConfigMap', name, namespace });
   const old = settingsOf(mount.container, (name) => objectAt(writesTo(name)[0]?.effect.before, 'data'));
   const next = settingsOf(kept[0].container, (name) => objectAt(writesTo(name).at(-1)?.effect.after, 'data'));
-  const isMountPoint = (path: string, mounts: Mount[]) =>
-    mounts.some((one) => posix.normalize(`${path}/`) === `${one.path}/`);
+  const isMountPoint = (path: string, mounts: Mount[]) => mounts.some((one) => asFolder(path) === `${one.path}/`);
   const foldersIn = (settings: typeof old, mounts: Mount[]) =>
     new Set([...settings.values()].flatMap((path) => mounts.flatMap((one) => folderAt(path, one) ?? [])));
   const [oldFolders, nextFolders] = [foldersIn(old, [mount]), foldersIn(next, kept)];

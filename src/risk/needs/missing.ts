@@ -5,14 +5,14 @@ import { groupBy, once } from '../../core/collections.ts';
 import { objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { identityOfRef } from '../../manifest/object.ts';
-import { podSpecOf } from '../../manifest/pod-spec.ts';
+import { groupKind, identityOfRef } from '../../manifest/object.ts';
+import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import { isInEveryNamespace } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
-import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
+import { getAfterThePlan, isBehind, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
 import type { Moment } from './timeline.ts';
 
 interface UnmetNeed {
@@ -70,13 +70,50 @@ const PORT_ABSENT: Cause<{ service: ObjectRef; ports: string[] }> = {
   remedy: () => "name one of the Service's own ports, and not its targetPort",
 };
 
+const TARGET_UNDECLARED: Cause<{ ports: string[]; related: KubeObject[] }> = {
+  id: 'missing-reference',
+  message: ({ ports, related }, wording) =>
+    `it would lead to port ${wording.some(ports)}, which the pods of ${wording.names(related)} do not declare`,
+  remedy: () => 'make sure that they listen there',
+};
+
 export function findMissingNeeds(context: RuleContext): Risk[] {
   return [
     ...lateNamespaces(context),
     ...unmetNeedsOfPods(context),
     ...danglingReferences(context),
     ...absentPorts(context),
+    ...undeclaredTargets(context),
   ];
+}
+
+/** Pods need not declare their ports, so this holds only for a Service whose every target was declared until now. */
+function undeclaredTargets({ effects, timeline }: RuleContext): Risk[] {
+  const lasting = effects.filter(({ hook }) => !hook);
+  const portsOf = (workloads: KubeObject[]) =>
+    workloads
+      .flatMap(containersOf)
+      .flatMap((container) => ['ports.name', 'ports.containerPort'].flatMap((path) => valuesAlong(container, path)));
+  const targetsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.targetPort');
+  const old = lasting.flatMap(({ before }) => (before && podSpecOf(before) ? before : []));
+  const next = once(() => timeline.written().filter((object) => podSpecOf(object)));
+  return lasting.flatMap(({ before, after }) => {
+    if (!before || !after || groupKind(after) !== 'Service') return [];
+    const related = next().filter((workload) => isBehind(after, workload));
+    const [declared, offered] = [portsOf(old.filter((workload) => isBehind(before, workload))), portsOf(related)];
+    const known = targetsOf(before);
+    if (
+      offered.length === 0 ||
+      known.length < targetsOf(after).length ||
+      !known.every((port) => declared.includes(port))
+    )
+      return [];
+    // `interfaces.ts` reports a name that the pods drop.
+    const ports = targetsOf(after).filter(
+      (port) => !offered.includes(port) && !(typeof port === 'string' && known.includes(port)),
+    );
+    return ports.length > 0 ? riskOf(TARGET_UNDECLARED, before, { ports: ports.map(String), related }) : [];
+  });
 }
 
 /** Ports that a route or a webhook in service starts to use. `interfaces.ts` reports those that a Service loses. */
