@@ -81,6 +81,22 @@ const cronJob = (name, parts) =>
 const { crd, make, group } = customKind();
 const ownedByWidget = (object) => ({ ...object, metadata: { ...object.metadata, ...ownerOf(ownLive(make())) } });
 
+/** The operator's account, with a role that has these rules for Secrets. */
+function accountThatMay(...rules) {
+  const rbac = (kind, fields) => named('rbac.authorization.k8s.io/v1', kind, 'certificates', fields);
+  const role = rbac('Role', { rules: rules.map((rule) => ({ apiGroups: [''], resources: ['secrets'], ...rule })) });
+  const binding = rbac('RoleBinding', {
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name: 'certificates' },
+    subjects: [{ kind: 'ServiceAccount', name: 'operator', namespace: RELEASE.namespace }],
+  });
+  return [account(), role, binding];
+}
+const CREATE = { verbs: ['create'] };
+const given = (name, more) => ({ ...AS_OPERATOR, container: { args: [`--secret-name=${name}`], ...more } });
+const certificateJob = (event, name, ...rules) =>
+  hooks(event, [...accountThatMay(...rules), job(given(name))], ['hook-succeeded']);
+const certificateOperator = (parts) => [theirs(parts), ...accountThatMay(CREATE)].map((object) => creates(object));
+
 table(
   'what pods need when they start',
   ['rejected', 'missing-reference'],
@@ -115,6 +131,48 @@ table(
       [hooks('pre-install', [job({ name: 'first' }), job(LOGIN)])],
       [],
       /^missing-reference.*unless a hook makes it/,
+    ],
+    [
+      'a hook is given its name and may create it',
+      [certificateJob('pre-install', 'login', CREATE), creates(deployment(LOGIN))],
+      [],
+    ],
+    [
+      'that hook may only read it',
+      [certificateJob('pre-install', 'login', { verbs: ['get'] }), creates(deployment(LOGIN))],
+      [],
+      /unless a hook makes it/,
+    ],
+    [
+      'that hook is given another name',
+      [certificateJob('pre-install', 'login-tls', CREATE), creates(deployment(LOGIN))],
+      [],
+      /unless a hook makes it/,
+    ],
+    [
+      'that hook runs after Helm has waited for the pods',
+      [creates(deployment(LOGIN), { isAwaited: true }), certificateJob('post-install', 'login', CREATE)],
+      [],
+      /^missing-reference/,
+    ],
+    [
+      "only that hook's role names it",
+      [
+        certificateJob('pre-install', '', CREATE, { verbs: ['get'], resourceNames: ['login'] }),
+        creates(deployment(LOGIN)),
+      ],
+      [],
+    ],
+    [
+      "the chart's operator is given its name and may create it",
+      [creates(deployment(LOGIN)), certificateOperator(given('login'))],
+      [],
+    ],
+    [
+      'that operator cannot start without it',
+      [certificateOperator(given('login', LOGIN.container))],
+      [],
+      /^missing-reference/,
     ],
     [
       'a hook only pulls its image with it',

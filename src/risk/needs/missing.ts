@@ -13,6 +13,7 @@ import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
 import { getAfterThePlan, isBehind, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
+import { madeByPods } from './made-by-pods.ts';
 import type { Moment } from './timeline.ts';
 
 interface UnmetNeed {
@@ -172,10 +173,11 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
   const requested = new Map(
     timeline.moments.flatMap(({ at, effect }) => secretsRequestedBy(effect.after).map((key) => [key, at])),
   );
+  const isMadeByPods = madeByPods(users, context);
   const lacks = users.flatMap((moment) =>
     needsOfPods(moment.effect.after as KubeObject).flatMap((need) => {
       const lack = whyUnmet(need, moment, context, requested.get(identityOfRef(need.needed)));
-      if (!lack) return [];
+      if (!lack || (lack.why === 'absent' && isMadeByPods(need.needed, timeline.startOfPods(moment)))) return [];
       const { event, object } = moment.effect;
       const followsHookJob = firstTask !== undefined && firstTask !== moment;
       // A pod may pull its image without the Secret that it names for that.
@@ -202,13 +204,12 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
 
 function whyUnmet(
   { needed, optional, keys }: Need,
-  { at, effect }: Moment,
+  user: Moment,
   { timeline, surroundings }: RuleContext,
   requestedAt = Number.POSITIVE_INFINITY,
 ): Pick<UnmetNeed, 'why' | 'keys'> | undefined {
   if (optional || isInEveryNamespace(needed.kind, needed.name)) return undefined;
-  // The manifest's pods can wait for an object that a later hook creates, unless Helm waits for them first.
-  const moment = effect.hook ? at : effect.isAwaited ? timeline.settled : timeline.moments.length;
+  const moment = timeline.startOfPods(user);
   if (requestedAt < moment) return undefined;
   const last = timeline.lastBefore(needed, moment);
   if (last && !last.after) return { why: 'deleted' };

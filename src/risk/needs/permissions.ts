@@ -34,9 +34,9 @@ const CLOUD_IDENTITIES = [
 /** A verb, an API group, a resource and an object's name. Each may be `*`. */
 type Permission = string[];
 
-const isBinding = (object: KubeObject) => BINDINGS.some((kind) => groupKind(kind) === groupKind(object));
-const accountsOf = (binding: KubeObject) => namedBy(binding).filter(({ kind }) => kind === 'ServiceAccount');
-const roleOf = (binding: KubeObject) => namedBy(binding).find(({ kind }) => kind.endsWith('Role'));
+export const isBinding = (object: KubeObject) => BINDINGS.some((kind) => groupKind(kind) === groupKind(object));
+export const accountsOf = (binding: KubeObject) => namedBy(binding).filter(({ kind }) => kind === 'ServiceAccount');
+export const roleOf = (binding: KubeObject) => namedBy(binding).find(({ kind }) => kind.endsWith('Role'));
 const isAmong = (ref: ObjectRef, refs: ObjectRef[]) =>
   refs.some((other) => identityOfRef(other) === identityOfRef(ref));
 
@@ -66,7 +66,7 @@ function usersOf(account: ObjectRef, effect: Effect, context: RuleContext): Kube
   });
 }
 
-function permissionsOf(role: KubeObject | undefined): Permission[] {
+export function permissionsOf(role: KubeObject | undefined): Permission[] {
   return listAt(role, 'rules').flatMap((rule) => {
     const words = (field: string, ...none: string[]) =>
       listAt(rule, field).length > 0 ? listAt(rule, field).map(String) : none;
@@ -80,7 +80,7 @@ function permissionsOf(role: KubeObject | undefined): Permission[] {
   });
 }
 
-const beyond = (permissions: Permission[], held: Permission[]) =>
+export const beyond = (permissions: Permission[], held: Permission[]) =>
   permissions.filter((wanted) => !held.some((one) => one.every((word, at) => word === '*' || word === wanted[at])));
 
 function lostPermissions(before: KubeObject, effect: Effect, context: RuleContext) {

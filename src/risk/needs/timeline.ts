@@ -31,6 +31,11 @@ export class Timeline {
     return this.effectsOn(ref).findLast((moment) => moment.at < at)?.effect;
   }
 
+  /** By when the pods of that effect must start. The manifest's can wait for a later hook, unless Helm waits for them first. */
+  startOfPods({ at, effect }: Moment): number {
+    return effect.hook ? at : effect.isAwaited ? this.settled : this.moments.length;
+  }
+
   /** What a live object has become at that moment. `undefined` where it is gone. */
   stateAt(live: KubeObject, at: number): KubeObject | undefined {
     const last = this.lastBefore(refOf(live), at);
