@@ -16,6 +16,7 @@ import { mapRemovedApis } from '../release/map-apis.ts';
 import type { HookObject } from '../release/revision.ts';
 import { manifestName } from '../release/revision.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
+import { checkOutdatedChart, marksOf } from './outdated-chart.ts';
 
 export const runsOnUpgrade = ({ hook }: HookObject) => hook.events.some((event) => event.endsWith('-upgrade'));
 
@@ -49,7 +50,10 @@ export async function checkApis(scope: ReleaseScope, inspected: Inspected): Prom
   const outdated = unserved.filter((entry) => !lacksCrd(entry)).map(({ object }) => object);
   const holds = `the record of ${releaseLabel(current.release)} holds`;
   const record = nameOf(current.record.object);
-  const findings = await removedInHooksAndCrds(scope, inspected);
+  const findings = [
+    ...(await removedInHooksAndCrds(scope, inspected)),
+    ...(await checkOutdatedChart(scope, inspected)),
+  ];
   if (outdated.length > 0) {
     const { name, namespace } = current.release;
     const repair = current.record.storage === 'helm3' ? await mapping(scope, inspected, withoutCrd) : undefined;
@@ -106,7 +110,8 @@ async function mapping(
   if (mappings.length === 0) return undefined;
   const mapped = mappings.map(({ object, to }) => `${object.kind}/${object.name} ${to ? `to ${to}` : 'to a comment'}`);
   const description = `map the APIs in revision ${record.revision} of ${releaseLabel(release)}: ${someOf(mapped, 10)}`;
-  return { step: { action: 'change-record', record, change: { manifest }, description }, of: { stored, current } };
+  const change = { manifest: manifest + marksOf(mappings) };
+  return { step: { action: 'change-record', record, change, description }, of: { stored, current } };
 }
 
 /** An upgrade reads neither from the record. They say what the same chart, a rollback or an uninstall would send. */
@@ -148,10 +153,14 @@ async function removedInHooksAndCrds(scope: ReleaseScope, { current }: Inspected
   return findings;
 }
 
+/** A minor version stands for its newest patch. */
+const withPatch = (version: string) => (version.split('.').length < 3 ? `${version}.9999` : version);
+
 /** `version` is the coming one, or else the cluster's. */
 export function checkKubeVersion({ current }: Inspected, version: string | undefined): HealthFinding[] {
   const { kubeVersion: range, chart } = current.revision;
-  if (!range || !version || ifPossible(() => highestFitting([version], range) === undefined) !== true) return [];
+  if (!range || !version || ifPossible(() => highestFitting([withPatch(version)], range) === undefined) !== true)
+    return [];
   return [
     {
       id: 'release-kube-version',

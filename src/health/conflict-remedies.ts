@@ -13,6 +13,8 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { findImmutable } from '../preview/prediction/immutable.ts';
+import { respelled } from '../preview/prediction/other-versions.ts';
+import { leaveOutOfChart } from '../risk/failures.ts';
 
 const MOST_NAMED = 10;
 
@@ -51,8 +53,10 @@ export class ConflictRemedies {
     const irreversible = new PathSet(refused);
     const [drifted, revertible] = [new PathSet(drift), new PathSet(drift.filter(isRevertible))];
     const autoscaled = new PathSet(drift.filter(({ reason }) => reason === 'autoscaled'));
+    const managedFields = live.metadata.managedFields?.map((entry) => respelled(entry, live));
+    const owned = { ...live, metadata: { ...live.metadata, managedFields } };
     const remedyOf = (path: FieldPath) => {
-      const controllers = unique(managersOf(live, path).map(({ manager }) => manager)).filter(
+      const controllers = unique(managersOf(owned, path).map(({ manager }) => manager)).filter(
         (manager) => !isInteractiveClient(manager) && !isHelmManager(manager),
       );
       if (drifted.overlaps(path) && findImmutable([{ path, change: 'removed' }], live).length > 0)
@@ -92,7 +96,7 @@ export class ConflictRemedies {
         ? `Helm alone owns that field of ${names}, which would drop to 1 replica without it. Keep it in the chart there, or first give each a second owner, as in: ${coOwningCommand(first, path)}`
         : `Keep it in the chart for ${names}, where Helm alone owns it and the value would be erased`);
     return [
-      'leave the field out of the chart in the same upgrade that has --server-side=true',
+      `${leaveOutOfChart([path], this.nameFields)} in the same upgrade that has --server-side=true`,
       warning,
       `${nameOf(live, this.release.namespace)} keeps its live value, though a new install starts without it`,
       `A client-side upgrade would ${isReplicas ? 'scale it to 1' : 'erase the value'}`,

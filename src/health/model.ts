@@ -29,6 +29,7 @@ export type ReleaseFindingId =
   | 'release-hook-left'
   | 'release-missing-crd'
   | 'release-removed-api'
+  | 'release-chart-outdated'
   | 'release-kube-version'
   | 'release-record-corrupt'
   | 'release-record-large'
@@ -64,8 +65,10 @@ export interface HealthScope extends TillerScope, Narrowing {
   allNamespaces?: boolean;
   /** Judges each release as if its next upgrade applied server-side. */
   serverSide?: boolean;
-  /** Judges each release on this Kubernetes, such as `1.35.0`. */
+  /** Judges each release on this Kubernetes, such as `1.35` or `1.35.2`. */
   kubeVersion?: string;
+  /** The labels of the releases whose records `--fix` has just mapped, which is all that it can do for them. */
+  justMapped?: ReadonlySet<string>;
 }
 
 /** What every check of a release is given. */

@@ -117,9 +117,12 @@ async function checkUntilSettled(scope: HealthScope, repairs: Repair[], timeoutM
   const tillerNamespaces = parts.map(({ metadata }) => metadata.namespace);
   const gotSecret = (namespace: string) =>
     parts.some(({ kind, metadata }) => kind === 'Secret' && metadata.namespace === namespace);
+  const justMapped = new Set(
+    repairs.flatMap(({ step, of }) => (of && step.action === 'change-record' ? releaseLabel(of.stored) : [])),
+  );
   for await (const _ of polls(timeoutMs, cluster.signal, every(POLL_MS))) {
     const isFirst = !health;
-    health = await new HealthCheck({ ...scope, snapshot: scope.snapshot.renewed() }).run();
+    health = await new HealthCheck({ ...scope, justMapped, snapshot: scope.snapshot.renewed() }).run();
     const { findings } = health;
     const lacksEndpoints = (namespace: string) =>
       findings.some(({ id, object }) => id === 'tiller-service-no-endpoints' && object.endsWith(`(${namespace})`));

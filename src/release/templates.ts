@@ -47,11 +47,14 @@ export function withHelpers(files: Map<string, string>): (path: string) => strin
     });
 }
 
+/** The templates of a revision of Helm 3, by path. It unpacks the record. */
+export function templateFilesOf({ record }: StoredRevision): Map<string, string> {
+  const files = listAt(objectAt(readHelm3Json(record.object), 'chart'), 'templates');
+  return new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)]));
+}
+
 /** Gives the template of an object or hook of Helm 3, with its helpers. The record is unpacked at the first call. */
-export function templatesOf({ record, revision }: StoredRevision): (object: KubeObject) => string {
-  const reader = once(() => {
-    const files = listAt(objectAt(readHelm3Json(record.object), 'chart'), 'templates');
-    return withHelpers(new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)])));
-  });
-  return (object) => reader()(templatePathOf(object, manifestsOf(revision)) ?? '');
+export function templatesOf(stored: StoredRevision): (object: KubeObject) => string {
+  const reader = once(() => withHelpers(templateFilesOf(stored)));
+  return (object) => reader()(templatePathOf(object, manifestsOf(stored.revision)) ?? '');
 }

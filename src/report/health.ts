@@ -102,9 +102,15 @@ function verdictLine(health: ShownHealth, { serverSide, kubeVersion }: HealthRep
     return length > 0 ? plural(length, severity) : [];
   });
   const change = [serverSide && 'server-side apply', kubeVersion && `Kubernetes ${kubeVersion}`].filter(Boolean);
-  const changed = findings.filter(({ id }) => id === 'release-switch-change').length;
-  const ready = changed > 0 ? `${plural(changed, 'object')} to review` : 'Ready';
-  const sound = change.length > 0 ? ready : 'Healthy';
+  const counted = (wanted: ShownFinding['id'], noun: string) => {
+    const { length } = findings.filter(({ id }) => id === wanted);
+    return length > 0 ? [plural(length, noun)] : [];
+  };
+  const doubts = [
+    ...(change.length > 0 ? counted('release-switch-change', 'object') : []),
+    ...counted('release-chart-outdated', 'chart'),
+  ];
+  const sound = doubts.length > 0 ? `${doubts.join(' and ')} to review` : change.length > 0 ? 'Ready' : 'Healthy';
   const verdict = counts.join(', ') || (result === 'healthy' ? sound : 'No fault found');
   const checked = [
     ...(tillers.length > 0 ? [plural(tillers.length, 'Tiller')] : []),

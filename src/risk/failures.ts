@@ -28,12 +28,23 @@ function described({ faults = [], answer }: Refusal, wording: Wording, beforeAns
 
 export const faultFacts = (faults: FieldFault[]) => ({ faults, paths: faults.map(({ path }) => path) });
 
+/** An apply removes a list's entry whole, with the fields that others own in it. `paths` are absent where unknown. */
+export function leaveOutOfChart(paths: FieldPath[] | undefined, name: (paths: FieldPath[]) => string): string {
+  if (!paths) return 'leave the field out of the chart, but not a list entry that holds it';
+  const entries = paths
+    .map((path) => path.slice(0, path.findLastIndex((step) => typeof step !== 'string') + 1))
+    .filter((entry) => entry.length > 0);
+  return entries.length > 0
+    ? `keep ${name(entries)} in the chart, since the live value would go with that entry, and leave out only the field in it`
+    : 'leave the field out of the chart';
+}
+
 /** `isStale`: the other field managers hold the recorded value, so there is no edit to keep or erase. */
 export const CONFLICT: Cause<Refusal & { managers: string[]; isStale?: boolean }, 'conflict'> = {
   id: 'conflict',
   message: (refusal, wording) =>
     (refusal.faults ? 'conflict: ' : '') + described(refusal, wording, 'server-side apply conflicts over '),
-  remedy({ managers, isStale }, wording) {
+  remedy({ managers, isStale, faults }, wording) {
     if (isStale)
       return 'its value is the recorded one, so nothing is lost: run health --server-side --fix, which hands the field back to Helm, or upgrade with install';
     const controllers = unique(managers).filter(
@@ -42,7 +53,10 @@ export const CONFLICT: Cause<Refusal & { managers: string[]; isStale?: boolean }
     const force = wording.pass('--force-conflicts');
     return controllers.length > 0
       ? eitherOf(
-          'leave the field out of the chart, and keep that upgrade server-side, since a client-side one erases the live value',
+          `${leaveOutOfChart(
+            faults?.map(({ path }) => path),
+            (paths) => wording.fields(paths),
+          )}, and keep that upgrade server-side, since a client-side one erases the live value`,
           force &&
             `${force}, which erases what ${controllers.join(' and ')} wrote there: whatever relies on that breaks until it is written again, and then the conflict is back`,
         )
@@ -77,6 +91,8 @@ const REMEDY_BY_BLAME = {
   metadata: 'take that field out of the chart',
   null: 'give the field a value, or leave it out of the chart, in an upgrade with --server-side=true',
   emptied: 'set a field inside it in the chart, such as one that the live object has there',
+  'stored-version':
+    'keep that version in the chart; or first write each resource again in a version that stays, and take the other out of status.storedVersions',
   /** The CRD has changed since the object was written. */
   'live-type':
     'a server-side apply cannot read the live object, so correct the value there first: in the chart, with one upgrade that has --server-side=false, or by hand if the chart does not set it',

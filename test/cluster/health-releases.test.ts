@@ -313,7 +313,10 @@ describe('health of releases', { concurrency: 3 }, () => {
     assert.deepEqual((await health(scene, '--fix', '--yes', ...team)).json.steps, []);
     await scene.delete(running);
     assert.deepEqual(await scene.get(recordRef()), stored);
-    assert.deepEqual((await health(scene, '--fix', '--yes', ...team)).lines, ['error release-missing-crd']);
+    assert.deepEqual((await health(scene, '--fix', '--yes', ...team)).lines, [
+      'error release-missing-crd',
+      'info release-chart-outdated',
+    ]);
     assert.match(await scene.helm('get', 'manifest', 'app'), /Widget/);
     await scene.create(crd);
     await scene.resource(make());

@@ -21,7 +21,7 @@ const quota = (hard, used) => core('ResourceQuota', { hard }, { status: { used }
 const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
 const [REJECTED, BLOCKED, BROKEN] = ['release-rejected', 'release-blocked', 'release-not-ready'];
 
-async function faultsOf({ recorded, live = recorded, hook, others = [], kubeVersion, metadata }) {
+async function faultsOf({ recorded, live = recorded, hook, others = [], kubeVersion, metadata, range }) {
   const cluster = new MemoryCluster();
   const hooks = (hook ? [hook] : []).map((object) => ({
     name: 'a',
@@ -30,7 +30,7 @@ async function faultsOf({ recorded, live = recorded, hook, others = [], kubeVers
     manifest: JSON.stringify(hookOf(object, 'pre-upgrade').object),
     events: ['pre-upgrade'],
   }));
-  const chart = { metadata: { name: 'app', version: '1.0.0' } };
+  const chart = { metadata: { name: 'app', version: '1.0.0', kubeVersion: range } };
   const manifest = recorded ? JSON.stringify(recorded) : '';
   const record = { ...RELEASE, version: 1, info: { status: 'deployed' }, chart, manifest, hooks };
   cluster.put(await encodeHelm3Record(record, 'Secret'));
@@ -82,8 +82,17 @@ const restarted = (minutes) => {
     others: [{ ...pod({}), metadata: { name: 'a', labels: recorded.spec.selector.matchLabels }, status }],
   };
 };
+const versioned = (names, storedVersions) => ({
+  ...crd,
+  spec: { ...crd.spec, versions: names.map((name) => ({ ...crd.spec.versions[0], name })) },
+  status: storedVersions && { storedVersions },
+});
 
 for (const [what, scene, expected] of [
+  ['a stored version dropped', { recorded: versioned(['v1']), live: versioned(['v1', 'v2'], ['v1', 'v2']) }, REJECTED],
+  ['an unused version dropped', { recorded: versioned(['v1']), live: versioned(['v1', 'v2'], ['v1']) }],
+  ['a range that a later patch meets', { range: '>=1.34.1', kubeVersion: '1.34' }],
+  ['a range that the named patch misses', { range: '>=1.34.1', kubeVersion: '1.34.0' }, 'release-kube-version'],
   ['an empty volumeName', { recorded: claim({ volumeName: '' }), live: claim({ volumeName: 'v' }) }, REJECTED],
   ['a null volumeName', { recorded: claim({ volumeName: null }), live: claim({ volumeName: 'v' }) }, REJECTED],
   ['no volumeName', { recorded: claim({}), live: claim({ volumeName: 'v' }) }],

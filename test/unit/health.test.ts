@@ -205,6 +205,13 @@ for (const [what, path, reason, owners, expected, unwanted] of [
   });
 }
 
+test("the remedy for a conflict in a list's entry keeps that entry in the chart", () => {
+  const path = ['spec', 'env', { keys: { name: 'HOST' }, item: { name: 'HOST' } }, 'value'];
+  const remedies = new ConflictRemedies({ name: 'app', namespace: 'shop' }, [], ([first]) => formatPath(first));
+  const remedy = remedies.remedyFor([path], scaled('web', 1), [{ path, change: 'modified', reason: 'controller' }]);
+  assert.match(remedy, /keep spec\.env\[name=HOST\] in the chart, .* leave out only the field/);
+});
+
 test('force is ruled out for an immutable field only where its value differs', () => {
   const live = { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'db' }, spec: {} };
   const path = ['spec', 'volumeClaimTemplates'];

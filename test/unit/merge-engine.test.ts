@@ -129,6 +129,21 @@ describe('a server-side apply', () => {
     spec: { metrics: [{ resource: { target: { averageUtilization } } }] },
   });
   const editInV1 = edited({ 'f:spec': { 'f:targetCPUUtilizationPercentage': {} } }, { apiVersion: 'autoscaling/v1' });
+  const inV1 = (spec) => ({ ...autoscaler(), apiVersion: 'autoscaling/v1', spec });
+  const cpu = (percent) => inV1({ targetCPUUtilizationPercentage: percent });
+  const inV2 = (field) => edited({ 'f:spec': { [`f:${field}`]: {} } }, { apiVersion: 'autoscaling/v2' });
+  const helmsTarget = applied({ 'f:spec': { 'f:targetCPUUtilizationPercentage': {} } });
+  const ON_TARGET = ['spec.targetCPUUtilizationPercentage kubectl-edit'];
+  const sized = (size) => ({
+    apiVersion: 'a.io/v1',
+    kind: 'Disk',
+    metadata: { name: 'a' },
+    spec: { a: { size, b: 1 } },
+  });
+  const helmsOfDisk = (field) => applied({ 'f:spec': { 'f:a': { [`f:${field}`]: {} } } });
+  const inOther = (spec) => edited({ 'f:spec': spec }, { apiVersion: 'a.io/v2' });
+  const moved = inOther({ 'f:capacity': {} });
+  const twice = deployment({ container: { ports: ['a', 'b'].map((name) => ({ name, containerPort: 80 })) } });
   // The live object with its managers, the new one, what a forced apply stores, and the conflicts.
   for (const [name, live, managers, next, stored, conflicts = [], takesOver = false] of [
     ["changes Helm's own field", two, [applied(owning('a'))], one, one],
@@ -184,6 +199,27 @@ describe('a server-side apply', () => {
       autoscaler(50),
       ['spec.metrics kubectl-edit'],
     ],
+    ['conflicts with a target set in v2 to the default', cpu(80), [inV2('metrics')], cpu(60), cpu(60), ON_TARGET],
+    ['conflicts with metrics that v1 does not show', inV1({}), [inV2('metrics')], cpu(60), cpu(60), ON_TARGET],
+    ['conflicts with a metric added in v2', cpu(60), [helmsTarget, inV2('metrics')], cpu(70), cpu(70), ON_TARGET],
+    ['changes a target beside an edited behavior', cpu(80), [inV2('behavior')], cpu(60), cpu(60)],
+    [
+      'conflicts over a moved field',
+      sized(2),
+      [helmsOfDisk('b'), moved],
+      sized(1),
+      sized(1),
+      ['spec.a.size kubectl-edit'],
+    ],
+    ["changes Helm's field beside a moved one", sized(2), [helmsOfDisk('size'), moved], sized(1), sized(1)],
+    [
+      "changes nobody's field where versions are alike",
+      sized(2),
+      [inOther({ 'f:a': { 'f:b': {} } })],
+      sized(1),
+      sized(1),
+    ],
+    ['does not merge two entries with one key', twice, [applied({})], twice, twice],
   ]) {
     test(name, () => {
       const result = applyServerSide(next, managed(live, managers), shapeOf(next), { takesOver });

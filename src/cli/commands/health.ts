@@ -23,11 +23,11 @@ interface HealthFlags extends TlsFlags, NarrowingFlags, ContextFlags, RunFlags {
 const DEFAULT_TIMEOUT_MS = 30_000;
 const EXIT_CODES = { healthy: 0, unhealthy: 1, incomplete: 2 } as const;
 
-/** `1.35`, `v1.35.2` or `1.35.2-eks-1a2b`, as three numbers. */
+/** `1.35`, `v1.35.2` or `1.35.2-eks-1a2b`, as its numbers alone. */
 function kubernetesVersion(text: string): string {
-  const [, minor, patch = '0'] = /^v?1\.(\d{1,3})(?:\.(\d{1,4})(?:[-+][\w.+-]+)?)?$/.exec(text) ?? [];
+  const [, minor, patch] = /^v?1\.(\d{1,3})(?:\.(\d{1,4})(?:[-+][\w.+-]+)?)?$/.exec(text) ?? [];
   if (!minor) throw new InvalidArgumentError('It must be a version of Kubernetes, such as 1.35 or 1.35.2.');
-  return `1.${Number(minor)}.${Number(patch)}`;
+  return `1.${Number(minor)}${patch ? `.${Number(patch)}` : ''}`;
 }
 
 export function addHealthCommand(program: Command, invocation: Invocation): void {

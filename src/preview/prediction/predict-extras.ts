@@ -1,6 +1,7 @@
 // Predicts where Helm will fail on a hook, or on a CRD in crds/.
 import type { Observed } from '../../cluster/live-objects.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
+import { isJobOrPod } from '../../manifest/kinds.ts';
 import { verdictOf } from '../../readiness/verdict.ts';
 import { deletesPredecessor, hooksCreatedTwice } from '../../release/hooks.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
@@ -17,9 +18,12 @@ export const HOOK_APPLY: Method = { kind: 'apply', forceConflicts: false, takesO
 
 export const isLeftover = ({ hook, live }: DueHook) => live !== undefined && !deletesPredecessor(hook);
 
-/** A client-side create fails on any leftover. An apply is accepted, but does not run a failed task again. */
-export function blocksHook({ live }: DueHook, { kind }: Method): boolean {
-  return live !== undefined && (kind !== 'apply' || verdictOf(live).state === 'failed');
+/**
+ * A client-side create fails on any leftover. An apply is accepted, but does not run a failed Job or Pod again. Helm
+ * waits for no other kind of hook.
+ */
+export function blocksHook({ live }: Pick<DueHook, 'live'>, { kind }: Method): boolean {
+  return live !== undefined && (kind !== 'apply' || (isJobOrPod(live) && verdictOf(live).state === 'failed'));
 }
 
 /** The remedies for a manifest's object, such as --recreate, do nothing for a hook. */

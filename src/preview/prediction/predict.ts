@@ -22,7 +22,7 @@ import { findUnpatchable, patched } from './client-side-patch.ts';
 import { findErasedAssignments, findImmutable } from './immutable.ts';
 import { findRefusedValues } from './refused-values.ts';
 import { applyServerSide } from './server-side-apply.ts';
-import { findInvalid } from './validation.ts';
+import { findDroppedVersions, findInvalid } from './validation.ts';
 
 export interface Sides {
   /** As Helm sends it. */
@@ -76,6 +76,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
     ...immutabilityOf(live, [...findImmutable(changes, live), ...findErasedAssignments(merged, live)]),
     ...refusalsOf(merged),
+    ...rejectionOf(next, findDroppedVersions(stored, live), 'stored-version'),
     ...rejectionOf(
       next,
       changes.length > 0 ? findInvalid(stored) : [],

@@ -8,6 +8,7 @@ import { canonicalJson, isObject, jsonEqual, own, parseJson, setOwn } from '../.
 import type { FieldPath, PathStep } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import type { Method } from '../model.ts';
+import { isUnmapped, respelled } from './other-versions.ts';
 
 export interface Conflict {
   path: FieldPath;
@@ -20,6 +21,8 @@ interface Claim {
   fields: JsonObject;
   /** The manager wrote through another API version, and `fields` are spelled as that version has them. */
   isOfOtherVersion?: boolean;
+  /** The fields were listed in another version, where one may be set though it is absent in this one. */
+  isRespelled?: boolean;
   /** The claim covers all that lies below. */
   isWhole?: boolean;
 }
@@ -40,18 +43,23 @@ export function applyServerSide(
   { takesOver, manager: helm = 'helm' }: Method,
 ) {
   const entries = live.metadata.managedFields ?? [];
-  const claims = (isWanted: boolean) =>
-    entries
-      .filter(
-        ({ manager, operation, subresource }) =>
-          (manager === helm && !subresource && (operation === 'Apply' || takesOver)) === isWanted,
-      )
-      .map(({ manager = 'unknown', fieldsV1 = {}, apiVersion = next.apiVersion }) => ({
-        manager,
-        fields: fieldsV1,
-        isOfOtherVersion: apiVersion !== next.apiVersion,
-      }));
-  const apply = new Apply(next, entries.length === 0);
+  const entriesOf = (isHelms: boolean) =>
+    entries.filter(
+      ({ manager, operation, subresource }) =>
+        (manager === helm && !subresource && (operation === 'Apply' || takesOver)) === isHelms,
+    );
+  const claims = (isHelms: boolean) =>
+    entriesOf(isHelms).map((entry): Claim => {
+      const { manager = 'unknown', fieldsV1 = {}, apiVersion = next.apiVersion } = respelled(entry, next);
+      const isRespelled = apiVersion !== (entry.apiVersion ?? apiVersion);
+      return { manager, fields: fieldsV1, isOfOtherVersion: apiVersion !== next.apiVersion, isRespelled };
+    });
+  const unmapped = entriesOf(false).filter((entry) => isUnmapped(respelled(entry, live), live));
+  const apply = new Apply(
+    next,
+    entries.length === 0,
+    unmapped.map(({ manager = 'unknown' }) => manager),
+  );
   const stored = apply.merge(next, live, { path: [], shape, helms: claims(true), others: claims(false) }) as KubeObject;
   // Where the status is a subresource, the server takes none from an apply.
   const ignoresStatus = entries.some(({ subresource }) => subresource === 'status');
@@ -63,8 +71,11 @@ class Apply {
   private readonly root: KubeObject;
   /** Without `managedFields`, the server takes all that is there to be someone else's. */
   private readonly isUntracked: boolean;
+  /** The managers whose fields cannot be found in this API version. */
+  private readonly unmapped: string[];
 
-  constructor(root: KubeObject, isUntracked: boolean) {
+  constructor(root: KubeObject, isUntracked: boolean, unmapped: string[]) {
+    this.unmapped = unmapped;
     this.root = root;
     this.isUntracked = isUntracked;
   }
@@ -72,7 +83,11 @@ class Apply {
   /** `next` is absent where Helm does not apply this part. So is the result where nothing is left of it. */
   merge(next: Json | undefined, live: Json | undefined, place: Place): Json | undefined {
     const { shape, helms, others } = place;
-    if (live === undefined || live === null) return next ?? undefined;
+    if (live === undefined || live === null) {
+      const owners = others.filter((claim) => claim.isRespelled && ownsItself(claim)).map(({ manager }) => manager);
+      if (next != null && owners.length > 0) this.conflicts.push({ path: place.path, managers: unique(owners) });
+      return next ?? undefined;
+    }
     if (next === undefined && helms.length === 0) return live;
     if (!shape.atomic && isObject(live) && (next == null || isObject(next)))
       return this.mergeMaps(next ?? {}, live, place);
@@ -80,13 +95,16 @@ class Apply {
     if (isMerged && Array.isArray(live) && (next == null || Array.isArray(next)))
       return this.mergeLists(next ?? [], live, place);
     if (next === undefined) return others.length > 0 ? live : undefined;
-    if ((others.length > 0 || this.isUntracked) && !jsonEqual(next, live)) {
-      this.conflicts.push({
-        path: place.path,
-        managers: this.isUntracked ? ['before-first-apply'] : unique(others.map(({ manager }) => manager)),
-      });
-    }
+    const managers = this.ownersOf(place);
+    if (managers.length > 0 && !jsonEqual(next, live)) this.conflicts.push({ path: place.path, managers });
     return next ?? undefined;
+  }
+
+  /** An edit through any version takes the field from Helm, so one that nobody lists may be an unmapped manager's. */
+  private ownersOf({ path, helms, others }: Place): string[] {
+    if (this.isUntracked) return ['before-first-apply'];
+    const isUnlisted = helms.length + others.length === 0 && path[0] !== 'metadata';
+    return unique(isUnlisted ? this.unmapped : others.map(({ manager }) => manager));
   }
 
   private mergeMaps(next: JsonObject, live: JsonObject, place: Place): JsonObject | null {
@@ -134,7 +152,10 @@ class Apply {
         (fields) => cached(indexes, fields, () => elementsIn(fields)).get(identify(item)),
       );
     const [wanted, current] = [indexBy(next, identify), indexBy(live, identify)];
+    const repeated = new Set(next.filter((item) => wanted.get(identify(item)) !== item).map(identify));
     return inAppliedOrder(next, live, identify).flatMap((item) => {
+      // The server refuses a key that is there twice before it merges anything.
+      if (repeated.has(identify(item))) return [item];
       const [applied, below] = [wanted.get(identify(item)), placeOf(item)];
       // An element goes whole, with whatever others have put into it, unless they own the element itself.
       if (applied === undefined && below.helms.length > 0 && !below.others.some(ownsItself)) return [];

@@ -9,6 +9,7 @@ import type { Json, JsonObject } from '../../core/json.ts';
 import { dig, listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import type { FieldPath, ListElement } from '../../manifest/field-path.ts';
 import { elementLabel } from '../../manifest/field-path.ts';
+import { isCrd } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, podSpecPathOf, selects } from '../../manifest/pod-spec.ts';
@@ -25,6 +26,18 @@ const when = (isInvalid: unknown, path: FieldPath, message: string): FieldFault[
 
 export function findInvalid(object: KubeObject): FieldFault[] {
   return [...invalidByKind(object), ...findClashingFields(object)];
+}
+
+/** A CRD must keep each version in which resources have ever been stored. */
+export function findDroppedVersions(stored: KubeObject, live: KubeObject): FieldFault[] {
+  if (!isCrd(live)) return [];
+  const kept = listAt(stored, 'spec', 'versions').map((version) => own(version, 'name'));
+  const dropped = listAt(live, 'status', 'storedVersions').filter((version) => !kept.includes(version));
+  return when(
+    kept.length > 0 && dropped.length > 0,
+    ['spec', 'versions'],
+    `would lack ${dropped.join(' and ')}, which status.storedVersions lists`,
+  );
 }
 
 function invalidByKind(object: KubeObject): FieldFault[] {
