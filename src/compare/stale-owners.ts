@@ -9,13 +9,14 @@ import { shapeOf } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
 import { fieldsOf, followTrail, type Trail, trailsIn } from './field-sets.ts';
 import { isHelmManager, isInteractiveClient, ownedTrail } from './managed-fields.ts';
+import { hidesMetrics, respelled, respelledTrail } from './other-versions.ts';
 import { type Shape, shapeAt } from './shape.ts';
 
 export interface StaleOwner {
   entry: ManagedFieldsEntry;
   /** The fields on which an apply can conflict with this manager. */
   paths: FieldPath[];
-  /** The same fields, with the maps, elements and keys around them that the manager owns too. */
+  /** The same fields, with the maps, elements and keys around them that the manager owns too, in the live object's version. */
   trails: Trail[];
 }
 
@@ -30,8 +31,9 @@ export function findStaleOwners(
   // What the cluster fills in is no drift, but an apply would erase it once its owner is gone.
   const changes = once(() => findChanges(recorded, live, 'neither', shape));
   return (live.metadata.managedFields ?? []).flatMap((entry) => {
-    if (entry.apiVersion !== live.apiVersion || !isOneOffWriter(entry, takesOver)) return [];
-    const { fieldsV1 = {} } = entry;
+    if (!isOneOffWriter(entry, takesOver)) return [];
+    if (entry.apiVersion !== live.apiVersion && (isHelmManager(entry.manager ?? '') || hidesMetrics(live))) return [];
+    const { fieldsV1 = {} } = respelled(entry, live);
     const charted = trailsIn(fieldsV1).flatMap((trail) => {
       const field = followTrail(written(), trail);
       if (!field || field.value === null) return [];
@@ -61,7 +63,9 @@ export function withoutStaleOwners(
     const given = new Set(stale.get(entry)?.map(String));
     return {
       ...entry,
-      fieldsV1: fieldsOf(trailsIn(entry.fieldsV1 ?? {}).filter((trail) => !given.has(String(trail)))),
+      fieldsV1: fieldsOf(
+        trailsIn(entry.fieldsV1 ?? {}).filter((trail) => !given.has(String(respelledTrail(trail, entry, live)))),
+      ),
     };
   });
   return { ...live, metadata: { ...live.metadata, managedFields } };

@@ -16,7 +16,7 @@ import { mapRemovedApis } from '../release/map-apis.ts';
 import type { HookObject } from '../release/revision.ts';
 import { manifestName } from '../release/revision.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { checkOutdatedChart, marksOf } from './outdated-chart.ts';
+import { checkOutdatedChart, mappingComments } from './outdated-chart.ts';
 
 export const runsOnUpgrade = ({ hook }: HookObject) => hook.events.some((event) => event.endsWith('-upgrade'));
 
@@ -110,7 +110,7 @@ async function mapping(
   if (mappings.length === 0) return undefined;
   const mapped = mappings.map(({ object, to }) => `${object.kind}/${object.name} ${to ? `to ${to}` : 'to a comment'}`);
   const description = `map the APIs in revision ${record.revision} of ${releaseLabel(release)}: ${someOf(mapped, 10)}`;
-  const change = { manifest: manifest + marksOf(mappings) };
+  const change = { manifest: manifest + mappingComments(mappings) };
   return { step: { action: 'change-record', record, change, description }, of: { stored, current } };
 }
 

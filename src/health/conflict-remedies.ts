@@ -4,6 +4,7 @@ import { shapeOf } from '../compare/builtin-shapes.ts';
 import { scaledPathOf } from '../compare/expected.ts';
 import type { Finding } from '../compare/findings.ts';
 import { isHelmManager, isInteractiveClient, managersOf } from '../compare/managed-fields.ts';
+import { respelled } from '../compare/other-versions.ts';
 import type { Shape } from '../compare/shape.ts';
 import { cached, groupBy, unique } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
@@ -13,7 +14,6 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { findImmutable } from '../preview/prediction/immutable.ts';
-import { respelled } from '../preview/prediction/other-versions.ts';
 import { leaveOutOfChart } from '../risk/failures.ts';
 
 const MOST_NAMED = 10;

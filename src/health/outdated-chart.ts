@@ -17,7 +17,7 @@ const MARK = /^# (?:Mapped from|No longer served): (\{.*\})$/gm;
 const CHECKS_THE_CLUSTER = /capabilit|semverCompare|kubeVersion/i;
 
 /** Comments for the end of a mapped manifest. A record has no subchart's templates to tell what was there before. */
-export function marksOf(mappings: ApiMapping[]): string {
+export function mappingComments(mappings: ApiMapping[]): string {
   return mappings
     .filter(({ to }) => to)
     .map(({ object: { apiVersion, kind, name } }) => stringifyJson({ apiVersion, kind, metadata: { name } }))

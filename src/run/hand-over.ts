@@ -16,6 +16,7 @@ import {
   ownedTrail,
   REVERT_MANAGER,
 } from '../compare/managed-fields.ts';
+import { respelledTrail } from '../compare/other-versions.ts';
 import type { StaleOwner } from '../compare/stale-owners.ts';
 import { findStaleOwners } from '../compare/stale-owners.ts';
 import { compareText, groupBy } from '../core/collections.ts';
@@ -112,14 +113,15 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
     const pinned = new PathSet(
       kept.map((path) => ({ path: ownedTrail(fieldsV1, path) })).filter(({ path }) => path.length > 0),
     );
+    const inLiveVersion = (trail: Trail) => respelledTrail(trail, entry, live);
     // Someone who wrote the record's own value would be in the next upgrade's way too.
     const moves = (trail: Trail) =>
       !pinned.overlaps(trail) &&
       (manager === REVERT_MANAGER ||
-        stale.get(entry)?.has(String(trail)) ||
+        stale.get(entry)?.has(String(inLiveVersion(trail))) ||
         (isPersons && isAsRecorded(trail, recorded, live)));
     const byFate = groupBy(trailsIn(fieldsV1), (trail) => (moves(trail) ? 'moves' : 'stays'));
-    moved.push(...(byFate.get('moves') ?? []));
+    moved.push(...(byFate.get('moves') ?? []).map(inLiveVersion));
     return byFate.has('stays') ? [{ ...entry, fieldsV1: fieldsOf(byFate.get('stays') ?? []) }] : [];
   });
   return moved.length > 0

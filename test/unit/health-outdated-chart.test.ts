@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { HealthCheck } from '../../src/health/check.ts';
-import { marksOf } from '../../src/health/outdated-chart.ts';
+import { mappingComments } from '../../src/health/outdated-chart.ts';
 import { releaseLabel } from '../../src/manifest/marks.ts';
 import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
@@ -15,7 +15,7 @@ const job = (apiVersion) => `apiVersion: ${apiVersion}\nkind: CronJob\nmetadata:
 const [OLD, NEW] = [job('batch/v1beta1'), job('batch/v1')];
 const MAPPED = `---\n# Source: app/templates/a.yaml\n${NEW}`;
 const MARKED =
-  MAPPED + marksOf([{ object: { apiVersion: 'batch/v1beta1', kind: 'CronJob', name: 'a' }, to: 'batch/v1' }]);
+  MAPPED + mappingComments([{ object: { apiVersion: 'batch/v1beta1', kind: 'CronJob', name: 'a' }, to: 'batch/v1' }]);
 const DROPPED =
   '# No longer served: {"apiVersion":"policy/v1beta1","kind":"PodSecurityPolicy","metadata":{"name":"a"}}\n';
 const POLICY = 'apiVersion: policy/v1beta1\nkind: PodSecurityPolicy\n';

@@ -153,6 +153,17 @@ test('stale owners: a platform that added to a list which is one value is none',
   assert.deepEqual(findStaleOwners(account('own'), live, false), []);
 });
 
+test('stale owners: an edit through another version counts, unless it added metrics', () => {
+  const spec = { targetCPUUtilizationPercentage: 80 };
+  const recorded = { apiVersion: 'autoscaling/v1', kind: 'HorizontalPodAutoscaler', metadata: { name: 'a' }, spec };
+  const fieldsV1 = fieldsOf([['f:spec', 'f:metrics']]);
+  const managedFields = [{ manager: 'kubectl-edit', operation: 'Update', apiVersion: 'autoscaling/v2', fieldsV1 }];
+  const stale = (annotations) =>
+    findStaleOwners(recorded, { ...recorded, metadata: { name: 'a', annotations, managedFields } }, false);
+  assert.deepEqual(stale({})[0].paths, [['spec', 'targetCPUUtilizationPercentage']]);
+  assert.deepEqual(stale({ 'autoscaling.alpha.kubernetes.io/metrics': '[{}]' }), []);
+});
+
 const REPLICAS = ['spec', 'replicas'];
 const COLOUR = ['data', 'colour'];
 const scaled = (name, replicas) => deployment({ name, spec: { replicas } });

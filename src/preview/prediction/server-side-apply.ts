@@ -1,5 +1,6 @@
 // What the API server makes of Helm's server-side apply, worked out from `managedFields`.
 
+import { isUnmapped, respelled } from '../../compare/other-versions.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
 import { cached, indexBy, unique } from '../../core/collections.ts';
@@ -8,7 +9,6 @@ import { canonicalJson, isObject, jsonEqual, own, parseJson, setOwn } from '../.
 import type { FieldPath, PathStep } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import type { Method } from '../model.ts';
-import { isUnmapped, respelled } from './other-versions.ts';
 
 export interface Conflict {
   path: FieldPath;
