@@ -65,14 +65,19 @@ const refersToVariable = (item: Json) => String(own(item, 'value')).includes('$(
 
 function isSecretMember(key: string, holder: JsonObject): boolean {
   if (key === 'value') return isObject(holder.valueFrom) && isObject(holder.valueFrom.secretKeyRef);
-  return (key === 'data' || key === 'stringData') && holder.kind === 'Secret';
+  return isSecretData(key, holder);
 }
+
+const isSecretData = (key: string, holder: JsonObject) =>
+  (key === 'data' || key === 'stringData') && holder.kind === 'Secret';
 
 class Walk {
   readonly changes: Change[] = [];
   private readonly path: PathStep[] = [];
   private readonly root: KubeObject;
   private readonly live: LiveSides;
+  /** While a Secret's data is walked: the length of its path. */
+  private secretDataAt = Number.POSITIVE_INFINITY;
 
   constructor(root: KubeObject, live: LiveSides) {
     this.root = root;
@@ -87,6 +92,8 @@ class Walk {
     // The server stores values that are too deep for the stack. Below the limit, they are one change.
     if (this.path.length > LIMITS.nesting) {
       this.report(from, to);
+    } else if (this.isSecretStructure(from) || this.isSecretStructure(to)) {
+      if (!jsonEqual(from, to)) this.report(from, to);
     } else if ((from === undefined || isObject(from)) && (to === undefined || isObject(to))) {
       this.objects(from ?? NOTHING, to ?? NOTHING, shape);
     } else if ((from === undefined || Array.isArray(from)) && (to === undefined || Array.isArray(to))) {
@@ -98,6 +105,12 @@ class Walk {
     const oneSided = from === undefined || to === undefined;
     if (oneSided && this.changes.length === before && !shape.dropsZero) this.report(from, to);
     if (oneSided) this.markWhole(before);
+  }
+
+  /** A Secret's value that YAML read as a map or a list is one change, since a path into it would show it. */
+  private isSecretStructure(value: Json | undefined): boolean {
+    const depth = this.path.length - this.secretDataAt;
+    return Array.isArray(value) ? depth >= 0 : depth > 0 && isObject(value);
   }
 
   private markWhole(start: number): void {
@@ -125,10 +138,14 @@ class Walk {
   private member(key: string, from: JsonObject, to: JsonObject, shape: Shape): void {
     const declared = shape.field?.(key);
     const before = this.changes.length;
+    const outer = this.secretDataAt;
+    const holder = this.path.length === 0 ? this.root : undefined;
     this.path.push(key);
+    if (isSecretData(key, holder ?? from) || isSecretData(key, to)) this.secretDataAt = this.path.length;
     if (declared) this.field(key, from, to, shape, declared);
     else this.entry(own(from, key), own(to, key), shape.element ?? ANY);
     this.path.pop();
+    this.secretDataAt = outer;
     if (!declared && shape.closed) for (const change of this.changes.slice(before)) change.undeclared = true;
     if (isSecretMember(key, from) || isSecretMember(key, to)) {
       for (const change of this.changes.slice(before)) change.inSecret = true;

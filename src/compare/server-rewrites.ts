@@ -1,5 +1,5 @@
 // Rewrites that the API server makes when it stores a struct, by Go type. Each is applied to both sides.
-import { isObject, type Json, type JsonObject, jsonEqual, listAt, objectAt } from '../core/json.ts';
+import { canonicalJson, isObject, type Json, type JsonObject, jsonEqual, listAt, objectAt } from '../core/json.ts';
 import { SCALING_DEFAULTS } from './defaults.ts';
 
 const withoutNulls = (value: JsonObject) =>
@@ -9,7 +9,9 @@ export function foldStringData({ stringData, ...secret }: JsonObject): JsonObjec
   if (!isObject(stringData)) return secret;
   const encoded = Object.entries(stringData).map(([key, value]) => [
     key,
-    value === null ? null : Buffer.from(String(value)).toString('base64'),
+    value === null
+      ? null
+      : Buffer.from(typeof value === 'object' ? canonicalJson(value) : String(value)).toString('base64'),
   ]);
   return { ...secret, data: { ...objectAt(secret, 'data'), ...Object.fromEntries(encoded) } };
 }

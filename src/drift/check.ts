@@ -24,12 +24,12 @@ import { findEditedCrds } from './edited-crds.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
 import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
+import { driftOfLastingHook, isRollback, type SentHook } from './hook-drift.ts';
+import { type LastingHook, lastingHooks } from './lasting-hooks.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
-import { isStandingHook, neededHooks, usedHooks } from './needed-hooks.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
 import { withOutdatedCrds } from './pruned-fields.ts';
-import { driftOfUsedHook, type UsedHook } from './used-hooks.ts';
 
 /** Everything that was found about one release, not yet masked. */
 export interface Inspection {
@@ -41,9 +41,9 @@ export interface Inspection {
   isRollback?: boolean;
   /** The objects as Helm sent them, and what became of them. */
   observed: Observed[];
-  /** The hook objects that pods read or that stay, and that differ. Their diffs are among `objects`, and not among `hooks`. */
-  usedHooks?: UsedHook[];
-  /** The hooks that ran or that pods need, with their live objects. */
+  /** The hook objects that last, and that differ. Their diffs are among `objects`, and not among `hooks`. */
+  driftedHooks?: SentHook[];
+  /** The hooks that ran or that last, with their live objects. */
   observedHooks?: Observed[];
   objects: ObjectDiff[];
   hooks: HookDiff[];
@@ -54,7 +54,11 @@ export interface Inspection {
 interface Prepared {
   inspection: Inspection;
   objects: Located[];
-  hooks: LocatedHook[];
+  hooks: CheckedHook[];
+}
+
+interface CheckedHook extends LocatedHook {
+  lasting?: LastingHook;
 }
 
 // Releases are read together so that one list serves many; this bounds how much is held at once.
@@ -111,7 +115,7 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
   await recordingFailure(snapshot, inspection, async () => {
     const revision = await decodeRecord(currentRecord(release));
     inspection.chart = revision.chart;
-    inspection.isRollback = revision.description.startsWith('Rollback to');
+    inspection.isRollback = isRollback(revision);
     const withEarlyRead = await readCrdsEarly(cluster, revision.manifest);
     const current = await snapshot.read(release, currentRecord(release));
     inspection.notes.push(...current.warnings);
@@ -121,11 +125,11 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
     prepared.objects = withoutRepeats(await locate(cluster, sent, release.namespace), inspection.notes).map(
       withEarlyRead,
     );
-    // A hook that did not run in this revision says nothing about the cluster: its object, if any, is an older one's.
-    // It still counts where pods read it.
-    const used = usedHooks(current, release.namespace);
-    const ran = current.hooks.filter(({ hook, object }) => (hook.phase || used.has(object)) && object.metadata.name);
-    prepared.hooks = await locateHooks(cluster, ran, release.namespace);
+    const lasting = lastingHooks(current, release.namespace);
+    const checked = current.hooks
+      .filter(({ hook, object }) => (hook.phase || lasting.has(object)) && object.metadata.name)
+      .map((entry) => ({ ...entry, lasting: lasting.get(entry.object) }));
+    prepared.hooks = await locateHooks(cluster, checked, release.namespace);
     inspection.current = current;
   });
   return prepared;
@@ -154,7 +158,7 @@ async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Polic
   );
 }
 
-async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Observed & LocatedHook)[], policy: Policy) {
+async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Observed & CheckedHook)[], policy: Policy) {
   const { release, current, observed } = inspection;
   if (!current) return;
   const revisions = new OtherRevisions(snapshot, release);
@@ -167,32 +171,27 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     release.storage === 'helm3' && (policy.strict || mayHaveForgotten(release, observed))
       ? startEarly(findForgottenObjects(snapshot, release, observed))
       : [];
-  const listed = { objects: observed.map(({ object }) => object), hooks };
-  const [needed, used] = [neededHooks(listed, release.namespace), usedHooks(listed, release.namespace)];
   const driftOf = (entry: Observed) => inSlices(() => driftOfObject(snapshot, entry, evidence));
-  const hookEvidence = { current, isRollback: inspection.isRollback, history: revisions.history, driftOf };
+  const hookEvidence = { current, history: revisions.history, driftOf };
   const [objects, judgedHooks] = await Promise.all([
     Promise.all(observed.map(driftOf)),
     Promise.all(
       hooks.map(async (hook) => ({
-        ...hook,
-        ...(used.has(hook.object)
-          ? await driftOfUsedHook(hook, hookEvidence)
-          : { entry: hook, diff: await driftOf(hook) }),
+        hook,
+        ...(hook.lasting
+          ? await driftOfLastingHook(hook, hook.lasting, hookEvidence)
+          : { entry: undefined, diff: await driftOf(hook) }),
       })),
     ),
   ]);
-  inspection.usedHooks = [];
-  for (const { object, hook, entry, diff } of judgedHooks) {
-    const user = (diff.state ? needed : used).get(object);
-    const differs = diff.state || diff.findings?.length;
-    // A rollback's hooks are an earlier revision's, whose objects may have been made anew since.
-    const stands = differs && hook.phase && !inspection.isRollback && isStandingHook({ object, hook }, listed);
-    if (differs && (user || stands)) {
-      const role = user ? `a hook that ${user} ${diff.state ? 'needs' : 'uses'}` : 'a hook that stays';
+  inspection.driftedHooks = [];
+  for (const { hook, entry, diff } of judgedHooks) {
+    const { user, isNeeded } = hook.lasting ?? {};
+    if (entry) {
+      const role = user ? `a hook that ${user} ${diff.state && isNeeded ? 'needs' : 'uses'}` : 'a hook that stays';
       objects.push({ ...diff, note: diff.note ?? role });
-      if (!diff.state) inspection.usedHooks.push(entry);
-    } else if (hook.phase) inspection.hooks.push(asHookDiff(diff, hook));
+      inspection.driftedHooks.push(entry);
+    } else if (hook.hook.phase) inspection.hooks.push(asHookDiff(diff, hook.hook));
   }
 
   const excused = await withFluxIgnores(snapshot, comparedIn(inspection), withOutdatedCrds(objects, current));
@@ -227,7 +226,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
 }
 
 /** The recorded and the live side of the objects that may have drifted fields. */
-export const comparedIn = ({ observed, usedHooks = [] }: Inspection): UsedHook[] => [...observed, ...usedHooks];
+export const comparedIn = ({ observed, driftedHooks = [] }: Inspection): SentHook[] => [...observed, ...driftedHooks];
 
 const hasSomethingToShow = ({ state, reason, findings = [] }: ObjectDiff) => findings.length > 0 || (state && !reason);
 

@@ -18,7 +18,7 @@ const WHY_IT_WENT = {
   accepted: 'an ignore rule now covers it',
   upgraded: 'the release was upgraded',
   'rolled-back': 'the release was rolled back',
-  uninstalled: 'the release was uninstalled',
+  uninstalled: 'the release that had it is no longer found',
 };
 
 function eventAsJson({ time, event, context, namespace, release, ...details }: Outputs['diff-watch']): string {

@@ -13,7 +13,7 @@ import { inVersionOf } from '../drift/object-drift.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
-import { byObject, identityOf, identityOfRef, placeObject } from '../manifest/object.ts';
+import { byObject, identityOfRef } from '../manifest/object.ts';
 import { isGeneratedSecret } from '../release/generated-secrets.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
@@ -70,10 +70,9 @@ export async function gatherRevert(
         await snapshot.ownership(known.live, release, [{ object: known.object, origin: 'manifest', source: current }]),
       );
     if (!chosen && !isOwedHandOver) return [];
-    const hook = known ? undefined : hookOf(diff, current, release.namespace);
     const [entry] = known
       ? [known]
-      : await snapshot.observeWritten([hook?.object ?? outsideTheManifest(diff.ref, current)], release.namespace);
+      : await snapshot.observeWritten([outsideTheManifest(diff.ref, current)], release.namespace);
     const { object, live, resource } = entry as Observed;
     return [
       {
@@ -87,8 +86,7 @@ export async function gatherRevert(
             : undefined,
         isOwedHandOver,
         // The record of a hook that did not run holds a render that was never sent.
-        isGenerated:
-          !live && object.kind === 'Secret' && ((hook && !hook.hook.phase) || isGeneratedSecret(object, current)),
+        isGenerated: !live && object.kind === 'Secret' && (known?.isUnsent || isGeneratedSecret(object, current)),
       },
     ];
   });
@@ -105,12 +103,6 @@ function picksWhole({ only, by }: Selection, ref: ObjectRef): boolean {
 
 function hasStaleOwner({ object, resource, live }: Observed, current: StoredRevision): boolean {
   return Boolean(resource && live && staleOwnersFor(live, handOverStep(resource, object, current)).length > 0);
-}
-
-function hookOf({ ref, state }: ObjectDiff, { hooks }: StoredRevision, namespace: string) {
-  return state === 'missing'
-    ? hooks.find(({ object }) => identityOf(placeObject(object, true, namespace)) === identityOfRef(ref))
-    : undefined;
 }
 
 /** A CRD of `crds/`, or what a failed revision left. */

@@ -1,5 +1,5 @@
 import { cached } from '../core/collections.ts';
-import { isObject, type Json, jsonEqual, listAt, stringAt } from '../core/json.ts';
+import { canonicalJson, isObject, type Json, jsonEqual, listAt, own, stringAt } from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -124,6 +124,8 @@ export class Masker {
 
   private readValues(value: Json | undefined, names: string[]): void {
     if (typeof value === 'object') {
+      for (const key of keysThatAreValues(value))
+        if (own(value, key) === null && isSecretAt(names, key)) this.learnSecret(key);
       const nameOfMember = (key: string) =>
         Array.isArray(value) ? '' : (key === 'value' && stringAt(value, 'name')) || key;
       for (const [key, item] of Object.entries(value ?? {})) this.readValues(item, [...names, nameOfMember(key)]);
@@ -227,8 +229,9 @@ export class Masker {
     kind: string,
     { path, from, to, inSecret }: { path: FieldPath; from?: Json; to?: Json; inSecret?: boolean },
   ): { from?: Json; to?: Json } {
+    const inData = SECRET_SECTIONS.includes(path.at(-1) as string) ? ['data'] : ['data', ''];
     const mask = (value: Json, hide?: Hide) =>
-      inSecret ? this.value('Secret', ['data'], value, hide) : this.value(kind, path, value, hide);
+      inSecret ? this.value('Secret', inData, value, hide) : this.value(kind, path, value, hide);
     if (from === undefined) return to === undefined ? {} : { to: mask(to) };
     if (to === undefined) return { from: mask(from) };
     if (this.enabled && !inSecret && kind !== 'Secret') this.learnReplacements(from, to);
@@ -270,6 +273,9 @@ export class Masker {
       const masked = this.textInObject(String(value), hide, byPlace);
       return masked === String(value) ? value : masked;
     }
+    // YAML reads an unquoted `{abc}` as a map, whose key is then the secret.
+    if (kind === 'Secret' && SECRET_SECTIONS.includes(path[0] as string) && (path.length > 1 || Array.isArray(value)))
+      return hide(canonicalJson(value));
     if (Array.isArray(value)) {
       // A private key may be written line by line.
       const first = value.findIndex((item) => /^-----BEGIN.*PRIVATE KEY[ A-Z]*-----$/.test(String(item).trim()));
@@ -338,8 +344,13 @@ function nameOfStep(step: PathStep, next: PathStep | undefined): string {
 
 function leavesOf(value: Json): string[] {
   if (value === null) return [];
-  return typeof value === 'object' ? Object.values(value).flatMap((item) => leavesOf(item ?? null)) : [String(value)];
+  return typeof value === 'object'
+    ? [...keysThatAreValues(value), ...Object.values(value).flatMap((item) => leavesOf(item ?? null))]
+    : [String(value)];
 }
+
+const keysThatAreValues = (value: Json | undefined) =>
+  isObject(value) ? Object.keys(value).filter((key) => !looksLikeSetting(key)) : [];
 
 function replaceSpans(text: string, spans: Span[], hide = hideWithMask): string {
   const merged: Span[] = [];

@@ -1,6 +1,7 @@
 // Where the secrets in a text are: by its structure where it has one, by its words, and by their own form.
 import { isUtf8 } from 'node:buffer';
 import type { Json } from '../core/json.ts';
+import { spansInCalls } from './calls.ts';
 import { spansInCommands } from './commands.ts';
 import type { ConfigNode } from './embedded.ts';
 import { readEmbedded } from './embedded.ts';
@@ -26,7 +27,12 @@ const DEEPEST_EMBEDDING = 3;
 
 export function secretSpans(text: string, depth = 0): Span[] {
   const encoded = spansOf(BASE64_RUN, text).filter((span) => encodesSecret(text.slice(...span), depth));
-  const byForm = [...spansByFormat(text), ...spansInCommands(text), ...spansInNamedHeaders(text)];
+  const byForm = [
+    ...spansByFormat(text),
+    ...spansInCommands(text),
+    ...spansInCalls(text),
+    ...spansInNamedHeaders(text),
+  ];
   return [...byForm, ...encoded, ...spansByName(text, depth)].filter(([start, end]) => end > start);
 }
 

@@ -116,7 +116,10 @@ describe('expected differences', { concurrency: 3 }, () => {
     const hook = (name, event, more) =>
       configMap(name, { a: '1' }, { annotations: { 'helm.sh/hook': event, ...more } });
     const cleaned = hook('cleaned', 'post-install', { 'helm.sh/hook-delete-policy': 'hook-succeeded' });
-    await scene.install([configMap(), cleaned, hook('stays', 'pre-install'), hook('later', 'pre-delete')]);
+    const later = job();
+    later.metadata.annotations = { 'helm.sh/hook': 'pre-delete' };
+    later.spec.template.spec.containers[0].envFrom = [{ configMapRef: { name: 'stays' } }];
+    await scene.install([configMap(), cleaned, hook('stays', 'pre-install'), later]);
     await scene.edit(configMap('stays'), (live) => Object.assign(live.data, { a: '2' }));
     const { release } = await assertNoDrift(scene);
     const hooks = release.hooks.map(({ name, events, status, expected }) => [
@@ -129,6 +132,32 @@ describe('expected differences', { concurrency: 3 }, () => {
       ['cleaned', 'post-install', 'same', 'finished'],
       ['stays', 'pre-install', 'changed', undefined],
     ]);
+  });
+
+  test('a hook that stays is checked against its last run, after an upgrade and a rollback', async () => {
+    const scene = await newScene();
+    const hook = (name, db, event = 'pre-install') =>
+      configMap(name, { db }, { annotations: { 'helm.sh/hook': event } });
+    const chart = (db) => [
+      configMap(),
+      hook('edited', db),
+      hook('gone', db),
+      hook('always', db, 'pre-install,pre-upgrade'),
+    ];
+    await scene.install(chart('first'));
+    await scene.install([...chart('second'), hook('never', 'second')]);
+    await assertNoDrift(scene);
+    await scene.edit(configMap('edited'), (live) => Object.assign(live.data, { db: 'staging' }));
+    await scene.delete(configMap('gone'));
+    const drift = ['ConfigMap/edited data.db', 'ConfigMap/gone missing'];
+    await assertDrift(scene, drift);
+    await scene.helm('rollback', 'app', '1');
+    await assertDrift(scene, drift);
+    await scene.helm('rollback', 'app', '2');
+    await scene.run(['revert', 'app', '--yes', '--no-wait']);
+    assert.equal((await scene.get(configMap('gone'))).data.db, 'first');
+    await assertNoDrift(scene);
+    assert.match((await scene.run(['diff', '-l', 'team=none'])).stderr, /No release matches the selector "team=none"/);
   });
 
   test('an edit of a hook that pods read is drift from its last run', async () => {

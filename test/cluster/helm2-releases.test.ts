@@ -68,13 +68,13 @@ describe('list and diff on Helm 2 releases', { concurrency: 3 }, () => {
     assert.equal(differences[0].by.manager, 'kubectl-edit');
   });
 
-  test('the hooks that Tiller ran are reported apart, before and after a migration', async () => {
+  test('the hooks that Tiller ran are checked, before and after a migration', async () => {
     const scene = await newScene();
     const { name } = await loadCase(scene, 'hooks');
     await scene.create(configMap(`${name}-post-install`, { hook: 'edited' }));
     const hooks = async () =>
-      (await scene.runJson(['diff', name])).json.releases[0].hooks
-        .filter(({ kind }) => kind === 'ConfigMap')
+      (await scene.runJson(['diff', name])).json.releases[0].objects
+        .filter(({ note }) => note === 'a hook that stays')
         .map((hook) => `${hook.name.replace(`${name}-`, '')} ${hook.status}`);
     assert.deepEqual(await hooks(), ['pre-install-first missing', 'post-install changed']);
     await scene.run(['migrate', name]);

@@ -8,7 +8,30 @@ import { base64, configMap, deployment, secret } from '../support/objects.ts';
 const shown = (from, to, masker = new Masker()) =>
   findChanges(from, to, 'neither').map((change) => masker.change(from.kind, change));
 
+test("nothing below a key of a Secret's data is shown", () => {
+  for (const value of [{ hunter: null }, [{ name: 'hunter' }], { a: { hunter: 1 } }])
+    for (const section of ['data', 'stringData'])
+      for (const wrap of [(object) => object, (object) => ({ ...configMap(), kind: 'Template', spec: { object } })]) {
+        const [from, to] = [{}, { password: value }].map((data) =>
+          wrap({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 's' }, [section]: data }),
+        );
+        const masker = new Masker();
+        const paths = findChanges(from, to, 'neither').map(({ path }) => masker.path(path));
+        assert.match(paths.join(), /ata\.password$/);
+        assert.doesNotMatch(JSON.stringify([shown(from, to), masker.value(to.kind, [], to)]), /hunter/);
+      }
+  const masker = new Masker();
+  masker.learnObjects([{ ...secret(), stringData: { a: { Nw7hG4kLp92Qz: null } } }]);
+  assert.equal(masker.failure('got map[Nw7hG4kLp92Qz:<nil>]'), 'got map[(masked):<nil>]');
+});
+
 const TEXTS = [
+  ['db.auth("admin", "abc");', 'db.auth("admin", "(masked)");'],
+  ['{"js":"db.auth(\\"me\\", \\"abc\\")"}', '{"js":"db.auth(\\"me\\", \\"(masked)\\")"}'],
+  ["HTTPBasicAuth('me', 'abc')", "HTTPBasicAuth('me', '(masked)')"],
+  ['getConnection(url, "me", "abc")', 'getConnection(url, "me", "(masked)")'],
+  ['a.setPassword("abc"); r.auth("Yp7uJ3nX04")', 'a.setPassword("(masked)"); r.auth("(masked)")'],
+  ['auth("api"); db.auth("me", "$PASSWORD")', 'auth("api"); db.auth("me", "$PASSWORD")'],
   ['jsonData:\n  a: X-Team\nsecureJsonData:\n  b: abc', 'jsonData:\n  a: X-Team\nsecureJsonData:\n  b: (masked)'],
   ['{"acl":{"tokens":{"agent":"abc"},"policy":"deny"}}', '{"acl":{"tokens":{"agent":"(masked)"},"policy":"deny"}}'],
   ['acl {\n  tokens {\n    agent = "abc"\n  }\n}', 'acl {\n  tokens {\n    agent = "(masked)"\n  }\n}'],

@@ -5,10 +5,10 @@ import { findChanges } from '../../src/compare/changes.ts';
 import { isWrittenBack } from '../../src/compare/controllers/write-back.ts';
 import { judgeChanges } from '../../src/compare/findings.ts';
 import { possibleSecretsIn } from '../../src/drift/flux-secrets.ts';
-import { isStandingHook, neededHooks } from '../../src/drift/needed-hooks.ts';
+import { lastingHooks } from '../../src/drift/lasting-hooks.ts';
 import { asPruned, withOutdatedCrds } from '../../src/drift/pruned-fields.ts';
 import { endOfOperation } from '../../src/drift/record-time.ts';
-import { base64, configMap, deployment, secret, service } from '../support/objects.ts';
+import { base64, configMap, deployment, job, secret, service } from '../support/objects.ts';
 
 const fieldsOf = (path) => path.reduceRight((inner, step) => ({ [`f:${step}`]: inner }), {});
 
@@ -149,24 +149,57 @@ test('a hook is needed where it lasts, and a pod cannot start without it', () =>
     object: secret(name),
     hook: { events: ['pre-install'], deletePolicies: name === 'brief' ? ['hook-succeeded'] : [] },
   }));
-  assert.deepEqual([...neededHooks({ objects: [web], hooks }, 'shop').keys()], [hooks[0].object]);
+  assert.deepEqual(
+    [...lastingHooks({ objects: [web], hooks }, 'shop')].map(([{ metadata }, { isNeeded }]) => [
+      metadata.name,
+      isNeeded,
+    ]),
+    [
+      ['db', true],
+      ['extra', false],
+      ['unused', undefined],
+    ],
+  );
 });
 
-test('a hook stands unless it is a task, or may serve only one', () => {
+test('every hook that stays counts, unless it is a task, serves only tasks, or is cleaned up', () => {
   const of = (kind, name, more) => ({ apiVersion: 'a.io/v1', kind, metadata: { name }, ...more });
   const binding = (name) =>
     of('RoleBinding', name, { roleRef: { kind: 'Role', name }, subjects: [{ kind: 'ServiceAccount', name }] });
+  const policy = (name, podSelector) => of('NetworkPolicy', name, { spec: { podSelector } });
+  const task = job();
+  const envFrom = ['job', 'tls'].map((name) => ({ secretRef: { name } }));
+  task.spec.template = {
+    metadata: { labels: { app: 'job' } },
+    spec: { serviceAccountName: 'job', containers: [{ envFrom, args: ['kubectl delete service/brief'] }] },
+  };
   const objects = [
     deployment({ pod: { serviceAccountName: 'web' } }),
-    of('Ingress', 'web', { spec: { tls: [{ secretName: 'web' }] } }),
+    of('Ingress', 'web', { spec: { tls: [{ secretName: 'tls' }] } }),
   ];
-  const hooks = [
-    ...['web', 'job'].flatMap((name) => [binding(name), of('Role', name), secret(name)]),
+  const family = (name) => [binding(name), of('Role', name), of('ServiceAccount', name), secret(name)];
+  const counted = [
+    ...['web', 'nobodys'].flatMap(family),
+    secret('tls'),
     of('Issuer', 'web'),
+    of('CronJob', 'web'),
+    policy('all', {}),
+    policy('others', { matchExpressions: [{ key: 'app', operator: 'NotIn', values: ['web'] }] }),
+  ];
+  const spared = [
+    task,
+    ...family('job'),
     of('Workflow', 'job'),
-  ].map((object) => ({ object, hook: { events: ['post-install'], deletePolicies: [] } }));
-  for (const entry of hooks)
-    assert.equal(isStandingHook(entry, { objects, hooks }), entry.object.metadata.name === 'web', entry.object.kind);
+    of('Service', 'brief'),
+    of('Ingress', 'web'),
+    policy('job', { matchLabels: { app: 'job' } }),
+  ];
+  const hooks = [...counted, ...spared].map((object) => ({
+    object,
+    hook: { events: ['post-install'], deletePolicies: [] },
+  }));
+  hooks.push({ object: configMap('probe'), hook: { events: ['test'], deletePolicies: [] } });
+  assert.deepEqual([...lastingHooks({ objects, hooks }, 'shop').keys()], counted);
 });
 
 test('a zero in place of another default is no write-back', () => {

@@ -144,6 +144,10 @@ async function runDiff(invocation: Invocation, mode: DiffMode, args: DiffArgumen
   if (flags.output === 'prometheus') return runMetrics(invocation, args, policy);
   const result = withIdleRules(await COMPARISONS[mode](invocation, args, policy), policy);
   invocation.terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
+  if (flags.selector && result.releases.length === 0 && !result.errors)
+    invocation.terminal.info(
+      `No release matches the selector "${flags.selector.join(',')}"; -l reads the labels that helm install --labels sets`,
+    );
   finishComparison(invocation, result, flags);
 }
 
