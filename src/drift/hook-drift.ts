@@ -33,7 +33,7 @@ export async function driftOfLastingHook(
   const { live } = hook;
   const diff = await driftOf(hook);
   // Helm never makes a CRD anew, so people upgrade it by hand.
-  if (!diff.state && (!diff.findings?.length || isCrd(hook.object))) return { diff };
+  if (isCrd(hook.object) ? diff.state !== 'missing' : !diff.state && !diff.findings?.length) return { diff };
 
   const { revisions } = await history();
   // What a failed upgrade gave the pods to read is drift.

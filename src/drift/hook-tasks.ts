@@ -70,13 +70,13 @@ export function servingOnly(tasks: KubeObject[], running: KubeObject[]): Test {
 }
 
 /** Tests whether a command of `tasks` deletes the object by its kind and name. */
-export function deletedBy(tasks: KubeObject[]): Test {
+export function cleanedUpBy(tasks: KubeObject[]): Test {
   const deletions = tasks
     .flatMap(commandsOf)
     .flatMap((command): string[] => command.match(/\bdelete [^\n;|&]+/g) ?? [])
     .map((deletion) => wordsOf(deletion.toLowerCase()));
-  return ({ kind, metadata }) =>
-    deletions.some(
-      (words) => words.includes(metadata.name) && words.some((word) => word.startsWith(kind.toLowerCase())),
-    );
+  return ({ kind, metadata }) => {
+    const spellings = ['', 's', 'es'].map((ending) => kind.toLowerCase() + ending);
+    return deletions.some((words) => words.includes(metadata.name) && spellings.some((word) => words.includes(word)));
+  };
 }

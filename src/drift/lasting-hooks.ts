@@ -5,7 +5,7 @@ import { annotationOf, identityOf, type KubeObject, nameOf, placeObject } from '
 import { referencesOf } from '../manifest/references.ts';
 import { expires } from '../manifest/resource-policy.ts';
 import type { Contents, HookObject } from '../release/revision.ts';
-import { deletedBy, servingOnly } from './hook-tasks.ts';
+import { cleanedUpBy, servingOnly } from './hook-tasks.ts';
 
 export interface LastingHook {
   /** A workload whose pods read the object. */
@@ -56,7 +56,7 @@ export function lastingHooks(
     [...tasks.map(({ object }) => object), ...objects.filter(({ kind }) => kind === 'Job')],
     running,
   );
-  const isDeleted = deletedBy(tasks.filter(runsInDeploy).map(({ object }) => object));
+  const isDeleted = cleanedUpBy(tasks.filter(runsInDeploy).map(({ object }) => object));
   return new Map(
     [...candidates]
       .filter(([key, object]) => uses.has(key) || !(isCleanedUp(object) || isDeleted(object) || isForTasks(object)))

@@ -9,7 +9,7 @@ describe('records that a real Tiller wrote', { concurrency: 3 }, () => {
   for (const caseName of caseNames()) {
     test(`${caseName} is listed, and has no drift if it is deployed`, async () => {
       const [scene, tiller] = await Promise.all([newScene(), newScene()]);
-      const places = { tillerNamespace: tiller.namespace, elsewhere: tiller.namespace };
+      const places = { tillerNamespace: tiller.namespace, elsewhere: tiller.namespace, withHooks: true };
       const { name, objects } = await loadCase(scene, caseName, places);
       const { revision, chart } = answersOfCase(caseName).at(-1);
       const { json } = await scene.runJson(['list']);

@@ -42,6 +42,7 @@ describe('migrate', { concurrency: 3 }, () => {
     test(`${caseName}: Helm ${helm} shows its history and values, and it has no drift`, async () => {
       const [scene, tiller] = await Promise.all([newScene({ helm }), newScene()]);
       const { name, objects, records } = await loadCase(scene, caseName, {
+        withHooks: true,
         tillerNamespace: tiller.namespace,
         elsewhere: tiller.namespace,
       });

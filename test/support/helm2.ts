@@ -93,9 +93,14 @@ export async function installWithHelm2(scene, objects, { kind, tillerNamespace, 
 /**
  * Loads a case of test/fixtures/helm2 into the scene's namespace. The release gets a name of its own, since some cases
  * have cluster-wide objects. `elsewhere` stands in for the second namespace of the case other-namespace.
+ * `withHooks` also makes the ConfigMaps that its hooks left.
  * Gives `{ name, records, objects }`; `objects` are the deployed revision's, and none for a release that has none.
  */
-export async function loadCase(scene, caseName, { tillerNamespace, elsewhere = scene.namespace, live = true } = {}) {
+export async function loadCase(
+  scene,
+  caseName,
+  { tillerNamespace, elsewhere = scene.namespace, live = true, withHooks = false } = {},
+) {
   const originals = recordsOfCase(caseName);
   const { name: oldName, namespace: oldNamespace } = readHelm2Message(originals[0]);
   const name = `${oldName}-${scene.namespace}`;
@@ -121,6 +126,8 @@ export async function loadCase(scene, caseName, { tillerNamespace, elsewhere = s
   const deployed = messages.findLast(({ info }) => HELM2_STATUSES[info.status.code][0] === 'DEPLOYED');
   if (!live || !deployed) return { name, records, objects: [] };
   if (deployed.manifest.includes(group)) await scene.create(crd, TILLERS_MANAGER);
+  for (const { kind, lastRun, manifest } of (withHooks && deployed.hooks) || [])
+    if (kind === 'ConfigMap' && lastRun && !manifest.includes('hook-succeeded')) await createObjects(scene, manifest);
   return { name, records, objects: await createObjects(scene, deployed.manifest) };
 }
 
