@@ -1,4 +1,5 @@
 // One report with three sides: what an upgrade changes, what has drifted, and what the upgrade does to that.
+
 import { compareValues, type ObjectDiff, type Policy, toHookResult, toObjectResult } from '../compare/policy.ts';
 import {
   type Difference,
@@ -13,6 +14,7 @@ import { startEarly } from '../core/errors.ts';
 import { isObject, isZero, type Json, type JsonObject, own } from '../core/json.ts';
 import { toReleaseResult } from '../drift/check.ts';
 import { isPending, newestRecord, type Release } from '../release/model.ts';
+import { mergedValues } from '../values/assignments.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
 import { overruledAutoscalers } from './drift-outcomes.ts';
@@ -129,9 +131,11 @@ function noOpRollbackNotes({ operation, request, rendered, history = [] }: Upgra
 function changedDefaults({ request, inspection, rendered }: Upgrade, policy: Policy): Difference[] {
   const { defaultValues, values } = inspection?.current.revision ?? {};
   if (!defaultValues || request.chart.earlierValues === 'reuse') return [];
+  // A rollback's defaults come from a record too.
+  const given = request.rollback ? mergedValues(values ?? {}, rendered.values) : values;
   return compareValues(
-    withoutOverridden(defaultValues, values),
-    withoutOverridden(rendered.defaultValues ?? {}, values),
+    withoutOverridden(defaultValues, given),
+    withoutOverridden(rendered.defaultValues ?? {}, given),
     request.name,
     policy,
   );

@@ -19,7 +19,11 @@ const STORAGE = new Set<unknown>(['volumes', 'volumeMounts', 'volumeDevices', 'v
 const losesStorage = ({ path, change }: Change) =>
   path.some((step) => STORAGE.has(step)) && (change === 'removed' || path.at(-1) === 'claimName');
 
-/** `effects` go from the live value to the rendered one. In an object that was not edited, only storage counts. */
+/** A workload's selector is immutable. Any other, even with one more label, may no longer find its pods. */
+const changesSelector = ({ path: [first, second] }: Change) =>
+  first === 'spec' && (second === 'selector' || second === 'podSelector');
+
+/** `effects` go from the live value to the rendered one. In an object that was not edited, only storage and selectors count. */
 export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Collateral {
   const byRef = indexBy(edited, ({ edits: [first] }) => (first ? identityOfRef(first.ref) : ''));
   const collateral: Collateral = { damage: [], followers: 0 };
@@ -35,9 +39,13 @@ export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Col
       return isPartOfEdit || wordsThatDiffer(sides).every((word) => editedWords.has(word));
     }
     for (const change of findings) {
-      if (change.change === 'added' || change.reordered || isChecksum(change) || drifted.overlaps(change.path))
-        continue;
-      if (losesStorage(change) || (object && (change.change === 'removed' || !follows(change))))
+      if (change.reordered || isChecksum(change) || drifted.overlaps(change.path)) continue;
+      if (change.change === 'added' && !changesSelector(change)) continue;
+      if (
+        changesSelector(change) ||
+        losesStorage(change) ||
+        (object && (change.change === 'removed' || !follows(change)))
+      )
         collateral.damage.push({ ref, change });
       else if (object && !change.path.includes('metadata')) collateral.followers++;
     }

@@ -1,7 +1,7 @@
 // The chart in a release's record, where it can stand in for the chart itself.
 
 import { findChanges } from '../compare/changes.ts';
-import { isUserError, orUserError, UserError } from '../core/errors.ts';
+import { ifPossible, isUserError, orUserError, UserError } from '../core/errors.ts';
 import { dig, type JsonObject, listAt, objectAt, stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { type Chart, withValues } from '../helm/chart.ts';
@@ -25,6 +25,7 @@ import {
   type ValuePath,
   valueName,
 } from './assignments.ts';
+import { type OwnDefaults, ownDefaults, unknownDefaultInUse } from './own-defaults.ts';
 import { chartTree } from './reads/chart-tree.ts';
 import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
 import { conditionsTurnedOn, type RenderedValues, switchOfSubchart } from './subchart-switches.ts';
@@ -35,6 +36,8 @@ export interface StoredChartContext {
   helm: Helm;
   release: Release;
   current: StoredRevision;
+  /** The upgrade has `--reuse-values`, and so takes the record's defaults whoever's they are. */
+  reusesValues?: boolean;
 }
 
 export interface StoredChart {
@@ -46,22 +49,29 @@ export interface StoredChart {
   /** A subchart that the record lacks, and on which this value may act. */
   subchartReachedBy(assignment: Assignment): string | undefined;
   /**
-   * Throws if the change from the release's values to these may act on a subchart. Gives a note for each switch that
-   * shows no sign of one. With `mustBeSure`, such a switch is refused too.
+   * Throws if the change from the release's values to these may act on a subchart, or needs a default that no record
+   * holds. Gives a note for each doubt that shows no sign of either. With `mustBeSure`, such a doubt is refused too.
    */
   vouchFor(after: RenderedValues, mustBeSure?: boolean): string[];
 }
 
+const HELD_BACK = "the stored defaults equal an earlier chart's, so --reuse-values may have held back new ones";
+
 /** The chart in the record, if it renders the stored manifest again. A record holds no subchart and no post-renderer. */
 export async function storedChart(
-  { snapshot, helm, release, current }: StoredChartContext,
+  { snapshot, helm, release, current, reusesValues }: StoredChartContext,
   remedy: string,
   reader = new RenderReader(release),
 ): Promise<StoredChart> {
   const refusal = (cause: string) =>
     new UserError(`the chart in the record of ${release.name} will not do: ${cause}; ${remedy}`);
   if (release.storage === 'helm2') throw refusal('Helm 2 stored it');
-  const record = readHelm3Json(current.record.object);
+  const stored = readHelm3Json(current.record.object);
+  const defaults: OwnDefaults = reusesValues
+    ? { values: objectAt(stored, 'chart', 'values'), unknown: [] }
+    : ownDefaults(stored, await earlierRecords(snapshot, release, current));
+  if (!defaults.values) throw refusal("--reuse-values has put an earlier chart's values in place of its defaults");
+  const record = { ...stored, chart: { ...objectAt(stored, 'chart'), values: defaults.values } };
   const files = chartFilesOfRecord(record);
   const chart: Chart = { reference: writeChartFiles(files).reference, args: [], isFromRecord: true };
   const subcharts = dependenciesIn(record, 'metadata');
@@ -88,21 +98,37 @@ export async function storedChart(
   const subchartReachedBy = subchartFinder(record, values);
   function vouchFor(after: RenderedValues, mustBeSure = false): string[] {
     const keyOf = (path: ValuePath) => snapshot.masker.knownSecrets(valueName(path));
+    const needed = unknownDefaultInUse(defaults, values, after.values);
+    if (needed) throw refusal(`its default for ${keyOf(needed)} may be a value that --reuse-values left there`);
+    const heldBack = defaults.mayBeHeldBack ? [HELD_BACK] : [];
+    if (mustBeSure && defaults.mayBeHeldBack) throw refusal(HELD_BACK);
     const changed = assignmentsBetween(values, after.values);
     // A subchart that printed nothing may leave no trace in a record. It is given the keys of a map, or comes on by a switch.
     const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
-    const switches = conditionsTurnedOn(files, values, after.values);
+    // Every subchart reads `global`, even one in charts/ that Chart.yaml does not declare.
+    const globals = changed.map(({ path }) => path).filter(([first]) => first === 'global');
+    const switches = [...conditionsTurnedOn(files, values, after.values), ...globals];
     const doubtful =
       changed.find(subchartReachedBy)?.path ??
       unreadValues(knownChart(chartTree(files)), assigned({}, suspects)).paths[0] ??
       switchOfSubchart(release.name, files, { values, render: next }, after) ??
       (mustBeSure ? switches[0] : undefined);
     if (doubtful) throw refusal(`${keyOf(doubtful)} may act on a subchart, and a record holds none`);
-    return switches.map(
-      (path) => `this is what ${keyOf(path)} does in the chart's own templates; a record holds no subchart`,
+    const notes = [...new Set(switches.map(keyOf))].map(
+      (key) => `this is what ${key} does in the chart's own templates; a record holds no subchart`,
     );
+    return [...heldBack, ...notes];
   }
   return { chart, files, next, random, subchartReachedBy, vouchFor };
+}
+
+async function earlierRecords(snapshot: Snapshot, release: Release, { record }: StoredRevision) {
+  const records = record.revision > 1 ? await snapshot.records(release) : [];
+  const objects = new Map(records.map(({ revision, object }) => [revision, object]));
+  return (revision: number) => {
+    const object = objects.get(revision);
+    return object && ifPossible(() => readHelm3Json(object));
+  };
 }
 
 /** Helm drops a subchart that is switched off from the record's dependencies. Only the chart's lock still names it. */

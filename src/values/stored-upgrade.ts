@@ -19,7 +19,8 @@ export async function upgradeToStoredChart(
   const release = await requireOneRelease(snapshot.cluster, query);
   const current = await snapshot.read(release, currentRecord(release));
   const remedy = 'name the chart after the release';
-  const stored = await storedChart({ snapshot, helm, release, current }, remedy);
+  const reusesValues = given.earlierValues === 'reuse';
+  const stored = await storedChart({ snapshot, helm, release, current, reusesValues }, remedy);
   const chart: Chart = { ...given, ...stored.chart, earlierValues: given.earlierValues ?? 'reset-then-reuse' };
 
   const render = () => helm.render(release, chart, release);

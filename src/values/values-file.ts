@@ -66,7 +66,7 @@ function editedYaml(source: string, file: string, values: JsonObject, wanted: Js
 
   const hasKeys = isMap(document.contents);
   const before = print();
-  if (hasKeys) document.contents = new Editor(document).update(document.contents, values, wanted);
+  if (hasKeys) document.contents = new Editor(document, source).update(document.contents, values, wanted);
   return hasKeys ? [withOriginalLines(source, before, print()), print()] : [source + printed(wanted), printed(wanted)];
 }
 
@@ -92,8 +92,10 @@ function printed(values: JsonObject): string {
 
 class Editor {
   private readonly document: Document;
+  private readonly source: string;
 
-  constructor(document: Document) {
+  constructor(document: Document, source: string) {
+    this.source = source;
     this.document = document;
   }
 
@@ -106,6 +108,7 @@ class Editor {
     if (isSeq(node) && Array.isArray(to)) {
       const [items, earlier] = [node.items, listAt(from)];
       const origins = originsOf(to, earlier);
+      if (origins[0] !== 0 && isNode(items[0])) items[0].commentBefore ??= this.takeFirstComment(node);
       node.items = to.map((item, at) => this.update(items[origins[at] ?? -1], earlier[origins[at] ?? -1], item));
       return node;
     }
@@ -128,11 +131,27 @@ class Editor {
       if (jsonEqual(before, after)) continue;
       const pair: Pair | undefined = map.items.findLast((item) => keyAsHelmReads(item) === key);
       if (after === undefined && !pair) return false;
+      if (after === undefined && pair === map.items[0]) this.takeFirstComment(map);
       if (after === undefined) map.items = map.items.filter((item) => item !== pair);
       else if (pair) pair.value = this.update(pair.value, before, after);
       else map.items.push(this.document.createPair(this.nodeOf(key), this.nodeOf(after)));
     }
     return true;
+  }
+
+  /** The library gives a collection the comment above its first item, together with any that follows its key. */
+  private takeFirstComment(node: Node): string | undefined {
+    const above = this.source
+      .slice(0, node.range?.[0] ?? 0)
+      .split('\n')
+      .slice(0, -1);
+    const count = above.length - 1 - above.findLastIndex((line) => !/^\s*#/.test(line));
+    if (!node.commentBefore || count === 0) return undefined;
+    const lines = node.commentBefore.split('\n');
+    const taken = lines.splice(-count).join('\n');
+    node.commentBefore = lines.join('\n') || undefined;
+    node.range = undefined;
+    return taken;
   }
 
   /** Other keys that refer to a node keep the value that it had. */

@@ -388,6 +388,20 @@ test('diff --set previews the chart in the record, on top of the values of the r
   }
 });
 
+test('the chart in the record has its own defaults after --reuse-values, and doubts a global', async () => {
+  const scene = await newScene();
+  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {a: "{{ .Values.global.a }}"}';
+  const chart = chartWith(web, { 'values.yaml': 'global: {a: own}' });
+  await scene.helm('install', 'app', chart, '--set', 'global.a=given');
+  await scene.helm('upgrade', 'app', chart, '--reuse-values');
+  const args = ['diff', 'app', '--reset-values', '-f', fileWith('{}')];
+  const { code, output } = await scene.run(args);
+  assert.equal(code, 1, output);
+  assert.match(output, /- given\s+\+ own/);
+  assert.match(output, /what global does in the chart's own templates/);
+  assert.equal((await scene.run([...args, '--fail-on', 'deleted'])).code, 2);
+});
+
 test("a switch that the chart shares with a subchart is not judged by the record's chart", async () => {
   const scene = await newScene();
   const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {db: "{{ .Values.db.enabled }}"}';

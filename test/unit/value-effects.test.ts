@@ -61,6 +61,16 @@ for (const [name, resources, expected] of [
     assert.equal(rendersAlike(renderOf(), renderOf({ resources }), STEADY), expected));
 }
 
+test('a selector that gains a label is damage, unless that is the edit', () => {
+  const service = (selector) => ({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'web' }, spec: { selector } });
+  const [before, after] = [service({ app: 'a' }), service({ app: 'a', team: 'x' })];
+  const [from, to] = [before, after].map((object) => new Map([['web', { object }]]));
+  const effects = sideEffects(from, to, new Map(), STEADY);
+  const edits = findChanges(before, after, 'second').map((change) => ({ ref: refOf(after), change }));
+  assert.equal(collateralOf(effects, []).damage.length, 1);
+  assert.equal(collateralOf(effects, [{ edits, left: [] }]).damage.length, 0);
+});
+
 test('a null is tried for a map only where nothing is left in it', () => {
   const tried = nullsFor(['web', 'selector', 'pool'], { web: { selector: {}, replicas: 1 } });
   assert.deepEqual(

@@ -20,6 +20,10 @@ const EDITS = [
     [set('image.tag', 'v2'), set('image.pull', 'Always')],
     "# top\n\n\nb:   [1,  2]   # odd\nimage:\n    # why\n    tag: 'v2' # pinned\n    name: web\n    pull: Always\n\n# end\n",
   ],
+  ['a first item that goes', 'a:\n  # one\n  - 1\n  # two\n  - 2\n', [set('a', [2])], 'a:\n  # two\n  - 2\n'],
+  ['a first item that moves', 'a:\n  # one\n  - 1\n', [set('a', [0, 1])], 'a:\n  - 0\n  # one\n  - 1\n'],
+  ["a list's own comment", 'a: # all\n  - 1\n  - 2\n', [set('a', [2])], 'a: # all\n  - 2\n'],
+  ['a first key that goes', 'a:\n  # one\n  b: 1\n  c: 2\n', [set('a.b')], 'a:\n  c: 2\n'],
   ['CRLF', 'a: 1\r\nb: 2\r\n', [set('a', 3)], 'a: 3\r\nb: 2\r\n'],
   [
     'numbers and words that Helm reads in its own way',
