@@ -15,6 +15,7 @@ import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
 
 export const MASK = '(masked)';
+const UNQUOTED_COLLECTION = /^[{[]([^"'\n]{1,200})[}\]]$/;
 const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 const MOST_TEXTS_REMEMBERED = 5000;
 const MOST_TOKENS_REMEMBERED = 1000;
@@ -119,6 +120,9 @@ export class Masker {
     if (content.length > 2 && !isDistinctive(content) && !isPlainlyNoSecret(content))
       this.short.add(content).add(Buffer.from(content).toString('base64'));
     for (const [start, end] of secretSpans(content)) this.learnSecret(content.slice(start, end));
+    // A chart that does not quote `{abc}` or `[abc]` leaves only what is inside.
+    for (const part of UNQUOTED_COLLECTION.exec(content)?.[1]?.split(/,|: /) ?? [])
+      if (!looksLikeSetting(part.trim())) this.learnSecret(part.trim());
     if (content.includes('\n')) for (const [line] of content.matchAll(/^\S{16,}$/gm)) this.learnSecret(line);
   }
 
@@ -295,7 +299,7 @@ export class Masker {
     // An object inside another, as in a Template or a chart's `extraObjects`, is masked as what it is.
     const embedded = value.kind === 'Secret' && path.length > 0;
     const entries = Object.entries(value).map(([key, item = null]) => [
-      this.key(key),
+      kind === '' && item === null && !looksLikeSetting(key) && this.wentIntoSecret(key) ? MASK : this.key(key),
       embedded ? this.value('Secret', [key], item, hide) : this.value(kind, [...path, key], item, hide),
     ]);
     return Object.fromEntries(entries);

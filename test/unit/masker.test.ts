@@ -23,6 +23,10 @@ test("nothing below a key of a Secret's data is shown", () => {
   const masker = new Masker();
   masker.learnObjects([{ ...secret(), stringData: { a: { Nw7hG4kLp92Qz: null } } }]);
   assert.equal(masker.failure('got map[Nw7hG4kLp92Qz:<nil>]'), 'got map[(masked):<nil>]');
+  masker.learnValues({ password: '{Yp7uJ3nX04kLq9}' });
+  assert.deepEqual(masker.value('Pod', ['spec'], { Yp7uJ3nX04kLq9: null }), { '(masked)': null });
+  masker.learnObjects([secret('login', { a: 'map[Qz7hG4kLp92Nw:<nil>]' })]);
+  assert.deepEqual(masker.value('', ['x'], { Qz7hG4kLp92Nw: null }), { '(masked)': null });
 });
 
 const TEXTS = [
