@@ -6,20 +6,34 @@ import { leavesOfValues } from '../compare/secret-paths.ts';
 import { unique } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import type { Masker } from '../secrets/masker.ts';
+import { isSecretAt } from '../secrets/values.ts';
 
 const SECRET_ADDRESS = /ref\+\w+:\/\//;
-const FETCHES_SECRET = /\b(fetchSecretValue|expandSecretRefs)\b/;
+/** What a program prints is unknown, and is often a password manager's answer. */
+const FETCHES_SECRET = /\b(fetchSecretValue|expandSecretRefs)\b|\{\{[^{}]*(?<![\w.$"])(exec|envExec)\s/;
+const SHORTEST_PART = 3;
+
+export interface ReleaseSecrets {
+  /** For a release that uses secrets: its declaration's plain text. A value that is not found there is secret. */
+  plainText?: string;
+  /** The names of the environment's variables that hold a secret, and that its templates name. */
+  secretVariables: string[];
+}
 
 const isRemote = (name: string) => /::|:\/\//.test(name);
 const isEncrypted = (part: Json | undefined) => listAt(part, 'secrets').length > 0;
 const namesIn = (part: Json | undefined, field: string) =>
   listAt(part, field).filter((entry) => typeof entry === 'string');
 
-/**
- * The plain text of a release's declaration and values files. Absent if it uses no secrets. `state` is what `helmfile
- * build` made of the file `source`, and `root` is the file that helmfile was given.
- */
-export function textBesideSecrets(release: Json, state: Json | undefined, source: string, root: string) {
+/** `state` is what `helmfile build` made of the file `source`, and `root` is the file that helmfile was given. */
+export function secretsOfRelease(
+  release: Json,
+  state: Json | undefined,
+  source: string,
+  root: string,
+  env = process.env,
+): ReleaseSecrets {
   const folder = dirname(source);
   const filesOf = (names: string[], prefix = '') =>
     names
@@ -43,17 +57,31 @@ export function textBesideSecrets(release: Json, state: Json | undefined, source
   const isFilledIn =
     FETCHES_SECRET.test(stateText) || (hasSecretEnvironment && (readsEnvironment || stateText.includes('{{')));
   const built = leavesOfValues([release, (readsEnvironment && own(state, 'renderedvalues')) || null]);
-  const text = [
-    ...(isFilledIn ? [stateText, environmentText] : built.map((leaf) => leaf.text)),
-    ...files.map(textOf),
-  ].join('\n');
+  const valuesText = files.map(textOf).join('\n');
+  const text = [...(isFilledIn ? [stateText, environmentText] : built.map((leaf) => leaf.text)), valuesText].join('\n');
   const drawsOnSecrets =
     isFilledIn ||
     SECRET_ADDRESS.test(text) ||
     FETCHES_SECRET.test(text) ||
     isEncrypted(release) ||
     names.some(isRemote);
-  return drawsOnSecrets ? text : undefined;
+  const templates = [stateText, environmentText, valuesText].join('\n');
+  const secretVariables = Object.entries(env)
+    .filter(([name, value]) => value && name !== 'PWD' && templates.includes(name) && isSecretAt([name], value))
+    .map(([name]) => name);
+  return { plainText: drawsOnSecrets ? text : undefined, secretVariables };
+}
+
+/** Teaches the masker the secret variables, and tells whether a Helm value is secret. Absent where none can be. */
+export function secretValueTest({ plainText, secretVariables }: ReleaseSecrets, masker: Masker, env = process.env) {
+  if (plainText === undefined && secretVariables.length === 0) return undefined;
+  const secrets = secretVariables
+    .flatMap((name) => env[name]?.trim() || [])
+    .flatMap((secret) => [secret, Buffer.from(secret).toString('base64')]);
+  for (const secret of secrets) masker.learnWhole(secret);
+  return (value: string) =>
+    secrets.some((secret) => value === secret || (secret.length >= SHORTEST_PART && value.includes(secret))) ||
+    (plainText !== undefined && value.split('\n').some((line) => !plainText.includes(line.trim())));
 }
 
 function textOf(file: string): string {

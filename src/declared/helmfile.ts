@@ -15,9 +15,11 @@ import { previewUninstall } from '../preview/uninstall.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { findReleases } from '../release/find.ts';
 import { isInstalled } from '../release/model.ts';
-import { textBesideSecrets } from './helmfile-secrets.ts';
+import { syncSettingsOf } from './helmfile-args.ts';
+import { secretsOfRelease, secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
 import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
+import { withSharedObjects } from './shared-objects.ts';
 import { undeclaredReleases } from './undeclared.ts';
 
 const STATE_NAMES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d'];
@@ -36,7 +38,6 @@ export interface HelmfileOptions {
 interface DeclaredRelease extends HelmfileRelease {
   isWanted: boolean;
   selector: string;
-  file?: string;
 }
 
 /** The state file that `path` is, or holds. */
@@ -57,19 +58,31 @@ export async function planHelmfile(
     runHelmfile(context, state, ['build'], options),
     orUserError(findReleases(cluster, {})),
   ]);
-  const declared = declaredReleases(listed, built, cluster.connection.namespace, state, options.environment);
-  const { env, answers } = expectPluginCalls(options.settings, declared);
+  const declared = declaredReleases(listed, built, cluster.connection, state, options.environment);
+  // helmfile's errors may quote a secret variable.
+  for (const release of declared) secretValueTest(release, masker);
+  const removals = new Map<DeclaredRelease, Removal>();
+  for (const release of declared.filter(({ isWanted }) => !isWanted)) {
+    const found = await orUserError(options.contextFor(release.kubeContext).then((its) => removal(release, its)));
+    removals.set(
+      release,
+      isUserError(found) ? { planned: plannedRelease(release, 'unchecked', found.message) } : found,
+    );
+  }
+  const { env, answers } = expectPluginCalls(
+    options.settings,
+    declared.map((release) => ({ ...release, deleted: removals.get(release)?.deleted })),
+  );
   const helmfile = (...args: string[]) =>
     runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
   const failure = await orUserError(helmfile('diff'));
-  const contextOf = ({ kubeContext }: DeclaredRelease) => kubeContext || cluster.connection.context;
   const byLabel = groupBy(declared, releaseLabel);
   // Only the context tells apart the entries that name one release in several clusters.
   const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) =>
     all.find(
       (answer) =>
         releaseLabel(answer) === releaseLabel(release) &&
-        (answer.context === contextOf(release) || byLabel.get(releaseLabel(release))?.length === 1),
+        (answer.context === release.kubeContext || byLabel.get(releaseLabel(release))?.length === 1),
     );
   const first = answers();
   const planned: PlannedRelease[] = [];
@@ -79,12 +92,10 @@ export async function planHelmfile(
     const cause = isAskedAgain ? await orUserError(helmfile(`--selector=${release.selector}`, 'diff')) : undefined;
     const result = release.isWanted
       ? answerFor(release, isAskedAgain ? answers() : first)
-      : await orUserError(
-          removal(release, release.kubeContext ? await options.contextFor(release.kubeContext) : context),
-        );
-    const reason = [result, cause].find(isUserError)?.message ?? 'helmfile did not compare it';
-    const known = result && !isUserError(result) ? result : plannedRelease(release, 'unchecked', reason);
-    planned.push({ ...known, file: release.file, context: known.context ?? contextOf(release) });
+      : removals.get(release)?.planned;
+    const reason = isUserError(cause) ? cause.message : 'helmfile did not compare it';
+    const known = result ?? plannedRelease(release, 'unchecked', reason);
+    planned.push({ ...known, file: release.file, context: known.context ?? release.kubeContext });
   }
 
   const { releases, gaps } = isUserError(found) ? { releases: [], gaps: [found.message] } : found;
@@ -92,25 +103,32 @@ export async function planHelmfile(
   const here = new Set(planned.filter((release) => release.context === cluster.connection.context).map(releaseLabel));
   const undeclared = await undeclaredReleases(releases.filter((release) => !here.has(releaseLabel(release))));
   const isExplained = planned.some(({ action }) => action === 'unchecked');
-  return planResult(planned, undeclared, isUserError(failure) && !isExplained ? [failure.message] : [], masker);
+  const judged = withSharedObjects(planned, (_, index) => declared[index]?.sync.apply.takeOwnership === true);
+  return planResult(judged, undeclared, isUserError(failure) && !isExplained ? [failure.message] : [], masker);
 }
 
-async function removal(declared: DeclaredRelease, context: UpgradeContext): Promise<PlannedRelease> {
+type Removal = Pick<HelmfileRelease, 'deleted'> & { planned: PlannedRelease };
+
+async function removal(declared: DeclaredRelease, context: UpgradeContext): Promise<Removal> {
   const release = await storedRelease(context.snapshot.cluster, declared);
-  if (!isInstalled(release)) return plannedRelease(declared, 'none', 'it has "installed: false", and is not installed');
-  return plannedRelease(
-    declared,
-    'uninstall',
-    'it has "installed: false"',
-    (await previewUninstall(context, release)).result,
-  );
+  if (!isInstalled(release))
+    return { planned: plannedRelease(declared, 'none', 'it has "installed: false", and is not installed') };
+  const { result, deleted } = await previewUninstall(context, release);
+  return {
+    planned: plannedRelease(declared, 'uninstall', 'it has "installed: false"', result),
+    deleted: deleted.map(({ apiVersion, kind, metadata: { name, namespace } }) => ({
+      apiVersion,
+      kind,
+      metadata: { name, namespace },
+    })),
+  };
 }
 
 /** `helmfile list` says which releases count, and `helmfile build` where they are declared. */
 function declaredReleases(
   listed: string,
   built: string,
-  defaultNamespace: string,
+  connection: { namespace: string; context: string },
   state: string,
   environment = process.env.HELMFILE_ENVIRONMENT || 'default',
 ): DeclaredRelease[] {
@@ -120,9 +138,12 @@ function declaredReleases(
       release,
       defaults: own(value, 'helmDefaults'),
       isPrepared: [listAt(release, 'needs'), listAt(release, 'hooks'), listAt(value, 'hooks')].flat().length > 0,
-      plainText: textBesideSecrets(release, value, source ?? state, state),
+      secrets: secretsOfRelease(release, value, source ?? state, state),
       file: source && relative(dirname(state), source),
-      kubeContext: stringAt(release, 'kubeContext') || stringAt(value, 'environments', environment, 'kubeContext'),
+      kubeContext:
+        stringAt(release, 'kubeContext') ||
+        stringAt(value, 'environments', environment, 'kubeContext') ||
+        stringAt(value, 'helmDefaults', 'kubeContext'),
     }));
   });
   const entries = listAt(parseJson(listed.trim() || '[]')) as JsonObject[];
@@ -131,30 +152,21 @@ function declaredReleases(
     .map(({ name, namespace, installed }) => {
       const isIt = ({ release }: (typeof written)[number]) =>
         own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
-      const [{ release, defaults, file, kubeContext, plainText, isPrepared } = {}] = written.some(isIt)
+      const [{ release, defaults, file, kubeContext, secrets, isPrepared } = {}] = written.some(isIt)
         ? written.splice(written.findIndex(isIt), 1)
         : [];
-      const isOn = (setting: string) => (own(release, setting) ?? own(defaults, setting)) === true;
-      const syncArgs = listAt(defaults, 'syncArgs').join(' ').split(' ');
-      const serverSide =
-        /--server-side[= ](\w+)/.exec(syncArgs.join(' '))?.[1] ??
-        own(release, 'serverSide') ??
-        own(defaults, 'serverSide');
+      const sync = syncSettingsOf(release, defaults);
       return {
         name: String(name),
-        namespace: String(namespace || defaultNamespace),
+        namespace: String(namespace || connection.namespace),
         isWanted: installed === true,
         selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
         file,
-        kubeContext,
-        forceConflicts: isOn('forceConflicts') || syncArgs.includes('--force-conflicts'),
-        forceReplace: isOn('force') || syncArgs.includes('--force') || syncArgs.includes('--force-replace'),
-        isClientSide: String(serverSide) === 'false',
-        mayGetNamespace:
-          isPrepared === true ||
-          (own(release, 'createNamespace') ?? own(defaults, 'createNamespace')) !== false ||
-          syncArgs.includes('--create-namespace'),
-        plainText,
+        kubeContext: kubeContext || connection.context,
+        sync,
+        mayGetNamespace: isPrepared === true || sync.createsNamespace,
+        secretVariables: [],
+        ...secrets,
       };
     });
 }

@@ -1,12 +1,14 @@
 // What the plugin `diff` answers when helmfile calls it on behalf of `plan`.
 import { namespaceExists } from '../cluster/live-objects.ts';
 import { withPathsMasked } from '../compare/secret-paths.ts';
-import { isUserError, orUserError } from '../core/errors.ts';
+import { isUserError, orUserError, UserError } from '../core/errors.ts';
+import { someOf } from '../core/text.ts';
 import { compareUpgrade, type UpgradeComparison } from '../helm-diff/upgrade.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { refusalOfForce } from '../preview/method.ts';
-import type { UpgradeContext } from '../preview/model.ts';
+import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { describeUpgrade } from '../preview/preview.ts';
+import { secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, plannedRelease, UNCHANGED } from './model.ts';
 import type { HelmfileRelease } from './plugin-calls.ts';
 
@@ -22,7 +24,12 @@ export async function answerToPlan(
   const target = { name, namespace };
   const namesakes = releases.filter((release) => release.name === name && release.namespace === namespace);
   const declared = namesakes.find((release) => release.kubeContext === kubeContext) ?? namesakes[0];
-  const planned = await orUserError(request().then((asked) => planApply(context, target, asked, declared)));
+  // helmfile uninstalls before it upgrades, but only within one state file.
+  const going = releases.filter(
+    (release) => release.deleted && release.file === declared?.file && release.kubeContext === declared?.kubeContext,
+  );
+  const leaving = { releases: going, objects: going.flatMap(({ deleted = [] }) => deleted) };
+  const planned = await orUserError(request().then((asked) => planApply(context, target, asked, declared, leaving)));
   const answer = isUserError(planned) ? plannedRelease(target, 'unchecked', masker.text(planned.message)) : planned;
   return { ...answer, context: kubeContext };
 }
@@ -33,17 +40,25 @@ async function planApply(
   target: ReleaseName,
   request: UpgradeComparison,
   declared: HelmfileRelease | undefined,
+  leaving: UpgradeRequest['leaving'],
 ): Promise<PlannedRelease> {
-  const { plainText, forceConflicts, forceReplace } = declared ?? {};
-  const isSecret = (value: string) => value.split('\n').some((line) => !plainText?.includes(line.trim()));
+  const { sync } = declared ?? {};
+  const asSynced = sync && {
+    apply: sync.apply,
+    chart: { ...request.chart, noHooks: sync.noHooks, skipCrds: sync.skipCrds },
+  };
   const found = await compareUpgrade(context, {
     ...request,
-    apply: { ...request.apply, forceConflicts: request.apply?.forceConflicts || forceConflicts, forceReplace },
+    upgraded: { ...asSynced, leaving, isOfHelmfile: true },
     readsValues: true,
-    isSecret: plainText === undefined ? undefined : isSecret,
+    isSecret: declared && secretValueTest(declared, context.snapshot.masker),
   });
   if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
-  const refusals = declared?.isClientSide ? [] : await refusalOfForce(context.helm, await found.upgrade());
+  if (sync?.unfollowed.length)
+    throw new UserError(
+      `helmfile will upgrade it, but syncArgs and diffArgs do not give ${someOf(sync.unfollowed)} to the upgrade as to the diff; set that in the release instead`,
+    );
+  const refusals = await refusalOfForce(context.helm, await found.upgrade());
   const lacksNamespace =
     declared?.mayGetNamespace === false &&
     (await namespaceExists(context.snapshot.cluster, target.namespace)) === false;

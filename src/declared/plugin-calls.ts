@@ -5,21 +5,23 @@ import { join } from 'node:path';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { privateFolder } from '../core/private-folder.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import type { SyncSettings } from './helmfile-args.ts';
+import type { ReleaseSecrets } from './helmfile-secrets.ts';
 import type { PlannedRelease } from './model.ts';
 
 const VARIABLE = 'TILLERLESS_PLAN';
 const SETTINGS = 'settings';
 
 /** What helmfile knows of a release, and does not tell the diff. */
-export interface HelmfileRelease extends ReleaseName {
-  kubeContext?: string;
-  forceConflicts: boolean;
-  forceReplace: boolean;
-  isClientSide: boolean;
+export interface HelmfileRelease extends ReleaseName, ReleaseSecrets {
+  kubeContext: string;
+  file?: string;
+  sync: SyncSettings;
   /** Helm creates its namespace, or a hook or a release that it needs may do so first. */
   mayGetNamespace: boolean;
-  /** For a release that uses secrets: its declaration's plain text. A value that is not found there is secret. */
-  plainText?: string;
+  /** For a release that is uninstalled: the objects that go, with no content. */
+  deleted?: KubeObject[];
 }
 
 export function expectPluginCalls(

@@ -11,7 +11,7 @@ import { type Chart, withEarlierValues } from '../helm/chart.ts';
 import type { Rendered, TemplateOptions } from '../helm/helm.ts';
 import { renderedText } from '../helm/random-values.ts';
 import { type FieldPath, valueAt } from '../manifest/field-path.ts';
-import type { MethodOptions, Upgrade, UpgradeContext } from '../preview/model.ts';
+import type { MethodOptions, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { summarizeUpgrade } from '../preview/risks.ts';
 import { gatherUpgrade, storedRelease } from '../preview/upgrade.ts';
 import { currentRecord, isInstalled, newestRecord, type Revision } from '../release/model.ts';
@@ -38,6 +38,8 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   readsValues?: boolean;
   /** Picks the values that are secret because of their origin, such as helmfile's `secrets`. */
   isSecret?(value: string): boolean;
+  /** Where the upgrade will be run otherwise than the diff was called. */
+  upgraded?: Partial<UpgradeRequest>;
 }
 
 export interface ComparedUpgrade extends FoundChanges {
@@ -88,7 +90,7 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   const gather = once(async () => ({
     ...(await gatherUpgrade(
       context,
-      { ...target, chart, apply, render: () => rendering, isAmongOthers: true },
+      { ...target, chart, apply, render: () => rendering, isAmongOthers: true, ...asked.upgraded },
       release,
     )),
     renderAgain: again,

@@ -44,6 +44,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   deployer?: { name: 'Flux'; method: Method };
   /** Other releases may be applied first, and bring a CRD that this one needs. Always so with a `deployer`. */
   isAmongOthers?: boolean;
+  /** For the `plan` of a helmfile, whose remedies name its settings and not our flags. */
+  isOfHelmfile?: boolean;
   tillerNamespace?: string;
 }
 
@@ -61,6 +63,8 @@ export interface Method {
   mergesAdopted?: boolean;
   /** A replacement fails on a field that the schema lacks, as an apply always does. */
   replacesStrictly?: boolean;
+  /** The writer decodes a built-in kind into its Go type first, which drops the fields that this lacks. */
+  dropsUnknownFields?: boolean;
 }
 
 /** An object of the render, as Helm will send it. */

@@ -47,8 +47,9 @@ export async function summarizeUpgrade(
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
     ...(await unusedValues),
   ];
-  const consent = consentIn(upgrade, request.deployer ? 'plan' : 'preview');
-  return summaryFrom(risks, consent, { command: consent.command, namespace: request.namespace, masker });
+  const deployer = request.deployer ? 'HelmRelease' : request.isOfHelmfile ? 'helmfile' : undefined;
+  const consent = consentIn(upgrade, deployer ? 'plan' : 'preview');
+  return summaryFrom(risks, consent, { command: consent.command, deployer, namespace: request.namespace, masker });
 }
 
 export function subjectOf({ request: { name, namespace, leaving, coming }, inspection, history }: Upgrade): Subject {
@@ -102,8 +103,8 @@ const NOT_ADOPTED: Cause<object, 'unexpected'> = {
   id: 'unexpected',
   message: () =>
     "Helm lists it in the release, but sends no patch: it gets neither the chart's values nor Helm's marks",
-  remedy: () =>
-    'pass --force-replace, which replaces every object; or, with Helm 4, --server-side=true --force-conflicts',
+  remedy: (_, wording) =>
+    `${wording.tellHelm('--force-replace')}, which replaces every object; or, with Helm 4, ${wording.deployer === 'HelmRelease' ? wording.tellHelm('--server-side=true') : '--server-side=true --force-conflicts'}`,
 };
 
 const LATER_PATCHES_FAIL: Cause<{ paths: FieldPath[] }, 'unexpected'> = {

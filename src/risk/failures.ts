@@ -81,31 +81,32 @@ export const IMMUTABLE: Cause<Refusal & { live: KubeObject }, 'immutable'> = {
   },
 };
 
-const REMEDY_BY_BLAME = {
+const remediesByBlame = (wording: Wording) => ({
   chart: 'correct the chart or its values',
   /** A sound chart and a sound live object may make an unsound one. */
   merge: "the chart's value does not go with the live one; edit that field by hand first, or correct the chart",
   /** A client-side write would pass. */
-  apply: 'correct the chart or its values; or pass --server-side=false, which lets this through',
+  apply: `correct the chart or its values; or ${wording.tellHelm('--server-side=false')}, which lets this through`,
   cluster: 'mend the cluster, or try again',
   metadata: 'take that field out of the chart',
-  null: 'give the field a value, or leave it out of the chart, in an upgrade with --server-side=true',
+  null: `give the field a value, or leave it out of the chart, in ${wording.deployer ? 'a server-side upgrade' : 'an upgrade with --server-side=true'}`,
   emptied: 'set a field inside it in the chart, such as one that the live object has there',
   'stored-version':
     'keep that version in the chart; or first write each resource again in a version that stays, and take the other out of status.storedVersions',
   /** The CRD has changed since the object was written. */
-  'live-type':
-    'a server-side apply cannot read the live object, so correct the value there first: in the chart, with one upgrade that has --server-side=false, or by hand if the chart does not set it',
-};
+  'live-type': `a server-side apply cannot read the live object, so correct the value there first: in the chart, with one ${wording.deployer ? 'client-side upgrade' : 'upgrade that has --server-side=false'}, or by hand if the chart does not set it`,
+});
 
-export type Blame = keyof typeof REMEDY_BY_BLAME | 'stale-crd';
+export type Blame = keyof ReturnType<typeof remediesByBlame> | 'stale-crd';
 
 export const REJECTED: Cause<Refusal & { blame: Blame }, 'rejected'> = {
   id: 'rejected',
   message: (refusal, wording) => described(refusal, wording, 'the API server rejects it: '),
   remedy({ blame }, wording) {
     if (canLeaveOut(wording.command)) return 'mend that, or leave the object out with --only or --ignore';
-    return blame === 'stale-crd' ? `its CRD is not the chart's. ${staleCrdRemedy(wording)}` : REMEDY_BY_BLAME[blame];
+    return blame === 'stale-crd'
+      ? `its CRD is not the chart's. ${staleCrdRemedy(wording)}`
+      : remediesByBlame(wording)[blame];
   },
 };
 
@@ -119,8 +120,8 @@ export const isChartsFault = (failure: Obstacle) =>
 export const NO_PATCH: Cause<Refusal, 'rejected'> = {
   id: 'rejected',
   message: (refusal, wording) => `Helm can make no patch, for want of a merge key: ${described(refusal, wording, '')}`,
-  remedy: () =>
-    'take that entry out of the chart, and pass --force-replace once, since Helm also reads the recorded and the live list',
+  remedy: (_, wording) =>
+    `take that entry out of the chart, and ${wording.tellHelm('--force-replace')} once, since Helm also reads the recorded and the live list`,
 };
 
 /** `failure`: why an apply over the leftover fails. */
@@ -153,7 +154,7 @@ export const STALE_CRD: Cause<{ paths: FieldPath[] }, 'missing-crd'> = {
 };
 
 export function staleCrdRemedy(wording: Wording): string {
-  if (wording.command === 'plan')
+  if (wording.command === 'plan' && wording.deployer !== 'helmfile')
     return 'set upgrade.crds to CreateReplace, which changes the CRD for every user of it';
   const how = wording.pass('--upgrade-crds') ?? 'apply the CRD by hand';
   return `Helm never upgrades crds/; ${how}, which changes the CRD for every user of it in the cluster`;

@@ -68,21 +68,35 @@ export function obstacle(id: Obstacle['id'], message: string, remedy?: string, o
 /** What a message depends on: the command that was run, and the namespace that names leave out. */
 export interface Audience {
   command: Command;
+  /** For `plan`: what declares the object, and so where a remedy is to be set. */
+  deployer?: 'HelmRelease' | 'Kustomization' | 'helmfile';
   namespace: string;
   masker: Masker;
 }
+
+/** How a HelmRelease asks for what these flags of Helm do. */
+const IN_A_HELM_RELEASE = {
+  '--server-side=false': 'turn off serverSideApply',
+  '--server-side=true': 'turn on serverSideApply',
+  '--force-replace': 'turn on upgrade.force',
+};
 
 const MOST_NAMED = 10;
 
 /** Helpers for a cause's message and remedy: names, masked field paths, and the flags of this command. */
 export class Wording {
   readonly command: Command;
+  readonly deployer: Audience['deployer'];
+  /** The program that writes the objects. */
+  readonly writer: string;
   readonly masker: Masker;
   /** `Kind/name` of the risk's object, as a flag takes it. */
   readonly target: string;
   private readonly namespace: string;
 
-  constructor({ command, masker, namespace }: Audience, object?: ObjectRef) {
+  constructor({ command, deployer, masker, namespace }: Audience, object?: ObjectRef) {
+    this.deployer = deployer;
+    this.writer = deployer === 'Kustomization' ? 'Flux' : 'Helm';
     this.command = command;
     this.masker = masker;
     this.namespace = namespace;
@@ -109,7 +123,14 @@ export class Wording {
   pass(flag: Flag, ...more: string[]): string | undefined {
     const words = [flag, ...more].join(' ');
     if (hasFlag(this.command, flag)) return `pass ${words}`;
+    if (this.deployer === 'helmfile' && flag === '--force-conflicts') return 'turn on forceConflicts';
     return this.command === 'preview' ? `run install with ${words}` : undefined;
+  }
+
+  /** How to give Helm one of its own flags, through whatever runs it. */
+  tellHelm(flag: keyof typeof IN_A_HELM_RELEASE): string {
+    if (this.deployer === 'helmfile') return `add ${flag} to syncArgs`;
+    return this.deployer ? IN_A_HELM_RELEASE[flag] : `pass ${flag}`;
   }
 }
 

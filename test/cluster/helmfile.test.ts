@@ -131,6 +131,35 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     assert.equal((await scene.get(configMap('forced'))).data.colour, 'red');
   });
 
+  test('plan weighs the releases against each other, and against what only the upgrade is given', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith(configMap('{{ .Values.name }}', { colour: '{{ .Values.colour }}' }));
+    await scene.helm('install', 'old', chart, '--set', 'name=moved,colour=blue');
+    const release = (name, object, more) => ({
+      name,
+      namespace: scene.namespace,
+      chart,
+      values: [{ name: object, colour: '{{ requiredEnv `DB_PASSWORD` }}' }],
+      ...more,
+    });
+    async function plan(syncArgs, ...releases) {
+      const state = stringify({ helmDefaults: { skipDeps: true, syncArgs }, releases }, { lineWidth: 0 });
+      const env = { PATH: pathWithHelmfile(scene), DB_PASSWORD: 'hush-hello' };
+      const { json, output } = await scene.runJson(['plan', folderWith({ 'helmfile.yaml.gotmpl': state })], { env });
+      assert.doesNotMatch(output, /hush/);
+      const failures = ({ upgrade }) => upgrade?.attention.filter(({ id }) => id === 'failure').length ?? 0;
+      return json.releases.map((planned) => `${planned.name} ${planned.action} ${failures(planned)}`).sort();
+    }
+    const renamed = [release('old', 'moved', { installed: false }), release('new', 'moved')];
+    assert.deepEqual(await plan(['--atomic'], ...renamed, release('one', 'shared'), release('two', 'shared')), [
+      'new install 0',
+      'old uninstall 0',
+      'one install 1',
+      'two install 1',
+    ]);
+    assert.deepEqual(await plan(['--set=name=hush'], release('old', 'moved')), ['old unchecked 0']);
+  });
+
   test("plan looks for a release that is to go in the context of helmfile's environment", async () => {
     const scene = await newScene({ helm: 4 });
     const chart = chartWith(configMap());

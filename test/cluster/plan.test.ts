@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parse, stringify } from 'yaml';
 import { ROOT } from '../../build/paths.ts';
 import { applierLabels } from '../../src/declared/flux/objects.ts';
@@ -19,7 +20,7 @@ import {
 } from '../support/flux/objects.ts';
 import { playFlux } from '../support/flux/played.ts';
 import { executable, fileWith, folderWith, manifestOf, newScene, tools } from '../support/lab.ts';
-import { configMap, deployment, secret } from '../support/objects.ts';
+import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { exitsWith, pathWithOnly } from '../support/plugins.ts';
 
 const { plane, servers } = await fluxLab();
@@ -446,6 +447,48 @@ describe('plan', { concurrency: 3 }, () => {
         output,
       );
     }
+  });
+
+  test("plain objects are predicted as a chart's are, and Git is their record", async () => {
+    const env = (...values) => ({ env: values.map((value) => ({ name: 'A', value })) });
+    const { plan, scene } = await deployed({
+      change: (files) =>
+        Object.assign(files, {
+          'web/plain.yaml': [deployment({ name: 'twice' }), deployment({ name: 'typo' }), claim('files')],
+          'web/login.yaml': secret('login-1', { password: 'Gen11secretAa' }),
+        }),
+    });
+    const { crd, make } = customKind({ type: 'object', properties: { size: { type: 'integer', minimum: 1 } } });
+    const { json, output } = await plan((files) => {
+      files['other/crd.yaml'] = crd;
+      files['web/login.yaml'] = secret('login-2', { password: 'Gen22secretAa' });
+      files['web/plain.yaml'] = [
+        deployment({ name: 'twice', container: env('a', 'b') }),
+        // Flux drops the fields that a built-in kind lacks.
+        deployment({ name: 'typo', container: { resource: { limits: { cpu: 1 } } } }),
+        claim('files', '3Gi'),
+        make({ size: 0 }),
+        configMap('Bad_Name', {}, { namespace: scene.namespace }),
+      ];
+    });
+    const refused = ['ConfigMap', 'Deployment', 'PersistentVolumeClaim', 'Widget'];
+    assert.deepEqual(risksIn(json), ['deleted Secret', ...refused.map((kind) => `failure ${kind}`)], output);
+  });
+
+  test('an upgrade that only a variable of the cluster causes is pending', async () => {
+    const { plan, scene } = await deployed({
+      names: ['web'],
+      change: async (files, scene) => {
+        await scene.create(configMap('variables', { COLOUR: 'green' }));
+        files['cluster/web.yaml'].spec.postBuild = { substituteFrom: [{ kind: 'ConfigMap', name: 'variables' }] };
+        files['web/release.yaml'].spec.values.colour = variable('COLOUR');
+      },
+    });
+    // The server times an edit in whole seconds.
+    await sleep(1000);
+    await scene.edit(configMap('variables'), (live) => Object.assign(live.data, { COLOUR: 'pink' }));
+    const [{ web: alone }, { web: edited }] = [await plan(() => {}), await plan(red)];
+    assert.deepEqual([alone.action, alone.pending, edited.pending], ['upgrade', true, undefined]);
   });
 
   test('plain objects are judged together, and what stalls Flux is a failure', async () => {

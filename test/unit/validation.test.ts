@@ -21,6 +21,29 @@ describe('fields that clash', () => {
     );
 });
 
+test('a bad name, schedule or Ingress path is refused', () => {
+  const of = (apiVersion, kind, name, spec) => ({ apiVersion, kind, metadata: { name }, spec });
+  const cron = (schedule, name = 'a') => of('batch/v1', 'CronJob', name, { schedule });
+  const ingress = (path) => of('networking.k8s.io/v1', 'Ingress', 'a', { rules: [{ http: { paths: [path] } }] });
+  for (const [next, field] of [
+    [configMap('Bad_Name'), 'name'],
+    [configMap('a.b-1')],
+    [of('v1', 'Namespace', 'a.b'), 'name'],
+    [of('example.com/v1', 'Widget', 'a-'), 'name'],
+    [of('rbac.authorization.k8s.io/v1', 'ClusterRole', 'system:Reader')],
+    [cron('@daily', 'a'.repeat(53)), 'name'],
+    [cron('0 0 3 * * *'), 'schedule'],
+    [cron('CRON_TZ=UTC 0  3 * * *')],
+    [cron('@every 1h')],
+    [ingress({ path: '/' }), 'pathType'],
+    [ingress({ path: '/', pathType: 'Prefix' })],
+  ]) {
+    const { failures } = predictWrite({ next }, { kind: 'apply' }, shapeOf(next));
+    const fields = failures.flatMap(({ facts }) => facts.paths.map((path) => path.at(-1)));
+    assert.deepEqual(fields, field ? [field] : [], JSON.stringify(next));
+  }
+});
+
 describe('a refused value', () => {
   const text = { type: 'string' };
   const { crd, make } = customKind({

@@ -1,41 +1,23 @@
 // What a merge does besides changing the declared HelmReleases: harm that Kustomizations do to plain objects, and
 // changes to objects that generate further releases, such as a ResourceSet, whose effect we cannot predict.
 import type { Observed } from '../../cluster/live-objects.ts';
-import { shapeOf } from '../../compare/builtin-shapes.ts';
 import type { ObjectResult, UpgradeResult } from '../../compare/result.ts';
 import { unique } from '../../core/collections.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
 import { jsonEqual, stringifyJson } from '../../core/json.ts';
-import { someOf } from '../../core/text.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import { identityOf, type KubeObject, nameOf } from '../../manifest/object.ts';
-import type { Method } from '../../preview/model.ts';
-import { predictWrite } from '../../preview/prediction/predict.ts';
-import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import type { Effect } from '../../risk/effect.ts';
-import type { Obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease, PlanResult } from '../model.ts';
-import { withMetadata } from './build.ts';
 import { changesBehaviour, type FluxBehaviour } from './controllers.ts';
 import { brokenDependencies } from './dependencies.ts';
-import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
-import { withIgnoredKept } from './ignored-fields.ts';
+import { ciphertextsIn } from './encrypted.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
 import { type BuildOutcome, buildContains, type Merge } from './merge.ts';
-import {
-  applierLabels,
-  FLUX_KINDS,
-  fluxName,
-  hasSwitch,
-  isAmong,
-  isNotApplied,
-  keyOfObject,
-  referenceTo,
-  specOf,
-} from './objects.ts';
-import { type ForeseenRelease, missingPrerequisites, type PlainWrite } from './prerequisites.ts';
+import { FLUX_KINDS, fluxName, isAmong, keyOfObject, referenceTo, specOf } from './objects.ts';
+import { type AppliedWrite, appliedObjects, failsOn } from './plain-writes.ts';
+import { type ForeseenRelease, missingPrerequisites } from './prerequisites.ts';
 import { brokenReferences } from './references.ts';
 import { suppliesOf } from './supplies.ts';
 
@@ -46,12 +28,8 @@ export interface BeyondReleases {
   errors: string[];
 }
 
-type AppliedWrite = FluxWrite & PlainWrite;
-
 const RESOURCE_SET = { apiVersion: 'fluxcd.controlplane.io/v1', kind: 'ResourceSet' };
 const FLUX_INSTANCE = { ...RESOURCE_SET, kind: 'FluxInstance' };
-const FLUX_APPLY: Method = { kind: 'apply', manager: APPLIER, forceConflicts: true, takesOver: true };
-const CORRECT_IT = 'correct it in Git';
 const MAKE_RELEASES = /\b(HelmRelease|Kustomization)\b/;
 
 const makesReleases = (object: KubeObject) =>
@@ -74,7 +52,7 @@ export async function beyondReleases(
   const built = [...merge.outcomes.values()].filter(({ state }) => state === 'built');
   const [pruned, applied, makers, arriving] = await Promise.all([
     prunedObjects(snapshot, merge, errors),
-    checked(appliedObjects(snapshot, built, errors)),
+    checked(appliedObjects(snapshot, built, releases, errors)),
     checked(changedOperatorObjects(merge, built)),
     checked(arrivingFluxObjects(snapshot, merge)),
   ]);
@@ -110,7 +88,7 @@ export async function beyondReleases(
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {
       const passing = new Map([...objects].filter(([identity, object]) => !jsonEqual(object, final?.get(identity))));
-      const writes = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], errors));
+      const writes = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], releases, errors));
       attention.push(
         ...lossesInRace(await risksOfWrites(snapshot, writes.filter(isJudged)), `apply ${race}`, attention),
       );
@@ -125,8 +103,6 @@ export async function beyondReleases(
 function isJudged({ object, isNew, failures = [] }: AppliedWrite): boolean {
   return isNew || !isFluxInput(object) || failures.length === 0 || ciphertextsIn(object).length === 0;
 }
-
-const failsOn = (kustomization: string) => `${kustomization} fails on it, which holds back its other changes`;
 
 async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[]) {
   const candidates = merge.live.ofKind('Kustomization').flatMap((applier) => {
@@ -154,79 +130,6 @@ async function prunedObjects(snapshot: Snapshot, merge: Merge, errors: string[])
   });
 }
 
-/**
- * What applying the builds does to plain objects. Under `force`, Flux recreates an object that the server refuses.
- */
-async function appliedObjects(
-  snapshot: Snapshot,
-  builds: Pick<BuildOutcome, 'kustomization' | 'objects'>[],
-  errors: string[],
-): Promise<AppliedWrite[]> {
-  const written = builds.flatMap(({ kustomization, objects }) =>
-    [...(objects?.values() ?? [])]
-      .filter((object) => !isAmong(FLUX_KINDS, object) && !isNotApplied(object, false))
-      .map((object) => ({ object: withMetadata(object, { labels: applierLabels(kustomization) }), kustomization })),
-  );
-  const observed = await snapshot.observeWritten(
-    written.map(({ object }) => object),
-    '',
-  );
-  return observed.flatMap(({ object: built, resource, live, error }, index): AppliedWrite[] => {
-    const { kustomization } = written[index] as (typeof written)[number];
-    if (error && !isFluxInput(built))
-      errors.push(`the merge may change ${nameOf(built)}, which cannot be read: ${error}`);
-    if (error) return [];
-    const by = keyOfObject(kustomization);
-    const write = { object: built, resource, by, isNew: !live };
-    if (!live) {
-      const effects: Effect[] = [{ action: 'create', object: built, resource, after: built }];
-      const failures = failuresOfCreating(built);
-      if (failures.length === 0) return [{ ...write, effects, why: `${by} creates it` }];
-      return [{ ...write, effects, failures, why: failsOn(by), remedy: CORRECT_IT }];
-    }
-    if (isNotApplied(live, false) || isNotApplied(built)) return [];
-    const { object, secrets, isComplete } =
-      ciphertextsIn(built).length > 0
-        ? decryptedAsFarAsKnown(built, live)
-        : { object: built, secrets: [], isComplete: true };
-    for (const secret of secrets) snapshot.masker.learnWhole(secret);
-    const { stored, changes, failures, shape } = predictWrite(
-      { next: { ...withIgnoredKept(kustomization, object, live), sops: undefined }, live },
-      FLUX_APPLY,
-      shapeOf(object),
-    );
-    if (changes.length === 0 && isComplete) return [];
-    const refused = failures.flatMap(({ facts }) => facts.paths ?? []).map((path) => snapshot.masker.path(path));
-    const isForced = specOf(kustomization).force || [object, live].some((side) => hasSwitch(side, 'force', 'enabled'));
-    const about = { object, resource };
-    const effects: Effect[] = [{ ...about, action: 'update', before: live, after: stored, changes, shape }];
-    if (refused.length === 0) return [{ ...write, effects, why: `${by} changes it` }];
-    const isImmutable = failures.every(({ id }) => id === 'immutable');
-    if (!isForced)
-      return [
-        {
-          ...write,
-          effects: [{ ...about, action: 'update', before: live, after: live }],
-          failures,
-          why: failsOn(by),
-          remedy: isImmutable ? 'leave the field as it is in the cluster' : CORRECT_IT,
-        },
-      ];
-    return [
-      {
-        ...write,
-        effects: [
-          { ...about, action: 'delete', before: live },
-          { ...about, action: 'create', after: object },
-        ],
-        failures: failuresOfCreating(object),
-        why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is told to force it`,
-        remedy: isImmutable ? 'leave the field as it is, or turn off force in Git, and merge that first' : CORRECT_IT,
-      },
-    ];
-  });
-}
-
 /** Flux's own objects that are new, or in a new API version. A HelmRelease's preview has its own obstacles. */
 function arrivingFluxObjects({ cluster }: Snapshot, merge: Merge): Promise<AppliedWrite[]> {
   const arriving = [...merge.declarations].filter(
@@ -249,12 +152,6 @@ function arrivingFluxObjects({ cluster }: Snapshot, merge: Merge): Promise<Appli
       };
     }),
   );
-}
-
-/** A ciphertext stands where the real value may be of any type, so an object that has one is not judged. */
-function failuresOfCreating(object: KubeObject): Obstacle[] {
-  if (ciphertextsIn(object).length > 0) return [];
-  return predictWrite({ next: { ...object, sops: undefined } }, FLUX_APPLY, shapeOf(object)).failures;
 }
 
 /** The objects of flux-operator. A FluxInstance's `sync` makes the root Kustomization. */

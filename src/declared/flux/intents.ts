@@ -24,6 +24,7 @@ import {
   isSameSpec,
   keyOfObject,
   type ObjectLookup,
+  referenceTo,
   specOf,
 } from './objects.ts';
 import {
@@ -229,7 +230,12 @@ export class Intents {
     const secretPaths = learnSecretsOf(this.masker, wanted, { today, record }, variables);
     const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
     const inCluster = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
-    const unhindered = decideFor(wanted, chart, inCluster);
+    const decided = decideFor(wanted, chart, inCluster);
+    const comesAnyway =
+      decided.causes.some(({ isPending }) => !isPending) && (await this.comesWithoutMerge(wanted, chart, inCluster));
+    const unhindered = comesAnyway
+      ? { ...decided, causes: decided.causes.map((cause) => ({ ...cause, isPending: true })) }
+      : decided;
     const isChartNew =
       inCluster.deployed?.chart.name !== chart.name || inCluster.deployed.chart.version !== chart.version;
     const frozen = unhindered.action !== 'none' && isChartNew && this.suspendedSourceOf(wanted.chart);
@@ -262,6 +268,19 @@ export class Intents {
     const afterwards =
       why && verdict.action === 'upgrade' ? [`${why}, so Flux then undoes the drift that the upgrade keeps`] : [];
     return { ...verdict, secretPaths, races, correction, notes: [...(verdict.notes ?? []), ...afterwards] };
+  }
+
+  /** Whether the release differs from the live one only by variables that have changed in the cluster. */
+  private async comesWithoutMerge(wanted: ReleaseConfig, chart: ResolvedChart, inCluster: LiveRelease) {
+    const { today } = inCluster;
+    if (!today || isSameReleaseConfig(wanted, today) || (chart.isLocal && !leadsToSameChart(wanted, chart, inCluster)))
+      return false;
+    const { lookupWithoutMerge } = this.merge;
+    const helmRelease = await lookupWithoutMerge(referenceTo(wanted.helmRelease));
+    if (!helmRelease || !isSameSpec(helmRelease.metadata.annotations, wanted.helmRelease.metadata.annotations))
+      return false;
+    const anyway = await unless(isUserError, releaseConfigOf(helmRelease, lookupWithoutMerge));
+    return anyway !== undefined && isSameReleaseConfig(wanted, anyway);
   }
 
   private suspendedSourceOf({ source, helmChart }: ChartSpec): string | undefined {

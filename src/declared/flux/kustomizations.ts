@@ -218,7 +218,10 @@ class Walk {
       }),
     );
     for (const secret of built.secrets) masker.learnWhole(secret);
-    const known = { kustomization, objects, secrets: built.secrets };
+    const isPending = once(
+      async () => isAsApplied && substitution.from.length > 0 && keepsFiles(files.read, files.scanned),
+    );
+    const known = { kustomization, objects, secrets: built.secrets, isPending };
     return { outcome: why ? { ...known, state: 'suspended', why } : { ...known, state: 'built' }, declarations };
   }
 

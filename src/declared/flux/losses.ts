@@ -1,7 +1,10 @@
 // The harm that Flux does by its own writes, outside a run of Helm that has a preview.
+import { managersOf } from '../../compare/managed-fields.ts';
 import type { SummaryId, UpgradeResult } from '../../compare/result.ts';
 import { indexBy } from '../../core/collections.ts';
-import { identityOf, identityOfRef } from '../../manifest/object.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import { identityOf, identityOfRef, type KubeObject } from '../../manifest/object.ts';
+import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
 import type { Obstacle, Risk } from '../../risk/risk.ts';
@@ -38,10 +41,16 @@ export async function risksOfWrites(
   const release = { name: '', namespace: snapshot.cluster.connection.namespace };
   const risks = await assessIn(snapshot, { release, revisions: [], ownsAll: true }, effects);
   const summaryOf = (found: Risk[]) =>
-    summaryFrom(found, { command: 'plan', flags: [] }, { command: 'plan', namespace: '', masker: snapshot.masker });
+    summaryFrom(
+      found,
+      { command: 'plan', flags: [] },
+      { command: 'plan', deployer: 'Kustomization', namespace: '', masker: snapshot.masker },
+    );
   const failures = writes.flatMap((each) => each.failures ?? []);
   const causeOf = ({ object }: Risks[number]) => object && byIdentity.get(identityOfRef(object));
-  const open = summaryOf(risks.filter((risk) => !isSettled?.(risk))).filter(
+  const liveOf = ({ object }: Risk) => object && byIdentity.get(identityOfRef(object))?.effects[0]?.before;
+  const unsettled = risks.filter((risk) => !isSettled?.(risk)).flatMap((risk) => beyondGit(risk, liveOf(risk)));
+  const open = summaryOf(unsettled).filter(
     (risk) => !INTENDED.includes(risk.id) && !(risk.id === 'deleted' && causeOf(risk)?.isInput),
   );
   return [...summaryOf(failures), ...open].map((risk) => {
@@ -53,6 +62,15 @@ export async function risksOfWrites(
       };
     return cause ? { ...risk, message: `${cause.why}; ${risk.message}`, remedy: cause.remedy ?? risk.remedy } : risk;
   });
+}
+
+/** Git is the record of a plain object, so a credential that Flux itself wrote is not the only copy. */
+function beyondGit(risk: Risk, live: KubeObject | undefined): Risk[] {
+  const { credentials: all } = risk.facts as { credentials?: FieldPath[] };
+  if (!all || !live) return [risk];
+  const credentials = all.filter((path) => !managersOf(live, path).some(({ manager }) => manager === APPLIER));
+  const facts = { ...risk.facts, credentials };
+  return credentials.length > 0 ? [{ ...risk, facts }] : [];
 }
 
 const IN_STEPS =

@@ -28,6 +28,8 @@ export type BuildOutcome = {
   secrets?: string[];
   /** All that was built, of any kind, by identity. */
   objects?: Map<string, KubeObject>;
+  /** Whether Flux would build the same without the merge, from the cluster's variables of today. */
+  isPending?(): Promise<boolean | undefined>;
 } & ({ state: 'built' | 'unchanged' | 'elsewhere' } | { state: 'suspended' | 'failed'; why: string });
 
 /** What a Kustomization may apply before all its inputs have arrived. */
@@ -77,6 +79,13 @@ export class Merge {
     const fate = live && this.fateOf(live);
     if (fate?.state === 'unknown') throw new UserError(`${fluxName(reference)} may change, since ${fate.why}`);
     return fate?.state === 'deleted' ? undefined : live;
+  };
+
+  /** An object as Flux would have it after its next run, if there were no merge. */
+  readonly lookupWithoutMerge: ObjectLookup = async (reference) => {
+    const declared = this.applied(fluxName(reference));
+    const isPending = declared && (await this.outcomes.get(declared.by)?.isPending?.());
+    return isPending ? declared.object : this.live.lookup(reference);
   };
 
   /** Whether a built object of any kind is new, or has another spec than today. */

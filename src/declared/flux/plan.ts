@@ -5,6 +5,7 @@ import { isForbidden, unless } from '../../cluster/api-error.ts';
 import { SUMMARY_IDS, worstOutcome } from '../../compare/result.ts';
 import { groupBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
+import { dig } from '../../core/json.ts';
 import { Repositories } from '../../helm/repositories.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import { identityOf } from '../../manifest/object.ts';
@@ -14,6 +15,7 @@ import { currentRecord } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Checkout } from '../checkout.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
+import { withSharedObjects } from '../shared-objects.ts';
 import { undeclaredReleases } from '../undeclared.ts';
 import { beyondReleases, unfollowedChanges } from './beyond-releases.ts';
 import { Builder } from './build.ts';
@@ -97,7 +99,13 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     foreseeing,
     beyondReleases(snapshot, merge, behaviour, reported, foreseeing),
   ]);
-  const planned = foreseen.map((release) => release.planned);
+  const planned = withSharedObjects(
+    foreseen.map((release) => release.planned),
+    ({ action }, index) => {
+      const helmRelease = foreseen[index]?.intent.inputs?.helmRelease;
+      return !dig(helmRelease, 'spec', action === 'upgrade' ? 'upgrade' : 'install', 'disableTakeOwnership');
+    },
+  );
   const failing = new Set([
     ...refusals.keys(),
     ...beyond.attention.flatMap(({ id, object }) => (id === 'failure' && object ? fluxName(object) : [])),

@@ -20,14 +20,21 @@ import type { FieldFault } from '../../risk/failures.ts';
 import { STALE_CRD } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { riskOf } from '../../risk/risk.ts';
-import type { Method, Prediction, Upgrade, UpgradeTarget } from '../model.ts';
+import type { Method, Prediction, Upgrade, UpgradeRequest, UpgradeTarget } from '../model.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
 import { claimGrowthIn } from './immutable.ts';
 import { immutabilityOf, predictWrite, rejectionOf } from './predict.ts';
 import { asRecreated } from './recreated.ts';
 import { findSchemaViolations } from './validation.ts';
 
-export function predictTargets(snapshot: Snapshot, upgrade: Upgrade): Promise<UpgradeTarget[]> {
+/** As much of an upgrade as a prediction needs. A Kustomization's apply has that too. */
+type Writing = Pick<Upgrade, 'targets' | 'method' | 'inspection' | 'allCrds'> & {
+  request: Pick<UpgradeRequest, 'upgradeCrds' | 'recreate'>;
+};
+
+export const FIXED_BY_CLASS = 'cannot grow in this storage class';
+
+export function predictTargets(snapshot: Snapshot, upgrade: Writing): Promise<UpgradeTarget[]> {
   const drift = indexBy(upgrade.inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
   const templatedCrds = indexBy(upgrade.targets.map(({ object }) => object).filter(isCrd), kindDefinedBy);
   return Promise.all(
@@ -88,7 +95,7 @@ export function isLeftAlone({ object, recorded, live }: UpgradeTarget, method: M
 /** The schema of an object. For a custom resource, that of the CRD which is installed by the time Helm writes it. */
 async function shapeAtWrite(
   { schemas }: Snapshot,
-  upgrade: Upgrade,
+  upgrade: Writing,
   { object, resource }: UpgradeTarget,
   templated?: KubeObject,
 ): Promise<Shape> {
@@ -98,13 +105,13 @@ async function shapeAtWrite(
   return (crd ? shapeFromCrd(crd, object) : resource && (await schemas.shapeOf(resource))) ?? shapeOf(object);
 }
 
-export async function shippedCrdOf(upgrade: Upgrade, object: KubeObject): Promise<KubeObject | undefined> {
+export async function shippedCrdOf(upgrade: Writing, object: KubeObject): Promise<KubeObject | undefined> {
   return (await upgrade.allCrds()).find((crd) => isCrd(crd) && kindDefinedBy(crd) === groupKind(object));
 }
 
 async function schemaViolations(
   { schemas }: Snapshot,
-  upgrade: Upgrade,
+  upgrade: Writing,
   { object, resource, live }: UpgradeTarget,
   shape: Shape,
 ): Promise<Pick<Prediction, 'failures' | 'pruned'>> {
@@ -114,7 +121,9 @@ async function schemaViolations(
   const { repeated, undeclared: suspected } =
     isStrict || !isBuiltin ? findSchemaViolations(object, shape) : { repeated: [], undeclared: [] };
   // The server may be newer than our tables.
-  const served = isBuiltin && suspected.length > 0 && resource ? await schemas.shapeOf(resource) : undefined;
+  const isDecoded = upgrade.method.dropsUnknownFields && !isCrd(object);
+  const served =
+    isBuiltin && !isDecoded && suspected.length > 0 && resource ? await schemas.shapeOf(resource) : undefined;
   const undeclared = isBuiltin ? (served ? findSchemaViolations(object, served).undeclared : []) : suspected;
   const shipped = isBuiltin || undeclared.length === 0 ? undefined : await shippedCrdOf(upgrade, object);
   const newer = shipped && shapeFromCrd(shipped, object);
@@ -161,7 +170,7 @@ async function fixedClaimSize(snapshot: Snapshot, { changes }: Prediction, live:
   return [
     {
       path: growth.path,
-      message: mayGrow ? 'can grow only once the claim is bound' : 'cannot grow in this storage class',
+      message: mayGrow ? 'can grow only once the claim is bound' : FIXED_BY_CLASS,
     },
   ];
 }

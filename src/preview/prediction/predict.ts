@@ -20,6 +20,7 @@ import type { Method, Prediction } from '../model.ts';
 import type { PatchSides } from './client-side-patch.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
 import { findErasedAssignments, findImmutable } from './immutable.ts';
+import { findInvalidName } from './invalid-names.ts';
 import { findRefusedValues } from './refused-values.ts';
 import { applyServerSide } from './server-side-apply.ts';
 import { findDroppedVersions, findInvalid } from './validation.ts';
@@ -39,7 +40,10 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
       rejectionOf(next, faults, blame),
     );
   if (!live) {
-    const failures = [...refusalsOf(next), ...rejectionOf(next, findInvalid(next), 'chart')];
+    const failures = [
+      ...refusalsOf(next),
+      ...rejectionOf(next, [...findInvalidName(next), ...findInvalid(next)], 'chart'),
+    ];
     return { stored: next, changes: [], failures, shape };
   }
   const { stored: merged, conflicts = [] } =

@@ -55,6 +55,10 @@ function invalidByKind(object: KubeObject): FieldFault[] {
       return [...strategy('updateStrategy', 'OnDelete'), ...invalidWorkload(object)];
     case 'Service':
       return invalidPorts(spec);
+    case 'CronJob.batch':
+      return [...invalidSchedule(stringAt(spec, 'schedule')), ...invalidWorkload(object)];
+    case 'Ingress.networking.k8s.io':
+      return object.apiVersion.endsWith('/v1') ? untypedPaths(spec) : [];
     case 'PodDisruptionBudget.policy':
       return when(
         spec.minAvailable != null && spec.maxUnavailable != null,
@@ -64,6 +68,27 @@ function invalidByKind(object: KubeObject): FieldFault[] {
     default:
       return builtinShape(object) ? invalidWorkload(object) : [];
   }
+}
+
+function invalidSchedule(schedule: string | undefined): FieldFault[] {
+  const fields = schedule?.replace(/^(CRON_)?TZ=\S*/, '').match(/\S+/g);
+  return when(
+    fields && !fields[0].startsWith('@') && fields.length !== 5,
+    ['spec', 'schedule'],
+    `needs 5 fields, and has ${fields?.length}`,
+  );
+}
+
+function untypedPaths(spec: JsonObject): FieldFault[] {
+  return listAt(spec, 'rules').flatMap((rule, ruleIndex) =>
+    listAt(rule, 'http', 'paths').flatMap((item, index) =>
+      when(
+        !own(item, 'pathType'),
+        ['spec', 'rules', { index: ruleIndex, item: rule }, 'http', 'paths', { index, item }, 'pathType'],
+        'is absent, and every path needs one',
+      ),
+    ),
+  );
 }
 
 function invalidPorts(spec: JsonObject): FieldFault[] {

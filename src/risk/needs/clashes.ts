@@ -19,9 +19,9 @@ const NAME_TAKEN: Cause<{ byAHook: boolean }> = {
 const PORT_TAKEN: Cause<{ port: number; related: KubeObject[]; isFreedLater: boolean }> = {
   id: 'rejected',
   message: ({ port, related }, wording) => `the node port ${port} is already taken by ${wording.names(related)}`,
-  remedy: ({ isFreedLater }) =>
+  remedy: ({ isFreedLater }, { writer, deployer }) =>
     isFreedLater
-      ? 'Helm frees it only afterwards: take it from that Service in one upgrade, and give it to this one in the next'
+      ? `${writer} frees it only afterwards: take it from that Service in one ${deployer === 'Kustomization' ? 'merge' : 'upgrade'}, and give it to this one in the next`
       : 'choose another node port; two protocols can share one only within one Service',
 };
 

@@ -32,8 +32,8 @@ const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id
   message({ needed, why, keys = [], event, followsHookJob, related }, wording) {
     const fate = {
       deleted: `which is deleted ${event ? 'before it runs' : 'by this run'}`,
-      late: `which Helm ${keys.length > 0 ? `gives ${wording.some(keys)}` : 'creates'} only afterwards`,
-      absent: `which does not exist and is not in the ${wording.command === 'plan' ? 'merge' : 'chart'}`,
+      late: `which ${wording.writer} ${keys.length > 0 ? `gives ${wording.some(keys)}` : 'creates'} only afterwards`,
+      absent: `which does not exist and is not in the ${wording.command === 'plan' && wording.deployer !== 'helmfile' ? 'merge' : 'chart'}`,
       keys: `which lacks ${wording.some(keys)}`,
     }[why];
     const doubt = followsHookJob && why !== 'late' && why !== 'deleted' ? ' (unless a hook makes it)' : '';
@@ -53,7 +53,8 @@ const HOOK_CANNOT_START = { ...UNMET_NEED_WORDING, id: 'rejected' } as const;
 
 const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
   id: 'rejected',
-  message: ({ related }, wording) => `it lies in ${wording.names(related)}, which Helm creates only afterwards`,
+  message: ({ related }, wording) =>
+    `it lies in ${wording.names(related)}, which ${wording.writer} creates only afterwards`,
   remedy: () => 'create the namespace first, or make it a hook that runs earlier',
 };
 

@@ -20,7 +20,7 @@ export const isWebhookConfiguration = (object: KubeObject) =>
 const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
   id: 'rejected',
   message: ({ related, service }, wording) =>
-    `Helm writes it after the webhook of ${wording.names(related)}, which cannot answer yet: ${wording.name(service)} has no ready pod`,
+    `${wording.writer} writes it after the webhook of ${wording.names(related)}, which cannot answer yet: ${wording.name(service)} has no ready pod`,
   remedy: () =>
     'install without this object first, and add it once those pods are ready; or make it a post-install hook, and pass --wait',
 };

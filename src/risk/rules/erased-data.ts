@@ -29,7 +29,8 @@ const CONTROLLERS_FIELDS: Cause<{ fields: { path: FieldPath; manager?: string }[
   isSaved: () => true,
   message: ({ fields }, wording) =>
     `replacing it erases what a controller put there, and no record holds: ${wording.some(fields.map(({ path, manager }) => `${wording.masker.path(path)} (${manager})`))}`,
-  remedy: ({ isRecreated }) => `to keep that, leave out ${isRecreated ? '--recreate' : '--force-replace'}`,
+  remedy: ({ isRecreated }, { deployer }) =>
+    `to keep that, leave out ${deployer ? 'force' : isRecreated ? '--recreate' : '--force-replace'}`,
 };
 
 /** A replacement sends the chart's object whole, and so erases the fields that controllers filled in. */
