@@ -158,10 +158,12 @@ export class HealthCheck {
             release.storage === 'helm3' ? next.findings(this.blocked, this.needs) : [],
           ]
         : []),
-      asksOneQuestion(scope) ? neverCreated(inspected) : [],
     ];
     const lists = await Promise.all(checks.map((check) => gaps.attempt(releaseLabel(release), Promise.resolve(check))));
     const findings = lists.flatMap((list) => list ?? []);
+    // The guess that the server refuses something adds nothing to a refusal that is known.
+    if (asksOneQuestion(scope) && !findings.some(({ id }) => id === 'release-rejected'))
+      findings.push(...neverCreated(inspected));
     return isSettled ? findings : findings.map((finding) => ({ ...finding, repair: undefined }));
   }
 
