@@ -109,6 +109,7 @@ export type RiskId =
   | 'record-too-large'
   | 'unchecked'
   | 'release-state'
+  | 'new-render'
   | 'helm-version'
   | 'fail-on';
 

@@ -156,7 +156,7 @@ const NONDETERMINISTIC_FUNCTION =
   /(?<![\w.$"-])(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|ago|date\w*|htmlDate\w*|htpasswd|bcrypt|encryptAES|shuffle|keys|values|getHostByName)(?![\w"])/;
 const isDeterministic = new WeakMap<ChartFiles, boolean>();
 
-const actionsIn = (text: string) => text.match(/\{\{(?!-? ?\/\*).*?\}\}/gs) ?? [];
+export const actionsIn = (text: string) => text.match(/\{\{(?!-? ?\/\*).*?\}\}/gs) ?? [];
 const callsNondeterministicFunction = (text: string) =>
   actionsIn(text).some((action) => NONDETERMINISTIC_FUNCTION.test(action));
 

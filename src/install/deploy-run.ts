@@ -15,10 +15,12 @@ import { isPending, newestRecord } from '../release/model.ts';
 import { isOurRevision, readinessLabels } from '../release/revision-labels.ts';
 import { withWebhooksAsked } from '../run/ask-webhooks.ts';
 import { UnfinishedError } from '../run/execution.ts';
+import type { Judged } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
 import { listClaims } from './made-by-run.ts';
 import type { DeployOutcome, InstallContext, InstallPlan, InstallRequest, InstallStep } from './model.ts';
+import { recheckedAfter } from './recheck.ts';
 import { putBackSteps } from './recreation.ts';
 import { markFailed } from './state.ts';
 import { runHelm, STOPPED_EARLY } from './supervise.ts';
@@ -31,10 +33,11 @@ const SHORTEST_WAIT_MS = 1000;
 export class DeployRun {
   private readonly context: InstallContext;
   private readonly request: InstallRequest;
-  private readonly plan: InstallPlan;
+  private plan: Judged<InstallPlan>;
+  private hasHelmRun = false;
   private readonly writer: Writer;
 
-  constructor(context: InstallContext, request: InstallRequest, plan: InstallPlan, writer: Writer) {
+  constructor(context: InstallContext, request: InstallRequest, plan: Judged<InstallPlan>, writer: Writer) {
     this.context = context;
     this.request = request;
     this.plan = plan;
@@ -42,16 +45,18 @@ export class DeployRun {
   }
 
   async run(): Promise<DeployOutcome> {
-    const { request, plan, context } = this;
-    await this.runPhase('preparation');
+    const { request, context } = this;
+    const refused = await this.runBeforeHelm('preparation');
+    if (refused) return refused;
+    const { plan } = this;
     const claims = request.atomic ? await listClaims(context.snapshot, plan.facts.upgrade) : undefined;
     const deadline = Date.now() + request.apply.timeoutMs;
     const written = await orUserError(this.write());
     if (isUserError(written) || 'result' in written)
-      await this.announce(await putBackSteps(context.snapshot, plan.facts.upgrade));
+      await this.announce(await putBackSteps(context.snapshot, plan.facts.upgrade, this.hasHelmRun));
     if (isUserError(written) && !(written instanceof UnfinishedError)) throw written;
     if (isUserError(written)) return this.afterFailure({ result: 'not-ready', error: written.message }, claims);
-    if ('result' in written) return this.afterFailure(written, claims);
+    if ('result' in written) return written.result === 'refused' ? written : this.afterFailure(written, claims);
 
     const readiness = request.awaitReadiness ? await this.awaitReadiness(written, deadline) : undefined;
     if (!readiness || readiness.result === 'ready') return this.verify(written, readiness);
@@ -66,16 +71,18 @@ export class DeployRun {
 
   /** Resolves to the revision that Helm recorded, or to how it failed. */
   private async write(): Promise<Rendered | DeployOutcome> {
+    const refused = await this.runBeforeHelm('before-helm');
+    if (refused) return refused;
     const {
       request,
       plan,
       context: { snapshot },
     } = this;
     const { operation, rendered } = plan.facts.upgrade;
-    await this.runPhase('before-helm');
     snapshot.log.info(
       `${DOING[operation]} ${releaseLabel(request)} in context "${snapshot.cluster.connection.context}": ${rendered.chart}, ${operation === 'rollback' ? `to revision ${rendered.revision} as ` : ''}revision ${plan.revision}`,
     );
+    this.hasHelmRun = true;
     const applied = await runHelm(snapshot, this.writer, request, plan);
     if ('error' in applied) {
       const isUnready = applied.readiness.some(({ state }) => state === 'failed') || gaveUpWaiting(applied.error);
@@ -83,6 +90,16 @@ export class DeployRun {
     }
     await this.runPhase('after-helm');
     return applied.revision;
+  }
+
+  /** Resolves to a refusal if the chart then renders something that the user has not agreed to. */
+  private async runBeforeHelm(phase: InstallStep['phase']): Promise<DeployOutcome | undefined> {
+    const { context, request, plan, writer } = this;
+    const steps = plan.steps.filter((step) => step.phase === phase);
+    const rechecked = await recheckedAfter(context, request, { plan, steps, writer }, () => this.announce(steps));
+    if (Array.isArray(rechecked)) return { result: 'refused', problems: rechecked };
+    this.plan = rechecked;
+    return undefined;
   }
 
   private runPhase(phase: InstallStep['phase']): Promise<void> {

@@ -7,6 +7,7 @@ import { startEarly } from '../core/errors.ts';
 import { hasValues, withValuesBelow } from '../helm/chart.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, splitApiVersion } from '../manifest/object.ts';
+import { findAskedCrds } from '../preview/coming-apis.ts';
 import type { DueHook } from '../preview/extras.ts';
 import { readExtras, sendsCrds } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade } from '../preview/model.ts';
@@ -23,7 +24,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { survey } from '../survey/survey.ts';
 import { withHandOvers } from './hand-overs.ts';
 import type { InstallContext, InstallFacts, InstallRequest } from './model.ts';
-import { runsHooksItself, withRecreations } from './recreation.ts';
+import { runsHooksItself, withRecreations, withStandIns } from './recreation.ts';
 
 const FIRST_MINOR_THAT_VALIDATES_FIELDS = 27;
 
@@ -33,14 +34,27 @@ export async function gatherInstall(
   release: Release | undefined,
 ): Promise<InstallFacts> {
   const { snapshot } = context;
-  const validating = startEarly(snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_VALIDATES_FIELDS));
+  const validating = startEarly(validatesFields(snapshot));
   const unfinished = request.rollback ? undefined : await unfinishedInstall(snapshot, release);
   const predicted = await (request.rollback
     ? (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
     : unfinished
       ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
       : gatherUpgrade(context, request, release));
-  const upgrade = withHandOvers(await withRecreations(snapshot, predicted));
+  return factsAbout(context, request, release, await withRecreations(snapshot, predicted), validating);
+}
+
+const validatesFields = ({ cluster }: Snapshot) => cluster.isAtLeast(FIRST_MINOR_THAT_VALIDATES_FIELDS);
+
+export async function factsAbout(
+  context: InstallContext,
+  request: InstallRequest,
+  release: Release | undefined,
+  predicted: Upgrade,
+  validating = startEarly(validatesFields(context.snapshot)),
+): Promise<InstallFacts> {
+  const { snapshot, helm } = context;
+  const upgrade = withHandOvers(await withStandIns(helm, predicted));
   const migrates = release?.storage === 'helm2' && isInstalled(release);
   const [extras, runsHooks, rewrites, migration] = await Promise.all([
     readExtras(snapshot, upgrade),
@@ -50,11 +64,12 @@ export async function gatherInstall(
   ]);
   const { hooks, crds } = extras;
   const written = [...upgrade.targets, ...hooks, ...crds];
-  const [unserved, absentNamespaces, helmAwaitsCrds] = await Promise.all([
+  const [unserved, askedCrds, absentNamespaces, helmAwaitsCrds] = await Promise.all([
     findUnserved(upgrade, extras),
+    findAskedCrds(helm, upgrade, extras),
     findAbsentNamespaces(snapshot.cluster, upgrade, written),
     sendsCrds(upgrade).then(
-      async (sends) => sends && (request.apply.wait || !(await context.helm.behaves('skipsWaitForCrds'))),
+      async (sends) => sends && (request.apply.wait || !(await helm.behaves('skipsWaitForCrds'))),
     ),
   ]);
   const interrupted = release && wasInterrupted(release, request) && hooks.some(({ live }) => live);
@@ -71,6 +86,7 @@ export async function gatherInstall(
     leftoverHooks,
     interruptedHooks,
     unserved,
+    askedCrds,
     helmAwaitsCrds,
     absentNamespaces,
     rewrites,

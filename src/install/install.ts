@@ -3,6 +3,8 @@ import type { ReleaseResult } from '../compare/result.ts';
 import { UserError } from '../core/errors.ts';
 import { plural } from '../core/text.ts';
 import { MOVED_ON } from '../drift/check.ts';
+import { chartFilesOfRecord } from '../helm/chart-files.ts';
+import { clusterReadsOf } from '../helm/cluster-reads.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { describeUpgrade } from '../preview/preview.ts';
 import { consentIn } from '../preview/risks.ts';
@@ -25,6 +27,13 @@ import { gatherInstall } from './facts.ts';
 import type { DeployOutcome, InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { planInstall } from './plan.ts';
 import { fingerprintOf, historyLine, pendingObstacle } from './state.ts';
+
+/** The namespace is created before the lock, so a chart that looks it up is rendered again. */
+function seesItsNewNamespace({ steps, facts }: InstallPlan): boolean {
+  const { json, values } = facts.upgrade.rendered;
+  const isCreated = steps.some(({ phase }) => phase === 'namespace');
+  return isCreated && clusterReadsOf(chartFilesOfRecord(json), values).looksUp('Namespace');
+}
 
 export class Installation {
   private context: InstallContext;
@@ -80,7 +89,7 @@ export class Installation {
   }
 
   private async planUnderLock(agreed: InstallPlan, writer: Writer, isFresh: boolean): Promise<InstallPlan> {
-    let plan = await this.refreshed(agreed, isFresh);
+    let plan = await this.refreshed(agreed, isFresh && !seesItsNewNamespace(agreed));
     if (this.request.rollback && fingerprintOf(plan.facts.release) !== fingerprintOf(agreed.facts.release))
       throw new UserError(MOVED_ON);
     if (plan.facts.migration) plan = await this.migrate(plan, writer);
@@ -110,7 +119,7 @@ export class Installation {
     return this.refreshed(plan, false);
   }
 
-  private carryOut(plan: InstallPlan, writer: Writer): Promise<DeployOutcome> {
+  private carryOut(plan: Judged<InstallPlan>, writer: Writer): Promise<DeployOutcome> {
     const { release } = plan.facts;
     if (isInstalled(release) && newestRecord(release).status !== 'deployed')
       this.context.snapshot.log.info(`Continuing from this history: ${historyLine(release)}`);

@@ -1,5 +1,6 @@
 import type { Operation, ReleaseResult, RiskResult, SummaryId } from '../compare/result.ts';
 import type { ApplyOptions } from '../helm/chart.ts';
+import type { AskedCrd } from '../preview/coming-apis.ts';
 import type { DueHook, HelmExtras } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import type { Unserved } from '../preview/unserved.ts';
@@ -41,6 +42,7 @@ export interface InstallFacts extends HelmExtras {
   /** The hooks that an interrupted run had started. */
   interruptedHooks: Hook[];
   unserved: Unserved[];
+  askedCrds: AskedCrd[];
   /** At a first install, Helm goes on only once the cluster serves what is in `crds/`. */
   helmAwaitsCrds: boolean;
   absentNamespaces: string[];

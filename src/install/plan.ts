@@ -210,18 +210,25 @@ function planNamespaces({ upgrade: { request, targets }, hooks, absentNamespaces
 const AS_HELM = { manager: 'helm', ifAbsent: true };
 
 /** A CRD that the chart brings is created ahead of Helm, unless Helm itself creates it in time and waits for it. */
-function planKinds({ upgrade: { targets, method }, unserved, helmAwaitsCrds }: InstallFacts): Plan {
+function planKinds({ upgrade: { targets, method, request }, unserved, askedCrds, helmAwaitsCrds }: InstallFacts): Plan {
   const obstacles = targets.flatMap(staleCrdObstacle);
-  const early = new Set<KubeObject>();
+  // Helm would render right after it has written these, and leave us no moment to check that render.
+  const asked = new Map(
+    request.upgradeCrds ? [] : askedCrds.map(({ object, live }) => [object.metadata.name, { object, live }]),
+  );
+  const early = new Map<string, { object: KubeObject; live?: KubeObject }>(asked);
   for (const entry of unserved) {
     const { crd, resource, isCrdInTime, isCrdTemplated } = entry;
     if (!crd || resource) obstacles.push(...(isCrdInTime ? [] : [missingKind(entry)]));
-    else if (!isCrdInTime || isCrdTemplated || !helmAwaitsCrds) early.add(crd);
+    else if (!isCrdInTime || isCrdTemplated || !helmAwaitsCrds)
+      early.set(crd.metadata.name, asked.get(crd.metadata.name) ?? { object: crd });
   }
-  const steps = [...early].map((object): Step => {
-    const description = `create ${nameOf(object)} ahead of the objects that need it`;
+  const steps = [...early.values()].map(({ object, live }): Step => {
+    const description = `${live ? 'upgrade' : 'create'} ${nameOf(object)} ahead of the objects that need it`;
     const write = { ...AS_HELM, resource: CRDS, object, description };
-    return method.kind === 'apply' ? { ...write, action: 'apply', live: undefined } : { ...write, action: 'create' };
+    return method.kind === 'apply'
+      ? { ...write, action: 'apply', live, origin: live && 'crds' }
+      : { ...write, action: 'create' };
   });
   return { steps, obstacles, warnings: [] };
 }

@@ -4,12 +4,15 @@ import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { orUserError } from '../core/errors.ts';
-import type { Rendered } from '../helm/helm.ts';
-import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
-import { type KubeObject, nameOf } from '../manifest/object.ts';
+import { jsonEqual, objectAt } from '../core/json.ts';
+import type { Helm, Rendered } from '../helm/helm.ts';
+import { claimPrefixesOf, dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
+import { byObject, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
+import { podSpecOf } from '../manifest/pod-spec.ts';
+import { clusterReadsIn } from '../preview/coming-apis.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import { orphansItsPods } from '../preview/effects.ts';
-import type { Upgrade } from '../preview/model.ts';
+import type { Method, Upgrade } from '../preview/model.ts';
 import { namesObject } from '../preview/prediction/predict-upgrade.ts';
 import { asRecreated } from '../preview/prediction/recreated.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
@@ -35,6 +38,52 @@ export async function withRecreations({ cluster, masker }: Snapshot, upgrade: Up
   return withTargets(upgrade, await Promise.all(targets));
 }
 
+/** Marks the objects of a later render that the `earlier` upgrade recreates. They may be gone, and cannot be tried. */
+export function withRecreationsOf(earlier: Upgrade, upgrade: Upgrade): Upgrade {
+  const known = byObject(earlier.targets);
+  const targets = upgrade.targets.map((target) =>
+    known.get(identityOf(target.object))?.isRecreated && !target.isRecreated
+      ? asRecreated(target, upgrade.method)
+      : target,
+  );
+  return withTargets(upgrade, targets);
+}
+
+/**
+ * A template that keeps a password or the replicas with `lookup` would find nothing after the deletion. So we create
+ * the checked render of the object, for Helm to find. A Job would start before the rest is written.
+ */
+export async function withStandIns(helm: Helm, upgrade: Upgrade): Promise<Upgrade> {
+  const { targets, method, operation } = upgrade;
+  if (operation === 'rollback' || !targets.some(({ isRecreated }) => isRecreated)) return upgrade;
+  const { looksUp } = await clusterReadsIn(helm, upgrade);
+  const writesOthers = targets.some(
+    ({ live, prediction, isRecreated }) => !isRecreated && (!live || prediction?.changes.length),
+  );
+  return withTargets(
+    upgrade,
+    targets.map((target) => {
+      const { object, live, isRecreated, interim } = target;
+      if (!isRecreated || !live || interim || !looksUp(object.kind) || isJobOrPod(object)) return target;
+      // A replacement fails on a claim that has been bound meanwhile.
+      if (method.kind === 'replace' && losesData(live)) return target;
+      return { ...target, interim: writesOthers ? withPodsOf(live, object) : object };
+    }),
+  );
+}
+
+const losesData = (live: KubeObject) => dataHeldBy(live) && !orphansItsPods(live);
+
+/** New pods must not start before Helm has written their configuration, so a workload keeps its pod template till then. */
+function withPodsOf(live: KubeObject, next: KubeObject): KubeObject {
+  const running = objectAt(live, 'spec', 'template');
+  if (!podSpecOf(live) || !running.spec || !jsonEqual(claimPrefixesOf(live), claimPrefixesOf(next))) return next;
+  const keepsSelector = jsonEqual(objectAt(live, 'spec', 'selector'), objectAt(next, 'spec', 'selector'));
+  const labels = objectAt(keepsSelector ? live : next, 'spec', 'template', 'metadata', 'labels');
+  const template = { ...running, metadata: { ...objectAt(running, 'metadata'), labels } };
+  return { ...next, spec: { ...objectAt(next, 'spec'), template } };
+}
+
 /**
  * Helm has no pause between its hooks and the manifest, so the object would be absent for as long as they take. We run
  * them instead, from our own render, unless a hook's Secret may share a random value with the manifest of Helm's.
@@ -55,29 +104,47 @@ export async function runsHooksItself({
   return secretsOf(again) === secretsOf(rendered) || again.manifest === rendered.manifest;
 }
 
-export function recreationSteps({ targets, request }: Upgrade): Step[] {
+export function recreationSteps({ targets, request, method }: Upgrade): Step[] {
   return targets.flatMap(({ resource, live, isRecreated, interim }): Step[] => {
     if (!isRecreated || !resource || !live) return [];
     const name = nameOf(live, request.namespace);
     const description = `delete ${name}, ${interim ? 'to' : 'for Helm to'} make it anew: ${costOfRecreating(live)}`;
-    const propagation = orphansItsPods(live) ? 'Orphan' : 'Foreground';
-    return [
-      { action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description },
-      ...(interim ? creationSteps(resource, interim, `create ${name} with the replicas that it had`) : []),
-    ];
+    const deletion = deletionStep(resource, live, description);
+    if (!interim) return [deletion];
+    // Only a copy of the live object has a uid, and field managers to keep.
+    return interim.metadata.uid
+      ? [deletion, ...creationSteps(resource, interim, `create ${name} with the replicas that it had`)]
+      : [deletion, creationAsHelm(resource, interim, method, `create ${name}, for the chart's lookup to find`)];
   });
+}
+
+function deletionStep(resource: Resource, live: KubeObject, description?: string): Step {
+  const propagation = orphansItsPods(live) ? 'Orphan' : 'Foreground';
+  return { action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description };
+}
+
+function creationAsHelm(resource: Resource, object: KubeObject, method: Method, description: string): Step {
+  const write = { resource, object, manager: 'helm', description };
+  return method.kind === 'apply' ? { ...write, action: 'apply', live: undefined } : { ...write, action: 'create' };
 }
 
 /**
  * After a failure, restores each object that was deleted and not recreated. Jobs, Pods and storage are left out: they
- * would run again, or come back empty.
+ * would run again, or come back empty. If Helm never ran, what we created in an object's place gives way to it.
  */
-export async function putBackSteps({ cluster }: Snapshot, { targets, request }: Upgrade): Promise<Step[]> {
-  const steps = targets.map(async ({ resource, live, isRecreated }): Promise<Step[]> => {
-    if (!isRecreated || !resource || !live || isJobOrPod(live) || (dataHeldBy(live) && !orphansItsPods(live)))
-      return [];
-    if (await readLive(cluster, { resource, object: live })) return [];
-    return creationSteps(resource, live, `put ${nameOf(live, request.namespace)} back as it was`);
+export async function putBackSteps(
+  { cluster }: Snapshot,
+  { targets, request }: Upgrade,
+  hasHelmRun: boolean,
+): Promise<Step[]> {
+  const steps = targets.map(async ({ resource, live, isRecreated, interim }): Promise<Step[]> => {
+    if (!isRecreated || !resource || !live || isJobOrPod(live) || losesData(live)) return [];
+    const present = await readLive(cluster, { resource, object: live });
+    if (present && (hasHelmRun || !interim || present.metadata.uid === live.metadata.uid)) return [];
+    return [
+      ...(present ? [deletionStep(resource, present)] : []),
+      ...creationSteps(resource, live, `put ${nameOf(live, request.namespace)} back as it was`),
+    ];
   });
   return (await Promise.all(steps)).flat();
 }

@@ -8,6 +8,7 @@ import { indexBy } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef } from '../manifest/object.ts';
 import { keepPolicyOf, survivesPruning } from '../manifest/resource-policy.ts';
+import { generatedKeys } from '../release/generated-secrets.ts';
 import { deletesPredecessor, hooksOfEvent } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
 import type { DueHook, HelmExtras } from './extras.ts';
@@ -56,6 +57,10 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
     }));
     return { ...effect, origin: 'manifest', isAwaited: request.apply.wait, drift };
   };
+  const withGenerated = (effect: Effect): Effect =>
+    operation === 'install' && effect.action === 'create' && groupKind(effect.object) === 'Secret'
+      ? { ...effect, generatedKeys: () => generatedKeys(effect.object, upgrade.rendered) }
+      : effect;
   const shipped = new Set(upgrade.crds.map(({ kind, metadata }) => `${kind}/${metadata.name}`));
   const pruned = dropped
     .filter(({ live, error }) => (live ? !outlivesPruning(upgrade, live) : error))
@@ -64,8 +69,10 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
       return { action: 'delete', object, resource, before: live, isUnread: !live, isMovedToCrds };
     });
   return {
-    first: [...crds.map(effectOnCrd), ...effectsOfHooks(hooks, `pre-${operation}`, method)],
-    manifest: [...targets.flatMap((target) => effectOnTarget(target, method)), ...pruned].map(withDrift),
+    first: [...crds.map(effectOnCrd), ...effectsOfHooks(hooks, `pre-${operation}`, method).map(withGenerated)],
+    manifest: [...targets.flatMap((target) => effectOnTarget(target, method)), ...pruned]
+      .map(withDrift)
+      .map(withGenerated),
     last: effectsOfHooks(hooks, `post-${operation}`, method),
   };
 }

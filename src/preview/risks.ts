@@ -18,6 +18,7 @@ import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { assessIn, type Subject } from '../survey/survey.ts';
+import { findAskedCrds, rendersThatMayDiffer } from './coming-apis.ts';
 import { effectsOfUpgrade } from './effects.ts';
 import { readExtras } from './extras.ts';
 import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
@@ -44,6 +45,7 @@ export async function summarizeUpgrade(
     ...(await foreseenFailuresOfExtras(snapshot, upgrade, extras)),
     ...(upgrade.defects ?? []),
     ...foreseenSurprises(upgrade, masker),
+    ...rendersThatMayDiffer(await findAskedCrds(helm, upgrade, extras)),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
     ...(await unusedValues),
   ];

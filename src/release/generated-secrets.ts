@@ -8,6 +8,7 @@ import { holdsPasswordHash } from '../secrets/inputs.ts';
 import { looksLikeSetting } from '../secrets/values.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
+import type { Revision } from './model.ts';
 import { manifestsOf, templatePathOf, textOfFile } from './templates.ts';
 
 const GENERATOR =
@@ -27,12 +28,30 @@ export function keysGeneratedAnew(
   next: JsonObject,
 ): string[] {
   if (keys.length === 0 || source.record.storage === 'helm2' || !isGeneratedSecret(secret, source)) return [];
+  return keysFoundNowhere(secret, keys, objectAt(readHelm3Json(source.record.object), 'chart'), source.revision, next);
+}
+
+/** The keys of a rendered Secret that hold a password or key which the render has generated. */
+export function generatedKeys(secret: KubeObject, rendered: Revision & { json: JsonObject }): string[] {
+  const chart = objectAt(rendered.json, 'chart');
+  const keys = Object.entries(objectAt(foldStringData(secret), 'data'))
+    .filter(([key, value]) => value && credentialsAt('Secret', ['data', key], value).length > 0)
+    .map(([key]) => key);
+  return keys.length > 0 && isGeneratedBy(chart, secret, rendered)
+    ? keysFoundNowhere(secret, keys, chart, rendered, {})
+    : [];
+}
+
+function keysFoundNowhere(
+  secret: KubeObject,
+  keys: string[],
+  chart: JsonObject,
+  { values }: Revision,
+  next: JsonObject,
+): string[] {
   const data = objectAt(foldStringData(secret), 'data');
   const decoded = (from: JsonObject, key: string) => Buffer.from(stringAt(from, key) ?? '', 'base64').toString();
-  const kept = [
-    ...givenTexts(objectAt(readHelm3Json(source.record.object), 'chart'), source.revision.values),
-    ...Object.keys(next).map((key) => decoded(next, key)),
-  ];
+  const kept = [...givenTexts(chart, values), ...Object.keys(next).map((key) => decoded(next, key))];
   const isLost = (part: string) =>
     !kept.some((text) => text.includes(part) || text.includes(stringifyJson(part).slice(1, -1)));
   const hasCertificate = Object.keys(data).some((key) => decoded(data, key).includes('BEGIN CERTIFICATE'));
@@ -50,9 +69,11 @@ export function keysGeneratedAnew(
 export function isGeneratedSecret(secret: KubeObject, { record, revision }: StoredRevision): boolean {
   const data = Object.entries(objectAt(foldStringData(secret), 'data'));
   if (data.length === 0 || data.some(([, value]) => !value)) return true;
-  if (record.storage === 'helm2') return false;
+  return record.storage !== 'helm2' && isGeneratedBy(objectAt(readHelm3Json(record.object), 'chart'), secret, revision);
+}
 
-  const chart = objectAt(readHelm3Json(record.object), 'chart');
+function isGeneratedBy(chart: JsonObject, secret: KubeObject, revision: Revision): boolean {
+  const data = Object.entries(objectAt(foldStringData(secret), 'data'));
   const source = templatePathOf(secret, manifestsOf(revision));
   if (GENERATOR.test(textOfFile(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source))))
     return true;

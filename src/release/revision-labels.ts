@@ -58,20 +58,35 @@ export function lastGoodRevision(revisions: StoredRevision[], newest: number): S
     const target = numbered.get(chosen) ?? result;
     return isRollbackTo(result, target) ? target : undefined;
   };
+  const abandoned = abandonedRevisions(revisions);
   const isGood = (stored: StoredRevision) =>
     stored.record.revision < newest &&
     wasDeployed({ ...stored.revision, status: stored.record.status }) &&
     !wasNotReady(stored.record) &&
+    !abandoned.has(stored) &&
     !rolledBackTo(stored);
   // A retry cannot tell a finished rollback from one that was killed at its very end. So it picks the same target
   // again, and does not go one revision further back.
   return rolledBackTo(numbered.get(newest - 1)) ?? revisions.findLast(isGood);
 }
 
-function isRollbackTo({ revision: result }: StoredRevision, { revision: target }: StoredRevision): boolean {
-  return (
-    /^Rollback |^Interrupted while pending-rollback/.test(result.description) &&
-    result.manifest === target.manifest &&
-    jsonEqual(result.values, target.values)
-  );
+/** The revisions that anyone's rollback left or passed over, unless it restored the same content. */
+function abandonedRevisions(revisions: StoredRevision[]): Set<StoredRevision> {
+  const left = revisions.filter(isRollback).flatMap((result) => {
+    const { revision: own } = result.record;
+    // A rollback that failed no longer names its target.
+    const target = Number(/^Rollback to (\d+)/.exec(result.revision.description)?.[1] ?? own - 2);
+    return revisions.filter(
+      (stored) => stored.record.revision > target && stored.record.revision < own && !isRollbackTo(result, stored),
+    );
+  });
+  return new Set(left);
+}
+
+const isRollback = ({ revision }: StoredRevision) =>
+  /^Rollback |^Interrupted while pending-rollback/.test(revision.description);
+
+function isRollbackTo(result: StoredRevision, { revision: target }: StoredRevision): boolean {
+  const { manifest, values } = result.revision;
+  return isRollback(result) && manifest === target.manifest && jsonEqual(values, target.values);
 }

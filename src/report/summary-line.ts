@@ -1,4 +1,4 @@
-import type { DiffResult, ObjectResult, ReleaseResult } from '../compare/result.ts';
+import type { DiffResult, ObjectResult, ReleaseResult, UpgradeResult } from '../compare/result.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { plural } from '../core/text.ts';
 import { sectionsOf } from './outline.ts';
@@ -59,16 +59,24 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   const fails = upgrades.some(({ attention }) => attention.some(({ id }) => id === 'failure'));
 
   const effects = [
-    `The ${upgrades[0]?.operation} ${upgradeSummary(upgraded, objects)}`,
+    `The ${upgrades[0]?.operation} ${upgradeSummary(upgraded, objects, upgrades.some(mayRenderOtherwise))}`,
     rotated > 0 && `rotates generated values in ${rotated}`,
     conflicts.length > 0 ? `fails on ${plural(conflicts.length, 'field conflict')}` : fails && 'will fail',
   ];
   return `${effects.filter(Boolean).join(', and ')}. ${summary}`;
 }
 
-function upgradeSummary(objects: ObjectResult[], live: ObjectResult[]): string {
+/** The one surprise that a CRD of `crds/` can hold is that the chart asks for its versions. */
+const mayRenderOtherwise = ({ attention, crds }: UpgradeResult) =>
+  attention.some(
+    ({ id, object }) =>
+      id === 'unexpected' && crds.some(({ kind, name }) => kind === object?.kind && name === object.name),
+  );
+
+function upgradeSummary(objects: ObjectResult[], live: ObjectResult[], isUncertain: boolean): string {
   const [created, changed, deleted] = [count(objects, 'extra'), count(objects, 'changed'), count(objects, 'missing')];
   if (created + changed + deleted === 0) {
+    if (isUncertain) return 'may change objects once its CRDs are written';
     const { length } = live.filter(({ differences, expected }) =>
       [...differences, ...expected].some(({ onUpgrade }) => onUpgrade === 'revert'),
     );

@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { ROOT } from '../../build/paths.ts';
 import { killedAfterWrite } from '../support/api-proxy.ts';
-import { assertThere, hook, statefulSet } from '../support/delete.ts';
+import { assertThere, CLAIM_SPEC, hook, statefulSet } from '../support/delete.ts';
 import { install, statusesOf } from '../support/install.ts';
 import { fileWith, newScene } from '../support/lab.ts';
-import { base64, configMap, deployment, job, secret, service } from '../support/objects.ts';
+import { base64, configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
 /** No pod starts here, so it is ready only with no replicas. */
 const web = (tag, replicas = 0) => deployment({ container: { image: `shop/web:${tag}` }, spec: { replicas } });
@@ -148,6 +148,63 @@ describe('the ways back', { concurrency: 4 }, () => {
       assert.equal((await scene.get(web())).metadata.uid, metadata.uid);
     });
   }
+
+  const login = (type, more = '') => `{{ $old := lookup "v1" "Secret" .Release.Namespace "login" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: login}
+type: ${type}
+data:
+  password: {{ dig "data" "password" (randAlphaNum 20 | b64enc) $old }}
+${more}`;
+  const claim = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' }, spec: CLAIM_SPEC };
+
+  for (const helm of [3, 4]) {
+    test(`--recreate keeps what the chart looks up, under Helm ${helm}`, async () => {
+      const scene = await newScene({ helm });
+      const set = (serviceName) =>
+        JSON.stringify(statefulSet({ serviceName, replicas: 'LIVE' })).replace(
+          '"LIVE"',
+          '{{ dig "spec" "replicas" 1 (lookup "apps/v1" "StatefulSet" .Release.Namespace "db") }}',
+        );
+      await scene.install([login('Opaque'), set('old')]);
+      await scene.kubectl('scale', 'statefulset/db', '--replicas=3');
+      const { data } = await scene.get(secret());
+      const flags = ['--recreate=Secret/login', '--recreate=StatefulSet/db', '--fail-on=credential,data-loss'];
+      const { code, json, output } = await install(scene, [login('example.com/login'), set('new')], flags);
+      assert.deepEqual([code, json.warnings], [0, []], output);
+      const [kept, { spec }] = [await scene.get(secret()), await scene.get(statefulSet())];
+      assert.deepEqual([kept.type, kept.data, spec.serviceName, spec.replicas], ['example.com/login', data, 'new', 3]);
+    });
+  }
+
+  test('--recreate puts the object back where the render that follows would lose data', async () => {
+    const scene = await newScene();
+    const unlessRetyped = `---\n{{ if ne (dig "type" "" $old) "example.com/login" }}${JSON.stringify(claim)}{{ end }}`;
+    await scene.install(login('Opaque', unlessRetyped));
+    const { data } = await scene.get(secret());
+    const { problems, output } = await install(scene, login('example.com/login', unlessRetyped), [
+      '--recreate=Secret/login',
+    ]);
+    assert.deepEqual(problems, ['data-loss PersistentVolumeClaim/data'], output);
+    const back = await scene.get(secret());
+    assert.deepEqual([back.type, back.data, await statusesOf(scene)], ['Opaque', data, ['deployed']]);
+  });
+
+  test('the render that follows a new CRD is checked before Helm runs', async () => {
+    const scene = await newScene();
+    const { crd, group } = customKind();
+    const chart = [
+      configMap(),
+      `{{ if not (.Capabilities.APIVersions.Has "${group}/v1") }}${JSON.stringify(claim)}{{ end }}`,
+    ];
+    await scene.install(chart);
+    const files = { 'crds/widget.yaml': JSON.stringify(crd) };
+    const { json, problems, output } = await install(scene, chart, ['--upgrade-crds'], { files });
+    assert.deepEqual(problems, ['data-loss PersistentVolumeClaim/data'], output);
+    assert.match(json.warnings.join(), /asks \.Capabilities for/);
+    assert.equal((await scene.get(claim)).metadata.deletionTimestamp, undefined);
+  });
 
   test('--recreate puts the workload back where Helm fails before making it anew', async () => {
     const scene = await newScene();

@@ -29,7 +29,7 @@ export function hook(object, events, { policy, weight } = {}) {
   });
 }
 
-const CLAIM_SPEC = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+export const CLAIM_SPEC = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
 export const claim = (name, metadata = {}) =>
   named('v1', 'PersistentVolumeClaim', name, { metadata, spec: CLAIM_SPEC });
 export const statefulSet = (spec = {}) =>

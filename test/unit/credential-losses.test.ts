@@ -4,6 +4,7 @@ import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { foldStringData } from '../../src/compare/server-rewrites.ts';
 import { HealthCheck } from '../../src/health/check.ts';
 import { predictWrite } from '../../src/preview/prediction/predict.ts';
+import { generatedKeys } from '../../src/release/generated-secrets.ts';
 import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
 import { withHelpers } from '../../src/release/templates.ts';
@@ -44,6 +45,39 @@ for (const [what, history, live, next, command, expected] of [
       expected,
     );
     assert.ok(risks.every(({ cause, facts }) => cause.isSaved(facts)));
+  });
+}
+
+for (const [what, phase, values, expected] of [
+  ['a generated password over a bound claim', 'Bound', {}, 1],
+  ['a given password over a bound claim', 'Bound', FULL, 0],
+  ['a generated password over a claim that was never bound', 'Pending', {}, 0],
+]) {
+  test(`a first install with ${what}: ${expected} warnings`, () => {
+    const login = placed(secret('login', FULL));
+    const templates = [{ name: 'templates/login.yaml', data: base64('{{ randAlphaNum 20 }}') }];
+    const manifest = `# Source: app/templates/login.yaml\n${JSON.stringify(login)}`;
+    const rendered = { manifest, hooks: [], values, json: { chart: { templates } } };
+    const set = placed(
+      deployment({
+        name: 'db',
+        kind: 'StatefulSet',
+        container: { envFrom: [{ secretRef: { name: 'login' } }] },
+        spec: { volumeClaimTemplates: [{ metadata: { name: 'data' } }] },
+      }),
+    );
+    const claim = placed({
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: { name: 'data-db-0' },
+      status: { phase },
+    });
+    const effects = [
+      { action: 'create', object: login, after: login, generatedKeys: () => generatedKeys(login, rendered) },
+      { action: 'create', object: set, after: set },
+    ];
+    const risks = assess(effects, surroundingsOf({ objects: [claim] }));
+    assert.equal(risks.filter(({ id }) => id === 'credential').length, expected);
   });
 }
 

@@ -49,6 +49,7 @@ async function plan({ targets = [], dropped = [], kind = 'patch', status, ...fac
     interruptedHooks: [],
     crds: [],
     crdUpgrades: [],
+    askedCrds: [],
     rewrites: [],
     absentNamespaces: [],
   };

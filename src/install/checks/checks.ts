@@ -1,5 +1,6 @@
 // Adds to a plan what only the server, Helm or a second render can tell.
 import { startEarly } from '../../core/errors.ts';
+import { rendersThatMayDiffer } from '../../preview/coming-apis.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
@@ -45,6 +46,7 @@ export async function checkedPlan(
       ...flags,
       ...(skipChecks ? foreseenFailures(upgrade) : []),
       ...foreseenSurprises(upgrade, snapshot.masker),
+      ...rendersThatMayDiffer(foreseen.askedCrds),
       ...(await unusedValues),
     ],
     warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker), ...(await rotating)],

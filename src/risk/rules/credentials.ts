@@ -10,6 +10,8 @@ import type { Json } from '../../core/json.ts';
 import { jsonEqual, objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { formatPath } from '../../manifest/field-path.ts';
+import { claimPrefixesOf } from '../../manifest/kinds.ts';
+import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
@@ -89,6 +91,13 @@ const SECRET_GENERATED_ANEW: Cause<{ paths: FieldPath[]; claims: KubeObject[] }>
   remedy: () => "to keep it, give the chart today's value, or an existing Secret",
 };
 
+const NEW_SECRET_FOR_OLD_DATA: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
+  id: 'credential',
+  message: ({ paths, claims }, wording) =>
+    `the chart generates ${wording.fields(paths)}, which may not unlock the data that an earlier install left: ${wording.names(claims)}`,
+  remedy: () => 'give the chart the earlier value, or an existing Secret',
+};
+
 export function findErasedCredentials(context: RuleContext): Risk[] {
   const { effects, surroundings } = context;
   const direct = effects.flatMap((effect): Risk[] => {
@@ -117,6 +126,7 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
     ...usersOfCredentials(direct, context),
     ...droppedKeys(context),
     ...effects.flatMap((effect) => generatedAnew(effect, context)),
+    ...generatedForOldData(context),
     ...ownedSecrets(context),
   ];
 }
@@ -176,6 +186,34 @@ export function generatedAnew({ before, after, object }: Effect, context: RuleCo
     : found;
   const claims = candidates.filter((claim) => mounted.has(claim.metadata.name) && !cascade.isRemoved(claim));
   return claims.length > 0 ? [riskOf(SECRET_GENERATED_ANEW, before, { paths, claims })] : [];
+}
+
+/** Finds a password that a first install generates, for pods that come back to the claims of an earlier one. */
+function generatedForOldData({ effects, surroundings, cascade }: RuleContext): Risk[] {
+  const secrets = effects.filter(({ generatedKeys }) => generatedKeys);
+  if (secrets.length === 0) return [];
+  const mounting = effects.flatMap(({ after }) =>
+    after && volumesOf(after).some(({ claims }) => claims.length > 0) ? after : [],
+  );
+  const uses = mounting.flatMap((workload) => needsOfPods(workload).map(({ needed }) => ({ workload, needed })));
+  const readers = groupBy(uses, ({ needed }) => identityOfRef(needed));
+  const oldClaimsOf = (workload: KubeObject) =>
+    volumesOf(workload)
+      .flatMap(({ claims }) => claims)
+      .flatMap((name) => {
+        const metadata = { name, namespace: workload.metadata.namespace };
+        const claim = surroundings.get(refOf({ apiVersion: 'v1', kind: CLAIMS.kind, metadata })).found;
+        if (!claim || stringAt(claim, 'status', 'phase') !== 'Bound' || cascade.isRemoved(claim)) return [];
+        // Any other claim was made by the user, and may well be empty.
+        const isTemplated = claimPrefixesOf(workload).some((prefix) => name.startsWith(prefix));
+        return isTemplated || belongsTo(claim, surroundings.release) ? claim : [];
+      });
+  return secrets.flatMap(({ object, generatedKeys }) => {
+    const workloads = unique((readers.get(identityOf(object)) ?? []).map(({ workload }) => workload));
+    const paths = workloads.length > 0 ? (generatedKeys?.() ?? []).map((key) => ['data', key]) : [];
+    const claims = paths.length > 0 ? workloads.flatMap(oldClaimsOf) : [];
+    return claims.length > 0 ? riskOf(NEW_SECRET_FOR_OLD_DATA, object, { paths, claims }) : [];
+  });
 }
 
 /** Whether the Secret is written as a revision had it before `value` first came, as by a rollback. */
