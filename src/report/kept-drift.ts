@@ -49,7 +49,12 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
     ...values.flatMap(({ key, flag, copiesOtherValues }) => {
       const usage = `${flag} ${shellWord(`${key}=${flag === '--set-file' ? 'FILE' : 'JSON'}`)}`;
       return flag && !copiesOtherValues
-        ? [line(`${key} holds a secret, and is not written; pass it with ${usage}`, 'warning')]
+        ? [
+            line(
+              `${key} may hold a secret, and is not written; pass it with ${usage}, or add it by hand if it is none`,
+              'warning',
+            ),
+          ]
         : [];
     }),
     ...values.flatMap((found) => otherValuesWarning(found, file) ?? []).map((text) => line(text, 'warning')),
@@ -112,15 +117,16 @@ type Explanation = (name: string, field: UnkeptField, nameOf: (other: EditedFiel
 
 const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
   'side-effect': (field, { keys = [], affects = [] }, nameOf) =>
-    `${someOf(keys)} would set ${field}, but is not written: it would also remove or change ${someOf(affects.map(nameOf))}`,
+    `${someOf(keys)} would set ${field}, but is not written: it would also remove or change ${someOf(affects.map(nameOf))}; set it by hand if you want that too, or else revert or accept the edit`,
   'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
   refused: (field, { keys = [], error = '' }) =>
-    `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/\s+/g, ' '), LONGEST_ERROR)}`,
+    `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/\s+/g, ' '), LONGEST_ERROR)}; revert the edit, accept it, or change the chart`,
   'not-deployed': (field, { keys = [] }) =>
     `${someOf(keys)} would set ${field}, but is not written: that would overwrite what the file holds and is not deployed yet; make the edit there by hand`,
   'needs-chart': (field, { keys = [] }) =>
     `${someOf(keys)} may set ${field}, but may also act on a subchart, and a record holds none; name the chart with --chart`,
-  secret: (field) => `Only a value that is not written keeps ${field}`,
+  secret: (field, { keys = [] }) =>
+    `Only a value that is not written keeps ${field}; pass ${someOf(keys) || 'it'} as said above`,
   'search-limit': (field) =>
     `The search reached its limit before it found a value for ${field}; run it again, or narrow it with --only`,
 };

@@ -38,11 +38,12 @@ const ADDRESSES = [
     String.raw`://[^\s:/@]{0,200}:(?!\d{1,5}[/"',])([^\s@]{1,200}${AFTER_AT}{0,5}|${AFTER_AT}{1,5})@[\w-]`,
     'dg',
   ),
-  /:\/\/((?=[a-zA-Z]{0,40}\d)\w{20,200})@/dg,
+  // With no password, the user is a token unless it is a plain name.
+  /:\/\/(?!(?:[A-Z]?[a-z]{1,16}\d?[._-]){0,3}[A-Z]?[a-z]{1,16}\d?@)([^\s:/@?#"',]{1,500})@(?!sha256:)/dg,
   // The DSN of Go's MySQL driver, and Oracle's.
   /(?<![^\s"'=(])[\w.-]{1,100}:(\S{1,200})@(?:tcp6?|unix)?\(/dg,
   /jdbc:oracle:\w+:\w+\/(\S{1,200})@/dg,
-  /[?&](?:sig|signature|key|code|X-(?:Amz|Goog)-Signature)=([^\s&"']{12,})/dgi,
+  /[?&](?:(?:sig|signature|X-(?:Amz|Goog)-Signature)=([^\s&"']+)|(?:key|code)=([^\s&"']{12,}))/dgi,
 ];
 
 /** Languages and files that hold a password under no name. */
@@ -51,6 +52,7 @@ const STATEMENTS = [
   /\blogin \S{1,100}\s{1,80}password (\S+)/dg,
   /^user \S{1,100} [^\n>]{0,200}>(\S+)/dgm,
   /\bstats auth [^\s:]{1,100}:(\S+)/dg,
+  /(?:users|logins)(?:=|"?: )["']?(?!system:|arn:)[a-z][\w.@-]{0,100}:(?!\/\/)([^\s"']+)/dgi,
   // Erlang's terms, PgBouncer's user list, Kafka's JAAS configuration, and a line of .pgpass.
   /\{\w{0,80}pass(?:word)?, *(?:<<)?"([^"\n]*)"/dg,
   /^"[\w.-]{1,100}" "([^"\s]+)"\r?$/dgm,

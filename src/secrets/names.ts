@@ -11,7 +11,7 @@ const KINDS_OF_KEY = [
 const SECRET = new RegExp(
   `(secret|token|credentials?|authorization|(${KINDS_OF_KEY})keys?|secretkeybase|connectionstring|erlangcookie)$`,
 );
-const SHORT_SECRET = /^(pass|pwd|pw|psk|salt|pepper|p12|pfx|jks|keytab)$/;
+const SHORT_SECRET = /^(pass|pwd|pw|psk|pin|pincode|t?otp|salt|pepper|p12|pfx|jks|keytab)$/;
 const SUSPECT = /^(secrets|auth|creds|dsn|cookie|keys|signature|encrypt|bearer)$|tokens$/;
 /** After a word such as "password", these say how the secret is encoded: `passwordHash` is still a secret. */
 const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
@@ -82,6 +82,9 @@ export function sensitivityUnder(names: string[]): Sensitivity {
   }
   return sensitivity;
 }
+
+/** A name such as `ADMIN_USERS`, whose value may pair each user with a password. */
+export const namesUsers = (key: string) => /(users|logins|userlist)$/.test(wordsOf(key).join(''));
 
 export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOf(key).join('_'));
 

@@ -14,7 +14,7 @@ import { afterScheme, spansByWords } from './words.ts';
 export const SECRET_SECTIONS = ['data', 'stringData'];
 
 const MAY_NAME_A_SECRET =
-  /pass|pw|secret|secure|token|cred|auth|key|salt|pepper|dsn|psk|sig|cookie|encrypt|bearer|connection|p12|pfx|jks/i;
+  /pass|pw|secret|secure|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|users|logins|sig|cookie|encrypt|bearer|connection|p12|pfx|jks/i;
 const BASE64_RUN =
   /(?<![\w+/])[A-Za-z\d+/]{40,}(?:\r?\n[ \t]*[A-Za-z\d+/]{40,})*(?:\r?\n[ \t]*[A-Za-z\d+/]+(?=={0,2}\s*$))?={0,2}/dgm;
 const SECRET_MANIFEST = /\bkind\\?["']?: *\\?["']?Secret\b/;

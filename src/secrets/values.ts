@@ -1,6 +1,6 @@
 // What the form of a value says about whether it is a secret.
 import type { Sensitivity } from './names.ts';
-import { sensitivityUnder } from './names.ts';
+import { namesUsers, sensitivityUnder } from './names.ts';
 
 const SWITCH = /^(true|false|yes|no|on|off|null|nil|none|~|enabled|disabled|required|optional|always|never|)$/i;
 const VARIABLE =
@@ -12,7 +12,9 @@ const ADDRESS =
   /^([a-z][a-z\d+]*:\/\/[\w.:-]+|[a-z][a-z\d.-]*:\d{2,5}|\d+(\.\d+){3}(:\d+)?|[a-z\d.-]+\.(svc|local|com|net|org|io)|~|\.{1,2}|(?=\/))(\/[\w.-]*)*(\?\w+=\$\w+)?$/;
 const AMOUNT = /^-?\d{1,9}(\.\d+)?(%|[a-zA-Z]{1,2})?$|^(\d+[hms])+$/;
 const SETTING_PART = /^([a-z]{0,24}|[A-Z]{1,16}|[a-z]{0,24}([A-Z][a-z]{2,24}){1,8}|\d{1,5}|[a-zA-Z]{1,4}\d{1,3})$/;
-const PUBLIC_KEY = /-----BEGIN (CERTIFICATE|[A-Z ]*PUBLIC KEY)[^-]*-----[^-]*|\b(ssh|ecdsa)-[\w-]+ AAAA\S+/g;
+/** Kubernetes' own users have a colon in their names. A hash is found by its form. */
+const USER_AND_PASSWORD = /^(?!system:|arn:)[a-z][\w.@-]*:(?!\/\/|\$[{(]|\$\w+\$|\{SHA\})\S/i;
+export const PUBLIC_KEY = /-----BEGIN (CERTIFICATE|[A-Z ]*PUBLIC KEY)[^-]*-----[^-]*|\b(ssh|ecdsa)-[\w-]+ AAAA\S+/g;
 
 export const isSwitch = (value: string) => SWITCH.test(value);
 
@@ -25,6 +27,8 @@ export const isReference = (value: string) => [VARIABLE, TEMPLATE, LOOKUP].some(
 /** Whether a value is no secret under any key: a switch, a reference, a path or an address. */
 export function isPlainlyNoSecret(value: string): boolean {
   if (SWITCH.test(value) || isReference(value)) return true;
+  // A password may begin with a slash.
+  if (/^\/[^/]*[A-Z\d][^/]*$/.test(value) || (value[0] === '/' && /[A-Z][a-zA-Z]*\d+[a-z]/.test(value))) return false;
   return value.length < 300 && ADDRESS.test(value) && value.split(/[/.:]/).every((part) => !looksRandom(part));
 }
 
@@ -62,6 +66,8 @@ export function isDistinctive(secret: string): boolean {
 
 /** For a value under these names, outermost first. A whole file under a suspect name is searched for its secrets instead. */
 export function isSecretAt(names: string[], value: string): boolean {
+  const name = names.findLast((one) => one && one !== 'value') ?? '';
+  if (USER_AND_PASSWORD.test(value) && namesUsers(name)) return true;
   const sensitivity = sensitivityUnder(names);
   return isSecretValue(sensitivity, value) && (sensitivity === 'secret' || !/[\s{]/.test(value.trim()));
 }

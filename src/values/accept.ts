@@ -1,6 +1,8 @@
 // `accept --into-values`: writes the values that keep a release's drift into a values file.
+import { ifPossible } from '../core/errors.ts';
 import { editTextFile, textIfPresent } from '../core/file-edit.ts';
 import { jsonEqual } from '../core/json.ts';
+import { valueName } from './assignments.ts';
 import { findValuesForDrift, type KeepRequest } from './keep.ts';
 import type { KeptDrift } from './kept-drift.ts';
 import { valuesInFile, withAssignments } from './values-file.ts';
@@ -16,7 +18,8 @@ export async function acceptIntoValuesFile(
   request: Omit<KeepRequest, 'fileValues'> & { dryRun?: boolean },
 ): Promise<AcceptedValues> {
   const { file, dryRun } = request;
-  const fileValues = valuesInFile(textIfPresent(file), file);
+  const original = textIfPresent(file);
+  const fileValues = valuesInFile(original, file);
   const { kept, assignments } = await findValuesForDrift(context, { ...request, fileValues });
   if (!dryRun && assignments.length > 0) {
     const isWritten = await editTextFile(file, (text) =>
@@ -25,7 +28,14 @@ export async function acceptIntoValuesFile(
     // The answer was proved beside the file's other values. Those have changed meanwhile, so search again.
     if (!isWritten) return acceptIntoValuesFile(context, request);
   }
+  const notes = [...kept.notes];
+  ifPossible(() =>
+    withAssignments(original, file, assignments, (path, anchor) => {
+      const note = `${valueName(path) || file} has to differ from *${anchor}, so a copy takes the place of that alias`;
+      notes.push(context.policy.masker.knownSecrets(note));
+    }),
+  );
   const { errors, notKept } = kept;
   const result = errors.length > 0 ? 'incomplete' : notKept.length > 0 ? 'partial' : dryRun ? 'planned' : 'accepted';
-  return { result, file, ...kept };
+  return { result, file, ...kept, notes };
 }

@@ -2,15 +2,16 @@
 import type { Change } from '../compare/changes.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { indexBy } from '../core/collections.ts';
+import type { Json } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
 import { isChecksum } from './renders.ts';
 
 export interface Collateral {
-  /** Fields that the values remove, or set to something unrelated. Values that do any damage are rejected. */
+  /** Fields that the values remove, and storage, selectors and replicas that they harm. Values that do any damage are rejected. */
   damage: Edit[];
-  /** Fields of an edited object that take the edit too, as a second container takes a tag. Labels do not count. */
+  /** Fields of an edited object that change with the edit, as a second container takes a tag. Labels do not count. */
   followers: number;
 }
 
@@ -23,7 +24,14 @@ const losesStorage = ({ path, change }: Change) =>
 const changesSelector = ({ path: [first, second] }: Change) =>
   first === 'spec' && (second === 'selector' || second === 'podSelector');
 
-/** `effects` go from the live value to the rendered one. In an object that was not edited, only storage and selectors count. */
+const isScale = ({ path }: Change) => path[0] === 'spec' && /^(r|minR|maxR)eplicas$/.test(String(path.at(-1)));
+
+const scalesDown = (change: Change) => isScale(change) && Number(change.to) < Number(change.from);
+
+const sizeOf = (value: Json | undefined) =>
+  typeof value === 'string' ? value.split('\n').filter(Boolean).length : Object.keys(value ?? {}).length;
+
+/** `effects` go from the live value to the rendered one. Only an edited object is harmed by the loss of any field. */
 export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Collateral {
   const byRef = indexBy(edited, ({ edits: [first] }) => (first ? identityOfRef(first.ref) : ''));
   const collateral: Collateral = { damage: [], followers: 0 };
@@ -38,13 +46,20 @@ export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Col
       const isPartOfEdit = typeof sides.to === 'string' && sidesOfEdits.some(({ to }) => holds(to, sides.to));
       return isPartOfEdit || wordsThatDiffer(sides).every((word) => editedWords.has(word));
     }
+    function losesContent(change: Change): boolean {
+      const { from, to } = plainSides(ref, change);
+      return change.change === 'removed' || (sizeOf(to) < sizeOf(from) && !follows(change));
+    }
+    // With fewer replicas, a chart lists fewer peers.
+    const isOnlyScaled = edits.length > 0 && edits.every(isScale);
     for (const change of findings) {
       if (change.reordered || isChecksum(change) || drifted.overlaps(change.path)) continue;
       if (change.change === 'added' && !changesSelector(change)) continue;
       if (
         changesSelector(change) ||
         losesStorage(change) ||
-        (object && (change.change === 'removed' || !follows(change)))
+        scalesDown(change) ||
+        (object && !isOnlyScaled && losesContent(change))
       )
         collateral.damage.push({ ref, change });
       else if (object && !change.path.includes('metadata')) collateral.followers++;

@@ -24,7 +24,7 @@ import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
 import { objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
-import { copiesOtherValues, holdsSecret, secretsIn } from './secret-values.ts';
+import { copiesOtherValues, doubtsIn, holdsSecret, resolvedSecrets, secretsIn } from './secret-values.ts';
 import { besideUndeployed, keepingUndeployed } from './undeployed.ts';
 
 const NAME_THE_CHART = 'name the chart with --chart';
@@ -55,6 +55,7 @@ export async function findValuesForDrift(
   requireObjectsNamed('--ignore', policy.ignore, refs);
   requireObjectsNamed('--only', selection.only, refs);
   masker.learnValues(fileValues);
+  for (const secret of resolvedSecrets(fileValues, current.revision.values)) masker.learnWhole(secret);
   const { edited, leftovers, cluster, errors } = await editsOf(snapshot, inspection, selection, policy);
   const { name, namespace } = release;
   const leftOut = describeLeftovers(leftovers, policy);
@@ -94,7 +95,7 @@ export async function findValuesForDrift(
   const held = await orUserError(heldSecrets(snapshot, inspection, chart.baseline));
   if (isUserError(held)) errors.push(`cannot tell which texts a Secret holds, so none is written: ${held.message}`);
   const isSecret = (one: Assignment, edits: Edit[]) => {
-    const parts = secretsIn(one, isUserError(held) ? undefined : held, origins);
+    const parts = [...secretsIn(one, isUserError(held) ? undefined : held, origins), ...doubtsIn(one, edits, origins)];
     // The report's paths and side effects may quote them.
     if (!isUserError(held)) for (const part of parts) masker.learnSecret(part);
     return parts.length > 0 || holdsSecret(one, edits, fileValues, masker);

@@ -4,7 +4,7 @@ import type { ObjectResult } from '../compare/result.ts';
 import { indexBy, unique } from '../core/collections.ts';
 import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
 import { HelmError } from '../helm/failure.ts';
-import type { FieldPath } from '../manifest/field-path.ts';
+import type { FieldPath, PathStep } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import { MASK } from '../secrets/masker.ts';
 import {
@@ -47,7 +47,7 @@ export interface FoundValue {
 export interface UnkeptField extends EditedField {
   /** `not-deployed`: the value would overwrite what the file holds and the release does not have yet. */
   reason: 'no-value' | 'secret' | 'refused' | 'side-effect' | 'search-limit' | 'not-deployed' | 'needs-chart';
-  /** For `refused`, `side-effect`, `not-deployed` and `needs-chart`: the values that were tried. */
+  /** For `secret`, `refused`, `side-effect`, `not-deployed` and `needs-chart`: the values that were tried. */
   keys?: string[];
   /** For `refused`: what Helm said. */
   error?: string;
@@ -77,7 +77,7 @@ export interface KeptDrift {
   chartChanges: ObjectResult[];
   /** Drift that a failed or unfinished revision left. It is kept only where `--only` names it. */
   leftOut: LeftoverField[];
-  /** What the chart in the record cannot tell. */
+  /** What the chart in the record cannot tell, and the file's aliases that become copies. */
   notes: string[];
   /** What could not be checked. */
   errors: string[];
@@ -158,7 +158,8 @@ export function describeOutcome(
     const refusal = search.refusals.get(edit);
     const conflict = conflicts.get(edit);
     if (conflict) return { reason: 'not-deployed', keys: conflict.map(keyOf) };
-    if (!found.open.has(edit)) return { reason: 'secret' };
+    if (!found.open.has(edit))
+      return { reason: 'secret', keys: secrets.filter((one) => editsKeptBy(one, found).includes(edit)).map(keyOf) };
     const doubtful = search.needingChart.get(edit);
     if (doubtful) return { reason: 'needs-chart', keys: doubtful.map(keyOf) };
     const rejection = search.rejections.get(edit);
@@ -238,7 +239,9 @@ export function describeLeftovers(leftovers: (Edit & { revision: number })[], { 
 function editsKeptBy({ path }: Assignment, { steps, open }: Proof): Edit[] {
   const setting = steps.filter(({ assignments }) => assignments.some((one) => isAtOrBelow(one.path, path)));
   const kept = unique(setting.flatMap(({ edits }) => edits)).filter((edit) => !open.has(edit));
-  const namesakes = kept.filter(({ change }) => change?.path.at(-1) === path.at(-1));
+  const isNamesake = (step: PathStep, at: number, field: FieldPath) =>
+    typeof step === 'string' ? at === field.length - 1 && step === path.at(-1) : step.keys?.name === path.at(-1);
+  const namesakes = kept.filter(({ change }) => change?.path.some(isNamesake));
   return setting.some(({ assignments }) => assignments.length > 1) && namesakes.length > 0 ? namesakes : kept;
 }
 

@@ -1,9 +1,12 @@
 // Whether a value may go into a file that is meant for a repository.
-import { dig, type Json, type JsonObject } from '../core/json.ts';
+import { dig, isObject, type Json, type JsonObject, own, stringAt } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import type { HeldSecrets } from '../secrets/held-secrets.ts';
 import type { Masker } from '../secrets/masker.ts';
+import { sensitivityOf, sensitivityUnder } from '../secrets/names.ts';
+import { doubtfulWordsIn } from '../secrets/plain-words.ts';
+import { flagBefore } from '../secrets/spans.ts';
 import { generatedKeysIn } from '../secrets/values.ts';
 import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
@@ -26,11 +29,8 @@ export function holdsSecret(
   if (typeof value === 'number' && edits.some(isShownBy)) return false;
   if (edits.some(({ ref, change }) => ref.kind === 'Secret' && /^(data|stringData)$/.test(String(change?.path[0]))))
     return true;
-  // A key such as `extraEnvVarsSecret` may well hold the name of a Secret.
-  const changes = edits.flatMap(({ change }) => change ?? []);
-  const isName = changes.every(({ to, path }) => to === value && /^name$|Name$/.test(String(path.at(-1))));
   const sides = [
-    ...(isName && changes.length > 0 ? [] : [{ plain: value, masked: masker.value('', path, value ?? null) }]),
+    ...(isNameIn(edits, value) ? [] : [{ plain: value, masked: masker.value('', path, value ?? null) }]),
     ...edits.map(({ ref, change }) => ({
       plain: change?.to,
       masked: change && masker.change(ref.kind, { ...change, from: undefined }).to,
@@ -40,6 +40,74 @@ export function holdsSecret(
     const [before, after] = [textsIn(plain).join('\n'), textsIn(masked).join('\n')];
     return fresh.some((text) => countOf(text, after) < countOf(text, before));
   });
+}
+
+/** A key such as `extraEnvVarsSecret` may well hold the name of a Secret. */
+function isNameIn(edits: Edit[], value: Json | undefined): boolean {
+  const changes = edits.flatMap(({ change }) => change ?? []);
+  return (
+    changes.length > 0 && changes.every(({ to, path }) => to === value && /^name$|Name$/.test(String(path.at(-1))))
+  );
+}
+
+/**
+ * The parts of a value that are not plainly settings, or stand under a secret's name. What the file or the chart's
+ * defaults have there already does not count.
+ */
+export function doubtsIn(
+  { path, value }: Assignment,
+  edits: Edit[],
+  { fileValues, defaults }: Record<'fileValues' | 'defaults', JsonObject>,
+): string[] {
+  if (typeof value === 'string' && isSecretAddress(dig(fileValues, ...path))) return [value];
+  const names = isNameIn(edits, value) ? [] : [...path];
+  // The field may have a secret's name though the value has not.
+  const fields = edits.flatMap(({ change }) => (change && change.to === value ? [change.path] : []));
+  const variables = fields.flatMap((field) => {
+    const element = field.at(-2);
+    return field.at(-1) === 'value' && typeof element === 'object' ? (stringAt(element.item, 'name') ?? []) : [];
+  });
+  const known = new Set([fileValues, defaults].flatMap((values) => doubtsUnder(names, dig(values, ...path))));
+  return [names, ...variables.map((name) => [name])]
+    .flatMap((under) => doubtsUnder(under, value))
+    .filter((part) => !known.has(part));
+}
+
+const NAMED_WORD =
+  /(?<![\w.-])(?=(?:([\w.-]{1,200})["']?(?: ?= ?|: |:(?="))|--([\w.-]{1,200}) (?!-))["']?([^\s"']{1,500}))/g;
+const saysNothing = (text: string) => /^(true|false|[{[|>]?)$/.test(text);
+
+function doubtsUnder(names: string[], value: Json | undefined): string[] {
+  if (Array.isArray(value))
+    return value.flatMap((item, at) => doubtsUnder([...names, flagBefore(value[at - 1], item) ?? ''], item));
+  if (isObject(value))
+    return Object.entries(value).flatMap(([key, member]) =>
+      doubtsUnder([...names, (key === 'value' && stringAt(value, 'name')) || key], member),
+    );
+  if (typeof value !== 'string' || saysNothing(value)) return [];
+  if (sensitivityUnder(names) === 'secret') return [value];
+  const named = [...value.matchAll(NAMED_WORD)].flatMap(([, name, flag = '', word = '']) =>
+    sensitivityOf(name ?? flag) === 'secret' && !saysNothing(word) ? [word] : [],
+  );
+  return [...named, ...doubtfulWordsIn(value)];
+}
+
+/** As vals and helm-secrets spell the place of a secret. */
+const isSecretAddress = (value: Json | undefined) => typeof value === 'string' && /ref\+\w+:\/\//.test(value);
+
+/** What the release has where the file has the address of a secret. */
+export function resolvedSecrets(inFile: Json | undefined, deployed: Json | undefined): string[] {
+  if (isSecretAddress(inFile)) return textsIn(deployed).filter((text) => text !== inFile);
+  if (isObject(inFile)) return Object.entries(inFile).flatMap(([key, one]) => resolvedSecrets(one, own(deployed, key)));
+  if (!Array.isArray(inFile) || !Array.isArray(deployed)) return [];
+  // Positions may have shifted, so an item with no name may stand for any that the file lacks.
+  const written = new Set(textsIn(inFile));
+  return inFile
+    .filter((item) => textsIn(item).some(isSecretAddress))
+    .flatMap((item) =>
+      deployed.flatMap((other) => (own(other, 'name') === own(item, 'name') ? resolvedSecrets(item, other) : [])),
+    )
+    .filter((text) => !written.has(text));
 }
 
 /**

@@ -1,5 +1,7 @@
 // `diff RELEASE --set`: an upgrade to the chart in the record, with further values on top of the release's own.
+import { UserError } from '../core/errors.ts';
 import { isObject, isZero, type JsonObject, own } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
 import { requireOneRelease } from '../drift/releases.ts';
 import type { Chart } from '../helm/chart.ts';
 import { writeChartFiles } from '../helm/chart-files.ts';
@@ -30,13 +32,19 @@ export async function upgradeToStoredChart(
     render(),
     isOnTop && hasFiles ? valuesAlone(helm, release, given) : undefined,
   ]);
+  // The preview takes this render as its first.
+  const ready = [rendered];
+  const lacking = alone ? keysLacking(current.revision.values, alone).map(valueName) : [];
+  if (mustBeSure && lacking.length > 0)
+    throw new UserError(
+      snapshot.masker.knownSecrets(
+        `the release has values that the files lack (${someOf(lacking)}), so --fail-on cannot tell which upgrade to judge; pass --reset-values to drop them as helm upgrade -f does, --reuse-values to keep them, or ${remedy}`,
+      ),
+    );
   const doubts = stored.vouchFor(
     { values: rendered.values, render: new RenderReader(release).read(rendered) },
     mustBeSure,
   );
-  // The preview takes this render as its first.
-  const ready = [rendered];
-  const lacking = alone ? keysLacking(current.revision.values, alone).map(valueName) : [];
   const dropped =
     lacking.length > 0
       ? `; they lack ${lacking.join(', ')}, which an install with them alone would drop (--reset-values previews that)`

@@ -7,6 +7,7 @@ import {
   isCollection,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   type Node,
@@ -22,7 +23,7 @@ import { readYamlDocument } from '../core/yaml.ts';
 import { parseYaml } from '../manifest/yaml/documents.ts';
 import { quoteAmbiguous } from '../manifest/yaml/quoting.ts';
 import { mapKeyText, resolvePlain } from '../manifest/yaml/resolve.ts';
-import { type Assignment, assigned } from './assignments.ts';
+import { type Assignment, assigned, type ValuePath } from './assignments.ts';
 
 /** As Helm reads them. */
 export function valuesInFile(text: string, file: string): JsonObject {
@@ -33,8 +34,16 @@ export function valuesInFile(text: string, file: string): JsonObject {
   return values;
 }
 
+/** Is told of each alias that gives way to a copy. */
+type OnCopy = (path: ValuePath, anchor: string) => void;
+
 /** `text` is empty for a new file. */
-export function withAssignments(text: string, file: string, assignments: Assignment[]): string {
+export function withAssignments(
+  text: string,
+  file: string,
+  assignments: Assignment[],
+  onCopy: OnCopy = () => {},
+): string {
   const source = text.replaceAll('\r\n', '\n');
   const values = valuesInFile(source, file);
   const wanted = assigned(
@@ -43,7 +52,7 @@ export function withAssignments(text: string, file: string, assignments: Assignm
   );
   const candidates = isJsonFile(source, file)
     ? [ifPossible(() => editedJson(source, values, wanted)) ?? source]
-    : editedYaml(withFinalNewline(source, file), file, values, wanted);
+    : editedYaml(withFinalNewline(source, file), file, values, wanted, onCopy);
   // Helm's dialect is not the library's, so what Helm will read is checked.
   const edited = candidates.find((candidate) =>
     jsonEqual(
@@ -57,7 +66,7 @@ export function withAssignments(text: string, file: string, assignments: Assignm
 }
 
 /** The candidate texts for the edited file, the one that changes least first. */
-function editedYaml(source: string, file: string, values: JsonObject, wanted: JsonObject): string[] {
+function editedYaml(source: string, file: string, values: JsonObject, wanted: JsonObject, onCopy: OnCopy): string[] {
   const document = readYamlDocument(source, file) ?? new Document();
   const indent = /^[^\s#].*:\s*\n(?:\s*#.*\n)*( +)[^\s#-]/m.exec(source)?.[1]?.length ?? 2;
   const indentSeq = !/^( *)[^\s#-].*:\s*\n(?: *#.*\n)*\1- /m.test(source);
@@ -66,7 +75,7 @@ function editedYaml(source: string, file: string, values: JsonObject, wanted: Js
 
   const hasKeys = isMap(document.contents);
   const before = print();
-  if (hasKeys) document.contents = new Editor(document, source).update(document.contents, values, wanted);
+  if (hasKeys) document.contents = new Editor(document, source, onCopy).update(document.contents, values, wanted);
   return hasKeys ? [withOriginalLines(source, before, print()), print()] : [source + printed(wanted), printed(wanted)];
 }
 
@@ -90,28 +99,47 @@ function printed(values: JsonObject): string {
   return printable(document.toString({ lineWidth: 0 }));
 }
 
+/** Edits in the document's order, so that an anchor has its new value before its aliases are looked at. */
 class Editor {
   private readonly document: Document;
   private readonly source: string;
+  private readonly onCopy: OnCopy;
+  private readonly targets = new Map<unknown, Node | undefined>();
+  /** The anchored nodes that have changed. One that is gone has no `to`. */
+  private readonly changed = new Map<Node | undefined, { from?: Json; to?: Json }>();
 
-  constructor(document: Document, source: string) {
+  constructor(document: Document, source: string, onCopy: OnCopy) {
     this.source = source;
     this.document = document;
+    this.onCopy = onCopy;
+    const anchors = new Map<string, Node>();
+    visit(document, {
+      Node: (_key, node) => {
+        if (isAlias(node)) this.targets.set(node, anchors.get(node.source));
+        else if (node.anchor) anchors.set(node.anchor, node);
+      },
+    });
   }
 
   /** The node that holds `to`: the given one, changed in place, wherever that can be. */
-  update(node: unknown, from: Json | undefined, to: Json): Node {
-    if (isNode(node) && jsonEqual(from, to)) return node;
-    if (isScalar(node) || isCollection(node)) this.detachAliases(node, from ?? null);
-    if (isCollection(node) && node.items.length === 0) node.flow = false;
-    if (isMap(node) && isObject(from) && isObject(to) && this.updateMap(node, from, to)) return node;
+  update(node: unknown, from: Json | undefined, to: Json, path: ValuePath = []): Node {
+    const isSame = jsonEqual(from, to);
+    if (isAlias(node)) {
+      if (jsonEqual((this.changed.get(this.targets.get(node)) ?? { to: from }).to, to)) return node;
+      this.onCopy(path, node.source);
+    } else if (isNode(node) && isSame && (isScalar(node) || this.changed.size === 0)) return node;
+    if (isNode(node) && node.anchor && !isSame) this.changed.set(node, { from, to });
+    if (isCollection(node) && node.items.length === 0 && !isSame) node.flow = false;
+    if (isMap(node) && isObject(from) && isObject(to)) return this.updateMap(node, from, to, path);
     if (isSeq(node) && Array.isArray(to)) {
       const [items, earlier] = [node.items, listAt(from)];
-      const origins = originsOf(to, earlier);
+      const origins = isSame ? [...to.keys()] : originsOf(to, earlier);
       if (origins[0] !== 0 && isNode(items[0])) items[0].commentBefore ??= this.takeFirstComment(node);
-      node.items = to.map((item, at) => this.update(items[origins[at] ?? -1], earlier[origins[at] ?? -1], item));
+      for (const [at, item] of items.entries()) if (!origins.includes(at)) this.drop(item);
+      node.items = to.map((item, at) => this.update(items[origins[at] ?? -1], earlier[origins[at] ?? -1], item, path));
       return node;
     }
+    if (isCollection(node)) for (const item of node.items) this.drop(isPair(item) ? item.value : item);
     const fresh = this.nodeOf(to);
     if (
       isScalar(node) &&
@@ -121,22 +149,53 @@ class Editor {
       typeof to === 'string'
     )
       fresh.type ??= node.type;
-    return isNode(node) ? Object.assign(fresh, { comment: node.comment, commentBefore: node.commentBefore }) : fresh;
+    if (!isNode(node)) return fresh;
+    return Object.assign(fresh, { anchor: node.anchor, comment: node.comment, commentBefore: node.commentBefore });
   }
 
-  /** Fails where a key that has to go comes from a `<<`. */
-  private updateMap(map: YAMLMap, from: JsonObject, to: JsonObject): boolean {
-    for (const key of Object.keys({ ...from, ...to })) {
-      const [before, after] = [own(from, key), own(to, key)];
-      if (jsonEqual(before, after)) continue;
-      const pair: Pair | undefined = map.items.findLast((item) => keyAsHelmReads(item) === key);
-      if (after === undefined && !pair) return false;
-      if (after === undefined && pair === map.items[0]) this.takeFirstComment(map);
-      if (after === undefined) map.items = map.items.filter((item) => item !== pair);
-      else if (pair) pair.value = this.update(pair.value, before, after);
-      else map.items.push(this.document.createPair(this.nodeOf(key), this.nodeOf(after)));
+  /** A key that a `<<` gives wrongly is overridden beside it. The `<<` goes only if it gives a key too many. */
+  private updateMap(map: YAMLMap, from: JsonObject, to: JsonObject, path: ValuePath): YAMLMap {
+    const pairs = new Map(map.items.map((pair) => [keyAsHelmReads(pair), pair]));
+    const merges = map.items.filter((pair) => keyAsHelmReads(pair) === '<<');
+    const sources = merges.flatMap(({ value }) => (isSeq(value) ? value.items : [value]));
+    for (const [key = '<<', pair] of pairs) {
+      const after = own(to, key);
+      if (after !== undefined) pair.value = this.update(pair.value, own(from, key), after, [...path, key]);
+      else if (own(from, key) !== undefined) this.remove(map, pair);
     }
-    return true;
+    const changes = sources.flatMap((source) => this.changed.get(this.targets.get(source)) ?? []);
+    const keys = Object.keys(Object.assign({}, from, to, ...changes.map((change) => change.to)));
+    const isWrong = (key: string) => {
+      const change = changes.find((one) => !jsonEqual(own(one.from, key), own(one.to, key)));
+      return (change && sources.length > 1) || !jsonEqual(own(change ? change.to : from, key), own(to, key));
+    };
+    const isMerged = (key: string) =>
+      !pairs.has(key) ||
+      sources.some((source) => {
+        const target = this.targets.get(source) ?? source;
+        return isMap(target) && target.has(key);
+      });
+    const dropsMerges =
+      changes.some((change) => !isObject(change.to)) ||
+      keys.some((key) => own(to, key) === undefined && isMerged(key) && isWrong(key));
+    if (dropsMerges) {
+      for (const pair of merges) this.remove(map, pair);
+      for (const source of sources) if (isAlias(source)) this.onCopy(path, source.source);
+    }
+    for (const [key, value = null] of Object.entries(to))
+      if (!pairs.has(key) && (dropsMerges || isWrong(key)))
+        map.items.push(this.document.createPair(this.nodeOf(key), this.nodeOf(value)));
+    return map;
+  }
+
+  private remove(map: YAMLMap, pair: Pair): void {
+    if (pair === map.items[0]) this.takeFirstComment(map);
+    map.items = map.items.filter((item) => item !== pair);
+    this.drop(pair.value);
+  }
+
+  private drop(node: unknown): void {
+    if (isNode(node)) visit(node, { Node: (_key, inner) => void (inner.anchor && this.changed.set(inner, {})) });
   }
 
   /** The library gives a collection the comment above its first item, together with any that follows its key. */
@@ -152,14 +211,6 @@ class Editor {
     node.commentBefore = lines.join('\n') || undefined;
     node.range = undefined;
     return taken;
-  }
-
-  /** Other keys that refer to a node keep the value that it had. */
-  private detachAliases(node: Node, value: Json): void {
-    if (!node.anchor) return;
-    visit(this.document, (_key, other) =>
-      isAlias(other) && other.resolve(this.document) === node ? this.nodeOf(value) : undefined,
-    );
   }
 
   private nodeOf(value: Json): Node {

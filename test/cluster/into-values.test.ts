@@ -367,8 +367,8 @@ test('a secret is named, and neither written nor shown', async () => {
   assert.equal(code, 1, output);
   assert.deepEqual(written(), { replicas: 2 });
   assert.doesNotMatch(output, new RegExp(`otter|${base64('otter')}|Horse|plainwords`));
-  assert.match(output, /password holds a secret, and is not written; pass it with --set-file password=FILE/);
-  assert.match(output, /extraEnv holds a secret/);
+  assert.match(output, /password may hold a secret, and is not written; pass it with --set-file password=FILE/);
+  assert.match(output, /extraEnv may hold a secret/);
 });
 
 test('diff --set previews the chart in the record, on top of the values of the release', async () => {
@@ -394,6 +394,8 @@ test('the chart in the record has its own defaults after --reuse-values, and dou
   const chart = chartWith(web, { 'values.yaml': 'global: {a: own}' });
   await scene.helm('install', 'app', chart, '--set', 'global.a=given');
   await scene.helm('upgrade', 'app', chart, '--reuse-values');
+  const gate = await scene.run(['diff', 'app', '-f', fileWith('{}'), '--fail-on', 'data-loss']);
+  assert.deepEqual([gate.code, /files lack \(global\).*--reset-values/.test(gate.stderr)], [2, true], gate.output);
   const args = ['diff', 'app', '--reset-values', '-f', fileWith('{}')];
   const { code, output } = await scene.run(args);
   assert.equal(code, 1, output);

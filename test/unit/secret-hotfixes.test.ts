@@ -3,7 +3,13 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { HeldSecrets } from '../../src/secrets/held-secrets.ts';
 import { Masker } from '../../src/secrets/masker.ts';
-import { copiesOtherValues, holdsSecret, secretsIn } from '../../src/values/secret-values.ts';
+import {
+  copiesOtherValues,
+  doubtsIn,
+  holdsSecret,
+  resolvedSecrets,
+  secretsIn,
+} from '../../src/values/secret-values.ts';
 
 const edit = (kind, path, to) => ({ ref: { kind }, change: { path, change: 'modified', to } });
 const DELETED = { ref: { kind: 'Secret' } };
@@ -95,3 +101,113 @@ test('where Secrets cannot be read, only numbers and what the file has are writt
     [isWithheld('word', undefined), isWithheld(3, undefined), isWithheld(['word'], undefined, { a: ['word', 'b'] })],
     [true, false, false],
   ));
+
+function isWritten(name, text) {
+  const [one, origins] = [
+    { path: ['env'], value: [{ name, value: text }] },
+    { fileValues: {}, defaults: {} },
+  ];
+  return (
+    [...doubtsIn(one, [], origins), ...secretsIn(one, new HeldSecrets([]), origins)].length === 0 &&
+    !holdsSecret(one, [], {}, new Masker())
+  );
+}
+
+const ORDINARY = String.raw`1.4.2-hotfix3
+sha-9f8e7d6
+v2.10.0-rc1+build20260114
+v1.2.3-14-g9f8e7d6
+3.12-alpine3.20
+9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
+ghcr.io/acme/web@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
+123456789012.dkr.ecr.eu-west-1.amazonaws.com/k8s/web:20260114T0930Z
+-Xms512m -Xmx2G -Xss256k
+-XX:+UseG1GC -XX:MaxGCPauseMillis=200 -XX:MaxRAMPercentage=75.0
+-XX:+HeapDumpOnOutOfMemoryError -XX:G1HeapRegionSize=16m
+-Dlog4j2.formatMsgNoLookups=true -Djava.net.preferIPv4Stack=true
+--max-old-space-size=4096
+--feature-gates=InPlacePodVerticalScaling=true,IPv6DualStack=false
+https://api.example.com/v1beta1/items?limit=100&sort=name
+jdbc:postgresql://db-0.db:5432/shop?sslmode=require&connectTimeout=10
+ssh://git@github.com/acme/web.git
+kafka-0.kafka:9092,kafka-1.kafka:9092
+10.0.0.0/8,.svc,[::1]:8080
+/var/lib/app/cache-v2
+client_max_body_size 50m;
+proxy_pass http://backend:8080$request_uri;
+rewrite ^/api/v1/(.*)$ /$1 break;
+ssl_protocols TLSv1.2 TLSv1.3;
+ssl_ciphers ECDHE-RSA-AES128-GCM-SHA256:!aNULL:!MD5;
+limit_req_zone $binary_remote_addr zone=one:10m rate=10r/s;
+$remote_addr - [$time_local] "$request" $status
+%d{yyyy-MM-dd HH:mm:ss.SSS} %-5level %logger{36} - %msg%n
+%(asctime)s %(levelname)s %(message)s
+^[a-zA-Z0-9_-]{3,16}$
+^(?<time>\d{4}-\d{2}-\d{2})\s+(?<level>\w+)
+*/5 * * * *
+1h30m
+1536Mi
+25%
+en_US.UTF-8
+oncall2@example.com
+arn:aws:iam::123456789012:role/web-s3-reader
+sum(rate(http_requests_total{code!="200"}[5m])) > 0.5
+{"retries":3,"backoff":"250ms"}`.split('\n');
+
+test('ordinary hotfixes are written', () =>
+  assert.deepEqual(
+    ORDINARY.filter((text) => !isWritten('SETTING', text)),
+    [],
+  ));
+
+test('a word that is not plainly a setting is not written, nor any under the name of a secret', () => {
+  const words = [
+    'Summer2026!',
+    'summer26!',
+    'Welcome123',
+    'p@ssw0rd',
+    'Tr0ub4dor',
+    'Zq81LEAK',
+    'aB3-xY9-kL2',
+    'ab#12cd',
+  ];
+  const texts = [
+    ...words,
+    '9f86d081884c7d659a2feaa0c55ad015',
+    'nats://otter@nats',
+    'password = /otter',
+    '--token /a/b',
+  ];
+  assert.deepEqual(
+    texts.filter((text) => isWritten('SETTING', text)),
+    [],
+  );
+  assert.deepEqual(
+    ['/run/otter', 'none', 'db.example.com'].filter((text) => isWritten('DB_PASSWORD', text)),
+    [],
+  );
+});
+
+for (const [name, text, secret] of [
+  ['NATS_URL', 'nats://s3cr3tT0ken9x@nats:4222', 's3cr3t'],
+  ['KEYSTORE_PIN', '884213', '884213'],
+  ['ADMIN_OTP', '884213', '884213'],
+  ['ADMIN_USERS', 'bob:Summer2026!,eve:otter', 'otter'],
+  ['DB_PASSWORD', '/LEAKk1qq', 'LEAK'],
+  ['BACKUP_URL', 'https://blob/backups?sp=r&sig=k3Jx9', 'k3Jx9'],
+])
+  test(`${name}=${text} is neither shown nor written`, () => {
+    const masker = new Masker();
+    const shown = [masker.text(`${name}=${text}`), masker.value('Pod', ['env'], [{ name, value: text }])];
+    assert.deepEqual([JSON.stringify(shown).includes(secret), isWritten(name, text)], [false, false]);
+  });
+
+test('what the release has in place of an address of a secret is one', () => {
+  const address = 'ref+vault://a/b#c';
+  const [inFile, deployed] = [
+    { a: address, args: ['-l', address], n: 1 },
+    { a: 'otter', args: ['-v', '-l', 'heron'], n: 2 },
+  ];
+  assert.deepEqual(resolvedSecrets(inFile, deployed), ['otter', '-v', 'heron']);
+  assert.deepEqual(doubtsIn({ path: ['a'], value: 'stoat' }, [], { fileValues: inFile, defaults: {} }), ['stoat']);
+});

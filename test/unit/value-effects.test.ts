@@ -36,7 +36,7 @@ for (const [name, besides, isEdited, expected] of [
   ['a container that follows', { side: 'fix' }, true, [0, 1]],
   ['a new field', { resources: { limits: { cpu: '1' } } }, true, [0, 0]],
   ['a lost item', { host: '' }, true, [1, 0]],
-  ['an unrelated value', { host: 'other' }, true, [1, 0]],
+  ['a value that the chart derives', { host: 'other' }, true, [0, 1]],
   ['a lost volume', { claim: '' }, true, [1, 0]],
   ['a lost item of another object', { host: '' }, false, [0, 0]],
   ['a lost volume of another object', { claim: '' }, false, [1, 0]],
@@ -82,4 +82,24 @@ test('a null is tried for a map only where nothing is left in it', () => {
 test('a key in a configuration file keeps its spelling', () => {
   for (const text of ['on: push\nsize: 1\n', '"on": push\nsize: 1\n', '{"on": "push", "size": 1}'])
     assert.deepEqual(settingsIn(text), { on: 'push', size: 1 });
+});
+
+test('arguments may follow a change of scale, and another workload may only grow', () => {
+  const set = (replicas, peers) => ({
+    apiVersion: 'apps/v1',
+    kind: 'StatefulSet',
+    metadata: { name: 'web' },
+    spec: {
+      replicas,
+      template: { spec: { containers: [{ name: 'app', args: ['-v', ...['a', 'b', 'c'].slice(0, peers)] }] } },
+    },
+  });
+  function damageOf(from, to, isEdited) {
+    const [before, after, live] = [set(from, from), set(to, to), set(isEdited ? to : from, from)];
+    const [first, second] = [before, after].map((object) => new Map([['web', { object }]]));
+    const edits = findChanges(before, live, 'second').map((change) => ({ ref: refOf(live), change }));
+    const effects = sideEffects(first, second, new Map([['web', { live }]]), STEADY);
+    return collateralOf(effects, isEdited ? [{ edits, left: [] }] : []).damage.length;
+  }
+  assert.deepEqual([damageOf(1, 3, true), damageOf(3, 1, true), damageOf(1, 3), damageOf(3, 0)], [0, 0, 0, 1]);
 });

@@ -59,6 +59,20 @@ const EDITS = [
   ['an alias', 'a: &r\n  cpu: 1\nb: *r\n', [set('b.cpu', 2)], 'a: &r\n  cpu: 1\nb:\n  cpu: 2\n'],
   ['an anchor', 'a: &r\n  cpu: 1\nb: *r\n', [set('a.cpu', 2)], 'a: &r\n  cpu: 2\nb:\n  cpu: 1\n'],
   ['a merge key', 'a: &r\n  cpu: 1\nb:\n  <<: *r\n', [set('b.cpu', 2)], 'a: &r\n  cpu: 1\nb:\n  <<: *r\n  cpu: 2\n'],
+  [
+    'an anchor that is merged',
+    'a: &r\n  tag: &t x # pin\n  n: 1\n  m: {p: 1}\nb:\n  <<: *r\n',
+    [set('a.tag', 'z'), set('b.m.p', 2)],
+    'a: &r\n  tag: &t z # pin\n  n: 1\n  m: {p: 1}\nb:\n  <<: *r\n  tag: x\n  m:\n    p: 2\n',
+  ],
+  ['an anchor and its alias alike', 'a: &t 1\nb: *t\n', [set('a', 2), set('b', 2)], 'a: &t 2\nb: *t\n'],
+  ['an anchor that goes', 'a: &t 1\nb: *t\n', [set('a', undefined)], 'b: 1\n'],
+  [
+    'a merge that gives too much',
+    'a: &r\n  p: 1\nb:\n  <<: *r\n',
+    [set('a.q', 2)],
+    'a: &r\n  p: 1\n  q: 2\nb:\n  p: 1\n',
+  ],
   ['a block that ends the file', 'a: 1\nnote: |\n  abc', [set('b', 2)], 'a: 1\nnote: |-\n  abc\nb: 2\n'],
   ['what Helm takes for a line break', 'a: 1\n', [set('b', 'x\u0085y')], 'a: 1\nb: "x\\u0085y"\n'],
   [
@@ -148,3 +162,9 @@ const SECRETS = [
 
 for (const [name, assignment, edits, fileValues, expected] of SECRETS)
   test(`a secret: ${name}`, () => assert.equal(holdsSecret(assignment, edits, fileValues, new Masker()), expected));
+
+test('an alias that becomes a copy is named', () => {
+  const copies = [];
+  withAssignments('a: &t 1\nb: *t\n', 'values.yaml', [set('a', 2)], (...copy) => copies.push(copy));
+  assert.deepEqual(copies, [[['b'], 't']]);
+});

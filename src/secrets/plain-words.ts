@@ -1,0 +1,47 @@
+// What may go into a repository. A report shows a text unless it looks secret; a file takes it only if it looks plain.
+import { PUBLIC_KEY } from './values.ts';
+
+const PLAIN_RUN = new RegExp(
+  `^(${[
+    // Numbers, amounts, times and the JVM's sizes.
+    /.{1,2}|[a-zA-Z]{3,4}|\d{1,14}|(\d{1,12}([a-z]{1,3}|[KMGTP]i?B?))|(\d{1,4}[dhms]){2,4}|\d+T\d+Z?|X[a-z]{2}\d+[kmgKMG]?/,
+    // Commit ids, also as `git describe` gives them.
+    /g?[a-f\d]{7,12}|[a-f\d]{40}/,
+    // As in hotfix3, rc12, k8s, v1beta1, oauth2proxy, 0rc1, Base64, AES256, TLSv1 and aNULL.
+    /[a-z]{1,20}\d{1,3}|([a-z]{1,3}|build|release|hotfix|patch)\d{1,14}|[a-z]{1,3}\d{1,2}[a-z]{1,8}\d?|[a-z]{3,12}2[a-z]{3,12}/,
+    /\d{1,3}[a-z]{1,8}\d{1,3}|[A-Z][a-z]{1,3}\d{1,2}|[A-Z]{1,8}\d{1,4}[A-Z]?|[A-Z]{2,5}v\d|[a-z][A-Z]{4}/,
+  ]
+    .map(({ source }) => source)
+    .join('|')})$`,
+);
+const DIGEST = /\bsha\d{0,3}[:-][a-f\d]{7,128}\b/g;
+/** Syntax: escapes, variables, placeholders, negations, `-D`, a query's `&`, and the `@` of a mailbox or a version. */
+const SYNTAX =
+  /\\[a-zA-Z]|%[\dA-F]{2}|%-?\d{0,2}(?=[a-zA-Z]+(?![a-zA-Z\d]))|\$(?=[a-z_]{3,}|[A-Z_]{3,}|\d(?![a-zA-Z\d]))|&(?=[\w.-]{1,80}=)|@(?=[\w-]{1,80}\.\w|$)|!=|!(?=[A-Z\d]+(?![a-z]))(?<=:!)|^-D|(?<=IP)v[46]/g;
+const PASSWORD_PUNCTUATION = /[a-z\d][!#^@%&]|[a-z\d][$*]+[a-z\d]|^[!@#&*][a-z]*\d/i;
+const USERINFO = /:\/\/(?!git@)[^\s/@]{1,500}@/;
+const UNSPEAKABLE = /[^aeiouy\d]{7}/i;
+
+/** The words of a text that do not plainly look like a setting. */
+export function doubtfulWordsIn(text: string): string[] {
+  return (text.replace(PUBLIC_KEY, '').match(/\S+/g) ?? []).filter((word) => !isPlainWord(word));
+}
+
+function isPlainWord(word: string): boolean {
+  if (USERINFO.test(word)) return false;
+  const bare = word.replace(DIGEST, '').replace(SYNTAX, ' ');
+  const isMixed = (part: string) => /[a-z]/i.test(part) && /\d/.test(part) && PASSWORD_PUNCTUATION.test(part);
+  return !bare.split(/[ =:,;"'/()[\]{}<>|]/).some(isMixed) && (bare.match(/[a-z\d]+/gi) ?? []).every(isPlainRun);
+}
+
+/** A run of letters and digits. */
+function isPlainRun(run: string): boolean {
+  if (run.length > 80) return false;
+  if (PLAIN_RUN.test(run)) return true;
+  if (/^([A-Z]?[a-z]+|[A-Z]+)$/.test(run)) return run.length <= 30 && !UNSPEAKABLE.test(run);
+  // An identifier such as `UseG1GC` is made of words, and has a digit only at the end of one.
+  if (/\d[a-z]|\d{3}/.test(run)) return false;
+  const pieces = run.match(/[A-Z]?[a-z]+|[A-Z]+(?![a-z])/g) ?? [];
+  const words = pieces.filter((piece) => piece.length > 2 && /[a-z]/.test(piece) && /[aeiouy]/i.test(piece));
+  return pieces.length > 1 && words.length * 3 >= pieces.length && words.join('').length >= run.length * 0.4;
+}
