@@ -2,13 +2,14 @@
 // a map, and `[]` for a list, with its merge keys or `=` (a set) between the brackets.
 import { cached } from '../core/collections.ts';
 import { groupOf, type KindRef } from '../manifest/object.ts';
+import { BETA_DEFAULTS, BETA_KINDS, BETA_TYPES } from './beta-apis.ts';
 import { DEFAULTS } from './defaults.ts';
 import generated from './kubernetes-types.generated.json' with { type: 'json' };
 import { SERVER_REWRITES } from './server-rewrites.ts';
 import { ANY, type JsonType, type Shape } from './shape.ts';
 
-const kinds: Record<string, string> = generated.kinds;
-const types: Record<string, string> = generated.types;
+const kinds: Record<string, string> = { ...generated.kinds, ...BETA_KINDS };
+const types: Record<string, string> = { ...generated.types, ...BETA_TYPES };
 
 const ORDERED_KEYED_LISTS: Record<string, Shape['order']> = {
   initContainers: 'counts',
@@ -66,7 +67,9 @@ function structShape(id: string): Shape {
         return type === undefined ? undefined : cached(fields, name, () => fieldShape(type, typeName, name));
       },
       defaultOf(name, context) {
-        const rule = Object.hasOwn(defaults, name) ? defaults[name] : undefined;
+        const inBeta = BETA_DEFAULTS[context.root.apiVersion]?.[typeName];
+        const rules = inBeta && Object.hasOwn(inBeta, name) ? inBeta : defaults;
+        const rule = Object.hasOwn(rules, name) ? rules[name] : undefined;
         return typeof rule === 'function' ? rule(context) : rule;
       },
     };

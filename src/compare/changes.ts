@@ -36,7 +36,7 @@ const SERVER_METADATA = new Set(
 );
 
 export function findChanges(from: KubeObject, to: KubeObject, live: LiveSides, shape = shapeOf(from)): Change[] {
-  const walk = new Walk(from, live);
+  const walk = new Walk(from, live, to);
   walk.compare(comparablePart(from), comparablePart(to), shape);
   if (live === 'neither') return walk.changes;
   return walk.changes.filter((change) => {
@@ -75,12 +75,14 @@ class Walk {
   readonly changes: Change[] = [];
   private readonly path: PathStep[] = [];
   private readonly root: KubeObject;
+  private readonly secondRoot: KubeObject;
   private readonly live: LiveSides;
   /** While a Secret's data is walked: the length of its path. */
   private secretDataAt = Number.POSITIVE_INFINITY;
 
-  constructor(root: KubeObject, live: LiveSides) {
+  constructor(root: KubeObject, live: LiveSides, secondRoot = root) {
     this.root = root;
+    this.secondRoot = secondRoot;
     this.live = live;
   }
 
@@ -155,14 +157,14 @@ class Walk {
   private field(key: string, from: JsonObject, to: JsonObject, parent: Shape, shape: Shape): void {
     const first = stored(own(from, key), shape);
     const second = stored(own(to, key), shape);
-    const defaultIn = (lacking: JsonObject, counterpart: JsonObject) =>
-      parent.defaultOf?.(key, { parent: lacking, counterpart, root: this.root });
+    const defaultIn = (lacking: JsonObject, counterpart: JsonObject, root: KubeObject) =>
+      parent.defaultOf?.(key, { parent: lacking, counterpart, root });
     const before = this.changes.length;
     if (first === undefined && second !== undefined && this.live !== 'both') {
-      this.compare(defaultIn(from, to), second, shape);
+      this.compare(defaultIn(from, to, this.root), second, shape);
       this.restate(before, 'added', 'from');
     } else if (second === undefined && first !== undefined && this.live === 'neither') {
-      this.compare(first, defaultIn(to, from), shape);
+      this.compare(first, defaultIn(to, from, this.secondRoot), shape);
       this.restate(before, 'removed', 'to');
     } else this.compare(first, second, shape);
   }

@@ -4,10 +4,10 @@ import { type Json, listAt, objectAt, stringAt } from '../core/json.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
 import type { DefaultContext } from './shape.ts';
 
-type Rule = Json | ((context: DefaultContext) => Json | undefined);
+export type DefaultRule = Json | ((context: DefaultContext) => Json | undefined);
 
 const onlyIn =
-  (kind: string, rule: Rule): Rule =>
+  (kind: string, rule: DefaultRule): DefaultRule =>
   (context) => {
     if (context.root.kind !== kind) return undefined;
     return typeof rule === 'function' ? rule(context) : rule;
@@ -22,7 +22,7 @@ function pullPolicy(image: string | undefined): string {
 const isExposed = ({ type, externalIPs }: DefaultContext['counterpart']) =>
   type === 'NodePort' || type === 'LoadBalancer' || (type === 'ClusterIP' && externalIPs !== undefined);
 
-const rollingUpdate: Rule = ({ counterpart }) =>
+const rollingUpdate: DefaultRule = ({ counterpart }) =>
   (counterpart.type ?? 'RollingUpdate') === 'RollingUpdate' ? {} : undefined;
 const strategy = { type: 'RollingUpdate', rollingUpdate };
 const tcp = { protocol: 'TCP' };
@@ -31,13 +31,13 @@ const matchEverything = { matchPolicy: 'Equivalent', namespaceSelector: {}, obje
 const webhook = { ...matchEverything, failurePolicy: 'Fail', timeoutSeconds: 10 };
 const rbd = { pool: 'rbd', user: 'admin', keyring: '/etc/ceph/keyring' };
 const scaleIO = { storageMode: 'ThinProvisioned', fsType: 'xfs' };
-const deviceRequest: Record<string, Rule> = {
+const deviceRequest: Record<string, DefaultRule> = {
   allocationMode: 'ExactCount',
   count: ({ counterpart }) => (counterpart.allocationMode === 'All' ? undefined : 1),
 };
 const scalingPolicy = (type: string, value: number) => ({ type, value, periodSeconds: 15 });
 
-export const DEFAULTS: Record<string, Record<string, Rule>> = {
+export const DEFAULTS: Record<string, Record<string, DefaultRule>> = {
   PodSpec: {
     dnsPolicy: 'ClusterFirst',
     restartPolicy: 'Always',

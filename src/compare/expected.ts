@@ -41,12 +41,9 @@ const CA_BUNDLE = pathPattern(...CA_BUNDLE_PATHS);
 const PLACEHOLDER = /^(\\n|dummy|todo|tbd|change.?me|replace.?me|.*placeholder.*)?$/i;
 
 /** The reasons that the values alone show. */
-export function reasonByValue(
-  change: Change,
-  { recorded, live, shape }: DriftedObject,
-  autoscalers: KubeObject[],
-): Reason | undefined {
-  if (isReplicaCount(change, shape) && autoscalers.some((autoscaler) => scales(autoscaler, live, change)))
+export function reasonByValue(change: Change, subject: DriftedObject, autoscalers: KubeObject[]): Reason | undefined {
+  const { recorded, shape } = subject;
+  if (isReplicaCount(change, shape) && autoscalers.some((autoscaler) => scales(autoscaler, subject, change)))
     return 'autoscaled';
   return (
     filledInByCluster(change, recorded) ??
@@ -71,7 +68,11 @@ export function isPlaceholder(bundle: Json | undefined): boolean {
   );
 }
 
-function scales(autoscaler: KubeObject, live: KubeObject, { path, from, to: replicas }: Change): boolean {
+function scales(
+  autoscaler: KubeObject,
+  { live, installers }: DriftedObject,
+  { path, from, to: replicas }: Change,
+): boolean {
   const target = objectAt(autoscaler, 'spec', 'scaleTargetRef');
   const group = groupOf({ apiVersion: stringAt(target, 'apiVersion') ?? live.apiVersion, kind: live.kind });
   if (target.kind !== live.kind || target.name !== live.metadata.name || group !== groupOf(live)) return false;
@@ -82,7 +83,10 @@ function scales(autoscaler: KubeObject, live: KubeObject, { path, from, to: repl
   const excludes = (count: Json | undefined) =>
     Number(count) < Number(minReplicas) || Number(count) > Number(maxReplicas);
   const isHandMade = !claimedBy(autoscaler) && isByHand(autoscaler, ['spec', 'scaleTargetRef']);
-  if (isHandMade && (isByHand(live, path) || excludes(from))) return false;
+  // `scale` may leave a count with no manager, or before Kubernetes 1.22 with its old one, whoever set it.
+  const mayHaveSetIt =
+    areControllers(managersOf(live, path), installers) || stringAt(autoscaler, 'status', 'lastScaleTime') !== undefined;
+  if (isHandMade && (isByHand(live, path) || !mayHaveSetIt || excludes(from))) return false;
   // KEDA itself takes a workload to zero, below the range of its autoscaler.
   if (replicas === 0 && autoscaler.metadata.ownerReferences?.some(({ kind }) => kind === 'ScaledObject')) return true;
   return !excludes(replicas);

@@ -104,9 +104,16 @@ function convertWorkload({ apiVersion, kind }: KubeObject, spec: JsonObject): Js
   return converted;
 }
 
+export const BETA_WEBHOOK_DEFAULTS = {
+  failurePolicy: 'Ignore',
+  matchPolicy: 'Exact',
+  timeoutSeconds: 30,
+  sideEffects: 'Unknown',
+  admissionReviewVersions: ['v1beta1'],
+};
+
 function convertWebhook(webhook: Json): Json {
-  const defaults = { failurePolicy: 'Ignore', matchPolicy: 'Exact', timeoutSeconds: 30, sideEffects: 'Unknown' };
-  return { ...defaults, admissionReviewVersions: ['v1beta1'], ...objectAt(webhook) };
+  return { ...structuredClone(BETA_WEBHOOK_DEFAULTS), ...objectAt(webhook) };
 }
 
 function convertIngress({ backend, rules, ...spec }: JsonObject): JsonObject {

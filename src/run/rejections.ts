@@ -11,7 +11,7 @@ import { riskOf } from '../risk/risk.ts';
 import type { Masker } from '../secrets/masker.ts';
 
 const SAYS_IMMUTABLE =
-  /immutable|may not change|cannot change|updates to .* are forbidden|may not be changed|can not be (less than|modified)/;
+  /immutable|may not change|clusterIP can not be unset|cannot change|updates to .* are forbidden|may not be changed|can not be (less than|modified)/;
 const LONGEST_REASON = 600;
 
 export function conflictsIn({ causes }: ApiError): { field: string; manager: string }[] {

@@ -127,14 +127,15 @@ describe('the ways back', { concurrency: 4 }, () => {
 
     test(`--recreate keeps the replicas that the chart leaves to an autoscaler, under Helm ${helm}`, async () => {
       const scene = await newScene({ helm });
-      const set = (serviceName, minReadySeconds) => statefulSet({ serviceName, minReadySeconds, replicas: undefined });
+      const set = (serviceName, revisionHistoryLimit) =>
+        statefulSet({ serviceName, revisionHistoryLimit, replicas: undefined });
       await scene.install(set('old', 1));
       await scene.kubectl('scale', 'statefulset/db', '--replicas=3');
       const flags = ['--recreate=StatefulSet/db', '--no-wait', '--allow-drift'];
       const { code, json, output } = await install(scene, set('new', 2), flags);
       assert.deepEqual([code, json.warnings], [0, []], output);
       const { spec } = await scene.get(set());
-      assert.deepEqual([spec.serviceName, spec.minReadySeconds, spec.replicas], ['new', 2, 3]);
+      assert.deepEqual([spec.serviceName, spec.revisionHistoryLimit, spec.replicas], ['new', 2, 3]);
     });
 
     test(`--recreate deletes nothing where a hook fails first, under Helm ${helm}`, async () => {

@@ -102,8 +102,11 @@ const HARMS = {
   },
 };
 
-for (const program of everyHelm) {
-  const helm = await versionOf(await newScene({ helm: program, create: false }));
+// Asked before any test is declared: the clean-up runs as soon as all declared tests have ended or were skipped.
+const versions = await Promise.all(everyHelm.map(async (helm) => versionOf(await newScene({ helm, create: false }))));
+
+for (const [index, program] of everyHelm.entries()) {
+  const helm = versions[index];
   describe(`Helm ${helm.version}`, { concurrency: 2, ...needsKubernetes(27) }, () => {
     for (const behaviour of Object.keys(HELM_BEHAVIOURS)) {
       const expected = versionBehaves(helm.version, behaviour);

@@ -74,11 +74,14 @@ test('an autoscaler explains a count in its range, unless both came by hand', ()
     ['kubectl-autoscale', 'kubectl', 5, 'drift'],
     ['kubectl-autoscale', 'kube-controller-manager', 9, 'drift', 12],
     ['helm', 'kube-controller-manager', 9, 'autoscaled', 12],
+    ['kubectl-autoscale', 'helm', 5, 'drift'],
+    ['kubectl-autoscale', 'helm', 5, 'autoscaled', 3, '2030-01-01T00:00:00Z'],
   ];
-  for (const [manager, scaler, count, verdict, replicas = 3] of rows) {
+  for (const [manager, scaler, count, verdict, replicas = 3, lastScaleTime] of rows) {
     const autoscaler = {
       metadata: { managedFields: [{ manager, fieldsV1: fieldsOf(['spec', 'scaleTargetRef']) }] },
       spec: { scaleTargetRef: { kind: 'Deployment', name: 'web' }, minReplicas: 2, maxReplicas: 9 },
+      status: { lastScaleTime },
     };
     const web = deployment({ spec: { replicas } });
     assert.equal(verdictOn(web, scaler, ['spec', 'replicas'], count, { autoscalers: [autoscaler] }), verdict);
