@@ -59,16 +59,15 @@ const HELD_TWICE =
 export async function requireReleases(cluster: Cluster, query: ReleaseQuery): Promise<Selected> {
   cluster.discovery.prefetch();
   const selected = await selectReleases(cluster, query);
-  if (
-    selected.releases.length === 0 &&
-    query.namespace &&
-    (await namespaceExists(cluster, query.namespace)) === false
-  ) {
-    throw new NothingNamedError(
-      `namespace ${query.namespace} does not exist in context "${cluster.connection.context}"; check -n`,
-    );
-  }
+  if (selected.releases.length === 0 && query.namespace) await requireNamespace(cluster, query.namespace);
   return selected;
+}
+
+export async function requireNamespace(cluster: Cluster, name: string): Promise<void> {
+  if ((await namespaceExists(cluster, name)) === false)
+    throw new NothingNamedError(
+      `namespace ${name} does not exist in context "${cluster.connection.context}"; check -n`,
+    );
 }
 
 /** For a query that names a release and its namespace. */

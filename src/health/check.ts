@@ -4,6 +4,7 @@ import { groupBy, once, unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
 import type { Inspection } from '../drift/check.ts';
 import { inspectReleases, MOVED_ON } from '../drift/check.ts';
+import { requireNamespace } from '../drift/releases.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { nameOf } from '../manifest/object.ts';
@@ -62,6 +63,7 @@ export class HealthCheck {
     );
     const found = await gaps.attempt('the release records', releasesInScope(scope));
     const releases = found?.releases ?? [];
+    if (found && releases.length === 0 && scope.namespace) await requireNamespace(snapshot.cluster, scope.namespace);
     const [lost, ofFlux, tiller] = await Promise.all([
       found && gaps.attempt("releases' objects", findLostRecords(scope, releases, found.places)),
       found && gaps.attempt("Flux's HelmReleases", checkHelmReleases(scope, releases, found.places)),

@@ -15,21 +15,21 @@ import type { Method, Prediction } from '../preview/model.ts';
 import type { Sides } from '../preview/prediction/predict.ts';
 import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
-import { templatesOf } from '../release/templates.ts';
+import type { Template } from '../release/templates.ts';
+import { templateReader } from '../release/templates.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
 import { toRiskResult } from '../risk/risk.ts';
 import { assessIn } from '../survey/survey.ts';
+import { looksUp } from './looked-up-keys.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 type LiveSides = Sides & { live: KubeObject };
 
 const CLIENT_SIDE: Method = { kind: 'patch', forceConflicts: false, takesOver: false };
-export const LOSSES: RiskId[] = ['data-loss', 'credential', 'protection'];
+const LOSSES: RiskId[] = ['data-loss', 'credential', 'protection'];
 const PASSING: (Reason | undefined)[] = ['aggregated', 'ca-injected', 'restarted'];
-/** A library chart's helper is not in the record, so only its name tells, as in `common.secrets.passwords.manage`. */
-const READS_LIVE_VALUE = /\blookup\s+["$.(]|\binclude\s+"[^"]*(passwords?\.manage|lookup)/i;
 /** What a chart seeds a file with, for someone else to fill. */
 const EMPTY_DOCUMENT = /^(---)?\s*(\[\s*\]|\{\s*\}|null|~)?$/;
 const MOST_NAMED = 10;
@@ -110,9 +110,7 @@ async function judge({ snapshot }: ReleaseScope, { current }: Inspected, effects
     return {
       effect,
       risks,
-      isLoss:
-        risks.some((risk) => LOSSES.includes(risk.id) || isOutage(risk, effect)) ||
-        changes.some((one) => erasesData(effect, one)),
+      isLoss: risks.some((risk) => isLossIn(effect, risk)) || changes.some((one) => erasesData(effect, one)),
       scalesDown: risks.some(({ id }) => id === 'scale-down'),
       action: actions.join(' and '),
       consequences: risks.map((risk) => toRiskResult(risk, audience).message),
@@ -120,8 +118,8 @@ async function judge({ snapshot }: ReleaseScope, { current }: Inspected, effects
   });
 }
 
-const isOutage = ({ id }: Risk, { after }: Effect) =>
-  id === 'in-use' || (id === 'scale-down' && dig(after, 'spec', 'replicas') === 0);
+export const isLossIn = ({ after }: Effect, { id }: Risk) =>
+  LOSSES.includes(id) || id === 'in-use' || (id === 'scale-down' && dig(after, 'spec', 'replicas') === 0);
 
 export const holdsKeys = (object: KubeObject) => ['Secret', 'ConfigMap'].includes(groupKind(object));
 
@@ -135,11 +133,14 @@ export function erasesData({ object }: Effect, { from, to, path: [field] }: Chan
 }
 
 /** How much a loss weighs. The record cannot show what a `lookup` in `template` renders next time. */
-export function upgradeLoss(risks: Risk[], template: string) {
+export function upgradeLoss(effects: Effect[], risks: Risk[], erased: Change[], template: Template) {
+  const losses = risks.filter((risk) => effects.some((effect) => isLossIn(effect, risk)));
+  const changed = effects.flatMap(changesIn).map(({ path }) => path);
+  const lost = [...erased.map(({ path }) => path), ...losses.flatMap(({ facts }) => facts.paths ?? changed)];
   // Charts look up credentials and keys, not volumes or protections.
   const isOfValues = !risks.some(({ id }) => id === 'data-loss' || id === 'protection');
-  const mayKeepIt = isOfValues && READS_LIVE_VALUE.test(template);
-  const caveat = mayKeepIt || (isOfValues && !template) ? 'unless a lookup in its template keeps it, ' : '';
+  const mayKeepIt = isOfValues && looksUp(template, lost);
+  const caveat = mayKeepIt === false ? '' : 'unless a lookup in its template keeps it, ';
   return { id: 'release-upgrade-loss', severity: mayKeepIt ? 'info' : 'warning', breaks: 'upgrade', caveat } as const;
 }
 
@@ -176,10 +177,12 @@ export async function judgeOverwrites(
   );
   if (judged.length === 0) return [];
   const upgrade = upgradeOf(inspected, scope);
-  const templateOf = templatesOf(inspected.current);
-  return judged.map(({ effect: { object }, risks, isLoss, action, consequences }) => {
+  const templateOf = templateReader(inspected.current);
+  return judged.map(({ effect, risks, isLoss, action, consequences }) => {
+    const { object } = effect;
+    const erased = changesIn(effect).filter((change) => erasesData(effect, change));
     const { caveat, ...weight } = isLoss
-      ? upgradeLoss(risks, templateOf(object))
+      ? upgradeLoss([effect], risks, erased, templateOf(object))
       : ({ id: 'release-upgrade-change', severity: 'info', caveat: '' } as const);
     return {
       ...weight,

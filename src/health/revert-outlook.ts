@@ -1,17 +1,20 @@
 // What `revert` would refuse to undo, and what the rest would cost, so that no remedy advises it blindly.
 import { reversed } from '../compare/sides.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { groupBy } from '../core/collections.ts';
+import { groupBy, unique } from '../core/collections.ts';
+import { someOf } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { byObject, identityOf, identityOfRef } from '../manifest/object.ts';
+import { byObject, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Effect } from '../risk/effect.ts';
+import { changesIn } from '../risk/effect.ts';
 import { riskLine, toRiskResult } from '../risk/risk.ts';
 import { rulingOn } from '../risk/rulings.ts';
 import { assessIn } from '../survey/survey.ts';
 import { isRevertible } from './conflict-remedies.ts';
+import { erasesData } from './effects.ts';
 import type { Inspected } from './model.ts';
 
 export interface RevertOutlook {
@@ -37,13 +40,18 @@ export async function revertOutlook(
   const refused = groupBy(ruled.get('refused') ?? [], ({ object }) => (object ? identityOfRef(object) : ''));
   const { namespace } = current.release;
   const audience = { command: 'health', namespace, masker: snapshot.masker } as const;
-  return {
-    refuses: (object, field) =>
-      (refused.get(identityOf(object)) ?? []).some(
-        ({ facts: { paths } }) => !paths || new PathSet(paths.map((path) => ({ path }))).overlaps(field),
-      ),
-    costs: (ruled.get('warning') ?? [])
-      .filter(({ id }) => id !== 'stale-config')
-      .map((risk) => riskLine({ ...toRiskResult(risk, audience), remedy: undefined }, namespace)),
-  };
+  const refuses: RevertOutlook['refuses'] = (object, field) =>
+    (refused.get(identityOf(object)) ?? []).some(
+      ({ facts: { paths } }) => !paths || new PathSet(paths.map((path) => ({ path }))).overlaps(field),
+    );
+  const erasures = effects.flatMap((effect) => {
+    const { object } = effect;
+    const erased = changesIn(effect).filter((change) => erasesData(effect, change) && !refuses(object, change.path));
+    const keys = unique(erased.map(({ path }) => snapshot.masker.path(path)));
+    return keys.length > 0 ? `${nameOf(object, namespace)}: erases ${someOf(keys)}` : [];
+  });
+  const warnings = (ruled.get('warning') ?? [])
+    .filter(({ id }) => id !== 'stale-config')
+    .map((risk) => riskLine({ ...toRiskResult(risk, audience), remedy: undefined }, namespace));
+  return { refuses, costs: [...erasures, ...warnings] };
 }

@@ -30,21 +30,26 @@ export function templatePathOf({ kind, metadata }: KubeObject, manifests: string
   return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
 }
 
-/** Gives the text of a file with that of the helpers which it calls, at any depth. `files` are by path. */
-export function withHelpers(files: Map<string, string>): (path: string) => string {
-  const codeOf = (text = '') => text.replace(COMMENT, '');
+const codeOf = (text = '') => text.replace(COMMENT, '');
+
+/** Gives a piece of a template with the text of the helpers which it calls, at any depth. */
+function helperExpander(files: Map<string, string>): (code: string) => string {
   const helpers = new Map<string, string>();
   for (const text of files.values()) {
     const parts = codeOf(text).split(DEFINITION);
     for (let at = 1; at < parts.length; at += 2) helpers.set(parts[at] ?? '', parts[at + 1] ?? '');
   }
+  return (code) => {
+    const texts = new Set([code]);
+    for (const text of texts) for (const [, name = ''] of text.matchAll(CALL)) texts.add(helpers.get(name) ?? '');
+    return [...texts].join('\n');
+  };
+}
+
+/** Gives the text of a file with that of its helpers. `files` are by path. */
+export function withHelpers(files: Map<string, string>, expand = helperExpander(files)): (path: string) => string {
   const known = new Map<string, string>();
-  return (path) =>
-    cached(known, path, () => {
-      const texts = new Set([codeOf(files.get(path))]);
-      for (const text of texts) for (const [, name = ''] of text.matchAll(CALL)) texts.add(helpers.get(name) ?? '');
-      return [...texts].join('\n');
-    });
+  return (path) => cached(known, path, () => expand(codeOf(files.get(path))));
 }
 
 /** The templates of a revision of Helm 3, by path. It unpacks the record. */
@@ -53,8 +58,25 @@ export function templateFilesOf({ record }: StoredRevision): Map<string, string>
   return new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)]));
 }
 
-/** Gives the template of an object or hook of Helm 3, with its helpers. The record is unpacked at the first call. */
+export interface Template {
+  /** With that of its helpers. Empty where the record lacks the template. */
+  text: string;
+  /** Gives a piece of the text with the helpers which that piece calls. */
+  withHelpers(code: string): string;
+}
+
+/** Gives the template of an object or hook of Helm 3. The record is unpacked at the first call. */
+export function templateReader(stored: StoredRevision): (object: KubeObject) => Template {
+  const files = once(() => templateFilesOf(stored));
+  const expander = once(() => helperExpander(files()));
+  const reader = once(() => withHelpers(files(), expander()));
+  return (object) => ({
+    text: reader()(templatePathOf(object, manifestsOf(stored.revision)) ?? ''),
+    withHelpers: expander(),
+  });
+}
+
 export function templatesOf(stored: StoredRevision): (object: KubeObject) => string {
-  const reader = once(() => withHelpers(templateFilesOf(stored)));
-  return (object) => reader()(templatePathOf(object, manifestsOf(stored.revision)) ?? '');
+  const read = templateReader(stored);
+  return (object) => read(object).text;
 }

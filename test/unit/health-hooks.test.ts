@@ -8,7 +8,7 @@ import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
-import { base64 } from '../support/objects.ts';
+import { base64, deployment } from '../support/objects.ts';
 import { hookOf, liveOf, RELEASE } from '../support/snapshots.ts';
 
 const core = (kind, rest = {}) => ({ apiVersion: 'v1', kind, metadata: { name: 'a' }, ...rest });
@@ -81,9 +81,43 @@ for (const [what, recorded, live, loss, events] of [
   });
 }
 
-test('a lookup in the template of a hook may keep its password', async () => {
-  const cluster = await clusterWith(FIRST, ROTATED, { template: '{{ lookup "v1" "Secret" "shop" "a" }}' });
-  assert.deepEqual(await healthOf(cluster), ['info release-upgrade-loss']);
+const OLD = '{{- $old := lookup "v1" "Secret" "shop" "a" }}\n';
+const HELPER = `{{ define "kept" }}${OLD}{{ $old.data.password }}{{ end }}`;
+for (const [what, template, severity] of [
+  ['on its line', `${OLD}data:\n  password: {{ $old.data.password }}`, 'info'],
+  [
+    'through a variable',
+    `${OLD}{{ $p := 1 }}{{ with $old }}{{ $p = .data.password }}{{ end }}\npassword: {{ $p }}`,
+    'info',
+  ],
+  ['through a helper', `data:\n  password: {{ include "kept" . }}\n${HELPER}`, 'info'],
+  ['in a library', 'data:\n  password: {{ include "common.secrets.passwords.manage" . }}', 'info'],
+  ['of all keys', `${OLD}data:\n{{ if $old }}\n  {{ toYaml $old.data }}\n{{ else }}\n  password: a\n{{ end }}`, 'info'],
+  ['of another key', `${OLD}data:\n  session: {{ $old.data.session }}\n  password: {{ .Values.p }}`, 'warning'],
+  ["in another key's helper", `data:\n  a: {{ include "kept" . }}\n  password: b\n${HELPER}`, 'warning'],
+  ['for another object', `${OLD}password: {{ $old.data.password }}\n---\npassword: b`, 'warning'],
+  ['that makes no key', OLD, 'warning'],
+]) {
+  test(`the loss of a password, with a lookup ${what}: ${severity}`, async () => {
+    const cluster = await clusterWith(FIRST, ROTATED, { template });
+    assert.deepEqual(await healthOf(cluster), [`${severity} release-upgrade-loss`]);
+  });
+}
+
+test('a hook that is made anew loses an address that the chart does not pin, and stops its pods', async () => {
+  const status = { loadBalancer: { ingress: [{ ip: '192.0.2.1' }] } };
+  const front = (more = {}) => core('Service', { spec: { type: 'LoadBalancer', ports: [{ port: 80 }], ...more } });
+  const judged = async (object, status) => healthOf(await clusterWith(object, { ...object, status }));
+  assert.deepEqual(await judged(front(), status), ['warning release-upgrade-loss']);
+  assert.deepEqual(await judged(front({ loadBalancerIP: '192.0.2.1' }), status), []);
+  assert.deepEqual(await judged(front({ type: 'ClusterIP' }), {}), []);
+  const web = { ...deployment(), metadata: { name: 'a' } };
+  assert.deepEqual(await judged(web, { readyReplicas: 1 }), ['info release-upgrade-change']);
+});
+
+test('a namespace that does not exist is an error', async () => {
+  const snapshot = new Snapshot(new MemoryCluster().connect(), new Masker());
+  await assert.rejects(new HealthCheck({ snapshot, namespace: 'shpo' }).run(), /namespace shpo does not exist/);
 });
 
 test('a key that was filled in a hook is lost too', async () => {

@@ -87,6 +87,8 @@ test('the remedy for a conflict advises revert only where revert would undo the 
 test('the remedy for a conflict names what revert would cost', async () => {
   const [{ remedy }] = await findingsOn(scaled(0), scaled(3), 'kubectl', true, { 'f:spec': { 'f:replicas': {} } });
   assert.match(remedy, /^To keep the edit.* at a cost: Deployment\/web: scales down from 3 to 0 replicas$/);
+  const [filled] = await findingsOn(settings({ state: '' }), settings({ state: 'alice' }), 'kubectl-edit', true);
+  assert.match(filled.remedy, /at a cost: ConfigMap\/a: erases data\.state$/);
   const front = (type) => ({
     apiVersion: 'v1',
     kind: 'Service',

@@ -144,6 +144,14 @@ describe('a server-side apply', () => {
   const inOther = (spec) => edited({ 'f:spec': spec }, { apiVersion: 'a.io/v2' });
   const moved = inOther({ 'f:capacity': {} });
   const twice = deployment({ container: { ports: ['a', 'b'].map((name) => ({ name, containerPort: 80 })) } });
+  const inApp = (list, key, fields = {}) => ({
+    'f:spec': { 'f:template': { 'f:spec': { 'f:containers': { 'k:{"name":"app"}': { [list]: { [key]: fields } } } } } },
+  });
+  const [ofA, of80] = [inApp('f:env', 'k:{"name":"A"}'), inApp('f:ports', 'k:{"containerPort":80,"protocol":"TCP"}')];
+  const once = deployment({ container: { ports: [{ name: 'a', containerPort: 80 }] } });
+  const ofEmpty = inApp('f:env', 'k:{"name":"A"}', { '.': {}, 'f:value': {} });
+  const empty = deployment({ container: { env: [{ name: 'A', value: '' }] } });
+  const editIn = (element) => [`spec.template.spec.containers[name=app].${element} kubectl-edit`];
   // The live object with its managers, the new one, what a forced apply stores, and the conflicts.
   for (const [name, live, managers, next, stored, conflicts = [], takesOver = false] of [
     ["changes Helm's own field", two, [applied(owning('a'))], one, one],
@@ -218,6 +226,17 @@ describe('a server-side apply', () => {
       [inOther({ 'f:a': { 'f:b': {} } })],
       sized(1),
       sized(1),
+    ],
+    ['conflicts with a repeated variable', env('A', 'A'), [edited(ofA)], env('A'), env('A'), editIn('env[name=A]')],
+    ['conflicts with a repeated port', twice, [edited(of80)], once, once, editIn('ports[containerPort=80]')],
+    ['replaces what Helm repeated', env('A', 'A'), [patchedByHelm(ofA)], env('A'), env('A'), [], true],
+    [
+      'conflicts over an empty value that is owned and not stored',
+      env('A'),
+      [edited(ofEmpty)],
+      empty,
+      empty,
+      editIn('env[name=A].value'),
     ],
     ['does not merge two entries with one key', twice, [applied({})], twice, twice],
   ]) {

@@ -3,7 +3,7 @@
 import { isUnmapped, respelled } from '../../compare/other-versions.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
-import { cached, indexBy, unique } from '../../core/collections.ts';
+import { cached, groupBy, indexBy, unique } from '../../core/collections.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { canonicalJson, isObject, jsonEqual, own, parseJson, setOwn } from '../../core/json.ts';
 import type { FieldPath, PathStep } from '../../manifest/field-path.ts';
@@ -21,8 +21,6 @@ interface Claim {
   fields: JsonObject;
   /** The manager wrote through another API version, and `fields` are spelled as that version has them. */
   isOfOtherVersion?: boolean;
-  /** The fields were listed in another version, where one may be set though it is absent in this one. */
-  isRespelled?: boolean;
   /** The claim covers all that lies below. */
   isWhole?: boolean;
 }
@@ -51,8 +49,7 @@ export function applyServerSide(
   const claims = (isHelms: boolean) =>
     entriesOf(isHelms).map((entry): Claim => {
       const { manager = 'unknown', fieldsV1 = {}, apiVersion = next.apiVersion } = respelled(entry, next);
-      const isRespelled = apiVersion !== (entry.apiVersion ?? apiVersion);
-      return { manager, fields: fieldsV1, isOfOtherVersion: apiVersion !== next.apiVersion, isRespelled };
+      return { manager, fields: fieldsV1, isOfOtherVersion: apiVersion !== next.apiVersion };
     });
   const unmapped = entriesOf(false).filter((entry) => isUnmapped(respelled(entry, live), live));
   const apply = new Apply(
@@ -84,8 +81,7 @@ class Apply {
   merge(next: Json | undefined, live: Json | undefined, place: Place): Json | undefined {
     const { shape, helms, others } = place;
     if (live === undefined || live === null) {
-      const owners = others.filter((claim) => claim.isRespelled && ownsItself(claim)).map(({ manager }) => manager);
-      if (next != null && owners.length > 0) this.conflicts.push({ path: place.path, managers: unique(owners) });
+      this.add(next, place);
       return next ?? undefined;
     }
     if (next === undefined && helms.length === 0) return live;
@@ -98,6 +94,24 @@ class Apply {
     const managers = this.ownersOf(place);
     if (managers.length > 0 && !jsonEqual(next, live)) this.conflicts.push({ path: place.path, managers });
     return next ?? undefined;
+  }
+
+  /**
+   * A field can be owned and yet absent: the server stores no `false`, `""` or `[]` in most fields, and no `stringData`.
+   * To apply it counts as a change, even with the owner's value.
+   */
+  private add(next: Json | undefined, place: Place): void {
+    const { path, shape, others } = place;
+    if (next == null || others.length === 0) return;
+    const managers = unique(others.filter(ownsItself).map(({ manager }) => manager));
+    if (managers.length > 0) this.conflicts.push({ path, managers });
+    else if (isObject(next)) {
+      for (const [key, value] of Object.entries(next))
+        this.add(
+          value,
+          descend(place, key, memberShape(shape, key), (fields) => own(fields, `f:${key}`)),
+        );
+    }
   }
 
   /** An edit through any version takes the field from Helm, so one that nobody lists may be an unmapped manager's. */
@@ -151,7 +165,7 @@ class Apply {
         element,
         (fields) => cached(indexes, fields, () => elementsIn(fields)).get(identify(item)),
       );
-    const [wanted, current] = [indexBy(next, identify), indexBy(live, identify)];
+    const [wanted, current] = [indexBy(next, identify), groupBy(live, identify)];
     const repeated = new Set(next.filter((item) => wanted.get(identify(item)) !== item).map(identify));
     return inAppliedOrder(next, live, identify).flatMap((item) => {
       // The server refuses a key that is there twice before it merges anything.
@@ -159,8 +173,21 @@ class Apply {
       const [applied, below] = [wanted.get(identify(item)), placeOf(item)];
       // An element goes whole, with whatever others have put into it, unless they own the element itself.
       if (applied === undefined && below.helms.length > 0 && !below.others.some(ownsItself)) return [];
-      return [this.merge(applied, applied === undefined ? item : current.get(identify(item)), below) ?? item];
+      if (applied === undefined) return [this.merge(undefined, item, below) ?? item];
+      const namesakes = current.get(identify(item)) ?? [];
+      if (namesakes.length > 1) return [this.replaceRepeated(applied, below)];
+      return [this.merge(applied, namesakes[0], below) ?? item];
     });
+  }
+
+  /**
+   * Live elements that share a key are one value to the server, owned by whoever repeated it. The applied element takes
+   * the place of them all and counts as new, so it conflicts even where the values are equal.
+   */
+  private replaceRepeated(applied: Json, place: Place): Json {
+    const managers = this.ownersOf({ ...place, others: place.others.filter(ownsItself) });
+    if (managers.length > 0) this.conflicts.push({ path: place.path, managers });
+    return applied;
   }
 }
 

@@ -24,7 +24,12 @@ const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
 
 export function findLostAddresses(context: RuleContext): Risk[] {
   const served = context.timeline.written().flatMap(routesOf);
-  return context.effects.flatMap(({ before, after, hook, origin, isUninstall }) => {
+  return context.effects.flatMap(({ action, before, after, hook, origin, isUninstall }) => {
+    // A hook that stays is made anew on every run, and the server assigns its addresses again.
+    if (hook && action === 'recreate' && before && after && context.timeline.atTheEnd(after)) {
+      const lost = groupKind(before) === 'Service' ? assignedAnew(before, after) : [];
+      return lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : [];
+    }
     // Whoever deletes a release, or an object by itself, expects its addresses to go.
     if (!before || before === after || hook || (!after && (!origin || isUninstall))) return [];
     const lost = groupKind(before) === 'Service' ? lostOfService(before, after) : lostRoutes(before, served);
@@ -77,6 +82,16 @@ function lostRoutes(before: KubeObject, served: ReturnType<typeof routesOf>): st
     return !served.some((other) => hosts.includes(other.host) && `${path}/`.startsWith(`${other.path}/`));
   });
   return unique(lost.map(({ host, path }) => host + path));
+}
+
+/** A chart pins an address in `loadBalancerIP`, or in an annotation of its provider. */
+function assignedAnew(before: KubeObject, after: KubeObject): string[] {
+  const pinned = new Set([
+    ...textsAlong(after.spec, 'loadBalancerIP', 'externalIPs'),
+    ...textsAlong(after.spec, 'ports.nodePort').map((port) => `node port ${port}`),
+    ...Object.values(after.metadata.annotations ?? {}).flatMap((value) => String(value).split(/[\s,]+/)),
+  ]);
+  return lostOfService(before, undefined).filter((address) => !pinned.has(address));
 }
 
 function lostOfService(before: KubeObject, after: KubeObject | undefined): string[] {

@@ -81,8 +81,12 @@ export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',
     );
     const rotation = rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) });
-    // Hooks are recreated on every run. Only a rotated Secret that stays afterwards is worth reporting.
-    if (hook) return rotation && timeline.atTheEnd(object) ? [rotation] : [];
+    // Hooks are recreated on every run. Only what stays afterwards is worth reporting: a Secret, or running pods.
+    if (hook) {
+      const stop =
+        action === 'recreate' && hasReadyPods(before) && riskOf(RECREATED, object, { live: before, orphans: false });
+      return timeline.atTheEnd(object) ? [rotation, stop].filter((risk) => typeof risk === 'object') : [];
+    }
     const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
     const blocker = outdatesPods(after, changes) && rolloutBlockerOf(after);
