@@ -15,7 +15,7 @@ import type { Method, Prediction } from '../preview/model.ts';
 import type { Sides } from '../preview/prediction/predict.ts';
 import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
-import type { Template } from '../release/templates.ts';
+import type { StoredTemplate } from '../release/templates.ts';
 import { templateReader } from '../release/templates.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn } from '../risk/effect.ts';
@@ -133,7 +133,7 @@ export function erasesData({ object }: Effect, { from, to, path: [field] }: Chan
 }
 
 /** How much a loss weighs. The record cannot show what a `lookup` in `template` renders next time. */
-export function upgradeLoss(effects: Effect[], risks: Risk[], erased: Change[], template: Template) {
+export function upgradeLoss(effects: Effect[], risks: Risk[], erased: Change[], template: StoredTemplate) {
   const losses = risks.filter((risk) => effects.some((effect) => isLossIn(effect, risk)));
   const changed = effects.flatMap(changesIn).map(({ path }) => path);
   const lost = [...erased.map(({ path }) => path), ...losses.flatMap(({ facts }) => facts.paths ?? changed)];

@@ -1,6 +1,6 @@
 // Which keys a template takes from the live object, judged by the lines and variables that make each key.
 import type { FieldPath } from '../manifest/field-path.ts';
-import type { Template } from '../release/templates.ts';
+import type { StoredTemplate } from '../release/templates.ts';
 
 /** A library chart's helper is not in the record, so only its name tells, as in `common.secrets.passwords.manage`. */
 const LOOKUP = /\blookup\s+["$.(]|\binclude\s+"[^"]*(passwords?\.manage|lookup)/i;
@@ -18,7 +18,7 @@ interface Line {
 }
 
 /** The text with a mark for each action that prints, and for each end of a block that a lookup decides. */
-function marked({ text, withHelpers }: Template): string {
+function marked({ text, withHelpers }: StoredTemplate): string {
   const variables = new Set<string>();
   const blocks: { isDecided: boolean; setsDot: boolean }[] = [];
   const readsLive = (code: string) =>
@@ -43,7 +43,7 @@ function marked({ text, withHelpers }: Template): string {
   });
 }
 
-function linesOf(template: Template): Line[] {
+function linesOf(template: StoredTemplate): Line[] {
   const lines: Line[] = [];
   const parents: { line: Line; indent: number }[] = [];
   let [depth, document] = [0, 0];
@@ -79,7 +79,7 @@ function keyAt(path: FieldPath): unknown {
 }
 
 /** Whether a lookup makes the value at each of `paths`. Undefined where the template does not tell. */
-export function looksUp(template: Template, paths: FieldPath[]): boolean | undefined {
+export function looksUp(template: StoredTemplate, paths: FieldPath[]): boolean | undefined {
   if (!template.text) return undefined;
   if (!LOOKUP.test(template.text)) return false;
   const lines = linesOf(template);

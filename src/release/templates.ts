@@ -58,7 +58,7 @@ export function templateFilesOf({ record }: StoredRevision): Map<string, string>
   return new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)]));
 }
 
-export interface Template {
+export interface StoredTemplate {
   /** With that of its helpers. Empty where the record lacks the template. */
   text: string;
   /** Gives a piece of the text with the helpers which that piece calls. */
@@ -66,7 +66,7 @@ export interface Template {
 }
 
 /** Gives the template of an object or hook of Helm 3. The record is unpacked at the first call. */
-export function templateReader(stored: StoredRevision): (object: KubeObject) => Template {
+export function templateReader(stored: StoredRevision): (object: KubeObject) => StoredTemplate {
   const files = once(() => templateFilesOf(stored));
   const expander = once(() => helperExpander(files()));
   const reader = once(() => withHelpers(files(), expander()));

@@ -228,7 +228,14 @@ describe('a server-side apply', () => {
       sized(1),
     ],
     ['conflicts with a repeated variable', env('A', 'A'), [edited(ofA)], env('A'), env('A'), editIn('env[name=A]')],
-    ['conflicts with a repeated port', twice, [edited(of80)], once, once, editIn('ports[containerPort=80]')],
+    [
+      'conflicts with a repeated port',
+      twice,
+      [edited(of80)],
+      once,
+      once,
+      editIn('ports[containerPort=80,protocol=TCP]'),
+    ],
     ['replaces what Helm repeated', env('A', 'A'), [patchedByHelm(ofA)], env('A'), env('A'), [], true],
     [
       'conflicts over an empty value that is owned and not stored',

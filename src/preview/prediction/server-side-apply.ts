@@ -158,12 +158,15 @@ class Apply {
     const keysOf = (item: Json) => keys && keysOfElement(item, keys, element, this.root);
     const identify = (item: Json) => canonicalJson(keysOf(item) ?? item);
     const indexes = new Map<JsonObject, Map<string, Json | undefined>>();
+    const keyEntries = (item: Json) => Object.entries(keysOf(item) ?? {});
+    const firstKey = (item: Json) => canonicalJson(keyEntries(item)[0]?.[1] ?? null);
+    const byFirstKey = [groupBy(next, firstKey), groupBy(live, firstKey)];
+    // As in the path of a change, only the first key is named where that is enough.
+    const namedKeys = (item: Json) =>
+      keyEntries(item).slice(0, byFirstKey.some((side) => (side.get(firstKey(item))?.length ?? 0) > 1) ? undefined : 1);
     const placeOf = (item: Json) =>
-      descend(
-        place,
-        { keys: keys && Object.fromEntries(Object.entries(keysOf(item) ?? {}).slice(0, 1)), item },
-        element,
-        (fields) => cached(indexes, fields, () => elementsIn(fields)).get(identify(item)),
+      descend(place, { keys: keys && Object.fromEntries(namedKeys(item)), item }, element, (fields) =>
+        cached(indexes, fields, () => elementsIn(fields)).get(identify(item)),
       );
     const [wanted, current] = [indexBy(next, identify), groupBy(live, identify)];
     const repeated = new Set(next.filter((item) => wanted.get(identify(item)) !== item).map(identify));
