@@ -56,7 +56,7 @@ const STATEMENTS = [
   // Erlang's terms, PgBouncer's user list, Kafka's JAAS configuration, and a line of .pgpass.
   /\{\w{0,80}pass(?:word)?, *(?:<<)?"([^"\n]*)"/dg,
   /^"[\w.-]{1,100}" "([^"\s]+)"\r?$/dgm,
-  /\buser_(?<=LoginModule[^;]{0,2000})\w+="([^"\n]*)"/dg,
+  /\buser_(?<=LoginModule[^;]{0,2000})[\w.@-]{1,100} ?= ?(?:\\"([^"\n]*?)\\"|"([^"\n]*)"|'([^'\n]*)'|([^\s;"']+))/dg,
   /^[\w.*-]{1,200}:(?:\d{2,5}|\*):[\w*-]{1,100}:[\w*-]{1,100}:(\S+)$/dgm,
 ];
 

@@ -3,7 +3,8 @@
 /** `secret`: the value is one, unless it plainly is none. `suspect`: only if it does not look like a setting. */
 export type Sensitivity = 'secret' | 'suspect' | 'none';
 
-const PASSWORD = /(passw(or)?ds?|passphrases?|passcode|requirepass|storepass|keypass|masterauth|bindpw|rootpw)$/;
+const PASSWORD =
+  /(passw(or)?ds?|passphrases?|passcode|requirepass|storepass|keypass|masterauth|(db|sql|admin|root|bind|ldap|smtp|mail|redis)(pwd?|pass)|userpwd?)$/;
 const KINDS_OF_KEY = [
   'api|access|private|secret|licen[sc]e|encryption|signing|master|account|client|routing|integration|shared|service',
   'auth|app|admin|session|cookie|hmac|jwt|fernet|unseal|recovery|subscription|write|ingest|tls|ssl|ssh|gossip|cipher',

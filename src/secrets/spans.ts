@@ -5,6 +5,7 @@ import { spansInCalls } from './calls.ts';
 import { spansInCommands } from './commands.ts';
 import type { ConfigNode } from './embedded.ts';
 import { readEmbedded } from './embedded.ts';
+import { spansOfFallbacks } from './fallbacks.ts';
 import type { Span } from './formats.ts';
 import { isPrivateKeyDer, spansByFormat, spansOf } from './formats.ts';
 import { spansInNamedHeaders } from './headers.ts';
@@ -33,7 +34,8 @@ export function secretSpans(text: string, depth = 0): Span[] {
     ...spansInCalls(text),
     ...spansInNamedHeaders(text),
   ];
-  return [...byForm, ...encoded, ...spansByName(text, depth)].filter(([start, end]) => end > start);
+  const fallbacks = MAY_NAME_A_SECRET.test(text) ? spansOfFallbacks(text) : [];
+  return [...byForm, ...encoded, ...fallbacks, ...spansByName(text, depth)].filter(([start, end]) => end > start);
 }
 
 function encodesSecret(base64: string, depth: number): boolean {
