@@ -31,7 +31,7 @@ export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
     const place = { file, number: index + 1 };
     if (typeof written === 'string') {
       const entry = { ...place, text: written };
-      return parseIgnoreRule(written).map((rule) => ({ ...rule, entry }));
+      return parseIgnoreRule(written).map((rule) => ({ ...rule, typed: undefined, entry }));
     }
     if (!isObject(written)) throw fail('must be text or a map');
     const fault = faultIn(written, version);

@@ -4,6 +4,7 @@ import type { Json } from '../core/json.ts';
 import { canonicalJson, jsonEqual, stringifyJson } from '../core/json.ts';
 import type { FieldPath, ListElement, PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import { doubtfulWordsIn } from '../secrets/plain-words.ts';
 import type { Change } from './changes.ts';
 import type { FieldManager } from './managed-fields.ts';
 
@@ -16,7 +17,7 @@ export interface Pin {
   sha256?: string;
   /** A field that is absent, or an object that is missing or extra. */
   state?: 'absent' | 'missing' | 'extra';
-  /** For a secret: the write that set it. */
+  /** For what may be a secret: the write that set it. */
   write?: string;
 }
 
@@ -61,11 +62,22 @@ function digestOfRemoved(removal: Pinnable): string {
 
 const isShort = (value: Json) => stringifyJson(value).length <= LONGEST_VALUE;
 
+function isPlain(value: Json | undefined): boolean {
+  if (typeof value === 'object')
+    return Object.entries(value ?? {})
+      .flat()
+      .every(isPlain);
+  return typeof value !== 'string' || doubtfulWordsIn(value).length === 0;
+}
+
+/** A short value that is not plain is pinned as a secret is, since its digest would let anyone test a guess. */
+const mayBeSecret = (value: Json) => isShort(value) && !isPlain(value);
+
 /** `timesEveryWrite`: whether the server renews a manager's time when only a value changes. */
 export function pinFor(finding: Pinnable, isSecret: boolean, timesEveryWrite: boolean): Pin {
-  const { change, to = null, write } = finding;
-  if (change === 'removed') return { state: 'absent', ...pinOfRemoved(finding, isSecret) };
-  if (isSecret) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
+  const { change, from = null, to = null, write } = finding;
+  if (change === 'removed') return { state: 'absent', ...pinOfRemoved(finding, isSecret || mayBeSecret(from)) };
+  if (isSecret || mayBeSecret(to)) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
   return isShort(to) ? { value: to } : { sha256: digestOf(to) };
 }
 

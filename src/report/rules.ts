@@ -20,7 +20,7 @@ export function ruleNotes({ releases, idleRules = [] }: DiffResult): string[] {
 
 const ENDED_PINS = {
   write:
-    'no longer holds, since the object was written again and the secret may have changed; check it, and accept it again',
+    'no longer holds, since the object was written again and the value may have changed; check it, and accept it again',
   value: 'no longer holds, since the field has changed again',
 };
 

@@ -5,6 +5,7 @@ import { findChanges } from '../../src/compare/changes.ts';
 import { isIgnored, ruleFor, ruleForObject } from '../../src/compare/ignore.ts';
 import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
 import { fitsPin, lastWriteOf, pinFor } from '../../src/compare/pins.ts';
+import { requireObjectsNamed } from '../../src/drift/rule-flags.ts';
 import { withAcceptedRules } from '../../src/revert/ignore-file-edit.ts';
 
 const sample = (version) => readFileSync(new URL(`../fixtures/ignore-v${version}.yaml`, import.meta.url), 'utf8');
@@ -57,6 +58,25 @@ test("where a manager's time may stand still, a secret is pinned to the object's
       name,
     );
   }
+});
+
+test('only a plain setting is spelled out, and no other short value is hashed', () => {
+  const pinsOf = (value) =>
+    [
+      { change: 'modified', to: value },
+      { change: 'removed', from: value },
+    ].flatMap((change) =>
+      Object.keys(pinFor({ ...change, path: ['a'], write: { ofObject: 'generation 2' } }, false, true)),
+    );
+  for (const value of [20, true, 'debug', '512Mi', 'db.shop.svc:5432', { name: 'a', image: 'web:3f9c2ab71d' }])
+    assert.deepEqual(pinsOf(value), ['value', 'state', 'was'], JSON.stringify(value));
+  for (const value of ['Zq7b01Kx9w', 'run --as hunter2!', '$(login Zq7b01Kx9w)', [{ value: 'Zq7b01Kx9w' }]])
+    assert.deepEqual(pinsOf(value), ['write', 'state'], JSON.stringify(value));
+});
+
+test("a file's rule may name an object that the release lacks", () => {
+  const rules = parseIgnoreFile('version: 1\nignore: [ConfigMap/scratch]', 'f');
+  assert.doesNotThrow(() => requireObjectsNamed('--ignore', rules, [ref('ConfigMap/a')]));
 });
 
 const ingress = (...rules) => ({
