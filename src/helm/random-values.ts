@@ -74,9 +74,12 @@ export class RandomValues {
     return this.changes.get(keyOf(ref))?.some((change) => accountsFor(change, finding, ref.kind)) ?? false;
   }
 
-  /** Whether this field has a random value in it, even if it also has an intended change. */
-  touches(ref: ObjectRef, { path }: Finding): boolean {
-    return this.changes.get(keyOf(ref))?.some((change) => pathsOverlap(change.path, path)) ?? false;
+  /** Marks the findings that random values explain, and gives those that hold one, even beside an intended change. */
+  markRotated({ ref, findings = [], ...rest }: ObjectDiff): ObjectDiff {
+    for (const finding of findings) if (this.explains(ref, finding)) finding.reason = 'unstable';
+    const random = this.changes.get(keyOf(ref)) ?? [];
+    const holdsRandom = ({ path }: Finding) => random.some((change) => pathsOverlap(change.path, path));
+    return { ...rest, ref, findings: findings.filter(holdsRandom) };
   }
 
   /** Gives the differences that random values or names explain the reason `unstable`, so that they do not count. */

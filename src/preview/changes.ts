@@ -103,20 +103,22 @@ async function randomValuesOf(
   return new RandomValues(objectsIn(rendered), objectsIn(again));
 }
 
-/** Marks what differs between two renders of the same chart: random passwords, certificates, and their checksums. */
+/**
+ * Marks the changes that random passwords, certificates and their checksums explain. Gives all changes that rotate such
+ * a value, also those that change more than it.
+ */
 export async function markUnstable(
   { snapshot }: UpgradeContext,
   upgrade: Upgrade,
   changes: ObjectDiff[],
-): Promise<void> {
+): Promise<ObjectDiff[]> {
   const random = await randomValuesOf(snapshot, upgrade);
-  for (const { ref, findings = [] } of changes)
-    for (const finding of findings) if (random?.touches(ref, finding)) finding.reason = 'unstable';
+  return random ? changes.map((change) => random.markRotated(change)) : [];
 }
 
-export function rotationWarnings(changes: ObjectDiff[], namespace: string, masker: Masker): string[] {
-  return changes.flatMap(({ ref, findings = [] }) => {
-    const paths = findings.filter(({ reason }) => reason === 'unstable').map(({ path }) => masker.path(path));
+export function rotationWarnings(rotated: ObjectDiff[], namespace: string, masker: Masker): string[] {
+  return rotated.flatMap(({ ref, findings = [] }) => {
+    const paths = findings.map(({ path }) => masker.path(path));
     return paths.length > 0
       ? [`${displayName(ref, namespace)} differs on each render, so the upgrade will rotate ${paths.join(', ')}`]
       : [];

@@ -52,9 +52,7 @@ export async function describeUpgrade(
   const hooks = chart.noHooks ? [] : await hookChanges(context, upgrade);
 
   const changes = [...objects, ...hooks];
-  if (changes.some(({ findings }) => findings?.length)) {
-    await markUnstable(context, upgrade, changes);
-  }
+  const rotated = changes.some(({ findings }) => findings?.length) ? await markUnstable(context, upgrade, changes) : [];
   const crds = await comparingCrds;
 
   const values = compareValues(inspection?.current.revision.values ?? {}, rendered.values, name, policy);
@@ -82,7 +80,7 @@ export async function describeUpgrade(
     ...stateNotes(upgrade),
     ...(request.deployer ? await unservedKinds(upgrade) : []),
     ...overruledAutoscalers(upgrade),
-    ...rotationWarnings(changes, namespace, policy.masker),
+    ...rotationWarnings(rotated, namespace, policy.masker),
   ];
   const outcome = outcomeOf([...result.objects, ...result.hooks.filter(matters), ...result.crds]);
   // What a rule accepts does not count, until the upgrade fails on it or overwrites it.

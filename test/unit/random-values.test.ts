@@ -39,6 +39,14 @@ for (const make of [configMap, secret]) {
   });
 }
 
+test('an upgrade that changes more than the random part of a file counts, and still rotates it', () => {
+  const file = (id, host) => configMap('app', { ini: `instance = ${id}\ndb_host = ${host}\n` });
+  const random = new RandomValues([file('b', 'new')], [file('c', 'new')]);
+  const reasons = (host) =>
+    random.markRotated(kinds.compare([file('a', host)], [file('b', 'new')])[0]).findings.map(({ reason }) => reason);
+  assert.deepEqual([reasons('new'), reasons('old')], [['unstable'], [undefined]]);
+});
+
 test('words in another order, and another day, are excused', () => {
   for (const texts of [
     ['one,two,six', 'one,six,two', 'one,two,six', 'two,one,six'],

@@ -116,6 +116,5 @@ export async function rotatedSecrets(context: InstallContext, upgrade: Upgrade):
     ...hooks.filter(({ events }) => events.some((event) => event.endsWith(`-${upgrade.operation}`))),
   ].filter(({ ref, findings = [] }) => ref.kind === 'Secret' && findings.some(({ path }) => path[0] === 'data'));
   if (changes.length === 0) return [];
-  await markUnstable(context, upgrade, changes);
-  return rotationWarnings(changes, request.namespace, context.policy.masker);
+  return rotationWarnings(await markUnstable(context, upgrade, changes), request.namespace, context.policy.masker);
 }
