@@ -58,6 +58,7 @@ function structShape(id: string): Shape {
     return {
       // In places, a CRD's schema may be a boolean or a list of schemas.
       types: typeName === 'JSONSchemaProps' ? undefined : MAP,
+      goType: typeName,
       closed: true,
       atomic: ATOMIC.has(typeName) || ATOMIC.has(id),
       patch: RETAINS_KEYS.has(typeName) ? 'retain-keys' : undefined,

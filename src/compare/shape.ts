@@ -29,6 +29,8 @@ export interface Shape {
   dropsZero?: boolean;
   /** A `resource` is a quantity that the server rounds up to thousandths. */
   format?: 'quantity' | 'resource' | 'bytes' | 'time' | 'float';
+  /** For a struct of Kubernetes' own: the name of its type. */
+  goType?: string;
   /** For a struct: the shape of a field that it declares. */
   field?(name: string): Shape | undefined;
   /** For a map or a list. */

@@ -16,7 +16,8 @@ const [core, batch] = [kindIn('v1'), kindIn('batch/v1')];
 const containers = [{ name: 'a', image: 'a:1' }];
 const claim = (spec) => core('PersistentVolumeClaim', spec);
 const pod = (spec) => core('Pod', { containers, ...spec }, { status: { phase: 'Succeeded' } });
-const job = (spec, metadata = {}) => batch('Job', { template: { metadata, spec: { containers, ...spec } } });
+const job = (spec, metadata = {}) =>
+  batch('Job', { template: { metadata, spec: { containers, restartPolicy: 'Never', ...spec } } });
 const quota = (hard, used) => core('ResourceQuota', { hard }, { status: { used } });
 const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
 const [REJECTED, BLOCKED, BROKEN] = ['release-rejected', 'release-blocked', 'release-not-ready'];

@@ -9,6 +9,7 @@ import { findInvalid } from '../../src/preview/prediction/validation.ts';
 import { hooksCreatedTwice } from '../../src/release/hooks.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { CLASHES } from '../support/clashing-fields.ts';
+import { INVALID_VALUES } from '../support/invalid-values.ts';
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 
 describe('fields that clash', () => {
@@ -19,6 +20,22 @@ describe('fields that clash', () => {
         [[], [field]],
       ),
     );
+});
+
+describe('a value that validation refuses', () => {
+  const blamed = (next, live) =>
+    predictWrite({ next, live, recorded: live }, { kind: 'replace' }, shapeOf(next)).failures.flatMap(({ facts }) =>
+      facts.paths.map((path) => path.findLast((step) => typeof step === 'string')),
+    );
+  for (const [field, taken, refused] of INVALID_VALUES)
+    test(`${refused.kind} ${field}`, () => {
+      assert.deepEqual([blamed(taken), blamed(refused)], [[], [field]]);
+      assert.ok(blamed(refused, taken).includes(field), 'in an upgrade');
+      assert.deepEqual(blamed(refused, refused), [], 'where the server has let it pass');
+    });
+
+  test('not an image that a webhook may fill', () =>
+    assert.deepEqual(blamed(deployment({ container: { image: '' } })), []));
 });
 
 test('a bad name, schedule or Ingress path is refused', () => {

@@ -21,6 +21,7 @@ import type { PatchSides } from './client-side-patch.ts';
 import { findUnpatchable, patched } from './client-side-patch.ts';
 import { findErasedAssignments, findImmutable } from './immutable.ts';
 import { findInvalidName } from './invalid-names.ts';
+import { findInvalidValues } from './invalid-values.ts';
 import { findRefusedValues } from './refused-values.ts';
 import { applyServerSide } from './server-side-apply.ts';
 import { findDroppedVersions, findInvalid } from './validation.ts';
@@ -42,7 +43,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   if (!live) {
     const failures = [
       ...refusalsOf(next),
-      ...rejectionOf(next, [...findInvalidName(next), ...findInvalid(next)], 'chart'),
+      ...rejectionOf(next, [...findInvalidName(next), ...findInvalidValues(next), ...findInvalid(next)], 'chart'),
     ];
     return { stored: next, changes: [], failures, shape };
   }
@@ -80,6 +81,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
     ...immutabilityOf(live, [...findImmutable(changes, live), ...findErasedAssignments(merged, live)]),
     ...refusalsOf(merged),
+    ...rejectionOf(next, findInvalidValues(stored, live), 'chart'),
     ...rejectionOf(next, findDroppedVersions(stored, live), 'stored-version'),
     ...rejectionOf(
       next,
