@@ -37,6 +37,12 @@ export class Schemas {
     );
   }
 
+  /** As kubectl and Helm tell it: by whether the schema offers `fieldValidation`. Holds before Kubernetes 1.27. */
+  async mayValidateFields(): Promise<boolean> {
+    const patch = dig(await this.document('/openapi/v2'), 'paths', '/api/v1/namespaces/{name}', 'patch');
+    return !patch || listAt(patch, 'parameters').some((parameter) => own(parameter, 'name') === 'fieldValidation');
+  }
+
   private async fromCrd(resource: Resource): Promise<KindSchema | undefined> {
     const crd = await this.crdOf(resource);
     return crd && schemaFromCrd(crd, resource);

@@ -3,7 +3,15 @@ import { randomBytes } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { startProxy } from '../support/api-proxy.ts';
 import { assertInstalls, assertRefused, hookFor, install, preview, statusesOf } from '../support/install.ts';
-import { eventually, manifestOf, needsKubernetes, newScene, tools, uniqueName } from '../support/lab.ts';
+import {
+  eventually,
+  kubernetesIsBefore,
+  manifestOf,
+  needsKubernetes,
+  newScene,
+  tools,
+  uniqueName,
+} from '../support/lab.ts';
 import { configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
 const badService = (name) => service(name, { ports: [{ port: 99999 }] });
@@ -165,6 +173,14 @@ describe('the checks', { concurrency: 2 }, () => {
       assert.match((await assertInstalls(await newScene(), chart)).stderr, /^warning: Helm: unknown field "bogus"$/m);
     },
   );
+
+  const hasOldServer = { skip: !kubernetesIsBefore(23) && 'it needs a server that does not validate fields' };
+  test('an old server drops an unknown field, which Helm refuses', hasOldServer, async () => {
+    const [scene, chart] = [await newScene(), deployment({ container: { colour: 'red' } })];
+    await assertRefused(scene, chart, ['rejected Deployment/web']);
+    await assertInstalls(scene, chart, ['--disable-openapi-validation']);
+    await assertRefused(scene, chart, ['rejected Deployment/web']);
+  });
 
   test('an object that has passed to another release is neither taken back nor deleted', async () => {
     const scene = await newScene();

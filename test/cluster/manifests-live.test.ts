@@ -12,12 +12,9 @@ for (const [applier, flags] of Object.entries(APPLIERS)) {
     const objects = [deployment(), service(), configMap(), secret()];
     const metadata =
       flags.length > 0 ? { annotations: { 'argocd.argoproj.io/tracking-id': 'shop:/ConfigMap:a/b' } } : {};
-    await scene.kubectl(
-      'apply',
-      ...flags,
-      '-f',
-      fileWith(manifestOf(objects.with(2, configMap(undefined, undefined, metadata)))),
-    );
+    // An older kubectl takes a file that starts with a brace for JSON throughout.
+    const applied = `---\n${manifestOf(objects.with(2, configMap(undefined, undefined, metadata)))}`;
+    await scene.kubectl('apply', ...flags, '-f', fileWith(applied));
     const compare = (written) => scene.runJson(['diff', '--manifests', fileWith(manifestOf(written)), '--live']);
     await exitsWith(0, compare(objects));
 

@@ -11,6 +11,7 @@ import { checkHelmFlags } from './helm-flags.ts';
 import { tryHookPods } from './hook-pods.ts';
 import { findMissingPermissions } from './permissions.ts';
 import { checkRecordSize } from './record-size.ts';
+import { findUnknownFields } from './unknown-fields.ts';
 import { findWarnings, rotatedSecrets } from './warnings.ts';
 
 export async function checkedPlan(
@@ -38,7 +39,8 @@ export async function checkedPlan(
   // The server's answers take the place of the predictions.
   const upgrade = tried ? withTargets(foreseen.upgrade, tried.targets) : foreseen.upgrade;
   const plan = tried ? planFrom({ ...foreseen, upgrade }) : draft;
-  const found = joinPlans(plan, tried ?? {}, { obstacles: [...forbidden, ...refusedPods] }, size);
+  const unknownFields = tried ? await findUnknownFields(snapshot, plan) : [];
+  const found = joinPlans(plan, tried ?? {}, { obstacles: [...forbidden, ...refusedPods, ...unknownFields] }, size);
   return {
     ...plan,
     obstacles: [
