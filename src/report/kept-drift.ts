@@ -115,12 +115,31 @@ function otherValuesWarning(
 
 type Explanation = (name: string, field: UnkeptField, nameOf: (other: EditedField) => string) => string;
 
+const isClaim = ({ object, path }: EditedField) => object.kind === 'PersistentVolumeClaim' && path === '';
+
+/** A revert would put the pods back on the other claim's data. */
+const namesClaim = ({ path }: EditedField) => /\.(persistentVolumeClaim|claimName)$/.test(path);
+
+const sideEffect: Explanation = (name, field, nameOf) => {
+  const { keys = [], value, affects = [], path } = field;
+  const takesAClaim = isClaim(field) && value === undefined && keys.length === 1 && /claim/i.test(keys.join());
+  const shown = value === undefined ? '' : `=${truncated(inline(value), LONGEST_VALUE)}`;
+  const harms = [
+    ['delete', affects.filter((other) => other.path === '')] as const,
+    ['remove or change', affects.filter((other) => other.path !== '')] as const,
+  ].flatMap(([verb, some]) => (some.length > 0 ? `${verb} ${someOf(some.map(nameOf))}` : []));
+  const byHand = takesAClaim
+    ? 'set it by hand to the name of the claim to use'
+    : `set it by hand if you want that too${affects.some(isClaim) ? " and can lose that claim's data" : ''}`;
+  return `${someOf(keys)}${shown} would ${path ? 'set' : 'leave out'} ${name}, but is not written: it would also ${harms.join(', and ')}; ${byHand}, or else ${namesClaim(field) ? '' : 'revert or '}accept the edit`;
+};
+
 const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
-  'side-effect': (field, { keys = [], affects = [] }, nameOf) =>
-    `${someOf(keys)} would set ${field}, but is not written: it would also remove or change ${someOf(affects.map(nameOf))}; set it by hand if you want that too, or else revert or accept the edit`,
-  'no-value': (field) => `No value sets ${field}; revert it, accept it, or change the chart`,
-  refused: (field, { keys = [], error = '' }) =>
-    `${someOf(keys)} would set ${field}, but the chart refuses that: ${truncated(error.replace(/\s+/g, ' '), LONGEST_ERROR)}; revert the edit, accept it, or change the chart`,
+  'side-effect': sideEffect,
+  'no-value': (name, field) =>
+    `No value sets ${name}; ${namesClaim(field) ? 'accept it' : 'revert it, accept it'}, or change the chart`,
+  refused: (name, { keys = [], error = '', ...field }) =>
+    `${someOf(keys)} would set ${name}, but the chart refuses that: ${truncated(error.replace(/\s+/g, ' '), LONGEST_ERROR)}; ${namesClaim(field) ? 'accept the edit' : 'revert the edit, accept it'}, or change the chart`,
   'not-deployed': (field, { keys = [] }) =>
     `${someOf(keys)} would set ${field}, but is not written: that would overwrite what the file holds and is not deployed yet; make the edit there by hand`,
   'needs-chart': (field, { keys = [] }) =>

@@ -1,7 +1,8 @@
 // Finds passwords on command lines where no name gives them away, such as `mysql -pSECRET` or `curl -u user:SECRET`.
 import type { Span } from './formats.ts';
 import { spansOf } from './formats.ts';
-import { isReference, looksLikeSetting } from './values.ts';
+import { isReference } from './references.ts';
+import { looksLikeSetting } from './values.ts';
 
 const ARGUMENT = `(?:'([^'\\n]*)'|"([^"\\n]*)"|([^\\s'"]+))`;
 const WORD = '\\S{1,200} +';

@@ -1,5 +1,5 @@
 // Secrets that their own form gives away, under any name. A pattern's first group, or else all of it, is the secret.
-import { isReference } from './values.ts';
+import { isReference } from './references.ts';
 
 export type Span = [start: number, end: number];
 

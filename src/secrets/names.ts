@@ -4,16 +4,35 @@
 export type Sensitivity = 'secret' | 'suspect' | 'none';
 
 const PASSWORD =
-  /(passw(or)?ds?|passphrases?|passcode|requirepass|storepass|keypass|masterauth|(db|sql|admin|root|bind|ldap|smtp|mail|redis)(pwd?|pass)|userpwd?)$/;
+  /(passw(o?r)?ds?|pss?wd|passphrases?|mnemonics?|passcode|requirepass|storepass|keypass|masterauth|(db|sql|admin|root|bind|ldap|smtp|mail|redis|ssh|ftp|auth|priv|vnc)(pwd?|pass)|user(pwd?|pass))$/;
 const KINDS_OF_KEY = [
   'api|access|private|secret|licen[sc]e|encryption|signing|master|account|client|routing|integration|shared|service',
   'auth|app|admin|session|cookie|hmac|jwt|fernet|unseal|recovery|subscription|write|ingest|tls|ssl|ssh|gossip|cipher',
+  'crypto?|aes|psk|sas|priv|seal|otp|wallet|deploy|webhook|join|registration|enroll?(ment)?|activation|consumer|application|security',
 ].join('|');
 const SECRET = new RegExp(
   `(secret|token|credentials?|authorization|(${KINDS_OF_KEY})keys?|secretkeybase|connectionstring|erlangcookie)$`,
 );
 const SHORT_SECRET = /^(pass|pwd|pw|psk|pin|pincode|t?otp|salt|pepper|p12|pfx|jks|keytab)$/;
+/** Ordinary words that name a credential only at the end of a name, or after certain others. `_` parts the words. */
+const SECRET_PHRASE = new RegExp(
+  `(^|_)(${[
+    'snmp\\w*community(_?strings?)?|community_?strings?|(ro|rw|read|write|trap)_?community|auths_\\w+_community',
+    '(wallet|hd|bip|t?otp|mfa|n?key|signing|crypto|encryption)_?seed|seed_?(phrase|words)',
+    '(recovery|backup|secret|wallet|security|pass)_?(phrase|words)',
+    '(recovery|backup|unlock|access|activation|registration|enroll?(ment)?|invite|join|licen[sc]e)_?codes?',
+    '(erl|erlang|release|node|cluster|distribution|magic|rabbitmq)_?cookie|setcookie',
+    '(gossip|serf|consul|nomad)_(encrypt|key)|unseal_?shares?|shared_?access_?signature|sign_key|xprv|nsec',
+    '(?<=_)(pat|sas)|(?<=_)(?<!(lang|language|locale|country|name|title|text|label)_)sk',
+  ].join('|')})$`,
+);
 const SUSPECT = /^(secrets|auth|creds|dsn|cookie|keys|signature|encrypt|bearer)$|tokens$/;
+const ENDS_A_PHRASE = /^(community|seed|phrase|cookie|encrypt|pat|sas)$/;
+/** These hold a credential as often as a setting, such as `MIT` or `sha256`. */
+const SUSPECT_ENDING = /^(licen[sc]e|hmac|jwt|community|pat|sas|sk)$/;
+/** A quick test of a whole text: each name that this file knows has one of these. */
+export const MAY_NAME_A_SECRET =
+  /pass|pw|pss?wd|secret|secur|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|user(s|_?info|_?list)|login|sig|cookie|encrypt|bearer|connection|p12|pfx|jks|mnemonic|community|seed|phrase|words|code|licen|hmac|jwt|unseal|xprv|nsec|webhook|(pat|sas|sk)(?![a-z])/i;
 /** After a word such as "password", these say how the secret is encoded: `passwordHash` is still a secret. */
 const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
 /** These name, locate or configure a secret without holding it. */
@@ -47,7 +66,7 @@ export function sensitivityOf(name: string): Sensitivity {
   const words = wordsOf(name);
   while (words.length > 1 && NOTATION.test(words.at(-1) ?? '')) words.pop();
   if (isQualified(words)) return 'none';
-  if (SECURE_SECTION.test(name.slice(-200))) return 'secret';
+  if (SECURE_SECTION.test(name.slice(-200)) || SECRET_PHRASE.test(words.join('_'))) return 'secret';
   if (name.endsWith('_AUTH') && AUTH_VARIABLE.test(name.slice(-200))) return 'secret';
   const last = words.findLastIndex(
     (word, index) =>
@@ -57,7 +76,8 @@ export function sensitivityOf(name: string): Sensitivity {
   );
   if (last < 0) {
     const isSomeKey = words.length > 1 && words.at(-1) === 'key' && !words.some((word) => /^pub(lic)?$/.test(word));
-    return isSomeKey || words.some((word) => SUSPECT.test(word)) ? 'suspect' : 'none';
+    const isSuspect = SUSPECT_ENDING.test(words.at(-1) ?? '') || words.some((word) => SUSPECT.test(word));
+    return isSomeKey || isSuspect ? 'suspect' : 'none';
   }
   const [noun = '', ...after] = words.slice(last);
   if (after.length === 0) return noun === 'secret' && NAMES_A_SECRET.test(words[last - 1] ?? '') ? 'suspect' : 'secret';
@@ -68,8 +88,12 @@ export function sensitivityOf(name: string): Sensitivity {
 export function sensitivityUnder(names: string[]): Sensitivity {
   let sensitivity: Sensitivity = 'none';
   let holdsSecrets = false;
+  let above = '';
   for (const name of names.filter(Boolean)) {
-    const own = sensitivityOf(name);
+    // Values spell `SNMP_COMMUNITY` as `snmp.community`.
+    const endsPhrase = ENDS_A_PHRASE.test(name) && SECRET_PHRASE.test(wordsOf(`${above}.${name}`).join('_'));
+    const own = endsPhrase ? 'secret' : sensitivityOf(name);
+    above = `${above}.${name}`.slice(-200);
     if (isQualified(wordsOf(name))) [sensitivity, holdsSecrets] = ['none', false];
     else if (
       own === 'secret' ||
@@ -84,8 +108,10 @@ export function sensitivityUnder(names: string[]): Sensitivity {
   return sensitivity;
 }
 
-/** A name such as `ADMIN_USERS`, whose value may pair each user with a password. */
-export const namesUsers = (key: string) => /(users|logins|userlist)$/.test(wordsOf(key).join(''));
+/** A name such as `ADMIN_USERS` or `SMTP_LOGIN`, whose value may pair each user with a password. */
+export const namesUsers = (key: string) => /(users|logins?|userlist|userinfo|auth|creds)$/.test(wordsOf(key).join(''));
+
+export const namesAWebhook = (key: string) => /webhook(ur[li])?$/.test(wordsOf(key).join(''));
 
 export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOf(key).join('_'));
 

@@ -9,13 +9,12 @@ import { spansOfFallbacks } from './fallbacks.ts';
 import type { Span } from './formats.ts';
 import { isPrivateKeyDer, spansByFormat, spansOf } from './formats.ts';
 import { spansInNamedHeaders } from './headers.ts';
+import { MAY_NAME_A_SECRET } from './names.ts';
 import { isSecretAt } from './values.ts';
 import { afterScheme, spansByWords } from './words.ts';
 
 export const SECRET_SECTIONS = ['data', 'stringData'];
 
-const MAY_NAME_A_SECRET =
-  /pass|pw|secret|secure|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|users|logins|sig|cookie|encrypt|bearer|connection|p12|pfx|jks/i;
 const BASE64_RUN =
   /(?<![\w+/])[A-Za-z\d+/]{40,}(?:\r?\n[ \t]*[A-Za-z\d+/]{40,})*(?:\r?\n[ \t]*[A-Za-z\d+/]+(?=={0,2}\s*$))?={0,2}/dgm;
 const SECRET_MANIFEST = /\bkind\\?["']?: *\\?["']?Secret\b/;

@@ -1,13 +1,10 @@
 // What the form of a value says about whether it is a secret.
+import { spansByFormat } from './formats.ts';
 import type { Sensitivity } from './names.ts';
-import { namesUsers, sensitivityUnder } from './names.ts';
+import { namesAWebhook, namesUsers, sensitivityUnder } from './names.ts';
+import { isReference } from './references.ts';
 
 const SWITCH = /^(true|false|yes|no|on|off|null|nil|none|~|enabled|disabled|required|optional|always|never|)$/i;
-const VARIABLE =
-  /^\$([A-Z_][A-Z\d_]*|[a-z]+(_[a-z]+)+|\{[\w.]+(:-?|:\?.*)?\}|\{(env|file|vault):[^}]*\}|\(\w+( .*)?\)|__\w+\{.*\})$/s;
-const TEMPLATE = /^(\{\{.*\}\}|[#%]\{.*\}|%\(\w+\)s|<%.*%>|<\/?[a-z_ -]+>|:'\w+'|\*{3,}|\(masked.*\))$/s;
-const LOOKUP =
-  /^((var|local|data|env|process\.env)\.[\w.]+|[a-zA-Z_.]{3,}[([](["'$].*|\d+)[)\]]|(vault|ref\+\w+|file|env):[/\w].*)$/s;
 const ADDRESS =
   /^([a-z][a-z\d+]*:\/\/[\w.:-]+|[a-z][a-z\d.-]*:\d{2,5}|\d+(\.\d+){3}(:\d+)?|[a-z\d.-]+\.(svc|local|com|net|org|io)|~|\.{1,2}|(?=\/))(\/[\w.-]*)*(\?\w+=\$\w+)?$/;
 const AMOUNT = /^-?\d{1,9}(\.\d+)?(%|[a-zA-Z]{1,2})?$|^(\d+[hms])+$/;
@@ -17,12 +14,6 @@ const USER_AND_PASSWORD = /^(?!system:|arn:)[a-z][\w.@-]*:(?!\/\/|\$[{(]|\$\w+\$
 export const PUBLIC_KEY = /-----BEGIN (CERTIFICATE|[A-Z ]*PUBLIC KEY)[^-]*-----[^-]*|\b(ssh|ecdsa)-[\w-]+ AAAA\S+/g;
 
 export const isSwitch = (value: string) => SWITCH.test(value);
-
-/**
- * A reference to a secret, such as `${PASSWORD}`. A variable with a default does not count, since the default may be
- * secret.
- */
-export const isReference = (value: string) => [VARIABLE, TEMPLATE, LOOKUP].some((pattern) => pattern.test(value));
 
 /** Whether a value is no secret under any key: a switch, a reference, a path or an address. */
 export function isPlainlyNoSecret(value: string): boolean {
@@ -59,6 +50,14 @@ export function isSecretValue(sensitivity: Sensitivity, value: string): boolean 
   return sensitivity !== 'none' && !(sensitivity === 'secret' ? isPlainlyNoSecret : looksLikeSetting)(value.trim());
 }
 
+/** A user with a password, or a webhook's address with its key. Of a known webhook's address, only the key is secret. */
+export function isSecretByFormUnder(name: string, value: string): boolean {
+  if (USER_AND_PASSWORD.test(value)) return namesUsers(name) && !ADDRESS.test(value);
+  const path = /^https?:\/\/[^\s/]+(\/\S+)$/.exec(value)?.[1] ?? '';
+  const hasKey = (path.match(/[a-z\d]{12,}/gi) ?? []).some((part) => looksRandom(part) && !isMadeOfWords(part));
+  return hasKey && namesAWebhook(name) && spansByFormat(value).length === 0;
+}
+
 /** Whether a known secret can be told from ordinary words, and so be masked wherever it appears. */
 export function isDistinctive(secret: string): boolean {
   return secret.length >= 8 || (secret.length >= 6 && /[a-z]/i.test(secret) && /[^a-z\s]/i.test(secret));
@@ -67,7 +66,7 @@ export function isDistinctive(secret: string): boolean {
 /** For a value under these names, outermost first. A whole file under a suspect name is searched for its secrets instead. */
 export function isSecretAt(names: string[], value: string): boolean {
   const name = names.findLast((one) => one && one !== 'value') ?? '';
-  if (USER_AND_PASSWORD.test(value) && namesUsers(name)) return true;
+  if (isSecretByFormUnder(name, value)) return true;
   const sensitivity = sensitivityUnder(names);
   return isSecretValue(sensitivity, value) && (sensitivity === 'secret' || !/[\s{]/.test(value.trim()));
 }

@@ -3,8 +3,8 @@ import { cached } from '../core/collections.ts';
 import type { Span } from './formats.ts';
 import { spanOfMatch } from './formats.ts';
 import type { Sensitivity } from './names.ts';
-import { sensitivityOf } from './names.ts';
-import { isSecretValue, looksLikeSetting } from './values.ts';
+import { namesAWebhook, namesUsers, sensitivityOf } from './names.ts';
+import { isSecretByFormUnder, isSecretValue, looksLikeSetting } from './values.ts';
 
 // `name=`, `name: `, `"name" :`, `['name'] =`, `name =>`, `'name', `, and `name ` as in a flag or a directive.
 const NAME =
@@ -43,10 +43,13 @@ export function spansByWords(text: string): Span[] {
   for (const match of text.matchAll(NAME)) {
     const name = match[2] ?? '';
     const sensitivity =
-      match.index < (spans.at(-1)?.[1] ?? 0) ? 'none' : cached(sensitivities, name, () => sensitivityOf(name));
+      match.index < (spans.at(-1)?.[1] ?? 0) ? 'none' : cached(sensitivities, name, () => sensitivityInText(name));
     const value = sensitivity !== 'none' && valueAfter(text, match, sensitivity);
     const span: Span | false | undefined = value && [afterScheme(text, value[0]), value[1]];
-    if (!span || !isSecretValue(sensitivity, text.slice(...span))) continue;
+    if (!span) continue;
+    const written = text.slice(...span);
+    const isAssigned = match[1] || match[4]?.trim();
+    if (!(isAssigned && isSecretByFormUnder(name, written)) && !isSecretValue(sensitivityOf(name), written)) continue;
     spans.push(
       span[1] - match.index - match[0].length === LONGEST_WORD
         ? [span[0], (spanAt(/\S*/dy, text, span[1]) as Span)[1]]
@@ -54,6 +57,12 @@ export function spansByWords(text: string): Span[] {
     );
   }
   return spans;
+}
+
+/** Under some names that are not sensitive, the form of the value decides. */
+function sensitivityInText(name: string): Sensitivity {
+  const own = sensitivityOf(name);
+  return own === 'none' && (namesUsers(name) || namesAWebhook(name)) ? 'suspect' : own;
 }
 
 function valueAfter(text: string, match: RegExpExecArray, sensitivity: Sensitivity): Span | undefined {

@@ -6,10 +6,11 @@ import type { Json } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
+import { deletesObject } from './effects.ts';
 import { isChecksum } from './renders.ts';
 
 export interface Collateral {
-  /** Fields that the values remove, and storage, selectors and replicas that they harm. Values that do any damage are rejected. */
+  /** Objects and fields that the values remove, and storage, selectors and replicas that they harm. Values that do any damage are rejected. */
   damage: Edit[];
   /** Fields of an edited object that change with the edit, as a second container takes a tag. Labels do not count. */
   followers: number;
@@ -34,7 +35,7 @@ const sizeOf = (value: Json | undefined) =>
 /** `effects` go from the live value to the rendered one. Only an edited object is harmed by the loss of any field. */
 export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Collateral {
   const byRef = indexBy(edited, ({ edits: [first] }) => (first ? identityOfRef(first.ref) : ''));
-  const collateral: Collateral = { damage: [], followers: 0 };
+  const collateral: Collateral = { damage: effects.filter(deletesObject).map(({ ref }) => ({ ref })), followers: 0 };
   for (const { ref, findings = [] } of effects) {
     const object = byRef.get(identityOfRef(ref));
     const edits = object?.edits.flatMap(({ change }) => change ?? []) ?? [];
@@ -66,6 +67,12 @@ export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Col
     }
   }
   return collateral;
+}
+
+/** The edits for which rejected values are worth naming. A new name takes a deleted object out, only to make it again. */
+export function worthNaming(kept: Edit[], effects: ObjectDiff[]): Edit[] {
+  const created = new Set(effects.flatMap(({ ref, state }) => (state === 'extra' ? ref.kind : [])));
+  return kept.filter(({ ref, change }) => change || !created.has(ref.kind));
 }
 
 const holds = (whole: unknown, part: unknown) => part !== '' && String(whole).includes(String(part));

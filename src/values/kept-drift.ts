@@ -49,6 +49,8 @@ export interface UnkeptField extends EditedField {
   reason: 'no-value' | 'secret' | 'refused' | 'side-effect' | 'search-limit' | 'not-deployed' | 'needs-chart';
   /** For `secret`, `refused`, `side-effect`, `not-deployed` and `needs-chart`: the values that were tried. */
   keys?: string[];
+  /** For `side-effect` with one key: its value, unless that is a list, a map or may be secret, or any text would do. */
+  value?: Json;
   /** For `refused`: what Helm said. */
   error?: string;
   /** For `side-effect`: the live fields that those values would remove or change. */
@@ -154,6 +156,18 @@ export function describeOutcome(
     return { key, action, value: shown(value), replaces, setElsewhere, fields };
   }
 
+  function shownValueOf([only, another]: Assignment[], edit: Edit): Json | undefined {
+    if (!only || another || typeof only.value === 'object') return undefined;
+    // A probe switches an empty text on with `true`.
+    if (only.value === true && typeof dig(search.defaults, ...only.path) !== 'boolean') return undefined;
+    return mayBeSecret(only, edit) ? undefined : only.value;
+  }
+
+  const mayBeSecret = (one: Assignment, edit: Edit) =>
+    isSecret(one, [edit]) ||
+    holdsSecret(one, [edit], {}, masker) ||
+    copiesOtherValues(one, [edit], { deployed, fileValues, defaults: search.defaults });
+
   function whyNot(edit: Edit): Omit<UnkeptField, keyof EditedField> {
     const refusal = search.refusals.get(edit);
     const conflict = conflicts.get(edit);
@@ -167,17 +181,13 @@ export function describeOutcome(
       return {
         reason: 'side-effect',
         keys: rejection.assignments.map(keyOf),
+        value: shownValueOf(rejection.assignments, edit),
         affects: distinct(rejection.damage.map(fieldOf)),
       };
     if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };
     const { error } = refusal;
     // A schema's error quotes the value.
-    const quotesSecret = refusal.assignments.some(
-      (one) =>
-        isSecret(one, [edit]) ||
-        holdsSecret(one, [edit], {}, masker) ||
-        copiesOtherValues(one, [edit], { deployed, fileValues, defaults: search.defaults }),
-    );
+    const quotesSecret = refusal.assignments.some((one) => mayBeSecret(one, edit));
     return {
       reason: 'refused',
       keys: refusal.assignments.map(keyOf),

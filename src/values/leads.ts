@@ -6,7 +6,7 @@ import { stringifyJson } from '../core/json.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
 import type { Assignment } from './assignments.ts';
-import { collateralOf } from './collateral.ts';
+import { collateralOf, worthNaming } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -17,7 +17,7 @@ import {
   shortfallOf,
   withGapsClosed,
 } from './edits.ts';
-import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './effects.ts';
+import { countOfEffects, type LiveObjects, sideEffects } from './effects.ts';
 import { decoded } from './embedded.ts';
 import { bindingsOf } from './markers.ts';
 import type { ValueProbe } from './probes.ts';
@@ -144,7 +144,6 @@ function asLead(
   const distance = distanceOf(shortfalls);
   if (distance >= control.distance) return [];
   const effects = sideEffects(control.render, render, cluster, random);
-  if (effects.some(deletesObject)) return [];
   const edits = editsServed(control.shortfalls, shortfalls);
   const stillOpen = new Set(shortfalls.flatMap(({ open }) => open));
   const kept = edits.filter((edit) => !stillOpen.has(edit));
@@ -153,6 +152,6 @@ function asLead(
     return [
       { assignments, edits, distance, effects: countOfEffects(effects), followers, keepsAnEdit: kept.length > 0 },
     ];
-  reject(assignments, kept, damage);
+  reject(assignments, worthNaming(kept, effects), damage);
   return [];
 }

@@ -7,7 +7,7 @@ import { dig, type Json, type JsonObject, stringifyJson } from '../core/json.ts'
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
 import { type Assignment, assigned, isAtOrBelow, mergedValues, type ValuePath } from './assignments.ts';
-import { collateralOf } from './collateral.ts';
+import { collateralOf, worthNaming } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -17,7 +17,7 @@ import {
   shortfallOf,
   wordsThatDiffer,
 } from './edits.ts';
-import { countOfEffects, deletesObject, type LiveObjects, sideEffects } from './effects.ts';
+import { countOfEffects, type LiveObjects, sideEffects } from './effects.ts';
 import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench, withoutNeedlessValues } from './leads.ts';
 import { nullsFor, rendersAlike } from './nulls.ts';
 import { ProbeChart } from './probe-chart.ts';
@@ -72,7 +72,7 @@ export class ValueSearch {
   readonly unsearched = new Set<Edit>();
   /** Values that would bring the render closer to an edit, if the chart allowed them. */
   readonly refusals = new Map<Edit, { assignments: Assignment[]; error: UserError }>();
-  /** Values that would keep an edit, at the cost of other live fields. */
+  /** Values that would keep an edit, at the cost of other live fields or objects. */
   readonly rejections = new Map<Edit, { assignments: Assignment[]; damage: Edit[] }>();
   /** Values that would come closer to an edit, but may act on a subchart that cannot be rendered. */
   readonly needingChart = new Map<Edit, Assignment[]>();
@@ -253,7 +253,7 @@ export class ValueSearch {
       if (isUserError(proof) || !isProgress(before, proof)) continue;
       if (proof.damage.length > 0) {
         const kept = [...before.open].filter((edit) => !proof.open.has(edit));
-        this.reject(step.assignments, kept, proof.damage);
+        this.reject(step.assignments, worthNaming(kept, proof.effects), proof.damage);
         continue;
       }
       step.edits = editsServed(before.shortfalls, proof.shortfalls);
@@ -347,11 +347,10 @@ function inTypeOf(like: Json | undefined, value: Json | undefined): Json | undef
   return spellings.find((one) => like !== '' && typeof one === typeof like && String(one) === String(value)) ?? value;
 }
 
-/** Whether `after` is closer to the edits, deletes no object, and still keeps every edit that `before` kept. */
+/** Whether `after` is closer to the edits, and still keeps every edit that `before` kept. */
 function isProgress(before: Proof, after: Proof): boolean {
   return (
     distanceOf(after.shortfalls) < distanceOf(before.shortfalls) &&
-    [...after.open].every((edit) => before.open.has(edit)) &&
-    !after.effects.some(deletesObject)
+    [...after.open].every((edit) => before.open.has(edit))
   );
 }

@@ -22,6 +22,7 @@ import {
   assignmentsBetween,
   leavesIn,
   mergedValues,
+  pathKey,
   type ValuePath,
   valueName,
 } from './assignments.ts';
@@ -29,7 +30,7 @@ import { type OwnDefaults, ownDefaults, unknownDefaultInUse } from './own-defaul
 import { chartTree } from './reads/chart-tree.ts';
 import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
 import { conditionsTurnedOn, type RenderedValues, switchOfSubchart } from './subchart-switches.ts';
-import { knownChart, unreadValues } from './unused.ts';
+import { findUnusedValues, knownChart, unreadValues } from './unused.ts';
 
 export interface StoredChartContext {
   snapshot: Snapshot;
@@ -108,12 +109,19 @@ export async function storedChart(
     // Every subchart reads `global`, even one in charts/ that Chart.yaml does not declare.
     const globals = changed.map(({ path }) => path).filter(([first]) => first === 'global');
     const switches = [...conditionsTurnedOn(files, values, after.values), ...globals];
+    const known = knownChart(chartTree(files));
+    const [unread] = unreadValues(known, assigned({}, suspects)).paths;
     const doubtful =
       changed.find(subchartReachedBy)?.path ??
-      unreadValues(knownChart(chartTree(files)), assigned({}, suspects)).paths[0] ??
+      unread ??
       switchOfSubchart(release.name, files, { values, render: next }, after) ??
       (mustBeSure ? switches[0] : undefined);
-    if (doubtful) throw refusal(`${keyOf(doubtful)} may act on a subchart, and a record holds none`);
+    if (doubtful) {
+      const unused = doubtful === unread ? findUnusedValues(known, assigned({}, suspects)) : [];
+      const meant = unused.find(({ path }) => pathKey(path) === pathKey(doubtful))?.successor;
+      const typo = meant ? ` (if it is mistyped, the likely key is ${keyOf(meant)})` : '';
+      throw refusal(`${keyOf(doubtful)} may act on a subchart, and a record holds none${typo}`);
+    }
     const notes = [...new Set(switches.map(keyOf))].map(
       (key) => `this is what ${key} does in the chart's own templates; a record holds no subchart`,
     );

@@ -104,7 +104,8 @@ function overlap(a: Set<string>, b: Set<string>): number {
 function isMistyped(path: ValuePath, other: ValuePath): boolean {
   const at = onlyDifference(path, other) ?? -1;
   const [typed = '', meant = ''] = [path[at], other[at]];
-  if (typed.length < 4) return false;
+  // In a short key, only swapped letters tell a mistake from another word.
+  if (typed.length < 4) return typed.length === 3 && [...typed].sort().join() === [...meant].sort().join();
   return diffChars(typed, meant, { ignoreCase: true, maxEditLength: 2 }) !== undefined;
 }
 

@@ -202,7 +202,7 @@ data:
   const other = await scene.run(['accept', 'app', '--into-values', fileWith('flags: [plum, warn]')]);
   assert.match(other.stdout, /also changes:\n.*\n.*data\.flags/);
   assert.doesNotMatch(other.stdout, /tangerine/);
-  assert.match(stdout, /both would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
+  assert.match(stdout, /both=\S+ would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
   assert.match(stdout, /flags is not written: it holds what another file or --set gives the release/);
   assert.match(stdout, /does not set more\.old; take it out of the values that do/);
   assert.doesNotMatch(stdout, /tangerine/);

@@ -4,10 +4,14 @@ import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
 import { RandomValues } from '../../src/helm/random-values.ts';
 import { refOf } from '../../src/manifest/object.ts';
-import { collateralOf } from '../../src/values/collateral.ts';
+import { keptDriftText } from '../../src/report/kept-drift.ts';
+import { collateralOf, worthNaming } from '../../src/values/collateral.ts';
 import { sideEffects } from '../../src/values/effects.ts';
 import { settingsIn } from '../../src/values/embedded.ts';
+import { NOTHING_TO_KEEP } from '../../src/values/kept-drift.ts';
 import { nullsFor, rendersAlike } from '../../src/values/nulls.ts';
+
+import { successorFinder } from '../../src/values/successors.ts';
 
 const STEADY = new RandomValues([], []);
 const USUAL = { tag: 'old', side: 'old', version: 'old', host: 'db', claim: 'data', resources: {} };
@@ -102,4 +106,32 @@ test('arguments may follow a change of scale, and another workload may only grow
     return collateralOf(effects, isEdited ? [{ edits, left: [] }] : []).damage.length;
   }
   assert.deepEqual([damageOf(1, 3, true), damageOf(3, 1, true), damageOf(1, 3), damageOf(3, 0)], [0, 0, 0, 1]);
+});
+
+const CLAIM = { object: { apiVersion: 'v1', kind: 'PersistentVolumeClaim', name: 'data' }, path: '' };
+const MOUNT = { object: refOf(pod()), path: 'spec.volumes[name=data].persistentVolumeClaim.claimName' };
+
+test('a deleted object is damage, and a new name is no way to leave one out', () => {
+  const ref = CLAIM.object;
+  assert.deepEqual(collateralOf([{ ref, state: 'missing' }], []).damage, [{ ref }]);
+  assert.deepEqual(worthNaming([{ ref }], [{ ref: { ...ref, name: 'other' }, state: 'extra' }]), []);
+});
+
+for (const [field, expected] of [
+  [
+    { ...MOUNT, value: 'restored', affects: [CLAIM] },
+    /existingClaim=restored would set .* delete \w+\/data;.* else accept/,
+  ],
+  [{ ...MOUNT, reason: 'no-value' }, /claimName; accept it, or change/],
+  [{ ...CLAIM, affects: [MOUNT] }, /existingClaim would leave out .* to the name of the claim to use/],
+])
+  test(`the advice on a claim: ${expected.source}`, () => {
+    const notKept = [{ reason: 'side-effect', keys: ['existingClaim'], ...field }];
+    assert.match(keptDriftText({ ...NOTHING_TO_KEEP, notKept, leftOut: [], errors: [] }, { file: 'v.yaml' }), expected);
+  });
+
+test('a short key is mistyped only if its letters are swapped', () => {
+  const reads = [{ path: ['image', 'tag'], nearby: new Set() }];
+  const find = successorFinder({ defaults: { image: { tag: '1' } }, reads }, undefined, { image: { tga: 2, tab: 2 } });
+  assert.deepEqual([find(['image', 'tga']), find(['image', 'tab'])], [['image', 'tag'], undefined]);
 });
