@@ -18,6 +18,7 @@ import { isInstalled } from '../release/model.ts';
 import { syncSettingsOf } from './helmfile-args.ts';
 import { secretsOfRelease, secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
+import { freedFor, type Needing } from './needs.ts';
 import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
 import { withSharedObjects } from './shared-objects.ts';
 import { undeclaredReleases } from './undeclared.ts';
@@ -35,7 +36,7 @@ export interface HelmfileOptions {
   contextFor(kubeContext: string): Promise<UpgradeContext>;
 }
 
-interface DeclaredRelease extends HelmfileRelease {
+interface DeclaredRelease extends HelmfileRelease, Needing {
   isWanted: boolean;
   selector: string;
 }
@@ -69,13 +70,21 @@ export async function planHelmfile(
       isUserError(found) ? { planned: plannedRelease(release, 'unchecked', found.message) } : found,
     );
   }
-  const { env, answers } = expectPluginCalls(
-    options.settings,
-    declared.map((release) => ({ ...release, deleted: removals.get(release)?.deleted })),
-  );
-  const helmfile = (...args: string[]) =>
-    runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } });
-  const failure = await orUserError(helmfile('diff'));
+  async function diff(only?: DeclaredRelease, freed?: HelmfileRelease['freed']) {
+    const { env, answers } = expectPluginCalls(
+      options.settings,
+      declared.map((release) => ({
+        ...release,
+        deleted: removals.get(release)?.deleted,
+        freed: release === only ? freed : undefined,
+      })),
+    );
+    const args = [...(only ? [`--selector=${only.selector}`] : []), 'diff'];
+    const ran = await orUserError(runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } }));
+    return { answers: answers(), failure: isUserError(ran) ? ran : undefined };
+  }
+  const first = await diff();
+  const { failure } = first;
   const byLabel = groupBy(declared, releaseLabel);
   // Only the context tells apart the entries that name one release in several clusters.
   const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) =>
@@ -84,18 +93,22 @@ export async function planHelmfile(
         releaseLabel(answer) === releaseLabel(release) &&
         (answer.context === release.kubeContext || byLabel.get(releaseLabel(release))?.length === 1),
     );
-  const first = answers();
-  const planned: PlannedRelease[] = [];
+  function resultOf(release: DeclaredRelease, { answers, failure }: typeof first): PlannedRelease {
+    const result = release.isWanted ? answerFor(release, answers) : removals.get(release)?.planned;
+    const known = result ?? plannedRelease(release, 'unchecked', failure?.message ?? 'helmfile did not compare it');
+    return { ...known, file: release.file, context: known.context ?? release.kubeContext };
+  }
+  const alone = new Map<DeclaredRelease, PlannedRelease>();
   for (const release of declared) {
     // One release that helmfile cannot prepare stops it for all, so those without an answer are asked for one by one.
-    const isAskedAgain = release.isWanted && isUserError(failure) && !answerFor(release, first);
-    const cause = isAskedAgain ? await orUserError(helmfile(`--selector=${release.selector}`, 'diff')) : undefined;
-    const result = release.isWanted
-      ? answerFor(release, isAskedAgain ? answers() : first)
-      : removals.get(release)?.planned;
-    const reason = isUserError(cause) ? cause.message : 'helmfile did not compare it';
-    const known = result ?? plannedRelease(release, 'unchecked', reason);
-    planned.push({ ...known, file: release.file, context: known.context ?? release.kubeContext });
+    const isAskedAgain = release.isWanted && failure && !answerFor(release, first.answers);
+    alone.set(release, resultOf(release, isAskedAgain ? await diff(release) : first));
+  }
+  const planned: PlannedRelease[] = [];
+  for (const [release, result] of alone) {
+    // helmfile compares all releases at once, so what one deletes is known only now.
+    const freed = release.isWanted ? freedFor(release, alone) : [];
+    planned.push(freed.length > 0 ? resultOf(release, await diff(release, freed)) : result);
   }
 
   const { releases, gaps } = isUserError(found) ? { releases: [], gaps: [found.message] } : found;
@@ -104,7 +117,7 @@ export async function planHelmfile(
   const undeclared = await undeclaredReleases(releases.filter((release) => !here.has(releaseLabel(release))));
   const isExplained = planned.some(({ action }) => action === 'unchecked');
   const judged = withSharedObjects(planned, (_, index) => declared[index]?.sync.apply.takeOwnership === true);
-  return planResult(judged, undeclared, isUserError(failure) && !isExplained ? [failure.message] : [], masker);
+  return planResult(judged, undeclared, failure && !isExplained ? [failure.message] : [], masker);
 }
 
 type Removal = Pick<HelmfileRelease, 'deleted'> & { planned: PlannedRelease };
@@ -164,6 +177,7 @@ function declaredReleases(
         file,
         kubeContext: kubeContext || connection.context,
         sync,
+        needs: listAt(release, 'needs').map(String),
         mayGetNamespace: isPrepared === true || sync.createsNamespace,
         secretVariables: [],
         ...secrets,

@@ -28,7 +28,10 @@ export async function answerToPlan(
   const going = releases.filter(
     (release) => release.deleted && release.file === declared?.file && release.kubeContext === declared?.kubeContext,
   );
-  const leaving = { releases: going, objects: going.flatMap(({ deleted = [] }) => deleted) };
+  const leaving = {
+    releases: going,
+    objects: [...going.flatMap(({ deleted = [] }) => deleted), ...(declared?.freed ?? [])],
+  };
   const planned = await orUserError(request().then((asked) => planApply(context, target, asked, declared, leaving)));
   const answer = isUserError(planned) ? plannedRelease(target, 'unchecked', masker.text(planned.message)) : planned;
   return { ...answer, context: kubeContext };

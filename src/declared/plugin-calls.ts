@@ -22,6 +22,8 @@ export interface HelmfileRelease extends ReleaseName, ReleaseSecrets {
   mayGetNamespace: boolean;
   /** For a release that is uninstalled: the objects that go, with no content. */
   deleted?: KubeObject[];
+  /** The objects that the releases which it needs delete first, with no content. */
+  freed?: KubeObject[];
 }
 
 export function expectPluginCalls(

@@ -158,6 +158,8 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       'two install 1',
     ]);
     assert.deepEqual(await plan(['--set=name=hush'], release('old', 'moved')), ['old unchecked 0']);
+    const handedOn = [release('old', 'other'), release('new', 'moved', { needs: ['old'] }), release('rash', 'moved')];
+    assert.deepEqual(await plan([], ...handedOn), ['new install 0', 'old upgrade 0', 'rash install 1']);
   });
 
   test("plan looks for a release that is to go in the context of helmfile's environment", async () => {
