@@ -40,6 +40,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   recreate?: string[];
   /** Other tools' keep annotations also stop pruning, as `install` arranges by adding Helm's own. */
   honoursEveryPolicy?: boolean;
+  /** What another writer may have made of a dropped object by the time that Helm prunes. */
+  beforePruning?(live: KubeObject): KubeObject;
   /** The tool that runs Helm, where that decides how. It also creates at every upgrade what is missing of `crds/`. */
   deployer?: { name: 'Flux'; method: Method };
   /** Other releases may be applied first, and bring a CRD that this one needs. Always so with a `deployer`. */

@@ -115,7 +115,11 @@ export async function assembleUpgrade(
     gone.has(identityOf(target.object)) ? { ...target, live: undefined } : target,
   );
   const kept = byObject(targets);
-  const dropped = [...recorded].filter(([identity]) => !kept.has(identity)).map(([, entry]) => entry);
+  const dropped = [...recorded]
+    .filter(([identity]) => !kept.has(identity))
+    .map(([, entry]) =>
+      entry.live && request.beforePruning ? { ...entry, live: request.beforePruning(entry.live) } : entry,
+    );
   const upgrade: Upgrade = {
     ...known,
     targets,

@@ -475,6 +475,48 @@ describe('plan', { concurrency: 3 }, () => {
     assert.deepEqual(risksIn(json), ['deleted Secret', ...refused.map((kind) => `failure ${kind}`)], output);
   });
 
+  test('Flux removes what kubectl wrote and Git lacks, also a keep policy before Helm prunes', async () => {
+    const { plan, scene } = await deployed({
+      change: (files) => Object.assign(files['web/release.yaml'].spec.values, { claim: true }),
+    });
+    const annotated = (object, annotations) => ({ ...object, metadata: { ...object.metadata, annotations } });
+    const withSpec = (object, spec) => ({ ...object, spec: { ...object.spec, ...spec } });
+    const logins = ['emptied', 'merged', 'theirs', 'same'].map((name) => secret(name, { password: 'OnlyCopy81xq' }));
+    const [scaled, steady] = ['scaled', 'steady'].map((name) =>
+      withSpec(deployment({ name }), { replicas: undefined }),
+    );
+    const service = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'same' }, spec: { ports: [{ port: 80 }] } };
+    const same = [steady, service, claim('same'), logins[3]];
+    const edited = [withSpec(scaled, { replicas: 5 }), withSpec(claim('classed'), { storageClassName: 'fast' })];
+    const keep = { 'helm.sh/resource-policy': 'keep' };
+    await Promise.all([
+      ...[...logins.slice(0, 2), ...edited, ...same].map((object) => scene.create(object, 'kubectl-create')),
+      scene.create(logins[2], 'operator'),
+      scene.kubectl('annotate', 'pvc', 'web', 'helm.sh/resource-policy=keep'),
+    ]);
+    const moved = (annotations) => (files, web) => {
+      web.values.claim = false;
+      files['web/claim.yaml'] = annotated(claim('web', '1Gi'), annotations);
+    };
+    const risksOf = ({ attention }) => attention.map(({ id, object }) => `${id} ${object.name}`).sort();
+    const lost = await plan((files, web) => {
+      moved()(files, web);
+      const [emptied, merged, theirs] = logins.map(({ data: _data, stringData: _strings, ...bare }) => bare);
+      const merging = annotated(merged, { 'kustomize.toolkit.fluxcd.io/ssa': 'merge' });
+      files['other/plain.yaml'] = [emptied, merging, theirs, scaled, claim('classed'), ...same];
+    });
+    assert.deepEqual(risksOf(lost.json), [
+      'credential emptied',
+      'failure classed',
+      'protection web',
+      'scale-down scaled',
+    ]);
+    assert.doesNotMatch(lost.output, /OnlyCopy81xq/);
+    assert.match(lost.web.upgrade.attention.find(({ id }) => id === 'data-loss').remedy, /keep in Git/);
+    const kept = await plan(moved(keep), '--fail-on', 'data-loss,failure,deleted,protection');
+    assert.equal(kept.code, 0, kept.output);
+  });
+
   test('an upgrade that only a variable of the cluster causes is pending', async () => {
     const { plan, scene } = await deployed({
       names: ['web'],

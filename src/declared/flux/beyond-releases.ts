@@ -52,7 +52,7 @@ export async function beyondReleases(
   const built = [...merge.outcomes.values()].filter(({ state }) => state === 'built');
   const [pruned, applied, makers, arriving] = await Promise.all([
     prunedObjects(snapshot, merge, errors),
-    checked(appliedObjects(snapshot, built, releases, errors)),
+    checked(appliedObjects(snapshot, merge.live.edits, built, releases, errors)),
     checked(changedOperatorObjects(merge, built)),
     checked(arrivingFluxObjects(snapshot, merge)),
   ]);
@@ -88,7 +88,9 @@ export async function beyondReleases(
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {
       const passing = new Map([...objects].filter(([identity, object]) => !jsonEqual(object, final?.get(identity))));
-      const writes = await checked(appliedObjects(snapshot, [{ kustomization, objects: passing }], releases, errors));
+      const writes = await checked(
+        appliedObjects(snapshot, merge.live.edits, [{ kustomization, objects: passing }], releases, errors),
+      );
       attention.push(
         ...lossesInRace(await risksOfWrites(snapshot, writes.filter(isJudged)), `apply ${race}`, attention),
       );

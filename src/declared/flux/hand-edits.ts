@@ -1,14 +1,30 @@
-// Which protections on a live object last. kustomize-controller undoes most edits by hand each time it applies, so one
+// Which edits and protections on a live object last. kustomize-controller undoes most edits by hand each time it applies, so one
 // that is there now may be gone by the merge.
 import { managersOf } from '../../compare/managed-fields.ts';
 import { stringAt } from '../../core/json.ts';
-import type { KubeObject } from '../../manifest/object.ts';
+import type { KubeObject, ManagedFieldsEntry } from '../../manifest/object.ts';
 import { APPLIER } from '../../release/flux.ts';
 import { applierOf, hasSwitch, isNotApplied, specOf } from './objects.ts';
 
 /** kustomize-controller takes over the fields of managers whose names start so, and removes those that Git lacks. */
 const UNDONE_MANAGERS = ['kubectl', 'before-first-apply'];
 const PRUNE_SWITCH = 'kustomize.toolkit.fluxcd.io/prune';
+const REMOVED_ANNOTATIONS = [
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'kustomize.toolkit.fluxcd.io/checksum',
+  'fluxcd.io/sync-checksum',
+];
+const REMOVED_LABELS = ['fluxcd.io/sync-gc-mark'];
+
+export function withoutMetadata(object: KubeObject, part: 'labels' | 'annotations', keys: string[]): KubeObject {
+  const { [part]: all = {}, ...metadata } = object.metadata;
+  const left = Object.entries(all ?? {}).filter(([key]) => !keys.includes(key));
+  return { ...object, metadata: { ...metadata, ...(left.length > 0 && { [part]: Object.fromEntries(left) }) } };
+}
+
+/** Whether either side tells kustomize-controller to leave other managers their fields. */
+export const isMerged = (live: KubeObject, written?: KubeObject) =>
+  [live, written].some((side) => hasSwitch(side, 'ssa', 'merge'));
 
 export class HandEdits {
   private readonly objects: Map<string, KubeObject>;
@@ -17,7 +33,7 @@ export class HandEdits {
   /** `objects` are Flux's own, by key. `overriddenManagers` are those of the controller's `--override-manager`. */
   constructor(objects: Map<string, KubeObject>, overriddenManagers: string[]) {
     this.objects = objects;
-    this.undoneManagers = [...UNDONE_MANAGERS, ...overriddenManagers];
+    this.undoneManagers = [...UNDONE_MANAGERS, APPLIER, ...overriddenManagers];
   }
 
   optsOutOfPruning(live: KubeObject): boolean {
@@ -55,13 +71,24 @@ export class HandEdits {
   }
 
   /** Whether a field outlasts an apply that does not name it, as the suspension of `flux suspend` does. */
-  survivesApply(live: KubeObject, path: string[]): boolean {
-    const isUndone = (manager: string) =>
-      !hasSwitch(live, 'ssa', 'merge') && this.undoneManagers.some((prefix) => manager.startsWith(prefix));
-    return managersOf(live, path).some(({ manager }) => manager !== APPLIER && !isUndone(manager));
+  survivesApply(live: KubeObject, path: string[], written?: KubeObject): boolean {
+    return managersOf(this.cleanedUp(live, written), path).some(({ manager }) => manager !== APPLIER);
   }
 
-  private lasts(live: KubeObject, path: string[]): boolean {
+  /** `live` as kustomize-controller patches it between its dry run and its apply of `written`. */
+  cleanedUp(live: KubeObject, written?: KubeObject): KubeObject {
+    if (isMerged(live, written)) return live;
+    const isTakenOver = ({ manager = '', subresource }: ManagedFieldsEntry) =>
+      !subresource && this.undoneManagers.some((prefix) => manager.startsWith(prefix));
+    const managedFields = live.metadata.managedFields?.map(
+      (entry): ManagedFieldsEntry => (isTakenOver(entry) ? { ...entry, manager: APPLIER, operation: 'Apply' } : entry),
+    );
+    const bare = withoutMetadata(withoutMetadata(live, 'annotations', REMOVED_ANNOTATIONS), 'labels', REMOVED_LABELS);
+    return { ...bare, metadata: { ...bare.metadata, managedFields } };
+  }
+
+  /** Whether a field outlasts the applies of the Kustomization that has the object today. */
+  lasts(live: KubeObject, path: string[]): boolean {
     return this.isAsInGit(live, path) || this.survivesApply(live, path);
   }
 

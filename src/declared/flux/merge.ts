@@ -176,12 +176,13 @@ export class Merge {
 
 const isListedBy = (applier: KubeObject, live: KubeObject) => inventoryOf(applier)?.has(identityOf(live)) !== false;
 
-/** Whether a build has the object. kustomize gives a namespace even to cluster-scoped kinds that it does not know. */
-export function buildContains(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): boolean {
+/** The object as a build has it. kustomize gives a namespace even to cluster-scoped kinds that it does not know. */
+export function builtAs(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): KubeObject | undefined {
   const { objects = new Map<string, KubeObject>() } = outcome ?? {};
-  if (objects.has(identityOfRef(ref))) return true;
-  return (
-    !ref.namespace &&
-    [...objects.values()].some((object) => identityOfRef({ ...refOf(object), namespace: '' }) === identityOfRef(ref))
-  );
+  const identity = identityOfRef(ref);
+  if (objects.has(identity) || ref.namespace) return objects.get(identity);
+  return [...objects.values()].find((object) => identityOfRef({ ...refOf(object), namespace: '' }) === identity);
 }
+
+export const buildContains = (outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef) =>
+  builtAs(outcome, ref) !== undefined;

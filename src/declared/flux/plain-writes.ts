@@ -1,9 +1,10 @@
 // What kustomize-controller's apply does to plain objects, by the same prediction as for a chart's objects.
 import { unique } from '../../core/collections.ts';
+import { jsonEqual } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { isCrd } from '../../manifest/kinds.ts';
 import { groupOf, type KubeObject, nameOf } from '../../manifest/object.ts';
-import type { Method, UpgradeTarget } from '../../preview/model.ts';
+import type { Method, Prediction, UpgradeTarget } from '../../preview/model.ts';
 import { FIXED_BY_CLASS, predictTargets } from '../../preview/prediction/predict-upgrade.ts';
 import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
@@ -12,6 +13,7 @@ import { blameOf, type FieldFault } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { withMetadata } from './build.ts';
 import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
+import { type HandEdits, isMerged } from './hand-edits.ts';
 import { withIgnoredKept } from './ignored-fields.ts';
 import { isFluxInput } from './live.ts';
 import type { FluxWrite } from './losses.ts';
@@ -42,6 +44,7 @@ export const failsOn = (kustomization: string) => `${kustomization} fails on it,
 
 export async function appliedObjects(
   snapshot: Snapshot,
+  edits: HandEdits,
   builds: Pick<BuildOutcome, 'kustomization' | 'objects'>[],
   releases: Promise<ForeseenRelease[]>,
   errors: string[],
@@ -49,7 +52,7 @@ export async function appliedObjects(
   const targets = await plainTargets(snapshot, builds, errors);
   const changedCrds = crdsChangedBy(await releases);
   const crds = targets.filter(({ object }) => isCrd(object));
-  async function predict(some: UpgradeTarget[]) {
+  async function predict(some: UpgradeTarget[], method = FLUX_APPLY) {
     // Flux tries again once a release has changed the CRD, so today's schema says nothing.
     const asked = some.map((target) =>
       changedCrds.has(`${target.resource?.plural}.${groupOf(target.object)}`)
@@ -57,12 +60,22 @@ export async function appliedObjects(
         : target,
     );
     const allCrds = async () => crds.map(({ object }) => object);
-    const writing = { targets: asked, method: FLUX_APPLY, request: { upgradeCrds: true }, allCrds };
+    const writing = { targets: asked, method, request: { upgradeCrds: true }, allCrds };
     return (await predictTargets(snapshot, writing)).map(({ prediction }) => prediction);
   }
-  const predictions = await predict(targets);
-  const writes = targets.map((target, index) =>
-    writeOf(snapshot, { ...target, prediction: predictions[index] }, async () => {
+  async function afterCleanUp({ live, ...target }: PlainTarget, dryRun: Prediction | undefined) {
+    // A dry run that fails stops Flux before the clean-up.
+    if (!live || dryRun?.failures.length || isMerged(live, target.object)) return dryRun;
+    // The first apply gives all of an untracked object to before-first-apply, and the next takes that over.
+    const method: Method = live.metadata.managedFields?.length ? FLUX_APPLY : { ...FLUX_APPLY, kind: 'replace' };
+    const cleaned = edits.cleanedUp(live, target.object);
+    if (method === FLUX_APPLY && jsonEqual(cleaned.metadata, live.metadata)) return dryRun;
+    const [prediction] = await predict([{ ...target, live: cleaned }], method);
+    return prediction;
+  }
+  const dryRuns = await predict(targets);
+  const writes = targets.map(async (target, index) =>
+    writeOf(snapshot, { ...target, prediction: await afterCleanUp(target, dryRuns[index]) }, async () => {
       const [anew] = await predict([{ ...target, live: undefined }]);
       return anew?.failures ?? [];
     }),

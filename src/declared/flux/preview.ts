@@ -26,6 +26,7 @@ import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Intent } from './intents.ts';
+import { asKustomizationsLeaveIt, withLastingRemedy } from './keep-policy.ts';
 import { type FluxWrite, risksOfWrites } from './losses.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, keyOfObject } from './objects.ts';
@@ -62,7 +63,7 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
     ...remediation,
     ...rotations,
     ...(removal?.result.upgrade.attention ?? []),
-    ...upgrade.attention,
+    ...upgrade.attention.map((risk) => withLastingRemedy(context.merge, risk)),
   ];
   return {
     ...parted,
@@ -159,7 +160,8 @@ async function previewDeploy(
     valueArgs: flag('set', integers),
     ...(dig(helmRelease, 'spec', 'upgrade', 'preserveValues') ? { earlierValues: 'reuse' as const } : {}),
   };
-  const asked = { name, namespace, chart: given, leaving, coming: context.merge.coming };
+  const beforePruning = (live: KubeObject) => asKustomizationsLeaveIt(context.merge, live);
+  const asked = { name, namespace, chart: given, leaving, coming: context.merge.coming, beforePruning };
   const rendersAlike = !mayRenderRandomly(files, values);
   const request = await fluxUpgradeRequest(context, asked, {
     helmRelease,

@@ -386,6 +386,19 @@ export const MERGES = {
     byHand: (scene) => scene.create(configMap('taken', { a: 'theirs' })),
     after: set({ values: { also: configMap('taken', { a: 'ours' }) } }),
   },
+  'kept-by-kubectl': {
+    before: withClaim,
+    byHand: patch(
+      'pvc',
+      'web',
+      { metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } } },
+      'kubectl-annotate',
+    ),
+    after: all(set({ values: {} }), claim(), (files) =>
+      Object.assign(files['apps/claim.yaml'].metadata, { name: 'web' }),
+    ),
+    loses: true,
+  },
   'hand-edit': {
     byHand: patch('configmap', 'web', { data: { size: 'edited' } }, 'kubectl-edit'),
     after: colour('red'),
