@@ -10,6 +10,7 @@ import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { Upgrade } from '../preview/model.ts';
 import { patched } from '../preview/prediction/client-side-patch.ts';
+import { isRecreatedByUndo } from './recreation.ts';
 
 export interface HandEdit extends Present {
   paths: FieldPath[];
@@ -22,11 +23,15 @@ const asStored = (object: KubeObject) => (object.kind === 'Secret' ? (foldString
 /** As the objects were before the upgrade. */
 export function editsLostByRollback({ targets, dropped, request }: Upgrade): HandEdit[] {
   const pruned = dropped.map((entry) => ({ ...entry, recorded: entry.object, isPruned: true }));
-  const written = targets.map((target) => ({ ...target, isPruned: false }));
+  const written = targets.map((target) =>
+    isRecreatedByUndo(target)
+      ? { ...target, object: withMarks(target.recorded ?? target.object, request), isPruned: true }
+      : { ...target, isPruned: false },
+  );
   return [...written, ...pruned].flatMap(({ object, resource, live, recorded, isPruned }) => {
     if (!resource || !live || !recorded) return [];
     const [sent, earlier] = [asStored(object), asStored(withMarks(recorded, request))];
-    // The rollback makes a pruned object anew, and so without the keys that others had added.
+    // The rollback makes a pruned or recreated object anew, and so without the keys that others had added.
     const rolledBack = patched({ recorded: sent, next: earlier, live: isPruned ? withoutData(live) : live });
     // A field that the rollback leaves out gets the server's default, which is what the live object holds too.
     const edits = findChanges(rolledBack, live, 'second');

@@ -4,7 +4,7 @@ import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { orUserError } from '../core/errors.ts';
-import { jsonEqual, objectAt } from '../core/json.ts';
+import { dig, jsonEqual, objectAt } from '../core/json.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import { claimPrefixesOf, dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { byObject, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
@@ -12,7 +12,7 @@ import { podSpecOf } from '../manifest/pod-spec.ts';
 import { clusterReadsIn } from '../preview/coming-apis.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import { orphansItsPods } from '../preview/effects.ts';
-import type { Method, Upgrade } from '../preview/model.ts';
+import type { Method, Upgrade, UpgradeTarget } from '../preview/model.ts';
 import { namesObject } from '../preview/prediction/predict-upgrade.ts';
 import { asRecreated } from '../preview/prediction/recreated.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
@@ -149,8 +149,27 @@ export async function putBackSteps(
   return (await Promise.all(steps)).flat();
 }
 
+/** Whether the undo of `--atomic` makes the object anew once more. Storage would come back empty. */
+export const isRecreatedByUndo = ({ isRecreated, recorded, live }: UpgradeTarget) =>
+  Boolean(isRecreated && recorded && live && !losesData(live));
+
+/**
+ * A rollback would fail on the same immutable field, so the object as it is `now` goes. Helm then creates the old one,
+ * after its configuration. We do that first where a hook may need it, or where Helm would not keep a StatefulSet's replicas.
+ */
+export function undoingSteps(target: UpgradeTarget, now: KubeObject | undefined, hasHookJobs: boolean): Step[] {
+  const { resource, live, recorded } = target;
+  if (!isRecreatedByUndo(target) || !resource || !live || !now) return [];
+  const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
+  // It was never deleted, or has been put back already.
+  if (now.metadata.uid === live.metadata.uid || jsonEqual(contentOf(now), contentOf(live))) return [];
+  const losesReplicas = orphansItsPods(live) && dig(recorded, 'spec', 'replicas') === undefined;
+  const isNeededFirst = losesReplicas || (hasHookJobs && !isJobOrPod(live));
+  return [deletionStep(resource, now), ...(isNeededFirst ? creationSteps(resource, live) : [])];
+}
+
 /** Creates a copy of an object that was read, with the same field managers. */
-function creationSteps(resource: Resource, copy: KubeObject, description: string): Step[] {
+function creationSteps(resource: Resource, copy: KubeObject, description?: string): Step[] {
   const { status: _status, ...content } = copy;
   const { name, namespace, labels, annotations, managedFields } = copy.metadata;
   const object = { ...content, metadata: { name, namespace, labels, annotations } };

@@ -10,6 +10,7 @@ import { isUserError } from '../core/errors.ts';
 import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -19,10 +20,10 @@ import { rewriteManifest, withObjectsAppended } from '../manifest/rewrite.ts';
 import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
 import { dueHooks } from '../preview/extras.ts';
-import type { Upgrade } from '../preview/model.ts';
+import type { Upgrade, UpgradeTarget } from '../preview/model.ts';
 import { patched } from '../preview/prediction/client-side-patch.ts';
 import type { StoredRevision } from '../release/history.ts';
-import { locateHooks } from '../release/hooks.ts';
+import { hooksOfEvent, locateHooks } from '../release/hooks.ts';
 import type { StoredRecord } from '../release/model.ts';
 import { currentRecord, isInstalled } from '../release/model.ts';
 import { manifestName } from '../release/revision.ts';
@@ -36,6 +37,7 @@ import type { Step } from '../run/steps.ts';
 import { editsLostByRollback, type HandEdit } from './hand-edits.ts';
 import { adoptedData, listClaims, madeByThisRun } from './made-by-run.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
+import { putBackSteps, undoingSteps } from './recreation.ts';
 
 export interface UndoFacts {
   /** The revision that this run wrote. */
@@ -47,6 +49,8 @@ export interface UndoFacts {
   /** The objects of the failed revision and of the earlier one, as they are now. */
   observed: { failed: Observed[]; earlier: Observed[] };
   hooks: DueHook[];
+  /** The objects that `--recreate` made anew. */
+  recreated?: UpgradeTarget[];
 }
 
 export async function undo(
@@ -91,7 +95,13 @@ export async function undo(
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     hasBegun = true;
     // Helm may have written some objects by the time that it fails.
-    await writer.run(steps).finally(() => writer.run(edits));
+    await writer
+      .run(steps)
+      .catch(async (error) => {
+        await writer.run(await putBackSteps(snapshot, upgrade, true));
+        throw error;
+      })
+      .finally(() => writer.run(edits));
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';
     return {
@@ -143,6 +153,7 @@ async function gatherUndo(
     earlier,
     adopted,
     observed,
+    recreated: targets.filter(({ isRecreated }) => isRecreated),
     hooks: await dueHooks(snapshot, located, earlier ? 'rollback' : 'delete'),
   };
 }
@@ -165,11 +176,23 @@ export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: 
   );
   const manifest = unpruned.length > 0 ? withObjectsAppended(listed ?? revision.manifest, unpruned) : listed;
   const labels = earlier && rollbackLabels(record, holdsLock);
-  const effects = effectsOfUndo(facts, options, isAdopted);
+  const hasHookJobs = hooksOfEvent(facts.hooks, 'pre-rollback').some(({ object }) => isJobOrPod(object));
+  const recreations = (facts.recreated ?? []).flatMap((target) => {
+    const steps = undoingSteps(target, failedHas.get(identityOf(target.object))?.live, hasHookJobs);
+    const live = steps.some(({ action }) => action === 'create') ? target.live : undefined;
+    return steps.length > 0 ? { object: target.object, steps, live } : [];
+  });
+  const recreationOf = byObject(recreations);
+  const foundByHelm = observed.earlier.map((entry) => ({
+    ...entry,
+    live: (recreationOf.get(identityOf(entry.object)) ?? entry).live,
+  }));
+  const effects = effectsOfUndo({ ...facts, observed: { ...observed, earlier: foundByHelm } }, options, isAdopted);
   return [
     ...(manifest !== undefined || labels
       ? [{ action: 'change-record', record, change: { manifest, labels } } as const]
       : []),
+    ...recreations.flatMap(({ steps }) => steps),
     earlier
       ? { action: 'helm-rollback', revision: earlier.record.revision, options, effects }
       : { action: 'helm-uninstall', options, effects },

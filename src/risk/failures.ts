@@ -9,6 +9,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
 import { canLeaveOut } from './consent.ts';
+import { leftBehind } from './left-behind.ts';
 import type { Cause, Obstacle, Wording } from './risk.ts';
 import { eitherOf, riskOf } from './risk.ts';
 
@@ -67,17 +68,21 @@ export const CONFLICT: Cause<Refusal & { managers: string[]; isStale?: boolean }
 export const isStaleConflict = ({ cause, facts }: Obstacle) =>
   cause === CONFLICT && 'isStale' in facts && facts.isStale === true;
 
-export const IMMUTABLE: Cause<Refusal & { live: KubeObject }, 'immutable'> = {
+export const IMMUTABLE: Cause<Refusal & { live: KubeObject; next?: KubeObject }, 'immutable'> = {
   id: 'immutable',
   message: (refusal, wording) => described(refusal, wording, 'an immutable field would change: '),
-  remedy({ live }, wording) {
+  remedy({ live, next = live }, wording) {
+    const cost = [
+      costOfRecreating(live),
+      ...leftBehind(live, next).map(({ stays, remedy }) => `Afterwards, ${stays}; ${remedy}`),
+    ].join('. ');
     const losesData = dataHeldBy(live) && live.kind !== 'StatefulSet' && wording.command !== 'preview';
     const recreate = wording.pass('--recreate', wording.target, ...(losesData ? ['--allow-data-loss'] : []));
     const keep = isClaim(live) ? "put the claim's live values into the chart" : 'keep the old value';
     if (wording.command === 'revert')
-      return `put the live value into the chart; or run install with --recreate ${wording.target} to make it anew: ${costOfRecreating(live)}`;
-    if (wording.command === 'plan') return `${keep}; or delete it by hand first: ${costOfRecreating(live)}`;
-    return recreate && `${keep}; or ${recreate} to make it anew: ${costOfRecreating(live)}`;
+      return `put the live value into the chart; or run install with --recreate ${wording.target} to make it anew: ${cost}`;
+    if (wording.command === 'plan') return `${keep}; or delete it by hand first: ${cost}`;
+    return recreate && `${keep}; or ${recreate} to make it anew: ${cost}`;
   },
 };
 

@@ -57,7 +57,7 @@ export function obstacleFrom(refusal: ApiError, { object, live }: Observed, mask
     staysHeadless ||
     /only dynamically provisioned pvc can be resized/.test(refusal.message)
   )
-    return riskOf(IMMUTABLE, object, { answer, live: live ?? object });
+    return riskOf(IMMUTABLE, object, { answer, live: live ?? object, next: object });
   return riskOf(REJECTED, object, { answer, blame: blameFor(refusal) });
 }
 

@@ -197,6 +197,32 @@ test('an undo takes what was there before off the failed record, and gives it ba
   });
 });
 
+const selecting = (app, kind) =>
+  deployment({ kind, spec: { replicas: undefined, selector: { matchLabels: { app } } } });
+for (const [title, kind, app, expected] of [
+  ['deletes what the run made anew, for Helm to create', 'Deployment', 'new', ['delete', 'helm-rollback']],
+  ['leaves what was put back already', 'Deployment', 'old', ['helm-rollback']],
+  ["keeps a StatefulSet's replicas", 'StatefulSet', 'new', ['delete', 'create', 'patch', 'helm-rollback']],
+]) {
+  test(`an undo ${title}`, () => {
+    const [old, next] = [selecting('old', kind), selecting('new', kind)];
+    const now = ownLive(selecting(app, kind), { uid: 'second' });
+    const facts = {
+      failed: storedRevision([next], { status: 'failed' }),
+      earlier: storedRevision([old]),
+      adopted: [],
+      observed: { failed: [entry(next, now)], earlier: [entry(old, now)] },
+      hooks: [],
+      recreated: [entry(next, ownLive(old), { recorded: placed(old), isRecreated: true })],
+    };
+    const actions = planUndo(facts, {}, false).map(({ action }) => action);
+    assert.deepEqual(
+      actions.filter((action) => action !== 'change-record'),
+      expected,
+    );
+  });
+}
+
 const boundTo = (volumeName) => liveOf({ ...claim, spec: { volumeName } });
 const volume = (persistentVolumeReclaimPolicy) => ({
   object: {

@@ -4,8 +4,9 @@ import { describe, test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
 import { effectsOfHooks } from '../../src/preview/effects.ts';
 import { assess } from '../../src/risk/assess.ts';
+import { IMMUTABLE } from '../../src/risk/failures.ts';
 import { backendsOf } from '../../src/risk/needs/graph.ts';
-import { riskLine, toRiskResult } from '../../src/risk/risk.ts';
+import { riskLine, riskOf, toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { account, annotated, claim, map, named, ownerOf, statefulSet } from '../support/delete.ts';
@@ -1442,5 +1443,106 @@ table(
     ['changes with the pods', ...retargeted(8080, 9090, [8080], [9090])],
     ['was never declared', ...retargeted(8080, 9090, [1], [1])],
     ['leads to pods that stop declaring any', ...retargeted(8080, 8080, [8080], [])],
+  ],
+);
+
+const claimSpec = (storage, more) => ({
+  accessModes: ['ReadWriteOnce'],
+  resources: { requests: { storage } },
+  ...more,
+});
+const withTemplates = (spec, ...more) => ({ volumeClaimTemplates: [{ metadata: { name: 'data' }, spec }, ...more] });
+const claimingSet = (spec) => statefulSet({ ...withTemplates(claimSpec('1Gi')), ...spec });
+const orphansPods = (spec) => [{ ...deletes(claimingSet()), orphans: true }, creates(claimingSet(spec))];
+const firstClaim = (storage) => ({ ...claim('data-db-0'), spec: claimSpec(storage) });
+const selectingBy = (operator, values) => ({ selector: { matchExpressions: [{ key: 'tier', operator, values }] } });
+
+table(
+  'a StatefulSet is made anew over its pods and claims',
+  ['unexpected'],
+  [
+    [
+      'serviceName',
+      orphansPods({ serviceName: 'peers' }),
+      [],
+      /no DNS name under Service\/peers.*rollout restart statefulset\/db/,
+    ],
+    [
+      'serviceName, under OnDelete',
+      orphansPods({ serviceName: 'peers', updateStrategy: { type: 'OnDelete' } }),
+      [],
+      /one by one/,
+    ],
+    ['serviceName, with new pods', orphansPods({ serviceName: 'peers', template: podTemplate('db', LOGIN) }), []],
+    ['podManagementPolicy', orphansPods({ podManagementPolicy: 'Parallel' }), [firstClaim('1Gi')]],
+    [
+      'a selector that leaves the pods out',
+      orphansPods(selectingBy('In', ['a'])),
+      [],
+      /does not match.*kubectl label pod db-0/,
+    ],
+    ['a selector that keeps them', orphansPods(selectingBy('NotIn', ['a'])), []],
+    [
+      'a larger size',
+      orphansPods(withTemplates(claimSpec('5Gi'))),
+      [firstClaim('1Gi')],
+      /old size.*patch pvc data-db-0 .*"5Gi"/,
+    ],
+    ['claims that cannot be read', orphansPods(withTemplates(claimSpec('5Gi'))), ['PersistentVolumeClaim'], /old size/],
+    ['claims that were expanded first', orphansPods(withTemplates(claimSpec('5Gi'))), [firstClaim('5120Mi')]],
+    ['a smaller size', orphansPods(withTemplates(claimSpec('1Mi'))), [firstClaim('1Gi')], /cannot shrink/],
+    [
+      'class and access modes',
+      orphansPods(withTemplates(claimSpec('1Gi', { storageClassName: 'fast', accessModes: ['ReadWriteMany'] }))),
+      [firstClaim('1Gi')],
+      /old storageClassName, accessModes, which only a new claim/,
+    ],
+    [
+      'another claim',
+      orphansPods(withTemplates(claimSpec('1Gi'), { metadata: { name: 'logs' }, spec: claimSpec('1Gi') })),
+      [],
+      /lack the new claim logs/,
+    ],
+  ],
+);
+
+test('the refusal of an immutable field says what --recreate leaves as it was', () => {
+  const facts = { answer: '', live: ownLive(claimingSet()), next: placed(claimingSet({ serviceName: 'peers' })) };
+  const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
+  assert.match(
+    toRiskResult(riskOf(IMMUTABLE, facts.live, facts), audience).remedy,
+    /--recreate.*DNS name.*rollout restart/,
+  );
+});
+
+const entrance = (spec, name = 'door') =>
+  named('networking.k8s.io/v1', 'Ingress', name, { spec: { rules: [{ host: 'a.example' }], ...spec } });
+const tlsFor = (...hosts) => ({ tls: [{ hosts }] });
+const ingressClass = (name) => named('networking.k8s.io/v1', 'IngressClass', name);
+const toClass = [entrance({ ingressClassName: 'edge' }), entrance({ ingressClassName: 'other' })];
+
+table(
+  'an Ingress changes its class or its TLS',
+  ['missing-reference', 'in-use'],
+  [
+    [
+      'the new class is absent',
+      [updates(...toClass)],
+      [ingressClass('edge')],
+      /^missing-reference.*IngressClass\/other/,
+    ],
+    ['a revert names an absent class', [patches(...toClass)], [ingressClass('edge')], /IngressClass\/other/],
+    ['both exist', [updates(...toClass)], [ingressClass('edge'), ingressClass('other')]],
+    ['neither exists', [updates(...toClass)], []],
+    ['classes cannot be read', [updates(...toClass)], [ingressClass('edge'), 'IngressClass']],
+    ['TLS goes', [updates(entrance(tlsFor('a.example')), entrance())], [], /loses TLS for a.example/],
+    ['a revert takes TLS', [patches(entrance(tlsFor()), entrance())], [], /loses TLS for a.example/],
+    ['a wildcard takes over', [updates(entrance(tlsFor('a.example')), entrance(tlsFor('*.example')))], []],
+    [
+      'a neighbour has it',
+      [updates(entrance(tlsFor('a.example')), entrance())],
+      [entrance(tlsFor('a.example'), 'side')],
+    ],
+    ['the host goes too', [updates(entrance(tlsFor('a.example')), routing('b'))], [], /no longer be reached/],
   ],
 );

@@ -16,6 +16,7 @@ import type { Masker } from '../../secrets/masker.ts';
 import { editsLostByRollback } from '../hand-edits.ts';
 import { adoptedData, madeByThisRun } from '../made-by-run.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
+import { isRecreatedByUndo } from '../recreation.ts';
 
 const MOST_NAMED = 10;
 
@@ -59,7 +60,8 @@ function beyondRollback({ upgrade, crdUpgrades, hooks }: InstallFacts): string[]
   return [
     ...upgrade.targets.flatMap((target) => {
       const { live, prediction, isRecreated } = target;
-      if (isRecreated) return `${name(target)} is made anew, and a rollback fails on the same immutable field`;
+      if (isRecreated)
+        return isRecreatedByUndo(target) ? [] : `${name(target)} is made anew, and no rollback brings the old one back`;
       return live && prediction && claimGrowthIn(prediction.changes, live)
         ? `${name(target)} grows, and a rollback fails on shrinking it`
         : [];

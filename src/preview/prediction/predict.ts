@@ -79,7 +79,7 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
   const failures = [
     ...(method.kind === 'patch' ? unpatchabilityOf({ next, recorded, live }) : []),
     ...(owned.length > 0 ? [riskOf(CONFLICT, next, { ...faultFacts(owned), managers, isStale })] : []),
-    ...immutabilityOf(live, [...findImmutable(changes, live), ...findErasedAssignments(merged, live)]),
+    ...immutabilityOf(live, [...findImmutable(changes, live), ...findErasedAssignments(merged, live)], stored),
     ...refusalsOf(merged),
     ...rejectionOf(next, findInvalidValues(stored, live), 'chart'),
     ...rejectionOf(next, findDroppedVersions(stored, live), 'stored-version'),
@@ -101,8 +101,8 @@ function unpatchabilityOf(sides: PatchSides): Obstacle[] {
   return faults.length > 0 ? [riskOf(NO_PATCH, sides.next, faultFacts(faults))] : [];
 }
 
-export function immutabilityOf(live: KubeObject, faults: FieldFault[]): Obstacle[] {
-  return faults.length > 0 ? [riskOf(IMMUTABLE, live, { ...faultFacts(faults), live })] : [];
+export function immutabilityOf(live: KubeObject, faults: FieldFault[], next?: KubeObject): Obstacle[] {
+  return faults.length > 0 ? [riskOf(IMMUTABLE, live, { ...faultFacts(faults), live, next })] : [];
 }
 
 /** The fields on which a write fails for one of these reasons. */

@@ -7,12 +7,18 @@ import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { INGRESSES, isBehind, selectorOf, workloadsIn } from './graph.ts';
+import { INGRESSES, isBehind, listAfterThePlan, selectorOf, workloadsIn } from './graph.ts';
 
 const ADDRESS_LOST: Cause<{ lost: string[] }> = {
   id: 'in-use',
   message: ({ lost }, wording) => `it can no longer be reached at ${wording.some(lost)}`,
   remedy: () => 'move its clients first',
+};
+
+const TLS_LOST: Cause<{ hosts: string[] }> = {
+  id: 'in-use',
+  message: ({ hosts }, wording) => `it loses TLS for ${wording.some(hosts)}, which is still served`,
+  remedy: () => 'keep the host in spec.tls, unless TLS ends elsewhere',
 };
 
 const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
@@ -35,6 +41,7 @@ export function findLostAddresses(context: RuleContext): Risk[] {
     const lost = groupKind(before) === 'Service' ? lostOfService(before, after) : lostRoutes(before, served);
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
+      ...lostTls(before, after, context),
       ...(after ? cutOffPods(before, after, context) : []),
     ];
   });
@@ -82,6 +89,38 @@ function lostRoutes(before: KubeObject, served: ReturnType<typeof routesOf>): st
     return !served.some((other) => hosts.includes(other.host) && `${path}/`.startsWith(`${other.path}/`));
   });
   return unique(lost.map(({ host, path }) => host + path));
+}
+
+/** With one of these annotations, a cloud's load balancer holds the certificate. */
+const CERTIFICATE_ELSEWHERE = /\/(certificate-arn|managed-certificates|pre-shared-cert|appgw-ssl-certificate)$/;
+
+const hostsOf = (ingress: KubeObject) => textsAlong(ingress.spec, 'rules.host');
+
+/** An entry without hosts is for all that the Ingress serves. */
+function hasTlsFor(ingress: KubeObject, host: string): boolean {
+  return listAt(ingress.spec, 'tls').some((entry) => {
+    const named = textsAlong(entry, 'hosts');
+    const hosts = named.length > 0 ? named : hostsOf(ingress);
+    return hosts.includes(host) || hosts.includes(host.replace(/^[^.]+/, '*'));
+  });
+}
+
+/** Controllers merge the Ingresses of one host, so a neighbour's certificate serves too. */
+function lostTls(before: KubeObject, after: KubeObject | undefined, context: RuleContext): Risk[] {
+  if (groupKind(before) !== groupKind(INGRESSES)) return [];
+  const dropped = unique(hostsOf(before)).filter(
+    (host) => hasTlsFor(before, host) && !(after && hasTlsFor(after, host)),
+  );
+  if (dropped.length === 0) return [];
+  const remaining = listAfterThePlan(INGRESSES, before.metadata.namespace ?? '', context);
+  const hosts = dropped.filter((host) => {
+    const serving = remaining.filter((ingress) => hostsOf(ingress).includes(host));
+    const endsElsewhere = serving.some(({ metadata }) =>
+      Object.keys(metadata.annotations ?? {}).some((key) => CERTIFICATE_ELSEWHERE.test(key)),
+    );
+    return serving.length > 0 && !endsElsewhere && !serving.some((ingress) => hasTlsFor(ingress, host));
+  });
+  return hosts.length > 0 ? [riskOf(TLS_LOST, before, { hosts })] : [];
 }
 
 /** A chart pins an address in `loadBalancerIP`, or in an annotation of its provider. */

@@ -143,7 +143,10 @@ function danglingReferences(context: RuleContext): Risk[] {
     const known = new Set(namedBy(before).map(identityOfRef));
     const isIssued = Object.keys(after.metadata.annotations ?? {}).some((key) => /cert-manager|tls-acme/.test(key));
     const absent = namedBy(after).filter((ref) => {
-      if (known.has(identityOfRef(ref)) || !['Service', 'Secret'].includes(ref.kind)) return false;
+      if (known.has(identityOfRef(ref)) || !['Service', 'Secret', 'IngressClass'].includes(ref.kind)) return false;
+      // Some controllers go by a class's name alone, so its absence tells only where the old class exists.
+      const isOldClass = (old: ObjectRef) => old.kind === ref.kind && context.surroundings.get(old).found;
+      if (ref.kind === 'IngressClass' && !namedBy(before).some(isOldClass)) return false;
       if (ref.kind === 'Secret' && (isIssued || requested().has(identityOfRef(ref)))) return false;
       // The AWS load balancer controller takes a backend with this port for an action, and not for a Service.
       if (servicePortsUsedBy(after, ref).includes('use-annotation')) return false;

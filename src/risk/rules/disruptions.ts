@@ -1,17 +1,20 @@
 // Finds objects that are deleted or recreated, pods that restart, and Secrets that are rotated.
 import { isCustom } from '../../cluster/absence.ts';
-import { dig, objectAt } from '../../core/json.ts';
+import { CLAIMS } from '../../cluster/resource.ts';
+import { dig } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { operatorsFinalizers } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
-import { outdatesPods, podLabelsOf, restartsPods, rolloutBlockerOf, selects } from '../../manifest/pod-spec.ts';
+import { outdatesPods, restartsPods, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
 import { changesIn } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
+import { type LeftBehind, leftBehind, rollsEveryPod } from '../left-behind.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import type { Surroundings } from '../surroundings.ts';
 
 const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
 
@@ -43,11 +46,17 @@ const RECREATED: Cause<{ live: KubeObject; orphans: boolean }> = {
   message: ({ live, orphans }) => `is deleted and made anew: ${costOfRecreating(live, orphans)}`,
 };
 
-const PODS_STRANDED: Cause<object> = {
+const LEFT_BEHIND: Cause<LeftBehind> = {
   id: 'unexpected',
-  message: () => 'its new selector does not match its running pods, so it cannot replace them',
-  remedy: () => 'label them to match, or delete them one by one',
+  message: ({ stays }) => stays,
+  remedy: ({ remedy }) => `afterwards, ${remedy}`,
 };
+
+function leftBehindBy(before: KubeObject, after: KubeObject, restarts: boolean, surroundings: Surroundings): Risk[] {
+  const { found, unread } = surroundings.list(CLAIMS, before.metadata.namespace ?? '');
+  const known = { replacesPods: restarts && rollsEveryPod(after), claims: unread ? undefined : found };
+  return leftBehind(before, after, known).map((facts) => riskOf(LEFT_BEHIND, after, facts));
+}
 
 const RESTART: Cause<{ stopsAll: boolean }> = {
   id: 'restart',
@@ -71,7 +80,7 @@ const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
   message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
 };
 
-export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
+export function findDisruptions({ effects, timeline, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
     if (!before) return [];
@@ -87,13 +96,13 @@ export function findDisruptions({ effects, timeline }: RuleContext): Risk[] {
         action === 'recreate' && hasReadyPods(before) && riskOf(RECREATED, object, { live: before, orphans: false });
       return timeline.atTheEnd(object) ? [rotation, stop].filter((risk) => typeof risk === 'object') : [];
     }
-    const strandsPods = orphans && !selects(objectAt(after, 'spec', 'selector', 'matchLabels'), podLabelsOf(before));
+    const restarts = restartsPods(after, changes);
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
     const blocker = outdatesPods(after, changes) && rolloutBlockerOf(after);
     return [
       action === 'recreate' && riskOf(RECREATED, object, { live: before, orphans: orphans === true }),
-      strandsPods && riskOf(PODS_STRANDED, object, {}),
-      restartsPods(after, changes) && riskOf(RESTART, object, { stopsAll }),
+      ...(orphans ? leftBehindBy(before, after, restarts, surroundings) : []),
+      restarts && riskOf(RESTART, object, { stopsAll }),
       blocker && action !== 'recreate' && riskOf(NOT_ROLLED_OUT, object, { blocker }),
       rotation,
     ].filter((risk) => typeof risk === 'object');
