@@ -178,12 +178,14 @@ export async function judgeOverwrites(
   if (judged.length === 0) return [];
   const upgrade = upgradeOf(inspected, scope);
   const templateOf = templateReader(inspected.current);
-  return judged.map(({ effect, risks, isLoss, action, consequences }) => {
+  return judged.map(({ effect, risks, isLoss, scalesDown, action, consequences }) => {
     const { object } = effect;
     const erased = changesIn(effect).filter((change) => erasesData(effect, change));
     const { caveat, ...weight } = isLoss
       ? upgradeLoss([effect], risks, erased, templateOf(object))
-      : ({ id: 'release-upgrade-change', severity: 'info', caveat: '' } as const);
+      : scalesDown && scope.serverSide
+        ? ({ id: 'release-upgrade-loss', severity: 'warning', breaks: 'upgrade', caveat: '' } as const)
+        : ({ id: 'release-upgrade-change', severity: 'info', caveat: '' } as const);
     return {
       ...weight,
       object: nameOf(object),

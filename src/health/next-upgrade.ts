@@ -23,6 +23,7 @@ import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
+import { passingFieldsOf } from '../release/passing-fields.ts';
 import type { Effect } from '../risk/effect.ts';
 import {
   costOfRecreating,
@@ -34,13 +35,14 @@ import {
 import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
+import type { HandOverStep } from '../run/steps.ts';
 import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
-import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch } from './effects.ts';
+import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
-import { findInstallOnlySecrets } from './install-only-secrets.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
+import { findPassingData } from './next-render.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
@@ -108,7 +110,7 @@ export class NextUpgrade {
       ...(await findHookLosses(this.scope, this.inspected, running, this.method)),
       ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
       ...(await judgeOverwrites(this.scope, this.inspected, this.overwrites)),
-      ...(this.scope.serverSide ? findInstallOnlySecrets(this.inspected) : []),
+      ...findPassingData(this.scope, this.inspected, this.method),
     ];
   }
 
@@ -142,7 +144,7 @@ export class NextUpgrade {
     const stale =
       method.kind === 'apply' && !method.forceConflicts ? this.staleOwners({ ...entry, live }, shape, immutable) : [];
     // A value that only the server spells otherwise, such as 0.5 and 500m, conflicts though nothing has drifted.
-    if (stale[0] && failures.length > 0 && failures.every(isStaleConflict)) {
+    if (stale[0]?.repair && failures.length > 0 && failures.every(isStaleConflict)) {
       const message = `${this.worded(failures[0] as Obstacle).message}, whose value is the chart's in another spelling`;
       return [...violations, { ...stale[0], ...FAILS, id: 'release-conflict', message }];
     }
@@ -205,7 +207,8 @@ export class NextUpgrade {
     const { release: stored, current } = this.inspected;
     const step = { ...handOverStep(resource, object, current), isBeforeSwitch: true, shape };
     const owners = belongsTo(live, stored) ? staleOwnersFor(live, step) : [];
-    if (owners.every(({ paths }) => paths.every((path) => immutable.overlaps(path)))) return [];
+    const left = belongsTo(live, stored) ? this.leftWithOwners(live, step) : [];
+    if (owners.every(({ paths }) => paths.every((path) => immutable.overlaps(path)))) return left;
     const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
     const fields = this.fields(owners.flatMap(({ paths }) => paths));
     const description = `hand back to Helm what ${managers} owns of ${nameOf(live)}: ${fields}`;
@@ -217,6 +220,22 @@ export class NextUpgrade {
       message: `${managers} still owns ${fields}. The value is the chart's, so nothing has drifted, but the next upgrade that changes it conflicts`,
       remedy: `Run health --fix${this.scope.serverSide ? ' --server-side' : ''} -n ${stored.namespace}, which hands it back to Helm; no value changes and no pod restarts`,
       repair,
+    };
+    return [finding, ...left];
+  }
+
+  private leftWithOwners(live: KubeObject, step: HandOverStep): HealthFinding[] {
+    const mayMove = (trail: readonly string[]) => !step.mayBeDropped?.(trail);
+    const owners = staleOwnersFor(live, { ...step, mayBeDropped: mayMove });
+    if (owners.length === 0) return [];
+    const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
+    const cause = passingFieldsOf(this.inspected.current, step.recorded)?.cause ?? 'is not in the record';
+    const finding: HealthFinding = {
+      id: 'release-stale-owner',
+      severity: 'info',
+      object: nameOf(live),
+      message: `${managers} keeps ${this.fields(owners.flatMap(({ paths }) => paths))}, even under --fix: the template ${cause}, so the next render may lack it, and Helm as its only owner would erase it`,
+      remedy: `Run diff ${upgradeOf(this.inspected, this.scope)} before you upgrade, and health again afterwards`,
     };
     return [finding];
   }

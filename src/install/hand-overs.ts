@@ -1,10 +1,12 @@
 // A stale owner is another field manager that holds a field with Helm's own value. Its fields are handed back to Helm:
 // before an apply that would conflict, and afterwards for the next one.
+import { followTrail } from '../compare/field-sets.ts';
 import { findStaleOwners } from '../compare/stale-owners.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import { nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import type { Upgrade } from '../preview/model.ts';
+import { isPassing, passingFieldsOf } from '../release/passing-fields.ts';
 import { isStaleConflict } from '../risk/failures.ts';
 import { handOverStep } from '../run/hand-over.ts';
 import type { Step } from '../run/steps.ts';
@@ -21,22 +23,26 @@ export function withHandOvers(upgrade: Upgrade): Upgrade {
 }
 
 export function handOversBeforeHelm({ targets, inspection, request }: Upgrade): Step[] {
-  return targets.flatMap(({ isHandedOver, resource, recorded, prediction }) => {
+  return targets.flatMap(({ isHandedOver, object, resource, recorded, prediction }) => {
     if (!isHandedOver || !resource || !recorded || !inspection) return [];
     const description = `hand back to Helm the fields of ${nameOf(recorded, request.namespace)} that others own with the record's value`;
     const step = handOverStep(resource, recorded, inspection.current);
-    return { ...step, isBeforeSwitch: true, shape: prediction?.shape, description };
+    // The next render is at hand, so no template need be judged.
+    const mayBeDropped = (trail: readonly string[]) => !followTrail(object, [...trail]);
+    return { ...step, mayBeDropped, isBeforeSwitch: true, shape: prediction?.shape, description };
   });
 }
 
 /** An apply only shares ownership of a field that has the chart's value already, so the next change would conflict. */
-export function handOversAfterHelm({ targets, method, request }: Upgrade): Step[] {
+export function handOversAfterHelm({ targets, method, request, rendered }: Upgrade): Step[] {
   return targets.flatMap(({ object, resource, live, prediction, isRecreated }): Step[] => {
     if (method.kind !== 'apply' || !resource || !live || !prediction || isRecreated) return [];
     const { shape } = prediction;
-    if (findStaleOwners(object, live, method.takesOver, shape).length === 0) return [];
+    const mayBeDropped = (trail: readonly string[]) => isPassing(passingFieldsOf(rendered, object), object, trail);
+    const owners = findStaleOwners(object, live, method.takesOver, shape);
+    if (owners.every(({ trails }) => trails.every(mayBeDropped))) return [];
     const description = `hand back to Helm the fields of ${nameOf(object, request.namespace)} that others own with the chart's value`;
     const installer = { storage: 'helm3', operation: 'Apply', manager: method.manager ?? 'helm' } as const;
-    return [{ action: 'hand-over', resource, recorded: object, kept: [], installer, shape, description }];
+    return [{ action: 'hand-over', resource, recorded: object, kept: [], installer, shape, mayBeDropped, description }];
   });
 }

@@ -1,5 +1,6 @@
 // The templates that a record holds. It holds none of a subchart's.
 import { cached, once } from '../core/collections.ts';
+import type { JsonObject } from '../core/json.ts';
 import { listAt, objectAt, stringAt } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -54,7 +55,11 @@ export function withHelpers(files: Map<string, string>, expand = helperExpander(
 
 /** The templates of a revision of Helm 3, by path. It unpacks the record. */
 export function templateFilesOf({ record }: StoredRevision): Map<string, string> {
-  const files = listAt(objectAt(readHelm3Json(record.object), 'chart'), 'templates');
+  return templateFilesIn(readHelm3Json(record.object));
+}
+
+function templateFilesIn(json: JsonObject): Map<string, string> {
+  const files = listAt(objectAt(json, 'chart'), 'templates');
   return new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)]));
 }
 
@@ -65,18 +70,18 @@ export interface StoredTemplate {
   withHelpers(code: string): string;
 }
 
+/** A stored revision, or a render with the record that Helm will store. */
+export type TemplateSource = StoredRevision | (Revision & { json: JsonObject });
+
+export const revisionOf = (source: TemplateSource): Revision => ('json' in source ? source : source.revision);
+
 /** Gives the template of an object or hook of Helm 3. The record is unpacked at the first call. */
-export function templateReader(stored: StoredRevision): (object: KubeObject) => StoredTemplate {
-  const files = once(() => templateFilesOf(stored));
+export function templateReader(source: TemplateSource): (object: KubeObject) => StoredTemplate {
+  const files = once(() => ('json' in source ? templateFilesIn(source.json) : templateFilesOf(source)));
   const expander = once(() => helperExpander(files()));
   const reader = once(() => withHelpers(files(), expander()));
   return (object) => ({
-    text: reader()(templatePathOf(object, manifestsOf(stored.revision)) ?? ''),
+    text: reader()(templatePathOf(object, manifestsOf(revisionOf(source))) ?? ''),
     withHelpers: expander(),
   });
-}
-
-export function templatesOf(stored: StoredRevision): (object: KubeObject) => string {
-  const read = templateReader(stored);
-  return (object) => read(object).text;
 }

@@ -30,21 +30,23 @@ import { nameOf } from '../manifest/object.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
 import { FLUX_MANAGER } from '../release/flux.ts';
 import type { StoredRevision } from '../release/history.ts';
+import { isPassing, passingFieldsOf } from '../release/passing-fields.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Execution } from './execution.ts';
 import type { HandOverStep } from './steps.ts';
 import { dryRun } from './writes.ts';
 
 /** To whoever wrote `current`, of which `recorded` is an object. */
-export function handOverStep(
-  resource: Resource,
-  recorded: KubeObject,
-  { record, revision: { storage, serverSideApply } }: StoredRevision,
-): HandOverStep {
+export function handOverStep(resource: Resource, recorded: KubeObject, current: StoredRevision): HandOverStep {
+  const {
+    record,
+    revision: { storage, serverSideApply },
+  } = current;
   const times = record.object.metadata.managedFields?.map((entry) => entry.time ?? '');
   const [time, manager] = [times?.sort().at(-1), hasFluxMarks(recorded) ? FLUX_MANAGER : undefined];
   const installer = { storage, time, manager, operation: serverSideApply ? 'Apply' : 'Update' } as const;
-  return { action: 'hand-over', resource, recorded, kept: [], installer };
+  const mayBeDropped = (trail: readonly string[]) => isPassing(passingFieldsOf(current, recorded), recorded, trail);
+  return { action: 'hand-over', resource, recorded, kept: [], installer, mayBeDropped };
 }
 
 const leadsToApply = ({ installer, isBeforeSwitch }: HandOverStep) => installer.operation === 'Apply' || isBeforeSwitch;
@@ -52,7 +54,14 @@ const leadsToApply = ({ installer, isBeforeSwitch }: HandOverStep) => installer.
 /** None where the release stays client-side, since a patch meets no conflict. */
 export function staleOwnersFor(live: KubeObject, step: HandOverStep): StaleOwner[] {
   const takesOver = step.installer.operation === 'Update';
-  return leadsToApply(step) ? findStaleOwners(step.recorded, live, takesOver, step.shape) : [];
+  const owners = leadsToApply(step) ? findStaleOwners(step.recorded, live, takesOver, step.shape) : [];
+  return owners.flatMap((owner) => {
+    const trails = owner.trails.filter((trail) => !step.mayBeDropped?.(trail));
+    if (trails.length === owner.trails.length) return owner;
+    const moving = new Set(trails.map((trail) => JSON.stringify(followTrail(step.recorded, trail)?.path)));
+    const paths = owner.paths.filter((path) => moving.has(JSON.stringify(path)));
+    return paths.length > 0 ? { ...owner, trails, paths } : [];
+  });
 }
 
 /** The entry of the installer that applied the object last. A program that embeds Helm applies under its own name. */
@@ -119,7 +128,8 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
       !pinned.overlaps(trail) &&
       (manager === REVERT_MANAGER ||
         stale.get(entry)?.has(String(inLiveVersion(trail))) ||
-        (isPersons && isAsRecorded(trail, recorded, live)));
+        (isPersons && isAsRecorded(trail, recorded, live))) &&
+      !step.mayBeDropped?.(inLiveVersion(trail));
     const byFate = groupBy(trailsIn(fieldsV1), (trail) => (moves(trail) ? 'moves' : 'stays'));
     moved.push(...(byFate.get('moves') ?? []).map(inLiveVersion));
     return byFate.has('stays') ? [{ ...entry, fieldsV1: fieldsOf(byFate.get('stays') ?? []) }] : [];

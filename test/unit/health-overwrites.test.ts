@@ -75,6 +75,14 @@ for (const [what, recorded, live, expected] of [
   });
 }
 
+test('a scale-down from what Helm itself left counts under --server-side', async () => {
+  const findings = await findingsOn(scaled(2), scaled(5), 'helm', true, { 'f:spec': { 'f:replicas': {} } });
+  assert.deepEqual(
+    findings.map(({ severity, id }) => `${severity} ${id}`),
+    [LOSS],
+  );
+});
+
 test('the remedy for a conflict advises revert only where revert would undo the edit', async () => {
   const remedyFor = async (recorded, live) => (await findingsOn(recorded, live, 'kubectl-patch', true))[0].remedy;
   assert.match(await remedyFor(settings({ state: 'a' }), settings({ state: 'b' })), /^Run revert/);

@@ -1,0 +1,124 @@
+// What a revision holds that the next render of the same chart may lack, judged by its templates' conditions.
+import { cached, once } from '../core/collections.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind } from '../manifest/object.ts';
+import type { Revision } from './model.ts';
+import type { StoredTemplate, TemplateSource } from './templates.ts';
+import { manifestsOf, revisionOf, templatePathOf, templateReader } from './templates.ts';
+
+const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
+const OF_THE_REVISION = /\bRelease\.Revision\b/;
+const LOOKUP = /\blookup\s+\S+\s+"(\w+)"(?:\s+(?:\([^()]*\)|[^\s()]+)\s+"([^"]+)")?/g;
+const ACTION = /\{\{-?([\s\S]*?)(?:-?\}\}|$)/;
+const PARTS = /^\s*(?:(if|with|range|define|block|else|end)\b)?\s*(?:(\$\w+)\s*:?=)?([\s\S]*)/;
+const NEGATED = /\b(not|empty)\b|\beq\b.*\b(0|nil)\b/;
+const KEY = /^([\s-]*)["']?([\w./-]+)["']?\s*:/;
+/** Takes the place of an action that prints. */
+const PRINTED = '\u0001';
+
+export interface PassingFields {
+  /** Such as "uses .Release.IsInstall". Absent where the template is not in the record. */
+  cause?: string;
+  /** The condition is around the whole object. */
+  isWhole: boolean;
+  /** The names of the fields that are under a condition. */
+  keys: Set<string>;
+  /** The template writes a Secret's `stringData` alone, from which a client-side patch removes nothing. */
+  isStringData: boolean;
+}
+
+const isRenderedByInstall = ({ revision, description }: Pick<Revision, 'revision' | 'description'>) =>
+  revision === 1 || /^(Install complete|Rollback to 1)$/.test(description);
+
+/** The key under which `text` is written, if it follows `before`. */
+function keyAround(before: string, text: string): string[] {
+  const lines = before.split('\n').filter((line) => KEY.test(line));
+  const indent = /^( +)\S/m.exec(text)?.[1]?.length ?? Number.POSITIVE_INFINITY;
+  const parent = lines.findLast((line) => line.search(/\S/) < indent && /:\s*$/.test(line));
+  return KEY.exec(parent ?? '')?.slice(2) ?? [];
+}
+
+function passingIn(template: StoredTemplate, object: KubeObject, isInstall: boolean): PassingFields | undefined {
+  const isSecret = groupKind(object) === 'Secret';
+  const isStringData = /\bstringData"?:/.test(template.text) && !/\bdata"?:/.test(template.text);
+  const found: PassingFields = { isWhole: false, keys: new Set(), isStringData };
+  if (!template.text) return isInstall && isSecret ? found : undefined;
+
+  const operation = isInstall ? OF_THE_OPERATION : OF_THE_REVISION;
+  const looksItselfUp = (code: string) =>
+    [...code.matchAll(LOOKUP)].some(
+      ([, kind, name]) => kind === object.kind && (!name || name === object.metadata.name),
+    );
+  const kindLine = new RegExp(`^["']?kind["']?: *["']?${object.kind}\\b`, 'm');
+  /** For each variable, the words of its value that matter here. */
+  const variables = new Map<string, string>();
+  const blocks: { code: string; starts: number[] }[] = [];
+  let output = '';
+  const note = (cause: string, from: number, text: string, instead = '') => {
+    const isAnothers = /^kind: *\w/m.test(text) && !kindLine.test(text);
+    if (!text.trim() || isAnothers) return;
+    found.cause ??= cause;
+    if (kindLine.test(text)) found.isWhole ||= !kindLine.test(instead);
+    const keys = text.split('\n').flatMap((line) => KEY.exec(line)?.[2] ?? []);
+    for (const key of keys.length > 0 ? keys : keyAround(output.slice(0, from), text)) found.keys.add(key);
+  };
+  for (const [at, piece] of template.text.split(ACTION).entries()) {
+    if (at % 2 === 0) {
+      output += piece;
+      continue;
+    }
+    const [, keyword, name, rest = ''] = PARTS.exec(piece) ?? [];
+    const inherited = (rest.match(/\$\w+/g) ?? []).map((used) => variables.get(used) ?? '');
+    const code = [template.withHelpers(rest), ...new Set(inherited)].join(' ');
+    if (name) {
+      const words = [operation.exec(code)?.[0], ...(code.match(LOOKUP) ?? []), NEGATED.test(rest) && 'not'];
+      variables.set(name, [...new Set(words)].filter(Boolean).join(' '));
+    }
+    const block = blocks.at(-1);
+    if (!keyword) output += name ? '' : PRINTED;
+    else if (keyword === 'else' && block) {
+      block.starts.push(output.length);
+      block.code += ` ${code}`;
+    } else if (keyword !== 'end') blocks.push({ code, starts: [output.length] });
+    else if (block) {
+      blocks.pop();
+      const [start = 0, middle = output.length] = block.starts;
+      const [first, second] = [output.slice(start, middle), output.slice(middle)];
+      const used = operation.exec(block.code)?.[0];
+      const [ifAbsent, ifPresent] = NEGATED.test(block.code) ? [first, second] : [second, first];
+      if (used) note(`uses .${used}`, start, `${first}\n${second}`);
+      // The usual lookup renders the live value in the other branch.
+      else if (looksItselfUp(block.code) && !ifPresent.trim())
+        note('renders it, or a part of it, only while a lookup does not find it', start, ifAbsent);
+    }
+  }
+  // A Secret's keys are also made in variables and dictionaries, which no block shows.
+  const used = isSecret && isInstall && operation.exec(template.text)?.[0];
+  if (used) found.cause ??= `uses .${used}`;
+  return found.cause && (isSecret || found.keys.size > 0) ? found : undefined;
+}
+
+const readers = new WeakMap<TemplateSource, (object: KubeObject) => PassingFields | undefined>();
+
+/** Undefined where the next render keeps every field, as far as the record tells. */
+export function passingFieldsOf(source: TemplateSource, object: KubeObject): PassingFields | undefined {
+  const revision = revisionOf(source);
+  if (revision.storage !== 'helm3') return undefined;
+  if (!readers.has(source)) {
+    const templateOf = once(() => templateReader(source));
+    const known = new Map<KubeObject, { found?: PassingFields }>();
+    const judge = (one: KubeObject) =>
+      templatePathOf(one, manifestsOf(revision)) === undefined
+        ? undefined
+        : passingIn(templateOf()(one), one, isRenderedByInstall(revision));
+    readers.set(source, (one) => cached(known, one, () => ({ found: judge(one) })).found);
+  }
+  return readers.get(source)?.(object);
+}
+
+/** `trail` is as in `managedFields`. All of a Secret's data counts, since a lost key cannot be made again. */
+export function isPassing(passing: PassingFields | undefined, object: KubeObject, trail: readonly string[]): boolean {
+  if (!passing) return false;
+  if (groupKind(object) === 'Secret' && trail[0] === 'f:data') return true;
+  return trail.some((step) => step.startsWith('f:') && passing.keys.has(step.slice(2)));
+}

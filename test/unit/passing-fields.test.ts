@@ -1,0 +1,60 @@
+// What `health` says, and hands to Helm, where the next render may lack what the record holds.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { HealthCheck } from '../../src/health/check.ts';
+import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
+import { Snapshot } from '../../src/release/snapshot.ts';
+import { handedOver } from '../../src/run/hand-over.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
+import { base64 } from '../support/objects.ts';
+import { ownLive } from '../support/snapshots.ts';
+
+const INSTALL = '.Release.IsInstall';
+const lookup = (kind = 'Secret', name = 'a') => `(lookup "v1" "${kind}" .Release.Namespace "${name}")`;
+const key = (condition, map = 'data') => `${map}:\n  user: a\n  {{- if ${condition} }}\n  password: b\n  {{- end }}`;
+const whole = (condition, kind = 'Secret') => `{{ if ${condition} }}\nkind: ${kind}\ndata:\n  password: b\n{{ end }}`;
+const REUSED = `data:\n{{ if ${lookup()} }}\n  password: {{ $old }}\n{{ else }}\n  password: b\n{{ end }}`;
+const CLAIM = 'PersistentVolumeClaim';
+const BOTH = ['f:password', 'f:user'];
+
+for (const [what, template, options, isToReview, handed] of [
+  ['a plain Secret', 'data: {}', {}, false, BOTH],
+  ['an install-only key', key(INSTALL), {}, true, []],
+  ['that template after an upgrade', key(INSTALL), { version: 2 }, false, BOTH],
+  ['a key of one revision', key('eq .Release.Revision 2'), { version: 2 }, true, []],
+  ['an install-only key under a patch', key(INSTALL), { serverSide: false }, true, []],
+  ['install-only stringData under a patch', key(INSTALL, 'stringData'), { serverSide: false }, false, []],
+  ["a ConfigMap's install-only key", key(INSTALL), { kind: 'ConfigMap' }, false, ['f:user']],
+  ["a subchart's Secret", '', { path: 'charts/db/templates/a.yaml' }, true, []],
+  ['that Secret after an upgrade', '', { path: 'charts/db/templates/a.yaml', version: 2 }, false, BOTH],
+  ['a Secret that is rendered while absent', whole(`not ${lookup()}`), { version: 3 }, true, []],
+  ['the same by a variable', `{{ $old := ${lookup()} }}${whole('not $old')}`, {}, true, []],
+  ['the same with a keep policy', whole(`not ${lookup()}`), { policy: 'keep' }, false, []],
+  ['a lookup of another Secret', whole(`not ${lookup('Secret', 'b')}`), {}, false, BOTH],
+  ['a lookup that reuses the value', REUSED, {}, false, BOTH],
+  ['a claim that is rendered while absent', whole(`not ${lookup(CLAIM)}`, CLAIM), { kind: CLAIM }, true, []],
+]) {
+  test(`${what}: ${isToReview ? 'to review' : 'no doubt'}, and ${handed.length} keys go to Helm`, async () => {
+    const { kind = 'Secret', version = 1, serverSide = true, path = 'templates/a.yaml', policy } = options;
+    const metadata = { name: 'a', ...(policy && { annotations: { 'helm.sh/resource-policy': policy } }) };
+    const data = { user: base64('app'), password: base64('only-on-install-7') };
+    const object = { apiVersion: 'v1', kind, metadata, ...(kind !== CLAIM && { data }) };
+    const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
+    const chart = { metadata: { name: 'app', version: '1.0.0' }, templates };
+    const manifest = `# Source: app/${path}\n${JSON.stringify(object)}`;
+    const cluster = new MemoryCluster();
+    const record = { name: 'app', namespace: HOME, version, info: { status: 'deployed' }, chart, manifest };
+    cluster.put(await encodeHelm3Record(record, 'Secret'));
+    const fieldsV1 = { 'f:data': { 'f:password': {}, 'f:user': {} } };
+    const managedFields = [{ manager: 'kubectl-create', operation: 'Update', apiVersion: 'v1', fieldsV1 }];
+    const live = ownLive(object, { managedFields });
+    cluster.put(live);
+    const snapshot = new Snapshot(cluster.connect(), new Masker());
+    const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide }).run();
+    assert.deepEqual(errors, []);
+    assert.equal(findings.filter(({ id }) => id === 'release-switch-change').length, Number(isToReview));
+    const step = findings.find(({ repair }) => repair)?.repair.step;
+    assert.deepEqual(Object.keys((step && handedOver(live, step)[0].fieldsV1['f:data']) ?? {}).sort(), handed);
+  });
+}
