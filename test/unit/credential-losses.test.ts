@@ -113,7 +113,7 @@ for (const [what, { template = 'plain', live = FULL, version = 1, status = 'depl
   ['a rotated password', { live: ROTATED }, ['warning release-upgrade-loss']],
   [
     'a rotated password that is looked up',
-    { live: ROTATED, template: '{{ lookup "v1" }}' },
+    { live: ROTATED, template: 'password: {{ lookup "v1" }}' },
     ['info release-upgrade-loss'],
   ],
   ['an install-only key after the install', { template: ON_INSTALL }, ['info release-switch-change']],
