@@ -22,8 +22,14 @@ const ORDER: EntryChange[] = ['OWNERSHIP', 'MODIFY', 'REMOVE', 'ADD'];
 
 export function toEntries(pairs: ObjectPair[], options: EntryOptions): DiffEntry[] {
   return pairs
+    .filter(hasLinesToShow)
     .map((pair) => toEntry(pair, options))
     .sort((a, b) => ORDER.indexOf(a.change) - ORDER.indexOf(b.change) || compareText(a.label, b.label));
+}
+
+/** A predicted write may leave the object as it is, as an empty `clusterIP` does. */
+function hasLinesToShow({ before, after }: ObjectPair): boolean {
+  return !before || !after || !jsonEqual(withDataAlone(before.object), withDataAlone(after.object));
 }
 
 function toEntry({ before, after, label, owners }: ObjectPair, options: EntryOptions): DiffEntry {

@@ -14,7 +14,9 @@ export function objectLines(
   { showExpected, full }: ReportOptions,
 ): Line[] {
   const expected = object.expected.filter((entry) => showExpected || isAlwaysListed(entry));
-  if (object.status === 'same' && expected.length === 0 && !object.note) return [];
+  // A note beside differences only explains them, so it is left out when they are.
+  const hasOwnNote = object.note && object.expected.length === 0;
+  if (object.status === 'same' && expected.length === 0 && !hasOwnNote) return [];
   const whole = object.expected.find(({ path }) => path === '');
   if (whole && !expected.includes(whole)) return [];
   const state = whole?.note ?? object.status;

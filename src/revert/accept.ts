@@ -8,7 +8,7 @@ import { holderOfRemoved, pinFor } from '../compare/pins.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
-import { editTextFile } from '../core/file-edit.ts';
+import { editTextFile, textIfPresent } from '../core/file-edit.ts';
 import { jsonEqual } from '../core/json.ts';
 import { inspectSelected } from '../drift/releases.ts';
 import { requireObjectsNamed, withServedSpellings } from '../drift/rule-flags.ts';
@@ -18,7 +18,7 @@ import { displayName } from '../manifest/object.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Masker } from '../secrets/masker.ts';
-import { type AcceptedRule, withAcceptedRules } from './ignore-file-edit.ts';
+import { type AcceptedRule, type EarlierExpiry, withAcceptedRules } from './ignore-file-edit.ts';
 
 export interface AcceptOptions {
   selection: Selection;
@@ -45,10 +45,20 @@ export async function acceptIntoIgnoreFile(
   snapshot: Snapshot,
   { query, file, dryRun, ...options }: AcceptOptions & { query: ReleaseQuery; file: string; dryRun?: boolean },
   policy: Policy,
+  warn: (message: string) => void,
 ): Promise<AcceptResult> {
-  const { rules, errors } = await findAcceptable(snapshot, query, policy, options);
-  if (!dryRun && (rules.length > 0 || !existsSync(file)))
-    await editTextFile(file, (text) => withAcceptedRules(text, file, rules));
+  const { rules: found, errors } = await findAcceptable(snapshot, query, policy, options);
+  const expiries = new Map<AcceptedRule, EarlierExpiry>();
+  const edit = (text: string) => withAcceptedRules(text, file, found, (expiry) => expiries.set(expiry.rule, expiry));
+  if (dryRun) edit(textIfPresent(file));
+  else if (found.length > 0 || !existsSync(file)) await editTextFile(file, edit);
+  const rules = found.map((rule) => {
+    const { expires, isKept } = expiries.get(rule) ?? {};
+    if (isKept) return { ...rule, expires };
+    const place = [`${rule.kind}/${rule.name}`, rule.path].filter(Boolean).join(':');
+    if (expires) warn(`the rule for ${place} expired at ${expires}, and is renewed without an expiry; --for sets one`);
+    return rule;
+  });
   return { result: errors.length > 0 ? 'incomplete' : dryRun ? 'planned' : 'accepted', file, rules, errors };
 }
 

@@ -14,8 +14,16 @@ export type AcceptedRule = RuleFields & Pin & { reason?: string; expires?: strin
 
 const PLACE = ['release', 'namespace', 'kind', 'name', 'path'] as const;
 
+/** The expiry of an earlier rule that `rule` renews without one of its own. It is kept unless it has passed. */
+export type EarlierExpiry = { rule: AcceptedRule; expires: string; isKept: boolean };
+
 /** `text` is empty for a new file. An earlier acceptance of the same field is brought up to date where it stands. */
-export function withAcceptedRules(text: string, file: string, rules: AcceptedRule[]): string {
+export function withAcceptedRules(
+  text: string,
+  file: string,
+  rules: AcceptedRule[],
+  onExpiry?: (expiry: EarlierExpiry) => void,
+): string {
   const document = readYamlDocument(text, file) ?? new Document();
   if (!isMap(document.contents)) document.contents = document.createNode({});
   // Write the lowest version that the rules need, so that older copies of this program can still read the file.
@@ -39,7 +47,13 @@ export function withAcceptedRules(text: string, file: string, rules: AcceptedRul
   for (const rule of rules) {
     const item = earlier.get(stringifyJson(PLACE.map((field) => rule[field])));
     if (!item) list.add(document.createNode(rule));
-    for (const field of [...PIN_FIELDS, 'expires']) item?.delete(field);
+    for (const field of PIN_FIELDS) item?.delete(field);
+    if (item?.get('expires') && !rule.expires) {
+      const expires = String(item.get('expires'));
+      const isKept = Date.parse(expires) > Date.now();
+      if (!isKept) item.delete('expires');
+      onExpiry?.({ rule, expires, isKept });
+    }
     for (const [field, value] of Object.entries(rule))
       if (value !== undefined) item?.set(field, document.createNode(value));
   }

@@ -6,9 +6,10 @@ import type { KubeObject } from '../manifest/object.ts';
 import { holdsCopyOfObject } from '../manifest/object.ts';
 import { spansInArguments, spansInRecordedCommand } from './commands.ts';
 import type { Span } from './formats.ts';
+import { GivenValues, holdsEveryLine, searchableText } from './given-values.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
 import { inputsOfSecrets } from './inputs.ts';
-import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
+import { asGoFloat, isWithinName, KnownSecrets } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { differingTexts, replacementsOf } from './replacements.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
@@ -32,13 +33,14 @@ const hideWithMask: Hide = () => MASK;
 export class Masker {
   showSecrets = false;
   private readonly known = new KnownSecrets();
-  /** The user's other values that do not look like settings. */
-  private readonly given = new KnownSecrets();
+  private readonly given = new GivenValues();
   /** Helm values that a function may have turned into a Secret. An object that shows one proves that guess wrong. */
   private readonly inputs = new Set<string>();
   private readonly inputsInText = new KnownSecrets();
   /** The whole values of Secrets, which may be files. */
   private readonly contents = new Set<string>();
+  /** The contents that were read since the last search for given values. */
+  private readonly unsearched = new Set<string>();
   private readonly tokens = new Set<string>();
   private readonly wholeValues = new Set<string>();
   /** Secrets that are too short to search for in any text. */
@@ -108,6 +110,7 @@ export class Masker {
           this.learnSecret(leaf);
           if (!this.contents.has(content)) this.learnContent(content);
           this.contents.add(content);
+          this.unsearched.add(content);
           this.allContents = undefined;
         }
       }
@@ -200,6 +203,16 @@ export class Masker {
   private learnPending(): void {
     for (const read of this.unread) read();
     this.unread = [];
+    this.learnHeldValues();
+  }
+
+  /** A given value that is part of a Secret is secret everywhere. Values mostly come with the Secrets made of them. */
+  private learnHeldValues(): void {
+    if (this.unsearched.size === 0 && !this.given.hasNew) return;
+    const contents = this.unsearched.size > 0 ? this.unsearched : this.contents;
+    for (const value of this.given.heldBy(contents)) this.learnContent(value);
+    if (this.unsearched.size > 0) this.given.forgetFiles();
+    this.unsearched.clear();
   }
 
   /** Whether a chart wrote this value into a Secret, perhaps as part of a file and indented anew. */
@@ -207,8 +220,8 @@ export class Masker {
     this.learnPending();
     if (this.inputs.has(value)) return true;
     if (!isDistinctive(value)) return value.length > 3 && !isPlainlyNoSecret(value) && this.contents.has(value);
-    this.allContents ??= [...this.contents].flatMap(readingsOf).join('\n');
-    return value.split('\n').every((line) => this.allContents?.includes(line.trim()));
+    this.allContents ??= searchableText(this.contents);
+    return holdsEveryLine(this.allContents, value);
   }
 
   private knownSpans(text: string): Span[] {

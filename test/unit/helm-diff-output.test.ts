@@ -187,3 +187,11 @@ test('no format shows what stands on a suppressed line', () => {
     if (['diff', 'dyff', 'structured'].includes(format)) assert.match(text, /size: two/, format);
   }
 });
+
+test('a predicted write that leaves an object as it is has no entry', () => {
+  const pairs = [configMap(), red].map((object) => ({ before: { object: blue }, after: { object } }));
+  assert.deepEqual(
+    pairs.map((pair) => toEntries([pair], { namespace, masker: new Masker() }).length),
+    [0, 1],
+  );
+});

@@ -146,7 +146,7 @@ test('accepting a field again moves its pin, where it stands', () => {
   const rule = { release: 'web', namespace: 'shop', kind: 'Deployment', name: 'web', path: 'spec.replicas', value: 7 };
   const rules = parseIgnoreFile(withAcceptedRules(sample(2), 'f', [rule]), 'f');
   const { entry, pin } = rules[1];
-  assert.deepEqual([rules.length, pin.value, entry.reason, entry.expires], [7, 7, 'the sale', undefined]);
+  assert.deepEqual([rules.length, pin.value, entry.reason, entry.expires], [7, 7, 'the sale', '2999-01-31T00:00:00Z']);
 });
 
 test('a pin that could be misread is refused', () => {
@@ -162,3 +162,17 @@ test('a pin that could be misread is refused', () => {
   for (const [version, rule, message] of faults)
     assert.throws(() => parseIgnoreFile(`version: ${version}\nignore: [${rule}]`, 'f'), message);
 });
+
+for (const [what, earlier, given, written, told] of [
+  ['keeps its expiry', '2999-01-31', undefined, '2999-01-31', [true]],
+  ['loses an expiry that has passed', '2001-01-31', undefined, undefined, [false]],
+  ['takes the expiry of --for', '2999-01-31', '2998-01-31', '2998-01-31', []],
+]) {
+  test(`a renewed rule ${what}`, () => {
+    const text = `version: 2\nignore: [{kind: Service, path: spec.type, value: a, expires: ${earlier}}]`;
+    const kept = [];
+    const rule = { kind: 'Service', path: 'spec.type', value: 'b', expires: given };
+    const edited = withAcceptedRules(text, 'f', [rule], ({ isKept }) => kept.push(isKept));
+    assert.deepEqual([parseIgnoreFile(edited, 'f').map(({ entry }) => entry.expires), kept], [[written], told]);
+  });
+}

@@ -307,3 +307,31 @@ for (const [what, value, objects, isMasked] of [
     assert.equal(masker.value('', ['users', 'alice'], value), isMasked ? '(masked)' : value);
   });
 }
+
+for (const [value, content, isMasked] of [
+  ['Lic8key44pQ', 'a=1\nlicense=Lic8key44pQ\n', true],
+  ['Lic8key44pQ', 'Lic8key44pQ=on', true],
+  ['Lic8<key>44pQ', '{"nr":"Lic8\\u003ckey\\u003e44pQ"}', true],
+  ['Lic8key44pQ', `nr: ${base64('Lic8key44pQ')}`, true],
+  ['Lic8key44pQ\nZx7kk2Qp', 'nr: |\n  Lic8key44pQ\n  Zx7kk2Qp', true],
+  ['Lic8key44pQ', 'nr: other', false],
+  ['db.shop.svc', 'host: db.shop.svc', false],
+  ['https://example.com/api', 'url: https://example.com/api', false],
+  ['86400000', 'ttl: 86400000', false],
+  ['production', 'mode: production', false],
+]) {
+  test(`a Helm value beside the Secret ${JSON.stringify(content)} is ${isMasked ? 'masked' : 'shown'} in other objects`, () => {
+    const steps = [
+      (masker) => masker.learnValues({ nr: value }),
+      (masker) => masker.learnObjects([secret('conf', { file: content })]),
+    ];
+    for (const order of [steps, steps.toReversed()]) {
+      const masker = new Masker();
+      const [, last] = order.map((learn) => {
+        learn(masker);
+        return masker.value('ConfigMap', ['data', 'A'], value);
+      });
+      assert.equal(last, isMasked ? '(masked)' : value);
+    }
+  });
+}

@@ -95,3 +95,16 @@ test('Markdown fits any limit, keeps the summary and its objects longest, and sa
   assert.ok(Buffer.byteLength(diffAsMarkdown(result, {})) <= 60_000);
   assert.equal(timesIn(diffAsMarkdown(result, { maxBytes: 0 }), '<details>'), 200);
 });
+
+test('an object whose drift is all accepted is not listed for its note', () => {
+  const accepted = { path: 'data.a', change: 'modified', from: 'x', to: 'y', reason: 'ignored' };
+  for (const [expected, showExpected, isListed] of [
+    [[accepted], false, false],
+    [[accepted], true, true],
+    [[], false, true],
+  ]) {
+    const hook = { kind: 'ConfigMap', name: 'early', status: 'same', differences: [], expected, note: 'a hook' };
+    const text = diffAsText(compared([], [], { result: 'same', objects: [hook] }), { showExpected });
+    assert.equal(text.includes('early'), isListed, text);
+  }
+});

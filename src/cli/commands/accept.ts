@@ -94,7 +94,9 @@ async function runIntoIgnoreFile(invocation: Invocation, name: string | undefine
   };
   const { acceptIntoIgnoreFile } = await import('../../revert/accept.ts');
   const { printAcceptedRules } = await import('../../report/accept.ts');
-  const accepted = await acceptIntoIgnoreFile(snapshot, request, policy);
+  const accepted = await acceptIntoIgnoreFile(snapshot, request, policy, (message) =>
+    invocation.terminal.warn(message),
+  );
   await printAcceptedRules(invocation.terminal, accepted, flags);
   invocation.finish(EXIT_CODES[accepted.result]);
 }
