@@ -13,8 +13,8 @@ import { formatPath, PathSet, valueAt } from '../manifest/field-path.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
-import { findImmutable } from '../preview/prediction/immutable.ts';
 import { leaveOutOfChart } from '../risk/failures.ts';
+import { findImmutable } from '../risk/immutable.ts';
 
 const MOST_NAMED = 10;
 

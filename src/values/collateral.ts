@@ -6,11 +6,11 @@ import type { Json } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
-import { deletesObject } from './effects.ts';
+import { deletesObject, type SideEffect } from './effects.ts';
 import { isChecksum } from './renders.ts';
 
 export interface Collateral {
-  /** Objects and fields that the values remove, and storage, selectors and replicas that they harm. Values that do any damage are rejected. */
+  /** What the values remove, harm or cannot change. Values that do any damage are rejected. */
   damage: Edit[];
   /** Fields of an edited object that change with the edit, as a second container takes a tag. Labels do not count. */
   followers: number;
@@ -25,6 +25,9 @@ const losesStorage = ({ path, change }: Change) =>
 const changesSelector = ({ path: [first, second] }: Change) =>
   first === 'spec' && (second === 'selector' || second === 'podSelector');
 
+/** Under another account, pods lose their rights and their cloud identity. */
+const changesAccount = ({ path }: Change) => path.at(-1) === 'serviceAccountName';
+
 const isScale = ({ path }: Change) => path[0] === 'spec' && /^(r|minR|maxR)eplicas$/.test(String(path.at(-1)));
 
 const scalesDown = (change: Change) => isScale(change) && Number(change.to) < Number(change.from);
@@ -33,10 +36,10 @@ const sizeOf = (value: Json | undefined) =>
   typeof value === 'string' ? value.split('\n').filter(Boolean).length : Object.keys(value ?? {}).length;
 
 /** `effects` go from the live value to the rendered one. Only an edited object is harmed by the loss of any field. */
-export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Collateral {
+export function collateralOf(effects: SideEffect[], edited: EditedObject[]): Collateral {
   const byRef = indexBy(edited, ({ edits: [first] }) => (first ? identityOfRef(first.ref) : ''));
   const collateral: Collateral = { damage: effects.filter(deletesObject).map(({ ref }) => ({ ref })), followers: 0 };
-  for (const { ref, findings = [] } of effects) {
+  for (const { ref, findings = [], immutable } of effects) {
     const object = byRef.get(identityOfRef(ref));
     const edits = object?.edits.flatMap(({ change }) => change ?? []) ?? [];
     const drifted = new PathSet([...edits.map(widenedToList), ...(object?.left ?? [])]);
@@ -55,9 +58,11 @@ export function collateralOf(effects: ObjectDiff[], edited: EditedObject[]): Col
     const isOnlyScaled = edits.length > 0 && edits.every(isScale);
     for (const change of findings) {
       if (change.reordered || isChecksum(change) || drifted.overlaps(change.path)) continue;
-      if (change.change === 'added' && !changesSelector(change)) continue;
+      const isHarmfulEvenIfAdded =
+        changesSelector(change) || changesAccount(change) || immutable?.overlaps(change.path);
+      if (change.change === 'added' && !isHarmfulEvenIfAdded) continue;
       if (
-        changesSelector(change) ||
+        isHarmfulEvenIfAdded ||
         losesStorage(change) ||
         scalesDown(change) ||
         (object && !isOnlyScaled && losesContent(change))

@@ -8,14 +8,20 @@ import { indexBy } from '../core/collections.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef, type KubeObject, refOf } from '../manifest/object.ts';
+import { findImmutable } from '../risk/immutable.ts';
 import { isChecksum, type Render } from './renders.ts';
 
 /** By identity, the release's objects as they are. One that was deleted has no `live`. */
 export type LiveObjects = Map<string, { live?: KubeObject; shape?: Shape }>;
 
+export interface SideEffect extends ObjectDiff {
+  /** The changed fields that the server will not let an upgrade write. */
+  immutable?: PathSet;
+}
+
 /** Whatever moves between the two renders, and then differs from the cluster. */
-export function sideEffects(before: Render, after: Render, cluster: LiveObjects, random: RandomValues): ObjectDiff[] {
-  const changed = [...before].flatMap(([identity, entry]): ObjectDiff[] => {
+export function sideEffects(before: Render, after: Render, cluster: LiveObjects, random: RandomValues): SideEffect[] {
+  const changed = [...before].flatMap(([identity, entry]): SideEffect[] => {
     const [next, known] = [after.get(identity)?.object, cluster.get(identity)];
     const ref = refOf(entry.object);
     const note = entry.isHook ? HOOK : undefined;
@@ -29,7 +35,8 @@ export function sideEffects(before: Render, after: Render, cluster: LiveObjects,
           .filter(({ path }) => movedPaths.overlaps(path))
           .map(reversed)
       : moved;
-    return changes.length > 0 ? [{ ref, findings: changes.map(asFinding), note }] : [];
+    const immutable = new PathSet(known?.live && !entry.isHook ? findImmutable(changes, known.live) : []);
+    return changes.length > 0 ? [{ ref, findings: changes.map(asFinding), note, immutable }] : [];
   });
   const created = [...after].filter(
     ([identity, entry]) => !before.has(identity) && !random.fitsRandomName(entry.object),

@@ -76,8 +76,9 @@ async function checkUnused(chart, defaults, documented, { render, baseline, diff
     .map(({ path }) => ({ path, value: true }));
   for (const on of [unused.length > 0 && [], switches.length > 0 && switches].filter(Boolean)) {
     const before = on.length > 0 ? await render(assigned({}, on)) : baseline;
-    const again = on.length > 0 && before && (await render(assigned({}, on)));
     const changed = before && (await render(assigned({}, [...unused, ...on]), '--skip-schema-validation'));
+    // Last, so that a time which moved between the other two renders counts as random.
+    const again = before && (await render(assigned({}, on)));
     if (!changed) console.log(`Helm refuses the unused values of ${chart} with ${on.length} switches on`);
     else
       assert.deepEqual(

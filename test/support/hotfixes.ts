@@ -123,7 +123,9 @@ export async function applyByHand(scene, differences) {
             if (/unknown field|not declared/.test(error.message)) throw error;
           });
         await replace(undoChanges(after, byChance), 'kubectl-edit');
-        undoing.push(() => replace(live, 'helm'));
+        // Some fields, such as a claim's class, can be set and never unset.
+        const remake = () => remove(before).then(() => scene.create(withoutIdentity(live), 'helm'));
+        undoing.push(() => replace(live, 'helm').catch(remake));
       }
     }
     return undo;

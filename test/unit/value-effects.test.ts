@@ -49,7 +49,9 @@ for (const [name, besides, isEdited, expected] of [
   test(`the damage and the followers of ${name}`, () => {
     const live = pod({ tag: 'fix' });
     const edits = findChanges(pod(), live, 'second').map((change) => ({ ref: refOf(live), change }));
-    const effects = sideEffects(renderOf(), renderOf({ tag: 'fix', ...besides }), new Map([['web', { live }]]), STEADY);
+    // The pod stands in for a workload, whose fields can change.
+    const cluster = new Map([['web', { live: { ...live, kind: 'PodTemplate' } }]]);
+    const effects = sideEffects(renderOf(), renderOf({ tag: 'fix', ...besides }), cluster, STEADY);
     const { damage, followers } = collateralOf(effects, isEdited ? [{ edits, left: [] }] : []);
     assert.deepEqual([damage.length, followers], expected);
   });
@@ -74,6 +76,23 @@ test('a selector that gains a label is damage, unless that is the edit', () => {
   assert.equal(collateralOf(effects, []).damage.length, 1);
   assert.equal(collateralOf(effects, [{ edits, left: [] }]).damage.length, 0);
 });
+
+for (const [name, kind, specWith, expected] of [
+  ['an immutable field', 'StatefulSet', (serviceName) => ({ serviceName }), 1],
+  ["the pods' account", 'Deployment', (name) => ({ template: { spec: { serviceAccountName: name } } }), 1],
+  ['another field', 'StatefulSet', (name) => ({ template: { spec: { priorityClassName: name } } }), 0],
+])
+  test(`a change to ${name} besides the edit is ${expected ? '' : 'no '}damage`, () => {
+    const [live, next] = ['a', 'b'].map((value) => ({
+      apiVersion: 'apps/v1',
+      kind,
+      metadata: { name: 'web' },
+      spec: specWith(value),
+    }));
+    const [from, to] = [live, next].map((object) => new Map([['web', { object }]]));
+    const effects = sideEffects(from, to, new Map([['web', { live }]]), STEADY);
+    assert.equal(collateralOf(effects, []).damage.length, expected);
+  });
 
 test('a null is tried for a map only where nothing is left in it', () => {
   const tried = nullsFor(['web', 'selector', 'pool'], { web: { selector: {}, replicas: 1 } });

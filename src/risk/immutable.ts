@@ -1,15 +1,15 @@
 // The best-known fields that Kubernetes lets nobody change. A preview only reads, so it cannot ask the server.
 
-import { isAssigned } from '../../compare/assigned.ts';
-import type { Change } from '../../compare/changes.ts';
-import { findChanges } from '../../compare/changes.ts';
-import { parseQuantity } from '../../compare/quantity.ts';
-import { dig } from '../../core/json.ts';
-import { isClaim, isJobOrPod } from '../../manifest/kinds.ts';
-import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind } from '../../manifest/object.ts';
-import { pathPattern } from '../../manifest/path-pattern.ts';
-import type { FieldFault } from '../../risk/failures.ts';
+import { isAssigned } from '../compare/assigned.ts';
+import type { Change } from '../compare/changes.ts';
+import { findChanges } from '../compare/changes.ts';
+import { parseQuantity } from '../compare/quantity.ts';
+import { dig } from '../core/json.ts';
+import { isClaim, isJobOrPod } from '../manifest/kinds.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind } from '../manifest/object.ts';
+import { pathPattern } from '../manifest/path-pattern.ts';
+import type { FieldFault } from './failures.ts';
 
 const SELECTOR = pathPattern('spec.selector');
 const ROLE = pathPattern('roleRef');
