@@ -66,3 +66,6 @@ export const SERVER_REWRITES: Record<string, (value: JsonObject) => JsonObject> 
     return { ...item, default: limits, defaultRequest };
   },
 };
+
+/** A Secret's values in base64, those of `stringData` included. */
+export const storedDataOf = (secret: JsonObject) => objectAt(foldStringData(secret), 'data');

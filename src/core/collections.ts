@@ -19,7 +19,11 @@ export function compareText(a: string, b: string): number {
 }
 
 /** The value under `key`, made on first use. */
-export function cached<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+export function cached<K, V>(
+  cache: { has(key: K): boolean; get(key: K): V | undefined; set(key: K, value: V): unknown },
+  key: K,
+  make: () => V,
+): V {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as V;
 }

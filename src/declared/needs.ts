@@ -1,4 +1,6 @@
 // helmfile's `needs`: a release is applied only after those that it names, and after what they need in turn.
+
+import { groupBy } from '../core/collections.ts';
 import { identityOfRef, type KubeObject } from '../manifest/object.ts';
 import type { PlannedRelease } from './model.ts';
 import type { HelmfileRelease } from './plugin-calls.ts';
@@ -8,17 +10,16 @@ export interface Needing extends Pick<HelmfileRelease, 'name' | 'namespace' | 'k
   needs: string[];
 }
 
-function neededBy<Release extends Needing>(release: Release, all: Release[]): Release[] {
+function neededBy<Release extends Needing>(release: Release, byName: Map<string, Release[]>): Release[] {
   const reached = new Set([release]);
   for (const { needs, file, ...own } of reached) {
     for (const need of needs) {
-      const [name, namespace, ...context] = need.split('/').reverse();
+      const [name = '', namespace, ...context] = need.split('/').reverse();
       const fits = (other: Release) =>
-        other.name === name &&
         other.file === file &&
         other.namespace === (namespace || own.namespace) &&
         other.kubeContext === (context.toReversed().join('/') || own.kubeContext);
-      for (const other of all.filter(fits)) reached.add(other);
+      for (const other of byName.get(name)?.filter(fits) ?? []) reached.add(other);
     }
   }
   return [...reached].slice(1);
@@ -33,8 +34,11 @@ export function freedFor<Release extends Needing>(
   planned: Map<Release, Pick<PlannedRelease, 'action' | 'upgrade'>>,
 ): KubeObject[] {
   const risks = planned.get(release)?.upgrade?.attention ?? [];
-  if (risks.length === 0) return [];
-  const deleted = neededBy(release, [...planned.keys()])
+  if (risks.length === 0 || release.needs.length === 0) return [];
+  const deleted = neededBy(
+    release,
+    groupBy(planned.keys(), ({ name }) => name),
+  )
     .filter((other) => other.kubeContext === release.kubeContext && planned.get(other)?.action === 'upgrade')
     .flatMap((other) => planned.get(other)?.upgrade?.objects ?? [])
     .filter(({ status }) => status === 'missing');

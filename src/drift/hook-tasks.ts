@@ -1,10 +1,10 @@
 // What a release holds only for its tasks, such as the Job of a hook, and what those tasks delete.
 
 import { groupBy } from '../core/collections.ts';
-import { dig, isObject, type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import { isObject, type Json, listAt, objectAt, own } from '../core/json.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { containersOf, podSpecOf, podSpecPathOf } from '../manifest/pod-spec.ts';
+import { containersOf, matchesSelector, podLabelsOf, podSpecOf } from '../manifest/pod-spec.ts';
 
 type Test = (object: KubeObject) => boolean;
 
@@ -27,18 +27,8 @@ const commandsOf = (task: KubeObject) =>
 
 const wordsOf = (text: string): string[] => text.match(/[\w.-]+/g) ?? [];
 
-function selects(policy: KubeObject, workload: KubeObject): boolean {
-  const selector = objectAt(policy, 'spec', 'podSelector');
-  const labels = dig(workload, ...podSpecPathOf(workload).slice(0, -1), 'metadata', 'labels');
-  return (
-    Object.entries(objectAt(selector, 'matchLabels')).every(([key, value]) => own(labels, key) === value) &&
-    listAt(selector, 'matchExpressions').every((expression) => {
-      const [label, operator] = [own(labels, stringAt(expression, 'key') ?? ''), stringAt(expression, 'operator')];
-      const holds = label !== undefined && (!operator?.endsWith('In') || listAt(expression, 'values').includes(label));
-      return holds !== operator?.includes('Not');
-    })
-  );
-}
+const selects = (policy: KubeObject, workload: KubeObject) =>
+  matchesSelector(objectAt(policy, 'spec', 'podSelector'), podLabelsOf(workload));
 
 /** Tests whether an object is the account, RBAC, configuration or network policy of `tasks`, and of nothing in `running`. */
 export function servingOnly(tasks: KubeObject[], running: KubeObject[]): Test {

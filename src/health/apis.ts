@@ -12,13 +12,11 @@ import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { removalOf } from '../manifest/removed-apis.ts';
+import { runsOnUpgrade } from '../release/hooks.ts';
 import { mapRemovedApis } from '../release/map-apis.ts';
-import type { HookObject } from '../release/revision.ts';
 import { manifestName } from '../release/revision.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
 import { checkOutdatedChart, mappingComments } from './outdated-chart.ts';
-
-export const runsOnUpgrade = ({ hook }: HookObject) => hook.events.some((event) => event.endsWith('-upgrade'));
 
 /** Without a vendor's suffix, such as `-eks-1a2b`. */
 export async function runningVersion(cluster: Cluster): Promise<string | undefined> {

@@ -1,10 +1,10 @@
 // Which keys a template takes from the live object, judged by the lines and variables that make each key.
 import type { FieldPath } from '../manifest/field-path.ts';
 import type { StoredTemplate } from '../release/templates.ts';
+import { TEMPLATE_ACTION } from '../release/templates.ts';
 
 /** A library chart's helper is not in the record, so only its name tells, as in `common.secrets.passwords.manage`. */
 const LOOKUP = /\blookup\s+["$.(]|\binclude\s+"[^"]*(passwords?\.manage|lookup)/i;
-const ACTION = /\{\{-?([\s\S]*?)(?:-?\}\}|$)/g;
 /** Take an action's place in the text. */
 const [LOOKED_UP, OTHER, OPENS, CLOSES] = ['\u0001', '\u0002', '\u0003', '\u0004'];
 const KEY = /^([\s-]*)["']?([\w./-]+)["']?\s*:\s*["']?([\w.-]*)/;
@@ -25,7 +25,7 @@ function marked({ text, withHelpers }: StoredTemplate): string {
     LOOKUP.test(withHelpers(code)) ||
     (code.match(/\$\w+/g) ?? []).some((name) => variables.has(name)) ||
     (blocks.some(({ setsDot }) => setsDot) && /(^|[\s(])\.(?![A-Z])/.test(code));
-  return text.replace(ACTION, (_, action: string) => {
+  return text.replace(TEMPLATE_ACTION, (_, action: string) => {
     const [, keyword, names = '', operator, code = ''] =
       /^\s*(?:(if|with|range|define|block|else|end)\b)?\s*(?:(\$\w+(?:\s*,\s*\$\w+)?)\s*(:?=))?([\s\S]*)/.exec(
         action,

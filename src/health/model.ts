@@ -75,7 +75,7 @@ export interface HealthScope extends TillerScope, Narrowing {
 export interface ReleaseScope extends HealthScope {
   gaps: Gaps;
   now: number;
-  /** See `Method`. */
+  /** Whether the server also validates the unchanged fields of a custom resource, as before Kubernetes 1.30. */
   checksUnchanged(): Promise<boolean>;
 }
 

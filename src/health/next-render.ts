@@ -1,15 +1,16 @@
 // The Secrets and claims of which a record cannot show what an upgrade renders.
-import { dig, objectAt } from '../core/json.ts';
+import { objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
+import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
-import { passingFieldsOf } from '../release/passing-fields.ts';
+import { conditionalFieldsOf } from '../release/conditional-fields.ts';
 import { upgradeOf } from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 const TO_REVIEW = { id: 'release-switch-change', severity: 'info' } as const;
 
-export function findPassingData(scope: ReleaseScope, inspected: Inspected, method: Method): HealthFinding[] {
+export function findConditionalData(scope: ReleaseScope, inspected: Inspected, method: Method): HealthFinding[] {
   const { current, observed } = inspected;
   const preview = `Run diff ${upgradeOf(inspected, scope)} before you upgrade`;
   const remedy = `${preview}. If it removes a key or the object, make the chart render the live value on every upgrade`;
@@ -18,10 +19,10 @@ export function findPassingData(scope: ReleaseScope, inspected: Inspected, metho
   for (const { object, live } of observed) {
     const hasKeys = groupKind(object) === 'Secret' && Object.keys(objectAt(live, 'data')).length > 0;
     const isClaim = live && groupKind(object) === 'PersistentVolumeClaim';
-    const passing = (hasKeys || isClaim) && passingFieldsOf(current, object);
-    if (!passing) continue;
-    const { cause, isWhole, isStringData } = passing;
-    const isKept = dig(live, 'metadata', 'annotations', 'helm.sh/resource-policy') === 'keep';
+    const conditional = (hasKeys || isClaim) && conditionalFieldsOf(current, object);
+    if (!conditional) continue;
+    const { cause, isWhole, isStringData } = conditional;
+    const isKept = live && survivesPruning(live);
     const losesKeys = hasKeys && (method.kind === 'apply' || !isStringData);
     if (!cause) unseen.push(nameOf(object));
     else if (isWhole ? !isKept : losesKeys) {

@@ -20,10 +20,10 @@ import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { blocksHook } from '../preview/prediction/predict-extras.ts';
 import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
+import { conditionalFieldsOf } from '../release/conditional-fields.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
-import { deletesPredecessor, hooksCreatedTwice, locateHooks } from '../release/hooks.ts';
-import { passingFieldsOf } from '../release/passing-fields.ts';
+import { deletesPredecessor, hooksCreatedTwice, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
 import {
   costOfRecreating,
@@ -36,13 +36,12 @@ import type { Obstacle } from '../risk/risk.ts';
 import { riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
 import type { HandOverStep } from '../run/steps.ts';
-import { runsOnUpgrade } from './apis.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
 import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { findPassingData } from './next-render.ts';
+import { findConditionalData } from './next-render.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
@@ -110,7 +109,7 @@ export class NextUpgrade {
       ...(await findHookLosses(this.scope, this.inspected, running, this.method)),
       ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
       ...(await judgeOverwrites(this.scope, this.inspected, this.overwrites)),
-      ...findPassingData(this.scope, this.inspected, this.method),
+      ...findConditionalData(this.scope, this.inspected, this.method),
     ];
   }
 
@@ -229,7 +228,7 @@ export class NextUpgrade {
     const owners = staleOwnersFor(live, { ...step, mayBeDropped: mayMove });
     if (owners.length === 0) return [];
     const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
-    const cause = passingFieldsOf(this.inspected.current, step.recorded)?.cause ?? 'is not in the record';
+    const cause = conditionalFieldsOf(this.inspected.current, step.recorded)?.cause ?? 'is not in the record';
     const finding: HealthFinding = {
       id: 'release-stale-owner',
       severity: 'info',

@@ -1,7 +1,7 @@
 // Mapping a removed API mends the record's manifest. The chart that rendered it may render that API again.
 import { isServed, locate } from '../cluster/live-objects.ts';
 import { isHelmManager } from '../compare/managed-fields.ts';
-import { unique } from '../core/collections.ts';
+import { groupBy, unique } from '../core/collections.ts';
 import { ifPossible } from '../core/errors.ts';
 import { parseJson, stringAt, stringifyJson } from '../core/json.ts';
 import { releaseLabel } from '../manifest/marks.ts';
@@ -67,10 +67,10 @@ function renderedAgain(current: StoredRevision): { object: KubeObject; isSure: b
       .filter((api) => api.kind === kind && api.apiVersion !== apiVersion)
       .map((api) => asObject(api, metadata.name)),
   );
+  const keyOf = ({ kind, metadata }: KubeObject) => `${kind}/${metadata.name}`;
+  const recorded = groupBy(current.objects, keyOf);
   return [...marked, ...suspects].flatMap((object) => {
-    const mapped = current.objects.find(
-      ({ kind, metadata }) => kind === object.kind && metadata.name === object.metadata.name,
-    );
+    const mapped = recorded.get(keyOf(object))?.[0];
     const paths = mapped
       ? [templatePathOf(mapped, [manifest]) ?? '']
       : [...files.keys()].filter((path) => spells(path, object));

@@ -4,6 +4,7 @@ import { isForbidden, unless } from '../cluster/api-error.ts';
 import { CONFIG_MAPS, PODS, SECRETS } from '../cluster/resource.ts';
 import { cached, groupBy, indexBy } from '../core/collections.ts';
 import { objectAt } from '../core/json.ts';
+import { capitalized } from '../core/text.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import type { KindRef, KubeObject } from '../manifest/object.ts';
 import { displayName, groupKind, nameOf } from '../manifest/object.ts';
@@ -92,7 +93,7 @@ export class UnmetNeeds {
         breaks: 'upgrade',
         object: risk.object ? displayName(risk.object) : nameOf(risk.facts.related?.[0] as KubeObject),
         message,
-        remedy: remedy.charAt(0).toUpperCase() + remedy.slice(1),
+        remedy: capitalized(remedy),
       };
     });
     return [...indexBy(findings, ({ object, message }) => `${object} ${message}`).values()];

@@ -93,7 +93,7 @@ function mayBeFlapping(live: KubeObject, now: number): boolean {
 }
 
 /** A pod that is ready now, but has just ended a short run, and not for the first time. */
-export function flappingAmong(pods: KubeObject[], now: number): PodFault | undefined {
+function flappingAmong(pods: KubeObject[], now: number): PodFault | undefined {
   const hasJustCrashed = (status: Json) => hasShortRuns(status) && now - lastRunOf(status, 'finishedAt') < PATIENCE_MS;
   const pod = pods.find((candidate) => containerStatusesOf(candidate).some(hasJustCrashed));
   const fault = pod && restartFault(pod);

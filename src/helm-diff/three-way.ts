@@ -11,7 +11,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { byObject, holdsCopyOfObject, identityOf, identityOfRef, nameOf, placeObject } from '../manifest/object.ts';
 import { outlivesPruning } from '../preview/effects.ts';
 import type { Upgrade, UpgradeRequest, UpgradeTarget } from '../preview/model.ts';
-import { deletesPredecessor } from '../release/hooks.ts';
+import { deletesPredecessor, runsOnUpgrade } from '../release/hooks.ts';
 import type { SourcedObject } from './documents.ts';
 import type { ObjectPair } from './pairs.ts';
 
@@ -43,7 +43,7 @@ export function driftedHooks({
   hooks,
 }: Upgrade): { diff: ObjectDiff; live?: KubeObject; isRemade: boolean }[] {
   const [observed, recorded] = [byObject(inspection?.observedHooks ?? []), byObject(inspection?.observed ?? [])];
-  const due = byObject(hooks.filter(({ hook }) => hook.events.some((event) => event.endsWith('-upgrade'))));
+  const due = byObject(hooks.filter(runsOnUpgrade));
   return (inspection?.objects ?? []).flatMap((diff) => {
     const identity = identityOfRef(diff.ref);
     const isDrifted = diff.state === 'missing' ? !diff.reason : diff.findings?.some(({ reason }) => !reason);

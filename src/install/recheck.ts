@@ -29,7 +29,7 @@ const crdsWrittenBy = (steps: Step[]) =>
   steps.flatMap((step) => ('object' in step && isCrd(step.object) ? step.object : []));
 
 /** Whether the templates can tell that these steps have run. */
-export async function showsInRender({ helm }: InstallContext, plan: InstallPlan, steps: Step[]): Promise<boolean> {
+async function showsInRender({ helm }: InstallContext, plan: InstallPlan, steps: Step[]): Promise<boolean> {
   const { upgrade, askedCrds } = plan.facts;
   const writes = steps.filter(({ action }) => action !== 'change-record' && action !== 'hand-over');
   if (upgrade.operation === 'rollback' || writes.length === 0) return false;

@@ -1,6 +1,7 @@
 // Helm renders after `crds/` is written, and we render before. It takes no `--api-versions` while it asks a cluster, so
 // a template that asks `.Capabilities` for a coming version cannot be shown its answer.
 import type { Observed } from '../cluster/live-objects.ts';
+import { cached } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { listAt, own, stringAt } from '../core/json.ts';
 import { isLocal, pinnedTo } from '../helm/chart.ts';
@@ -26,9 +27,7 @@ export function chartFilesOf(helm: Helm, { request: { chart }, rendered }: Upgra
     const files = await orUserError(helm.filesOf(isLocal(chart) ? chart : pinnedTo(chart, version)));
     return isUserError(files) ? chartFilesOfRecord(json) : files;
   }
-  const files = filesByRender.get(rendered) ?? read();
-  filesByRender.set(rendered, files);
-  return files;
+  return cached(filesByRender, rendered, read);
 }
 
 export const clusterReadsIn = async (helm: Helm, upgrade: Upgrade): Promise<ClusterReads> =>

@@ -1,6 +1,6 @@
 // Tells whether a Secret's values were generated, by its template or by a controller. The user then has no copy of
 // them.
-import { foldStringData } from '../compare/server-rewrites.ts';
+import { storedDataOf } from '../compare/server-rewrites.ts';
 import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
@@ -34,7 +34,7 @@ export function keysGeneratedAnew(
 /** The keys of a rendered Secret that hold a password or key which the render has generated. */
 export function generatedKeys(secret: KubeObject, rendered: Revision & { json: JsonObject }): string[] {
   const chart = objectAt(rendered.json, 'chart');
-  const keys = Object.entries(objectAt(foldStringData(secret), 'data'))
+  const keys = Object.entries(storedDataOf(secret))
     .filter(([key, value]) => value && credentialsAt('Secret', ['data', key], value).length > 0)
     .map(([key]) => key);
   return keys.length > 0 && isGeneratedBy(chart, secret, rendered)
@@ -49,7 +49,7 @@ function keysFoundNowhere(
   { values }: Revision,
   next: JsonObject,
 ): string[] {
-  const data = objectAt(foldStringData(secret), 'data');
+  const data = storedDataOf(secret);
   const decoded = (from: JsonObject, key: string) => Buffer.from(stringAt(from, key) ?? '', 'base64').toString();
   const kept = [...givenTexts(chart, values), ...Object.keys(next).map((key) => decoded(next, key))];
   const isLost = (part: string) =>
@@ -67,13 +67,13 @@ function keysFoundNowhere(
 
 /** `secret` is the object from the revision's manifest, not the live one. */
 export function isGeneratedSecret(secret: KubeObject, { record, revision }: StoredRevision): boolean {
-  const data = Object.entries(objectAt(foldStringData(secret), 'data'));
+  const data = Object.entries(storedDataOf(secret));
   if (data.length === 0 || data.some(([, value]) => !value)) return true;
   return record.storage !== 'helm2' && isGeneratedBy(objectAt(readHelm3Json(record.object), 'chart'), secret, revision);
 }
 
 function isGeneratedBy(chart: JsonObject, secret: KubeObject, revision: Revision): boolean {
-  const data = Object.entries(objectAt(foldStringData(secret), 'data'));
+  const data = Object.entries(storedDataOf(secret));
   const source = templatePathOf(secret, manifestsOf(revision));
   if (GENERATOR.test(textOfFile(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source))))
     return true;

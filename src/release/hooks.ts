@@ -51,3 +51,5 @@ export function deletesPredecessor({ kind, deletePolicies }: Hook, storage: Reco
   const isByDefault = storage === 'helm3' && deletePolicies.length === 0;
   return kind !== 'CustomResourceDefinition' && (isByDefault || deletePolicies.includes('before-hook-creation'));
 }
+
+export const runsOnUpgrade = ({ hook }: { hook: Hook }) => hook.events.some((event) => event.endsWith('-upgrade'));

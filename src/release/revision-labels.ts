@@ -72,7 +72,7 @@ export function lastGoodRevision(revisions: StoredRevision[], newest: number): S
 
 /** The revisions that anyone's rollback left or passed over, unless it restored the same content. */
 function abandonedRevisions(revisions: StoredRevision[]): Set<StoredRevision> {
-  const left = revisions.filter(isRollback).flatMap((result) => {
+  const left = revisions.filter(isRollbackAttempt).flatMap((result) => {
     const { revision: own } = result.record;
     // A rollback that failed no longer names its target.
     const target = Number(/^Rollback to (\d+)/.exec(result.revision.description)?.[1] ?? own - 2);
@@ -83,10 +83,10 @@ function abandonedRevisions(revisions: StoredRevision[]): Set<StoredRevision> {
   return new Set(left);
 }
 
-const isRollback = ({ revision }: StoredRevision) =>
+const isRollbackAttempt = ({ revision }: StoredRevision) =>
   /^Rollback |^Interrupted while pending-rollback/.test(revision.description);
 
 function isRollbackTo(result: StoredRevision, { revision: target }: StoredRevision): boolean {
   const { manifest, values } = result.revision;
-  return isRollback(result) && manifest === target.manifest && jsonEqual(values, target.values);
+  return isRollbackAttempt(result) && manifest === target.manifest && jsonEqual(values, target.values);
 }

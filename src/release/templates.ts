@@ -31,6 +31,9 @@ export function templatePathOf({ kind, metadata }: KubeObject, manifests: string
   return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
 }
 
+/** Captures the code between `{{` and `}}`. */
+export const TEMPLATE_ACTION = /\{\{-?([\s\S]*?)(?:-?\}\}|$)/g;
+
 const codeOf = (text = '') => text.replace(COMMENT, '');
 
 /** Gives a piece of a template with the text of the helpers which it calls, at any depth. */

@@ -66,7 +66,7 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
   return `${effects.filter(Boolean).join(', and ')}. ${summary}`;
 }
 
-/** The one surprise that a CRD of `crds/` can hold is that the chart asks for its versions. */
+/** A CRD of `crds/` has an `unexpected` risk only where the chart asks `.Capabilities` for its versions. */
 const mayRenderOtherwise = ({ attention, crds }: UpgradeResult) =>
   attention.some(
     ({ id, object }) =>

@@ -27,10 +27,10 @@ import { someOf } from '../core/text.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
+import { conditionalFieldsOf, isConditionalField } from '../release/conditional-fields.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
 import { FLUX_MANAGER } from '../release/flux.ts';
 import type { StoredRevision } from '../release/history.ts';
-import { isPassing, passingFieldsOf } from '../release/passing-fields.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Execution } from './execution.ts';
 import type { HandOverStep } from './steps.ts';
@@ -45,7 +45,8 @@ export function handOverStep(resource: Resource, recorded: KubeObject, current: 
   const times = record.object.metadata.managedFields?.map((entry) => entry.time ?? '');
   const [time, manager] = [times?.sort().at(-1), hasFluxMarks(recorded) ? FLUX_MANAGER : undefined];
   const installer = { storage, time, manager, operation: serverSideApply ? 'Apply' : 'Update' } as const;
-  const mayBeDropped = (trail: readonly string[]) => isPassing(passingFieldsOf(current, recorded), recorded, trail);
+  const mayBeDropped = (trail: readonly string[]) =>
+    isConditionalField(conditionalFieldsOf(current, recorded), recorded, trail);
   return { action: 'hand-over', resource, recorded, kept: [], installer, mayBeDropped };
 }
 

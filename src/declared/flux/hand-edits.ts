@@ -1,5 +1,5 @@
-// Which edits and protections on a live object last. kustomize-controller undoes most edits by hand each time it applies, so one
-// that is there now may be gone by the merge.
+// Which hand edits and keep annotations survive on a live object. kustomize-controller undoes most of them each time it
+// applies, so one that is there now may be gone by the merge.
 import { managersOf } from '../../compare/managed-fields.ts';
 import { stringAt } from '../../core/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../../manifest/object.ts';

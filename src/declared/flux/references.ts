@@ -44,7 +44,7 @@ export function neededByFlux(holder: KubeObject, { lockdowns }: Pick<FluxBehavio
   return [...secrets, ...beside('serviceAccountName', 'ServiceAccount', account), ...checks];
 }
 
-/** A failure for each object that the merge begins to name in vain, or deletes while it is named. */
+/** A failure for each missing object that the merge adds a reference to, and each referenced one that it deletes. */
 export async function brokenReferences(
   snapshot: Snapshot,
   merge: Merge,

@@ -2,8 +2,8 @@
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
 import type { FieldFault } from '../../risk/failures.ts';
+import { DNS_LABEL } from './value-rules.ts';
 
-const LABEL = /^[a-z\d]([-a-z\d]*[a-z\d])?$/;
 const NAMED_BY_ONE_LABEL = ['Service', 'Namespace'];
 /** Other built-in kinds, such as roles, take nearly any name. */
 const NAMED_BY_SUBDOMAIN = [
@@ -22,7 +22,7 @@ export function findInvalidName(object: KubeObject): FieldFault[] {
   const longest = isOneLabel ? 63 : kind === 'CronJob.batch' ? 52 : 253;
   const path = ['metadata', 'name'];
   if (name.length > longest) return [{ path, message: `is longer than ${longest} characters` }];
-  if ((isOneLabel ? [name] : name.split('.')).every((part) => LABEL.test(part))) return [];
+  if ((isOneLabel ? [name] : name.split('.')).every((part) => DNS_LABEL.test(part))) return [];
   const signs = isOneLabel ? '"-"' : '"-" or "."';
   return [{ path, message: `may have only lower-case letters and digits, with ${signs} between them` }];
 }

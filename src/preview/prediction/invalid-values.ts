@@ -1,4 +1,4 @@
-// Holds an object to the rules of value-rules.ts.
+// Validates an object against the rules of value-rules.ts.
 import { builtinShape } from '../../compare/builtin-shapes.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';

@@ -1,6 +1,6 @@
 // What Kubernetes' validation demands of single fields of its own kinds, by Go type. A rule holds on every supported
 // version. No message quotes a value, since that may be a secret.
-import { foldStringData } from '../../compare/server-rewrites.ts';
+import { storedDataOf } from '../../compare/server-rewrites.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { ifPossible } from '../../core/errors.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
@@ -30,7 +30,7 @@ const distinct =
   };
 
 const WORD = /^[A-Za-z\d]([\w.-]*[A-Za-z\d])?$/;
-const DNS_LABEL = /^[a-z\d]([-a-z\d]*[a-z\d])?$/;
+export const DNS_LABEL = /^[a-z\d]([-a-z\d]*[a-z\d])?$/;
 const isSubdomain = (name: string) => name.length <= 253 && name.split('.').every((part) => DNS_LABEL.test(part));
 
 function isQualifiedName(key: string): boolean {
@@ -64,7 +64,6 @@ const bytesIn = (texts: Json[], encoding?: 'base64') =>
   texts.reduce<number>((sum, one) => sum + (typeof one === 'string' ? Buffer.from(one, encoding).length : 0), 0);
 const valuesOf = (map: Json | undefined) => Object.values(objectAt(map)) as Json[];
 const aboveMebibyte = (bytes: number) => bytes > 2 ** 20 && 'would hold more than 1 MiB';
-const dataOf = (secret: JsonObject) => objectAt(foldStringData(secret), 'data');
 
 /** A Secret of one of these types needs one key of each list. */
 const SECRET_KEYS: Record<string, string[][]> = {
@@ -79,7 +78,7 @@ const fitsSecretType: Check = (type, secret) => {
   const account = 'kubernetes.io/service-account.name';
   if (type === 'kubernetes.io/service-account-token')
     return !dig(secret, 'metadata', 'annotations', account) && `needs the annotation ${account}`;
-  const [needed, data] = [listAt(SECRET_KEYS, String(type)) as string[][], dataOf(secret)];
+  const [needed, data] = [listAt(SECRET_KEYS, String(type)) as string[][], storedDataOf(secret)];
   const lacking = needed.find((keys) => keys.every((key) => data[key] === undefined));
   if (lacking) return `needs the key ${lacking.join(' or ')}`;
   const key = needed.flat().find((name) => name.startsWith('.docker'));
@@ -109,7 +108,7 @@ export const RULES_BY_TYPE: Record<string, Rules> = {
   Secret: {
     'data.#': dataKey,
     'stringData.#': dataKey,
-    data: (_, secret) => aboveMebibyte(bytesIn(valuesOf(dataOf(secret)), 'base64')),
+    data: (_, secret) => aboveMebibyte(bytesIn(valuesOf(storedDataOf(secret)), 'base64')),
     type: fitsSecretType,
   },
 

@@ -1,5 +1,5 @@
 // Finds writes that cut running pods off from their clients, through a Service, an Ingress or a route.
-import { unique } from '../../core/collections.ts';
+import { groupBy, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
@@ -29,7 +29,7 @@ const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
 };
 
 export function findLostAddresses(context: RuleContext): Risk[] {
-  const served = context.timeline.written().flatMap(routesOf);
+  const served = groupBy(context.timeline.written().flatMap(routesOf), ({ host }) => host);
   return context.effects.flatMap(({ action, before, after, hook, origin, isUninstall }) => {
     // A hook that stays is made anew on every run, and the server assigns its addresses again.
     if (hook && action === 'recreate' && before && after && context.timeline.atTheEnd(after)) {
@@ -83,10 +83,10 @@ function routesOf(object: KubeObject): { host: string; path: string }[] {
   return groupOf(object) === 'gateway.networking.k8s.io' ? under(textsAlong(object.spec, 'hostnames'), []) : [];
 }
 
-function lostRoutes(before: KubeObject, served: ReturnType<typeof routesOf>): string[] {
+function lostRoutes(before: KubeObject, served: Map<string, ReturnType<typeof routesOf>>): string[] {
   const lost = routesOf(before).filter(({ host, path }) => {
     const hosts = [host, host.replace(/^[^.]+/, '*')];
-    return !served.some((other) => hosts.includes(other.host) && `${path}/`.startsWith(`${other.path}/`));
+    return !hosts.flatMap((one) => served.get(one) ?? []).some((other) => `${path}/`.startsWith(`${other.path}/`));
   });
   return unique(lost.map(({ host, path }) => host + path));
 }

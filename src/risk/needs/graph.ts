@@ -9,7 +9,7 @@ import {
   SERVICE_ACCOUNTS,
   SERVICES,
 } from '../../cluster/resource.ts';
-import { indexBy, unique } from '../../core/collections.ts';
+import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { claimNamesOf, isCrd, outcomeOfJobOrPod } from '../../manifest/kinds.ts';
@@ -254,5 +254,26 @@ export function backendsOf(service: KubeObject, surroundings: Surroundings): Ans
   return {
     found: [...byHand, ...new Set([...found, ...pods].filter((other) => isBehind(service, other)))],
     unread: unread ?? slices.unread,
+  };
+}
+
+/** Gives those of `workloads` that are behind a Service, in their order. It tries only those with its rarest label. */
+export function workloadsBehind(workloads: KubeObject[]): (service: KubeObject) => KubeObject[] {
+  const pairsOf = (labels: object) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+  const entries = workloads.map((workload, at) => ({ workload, at }));
+  // A custom resource may hold its pods' labels anywhere.
+  const custom = entries.filter(({ workload }) => isCustom(workload));
+  const labelled = entries.flatMap((entry) =>
+    isCustom(entry.workload) ? [] : pairsOf(podLabelsOf(entry.workload)).map((pair) => ({ ...entry, pair })),
+  );
+  const byLabel = groupBy(labelled, ({ pair }) => pair);
+  return (service) => {
+    const [rarest = []] = pairsOf(selectorOf(service))
+      .map((pair) => byLabel.get(pair) ?? [])
+      .sort((a, b) => a.length - b.length);
+    return [...rarest, ...custom]
+      .sort((a, b) => a.at - b.at)
+      .map(({ workload }) => workload)
+      .filter((workload) => isBehind(service, workload));
   };
 }

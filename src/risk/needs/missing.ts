@@ -12,7 +12,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
-import { getAfterThePlan, isBehind, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
+import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy, workloadsBehind } from './graph.ts';
 import { madeByPods } from './made-by-pods.ts';
 import type { Moment } from './timeline.ts';
 
@@ -97,12 +97,12 @@ function undeclaredTargets({ effects, timeline }: RuleContext): Risk[] {
       .flatMap(containersOf)
       .flatMap((container) => ['ports.name', 'ports.containerPort'].flatMap((path) => valuesAlong(container, path)));
   const targetsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.targetPort');
-  const old = lasting.flatMap(({ before }) => (before && podSpecOf(before) ? before : []));
-  const next = once(() => timeline.written().filter((object) => podSpecOf(object)));
+  const old = once(() => workloadsBehind(lasting.flatMap(({ before }) => (before && podSpecOf(before) ? before : []))));
+  const next = once(() => workloadsBehind(timeline.written().filter((object) => podSpecOf(object))));
   return lasting.flatMap(({ before, after }) => {
     if (!before || !after || groupKind(after) !== 'Service') return [];
-    const related = next().filter((workload) => isBehind(after, workload));
-    const [declared, offered] = [portsOf(old.filter((workload) => isBehind(before, workload))), portsOf(related)];
+    const related = next()(after);
+    const [declared, offered] = [portsOf(old()(before)), portsOf(related)];
     const known = targetsOf(before);
     if (
       offered.length === 0 ||

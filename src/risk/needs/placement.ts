@@ -43,7 +43,7 @@ function placementOf(workload: KubeObject) {
 
 function fits({ matchLabels, terms, tolerations }: ReturnType<typeof placementOf>, node: KubeObject): boolean {
   const labels = objectAt(node.metadata, 'labels');
-  // The taints that Kubernetes sets for a node's condition pass.
+  // Taints for a node's condition are temporary, and so are ignored.
   const repels = (taint: Json) =>
     own(taint, 'effect') !== 'PreferNoSchedule' &&
     !String(own(taint, 'key')).startsWith('node.kubernetes.io/') &&

@@ -23,7 +23,7 @@ import { QUOTAS } from './quotas.ts';
 
 export const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange' };
 
-/** A Namespace, LimitRange or ResourceQuota, and what it asks in vain, such as `limits limits.memory to 4Gi`. */
+/** A Namespace, LimitRange or ResourceQuota, and the demand that the pods do not meet, such as `limits limits.memory to 4Gi`. */
 interface Breach {
   rule: KubeObject;
   demand: string;
@@ -45,6 +45,7 @@ const PODS_REFUSED: Cause<Breach & { stopsFirst: boolean; related?: KubeObject[]
     ['make the pods fit, or relax that rule', stopsFirst && howToName(wording)].filter(Boolean).join('; or, '),
 };
 
+/** Whether the object sets terms for a namespace's pods. */
 const isRule = (object: KubeObject) =>
   isNamespace(object) || [LIMIT_RANGES.kind, QUOTAS.kind].includes(groupKind(object));
 
@@ -92,14 +93,15 @@ function refusedIn(namespace: string, effects: Effect[], context: RuleContext): 
   };
   const oldRules = rules.flatMap((rule) => earlier(rule) ?? []);
   const overQuota = quotasExceeded(namespace, writes, rules, context);
+  const started = new Set(starting.map(({ object }) => identityOf(object)));
   const bystanders = (changedRules.length > 0 ? workloadsIn(surroundings, namespace).found : [])
-    .filter((live) => isKeptRunning(live) && !starting.some(({ object }) => identityOf(object) === identityOf(live)))
+    .filter((live) => isKeptRunning(live) && !started.has(identityOf(live)))
     .map((live): Effect => ({ action: 'update', object: live, before: live, after: afterThePlan(live, context) }));
 
-  const refused = [...starting, ...bystanders].flatMap((effect) => {
+  const refused = [...starting, ...bystanders].flatMap((effect, index) => {
     const { before, after } = effect;
     if (!after || !hasPods(after)) return [];
-    const isStarting = starting.includes(effect);
+    const isStarting = index < starting.length;
     const known = breachesOf(after, oldRules);
     const found = [
       ...breachesOf(after, rules)

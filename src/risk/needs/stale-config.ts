@@ -8,7 +8,7 @@ import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { generatedAnew } from '../rules/credentials.ts';
+import { generatedAnew } from '../rules/regenerated-secrets.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
 

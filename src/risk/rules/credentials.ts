@@ -3,20 +3,15 @@ import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
-import { foldStringData } from '../../compare/server-rewrites.ts';
+import { foldStringData, storedDataOf } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import type { Json } from '../../core/json.ts';
-import { jsonEqual, objectAt, stringAt, stringifyJson } from '../../core/json.ts';
+import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { formatPath } from '../../manifest/field-path.ts';
-import { claimPrefixesOf } from '../../manifest/kinds.ts';
-import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { volumesOf } from '../../manifest/volumes.ts';
-import { isGeneratedSecret, keysGeneratedAnew } from '../../release/generated-secrets.ts';
-import { listingsOf } from '../../release/history.ts';
+import { isGeneratedSecret } from '../../release/generated-secrets.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
 import { namesAnIdentity, namesAUser } from '../../secrets/names.ts';
@@ -24,11 +19,12 @@ import type { Consent, Ruling } from '../consent.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
-import { needsOfPods, ROLLING_KINDS, workloadsIn } from '../needs/graph.ts';
+import { goesBackBefore, recordedCopies } from '../recorded-copies.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
+import { generatedAnew, generatedForOldData } from './regenerated-secrets.ts';
 
 /** `revert` skips the object unless `--only` names it. Other commands back it up first, and warn. */
 export function leftUnlessNamed(consent: Consent, object: ObjectRef): Ruling | undefined {
@@ -83,21 +79,6 @@ const GENERATED_SECRET_DELETED: Cause<{ claims: KubeObject[] }> = {
     `its values were generated, and the data that they may unlock outlives it: ${wording.names(claims)}`,
 };
 
-const SECRET_GENERATED_ANEW: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
-  id: 'credential',
-  isSaved: () => true,
-  message: ({ paths, claims }, wording) =>
-    `the write would replace the generated ${wording.fields(paths)}, and the data that this may unlock outlives it: ${wording.names(claims)}`,
-  remedy: () => "to keep it, give the chart today's value, or an existing Secret",
-};
-
-const NEW_SECRET_FOR_OLD_DATA: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
-  id: 'credential',
-  message: ({ paths, claims }, wording) =>
-    `the chart generates ${wording.fields(paths)}, which may not unlock the data that an earlier install left: ${wording.names(claims)}`,
-  remedy: () => 'give the chart the earlier value, or an existing Secret',
-};
-
 export function findErasedCredentials(context: RuleContext): Risk[] {
   const { effects, surroundings } = context;
   const direct = effects.flatMap((effect): Risk[] => {
@@ -131,16 +112,14 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
   ];
 }
 
-const dataOf = (secret: KubeObject) => objectAt(foldStringData(secret), 'data');
-
 /** Finds recorded credentials that leave a Secret which stays. One that moves to another key or Secret is not lost. */
 function droppedKeys({ effects, surroundings }: RuleContext): Risk[] {
   const secrets = effects.filter(({ object }) => groupKind(object) === 'Secret');
-  const staying = new Set(secrets.flatMap(({ after }) => (after ? Object.values(dataOf(after)) : [])));
+  const staying = new Set(secrets.flatMap(({ after }) => (after ? Object.values(storedDataOf(after)) : [])));
   return secrets.flatMap((effect) => {
     const { before, after, object } = effect;
     if (!before || !after || before === after || isRecordOf(before, surroundings.release)) return [];
-    const kept = dataOf(after);
+    const kept = storedDataOf(after);
     const paths = contentOf(before, surroundings)
       .filter((change) => {
         const { path, from = null } = change;
@@ -155,80 +134,6 @@ function droppedKeys({ effects, surroundings }: RuleContext): Risk[] {
       .map(({ path }) => path);
     return paths.length > 0 ? riskOf(CREDENTIAL_DROPPED, before, { paths }) : [];
   });
-}
-
-/** Finds a generated password or key that is replaced, while the claims of the release or of its readers stay. */
-export function generatedAnew({ before, after, object }: Effect, context: RuleContext): Risk[] {
-  const { surroundings, effects, cascade } = context;
-  if (!before || !after || before === after || groupKind(object) !== 'Secret') return [];
-  const [live, next] = [dataOf(before), dataOf(after)];
-  const replaced = Object.keys(live).filter((key) => next[key] && next[key] !== live[key]);
-  const listing = replaced.length > 0 ? surroundings.listingsOf(before).at(-1) : undefined;
-  if (!listing?.source) return [];
-  const recorded = dataOf(listing.object);
-  const credentials = replaced.filter(
-    (key) => live[key] === recorded[key] && credentialsAt('Secret', ['data', key], live[key] ?? null).length > 0,
-  );
-  const paths = keysGeneratedAnew(listing.object, listing.source, credentials, next)
-    .filter((key) => !goesBackBefore(live[key] ?? null, after, surroundings))
-    .map((key) => ['data', key]);
-  if (paths.length === 0) return [];
-
-  const { namespace = '' } = before.metadata;
-  const readers = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter((workload) =>
-    needsOfPods(workload).some(({ needed }) => identityOfRef(needed) === identityOf(before)),
-  );
-  const ours = [...effects.flatMap((effect) => effect.before ?? []), ...readers];
-  const mounted = new Set(ours.flatMap(volumesOf).flatMap(({ claims }) => claims));
-  const { found, unread } = surroundings.list(CLAIMS, namespace, { metadataOnly: true });
-  const candidates = unread
-    ? [...mounted].map((name) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } }))
-    : found;
-  const claims = candidates.filter((claim) => mounted.has(claim.metadata.name) && !cascade.isRemoved(claim));
-  return claims.length > 0 ? [riskOf(SECRET_GENERATED_ANEW, before, { paths, claims })] : [];
-}
-
-/** Finds a password that a first install generates, for pods that come back to the claims of an earlier one. */
-function generatedForOldData({ effects, surroundings, cascade }: RuleContext): Risk[] {
-  const secrets = effects.filter(({ generatedKeys }) => generatedKeys);
-  if (secrets.length === 0) return [];
-  const mounting = effects.flatMap(({ after }) =>
-    after && volumesOf(after).some(({ claims }) => claims.length > 0) ? after : [],
-  );
-  const uses = mounting.flatMap((workload) => needsOfPods(workload).map(({ needed }) => ({ workload, needed })));
-  const readers = groupBy(uses, ({ needed }) => identityOfRef(needed));
-  const oldClaimsOf = (workload: KubeObject) =>
-    volumesOf(workload)
-      .flatMap(({ claims }) => claims)
-      .flatMap((name) => {
-        const metadata = { name, namespace: workload.metadata.namespace };
-        const claim = surroundings.get(refOf({ apiVersion: 'v1', kind: CLAIMS.kind, metadata })).found;
-        if (!claim || stringAt(claim, 'status', 'phase') !== 'Bound' || cascade.isRemoved(claim)) return [];
-        // Any other claim was made by the user, and may well be empty.
-        const isTemplated = claimPrefixesOf(workload).some((prefix) => name.startsWith(prefix));
-        return isTemplated || belongsTo(claim, surroundings.release) ? claim : [];
-      });
-  return secrets.flatMap(({ object, generatedKeys }) => {
-    const workloads = unique((readers.get(identityOf(object)) ?? []).map(({ workload }) => workload));
-    const paths = workloads.length > 0 ? (generatedKeys?.() ?? []).map((key) => ['data', key]) : [];
-    const claims = paths.length > 0 ? workloads.flatMap(oldClaimsOf) : [];
-    return claims.length > 0 ? riskOf(NEW_SECRET_FOR_OLD_DATA, object, { paths, claims }) : [];
-  });
-}
-
-/** Whether the Secret is written as a revision had it before `value` first came, as by a rollback. */
-function goesBackBefore(value: Json, written: KubeObject, surroundings: Surroundings): boolean {
-  const copies = recordedCopies(written, surroundings).map(dataOf);
-  const first = copies.findIndex((data) => Object.values(data).includes(value));
-  return copies.slice(0, Math.max(first, 0)).some((data) => jsonEqual(data, dataOf(written)));
-}
-
-/** The object as each stored revision has it, oldest first. */
-function recordedCopies({ kind, metadata }: KubeObject, surroundings: Surroundings): KubeObject[] {
-  return surroundings
-    .history()
-    .flatMap((revision) => listingsOf(revision, false).map((listing) => listing.object))
-    .filter((copy) => copy.kind === kind && copy.metadata.name === metadata.name);
 }
 
 /** The name of the map key or `env` entry at `path`, and the path of the map or list that holds it. */

@@ -78,7 +78,7 @@ function scalingBy(effect: Effect): Scaling | undefined {
   return paths.length > 0 ? { before, after, from: countIn(before), to: countIn(after), paths } : undefined;
 }
 
-/** Lowering an autoscaler's upper limit scales its target down. So does lowering the limit that holds it up. */
+/** Lowering an autoscaler's upper limit scales its target down. So does lowering the minimum at which the target stands. */
 function scalingThroughLimit(
   { object, before: was, after: autoscaler }: Effect,
   context: RuleContext,

@@ -4,19 +4,18 @@ import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
 import type { Revision } from './model.ts';
 import type { StoredTemplate, TemplateSource } from './templates.ts';
-import { manifestsOf, revisionOf, templatePathOf, templateReader } from './templates.ts';
+import { manifestsOf, revisionOf, TEMPLATE_ACTION, templatePathOf, templateReader } from './templates.ts';
 
 const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
 const OF_THE_REVISION = /\bRelease\.Revision\b/;
 const LOOKUP = /\blookup\s+\S+\s+"(\w+)"(?:\s+(?:\([^()]*\)|[^\s()]+)\s+"([^"]+)")?/g;
-const ACTION = /\{\{-?([\s\S]*?)(?:-?\}\}|$)/;
 const PARTS = /^\s*(?:(if|with|range|define|block|else|end)\b)?\s*(?:(\$\w+)\s*:?=)?([\s\S]*)/;
 const NEGATED = /\b(not|empty)\b|\beq\b.*\b(0|nil)\b/;
 const KEY = /^([\s-]*)["']?([\w./-]+)["']?\s*:/;
 /** Takes the place of an action that prints. */
 const PRINTED = '\u0001';
 
-export interface PassingFields {
+export interface ConditionalFields {
   /** Such as "uses .Release.IsInstall". Absent where the template is not in the record. */
   cause?: string;
   /** The condition is around the whole object. */
@@ -38,10 +37,14 @@ function keyAround(before: string, text: string): string[] {
   return KEY.exec(parent ?? '')?.slice(2) ?? [];
 }
 
-function passingIn(template: StoredTemplate, object: KubeObject, isInstall: boolean): PassingFields | undefined {
+function conditionalIn(
+  template: StoredTemplate,
+  object: KubeObject,
+  isInstall: boolean,
+): ConditionalFields | undefined {
   const isSecret = groupKind(object) === 'Secret';
   const isStringData = /\bstringData"?:/.test(template.text) && !/\bdata"?:/.test(template.text);
-  const found: PassingFields = { isWhole: false, keys: new Set(), isStringData };
+  const found: ConditionalFields = { isWhole: false, keys: new Set(), isStringData };
   if (!template.text) return isInstall && isSecret ? found : undefined;
 
   const operation = isInstall ? OF_THE_OPERATION : OF_THE_REVISION;
@@ -62,7 +65,7 @@ function passingIn(template: StoredTemplate, object: KubeObject, isInstall: bool
     const keys = text.split('\n').flatMap((line) => KEY.exec(line)?.[2] ?? []);
     for (const key of keys.length > 0 ? keys : keyAround(output.slice(0, from), text)) found.keys.add(key);
   };
-  for (const [at, piece] of template.text.split(ACTION).entries()) {
+  for (const [at, piece] of template.text.split(TEMPLATE_ACTION).entries()) {
     if (at % 2 === 0) {
       output += piece;
       continue;
@@ -98,27 +101,31 @@ function passingIn(template: StoredTemplate, object: KubeObject, isInstall: bool
   return found.cause && (isSecret || found.keys.size > 0) ? found : undefined;
 }
 
-const readers = new WeakMap<TemplateSource, (object: KubeObject) => PassingFields | undefined>();
+const readers = new WeakMap<TemplateSource, (object: KubeObject) => ConditionalFields | undefined>();
 
 /** Undefined where the next render keeps every field, as far as the record tells. */
-export function passingFieldsOf(source: TemplateSource, object: KubeObject): PassingFields | undefined {
+export function conditionalFieldsOf(source: TemplateSource, object: KubeObject): ConditionalFields | undefined {
   const revision = revisionOf(source);
   if (revision.storage !== 'helm3') return undefined;
   if (!readers.has(source)) {
     const templateOf = once(() => templateReader(source));
-    const known = new Map<KubeObject, { found?: PassingFields }>();
+    const known = new Map<KubeObject, ConditionalFields | undefined>();
     const judge = (one: KubeObject) =>
       templatePathOf(one, manifestsOf(revision)) === undefined
         ? undefined
-        : passingIn(templateOf()(one), one, isRenderedByInstall(revision));
-    readers.set(source, (one) => cached(known, one, () => ({ found: judge(one) })).found);
+        : conditionalIn(templateOf()(one), one, isRenderedByInstall(revision));
+    readers.set(source, (one) => cached(known, one, () => judge(one)));
   }
   return readers.get(source)?.(object);
 }
 
 /** `trail` is as in `managedFields`. All of a Secret's data counts, since a lost key cannot be made again. */
-export function isPassing(passing: PassingFields | undefined, object: KubeObject, trail: readonly string[]): boolean {
-  if (!passing) return false;
+export function isConditionalField(
+  conditional: ConditionalFields | undefined,
+  object: KubeObject,
+  trail: readonly string[],
+): boolean {
+  if (!conditional) return false;
   if (groupKind(object) === 'Secret' && trail[0] === 'f:data') return true;
-  return trail.some((step) => step.startsWith('f:') && passing.keys.has(step.slice(2)));
+  return trail.some((step) => step.startsWith('f:') && conditional.keys.has(step.slice(2)));
 }

@@ -1,0 +1,93 @@
+// Finds passwords and keys that a chart generates anew, while the data that the old ones unlock stays.
+import { CLAIMS } from '../../cluster/resource.ts';
+import { storedDataOf } from '../../compare/server-rewrites.ts';
+import { groupBy, unique } from '../../core/collections.ts';
+import { stringAt } from '../../core/json.ts';
+import type { FieldPath } from '../../manifest/field-path.ts';
+import { claimPrefixesOf } from '../../manifest/kinds.ts';
+import { belongsTo } from '../../manifest/marks.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { volumesOf } from '../../manifest/volumes.ts';
+import { keysGeneratedAnew } from '../../release/generated-secrets.ts';
+import { credentialsAt } from '../../secrets/credentials.ts';
+import type { Effect } from '../effect.ts';
+import { needsOfPods, ROLLING_KINDS, workloadsIn } from '../needs/graph.ts';
+import { goesBackBefore } from '../recorded-copies.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+
+const SECRET_GENERATED_ANEW: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
+  id: 'credential',
+  isSaved: () => true,
+  message: ({ paths, claims }, wording) =>
+    `the write would replace the generated ${wording.fields(paths)}, and the data that this may unlock outlives it: ${wording.names(claims)}`,
+  remedy: () => "to keep it, give the chart today's value, or an existing Secret",
+};
+
+const NEW_SECRET_FOR_OLD_DATA: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
+  id: 'credential',
+  message: ({ paths, claims }, wording) =>
+    `the chart generates ${wording.fields(paths)}, which may not unlock the data that an earlier install left: ${wording.names(claims)}`,
+  remedy: () => 'give the chart the earlier value, or an existing Secret',
+};
+
+/** Finds a generated password or key that is replaced, while the claims of the release or of its readers stay. */
+export function generatedAnew({ before, after, object }: Effect, context: RuleContext): Risk[] {
+  const { surroundings, effects, cascade } = context;
+  if (!before || !after || before === after || groupKind(object) !== 'Secret') return [];
+  const [live, next] = [storedDataOf(before), storedDataOf(after)];
+  const replaced = Object.keys(live).filter((key) => next[key] && next[key] !== live[key]);
+  const listing = replaced.length > 0 ? surroundings.listingsOf(before).at(-1) : undefined;
+  if (!listing?.source) return [];
+  const recorded = storedDataOf(listing.object);
+  const credentials = replaced.filter(
+    (key) => live[key] === recorded[key] && credentialsAt('Secret', ['data', key], live[key] ?? null).length > 0,
+  );
+  const paths = keysGeneratedAnew(listing.object, listing.source, credentials, next)
+    .filter((key) => !goesBackBefore(live[key] ?? null, after, surroundings))
+    .map((key) => ['data', key]);
+  if (paths.length === 0) return [];
+
+  const { namespace = '' } = before.metadata;
+  const readers = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter((workload) =>
+    needsOfPods(workload).some(({ needed }) => identityOfRef(needed) === identityOf(before)),
+  );
+  const ours = [...effects.flatMap((effect) => effect.before ?? []), ...readers];
+  const mounted = new Set(ours.flatMap(volumesOf).flatMap(({ claims }) => claims));
+  const { found, unread } = surroundings.list(CLAIMS, namespace, { metadataOnly: true });
+  const candidates = unread
+    ? [...mounted].map((name) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } }))
+    : found;
+  const claims = candidates.filter((claim) => mounted.has(claim.metadata.name) && !cascade.isRemoved(claim));
+  return claims.length > 0 ? [riskOf(SECRET_GENERATED_ANEW, before, { paths, claims })] : [];
+}
+
+/** Finds a password that a first install generates, for pods that come back to the claims of an earlier one. */
+export function generatedForOldData({ effects, surroundings, cascade }: RuleContext): Risk[] {
+  const secrets = effects.filter(({ generatedKeys }) => generatedKeys);
+  if (secrets.length === 0) return [];
+  const mounting = effects.flatMap(({ after }) =>
+    after && volumesOf(after).some(({ claims }) => claims.length > 0) ? after : [],
+  );
+  const uses = mounting.flatMap((workload) => needsOfPods(workload).map(({ needed }) => ({ workload, needed })));
+  const readers = groupBy(uses, ({ needed }) => identityOfRef(needed));
+  const oldClaimsOf = (workload: KubeObject) =>
+    volumesOf(workload)
+      .flatMap(({ claims }) => claims)
+      .flatMap((name) => {
+        const metadata = { name, namespace: workload.metadata.namespace };
+        const claim = surroundings.get(refOf({ apiVersion: 'v1', kind: CLAIMS.kind, metadata })).found;
+        if (!claim || stringAt(claim, 'status', 'phase') !== 'Bound' || cascade.isRemoved(claim)) return [];
+        // Any other claim was made by the user, and may well be empty.
+        const isTemplated = claimPrefixesOf(workload).some((prefix) => name.startsWith(prefix));
+        return isTemplated || belongsTo(claim, surroundings.release) ? claim : [];
+      });
+  return secrets.flatMap(({ object, generatedKeys }) => {
+    const workloads = unique((readers.get(identityOf(object)) ?? []).map(({ workload }) => workload));
+    const paths = workloads.length > 0 ? (generatedKeys?.() ?? []).map((key) => ['data', key]) : [];
+    const claims = paths.length > 0 ? workloads.flatMap(oldClaimsOf) : [];
+    return claims.length > 0 ? riskOf(NEW_SECRET_FOR_OLD_DATA, object, { paths, claims }) : [];
+  });
+}
