@@ -518,6 +518,99 @@ table(
   ],
 );
 
+/** Each container is given as its paths, with the volume at each. `tmp` is an emptyDir, and the others are claims. */
+function podOf(containers, { claims = {}, annotations } = {}) {
+  const volumes = Object.entries({ data: 'first', wal: 'second', ...claims }).map(([name, claimName]) => ({
+    name,
+    persistentVolumeClaim: { claimName },
+  }));
+  const spec = {
+    volumes: [...volumes, { name: 'tmp', emptyDir: {} }],
+    containers: Object.entries(containers).map(([name, mounts]) => ({
+      name,
+      image: name,
+      volumeMounts: Object.entries(mounts).map(([mountPath, volume]) => ({ name: volume, mountPath })),
+    })),
+  };
+  return withSpec(deployment(), { template: { metadata: { labels: { app: 'web' }, annotations }, spec } });
+}
+const ON_DATA = { '/data': 'data' };
+const DB_IS_DEFAULT = { annotations: { 'kubectl.kubernetes.io/default-container': 'db' } };
+const WITH_WAL = { db: { ...ON_DATA, '/wal': 'wal' } };
+const EMPTY = /^data-loss.*an empty folder.*PersistentVolumeClaim\/first/;
+
+for (const write of [updates, patches]) {
+  /** Two containers mount the claim, in the order of `next`. */
+  const sharing = (next, options) => [
+    write(podOf(Object.fromEntries(Object.keys(next).map((name) => [name, ON_DATA])), options), podOf(next, options)),
+  ];
+  table(
+    `each container and path is judged, where a run ${write.name}`,
+    ['data-loss', 'unexpected'],
+    [
+      ['the second gets an emptyDir', sharing({ backup: ON_DATA, db: { '/data': 'tmp' } }), CLAIMS_BY_AGE, EMPTY],
+      ['the first drops its mount', sharing({ db: {}, backup: ON_DATA }), CLAIMS_BY_AGE, EMPTY],
+      ["the workload's namesake does", sharing({ backup: ON_DATA, web: {} }), CLAIMS_BY_AGE, EMPTY],
+      ['the default container does', sharing({ backup: ON_DATA, db: {} }, DB_IS_DEFAULT), CLAIMS_BY_AGE, EMPTY],
+      [
+        'a helper does',
+        sharing({ db: ON_DATA, backup: {} }),
+        CLAIMS_BY_AGE,
+        /^unexpected.*backup no longer mounts first at \/data/,
+      ],
+      ['a helper is removed', [write(podOf({ db: ON_DATA, backup: ON_DATA }), podOf({ db: ON_DATA }))], CLAIMS_BY_AGE],
+      [
+        'only a helper keeps the claim, under a new name',
+        [write(podOf({ db: ON_DATA }), podOf({ db: {}, backup: { '/data': 'copy' } }, { claims: { copy: 'first' } }))],
+        CLAIMS_BY_AGE,
+        EMPTY,
+      ],
+      [
+        'a path leads to a later claim that is in use',
+        [write(podOf(WITH_WAL), podOf(WITH_WAL, { claims: { data: 'second' } }))],
+        CLAIMS_BY_AGE,
+        /^data-loss.*other data \(second\).*PersistentVolumeClaim\/first/,
+      ],
+      [
+        'a scratch folder goes, and the whole claim stays',
+        [write(inFolders({ '/data': '', '/tmp': 'tmp' }), inFolders({ '/data': '' }))],
+        [bound('data')],
+      ],
+    ],
+  );
+}
+
+const shifting = (...sides) => [
+  updates(...sides.map(([start, replicas]) => withSpec(DB_OF_ORDINALS, { replicas, ordinals: { start } }))),
+];
+const DB_OF_ORDINALS = database('db');
+const TWO_CLAIMS = [bound('data-db-0'), bound('data-db-1')];
+
+table(
+  'ordinals shift, and overlap',
+  ['data-loss'],
+  [
+    [
+      'up',
+      shifting([0, 2], [1, 2]),
+      TWO_CLAIMS,
+      /empty claims \(data-db-2\).*behind in PersistentVolumeClaim\/data-db-0(?!,| and)/,
+    ],
+    ['down', shifting([1, 2], [0, 2]), [bound('data-db-1'), bound('data-db-2')], /\(data-db-0\).*Claim\/data-db-2/],
+    ['to add a pod', shifting([1, 1], [0, 2]), [bound('data-db-1')]],
+    ['to scale down', shifting([0, 2], [1, 1]), TWO_CLAIMS],
+  ],
+);
+
+table(
+  'shifted ordinals stop a pod',
+  ['scale-down'],
+  [
+    ['at the same count', shifting([0, 2], [1, 2]), [], /leave out db-0, which/],
+    ['unless the range only grows', shifting([1, 1], [0, 2]), []],
+  ],
+);
+
 const terminating = (name) => ({ ...bound(name), metadata: { name, deletionTimestamp: '2026-01-01T00:00:00Z' } });
 const [DB, NEWER_DB] = [database('db'), database('db', { image: 'shop/db:9' })];
 const ON_DELETE = { updateStrategy: { type: 'OnDelete' } };

@@ -1,7 +1,8 @@
 // Finds pods that would start without their data, while the claims that hold it stay behind unused.
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
-import { indexBy } from '../../core/collections.ts';
+import { groupBy, indexBy } from '../../core/collections.ts';
+import type { Json } from '../../core/json.ts';
 import { listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -21,20 +22,25 @@ interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated
   subPath?: string;
   /** The mount is dropped, and no volume takes its place. */
   isUnmounted?: boolean;
+  /** The old claims that it replaces, if not all. */
+  replaced?: string[];
 }
 
-const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; isStale: boolean }> = {
+const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
+
+const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; holds?: 'older' | 'other' }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling: ({ stranded }, consent) => allowedIfMadeByThisRun(stranded, consent),
-  message({ stranded, successor: { claims, subPath }, isStale }, wording) {
-    const onClaims = `${isStale ? 'claims with older data' : 'new, empty claims'} (${wording.some(claims)})`;
+  message({ stranded, successor: { claims, subPath }, holds }, wording) {
+    const onClaims = `${holds ? `claims with ${holds} data` : 'new, empty claims'} (${wording.some(claims)})`;
     const elsewhere = claims.length > 0 ? onClaims : 'an empty folder';
     const place = subPath === undefined ? elsewhere : `another folder of the volume (/${subPath})`;
     return `its pods would start on ${place}, and their data stays behind in ${wording.names(stranded)}`;
   },
-  remedy({ successor: { workload, subPath }, stranded }) {
+  remedy({ successor: { workload, subPath, replaced }, stranded }) {
     if (workload.metadata.namespace !== stranded[0]?.metadata.namespace)
       return 'a claim serves only its own namespace: keep the old one, or move the data first';
+    if (replaced) return 'keep the old ordinals.start, or move the data first';
     return subPath === undefined
       ? 'keep the old names, or have the chart use the existing claims'
       : 'keep the old subPath, or move the data first';
@@ -43,6 +49,18 @@ const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; isSta
 
 const placedClaims = ({ workload, claims }: Volume) => claims.map((name) => `${workload.metadata.namespace}/${name}`);
 const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly);
+
+function sharesAClaim(one: Volume, other: Volume): boolean {
+  const claims = new Set(other.claims);
+  return one.claims.some((claim) => claims.has(claim));
+}
+
+const MOUNT_DROPPED: Cause<{ container: string; claims: string[]; path: string }> = {
+  id: 'unexpected',
+  message: ({ container, claims, path }, wording) =>
+    `its container ${container} no longer mounts ${wording.some(claims)} at ${path}`,
+  remedy: () => 'if it keeps its data there, keep the mount',
+};
 
 const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
   id: 'unexpected',
@@ -75,7 +93,10 @@ export function findStrandedData(context: RuleContext): Risk[] {
   const known = new Set(old.map(keyOf));
   const next = lasting.flatMap(({ after }) => volumesOf(after));
   const added = next.filter((volume) => !known.has(keyOf(volume)));
-  const takenOver = new Set(added.flatMap(placedClaims));
+  const takers = groupBy(
+    added.flatMap((volume) => placedClaims(volume).map((claim) => ({ claim, taker: identityOf(volume.workload) }))),
+    ({ claim }) => claim,
+  );
   const created = lasting.flatMap(({ before, after }) => (after && !before && podSpecOf(after) ? after : []));
 
   const risks = old.flatMap((volume) => {
@@ -83,9 +104,11 @@ export function findStrandedData(context: RuleContext): Risk[] {
     if (volume.inline && staying) return replacedStorage(staying, volume);
     if (volume.claims.length === 0) return [];
     if (!isWritten(volume)) return staying ? hiddenData(staying, volume) : [];
-    const isHandedOn = placedClaims(volume).some((claim) => takenOver.has(claim));
+    const isHandedOn = placedClaims(volume).some((claim) =>
+      takers.get(claim)?.some(({ taker }) => taker !== identityOf(volume.workload)),
+    );
     const successors = staying
-      ? successorsIn(staying, volume, isHandedOn)
+      ? [...shiftedOrdinals(staying, volume), ...successorsIn(staying, volume, isHandedOn)]
       : isHandedOn
         ? []
         : successorsAmong(added, created, volume);
@@ -96,6 +119,7 @@ export function findStrandedData(context: RuleContext): Risk[] {
     return stranded.length > 0 || !staying
       ? stranded
       : [
+          ...droppedByHelpers(staying, volume),
           ...movedMounts(staying, volume),
           ...hiddenData(staying, volume),
           ...survivingMounts(staying, volume).flatMap((mounts) =>
@@ -132,37 +156,78 @@ function survivingMounts(workload: KubeObject, old: Volume) {
   });
 }
 
-/** For a workload that stays. `isHandedOn`: another volume or workload starts to use the claim. */
+/** The mounts of `old` that are dropped, while their container reaches that folder by no other mount. */
+const droppedMounts = (workload: KubeObject, old: Volume) =>
+  survivingMounts(workload, old).filter(
+    ({ mount, afterwards }) =>
+      !afterwards.some(
+        (other) => other.path === mount.path || (sharesAClaim(other, old) && pathOfFolder(other, mount.subPath)),
+      ),
+  );
+
+/** Whether a container only helps another one, which goes on using the volume. */
+function isHelper(container: Json, workload: KubeObject, old: Volume): boolean {
+  const [first] = survivingMounts(workload, old);
+  // A sidecar may be listed first. The workload's name or kubectl's annotation then tells the main container.
+  const name = stringAt(container, 'name');
+  const isMain =
+    container === first?.mount.container ||
+    `-${workload.metadata.name}`.endsWith(`-${name}`) ||
+    stringAt(workload, 'spec', 'template', 'metadata', 'annotations', DEFAULT_CONTAINER) === name;
+  return !isMain && first?.afterwards.some((other) => sharesAClaim(other, old)) === true;
+}
+
+/** For a workload that stays. `isHandedOn`: another workload starts to use the claim. */
 function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): Successor[] {
-  const isOld = ({ claims }: Pick<Volume, 'claims'>) => claims.some((claim) => old.claims.includes(claim));
+  const isOld = (volume: Volume) => sharesAClaim(volume, old);
   const known = new Set(volumesOf(old.workload).flatMap(({ claims }) => claims));
-  const isNew = ({ claims }: Pick<Volume, 'claims'>) => claims.some((claim) => !known.has(claim));
+  const isNew = ({ claims }: Volume) => claims.some((claim) => !known.has(claim));
   if (old.mounts.length === 0) {
     const volumes = volumesOf(workload);
     return isHandedOn || volumes.some(isOld)
       ? []
       : volumes.filter((volume) => volume.name === old.name || isNew(volume));
   }
-  const writers = survivingMounts(workload, old);
-  return writers.flatMap(({ mount, afterwards }): Successor[] => {
+  const repointed = survivingMounts(workload, old).flatMap(({ mount, afterwards }): Successor[] => {
     const there = afterwards.find(({ path }) => path === mount.path);
-    if (there && isOld(there)) return there.subPath === mount.subPath ? [] : [there];
-    // Nothing is stranded if only a sidecar drops the volume, or if another mount still shows the same folder.
-    const isStillUsed = writers[0]?.afterwards.some(isOld) === true;
-    const isAside = mount.container !== writers[0]?.mount.container && isStillUsed;
-    const isStillShown = afterwards.some((other) => isOld(other) && pathOfFolder(other, mount.subPath));
-    if (isAside || (!there && (isStillShown || isHandedOn))) return [];
-    const { claims = [], isPrepopulated } = there ?? afterwards.find(isNew) ?? {};
-    return [{ workload, claims, isPrepopulated, isUnmounted: !there && claims.length === 0 }];
+    if (!there) return [];
+    if (isOld(there)) return there.subPath === mount.subPath ? [] : [there];
+    return [{ workload, claims: there.claims, isPrepopulated: there.isPrepopulated }];
   });
+  const dropped = droppedMounts(workload, old).flatMap(({ mount, afterwards }) => {
+    if (isHandedOn || isHelper(mount.container, workload, old)) return [];
+    const { claims = [], isPrepopulated } = afterwards.find(isNew) ?? {};
+    return { workload, claims, isPrepopulated, isUnmounted: claims.length === 0 };
+  });
+  return [...repointed, ...dropped];
+}
+
+/** A StatefulSet's ordinals shift so that some pods keep their claims, and the rest trade theirs for others. */
+function shiftedOrdinals(workload: KubeObject, old: Volume): Successor[] {
+  const next = volumesOf(workload).find((volume) => volume.name === old.name && sharesAClaim(volume, old));
+  if (!next) return [];
+  const [had, has] = [new Set(old.claims), new Set(next.claims)];
+  const claims = next.claims.filter((claim) => !had.has(claim));
+  const replaced = old.claims.filter((claim) => !has.has(claim));
+  return claims.length > 0 && replaced.length > 0 ? [{ ...next, claims, replaced }] : [];
+}
+
+function droppedByHelpers(workload: KubeObject, old: Volume): Risk[] {
+  return droppedMounts(workload, old)
+    .filter(({ mount }) => isHelper(mount.container, workload, old))
+    .map(({ mount: { container, path } }) =>
+      riskOf(MOUNT_DROPPED, workload, { container: stringAt(container, 'name') ?? '', claims: old.claims, path }),
+    );
 }
 
 function movedMounts(workload: KubeObject, old: Volume): Risk[] {
   return survivingMounts(workload, old).flatMap(({ mount, afterwards }) => {
-    const paths = afterwards.flatMap(
-      (other) => (other.claims[0] === old.claims[0] && pathOfFolder(other, mount.subPath)) || [],
-    );
-    const [to] = paths.includes(mount.path) ? [] : paths;
+    const paths = afterwards.flatMap((other) => (sharesAClaim(other, old) && pathOfFolder(other, mount.subPath)) || []);
+    // A folder has not moved to where a mount of its parent showed it all along.
+    const shown = old.mounts
+      .filter((other) => other.container === mount.container && other.subPath !== mount.subPath)
+      .map((other) => pathOfFolder(other, mount.subPath));
+    const to = paths.includes(mount.path) ? undefined : paths.find((path) => !shown.includes(path));
     return to ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to }) : [];
   });
 }
@@ -171,7 +236,7 @@ function movedMounts(workload: KubeObject, old: Volume): Risk[] {
 function hiddenData(workload: KubeObject, old: Volume): Risk[] {
   const nameOfContainer = ({ container }: Mount) => own(container, 'name');
   const placeOf = (mount: Mount) => `${nameOfContainer(mount)} ${mount.path}`;
-  const others = (object: KubeObject) => volumesOf(object).filter(({ claims }) => claims[0] !== old.claims[0]);
+  const others = (object: KubeObject) => volumesOf(object).filter((volume) => !sharesAClaim(volume, old));
   const known = new Set(others(old.workload).flatMap(({ mounts }) => mounts.map(placeOf)));
   const isHidden = (mount: Mount, by: Mount, { claims }: Volume) =>
     nameOfContainer(mount) === nameOfContainer(by) &&
@@ -255,18 +320,27 @@ function strandedBy(successor: Successor, old: Volume, context: RuleContext): Ri
     kind: CLAIMS.kind,
     metadata: { name, namespace: place },
   });
-  const stranded = old.claims
+  const stranded = (successor.replaced ?? old.claims)
     .flatMap((name) => existing.get(name) ?? (unread ? claimNamed(name) : []))
     .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
   if (stranded.length === 0) return [];
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;
-  const isMountedByHand = recorded && !volumesOf(recorded).some(({ claims }) => claims[0] === old.claims[0]);
+  const isMountedByHand = recorded && !volumesOf(recorded).some((volume) => sharesAClaim(volume, old));
   const madeAt = (claim: KubeObject | undefined) => stringAt(claim, 'metadata', 'creationTimestamp') ?? '';
   const taken = successor.subPath === undefined ? successor.claims : [];
   const { namespace: destination = namespace } = successor.workload.metadata;
   const waiting = indexBy(surroundings.list(CLAIMS, destination).found, ({ metadata }) => metadata.name);
   const there = taken.flatMap((name) => waiting.get(name) ?? []);
+  // Whatever its age, a claim that the pods already run with was not prepared for the move.
+  const running = listAt(podSpecOf(old.workload), 'containers');
+  const inUse = new Set(
+    volumesOf(old.workload)
+      .filter(({ mounts }) => mounts.some(({ container }) => running.includes(container)))
+      .flatMap(placedClaims),
+  );
+  if (taken.some((name) => inUse.has(`${destination}/${name}`) && !old.claims.includes(name)))
+    return [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, holds: 'other' })];
   // A claim newer than the stranded one was prepared for the move. An older one holds outdated data.
   const isStale = there.length > 0 && (isMountedByHand || there.every((claim) => madeAt(claim) < madeAt(stranded[0])));
   const isPrepared =
@@ -275,5 +349,7 @@ function strandedBy(successor: Successor, old: Volume, context: RuleContext): Ri
     taken.some(
       (name) => !waiting.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name, destination)), context),
     );
-  return isPrepared ? [] : [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, isStale })];
+  return isPrepared
+    ? []
+    : [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, holds: isStale ? 'older' : undefined })];
 }

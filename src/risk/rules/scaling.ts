@@ -42,6 +42,11 @@ const SCALE_DOWN: Cause<Pick<Scaling, 'from' | 'to'> & { scaled?: KubeObject; is
     `scales ${scaled ? `${wording.name(scaled)} ` : ''}down from ${from} to ${plural(to, 'replica')}${isAutoscaled ? ', against its autoscaler' : ''}`,
 };
 
+const ORDINALS_SHIFTED: Cause<{ pods: string[] }> = {
+  id: 'scale-down',
+  message: ({ pods }, wording) => `its new ordinals leave out ${wording.some(pods)}, which will stop`,
+};
+
 const CLAIMS_SCALED_AWAY: Cause<{ names: string[]; related: KubeObject[] }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling: ({ related }, consent) => allowedIfMadeByThisRun(related, consent),
@@ -131,15 +136,24 @@ function orphanedReplicas(workload: KubeObject, { surroundings }: RuleContext): 
         .list(CLAIMS, namespace, { metadataOnly: true })
         .found.filter((claim) => isClaimOfStatefulSet(claim, workload))
     : pods.found.filter((pod) => isAdopted(pod) && pod.metadata.name.replace(/-\d+$/, '') === name);
-  const start = Number(dig(workload, 'spec', 'ordinals', 'start') ?? 0);
+  const start = firstOrdinalOf(workload);
   return members.reduce((most, { metadata }) => Math.max(most, Number(metadata.name.split('-').at(-1)) + 1 - start), 0);
 }
+
+const firstOrdinalOf = (set: KubeObject) => Number(dig(set, 'spec', 'ordinals', 'start') ?? 0);
 
 function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { surroundings }: RuleContext): Risk[] {
   const { object, drift = [] } = effect;
   const scaled = identityOf(before) === identityOf(object) ? undefined : before;
   const isAutoscaled = drift.some(({ reason }) => reason === 'autoscaled');
   const risks = to < from ? [riskOf(SCALE_DOWN, object, { from, to, scaled, isAutoscaled, paths })] : [];
+  const [was, start] = [firstOrdinalOf(before), firstOrdinalOf(after)];
+  if (to >= from && was !== start) {
+    const pods = Array.from({ length: from }, (_, index) => was + index)
+      .filter((ordinal) => ordinal < start || ordinal >= start + to)
+      .map((ordinal) => `${before.metadata.name}-${ordinal}`);
+    if (pods.length > 0) risks.push(riskOf(ORDINALS_SHIFTED, object, { pods, paths }));
+  }
   if (dig(after, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete') return risks;
 
   const kept = new Set(
