@@ -87,7 +87,8 @@ export class BlockedWrites {
         ...BLOCKED,
         object: nameOf(configuration),
         message: `the next upgrade cannot write ${namesOf(refused)}, since the webhook ${stringAt(webhook, 'name')} cannot answer: ${cause}`,
-        remedy: "Bring the webhook's pods back. Only if its program was removed for good, delete this configuration",
+        remedy:
+          "Bring the webhook's pods back. Only if its program was removed for good, delete this configuration, which ends its checks and changes for the whole cluster",
       };
     });
     return [...indexBy(findings, ({ object }) => object).values()];

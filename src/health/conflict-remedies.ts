@@ -74,7 +74,7 @@ export class ConflictRemedies {
         );
       return drifted.overlaps(path)
         ? `If the live value is to stay, ${leaveOut()}`
-        : "Upgrade once with --force-conflicts. The value is the chart's in another spelling, so nothing is lost there";
+        : "Upgrade once with --force-conflicts. The value is the chart's in another spelling, so nothing is lost there, but the flag overwrites the release's other conflicts too: mend those first";
     };
     const groups = [...groupBy(paths, remedyOf)];
     return groups
@@ -100,7 +100,7 @@ export class ConflictRemedies {
       warning,
       `${nameOf(live, this.release.namespace)} keeps its live value, though a new install starts without it`,
       `A client-side upgrade would ${isReplicas ? 'scale it to 1' : 'erase the value'}`,
-      'Else put the live value into the chart, or upgrade with --force-conflicts, which overwrites it until it is written again and the conflict is back',
+      'Else put the live value into the chart, or upgrade with --force-conflicts, which overwrites it until it is written again and the conflict is back. That flag overwrites every other conflict of the release too',
     ]
       .filter(Boolean)
       .join('. ');

@@ -1,14 +1,30 @@
-// The Secrets and claims of which a record cannot show what an upgrade renders.
-import { objectAt } from '../core/json.ts';
+// The Secrets, claims and replicas of which a record cannot show what an upgrade renders.
+import { once } from '../core/collections.ts';
+import { dig, objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
 import { conditionalFieldsOf } from '../release/conditional-fields.ts';
+import { GENERATOR, keysNotGiven } from '../release/generated-secrets.ts';
+import type { StoredRevision } from '../release/history.ts';
+import { templateFilesOf, templateReader } from '../release/templates.ts';
 import { upgradeOf } from './effects.ts';
+import { looksUp } from './looked-up-keys.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 const TO_REVIEW = { id: 'release-switch-change', severity: 'info' } as const;
+
+const MAY_BE_CONDITIONAL = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b|\blookup\s/;
+
+/** The keys of a recorded Secret that its template makes anew in each render. */
+export function randomKeysOf(current: StoredRevision, object: KubeObject): string[] {
+  if (groupKind(object) !== 'Secret' || current.revision.storage !== 'helm3') return [];
+  const template = templateReader(current)(object);
+  if (!GENERATOR.test(template.text)) return [];
+  return keysNotGiven(object, current).filter((key) => looksUp(template, [['data', key]]) === false);
+}
 
 export function findConditionalData(scope: ReleaseScope, inspected: Inspected, method: Method): HealthFinding[] {
   const { current, observed } = inspected;
@@ -16,7 +32,25 @@ export function findConditionalData(scope: ReleaseScope, inspected: Inspected, m
   const remedy = `${preview}. If it removes a key or the object, make the chart render the live value on every upgrade`;
   const findings: HealthFinding[] = [];
   const unseen: string[] = [];
+  // Finding an object's template reads the whole manifest, which most charts can be spared.
+  const hasConditions = once(
+    () =>
+      current.revision.storage === 'helm3' &&
+      [...templateFilesOf(current).values()].some((text) => MAY_BE_CONDITIONAL.test(text)),
+  );
   for (const { object, live } of observed) {
+    const replicas = Number(dig(live, 'spec', 'replicas'));
+    const scaling =
+      replicas > 1 && dig(object, 'spec', 'replicas') != null && hasConditions()
+        ? conditionalFieldsOf(current, object)
+        : undefined;
+    if (scaling?.keys.has('replicas') && !scaling.isWhole)
+      findings.push({
+        ...TO_REVIEW,
+        object: nameOf(object),
+        message: `its template ${scaling.cause}, so the record does not show the next render. An upgrade that leaves out spec.replicas may scale it from ${replicas} to 1`,
+        remedy: `${preview}. If it scales down, make the chart render the live value on every upgrade`,
+      });
     const hasKeys = groupKind(object) === 'Secret' && Object.keys(objectAt(live, 'data')).length > 0;
     const isClaim = live && groupKind(object) === 'PersistentVolumeClaim';
     const conditional = (hasKeys || isClaim) && conditionalFieldsOf(current, object);

@@ -41,7 +41,7 @@ import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedie
 import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { findConditionalData } from './next-render.ts';
+import { findConditionalData, randomKeysOf } from './next-render.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
@@ -204,7 +204,15 @@ export class NextUpgrade {
     immutable: PathSet,
   ): HealthFinding[] {
     const { release: stored, current } = this.inspected;
-    const step = { ...handOverStep(resource, object, current), isBeforeSwitch: true, shape };
+    const whole = { ...handOverStep(resource, object, current), isBeforeSwitch: true, shape };
+    // Only the conflict keeps the next upgrade from replacing a random password.
+    const randomKeys = once(() => randomKeysOf(current, object));
+    const isRandom = ([map, key]: readonly string[]) =>
+      map === 'f:data' && randomKeys().some((one) => key === undefined || key === `f:${one}`);
+    const step = {
+      ...whole,
+      mayBeDropped: (trail: readonly string[]) => whole.mayBeDropped?.(trail) || isRandom(trail),
+    };
     const owners = belongsTo(live, stored) ? staleOwnersFor(live, step) : [];
     const left = belongsTo(live, stored) ? this.leftWithOwners(live, step) : [];
     if (owners.every(({ paths }) => paths.every((path) => immutable.overlaps(path)))) return left;
@@ -228,13 +236,19 @@ export class NextUpgrade {
     const owners = staleOwnersFor(live, { ...step, mayBeDropped: mayMove });
     if (owners.length === 0) return [];
     const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
-    const cause = conditionalFieldsOf(this.inspected.current, step.recorded)?.cause ?? 'is not in the record';
+    const conditional = conditionalFieldsOf(this.inspected.current, step.recorded);
+    const why = conditional
+      ? `${conditional.cause ?? 'is not in the record'}, so the next render may lack it, and Helm as its only owner would erase it`
+      : 'makes a random value in each render, so the next upgrade may conflict over it, and Helm as its only owner would replace it';
+    const preview = `diff ${upgradeOf(this.inspected, this.scope)} before you upgrade, and health again afterwards`;
     const finding: HealthFinding = {
       id: 'release-stale-owner',
       severity: 'info',
       object: nameOf(live),
-      message: `${managers} keeps ${this.fields(owners.flatMap(({ paths }) => paths))}, even under --fix: the template ${cause}, so the next render may lack it, and Helm as its only owner would erase it`,
-      remedy: `Run diff ${upgradeOf(this.inspected, this.scope)} before you upgrade, and health again afterwards`,
+      message: `${managers} keeps ${this.fields(owners.flatMap(({ paths }) => paths))}, even under --fix: the template ${why}`,
+      remedy: conditional
+        ? `Run ${preview}`
+        : `Put the live value into the values, or make the chart look it up. Run ${preview}`,
     };
     return [finding];
   }

@@ -13,7 +13,7 @@ import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.t
 import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { type Consent, givenFlags } from '../risk/consent.ts';
-import { mendableBy, staleCrdRemedy } from '../risk/failures.ts';
+import { mendableBy, replaceEveryObject, staleCrdRemedy } from '../risk/failures.ts';
 import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
@@ -106,7 +106,7 @@ const NOT_ADOPTED: Cause<object, 'unexpected'> = {
   message: () =>
     "Helm lists it in the release, but sends no patch: it gets neither the chart's values nor Helm's marks",
   remedy: (_, wording) =>
-    `${wording.tellHelm('--force-replace')}, which replaces every object; or, with Helm 4, ${wording.deployer === 'HelmRelease' ? wording.tellHelm('--server-side=true') : '--server-side=true --force-conflicts'}`,
+    `with Helm 4, ${wording.deployer === 'HelmRelease' ? wording.tellHelm('--server-side=true') : 'pass --server-side=true --force-conflicts'}, which overwrites every edit of the release that conflicts; or ${replaceEveryObject(wording)}`,
 };
 
 const LATER_PATCHES_FAIL: Cause<{ paths: FieldPath[] }, 'unexpected'> = {

@@ -8,7 +8,7 @@ import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
-import { canLeaveOut } from './consent.ts';
+import { canLeaveOut, hasFlag } from './consent.ts';
 import { leftBehind } from './left-behind.ts';
 import type { Cause, Obstacle, Wording } from './risk.ts';
 import { eitherOf, riskOf } from './risk.ts';
@@ -17,6 +17,8 @@ export interface FieldFault {
   path: FieldPath;
   /** Printed after the path, as in "spec.selector is immutable". */
   message: string;
+  /** An admission plugin forbids the write, which validation lets pass. */
+  isForbidden?: boolean;
 }
 
 /** The reason for a refusal: `faults` from our prediction, or the server's own `answer`, already masked. */
@@ -122,11 +124,19 @@ export const blameOf = ({ cause, facts }: Obstacle) =>
 export const isChartsFault = (failure: Obstacle) =>
   failure.cause === NO_PATCH || (failure.cause === REJECTED && blameOf(failure) !== 'merge');
 
+/** Helm has no such flag for one object, so the cost falls on the whole release. */
+export function replaceEveryObject(wording: Wording): string {
+  const cost = 'which replaces every object of the release, and so resets replicas and erases what others wrote there';
+  if (wording.deployer) return `${wording.tellHelm('--force-replace')}, ${cost}, such as a key of a Secret`;
+  const how = hasFlag(wording.command, '--skip-checks') ? 'pass' : 'run install with';
+  return `${how} --force-replace, ${cost}. Helm alone does that unasked, while install refuses to lose a key of a Secret`;
+}
+
 export const NO_PATCH: Cause<Refusal, 'rejected'> = {
   id: 'rejected',
   message: (refusal, wording) => `Helm can make no patch, for want of a merge key: ${described(refusal, wording, '')}`,
   remedy: (_, wording) =>
-    `take that entry out of the chart, and ${wording.tellHelm('--force-replace')} once, since Helm also reads the recorded and the live list`,
+    `take that entry out of the chart. Helm's patch also reads the recorded and the live list, so make that one upgrade server-side${wording.deployer ? '' : ', with install --server-side=true'}; or ${replaceEveryObject(wording)}`,
 };
 
 /** `failure`: why an apply over the leftover fails. */

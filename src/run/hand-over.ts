@@ -160,7 +160,7 @@ export async function runHandOver({ snapshot }: Execution, step: HandOverStep): 
     const outcome = await unless(isStale, patchOwnersAlone(snapshot, resource, live, patch));
     if (!outcome) continue;
     if (!outcome.hindrance) return;
-    const why = `${outcome.hindrance}, so ${nameOf(live)} is left as it is. An upgrade with --force-conflicts takes the fields that it changes`;
+    const why = `${outcome.hindrance}, so ${nameOf(live)} is left as it is. An upgrade with --force-conflicts takes the fields that it changes, and overwrites every edit that conflicts`;
     // Before an apply, the hand-over is all that was asked for, or the apply depends on it.
     if (step.isBeforeSwitch) throw new UserError(why);
     return log.warn(`fields are not handed back to Helm: ${why}`);

@@ -98,7 +98,7 @@ const PROBLEMS = {
       return { chart: pulling({}, { name: 'registry' }) };
     },
     ways: {
-      'take that entry out of the chart, and pass --force-replace': () => ({ chart: pulling({ name: 'registry' }) }),
+      'pass --force-replace': () => ({ chart: pulling({ name: 'registry' }) }),
     },
   },
 

@@ -15,6 +15,9 @@ const lookup = (kind = 'Secret', name = 'a') => `(lookup "v1" "${kind}" .Release
 const key = (condition, map = 'data') => `${map}:\n  user: a\n  {{- if ${condition} }}\n  password: b\n  {{- end }}`;
 const whole = (condition, kind = 'Secret') => `{{ if ${condition} }}\nkind: ${kind}\ndata:\n  password: b\n{{ end }}`;
 const REUSED = `data:\n{{ if ${lookup()} }}\n  password: {{ $old }}\n{{ else }}\n  password: b\n{{ end }}`;
+const RANDOM = 'data:\n  user: YXBw\n  password: {{ .Values.pw | default (randAlphaNum 16) | b64enc }}';
+const SCALED = { kind: 'Deployment', apiVersion: 'apps/v1', spec: { replicas: 5 } };
+const REPLICAS = `spec:\n  {{ if ${INSTALL} }}replicas: 5{{ end }}`;
 const CLAIM = 'PersistentVolumeClaim';
 const BOTH = ['f:password', 'f:user'];
 
@@ -33,18 +36,26 @@ for (const [what, template, options, isToReview, handed] of [
   ['the same with a keep policy', whole(`not ${lookup()}`), { policy: 'keep' }, false, []],
   ['a lookup of another Secret', whole(`not ${lookup('Secret', 'b')}`), {}, false, BOTH],
   ['a lookup that reuses the value', REUSED, {}, false, BOTH],
+  ['a random key', RANDOM, {}, false, ['f:user']],
+  ['that key, given in the values', RANDOM, { config: { pw: 'only-on-install-7' } }, false, BOTH],
+  ['a random key that a lookup keeps', RANDOM.replace('.Values.pw', `${lookup()}.data.password`), {}, false, BOTH],
+  ['install-only replicas', REPLICAS, SCALED, true, []],
+  ['those under a patch', REPLICAS, { ...SCALED, serverSide: false }, true, []],
+  ['one install-only replica', REPLICAS, { ...SCALED, spec: { replicas: 1 } }, false, []],
+  ['replicas beside an install-only field', `spec:\n  replicas: 5\n${key(INSTALL)}`, SCALED, false, []],
   ['a claim that is rendered while absent', whole(`not ${lookup(CLAIM)}`, CLAIM), { kind: CLAIM }, true, []],
 ]) {
   test(`${what}: ${isToReview ? 'to review' : 'no doubt'}, and ${handed.length} keys go to Helm`, async () => {
     const { kind = 'Secret', version = 1, serverSide = true, path = 'templates/a.yaml', policy } = options;
     const metadata = { name: 'a', ...(policy && { annotations: { 'helm.sh/resource-policy': policy } }) };
     const data = { user: base64('app'), password: base64('only-on-install-7') };
-    const object = { apiVersion: 'v1', kind, metadata, ...(kind !== CLAIM && { data }) };
+    const { apiVersion = 'v1', spec, config } = options;
+    const object = { apiVersion, kind, metadata, ...(spec ? { spec } : kind !== CLAIM && { data }) };
     const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
     const chart = { metadata: { name: 'app', version: '1.0.0' }, templates };
     const manifest = `# Source: app/${path}\n${JSON.stringify(object)}`;
     const cluster = new MemoryCluster();
-    const record = { name: 'app', namespace: HOME, version, info: { status: 'deployed' }, chart, manifest };
+    const record = { name: 'app', namespace: HOME, version, info: { status: 'deployed' }, chart, config, manifest };
     cluster.put(await encodeHelm3Record(record, 'Secret'));
     const fieldsV1 = { 'f:data': { 'f:password': {}, 'f:user': {} } };
     const managedFields = [{ manager: 'kubectl-create', operation: 'Update', apiVersion: 'v1', fieldsV1 }];

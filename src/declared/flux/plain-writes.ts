@@ -5,7 +5,7 @@ import { someOf } from '../../core/text.ts';
 import { isCrd } from '../../manifest/kinds.ts';
 import { groupOf, type KubeObject, nameOf } from '../../manifest/object.ts';
 import type { Method, Prediction, UpgradeTarget } from '../../preview/model.ts';
-import { FIXED_BY_CLASS, predictTargets } from '../../preview/prediction/predict-upgrade.ts';
+import { predictTargets } from '../../preview/prediction/predict-upgrade.ts';
 import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
@@ -125,7 +125,7 @@ const isUnparsable = (failure: Obstacle) => blameOf(failure) === 'apply';
 /** Under `force`, Flux recreates what the server calls invalid, and not what it cannot parse or forbids. */
 function isCalledInvalid(failures: Obstacle[]): boolean {
   const faults = failures.flatMap(({ facts }) => (facts as { faults?: FieldFault[] }).faults ?? []);
-  return !failures.some(isUnparsable) && faults.some(({ message }) => message !== FIXED_BY_CLASS);
+  return !failures.some(isUnparsable) && faults.some(({ isForbidden }) => !isForbidden);
 }
 
 async function writeOf(

@@ -32,8 +32,6 @@ type Writing = Pick<Upgrade, 'targets' | 'method' | 'inspection' | 'allCrds'> & 
   request: Pick<UpgradeRequest, 'upgradeCrds' | 'recreate'>;
 };
 
-export const FIXED_BY_CLASS = 'cannot grow in this storage class';
-
 export function predictTargets(snapshot: Snapshot, upgrade: Writing): Promise<UpgradeTarget[]> {
   const drift = indexBy(upgrade.inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
   const templatedCrds = indexBy(upgrade.targets.map(({ object }) => object).filter(isCrd), kindDefinedBy);
@@ -170,7 +168,8 @@ async function fixedClaimSize(snapshot: Snapshot, { changes }: Prediction, live:
   return [
     {
       path: growth.path,
-      message: mayGrow ? 'can grow only once the claim is bound' : FIXED_BY_CLASS,
+      message: mayGrow ? 'can grow only once the claim is bound' : 'cannot grow in this storage class',
+      isForbidden: !mayGrow,
     },
   ];
 }
