@@ -16,8 +16,12 @@ export class Checkout {
   private readonly deletions = new Map<string, string[]>();
   private readonly sameIgnores = new Map<string, Promise<boolean>>();
 
-  constructor(root: string) {
+  /** Files, and folders with a closing slash, that count as absent. */
+  private readonly leftOut: Set<string>;
+
+  constructor(root: string, leftOut: string[] = []) {
     this.root = root;
+    this.leftOut = new Set(leftOut);
   }
 
   /** The repository that holds `folder`, or else that folder alone. */
@@ -35,6 +39,16 @@ export class Checkout {
     }
   }
 
+  /** Without the untracked files that Git ignores, which no commit will have. */
+  readonly committable = once(async (): Promise<Checkout> => {
+    const [prefix, listed] = await Promise.all([
+      this.git('rev-parse', '--show-prefix'),
+      this.git('ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory'),
+    ]);
+    // A folder that merely lies in some repository does not follow that one's rules.
+    return listed && prefix?.trim() === '' ? new Checkout(this.root, listed.split('\0')) : this;
+  });
+
   /** Regular files alone. Flux leaves links out, and so nothing outside the root is ever read. */
   readonly files = once(() => new Set(this.filesIn('')));
 
@@ -43,7 +57,7 @@ export class Checkout {
 
   private filesIn(folder: string): string[] {
     return this.reading(folder, (path) => readdirSync(path, { withFileTypes: true })).flatMap((entry) => {
-      if (entry.name === '.git') return [];
+      if (entry.name === '.git' || this.leftOut.has(folder + entry.name + (entry.isDirectory() ? '/' : ''))) return [];
       if (entry.isDirectory()) return this.filesIn(`${folder}${entry.name}/`);
       return entry.isFile() ? folder + entry.name : [];
     });

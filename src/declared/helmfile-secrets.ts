@@ -6,6 +6,7 @@ import { leavesOfValues } from '../compare/secret-paths.ts';
 import { unique } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import { readingsOf } from '../secrets/known-secrets.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { isSecretAt } from '../secrets/values.ts';
 
@@ -80,7 +81,9 @@ export function secretValueTest({ plainText, secretVariables }: ReleaseSecrets, 
     .flatMap((secret) => [secret, Buffer.from(secret).toString('base64')]);
   for (const secret of secrets) masker.learnWhole(secret);
   return (value: string) =>
-    secrets.some((secret) => value === secret || (secret.length >= SHORTEST_PART && value.includes(secret))) ||
+    readingsOf(value).some((text) =>
+      secrets.some((secret) => text === secret || (secret.length >= SHORTEST_PART && text.includes(secret))),
+    ) ||
     (plainText !== undefined && value.split('\n').some((line) => !plainText.includes(line.trim())));
 }
 

@@ -21,6 +21,7 @@ import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from
 import { freedFor, type Needing } from './needs.ts';
 import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
 import { withSharedObjects } from './shared-objects.ts';
+import { withDiffSuppressed } from './suppressed.ts';
 import { undeclaredReleases } from './undeclared.ts';
 
 const STATE_NAMES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d'];
@@ -38,6 +39,7 @@ export interface HelmfileOptions {
 
 interface DeclaredRelease extends HelmfileRelease, Needing {
   isWanted: boolean;
+  suppressesDiff: boolean;
   selector: string;
 }
 
@@ -117,7 +119,10 @@ export async function planHelmfile(
   const undeclared = await undeclaredReleases(releases.filter((release) => !here.has(releaseLabel(release))));
   const isExplained = planned.some(({ action }) => action === 'unchecked');
   const judged = withSharedObjects(planned, (_, index) => declared[index]?.sync.apply.takeOwnership === true);
-  return planResult(judged, undeclared, failure && !isExplained ? [failure.message] : [], masker);
+  const shown = judged.map((release, index) =>
+    declared[index]?.suppressesDiff ? withDiffSuppressed(release) : release,
+  );
+  return planResult(shown, undeclared, failure && !isExplained ? [failure.message] : [], masker);
 }
 
 type Removal = Pick<HelmfileRelease, 'deleted'> & { planned: PlannedRelease };
@@ -173,6 +178,7 @@ function declaredReleases(
         name: String(name),
         namespace: String(namespace || connection.namespace),
         isWanted: installed === true,
+        suppressesDiff: own(release, 'suppressDiff') === true,
         selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
         file,
         kubeContext: kubeContext || connection.context,

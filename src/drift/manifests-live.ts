@@ -1,19 +1,34 @@
 // Plain manifests against the live objects, for what Argo CD or kubectl applied and no record lists.
 
+import type { Observed } from '../cluster/live-objects.ts';
 import type { Finding } from '../compare/findings.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
-import { forDrift, type Policy, toObjectResult } from '../compare/policy.ts';
+import { forDrift, type ObjectDiff, type Policy, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
 import { inSlices } from '../core/interruptible.ts';
+import { globPattern } from '../core/text.ts';
 import { claimedBy, withMarks } from '../manifest/marks.ts';
 import { annotationOf, byObject, type KubeObject, nameOf } from '../manifest/object.ts';
+import { pathPattern } from '../manifest/path-pattern.ts';
 import { APPLIER } from '../release/flux.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { learnFilledInSecrets, learnFluxSecretsIn } from './flux-secrets.ts';
 import type { Manifests } from './manifest-files.ts';
 import { driftOfObject, type ReleaseEvidence } from './object-drift.ts';
 
-const APPLIERS = [APPLIER, 'argocd-controller', 'argocd-application-controller'];
+const ARGO = ['argocd-controller', 'argocd-application-controller'];
+const APPLIERS = [APPLIER, ...ARGO, 'kubectl', 'kubectl-client-side-apply'];
+
+/** What an applier adds by itself, to keep track of its objects. */
+const TRACKING = pathPattern(
+  'metadata.labels|annotations["kustomize.toolkit.fluxcd.io/name|kustomize.toolkit.fluxcd.io/namespace"]',
+  'metadata.labels["argocd.argoproj.io/instance|applyset.kubernetes.io/part-of"]',
+  'metadata.annotations["argocd.argoproj.io/tracking-id|argocd.argoproj.io/installation-id"]',
+  'metadata.annotations["kustomize.toolkit.fluxcd.io/checksum|*config.kubernetes.io/origin|*config.kubernetes.io/transformations"]',
+  // Flux and Argo CD put their finalizers on their own kinds under the same manager.
+  'metadata.finalizers',
+);
+const ARGO_TRACKING = pathPattern('metadata.labels["app.kubernetes.io/instance"]');
 
 const isHook = (object: KubeObject) =>
   ['helm.sh/hook', 'argocd.argoproj.io/hook'].some((key) => annotationOf(object, key) !== undefined);
@@ -35,20 +50,7 @@ export async function compareManifestsWithLive(
     notes.push(`${manifests.name} holds ${note}`),
   );
   const observed = [...byObject(await snapshot.observeWritten(settled, namespace)).values()];
-  const evidence: ReleaseEvidence = {
-    current: { record: { storage: 'helm3', revision: 1 }, release: { name: '', namespace } },
-    trustedManagers: policy.trustedManagers,
-    historyOf: async () => ({ others: [], complete: true }),
-  };
-  const diffs = await Promise.all(
-    observed.map((entry) => {
-      // Where Helm applied it after all, its marks are no difference.
-      const release = entry.live && claimedBy(entry.live);
-      return inSlices(() =>
-        driftOfObject(snapshot, release ? { ...entry, object: withMarks(entry.object, release) } : entry, evidence),
-      );
-    }),
-  );
+  const diffs = await Promise.all(observed.map((entry) => driftFromManifest(snapshot, entry, policy.trustedManagers)));
   const differing = observed.flatMap(({ object, live }, index) =>
     live && diffs[index]?.findings?.length ? [{ object, live }] : [],
   );
@@ -58,11 +60,7 @@ export async function compareManifestsWithLive(
   );
   await Promise.all(differing.map(({ object, live }) => learnFilledInSecrets(snapshot, object, live)));
   const objects = diffs.map((diff) =>
-    toObjectResult(
-      { ...diff, findings: diff.findings?.map(withoutAdmissionGuess).map(withoutTrustAdvice) },
-      '',
-      forDrift(policy),
-    ),
+    toObjectResult({ ...diff, findings: diff.findings?.map(withoutTrustAdvice) }, '', forDrift(policy)),
   );
   return {
     name: 'manifests',
@@ -73,6 +71,41 @@ export async function compareManifestsWithLive(
     objects,
     notes: notes.map((note) => policy.masker.knownSecrets(note)),
   };
+}
+
+export async function driftFromManifest(
+  snapshot: Snapshot,
+  entry: Observed,
+  trustedManagers: string[],
+): Promise<ObjectDiff> {
+  const evidence: ReleaseEvidence = {
+    current: {
+      record: { storage: 'helm3', revision: 1 },
+      release: { name: '', namespace: entry.object.metadata.namespace ?? '' },
+    },
+    trustedManagers,
+    historyOf: async () => ({ others: [], complete: true }),
+  };
+  // Where Helm applied it after all, its marks are no difference.
+  const release = entry.live && claimedBy(entry.live);
+  const diff = await inSlices(() =>
+    driftOfObject(snapshot, release ? { ...entry, object: withMarks(entry.object, release) } : entry, evidence),
+  );
+  const findings = diff.findings?.map((finding) =>
+    withoutApplierExcused(withoutAdmissionGuess(finding), trustedManagers),
+  );
+  return { ...diff, findings };
+}
+
+/** What the applier added came from earlier manifests, so it is no controller's work. */
+function withoutApplierExcused(finding: Finding, trustedManagers: string[]): Finding {
+  const { reason, change, path, writers = [] } = finding;
+  if (reason !== 'controller' || change !== 'added' || writers.length === 0 || TRACKING(path)) return finding;
+  const isFromManifests = (writer: string) =>
+    APPLIERS.includes(writer) &&
+    !(ARGO.includes(writer) && ARGO_TRACKING(path)) &&
+    !trustedManagers.some((glob) => globPattern(glob).test(writer));
+  return writers.every(isFromManifests) ? { ...finding, reason: undefined, controller: undefined } : finding;
 }
 
 /** The files may never have been applied, so a value that somebody owns is not put down to a webhook. */

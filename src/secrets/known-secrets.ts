@@ -1,10 +1,12 @@
 // The secrets that a run has seen, in every spelling that a template or a program gives them.
+import { isUtf8 } from 'node:buffer';
 import { cached, unique } from '../core/collections.ts';
 import { ifPossible } from '../core/errors.ts';
 import type { Span } from './formats.ts';
 import { isDistinctive } from './values.ts';
 
 const SHORTEST = 6;
+const BASE64_TOKEN = /[A-Za-z\d+/]{8,}={0,2}/g;
 
 /** Finds all known secrets in one pass over a text, however many there are. */
 export class KnownSecrets {
@@ -26,9 +28,21 @@ export class KnownSecrets {
     cached(this.lengthsByStart, spelling.slice(0, SHORTEST), () => new Set()).add(spelling.length);
   }
 
+  /** A base64 token that holds a secret goes whole, because its digits do not end where the secret does. */
   spansIn(text: string): Span[] {
+    if (this.spellings.size === 0) return [];
+    const spans = this.spelledIn(text);
+    const spelled = new Set(spans.map(String));
+    for (const { 0: token, index } of text.matchAll(BASE64_TOKEN)) {
+      const [span, bytes]: [Span, Buffer] = [[index, index + token.length], Buffer.from(token, 'base64')];
+      if (isUtf8(bytes) && !spelled.has(String(span)) && this.spansIn(bytes.toString()).length > 0) spans.push(span);
+    }
+    return spans;
+  }
+
+  private spelledIn(text: string): Span[] {
     const spans: Span[] = [];
-    for (let start = 0; this.spellings.size > 0 && start + SHORTEST <= text.length; start++) {
+    for (let start = 0; start + SHORTEST <= text.length; start++) {
       for (const length of this.lengthsByStart.get(text.slice(start, start + SHORTEST)) ?? []) {
         const end = start + length;
         if (end > text.length || !this.spellings.has(text.slice(start, end)) || isInsideWord(text, [start, end]))
@@ -77,7 +91,7 @@ export function readingsOf(content: string): string[] {
     content,
     undoing(/\\(u[\da-f]{4}|.)/gi, (escaped) => JSON.parse(`"${escaped}"`)),
     undoing(/(%[\da-f]{2})+/gi, decodeURIComponent, content.replaceAll('+', ' ')),
-    undoing(/[A-Za-z\d+/]{8,}=*/g, (run) => Buffer.from(run, 'base64').toString()),
+    undoing(BASE64_TOKEN, (run) => Buffer.from(run, 'base64').toString()),
     content.replaceAll("''", "'"),
   ]);
 }

@@ -150,7 +150,8 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       const failures = ({ upgrade }) => upgrade?.attention.filter(({ id }) => id === 'failure').length ?? 0;
       return json.releases.map((planned) => `${planned.name} ${planned.action} ${failures(planned)}`).sort();
     }
-    const renamed = [release('old', 'moved', { installed: false }), release('new', 'moved')];
+    const quiet = { suppressDiff: true, values: [{ name: 'moved', colour: 'hushed' }] };
+    const renamed = [release('old', 'moved', { installed: false }), release('new', 'moved', quiet)];
     assert.deepEqual(await plan(['--atomic'], ...renamed, release('one', 'shared'), release('two', 'shared')), [
       'new install 0',
       'old uninstall 0',

@@ -41,6 +41,21 @@ for (const [applier, flags] of Object.entries(APPLIERS)) {
   });
 }
 
+test('--live excuses what an applier keeps track with, and not a label that the manifest has lost', async () => {
+  const scene = await newScene();
+  const tracking = {
+    'kustomize-controller': { 'kustomize.toolkit.fluxcd.io/name': 'a', 'kustomize.toolkit.fluxcd.io/namespace': 'b' },
+    'argocd-controller': { 'app.kubernetes.io/instance': 'a' },
+    kubectl: {},
+  };
+  for (const [manager, labels] of Object.entries(tracking))
+    await scene.create(configMap(manager, undefined, { labels: { ...labels, team: 'a' } }), manager);
+  const file = fileWith(manifestOf(Object.keys(tracking).map((name) => configMap(name))));
+  const { json } = await scene.runJson(['diff', '--manifests', file, '--live']);
+  const paths = json.releases[0].objects.map(({ differences }) => differences.map(({ path }) => path));
+  assert.deepEqual(paths, Array(3).fill(['metadata.labels.team']));
+});
+
 test('--live takes manifests and no release', async () => {
   const scene = await newScene();
   assert.match(await exitsWith(2, scene.run(['diff', '--live'])), /--live needs --manifests/);

@@ -475,6 +475,44 @@ describe('plan', { concurrency: 3 }, () => {
     assert.deepEqual(risksIn(json), ['deleted Secret', ...refused.map((kind) => `failure ${kind}`)], output);
   });
 
+  test('hand edits, rival Kustomizations and ignored files are risks; a label or a new hash is none', async () => {
+    const pod = { restartPolicy: 'Never', containers: [{ name: 'app', image: 'migrate:1' }] };
+    const job = (labels, template) => ({
+      apiVersion: 'batch/v1',
+      kind: 'Job',
+      metadata: { name: 'job', labels },
+      spec: { template: { ...template, spec: pod } },
+    });
+    const workloads = (image) => ['hot', 'calm'].map((name) => deployment({ name, container: { image } }));
+    const { plan, scene } = await deployed({
+      change: (files) =>
+        Object.assign(files, {
+          // Flux sends the empty metadata, whether or not Git has it.
+          'web/plain.yaml': [...workloads('web:1'), job({}, { metadata: {} }), configMap('made-2456789bcd')],
+          'web/claim.yaml': claim('files'),
+          'other/plain.yaml': [configMap('shared'), configMap('alike')],
+        }),
+    });
+    await Promise.all([
+      scene.kubectl('set', 'env', 'deployment/hot', 'HOTFIX=1'),
+      scene.kubectl('rollout', 'restart', 'deployment/calm'),
+      scene.create(configMap('adopted', { only: 'copy' }), 'kubectl-create'),
+    ]);
+    const { json, output } = await plan((files) => {
+      const maps = ['made-fghkmt2456', 'adopted', 'shared'].map((name) => configMap(name, { size: 'small' }));
+      files['web/plain.yaml'] = [...workloads('web:2'), job({ team: 'a' }), ...maps, configMap('alike')];
+      files['.gitignore'] = 'data/';
+      files['web/data/claim.yaml'] = files['web/claim.yaml'];
+      delete files['web/claim.yaml'];
+    });
+    const risks = json.attention.map(({ id, object }) => `${id} ${object.name}`).sort();
+    assert.deepEqual(
+      risks,
+      ['data-loss files', 'deleted files', 'overwrite adopted', 'overwrite hot', 'overwrite shared'],
+      output,
+    );
+  });
+
   test('Flux removes what kubectl wrote and Git lacks, also a keep policy before Helm prunes', async () => {
     const { plan, scene } = await deployed({
       change: (files) => Object.assign(files['web/release.yaml'].spec.values, { claim: true }),
@@ -508,6 +546,9 @@ describe('plan', { concurrency: 3 }, () => {
     assert.deepEqual(risksOf(lost.json), [
       'credential emptied',
       'failure classed',
+      'overwrite emptied',
+      'overwrite scaled',
+      'overwrite web',
       'protection web',
       'scale-down scaled',
     ]);

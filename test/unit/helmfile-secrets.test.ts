@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { secretsOfRelease, secretValueTest } from '../../src/declared/helmfile-secrets.ts';
+import { withDiffSuppressed } from '../../src/declared/suppressed.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 
 test('a secret that a template of the state has filled in is no plain text', () => {
@@ -37,6 +38,25 @@ test('a value from a variable is secret where the name of the variable says so',
   const env = { DB_PASSWORD: 'En82hushPw4', TAG: 'v12', UNUSED_PASSWORD: 'postgres' };
   const file = `${path}/helmfile.yaml`;
   const secrets = secretsOfRelease({ values: ['values.yaml.gotmpl'] }, {}, file, file, env);
-  const hidden = [env.DB_PASSWORD, `db:${env.DB_PASSWORD}@host`, btoa(env.DB_PASSWORD)];
+  const hidden = [env.DB_PASSWORD, `db:${env.DB_PASSWORD}@host`, btoa(env.DB_PASSWORD), btoa(`bob:${env.DB_PASSWORD}`)];
   assert.deepEqual([...hidden, 'v12', 'postgres'].filter(secretValueTest(secrets, new Masker(), env)), hidden);
+});
+
+test('a base64 token is masked whole where it holds a known secret', () => {
+  const masker = new Masker(true);
+  masker.learnWhole('En82hushPw4');
+  for (const token of ['b:', 'bo:', 'bob:'].map((user) => btoa(`${user}En82hushPw4@db`)))
+    for (const text of [token, btoa(token)]) assert.match(masker.knownSecrets(`as ${text} here`), /^as \W.*\W here$/);
+  assert.equal(masker.knownSecrets(btoa('bob:nothing-here')), btoa('bob:nothing-here'));
+});
+
+test('under suppressDiff a release keeps its names and risk classes, and no value or field', () => {
+  const differences = [{ path: 'data.hushed', change: 'modified', from: 'hush-1', to: 'hush-2' }];
+  const ref = { kind: 'ConfigMap', name: 'settings' };
+  const objects = [{ ...ref, status: 'changed', differences, expected: differences, content: { data: 'hush' } }];
+  const attention = [{ id: 'image', object: ref, message: 'to hush:2', remedy: 'keep hush:1' }];
+  const upgrade = { attention, defaults: differences, objects, hooks: objects, crds: objects };
+  const shown = withDiffSuppressed({ objects, hooks: objects, values: differences, notes: ['hush'], upgrade });
+  assert.doesNotMatch(JSON.stringify(shown), /hush/);
+  assert.deepEqual([shown.upgrade.attention[0].id, shown.upgrade.objects[0].name], ['image', 'settings']);
 });

@@ -12,10 +12,12 @@ import type { PlannedRelease, PlanResult } from '../model.ts';
 import { changesBehaviour, type FluxBehaviour } from './controllers.ts';
 import { brokenDependencies } from './dependencies.ts';
 import { ciphertextsIn } from './encrypted.ts';
+import { supersededTest } from './generated.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
 import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
 import { type BuildOutcome, buildContains, type Merge } from './merge.ts';
 import { FLUX_KINDS, fluxName, isAmong, keyOfObject, referenceTo, specOf } from './objects.ts';
+import { contestedObjects } from './overwritten.ts';
 import { type AppliedWrite, appliedObjects, failsOn } from './plain-writes.ts';
 import { type ForeseenRelease, missingPrerequisites } from './prerequisites.ts';
 import { brokenReferences } from './references.ts';
@@ -61,6 +63,7 @@ export async function beyondReleases(
   for (const { action, object, before, after } of applied.flatMap(({ effects }) => effects))
     if (action === 'update' && before && after && changesBehaviour(before, after))
       errors.push(`the merge changes how ${nameOf(object)} builds or deploys, and what Flux then does cannot be told`);
+  const isSuperseded = supersededTest(applied.filter(({ isNew }) => isNew).map(({ object }) => object));
   const deletions = pruned
     .filter(({ live }) => !reported.has(identityOf(live)))
     .map(
@@ -69,6 +72,7 @@ export async function beyondReleases(
         why,
         pruned: merge.coming.has(identityOf(live)) ? 'for-a-moment' : 'for-good',
         isInput: live.kind !== 'Namespace' && merge.live.wasLookedUp(referenceTo(live)),
+        isSuperseded: isSuperseded(live),
         remedy: 'to keep it, annotate it with kustomize.toolkit.fluxcd.io/prune: disabled in Git, and merge that first',
       }),
     );
@@ -83,7 +87,7 @@ export async function beyondReleases(
     brokenReferences(snapshot, merge, behaviour, new Set(pruned.map(({ live }) => identityOf(live))), supplies),
     risksOfWrites(snapshot, [...judged.filter(isJudged), ...deletions], supplies.settles),
   ]);
-  const attention = [...brokenDependencies(merge), ...stalls, ...risks];
+  const attention = [...brokenDependencies(merge), ...stalls, ...risks, ...contestedObjects(merge, applied)];
   for (const [key, builds] of merge.earlyBuilds) {
     const final = merge.outcomes.get(key)?.objects;
     for (const { kustomization, objects, race } of builds) {

@@ -25,6 +25,8 @@ export interface FluxWrite {
   pruned?: 'for-good' | 'for-a-moment';
   /** Flux reads the object, so that its deletion shows in the releases, and only what else follows is a risk. */
   isInput?: boolean;
+  /** A generated object with another hash takes its place, so here too only what else follows is a risk. */
+  isSuperseded?: boolean;
 }
 
 /** What the edit of a plain object says outright, and so intends. */
@@ -51,7 +53,9 @@ export async function risksOfWrites(
   const liveOf = ({ object }: Risk) => object && byIdentity.get(identityOfRef(object))?.effects[0]?.before;
   const unsettled = risks.filter((risk) => !isSettled?.(risk)).flatMap((risk) => beyondGit(risk, liveOf(risk)));
   const open = summaryOf(unsettled).filter(
-    (risk) => !INTENDED.includes(risk.id) && !(risk.id === 'deleted' && causeOf(risk)?.isInput),
+    (risk) =>
+      !INTENDED.includes(risk.id) &&
+      !(risk.id === 'deleted' && (causeOf(risk)?.isInput || causeOf(risk)?.isSuperseded)),
   );
   return [...summaryOf(failures), ...open].map((risk) => {
     const cause = causeOf(risk);

@@ -1,9 +1,9 @@
 // What kustomize-controller's apply does to plain objects, by the same prediction as for a chart's objects.
 import { unique } from '../../core/collections.ts';
-import { jsonEqual } from '../../core/json.ts';
+import { jsonEqual, objectAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { isCrd } from '../../manifest/kinds.ts';
-import { groupOf, type KubeObject, nameOf } from '../../manifest/object.ts';
+import { groupKind, groupOf, type KubeObject, nameOf } from '../../manifest/object.ts';
 import type { Method, Prediction, UpgradeTarget } from '../../preview/model.ts';
 import { predictTargets } from '../../preview/prediction/predict-upgrade.ts';
 import { APPLIER } from '../../release/flux.ts';
@@ -19,6 +19,7 @@ import { isFluxInput } from './live.ts';
 import type { FluxWrite } from './losses.ts';
 import type { BuildOutcome } from './merge.ts';
 import { applierLabels, FLUX_KINDS, hasSwitch, isAmong, isNotApplied, keyOfObject, specOf } from './objects.ts';
+import { plainDrift } from './overwritten.ts';
 import type { ForeseenRelease, PlainWrite } from './prerequisites.ts';
 
 export type AppliedWrite = FluxWrite & PlainWrite;
@@ -115,8 +116,24 @@ async function plainTargets(
         : { object: built, secrets: [], isComplete: true };
     for (const secret of secrets) snapshot.masker.learnWhole(secret);
     const { sops: _sops, status: _status, ...sent } = live ? withIgnoredKept(kustomization, object, live) : object;
-    return [{ object: sent as KubeObject, built, resource, live, kustomization, isIncomplete: !isComplete }];
+    return [
+      {
+        object: withTemplateMetadata(sent as KubeObject),
+        built,
+        resource,
+        live,
+        kustomization,
+        isIncomplete: !isComplete,
+      },
+    ];
   });
+}
+
+/** Flux sends a built-in kind through its Go type, so a Job's template has metadata, and keeps the server's labels. */
+function withTemplateMetadata(object: KubeObject): KubeObject {
+  if (groupKind(object) !== 'Job.batch') return object;
+  const template = objectAt(object, 'spec', 'template');
+  return { ...object, spec: { ...specOf(object), template: { ...template, metadata: template.metadata ?? {} } } };
 }
 
 /** The server cannot parse the apply, so it never gets to compare or validate. */
@@ -129,7 +146,7 @@ function isCalledInvalid(failures: Obstacle[]): boolean {
 }
 
 async function writeOf(
-  { masker }: Snapshot,
+  snapshot: Snapshot,
   { object, built, resource, live, kustomization, isIncomplete, prediction }: PlainTarget,
   failuresAnew: () => Promise<Obstacle[]>,
 ): Promise<AppliedWrite[]> {
@@ -149,7 +166,8 @@ async function writeOf(
   }
   if (changes.length === 0 && !isIncomplete && !failures.some(isUnparsable)) return [];
   if (failures.length === 0) {
-    const effects: Effect[] = [{ ...about, action: 'update', before: live, after: stored, changes, shape }];
+    const drift = await plainDrift(snapshot, { ...about, live }, changes);
+    const effects: Effect[] = [{ ...about, action: 'update', before: live, after: stored, changes, shape, drift }];
     return [{ ...write, effects, why: `${by} changes it` }];
   }
   const isImmutable = failures.every(({ id }) => id === 'immutable');
@@ -164,13 +182,13 @@ async function writeOf(
         remedy: isImmutable ? 'leave the field as it is in the cluster' : CORRECT_IT,
       },
     ];
-  const refused = failures.flatMap(({ facts }) => facts.paths ?? []).map((path) => masker.path(path));
+  const refused = failures.flatMap(({ facts }) => facts.paths ?? []).map((path) => snapshot.masker.path(path));
   return [
     {
       ...write,
       effects: [
         { ...about, action: 'delete', before: live },
-        { ...about, action: 'create', after: object },
+        { ...about, action: 'create', after: object, drift: await plainDrift(snapshot, { ...about, live }) },
       ],
       failures: isEncrypted ? [] : await failuresAnew(),
       why: `the server refuses the change of ${someOf(unique(refused))}, and Flux is told to force it`,

@@ -80,8 +80,9 @@ export class Sources {
     const source = await lookup(reference);
     if (!source && !mapped) throw new UserError(`its source ${name} does not exist`);
     const isFollowed = source?.kind === 'GitRepository' && this.followed.get(urlOf(source)) === refOfSource(source);
-    const checkout = mapped ?? (isFollowed ? this.checkout : undefined);
-    if (!checkout) return undefined;
+    const onDisk = mapped ?? (isFollowed ? this.checkout : undefined);
+    if (!onDisk) return undefined;
+    const checkout = reference.kind === 'GitRepository' ? await onDisk.committable() : onDisk;
 
     const { ignore, include, recurseSubmodules, sparseCheckout } = specOf(source);
     const included = await Promise.all(
@@ -94,7 +95,7 @@ export class Sources {
     );
     return cached(
       this.artifacts,
-      canonicalJson([checkout.root, ignore, include, recurseSubmodules, sparseCheckout]),
+      canonicalJson([checkout.root, checkout === onDisk, ignore, include, recurseSubmodules, sparseCheckout]),
       () => {
         const files = packedFiles(checkout, stringAt(ignore));
         const [folders, submodules] = [listAt(sparseCheckout).map(String).map(rootedPath), submodulesOf(checkout)];
