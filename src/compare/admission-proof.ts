@@ -124,15 +124,38 @@ function wasSentByInstaller({ change, path, fallback }: Finding, { recorded, liv
   return written === undefined;
 }
 
-/** A client-side upgrade leaves a value in place of a default, and any value of a custom resource, as it finds it. */
+/** Fields that stay when a chart drops them, or drops what the server derived them from, whoever owns them. */
+const SURVIVING_FIELDS = new Set(
+  [
+    // Restored from its deprecated twin, `serviceAccount`.
+    'serviceAccountName',
+    // Defaulted from other fields, once.
+    'imagePullPolicy pullPolicy hostPort targetPort policyTypes strategy updateStrategy externalTrafficPolicy',
+    'allocateLoadBalancerNodePorts sessionAffinityConfig backoffLimit completions podReplacementPolicy',
+    // Kept by the server where an update leaves them out.
+    'clusterIP clusterIPs ipFamilies ipFamilyPolicy nodePort healthCheckNodePort',
+  ].flatMap((names) => names.split(' ')),
+);
+
+function survivesBeingDropped({ change, path }: Finding, live: KubeObject): boolean {
+  if (change !== 'added' || path[0] !== 'spec' || path.includes('metadata') || !builtinShape(live)) return false;
+  return path.some((step) => typeof step === 'string' && SURVIVING_FIELDS.has(step));
+}
+
+/**
+ * Any upgrade leaves the surviving fields. A client-side one also leaves a value in place of a default, and any value of
+ * a custom resource, as it finds it.
+ */
 function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject, evidence: AdmissionEvidence): boolean {
   const { path, fallback } = finding;
   const isOverridden = !builtinShape(live) && !isWrittenBack(finding, live, shape);
+  // Helm 3 adopts a custom resource without patching it.
+  if (live.metadata.generation === 1 && !evidence.mayBeAdopted) return false;
+  // What a webhook adds whole, such as a sidecar, gets its defaults with it.
+  const isInAddedElement = typeof path[(finding.wholeAt ?? 0) - 1] === 'object';
+  if (!isInAddedElement && survivesBeingDropped(finding, live)) return true;
   return (
-    (fallback !== undefined || isOverridden) &&
-    // Helm 3 adopts a custom resource without patching it.
-    (live.metadata.generation !== 1 || evidence.mayBeAdopted === true) &&
-    managersOf(live, path).some(({ entry }) => entry.operation !== 'Apply')
+    (fallback !== undefined || isOverridden) && managersOf(live, path).some(({ entry }) => entry.operation !== 'Apply')
   );
 }
 

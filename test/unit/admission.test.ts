@@ -62,7 +62,22 @@ test('what the evidence makes of a difference that only the installer, or nobody
     mutated: { onCreate: true, onUpdate: true },
   };
   const pruned = { isHistoryComplete: false };
+  const pod = (more, container) => ({
+    ...deployment(),
+    spec: { template: { spec: { containers: [{ name: 'a', image: 'x:1', ...container }], ...more } } },
+  });
+  const unowned = (...parts) => [pod(), pod(...parts), {}];
+  const policy = (more) => ({ ...ingress({ podSelector: {}, ...more }), kind: 'NetworkPolicy' });
+  const applied = { ...pruned, operation: 'Apply', generation: 12 };
+  const account = unowned({ serviceAccountName: 'admin' });
   const rows = [
+    ['kept by its twin', account, applied, 'drift'],
+    ['the same, with every revision stored', account, { operation: 'Apply' }, 'admission'],
+    ['the same, on creation', account, { ...applied, generation: 1 }, 'admission'],
+    ['defaulted from an earlier image', unowned({}, { imagePullPolicy: 'Always' }), applied, 'drift'],
+    ['defaulted from earlier rules', [policy(), policy({ policyTypes: ['Ingress', 'Egress'] }), {}], applied, 'drift'],
+    ['a field that an apply would have dropped', unowned({ priorityClassName: 'high' }), applied, 'admission'],
+    ['a default that an apply would have restored', unowned({ dnsPolicy: 'Default' }), applied, 'admission'],
     ['overridden', sized, {}, 'admission'],
     ['overridden, with no webhook', sized, none, 'drift'],
     ['overridden, or left by a pruned revision', sized, pruned, 'drift'],
