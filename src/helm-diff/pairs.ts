@@ -1,7 +1,7 @@
 import { cached, compareText, groupBy, unique } from '../core/collections.ts';
 import { jsonEqual, stringAt } from '../core/json.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
-import { annotationOf, refOf } from '../manifest/object.ts';
+import { annotationOf, groupOf, nameOf, refOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { SourcedObject } from './documents.ts';
 import { headerLabel } from './entry.ts';
@@ -14,6 +14,8 @@ import { isEdit, unifiedLines, yamlLines } from './unified.ts';
 export interface ObjectPair {
   before?: SourcedObject;
   after?: SourcedObject;
+  /** The object in the record, set where `before` may be the live one. */
+  recorded?: KubeObject;
   /** Stands in for the object's name in a header. */
   label?: string;
   /** In place of a change of content: from one release to another, as `NAMESPACE/RELEASE`. */
@@ -61,6 +63,22 @@ export function changedPairs(before: SourcedObject[], after: SourcedObject[], op
       after: later[index],
       label: options.byTemplate ? labelAt(index) : undefined,
     })).filter(isChange);
+  });
+}
+
+/** Gives each pair its object in the record. A cluster-scoped object loses the namespace that its template gave it. */
+export function withRecorded(pairs: ObjectPair[], documents: SourcedObject[], namespace: string): ObjectPair[] {
+  const namesakes = groupBy(
+    documents.map(({ object }) => object),
+    nameOf,
+  );
+  return pairs.map((pair) => {
+    const live = pair.before?.object;
+    if (!live) return pair;
+    const place = live.metadata.namespace;
+    const isSame = (object: KubeObject) =>
+      groupOf(object) === groupOf(live) && (!place || (object.metadata.namespace || namespace) === place);
+    return { ...pair, recorded: namesakes.get(nameOf(live))?.find(isSame) };
   });
 }
 

@@ -18,7 +18,7 @@ import { currentRecord, isInstalled, newestRecord, type Revision } from '../rele
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { crdDocuments, documentsOf, type HookChoice, hookDocuments, type SourcedObject } from './documents.ts';
-import { changedPairs, type FoundChanges, type ObjectPair } from './pairs.ts';
+import { changedPairs, type FoundChanges, type ObjectPair, withRecorded } from './pairs.ts';
 import { withoutRandomValues } from './placeholders.ts';
 import { noSuchRelease } from './records.ts';
 import { driftedHookPairs, livePairs, statusPair } from './three-way.ts';
@@ -100,7 +100,7 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   );
   const crds = asked.includeCrds ? await crdPairs(snapshot, await gather(), recorded) : [];
   let pairs = isThreeWay
-    ? threeWayPairs(await gather(), recorded, after, asked)
+    ? withRecorded(threeWayPairs(await gather(), recorded, after, asked), before, namespace)
     : changedPairs(before, after, { namespace });
 
   const warnings = [

@@ -25,6 +25,13 @@ const WHOLE_VALUE = /[^\s"'\\:,=()[\]{}]+(?:=+(?!\w))?/g;
 const NAMES_OBJECT = /^" (with kind|is invalid)/;
 export const MASK_CHANGED = '(masked, changed)';
 
+interface ValueChange {
+  path: FieldPath;
+  from?: Json;
+  to?: Json;
+  inSecret?: boolean;
+}
+
 /** Gives what is shown in place of a secret. */
 type Hide = (secret: string) => string;
 const hideWithMask: Hide = () => MASK;
@@ -48,6 +55,8 @@ export class Masker {
   private readonly looks = new Map<string, Span[]>();
   /** While a change is masked: by text, what stands in the place of the other side's secrets. */
   private readonly replacements = new Map<string, Span[]>();
+  /** By a variable's name: the literals that stand in the place of its `secretKeyRef`. */
+  private readonly literals = new Map<string, Set<string>>();
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
@@ -98,6 +107,21 @@ export class Masker {
         if (!looksLikeSetting(value)) this.inputsInText.add(value);
       }
     });
+  }
+
+  /** Learns what a change has in the place of a secret, for output that shows more of the object than the change. */
+  learnChange(kind: string, { path, from, to, inSecret }: ValueChange): void {
+    if (!this.enabled || kind === 'Secret') return;
+    const variable = variableAt(path);
+    if (inSecret && variable !== undefined) {
+      for (const literal of [from, to].flatMap((value) => leavesOf(value ?? null))) {
+        cached(this.literals, variable, () => new Set()).add(literal);
+        if (!looksLikeSetting(literal)) this.learnSecret(literal);
+      }
+    } else {
+      this.learnReplacements(from, to);
+      this.replacements.clear();
+    }
   }
 
   private readSecret(secret: KubeObject): void {
@@ -241,27 +265,24 @@ export class Masker {
     return formatPath(path.map((step) => (typeof step === 'string' ? mask(step) : maskElement(step))));
   }
 
-  /** The two values of a change in an object of `kind`. They still differ after masking. */
-  change(
-    kind: string,
-    { path, from, to, inSecret }: { path: FieldPath; from?: Json; to?: Json; inSecret?: boolean },
-  ): { from?: Json; to?: Json } {
+  /**
+   * The two values of a change in an object of `kind`. They still differ after masking. `others` are further versions of
+   * the value, whose secrets these two may have replaced.
+   */
+  change(kind: string, { path, from, to, inSecret }: ValueChange, others: Json[] = []): { from?: Json; to?: Json } {
     const inData = SECRET_SECTIONS.includes(path.at(-1) as string) ? ['data'] : ['data', ''];
     const mask = (value: Json, hide?: Hide) =>
       inSecret ? this.value('Secret', inData, value, hide) : this.value(kind, path, value, hide);
-    if (from === undefined) return to === undefined ? {} : { to: mask(to) };
-    if (to === undefined) return { from: mask(from) };
-    if (this.enabled && !inSecret && kind !== 'Secret') this.learnReplacements(from, to);
-    const earlier = new Set<string>();
-    const before = mask(from, (secret) => earlier.add(secret) && MASK);
-    const after = mask(to, (secret) => (earlier.has(secret) ? MASK : MASK_CHANGED));
-    // Secrets that only swapped places would otherwise look unchanged.
-    const shown = { from: before, to: jsonEqual(before, after) ? mask(to, () => MASK_CHANGED) : after };
+    if (this.enabled && !inSecret && kind !== 'Secret') {
+      this.learnReplacements(from, to);
+      for (const other of others) for (const side of [from, to]) this.learnReplacements(other, side);
+    }
+    const shown = maskedSides(from, to, mask);
     this.replacements.clear();
     return shown;
   }
 
-  private learnReplacements(from: Json, to: Json): void {
+  private learnReplacements(from: Json | undefined, to: Json | undefined): void {
     const found = [...differingTexts(from, to)]
       .flatMap(([first, second]): [string, string][] => [
         [first, second],
@@ -283,6 +304,7 @@ export class Masker {
     if (typeof value !== 'object') {
       const isHelmValue = kind === '';
       if (this.wholeValues.has(String(value))) return hide(String(value));
+      if (this.literals.get(variableAt(path) ?? '')?.has(String(value))) return hide(String(value));
       if (holdsSecret(kind, path, value) || (isHelmValue && this.wentIntoSecret(String(value))))
         return hide(String(value));
       const byPlace =
@@ -317,6 +339,22 @@ export class Masker {
     ]);
     return Object.fromEntries(entries);
   }
+}
+
+function maskedSides(from: Json | undefined, to: Json | undefined, mask: (value: Json, hide?: Hide) => Json) {
+  if (from === undefined) return to === undefined ? {} : { to: mask(to) };
+  if (to === undefined) return { from: mask(from) };
+  const earlier = new Set<string>();
+  const before = mask(from, (secret) => earlier.add(secret) && MASK);
+  const after = mask(to, (secret) => (earlier.has(secret) ? MASK : MASK_CHANGED));
+  // Secrets that only swapped places would otherwise look unchanged.
+  return { from: before, to: jsonEqual(before, after) ? mask(to, () => MASK_CHANGED) : after };
+}
+
+/** For a path to a `value`: the name beside it, or else the key above it. */
+function variableAt(path: FieldPath): string | undefined {
+  const holder = path.at(-2);
+  return path.at(-1) === 'value' && holder !== undefined ? nameOfStep(holder, 'value') || 'value' : undefined;
 }
 
 function holdsSecret(kind: string, path: FieldPath, value: Json): boolean {

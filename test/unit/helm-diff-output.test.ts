@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { manifestDocuments } from '../../src/helm-diff/documents.ts';
 import { toEntries } from '../../src/helm-diff/entries.ts';
-import { changedPairs, withRenames } from '../../src/helm-diff/pairs.ts';
+import { changedPairs, withRecorded, withRenames } from '../../src/helm-diff/pairs.ts';
 import { withoutRandomValues } from '../../src/helm-diff/placeholders.ts';
 import { unifiedLines } from '../../src/helm-diff/unified.ts';
 import { ENTRY_FORMATS, renderEntries } from '../../src/report/helm-diff/formats.ts';
@@ -70,6 +70,52 @@ for (const [name, [before, after, expected, options]] of Object.entries(CHANGES)
     );
   });
 }
+
+test('what stands in the place of a secret in any version of an object is masked', () => {
+  const having = (image, entry) => ({
+    ...deployment(),
+    spec: {
+      template: {
+        spec: {
+          containers: [
+            {
+              name: 'a',
+              image,
+              env: [
+                { name: 'RELAY', ...entry },
+                { name: 'MODE', value: 'fast' },
+              ],
+            },
+          ],
+        },
+      },
+    },
+  });
+  const ref = { valueFrom: { secretKeyRef: { name: 'outside', key: 'k' } } };
+  for (const value of ['Hot1fix9Wwe', 'abc']) {
+    const literal = { value };
+    const rows = {
+      'a literal becomes a reference': [undefined, literal, ref],
+      'a reference becomes a literal': [undefined, ref, literal],
+      'a live literal stays as context': [undefined, literal, literal, ref],
+      'only the record has the reference': [ref, literal, literal, {}],
+      'the object is removed': [ref, literal],
+      'the record has a known secret': [{ value: 'Known7secret' }, literal, literal],
+    };
+    for (const [name, [recorded, before, after, rendered]] of Object.entries(rows)) {
+      const masker = new Masker();
+      masker.learnSecret('Known7secret');
+      const document = (image, entry) => entry && { object: having(image, entry) };
+      const pair = {
+        before: document('x:1', before),
+        after: after && { ...document('x:2', after), rendered: document('x:2', rendered) },
+      };
+      const pairs = withRecorded([pair], recorded ? [document('x:1', recorded)] : [], namespace);
+      const text = JSON.stringify(toEntries(pairs, { namespace, masker }));
+      assert.ok(!text.includes(value) && text.includes('(masked') && text.includes('"fast"'), `${name}: ${text}`);
+    }
+  }
+});
 
 const HEADER = 'shop, settings, ConfigMap (v1)';
 const TEXTS = [
