@@ -9,7 +9,7 @@ import type { Span } from './formats.ts';
 import { GivenValues, holdsEveryLine, searchableText } from './given-values.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
 import { inputsOfSecrets } from './inputs.ts';
-import { asGoFloat, isWithinName, KnownSecrets } from './known-secrets.ts';
+import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { differingTexts, replacementsOf } from './replacements.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
@@ -20,6 +20,7 @@ const UNQUOTED_COLLECTION = /^[{[]([^"'\n]{1,200})[}\]]$/;
 const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 const MOST_TEXTS_REMEMBERED = 5000;
 const MOST_TOKENS_REMEMBERED = 1000;
+const MOST_UNREAD = 10_000;
 const WHOLE_VALUE = /[^\s"'\\:,=()[\]{}]+(?:=+(?!\w))?/g;
 /** What follows the name of an object in Helm's and the server's errors. */
 const NAMES_OBJECT = /^" (with kind|is invalid)/;
@@ -52,11 +53,14 @@ export class Masker {
   private readonly wholeValues = new Set<string>();
   /** Secrets that are too short to search for in any text. */
   private readonly short = new Set<string>();
+  /** What objects have masked, but is too short or too ordinary to search for. A Helm value that equals it is masked. */
+  private readonly maskedWords = new Set<string>();
   private readonly looks = new Map<string, Span[]>();
   /** While a change is masked: by text, what stands in the place of the other side's secrets. */
   private readonly replacements = new Map<string, Span[]>();
   /** By a variable's name: the literals that stand in the place of its `secretKeyRef`. */
   private readonly literals = new Map<string, Set<string>>();
+  private blank: Masker | undefined;
   private allContents: string | undefined;
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
@@ -86,11 +90,14 @@ export class Masker {
     if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value).add(asGoFloat(value));
   }
 
-  /** Learns the data of the Secrets among `objects`. */
+  /** Learns the data of the Secrets among `objects`, and what is masked in the others. */
   learnObjects(objects: Iterable<KubeObject | undefined>): void {
     for (const object of objects) {
-      if (object?.kind === 'Secret' && this.enabled) this.unread.push(() => this.readSecret(object));
+      if (!object || !this.enabled || object.kind === 'CustomResourceDefinition') continue;
+      this.unread.push(() => (object.kind === 'Secret' ? this.readSecret(object) : this.readObject(object)));
     }
+    // A watch that shows nothing must not hold on to every object that it has read.
+    if (this.unread.length > MOST_UNREAD) this.learnPending();
   }
 
   /** Learns what stands under sensitive key names, as in a release's values. */
@@ -122,6 +129,27 @@ export class Masker {
       this.learnReplacements(from, to);
       this.replacements.clear();
     }
+  }
+
+  /** What is masked in one place must be masked in all. A masker that knows nothing finds it by name and form alone. */
+  private readObject({ metadata, status: _status, ...content }: KubeObject): void {
+    const annotations = Object.entries(metadata?.annotations ?? {}).filter(([key]) => !holdsCopyOfObject(key));
+    this.blank ??= new Masker();
+    this.blank.value(
+      content.kind,
+      [],
+      { ...content, metadata: { annotations: Object.fromEntries(annotations) } },
+      (text) => {
+        if (isPlainlyNoSecret(text)) return MASK;
+        if (!isDistinctive(text) || looksLikeSetting(text)) this.maskedWords.add(text);
+        else {
+          this.learnContent(text);
+          for (const reading of readingsOf(text))
+            for (const span of this.given.spansIn(reading)) this.learnSecret(reading.slice(...span));
+        }
+        return MASK;
+      },
+    );
   }
 
   private readSecret(secret: KubeObject): void {
@@ -242,7 +270,7 @@ export class Masker {
   /** Whether a chart wrote this value into a Secret, perhaps as part of a file and indented anew. */
   private wentIntoSecret(value: string): boolean {
     this.learnPending();
-    if (this.inputs.has(value)) return true;
+    if (this.inputs.has(value) || (value.length > 2 && this.maskedWords.has(value))) return true;
     if (!isDistinctive(value)) return value.length > 3 && !isPlainlyNoSecret(value) && this.contents.has(value);
     this.allContents ??= searchableText(this.contents);
     return holdsEveryLine(this.allContents, value);

@@ -335,3 +335,20 @@ for (const [value, content, isMasked] of [
     }
   });
 }
+
+test('what is masked in an object is masked in the values too, under any key', () => {
+  const inEnv = (value) => deployment({ container: { env: [{ name: 'MYSQL_ROOT_PASSWORD', value }] } });
+  const holders = [
+    inEnv,
+    (value) => deployment({ container: { args: [`--password=${value}`] } }),
+    (value) => configMap('settings', { DB_PASSWORD: value }),
+    (value) => configMap('settings', { 'app.ini': `port = 80\npassword = ${value}\n` }),
+  ];
+  const rows = holders.flatMap((holder) => ['Vq7xT2mLp9Rz4K', 'ab1c', 'sunflower'].map((root) => [holder(root), root]));
+  for (const [object, root] of [...rows, [inEnv(base64('Vq7xT2mLp9Rz4K')), 'Vq7xT2mLp9Rz4K']]) {
+    const [masker, values] = [new Masker(), { root, image: 'sunflower:1' }];
+    masker.learnValues(values);
+    masker.learnObjects([object]);
+    assert.deepEqual(masker.value('', [], values), { root: '(masked)', image: 'sunflower:1' });
+  }
+});
