@@ -25,6 +25,7 @@ import { findDisruptions } from './rules/disruptions.ts';
 import { findDowngrades } from './rules/downgrades.ts';
 import { findErasedData } from './rules/erased-data.ts';
 import { findGains } from './rules/gains.ts';
+import { findLostEndpoints } from './rules/lost-endpoints.ts';
 import { findDeletedKeys, findOverwrittenDrift } from './rules/overwritten-drift.ts';
 import { findUnownedObjects } from './rules/ownership.ts';
 import { findLostProtections } from './rules/protections.ts';
@@ -36,6 +37,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findUnownedObjects,
   findDeletedData,
   findErasedData,
+  findLostEndpoints,
   findPrunedFields,
   findStrandedData,
   findDeletedClaims,

@@ -40,6 +40,8 @@ export interface Cause<F, Id extends RiskId = RiskId> {
   isFlagUnadvised?: boolean;
   /** Whether the runner backs up the object before the write. */
   isSaved?(facts: F): boolean;
+  /** Other objects that the runner backs up, since Kubernetes deletes them with this one. */
+  savedWithIt?(facts: F): KubeObject[];
   message(facts: F, wording: Wording): string;
   remedy?(facts: F, wording: Wording): string | undefined;
 }

@@ -56,7 +56,9 @@ export function objectsToSave({ effects, risks, release }: Judged, savesAll = fa
   const collected = saving.flatMap(({ id, facts }) => (id === 'credential' && facts.related) || []);
   return [
     ...written,
-    ...collected.map((object): SavedObject => ({ object, write: { release, action: 'delete', paths: [] } })),
+    ...[...collected, ...risks.flatMap(({ cause, facts }) => cause.savedWithIt?.(facts) ?? [])].map(
+      (object): SavedObject => ({ object, write: { release, action: 'delete', paths: [] } }),
+    ),
   ];
 }
 

@@ -1639,3 +1639,20 @@ table(
     ['the host goes too', [updates(entrance(tlsFor('a.example')), routing('b'))], [], /no longer be reached/],
   ],
 );
+
+{
+  const db = (spec) => ({ apiVersion: 'v1', kind: 'Service', metadata: { name: 'db' }, spec });
+  const empty = { apiVersion: 'v1', kind: 'Endpoints', metadata: { name: 'db' } };
+  const endpoints = { ...empty, subsets: [{ addresses: [{ ip: '10.1.1.1' }] }] };
+  table(
+    'Endpoints that go with their Service',
+    ['data-loss'],
+    [
+      ['a deletion', [deletes(db({}))], [endpoints], /also deletes Endpoints\/db/],
+      ['a recreation', [deletes(db({})), creates(db({}))], [endpoints], /Endpoints\/db.*leave out --recreate/],
+      ['a selector brings them back', [deletes(db({ selector: { app: 'db' } }))], [endpoints]],
+      ['they have no address', [deletes(db({}))], [empty]],
+      ['the Service stays', [updates(db({}))], [endpoints]],
+    ],
+  );
+}
