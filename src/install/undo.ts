@@ -6,9 +6,10 @@ import type { Change } from '../compare/changes.ts';
 import { findChanges } from '../compare/changes.ts';
 import { managersOf } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { isUserError } from '../core/errors.ts';
-import { objectAt } from '../core/json.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
+import { jsonEqual, objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
+import { lastingHooks } from '../drift/lasting-hooks.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
@@ -104,9 +105,14 @@ export async function undo(
       .finally(() => writer.run(edits));
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';
+    const hooks = earlier ? await hooksLeftChanged(snapshot, plan, earlier) : [];
+    const changed =
+      hooks.length > 0
+        ? `; a rollback does not put hooks back, so the failed revision's content stays in ${someOf(hooks)}: run revert ${request.name} -n ${request.namespace}`
+        : '';
     return {
       done: true,
-      message: `${earlier ? `rolled back to revision ${earlier.record.revision}` : 'uninstalled again'}, because of --atomic${left}`,
+      message: `${earlier ? `rolled back to revision ${earlier.record.revision}` : 'uninstalled again'}, because of --atomic${left}${changed}`,
     };
   } catch (error) {
     if (!isUserError(error)) throw error;
@@ -121,6 +127,28 @@ export async function undo(
     const message = `${hasBegun ? 'the undo did not finish' : 'not undone'}: ${cause}; ${next}`;
     return { done: false, message };
   }
+}
+
+/** Names the lasting hook objects that the failed run wrote anew, and that no rollback hook has put back. */
+async function hooksLeftChanged(
+  snapshot: Snapshot,
+  { facts }: InstallPlan,
+  earlier: StoredRevision,
+): Promise<string[]> {
+  const { namespace } = facts.upgrade.request;
+  const lasting = [...lastingHooks(earlier, namespace).keys()];
+  const now = await orUserError(snapshot.withoutLists().observeWritten(lasting, namespace));
+  return isUserError(now) ? [] : changedSince(facts.hooks, now).map((object) => nameOf(object, namespace));
+}
+
+/** The objects whose content is no longer what it was `before`. */
+export function changedSince(before: Observed[], now: Observed[]): KubeObject[] {
+  const was = byObject(before);
+  const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
+  return now.flatMap(({ object, live, error }) => {
+    const earlier = was.get(identityOf(object))?.live;
+    return earlier && !error && !(live && jsonEqual(contentOf(earlier), contentOf(live))) ? object : [];
+  });
 }
 
 function restoringEdit({ resource, live, patch }: HandEdit): Step {
