@@ -1,14 +1,16 @@
-// The Secrets, claims and replicas of which a record cannot show what an upgrade renders.
+// The Secrets, ConfigMaps, claims and replicas of which a record cannot show what an upgrade renders.
 import { once } from '../core/collections.ts';
 import { dig, objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
-import { conditionalFieldsOf } from '../release/conditional-fields.ts';
+import { conditionalFieldsOf, looksItselfUp } from '../release/conditional-fields.ts';
 import { GENERATOR, keysNotGiven } from '../release/generated-secrets.ts';
 import type { StoredRevision } from '../release/history.ts';
+import type { StoredTemplate } from '../release/templates.ts';
 import { templateFilesOf, templateReader } from '../release/templates.ts';
 import { upgradeOf } from './effects.ts';
 import { looksUp } from './looked-up-keys.ts';
@@ -24,6 +26,20 @@ export function randomKeysOf(current: StoredRevision, object: KubeObject): strin
   const template = templateReader(current)(object);
   if (!GENERATOR.test(template.text)) return [];
   return keysNotGiven(object, current).filter((key) => looksUp(template, [['data', key]]) === false);
+}
+
+/** Whether the template renders the live value at each of `paths`. A library's helper shows no lookup to judge. */
+export function keepsLiveValues(template: StoredTemplate, object: KubeObject, paths: FieldPath[]): boolean {
+  const readsAnother = /\blookup\s+["$.(]/.test(template.text) && !looksItselfUp(template.text, object);
+  return !readsAnother && looksUp(template, paths) === true;
+}
+
+function hasConditionalKeys(current: StoredRevision, object: KubeObject): boolean {
+  const conditional = conditionalFieldsOf(current, object);
+  const names = ['data', 'binaryData'].flatMap((map) =>
+    Object.keys(objectAt(object, map)).flatMap((key) => [map, key]),
+  );
+  return names.some((name) => conditional?.keys.has(name));
 }
 
 export function findConditionalData(scope: ReleaseScope, inspected: Inspected, method: Method): HealthFinding[] {
@@ -51,7 +67,10 @@ export function findConditionalData(scope: ReleaseScope, inspected: Inspected, m
         message: `its template ${scaling.cause}, so the record does not show the next render. An upgrade that leaves out spec.replicas may scale it from ${replicas} to 1`,
         remedy: `${preview}. If it scales down, make the chart render the live value on every upgrade`,
       });
-    const hasKeys = groupKind(object) === 'Secret' && Object.keys(objectAt(live, 'data')).length > 0;
+    const hasKeys =
+      groupKind(object) === 'Secret'
+        ? Object.keys(objectAt(live, 'data')).length > 0
+        : live && groupKind(object) === 'ConfigMap' && hasConditions() && hasConditionalKeys(current, object);
     const isClaim = live && groupKind(object) === 'PersistentVolumeClaim';
     const conditional = (hasKeys || isClaim) && conditionalFieldsOf(current, object);
     if (!conditional) continue;
@@ -59,10 +78,19 @@ export function findConditionalData(scope: ReleaseScope, inspected: Inspected, m
     const isKept = live && survivesPruning(live);
     const losesKeys = hasKeys && (method.kind === 'apply' || !isStringData);
     if (!cause) unseen.push(nameOf(object));
+    else if (isClaim && conditional.isSurelyDropped && !isKept && dig(live, 'status', 'phase') === 'Bound')
+      findings.push({
+        id: 'release-upgrade-loss',
+        severity: 'warning',
+        breaks: 'upgrade',
+        object: nameOf(object),
+        message: `its template ${cause}, so the next upgrade leaves out this bound claim and deletes it, even with the same chart`,
+        remedy: `Make the chart render it on every upgrade, or annotate it with helm.sh/resource-policy=keep. ${preview}`,
+      });
     else if (isWhole ? !isKept : losesKeys) {
       const loss = isWhole
         ? 'An upgrade that leaves it out deletes it, since no policy keeps it'
-        : 'An upgrade removes each key that it leaves out, such as a generated password';
+        : 'An upgrade removes each key that it leaves out, such as a generated one';
       const message = `its template ${cause}, so the record does not show the next render. ${loss}`;
       findings.push({ ...TO_REVIEW, object: nameOf(object), message, remedy });
     }

@@ -20,10 +20,11 @@ import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { blocksHook } from '../preview/prediction/predict-extras.ts';
 import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
-import { conditionalFieldsOf } from '../release/conditional-fields.ts';
+import { conditionalFieldsOf, whyUnseen } from '../release/conditional-fields.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
+import { templateReader } from '../release/templates.ts';
 import type { Effect } from '../risk/effect.ts';
 import {
   costOfRecreating,
@@ -41,7 +42,7 @@ import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedie
 import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { findConditionalData, randomKeysOf } from './next-render.ts';
+import { findConditionalData, keepsLiveValues, randomKeysOf } from './next-render.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
@@ -59,6 +60,7 @@ export class NextUpgrade {
   private readonly effectsOfSwitch: Effect[] = [];
   private readonly overwrites: Effect[] = [];
   private readonly revertOutlook = once(() => revertOutlook(this.scope.snapshot, this.inspected));
+  private readonly templates = once(() => templateReader(this.inspected.current));
   /** What the upgrade makes of each object that it changes. */
   private readonly stored = new Map<KubeObject, KubeObject>();
 
@@ -93,6 +95,7 @@ export class NextUpgrade {
       ),
       this.leftHooks(hooks),
       this.nameless(hooks),
+      this.untracked(observed),
       blocked.among([...observed, ...hooks, ...podsOfHooks(hooks), nextRecordOf(release)], isSent),
     ]);
     const findings = lists.flat();
@@ -150,7 +153,9 @@ export class NextUpgrade {
     const reported = failures.filter(
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
-    const failed = await Promise.all(reported.map((failure) => this.failedWrite(failure, live, drift, shape)));
+    const failed = await Promise.all(
+      reported.map((failure) => this.lookedUp(failure, object) ?? this.failedWrite(failure, live, drift, shape)),
+    );
     return [...violations, ...failed, ...stale];
   }
 
@@ -237,8 +242,10 @@ export class NextUpgrade {
     if (owners.length === 0) return [];
     const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
     const conditional = conditionalFieldsOf(this.inspected.current, step.recorded);
-    const why = conditional
-      ? `${conditional.cause ?? 'is not in the record'}, so the next render may lack it, and Helm as its only owner would erase it`
+    const unseen = whyUnseen(this.inspected.current, step.recorded);
+    const doubt = unseen ?? conditional?.cause;
+    const why = doubt
+      ? `${doubt}, so the next render may lack it, and Helm as its only owner would erase it`
       : 'makes a random value in each render, so the next upgrade may conflict over it, and Helm as its only owner would replace it';
     const preview = `diff ${upgradeOf(this.inspected, this.scope)} before you upgrade, and health again afterwards`;
     const finding: HealthFinding = {
@@ -246,11 +253,41 @@ export class NextUpgrade {
       severity: 'info',
       object: nameOf(live),
       message: `${managers} keeps ${this.fields(owners.flatMap(({ paths }) => paths))}, even under --fix: the template ${why}`,
-      remedy: conditional
-        ? `Run ${preview}`
-        : `Put the live value into the values, or make the chart look it up. Run ${preview}`,
+      remedy: unseen
+        ? `Upgrade with install ${upgradeOf(this.inspected, this.scope)}, which sees the next render and hands back to Helm what that holds`
+        : conditional
+          ? `Run ${preview}`
+          : `Put the live value into the values, or make the chart look it up. Run ${preview}`,
     };
     return [finding];
+  }
+
+  /** An apply of the live value meets no conflict. */
+  private lookedUp(failure: Obstacle, object: KubeObject): HealthFinding | undefined {
+    if (failure.id !== 'conflict' || this.inspected.current.revision.storage !== 'helm3') return undefined;
+    if (!keepsLiveValues(this.templates()(object), object, failure.facts.paths ?? [])) return undefined;
+    return {
+      id: 'release-conflict',
+      severity: 'info',
+      object: nameOf(object),
+      message: `unless a lookup in its template keeps the live value, ${this.worded(failure).message}`,
+      remedy: `Run diff ${upgradeOf(this.inspected, this.scope)} before you upgrade`,
+    };
+  }
+
+  /** The next apply gives all of such an object to before-first-apply. An aggregated API may track no owners at all. */
+  private untracked(observed: ComingWrite[]): HealthFinding[] {
+    const { kind, forceConflicts, takesOver } = this.method;
+    if (kind !== 'apply' || forceConflicts || takesOver) return [];
+    return observed
+      .filter(({ object, live }) => live && !live.metadata.managedFields?.length && builtinShape(object))
+      .map(({ object }) => ({
+        id: 'release-stale-owner',
+        severity: 'warning',
+        object: nameOf(object),
+        message: 'it has no managedFields, so the next upgrade that changes a field conflicts with before-first-apply',
+        remedy: `Upgrade once with the same chart and values, then run health --fix -n ${this.inspected.release.namespace}`,
+      }));
   }
 
   private async failedWrite(

@@ -6,7 +6,7 @@ import { belongsTo } from '../manifest/marks.ts';
 import { nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
 import type { Upgrade } from '../preview/model.ts';
-import { conditionalFieldsOf, isConditionalField } from '../release/conditional-fields.ts';
+import { mayLackField } from '../release/conditional-fields.ts';
 import { isStaleConflict } from '../risk/failures.ts';
 import { handOverStep } from '../run/hand-over.ts';
 import type { Step } from '../run/steps.ts';
@@ -38,8 +38,7 @@ export function handOversAfterHelm({ targets, method, request, rendered }: Upgra
   return targets.flatMap(({ object, resource, live, prediction, isRecreated }): Step[] => {
     if (method.kind !== 'apply' || !resource || !live || !prediction || isRecreated) return [];
     const { shape } = prediction;
-    const mayBeDropped = (trail: readonly string[]) =>
-      isConditionalField(conditionalFieldsOf(rendered, object), object, trail);
+    const mayBeDropped = (trail: readonly string[]) => mayLackField(rendered, object, trail);
     const owners = findStaleOwners(object, live, method.takesOver, shape);
     if (owners.every(({ trails }) => trails.every(mayBeDropped))) return [];
     const description = `hand back to Helm the fields of ${nameOf(object, request.namespace)} that others own with the chart's value`;

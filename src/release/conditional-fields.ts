@@ -4,13 +4,24 @@ import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
 import type { Revision } from './model.ts';
 import type { StoredTemplate, TemplateSource } from './templates.ts';
-import { manifestsOf, revisionOf, TEMPLATE_ACTION, templatePathOf, templateReader } from './templates.ts';
+import {
+  manifestsOf,
+  missingHelperOf,
+  revisionOf,
+  TEMPLATE_ACTION,
+  templateFilesOf,
+  templatePathOf,
+  templateReader,
+} from './templates.ts';
 
 const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
 const OF_THE_REVISION = /\bRelease\.Revision\b/;
-const LOOKUP = /\blookup\s+\S+\s+"(\w+)"(?:\s+(?:\([^()]*\)|[^\s()]+)\s+"([^"]+)")?/g;
+const LOOKUP = /\blookup\s+\S+\s+"(\w+)"(?:\s+(?:\([^()]*\)|[^\s()]+)\s+(?:"([^"]+)"|\(([^()]*)\)|([$.][\w.]+)))?/g;
 const PARTS = /^\s*(?:(if|with|range|define|block|else|end)\b)?\s*(?:(\$\w+)\s*:?=)?([\s\S]*)/;
 const NEGATED = /\b(not|empty)\b|\beq\b.*\b(0|nil)\b/;
+const IF_ABSENT = /\b(not|empty)\s+\(?\s*(lookup\b|include\b|\$\w)/;
+const IF_INSTALL = /(?<!\b(?:not|eq|ne)[\s(]+\$?)\.Release\.IsInstall\b|\bnot[\s(]+\$?\.Release\.IsUpgrade\b/;
+const ALTERNATIVE = /\bor\b/;
 const KEY = /^([\s-]*)["']?([\w./-]+)["']?\s*:/;
 /** Takes the place of an action that prints. */
 const PRINTED = '\u0001';
@@ -20,6 +31,8 @@ export interface ConditionalFields {
   cause?: string;
   /** The condition is around the whole object. */
   isWhole: boolean;
+  /** The condition is around the whole object, and no upgrade meets it. */
+  isSurelyDropped?: boolean;
   /** The names of the fields that are under a condition. */
   keys: Set<string>;
   /** The template writes a Secret's `stringData` alone, from which a client-side patch removes nothing. */
@@ -37,6 +50,21 @@ function keyAround(before: string, text: string): string[] {
   return KEY.exec(parent ?? '')?.slice(2) ?? [];
 }
 
+/** Whether `code` has a lookup that may be of `object`. */
+export const looksItselfUp = (code: string, object: KubeObject) =>
+  [...code.matchAll(LOOKUP)].some(([, kind, name]) => kind === object.kind && (!name || name === object.metadata.name));
+
+/** Whether a lookup in `code` names the object, or uses the expression that names it in the template. */
+function looksUpByName(code: string, { text }: StoredTemplate, object: KubeObject): boolean {
+  const names = [...text.matchAll(/\bname: *"?\{\{-?([^|}]*?)(?:\| *quote *)?-?\}\}"? *$/gm)].map(([, name]) =>
+    name?.trim(),
+  );
+  return [...code.matchAll(LOOKUP)].some(
+    ([, kind, name, call, variable]) =>
+      kind === object.kind && (name ? name === object.metadata.name : names.includes((call ?? variable)?.trim())),
+  );
+}
+
 function conditionalIn(
   template: StoredTemplate,
   object: KubeObject,
@@ -48,10 +76,6 @@ function conditionalIn(
   if (!template.text) return isInstall && isSecret ? found : undefined;
 
   const operation = isInstall ? OF_THE_OPERATION : OF_THE_REVISION;
-  const looksItselfUp = (code: string) =>
-    [...code.matchAll(LOOKUP)].some(
-      ([, kind, name]) => kind === object.kind && (!name || name === object.metadata.name),
-    );
   const kindLine = new RegExp(`^["']?kind["']?: *["']?${object.kind}\\b`, 'm');
   /** For each variable, the words of its value that matter here. */
   const variables = new Map<string, string>();
@@ -74,7 +98,12 @@ function conditionalIn(
     const inherited = (rest.match(/\$\w+/g) ?? []).map((used) => variables.get(used) ?? '');
     const code = [template.withHelpers(rest), ...new Set(inherited)].join(' ');
     if (name) {
-      const words = [operation.exec(code)?.[0], ...(code.match(LOOKUP) ?? []), NEGATED.test(rest) && 'not'];
+      const words = [
+        operation.exec(code)?.[0],
+        ...(code.match(LOOKUP) ?? []),
+        NEGATED.test(rest) && 'not',
+        ALTERNATIVE.exec(code)?.[0],
+      ];
       variables.set(name, [...new Set(words)].filter(Boolean).join(' '));
     }
     const block = blocks.at(-1);
@@ -89,12 +118,19 @@ function conditionalIn(
       const [first, second] = [output.slice(start, middle), output.slice(middle)];
       const used = operation.exec(block.code)?.[0];
       const [ifAbsent, ifPresent] = NEGATED.test(block.code) ? [first, second] : [second, first];
+      const isOnlyOnce = kindLine.test(first)
+        ? (isInstall && IF_INSTALL.test(block.code)) ||
+          (IF_ABSENT.test(block.code) && looksUpByName(block.code, template, object))
+        : kindLine.test(second) && !NEGATED.test(block.code) && looksUpByName(block.code, template, object);
+      found.isSurelyDropped ||= isOnlyOnce && !ALTERNATIVE.test(block.code);
       if (used) note(`uses .${used}`, start, `${first}\n${second}`);
       // The usual lookup renders the live value in the other branch.
-      else if (looksItselfUp(block.code) && !ifPresent.trim())
+      else if (looksItselfUp(block.code, object) && !ifPresent.trim())
         note('renders it, or a part of it, only while a lookup does not find it', start, ifAbsent);
     }
   }
+  // Another branch, or another object of the file, may be the one in the record.
+  found.isSurelyDropped &&= output.split(kindLine).length === 2;
   // A Secret's keys are also made in variables and dictionaries, which no block shows.
   const used = isSecret && isInstall && operation.exec(template.text)?.[0];
   if (used) found.cause ??= `uses .${used}`;
@@ -119,8 +155,47 @@ export function conditionalFieldsOf(source: TemplateSource, object: KubeObject):
   return readers.get(source)?.(object);
 }
 
+const unseenReaders = new WeakMap<TemplateSource, (object: KubeObject) => string | undefined>();
+
+/** Why the record of an install cannot show which of the object's fields an upgrade renders too. */
+export function whyUnseen(source: TemplateSource, object: KubeObject): string | undefined {
+  const revision = revisionOf(source);
+  if (revision.storage !== 'helm3' || !isRenderedByInstall(revision)) return undefined;
+  if (!unseenReaders.has(source)) {
+    const templateOf = templateReader(source);
+    const known = new Map<KubeObject, string | undefined>();
+    const testsOperation = once(() =>
+      [...templateFilesOf(source).values()].some((text) => OF_THE_OPERATION.test(text)),
+    );
+    const judge = (one: KubeObject) => {
+      // A post-renderer may drop the comments that name the templates.
+      if (templatePathOf(one, manifestsOf(revision)) === undefined)
+        return testsOperation() ? 'is not named in the manifest' : undefined;
+      const template = templateOf(one);
+      if (!template.text) return 'is not in the record';
+      const helper = missingHelperOf(template);
+      return helper && `includes ${helper}, which is not in the record`;
+    };
+    unseenReaders.set(source, (one) => cached(known, one, () => judge(one)));
+  }
+  return unseenReaders.get(source)?.(object);
+}
+
+/** Whether the next render may lack a field. A reverted one was Helm's before the edit, so only a known doubt counts. */
+export function mayLackField(
+  source: TemplateSource,
+  object: KubeObject,
+  trail: readonly string[],
+  isReverted = false,
+): boolean {
+  return (
+    (!isReverted && whyUnseen(source, object) !== undefined) ||
+    isConditionalField(conditionalFieldsOf(source, object), object, trail)
+  );
+}
+
 /** `trail` is as in `managedFields`. All of a Secret's data counts, since a lost key cannot be made again. */
-export function isConditionalField(
+function isConditionalField(
   conditional: ConditionalFields | undefined,
   object: KubeObject,
   trail: readonly string[],

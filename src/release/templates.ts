@@ -45,9 +45,14 @@ function helperExpander(files: Map<string, string>): (code: string) => string {
   }
   return (code) => {
     const texts = new Set([code]);
-    for (const text of texts) for (const [, name = ''] of text.matchAll(CALL)) texts.add(helpers.get(name) ?? '');
+    for (const text of texts) for (const [, name = ''] of text.matchAll(CALL)) texts.add(helpers.get(name) ?? code);
     return [...texts].join('\n');
   };
+}
+
+/** A helper that `template` calls and the record lacks, such as a library chart's. */
+export function missingHelperOf({ text, withHelpers }: StoredTemplate): string | undefined {
+  return [...text.matchAll(CALL)].find(([call]) => withHelpers(call) === call)?.[1];
 }
 
 /** Gives the text of a file with that of its helpers. `files` are by path. */
@@ -57,8 +62,8 @@ export function withHelpers(files: Map<string, string>, expand = helperExpander(
 }
 
 /** The templates of a revision of Helm 3, by path. It unpacks the record. */
-export function templateFilesOf({ record }: StoredRevision): Map<string, string> {
-  return templateFilesIn(readHelm3Json(record.object));
+export function templateFilesOf(source: TemplateSource): Map<string, string> {
+  return templateFilesIn('json' in source ? source.json : readHelm3Json(source.record.object));
 }
 
 function templateFilesIn(json: JsonObject): Map<string, string> {
@@ -80,7 +85,7 @@ export const revisionOf = (source: TemplateSource): Revision => ('json' in sourc
 
 /** Gives the template of an object or hook of Helm 3. The record is unpacked at the first call. */
 export function templateReader(source: TemplateSource): (object: KubeObject) => StoredTemplate {
-  const files = once(() => ('json' in source ? templateFilesIn(source.json) : templateFilesOf(source)));
+  const files = once(() => templateFilesOf(source));
   const expander = once(() => helperExpander(files()));
   const reader = once(() => withHelpers(files(), expander()));
   return (object) => ({

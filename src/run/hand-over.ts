@@ -27,7 +27,7 @@ import { someOf } from '../core/text.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
-import { conditionalFieldsOf, isConditionalField } from '../release/conditional-fields.ts';
+import { mayLackField } from '../release/conditional-fields.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
 import { FLUX_MANAGER } from '../release/flux.ts';
 import type { StoredRevision } from '../release/history.ts';
@@ -45,8 +45,8 @@ export function handOverStep(resource: Resource, recorded: KubeObject, current: 
   const times = record.object.metadata.managedFields?.map((entry) => entry.time ?? '');
   const [time, manager] = [times?.sort().at(-1), hasFluxMarks(recorded) ? FLUX_MANAGER : undefined];
   const installer = { storage, time, manager, operation: serverSideApply ? 'Apply' : 'Update' } as const;
-  const mayBeDropped = (trail: readonly string[]) =>
-    isConditionalField(conditionalFieldsOf(current, recorded), recorded, trail);
+  const mayBeDropped = (trail: readonly string[], isReverted?: boolean) =>
+    mayLackField(current, recorded, trail, isReverted);
   return { action: 'hand-over', resource, recorded, kept: [], installer, mayBeDropped };
 }
 
@@ -130,7 +130,7 @@ export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsE
       (manager === REVERT_MANAGER ||
         stale.get(entry)?.has(String(inLiveVersion(trail))) ||
         (isPersons && isAsRecorded(trail, recorded, live))) &&
-      !step.mayBeDropped?.(inLiveVersion(trail));
+      !step.mayBeDropped?.(inLiveVersion(trail), manager === REVERT_MANAGER);
     const byFate = groupBy(trailsIn(fieldsV1), (trail) => (moves(trail) ? 'moves' : 'stays'));
     moved.push(...(byFate.get('moves') ?? []).map(inLiveVersion));
     return byFate.has('stays') ? [{ ...entry, fieldsV1: fieldsOf(byFate.get('stays') ?? []) }] : [];

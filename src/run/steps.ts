@@ -63,7 +63,7 @@ export interface HandOverStep {
   /** Where the object still differs from the record. */
   kept: FieldPath[];
   /** Whether the next render may lack a field, named as in `managedFields`. Helm would erase it as its only owner. */
-  mayBeDropped?: (trail: readonly string[]) => boolean;
+  mayBeDropped?: (trail: readonly string[], isReverted?: boolean) => boolean;
   /** How the release was written, and when. */
   installer: { storage: RecordFormat; operation: 'Apply' | 'Update'; time?: string; manager?: string };
   /** The next upgrade applies server-side, though the last one did not. */

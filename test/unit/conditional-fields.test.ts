@@ -1,10 +1,12 @@
 // What `health` says, and hands to Helm, where the next render may lack what the record holds.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { REVERT_MANAGER } from '../../src/compare/managed-fields.ts';
 import { HealthCheck } from '../../src/health/check.ts';
+import { mayLackField } from '../../src/release/conditional-fields.ts';
 import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
-import { handedOver } from '../../src/run/hand-over.ts';
+import { handedOver, handOverStep } from '../../src/run/hand-over.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
 import { base64 } from '../support/objects.ts';
@@ -28,7 +30,24 @@ for (const [what, template, options, isToReview, handed] of [
   ['a key of one revision', key('eq .Release.Revision 2'), { version: 2 }, true, []],
   ['an install-only key under a patch', key(INSTALL), { serverSide: false }, true, []],
   ['install-only stringData under a patch', key(INSTALL, 'stringData'), { serverSide: false }, false, []],
-  ["a ConfigMap's install-only key", key(INSTALL), { kind: 'ConfigMap' }, false, ['f:user']],
+  ["a ConfigMap's install-only key", key(INSTALL), { kind: 'ConfigMap' }, true, ['f:user']],
+  ["a subchart's ConfigMap", '', { kind: 'ConfigMap', path: 'charts/db/templates/a.yaml' }, false, []],
+  [
+    'that ConfigMap after an upgrade',
+    '',
+    { kind: 'ConfigMap', path: 'charts/db/templates/a.yaml', version: 2 },
+    false,
+    BOTH,
+  ],
+  ['a manifest that names no template', key(INSTALL), { kind: 'ConfigMap', path: '' }, false, []],
+  ["a library's helper", '{{ include "lib.data" . }}', { kind: 'ConfigMap' }, false, []],
+  [
+    "the chart's own helper",
+    '{{ include "own" . }}{{ define "own" }}data: {}{{ end }}',
+    { kind: 'ConfigMap' },
+    false,
+    BOTH,
+  ],
   ["a subchart's Secret", '', { path: 'charts/db/templates/a.yaml' }, true, []],
   ['that Secret after an upgrade', '', { path: 'charts/db/templates/a.yaml', version: 2 }, false, BOTH],
   ['a Secret that is rendered while absent', whole(`not ${lookup()}`), { version: 3 }, true, []],
@@ -53,7 +72,7 @@ for (const [what, template, options, isToReview, handed] of [
     const object = { apiVersion, kind, metadata, ...(spec ? { spec } : kind !== CLAIM && { data }) };
     const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
     const chart = { metadata: { name: 'app', version: '1.0.0' }, templates };
-    const manifest = `# Source: app/${path}\n${JSON.stringify(object)}`;
+    const manifest = `${path && `# Source: app/${path}`}\n${JSON.stringify(object)}`;
     const cluster = new MemoryCluster();
     const record = { name: 'app', namespace: HOME, version, info: { status: 'deployed' }, chart, config, manifest };
     cluster.put(await encodeHelm3Record(record, 'Secret'));
@@ -69,3 +88,87 @@ for (const [what, template, options, isToReview, handed] of [
     assert.deepEqual(Object.keys((step && handedOver(live, step)[0].fieldsV1['f:data']) ?? {}).sort(), handed);
   });
 }
+
+const ownedBy = (manager) => [
+  { manager, operation: 'Update', apiVersion: 'v1', fieldsV1: { 'f:data': { 'f:password': {} } } },
+];
+
+async function findingsOf(template, object, live) {
+  const chart = {
+    metadata: { name: 'app', version: '1.0.0' },
+    templates: [{ name: 'templates/a.yaml', data: base64(template) }],
+  };
+  const manifest = `# Source: app/templates/a.yaml\n${JSON.stringify(object)}`;
+  const cluster = new MemoryCluster();
+  const record = {
+    name: 'app',
+    namespace: HOME,
+    version: 1,
+    info: { status: 'deployed' },
+    chart,
+    manifest,
+    apply_method: 'ssa',
+  };
+  cluster.put(await encodeHelm3Record(record, 'Secret'));
+  cluster.put(live);
+  const { findings } = await new HealthCheck({
+    snapshot: new Snapshot(cluster.connect(), new Masker()),
+    namespace: HOME,
+  }).run();
+  return findings.map(({ id, severity }) => `${severity} ${id}`);
+}
+
+const [LOSS, REVIEW] = ['warning release-upgrade-loss', 'info release-switch-change'];
+for (const [condition, phase, expected] of [
+  [`not ${lookup(CLAIM)}`, 'Bound', LOSS],
+  [INSTALL, 'Bound', LOSS],
+  [INSTALL, 'Pending', REVIEW],
+  [`or ${INSTALL} .Values.keep`, 'Bound', REVIEW],
+  ['ge .Release.Revision 1', 'Bound', REVIEW],
+  [`not (lookup "v1" "${CLAIM}" .Release.Namespace $other)`, 'Bound', REVIEW],
+]) {
+  test(`a ${phase} claim under "${condition}": ${expected}`, async () => {
+    const claim = { apiVersion: 'v1', kind: CLAIM, metadata: { name: 'a' } };
+    const live = { ...ownLive(claim, { managedFields: ownedBy('other') }), status: { phase } };
+    assert.deepEqual(await findingsOf(whole(condition, CLAIM), claim, live), [expected]);
+  });
+}
+
+const SECRET = {
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: { name: 'a' },
+  data: { password: base64('from-the-chart') },
+};
+for (const [value, expected] of [
+  [`${lookup()}.data.password`, 'info release-conflict'],
+  [`${lookup('Secret', 'b')}.data.password`, 'error release-conflict'],
+  ['.Values.password', 'error release-conflict'],
+]) {
+  test(`a rotated password that is rendered from ${value}: ${expected}`, async () => {
+    const live = ownLive(
+      { ...SECRET, data: { password: base64('rotated-by-hand') } },
+      { managedFields: ownedBy('kubectl-patch') },
+    );
+    assert.deepEqual(await findingsOf(`data:\n  password: {{ ${value} }}`, SECRET, live), [expected]);
+  });
+}
+
+test('an applied object without managedFields has a stale owner', async () => {
+  assert.deepEqual(await findingsOf('data: {}', SECRET, ownLive(SECRET, { managedFields: [] })), [
+    'warning release-stale-owner',
+  ]);
+});
+
+test("of a subchart's install, only reverted fields go back to Helm", () => {
+  const object = { ...SECRET, kind: 'ConfigMap' };
+  const manifest = `# Source: app/charts/db/templates/a.yaml\n${JSON.stringify(object)}`;
+  const revision = { storage: 'helm3', revision: 1, serverSideApply: true, manifest, hooks: [] };
+  const current = { ...revision, json: {} };
+  const step = {
+    ...handOverStep({}, object, { record: { object }, revision }),
+    mayBeDropped: (trail, isReverted) => mayLackField(current, object, trail, isReverted),
+  };
+  const ownerAfter = (manager) => handedOver(ownLive(object, { managedFields: ownedBy(manager) }), step)?.[0].manager;
+  assert.deepEqual([REVERT_MANAGER, 'kubectl-create'].map(ownerAfter), ['helm', undefined]);
+});
