@@ -105,13 +105,17 @@ function acceptingRule({ kind, name }: ObjectRef, finding: Finding, masker: Mask
 /** How an ignore rule names a release's values. */
 const VALUES = { apiVersion: '', kind: 'Values', namespace: '', name: '' };
 
+/** `objects` were rendered from the values, and tell which of them are secret. */
 export function compareValues(
   from: JsonObject,
   to: JsonObject,
   release: string,
   { masker, ignore }: Policy,
+  objects: KubeObject[] = [],
 ): Difference[] {
-  return findValueChanges(from, to)
+  const changes = findValueChanges(from, to);
+  masker.learnUsesOf(changes, objects);
+  return changes
     .filter(({ path }) => !isIgnored(ignore, release, VALUES, formatPath(path)))
     .map((change) => toDifference('', asFinding(change), masker));
 }

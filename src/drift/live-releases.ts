@@ -91,6 +91,8 @@ async function comparePair(first: Snapshot, second: Snapshot, pair: Pair, policy
 
   const [from, to] = await Promise.all([read(first, pair[0]), read(second, pair[1])]);
   const chosen = findValueChanges(from.revision?.values ?? {}, to.revision?.values ?? {});
+  const written = [...from.side.objects, ...to.side.objects].map(({ object }) => object);
+  policy.masker.learnUsesOf(chosen, written);
   const renaming = new Renaming((pair[0] ?? pair[1]) as Release, (pair[1] ?? pair[0]) as Release, chosen);
   const examined = compareLiveSides(from.side, to.side, { renaming, trustedManagers: policy.trustedManagers });
   return { pair, revisions: [from.revision, to.revision], examined };

@@ -122,7 +122,7 @@ export function compareRevisions(first: StoredRevision, second: StoredRevision, 
   const [from, to] = [settledObjects(first), settledObjects(second)];
   const all = [...from.all, ...to.all];
 
-  const values = compareValues(before.values, after.values, release.name, policy);
+  const values = compareValues(before.values, after.values, release.name, policy, all);
 
   const kinds = new KnownKinds(all);
   const objects = kinds

@@ -55,7 +55,9 @@ export async function describeUpgrade(
   const rotated = changes.some(({ findings }) => findings?.length) ? await markUnstable(context, upgrade, changes) : [];
   const crds = await comparingCrds;
 
-  const values = compareValues(inspection?.current.revision.values ?? {}, rendered.values, name, policy);
+  const { revision, objects: recorded = [], hooks: recordedHooks = [] } = inspection?.current ?? {};
+  const written = [...upgrade.targets, ...upgrade.hooks, ...recordedHooks].map(({ object }) => object);
+  const values = compareValues(revision?.values ?? {}, rendered.values, name, policy, [...recorded, ...written]);
 
   const finish = (examined: ObjectDiff) => toObjectResult(examined, name, policy);
   const result: UpgradeResult = {

@@ -1,5 +1,5 @@
-import { cached } from '../core/collections.ts';
-import { canonicalJson, isObject, type Json, jsonEqual, listAt, own, stringAt } from '../core/json.ts';
+import { cached, unique } from '../core/collections.ts';
+import { canonicalJson, isObject, type Json, jsonEqual, listAt, own, stringAt, stringifyJson } from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -20,7 +20,6 @@ const UNQUOTED_COLLECTION = /^[{[]([^"'\n]{1,200})[}\]]$/;
 const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 const MOST_TEXTS_REMEMBERED = 5000;
 const MOST_TOKENS_REMEMBERED = 1000;
-const MOST_UNREAD = 10_000;
 const WHOLE_VALUE = /[^\s"'\\:,=()[\]{}]+(?:=+(?!\w))?/g;
 /** What follows the name of an object in Helm's and the server's errors. */
 const NAMES_OBJECT = /^" (with kind|is invalid)/;
@@ -90,14 +89,28 @@ export class Masker {
     if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value).add(asGoFloat(value));
   }
 
-  /** Learns the data of the Secrets among `objects`, and what is masked in the others. */
+  /** Learns the data of the Secrets among `objects`. */
   learnObjects(objects: Iterable<KubeObject | undefined>): void {
     for (const object of objects) {
-      if (!object || !this.enabled || object.kind === 'CustomResourceDefinition') continue;
-      this.unread.push(() => (object.kind === 'Secret' ? this.readSecret(object) : this.readObject(object)));
+      if (object?.kind === 'Secret' && this.enabled) this.unread.push(() => this.readSecret(object));
     }
-    // A watch that shows nothing must not hold on to every object that it has read.
-    if (this.unread.length > MOST_UNREAD) this.learnPending();
+  }
+
+  /** Learns what is masked in those of `objects` that hold a changed Helm value, before the values are shown. */
+  learnUsesOf(changes: { from?: Json; to?: Json }[], objects: KubeObject[]): void {
+    const values = changes.flatMap(({ from = null, to = null }) => [from, to]);
+    const texts = leavesOf(values).filter((text) => text.length > 2 && !isPlainlyNoSecret(text));
+    if (!this.enabled || texts.length === 0) return;
+    const spellings = unique(texts).flatMap((text) => [
+      JSON.stringify(text.trim().split('\n')[0]).slice(1, -1),
+      Buffer.from(text).toString('base64'),
+    ]);
+    this.learnPending();
+    for (const object of objects) {
+      if (object.kind === 'Secret' || object.kind === 'CustomResourceDefinition') continue;
+      const json = stringifyJson(object);
+      if (spellings.some((spelling) => json.includes(spelling))) this.readObject(object);
+    }
   }
 
   /** Learns what stands under sensitive key names, as in a release's values. */

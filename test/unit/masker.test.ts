@@ -348,7 +348,7 @@ test('what is masked in an object is masked in the values too, under any key', (
   for (const [object, root] of [...rows, [inEnv(base64('Vq7xT2mLp9Rz4K')), 'Vq7xT2mLp9Rz4K']]) {
     const [masker, values] = [new Masker(), { root, image: 'sunflower:1' }];
     masker.learnValues(values);
-    masker.learnObjects([object]);
+    masker.learnUsesOf([{ to: values }], [object]);
     assert.deepEqual(masker.value('', [], values), { root: '(masked)', image: 'sunflower:1' });
   }
 });
