@@ -133,7 +133,7 @@ describe('the ways back', { concurrency: 4 }, () => {
       await scene.kubectl('scale', 'statefulset/db', '--replicas=3');
       const flags = ['--recreate=StatefulSet/db', '--no-wait', '--allow-drift'];
       const { code, json, output } = await install(scene, set('new', 2), flags);
-      assert.deepEqual([code, json.warnings], [0, []], output);
+      assert.deepEqual([code, json.warnings.map((text) => /change of serviceName/.test(text))], [0, [true]], output);
       const { spec } = await scene.get(set());
       assert.deepEqual([spec.serviceName, spec.revisionHistoryLimit, spec.replicas], ['new', 2, 3]);
     });
@@ -173,7 +173,7 @@ ${more}`;
       const { data } = await scene.get(secret());
       const flags = ['--recreate=Secret/login', '--recreate=StatefulSet/db', '--fail-on=credential,data-loss'];
       const { code, json, output } = await install(scene, [login('example.com/login'), set('new')], flags);
-      assert.deepEqual([code, json.warnings], [0, []], output);
+      assert.deepEqual([code, json.warnings.map((text) => /change of serviceName/.test(text))], [0, [true]], output);
       const [kept, { spec }] = [await scene.get(secret()), await scene.get(statefulSet())];
       assert.deepEqual([kept.type, kept.data, spec.serviceName, spec.replicas], ['example.com/login', data, 'new', 3]);
     });
