@@ -1,5 +1,17 @@
 import { cached, unique } from '../core/collections.ts';
-import { canonicalJson, isObject, type Json, jsonEqual, listAt, own, stringAt, stringifyJson } from '../core/json.ts';
+import { ifPossible } from '../core/errors.ts';
+import {
+  canonicalJson,
+  isObject,
+  type Json,
+  type JsonObject,
+  jsonEqual,
+  listAt,
+  own,
+  parseJson,
+  stringAt,
+  stringifyJson,
+} from '../core/json.ts';
 import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -166,6 +178,15 @@ export class Masker {
   }
 
   private readSecret(secret: KubeObject): void {
+    this.readData(secret);
+    // The copy that kubectl applied last may hold an earlier value, which no record has.
+    for (const [key, text] of Object.entries(secret.metadata?.annotations ?? {})) {
+      const copy = holdsCopyOfObject(key) && ifPossible(() => parseJson(String(text)));
+      if (isObject(copy)) this.readData(copy);
+    }
+  }
+
+  private readData(secret: JsonObject): void {
     for (const section of SECRET_SECTIONS) {
       const data = secret[section] ?? null;
       for (const [key, value = null] of Object.entries(isObject(data) ? data : { data })) {

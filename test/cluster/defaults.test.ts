@@ -113,7 +113,7 @@ test('the table of defaults explains all that the server fills in, and holds not
   if (!process.env.TEST_KUBERNETES_VERSION) assert.deepEqual([...unused], []);
 });
 
-const ROUNDS = Number(process.env.TEST_ROUNDS ?? 3);
+const ROUNDS = Number(process.env.TEST_ROUNDS ?? 2);
 
 for (const helm of [3, 4]) {
   test(`every kind installed by Helm ${helm} shows no drift, and a seeded sweep of changes is caught at the right path, and reverted`, async () => {

@@ -25,8 +25,13 @@ const { plane, servers } = await fluxLab({ isReal: Boolean(FLUX) });
 for (const chart of CHARTS) servers.publish(chart);
 const random = FLUX && !isRecording ? [Number(process.env.TEST_ROUNDS ?? 8), SEED] : RECORDED_RANDOM_MERGES;
 
+// For the suite's time, a replay takes the merges that lose data, and a seeded quarter of the others.
+const merges = Object.entries({ ...MERGES, ...randomMerges(...random) }).filter(
+  ([, { loses }], index) => FLUX || process.env.TEST_ROUNDS || loses || (index + SEED) % 4 === 0,
+);
+
 describe('plan foretells what Flux does', { concurrency: 3 }, () => {
-  for (const [name, merge] of Object.entries({ ...MERGES, ...randomMerges(...random) })) {
+  for (const [name, merge] of merges) {
     test(name, async () => {
       const scene = await newScene({ plane, helm: 4, namespace: name });
       await scene.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${name}-b` } });

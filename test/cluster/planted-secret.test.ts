@@ -11,7 +11,8 @@ import { pathWithTools } from '../support/pod-requirements.ts';
 
 const MARK = 'PLANTED';
 const planted = (place) => `${MARK}-${place}-7f3a`;
-const DATA_FORMATS = ['text', 'json', 'yaml'];
+// YAML is written from the same data as JSON.
+const DATA_FORMATS = ['text', 'json'];
 
 /** `known` is in a Secret, and copied to places whose names say nothing. `named` is in none, but under telling names. */
 function objectsWith(known, named) {
@@ -99,7 +100,8 @@ describe('a planted secret', () => {
     };
     for (const [name, args] of Object.entries(comparisons)) {
       test(name, async () => {
-        await assertNoLeak(1, [...args(), '--show-expected'], DIFF_FORMATS);
+        const formats = /drift|preview/.test(name) ? DIFF_FORMATS : DATA_FORMATS;
+        await assertNoLeak(1, [...args(), '--show-expected'], formats);
         assert.match((await scene.run([...args(), '--show-secrets'])).stdout, new RegExp(MARK));
       });
     }

@@ -352,3 +352,11 @@ test('what is masked in an object is masked in the values too, under any key', (
     assert.deepEqual(masker.value('', [], values), { root: '(masked)', image: 'sunflower:1' });
   }
 });
+
+test("a Secret's earlier value is known from the copy that kubectl applied", () => {
+  const applied = JSON.stringify({ kind: 'Secret', data: { key: base64('Vq7xT2mLp9Rz4K') } });
+  const metadata = { name: 'login', annotations: { 'kubectl.kubernetes.io/last-applied-configuration': applied } };
+  const masker = new Masker();
+  masker.learnObjects([{ apiVersion: 'v1', kind: 'Secret', metadata, data: {} }]);
+  assert.equal(masker.text('was Vq7xT2mLp9Rz4K'), 'was (masked)');
+});
