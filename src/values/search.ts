@@ -64,6 +64,9 @@ const MOST_LEADS_RENDERED = 4;
 // A removal counts as this many changed words, so that setting `false` ranks before a null.
 const REMOVAL_SIZE = 2;
 
+const objectsOnlyIn = (render: Render, other: Render) =>
+  [...render].flatMap(([identity, { object }]) => (other.has(identity) ? [] : object));
+
 export class ValueSearch {
   readonly edits: Edit[];
   /** The state before any value is added. */
@@ -257,8 +260,11 @@ export class ValueSearch {
         continue;
       }
       step.edits = editsServed(before.shortfalls, proof.shortfalls);
-      const created = [...proof.render].filter(([identity]) => !before.render.has(identity));
-      const existing = await this.request.countExisting(created.map(([, { object }]) => object));
+      const created = objectsOnlyIn(proof.render, before.render);
+      const existing = await this.request.countExisting(created);
+      // A new name that another object has already is no way to leave one out: Helm would refuse to adopt that.
+      const droppedKinds = new Set(objectsOnlyIn(before.render, proof.render).map(({ kind }) => kind));
+      if (existing > 0 && created.some(({ kind }) => droppedKinds.has(kind))) continue;
       const effects = Math.max(countOfEffects(proof.effects) - existing - countOfEffects(before.effects), 0);
       const gain = best ? distanceOf(best.proof.shortfalls) - distanceOf(proof.shortfalls) : 1;
       if (!best || effects < best.effects || (effects === best.effects && gain > 0)) best = { proof, lead, effects };

@@ -547,3 +547,19 @@ data:
     [0, ['size'], ['data.kept']],
   );
 });
+
+test("a deleted account is left out, and not renamed to one that is not the release's", async () => {
+  const scene = await newScene();
+  const name = '{{ .Values.account.name | default (ternary "web" "shared" .Values.account.create) }}';
+  const template = `{{ if .Values.account.create }}
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: ${name}}}
+{{ end }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {account: ${name}}}`;
+  await scene.helm('install', 'app', chartWith(template, { 'values.yaml': 'account: {create: true, name: ""}' }));
+  await scene.kubectl('create', 'serviceaccount', 'shared');
+  await scene.kubectl('delete', 'serviceaccount', 'web');
+  await editText(scene, 'account', 'web', 'shared');
+  const { code, json, output } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
+  assert.deepEqual([code, json.values.map(({ key }) => key)], [0, ['account.create']], output);
+});
