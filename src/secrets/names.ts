@@ -29,10 +29,10 @@ const SECRET_PHRASE = new RegExp(
 const SUSPECT = /^(secrets|auth|creds|dsn|cookie|keys|signature|encrypt|bearer)$|tokens$/;
 const ENDS_A_PHRASE = /^(community|seed|phrase|cookie|encrypt|pat|sas)$/;
 /** These hold a credential as often as a setting, such as `MIT` or `sha256`. */
-const SUSPECT_ENDING = /^(licen[sc]e|hmac|jwt|community|pat|sas|sk)$/;
+const SUSPECT_ENDING = /^(licen[sc]e|hmac|jwt|community|pat|sas|sk|seed|nonce|entropy)$/;
 /** A quick test of a whole text: each name that this file knows has one of these. */
 export const MAY_NAME_A_SECRET =
-  /pass|pw|pss?wd|secret|secur|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|user(s|_?info|_?list)|login|sig|cookie|encrypt|bearer|connection|p12|pfx|jks|mnemonic|community|seed|phrase|words|code|licen|hmac|jwt|unseal|xprv|nsec|webhook|(pat|sas|sk)(?![a-z])/i;
+  /pass|pw|pss?wd|secret|secur|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|user(s|_?info|_?list)|login|sig|cookie|encrypt|bearer|connection|p12|pfx|jks|mnemonic|community|seed|nonce|entropy|phrase|words|code|licen|hmac|jwt|unseal|xprv|nsec|webhook|(pat|sas|sk)(?![a-z])/i;
 /** After a word such as "password", these say how the secret is encoded: `passwordHash` is still a secret. */
 const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
 /** These name, locate or configure a secret without holding it. */
@@ -120,6 +120,13 @@ export function namesASetting(key: string): boolean {
   return /^(level|loglevel|port|namespace|region|type|driver|mode|format|env|environment|tz|timezone|timeout|version|scheme|protocol)$/.test(
     wordsOf(key).at(-1) ?? '',
   );
+}
+
+/** Whether a name says what its value is for, as `EVICTION_POLICY`, `queueName` and `banner` do. */
+export function namesWhatItHolds(key: string): boolean {
+  const words = wordsOf(key);
+  const role = /^(strategy|feature|flags?|queue|topic|group|index|pool|tag|message|motd|banner|title|description)s?$/;
+  return isQualified(words) || namesASetting(key) || namesAnIdentity(key) || role.test(words.at(-1) ?? '');
 }
 
 /** Whether a Secret's key names a user or a place, such as `username` or `host`, and not a credential. */

@@ -74,10 +74,9 @@ export function collateralOf(effects: SideEffect[], edited: EditedObject[]): Col
   return collateral;
 }
 
-/** The edits for which rejected values are worth naming. A new name takes a deleted object out, only to make it again. */
-export function worthNaming(kept: Edit[], effects: ObjectDiff[]): Edit[] {
-  const created = new Set(effects.flatMap(({ ref, state }) => (state === 'extra' ? ref.kind : [])));
-  return kept.filter(({ ref, change }) => change || !created.has(ref.kind));
+/** Whether the edit is a deleted object that these values take out only to make it again under a new name. */
+export function isOnlyRenamed({ ref, change }: Edit, effects: ObjectDiff[]): boolean {
+  return !change && effects.some((effect) => effect.state === 'extra' && effect.ref.kind === ref.kind);
 }
 
 const holds = (whole: unknown, part: unknown) => part !== '' && String(whole).includes(String(part));

@@ -24,7 +24,7 @@ import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
 import { objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
-import { copiesOtherValues, doubtsIn, holdsSecret, resolvedSecrets, secretsIn } from './secret-values.ts';
+import { copiesOtherValues, doubtsIn, holdsSecret, resolvedSecrets, secretsIn, vocabularyOf } from './secret-values.ts';
 import { besideUndeployed, keepingUndeployed } from './undeployed.ts';
 
 const NAME_THE_CHART = 'name the chart with --chart';
@@ -94,8 +94,12 @@ export async function findValuesForDrift(
   );
   const held = await orUserError(heldSecrets(snapshot, inspection, chart.baseline));
   if (isUserError(held)) errors.push(`cannot tell which texts a Secret holds, so none is written: ${held.message}`);
+  const isFamiliar = vocabularyOf(chart.files, values);
   const isSecret = (one: Assignment, edits: Edit[]) => {
-    const parts = [...secretsIn(one, isUserError(held) ? undefined : held, origins), ...doubtsIn(one, edits, origins)];
+    const parts = [
+      ...secretsIn(one, isUserError(held) ? undefined : held, origins),
+      ...doubtsIn(one, edits, origins, isFamiliar),
+    ];
     // The report's paths and side effects may quote them.
     if (!isUserError(held)) for (const part of parts) masker.learnSecret(part);
     return parts.length > 0 || holdsSecret(one, edits, fileValues, masker);

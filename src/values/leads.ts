@@ -6,7 +6,7 @@ import { stringifyJson } from '../core/json.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
 import type { Assignment } from './assignments.ts';
-import { collateralOf, worthNaming } from './collateral.ts';
+import { collateralOf, isOnlyRenamed } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -152,6 +152,10 @@ function asLead(
     return [
       { assignments, edits, distance, effects: countOfEffects(effects), followers, keepsAnEdit: kept.length > 0 },
     ];
-  reject(assignments, worthNaming(kept, effects), damage);
+  reject(
+    assignments,
+    kept.filter((edit) => !isOnlyRenamed(edit, effects)),
+    damage,
+  );
   return [];
 }

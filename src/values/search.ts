@@ -7,7 +7,7 @@ import { dig, type Json, type JsonObject, stringifyJson } from '../core/json.ts'
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
 import { type Assignment, assigned, isAtOrBelow, mergedValues, type ValuePath } from './assignments.ts';
-import { collateralOf, worthNaming } from './collateral.ts';
+import { collateralOf, isOnlyRenamed } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -254,17 +254,20 @@ export class ValueSearch {
       if (isUserError(proof))
         for (const edit of lead.edits) cached(this.refusals, edit, () => ({ ...step, error: proof }));
       if (isUserError(proof) || !isProgress(before, proof)) continue;
+      const kept = [...before.open].filter((edit) => !proof.open.has(edit));
+      const renamed = kept.filter((edit) => isOnlyRenamed(edit, proof.effects));
       if (proof.damage.length > 0) {
-        const kept = [...before.open].filter((edit) => !proof.open.has(edit));
-        this.reject(step.assignments, worthNaming(kept, proof.effects), proof.damage);
+        this.reject(
+          step.assignments,
+          kept.filter((edit) => !renamed.includes(edit)),
+          proof.damage,
+        );
         continue;
       }
       step.edits = editsServed(before.shortfalls, proof.shortfalls);
-      const created = objectsOnlyIn(proof.render, before.render);
-      const existing = await this.request.countExisting(created);
+      const existing = await this.request.countExisting(objectsOnlyIn(proof.render, before.render));
       // A new name that another object has already is no way to leave one out: Helm would refuse to adopt that.
-      const droppedKinds = new Set(objectsOnlyIn(before.render, proof.render).map(({ kind }) => kind));
-      if (existing > 0 && created.some(({ kind }) => droppedKinds.has(kind))) continue;
+      if (existing > 0 && renamed.length > 0) continue;
       const effects = Math.max(countOfEffects(proof.effects) - existing - countOfEffects(before.effects), 0);
       const gain = best ? distanceOf(best.proof.shortfalls) - distanceOf(proof.shortfalls) : 1;
       if (!best || effects < best.effects || (effects === best.effects && gain > 0)) best = { proof, lead, effects };

@@ -1,15 +1,20 @@
 // Whether a value may go into a file that is meant for a repository.
-import { dig, isObject, type Json, type JsonObject, own, stringAt } from '../core/json.ts';
+import { builtinShape } from '../compare/builtin-shapes.ts';
+import { once } from '../core/collections.ts';
+import { dig, isObject, type Json, type JsonObject, own, stringAt, stringifyJson } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
+import type { ChartFiles } from '../helm/chart-files.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import type { HeldSecrets } from '../secrets/held-secrets.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { sensitivityOf, sensitivityUnder } from '../secrets/names.ts';
+import { passphrasesIn } from '../secrets/passphrases.ts';
 import { doubtfulWordsIn } from '../secrets/plain-words.ts';
 import { flagBefore } from '../secrets/spans.ts';
 import { generatedKeysIn } from '../secrets/values.ts';
 import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
+import { wordsIn } from './embedded.ts';
 
 /**
  * Whether a value is secret, by its key, its form, or the field that it was read from. What the file has already does
@@ -58,6 +63,7 @@ export function doubtsIn(
   { path, value }: Assignment,
   edits: Edit[],
   { fileValues, defaults }: Record<'fileValues' | 'defaults', JsonObject>,
+  isFamiliar: (word: string) => boolean,
 ): string[] {
   if (typeof value === 'string' && isSecretAddress(dig(fileValues, ...path))) return [value];
   const names = isNameIn(edits, value) ? [] : [...path];
@@ -67,29 +73,53 @@ export function doubtsIn(
     const element = field.at(-2);
     return field.at(-1) === 'value' && typeof element === 'object' ? (stringAt(element.item, 'name') ?? []) : [];
   });
+  const mayBePhrase = edits.some(isFreeText);
+  const doubtsUnder = (under: string[], data: Json | undefined) =>
+    namedTextsIn(under, data).flatMap(({ names, text }) => [
+      ...doubtsInText(names, text),
+      ...(mayBePhrase ? passphrasesIn(names.findLast(Boolean) ?? '', text, isFamiliar) : []),
+    ]);
   const known = new Set([fileValues, defaults].flatMap((values) => doubtsUnder(names, dig(values, ...path))));
   return [names, ...variables.map((name) => [name])]
     .flatMap((under) => doubtsUnder(under, value))
     .filter((part) => !known.has(part));
 }
 
+/** A field that a program reads as it likes, unlike an image, a label or an object's name. */
+function isFreeText({ ref, change }: Edit): boolean {
+  const path = change?.path ?? [];
+  if (path.some((step) => /^(env|args|command|data)$/.test(String(step)))) return true;
+  return !builtinShape(ref) && path[0] !== 'metadata' && path.at(-1) !== 'image';
+}
+
 const NAMED_WORD =
   /(?<![\w.-])(?=(?:([\w.-]{1,200})["']?(?: ?= ?|: |:(?="))|--([\w.-]{1,200}) (?!-))["']?([^\s"']{1,500}))/g;
 const saysNothing = (text: string) => /^(true|false|[{[|>]?)$/.test(text);
 
-function doubtsUnder(names: string[], value: Json | undefined): string[] {
+/** Each text of a value, with the keys, the variable or the flag under which it stands. */
+function namedTextsIn(names: string[], value: Json | undefined): { names: string[]; text: string }[] {
   if (Array.isArray(value))
-    return value.flatMap((item, at) => doubtsUnder([...names, flagBefore(value[at - 1], item) ?? ''], item));
+    return value.flatMap((item, at) => namedTextsIn([...names, flagBefore(value[at - 1], item) ?? ''], item));
   if (isObject(value))
     return Object.entries(value).flatMap(([key, member]) =>
-      doubtsUnder([...names, (key === 'value' && stringAt(value, 'name')) || key], member),
+      namedTextsIn([...names, (key === 'value' && stringAt(value, 'name')) || key], member),
     );
-  if (typeof value !== 'string' || saysNothing(value)) return [];
-  if (sensitivityUnder(names) === 'secret') return [value];
-  const named = [...value.matchAll(NAMED_WORD)].flatMap(([, name, flag = '', word = '']) =>
+  return typeof value === 'string' && !saysNothing(value) ? [{ names, text: value }] : [];
+}
+
+function doubtsInText(names: string[], text: string): string[] {
+  if (sensitivityUnder(names) === 'secret') return [text];
+  const named = [...text.matchAll(NAMED_WORD)].flatMap(([, name, flag = '', word = '']) =>
     sensitivityOf(name ?? flag) === 'secret' && !saysNothing(word) ? [word] : [],
   );
-  return [...named, ...doubtfulWordsIn(value)];
+  return [...named, ...doubtfulWordsIn(text)];
+}
+
+/** Whether a word occurs in the chart or in the values that the release has. */
+export function vocabularyOf(files: ChartFiles, values: JsonObject): (word: string) => boolean {
+  const texts = () => [...files.values(), stringifyJson(values)].map(String);
+  const words = once(() => new Set(texts().flatMap(wordsIn)));
+  return (word) => words().has(word);
 }
 
 /** As vals and helm-secrets spell the place of a secret. */

@@ -1,6 +1,7 @@
 // The chart in a release's record, where it can stand in for the chart itself.
 
 import { findChanges } from '../compare/changes.ts';
+import { unique } from '../core/collections.ts';
 import { ifPossible, isUserError, orUserError, UserError } from '../core/errors.ts';
 import { dig, type JsonObject, listAt, objectAt, stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
@@ -122,10 +123,12 @@ export async function storedChart(
       const typo = meant ? ` (if it is mistyped, the likely key is ${keyOf(meant)})` : '';
       throw refusal(`${keyOf(doubtful)} may act on a subchart, and a record holds none${typo}`);
     }
-    const notes = [...new Set(switches.map(keyOf))].map(
-      (key) => `this is what ${key} does in the chart's own templates; a record holds no subchart`,
-    );
-    return [...heldBack, ...notes];
+    if (switches.length === 0) return heldBack;
+    const keys = someOf(unique(switches.map(keyOf)));
+    return [
+      ...heldBack,
+      `this covers the chart's own templates, since a record holds no subchart; if one reads ${keys}, ${remedy}`,
+    ];
   }
   return { chart, files, next, random, subchartReachedBy, vouchFor };
 }

@@ -12,12 +12,13 @@ import { knownChart, unreadValues } from './unused.ts';
 /** The user's values, and the stored chart's render with them. */
 export type RenderedValues = { values: JsonObject; render: Render };
 
-const VERB = /^(enabled?|create|install|deploy)$/;
+const VERB = /^(enabled?|create|install|deploy|use|with|on)$/;
+const GROUP = /^(components|dependencies|subcharts)$/;
 /** Servers that an application uses, and that a chart seldom runs by its own templates. */
 const BACKING_SERVICE =
   /^(db|database|cache|queue|broker|\w*sql|postgres|mariadb|mongo(db)?|cassandra|clickhouse|redis|valkey|memcached|rabbitmq|kafka|zookeeper|nats|etcd|minio|\w+search|keycloak|grafana)$/;
 
-/** The switches that come on between the two sides, are spelled as a dependency's condition, and that no lock explains. */
+/** The switches that come on between the two sides, and that no lock explains. A dependency's condition may have any name. */
 export function conditionsTurnedOn(files: ChartFiles, before: JsonObject, after: JsonObject): ValuePath[] {
   const tree = chartTree(files);
   const defaults = defaultsOf(tree);
@@ -27,8 +28,7 @@ export function conditionsTurnedOn(files: ChartFiles, before: JsonObject, after:
     const [from, to] = [dig(was, ...path), dig(is, ...path)];
     // Helm takes a condition that is no boolean for true. `storedChart` judges a plain `true` by the lock.
     const comesOn = to === true ? !isLocked && !from : from === false && to !== false;
-    const isCondition = path[0] === 'tags' || (isVerb(path.at(-1)) && path.length === (path[0] === 'global' ? 3 : 2));
-    return comesOn && isCondition ? [path] : [];
+    return comesOn ? [path] : [];
   });
 }
 
@@ -40,20 +40,26 @@ export function switchOfSubchart(
   after: RenderedValues,
 ): ValuePath | undefined {
   return conditionsTurnedOn(files, before.values, after.values).find((path) => {
-    const section = isVerb(path.at(-1)) ? path.slice(0, -1) : path;
-    const name = section.at(-1) ?? '';
+    const keys = path[0] === 'global' ? path.slice(1) : path;
+    // Conditions are mostly spelled `redis.enabled`, and else like `installRedis` or `components.redis`.
+    const isUsual = keys.length === 2 && VERB.test(keys[1] ?? '');
+    const words = wordsIn(keys.join(' '));
+    const names = words.filter((word) => !VERB.test(word));
+    const namesOneThing = isUsual || (names.length === 1 && words.length > 1) || GROUP.test(keys[0] ?? '');
     const lacksItsServer =
-      wordsIn(name).some((word) => BACKING_SERVICE.test(word)) && workloadsIn(after) <= workloadsIn(before);
+      namesOneThing && names.some((name) => BACKING_SERVICE.test(name)) && workloadsIn(after) <= workloadsIn(before);
     return (
       path[0] === 'tags' ||
       lacksItsServer ||
-      hasUnreadDefaults(files, section) ||
-      namesWhatNothingMakes(`${release}-${name.toLowerCase()}`, before, after)
+      (isUsual && hasUnreadDefaults(files, path.slice(0, -1))) ||
+      namesWhatNothingMakes(
+        [...keys, ...names].map((name) => `${release}-${name.toLowerCase()}`),
+        before,
+        after,
+      )
     );
   });
 }
-
-const isVerb = (key = '') => VERB.test(key);
 
 const workloadsIn = ({ render }: RenderedValues) => objectsOfRender(render).filter(podSpecOf).length;
 
@@ -64,9 +70,9 @@ function hasUnreadDefaults(files: ChartFiles, path: ValuePath): boolean {
 }
 
 /** By convention a subchart's objects are named RELEASE-SUBCHART, and the parent points its pods at those. */
-function namesWhatNothingMakes(prefix: string, before: RenderedValues, after: RenderedValues): boolean {
+function namesWhatNothingMakes(prefixes: string[], before: RenderedValues, after: RenderedValues): boolean {
   const namesIn = ({ render }: RenderedValues) =>
     stringifyJson(objectsOfRender(render)).match(/[a-z\d][a-z\d-]*/g) ?? [];
   const known = new Set([...namesIn(before), ...objectsOfRender(after.render).map(({ metadata }) => metadata.name)]);
-  return namesIn(after).some((name) => name.startsWith(prefix) && !known.has(name));
+  return namesIn(after).some((name) => !known.has(name) && prefixes.some((prefix) => name.startsWith(prefix)));
 }

@@ -400,7 +400,7 @@ test('the chart in the record has its own defaults after --reuse-values, and dou
   const { code, output } = await scene.run(args);
   assert.equal(code, 1, output);
   assert.match(output, /- given\s+\+ own/);
-  assert.match(output, /what global does in the chart's own templates/);
+  assert.match(output, /covers the chart's own templates.* if one reads global, name the chart/);
   assert.equal((await scene.run([...args, '--fail-on', 'deleted'])).code, 2);
 });
 
@@ -433,7 +433,7 @@ test('a switch that may be a condition is left alone under a lock, and noted wit
   assert.match(locked.stdout, /metrics\.enabled may set .* name the chart with --chart/);
   const plain = await edited();
   assert.equal(plain.text, 'metrics:\n  enabled: true\n');
-  assert.match(plain.stdout, /what metrics\.enabled does in the chart's own templates/);
+  assert.match(plain.stdout, /if one reads metrics\.enabled, name the chart/);
   for (const [{ scene }, ...args] of [
     [locked, '--set-string', 'metrics.enabled=true'],
     [plain, '--set', 'metrics.enabled=true', '--fail-on', 'exposure'],

@@ -9,6 +9,7 @@ import {
   holdsSecret,
   resolvedSecrets,
   secretsIn,
+  vocabularyOf,
 } from '../../src/values/secret-values.ts';
 
 const edit = (kind, path, to) => ({ ref: { kind }, change: { path, change: 'modified', to } });
@@ -102,14 +103,18 @@ test('where Secrets cannot be read, only numbers and what the file has are writt
     [true, false, false],
   ));
 
+const isFamiliar = vocabularyOf(new Map([['values.yaml', 'cache: least-recently-used']]), {});
+
 function isWritten(name, text) {
   const [one, origins] = [
     { path: ['env'], value: [{ name, value: text }] },
     { fileValues: {}, defaults: {} },
   ];
   return (
-    [...doubtsIn(one, [], origins), ...secretsIn(one, new HeldSecrets([]), origins)].length === 0 &&
-    !holdsSecret(one, [], {}, new Masker())
+    [
+      ...doubtsIn(one, [edit('Pod', ['spec', 'env'])], origins, isFamiliar),
+      ...secretsIn(one, new HeldSecrets([]), origins),
+    ].length === 0 && !holdsSecret(one, [], {}, new Masker())
   );
 }
 
@@ -160,6 +165,27 @@ test('ordinary hotfixes are written', () =>
     [],
   ));
 
+for (const [expected, name, text] of [
+  [false, 'SEED', 'correct-horse-battery-staple'],
+  [false, 'SEED', 'correct horse battery staple'],
+  [false, 'X', 'CorrectHorseBatteryStaple'],
+  [false, 'X', 'correcthorsebatterystaple'],
+  [false, 'X', 'Purple-Monkey-Dishwasher'],
+  [false, 'CONFIG', 'retries = 3\nunlock = "purple_monkey_dishwasher"\n'],
+  [true, 'X', 'least-recently-used'],
+  [true, 'X', 'closed for maintenance'],
+  [true, 'QUEUE', 'orders-priority-europe'],
+  [true, 'CONFIG', 'enable_partition_wise_join = on\nstrategy: round-robin-weighted\n'],
+])
+  test(`${name}=${JSON.stringify(text)} is ${expected ? 'a setting' : 'taken for a passphrase'}`, () =>
+    assert.equal(isWritten(name, text), expected));
+
+test("an image's tag is no passphrase", () => {
+  const [value, origins] = ['hotfix-memory-leak', { fileValues: {}, defaults: {} }];
+  const edits = [{ ...edit('Pod', ['spec', 'image'], `web:${value}`), ref: { apiVersion: 'v1', kind: 'Pod' } }];
+  assert.deepEqual(doubtsIn({ path: ['build'], value }, edits, origins, isFamiliar), []);
+});
+
 test('a word that is not plainly a setting is not written, nor any under the name of a secret', () => {
   const words = [
     'Summer2026!',
@@ -209,5 +235,7 @@ test('what the release has in place of an address of a secret is one', () => {
     { a: 'otter', args: ['-v', '-l', 'heron'], n: 2 },
   ];
   assert.deepEqual(resolvedSecrets(inFile, deployed), ['otter', '-v', 'heron']);
-  assert.deepEqual(doubtsIn({ path: ['a'], value: 'stoat' }, [], { fileValues: inFile, defaults: {} }), ['stoat']);
+  assert.deepEqual(doubtsIn({ path: ['a'], value: 'stoat' }, [], { fileValues: inFile, defaults: {} }, isFamiliar), [
+    'stoat',
+  ]);
 });

@@ -1,10 +1,10 @@
 // What the templates alone cannot tell, and renders decide: a subchart's switch, and a chart that takes all its values.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { valueName } from '../../src/values/assignments.ts';
+import { assigned, valueName } from '../../src/values/assignments.ts';
 import { idleInRender } from '../../src/values/idle-in-render.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
-import { switchOfSubchart } from '../../src/values/subchart-switches.ts';
+import { conditionsTurnedOn, switchOfSubchart } from '../../src/values/subchart-switches.ts';
 import { knownChart } from '../../src/values/unused.ts';
 
 const filesOf = (template, defaults, more = {}) =>
@@ -40,6 +40,26 @@ for (const [key, made, isOwn, section = {}, files = {}] of [
       { values: { [key]: { enabled: true } }, render: renderOf(pod(), made) },
     );
     assert.deepEqual(found, isOwn ? undefined : [key, 'enabled']);
+  });
+}
+
+for (const [key, made, isOwn] of [
+  ['debug', pod({ args: ['-v'] }), true],
+  ['redis.tls', pod({ args: ['--tls'] }), true],
+  ['installRedis', pod({ args: ['-c'] }), false],
+  ['components.kafka', pod({ args: ['-c'] }), false],
+  ['exporter.on', pod({ args: ['app-exporter:9100'] }), false],
+]) {
+  test(`${key} is in doubt without a lock, with ${isOwn ? 'no' : 'a'} sign of a subchart`, () => {
+    const path = key.split('.');
+    const [off, on] = [false, true].map((value) => assigned({}, [{ path, value }]));
+    const files = filesOf(`{{ if .Values.${key} }}{{ end }}`, off);
+    const sides = [
+      { values: {}, render: renderOf(pod()) },
+      { values: on, render: renderOf(made) },
+    ];
+    assert.deepEqual(conditionsTurnedOn(files, {}, on), [path]);
+    assert.deepEqual(switchOfSubchart('app', files, ...sides), isOwn ? undefined : path);
   });
 }
 

@@ -5,7 +5,7 @@ import { findChanges } from '../../src/compare/changes.ts';
 import { RandomValues } from '../../src/helm/random-values.ts';
 import { refOf } from '../../src/manifest/object.ts';
 import { keptDriftText } from '../../src/report/kept-drift.ts';
-import { collateralOf, worthNaming } from '../../src/values/collateral.ts';
+import { collateralOf, isOnlyRenamed } from '../../src/values/collateral.ts';
 import { sideEffects } from '../../src/values/effects.ts';
 import { settingsIn } from '../../src/values/embedded.ts';
 import { NOTHING_TO_KEEP } from '../../src/values/kept-drift.ts';
@@ -133,7 +133,7 @@ const MOUNT = { object: refOf(pod()), path: 'spec.volumes[name=data].persistentV
 test('a deleted object is damage, and a new name is no way to leave one out', () => {
   const ref = CLAIM.object;
   assert.deepEqual(collateralOf([{ ref, state: 'missing' }], []).damage, [{ ref }]);
-  assert.deepEqual(worthNaming([{ ref }], [{ ref: { ...ref, name: 'other' }, state: 'extra' }]), []);
+  assert.ok(isOnlyRenamed({ ref }, [{ ref: { ...ref, name: 'other' }, state: 'extra' }]));
 });
 
 for (const [field, expected] of [
