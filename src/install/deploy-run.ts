@@ -21,7 +21,7 @@ import type { Step } from '../run/steps.ts';
 import { listClaims } from './made-by-run.ts';
 import type { DeployOutcome, InstallContext, InstallPlan, InstallRequest, InstallStep } from './model.ts';
 import { recheckedAfter } from './recheck.ts';
-import { putBackSteps } from './recreation.ts';
+import { droppingSteps, putBackSteps } from './recreation.ts';
 import { markFailed } from './state.ts';
 import { runHelm, STOPPED_EARLY } from './supervise.ts';
 import { undo } from './undo.ts';
@@ -71,8 +71,10 @@ export class DeployRun {
 
   /** Resolves to the revision that Helm recorded, or to how it failed. */
   private async write(): Promise<Rendered | DeployOutcome> {
+    const { targets } = this.plan.facts.upgrade;
     const refused = await this.runBeforeHelm('before-helm');
     if (refused) return refused;
+    await this.writer.run(targets.flatMap(droppingSteps));
     const {
       request,
       plan,

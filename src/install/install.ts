@@ -1,7 +1,7 @@
 // `install` and `rollback` as a job for the runner: check, have Helm write, wait, verify.
 import type { ReleaseResult } from '../compare/result.ts';
 import { UserError } from '../core/errors.ts';
-import { plural } from '../core/text.ts';
+import { capitalized, plural } from '../core/text.ts';
 import { MOVED_ON } from '../drift/check.ts';
 import { chartFilesOfRecord } from '../helm/chart-files.ts';
 import { clusterReadsOf } from '../helm/cluster-reads.ts';
@@ -17,13 +17,15 @@ import type { Consent } from '../risk/consent.ts';
 import { givenFlags } from '../risk/consent.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Judged } from '../run/judged.ts';
-import { judge, problemsOf } from '../run/judged.ts';
+import { judge, problemsOf, RefusedError } from '../run/judged.ts';
 import type { Job, Writer } from '../run/runner.ts';
 import { Runner } from '../run/runner.ts';
-import { describeSteps } from '../run/steps.ts';
+import { commandToDropCopies, listCopies, type SavedCopy } from '../run/saved-copy.ts';
+import { describeSteps, type ReleasePlan } from '../run/steps.ts';
 import { checkedPlan } from './checks/checks.ts';
 import { DeployRun } from './deploy-run.ts';
 import { gatherInstall } from './facts.ts';
+import { planPuttingBack } from './interrupted-recreation.ts';
 import type { DeployOutcome, InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { planInstall } from './plan.ts';
 import { fingerprintOf, historyLine, pendingObstacle } from './state.ts';
@@ -39,6 +41,8 @@ export class Installation {
   private context: InstallContext;
   private readonly request: InstallRequest;
   private readonly runner: Runner;
+  /** The steps that come before the plan. */
+  private earlierSteps: string[] = [];
 
   constructor(context: InstallContext, request: InstallRequest) {
     this.context = context;
@@ -49,7 +53,11 @@ export class Installation {
   async run(): Promise<InstallResult> {
     const { context, request } = this;
     const { cluster } = context.snapshot;
-    const first = await this.plan(await findUpgraded(cluster, request));
+    const [release, copies] = await Promise.all([
+      findUpgraded(cluster, request),
+      request.rollback ? [] : listCopies(cluster, request),
+    ]);
+    const first = await this.plan(copies.length > 0 ? await this.putBack(release, copies) : release);
     const job: Job<InstallPlan, DeployOutcome> = {
       asks: request.rollback && {
         when: 'always',
@@ -60,11 +68,47 @@ export class Installation {
       replan: (agreed, writer, isFresh) => this.planUnderLock(agreed, writer, isFresh),
       carryOut: (plan, writer) => this.carryOut(plan, writer),
     };
-    const judged = await judge(context.snapshot, first, this.consentTo(first));
+    const judged = await judge(this.context.snapshot, first, this.consentTo(first));
     const { state, plan, writer, result, error } = await this.runner.runOne(job, judged);
     if (state === 'failed') throw error;
     if (!writer && state !== 'declined' && (request.dryRun || request.rollback)) return this.describePlan(plan);
     return this.resultOf(plan, { steps: describeSteps(writer?.done ?? []), ...(result ?? { result: 'refused' }) });
+  }
+
+  /** Puts back what a killed run had deleted, and resolves to the release as it is then. */
+  private async putBack(release: Release | undefined, copies: SavedCopy[]): Promise<Release | undefined> {
+    const { request } = this;
+    const { snapshot } = this.context;
+    const { cluster } = snapshot;
+    const found = await planPuttingBack(snapshot, request, release, copies);
+    if (request.dryRun) {
+      this.earlierSteps = describeSteps(found.steps);
+      found.warnings = this.earlierSteps.map((step) => `a real run would first ${step}; this render lacks it`);
+    }
+    const job: Job<ReleasePlan, void> = {
+      // The copies may be those of a live run, which has finished by the time that we hold the lock.
+      replan: async () =>
+        planPuttingBack(
+          snapshot.renewed(),
+          request,
+          await findUpgraded(cluster, request),
+          await listCopies(cluster, request),
+        ),
+    };
+    const { plan, writer, error } = await this.runner.runOne(
+      job,
+      await judge(snapshot, found, { command: 'install', flags: [] }),
+    );
+    const failure = error ?? (plan.refusals.length > 0 ? new RefusedError(plan) : undefined);
+    if (failure)
+      throw new UserError(
+        `cannot put back what an interrupted run had deleted: ${snapshot.masker.text(failure.message)}; mend that or, to go on without it, run: ${commandToDropCopies(request)}`,
+      );
+    if (!writer) return release;
+    this.earlierSteps = describeSteps(writer.done);
+    for (const step of this.earlierSteps) snapshot.log.info(capitalized(step));
+    this.context = { ...this.context, snapshot: snapshot.renewed() };
+    return findUpgraded(cluster, request);
   }
 
   private async plan(release: Release | undefined): Promise<InstallPlan> {
@@ -148,7 +192,7 @@ export class Installation {
       revision: plan.revision,
       target: operation === 'rollback' ? rendered.revision : undefined,
       chart: rendered.chart,
-      steps,
+      steps: [...this.earlierSteps, ...steps],
       problems: problemsOf(plan),
       warnings: [...this.runner.warnings],
       backup: this.runner.backups[0],

@@ -55,7 +55,7 @@ export function planInstall(facts: InstallFacts, request: InstallRequest, policy
       ...keepingSteps(upgrade),
       ...handOversBeforeHelm(upgrade),
     ]),
-    ...inPhase('before-helm', [...hookSteps(facts, 'pre', first), ...recreationSteps(upgrade)]),
+    ...inPhase('before-helm', [...hookSteps(facts, 'pre', first), ...recreationSteps(upgrade, release)]),
     ...inPhase('helm', [helmStep]),
     ...inPhase('after-helm', [...handOversAfterHelm(upgrade), ...hookSteps(facts, 'post', last)]),
   ];

@@ -1,5 +1,5 @@
 // `--recreate`: an object whose immutable field changes is deleted, and Helm then creates it. A killed run leaves it
-// absent or terminating, and the next one goes on from there.
+// absent or terminating, and the next one goes on from there, or from the copy that we saved.
 import { readLive } from '../cluster/absence.ts';
 import { ApiError } from '../cluster/api-error.ts';
 import type { Resource } from '../cluster/resource.ts';
@@ -16,6 +16,7 @@ import type { Method, Upgrade, UpgradeTarget } from '../preview/model.ts';
 import { namesObject } from '../preview/prediction/predict-upgrade.ts';
 import { asRecreated } from '../preview/prediction/recreated.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
+import { currentRecord, isInstalled, type Release, type StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { costOfRecreating } from '../risk/failures.ts';
 import { obstacleFrom } from '../run/rejections.ts';
@@ -104,21 +105,36 @@ export async function runsHooksItself({
   return secretsOf(again) === secretsOf(rendered) || again.manifest === rendered.manifest;
 }
 
-export function recreationSteps({ targets, request, method }: Upgrade): Step[] {
-  return targets.flatMap(({ resource, live, isRecreated, interim }): Step[] => {
+export const recordInForce = (release: Release | undefined) =>
+  isInstalled(release) ? currentRecord(release) : undefined;
+
+/** An object that we create ourselves holds something that a render without it would lack. */
+const needsCopy = ({ isRecreated, interim, live }: UpgradeTarget) => isRecreated && interim && live && !losesData(live);
+
+const savingSteps = (target: UpgradeTarget, record: StoredRecord | undefined): Step[] =>
+  target.live && needsCopy(target) ? [{ action: 'save-copy', original: target.live, record }] : [];
+
+/** For when the object exists again. */
+export const droppingSteps = (target: UpgradeTarget): Step[] =>
+  target.live && needsCopy(target) ? [{ action: 'drop-copy', original: target.live }] : [];
+
+export function recreationSteps({ targets, request, method }: Upgrade, release: Release | undefined): Step[] {
+  return targets.flatMap((target): Step[] => {
+    const { resource, live, isRecreated, interim } = target;
     if (!isRecreated || !resource || !live) return [];
     const name = nameOf(live, request.namespace);
     const description = `delete ${name}, ${interim ? 'to' : 'for Helm to'} make it anew: ${costOfRecreating(live)}`;
     const deletion = deletionStep(resource, live, description);
     if (!interim) return [deletion];
     // Only a copy of the live object has a uid, and field managers to keep.
-    return interim.metadata.uid
-      ? [deletion, ...creationSteps(resource, interim, `create ${name} with the replicas that it had`)]
-      : [deletion, creationAsHelm(resource, interim, method, `create ${name}, for the chart's lookup to find`)];
+    const creation = interim.metadata.uid
+      ? creationSteps(resource, interim, `create ${name} with the replicas that it had`)
+      : [creationAsHelm(resource, interim, method, `create ${name}, for the chart's lookup to find`)];
+    return [...savingSteps(target, recordInForce(release)), deletion, ...creation];
   });
 }
 
-function deletionStep(resource: Resource, live: KubeObject, description?: string): Step {
+export function deletionStep(resource: Resource, live: KubeObject, description?: string): Step {
   const propagation = orphansItsPods(live) ? 'Orphan' : 'Foreground';
   return { action: 'delete', deletions: [deletionOf({ resource, live })], propagation, description };
 }
@@ -137,13 +153,16 @@ export async function putBackSteps(
   { targets, request }: Upgrade,
   hasHelmRun: boolean,
 ): Promise<Step[]> {
-  const steps = targets.map(async ({ resource, live, isRecreated, interim }): Promise<Step[]> => {
+  const steps = targets.map(async (target): Promise<Step[]> => {
+    const { resource, live, isRecreated, interim } = target;
     if (!isRecreated || !resource || !live || isJobOrPod(live) || losesData(live)) return [];
     const present = await readLive(cluster, { resource, object: live });
-    if (present && (hasHelmRun || !interim || present.metadata.uid === live.metadata.uid)) return [];
+    if (present && (hasHelmRun || !interim || present.metadata.uid === live.metadata.uid))
+      return present.metadata.deletionTimestamp ? [] : droppingSteps(target);
     return [
       ...(present ? [deletionStep(resource, present)] : []),
       ...creationSteps(resource, live, `put ${nameOf(live, request.namespace)} back as it was`),
+      ...droppingSteps(target),
     ];
   });
   return (await Promise.all(steps)).flat();
@@ -157,7 +176,12 @@ export const isRecreatedByUndo = ({ isRecreated, recorded, live }: UpgradeTarget
  * A rollback would fail on the same immutable field, so the object as it is `now` goes. Helm then creates the old one,
  * after its configuration. We do that first where a hook may need it, or where Helm would not keep a StatefulSet's replicas.
  */
-export function undoingSteps(target: UpgradeTarget, now: KubeObject | undefined, hasHookJobs: boolean): Step[] {
+export function undoingSteps(
+  target: UpgradeTarget,
+  now: KubeObject | undefined,
+  hasHookJobs: boolean,
+  record: StoredRecord,
+): Step[] {
   const { resource, live, recorded } = target;
   if (!isRecreatedByUndo(target) || !resource || !live || !now) return [];
   const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
@@ -165,11 +189,15 @@ export function undoingSteps(target: UpgradeTarget, now: KubeObject | undefined,
   if (now.metadata.uid === live.metadata.uid || jsonEqual(contentOf(now), contentOf(live))) return [];
   const losesReplicas = orphansItsPods(live) && dig(recorded, 'spec', 'replicas') === undefined;
   const isNeededFirst = losesReplicas || (hasHookJobs && !isJobOrPod(live));
-  return [deletionStep(resource, now), ...(isNeededFirst ? creationSteps(resource, live) : [])];
+  return [
+    ...savingSteps(target, record),
+    deletionStep(resource, now),
+    ...(isNeededFirst ? creationSteps(resource, live) : []),
+  ];
 }
 
 /** Creates a copy of an object that was read, with the same field managers. */
-function creationSteps(resource: Resource, copy: KubeObject, description?: string): Step[] {
+export function creationSteps(resource: Resource, copy: KubeObject, description?: string): Step[] {
   const { status: _status, ...content } = copy;
   const { name, namespace, labels, annotations, managedFields } = copy.metadata;
   const object = { ...content, metadata: { name, namespace, labels, annotations } };

@@ -1,19 +1,11 @@
 // Undoes a failed deploy for `--atomic`. Helm is not given that flag, so that the pods are still there to be diagnosed
 // first.
 import type { Observed } from '../cluster/live-objects.ts';
-import type { Resource } from '../cluster/resource.ts';
-import type { Change } from '../compare/changes.ts';
-import { findChanges } from '../compare/changes.ts';
-import { managersOf } from '../compare/managed-fields.ts';
-import { undoChanges } from '../compare/undo-changes.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
-import { jsonEqual, objectAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
-import { lastingHooks } from '../drift/lasting-hooks.ts';
 import type { RollbackOptions } from '../helm/helm.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { withMarks } from '../manifest/marks.ts';
-import { mergePatch } from '../manifest/merge-patch.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { byObject, identityOf, nameOf, placeObject } from '../manifest/object.ts';
 import { survivesPruning, uninstallPolicyOf } from '../manifest/resource-policy.ts';
@@ -38,7 +30,9 @@ import type { Step } from '../run/steps.ts';
 import { editsLostByRollback, type HandEdit } from './hand-edits.ts';
 import { adoptedData, listClaims, madeByThisRun } from './made-by-run.ts';
 import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
-import { putBackSteps, undoingSteps } from './recreation.ts';
+import { droppingSteps, putBackSteps, undoingSteps } from './recreation.ts';
+import { type Overwritten, takingBackSteps } from './taking-back.ts';
+import { changedHooks, hookRestoringSteps } from './undo-hooks.ts';
 
 export interface UndoFacts {
   /** The revision that this run wrote. */
@@ -46,7 +40,7 @@ export interface UndoFacts {
   /** The deployed revision before `failed`. Absent after a first install. */
   earlier?: StoredRevision;
   /** The objects that were there before the run without being in the record: as they were, and as they are. */
-  adopted: { resource: Resource; before: KubeObject; now?: KubeObject }[];
+  adopted: Overwritten[];
   /** The objects of the failed revision and of the earlier one, as they are now. */
   observed: { failed: Observed[]; earlier: Observed[] };
   hooks: DueHook[];
@@ -89,12 +83,21 @@ export async function undo(
     ];
     // --fail-on is about the deploy itself, and must not block its undo.
     const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claimsBefore, now) };
-    await writer.approve(
-      { release: plan.release, revisions, steps: [...steps, ...edits], obstacles: [], warnings: [] },
-      consent,
-    );
+    const approve = (wanted: Step[]) =>
+      writer.approve({ release: plan.release, revisions, steps: wanted, obstacles: [], warnings: [] }, consent);
+    await approve([...steps, ...edits]);
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     hasBegun = true;
+    const hooksChanged = async () => (earlier ? changedHooks(snapshot, plan.facts.hooks, earlier) : []);
+    // The old pods need these as soon as Helm brings them back. One that cannot be restored must not stop the rollback.
+    for (const hook of await hooksChanged()) {
+      const restoring = hookRestoringSteps(hook, recordAtUndo(facts));
+      const failure = await orUserError(approve(restoring).then(() => writer.run(restoring)));
+      if (isUserError(failure))
+        snapshot.log.warn(
+          `cannot put ${nameOf(hook.before, request.namespace)} back: ${snapshot.masker.text(failure.message)}`,
+        );
+    }
     // Helm may have written some objects by the time that it fails.
     await writer
       .run(steps)
@@ -105,10 +108,10 @@ export async function undo(
       .finally(() => writer.run(edits));
     const names = facts.adopted.map(({ before }) => nameOf(before, request.namespace));
     const left = names.length > 0 ? `; what was there before stays: ${someOf(names)}` : '';
-    const hooks = earlier ? await hooksLeftChanged(snapshot, plan, earlier) : [];
+    const hooks = (await hooksChanged()).map(({ before }) => nameOf(before, request.namespace));
     const changed =
       hooks.length > 0
-        ? `; a rollback does not put hooks back, so the failed revision's content stays in ${someOf(hooks)}: run revert ${request.name} -n ${request.namespace}`
+        ? `; these hook objects are not as they were: ${someOf(hooks)}; to see how, run diff ${request.name} -n ${request.namespace}`
         : '';
     return {
       done: true,
@@ -129,27 +132,9 @@ export async function undo(
   }
 }
 
-/** Names the lasting hook objects that the failed run wrote anew, and that no rollback hook has put back. */
-async function hooksLeftChanged(
-  snapshot: Snapshot,
-  { facts }: InstallPlan,
-  earlier: StoredRevision,
-): Promise<string[]> {
-  const { namespace } = facts.upgrade.request;
-  const lasting = [...lastingHooks(earlier, namespace).keys()];
-  const now = await orUserError(snapshot.withoutLists().observeWritten(lasting, namespace));
-  return isUserError(now) ? [] : changedSince(facts.hooks, now).map((object) => nameOf(object, namespace));
-}
-
-/** The objects whose content is no longer what it was `before`. */
-export function changedSince(before: Observed[], now: Observed[]): KubeObject[] {
-  const was = byObject(before);
-  const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
-  return now.flatMap(({ object, live, error }) => {
-    const earlier = was.get(identityOf(object))?.live;
-    return earlier && !error && !(live && jsonEqual(contentOf(earlier), contentOf(live))) ? object : [];
-  });
-}
+/** The record that is current until the rollback ends. Helm records a revision as deployed before we have seen it ready. */
+const recordAtUndo = ({ failed, earlier = failed }: UndoFacts) =>
+  (failed.record.status === 'deployed' ? failed : earlier).record;
 
 function restoringEdit({ resource, live, patch }: HandEdit): Step {
   return { action: 'patch', resource, object: live, patch };
@@ -206,9 +191,14 @@ export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: 
   const labels = earlier && rollbackLabels(record, holdsLock);
   const hasHookJobs = hooksOfEvent(facts.hooks, 'pre-rollback').some(({ object }) => isJobOrPod(object));
   const recreations = (facts.recreated ?? []).flatMap((target) => {
-    const steps = undoingSteps(target, failedHas.get(identityOf(target.object))?.live, hasHookJobs);
+    const steps = undoingSteps(
+      target,
+      failedHas.get(identityOf(target.object))?.live,
+      hasHookJobs,
+      recordAtUndo(facts),
+    );
     const live = steps.some(({ action }) => action === 'create') ? target.live : undefined;
-    return steps.length > 0 ? { object: target.object, steps, live } : [];
+    return steps.length > 0 ? { object: target.object, steps, live, afterHelm: droppingSteps(target) } : [];
   });
   const recreationOf = byObject(recreations);
   const foundByHelm = observed.earlier.map((entry) => ({
@@ -224,7 +214,10 @@ export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: 
     earlier
       ? { action: 'helm-rollback', revision: earlier.record.revision, options, effects }
       : { action: 'helm-uninstall', options, effects },
-    ...adopted.flatMap(restoringSteps),
+    ...recreations.flatMap(({ afterHelm }) => afterHelm),
+    ...adopted
+      .filter(({ before, now }) => now?.metadata.uid === before.metadata.uid)
+      .flatMap((entry) => takingBackSteps(entry, ['helm'])),
   ];
 }
 
@@ -261,26 +254,4 @@ function effectsOfUndo(
   const ofHooks = (when: string) =>
     effectsOfHooks(hooks, `${when}-${earlier ? 'rollback' : 'delete'}`, { kind: serverSide ? 'apply' : 'patch' });
   return [...ofHooks('pre'), ...restored, ...deleted, ...ofHooks('post')];
-}
-
-/** Takes back what Helm wrote, its marks included, and leaves what others wrote meanwhile. */
-function restoringSteps({ resource, before, now }: UndoFacts['adopted'][number]): Step[] {
-  if (!now || now.metadata.uid !== before.metadata.uid) return [];
-  const changes = findChanges(before, now, 'both');
-  const isHelms = ({ path, change }: Change) =>
-    change === 'removed' || managersOf(now, path).every(({ manager }) => manager === 'helm');
-  const patch = mergePatch(
-    now,
-    undoChanges(
-      now,
-      changes.filter(isHelms),
-      changes.filter((change) => !isHelms(change)),
-    ),
-  );
-  if (Object.keys(patch).length === 0) return [];
-  const { uid, managedFields } = before.metadata;
-  return [
-    { action: 'patch', resource, object: now, patch: { ...patch, metadata: { ...objectAt(patch, 'metadata'), uid } } },
-    { action: 'patch', resource, object: now, patch: { metadata: { uid, managedFields } } },
-  ];
 }

@@ -57,6 +57,8 @@ export function effectsOf(step: Step, release: ReleaseName): Effect[] {
     // These steps change no field's value.
     case 'hand-over':
     case 'await-pods':
+    case 'save-copy':
+    case 'drop-copy':
     case 'back-up':
       return [];
     default:

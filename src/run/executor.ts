@@ -11,6 +11,7 @@ import { runHandOver } from './hand-over.ts';
 import { runHooks } from './hook-run.ts';
 import type { ReleaseLock } from './lock.ts';
 import { acquireReleaseLock } from './lock.ts';
+import { dropCopy, saveCopy } from './saved-copy.ts';
 import type { Deletion, HelmStep, Step } from './steps.ts';
 import { applyWhenServed, carryOutWrite, changeRecord, createRecord, patchAsSeen, putMarks } from './writes.ts';
 
@@ -85,6 +86,10 @@ export class Executor {
         return createRecord(execution.snapshot.cluster, step.record);
       case 'change-record':
         return changeRecord(execution.snapshot, step);
+      case 'save-copy':
+        return saveCopy(execution.snapshot, this.release, step);
+      case 'drop-copy':
+        return dropCopy(execution.snapshot.cluster, this.release, step.original);
       case 'back-up':
         return Promise.resolve(writeBackup(step.path, step.content, step.makesFolder));
       case 'helm-upgrade':

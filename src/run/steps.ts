@@ -105,6 +105,9 @@ export type Step = { description?: string; isBeforeLock?: boolean } & (
   | { action: 'create-record'; record: StoredRecord }
   /** A change that is `optional` is given up, with a warning, where the server refuses it. */
   | { action: 'change-record'; record: StoredRecord; change: RecordChange; optional?: boolean }
+  /** Keeps a copy of the object in the cluster, for a rerun to put back while `record` is the current one. */
+  | { action: 'save-copy'; original: KubeObject; record?: StoredRecord }
+  | { action: 'drop-copy'; original: KubeObject }
   | { action: 'back-up'; path: string; content: JsonObject; makesFolder?: boolean }
 );
 

@@ -6,8 +6,8 @@ import { describe, test } from 'node:test';
 import { ROOT } from '../../build/paths.ts';
 import { killedAfterWrite } from '../support/api-proxy.ts';
 import { assertThere, CLAIM_SPEC, hook, statefulSet } from '../support/delete.ts';
-import { install, statusesOf } from '../support/install.ts';
-import { fileWith, newScene } from '../support/lab.ts';
+import { hookFor, install, statusesOf } from '../support/install.ts';
+import { chartWith, fileWith, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, job, secret, service } from '../support/objects.ts';
 
 /** No pod starts here, so it is ready only with no replicas. */
@@ -110,14 +110,24 @@ describe('the ways back', { concurrency: 4 }, () => {
       ['before', hook(job({ spec: { activeDeadlineSeconds: 1 } }), 'pre-upgrade')],
       ['after', web('1', 1)],
     ]) {
-      test(`--atomic keeps edits where Helm ${helm} fails ${when} it prunes`, async () => {
+      test(`--atomic keeps edits and restores hooks where Helm ${helm} fails ${when} it prunes`, async () => {
         const scene = await newScene({ helm });
         const [dropped, fixed] = [configMap('dropped'), configMap('fixed', { colour: 'red' })];
-        await scene.install([dropped, configMap('fixed')]);
+        const hooks = (url) => [
+          secret('url', { url }, hookFor('pre-install,pre-upgrade')),
+          { ...configMap('sealed', { url }, hookFor('pre-install,pre-upgrade')), immutable: true },
+        ];
+        await scene.install([dropped, configMap('fixed'), ...hooks('good-db')]);
         await scene.edit(dropped, ({ data }) => Object.assign(data, { colour: 'green', acme: 'shard-7' }));
         await scene.edit(fixed, ({ data }) => Object.assign(data, fixed.data));
-        const { json, output } = await install(scene, [fixed, failing], ['--atomic', '--timeout=2s']);
-        assert.equal(json.undo?.done, true, output);
+        const { json, output } = await install(
+          scene,
+          [fixed, ...hooks('wrong-db'), failing],
+          ['--atomic', '--timeout=2s'],
+        );
+        assert.deepEqual(json.undo, { done: true, message: 'rolled back to revision 1, because of --atomic' }, output);
+        const urls = await Promise.all(hooks('').map(async (object) => (await scene.get(object)).data.url));
+        assert.deepEqual(urls, [base64('good-db'), 'good-db'], output);
         assert.deepEqual(
           [(await scene.get(dropped)).data, (await scene.get(fixed)).data],
           [{ colour: 'green', acme: 'shard-7' }, fixed.data],
@@ -161,7 +171,7 @@ ${more}`;
   const claim = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' }, spec: CLAIM_SPEC };
 
   for (const helm of [3, 4]) {
-    test(`--recreate keeps what the chart looks up, under Helm ${helm}`, async () => {
+    test(`--recreate keeps what the chart looks up, also through a kill, under Helm ${helm}`, async () => {
       const scene = await newScene({ helm });
       const set = (serviceName) =>
         JSON.stringify(statefulSet({ serviceName, replicas: 'LIVE' })).replace(
@@ -172,7 +182,15 @@ ${more}`;
       await scene.kubectl('scale', 'statefulset/db', '--replicas=3');
       const { data } = await scene.get(secret());
       const flags = ['--recreate=Secret/login', '--recreate=StatefulSet/db', '--fail-on=credential,data-loss'];
-      const { code, json, output } = await install(scene, [login('example.com/login'), set('new')], flags);
+      const folder = chartWith([login('example.com/login'), set('new')]);
+      // The first run dies once it has deleted the one object or the other.
+      const deleted = helm === 3 ? '/secrets/login' : '/statefulsets/db';
+      const isDeletion = ({ method, url, body }) =>
+        method === 'DELETE' && url.endsWith(deleted) && !/dryRun/.test(body);
+      assert.ok(await killedAfterWrite(scene, ['install', 'app', folder, ...flags], 1, isDeletion));
+      const { code, json, output } = await install(scene, { folder }, flags);
+      assert.match(json.steps[0], /^put \S+ back, which an interrupted run had deleted/, output);
+      assert.equal(await scene.kubectl('get', 'secrets', '-l', 'tillerless/copy-for', '-o', 'name'), '');
       assert.deepEqual([code, json.warnings.map((text) => /change of serviceName/.test(text))], [0, [true]], output);
       const [kept, { spec }] = [await scene.get(secret()), await scene.get(statefulSet())];
       assert.deepEqual([kept.type, kept.data, spec.serviceName, spec.replicas], ['example.com/login', data, 'new', 3]);

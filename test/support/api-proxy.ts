@@ -77,10 +77,10 @@ export async function startProxy(scene, handle = (call) => call.forward(), { htt
 }
 
 /** Runs the executable, and kills it once the server has taken its `write`th write. Says whether it got that far. */
-export async function killedAfterWrite(scene, args, write) {
+export async function killedAfterWrite(scene, args, write, counts = ({ url }) => !url.includes('/leases')) {
   let seen = 0;
   const proxy = await startProxy(scene, async (call) => {
-    const number = call.isWrite && !call.url.includes('/leases') ? ++seen : 0;
+    const number = call.isWrite && counts(call) ? ++seen : 0;
     if (seen > write) return undefined;
     const answer = await call.forward();
     // The whole group, so that a helm which it started dies with it.
