@@ -188,7 +188,25 @@ export interface DiffResult {
   releases: ReleaseResult[];
   /** Places where releases could not be looked for. */
   errors?: string[];
+  /**
+   * What `errors` is made from, for a report that groups them.
+   * @hidden
+   */
+  gaps?: ContextGap[];
   idleRules?: IdleRule[];
+}
+
+/** What could not be read in a context. `status` is set where nothing could. */
+export interface ContextGap {
+  context: string;
+  status?: ContextStatus;
+  cause: string;
+}
+
+/** One line for gaps that differ only in their context. */
+export function gapLine(gaps: ContextGap[]): string {
+  const { status, cause } = gaps[0] as ContextGap;
+  return `${gaps.length > 1 ? 'contexts' : 'context'} ${gaps.map(({ context }) => context).join(', ')}${status ? ` (${status})` : ''}: ${cause}`;
 }
 
 export interface IdleRule extends RuleEntry {

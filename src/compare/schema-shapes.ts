@@ -39,7 +39,7 @@ export function shapeFromSchema({ schema: root, definitions, scaledField }: Kind
     const reference = referenceIn(written);
     const schema = reference ? objectAt(definitions, reference.slice(reference.lastIndexOf('/') + 1)) : written;
     return cached(shapes, schema, () => {
-      const typed = isOfCrd ? { ...typesOf(schema), ...limitsOf(schema) } : {};
+      const typed = isOfCrd ? demandsOf(schema) : {};
       if (isQuantity(schema)) return { ...typed, format: 'quantity' };
       return { ...typed, ...(schema.type === 'array' ? list(schema) : struct(schema)) };
     });
@@ -74,6 +74,9 @@ export function shapeFromSchema({ schema: root, definitions, scaledField }: Kind
 
 const referenceIn = (schema: Json | undefined) =>
   stringAt(schema, '$ref') ?? stringAt(listAt(schema, 'allOf')[0], '$ref');
+
+/** What a CRD's schema demands of the value itself, apart from its members. */
+export const demandsOf = (schema: JsonObject): Shape => ({ ...typesOf(schema), ...limitsOf(schema) });
 
 function typesOf(schema: JsonObject): Pick<Shape, 'types' | 'refusesNull'> {
   const named = stringAt(schema, 'type') as JsonType | undefined;

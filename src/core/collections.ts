@@ -28,6 +28,19 @@ export function cached<K, V>(
   return cache.get(key) as V;
 }
 
+/** Makes the value for each key on first use. */
+export function oncePer<K, V>(make: (key: K) => V): (key: K) => V {
+  const cache = new Map<K, V>();
+  return (key) => cached(cache, key, () => make(key));
+}
+
+/** Like `groupBy`, for items that belong to several groups. */
+export function groupByEach<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) for (const key of unique(keysOf(item))) cached(groups, key, () => []).push(item);
+  return groups;
+}
+
 export function once<T>(make: () => T): () => T {
   let made: { value: T } | undefined;
   return () => {

@@ -18,7 +18,7 @@ import { isInstalled } from '../release/model.ts';
 import { syncSettingsOf } from './helmfile-args.ts';
 import { secretsOfRelease, secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
-import { freedFor, type Needing } from './needs.ts';
+import { freedAmong, type Needing } from './needs.ts';
 import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
 import { withSharedObjects } from './shared-objects.ts';
 import { withDiffSuppressed } from './suppressed.ts';
@@ -107,9 +107,10 @@ export async function planHelmfile(
     alone.set(release, resultOf(release, isAskedAgain ? await diff(release) : first));
   }
   const planned: PlannedRelease[] = [];
+  const freedFor = freedAmong(alone);
   for (const [release, result] of alone) {
     // helmfile compares all releases at once, so what one deletes is known only now.
-    const freed = release.isWanted ? freedFor(release, alone) : [];
+    const freed = release.isWanted ? freedFor(release) : [];
     planned.push(freed.length > 0 ? resultOf(release, await diff(release, freed)) : result);
   }
 

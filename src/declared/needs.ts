@@ -10,40 +10,47 @@ export interface Needing extends Pick<HelmfileRelease, 'name' | 'namespace' | 'k
   needs: string[];
 }
 
-function neededBy<Release extends Needing>(release: Release, byName: Map<string, Release[]>): Release[] {
+const placeOf = ({ file, kubeContext, namespace, name }: Omit<Needing, 'needs'>) =>
+  JSON.stringify([file, kubeContext, namespace, name]);
+
+function neededBy<Release extends Needing>(release: Release, byPlace: Map<string, Release[]>): Release[] {
   const reached = new Set([release]);
   for (const { needs, file, ...own } of reached) {
     for (const need of needs) {
       const [name = '', namespace, ...context] = need.split('/').reverse();
-      const fits = (other: Release) =>
-        other.file === file &&
-        other.namespace === (namespace || own.namespace) &&
-        other.kubeContext === (context.toReversed().join('/') || own.kubeContext);
-      for (const other of byName.get(name)?.filter(fits) ?? []) reached.add(other);
+      const kubeContext = context.toReversed().join('/') || own.kubeContext;
+      const place = placeOf({ file, kubeContext, namespace: namespace || own.namespace, name });
+      for (const other of byPlace.get(place) ?? []) reached.add(other);
     }
   }
   return [...reached].slice(1);
 }
 
 /**
- * What the upgrades of the releases that `release` needs will have deleted by its turn. Empty where that cannot change
- * its risks.
+ * Gives what the upgrades of the releases that a release needs will have deleted by its turn. Empty where that cannot
+ * change its risks.
  */
-export function freedFor<Release extends Needing>(
-  release: Release,
+export function freedAmong<Release extends Needing>(
   planned: Map<Release, Pick<PlannedRelease, 'action' | 'upgrade'>>,
-): KubeObject[] {
-  const risks = planned.get(release)?.upgrade?.attention ?? [];
-  if (risks.length === 0 || release.needs.length === 0) return [];
-  const deleted = neededBy(
-    release,
-    groupBy(planned.keys(), ({ name }) => name),
-  )
-    .filter((other) => other.kubeContext === release.kubeContext && planned.get(other)?.action === 'upgrade')
-    .flatMap((other) => planned.get(other)?.upgrade?.objects ?? [])
-    .filter(({ status }) => status === 'missing');
-  const gone = new Set(deleted.map(identityOfRef));
-  return risks.some(({ id, object }) => id === 'failure' || (object && gone.has(identityOfRef(object))))
-    ? deleted.map(({ apiVersion, kind, name, namespace }) => ({ apiVersion, kind, metadata: { name, namespace } }))
-    : [];
+): (release: Release) => KubeObject[] {
+  const byPlace = groupBy(planned.keys(), placeOf);
+  const deletions = new Map(
+    [...planned].map(([release, { action, upgrade }]) => [
+      release,
+      action === 'upgrade' ? (upgrade?.objects.filter(({ status }) => status === 'missing') ?? []) : [],
+    ]),
+  );
+  const goesAnywhere = new Set([...deletions.values()].flat().map(identityOfRef));
+  return (release) => {
+    const risks = planned.get(release)?.upgrade?.attention ?? [];
+    const mayChange = (gone: Set<string>) =>
+      gone.size > 0 && risks.some(({ id, object }) => id === 'failure' || (object && gone.has(identityOfRef(object))));
+    if (!mayChange(goesAnywhere)) return [];
+    const deleted = neededBy(release, byPlace)
+      .filter((other) => other.kubeContext === release.kubeContext)
+      .flatMap((other) => deletions.get(other) ?? []);
+    return mayChange(new Set(deleted.map(identityOfRef)))
+      ? deleted.map(({ apiVersion, kind, name, namespace }) => ({ apiVersion, kind, metadata: { name, namespace } }))
+      : [];
+  };
 }

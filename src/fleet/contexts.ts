@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { hasStatus, UnreachableError } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { ContextResult, ContextStatus } from '../compare/result.ts';
+import { type ContextGap, gapLine } from '../compare/result.ts';
 import { compareText, unique } from '../core/collections.ts';
 import { formatDuration } from '../core/duration.ts';
 import { isUserError, orUserError, UserError } from '../core/errors.ts';
@@ -102,8 +103,11 @@ export function contextResults(visits: Visit<unknown>[], masker: Masker): Contex
 }
 
 /** What could not be read, each with its context. */
-export function gapsOf(visits: Visit<unknown>[], masker: Masker): string[] {
+export function contextGaps(visits: Visit<unknown>[], masker: Masker): ContextGap[] {
   return visits.flatMap(({ name, status, found, gaps }) =>
-    gaps.map((gap) => masker.knownSecrets(`context ${name}${found ? '' : ` (${status})`}: ${gap}`)),
+    unique(gaps).map((gap) => ({ context: name, status: found ? undefined : status, cause: masker.knownSecrets(gap) })),
   );
 }
+
+export const gapsOf = (visits: Visit<unknown>[], masker: Masker) =>
+  contextGaps(visits, masker).map((gap) => gapLine([gap]));

@@ -10,7 +10,7 @@ import { inspectSelected } from '../drift/releases.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import { Snapshot } from '../release/snapshot.ts';
 import type { Fleet, Visit } from './contexts.ts';
-import { contextResults, gapsOf, requireSomewhere, visitContexts } from './contexts.ts';
+import { contextGaps, contextResults, gapsOf, requireSomewhere, visitContexts } from './contexts.ts';
 
 // The drift check of several contexts.
 
@@ -44,5 +44,8 @@ export function fleetResult(visits: DriftVisit[], policy: Policy): DiffResult {
 
 export async function driftOfFleet(check: FleetCheck): Promise<DiffResult> {
   const visits = await checkFleet(check);
-  return interruptibly(() => fleetResult(visits, check.policy));
+  return interruptibly(() => ({
+    ...fleetResult(visits, check.policy),
+    gaps: contextGaps(visits, check.policy.masker),
+  }));
 }

@@ -1,10 +1,12 @@
 // Which keys a template takes from the live object, judged by the lines and variables that make each key.
 import type { FieldPath } from '../manifest/field-path.ts';
+import { hasLookup } from '../release/lookups.ts';
 import type { StoredTemplate } from '../release/templates.ts';
 import { TEMPLATE_ACTION } from '../release/templates.ts';
 
 /** A library chart's helper is not in the record, so only its name tells, as in `common.secrets.passwords.manage`. */
-const LOOKUP = /\blookup\s+["$.(]|\binclude\s+"[^"]*(passwords?\.manage|lookup)/i;
+const LOOKUP_HELPER = /\binclude\s+"[^"]*(passwords?\.manage|lookup)/i;
+const mayLookUp = (code: string) => hasLookup(code) || LOOKUP_HELPER.test(code);
 /** Take an action's place in the text. */
 const [LOOKED_UP, OTHER, OPENS, CLOSES] = ['\u0001', '\u0002', '\u0003', '\u0004'];
 const KEY = /^([\s-]*)["']?([\w./-]+)["']?\s*:\s*["']?([\w.-]*)/;
@@ -22,7 +24,7 @@ function marked({ text, withHelpers }: StoredTemplate): string {
   const variables = new Set<string>();
   const blocks: { isDecided: boolean; setsDot: boolean }[] = [];
   const readsLive = (code: string) =>
-    LOOKUP.test(withHelpers(code)) ||
+    mayLookUp(withHelpers(code)) ||
     (code.match(/\$\w+/g) ?? []).some((name) => variables.has(name)) ||
     (blocks.some(({ setsDot }) => setsDot) && /(^|[\s(])\.(?![A-Z])/.test(code));
   return text.replace(TEMPLATE_ACTION, (_, action: string) => {
@@ -81,7 +83,7 @@ function keyAt(path: FieldPath): unknown {
 /** Whether a lookup makes the value at each of `paths`. Undefined where the template does not tell. */
 export function looksUp(template: StoredTemplate, paths: FieldPath[]): boolean | undefined {
   if (!template.text) return undefined;
-  if (!LOOKUP.test(template.text)) return false;
+  if (!mayLookUp(template.text)) return false;
   const lines = linesOf(template);
   const copies = lines.filter((line) => line.isLookedUp && line.isConditional && (!line.key || isData(line)));
   const verdicts = paths.map(keyAt).map((key) => {

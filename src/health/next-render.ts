@@ -7,9 +7,10 @@ import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
-import { conditionalFieldsOf, looksItselfUp } from '../release/conditional-fields.ts';
+import { conditionalFieldsOf, looksItselfUp, OF_THE_OPERATION } from '../release/conditional-fields.ts';
 import { GENERATOR, keysNotGiven } from '../release/generated-secrets.ts';
 import type { StoredRevision } from '../release/history.ts';
+import { hasLookup } from '../release/lookups.ts';
 import type { StoredTemplate } from '../release/templates.ts';
 import { templateFilesOf, templateReader } from '../release/templates.ts';
 import { upgradeOf } from './effects.ts';
@@ -17,8 +18,6 @@ import { looksUp } from './looked-up-keys.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 const TO_REVIEW = { id: 'release-switch-change', severity: 'info' } as const;
-
-const MAY_BE_CONDITIONAL = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b|\blookup\s/;
 
 /** The keys of a recorded Secret that its template makes anew in each render. */
 export function randomKeysOf(current: StoredRevision, object: KubeObject): string[] {
@@ -30,7 +29,7 @@ export function randomKeysOf(current: StoredRevision, object: KubeObject): strin
 
 /** Whether the template renders the live value at each of `paths`. A library's helper shows no lookup to judge. */
 export function keepsLiveValues(template: StoredTemplate, object: KubeObject, paths: FieldPath[]): boolean {
-  const readsAnother = /\blookup\s+["$.(]/.test(template.text) && !looksItselfUp(template.text, object);
+  const readsAnother = hasLookup(template.text) && !looksItselfUp(template.text, object);
   return !readsAnother && looksUp(template, paths) === true;
 }
 
@@ -52,7 +51,7 @@ export function findConditionalData(scope: ReleaseScope, inspected: Inspected, m
   const hasConditions = once(
     () =>
       current.revision.storage === 'helm3' &&
-      [...templateFilesOf(current).values()].some((text) => MAY_BE_CONDITIONAL.test(text)),
+      [...templateFilesOf(current).values()].some((text) => OF_THE_OPERATION.test(text) || hasLookup(text)),
   );
   for (const { object, live } of observed) {
     const replicas = Number(dig(live, 'spec', 'replicas'));

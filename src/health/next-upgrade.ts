@@ -7,7 +7,7 @@ import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
 import { indexBy, once, unique } from '../core/collections.ts';
 import { inSlices } from '../core/interruptible.ts';
-import { someOf } from '../core/text.ts';
+import { capitalized, someOf } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
@@ -364,7 +364,7 @@ export class NextUpgrade {
     const { masker } = this.scope.snapshot;
     const audience = { command: 'health', namespace: this.inspected.release.namespace, masker } as const;
     const { message, remedy = '' } = toRiskResult(failure, audience);
-    return { message, remedy: remedy.charAt(0).toUpperCase() + remedy.slice(1) };
+    return { message, remedy: capitalized(remedy) };
   }
 
   private fields(paths: FieldPath[]): string {

@@ -17,7 +17,7 @@ import { cleanLines, diagnose, evidenceLines, findPodFault } from '../readiness/
 import { containerStatusesOf, restartFault } from '../readiness/faults.ts';
 import type { Pods } from '../readiness/pods.ts';
 import { currentPods, dependantsAmong, eventsOf, oldestFirst, podsOf } from '../readiness/pods.ts';
-import { PAUSED, runsPods, verdictOf } from '../readiness/verdict.ts';
+import { isPaused, runsPods, verdictOf } from '../readiness/verdict.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import { PATIENCE_MS } from './records.ts';
@@ -61,8 +61,7 @@ export function unreadyWorkloads(
 function unpausedIfShort(live: KubeObject): KubeObject {
   const spec = objectAt(live, 'spec');
   const isShort =
-    verdictOf(live).message === PAUSED &&
-    Number(dig(live, 'status', 'readyReplicas') ?? 0) < Number(dig(live, 'status', 'replicas') ?? 0);
+    isPaused(live) && Number(dig(live, 'status', 'readyReplicas') ?? 0) < Number(dig(live, 'status', 'replicas') ?? 0);
   return isShort ? { ...live, spec: { ...spec, paused: false } } : live;
 }
 

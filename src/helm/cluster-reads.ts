@@ -1,6 +1,7 @@
 // What a chart's templates ask of the cluster, with `lookup` and `.Capabilities`. Their render follows the answers.
 import { type JsonObject, stringifyJson } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
+import { lookupsIn } from '../release/lookups.ts';
 import type { ChartFiles } from './chart-files.ts';
 import { actionsIn } from './random-values.ts';
 
@@ -12,7 +13,6 @@ export interface ClusterReads {
   asksFor(apiVersion: string): boolean;
 }
 
-const LOOKUP = /(?<![\w.$"-])lookup\s+(?:(?:"[^"]*"|[$.][\w.]*)\s+"(\w+)")?/g;
 const COMPUTED_QUESTION = /\bAPIVersions\b(?!\.Has\s+")/;
 
 /** The values count too, since `tpl` renders them. */
@@ -21,7 +21,7 @@ export function clusterReadsOf(files: ChartFiles, values: JsonObject): ClusterRe
   const sources = [...files].filter(([name]) => !/(NOTES\.txt|\.md)$|(^|\/)crds\//.test(name));
   const code = [given, ...sources.map(([, content]) => content.toString())].flatMap(actionsIn).join('\n');
   // A kind that is computed is `undefined`, and may be any.
-  const kinds = new Set([...code.matchAll(LOOKUP)].map(([, kind]) => kind));
+  const kinds = new Set(lookupsIn(code).map(({ kind }) => kind));
   const listsApis = /\bAPIVersions\b/.test(code);
   const defaults = sources.flatMap(([name, content]) => (name.endsWith('values.yaml') ? content.toString() : []));
   return {

@@ -7,7 +7,7 @@ import { HelmError } from '../helm/failure.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
-import { DELETED, NOT_THERE, ReadinessTracker } from '../readiness/tracker.ts';
+import { ReadinessTracker } from '../readiness/tracker.ts';
 import { hasReadiness } from '../readiness/verdict.ts';
 import { progressReporter } from '../readiness/wait.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -109,7 +109,7 @@ async function watchUntil(
       if (waited < LOOK_EVERY_MS / 2) continue;
       await tracker.poll('unready');
       if (ended.aborted) return;
-      report(tracker.objects.filter(({ state, message }) => state !== 'waiting' || message !== NOT_THERE));
+      report(tracker.begun);
       if (!tracker.objects.some(({ state }) => state === 'failed')) continue;
       await sleep(HELMS_OWN_TURN_MS, undefined, { signal: ended });
       return stopHelm.abort();
@@ -124,10 +124,11 @@ async function diagnoses({ log }: Snapshot, { hooks }: InstallFacts, tracker: Re
   try {
     if (!stoppedEarly) await tracker.poll('unready');
     const diagnosed = (await tracker.diagnosed()).filter(({ diagnosis }) => diagnosis);
+    const deleted = new Set(tracker.deleted.map(identityOf));
     return diagnosed.map((object) => {
       if (!hookIds.has(identityOfRef(object))) return object;
       // A hook that had a fault and is gone was deleted by its policy, when Helm gave up on it.
-      return { ...object, hook: true, state: object.message === DELETED ? ('failed' as const) : object.state };
+      return { ...object, hook: true, state: deleted.has(identityOfRef(object)) ? ('failed' as const) : object.state };
     });
   } catch (error) {
     if (!(error instanceof UserError)) throw error;

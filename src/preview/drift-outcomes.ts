@@ -20,7 +20,10 @@ export function withTargets(upgrade: Upgrade, targets: UpgradeTarget[]): Upgrade
     const { ref, state, findings = [] } = diff;
     const target = targetOf.get(identityOfRef(ref));
     if (state === 'missing' && target && !diff.terminating)
-      return { ...diff, note: diff.note ?? 'the upgrade creates it again' };
+      return {
+        ...diff,
+        note: diff.note ?? `the ${upgrade.operation === 'rollback' ? 'rollback' : 'upgrade'} creates it again`,
+      };
     if (findings.length === 0) return diff;
     const gone = droppedOf.get(identityOfRef(ref));
     // A CRD of `crds/` is in neither manifest.

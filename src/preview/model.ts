@@ -42,6 +42,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   honoursEveryPolicy?: boolean;
   /** What another writer may have made of a dropped object by the time that Helm prunes. */
   beforePruning?(live: KubeObject): KubeObject;
+  /** The writer that would take a keep policy off the live object again. */
+  removerOfPolicy?(object: ObjectRef): string | undefined;
   /** The tool that runs Helm, where that decides how. It also creates at every upgrade what is missing of `crds/`. */
   deployer?: { name: 'Flux'; method: Method };
   /** Other releases may be applied first, and bring a CRD that this one needs. Always so with a `deployer`. */

@@ -74,7 +74,8 @@ export async function describeUpgrade(
   };
   const matters = ({ events }: HookResult) => !inspection || events.some((event) => !event.endsWith('-install'));
   for (const hook of result.hooks)
-    if (!matters(hook) && hook.status !== 'same') hook.note = 'an upgrade does not run it';
+    if (!matters(hook) && hook.status !== 'same')
+      hook.note = `${upgrade.operation === 'rollback' ? 'the rollback' : 'an upgrade'} does not run it`;
   const drift: ReleaseResult = inspection
     ? toReleaseResult(inspection, policy)
     : { name, namespace, revision: 0, result: 'different', objects: [] };

@@ -51,7 +51,8 @@ export async function summarizeUpgrade(
   ];
   const deployer = request.deployer ? 'HelmRelease' : request.isOfHelmfile ? 'helmfile' : undefined;
   const consent = consentIn(upgrade, deployer ? 'plan' : 'preview');
-  return summaryFrom(risks, consent, { command: consent.command, deployer, namespace: request.namespace, masker });
+  const { namespace, removerOfPolicy } = request;
+  return summaryFrom(risks, consent, { command: consent.command, deployer, removerOfPolicy, namespace, masker });
 }
 
 export function subjectOf({ request: { name, namespace, leaving, coming }, inspection, history }: Upgrade): Subject {

@@ -10,7 +10,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { cleanLines, type Diagnosis, diagnose, findPodFault, type PodFault } from './diagnosis.ts';
 import { type Fault, type FaultKind, faultOf, restartFault, restartsOf } from './faults.ts';
 import { podsOf } from './pods.ts';
-import { PAUSED, type ReadinessVerdict, verdictOf } from './verdict.ts';
+import { isPaused, type ReadinessVerdict, verdictOf } from './verdict.ts';
 
 /** The readiness of one object. Its text is masked. */
 export interface ObjectReadiness extends ObjectRef {
@@ -25,6 +25,7 @@ interface Tracked extends Located {
   live?: KubeObject;
   state: ObjectReadiness['state'];
   message: string;
+  presence: 'not-yet' | 'seen' | 'deleted';
   pods: KubeObject[];
   podFault?: PodFault;
   /** When the fault's timer started, and how many failures there were by then. */
@@ -38,9 +39,6 @@ interface Tracked extends Located {
 
 /** Restart counts by the pod's UID. */
 type RestartCounts = Map<string | undefined, number>;
-
-export const NOT_THERE = 'not found';
-export const DELETED = 'deleted';
 
 const isReady = (pod: KubeObject) => verdictOf(pod).state === 'ready';
 
@@ -60,7 +58,8 @@ export class ReadinessTracker {
       object,
       resource,
       state: 'waiting',
-      message: NOT_THERE,
+      message: 'not found',
+      presence: 'not-yet',
       pods: [],
     }));
   }
@@ -72,6 +71,18 @@ export class ReadinessTracker {
       message: state === 'ready' ? message : cleanLines(message, this.snapshot.masker).join(' '),
       restarts: pods.reduce((sum, pod) => sum + restartsOf(pod), 0),
     }));
+  }
+
+  /** `objects` without those that have yet to be created. */
+  get begun(): ObjectReadiness[] {
+    return this.objects.filter(
+      ({ state }, index) => state !== 'waiting' || this.tracked[index]?.presence !== 'not-yet',
+    );
+  }
+
+  /** The objects that were seen, and went before they were ready. */
+  get deleted(): KubeObject[] {
+    return this.tracked.flatMap(({ object, presence }) => (presence === 'deleted' ? object : []));
   }
 
   /** Reads the objects again: all of them, or only those that were not ready. */
@@ -150,10 +161,10 @@ export class ReadinessTracker {
       const expired = expires(object) && !entry.evidence && (wasSeen || !this.isCurrent);
       if (error) Object.assign(entry, { state: 'unchecked', message: error });
       else if (expired && !live) Object.assign(entry, { state: 'ready', message: 'finished and removed' });
-      else if (wasSeen) Object.assign(entry, { state: 'waiting', message: DELETED });
+      else if (wasSeen) Object.assign(entry, { state: 'waiting', message: 'deleted', presence: 'deleted' });
       return;
     }
-    Object.assign(entry, await this.verdict(entry.live));
+    Object.assign(entry, await this.verdict(entry.live), { presence: 'seen' });
     const found = await unless(isForbidden, podsOf(this.snapshot.cluster, entry.live));
     entry.pods = found?.pods ?? [];
     if (found && entry.state !== 'ready') entry.podFault = await findPodFault(this.snapshot.cluster, found);
@@ -178,7 +189,7 @@ export class ReadinessTracker {
     const now = Date.now();
     const running = entry.pods.filter((pod) => stringAt(pod, 'status', 'phase') === 'Running');
     const unproven = running.filter((pod) => this.uptime.isTooRecent(pod, now) || !isReady(pod));
-    if (unproven.length === 0 || entry.message === PAUSED) return;
+    if (unproven.length === 0 || (entry.live && isPaused(entry.live))) return;
     Object.assign(entry, { state: 'waiting', message: 'started; seeing that it stays up' });
     for (const pod of unproven) {
       const fault = faultOf(pod) ?? restartFault(pod);

@@ -12,7 +12,8 @@ export interface ReadinessVerdict {
 }
 
 /** A paused Deployment will not change, so its pods are not waited for. */
-export const PAUSED = 'paused';
+export const isPaused = (object: KubeObject) =>
+  groupKind(object) === 'Deployment.apps' && dig(object, 'spec', 'paused') === true;
 
 const ready = (message = 'ready'): ReadinessVerdict => ({ state: 'ready', message });
 const waiting = (message: string): ReadinessVerdict => ({ state: 'waiting', message });
@@ -31,7 +32,7 @@ function shortOf(want: number, counts: Record<string, number>): ReadinessVerdict
 const allReady = (want: number) => ready(`${want} of ${want} pods ready`);
 
 function deployment(object: KubeObject): ReadinessVerdict {
-  if (dig(object, 'spec', 'paused') === true) return ready(PAUSED);
+  if (isPaused(object)) return ready('paused');
   const progressing = conditionOf(object, 'Progressing');
   if (progressing?.reason === 'ProgressDeadlineExceeded') return failed(progressing.text);
   const [want, updated] = [wanted(object), count(object, 'updatedReplicas')];

@@ -2,6 +2,7 @@
 import { cached, once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
+import { lookupsIn } from './lookups.ts';
 import type { Revision } from './model.ts';
 import type { StoredTemplate, TemplateSource } from './templates.ts';
 import {
@@ -14,9 +15,8 @@ import {
   templateReader,
 } from './templates.ts';
 
-const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
+export const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
 const OF_THE_REVISION = /\bRelease\.Revision\b/;
-const LOOKUP = /\blookup\s+\S+\s+"(\w+)"(?:\s+(?:\([^()]*\)|[^\s()]+)\s+(?:"([^"]+)"|\(([^()]*)\)|([$.][\w.]+)))?/g;
 const PARTS = /^\s*(?:(if|with|range|define|block|else|end)\b)?\s*(?:(\$\w+)\s*:?=)?([\s\S]*)/;
 const NEGATED = /\b(not|empty)\b|\beq\b.*\b(0|nil)\b/;
 const IF_ABSENT = /\b(not|empty)\s+\(?\s*(lookup\b|include\b|\$\w)/;
@@ -52,16 +52,16 @@ function keyAround(before: string, text: string): string[] {
 
 /** Whether `code` has a lookup that may be of `object`. */
 export const looksItselfUp = (code: string, object: KubeObject) =>
-  [...code.matchAll(LOOKUP)].some(([, kind, name]) => kind === object.kind && (!name || name === object.metadata.name));
+  lookupsIn(code).some(({ kind, name }) => kind === object.kind && (!name || name === object.metadata.name));
 
 /** Whether a lookup in `code` names the object, or uses the expression that names it in the template. */
 function looksUpByName(code: string, { text }: StoredTemplate, object: KubeObject): boolean {
   const names = [...text.matchAll(/\bname: *"?\{\{-?([^|}]*?)(?:\| *quote *)?-?\}\}"? *$/gm)].map(([, name]) =>
     name?.trim(),
   );
-  return [...code.matchAll(LOOKUP)].some(
-    ([, kind, name, call, variable]) =>
-      kind === object.kind && (name ? name === object.metadata.name : names.includes((call ?? variable)?.trim())),
+  return lookupsIn(code).some(
+    ({ kind, name, nameCode }) =>
+      kind === object.kind && (name ? name === object.metadata.name : names.includes(nameCode)),
   );
 }
 
@@ -100,7 +100,7 @@ function conditionalIn(
     if (name) {
       const words = [
         operation.exec(code)?.[0],
-        ...(code.match(LOOKUP) ?? []),
+        ...lookupsIn(code).flatMap(({ kind, text }) => (kind ? text : [])),
         NEGATED.test(rest) && 'not',
         ALTERNATIVE.exec(code)?.[0],
       ];

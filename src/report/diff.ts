@@ -1,4 +1,4 @@
-import type { DiffResult, ObjectResult } from '../compare/result.ts';
+import { type DiffResult, gapLine, type ObjectResult } from '../compare/result.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { interruptibly } from '../core/interruptible.ts';
 import { asData } from './data.ts';
@@ -19,7 +19,7 @@ export async function renderDiff(diff: DiffResult, format: DiffFormat, options: 
   // One context is named once, at the top.
   const releases = diff.releases.map((release) => ({ ...release, context: undefined }));
   const result = diff.contexts?.length === 1 ? { ...diff, releases } : diff;
-  if (format === 'json' || format === 'yaml') return asData<'diff'>(diff, format);
+  if (format === 'json' || format === 'yaml') return asData<'diff'>({ ...diff, gaps: undefined }, format);
   const render = await RENDERERS[format]();
   return interruptibly(() =>
     render(format === 'text' || format === 'markdown' ? withErrorsSaidOnce(result) : result, options),
@@ -46,8 +46,6 @@ function firstGap({ errors = [], releases }: DiffResult): string | undefined {
   );
 }
 
-const OF_A_CONTEXT = /^context (\S+?)((?: \(\w+\))?: .*)$/s;
-
 /** Lists a repeated error once in `errors` as "cause 1: ...", and puts "cause 1" wherever it occurred. */
 function withErrorsSaidOnce(result: DiffResult): DiffResult {
   const causes = result.releases.flatMap(({ error, objects, hooks = [] }) => [
@@ -73,10 +71,7 @@ function withErrorsSaidOnce(result: DiffResult): DiffResult {
       objects: release.objects.map(referring),
       hooks: release.hooks?.map(referring),
     })),
-    errors: [
-      ...byContexts(unique(result.errors ?? [])),
-      ...[...numbers].map(([cause, number]) => `${number}: ${cause}`),
-    ],
+    errors: [...byContexts(result), ...[...numbers].map(([cause, number]) => `${number}: ${cause}`)],
   };
 }
 
@@ -85,8 +80,10 @@ function causeOf({ status, note, name }: ObjectResult): string | undefined {
   return status === 'unchecked' ? note?.replace(` "${name}" is forbidden`, ' is forbidden') : undefined;
 }
 
-function byContexts(errors: string[]): string[] {
-  return [...groupBy(errors, (error) => OF_A_CONTEXT.exec(error)?.[2] ?? error)].flatMap(([cause, alike]) =>
-    alike.length > 1 ? `contexts ${alike.map((error) => OF_A_CONTEXT.exec(error)?.[1]).join(', ')}${cause}` : alike,
-  );
+function byContexts({ errors = [], gaps = [] }: DiffResult): string[] {
+  const ofContexts = new Set(gaps.map((gap) => gapLine([gap])));
+  return [
+    ...[...groupBy(gaps, ({ status, cause }) => `${status} ${cause}`).values()].map(gapLine),
+    ...unique(errors).filter((error) => !ofContexts.has(error)),
+  ];
 }

@@ -12,21 +12,24 @@ import { cutShort, valueDiff, valueLines } from './value-diff.ts';
 const LONGEST_INLINE = 160;
 const CHARACTERS_FOR_ONE_DOCUMENT = 700;
 const ON_UPGRADE = {
-  revert: 'the upgrade reverts it',
-  keep: 'the upgrade keeps it',
-  conflict: 'the upgrade conflicts with it',
-  fail: 'the upgrade fails on it',
-  adopt: 'the upgrade adopts it',
+  revert: 'reverts it',
+  keep: 'keeps it',
+  conflict: 'conflicts with it',
+  fail: 'fails on it',
+  adopt: 'adopts it',
 };
 
-export function differenceLines(differences: (Difference | Expected)[], { full = false }: ReportOptions): Line[] {
-  return differences.flatMap((difference) => linesOf(difference, full));
+export function differenceLines(
+  differences: (Difference | Expected)[],
+  { full = false, operation }: ReportOptions,
+): Line[] {
+  return differences.flatMap((difference) => linesOf(difference, full, operation));
 }
 
-function linesOf(difference: Difference | Expected, full: boolean): Line[] {
+function linesOf(difference: Difference | Expected, full: boolean, operation?: string): Line[] {
   const { change = 'modified', from, to } = difference;
   const sign = { modified: '~', added: '+', removed: '-' }[change];
-  const heading: Line = line(`${sign} ${oneLine(difference.path)}`, change, remarksOn(difference));
+  const heading: Line = line(`${sign} ${oneLine(difference.path)}`, change, remarksOn(difference, operation));
   if (from === undefined && to === undefined) return [heading];
   if (change === 'modified') {
     const fields = full ? undefined : changedFieldsOf(difference);
@@ -56,13 +59,13 @@ function fieldLines(fields: Difference[]): Line[] {
   return lines;
 }
 
-export function remarksOn(difference: Difference | Expected): string {
+export function remarksOn(difference: Difference | Expected, operation = 'upgrade'): string {
   const { by, controller, revision, onUpgrade, note } = difference;
   const remarks = [
     'reason' in difference && `expected: ${difference.reason}${controller ? ` (${controller})` : ''}`,
     by && (by.time ? `${by.manager}, last wrote ${formatAge(by.time)}` : by.manager),
     revision !== undefined && `as revision ${revision} set it`,
-    onUpgrade && ON_UPGRADE[onUpgrade],
+    onUpgrade && `the ${operation} ${ON_UPGRADE[onUpgrade]}`,
     note,
   ];
   return oneLine(remarks.filter(Boolean).join('; '));

@@ -24,6 +24,8 @@ export interface ReportOptions {
   /** One line for each release, in place of its differences. */
   summary?: boolean;
   colour?: boolean;
+  /** What meets the drift, where that is not an upgrade. */
+  operation?: 'rollback' | 'correction';
 }
 
 export const line = (text: string, tone: Tone = 'plain', aside?: string): Line => ({ depth: 0, tone, text, aside });

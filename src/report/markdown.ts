@@ -17,6 +17,8 @@ import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
 import { markdownTable, markdownText } from './table.ts';
 
+const PLURALS: Record<string, string> = { 'item of the summary': 'items of the summary' };
+
 const DEFAULT_MAX_BYTES = 60_000;
 
 export interface Block {
@@ -159,7 +161,7 @@ function fitted(blocks: Block[], maxBytes: number): string {
     blocks.filter((block) => !kept.has(block) && block.what),
     ({ what = '' }) => what,
   );
-  const counts = [...left].map(([what, { length }]) => plural(length, what, what.replace(/^(\w+ section|\w+)/, '$1s')));
+  const counts = [...left].map(([what, { length }]) => plural(length, what, PLURALS[what]));
   const note = `\n_Left out to fit ${maxBytes} bytes: ${counts.join(', ')}. \`--max-bytes 0\` shows all._\n`;
   return blocks.flatMap((block) => (kept.has(block) ? block.text : [])).join('') + note;
 }

@@ -11,7 +11,7 @@ export function objectLines(
   object: ObjectResult,
   home: string,
   wording: Phrasing,
-  { showExpected, full }: ReportOptions,
+  { showExpected, full, operation }: ReportOptions,
 ): Line[] {
   const expected = object.expected.filter((entry) => showExpected || isAlwaysListed(entry));
   // A note beside differences only explains them, so it is left out when they are.
@@ -32,7 +32,7 @@ export function objectLines(
   return [
     heading,
     ...nested([
-      ...differenceLines(changes, { full }),
+      ...differenceLines(changes, { full, operation }),
       ...(full ? [] : schemaLines(object)),
       ...contentLines(object, full),
       ...ruleLines(object),

@@ -32,13 +32,18 @@ export function condensed({ objects }: Section, { full }: ReportOptions): Return
   return full ? { folds: [], rest: objects } : foldRepeats(objects.map(withSchemaSummed).map(withAdditionsJoined));
 }
 
-export function holdersOf({ objects, isRoutine }: Fold, home: string): string {
+const inHowMany = ({ objects }: Fold) => `In ${plural(objects.length, 'object')}`;
+
+export function holdersOf(fold: Fold, home: string): string {
+  const { objects, isRoutine } = fold;
   const names = objects.map((object) => displayName(object, home));
-  return `In ${plural(names.length, 'object')}: ${someOf(names, MOST_NAMED[isRoutine ? 'routine' : 'other'])}`;
+  return `${inHowMany(fold)}: ${someOf(names, MOST_NAMED[isRoutine ? 'routine' : 'other'])}`;
 }
 
-export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] {
+export function partsOf(release: ReleaseResult, asked: ReportOptions): Part[] {
   const { error, notes = [], values = [], upgrade, namespace } = release;
+  const { operation } = upgrade ?? {};
+  const options = operation === 'rollback' || operation === 'correction' ? { ...asked, operation } : asked;
   const parts: Part[] = [
     {
       lines: [...(error ? [`not checked: ${error}`] : []), ...notes.map((note) => `note: ${note}`)].map((text) =>
@@ -51,12 +56,12 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
       const { folds, rest } = condensed(section, options);
       const repeated = [...groupBy(folds, ({ objects }) => objects.map(identityOfRef).join()).values()].map(
         (alike): Part => {
-          const name = holdersOf(alike.find(({ isRoutine }) => !isRoutine) ?? (alike[0] as Fold), namespace);
+          const fold = alike.find(({ isRoutine }) => !isRoutine) ?? (alike[0] as Fold);
           return {
             title,
-            name: name.replace(/:.*/s, ''),
+            name: inHowMany(fold),
             lines: [
-              line(name, 'heading'),
+              line(holdersOf(fold, namespace), 'heading'),
               ...nested(
                 differenceLines(
                   alike.map(({ difference }) => difference),
@@ -75,13 +80,7 @@ export function partsOf(release: ReleaseResult, options: ReportOptions): Part[] 
     }),
     { name: DEFAULTS_TITLE, lines: defaultsLines(upgrade?.defaults ?? [], options) },
   ];
-  // The same words serve a rollback, and Flux's correction of drift.
-  const { operation = '' } = upgrade ?? {};
-  const reworded = (text?: string) =>
-    ['rollback', 'correction'].includes(operation) ? text?.replace(/\b(the|an) upgrade\b/g, `the ${operation}`) : text;
-  return parts
-    .filter(({ lines }) => lines.length > 0)
-    .map((part) => ({ ...part, lines: part.lines.map((each) => ({ ...each, aside: reworded(each.aside) })) }));
+  return parts.filter(({ lines }) => lines.length > 0);
 }
 
 /** A default that changes matters more than one that is new, which nobody can have relied on. */

@@ -72,6 +72,8 @@ export interface Audience {
   command: Command;
   /** For `plan`: what declares the object, and so where a remedy is to be set. */
   deployer?: 'HelmRelease' | 'Kustomization' | 'helmfile';
+  /** For `plan`: the Kustomization that applies the object without a keep policy, and so would remove one. */
+  removerOfPolicy?(object: ObjectRef): string | undefined;
   namespace: string;
   masker: Masker;
 }
@@ -95,13 +97,15 @@ export class Wording {
   /** `Kind/name` of the risk's object, as a flag takes it. */
   readonly target: string;
   private readonly namespace: string;
+  private readonly removerOfPolicy: () => string | undefined;
 
-  constructor({ command, deployer, masker, namespace }: Audience, object?: ObjectRef) {
+  constructor({ command, deployer, masker, namespace, removerOfPolicy }: Audience, object?: ObjectRef) {
     this.deployer = deployer;
     this.writer = deployer === 'Kustomization' ? 'Flux' : 'Helm';
     this.command = command;
     this.masker = masker;
     this.namespace = namespace;
+    this.removerOfPolicy = () => object && removerOfPolicy?.(object);
     this.target = object ? `${object.kind}/${object.name}` : '';
   }
 
@@ -127,6 +131,14 @@ export class Wording {
     if (hasFlag(this.command, flag)) return `pass ${words}`;
     if (this.deployer === 'helmfile' && flag === '--force-conflicts') return 'turn on forceConflicts';
     return this.command === 'preview' ? `run install with ${words}` : undefined;
+  }
+
+  /** How to keep Helm from pruning the risk's object. */
+  keepIt(): string {
+    const remover = this.removerOfPolicy();
+    return remover
+      ? `to keep it, give it the annotation helm.sh/resource-policy: keep in Git, or ${remover} removes that, and annotate the live object too`
+      : 'to keep it, annotate the live object with helm.sh/resource-policy=keep';
   }
 
   /** How to give Helm one of its own flags, through whatever runs it. */

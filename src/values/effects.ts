@@ -17,6 +17,7 @@ export type LiveObjects = Map<string, { live?: KubeObject; shape?: Shape }>;
 export interface SideEffect extends ObjectDiff {
   /** The changed fields that the server will not let an upgrade write. */
   immutable?: PathSet;
+  isHook?: boolean;
 }
 
 /** Whatever moves between the two renders, and then differs from the cluster. */
@@ -26,7 +27,9 @@ export function sideEffects(before: Render, after: Render, cluster: LiveObjects,
     const ref = refOf(entry.object);
     const note = entry.isHook ? HOOK : undefined;
     if (!next)
-      return random.fitsRandomName(entry.object) || (known && !known.live) ? [] : [{ ref, state: 'missing', note }];
+      return random.fitsRandomName(entry.object) || (known && !known.live)
+        ? []
+        : [{ ref, state: 'missing', note, isHook: entry.isHook }];
     const moved = random.changesBetween(entry.object, next);
     if (moved.length === 0) return [];
     const movedPaths = new PathSet(moved);
@@ -63,7 +66,7 @@ export function effectsAlsoIn(effects: ObjectDiff[], others: ObjectDiff[]): Obje
 
 const HOOK = 'a hook';
 
-export const deletesObject = ({ state, note }: ObjectDiff) => state === 'missing' && note !== HOOK;
+export const deletesObject = ({ state, isHook }: SideEffect) => state === 'missing' && !isHook;
 
 /** The number of changed fields and objects, not counting checksums. */
 export function countOfEffects(effects: ObjectDiff[]): number {

@@ -1293,6 +1293,10 @@ table(
 
 const CHANGED = updates(configMap(), configMap('settings', { colour: 'red' }));
 const STALE = /keep the old content of ConfigMap\/settings.*kubectl rollout restart deployment\/reports -n shop/;
+const asKind = (apiVersion, kind, workload = theirs(ALL_SETTINGS)) => ({ ...workload, apiVersion, kind });
+const asRollout = (workload) => asKind('argoproj.io/v1alpha1', 'Rollout', workload);
+const borrowing = asRollout({ ...theirs(), spec: { workloadRef: { kind: 'Deployment', name: 'reports' } } });
+const ARGO_RESTART = /run: kubectl argo rollouts restart reports -n shop/;
 const restarted = theirs({ container: { ...ALL_SETTINGS.container, image: 'shop/web:2' } });
 
 table(
@@ -1313,6 +1317,20 @@ table(
       [CHANGED],
       [theirs(mounted({ configMap: { name: 'settings' } }, { subPath: 'colour' }))],
       STALE,
+    ],
+    ['it is a Rollout', [CHANGED], [asRollout()], ARGO_RESTART],
+    ['it is a Rollout that the run restarts', [CHANGED, updates(asRollout(), asRollout(restarted))], []],
+    [
+      "it borrows a Deployment's template",
+      [CHANGED],
+      [borrowing, theirs({ ...ALL_SETTINGS, spec: { replicas: 0 } })],
+      ARGO_RESTART,
+    ],
+    [
+      'no command restarts it',
+      [CHANGED],
+      [asKind('apps/v1', 'ReplicaSet')],
+      /one at a time.*kubectl get pods -l \S+=\S+ -n shop/,
     ],
     ['the same run restarts it', [CHANGED, updates(theirs(ALL_SETTINGS), restarted)], []],
     ['Reloader restarts it', [CHANGED], [annotated(theirs(ALL_SETTINGS), { 'reloader.stakater.com/auto': 'true' })]],

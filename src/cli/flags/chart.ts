@@ -31,17 +31,17 @@ export interface MethodFlags {
   failOn?: SummaryId[];
 }
 
-type Declaration = [flags: string, description: string];
+type Declaration = [flags: string, description: string, repeatable?: 'repeatable'];
 
 const TYPED_VALUES: Declaration[] = [
-  ['--set-string <key=value>', 'set values as text (repeatable)'],
-  ['--set-json <key=json>', 'set values from JSON (repeatable)'],
-  ['--set-file <key=file>', 'set values from files (repeatable)'],
-  ['--set-literal <key=value>', 'set one value exactly as written (repeatable)'],
+  ['--set-string <key=value>', 'set values as text', 'repeatable'],
+  ['--set-json <key=json>', 'set values from JSON', 'repeatable'],
+  ['--set-file <key=file>', 'set values from files', 'repeatable'],
+  ['--set-literal <key=value>', 'set one value exactly as written', 'repeatable'],
 ];
 const VALUES: Declaration[] = [
-  ['-f, --values <file>', 'a values file, a URL, or - for standard input (repeatable)'],
-  ['--set <key=value>', 'set values (repeatable)'],
+  ['-f, --values <file>', 'a values file, a URL, or - for standard input', 'repeatable'],
+  ['--set <key=value>', 'set values', 'repeatable'],
   ...TYPED_VALUES,
 ];
 const EARLIER_VALUES: Declaration[] = [
@@ -75,7 +75,7 @@ const PASSED_ON: Declaration[] = [
   ['--enable-dns', 'let templates look up host names'],
   ['--render-subchart-notes', "render the subcharts' notes too"],
   ['--post-renderer <name>', 'a program (Helm 3) or plugin (Helm 4) that rewrites the manifest'],
-  ['--post-renderer-args <argument>', 'an argument for it (repeatable)'],
+  ['--post-renderer-args <argument>', 'an argument for it', 'repeatable'],
 ];
 // Helm calls this --insecure-skip-tls-verify, which to kubectl means the API server's certificate.
 const INSECURE_REPOSITORY: Declaration = [
@@ -88,10 +88,12 @@ const ONLY_NAMED = new Set([...TYPED_VALUES, ...PASSED_ON]);
 
 function optionsOf(declarations: Declaration[]): Option[] {
   return declarations.map((declaration) => {
-    const [flags, description] = declaration;
-    const option = new Option(flags, description).helpGroup('Chart and values:');
+    const [flags, description, repeatable] = declaration;
+    const option = new Option(flags, repeatable ? `${description} (repeatable)` : description).helpGroup(
+      'Chart and values:',
+    );
     if (ONLY_NAMED.has(declaration)) asInHelm(option);
-    return description.endsWith('(repeatable)') ? option.argParser(collect) : option;
+    return repeatable ? option.argParser(collect) : option;
   });
 }
 

@@ -29,7 +29,7 @@ export async function addEarlyBuilds(context: WalkContext, merge: Merge): Promis
 async function buildIn(
   { sources, builder, masker }: WalkContext,
   merge: Merge,
-  { object: kustomization, lookup, lags }: IntermediateState,
+  { object: kustomization, lookup, lags, hasOldSpec }: IntermediateState,
 ): Promise<EarlyBuild | undefined> {
   const [key, { sourceRef, kubeConfig }] = [keyOfObject(kustomization), specOf(kustomization)];
   const artifact = await sources.artifactOf(referenceIn(kustomization, sourceRef), lookup, merge.generators());
@@ -38,6 +38,6 @@ async function buildIn(
   for (const secret of secrets) masker.learnWhole(secret);
   masker.learnObjects(objects);
   const applied = [...(inventoryOf(merge.live.objects.get(key))?.keys() ?? [])];
-  const race = `the new files of ${key} with ${lags.join(' and ').replace(`the old ${key}`, 'its old spec')}`;
+  const race = `the new files of ${key} with ${(hasOldSpec ? lags.with(0, 'its old spec') : lags).join(' and ')}`;
   return { kustomization, objects: indexBy(withAppliedNames(objects, applied), identityOf), secrets, race };
 }

@@ -1,8 +1,6 @@
 // Helm reads its keep policy from the live object, and a Kustomization that applies that object may get there first.
-import type { UpgradeResult } from '../../compare/result.ts';
 import { identityOfRef, type KubeObject, type ObjectRef, refOf } from '../../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION, survivesPruning } from '../../manifest/resource-policy.ts';
-import { KEEP_IT } from '../../risk/rules/deleted-data.ts';
 import { withoutMetadata } from './hand-edits.ts';
 import { inventoryOf } from './live.ts';
 import { builtAs, type Merge } from './merge.ts';
@@ -32,15 +30,10 @@ export function asKustomizationsLeaveIt(merge: Merge, live: KubeObject): KubeObj
   return isKept ? live : withoutMetadata(live, 'annotations', [RESOURCE_POLICY_ANNOTATION]);
 }
 
-/** Annotating the live object is not enough where a Kustomization applies it without the annotation. */
-export function withLastingRemedy(merge: Merge, risk: UpgradeResult['attention'][number]) {
-  const { object, remedy } = risk;
-  if (!object || !remedy?.includes(KEEP_IT)) return risk;
+/** The Kustomization that applies the object without a keep policy, so that annotating the live one is not enough. */
+export function removerOfPolicy(merge: Merge, object: ObjectRef): string | undefined {
   const applies = appliesOf(merge, object);
   const holder = () => merge.live.ofKind('Kustomization').find((each) => inventoryOf(each)?.has(identityOfRef(object)));
   const today = applies.length === 0 ? holder() : undefined;
-  const by = today ? keyOfObject(today) : applies.find(({ written }) => !survivesPruning(written))?.by;
-  if (!by) return risk;
-  const inGit = `to keep it, give it the annotation ${RESOURCE_POLICY_ANNOTATION}: keep in Git, or ${by} removes that, and annotate the live object too`;
-  return { ...risk, remedy: remedy.replace(KEEP_IT, inGit) };
+  return today ? keyOfObject(today) : applies.find(({ written }) => !survivesPruning(written))?.by;
 }

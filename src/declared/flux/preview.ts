@@ -15,7 +15,15 @@ import { someOf } from '../../core/text.ts';
 import { flag, withValues } from '../../helm/chart.ts';
 import { mayRenderRandomly } from '../../helm/random-values.ts';
 import { belongsTo } from '../../manifest/marks.ts';
-import { annotationOf, identityOf, identityOfRef, type KubeObject, nameOf, refOf } from '../../manifest/object.ts';
+import {
+  annotationOf,
+  identityOf,
+  identityOfRef,
+  type KubeObject,
+  nameOf,
+  type ObjectRef,
+  refOf,
+} from '../../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION } from '../../manifest/resource-policy.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { describeUpgrade, previewOf } from '../../preview/preview.ts';
@@ -26,7 +34,7 @@ import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Intent } from './intents.ts';
-import { asKustomizationsLeaveIt, withLastingRemedy } from './keep-policy.ts';
+import { asKustomizationsLeaveIt, removerOfPolicy } from './keep-policy.ts';
 import { type FluxWrite, risksOfWrites } from './losses.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, keyOfObject } from './objects.ts';
@@ -63,7 +71,7 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
     ...remediation,
     ...rotations,
     ...(removal?.result.upgrade.attention ?? []),
-    ...upgrade.attention.map((risk) => withLastingRemedy(context.merge, risk)),
+    ...upgrade.attention,
   ];
   return {
     ...parted,
@@ -161,7 +169,15 @@ async function previewDeploy(
     ...(dig(helmRelease, 'spec', 'upgrade', 'preserveValues') ? { earlierValues: 'reuse' as const } : {}),
   };
   const beforePruning = (live: KubeObject) => asKustomizationsLeaveIt(context.merge, live);
-  const asked = { name, namespace, chart: given, leaving, coming: context.merge.coming, beforePruning };
+  const asked = {
+    name,
+    namespace,
+    chart: given,
+    leaving,
+    coming: context.merge.coming,
+    beforePruning,
+    removerOfPolicy: (object: ObjectRef) => removerOfPolicy(context.merge, object),
+  };
   const rendersAlike = !mayRenderRandomly(files, values);
   const request = await fluxUpgradeRequest(context, asked, {
     helmRelease,

@@ -28,6 +28,8 @@ export interface IntermediateState {
   lookup: ObjectLookup;
   /** What has not arrived yet, such as "the old ConfigMap/shop/values". Empty for the final state. */
   lags: string[];
+  /** The first of `lags` is the object's own old spec. */
+  hasOldSpec: boolean;
   /** What early builds filled in from Secrets. */
   secrets: string[];
 }
@@ -74,6 +76,7 @@ export async function intermediateStates(merge: Merge, reference: FluxReference)
         lookup: async (input) =>
           byKey.has(fluxName(input)) ? byKey.get(fluxName(input))?.object : merge.lookup(input),
         lags: [stage, ...mix].flatMap(({ lag }) => lag ?? []),
+        hasOldSpec: stage.is === 'old',
         secrets: [stage, ...mix].flatMap(({ secrets = [] }) => secrets),
       });
     }

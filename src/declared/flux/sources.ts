@@ -176,7 +176,8 @@ const urlOf = (repository: KubeObject) => repositoryName(stringAt(repository, 's
 export function refOfSource(repository: KubeObject | undefined): string {
   const ref = objectAt(repository, 'spec', 'ref');
   const field = ['commit', 'name', 'semver', 'tag', 'branch'].find((name) => ref[name]);
-  return field ? `${field} ${ref[field]}`.replace('name refs/heads/', 'branch ') : 'branch master';
+  const branch = field === 'name' && /^refs\/heads\/(.*)/.exec(String(ref.name))?.[1];
+  return branch ? `branch ${branch}` : field ? `${field} ${ref[field]}` : 'branch master';
 }
 
 /** Several sources may follow one repository, and a merge moves only one branch of it. */

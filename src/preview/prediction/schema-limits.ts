@@ -1,8 +1,8 @@
 // What a CRD's schema demands beyond types: required fields, allowed values, patterns and bounds.
+import { brokenLimit, type SchemaLimit } from '../../compare/schema-limits.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
 import { indexBy } from '../../core/collections.ts';
-import { goPattern } from '../../core/go-pattern.ts';
 import type { Json } from '../../core/json.ts';
 import { canonicalJson, isObject, jsonEqual, listAt, own, stringifyJson } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
@@ -17,8 +17,8 @@ export function findBrokenLimits(root: KubeObject, rootShape: Shape, passed?: Ku
   const found: FieldFault[] = [];
   function visit(value: Json | undefined, earlier: Json | undefined, shape: Shape, path: FieldPath): void {
     if (shape === ANY || value == null || jsonEqual(value, earlier)) return;
-    const message = brokenLimit(value, shape);
-    if (message) found.push({ path, message });
+    const limit = brokenLimit(value, shape);
+    if (limit) found.push({ path, message: BROKEN[limit](shape) });
     if (Array.isArray(value)) {
       const { keys, element = ANY } = shape;
       const keysOf = (item: Json) => keys && keysOfElement(item, keys, element, root);
@@ -44,14 +44,12 @@ export function findBrokenLimits(root: KubeObject, rootShape: Shape, passed?: Ku
 }
 
 /** The words quote the schema alone, since the value may be a secret. */
-function brokenLimit(value: Json, { allowed, pattern, minimum, maximum }: Shape): string | undefined {
-  if (allowed?.length && !allowed.some((one) => jsonEqual(one, value))) {
+const BROKEN: Record<SchemaLimit, (shape: Shape) => string> = {
+  allowed: ({ allowed = [] }) => {
     const choices = allowed.map((one) => stringifyJson(one));
     return `is none of the values that its CRD allows: ${someOf(choices, MOST_NAMED)}`;
-  }
-  if (typeof value === 'string' && pattern && goPattern(pattern)?.test(value) === false)
-    return "does not match its CRD's pattern";
-  if (typeof value !== 'number') return undefined;
-  if (value < (minimum ?? value)) return `is below its CRD's minimum of ${minimum}`;
-  return value > (maximum ?? value) ? `is above its CRD's maximum of ${maximum}` : undefined;
-}
+  },
+  pattern: () => "does not match its CRD's pattern",
+  minimum: ({ minimum }) => `is below its CRD's minimum of ${minimum}`,
+  maximum: ({ maximum }) => `is above its CRD's maximum of ${maximum}`,
+};

@@ -1,5 +1,5 @@
 // Finds writes that cut running pods off from their clients, through a Service, an Ingress or a route.
-import { groupBy, unique } from '../../core/collections.ts';
+import { groupBy, once, oncePer, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
@@ -7,7 +7,7 @@ import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { INGRESSES, isBehind, listAfterThePlan, selectorOf, workloadsIn } from './graph.ts';
+import { INGRESSES, listAfterThePlan, selectorOf, workloadsBehind, workloadsIn } from './graph.ts';
 
 const ADDRESS_LOST: Cause<{ lost: string[] }> = {
   id: 'in-use',
@@ -30,6 +30,7 @@ const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
 
 export function findLostAddresses(context: RuleContext): Risk[] {
   const served = groupBy(context.timeline.written().flatMap(routesOf), ({ host }) => host);
+  const backends = backendsIn(context);
   return context.effects.flatMap(({ action, before, after, hook, origin, isUninstall }) => {
     // A hook that stays is made anew on every run, and the server assigns its addresses again.
     if (hook && action === 'recreate' && before && after && context.timeline.atTheEnd(after)) {
@@ -42,13 +43,25 @@ export function findLostAddresses(context: RuleContext): Risk[] {
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
       ...lostTls(before, after, context),
-      ...(after ? cutOffPods(before, after, context) : []),
+      ...(after ? cutOffPods(before, after, backends) : []),
     ];
   });
 }
 
+/** The workloads behind a Service: those that run now, and those that the plan writes. */
+function backendsIn({ surroundings, timeline }: RuleContext) {
+  const runningIn = oncePer((namespace: string) =>
+    workloadsBehind(workloadsIn(surroundings, namespace).found.filter(hasPods)),
+  );
+  const written = once(() => workloadsBehind(timeline.written()));
+  return {
+    running: (service: KubeObject) => runningIn(service.metadata.namespace ?? '')(service),
+    written: (service: KubeObject) => written()(service),
+  };
+}
+
 /** A Service changes at once, while the pods that it leads to change only as they are replaced. */
-function cutOffPods(before: KubeObject, after: KubeObject, { surroundings, timeline }: RuleContext): Risk[] {
+function cutOffPods(before: KubeObject, after: KubeObject, backends: ReturnType<typeof backendsIn>): Risk[] {
   if (groupKind(before) !== 'Service') return [];
   const portNamesOf = ({ spec }: KubeObject) =>
     valuesAlong(spec, 'ports.targetPort').filter((port) => typeof port === 'string');
@@ -57,13 +70,11 @@ function cutOffPods(before: KubeObject, after: KubeObject, { surroundings, timel
     ? newPorts.filter((port) => !oldPorts.includes(port))
     : [];
   if (renamed.length === 0 && jsonEqual(selectorOf(before), selectorOf(after))) return [];
-  const running = workloadsIn(surroundings, before.metadata.namespace ?? '').found.filter(hasPods);
-  const related = running.filter((workload) => isBehind(before, workload));
-  const selected = running.filter((workload) => isBehind(after, workload));
+  const [related, selected] = [backends.running(before), backends.running(after)];
   const offered = selected.flatMap(containersOf).flatMap((container) => valuesAlong(container, 'ports.name'));
   const by = selected.length === 0 ? 'selector' : renamed.some((port) => !offered.includes(port)) && 'targetPort';
   // A Service that no new pods fit either is reported by `still-in-use.ts`.
-  const getsPods = timeline.written().some((object) => isBehind(after, object));
+  const getsPods = backends.written(after).length > 0;
   return by && getsPods && related.length > 0 ? [riskOf(RUNNING_PODS_CUT_OFF, before, { related, by })] : [];
 }
 

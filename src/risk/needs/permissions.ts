@@ -1,8 +1,9 @@
 // Finds running pods whose service account loses a permission, a cloud identity or a pull secret.
 import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../cluster/resource.ts';
+import { cached, groupBy, groupByEach, oncePer } from '../../core/collections.ts';
 import { listAt, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { annotationOf, groupKind, groupOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { annotationOf, groupKind, groupOf, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { undoesDrift } from '../effect.ts';
@@ -40,7 +41,40 @@ export const roleOf = (binding: KubeObject) => namedBy(binding).find(({ kind }) 
 const isAmong = (ref: ObjectRef, refs: ObjectRef[]) =>
   refs.some((other) => identityOfRef(other) === identityOfRef(ref));
 
-export function findLostAccess(context: RuleContext): Risk[] {
+/** Adds indexes, each made for a namespace on first use. The empty namespace stands for the cluster. */
+function withIndexes(context: RuleContext) {
+  const { surroundings } = context;
+  const bindingsByRole = new Map<string, Map<string, KubeObject[]>>();
+  return {
+    ...context,
+    /** The workloads that have pods when the plan ends, by the name of their account. */
+    workloadsByAccount: oncePer((namespace: string) =>
+      groupBy(
+        workloadsIn(surroundings, namespace).found.flatMap((live) => {
+          const workload = afterThePlan(live, context);
+          return workload && hasPods(workload) ? { live, workload } : [];
+        }),
+        ({ workload }) => stringAt(podSpecOf(workload), 'serviceAccountName') || 'default',
+      ),
+    ),
+    /** The bindings when the plan ends, by the identity of each account that they name. */
+    bindingsByAccount: oncePer((namespace: string) =>
+      groupByEach(listAfterThePlan(namespace ? ROLE_BINDINGS : CLUSTER_ROLE_BINDINGS, namespace, context), (binding) =>
+        accountsOf(binding).map(identityOfRef),
+      ),
+    ),
+    /** The bindings that name a role before the plan. */
+    bindingsOf: (role: KubeObject) =>
+      cached(bindingsByRole, `${role.kind} ${role.metadata.namespace}`, () =>
+        groupByEach(possibleUsersOf([role], surroundings), (user) => namedBy(user).map(identityOfRef)),
+      ).get(identityOf(role)) ?? [],
+  };
+}
+
+type IndexedContext = ReturnType<typeof withIndexes>;
+
+export function findLostAccess(ruleContext: RuleContext): Risk[] {
+  const context = withIndexes(ruleContext);
   return context.effects.flatMap((effect) => {
     const { before, after, hook } = effect;
     if (!before || before === after || hook) return [];
@@ -52,18 +86,15 @@ export function findLostAccess(context: RuleContext): Risk[] {
 }
 
 /** The workloads that run under the account before and after the plan. A chart is taken to know what its own need. */
-function usersOf(account: ObjectRef, effect: Effect, context: RuleContext): KubeObject[] {
+function usersOf(account: ObjectRef, effect: Effect, context: IndexedContext): KubeObject[] {
   const isByHand = ['subjects', 'rules', 'metadata', 'imagePullSecrets'].some((field) => undoesDrift(effect, field));
   const isInChart = (ref: ObjectRef) =>
     !isByHand && context.timeline.effectsOn(ref).some(({ effect }) => effect.origin);
   if (isInChart(account) || !account.namespace) return [];
   // An account that goes is reported by `still-in-use.ts`.
   if (context.timeline.effectsOn(account).at(-1)?.effect.action === 'delete') return [];
-  return workloadsIn(context.surroundings, account.namespace).found.filter((live) => {
-    const workload = afterThePlan(live, context);
-    const name = workload && (stringAt(podSpecOf(workload), 'serviceAccountName') || 'default');
-    return name === account.name && hasPods(workload) && !isInChart(refOf(live));
-  });
+  const users = context.workloadsByAccount(account.namespace).get(account.name) ?? [];
+  return users.map(({ live }) => live).filter((live) => !isInChart(refOf(live)));
 }
 
 export function permissionsOf(role: KubeObject | undefined): Permission[] {
@@ -83,16 +114,12 @@ export function permissionsOf(role: KubeObject | undefined): Permission[] {
 export const beyond = (permissions: Permission[], held: Permission[]) =>
   permissions.filter((wanted) => !held.some((one) => one.every((word, at) => word === '*' || word === wanted[at])));
 
-function lostPermissions(before: KubeObject, effect: Effect, context: RuleContext) {
+function lostPermissions(before: KubeObject, effect: Effect, context: IndexedContext) {
   const { surroundings } = context;
   const { after } = effect;
   // A deleted role is reported by `still-in-use.ts`, and a controller fills an aggregated one.
   const narrowed = after && !after.aggregationRule ? beyond(permissionsOf(before), permissionsOf(after)) : [];
-  const bindings = isBinding(before)
-    ? [before]
-    : possibleUsersOf(narrowed.length > 0 ? [before] : [], surroundings).filter((user) =>
-        isAmong(refOf(before), namedBy(user)),
-      );
+  const bindings = isBinding(before) ? [before] : narrowed.length > 0 ? context.bindingsOf(before) : [];
   return bindings.flatMap((binding) => {
     const role = roleOf(binding);
     const stillBound = binding === before && after && role && isAmong(role, namedBy(after)) ? accountsOf(after) : [];
@@ -112,14 +139,13 @@ function lostPermissions(before: KubeObject, effect: Effect, context: RuleContex
 }
 
 /** The roles that the account has in a namespace or, without one, in the whole cluster. */
-function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, context: RuleContext): ObjectRef[] {
-  return [
-    ...(namespace ? listAfterThePlan(ROLE_BINDINGS, namespace, context) : []),
-    ...listAfterThePlan(CLUSTER_ROLE_BINDINGS, '', context),
-  ].flatMap((binding) => (isAmong(account, accountsOf(binding)) && roleOf(binding)) || []);
+function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, context: IndexedContext): ObjectRef[] {
+  return [...(namespace ? [namespace] : []), '']
+    .flatMap((place) => context.bindingsByAccount(place).get(identityOfRef(account)) ?? [])
+    .flatMap((binding) => roleOf(binding) ?? []);
 }
 
-function lostIdentity(before: KubeObject, effect: Effect, context: RuleContext) {
+function lostIdentity(before: KubeObject, effect: Effect, context: IndexedContext) {
   const { after } = effect;
   if (!after) return [];
   const pullSecretsOf = (holder: unknown) =>

@@ -1,10 +1,11 @@
 // Finds pods that keep the old content of a ConfigMap or Secret, because they read it only when they start.
-import { groupBy, unique } from '../../core/collections.ts';
+import { groupBy, indexBy, unique } from '../../core/collections.ts';
+import { objectAt } from '../../core/json.ts';
 import { shellWord } from '../../core/text.ts';
-import type { KubeObject } from '../../manifest/object.ts';
+import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { hasPods, restartsPods } from '../../manifest/pod-spec.ts';
-import { changesIn } from '../effect.ts';
+import { hasPods, podLabelsOf, rolloutBlockerOf, selectorText } from '../../manifest/pod-spec.ts';
+import { changesIn, type Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -15,17 +16,75 @@ import { keysOf } from './missing.ts';
 /** With one of these annotations, Reloader or Wave restarts the workload. */
 const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
 
+interface PodOwner extends KindRef {
+  /** The command that restarts its pods, without the namespace. Absent where they have to be deleted. */
+  restart?(workload: KubeObject): string;
+  /** Its pods stay as they are when its template changes. */
+  keepsPods?: boolean;
+}
+
+const targetOf = ({ kind, metadata }: KubeObject) => shellWord(`${kind.toLowerCase()}/${metadata.name}`);
+
+const POD_OWNERS: PodOwner[] = [
+  ...ROLLING_KINDS.map((kind) => ({
+    ...kind,
+    restart: (workload: KubeObject) => `kubectl rollout restart ${targetOf(workload)}`,
+  })),
+  {
+    apiVersion: 'argoproj.io/v1alpha1',
+    kind: 'Rollout',
+    restart: ({ metadata }) => `kubectl argo rollouts restart ${shellWord(metadata.name)}`,
+  },
+  {
+    apiVersion: 'apps.openshift.io/v1',
+    kind: 'DeploymentConfig',
+    restart: (workload) => `oc rollout latest ${targetOf(workload)}`,
+  },
+  { apiVersion: 'apps.kruise.io/v1alpha1', kind: 'CloneSet' },
+  { apiVersion: 'apps.kruise.io/v1alpha1', kind: 'DaemonSet' },
+  { apiVersion: 'apps.kruise.io/v1beta1', kind: 'StatefulSet' },
+  { apiVersion: 'apps/v1', kind: 'ReplicaSet', keepsPods: true },
+  { apiVersion: 'v1', kind: 'ReplicationController', keepsPods: true },
+];
+const OWNER_OF_KIND = indexBy(POD_OWNERS, groupKind);
+
+function howToRestart(workload: KubeObject): string {
+  const command = OWNER_OF_KIND.get(groupKind(workload))?.restart?.(workload);
+  const namespace = `-n ${workload.metadata.namespace}`;
+  if (command) return `afterwards run: ${command} ${namespace}`;
+  const labels = shellWord(selectorText(podLabelsOf(workload)));
+  return `afterwards delete its pods one at a time; to list them, run: kubectl get pods -l ${labels} ${namespace}`;
+}
+
+/** The workloads of a namespace, each with the object that holds its pod template. A Rollout may borrow a Deployment's. */
+function podOwnersIn(namespace: string, { surroundings }: RuleContext) {
+  const { found } = workloadsIn(surroundings, namespace, POD_OWNERS);
+  const byName = indexBy(found, ({ kind, metadata }) => `${kind}/${metadata.name}`);
+  return found.flatMap((workload) => {
+    const { keepsPods } = OWNER_OF_KIND.get(groupKind(workload)) ?? {};
+    // An old ReplicaSet is its owner's to replace, even where we may not list that owner.
+    if (keepsPods && workload.metadata.ownerReferences?.length) return [];
+    const { kind, name } = objectAt(workload.spec, 'workloadRef');
+    return { workload, keepsPods, holder: byName.get(`${kind}/${name}`) ?? workload };
+  });
+}
+
 const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[]; losesKey: boolean }> = {
   id: 'stale-config',
   message: ({ related }, wording) => `its pods keep the old content of ${wording.names(related)} until they restart`,
-  remedy: ({ workload: { kind, metadata }, losesKey }) =>
+  remedy: ({ workload, losesKey }) =>
     losesKey
       ? 'put the old value back before they do, since the new one may not unlock their data'
-      : `afterwards run: kubectl rollout restart ${shellWord(`${kind.toLowerCase()}/${metadata.name}`)} -n ${metadata.namespace}`,
+      : howToRestart(workload),
 };
 
+const getsNewPods = (workload: KubeObject, onTemplate: Effect) =>
+  hasPods(workload) &&
+  !rolloutBlockerOf(workload) &&
+  changesIn(onTemplate).some(({ path }) => path[0] === 'spec' && path[1] === 'template');
+
 export function findStaleConfig(context: RuleContext): Risk[] {
-  const { effects, surroundings, timeline, cascade } = context;
+  const { effects, timeline, cascade } = context;
   const changed = effects.flatMap((effect) => {
     if (!['ConfigMap', 'Secret'].includes(groupKind(effect.object)) || !timeline.atTheEnd(effect.object)) return [];
     const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
@@ -34,31 +93,32 @@ export function findStaleConfig(context: RuleContext): Risk[] {
     return keys.length > 0 ? { config: effect.object, keys, held: keysOf(effect.after ?? effect.object) } : [];
   });
   const byIdentity = groupBy(changed, ({ config }) => identityOf(config));
-  const regenerated = new Set(
-    effects.filter((effect) => generatedAnew(effect, context).length > 0).map(({ object }) => object),
-  );
-  const restarts = (workload: KubeObject) =>
-    timeline
-      .effectsOn(refOf(workload))
-      .some(({ effect }) => !effect.after || restartsPods(effect.after, changesIn(effect))) ||
+  const regenerated = new Set(generatedAnew(context).map(({ object }) => object && identityOfRef(object)));
+  const restarts = ({ workload, holder, keepsPods }: ReturnType<typeof podOwnersIn>[number]) =>
+    timeline.effectsOn(refOf(workload)).some(({ effect }) => !effect.after) ||
+    (!keepsPods &&
+      timeline
+        .effectsOn(refOf(holder))
+        .some(({ effect }) => getsNewPods(timeline.atTheEnd(workload) ?? workload, effect))) ||
     Object.entries(workload.metadata.annotations ?? {}).some(([key, value]) => RELOADED.test(key) && value !== 'false');
 
   return unique(changed.map(({ config }) => config.metadata.namespace ?? ''))
-    .flatMap((namespace) => workloadsIn(surroundings, namespace, ROLLING_KINDS).found)
-    .flatMap((workload) => {
-      const related = needsOfPods(workload).flatMap(({ needed, readAtStart, keys: required }) =>
+    .flatMap((namespace) => podOwnersIn(namespace, context))
+    .flatMap((owner) => {
+      const { workload, holder } = owner;
+      const related = needsOfPods(holder).flatMap(({ needed, readAtStart, keys: required }) =>
         (byIdentity.get(identityOfRef(needed)) ?? [])
           // Do not advise a restart if a required key is gone: the pods would not start again.
           .filter(({ held }) => required.every((key) => held.includes(key)))
           .filter(({ keys }) => readAtStart === 'all' || keys.some((key) => readAtStart.includes(key)))
           .map(({ config }) => config),
       );
-      const isStale = related.length > 0 && hasPods(workload) && !restarts(workload) && !cascade.isRemoved(workload);
+      const isStale = related.length > 0 && hasPods(workload) && !restarts(owner) && !cascade.isRemoved(workload);
       return isStale
         ? riskOf(STALE_CONFIG, workload, {
             workload,
             related,
-            losesKey: related.some((config) => regenerated.has(config)),
+            losesKey: related.some((config) => regenerated.has(identityOf(config))),
           })
         : [];
     });

@@ -12,7 +12,6 @@ import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { KEEP_IT } from '../rules/deleted-data.ts';
 import { joinAnswers } from '../surroundings.ts';
 import {
   afterThePlan,
@@ -37,10 +36,10 @@ const STILL_NEEDED: Cause<Users & { keys?: string[]; goesWithOwner?: boolean }> 
   id: 'in-use',
   message: ({ related, keys }, wording) =>
     `${keys ? `it loses ${wording.some(keys)}` : 'it is deleted'}, and the pods of ${wording.names(related)} still need that`,
-  remedy({ keys, goesWithOwner }) {
+  remedy({ keys, goesWithOwner }, wording) {
     if (keys) return 'change those first';
     // The garbage collector knows nothing of Helm's keep policy.
-    return `change those first; or, ${goesWithOwner ? 'to keep it, remove its ownerReferences' : KEEP_IT}`;
+    return `change those first; or, ${goesWithOwner ? 'to keep it, remove its ownerReferences' : wording.keepIt()}`;
   },
 };
 

@@ -106,7 +106,7 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
     ...direct,
     ...usersOfCredentials(direct, context),
     ...droppedKeys(context),
-    ...effects.flatMap((effect) => generatedAnew(effect, context)),
+    ...generatedAnew(context),
     ...generatedForOldData(context),
     ...ownedSecrets(context),
   ];

@@ -27,8 +27,6 @@ import type { RuleContext } from '../rule-context.ts';
 import type { Answer } from '../surroundings.ts';
 import { joinAnswers, listWidely } from '../surroundings.ts';
 
-export const KEEP_IT = 'to keep it, annotate the live object with helm.sh/resource-policy=keep';
-
 export const NEEDS_ALLOW_DATA_LOSS = { id: 'data-loss', flag: () => '--allow-data-loss' as const } as const;
 
 export function whyHelmDeletes({ hook, isMovedToCrds, isUninstall, isUndo }: Effect): string {
@@ -62,7 +60,7 @@ function howToKeep({ effect: { hook, action, origin, isUninstall }, owner, relat
   // `helm uninstall` reads the policy from the record, so annotating the live object would not help.
   if (isUninstall) return 'to keep it, first deploy it with the annotation helm.sh/resource-policy: keep';
   if (action === 'recreate') return 'to keep that, leave out --recreate';
-  return origin || wording.command === 'delete' ? KEEP_IT : 'leave it';
+  return origin || wording.command === 'delete' ? wording.keepIt() : 'leave it';
 }
 
 /** Nothing stops a deletion that has begun. */

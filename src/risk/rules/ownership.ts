@@ -10,7 +10,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
-import { KEEP_IT, whyHelmDeletes } from './deleted-data.ts';
+import { whyHelmDeletes } from './deleted-data.ts';
 
 const isRemoval = ({ action, origin }: Effect) => action === 'delete' && origin !== 'hook';
 
@@ -41,7 +41,7 @@ const NOT_OWNED: Cause<{ effect: Effect; ownership: Ownership }> = {
       return (
         wording.pass('--skip-crds') && `to leave it as it is, ${wording.pass('--skip-crds')} and no --upgrade-crds`
       );
-    if (action === 'delete') return origin ? KEEP_IT : 'delete it by hand if it is to go';
+    if (action === 'delete') return origin ? wording.keepIt() : 'delete it by hand if it is to go';
     return origin ? 'rename one of the two' : 'leave it';
   },
 };

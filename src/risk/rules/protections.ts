@@ -12,7 +12,6 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { howToName, leftUnlessNamed } from './credentials.ts';
-import { KEEP_IT } from './deleted-data.ts';
 
 const annotation = (key: string) => `metadata.annotations|labels["${key}"]`;
 
@@ -45,7 +44,7 @@ const POLICY_UNREAD: Cause<{ policy: string }> = {
   id: 'protection',
   message: ({ policy }) =>
     `Helm itself would delete it, since it reads no policy but exactly "keep", and this has ${policy}`,
-  remedy: () => `${KEEP_IT}; install does that by itself`,
+  remedy: (_, wording) => `${wording.keepIt()}; install does that by itself`,
 };
 
 export function findLostProtections({ effects, surroundings }: RuleContext): Risk[] {

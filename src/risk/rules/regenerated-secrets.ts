@@ -1,7 +1,7 @@
 // Finds passwords and keys that a chart generates anew, while the data that the old ones unlock stays.
 import { CLAIMS } from '../../cluster/resource.ts';
 import { storedDataOf } from '../../compare/server-rewrites.ts';
-import { groupBy, unique } from '../../core/collections.ts';
+import { groupBy, groupByEach, indexBy, oncePer, unique } from '../../core/collections.ts';
 import { stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { claimPrefixesOf } from '../../manifest/kinds.ts';
@@ -33,9 +33,18 @@ const NEW_SECRET_FOR_OLD_DATA: Cause<{ paths: FieldPath[]; claims: KubeObject[] 
   remedy: () => 'give the chart the earlier value, or an existing Secret',
 };
 
-/** Finds a generated password or key that is replaced, while the claims of the release or of its readers stay. */
-export function generatedAnew({ before, after, object }: Effect, context: RuleContext): Risk[] {
-  const { surroundings, effects, cascade } = context;
+/** Finds generated passwords and keys that are replaced, while the claims of the release or of their readers stay. */
+export function generatedAnew(context: RuleContext): Risk[] {
+  const claimsIn = oncePer((namespace: string) => claimsUnlockedIn(namespace, context));
+  return context.effects.flatMap((effect) => {
+    const { before } = effect;
+    const paths = replacedGeneratedKeys(effect, context);
+    const claims = before && paths.length > 0 ? claimsIn(before.metadata.namespace ?? '')(before) : [];
+    return claims.length > 0 ? riskOf(SECRET_GENERATED_ANEW, before, { paths, claims }) : [];
+  });
+}
+
+function replacedGeneratedKeys({ before, after, object }: Effect, { surroundings }: RuleContext): FieldPath[] {
   if (!before || !after || before === after || groupKind(object) !== 'Secret') return [];
   const [live, next] = [storedDataOf(before), storedDataOf(after)];
   const replaced = Object.keys(live).filter((key) => next[key] && next[key] !== live[key]);
@@ -45,23 +54,31 @@ export function generatedAnew({ before, after, object }: Effect, context: RuleCo
   const credentials = replaced.filter(
     (key) => live[key] === recorded[key] && credentialsAt('Secret', ['data', key], live[key] ?? null).length > 0,
   );
-  const paths = keysGeneratedAnew(listing.object, listing.source, credentials, next)
+  return keysGeneratedAnew(listing.object, listing.source, credentials, next)
     .filter((key) => !goesBackBefore(live[key] ?? null, after, surroundings))
     .map((key) => ['data', key]);
-  if (paths.length === 0) return [];
+}
 
-  const { namespace = '' } = before.metadata;
-  const readers = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter((workload) =>
-    needsOfPods(workload).some(({ needed }) => identityOfRef(needed) === identityOf(before)),
+/** Gives the claims that stay, and that the release or a reader of the Secret mounts. */
+function claimsUnlockedIn(namespace: string, { surroundings, effects, cascade }: RuleContext) {
+  const readers = groupByEach(workloadsIn(surroundings, namespace, ROLLING_KINDS).found, (workload) =>
+    needsOfPods(workload).map(({ needed }) => identityOfRef(needed)),
   );
-  const ours = [...effects.flatMap((effect) => effect.before ?? []), ...readers];
-  const mounted = new Set(ours.flatMap(volumesOf).flatMap(({ claims }) => claims));
   const { found, unread } = surroundings.list(CLAIMS, namespace, { metadataOnly: true });
-  const candidates = unread
-    ? [...mounted].map((name) => ({ apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } }))
-    : found;
-  const claims = candidates.filter((claim) => mounted.has(claim.metadata.name) && !cascade.isRemoved(claim));
-  return claims.length > 0 ? [riskOf(SECRET_GENERATED_ANEW, before, { paths, claims })] : [];
+  const byName = indexBy(found, ({ metadata }) => metadata.name);
+  const mountedBy = (workloads: KubeObject[]) => unique(workloads.flatMap(volumesOf).flatMap(({ claims }) => claims));
+  const staying = (names: string[]) =>
+    names
+      .flatMap((name) =>
+        unread ? { apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } } : (byName.get(name) ?? []),
+      )
+      .filter((claim) => !cascade.isRemoved(claim));
+  const ourNames = new Set(mountedBy(effects.flatMap(({ before }) => before ?? [])));
+  const ours = staying([...ourNames].sort());
+  return (secret: KubeObject): KubeObject[] => {
+    const theirs = staying(mountedBy(readers.get(identityOf(secret)) ?? []).filter((name) => !ourNames.has(name)));
+    return theirs.length > 0 ? [...ours, ...theirs] : ours;
+  };
 }
 
 /** Finds a password that a first install generates, for pods that come back to the claims of an earlier one. */

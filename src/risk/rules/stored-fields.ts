@@ -1,8 +1,10 @@
 // What a CRD's new schema does to a stored resource. Pruning follows `pkg/apiserver/schema` of apiextensions-apiserver.
+
+import { brokenLimit } from '../../compare/schema-limits.ts';
+import { demandsOf } from '../../compare/schema-shapes.ts';
 import { unique } from '../../core/collections.ts';
-import { goPattern } from '../../core/go-pattern.ts';
 import type { Json } from '../../core/json.ts';
-import { dig, isObject, jsonEqual, listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { dig, isObject, jsonEqual, objectAt, own } from '../../core/json.ts';
 
 const PRESERVES = 'x-kubernetes-preserve-unknown-fields';
 const INT_OR_STRING = 'x-kubernetes-int-or-string';
@@ -90,13 +92,8 @@ function typesOf(value: Json): string[] {
 /** Checks the value itself, and not its members. */
 function fits(value: Json, schema: Json): boolean {
   if (value === null) return true;
-  const types = own(schema, INT_OR_STRING) === true ? ['integer', 'string'] : [stringAt(schema, 'type') ?? []].flat();
-  if (types.length > 0 && !typesOf(value).some((type) => types.includes(type))) return false;
-  const allowed = listAt(schema, 'enum');
-  if (allowed.length > 0 && !allowed.some((one) => jsonEqual(one, value))) return false;
-  if (typeof value === 'string') return goPattern(stringAt(schema, 'pattern') ?? '')?.test(value) !== false;
-  if (typeof value === 'number')
-    return value >= Number(own(schema, 'minimum') ?? value) && value <= Number(own(schema, 'maximum') ?? value);
-  const isThere = (key: string) => (own(value, key) ?? dig(schema, 'properties', key, 'default')) !== undefined;
-  return !isObject(value) || listAt(schema, 'required').map(String).every(isThere);
+  const demands = demandsOf(objectAt(schema));
+  const { types, required = [] } = demands;
+  if (types && !types.some((type) => typesOf(value).includes(type))) return false;
+  return !brokenLimit(value, demands) && (!isObject(value) || required.every((key) => own(value, key) != null));
 }

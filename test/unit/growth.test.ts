@@ -1,0 +1,82 @@
+// Counts the reads of rules that relate many objects, since a count does not depend on the machine's load.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { freedAmong } from '../../src/declared/needs.ts';
+import { assess } from '../../src/risk/assess.ts';
+import { findLostAddresses } from '../../src/risk/needs/addresses.ts';
+import { findLostAccess } from '../../src/risk/needs/permissions.ts';
+import { deployment, service } from '../support/objects.ts';
+import { liveOf } from '../support/snapshots.ts';
+import { surroundingsOf } from '../support/surroundings.ts';
+
+const names = (count) => Array.from({ length: count }, (_, index) => `n${index}`);
+const updates = (old, next) => ({ action: 'update', object: liveOf(next), before: liveOf(old), after: liveOf(next) });
+
+function assertLinear(readsFor) {
+  const [few, many] = [readsFor(20), readsFor(80)];
+  assert.ok(few > 0 && many <= few * 4.5, `${few} reads for 20, and ${many} for 80`);
+}
+
+/** Counts how often a field of `objects` is read. */
+function counted(objects, count) {
+  const get = (target, key) => {
+    count.reads++;
+    return target[key];
+  };
+  return objects.map((object) => new Proxy(object, { get }));
+}
+
+const workload = (name, app) =>
+  deployment({
+    name,
+    spec: { template: { metadata: { labels: { app } }, spec: { serviceAccountName: name, containers: [{ name }] } } },
+  });
+const binding = (name, role) => ({
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'RoleBinding',
+  metadata: { name },
+  roleRef: { kind: 'Role', name: role },
+  subjects: [{ kind: 'ServiceAccount', name }],
+});
+
+for (const [title, rule, effectsFor] of [
+  [
+    'Services that get a new selector',
+    findLostAddresses,
+    (name) => [
+      updates(service(name, { selector: { app: name } }), service(name, { selector: { app: `${name}-new` } })),
+      updates(workload(name, name), workload(name, `${name}-new`)),
+    ],
+  ],
+  ['bindings that get another role', findLostAccess, (name) => [updates(binding(name, 'old'), binding(name, 'new'))]],
+]) {
+  test(`the work grows in step with the ${title}`, () =>
+    assertLinear((size) => {
+      const count = { reads: 0 };
+      const live = names(size).flatMap((name) => [liveOf(workload(name, name)), liveOf(binding(name, 'old'))]);
+      const objects = counted(live, count);
+      const surroundings = { ...surroundingsOf({ objects }), get: () => ({ found: undefined }) };
+      assert.equal(assess(names(size).flatMap(effectsFor), surroundings, [rule]).length, size);
+      return count.reads;
+    }));
+}
+
+test("the work grows in step with a helmfile's releases", () =>
+  assertLinear((size) => {
+    const count = { reads: 0 };
+    const declared = names(size).map((name) => ({ name, namespace: 'shop', file: 'f', needs: ['n0'] }));
+    const releases = counted(declared, count);
+    const planned = ({ name }) => ({
+      action: 'upgrade',
+      upgrade: {
+        attention: [{ id: 'failure' }],
+        objects: [{ apiVersion: 'v1', kind: 'Service', name, namespace: 'shop', status: 'missing' }],
+      },
+    });
+    const freedFor = freedAmong(new Map(releases.map((release) => [release, planned(release)])));
+    assert.deepEqual(
+      releases.slice(1).map((release) => freedFor(release).map(({ metadata }) => metadata.name)),
+      releases.slice(1).map(() => ['n0']),
+    );
+    return count.reads;
+  }));
