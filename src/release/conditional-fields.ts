@@ -6,12 +6,11 @@ import { lookupsIn } from './lookups.ts';
 import type { Revision } from './model.ts';
 import type { StoredTemplate, TemplateSource } from './templates.ts';
 import {
-  manifestsOf,
   missingHelperOf,
   revisionOf,
   TEMPLATE_ACTION,
   templateFilesOf,
-  templatePathOf,
+  templatePathIn,
   templateReader,
 } from './templates.ts';
 
@@ -147,7 +146,7 @@ export function conditionalFieldsOf(source: TemplateSource, object: KubeObject):
     const templateOf = once(() => templateReader(source));
     const known = new Map<KubeObject, ConditionalFields | undefined>();
     const judge = (one: KubeObject) =>
-      templatePathOf(one, manifestsOf(revision)) === undefined
+      templatePathIn(revision, one) === undefined
         ? undefined
         : conditionalIn(templateOf()(one), one, isRenderedByInstall(revision));
     readers.set(source, (one) => cached(known, one, () => judge(one)));
@@ -169,7 +168,7 @@ export function whyUnseen(source: TemplateSource, object: KubeObject): string | 
     );
     const judge = (one: KubeObject) => {
       // A post-renderer may drop the comments that name the templates.
-      if (templatePathOf(one, manifestsOf(revision)) === undefined)
+      if (templatePathIn(revision, one) === undefined)
         return testsOperation() ? 'is not named in the manifest' : undefined;
       const template = templateOf(one);
       if (!template.text) return 'is not in the record';

@@ -1,6 +1,7 @@
 // Tells whether a Secret's values were generated, by its template or by a controller. The user then has no copy of
 // them.
 import { storedDataOf } from '../compare/server-rewrites.ts';
+import { cached } from '../core/collections.ts';
 import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
@@ -8,17 +9,24 @@ import { holdsPasswordHash } from '../secrets/inputs.ts';
 import { looksLikeSetting } from '../secrets/values.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
-import type { Revision } from './model.ts';
-import { manifestsOf, templatePathOf, textOfFile } from './templates.ts';
+import type { Revision, StoredRecord } from './model.ts';
+import { templatePathIn, textOfFile } from './templates.ts';
 
 export const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
 const ONE_WORD = /^[\w+/=-]{8,}$/;
 
-const givenTexts = (chart: JsonObject, values: JsonObject) => [
-  stringifyJson([values, chart.values]),
-  ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOfFile),
-];
+// A release may have many Secrets, so its record is unpacked once for all of them.
+const charts = new WeakMap<StoredRecord, JsonObject>();
+const chartIn = (record: StoredRecord) => cached(charts, record, () => objectAt(readHelm3Json(record.object), 'chart'));
+
+const knownTexts = new WeakMap<JsonObject, string[]>();
+/** A chart is that of one revision, and so always comes with the same values. */
+const givenTexts = (chart: JsonObject, values: JsonObject) =>
+  cached(knownTexts, chart, () => [
+    stringifyJson([values, chart.values]),
+    ...[...listAt(chart, 'templates'), ...listAt(chart, 'files')].map(textOfFile),
+  ]);
 
 /** Of these keys of a recorded Secret, those with a generated part that the `next` data no longer holds. */
 export function keysGeneratedAnew(
@@ -28,7 +36,7 @@ export function keysGeneratedAnew(
   next: JsonObject,
 ): string[] {
   if (keys.length === 0 || source.record.storage === 'helm2' || !isGeneratedSecret(secret, source)) return [];
-  return keysFoundNowhere(secret, keys, objectAt(readHelm3Json(source.record.object), 'chart'), source.revision, next);
+  return keysFoundNowhere(secret, keys, chartIn(source.record), source.revision, next);
 }
 
 /** The keys of a rendered Secret that hold a password or key which the render has generated. */
@@ -44,7 +52,7 @@ export function generatedKeys(secret: KubeObject, rendered: Revision & { json: J
 
 /** The keys of a recorded Secret whose values neither the chart nor the user's values spell out. */
 export function keysNotGiven(secret: KubeObject, { record, revision }: StoredRevision): string[] {
-  const given = givenTexts(objectAt(readHelm3Json(record.object), 'chart'), revision.values);
+  const given = givenTexts(chartIn(record), revision.values);
   const data = storedDataOf(secret);
   return Object.keys(data).filter((key) => {
     const encoded = stringAt(data, key) ?? '';
@@ -81,12 +89,12 @@ function keysFoundNowhere(
 export function isGeneratedSecret(secret: KubeObject, { record, revision }: StoredRevision): boolean {
   const data = Object.entries(storedDataOf(secret));
   if (data.length === 0 || data.some(([, value]) => !value)) return true;
-  return record.storage !== 'helm2' && isGeneratedBy(objectAt(readHelm3Json(record.object), 'chart'), secret, revision);
+  return record.storage !== 'helm2' && isGeneratedBy(chartIn(record), secret, revision);
 }
 
 function isGeneratedBy(chart: JsonObject, secret: KubeObject, revision: Revision): boolean {
   const data = Object.entries(storedDataOf(secret));
-  const source = templatePathOf(secret, manifestsOf(revision));
+  const source = templatePathIn(revision, secret);
   if (GENERATOR.test(textOfFile(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source))))
     return true;
 

@@ -1,5 +1,5 @@
 // The templates that a record holds. It holds none of a subchart's.
-import { cached, once } from '../core/collections.ts';
+import { cached, groupByEach, once } from '../core/collections.ts';
 import type { JsonObject } from '../core/json.ts';
 import { listAt, objectAt, stringAt } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
@@ -16,7 +16,7 @@ const CALL = /\b(?:include|template)\s+"([^"]+)"/g;
 export const textOfFile = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
 
 /** The manifest and the hooks, each under the comment that names its template. */
-export const manifestsOf = ({ manifest, hooks }: Revision) => [
+const manifestsOf = ({ manifest, hooks }: Revision) => [
   manifest,
   ...hooks.map((hook) => `# Source: ${hook.path}\n${hook.manifest}`),
 ];
@@ -29,6 +29,19 @@ export function templatePathOf({ kind, metadata }: KubeObject, manifests: string
     .flatMap((manifest) => manifest.split(/^---/m))
     .find((text) => hasKind.test(text) && name.test(text));
   return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
+}
+
+const documentsByName = new WeakMap<Revision, Map<string, string[]>>();
+
+/** `templatePathOf` for an object or hook of a revision. It tries only the documents that spell the name's first word. */
+export function templatePathIn(revision: Revision, object: KubeObject): string | undefined {
+  const byName = cached(documentsByName, revision, () =>
+    groupByEach(
+      manifestsOf(revision).flatMap((manifest) => manifest.split(/^---/m)),
+      (text) => [...text.matchAll(/\bname"?: *["']?([\w.-]*)/g)].map(([, word = '']) => word),
+    ),
+  );
+  return templatePathOf(object, byName.get(/^[\w.-]*/.exec(object.metadata.name ?? '')?.[0] ?? '') ?? []);
 }
 
 /** Captures the code between `{{` and `}}`. */
@@ -89,7 +102,7 @@ export function templateReader(source: TemplateSource): (object: KubeObject) => 
   const expander = once(() => helperExpander(files()));
   const reader = once(() => withHelpers(files(), expander()));
   return (object) => ({
-    text: reader()(templatePathOf(object, manifestsOf(revisionOf(source))) ?? ''),
+    text: reader()(templatePathIn(revisionOf(source), object) ?? ''),
     withHelpers: expander(),
   });
 }
