@@ -188,6 +188,10 @@ ${more}`;
       const isDeletion = ({ method, url, body }) =>
         method === 'DELETE' && url.endsWith(deleted) && !/dryRun/.test(body);
       assert.ok(await killedAfterWrite(scene, ['install', 'app', folder, ...flags], 1, isDeletion));
+      if (helm === 3) {
+        const tried = await install(scene, { folder }, [...flags, '--dry-run']);
+        assert.match(tried.json.warnings.join(), /a real run would first put Secret\/login back/, tried.output);
+      }
       const { code, json, output } = await install(scene, { folder }, flags);
       assert.match(json.steps[0], /^put \S+ back, which an interrupted run had deleted/, output);
       assert.equal(await scene.kubectl('get', 'secrets', '-l', 'tillerless/copy-for', '-o', 'name'), '');
