@@ -105,10 +105,9 @@ function otherValuesWarning(
 ): string | undefined {
   if (copiesOtherValues)
     return `${key} is not written: it holds what another file or --set gives the release, which may be secret; make the edit there`;
-  if (action === 'remove-elsewhere') return `${file} does not set ${key}; take it out of the values that do`;
   if (action === 'remove')
     return `A null does not remove ${key} in this chart; take it out of any other values too, and do not reuse the release's values`;
-  if (!setElsewhere) return undefined;
+  if (!setElsewhere || action === 'remove-elsewhere') return undefined;
   const remedy = action === 'secret' ? 'change it there' : `change it there, or pass ${file} after it`;
   return `Another file or --set gives the release ${key}, and can override ${file}; ${remedy}`;
 }
@@ -144,6 +143,8 @@ const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
     `${someOf(keys)} would set ${field}, but is not written: that would overwrite what the file holds and is not deployed yet; make the edit there by hand`,
   'needs-chart': (field, { keys = [] }) =>
     `${someOf(keys)} may set ${field}, but may also act on a subchart, and a record holds none; name the chart with --chart`,
+  'set-elsewhere': (field, { keys = [] }) =>
+    `To keep ${field}, ${someOf(keys)} has to go, and this file does not set it; take it out of the values that do`,
   secret: (field, { keys = [] }) =>
     `Only a value that is not written keeps ${field}; pass ${someOf(keys) || 'it'} as said above`,
   'search-limit': (field) =>

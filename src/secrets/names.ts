@@ -3,8 +3,9 @@
 /** `secret`: the value is one, unless it plainly is none. `suspect`: only if it does not look like a setting. */
 export type Sensitivity = 'secret' | 'suspect' | 'none';
 
+/** Any prefix may be glued to `pass`, as in `PGPASS`, but for those that make an English word of it. */
 const PASSWORD =
-  /(passw(o?r)?ds?|pss?wd|passphrases?|mnemonics?|passcode|requirepass|storepass|keypass|masterauth|(db|sql|admin|root|bind|ldap|smtp|mail|redis|ssh|ftp|auth|priv|vnc)(pwd?|pass)|user(pwd?|pass))$/;
+  /(passw(o?r)?ds?|pss?wd|passphrases?|mnemonics?|passcode|masterauth|[a-z\d](?<!by|com|over|under|sur|tres|multi|single|first|second|high|low|band|all|render|one|two)pass|[a-z\d]{2}(?<!old)pwd?)$/;
 const KINDS_OF_KEY = [
   'api|access|private|secret|licen[sc]e|encryption|signing|master|account|client|routing|integration|shared|service',
   'auth|app|admin|session|cookie|hmac|jwt|fernet|unseal|recovery|subscription|write|ingest|tls|ssl|ssh|gossip|cipher',
@@ -66,6 +67,8 @@ export function sensitivityOf(name: string): Sensitivity {
   const words = wordsOf(name);
   while (words.length > 1 && NOTATION.test(words.at(-1) ?? '')) words.pop();
   if (isQualified(words)) return 'none';
+  // PostgreSQL's file of logins, of which only the last column is secret.
+  if (/^\.?pgpass$/.test(name)) return 'suspect';
   if (SECURE_SECTION.test(name.slice(-200)) || SECRET_PHRASE.test(words.join('_'))) return 'secret';
   if (name.endsWith('_AUTH') && AUTH_VARIABLE.test(name.slice(-200))) return 'secret';
   const last = words.findLastIndex(

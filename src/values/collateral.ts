@@ -5,6 +5,7 @@ import { indexBy } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
+import { NAMES_DATA_FOLDER } from '../manifest/volumes.ts';
 import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
 import { deletesObject, type SideEffect } from './effects.ts';
 import { isChecksum } from './renders.ts';
@@ -18,8 +19,16 @@ export interface Collateral {
 
 const STORAGE = new Set<unknown>(['volumes', 'volumeMounts', 'volumeDevices', 'volumeClaimTemplates']);
 
-const losesStorage = ({ path, change }: Change) =>
-  path.some((step) => STORAGE.has(step)) && (change === 'removed' || path.at(-1) === 'claimName');
+const LOCATES_DATA = /^(claimName|subPath|subPathExpr|mountPath)$/;
+
+/** The pods lose a volume, or look for their data in another place. */
+function losesStorage({ path, change }: Change): boolean {
+  const [holder, field] = path.slice(-2);
+  if (typeof holder === 'object' && field === 'value') return NAMES_DATA_FOLDER.test(String(holder.keys?.name));
+  if (!path.some((step) => STORAGE.has(step))) return false;
+  const movesData = LOCATES_DATA.test(String(field)) || holder === 'hostPath' || holder === 'nfs';
+  return change === 'removed' || (change === 'modified' && movesData);
+}
 
 /** A workload's selector is immutable. Any other, even with one more label, may no longer find its pods. */
 const changesSelector = ({ path: [first, second] }: Change) =>

@@ -45,9 +45,20 @@ export interface FoundValue {
 }
 
 export interface UnkeptField extends EditedField {
-  /** `not-deployed`: the value would overwrite what the file holds and the release does not have yet. */
-  reason: 'no-value' | 'secret' | 'refused' | 'side-effect' | 'search-limit' | 'not-deployed' | 'needs-chart';
-  /** For `secret`, `refused`, `side-effect`, `not-deployed` and `needs-chart`: the values that were tried. */
+  /**
+   * `not-deployed`: the value would overwrite what the file holds and the release does not have yet. `set-elsewhere`: a key
+   * has to go, and other values than the file's set it.
+   */
+  reason:
+    | 'no-value'
+    | 'secret'
+    | 'refused'
+    | 'side-effect'
+    | 'search-limit'
+    | 'not-deployed'
+    | 'needs-chart'
+    | 'set-elsewhere';
+  /** The values that were tried. Absent for `no-value` and `search-limit`. */
   keys?: string[];
   /** For `side-effect` with one key: its value, unless that is a list, a map or may be secret, or any text would do. */
   value?: Json;
@@ -217,12 +228,16 @@ export function describeOutcome(
     );
   const differing = assignmentsBetween(deployed, mergedValues(deployed, fileValues));
   const undeployed = differing.filter((one) => !isReplaced(one));
+  const values = [...assignments, ...secrets].map(describeValue);
+  const setElsewhere = values.flatMap(({ key, action, fields }): UnkeptField[] =>
+    action === 'remove-elsewhere' ? fields.map((field) => ({ ...field, reason: 'set-elsewhere', keys: [key] })) : [],
+  );
   return {
-    values: [...assignments, ...secrets].map(describeValue),
+    values,
     alreadyKept: distinct(
       [...search.edits.filter((edit) => !search.start.open.has(edit)), ...alreadyKept].map(fieldOf),
     ),
-    notKept: distinct([...written.open].map((edit) => ({ ...fieldOf(edit), ...whyNot(edit) }))),
+    notKept: distinct([...[...written.open].map((edit) => ({ ...fieldOf(edit), ...whyNot(edit) })), ...setElsewhere]),
     alsoChanges: written.effects.map(resultOf),
     notDeployed: { keys: undeployed.map(keyOf), changes: undeployedEffects.ofFile.map(resultOf) },
     mayBeOverridden: differing.filter(({ path }) => dig(deployed, ...path) !== undefined).map(keyOf),

@@ -204,7 +204,7 @@ data:
   assert.doesNotMatch(other.stdout, /tangerine/);
   assert.match(stdout, /both=\S+ would set ConfigMap\/web data\.first, but is not written: .* data\.second/);
   assert.match(stdout, /flags is not written: it holds what another file or --set gives the release/);
-  assert.match(stdout, /does not set more\.old; take it out of the values that do/);
+  assert.match(stdout, /more\.old has to go, and this file does not set it; take it out of the values that do/);
   assert.doesNotMatch(stdout, /tangerine/);
 });
 

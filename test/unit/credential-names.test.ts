@@ -6,7 +6,8 @@ import { holdsSecret } from '../../src/values/secret-values.ts';
 
 const NAMES = `SNMP_COMMUNITY SNMP_V2_COMMUNITY communityString rocommunity MNEMONIC WALLET_SEED TOTP_SEED SEED_PHRASE
   RECOVERY_PHRASE RECOVERY_CODES RELEASE_COOKIE CONSUL_ENCRYPT ENCRYPT_KEY UNSEAL_KEY JOIN_KEY ENROLLMENT_CODE GITHUB_PAT
-  STRIPE_SK AZURE_SAS DB_PSWD SSHPASS WIFI_PSK LICENCE_KEY BIND_CREDENTIALS snmp.community wallet.seed erlang.cookie`;
+  STRIPE_SK AZURE_SAS DB_PSWD SSHPASS PGPASS MQPASS AMQPPW ORAPWD WIFI_PSK LICENCE_KEY BIND_CREDENTIALS
+  snmp.community wallet.seed erlang.cookie`;
 const SECRETS = [
   ...NAMES.split(/\s+/).map((name) => `${name}=tigerlily`),
   'SMTP_LOGIN=bob:winter',
@@ -15,7 +16,8 @@ const SECRETS = [
   'ALERT_WEBHOOK_URL=https://chat.example.com/hooks/x7kq9lm2pz4w8r',
 ];
 const SETTINGS = `RANDOM_SEED=42 SEED_NODES=a,b SEED_DATA=true SMTP_LOGIN=bob BGP_COMMUNITY=65000:100 LICENSE=MIT HMAC=sha256
-  COUNTRY_CODE=de LOCALE_SK=ahoj SNMP_COMMUNITY_FILE=name LOGIN=sso:8080 WEBHOOK_URL=https://example.com/hooks/alerts`;
+  CACHE_BYPASS=static OLDPWD=home COUNTRY_CODE=de LOCALE_SK=ahoj SNMP_COMMUNITY_FILE=name LOGIN=sso:8080
+  WEBHOOK_URL=https://example.com/hooks/alerts`;
 
 for (const row of [...SECRETS, ...SETTINGS.split(/\s+/)]) {
   const isSecret = SECRETS.includes(row);

@@ -77,9 +77,19 @@ test('a selector that gains a label is damage, unless that is the edit', () => {
   assert.equal(collateralOf(effects, [{ edits, left: [] }]).damage.length, 0);
 });
 
+const containerWith = (fields) => ({ template: { spec: { containers: [{ name: 'app', ...fields }] } } });
+
 for (const [name, kind, specWith, expected] of [
   ['an immutable field', 'StatefulSet', (serviceName) => ({ serviceName }), 1],
   ["the pods' account", 'Deployment', (name) => ({ template: { spec: { serviceAccountName: name } } }), 1],
+  [
+    'a subPath',
+    'Deployment',
+    (subPath) => containerWith({ volumeMounts: [{ name: 'd', mountPath: '/d', subPath }] }),
+    1,
+  ],
+  ['PGDATA', 'Deployment', (value) => containerWith({ env: [{ name: 'PGDATA', value }] }), 1],
+  ['another variable', 'Deployment', (value) => containerWith({ env: [{ name: 'DB', value }] }), 0],
   ['another field', 'StatefulSet', (name) => ({ template: { spec: { priorityClassName: name } } }), 0],
 ])
   test(`a change to ${name} besides the edit is ${expected ? '' : 'no '}damage`, () => {

@@ -3,12 +3,10 @@ import type { Json } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import type { Mount, Volume } from '../../manifest/volumes.ts';
+import { NAMES_DATA_FOLDER } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { Timeline } from './timeline.ts';
-
-/** Where one side leaves a setting to the image, only its name says that it is about the data. */
-const NAMES_DATA_FOLDER = /(^|[-_.])(pgdata|(data|db|storage)[-_.]?(dir|directory|path))$/i;
 
 const DATA_PATH_CHANGED: Cause<{ name: string; claims: string[]; from?: string; to?: string }> = {
   id: 'unexpected',
