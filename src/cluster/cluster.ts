@@ -18,7 +18,7 @@ export interface ListOptions {
   pageSize?: number;
 }
 
-export interface WriteOptions extends Pick<ApiRequest, 'onWarning'> {
+export interface WriteOptions extends Pick<ApiRequest, 'onWarning' | 'attempts'> {
   dryRun?: boolean;
   /** Defaults to `tillerless`. */
   fieldManager?: string;
@@ -193,9 +193,10 @@ function pathOf(resource: Resource, { metadata }: KubeObject): string {
   return resourcePath(resource, metadata.namespace ?? '', metadata.name);
 }
 
-function asWrite({ dryRun, fieldManager, strict, force, onWarning }: WriteOptions & { force?: boolean }) {
+function asWrite({ dryRun, fieldManager, strict, force, onWarning, attempts }: WriteOptions & { force?: boolean }) {
   return {
     query: { dryRun: dryRun ? 'All' : undefined, fieldManager, fieldValidation: strict ? 'Strict' : undefined, force },
     onWarning,
+    attempts,
   };
 }

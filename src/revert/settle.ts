@@ -27,7 +27,7 @@ export async function settlePlan(
 ): Promise<Judged<RevertPlan>> {
   const consent = consentTo(first, options);
   for (let facts = first; ; ) {
-    const plan = planRevert(facts, consent);
+    const plan = { ...planRevert(facts, consent), triesPods: true };
     const judged = await judge(snapshot, plan, consent);
     const written = new Set(plan.reversals.map(({ diff }) => identityOfRef(diff.ref)));
     const refused = judged.refusals.filter(({ object }) => object && written.has(identityOfRef(object)));

@@ -12,6 +12,16 @@ export interface Answer<T> {
   unread?: string;
 }
 
+/**
+ * The answer to the dry run of a Pod. `denied`: by a policy or webhook. `forbidden`: by Kubernetes' own admission.
+ * `unanswered`: a webhook could not be reached. `unknown`: the answer is not about the Pod, as when we may not create one.
+ */
+export interface PodAnswer {
+  outcome: 'admitted' | 'invalid' | 'denied' | 'forbidden' | 'unanswered' | 'unknown';
+  /** The server's words, masked. */
+  reason?: string;
+}
+
 /** The cluster before the first step. */
 export interface Surroundings {
   release: ReleaseName;
@@ -29,6 +39,8 @@ export interface Surroundings {
   get(ref: ObjectRef): Answer<KubeObject | undefined>;
   /** An empty namespace means all. A kind that is not served has no objects. */
   list(kind: KindRef | Resource, namespace: string, options?: ListOptions): Answer<KubeObject[]>;
+  /** Absent for a command that sends no dry runs. */
+  tryPod?(pod: KubeObject): PodAnswer;
 }
 
 export function joinAnswers<T>(answers: Answer<T[]>[]): Answer<T[]> {

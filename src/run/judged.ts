@@ -6,9 +6,10 @@ import type { Effect } from '../risk/effect.ts';
 import type { Audience, Risk } from '../risk/risk.ts';
 import { riskLine, toRefusalResult, toRiskResult } from '../risk/risk.ts';
 import { refusalsAmong, rulingOn } from '../risk/rulings.ts';
-import { assessIn } from '../survey/survey.ts';
+import { assessIn, type Subject } from '../survey/survey.ts';
 import { effectsOf } from './effects.ts';
 import type { ReleasePlan } from './steps.ts';
+import { tryPod } from './try-pod.ts';
 
 export interface Judgement {
   consent: Consent;
@@ -24,7 +25,8 @@ export type Judged<P extends ReleasePlan = ReleasePlan> = P & Judgement;
 
 export async function judge<P extends ReleasePlan>(snapshot: Snapshot, plan: P, consent: Consent): Promise<Judged<P>> {
   const effects = plan.steps.flatMap((step) => effectsOf(step, plan.release));
-  const risks = [...plan.obstacles, ...(await assessIn(snapshot, plan, effects))];
+  const subject: Subject = plan.triesPods ? { ...plan, tryPod: (pod) => tryPod(snapshot, pod) } : plan;
+  const risks = [...plan.obstacles, ...(await assessIn(snapshot, subject, effects))];
   const audience = { command: consent.command, namespace: plan.release.namespace, masker: snapshot.masker };
   return { ...plan, consent, audience, effects, risks, refusals: refusalsAmong(risks, consent), judgedAt: Date.now() };
 }

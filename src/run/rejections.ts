@@ -48,7 +48,7 @@ export function obstacleFrom(refusal: ApiError, { object, live }: Observed, mask
       ? refusal.causes.map(({ field, message }) => (field ? `${field}: ${message}` : message))
       : [];
   const answer = (reasons.length > 0 ? reasons : [refusal.message])
-    .map((reason) => shown(reason, object, masker))
+    .map((reason) => maskedReason(reason, object, masker))
     .join('; ');
   // A headless Service keeps its `None` for good, and so cannot take a type that needs an address.
   const staysHeadless = /may not be set to 'None'/.test(reasons.join()) && dig(object, 'spec', 'clusterIP') !== 'None';
@@ -68,7 +68,7 @@ function blameFor(refusal: ApiError): Blame {
 }
 
 /** Masks and shortens a refusal, in which the server may quote a whole object or patch. */
-function shown(reason: string, { kind }: KubeObject, masker: Masker): string {
+export function maskedReason(reason: string, { kind }: KubeObject, masker: Masker): string {
   const quoted =
     kind === 'Secret'
       ? /(Invalid value: )(?!"[\w.\-/ ]*": a valid).*(: )/s

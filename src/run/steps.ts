@@ -119,7 +119,8 @@ export interface Plan {
 }
 
 /** The plan for one release. The release's name is empty where the steps concern none. */
-export type ReleasePlan = Plan & Subject;
+/** `triesPods`: the judge dry-runs the pods that the plan would start. */
+export type ReleasePlan = Plan & Subject & { triesPods?: boolean };
 
 export function joinPlans(...plans: Partial<Plan>[]): Plan {
   return {

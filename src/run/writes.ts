@@ -36,7 +36,7 @@ export const CATCH_UP_MS = 10_000;
 function send(
   cluster: Cluster,
   write: Write,
-  trial: Pick<WriteOptions, 'dryRun' | 'onWarning'> = {},
+  trial: Pick<WriteOptions, 'dryRun' | 'onWarning' | 'attempts'> = {},
 ): Promise<KubeObject> {
   const { resource, object } = write;
   const options = { ...trial, fieldManager: write.manager };
@@ -51,10 +51,11 @@ export function dryRun(
   cluster: Cluster,
   write: Write,
   onWarning?: (warning: string) => void,
+  attempts?: number,
 ): Promise<KubeObject | undefined> {
   return unless(
     (error) => hasStatus(error, 400) && /does not support dry run/.test(error.message),
-    send(cluster, write, { dryRun: true, onWarning }),
+    send(cluster, write, { dryRun: true, onWarning, attempts }),
   );
 }
 

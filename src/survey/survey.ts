@@ -6,6 +6,7 @@ import type { ListOptions } from '../cluster/cluster.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { cached, once } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
+import { stringifyJson } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { claimedBy } from '../manifest/marks.ts';
 import type { KindRef, KubeObject, ObjectRef } from '../manifest/object.ts';
@@ -18,7 +19,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { assess } from '../risk/assess.ts';
 import type { Effect } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
-import type { Answer, Surroundings } from '../risk/surroundings.ts';
+import type { Answer, PodAnswer, Surroundings } from '../risk/surroundings.ts';
 
 /** The release whose surroundings are meant. */
 export interface Subject {
@@ -33,6 +34,8 @@ export interface Subject {
   coming?: Set<string>;
   /** Treats every object as the release's, which saves reading the other releases' records. */
   ownsAll?: boolean;
+  /** Only a command that writes may send dry runs. */
+  tryPod?(pod: KubeObject): Promise<PodAnswer>;
 }
 
 export function assessIn(snapshot: Snapshot, subject: Subject, effects: Effect[]): Promise<Risk[]> {
@@ -53,6 +56,7 @@ export async function survey<T>(
 
 class ReadSurroundings implements Surroundings {
   readonly release: ReleaseName;
+  readonly tryPod: Surroundings['tryPod'];
   private readonly snapshot: Snapshot;
   private readonly subject: Subject;
   private readonly answers = new Map<string, unknown>();
@@ -71,6 +75,10 @@ class ReadSurroundings implements Surroundings {
     this.subject = subject;
     this.release = subject.release;
     this.gone = new Set(subject.leaving?.objects.map(identityOf));
+    const { tryPod } = subject;
+    this.tryPod =
+      tryPod &&
+      ((pod) => this.answer<PodAnswer>(`try ${stringifyJson(pod)}`, { outcome: 'unknown' }, () => tryPod(pod)));
   }
 
   /** Resolves to whether there was anything to read. */

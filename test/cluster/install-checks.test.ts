@@ -53,6 +53,42 @@ describe('what the server does not say of one object alone', { concurrency: 3 },
     assert.match((await assertRefused(scene, chart, ['rejected Job/task'])).stderr, /its pods: violates PodSecurity/);
   });
 
+  test("a policy refuses a StatefulSet's new pods", needsKubernetes(30), async (t) => {
+    const scene = await newScene();
+    const name = scene.namespace;
+    const set = (image) =>
+      deployment({ name: 'db', kind: 'StatefulSet', spec: { serviceName: 'db' }, container: { image } });
+    const admission = (kind, spec) => ({
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind,
+      metadata: { name },
+      spec,
+    });
+    await scene.create(
+      admission('ValidatingAdmissionPolicy', {
+        matchConstraints: {
+          namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name } },
+          resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
+        },
+        validations: [
+          { expression: 'has(object.metadata.ownerReferences)', message: 'no bare pods' },
+          { expression: "object.spec.containers.all(c, c.image.startsWith('shop/'))", message: 'foreign image' },
+        ],
+      }),
+    );
+    await scene.create(
+      admission('ValidatingAdmissionPolicyBinding', { policyName: name, validationActions: ['Deny'] }),
+    );
+    t.after(() => scene.kubectl('delete', 'validatingadmissionpolicybinding,validatingadmissionpolicy', name));
+    await scene.install(set('shop/db:1'));
+    const bare = () => scene.kubectl('run', 'bare', '--image=shop/db:1', '--dry-run=server').then(() => '', String);
+    await eventually(async () => /no bare pods/.test(await bare()), 'the policy to be in force');
+    const { stderr } = await assertRefused(scene, set('other/db:1'), ['rejected StatefulSet/db']);
+    assert.match(stderr, /its old pods would stop, and .*foreign image/);
+    const { code, output } = await install(scene, set('shop/db:2'), ['--dry-run']);
+    assert.equal(code, 0, output);
+  });
+
   test('a headless Service takes an address only when it is made anew', async () => {
     const scene = await newScene({ helm: 4 });
     await scene.install(service('web', { clusterIP: 'None' }));

@@ -335,7 +335,34 @@ table(
       renaming({ spec: { dataSource: { name: 'last' } } }),
       [bound('data-old-0')],
     ],
-    ['another program takes its place', renaming({ image: 'shop/queue:1' }), [bound('data-old-0')]],
+    ['its name, image and path all change', renaming({ image: 'shop/queue:1' }), [bound('data-old-0')], STRANDED],
+    ['while claims may not be listed', renaming({ image: 'shop/queue:1' }), ['PersistentVolumeClaim'], STRANDED],
+    [
+      'while a neighbour goes on writing to the claim',
+      renaming({ image: 'shop/queue:1' }),
+      [bound('data-old-0'), theirs(onClaim('data-old-0'))],
+    ],
+    [
+      'another program comes, and the old one stays',
+      [updates(database('old')), creates(database('new'))],
+      [bound('data-old-0')],
+    ],
+    [
+      'it moves to a prepared claim, and another program comes',
+      [renaming(), creates(database('queue', { image: 'shop/queue:1' }))],
+      [bound('data-old-0'), bound('data-new-0')],
+    ],
+    [
+      'the workload stays, with another container on another claim',
+      [
+        updates(
+          deployment(onClaim('data')),
+          deployment({ ...onClaim('store'), container: { ...onClaim('store').container, name: 'pg', image: 'pg:1' } }),
+        ),
+      ],
+      [bound('data')],
+      /new, empty claims \(store\)/,
+    ],
     [
       'a claim template is renamed',
       [updates(database('db'), database('db', { template: 'store' }))],
@@ -723,6 +750,18 @@ table(
   [
     ['with ready pods', [deletes({ ...deployment(), status: { readyReplicas: 6 } })], [], /all its pods stop at once/],
     ['with none', [deletes(deployment())], [], /is deleted$/],
+    [
+      'with a claim',
+      [deletes(database('db'))],
+      [bound('data-db-0')],
+      /stays behind in PersistentVolumeClaim\/data-db-0$/,
+    ],
+    [
+      'with one that is handed on',
+      [deletes(database('db')), creates(deployment(onClaim('data-db-0')))],
+      [bound('data-db-0')],
+      /is deleted$/,
+    ],
   ],
 );
 

@@ -8,7 +8,6 @@ import { joinPlans } from '../../run/steps.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { tryWrites } from './dry-run.ts';
 import { checkHelmFlags } from './helm-flags.ts';
-import { tryHookPods } from './hook-pods.ts';
 import { findMissingPermissions } from './permissions.ts';
 import { checkRecordSize } from './record-size.ts';
 import { findUnknownFields } from './unknown-fields.ts';
@@ -30,19 +29,19 @@ export async function checkedPlan(
       skipChecks ? undefined : tryWrites(snapshot, foreseen),
       skipChecks ? [] : findMissingPermissions(context, draft),
       checkHelmFlags(context, draft),
-      skipChecks ? [] : tryHookPods(snapshot, foreseen),
     ]),
   );
   const size = skipChecks ? {} : checkRecordSize(foreseen.upgrade.rendered.json);
-  const [tried, forbidden, flags, refusedPods] = await asking;
+  const [tried, forbidden, flags] = await asking;
 
   // The server's answers take the place of the predictions.
   const upgrade = tried ? withTargets(foreseen.upgrade, tried.targets) : foreseen.upgrade;
   const plan = tried ? planFrom({ ...foreseen, upgrade }) : draft;
   const unknownFields = tried ? await findUnknownFields(snapshot, plan) : [];
-  const found = joinPlans(plan, tried ?? {}, { obstacles: [...forbidden, ...refusedPods, ...unknownFields] }, size);
+  const found = joinPlans(plan, tried ?? {}, { obstacles: [...forbidden, ...unknownFields] }, size);
   return {
     ...plan,
+    triesPods: !skipChecks,
     obstacles: [
       ...withHooksThatMayMend(upgrade, found.obstacles),
       ...flags,

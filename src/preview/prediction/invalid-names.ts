@@ -2,7 +2,7 @@
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
 import type { FieldFault } from '../../risk/failures.ts';
-import { DNS_LABEL } from './value-rules.ts';
+import { DNS_LABEL } from '../../risk/value-rules.ts';
 
 const NAMED_BY_ONE_LABEL = ['Service', 'Namespace'];
 /** Other built-in kinds, such as roles, take nearly any name. */

@@ -1,25 +1,40 @@
-// Finds workloads whose new pods their namespace refuses, because either of them changes. The server admits the
-// workload all the same.
+// Finds workloads whose new pods would be refused, although the server admits the workload. The evidence is the rules
+// of the namespace, the rules for values, and a dry run of the Pod where the command sends one.
 import { NAMESPACES, PODS } from '../../cluster/resource.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
 import { groupBy } from '../../core/collections.ts';
 import { dig, objectAt } from '../../core/json.ts';
 import { isJobOrPod, isNamespace } from '../../manifest/kinds.ts';
-import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, identityOf, labelOf, refOf } from '../../manifest/object.ts';
-import { hasPods, podLabelsOf, podSpecOf, podSpecPathOf, restartsPods, selects } from '../../manifest/pod-spec.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
+import {
+  hasPods,
+  outdatesPods,
+  podLabelsOf,
+  podSpecOf,
+  podSpecPathOf,
+  restartsPods,
+  selects,
+} from '../../manifest/pod-spec.ts';
+import { hasBuiltinController } from '../../manifest/sample-pod.ts';
+import type { Consent } from '../consent.ts';
 import { hasFlag } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
-import type { Cause, Risk } from '../risk.ts';
+import type { FieldFault } from '../failures.ts';
+import { findInvalidValuesOfPods } from '../invalid-values.ts';
+import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { howToName, leftUnlessNamed } from '../rules/credentials.ts';
 import { afterThePlan, getAfterThePlan, listAfterThePlan, workloadsIn } from './graph.ts';
+import type { PodRefusal } from './pod-admission.ts';
+import { hasRunningPods, PodAdmission } from './pod-admission.ts';
 import { hardLimitsOf, podCountOf, unmetLimits, unstatedAmounts, usageOf } from './pod-limits.ts';
 import { ENFORCE_LABEL, unmetStandards } from './pod-security.ts';
 import type { LimitsContext } from './quotas.ts';
 import { QUOTAS } from './quotas.ts';
+import type { Moment } from './timeline.ts';
 
 export const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange' };
 
@@ -29,13 +44,13 @@ interface Breach {
   demand: string;
 }
 
+const refusedUnlessNamed = (consent: Consent, object: ObjectRef) =>
+  hasFlag(consent.command, '--skip-checks') ? 'refused' : leftUnlessNamed(consent, object);
+
 /** `related` are the workloads, if the risk's object is the rule. */
 const PODS_REFUSED: Cause<Breach & { stopsFirst: boolean; related?: KubeObject[] }> = {
   id: 'unexpected',
-  ruling({ stopsFirst }, consent, object) {
-    if (!stopsFirst) return undefined;
-    return hasFlag(consent.command, '--skip-checks') ? 'refused' : leftUnlessNamed(consent, object);
-  },
+  ruling: ({ stopsFirst }, consent, object) => (stopsFirst ? refusedUnlessNamed(consent, object) : undefined),
   flag: ({ stopsFirst }) => (stopsFirst ? '--skip-checks' : undefined),
   message: ({ rule, demand, stopsFirst, related }, wording) =>
     related
@@ -45,6 +60,42 @@ const PODS_REFUSED: Cause<Breach & { stopsFirst: boolean; related?: KubeObject[]
     ['make the pods fit, or relax that rule', stopsFirst && howToName(wording)].filter(Boolean).join('; or, '),
 };
 
+/** The server's `reason`, or the `faults` that we know it to refuse. `isNew`: no pods run in place of these. */
+type Rejection = Partial<PodRefusal> & { faults?: FieldFault[]; stopsFirst: boolean; isNew: boolean };
+
+const reasonFor = ({ reason, faults = [] }: Rejection, wording: Wording) =>
+  reason ?? wording.some(faults.map(({ path, message }) => `${wording.masker.path(path)} ${message}`));
+
+const PODS_REJECTED: Cause<Rejection> = {
+  id: 'rejected',
+  ruling({ stopsFirst, isNew }, consent, object) {
+    if (stopsFirst) return refusedUnlessNamed(consent, object) ?? 'warning';
+    return isNew && hasFlag(consent.command, '--skip-checks') ? 'refused' : 'warning';
+  },
+  flag: () => '--skip-checks',
+  message: (facts, wording) =>
+    `${facts.stopsFirst ? 'its old pods would stop, and ' : ''}the API server would refuse its pods: ${reasonFor(facts, wording)}`,
+  remedy: ({ stopsFirst, faults }, wording) =>
+    [
+      faults ? 'correct the chart or its values' : 'make the pods fit, or change what refuses them',
+      stopsFirst && howToName(wording),
+    ]
+      .filter(Boolean)
+      .join('; or, '),
+};
+
+const DOUBTS: Record<NonNullable<PodRefusal['doubt']>, string> = {
+  unanswered: 'its pods cannot be created while a webhook is unreachable',
+  'as-running': 'its pods may be refused, though a dry run of pods that run now is refused in the same way',
+  'by-user': 'its pods may be refused, by a policy that depends on who creates them',
+  'may-be-made': 'its pods would be refused, unless a hook or an operator makes what they lack',
+};
+
+const PODS_IN_DOUBT: Cause<Required<Pick<PodRefusal, 'reason' | 'doubt'>>> = {
+  id: 'unexpected',
+  message: ({ reason, doubt }) => `${DOUBTS[doubt]}: ${reason}`,
+};
+
 /** Whether the object sets terms for a namespace's pods. */
 const isRule = (object: KubeObject) =>
   isNamespace(object) || [LIMIT_RANGES.kind, QUOTAS.kind].includes(groupKind(object));
@@ -52,7 +103,51 @@ const isRule = (object: KubeObject) =>
 export function findRefusedPods(context: RuleContext): Risk[] {
   const effects = context.effects.filter(({ object, hook }) => !hook && (isRule(object) || isKeptRunning(object)));
   const byNamespace = groupBy(effects, ({ object }) => object.metadata.namespace || object.metadata.name);
-  return [...byNamespace].flatMap(([namespace, inside]) => refusedIn(namespace, inside, context));
+  const breaches = [...byNamespace].flatMap(([namespace, inside]) => refusedIn(namespace, inside, context));
+  const admission = new PodAdmission(context);
+  const rejections = context.timeline.moments.flatMap((moment) => rejectionAt(moment, admission));
+  // One risk for each workload. A breach names its rule, so it wins unless only the rejection stops the run.
+  const keyOf = ({ object }: Risk) => identityOfRef(object as ObjectRef);
+  const isOfNew = ({ facts }: Risk) => 'isNew' in facts && facts.isNew === true;
+  const [breached, stopped] = [new Set(breaches.map(keyOf)), new Set(rejections.filter(isOfNew).map(keyOf))];
+  return [
+    ...breaches.filter((risk) => !stopped.has(keyOf(risk))),
+    ...rejections.filter((risk) => isOfNew(risk) || !breached.has(keyOf(risk))),
+  ];
+}
+
+function rejectionAt(moment: Moment, admission: PodAdmission): Risk[] {
+  const { effect } = moment;
+  const { object, before, after, hook } = effect;
+  if (!after || !hasBuiltinController(after) || !hasPods(after) || !bringsTemplate(effect)) return [];
+  const verdict = admission.verdictOn(moment);
+  const facts = {
+    stopsFirst: !hook && stopsFirst(effect),
+    // Nothing waits for the pods of a CronJob.
+    isNew: (!before || hook !== undefined) && after.kind !== 'CronJob',
+    paths: [podSpecPathOf(after).slice(0, 2)],
+  };
+  // A webhook may mend a Pod, but the dry run shows nothing of its claims.
+  const faults = findInvalidValuesOfPods(after, hasRunningPods(before) ? before : undefined).filter(
+    ({ path }) => verdict !== 'admitted' || path[1] === 'volumeClaimTemplates',
+  );
+  if (faults.length > 0) return [riskOf(PODS_REJECTED, object, { ...facts, faults })];
+  if (!verdict || verdict === 'admitted') return [];
+  const { reason, doubt, lacksAccount } = verdict;
+  // `missing.ts` warns of the account. That is enough where the pods can wait for it, and none stop.
+  if (lacksAccount && (doubt || !(hook || facts.stopsFirst))) return [];
+  return [
+    doubt ? riskOf(PODS_IN_DOUBT, object, { reason, doubt }) : riskOf(PODS_REJECTED, object, { ...facts, reason }),
+  ];
+}
+
+/** Whether pods are to be made from a template that has none now. */
+function bringsTemplate(effect: Effect): boolean {
+  const { action, before, after, isUnread } = effect;
+  if (action === 'create' || action === 'recreate') return true;
+  if (!after || isUnread) return false;
+  const changes = changesIn(effect);
+  return !hasPods(before) || outdatesPods(after, changes) || changes.some(({ path }) => path[1] === 'jobTemplate');
 }
 
 /** Hooks run one at a time, and the pod of an earlier run has ended, so each counts alone and in full. */

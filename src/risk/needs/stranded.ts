@@ -1,20 +1,27 @@
 // Finds pods that would start without their data, while the claims that hold it stay behind unused.
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
-import { groupBy, indexBy } from '../../core/collections.ts';
-import type { Json } from '../../core/json.ts';
-import { listAt, own, stringAt, stringifyJson } from '../../core/json.ts';
+import { groupBy, indexBy, once, oncePer } from '../../core/collections.ts';
+import { listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
 import { containersOf, hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
-import type { Mount, Volume } from '../../manifest/volumes.ts';
-import { imageNameOf, isPrepopulatedClaim, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
+import type { Volume } from '../../manifest/volumes.ts';
+import { imageNameOf, isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
-import { changedDataPaths } from './data-paths.ts';
+import {
+  changedMounts,
+  droppedMounts,
+  hiddenData,
+  isHelper,
+  replacedStorage,
+  sharesAClaim,
+  survivingMounts,
+} from './changed-mounts.ts';
 import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
@@ -25,8 +32,6 @@ interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated
   /** The old claims that it replaces, if not all. */
   replaced?: string[];
 }
-
-const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 
 const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; holds?: 'older' | 'other' }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
@@ -50,40 +55,10 @@ const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; holds
 const placedClaims = ({ workload, claims }: Volume) => claims.map((name) => `${workload.metadata.namespace}/${name}`);
 const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly);
 
-function sharesAClaim(one: Volume, other: Volume): boolean {
-  const claims = new Set(other.claims);
-  return one.claims.some((claim) => claims.has(claim));
-}
-
-const MOUNT_DROPPED: Cause<{ container: string; claims: string[]; path: string }> = {
-  id: 'unexpected',
-  message: ({ container, claims, path }, wording) =>
-    `its container ${container} no longer mounts ${wording.some(claims)} at ${path}`,
-  remedy: () => 'if it keeps its data there, keep the mount',
-};
-
-const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
-  id: 'unexpected',
-  message: ({ claims, from, to }, wording) => `the data of ${wording.some(claims)} moves from ${from} to ${to}`,
-  remedy: () => 'make sure that the program looks for it there',
-};
-
 const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> = {
   id: 'unexpected',
   message: ({ claims, related }, wording) =>
     `its pods no longer mount ${wording.some(claims)}, which ${wording.names(related)} goes on using`,
-};
-
-const STORAGE_REPLACED: Cause<{ inline: string; path: string }> = {
-  id: 'unexpected',
-  message: ({ inline, path }) => `${path} is no longer on ${inline}, so its pods start without what is stored there`,
-  remedy: () => 'if that is their data, keep the old volume or move the data first',
-};
-
-const DATA_HIDDEN: Cause<{ claims: string[]; path: string }> = {
-  id: 'unexpected',
-  message: ({ claims, path }, wording) => `a new volume at ${path} hides whatever ${wording.some(claims)} holds there`,
-  remedy: () => 'if the pods still need that, copy it into the new volume first',
 };
 
 export function findStrandedData(context: RuleContext): Risk[] {
@@ -98,6 +73,19 @@ export function findStrandedData(context: RuleContext): Risk[] {
     ({ claim }) => claim,
   );
   const created = lasting.flatMap(({ before, after }) => (after && !before && podSpecOf(after) ? after : []));
+  const used = new Set(old.flatMap(placedClaims));
+  const fresh = groupBy(
+    added.filter((volume) => isWritten(volume) && placedClaims(volume).some((claim) => !used.has(claim))),
+    ({ workload }) => workload.metadata.namespace ?? '',
+  );
+  const leftBehind = claimsLeftBehind(context);
+  /** Names, images and paths can all change at once, so any new claim may stand in for one that nothing uses any more. */
+  const anyNewClaim = (volume: Volume) => {
+    const candidates = fresh.get(volume.workload.metadata.namespace ?? '') ?? [];
+    return candidates.length > 0 && hasPods(volume.workload) && leftBehind(volume).length > 0
+      ? candidates.filter(({ workload }) => hasPods(workload))
+      : [];
+  };
 
   const risks = old.flatMap((volume) => {
     const staying = context.timeline.atTheEnd(volume.workload);
@@ -107,28 +95,55 @@ export function findStrandedData(context: RuleContext): Risk[] {
     const isHandedOn = placedClaims(volume).some((claim) =>
       takers.get(claim)?.some(({ taker }) => taker !== identityOf(volume.workload)),
     );
-    const successors = staying
+    const evident = staying
       ? [...shiftedOrdinals(staying, volume), ...successorsIn(staying, volume, isHandedOn)]
       : isHandedOn
         ? []
         : successorsAmong(added, created, volume);
+    const successors: Successor[] = evident.length > 0 ? evident : anyNewClaim(volume);
     const stranded = successors.flatMap((successor) => strandedBy(successor, volume, context));
     const related =
       stranded.length > 0 && successors.every(({ isUnmounted }) => isUnmounted) ? otherWriters(volume, context) : [];
     if (related.length > 0) return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related });
-    return stranded.length > 0 || !staying
-      ? stranded
-      : [
-          ...droppedByHelpers(staying, volume),
-          ...movedMounts(staying, volume),
-          ...hiddenData(staying, volume),
-          ...survivingMounts(staying, volume).flatMap((mounts) =>
-            changedDataPaths(staying, volume.claims, mounts, context.timeline),
-          ),
-        ];
+    return stranded.length > 0 || !staying ? stranded : changedMounts(staying, volume, context.timeline);
   });
   risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
+}
+
+/** For a volume as it is now: its bound claims that outlast the plan, and that no running workload then writes to. */
+export function claimsLeftBehind(context: RuleContext): (volume: Volume) => KubeObject[] {
+  const { surroundings, timeline } = context;
+  const writtenBy = (workloads: KubeObject[]) =>
+    new Set(workloads.flatMap(volumesOf).filter(isWritten).flatMap(placedClaims));
+  const planned = once(() => writtenBy(timeline.written().filter((object) => !isJobOrPod(object))));
+  const byOthers = oncePer((namespace: string) =>
+    writtenBy(
+      workloadsIn(surroundings, namespace, ROLLING_KINDS).found.flatMap((live) => afterThePlan(live, context) ?? []),
+    ),
+  );
+  return ({ workload, claims }) => {
+    const { namespace = '' } = workload.metadata;
+    const dropped = claims.filter((name) => !planned().has(`${namespace}/${name}`));
+    return (dropped.length > 0 ? lastingClaims(dropped, namespace, context) : []).filter(
+      ({ metadata }) => !byOthers(namespace).has(`${namespace}/${metadata.name}`),
+    );
+  };
+}
+
+const claimNamed = (name: string, namespace: string) => ({
+  apiVersion: 'v1',
+  kind: CLAIMS.kind,
+  metadata: { name, namespace },
+});
+
+/** Those of the claims that are bound, and that the plan does not delete. One that cannot be read counts as bound. */
+function lastingClaims(names: string[], namespace: string, { surroundings, cascade }: RuleContext): KubeObject[] {
+  const { found, unread } = surroundings.list(CLAIMS, namespace);
+  const existing = indexBy(found, ({ metadata }) => metadata.name);
+  return names
+    .flatMap((name) => existing.get(name) ?? (unread ? claimNamed(name, namespace) : []))
+    .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
 }
 
 /** The other workloads that keep running with all of a volume's claims, and may write to them. */
@@ -139,42 +154,6 @@ function otherWriters({ workload, claims }: Volume, context: RuleContext): KubeO
     const other = afterThePlan(live, context);
     return identityOf(live) !== identityOf(workload) && hasPods(other) && volumesOf(other).some(writes);
   });
-}
-
-/** The writable mounts of `old` whose container still exists, each with that container's new mounts. */
-function survivingMounts(workload: KubeObject, old: Volume) {
-  const containers = listAt(podSpecOf(workload), 'containers');
-  const mounts = volumesOf(workload).flatMap((volume) => volume.mounts.map((mount) => ({ ...volume, ...mount })));
-  const running = listAt(podSpecOf(old.workload), 'containers');
-  return old.mounts.flatMap((mount) => {
-    const container =
-      containers.find((other) => own(other, 'name') === own(mount.container, 'name')) ??
-      containers.find((other) => imageNameOf(other) === imageNameOf(mount.container));
-    // Skip init containers, which only prepare the data, and containers that are removed.
-    if (!container || mount.isReadOnly || !running.includes(mount.container)) return [];
-    return { mount, afterwards: mounts.filter((other) => other.container === container) };
-  });
-}
-
-/** The mounts of `old` that are dropped, while their container reaches that folder by no other mount. */
-const droppedMounts = (workload: KubeObject, old: Volume) =>
-  survivingMounts(workload, old).filter(
-    ({ mount, afterwards }) =>
-      !afterwards.some(
-        (other) => other.path === mount.path || (sharesAClaim(other, old) && pathOfFolder(other, mount.subPath)),
-      ),
-  );
-
-/** Whether a container only helps another one, which goes on using the volume. */
-function isHelper(container: Json, workload: KubeObject, old: Volume): boolean {
-  const [first] = survivingMounts(workload, old);
-  // A sidecar may be listed first. The workload's name or kubectl's annotation then tells the main container.
-  const name = stringAt(container, 'name');
-  const isMain =
-    container === first?.mount.container ||
-    `-${workload.metadata.name}`.endsWith(`-${name}`) ||
-    stringAt(workload, 'spec', 'template', 'metadata', 'annotations', DEFAULT_CONTAINER) === name;
-  return !isMain && first?.afterwards.some((other) => sharesAClaim(other, old)) === true;
 }
 
 /** For a workload that stays. `isHandedOn`: another workload starts to use the claim. */
@@ -212,50 +191,6 @@ function shiftedOrdinals(workload: KubeObject, old: Volume): Successor[] {
   return claims.length > 0 && replaced.length > 0 ? [{ ...next, claims, replaced }] : [];
 }
 
-function droppedByHelpers(workload: KubeObject, old: Volume): Risk[] {
-  return droppedMounts(workload, old)
-    .filter(({ mount }) => isHelper(mount.container, workload, old))
-    .map(({ mount: { container, path } }) =>
-      riskOf(MOUNT_DROPPED, workload, { container: stringAt(container, 'name') ?? '', claims: old.claims, path }),
-    );
-}
-
-function movedMounts(workload: KubeObject, old: Volume): Risk[] {
-  return survivingMounts(workload, old).flatMap(({ mount, afterwards }) => {
-    const paths = afterwards.flatMap((other) => (sharesAClaim(other, old) && pathOfFolder(other, mount.subPath)) || []);
-    // A folder has not moved to where a mount of its parent showed it all along.
-    const shown = old.mounts
-      .filter((other) => other.container === mount.container && other.subPath !== mount.subPath)
-      .map((other) => pathOfFolder(other, mount.subPath));
-    const to = paths.includes(mount.path) ? undefined : paths.find((path) => !shown.includes(path));
-    return to ? riskOf(MOUNT_MOVED, workload, { claims: old.claims, from: mount.path, to }) : [];
-  });
-}
-
-/** Another volume is newly mounted inside a claim's folder, or in place of a claim that is only read. */
-function hiddenData(workload: KubeObject, old: Volume): Risk[] {
-  const nameOfContainer = ({ container }: Mount) => own(container, 'name');
-  const placeOf = (mount: Mount) => `${nameOfContainer(mount)} ${mount.path}`;
-  const others = (object: KubeObject) => volumesOf(object).filter((volume) => !sharesAClaim(volume, old));
-  const known = new Set(others(old.workload).flatMap(({ mounts }) => mounts.map(placeOf)));
-  const isHidden = (mount: Mount, by: Mount, { claims }: Volume) =>
-    nameOfContainer(mount) === nameOfContainer(by) &&
-    (by.path.startsWith(`${mount.path}/`) || (by.path === mount.path && mount.isReadOnly && claims.length === 0));
-  return others(workload).flatMap((volume) =>
-    volume.mounts
-      .filter((added) => !known.has(placeOf(added)) && old.mounts.some((mount) => isHidden(mount, added, volume)))
-      .map(({ path }) => riskOf(DATA_HIDDEN, workload, { claims: old.claims, path })),
-  );
-}
-
-/** Only a warning, because storage without a claim is often not the workload's own data: a node's logs, say. */
-function replacedStorage(workload: KubeObject, { inline = '', ...old }: Volume): Risk[] {
-  return survivingMounts(workload, old).flatMap(({ mount: { path }, afterwards }) => {
-    const there = afterwards.find((other) => other.path === path);
-    return there && there.inline !== inline ? riskOf(STORAGE_REPLACED, workload, { inline, path }) : [];
-  });
-}
-
 /** A renamed or moved custom resource gets new workloads from its operator, and they get new claims. */
 function strandedByOperators(context: RuleContext): Risk[] {
   const created = context.effects.flatMap(({ before, after, hook }) => (after && !before && !hook ? after : []));
@@ -274,7 +209,7 @@ function strandedByOperators(context: RuleContext): Risk[] {
   });
 }
 
-/** For a workload that is deleted: the new volumes that take its place, as after a rename, a move or a change of kind. */
+/** For a workload that is deleted: the new volumes that resemble its own, as after a rename, a move or a change of kind. */
 function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): Successor[] {
   const isBeside = (workload: KubeObject) => workload.metadata.namespace === old.workload.metadata.namespace;
   const repositories = containersOf(old.workload).map(imageNameOf);
@@ -311,18 +246,9 @@ function startsWithData(claim: KubeObject | undefined, context: RuleContext): bo
 }
 
 function strandedBy(successor: Successor, old: Volume, context: RuleContext): Risk[] {
-  const { surroundings, timeline, cascade } = context;
+  const { surroundings, timeline } = context;
   const { namespace = '' } = old.workload.metadata;
-  const { found, unread } = surroundings.list(CLAIMS, namespace);
-  const existing = indexBy(found, ({ metadata }) => metadata.name);
-  const claimNamed = (name: string, place = namespace) => ({
-    apiVersion: 'v1',
-    kind: CLAIMS.kind,
-    metadata: { name, namespace: place },
-  });
-  const stranded = (successor.replaced ?? old.claims)
-    .flatMap((name) => existing.get(name) ?? (unread ? claimNamed(name) : []))
-    .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
+  const stranded = lastingClaims(successor.replaced ?? old.claims, namespace, context);
   if (stranded.length === 0) return [];
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;

@@ -3,14 +3,16 @@ import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS } from '../../cluster/resource.ts';
 import { dig } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
-import { operatorsFinalizers } from '../../manifest/kinds.ts';
+import { isJobOrPod, operatorsFinalizers } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
 import { outdatesPods, restartsPods, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
+import { volumesOf } from '../../manifest/volumes.ts';
 import { changesIn } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
 import { type LeftBehind, leftBehind, rollsEveryPod } from '../left-behind.ts';
+import { claimsLeftBehind } from '../needs/stranded.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -19,10 +21,11 @@ import type { Surroundings } from '../surroundings.ts';
 const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
 
 /** Helm deletes what a chart drops before anything new is ready, so a renamed workload has a gap. */
-const RUNNING_WORKLOAD_DELETED: Cause<object> = {
+const WORKLOAD_DELETED: Cause<{ isRunning: boolean; claims: KubeObject[] }> = {
   id: 'deleted',
   ruling: (_, { command }) => (command === 'install' || command === 'rollback' ? 'warning' : undefined),
-  message: () => 'is deleted, and all its pods stop at once',
+  message: ({ isRunning, claims }, wording) =>
+    `is deleted${isRunning ? ', and all its pods stop at once' : ''}${claims.length > 0 ? `; its data stays behind in ${wording.names(claims)}` : ''}`,
 };
 
 /** A finalizer is how an operator removes what a resource stands for, such as a database, a topic or a bucket. */
@@ -33,10 +36,13 @@ const FINALIZED: Cause<{ finalizers: string[] }> = {
     `is deleted, and its operator may then delete what it stands for (finalizer ${wording.some(finalizers)})`,
 };
 
-function deletionOf(live: KubeObject, orphans?: boolean): Risk {
+function deletionOf(live: KubeObject, claims: KubeObject[], orphans?: boolean): Risk {
   const finalizers = isCustom(live) ? operatorsFinalizers(live) : [];
   if (finalizers.length > 0) return riskOf(FINALIZED, live, { finalizers });
-  return riskOf(hasReadyPods(live) && !orphans ? RUNNING_WORKLOAD_DELETED : DELETED, live, {});
+  const isRunning = hasReadyPods(live) && !orphans;
+  return isRunning || claims.length > 0
+    ? riskOf(WORKLOAD_DELETED, live, { isRunning, claims })
+    : riskOf(DELETED, live, {});
 }
 
 const hasReadyPods = ({ status }: KubeObject) => Number(dig(status, 'readyReplicas') ?? dig(status, 'numberReady')) > 0;
@@ -80,11 +86,18 @@ const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
   message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
 };
 
-export function findDisruptions({ effects, timeline, surroundings }: RuleContext): Risk[] {
+export function findDisruptions(context: RuleContext): Risk[] {
+  const { effects, timeline, surroundings } = context;
+  const unusedClaimsOf = claimsLeftBehind(context);
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
     if (!before) return [];
-    if (!after) return hook ? [] : [deletionOf(before, orphans)];
+    if (!after && hook) return [];
+    if (!after) {
+      // An uninstall lists the claims that stay by itself.
+      const namesNoClaims = orphans || effect.isUninstall || isJobOrPod(before);
+      return [deletionOf(before, namesNoClaims ? [] : volumesOf(before).flatMap(unusedClaimsOf), orphans)];
+    }
     const changes = changesIn(effect);
     const rotated = changes.filter(
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',

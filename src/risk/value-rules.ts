@@ -1,10 +1,10 @@
 // What Kubernetes' validation demands of single fields of its own kinds, by Go type. A rule holds on every supported
 // version. No message quotes a value, since that may be a secret.
-import { storedDataOf } from '../../compare/server-rewrites.ts';
-import type { Shape } from '../../compare/shape.ts';
-import { ifPossible } from '../../core/errors.ts';
-import type { Json, JsonObject } from '../../core/json.ts';
-import { dig, isObject, listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import { storedDataOf } from '../compare/server-rewrites.ts';
+import type { Shape } from '../compare/shape.ts';
+import { ifPossible } from '../core/errors.ts';
+import type { Json, JsonObject } from '../core/json.ts';
+import { dig, isObject, listAt, objectAt, own, stringAt } from '../core/json.ts';
 
 /** Says what is wrong with a field, which may be absent. A wrong type is not its concern. */
 type Check = (value: Json | undefined, parent: JsonObject) => string | false | undefined;
@@ -190,6 +190,17 @@ export const RULES_BY_TYPE: Record<string, Rules> = {
 
 /** Older servers do not validate these parts of a StatefulSet. Only its pods and claims fail then. */
 export const UNVALIDATED_IN_STATEFUL_SET = ['PodSpec', 'PersistentVolumeClaim'];
+
+/** What the server demands of a Pod, and not of the template that it is made from. */
+export const POD_RULES_BY_TYPE: Record<string, Rules> = {
+  Container: { image: text((image) => image === image.trim(), 'may not begin or end with whitespace') },
+  StatefulSetSpec: { serviceName: dnsLabel },
+};
+
+/** A StatefulSet's name goes into its pods' host names, and with a hash of 10 characters into a label of at most 63. */
+export const STATEFUL_SET_NAME_RULES: Rules = {
+  'metadata.name': form(DNS_LABEL, 52, 'lower-case letters and digits, with "-" between them'),
+};
 
 const QUANTITY = /^[-+]?\d*(\.\d*)?([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$/;
 const quantity: Check = (value) =>
