@@ -3,6 +3,7 @@ import { UserError } from '../core/errors.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { Consent, Ruling } from '../risk/consent.ts';
 import type { Effect } from '../risk/effect.ts';
+import { withoutPodsOfRejected } from '../risk/needs/refused-pods.ts';
 import type { Audience, Risk } from '../risk/risk.ts';
 import { riskLine, toRefusalResult, toRiskResult } from '../risk/risk.ts';
 import { refusalsAmong, rulingOn } from '../risk/rulings.ts';
@@ -26,7 +27,10 @@ export type Judged<P extends ReleasePlan = ReleasePlan> = P & Judgement;
 export async function judge<P extends ReleasePlan>(snapshot: Snapshot, plan: P, consent: Consent): Promise<Judged<P>> {
   const effects = plan.steps.flatMap((step) => effectsOf(step, plan.release));
   const subject: Subject = plan.triesPods ? { ...plan, tryPod: (pod) => tryPod(snapshot, pod) } : plan;
-  const risks = [...plan.obstacles, ...(await assessIn(snapshot, subject, effects))];
+  const risks = [
+    ...plan.obstacles,
+    ...withoutPodsOfRejected(await assessIn(snapshot, subject, effects), plan.obstacles),
+  ];
   const audience = { command: consent.command, namespace: plan.release.namespace, masker: snapshot.masker };
   return { ...plan, consent, audience, effects, risks, refusals: refusalsAmong(risks, consent), judgedAt: Date.now() };
 }

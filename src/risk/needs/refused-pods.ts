@@ -116,6 +116,16 @@ export function findRefusedPods(context: RuleContext): Risk[] {
   ];
 }
 
+/** A workload that is itself rejected makes no pods, and their refusal would only repeat its own. */
+export function withoutPodsOfRejected(risks: Risk[], obstacles: Risk[]): Risk[] {
+  const rejected = new Set(
+    obstacles.flatMap(({ id, object }) => (id === 'rejected' && object ? identityOfRef(object) : [])),
+  );
+  return risks.filter(
+    ({ cause, object }) => cause !== PODS_REJECTED || !object || !rejected.has(identityOfRef(object)),
+  );
+}
+
 function rejectionAt(moment: Moment, admission: PodAdmission): Risk[] {
   const { effect } = moment;
   const { object, before, after, hook } = effect;
