@@ -19,6 +19,7 @@ import { checkHelmReleases } from './helm-releases.ts';
 import { findLostRecords } from './lost-records.ts';
 import type { Health, HealthFinding, HealthScope, Inspected, ReleaseHealth, ReleaseScope } from './model.ts';
 import { SEVERITIES } from './model.ts';
+import { NextRenders } from './next-render.ts';
 import { NextUpgrade } from './next-upgrade.ts';
 import { checkRecords, heldByBoth, neverCreated, notMigrated, unreadableManifest } from './records.ts';
 import { releasesInScope } from './scope.ts';
@@ -40,6 +41,7 @@ export class HealthCheck {
   private readonly shared = new SharedObjects();
   private readonly blocked: BlockedWrites;
   private readonly needs: UnmetNeeds;
+  private readonly renders: NextRenders;
   private readonly unready: UnreadyWorkload[] = [];
   private readonly kubeVersion = once(
     async () => this.scope.kubeVersion ?? runningVersion(this.scope.snapshot.cluster),
@@ -49,6 +51,7 @@ export class HealthCheck {
     const checksUnchanged = async () => Number((await this.kubeVersion())?.split('.')[1]) < 30;
     this.scope = { ...scope, gaps: new Gaps(), now: Date.now(), checksUnchanged };
     this.blocked = new BlockedWrites(scope.snapshot);
+    this.renders = new NextRenders(scope);
     this.needs = new UnmetNeeds(scope.snapshot, scope.namespace);
   }
 
@@ -149,16 +152,16 @@ export class HealthCheck {
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
     const isSettled = !isRunning && error !== MOVED_ON;
-    const next = new NextUpgrade({ ...scope, gaps }, inspected, row.applyMethod === 'server-side');
+    const checkUpgrade = async () => {
+      const next = await this.renders.of(inspected);
+      const upgrade = new NextUpgrade({ ...scope, gaps }, inspected, next, row.applyMethod === 'server-side');
+      return upgrade.findings(this.blocked, this.needs);
+    };
     const checks = [
       checkApis(scope, inspected),
       current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
       ...(isSettled
-        ? [
-            absentWorkloads(inspected),
-            terminatingObjects(inspected),
-            release.storage === 'helm3' ? next.findings(this.blocked, this.needs) : [],
-          ]
+        ? [absentWorkloads(inspected), terminatingObjects(inspected), release.storage === 'helm3' ? checkUpgrade() : []]
         : []),
     ];
     const lists = await Promise.all(checks.map((check) => gaps.attempt(releaseLabel(release), Promise.resolve(check))));

@@ -3,29 +3,35 @@ import type { Change } from '../compare/changes.ts';
 import type { Finding } from '../compare/findings.ts';
 import { isMark } from '../compare/findings.ts';
 import type { Reason, RiskId } from '../compare/result.ts';
+import { storedDataOf } from '../compare/server-rewrites.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
 import { dig, objectAt } from '../core/json.ts';
-import { someOf } from '../core/text.ts';
+import { shellWord, someOf } from '../core/text.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { RESOURCE_POLICY_ANNOTATION } from '../manifest/resource-policy.ts';
 import type { Method, Prediction } from '../preview/model.ts';
 import type { Sides } from '../preview/prediction/predict.ts';
 import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
-import type { StoredTemplate } from '../release/templates.ts';
-import { templateReader } from '../release/templates.ts';
+import { keysGeneratedAnew } from '../release/generated-secrets.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
-import { toRiskResult } from '../risk/risk.ts';
+import { riskLine, toRiskResult } from '../risk/risk.ts';
+import { credentialsAt } from '../secrets/credentials.ts';
 import { assessIn } from '../survey/survey.ts';
-import { looksUp } from './looked-up-keys.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
+import type { NextRender } from './next-render.ts';
 
 type LiveSides = Sides & { live: KubeObject };
+
+/** The next render, with an effect for each object of the manifest and each that is pruned. */
+export type ComingRender = NextRender & { manifest: Effect[] };
 
 const CLIENT_SIDE: Method = { kind: 'patch', forceConflicts: false, takesOver: false };
 const LOSSES: RiskId[] = ['data-loss', 'credential', 'protection'];
@@ -69,51 +75,111 @@ export function effectOfSwitch(sides: LiveSides, applied: Prediction): Effect | 
   );
 }
 
-/** The part of the predicted write that overwrites what others wrote, and that is not in `ofSwitch`. */
-export function effectOnDrift(
+/** The part of the predicted write that overwrites what others wrote or is `rerendered`, and that is not in `ofSwitch`. */
+export function effectOfUpgrade(
   sides: LiveSides,
   prediction: Prediction,
   drift: Finding[],
+  rerendered: Change[],
   ofSwitch?: Effect,
 ): Effect | undefined {
   // Another release's marks have their own finding.
   const drifted = new PathSet(drift.filter((finding) => !isMark(finding) && !comesBack(finding)));
   const told = new PathSet(ofSwitch ? changesIn(ofSwitch) : []);
-  const effect = partOf(sides, prediction, ({ path }) => drifted.overlaps(path) && !told.overlaps(path));
+  // The server stores a Secret's stringData as data.
+  const isOfSecret = groupKind(sides.next) === 'Secret';
+  const anew = new PathSet(
+    rerendered.map(({ path }) => ({
+      path: isOfSecret && path[0] === 'stringData' ? ['data', ...path.slice(1)] : path,
+    })),
+  );
+  const fits = ({ path }: Change) => (drifted.overlaps(path) || anew.overlaps(path)) && !told.overlaps(path);
+  const effect = partOf(sides, prediction, fits);
   return effect && { ...effect, drift };
 }
 
 interface Judged {
   effect: Effect;
-  risks: Risk[];
   isLoss: boolean;
   scalesDown: boolean;
+  /** A generated password is replaced, or a Secret by one of another name. */
+  regenerates: boolean;
   /** Such as "removes data.password". */
   action: string;
   consequences: string[];
 }
 
-async function judge({ snapshot }: ReleaseScope, { current }: Inspected, effects: Effect[]): Promise<Judged[]> {
+/** What a new render costs also depends on the release's other objects, such as the workloads with claims. */
+export function assessAmong(
+  { snapshot }: ReleaseScope,
+  { current }: Inspected,
+  coming: ComingRender,
+  effects: Effect[],
+) {
+  const judged = new Set(effects.map(({ object }) => identityOf(object)));
+  const others = effects.some(({ object }) => coming.differs(object))
+    ? coming.manifest.filter(({ object }) => !judged.has(identityOf(object)))
+    : [];
+  return assessIn(snapshot, { release: current.release, revisions: [current], ownsAll: true }, [...effects, ...others]);
+}
+
+/** The generated passwords that the write replaces, and the risks of the pods that go on using the old ones. */
+export function regeneratedBy({ object, before, after }: Effect, { current }: Inspected, risks: Risk[]) {
+  if (!before || !after || groupKind(object) !== 'Secret') return { keys: [], consumers: [] };
+  const [live, next] = [storedDataOf(before), storedDataOf(after)];
+  const replaced = Object.keys(live).filter(
+    (key) =>
+      next[key] && next[key] !== live[key] && credentialsAt('Secret', ['data', key], live[key] ?? null).length > 0,
+  );
+  const keys = keysGeneratedAnew(before, current, replaced, next);
+  const reads = ({ id, facts }: Risk) =>
+    id === 'stale-config' && facts.related?.some((config) => identityOf(config) === identityOf(object));
+  return { keys, consumers: keys.length > 0 ? risks.filter(reads) : [] };
+}
+
+/** A risk's message, with its object where that is not `about`. */
+export function consequenceOf(risk: Risk, about: KubeObject, { snapshot }: ReleaseScope, { release }: Inspected) {
+  const { namespace } = release;
+  const { object, message } = toRiskResult(risk, { command: 'health', namespace, masker: snapshot.masker });
+  return object && identityOfRef(object) !== identityOf(about) ? riskLine({ object, message }, namespace) : message;
+}
+
+async function judge(
+  scope: ReleaseScope,
+  inspected: Inspected,
+  coming: ComingRender,
+  effects: Effect[],
+): Promise<Judged[]> {
   if (effects.length === 0) return [];
-  const { masker } = snapshot;
-  const { release } = current;
-  const audience = { command: 'health', namespace: release.namespace, masker } as const;
-  const all = await assessIn(snapshot, { release, revisions: [current], ownsAll: true }, effects);
+  const { masker } = scope.snapshot;
+  const all = await assessAmong(scope, inspected, coming, effects);
   const risksOf = groupBy(all, ({ object }) => (object ? identityOfRef(object) : ''));
+  const created = new Set(coming.objects.flatMap(({ object, recorded }) => (recorded ? [] : groupKind(object))));
   return effects.map((effect) => {
+    const { object } = effect;
     const changes = changesIn(effect);
-    // `rotated-secret` would only repeat the changed keys.
-    const risks = (risksOf.get(identityOf(effect.object)) ?? []).filter(({ id }) => id !== 'rotated-secret');
+    const { keys, consumers } = regeneratedBy(effect, inspected, coming.differs(object) ? all : []);
+    // These would only repeat the action.
+    const risks = (risksOf.get(identityOf(object)) ?? []).filter(
+      ({ id }) => id !== 'rotated-secret' && id !== 'deleted',
+    );
     const actions = [...groupBy(changes, ({ change }) => (change === 'removed' ? 'removes' : 'changes'))].map(
       ([verb, alike]) => `${verb} ${someOf(unique(alike.map(({ path }) => masker.path(path))), MOST_NAMED)}`,
     );
+    // A task has run, and an object with the revision or a random text in its name has a successor.
+    const isGone = effect.action === 'delete' && !isJobOrPod(object) && !created.has(groupKind(object));
     return {
       effect,
-      risks,
-      isLoss: risks.some((risk) => isLossIn(effect, risk)) || changes.some((one) => erasesData(effect, one)),
+      isLoss:
+        isGone ||
+        consumers.length > 0 ||
+        risks.some((risk) => isLossIn(effect, risk)) ||
+        changes.some((one) => erasesData(effect, one)),
       scalesDown: risks.some(({ id }) => id === 'scale-down'),
-      action: actions.join(' and '),
-      consequences: risks.map((risk) => toRiskResult(risk, audience).message),
+      regenerates:
+        effect.action === 'delete' ? groupKind(object) === 'Secret' : keys.length > 0 && coming.differs(object),
+      action: effect.action === 'delete' ? 'deletes it' : actions.join(' and '),
+      consequences: [...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected)),
     };
   });
 }
@@ -132,17 +198,13 @@ export function erasesData({ object }: Effect, { from, to, path: [field] }: Chan
   return !to || (isEmpty(to) && !isEmpty(from));
 }
 
-/** How much a loss weighs. The record cannot show what a `lookup` in `template` renders next time. */
-export function upgradeLoss(effects: Effect[], risks: Risk[], erased: Change[], template: StoredTemplate) {
-  const losses = risks.filter((risk) => effects.some((effect) => isLossIn(effect, risk)));
-  const changed = effects.flatMap(changesIn).map(({ path }) => path);
-  const lost = [...erased.map(({ path }) => path), ...losses.flatMap(({ facts }) => facts.paths ?? changed)];
-  // Charts look up credentials and keys, not volumes or protections.
-  const isOfValues = !risks.some(({ id }) => id === 'data-loss' || id === 'protection');
-  const mayKeepIt = isOfValues && looksUp(template, lost);
-  const caveat = mayKeepIt === false ? '' : 'unless a lookup in its template keeps it, ';
-  return { id: 'release-upgrade-loss', severity: mayKeepIt ? 'info' : 'warning', breaks: 'upgrade', caveat } as const;
-}
+export const UPGRADE_LOSS = { id: 'release-upgrade-loss', severity: 'warning', breaks: 'upgrade' } as const;
+export const UPGRADE_CHANGE = { id: 'release-upgrade-change', severity: 'info' } as const;
+/** For a replaced password, which something outside the cluster may hold. */
+export const TO_REVIEW = { id: 'release-switch-change', severity: 'info' } as const;
+
+export const caveatOf = (next: NextRender, object: KubeObject) =>
+  next.isInDoubt(object) ? 'unless a lookup in its template keeps the live value, ' : '';
 
 export const upgradeOf = ({ release }: Inspected, { serverSide }: Pick<ReleaseScope, 'serverSide'>) =>
   `${release.name} CHART -n ${release.namespace}${serverSide ? ' --server-side=true' : ''}`;
@@ -150,49 +212,57 @@ export const upgradeOf = ({ release }: Inspected, { serverSide }: Pick<ReleaseSc
 export async function judgeSwitch(
   scope: ReleaseScope,
   inspected: Inspected,
+  coming: ComingRender,
   effects: Effect[],
 ): Promise<HealthFinding[]> {
   const upgrade = upgradeOf(inspected, { serverSide: true });
-  return (await judge(scope, inspected, effects)).map(({ effect, isLoss, scalesDown, action, consequences }) => ({
-    ...(isLoss || scalesDown
-      ? ({ id: 'release-switch-loss', severity: 'error', breaks: 'upgrade' } as const)
-      : ({ id: 'release-switch-change', severity: 'info' } as const)),
-    object: nameOf(effect.object),
-    message: [
-      `the switch to server-side apply ${action}, which a client-side upgrade leaves alone`,
-      ...consequences,
-    ].join('; '),
-    remedy: `To keep what is live, make the chart render it on every upgrade, until diff ${upgrade} no longer shows the change. To give it up, switch with install ${upgrade}, which first saves a credential that no record holds`,
-  }));
+  return (await judge(scope, inspected, coming, effects)).map(
+    ({ effect, isLoss, scalesDown, action, consequences }) => ({
+      ...(isLoss || scalesDown
+        ? ({ id: 'release-switch-loss', severity: 'error', breaks: 'upgrade' } as const)
+        : ({ id: 'release-switch-change', severity: 'info' } as const)),
+      object: nameOf(effect.object),
+      message: [
+        `the switch to server-side apply ${action}, which a client-side upgrade leaves alone`,
+        ...consequences,
+      ].join('; '),
+      remedy: `To keep what is live, make the chart render it on every upgrade, until diff ${upgrade} no longer shows the change. To give it up, switch with install ${upgrade}, which first saves a credential that no record holds`,
+    }),
+  );
 }
 
 export async function judgeOverwrites(
   scope: ReleaseScope,
   inspected: Inspected,
+  coming: ComingRender,
   effects: Effect[],
 ): Promise<HealthFinding[]> {
   // What a controller is expected to write, it writes again, so only the harm in between is worth a finding.
-  const judged = (await judge(scope, inspected, effects)).filter(
-    ({ effect, isLoss, scalesDown }) => isLoss || scalesDown || undoesEdit(effect),
+  const judged = (await judge(scope, inspected, coming, effects)).filter(
+    ({ effect, isLoss, scalesDown, regenerates }) => isLoss || scalesDown || regenerates || undoesEdit(effect),
   );
-  if (judged.length === 0) return [];
   const upgrade = upgradeOf(inspected, scope);
-  const templateOf = templateReader(inspected.current);
-  return judged.map(({ effect, risks, isLoss, scalesDown, action, consequences }) => {
-    const { object } = effect;
-    const erased = changesIn(effect).filter((change) => erasesData(effect, change));
-    const { caveat, ...weight } = isLoss
-      ? upgradeLoss([effect], risks, erased, templateOf(object))
-      : scalesDown && scope.serverSide
-        ? ({ id: 'release-upgrade-loss', severity: 'warning', breaks: 'upgrade', caveat: '' } as const)
-        : ({ id: 'release-upgrade-change', severity: 'info', caveat: '' } as const);
+  return judged.map(({ effect, isLoss, scalesDown, regenerates, action, consequences }) => {
+    const { object, drift = [] } = effect;
+    const wasScaled = drift.some(({ path }) => path.at(-1) === 'replicas');
+    const counts = isLoss || (scalesDown && (scope.serverSide || !wasScaled));
+    const caveat = isLoss ? caveatOf(coming, object) : '';
     return {
-      ...weight,
+      ...(counts ? UPGRADE_LOSS : regenerates ? TO_REVIEW : UPGRADE_CHANGE),
       object: nameOf(object),
       message: [`${caveat}the next upgrade ${action}, even with the same chart`, ...consequences].join('; '),
-      remedy: `To keep what is live, change the chart or its values until diff ${upgrade} no longer shows the change${isLoss ? `. To give it up, upgrade with install ${upgrade}, which first saves a credential that no record holds` : ''}`,
+      remedy:
+        effect.action === 'delete'
+          ? `Make the chart render it on every upgrade, or annotate the live object, since Helm reads the policy there: ${keepCommand(object)}`
+          : `To keep what is live, change the chart or its values until diff ${upgrade} no longer shows the change${isLoss ? `. To give it up, upgrade with install ${upgrade}, which first saves a credential that no record holds` : ''}`,
     };
   });
+}
+
+function keepCommand(object: KubeObject): string {
+  const { name, namespace } = object.metadata;
+  const target = shellWord(`${groupKind(object).toLowerCase()}/${name}`);
+  return `kubectl annotate --overwrite ${target}${namespace ? ` -n ${namespace}` : ''} ${RESOURCE_POLICY_ANNOTATION}=keep`;
 }
 
 function undoesEdit(effect: Effect): boolean {

@@ -3,21 +3,32 @@ import { isCustom } from '../cluster/absence.ts';
 import { findChanges } from '../compare/changes.ts';
 import { groupBy, indexBy, unique } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
-import { PathSet } from '../manifest/field-path.ts';
+import { type FieldPath, PathSet } from '../manifest/field-path.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { byObject, groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { podSpecOf } from '../manifest/pod-spec.ts';
 import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
 import type { Method } from '../preview/model.ts';
-import { templateReader } from '../release/templates.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn, withRecreationsJoined } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
-import { toRiskResult } from '../risk/risk.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
-import { assessIn } from '../survey/survey.ts';
-import { comesBack, erasesData, holdsKeys, isLossIn, upgradeLoss, upgradeOf } from './effects.ts';
+import {
+  assessAmong,
+  type ComingRender,
+  caveatOf,
+  comesBack,
+  consequenceOf,
+  erasesData,
+  holdsKeys,
+  isLossIn,
+  regeneratedBy,
+  TO_REVIEW,
+  UPGRADE_CHANGE,
+  UPGRADE_LOSS,
+  upgradeOf,
+} from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 /** An operator may keep claims and Secrets for a custom resource. */
@@ -60,43 +71,43 @@ async function withLive({ snapshot, gaps }: ReleaseScope, { observedHooks }: Ins
 export async function findHookLosses(
   scope: ReleaseScope,
   inspected: Inspected,
+  coming: ComingRender,
   due: DueHook[],
   method: Method,
 ): Promise<HealthFinding[]> {
   const hooks = (await withLive(scope, inspected, due)).filter(hasSomethingToLose);
   if (hooks.length === 0) return [];
-  const { snapshot } = scope;
-  const { masker } = snapshot;
-  const { current } = inspected;
-  const { release } = current;
+  const { masker } = scope.snapshot;
   const effects = ['pre-upgrade', 'post-upgrade'].flatMap((event) => effectsOfHooks(hooks, event, method));
-  const all = await assessIn(snapshot, { release, revisions: [current], ownsAll: true }, effects);
+  const all = await assessAmong(scope, inspected, coming, effects);
   const risksOf = groupBy(all, ({ object }) => (object ? identityOfRef(object) : ''));
   const effectsOf = groupBy(withRecreationsJoined(effects), ({ object }) => identityOf(object));
   const driftOf = indexBy([...inspected.objects, ...inspected.hooks], ({ ref }) => identityOfRef(ref));
-  const audience = { command: 'health', namespace: release.namespace, masker } as const;
-  const templateOf = templateReader(current);
   return [...effectsOf].flatMap(([identity, own]) => {
     const { object } = own[0] as Effect;
     const isLoss = (risk: Risk) => own.some((effect) => isLossIn(effect, risk));
     const risks = (risksOf.get(identity) ?? []).filter((risk) => isLoss(risk) || risk.id === 'recreated');
     const edited = new PathSet(driftOf.get(identity)?.findings?.filter((finding) => !comesBack(finding)));
+    const isAnew = coming.differs(object);
     const keys = own.flatMap((effect) =>
-      changesIn(effect).filter((change) => edited.overlaps(change.path) && erasesData(effect, change)),
+      changesIn(effect).filter((change) => (isAnew || edited.overlaps(change.path)) && erasesData(effect, change)),
     );
-    if (risks.length + keys.length === 0) return [];
-    const erased = keys.length > 0 ? ` and erases ${someOf(unique(keys.map(({ path }) => masker.path(path))))}` : '';
+    const regenerated = isAnew ? own.map((effect) => regeneratedBy(effect, inspected, all)) : [];
+    const passwords = regenerated.flatMap((one) => one.keys).map((key) => ({ path: ['data', key] }));
+    const consumers = regenerated.flatMap((one) => one.consumers);
+    if (risks.length + keys.length + passwords.length === 0) return [];
+    const andAlso = (verb: string, fields: { path: FieldPath }[]) =>
+      fields.length > 0 ? ` and ${verb} ${someOf(unique(fields.map(({ path }) => masker.path(path))))}` : '';
+    const erased = andAlso('erases', keys) + andAlso('changes', passwords);
     const consent = risks.some(({ id }) => id === 'data-loss') ? ' --allow-data-loss' : '';
-    const { caveat, ...weight } =
-      keys.length > 0 || risks.some(isLoss)
-        ? upgradeLoss(own, risks, keys, templateOf(object))
-        : ({ id: 'release-upgrade-change', severity: 'info', caveat: '' } as const);
+    const counts = keys.length + consumers.length > 0 || risks.some(isLoss);
+    const caveat = counts ? caveatOf(coming, object) : '';
     return {
-      ...weight,
+      ...(counts ? UPGRADE_LOSS : passwords.length > 0 ? TO_REVIEW : UPGRADE_CHANGE),
       object: nameOf(object),
       message: [
         `${caveat}the next upgrade runs this hook again${erased}, even with the same chart`,
-        ...unique(risks.map((risk) => toRiskResult(risk, audience).message)),
+        ...unique([...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected))),
       ].join('; '),
       remedy: `To keep what is live, take pre-upgrade and post-upgrade out of its helm.sh/hook in the chart, or upgrade with --no-hooks, which skips every hook. To give it up, upgrade with install ${upgradeOf(inspected, scope)}${consent}, which first saves a credential that no record holds`,
     };

@@ -1,5 +1,6 @@
 import type { Gaps } from '../cluster/gaps.ts';
 import type { Inspection } from '../drift/check.ts';
+import type { Helm } from '../helm/helm.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Narrowing, Release } from '../release/model.ts';
@@ -60,6 +61,8 @@ export interface Repair {
 }
 
 export interface HealthScope extends TillerScope, Narrowing {
+  /** Renders the stored charts whose next render can differ from the record. */
+  helm?: Pick<Helm, 'version' | 'render'>;
   /** Only this namespace's releases are checked. */
   namespace?: string;
   allNamespaces?: boolean;

@@ -1,7 +1,8 @@
-// What Helm's next upgrade would meet if it sent the recorded objects again.
+// What Helm's next upgrade would meet with the same chart and values.
 import type { Observed } from '../cluster/live-objects.ts';
 import { isServed } from '../cluster/live-objects.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
+import { findChanges } from '../compare/changes.ts';
 import type { Finding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import type { Shape } from '../compare/shape.ts';
@@ -13,7 +14,8 @@ import { PathSet } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
 import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
@@ -24,7 +26,6 @@ import { conditionalFieldsOf, whyUnseen } from '../release/conditional-fields.ts
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
-import { templateReader } from '../release/templates.ts';
 import type { Effect } from '../risk/effect.ts';
 import {
   costOfRecreating,
@@ -34,15 +35,16 @@ import {
   isStaleConflict,
 } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
-import { riskOf, toRiskResult } from '../risk/risk.ts';
+import { obstacle, riskOf, toRiskResult } from '../risk/risk.ts';
 import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
 import type { HandOverStep } from '../run/steps.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
-import { effectOfSwitch, effectOnDrift, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
+import { caveatOf, effectOfSwitch, effectOfUpgrade, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
-import { findConditionalData, keepsLiveValues, randomKeysOf } from './next-render.ts';
+import type { NextObject, NextRender } from './next-render.ts';
+import { findRenderDoubts } from './render-doubts.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
@@ -51,25 +53,31 @@ import { nextRecordOf, podsOfHooks } from './unmet-needs.ts';
 const isJudgeable = <T extends Observed>(entry: T): entry is T & ComingWrite => !entry.error && isServed(entry);
 const FAILS = { severity: 'error', breaks: 'upgrade' } as const;
 const MOST_NAMED = 5;
+const NOT_THE_RELEASES = obstacle(
+  'rejected',
+  "the next render adds it, and an object of that name exists and is not the release's",
+  'delete or rename that object, or upgrade with --take-ownership',
+);
 
 export class NextUpgrade {
   private readonly scope: ReleaseScope;
   private readonly inspected: Inspected;
+  private readonly next: NextRender;
   private readonly method: Method;
   private readonly remedies: ConflictRemedies;
   private readonly effectsOfSwitch: Effect[] = [];
   private readonly overwrites: Effect[] = [];
   private readonly revertOutlook = once(() => revertOutlook(this.scope.snapshot, this.inspected));
-  private readonly templates = once(() => templateReader(this.inspected.current));
   /** What the upgrade makes of each object that it changes. */
   private readonly stored = new Map<KubeObject, KubeObject>();
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
-  constructor(scope: ReleaseScope, inspected: Inspected, wasAppliedServerSide: boolean) {
+  constructor(scope: ReleaseScope, inspected: Inspected, next: NextRender, wasAppliedServerSide: boolean) {
     const { revision } = inspected.current;
     const applies = scope.serverSide || wasAppliedServerSide;
     this.scope = scope;
     this.inspected = inspected;
+    this.next = next;
     this.remedies = new ConflictRemedies(inspected.release, inspected.observed, (paths) => this.fields(paths));
     this.method = {
       kind: applies ? 'apply' : 'patch',
@@ -82,11 +90,14 @@ export class NextUpgrade {
   async findings(blocked: BlockedWrites, needs: UnmetNeeds): Promise<HealthFinding[]> {
     const { objects, current, release } = this.inspected;
     const drift = indexBy(objects, ({ ref }) => identityOfRef(ref));
-    const observed = this.inspected.observed.filter(isJudgeable);
-    const due = current.hooks.filter(runsOnUpgrade);
+    const { scope, inspected, next } = this;
+    for (const { object, error } of next.objects)
+      if (error && next.differs(object)) scope.gaps.messages.push(`${nameOf(object)}: ${error}`);
+    const observed = next.objects.filter(isJudgeable);
+    const due = next.hooks.filter(runsOnUpgrade);
     const hooks = (await locateHooks(this.scope.snapshot.cluster, due, current.release.namespace)).filter(isJudgeable);
-    const isSent = ({ object, live = object }: ComingWrite) =>
-      this.method.kind === 'apply' || sendsPatch({ next: object, recorded: object, live }, this.method);
+    const isSent = ({ object, recorded = object, live = object }: ComingWrite & NextObject) =>
+      this.method.kind === 'apply' || sendsPatch({ next: object, recorded, live }, this.method);
     const lists = await Promise.all([
       ...observed.map((entry) => inSlices(() => this.checkObject(entry, drift.get(identityOf(entry.object))))),
       ...hooks.map((entry) => this.checkCreation(entry)),
@@ -106,19 +117,26 @@ export class NextUpgrade {
       const after = this.stored.get(object) ?? live ?? object;
       return { action: live ? 'update' : 'create', origin: 'manifest', object, resource, before: live, after };
     });
+    const pruned = next.dropped.flatMap(({ object, resource, live }): Effect[] =>
+      live && !survivesPruning(live) ? [{ action: 'delete', origin: 'manifest', object, resource, before: live }] : [],
+    );
+    const coming = { ...next, manifest: [...manifest, ...pruned] };
     return [
       ...findings,
-      ...(await needs.of(this.inspected, { manifest, hooks: running, method: this.method })),
-      ...(await findHookLosses(this.scope, this.inspected, running, this.method)),
-      ...(await judgeSwitch(this.scope, this.inspected, this.effectsOfSwitch)),
-      ...(await judgeOverwrites(this.scope, this.inspected, this.overwrites)),
-      ...findConditionalData(this.scope, this.inspected, this.method),
+      ...(await needs.of(inspected, { manifest: coming.manifest, hooks: running, method: this.method })),
+      ...(await findHookLosses(scope, inspected, coming, running, this.method)),
+      ...(await judgeSwitch(scope, inspected, coming, this.effectsOfSwitch)),
+      ...(await judgeOverwrites(scope, inspected, coming, [...this.overwrites, ...pruned])),
+      ...findRenderDoubts(scope, inspected, next),
     ];
   }
 
-  private async checkObject(entry: ComingWrite, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
-    const { object, live } = entry;
+  private async checkObject(entry: ComingWrite & NextObject, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
+    const { object, recorded, live } = entry;
     if (!live) return this.checkCreation(entry);
+    // Flux takes over whatever is in its way.
+    if (!recorded && !belongsTo(live, this.inspected.release) && !isDeployedByFlux(this.inspected.current.revision))
+      return [this.rejection(NOT_THE_RELEASES, object)];
     const violations = await this.schemaViolations(entry);
     const drift = diff?.findings ?? [];
     const isBuiltin = builtinShape(object) !== undefined;
@@ -129,24 +147,27 @@ export class NextUpgrade {
     };
     // A CRD can change under an object that nobody has touched.
     const hasSameSchema = isBuiltin || (method.kind !== 'apply' && !method.checksUnchanged);
-    if (hasSameSchema && drift.length === 0 && !diff?.state && isLeftAlone({ ...entry, recorded: object }, method))
-      return violations;
+    if (hasSameSchema && drift.length === 0 && !diff?.state && isLeftAlone(entry, method)) return violations;
 
     const shape = await this.shapeOf(entry);
-    const sides = { next: object, recorded: object, live, admitted: drift.filter(isSetAgainByWebhook) };
+    const sides = { next: object, recorded, live, admitted: drift.filter(isSetAgainByWebhook) };
     const prediction = predictWrite(sides, method, shape);
     const { failures } = prediction;
     if (prediction.changes.length > 0) this.stored.set(object, prediction.stored);
     const ofSwitch = method.takesOver ? effectOfSwitch(sides, prediction) : undefined;
     if (ofSwitch) this.effectsOfSwitch.push({ ...ofSwitch, resource: entry.resource });
-    const overwrite = effectOnDrift(sides, prediction, drift, ofSwitch);
+    const rerendered = recorded === object ? [] : findChanges(recorded ?? live, object, 'neither', shape);
+    const overwrite = effectOfUpgrade(sides, prediction, drift, rerendered, ofSwitch);
     if (overwrite) this.overwrites.push({ ...overwrite, resource: entry.resource });
     // Neither a revert, a hand-over nor force gets past an immutable field, so its own remedy is the only one.
     const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
     const stale =
       method.kind === 'apply' && !method.forceConflicts ? this.staleOwners({ ...entry, live }, shape, immutable) : [];
+    const anew = new PathSet(rerendered);
+    const isOfRender = (failure: Obstacle) =>
+      ['conflict', 'immutable'].includes(failure.id) && fieldsIn(failure).some(({ path }) => anew.overlaps(path));
     // A value that only the server spells otherwise, such as 0.5 and 500m, conflicts though nothing has drifted.
-    if (stale[0]?.repair && failures.length > 0 && failures.every(isStaleConflict)) {
+    if (stale[0]?.repair && failures.length > 0 && failures.every(isStaleConflict) && !failures.some(isOfRender)) {
       const message = `${this.worded(failures[0] as Obstacle).message}, whose value is the chart's in another spelling`;
       return [...violations, { ...stale[0], ...FAILS, id: 'release-conflict', message }];
     }
@@ -154,7 +175,9 @@ export class NextUpgrade {
       (failure) => failure.id !== 'conflict' || !fieldsIn(failure).every(({ path }) => immutable.overlaps(path)),
     );
     const failed = await Promise.all(
-      reported.map((failure) => this.lookedUp(failure, object) ?? this.failedWrite(failure, live, drift, shape)),
+      reported.map((failure) =>
+        isOfRender(failure) ? this.failedRender(failure, object) : this.failedWrite(failure, live, drift, shape),
+      ),
     );
     return [...violations, ...failed, ...stale];
   }
@@ -204,19 +227,24 @@ export class NextUpgrade {
   }
 
   private staleOwners(
-    { object, resource, live }: ComingWrite & { live: KubeObject },
+    { object, recorded = object, resource, live }: ComingWrite & NextObject & { live: KubeObject },
     shape: Shape,
     immutable: PathSet,
   ): HealthFinding[] {
     const { release: stored, current } = this.inspected;
-    const whole = { ...handOverStep(resource, object, current), isBeforeSwitch: true, shape };
+    const whole = { ...handOverStep(resource, recorded, current), isBeforeSwitch: true, shape };
     // Only the conflict keeps the next upgrade from replacing a random password.
-    const randomKeys = once(() => randomKeysOf(current, object));
-    const isRandom = ([map, key]: readonly string[]) =>
-      map === 'f:data' && randomKeys().some((one) => key === undefined || key === `f:${one}`);
+    const lasting = once(() => {
+      const owners = staleOwnersFor(live, { ...whole, recorded: object, mayBeDropped: undefined });
+      return new Set(owners.flatMap(({ trails }) => trails.map(String)));
+    });
+    const mayChange = (trail: readonly string[]) =>
+      recorded === object
+        ? groupKind(object) === 'Secret' && trail[0] === 'f:data' && this.next.isInDoubt(object)
+        : !lasting().has(String(trail));
     const step = {
       ...whole,
-      mayBeDropped: (trail: readonly string[]) => whole.mayBeDropped?.(trail) || isRandom(trail),
+      mayBeDropped: (trail: readonly string[]) => whole.mayBeDropped?.(trail) || mayChange(trail),
     };
     const owners = belongsTo(live, stored) ? staleOwnersFor(live, step) : [];
     const left = belongsTo(live, stored) ? this.leftWithOwners(live, step) : [];
@@ -246,7 +274,7 @@ export class NextUpgrade {
     const doubt = unseen ?? conditional?.cause;
     const why = doubt
       ? `${doubt}, so the next render may lack it, and Helm as its only owner would erase it`
-      : 'makes a random value in each render, so the next upgrade may conflict over it, and Helm as its only owner would replace it';
+      : 'may render another value each time, so the next upgrade may conflict over it, and Helm as its only owner would replace it';
     const preview = `diff ${upgradeOf(this.inspected, this.scope)} before you upgrade, and health again afterwards`;
     const finding: HealthFinding = {
       id: 'release-stale-owner',
@@ -262,16 +290,13 @@ export class NextUpgrade {
     return [finding];
   }
 
-  /** An apply of the live value meets no conflict. */
-  private lookedUp(failure: Obstacle, object: KubeObject): HealthFinding | undefined {
-    if (failure.id !== 'conflict' || this.inspected.current.revision.storage !== 'helm3') return undefined;
-    if (!keepsLiveValues(this.templates()(object), object, failure.facts.paths ?? [])) return undefined;
+  private failedRender(failure: Obstacle, object: KubeObject): HealthFinding {
+    const finding = this.rejection(failure, object);
     return {
-      id: 'release-conflict',
-      severity: 'info',
-      object: nameOf(object),
-      message: `unless a lookup in its template keeps the live value, ${this.worded(failure).message}`,
-      remedy: `Run diff ${upgradeOf(this.inspected, this.scope)} before you upgrade`,
+      ...finding,
+      id: failure.id === 'conflict' ? 'release-conflict' : finding.id,
+      message: `the next render differs from the record, even with the same chart: ${finding.message}`,
+      remedy: `Make the chart render the live value on every upgrade${isJobOrPod(object) ? ', or make the object a hook' : ', from the values or by a lookup'}`,
     };
   }
 
@@ -304,6 +329,7 @@ export class NextUpgrade {
       return {
         ...finding,
         id: 'release-conflict',
+        message: caveatOf(this.next, live) + finding.message,
         remedy: this.remedies.remedyFor(failure.facts.paths ?? [], live, drift, shape, refused, costs),
       };
     if (isChartsFault(failure)) return finding;

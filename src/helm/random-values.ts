@@ -160,7 +160,7 @@ const NONDETERMINISTIC_FUNCTION =
 const isDeterministic = new WeakMap<ChartFiles, boolean>();
 
 export const actionsIn = (text: string) => text.match(/\{\{(?!-? ?\/\*).*?\}\}/gs) ?? [];
-const callsNondeterministicFunction = (text: string) =>
+export const callsNondeterministicFunction = (text: string) =>
   actionsIn(text).some((action) => NONDETERMINISTIC_FUNCTION.test(action));
 
 /** Whether a template calls `now`. Two renders within one second would not reveal that. */

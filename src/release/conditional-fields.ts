@@ -1,4 +1,4 @@
-// What a revision holds that the next render of the same chart may lack, judged by its templates' conditions.
+// The fields that are not handed back to Helm, since a template's conditions may leave them out of the next render.
 import { cached, once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind } from '../manifest/object.ts';
@@ -14,13 +14,9 @@ import {
   templateReader,
 } from './templates.ts';
 
-export const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
+const OF_THE_OPERATION = /\bRelease\.(IsInstall|IsUpgrade|Revision)\b/;
 const OF_THE_REVISION = /\bRelease\.Revision\b/;
 const PARTS = /^\s*(?:(if|with|range|define|block|else|end)\b)?\s*(?:(\$\w+)\s*:?=)?([\s\S]*)/;
-const NEGATED = /\b(not|empty)\b|\beq\b.*\b(0|nil)\b/;
-const IF_ABSENT = /\b(not|empty)\s+\(?\s*(lookup\b|include\b|\$\w)/;
-const IF_INSTALL = /(?<!\b(?:not|eq|ne)[\s(]+\$?)\.Release\.IsInstall\b|\bnot[\s(]+\$?\.Release\.IsUpgrade\b/;
-const ALTERNATIVE = /\bor\b/;
 const KEY = /^([\s-]*)["']?([\w./-]+)["']?\s*:/;
 /** Takes the place of an action that prints. */
 const PRINTED = '\u0001';
@@ -28,14 +24,8 @@ const PRINTED = '\u0001';
 export interface ConditionalFields {
   /** Such as "uses .Release.IsInstall". Absent where the template is not in the record. */
   cause?: string;
-  /** The condition is around the whole object. */
-  isWhole: boolean;
-  /** The condition is around the whole object, and no upgrade meets it. */
-  isSurelyDropped?: boolean;
   /** The names of the fields that are under a condition. */
   keys: Set<string>;
-  /** The template writes a Secret's `stringData` alone, from which a client-side patch removes nothing. */
-  isStringData: boolean;
 }
 
 const isRenderedByInstall = ({ revision, description }: Pick<Revision, 'revision' | 'description'>) =>
@@ -50,19 +40,8 @@ function keyAround(before: string, text: string): string[] {
 }
 
 /** Whether `code` has a lookup that may be of `object`. */
-export const looksItselfUp = (code: string, object: KubeObject) =>
+const looksItselfUp = (code: string, object: KubeObject) =>
   lookupsIn(code).some(({ kind, name }) => kind === object.kind && (!name || name === object.metadata.name));
-
-/** Whether a lookup in `code` names the object, or uses the expression that names it in the template. */
-function looksUpByName(code: string, { text }: StoredTemplate, object: KubeObject): boolean {
-  const names = [...text.matchAll(/\bname: *"?\{\{-?([^|}]*?)(?:\| *quote *)?-?\}\}"? *$/gm)].map(([, name]) =>
-    name?.trim(),
-  );
-  return lookupsIn(code).some(
-    ({ kind, name, nameCode }) =>
-      kind === object.kind && (name ? name === object.metadata.name : names.includes(nameCode)),
-  );
-}
 
 function conditionalIn(
   template: StoredTemplate,
@@ -70,8 +49,7 @@ function conditionalIn(
   isInstall: boolean,
 ): ConditionalFields | undefined {
   const isSecret = groupKind(object) === 'Secret';
-  const isStringData = /\bstringData"?:/.test(template.text) && !/\bdata"?:/.test(template.text);
-  const found: ConditionalFields = { isWhole: false, keys: new Set(), isStringData };
+  const found: ConditionalFields = { keys: new Set() };
   if (!template.text) return isInstall && isSecret ? found : undefined;
 
   const operation = isInstall ? OF_THE_OPERATION : OF_THE_REVISION;
@@ -80,11 +58,10 @@ function conditionalIn(
   const variables = new Map<string, string>();
   const blocks: { code: string; starts: number[] }[] = [];
   let output = '';
-  const note = (cause: string, from: number, text: string, instead = '') => {
+  const note = (cause: string, from: number, text: string) => {
     const isAnothers = /^kind: *\w/m.test(text) && !kindLine.test(text);
     if (!text.trim() || isAnothers) return;
     found.cause ??= cause;
-    if (kindLine.test(text)) found.isWhole ||= !kindLine.test(instead);
     const keys = text.split('\n').flatMap((line) => KEY.exec(line)?.[2] ?? []);
     for (const key of keys.length > 0 ? keys : keyAround(output.slice(0, from), text)) found.keys.add(key);
   };
@@ -97,12 +74,7 @@ function conditionalIn(
     const inherited = (rest.match(/\$\w+/g) ?? []).map((used) => variables.get(used) ?? '');
     const code = [template.withHelpers(rest), ...new Set(inherited)].join(' ');
     if (name) {
-      const words = [
-        operation.exec(code)?.[0],
-        ...lookupsIn(code).flatMap(({ kind, text }) => (kind ? text : [])),
-        NEGATED.test(rest) && 'not',
-        ALTERNATIVE.exec(code)?.[0],
-      ];
+      const words = [operation.exec(code)?.[0], ...lookupsIn(code).flatMap(({ kind, text }) => (kind ? text : []))];
       variables.set(name, [...new Set(words)].filter(Boolean).join(' '));
     }
     const block = blocks.at(-1);
@@ -116,20 +88,13 @@ function conditionalIn(
       const [start = 0, middle = output.length] = block.starts;
       const [first, second] = [output.slice(start, middle), output.slice(middle)];
       const used = operation.exec(block.code)?.[0];
-      const [ifAbsent, ifPresent] = NEGATED.test(block.code) ? [first, second] : [second, first];
-      const isOnlyOnce = kindLine.test(first)
-        ? (isInstall && IF_INSTALL.test(block.code)) ||
-          (IF_ABSENT.test(block.code) && looksUpByName(block.code, template, object))
-        : kindLine.test(second) && !NEGATED.test(block.code) && looksUpByName(block.code, template, object);
-      found.isSurelyDropped ||= isOnlyOnce && !ALTERNATIVE.test(block.code);
+      const printing = [first, second].filter((branch) => /^\s*[^\s#]/m.test(branch));
       if (used) note(`uses .${used}`, start, `${first}\n${second}`);
-      // The usual lookup renders the live value in the other branch.
-      else if (looksItselfUp(block.code, object) && !ifPresent.trim())
-        note('renders it, or a part of it, only while a lookup does not find it', start, ifAbsent);
+      // The usual lookup prints in both branches: the live value, or a new one.
+      else if (printing.length === 1 && looksItselfUp(block.code, object))
+        note('renders it, or a part of it, depending on a lookup', start, printing.join());
     }
   }
-  // Another branch, or another object of the file, may be the one in the record.
-  found.isSurelyDropped &&= output.split(kindLine).length === 2;
   // A Secret's keys are also made in variables and dictionaries, which no block shows.
   const used = isSecret && isInstall && operation.exec(template.text)?.[0];
   if (used) found.cause ??= `uses .${used}`;

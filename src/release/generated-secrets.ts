@@ -12,7 +12,7 @@ import type { StoredRevision } from './history.ts';
 import type { Revision, StoredRecord } from './model.ts';
 import { templatePathIn, textOfFile } from './templates.ts';
 
-export const GENERATOR =
+const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
 const ONE_WORD = /^[\w+/=-]{8,}$/;
 
@@ -48,18 +48,6 @@ export function generatedKeys(secret: KubeObject, rendered: Revision & { json: J
   return keys.length > 0 && isGeneratedBy(chart, secret, rendered)
     ? keysFoundNowhere(secret, keys, chart, rendered, {})
     : [];
-}
-
-/** The keys of a recorded Secret whose values neither the chart nor the user's values spell out. */
-export function keysNotGiven(secret: KubeObject, { record, revision }: StoredRevision): string[] {
-  const given = givenTexts(chartIn(record), revision.values);
-  const data = storedDataOf(secret);
-  return Object.keys(data).filter((key) => {
-    const encoded = stringAt(data, key) ?? '';
-    const content = Buffer.from(encoded, 'base64').toString();
-    const spellings = [encoded, content, stringifyJson(content).slice(1, -1)];
-    return !given.some((text) => spellings.some((one) => text.includes(one)));
-  });
 }
 
 function keysFoundNowhere(

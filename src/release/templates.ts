@@ -16,7 +16,7 @@ const CALL = /\b(?:include|template)\s+"([^"]+)"/g;
 export const textOfFile = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
 
 /** The manifest and the hooks, each under the comment that names its template. */
-const manifestsOf = ({ manifest, hooks }: Revision) => [
+export const manifestsOf = ({ manifest, hooks }: Revision) => [
   manifest,
   ...hooks.map((hook) => `# Source: ${hook.path}\n${hook.manifest}`),
 ];
@@ -79,7 +79,7 @@ export function templateFilesOf(source: TemplateSource): Map<string, string> {
   return templateFilesIn('json' in source ? source.json : readHelm3Json(source.record.object));
 }
 
-function templateFilesIn(json: JsonObject): Map<string, string> {
+export function templateFilesIn(json: JsonObject): Map<string, string> {
   const files = listAt(objectAt(json, 'chart'), 'templates');
   return new Map(files.map((file) => [stringAt(file, 'name') ?? '', textOfFile(file)]));
 }
@@ -96,13 +96,15 @@ export type TemplateSource = StoredRevision | (Revision & { json: JsonObject });
 
 export const revisionOf = (source: TemplateSource): Revision => ('json' in source ? source : source.revision);
 
+/** Gives a template by its path in `files`. */
+export function templatesByPath(files: Map<string, string>): (path: string) => StoredTemplate {
+  const expand = helperExpander(files);
+  const read = withHelpers(files, expand);
+  return (path) => ({ text: read(path), withHelpers: expand });
+}
+
 /** Gives the template of an object or hook of Helm 3. The record is unpacked at the first call. */
 export function templateReader(source: TemplateSource): (object: KubeObject) => StoredTemplate {
-  const files = once(() => templateFilesOf(source));
-  const expander = once(() => helperExpander(files()));
-  const reader = once(() => withHelpers(files(), expander()));
-  return (object) => ({
-    text: reader()(templatePathIn(revisionOf(source), object) ?? ''),
-    withHelpers: expander(),
-  });
+  const templates = once(() => templatesByPath(templateFilesOf(source)));
+  return (object) => templates()(templatePathIn(revisionOf(source), object) ?? '');
 }

@@ -106,7 +106,7 @@ function verdictLine(health: ShownHealth, { serverSide, kubeVersion }: HealthRep
     const { length } = findings.filter(({ id }) => id === wanted);
     return length > 0 ? [plural(length, noun)] : [];
   };
-  const doubts = [...counted('release-switch-change', 'object'), ...counted('release-chart-outdated', 'chart')];
+  const doubts = [...counted('release-switch-change', 'finding'), ...counted('release-chart-outdated', 'chart')];
   const sound = doubts.length > 0 ? `${doubts.join(' and ')} to review` : change.length > 0 ? 'Ready' : 'Healthy';
   const verdict = counts.join(', ') || (result === 'healthy' ? sound : 'No fault found');
   const checked = [

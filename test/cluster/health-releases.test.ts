@@ -229,6 +229,32 @@ describe('health of releases', { concurrency: 3 }, () => {
     assert.equal((await scene.get(worker())).spec.template.spec.serviceAccountName, undefined);
   });
 
+  test('the stored chart is rendered as the next upgrade, with the list-only role', async () => {
+    const scene = await newScene();
+    const chart = chartWith(`{{- if lookup "v1" "PersistentVolumeClaim" .Release.Namespace "data" }}
+# It exists.
+{{- else }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi} } }
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: web, annotations: {roll: {{ randAlpha 8 | quote }} } }`);
+    assert.equal((await scene.exec(tools.helm3, ['install', 'app', chart])).code, 0);
+    const { lines, finding } = await health(scene, ...(await teamOf(scene)));
+    assert.deepEqual(lines, ['warning release-upgrade-loss']);
+    const { stdout } = await scene.run(['health', '-n', scene.namespace], { env: { HELM_BIN: '/nonexistent' } });
+    assert.match(stdout, /PersistentVolumeClaim\/data, which cannot be told.*\n1 finding to review/s);
+    await scene.kubectl(...finding('release-upgrade-loss').remedy.split(': kubectl ')[1].split(' '));
+    assert.deepEqual((await health(scene)).lines, []);
+    assert.equal((await scene.exec(tools.helm3, ['upgrade', 'app', chart])).code, 0);
+    const claim = await scene.get({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' } });
+    assert.equal(claim.metadata.deletionTimestamp, undefined);
+  });
+
   test('an edit counts only where the next upgrade applies server-side', needsKubernetes(22), async () => {
     const scene = await newScene();
     await scene.install(tagged(1));

@@ -108,16 +108,15 @@ test('an empty volumeName fails on a bound claim, even with force', () => {
 const ROTATED = { ...BARE, password: 'rotated-by-hand-8' };
 const ON_INSTALL = '{{ if .Release.IsInstall }}';
 
-for (const [what, { template = 'plain', live = FULL, version = 1, status = 'deployed' }, expected] of [
+for (const [what, { template = 'plain', live = FULL, status = 'deployed' }, expected] of [
   ['an untouched Secret', {}, []],
   ['a rotated password', { live: ROTATED }, ['warning release-upgrade-loss']],
   [
-    'a rotated password that is looked up',
+    'a rotated password that may be looked up',
     { live: ROTATED, template: 'password: {{ lookup "v1" }}' },
-    ['info release-upgrade-loss'],
+    ['warning release-upgrade-loss', 'info release-switch-change'],
   ],
   ['an install-only key after the install', { template: ON_INSTALL }, ['info release-switch-change']],
-  ['such a template after an upgrade', { template: ON_INSTALL, version: 2 }, []],
   ['an uninstalled release', { status: 'uninstalled' }, ['info release-not-deployed']],
 ]) {
   test(`health --server-side on ${what}: ${expected[0] ?? 'nothing'}`, async () => {
@@ -126,9 +125,12 @@ for (const [what, { template = 'plain', live = FULL, version = 1, status = 'depl
       metadata: { name: 'app', version: '1.0.0' },
       templates: [{ name: 'templates/a.yaml', data: base64(template) }],
     };
-    const manifest = `# Source: app/templates/a.yaml\n${JSON.stringify(secret('login', FULL))}`;
+    const manifest = `---\n# Source: app/templates/a.yaml\n${JSON.stringify(secret('login', FULL))}`;
     cluster.put(
-      await encodeHelm3Record({ name: 'app', namespace: HOME, version, info: { status }, chart, manifest }, 'Secret'),
+      await encodeHelm3Record(
+        { name: 'app', namespace: HOME, version: 1, info: { status }, chart, manifest },
+        'Secret',
+      ),
     );
     const managedFields = [
       { manager: 'kubectl-patch', operation: 'Update', fieldsV1: { 'f:data': { 'f:password': {} } } },

@@ -17,7 +17,7 @@ const [FIRST, ROTATED] = [login('first-one-1'), login('rotated-by-hand-8')];
 const CLAIM = core('PersistentVolumeClaim', { status: { phase: 'Bound' } });
 const JOB = { ...core('Job'), apiVersion: 'batch/v1' };
 
-async function clusterWith(recorded, live, { events = 'pre-install,pre-upgrade', template = 'plain' } = {}) {
+async function clusterWith(recorded, live, { events = 'pre-install,pre-upgrade' } = {}) {
   const cluster = new MemoryCluster();
   const hook = {
     name: 'a',
@@ -27,7 +27,7 @@ async function clusterWith(recorded, live, { events = 'pre-install,pre-upgrade',
     events: events.split(','),
     last_run: { phase: events.includes('install') ? 'Succeeded' : '' },
   };
-  const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
+  const templates = [{ name: 'templates/a.yaml', data: base64('plain') }];
   const chart = { metadata: { name: 'app', version: '1.0.0' }, templates };
   const record = { ...RELEASE, version: 1, info: { status: 'deployed' }, chart, manifest: '', hooks: [hook] };
   cluster.put(await encodeHelm3Record(record, 'Secret'));
@@ -78,29 +78,6 @@ for (const [what, recorded, live, loss, events] of [
       assert.deepEqual(await previewedLosses(cluster, kind), loss ? [loss] : []);
       assert.deepEqual(await healthOf(cluster, kind === 'apply'), loss ? ['warning release-upgrade-loss'] : []);
     }
-  });
-}
-
-const OLD = '{{- $old := lookup "v1" "Secret" "shop" "a" }}\n';
-const HELPER = `{{ define "kept" }}${OLD}{{ $old.data.password }}{{ end }}`;
-for (const [what, template, severity] of [
-  ['on its line', `${OLD}data:\n  password: {{ $old.data.password }}`, 'info'],
-  [
-    'through a variable',
-    `${OLD}{{ $p := 1 }}{{ with $old }}{{ $p = .data.password }}{{ end }}\npassword: {{ $p }}`,
-    'info',
-  ],
-  ['through a helper', `data:\n  password: {{ include "kept" . }}\n${HELPER}`, 'info'],
-  ['in a library', 'data:\n  password: {{ include "common.secrets.passwords.manage" . }}', 'info'],
-  ['of all keys', `${OLD}data:\n{{ if $old }}\n  {{ toYaml $old.data }}\n{{ else }}\n  password: a\n{{ end }}`, 'info'],
-  ['of another key', `${OLD}data:\n  session: {{ $old.data.session }}\n  password: {{ .Values.p }}`, 'warning'],
-  ["in another key's helper", `data:\n  a: {{ include "kept" . }}\n  password: b\n${HELPER}`, 'warning'],
-  ['for another object', `${OLD}password: {{ $old.data.password }}\n---\npassword: b`, 'warning'],
-  ['that makes no key', OLD, 'warning'],
-]) {
-  test(`the loss of a password, with a lookup ${what}: ${severity}`, async () => {
-    const cluster = await clusterWith(FIRST, ROTATED, { template });
-    assert.deepEqual(await healthOf(cluster), [`${severity} release-upgrade-loss`]);
   });
 }
 

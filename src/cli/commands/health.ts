@@ -83,7 +83,8 @@ async function runHealth(invocation: Invocation, flags: HealthFlags): Promise<vo
   // For metrics, one cluster is a fleet too, so that it gets them even when it cannot be read.
   if (isFleet(flags) || output === 'prometheus') return runInFleet(invocation, settings, flags);
   const { healthReporter } = await import('../../report/health-run.ts');
-  const scope = { snapshot: invocation.snapshot(), ...settings };
+  const snapshot = invocation.snapshot();
+  const scope = { snapshot, helm: await invocation.helm(snapshot.cluster), ...settings };
   const { connection } = scope.snapshot.cluster;
   const report = healthReporter(terminal, connection.context, { ...flags, output, colour, masker });
   let run: HealthRun;

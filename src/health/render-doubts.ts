@@ -1,0 +1,50 @@
+// What is said of a release whose next render is not known.
+import { dig, objectAt } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
+import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { groupKind, nameOf } from '../manifest/object.ts';
+import { survivesPruning } from '../manifest/resource-policy.ts';
+import { runsOnUpgrade } from '../release/hooks.ts';
+import { holdsKeys, TO_REVIEW, upgradeOf } from './effects.ts';
+import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
+import type { NextRender } from './next-render.ts';
+
+const MOST_NAMED = 10;
+
+const hasKeys = (object: KubeObject) =>
+  holdsKeys(object) &&
+  ['data', 'stringData', 'binaryData'].some((map) => Object.keys(objectAt(object, map)).length > 0);
+
+const holdsData = (object: KubeObject) =>
+  groupKind(object) === 'Secret' ? hasKeys(object) : dataHeldBy(object) !== undefined && !survivesPruning(object);
+
+export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next: NextRender): HealthFinding[] {
+  const { release, current } = inspected;
+  const remedy = `Run diff ${upgradeOf(inspected, scope)} before you upgrade`;
+  if (next.failsAt)
+    return [
+      {
+        id: 'release-rejected',
+        severity: 'error',
+        breaks: 'upgrade',
+        object: nameOf(current.record.object),
+        message: `the chart refuses an upgrade with the same values, at ${next.failsAt}`,
+        remedy: `${remedy}, which shows the chart's message`,
+      },
+    ];
+  const live = next.objects.flatMap((entry) => entry.live ?? []);
+  const hooks = next.hooks
+    .filter((entry) => runsOnUpgrade(entry) && !entry.hook.deletePolicies.includes('hook-succeeded'))
+    .map(({ object }) => object);
+  const atStake = new Set([
+    ...[...live, ...hooks].filter(holdsData),
+    // A Job cannot be changed, and an upgrade that leaves out replicas scales to one.
+    ...live.filter((object) => hasKeys(object) || isJobOrPod(object) || Number(dig(object, 'spec', 'replicas')) > 1),
+  ]);
+  const doubted = [...atStake].filter(next.isInDoubt);
+  if (!doubted[0]) return [];
+  const names = doubted.map((object) => nameOf(object, release.namespace));
+  const message = `the next upgrade may change or delete ${someOf(names, MOST_NAMED)}, which cannot be told: ${next.why}`;
+  return [{ ...TO_REVIEW, object: nameOf(doubted[0]), message, remedy }];
+}

@@ -1,0 +1,69 @@
+// Which of a record's templates can render differently next time, by the functions that they call.
+import { cached } from '../core/collections.ts';
+import { type JsonObject, listAt, objectAt, stringifyJson } from '../core/json.ts';
+import { actionsIn, callsNondeterministicFunction } from '../helm/random-values.ts';
+import { hasLookup } from '../release/lookups.ts';
+import type { Revision } from '../release/model.ts';
+import { manifestsOf, missingHelperOf, templateFilesIn, templatesByPath, textOfFile } from '../release/templates.ts';
+
+const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision|Capabilities)\b/;
+const TPL = /\btpl\s/;
+/** As in the checksum of another template. */
+const COMPUTED_INCLUDE = /\binclude\s+[^\s"]/;
+const SUBCHART_SOURCE = /^# Source: [^/\n]+\/charts\//m;
+
+/** A `source` is a template as a manifest names it, or empty where that names none. */
+export interface Variation {
+  /** Whether any template in the record can render differently. */
+  canVary: boolean;
+  /** Whether there is no sign of a subchart or a library chart. */
+  isWhole: boolean;
+  /** False after a post-renderer, and where the record lacks the defaults of a subchart. */
+  isReproducible: boolean;
+  /** Whether the record has the template. */
+  holds(source: string): boolean;
+  mayDiffer(source: string): boolean;
+}
+
+const varies = (text: string) =>
+  callsNondeterministicFunction(text) || actionsIn(text).some((code) => OF_THE_MOMENT.test(code) || hasLookup(code));
+
+export function variationOf(record: JsonObject, revision: Revision): Variation {
+  const files = templateFilesIn(record);
+  const templateAt = templatesByPath(files);
+  const templates = [...files.keys()].filter((path) => !/NOTES\.txt$|(^|\/)_[^/]*$/.test(path)).map(templateAt);
+  const chart = objectAt(record, 'chart');
+  const inputsVary =
+    templates.some(({ text }) => TPL.test(text)) &&
+    [
+      stringifyJson([revision.values, objectAt(chart, 'values')]).replaceAll('\\"', '"'),
+      ...listAt(chart, 'files').map(textOfFile),
+    ].some(varies);
+  const isComputed = templates.some(({ text }) => COMPUTED_INCLUDE.test(text));
+  const canVary =
+    inputsVary ||
+    templates.some(({ text }) => varies(text)) ||
+    (isComputed && [...files].some(([path, text]) => !path.endsWith('NOTES.txt') && varies(text)));
+  // Helm merges the defaults of declared subcharts into the stored ones.
+  const declaresSubcharts = listAt(chart, 'metadata', 'dependencies').length > 0;
+  const showsSubchart = manifestsOf(revision).some((text) => SUBCHART_SOURCE.test(text));
+  // Helm itself names the template of every document.
+  const isPostRendered = revision.manifest
+    .split(/^---.*\n/m)
+    .some((text) => text.trim() && !text.startsWith('# Source: '));
+  const pathOf = (source: string) => source.replace(/^[^/]*\//, '');
+  const known = new Map<string, boolean>();
+  return {
+    canVary,
+    isWhole: !declaresSubcharts && !showsSubchart && !templates.some(missingHelperOf),
+    isReproducible: !isPostRendered && (declaresSubcharts || !showsSubchart),
+    holds: (source) => files.has(pathOf(source)),
+    mayDiffer: (source) =>
+      cached(known, source, () => {
+        const template = templateAt(pathOf(source));
+        const { text } = template;
+        if (!text || missingHelperOf(template) || varies(text)) return true;
+        return canVary && (TPL.test(text) || COMPUTED_INCLUDE.test(text));
+      }),
+  };
+}

@@ -1,0 +1,133 @@
+// What `health` says where the next render differs from the record, or may.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { HealthCheck } from '../../src/health/check.ts';
+import { HelmError } from '../../src/helm/failure.ts';
+import { encodeHelm3Record, revisionFromHelm3Json } from '../../src/release/helm3-codec.ts';
+import { Snapshot } from '../../src/release/snapshot.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
+import { base64, deployment } from '../support/objects.ts';
+import { hookOf, ownLive, RELEASE } from '../support/snapshots.ts';
+
+const [OLD, NEW] = ['q8Zk1Lw0Xv7Rt2Ym', 'Hd4sT9uJe6Wa1GfX'];
+const core = (kind, rest = {}, metadata = {}) => ({
+  apiVersion: 'v1',
+  kind,
+  metadata: { name: 'a', ...metadata },
+  ...rest,
+});
+const login = (password, rest = {}) => core('Secret', { data: { password: base64(password) }, ...rest });
+const claim = (metadata = {}) => core('PersistentVolumeClaim', {}, metadata);
+const task = (name) => ({ ...core('Job', {}, { name }), apiVersion: 'batch/v1' });
+const annotated = (roll) => core('ServiceAccount', {}, { annotations: { roll } });
+const hook = (object) => hookOf(object, 'pre-install,pre-upgrade').object;
+const READER = deployment({ container: { envFrom: [{ secretRef: { name: 'a' } }] } });
+const WRITER = deployment({ pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'a' } }] } });
+const KEPT = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
+const VARYING = '{{ randAlphaNum 16 }}';
+const SUBCHART = 'charts/db/templates/a.yaml';
+
+function recordOf(objects, { template = VARYING, path = 'templates/a.yaml', config = {} }) {
+  const isHook = ({ metadata }) => metadata.annotations?.['helm.sh/hook'];
+  const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
+  return {
+    ...RELEASE,
+    version: 1,
+    info: { status: 'deployed' },
+    chart: { metadata: { name: 'app', version: '1.0.0' }, templates },
+    config,
+    manifest: objects
+      .filter((object) => !isHook(object))
+      .map((object) => `---\n${path && `# Source: app/${path}\n`}${JSON.stringify(object)}\n`)
+      .join(''),
+    hooks: objects.filter(isHook).map((object) => ({
+      name: 'a',
+      kind: object.kind,
+      path: `app/${path}`,
+      manifest: JSON.stringify(object),
+      events: ['pre-install', 'pre-upgrade'],
+    })),
+  };
+}
+
+/** `next` is what Helm renders, or its error. Without it there is no Helm. */
+async function check(recorded, next, options) {
+  const cluster = new MemoryCluster();
+  cluster.put(await encodeHelm3Record(recordOf(recorded, options), 'Secret'));
+  for (const object of options.live ?? recorded) cluster.put(ownLive(object));
+  let renders = 0;
+  const helm = next && {
+    version: async () => 'v4.2.0',
+    async render() {
+      renders++;
+      if (typeof next === 'string') throw new HelmError(next);
+      const json = recordOf(next, {});
+      return { ...revisionFromHelm3Json(json), json };
+    },
+  };
+  const snapshot = new Snapshot(cluster.connect(), new Masker());
+  const { findings, errors } = await new HealthCheck({ snapshot, helm, namespace: HOME }).run();
+  assert.deepEqual(errors, []);
+  assert.doesNotMatch(
+    JSON.stringify(findings),
+    new RegExp([OLD, NEW].flatMap((text) => [text, base64(text)]).join('|')),
+  );
+  return { renders, findings: findings.filter(({ id }) => !/ready|rolling/.test(id)) };
+}
+
+const [LOSS, REVIEW, FAILS] = ['warning release-upgrade-loss', 'info release-switch-change', 'error release-rejected'];
+const IMMUTABLE = { immutable: true };
+
+for (const [what, recorded, next, expected, options = {}] of [
+  ['a claim that is left out', [claim()], [], LOSS],
+  ['a kept claim that is left out', [KEPT], []],
+  ['a Secret that is left out', [login(OLD)], [], LOSS],
+  ['a key that is left out', [login(OLD)], [core('Secret', { data: { user: 'YQ==' } })], LOSS],
+  [
+    'replicas that are left out',
+    [deployment({ spec: { replicas: 5 } })],
+    [deployment({ spec: { replicas: undefined } })],
+    LOSS,
+  ],
+  ['a Job with a new name', [task('a-1')], [task('a-2')]],
+  ['a random annotation', [annotated('a')], [annotated('b')]],
+  ['a new password that nothing reads', [login(OLD)], [login(NEW)], REVIEW],
+  ['a new password that pods read', [login(OLD), READER], [login(NEW), READER], LOSS],
+  ['a new password beside data', [login(OLD), WRITER, claim()], [login(NEW), WRITER, claim()], LOSS],
+  ['a new password in a hook', [hook(login(OLD)), READER], [hook(login(NEW)), READER], LOSS],
+  ['a new password in an immutable Secret', [login(OLD, IMMUTABLE)], [login(NEW, IMMUTABLE)], FAILS],
+  ['a rotated password that is looked up', [login(OLD)], [login(NEW)], undefined, { live: [login(NEW)] }],
+  ['a rotated password that is not', [login(OLD)], [login(OLD)], LOSS, { live: [login(NEW)] }],
+  ['a chart that refuses', [claim()], `execution error at (app/templates/a.yaml:1:3): ${NEW}`, FAILS],
+  ['a lookup that is forbidden', [claim()], 'error calling lookup: forbidden', REVIEW],
+  ['no Helm', [claim(), login(OLD)], undefined, REVIEW],
+  ['no Helm, and nothing at stake', [KEPT, annotated('a')], undefined],
+  ['no Helm, and a plain template', [claim()], undefined, undefined, { template: 'plain' }],
+  ["a subchart's claim", [claim()], [], REVIEW, { path: SUBCHART }],
+  ["a subchart's hook", [hook(login(OLD))], [], REVIEW, { path: SUBCHART, template: 'plain' }],
+  ["a library's helper", [login(OLD)], [], REVIEW, { template: '{{ include "lib.secret" . }}' }],
+  ["a post-renderer's claim", [claim()], [], REVIEW, { path: '' }],
+  ['a claim that a post-renderer leaves alone', [claim()], [claim()], undefined, { path: '' }],
+]) {
+  test(`${what}: ${expected ?? 'nothing'}`, async () => {
+    const { findings } = await check(recorded, next, options);
+    assert.deepEqual(
+      findings.map(({ severity, id }) => `${severity} ${id}`),
+      expected ? [expected] : [],
+    );
+  });
+}
+
+for (const [template, renders, config] of [
+  ['lookup: {{ .Values.now | quote }} {{/* randAlphaNum 3 */}}', 0],
+  ['{{ tpl .Values.text . }}', 0, { text: '{{ .Release.Name }}' }],
+  ['{{ tpl .Values.text . }}', 1, { text: '{{ lookup "v1" "Secret" "shop" "a" }}' }],
+  ['{{ include "own" . }}{{ define "own" }}{{ now }}{{ end }}', 1],
+  ['{{ with .Release }}{{ .IsUpgrade }}{{ end }}', 1],
+  ['{{ .Capabilities.KubeVersion }}', 1],
+]) {
+  test(`${template} costs ${renders} renders`, async () => {
+    assert.equal((await check([claim()], [claim()], { template, config })).renders, renders);
+  });
+}
