@@ -16,6 +16,7 @@ import type { Finding } from './findings.ts';
 import { managersOf, ownedTrail } from './managed-fields.ts';
 import { isAdmissionPluginChange, type Mutated } from './mutators.ts';
 import { shapeAt } from './shape.ts';
+import { type LastOperation, mayBeInstallers, mayBeUnrecorded } from './unrecorded-writes.ts';
 
 /** A pod template that a workload's controller has kept, in a ReplicaSet or a ControllerRevision. */
 export interface EarlierPodTemplate {
@@ -35,6 +36,7 @@ export interface AdmissionEvidence {
   /** The object's generation, if only the stored revisions had written it. */
   recordedGeneration: number;
   templates: EarlierPodTemplate[];
+  lastOperation?: LastOperation;
 }
 
 const PRUNED = 'no stored revision has this value; a pruned one may have left it';
@@ -53,7 +55,8 @@ export function withAdmissionProved(
   evidence: AdmissionEvidence,
 ): Finding[] {
   const { mutated } = evidence;
-  const doubtAbout = laterWriteJudge(findings, subject, evidence.templates);
+  const holds = templateTest(subject);
+  const doubtAbout = laterWriteJudge(findings, subject, evidence.templates, holds);
   return findings.map((finding) => {
     if (finding.reason !== 'admission') return finding;
     const asDrift = (note: string): Finding => ({ ...finding, reason: undefined, controller: undefined, note });
@@ -66,7 +69,9 @@ export function withAdmissionProved(
       return finding;
     if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
     if (!mutated && !pointsToWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
-    const leftOver = outlastsUpgrades(finding, subject, evidence) && lostRevisionOf(finding, subject, evidence);
+    const leftOver =
+      (outlastsUpgrades(finding, subject, evidence) && lostRevisionOf(finding, subject, evidence)) ||
+      (mayBeUnrecorded(finding, subject, evidence, (template) => holds(template, finding)) && DELETED);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
     return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true, mayBeLeftOver: Boolean(leftOver) };
@@ -159,17 +164,25 @@ function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject, evid
   );
 }
 
-/** A webhook acts on every write, so what it did during someone's edit looks like what it did during the install. */
-function laterWriteJudge(findings: Finding[], subject: DriftedObject, templates: EarlierPodTemplate[]) {
-  const { live, shape } = subject;
-  const edits = editsOf(findings, subject);
-  const installedAt = lastInstalledAt(subject);
-  const editedAt = Math.min(...edits.map(({ entry }) => Date.parse(entry.time ?? '')));
+/** Tests whether an earlier template has a finding's live value. */
+function templateTest({ live, shape }: DriftedObject) {
   const differences = new Map<EarlierPodTemplate, PathSet>();
-  const holds = (template: EarlierPodTemplate, { path }: Finding) =>
+  return (template: EarlierPodTemplate, { path }: Finding) =>
     !cached(differences, template, () => new PathSet(findChanges(template.workload, live, 'neither', shape))).overlaps(
       path,
     );
+}
+
+/** A webhook acts on every write, so what it did during someone's edit looks like what it did during the install. */
+function laterWriteJudge(
+  findings: Finding[],
+  subject: DriftedObject,
+  templates: EarlierPodTemplate[],
+  holds: ReturnType<typeof templateTest>,
+) {
+  const edits = editsOf(findings, subject);
+  const installedAt = lastInstalledAt(subject);
+  const editedAt = Math.min(...edits.map(({ entry }) => Date.parse(entry.time ?? '')));
   const isFromInstaller = ({ isFirst, createdAt }: EarlierPodTemplate) =>
     isFirst || (createdAt <= installedAt + CONTROLLER_LAG_MS && createdAt < editedAt);
 
@@ -203,12 +216,19 @@ function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
 
 /**
  * Whether a workload's earlier templates could settle a doubt: it was edited, or it has changed more often than the
- * release and no other writer is on record, as after an edit that was taken back.
+ * release and no other writer is on record, as after an edit that was taken back, or the server does not time the installer's writes.
  */
-export function needsPodTemplates(findings: Finding[], subject: DriftedObject, revisions: number): boolean {
+export function needsPodTemplates(
+  findings: Finding[],
+  subject: DriftedObject,
+  revisions: number,
+  isUntimed = false,
+): boolean {
   const { generation = 0 } = subject.live.metadata;
+  const inTemplate = findings.filter(({ reason, path }) => reason === 'admission' && path[1] === 'template');
+  if (isUntimed && inTemplate.some((finding) => mayBeInstallers(finding, subject.live))) return true;
   return (
-    findings.some(({ reason, path }) => reason === 'admission' && path[1] === 'template') &&
+    inTemplate.length > 0 &&
     (editsOf(findings, subject).length > 0 || (generation > revisions && !hasOtherWriter(subject)))
   );
 }

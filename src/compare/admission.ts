@@ -8,10 +8,13 @@ import type { DriftedObject } from './expected.ts';
 import { mayBeReplicaCount } from './expected.ts';
 import type { FieldManager } from './managed-fields.ts';
 import { isInteractiveClient, isKnownInstaller } from './managed-fields.ts';
+import type { LastOperation } from './unrecorded-writes.ts';
 
 export interface InstallHistory {
   /** When the last operation that has a record was over, by the server's clock. Absent while one is pending. */
   recordedAt?: string;
+  /** Absent where the newest record is not the deployed one, or is a copy. */
+  lastOperation?: LastOperation;
   /** This object in the other stored revisions; absent from one that lacks it. */
   others: { revision: number; object?: KubeObject }[];
   /** When each stored revision began. Absent where the server does not time every write. */

@@ -4,7 +4,7 @@ import { type Located, locate, type Observed, withinNestingLimit } from '../clus
 import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
 import { forDrift, toHookResult, toObjectResult } from '../compare/policy.ts';
 import { outcomeOf, type ReleaseResult } from '../compare/result.ts';
-import { asUserError, startEarly, UserError } from '../core/errors.ts';
+import { asUserError, UserError } from '../core/errors.ts';
 import { inSlices } from '../core/interruptible.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -20,10 +20,11 @@ import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findDeletedCrds } from './chart-crds.ts';
 import { readCrdsEarly, readSchemaEarly } from './crd-prefetch.ts';
+import { earlierHookSearch } from './earlier-hooks.ts';
 import { findEditedCrds } from './edited-crds.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
-import { findForgottenObjects, mayHaveForgotten } from './forgotten-objects.ts';
+import { forgottenAmong, type Marked, markSearch, requireSearched } from './forgotten-objects.ts';
 import { driftOfLastingHook, isRollback, type SentHook } from './hook-drift.ts';
 import { type LastingHook, lastingHooks } from './lasting-hooks.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
@@ -57,8 +58,18 @@ interface Prepared {
   hooks: CheckedHook[];
 }
 
+/** What a release has beyond its current record. */
+interface Unlisted {
+  marked: Marked[];
+  earlierHooks: (Observed & CheckedHook)[];
+}
+
+type UnlistedSearch = (prepared: Prepared) => Promise<Unlisted>;
+
 interface CheckedHook extends LocatedHook {
   lasting?: LastingHook;
+  /** Only an earlier revision lists the hook. */
+  isEarlier?: boolean;
 }
 
 // Releases are read together so that one list serves many; this bounds how much is held at once.
@@ -72,13 +83,14 @@ export async function* inspectReleases(
 ): AsyncGenerator<Inspection> {
   let batch: Prepared[] = [];
   let size = 0;
+  const search = unlistedSearch(snapshot);
   for (const [index, release] of releases.entries()) {
     snapshot.log.progress(`checking ${index + 1} of ${releases.length}: ${releaseLabel(release)}`);
     const prepared = await prepare(snapshot, release);
     batch.push(prepared);
     size += prepared.inspection.current?.revision.manifest.length ?? 0;
     if (size < BATCH_MANIFEST_CHARACTERS && index < releases.length - 1) continue;
-    yield* await inspectBatch(snapshot, batch, policy);
+    yield* await inspectBatch(snapshot, batch, search, policy);
     batch = [];
     size = 0;
   }
@@ -135,8 +147,29 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
   return prepared;
 }
 
-async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Policy): Promise<Inspection[]> {
-  const [objects, hooks] = await Promise.all([
+function unlistedSearch(snapshot: Snapshot): UnlistedSearch {
+  const [findMarked, findEarlierHooks] = [markSearch(snapshot), earlierHookSearch(snapshot)];
+  return async ({ inspection, objects }) => {
+    const { release, current } = inspection;
+    const unlisted: Unlisted = { marked: [], earlierHooks: [] };
+    if (!current) return unlisted;
+    await recordingFailure(snapshot, inspection, async () => {
+      [unlisted.marked, unlisted.earlierHooks] = await Promise.all([
+        release.storage === 'helm3' ? findMarked(release, objects) : [],
+        findEarlierHooks(release, current),
+      ]);
+    });
+    return unlisted;
+  };
+}
+
+async function inspectBatch(
+  snapshot: Snapshot,
+  batch: Prepared[],
+  search: UnlistedSearch,
+  policy: Policy,
+): Promise<Inspection[]> {
+  const [objects, hooks, unlisted] = await Promise.all([
     snapshot
       .observe(
         batch.flatMap((prepared) => prepared.objects),
@@ -144,21 +177,29 @@ async function inspectBatch(snapshot: Snapshot, batch: Prepared[], policy: Polic
       )
       .then(withinNestingLimit),
     snapshot.observe(batch.flatMap((prepared) => prepared.hooks)).then(withinNestingLimit),
+    Promise.all(batch.map(search)),
   ]);
   // Records that are listed from now on are newer than the live objects, and so show an upgrade in between.
   snapshot.forgetRecords();
   return Promise.all(
-    batch.map(async ({ inspection, ...wanted }) => {
+    batch.map(async ({ inspection, ...wanted }, index) => {
+      const { marked, earlierHooks } = unlisted[index] as Unlisted;
       inspection.observed = objects.splice(0, wanted.objects.length);
-      const observedHooks = hooks.splice(0, wanted.hooks.length);
+      const observedHooks = [...hooks.splice(0, wanted.hooks.length), ...earlierHooks];
       inspection.observedHooks = observedHooks;
-      await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, policy));
+      await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, marked, policy));
       return inspection;
     }),
   );
 }
 
-async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Observed & CheckedHook)[], policy: Policy) {
+async function examine(
+  snapshot: Snapshot,
+  inspection: Inspection,
+  hooks: (Observed & CheckedHook)[],
+  marked: Marked[],
+  policy: Policy,
+) {
   const { release, current, observed } = inspection;
   if (!current) return;
   const revisions = new OtherRevisions(snapshot, release);
@@ -167,10 +208,6 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     trustedManagers: policy.trustedManagers,
     historyOf: (object: KubeObject, live: KubeObject) => revisions.of(object, live),
   };
-  const searchingByMarks =
-    release.storage === 'helm3' && (policy.strict || mayHaveForgotten(release, observed))
-      ? startEarly(findForgottenObjects(snapshot, release, observed))
-      : [];
   const driftOf = (entry: Observed) => inSlices(() => driftOfObject(snapshot, entry, evidence));
   const hookEvidence = { current, history: revisions.history, driftOf };
   const [objects, judgedHooks] = await Promise.all([
@@ -191,7 +228,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
       const role = user ? `a hook that ${user} ${diff.state && isNeeded ? 'needs' : 'uses'}` : 'a hook that stays';
       objects.push({ ...diff, note: diff.note ?? role });
       inspection.driftedHooks.push(entry);
-    } else if (hook.hook.phase) inspection.hooks.push(asHookDiff(diff, hook.hook));
+    } else if (hook.hook.phase && !hook.isEarlier) inspection.hooks.push(asHookDiff(diff, hook.hook));
   }
 
   const excused = await withFluxIgnores(snapshot, comparedIn(inspection), withOutdatedCrds(objects, current));
@@ -214,7 +251,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     inspection.objects.push(...leftovers.map(diffOfLeftover));
   }
   const reported = new Set(inspection.objects.map(({ ref }) => identityOfRef(ref)));
-  const forgotten = (await searchingByMarks).filter(({ ref }) => !reported.has(identityOfRef(ref)));
+  const forgotten = forgottenAmong(marked, release, observed).filter(({ ref }) => !reported.has(identityOfRef(ref)));
   inspection.objects.push(...forgotten);
   inspection.notes.push(...revisions.problems);
   if ([...inspection.objects, ...inspection.hooks].some(hasSomethingToShow))
@@ -223,6 +260,7 @@ async function examine(snapshot: Snapshot, inspection: Inspection, hooks: (Obser
     inspection.objects = [];
     throw new UserError(MOVED_ON);
   }
+  requireSearched(marked, observed);
 }
 
 /** The recorded and the live side of the objects that may have drifted fields. */

@@ -1,74 +1,91 @@
 // Finds objects that a failed upgrade left behind, after the record that named them has gone. Only Helm's
-// ownership labels and annotations still tie them to the release.
-import { unless } from '../cluster/api-error.ts';
-import type { Observed } from '../cluster/live-objects.ts';
+// ownership labels and annotations still tie them to the release. An upgrade that only adds objects, and then fails in a
+// hook or is killed, writes neither to the earlier record nor to its objects. So every release is searched.
+import { hasStatus, unless } from '../cluster/api-error.ts';
+import type { Located, Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
-import { isHelmManager, isInteractiveClient, REVERT_MANAGER } from '../compare/managed-fields.ts';
+import { isHelmManager } from '../compare/managed-fields.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
-import { groupBy, indexBy } from '../core/collections.ts';
-import { isUserError } from '../core/errors.ts';
+import { indexBy, once } from '../core/collections.ts';
+import { isUserError, orUserError, UserError } from '../core/errors.ts';
 import { claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../manifest/marks.ts';
 import type { KindRef, KubeObject } from '../manifest/object.ts';
-import { annotationOf, createdAt, groupKind, identityOf, refOf } from '../manifest/object.ts';
+import { annotationOf, groupKind, identityOf, refOf } from '../manifest/object.ts';
 import type { Release } from '../release/model.ts';
-import { newestRecord } from '../release/model.ts';
 import { ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { SharedLists } from './shared-lists.ts';
 
-/** Searched besides the kinds that the release has: what runs, what lets traffic in, and what grants rights. */
+/** Searched besides the kinds that the release has: what runs, what it reads, what lets traffic in or grants rights. */
 const ACTIVE_KINDS: KindRef[] = Object.entries({
   'apps/v1': ['Deployment', 'StatefulSet', 'DaemonSet'],
   'batch/v1': ['CronJob'],
-  v1: ['Service'],
+  v1: ['Service', 'ConfigMap', 'Secret'],
   'networking.k8s.io/v1': ['Ingress'],
   'rbac.authorization.k8s.io/v1': ['RoleBinding', 'ClusterRoleBinding'],
 }).flatMap(([apiVersion, kinds]) => kinds.map((kind) => ({ apiVersion, kind })));
 
 const MARKED = { labelSelector: `${MANAGED_BY_LABEL}=Helm`, metadataOnly: true };
-const MOST_NAMESPACES_LISTED_APART = 3;
 
-const namespacesAsked = new WeakMap<Snapshot, Set<string>>();
-const byRelease = new WeakMap<KubeObject[], Map<string, KubeObject[]>>();
-
-/**
- * A failed upgrade's record may have been pruned, or deleted and its number used again, as early as revision 2. At
- * revision 1 the search is worth its requests only where the record or an object bears the trace of another revision.
- */
-export function mayHaveForgotten(release: Release, observed: Observed[]): boolean {
-  const { revision, status, object: record } = newestRecord(release);
-  if (revision > 1 || status === 'superseded') return true;
-  const writes = record.metadata.managedFields ?? [];
-  if (writes.length > 1 && writes.some(({ manager = '' }) => isInteractiveClient(manager))) return true;
-  const [start, end = ''] = [createdAt(record), writes.at(-1)?.time];
-  const isRewritten = ({ metadata: { managedFields = [], creationTimestamp = '' } }: KubeObject) =>
-    managedFields.some(
-      ({ manager = '', time = '' }) =>
-        time > end && (manager === REVERT_MANAGER || (time > creationTimestamp && isHelmManager(manager))),
-    );
-  return observed.some(({ live }) => live && (createdAt(live) < start || isRewritten(live)));
+/** The objects of one kind that carry a release's marks, or why they could not be listed. */
+export interface Marked {
+  resource: Resource;
+  found: KubeObject[] | UserError;
 }
 
-/** Kinds that this user may not list are passed over. */
-export async function findForgottenObjects(
-  snapshot: Snapshot,
-  release: Release,
-  observed: Observed[],
-): Promise<ObjectDiff[]> {
-  const served = await Promise.all(
-    ACTIVE_KINDS.map((kind) => unless(isUserError, snapshot.cluster.discovery.find(kind))),
+/** Gives the search for one release, which needs no live object and so can go out beside their reads. */
+export function markSearch(snapshot: Snapshot): (release: Release, objects: Located[]) => Promise<Marked[]> {
+  const lists = new SharedLists(snapshot, MARKED, (live) =>
+    releaseLabel(claimedBy(live) ?? { name: '', namespace: '' }),
   );
-  const resources = [...served, ...observed.map(({ resource }) => resource)].flatMap((resource) => resource ?? []);
-  const lists = [...indexBy(resources, groupKind).values()].map((resource) =>
-    markedObjects(snapshot, resource, release),
+  const activeKinds = once(() =>
+    Promise.all(ACTIVE_KINDS.map((kind) => unless(isUserError, snapshot.cluster.discovery.find(kind)))),
   );
+  return async (release, objects) => {
+    const kinds = [...(await activeKinds()), ...objects.map(({ resource }) => resource)];
+    const places = [
+      ...kinds.map((resource) => ({ resource, namespace: release.namespace })),
+      ...objects.map(({ resource, object }) => ({ resource, namespace: object.metadata.namespace ?? '' })),
+    ].flatMap(({ resource, namespace }) =>
+      resource ? { resource, namespace: resource.namespaced ? namespace : '' } : [],
+    );
+    const distinct = indexBy(places, ({ resource, namespace }) => `${groupKind(resource)} ${namespace}`);
+    return Promise.all(
+      [...distinct.values()].map(async ({ resource, namespace }) => {
+        const listing = lists.find(resource, namespace, releaseLabel(release));
+        return { resource, found: (await orUserError(unless(isUnlistable, listing))) ?? [] };
+      }),
+    );
+  };
+}
+
+const isUnlistable = (error: unknown) => hasStatus(error, 404, 405);
+
+/** The marked objects that the record lacks. Kinds that this user may not list are passed over. */
+export function forgottenAmong(marked: Marked[], release: Release, observed: Observed[]): ObjectDiff[] {
   const identities = new Set(observed.map(({ object }) => identityOf(object)));
   // Two API groups can serve one object.
   const uids = new Set(observed.map(({ live }) => live?.metadata.uid));
-  return (await Promise.all(lists))
-    .flat()
+  return marked
+    .flatMap(({ found }) => (isUserError(found) ? [] : found))
     .filter((live) => !identities.has(identityOf(live)) && !uids.has(live.metadata.uid) && isMadeByHelm(live))
     .filter((live) => ownershipByMarks(live, release).verdict === 'ours')
-    .map((live) => ({ ref: refOf(live), state: 'extra', isKnownByMarks: true, note: 'left by an earlier revision' }));
+    .map((live) => ({
+      ref: refOf(live),
+      state: 'extra',
+      isKnownByMarks: true,
+      note: 'left by a revision whose record is gone',
+    }));
+}
+
+/** Throws where a list failed, unless the report already has an unchecked object of that kind. */
+export function requireSearched(marked: Marked[], observed: Observed[]): void {
+  const unchecked = new Set(observed.flatMap(({ resource, error }) => (resource && error ? groupKind(resource) : [])));
+  for (const { resource, found } of marked)
+    if (isUserError(found) && !unchecked.has(groupKind(resource)))
+      throw new UserError(`${resource.plural} that a failed revision left cannot be looked for: ${found.message}`, {
+        cause: found,
+      });
 }
 
 /** People and controllers copy marks, so the field managers have to show Helm's own write. */
@@ -76,19 +93,4 @@ function isMadeByHelm(live: KubeObject): boolean {
   const { managedFields = [], ownerReferences = [], deletionTimestamp } = live.metadata;
   if (deletionTimestamp || ownerReferences.length > 0 || annotationOf(live, 'helm.sh/hook')) return false;
   return managedFields.some(({ manager = '' }) => isHelmManager(manager));
-}
-
-/** A check of many namespaces lists each kind once. */
-async function markedObjects(snapshot: Snapshot, resource: Resource, release: Release): Promise<KubeObject[]> {
-  const asked = (namespacesAsked.get(snapshot) ?? new Set<string>()).add(release.namespace);
-  namespacesAsked.set(snapshot, asked);
-  const listIn = (namespace: string) => unless(isUserError, snapshot.list(resource, namespace, MARKED));
-  const isWide = !resource.namespaced || asked.size > MOST_NAMESPACES_LISTED_APART;
-  const found = (isWide && (await listIn(''))) || (resource.namespaced && (await listIn(release.namespace))) || [];
-  const grouped =
-    byRelease.get(found) ?? groupBy(found, (live) => releaseLabel(claimedBy(live) ?? { name: '', namespace: '' }));
-  byRelease.set(found, grouped);
-  return (grouped.get(releaseLabel(release)) ?? []).filter(
-    ({ metadata }) => !metadata.namespace || metadata.namespace === release.namespace,
-  );
 }

@@ -91,11 +91,14 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
     const subject = { recorded, live, shape, installers: installersOf(live, storage) };
     const [mutated, templates] = await Promise.all([
       readMutated(snapshot, recorded, { resource, live }),
-      needsPodTemplates(findings, subject, revision) ? readPodTemplateHistory(snapshot, live) : [],
+      needsPodTemplates(findings, subject, revision, history.lastOperation?.isUntimed)
+        ? readPodTemplateHistory(snapshot, live)
+        : [],
     ]);
     findings = withAdmissionProved(findings, subject, {
       mutated,
       templates,
+      lastOperation: history.lastOperation,
       isHistoryComplete: history.complete,
       mayBeAdopted: history.mayBeAdopted,
       recordedGeneration: recordedGeneration(written, revision, history, lastInstalledAt(subject)),

@@ -8,7 +8,7 @@ import type { StoredRevision } from '../release/history.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { endOfOperation, isCopy, mayBeAdopted, startOfOperation } from './record-time.ts';
+import { endOfOperation, isCopy, mayBeAdopted, startOfOperation, versionAtEnd } from './record-time.ts';
 
 // An older server may not have timed the last write of a record.
 const UNTIMED_WRITES_MS = 60_000;
@@ -45,6 +45,24 @@ export class OtherRevisions {
     );
   });
 
+  private readonly timesEveryWrite = once(() => this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE));
+
+  private async lastOperation(
+    newest: StoredRevision | undefined,
+    previous?: KubeObject,
+  ): Promise<InstallHistory['lastOperation']> {
+    if (newest?.record.storage !== 'helm3' || newest.record.revision !== currentRecord(this.release).revision)
+      return undefined;
+    const [{ object }, payload] = [newest.record, newest.revision];
+    if (isCopy(object, payload)) return undefined;
+    return {
+      startedAt: startOfOperation(object, payload),
+      previous,
+      isUntimed: !(await this.timesEveryWrite()),
+      endVersion: versionAtEnd(object, payload),
+    };
+  }
+
   private async recordedAt(records: StoredRecord[], revisions: StoredRevision[]): Promise<string | undefined> {
     if (isPending(records.at(-1)?.status ?? '')) return undefined;
     const payloads = new Map(revisions.map(({ record, revision }) => [record.revision, revision]));
@@ -53,7 +71,7 @@ export class OtherRevisions {
     );
     if (ends.length === 0) return undefined;
     const last = Math.max(...ends);
-    const isExact = await this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
+    const isExact = await this.timesEveryWrite();
     return new Date(isExact ? last : last + UNTIMED_WRITES_MS).toISOString();
   }
 
@@ -82,7 +100,8 @@ export class OtherRevisions {
     const isAdopted = mayBeAdopted(live, starts.get(firstListed) ?? 0, installed);
     return {
       recordedAt: await this.recordedAt(records, revisions),
-      starts: (await this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE)) ? starts : undefined,
+      lastOperation: await this.lastOperation(revisions.at(-1), versions.findLast(({ object }) => object)?.object),
+      starts: (await this.timesEveryWrite()) ? starts : undefined,
       others: versions,
       complete: hasEveryRecord && !isAdopted,
       mayBeAdopted: isAdopted,

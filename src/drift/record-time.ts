@@ -5,7 +5,7 @@ import { isPending, type Revision } from '../release/model.ts';
 import { CLOCK_SLACK_MS } from '../release/ownership.ts';
 
 /** What a record's payload says, whatever its labels do. */
-type Payload = Pick<Revision, 'status' | 'updated'>;
+type Payload = Pick<Revision, 'status' | 'updated'> & Partial<Pick<Revision, 'storage' | 'hooks'>>;
 
 /** Helm notes when it last wrote a record, by its own clock. A record that was made after that is a copy. */
 export function isCopy(record: KubeObject, { updated }: Payload): boolean {
@@ -55,5 +55,25 @@ export function endOfOperation(record: KubeObject, payload: Payload): number | u
   if (isOverwritten || makers.length === 0 || (isCopied && makers.some(isPersons)))
     return (isCopied && Date.parse(payload.updated ?? '')) || createdAt(record);
   // Another installer may end an interrupted operation, but only mends the record of a deployed one.
-  return lastOf(payload.status === 'deployed' ? makers : [...makers, ...rewriters]);
+  if (payload.status !== 'deployed') return lastOf([...makers, ...rewriters]);
+  // A later upgrade that fails may write the deployed record again. The objects were written soon after the first hooks.
+  const writtenBy = endOfHooks(record, payload, /^pre-/) + INSTALL_MS;
+  return isCopied || payload.storage !== 'helm3' ? lastOf(makers) : Math.min(lastOf(makers), writtenBy);
+}
+
+/** When the hooks of those events were over, by the server's clock. With none, the operation's start. */
+function endOfHooks(record: KubeObject, { updated = '', hooks = [] }: Payload, event: RegExp): number {
+  const ends = hooks.flatMap(({ events, ran }) => (ran && events.some((name) => event.test(name)) ? ran.to : []));
+  return createdAt(record) + Math.max(0, ...ends.map((end) => end - inSeconds(updated) || 0));
+}
+
+/**
+ * The `resourceVersion` with which a deployed record's operation ended, unless Helm may have written the record since.
+ * A server that does not time every write still times the first update, which brings the label `modifiedAt`.
+ */
+export function versionAtEnd(record: KubeObject, payload: Payload): number | undefined {
+  const end = Math.max(lastOf(record.metadata.managedFields ?? []), endOfHooks(record, payload, /^(pre|post)-/));
+  const isLastWrite =
+    Number(labelOf(record, 'modifiedAt')) * 1000 <= end && record.metadata.managedFields?.length === 1;
+  return isLastWrite ? Number(record.metadata.resourceVersion) : undefined;
 }

@@ -55,8 +55,9 @@ export function driftedHooks({
 
 /** `documents` are the rendered hooks that are the same as the record's. */
 export function driftedHookPairs(upgrade: Upgrade, documents: SourcedObject[]): ObjectPair[] {
+  const byName = indexBy(documents.toReversed(), ({ object }) => `${object.kind}/${object.metadata.name}`);
   return driftedHooks(upgrade).flatMap(({ diff: { ref, findings = [] }, live, isRemade }): ObjectPair[] => {
-    const rendered = documents.find(({ object }) => object.kind === ref.kind && object.metadata.name === ref.name);
+    const rendered = byName.get(`${ref.kind}/${ref.name}`);
     if (!rendered || !isRemade) return [];
     if (!live || live.metadata.deletionTimestamp) return [{ after: rendered }];
     const object = withoutServerFields(

@@ -2,9 +2,10 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { kubeStatus, startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
 import { helmDiffIn } from '../support/helm-diff.ts';
-import { chartWith, eventually, needsKubernetes, newScene } from '../support/lab.ts';
+import { chartWith, eventually, newScene } from '../support/lab.ts';
 import { configMap, customKind, deployment } from '../support/objects.ts';
 import { recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
@@ -59,35 +60,29 @@ describe('admission', { concurrency: 3 }, () => {
   });
 
   for (const helm of [3, 4]) {
-    test(
-      `Helm ${helm}: what an upgrade left whose record was deleted is drift, beside a sidecar`,
-      needsKubernetes(25),
-      async () => {
-        const [scene, { crd, make }] = [await newScene({ helm }), customKind()];
-        await Promise.all([scene.create(crd), startWebhook(scene, injector)]);
-        await scene.resource(make());
-        const objects = (size) => [deployment({ container: { image: size } }), make({ size })];
-        await scene.install(objects('small'));
-        await sleep(1000);
-        const hook = configMap('Refused', {}, { annotations: { 'helm.sh/hook': 'post-upgrade' } });
-        await assert.rejects(scene.install([...objects('large'), hook]));
-        await scene.delete(recordRef('app', 2));
-        const { expected } = await assertDrift(scene, [`${CONTAINERS}[name=app].image`, 'Widget/one spec.size']);
-        assert.deepEqual(expected, [`${PROXY} admission`]);
-        const { stdout } = await helmDiffIn(scene)([
-          'upgrade',
-          'app',
-          chartWith(objects('small')),
-          '--three-way-merge',
-        ]);
-        assert.match(stdout, /^- .*image: large/m);
+    test(`Helm ${helm}: what an upgrade left whose record was deleted is drift, beside a sidecar`, async () => {
+      const [scene, { crd, make }] = [await newScene({ helm }), customKind()];
+      await Promise.all([scene.create(crd), startWebhook(scene, injector)]);
+      await scene.resource(make());
+      const objects = (size) => [deployment({ container: { image: size } }), make({ size })];
+      await scene.install(objects('small'));
+      await sleep(1000);
+      // After a refused object Helm writes the deployed record again; after a refused hook it does not.
+      const annotations = helm === 3 ? { 'helm.sh/hook': 'post-upgrade' } : {};
+      await assert.rejects(
+        scene.install([...objects('large'), { ...make({}), metadata: { name: 'Refused', annotations } }]),
+      );
+      await scene.delete(recordRef('app', 2));
+      const { expected } = await assertDrift(scene, [`${CONTAINERS}[name=app].image`, 'Widget/one spec.size']);
+      assert.deepEqual(expected, [`${PROXY} admission`]);
+      const { stdout } = await helmDiffIn(scene)(['upgrade', 'app', chartWith(objects('small')), '--three-way-merge']);
+      assert.match(stdout, /^- .*image: large/m);
 
-        // Helm 3 patches a custom resource only where its two manifests differ.
-        await scene.install(objects('small'));
-        if (helm === 3) await assertDrift(scene, ['Widget/one spec.size']);
-        else await assertNoDrift(scene, [`${PROXY} admission`]);
-      },
-    );
+      // Helm 3 patches a custom resource only where its two manifests differ.
+      await scene.install(objects('small'));
+      if (helm === 3) await assertDrift(scene, ['Widget/one spec.size']);
+      else await assertNoDrift(scene, [`${PROXY} admission`]);
+    });
   }
 
   test('what an earlier install left is drift: a value of a kept resource, and an object', async () => {
@@ -104,12 +99,18 @@ describe('admission', { concurrency: 3 }, () => {
     ]);
   });
 
-  test('an object that a pruned revision left is extra, and a copy of one is not', async () => {
+  test('an object that a lost revision left is extra, and a copy of one is not', async () => {
     const scene = await newScene();
     await scene.install(configMap());
-    const broken = { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'broken' } };
-    await assert.rejects(scene.install([configMap(), deployment(), broken]));
-    for (let round = 0; round < 3; round++) await scene.install(configMap(), { args: ['--history-max', '2'] });
+    const refused = configMap('Refused', {}, { annotations: { 'helm.sh/hook': 'post-upgrade' } });
+    await assert.rejects(scene.install([configMap(), deployment(), refused]));
+    await scene.delete(recordRef('app', 2));
+    await assertDrift(scene, ['Deployment/web extra']);
+    const failing = await startProxy(scene, (call) =>
+      call.url.includes('/deployments?') ? kubeStatus(400, 'BadRequest') : call.forward(),
+    );
+    assert.equal((await scene.run(['app'], { env: failing.env })).code, 2);
+    await scene.install(configMap());
     const { labels, annotations } = (await scene.get(configMap())).metadata;
     await scene.create(configMap('copy', {}, { labels, annotations }));
     const { json } = await scene.runJson(['diff', 'app']);

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { assertDrift, assertNoDrift, check } from '../support/drift.ts';
-import { eventually, fileWith, newScene, uniqueName } from '../support/lab.ts';
+import { eventually, fileWith, folderWith, newScene, uniqueName } from '../support/lab.ts';
 import { base64, configMap, deployment, job, secret } from '../support/objects.ts';
 import { recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
@@ -187,6 +187,36 @@ describe('expected differences', { concurrency: 3 }, () => {
     await assertNoDrift(scene);
     await edit('once');
     assert.match((await revert()).output, /no stored revision ran/);
+  });
+
+  test('a hook that only an earlier revision lists counts while the chart or its pods want it', async () => {
+    const scene = await newScene();
+    const annotations = { 'helm.sh/hook': 'pre-install,pre-upgrade' };
+    const hook = (name) => JSON.stringify(configMap(name, { db: 'first' }, { annotations }));
+    const when = (condition, text) => `{{ if ${condition} }}\n${text}\n{{ end }}`;
+    const once = `kind: Secret\napiVersion: v1\nmetadata: {name: once, annotations: {helm.sh/hook: pre-install}}\nstringData: {password: {{ randAlpha 20 }} }`;
+    const envFrom = [{ configMapRef: { name: 'later' } }];
+    const chart = folderWith({
+      'Chart.yaml': 'apiVersion: v2\nname: app\nversion: 1.0.0',
+      'templates/web.yaml': JSON.stringify(deployment({ container: { envFrom } })),
+      'templates/once.yaml': when('.Release.IsInstall', once),
+      'templates/later.yaml': when('eq .Release.Revision 2', hook('later')),
+      'templates/unwanted.yaml': when('.Values.wanted', hook('unwanted')),
+    });
+    await scene.helm('install', 'app', chart, '--set', 'wanted=true');
+    await scene.helm('upgrade', 'app', chart, '--set', 'wanted=false');
+    await scene.delete(configMap('unwanted'));
+    await assertNoDrift(scene);
+    const { data } = await scene.get(secret('once'));
+    await scene.edit(secret('once'), (live) => Object.assign(live.data, { password: base64('by hand') }));
+    const { json } = await assertDrift(scene, ['Secret/once data.password']);
+    for (const text of [data.password, atob(data.password)]) assert.ok(!JSON.stringify(json).includes(text));
+    await scene.helm('upgrade', 'app', chart);
+    await Promise.all([scene.delete(secret('once')), scene.delete(configMap('later'))]);
+    await assertDrift(scene, ['Secret/once missing', 'ConfigMap/later missing']);
+    await scene.run(['revert', 'app', '--yes', '--no-wait', '--only', 'Secret/once', '--only', 'ConfigMap/later']);
+    assert.deepEqual((await scene.get(secret('once'))).data, data);
+    await assertNoDrift(scene);
   });
 
   test('a restart and an expired Job are expected; a Job without a TTL is missing', async () => {

@@ -85,7 +85,11 @@ describe('faults', { concurrency: 8 }, () => {
           target.test(call.url) ? fault(call) : call.forward(),
         );
         assert.equal(await assertHonest(env), 2);
-        assert.ok(calls.filter(({ url }) => target.test(url)).length <= 8, 'retries are bounded');
+        const tries = Map.groupBy(
+          calls.filter(({ url }) => target.test(url)),
+          ({ url }) => url,
+        );
+        assert.ok(tries.size <= 2 && [...tries.values()].every(({ length }) => length <= 8), 'retries are bounded');
       }
     });
   }

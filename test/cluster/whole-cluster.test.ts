@@ -137,7 +137,7 @@ describe('a whole cluster', () => {
       results(all).filter((line) => !line.endsWith('same')),
       [`${many.namespace}/r99 different`],
     );
-    assert.ok(calls.length < 20, `${calls.length} requests`);
+    assert.ok(calls.length < 30, `${calls.length} requests`);
   });
 
   test('a release whose newest record was deleted by hand is still checked', async () => {

@@ -5,7 +5,8 @@ import { withAdmissionProved } from '../../src/compare/admission-proof.ts';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { mutatedWrites } from '../../src/compare/mutators.ts';
-import { mayBeAdopted } from '../../src/drift/record-time.ts';
+import { mayBeUnrecorded } from '../../src/compare/unrecorded-writes.ts';
+import { endOfOperation, mayBeAdopted, versionAtEnd } from '../../src/drift/record-time.ts';
 import { customKind, deployment } from '../support/objects.ts';
 
 test('which webhooks and policies match an object', () => {
@@ -135,5 +136,62 @@ test('a revision that found its values in place accounts for no generation', () 
   assert.deepEqual(
     [generation({ a: 1, b: 2 }, 20), generation({ a: 1, b: 2 }, 19), generation({ a: 1 }, 19)],
     [2, 1, 2],
+  );
+});
+
+const second = (count) => new Date(count * 1000).toISOString();
+
+test("a value that the installer owns is a webhook's only if a stored revision's write brought it", () => {
+  const [recorded, changed] = ['web:1', 'mirror/web:1'].map((image) => deployment({ container: { image } }));
+  const [finding] = findChanges(recorded, changed, 'second');
+  const made = (at, holds) => ({ createdAt: at * 1000, holds });
+  const old = { isUntimed: true };
+  for (const [name, { wroteAt = 10, generation = 2, templates = [], ...operation }, expected] of [
+    ['written once', {}, false],
+    ['written again since the last revision made it', { wroteAt: 11 }, true],
+    ['the same, where an earlier revision made it', { wroteAt: 11, previous: recorded }, false],
+    ['untimed, with a generation to spare', old, true],
+    ['untimed, with none', { ...old, generation: 1 }, false],
+    ['untimed, and older than the record', { ...old, endVersion: 8 }, false],
+    ['untimed, and newer than the record', { ...old, endVersion: 6 }, true],
+    ["in the revision's template", { ...old, templates: [made(5, false), made(10, true), made(30, true)] }, false],
+    ['only in a later template', { ...old, templates: [made(10, false), made(11, true)] }, true],
+    [
+      'new, though the revision made no template',
+      { ...old, previous: recorded, templates: [made(5, false), made(11, true)] },
+      true,
+    ],
+  ]) {
+    const managedFields = [{ manager: 'helm', time: second(wroteAt), fieldsV1: { 'f:spec': {} } }];
+    const metadata = { name: 'web', creationTimestamp: second(10), generation, resourceVersion: '7', managedFields };
+    const subject = { recorded, live: { ...changed, metadata }, shape: shapeOf(recorded) };
+    const evidence = { lastOperation: { startedAt: 10_000, ...operation }, recordedGeneration: 1, templates };
+    assert.equal(
+      mayBeUnrecorded(finding, subject, evidence, ({ holds }) => holds),
+      expected,
+      name,
+    );
+  }
+});
+
+test('a deployed record that a failed upgrade wrote again does not date its revision', () => {
+  const fieldsV1 = { 'f:metadata': { 'f:labels': { 'f:owner': {} } } };
+  const record = (timed, modifiedAt = timed) => ({
+    metadata: {
+      creationTimestamp: second(100),
+      resourceVersion: '7',
+      labels: { owner: 'helm', modifiedAt: String(modifiedAt) },
+      managedFields: [{ manager: 'helm', time: second(timed), fieldsV1 }],
+    },
+  });
+  const payload = { storage: 'helm3', status: 'deployed', updated: second(100) };
+  const slow = { ...payload, hooks: [{ events: ['pre-upgrade'], ran: { from: 100_000, to: 900_000 } }] };
+  assert.deepEqual(
+    [endOfOperation(record(130), payload), endOfOperation(record(9000), payload), endOfOperation(record(950), slow)],
+    [130_000, 400_000, 950_000],
+  );
+  assert.deepEqual(
+    [versionAtEnd(record(130), payload), versionAtEnd(record(130, 200), payload), versionAtEnd(record(100, 900), slow)],
+    [7, undefined, 7],
   );
 });

@@ -1,0 +1,59 @@
+// Whether the installer's value came with an upgrade whose record was deleted, where the time of its write does not say so.
+import { jsonEqual } from '../core/json.ts';
+import { valueAt } from '../manifest/field-path.ts';
+import { createdAt, type KubeObject } from '../manifest/object.ts';
+import type { EarlierPodTemplate } from './admission-proof.ts';
+import { isWrittenBack } from './controllers/write-back.ts';
+import type { DriftedObject } from './expected.ts';
+import type { Finding } from './findings.ts';
+import { managersOf } from './managed-fields.ts';
+
+/** The operation of the newest stored revision. */
+export interface LastOperation {
+  startedAt: number;
+  /** The object in the revision before. */
+  previous?: KubeObject;
+  /** The server does not time a write that only changes values. */
+  isUntimed: boolean;
+  /** The `resourceVersion` of the write that ended the operation. Absent where the record may have been written since. */
+  endVersion?: number;
+}
+
+export interface WriteEvidence {
+  lastOperation?: LastOperation;
+  recordedGeneration: number;
+  templates: EarlierPodTemplate[];
+}
+
+/** What a webhook adds has no owner, so only a changed or removed value can be the installer's own. */
+export const mayBeInstallers = ({ change, path }: Finding, live: KubeObject) =>
+  change !== 'added' || managersOf(live, path).length > 0;
+
+/** `holds` says whether a pod template has the live value. */
+export function mayBeUnrecorded(
+  finding: Finding,
+  { recorded, live, shape }: DriftedObject,
+  { lastOperation, recordedGeneration, templates }: WriteEvidence,
+  holds: (template: EarlierPodTemplate) => boolean,
+): boolean {
+  if (!lastOperation || !mayBeInstallers(finding, live) || isWrittenBack(finding, live, shape)) return false;
+  const { startedAt, previous, isUntimed, endVersion = 0 } = lastOperation;
+  const { path } = finding;
+  // A failed upgrade may write the deployed record again, which hides when that revision ended. But an operation writes
+  // an object once. Flux alone writes between revisions.
+  const wasRewritten = managersOf(live, path).some(
+    ({ manager, entry }) => manager !== 'helm-controller' && Date.parse(entry.time ?? '') > createdAt(live),
+  );
+  if (!previous && createdAt(live) >= startedAt && wasRewritten) return true;
+  if (!isUntimed || Number(live.metadata.resourceVersion) < endVersion) return false;
+  if (path[0] !== 'metadata' && (live.metadata.generation ?? Infinity) <= recordedGeneration) return false;
+  if (path[1] !== 'template') return true;
+
+  const templateOf = (object?: KubeObject) => object && valueAt(object, path.slice(0, 2));
+  const isNew = !jsonEqual(templateOf(previous), templateOf(recorded));
+  const times = templates.map((template) => template.createdAt);
+  const madeAt = isNew
+    ? Math.min(...times.filter((time) => time >= startedAt))
+    : Math.max(...times.filter((time) => time <= startedAt));
+  return !templates.some((template) => (template.createdAt === madeAt || templates.length === 1) && holds(template));
+}

@@ -1,0 +1,124 @@
+// Hook objects that only an earlier revision lists, such as a Secret under `if .Release.IsInstall`. Helm deletes no hook
+// that a render drops, so the release still has them.
+import { unless } from '../cluster/api-error.ts';
+import { type Observed, withinNestingLimit } from '../cluster/live-objects.ts';
+import { indexBy, once } from '../core/collections.ts';
+import { isUserError } from '../core/errors.ts';
+import { jsonEqual } from '../core/json.ts';
+import { claimedBy } from '../manifest/marks.ts';
+import { annotationOf, identityOf, type KubeObject, labelOf, placeObject } from '../manifest/object.ts';
+import { referencesOf } from '../manifest/references.ts';
+import { conditionalFieldsOf } from '../release/conditional-fields.ts';
+import type { StoredRevision } from '../release/history.ts';
+import { type LocatedHook, locateHooks } from '../release/hooks.ts';
+import type { Hook, Release } from '../release/model.ts';
+import { storeOf, toRecord } from '../release/records.ts';
+import { decodeRecord, type HookObject } from '../release/revision.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { templateFilesOf } from '../release/templates.ts';
+import { type LastingHook, lastingHooks } from './lasting-hooks.ts';
+import { SharedLists } from './shared-lists.ts';
+
+export type EarlierHook = Observed & LocatedHook & { lasting: LastingHook; isEarlier: true };
+
+const INSTALL_RECORDS = { labelSelector: 'owner=helm,version=1,status!=deployed', pageSize: 100 };
+
+/** Gives the search for one release. It reads the install's record, and the others only if a pod's reference calls for it. */
+export function earlierHookSearch(
+  snapshot: Snapshot,
+): (release: Release, current: StoredRevision) => Promise<EarlierHook[]> {
+  const installs = new SharedLists(snapshot, INSTALL_RECORDS, (record) => labelOf(record, 'name') ?? '');
+
+  async function installWithOtherHooks(release: Release, current: StoredRevision): Promise<StoredRevision[]> {
+    const { resource, namespace } = storeOf(release);
+    const [object] = await installs.find(resource, namespace, release.name);
+    const record = object && toRecord('helm3', object);
+    const install = record && (await unless(isUserError, decodeRecord(record)));
+    const keyOf = ({ kind, name }: Hook) => `${kind}/${name}`;
+    const rendered = new Set(current.revision.hooks.map(keyOf));
+    if (!record || !install?.hooks.some((hook) => hook.phase && !rendered.has(keyOf(hook)))) return [];
+    return (await snapshot.history(release, [record])).revisions;
+  }
+
+  return async (release, current) => {
+    if (current.record.revision === 1) return [];
+    const [install, needsHistory] = await Promise.all([
+      release.storage === 'helm3' ? installWithOtherHooks(release, current) : [],
+      mayReadEarlierHook(snapshot, current),
+    ]);
+    const earlier = needsHistory ? (await snapshot.history(release)).revisions : install;
+    const dropped = droppedHooks(earlier, current);
+    const located = await locateHooks(snapshot.cluster, dropped, release.namespace);
+    return withinNestingLimit(await snapshot.observe(located)).flatMap((entry, index): EarlierHook[] => {
+      const { lasting, isRenderedOnce } = dropped[index] as DroppedHook;
+      // A chart may have dropped the hook so that the user can bring an object of that name.
+      const isInUse = lasting.user && (entry.live ? isStillHook(entry.live) : lasting.isNeeded && !entry.error);
+      return isRenderedOnce || isInUse ? [{ ...entry, lasting, isEarlier: true }] : [];
+    });
+  };
+}
+
+const identityIn = (namespace: string) => (object: KubeObject) => identityOf(placeObject(object, true, namespace));
+
+const isStillHook = (live: KubeObject) =>
+  annotationOf(live, 'helm.sh/hook') !== undefined && !claimedBy(live) && !live.metadata.ownerReferences?.length;
+
+/** Whether pods read something that the record lacks, and that is a hook or is gone. */
+async function mayReadEarlierHook(snapshot: Snapshot, { record, objects, hooks, release }: StoredRevision) {
+  if (record.storage === 'helm3' && record.revision === 2) return false;
+  const identity = identityIn(release.namespace);
+  const listed = new Set([...objects, ...hooks.map(({ object }) => object)].map(identity));
+  const outside = objects
+    .flatMap((workload) =>
+      referencesOf(workload).map(({ kind, name, optional, isForPulling }) => ({
+        object: { apiVersion: 'v1', kind, metadata: { name, namespace: workload.metadata.namespace } },
+        isNeeded: !optional && !isForPulling,
+      })),
+    )
+    .filter(({ object }) => !listed.has(identity(object)) && object.metadata.name !== 'default');
+  const needed = new Set(outside.filter(({ isNeeded }) => isNeeded).map(({ object }) => identity(object)));
+  const distinct = indexBy(
+    outside.map(({ object }) => object),
+    identity,
+  );
+  const observed = await snapshot.observeWritten([...distinct.values()], release.namespace);
+  return observed.some(({ object, live, error }) =>
+    live ? isStillHook(live) : !error && needed.has(identity(object)),
+  );
+}
+
+interface DroppedHook extends HookObject {
+  lasting: LastingHook;
+  /** The chart still has the hook, and renders it only for an install or while it is absent. */
+  isRenderedOnce: boolean;
+}
+
+/** The lasting hooks that an earlier revision made and `current` lacks, where its pods or its chart still want them. */
+function droppedHooks(revisions: StoredRevision[], current: StoredRevision): DroppedHook[] {
+  const { namespace } = current.release;
+  const identity = identityIn(namespace);
+  const runs = new Map<string, HookObject & { source: StoredRevision }>();
+  for (const source of revisions.filter(({ record }) => record.revision < current.record.revision)) {
+    for (const run of source.hooks)
+      if (run.hook.phase === 'Succeeded') runs.set(identity(run.object), { ...run, source });
+    for (const object of source.objects) runs.delete(identity(object));
+  }
+  for (const { object } of current.hooks) runs.delete(identity(object));
+  if (runs.size === 0) return [];
+  const lasting = lastingHooks({ objects: current.objects, hooks: [...runs.values(), ...current.hooks] }, namespace);
+  const templates = once(() => templateFilesOf(current));
+
+  function isRenderedOnce({ hook, object }: HookObject, source: StoredRevision): boolean {
+    const path = hook.path.replace(/^[^/]+\//, '');
+    const [before, now] = [source.revision, current.revision];
+    // A record holds no template of a subchart. With the same chart and values, only a condition can have dropped it.
+    if (path.startsWith('charts/')) return before.chart === now.chart && jsonEqual(before.values, now.values);
+    return conditionalFieldsOf(source, object)?.isSurelyDropped === true && templates().has(path);
+  }
+
+  return [...runs.values()].flatMap(({ source, ...run }) => {
+    const role = lasting.get(run.object);
+    const dropped = role && { ...run, lasting: role, isRenderedOnce: isRenderedOnce(run, source) };
+    return dropped && (role.user || dropped.isRenderedOnce) ? dropped : [];
+  });
+}
