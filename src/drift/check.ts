@@ -31,6 +31,7 @@ import { diffOfLeftover, findLeftovers } from './leftovers.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
 import { withOutdatedCrds } from './pruned-fields.ts';
+import { wasWrittenLate } from './record-time.ts';
 
 /** Everything that was found about one release, not yet masked. */
 export interface Inspection {
@@ -61,6 +62,8 @@ interface Prepared {
 /** What a release has beyond its current record. */
 interface Unlisted {
   marked: Marked[];
+  /** The same search in every kind, which takes a request for each. */
+  searchEveryKind(): Promise<Marked[]>;
   earlierHooks: (Observed & CheckedHook)[];
 }
 
@@ -83,7 +86,7 @@ export async function* inspectReleases(
 ): AsyncGenerator<Inspection> {
   let batch: Prepared[] = [];
   let size = 0;
-  const search = unlistedSearch(snapshot);
+  const search = unlistedSearch(snapshot, releases);
   for (const [index, release] of releases.entries()) {
     snapshot.log.progress(`checking ${index + 1} of ${releases.length}: ${releaseLabel(release)}`);
     const prepared = await prepare(snapshot, release);
@@ -147,11 +150,15 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
   return prepared;
 }
 
-function unlistedSearch(snapshot: Snapshot): UnlistedSearch {
-  const [findMarked, findEarlierHooks] = [markSearch(snapshot), earlierHookSearch(snapshot)];
+function unlistedSearch(snapshot: Snapshot, releases: Release[]): UnlistedSearch {
+  const [findMarked, findEarlierHooks] = [markSearch(snapshot), earlierHookSearch(snapshot, releases)];
   return async ({ inspection, objects }) => {
     const { release, current } = inspection;
-    const unlisted: Unlisted = { marked: [], earlierHooks: [] };
+    const unlisted: Unlisted = {
+      marked: [],
+      earlierHooks: [],
+      searchEveryKind: () => findMarked(release, objects, true),
+    };
     if (!current) return unlisted;
     await recordingFailure(snapshot, inspection, async () => {
       [unlisted.marked, unlisted.earlierHooks] = await Promise.all([
@@ -183,11 +190,11 @@ async function inspectBatch(
   snapshot.forgetRecords();
   return Promise.all(
     batch.map(async ({ inspection, ...wanted }, index) => {
-      const { marked, earlierHooks } = unlisted[index] as Unlisted;
+      const beyond = unlisted[index] as Unlisted;
       inspection.observed = objects.splice(0, wanted.objects.length);
-      const observedHooks = [...hooks.splice(0, wanted.hooks.length), ...earlierHooks];
+      const observedHooks = [...hooks.splice(0, wanted.hooks.length), ...beyond.earlierHooks];
       inspection.observedHooks = observedHooks;
-      await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, marked, policy));
+      await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, beyond, policy));
       return inspection;
     }),
   );
@@ -197,7 +204,7 @@ async function examine(
   snapshot: Snapshot,
   inspection: Inspection,
   hooks: (Observed & CheckedHook)[],
-  marked: Marked[],
+  { marked, searchEveryKind }: Unlisted,
   policy: Policy,
 ) {
   const { release, current, observed } = inspection;
@@ -251,7 +258,11 @@ async function examine(
     inspection.objects.push(...leftovers.map(diffOfLeftover));
   }
   const reported = new Set(inspection.objects.map(({ ref }) => identityOfRef(ref)));
-  const forgotten = forgottenAmong(marked, release, observed).filter(({ ref }) => !reported.has(identityOfRef(ref)));
+  const unreported = (found: Marked[]) =>
+    forgottenAmong(found, release, observed).filter(({ ref }) => !reported.has(identityOfRef(ref)));
+  let forgotten = unreported(marked);
+  const isSuspect = policy.strict || forgotten.length > 0 || wasWrittenLate(current.record.object, current.revision);
+  if (isSuspect && release.storage === 'helm3') forgotten = unreported(await searchEveryKind());
   inspection.objects.push(...forgotten);
   inspection.notes.push(...revisions.problems);
   if ([...inspection.objects, ...inspection.hooks].some(hasSomethingToShow))

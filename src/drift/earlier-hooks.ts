@@ -2,7 +2,7 @@
 // that a render drops, so the release still has them.
 import { unless } from '../cluster/api-error.ts';
 import { type Observed, withinNestingLimit } from '../cluster/live-objects.ts';
-import { indexBy, once } from '../core/collections.ts';
+import { indexBy, once, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { jsonEqual } from '../core/json.ts';
 import { claimedBy } from '../manifest/marks.ts';
@@ -21,13 +21,20 @@ import { SharedLists } from './shared-lists.ts';
 
 export type EarlierHook = Observed & LocatedHook & { lasting: LastingHook; isEarlier: true };
 
-const INSTALL_RECORDS = { labelSelector: 'owner=helm,version=1,status!=deployed', pageSize: 100 };
+const MOST_NAMES_IN_A_SELECTOR = 50;
 
-/** Gives the search for one release. It reads the install's record, and the others only if a pod's reference calls for it. */
+/** Gives the search for one of `releases`. It reads other records only where the chart or a pod's reference calls for it. */
 export function earlierHookSearch(
   snapshot: Snapshot,
+  releases: Release[],
 ): (release: Release, current: StoredRevision) => Promise<EarlierHook[]> {
-  const installs = new SharedLists(snapshot, INSTALL_RECORDS, (record) => labelOf(record, 'name') ?? '');
+  const names = unique(releases.map(({ name }) => name));
+  const labelSelector = `owner=helm,version=1${names.length > MOST_NAMES_IN_A_SELECTOR ? '' : `,name in (${names})`}`;
+  const installs = new SharedLists(
+    snapshot,
+    { labelSelector, pageSize: 100 },
+    (record) => labelOf(record, 'name') ?? '',
+  );
 
   async function installWithOtherHooks(release: Release, current: StoredRevision): Promise<StoredRevision[]> {
     const { resource, namespace } = storeOf(release);
@@ -43,7 +50,7 @@ export function earlierHookSearch(
   return async (release, current) => {
     if (current.record.revision === 1) return [];
     const [install, needsHistory] = await Promise.all([
-      release.storage === 'helm3' ? installWithOtherHooks(release, current) : [],
+      current.revision.mayDifferFromInstall ? installWithOtherHooks(release, current) : [],
       mayReadEarlierHook(snapshot, current),
     ]);
     const earlier = needsHistory ? (await snapshot.history(release)).revisions : install;
@@ -64,8 +71,7 @@ const isStillHook = (live: KubeObject) =>
   annotationOf(live, 'helm.sh/hook') !== undefined && !claimedBy(live) && !live.metadata.ownerReferences?.length;
 
 /** Whether pods read something that the record lacks, and that is a hook or is gone. */
-async function mayReadEarlierHook(snapshot: Snapshot, { record, objects, hooks, release }: StoredRevision) {
-  if (record.storage === 'helm3' && record.revision === 2) return false;
+async function mayReadEarlierHook(snapshot: Snapshot, { objects, hooks, release }: StoredRevision) {
   const identity = identityIn(release.namespace);
   const listed = new Set([...objects, ...hooks.map(({ object }) => object)].map(identity));
   const outside = objects

@@ -33,16 +33,28 @@ export interface Marked {
   found: KubeObject[] | UserError;
 }
 
+export type MarkSearch = (release: Release, objects: Located[], inEveryKind?: boolean) => Promise<Marked[]>;
+
+// Events are many and no chart's. A deployer may mark the CRDs of `crds/`, which no manifest lists.
+const mayBeLeftOver = ({ kind, verbs = [] }: Resource) =>
+  ['create', 'list', 'delete'].every((verb) => verbs.includes(verb)) &&
+  !/^(Event|CustomResourceDefinition)$/.test(kind);
+
 /** Gives the search for one release, which needs no live object and so can go out beside their reads. */
-export function markSearch(snapshot: Snapshot): (release: Release, objects: Located[]) => Promise<Marked[]> {
+export function markSearch(snapshot: Snapshot): MarkSearch {
   const lists = new SharedLists(snapshot, MARKED, (live) =>
     releaseLabel(claimedBy(live) ?? { name: '', namespace: '' }),
   );
   const activeKinds = once(() =>
     Promise.all(ACTIVE_KINDS.map((kind) => unless(isUserError, snapshot.cluster.discovery.find(kind)))),
   );
-  return async (release, objects) => {
-    const kinds = [...(await activeKinds()), ...objects.map(({ resource }) => resource)];
+  const everyKind = once(async () => (await snapshot.cluster.discovery.all()).resources.filter(mayBeLeftOver));
+  return async (release, objects, inEveryKind) => {
+    const kinds = [
+      ...(inEveryKind ? await everyKind() : []),
+      ...(await activeKinds()),
+      ...objects.map(({ resource }) => resource),
+    ];
     const places = [
       ...kinds.map((resource) => ({ resource, namespace: release.namespace })),
       ...objects.map(({ resource, object }) => ({ resource, namespace: object.metadata.namespace ?? '' })),
@@ -66,8 +78,8 @@ export function forgottenAmong(marked: Marked[], release: Release, observed: Obs
   const identities = new Set(observed.map(({ object }) => identityOf(object)));
   // Two API groups can serve one object.
   const uids = new Set(observed.map(({ live }) => live?.metadata.uid));
-  return marked
-    .flatMap(({ found }) => (isUserError(found) ? [] : found))
+  const all = marked.flatMap(({ found }) => (isUserError(found) ? [] : found));
+  return [...indexBy(all, (live) => live.metadata.uid ?? identityOf(live)).values()]
     .filter((live) => !identities.has(identityOf(live)) && !uids.has(live.metadata.uid) && isMadeByHelm(live))
     .filter((live) => ownershipByMarks(live, release).verdict === 'ours')
     .map((live) => ({

@@ -61,6 +61,10 @@ export function endOfOperation(record: KubeObject, payload: Payload): number | u
   return isCopied || payload.storage !== 'helm3' ? lastOf(makers) : Math.min(lastOf(makers), writtenBy);
 }
 
+/** Whether the record was written long after its operation began, as by a later upgrade that failed. */
+export const wasWrittenLate = (record: KubeObject, payload: Payload) =>
+  Number(labelOf(record, 'modifiedAt')) * 1000 > endOfHooks(record, payload, /^(pre|post)-/) + INSTALL_MS;
+
 /** When the hooks of those events were over, by the server's clock. With none, the operation's start. */
 function endOfHooks(record: KubeObject, { updated = '', hooks = [] }: Payload, event: RegExp): number {
   const ends = hooks.flatMap(({ events, ran }) => (ran && events.some((name) => event.test(name)) ? ran.to : []));

@@ -65,7 +65,15 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
     defaultValues: objectAt(json, 'chart', 'values'),
     crds: decoderOf(crdFiles),
     serverSideApply: json.apply_method === 'ssa',
+    mayDifferFromInstall: Number(json.version) > 1 && mayTestForInstall(objectAt(json, 'chart')),
   };
+}
+
+/** A record holds no template of a subchart. */
+function mayTestForInstall(chart: JsonObject): boolean {
+  const tests = (file: Json) =>
+    /\.Is(Install|Upgrade)\b|\blookup /.test(Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString('latin1'));
+  return listAt(chart, 'metadata', 'dependencies').length > 0 || listAt(chart, 'templates').some(tests);
 }
 
 // This is a separate function, so that the closure does not keep the whole chart alive.

@@ -60,6 +60,8 @@ export interface Revision extends ReleaseName {
   /** The text of the chart's `crds/` files. */
   crds(): string[];
   serverSideApply: boolean;
+  /** An upgrade whose chart has subcharts or conditions that may render other objects for an install. */
+  mayDifferFromInstall?: boolean;
 }
 
 export interface Release extends ReleaseName {

@@ -103,9 +103,11 @@ describe('admission', { concurrency: 3 }, () => {
     const scene = await newScene();
     await scene.install(configMap());
     const refused = configMap('Refused', {}, { annotations: { 'helm.sh/hook': 'post-upgrade' } });
-    await assert.rejects(scene.install([configMap(), deployment(), refused]));
+    const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'web' } };
+    await assert.rejects(scene.install([configMap(), account, deployment(), refused]));
     await scene.delete(recordRef('app', 2));
-    await assertDrift(scene, ['Deployment/web extra']);
+    await assertDrift(scene, ['ServiceAccount/web extra', 'Deployment/web extra']);
+    await scene.delete(account);
     const failing = await startProxy(scene, (call) =>
       call.url.includes('/deployments?') ? kubeStatus(400, 'BadRequest') : call.forward(),
     );

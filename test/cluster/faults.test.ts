@@ -118,7 +118,7 @@ describe('faults', { concurrency: 8 }, () => {
   test('Retry-After is waited out', async () => {
     const times = [];
     const { env } = await startProxy(scene, (call) =>
-      call.url.includes('deployments') && times.push(Date.now()) === 1
+      call.url.includes('deployments/') && times.push(Date.now()) === 1
         ? kubeStatus(429, 'TooManyRequests', { 'retry-after': '2' })
         : call.forward(),
     );

@@ -6,7 +6,7 @@ import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { mutatedWrites } from '../../src/compare/mutators.ts';
 import { mayBeUnrecorded } from '../../src/compare/unrecorded-writes.ts';
-import { endOfOperation, mayBeAdopted, versionAtEnd } from '../../src/drift/record-time.ts';
+import { endOfOperation, mayBeAdopted, versionAtEnd, wasWrittenLate } from '../../src/drift/record-time.ts';
 import { customKind, deployment } from '../support/objects.ts';
 
 test('which webhooks and policies match an object', () => {
@@ -194,4 +194,5 @@ test('a deployed record that a failed upgrade wrote again does not date its revi
     [versionAtEnd(record(130), payload), versionAtEnd(record(130, 200), payload), versionAtEnd(record(100, 900), slow)],
     [7, undefined, 7],
   );
+  assert.deepEqual([wasWrittenLate(record(950), payload), wasWrittenLate(record(950), slow)], [true, false]);
 });
