@@ -5,7 +5,7 @@ import { own } from '../core/json.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
 import { isHarmlessMetadata } from './additions.ts';
-import { lastInstalledAt } from './admission.ts';
+import { type EarlierPodTemplate, type LastOperation, lastInstalledAt } from './admission.ts';
 import { builtinShape } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
 import { ADMISSION } from './controllers/controller-write.ts';
@@ -16,15 +16,7 @@ import type { Finding } from './findings.ts';
 import { managersOf, ownedTrail } from './managed-fields.ts';
 import { isAdmissionPluginChange, type Mutated } from './mutators.ts';
 import { shapeAt } from './shape.ts';
-import { type LastOperation, mayBeInstallers, mayBeUnrecorded } from './unrecorded-writes.ts';
-
-/** A pod template that a workload's controller has kept, in a ReplicaSet or a ControllerRevision. */
-export interface EarlierPodTemplate {
-  /** The live workload, with that template in place of its own. */
-  workload: KubeObject;
-  createdAt: number;
-  isFirst: boolean;
-}
+import { mayBeInstallers, mayBeUnrecorded } from './unrecorded-writes.ts';
 
 export interface AdmissionEvidence {
   /** Absent where this user may not read the webhooks and policies. */

@@ -8,7 +8,25 @@ import type { DriftedObject } from './expected.ts';
 import { mayBeReplicaCount } from './expected.ts';
 import type { FieldManager } from './managed-fields.ts';
 import { isInteractiveClient, isKnownInstaller } from './managed-fields.ts';
-import type { LastOperation } from './unrecorded-writes.ts';
+
+/** A pod template that a workload's controller has kept, in a ReplicaSet or a ControllerRevision. */
+export interface EarlierPodTemplate {
+  /** The live workload, with that template in place of its own. */
+  workload: KubeObject;
+  createdAt: number;
+  isFirst: boolean;
+}
+
+/** The operation of the newest stored revision. */
+export interface LastOperation {
+  startedAt: number;
+  /** The object in the revision before. */
+  previous?: KubeObject;
+  /** The server does not time a write that only changes values. */
+  isUntimed: boolean;
+  /** The `resourceVersion` of the write that ended the operation. Absent where the record may have been written since. */
+  endVersion?: number;
+}
 
 export interface InstallHistory {
   /** When the last operation that has a record was over, by the server's clock. Absent while one is pending. */

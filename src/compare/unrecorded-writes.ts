@@ -2,22 +2,11 @@
 import { jsonEqual } from '../core/json.ts';
 import { valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
-import type { EarlierPodTemplate } from './admission-proof.ts';
+import type { EarlierPodTemplate, LastOperation } from './admission.ts';
 import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
 import type { Finding } from './findings.ts';
 import { managersOf } from './managed-fields.ts';
-
-/** The operation of the newest stored revision. */
-export interface LastOperation {
-  startedAt: number;
-  /** The object in the revision before. */
-  previous?: KubeObject;
-  /** The server does not time a write that only changes values. */
-  isUntimed: boolean;
-  /** The `resourceVersion` of the write that ended the operation. Absent where the record may have been written since. */
-  endVersion?: number;
-}
 
 export interface WriteEvidence {
   lastOperation?: LastOperation;

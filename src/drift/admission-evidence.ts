@@ -2,7 +2,7 @@
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Present } from '../cluster/resource.ts';
 import { CONTROLLER_REVISIONS, NAMESPACES, REPLICA_SETS } from '../cluster/resource.ts';
-import type { EarlierPodTemplate } from '../compare/admission-proof.ts';
+import type { EarlierPodTemplate } from '../compare/admission.ts';
 import type { Mutated } from '../compare/mutators.ts';
 import { mutatedWrites } from '../compare/mutators.ts';
 import { dig, objectAt } from '../core/json.ts';

@@ -119,7 +119,8 @@ function droppedHooks(revisions: StoredRevision[], current: StoredRevision): Dro
     const [before, now] = [source.revision, current.revision];
     // A record holds no template of a subchart. With the same chart and values, only a condition can have dropped it.
     if (path.startsWith('charts/')) return before.chart === now.chart && jsonEqual(before.values, now.values);
-    return conditionalFieldsOf(source, object)?.isSurelyDropped === true && templates().has(path);
+    // A condition around the field `kind` is around the whole object.
+    return conditionalFieldsOf(source, object)?.keys.has('kind') === true && templates().has(path);
   }
 
   return [...runs.values()].flatMap(({ source, ...run }) => {
