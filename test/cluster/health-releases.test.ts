@@ -244,9 +244,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: web, annotations: {roll: {{ randAlpha 8 | quote }} } }`);
     assert.equal((await scene.exec(tools.helm3, ['install', 'app', chart])).code, 0);
-    const { lines, finding } = await health(scene, ...(await teamOf(scene)));
+    const team = await teamOf(scene);
+    const { lines, finding } = await health(scene, ...team);
     assert.deepEqual(lines, ['warning release-upgrade-loss']);
-    const { stdout } = await scene.run(['health', '-n', scene.namespace], { env: { HELM_BIN: '/nonexistent' } });
+    const { stdout } = await scene.run(['health', ...team], { env: { HELM_BIN: '/nonexistent' } });
     assert.match(stdout, /PersistentVolumeClaim\/data, which cannot be told.*\n1 finding to review/s);
     await scene.kubectl(...finding('release-upgrade-loss').remedy.split(': kubectl ')[1].split(' '));
     assert.deepEqual((await health(scene)).lines, []);
