@@ -62,22 +62,21 @@ function digestOfRemoved(removal: Pinnable): string {
 
 const isShort = (value: Json) => stringifyJson(value).length <= LONGEST_VALUE;
 
-function isPlain(value: Json | undefined): boolean {
+function isPlain(value: Json | undefined, name = ''): boolean {
   if (typeof value === 'object')
-    return Object.entries(value ?? {})
-      .flat()
-      .every(isPlain);
-  return typeof value !== 'string' || doubtfulWordsIn(value).length === 0;
+    return Object.entries(value ?? {}).every(([key, member]) => isPlain(key) && isPlain(member, key));
+  return typeof value !== 'string' || doubtfulWordsIn(value, name).length === 0;
 }
 
 /** A short value that is not plain is pinned as a secret is, since its digest would let anyone test a guess. */
-const mayBeSecret = (value: Json) => isShort(value) && !isPlain(value);
+const mayBeSecret = (value: Json, { path }: Pinnable) => isShort(value) && !isPlain(value, String(path.at(-1)));
 
 /** `timesEveryWrite`: whether the server renews a manager's time when only a value changes. */
 export function pinFor(finding: Pinnable, isSecret: boolean, timesEveryWrite: boolean): Pin {
   const { change, from = null, to = null, write } = finding;
-  if (change === 'removed') return { state: 'absent', ...pinOfRemoved(finding, isSecret || mayBeSecret(from)) };
-  if (isSecret || mayBeSecret(to)) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
+  if (change === 'removed')
+    return { state: 'absent', ...pinOfRemoved(finding, isSecret || mayBeSecret(from, finding)) };
+  if (isSecret || mayBeSecret(to, finding)) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
   return isShort(to) ? { value: to } : { sha256: digestOf(to) };
 }
 

@@ -100,13 +100,15 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
 
 /** What the release's other values would do to this one. */
 function otherValuesWarning(
-  { key, action, setElsewhere, copiesOtherValues }: FoundValue,
+  { key, action, setElsewhere, hidesMap, copiesOtherValues }: FoundValue,
   file: string,
 ): string | undefined {
   if (copiesOtherValues)
     return `${key} is not written: it holds what another file or --set gives the release, which may be secret; make the edit there`;
   if (action === 'remove')
     return `A null does not remove ${key} in this chart; take it out of any other values too, and do not reuse the release's values`;
+  if (hidesMap)
+    return `${key}: null also hides whatever earlier files put under ${key}, now or later; if one sets it, make the edit there instead`;
   if (!setElsewhere || action === 'remove-elsewhere') return undefined;
   const remedy = action === 'secret' ? 'change it there' : `change it there, or pass ${file} after it`;
   return `Another file or --set gives the release ${key}, and can override ${file}; ${remedy}`;
@@ -146,7 +148,7 @@ const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
   'set-elsewhere': (field, { keys = [] }) =>
     `To keep ${field}, ${someOf(keys)} has to go, and this file does not set it; take it out of the values that do`,
   secret: (field, { keys = [] }) =>
-    `Only a value that is not written keeps ${field}; pass ${someOf(keys) || 'it'} as said above`,
+    `Only a value that is not written keeps ${field}; set ${someOf(keys) || 'it'} as said above`,
   'search-limit': (field) =>
     `The search reached its limit before it found a value for ${field}; run it again, or narrow it with --only`,
 };

@@ -5,8 +5,8 @@ const PLAIN_RUN = new RegExp(
   `^(${[
     // Numbers, amounts, times and the JVM's sizes.
     /.{1,2}|[a-zA-Z]{3,4}|\d{1,14}|(\d{1,12}([a-z]{1,3}|[KMGTP]i?B?))|(\d{1,4}[dhms]){2,4}|\d+T\d+Z?|X[a-z]{2}\d+[kmgKMG]?/,
-    // Commit ids, also as `git describe` gives them.
-    /g?[a-f\d]{7,12}|[a-f\d]{40}/,
+    // Short commit ids, also as `git describe` gives them.
+    /g?[a-f\d]{7,12}/,
     // As in hotfix3, rc12, k8s, v1beta1, oauth2proxy, 0rc1, Base64, AES256, TLSv1 and aNULL.
     /[a-z]{1,20}\d{1,3}|([a-z]{1,3}|build|release|hotfix|patch)\d{1,14}|[a-z]{1,3}\d{1,2}[a-z]{1,8}\d?|[a-z]{3,12}2[a-z]{3,12}/,
     /\d{1,3}[a-z]{1,8}\d{1,3}|[A-Z][a-z]{1,3}\d{1,2}|[A-Z]{1,8}\d{1,4}[A-Z]?|[A-Z]{2,5}v\d|[a-z][A-Z]{4}/,
@@ -15,6 +15,10 @@ const PLAIN_RUN = new RegExp(
     .join('|')})$`,
 );
 const DIGEST = /\bsha\d{0,3}[:-][a-f\d]{7,128}\b/g;
+/** Many tokens look just like a whole commit id or a UUID, so only a name or a place in an image makes them an id. */
+const LONG_ID = /(?<![a-z\d])(?:[a-f\d]{40}|[a-f\d]{8}(?:-[a-f\d]{4}){3}-[a-f\d]{12})(?![a-z\d])/gi;
+const NAMES_AN_ID = /(sha1?|commit|rev|revision|ref|version|tag|image|release|build|hash|id)$/i;
+const LEADS_TO_TAG = /(^|\s)[\w.:-]{1,200}\/[\w./-]{1,200}:[\w.-]{0,80}$/;
 /** Syntax: escapes, variables, placeholders, negations, `-D`, a query's `&`, and the `@` of a mailbox or a version. */
 const SYNTAX =
   /\\[a-zA-Z]|%[\dA-F]{2}|%-?\d{0,2}(?=[a-zA-Z]+(?![a-zA-Z\d]))|\$(?=[a-z_]{3,}|[A-Z_]{3,}|\d(?![a-zA-Z\d]))|&(?=[\w.-]{1,80}=)|@(?=[\w-]{1,80}\.\w|$)|!=|!(?=[A-Z\d]+(?![a-z]))(?<=:!)|^-D|(?<=IP)v[46]/g;
@@ -22,14 +26,23 @@ const PASSWORD_PUNCTUATION = /[a-z\d][!#^@%&]|[a-z\d][$*]+[a-z\d]|^[!@#&*][a-z]*
 const USERINFO = /:\/\/(?!git@)[^\s/@]{1,500}@/;
 const UNSPEAKABLE = /[^aeiouy\d]{7}/i;
 
-/** The words of a text that do not plainly look like a setting. */
-export function doubtfulWordsIn(text: string): string[] {
-  return (text.replace(PUBLIC_KEY, '').match(/\S+/g) ?? []).filter((word) => !isPlainWord(word));
+/** The words of a text that do not plainly look like a setting. `name` is its key or variable. */
+export function doubtfulWordsIn(text: string, name = ''): string[] {
+  const words = withoutNamedIds(text, name).replace(PUBLIC_KEY, '').match(/\S+/g) ?? [];
+  return words.filter((word) => !isPlainWord(word));
+}
+
+function withoutNamedIds(text: string, name: string): string {
+  return text.replace(LONG_ID, (id, at: number) => {
+    const before = text.slice(Math.max(0, at - 500), at);
+    const isNamed = [name, before.replace(/\W{1,4}$/, '')].some((label) => NAMES_AN_ID.test(label));
+    return isNamed || LEADS_TO_TAG.test(before) ? '' : id;
+  });
 }
 
 function isPlainWord(word: string): boolean {
-  if (USERINFO.test(word)) return false;
   const bare = word.replace(DIGEST, '').replace(SYNTAX, ' ');
+  if (USERINFO.test(word) || bare.match(LONG_ID)) return false;
   const isMixed = (part: string) => /[a-z]/i.test(part) && /\d/.test(part) && PASSWORD_PUNCTUATION.test(part);
   return !bare.split(/[ =:,;"'/()[\]{}<>|]/).some(isMixed) && (bare.match(/[a-z\d]+/gi) ?? []).every(isPlainRun);
 }

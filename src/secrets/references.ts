@@ -2,7 +2,7 @@
 
 const VARIABLE =
   /^\$([A-Z_][A-Z\d_]*|[a-z]+(_[a-z]+)+|\{[\w.]+(:-?|:\?.*)?\}|\{(env|file|vault):[^}]*\}|\(\w+( .*)?\)|__\w+\{.*\})$/s;
-const TEMPLATE = /^(\{\{.*\}\}|[#%]\{.*\}|%\(\w+\)s|<%.*%>|<\/?[a-z_ -]+>|:'\w+'|\*{3,}|\(masked.*\))$/s;
+const TEMPLATE = /^(\{\{.*\}\}|[#%]\{.*\}|%\(\w+\)s|<%.*%>|<\/?[a-z_ -]+>|<path:[^<>]+>|:'\w+'|\*{3,}|\(masked.*\))$/s;
 const LOOKUP =
   /^((var|local|data|env|process\.env)\.[\w.]+|[a-zA-Z_.]{3,}[([](["'$].*|\d+)[)\]]|(vault|ref\+\w+|file|env):[/\w].*)$/s;
 

@@ -1,7 +1,7 @@
 // What the form of a value says about whether it is a secret.
 import { spansByFormat } from './formats.ts';
 import type { Sensitivity } from './names.ts';
-import { namesAWebhook, namesUsers, sensitivityUnder } from './names.ts';
+import { mayNameAToken, namesAWebhook, namesUsers, sensitivityUnder } from './names.ts';
 import { isReference } from './references.ts';
 
 const SWITCH = /^(true|false|yes|no|on|off|null|nil|none|~|enabled|disabled|required|optional|always|never|)$/i;
@@ -50,9 +50,10 @@ export function isSecretValue(sensitivity: Sensitivity, value: string): boolean 
   return sensitivity !== 'none' && !(sensitivity === 'secret' ? isPlainlyNoSecret : looksLikeSetting)(value.trim());
 }
 
-/** A user with a password, or a webhook's address with its key. Of a known webhook's address, only the key is secret. */
+/** A user with a password, a long token, or a webhook's address with its key. Of a known webhook's address, only the key is secret. */
 export function isSecretByFormUnder(name: string, value: string): boolean {
   if (USER_AND_PASSWORD.test(value)) return namesUsers(name) && !ADDRESS.test(value);
+  if (/^[a-z\d]{24,}$/i.test(value)) return mayNameAToken(name) && looksRandom(value) && !isMadeOfWords(value);
   const path = /^https?:\/\/[^\s/]+(\/\S+)$/.exec(value)?.[1] ?? '';
   const hasKey = (path.match(/[a-z\d]{12,}/gi) ?? []).some((part) => looksRandom(part) && !isMadeOfWords(part));
   return hasKey && namesAWebhook(name) && spansByFormat(value).length === 0;

@@ -3,7 +3,7 @@ import { cached } from '../core/collections.ts';
 import type { Span } from './formats.ts';
 import { spanOfMatch } from './formats.ts';
 import type { Sensitivity } from './names.ts';
-import { namesAWebhook, namesUsers, sensitivityOf } from './names.ts';
+import { mayNameAToken, namesAWebhook, namesUsers, sensitivityOf } from './names.ts';
 import { isSecretByFormUnder, isSecretValue, looksLikeSetting } from './values.ts';
 
 // `name=`, `name: `, `"name" :`, `['name'] =`, `name =>`, `'name', `, and `name ` as in a flag or a directive.
@@ -62,7 +62,7 @@ export function spansByWords(text: string): Span[] {
 /** Under some names that are not sensitive, the form of the value decides. */
 function sensitivityInText(name: string): Sensitivity {
   const own = sensitivityOf(name);
-  return own === 'none' && (namesUsers(name) || namesAWebhook(name)) ? 'suspect' : own;
+  return own === 'none' && [namesUsers, namesAWebhook, mayNameAToken].some((fits) => fits(name)) ? 'suspect' : own;
 }
 
 function valueAfter(text: string, match: RegExpExecArray, sensitivity: Sensitivity): Span | undefined {

@@ -73,6 +73,7 @@ export function collateralOf(effects: SideEffect[], edited: EditedObject[]): Col
       if (
         isHarmfulEvenIfAdded ||
         losesStorage(change) ||
+        (ref.kind === 'Secret' && change.change === 'removed' && change.path[0] !== 'metadata') ||
         scalesDown(change) ||
         (object && !isOnlyScaled && losesContent(change))
       )

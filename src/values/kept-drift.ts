@@ -2,7 +2,7 @@
 import { type ObjectDiff, type Policy, toObjectResult } from '../compare/policy.ts';
 import type { ObjectResult } from '../compare/result.ts';
 import { indexBy, unique } from '../core/collections.ts';
-import { dig, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
+import { dig, isObject, type Json, type JsonObject, jsonEqual } from '../core/json.ts';
 import { HelmError } from '../helm/failure.ts';
 import type { FieldPath, PathStep } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
@@ -41,6 +41,8 @@ export interface FoundValue {
   copiesOtherValues?: true;
   /** The release has this key from other values, which override the file if they come after it. */
   setElsewhere?: true;
+  /** A null for a whole map, which also hides the keys that other values add to it. */
+  hidesMap?: true;
   fields: EditedField[];
 }
 
@@ -164,7 +166,8 @@ export function describeOutcome(
     const shown = (data: Json | undefined) => (data === undefined ? undefined : masker.value('', path, data));
     const replaces = jsonEqual(inFile, dig(deployed, ...path)) ? undefined : shown(inFile);
     const action = value !== undefined ? 'set' : inFile === undefined ? 'remove-elsewhere' : 'remove';
-    return { key, action, value: shown(value), replaces, setElsewhere, fields };
+    const hidesMap = (value === null && isObject(dig(deployed, ...path))) || undefined;
+    return { key, action, value: shown(value), replaces, setElsewhere, hidesMap, fields };
   }
 
   function shownValueOf([only, another]: Assignment[], edit: Edit): Json | undefined {

@@ -112,7 +112,7 @@ function doubtsInText(names: string[], text: string): string[] {
   const named = [...text.matchAll(NAMED_WORD)].flatMap(([, name, flag = '', word = '']) =>
     sensitivityOf(name ?? flag) === 'secret' && !saysNothing(word) ? [word] : [],
   );
-  return [...named, ...doubtfulWordsIn(text)];
+  return [...named, ...doubtfulWordsIn(text, names.findLast(Boolean))];
 }
 
 /** Whether a word occurs in the chart or in the values that the release has. */
@@ -122,18 +122,32 @@ export function vocabularyOf(files: ChartFiles, values: JsonObject): (word: stri
   return (word) => words().has(word);
 }
 
-/** As vals and helm-secrets spell the place of a secret. */
-const isSecretAddress = (value: Json | undefined) => typeof value === 'string' && /ref\+\w+:\/\//.test(value);
+/** As vals, helm-secrets, Argo CD's Vault plugin, Bank-Vaults and 1Password spell the place of a secret. */
+const SECRET_ADDRESS = /ref\+\w+:\/\/|<path:[^<>]+>|\bvault:\S+#|\bop:\/\//;
+/** A variable that envsubst or a pipeline fills in before Helm reads the file. */
+const PLACEHOLDER = /[$#]\{\{? ?([\w.]+)|\$([A-Z_][A-Z\d_]+)|__([A-Z][A-Z\d_]*?)__/g;
 
-/** What the release has where the file has the address of a secret. */
+const placeholdersIn = (text: string) => [...text.matchAll(PLACEHOLDER)].map(([, ...names]) => names.join(''));
+
+function isSecretAddress(value: Json | undefined): boolean {
+  if (typeof value !== 'string') return false;
+  return SECRET_ADDRESS.test(value) || placeholdersIn(value).some((name) => sensitivityOf(name) !== 'none');
+}
+
+/** What the release has where the file has the address of a secret, or a placeholder for more than a setting. */
 export function resolvedSecrets(inFile: Json | undefined, deployed: Json | undefined): string[] {
-  if (isSecretAddress(inFile)) return textsIn(deployed).filter((text) => text !== inFile);
+  if (typeof inFile === 'string') {
+    const resolved = textsIn(deployed).filter((text) => text !== inFile);
+    if (isSecretAddress(inFile)) return resolved;
+    const [name] = placeholdersIn(inFile);
+    return name ? resolved.flatMap((text) => doubtfulWordsIn(text, name)) : [];
+  }
   if (isObject(inFile)) return Object.entries(inFile).flatMap(([key, one]) => resolvedSecrets(one, own(deployed, key)));
   if (!Array.isArray(inFile) || !Array.isArray(deployed)) return [];
   // Positions may have shifted, so an item with no name may stand for any that the file lacks.
   const written = new Set(textsIn(inFile));
   return inFile
-    .filter((item) => textsIn(item).some(isSecretAddress))
+    .filter((item) => textsIn(item).some((text) => isSecretAddress(text) || placeholdersIn(text).length > 0))
     .flatMap((item) =>
       deployed.flatMap((other) => (own(other, 'name') === own(item, 'name') ? resolvedSecrets(item, other) : [])),
     )

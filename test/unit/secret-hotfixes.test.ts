@@ -123,7 +123,8 @@ sha-9f8e7d6
 v2.10.0-rc1+build20260114
 v1.2.3-14-g9f8e7d6
 3.12-alpine3.20
-9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
+--commit=9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
+acme/web:main-9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
 ghcr.io/acme/web@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
 123456789012.dkr.ecr.eu-west-1.amazonaws.com/k8s/web:20260114T0930Z
 -Xms512m -Xmx2G -Xss256k
@@ -180,6 +181,15 @@ for (const [expected, name, text] of [
   test(`${name}=${JSON.stringify(text)} is ${expected ? 'a setting' : 'taken for a passphrase'}`, () =>
     assert.equal(isWritten(name, text), expected));
 
+const HEX = '9f86d081884c7d659a2feaa0c55ad015a3bf4f1b';
+
+for (const id of [HEX, '9f86d081-1234-4567-a2b3-a0c55ad015a3'])
+  test(`${id} is an id only where its name says so`, () =>
+    assert.deepEqual(
+      ['GIT_SHA', 'tag', 'tenantId', 'DEEPGRAM'].map((name) => isWritten(name, id)),
+      [true, true, true, false],
+    ));
+
 test("an image's tag is no passphrase", () => {
   const [value, origins] = ['hotfix-memory-leak', { fileValues: {}, defaults: {} }];
   const edits = [{ ...edit('Pod', ['spec', 'image'], `web:${value}`), ref: { apiVersion: 'v1', kind: 'Pod' } }];
@@ -216,6 +226,10 @@ test('a word that is not plainly a setting is not written, nor any under the nam
 
 for (const [name, text, secret] of [
   ['NATS_URL', 'nats://s3cr3tT0ken9x@nats:4222', 's3cr3t'],
+  ['SONAR_LOGIN', HEX, HEX],
+  ['SONAR_OPTS', `-Dsonar.login=${HEX}`, HEX],
+  ['NETBOX_API', HEX, HEX],
+  ['DEPLOY_HOOK', `https://ci.example.com/hooks/${HEX}`, HEX],
   ['KEYSTORE_PIN', '884213', '884213'],
   ['ADMIN_OTP', '884213', '884213'],
   ['ADMIN_USERS', 'bob:Summer2026!,eve:otter', 'otter'],
@@ -227,6 +241,16 @@ for (const [name, text, secret] of [
     const shown = [masker.text(`${name}=${text}`), masker.value('Pod', ['env'], [{ name, value: text }])];
     assert.deepEqual([JSON.stringify(shown).includes(secret), isWritten(name, text)], [false, false]);
   });
+
+for (const [inFile, deployed, isSecret] of [
+  ['<path:kv/data/shop#smtp>', 'otter', true],
+  ['$PARTNER_PASSWORD', 'otter', true],
+  ['$PARTNER', 'Summer2026!x', true],
+  ['$TAG', HEX, false],
+  ['$LEVEL', 'debug', false],
+])
+  test(`${deployed} in place of ${inFile} is ${isSecret ? 'a' : 'no'} secret`, () =>
+    assert.deepEqual(resolvedSecrets({ a: inFile }, { a: deployed }), isSecret ? [deployed] : []));
 
 test('what the release has in place of an address of a secret is one', () => {
   const address = 'ref+vault://a/b#c';

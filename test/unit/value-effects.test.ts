@@ -104,6 +104,14 @@ for (const [name, kind, specWith, expected] of [
     assert.equal(collateralOf(effects, []).damage.length, expected);
   });
 
+test("a Secret's key that goes besides the edit is damage", () => {
+  const secret = (data) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'keys' }, data });
+  const [from, to] = [{ a: 'YQ==', b: 'Yg==' }, { a: 'YQ==' }].map(
+    (data) => new Map([['keys', { object: secret(data) }]]),
+  );
+  assert.equal(collateralOf(sideEffects(from, to, new Map(), STEADY), []).damage.length, 1);
+});
+
 test('a null is tried for a map only where nothing is left in it', () => {
   const tried = nullsFor(['web', 'selector', 'pool'], { web: { selector: {}, replicas: 1 } });
   assert.deepEqual(
