@@ -6,7 +6,12 @@ import { hasLookup } from '../release/lookups.ts';
 import type { Revision } from '../release/model.ts';
 import { manifestsOf, missingHelperOf, templateFilesIn, templatesByPath, textOfFile } from '../release/templates.ts';
 
-const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision|Capabilities)\b/;
+const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision)\b/;
+/**
+ * Nearly every chart asks these, so they alone are not worth a run of Helm. They change when an API comes or goes, and
+ * an API that has gone has its own finding.
+ */
+const CAPABILITIES = /\.Capabilities\b/;
 const TPL = /\btpl\s/;
 /** As in the checksum of another template. */
 const COMPUTED_INCLUDE = /\binclude\s+[^\s"]/;
@@ -63,7 +68,7 @@ export function variationOf(record: JsonObject, revision: Revision): Variation {
         const template = templateAt(pathOf(source));
         const { text } = template;
         if (!text || missingHelperOf(template) || varies(text)) return true;
-        return canVary && (TPL.test(text) || COMPUTED_INCLUDE.test(text));
+        return canVary && [TPL, COMPUTED_INCLUDE, CAPABILITIES].some((pattern) => pattern.test(text));
       }),
   };
 }

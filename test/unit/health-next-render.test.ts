@@ -125,7 +125,7 @@ for (const [template, renders, config] of [
   ['{{ tpl .Values.text . }}', 1, { text: '{{ lookup "v1" "Secret" "shop" "a" }}' }],
   ['{{ include "own" . }}{{ define "own" }}{{ now }}{{ end }}', 1],
   ['{{ with .Release }}{{ .IsUpgrade }}{{ end }}', 1],
-  ['{{ .Capabilities.KubeVersion }}', 1],
+  ['{{ .Capabilities.KubeVersion }}', 0],
 ]) {
   test(`${template} costs ${renders} renders`, async () => {
     assert.equal((await check([claim()], [claim()], { template, config })).renders, renders);
