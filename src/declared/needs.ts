@@ -1,6 +1,6 @@
 // helmfile's `needs`: a release is applied only after those that it names, and after what they need in turn.
 
-import { groupBy } from '../core/collections.ts';
+import { cached, groupBy, unique } from '../core/collections.ts';
 import { identityOfRef, type KubeObject } from '../manifest/object.ts';
 import type { PlannedRelease } from './model.ts';
 import type { HelmfileRelease } from './plugin-calls.ts';
@@ -13,17 +13,30 @@ export interface Needing extends Pick<HelmfileRelease, 'name' | 'namespace' | 'k
 const placeOf = ({ file, kubeContext, namespace, name }: Omit<Needing, 'needs'>) =>
   JSON.stringify([file, kubeContext, namespace, name]);
 
-function neededBy<Release extends Needing>(release: Release, byPlace: Map<string, Release[]>): Release[] {
-  const reached = new Set([release]);
-  for (const { needs, file, ...own } of reached) {
-    for (const need of needs) {
-      const [name = '', namespace, ...context] = need.split('/').reverse();
-      const kubeContext = context.toReversed().join('/') || own.kubeContext;
-      const place = placeOf({ file, kubeContext, namespace: namespace || own.namespace, name });
-      for (const other of byPlace.get(place) ?? []) reached.add(other);
+function neededBy<Release extends Needing>({ needs, file, ...own }: Release, byPlace: Map<string, Release[]>) {
+  return needs.flatMap((need) => {
+    const [name = '', namespace, ...context] = need.split('/').reverse();
+    const kubeContext = context.toReversed().join('/') || own.kubeContext;
+    return byPlace.get(placeOf({ file, kubeContext, namespace: namespace || own.namespace, name })) ?? [];
+  });
+}
+
+/** Gives the releases that count among those that come before one. Each release is walked once, however many ask. */
+function predecessors<Release>(needsOf: (release: Release) => Release[], counts: (release: Release) => boolean) {
+  const [needs, found] = [new Map<Release, Release[]>(), new Map<Release, Release[]>()];
+  return (wanted: Release): Release[] => {
+    const stack = [wanted];
+    for (let release = stack.pop(); release; release = stack.pop()) {
+      if (found.has(release)) continue;
+      const direct = needs.get(release);
+      if (direct) {
+        const all = direct.flatMap((other) => [...(counts(other) ? [other] : []), ...(found.get(other) ?? [])]);
+        found.set(release, unique(all));
+      } else
+        stack.push(release, ...cached(needs, release, () => needsOf(release)).filter((other) => !needs.has(other)));
     }
-  }
-  return [...reached].slice(1);
+    return found.get(wanted) ?? [];
+  };
 }
 
 /**
@@ -41,12 +54,16 @@ export function freedAmong<Release extends Needing>(
     ]),
   );
   const goesAnywhere = new Set([...deletions.values()].flat().map(identityOfRef));
+  const deletersBefore = predecessors<Release>(
+    (release) => neededBy(release, byPlace),
+    (release) => Boolean(deletions.get(release)?.length),
+  );
   return (release) => {
     const risks = planned.get(release)?.upgrade?.attention ?? [];
     const mayChange = (gone: Set<string>) =>
       gone.size > 0 && risks.some(({ id, object }) => id === 'failure' || (object && gone.has(identityOfRef(object))));
     if (!mayChange(goesAnywhere)) return [];
-    const deleted = neededBy(release, byPlace)
+    const deleted = deletersBefore(release)
       .filter((other) => other.kubeContext === release.kubeContext)
       .flatMap((other) => deletions.get(other) ?? []);
     return mayChange(new Set(deleted.map(identityOfRef)))

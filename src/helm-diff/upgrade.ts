@@ -36,6 +36,8 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   mayRenderOffline?: boolean;
   /** Also looks for the risk `unused-value`, which the plugin does not warn of by default. */
   readsValues?: boolean;
+  /** The ids of --fail-on, which advice on helmfile's flags must keep. */
+  failOn?: SummaryId[];
   /** Picks the values that are secret because of their origin, such as helmfile's `secrets`. */
   isSecret?(value: string): boolean;
   /** Where the upgrade will be run otherwise than the diff was called. */
@@ -115,7 +117,7 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   if (pairs.length > 0) {
     const rendering = again();
     await learnFluxSecrets(snapshot, [recorded]);
-    if (!asked.disableValidation) warnings.push(...(await warningsIfPossible(gather(), risks())));
+    if (!asked.disableValidation) warnings.push(...(await warningsIfPossible(gather(), risks(), asked.failOn)));
     const second = await rendering;
     if (renderedText(second) !== renderedText(rendered))
       pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker), masker);
@@ -173,8 +175,9 @@ async function crdPairs(
 async function warningsIfPossible(
   upgrade: Promise<Upgrade>,
   risks: Promise<RiskResult<SummaryId>[]>,
+  failOn?: SummaryId[],
 ): Promise<string[]> {
-  const found = await orUserError(Promise.all([upgrade, risks]).then((known) => upgradeWarnings(...known)));
+  const found = await orUserError(Promise.all([upgrade, risks]).then((known) => upgradeWarnings(...known, failOn)));
   return isUserError(found) ? [`cannot tell whether the upgrade will fail: ${found.message}`] : found;
 }
 
@@ -184,7 +187,7 @@ export async function compareGuardedUpgrade(
   request: UpgradeComparison,
   failOn?: SummaryId[],
 ): Promise<ComparedUpgrade & { stops?: string[] }> {
-  const found = await compareUpgrade(context, { ...request, readsValues: failOn?.includes('unused-value') });
+  const found = await compareUpgrade(context, { ...request, failOn, readsValues: failOn?.includes('unused-value') });
   if (!failOn || found.pairs.length === 0) return found;
   return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
 }

@@ -18,19 +18,29 @@ const LEADS: Partial<Record<SummaryId, string>> = {
   'data-loss': 'data will be lost',
 };
 
-export async function upgradeWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[]): Promise<string[]> {
+export async function upgradeWarnings(
+  upgrade: Upgrade,
+  risks: RiskResult<SummaryId>[],
+  failOn?: SummaryId[],
+): Promise<string[]> {
   const grave = risks.filter(({ id }) => LEADS[id]);
   return [
     ...(await unservedKinds(upgrade)),
     ...grave.map((risk) => warningOf(risk, upgrade.request.namespace)),
-    ...forcingAdvice(upgrade),
+    ...forcingAdvice(upgrade, failOn),
   ];
 }
 
-/** helmfile gives `forceConflicts` to the upgrade alone (pkg/state/state.go, flagsForUpgrade), so we cannot know of it. */
-function forcingAdvice({ targets }: Upgrade): string[] {
+/**
+ * helmfile gives `forceConflicts` to the upgrade alone (pkg/state/state.go, flagsForUpgrade), so we cannot know of it.
+ * Its last --diff-args replaces any other and `diffArgs`, so the advice repeats --fail-on.
+ */
+function forcingAdvice({ targets }: Upgrade, failOn: SummaryId[] = []): string[] {
+  const args = ['--force-conflicts', ...(failOn.length > 0 ? [`--fail-on=${failOn}`] : [])].join(' ');
   return targets.some(({ prediction }) => prediction?.failures.some(({ id }) => id === 'conflict'))
-    ? ['if the upgrade gets --force-conflicts, give the diff that flag too; in helmfile: --diff-args=--force-conflicts']
+    ? [
+        `if the upgrade gets --force-conflicts, give the diff that flag too; in helmfile: --diff-args="${args}", which replaces diffArgs and any other --diff-args`,
+      ]
     : [];
 }
 
@@ -45,7 +55,7 @@ export function stoppingWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[
   return [
     ...(isBlocked ? statusWarnings(release) : []),
     ...risks.filter(({ id }) => ids.includes(id)).map((risk) => warningOf(risk, request.namespace)),
-    ...(ids.includes('failure') ? forcingAdvice(upgrade) : []),
+    ...(ids.includes('failure') ? forcingAdvice(upgrade, ids) : []),
   ];
 }
 

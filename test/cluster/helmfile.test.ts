@@ -126,8 +126,9 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       helmfile(scene, { helmDefaults, releases: [forced] }, ['apply', ...args], {
         env: { HELM_DIFF_FAIL_ON: 'failure' },
       });
-    const [advised] = /--diff-args=[\w-]+/.exec(await exitsWith(1, apply()));
-    await exitsWith(0, apply(advised));
+    const [, advised] = /--diff-args="(.*?)"/.exec(await exitsWith(1, apply()));
+    assert.equal(advised, '--force-conflicts --fail-on=failure');
+    await exitsWith(0, apply(`--diff-args=${advised}`));
     assert.equal((await scene.get(configMap('forced'))).data.colour, 'red');
   });
 

@@ -97,16 +97,18 @@ test('the work grows in step with the Secrets that are generated anew', () =>
     return count.reads;
   }));
 
-test("the work grows in step with a helmfile's releases", () =>
+test("the work grows in step with a chain of helmfile's needs", () =>
   assertLinear((size) => {
     const count = { reads: 0 };
-    const declared = names(size).map((name) => ({ name, namespace: 'shop', file: 'f', needs: ['n0'] }));
+    const declared = names(size).map((name, at) => ({ name, namespace: 'shop', file: 'f', needs: [`n${at - 1}`] }));
     const releases = counted(declared, count);
     const planned = ({ name }) => ({
       action: 'upgrade',
       upgrade: {
         attention: [{ id: 'failure' }],
-        objects: [{ apiVersion: 'v1', kind: 'Service', name, namespace: 'shop', status: 'missing' }],
+        objects: [
+          { apiVersion: 'v1', kind: 'Service', name, namespace: 'shop', status: name === 'n0' ? 'missing' : 'same' },
+        ],
       },
     });
     const freedFor = freedAmong(new Map(releases.map((release) => [release, planned(release)])));
