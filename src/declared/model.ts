@@ -3,7 +3,8 @@ import {
   type DiffResult,
   diffResult,
   type ReleaseResult,
-  type UpgradeResult,
+  type RiskResult,
+  type SummaryId,
   worstOutcome,
 } from '../compare/result.ts';
 import { compareText } from '../core/collections.ts';
@@ -32,12 +33,17 @@ export interface UndeclaredRelease extends ReleaseName {
   reason: string;
 }
 
+export interface PlannedRisk extends RiskResult<SummaryId> {
+  /** It would come without this merge too. */
+  pending?: boolean;
+}
+
 export interface PlanResult extends DiffResult {
   releases: PlannedRelease[];
   /** The cluster's releases that the checkout does not declare. */
   undeclared: UndeclaredRelease[];
   /** What Kustomizations delete or harm themselves, outside any release. */
-  attention: UpgradeResult['attention'];
+  attention: PlannedRisk[];
   /** How many objects Kustomizations create or change outside the releases. Absent where there are none. */
   plainObjects?: { created: number; changed: number };
 }

@@ -558,6 +558,30 @@ describe('plan', { concurrency: 3 }, () => {
     assert.equal(kept.code, 0, kept.output);
   });
 
+  test('hand edits that Flux will undo are pending, also where Git shows no change', async () => {
+    const { plan, scene } = await deployed({
+      change: (files) => {
+        files['web/release.yaml'].spec.values.claim = true;
+        files['web/release.yaml'].spec.valuesFrom = [{ kind: 'ConfigMap', name: 'values' }];
+        files['web/values.yaml'] = configMap('values', { 'values.yaml': 'size: small' });
+        files['other/plain.yaml'] = [deployment({ name: 'scaled', spec: { replicas: 1 } }), configMap('gone')];
+      },
+    });
+    await Promise.all([
+      scene.kubectl('patch', 'configmap', 'values', '-p', '{"data":{"values.yaml":"{}"}}'),
+      scene.kubectl('scale', 'deployment/scaled', '--replicas=9'),
+      scene.kubectl('delete', 'configmap', 'gone'),
+    ]);
+    const { json, web, other, output } = await plan(() => {});
+    assert.deepEqual([web.action, web.pending, other.action], ['upgrade', true, 'none'], output);
+    assert.deepEqual(json.plainObjects, { created: 1, changed: 2 });
+    assert.deepEqual(json.attention.map(({ id, object, pending }) => `${id} ${object.name} ${pending}`).sort(), [
+      'overwrite scaled true',
+      'overwrite values true',
+      'scale-down scaled true',
+    ]);
+  });
+
   test('an upgrade that only a variable of the cluster causes is pending', async () => {
     const { plan, scene } = await deployed({
       names: ['web'],

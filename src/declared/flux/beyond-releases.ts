@@ -78,9 +78,14 @@ export async function beyondReleases(
     );
   const missing = await missingPrerequisites(snapshot, merge, [...applied, ...arriving], await releases);
   const refused = arriving.filter(({ object }) => missing.has(identityOf(object)));
+  const pending = new Set<string>();
+  for (const by of unique(applied.map(({ by }) => by)))
+    if (await merge.outcomes.get(by)?.isPending?.()) pending.add(by);
   const judged = [...applied, ...refused].map((write): AppliedWrite => {
     const lacking = missing.get(identityOf(write.object));
-    return lacking ? { ...write, failures: [lacking], why: failsOn(write.by), remedy: undefined } : write;
+    return lacking
+      ? { ...write, failures: [lacking], why: failsOn(write.by), remedy: undefined }
+      : { ...write, isPending: pending.has(write.by) };
   });
   const supplies = suppliesOf(merge, applied, await releases);
   const [stalls, risks] = await Promise.all([

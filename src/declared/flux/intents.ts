@@ -329,13 +329,19 @@ export class Intents {
 
   /** Why the checkout's change to the HelmRelease, its values or its source is not applied. */
   private async whyHeldBack(wanted: ReleaseConfig, declaration?: Declaration): Promise<string | undefined> {
-    let why = declaration?.heldBack;
-    const asWritten: ObjectLookup = async (reference) => {
-      const held = this.merge.declarations.get(fluxName(reference));
-      why ??= held?.heldBack;
-      return held?.heldBack ? held.object : this.merge.lookup(reference);
+    // What Flux has been leaving alone all along is no change of this merge.
+    const ifChanged = async (held?: Declaration) => {
+      const outcome = this.merge.outcomes.get(held?.by ?? '');
+      return held?.heldBack && !(outcome?.state === 'built' && (await outcome.isPending?.())) ? held : undefined;
     };
-    const written = await orUserError(releaseConfigOf(declaration?.object ?? wanted.helmRelease, asWritten));
+    const own = await ifChanged(declaration);
+    let why = own?.heldBack;
+    const asWritten: ObjectLookup = async (reference) => {
+      const held = await ifChanged(this.merge.declarations.get(fluxName(reference)));
+      why ??= held?.heldBack;
+      return held?.object ?? this.merge.lookup(reference);
+    };
+    const written = await orUserError(releaseConfigOf(own?.object ?? wanted.helmRelease, asWritten));
     return isUserError(written) || !isSameReleaseConfig(written, wanted) ? why : undefined;
   }
 

@@ -2,19 +2,17 @@
 import { unless } from '../../cluster/api-error.ts';
 import { indexBy, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { canonicalJson, own, stringAt } from '../../core/json.ts';
+import { canonicalJson, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
-import { conditionOf } from '../../manifest/conditions.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
-import { APPLIER } from '../../release/flux.ts';
 import { secretsRequestedBy } from '../../risk/needs/missing.ts';
 import type { Masker } from '../../secrets/masker.ts';
+import { applyOf } from './apply.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
 import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, whyMayBeRefilled, withAppliedNames } from './encrypted.ts';
-import { withIgnoredKept } from './ignored-fields.ts';
 import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
-import { commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
+import { type Counterpart, commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
 import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
 import { areUnchangedByMerge } from './merge-base.ts';
 import {
@@ -33,9 +31,11 @@ import {
   specOf,
 } from './objects.ts';
 import { howToMap, type Sources } from './sources.ts';
+import { appliedAt, type Inventories } from './touched.ts';
 
 export interface WalkContext {
   live: LiveFlux;
+  inventories: Inventories;
   sources: Sources;
   builder: Builder;
   masker: Masker;
@@ -148,7 +148,7 @@ class Walk {
     masker.learnObjects(substitution.from);
     const { secrets } = substitution;
     for (const secret of secrets) masker.learnWhole(secret);
-    const isAsApplied = await this.isAsApplied(kustomization, source, substitution);
+    const isAsApplied = await this.isAsIn(live.lookup, kustomization, source, substitution);
     if (!artifact) {
       if (isAsApplied) return { outcome: { kustomization, state: 'elsewhere' } };
       throw new UserError(
@@ -192,6 +192,7 @@ class Walk {
       throw new UserError('the merge takes it out of its own files, so Flux would delete it and all that it applied');
     masker.learnObjects(objects.values());
     for (const [identity, object] of why ? [] : objects) {
+      if (isNotApplied(object, false)) continue;
       for (const key of [identity, ...secretsRequestedBy(object)]) this.merge.coming.add(key);
       for (const key of secretsRequestedBy(object)) this.merge.secretProducers.set(key, object);
     }
@@ -202,8 +203,10 @@ class Walk {
         [...(today?.variables ?? [])].filter(([name, value]) => substitution.variables.get(name) !== value),
       );
     });
+    const inputs = [...objects.values()].filter(isFluxInput);
+    const counterparts = why ? [] : await live.counterpartsOf(inputs, kustomization);
     const declarations = await Promise.all(
-      [...objects.values()].filter(isFluxInput).map(async (written) => {
+      inputs.map(async (written, index) => {
         const {
           object: plain = written,
           unknown,
@@ -211,30 +214,35 @@ class Walk {
         } = await this.decrypted(written, artifact, files, encryptedFiles, keepsFiles);
         built.secrets.push(...secrets);
         if (!why && !spec.decryption) await this.refuseUndecrypted(written);
-        const today = spec.ignore ? await live.lookup(referenceTo(written)) : undefined;
-        const object = today ? withIgnoredKept(kustomization, plain, today) : plain;
         const doubt = unknown ?? (plain === written ? undefined : whyMayBeRefilled(plain, secrets, await outgoing()));
-        return { ...declared(object), unknown: doubt, ...(why ? { heldBack: why } : this.whenApplied(object)) };
+        const applied = why ? { heldBack: why } : this.whenApplied(kustomization, plain, counterparts[index] ?? {});
+        return { ...declared(plain), ...applied, unknown: doubt ?? applied.unknown };
       }),
     );
     for (const secret of built.secrets) masker.learnWhole(secret);
     const isPending = once(
-      async () => isAsApplied && substitution.from.length > 0 && keepsFiles(files.read, files.scanned),
+      async () =>
+        (await this.isAsIn(this.earlier.lookupWithoutMerge, kustomization, source, substitution)) &&
+        areUnchangedByMerge(artifact, files.read, files.scanned, { applier, source, withIgnoreRules: true }),
     );
     const known = { kustomization, objects, secrets: built.secrets, isPending };
     return { outcome: why ? { ...known, state: 'suspended', why } : { ...known, state: 'built' }, declarations };
   }
 
-  /** Whether the Kustomization's spec, source and variables are the same as in the cluster. */
-  private async isAsApplied(kustomization: KubeObject, source: KubeObject | undefined, { variables }: Substitution) {
-    const { objects, lookup } = this.context.live;
-    const applier = objects.get(keyOfObject(kustomization));
+  /** Whether the Kustomization's spec, source and variables are the same as `lookup` has them. */
+  private async isAsIn(
+    lookup: ObjectLookup,
+    kustomization: KubeObject,
+    source: KubeObject | undefined,
+    { variables }: Substitution,
+  ) {
+    const applier = await lookup(referenceTo(kustomization));
     const today = applier && (await orUserError(variablesOf(applier, lookup)));
     if (!today || isUserError(today)) return false;
     const essence = (object: KubeObject | undefined) => ({ ...specOf(object), interval: undefined });
     return (
       isSameSpec(essence(applier), essence(kustomization)) &&
-      isSameSpec(essence(source && objects.get(keyOfObject(source))), essence(source)) &&
+      isSameSpec(essence(source && (await lookup(referenceTo(source)))), essence(source)) &&
       canonicalJson(Object.fromEntries(today.variables)) === canonicalJson(Object.fromEntries(variables))
     );
   }
@@ -250,14 +258,9 @@ class Walk {
     const applier = live.objects.get(key);
     const commit = commitIn(stringAt(applier, 'status', 'lastAppliedRevision'));
     if (!applier || !checkout || !commit || !isReconciled(applier)) return false;
-    const appliedAt = Date.parse(conditionOf(applier, 'Ready')?.since ?? '');
     const variables = await Promise.all(from.map((source) => live.lookup(referenceTo(source))));
     const isOlder = (object?: KubeObject) =>
-      object?.metadata.managedFields?.every(({ time = '' }) => Date.parse(time) < appliedAt);
-    const isUntouched = (object: KubeObject) =>
-      object.metadata.managedFields?.every(
-        ({ manager, fieldsV1 }) => manager === APPLIER || !own(fieldsV1, 'f:spec'),
-      ) && !isNotApplied(object);
+      object?.metadata.managedFields?.every(({ time = '' }) => Date.parse(time) < appliedAt(applier));
     const applied = live.appliedBy(key);
     const listed = [...(inventoryOf(applier) ?? [])].flatMap(([identity, ref]) =>
       isAmong(FLUX_KINDS, ref) ? identity : [],
@@ -267,27 +270,21 @@ class Walk {
       artifact.read(file).includes(CIPHERTEXT_START) && /\b(HelmRelease|ConfigMap)\b/.test(artifact.text(file));
     return (
       variables.every(isOlder) &&
-      applied.every(isUntouched) &&
-      inventoryOf(applier) !== undefined &&
       listed.sort().join() === applied.map(identityOf).sort().join() &&
       !(specOf(applier).decryption && files.resources.some(encryptsSettings)) &&
       (await checkout.ignoresAsIn(commit)) &&
-      checkout.isAsIn(commit, files.read, files.scanned)
+      (await checkout.isAsIn(commit, files.read, files.scanned)) &&
+      this.context.inventories.isIntact(applier)
     );
   }
 
-  /** What Flux's apply makes of an object that exists. */
-  private whenApplied(written: KubeObject): Partial<Declaration> {
-    const live = this.context.live.objects.get(keyOfObject(written));
-    if (isNotApplied(written, Boolean(live)) || isNotApplied(live, false))
-      return { heldBack: 'it is marked so that kustomize-controller leaves it alone' };
-    // `flux suspend` survives an apply that does not name the field. A suspension that kubectl wrote does not.
-    const staysSuspended =
-      live &&
-      specOf(live).suspend &&
-      specOf(written).suspend === undefined &&
-      this.context.live.edits.survivesApply(live, ['spec', 'suspend']);
-    return staysSuspended ? { object: { ...written, spec: { ...specOf(written), suspend: true } } } : {};
+  /** What Flux's apply makes of an object, given its live counterpart or the reason why that cannot be read. */
+  private whenApplied(kustomization: KubeObject, written: KubeObject, found: Counterpart): Partial<Declaration> {
+    const apply = applyOf(this.context.live.edits, kustomization, written, found.live);
+    if (!apply) return { heldBack: 'it is marked so that kustomize-controller leaves it alone' };
+    if (found.error && written.kind !== 'Namespace')
+      return { unknown: `cannot read ${keyOfObject(written)}: ${found.error}` };
+    return { object: apply.stored() };
   }
 
   /** Without `decryption`, Flux fails on an encrypted object, and writes a generator's ciphertexts over the values. */

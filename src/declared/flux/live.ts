@@ -1,9 +1,10 @@
 // Flux's objects as the cluster holds them today.
 import { isForbidden } from '../../cluster/api-error.ts';
+import type { Observed } from '../../cluster/live-objects.ts';
 import { CONFIG_MAPS, NAMESPACES, type Resource, SECRETS } from '../../cluster/resource.ts';
 import { type Change, findChanges } from '../../compare/changes.ts';
 import { managersOf } from '../../compare/managed-fields.ts';
-import { cached, groupBy, indexBy } from '../../core/collections.ts';
+import { cached, groupBy, indexBy, once } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { dig, listAt, stringAt } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
@@ -26,6 +27,7 @@ import {
   type FluxReference,
   fluxName,
   isAmong,
+  isSkipped,
   keyOfObject,
   type ObjectLookup,
 } from './objects.ts';
@@ -38,13 +40,15 @@ export function isFluxInput(kind: KindRef): boolean {
   return isAmong([...FLUX_KINDS, ...Object.values(READ_BY_NAME)], kind);
 }
 
+export type Counterpart = Pick<Observed, 'live' | 'error'>;
+
 export class LiveFlux {
   readonly objects: Map<string, KubeObject>;
   readonly edits: HandEdits;
   private readonly snapshot: Snapshot;
   private readonly byApplier: Map<string, KubeObject[]>;
   private readonly byName = new Map<string, Promise<KubeObject | undefined>>();
-  private readonly counterparts = new Map<string, Promise<KubeObject | undefined>>();
+  private readonly counterparts = new Map<string, Promise<Counterpart>>();
 
   constructor(snapshot: Snapshot, objects: KubeObject[], overriddenManagers: string[] = []) {
     this.snapshot = snapshot;
@@ -88,12 +92,27 @@ export class LiveFlux {
   }
 
   /** The live object for a written one of any kind. */
-  counterpartOf(written: KubeObject): Promise<KubeObject | undefined> {
-    return cached(this.counterparts, identityOf(written), async () => {
-      const [observed] = await this.snapshot.observeWritten([written], '');
-      if (observed?.error) throw new UserError(`cannot read ${nameOf(written)}: ${observed.error}`);
-      return observed?.live;
-    });
+  async counterpartOf(written: KubeObject): Promise<KubeObject | undefined> {
+    const [{ live, error } = {}] = await this.counterpartsOf([written]);
+    if (error) throw new UserError(`cannot read ${nameOf(written)}: ${error}`);
+    return live;
+  }
+
+  /** Reads each object once. The labels of the Kustomization that applies them let one list serve for many. */
+  counterpartsOf(written: KubeObject[], applier?: KubeObject): Promise<Counterpart[]> {
+    const unread = written.filter((each) => !isAmong(FLUX_KINDS, each) && !this.counterparts.has(identityOf(each)));
+    const labelled = unread.map((each) =>
+      applier ? { ...each, metadata: { ...each.metadata, labels: applierLabels(applier) } } : each,
+    );
+    const reading = once(() => this.snapshot.observeWritten(labelled, ''));
+    for (const [index, each] of unread.entries())
+      this.counterparts.set(
+        identityOf(each),
+        reading().then((observed) => observed[index] ?? {}),
+      );
+    return Promise.all(
+      written.map((each) => this.counterparts.get(identityOf(each)) ?? { live: this.objects.get(keyOfObject(each)) }),
+    );
   }
 
   /** For a user who may not read Namespaces. An inventory still tells whether the merge prunes one. */
@@ -124,6 +143,7 @@ export function inventoryOf(kustomization: KubeObject | undefined): Map<string, 
 
 /** What kustomize-controller's apply of `written` changes in the spec. A field that only `live` has may be a default. */
 export function changesByApply(written: KubeObject, live: KubeObject): Change[] {
+  if (isSkipped(written, live)) return [];
   const isTakenAway = ({ path, wholeAt = path.length }: Change) =>
     typeof path[wholeAt - 1] !== 'string' ||
     (path.every((step) => typeof step === 'string') &&

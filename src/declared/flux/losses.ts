@@ -27,6 +27,8 @@ export interface FluxWrite {
   isInput?: boolean;
   /** A generated object with another hash takes its place, so here too only what else follows is a risk. */
   isSuperseded?: boolean;
+  /** Flux would make the write without the merge too. */
+  isPending?: boolean;
 }
 
 /** What the edit of a plain object says outright, and so intends. */
@@ -64,7 +66,9 @@ export async function risksOfWrites(
         ...risk,
         message: `${cause.pruned === 'for-good' ? 'is deleted' : 'may be deleted and made anew'}: ${cause.why}`,
       };
-    return cause ? { ...risk, message: `${cause.why}; ${risk.message}`, remedy: cause.remedy ?? risk.remedy } : risk;
+    if (!cause) return risk;
+    const message = `${cause.why}${cause.isPending ? ' (already pending)' : ''}; ${risk.message}`;
+    return { ...risk, message, remedy: cause.remedy ?? risk.remedy, ...(cause.isPending && { pending: true }) };
   });
 }
 

@@ -11,12 +11,13 @@ export async function areUnchangedByMerge(
   artifact: Artifact,
   paths: string[],
   folders: string[],
-  { applier, source }: { applier?: KubeObject; source?: KubeObject },
+  { applier, source, withIgnoreRules }: { applier?: KubeObject; source?: KubeObject; withIgnoreRules?: boolean },
 ): Promise<boolean | undefined> {
   const files = paths.flatMap((path) => artifact.files.get(path) ?? []);
   for (const checkout of unique([artifact.checkout ?? [], ...files.map((file) => file.checkout)].flat())) {
     const base = await checkout.firstOf(await baseRevisions(checkout.remotes(), applier, source));
     if (!base) return undefined;
+    if (withIgnoreRules && !(await checkout.ignoresAsIn(base))) return false;
     const own = files.flatMap((file) => (file.checkout === checkout ? file.path : []));
     if (!(await checkout.isAsIn(base, own, checkout === artifact.checkout ? folders : []))) return false;
   }

@@ -28,7 +28,7 @@ export type BuildOutcome = {
   secrets?: string[];
   /** All that was built, of any kind, by identity. */
   objects?: Map<string, KubeObject>;
-  /** Whether Flux would build the same without the merge, from the cluster's variables of today. */
+  /** Whether Flux would build the same without the merge, and so only undoes edits or follows the cluster's variables. */
   isPending?(): Promise<boolean | undefined>;
 } & ({ state: 'built' | 'unchanged' | 'elsewhere' } | { state: 'suspended' | 'failed'; why: string });
 

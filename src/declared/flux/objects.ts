@@ -67,6 +67,10 @@ export function isNotApplied(object: KubeObject | undefined, exists = true): boo
   );
 }
 
+/** Whether kustomize-controller skips a built object. `ssa: IfNotPresent` counts only in Git, the other marks on either side. */
+export const isSkipped = (written: KubeObject, live: KubeObject | undefined) =>
+  isNotApplied(written, live !== undefined) || isNotApplied(live, false);
+
 export const applierLabels = ({ metadata: { name, namespace = '' } }: KubeObject) => ({
   'kustomize.toolkit.fluxcd.io/name': name,
   'kustomize.toolkit.fluxcd.io/namespace': namespace,

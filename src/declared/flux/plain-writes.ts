@@ -1,20 +1,19 @@
 // What kustomize-controller's apply does to plain objects, by the same prediction as for a chart's objects.
 import { unique } from '../../core/collections.ts';
-import { jsonEqual, objectAt } from '../../core/json.ts';
+import { jsonEqual } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { isCrd } from '../../manifest/kinds.ts';
-import { groupKind, groupOf, type KubeObject, nameOf } from '../../manifest/object.ts';
-import type { Method, Prediction, UpgradeTarget } from '../../preview/model.ts';
+import { groupOf, type KubeObject, nameOf } from '../../manifest/object.ts';
+import type { Prediction, UpgradeTarget } from '../../preview/model.ts';
 import { predictTargets } from '../../preview/prediction/predict-upgrade.ts';
-import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
 import { blameOf, type FieldFault } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
+import { applyOf, FLUX_APPLY, type FluxApply } from './apply.ts';
 import { withMetadata } from './build.ts';
 import { ciphertextsIn, decryptedAsFarAsKnown } from './encrypted.ts';
-import { type HandEdits, isMerged } from './hand-edits.ts';
-import { withIgnoredKept } from './ignored-fields.ts';
+import type { HandEdits } from './hand-edits.ts';
 import { isFluxInput } from './live.ts';
 import type { FluxWrite } from './losses.ts';
 import type { BuildOutcome } from './merge.ts';
@@ -28,17 +27,11 @@ interface PlainTarget extends UpgradeTarget {
   kustomization: KubeObject;
   /** As it is in Git. `object` is what Flux sends. */
   built: KubeObject;
+  apply: FluxApply;
   /** Some of its encrypted values are unknown. */
   isIncomplete?: boolean;
 }
 
-const FLUX_APPLY: Method = {
-  kind: 'apply',
-  manager: APPLIER,
-  forceConflicts: true,
-  takesOver: true,
-  dropsUnknownFields: true,
-};
 const CORRECT_IT = 'correct it in Git';
 
 export const failsOn = (kustomization: string) => `${kustomization} fails on it, which holds back its other changes`;
@@ -50,7 +43,7 @@ export async function appliedObjects(
   releases: Promise<ForeseenRelease[]>,
   errors: string[],
 ): Promise<AppliedWrite[]> {
-  const targets = await plainTargets(snapshot, builds, errors);
+  const targets = await plainTargets(snapshot, edits, builds, errors);
   const changedCrds = crdsChangedBy(await releases);
   const crds = targets.filter(({ object }) => isCrd(object));
   async function predict(some: UpgradeTarget[], method = FLUX_APPLY) {
@@ -64,13 +57,10 @@ export async function appliedObjects(
     const writing = { targets: asked, method, request: { upgradeCrds: true }, allCrds };
     return (await predictTargets(snapshot, writing)).map(({ prediction }) => prediction);
   }
-  async function afterCleanUp({ live, ...target }: PlainTarget, dryRun: Prediction | undefined) {
+  async function afterCleanUp({ live, apply: { cleaned, method }, ...target }: PlainTarget, dryRun?: Prediction) {
     // A dry run that fails stops Flux before the clean-up.
-    if (!live || dryRun?.failures.length || isMerged(live, target.object)) return dryRun;
-    // The first apply gives all of an untracked object to before-first-apply, and the next takes that over.
-    const method: Method = live.metadata.managedFields?.length ? FLUX_APPLY : { ...FLUX_APPLY, kind: 'replace' };
-    const cleaned = edits.cleanedUp(live, target.object);
-    if (method === FLUX_APPLY && jsonEqual(cleaned.metadata, live.metadata)) return dryRun;
+    if (!live || dryRun?.failures.length) return dryRun;
+    if (method === FLUX_APPLY && jsonEqual(cleaned?.metadata, live.metadata)) return dryRun;
     const [prediction] = await predict([{ ...target, live: cleaned }], method);
     return prediction;
   }
@@ -93,6 +83,7 @@ function crdsChangedBy(releases: ForeseenRelease[]): Set<string> {
 
 async function plainTargets(
   snapshot: Snapshot,
+  edits: HandEdits,
   builds: Pick<BuildOutcome, 'kustomization' | 'objects'>[],
   errors: string[],
 ): Promise<PlainTarget[]> {
@@ -109,31 +100,16 @@ async function plainTargets(
     const { kustomization } = written[index] as (typeof written)[number];
     if (error && !isFluxInput(built))
       errors.push(`the merge may change ${nameOf(built)}, which cannot be read: ${error}`);
-    if (error || (live && (isNotApplied(live, false) || isNotApplied(built)))) return [];
+    if (error) return [];
     const { object, secrets, isComplete } =
       live && ciphertextsIn(built).length > 0
         ? decryptedAsFarAsKnown(built, live)
         : { object: built, secrets: [], isComplete: true };
     for (const secret of secrets) snapshot.masker.learnWhole(secret);
-    const { sops: _sops, status: _status, ...sent } = live ? withIgnoredKept(kustomization, object, live) : object;
-    return [
-      {
-        object: withTemplateMetadata(sent as KubeObject),
-        built,
-        resource,
-        live,
-        kustomization,
-        isIncomplete: !isComplete,
-      },
-    ];
+    const apply = applyOf(edits, kustomization, object, live);
+    if (!apply) return [];
+    return [{ object: apply.sent, apply, built, resource, live, kustomization, isIncomplete: !isComplete }];
   });
-}
-
-/** Flux sends a built-in kind through its Go type, so a Job's template has metadata, and keeps the server's labels. */
-function withTemplateMetadata(object: KubeObject): KubeObject {
-  if (groupKind(object) !== 'Job.batch') return object;
-  const template = objectAt(object, 'spec', 'template');
-  return { ...object, spec: { ...specOf(object), template: { ...template, metadata: template.metadata ?? {} } } };
 }
 
 /** The server cannot parse the apply, so it never gets to compare or validate. */

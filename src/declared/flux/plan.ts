@@ -31,6 +31,7 @@ import { fluxName, GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { refusalsIn } from './refusals.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
+import { Inventories } from './touched.ts';
 import { isUndeployable } from './undeployable.ts';
 import { unmodelledChanges } from './unmodelled.ts';
 
@@ -62,8 +63,9 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   const sources = await Sources.of(checkout, options.sources, live.ofKind('GitRepository'));
   const builder = new Builder(masker, { ...options, ...behaviour });
   log.progress('building the Kustomizations');
-  const merge = await mergeOf({ live, sources, builder, masker });
-  await addEarlyBuilds({ live, sources, builder, masker }, merge);
+  const walk = { live, inventories: new Inventories(snapshot, live), sources, builder, masker };
+  const merge = await mergeOf(walk);
+  await addEarlyBuilds(walk, merge);
   const outcomes = [...merge.outcomes];
   if (outcomes.every(([, { state }]) => state === 'elsewhere'))
     throw new UserError(`no Kustomization in the cluster reads from ${checkout.root}; check --source and the context`);

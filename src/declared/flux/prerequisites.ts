@@ -13,7 +13,7 @@ import { type Obstacle, obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease } from '../model.ts';
 import type { Intent } from './intents.ts';
 import type { Merge } from './merge.ts';
-import { FLUX_KINDS, isAmong } from './objects.ts';
+import { FLUX_KINDS, isAmong, isNotApplied } from './objects.ts';
 
 /** A plain object that the Kustomization with the key `by` creates or changes. */
 export interface PlainWrite extends Located {
@@ -45,7 +45,7 @@ export async function missingPrerequisites(
   if (outcomes.some(({ state }) => state === 'failed')) return new Map();
   const crds = outcomes
     .flatMap(({ state, objects }) => (state === 'built' ? [...(objects?.values() ?? [])] : []))
-    .filter(isCrd);
+    .filter((object) => isCrd(object) && !isNotApplied(object, false));
   const acting = releases.filter(({ planned }) => planned.action !== 'none' && planned.action !== 'uninstall');
   const applierOfRelease = ({ intent }: ForeseenRelease) =>
     intent.pending ? undefined : merge.applied(intent.key)?.by;

@@ -5,6 +5,7 @@ import { indexBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { dig, listAt, own } from '../../core/json.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
+import { applyOf } from './apply.ts';
 import { ciphertextsIn, decryptedLike } from './encrypted.ts';
 import type { Merge } from './merge.ts';
 import {
@@ -12,7 +13,6 @@ import {
   contentOf,
   type FluxReference,
   fluxName,
-  isNotApplied,
   isSameSpec,
   keyOfObject,
   type ObjectLookup,
@@ -114,24 +114,27 @@ async function stagesOf(merge: Merge, reference: FluxReference): Promise<Stage[]
   if (isUserError(final)) return [];
   const by = merge.applied(key)?.by ?? (live && applierOf(live));
   const known = final ?? live;
-  const early = (merge.earlyBuilds.get(by ?? '') ?? []).flatMap(({ objects, race, secrets }): Stage[] => {
-    const written = known && objects.get(identityOf(known));
-    if (!written || isNotApplied(written, Boolean(live)) || isNotApplied(live, false)) return [];
-    const plain =
-      ciphertextsIn(written).length > 0 ? live && decryptedLike(written, live) : { object: written, secrets: [] };
-    return plain
-      ? [
-          {
-            key,
-            by,
-            is: 'passing',
-            object: plain.object,
-            lag: `${key} as it comes from ${race}`,
-            secrets: [...secrets, ...plain.secrets],
-          },
-        ]
-      : [];
-  });
+  const early = (merge.earlyBuilds.get(by ?? '') ?? []).flatMap(
+    ({ kustomization, objects, race, secrets }): Stage[] => {
+      const written = known && objects.get(identityOf(known));
+      if (!written) return [];
+      const plain =
+        ciphertextsIn(written).length > 0 ? live && decryptedLike(written, live) : { object: written, secrets: [] };
+      const apply = plain && applyOf(merge.live.edits, kustomization, plain.object, live);
+      return apply
+        ? [
+            {
+              key,
+              by,
+              is: 'passing',
+              object: apply.stored(),
+              lag: `${key} as it comes from ${race}`,
+              secrets: [...secrets, ...plain.secrets],
+            },
+          ]
+        : [];
+    },
+  );
   const stages: Stage[] = [
     { key, by, is: 'final', object: final },
     { key, by, is: 'old', object: live, lag: live ? `the old ${key}` : `no ${key} yet` },

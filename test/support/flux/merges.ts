@@ -2,6 +2,7 @@
 import { configMap, secret } from '../objects.ts';
 import { seededRandom } from '../random.ts';
 import { chartFiles, fluxObject, helmRelease, IN_GIT, inFolder, kustomization } from './objects.ts';
+import { reconcile } from './real-flux.ts';
 
 export const CHARTS = ['1.0.0', '1.1.0', '2.0.0'].map((version) => chartFiles(version));
 
@@ -64,6 +65,10 @@ const takesValues = set({ valuesFrom: [{ kind: 'ConfigMap', name: 'values' }] })
 const nothing = () => {};
 const patch = (kind, name, body, manager) => (scene) =>
   scene.kubectl('patch', kind, name, '--type=merge', '-p', JSON.stringify(body), `--field-manager=${manager}`);
+const deployedBy = (edit) => async (scene) => {
+  await edit(scene);
+  await reconcile(scene, helmRelease('web', {}, { namespace: scene.namespace }));
+};
 const crdChart = (version, group, properties) => {
   const schema = { openAPIV3Schema: { type: 'object', properties } };
   const spec = {
@@ -414,6 +419,29 @@ export const MERGES = {
     byHand: (scene) => scene.create(configMap('values', { 'values.yaml': 'size: large' })),
     after: chart({ version: '1.1.0' }),
     says: /values change \(already pending\)/,
+  },
+  'values-seeded': {
+    before: all(valuesFrom('claim: true'), takesValues, switched('apps/values.yaml', 'ssa', 'IfNotPresent')),
+    after: all(valuesFrom('claim: false'), switched('apps/values.yaml', 'ssa', 'IfNotPresent'), colour('red')),
+  },
+  'values-disabled': {
+    before: all(valuesFrom('size: large'), takesValues, withClaim),
+    byHand: (scene) =>
+      scene.kubectl('annotate', 'configmap', 'values', 'kustomize.toolkit.fluxcd.io/reconcile=disabled'),
+    after: all(valuesFrom('claim: true'), set({ values: {} })),
+    loses: true,
+  },
+  'values-of-another': {
+    byHand: deployedBy(patch('helmrelease', 'web', { spec: { values: { claim: true } } }, 'node-fetch')),
+    after: colour('red'),
+  },
+  'key-of-another': {
+    before: all(
+      add({ 'apps/values.yaml': configMap('values', { other: 'key' }) }),
+      set({ valuesFrom: [{ kind: 'ConfigMap', name: 'values', optional: true }] }),
+    ),
+    byHand: deployedBy(patch('configmap', 'values', { data: { 'values.yaml': 'claim: true' } }, 'node-fetch')),
+    after: colour('red'),
   },
   'failed-untouched': { second: failsOnce, after: nothing, says: /given up/ },
   'failed-changed': { second: failsOnce, after: set({ values: { colour: 'red' } }) },

@@ -59,7 +59,7 @@ export async function reconcileAll(scene) {
   }
 }
 
-async function reconcile(scene, object) {
+export async function reconcile(scene, object) {
   const request = String(++requests);
   const metadata = { annotations: { 'reconcile.fluxcd.io/requestedAt': request } };
   await scene.cluster

@@ -1,0 +1,91 @@
+// Whether a Kustomization's objects may differ from what it applied, told from their metadata and without a build.
+import { unless } from '../../cluster/api-error.ts';
+import { writesForPeople } from '../../compare/managed-fields.ts';
+import { cached, indexBy, once } from '../../core/collections.ts';
+import { isUserError } from '../../core/errors.ts';
+import { listAt, objectAt, stringAt } from '../../core/json.ts';
+import { conditionOf } from '../../manifest/conditions.ts';
+import {
+  groupKind,
+  identityOf,
+  type KindRef,
+  type KubeObject,
+  type ManagedFieldsEntry,
+} from '../../manifest/object.ts';
+import { APPLIER } from '../../release/flux.ts';
+import type { Snapshot } from '../../release/snapshot.ts';
+import { inventoryOf, type LiveFlux } from './live.ts';
+import { applierOf, FLUX_KINDS, fluxName, isAmong, isNotApplied, keyOfObject, specOf } from './objects.ts';
+
+const APPLIED_BY_FLUX = { labelSelector: 'kustomize.toolkit.fluxcd.io/name', metadataOnly: true };
+/** What controllers and `flux reconcile` write into the metadata of any object. */
+const BOOKKEEPING = /^(\.|f:finalizers|f:ownerReferences|f:reconcile\.fluxcd\.io\/.*)$/;
+
+export const appliedAt = (kustomization: KubeObject) => Date.parse(conditionOf(kustomization, 'Ready')?.since ?? '');
+
+/** Reads each kind with one list for all Kustomizations. */
+export class Inventories {
+  private readonly snapshot: Snapshot;
+  private readonly live: LiveFlux;
+  private readonly lists = new Map<string, Promise<Map<string, KubeObject>>>();
+
+  constructor(snapshot: Snapshot, live: LiveFlux) {
+    this.snapshot = snapshot;
+    this.live = live;
+  }
+
+  /** An object that cannot be listed counts as missing. */
+  async isIntact(kustomization: KubeObject): Promise<boolean> {
+    this.startLists();
+    const inventory = inventoryOf(kustomization);
+    const [key, since] = [keyOfObject(kustomization), appliedAt(kustomization)];
+    for (const [identity, ref] of inventory ?? []) {
+      const live = isAmong(FLUX_KINDS, ref)
+        ? this.live.objects.get(fluxName(ref))
+        : (await this.listOf(ref)).get(identity);
+      if (!live || applierOf(live) !== key || isTouched(live, since)) return false;
+    }
+    return inventory !== undefined;
+  }
+
+  /** Children are visited after their parents, and would else wait for one round of lists at each level. */
+  private readonly startLists = once(() => {
+    const here = this.live.ofKind('Kustomization').filter((each) => !specOf(each).kubeConfig);
+    for (const ref of here.flatMap((each) => [...(inventoryOf(each)?.values() ?? [])]))
+      if (!isAmong(FLUX_KINDS, ref)) this.listOf(ref).catch(() => {});
+  });
+
+  private listOf(kind: KindRef): Promise<Map<string, KubeObject>> {
+    return cached(this.lists, groupKind(kind), async () => {
+      const resource = await unless(isUserError, this.snapshot.cluster.discovery.find(kind));
+      const items = resource && (await unless(isUserError, this.snapshot.list(resource, '', APPLIED_BY_FLUX)));
+      return indexBy(items ?? [], identityOf);
+    });
+  }
+}
+
+/** Whether the next apply may change a live object, whose Kustomization was last ready at `since`. */
+export function isTouched(live: KubeObject, since: number): boolean {
+  const { managedFields = [], deletionTimestamp } = live.metadata;
+  if (deletionTimestamp || managedFields.length === 0 || isNotApplied(live, false)) return true;
+  // What a controller wrote before the last apply has outlasted it. A write through `scale` has no time.
+  const mayBeUndone = ({ manager = '', time = '' }: ManagedFieldsEntry) =>
+    writesForPeople(manager) || !(Date.parse(time) < since);
+  return managedFields.some((entry) => isEdit(entry) && mayBeUndone(entry)) || isRedeployed(live, since);
+}
+
+function isEdit({ manager, subresource, fieldsV1 = {} }: ManagedFieldsEntry): boolean {
+  if (manager === APPLIER || subresource === 'status') return false;
+  const { 'f:metadata': metadata, 'f:status': _status, ...content } = fieldsV1;
+  const { 'f:annotations': annotations, ...others } = objectAt(metadata);
+  return Object.keys({ ...content, ...others, ...objectAt(annotations) }).some((key) => !BOOKKEEPING.test(key));
+}
+
+/** Who only removes a value leaves no manager. It shows as a second deployment since Flux wrote the HelmRelease. */
+function isRedeployed(live: KubeObject, since: number): boolean {
+  const [last = NaN, before = NaN] = listAt(live, 'status', 'history').map((entry) =>
+    Date.parse(stringAt(entry, 'lastDeployed') ?? ''),
+  );
+  const written = live.metadata.managedFields?.find(({ manager }) => manager === APPLIER)?.time;
+  return last >= since && before >= Date.parse(written ?? '');
+}
