@@ -54,6 +54,8 @@ export async function describeUpgrade(
   const changes = [...objects, ...hooks];
   const rotated = changes.some(({ findings }) => findings?.length) ? await markUnstable(context, upgrade, changes) : [];
   const crds = await comparingCrds;
+  // The summary learns which unused values were meant for a secret's key.
+  const attention = await summary;
 
   const { revision, objects: recorded = [], hooks: recordedHooks = [] } = inspection?.current ?? {};
   const written = [...upgrade.targets, ...upgrade.hooks, ...recordedHooks].map(({ object }) => object);
@@ -66,7 +68,7 @@ export async function describeUpgrade(
     helm: await context.helm.version(),
     deployer: request.deployer?.name,
     appliesCrds: request.upgradeCrds,
-    attention: await summary,
+    attention,
     defaults: changedDefaults(upgrade, policy),
     objects: objects.map(finish),
     hooks: hooks.map((hook) => toHookResult(hook, name, policy)),

@@ -29,13 +29,14 @@ import { unusedValueRisks } from './unused-values.ts';
 
 /** The preview's summary. Without `readsValues` it lacks `unused-value`, and spares reading the chart. */
 export async function summarizeUpgrade(
-  { snapshot, helm, policy }: UpgradeContext,
+  context: UpgradeContext,
   upgrade: Upgrade,
   { readsValues = true } = {},
 ): Promise<RiskResult<SummaryId>[]> {
+  const { snapshot, helm, policy } = context;
   const { request } = upgrade;
   const { masker } = policy;
-  const unusedValues = readsValues ? startEarly(unusedValueRisks(helm, upgrade)) : [];
+  const unusedValues = readsValues ? startEarly(unusedValueRisks(context, upgrade)) : [];
   const extras = await readExtras(snapshot, upgrade);
   const effects = effectsOfUpgrade(upgrade, extras, policy);
   const unserved = request.deployer || request.isAmongOthers ? [] : await findUnserved(upgrade, extras);

@@ -1,12 +1,13 @@
 // The risk `unused-value`: values that the chart does not read, and new defaults that `--reuse-values` holds back.
 import { groupBy } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
-import { isZero } from '../core/json.ts';
+import { isZero, stringAt } from '../core/json.ts';
 import type { Helm } from '../helm/helm.ts';
 import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
+import { isSecretAt } from '../secrets/values.ts';
 import { type ValuePath, valueName } from '../values/assignments.ts';
 import type { UnusedValue } from '../values/unused.ts';
-import type { Upgrade, UpgradeRequest } from './model.ts';
+import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 
 const reader = () => import('../values/upgrade-values.ts');
 
@@ -19,13 +20,21 @@ export async function prefetchChartValues(helm: Helm, { chart }: UpgradeRequest,
   if (values && !isZero(values)) await (await reader()).readAhead(helm, chart, values);
 }
 
-export async function unusedValueRisks(helm: Helm, { request, rendered, inspection }: Upgrade): Promise<Obstacle[]> {
+export async function unusedValueRisks(
+  { helm, policy }: UpgradeContext,
+  { request, rendered, inspection }: Upgrade,
+): Promise<Obstacle[]> {
   const { chart, rollback, deployer } = request;
   if (rollback || (isZero(rendered.values) && chart.earlierValues !== 'reuse')) return [];
   const found = await orUserError((await reader()).findIdleValues(helm, chart, rendered, inspection?.current.record));
   // Reported as `unused-value`, so that it only warns, but still trips `--fail-on unused-value`.
   if (isUserError(found))
     return [obstacle('unused-value', `cannot tell which values the chart reads: ${found.message}`)];
+  // A password under a mistyped key is as secret as under the right one.
+  for (const { path, successor = [] } of found.unused) {
+    const value = stringAt(rendered.values, ...path);
+    if (value && isSecretAt([...successor], value)) policy.masker.learnWhole(value);
+  }
   const alike = groupBy(found.unused, ({ path, wasRead, successor }) => String(successor ? [path] : wasRead));
   return [
     ...[...alike.values()].map((values) => riskOf(UNUSED, undefined, { values })),

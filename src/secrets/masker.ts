@@ -23,6 +23,7 @@ import { namesHeaders, spansInHeaders } from './headers.ts';
 import { inputsOfSecrets } from './inputs.ts';
 import { asGoFloat, isWithinName, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
+import { doubtfulWordsIn } from './plain-words.ts';
 import { differingTexts, replacementsOf } from './replacements.ts';
 import { flagBefore, SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
@@ -108,21 +109,28 @@ export class Masker {
     }
   }
 
-  /** Learns what is masked in those of `objects` that hold a changed Helm value, before the values are shown. */
+  /**
+   * Learns what is masked in those of `objects` that hold a changed Helm value, before the values are shown. Of a value
+   * that none holds, as under a mistyped key, only its looks can tell where it was meant to go.
+   */
   learnUsesOf(changes: { from?: Json; to?: Json }[], objects: KubeObject[]): void {
     const values = changes.flatMap(({ from = null, to = null }) => [from, to]);
     const texts = leavesOf(values).filter((text) => text.length > 2 && !isPlainlyNoSecret(text));
     if (!this.enabled || texts.length === 0) return;
-    const spellings = unique(texts).flatMap((text) => [
-      JSON.stringify(text.trim().split('\n')[0]).slice(1, -1),
-      Buffer.from(text).toString('base64'),
-    ]);
+    const spellings = unique(texts).map((text) => ({
+      text,
+      forms: [JSON.stringify(text.trim().split('\n')[0]).slice(1, -1), Buffer.from(text).toString('base64')],
+    }));
+    const unseen = new Set(objects.length > 0 ? texts : []);
     this.learnPending();
     for (const object of objects) {
       if (object.kind === 'Secret' || object.kind === 'CustomResourceDefinition') continue;
       const json = stringifyJson(object);
-      if (spellings.some((spelling) => json.includes(spelling))) this.readObject(object);
+      const held = spellings.filter(({ forms }) => forms.some((form) => json.includes(form)));
+      if (held.length > 0) this.readObject(object);
+      for (const { text } of held) unseen.delete(text);
     }
+    for (const text of unseen) if (!/\s/.test(text) && doubtfulWordsIn(text).length > 0) this.inputs.add(text);
   }
 
   /** Learns what stands under sensitive key names, as in a release's values. */

@@ -3,7 +3,7 @@
 import { findChanges } from '../compare/changes.ts';
 import { unique } from '../core/collections.ts';
 import { ifPossible, isUserError, orUserError, UserError } from '../core/errors.ts';
-import { dig, type JsonObject, listAt, objectAt, stringAt } from '../core/json.ts';
+import { dig, type Json, type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { type Chart, withValues } from '../helm/chart.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
@@ -17,6 +17,7 @@ import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { asGoFloat } from '../secrets/known-secrets.ts';
 import {
   type Assignment,
   assigned,
@@ -95,7 +96,12 @@ export async function storedChart(
   const differing = await objectsThatDiffer(snapshot, recorded, again, random);
   if (differing.length > 0) {
     const names = someOf(differing.map((object) => nameOf(object, release.namespace)));
-    throw refusal(`${lacking}it does not render ${names} as recorded`);
+    const text = stringifyJson(differing);
+    const float = leavesIn(values).find(({ value }) => isPrintedAsFloat(value, text));
+    const cause = float
+      ? `, since Helm reads the stored ${snapshot.masker.knownSecrets(valueName(float.path))} back as a float (give it with --set each time, or quote it in a file)`
+      : '';
+    throw refusal(`${lacking}it does not render ${names} as recorded${cause}`);
   }
   const subchartReachedBy = subchartFinder(record, values);
   function vouchFor(after: RenderedValues, mustBeSure = false): string[] {
@@ -131,6 +137,12 @@ export async function storedChart(
     ];
   }
   return { chart, files, next, random, subchartReachedBy, vouchFor };
+}
+
+/** `--set` gives the templates an integer. From a record or a file, 10485760 prints as 1.048576e+07. */
+function isPrintedAsFloat(value: Json | undefined, render: string): boolean {
+  const float = asGoFloat(String(value));
+  return typeof value === 'number' && float !== String(value) && render.includes(float);
 }
 
 async function earlierRecords(snapshot: Snapshot, release: Release, { record }: StoredRevision) {

@@ -49,6 +49,18 @@ test('a preview names a renamed value, and install refuses it only under --fail-
   assert.deepEqual([code, stderr.includes(RENAMED)], [0, true], stderr);
 });
 
+test('a secret under a mistyped key is masked, and a number that comes back as a float is named', async () => {
+  const scene = await newScene();
+  const chart = chartReading('password', { password: '', size: 1 });
+  const { stdout } = await scene.run(['diff', 'app', chart, '--set', 'pasword=otter,relay=New7fj3Kd0y1,tag=hotfix3']);
+  assert.deepEqual(
+    ['the likely key is password', 'hotfix3', 'otter', 'New7'].map((text) => stdout.includes(text)),
+    [true, true, false, false],
+  );
+  await scene.helm('install', 'app', chart, '--set', 'size=10485760');
+  assert.match((await scene.run(['diff', 'app', '--set', 'a=1'])).stderr, /reads the stored size back as a float/);
+});
+
 test('a render decides where a chart takes all of its values', async () => {
   const scene = await newScene();
   const chart = chartWith(`apiVersion: v1

@@ -22,7 +22,7 @@ export async function checkedPlan(
   const { snapshot } = context;
   const { skipChecks } = request;
   const rotating = startEarly(rotatedSecrets(context, foreseen.upgrade));
-  const unusedValues = startEarly(unusedValueRisks(context.helm, foreseen.upgrade));
+  const unusedValues = startEarly(unusedValueRisks(context, foreseen.upgrade));
   const draft = planFrom(foreseen);
   const asking = startEarly(
     Promise.all([
