@@ -87,7 +87,10 @@ export class Cluster {
       return await first();
     } catch (refusal) {
       if (!isForbidden(refusal)) throw refusal;
-      const found = await second().catch((error) => Promise.reject(hasStatus(error, 403, 405) ? refusal : error));
+      const found = await second().catch((error) => {
+        // Where both are forbidden, the error names `list`, which is the verb to grant.
+        throw hasStatus(error, 405) || (readsByList && isForbidden(error)) ? refusal : error;
+      });
       this.readPreference.readsByList = !readsByList;
       return found;
     }
