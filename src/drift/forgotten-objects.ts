@@ -21,7 +21,7 @@ const ACTIVE_KINDS: KindRef[] = Object.entries({
   'apps/v1': ['Deployment', 'StatefulSet', 'DaemonSet'],
   'batch/v1': ['CronJob'],
   v1: ['Service', 'ConfigMap', 'Secret'],
-  'networking.k8s.io/v1': ['Ingress'],
+  'networking.k8s.io/v1': ['Ingress', 'NetworkPolicy'],
   'rbac.authorization.k8s.io/v1': ['RoleBinding', 'ClusterRoleBinding'],
 }).flatMap(([apiVersion, kinds]) => kinds.map((kind) => ({ apiVersion, kind })));
 
