@@ -3,6 +3,7 @@ import { dig, objectAt, own, stringAt } from '../../core/json.ts';
 import type { ControllerWrite, Witness } from './controller-write.ts';
 import { ANYONE, UNOWNED } from './controller-write.ts';
 import {
+  ROLLOUTS_MANAGERS,
   rolloutInExperiment,
   rolloutLabellingSubset,
   rolloutManagingRoute,
@@ -51,7 +52,7 @@ const reloader = {
   source: github('stakater/Reloader', 'internal/pkg/handler/upgrade.go'),
 };
 const rollouts = (path: string) => ({
-  managers: ['rollouts-controller', 'argo-rollouts'],
+  managers: ROLLOUTS_MANAGERS,
   source: github('argoproj/argo-rollouts', path),
 });
 const istioAsStated = {
@@ -202,6 +203,7 @@ export const DELIVERY_WRITES: Record<string, ControllerWrite[]> = {
       managers: [ANYONE],
       kinds: ['Service'],
       paths: ['spec.selector.rollouts-pod-template-hash'],
+      value: POD_TEMPLATE_HASH,
       witness: rolloutSelectingPods,
     },
     {
