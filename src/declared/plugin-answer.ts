@@ -8,6 +8,7 @@ import type { ReleaseName } from '../manifest/marks.ts';
 import { refusalOfForce } from '../preview/method.ts';
 import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { describeUpgrade } from '../preview/preview.ts';
+import { newestRecord } from '../release/model.ts';
 import { secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, plannedRelease, UNCHANGED } from './model.ts';
 import type { HelmfileRelease } from './plugin-calls.ts';
@@ -80,7 +81,10 @@ async function planApply(
     ...(await found.risks()),
   ]);
   const { upgrade, chart, values = [], result } = preview;
+  const { release } = await found.upgrade();
+  const newest = release && newestRecord(release);
   const causes = [
+    newest && newest.status !== 'deployed' && `revision ${newest.revision} is ${newest.status}`,
     chart !== upgrade?.chart && `the chart goes from ${chart} to ${upgrade?.chart}`,
     values.length > 0 && 'the values change',
   ];

@@ -104,13 +104,16 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   let pairs = isThreeWay
     ? withRecorded(threeWayPairs(await gather(), recorded, after, asked), before, namespace)
     : changedPairs(before, after, { namespace });
+  // The newest record of a failed upgrade equals the render of its retry, though the cluster holds neither.
+  const status = stored && newestRecord(stored).status;
+  if (status ? status !== 'deployed' : isThreeWay && pairs.length === 0) pairs.unshift(statusPair(target, status));
 
   const warnings = [
     ...(usesFlags ? [] : foreign).map(
       (flag) =>
         `${flag} does not describe this cluster, which the upgrade will ask; it counts only with --disable-validation`,
     ),
-    ...(release ? statusWarnings(release) : []),
+    ...(stored ? statusWarnings(stored) : []),
     ...(isThreeWay ? lastingDrift(await gather(), masker) : []),
   ];
   // The usual answer is "no change", and that costs neither a read of the objects nor a second render.
@@ -133,13 +136,13 @@ function valuesInPlay({ values }: Rendered, recorded: Revision | undefined) {
 
 /** A hook's object comes and goes, so it is compared with the record, unless the check counts its drift. */
 function threeWayPairs(upgrade: Upgrade, recorded: Revision | undefined, after: SourcedObject[], choice: HookChoice) {
-  const { request, release } = upgrade;
+  const { request } = upgrade;
   const hooks = changedPairs(
     recorded ? hookDocuments(recorded, choice) : [],
     after.filter(({ isHook }) => isHook),
     request,
   );
-  const pairs = [
+  return [
     ...livePairs(
       upgrade,
       after.filter(({ isHook }) => !isHook),
@@ -150,9 +153,6 @@ function threeWayPairs(upgrade: Upgrade, recorded: Revision | undefined, after: 
       after.filter((document) => document.isHook && !hooks.some((pair) => pair.after === document)),
     ),
   ];
-  const status = release && newestRecord(release).status;
-  const isDue = release ? status !== 'deployed' : pairs.length === 0;
-  return isDue ? [statusPair(request, status), ...pairs] : pairs;
 }
 
 /** A record lacks its subcharts' CRDs, so one that it does not list is new only where the cluster lacks it too. */

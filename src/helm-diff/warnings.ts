@@ -51,9 +51,8 @@ function warningOf({ id, object, message }: RiskResult<SummaryId>, namespace: st
 /** What `--fail-on` stops at. */
 export function stoppingWarnings(upgrade: Upgrade, risks: RiskResult<SummaryId>[], ids: SummaryId[]): string[] {
   const { release, request } = upgrade;
-  const isBlocked = release && isPending(newestRecord(release).status) && ids.includes('failure');
   return [
-    ...(isBlocked ? statusWarnings(release) : []),
+    ...(release && refusesUpgrade(release) && ids.includes('failure') ? statusWarnings(release) : []),
     ...risks.filter(({ id }) => ids.includes(id)).map((risk) => warningOf(risk, request.namespace)),
     ...(ids.includes('failure') ? forcingAdvice(upgrade, ids) : []),
   ];
@@ -76,8 +75,17 @@ export function lastingDrift(upgrade: Upgrade, masker: Masker): string[] {
   });
 }
 
+/** Helm upgrades a release that is being uninstalled only from an earlier revision that is still deployed. */
+function refusesUpgrade(release: Release): boolean {
+  const { status } = newestRecord(release);
+  return (
+    isPending(status) || (status === 'uninstalling' && !release.records.some((record) => record.status === 'deployed'))
+  );
+}
+
 export function statusWarnings(release: Release): string[] {
   const { status, revision } = newestRecord(release);
-  if (isPending(status)) return [`the upgrade will fail: revision ${revision} is ${status}`];
+  if (refusesUpgrade(release)) return [`the upgrade will fail: revision ${revision} is ${status}`];
+  if (status === 'uninstalled') return [`revision ${revision} is uninstalled, so the release is installed anew`];
   return status === 'deployed' ? [] : [`revision ${revision} is ${status}, so the cluster may not hold what it lists`];
 }

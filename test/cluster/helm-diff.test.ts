@@ -189,6 +189,9 @@ describe('helm diff', { concurrency: 2 }, () => {
     );
     await exitsWith(1, scene.exec(scene.helmProgram, ['upgrade', 'web', failing]));
     assert.deepEqual(changesIn(await live(first, ...JSON_OUTPUT)), ['MODIFY Release/web']);
+    const retry = ['upgrade', 'web', failing, '--detailed-exitcode'];
+    assert.match(await exitsWith(2, diff(retry)), /revision 2 is failed/);
+    assert.match(await exitsWith(1, diff([...retry, '--fail-on', 'failure'])), /will fail: Deployment\/web/);
 
     await scene.delete(configMap());
     await scene.create(configMap('found'));
