@@ -18,6 +18,8 @@ export interface IgnoreRule {
   manager?: RegExp;
   /** Covers only this value, and only as drift. */
   pin?: Pin;
+  /** For a pinned rule: as its file spells it. */
+  pinned?: RuleFields;
   /** For a rule of the command line: as it was typed. */
   typed?: string;
   /**
@@ -80,6 +82,7 @@ export function compileRule(parts: RuleFields, pin?: Pin): IgnoreRule {
     manager: glob(parts.manager),
     path: parts.path ? (pin ? pinnedPaths(parts.path, pin) : ignoredPaths(parts.path)) : undefined,
     pin,
+    pinned: pin && parts,
     isUntrusted: pin?.state === 'absent' && hasPosition(parts.path ?? '') && !namesWhatWasRemoved(pin) && !pin.write,
   };
 }
@@ -142,15 +145,25 @@ export function ruleFor(
   );
 }
 
-/** Whether the rule is about this place, whatever its manager and pin. */
-export function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string): boolean {
+/** Whether the rule is in force for this object, whatever its path. */
+export function appliesTo(rule: IgnoreRule, release: string, ref: ObjectRef): boolean {
   const fits = (pattern: RegExp | undefined, text: string) => !pattern || pattern.test(text);
   return (
     !hasExpired(rule) &&
     !rule.isUntrusted &&
     fits(rule.release, release) &&
     fits(rule.namespace, ref.namespace) &&
-    isAboutObject(rule, ref) &&
-    (!rule.path || (path !== '' && rule.path.test(withKeysKept(path))))
+    isAboutObject(rule, ref)
   );
+}
+
+/** Whether the rule is about this place, whatever its manager and pin. */
+export function covers(rule: IgnoreRule, release: string, ref: ObjectRef, path: string): boolean {
+  return (!rule.path || (path !== '' && rule.path.test(withKeysKept(path)))) && appliesTo(rule, release, ref);
+}
+
+/** Whether the rule is pinned to a field below the path `part`. */
+export function pinsFieldIn({ pinned }: IgnoreRule, part: string): boolean {
+  const [path, around] = [withKeysKept(pinned?.path ?? ''), withKeysKept(part)];
+  return path.startsWith(`${around}.`) || path.startsWith(`${around}[`);
 }

@@ -61,9 +61,9 @@ export function pairInAnyOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
 }
 
 function pairByPosition(left: [number, Json][], right: [number, Json][]): Pair[] {
-  return Array.from({ length: Math.max(left.length, right.length) }, (_, position) => ({
-    index: right[position]?.[0] ?? left[position]?.[0],
-    from: left[position]?.[1],
-    to: right[position]?.[1],
-  }));
+  return Array.from({ length: Math.max(left.length, right.length) }, (_, position) => {
+    const [first, from] = left[position] ?? [];
+    const [index = first, to] = right[position] ?? [];
+    return { index, from, to, ...(first !== undefined && first !== index && { movedFrom: first }) };
+  });
 }

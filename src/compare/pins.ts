@@ -47,7 +47,7 @@ export function lastWriteOf({ metadata }: KubeObject, path: FieldPath, author: F
 
 const digestOf = (value: Json) => createHash('sha256').update(canonicalJson(value)).digest('hex');
 
-const isPosition = (step: PathStep) => typeof step !== 'string' && !step.keys && step.index !== undefined;
+export const isPosition = (step: PathStep) => typeof step !== 'string' && !step.keys && step.index !== undefined;
 
 /** The outermost element on the path that only its position names. Nothing else tells what a removed field belonged to. */
 export function holderOfRemoved({ path, change }: Pinnable): { path: FieldPath; value: Json } | undefined {
@@ -58,6 +58,14 @@ export function holderOfRemoved({ path, change }: Pinnable): { path: FieldPath; 
 function digestOfRemoved(removal: Pinnable): string {
   const holder = holderOfRemoved(removal);
   return digestOf(holder ? [holder.value, removal.from ?? null] : (removal.from ?? null));
+}
+
+const movesOn = (path: FieldPath) => path.flatMap((step) => (typeof step === 'string' ? [] : (step.movedFrom ?? [])));
+
+/** In an element that has moved, the path does not say which of the chart's elements is meant, so the digest does. */
+function digestOfValue({ path, to = null }: Pinnable): string {
+  const moves = movesOn(path);
+  return digestOf(moves.length > 0 ? [moves, to] : to);
 }
 
 const isShort = (value: Json) => stringifyJson(value).length <= LONGEST_VALUE;
@@ -77,7 +85,7 @@ export function pinFor(finding: Pinnable, isSecret: boolean, timesEveryWrite: bo
   if (change === 'removed')
     return { state: 'absent', ...pinOfRemoved(finding, isSecret || mayBeSecret(from, finding)) };
   if (isSecret || mayBeSecret(to, finding)) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
-  return isShort(to) ? { value: to } : { sha256: digestOf(to) };
+  return isShort(to) && movesOn(finding.path).length === 0 ? { value: to } : { sha256: digestOfValue(finding) };
 }
 
 function pinOfRemoved(removal: Pinnable, isSecret: boolean): Pin {
@@ -93,6 +101,7 @@ export function fitsPin(pin: Pin, finding: Pinnable): boolean {
   const { change, from, to = null, write } = finding;
   if (pin.state ? pin.state !== 'absent' || change !== 'removed' : change === 'removed') return false;
   if (pin.write) return pin.write === write?.byManager || pin.write === write?.ofObject;
-  if (!pin.state) return pin.sha256 ? pin.sha256 === digestOf(to) : jsonEqual(pin.value, to);
+  if (!pin.state && pin.sha256) return pin.sha256 === digestOfValue(finding);
+  if (!pin.state) return jsonEqual(pin.value, to) && movesOn(finding.path).length === 0;
   return pin.sha256 ? pin.sha256 === digestOfRemoved(finding) : pin.was === undefined || jsonEqual(pin.was, from);
 }

@@ -9,11 +9,12 @@ import { withoutMarks } from '../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { MASK } from '../secrets/masker.ts';
+import { ruleVerdicts } from './accepted-parts.ts';
 import { comparablePart, findValueChanges } from './changes.ts';
 import { pathToNewElement } from './controllers/controller-write.ts';
 import { asFinding, type Finding } from './findings.ts';
 import type { RuleEntry, RuleFields } from './ignore.ts';
-import { covers, hasExpired, type IgnoreRule, isIgnored, ruleFor, ruleForObject } from './ignore.ts';
+import { covers, hasExpired, type IgnoreRule, isIgnored, ruleForObject } from './ignore.ts';
 import type { DiffResult, HookResult, IdleRule } from './result.ts';
 import { type Difference, type Expected, type ObjectResult, objectResult, type Reason } from './result.ts';
 import { summarizeSchema } from './schema-summary.ts';
@@ -65,10 +66,12 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
 
   const differences: Difference[] = [];
   const expected: Expected[] = [];
+  const verdictOn = ruleVerdicts(policy.ignore, release, ref, findings);
   for (const finding of findings) {
-    const rule = finding.reason ? undefined : ruleFor(policy.ignore, release, ref, finding);
+    const { rule, note: ending } = finding.reason ? {} : verdictOn(finding);
     const reason = rule ? 'ignored' : finding.reason;
     const difference = toDifference(ref.kind, finding, policy.masker);
+    if (ending) difference.note = [difference.note, policy.masker.knownSecrets(ending)].filter(Boolean).join('; ');
     if (reason) expected.push({ ...difference, reason, ignoredBy: rule?.entry });
     else differences.push({ ...difference, rule: acceptingRule(ref, finding, policy.masker) });
   }

@@ -1,5 +1,6 @@
 // The drift that `--only` and `--by` pick.
 import { globPattern } from '../core/text.ts';
+import { ruleVerdicts } from './accepted-parts.ts';
 import type { IgnoreRule } from './ignore.ts';
 import { ruleFor, ruleForObject } from './ignore.ts';
 import type { ObjectDiff, Policy } from './policy.ts';
@@ -26,10 +27,11 @@ export function selectDrift(
     const isPicked = by.length === 0 && (only.length === 0 || ruleForObject(only, release, ref, state));
     return isPicked && !reason && !ruleForObject(ignore, release, ref, state) ? diff : undefined;
   }
+  const verdictOn = ruleVerdicts(ignore, release, ref, findings);
   const picked = findings.filter(
     (finding) =>
       !finding.reason &&
-      !ruleFor(ignore, release, ref, finding) &&
+      !verdictOn(finding).rule &&
       (only.length === 0 || ruleFor(only, release, ref, finding)) &&
       (by.length === 0 || by.some((manager) => finding.by && globPattern(manager).test(finding.by.manager))),
   );

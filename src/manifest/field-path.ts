@@ -8,6 +8,8 @@ import type { KubeObject } from './object.ts';
 export interface ListElement {
   keys?: JsonObject;
   index?: number;
+  /** Of an element without keys: its position on the first side, where that is another. */
+  movedFrom?: number;
   /** The element itself. In a comparison it comes from the second side, if that side has it. */
   item: Json;
 }

@@ -1,7 +1,7 @@
 // What Helm does to each object in an install, upgrade or rollback, in the order in which it does so.
 import type { Observed } from '../cluster/live-objects.ts';
+import { ruleVerdicts } from '../compare/accepted-parts.ts';
 import { shapeOf } from '../compare/builtin-shapes.ts';
-import { ruleFor } from '../compare/ignore.ts';
 import type { Policy } from '../compare/policy.ts';
 import { forDrift } from '../compare/policy.ts';
 import { indexBy } from '../core/collections.ts';
@@ -51,9 +51,10 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
   const { ignore } = forDrift(policy);
   const withDrift = (effect: Effect): Effect => {
     const { ref, findings = [] } = findingsOf.get(identityOf(effect.object)) ?? {};
+    const verdictOn = ref && ruleVerdicts(ignore, request.name, ref, findings);
     const drift = findings.map((finding) => ({
       ...finding,
-      isAccepted: ref && ruleFor(ignore, request.name, ref, finding) !== undefined,
+      isAccepted: verdictOn && verdictOn(finding).rule !== undefined,
     }));
     return { ...effect, origin: 'manifest', isAwaited: request.apply.wait, drift };
   };

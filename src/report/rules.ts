@@ -21,7 +21,7 @@ export function ruleNotes({ releases, idleRules = [] }: DiffResult): string[] {
 const ENDED_PINS = {
   write:
     'no longer holds, since the object was written again and the value may have changed; check it, and accept it again',
-  value: 'no longer holds, since the field has changed again',
+  value: 'no longer holds, since the field or one accepted with it has changed again',
 };
 
 function idleRuleText({ file, number, text, reason, expires, state, endedPin }: IdleRule): string {

@@ -2,10 +2,12 @@
 
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ruleVerdicts } from '../compare/accepted-parts.ts';
 import type { Change } from '../compare/changes.ts';
+import type { IgnoreRule, RuleFields } from '../compare/ignore.ts';
 import { FIRST_MINOR_THAT_TIMES_EVERY_WRITE } from '../compare/managed-fields.ts';
 import { holderOfRemoved, pinFor } from '../compare/pins.ts';
-import type { Policy } from '../compare/policy.ts';
+import { forDrift, type Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
 import { editTextFile, textIfPresent } from '../core/file-edit.ts';
@@ -32,6 +34,11 @@ interface Acceptance {
   errors: string[];
 }
 
+interface Acceptable extends Acceptance {
+  /** The earlier rules of the elements that `rules` accept anew. */
+  ended: Set<IgnoreRule>;
+}
+
 export interface AcceptResult extends Acceptance {
   result: 'accepted' | 'planned' | 'incomplete';
   file: string;
@@ -47,9 +54,13 @@ export async function acceptIntoIgnoreFile(
   policy: Policy,
   warn: (message: string) => void,
 ): Promise<AcceptResult> {
-  const { rules: found, errors } = await findAcceptable(snapshot, query, policy, options);
+  const { rules: found, errors, ended } = await findAcceptable(snapshot, query, policy, options);
   const expiries = new Map<AcceptedRule, EarlierExpiry>();
-  const edit = (text: string) => withAcceptedRules(text, file, found, (expiry) => expiries.set(expiry.rule, expiry));
+  const replaced = [...ended].flatMap(({ entry, pinned }) =>
+    pinned && entry?.file === file && found.some((rule) => isSameObject(rule, pinned)) ? pinned : [],
+  );
+  const edit = (text: string) =>
+    withAcceptedRules(text, file, found, (expiry) => expiries.set(expiry.rule, expiry), replaced);
   if (dryRun) edit(textIfPresent(file));
   else if (found.length > 0 || !existsSync(file)) await editTextFile(file, edit);
   const rules = found.map((rule) => {
@@ -62,12 +73,16 @@ export async function acceptIntoIgnoreFile(
   return { result: errors.length > 0 ? 'incomplete' : dryRun ? 'planned' : 'accepted', file, rules, errors };
 }
 
+/** A rule that is written for more objects than the accepted one stays, since the others may need it. */
+const isSameObject = (a: RuleFields, b: RuleFields) =>
+  a.release === b.release && a.namespace === b.namespace && a.kind === b.kind && a.name === b.name;
+
 async function findAcceptable(
   snapshot: Snapshot,
   query: ReleaseQuery,
   typedPolicy: Policy,
   typed: AcceptOptions,
-): Promise<Acceptance> {
+): Promise<Acceptable> {
   const timesEveryWrite = await snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE);
   const policy = { ...typedPolicy, ignore: await withServedSpellings(snapshot.cluster, typedPolicy.ignore) };
   const options = {
@@ -87,7 +102,7 @@ async function gather(
   policy: Policy,
   { selection, reason, forMs }: AcceptOptions,
   timesEveryWrite: boolean,
-): Promise<Acceptance> {
+): Promise<Acceptable> {
   const { inspections, gaps: errors } = await inspectSelected(snapshot, query, policy);
   if (inspections.some(({ error }) => !error)) {
     const objects = inspections.flatMap(({ objects, hooks }) => [...objects, ...hooks].map(({ ref }) => ref));
@@ -95,7 +110,8 @@ async function gather(
     requireObjectsNamed('--only', selection.only, objects);
   }
   const expires = forMs === undefined ? undefined : new Date(Date.now() + forMs).toISOString().replace(/\.\d+/, '');
-  const { masker } = policy;
+  const { masker, ignore } = forDrift(policy);
+  const ended = new Set<IgnoreRule>();
   const rules = inspections.flatMap(({ release, objects, error }) => {
     if (error) errors.push(`${releaseLabel(release)}: ${error}`);
     return objects.flatMap((diff): AcceptedRule[] => {
@@ -108,6 +124,9 @@ async function gather(
       const place = { release: release.name, namespace: ref.namespace || undefined, kind: ref.kind, name: ref.name };
       if (state === 'unchecked') errors.push(`${displayName(ref)}: ${note}`);
       else if (state) return [{ ...place, state, reason, expires }];
+      const verdictOn = ruleVerdicts(ignore, release.name, ref, diff.findings ?? []);
+      for (const { rules } of new Set(findings.flatMap((finding) => verdictOn(finding).ended)))
+        for (const rule of rules) ended.add(rule);
       return findings.flatMap((finding) => {
         const path = masker.path(finding.path);
         if (path === formatPath(finding.path)) {
@@ -119,7 +138,7 @@ async function gather(
       });
     });
   });
-  return { rules, errors: errors.map((error) => masker.knownSecrets(error)) };
+  return { rules, ended, errors: errors.map((error) => masker.knownSecrets(error)) };
 }
 
 function pinsASecret(kind: string, change: Change, masker: Masker): boolean {

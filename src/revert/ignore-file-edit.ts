@@ -13,16 +13,21 @@ import { readYamlDocument } from '../core/yaml.ts';
 export type AcceptedRule = RuleFields & Pin & { reason?: string; expires?: string };
 
 const PLACE = ['release', 'namespace', 'kind', 'name', 'path'] as const;
+const placeOf = (rule: RuleFields) => stringifyJson(PLACE.map((field) => rule[field] ?? null));
 
 /** The expiry of an earlier rule that `rule` renews without one of its own. It is kept unless it has passed. */
 export type EarlierExpiry = { rule: AcceptedRule; expires: string; isKept: boolean };
 
-/** `text` is empty for a new file. An earlier acceptance of the same field is brought up to date where it stands. */
+/**
+ * `text` is empty for a new file. An earlier acceptance of the same field is brought up to date where it stands. The
+ * pinned rules at the places `ended` are dropped, unless they are brought up to date.
+ */
 export function withAcceptedRules(
   text: string,
   file: string,
   rules: AcceptedRule[],
   onExpiry?: (expiry: EarlierExpiry) => void,
+  ended: RuleFields[] = [],
 ): string {
   const document = readYamlDocument(text, file) ?? new Document();
   if (!isMap(document.contents)) document.contents = document.createNode({});
@@ -43,9 +48,12 @@ export function withAcceptedRules(
   const movable = pinned.filter(
     (item) => !(hasPosition(String(item.get('path'))) && namesWhatWasRemoved(item.toJSON())),
   );
-  const earlier = indexBy(movable, (item) => stringifyJson(PLACE.map((field) => item.get(field))));
+  const earlier = indexBy(movable, (item) => placeOf(item.toJSON()));
+  const endedPlaces = new Set(ended.map(placeOf));
+  const dropped = new Set<unknown>(pinned.filter((item) => endedPlaces.has(placeOf(item.toJSON()))));
   for (const rule of rules) {
-    const item = earlier.get(stringifyJson(PLACE.map((field) => rule[field])));
+    const item = earlier.get(placeOf(rule));
+    dropped.delete(item);
     if (!item) list.add(document.createNode(rule));
     for (const field of PIN_FIELDS) item?.delete(field);
     if (item?.get('expires') && !rule.expires) {
@@ -57,6 +65,7 @@ export function withAcceptedRules(
     for (const [field, value] of Object.entries(rule))
       if (value !== undefined) item?.set(field, document.createNode(value));
   }
+  list.items = list.items.filter((item) => !dropped.has(item));
   const edited = document.toString({
     lineWidth: 0,
     indentSeq: !/^- /m.test(text),

@@ -90,6 +90,16 @@ describe('accept', { concurrency: 3 }, () => {
     await scene.install(tolerating('a', 'other', 'c'));
     await removeSecond();
     await assertDrift(scene, [`Deployment/web ${path}`], ['--ignore-file', file]);
+
+    const editTolerations = (change) => scene.edit(deployment(), (live) => change(live.spec.template.spec.tolerations));
+    await scene.install(tolerating('a'));
+    await editTolerations((list) => list.push({ key: 'gpu', operator: 'Exists' }));
+    await accept(scene, file);
+    await editTolerations((list) => delete list[1].key);
+    await assertDrift(scene, [`Deployment/web ${path}.operator`], ['--ignore-file', file]);
+    await accept(scene, file);
+    assert.equal((await check(scene, ['--ignore-file', file])).code, 0);
+    assert.doesNotMatch(readFileSync(file, 'utf8'), /gpu/);
   });
 
   test("keeps a file's comments and order, picks with --by, and lets a rule expire", async () => {
