@@ -60,8 +60,6 @@ export interface DriftEvidence {
   autoscalers: KubeObject[];
   /** Objects of the kinds that findings asked for. */
   witnesses?: KubeObject[];
-  /** Those that were asked for, and whose kind is not served or may not be listed. */
-  unreadWitnesses?: Witness[];
   trustedManagers: string[];
   history?: InstallHistory;
 }
@@ -156,13 +154,6 @@ function expectedReasonFor(
   const isTrusted = (writer: string) => evidence.trustedManagers.some((glob) => globPattern(glob).test(writer));
   if (known || (writers.length > 0 && writers.every(isTrusted)) || isControllersAddition(finding, owners, subject)) {
     return { reason: 'controller', controller };
-  }
-  const marked = candidates.find(
-    ({ witness }) => witness && evidence.unreadWitnesses?.includes(witness) && witness.leftItsMark?.(live),
-  );
-  if (marked) {
-    const note = `no ${marked.witness?.kind} could be read to confirm the value`;
-    return { reason: 'controller', controller: marked.controller, note };
   }
   // A write-back goes through the whole of `spec`, wherever it leaves a trace. A revert removes nothing recorded.
   const operators =

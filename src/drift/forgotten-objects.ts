@@ -16,11 +16,13 @@ import { ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { SharedLists } from './shared-lists.ts';
 
-/** Searched besides the kinds that the release has: what runs, what it reads, what lets traffic in or grants rights. */
+/** Searched besides the kinds that the release has: what runs, scales it or is read by it, what lets traffic in or grants rights. */
 const ACTIVE_KINDS: KindRef[] = Object.entries({
   'apps/v1': ['Deployment', 'StatefulSet', 'DaemonSet'],
   'batch/v1': ['CronJob'],
-  v1: ['Service', 'ConfigMap', 'Secret'],
+  'autoscaling/v1': ['HorizontalPodAutoscaler'],
+  'policy/v1': ['PodDisruptionBudget'],
+  v1: ['Service', 'ConfigMap', 'Secret', 'PersistentVolumeClaim'],
   'networking.k8s.io/v1': ['Ingress', 'NetworkPolicy'],
   'rbac.authorization.k8s.io/v1': ['RoleBinding', 'ClusterRoleBinding'],
 }).flatMap(([apiVersion, kinds]) => kinds.map((kind) => ({ apiVersion, kind })));

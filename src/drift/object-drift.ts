@@ -74,14 +74,12 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   const wanted = unique(findings.flatMap(({ wantsWitness = [] }) => wantsWitness));
   if (wanted.length > 0) {
     const { namespace = '' } = live.metadata;
-    const lists = await Promise.all(
-      wanted.map((witness) => {
-        const places = witness.namesFromAfar ? [namespace, current.release.namespace] : [namespace];
-        return Promise.all(places.map((where) => witnessesIn(snapshot, witness, where)));
-      }),
+    const lists = wanted.flatMap((witness) =>
+      (witness.namesFromAfar ? [namespace, current.release.namespace] : [namespace]).map((where) =>
+        witnessesIn(snapshot, witness, where),
+      ),
     );
-    evidence.witnesses = unique(lists.flat().flatMap((list) => list ?? []));
-    evidence.unreadWitnesses = wanted.filter((_, index) => lists[index]?.includes(undefined));
+    evidence.witnesses = unique((await Promise.all(lists)).flat());
     findings = judgeChanges(changes, recorded, live, evidence);
   }
   if (findings.some(({ wantsHistory }) => wantsHistory)) {
@@ -135,9 +133,9 @@ export function autoscalersIn(snapshot: Snapshot, namespace: string): Promise<Ku
   return unless(isForbidden, snapshot.list(AUTOSCALERS, namespace));
 }
 
-async function witnessesIn(snapshot: Snapshot, kind: KindRef, namespace: string): Promise<KubeObject[] | undefined> {
+async function witnessesIn(snapshot: Snapshot, kind: KindRef, namespace: string): Promise<KubeObject[]> {
   const resource = await snapshot.cluster.discovery.find(kind);
-  return resource && unless(isForbidden, snapshot.list(resource, namespace));
+  return (resource && (await unless(isForbidden, snapshot.list(resource, namespace)))) ?? [];
 }
 
 function absent(object: KubeObject, live: KubeObject | undefined): ObjectDiff {

@@ -137,7 +137,8 @@ describe('a whole cluster', () => {
       results(all).filter((line) => !line.endsWith('same')),
       [`${many.namespace}/r99 different`],
     );
-    assert.ok(calls.length < 30, `${calls.length} requests`);
+    // The search for leftovers takes one list for each of its 14 kinds.
+    assert.ok(calls.length < 20 + 14, `${calls.length} requests`);
   });
 
   test('a release whose newest record was deleted by hand is still checked', async () => {

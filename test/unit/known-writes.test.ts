@@ -3,7 +3,6 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
-import { rolloutSelectingPods } from '../../src/compare/controllers/rollout-witnesses.ts';
 import { judgeChanges } from '../../src/compare/findings.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { deployment } from '../support/objects.ts';
@@ -70,34 +69,6 @@ const mirror = {
   mirrorPercentage: { value: 30 },
 };
 const routes = (http, metadata) => object('networking.istio.io/v1alpha3', 'VirtualService', { http }, metadata);
-
-test("only where Rollouts cannot be read, the controller's own annotation vouches for the hash", () => {
-  const MARK = 'argo-rollouts.argoproj.io/managed-by-rollouts';
-  const rows = [
-    ['rollouts-controller', true, 'controller'],
-    ['rollouts-controller', false, undefined],
-    ['kubectl-annotate', true, undefined],
-  ];
-  for (const [manager, isUnread, reason] of rows) {
-    const recorded = object('v1', 'Service', { selector: { app: 'web' } });
-    const managedFields = [
-      ownerOf('kubectl-edit', 'spec', 'selector'),
-      ownerOf(manager, 'metadata', 'annotations', MARK),
-    ];
-    const live = object(
-      'v1',
-      'Service',
-      { selector: { app: 'x', [HASH]: NEW } },
-      { annotations: { [MARK]: 'web' }, managedFields },
-    );
-    const evidence = { storage: 'helm3', revision: 1, shape: shapeOf(live), autoscalers: [], trustedManagers: [] };
-    const [app, hash] = judgeChanges(findChanges(recorded, live, 'second'), recorded, live, {
-      ...evidence,
-      unreadWitnesses: isUnread ? [rolloutSelectingPods] : [],
-    }).filter(({ path }) => path[0] === 'spec');
-    assert.deepEqual([app.reason, hash.reason], [undefined, reason], `${manager} ${isUnread}`);
-  }
-});
 
 test("an edit of a Service's selector is drift, but not the hash beside it that the Rollout states", () => {
   const blueGreen = rollout(

@@ -19,8 +19,6 @@ export interface Witness extends KindRef {
   asksFor(witness: KubeObject, live: KubeObject, change: Change): boolean;
   /** Whether it names an object of another namespace. Such a witness is also sought in the release's namespace. */
   namesFromAfar?(witness: KubeObject, live: KubeObject): boolean;
-  /** Weaker evidence in the object itself, which counts only where the witness's kind cannot be listed. */
-  leftItsMark?(live: KubeObject): boolean;
 }
 
 /** Stands for a mutating webhook, which leaves no manager. Such an entry only names what passes as `admission` anyway. */

@@ -3,7 +3,6 @@ import { dig, objectAt, own, stringAt } from '../../core/json.ts';
 import type { ControllerWrite, Witness } from './controller-write.ts';
 import { ANYONE, UNOWNED } from './controller-write.ts';
 import {
-  ROLLOUTS_MANAGERS,
   rolloutInExperiment,
   rolloutLabellingSubset,
   rolloutManagingRoute,
@@ -52,7 +51,7 @@ const reloader = {
   source: github('stakater/Reloader', 'internal/pkg/handler/upgrade.go'),
 };
 const rollouts = (path: string) => ({
-  managers: ROLLOUTS_MANAGERS,
+  managers: ['rollouts-controller', 'argo-rollouts'],
   source: github('argoproj/argo-rollouts', path),
 });
 const istioAsStated = {
@@ -203,7 +202,6 @@ export const DELIVERY_WRITES: Record<string, ControllerWrite[]> = {
       managers: [ANYONE],
       kinds: ['Service'],
       paths: ['spec.selector.rollouts-pod-template-hash'],
-      value: POD_TEMPLATE_HASH,
       witness: rolloutSelectingPods,
     },
     {

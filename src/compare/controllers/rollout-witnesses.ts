@@ -2,15 +2,11 @@
 import type { Json, JsonObject } from '../../core/json.ts';
 import { dig, jsonEqual, listAt, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { FieldPath, ListElement } from '../../manifest/field-path.ts';
-import { valueAt } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { managersOf } from '../managed-fields.ts';
 import type { Witness } from './controller-write.ts';
 import { newElementOf } from './controller-write.ts';
 import { refersTo } from './shorthands.ts';
 
-export const ROLLOUTS_MANAGERS = ['rollouts-controller', 'argo-rollouts'];
-const MANAGED_BY_ROLLOUTS = ['metadata', 'annotations', 'argo-rollouts.argoproj.io/managed-by-rollouts'];
 const ROUTING = 'spec.strategy.canary.trafficRouting';
 const itemAt = (path: FieldPath, index: number) => (path[index] as ListElement | undefined)?.item;
 const canaryOf = (rollout: KubeObject) => objectAt(rollout, 'spec', 'strategy', 'canary');
@@ -50,7 +46,7 @@ export const rolloutManagingRoute = (nameOf: (element: Json | undefined) => Json
     valuesAlong(rollout, `${ROUTING}.managedRoutes.name`).some((name) => name === nameOf(newElementOf(change))),
   );
 
-const rolloutStatingHash = aRollout((rollout, live, { to: hash }) => {
+export const rolloutSelectingPods = aRollout((rollout, live, { to: hash }) => {
   const { spec, status } = rollout;
   const canary = canaryOf(rollout);
   const blueGreen = objectAt(spec, 'strategy', 'blueGreen');
@@ -67,13 +63,6 @@ const rolloutStatingHash = aRollout((rollout, live, { to: hash }) => {
   ];
   return selected.some(([service, hashes]) => service === live.metadata.name && hashes.includes(hash));
 });
-
-export const rolloutSelectingPods: Witness = {
-  ...rolloutStatingHash,
-  leftItsMark: (live) =>
-    valueAt(live, MANAGED_BY_ROLLOUTS) !== undefined &&
-    managersOf(live, MANAGED_BY_ROLLOUTS).some(({ manager }) => ROLLOUTS_MANAGERS.includes(manager)),
-};
 
 /** The entry of `status.canary.weights` for one of Istio's destinations. */
 function shareOf(rollout: KubeObject, destination: Json | undefined): JsonObject {
