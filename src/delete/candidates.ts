@@ -58,10 +58,12 @@ export function reasonToStay(
     object,
     origin,
     note = '',
+    heldBy,
     ownership: { verdict, reason, policy },
   } = candidate;
   if (origin === 'dependant' || origin === 'content' || !(candidate.live || candidate.error)) return undefined;
   if (verdict === 'other-release') return { reason };
+  if (typeof heldBy === 'object') return { reason: `bound to ${heldBy.name}`, optIn: heldBy.optIn };
   const needs: Partial<ReasonToStay>[] = [
     verdict === 'nobody' && origin === 'hook' ? { reason, optIn: 'unmarked' } : {},
     { reason: note, optIn: OPT_IN_BY_ORIGIN[origin] },

@@ -2,7 +2,7 @@
 // contents of CRDs and Namespaces.
 import { confirmUnserved, isCustom } from '../cluster/absence.ts';
 import { isForbidden, unless } from '../cluster/api-error.ts';
-import { CLAIMS, NAMESPACES } from '../cluster/resource.ts';
+import { CLAIMS, NAMESPACES, VOLUMES } from '../cluster/resource.ts';
 import { cached, once, unique } from '../core/collections.ts';
 import { orUserError } from '../core/errors.ts';
 import { someOf } from '../core/text.ts';
@@ -14,6 +14,7 @@ import type { Release } from '../release/model.ts';
 import { OURS, ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { Cascade, isCrdOrNamespace } from '../risk/cascade.ts';
+import { boundClaimOf } from '../risk/needs/graph.ts';
 import { survey } from '../survey/survey.ts';
 import {
   type AddCandidate,
@@ -21,6 +22,7 @@ import {
   candidatesToDelete,
   candidatesToKeep,
   objectsToDelete,
+  reasonToStay,
   subjectOfInventory,
 } from './candidates.ts';
 import type { Candidate, DeleteOptions, Inventory } from './model.ts';
@@ -40,8 +42,35 @@ export async function takeInventories(
   const inventories = await Promise.all(subjects.map((subject) => takeInventory(snapshot, subject, options)));
   // An object that one release deletes anyway is not lost with another release's CRD or Namespace.
   const going = once(() => inventories.flatMap((inventory) => objectsToDelete(inventory, options)));
-  for (const inventory of inventories) await addContents(snapshot, inventory, going, options);
+  for (const inventory of inventories) {
+    await markHeldVolumes(snapshot, inventory, going, options);
+    await addContents(snapshot, inventory, going, options);
+  }
   return inventories;
+}
+
+/** A deleted volume stays Terminating for as long as its claim exists, and then goes with its data. */
+async function markHeldVolumes(
+  snapshot: Snapshot,
+  inventory: Inventory,
+  going: () => KubeObject[],
+  options: DeleteOptions,
+): Promise<void> {
+  const volumes = candidatesToDelete(inventory, options).filter(({ object }) => groupKind(object) === VOLUMES.kind);
+  if (volumes.length === 0) return;
+  const holders = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
+    const cascade = new Cascade(going(), surroundings);
+    return volumes.map(({ live }): Candidate['heldBy'] => {
+      const claim = live && boundClaimOf(live, surroundings);
+      if (!claim || claim.metadata.deletionTimestamp || cascade.isDeleted(claim) || cascade.isDependant(claim, false))
+        return undefined;
+      if (cascade.holderOf(claim)) return 'namespace';
+      const candidate = inventory.candidates.get(identityOf(claim));
+      const optIn = candidate && reasonToStay(candidate, inventory, options)?.optIn;
+      return { name: nameOf(claim, inventory.release.namespace), optIn };
+    });
+  });
+  for (const [index, volume] of volumes.entries()) volume.heldBy = holders[index];
 }
 
 /** The inventory of a release that has no records. They may have gone with a Namespace that is still terminating. */

@@ -37,6 +37,8 @@ export interface Candidate extends Omit<Deletion, 'follows'> {
   note?: string;
   /** The error that reading the object gave. Whether it exists is then unknown. */
   error?: string;
+  /** For a PersistentVolume: its claim, if that stays, or goes only with its Namespace. */
+  heldBy?: { name: string; optIn?: OptIn } | 'namespace';
 }
 
 /** All that was read about one release. */

@@ -32,8 +32,13 @@ export type Stage = (typeof STAGES)[number];
 
 const CALLS_A_WORKLOAD = /^(APIService|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicyBinding))$/;
 
-export function stageOf({ object, live = object, origin }: Pick<Candidate, 'object' | 'live' | 'origin'>): Stage {
-  if (isNamespace(object)) return 'namespaces';
+export function stageOf({
+  object,
+  live = object,
+  origin,
+  heldBy,
+}: Pick<Candidate, 'object' | 'live' | 'origin' | 'heldBy'>): Stage {
+  if (isNamespace(object) || heldBy === 'namespace') return 'namespaces';
   // Post-delete hooks may need what Helm would have kept, so that is deleted after them, as `leftovers`.
   if (isCrd(object)) return origin === 'manifest' ? 'definitions' : 'leftovers';
   if (origin === 'dependant' || (origin === 'sweep' && (isCustom(object) || groupKind(object) === 'Node')))

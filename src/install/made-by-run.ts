@@ -2,8 +2,8 @@
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import { CLAIMS, VOLUMES } from '../cluster/resource.ts';
 import { unique } from '../core/collections.ts';
-import { stringAt } from '../core/json.ts';
-import { dataHeldBy, isClaim } from '../manifest/kinds.ts';
+import { dig, stringAt } from '../core/json.ts';
+import { claimNamesOf, dataHeldBy, isClaim, isClaimOfStatefulSet } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
 import { keepPolicyOf } from '../manifest/resource-policy.ts';
@@ -23,6 +23,19 @@ export function adoptedData({ targets }: Targets): KubeObject[] {
   return targets.flatMap(({ live, recorded }) =>
     live && !recorded && dataHeldBy(live) && !keepPolicyOf(live) ? live : [],
   );
+}
+
+/** Those of today's claims that a StatefulSet's retention policy deletes, if the undo removes it or scales it back. */
+export function claimsDeletedByUndo({ targets }: Targets, claims: KubeObject[]): KubeObject[] {
+  return targets.flatMap(({ object, live, recorded }) => {
+    if (claimNamesOf(object).length === 0) return [];
+    const own = claims.filter((claim) => isClaimOfStatefulSet(claim, object));
+    if (!live) return dataHeldBy(object) && !keepPolicyOf(object) ? own : [];
+    if (!recorded || dig(recorded, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete')
+      return [];
+    const [earlier, next] = [new Set(claimNamesOf(recorded)), new Set(claimNamesOf(object))];
+    return own.filter(({ metadata: { name } }) => next.has(name) && !earlier.has(name));
+  });
 }
 
 /** `before` are the claims from before the run, if known, and `now` the objects as they are after it. */

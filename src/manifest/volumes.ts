@@ -35,6 +35,18 @@ export const imageNameOf = (container: Json) =>
     .split('/')
     .at(-1);
 
+/** What a container of `old` has become in `next`: it keeps its name, or else its image, or else the first place. */
+export function counterpartOf(container: Json, old: KubeObject, next: KubeObject): Json | undefined {
+  const [were, are] = [listAt(podSpecOf(old), 'containers'), listAt(podSpecOf(next), 'containers')];
+  const alike = (one: Json, others: Json[]) =>
+    others.find((other) => own(other, 'name') === own(one, 'name')) ??
+    others.find((other) => imageNameOf(other) === imageNameOf(one));
+  if (!were.includes(container))
+    return listAt(podSpecOf(next), 'initContainers').find((other) => own(other, 'name') === own(container, 'name'));
+  const [first] = are;
+  return alike(container, are) ?? (container === were[0] && first && !alike(first, were) ? first : undefined);
+}
+
 export function volumesOf(workload: KubeObject | undefined): Volume[] {
   const pod = workload && podSpecOf(workload);
   if (!workload || !pod) return [];

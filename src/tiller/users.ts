@@ -5,7 +5,8 @@ import type { KubeObject } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
 import { NO_RELEASE } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { backendsOf, needsOfPods, selectorOf, workloadsIn } from '../risk/needs/graph.ts';
+import { backendsOf, needsOfPods, workloadsIn } from '../risk/needs/graph.ts';
+import { selectorOf } from '../risk/needs/selected-pods.ts';
 import type { Answer, Surroundings } from '../risk/surroundings.ts';
 import { survey } from '../survey/survey.ts';
 

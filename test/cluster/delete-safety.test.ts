@@ -16,6 +16,7 @@ import {
   named,
   recordingProxy,
   recordsIn,
+  statefulSet,
 } from '../support/delete.ts';
 import { installWithHelm2 } from '../support/helm2.ts';
 import { eventually, manifestOf, newScene, ownControlPlane } from '../support/lab.ts';
@@ -36,6 +37,26 @@ async function assertRefused(scene, message, args = [], handle = undefined) {
 }
 
 describe('what a delete does not take', { concurrency: 4 }, () => {
+  test('a volume stays with its claim, and goes with it', async () => {
+    const scene = await newScene();
+    const { namespace } = scene;
+    const claimRef = { namespace, name: 'data-db-0' };
+    const spec = {
+      capacity: { storage: '1Gi' },
+      accessModes: ['ReadWriteOnce'],
+      hostPath: { path: '/none' },
+      claimRef,
+    };
+    const volume = named('v1', 'PersistentVolume', namespace, { spec });
+    await scene.install([volume, statefulSet()]);
+    await eventually(async () => (await scene.get(claim('data-db-0')))?.spec.volumeName, 'the claim to be bound');
+    const { stdout } = await deleting(scene, ['app', '--keep-history']);
+    assert.match(stdout, /PersistentVolume\/\S+ +bound to PersistentVolumeClaim\/data-db-0 \(--delete-claims\)/);
+    assert.equal((await scene.get(volume)).metadata.deletionTimestamp, undefined);
+    await deleting(scene, ['app', '--delete-claims', '--yes']);
+    assert.equal(await scene.get(volume), undefined);
+  });
+
   test("another release's object stays whatever the flags, as does one with a policy set by hand", async () => {
     const scene = await newScene();
     const objects = ['taken', 'namesake', 'by-hand'].map((name) => map(name));

@@ -35,6 +35,28 @@ describe('what the server does not say of one object alone', { concurrency: 3 },
     spec: { hard: { services } },
   });
 
+  test('a resource is tried under the CEL rules that its changing CRD keeps', async () => {
+    const scene = await newScene();
+    const schema = (rule, more) => ({
+      type: 'object',
+      properties: { size: { type: 'integer' }, ...more },
+      'x-kubernetes-validations': [{ rule }],
+    });
+    const { crd, make } = customKind(schema('self.size < 5'));
+    await scene.install(crd);
+    const withRule = (rule) => {
+      const next = structuredClone(crd);
+      next.spec.versions[0].schema.openAPIV3Schema.properties.spec = schema(rule, { note: { type: 'string' } });
+      return next;
+    };
+    const widget = make({ size: 9, note: 'new' });
+    const tryWith = (rule) => install(scene, [withRule(rule), widget], ['--dry-run']);
+    const [kept, changed] = await Promise.all(['self.size < 5', 'self.size < 10'].map(tryWith));
+    assert.deepEqual(kept.problems, [`rejected Widget/${widget.metadata.name}`], kept.output);
+    assert.equal(changed.code, 0, changed.output);
+    assert.match(changed.json.warnings.join(), /CEL rules .* Widget\/\S+ cannot be tried/);
+  });
+
   test('two Services exceed a quota together, until the chart raises it', async () => {
     const scene = await newScene();
     await scene.install(quota('1'));

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { madeByThisRun } from '../../src/install/made-by-run.ts';
+import { claimsDeletedByUndo, madeByThisRun } from '../../src/install/made-by-run.ts';
 import { planInstall } from '../../src/install/plan.ts';
 import { planUndo } from '../../src/install/undo.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
@@ -11,6 +11,7 @@ import { OURS, ownershipByMarks } from '../../src/release/ownership.ts';
 import { givenFlags } from '../../src/risk/consent.ts';
 import { describeSteps } from '../../src/run/steps.ts';
 import { planMigration } from '../../src/tiller/migration/plan.ts';
+import { statefulSet } from '../support/delete.ts';
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
 import { refusalsOf } from '../support/surroundings.ts';
@@ -249,6 +250,24 @@ for (const [name, now, isMade, { targets = [entry(claim)], before = [] } = {}] o
 ]) {
   test(`an undo ${isMade ? 'may' : 'may not'} delete a claim that ${name}`, () => {
     assert.equal(madeByThisRun({ targets }, before, [now])(now), isMade);
+  });
+}
+
+const retaining = (replicas, persistentVolumeClaimRetentionPolicy) =>
+  placed(statefulSet({ replicas, persistentVolumeClaimRetentionPolicy }));
+const SHRINKING = retaining(1, { whenScaled: 'Delete' });
+for (const [name, target, lost] of [
+  ['is new, and owns its claims', { object: retaining(1, { whenDeleted: 'Delete' }) }, ['data-db-0', 'data-db-1']],
+  ['is new, and retains them', { object: retaining(1) }, []],
+  ['grows, and would shrink again', { object: retaining(2), live: SHRINKING, recorded: SHRINKING }, ['data-db-1']],
+  ['keeps its size', { object: SHRINKING, live: SHRINKING, recorded: SHRINKING }, []],
+]) {
+  test(`the older claims that an undo would delete, where a StatefulSet ${name}`, () => {
+    const claims = ['data-db-0', 'data-db-1', 'other'].map((name) => liveOf({ ...claim, metadata: { name } }));
+    assert.deepEqual(
+      claimsDeletedByUndo({ targets: [target] }, claims).map(({ metadata }) => metadata.name),
+      lost,
+    );
   });
 }
 

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
+import { identityOf } from '../../src/manifest/object.ts';
 import { effectsOfHooks } from '../../src/preview/effects.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { IMMUTABLE } from '../../src/risk/failures.ts';
@@ -38,7 +39,28 @@ function hooks(event, objects, policies = []) {
   return effectsOfHooks(due, event, { kind: 'patch' });
 }
 
-/** A row is a title, the effects, the other live objects, and a pattern for each risk with one of these ids. */
+const isRewritten = ({ action, hook, drift, before, after }) =>
+  action === 'update' && !hook && !drift && ['Deployment', 'StatefulSet'].includes(before.kind) && after.spec.template;
+const renamed = (object) => ({ ...object, metadata: { ...object.metadata, name: `${object.metadata.name}2` } });
+const asStatefulSet = (object) => ({ ...object, kind: 'StatefulSet' });
+const DISGUISES = { renamed, asStatefulSet, both: (object) => renamed(asStatefulSet(object)) };
+
+/** Each update of a workload becomes the creation of another, and the deletion of the old one. */
+function disguised(effects, disguise) {
+  const isReplaced = (effect) =>
+    isRewritten(effect) && identityOf(disguise(effect.after)) !== identityOf(effect.before);
+  const successorOf = ({ after: { status, metadata, ...rest } }) =>
+    disguise({ ...rest, metadata: { name: metadata.name, annotations: metadata.annotations } });
+  return [
+    ...effects.map((effect) => (isReplaced(effect) ? creates(successorOf(effect)) : effect)),
+    ...effects.filter(isReplaced).map(({ before }) => ({ ...deletes(before), before })),
+  ];
+}
+
+/**
+ * A row is a title, the effects, the other live objects, and a pattern for each risk with one of these ids. Its risks
+ * must also be found if its workloads get another name or kind.
+ */
 function table(subject, ids, rows, revisions = []) {
   describe(subject, () => {
     for (const [title, planned, neighbours, ...expected] of rows) {
@@ -51,11 +73,18 @@ function table(subject, ids, rows, revisions = []) {
         ];
         const forbidden = neighbours.filter((entry) => typeof entry === 'string');
         const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
-        const lines = assess(effects, surroundingsOf({ objects, forbidden, revisions }))
-          .filter(({ id }) => ids.includes(id))
-          .map((risk) => `${risk.id}: ${riskLine(toRiskResult(risk, audience), RELEASE.namespace)}`);
+        const risksOf = (plan) =>
+          assess(plan, surroundingsOf({ objects, forbidden, revisions })).filter(({ id }) => ids.includes(id));
+        const risks = risksOf(effects);
+        const lines = risks.map((risk) => `${risk.id}: ${riskLine(toRiskResult(risk, audience), RELEASE.namespace)}`);
         assert.equal(lines.length, expected.length, lines.join('\n'));
         for (const [index, pattern] of expected.entries()) assert.match(lines[index], pattern);
+        for (const [how, disguise] of Object.entries(effects.some(isRewritten) ? DISGUISES : {})) {
+          const found = risksOf(disguised(effects, disguise)).map(({ id }) => id);
+          // A successor's pods are all new, so none of them is stale.
+          const hidden = risks.map(({ id }) => id).filter((id) => id !== 'stale-config' && !found.includes(id));
+          assert.deepEqual(hidden, [], how);
+        }
       });
     }
   });
@@ -311,7 +340,11 @@ const bound = (name) => ({ ...claim(name), status: { phase: 'Bound' } });
 function database(name, { template = 'data', spec = {}, image = 'shop/db:1' } = {}) {
   const container = { image, volumeMounts: [{ name: template, mountPath: `/${image.split(':')[0]}` }] };
   const volumeClaimTemplates = [{ metadata: { name: template }, spec }];
-  return { ...statefulSet({ template: podTemplate(name, { container }), volumeClaimTemplates }), metadata: { name } };
+  const selector = { matchLabels: { app: name } };
+  return {
+    ...statefulSet({ selector, template: podTemplate(name, { container }), volumeClaimTemplates }),
+    metadata: { name },
+  };
 }
 const STRANDED = /new, empty claims \(data-new-0\), and their data stays behind in PersistentVolumeClaim\/data-old-0/;
 const withMount = (mount) => mounted({ persistentVolumeClaim: { claimName: 'data' } }, mount);
@@ -749,6 +782,13 @@ table(
   ['deleted'],
   [
     ['with ready pods', [deletes({ ...deployment(), status: { readyReplicas: 6 } })], [], /all its pods stop at once/],
+    ['with unready ones', [deletes({ ...deployment(), status: { replicas: 2 } })], [], /all its pods stop at once/],
+    [
+      'with a successor',
+      [creates(deployment({ name: 'new' })), deletes({ ...deployment(), status: { readyReplicas: 6 } })],
+      [],
+      /all its pods stop at once/,
+    ],
     ['with none', [deletes(deployment())], [], /is deleted$/],
     [
       'with a claim',
@@ -761,6 +801,90 @@ table(
       [deletes(database('db')), creates(deployment(onClaim('data-db-0')))],
       [bound('data-db-0')],
       /is deleted$/,
+    ],
+  ],
+);
+
+const running = (name, replicas, image = 'shop/web:1', parts = {}) =>
+  deployment({ name, spec: { replicas }, ...parts, container: { name, image, ...parts.container } });
+const replaces = (olds, news) => [...news.map((next) => creates(next)), ...olds.map(deletes)];
+const selecting = (app) => service('door', { selector: { app } });
+const SHRINKS = /new: scales down from 6 to 1 replica, in place of Deployment\/old/;
+
+table(
+  'a new workload succeeds a deleted one',
+  ['scale-down', 'data-loss', 'unexpected'],
+  [
+    ['by its image', replaces([running('old', 6)], [running('new')]), [], SHRINKS],
+    ['not as another program', replaces([running('old', 6)], [running('new', 1, 'queue')]), []],
+    [
+      'by its claim, before an image',
+      replaces(
+        [running('old', 6, 'db', onClaim('data'))],
+        [running('other', 2, 'db'), running('new', 1, 'pg', onClaim('data'))],
+      ),
+      [bound('data')],
+      SHRINKS,
+    ],
+    [
+      'by its labels',
+      replaces([running('old', 6)], [{ ...running('old', 1, 'queue'), metadata: { name: 'new' } }]),
+      [],
+      SHRINKS,
+    ],
+    [
+      'by its Service',
+      [updates(selecting('old'), selecting('new')), replaces([running('old', 6)], [running('new', 1, 'queue')])],
+      [],
+      SHRINKS,
+    ],
+    [
+      'each its own, where all have one image and one claim',
+      replaces(
+        [running('a-web', 6, 'app', onClaim('data')), running('a-worker', 1, 'app', withMount({ subPath: 'jobs' }))],
+        [running('b-worker', 1, 'app', withMount({ subPath: 'jobs' })), running('b-web', 6, 'app', onClaim('data'))],
+      ),
+      [bound('data')],
+    ],
+    ['a DaemonSet has no count', replaces([running('old', 6)], [{ ...running('new'), kind: 'DaemonSet' }]), []],
+    [
+      'with an older program',
+      replaces([running('old', 1, 'pg:16', onClaim('data'))], [running('new', 1, 'pg:15', onClaim('data'))]),
+      [bound('data')],
+      /new: its image goes back/,
+    ],
+    [
+      'in another namespace, where a claim of that name is another claim',
+      replaces([deployment(onClaim('data'))], [deployment({ ...onClaim('data'), metadata: { namespace: 'other' } })]),
+      [bound('data')],
+      /^data-loss.*only its own namespace/,
+    ],
+  ],
+);
+
+table(
+  'a successor lacks a pull secret',
+  ['in-use'],
+  [
+    [
+      'that was added by hand',
+      replaces([deployment({ pod: { imagePullSecrets: [{ name: 'login' }] } })], [renamed(deployment())]),
+      [],
+      /lose the pull secret login/,
+    ],
+  ],
+  [storedRevision([deployment()])],
+);
+
+table(
+  'a volume is pruned',
+  ['data-loss'],
+  [
+    [
+      'while its claim stays',
+      [deletes(named('v1', 'PersistentVolume', 'disk', { spec: { claimRef: { ...RELEASE, name: 'data' } } }))],
+      [{ ...bound('data'), spec: { volumeName: 'disk' } }],
+      /PersistentVolumeClaim\/data \(the volume stays Terminating/,
     ],
   ],
 );
@@ -1284,7 +1408,7 @@ table(
     [
       'is scaled away',
       [updates(shrinking(2), shrinking(1))],
-      [claim('data-db-1'), theirs(onClaim('data-db-1'))],
+      [bound('data-db-0'), claim('data-db-1'), theirs(onClaim('data-db-1'))],
       IN_USE,
     ],
   ],

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { isBehind, workloadsBehind } from '../../src/risk/needs/graph.ts';
+import { isBehind, workloadsBehind } from '../../src/risk/needs/selected-pods.ts';
 
 const workload = (name: string, labels: object, apiVersion = 'apps/v1', kind = 'Deployment') => ({
   apiVersion,

@@ -5,6 +5,7 @@ import { withTargets } from '../../preview/drift-outcomes.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
 import { joinPlans } from '../../run/steps.ts';
+import { listClaims } from '../made-by-run.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { tryWrites } from './dry-run.ts';
 import { checkHelmFlags } from './helm-flags.ts';
@@ -29,10 +30,11 @@ export async function checkedPlan(
       skipChecks ? undefined : tryWrites(snapshot, foreseen),
       skipChecks ? [] : findMissingPermissions(context, draft),
       checkHelmFlags(context, draft),
+      request.atomic ? listClaims(snapshot, foreseen.upgrade) : undefined,
     ]),
   );
   const size = skipChecks ? {} : checkRecordSize(foreseen.upgrade.rendered.json);
-  const [tried, forbidden, flags] = await asking;
+  const [tried, forbidden, flags, claims] = await asking;
 
   // The server's answers take the place of the predictions.
   const upgrade = tried ? withTargets(foreseen.upgrade, tried.targets) : foreseen.upgrade;
@@ -50,6 +52,6 @@ export async function checkedPlan(
       ...rendersThatMayDiffer(foreseen.askedCrds),
       ...(await unusedValues),
     ],
-    warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker), ...(await rotating)],
+    warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker, claims), ...(await rotating)],
   };
 }

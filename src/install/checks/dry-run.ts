@@ -31,6 +31,7 @@ import { conflictsIn, isDeniedByRole, isPlainlyInvalid, isUnfitForApply, obstacl
 import type { Plan, Write } from '../../run/steps.ts';
 import { dryRun } from '../../run/writes.ts';
 import type { InstallFacts } from '../model.ts';
+import { underNewCrd } from './changing-crds.ts';
 
 // Objects of a namespace that does not exist yet are tried here. An invalid object is invalid in any namespace.
 const STAND_IN_NAMESPACE = 'default';
@@ -64,11 +65,14 @@ export async function tryWrites(
         prediction?.changes.length &&
         message.includes(`exceeded quota: ${object.metadata.name},`),
     );
-  // The server cannot judge these kinds yet: their CRD is new, or changes with them.
+  // The server cannot judge these kinds in full yet: their CRD is new, or changes with them.
   const changingCrds = targets.filter(
     ({ object, recorded }) => isCrd(object) && !jsonEqual(object.spec, recorded?.spec),
   );
-  const unsettled = new Set([...changingCrds, ...crdUpgrades].map(({ object }) => kindDefinedBy(object)));
+  const unsettled = indexBy([...crds.filter(({ live }) => !live), ...changingCrds, ...crdUpgrades], ({ object }) =>
+    kindDefinedBy(object),
+  );
+  const untried: string[] = [];
   const warned = new Map<string, string[]>();
 
   async function tryOne(entry: UpgradeTarget, write: 'create' | 'update', how = method): Promise<Tried> {
@@ -88,12 +92,20 @@ export async function tryWrites(
     const isStale = fieldsNeedingNewerCrd(entry).length > 0;
     // A dry run of an unchanged CRD would cost the server seconds.
     const isTooCostly = isCrd(object) && write === 'update' && entry.recorded && !prediction;
-    if (!resource || !isServed(entry) || unsettled.has(groupKind(object)) || isStale || isTooCostly)
-      return { target: entry };
     const lacksNamespace = absentNamespaces.includes(object.metadata.namespace ?? '');
     const placed = lacksNamespace
       ? { ...object, metadata: { ...object.metadata, namespace: STAND_IN_NAMESPACE } }
       : object;
+    const crd = unsettled.get(groupKind(object));
+    if (crd) {
+      const answer = await answerOfLiveCrd(cluster, entry, placed, write);
+      const { refusal, hasUntriedRules } = underNewCrd(object, crd, answer);
+      if (refusal && !(write === 'update' && isSkippedByHelm(entry, how)))
+        return { target: entry, obstacle: obstacleFrom(refusal, entry, masker) };
+      if (hasUntriedRules) untried.push(nameOf(object, request.namespace));
+      return { target: entry };
+    }
+    if (!resource || !isServed(entry) || isStale || isTooCostly) return { target: entry };
     const onWarning = (warning: string) =>
       cached(warned, masker.text(warning), () => []).push(nameOf(object, request.namespace));
     try {
@@ -143,11 +155,31 @@ export async function tryWrites(
   const warnings = [...warned].map(
     ([warning, names]) => `the API server warns of ${someOf(unique(names).sort())}: ${warning}`,
   );
+  if (untried.length > 0)
+    warnings.push(
+      `the CEL rules that a new or changed CRD has for ${someOf(unique(untried).sort())} cannot be tried before it is written`,
+    );
   return {
     targets: tried.slice(0, targets.length).map(({ target }) => target),
     obstacles: tried.flatMap((entry) => entry.obstacle ?? []),
     warnings: warnings.sort(),
   };
+}
+
+/** The write is client-side, since an apply would stop at the first field that only the new CRD has. */
+async function answerOfLiveCrd(cluster: Cluster, entry: UpgradeTarget, placed: KubeObject, write: 'create' | 'update') {
+  const { resource, live } = entry;
+  if (!resource || !isServed(entry)) return 'untried';
+  try {
+    await (write === 'update' && live
+      ? tryUpdate(cluster, { resource, live }, entry, { kind: 'patch', forceConflicts: false, takesOver: false })
+      : dryRun(cluster, { resource, object: placed, manager: 'helm', action: 'create' }));
+    return 'accepted';
+  } catch (refusal) {
+    if (!(refusal instanceof ApiError)) throw refusal;
+    // The server validates an object before it finds that the name is taken.
+    return isAlreadyExists(refusal) ? 'accepted' : refusal;
+  }
 }
 
 function asAnswered(

@@ -14,7 +14,7 @@ import { hooksOfEvent } from '../../release/hooks.ts';
 import { claimGrowthIn } from '../../risk/immutable.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { editsLostByRollback } from '../hand-edits.ts';
-import { adoptedData, madeByThisRun } from '../made-by-run.ts';
+import { adoptedData, claimsDeletedByUndo, madeByThisRun } from '../made-by-run.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { isRecreatedByUndo } from '../recreation.ts';
 
@@ -24,6 +24,7 @@ export function findWarnings(
   { facts }: InstallPlan,
   { atomic, allowDataLoss }: InstallRequest,
   masker: Masker,
+  claims: KubeObject[] = [],
 ): string[] {
   const { upgrade } = facts;
   return [
@@ -32,17 +33,21 @@ export function findWarnings(
     ...absentDuringHooks(facts),
     ...overruledAutoscalers(upgrade),
     ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
-    ...(atomic && !allowDataLoss ? dataInTheWayOfUndo(upgrade) : []),
+    ...(atomic && !allowDataLoss ? dataInTheWayOfUndo(upgrade, claims) : []),
     ...(atomic ? editsInTheWayOfRollback(upgrade, masker) : []),
   ];
 }
 
-function dataInTheWayOfUndo(upgrade: Upgrade): string[] {
+function dataInTheWayOfUndo(upgrade: Upgrade, claims: KubeObject[]): string[] {
   const created = upgrade.targets.flatMap(({ object, live }) =>
     !live && isStorage(object) && !keepPolicyOf(object) ? object : [],
   );
   const isMade = madeByThisRun(upgrade, [], created);
-  const holders = [...adoptedData(upgrade), ...created.filter((object) => !isMade(object))];
+  const holders = [
+    ...adoptedData(upgrade),
+    ...created.filter((object) => !isMade(object)),
+    ...claimsDeletedByUndo(upgrade, claims),
+  ];
   const names = listed(holders.map((object) => nameOf(object, upgrade.request.namespace)));
   return holders.length > 0 ? [`--atomic will not undo a failure, since data from before this run is in ${names}`] : [];
 }

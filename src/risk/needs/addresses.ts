@@ -7,7 +7,8 @@ import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { INGRESSES, listAfterThePlan, selectorOf, workloadsBehind, workloadsIn } from './graph.ts';
+import { INGRESSES, listAfterThePlan, workloadsIn } from './graph.ts';
+import { selectorOf, workloadsBehind } from './selected-pods.ts';
 
 const ADDRESS_LOST: Cause<{ lost: string[] }> = {
   id: 'in-use',

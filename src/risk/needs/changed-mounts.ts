@@ -1,10 +1,10 @@
-// Compares the mounts of a workload that stays, and warns where its pods may no longer find their data on a volume.
+// Compares the mounts of a workload before and after, and warns where its pods may no longer find their data on a volume.
 import type { Json } from '../../core/json.ts';
-import { listAt, own, stringAt } from '../../core/json.ts';
+import { listAt, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Mount, Volume } from '../../manifest/volumes.ts';
-import { imageNameOf, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
+import { counterpartOf, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import { changedDataPaths } from './data-paths.ts';
@@ -49,18 +49,16 @@ export function changedMounts(workload: KubeObject, old: Volume, timeline: Timel
 
 export function sharesAClaim(one: Volume, other: Volume): boolean {
   const claims = new Set(other.claims);
-  return one.claims.some((claim) => claims.has(claim));
+  const isBeside = one.workload.metadata.namespace === other.workload.metadata.namespace;
+  return isBeside && one.claims.some((claim) => claims.has(claim));
 }
 
 /** The writable mounts of `old` whose container still exists, each with that container's new mounts. */
 export function survivingMounts(workload: KubeObject, old: Volume) {
-  const containers = listAt(podSpecOf(workload), 'containers');
   const mounts = volumesOf(workload).flatMap((volume) => volume.mounts.map((mount) => ({ ...volume, ...mount })));
   const running = listAt(podSpecOf(old.workload), 'containers');
   return old.mounts.flatMap((mount) => {
-    const container =
-      containers.find((other) => own(other, 'name') === own(mount.container, 'name')) ??
-      containers.find((other) => imageNameOf(other) === imageNameOf(mount.container));
+    const container = counterpartOf(mount.container, old.workload, workload);
     // Skip init containers, which only prepare the data, and containers that are removed.
     if (!container || mount.isReadOnly || !running.includes(mount.container)) return [];
     return { mount, afterwards: mounts.filter((other) => other.container === container) };
@@ -83,7 +81,7 @@ export function isHelper(container: Json, workload: KubeObject, old: Volume): bo
   const name = stringAt(container, 'name');
   const isMain =
     container === first?.mount.container ||
-    `-${workload.metadata.name}`.endsWith(`-${name}`) ||
+    [workload, old.workload].some(({ metadata }) => `-${metadata.name}`.endsWith(`-${name}`)) ||
     stringAt(workload, 'spec', 'template', 'metadata', 'annotations', DEFAULT_CONTAINER) === name;
   return !isMain && first?.afterwards.some((other) => sharesAClaim(other, old)) === true;
 }
@@ -110,16 +108,17 @@ function movedMounts(workload: KubeObject, old: Volume): Risk[] {
 
 /** Another volume is newly mounted inside a claim's folder, or in place of a claim that is only read. */
 export function hiddenData(workload: KubeObject, old: Volume): Risk[] {
-  const nameOfContainer = ({ container }: Mount) => own(container, 'name');
-  const placeOf = (mount: Mount) => `${nameOfContainer(mount)} ${mount.path}`;
+  const isSameContainer = (mount: Mount, next: Mount) =>
+    counterpartOf(mount.container, old.workload, workload) === next.container;
   const others = (object: KubeObject) => volumesOf(object).filter((volume) => !sharesAClaim(volume, old));
-  const known = new Set(others(old.workload).flatMap(({ mounts }) => mounts.map(placeOf)));
+  const known = others(old.workload).flatMap(({ mounts }) => mounts);
+  const isKnown = (next: Mount) => known.some((mount) => mount.path === next.path && isSameContainer(mount, next));
   const isHidden = (mount: Mount, by: Mount, { claims }: Volume) =>
-    nameOfContainer(mount) === nameOfContainer(by) &&
+    isSameContainer(mount, by) &&
     (by.path.startsWith(`${mount.path}/`) || (by.path === mount.path && mount.isReadOnly && claims.length === 0));
   return others(workload).flatMap((volume) =>
     volume.mounts
-      .filter((added) => !known.has(placeOf(added)) && old.mounts.some((mount) => isHidden(mount, added, volume)))
+      .filter((added) => !isKnown(added) && old.mounts.some((mount) => isHidden(mount, added, volume)))
       .map(({ path }) => riskOf(DATA_HIDDEN, workload, { claims: old.claims, path })),
   );
 }

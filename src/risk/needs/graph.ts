@@ -1,6 +1,7 @@
 // What needs what: pods need accounts, Secrets, ConfigMaps and claims; routes and webhooks a Service; a Service pods.
 import { isCustom } from '../../cluster/absence.ts';
 import {
+  CLAIMS,
   CLUSTER_ROLE_BINDINGS,
   CRDS,
   ENDPOINT_SLICES,
@@ -8,19 +9,21 @@ import {
   SECRETS,
   SERVICE_ACCOUNTS,
   SERVICES,
+  VOLUMES,
 } from '../../cluster/resource.ts';
-import { groupBy, indexBy, unique } from '../../core/collections.ts';
+import { indexBy, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
-import { dig, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
+import { dig, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { claimNamesOf, isCrd, outcomeOfJobOrPod } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
-import { podLabelsOf, podSpecOf, selects } from '../../manifest/pod-spec.ts';
+import { podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Reference } from '../../manifest/references.ts';
 import { referencesOf } from '../../manifest/references.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Answer, Surroundings } from '../surroundings.ts';
 import { joinAnswers, listWidely } from '../surroundings.ts';
+import { isBehind } from './selected-pods.ts';
 
 /** An edge of the graph. */
 export type Need = Omit<Reference, 'kind' | 'name'> & { needed: ObjectRef };
@@ -137,9 +140,25 @@ export function neededBy(user: KubeObject): ObjectRef[] {
   ];
 }
 
+/** The claim that a PersistentVolume is bound to. One that cannot be read is taken on the volume's word. */
+export function boundClaimOf(volume: KubeObject, surroundings: Surroundings): KubeObject | undefined {
+  const [name, namespace = '', uid] = ['name', 'namespace', 'uid'].map((key) => stringAt(volume.spec, 'claimRef', key));
+  if (!isOfKind(volume, VOLUMES) || !name) return undefined;
+  const named = { apiVersion: CLAIMS.apiVersion, kind: CLAIMS.kind, metadata: { name, namespace } };
+  const { found, unread } = surroundings.get(refOf(named));
+  if (unread) return stringAt(volume, 'status', 'phase') === 'Bound' ? named : undefined;
+  const isBound = stringAt(found?.spec, 'volumeName') === volume.metadata.name || (uid && uid === found?.metadata.uid);
+  return isBound ? found : undefined;
+}
+
 /** What a live object has become when the plan ends. `undefined` where it is gone, also with its owner. */
 export function afterThePlan(live: KubeObject, { cascade, timeline }: RuleContext): KubeObject | undefined {
   return cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+}
+
+/** Like `afterThePlan`, but a deleted workload lives on in its successor. */
+export function workloadAfterThePlan(live: KubeObject, context: RuleContext): KubeObject | undefined {
+  return afterThePlan(live, context) ?? context.timeline.successorOf(live);
 }
 
 /** The objects of a kind when the plan ends, new ones included. An empty namespace means all. */
@@ -218,19 +237,6 @@ function crdsWithWebhooks(surroundings: Surroundings): KubeObject[] {
   return found.filter(mayConvert).flatMap((crd) => surroundings.get(refOf(crd)).found ?? []);
 }
 
-export const selectorOf = (service: KubeObject) => objectAt(service, 'spec', 'selector');
-
-/** Whether the Service selects the pods of a workload, or those that an operator may make from a custom resource. */
-export function isBehind(service: KubeObject, workload: KubeObject): boolean {
-  const selector = selectorOf(service);
-  if (workload.metadata.namespace !== service.metadata.namespace) return false;
-  if (!isCustom(workload)) return selects(selector, podLabelsOf(workload));
-  const holdsLabels = (value: Json | undefined): boolean =>
-    typeof value === 'object' && (selects(selector, objectAt(value)) || Object.values(value ?? {}).some(holdsLabels));
-  // Labels in a selector, as in a ServiceMonitor, only match pods and do not create any.
-  return Object.entries(objectAt(workload.spec)).some(([key, value]) => !/selector$/i.test(key) && holdsLabels(value));
-}
-
 /** A Service's possible backends: workloads of any kind, and endpoints that were set by hand. */
 export function backendsOf(service: KubeObject, surroundings: Surroundings): Answer<KubeObject[]> {
   const { name, namespace = '' } = service.metadata;
@@ -254,26 +260,5 @@ export function backendsOf(service: KubeObject, surroundings: Surroundings): Ans
   return {
     found: [...byHand, ...new Set([...found, ...pods].filter((other) => isBehind(service, other)))],
     unread: unread ?? slices.unread,
-  };
-}
-
-/** Gives those of `workloads` that are behind a Service, in their order. It tries only those with its rarest label. */
-export function workloadsBehind(workloads: KubeObject[]): (service: KubeObject) => KubeObject[] {
-  const pairsOf = (labels: object) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
-  const entries = workloads.map((workload, at) => ({ workload, at }));
-  // A custom resource may hold its pods' labels anywhere.
-  const custom = entries.filter(({ workload }) => isCustom(workload));
-  const labelled = entries.flatMap((entry) =>
-    isCustom(entry.workload) ? [] : pairsOf(podLabelsOf(entry.workload)).map((pair) => ({ ...entry, pair })),
-  );
-  const byLabel = groupBy(labelled, ({ pair }) => pair);
-  return (service) => {
-    const [rarest = []] = pairsOf(selectorOf(service))
-      .map((pair) => byLabel.get(pair) ?? [])
-      .sort((a, b) => a.length - b.length);
-    return [...rarest, ...custom]
-      .sort((a, b) => a.at - b.at)
-      .map(({ workload }) => workload)
-      .filter((workload) => isBehind(service, workload));
   };
 }

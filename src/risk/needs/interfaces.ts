@@ -11,7 +11,8 @@ import { storedKindOf } from '../cascade.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { afterThePlan, isBehind, possibleUsersOf, servicePortsUsedBy } from './graph.ts';
+import { afterThePlan, possibleUsersOf, servicePortsUsedBy } from './graph.ts';
+import { isBehind } from './selected-pods.ts';
 
 const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObject[] }> = {
   id: 'in-use',
@@ -66,12 +67,14 @@ const INTERFACES: Interface[] = [
 ];
 
 export function findLostInterfaces(context: RuleContext): Risk[] {
-  return context.effects.flatMap(({ before, after, hook }) =>
+  return context.effects.flatMap((effect) =>
     INTERFACES.flatMap(({ what, offeredBy, candidates, usedBy }) => {
+      const { after, hook } = effect;
+      const before = context.timeline.formerOf(effect);
       if (!before || !after || before === after || hook) return [];
       const kept = offeredBy(after);
       const lost = offeredBy(before).filter((part) => !kept.includes(part));
-      const users = (lost.length > 0 ? candidates(before, context) : []).flatMap((live) => {
+      const users = (lost.length > 0 ? candidates(effect.before ?? after, context) : []).flatMap((live) => {
         const user = afterThePlan(live, context);
         const parts = user ? usedBy(user, after, context).filter((part) => lost.includes(part)) : [];
         return parts.length > 0 ? { live, parts } : [];
@@ -81,7 +84,7 @@ export function findLostInterfaces(context: RuleContext): Risk[] {
         parts: unique(users.flatMap(({ parts }) => parts)),
         related: users.map(({ live }) => live),
       };
-      return users.length > 0 ? riskOf(PART_STILL_NAMED, before, facts) : [];
+      return users.length > 0 ? riskOf(PART_STILL_NAMED, effect.before ?? after, facts) : [];
     }),
   );
 }

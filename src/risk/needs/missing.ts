@@ -12,8 +12,9 @@ import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
-import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy, workloadsBehind } from './graph.ts';
+import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
 import { madeByPods } from './made-by-pods.ts';
+import { workloadsBehind } from './selected-pods.ts';
 import type { Moment } from './timeline.ts';
 
 interface UnmetNeed {

@@ -11,7 +11,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { listWidely } from '../surroundings.ts';
-import { listAfterThePlan, ROLLING_KINDS, workloadsIn } from './graph.ts';
+import { listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
 
 const NETWORK_POLICIES = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' };
 
@@ -37,7 +37,8 @@ const LEFT_ISOLATED: Cause<{ related: KubeObject[]; isolating: KubeObject[] }> =
 
 export function findBlockedTraffic(context: RuleContext): Risk[] {
   return context.effects.flatMap((effect) => {
-    const { object, before, after, hook } = effect;
+    const { object, after, hook } = effect;
+    const before = context.timeline.formerOf(effect);
     if (before === after || hook) return [];
     if (groupKind(object) === groupKind(NETWORK_POLICIES))
       return [...leftIsolated(effect, context), ...(after ? isolatedNeighbours(before, after, context) : [])];
@@ -66,7 +67,7 @@ function allowedBy(policy: KubeObject | undefined, type: string) {
  */
 function leftIsolated(effect: Effect, context: RuleContext): Risk[] {
   const { before, after } = effect;
-  const { surroundings, timeline, cascade } = context;
+  const { surroundings, timeline } = context;
   const isNarrowed = (type: string) => {
     const kept = allowedBy(after, type);
     const isKept = ({ peer, port }: (typeof kept)[number]) =>
@@ -87,7 +88,8 @@ function leftIsolated(effect: Effect, context: RuleContext): Risk[] {
       return isReplaced ? [] : selecting.filter((policy) => listAt(policy.spec, 'policyTypes').includes(type));
     });
   const related = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter(
-    (workload) => !cascade.isRemoved(workload) && selectsPodsOf(before, workload) && isolatingOf(workload).length > 0,
+    (workload) =>
+      workloadAfterThePlan(workload, context) && selectsPodsOf(before, workload) && isolatingOf(workload).length > 0,
   );
   return related.length > 0
     ? [riskOf(LEFT_ISOLATED, before, { related, isolating: related.flatMap(isolatingOf) })]
@@ -146,5 +148,5 @@ function escapedPolicies(before: KubeObject, after: KubeObject, { surroundings, 
       !will[index]?.some((selector) => matchesSelector(selector, next));
     return staying && podSelectorsOf(policy).some(isLeft);
   });
-  return related.length > 0 ? [riskOf(POLICY_ESCAPED, before, { related })] : [];
+  return related.length > 0 ? [riskOf(POLICY_ESCAPED, after, { related })] : [];
 }

@@ -11,12 +11,12 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import {
-  afterThePlan,
   BINDINGS,
   getAfterThePlan,
   listAfterThePlan,
   namedBy,
   possibleUsersOf,
+  workloadAfterThePlan,
   workloadsIn,
 } from './graph.ts';
 
@@ -51,7 +51,7 @@ function withIndexes(context: RuleContext) {
     workloadsByAccount: oncePer((namespace: string) =>
       groupBy(
         workloadsIn(surroundings, namespace).found.flatMap((live) => {
-          const workload = afterThePlan(live, context);
+          const workload = workloadAfterThePlan(live, context);
           return workload && hasPods(workload) ? { live, workload } : [];
         }),
         ({ workload }) => stringAt(podSpecOf(workload), 'serviceAccountName') || 'default',
@@ -76,7 +76,8 @@ type IndexedContext = ReturnType<typeof withIndexes>;
 export function findLostAccess(ruleContext: RuleContext): Risk[] {
   const context = withIndexes(ruleContext);
   return context.effects.flatMap((effect) => {
-    const { before, after, hook } = effect;
+    const { after, hook } = effect;
+    const before = context.timeline.formerOf(effect);
     if (!before || before === after || hook) return [];
     const isRbac = groupOf(before) === 'rbac.authorization.k8s.io';
     const losses = isRbac ? lostPermissions(before, effect, context) : lostIdentity(before, effect, context);
@@ -151,7 +152,10 @@ function lostIdentity(before: KubeObject, effect: Effect, context: IndexedContex
   const pullSecretsOf = (holder: unknown) =>
     valuesAlong(holder, 'imagePullSecrets.name').map((name) => `the pull secret ${name}`);
   if (podSpecOf(before)) {
-    const isLeftWithNone = undoesDrift(effect, 'spec') && pullSecretsOf(podSpecOf(after)).length === 0;
+    // A successor has no drift of its own, so its predecessor's record tells what was added by hand.
+    const recorded = effect.before ? undefined : context.surroundings.listingsOf(before).at(-1)?.object;
+    const isByHand = recorded ? pullSecretsOf(podSpecOf(recorded)).length === 0 : undoesDrift(effect, 'spec');
+    const isLeftWithNone = isByHand && pullSecretsOf(podSpecOf(after)).length === 0;
     return isLeftWithNone ? [{ users: [before], lost: pullSecretsOf(podSpecOf(before)) }] : [];
   }
   if (groupKind(before) !== 'ServiceAccount') return [];

@@ -15,14 +15,16 @@ const NO_NODE_FITS: Cause<object> = {
   remedy: () => 'keep the old ones, or add such a node first',
 };
 
-export function findUnplacedPods({ effects, surroundings }: RuleContext): Risk[] {
-  return effects.flatMap(({ before, after, hook }) => {
+export function findUnplacedPods({ effects, surroundings, timeline }: RuleContext): Risk[] {
+  return effects.flatMap((effect) => {
+    const { after, hook } = effect;
+    const before = timeline.formerOf(effect);
     if (!before || !after || hook || !hasPods(after)) return [];
     const [old, next] = [placementOf(before), placementOf(after)];
     if (jsonEqual(old, next)) return [];
     const nodes = surroundings.list(NODES, '').found;
     const isLost = nodes.some((node) => fits(old, node)) && !nodes.some((node) => fits(next, node));
-    return isLost ? riskOf(NO_NODE_FITS, before, {}) : [];
+    return isLost ? riskOf(NO_NODE_FITS, after, {}) : [];
   });
 }
 

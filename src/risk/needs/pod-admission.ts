@@ -91,8 +91,9 @@ export class PodAdmission {
   }
 
   /** The dry run is ours, and a policy may hold people to other rules than controllers. Running pods show that. */
-  private comparedWithRunning({ outcome, reason = '' }: PodAnswer, { object, before }: Effect): PodRefusal | undefined {
-    const { surroundings } = this.context;
+  private comparedWithRunning({ outcome, reason = '' }: PodAnswer, effect: Effect): PodRefusal | undefined {
+    const { surroundings, timeline } = this.context;
+    const [{ object }, before] = [effect, timeline.formerOf(effect)];
     if (outcome === 'invalid') return { reason };
     const neighbour = () => (outcome === 'denied' ? this.runningIn(object.metadata.namespace ?? '') : undefined);
     const running = hasRunningPods(before) ? before : neighbour();

@@ -34,7 +34,7 @@ import { hardLimitsOf, podCountOf, unmetLimits, unstatedAmounts, usageOf } from 
 import { ENFORCE_LABEL, unmetStandards } from './pod-security.ts';
 import type { LimitsContext } from './quotas.ts';
 import { QUOTAS } from './quotas.ts';
-import type { Moment } from './timeline.ts';
+import type { Moment, Timeline } from './timeline.ts';
 
 export const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange' };
 
@@ -105,7 +105,7 @@ export function findRefusedPods(context: RuleContext): Risk[] {
   const byNamespace = groupBy(effects, ({ object }) => object.metadata.namespace || object.metadata.name);
   const breaches = [...byNamespace].flatMap(([namespace, inside]) => refusedIn(namespace, inside, context));
   const admission = new PodAdmission(context);
-  const rejections = context.timeline.moments.flatMap((moment) => rejectionAt(moment, admission));
+  const rejections = context.timeline.moments.flatMap((moment) => rejectionAt(moment, admission, context.timeline));
   // One risk for each workload. A breach names its rule, so it wins unless only the rejection stops the run.
   const keyOf = ({ object }: Risk) => identityOfRef(object as ObjectRef);
   const isOfNew = ({ facts }: Risk) => 'isNew' in facts && facts.isNew === true;
@@ -126,15 +126,16 @@ export function withoutPodsOfRejected(risks: Risk[], obstacles: Risk[]): Risk[] 
   );
 }
 
-function rejectionAt(moment: Moment, admission: PodAdmission): Risk[] {
+function rejectionAt(moment: Moment, admission: PodAdmission, timeline: Timeline): Risk[] {
   const { effect } = moment;
-  const { object, before, after, hook } = effect;
+  const { object, after, hook } = effect;
+  const before = timeline.formerOf(effect);
   if (!after || !hasBuiltinController(after) || !hasPods(after) || !bringsTemplate(effect)) return [];
   const verdict = admission.verdictOn(moment);
   const facts = {
-    stopsFirst: !hook && stopsFirst(effect),
+    stopsFirst: !hook && stopsFirst(effect, timeline),
     // Nothing waits for the pods of a CronJob.
-    isNew: (!before || hook !== undefined) && after.kind !== 'CronJob',
+    isNew: (hook !== undefined || (!effect.before && !stopsFirst(effect, timeline))) && after.kind !== 'CronJob',
     paths: [podSpecPathOf(after).slice(0, 2)],
   };
   // A webhook may mend a Pod, but the dry run shows nothing of its claims.
@@ -204,7 +205,7 @@ function refusedIn(namespace: string, effects: Effect[], context: RuleContext): 
     .map((live): Effect => ({ action: 'update', object: live, before: live, after: afterThePlan(live, context) }));
 
   const refused = [...starting, ...bystanders].flatMap((effect, index) => {
-    const { before, after } = effect;
+    const [before, { after }] = [timeline.formerOf(effect), effect];
     if (!after || !hasPods(after)) return [];
     const isStarting = index < starting.length;
     const known = breachesOf(after, oldRules);
@@ -228,7 +229,7 @@ function refusedIn(namespace: string, effects: Effect[], context: RuleContext): 
     ...groupBy(refused, ({ rule, effect, isOfRule }) => identityOf(isOfRule ? rule : effect.object)).values(),
   ].flatMap((alike) => {
     const [{ rule, demand, effect, isOfRule }] = alike as [(typeof refused)[number]];
-    const facts = { rule, demand, stopsFirst: alike.some((one) => stopsFirst(one.effect)) };
+    const facts = { rule, demand, stopsFirst: alike.some((one) => stopsFirst(one.effect, timeline)) };
     if (!isOfRule)
       return riskOf(PODS_REFUSED, effect.object, { ...facts, paths: [podSpecPathOf(effect.object).slice(0, 2)] });
     const paths = [isNamespace(rule) ? ['metadata', 'labels', ENFORCE_LABEL] : ['spec']];
@@ -311,9 +312,10 @@ function startsPods(effect: Effect): boolean {
 }
 
 /** Only a rolling update that must keep some pods available starts a new pod before it stops the old ones. */
-function stopsFirst(effect: Effect): boolean {
-  const { before, after } = effect;
+function stopsFirst(effect: Effect, timeline: Timeline): boolean {
+  const [before, { after }] = [timeline.formerOf(effect), effect];
   if (!after || podCountOf(before) === 0) return false;
+  if (!effect.before) return after.kind !== 'CronJob';
   if (effect.action === 'recreate' && !effect.orphans) return true;
   if (!restartsPods(after, changesIn(effect))) return false;
   if (after.kind === 'StatefulSet' || after.kind === 'DaemonSet') return true;

@@ -17,14 +17,13 @@ import {
   afterThePlan,
   backendsOf,
   CLASS_OF_FIELD,
-  isBehind,
   neededBy,
   needsOfPods,
   possibleUsersOf,
-  selectorOf,
   workloadsIn,
 } from './graph.ts';
 import { keysOf } from './missing.ts';
+import { isBehind, selectorOf } from './selected-pods.ts';
 
 const NEEDED_BY_PODS = ['Secret', 'ConfigMap', 'ServiceAccount', ...Object.values(CLASS_OF_FIELD).map(groupKind)];
 
@@ -121,7 +120,7 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
   const goesOnNeeding = (user: KubeObject, object: KubeObject) => {
     const written = context.cascade.isDeleted(object)
       ? undefined
-      : timeline.effectsOn(refOf(user)).at(-1)?.effect.after;
+      : (timeline.effectsOn(refOf(user)).at(-1)?.effect.after ?? timeline.successorOf(user));
     return written ? needOf(written, object) !== undefined : stays(user);
   };
 

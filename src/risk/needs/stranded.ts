@@ -6,9 +6,9 @@ import { listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
-import { containersOf, hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
-import { imageNameOf, isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
+import { isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -25,7 +25,7 @@ import {
 import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
-interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
+interface Destination extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
   subPath?: string;
   /** The mount is dropped, and no volume takes its place. */
   isUnmounted?: boolean;
@@ -33,16 +33,16 @@ interface Successor extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated
   replaced?: string[];
 }
 
-const DATA_STRANDED: Cause<{ stranded: KubeObject[]; successor: Successor; holds?: 'older' | 'other' }> = {
+const DATA_STRANDED: Cause<{ stranded: KubeObject[]; destination: Destination; holds?: 'older' | 'other' }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
   ruling: ({ stranded }, consent) => allowedIfMadeByThisRun(stranded, consent),
-  message({ stranded, successor: { claims, subPath }, holds }, wording) {
+  message({ stranded, destination: { claims, subPath }, holds }, wording) {
     const onClaims = `${holds ? `claims with ${holds} data` : 'new, empty claims'} (${wording.some(claims)})`;
     const elsewhere = claims.length > 0 ? onClaims : 'an empty folder';
     const place = subPath === undefined ? elsewhere : `another folder of the volume (/${subPath})`;
     return `its pods would start on ${place}, and their data stays behind in ${wording.names(stranded)}`;
   },
-  remedy({ successor: { workload, subPath, replaced }, stranded }) {
+  remedy({ destination: { workload, subPath, replaced }, stranded }) {
     if (workload.metadata.namespace !== stranded[0]?.metadata.namespace)
       return 'a claim serves only its own namespace: keep the old one, or move the data first';
     if (replaced) return 'keep the old ordinals.start, or move the data first';
@@ -64,15 +64,16 @@ const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> =
 export function findStrandedData(context: RuleContext): Risk[] {
   const lasting = context.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
-  const keyOf = ({ workload, name, claims }: Volume) => `${identityOf(workload)} ${name} ${claims[0]}`;
+  const { timeline } = context;
+  const lineOf = (workload: KubeObject) => identityOf(timeline.predecessorOf(workload) ?? workload);
+  const keyOf = (volume: Volume) => `${lineOf(volume.workload)} ${volume.name} ${placedClaims(volume)[0]}`;
   const known = new Set(old.map(keyOf));
   const next = lasting.flatMap(({ after }) => volumesOf(after));
   const added = next.filter((volume) => !known.has(keyOf(volume)));
   const takers = groupBy(
-    added.flatMap((volume) => placedClaims(volume).map((claim) => ({ claim, taker: identityOf(volume.workload) }))),
+    added.flatMap((volume) => placedClaims(volume).map((claim) => ({ claim, taker: lineOf(volume.workload) }))),
     ({ claim }) => claim,
   );
-  const created = lasting.flatMap(({ before, after }) => (after && !before && podSpecOf(after) ? after : []));
   const used = new Set(old.flatMap(placedClaims));
   const fresh = groupBy(
     added.filter((volume) => isWritten(volume) && placedClaims(volume).some((claim) => !used.has(claim))),
@@ -88,7 +89,7 @@ export function findStrandedData(context: RuleContext): Risk[] {
   };
 
   const risks = old.flatMap((volume) => {
-    const staying = context.timeline.atTheEnd(volume.workload);
+    const staying = timeline.atTheEnd(volume.workload) ?? timeline.successorOf(volume.workload);
     if (volume.inline && staying) return replacedStorage(staying, volume);
     if (volume.claims.length === 0) return [];
     if (!isWritten(volume)) return staying ? hiddenData(staying, volume) : [];
@@ -96,16 +97,14 @@ export function findStrandedData(context: RuleContext): Risk[] {
       takers.get(claim)?.some(({ taker }) => taker !== identityOf(volume.workload)),
     );
     const evident = staying
-      ? [...shiftedOrdinals(staying, volume), ...successorsIn(staying, volume, isHandedOn)]
-      : isHandedOn
-        ? []
-        : successorsAmong(added, created, volume);
-    const successors: Successor[] = evident.length > 0 ? evident : anyNewClaim(volume);
-    const stranded = successors.flatMap((successor) => strandedBy(successor, volume, context));
+      ? [...shiftedOrdinals(staying, volume), ...destinationsIn(staying, volume, isHandedOn)]
+      : [];
+    const destinations: Destination[] = evident.length > 0 ? evident : anyNewClaim(volume);
+    const stranded = destinations.flatMap((destination) => strandedBy(destination, volume, context));
     const related =
-      stranded.length > 0 && successors.every(({ isUnmounted }) => isUnmounted) ? otherWriters(volume, context) : [];
+      stranded.length > 0 && destinations.every(({ isUnmounted }) => isUnmounted) ? otherWriters(volume, context) : [];
     if (related.length > 0) return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related });
-    return stranded.length > 0 || !staying ? stranded : changedMounts(staying, volume, context.timeline);
+    return stranded.length > 0 || !staying ? stranded : changedMounts(staying, volume, timeline);
   });
   risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
@@ -156,18 +155,18 @@ function otherWriters({ workload, claims }: Volume, context: RuleContext): KubeO
   });
 }
 
-/** For a workload that stays. `isHandedOn`: another workload starts to use the claim. */
-function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): Successor[] {
+/** `workload` is what the volume's own has become. `isHandedOn`: another workload starts to use the claim. */
+function destinationsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): Destination[] {
   const isOld = (volume: Volume) => sharesAClaim(volume, old);
-  const known = new Set(volumesOf(old.workload).flatMap(({ claims }) => claims));
-  const isNew = ({ claims }: Volume) => claims.some((claim) => !known.has(claim));
+  const known = new Set(volumesOf(old.workload).flatMap(placedClaims));
+  const isNew = (volume: Volume) => placedClaims(volume).some((claim) => !known.has(claim));
   if (old.mounts.length === 0) {
     const volumes = volumesOf(workload);
     return isHandedOn || volumes.some(isOld)
       ? []
       : volumes.filter((volume) => volume.name === old.name || isNew(volume));
   }
-  const repointed = survivingMounts(workload, old).flatMap(({ mount, afterwards }): Successor[] => {
+  const repointed = survivingMounts(workload, old).flatMap(({ mount, afterwards }): Destination[] => {
     const there = afterwards.find(({ path }) => path === mount.path);
     if (!there) return [];
     if (isOld(there)) return there.subPath === mount.subPath ? [] : [there];
@@ -182,7 +181,7 @@ function successorsIn(workload: KubeObject, old: Volume, isHandedOn: boolean): S
 }
 
 /** A StatefulSet's ordinals shift so that some pods keep their claims, and the rest trade theirs for others. */
-function shiftedOrdinals(workload: KubeObject, old: Volume): Successor[] {
+function shiftedOrdinals(workload: KubeObject, old: Volume): Destination[] {
   const next = volumesOf(workload).find((volume) => volume.name === old.name && sharesAClaim(volume, old));
   if (!next) return [];
   const [had, has] = [new Set(old.claims), new Set(next.claims)];
@@ -209,34 +208,6 @@ function strandedByOperators(context: RuleContext): Risk[] {
   });
 }
 
-/** For a workload that is deleted: the new volumes that resemble its own, as after a rename, a move or a change of kind. */
-function successorsAmong(added: Volume[], created: KubeObject[], old: Volume): Successor[] {
-  const isBeside = (workload: KubeObject) => workload.metadata.namespace === old.workload.metadata.namespace;
-  const repositories = containersOf(old.workload).map(imageNameOf);
-  const isSameProgram = (workload: KubeObject) =>
-    containersOf(workload).some((container) => repositories.includes(imageNameOf(container)));
-  const successors = added.filter(
-    (next) =>
-      isBeside(next.workload) &&
-      (next.claims.length > 0
-        ? isSameProgram(next.workload) || sharesAPath(old, next)
-        : isSameProgram(next.workload) && (sharesAPath(old, next) || old.name === next.name)),
-  );
-  if (successors.length > 0) return successors;
-  const isNamesake = (workload: KubeObject) => workload.metadata.name === old.workload.metadata.name;
-  const moved = added.filter(
-    (next) =>
-      !isBeside(next.workload) && sharesAPath(old, next) && (isNamesake(next.workload) || isSameProgram(next.workload)),
-  );
-  if (moved.length > 0) return moved;
-  return created
-    .filter((workload) => isNamesake(workload) && (isBeside(workload) || isSameProgram(workload)))
-    .map((workload) => ({ workload, claims: [] }));
-}
-
-const sharesAPath = (one: Volume, other: Volume) =>
-  one.mounts.some(({ path }) => other.mounts.some((mount) => mount.path === path));
-
 /** Whether a new claim starts with data. A volume that it names must exist for that. */
 function startsWithData(claim: KubeObject | undefined, context: RuleContext): boolean {
   const name = stringAt(claim?.spec, 'volumeName');
@@ -245,18 +216,18 @@ function startsWithData(claim: KubeObject | undefined, context: RuleContext): bo
   return Boolean(found ?? unread);
 }
 
-function strandedBy(successor: Successor, old: Volume, context: RuleContext): Risk[] {
+function strandedBy(destination: Destination, old: Volume, context: RuleContext): Risk[] {
   const { surroundings, timeline } = context;
   const { namespace = '' } = old.workload.metadata;
-  const stranded = lastingClaims(successor.replaced ?? old.claims, namespace, context);
+  const stranded = lastingClaims(destination.replaced ?? old.claims, namespace, context);
   if (stranded.length === 0) return [];
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;
   const isMountedByHand = recorded && !volumesOf(recorded).some((volume) => sharesAClaim(volume, old));
   const madeAt = (claim: KubeObject | undefined) => stringAt(claim, 'metadata', 'creationTimestamp') ?? '';
-  const taken = successor.subPath === undefined ? successor.claims : [];
-  const { namespace: destination = namespace } = successor.workload.metadata;
-  const waiting = indexBy(surroundings.list(CLAIMS, destination).found, ({ metadata }) => metadata.name);
+  const taken = destination.subPath === undefined ? destination.claims : [];
+  const { namespace: place = namespace } = destination.workload.metadata;
+  const waiting = indexBy(surroundings.list(CLAIMS, place).found, ({ metadata }) => metadata.name);
   const there = taken.flatMap((name) => waiting.get(name) ?? []);
   // Whatever its age, a claim that the pods already run with was not prepared for the move.
   const running = listAt(podSpecOf(old.workload), 'containers');
@@ -265,17 +236,15 @@ function strandedBy(successor: Successor, old: Volume, context: RuleContext): Ri
       .filter(({ mounts }) => mounts.some(({ container }) => running.includes(container)))
       .flatMap(placedClaims),
   );
-  if (taken.some((name) => inUse.has(`${destination}/${name}`) && !old.claims.includes(name)))
-    return [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, holds: 'other' })];
+  if (taken.some((name) => inUse.has(`${place}/${name}`) && !old.claims.includes(name)))
+    return [riskOf(DATA_STRANDED, destination.workload, { stranded, destination, holds: 'other' })];
   // A claim newer than the stranded one was prepared for the move. An older one holds outdated data.
   const isStale = there.length > 0 && (isMountedByHand || there.every((claim) => madeAt(claim) < madeAt(stranded[0])));
   const isPrepared =
     (there.length > 0 && !isStale) ||
-    (there.length === 0 && taken.length > 0 && successor.isPrepopulated) ||
-    taken.some(
-      (name) => !waiting.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name, destination)), context),
-    );
+    (there.length === 0 && taken.length > 0 && destination.isPrepopulated) ||
+    taken.some((name) => !waiting.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name, place)), context));
   return isPrepared
     ? []
-    : [riskOf(DATA_STRANDED, successor.workload, { stranded, successor, holds: isStale ? 'older' : undefined })];
+    : [riskOf(DATA_STRANDED, destination.workload, { stranded, destination, holds: isStale ? 'older' : undefined })];
 }

@@ -1,8 +1,9 @@
 // The objects that a plan touches, as they stand between any two of its effects.
-import { groupBy } from '../../core/collections.ts';
+import { groupBy, indexBy } from '../../core/collections.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import type { Effect } from '../effect.ts';
+import { type Succession, successionsIn } from './succession.ts';
 
 /** An effect and its index in the plan. "At" an index means just before that effect. */
 export interface Moment {
@@ -15,11 +16,30 @@ export class Timeline {
   /** The index after the last write or deletion of the manifest, where the post-hooks begin. */
   readonly settled: number;
   private readonly byIdentity: Map<string, Moment[]>;
+  private readonly byPredecessor: Map<string, Succession>;
+  private readonly bySuccessor: Map<string, Succession>;
 
   constructor(effects: Effect[]) {
     this.moments = effects.map((effect, at) => ({ at, effect }));
     this.settled = effects.findLastIndex(({ hook }) => !hook) + 1;
     this.byIdentity = groupBy(this.moments, ({ effect }) => identityOf(effect.object));
+    const successions = successionsIn(effects);
+    this.byPredecessor = indexBy(successions, ({ predecessor }) => identityOf(predecessor));
+    this.bySuccessor = indexBy(successions, ({ successor }) => identityOf(successor));
+  }
+
+  /** The new workload that takes the place of a deleted one. */
+  successorOf(workload: KubeObject): KubeObject | undefined {
+    return this.byPredecessor.get(identityOf(workload))?.successor;
+  }
+
+  predecessorOf(workload: KubeObject | ObjectRef): KubeObject | undefined {
+    return this.bySuccessor.get(identityOfRef('metadata' in workload ? refOf(workload) : workload))?.predecessor;
+  }
+
+  /** What to compare an effect's `after` with: the live object, or the workload whose place it takes. */
+  formerOf({ before, after, hook }: Effect): KubeObject | undefined {
+    return before ?? (after && !hook ? this.predecessorOf(after) : undefined);
   }
 
   effectsOn(ref: ObjectRef): Moment[] {

@@ -12,7 +12,8 @@ import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { backendsOf, getAfterThePlan, isBehind, servicesUsedBy } from './graph.ts';
+import { backendsOf, getAfterThePlan, servicesUsedBy } from './graph.ts';
+import { isBehind } from './selected-pods.ts';
 
 export const isWebhookConfiguration = (object: KubeObject) =>
   /WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(object));

@@ -2,7 +2,6 @@
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
-import { stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import {
   claimPrefixesOf,
@@ -21,6 +20,7 @@ import { isCrdOrNamespace } from '../cascade.ts';
 import type { Consent, Ruling } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { deletedBy } from '../effect.ts';
+import { boundClaimOf } from '../needs/graph.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -92,7 +92,8 @@ const DATA_DELETED: Cause<Loss & { isOwn: boolean }> = {
       owned.length > 0 && `the data of ${wording.names(owned)}`,
       unread && `whatever claims it owns, which cannot be told: ${unread}`,
     ];
-    return destroying(loss, parts.filter(Boolean).join(', and '));
+    const isHeld = groupKind(object) === VOLUMES.kind && owned.some(isClaim);
+    return `${destroying(loss, parts.filter(Boolean).join(', and '))}${isHeld ? ' (the volume stays Terminating until that claim goes)' : ''}`;
   },
   remedy: howToKeep,
 };
@@ -173,12 +174,8 @@ function claimsOfSet(object: KubeObject, { surroundings }: RuleContext): KubeObj
 
 /** The claim that a PersistentVolume is bound to, unless the claim is deleted anyway. */
 function claimOfVolume(volume: KubeObject, { surroundings, cascade }: RuleContext): KubeObject[] {
-  const [name, namespace = ''] = ['name', 'namespace'].map((field) => stringAt(volume, 'spec', 'claimRef', field));
-  if (groupKind(volume) !== VOLUMES.kind || !name) return [];
-  const claim = surroundings.get({ apiVersion: CLAIMS.apiVersion, kind: CLAIMS.kind, name, namespace }).found;
-  return claim && stringAt(claim, 'spec', 'volumeName') === volume.metadata.name && !cascade.isRemoved(claim)
-    ? [claim]
-    : [];
+  const claim = boundClaimOf(volume, surroundings);
+  return claim && !cascade.isRemoved(claim) ? [claim] : [];
 }
 
 /**

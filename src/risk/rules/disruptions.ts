@@ -7,7 +7,7 @@ import { isJobOrPod, operatorsFinalizers } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
-import { outdatesPods, restartsPods, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
+import { hasPods, outdatesPods, podSpecOf, restartsPods, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
 import { changesIn } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
@@ -39,13 +39,18 @@ const FINALIZED: Cause<{ finalizers: string[] }> = {
 function deletionOf(live: KubeObject, claims: KubeObject[], orphans?: boolean): Risk {
   const finalizers = isCustom(live) ? operatorsFinalizers(live) : [];
   if (finalizers.length > 0) return riskOf(FINALIZED, live, { finalizers });
-  const isRunning = hasReadyPods(live) && !orphans;
+  const isRunning = (hasReadyPods(live) || hasStartedPods(live)) && !orphans;
   return isRunning || claims.length > 0
     ? riskOf(WORKLOAD_DELETED, live, { isRunning, claims })
     : riskOf(DELETED, live, {});
 }
 
 const hasReadyPods = ({ status }: KubeObject) => Number(dig(status, 'readyReplicas') ?? dig(status, 'numberReady')) > 0;
+
+/** Pods that are not ready at this moment stop all the same. */
+const hasStartedPods = (live: KubeObject) =>
+  podSpecOf(live) !== undefined &&
+  Number(dig(live, 'status', 'replicas') ?? dig(live, 'status', 'currentNumberScheduled')) > 0;
 
 const RECREATED: Cause<{ live: KubeObject; orphans: boolean }> = {
   id: 'recreated',
@@ -91,7 +96,11 @@ export function findDisruptions(context: RuleContext): Risk[] {
   const unusedClaimsOf = claimsLeftBehind(context);
   return effects.flatMap((effect): Risk[] => {
     const { action, object, before, after, hook, orphans } = effect;
-    if (!before) return [];
+    if (!before) {
+      const predecessor = timeline.formerOf(effect);
+      const hadPods = predecessor && predecessor.kind !== 'CronJob' && hasPods(predecessor);
+      return hadPods && hasPods(after) ? [riskOf(RESTART, object, { stopsAll: true })] : [];
+    }
     if (!after && hook) return [];
     if (!after) {
       // An uninstall lists the claims that stay by itself.

@@ -1,8 +1,8 @@
 // Finds programs that go back to an older version, on data that the newer one has written.
 import type { Json } from '../../core/json.ts';
-import { own, stringAt } from '../../core/json.ts';
-import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
-import { imageNameOf, volumesOf } from '../../manifest/volumes.ts';
+import { stringAt } from '../../core/json.ts';
+import { hasPods } from '../../manifest/pod-spec.ts';
+import { counterpartOf, imageNameOf, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -18,15 +18,17 @@ const DOWNGRADED: Cause<{ from: number; to: number; claims: string[] }> = {
 const majorVersionOf = (container: Json | undefined) =>
   Number(/:v?(\d{1,2})([.-][^:/@]*)?(@.*)?$/.exec(stringAt(container, 'image') ?? '')?.[1]);
 
-export function findDowngrades({ effects }: RuleContext): Risk[] {
-  return effects.flatMap(({ object, before, after, hook }) => {
-    const volumes = hook || !hasPods(before) ? [] : volumesOf(before).filter(({ claims }) => claims.length > 0);
+export function findDowngrades({ effects, timeline }: RuleContext): Risk[] {
+  return effects.flatMap((effect) => {
+    const { object, after, hook } = effect;
+    const before = timeline.formerOf(effect);
+    if (!before || !after || hook || !hasPods(before)) return [];
+    const volumes = volumesOf(before).filter(({ claims }) => claims.length > 0);
     return volumes
       .flatMap(({ claims, mounts }) =>
         mounts.flatMap(({ container, isReadOnly }) => {
-          const next = containersOf(after).find(
-            (other) => own(other, 'name') === own(container, 'name') && imageNameOf(other) === imageNameOf(container),
-          );
+          const next = counterpartOf(container, before, after);
+          if (!next || imageNameOf(next) !== imageNameOf(container)) return [];
           const [from, to] = [majorVersionOf(container), majorVersionOf(next)];
           return !isReadOnly && to < from ? riskOf(DOWNGRADED, object, { from, to, claims }) : [];
         }),

@@ -25,6 +25,8 @@ const LIMITS_OF_AUTOSCALER = new Map([
   ['ScaledObject.keda.sh', ['minReplicaCount', 'maxReplicaCount']],
 ]);
 
+const UNSCALED_KINDS = ['DaemonSet', 'CronJob'];
+
 /**
  * A change of a workload's replica count. `paths` are the written fields that cause it, which may be an autoscaler's.
  */
@@ -34,13 +36,16 @@ interface Scaling {
   from: number;
   to: number;
   paths?: FieldPath[];
+  /** The workload is new and takes this one's place, so it scales none of that one's claims away. */
+  predecessor?: KubeObject;
 }
 
-const SCALE_DOWN: Cause<Pick<Scaling, 'from' | 'to'> & { scaled?: KubeObject; isAutoscaled: boolean }> = {
-  id: 'scale-down',
-  message: ({ from, to, scaled, isAutoscaled }, wording) =>
-    `scales ${scaled ? `${wording.name(scaled)} ` : ''}down from ${from} to ${plural(to, 'replica')}${isAutoscaled ? ', against its autoscaler' : ''}`,
-};
+const SCALE_DOWN: Cause<Pick<Scaling, 'from' | 'to' | 'predecessor'> & { scaled?: KubeObject; isAutoscaled: boolean }> =
+  {
+    id: 'scale-down',
+    message: ({ from, to, scaled, isAutoscaled, predecessor }, wording) =>
+      `scales ${scaled ? `${wording.name(scaled)} ` : ''}down from ${from} to ${plural(to, 'replica')}${isAutoscaled ? ', against its autoscaler' : ''}${predecessor ? `, in place of ${wording.name(predecessor)}` : ''}`,
+  };
 
 const ORDINALS_SHIFTED: Cause<{ pods: string[] }> = {
   id: 'scale-down',
@@ -68,7 +73,11 @@ const WRITER_UNREAD: Cause<{ paths: FieldPath[]; kind: KindRef; unread: string }
 
 export function findScalingRisks(context: RuleContext): Risk[] {
   return context.effects.flatMap((effect) => {
-    const scaling = scalingBy(effect) ?? scalingThroughLimit(effect, context) ?? scalingOfOrphans(effect, context);
+    const scaling =
+      scalingBy(effect) ??
+      scalingThroughLimit(effect, context) ??
+      scalingOfOrphans(effect, context) ??
+      scalingOfSuccessor(effect, context);
     return [...(scaling ? risksOf(scaling, effect, context) : []), ...unreadableControllers(effect, context)];
   });
 }
@@ -81,6 +90,15 @@ function scalingBy(effect: Effect): Scaling | undefined {
     .map(({ path }) => path);
   const countIn = (side: KubeObject) => Number(valueAt(side, scaledPathOf(shape)) ?? 1);
   return paths.length > 0 ? { before, after, from: countIn(before), to: countIn(after), paths } : undefined;
+}
+
+/** A successor starts at its own count, whatever an autoscaler or a person had given its predecessor. */
+function scalingOfSuccessor(effect: Effect, { timeline }: RuleContext): Scaling | undefined {
+  const [before, { after }] = [timeline.formerOf(effect), effect];
+  if (effect.before || !before || !after || [before, after].some(({ kind }) => UNSCALED_KINDS.includes(kind)))
+    return undefined;
+  const countIn = (side: KubeObject) => Number(dig(side, 'spec', 'replicas') ?? 1);
+  return { before, after, from: countIn(before), to: countIn(after), predecessor: before };
 }
 
 /** Lowering an autoscaler's upper limit scales its target down. So does lowering the minimum at which the target stands. */
@@ -102,13 +120,14 @@ function scalingThroughLimit(
     namespace: object.metadata.namespace ?? '',
   };
   const live = target.name ? context.surroundings.get(target).found : undefined;
-  const before = live && context.timeline.atTheEnd(live);
+  const predecessor = context.timeline.predecessorOf(target);
+  const before = predecessor ? context.timeline.successorOf(predecessor) : live && context.timeline.atTheEnd(live);
   const from = Number(dig(before, 'spec', 'replicas') ?? 1);
   const limits = [floor && from <= floor.old ? floor : [], ceiling ?? []].flat().filter(({ to }) => to < from);
   if (!before || limits.length === 0) return undefined;
   const to = Math.min(...limits.map((limit) => limit.to));
   const after = { ...before, spec: { ...objectAt(before, 'spec'), replicas: to } };
-  return { before, after, from, to, paths: limits.map(({ path }) => path) };
+  return { before, after, from, to, paths: limits.map(({ path }) => path), predecessor };
 }
 
 /** A new workload adopts the pods that an earlier one left running, and scales them to its own count. */
@@ -142,19 +161,24 @@ function orphanedReplicas(workload: KubeObject, { surroundings }: RuleContext): 
 
 const firstOrdinalOf = (set: KubeObject) => Number(dig(set, 'spec', 'ordinals', 'start') ?? 0);
 
-function risksOf({ before, after, from, to, paths }: Scaling, effect: Effect, { surroundings }: RuleContext): Risk[] {
+function risksOf(
+  { before, after, from, to, paths, predecessor }: Scaling,
+  effect: Effect,
+  { surroundings }: RuleContext,
+): Risk[] {
   const { object, drift = [] } = effect;
-  const scaled = identityOf(before) === identityOf(object) ? undefined : before;
+  const scaled = identityOf(after) === identityOf(object) ? undefined : before;
   const isAutoscaled = drift.some(({ reason }) => reason === 'autoscaled');
-  const risks = to < from ? [riskOf(SCALE_DOWN, object, { from, to, scaled, isAutoscaled, paths })] : [];
+  const risks = to < from ? [riskOf(SCALE_DOWN, object, { from, to, scaled, isAutoscaled, paths, predecessor })] : [];
   const [was, start] = [firstOrdinalOf(before), firstOrdinalOf(after)];
-  if (to >= from && was !== start) {
+  if (to >= from && was !== start && before.kind === after.kind) {
     const pods = Array.from({ length: from }, (_, index) => was + index)
       .filter((ordinal) => ordinal < start || ordinal >= start + to)
       .map((ordinal) => `${before.metadata.name}-${ordinal}`);
     if (pods.length > 0) risks.push(riskOf(ORDINALS_SHIFTED, object, { pods, paths }));
   }
-  if (dig(after, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete') return risks;
+  if (predecessor || dig(after, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete')
+    return risks;
 
   const kept = new Set(
     claimNamesOf({

@@ -4,7 +4,7 @@ import { type Json, listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import { displayName, type KubeObject, nameOf } from '../../manifest/object.ts';
 import { selectorText, selects } from '../../manifest/pod-spec.ts';
 import { NO_RELEASE } from '../../release/ownership.ts';
-import { selectorOf } from '../../risk/needs/graph.ts';
+import { selectorOf } from '../../risk/needs/selected-pods.ts';
 import { deletionOf } from '../../run/steps.ts';
 import type { Tiller } from '../find.ts';
 import { TILLER_LABELS, TILLER_SERVICE, tillerName } from '../find.ts';
