@@ -53,6 +53,8 @@ const STATEMENTS = [
   /^user \S{1,100} [^\n>]{0,200}>(\S+)/dgm,
   /\bstats auth [^\s:]{1,100}:(\S+)/dg,
   /(?:users|logins)(?:=|"?: )["']?(?!system:|arn:)[a-z][\w.@-]{0,100}:(?!\/\/)([^\s"']+)/dgi,
+  // A login as many programs take it. An owner such as `root:wheel` has no digit, and a port no letter.
+  /(?<![^\s"'=,])(?:admin(?:istrator)?|root|user)\d?:((?=[^\s"',]{0,80}\d)[a-z][^\s"',:/@]{5,80})/dgi,
   // Erlang's terms, PgBouncer's user list, Kafka's JAAS configuration, and a line of .pgpass.
   /\{\w{0,80}pass(?:word)?, *(?:<<)?"([^"\n]*)"/dg,
   /^"[\w.-]{1,100}" "([^"\s]+)"\r?$/dgm,

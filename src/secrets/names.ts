@@ -131,7 +131,8 @@ export function namesASetting(key: string): boolean {
 /** Whether a name says what its value is for, as `EVICTION_POLICY`, `queueName` and `banner` do. */
 export function namesWhatItHolds(key: string): boolean {
   const words = wordsOf(key);
-  const role = /^(strategy|feature|flags?|queue|topic|group|index|pool|tag|message|motd|banner|title|description)s?$/;
+  const role =
+    /^(strategy|feature|flags?|queue|topic|group|index|pool|image|tag|message|motd|banner|title|description)s?$/;
   return isQualified(words) || namesASetting(key) || namesAnIdentity(key) || role.test(words.at(-1) ?? '');
 }
 

@@ -89,10 +89,11 @@ export async function findRandomValues(
 export function isChecksum({ path, from, to }: Pick<Change, 'from' | 'to'> & { path: FieldPath | string }): boolean {
   const name = typeof path === 'string' ? path : formatPath(path);
   // A commit's id is as long as a SHA-1, and is set by a value.
-  const hash = /checksum|hash/i.test(name)
-    ? /^[\da-f]{32,}$/
-    : name.includes('annotations')
-      ? /^[\da-f]{64}$/
-      : undefined;
+  const hash =
+    /checksum|hash/i.test(name) && !/commit|git/i.test(name)
+      ? /^[\da-f]{8,}$/
+      : name.includes('annotations')
+        ? /^[\da-f]{64}$/
+        : undefined;
   return [from, to].every((side) => typeof side === 'string' && hash?.test(side));
 }

@@ -50,7 +50,11 @@ export async function upgradeToStoredChart(
       ? `; they lack ${lacking.join(', ')}, which an install with them alone would drop (--reset-values previews that)`
       : '';
   const notes = [
-    ...(isOnTop ? [`with no chart named, the given values go on top of the release's own${dropped}`] : []),
+    ...(isOnTop
+      ? [
+          `with no chart named, the record's templates are rendered, and the given values go on top of the release's own, as under --reset-then-reuse-values${dropped}`,
+        ]
+      : []),
     ...doubts,
   ].map((note) => snapshot.masker.knownSecrets(note));
   return { chart, render: async () => ready.pop() ?? render(), notes };

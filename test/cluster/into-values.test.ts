@@ -379,7 +379,10 @@ test('diff --set previews the chart in the record, on top of the values of the r
   assert.deepEqual([code, values.map(({ path }) => path), changed], [1, ['image.tag'], ['example.test/shop/web:2']]);
 
   const { stdout } = await scene.run(['diff', 'shop', '-f', fileWith('motd: Hi')]);
-  assert.match(stdout, /go on top of the release's own; they lack replicas, which an install with them alone/);
+  assert.match(
+    stdout,
+    /go on top of the release's own, as under --reset-then-reuse-values; they lack replicas, which an install with them alone/,
+  );
 
   for (const key of ['cache.enabled', 'vendored.enabled']) {
     const { code, stderr } = await scene.run(['diff', 'shop', '--set', `${key}=true`]);

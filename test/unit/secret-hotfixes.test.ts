@@ -173,6 +173,9 @@ for (const [expected, name, text] of [
   [false, 'X', 'correcthorsebatterystaple'],
   [false, 'X', 'Purple-Monkey-Dishwasher'],
   [false, 'CONFIG', 'retries = 3\nunlock = "purple_monkey_dishwasher"\n'],
+  [false, 'X', 'ops:larkspur6'],
+  [true, 'OWNER', 'root:wheel'],
+  [true, 'SIDECAR_IMAGE', 'nginx:alpine3'],
   [true, 'X', 'least-recently-used'],
   [true, 'X', 'closed for maintenance'],
   [true, 'QUEUE', 'orders-priority-europe'],
@@ -226,6 +229,7 @@ test('a word that is not plainly a setting is not written, nor any under the nam
 
 for (const [name, text, secret] of [
   ['NATS_URL', 'nats://s3cr3tT0ken9x@nats:4222', 's3cr3t'],
+  ['TTYD_OPTS', '-c admin:larkspur6', 'larkspur'],
   ['SONAR_LOGIN', HEX, HEX],
   ['SONAR_OPTS', `-Dsonar.login=${HEX}`, HEX],
   ['NETBOX_API', HEX, HEX],

@@ -67,6 +67,12 @@ const hashOf = (values) => Buffer.from(JSON.stringify(values)).toString('hex').p
 
 for (const [name, template, print, expected] of [
   ['only hashed', '{{ toYaml .Values | sha256sum }}', (values) => ({ checksum: hashOf(values) }), ['one', 'two']],
+  [
+    'hashed and cut',
+    '{{ toYaml .Values | sha256sum }}',
+    (values) => ({ hash: hashOf(values).slice(14, 44) }),
+    ['one', 'two'],
+  ],
   ['printed', '{{ toYaml .Values }}', (values) => ({ all: JSON.stringify(values) }), []],
   ['printed under a switch that is off', '{{ if .Values.off }}{{ toYaml .Values }}{{ end }}', () => ({}), []],
   ['looked up by a computed key', '{{ index .Values .Release.Name }}', ({ one }) => ({ a: `${one}` }), ['two']],
