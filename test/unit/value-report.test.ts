@@ -44,6 +44,7 @@ test('a long line shows each part that changed, and little else', () => {
 test('an error that repeats is printed once, and every place is still named', async () => {
   const closed = (name) =>
     objectResult(ref(name), 'unchecked', { note: `configmaps "${name}" is forbidden: no such right` });
+  const gaps = ['eu', 'us'].map((context) => ({ context, status: 'failed', cause: 'log in again' }));
   const result = diffResult(
     [
       release('a', { objects: ['x', 'y'].map(closed) }),
@@ -51,10 +52,10 @@ test('an error that repeats is printed once, and every place is still named', as
       release('c', { error: 'it is down' }),
       release('d', { error: 'it is down' }),
     ],
-    ['context eu (failed): log in again', 'context us (failed): log in again'],
+    gaps.map((gap) => gapLine([gap])),
   );
   for (const format of ['text', 'markdown']) {
-    const text = await renderDiff(result, format, {});
+    const text = await renderDiff({ ...result, gaps }, format, {});
     assert.deepEqual(
       ['no such right', 'it is down', 'log in again', 'eu, us'].map((part) => text.split(part).length - 1),
       [1, 1, 1, 1],
