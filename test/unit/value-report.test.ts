@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { diffResult, inContext, objectResult } from '../../src/compare/result.ts';
+import { diffResult, gapLine, inContext, objectResult } from '../../src/compare/result.ts';
 import { renderDiff } from '../../src/report/diff.ts';
 import { differenceLines } from '../../src/report/difference-lines.ts';
 import { SEED } from '../support/random.ts';
