@@ -168,7 +168,9 @@ function expectedReasonFor(
     !operators.some(isEditingTool) &&
     isWrittenBack(finding, live, shape)
   ) {
-    return { reason: 'controller', note: 'written back with the same meaning' };
+    const note =
+      change === 'removed' ? 'a zero, which its operator may have dropped' : 'written back with the same meaning';
+    return { reason: 'controller', note };
   }
   return { wantsWitness: candidates.flatMap(({ witness }) => witness ?? []) };
 }

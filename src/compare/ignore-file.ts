@@ -48,7 +48,7 @@ export function parseIgnoreFile(text: string, file: string): IgnoreRule[] {
 const pinsOf = (rule: object) => PIN_FIELDS.filter((field) => own(rule, field) !== undefined);
 
 /** The oldest version that can hold a pinned rule. */
-export const versionFor = (rule: Pin) => (rule.state === 'absent' && pinsOf(rule).length > 1 ? 3 : 2);
+export const versionFor = (rule: Pin) => (rule.state && pinsOf(rule).length > 1 ? 3 : 2);
 
 function faultIn(rule: JsonObject, version: number): string | undefined {
   const fields = version === 1 ? RULE_FIELDS : [...RULE_FIELDS, ...PIN_FIELDS, 'expires'];
@@ -63,10 +63,12 @@ function faultIn(rule: JsonObject, version: number): string | undefined {
     return 'needs a date for "expires", such as 2030-01-31';
   const pins = pinsOf(rule);
   const isRemoval = rule.state === 'absent' && !('value' in rule);
-  const rivals = pins.filter((field) => !(isRemoval && field === 'state'));
+  const isEditedExtra = rule.state === 'extra' && 'write' in rule;
+  const rivals = pins.filter((field) => !((isRemoval || isEditedExtra) && field === 'state'));
   if (rivals.length > 1) return `has both ${rivals.join(' and ')}; keep one`;
   if ('was' in rule && !isRemoval) return 'needs the state absent for its "was"';
-  if (pins.length > 0 && version < versionFor(rule)) return 'says what was removed, which needs "version: 3"';
+  if (pins.length > 0 && version < versionFor(rule))
+    return `says ${isRemoval ? 'what was removed' : 'who edited the object'}, which needs "version: 3"`;
   if (rule.state && !(rule.path ? ['absent'] : ['missing', 'extra']).includes(String(rule.state)))
     return 'needs the state absent with a path, or missing or extra without one';
   return pins.length > 0 && !rule.state && !rule.path ? `needs a path for its ${pins[0]}` : undefined;

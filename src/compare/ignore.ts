@@ -123,10 +123,10 @@ export function ruleForObject(
   release: string,
   ref: ObjectRef,
   state: string,
+  write?: string,
 ): IgnoreRule | undefined {
-  return rules.find(
-    (rule) => !rule.manager && (!rule.pin || rule.pin.state === state) && covers(rule, release, ref, ''),
-  );
+  const holds = ({ pin }: IgnoreRule) => !pin || (pin.state === state && pin.write === write);
+  return rules.find((rule) => !rule.manager && holds(rule) && covers(rule, release, ref, ''));
 }
 
 /** `writers` are the managers of what differs. */

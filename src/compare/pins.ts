@@ -6,9 +6,12 @@ import type { FieldPath, ListElement, PathStep } from '../manifest/field-path.ts
 import type { KubeObject } from '../manifest/object.ts';
 import { doubtfulWordsIn } from '../secrets/plain-words.ts';
 import type { Change } from './changes.ts';
-import type { FieldManager } from './managed-fields.ts';
+import { type FieldManager, writesForPeople } from './managed-fields.ts';
 
-/** As an ignore file spells it. One of these is set; with the state `absent`, a second one says what was removed. */
+/**
+ * As an ignore file spells it. One of these is set; with the state `absent`, a second one says what was removed, and
+ * with `extra`, a `write` names the last hand edit.
+ */
 export interface Pin {
   value?: Json;
   /** The value that was removed. */
@@ -43,6 +46,17 @@ export function lastWriteOf({ metadata }: KubeObject, path: FieldPath, author: F
         ? `generation ${generation} of ${uid}`
         : `resourceVersion ${resourceVersion}`,
   };
+}
+
+/** An extra object has no record to be compared with, so only its writers show that someone has edited it. */
+export function lastHandEditOf({ metadata }: KubeObject): string | undefined {
+  const edits = (metadata.managedFields ?? []).filter(({ manager = '' }) => writesForPeople(manager));
+  return (
+    edits
+      .map(({ manager, time }) => `${manager} at ${time}`)
+      .sort()
+      .join(', ') || undefined
+  );
 }
 
 const digestOf = (value: Json) => createHash('sha256').update(canonicalJson(value)).digest('hex');

@@ -41,6 +41,8 @@ export interface ObjectDiff {
   ref: ObjectRef;
   /** Absent where both sides have the object. */
   state?: 'missing' | 'extra' | 'unchecked';
+  /** For an extra object: see `lastHandEditOf`. */
+  write?: string;
   /** Why that state is expected. */
   reason?: Reason;
   findings?: Finding[];
@@ -56,7 +58,7 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
   const { ref, state, findings = [], terminating } = examined;
   const note = examined.note && policy.masker.knownSecrets(examined.note);
   if (state) {
-    const rule = ruleForObject(policy.ignore, release, ref, state);
+    const rule = ruleForObject(policy.ignore, release, ref, state, examined.write);
     const reason = rule ? 'ignored' : examined.reason;
     const expected = reason ? [{ path: '', reason, note: state, ignoredBy: rule?.entry }] : [];
     const content =

@@ -25,7 +25,7 @@ export function selectDrift(
   if (state) {
     // `--by` never picks a whole object, because a deletion leaves no field manager.
     const isPicked = by.length === 0 && (only.length === 0 || ruleForObject(only, release, ref, state));
-    return isPicked && !reason && !ruleForObject(ignore, release, ref, state) ? diff : undefined;
+    return isPicked && !reason && !ruleForObject(ignore, release, ref, state, diff.write) ? diff : undefined;
   }
   const verdictOn = ruleVerdicts(ignore, release, ref, findings);
   const picked = findings.filter(

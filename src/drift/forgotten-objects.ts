@@ -5,6 +5,7 @@ import { hasStatus, unless } from '../cluster/api-error.ts';
 import type { Located, Observed } from '../cluster/live-objects.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { isHelmManager } from '../compare/managed-fields.ts';
+import { lastHandEditOf } from '../compare/pins.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { indexBy, once } from '../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../core/errors.ts';
@@ -87,6 +88,7 @@ export function forgottenAmong(marked: Marked[], release: Release, observed: Obs
     .map((live) => ({
       ref: refOf(live),
       state: 'extra',
+      write: lastHandEditOf(live),
       isKnownByMarks: true,
       note: 'left by a revision whose record is gone',
     }));

@@ -1,4 +1,5 @@
 import type { Located, Observed } from '../cluster/live-objects.ts';
+import { lastHandEditOf } from '../compare/pins.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { UserError } from '../core/errors.ts';
 import { byObject, identityOf, refOf } from '../manifest/object.ts';
@@ -36,8 +37,13 @@ export async function findLeftovers(
   return observed.filter((_, index) => isLeft[index]);
 }
 
-export function diffOfLeftover({ object, error, listings }: Leftover): ObjectDiff {
+export function diffOfLeftover({ object, live, error, listings }: Leftover): ObjectDiff {
   return error
     ? { ref: refOf(object), state: 'unchecked', note: error }
-    : { ref: refOf(object), state: 'extra', note: `left by revision ${listings.at(-1)?.source?.record.revision}` };
+    : {
+        ref: refOf(object),
+        state: 'extra',
+        write: live && lastHandEditOf(live),
+        note: `left by revision ${listings.at(-1)?.source?.record.revision}`,
+      };
 }

@@ -123,7 +123,7 @@ async function gather(
       } = selectDrift(diff, release.name, selection, policy) ?? { ref: diff.ref };
       const place = { release: release.name, namespace: ref.namespace || undefined, kind: ref.kind, name: ref.name };
       if (state === 'unchecked') errors.push(`${displayName(ref)}: ${note}`);
-      else if (state) return [{ ...place, state, reason, expires }];
+      else if (state) return [{ ...place, state, write: diff.write, reason, expires }];
       const verdictOn = ruleVerdicts(ignore, release.name, ref, diff.findings ?? []);
       for (const { rules } of new Set(findings.flatMap((finding) => verdictOn(finding).ended)))
         for (const rule of rules) ended.add(rule);

@@ -43,6 +43,7 @@ const ADDRESSES = [
   // The DSN of Go's MySQL driver, and Oracle's.
   /(?<![^\s"'=(])[\w.-]{1,100}:(\S{1,200})@(?:tcp6?|unix)?\(/dg,
   /jdbc:oracle:\w+:\w+\/(\S{1,200})@/dg,
+  /(?<![^\s"'=])\w{1,100}\/([^\s/@]{1,200})@(?:\/\/)?[\w.-]{1,200}:\d{4,5}[/:]\w/dg,
   /[?&](?:(?:sig|signature|X-(?:Amz|Goog)-Signature)=([^\s&"']+)|(?:key|code)=([^\s&"']{12,}))/dgi,
 ];
 

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
 import { isIgnored, ruleFor, ruleForObject } from '../../src/compare/ignore.ts';
 import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
-import { fitsPin, lastWriteOf, pinFor } from '../../src/compare/pins.ts';
+import { fitsPin, lastHandEditOf, lastWriteOf, pinFor } from '../../src/compare/pins.ts';
 import { requireObjectsNamed } from '../../src/drift/rule-flags.ts';
 import { withAcceptedRules } from '../../src/revert/ignore-file-edit.ts';
 
@@ -35,6 +35,25 @@ test('version 2 of the ignore file opens, and each pin covers its own value alon
   assert.equal(ruleForObject(rules, 'web', ref('Job/seed'), 'unchecked'), undefined);
   assert.equal(covers(rules, 'ConfigMap/scratch', 'data.any', { to: 'thing' }), true);
   assert.equal(covers(rules, 'ConfigMap/settings', 'data.colour', { to: 'red' }), false, 'it has expired');
+});
+
+test('an accepted extra object is drift again after the next hand edit', () => {
+  const editOf = (...writers) =>
+    lastHandEditOf({ metadata: { managedFields: writers.map(([manager, time]) => ({ manager, time })) } });
+  const edits = [
+    editOf(['helm', '1'], ['kube-controller-manager', '2']),
+    editOf(['helm', '1'], ['kubectl-edit', '2']),
+    editOf(['helm', '1'], ['kubectl-edit', '3']),
+  ];
+  for (const accepted of edits) {
+    const text = withAcceptedRules('', 'a.yaml', [{ kind: 'Role', name: 'left', state: 'extra', write: accepted }]);
+    const rules = parseIgnoreFile(text, 'a.yaml');
+    assert.match(text, accepted ? /^version: 3/ : /^version: 2/);
+    assert.deepEqual(
+      edits.filter((edit) => ruleForObject(rules, 'web', ref('Role/left'), 'extra', edit)),
+      [accepted],
+    );
+  }
 });
 
 test("where a manager's time may stand still, a secret is pinned to the object's version", () => {

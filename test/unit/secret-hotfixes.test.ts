@@ -230,6 +230,7 @@ test('a word that is not plainly a setting is not written, nor any under the nam
 for (const [name, text, secret] of [
   ['NATS_URL', 'nats://s3cr3tT0ken9x@nats:4222', 's3cr3t'],
   ['TTYD_OPTS', '-c admin:larkspur6', 'larkspur'],
+  ['ORA', 'scott/tiger@db:1521/shop', 'tiger'],
   ['SONAR_LOGIN', HEX, HEX],
   ['SONAR_OPTS', `-Dsonar.login=${HEX}`, HEX],
   ['NETBOX_API', HEX, HEX],
