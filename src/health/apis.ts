@@ -1,6 +1,4 @@
 // Whether this cluster, or a coming Kubernetes, serves what a release is made of.
-import { isForbidden, unless } from '../cluster/api-error.ts';
-import type { Cluster } from '../cluster/cluster.ts';
 import type { Located } from '../cluster/live-objects.ts';
 import { isServed, locate } from '../cluster/live-objects.ts';
 import { unique } from '../core/collections.ts';
@@ -11,17 +9,14 @@ import { isCrd, kindDefinedBy } from '../manifest/kinds.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
-import { removalOf } from '../manifest/removed-apis.ts';
+import { isRemovedBy, removalOf } from '../manifest/removed-apis.ts';
 import { runsOnUpgrade } from '../release/hooks.ts';
 import { mapRemovedApis } from '../release/map-apis.ts';
 import { manifestName } from '../release/revision.ts';
+import { withPatch } from './capabilities.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
+import type { NextRender } from './next-render.ts';
 import { checkOutdatedChart, mappingComments } from './outdated-chart.ts';
-
-/** Without a vendor's suffix, such as `-eks-1a2b`. */
-export async function runningVersion(cluster: Cluster): Promise<string | undefined> {
-  return /\d+\.\d+\.\d+/.exec((await unless(isForbidden, cluster.version())) ?? '')?.[0];
-}
 
 function apisOf(objects: KubeObject[]): string {
   const described = objects.map((object) => {
@@ -33,26 +28,44 @@ function apisOf(objects: KubeObject[]): string {
 
 const isUnserved = (entry: Located) => !entry.error && !isServed(entry);
 
-export function isRemovedBy(kubeVersion: string | undefined, object: KubeObject): boolean {
-  return Number(kubeVersion?.split('.')[1]) >= (removalOf(object)?.minor ?? Number.POSITIVE_INFINITY);
-}
+const apiOf = ({ apiVersion, kind }: KubeObject) => `${apiVersion} ${kind}`;
 
-export async function checkApis(scope: ReleaseScope, inspected: Inspected): Promise<HealthFinding[]> {
+/** `next` is absent where the next upgrade is not judged. */
+export async function checkApis(
+  scope: ReleaseScope,
+  inspected: Inspected,
+  next?: NextRender,
+): Promise<HealthFinding[]> {
   const { kubeVersion } = scope;
-  const { observed, current } = inspected;
+  const { current, deployed } = inspected;
+  // What the deployed record holds fails every upgrade, and is reported there.
+  const told = new Set(deployed?.observed.map(({ object }) => apiOf(object)));
+  const observed = inspected.observed.filter(({ object }) => !told.has(apiOf(object)));
   const unserved = observed.filter(isUnserved);
   const lacksCrd = ({ object, resource }: Located) => !resource && !removalOf(object);
+  const sent = new Set(next?.objects.map(({ object }) => apiOf(object)));
   const going = observed.flatMap((entry) => (isServed(entry) && removalOf(entry.object) ? entry.object : []));
-  const due = going.filter((object) => isRemovedBy(kubeVersion, object));
+  const isChosenAnew = (object: KubeObject) => next?.isMeant(object) && !sent.has(apiOf(object));
+  const due = going.filter((object) => isRemovedBy(kubeVersion, object) && !(deployed && isChosenAnew(object)));
   const withoutCrd = unserved.filter(lacksCrd).map(({ object }) => object);
   const outdated = unserved.filter((entry) => !lacksCrd(entry)).map(({ object }) => object);
   const holds = `the record of ${releaseLabel(current.release)} holds`;
   const record = nameOf(current.record.object);
   const findings = [
-    ...(await removedInHooksAndCrds(scope, inspected)),
+    ...(await removedInHooksAndCrds(scope, inspected, next)),
+    ...removedInRender(scope, inspected, next),
     ...(await checkOutdatedChart(scope, inspected)),
   ];
-  if (outdated.length > 0) {
+  if (outdated.length > 0 && deployed) {
+    findings.push({
+      id: 'release-removed-api',
+      severity: 'error',
+      breaks: 'upgrade',
+      object: record,
+      message: `the upgrade uses APIs that this cluster no longer serves: ${apisOf(outdated)}`,
+      remedy: 'Upgrade to a chart that does not use them',
+    });
+  } else if (outdated.length > 0) {
     const { name, namespace } = current.release;
     const repair = current.record.storage === 'helm3' ? await mapping(scope, inspected, withoutCrd) : undefined;
     findings.push({
@@ -85,10 +98,33 @@ export async function checkApis(scope: ReleaseScope, inspected: Inspected): Prom
       breaks: due.length > 0 ? 'next-kubernetes' : undefined,
       object: record,
       message: `${holds} APIs that this cluster still serves, but ${due.length > 0 ? `Kubernetes ${kubeVersion} does` : 'a later version will'} not: ${apisOf(due.length > 0 ? due : going)}`,
-      remedy: 'Upgrade the release to a chart that does not use them, before you upgrade the cluster',
+      remedy:
+        due.length > 0 && due.every(isChosenAnew)
+          ? `The chart does without them on ${kubeVersion}, but Helm also reads the record. After you upgrade the cluster, run health --fix -n ${current.release.namespace}, which maps them there`
+          : 'Upgrade the release to a chart that does not use them, before you upgrade the cluster',
     });
   }
   return findings;
+}
+
+/** The removed APIs that the chart chooses only on the coming version. */
+function removedInRender({ kubeVersion }: ReleaseScope, { current }: Inspected, next?: NextRender): HealthFinding[] {
+  if (!next || !kubeVersion) return [];
+  const recorded = new Set([...current.objects, ...current.hooks.map(({ object }) => object)].map(apiOf));
+  const gone = [...next.objects, ...next.hooks.filter(runsOnUpgrade)]
+    .map(({ object }) => object)
+    .filter((object) => isRemovedBy(kubeVersion, object) && !recorded.has(apiOf(object)));
+  if (gone.length === 0) return [];
+  return [
+    {
+      id: 'release-removed-api',
+      severity: 'error',
+      breaks: 'next-kubernetes',
+      object: nameOf(current.record.object),
+      message: `on Kubernetes ${kubeVersion} the chart renders APIs that it does not serve: ${apisOf(gone)}`,
+      remedy: 'Upgrade the release to a chart that does not use them',
+    },
+  ];
 }
 
 /** A kind whose CRD is gone stays in the record, which is the only copy of its resources. */
@@ -113,9 +149,21 @@ async function mapping(
 }
 
 /** An upgrade reads neither from the record. They say what the same chart, a rollback or an uninstall would send. */
-async function removedInHooksAndCrds(scope: ReleaseScope, { current }: Inspected): Promise<HealthFinding[]> {
+async function removedInHooksAndCrds(
+  scope: ReleaseScope,
+  { current }: Inspected,
+  next?: NextRender,
+): Promise<HealthFinding[]> {
   const { snapshot, kubeVersion } = scope;
-  const { hooks, release, record, revision } = current;
+  const { release, record, revision } = current;
+  const sent = new Set(next?.hooks.map(({ object }) => apiOf(object)));
+  // An install and an upgrade render their hooks anew. Every other operation runs the recorded ones.
+  const hooks = current.hooks.filter(
+    ({ hook, object }) =>
+      !next?.isMeant(object) ||
+      sent.has(apiOf(object)) ||
+      hook.events.some((event) => !/-(install|upgrade)$/.test(event)),
+  );
   const hooksDefine = new Set(hooks.flatMap(({ object }) => (isCrd(object) ? kindDefinedBy(object) : [])));
   const isGone = async (object: KubeObject) =>
     isRemovedBy(kubeVersion, object) ||
@@ -150,9 +198,6 @@ async function removedInHooksAndCrds(scope: ReleaseScope, { current }: Inspected
   }
   return findings;
 }
-
-/** A minor version stands for its newest patch. */
-const withPatch = (version: string) => (version.split('.').length < 3 ? `${version}.9999` : version);
 
 /** `version` is the coming one, or else the cluster's. */
 export function checkKubeVersion({ current }: Inspected, version: string | undefined): HealthFinding[] {

@@ -13,8 +13,9 @@ import { isPending, newestRecord } from '../release/model.ts';
 import { applyMethodOf } from '../release/summary.ts';
 import type { TillerHealth } from '../tiller/health/check.ts';
 import { TillerCheck } from '../tiller/health/check.ts';
-import { checkApis, checkKubeVersion, runningVersion } from './apis.ts';
+import { checkApis, checkKubeVersion } from './apis.ts';
 import { BlockedWrites } from './blocked-writes.ts';
+import { runningVersion } from './capabilities.ts';
 import { checkHelmReleases } from './helm-releases.ts';
 import { findLostRecords } from './lost-records.ts';
 import type { Health, HealthFinding, HealthScope, Inspected, ReleaseHealth, ReleaseScope } from './model.ts';
@@ -22,6 +23,7 @@ import { SEVERITIES } from './model.ts';
 import { NextRenders } from './next-render.ts';
 import { NextUpgrade } from './next-upgrade.ts';
 import { checkRecords, heldByBoth, neverCreated, notMigrated, unreadableManifest } from './records.ts';
+import { asRetry, joinFindings, overDeployed, unfinishedPartOf } from './retry.ts';
 import { releasesInScope } from './scope.ts';
 import { SharedObjects } from './shared-objects.ts';
 import { terminatingObjects } from './terminating.ts';
@@ -38,6 +40,8 @@ export class HealthCheck {
   private readonly rows = new Map<string, ReleaseHealth>();
   /** What could not be read of each release, by its label. */
   private readonly gapsOf = new Map<string, Gaps>();
+  /** The labels of the releases whose pending operation is no longer running. */
+  private readonly stuck = new Set<string>();
   private readonly shared = new SharedObjects();
   private readonly blocked: BlockedWrites;
   private readonly needs: UnmetNeeds;
@@ -113,16 +117,21 @@ export class HealthCheck {
         const about = { chart: newest?.chart, applyMethod: newest && applyMethodOf(newest) };
         this.rows.set(releaseLabel(release), { name, namespace, revision, status, ...about, result: 'healthy' });
         this.add(release, state);
+        if (state.some(({ id }) => id === 'release-stuck')) this.stuck.add(releaseLabel(release));
         if (status.startsWith('uninstall') || corrupt.some(({ severity }) => severity === 'error')) continue;
         if (release.storage === 'helm2' && scope.serverSide) this.add(release, [notMigrated(release)]);
         inspectable.push(release);
       }
     }
     const policy = { masker: scope.snapshot.masker, ignore: [], trustedManagers: [], strict: false };
+    const unfinished = new Map<string, Inspection>();
+    for await (const inspection of inspectReleases(scope.snapshot, inspectable.flatMap(unfinishedPartOf), policy))
+      unfinished.set(releaseLabel(inspection.release), inspection);
     const examining: Promise<[Release, HealthFinding[]]>[] = [];
     for await (const inspection of inspectReleases(scope.snapshot, inspectable, policy)) {
       const { release } = inspection;
-      examining.push(startEarly(this.examine(inspection).then((findings) => [release, findings])));
+      const examined = this.examine(inspection, unfinished.get(releaseLabel(release)));
+      examining.push(startEarly(examined.then((findings) => [release, findings])));
     }
     for (const [release, findings] of await Promise.all(examining)) this.add(release, findings);
     for (const finding of [...this.shared.findings(), ...(await checkWorkloads(scope, this.unready))])
@@ -133,43 +142,60 @@ export class HealthCheck {
     }
   }
 
-  private async examine({ current, ...inspection }: Inspection): Promise<HealthFinding[]> {
+  private async examine({ current, ...inspection }: Inspection, unfinished?: Inspection): Promise<HealthFinding[]> {
     const { scope } = this;
-    const { release, observed, error } = inspection;
+    const { release, error } = inspection;
     if (!current) return [unreadableManifest(scope, release, error ?? '')];
     const inspected: Inspected = { ...inspection, current };
-    const row = this.rows.get(releaseLabel(release)) as ReleaseHealth;
+    const label = releaseLabel(release);
     const gaps = new Gaps();
-    this.gapsOf.set(releaseLabel(release), gaps);
-    // The record does not say which object one with only a generateName became.
-    for (const { object, error: cause } of observed)
-      if (cause && object.metadata.name) gaps.messages.push(`${nameOf(object)}: ${cause}`);
+    this.gapsOf.set(label, gaps);
     const isRunning = isPending(newestRecord(release).status);
-    // An operation that was seen running may well end during the check.
-    if (error && !(isRunning && error === MOVED_ON)) gaps.messages.push(`${releaseLabel(release)}: ${error}`);
+    for (const read of unfinished ? [inspection, unfinished] : [inspection]) {
+      // The record does not say which object one with only a generateName became.
+      for (const { object, error: cause } of read.observed)
+        if (cause && object.metadata.name) gaps.messages.push(`${nameOf(object)}: ${cause}`);
+      // An operation that was seen running may well end during the check.
+      if (read.error && !(isRunning && read.error === MOVED_ON)) gaps.messages.push(`${label}: ${read.error}`);
+    }
     this.shared.add(inspected);
     this.unready.push(...unreadyWorkloads(inspected, gaps, scope.now));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
     const isSettled = !isRunning && error !== MOVED_ON;
-    const checkUpgrade = async () => {
-      const next = await this.renders.of(inspected);
-      const upgrade = new NextUpgrade({ ...scope, gaps }, inspected, next, row.applyMethod === 'server-side');
-      return upgrade.findings(this.blocked, this.needs);
-    };
-    const checks = [
-      checkApis(scope, inspected),
-      current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
-      ...(isSettled
-        ? [absentWorkloads(inspected), terminatingObjects(inspected), release.storage === 'helm3' ? checkUpgrade() : []]
-        : []),
+    const isStill = error !== MOVED_ON && (!isRunning || this.stuck.has(label));
+    const retry = unfinished?.current && asRetry({ ...unfinished, current: unfinished.current }, inspected);
+    const [ofDeployed, ofRetry] = await Promise.all([
+      this.checkUpgrade(inspected, gaps, isStill),
+      retry ? this.checkUpgrade(retry, gaps, isStill) : [],
+    ]);
+    const findings = [
+      ...(isSettled ? [...absentWorkloads(inspected), ...terminatingObjects(inspected)] : []),
+      ...(retry ? joinFindings(inspected, ofDeployed, retry, ofRetry) : ofDeployed),
     ];
-    const lists = await Promise.all(checks.map((check) => gaps.attempt(releaseLabel(release), Promise.resolve(check))));
-    const findings = lists.flatMap((list) => list ?? []);
     // The guess that the server refuses something adds nothing to a refusal that is known.
     if (asksOneQuestion(scope) && !findings.some(({ id }) => id === 'release-rejected'))
       findings.push(...neverCreated(inspected));
     return isSettled ? findings : findings.map((finding) => ({ ...finding, repair: undefined }));
+  }
+
+  /** An upgrade with the chart and values of one revision. Its writes are judged only if the objects are `isStill`. */
+  private async checkUpgrade(inspected: Inspected, gaps: Gaps, isStill: boolean): Promise<HealthFinding[]> {
+    const { scope } = this;
+    const { release, current, deployed } = inspected;
+    const label = releaseLabel(release);
+    const next =
+      isStill && release.storage === 'helm3' ? await gaps.attempt(label, this.renders.of(inspected)) : undefined;
+    const applies = this.rows.get(label)?.applyMethod === 'server-side';
+    const upgrade =
+      next && new NextUpgrade({ ...scope, gaps }, inspected, deployed ? overDeployed(next, deployed) : next, applies);
+    const checks = [
+      checkApis(scope, inspected, next),
+      current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
+      upgrade?.findings(this.blocked, this.needs) ?? [],
+    ];
+    const lists = await Promise.all(checks.map((check) => gaps.attempt(label, Promise.resolve(check))));
+    return lists.flatMap((list) => list ?? []);
   }
 
   private add({ name, namespace }: ReleaseName, findings: HealthFinding[]): void {

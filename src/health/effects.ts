@@ -104,6 +104,8 @@ interface Judged {
   scalesDown: boolean;
   /** A generated password is replaced, or a Secret by one of another name. */
   regenerates: boolean;
+  /** The rules find a loss, beyond what any new chart may remove or scale down. */
+  doesHarm: boolean;
   /** Such as "removes data.password". */
   action: string;
   consequences: string[];
@@ -112,15 +114,16 @@ interface Judged {
 /** What a new render costs also depends on the release's other objects, such as the workloads with claims. */
 export function assessAmong(
   { snapshot }: ReleaseScope,
-  { current }: Inspected,
+  { current, deployed }: Inspected,
   coming: ComingRender,
   effects: Effect[],
 ) {
   const judged = new Set(effects.map(({ object }) => identityOf(object)));
-  const others = effects.some(({ object }) => coming.differs(object))
+  const others = effects.some(({ object }) => coming.differs(object) || coming.isMeant(object))
     ? coming.manifest.filter(({ object }) => !judged.has(identityOf(object)))
     : [];
-  return assessIn(snapshot, { release: current.release, revisions: [current], ownsAll: true }, [...effects, ...others]);
+  const revisions = deployed ? [deployed.current, current] : [current];
+  return assessIn(snapshot, { release: current.release, revisions, ownsAll: true }, [...effects, ...others]);
 }
 
 /** The generated passwords that the write replaces, and the risks of the pods that go on using the old ones. */
@@ -175,6 +178,7 @@ async function judge(
         consumers.length > 0 ||
         risks.some((risk) => isLossIn(effect, risk)) ||
         changes.some((one) => erasesData(effect, one)),
+      doesHarm: risks.some((risk) => risk.id !== 'scale-down' && isLossIn(effect, risk)),
       scalesDown: risks.some(({ id }) => id === 'scale-down'),
       regenerates:
         effect.action === 'delete' ? groupKind(object) === 'Secret' : keys.length > 0 && coming.differs(object),
@@ -200,8 +204,8 @@ export function erasesData({ object }: Effect, { from, to, path: [field] }: Chan
 
 export const UPGRADE_LOSS = { id: 'release-upgrade-loss', severity: 'warning', breaks: 'upgrade' } as const;
 export const UPGRADE_CHANGE = { id: 'release-upgrade-change', severity: 'info' } as const;
-/** For a replaced password, which something outside the cluster may hold. */
-export const TO_REVIEW = { id: 'release-switch-change', severity: 'info' } as const;
+/** For a render that is not known, and a replaced password, which something outside the cluster may hold. */
+export const TO_REVIEW = { id: 'release-to-review', severity: 'info' } as const;
 
 export const caveatOf = (next: NextRender, object: KubeObject) =>
   next.isInDoubt(object) ? 'unless a lookup in its template keeps the live value, ' : '';
@@ -239,7 +243,8 @@ export async function judgeOverwrites(
 ): Promise<HealthFinding[]> {
   // What a controller is expected to write, it writes again, so only the harm in between is worth a finding.
   const judged = (await judge(scope, inspected, coming, effects)).filter(
-    ({ effect, isLoss, scalesDown, regenerates }) => isLoss || scalesDown || regenerates || undoesEdit(effect),
+    ({ effect, isLoss, scalesDown, regenerates, doesHarm }) =>
+      undoesEdit(effect) || (coming.isMeant(effect.object) ? doesHarm : isLoss || scalesDown || regenerates),
   );
   const upgrade = upgradeOf(inspected, scope);
   return judged.map(({ effect, isLoss, scalesDown, regenerates, action, consequences }) => {

@@ -1,6 +1,7 @@
 // Flux's HelmReleases. One can fail before Helm has written any record, or be rolled back to a record that looks sound.
 
 import { isForbidden, unless } from '../cluster/api-error.ts';
+import { indexBy } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { dig } from '../core/json.ts';
 import { truncated } from '../core/text.ts';
@@ -16,6 +17,7 @@ import { isExcluded, newestRecord, type Release } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { HealthFinding, HealthScope } from './model.ts';
+import { maskedFailure } from './records.ts';
 
 const LONGEST_MESSAGE = 500;
 
@@ -29,13 +31,14 @@ export async function checkHelmReleases(
   // A HelmRelease may lie outside the namespace that it deploys to.
   const everywhere = await unless((error) => places !== undefined && isForbidden(error), helmReleasesIn(snapshot, ''));
   const all = everywhere ?? (await inNamespaces(snapshot, places ?? [], releases));
-  const selected = new Set(releases.map(releaseLabel));
+  const selected = indexBy(releases, releaseLabel);
   const findings = all.map(async (helmRelease): Promise<HealthFinding[]> => {
     const [target, ready] = [targetOf(helmRelease), conditionOf(helmRelease, 'Ready')];
     const homes = [target.namespace, helmRelease.metadata.namespace ?? ''];
     const isInScope = homes.some((home) => places?.includes(home) !== false) && !isExcluded(scope, target.namespace);
     if (!isInScope || (selector && !selected.has(releaseLabel(target))) || !ready?.fails) return [];
     await learnSecretsOfHelmRelease(snapshot, helmRelease);
+    const why = await maskedFailure(snapshot, selected.get(releaseLabel(target)), ready.text);
     const isStalled = conditionOf(helmRelease, 'Stalled')?.holds;
     const waits = ready.reason === 'DependencyNotReady';
     const state = dig(helmRelease, 'spec', 'suspend')
@@ -50,7 +53,7 @@ export async function checkHelmReleases(
         severity: waits ? 'warning' : 'error',
         release: { name: target.name, namespace: target.namespace },
         object: nameOf(helmRelease),
-        message: `Flux cannot deploy ${releaseLabel(target)}: ${truncated(snapshot.masker.text(ready.text), LONGEST_MESSAGE)}. ${state}`,
+        message: `Flux cannot deploy ${releaseLabel(target)}: ${truncated(why, LONGEST_MESSAGE)}. ${state}`,
         remedy: waits
           ? 'Mend the HelmRelease that it depends on'
           : `Mend its chart, values or source in Git${isStalled ? `; or, if the cause lay elsewhere, run ${retry}` : ''}`,

@@ -25,6 +25,7 @@ export type ReleaseFindingId =
   | 'release-switch-change'
   | 'release-upgrade-loss'
   | 'release-upgrade-change'
+  | 'release-to-review'
   | 'release-rejected'
   | 'release-blocked'
   | 'release-hook-left'
@@ -62,7 +63,7 @@ export interface Repair {
 
 export interface HealthScope extends TillerScope, Narrowing {
   /** Renders the stored charts whose next render can differ from the record. */
-  helm?: Pick<Helm, 'version' | 'render'>;
+  helm?: Pick<Helm, 'version' | 'render' | 'renderOffline'>;
   /** Only this namespace's releases are checked. */
   namespace?: string;
   allNamespaces?: boolean;
@@ -83,7 +84,11 @@ export interface ReleaseScope extends HealthScope {
 }
 
 /** A release whose record could be read, with its live objects. */
-export type Inspected = Inspection & { current: StoredRevision };
+export interface Inspected extends Inspection {
+  current: StoredRevision;
+  /** Set where `current` is a later revision that failed or never ended. */
+  deployed?: Inspected;
+}
 
 export type HealthOutcome = 'healthy' | 'unhealthy' | 'incomplete';
 

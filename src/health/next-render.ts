@@ -1,16 +1,19 @@
 // What the next upgrade sends: the record again or, where its templates can render differently, Helm's render of them.
 import { availableParallelism } from 'node:os';
 import type { Observed } from '../cluster/live-objects.ts';
+import { once } from '../core/collections.ts';
 import { isUserError, orUserError, type UserError } from '../core/errors.ts';
 import { type JsonObject, jsonEqual } from '../core/json.ts';
 import { withValues } from '../helm/chart.ts';
 import { chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
 import type { Rendered } from '../helm/helm.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import { isRemovedBy } from '../manifest/removed-apis.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { Contents } from '../release/revision.ts';
-import { RenderReader } from '../values/renders.ts';
+import { type Render, RenderReader } from '../values/renders.ts';
+import { type Capabilities, capabilitiesOn, runningVersion, withOnlyServed } from './capabilities.ts';
 import type { HealthScope, Inspected } from './model.ts';
 import { type Variation, variationOf } from './varying-templates.ts';
 
@@ -26,41 +29,70 @@ export interface NextRender {
   dropped: Observed[];
   /** Whether the render has changed or added the object or hook. */
   differs(object: KubeObject): boolean;
+  /** Whether a change to the object is the chart's purpose: it has other values, or is on another Kubernetes. */
+  isMeant(object: KubeObject): boolean;
   /** Whether the record stands in for a render of the object or hook that may differ. */
   isInDoubt(object: KubeObject): boolean;
   /** Why there is any such doubt. */
   why?: string;
   /** The template and line at which the chart refuses to be upgraded. */
   failsAt?: string;
+  /** Set where the chart fails, or may fail, only on the coming Kubernetes. */
+  onKubeVersion?: { fails: true; at?: string } | { fails: false; why: string };
 }
 
 const NO_SUBCHART = 'a record holds no subchart or library chart';
 /** Only the place is shown: the chart's own words may quote what it has generated or looked up. */
 const CHART_REFUSES = /execution error at \(([\w./-]+:\d+)/;
 
+const OUT_OF_RANGE = /chart requires kubeVersion/;
+
+const whyNotRendered = ({ isWhole }: Variation, failure?: UserError) =>
+  !isWhole ? NO_SUBCHART : failure ? 'Helm could not render the stored chart' : 'Helm cannot be run';
+
+const templateOf = (key: string, after: Render, before: Render) => (after.get(key) ?? before.get(key))?.template ?? '';
+
+function keysThatDiffer(before: Render, after: Render): string[] {
+  return [...new Set([...before.keys(), ...after.keys()])].filter((key) => {
+    const [was, next] = [before.get(key)?.object, after.get(key)?.object];
+    return !was || !next || (was !== next && !jsonEqual(was, withPostRenderMarks(next, was)));
+  });
+}
+
 /** Shared by all releases, so that no more Helms run at once than there are processors. */
 export class NextRenders {
   private readonly scope: HealthScope;
   private readonly lanes: Promise<unknown>[] = Array(availableParallelism()).fill(Promise.resolve());
+  private readonly coming = once(() => capabilitiesOn(this.scope.snapshot.cluster, this.scope.kubeVersion));
+  private readonly present = once(async () => {
+    const { cluster } = this.scope.snapshot;
+    return capabilitiesOn(cluster, await runningVersion(cluster));
+  });
 
   constructor(scope: HealthScope) {
     this.scope = scope;
   }
 
   async of(inspected: Inspected): Promise<NextRender> {
+    const record = readHelm3Json(inspected.current.record.object);
+    const variation = variationOf(record, inspected.current.revision);
+    const next = await this.onThisCluster(inspected, record, variation);
+    return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
+  }
+
+  private async onThisCluster(inspected: Inspected, record: JsonObject, variation: Variation): Promise<NextRender> {
     const { current, observed, release } = inspected;
     const asRecorded: NextRender = {
       objects: observed.map((entry) => ({ ...entry, recorded: entry.object })),
       hooks: current.hooks,
       dropped: [],
       differs: () => false,
+      isMeant: () => false,
       isInDoubt: () => false,
     };
-    const record = readHelm3Json(current.record.object);
-    const variation = variationOf(record, current.revision);
     if (!variation.canVary && variation.isWhole) return asRecorded;
 
-    const rendered = variation.canVary ? await this.inTurn(() => this.render(inspected, record)) : undefined;
+    const rendered = variation.canVary ? await this.render(inspected, record) : undefined;
     if (rendered && !isUserError(rendered)) return this.merged(inspected, asRecorded, rendered, variation);
     const failsAt = variation.isWhole ? CHART_REFUSES.exec(rendered?.message ?? '')?.[1] : undefined;
     const reader = new RenderReader(release);
@@ -68,41 +100,86 @@ export class NextRenders {
     return {
       ...asRecorded,
       isInDoubt: (object) => variation.mayDiffer(recorded.get(reader.identityOf(object))?.template ?? ''),
-      why: !variation.isWhole
-        ? NO_SUBCHART
-        : rendered
-          ? 'Helm could not render the stored chart'
-          : 'Helm cannot be run',
+      why: whyNotRendered(variation, rendered),
       failsAt,
+    };
+  }
+
+  /**
+   * Only a render that asks no cluster can be given other capabilities, and it has no `lookup`. So it is believed only
+   * where the same render with this cluster's capabilities passes, and gives what is recorded.
+   */
+  private async onKubeVersion(
+    inspected: Inspected,
+    record: JsonObject,
+    variation: Variation,
+    next: NextRender,
+  ): Promise<NextRender> {
+    const inDoubt = (failure?: UserError): NextRender =>
+      variation.mayRefuseVersion()
+        ? { ...next, onKubeVersion: { fails: false, why: whyNotRendered(variation, failure) } }
+        : next;
+    if (!variation.asksCapabilities()) return variation.isWhole ? next : inDoubt();
+    const renderHere = async () => this.render(inspected, record, await this.present());
+    const there = await this.render(inspected, record, await this.coming());
+    if (!there) return inDoubt();
+    if (isUserError(there)) {
+      // The range in Chart.yaml has its own finding.
+      if (OUT_OF_RANGE.test(there.message)) return next;
+      if (isUserError(await renderHere())) return inDoubt(there);
+      return { ...next, onKubeVersion: { fails: true, at: CHART_REFUSES.exec(there.message)?.[1] } };
+    }
+    const reader = new RenderReader(inspected.release);
+    const [before, after] = [reader.read(inspected.current.revision), reader.read(there)];
+    const changed = keysThatDiffer(before, after).filter((key) => variation.holds(templateOf(key, after, before)));
+    const here = changed.length > 0 && variation.isReproducible ? await renderHere() : undefined;
+    if (!here || isUserError(here)) return next;
+    const unsure = new Set(keysThatDiffer(before, reader.read(here)));
+    const taken = new Set(changed.filter((key) => !unsure.has(key)));
+    const merged = await this.withTaken(inspected, next, there, reader, taken);
+    return {
+      ...merged,
+      dropped: merged.dropped.filter(({ object }) => !isRemovedBy(this.scope.kubeVersion, object)),
+      isMeant: (object) => taken.has(reader.identityOf(object)),
     };
   }
 
   /** Takes the render's word for the chart's own templates, unless it also differs where none of them can. */
   private async merged(
-    { current, release }: Inspected,
+    inspected: Inspected,
     asRecorded: NextRender,
     rendered: Rendered,
     { isWhole, isReproducible, holds, mayDiffer }: Variation,
   ): Promise<NextRender> {
-    const { snapshot } = this.scope;
-    const { hooks } = snapshot.contentsOf(rendered);
-    const reader = new RenderReader(release);
-    const [before, after] = [reader.read(current.revision), reader.read(rendered)];
-    const keyOf = (object: KubeObject) => reader.identityOf(object);
-    const templateOf = (key: string) => (after.get(key) ?? before.get(key))?.template ?? '';
-    const differing = [...new Set([...before.keys(), ...after.keys()])].filter((key) => {
-      const [was, next] = [before.get(key)?.object, after.get(key)?.object];
-      return !was || !next || (was !== next && !jsonEqual(was, withPostRenderMarks(next, was)));
-    });
-    const own = differing.filter((key) => holds(templateOf(key)));
-    const isFaithful = isReproducible && own.every((key) => mayDiffer(templateOf(key)));
+    const reader = new RenderReader(inspected.release);
+    const [before, after] = [reader.read(inspected.current.revision), reader.read(rendered)];
+    const differing = keysThatDiffer(before, after);
+    const own = differing.filter((key) => holds(templateOf(key, after, before)));
+    const isFaithful = isReproducible && own.every((key) => mayDiffer(templateOf(key, after, before)));
     const taken = new Set(isFaithful ? own : []);
     const doubted = new Set(differing.filter((key) => !taken.has(key)));
-    const differs = (object: KubeObject) => taken.size > 0 && Boolean(object.metadata.name) && taken.has(keyOf(object));
+    return {
+      ...(await this.withTaken(inspected, asRecorded, rendered, reader, taken)),
+      isInDoubt: (object) => doubted.has(reader.identityOf(object)),
+      why: isWhole ? 'the stored chart does not render what is recorded, as after a post-renderer' : NO_SUBCHART,
+    };
+  }
 
-    const replaced = new Map(
-      asRecorded.objects.flatMap((entry) => (differs(entry.object) ? [[keyOf(entry.object), entry]] : [])),
-    );
+  /** `base`, with the objects and hooks in `taken` as they are rendered. */
+  private async withTaken(
+    { release }: Inspected,
+    base: NextRender,
+    rendered: Rendered,
+    reader: RenderReader,
+    taken: Set<string>,
+  ): Promise<NextRender> {
+    const { snapshot } = this.scope;
+    const { hooks } = snapshot.contentsOf(rendered);
+    const after = reader.read(rendered);
+    const keyOf = (object: KubeObject) => reader.identityOf(object);
+    const isTaken = ({ object }: { object: KubeObject }) =>
+      taken.size > 0 && Boolean(object.metadata.name) && taken.has(keyOf(object));
+    const replaced = new Map(base.objects.filter(isTaken).map((entry) => [keyOf(entry.object), entry]));
     const written = [...after].flatMap(([key, { object, isHook }]) =>
       taken.has(key) && !isHook && !object.metadata.generateName
         ? withPostRenderMarks(object, replaced.get(key)?.object)
@@ -110,34 +187,40 @@ export class NextRenders {
     );
     const observed = await snapshot.observeWritten(written, release.namespace);
     return {
+      ...base,
       objects: [
-        ...asRecorded.objects.filter(({ object }) => !differs(object)),
-        ...observed.map((entry) => ({ ...entry, recorded: replaced.get(keyOf(entry.object))?.object })),
+        ...base.objects.filter((entry) => !isTaken(entry)),
+        ...observed.map((entry) => ({ ...entry, recorded: replaced.get(keyOf(entry.object))?.recorded })),
       ],
-      hooks: [
-        ...current.hooks.filter(({ object }) => !differs(object)),
-        ...hooks.filter(({ object }) => differs(object)),
+      hooks: [...base.hooks.filter((entry) => !isTaken(entry)), ...hooks.filter(isTaken)],
+      dropped: [
+        ...base.dropped.filter((entry) => !isTaken(entry)),
+        ...[...replaced].flatMap(([key, entry]) => (after.has(key) && !after.get(key)?.isHook ? [] : entry)),
       ],
-      dropped: [...replaced].flatMap(([key, entry]) => (after.has(key) && !after.get(key)?.isHook ? [] : entry)),
-      differs,
-      isInDoubt: (object) => doubted.has(keyOf(object)),
-      why: isWhole ? 'the stored chart does not render what is recorded, as after a post-renderer' : NO_SUBCHART,
+      differs: (object) => base.differs(object) || isTaken({ object }),
     };
   }
 
-  /** Undefined without a usable Helm. */
-  private async render({ release, current }: Inspected, record: JsonObject): Promise<Rendered | UserError | undefined> {
+  /** Undefined without a usable Helm. Without `capabilities` it asks the cluster. */
+  private async render(
+    { release, current }: Inspected,
+    record: JsonObject,
+    capabilities?: Capabilities,
+  ): Promise<Rendered | UserError | undefined> {
     const { helm } = this.scope;
     if (!helm || isUserError(await orUserError(helm.version()))) return undefined;
-    const files = chartFilesOfRecord(record);
-    // The values have passed the schema, and Helm would fetch any address that it refers to.
-    files.delete('values.schema.json');
     const render = async () => {
-      const { folder, reference } = writeChartFiles(files);
+      const files = chartFilesOfRecord(record);
+      // The values have passed the schema, and Helm would fetch any address that it refers to.
+      files.delete('values.schema.json');
+      const { folder, reference } = writeChartFiles(capabilities ? withOnlyServed(files, capabilities) : files);
       const chart = withValues({ reference, args: [], isFromRecord: true }, current.revision.values);
-      return helm.render(release, chart, release).finally(folder.remove);
+      const rendering = capabilities
+        ? helm.renderOffline(release, chart, { ...capabilities, isUpgrade: true })
+        : helm.render(release, chart, release);
+      return rendering.finally(folder.remove);
     };
-    return orUserError(render());
+    return this.inTurn(() => orUserError(render()));
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {

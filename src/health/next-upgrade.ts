@@ -67,13 +67,15 @@ export class NextUpgrade {
   private readonly remedies: ConflictRemedies;
   private readonly effectsOfSwitch: Effect[] = [];
   private readonly overwrites: Effect[] = [];
-  private readonly revertOutlook = once(() => revertOutlook(this.scope.snapshot, this.inspected));
+  private readonly revertOutlook = once(() =>
+    revertOutlook(this.scope.snapshot, this.inspected.deployed ?? this.inspected),
+  );
   /** What the upgrade makes of each object that it changes. */
   private readonly stored = new Map<KubeObject, KubeObject>();
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
   constructor(scope: ReleaseScope, inspected: Inspected, next: NextRender, wasAppliedServerSide: boolean) {
-    const { revision } = inspected.current;
+    const { revision } = (inspected.deployed ?? inspected).current;
     const applies = scope.serverSide || wasAppliedServerSide;
     this.scope = scope;
     this.inspected = inspected;
@@ -291,10 +293,14 @@ export class NextUpgrade {
   }
 
   private failedRender(failure: Obstacle, object: KubeObject): HealthFinding {
-    const finding = this.rejection(failure, object);
+    const rejection = this.rejection(failure, object);
+    const finding: HealthFinding = failure.id === 'conflict' ? { ...rejection, id: 'release-conflict' } : rejection;
+    if (this.next.isMeant(object)) {
+      const remedy = `Keep the live value in the chart or its values, or delete the object before the upgrade: ${costOfRecreating(object)}`;
+      return { ...finding, remedy: finding.remedy || remedy };
+    }
     return {
       ...finding,
-      id: failure.id === 'conflict' ? 'release-conflict' : finding.id,
       message: `the next render differs from the record, even with the same chart: ${finding.message}`,
       remedy: `Make the chart render the live value on every upgrade${isJobOrPod(object) ? ', or make the object a hook' : ', from the values or by a lookup'}`,
     };

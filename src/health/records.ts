@@ -1,5 +1,6 @@
 // What the records alone say of a release, under any Helm.
 
+import { unique } from '../core/collections.ts';
 import { formatDuration } from '../core/duration.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { inSlices } from '../core/interruptible.ts';
@@ -10,10 +11,12 @@ import { releaseLabel } from '../manifest/marks.ts';
 import { createdAt, nameOf } from '../manifest/object.ts';
 import { expires } from '../manifest/resource-policy.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
+import { listingsOf } from '../release/history.ts';
 import type { Release, Revision, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending, newestRecord } from '../release/model.ts';
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../release/payload.ts';
 import { decodeRecord } from '../release/revision.ts';
+import type { Snapshot } from '../release/snapshot.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 const NEAR_THE_LIMIT = 0.8;
@@ -33,9 +36,7 @@ export async function checkRecords(scope: ReleaseScope, release: Release) {
     if (isUserError(revision)) findings.push(corruptRecord(record, revision.message, [last, current].includes(record)));
     else if (record === last) newest = revision;
   }
-  // Helm's words on a failure quote the objects, so their secrets are learned first.
-  if (newest && last.status === 'failed') await orUserError(readToShow(snapshot, release, last));
-  const why = last.status === 'failed' ? snapshot.masker.failure(newest?.description ?? '') : '';
+  const why = last.status === 'failed' ? await maskedFailure(snapshot, release, newest?.description ?? '') : '';
   const state = [
     ...unfinishedOperation(release, newest, scope),
     ...failedRevision(release, newest, truncated(why.replace(/\s+/g, ' '), LONGEST_DESCRIPTION)),
@@ -43,6 +44,20 @@ export async function checkRecords(scope: ReleaseScope, release: Release) {
     ...largeRecord(release),
   ];
   return { newest, corrupt: findings, state };
+}
+
+/** Helm's words on a failure quote what it sent and what was there before, so both revisions are read first. */
+export async function maskedFailure(snapshot: Snapshot, release: Release | undefined, message: string) {
+  const records = release ? unique([currentRecord(release), newestRecord(release)]) : [];
+  const revisions = await Promise.all(
+    records.map((record) => orUserError(readToShow(snapshot, release as Release, record))),
+  );
+  // The masker lets go of a revision that nothing holds.
+  snapshot.masker.learnWritten(
+    revisions,
+    revisions.flatMap((read) => (isUserError(read) ? [] : listingsOf(read, false).map(({ object }) => object))),
+  );
+  return snapshot.masker.failure(message);
 }
 
 /** The record decodes, and its manifest or a hook does not parse. */

@@ -20,6 +20,34 @@ const holdsData = (object: KubeObject) =>
   groupKind(object) === 'Secret' ? hasKeys(object) : dataHeldBy(object) !== undefined && !survivesPruning(object);
 
 export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next: NextRender): HealthFinding[] {
+  return [...doubtsOnKubeVersion(scope, inspected, next), ...doubtsOnThisCluster(scope, inspected, next)];
+}
+
+function doubtsOnKubeVersion(
+  { kubeVersion }: ReleaseScope,
+  { release, current }: Inspected,
+  { onKubeVersion: outcome }: NextRender,
+): HealthFinding[] {
+  if (!outcome) return [];
+  const object = nameOf(current.record.object);
+  const command = `helm template ${release.name} CHART --kube-version ${kubeVersion} with the release's values`;
+  if (!outcome.fails) {
+    const message = `the chart asks for the version of Kubernetes and can call fail. Whether it does on ${kubeVersion} cannot be told: ${outcome.why}`;
+    return [{ ...TO_REVIEW, object, message, remedy: `Run ${command}` }];
+  }
+  return [
+    {
+      id: 'release-kube-version',
+      severity: 'warning',
+      breaks: 'next-kubernetes',
+      object,
+      message: `the chart ${current.revision.chart} ${outcome.at ? `refuses Kubernetes ${kubeVersion}, at ${outcome.at}` : `does not render on Kubernetes ${kubeVersion}`}`,
+      remedy: `Upgrade the release to a chart that allows that version. For the chart's message, run ${command}`,
+    },
+  ];
+}
+
+function doubtsOnThisCluster(scope: ReleaseScope, inspected: Inspected, next: NextRender): HealthFinding[] {
   const { release, current } = inspected;
   const remedy = `Run diff ${upgradeOf(inspected, scope)} before you upgrade`;
   if (next.failsAt)

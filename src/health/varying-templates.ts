@@ -8,10 +8,12 @@ import { manifestsOf, missingHelperOf, templateFilesIn, templatesByPath, textOfF
 
 const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision)\b/;
 /**
- * Nearly every chart asks these, so they alone are not worth a run of Helm. They change when an API comes or goes, and
- * an API that has gone has its own finding.
+ * Nearly every chart asks these, so they alone are worth a run of Helm only for another version of Kubernetes. They
+ * also change when an API comes or goes, and an API that has gone has its own finding.
  */
 const CAPABILITIES = /\.Capabilities\b/;
+const KUBE_VERSION = /\.KubeVersion\b|\bkubeVersion\b/;
+const FAIL = /(?<![\w.$"])fail\b/;
 const TPL = /\btpl\s/;
 /** As in the checksum of another template. */
 const COMPUTED_INCLUDE = /\binclude\s+[^\s"]/;
@@ -21,6 +23,10 @@ const SUBCHART_SOURCE = /^# Source: [^/\n]+\/charts\//m;
 export interface Variation {
   /** Whether any template in the record can render differently. */
   canVary: boolean;
+  /** Whether a template asks `.Capabilities`. */
+  asksCapabilities(): boolean;
+  /** Whether a template both asks for the version of Kubernetes and can `fail`. */
+  mayRefuseVersion(): boolean;
   /** Whether there is no sign of a subchart or a library chart. */
   isWhole: boolean;
   /** False after a post-renderer, and where the record lacks the defaults of a subchart. */
@@ -38,12 +44,11 @@ export function variationOf(record: JsonObject, revision: Revision): Variation {
   const templateAt = templatesByPath(files);
   const templates = [...files.keys()].filter((path) => !/NOTES\.txt$|(^|\/)_[^/]*$/.test(path)).map(templateAt);
   const chart = objectAt(record, 'chart');
-  const inputsVary =
-    templates.some(({ text }) => TPL.test(text)) &&
-    [
-      stringifyJson([revision.values, objectAt(chart, 'values')]).replaceAll('\\"', '"'),
-      ...listAt(chart, 'files').map(textOfFile),
-    ].some(varies);
+  const inputs = () => [
+    stringifyJson([revision.values, objectAt(chart, 'values')]).replaceAll('\\"', '"'),
+    ...listAt(chart, 'files').map(textOfFile),
+  ];
+  const inputsVary = templates.some(({ text }) => TPL.test(text)) && inputs().some(varies);
   const isComputed = templates.some(({ text }) => COMPUTED_INCLUDE.test(text));
   const canVary =
     inputsVary ||
@@ -60,6 +65,14 @@ export function variationOf(record: JsonObject, revision: Revision): Variation {
   const known = new Map<string, boolean>();
   return {
     canVary,
+    asksCapabilities: () =>
+      [...files.values()].some((text) => CAPABILITIES.test(text)) ||
+      (templates.some(({ text }) => TPL.test(text)) && inputs().some((text) => CAPABILITIES.test(text))),
+    mayRefuseVersion: () =>
+      [...files.keys()]
+        .filter((path) => !/(^|\/)_[^/]*$/.test(path))
+        .map((path) => actionsIn(templateAt(path).text).join(''))
+        .some((code) => KUBE_VERSION.test(code) && FAIL.test(code)),
     isWhole: !declaresSubcharts && !showsSubchart && !templates.some(missingHelperOf),
     isReproducible: !isPostRendered && (declaresSubcharts || !showsSubchart),
     holds: (source) => files.has(pathOf(source)),

@@ -177,7 +177,7 @@ export async function checkWorkloads(scope: ReleaseScope, workloads: UnreadyWork
     );
     const podFault =
       pods && runsPods(live)
-        ? await gaps.attempt(nameOf(live), findPodFault(snapshot.cluster, pods, reader.eventsOf))
+        ? await gaps.attempt(nameOf(live), findPodFault(snapshot, pods, reader.eventsOf))
         : undefined;
     return {
       release,

@@ -1,5 +1,6 @@
 import { UserError } from '../core/errors.ts';
 import { truncated } from '../core/text.ts';
+import { withoutDumps } from '../secrets/dumps.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Chart } from './chart.ts';
 
@@ -18,16 +19,15 @@ const LONGEST_LINE = 1500;
 const NOISE =
   /^(Pulled|Digest): |^level=INFO |^WARNING: Kubernetes configuration file|^Use --debug flag|^Flag --.* has been deprecated/;
 const KLOG_WARNING = /^[IW]\d{4} .* warnings\.go:\d+\] (?:"Warning: )?(.*?)"?$/gm;
+const SERVER_REFUSES = /" is (invalid|forbidden): |denied (the )?request/;
 const NO_SUCH_CHART =
   /repo \S* not found|path ".*" not found|non-absolute URLs should be|Chart\.yaml file is missing|not found in .* (index|repository)/;
 
 /** What Helm wrote to stderr, line by line, safe to show. */
 export function helmLines(stderr: string, masker: Masker, chart?: Chart): string[] {
-  let text = stderr
+  let text = withoutDumps(stderr)
     // Helm quotes what it could not parse or patch. Without its key, the masker could not recognize a secret there.
     .replace(/(failed parsing --set[\w-]* data).*/s, '$1; write KEY=VALUE, and a comma inside a value as "\\,"')
-    .replace(/(Invalid value: )"(\{|map\[).*\}?"(?=: )/g, '$1(not shown)')
-    .replace(/&value\.\w+\{.*\}/g, '(not shown)')
     .replace(KLOG_WARNING, (_, message: string) => message.replaceAll('\\"', '"'))
     .replace(/(unknown anchor )'.*'/g, '$1(not shown)')
     .replace(/(invalid map key: |cannot unmarshal !!\w+ ).*/g, '$1(not shown)');
@@ -36,7 +36,7 @@ export function helmLines(stderr: string, masker: Masker, chart?: Chart): string
     .templateError(text)
     .split(/\r?\n/)
     .filter((line) => line.trim() && !NOISE.test(line))
-    .map((line) => truncated(line, LONGEST_LINE));
+    .map((line) => truncated(SERVER_REFUSES.test(line) ? masker.failure(line) : line, LONGEST_LINE));
 }
 
 export function helmFailure(doing: string, code: number, lines: string[], chart?: Chart): HelmError {

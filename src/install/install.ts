@@ -102,7 +102,7 @@ export class Installation {
     const failure = error ?? (plan.refusals.length > 0 ? new RefusedError(plan) : undefined);
     if (failure)
       throw new UserError(
-        `cannot put back what an interrupted run had deleted: ${snapshot.masker.text(failure.message)}; mend that or, to go on without it, run: ${commandToDropCopies(request)}`,
+        `cannot put back what an interrupted run had deleted: ${snapshot.masker.failure(failure.message)}; mend that or, to go on without it, run: ${commandToDropCopies(request)}`,
       );
     if (!writer) return release;
     this.earlierSteps = describeSteps(writer.done);

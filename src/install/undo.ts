@@ -95,7 +95,7 @@ export async function undo(
       const failure = await orUserError(approve(restoring).then(() => writer.run(restoring)));
       if (isUserError(failure))
         snapshot.log.warn(
-          `cannot put ${nameOf(hook.before, request.namespace)} back: ${snapshot.masker.text(failure.message)}`,
+          `cannot put ${nameOf(hook.before, request.namespace)} back: ${snapshot.masker.failure(failure.message)}`,
         );
     }
     // Helm may have written some objects by the time that it fails.

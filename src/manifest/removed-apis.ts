@@ -54,6 +54,10 @@ export function removalOf(ref: KindRef): Removal | undefined {
   return row && { minor: row[2], successor: row[3] && `${groupOf(ref)}/${row[3]}` };
 }
 
+export function isRemovedBy(kubeVersion: string | undefined, ref: KindRef): boolean {
+  return Number(kubeVersion?.split('.')[1]) >= (removalOf(ref)?.minor ?? Number.POSITIVE_INFINITY);
+}
+
 /**
  * Whether `convertRemoved` gives the same as the server's own conversion. It does not convert the specs of these kinds.
  */

@@ -39,7 +39,7 @@ const MAX_PODS_WITH_EVENTS_READ = 3;
 const OLD_TEMPLATE = '; this pod still has the old template, and a StatefulSet may not replace it until you delete it';
 
 export async function findPodFault(
-  cluster: Cluster,
+  { cluster, masker }: Snapshot,
   { controller, pods }: Pods,
   readEvents = (object: KubeObject) => eventsOf(cluster, object),
 ): Promise<PodFault | undefined> {
@@ -52,14 +52,16 @@ export async function findPodFault(
   const condition = conditionOf(controller, 'ReplicaFailure');
   const last = pods.length === 0 && !condition ? (await readEvents(controller)).at(-1) : undefined;
   const refusal = condition?.holds ? condition.text : last?.reason === 'FailedCreate' && String(last.message);
-  return refusal ? { fault: { kind: 'pod-refused', cause: `its pods cannot be created: ${refusal}` } } : undefined;
+  if (!refusal) return undefined;
+  masker.learnWritten(controller, [controller]);
+  return { fault: { kind: 'pod-refused', cause: `its pods cannot be created: ${masker.failure(refusal)}` } };
 }
 
 /** Diagnoses any live object. What this user may not read is left out. */
 export async function diagnose(snapshot: Snapshot, object: KubeObject, known?: PodFault): Promise<Diagnosis> {
   const { cluster, masker } = snapshot;
   const found = (await unless(isForbidden, podsOf(cluster, object))) ?? { controller: object, pods: [] };
-  const podFault = known ?? (await findPodFault(cluster, found));
+  const podFault = known ?? (await findPodFault(snapshot, found));
   const pod = podFault?.pod ?? found.pods.find((candidate) => verdictOf(candidate).state !== 'ready');
   const [events, logs] = await Promise.all([
     eventsOf(cluster, pod ?? found.controller),

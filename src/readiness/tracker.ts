@@ -167,7 +167,7 @@ export class ReadinessTracker {
     Object.assign(entry, await this.verdict(entry.live), { presence: 'seen' });
     const found = await unless(isForbidden, podsOf(this.snapshot.cluster, entry.live));
     entry.pods = found?.pods ?? [];
-    if (found && entry.state !== 'ready') entry.podFault = await findPodFault(this.snapshot.cluster, found);
+    if (found && entry.state !== 'ready') entry.podFault = await findPodFault(this.snapshot, found);
     if (entry.state === 'ready') this.checkPodsStayUp(entry);
     if (!entry.podFault) {
       entry.faulty = undefined;

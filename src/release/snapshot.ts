@@ -105,6 +105,7 @@ export class Snapshot {
     const contents = parseContents(revision, objects);
     const rendered = [...contents.objects, ...contents.hooks.map(({ object }) => object)];
     this.masker.learnObjects(rendered);
+    this.masker.learnWritten(revision, rendered);
     if (rendered.some(({ kind }) => kind === 'Secret') || holdsPasswordHash(revision.manifest))
       this.masker.learnInputs(revision.values, rendered);
     this.parsed.set(revision, contents);

@@ -102,11 +102,14 @@ function verdictLine(health: ShownHealth, { serverSide, kubeVersion }: HealthRep
     return length > 0 ? plural(length, severity) : [];
   });
   const change = [serverSide && 'server-side apply', kubeVersion && `Kubernetes ${kubeVersion}`].filter(Boolean);
-  const counted = (wanted: ShownFinding['id'], noun: string) => {
-    const { length } = findings.filter(({ id }) => id === wanted);
+  const counted = (wanted: ShownFinding['id'][], noun: string) => {
+    const { length } = findings.filter(({ id }) => wanted.includes(id));
     return length > 0 ? [plural(length, noun)] : [];
   };
-  const doubts = [...counted('release-switch-change', 'finding'), ...counted('release-chart-outdated', 'chart')];
+  const doubts = [
+    ...counted(['release-to-review', 'release-switch-change'], 'finding'),
+    ...counted(['release-chart-outdated'], 'chart'),
+  ];
   const sound = doubts.length > 0 ? `${doubts.join(' and ')} to review` : change.length > 0 ? 'Ready' : 'Healthy';
   const verdict = counts.join(', ') || (result === 'healthy' ? sound : 'No fault found');
   const checked = [

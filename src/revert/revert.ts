@@ -130,7 +130,7 @@ function describeOutcome(
   policy: Policy,
 ): RevertedRelease {
   const planned = describe(plan, policy);
-  if (state === 'failed') return { ...planned, result: 'failed', error: policy.masker.text(error?.message ?? '') };
+  if (state === 'failed') return { ...planned, result: 'failed', error: policy.masker.failure(error?.message ?? '') };
   if (!result) return planned;
   const { back, readiness, drift } = result;
   const stays = [...planned.stays, ...back];

@@ -89,7 +89,7 @@ export async function deleteAndWait(
       if (!isUserError(answer)) return [object];
       if (!(answer instanceof ApiError)) throw answer;
       const reason =
-        answer.status === 409 ? 'it changed since it was read; run again' : snapshot.masker.text(answer.message);
+        answer.status === 409 ? 'it changed since it was read; run again' : snapshot.masker.failure(answer.message);
       journal.set(identityOf(live), { state: 'refused', reason });
       refusals.push(`cannot delete ${nameOf(live, execution.release?.namespace)}: ${reason}`);
       return [];

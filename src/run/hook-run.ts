@@ -103,7 +103,7 @@ async function start(
     return [{ resource, live, hook }];
   } catch (error) {
     if (!(error instanceof ApiError) || mayHaveBeenApplied(error)) throw error;
-    throw hookFailure(step, object, `cannot be created: ${masker.text(error.message)}`);
+    throw hookFailure(step, object, `cannot be created: ${masker.failure(error.message)}`);
   }
 }
 

@@ -12,6 +12,7 @@ import type { Masker } from '../secrets/masker.ts';
 
 const SAYS_IMMUTABLE =
   /immutable|may not change|clusterIP can not be unset|cannot change|updates to .* are forbidden|may not be changed|can not be (less than|modified)/;
+const QUOTED_DATA = /(Invalid value: )(?!"[\w.\-/ ]*": a valid).*(: )/s;
 const LONGEST_REASON = 600;
 
 export function conflictsIn({ causes }: ApiError): { field: string; manager: string }[] {
@@ -68,11 +69,8 @@ function blameFor(refusal: ApiError): Blame {
 }
 
 /** Masks and shortens a refusal, in which the server may quote a whole object or patch. */
-export function maskedReason(reason: string, { kind }: KubeObject, masker: Masker): string {
-  const quoted =
-    kind === 'Secret'
-      ? /(Invalid value: )(?!"[\w.\-/ ]*": a valid).*(: )/s
-      : /(Invalid value: )"?(?:[\w.[\]*&]*\{|map\[|\[).*[}\]]"?(: )/s;
-  const text = masker.text(reason.replace(quoted, '$1(not shown)$2').replace(/&value\.\w+\{.*\}/s, '(not shown)'));
-  return truncated(text, LONGEST_REASON);
+export function maskedReason(reason: string, object: KubeObject, masker: Masker): string {
+  masker.learnWritten(object, [object]);
+  const text = object.kind === 'Secret' ? reason.replace(QUOTED_DATA, '$1(not shown)$2') : reason;
+  return truncated(masker.failure(text), LONGEST_REASON);
 }

@@ -54,7 +54,7 @@ export async function saveCopy(
   } catch (error) {
     if (!hasStatus(error, 403, 413, 422)) throw error;
     log.warn(
-      `going on without a copy of ${nameOf(original, release.namespace)}, so a kill before it is made anew would lose it: ${masker.text(error.message)}`,
+      `going on without a copy of ${nameOf(original, release.namespace)}, so a kill before it is made anew would lose it: ${masker.failure(error.message)}`,
     );
   }
 }

@@ -17,6 +17,7 @@ import { formatPath, type PathStep } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { holdsCopyOfObject } from '../manifest/object.ts';
 import { spansInArguments, spansInRecordedCommand } from './commands.ts';
+import { withoutDumps } from './dumps.ts';
 import type { Span } from './formats.ts';
 import { GivenValues, holdsEveryLine, searchableText } from './given-values.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
@@ -77,6 +78,11 @@ export class Masker {
   /** Learning is put off until something is shown, since most runs show nothing. */
   private unread: (() => void)[] = [];
 
+  /** The objects that an error may quote, by what holds them. They are let go with it, since most runs show no error. */
+  private readonly written = new WeakMap<object, KubeObject[]>();
+  private readonly holders = new Set<WeakRef<object>>();
+  private readonly lostHolders = new FinalizationRegistry<WeakRef<object>>((holder) => this.holders.delete(holder));
+
   private get enabled(): boolean {
     return !this.showSecrets;
   }
@@ -109,6 +115,25 @@ export class Masker {
     }
   }
 
+  /** What is masked in `objects` is learned before a failure is shown, for as long as `holder` is in use. */
+  learnWritten(holder: object, objects: KubeObject[]): void {
+    if (!this.enabled || this.written.has(holder)) return;
+    const reference = new WeakRef(holder);
+    this.written.set(holder, objects);
+    this.holders.add(reference);
+    this.lostHolders.register(holder, reference);
+  }
+
+  private readWritten(): void {
+    this.learnPending();
+    for (const reference of this.holders) {
+      const holder = reference.deref();
+      for (const object of (holder && this.written.get(holder)) ?? [])
+        if (mayHoldSecretInField(object)) this.readObject(object);
+    }
+    this.holders.clear();
+  }
+
   /**
    * Learns what is masked in those of `objects` that hold a changed Helm value, before the values are shown. Of a value
    * that none holds, as under a mistyped key, only its looks can tell where it was meant to go.
@@ -124,7 +149,7 @@ export class Masker {
     const unseen = new Set(objects.length > 0 ? texts : []);
     this.learnPending();
     for (const object of objects) {
-      if (object.kind === 'Secret' || object.kind === 'CustomResourceDefinition') continue;
+      if (!mayHoldSecretInField(object)) continue;
       const json = stringifyJson(object);
       const held = spellings.filter(({ forms }) => forms.some((form) => json.includes(form)));
       if (held.length > 0) this.readObject(object);
@@ -236,19 +261,22 @@ export class Masker {
 
   /** For Helm's errors. A template that fails may quote any value, before it is known where that would have gone. */
   templateError(text: string): string {
-    return this.enabled
-      ? replaceSpans(text, [...this.knownSpans(text), ...this.given.spansIn(text), ...secretSpans(text)])
-      : text;
+    if (!this.enabled || !text.trim()) return text;
+    this.readWritten();
+    return replaceSpans(text, [...this.knownSpans(text), ...this.given.spansIn(text), ...secretSpans(text)]);
   }
 
   /**
-   * Masks Helm's message about a failed write. The server quotes whole values, so a short secret is masked where it is
-   * a whole one.
+   * Shortens and masks what Helm, Flux or the server says of a failed write. The server quotes whole values, so a short
+   * secret is masked where it is a whole one.
    */
-  failure(text: string): string {
+  failure(message: string): string {
+    const text = withoutDumps(message);
     if (!this.enabled) return text;
+    this.readWritten();
+    const isSecret = (value: string) => this.short.has(value) || (value.length > 2 && this.maskedWords.has(value));
     return this.text(text).replace(WHOLE_VALUE, (value, start: number, masked: string) =>
-      this.short.has(value) && !NAMES_OBJECT.test(masked.slice(start + value.length, start + value.length + 20))
+      isSecret(value) && !NAMES_OBJECT.test(masked.slice(start + value.length, start + value.length + 20))
         ? MASK
         : value,
     );
@@ -410,6 +438,9 @@ export class Masker {
     return Object.fromEntries(entries);
   }
 }
+
+/** A Secret's data is learned as a whole, and a schema only speaks of secrets. */
+const mayHoldSecretInField = ({ kind }: KubeObject) => kind !== 'Secret' && kind !== 'CustomResourceDefinition';
 
 function maskedSides(from: Json | undefined, to: Json | undefined, mask: (value: Json, hide?: Hide) => Json) {
   if (from === undefined) return to === undefined ? {} : { to: mask(to) };

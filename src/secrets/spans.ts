@@ -10,6 +10,7 @@ import type { Span } from './formats.ts';
 import { isPrivateKeyDer, spansByFormat, spansOf } from './formats.ts';
 import { spansInNamedHeaders } from './headers.ts';
 import { MAY_NAME_A_SECRET } from './names.ts';
+import { spansInPairs } from './pairs.ts';
 import { isSecretAt } from './values.ts';
 import { afterScheme, spansByWords } from './words.ts';
 
@@ -33,8 +34,8 @@ export function secretSpans(text: string, depth = 0): Span[] {
     ...spansInCalls(text),
     ...spansInNamedHeaders(text),
   ];
-  const fallbacks = MAY_NAME_A_SECRET.test(text) ? spansOfFallbacks(text) : [];
-  return [...byForm, ...encoded, ...fallbacks, ...spansByName(text, depth)].filter(([start, end]) => end > start);
+  const beside = MAY_NAME_A_SECRET.test(text) ? [...spansOfFallbacks(text), ...spansInPairs(text)] : [];
+  return [...byForm, ...encoded, ...beside, ...spansByName(text, depth)].filter(([start, end]) => end > start);
 }
 
 function encodesSecret(base64: string, depth: number): boolean {

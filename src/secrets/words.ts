@@ -22,7 +22,7 @@ const AUTHORIZATION_SCHEME = /(?:Bearer|Basic|Token|ApiKey|Splunk) +/y;
 const LINE_START = /(?:^|\n)[ \t#;/-]*$/;
 const LINE_END = /["']?[ \t;]*(?:\r?\n|$)/y;
 
-function matchAt(pattern: RegExp, text: string, position: number): RegExpExecArray | null {
+export function matchAt(pattern: RegExp, text: string, position: number): RegExpExecArray | null {
   pattern.lastIndex = position;
   return pattern.exec(text);
 }
@@ -81,7 +81,7 @@ function valueAfter(text: string, match: RegExpExecArray, sensitivity: Sensitivi
   if (separator.startsWith(','))
     return quote && (dashes || /\(\s*["']$/.test(before)) && !written.startsWith('--') ? quoted : undefined;
   if (!separator.trim()) {
-    if (quote || /^[-<>|&]/.test(written)) return undefined;
+    if (quote || /^([-<>|&]|value:)/i.test(written)) return undefined;
     if (dashes || (startsLine && endsLine)) return value;
     // In a sentence, the word after "password" is seldom one, and that after "secret" is a name.
     if (sensitivity !== 'secret' || /^secret$/i.test(name)) return undefined;

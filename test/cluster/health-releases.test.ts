@@ -35,7 +35,10 @@ describe('health of releases', { concurrency: 3 }, () => {
     const team = await teamOf(scene);
     const { code, stdout } = await scene.run(['health', ...team]);
     assert.equal(code, 1);
-    assert.match(stdout, /^RELEASE +NAMESPACE +STATUS +APPLIED +FINDINGS\napp +\S+ +failed +client-side +failed\n\n/);
+    assert.match(
+      stdout,
+      /^RELEASE +NAMESPACE +STATUS +APPLIED +FINDINGS\napp +\S+ +failed +client-side +rejected, failed\n\n/,
+    );
     assert.match(stdout, /revision 2 of app .* is failed.*Upgrade "app" failed/);
     assert.doesNotMatch(stdout, /correct-horse-1|tiller/i);
     const metrics = (await scene.run(['health', '-o', 'prometheus', ...team])).stdout;
@@ -227,6 +230,20 @@ describe('health of releases', { concurrency: 3 }, () => {
     assert.equal((await switchToServerSide(scene, 'app', chartWith([login({ user: 'app' }), worker()]))).code, 0);
     assert.deepEqual(Object.keys((await scene.get(login())).data), ['user']);
     assert.equal((await scene.get(worker())).spec.template.spec.serviceAccountName, undefined);
+  });
+
+  test('--kube-version renders the stored chart as on that version', async () => {
+    const scene = await newScene();
+    const chart =
+      chartWith(`{{- if semverCompare ">=1.50-0" .Capabilities.KubeVersion.Version }}{{ fail "no" }}{{ end }}
+{{- if .Capabilities.APIVersions.Has "policy/v1beta1" }}{{ fail "Helm's own list" }}{{ end }}
+{{- if not (.Capabilities.APIVersions.Has "apps/v1/Deployment") }}{{ fail "no list" }}{{ end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: web}`);
+    assert.equal((await scene.exec(tools.helm3, ['install', 'app', chart])).code, 0);
+    assert.deepEqual((await health(scene, '--kube-version', '1.49')).lines, []);
+    assert.deepEqual((await health(scene, '--kube-version', '1.50')).lines, ['warning release-kube-version']);
   });
 
   test('the stored chart is rendered as the next upgrade, with the list-only role', async () => {

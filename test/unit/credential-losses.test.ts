@@ -114,9 +114,9 @@ for (const [what, { template = 'plain', live = FULL, status = 'deployed' }, expe
   [
     'a rotated password that may be looked up',
     { live: ROTATED, template: 'password: {{ lookup "v1" }}' },
-    ['warning release-upgrade-loss', 'info release-switch-change'],
+    ['warning release-upgrade-loss', 'info release-to-review'],
   ],
-  ['an install-only key after the install', { template: ON_INSTALL }, ['info release-switch-change']],
+  ['an install-only key after the install', { template: ON_INSTALL }, ['info release-to-review']],
   ['an uninstalled release', { status: 'uninstalled' }, ['info release-not-deployed']],
 ]) {
   test(`health --server-side on ${what}: ${expected[0] ?? 'nothing'}`, async () => {

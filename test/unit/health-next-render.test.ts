@@ -59,6 +59,12 @@ async function check(recorded, next, options) {
   let renders = 0;
   const helm = next && {
     version: async () => 'v4.2.0',
+    async renderOffline(_release, _chart, { kubeVersion }) {
+      const objects = kubeVersion.startsWith('1.35.') ? options.there : (options.here ?? recorded);
+      if (typeof objects === 'string') throw new HelmError(objects);
+      const json = recordOf(objects, {});
+      return { ...revisionFromHelm3Json(json), json };
+    },
     async render() {
       renders++;
       if (typeof next === 'string') throw new HelmError(next);
@@ -67,7 +73,12 @@ async function check(recorded, next, options) {
     },
   };
   const snapshot = new Snapshot(cluster.connect(), new Masker());
-  const { findings, errors } = await new HealthCheck({ snapshot, helm, namespace: HOME }).run();
+  const { findings, errors } = await new HealthCheck({
+    snapshot,
+    helm,
+    namespace: HOME,
+    kubeVersion: options.there && '1.35',
+  }).run();
   assert.deepEqual(errors, []);
   assert.doesNotMatch(
     JSON.stringify(findings),
@@ -76,7 +87,11 @@ async function check(recorded, next, options) {
   return { renders, findings: findings.filter(({ id }) => !/ready|rolling/.test(id)) };
 }
 
-const [LOSS, REVIEW, FAILS] = ['warning release-upgrade-loss', 'info release-switch-change', 'error release-rejected'];
+const [LOSS, REVIEW, FAILS] = ['warning release-upgrade-loss', 'info release-to-review', 'error release-rejected'];
+const ASKS = '{{ .Capabilities.KubeVersion }}';
+const REFUSES = `${ASKS}{{ fail "no" }}`;
+const REFUSAL = 'execution error at (app/templates/a.yaml:1:3): no';
+const BETA = { ...core('Ingress'), apiVersion: 'networking.k8s.io/v1beta1' };
 const IMMUTABLE = { immutable: true };
 
 for (const [what, recorded, next, expected, options = {}] of [
@@ -109,6 +124,15 @@ for (const [what, recorded, next, expected, options = {}] of [
   ["a library's helper", [login(OLD)], [], REVIEW, { template: '{{ include "lib.secret" . }}' }],
   ["a post-renderer's claim", [claim()], [], REVIEW, { path: '' }],
   ['a claim that a post-renderer leaves alone', [claim()], [claim()], undefined, { path: '' }],
+  ['a chart that refuses 1.35', [], [], 'warning release-kube-version', { template: REFUSES, there: REFUSAL }],
+  ['a chart that allows 1.35', [], [], undefined, { template: REFUSES, there: [] }],
+  ['one that needs a cluster', [], [], REVIEW, { template: REFUSES, there: REFUSAL, here: REFUSAL }],
+  ['one that may refuse, and no Helm', [], undefined, REVIEW, { template: REFUSES, there: [] }],
+  ['one that only asks, and no Helm', [], undefined, undefined, { template: ASKS, there: [] }],
+  ['a removed API on 1.35', [], [], 'error release-removed-api', { template: ASKS, there: [BETA] }],
+  ['a removed API in any render without a cluster', [], [], undefined, { template: ASKS, there: [BETA], here: [BETA] }],
+  ['a claim that is left out on 1.35', [claim()], [], LOSS, { template: ASKS, there: [] }],
+  ['an account that is left out on 1.35', [annotated('a')], [], undefined, { template: ASKS, there: [] }],
 ]) {
   test(`${what}: ${expected ?? 'nothing'}`, async () => {
     const { findings } = await check(recorded, next, options);

@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { fieldsOf } from '../../src/compare/field-sets.ts';
 import { findStaleOwners } from '../../src/compare/stale-owners.ts';
-import { isRemovedBy } from '../../src/health/apis.ts';
 import { weighed } from '../../src/health/check.ts';
 import { ConflictRemedies } from '../../src/health/conflict-remedies.ts';
 import { unfinishedOperation } from '../../src/health/records.ts';
 import { isStalled, withoutReplaced } from '../../src/health/workloads.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
+import { isRemovedBy } from '../../src/manifest/removed-apis.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
 import { configMap, deployment, job } from '../support/objects.ts';
 

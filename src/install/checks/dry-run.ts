@@ -107,7 +107,7 @@ export async function tryWrites(
     }
     if (!resource || !isServed(entry) || isStale || isTooCostly) return { target: entry };
     const onWarning = (warning: string) =>
-      cached(warned, masker.text(warning), () => []).push(nameOf(object, request.namespace));
+      cached(warned, masker.failure(warning), () => []).push(nameOf(object, request.namespace));
     try {
       const stored = await (write === 'update' && live
         ? tryUpdate(cluster, { resource, live }, entry, how, onWarning)

@@ -43,5 +43,5 @@ export async function checkHelmFlags(
   // A missing permission is reported by `findMissingPermissions`.
   if (!(refusal instanceof ApiError) || isAlreadyExists(refusal) || isDeniedByRole(refusal)) return [];
   const remedy = isForbidden(refusal) ? 'mend that first' : 'correct --labels';
-  return [obstacle('rejected', `the API server rejects the new record: ${masker.text(refusal.message)}`, remedy)];
+  return [obstacle('rejected', `the API server rejects the new record: ${masker.failure(refusal.message)}`, remedy)];
 }

@@ -1,0 +1,23 @@
+// The API server quotes a whole template or patch when it refuses one field. That hides the reason, and may hold secrets.
+
+const NOT_SHOWN = '(not shown)';
+const BEFORE_VALUE = /(?<=Invalid value: )/;
+const DUMP_START = /^\\*"?(?:[\w.[\]*&]*\{|map\[|\[)/;
+/** The bracket of an index belongs to the field of the next error. */
+const DUMP = /^.*(?:\}|(?<!\[\d{1,4})\])\\*"?(?=: )/;
+/** A dump with no end, since the message was cut. */
+const CUT_DUMP = /^.{200,}/;
+/** What follows the refusal of a change to a pod: a unified diff or, from an older server, Go's. */
+const DIFF = /\n(?:@@ -\d.*|[ \u00a0]{2}&?\w+\.\w+\{)(?:\n(?! && )[-+@ \u00a0].*)+\n?/g;
+
+/** Leaves the field and the reason of each refusal. */
+export function withoutDumps(message: string): string {
+  return message
+    .replace(DIFF, '')
+    .split(BEFORE_VALUE)
+    .map((part, index) =>
+      index > 0 && DUMP_START.test(part) ? part.replace(DUMP.test(part) ? DUMP : CUT_DUMP, NOT_SHOWN) : part,
+    )
+    .join('')
+    .replace(/&value\.\w+\{.*\}/g, NOT_SHOWN);
+}
