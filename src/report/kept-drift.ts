@@ -88,7 +88,8 @@ export function keptDriftText(kept: KeptDrift, options: { file: string; dryRun?:
         ]
       : []),
   ];
-  if (lines.length === 0) return kept.errors.length > 0 ? '' : 'No drift to keep\n';
+  const hasDrift = [values, alreadyKept, notKept, kept.leftOut, kept.errors].some(({ length }) => length > 0);
+  if (!hasDrift) lines.push(line('No drift to keep'));
   return (
     textTable(rows) +
     renderLines(

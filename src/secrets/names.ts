@@ -33,7 +33,7 @@ const ENDS_A_PHRASE = /^(community|seed|phrase|cookie|encrypt|pat|sas)$/;
 const SUSPECT_ENDING = /^(licen[sc]e|hmac|jwt|community|pat|sas|sk|seed|nonce|entropy)$/;
 /** A quick test of a whole text: each name that this file knows has one of these. */
 export const MAY_NAME_A_SECRET =
-  /pass|pw|pss?wd|secret|secur|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|user(s|_?info|_?list)|login|sig|cookie|encrypt|bearer|connection|p12|pfx|jks|mnemonic|community|seed|nonce|entropy|phrase|words|code|licen|hmac|jwt|unseal|xprv|nsec|hook|(pat|sas|sk|api)(?![a-z])/i;
+  /pass|pw|pss?wd|secret|secur|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|user|login|sig|cookie|encrypt|bearer|connection|p12|pfx|jks|mnemonic|community|seed|nonce|entropy|phrase|words|code|licen|hmac|jwt|unseal|xprv|nsec|hook|(pat|sas|sk|api)(?![a-z])/i;
 /** After a word such as "password", these say how the secret is encoded: `passwordHash` is still a secret. */
 const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
 /** These name, locate or configure a secret without holding it. */
@@ -112,7 +112,7 @@ export function sensitivityUnder(names: string[]): Sensitivity {
 }
 
 /** A name such as `ADMIN_USERS` or `SMTP_LOGIN`, whose value may pair each user with a password. */
-export const namesUsers = (key: string) => /(users|logins?|userlist|userinfo|auth|creds)$/.test(wordsOf(key).join(''));
+export const namesUsers = (key: string) => /(users?|logins?|userlist|userinfo|auth|creds)$/.test(wordsOf(key).join(''));
 
 export const namesAWebhook = (key: string) => /hook(ur[li])?$/.test(wordsOf(key).join(''));
 

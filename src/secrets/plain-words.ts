@@ -23,7 +23,8 @@ const LEADS_TO_TAG = /(^|\s)[\w.:-]{1,200}\/[\w./-]{1,200}:[\w.-]{0,80}$/;
 const SYNTAX =
   /\\[a-zA-Z]|%[\dA-F]{2}|%-?\d{0,2}(?=[a-zA-Z]+(?![a-zA-Z\d]))|\$(?=[a-z_]{3,}|[A-Z_]{3,}|\d(?![a-zA-Z\d]))|&(?=[\w.-]{1,80}=)|@(?=[\w-]{1,80}\.\w|$)|!=|!(?=[A-Z\d]+(?![a-z]))(?<=:!)|^-D|(?<=IP)v[46]/g;
 const PASSWORD_PUNCTUATION = /[a-z\d][!#^@%&]|[a-z\d][$*]+[a-z\d]|^[!@#&*][a-z]*\d/i;
-const USERINFO = /:\/\/(?!git@)[^\s/@]{1,500}@/;
+/** A login in an address, or as Oracle spells it. */
+const USERINFO = /:\/\/(?!git@)[^\s/@]{1,500}@|(^|[="'])\w{1,100}\/[^\s/@]{1,200}@(?!sha\d|v?\d)/;
 const UNSPEAKABLE = /[^aeiouy\d]{7}/i;
 
 /** The words of a text that do not plainly look like a setting. `name` is its key or variable. */

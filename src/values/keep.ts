@@ -16,15 +16,29 @@ import { displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { isPending, type ReleaseQuery, type Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { HeldSecrets } from '../secrets/held-secrets.ts';
-import { type Assignment, assigned, mergedValues } from './assignments.ts';
+import { type Assignment, assigned, assignmentsBetween, mergedValues } from './assignments.ts';
 import type { Edit, EditedObject } from './edits.ts';
 import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
-import { describeLeftovers, describeOutcome, type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import {
+  describeDifferences,
+  describeLeftovers,
+  describeOutcome,
+  type KeptDrift,
+  NOTHING_TO_KEEP,
+} from './kept-drift.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
 import { objectsOfRender, type Render, RenderReader } from './renders.ts';
 import { assignmentsOf, ValueSearch } from './search.ts';
-import { copiesOtherValues, doubtsIn, holdsSecret, resolvedSecrets, secretsIn, vocabularyOf } from './secret-values.ts';
+import {
+  copiesOtherValues,
+  doubtsIn,
+  holdsSecret,
+  resolvedSecrets,
+  secretsIn,
+  vocabularyOf,
+  withoutSecretAddresses,
+} from './secret-values.ts';
 import { besideUndeployed, keepingUndeployed } from './undeployed.ts';
 
 const NAME_THE_CHART = 'name the chart with --chart';
@@ -59,10 +73,13 @@ export async function findValuesForDrift(
   const { edited, leftovers, cluster, errors } = await editsOf(snapshot, inspection, selection, policy);
   const { name, namespace } = release;
   const leftOut = describeLeftovers(leftovers, policy);
-  if (edited.length === 0) return { kept: { name, namespace, ...NOTHING_TO_KEEP, leftOut, errors }, assignments: [] };
-
   const deployed = current.revision.values;
-  const values = mergedValues(deployed, fileValues);
+  const values = mergedValues(deployed, withoutSecretAddresses(fileValues, deployed));
+  if (edited.length === 0) {
+    const differences = describeDifferences(assignmentsBetween(deployed, values), deployed, policy);
+    return { kept: { name, namespace, ...NOTHING_TO_KEEP, ...differences, leftOut, errors }, assignments: [] };
+  }
+
   const open = (values: JsonObject) => openChart({ snapshot, helm, release, current }, values, named, NAME_THE_CHART);
   // A chart may have values of these names.
   if (namesKind(fileValues) && !namesKind(deployed)) {

@@ -251,6 +251,15 @@ export function describeOutcome(
   };
 }
 
+/** With no drift to keep, nothing is rendered, and only the keys are known in which the file differs from the release. */
+export function describeDifferences(differing: Assignment[], deployed: JsonObject, { masker }: Policy) {
+  const keysOf = (some: Assignment[]) => some.map(({ path }) => masker.knownSecrets(valueName(path)));
+  return {
+    notDeployed: { keys: keysOf(differing), changes: [] },
+    mayBeOverridden: keysOf(differing.filter(({ path }) => dig(deployed, ...path) !== undefined)),
+  };
+}
+
 export function describeLeftovers(leftovers: (Edit & { revision: number })[], { masker }: Policy): LeftoverField[] {
   return distinct(
     leftovers.map((edit) => ({

@@ -12,7 +12,7 @@ import { passphrasesIn } from '../secrets/passphrases.ts';
 import { doubtfulWordsIn } from '../secrets/plain-words.ts';
 import { flagBefore } from '../secrets/spans.ts';
 import { generatedKeysIn } from '../secrets/values.ts';
-import type { Assignment } from './assignments.ts';
+import { type Assignment, assigned, leavesIn } from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { wordsIn } from './embedded.ts';
 
@@ -132,6 +132,14 @@ const placeholdersIn = (text: string) => [...text.matchAll(PLACEHOLDER)].map(([,
 function isSecretAddress(value: Json | undefined): boolean {
   if (typeof value !== 'string') return false;
   return SECRET_ADDRESS.test(value) || placeholdersIn(value).some((name) => sensitivityOf(name) !== 'none');
+}
+
+/** The file's values as Helm gets them: a key that holds the address of a secret has what the release has. */
+export function withoutSecretAddresses(fileValues: JsonObject, deployed: JsonObject): JsonObject {
+  const resolved = leavesIn(fileValues)
+    .filter(({ value }) => isSecretAddress(value))
+    .map(({ path, value }) => ({ path, value: dig(deployed, ...path) ?? value }));
+  return assigned(fileValues, resolved);
 }
 
 /** What the release has where the file has the address of a secret, or a placeholder for more than a setting. */

@@ -371,6 +371,20 @@ test('a secret is named, and neither written nor shown', async () => {
   assert.match(output, /extraEnv may hold a secret/);
 });
 
+test("a secret's address in the file is no obstacle, and a stale value is named without any drift", async () => {
+  const scene = await newScene();
+  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {db: {{ toYaml .Values.db | quote }} }';
+  await scene.helm('install', 'app', chartWith(web), '--set', 'db.host=one,db.password=Kq81aazzPw77');
+  const file = fileWith('db: {host: one, password: "ref+vault://a/b"}');
+  await editText(scene, 'db', 'one', 'two');
+  const kept = await scene.run(['accept', 'app', '--into-values', file]);
+  assert.deepEqual([kept.code, kept.output.includes('Kq81')], [0, false], kept.output);
+  assert.match(readFileSync(file, 'utf8'), /host: two, password: "ref/);
+  await editText(scene, 'db', 'two', 'one');
+  const { stdout } = await scene.run(['accept', 'app', '--into-values', file]);
+  assert.match(stdout, /db\.host.*\nNo drift to keep/);
+});
+
 test('diff --set previews the chart in the record, on top of the values of the release', async () => {
   const { scene } = await shop({ replicas: 2 }, 4);
   const { code, json } = await scene.runJson(['diff', 'shop', '--set', 'image.tag=2']);

@@ -1,5 +1,7 @@
 // What does not stop an install, and yet surprises people afterwards.
 import { findValueChanges } from '../../compare/changes.ts';
+import { unique } from '../../core/collections.ts';
+import { dig } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { renderedText } from '../../helm/random-values.ts';
 import { dataHeldBy, isJobOrPod, isStorage } from '../../manifest/kinds.ts';
@@ -101,13 +103,16 @@ function droppedValues({ inspection, rendered, request }: Upgrade, masker: Maske
   if (request.rollback) return [];
   const changes = findValueChanges(inspection?.current.revision.values ?? {}, rendered.values);
   // Lists are given whole, so a shorter one is a new value and not a forgotten one.
-  const dropped = changes.filter(
-    ({ change, path }) => change === 'removed' && path.every((step) => typeof step === 'string'),
-  );
+  const removed = changes.flatMap(({ change, path }) => {
+    const firstItem = path.findIndex((step) => typeof step !== 'string');
+    const keys = (firstItem < 0 ? path : path.slice(0, firstItem)) as string[];
+    return change === 'removed' && dig(rendered.values, ...keys) === undefined ? masker.path(keys) : [];
+  });
+  const dropped = unique(removed);
   if (dropped.length === 0) return [];
   const advice = request.chart.earlierValues ? '' : '; to keep them, pass --reset-then-reuse-values';
   return [
-    `this call drops values that revision ${inspection?.current.revision.revision} set: ${listed(dropped.map(({ path }) => masker.path(path)))}${advice}`,
+    `this call drops values that revision ${inspection?.current.revision.revision} set: ${listed(dropped)}${advice}`,
   ];
 }
 
