@@ -1,7 +1,9 @@
 // Helm values that are secret by where they came from, whatever their keys are called.
+import { unique } from '../core/collections.ts';
 import { isObject, type Json, type JsonObject } from '../core/json.ts';
 import { type FieldPath, formatPath, valueAt } from '../manifest/field-path.ts';
 import { MASK, MASK_CHANGED, type Masker } from '../secrets/masker.ts';
+import { isPlainlyNoSecret, looksLikeSetting } from '../secrets/values.ts';
 import type { Difference } from './result.ts';
 
 const SHORTEST_PART = 3;
@@ -40,6 +42,28 @@ export function learnSecretValues(masker: Masker, leaves: ValueLeaf[], recorded:
     for (const { text } of [leaf, ...earlier]) masker.learnWhole(text);
   }
   return leaves.map(({ path }) => path);
+}
+
+export const NAMES_A_BUILD = /^(image|repository|tag|digest|sha|version)$/i;
+
+/** Stricter than `looksLikeSetting`, which a passphrase or a long number passes too. */
+export function isPlainlySetting({ path, text }: ValueLeaf): boolean {
+  if (isPlainlyNoSecret(text) || (NAMES_A_BUILD.test(String(path.at(-1))) && !/\s/.test(text))) return true;
+  return looksLikeSetting(text) && !/\d{6}/.test(text) && (text.match(/[a-z]{2,}/gi) ?? []).length <= 2;
+}
+
+/**
+ * A record does not say where a value came from. So one that `known` no longer has may be a secret that was given up,
+ * unless it plainly is a setting. Of a file, only the lines that are gone count.
+ */
+export function valuesOfUnknownOrigin(recorded: JsonObject[], known: (Json | undefined)[]): string[] {
+  const linesOf = (values: (Json | undefined)[]) =>
+    values
+      .flatMap((part) => leavesOfValues(part))
+      .flatMap(({ path, text }) => text.split('\n').map((line) => ({ path, text: line.trim() })));
+  const explained = new Set(linesOf(known).map(({ text }) => text));
+  const gone = linesOf(recorded).filter((line) => !explained.has(line.text) && !isPlainlySetting(line));
+  return unique(gone.map(({ text }) => text));
 }
 
 /** Masks differences in values by their path. A short secret such as `5` cannot be recognised by its text. */

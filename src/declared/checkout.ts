@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { cached, once } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
 import { formatBytes, LIMITS } from '../core/limits.ts';
+import { privateFolder } from '../core/private-folder.ts';
 import { runProgram } from '../core/program.ts';
 
 const isIgnoreFile = (file: string) => /(^|\/)\.sourceignore$/.test(file);
@@ -124,6 +125,20 @@ export class Checkout {
     };
     const gone = cached(this.deletions, revision, () => [...tree.keys()].filter((file) => !this.files().has(file)));
     return files.every(isSame) && !gone.some((file) => folders.some((folder) => isWithin(folder, file)));
+  }
+
+  /** Those of `texts` that stand in a YAML file of a commit that may be deployed: this one, the last, or the main branch. */
+  async committedAmong(texts: string[]): Promise<string[]> {
+    const branches = ['origin/HEAD', 'origin/main', 'origin/master', 'main', 'master'];
+    const listed = await this.git('rev-list', '--no-walk', '--ignore-missing', 'HEAD', 'HEAD^', ...branches, '--');
+    const commits = listed?.match(/\w+/g);
+    if (!commits) return [];
+    // The texts may be secrets, which a command line would show to every user of the machine.
+    const { path, write } = privateFolder();
+    write('texts', texts.join('\n'));
+    const files = ['yaml', 'yml', 'gotmpl'].map((ending) => `:/*.${ending}`);
+    const lines = await this.git('grep', '-IFh', '--no-color', '-f', join(path, 'texts'), ...commits, '--', ...files);
+    return texts.filter((text) => lines?.includes(text));
   }
 
   /** The id of each regular file's content. */

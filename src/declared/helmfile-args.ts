@@ -2,11 +2,12 @@
 // of them gets is followed, is known to be harmless, or leaves the upgrade unknown.
 import { unique } from '../core/collections.ts';
 import { type Json, listAt, own } from '../core/json.ts';
-import type { MethodOptions } from '../preview/model.ts';
+import type { MethodOptions, Undo } from '../preview/model.ts';
 
 /** How helmfile runs `helm upgrade`, as far as its call of the diff does not tell. */
 export interface SyncSettings {
   apply: MethodOptions;
+  undo?: Undo;
   noHooks: boolean;
   skipCrds: boolean;
   createsNamespace: boolean;
@@ -23,9 +24,10 @@ const flags = (...lines: string[]) => lines.flatMap((line) => line.split(' ')).m
 
 const FOLLOWED = flags(
   'force force-replace force-conflicts server-side take-ownership no-hooks skip-crds create-namespace',
+  'atomic rollback-on-failure cleanup-on-fail',
 );
 const HARMLESS = flags(
-  'wait wait-for-jobs timeout atomic rollback-on-failure cleanup-on-fail history-max description labels install',
+  'wait wait-for-jobs timeout history-max description labels install',
   'debug hide-notes hide-secret render-subchart-notes output color colour burst-limit qps disable-openapi-validation',
   'username password pass-credentials ca-file cert-file key-file insecure-skip-tls-verify plain-http verify keyring',
 );
@@ -83,7 +85,14 @@ export function syncSettingsOf(release: Json | undefined, defaults: Json | undef
   const changesPlaces = (flag: string) =>
     flag === '--values' ? has('values', 'secrets') : flag.startsWith('--set') && has('set', 'setString');
   const unfollowed = unique([...open(sync, HARMLESS_IN_SYNC), ...open(diff, HARMLESS_IN_DIFF)].map(({ name }) => name));
+  const isAtomic = isOn('--atomic', 'atomic') || isOn('--rollback-on-failure');
+  const cleansUp = isOn('--cleanup-on-fail', 'cleanupOnFail');
   return {
+    undo: isAtomic
+      ? { action: 'rollback', setting: 'atomic' }
+      : cleansUp
+        ? { action: 'cleanup', setting: 'cleanupOnFail' }
+        : undefined,
     apply: {
       forceConflicts: isOn('--force-conflicts', 'forceConflicts'),
       forceReplace: isOn('--force', 'force') || isOn('--force-replace'),

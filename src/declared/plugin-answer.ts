@@ -9,6 +9,7 @@ import { refusalOfForce } from '../preview/method.ts';
 import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { describeUpgrade } from '../preview/preview.ts';
 import { newestRecord } from '../release/model.ts';
+import { Checkout } from './checkout.ts';
 import { secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, plannedRelease, UNCHANGED } from './model.ts';
 import type { HelmfileRelease } from './plugin-calls.ts';
@@ -49,12 +50,15 @@ async function planApply(
   const { sync } = declared ?? {};
   const asSynced = sync && {
     apply: sync.apply,
+    undo: sync.undo,
     chart: { ...request.chart, noHooks: sync.noHooks, skipCrds: sync.skipCrds },
   };
   const found = await compareUpgrade(context, {
     ...request,
     upgraded: { ...asSynced, leaving, isOfHelmfile: true },
     readsValues: true,
+    // helmfile calls the plugin in the folder of the state file.
+    plainAmong: (texts) => Checkout.at('.').committedAmong(texts),
     isSecret: declared && secretValueTest(declared, context.snapshot.masker),
   });
   if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });

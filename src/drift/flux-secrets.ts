@@ -2,7 +2,14 @@
 // Nothing in a record or an object tells these from other values, so whatever shows one asks here first.
 import { unless } from '../cluster/api-error.ts';
 import { CONFIG_MAPS, SECRETS } from '../cluster/resource.ts';
-import { learnSecretValues, leavesFromSecrets, leavesOfValues, type ValueLeaf } from '../compare/secret-paths.ts';
+import {
+  isPlainlySetting,
+  learnSecretValues,
+  leavesFromSecrets,
+  leavesOfValues,
+  NAMES_A_BUILD,
+  type ValueLeaf,
+} from '../compare/secret-paths.ts';
 import { cached, indexBy, unique } from '../core/collections.ts';
 import { ifPossible, isUserError, orUserError } from '../core/errors.ts';
 import { type Json, type JsonObject, listAt, objectAt, stringAt } from '../core/json.ts';
@@ -84,13 +91,15 @@ class SecretReader {
     const parts = entries.map((entry, index) => valuesIn(entry, sources[index]));
     const fromSecrets = parts.filter((_, index) => isOfSecret(entries[index]));
     const plain = [objectAt(helmRelease, 'spec', 'values'), ...parts.filter((part) => !fromSecrets.includes(part))];
-    // A Secret that cannot be read may have given whatever nothing else gives.
+    // A Secret that cannot be read, or has lost a key, may have given whatever nothing else gives.
     const isUnexplained = ({ path }: ValueLeaf) => plain.every((values) => valueAt(values, path) === undefined);
     const isAnyUnread = entries.some((entry, index) => isOfSecret(entry) && !sources[index]);
     const leaves = [
       ...fromSecrets.flatMap((part) => leavesOfValues(part)),
       ...[...plain, ...recorded].flatMap((values) => leavesFromSecrets({ values, fromSecrets: [] }, variables)),
-      ...(isAnyUnread ? recorded.flatMap((values) => leavesOfValues(values)).filter(isUnexplained) : []),
+      ...recorded
+        .flatMap((values) => leavesOfValues(values))
+        .filter((leaf) => isUnexplained(leaf) && (isAnyUnread || !isPlainlySetting(leaf))),
       ...(this.hasUnknownVariables && holders.some(kustomizationOf) ? possibleSecretsIn([...plain, ...recorded]) : []),
     ];
     return learnSecretValues(this.snapshot.masker, leaves, recorded);
@@ -162,8 +171,6 @@ class SecretReader {
     );
   }
 }
-
-const NAMES_A_BUILD = /^(image|repository|tag|digest|sha|version)$/i;
 
 /** Where the sources cannot be read, the form of a value must do: one word that does not look like a setting. */
 export function possibleSecretsIn(values: JsonObject[]): ValueLeaf[] {

@@ -3,7 +3,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { RiskResult, SummaryId } from '../compare/result.ts';
-import { learnSecretValues, leavesOfValues } from '../compare/secret-paths.ts';
+import { learnSecretValues, leavesOfValues, valuesOfUnknownOrigin } from '../compare/secret-paths.ts';
 import { once } from '../core/collections.ts';
 import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
 import { learnFluxSecrets } from '../drift/flux-secrets.ts';
@@ -13,7 +13,7 @@ import { renderedText } from '../helm/random-values.ts';
 import { type FieldPath, valueAt } from '../manifest/field-path.ts';
 import type { MethodOptions, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { summarizeUpgrade } from '../preview/risks.ts';
-import { gatherUpgrade, storedRelease } from '../preview/upgrade.ts';
+import { gatherUpgrade, recordedValues, storedRelease } from '../preview/upgrade.ts';
 import { currentRecord, isInstalled, newestRecord, type Revision } from '../release/model.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -40,6 +40,8 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   failOn?: SummaryId[];
   /** Picks the values that are secret because of their origin, such as helmfile's `secrets`. */
   isSecret?(value: string): boolean;
+  /** Picks those of the record's former values that are known to be no secret. With it, the others are masked. */
+  plainAmong?(texts: string[]): Promise<string[]>;
   /** Where the upgrade will be run otherwise than the diff was called. */
   upgraded?: Partial<UpgradeRequest>;
 }
@@ -56,7 +58,9 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   const { snapshot, helm } = context;
   const { cluster, masker } = snapshot;
   const { namespace } = cluster.connection;
-  const { name, chart } = asked;
+  const { name } = asked;
+  // --no-hooks narrows the comparison, and the render must have the hooks for whoever judges them.
+  const chart = { ...asked.chart, noHooks: false };
   const isThreeWay = asked.threeWayMerge || asked.apply.takeOwnership;
   if (isThreeWay) cluster.discovery.prefetch();
   const [stored, foreign] = await Promise.all([
@@ -82,6 +86,11 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   const rendered = await rendering;
   const secrets = asked.isSecret ? valuesInPlay(rendered, recorded).filter(({ text }) => asked.isSecret?.(text)) : [];
   const secretPaths = learnSecretValues(masker, secrets, [recorded?.values ?? {}]);
+  if (release && asked.plainAmong) {
+    const former = valuesOfUnknownOrigin(await recordedValues(release), [rendered.values]);
+    const plain = new Set(former.length > 0 ? await asked.plainAmong(former) : []);
+    for (const text of former) if (!plain.has(text)) masker.learnWhole(text);
+  }
   const isSameText = recorded && renderedText(recorded) === renderedText(rendered);
   const after = isSameText ? before : documentsOf(rendered, asked, masker);
 
@@ -89,14 +98,12 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   // helm-diff passes over --server-side under Helm 3.
   if (apply.serverSide && (await helm.major()) < 4) apply.serverSide = undefined;
   const again = once(() => (isSameText ? rendering : startEarly(render())));
-  const gather = once(async () => ({
-    ...(await gatherUpgrade(
-      context,
-      { ...target, chart, apply, render: () => rendering, isAmongOthers: true, ...asked.upgraded },
-      release,
-    )),
-    renderAgain: again,
-  }));
+  const gather = once(async () => {
+    const request = { ...target, chart: asked.chart, apply, isAmongOthers: true, ...asked.upgraded };
+    // The upgrade itself asks the cluster, whatever the flags of the diff describe.
+    if (usesFlags && asked.upgraded) return gatherUpgrade(context, request, release);
+    return { ...(await gatherUpgrade(context, { ...request, render: () => rendering }, release)), renderAgain: again };
+  });
   const risks = once(async () =>
     summarizeUpgrade(context, await gather(), { readsValues: asked.readsValues === true }),
   );
@@ -187,7 +194,13 @@ export async function compareGuardedUpgrade(
   request: UpgradeComparison,
   failOn?: SummaryId[],
 ): Promise<ComparedUpgrade & { stops?: string[] }> {
-  const found = await compareUpgrade(context, { ...request, failOn, readsValues: failOn?.includes('unused-value') });
+  // helmfile gives the --no-hooks of `apply` to the diff alone, and `atomic` to the upgrade alone. A guard assumes the worse.
+  const upgraded = failOn && {
+    chart: { ...request.chart, noHooks: false },
+    undo: { action: 'rollback', setting: 'atomic', isAssumed: true } as const,
+  };
+  const readsValues = failOn?.includes('unused-value');
+  const found = await compareUpgrade(context, { ...request, failOn, upgraded, readsValues });
   if (!failOn || found.pairs.length === 0) return found;
   return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
 }

@@ -28,6 +28,18 @@ export type MethodOptions = Pick<
   'serverSide' | 'forceConflicts' | 'forceReplace' | 'takeOwnership' | 'wait'
 >;
 
+/** How the tool that runs Helm takes a failure back. */
+export interface Undo {
+  /** `cleanup` deletes only what the upgrade has created. */
+  action: 'rollback' | 'uninstall' | 'cleanup';
+  /** The setting that asks for it. */
+  setting: string;
+  /** We cannot see whether it is set. */
+  isAssumed?: boolean;
+  /** The objects' dependants stay. */
+  orphans?: boolean;
+}
+
 export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | 'coming'> {
   chart: Chart;
   apply: MethodOptions;
@@ -36,6 +48,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   /** For a caller that has rendered the chart already. */
   render?(): Promise<Rendered>;
   upgradeCrds?: boolean;
+  /** Not for `install --atomic`, whose undo spares older data. */
+  undo?: Undo;
   /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
   recreate?: string[];
   /** Other tools' keep annotations also stop pruning, as `install` arranges by adding Helm's own. */

@@ -14,7 +14,7 @@ import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { type Consent, givenFlags } from '../risk/consent.ts';
 import { mendableBy, replaceEveryObject, staleCrdRemedy } from '../risk/failures.ts';
-import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
+import { type Cause, type Obstacle, obstacle, type Risk, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { assessIn, type Subject } from '../survey/survey.ts';
@@ -24,6 +24,7 @@ import { readExtras } from './extras.ts';
 import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { findKeyless, sendsPatch } from './prediction/client-side-patch.ts';
 import { foreseenFailuresOfExtras } from './prediction/predict-extras.ts';
+import { lossesOfUndo } from './undo.ts';
 import { findUnserved, missingKind } from './unserved.ts';
 import { unusedValueRisks } from './unused-values.ts';
 
@@ -53,7 +54,12 @@ export async function summarizeUpgrade(
   const deployer = request.deployer ? 'HelmRelease' : request.isOfHelmfile ? 'helmfile' : undefined;
   const consent = consentIn(upgrade, deployer ? 'plan' : 'preview');
   const { namespace, removerOfPolicy } = request;
-  return summaryFrom(risks, consent, { command: consent.command, deployer, removerOfPolicy, namespace, masker });
+  const summaryOf = (found: Risk[]) =>
+    summaryFrom(found, consent, { command: consent.command, deployer, removerOfPolicy, namespace, masker });
+  const summary = summaryOf(risks);
+  const willFail = summary.some(({ id }) => id === 'failure');
+  const undone = await lossesOfUndo(snapshot, upgrade, subjectOf(upgrade), willFail);
+  return undone.length > 0 ? summaryOf([...undone, ...risks]) : summary;
 }
 
 export function subjectOf({ request: { name, namespace, leaving, coming }, inspection, history }: Upgrade): Subject {
@@ -108,7 +114,7 @@ const NOT_ADOPTED: Cause<object, 'unexpected'> = {
   message: () =>
     "Helm lists it in the release, but sends no patch: it gets neither the chart's values nor Helm's marks",
   remedy: (_, wording) =>
-    `with Helm 4, ${wording.deployer === 'HelmRelease' ? wording.tellHelm('--server-side=true') : 'pass --server-side=true --force-conflicts'}, which overwrites every edit of the release that conflicts; or ${replaceEveryObject(wording)}`,
+    `with Helm 4, ${wording.tellHelm('--server-side=true')}${{ HelmRelease: '', Kustomization: '', helmfile: ' and turn on forceConflicts', helm: ' --force-conflicts' }[wording.deployer ?? 'helm']}, which overwrites every edit of the release that conflicts; or ${replaceEveryObject(wording)}`,
 };
 
 const LATER_PATCHES_FAIL: Cause<{ paths: FieldPath[] }, 'unexpected'> = {

@@ -4,9 +4,9 @@ import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type Located, locate, type Observed } from '../cluster/live-objects.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
-import { once } from '../core/collections.ts';
+import { once, unique } from '../core/collections.ts';
 import { startEarly, UserError } from '../core/errors.ts';
-import { listAt } from '../core/json.ts';
+import { type JsonObject, listAt } from '../core/json.ts';
 import { inspectRelease } from '../drift/check.ts';
 import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { mayHoldSubchartCrds } from '../helm/chart.ts';
@@ -16,7 +16,7 @@ import { byObject, identityOf, type KubeObject } from '../manifest/object.ts';
 import { findReleases } from '../release/find.ts';
 import { toRelease } from '../release/find-helm3.ts';
 import { locateHooks } from '../release/hooks.ts';
-import { isInstalled, newestRecord, type Release } from '../release/model.ts';
+import { currentRecord, isInstalled, newestRecord, type Release } from '../release/model.ts';
 import { driverResource, listRecords } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -38,6 +38,12 @@ export async function storedRelease(cluster: Cluster, { name, namespace }: Relea
   // The label that says whose rollback this is sits on the previous revision, which is superseded already.
   const isRollingBack = newestRecord({ records }).status === 'pending-rollback';
   return toRelease(cluster, isRollingBack ? await listRecords(cluster, { ...query, skipSuperseded: false }) : records);
+}
+
+/** The values of the records that a preview may show: the deployed one, and a newer one that has failed. */
+export function recordedValues(release: Release): Promise<JsonObject[]> {
+  const records = unique([currentRecord(release), newestRecord(release)]);
+  return Promise.all(records.map(async (record) => (await decodeRecord(record)).values));
 }
 
 /** Other places are searched, across the cluster, only where Helm 3 has no record beside the release. */

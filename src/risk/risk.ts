@@ -143,8 +143,20 @@ export class Wording {
 
   /** How to give Helm one of its own flags, through whatever runs it. */
   tellHelm(flag: keyof typeof IN_A_HELM_RELEASE): string {
-    if (this.deployer === 'helmfile') return `add ${flag} to syncArgs`;
+    // Helm 3 has no --force-replace, and helmfile's setting spells it for either version.
+    if (this.deployer === 'helmfile') return flag === '--force-replace' ? 'turn on force' : `add ${flag} to syncArgs`;
     return this.deployer ? IN_A_HELM_RELEASE[flag] : `pass ${flag}`;
+  }
+
+  /** How to keep Helm from running the risk's hook for `event`. */
+  skipHook(event = 'pre-upgrade'): string {
+    const passing = this.pass('--no-hooks');
+    const [action, unhook] = [event.replace(/^\w+-/, ''), `take ${event} out of its helm.sh/hook`];
+    if (passing || action === 'delete') return passing ?? `${unhook}, and deploy that first`;
+    if (this.deployer === 'HelmRelease') return `${unhook}, or set ${action}.disableHooks`;
+    return this.deployer === 'helmfile'
+      ? `${unhook}, or add --no-hooks to syncArgs and run helmfile sync; the --no-hooks of apply reaches only the diff`
+      : unhook;
   }
 }
 

@@ -92,6 +92,37 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     await exitsWith(0, apply({}, '--diff-args=--fail-on=failure'));
   });
 
+  test('a hook or an undo that deletes a claim is seen, whatever the diff is told', async () => {
+    const scene = await newScene({ helm: 4 });
+    const hook = 'annotations: {helm.sh/hook: "pre-install,pre-upgrade"}';
+    const settings = configMap('{{ .Release.Name }}', { colour: '{{ .Values.colour }}' });
+    const [plain, hooked] = [CLAIM, CLAIM.replace('{name:', `{${hook}, name:`)].map((claim) =>
+      chartWith([settings, claim]),
+    );
+    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    await Promise.all([
+      scene.helm('install', 'hooked', hooked, '--set', 'claim=true,colour=hush-given-up'),
+      scene.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'adopting' }, spec }),
+    ]);
+    const releases = [
+      { name: 'adopting', chart: plain, takeOwnership: true, atomic: true },
+      { name: 'hooked', chart: hooked },
+    ].map((release) => ({ ...release, namespace: scene.namespace, values: [{ claim: true, colour: 'red' }] }));
+    const state = { helmDefaults: { skipDeps: true }, releases };
+    const folder = folderWith({ 'helmfile.yaml': stringify(state) });
+    const { json, output } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+    const [undone, remade] = json.releases.map(({ upgrade }) => upgrade.attention.find(({ id }) => id === 'data-loss'));
+    assert.match(undone.message, /^if the install fails, atomic uninstalls the release/);
+    assert.match(remade.remedy, /add --no-hooks to syncArgs/);
+    assert.doesNotMatch(output, /hush/);
+
+    const env = { HELM_DIFF_FAIL_ON: 'data-loss' };
+    for (const { name } of releases) {
+      const stopped = await exitsWith(1, helmfile(scene, state, ['apply', '--no-hooks', `-lname=${name}`], { env }));
+      assert.match(stopped, new RegExp(`stops this upgrade: data will be lost: PersistentVolumeClaim/${name}`));
+    }
+  });
+
   test('forceConflicts, which helmfile gives to the upgrade alone, is known to plan, and the plugin asks for it', async () => {
     const scene = await newScene({ helm: 4 });
     const chart = chartWith(configMap('{{ .Release.Name }}', { colour: '{{ .Values.colour }}' }));

@@ -316,15 +316,14 @@ describe('plan', { concurrency: 3 }, () => {
       change: (files) =>
         Object.assign(files['web/release.yaml'].spec, { dependsOn: [{ name: 'other' }], values: { claim: true } }),
     });
-    for (const [claim, action] of [
-      [true, 'none'],
-      [false, 'upgrade'],
-    ]) {
+    for (const claim of [true, false]) {
       const { code, web, json, output } = await plan((files, spec) => {
         delete files['cluster/other.yaml'];
         spec.values = { claim, colour: 'red' };
       }, '--fail-on=failure');
-      assert.deepEqual([code, web.action, risksIn(json)], [1, action, ['failure HelmRelease']], output);
+      assert.deepEqual([code, web.action, risksIn(json)], [1, 'upgrade', ['failure HelmRelease']], output);
+      assert.match(web.reason, /will not take effect; Flux may upgrade it in a race/);
+      assert.equal(risksIn(web.upgrade).includes('data-loss PersistentVolumeClaim'), !claim);
     }
   });
 
@@ -736,6 +735,27 @@ describe('plan', { concurrency: 3 }, () => {
     }
   });
 
+  test('a race is a change though it ends where it began, and shows no recorded value of unknown origin', async () => {
+    const { plan, scene } = await deployed({
+      names: ['web'],
+      change: (files) => {
+        files['cluster/web.yaml'].spec.postBuild = { substitute: { OTHER: 'a' } };
+        files['web/release.yaml'].spec.values.also = configMap('worker');
+      },
+    });
+    const { code, web, output } = await plan((files, spec) => {
+      files['cluster/web.yaml'].spec.postBuild.substitute.NAME = 'worker';
+      spec.values.also.metadata.name = variable('NAME:=idle');
+    });
+    assert.deepEqual([code, web.action, risksIn(web.upgrade)], [1, 'upgrade', ['deleted ConfigMap']], output);
+    assert.match(web.reason, /in a race/);
+
+    await scene.helm('upgrade', 'web', chart, '--reuse-values', '--set=greeting=hush-hello-there');
+    const dropping = await plan(() => {});
+    assert.match(dropping.output, /greeting/);
+    assert.doesNotMatch(dropping.output, /hush/);
+  });
+
   test('turning on driftDetection undoes drift, and an install that may fail takes along what it adopts', async () => {
     const { plan, scene } = await deployed({ names: ['web'] });
     await scene.edit(configMap('web'), ({ data }) => Object.assign(data, { colour: 'edited' }));
@@ -754,6 +774,12 @@ describe('plan', { concurrency: 3 }, () => {
     });
     assert.equal(adopting.web.result, 'same', adopting.output);
     assert.match(adopting.new.upgrade.attention[0].message, /install\.remediation uninstalls/);
+    const rolledBack = await plan((_files, spec) => {
+      spec.values.also = claim('new', '1Gi');
+      spec.upgrade.remediation = { retries: 1 };
+    });
+    const [{ id, message }] = rolledBack.web.upgrade.attention;
+    assert.match(`${id}: ${message}`, /^data-loss: if the upgrade fails, upgrade\.remediation rolls it back/);
   });
 
   test('what Flux took from Secrets is masked by the other commands', async () => {

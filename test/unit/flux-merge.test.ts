@@ -220,6 +220,10 @@ test('under preserveValues, dropping a value is an upgrade all the same', () => 
     [values, { a: 1 }].map((given) => decide({ ...facts, values: given }).action),
     ['none', 'upgrade'],
   );
+  // The record has the preserved values, so an upgrade is due either way. Only one of the two drops them.
+  const due = { ...facts, values: { a: 1 }, today: { ...facts.today, values: { a: 1 } } };
+  const isPending = (wanted) => decide({ ...due, helmRelease: wanted }).causes.every((cause) => cause.isPending);
+  assert.deepEqual([release, helmRelease('web', {}, { namespace })].map(isPending), [true, false]);
 });
 
 test('forceAt is an upgrade once, and only together with requestedAt', () => {

@@ -1,6 +1,9 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
+import { valuesOfUnknownOrigin } from '../../src/compare/secret-paths.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
+import { Checkout } from '../../src/declared/checkout.ts';
 import { secretsOfRelease, secretValueTest } from '../../src/declared/helmfile-secrets.ts';
 import { withDiffSuppressed } from '../../src/declared/suppressed.ts';
 import { Masker } from '../../src/secrets/masker.ts';
@@ -40,6 +43,22 @@ test('a value from a variable is secret where the name of the variable says so',
   const secrets = secretsOfRelease({ values: ['values.yaml.gotmpl'] }, {}, file, file, env);
   const hidden = [env.DB_PASSWORD, `db:${env.DB_PASSWORD}@host`, btoa(env.DB_PASSWORD), btoa(`bob:${env.DB_PASSWORD}`)];
   assert.deepEqual([...hidden, 'v12', 'postgres'].filter(secretValueTest(secrets, new Masker(), env)), hidden);
+});
+
+test('a former value may be a secret, unless it plainly is a setting or was committed', async () => {
+  const settings = { size: '8Gi', region: 'eu-west-1', host: 'db.example.com', tag: '3f9a1c7e', on: true };
+  const [phrase, pin, line] = ['plum-jam-toast', 83920174, 'url = Xk29fjq1'];
+  const recorded = { ...settings, phrase, pin, file: `log level = very high\n${line}`, moved: 'Qq81xzv7' };
+  const former = valuesOfUnknownOrigin([recorded], [{ file: 'log level = very high', list: ['Qq81xzv7'] }]);
+  assert.deepEqual(former, [phrase, String(pin), line]);
+
+  const { path, write } = privateFolder();
+  const git = (line) => execFileSync('git', line.split(' '), { cwd: path });
+  write('values.yaml', `phrase: ${phrase}`);
+  write('pin.txt', String(pin));
+  for (const step of ['init -q', 'add .', '-c user.name=a -c user.email=a@a.test commit -qm a']) git(step);
+  write('untracked.yaml', line);
+  assert.deepEqual(await Checkout.at(path).committedAmong(former), [phrase]);
 });
 
 test('a base64 token is masked whole where it holds a known secret', () => {

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { claimsDeletedByUndo, madeByThisRun } from '../../src/install/made-by-run.ts';
 import { planInstall } from '../../src/install/plan.ts';
 import { planUndo } from '../../src/install/undo.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { parseManifest } from '../../src/manifest/parse.ts';
+import { claimsDeletedByUndo, madeByThisRun } from '../../src/preview/made-by-run.ts';
 import { findUnserved } from '../../src/preview/unserved.ts';
 import { applySteps, removalSteps } from '../../src/prove/steps.ts';
 import { OURS, ownershipByMarks } from '../../src/release/ownership.ts';

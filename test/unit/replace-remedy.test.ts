@@ -9,7 +9,7 @@ for (const [command, deployer, way] of [
   ['health', undefined, 'run install with --force-replace'],
   ['preview', undefined, 'run install with --force-replace'],
   ['install', undefined, 'pass --force-replace'],
-  ['plan', 'helmfile', 'add --force-replace to syncArgs'],
+  ['plan', 'helmfile', 'turn on force'],
   ['plan', 'HelmRelease', 'turn on upgrade.force'],
 ]) {
   test(`${deployer ?? command}: a server-side upgrade comes first, and "${way}" has its cost`, () => {

@@ -14,7 +14,7 @@ import { brokenDependencies } from './dependencies.ts';
 import { ciphertextsIn } from './encrypted.ts';
 import { supersededTest } from './generated.ts';
 import { changesByApply, inventoryOf, isFluxInput } from './live.ts';
-import { type FluxWrite, lossesInRace, risksOfWrites } from './losses.ts';
+import { type FluxWrite, harmsInRace, risksOfWrites } from './losses.ts';
 import { type BuildOutcome, buildContains, type Merge } from './merge.ts';
 import { FLUX_KINDS, fluxName, isAmong, keyOfObject, referenceTo, specOf } from './objects.ts';
 import { contestedObjects } from './overwritten.ts';
@@ -100,9 +100,10 @@ export async function beyondReleases(
       const writes = await checked(
         appliedObjects(snapshot, merge.live.edits, [{ kustomization, objects: passing }], releases, errors),
       );
-      attention.push(
-        ...lossesInRace(await risksOfWrites(snapshot, writes.filter(isJudged)), `apply ${race}`, attention),
-      );
+      const found = await risksOfWrites(snapshot, writes.filter(isJudged), supplies.settles);
+      // An apply that the server refuses changes nothing, and Flux tries again.
+      const harms = found.filter(({ id }) => id !== 'failure');
+      attention.push(...harmsInRace(harms, `apply ${race}`, attention));
     }
   }
   const created = applied.filter(({ isNew }) => isNew).length;

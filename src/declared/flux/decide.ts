@@ -67,7 +67,8 @@ export function decide(facts: ReleaseFacts): Decision {
   if (specOf(today.helmRelease).suspend)
     return { action, causes: [{ text: 'the merge resumes it', isPending: false }, ...causes] };
   const isStalled = conditionOf(today.helmRelease, 'Stalled')?.holds;
-  if (!isStalled) return { action, causes };
+  if (!isStalled)
+    return { action, causes: [...causes, ...otherWayOfDeploying(causes, helmRelease, today.helmRelease)] };
   const revived = causes.map((cause) => ({ ...cause, isPending: false }));
   if (causes.some(({ isPending }) => !isPending)) return { action, causes: revived };
   // Any change to the spec, the chart or the values clears the count of failures.
@@ -78,6 +79,16 @@ export function decide(facts: ReleaseFacts): Decision {
   if (hasSameInputs && !isRetried && isSameSpec(specOf(today.helmRelease), specOf(helmRelease)))
     return { action: 'none', causes, blockedBy: 'it has failed, and Flux has given up' };
   return { action, causes: [{ text: 'the change makes Flux try again', isPending: false }, ...revived] };
+}
+
+const HOW_FLUX_DEPLOYS = ['install', 'upgrade', 'rollback', 'uninstall', 'postRenderStrategy'];
+
+/** These fields start no upgrade. But with other ones, a pending upgrade is not the one that would come anyway. */
+function otherWayOfDeploying(causes: Trigger[], helmRelease: KubeObject, live: KubeObject): Trigger[] {
+  if (!causes.some(({ isPending }) => isPending)) return [];
+  return HOW_FLUX_DEPLOYS.filter(
+    (field) => !isSameSpec({ [field]: specOf(helmRelease)[field] }, { [field]: specOf(live)[field] }),
+  ).map((field) => ({ text: `spec.${field} changes`, isPending: false }));
 }
 
 /** Flux honours `forceAt` or `resetAt` once, and only if `requestedAt` holds the same new token. */

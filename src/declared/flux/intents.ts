@@ -68,6 +68,8 @@ export interface Intent {
   /** Flux will start to correct drift, except where the `ignore` rules match. */
   correction?: { why: string; ignore: Json[] };
   secretPaths?: FieldPath[];
+  /** The values of the live HelmRelease, whose origins are known. */
+  todaysValues?: Json;
   notes?: string[];
 }
 
@@ -246,7 +248,7 @@ export class Intents {
     const missing = unhindered.action !== 'none' && missingDependencyOf(this.merge, helmRelease);
     const blockedBy = missing ? `it depends on ${missing}, which will not exist` : frozen && `${frozen} is suspended`;
     const decision: Decision = blockedBy ? { ...unhindered, action: 'none', blockedBy } : unhindered;
-    const verdict = this.verdictOn(decision, wanted, chart, inCluster);
+    const verdict = { ...this.verdictOn(decision, wanted, chart, inCluster), todaysValues: today?.values.values };
     if (!live || !inCluster.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
     const { merge, charts, masker } = this;
     const races = await racesBefore(

@@ -84,15 +84,14 @@ function beyondGit(risk: Risk, live: KubeObject | undefined): Risk[] {
 const IN_STEPS =
   'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization in Git, and merge that first';
 
-/** The data losses of an intermediate state that `known` does not report yet. `race` describes that state. */
-export function lossesInRace(risks: Risks, race: string, known: Risks, remedy = IN_STEPS): Risks {
-  const lostIn = ({ id, object }: Risks[number]) => (id === 'data-loss' && object ? identityOfRef(object) : undefined);
-  const told = new Set(known.map(lostIn));
+/** What any rollout brings, or the final state puts right with no harm done. */
+const PASSING: SummaryId[] = ['restart', 'image', 'stale-config', 'unexpected', 'unused-value'];
+
+/** The harms of an intermediate state that `known` does not report yet. `race` describes that state. */
+export function harmsInRace(risks: Risks, race: string, known: Risks, remedy = IN_STEPS): Risks {
+  const keyOf = ({ id, object, message }: Risks[number]) => `${id} ${object ? identityOfRef(object) : message}`;
+  const told = new Set(known.map(keyOf));
   return risks
-    .filter((risk) => risk.id === 'data-loss' && !(risk.object && told.has(lostIn(risk))))
-    .map((risk) => ({
-      ...risk,
-      message: `in a race, Flux may first ${race}: ${risk.message}`,
-      remedy,
-    }));
+    .filter((risk) => !PASSING.includes(risk.id) && !told.has(keyOf(risk)))
+    .map((risk) => ({ ...risk, message: `in a race, Flux may first ${race}: ${risk.message}`, remedy }));
 }

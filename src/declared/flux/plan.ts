@@ -26,7 +26,7 @@ import { addEarlyBuilds } from './early-builds.ts';
 import { type Intent, Intents, recordKey } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
-import { lossesInRace } from './losses.ts';
+import { harmsInRace } from './losses.ts';
 import { fluxName, GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { refusalsIn } from './refusals.ts';
@@ -166,12 +166,11 @@ function withSharedReleases(intents: Intent[]): Intent[] {
   return intents.flatMap((intent) => replaced.get(intent) ?? intent);
 }
 
-/**
- * Adds the data losses of intermediate states. Their other effects do not last, since the final state replaces them.
- */
+/** Adds the harms of intermediate states. One in which Flux deploys is a change, even if the final state is today's. */
 async function resultWithRaces(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
   let planned = await resultOf(context, intent);
   let unknown: string | undefined;
+  let isTold = false;
   for (const { race, remedy, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {
     const preview = await orUserError(
       unless(isUndeployable, previewIntent(context, { ...intent, ...passing, withoutMerge: undefined })),
@@ -184,17 +183,16 @@ async function resultWithRaces(context: FluxContext, intent: Intent): Promise<Pl
       unknown ??= `not all its objects can be read; Flux may ${passing.action} it in a race, with ${race}`;
     if (!preview?.upgrade) continue;
     const known = planned.upgrade?.attention ?? [];
-    const losses = lossesInRace(preview.upgrade.attention, `${passing.action} with ${race}`, known, remedy);
-    if (losses.length === 0) continue;
-    if (planned.action === 'none')
-      planned = {
-        ...planned,
-        ...preview,
-        action: passing.action,
-        reason: `Flux may ${passing.action} it in a race, with ${race}`,
-        result: worstOutcome([preview.result, 'different']),
-      };
-    const attention = [...losses, ...known].sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id));
+    const harms = harmsInRace(preview.upgrade.attention, `${passing.action} with ${race}`, known, remedy);
+    const reason = `Flux may ${passing.action} it in a race, with ${race}`;
+    if (planned.action === 'none') {
+      const result = worstOutcome([preview.result, 'different']);
+      const said = planned.ineffective ? `${planned.reason}; ${reason}` : reason;
+      planned = { ...planned, ...preview, action: passing.action, reason: said, result };
+    } else if (harms.length === 0) continue;
+    else if (!isTold) planned = { ...planned, reason: `${planned.reason}; ${reason}` };
+    isTold = true;
+    const attention = [...harms, ...known].sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id));
     planned = { ...planned, pending: undefined, upgrade: { ...(planned.upgrade ?? preview.upgrade), attention } };
   }
   return unknown ? { ...planned, action: 'unchecked', result: 'incomplete', reason: unknown, error: unknown } : planned;

@@ -7,35 +7,23 @@ import {
   type UpgradeResult,
   worstOutcome,
 } from '../../compare/result.ts';
-import { withPathsMasked } from '../../compare/secret-paths.ts';
+import { valuesOfUnknownOrigin, withPathsMasked } from '../../compare/secret-paths.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { dig, type Json, objectAt, stringifyJson } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { flag, withValues } from '../../helm/chart.ts';
 import { mayRenderRandomly } from '../../helm/random-values.ts';
-import { belongsTo } from '../../manifest/marks.ts';
-import {
-  annotationOf,
-  identityOf,
-  identityOfRef,
-  type KubeObject,
-  nameOf,
-  type ObjectRef,
-  refOf,
-} from '../../manifest/object.ts';
-import { RESOURCE_POLICY_ANNOTATION } from '../../manifest/resource-policy.ts';
-import type { Upgrade, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
-import { describeUpgrade, previewOf } from '../../preview/preview.ts';
-import { summarizeUpgrade } from '../../preview/risks.ts';
+import { identityOf, identityOfRef, type KubeObject, nameOf, type ObjectRef, refOf } from '../../manifest/object.ts';
+import type { UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
+import { previewOf } from '../../preview/preview.ts';
 import { previewUninstall, type UninstallOptions, type UninstallPreview } from '../../preview/uninstall.ts';
-import { gatherUpgrade } from '../../preview/upgrade.ts';
+import { recordedValues } from '../../preview/upgrade.ts';
 import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Intent } from './intents.ts';
 import { asKustomizationsLeaveIt, removerOfPolicy } from './keep-policy.ts';
-import { type FluxWrite, risksOfWrites } from './losses.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, keyOfObject } from './objects.ts';
 import type { ReleaseInputs } from './release-config.ts';
@@ -55,6 +43,11 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
   if (!inputs) throw new UserError('its chart and values are unknown');
   const leaving = removal && release && { releases: [release], objects: removal.deleted };
   const upgraded = action === 'upgrade' ? release : intent.adopted;
+  if (upgraded) {
+    const plain = [inputs.values.values, intent.todaysValues, dig(intent.live, 'spec', 'values')];
+    for (const text of valuesOfUnknownOrigin(await recordedValues(upgraded), plain))
+      context.snapshot.masker.learnWhole(text);
+  }
   const [preview, earlier, obstacles] = await Promise.all([
     previewDeploy(context, intent, inputs, upgraded, leaving),
     upgraded &&
@@ -64,15 +57,8 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
   ]);
   const parted = earlier && !isUserError(earlier) ? withPendingMarked(preview, earlier) : preview;
   const upgrade = parted.upgrade as UpgradeResult;
-  const remediation = upgraded ? await lossOnFailure(context, upgraded, inputs.helmRelease, upgrade.attention) : [];
   const rotations = removal ? await secretsMadeAnew(inputs, removal.deleted, upgrade) : [];
-  const attention = [
-    ...obstacles,
-    ...remediation,
-    ...rotations,
-    ...(removal?.result.upgrade.attention ?? []),
-    ...upgrade.attention,
-  ];
+  const attention = [...obstacles, ...rotations, ...(removal?.result.upgrade.attention ?? []), ...upgrade.attention];
   return {
     ...parted,
     ...(removal && { revision: removal.result.revision, chart: removal.result.chart }),
@@ -185,33 +171,7 @@ async function previewDeploy(
     release,
     rendersAlike,
   });
-  if (release || !uninstallsOnFailure(helmRelease, 'install')) return previewOf(context, request, release);
-  const install = await gatherUpgrade(context, request, undefined, true);
-  const risks = await Promise.all([lossOfTakenOver(context, install), summarizeUpgrade(context, install)]);
-  return describeUpgrade(context, install, risks.flat());
-}
-
-function uninstallsOnFailure(helmRelease: KubeObject, action: 'install' | 'upgrade'): boolean {
-  const { strategy, retries, remediateLastFailure } = objectAt(helmRelease, 'spec', action, 'remediation');
-  const onlyRetries = dig(helmRelease, 'spec', action, 'strategy', 'name') === 'RetryOnFailure';
-  return !onlyRetries && (action === 'install' || strategy === 'uninstall') && Boolean(retries || remediateLastFailure);
-}
-
-/** A first install can fail by a mere timeout, and the uninstall that follows takes along what was there before. */
-async function lossOfTakenOver({ snapshot }: FluxContext, { targets, request }: Upgrade): Promise<Risks> {
-  const writes = targets.flatMap(({ object, resource, live }): FluxWrite[] => {
-    const isTaken = live && (request.apply.takeOwnership || belongsTo(live, request));
-    if (!isTaken || annotationOf(object, RESOURCE_POLICY_ANNOTATION) !== undefined) return [];
-    return [
-      {
-        effects: [{ action: 'delete', object, resource, before: live }],
-        why: 'the install takes it over, and if that fails, install.remediation uninstalls the release',
-        remedy:
-          'leave out install.remediation until it is installed, or have the chart give it helm.sh/resource-policy: keep',
-      },
-    ];
-  });
-  return (await risksOfWrites(snapshot, writes)).filter(({ id }) => id === 'data-loss');
+  return previewOf(context, request, release);
 }
 
 async function obstaclesToInstall(
@@ -240,19 +200,6 @@ async function obstaclesToInstall(
       remedy: 'set install.replace',
     });
   return obstacles.map((obstacle) => ({ id: 'failure', ...obstacle }));
-}
-
-/** Flux can be told to answer a failed upgrade with an uninstall. */
-async function lossOnFailure(
-  context: FluxContext,
-  release: Release,
-  helmRelease: KubeObject,
-  risks: Risks,
-): Promise<Risks> {
-  if (!uninstallsOnFailure(helmRelease, 'upgrade') || !risks.some(({ id }) => id === 'failure')) return [];
-  const { attention } = (await previewFluxUninstall(context, release, [helmRelease])).result.upgrade;
-  const remedy = 'that follows the failure, since upgrade.remediation.strategy is uninstall';
-  return attention.filter(({ id }) => id === 'data-loss').map((risk) => ({ ...risk, remedy }));
 }
 
 const PENDING = 'already pending';

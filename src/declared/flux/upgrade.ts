@@ -3,11 +3,11 @@ import type { ReleaseResult } from '../../compare/result.ts';
 import { withPathsMasked } from '../../compare/secret-paths.ts';
 import { once } from '../../core/collections.ts';
 import { isUserError, orUserError, startEarly } from '../../core/errors.ts';
-import { objectAt } from '../../core/json.ts';
+import { dig, objectAt } from '../../core/json.ts';
 import { learnFluxSecrets } from '../../drift/flux-secrets.ts';
 import { flag } from '../../helm/chart.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import type { Method, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
+import type { Method, Undo, UpgradeContext, UpgradeRequest } from '../../preview/model.ts';
 import { previewOf } from '../../preview/preview.ts';
 import { FLUX_MANAGER, HELM_RELEASE, originOf } from '../../release/flux.ts';
 import { findHelmRelease } from '../../release/flux-helm-releases.ts';
@@ -48,11 +48,24 @@ export async function fluxUpgradeRequest(
     chart,
     apply: { takeOwnership: !settings.disableTakeOwnership, wait: !settings.disableWait },
     deployer: { name: 'Flux', method },
+    undo: undoOfFlux(helmRelease, release ? 'upgrade' : 'install'),
     upgradeCrds:
       !chart.skipCrds &&
       (asked.upgradeCrds || policy === 'CreateReplace' || (method.kind === 'apply' && behaviour.createOverwritesCrds)),
     render: rendersAlike ? once(render) : render,
   };
+}
+
+export function undoOfFlux(helmRelease: KubeObject, operation: 'install' | 'upgrade'): Undo | undefined {
+  const { remediation, strategy, cleanupOnFail } = objectAt(helmRelease, 'spec', operation);
+  const { strategy: action, retries, remediateLastFailure } = objectAt(remediation);
+  if (!(retries || remediateLastFailure) || dig(strategy, 'name') === 'RetryOnFailure')
+    return cleanupOnFail ? { action: 'cleanup', setting: 'upgrade.cleanupOnFail' } : undefined;
+  const setting = `${operation}.remediation`;
+  const orphans = dig(helmRelease, 'spec', 'uninstall', 'deletionPropagation') === 'orphan';
+  return operation === 'install' || action === 'uninstall'
+    ? { action: 'uninstall', setting, orphans }
+    : { action: 'rollback', setting };
 }
 
 async function methodOfFlux(helmRelease: KubeObject, behaviour: FluxBehaviour, release?: Release): Promise<Method> {

@@ -2,10 +2,10 @@
 import { startEarly } from '../../core/errors.ts';
 import { rendersThatMayDiffer } from '../../preview/coming-apis.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
+import { listClaims } from '../../preview/made-by-run.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
 import { joinPlans } from '../../run/steps.ts';
-import { listClaims } from '../made-by-run.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { tryWrites } from './dry-run.ts';
 import { checkHelmFlags } from './helm-flags.ts';

@@ -10,13 +10,13 @@ import { keepPolicyOf } from '../../manifest/resource-policy.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
+import { adoptedData, claimsDeletedByUndo, madeByThisRun } from '../../preview/made-by-run.ts';
 import { methodNotes } from '../../preview/method.ts';
 import type { Upgrade } from '../../preview/model.ts';
 import { hooksOfEvent } from '../../release/hooks.ts';
 import { claimGrowthIn } from '../../risk/immutable.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { editsLostByRollback } from '../hand-edits.ts';
-import { adoptedData, claimsDeletedByUndo, madeByThisRun } from '../made-by-run.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { isRecreatedByUndo } from '../recreation.ts';
 

@@ -51,8 +51,11 @@ function destroying({ effect }: Loss, what: string): string {
   return effect.origin ? `${whyHelmDeletes(effect)}, and with it ${what}` : `deleting it destroys ${what}`;
 }
 
-function howToKeep({ effect: { hook, action, origin, isUninstall }, owner, related }: Loss, wording: Wording): string {
-  if (hook) return `to keep it, ${wording.pass('--no-hooks') ?? 'turn off hooks'}`;
+function howToKeep(
+  { effect: { hook, event, action, origin, isUninstall }, owner, related }: Loss,
+  wording: Wording,
+): string {
+  if (hook) return `to keep it, ${wording.skipHook(event)}`;
   if (owner && action !== 'recreate')
     return claimPrefixesOf(owner).length > 0 && dataHeldBy(owner)
       ? `to keep the data, first set persistentVolumeClaimRetentionPolicy.whenDeleted of ${wording.name(owner)} to Retain`

@@ -44,7 +44,7 @@ const POLICY_UNREAD: Cause<{ policy: string }> = {
   id: 'protection',
   message: ({ policy }) =>
     `Helm itself would delete it, since it reads no policy but exactly "keep", and this has ${policy}`,
-  remedy: (_, wording) => `${wording.keepIt()}; install does that by itself`,
+  remedy: (_, wording) => `${wording.keepIt()}${wording.deployer ? '' : '; install does that by itself'}`,
 };
 
 export function findLostProtections({ effects, surroundings }: RuleContext): Risk[] {

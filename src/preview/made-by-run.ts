@@ -7,8 +7,8 @@ import { claimNamesOf, dataHeldBy, isClaim, isClaimOfStatefulSet } from '../mani
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
 import { keepPolicyOf } from '../manifest/resource-policy.ts';
-import type { Upgrade } from '../preview/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import type { Upgrade } from './model.ts';
 
 type Targets = Pick<Upgrade, 'targets'>;
 
@@ -64,6 +64,6 @@ export function madeByThisRun(
 }
 
 /** A volume in a chart stands for a disk that exists already, and only the policy Retain leaves that alone. */
-function destroysOlderDisk({ kind, spec }: KubeObject): boolean {
+export function destroysOlderDisk({ kind, spec }: KubeObject): boolean {
   return kind === VOLUMES.kind && (stringAt(spec, 'persistentVolumeReclaimPolicy') ?? 'Retain') !== 'Retain';
 }
