@@ -109,6 +109,8 @@ interface Judged {
   /** Such as "removes data.password". */
   action: string;
   consequences: string[];
+  /** What follows `install` in a remedy that gives the live value up. */
+  givingUp: string;
 }
 
 /** What a new render costs also depends on the release's other objects, such as the workloads with claims. */
@@ -184,6 +186,10 @@ async function judge(
         effect.action === 'delete' ? groupKind(object) === 'Secret' : keys.length > 0 && coming.differs(object),
       action: effect.action === 'delete' ? 'deletes it' : actions.join(' and '),
       consequences: [...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected)),
+      givingUp: [
+        risks.some(({ id }) => id === 'data-loss') ? ' --allow-data-loss' : '',
+        risks.some(({ id }) => id === 'credential') ? ', which first saves the credential' : '',
+      ].join(''),
     };
   });
 }
@@ -221,7 +227,7 @@ export async function judgeSwitch(
 ): Promise<HealthFinding[]> {
   const upgrade = upgradeOf(inspected, { serverSide: true });
   return (await judge(scope, inspected, coming, effects)).map(
-    ({ effect, isLoss, scalesDown, action, consequences }) => ({
+    ({ effect, isLoss, scalesDown, action, consequences, givingUp }) => ({
       ...(isLoss || scalesDown
         ? ({ id: 'release-switch-loss', severity: 'error', breaks: 'upgrade' } as const)
         : ({ id: 'release-switch-change', severity: 'info' } as const)),
@@ -230,7 +236,7 @@ export async function judgeSwitch(
         `the switch to server-side apply ${action}, which a client-side upgrade leaves alone`,
         ...consequences,
       ].join('; '),
-      remedy: `To keep what is live, make the chart render it on every upgrade, until diff ${upgrade} no longer shows the change. To give it up, switch with install ${upgrade}, which first saves a credential that no record holds`,
+      remedy: `To keep what is live, make the chart render it on every upgrade, until diff ${upgrade} no longer shows the change. To give it up, switch with install ${upgrade}${givingUp}`,
     }),
   );
 }
@@ -247,7 +253,7 @@ export async function judgeOverwrites(
       undoesEdit(effect) || (coming.isMeant(effect.object) ? doesHarm : isLoss || scalesDown || regenerates),
   );
   const upgrade = upgradeOf(inspected, scope);
-  return judged.map(({ effect, isLoss, scalesDown, regenerates, action, consequences }) => {
+  return judged.map(({ effect, isLoss, scalesDown, regenerates, action, consequences, givingUp }) => {
     const { object, drift = [] } = effect;
     const wasScaled = drift.some(({ path }) => path.at(-1) === 'replicas');
     const counts = isLoss || (scalesDown && (scope.serverSide || !wasScaled));
@@ -259,7 +265,7 @@ export async function judgeOverwrites(
       remedy:
         effect.action === 'delete'
           ? `Make the chart render it on every upgrade, or annotate the live object, since Helm reads the policy there: ${keepCommand(object)}`
-          : `To keep what is live, change the chart or its values until diff ${upgrade} no longer shows the change${isLoss ? `. To give it up, upgrade with install ${upgrade}, which first saves a credential that no record holds` : ''}`,
+          : `To keep what is live, change the chart or its values until diff ${upgrade} no longer shows the change${isLoss ? `. To give it up, upgrade with install ${upgrade}${givingUp}` : ''}`,
     };
   });
 }

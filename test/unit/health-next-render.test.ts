@@ -24,6 +24,12 @@ const annotated = (roll) => core('ServiceAccount', {}, { annotations: { roll } }
 const hook = (object) => hookOf(object, 'pre-install,pre-upgrade').object;
 const READER = deployment({ container: { envFrom: [{ secretRef: { name: 'a' } }] } });
 const WRITER = deployment({ pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'a' } }] } });
+const database = (value) =>
+  deployment({
+    container: { env: [{ name: 'DB_PASSWORD', value }] },
+    pod: { volumes: WRITER.spec.template.spec.volumes },
+  });
+const settings = (password) => core('ConfigMap', { data: { 'app.ini': `port = 1\npassword = ${password}\n` } });
 const KEPT = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
 const VARYING = '{{ randAlphaNum 16 }}';
 const SUBCHART = 'charts/db/templates/a.yaml';
@@ -110,6 +116,9 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a new password that nothing reads', [login(OLD)], [login(NEW)], REVIEW],
   ['a new password that pods read', [login(OLD), READER], [login(NEW), READER], LOSS],
   ['a new password beside data', [login(OLD), WRITER, claim()], [login(NEW), WRITER, claim()], LOSS],
+  ['a new password in a variable, beside data', [database(OLD), claim()], [database(NEW), claim()], LOSS],
+  ['a new password in a file, beside data', [settings(OLD), WRITER, claim()], [settings(NEW), WRITER, claim()], LOSS],
+  ['a new password in a file, with no data', [settings(OLD)], [settings(NEW)]],
   ['a new password in a hook', [hook(login(OLD)), READER], [hook(login(NEW)), READER], LOSS],
   ['a new password in an immutable Secret', [login(OLD, IMMUTABLE)], [login(NEW, IMMUTABLE)], FAILS],
   ['a rotated password that is looked up', [login(OLD)], [login(NEW)], undefined, { live: [login(NEW)] }],

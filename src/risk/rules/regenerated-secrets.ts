@@ -1,17 +1,17 @@
 // Finds passwords and keys that a chart generates anew, while the data that the old ones unlock stays.
 import { CLAIMS } from '../../cluster/resource.ts';
 import { storedDataOf } from '../../compare/server-rewrites.ts';
-import { groupBy, groupByEach, indexBy, oncePer, unique } from '../../core/collections.ts';
-import { stringAt } from '../../core/json.ts';
-import type { FieldPath } from '../../manifest/field-path.ts';
-import { claimPrefixesOf } from '../../manifest/kinds.ts';
+import { groupBy, groupByEach, indexBy, once, oncePer, unique } from '../../core/collections.ts';
+import { jsonEqual, stringAt, stringifyJson } from '../../core/json.ts';
+import { type FieldPath, valueAt } from '../../manifest/field-path.ts';
+import { claimPrefixesOf, isCrd } from '../../manifest/kinds.ts';
 import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
-import { keysGeneratedAnew } from '../../release/generated-secrets.ts';
+import { isGeneratedPassword, keysGeneratedAnew } from '../../release/generated-secrets.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
-import type { Effect } from '../effect.ts';
+import { changesIn, type Effect } from '../effect.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from '../needs/graph.ts';
 import { goesBackBefore } from '../recorded-copies.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -38,14 +38,15 @@ export function generatedAnew(context: RuleContext): Risk[] {
   const claimsIn = oncePer((namespace: string) => claimsUnlockedIn(namespace, context));
   return context.effects.flatMap((effect) => {
     const { before } = effect;
-    const paths = replacedGeneratedKeys(effect, context);
+    const replaced = groupKind(effect.object) === 'Secret' ? replacedGeneratedKeys : replacedGeneratedFields;
+    const paths = replaced(effect, context);
     const claims = before && paths.length > 0 ? claimsIn(before.metadata.namespace ?? '')(before) : [];
     return claims.length > 0 ? riskOf(SECRET_GENERATED_ANEW, before, { paths, claims }) : [];
   });
 }
 
-function replacedGeneratedKeys({ before, after, object }: Effect, { surroundings }: RuleContext): FieldPath[] {
-  if (!before || !after || before === after || groupKind(object) !== 'Secret') return [];
+function replacedGeneratedKeys({ before, after }: Effect, { surroundings }: RuleContext): FieldPath[] {
+  if (!before || !after || before === after) return [];
   const [live, next] = [storedDataOf(before), storedDataOf(after)];
   const replaced = Object.keys(live).filter((key) => next[key] && next[key] !== live[key]);
   const listing = replaced.length > 0 ? surroundings.listingsOf(before).at(-1) : undefined;
@@ -57,6 +58,20 @@ function replacedGeneratedKeys({ before, after, object }: Effect, { surroundings
   return keysGeneratedAnew(listing.object, listing.source, credentials, next)
     .filter((key) => !goesBackBefore(live[key] ?? null, after, surroundings))
     .map((key) => ['data', key]);
+}
+
+/** A chart may also generate a password straight into a variable, a ConfigMap or a custom resource. */
+function replacedGeneratedFields(effect: Effect, { surroundings }: RuleContext): FieldPath[] {
+  const { before, after, object } = effect;
+  if (!before || !after || isCrd(object)) return [];
+  const textAfter = once(() => stringifyJson(after));
+  return changesIn(effect).flatMap(({ change, path, from = null }) => {
+    const passwords = change === 'modified' && path[0] !== 'metadata' ? credentialsAt(object.kind, path, from) : [];
+    const gone = passwords.filter((password) => !textAfter().includes(password));
+    const { object: recorded, source } = (gone.length > 0 && surroundings.listingsOf(before).at(-1)) || {};
+    if (!recorded || !source || !jsonEqual(valueAt(recorded, path), from)) return [];
+    return gone.some((password) => isGeneratedPassword(password, recorded, source)) ? [path] : [];
+  });
 }
 
 /** Gives the claims that stay, and that the release or a reader of the Secret mounts. */
