@@ -68,6 +68,12 @@ export function isNestedDeeperThan(levels: number, value: Json | undefined): boo
   return false;
 }
 
+/** Every string and number in a value, as text. Keys are left out. */
+export function textsIn(value: Json | undefined): string[] {
+  if (value === undefined || value === null || typeof value === 'boolean') return [];
+  return typeof value === 'object' ? Object.values(value).flatMap(textsIn) : [String(value)];
+}
+
 /** A copy in which every string, and every key, has been through `rewrite`. */
 export function mapStrings<T>(value: T, rewrite: (text: string) => string): T {
   if (typeof value === 'string') return rewrite(value) as T;

@@ -19,14 +19,14 @@ export function credentialsAt(kind: string, path: FieldPath, value: Json): strin
   if (kind === 'Secret' && path[0] === 'data' && typeof value === 'string')
     return isSetting(String(path[1]), Buffer.from(value, 'base64').toString()) ? [] : [value];
   if (isNestedDeeperThan(LIMITS.nesting, value))
-    return leavesOf(value).flatMap(([key, leaf]) => credentialsAt('', [key], leaf));
+    return entriesAtAnyDepth(value).flatMap(([key, leaf]) => credentialsAt('', [key], leaf));
   const found: string[] = typeof value === 'string' ? (value.match(CERTIFICATE) ?? []) : [];
   byLooks.value(kind, path, value, (secret) => String(found.push(secret)));
   return found;
 }
 
 /** Each plain value with its key, found without recursion. */
-function leavesOf(root: Json): [string, Json][] {
+function entriesAtAnyDepth(root: Json): [string, Json][] {
   const entries: [string, Json][] = [['', root]];
   for (const [, value] of entries)
     if (value && typeof value === 'object')

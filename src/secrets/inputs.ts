@@ -1,7 +1,7 @@
 // Finds the Helm values that may reach a Secret through a function such as `htpasswd`, which leaves no copy to find.
 import { createHash } from 'node:crypto';
 import { once } from '../core/collections.ts';
-import { type Json, objectAt, stringifyJson } from '../core/json.ts';
+import { type Json, objectAt, stringifyJson, textsIn } from '../core/json.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { SECRET_SECTIONS } from './spans.ts';
 import { isPlainlyNoSecret, looksLikeSetting } from './values.ts';
@@ -13,11 +13,6 @@ const ENCODED = /[A-Za-z\d+/]{8,}=*/g;
 export const holdsPasswordHash = (text: string) => text.search(PASSWORD_HASH) >= 0;
 const wordsOf = (text: string): string[] => text.match(/[\p{L}\p{N}]+/gu) ?? [];
 const base64 = (text: string) => Buffer.from(text).toString('base64');
-
-function textsIn(value: Json | undefined): string[] {
-  if (typeof value === 'object') return Object.values(value ?? {}).flatMap(textsIn);
-  return typeof value === 'boolean' ? [] : [String(value)];
-}
 
 const contentsOf = (secret: KubeObject) =>
   SECRET_SECTIONS.flatMap((section) =>

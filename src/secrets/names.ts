@@ -54,7 +54,7 @@ const NO_PASSWORD = /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)$/;
 /** Before "secret", these mostly mean the name of a Kubernetes Secret. */
 const NAMES_A_SECRET = /^(tls|ssl|ca|cert|auth|pull)$/;
 
-function wordsOf(name: string): string[] {
+function wordsOfName(name: string): string[] {
   const spaced = name.slice(-200).replace(/([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])/g, '$1$3 $2$4');
   const words = spaced.toLowerCase().match(/[a-z][a-z\d]*|\d+/g) ?? [];
   return words.map((word) => (SHORT_SECRET.test(word) || NOTATION.test(word) ? word : word.replace(/\d+$/, '')));
@@ -64,7 +64,7 @@ const isQualified = (words: string[]) =>
   /^(existing|no|skip)$/.test(words[0] ?? '') || QUALIFIER.test(words.at(-1) ?? '');
 
 export function sensitivityOf(name: string): Sensitivity {
-  const words = wordsOf(name);
+  const words = wordsOfName(name);
   while (words.length > 1 && NOTATION.test(words.at(-1) ?? '')) words.pop();
   if (isQualified(words)) return 'none';
   // PostgreSQL's file of logins, of which only the last column is secret.
@@ -94,10 +94,10 @@ export function sensitivityUnder(names: string[]): Sensitivity {
   let above = '';
   for (const name of names.filter(Boolean)) {
     // Values spell `SNMP_COMMUNITY` as `snmp.community`.
-    const endsPhrase = ENDS_A_PHRASE.test(name) && SECRET_PHRASE.test(wordsOf(`${above}.${name}`).join('_'));
+    const endsPhrase = ENDS_A_PHRASE.test(name) && SECRET_PHRASE.test(wordsOfName(`${above}.${name}`).join('_'));
     const own = endsPhrase ? 'secret' : sensitivityOf(name);
     above = `${above}.${name}`.slice(-200);
-    if (isQualified(wordsOf(name))) [sensitivity, holdsSecrets] = ['none', false];
+    if (isQualified(wordsOfName(name))) [sensitivity, holdsSecrets] = ['none', false];
     else if (
       own === 'secret' ||
       (holdsSecrets && name !== 'key' && !namesAnIdentity(name)) ||
@@ -112,25 +112,26 @@ export function sensitivityUnder(names: string[]): Sensitivity {
 }
 
 /** A name such as `ADMIN_USERS` or `SMTP_LOGIN`, whose value may pair each user with a password. */
-export const namesUsers = (key: string) => /(users?|logins?|userlist|userinfo|auth|creds)$/.test(wordsOf(key).join(''));
+export const namesUsers = (key: string) =>
+  /(users?|logins?|userlist|userinfo|auth|creds)$/.test(wordsOfName(key).join(''));
 
-export const namesAWebhook = (key: string) => /hook(ur[li])?$/.test(wordsOf(key).join(''));
+export const namesAWebhook = (key: string) => /hook(ur[li])?$/.test(wordsOfName(key).join(''));
 
 /** A name such as `SONAR_LOGIN` or `NETBOX_API`, which holds a token as often as a user or an address. */
-export const mayNameAToken = (key: string) => /^(login|api)$/.test(wordsOf(key).at(-1) ?? '');
+export const mayNameAToken = (key: string) => /^(login|api)$/.test(wordsOfName(key).at(-1) ?? '');
 
-export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOf(key).join('_'));
+export const namesAUser = (key: string) => /(^|_)(user_?name|user|login|client_id)$/.test(wordsOfName(key).join('_'));
 
 /** Whether a Secret's key names a setting that is no secret anywhere, such as `LOG_LEVEL`. */
 export function namesASetting(key: string): boolean {
   return /^(level|loglevel|port|namespace|region|type|driver|mode|format|env|environment|tz|timezone|timeout|version|scheme|protocol)$/.test(
-    wordsOf(key).at(-1) ?? '',
+    wordsOfName(key).at(-1) ?? '',
   );
 }
 
 /** Whether a name says what its value is for, as `EVICTION_POLICY`, `queueName` and `banner` do. */
 export function namesWhatItHolds(key: string): boolean {
-  const words = wordsOf(key);
+  const words = wordsOfName(key);
   const role =
     /^(strategy|feature|flags?|queue|topic|group|index|pool|image|tag|message|motd|banner|title|description)s?$/;
   return isQualified(words) || namesASetting(key) || namesAnIdentity(key) || role.test(words.at(-1) ?? '');
@@ -139,6 +140,6 @@ export function namesWhatItHolds(key: string): boolean {
 /** Whether a Secret's key names a user or a place, such as `username` or `host`, and not a credential. */
 export function namesAnIdentity(key: string): boolean {
   return /^(user|username|login|name|database|db|dbname|host|hostname|port|schema|region|bucket|namespace|type|driver)$/.test(
-    wordsOf(key).at(-1) ?? '',
+    wordsOfName(key).at(-1) ?? '',
   );
 }

@@ -28,7 +28,7 @@ export function spansInPairs(text: string): Span[] {
     position = index + whole.length;
     // A diff has the old value and the new one.
     for (let key = matchAt(VALUE_KEY, text, position); key; key = matchAt(VALUE_KEY, text, position)) {
-      const value = valueAt(text, position + key[0].length);
+      const value = valueStartingAt(text, position + key[0].length);
       if (!value) break;
       const span: Span = [afterScheme(text, value.span[0]), value.span[1]];
       const written = text.slice(...span);
@@ -39,7 +39,7 @@ export function spansInPairs(text: string): Span[] {
   return spans;
 }
 
-function valueAt(text: string, start: number): { span: Span; end: number } | undefined {
+function valueStartingAt(text: string, start: number): { span: Span; end: number } | undefined {
   const opening = matchAt(OPENING_QUOTE, text, start);
   if (!opening) {
     const match = matchAt(IN_PARTS, text, start) ?? matchAt(UNQUOTED, text, start);
