@@ -1,5 +1,3 @@
-// `accept --into-values`: from a release's drift to the values that produce it. It only reads the cluster.
-import { SECRETS } from '../cluster/resource.ts';
 import { builtinShape } from '../compare/builtin-shapes.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import { type Selection, selectDrift } from '../compare/selection.ts';
@@ -15,31 +13,20 @@ import { releaseLabel } from '../manifest/marks.ts';
 import { displayName, identityOf, identityOfRef } from '../manifest/object.ts';
 import { isPending, type ReleaseQuery, type Revision } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { HeldSecrets } from '../secrets/held-secrets.ts';
 import { type Assignment, assigned, assignmentsBetween, mergedValues } from './assignments.ts';
+import { describeDifferences, describeLeftovers, describeSearch } from './describe-search.ts';
 import type { Edit, EditedObject } from './edits.ts';
 import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
-import {
-  describeDifferences,
-  describeLeftovers,
-  describeOutcome,
-  type KeptDrift,
-  NOTHING_TO_KEEP,
-} from './kept-drift.ts';
+import { type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import { withNulls } from './polish.ts';
+import { assignmentsOf } from './proof.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { openChart, type ReleaseChart } from './release-chart.ts';
-import { objectsOfRender, type Render, RenderReader } from './renders.ts';
-import { assignmentsOf, ValueSearch } from './search.ts';
-import {
-  copiesOtherValues,
-  doubtsIn,
-  holdsSecret,
-  resolvedSecrets,
-  secretsIn,
-  vocabularyOf,
-  withoutSecretAddresses,
-} from './secret-values.ts';
-import { besideUndeployed, keepingUndeployed } from './undeployed.ts';
+import { type Render, RenderReader } from './renders.ts';
+import { ValueSearch } from './search.ts';
+import { resolvedSecrets, withoutSecretAddresses } from './secret-addresses.ts';
+import { keepingUndeployed } from './undeployed.ts';
+import { heldSecrets, withheldAmong } from './withheld.ts';
 
 const NAME_THE_CHART = 'name the chart with --chart';
 
@@ -81,14 +68,7 @@ export async function findValuesForDrift(
   }
 
   const open = (values: JsonObject) => openChart({ snapshot, helm, release, current }, values, named, NAME_THE_CHART);
-  // A chart may have values of these names.
-  if (namesKind(fileValues) && !namesKind(deployed)) {
-    const defaults = defaultsOf(chartTree((await open(deployed)).files));
-    if (!namesKind(mergedValues(defaults, deployed)))
-      throw new UserError(
-        `${file} is a Kubernetes object, and no values file; name a values file, or pass --dry-run with a new one and copy the values by hand`,
-      );
-  }
+  await requireValuesFile(file, fileValues, deployed, open);
   const chart = await open(values);
   const search = new ValueSearch({
     chart,
@@ -100,62 +80,35 @@ export async function findValuesForDrift(
   });
   const found = await search.run();
   const origins = { deployed, fileValues, defaults: search.defaults };
-  // A list may be built up over several steps.
-  const editsAt = ({ path }: Assignment) =>
-    found.steps.flatMap(({ assignments, edits }) =>
-      assignments.some((one) => jsonEqual([...one.path], [...path])) ? edits : [],
-    );
-  const asWritten = (one: Assignment) => besideUndeployed(one, origins, masker) ?? one;
-  const copies = found.steps.flatMap(({ assignments }) =>
-    assignments.filter((one) => copiesOtherValues(asWritten(one), editsAt(one), origins)),
-  );
   const held = await orUserError(heldSecrets(snapshot, inspection, chart.baseline));
   if (isUserError(held)) errors.push(`cannot tell which texts a Secret holds, so none is written: ${held.message}`);
-  const isFamiliar = vocabularyOf(chart.files, values);
-  const isSecret = (one: Assignment, edits: Edit[]) => {
-    const parts = [
-      ...secretsIn(one, isUserError(held) ? undefined : held, origins),
-      ...doubtsIn(one, edits, origins, isFamiliar),
-    ];
-    // The report's paths and side effects may quote them.
-    if (!isUserError(held)) for (const part of parts) masker.learnSecret(part);
-    return parts.length > 0 || holdsSecret(one, edits, fileValues, masker);
-  };
-  const secrets = new Set([
-    ...copies,
-    ...found.steps.flatMap(({ assignments, edits }) => assignments.filter((one) => isSecret(asWritten(one), edits))),
-  ]);
-  const plain = await search.withNulls(secrets.size === 0 ? found : await search.without(secrets, found));
+  const withheld = withheldAmong(found, chart, origins, isUserError(held) ? undefined : held, masker);
+  const writable = withheld.secrets.size === 0 ? found : await search.without(withheld.secrets, found);
+  const plain = await withNulls(search.prover, writable);
   const { proof: written, conflicts, alreadyKept } = await keepingUndeployed(search, plain, origins, masker);
   const notes = chart.vouchFor({ values: assigned(values, assignmentsOf(written.steps)), render: written.render });
-  const described = describeOutcome(
-    {
-      search,
-      found,
-      written,
-      secrets: assignmentsOf(found.steps).filter((one) => secrets.has(one)),
-      copies,
-      conflicts,
-      alreadyKept,
-      isSecret,
-      deployed,
-      fileValues,
-      undeployedEffects: await undeployedEffects(chart, current.revision, written.render, cluster, named !== undefined),
-    },
-    name,
-    policy,
-  );
+  const undeployed = await undeployedEffects(chart, current.revision, written.render, cluster, named !== undefined);
+  const outcome = { search, found, written, withheld, conflicts, alreadyKept, origins, undeployedEffects: undeployed };
+  const described = describeSearch(outcome, name, policy);
   return { kept: { name, namespace, ...described, notes, leftOut, errors }, assignments: assignmentsOf(written.steps) };
 }
 
-const namesKind = ({ apiVersion, kind }: JsonObject) => apiVersion !== undefined && kind !== undefined;
-
-/** The Secrets of the release, and all others in its namespace. Helm's records hold only what is packed. */
-async function heldSecrets(snapshot: Snapshot, { release, observed }: Inspection, render: Render) {
-  const own = [...observed.flatMap(({ object, live }) => [object, live ?? []].flat()), ...objectsOfRender(render)];
-  const others = await snapshot.list(SECRETS, release.namespace, { fieldSelector: 'type!=helm.sh/release.v1' });
-  return new HeldSecrets([...own.filter(({ kind }) => kind === 'Secret'), ...others]);
+/** Refuses a manifest, such as a HelmRelease. A chart may have values called `apiVersion` and `kind`, though. */
+async function requireValuesFile(
+  file: string,
+  fileValues: JsonObject,
+  deployed: JsonObject,
+  open: (values: JsonObject) => Promise<ReleaseChart>,
+): Promise<void> {
+  if (!namesKind(fileValues) || namesKind(deployed)) return;
+  const defaults = defaultsOf(chartTree((await open(deployed)).files));
+  if (namesKind(mergedValues(defaults, deployed))) return;
+  throw new UserError(
+    `${file} is a Kubernetes object, and no values file; name a values file, or pass --dry-run with a new one and copy the values by hand`,
+  );
 }
+
+const namesKind = ({ apiVersion, kind }: JsonObject) => apiVersion !== undefined && kind !== undefined;
 
 /** What the file's undeployed values and a named chart would change, leaving out what the found values override. */
 async function undeployedEffects(
@@ -171,13 +124,13 @@ async function undeployedEffects(
     ? chart.baseline
     : await orUserError(chart.render(revision.values));
   const deployed = isUserError(rendered) ? recorded : rendered;
+  const effects = (from: Render, to: Render) => sideEffects(from, to, cluster, chart.random);
   const lasting = (from: Render, to: Render) =>
-    from === to
-      ? []
-      : effectsAlsoIn(sideEffects(from, answer, cluster, chart.random), sideEffects(from, to, cluster, chart.random));
+    from === to ? [] : effectsAlsoIn(effects(from, answer), effects(from, to));
   return { ofFile: lasting(deployed, chart.baseline), ofChart: isNamed ? lasting(recorded, deployed) : [] };
 }
 
+/** The selected drift, as the edits that values should keep. */
 async function editsOf(
   snapshot: Snapshot,
   { release, observed, objects }: Inspection,
@@ -186,7 +139,9 @@ async function editsOf(
 ) {
   const reader = new RenderReader(release);
   const entries = indexBy(observed, ({ object }) => identityOf(object));
-  const [edited, cluster, errors]: [EditedObject[], LiveObjects, string[]] = [[], new Map(), []];
+  const edited: EditedObject[] = [];
+  const cluster: LiveObjects = new Map();
+  const errors: string[] = [];
   const leftovers: (Edit & { revision: number })[] = [];
   // What a failed upgrade or rollback wrote is nobody's hotfix.
   const unfinished = release.records.filter(({ status }) => status === 'failed' || isPending(status));

@@ -1,7 +1,7 @@
 // Whether a value may go into a file that is meant for a repository.
 import { builtinShape } from '../compare/builtin-shapes.ts';
 import { once } from '../core/collections.ts';
-import { dig, isObject, type Json, type JsonObject, own, stringAt, stringifyJson } from '../core/json.ts';
+import { dig, isObject, type Json, type JsonObject, stringAt, stringifyJson, textsIn } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
 import type { ChartFiles } from '../helm/chart-files.ts';
 import { formatPath } from '../manifest/field-path.ts';
@@ -12,9 +12,18 @@ import { passphrasesIn } from '../secrets/passphrases.ts';
 import { doubtfulWordsIn } from '../secrets/plain-words.ts';
 import { flagBefore } from '../secrets/spans.ts';
 import { generatedKeysIn } from '../secrets/values.ts';
-import { type Assignment, assigned, leavesIn } from './assignments.ts';
+import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
 import { wordsIn } from './embedded.ts';
+import { isSecretAddress } from './secret-addresses.ts';
+
+/** The values that a found one is held against. */
+export interface ValueOrigins {
+  /** What the release has. */
+  deployed: JsonObject;
+  fileValues: JsonObject;
+  defaults: JsonObject;
+}
 
 /**
  * Whether a value is secret, by its key, its form, or the field that it was read from. What the file has already does
@@ -43,7 +52,7 @@ export function holdsSecret(
   ];
   return sides.some(({ plain, masked }) => {
     const [before, after] = [textsIn(plain).join('\n'), textsIn(masked).join('\n')];
-    return fresh.some((text) => countOf(text, after) < countOf(text, before));
+    return fresh.some((text) => occurrencesOf(text, after) < occurrencesOf(text, before));
   });
 }
 
@@ -62,7 +71,7 @@ function isNameIn(edits: Edit[], value: Json | undefined): boolean {
 export function doubtsIn(
   { path, value }: Assignment,
   edits: Edit[],
-  { fileValues, defaults }: Record<'fileValues' | 'defaults', JsonObject>,
+  { fileValues, defaults }: Omit<ValueOrigins, 'deployed'>,
   isFamiliar: (word: string) => boolean,
 ): string[] {
   if (typeof value === 'string' && isSecretAddress(dig(fileValues, ...path))) return [value];
@@ -122,46 +131,6 @@ export function vocabularyOf(files: ChartFiles, values: JsonObject): (word: stri
   return (word) => words().has(word);
 }
 
-/** As vals, helm-secrets, Argo CD's Vault plugin, Bank-Vaults and 1Password spell the place of a secret. */
-const SECRET_ADDRESS = /ref\+\w+:\/\/|<path:[^<>]+>|\bvault:\S+#|\bop:\/\//;
-/** A variable that envsubst or a pipeline fills in before Helm reads the file. */
-const PLACEHOLDER = /[$#]\{\{? ?([\w.]+)|\$([A-Z_][A-Z\d_]+)|__([A-Z][A-Z\d_]*?)__/g;
-
-const placeholdersIn = (text: string) => [...text.matchAll(PLACEHOLDER)].map(([, ...names]) => names.join(''));
-
-function isSecretAddress(value: Json | undefined): boolean {
-  if (typeof value !== 'string') return false;
-  return SECRET_ADDRESS.test(value) || placeholdersIn(value).some((name) => sensitivityOf(name) !== 'none');
-}
-
-/** The file's values as Helm gets them: a key that holds the address of a secret has what the release has. */
-export function withoutSecretAddresses(fileValues: JsonObject, deployed: JsonObject): JsonObject {
-  const resolved = leavesIn(fileValues)
-    .filter(({ value }) => isSecretAddress(value))
-    .map(({ path, value }) => ({ path, value: dig(deployed, ...path) ?? value }));
-  return assigned(fileValues, resolved);
-}
-
-/** What the release has where the file has the address of a secret, or a placeholder for more than a setting. */
-export function resolvedSecrets(inFile: Json | undefined, deployed: Json | undefined): string[] {
-  if (typeof inFile === 'string') {
-    const resolved = textsIn(deployed).filter((text) => text !== inFile);
-    if (isSecretAddress(inFile)) return resolved;
-    const [name] = placeholdersIn(inFile);
-    return name ? resolved.flatMap((text) => doubtfulWordsIn(text, name)) : [];
-  }
-  if (isObject(inFile)) return Object.entries(inFile).flatMap(([key, one]) => resolvedSecrets(one, own(deployed, key)));
-  if (!Array.isArray(inFile) || !Array.isArray(deployed)) return [];
-  // Positions may have shifted, so an item with no name may stand for any that the file lacks.
-  const written = new Set(textsIn(inFile));
-  return inFile
-    .filter((item) => textsIn(item).some((text) => isSecretAddress(text) || placeholdersIn(text).length > 0))
-    .flatMap((item) =>
-      deployed.flatMap((other) => (own(other, 'name') === own(item, 'name') ? resolvedSecrets(item, other) : [])),
-    )
-    .filter((text) => !written.has(text));
-}
-
 /**
  * The parts of a value that a Secret holds, or that look like a generated key. What the file or the chart's defaults
  * have there already does not count. Without `held`, which could not be read, any new text may be in a Secret.
@@ -169,7 +138,7 @@ export function resolvedSecrets(inFile: Json | undefined, deployed: Json | undef
 export function secretsIn(
   { path, value }: Assignment,
   held: HeldSecrets | undefined,
-  { fileValues, defaults }: Record<'fileValues' | 'defaults', JsonObject>,
+  { fileValues, defaults }: Omit<ValueOrigins, 'deployed'>,
 ): string[] {
   const found = (data: Json | undefined) =>
     textsIn(data).flatMap((text) => (held ? [...held.foundIn(text), ...generatedKeysIn(text)] : [text]));
@@ -184,7 +153,7 @@ export function secretsIn(
 export function copiesOtherValues(
   { path, value }: Assignment,
   edits: Edit[],
-  { deployed, fileValues, defaults }: Record<'deployed' | 'fileValues' | 'defaults', JsonObject>,
+  { deployed, fileValues, defaults }: ValueOrigins,
 ): boolean {
   const parts = valueParts(value);
   const changes = edits.flatMap(({ change }) => change ?? []);
@@ -203,11 +172,6 @@ export const valueParts = (value: Json | undefined) =>
   new Set(textsIn(value).flatMap((text) => text.match(/[^\s=:,;"'/@?&{}[\]()]+/g) ?? []));
 
 /** A short text, such as `2`, counts only as a word: by chance it may be part of a password beside it. */
-function countOf(text: string, whole: string): number {
+function occurrencesOf(text: string, whole: string): number {
   return whole.split(text.length < 6 ? new RegExp(`(?<!\\w)${escapeRegExp(text)}(?!\\w)`) : text).length;
-}
-
-function textsIn(value: Json | undefined): string[] {
-  if (value === undefined || value === null || typeof value === 'boolean') return [];
-  return typeof value === 'object' ? Object.values(value).flatMap(textsIn) : [String(value)];
 }

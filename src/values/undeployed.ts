@@ -1,20 +1,20 @@
 // Keeps what the file holds and the release does not have yet. The search aims at the live objects, which lack it, so
 // its answer would undo it.
 import { isUserError } from '../core/errors.ts';
-import { dig, isObject, isZero, type Json, type JsonObject, jsonEqual, own } from '../core/json.ts';
+import { dig, isObject, isZero, type Json, jsonEqual, own } from '../core/json.ts';
 import { PathSet, positionIn } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { type Assignment, isAtOrBelow, mergedValues, type ValuePath } from './assignments.ts';
 import { type Edit, widenedToList } from './edits.ts';
 import { deletesObject } from './effects.ts';
-import { assignmentsOf, type Proof, type SearchStep, type ValueSearch } from './search.ts';
+import { assignmentsOf, type Proof, type SearchStep } from './proof.ts';
+import type { ValueSearch } from './search.ts';
+import type { ValueOrigins } from './secret-values.ts';
 import { mergedThreeWays } from './three-way.ts';
 
-type Origins = Record<'deployed' | 'fileValues' | 'defaults', JsonObject>;
-
 /** What to write for `found`, so that the file loses nothing that is not deployed. Nothing, where the two conflict. */
-export function besideUndeployed(found: Assignment, origins: Origins, masker: Masker): Assignment | undefined {
+export function besideUndeployed(found: Assignment, origins: ValueOrigins, masker: Masker): Assignment | undefined {
   const { fileValues, deployed, defaults } = origins;
   // A key below a scalar, a list or a null takes its place.
   const depth = found.path.findIndex((_, at) => !isObject(dig(fileValues, ...found.path.slice(0, at + 1))));
@@ -43,7 +43,7 @@ export interface MergedProof {
 export async function keepingUndeployed(
   search: ValueSearch,
   found: Proof,
-  origins: Origins,
+  origins: ValueOrigins,
   masker: Masker,
 ): Promise<MergedProof> {
   const { deployed, fileValues } = origins;
@@ -98,7 +98,7 @@ function without(steps: SearchStep[], left: Assignment[]): SearchStep[] {
 }
 
 const proveWith = (search: ValueSearch, { steps }: Proof, assignments: Assignment[]) =>
-  search.prove([...steps, { template: '', assignments, edits: [] }]);
+  search.prover.prove([...steps, { template: '', assignments, edits: [] }]);
 
 async function keepsAsMuch(search: ValueSearch, proof: Proof, assignment: Assignment): Promise<boolean> {
   const other = await proveWith(search, proof, [assignment]);
@@ -116,7 +116,7 @@ async function provedMerge(
   [released, inFile]: [Assignment[], Assignment[]],
 ): Promise<Proof | undefined> {
   const [merged, base, ours] = await Promise.all([
-    search.prove(steps),
+    search.prover.prove(steps),
     proveWith(search, found, released),
     proveWith(search, found, inFile),
   ]);

@@ -3,14 +3,8 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { HeldSecrets } from '../../src/secrets/held-secrets.ts';
 import { Masker } from '../../src/secrets/masker.ts';
-import {
-  copiesOtherValues,
-  doubtsIn,
-  holdsSecret,
-  resolvedSecrets,
-  secretsIn,
-  vocabularyOf,
-} from '../../src/values/secret-values.ts';
+import { resolvedSecrets } from '../../src/values/secret-addresses.ts';
+import { copiesOtherValues, doubtsIn, holdsSecret, secretsIn, vocabularyOf } from '../../src/values/secret-values.ts';
 
 const edit = (kind, path, to) => ({ ref: { kind }, change: { path, change: 'modified', to } });
 const DELETED = { ref: { kind: 'Secret' } };

@@ -48,7 +48,7 @@ export class ChartReads {
     if (context.length === 0) return [];
     const quoted = walks.flatMap(({ quotedTemplates }) => [...quotedTemplates]);
     const walk = new TemplateWalk(this.definitions);
-    for (const text of new Set([...quoted, ...textsIn(values), ...this.charts.flatMap(plainFilesOf)]))
+    for (const text of new Set([...quoted, ...stringsAndKeysIn(values), ...this.charts.flatMap(plainFilesOf)]))
       if (text.includes('{{')) walk.run(parseTemplate(text).body, context);
     return [...walk.reads.values()].flatMap((read) => unique(this.charts.flatMap((chart) => withGlobals(read, chart))));
   }
@@ -143,9 +143,11 @@ function readByHelm({ dependencies, scope }: ChartNode): ValuePath[] {
   });
 }
 
-function textsIn(value: Json | undefined): string[] {
+function stringsAndKeysIn(value: Json | undefined): string[] {
   if (typeof value === 'string') return [value];
-  return typeof value === 'object' ? Object.entries(value ?? {}).flatMap(([key, item]) => [key, ...textsIn(item)]) : [];
+  return typeof value === 'object'
+    ? Object.entries(value ?? {}).flatMap(([key, item]) => [key, ...stringsAndKeysIn(item)])
+    : [];
 }
 
 /** What `.Files` can give to `tpl`. A chart's manual quotes values that it does not read. */
