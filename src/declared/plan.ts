@@ -6,7 +6,7 @@ import type { ConnectionOptions } from '../cluster/connection.ts';
 import { withIdleRules } from '../compare/policy.ts';
 import { inContext } from '../compare/result.ts';
 import { UserError } from '../core/errors.ts';
-import { helmEnvironment } from '../helm/helm.ts';
+import { helmEnvironment } from '../helm/process.ts';
 import type { UpgradeContext } from '../preview/model.ts';
 import { Checkout } from './checkout.ts';
 import type { FolderMapping } from './flux/sources.ts';
