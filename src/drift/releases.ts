@@ -11,8 +11,9 @@ import { findEveryHelm3 } from '../release/find-helm3.ts';
 import type { Release, ReleaseQuery } from '../release/model.ts';
 import { filterReleases, isInstalled } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import type { Inspection } from './check.ts';
-import { inspectReleases, toReleaseResult } from './check.ts';
+import { inspectReleases } from './check.ts';
+import type { Inspection } from './inspection.ts';
+import { toReleaseResult } from './inspection.ts';
 
 export interface Selected extends Pick<Found, 'gaps'> {
   /** One entry for each release: Helm 3's, where both generations hold it. */

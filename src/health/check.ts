@@ -2,8 +2,9 @@
 import { Gaps } from '../cluster/gaps.ts';
 import { groupBy, once, unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
-import type { Inspection } from '../drift/check.ts';
-import { inspectReleases, MOVED_ON } from '../drift/check.ts';
+import { inspectReleases } from '../drift/check.ts';
+import type { Inspection } from '../drift/inspection.ts';
+import { MOVED_ON } from '../drift/moved-on.ts';
 import { requireNamespace } from '../drift/releases.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { releaseLabel } from '../manifest/marks.ts';

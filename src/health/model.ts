@@ -1,5 +1,5 @@
 import type { Gaps } from '../cluster/gaps.ts';
-import type { Inspection } from '../drift/check.ts';
+import type { Inspection } from '../drift/inspection.ts';
 import type { Helm } from '../helm/helm.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { StoredRevision } from '../release/history.ts';

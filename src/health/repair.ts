@@ -3,7 +3,7 @@ import { hasStatus } from '../cluster/api-error.ts';
 import { groupBy, indexBy } from '../core/collections.ts';
 import { orUserError, UserError } from '../core/errors.ts';
 import { every, polls } from '../core/poll.ts';
-import { requireSameRevision } from '../drift/check.ts';
+import { requireSameRevision } from '../drift/moved-on.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf, identityOfRef } from '../manifest/object.ts';

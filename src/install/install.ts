@@ -2,7 +2,7 @@
 import type { ReleaseResult } from '../compare/result.ts';
 import { UserError } from '../core/errors.ts';
 import { capitalized, plural } from '../core/text.ts';
-import { MOVED_ON } from '../drift/check.ts';
+import { MOVED_ON } from '../drift/moved-on.ts';
 import { chartFilesOfRecord } from '../helm/chart-files.ts';
 import { clusterReadsOf } from '../helm/cluster-reads.ts';
 import { releaseLabel } from '../manifest/marks.ts';

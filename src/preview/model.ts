@@ -3,7 +3,7 @@ import type { Change } from '../compare/changes.ts';
 import type { Policy } from '../compare/policy.ts';
 import type { Operation } from '../compare/result.ts';
 import type { Shape } from '../compare/shape.ts';
-import type { Inspection } from '../drift/check.ts';
+import type { Inspection } from '../drift/inspection.ts';
 import type { ApplyOptions, Chart } from '../helm/chart.ts';
 import type { Helm, Rendered } from '../helm/helm.ts';
 import type { FieldPath } from '../manifest/field-path.ts';

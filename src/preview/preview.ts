@@ -12,7 +12,7 @@ import {
 } from '../compare/result.ts';
 import { startEarly } from '../core/errors.ts';
 import { isObject, isZero, type Json, type JsonObject, own } from '../core/json.ts';
-import { toReleaseResult } from '../drift/check.ts';
+import { toReleaseResult } from '../drift/inspection.ts';
 import { isPending, newestRecord, type Release } from '../release/model.ts';
 import { mergedValues } from '../values/assignments.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';

@@ -8,7 +8,7 @@ import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
 import type { Shape } from '../compare/shape.ts';
-import { comparedIn, type Inspection } from '../drift/check.ts';
+import { comparedIn, type Inspection } from '../drift/inspection.ts';
 import { inVersionOf } from '../drift/object-drift.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';

@@ -2,7 +2,8 @@
 import type { Policy } from '../compare/policy.ts';
 import { toObjectResult } from '../compare/policy.ts';
 import { startEarly } from '../core/errors.ts';
-import { inspectReleases, requireSameRevision } from '../drift/check.ts';
+import { inspectReleases } from '../drift/check.ts';
+import { requireSameRevision } from '../drift/moved-on.ts';
 import { requireReleases } from '../drift/releases.ts';
 import { requireObjectsNamed, withServedSpellings } from '../drift/rule-flags.ts';
 import type { ObjectRef } from '../manifest/object.ts';

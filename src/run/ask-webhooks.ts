@@ -8,7 +8,7 @@ import type { Finding } from '../compare/findings.ts';
 import { REVERT_MANAGER } from '../compare/managed-fields.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
-import { comparedIn, type Inspection } from '../drift/check.ts';
+import { comparedIn, type Inspection } from '../drift/inspection.ts';
 import { inVersionOf } from '../drift/object-drift.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';

@@ -1,7 +1,7 @@
 // Picks the found values that must stay out of the file and the report.
 import { SECRETS } from '../cluster/resource.ts';
 import { jsonEqual } from '../core/json.ts';
-import type { Inspection } from '../drift/check.ts';
+import type { Inspection } from '../drift/inspection.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { HeldSecrets } from '../secrets/held-secrets.ts';
 import type { Masker } from '../secrets/masker.ts';

@@ -1,0 +1,138 @@
+// Judges one release, once its record and its live objects have been read.
+import type { Observed } from '../cluster/live-objects.ts';
+import type { HookDiff, ObjectDiff, Policy } from '../compare/policy.ts';
+import { UserError } from '../core/errors.ts';
+import { inSlices } from '../core/interruptible.ts';
+import type { KubeObject } from '../manifest/object.ts';
+import { identityOfRef } from '../manifest/object.ts';
+import type { LocatedHook } from '../release/hooks.ts';
+import type { Hook } from '../release/model.ts';
+import { isPending } from '../release/model.ts';
+import type { Snapshot } from '../release/snapshot.ts';
+import { findDeletedCrds } from './chart-crds.ts';
+import { findEditedCrds } from './edited-crds.ts';
+import { withFluxIgnores } from './flux-ignore.ts';
+import { learnFluxSecrets } from './flux-secrets.ts';
+import { forgottenAmong, type Marked, requireSearched } from './forgotten-objects.ts';
+import type { HookEvidence } from './hook-drift.ts';
+import { driftOfLastingHook, type SentHook } from './hook-drift.ts';
+import { comparedIn, type Inspection } from './inspection.ts';
+import type { LastingHook } from './lasting-hooks.ts';
+import { diffOfLeftover, findLeftovers } from './leftovers.ts';
+import { hasMovedOn, MOVED_ON } from './moved-on.ts';
+import { driftOfObject } from './object-drift.ts';
+import { OtherRevisions } from './other-revisions.ts';
+import { withOutdatedCrds } from './pruned-fields.ts';
+import { wasWrittenLate } from './record-time.ts';
+
+/** What a release has beyond its current record. */
+export interface Unlisted {
+  /** The objects with the release's marks, in the kinds that are always searched. */
+  marked: Marked[];
+  /** The same search in every kind, which takes a request for each. */
+  searchEveryKind(): Promise<Marked[]>;
+  earlierHooks: (Observed & CheckedHook)[];
+}
+
+export interface CheckedHook extends LocatedHook {
+  lasting?: LastingHook;
+  /** Only an earlier revision lists the hook. */
+  isEarlier?: boolean;
+}
+
+/** Fills in the differences and notes of `inspection`. */
+export async function examine(
+  snapshot: Snapshot,
+  inspection: Inspection,
+  hooks: (Observed & CheckedHook)[],
+  { marked, searchEveryKind }: Unlisted,
+  policy: Policy,
+): Promise<void> {
+  const { release, current, observed } = inspection;
+  if (!current) return;
+  const revisions = new OtherRevisions(snapshot, release);
+  const evidence = {
+    current,
+    trustedManagers: policy.trustedManagers,
+    historyOf: (object: KubeObject, live: KubeObject) => revisions.of(object, live),
+  };
+  const driftOf = (entry: Observed) => inSlices(() => driftOfObject(snapshot, entry, evidence));
+  const [objects, ofHooks] = await Promise.all([
+    Promise.all(observed.map(driftOf)),
+    judgeHooks(hooks, { current, history: revisions.history, driftOf }),
+  ]);
+  objects.push(...ofHooks.drift);
+  inspection.driftedHooks = ofHooks.drifted;
+  inspection.hooks.push(...ofHooks.others);
+
+  const excused = await withFluxIgnores(snapshot, comparedIn(inspection), withOutdatedCrds(objects, current));
+  inspection.objects = excused.objects;
+  inspection.notes.push(...excused.notes);
+
+  const crds = await findDeletedCrds(snapshot, current, revisions.history);
+  inspection.objects.push(...crds.missing, ...(await findEditedCrds(snapshot, current, revisions.history)));
+  inspection.notes.push(...crds.notes);
+
+  const differs = inspection.objects.some(mayComeFromUpgrade);
+  const hadFailure = release.records.some(
+    (record) => record !== current.record && (record.status === 'failed' || isPending(record.status)),
+  );
+  if (hadFailure || current.record.status !== 'deployed') {
+    const leftovers = await findLeftovers(snapshot, release, observed, await revisions.history());
+    inspection.objects.push(...leftovers.map(diffOfLeftover));
+  }
+
+  const reported = new Set(inspection.objects.map(({ ref }) => identityOfRef(ref)));
+  const unreported = (found: Marked[]) =>
+    forgottenAmong(found, release, observed).filter(({ ref }) => !reported.has(identityOfRef(ref)));
+  let forgotten = unreported(marked);
+  // The search in every kind is slow, so it needs --strict or a sign that a failed upgrade's record is gone.
+  const isSuspect = policy.strict || forgotten.length > 0 || wasWrittenLate(current.record.object, current.revision);
+  if (isSuspect && release.storage === 'helm3') forgotten = unreported(await searchEveryKind());
+  inspection.objects.push(...forgotten);
+  inspection.notes.push(...revisions.problems);
+
+  if ([...inspection.objects, ...inspection.hooks].some(hasSomethingToShow))
+    await learnFluxSecrets(snapshot, [current.revision]);
+  if ((differs || hadFailure || forgotten.length > 0) && hasMovedOn(release, await snapshot.records(release))) {
+    inspection.objects = [];
+    throw new UserError(MOVED_ON);
+  }
+  requireSearched(marked, observed);
+}
+
+/** A difference in a hook that lasts is the release's `drift`. The other hooks that ran are only listed. */
+async function judgeHooks(hooks: (Observed & CheckedHook)[], evidence: HookEvidence) {
+  const judged = await Promise.all(
+    hooks.map(async (hook) => {
+      if (hook.lasting) return { hook, ...(await driftOfLastingHook(hook, hook.lasting, evidence)) };
+      return { hook, entry: undefined, diff: await evidence.driftOf(hook) };
+    }),
+  );
+  const drift: ObjectDiff[] = [];
+  const drifted: SentHook[] = [];
+  const others: HookDiff[] = [];
+  for (const { hook, entry, diff } of judged) {
+    if (entry) {
+      drift.push({ ...diff, note: diff.note ?? roleOfHook(diff, hook.lasting) });
+      drifted.push(entry);
+    } else if (hook.hook.phase && !hook.isEarlier) others.push(asHookDiff(diff, hook.hook));
+  }
+  return { drift, drifted, others };
+}
+
+function roleOfHook({ state }: ObjectDiff, { user, isNeeded }: LastingHook = {}): string {
+  if (!user) return 'a hook that stays';
+  return `a hook that ${user} ${state && isNeeded ? 'needs' : 'uses'}`;
+}
+
+/** Whether an upgrade that ran during the check could have made this difference. */
+const mayComeFromUpgrade = ({ state, findings = [] }: ObjectDiff) =>
+  state === 'missing' || findings.some(({ reason }) => !reason || reason === 'admission');
+
+const hasSomethingToShow = ({ state, reason, findings = [] }: ObjectDiff) => findings.length > 0 || (state && !reason);
+
+function asHookDiff(diff: ObjectDiff, { events, deletePolicies, phase }: Hook): HookDiff {
+  const isDeletedByPolicy = deletePolicies.includes(phase === 'Failed' ? 'hook-failed' : 'hook-succeeded');
+  return diff.state === 'missing' && isDeletedByPolicy ? { ...diff, events, reason: 'finished' } : { ...diff, events };
+}
