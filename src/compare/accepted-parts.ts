@@ -1,5 +1,5 @@
-// Pinned rules within one list element or added map hold together. Each pins one field, but a field means something
-// else without its neighbours: an accepted rule of a Role grants far more once its `resourceNames` are gone.
+// Pinned rules within one part (a list element or an added map) hold or end together. Each pins one field, but a field
+// means something else without its neighbours: a Role's accepted rule grants far more once its `resourceNames` are gone.
 import { groupBy, indexBy } from '../core/collections.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { formatPath } from '../manifest/field-path.ts';
@@ -20,12 +20,13 @@ export interface EndedAcceptance {
 export interface RuleVerdict {
   /** The rule that covers the finding. */
   rule?: IgnoreRule;
-  /** Of the part that the finding lies in. */
+  /** The acceptances that have ended in the finding's part. */
   ended: EndedAcceptance[];
   /** Why a rule that fits the finding does not cover it. */
   note?: string;
 }
 
+/** A label, an annotation or a key of data means the same whatever stands beside it. */
 const isIndependentEntry = pathPattern('**.metadata.labels|annotations', 'data|binaryData|stringData');
 
 /** The outermost part around a finding that was added whole, or that only its position names. */
@@ -61,12 +62,14 @@ export function ruleVerdicts(
       const outdated = together.find(({ pinned }) => !held.has(pinned?.path ?? ''));
       if (!outdated) return [];
       const differs = members.some(({ path }) => covers(outdated, release, ref, formatPath(path)));
-      const fate = differs ? 'may have changed' : outdated.pin?.state ? 'is back' : 'has lost its accepted value';
+      const undone = outdated.pin?.state ? 'is back' : 'has lost its accepted value';
+      const fate = differs ? 'may have changed' : undone;
       return { rules: together, note: `accepted only together with ${outdated.pinned?.path}, which ${fate}` };
     });
   }
 
-  const parts = groupBy(rules.some(({ pin }) => pin) ? findings : [], (finding) => formatPath(partOf(finding) ?? []));
+  const hasPins = rules.some(({ pin }) => pin);
+  const parts = groupBy(hasPins ? findings : [], (finding) => formatPath(partOf(finding) ?? []));
   const endings = new Map<Finding, EndedAcceptance[]>();
   for (const [part, members] of parts) {
     const ended = part ? endedIn(part, members) : [];
@@ -74,8 +77,9 @@ export function ruleVerdicts(
   }
   return (finding) => {
     const ended = endings.get(finding) ?? [];
-    const out = new Set(ended.flatMap(({ rules }) => rules));
-    const rule = ruleFor(out.size > 0 ? rules.filter((rule) => !out.has(rule)) : rules, release, ref, finding);
+    const lapsed = new Set(ended.flatMap(({ rules }) => rules));
+    const inForce = lapsed.size > 0 ? rules.filter((rule) => !lapsed.has(rule)) : rules;
+    const rule = ruleFor(inForce, release, ref, finding);
     const note = rule ? undefined : ended.find(({ rules }) => ruleFor(rules, release, ref, finding))?.note;
     return { rule, ended, note };
   };

@@ -14,7 +14,7 @@ const METADATA = pathPattern(
     (holder) => `${holder}metadata.labels|annotations|finalizers|ownerReferences`,
   ),
 );
-/** These stop a workload, weaken a guard, grant an identity or steer traffic. */
+/** Labels and annotations that stop a workload, weaken a guard, grant an identity or steer traffic. */
 const CONSEQUENTIAL_METADATA = pathPattern(
   ...[
     'autoscaling.keda.sh/paused*|downscaler/*|*/safe-to-evict|karpenter.sh/do-not-*|scheduler.alpha.kubernetes.io/*',

@@ -1,6 +1,6 @@
 // Field ownership only suggests that a difference is a webhook's work. This file checks that guess against other
 // evidence.
-import { cached } from '../core/collections.ts';
+import { oncePer } from '../core/collections.ts';
 import { own } from '../core/json.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
@@ -61,13 +61,23 @@ export function withAdmissionProved(
       return finding;
     if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
     if (!mutated && !pointsToWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
-    const leftOver =
-      (outlastsUpgrades(finding, subject, evidence) && lostRevisionOf(finding, subject, evidence)) ||
-      (mayBeUnrecorded(finding, subject, evidence, (template) => holds(template, finding)) && DELETED);
+    const leftOver = whyLeftOver(finding, subject, evidence, holds);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
     return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true, mayBeLeftOver: Boolean(leftOver) };
   });
+}
+
+/** Why a revision that is no longer stored, and not a webhook, may have set this value. */
+function whyLeftOver(
+  finding: Finding,
+  subject: DriftedObject,
+  evidence: AdmissionEvidence,
+  holds: TemplateTest,
+): string | undefined {
+  const lost = outlastsUpgrades(finding, subject, evidence) && lostRevisionOf(finding, subject, evidence);
+  if (lost) return lost;
+  return mayBeUnrecorded(finding, subject, evidence, (template) => holds(template, finding)) ? DELETED : undefined;
 }
 
 function gapIn({ isHistoryComplete, mayBeAdopted }: AdmissionEvidence): string | undefined {
@@ -156,13 +166,14 @@ function outlastsUpgrades(finding: Finding, { live, shape }: DriftedObject, evid
   );
 }
 
-/** Tests whether an earlier template has a finding's live value. */
-function templateTest({ live, shape }: DriftedObject) {
-  const differences = new Map<EarlierPodTemplate, PathSet>();
-  return (template: EarlierPodTemplate, { path }: Finding) =>
-    !cached(differences, template, () => new PathSet(findChanges(template.workload, live, 'neither', shape))).overlaps(
-      path,
-    );
+/** Whether an earlier template has a finding's live value. */
+type TemplateTest = (template: EarlierPodTemplate, finding: Finding) => boolean;
+
+function templateTest({ live, shape }: DriftedObject): TemplateTest {
+  const differencesOf = oncePer(
+    ({ workload }: EarlierPodTemplate) => new PathSet(findChanges(workload, live, 'neither', shape)),
+  );
+  return (template, { path }) => !differencesOf(template).overlaps(path);
 }
 
 /** A webhook acts on every write, so what it did during someone's edit looks like what it did during the install. */
@@ -170,7 +181,7 @@ function laterWriteJudge(
   findings: Finding[],
   subject: DriftedObject,
   templates: EarlierPodTemplate[],
-  holds: ReturnType<typeof templateTest>,
+  holds: TemplateTest,
 ) {
   const edits = editsOf(findings, subject);
   const installedAt = lastInstalledAt(subject);
@@ -180,10 +191,10 @@ function laterWriteJudge(
 
   return (finding: Finding): string | undefined => {
     const kept = finding.path[1] === 'template' ? templates : [];
-    if (edits.length === 0)
-      return kept.some((template) => template.createdAt >= installedAt && !holds(template, finding))
-        ? CAME_LATER
-        : undefined;
+    if (edits.length === 0) {
+      const cameLater = kept.some((template) => template.createdAt >= installedAt && !holds(template, finding));
+      return cameLater ? CAME_LATER : undefined;
+    }
     if (kept.some((template) => isFromInstaller(template) && holds(template, finding))) return undefined;
     return `a webhook may have set it when ${edits[0]?.manager} wrote`;
   };
@@ -207,8 +218,9 @@ function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
 }
 
 /**
- * Whether a workload's earlier templates could settle a doubt: it was edited, or it has changed more often than the
- * release and no other writer is on record, as after an edit that was taken back, or the server does not time the installer's writes.
+ * Whether a workload's earlier templates could settle a doubt. They can in three cases: the server does not time the
+ * installer's writes; the workload was edited; or it has changed more often than the release with no other writer on
+ * record, as after an edit that was taken back.
  */
 export function needsPodTemplates(
   findings: Finding[],

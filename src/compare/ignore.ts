@@ -18,7 +18,7 @@ export interface IgnoreRule {
   manager?: RegExp;
   /** Covers only this value, and only as drift. */
   pin?: Pin;
-  /** For a pinned rule: as its file spells it. */
+  /** For a pinned rule: its fields as the file spells them, before they became patterns. */
   pinned?: RuleFields;
   /** For a rule of the command line: as it was typed. */
   typed?: string;

@@ -62,8 +62,9 @@ export function pairInAnyOrder(from: Json[], to: Json[], equal: Equal): Pair[] {
 
 function pairByPosition(left: [number, Json][], right: [number, Json][]): Pair[] {
   return Array.from({ length: Math.max(left.length, right.length) }, (_, position) => {
-    const [first, from] = left[position] ?? [];
-    const [index = first, to] = right[position] ?? [];
-    return { index, from, to, ...(first !== undefined && first !== index && { movedFrom: first }) };
+    const [leftIndex, from] = left[position] ?? [];
+    const [index = leftIndex, to] = right[position] ?? [];
+    const hasMoved = leftIndex !== undefined && leftIndex !== index;
+    return hasMoved ? { index, from, to, movedFrom: leftIndex } : { index, from, to };
   });
 }

@@ -74,11 +74,13 @@ function digestOfRemoved(removal: Pinnable): string {
   return digestOf(holder ? [holder.value, removal.from ?? null] : (removal.from ?? null));
 }
 
-const movesOn = (path: FieldPath) => path.flatMap((step) => (typeof step === 'string' ? [] : (step.movedFrom ?? [])));
+/** The recorded positions of the list elements on the path that have moved. */
+const earlierPositions = (path: FieldPath) =>
+  path.flatMap((step) => (typeof step === 'string' ? [] : (step.movedFrom ?? [])));
 
 /** In an element that has moved, the path does not say which of the chart's elements is meant, so the digest does. */
 function digestOfValue({ path, to = null }: Pinnable): string {
-  const moves = movesOn(path);
+  const moves = earlierPositions(path);
   return digestOf(moves.length > 0 ? [moves, to] : to);
 }
 
@@ -99,7 +101,9 @@ export function pinFor(finding: Pinnable, isSecret: boolean, timesEveryWrite: bo
   if (change === 'removed')
     return { state: 'absent', ...pinOfRemoved(finding, isSecret || mayBeSecret(from, finding)) };
   if (isSecret || mayBeSecret(to, finding)) return { write: (timesEveryWrite && write?.byManager) || write?.ofObject };
-  return isShort(to) && movesOn(finding.path).length === 0 ? { value: to } : { sha256: digestOfValue(finding) };
+  return isShort(to) && earlierPositions(finding.path).length === 0
+    ? { value: to }
+    : { sha256: digestOfValue(finding) };
 }
 
 function pinOfRemoved(removal: Pinnable, isSecret: boolean): Pin {
@@ -113,9 +117,9 @@ export const namesWhatWasRemoved = ({ state, was, sha256 }: Pin) => state === 'a
 
 export function fitsPin(pin: Pin, finding: Pinnable): boolean {
   const { change, from, to = null, write } = finding;
-  if (pin.state ? pin.state !== 'absent' || change !== 'removed' : change === 'removed') return false;
+  if (change === 'removed' ? pin.state !== 'absent' : pin.state) return false;
   if (pin.write) return pin.write === write?.byManager || pin.write === write?.ofObject;
   if (!pin.state && pin.sha256) return pin.sha256 === digestOfValue(finding);
-  if (!pin.state) return jsonEqual(pin.value, to) && movesOn(finding.path).length === 0;
+  if (!pin.state) return jsonEqual(pin.value, to) && earlierPositions(finding.path).length === 0;
   return pin.sha256 ? pin.sha256 === digestOfRemoved(finding) : pin.was === undefined || jsonEqual(pin.was, from);
 }

@@ -9,7 +9,7 @@ import type { Change } from './changes.ts';
 /** Fields that hold the name of an object, a namespace or the release, and nothing else. */
 const NAMING_KEY =
   /^(name|namespace|release|app\.kubernetes\.io\/instance|kubernetes\.io\/metadata\.name)$|Names?$|^serviceAccount$/;
-/** These name something of the cluster's, which may be called `staging` too. */
+/** Fields that name something of the cluster's, which may be called `staging` too. */
 const NAMES_A_CLASS = /(Class|scheduler|node)Name$/;
 const CHECKSUM_KEY = /^checksum\b|\bchecksum$/;
 

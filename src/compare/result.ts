@@ -206,7 +206,8 @@ export interface ContextGap {
 /** One line for gaps that differ only in their context. */
 export function gapLine(gaps: ContextGap[]): string {
   const { status, cause } = gaps[0] as ContextGap;
-  return `${gaps.length > 1 ? 'contexts' : 'context'} ${gaps.map(({ context }) => context).join(', ')}${status ? ` (${status})` : ''}: ${cause}`;
+  const names = gaps.map(({ context }) => context).join(', ');
+  return `${gaps.length > 1 ? 'contexts' : 'context'} ${names}${status ? ` (${status})` : ''}: ${cause}`;
 }
 
 export interface IdleRule extends RuleEntry {
@@ -225,9 +226,8 @@ export function worstOutcome(outcomes: Outcome[]): Outcome {
 }
 
 export function outcomeOf(objects: ObjectResult[]): Outcome {
-  return worstOutcome(
-    objects.map(({ status }) => (status === 'unchecked' ? 'incomplete' : status === 'same' ? 'same' : 'different')),
-  );
+  if (objects.some(({ status }) => status === 'unchecked')) return 'incomplete';
+  return objects.every(({ status }) => status === 'same') ? 'same' : 'different';
 }
 
 export function diffResult(releases: ReleaseResult[], errors: string[] = []): DiffResult {

@@ -5,7 +5,7 @@ import type { KubeObject } from '../manifest/object.ts';
 export interface DefaultContext {
   /** The struct that lacks the field. */
   parent: JsonObject;
-  /** Its counterpart, which has the field. */
+  /** The same struct on the other side, which has the field. */
   counterpart: JsonObject;
   root: KubeObject;
 }

@@ -1,4 +1,5 @@
-// Whether the installer's value came with an upgrade whose record was deleted, where the time of its write does not say so.
+// A value that the installer owns, and that no record has, may come from an upgrade whose record was deleted. This file
+// finds the cases in which the time of the write does not show that.
 import { jsonEqual } from '../core/json.ts';
 import { valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
@@ -28,8 +29,8 @@ export function mayBeUnrecorded(
   if (!lastOperation || !mayBeInstallers(finding, live) || isWrittenBack(finding, live, shape)) return false;
   const { startedAt, previous, isUntimed, endVersion = 0 } = lastOperation;
   const { path } = finding;
-  // A failed upgrade may write the deployed record again, which hides when that revision ended. But an operation writes
-  // an object once. Flux alone writes between revisions.
+  // An operation writes an object once, so a second write to an object that the last revision made belongs to a later
+  // operation. Flux does not count, since it also writes between revisions.
   const wasRewritten = managersOf(live, path).some(
     ({ manager, entry }) => manager !== 'helm-controller' && Date.parse(entry.time ?? '') > createdAt(live),
   );
@@ -38,6 +39,7 @@ export function mayBeUnrecorded(
   if (path[0] !== 'metadata' && (live.metadata.generation ?? Infinity) <= recordedGeneration) return false;
   if (path[1] !== 'template') return true;
 
+  // The value is accounted for if the pod template of the last stored revision already has it.
   const templateOf = (object?: KubeObject) => object && valueAt(object, path.slice(0, 2));
   const isNew = !jsonEqual(templateOf(previous), templateOf(recorded));
   const times = templates.map((template) => template.createdAt);

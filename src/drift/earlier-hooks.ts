@@ -36,6 +36,7 @@ export function earlierHookSearch(
     (record) => labelOf(record, 'name') ?? '',
   );
 
+  /** The first revision, if it ran a hook that `current` lacks. */
   async function installWithOtherHooks(release: Release, current: StoredRevision): Promise<StoredRevision[]> {
     const { resource, namespace } = storeOf(release);
     const [object] = await installs.find(resource, namespace, release.name);

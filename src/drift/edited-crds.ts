@@ -20,7 +20,7 @@ import type { History, StoredRevision } from '../release/history.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { crdNamesIn, crdsIn } from './chart-crds.ts';
 
-/** These managers write a whole file, which is how charts tell their users to upgrade CRDs. */
+/** Managers that write a whole file, which is how charts tell their users to upgrade CRDs. */
 const APPLIES_A_FILE = /^kubectl(-client-side-apply|-replace|-create)?$/;
 
 const isEditor = (manager: string) => writesForPeople(manager) && !isHelmManager(manager) && manager !== REVERT_MANAGER;

@@ -17,7 +17,10 @@ import { ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { SharedLists } from './shared-lists.ts';
 
-/** Searched besides the kinds that the release has: what runs, scales it or is read by it, what lets traffic in or grants rights. */
+/**
+ * The kinds that are searched besides the release's own, since a forgotten one still has an effect: workloads, what
+ * scales them or is read by them, and what lets traffic in or grants rights.
+ */
 const ACTIVE_KINDS: KindRef[] = Object.entries({
   'apps/v1': ['Deployment', 'StatefulSet', 'DaemonSet'],
   'batch/v1': ['CronJob'],
@@ -38,12 +41,13 @@ export interface Marked {
 
 export type MarkSearch = (release: Release, objects: Located[], inEveryKind?: boolean) => Promise<Marked[]>;
 
-// Events are many and no chart's. A deployer may mark the CRDs of `crds/`, which no manifest lists.
+// Events are left out because they are many and no chart makes them. CRDs are left out because a deployer may mark those
+// of `crds/`, which no manifest lists.
 const mayBeLeftOver = ({ kind, verbs = [] }: Resource) =>
   ['create', 'list', 'delete'].every((verb) => verbs.includes(verb)) &&
   !/^(Event|CustomResourceDefinition)$/.test(kind);
 
-/** Gives the search for one release, which needs no live object and so can go out beside their reads. */
+/** Gives the search for a release's marks. The search needs no live object, so it can run while those are read. */
 export function markSearch(snapshot: Snapshot): MarkSearch {
   const lists = new SharedLists(snapshot, MARKED, (live) =>
     releaseLabel(claimedBy(live) ?? { name: '', namespace: '' }),

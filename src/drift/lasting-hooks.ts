@@ -10,11 +10,11 @@ import { cleanedUpBy, servingOnly } from './hook-tasks.ts';
 export interface LastingHook {
   /** A workload whose pods read the object. */
   user?: string;
-  /** That workload's pods cannot start without it. */
+  /** The pods of `user` cannot start without the object. */
   isNeeded?: boolean;
 }
 
-/** These run once, as a Job does. */
+/** Kinds that run once, as a Job does. */
 const TASK_KIND = /(Job|Run|Workflow|Backup|Restore|Snapshot|Migration|Task)$/;
 const isTask = (object: KubeObject) => isJobOrPod(object) || (TASK_KIND.test(object.kind) && object.kind !== 'CronJob');
 

@@ -113,7 +113,8 @@ function concludePair({ pair, revisions: [from, to], examined, error }: Compared
   const { name, namespace, storage } = release;
   const objects = examined.map((entry) => toObjectResult(entry, name, policy));
   const outcome = outcomeOf(objects);
-  const result = error ? 'incomplete' : outcome === 'same' && !(from && to) ? 'different' : outcome;
+  const verdict = outcome === 'same' && !(from && to) ? 'different' : outcome;
+  const result = error ? 'incomplete' : verdict;
   const notes = [];
   if (!pair[0] || !pair[1]) notes.push(`the ${pair[0] ? 'second' : 'first'} side has no such release`);
   else if (pair[1].namespace !== namespace || pair[1].name !== name)

@@ -36,7 +36,7 @@ export function mayBeAdopted(live: KubeObject, listedAt: number, installed?: str
   return createdAt(live) < listedAt && !(sinceInstall >= 0 && sinceInstall <= INSTALL_MS);
 }
 
-const isPersons = ({ manager = '' }: ManagedFieldsEntry) => isInteractiveClient(manager) && !isKnownInstaller(manager);
+const isHandEdit = ({ manager = '' }: ManagedFieldsEntry) => isInteractiveClient(manager) && !isKnownInstaller(manager);
 const lastOf = (entries: ManagedFieldsEntry[]) => Math.max(...entries.map(({ time }) => Date.parse(time ?? '') || 0));
 
 /** Gives the operation's start where its end is no longer known, and `undefined` where the server kept no times. */
@@ -50,9 +50,9 @@ export function endOfOperation(record: KubeObject, payload: Payload): number | u
   const makers = ['owner', 'OWNER'].flatMap((label) => ownersOf('metadata', 'labels', label));
   const rewriters = ownersOf('data', 'release').filter((entry) => !makers.includes(entry));
   const isCopied = isCopy(record, payload);
-  // It is the next revision that supersedes a record, and an edit of the payload may hide that it did.
-  const isOverwritten = payload.status === 'superseded' || rewriters.some(isPersons);
-  if (isOverwritten || makers.length === 0 || (isCopied && makers.some(isPersons)))
+  // The last write of a superseded record is the next revision's. A hand edit of the payload may hide that status.
+  const isOverwritten = payload.status === 'superseded' || rewriters.some(isHandEdit);
+  if (isOverwritten || makers.length === 0 || (isCopied && makers.some(isHandEdit)))
     return (isCopied && Date.parse(payload.updated ?? '')) || createdAt(record);
   // Another installer may end an interrupted operation, but only mends the record of a deployed one.
   if (payload.status !== 'deployed') return lastOf([...makers, ...rewriters]);
