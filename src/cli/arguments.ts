@@ -25,7 +25,10 @@ export interface TypedFlag {
 // The spellings of Go's strconv.ParseBool.
 const TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FALSE = /^(0|f|F|false|False|FALSE)$/;
-export const goBoolean = (text: string) => (TRUE.test(text) ? true : FALSE.test(text) ? false : undefined);
+export function goBoolean(text: string): boolean | undefined {
+  if (TRUE.test(text)) return true;
+  return FALSE.test(text) ? false : undefined;
+}
 // Helm and kubectl have two modes of --dry-run. Both mean our plain --dry-run.
 const DRY_RUN_WITH_MODE = /^--dry-run=(client|server)$/;
 

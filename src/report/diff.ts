@@ -80,6 +80,7 @@ function causeOf({ status, note, name }: ObjectResult): string | undefined {
   return status === 'unchecked' ? note?.replace(` "${name}" is forbidden`, ' is forbidden') : undefined;
 }
 
+/** The errors, with one line for all contexts that failed alike. */
 function byContexts({ errors = [], gaps = [] }: DiffResult): string[] {
   const ofContexts = new Set(gaps.map((gap) => gapLine([gap])));
   return [

@@ -110,7 +110,8 @@ function verdictLine(health: ShownHealth, { serverSide, kubeVersion }: HealthRep
     ...counted(['release-to-review', 'release-switch-change'], 'finding'),
     ...counted(['release-chart-outdated'], 'chart'),
   ];
-  const sound = doubts.length > 0 ? `${doubts.join(' and ')} to review` : change.length > 0 ? 'Ready' : 'Healthy';
+  const flawless = change.length > 0 ? 'Ready' : 'Healthy';
+  const sound = doubts.length > 0 ? `${doubts.join(' and ')} to review` : flawless;
   const verdict = counts.join(', ') || (result === 'healthy' ? sound : 'No fault found');
   const checked = [
     ...(tillers.length > 0 ? [plural(tillers.length, 'Tiller')] : []),

@@ -130,10 +130,13 @@ const sideEffect: Explanation = (name, field, nameOf) => {
     ['delete', affects.filter((other) => other.path === '')] as const,
     ['remove or change', affects.filter((other) => other.path !== '')] as const,
   ].flatMap(([verb, some]) => (some.length > 0 ? `${verb} ${someOf(some.map(nameOf))}` : []));
+  const dataLoss = affects.some(isClaim) ? " and can lose that claim's data" : '';
   const byHand = takesAClaim
     ? 'set it by hand to the name of the claim to use'
-    : `set it by hand if you want that too${affects.some(isClaim) ? " and can lose that claim's data" : ''}`;
-  return `${someOf(keys)}${shown} would ${path ? 'set' : 'leave out'} ${name}, but is not written: it would also ${harms.join(', and ')}; ${byHand}, or else ${namesClaim(field) ? '' : 'revert or '}accept the edit`;
+    : `set it by hand if you want that too${dataLoss}`;
+  const effect = `${someOf(keys)}${shown} would ${path ? 'set' : 'leave out'} ${name}`;
+  const otherwise = namesClaim(field) ? 'accept the edit' : 'revert or accept the edit';
+  return `${effect}, but is not written: it would also ${harms.join(', and ')}; ${byHand}, or else ${otherwise}`;
 };
 
 const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {

@@ -57,11 +57,16 @@ export function sectionsOf({ objects, hooks = [], upgrade, sides }: ReleaseResul
       sides: UPGRADE_SIDES,
     },
     {
-      title: `crds/ against the cluster (${upgrade.appliesCrds ? 'these are applied first' : upgrade.deployer ? 'Flux creates only those that are new' : 'Helm never upgrades these'})`,
+      title: `crds/ against the cluster (${fateOfCrds(upgrade)})`,
       objects: upgrade.crds,
       wording: UPGRADE,
       sides: { from: 'cluster', to: 'chart' },
     },
     ...own,
   ];
+}
+
+function fateOfCrds({ appliesCrds, deployer }: NonNullable<ReleaseResult['upgrade']>): string {
+  if (appliesCrds) return 'these are applied first';
+  return deployer ? 'Flux creates only those that are new' : 'Helm never upgrades these';
 }

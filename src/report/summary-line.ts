@@ -27,7 +27,8 @@ export function summaryOf(releases: ReleaseResult[], errors: DiffResult['errors'
     plural(objects.length, 'object') + (releases.length > 1 ? ` in ${plural(releases.length, 'release')}` : '');
   // "No drift" is said only when everything was checked.
   const isClean = differing + unchecked + failed + errors.length === 0;
-  const verb = isDrift ? 'drifted' : differing === 1 ? 'differs' : 'differ';
+  const differs = differing === 1 ? 'differs' : 'differ';
+  const verb = isDrift ? 'drifted' : differs;
   const parts = [
     isClean ? `No ${isDrift ? 'drift' : 'differences'} in ${total}` : `${differing} of ${total} ${verb}`,
     ...[

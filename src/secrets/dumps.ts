@@ -3,7 +3,7 @@
 const NOT_SHOWN = '(not shown)';
 const BEFORE_VALUE = /(?<=Invalid value: )/;
 const DUMP_START = /^\\*"?(?:[\w.[\]*&]*\{|map\[|\[)/;
-/** The bracket of an index belongs to the field of the next error. */
+/** A dump ends at its last bracket before `: `. An index such as `ports[0]: ` is the next error's field, and no end. */
 const DUMP = /^.*(?:\}|(?<!\[\d{1,4})\])\\*"?(?=: )/;
 /** A dump with no end, since the message was cut. */
 const CUT_DUMP = /^.{200,}/;

@@ -12,9 +12,9 @@ const WORD = /[^\s=:,;"'@&]+/g;
 
 export class HeldSecrets {
   private readonly anywhere = new KnownSecrets();
-  /** These could be part of a longer word by chance. */
+  /** Secrets that count only as a whole word, since they could be part of a longer one by chance. */
   private readonly words = new Set<string>();
-  /** These count only as a whole value: the user `postgres` is not in the image `postgres:16`. */
+  /** Secrets that count only as a whole value: the user `postgres` is not in the image `postgres:16`. */
   private readonly wholes = new Set<string>();
 
   constructor(secrets: KubeObject[]) {

@@ -29,14 +29,14 @@ const SECRET_PHRASE = new RegExp(
 );
 const SUSPECT = /^(secrets|auth|creds|dsn|cookie|keys|signature|encrypt|bearer)$|tokens$/;
 const ENDS_A_PHRASE = /^(community|seed|phrase|cookie|encrypt|pat|sas)$/;
-/** These hold a credential as often as a setting, such as `MIT` or `sha256`. */
+/** Endings of names that hold a credential as often as a setting, such as `MIT` or `sha256`. */
 const SUSPECT_ENDING = /^(licen[sc]e|hmac|jwt|community|pat|sas|sk|seed|nonce|entropy)$/;
 /** A quick test of a whole text: each name that this file knows has one of these. */
 export const MAY_NAME_A_SECRET =
   /pass|pw|pss?wd|secret|secur|token|cred|auth|key|salt|pepper|dsn|psk|pin|otp|user|login|sig|cookie|encrypt|bearer|connection|p12|pfx|jks|mnemonic|community|seed|nonce|entropy|phrase|words|code|licen|hmac|jwt|unseal|xprv|nsec|hook|(pat|sas|sk|api)(?![a-z])/i;
 /** After a word such as "password", these say how the secret is encoded: `passwordHash` is still a secret. */
 const NOTATION = /^(\d+|value|hash|hashed|b64|base64|hex|plain|plaintext|text|data|pem|txt)$/;
-/** These name, locate or configure a secret without holding it. */
+/** Words that name, locate or configure a secret without holding it. */
 const QUALIFIER = new RegExp(
   `^(${[
     'names?|refs?|files?|filename|path|dir|location|url|uri|endpoint|address|host|port|namespace|selector|header|field|class|arn',

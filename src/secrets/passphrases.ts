@@ -6,7 +6,7 @@ const PHRASE =
   /^(?:[a-z]{3,}([ _-])[a-z]{3,}(?:\1[a-z]{3,})+|[A-Z][a-z]{2,}([_-]?)[A-Z][a-z]{2,}(?:\2[A-Z][a-z]{2,})+|[a-z]{18,})[_-]?\d{0,4}$/;
 const LOGIN = /^[a-z][\w.@-]*:([a-z]{4,})\d{1,4}$/i;
 const ASSIGNED = /([\w.-]{1,200})["']?(?: ?= ?|: )["']?([A-Za-z][\w :-]{8,200})(?=["';,\r\n]|$)/g;
-/** These make a sentence of the words around them. */
+/** Words that mark a phrase as a sentence, and so as no passphrase. */
 const GRAMMAR = /^(the|and|for|are|not|with|from|until|this|you|our|will)$/;
 const LEAST_STRANGE_WORDS = 3;
 

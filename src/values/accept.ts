@@ -35,7 +35,11 @@ export async function acceptIntoValuesFile(
       notes.push(context.policy.masker.knownSecrets(note));
     }),
   );
-  const { errors, notKept } = kept;
-  const result = errors.length > 0 ? 'incomplete' : notKept.length > 0 ? 'partial' : dryRun ? 'planned' : 'accepted';
-  return { result, file, ...kept, notes };
+  return { result: resultOf(kept, dryRun), file, ...kept, notes };
+}
+
+function resultOf({ errors, notKept }: KeptDrift, dryRun?: boolean): AcceptedValues['result'] {
+  if (errors.length > 0) return 'incomplete';
+  if (notKept.length > 0) return 'partial';
+  return dryRun ? 'planned' : 'accepted';
 }

@@ -37,6 +37,8 @@ const changesSelector = ({ path: [first, second] }: Change) =>
 /** Under another account, pods lose their rights and their cloud identity. */
 const changesAccount = ({ path }: Change) => path.at(-1) === 'serviceAccountName';
 
+const losesData = ({ change, path }: Change) => change === 'removed' && path[0] !== 'metadata';
+
 const isScale = ({ path }: Change) => path[0] === 'spec' && /^(r|minR|maxR)eplicas$/.test(String(path.at(-1)));
 
 const scalesDown = (change: Change) => isScale(change) && Number(change.to) < Number(change.from);
@@ -73,7 +75,7 @@ export function collateralOf(effects: SideEffect[], edited: EditedObject[]): Col
       if (
         isHarmfulEvenIfAdded ||
         losesStorage(change) ||
-        (ref.kind === 'Secret' && change.change === 'removed' && change.path[0] !== 'metadata') ||
+        (ref.kind === 'Secret' && losesData(change)) ||
         scalesDown(change) ||
         (object && !isOnlyScaled && losesContent(change))
       )

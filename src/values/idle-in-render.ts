@@ -86,7 +86,8 @@ export function suspectsIn(chart: KnownChart, values: JsonObject) {
 function movesBetween(from: Render, to: Render, random: RandomValues): 'nothing' | 'checksums' | 'fields' {
   const changes = [...from].map(([identity, { object }]) => {
     const other = to.get(identity)?.object;
-    return other ? random.changesBetween(object, other) : random.fitsRandomName(object) ? [] : undefined;
+    if (other) return random.changesBetween(object, other);
+    return random.fitsRandomName(object) ? [] : undefined;
   });
   if (from.size !== to.size || !changes.every((some) => some?.every(isChecksum))) return 'fields';
   return changes.flat().length > 0 ? 'checksums' : 'nothing';

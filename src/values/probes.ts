@@ -130,7 +130,8 @@ function typed(found: Json, like: Json | undefined): Json[] {
   if (typeof found === 'object') return [found];
   const asNumber = String(Number(found)) === String(found) ? [Number(found)] : [];
   const asText = String(like).endsWith('\n') ? String(found).replace(/\n?$/, '\n') : String(found);
-  const preferred = typeof like === 'number' ? asNumber : typeof like === 'string' && like ? [asText] : [];
+  const likeText = typeof like === 'string' && like ? [asText] : [];
+  const preferred = typeof like === 'number' ? asNumber : likeText;
   return unique([...preferred, found, String(found)]);
 }
 

@@ -88,12 +88,8 @@ export async function findRandomValues(
 /** A hash of something else in the chart, which follows when that changes. */
 export function isChecksum({ path, from, to }: Pick<Change, 'from' | 'to'> & { path: FieldPath | string }): boolean {
   const name = typeof path === 'string' ? path : formatPath(path);
+  const bothMatch = (hash: RegExp) => [from, to].every((side) => typeof side === 'string' && hash.test(side));
   // A commit's id is as long as a SHA-1, and is set by a value.
-  const hash =
-    /checksum|hash/i.test(name) && !/commit|git/i.test(name)
-      ? /^[\da-f]{8,}$/
-      : name.includes('annotations')
-        ? /^[\da-f]{64}$/
-        : undefined;
-  return [from, to].every((side) => typeof side === 'string' && hash?.test(side));
+  if (/checksum|hash/i.test(name) && !/commit|git/i.test(name)) return bothMatch(/^[\da-f]{8,}$/);
+  return name.includes('annotations') && bothMatch(/^[\da-f]{64}$/);
 }

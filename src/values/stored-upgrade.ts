@@ -49,14 +49,8 @@ export async function upgradeToStoredChart(
     lacking.length > 0
       ? `; they lack ${lacking.join(', ')}, which an install with them alone would drop (--reset-values previews that)`
       : '';
-  const notes = [
-    ...(isOnTop
-      ? [
-          `with no chart named, the record's templates are rendered, and the given values go on top of the release's own, as under --reset-then-reuse-values${dropped}`,
-        ]
-      : []),
-    ...doubts,
-  ].map((note) => snapshot.masker.knownSecrets(note));
+  const onTop = `with no chart named, the record's templates are rendered, and the given values go on top of the release's own, as under --reset-then-reuse-values${dropped}`;
+  const notes = (isOnTop ? [onTop, ...doubts] : doubts).map((note) => snapshot.masker.knownSecrets(note));
   return { chart, render: async () => ready.pop() ?? render(), notes };
 }
 

@@ -48,15 +48,12 @@ export function switchOfSubchart(
     const namesOneThing = isUsual || (names.length === 1 && words.length > 1) || GROUP.test(keys[0] ?? '');
     const lacksItsServer =
       namesOneThing && names.some((name) => BACKING_SERVICE.test(name)) && workloadsIn(after) <= workloadsIn(before);
+    const objectNames = [...keys, ...names].map((name) => `${release}-${name.toLowerCase()}`);
     return (
       path[0] === 'tags' ||
       lacksItsServer ||
       (isUsual && hasUnreadDefaults(files, path.slice(0, -1))) ||
-      namesWhatNothingMakes(
-        [...keys, ...names].map((name) => `${release}-${name.toLowerCase()}`),
-        before,
-        after,
-      )
+      namesWhatNothingMakes(objectNames, before, after)
     );
   });
 }

@@ -110,7 +110,9 @@ function isMistyped(path: ValuePath, other: ValuePath): boolean {
 }
 
 function fits(value: Json | undefined, example: Json | undefined): boolean {
-  const sortOf = (one: Json | undefined) =>
-    Array.isArray(one) ? 'list' : typeof one === 'object' || typeof one === 'boolean' ? typeof one : 'text';
+  function sortOf(one: Json | undefined): string {
+    if (Array.isArray(one)) return 'list';
+    return typeof one === 'object' || typeof one === 'boolean' ? typeof one : 'text';
+  }
   return example == null || example === '' || sortOf(value) === sortOf(example);
 }

@@ -29,7 +29,7 @@ import { type Assignment, assigned, type ValuePath } from './assignments.ts';
 export function valuesInFile(text: string, file: string): JsonObject {
   const values = parseYaml(text, file) ?? {};
   if (!isObject(values)) throw new UserError(`${file} is no values file: it does not hold a map of keys`);
-  // Its values are ciphertext, and a change from outside would break its checksum.
+  // The values of a SOPS file are ciphertext, and our edit would break its checksum.
   if (stringAt(values, 'sops', 'mac')) throw new UserError(`${file} is encrypted by SOPS; name a plain values file`);
   return values;
 }

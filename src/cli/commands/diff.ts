@@ -64,6 +64,7 @@ interface DiffArguments {
 
 type Comparison = (invocation: Invocation, args: DiffArguments, policy: Policy) => Promise<DiffResult>;
 
+/** Each comparison turns the flags into a request, and loads the code that answers it only then. */
 const COMPARISONS: Record<DiffMode, Comparison> = {
   drift: againstCluster,
   chart: againstChart,
@@ -169,16 +170,13 @@ async function againstCluster(invocation: Invocation, args: DiffArguments, polic
 
 async function againstChart(invocation: Invocation, args: DiffArguments, policy: Policy): Promise<DiffResult> {
   const { release, chart: reference, flags } = args;
-  if (reference && !/[\\/]/.test(reference) && !existsSync(reference) && !('repo' in flags)) {
+  if (reference && !mayBeChart(reference, flags)) {
     throw new UserError(
       `"${release}" is no command, and "${reference}" is no chart; see "${invocation.host.name} --help" for the commands, or give a chart folder, an archive, REPOSITORY/NAME, a name with --repo, or an oci:// reference`,
     );
   }
-  const { snapshot, query } = oneReleaseOf(
-    invocation,
-    args,
-    reference === undefined ? 'a preview of values' : 'a chart',
-  );
+  const neededBy = reference === undefined ? 'a preview of values' : 'a chart';
+  const { snapshot, query } = oneReleaseOf(invocation, args, neededBy);
   const { previewUpgrade, previewValues } = await import('../../declared/live-release.ts');
   const chart = await chartOf(invocation, reference ?? 'the chart in the record', flags);
   const { upgradeCrds, recreate } = flags;
@@ -187,6 +185,10 @@ async function againstChart(invocation: Invocation, args: DiffArguments, policy:
   if (reference !== undefined) return resultIn(snapshot, await previewUpgrade(context, request));
   return resultIn(snapshot, await previewValues(context, request, flags.failOn !== undefined));
 }
+
+/** A mistyped command and its argument arrive here as a release and a chart, since `diff` is the default command. */
+const mayBeChart = (reference: string, flags: DiffFlags) =>
+  /[\\/]/.test(reference) || existsSync(reference) || 'repo' in flags;
 
 async function againstManifests(invocation: Invocation, args: DiffArguments, policy: Policy): Promise<DiffResult> {
   const { manifests: path = '', revision } = args.flags;

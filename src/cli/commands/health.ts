@@ -85,7 +85,7 @@ async function runHealth(invocation: Invocation, flags: HealthFlags): Promise<vo
   const { healthReporter } = await import('../../report/health-run.ts');
   const snapshot = invocation.snapshot();
   const scope = { snapshot, helm: await invocation.helm(snapshot.cluster), ...settings };
-  const { connection } = scope.snapshot.cluster;
+  const { connection } = snapshot.cluster;
   const report = healthReporter(terminal, connection.context, { ...flags, output, colour, masker });
   let run: HealthRun;
   if (flags.fix) {

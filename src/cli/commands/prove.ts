@@ -116,7 +116,8 @@ async function runProve(invocation: Invocation, reference: string, flags: ProveF
   if (error) throw error;
   if (spec.cleanup.result === 'failed')
     throw new UserError('not all that the proof made could be removed; the report says what is left');
-  invocation.finish(isIncomplete(spec) ? 2 : spec.result === 'pass' ? 0 : 1);
+  if (isIncomplete(spec)) invocation.finish(2);
+  else invocation.finish(spec.result === 'pass' ? 0 : 1);
 }
 
 async function runDry(invocation: Invocation, reference: string, flags: ProveFlags): Promise<void> {

@@ -13,7 +13,7 @@ interface ModeFlags {
   takes: string[];
 }
 
-// These two are no flags, but are checked and named like them.
+// The chart argument and the metrics format are no flags, but are checked and named like flags.
 const A_CHART = 'a chart';
 const METRICS = '-o prometheus';
 const MANY_RELEASES = ['--all-namespaces', '--exclude-namespace', '--selector'];

@@ -39,12 +39,16 @@ function editsWithin(from: Json | undefined, to: Json | undefined, steps: string
 }
 
 function editAt(steps: string[], oldValue: Json | undefined, newValue: Json | undefined): FieldEdit {
-  const change = oldValue === undefined ? 'add' : newValue === undefined ? 'remove' : 'replace';
+  const ofExisting = newValue === undefined ? 'remove' : 'replace';
+  const change = oldValue === undefined ? 'add' : ofExisting;
   return { path: dottedPath(steps.slice(0, -1)) || undefined, field: steps.at(-1) ?? '', change, oldValue, newValue };
 }
 
 export function dottedPath(steps: string[]): string {
-  return steps.reduce((path, step) => (/^\d+$/.test(step) ? `${path}[${step}]` : path ? `${path}.${step}` : step), '');
+  return steps.reduce((path, step) => {
+    if (/^\d+$/.test(step)) return `${path}[${step}]`;
+    return path ? `${path}.${step}` : step;
+  }, '');
 }
 
 /**

@@ -36,11 +36,14 @@ export const dictFlow = (members: Iterable<[string, Flow]>, merged: Flow = []): 
 export function anyOf(flows: Flow[]): Flow {
   if (flows.length === 1) return flows[0] as Flow;
   const distinct = new Map<unknown, Possibility>();
-  for (const flow of flows) {
-    for (const one of flow)
-      distinct.set(one.kind === 'value' ? `v${pathKey(one.path)}` : one.kind === 'text' ? `t${one.text}` : one, one);
-  }
+  for (const flow of flows) for (const one of flow) distinct.set(possibilityKey(one), one);
   return [...distinct.values()];
+}
+
+/** Equal values and equal texts share a key. Any other possibility is its own key. */
+function possibilityKey(one: Possibility): unknown {
+  if (one.kind === 'value') return `v${pathKey(one.path)}`;
+  return one.kind === 'text' ? `t${one.text}` : one;
 }
 
 /** The texts that an expression may be; `undefined` where it may be something else. */

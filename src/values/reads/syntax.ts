@@ -84,7 +84,8 @@ export function parseTemplate(source: string): ParsedTemplate {
 
   function branch(kind: Branch['kind'], tokens: string[]): Branch {
     const [body, [closing, chained, ...rest]] = block();
-    const otherwise = closing !== 'else' ? [] : chained ? [branch(chained as Branch['kind'], rest)] : block()[0];
+    const elseBranch = () => (chained ? [branch(chained as Branch['kind'], rest)] : block()[0]);
+    const otherwise = closing === 'else' ? elseBranch() : [];
     return { kind, pipeline: pipelineOf(tokens), body, otherwise };
   }
 
