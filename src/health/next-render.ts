@@ -75,7 +75,7 @@ export class NextRenders {
 
   async of(inspected: Inspected): Promise<NextRender> {
     const record = readHelm3Json(inspected.current.record.object);
-    const variation = variationOf(record, inspected.current.revision);
+    const variation = variationOf(record, inspected.current);
     const next = await this.onThisCluster(inspected, record, variation);
     return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
   }

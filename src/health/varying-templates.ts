@@ -1,15 +1,24 @@
 // Which of a record's templates can render differently next time, by the functions that they call.
-import { cached } from '../core/collections.ts';
-import { type JsonObject, listAt, objectAt, stringifyJson } from '../core/json.ts';
+import { cached, once } from '../core/collections.ts';
+import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import { actionsIn, callsNondeterministicFunction } from '../helm/random-values.ts';
+import { dataHeldBy, isCrd } from '../manifest/kinds.ts';
+import { groupKind, type KubeObject } from '../manifest/object.ts';
+import type { StoredRevision } from '../release/history.ts';
 import { hasLookup } from '../release/lookups.ts';
-import type { Revision } from '../release/model.ts';
-import { manifestsOf, missingHelperOf, templateFilesIn, templatesByPath, textOfFile } from '../release/templates.ts';
+import {
+  manifestsOf,
+  missingHelperOf,
+  templateFilesIn,
+  templatePathIn,
+  templatesByPath,
+  textOfFile,
+} from '../release/templates.ts';
 
 const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision)\b/;
 /**
- * Nearly every chart asks these, so they alone are worth a run of Helm only for another version of Kubernetes. They
- * also change when an API comes or goes, and an API that has gone has its own finding.
+ * Nearly every chart asks these, and the answers seldom change. So they are worth a run of Helm only where data depends on
+ * them, or where the release itself has brought APIs since it was rendered.
  */
 const CAPABILITIES = /\.Capabilities\b/;
 const KUBE_VERSION = /\.KubeVersion\b|\bkubeVersion\b/;
@@ -39,7 +48,7 @@ export interface Variation {
 const varies = (text: string) =>
   callsNondeterministicFunction(text) || actionsIn(text).some((code) => OF_THE_MOMENT.test(code) || hasLookup(code));
 
-export function variationOf(record: JsonObject, revision: Revision): Variation {
+export function variationOf(record: JsonObject, { revision, objects, hooks }: StoredRevision): Variation {
   const files = templateFilesIn(record);
   const templateAt = templatesByPath(files);
   const templates = [...files.keys()].filter((path) => !/NOTES\.txt$|(^|\/)_[^/]*$/.test(path)).map(templateAt);
@@ -50,7 +59,19 @@ export function variationOf(record: JsonObject, revision: Revision): Variation {
   ];
   const inputsVary = templates.some(({ text }) => TPL.test(text)) && inputs().some(varies);
   const isComputed = templates.some(({ text }) => COMPUTED_INCLUDE.test(text));
+  const asksCapabilities = once(
+    () =>
+      [...files.values()].some((text) => CAPABILITIES.test(text)) ||
+      (templates.some(({ text }) => TPL.test(text)) && inputs().some((text) => CAPABILITIES.test(text))),
+  );
+  const recorded = [...objects, ...hooks.map(({ object }) => object)];
+  const bringsApis =
+    recorded.some(isCrd) || listAt(chart, 'files').some((file) => stringAt(file, 'name')?.startsWith('crds/'));
+  const dependsOnCapabilities = (object: KubeObject) =>
+    (groupKind(object) === 'Secret' || dataHeldBy(object) !== undefined) &&
+    CAPABILITIES.test(templateAt(templatePathIn(revision, object) ?? '').text);
   const canVary =
+    (asksCapabilities() && (bringsApis || recorded.some(dependsOnCapabilities))) ||
     inputsVary ||
     templates.some(({ text }) => varies(text)) ||
     (isComputed && [...files].some(([path, text]) => !path.endsWith('NOTES.txt') && varies(text)));
@@ -65,9 +86,7 @@ export function variationOf(record: JsonObject, revision: Revision): Variation {
   const known = new Map<string, boolean>();
   return {
     canVary,
-    asksCapabilities: () =>
-      [...files.values()].some((text) => CAPABILITIES.test(text)) ||
-      (templates.some(({ text }) => TPL.test(text)) && inputs().some((text) => CAPABILITIES.test(text))),
+    asksCapabilities,
     mayRefuseVersion: () =>
       [...files.keys()]
         .filter((path) => !/(^|\/)_[^/]*$/.test(path))

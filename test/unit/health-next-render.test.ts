@@ -133,6 +133,7 @@ for (const [what, recorded, next, expected, options = {}] of [
   ["a library's helper", [login(OLD)], [], REVIEW, { template: '{{ include "lib.secret" . }}' }],
   ["a post-renderer's claim", [claim()], [], REVIEW, { path: '' }],
   ['a claim that a post-renderer leaves alone', [claim()], [claim()], undefined, { path: '' }],
+  ['a claim that is left out once an API has come', [claim()], [], LOSS, { template: ASKS }],
   ['a chart that refuses 1.35', [], [], 'warning release-kube-version', { template: REFUSES, there: REFUSAL }],
   ['a chart that allows 1.35', [], [], undefined, { template: REFUSES, there: [] }],
   ['one that needs a cluster', [], [], REVIEW, { template: REFUSES, there: REFUSAL, here: REFUSAL }],
@@ -140,7 +141,7 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['one that only asks, and no Helm', [], undefined, undefined, { template: ASKS, there: [] }],
   ['a removed API on 1.35', [], [], 'error release-removed-api', { template: ASKS, there: [BETA] }],
   ['a removed API in any render without a cluster', [], [], undefined, { template: ASKS, there: [BETA], here: [BETA] }],
-  ['a claim that is left out on 1.35', [claim()], [], LOSS, { template: ASKS, there: [] }],
+  ['a claim that is left out on 1.35', [claim()], [claim()], LOSS, { template: ASKS, there: [] }],
   ['an account that is left out on 1.35', [annotated('a')], [], undefined, { template: ASKS, there: [] }],
 ]) {
   test(`${what}: ${expected ?? 'nothing'}`, async () => {
@@ -161,6 +162,6 @@ for (const [template, renders, config] of [
   ['{{ .Capabilities.KubeVersion }}', 0],
 ]) {
   test(`${template} costs ${renders} renders`, async () => {
-    assert.equal((await check([claim()], [claim()], { template, config })).renders, renders);
+    assert.equal((await check([annotated('a')], [annotated('a')], { template, config })).renders, renders);
   });
 }
