@@ -13,7 +13,7 @@ import { claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../manifest/marks.ts'
 import type { KindRef, KubeObject } from '../manifest/object.ts';
 import { annotationOf, groupKind, identityOf, refOf } from '../manifest/object.ts';
 import type { Release } from '../release/model.ts';
-import { ownershipByMarks } from '../release/ownership.ts';
+import { ownershipByMarks, signOfAnotherOwner } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { SharedLists } from './shared-lists.ts';
 
@@ -88,7 +88,7 @@ export function forgottenAmong(marked: Marked[], release: Release, observed: Obs
   const all = marked.flatMap(({ found }) => (isUserError(found) ? [] : found));
   return [...indexBy(all, (live) => live.metadata.uid ?? identityOf(live)).values()]
     .filter((live) => !identities.has(identityOf(live)) && !uids.has(live.metadata.uid) && isMadeByHelm(live))
-    .filter((live) => ownershipByMarks(live, release).verdict === 'ours')
+    .filter((live) => ownershipByMarks(live, release).verdict === 'ours' && !signOfAnotherOwner(live))
     .map((live) => ({
       ref: refOf(live),
       state: 'extra',

@@ -29,7 +29,7 @@ import { problemsOf, RefusedError } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
 import { editsLostByRollback, type HandEdit } from './hand-edits.ts';
-import type { InstallContext, InstallPlan, InstallRequest, InstallResult } from './model.ts';
+import type { InstallContext, InstallFacts, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { droppingSteps, putBackSteps, undoingSteps } from './recreation.ts';
 import { type Overwritten, takingBackSteps } from './taking-back.ts';
 import { changedHooks, hookRestoringSteps } from './undo-hooks.ts';
@@ -56,17 +56,10 @@ export async function undo(
   failed: StoredRecord,
   claimsBefore: KubeObject[] | undefined,
 ): Promise<InstallResult['undo']> {
-  const { release, upgrade } = plan.facts;
-  if (isInstalled(release) && currentRecord(release).status !== 'deployed')
-    return { done: false, message: 'not rolled back: no earlier revision was deployed' };
+  const { upgrade } = plan.facts;
+  const stop = whyNoUndo(plan.facts, request);
+  if (stop) return { done: false, message: `${stop.outcome}: ${stop.reason}` };
   const earlier = upgrade.inspection?.current;
-  const [holder] = adoptedData(upgrade);
-  if (holder && !request.allowDataLoss) {
-    return {
-      done: false,
-      message: `not undone: ${nameOf(holder, request.namespace)} was there before this run, and holds data`,
-    };
-  }
   let hasBegun = false;
   try {
     const facts = await gatherUndo(snapshot, upgrade, failed);
@@ -130,6 +123,19 @@ export async function undo(
     const message = `${hasBegun ? 'the undo did not finish' : 'not undone'}: ${cause}; ${next}`;
     return { done: false, message };
   }
+}
+
+/** What rules an undo out, whatever the failure. */
+export function whyNoUndo({ release, upgrade }: InstallFacts, { allowDataLoss, namespace }: InstallRequest) {
+  if (isInstalled(release) && currentRecord(release).status !== 'deployed')
+    return { outcome: 'not rolled back', reason: 'no earlier revision was deployed' };
+  const [holder] = allowDataLoss ? [] : adoptedData(upgrade);
+  return (
+    holder && {
+      outcome: 'not undone',
+      reason: `${nameOf(holder, namespace)} was there before this run, and holds data`,
+    }
+  );
 }
 
 /** The record that is current until the rollback ends. Helm records a revision as deployed before we have seen it ready. */
@@ -222,9 +228,9 @@ export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: 
 }
 
 /** Helm patches what the earlier revision has, and deletes the rest of the failed one. */
-function effectsOfUndo(
-  { earlier, observed, hooks }: UndoFacts,
-  { serverSide }: RollbackOptions,
+export function effectsOfUndo(
+  { earlier, observed, hooks }: Pick<UndoFacts, 'earlier' | 'observed' | 'hooks'>,
+  { serverSide }: Pick<RollbackOptions, 'serverSide'>,
   isAdopted: (object: KubeObject) => boolean,
 ): Effect[] {
   const [failedHas, earlierHas] = [byObject(observed.failed), byObject(observed.earlier)];

@@ -1,7 +1,7 @@
 // Decides which release owns a live object, for every command. In doubt, an object is not the release's.
-import { installersOf } from '../compare/managed-fields.ts';
+import { installersOf, isKnownInstaller, RESTORE_MANAGER, REVERT_MANAGER } from '../compare/managed-fields.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
-import { belongsTo, claimedBy, releaseLabel } from '../manifest/marks.ts';
+import { belongsTo, claimedBy, MANAGED_BY_LABEL, releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { annotationOf, createdAt, labelOf } from '../manifest/object.ts';
 import { uninstallPolicyOf } from '../manifest/resource-policy.ts';
@@ -55,7 +55,11 @@ export function ownershipOf(
   const isHelm2 = latest?.source?.record.storage === 'helm2';
   // A policy on the live object alone counts too, which Helm overlooks.
   const policy = (latest && uninstallPolicyOf(latest.object, isHelm2)) ?? uninstallPolicyOf(live, isHelm2);
-  const doubt = marked ? undefined : reasonNotOwned(live, listings);
+  // Marks stay on an object that the release has let go, whoever takes it over.
+  const sign = latest?.origin === 'manifest' && latest.source?.endedBy ? signOfAnotherOwner(live) : undefined;
+  const doubt: Ownership | undefined =
+    (marked ? undefined : reasonNotOwned(live, listings)) ??
+    (sign ? { verdict: 'unknown', reason: `has left the release, and ${sign}` } : undefined);
   if (doubt) return { ...doubt, policy };
   if (policy) return { verdict: 'kept', reason: `is kept by ${policy}`, policy };
   return latest?.origin === 'hook' && !marked ? { verdict: 'hook', reason: "is one of the release's hooks" } : OURS;
@@ -96,6 +100,24 @@ export function isRecordOf(live: KubeObject, { name }: ReleaseName): boolean {
     (labelOf(live, 'owner') === 'helm' && labelOf(live, 'name') === name) ||
     (labelOf(live, 'OWNER') === 'TILLER' && labelOf(live, 'NAME') === name)
   );
+}
+
+const APPLIES_CLIENT_SIDE = /^(kubectl-client-side-apply|argocd-.*controller|kapp)$/;
+
+/** What shows that something other than Helm looks after the object. A hand edit does not. */
+export function signOfAnotherOwner(live: KubeObject): string | undefined {
+  const { managedFields = [], ownerReferences: [owner] = [] } = live.metadata;
+  const label = labelOf(live, MANAGED_BY_LABEL);
+  if (claimedBy(live) && label !== 'Helm') return `its label ${MANAGED_BY_LABEL} is no longer Helm`;
+  if (owner) return `${owner.kind}/${owner.name} owns it`;
+  const applier = managedFields.find(
+    ({ manager = '', operation, subresource }) =>
+      !subresource &&
+      !isKnownInstaller(manager) &&
+      ![REVERT_MANAGER, RESTORE_MANAGER].includes(manager) &&
+      (operation === 'Apply' || APPLIES_CLIENT_SIDE.test(manager)),
+  );
+  return applier && `${applier.manager} applies it`;
 }
 
 /** Whether the release created the object, even if a policy keeps it. */

@@ -11,6 +11,7 @@ import { findBlockedTraffic } from './needs/network-policies.ts';
 import { findLostAccess } from './needs/permissions.ts';
 import { findUnplacedPods } from './needs/placement.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
+import { findRefusedClaims } from './needs/refused-claims.ts';
 import { findRefusedPods } from './needs/refused-pods.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
@@ -58,6 +59,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findClashes,
   findExceededQuotas,
   findRefusedPods,
+  findRefusedClaims,
   findUnplacedPods,
   findStaleConfig,
 ];

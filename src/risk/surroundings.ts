@@ -13,10 +13,10 @@ export interface Answer<T> {
 }
 
 /**
- * The answer to the dry run of a Pod. `denied`: by a policy or webhook. `forbidden`: by Kubernetes' own admission.
- * `unanswered`: a webhook could not be reached. `unknown`: the answer is not about the Pod, as when we may not create one.
+ * The answer to the dry run of a Pod or claim. `denied`: by a policy or webhook. `forbidden`: by Kubernetes' own admission.
+ * `unanswered`: a webhook could not be reached. `unknown`: the answer is not about the sample, as when we may not create one.
  */
-export interface PodAnswer {
+export interface SampleAnswer {
   outcome: 'admitted' | 'invalid' | 'denied' | 'forbidden' | 'unanswered' | 'unknown';
   /** The server's words, masked. */
   reason?: string;
@@ -40,7 +40,7 @@ export interface Surroundings {
   /** An empty namespace means all. A kind that is not served has no objects. */
   list(kind: KindRef | Resource, namespace: string, options?: ListOptions): Answer<KubeObject[]>;
   /** Absent for a command that sends no dry runs. */
-  tryPod?(pod: KubeObject): PodAnswer;
+  trySample?(sample: KubeObject): SampleAnswer;
 }
 
 export function joinAnswers<T>(answers: Answer<T[]>[]): Answer<T[]> {

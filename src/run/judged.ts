@@ -10,7 +10,7 @@ import { refusalsAmong, rulingOn } from '../risk/rulings.ts';
 import { assessIn, type Subject } from '../survey/survey.ts';
 import { effectsOf } from './effects.ts';
 import type { ReleasePlan } from './steps.ts';
-import { tryPod } from './try-pod.ts';
+import { trySample } from './try-sample.ts';
 
 export interface Judgement {
   consent: Consent;
@@ -26,7 +26,7 @@ export type Judged<P extends ReleasePlan = ReleasePlan> = P & Judgement;
 
 export async function judge<P extends ReleasePlan>(snapshot: Snapshot, plan: P, consent: Consent): Promise<Judged<P>> {
   const effects = plan.steps.flatMap((step) => effectsOf(step, plan.release));
-  const subject: Subject = plan.triesPods ? { ...plan, tryPod: (pod) => tryPod(snapshot, pod) } : plan;
+  const subject: Subject = plan.triesPods ? { ...plan, trySample: (pod) => trySample(snapshot, pod) } : plan;
   const risks = [
     ...plan.obstacles,
     ...withoutPodsOfRejected(await assessIn(snapshot, subject, effects), plan.obstacles),

@@ -19,7 +19,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { assess } from '../risk/assess.ts';
 import type { Effect } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
-import type { Answer, PodAnswer, Surroundings } from '../risk/surroundings.ts';
+import type { Answer, SampleAnswer, Surroundings } from '../risk/surroundings.ts';
 
 /** The release whose surroundings are meant. */
 export interface Subject {
@@ -35,7 +35,7 @@ export interface Subject {
   /** Treats every object as the release's, which saves reading the other releases' records. */
   ownsAll?: boolean;
   /** Only a command that writes may send dry runs. */
-  tryPod?(pod: KubeObject): Promise<PodAnswer>;
+  trySample?(pod: KubeObject): Promise<SampleAnswer>;
 }
 
 export function assessIn(snapshot: Snapshot, subject: Subject, effects: Effect[]): Promise<Risk[]> {
@@ -56,7 +56,7 @@ export async function survey<T>(
 
 class ReadSurroundings implements Surroundings {
   readonly release: ReleaseName;
-  readonly tryPod: Surroundings['tryPod'];
+  readonly trySample: Surroundings['trySample'];
   private readonly snapshot: Snapshot;
   private readonly subject: Subject;
   private readonly answers = new Map<string, unknown>();
@@ -75,10 +75,10 @@ class ReadSurroundings implements Surroundings {
     this.subject = subject;
     this.release = subject.release;
     this.gone = new Set(subject.leaving?.objects.map(identityOf));
-    const { tryPod } = subject;
-    this.tryPod =
-      tryPod &&
-      ((pod) => this.answer<PodAnswer>(`try ${stringifyJson(pod)}`, { outcome: 'unknown' }, () => tryPod(pod)));
+    const { trySample } = subject;
+    this.trySample =
+      trySample &&
+      ((pod) => this.answer<SampleAnswer>(`try ${stringifyJson(pod)}`, { outcome: 'unknown' }, () => trySample(pod)));
   }
 
   /** Resolves to whether there was anything to read. */

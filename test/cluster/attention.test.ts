@@ -278,7 +278,7 @@ describe('what deserves a look', { concurrency: 4 }, () => {
     await eventually(async () => (await scene.get(sized())).status.phase === 'Bound');
     assert.match(
       (await install(scene, sized('2Gi'), ['--atomic', '--dry-run'])).json.warnings.join(),
-      /--atomic cannot undo this: .* grows/,
+      /--atomic cannot undo this: .* cannot shrink from 2Gi/,
     );
     await scene.edit(sized(), (live) => Object.assign(live.spec.resources.requests, { storage: '2Gi' }));
     const found = await preview(scene, sized('1Gi'));

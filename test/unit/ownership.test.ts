@@ -15,9 +15,15 @@ const inManifest = (options = {}, object = plain) => ({
 const { object: hookObject, hook } = hookOf(plain, 'pre-install');
 const asHook = (source) => ({ object: hookObject, hook, origin: 'hook', source });
 const later = (status = 'deployed') => storedRevision([], { number: 2, created: 200, status }).record;
+const dropped = [inManifest({ endedBy: later() })];
+const writtenBy = (manager, operation, subresource?) =>
+  ownLive(plain, { managedFields: [{ manager, operation, subresource }] });
 
 const CASES = {
   ours: {
+    'dropped, and edited by hand': [writtenBy('kubectl-edit', 'Update'), dropped],
+    'dropped, with a status that a controller applies': [writtenBy('operator', 'Apply', 'status'), dropped],
+    'still listed, whoever applies it': [writtenBy('kubectl', 'Apply'), [inManifest()]],
     'its marks': [ownLive(plain), []],
     'its marks, whoever else lists it': [ownLive(plain), [], [inManifest({ release: OTHER })]],
     'no marks, but Helm wrote it for the current revision': [liveOf(plain, { manager: 'helm' }), [inManifest()]],
@@ -80,6 +86,13 @@ const CASES = {
     'made by hand with the annotation, for a hook that is only rendered': [liveOf(hookObject), [asHook()]],
   },
   unknown: {
+    'dropped, and applied by another tool': [writtenBy('kubectl', 'Apply'), dropped],
+    'dropped, and synced by Argo CD': [writtenBy('argocd-controller', 'Update'), dropped],
+    'dropped, and labelled by another tool': [
+      ownLive(plain, { labels: { 'app.kubernetes.io/managed-by': 'kustomize' } }),
+      dropped,
+    ],
+    'dropped, and adopted by an operator': [ownLive(plain, { ownerReferences: [{ kind: 'App', name: 'a' }] }), dropped],
     'made anew by hand': [liveOf(plain, { created: 150 }), [inManifest()]],
     'dropped by a later revision': [liveOf(plain, { manager: 'helm' }), [inManifest({ endedBy: later() })]],
     'older than the revision that failed': [liveOf(plain, { created: 10 }), [inManifest({ status: 'failed' })]],

@@ -7,7 +7,7 @@ import { assess } from '../../src/risk/assess.ts';
 import { findRefusedPods } from '../../src/risk/needs/refused-pods.ts';
 import { toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
-import { tryPod } from '../../src/run/try-pod.ts';
+import { trySample } from '../../src/run/try-sample.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { account, named, statefulSet } from '../support/delete.ts';
 import { deployment, job, podTemplate } from '../support/objects.ts';
@@ -81,7 +81,7 @@ describe('pods that the server would refuse', () => {
   for (const [title, effects, server, expected, objects = []] of ROWS)
     test(title, () => {
       const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
-      const lines = assess(effects, { ...surroundingsOf({ objects }), tryPod: server }, [findRefusedPods]).map(
+      const lines = assess(effects, { ...surroundingsOf({ objects }), trySample: server }, [findRefusedPods]).map(
         (risk) => `${rulingOn(risk, { command: 'install', flags: [] })} ${toRiskResult(risk, audience).message}`,
       );
       assert.equal(lines.length, expected ? 1 : 0, lines.join('\n'));
@@ -107,7 +107,7 @@ describe("the server's answer", () => {
   ])
     test(message, async () => {
       const create = () => Promise.reject(new ApiError(status, { kind: 'Status', reason, message }, ''));
-      const answer = await tryPod({ cluster: { create }, masker: new Masker() }, samplePodOf(placed(db())));
+      const answer = await trySample({ cluster: { create }, masker: new Masker() }, samplePodOf(placed(db())));
       assert.equal(answer.outcome, outcome);
     });
 });

@@ -2,7 +2,6 @@
 import { startEarly } from '../../core/errors.ts';
 import { rendersThatMayDiffer } from '../../preview/coming-apis.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
-import { listClaims } from '../../preview/made-by-run.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
 import { joinPlans } from '../../run/steps.ts';
@@ -11,6 +10,7 @@ import { tryWrites } from './dry-run.ts';
 import { checkHelmFlags } from './helm-flags.ts';
 import { findMissingPermissions } from './permissions.ts';
 import { checkRecordSize } from './record-size.ts';
+import { undoWarnings } from './undo-outlook.ts';
 import { findUnknownFields } from './unknown-fields.ts';
 import { findWarnings, rotatedSecrets } from './warnings.ts';
 
@@ -30,16 +30,16 @@ export async function checkedPlan(
       skipChecks ? undefined : tryWrites(snapshot, foreseen),
       skipChecks ? [] : findMissingPermissions(context, draft),
       checkHelmFlags(context, draft),
-      request.atomic ? listClaims(snapshot, foreseen.upgrade) : undefined,
     ]),
   );
   const size = skipChecks ? {} : checkRecordSize(foreseen.upgrade.rendered.json);
-  const [tried, forbidden, flags, claims] = await asking;
+  const [tried, forbidden, flags] = await asking;
 
   // The server's answers take the place of the predictions.
   const upgrade = tried ? withTargets(foreseen.upgrade, tried.targets) : foreseen.upgrade;
   const plan = tried ? planFrom({ ...foreseen, upgrade }) : draft;
   const unknownFields = tried ? await findUnknownFields(snapshot, plan) : [];
+  const ofUndo = request.atomic ? await undoWarnings(snapshot, plan.facts, request) : [];
   const found = joinPlans(plan, tried ?? {}, { obstacles: [...forbidden, ...unknownFields] }, size);
   return {
     ...plan,
@@ -52,6 +52,6 @@ export async function checkedPlan(
       ...rendersThatMayDiffer(foreseen.askedCrds),
       ...(await unusedValues),
     ],
-    warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker, claims), ...(await rotating)],
+    warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker), ...ofUndo, ...(await rotating)],
   };
 }

@@ -4,17 +4,14 @@ import { unique } from '../../core/collections.ts';
 import { dig } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { renderedText } from '../../helm/random-values.ts';
-import { dataHeldBy, isJobOrPod, isStorage } from '../../manifest/kinds.ts';
+import { dataHeldBy, isJobOrPod } from '../../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
-import { keepPolicyOf } from '../../manifest/resource-policy.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
 import { overruledAutoscalers } from '../../preview/drift-outcomes.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
-import { adoptedData, claimsDeletedByUndo, madeByThisRun } from '../../preview/made-by-run.ts';
 import { methodNotes } from '../../preview/method.ts';
 import type { Upgrade } from '../../preview/model.ts';
 import { hooksOfEvent } from '../../release/hooks.ts';
-import { claimGrowthIn } from '../../risk/immutable.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { editsLostByRollback } from '../hand-edits.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
@@ -22,12 +19,7 @@ import { isRecreatedByUndo } from '../recreation.ts';
 
 const MOST_NAMED = 10;
 
-export function findWarnings(
-  { facts }: InstallPlan,
-  { atomic, allowDataLoss }: InstallRequest,
-  masker: Masker,
-  claims: KubeObject[] = [],
-): string[] {
+export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest, masker: Masker): string[] {
   const { upgrade } = facts;
   return [
     ...methodNotes(upgrade),
@@ -35,23 +27,8 @@ export function findWarnings(
     ...absentDuringHooks(facts),
     ...overruledAutoscalers(upgrade),
     ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
-    ...(atomic && !allowDataLoss ? dataInTheWayOfUndo(upgrade, claims) : []),
     ...(atomic ? editsInTheWayOfRollback(upgrade, masker) : []),
   ];
-}
-
-function dataInTheWayOfUndo(upgrade: Upgrade, claims: KubeObject[]): string[] {
-  const created = upgrade.targets.flatMap(({ object, live }) =>
-    !live && isStorage(object) && !keepPolicyOf(object) ? object : [],
-  );
-  const isMade = madeByThisRun(upgrade, [], created);
-  const holders = [
-    ...adoptedData(upgrade),
-    ...created.filter((object) => !isMade(object)),
-    ...claimsDeletedByUndo(upgrade, claims),
-  ];
-  const names = listed(holders.map((object) => nameOf(object, upgrade.request.namespace)));
-  return holders.length > 0 ? [`--atomic will not undo a failure, since data from before this run is in ${names}`] : [];
 }
 
 function editsInTheWayOfRollback(upgrade: Upgrade, masker: Masker): string[] {
@@ -61,18 +38,14 @@ function editsInTheWayOfRollback(upgrade: Upgrade, masker: Masker): string[] {
   });
 }
 
+/** What the deploy does for good, and an undo does not even try to take back. `undo-outlook.ts` judges what it tries. */
 function beyondRollback({ upgrade, crdUpgrades, hooks }: InstallFacts): string[] {
   const name = ({ object }: { object: KubeObject }) => nameOf(object, upgrade.request.namespace);
   const tasks = hooks.filter(({ object }) => isJobOrPod(object));
   return [
-    ...upgrade.targets.flatMap((target) => {
-      const { live, prediction, isRecreated } = target;
-      if (isRecreated)
-        return isRecreatedByUndo(target) ? [] : `${name(target)} is made anew, and no rollback brings the old one back`;
-      return live && prediction && claimGrowthIn(prediction.changes, live)
-        ? `${name(target)} grows, and a rollback fails on shrinking it`
-        : [];
-    }),
+    ...upgrade.targets
+      .filter((target) => target.isRecreated && !isRecreatedByUndo(target))
+      .map((target) => `${name(target)} is made anew, and no rollback brings the old one back`),
     ...upgrade.dropped.flatMap(({ object, live }) =>
       live && dataHeldBy(live) && !outlivesPruning(upgrade, live)
         ? `${name({ object })} loses data that no rollback brings back`

@@ -1,9 +1,10 @@
-// Asks the API server about the Pod that a workload's controller would make, and decides what the answer says about
+// Asks the API server about the Pod or claim that a workload's controller would make, and decides what the answer says about
 // the plan. A refusal counts unless something shows that the real pods will not meet it.
 import { isCustom } from '../../cluster/absence.ts';
 import { groupBy, oncePer } from '../../core/collections.ts';
 import { dig, jsonEqual, listAt, objectAt, stringAt, stringifyJson, valuesAlong } from '../../core/json.ts';
-import { isJobOrPod, isNamespace } from '../../manifest/kinds.ts';
+import { isClaim, isJobOrPod, isNamespace } from '../../manifest/kinds.ts';
+import { claimsByTemplate, ephemeralClaimsOf } from '../../manifest/made-claims.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
@@ -11,7 +12,7 @@ import { samplePodOf } from '../../manifest/sample-pod.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { RuleContext } from '../rule-context.ts';
-import type { PodAnswer } from '../surroundings.ts';
+import type { SampleAnswer } from '../surroundings.ts';
 import { ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { podCountOf } from './pod-limits.ts';
 import type { Moment } from './timeline.ts';
@@ -22,6 +23,8 @@ export interface PodRefusal {
   doubt?: 'unanswered' | 'as-running' | 'by-user' | 'may-be-made';
   lacksAccount?: boolean;
 }
+
+type Sampler = (workload: KubeObject) => KubeObject | undefined;
 
 const ADMISSION = 'admissionregistration.k8s.io';
 const POLICY_ENGINES = /(^|\.)(kyverno\.io|gatekeeper\.sh|kubewarden\.io|sigstore\.dev)$/;
@@ -55,9 +58,9 @@ export class PodAdmission {
 
   /** `undefined` where the server was not asked, or its answer says nothing. */
   verdictOn(moment: Moment): PodRefusal | 'admitted' | undefined {
-    const { surroundings, timeline } = this.context;
+    const { surroundings } = this.context;
     const { after } = moment.effect;
-    const pod = surroundings.tryPod && after && samplePodOf(after);
+    const pod = surroundings.trySample && after && samplePodOf(after);
     const namespace = pod?.metadata.namespace ?? '';
     if (!pod || this.isBrought('v1', 'Namespace', namespace)) return undefined;
 
@@ -69,16 +72,33 @@ export class PodAdmission {
       ),
     );
     const kept = Object.entries(spec).filter(([field]) => !coming.some(({ fields }) => fields.includes(field)));
-    const answer = surroundings.tryPod?.({ ...pod, spec: Object.fromEntries(kept) });
+    const answer = surroundings.trySample?.({ ...pod, spec: Object.fromEntries(kept) });
     if (!answer || answer.outcome === 'unknown') return undefined;
     if (answer.outcome === 'admitted') return 'admitted';
-    const { outcome, reason = '' } = answer;
+    const { reason = '' } = answer;
     // Kubernetes makes the default account by itself.
     if (coming.some(({ topic }) => topic.test(reason)) || /serviceaccount "default" not found/.test(reason))
       return undefined;
+    return this.refusalIn(answer, moment, samplePodOf);
+  }
 
-    const start = timeline.startOfPods(moment);
-    const earlier = this.changesAround(namespace).flatMap(({ at, effect }) => (at < start ? effect : []));
+  verdictOnClaim(moment: Moment, claim: KubeObject): PodRefusal | undefined {
+    if (this.isBrought('v1', 'Namespace', claim.metadata.namespace)) return undefined;
+    const answer = this.context.surroundings.trySample?.(claim);
+    if (!answer || answer.outcome === 'unknown' || answer.outcome === 'admitted') return undefined;
+    return this.refusalIn(
+      answer,
+      moment,
+      (running) => claimsByTemplate(running)[0]?.[0] ?? ephemeralClaimsOf(running)[0],
+    );
+  }
+
+  private refusalIn(answer: SampleAnswer, moment: Moment, sampleOf: Sampler): PodRefusal | undefined {
+    const { outcome, reason = '' } = answer;
+    const start = this.context.timeline.startOfPods(moment);
+    const earlier = this.changesAround(moment.effect.object.metadata.namespace ?? '').flatMap(({ at, effect }) =>
+      at < start ? effect : [],
+    );
     if (earlier.some((effect) => this.mayLift(effect, answer, moment.effect))) return undefined;
     if (outcome === 'unanswered') return { reason, doubt: 'unanswered' };
     if (outcome === 'forbidden' && /not found|no \w+ with name/.test(reason)) {
@@ -87,18 +107,22 @@ export class PodAdmission {
       const doubt = earlier.some(mayMakeIt) ? 'may-be-made' : undefined;
       return { reason, doubt, lacksAccount: /serviceaccount "/.test(reason) };
     }
-    return /exceeded quota/.test(reason) ? { reason } : this.comparedWithRunning(answer, moment.effect);
+    return /exceeded quota/.test(reason) ? { reason } : this.comparedWithRunning(answer, moment.effect, sampleOf);
   }
 
   /** The dry run is ours, and a policy may hold people to other rules than controllers. Running pods show that. */
-  private comparedWithRunning({ outcome, reason = '' }: PodAnswer, effect: Effect): PodRefusal | undefined {
+  private comparedWithRunning(
+    { outcome, reason = '' }: SampleAnswer,
+    effect: Effect,
+    sampleOf: Sampler,
+  ): PodRefusal | undefined {
     const { surroundings, timeline } = this.context;
     const [{ object }, before] = [effect, timeline.formerOf(effect)];
     if (outcome === 'invalid') return { reason };
     const neighbour = () => (outcome === 'denied' ? this.runningIn(object.metadata.namespace ?? '') : undefined);
     const running = hasRunningPods(before) ? before : neighbour();
-    const pod = running && samplePodOf(running);
-    const control = pod && surroundings.tryPod?.(pod);
+    const sample = running && sampleOf(running);
+    const control = sample && surroundings.trySample?.(sample);
     if (control?.outcome === 'admitted') return { reason };
     const policy = this.named('ValidatingAdmissionPolicy', /ValidatingAdmissionPolicy '([^']+)'/, reason);
     const isByUser = /userInfo|authorizer/.test(stringifyJson(policy?.spec ?? null));
@@ -107,7 +131,7 @@ export class PodAdmission {
   }
 
   /** Whether the effect changes what gave the refusal. */
-  private mayLift(effect: Effect, { outcome, reason = '' }: PodAnswer, starting: Effect): boolean {
+  private mayLift(effect: Effect, { outcome, reason = '' }: SampleAnswer, starting: Effect): boolean {
     const { object, before, after } = effect;
     const { name } = object.metadata;
     if (isNamespace(object))
@@ -123,7 +147,10 @@ export class PodAdmission {
       const names = [name, ...listAt(before, 'webhooks').map((webhook) => stringAt(webhook, 'name'))];
       const mayMend =
         object.kind.startsWith('Mutating') &&
-        (!after?.webhooks || valuesAlong(after, 'webhooks.rules.resources').some((to) => /^(pods$|\*)/.test(`${to}`)));
+        (!after?.webhooks ||
+          valuesAlong(after, 'webhooks.rules.resources').some((to) =>
+            /^(pods$|persistentvolumeclaims$|\*)/.test(`${to}`),
+          ));
       return mayMend || names.some((one) => reason.includes(`'${one}'`) || reason.includes(`"${one}"`));
     }
     if (/exceeded quota/.test(reason)) return freesQuota(effect, effect === starting);
@@ -159,8 +186,9 @@ export class PodAdmission {
   }
 }
 
-/** Whether old pods may go, and leave their share to new ones. */
+/** Whether old pods or claims may go, and leave their share to new ones. */
 function freesQuota({ action, before, after }: Effect, isOwn: boolean): boolean {
+  if (before && isClaim(before)) return !after;
   if (!before || !podSpecOf(before) || podCountOf(before) === 0) return false;
   if (!isOwn || action === 'recreate' || after?.kind !== 'Deployment') return true;
   if (dig(after, 'spec', 'strategy', 'type') === 'Recreate' || podCountOf(after) < podCountOf(before)) return true;

@@ -1,5 +1,6 @@
 // Finds new objects that together exceed a ResourceQuota. The server's dry run checks each one alone.
 import { parseQuantity } from '../../compare/quantity.ts';
+import { groupBy } from '../../core/collections.ts';
 import { dig, listAt, stringAt } from '../../core/json.ts';
 import { isClaim } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -50,31 +51,68 @@ export type LimitsContext = Pick<RuleContext, 'effects' | 'timeline'> & {
   surroundings: Pick<RuleContext['surroundings'], 'list'>;
 };
 
-export function findExceededQuotas({ timeline, surroundings }: LimitsContext): Risk[] {
-  const added = new Map<string, bigint>();
-  const exceeded = new Map<string, Risk>();
-  for (const { at, effect } of timeline.moments) {
-    const { object, resource, after, isUnread } = effect;
-    const { namespace } = object.metadata;
-    if (!namespace || !resource || isUnread) continue;
-    const earlier = timeline.lastBefore(refOf(object), at);
-    const [was, will] = [
-      usageOf(earlier ? earlier.after : effect.before, resource.plural),
-      usageOf(after, resource.plural),
-    ];
-    for (const key of new Set([...was.keys(), ...will.keys()])) {
-      const own = (will.get(key) ?? 0n) - (was.get(key) ?? 0n);
-      const all = (added.get(`${namespace} ${key}`) ?? 0n) + own;
-      added.set(`${namespace} ${key}`, all);
-      for (const quota of own > 0n ? surroundings.list(QUOTAS, namespace).found : []) {
-        const limit = dig(timeline.stateAt(quota, at), 'spec', 'hard', key);
-        const [most, used] = [parseQuantity(limit), parseQuantity(dig(quota, 'status', 'used', key))];
-        if (most === undefined || used === undefined || isScoped(quota) || used + all <= most) continue;
-        const facts = { related: [quota], resource: key, limit: String(limit), fitsAlone: used + own <= most };
-        const place = `${identityOf(quota)} ${key}`;
-        if (!exceeded.has(place)) exceeded.set(place, riskOf(QUOTA_EXCEEDED, object, facts));
-      }
+interface Excess {
+  quota: KubeObject;
+  resource: string;
+  limit: string;
+  fitsAlone: boolean;
+}
+
+/** Adds up what a plan takes of each quota. */
+export class QuotaLedger {
+  /** The plan's own writes that do not fit. */
+  readonly excesses: (Excess & { object: KubeObject })[] = [];
+  private readonly context: LimitsContext;
+  private readonly added = new Map<string, bigint>();
+
+  constructor(context: LimitsContext) {
+    this.context = context;
+    const { timeline } = context;
+    for (const { at, effect } of timeline.moments) {
+      const { object, resource, after, isUnread } = effect;
+      const { namespace } = object.metadata;
+      if (!namespace || !resource || isUnread) continue;
+      const earlier = timeline.lastBefore(refOf(object), at);
+      const found = this.add(namespace, resource.plural, [earlier ? earlier.after : effect.before], [after], at);
+      this.excesses.push(...found.map((excess) => ({ ...excess, object })));
     }
   }
-  return [...exceeded.values()];
+
+  /** Counts the objects `will` in place of `was`, by default after the plan's last write. */
+  add(
+    namespace: string,
+    plural: string,
+    was: (KubeObject | undefined)[],
+    will: (KubeObject | undefined)[],
+    at = this.context.timeline.moments.length,
+  ): Excess[] {
+    const { timeline, surroundings } = this.context;
+    const growth = new Map<string, bigint>();
+    const count = (objects: typeof was, sign: bigint) => {
+      for (const [key, amount] of objects.flatMap((object) => [...usageOf(object, plural)]))
+        growth.set(key, (growth.get(key) ?? 0n) + sign * amount);
+    };
+    count(was, -1n);
+    count(will, 1n);
+    return [...growth].flatMap(([key, own]) => {
+      const all = (this.added.get(`${namespace} ${key}`) ?? 0n) + own;
+      this.added.set(`${namespace} ${key}`, all);
+      return (own > 0n ? surroundings.list(QUOTAS, namespace).found : []).flatMap((quota) => {
+        const limit = dig(timeline.stateAt(quota, at), 'spec', 'hard', key);
+        const [most, used] = [parseQuantity(limit), parseQuantity(dig(quota, 'status', 'used', key))];
+        if (most === undefined || used === undefined || isScoped(quota) || used + all <= most) return [];
+        return { quota, resource: key, limit: String(limit), fitsAlone: used + own <= most };
+      });
+    });
+  }
+}
+
+export function findExceededQuotas(context: LimitsContext): Risk[] {
+  const byLimit = groupBy(
+    new QuotaLedger(context).excesses,
+    ({ quota, resource }) => `${identityOf(quota)} ${resource}`,
+  );
+  return [...byLimit.values()]
+    .flatMap((excesses) => excesses.slice(0, 1))
+    .map(({ object, quota, ...facts }) => riskOf(QUOTA_EXCEEDED, object, { ...facts, related: [quota] }));
 }

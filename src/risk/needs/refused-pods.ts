@@ -66,13 +66,18 @@ type Rejection = Partial<PodRefusal> & { faults?: FieldFault[]; stopsFirst: bool
 const reasonFor = ({ reason, faults = [] }: Rejection, wording: Wording) =>
   reason ?? wording.some(faults.map(({ path, message }) => `${wording.masker.path(path)} ${message}`));
 
-const PODS_REJECTED: Cause<Rejection> = {
+/** The ruling on a workload whose new pods cannot start. */
+export const NO_PODS_START: Omit<Cause<Pick<Rejection, 'stopsFirst' | 'isNew'>>, 'message'> = {
   id: 'rejected',
   ruling({ stopsFirst, isNew }, consent, object) {
     if (stopsFirst) return refusedUnlessNamed(consent, object) ?? 'warning';
     return isNew && hasFlag(consent.command, '--skip-checks') ? 'refused' : 'warning';
   },
   flag: () => '--skip-checks',
+};
+
+const PODS_REJECTED: Cause<Rejection> = {
+  ...NO_PODS_START,
   message: (facts, wording) =>
     `${facts.stopsFirst ? 'its old pods would stop, and ' : ''}the API server would refuse its pods: ${reasonFor(facts, wording)}`,
   remedy: ({ stopsFirst, faults }, wording) =>
@@ -122,7 +127,7 @@ export function withoutPodsOfRejected(risks: Risk[], obstacles: Risk[]): Risk[] 
     obstacles.flatMap(({ id, object }) => (id === 'rejected' && object ? identityOfRef(object) : [])),
   );
   return risks.filter(
-    ({ cause, object }) => cause !== PODS_REJECTED || !object || !rejected.has(identityOfRef(object)),
+    ({ cause, object }) => cause.ruling !== NO_PODS_START.ruling || !object || !rejected.has(identityOfRef(object)),
   );
 }
 
@@ -132,12 +137,7 @@ function rejectionAt(moment: Moment, admission: PodAdmission, timeline: Timeline
   const before = timeline.formerOf(effect);
   if (!after || !hasBuiltinController(after) || !hasPods(after) || !bringsTemplate(effect)) return [];
   const verdict = admission.verdictOn(moment);
-  const facts = {
-    stopsFirst: !hook && stopsFirst(effect, timeline),
-    // Nothing waits for the pods of a CronJob.
-    isNew: (hook !== undefined || (!effect.before && !stopsFirst(effect, timeline))) && after.kind !== 'CronJob',
-    paths: [podSpecPathOf(after).slice(0, 2)],
-  };
+  const facts = { ...stakesOf(effect, timeline), paths: [podSpecPathOf(after).slice(0, 2)] };
   // A webhook may mend a Pod, but the dry run shows nothing of its claims.
   const faults = findInvalidValuesOfPods(after, hasRunningPods(before) ? before : undefined).filter(
     ({ path }) => verdict !== 'admitted' || path[1] === 'volumeClaimTemplates',
@@ -150,6 +150,13 @@ function rejectionAt(moment: Moment, admission: PodAdmission, timeline: Timeline
   return [
     doubt ? riskOf(PODS_IN_DOUBT, object, { reason, doubt }) : riskOf(PODS_REJECTED, object, { ...facts, reason }),
   ];
+}
+
+export function stakesOf(effect: Effect, timeline: Timeline): Pick<Rejection, 'stopsFirst' | 'isNew'> {
+  const { object, before, hook } = effect;
+  const stops = !hook && stopsFirst(effect, timeline);
+  // Nothing waits for the pods of a CronJob.
+  return { stopsFirst: stops, isNew: (hook !== undefined || (!before && !stops)) && object.kind !== 'CronJob' };
 }
 
 /** Whether pods are to be made from a template that has none now. */

@@ -23,6 +23,7 @@ import {
   survivingMounts,
 } from './changed-mounts.ts';
 import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
+import { wasNeverReadyOn } from './never-ready.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
 interface Destination extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
@@ -51,6 +52,8 @@ const DATA_STRANDED: Cause<{ stranded: KubeObject[]; destination: Destination; h
       : 'keep the old subPath, or move the data first';
   },
 };
+
+export const isStranding = ({ cause }: Risk) => cause === DATA_STRANDED;
 
 const placedClaims = ({ workload, claims }: Volume) => claims.map((name) => `${workload.metadata.namespace}/${name}`);
 const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly);
@@ -220,7 +223,7 @@ function strandedBy(destination: Destination, old: Volume, context: RuleContext)
   const { surroundings, timeline } = context;
   const { namespace = '' } = old.workload.metadata;
   const stranded = lastingClaims(destination.replaced ?? old.claims, namespace, context);
-  if (stranded.length === 0) return [];
+  if (stranded.length === 0 || wasNeverReadyOn(old, surroundings)) return [];
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;
   const isMountedByHand = recorded && !volumesOf(recorded).some((volume) => sharesAClaim(volume, old));

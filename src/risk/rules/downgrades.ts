@@ -3,6 +3,7 @@ import type { Json } from '../../core/json.ts';
 import { stringAt } from '../../core/json.ts';
 import { hasPods } from '../../manifest/pod-spec.ts';
 import { counterpartOf, imageNameOf, volumesOf } from '../../manifest/volumes.ts';
+import { sharesAClaim } from '../needs/changed-mounts.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -23,7 +24,7 @@ export function findDowngrades({ effects, timeline }: RuleContext): Risk[] {
     const { object, after, hook } = effect;
     const before = timeline.formerOf(effect);
     if (!before || !after || hook || !hasPods(before)) return [];
-    const volumes = volumesOf(before).filter(({ claims }) => claims.length > 0);
+    const volumes = volumesOf(before).filter((old) => volumesOf(after).some((next) => sharesAClaim(next, old)));
     return volumes
       .flatMap(({ claims, mounts }) =>
         mounts.flatMap(({ container, isReadOnly }) => {

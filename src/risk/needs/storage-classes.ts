@@ -1,0 +1,64 @@
+// Which StorageClass a new claim gets, and whether anything can give it a volume.
+import { STORAGE_CLASSES, VOLUMES } from '../../cluster/resource.ts';
+import { parseQuantity } from '../../compare/quantity.ts';
+import { dig, listAt, objectAt, stringAt } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { annotationOf } from '../../manifest/object.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { listAfterThePlan } from './graph.ts';
+
+/** Only a warning, because the class or a volume may be added later. */
+const NO_VOLUME: Cause<{ claim: string; className?: string; stopsFirst: boolean }> = {
+  id: 'unexpected',
+  message: ({ claim, className, stopsFirst }) =>
+    `${stopsFirst ? 'its old pods would stop, and ' : ''}the claim ${claim} would stay Pending: ${className ? `StorageClass/${className} does not exist` : 'it names no StorageClass, none is the default'}, and no free volume fits`,
+  remedy: () => 'name a class that exists, or add such a class or volume first',
+};
+
+const isDefault = (storageClass: KubeObject) =>
+  ['', 'beta.'].some(
+    (beta) => annotationOf(storageClass, `storageclass.${beta}kubernetes.io/is-default-class`) === 'true',
+  );
+
+const classNamedBy = (object: KubeObject) =>
+  annotationOf(object, 'volume.beta.kubernetes.io/storage-class') ?? stringAt(object.spec, 'storageClassName');
+
+export const requestedBytes = ({ spec }: KubeObject) =>
+  parseQuantity(dig(spec, 'resources', 'requests', 'storage')) ?? 0n;
+
+/** The claim with the class that admission gives it: of several defaults, the newest. */
+export function withItsClass(claim: KubeObject, context: RuleContext): KubeObject {
+  const madeAt = (object: KubeObject) => stringAt(object.metadata, 'creationTimestamp') ?? 'now';
+  const storageClassName =
+    classNamedBy(claim) ??
+    listAfterThePlan(STORAGE_CLASSES, '', context)
+      .filter(isDefault)
+      .sort((a, b) => madeAt(b).localeCompare(madeAt(a)))[0]?.metadata.name;
+  return storageClassName === undefined ? claim : { ...claim, spec: { ...objectAt(claim, 'spec'), storageClassName } };
+}
+
+/** `object` is the claim itself, or the workload that it is made for. */
+export function unboundRisks(object: KubeObject, claim: KubeObject, stopsFirst: boolean, context: RuleContext): Risk[] {
+  const { surroundings } = context;
+  // An empty class, like a volume's name, asks for a volume that someone makes by hand.
+  if (classNamedBy(claim) === '' || stringAt(claim.spec, 'volumeName')) return [];
+  const className = classNamedBy(withItsClass(claim, context));
+  const classes = listAfterThePlan(STORAGE_CLASSES, '', context);
+  const isProvided = className ? classes.some(({ metadata }) => metadata.name === className) : classes.length === 0;
+  if (isProvided || surroundings.list(STORAGE_CLASSES, '').unread || surroundings.list(VOLUMES, '').unread) return [];
+  const { name, namespace } = claim.metadata;
+  const fits = (volume: KubeObject) => {
+    const holder = dig(volume.spec, 'claimRef');
+    if (holder) return dig(holder, 'name') === name && dig(holder, 'namespace') === namespace;
+    return (
+      (classNamedBy(volume) ?? '') === (className ?? '') &&
+      (parseQuantity(dig(volume.spec, 'capacity', 'storage')) ?? 0n) >= requestedBytes(claim) &&
+      listAt(claim.spec, 'accessModes').every((mode) => listAt(volume.spec, 'accessModes').includes(mode))
+    );
+  };
+  return listAfterThePlan(VOLUMES, '', context).some(fits)
+    ? []
+    : [riskOf(NO_VOLUME, object, { claim: name, className, stopsFirst })];
+}
