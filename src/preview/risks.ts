@@ -14,7 +14,7 @@ import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { type Consent, givenFlags } from '../risk/consent.ts';
 import { mendableBy, replaceEveryObject, staleCrdRemedy } from '../risk/failures.ts';
-import { type Cause, type Obstacle, obstacle, type Risk, riskOf } from '../risk/risk.ts';
+import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { assessIn, type Subject } from '../survey/survey.ts';
@@ -54,12 +54,9 @@ export async function summarizeUpgrade(
   const deployer = request.deployer ? 'HelmRelease' : request.isOfHelmfile ? 'helmfile' : undefined;
   const consent = consentIn(upgrade, deployer ? 'plan' : 'preview');
   const { namespace, removerOfPolicy } = request;
-  const summaryOf = (found: Risk[]) =>
-    summaryFrom(found, consent, { command: consent.command, deployer, removerOfPolicy, namespace, masker });
-  const summary = summaryOf(risks);
-  const willFail = summary.some(({ id }) => id === 'failure');
-  const undone = await lossesOfUndo(snapshot, upgrade, subjectOf(upgrade), willFail);
-  return undone.length > 0 ? summaryOf([...undone, ...risks]) : summary;
+  const undone = await lossesOfUndo(snapshot, upgrade, subjectOf(upgrade));
+  const audience = { command: consent.command, deployer, removerOfPolicy, namespace, masker } as const;
+  return summaryFrom([...undone, ...risks], consent, audience);
 }
 
 export function subjectOf({ request: { name, namespace, leaving, coming }, inspection, history }: Upgrade): Subject {

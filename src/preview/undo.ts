@@ -18,18 +18,12 @@ type Undone = Pick<Upgrade, 'targets' | 'operation' | 'request'>;
 const actionOf = ({ action }: Undo, { operation }: Undone) =>
   action === 'rollback' && operation === 'install' ? 'uninstall' : action;
 
-/** `willFail`: a failure is foreseen. Only then does an uninstall count for what the release has had all along. */
-export async function lossesOfUndo(
-  snapshot: Snapshot,
-  upgrade: Upgrade,
-  subject: Subject,
-  willFail: boolean,
-): Promise<Risk[]> {
+export async function lossesOfUndo(snapshot: Snapshot, upgrade: Upgrade, subject: Subject): Promise<Risk[]> {
   const { undo } = upgrade.request;
   if (!undo) return [];
   const sets = upgrade.targets.filter(({ object }) => claimNamesOf(object).length > 0);
   const claims = (await listClaims(snapshot, { targets: sets })) ?? [];
-  const effects = deletedByUndo(upgrade, undo, claims, willFail).map(
+  const effects = deletedByUndo(upgrade, undo, claims).map(
     (object): Effect => ({
       action: 'delete',
       object,
@@ -55,7 +49,7 @@ export async function lossesOfUndo(
 }
 
 /** What the undo deletes, of that which was there before the run. `claims` are today's. */
-export function deletedByUndo(upgrade: Undone, undo: Undo, claims: KubeObject[], willFail: boolean): KubeObject[] {
+export function deletedByUndo(upgrade: Undone, undo: Undo, claims: KubeObject[]): KubeObject[] {
   const { request, targets } = upgrade;
   const action = actionOf(undo, upgrade);
   if (action === 'cleanup' && upgrade.operation === 'install') return [];
@@ -69,7 +63,7 @@ export function deletedByUndo(upgrade: Undone, undo: Undo, claims: KubeObject[],
     .flatMap(({ object, live, recorded, error, prediction }) => {
       if (!live) return !error && destroysOlderDisk(object) ? object : [];
       const goes = recorded
-        ? action === 'uninstall' && willFail
+        ? action === 'uninstall'
         : action !== 'cleanup' && (request.apply.takeOwnership || belongsTo(live, request));
       return goes ? { ...(prediction?.stored ?? live), metadata: live.metadata } : [];
     });

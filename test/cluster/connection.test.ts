@@ -65,7 +65,7 @@ describe('connecting', { concurrency: 2 }, () => {
     const { env, calls } = await startProxy(scene, plainDiscovery, { http2: false, prefix: '/k8s/clusters/c-1' });
     await assertDrift(scene, DRIFT, [], { env });
     assert.ok(calls.some(({ url }) => url === '/apis/apps/v1'));
-    assert.ok(!calls.some(({ url }) => url === '/apis/batch/v1'), 'only the groups in use are asked for');
+    assert.ok(!calls.some(({ url }) => url === '/apis/storage.k8s.io/v1'), 'only the groups in use are asked for');
   });
 
   test('an HTTP proxy with a password, and a SOCKS5 proxy', async () => {

@@ -29,16 +29,15 @@ test('an undo deletes what the run adopts, unless the policy that it reads keeps
     { object: claim('own'), live: claim('own'), recorded: claim('own') },
     { object: set },
   ];
-  for (const [operation, action, willFail, lost] of [
-    ['upgrade', 'rollback', true, 'adopted data-db-0'],
-    ['install', 'rollback', false, 'adopted marked data-db-0'],
-    ['upgrade', 'uninstall', false, 'adopted marked data-db-0'],
-    ['upgrade', 'uninstall', true, 'adopted marked own data-db-0'],
-    ['upgrade', 'cleanup', true, 'data-db-0'],
-    ['install', 'cleanup', true, ''],
+  for (const [operation, action, lost] of [
+    ['upgrade', 'rollback', 'adopted data-db-0'],
+    ['install', 'rollback', 'adopted marked own data-db-0'],
+    ['upgrade', 'uninstall', 'adopted marked own data-db-0'],
+    ['upgrade', 'cleanup', 'data-db-0'],
+    ['install', 'cleanup', ''],
   ]) {
     const upgrade = { operation, targets, request: { apply: { takeOwnership: true } } };
-    const deleted = deletedByUndo(upgrade, { action }, [claim('data-db-0')], willFail);
+    const deleted = deletedByUndo(upgrade, { action }, [claim('data-db-0')]);
     assert.equal(deleted.map(({ metadata }) => metadata.name).join(' '), lost, `${operation} ${action}`);
   }
 });

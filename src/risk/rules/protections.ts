@@ -4,7 +4,7 @@ import { findChanges } from '../../compare/changes.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
-import { keepPolicyOf } from '../../manifest/resource-policy.ts';
+import { keepPolicyOf, survivesPruning } from '../../manifest/resource-policy.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -52,7 +52,8 @@ export function findLostProtections({ effects, surroundings }: RuleContext): Ris
     const { action, origin, before } = effect;
     if (!before || origin === 'hook') return [];
     const policy = action === 'delete' && origin === 'manifest' && keepPolicyOf(before);
-    if (policy) return [riskOf(POLICY_UNREAD, before, { policy })];
+    // An uninstall reads the policy in the record, and the loss's own remedy says so.
+    if (policy && !survivesPruning(before)) return [riskOf(POLICY_UNREAD, before, { policy })];
     const paths = changesIn(effect)
       .filter((change) => removesProtection(change, effect))
       .map(({ path }) => path);
