@@ -3,10 +3,12 @@ import { availableParallelism } from 'node:os';
 import type { Observed } from '../cluster/live-objects.ts';
 import { once } from '../core/collections.ts';
 import { isUserError, orUserError, type UserError } from '../core/errors.ts';
-import { type JsonObject, jsonEqual } from '../core/json.ts';
+import { type JsonObject, jsonEqual, objectAt } from '../core/json.ts';
 import { withValues } from '../helm/chart.ts';
 import { chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
 import type { Rendered } from '../helm/helm.ts';
+import { addressesReadBy, VALUES_SCHEMA } from '../helm/values-schema.ts';
+import { versionBehaves } from '../helm/versions.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { isRemovedBy } from '../manifest/removed-apis.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
@@ -15,7 +17,7 @@ import type { Contents } from '../release/revision.ts';
 import { type Render, RenderReader } from '../values/renders.ts';
 import { type Capabilities, capabilitiesOn, runningVersion, withOnlyServed } from './capabilities.ts';
 import type { HealthScope, Inspected } from './model.ts';
-import { type Variation, variationOf } from './varying-templates.ts';
+import { type Variation, variationOf, withoutNullDefaults } from './varying-templates.ts';
 
 export interface NextObject extends Observed {
   /** The very same as `object` where the render does not change it. Absent where the record lacks it. */
@@ -44,6 +46,11 @@ export interface NextRender {
 const NO_SUBCHART = 'a record holds no subchart or library chart';
 /** Only the place is shown: the chart's own words may quote what it has generated or looked up. */
 const CHART_REFUSES = /execution error at \(([\w./-]+:\d+)/;
+
+const SCHEMA_REFUSES = /don't meet the specifications of the schema/;
+
+const placeOfRefusal = (message = '') =>
+  SCHEMA_REFUSES.test(message) ? VALUES_SCHEMA : CHART_REFUSES.exec(message)?.[1];
 
 const OUT_OF_RANGE = /chart requires kubeVersion/;
 
@@ -75,9 +82,13 @@ export class NextRenders {
 
   async of(inspected: Inspected): Promise<NextRender> {
     const record = readHelm3Json(inspected.current.record.object);
-    const variation = variationOf(record, inspected.current);
+    const variation = variationOf(record, inspected.current, this.movesToHelm4(inspected));
     const next = await this.onThisCluster(inspected, record, variation);
     return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
+  }
+
+  private movesToHelm4({ current }: Inspected): boolean {
+    return this.scope.serverSide === true && !current.revision.serverSideApply;
   }
 
   private async onThisCluster(inspected: Inspected, record: JsonObject, variation: Variation): Promise<NextRender> {
@@ -94,7 +105,7 @@ export class NextRenders {
 
     const rendered = variation.canVary ? await this.render(inspected, record) : undefined;
     if (rendered && !isUserError(rendered)) return this.merged(inspected, asRecorded, rendered, variation);
-    const failsAt = variation.isWhole ? CHART_REFUSES.exec(rendered?.message ?? '')?.[1] : undefined;
+    const failsAt = variation.isWhole ? placeOfRefusal(rendered?.message) : undefined;
     const reader = new RenderReader(release);
     const recorded = reader.read(current.revision);
     return {
@@ -203,16 +214,23 @@ export class NextRenders {
 
   /** Undefined without a usable Helm. Without `capabilities` it asks the cluster. */
   private async render(
-    { release, current }: Inspected,
+    inspected: Inspected,
     record: JsonObject,
     capabilities?: Capabilities,
   ): Promise<Rendered | UserError | undefined> {
+    const { release, current } = inspected;
     const { helm } = this.scope;
-    if (!helm || isUserError(await orUserError(helm.version()))) return undefined;
+    const version = helm && (await orUserError(helm.version()));
+    if (!helm || !version || isUserError(version)) return undefined;
+    const movesToHelm4 = this.movesToHelm4(inspected);
+    const standsInForHelm4 = movesToHelm4 && !versionBehaves(version, 'appliesServerSide');
     const render = async () => {
-      const files = chartFilesOfRecord(record);
-      // The values have passed the schema, and Helm would fetch any address that it refers to.
-      files.delete('values.schema.json');
+      const stored = objectAt(record, 'chart');
+      const values = withoutNullDefaults(objectAt(stored, 'values'));
+      const files = chartFilesOfRecord(standsInForHelm4 ? { chart: { ...stored, values } } : record);
+      // The values have passed the schema, unless another Helm now merges them differently. Helm would fetch what it refers to.
+      const schema = files.get(VALUES_SCHEMA);
+      if (schema && (!movesToHelm4 || addressesReadBy(schema).length > 0)) files.delete(VALUES_SCHEMA);
       const { folder, reference } = writeChartFiles(capabilities ? withOnlyServed(files, capabilities) : files);
       const chart = withValues({ reference, args: [], isFromRecord: true }, current.revision.values);
       const rendering = capabilities

@@ -1,6 +1,6 @@
 // Which of a record's templates can render differently next time, by the functions that they call.
 import { cached, once } from '../core/collections.ts';
-import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
+import { isObject, type JsonObject, jsonEqual, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import { actionsIn, callsNondeterministicFunction } from '../helm/random-values.ts';
 import { dataHeldBy, isCrd } from '../manifest/kinds.ts';
 import { groupKind, type KubeObject } from '../manifest/object.ts';
@@ -21,8 +21,10 @@ const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision)\b/;
  * them, or where the release itself has brought APIs since it was rendered.
  */
 const CAPABILITIES = /\.Capabilities\b/;
+const HELM_VERSION = /\.HelmVersion\b/;
 const KUBE_VERSION = /\.KubeVersion\b|\bkubeVersion\b/;
 const FAIL = /(?<![\w.$"])fail\b/;
+const REQUIRED = /(?<![\w.$"])required\b/;
 const TPL = /\btpl\s/;
 /** As in the checksum of another template. */
 const COMPUTED_INCLUDE = /\binclude\s+[^\s"]/;
@@ -48,7 +50,18 @@ export interface Variation {
 const varies = (text: string) =>
   callsNondeterministicFunction(text) || actionsIn(text).some((code) => OF_THE_MOMENT.test(code) || hasLookup(code));
 
-export function variationOf(record: JsonObject, { revision, objects, hooks }: StoredRevision): Variation {
+/** Helm 4.2 takes the nulls out of a chart's defaults (cleanNilValues in pkg/chart/common/util/coalesce.go). */
+export function withoutNullDefaults(defaults: JsonObject): JsonObject {
+  const kept = Object.entries(defaults).filter(([, value]) => value !== null);
+  return Object.fromEntries(kept.map(([key, value]) => [key, isObject(value) ? withoutNullDefaults(value) : value]));
+}
+
+/** `movesToHelm4`: Helm 3 may have rendered the revision, and Helm 4 renders the next. */
+export function variationOf(
+  record: JsonObject,
+  { revision, objects, hooks }: StoredRevision,
+  movesToHelm4: boolean,
+): Variation {
   const files = templateFilesIn(record);
   const templateAt = templatesByPath(files);
   const templates = [...files.keys()].filter((path) => !/NOTES\.txt$|(^|\/)_[^/]*$/.test(path)).map(templateAt);
@@ -70,7 +83,17 @@ export function variationOf(record: JsonObject, { revision, objects, hooks }: St
   const dependsOnCapabilities = (object: KubeObject) =>
     (groupKind(object) === 'Secret' || dataHeldBy(object) !== undefined) &&
     CAPABILITIES.test(templateAt(templatePathIn(revision, object) ?? '').text);
+  const defaults = objectAt(chart, 'values');
+  const dependsOnHelm =
+    movesToHelm4 &&
+    (!jsonEqual(defaults, withoutNullDefaults(defaults)) ||
+      [...files.values()].some((text) => HELM_VERSION.test(text)));
+  // The notes are in no manifest, but can stop an upgrade.
+  const notes = templateAt('templates/NOTES.txt').text;
+  const notesMayRefuse = varies(notes) && actionsIn(notes).some((code) => FAIL.test(code) || REQUIRED.test(code));
   const canVary =
+    dependsOnHelm ||
+    notesMayRefuse ||
     (asksCapabilities() && (bringsApis || recorded.some(dependsOnCapabilities))) ||
     inputsVary ||
     templates.some(({ text }) => varies(text)) ||
@@ -100,6 +123,7 @@ export function variationOf(record: JsonObject, { revision, objects, hooks }: St
         const template = templateAt(pathOf(source));
         const { text } = template;
         if (!text || missingHelperOf(template) || varies(text)) return true;
+        if (dependsOnHelm && actionsIn(text).length > 0) return true;
         return canVary && [TPL, COMPUTED_INCLUDE, CAPABILITIES].some((pattern) => pattern.test(text));
       }),
   };

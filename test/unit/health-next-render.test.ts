@@ -34,14 +34,17 @@ const KEPT = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
 const VARYING = '{{ randAlphaNum 16 }}';
 const SUBCHART = 'charts/db/templates/a.yaml';
 
-function recordOf(objects, { template = VARYING, path = 'templates/a.yaml', config = {} }) {
+function recordOf(objects, { template = VARYING, path = 'templates/a.yaml', config = {}, values, notes = '' }) {
   const isHook = ({ metadata }) => metadata.annotations?.['helm.sh/hook'];
-  const templates = [{ name: 'templates/a.yaml', data: base64(template) }];
+  const templates = [
+    { name: 'templates/a.yaml', data: base64(template) },
+    { name: 'templates/NOTES.txt', data: base64(notes) },
+  ];
   return {
     ...RELEASE,
     version: 1,
     info: { status: 'deployed' },
-    chart: { metadata: { name: 'app', version: '1.0.0' }, templates },
+    chart: { metadata: { name: 'app', version: '1.0.0' }, templates, values },
     config,
     manifest: objects
       .filter((object) => !isHook(object))
@@ -83,6 +86,7 @@ async function check(recorded, next, options) {
     snapshot,
     helm,
     namespace: HOME,
+    serverSide: options.serverSide,
     kubeVersion: options.there && '1.35',
   }).run();
   assert.deepEqual(errors, []);
@@ -98,6 +102,8 @@ const ASKS = '{{ .Capabilities.KubeVersion }}';
 const REFUSES = `${ASKS}{{ fail "no" }}`;
 const REFUSAL = 'execution error at (app/templates/a.yaml:1:3): no';
 const BETA = { ...core('Ingress'), apiVersion: 'networking.k8s.io/v1beta1' };
+const NULLS = { template: '{{ .Values.a }}', values: { a: { b: null } } };
+const GUARD = { template: 'plain', notes: '{{ if .Release.IsUpgrade }}{{ fail "no" }}{{ end }}' };
 const IMMUTABLE = { immutable: true };
 
 for (const [what, recorded, next, expected, options = {}] of [
@@ -124,6 +130,16 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a rotated password that is looked up', [login(OLD)], [login(NEW)], undefined, { live: [login(NEW)] }],
   ['a rotated password that is not', [login(OLD)], [login(OLD)], LOSS, { live: [login(NEW)] }],
   ['a chart that refuses', [claim()], `execution error at (app/templates/a.yaml:1:3): ${NEW}`, FAILS],
+  ['notes that refuse', [], REFUSAL, FAILS, GUARD],
+  ['a null default that Helm 4 drops', [claim()], [], LOSS, { ...NULLS, serverSide: true }],
+  ['the same with no move to Helm 4', [claim()], [], undefined, NULLS],
+  [
+    'a schema that misses it',
+    [],
+    "values don't meet the specifications of the schema(s)",
+    FAILS,
+    { ...NULLS, serverSide: true },
+  ],
   ['a lookup that is forbidden', [claim()], 'error calling lookup: forbidden', REVIEW],
   ['no Helm', [claim(), login(OLD)], undefined, REVIEW],
   ['no Helm, and nothing at stake', [KEPT, annotated('a')], undefined],

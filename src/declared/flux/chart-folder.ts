@@ -1,42 +1,24 @@
 // A chart's files as source-controller builds them, written to a folder that Helm can render.
 
 import { once } from '../../core/collections.ts';
-import { ifPossible, UserError } from '../../core/errors.ts';
-import { type Json, type JsonObject, listAt, parseJson, stringAt, stringifyJson } from '../../core/json.ts';
+import { UserError } from '../../core/errors.ts';
+import { type JsonObject, listAt, stringifyJson } from '../../core/json.ts';
 import { printable } from '../../core/text.ts';
-import { decodeText } from '../../core/text-file.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm/chart-files.ts';
+import { addressesReadBy, VALUES_SCHEMA } from '../../helm/values-schema.ts';
 import { mergedValues } from '../../values/assignments.ts';
 import { type Artifact, rootedPath } from './artifact.ts';
 import { documentIn } from './chart-in-git.ts';
 import { UndeployableError } from './undeployable.ts';
 import { readValues } from './values.ts';
 
-/** The address under which Helm compiles every schema. */
-const OWN_ADDRESS = 'file:///values.schema.json';
-const REFERENCES = ['$ref', '$dynamicRef', '$recursiveRef', '$schema'];
-
 /** Helm follows the references in values.schema.json, also to the files of this machine. */
 export function refuseSchemasThatReadFiles(files: ChartFiles): void {
   for (const [name, content] of files) {
-    const schema = name.endsWith('values.schema.json') ? ifPossible(() => parseJson(decodeText(content))) : undefined;
-    const [file] = filesNamedIn(schema, OWN_ADDRESS);
+    const file =
+      name.endsWith(VALUES_SCHEMA) && addressesReadBy(content).find((address) => address.startsWith('file:'));
     if (file) throw new UserError(`the chart's ${name} refers to ${file}, which lies outside the checkout`);
   }
-}
-
-/** `base` is what a relative reference starts from. */
-function filesNamedIn(schema: Json | undefined, base: string): string[] {
-  if (typeof schema !== 'object' || schema === null) return [];
-  const resolved = (reference: string, from: string) => URL.parse(reference, from)?.href.replace(/#.*/, '') ?? from;
-  const here = resolved(stringAt(schema, '$id') ?? '', base);
-  const named = REFERENCES.flatMap((key) => stringAt(schema, key) ?? [])
-    .filter((reference) => !reference.startsWith('#'))
-    .map((reference) => resolved(reference, here));
-  return [
-    ...named.filter((address) => address.startsWith('file:') && address !== OWN_ADDRESS),
-    ...Object.values(schema).flatMap((part) => filesNamedIn(part, here)),
-  ];
 }
 
 export interface ChartFolder {
