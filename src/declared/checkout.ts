@@ -8,6 +8,15 @@ import { formatBytes, LIMITS } from '../core/limits.ts';
 import { privateFolder } from '../core/private-folder.ts';
 import { runProgram } from '../core/program.ts';
 
+/** Where GitHub, GitLab, Bitbucket, Azure Pipelines and Jenkins name a pull request's target branch. */
+const TARGET_VARIABLES = [
+  'GITHUB_BASE_REF',
+  'CI_MERGE_REQUEST_TARGET_BRANCH_NAME',
+  'BITBUCKET_PR_DESTINATION_BRANCH',
+  'SYSTEM_PULLREQUEST_TARGETBRANCH',
+  'CHANGE_TARGET',
+];
+
 const isIgnoreFile = (file: string) => /(^|\/)\.sourceignore$/.test(file);
 
 /** Paths are relative to the root, with slashes. */
@@ -85,10 +94,26 @@ export class Checkout {
     return [...lines.matchAll(/^remote\.(.*)\.url (.*)$/gm)].map(([, name = '', url = '']) => ({ name, url }));
   });
 
-  /** The branch that is checked out, and then the remote's default. */
-  async likelyBranches(): Promise<string[]> {
-    const refs = await Promise.all(['HEAD', 'refs/remotes/origin/HEAD'].map((ref) => this.git('symbolic-ref', ref)));
-    return refs.flatMap((ref) => ref?.trim().replace(/^refs\/(heads|remotes\/origin)\//, '') ?? []);
+  /** Which of `branches` a merge of this checkout goes into. `undefined` where that cannot be told. */
+  async targetAmong(branches: string[], env = process.env): Promise<string | undefined> {
+    const target = TARGET_VARIABLES.map((name) => env[name]?.replace(/^refs\/heads\//, '')).find(Boolean);
+    if (target) return branches.find((name) => name === target);
+    const [current, byDefault] = await Promise.all(
+      ['HEAD', 'refs/remotes/origin/HEAD'].map(async (ref) =>
+        (await this.git('symbolic-ref', ref))?.trim().replace(/^refs\/(heads|remotes\/origin)\//, ''),
+      ),
+    );
+    if (current && branches.includes(current)) return current;
+    // The checkout was branched off the one that lacks the fewest of its commits.
+    const distances = await Promise.all(
+      branches.map(async (name) =>
+        Number(
+          (await this.git('rev-list', '--count', `refs/remotes/origin/${name}..HEAD`)) ?? Number.POSITIVE_INFINITY,
+        ),
+      ),
+    );
+    const nearest = branches.filter((_, at) => distances[at] === Math.min(...distances));
+    return nearest.length === 1 ? nearest[0] : nearest.find((name) => name === byDefault);
   }
 
   /** HEAD, if the work tree is clean. `git status` is avoided, because it would run the repository's filters. */

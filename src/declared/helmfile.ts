@@ -1,7 +1,7 @@
 // What `helmfile apply` will do. Only helmfile's call of the diff plugin has all of a release's inputs, so we run
 // `helmfile diff` with this program as the plugin, and collect an answer from each call.
 import { statSync } from 'node:fs';
-import { basename, dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { groupBy, unique } from '../core/collections.ts';
 import { fileFailure, isUserError, orUserError, UserError } from '../core/errors.ts';
 import { type JsonObject, listAt, own, parseJson, stringAt } from '../core/json.ts';
@@ -143,6 +143,13 @@ async function removal(declared: DeclaredRelease, context: UpgradeContext): Prom
   };
 }
 
+/** For the files of a `helmfile.d`, helmfile puts the working directory in front of a path that is absolute already. */
+function sourceOf(document: string, state: string): string | undefined {
+  const source = /^# +Source: (.*)/m.exec(document)?.[1];
+  const doubled = join(process.cwd(), resolve(state));
+  return source?.startsWith(doubled) ? resolve(state) + source.slice(doubled.length) : source;
+}
+
 /** `helmfile list` says which releases count, and `helmfile build` where they are declared. */
 function declaredReleases(
   listed: string,
@@ -152,7 +159,7 @@ function declaredReleases(
   environment = process.env.HELMFILE_ENVIRONMENT || 'default',
 ): DeclaredRelease[] {
   const written = parseDocuments(built).flatMap(({ value, text }) => {
-    const source = /^# +Source: (.*)/m.exec(text)?.[1];
+    const source = sourceOf(text, state);
     return listAt(value, 'releases').map((release) => ({
       release,
       defaults: own(value, 'helmDefaults'),

@@ -195,6 +195,18 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     assert.deepEqual(await plan([], ...handedOn), ['new install 0', 'old upgrade 0', 'rash install 1']);
   });
 
+  test('plan takes a helmfile.d with several files', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith(configMap('{{ .Release.Name }}'));
+    const state = (name) => stringify({ releases: [{ name, namespace: scene.namespace, chart }] });
+    const folder = folderWith({ 'helmfile.d/a.yaml': state('a'), 'helmfile.d/b.yaml': state('b') });
+    const { json } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+    assert.deepEqual(json.releases.map(({ action, file }) => `${action} ${file}`).sort(), [
+      'install helmfile.d/a.yaml',
+      'install helmfile.d/b.yaml',
+    ]);
+  });
+
   test("plan looks for a release that is to go in the context of helmfile's environment", async () => {
     const scene = await newScene({ helm: 4 });
     const chart = chartWith(configMap());

@@ -26,7 +26,7 @@ export const mapsTo = ({ name }: FolderMapping, reference: FluxReference) =>
   `/${fluxName(reference)}`.toLowerCase().endsWith(`/${name}`.toLowerCase());
 
 export const howToMap = ({ namespace, name }: FluxReference) =>
-  `name its folder with --source ${namespace}/${name}=FOLDER`;
+  `check out what that source will give, at its own ref, and name its folder with --source ${namespace}/${name}=FOLDER`;
 
 export class Sources {
   private readonly checkout: Checkout;
@@ -186,8 +186,8 @@ async function refThatMoves(checkout: Checkout, repositories: KubeObject[]): Pro
   const branches = refs.filter((ref) => ref.startsWith('branch '));
   const [only, second] = branches.length > 0 ? branches : refs;
   if (only && !second) return only;
-  const likely = (await checkout.likelyBranches()).map((name) => `branch ${name}`).find((ref) => refs.includes(ref));
-  if (likely) return likely;
+  const target = await checkout.targetAmong(branches.map((ref) => ref.slice('branch '.length)));
+  if (target) return `branch ${target}`;
   const choices = repositories.map((each) => `${each.metadata.namespace}/${each.metadata.name} (${refOfSource(each)})`);
   throw new UserError(
     `several sources follow this repository: ${choices.join(', ')}; say which one the merge moves with --source NAMESPACE/NAME=.`,
