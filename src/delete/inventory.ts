@@ -13,7 +13,7 @@ import { type Listing, listedObjects, listingsOf, type StoredRevision } from '..
 import type { Release } from '../release/model.ts';
 import { OURS, ownershipByMarks } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { Cascade, isCrdOrNamespace } from '../risk/cascade.ts';
+import { Cascade, hasOwners, isCrdOrNamespace, needingDisowning } from '../risk/cascade.ts';
 import { boundClaimOf } from '../risk/needs/graph.ts';
 import { survey } from '../survey/survey.ts';
 import {
@@ -43,10 +43,41 @@ export async function takeInventories(
   // An object that one release deletes anyway is not lost with another release's CRD or Namespace.
   const going = once(() => inventories.flatMap((inventory) => objectsToDelete(inventory, options)));
   for (const inventory of inventories) {
+    await markCollected(snapshot, inventory, going, options);
     await markHeldVolumes(snapshot, inventory, going, options);
     await addContents(snapshot, inventory, going, options);
   }
   return inventories;
+}
+
+const disownedIn = ({ candidates }: Inventory) =>
+  [...candidates.values()].flatMap(({ live, isDisowned }) => (isDisowned && live) || []);
+
+/** Finds the objects that the delete leaves, and whose owners go. */
+async function markCollected(
+  snapshot: Snapshot,
+  inventory: Inventory,
+  going: () => KubeObject[],
+  options: DeleteOptions,
+): Promise<void> {
+  const owned = candidatesToKeep(inventory, options).flatMap(({ live, object, ownership }) =>
+    live && hasOwners(live)
+      ? { live, ownership, candidate: inventory.candidates.get(identityOf(object)) as Candidate }
+      : [],
+  );
+  if (owned.length === 0) return;
+  const kept = owned.flatMap(({ live, ownership: { policy, verdict } }) =>
+    policy && verdict !== 'other-release' && !options.optIns.includes('kept') ? live : [],
+  );
+  const marks = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
+    const disowned = new Set(needingDisowning(kept, objectsToDelete(inventory, options), surroundings));
+    const cascade = new Cascade(going(), surroundings, [...disowned]);
+    return owned.map(({ live }) => {
+      const fate = cascade.fateOf(live);
+      return { isDisowned: disowned.has(live), collectedWith: fate.is === 'collected' ? fate.with : undefined };
+    });
+  });
+  for (const [index, { candidate }] of owned.entries()) Object.assign(candidate, marks[index]);
 }
 
 /** A deleted volume stays Terminating for as long as its claim exists, and then goes with its data. */
@@ -59,7 +90,7 @@ async function markHeldVolumes(
   const volumes = candidatesToDelete(inventory, options).filter(({ object }) => groupKind(object) === VOLUMES.kind);
   if (volumes.length === 0) return;
   const holders = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
-    const cascade = new Cascade(going(), surroundings);
+    const cascade = new Cascade(going(), surroundings, disownedIn(inventory));
     return volumes.map(({ live }): Candidate['heldBy'] => {
       const claim = live && boundClaimOf(live, surroundings);
       if (!claim || claim.metadata.deletionTimestamp || cascade.isDeleted(claim) || cascade.isDependant(claim, false))
@@ -236,7 +267,11 @@ async function addContents(
   if (holders.length + stayingCrds.length === 0) return;
 
   const { held, left } = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
-    const cascade = new Cascade([...going.map(({ object }) => object), ...alongside()], surroundings);
+    const cascade = new Cascade(
+      [...going.map(({ object }) => object), ...alongside()],
+      surroundings,
+      disownedIn(inventory),
+    );
     const contentsOf = (holder: KubeObject, orOrphaned: boolean) =>
       cascade
         .contentsOf(holder)

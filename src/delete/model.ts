@@ -39,6 +39,10 @@ export interface Candidate extends Omit<Deletion, 'follows'> {
   error?: string;
   /** For a PersistentVolume: its claim, if that stays, or goes only with its Namespace. */
   heldBy?: { name: string; optIn?: OptIn } | 'namespace';
+  /** Its policy keeps it, and the garbage collector would take it, so the delete removes its owner references. */
+  isDisowned?: boolean;
+  /** The deleted object with which the garbage collector takes it, though the delete itself leaves it. */
+  collectedWith?: KubeObject;
 }
 
 /** All that was read about one release. */

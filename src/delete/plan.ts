@@ -17,12 +17,13 @@ import { newestRecord } from '../release/model.ts';
 import type { Consent } from '../risk/consent.ts';
 import { givenFlags } from '../risk/consent.ts';
 import { obstacle } from '../risk/risk.ts';
+import { disownStep } from '../run/disown.ts';
 import type { Plan, ReleasePlan, Step } from '../run/steps.ts';
 import { deleteStep, joinPlans, recordDeletion } from '../run/steps.ts';
 import { candidatesToDelete, reasonToStay, subjectOfInventory, toDeletion } from './candidates.ts';
 import type { Candidate, DeleteOptions, Inventory } from './model.ts';
 import type { Stage } from './stages.ts';
-import { STAGES, stageOf } from './stages.ts';
+import { OBJECT_STAGES, STAGES, stageOf } from './stages.ts';
 
 export interface DeletePlan extends ReleasePlan {
   inventory: Inventory;
@@ -75,7 +76,12 @@ function stepsOf(
   if (stage === 'records')
     return inventory.stores.toReversed().flatMap((store) => recordSteps(store, inventory, options));
   const going = byStage.get(stage) ?? [];
-  return going.length > 0 ? [deleteStep(going.map(toDeletion), inventory.release.namespace, { recheck: true })] : [];
+  const { namespace } = inventory.release;
+  const disowning = (stage === OBJECT_STAGES[0] ? [...inventory.candidates.values()] : []).flatMap(
+    ({ isDisowned, resource, live }) =>
+      isDisowned && resource && live ? disownStep({ resource, live }, namespace) : [],
+  );
+  return [...disowning, ...(going.length > 0 ? [deleteStep(going.map(toDeletion), namespace, { recheck: true })] : [])];
 }
 
 /**

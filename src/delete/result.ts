@@ -79,8 +79,8 @@ export function emptyResult(release: ReleaseName, result: DeleteOutcome, errors:
 export function deletedRelease(plan: Judged<DeletePlan>, options: DeleteOptions, writer?: Writer): DeletedRelease {
   const { inventory, risks } = plan;
   const problems = refusalLines(plan);
-  const entryOf = ({ object }: Candidate) => writer?.journal.get(identityOf(object));
-  const statusOf = (candidate: Candidate) =>
+  const entryOf = ({ object }: Pick<Candidate, 'object'>) => writer?.journal.get(identityOf(object));
+  const statusOf = (candidate: Pick<Candidate, 'object' | 'live'>) =>
     entryOf(candidate)?.state === 'deleted' ? 'deleted' : candidate.live ? 'pending' : 'absent';
   const going = plan.going.map((candidate): DeletedObject => {
     const entry = entryOf(candidate);
@@ -93,12 +93,20 @@ export function deletedRelease(plan: Judged<DeletePlan>, options: DeleteOptions,
     problems.length > 0
       ? []
       : plan.going.filter((candidate) => isCrdOrNamespace(candidate.object) && entryOf(candidate)?.state !== 'spared');
-  const staying = candidatesToKeep(inventory, options).map(({ object, reason, optIn }): DeletedObject => {
-    const holder = holders.find(({ live }) => live && holds(live, object));
-    return holder
-      ? { ...refOf(object), status: statusOf(holder), reason: `goes with ${nameOf(holder.object)}` }
-      : { ...refOf(object), status: 'kept', reason, flag: optIn && `--delete-${optIn}` };
-  });
+  const staying = candidatesToKeep(inventory, options).map(
+    ({ object, reason, optIn, collectedWith }): DeletedObject => {
+      const holder = holders.find(({ live }) => live && holds(live, object));
+      const owner = collectedWith && { object: collectedWith, live: collectedWith };
+      const taker = holder ?? (owner && entryOf(owner)?.state !== 'spared' ? owner : undefined);
+      return taker
+        ? {
+            ...refOf(object),
+            status: statusOf(taker),
+            reason: `goes with ${nameOf(taker.object, inventory.release.namespace)}`,
+          }
+        : { ...refOf(object), status: 'kept', reason, flag: optIn && `--delete-${optIn}` };
+    },
+  );
   const hasRun = (event: string) => writer?.done.some((step) => step.action === 'run-hooks' && step.event === event);
   const hooks = plan.steps.flatMap((step) =>
     step.action === 'run-hooks'

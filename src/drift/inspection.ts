@@ -8,7 +8,11 @@ import type { Release } from '../release/model.ts';
 import { currentRecord, newestRecord } from '../release/model.ts';
 import type { SentHook } from './hook-drift.ts';
 
-/** Everything that was found about one release, not yet masked. */
+/** Everything that was found about one release, not yet masked. */ import {
+  isStandingHook,
+  type LastingHook,
+} from './lasting-hooks.ts';
+
 export interface Inspection {
   release: Release;
   /** The revision that the cluster should match. Absent where it cannot be read. */
@@ -21,7 +25,7 @@ export interface Inspection {
   /** The hook objects that last, and that differ. Their diffs are among `objects`, and not among `hooks`. */
   driftedHooks?: SentHook[];
   /** The hooks that ran or that last, with their live objects. */
-  observedHooks?: Observed[];
+  observedHooks?: (Observed & { lasting?: LastingHook })[];
   objects: ObjectDiff[];
   hooks: HookDiff[];
   notes: string[];
@@ -30,6 +34,12 @@ export interface Inspection {
 
 /** The recorded and the live side of the objects that may have drifted fields. */
 export const comparedIn = ({ observed, driftedHooks = [] }: Inspection): SentHook[] => [...observed, ...driftedHooks];
+
+/** The manifest's objects, and the hook objects that have stayed beside them. */
+export const standingIn = ({ observed, observedHooks = [] }: Inspection): Observed[] => [
+  ...observed,
+  ...observedHooks.filter(({ lasting, live }) => lasting && isStandingHook(live)),
+];
 
 export function toReleaseResult({ release, chart, notes, error, ...found }: Inspection, policy: Policy): ReleaseResult {
   const { name, namespace, storage } = release;

@@ -23,6 +23,10 @@ const runsInDeploy = ({ hook }: HookObject) => hook.events.some((event) => /inst
 export const lasts = (entry: HookObject) =>
   runsInDeploy(entry) && !entry.hook.deletePolicies.includes('hook-succeeded');
 
+/** A hook may never have run, and its name may be another object's. */
+export const isStandingHook = (live: KubeObject | undefined) =>
+  live !== undefined && annotationOf(live, 'helm.sh/hook') !== undefined && !live.metadata.deletionTimestamp;
+
 const isCleanedUp = (object: KubeObject) =>
   expires(object) ||
   /HookSucceeded/.test(annotationOf(object, 'argocd.argoproj.io/hook-delete-policy') ?? '') ||

@@ -8,6 +8,7 @@ import { groupBy, once, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import { dig, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import { standingIn } from '../drift/inspection.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -42,12 +43,9 @@ const FIRST_BACK_OFF_MS = 10_000;
 const JOBS = { apiVersion: 'batch/v1', kind: 'Job' };
 
 /** Another kind counts only once it says that it is broken, since waiting may be its usual state, as for an unused claim. */
-export function unreadyWorkloads(
-  { current: { release }, observed }: Inspected,
-  gaps: Gaps,
-  now: number,
-): UnreadyWorkload[] {
-  return observed.flatMap((entry) => {
+export function unreadyWorkloads(inspected: Inspected, gaps: Gaps, now: number): UnreadyWorkload[] {
+  const { release } = inspected.current;
+  return standingIn(inspected).flatMap((entry) => {
     if (!entry.live) return [];
     const live = unpausedIfShort(entry.live);
     const { state } = verdictOf(live);

@@ -6,12 +6,14 @@ import { stringAt } from '../core/json.ts';
 import { capitalized } from '../core/text.ts';
 import { inspectRelease } from '../drift/check.ts';
 import { toReleaseResult } from '../drift/inspection.ts';
+import { isStandingHook, lastingHooks } from '../drift/lasting-hooks.ts';
 import { gaveUpWaiting } from '../helm/failure.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { listClaims } from '../preview/made-by-run.ts';
 import { storedRelease } from '../preview/upgrade.ts';
+import { hasReadiness } from '../readiness/verdict.ts';
 import { type Readiness, waitUntilReady } from '../readiness/wait.ts';
 import { isPending, newestRecord } from '../release/model.ts';
 import { isOurRevision, readinessLabels } from '../release/revision-labels.ts';
@@ -116,11 +118,15 @@ export class DeployRun {
     }
   }
 
-  private awaitReadiness(revision: Rendered, deadline: number): Promise<Readiness> {
+  private async awaitReadiness(revision: Rendered, deadline: number): Promise<Readiness> {
     const { namespace, stableForMs } = this.request;
     const snapshot = this.renewed();
     const timeoutMs = Math.max(SHORTEST_WAIT_MS, deadline - Date.now());
-    return waitUntilReady(snapshot, snapshot.contentsOf(revision).objects, { namespace, timeoutMs, stableForMs });
+    const contents = snapshot.contentsOf(revision);
+    const lasting = [...lastingHooks(contents, namespace).keys()].filter(hasReadiness);
+    const hooks = (await snapshot.observeWritten(lasting, namespace)).filter(({ live }) => isStandingHook(live));
+    const awaited = [...contents.objects, ...hooks.map(({ object }) => object)];
+    return waitUntilReady(snapshot, awaited, { namespace, timeoutMs, stableForMs });
   }
 
   private readonly renewed = once(() => this.context.snapshot.renewed());

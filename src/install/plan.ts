@@ -26,6 +26,7 @@ import { isInstalled, newestRecord } from '../release/model.ts';
 import type { Effect } from '../risk/effect.ts';
 import { HOOK_IN_THE_WAY, STALE_CRD } from '../risk/failures.ts';
 import { type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
+import { disownStep } from '../run/disown.ts';
 import { deletionOf, type HelmStep, joinPlans, type Plan, type Step } from '../run/steps.ts';
 import { handOversAfterHelm, handOversBeforeHelm } from './hand-overs.ts';
 import type { InstallFacts, InstallPlan, InstallRequest, InstallStep } from './model.ts';
@@ -53,6 +54,7 @@ export function planInstall(facts: InstallFacts, request: InstallRequest, policy
       ...crdUpgradeSteps(facts),
       ...checked.steps,
       ...keepingSteps(upgrade),
+      ...disowningSteps(upgrade),
       ...handOversBeforeHelm(upgrade),
     ]),
     ...inPhase('before-helm', [...hookSteps(facts, 'pre', first), ...recreationSteps(upgrade, release)]),
@@ -153,6 +155,12 @@ function keepingSteps({ dropped, request }: Upgrade): Step[] {
     const description = `have Helm keep ${nameOf(live, request.namespace)}, which has ${keepPolicyOf(live)}`;
     return [{ action: 'patch', resource, object: live, patch: { metadata }, description }];
   });
+}
+
+function disowningSteps({ dropped, collected, request }: Upgrade): Step[] {
+  return dropped.flatMap(({ resource, live }) =>
+    resource && live && collected?.has(identityOf(live)) ? disownStep({ resource, live }, request.namespace) : [],
+  );
 }
 
 /** A client-side create fails on a hook's leftover. We delete a leftover that an interrupted run would have deleted. */

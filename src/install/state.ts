@@ -1,5 +1,6 @@
 // Checks whether the release's status lets Helm start, and recovers a pending revision.
 import { formatAge } from '../core/duration.ts';
+import { standingIn } from '../drift/inspection.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import { hasReadiness, verdictOf } from '../readiness/verdict.ts';
 import { hasFluxMarks } from '../release/deployers.ts';
@@ -86,11 +87,8 @@ export function planState({ release, upgrade, migration }: InstallFacts, { recov
 /** Clears the not-ready label of a revision that has become ready since, so that a rollback may choose it. */
 function markReadySteps({ inspection }: InstallFacts['upgrade']): Step[] {
   if (!inspection || !wasNotReady(inspection.current.record)) return [];
-  const {
-    current: { record },
-    observed,
-  } = inspection;
-  const isReady = observed.every(
+  const { record } = inspection.current;
+  const isReady = standingIn(inspection).every(
     ({ object, live }) => !hasReadiness(object) || (live && verdictOf(live).state === 'ready'),
   );
   return isReady ? [{ action: 'change-record', record, change: { labels: readinessLabels(record, true) } }] : [];

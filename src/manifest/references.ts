@@ -13,6 +13,8 @@ export interface Reference {
   isForPulling: boolean;
   /** The keys without which the pod does not start. */
   keys: string[];
+  /** The keys that a `subPath` may name. Without its key, a container gets an empty folder in place of the file. */
+  subPaths: string[];
   /** The keys that are read only when a container starts: those in its environment, or mounted by `subPath`. */
   readAtStart: string[] | 'all';
 }
@@ -21,6 +23,7 @@ interface Use {
   nameField?: string;
   isForPulling?: boolean;
   isReadAtStart?: boolean;
+  subPaths?: string[];
 }
 
 /** What a Pod, or the pods of a workload, refer to; each once. */
@@ -30,13 +33,23 @@ export function referencesOf(object: KubeObject): Reference[] {
   function add(kind: Reference['kind'], source: Json | undefined, use: Use = {}): void {
     const name = stringAt(source, use.nameField ?? 'name');
     if (!name) return;
-    const blank: Reference = { kind, name, optional: true, isForPulling: true, keys: [], readAtStart: [] };
+    const blank: Reference = {
+      kind,
+      name,
+      optional: true,
+      isForPulling: true,
+      keys: [],
+      subPaths: [],
+      readAtStart: [],
+    };
     const reference = cached(found, `${kind}/${name}`, () => blank);
     const keys = [source, ...listAt(source, 'items')].flatMap((item) => stringAt(item, 'key') ?? []);
     const optional = own(source, 'optional') === true;
     reference.optional &&= optional;
     reference.isForPulling &&= use.isForPulling === true;
     if (!optional) reference.keys.push(...keys);
+    // With `items`, a subPath names an item's path.
+    if (keys.length === 0) reference.subPaths.push(...(use.subPaths ?? []));
     if (use.isReadAtStart && reference.readAtStart !== 'all')
       reference.readAtStart = keys.length > 0 ? [...reference.readAtStart, ...keys] : 'all';
   }
@@ -47,11 +60,14 @@ export function referencesOf(object: KubeObject): Reference[] {
   const containers = containersOf(object);
   const bySubPath = containers
     .flatMap((container) => listAt(container, 'volumeMounts'))
-    .filter((mount) => own(mount, 'subPath') || own(mount, 'subPathExpr'))
-    .map((mount) => own(mount, 'name'));
+    .filter((mount) => own(mount, 'subPath') || own(mount, 'subPathExpr'));
   for (const volume of listAt(spec, 'volumes')) {
-    const isReadAtStart = bySubPath.includes(own(volume, 'name'));
-    add('Secret', own(volume, 'secret'), { nameField: 'secretName', isReadAtStart });
+    const mounts = bySubPath.filter((mount) => own(mount, 'name') === own(volume, 'name'));
+    const use = {
+      isReadAtStart: mounts.length > 0,
+      subPaths: mounts.flatMap((mount) => stringAt(mount, 'subPath') ?? []),
+    };
+    add('Secret', own(volume, 'secret'), { nameField: 'secretName', ...use });
     add('PersistentVolumeClaim', own(volume, 'persistentVolumeClaim'), { nameField: 'claimName' });
     // Volume plugins name the Secret with their storage credentials in one of these two fields.
     for (const plugin of Object.values(objectAt(volume))) {
@@ -59,8 +75,8 @@ export function referencesOf(object: KubeObject): Reference[] {
     }
     add('Secret', own(volume, 'azureFile'), { nameField: 'secretName' });
     for (const source of [volume, ...listAt(volume, 'projected', 'sources')]) {
-      add('Secret', own(source, 'secret'), { isReadAtStart });
-      add('ConfigMap', own(source, 'configMap'), { isReadAtStart });
+      add('Secret', own(source, 'secret'), use);
+      add('ConfigMap', own(source, 'configMap'), use);
     }
   }
   for (const container of containers) {

@@ -19,9 +19,11 @@ export const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takes
 
 /** Whether an object that the chart drops stays. */
 export function outlivesPruning(
-  { request, unpruned }: Pick<Upgrade, 'request' | 'unpruned'>,
+  { request, unpruned, collected }: Pick<Upgrade, 'request' | 'unpruned' | 'collected'>,
   live: KubeObject,
 ): boolean {
+  // `install` and `rollback` remove such an object's owner references first.
+  if (collected?.has(identityOf(live))) return request.honoursEveryPolicy === true;
   if (unpruned?.has(identityOf(live))) return true;
   return request.honoursEveryPolicy ? keepPolicyOf(live) !== undefined : survivesPruning(live);
 }

@@ -119,6 +119,8 @@ export type Upgrade = Readonly<{
   targets: UpgradeTarget[];
   /** The objects that are recorded, and no longer rendered. */
   dropped: Observed[];
+  /** The identities of the dropped objects that a policy keeps, and that the garbage collector takes with an owner. */
+  collected?: Set<string>;
   /** The identities of the dropped objects that this version of Helm fails to prune. */
   unpruned?: ReadonlySet<string>;
   /** What this version of Helm would get wrong. */

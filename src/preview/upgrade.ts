@@ -20,6 +20,7 @@ import { currentRecord, isInstalled, newestRecord, type Release } from '../relea
 import { driverResource, listRecords } from '../release/records.ts';
 import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { findCollected } from './collected.ts';
 import { withTargets } from './drift-outcomes.ts';
 import { findHelmDefects } from './helm-defects.ts';
 import { methodOf } from './method.ts';
@@ -140,7 +141,8 @@ export async function assembleUpgrade(
   const unknown = request.recreate?.find((name) => !targets.some(({ object }) => namesObject(name, object)));
   if (unknown !== undefined)
     throw new UserError(`--recreate ${unknown}: the chart has no such object; write KIND/NAME, as in StatefulSet/db`);
-  return withTargets(upgrade, await predictTargets(snapshot, upgrade));
+  const predicted = withTargets(upgrade, await predictTargets(snapshot, upgrade));
+  return { ...predicted, collected: await findCollected(snapshot, predicted) };
 }
 
 export async function inspectUpgraded(

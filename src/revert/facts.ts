@@ -2,26 +2,30 @@
 
 import { isCustom } from '../cluster/absence.ts';
 import type { Observed } from '../cluster/live-objects.ts';
+import type { Present } from '../cluster/resource.ts';
 import type { Finding } from '../compare/findings.ts';
 import { isAboutObject } from '../compare/ignore.ts';
 import type { ObjectDiff, Policy } from '../compare/policy.ts';
 import type { Selection } from '../compare/selection.ts';
 import { selectDrift } from '../compare/selection.ts';
 import type { Shape } from '../compare/shape.ts';
+import { groupBy, indexBy } from '../core/collections.ts';
 import { comparedIn, type Inspection } from '../drift/inspection.ts';
 import { inVersionOf } from '../drift/object-drift.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
-import { byObject, identityOfRef } from '../manifest/object.ts';
+import { byObject, identityOf, identityOfRef } from '../manifest/object.ts';
+import { keepPolicyOf } from '../manifest/resource-policy.ts';
 import { isGeneratedSecret } from '../release/generated-secrets.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { Release } from '../release/model.ts';
 import { isOwnedByRelease } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { Cascade, hasOwners, needingDisowning } from '../risk/cascade.ts';
 import type { Risk } from '../risk/risk.ts';
 import { awaitsHandOver, handOverStep, staleOwnersFor } from '../run/hand-over.ts';
-import type { Subject } from '../survey/survey.ts';
+import { type Subject, survey } from '../survey/survey.ts';
 
 export interface DriftedEntry extends Observed {
   /** The object's diff with only the selected drift. Absent where none was selected. */
@@ -36,6 +40,8 @@ export interface DriftedEntry extends Observed {
   isGenerated?: boolean;
   /** For a hook: no stored revision ran it. */
   isUnsent?: boolean;
+  /** For a leftover: the objects that a policy keeps, and that the garbage collector would take with it. */
+  keptDependants?: Present[];
 }
 
 export interface RevertFacts extends Subject {
@@ -94,7 +100,43 @@ export async function gatherRevert(
   const revisions = objects.some(({ state }) => state === 'extra')
     ? (await snapshot.history(stored)).revisions
     : [current];
-  return { release, stored, current, revisions, entries: (await Promise.all(entries)).flat(), stays: [] };
+  return withKeptDependants(snapshot, {
+    release,
+    stored,
+    current,
+    revisions,
+    entries: (await Promise.all(entries)).flat(),
+    stays: [],
+  });
+}
+
+async function withKeptDependants(snapshot: Snapshot, facts: RevertFacts): Promise<RevertFacts> {
+  const deleted = facts.entries.flatMap(({ chosen, live }) => (chosen?.state === 'extra' && live) || []);
+  if (deleted.length === 0) return facts;
+  const listed = indexBy(
+    facts.revisions.flatMap(({ objects }) => objects.filter(keepPolicyOf)),
+    identityOf,
+  );
+  const kept = (await snapshot.observeWritten([...listed.values()], facts.release.namespace)).flatMap(
+    ({ resource, live }) => (resource && live && hasOwners(live) && keepPolicyOf(live) ? { resource, live } : []),
+  );
+  if (kept.length === 0) return facts;
+  const byOwner = await survey(snapshot, facts, (surroundings) => {
+    const cascade = new Cascade(deleted, surroundings);
+    const needing = new Set(
+      needingDisowning(
+        kept.map(({ live }) => live),
+        deleted,
+        surroundings,
+      ),
+    );
+    return groupBy(kept, ({ live }) => {
+      const fate = cascade.fateOf(live);
+      return needing.has(live) && fate.is === 'collected' ? identityOf(fate.with) : '';
+    });
+  });
+  const entries = facts.entries.map((entry) => ({ ...entry, keptDependants: byOwner.get(identityOf(entry.object)) }));
+  return { ...facts, entries };
 }
 
 function picksWhole({ only, by }: Selection, ref: ObjectRef): boolean {

@@ -23,6 +23,7 @@ import type { Consent } from '../risk/consent.ts';
 import { findImmutable } from '../risk/immutable.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { obstacle } from '../risk/risk.ts';
+import { disownStep } from '../run/disown.ts';
 import { handedOver, handOverStep } from '../run/hand-over.ts';
 import type { HandOverStep, Step } from '../run/steps.ts';
 import { deleteStep, deletionOf } from '../run/steps.ts';
@@ -91,7 +92,8 @@ function planEntry(entry: DriftedEntry, facts: RevertFacts, consent: Pick<Consen
       `to delete it, pass --only ${live.kind}/${live.metadata.name}`,
     );
   const step = deleteStep([deletionOf({ resource, live })], facts.release.namespace, { ifUnchanged: true });
-  return { reversals: [{ action: 'delete', diff: chosen, live, steps: [step] }] };
+  const disowning = (entry.keptDependants ?? []).map((kept) => disownStep(kept, facts.release.namespace));
+  return { reversals: [{ action: 'delete', diff: chosen, live, steps: [...disowning, step] }] };
 }
 
 const managerOf = ({ backup }: RevertFacts) => (backup ? RESTORE_MANAGER : REVERT_MANAGER);

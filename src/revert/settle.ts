@@ -85,7 +85,9 @@ function without(facts: RevertFacts, risks: Risk[]): RevertFacts {
 async function tryReversals({ cluster, masker }: Snapshot, reversals: Reversal[]) {
   const coming = reversals.filter(({ action }) => action === 'create').map(({ diff }) => diff.ref);
   const found = { final: [] as Obstacle[], denied: [] as Obstacle[] };
-  const answers = await Promise.all(reversals.map(({ steps }) => orUserError(tryStep(cluster, steps[0] as Step))));
+  const tryOne = ({ action, steps }: Reversal) =>
+    Promise.all((action === 'delete' ? steps : steps.slice(0, 1)).map((step) => tryStep(cluster, step)));
+  const answers = await Promise.all(reversals.map((reversal) => orUserError(tryOne(reversal))));
   for (const [index, { action, diff, live }] of reversals.entries()) {
     const refusal = answers[index];
     if (!isUserError(refusal)) continue;
@@ -120,7 +122,7 @@ function isAmong(path: FieldPath, fields: string[]): boolean {
 }
 
 function tryStep(cluster: Cluster, step: Step): Promise<unknown> {
-  if (step.action === 'create') return dryRun(cluster, step);
+  if (step.action === 'create' || step.action === 'patch') return dryRun(cluster, step);
   if (step.action === 'patch-as-seen') return dryRun(cluster, { ...step, action: 'patch' });
   if (step.action === 'hand-over')
     return dryRun(cluster, { action: 'patch', resource: step.resource, object: step.recorded, patch: {} });

@@ -10,6 +10,7 @@ import { findMissingNeeds } from './needs/missing.ts';
 import { findBlockedTraffic } from './needs/network-policies.ts';
 import { findLostAccess } from './needs/permissions.ts';
 import { findUnplacedPods } from './needs/placement.ts';
+import { findLostProbePorts } from './needs/probes.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
 import { findRefusedClaims } from './needs/refused-claims.ts';
 import { findRefusedPods } from './needs/refused-pods.ts';
@@ -51,6 +52,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findDisruptions,
   findGains,
   findMissingNeeds,
+  findLostProbePorts,
   findLostInterfaces,
   findLostAccess,
   findLostAddresses,

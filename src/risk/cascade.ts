@@ -51,7 +51,9 @@ export class Cascade {
   private readonly fates = new Map<string, Fate>();
   private readonly ownersByKind = new Map<string, Answer<Map<string, KubeObject>>>();
 
-  constructor(deleted: KubeObject[], surroundings: Surroundings) {
+  /** `disowned` lose their owner references before anything is deleted. */
+  constructor(deleted: KubeObject[], surroundings: Surroundings, disowned: KubeObject[] = []) {
+    for (const object of disowned) this.fates.set(identityOf(object), STAYING);
     this.deleted = deleted;
     this.surroundings = surroundings;
     this.byIdentity = indexBy(deleted, identityOf);
@@ -154,7 +156,20 @@ export function cascadeOf(effects: Effect[], surroundings: Surroundings): Cascad
   return new Cascade(
     effects.flatMap((effect) => (effect.orphans ? [] : (deletedBy(effect) ?? []))),
     surroundings,
+    effects.flatMap(({ action, before, after }) =>
+      action === 'update' && before && hasOwners(before) && after && !hasOwners(after) ? before : [],
+    ),
   );
+}
+
+export const hasOwners = ({ metadata }: KubeObject) => Boolean(metadata.ownerReferences?.length);
+
+/** Those of `kept` that must lose their owners in order to stay. One that another of them owns stays with that. */
+export function needingDisowning(kept: KubeObject[], deleted: KubeObject[], surroundings: Surroundings): KubeObject[] {
+  const cascade = new Cascade(deleted, surroundings);
+  const collected = kept.filter((live) => !cascade.holderOf(live) && cascade.fateOf(live).is === 'collected');
+  const uids = new Set(collected.map(({ metadata }) => metadata.uid));
+  return collected.filter(({ metadata }) => !metadata.ownerReferences?.some(({ uid }) => uids.has(uid)));
 }
 
 /**

@@ -27,8 +27,8 @@ export function rulingOn({ id, cause, facts, object }: Risk, consent: Consent): 
   const ruling = cause.ruling?.(facts, consent, object as ObjectRef) ?? usualRuling(id);
   const flag = cause.flag?.(facts, consent.command) ?? (CHECKED_IDS.includes(id) ? '--skip-checks' : undefined);
   if (ruling === 'note' || !flag || !consent.flags.includes(flag)) return ruling;
-  // A loss that --allow-data-loss permits is still warned of.
-  return id === 'data-loss' || ruling === 'warning' ? 'warning' : 'note';
+  // A loss that a flag permits is still warned of, and so are pods that cannot start: Helm will not tell of them.
+  return id === 'data-loss' || id === 'rejected' || ruling === 'warning' ? 'warning' : 'note';
 }
 
 /** The id under which a summary lists the risk. */

@@ -399,6 +399,14 @@ const HAZARDS = {
     says: /Helm itself would delete it/,
     cells: { ...throughHelm('protection', spared), revert: spared, delete: spared, ...NEVER_DELETES, ...ONLY_TILLER },
   },
+  'a kept object goes with its owner': {
+    from: [OWN, map('owner'), annotated(map('kept'), KEEP)],
+    to: [OWN],
+    prepare: (cluster) => ownedBy(cluster, cluster.get(map('kept')), map('owner')),
+    isHarmed: isGone(map('kept')),
+    says: /the garbage collector deletes it with its owner ConfigMap\/owner/,
+    cells: { ...throughHelm('protection', spared), revert: spared, delete: spared, ...NEVER_DELETES, ...ONLY_TILLER },
+  },
   'a workload is scaled down': {
     from: [scaled(5)],
     to: [scaled(2)],

@@ -89,7 +89,9 @@ test('a hook that is made anew loses an address that the chart does not pin, and
   assert.deepEqual(await judged(front({ loadBalancerIP: '192.0.2.1' }), status), []);
   assert.deepEqual(await judged(front({ type: 'ClusterIP' }), {}), []);
   const web = { ...deployment(), metadata: { name: 'a' } };
-  assert.deepEqual(await judged(web, { readyReplicas: 1 }), ['info release-upgrade-change']);
+  const up = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
+  assert.deepEqual(await judged({ ...web, spec: { ...web.spec, replicas: 1 } }, up), ['info release-upgrade-change']);
+  assert.deepEqual(await judged(web, {}), ['warning release-not-ready']);
 });
 
 test('a namespace that does not exist is an error', async () => {

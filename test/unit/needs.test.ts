@@ -777,6 +777,54 @@ const allowing = (matchLabels) =>
 const OPEN = withSpec(allowing({}), { policyTypes: ['Ingress'], ingress: [{}] });
 const DENY = { ...withSpec(allowing({}), { policyTypes: ['Ingress'] }), metadata: { name: 'deny' } };
 
+const BY_SUBPATH = mounted({ configMap: { name: 'settings' } }, { subPath: 'colour' });
+const BY_ITEM = mounted({ configMap: { name: 'settings', items: [{ key: 'colour', path: 'c' }] } });
+const losesColour = (rest = { size: '1' }) => updates(map('settings'), configMap('settings', rest));
+const probed = (port, ...ports) => deployment({ container: { ports, readinessProbe: { httpGet: { port } } } });
+const [HTTP, MOVED] = [
+  { name: 'http', containerPort: 80 },
+  { name: 'web', containerPort: 8080 },
+];
+
+table(
+  'a pod names a key or a port that goes',
+  ['missing-reference', 'in-use'],
+  [
+    ['by subPath', [losesColour(), updates(deployment(BY_SUBPATH))], [], /settings, which lacks colour/],
+    ['by an item, the last key', [losesColour({}), updates(deployment(BY_ITEM))], [], /which lacks colour/],
+    ["by a neighbour's subPath", [losesColour()], [theirs(BY_SUBPATH)], /^in-use.*it loses colour/],
+    [
+      'a subPath that never had its key',
+      [updates(configMap('settings', { a: '1' })), updates(deployment(BY_SUBPATH))],
+      [],
+    ],
+    ['a probe, by name', [updates(probed('http', HTTP), probed('http', MOVED))], [], /would ask port http/],
+    ['a probe, by number', [updates(probed(80, HTTP), probed(80, MOVED))], [], /would ask port 80/],
+    ['a probe that moves along', [updates(probed('http', HTTP), probed('web', MOVED))], []],
+    ['a number that was never declared', [updates(probed(9000, HTTP), probed(9000, MOVED))], []],
+    ['a number that is only no longer declared', [updates(probed(80, HTTP, MOVED), probed(80, MOVED))], []],
+  ],
+);
+
+test('a run that stops all pods of a workload warns of it', () => {
+  const live = ownLive({ ...deployment(), status: { replicas: 2 } });
+  const asHook = (policies) => {
+    const { hook, object } = hookOf(deployment(), 'pre-upgrade', policies);
+    return effectsOfHooks([{ ...written(object), hook, live }], 'pre-upgrade', { kind: 'patch' });
+  };
+  const rollsOut = (type) =>
+    updates(...['a', 'b'].map((image) => deployment({ spec: { strategy: { type } }, container: { image } })));
+  const warned = (effects, command = 'install') =>
+    assess(effects, surroundingsOf({ objects: [live] }))
+      .filter((risk) => rulingOn(risk, { command, flags: [] }) === 'warning')
+      .map(({ id }) => id);
+  assert.deepEqual(warned(asHook([])), ['recreated']);
+  assert.deepEqual(warned(asHook(['before-hook-creation', 'hook-succeeded'])), ['deleted']);
+  assert.deepEqual(warned([rollsOut('Recreate')]), ['restart']);
+  assert.deepEqual(warned([rollsOut('RollingUpdate')]), []);
+  assert.deepEqual(warned([{ ...deletes(deployment()), before: live }], 'revert'), ['deleted']);
+});
+
 table(
   'a workload is deleted',
   ['deleted'],

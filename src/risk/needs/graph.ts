@@ -120,7 +120,16 @@ export function needsOfPods(user: KubeObject): Need[] {
   const classes = Object.entries(CLASS_OF_FIELD).flatMap(([field, kind]): Need[] => {
     const name = stringAt(podSpecOf(user), field);
     return name
-      ? [{ needed: { ...kind, name, namespace: '' }, optional: false, isForPulling: false, keys: [], readAtStart: [] }]
+      ? [
+          {
+            needed: { ...kind, name, namespace: '' },
+            optional: false,
+            isForPulling: false,
+            keys: [],
+            subPaths: [],
+            readAtStart: [],
+          },
+        ]
       : [];
   });
   const beside = referencesOf(user).map(({ kind, name, ...need }) => ({

@@ -1,7 +1,7 @@
 // Finds pods that start before a Secret, ConfigMap, account or claim that they need exists.
 
 import { foldStringData } from '../../compare/server-rewrites.ts';
-import { groupBy, once } from '../../core/collections.ts';
+import { groupBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
@@ -208,7 +208,7 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
 }
 
 function whyUnmet(
-  { needed, optional, keys }: Need,
+  { needed, optional, keys, subPaths }: Need,
   user: Moment,
   { timeline, surroundings }: RuleContext,
   requestedAt = Number.POSITIVE_INFINITY,
@@ -223,16 +223,25 @@ function whyUnmet(
   const { found, unread } = known ? { found: known, unread: undefined } : surroundings.get(needed);
   if (unread) return undefined;
   if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(requestedAt) ? 'late' : 'absent' };
-  const absent = keysLacking(found, keys);
+  const [first] = effects;
+  const lost = first?.before && !first.hook ? keysLost(first.before, found, [...keys, ...subPaths]) : [];
+  const absent = unique([...keysLacking(found, keys), ...lost]);
   if (absent.length === 0) return undefined;
   const final = effects.at(-1)?.after;
-  return { why: final && keysLacking(final, keys).length === 0 ? 'late' : 'keys', keys: absent };
+  return { why: final && lost.length === 0 && keysLacking(final, keys).length === 0 ? 'late' : 'keys', keys: absent };
 }
 
 /** An empty Secret or ConfigMap lacks nothing: charts ship those for a program to fill. */
 function keysLacking(config: KubeObject, keys: string[]): string[] {
   const held = keys.length > 0 ? keysOf(config) : [];
   return held.length > 0 ? keys.filter((key) => !held.includes(key)) : [];
+}
+
+/** Charts mount keys that were never there, to no harm, so a `subPath` counts only where its key goes. */
+function keysLost(before: KubeObject, after: KubeObject, keys: string[]): string[] {
+  if (keys.length === 0) return [];
+  const [held, left] = [new Set(keysOf(before)), new Set(keysOf(after))];
+  return keys.filter((key) => held.has(key) && !left.has(key));
 }
 
 export function keysOf(config: KubeObject): string[] {

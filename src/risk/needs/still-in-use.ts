@@ -144,7 +144,10 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
     ...shrinking.flatMap(({ object, before = object, after = object }) => {
       const dropped = new Set(keysOf(before));
       for (const key of keysOf(after)) dropped.delete(key);
-      const lost = (user: KubeObject) => (needOf(user, object)?.keys ?? []).filter((key) => dropped.has(key));
+      const lost = (user: KubeObject) => {
+        const { keys = [], subPaths = [] } = needOf(user, object) ?? {};
+        return [...keys, ...subPaths].filter((key) => dropped.has(key));
+      };
       const related = usersOf(object).filter((user) => stays(user) && lost(user).length > 0);
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, keys: related.flatMap(lost) }) : [];
     }),

@@ -23,7 +23,7 @@ const DELETED: Cause<object> = { id: 'deleted', message: () => 'is deleted' };
 /** Helm deletes what a chart drops before anything new is ready, so a renamed workload has a gap. */
 const WORKLOAD_DELETED: Cause<{ isRunning: boolean; claims: KubeObject[] }> = {
   id: 'deleted',
-  ruling: (_, { command }) => (command === 'install' || command === 'rollback' ? 'warning' : undefined),
+  ruling: (_, { command }) => (command === 'delete' ? undefined : 'warning'),
   message: ({ isRunning, claims }, wording) =>
     `is deleted${isRunning ? ', and all its pods stop at once' : ''}${claims.length > 0 ? `; its data stays behind in ${wording.names(claims)}` : ''}`,
 };
@@ -39,7 +39,7 @@ const FINALIZED: Cause<{ finalizers: string[] }> = {
 function deletionOf(live: KubeObject, claims: KubeObject[], orphans?: boolean): Risk {
   const finalizers = isCustom(live) ? operatorsFinalizers(live) : [];
   if (finalizers.length > 0) return riskOf(FINALIZED, live, { finalizers });
-  const isRunning = (hasReadyPods(live) || hasStartedPods(live)) && !orphans;
+  const isRunning = hasRunningPods(live) && !orphans;
   return isRunning || claims.length > 0
     ? riskOf(WORKLOAD_DELETED, live, { isRunning, claims })
     : riskOf(DELETED, live, {});
@@ -52,8 +52,14 @@ const hasStartedPods = (live: KubeObject) =>
   podSpecOf(live) !== undefined &&
   Number(dig(live, 'status', 'replicas') ?? dig(live, 'status', 'currentNumberScheduled')) > 0;
 
+const isRunningTask = (live: KubeObject) =>
+  isJobOrPod(live) && (dig(live, 'status', 'phase') === 'Running' || Number(dig(live, 'status', 'active')) > 0);
+
+const hasRunningPods = (live: KubeObject) => hasReadyPods(live) || hasStartedPods(live) || isRunningTask(live);
+
 const RECREATED: Cause<{ live: KubeObject; orphans: boolean }> = {
   id: 'recreated',
+  ruling: () => 'warning',
   message: ({ live, orphans }) => `is deleted and made anew: ${costOfRecreating(live, orphans)}`,
 };
 
@@ -71,6 +77,7 @@ function leftBehindBy(before: KubeObject, after: KubeObject, restarts: boolean, 
 
 const RESTART: Cause<{ stopsAll: boolean }> = {
   id: 'restart',
+  ruling: ({ stopsAll }) => (stopsAll ? 'warning' : undefined),
   message: ({ stopsAll }) => (stopsAll ? 'pods all stop, and then restart' : 'pods restart'),
 };
 
@@ -101,6 +108,8 @@ export function findDisruptions(context: RuleContext): Risk[] {
       const hadPods = predecessor && predecessor.kind !== 'CronJob' && hasPods(predecessor);
       return hadPods && hasPods(after) ? [riskOf(RESTART, object, { stopsAll: true })] : [];
     }
+    const isServingHook = hook && !isJobOrPod(before) && hasRunningPods(before);
+    if (hook && !timeline.atTheEnd(object)) return isServingHook ? [deletionOf(before, [])] : [];
     if (!after && hook) return [];
     if (!after) {
       // An uninstall lists the claims that stay by itself.
@@ -113,10 +122,9 @@ export function findDisruptions(context: RuleContext): Risk[] {
     );
     const rotation = rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) });
     // Hooks are recreated on every run. Only what stays afterwards is worth reporting: a Secret, or running pods.
-    if (hook) {
-      const stop =
-        action === 'recreate' && hasReadyPods(before) && riskOf(RECREATED, object, { live: before, orphans: false });
-      return timeline.atTheEnd(object) ? [rotation, stop].filter((risk) => typeof risk === 'object') : [];
+    if (hook && (action === 'recreate' || !isServingHook)) {
+      const stop = isServingHook && riskOf(RECREATED, object, { live: before, orphans: false });
+      return [rotation, stop].filter((risk) => typeof risk === 'object');
     }
     const restarts = restartsPods(after, changes);
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';

@@ -3,6 +3,7 @@ import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
+import type { KubeObject } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
 import { keepPolicyOf, survivesPruning } from '../../manifest/resource-policy.ts';
 import type { Effect } from '../effect.ts';
@@ -47,13 +48,24 @@ const POLICY_UNREAD: Cause<{ policy: string }> = {
   remedy: (_, wording) => `${wording.keepIt()}${wording.deployer ? '' : '; install does that by itself'}`,
 };
 
-export function findLostProtections({ effects, surroundings }: RuleContext): Risk[] {
+const POLICY_OVERRULED: Cause<{ policy: string; related: KubeObject[] }> = {
+  id: 'protection',
+  message: ({ policy, related }, wording) =>
+    `the garbage collector deletes it with its owner ${wording.names(related)}, though it has ${policy}`,
+  remedy: (_, { deployer }) =>
+    `to keep it, remove its ownerReferences${deployer ? '' : '; install does that by itself'}`,
+};
+
+export function findLostProtections({ effects, surroundings, cascade }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, origin, before } = effect;
     if (!before || origin === 'hook') return [];
     const policy = action === 'delete' && origin === 'manifest' && keepPolicyOf(before);
     // An uninstall reads the policy in the record, and the loss's own remedy says so.
     if (policy && !survivesPruning(before)) return [riskOf(POLICY_UNREAD, before, { policy })];
+    const fate = policy ? cascade.fateOf(before) : undefined;
+    if (policy && fate?.is === 'collected' && !effect.isUninstall)
+      return [riskOf(POLICY_OVERRULED, before, { policy, related: [fate.with] })];
     const paths = changesIn(effect)
       .filter((change) => removesProtection(change, effect))
       .map(({ path }) => path);
