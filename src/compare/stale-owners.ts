@@ -73,7 +73,8 @@ export function withoutStaleOwners(
 
 /** A controller that applies or scales would only take the field again. */
 function isOneOffWriter({ manager = '', operation, subresource }: ManagedFieldsEntry, takesOver: boolean): boolean {
-  if (isHelmManager(manager)) return manager === 'helm' && operation === 'Update' && !takesOver;
+  // Helm takes over only what was written under its own name, and not a program's that embeds it.
+  if (isHelmManager(manager)) return operation === 'Update' && !(takesOver && manager === 'helm');
   return subresource !== 'status' && (isInteractiveClient(manager) || (operation === 'Update' && !subresource));
 }
 

@@ -2,7 +2,7 @@
 import type { Change } from '../compare/changes.ts';
 import type { Finding } from '../compare/findings.ts';
 import { isMark } from '../compare/findings.ts';
-import type { Reason, RiskId } from '../compare/result.ts';
+import type { Reason } from '../compare/result.ts';
 import { storedDataOf } from '../compare/server-rewrites.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy, unique } from '../core/collections.ts';
@@ -22,7 +22,7 @@ import { keysGeneratedAnew } from '../release/generated-secrets.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
-import { riskLine, toRiskResult } from '../risk/risk.ts';
+import { isLoss, riskLine, toRiskResult } from '../risk/risk.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
 import { assessIn } from '../survey/survey.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
@@ -34,7 +34,6 @@ type LiveSides = Sides & { live: KubeObject };
 export type ComingRender = NextRender & { manifest: Effect[] };
 
 const CLIENT_SIDE: Method = { kind: 'patch', forceConflicts: false, takesOver: false };
-const LOSSES: RiskId[] = ['data-loss', 'credential', 'protection'];
 const PASSING: (Reason | undefined)[] = ['aggregated', 'ca-injected', 'restarted'];
 /** What a chart seeds a file with, for someone else to fill. */
 const EMPTY_DOCUMENT = /^(---)?\s*(\[\s*\]|\{\s*\}|null|~)?$/;
@@ -45,7 +44,11 @@ export const comesBack = ({ reason, controller, path: [, field] }: Finding) =>
   PASSING.includes(reason) || (controller !== undefined && (field === 'annotations' || field === 'labels'));
 
 /** The predicted write, cut down to the changes that fit. A failure has its own finding. */
-function partOf(sides: LiveSides, prediction: Prediction, fits: (change: Change) => boolean): Effect | undefined {
+export function partOf(
+  sides: LiveSides,
+  prediction: Prediction,
+  fits: (change: Change) => boolean,
+): Effect | undefined {
   const failing = failingFields(prediction, () => true);
   const isPart = (change: Change) => !failing.overlaps(change.path) && fits(change);
   const changes = prediction.changes.filter(isPart);
@@ -186,16 +189,19 @@ async function judge(
         effect.action === 'delete' ? groupKind(object) === 'Secret' : keys.length > 0 && coming.differs(object),
       action: effect.action === 'delete' ? 'deletes it' : actions.join(' and '),
       consequences: [...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected)),
-      givingUp: [
-        risks.some(({ id }) => id === 'data-loss') ? ' --allow-data-loss' : '',
-        risks.some(({ id }) => id === 'credential') ? ', which first saves the credential' : '',
-      ].join(''),
+      givingUp: howToGiveUp(risks),
     };
   });
 }
 
-export const isLossIn = ({ after }: Effect, { id }: Risk) =>
-  LOSSES.includes(id) || id === 'in-use' || (id === 'scale-down' && dig(after, 'spec', 'replicas') === 0);
+export const howToGiveUp = (risks: Risk[]) =>
+  [
+    risks.some(({ id }) => id === 'data-loss') ? ' --allow-data-loss' : '',
+    risks.some(({ id }) => id === 'credential') ? ', which first saves the credential' : '',
+  ].join('');
+
+export const isLossIn = ({ after }: Effect, risk: Risk) =>
+  isLoss(risk) || (risk.id === 'scale-down' && dig(after, 'spec', 'replicas') === 0);
 
 export const holdsKeys = (object: KubeObject) => ['Secret', 'ConfigMap'].includes(groupKind(object));
 

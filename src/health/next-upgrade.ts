@@ -40,10 +40,19 @@ import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
 import type { HandOverStep } from '../run/steps.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
-import { caveatOf, effectOfSwitch, effectOfUpgrade, judgeOverwrites, judgeSwitch, upgradeOf } from './effects.ts';
+import {
+  caveatOf,
+  effectOfSwitch,
+  effectOfUpgrade,
+  judgeOverwrites,
+  judgeSwitch,
+  partOf,
+  upgradeOf,
+} from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
 import type { NextObject, NextRender } from './next-render.ts';
+import { findRemainingLosses } from './remaining-losses.ts';
 import { findRenderDoubts } from './render-doubts.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
@@ -72,6 +81,8 @@ export class NextUpgrade {
   );
   /** What the upgrade makes of each object that it changes. */
   private readonly stored = new Map<KubeObject, KubeObject>();
+  /** The same writes, without the fields on which they fail. */
+  private readonly writes = new Map<KubeObject, Effect>();
 
   /** Helm 4 keeps the method of the newest revision, and takes over what the deployed one wrote client-side. */
   constructor(scope: ReleaseScope, inspected: Inspected, next: NextRender, wasAppliedServerSide: boolean) {
@@ -123,12 +134,20 @@ export class NextUpgrade {
       live && !survivesPruning(live) ? [{ action: 'delete', origin: 'manifest', object, resource, before: live }] : [],
     );
     const coming = { ...next, manifest: [...manifest, ...pruned] };
-    return [
-      ...findings,
-      ...(await needs.of(inspected, { manifest: coming.manifest, hooks: running, method: this.method })),
+    const unmet = await needs.of(inspected, { manifest: coming.manifest, hooks: running, method: this.method });
+    const whole = coming.manifest.map((effect) =>
+      effect.action === 'update' ? { ...effect, after: effect.before, ...this.writes.get(effect.object) } : effect,
+    );
+    const told = [
       ...(await findHookLosses(scope, inspected, coming, running, this.method)),
       ...(await judgeSwitch(scope, inspected, coming, this.effectsOfSwitch)),
       ...(await judgeOverwrites(scope, inspected, coming, [...this.overwrites, ...pruned])),
+    ];
+    return [
+      ...findings,
+      ...unmet,
+      ...told,
+      ...(await findRemainingLosses(scope, inspected, whole, told)),
       ...findRenderDoubts(scope, inspected, next),
     ];
   }
@@ -156,6 +175,8 @@ export class NextUpgrade {
     const prediction = predictWrite(sides, method, shape);
     const { failures } = prediction;
     if (prediction.changes.length > 0) this.stored.set(object, prediction.stored);
+    const write = partOf(sides, prediction, () => true);
+    if (write) this.writes.set(object, { ...write, drift });
     const ofSwitch = method.takesOver ? effectOfSwitch(sides, prediction) : undefined;
     if (ofSwitch) this.effectsOfSwitch.push({ ...ofSwitch, resource: entry.resource });
     const rerendered = recorded === object ? [] : findChanges(recorded ?? live, object, 'neither', shape);

@@ -5,7 +5,9 @@ import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
+import { volumesOf } from '../manifest/volumes.ts';
 import { runsOnUpgrade } from '../release/hooks.ts';
+import { credentialsAt } from '../secrets/credentials.ts';
 import { holdsKeys, TO_REVIEW, upgradeOf } from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import type { NextRender } from './next-render.ts';
@@ -18,6 +20,11 @@ const hasKeys = (object: KubeObject) =>
 
 const holdsData = (object: KubeObject) =>
   groupKind(object) === 'Secret' ? hasKeys(object) : dataHeldBy(object) !== undefined && !survivesPruning(object);
+
+const mountsClaims = (object: KubeObject) => volumesOf(object).some(({ claims }) => claims.length > 0);
+
+const holdsCredential = ({ metadata, status, ...content }: KubeObject) =>
+  credentialsAt(content.kind, [], content).length > 0;
 
 export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next: NextRender): HealthFinding[] {
   return [...doubtsOnKubeVersion(scope, inspected, next), ...doubtsOnThisCluster(scope, inspected, next)];
@@ -61,16 +68,17 @@ function doubtsOnThisCluster(scope: ReleaseScope, inspected: Inspected, next: Ne
         remedy: `${remedy}, which shows the chart's message`,
       },
     ];
-  const live = next.objects.flatMap((entry) => entry.live ?? []);
+  const live = next.objects.flatMap((entry) => entry.live ?? []).filter(next.isInDoubt);
   const hooks = next.hooks
     .filter((entry) => runsOnUpgrade(entry) && !entry.hook.deletePolicies.includes('hook-succeeded'))
-    .map(({ object }) => object);
+    .map(({ object }) => object)
+    .filter(next.isInDoubt);
   const atStake = new Set([
-    ...[...live, ...hooks].filter(holdsData),
+    ...[...live, ...hooks].filter((object) => holdsData(object) || mountsClaims(object) || holdsCredential(object)),
     // A Job cannot be changed, and an upgrade that leaves out replicas scales to one.
     ...live.filter((object) => hasKeys(object) || isJobOrPod(object) || Number(dig(object, 'spec', 'replicas')) > 1),
   ]);
-  const doubted = [...atStake].filter(next.isInDoubt);
+  const doubted = [...atStake];
   if (!doubted[0]) return [];
   const names = doubted.map((object) => nameOf(object, release.namespace));
   const message = `the next upgrade may change or delete ${someOf(names, MOST_NAMED)}, which cannot be told: ${next.why}`;

@@ -32,6 +32,8 @@ export type Obstacle = Risk<Exclude<RiskId, 'data-loss' | 'not-owned' | 'credent
 /** One kind of risk: its message, its remedy, and what allows it. `F` are the facts that these are made from. */
 export interface Cause<F, Id extends RiskId = RiskId> {
   id: Id;
+  /** Pods may start without their data, though the id names no loss. */
+  isLoss?: boolean;
   /** Overrides the id's usual ruling. Returning `undefined` keeps that. */
   ruling?(facts: F, consent: Consent, object: ObjectRef): Ruling | undefined;
   /** The flag that lets a refused run go on. */
@@ -184,5 +186,9 @@ export function toRefusalResult(risk: Risk, audience: Audience): RiskResult {
 export function riskLine({ object, message, remedy }: Omit<RiskResult, 'id'>, home?: string): string {
   return `${object ? `${displayName(object, home)}: ` : ''}${message}${remedy ? `; ${remedy}` : ''}`;
 }
+
+const LOSS_IDS: RiskId[] = ['data-loss', 'credential', 'protection', 'in-use'];
+
+export const isLoss = ({ id, cause }: Risk) => cause.isLoss ?? LOSS_IDS.includes(id);
 
 export const isSummaryId = (id: string): id is SummaryId => SUMMARY_IDS.some((known) => known === id);

@@ -89,10 +89,13 @@ export function awaitsHandOver({ metadata }: KubeObject): boolean {
 
 /** The object's `managedFields` afterwards; `undefined` where there is nothing to move. */
 export function handedOver(live: KubeObject, step: HandOverStep): ManagedFieldsEntry[] | undefined {
-  const { recorded, kept, installer } = step;
+  const { recorded, kept } = step;
+  // At the switch Helm takes over only its own name, whichever program wrote the release.
+  const isForSwitch = step.isBeforeSwitch && step.installer.operation === 'Update';
+  const installer = isForSwitch ? { ...step.installer, manager: 'helm' } : step.installer;
   const entries = live.metadata.managedFields ?? [];
   const installers = [...installersOf(live, installer.storage)].filter((manager) =>
-    leadsToApply(step) ? isHelmManager(manager) : !isCopier(manager, {}),
+    isForSwitch ? manager === 'helm' : leadsToApply(step) ? isHelmManager(manager) : !isCopier(manager, {}),
   );
   const candidates = entries.filter(
     ({ manager = '', subresource, apiVersion }) =>

@@ -18,6 +18,18 @@ const mounting = (source) =>
     container: { volumeMounts: [{ name: 'data', mountPath: '/data' }] },
     pod: { volumes: [{ name: 'data', ...source }] },
   });
+const onDisk = (container) =>
+  deployment({
+    container: { volumeMounts: [{ name: 'data', mountPath: '/data' }], ...container },
+    pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'disk' } }] },
+  });
+const storingIn = (value) => onDisk({ env: [{ name: 'PGDATA', value }] });
+const runningAs = (serviceAccountName) => deployment({ pod: { serviceAccountName } });
+const ACCOUNTS = [
+  { metadata: { name: 'cloud', annotations: { 'eks.amazonaws.com/role-arn': 'arn' } } },
+  { metadata: { name: 'puller' }, imagePullSecrets: [{ name: 'login' }] },
+  { metadata: { name: 'plain' } },
+].map((rest) => ({ apiVersion: 'v1', kind: 'ServiceAccount', ...rest }));
 const CLAIM = {
   apiVersion: 'v1',
   kind: 'PersistentVolumeClaim',
@@ -35,7 +47,7 @@ async function findingsOn(recorded, live, manager, serverSide = false, owned = u
   cluster.put(
     ownLive(live, { ...((live.data || owned) && { managedFields: [{ manager, operation: 'Update', fieldsV1 }] }) }),
   );
-  cluster.put(placed(CLAIM));
+  for (const object of [CLAIM, ...ACCOUNTS]) cluster.put(placed(object));
   const snapshot = new Snapshot(cluster.connect(), new Masker());
   const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide }).run();
   assert.deepEqual(errors, []);
@@ -55,6 +67,17 @@ for (const [what, recorded, live, expected] of [
   ['one empty document for another', settings({ state: '[]' }), settings({ state: '{}' }), CHANGE],
   ['a changed setting', settings({ state: 'a' }), settings({ state: 'b' }), CHANGE],
   ['a protection', policy('delete'), policy('keep'), LOSS],
+  ['another data folder', storingIn('/data/a'), storingIn('/data/b'), LOSS],
+  ['a newer major version', onDisk({ image: 'db:15' }), onDisk({ image: 'db:16' }), LOSS],
+  [
+    'another NFS server',
+    mounting({ nfs: { server: 'a', path: '/' } }),
+    mounting({ nfs: { server: 'b', path: '/' } }),
+    LOSS,
+  ],
+  ['an account with a cloud identity', runningAs('web'), runningAs('cloud'), LOSS],
+  ['an account with a pull secret', runningAs('web'), runningAs('puller'), LOSS],
+  ['an account with nothing', runningAs('web'), runningAs('plain'), CHANGE],
   ['more replicas', scaled(1), scaled(9), CHANGE],
   [
     'a claim for an emptyDir',

@@ -9,6 +9,7 @@ import { isStalled, withoutReplaced } from '../../src/health/workloads.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { isRemovedBy } from '../../src/manifest/removed-apis.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
+import { handedOver } from '../../src/run/hand-over.ts';
 import { configMap, deployment, job } from '../support/objects.ts';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');
@@ -111,7 +112,10 @@ for (const [what, entry, trails, expected, live = web(), takesOver = false] of [
   ['an autoscaler', { manager: 'keda', subresource: 'scale' }, [['f:spec', 'f:replicas']], []],
   ['a controller that applies', { manager: 'argocd-controller', operation: 'Apply' }, [IMAGE], []],
   ["Helm's own client-side write", { manager: 'helm' }, [IMAGE], ['image']],
-  ['the same, which Helm takes over', { manager: 'helm' }, [IMAGE], [], web(), true],
+  ['a program that embeds Helm 3', { manager: 'terraform-provider-helm_v2' }, [IMAGE], ['image']],
+  ['the same, at the switch', { manager: 'terraform-provider-helm_v2' }, [IMAGE], ['image'], web(), true],
+  ['one that embeds Helm 4', { manager: 'terraform-provider-helm_v4', operation: 'Apply' }, [IMAGE], []],
+  ['a write that Helm takes over', { manager: 'helm' }, [IMAGE], [], web(), true],
 ]) {
   test(`stale owners: ${what}`, () => {
     const managedFields = [{ operation: 'Update', apiVersion: 'apps/v1', ...entry, fieldsV1: fieldsOf(trails) }];
@@ -122,6 +126,19 @@ for (const [what, entry, trails, expected, live = web(), takesOver = false] of [
     );
   });
 }
+
+test('before the switch, what a program that embeds Helm wrote goes to the name that Helm takes over', () => {
+  for (const manager of ['terraform-provider-helm_v2', 'helm-controller', 'our-own-deployer']) {
+    const managedFields = [{ manager, operation: 'Update', apiVersion: 'apps/v1', fieldsV1: fieldsOf([IMAGE]) }];
+    const live = { ...web(), metadata: { ...web().metadata, managedFields } };
+    const installer = { storage: 'helm3', operation: 'Update' };
+    const entries = handedOver(live, { recorded: web(), kept: [], installer, isBeforeSwitch: true });
+    assert.deepEqual(
+      entries.map((entry) => [entry.manager, entry.fieldsV1]),
+      [['helm', fieldsOf([IMAGE])]],
+    );
+  }
+});
 
 test('an API is removed from its version on', () => {
   const beta = { apiVersion: 'storage.k8s.io/v1beta1', kind: 'VolumeAttributesClass' };

@@ -1234,6 +1234,17 @@ table(
       [],
       /lose the pull secret login/,
     ],
+    [
+      'pods leave an account that was set by hand',
+      [reverts(deployment(AS_OPERATOR), deployment())],
+      [account(), grant('a'), reader('get')],
+      /lose Role\/reader/,
+    ],
+    [
+      'the chart moves them to another',
+      [updates(deployment(AS_OPERATOR), deployment())],
+      [account(), grant('a'), reader('get')],
+    ],
     ['a port that was allowed by hand closes', [reverts(openTo(80, 81), openTo(80))], [deployment()], /lose traffic/],
     ['the chart moves its own port', [updates(openTo(81), openTo(80))], [deployment()]],
     ['a load balancer is renamed', [creates(service('site')), deletes(balanced)], [], /reached at 192.0.2.7/],

@@ -2,8 +2,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { foreseeUndo } from '../../src/install/checks/undo-outlook.ts';
+import { readinessLabels } from '../../src/release/revision-labels.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { findStrandedData } from '../../src/risk/needs/stranded.ts';
+import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { statefulSet } from '../support/delete.ts';
 import { configMap, customKind, deployment } from '../support/objects.ts';
@@ -100,5 +102,14 @@ for (const [title, statuses, isStranded, { pods = [], status = {}, forbidden = [
     const after = ownLive(deployment());
     const effect = { action: 'update', object: after, before: { ...ownLive(onData()), status }, after };
     const surroundings = surroundingsOf({ revisions, objects: [...CLAIMS, ...pods], forbidden });
-    assert.equal(assess([effect], surroundings, [findStrandedData]).length, isStranded ? 1 : 0);
+    const refuses = (consent) =>
+      assess([effect], surroundings, [findStrandedData]).some(
+        (risk) => rulingOn(risk, { flags: [], ...consent }) === 'refused',
+      );
+    assert.equal(refuses({ command: 'install', isMadeByThisRun: () => false }), isStranded);
+    assert.ok(refuses({ command: 'rollback' }));
+    const { record } = revisions.at(-1);
+    record.object.metadata.labels = { ...record.object.metadata.labels, ...readinessLabels(record, false) };
+    assert.ok(refuses({ command: 'install' }));
+    if (statuses.at(-1) === 'failed' || !isStranded) assert.equal(refuses({ command: 'rollback' }), isStranded);
   });

@@ -14,6 +14,7 @@ const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 
 const MOUNT_DROPPED: Cause<{ container: string; claims: string[]; path: string }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ container, claims, path }, wording) =>
     `its container ${container} no longer mounts ${wording.some(claims)} at ${path}`,
   remedy: () => 'if it keeps its data there, keep the mount',
@@ -21,18 +22,21 @@ const MOUNT_DROPPED: Cause<{ container: string; claims: string[]; path: string }
 
 const MOUNT_MOVED: Cause<{ claims: string[]; from: string; to: string }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ claims, from, to }, wording) => `the data of ${wording.some(claims)} moves from ${from} to ${to}`,
   remedy: () => 'make sure that the program looks for it there',
 };
 
 const STORAGE_REPLACED: Cause<{ inline: string; path: string }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ inline, path }) => `${path} is no longer on ${inline}, so its pods start without what is stored there`,
   remedy: () => 'if that is their data, keep the old volume or move the data first',
 };
 
 const DATA_HIDDEN: Cause<{ claims: string[]; path: string }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ claims, path }, wording) => `a new volume at ${path} hides whatever ${wording.some(claims)} holds there`,
   remedy: () => 'if the pods still need that, copy it into the new volume first',
 };

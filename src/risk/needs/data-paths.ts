@@ -10,6 +10,7 @@ import type { Timeline } from './timeline.ts';
 
 const DATA_PATH_CHANGED: Cause<{ name: string; claims: string[]; from?: string; to?: string }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ name, claims, from = 'its default', to = 'its default' }, wording) =>
     `${name} changes from ${from} to ${to}, so its pods may start without their data on ${wording.some(claims)}`,
   remedy: () => 'keep the old path, or move the data first',

@@ -23,6 +23,7 @@ const LAST_USER_STOPS: Cause<{ terminating: KubeObject[] }> = {
 
 const REMADE_EMPTY: Cause<object> = {
   id: 'unexpected',
+  isLoss: true,
   message: () => 'it has been deleted, and is made anew without its data',
   remedy: () => 'if you have a backup, restore the claim first',
 };

@@ -8,13 +8,29 @@ import type { Volume } from '../../manifest/volumes.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
 import { wasDeployed } from '../../release/history.ts';
 import { wasNotReady } from '../../release/revision-labels.ts';
+import type { Consent } from '../consent.ts';
 import type { Surroundings } from '../surroundings.ts';
 
 // The kubelet sets a new pod's conditions within moments of its start.
 const FIRST_STATUS_MS = 5000;
 
+/** `marked`: we waited for the newest revision in vain, and labelled it so. */
+export type NeverReady = 'marked' | 'unmarked';
+
+export function neverReadyOn(volume: Volume, surroundings: Surroundings): NeverReady | undefined {
+  const newest = surroundings.history().at(-1);
+  if (!newest || !wasNeverReadyOn(volume, surroundings)) return undefined;
+  return wasNotReady(newest.record) ? 'marked' : 'unmarked';
+}
+
+/** An unready pod may well have written, so only going back from a failure that we saw may leave its claims. */
+export function mayLeaveClaims(neverReady: NeverReady | undefined, { command, isMadeByThisRun }: Consent): boolean {
+  const isUndo = isMadeByThisRun !== undefined;
+  return isUndo ? neverReady !== undefined : command === 'rollback' && neverReady === 'marked';
+}
+
 /** Whether the volume's claims are new since the last good revision, and no pod has become ready on them. */
-export function wasNeverReadyOn({ workload, claims }: Volume, surroundings: Surroundings): boolean {
+function wasNeverReadyOn({ workload, claims }: Volume, surroundings: Surroundings): boolean {
   const mountsIt = (object: KubeObject) =>
     volumesOf(object).some((volume) => volume.claims.some((claim) => claims.includes(claim)));
   const history = surroundings.history();

@@ -41,6 +41,12 @@ export const roleOf = (binding: KubeObject) => namedBy(binding).find(({ kind }) 
 const isAmong = (ref: ObjectRef, refs: ObjectRef[]) =>
   refs.some((other) => identityOfRef(other) === identityOfRef(ref));
 
+function accountOf(workload: KubeObject): ObjectRef {
+  const pod = podSpecOf(workload);
+  const name = stringAt(pod, 'serviceAccountName') || stringAt(pod, 'serviceAccount') || 'default';
+  return { apiVersion: 'v1', kind: 'ServiceAccount', name, namespace: workload.metadata.namespace ?? '' };
+}
+
 /** Adds indexes, each made for a namespace on first use. The empty namespace stands for the cluster. */
 function withIndexes(context: RuleContext) {
   const { surroundings } = context;
@@ -54,7 +60,7 @@ function withIndexes(context: RuleContext) {
           const workload = workloadAfterThePlan(live, context);
           return workload && hasPods(workload) ? { live, workload } : [];
         }),
-        ({ workload }) => stringAt(podSpecOf(workload), 'serviceAccountName') || 'default',
+        ({ workload }) => accountOf(workload).name,
       ),
     ),
     /** The bindings when the plan ends, by the identity of each account that they name. */
@@ -146,24 +152,52 @@ function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, co
     .flatMap((binding) => roleOf(binding) ?? []);
 }
 
+const pullSecretsOf = (holder: unknown) =>
+  valuesAlong(holder, 'imagePullSecrets.name').map((name) => `the pull secret ${name}`);
+
+const lostPullSecrets = (before: KubeObject, after?: KubeObject) =>
+  pullSecretsOf(after).length === 0 ? pullSecretsOf(before) : [];
+
+const lostCloudIdentities = (before: KubeObject, after?: KubeObject) =>
+  CLOUD_IDENTITIES.filter(
+    (key) => annotationOf(before, key) && annotationOf(before, key) !== (after && annotationOf(after, key)),
+  ).map((key) => `the identity in ${key}`);
+
+/** What pods lose by leaving an account that no record gave them. A chart is taken to know why it changes its own. */
+function lostWithAccount(before: KubeObject, after: KubeObject, effect: Effect, context: IndexedContext): string[] {
+  const { surroundings } = context;
+  const [from, to] = [accountOf(before), accountOf(after)];
+  if (from.name === to.name || !hasPods(before)) return [];
+  const recorded = surroundings.listingsOf(before).map(({ object }) => accountOf(object).name);
+  if (recorded.length > 0 ? recorded.includes(from.name) : !undoesDrift(effect, 'spec')) return [];
+  const [old, next] = [surroundings.get(from).found, getAfterThePlan(to, context)];
+  if (!old || next.unread) return [];
+  const permissionsIn = (role: ObjectRef) => permissionsOf(getAfterThePlan(role, context).found);
+  const held = rolesAfterThePlan(to, to.namespace, context).flatMap(permissionsIn);
+  const roles = rolesAfterThePlan(from, from.namespace, context);
+  return [
+    ...lostCloudIdentities(old, next.found),
+    // A pod gets its account's pull secrets only if it names none.
+    ...(pullSecretsOf(podSpecOf(after)).length === 0 ? lostPullSecrets(old, next.found) : []),
+    ...roles.filter((role) => beyond(permissionsIn(role), held).length > 0).map(({ kind, name }) => `${kind}/${name}`),
+  ];
+}
+
 function lostIdentity(before: KubeObject, effect: Effect, context: IndexedContext) {
   const { after } = effect;
   if (!after) return [];
-  const pullSecretsOf = (holder: unknown) =>
-    valuesAlong(holder, 'imagePullSecrets.name').map((name) => `the pull secret ${name}`);
   if (podSpecOf(before)) {
     // A successor has no drift of its own, so its predecessor's record tells what was added by hand.
     const recorded = effect.before ? undefined : context.surroundings.listingsOf(before).at(-1)?.object;
     const isByHand = recorded ? pullSecretsOf(podSpecOf(recorded)).length === 0 : undoesDrift(effect, 'spec');
     const isLeftWithNone = isByHand && pullSecretsOf(podSpecOf(after)).length === 0;
-    return isLeftWithNone ? [{ users: [before], lost: pullSecretsOf(podSpecOf(before)) }] : [];
+    const lost = [
+      ...(isLeftWithNone ? pullSecretsOf(podSpecOf(before)) : []),
+      ...lostWithAccount(before, after, effect, context),
+    ];
+    return [{ users: [before], lost }];
   }
   if (groupKind(before) !== 'ServiceAccount') return [];
-  const lost = [
-    ...CLOUD_IDENTITIES.filter(
-      (key) => annotationOf(before, key) && annotationOf(before, key) !== annotationOf(after, key),
-    ).map((key) => `the identity in ${key}`),
-    ...(pullSecretsOf(after).length === 0 ? pullSecretsOf(before) : []),
-  ];
+  const lost = [...lostCloudIdentities(before, after), ...lostPullSecrets(before, after)];
   return lost.length > 0 ? [{ users: usersOf(refOf(before), effect, context), lost }] : [];
 }

@@ -23,7 +23,7 @@ import {
   survivingMounts,
 } from './changed-mounts.ts';
 import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
-import { wasNeverReadyOn } from './never-ready.ts';
+import { mayLeaveClaims, type NeverReady, neverReadyOn } from './never-ready.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
 interface Destination extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
@@ -34,9 +34,15 @@ interface Destination extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulat
   replaced?: string[];
 }
 
-const DATA_STRANDED: Cause<{ stranded: KubeObject[]; destination: Destination; holds?: 'older' | 'other' }> = {
+const DATA_STRANDED: Cause<{
+  stranded: KubeObject[];
+  destination: Destination;
+  holds?: 'older' | 'other';
+  neverReady?: NeverReady;
+}> = {
   ...NEEDS_ALLOW_DATA_LOSS,
-  ruling: ({ stranded }, consent) => allowedIfMadeByThisRun(stranded, consent),
+  ruling: ({ stranded, neverReady }, consent) =>
+    mayLeaveClaims(neverReady, consent) ? 'note' : allowedIfMadeByThisRun(stranded, consent),
   message({ stranded, destination: { claims, subPath }, holds }, wording) {
     const onClaims = `${holds ? `claims with ${holds} data` : 'new, empty claims'} (${wording.some(claims)})`;
     const elsewhere = claims.length > 0 ? onClaims : 'an empty folder';
@@ -60,6 +66,7 @@ const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ 
 
 const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ claims, related }, wording) =>
     `its pods no longer mount ${wording.some(claims)}, which ${wording.names(related)} goes on using`,
 };
@@ -223,7 +230,8 @@ function strandedBy(destination: Destination, old: Volume, context: RuleContext)
   const { surroundings, timeline } = context;
   const { namespace = '' } = old.workload.metadata;
   const stranded = lastingClaims(destination.replaced ?? old.claims, namespace, context);
-  if (stranded.length === 0 || wasNeverReadyOn(old, surroundings)) return [];
+  if (stranded.length === 0) return [];
+  const facts = { stranded, destination, neverReady: neverReadyOn(old, surroundings) };
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;
   const isMountedByHand = recorded && !volumesOf(recorded).some((volume) => sharesAClaim(volume, old));
@@ -240,7 +248,7 @@ function strandedBy(destination: Destination, old: Volume, context: RuleContext)
       .flatMap(placedClaims),
   );
   if (taken.some((name) => inUse.has(`${place}/${name}`) && !old.claims.includes(name)))
-    return [riskOf(DATA_STRANDED, destination.workload, { stranded, destination, holds: 'other' })];
+    return [riskOf(DATA_STRANDED, destination.workload, { ...facts, holds: 'other' })];
   // A claim newer than the stranded one was prepared for the move. An older one holds outdated data.
   const isStale = there.length > 0 && (isMountedByHand || there.every((claim) => madeAt(claim) < madeAt(stranded[0])));
   const isPrepared =
@@ -249,5 +257,5 @@ function strandedBy(destination: Destination, old: Volume, context: RuleContext)
     taken.some((name) => !waiting.has(name) && startsWithData(timeline.atTheEnd(claimNamed(name, place)), context));
   return isPrepared
     ? []
-    : [riskOf(DATA_STRANDED, destination.workload, { stranded, destination, holds: isStale ? 'older' : undefined })];
+    : [riskOf(DATA_STRANDED, destination.workload, { ...facts, holds: isStale ? 'older' : undefined })];
 }

@@ -10,6 +10,7 @@ import type { RuleContext } from '../rule-context.ts';
 
 const DOWNGRADED: Cause<{ from: number; to: number; claims: string[] }> = {
   id: 'unexpected',
+  isLoss: true,
   message: ({ from, to, claims }, wording) =>
     `its image goes back from major version ${from} to ${to}, which may be unable to read the data in ${wording.some(claims)}`,
   remedy: () => 'back that data up first',
