@@ -126,13 +126,28 @@ export class Checkout {
     return (await this.isAsIn(head.trim(), listed.split('\0'), [''])) ? head.trim() : undefined;
   });
 
-  /** Whether `revision` has the `.sourceignore` files that are on disk, and no others. */
+  /** Whether `revision` leaves the same files out of an artifact: by its `.sourceignore` files, and its submodules. */
   ignoresAsIn(revision: string): Promise<boolean> {
     return cached(this.sameIgnores, revision, async () => {
       const earlier = [...((await this.treeAt(revision))?.keys() ?? [])].filter(isIgnoreFile);
-      return this.isAsIn(revision, [...earlier, ...this.ignoreFiles()]);
+      return this.isAsIn(revision, [...earlier, ...this.ignoreFiles(), '.gitmodules']);
     });
   }
+
+  readonly submodules = once(() => {
+    const text = this.files().has('.gitmodules') ? this.read('.gitmodules').toString() : '';
+    return [...text.matchAll(/^\s*path\s*=\s*(.*\S)/gm)].map(([, path = '']) => path);
+  });
+
+  /** A submodule whose files are absent, or not those of the commit that Git records. A checkout leaves them as they were. */
+  readonly staleSubmodule = once(async () => {
+    for (const folder of this.submodules()) {
+      if (![...this.files()].some((file) => isWithin(folder, file))) return folder;
+      const recorded = /^160000 (\w+)/.exec((await this.git('ls-files', '--stage', '--', folder)) ?? '')?.[1];
+      if (recorded && (await this.git('-C', folder, 'rev-parse', 'HEAD'))?.trim() !== recorded) return folder;
+    }
+    return undefined;
+  });
 
   /** The first of these revisions that the repository has. */
   async firstOf(revisions: string[]): Promise<string | undefined> {

@@ -8,6 +8,7 @@ import type { MethodOptions, Undo } from '../preview/model.ts';
 export interface SyncSettings {
   apply: MethodOptions;
   undo?: Undo;
+  undoIfImmutable?: Undo;
   noHooks: boolean;
   skipCrds: boolean;
   createsNamespace: boolean;
@@ -92,6 +93,10 @@ export function syncSettingsOf(release: Json | undefined, defaults: Json | undef
       ? { action: 'rollback', setting: 'atomic' }
       : cleansUp
         ? { action: 'cleanup', setting: 'cleanupOnFail' }
+        : undefined,
+    undoIfImmutable:
+      setting('updateStrategy') === 'reinstallIfForbidden'
+        ? { action: 'uninstall', setting: 'updateStrategy' }
         : undefined,
     apply: {
       forceConflicts: isOn('--force-conflicts', 'forceConflicts'),

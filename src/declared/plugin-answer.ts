@@ -51,6 +51,7 @@ async function planApply(
   const asSynced = sync && {
     apply: sync.apply,
     undo: sync.undo,
+    undoIfImmutable: sync.undoIfImmutable,
     chart: { ...request.chart, noHooks: sync.noHooks, skipCrds: sync.skipCrds },
   };
   const found = await compareUpgrade(context, {

@@ -50,6 +50,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   upgradeCrds?: boolean;
   /** Not for `install --atomic`, whose undo spares older data. */
   undo?: Undo;
+  /** Takes the place of `undo` where an immutable field fails the upgrade. */
+  undoIfImmutable?: Undo;
   /** `KIND/NAME` of the objects that are made anew where an immutable field changes. */
   recreate?: string[];
   /** Other tools' keep annotations also stop pruning, as `install` arranges by adding Helm's own. */

@@ -54,7 +54,7 @@ export async function summarizeUpgrade(
   const deployer = request.deployer ? 'HelmRelease' : request.isOfHelmfile ? 'helmfile' : undefined;
   const consent = consentIn(upgrade, deployer ? 'plan' : 'preview');
   const { namespace, removerOfPolicy } = request;
-  const undone = await lossesOfUndo(snapshot, upgrade, subjectOf(upgrade));
+  const undone = await lossesOfUndo(snapshot, upgrade, subjectOf(upgrade), risks);
   const audience = { command: consent.command, deployer, removerOfPolicy, namespace, masker } as const;
   return summaryFrom([...undone, ...risks], consent, audience);
 }

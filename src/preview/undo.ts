@@ -18,8 +18,15 @@ type Undone = Pick<Upgrade, 'targets' | 'operation' | 'request'>;
 const actionOf = ({ action }: Undo, { operation }: Undone) =>
   action === 'rollback' && operation === 'install' ? 'uninstall' : action;
 
-export async function lossesOfUndo(snapshot: Snapshot, upgrade: Upgrade, subject: Subject): Promise<Risk[]> {
-  const { undo } = upgrade.request;
+/** `foreseen` are the risks of the upgrade itself. */
+export async function lossesOfUndo(
+  snapshot: Snapshot,
+  upgrade: Upgrade,
+  subject: Subject,
+  foreseen: Risk[],
+): Promise<Risk[]> {
+  const { request } = upgrade;
+  const undo = (foreseen.some(({ id }) => id === 'immutable') && request.undoIfImmutable) || request.undo;
   if (!undo) return [];
   const sets = upgrade.targets.filter(({ object }) => claimNamesOf(object).length > 0);
   const claims = (await listClaims(snapshot, { targets: sets })) ?? [];

@@ -9,6 +9,9 @@ import { type ValuePath, valueName } from '../values/assignments.ts';
 import type { UnusedValue } from '../values/unused.ts';
 import type { Upgrade, UpgradeContext, UpgradeRequest } from './model.ts';
 
+/** To apply patches, helmfile renders a chart with its values, and makes another of the output, which reads none. */
+const RENDERED_BY_HELMFILE = /[\\/]chartify[^\\/]*[\\/]/;
+
 const reader = () => import('../values/upgrade-values.ts');
 
 /**
@@ -25,7 +28,8 @@ export async function unusedValueRisks(
   { request, rendered, inspection }: Upgrade,
 ): Promise<Obstacle[]> {
   const { chart, rollback, deployer } = request;
-  if (rollback || (isZero(rendered.values) && chart.earlierValues !== 'reuse')) return [];
+  if (rollback || RENDERED_BY_HELMFILE.test(chart.reference)) return [];
+  if (isZero(rendered.values) && chart.earlierValues !== 'reuse') return [];
   const found = await orUserError((await reader()).findIdleValues(helm, chart, rendered, inspection?.current.record));
   // Reported as `unused-value`, so that it only warns, but still trips `--fail-on unused-value`.
   if (isUserError(found))

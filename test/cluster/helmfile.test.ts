@@ -195,6 +195,24 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     assert.deepEqual(await plan([], ...handedOn), ['new install 0', 'old upgrade 0', 'rash install 1']);
   });
 
+  test('plan knows that reinstallIfForbidden deletes claims, and calls no value of a chart that helmfile renders unused', async () => {
+    const scene = await newScene({ helm: 4 });
+    const frozen = { ...configMap('frozen', { colour: '{{ .Values.colour }}' }), immutable: true };
+    const chart = chartWith([frozen, CLAIM]);
+    await scene.helm('install', 'web', chart, '--set', 'claim=true,colour=red');
+    const values = [{ claim: true, colour: 'blue' }];
+    const release = { name: 'web', namespace: scene.namespace, chart, values, forceNamespace: scene.namespace };
+    const folder = folderWith({
+      'helmfile.yaml': stringify({ releases: [{ ...release, updateStrategy: 'reinstallIfForbidden' }] }),
+    });
+    const { json, output } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+    assert.deepEqual(
+      json.releases[0].upgrade?.attention.map(({ id }) => id),
+      ['failure', 'data-loss'],
+      output,
+    );
+  });
+
   test('plan takes a helmfile.d with several files', async () => {
     const scene = await newScene({ helm: 4 });
     const chart = chartWith(configMap('{{ .Release.Name }}'));

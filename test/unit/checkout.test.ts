@@ -1,17 +1,35 @@
-// Which branch a checkout's merge goes into, where Flux follows several.
+// What Git tells of a checkout.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { Checkout } from '../../src/declared/checkout.ts';
 
-test('the target is what CI names, else the branch that the checkout is on or came from', async (t) => {
-  const { path, remove } = privateFolder();
+function repository(t) {
+  const { path, write, remove } = privateFolder();
   t.after(remove);
-  const git = (line) => execFileSync('git', `-c user.name=a -c user.email=a@a.test ${line}`.split(' '), { cwd: path });
+  const settings = '-c user.name=a -c user.email=a@a.test -c protocol.file.allow=always';
+  const git = (line) => execFileSync('git', `${settings} ${line}`.split(' '), { cwd: path, stdio: 'pipe' });
+  git('init -q -b feature');
+  return { path, write, git };
+}
+
+test('a new submodule changes what is packed, and one at another commit is stale', async (t) => {
+  const [inner, { path, git }] = [repository(t), repository(t)];
+  inner.write('a.yaml', 'a: 1');
+  for (const step of ['add .', 'commit -qm a', 'commit -q --allow-empty -m b']) inner.git(step);
+  git('commit -q --allow-empty -m a');
+  git(`submodule add ${inner.path} apps`);
+  assert.equal(await Checkout.at(path).ignoresAsIn('HEAD'), false);
+  assert.equal(await Checkout.at(path).staleSubmodule(), undefined);
+  git('-C apps checkout -q HEAD^');
+  assert.equal(await Checkout.at(path).staleSubmodule(), 'apps');
+});
+
+test('the target is what CI names, else the branch that the checkout is on or came from', async (t) => {
+  const { path, git } = repository(t);
   const target = (env = {}) => Checkout.at(path).targetAmong(['main', 'prod'], env);
   const commit = () => git('commit -q --allow-empty -m a');
-  git('init -q -b feature');
   commit();
   for (const branch of ['main', 'prod']) git(`update-ref refs/remotes/origin/${branch} HEAD`);
   assert.equal(await target(), undefined);

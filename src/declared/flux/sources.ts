@@ -85,6 +85,11 @@ export class Sources {
     const checkout = reference.kind === 'GitRepository' ? await onDisk.committable() : onDisk;
 
     const { ignore, include, recurseSubmodules, sparseCheckout } = specOf(source);
+    const stale = recurseSubmodules && (await checkout.staleSubmodule());
+    if (stale)
+      throw new UserError(
+        `the submodule ${stale} is not at the commit that Git records; run "git submodule update --init --recursive", or "git add" it if you have moved it`,
+      );
     const included = await Promise.all(
       listAt(include).map(async (entry) => {
         const inner = { ...reference, name: stringAt(entry, 'repository', 'name') ?? '' };
@@ -98,10 +103,7 @@ export class Sources {
       canonicalJson([checkout.root, checkout === onDisk, ignore, include, recurseSubmodules, sparseCheckout]),
       () => {
         const files = packedFiles(checkout, stringAt(ignore));
-        const [folders, submodules] = [listAt(sparseCheckout).map(String).map(rootedPath), submodulesOf(checkout)];
-        const empty = submodules.find((folder) => ![...checkout.files()].some((file) => isWithin(folder, file)));
-        if (recurseSubmodules && empty)
-          throw new UserError(`the submodule ${empty} is empty; run "git submodule update --init --recursive"`);
+        const [folders, submodules] = [listAt(sparseCheckout).map(String).map(rootedPath), checkout.submodules()];
         for (const path of files.keys()) {
           const isSparse = folders.length > 0 && !folders.some((folder) => isWithin(folder, path));
           if (isSparse || (!recurseSubmodules && submodules.some((folder) => isWithin(folder, path))))
@@ -157,11 +159,6 @@ function copyInto(files: Map<string, CheckoutFile>, artifact: Artifact, from: st
   if (paths.length === 0) throw new UserError(`${from} is to be copied from one source to another, and does not exist`);
   for (const path of paths)
     files.set(posix.join(to, posix.relative(from, path)), artifact.files.get(path) as CheckoutFile);
-}
-
-function submodulesOf(checkout: Checkout): string[] {
-  const text = checkout.files().has('.gitmodules') ? checkout.read('.gitmodules').toString() : '';
-  return [...text.matchAll(/^\s*path\s*=\s*(.*\S)/gm)].map(([, path = '']) => path);
 }
 
 /** The GitRepositories whose URL is a remote of the checkout. */
