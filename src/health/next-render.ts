@@ -17,6 +17,7 @@ import type { Contents } from '../release/revision.ts';
 import { type Render, RenderReader } from '../values/renders.ts';
 import { type Capabilities, capabilitiesOn, runningVersion, withOnlyServed } from './capabilities.ts';
 import type { HealthScope, Inspected } from './model.ts';
+import { groupsNewerThan } from './new-apis.ts';
 import { type Variation, variationOf, withoutNullDefaults } from './varying-templates.ts';
 
 export interface NextObject extends Observed {
@@ -82,9 +83,19 @@ export class NextRenders {
 
   async of(inspected: Inspected): Promise<NextRender> {
     const record = readHelm3Json(inspected.current.record.object);
-    const variation = variationOf(record, inspected.current, this.movesToHelm4(inspected));
+    const variation = await this.variationOf(inspected, record);
     const next = await this.onThisCluster(inspected, record, variation);
     return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
+  }
+
+  /** The cluster's CRDs are read only for a chart that asks about APIs, and has no other reason to be rendered. */
+  private async variationOf(inspected: Inspected, record: JsonObject): Promise<Variation> {
+    const { current } = inspected;
+    const movesToHelm4 = this.movesToHelm4(inspected);
+    const variation = variationOf(record, current, { movesToHelm4 });
+    if (variation.canVary || !variation.asksCapabilities()) return variation;
+    const newApiGroups = await groupsNewerThan(this.scope.snapshot, current);
+    return newApiGroups.length > 0 ? variationOf(record, current, { movesToHelm4, newApiGroups }) : variation;
   }
 
   private movesToHelm4({ current }: Inspected): boolean {

@@ -1,8 +1,8 @@
 // Which of a record's templates can render differently next time, by the functions that they call.
 import { cached, once } from '../core/collections.ts';
-import { isObject, type JsonObject, jsonEqual, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
+import { isObject, type JsonObject, jsonEqual, listAt, objectAt, stringifyJson } from '../core/json.ts';
 import { actionsIn, callsNondeterministicFunction } from '../helm/random-values.ts';
-import { dataHeldBy, isCrd } from '../manifest/kinds.ts';
+import { dataHeldBy } from '../manifest/kinds.ts';
 import { groupKind, type KubeObject } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
 import { hasLookup } from '../release/lookups.ts';
@@ -18,7 +18,7 @@ import {
 const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision)\b/;
 /**
  * Nearly every chart asks these, and the answers seldom change. So they are worth a run of Helm only where data depends on
- * them, or where the release itself has brought APIs since it was rendered.
+ * them, or where the chart names an API that has come since it was rendered.
  */
 const CAPABILITIES = /\.Capabilities\b/;
 const HELM_VERSION = /\.HelmVersion\b/;
@@ -56,11 +56,17 @@ export function withoutNullDefaults(defaults: JsonObject): JsonObject {
   return Object.fromEntries(kept.map(([key, value]) => [key, isObject(value) ? withoutNullDefaults(value) : value]));
 }
 
-/** `movesToHelm4`: Helm 3 may have rendered the revision, and Helm 4 renders the next. */
+/** What has changed around the chart since it was rendered. */
+export interface Circumstances {
+  /** Helm 3 may have rendered the revision, and Helm 4 renders the next. */
+  movesToHelm4: boolean;
+  newApiGroups?: string[];
+}
+
 export function variationOf(
   record: JsonObject,
   { revision, objects, hooks }: StoredRevision,
-  movesToHelm4: boolean,
+  { movesToHelm4, newApiGroups = [] }: Circumstances,
 ): Variation {
   const files = templateFilesIn(record);
   const templateAt = templatesByPath(files);
@@ -78,8 +84,9 @@ export function variationOf(
       (templates.some(({ text }) => TPL.test(text)) && inputs().some((text) => CAPABILITIES.test(text))),
   );
   const recorded = [...objects, ...hooks.map(({ object }) => object)];
-  const bringsApis =
-    recorded.some(isCrd) || listAt(chart, 'files').some((file) => stringAt(file, 'name')?.startsWith('crds/'));
+  const namesNewApi =
+    newApiGroups.length > 0 &&
+    [...files.values(), ...inputs()].some((text) => newApiGroups.some((group) => text.includes(group)));
   const dependsOnCapabilities = (object: KubeObject) =>
     (groupKind(object) === 'Secret' || dataHeldBy(object) !== undefined) &&
     CAPABILITIES.test(templateAt(templatePathIn(revision, object) ?? '').text);
@@ -94,7 +101,7 @@ export function variationOf(
   const canVary =
     dependsOnHelm ||
     notesMayRefuse ||
-    (asksCapabilities() && (bringsApis || recorded.some(dependsOnCapabilities))) ||
+    (asksCapabilities() && (namesNewApi || recorded.some(dependsOnCapabilities))) ||
     inputsVary ||
     templates.some(({ text }) => varies(text)) ||
     (isComputed && [...files].some(([path, text]) => !path.endsWith('NOTES.txt') && varies(text)));

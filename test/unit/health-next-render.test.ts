@@ -65,6 +65,13 @@ async function check(recorded, next, options) {
   const cluster = new MemoryCluster();
   cluster.put(await encodeHelm3Record(recordOf(recorded, options), 'Secret'));
   for (const object of options.live ?? recorded) cluster.put(ownLive(object));
+  if (options.crd)
+    cluster.put({
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: `routes.${options.crd}` },
+      spec: { group: options.crd, names: { kind: 'Route', plural: 'routes' }, versions: [{ name: 'v1' }] },
+    });
   let renders = 0;
   const helm = next && {
     version: async () => 'v4.2.0',
@@ -104,6 +111,7 @@ const REFUSAL = 'execution error at (app/templates/a.yaml:1:3): no';
 const BETA = { ...core('Ingress'), apiVersion: 'networking.k8s.io/v1beta1' };
 const NULLS = { template: '{{ .Values.a }}', values: { a: { b: null } } };
 const GUARD = { template: 'plain', notes: '{{ if .Release.IsUpgrade }}{{ fail "no" }}{{ end }}' };
+const WITHOUT_ROUTES = '{{ if not (.Capabilities.APIVersions.Has "example.com/v1") }}{{ end }}';
 const IMMUTABLE = { immutable: true };
 
 for (const [what, recorded, next, expected, options = {}] of [
@@ -161,6 +169,8 @@ for (const [what, recorded, next, expected, options = {}] of [
   ["a post-renderer's claim", [claim()], [], REVIEW, { path: '' }],
   ['a claim that a post-renderer leaves alone', [claim()], [claim()], undefined, { path: '' }],
   ['a claim that is left out once an API has come', [claim()], [], LOSS, { template: ASKS }],
+  ['an account that a new API ends', [annotated('a')], [], LOSS, { template: WITHOUT_ROUTES, crd: 'example.com' }],
+  ['another new API', [annotated('a')], [], undefined, { template: WITHOUT_ROUTES, crd: 'example.org' }],
   ['a chart that refuses 1.35', [], [], 'warning release-kube-version', { template: REFUSES, there: REFUSAL }],
   ['a chart that allows 1.35', [], [], undefined, { template: REFUSES, there: [] }],
   ['one that needs a cluster', [], [], REVIEW, { template: REFUSES, there: REFUSAL, here: REFUSAL }],
