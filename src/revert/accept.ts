@@ -56,8 +56,10 @@ export async function acceptIntoIgnoreFile(
 ): Promise<AcceptResult> {
   const { rules: found, errors, ended } = await findAcceptable(snapshot, query, policy, options);
   const expiries = new Map<AcceptedRule, EarlierExpiry>();
+  const accepted = new Set(found.map(objectOfRule));
+  // A rule that is written for more objects than the accepted one stays, since the others may need it.
   const replaced = [...ended].flatMap(({ entry, pinned }) =>
-    pinned && entry?.file === file && found.some((rule) => isSameObject(rule, pinned)) ? pinned : [],
+    pinned && entry?.file === file && accepted.has(objectOfRule(pinned)) ? pinned : [],
   );
   const edit = (text: string) =>
     withAcceptedRules(text, file, found, (expiry) => expiries.set(expiry.rule, expiry), replaced);
@@ -73,9 +75,8 @@ export async function acceptIntoIgnoreFile(
   return { result: errors.length > 0 ? 'incomplete' : dryRun ? 'planned' : 'accepted', file, rules, errors };
 }
 
-/** A rule that is written for more objects than the accepted one stays, since the others may need it. */
-const isSameObject = (a: RuleFields, b: RuleFields) =>
-  a.release === b.release && a.namespace === b.namespace && a.kind === b.kind && a.name === b.name;
+const objectOfRule = ({ release, namespace, kind, name }: RuleFields) =>
+  JSON.stringify([release, namespace, kind, name]);
 
 async function findAcceptable(
   snapshot: Snapshot,

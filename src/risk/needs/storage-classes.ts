@@ -1,6 +1,7 @@
 // Which StorageClass a new claim gets, and whether anything can give it a volume.
 import { STORAGE_CLASSES, VOLUMES } from '../../cluster/resource.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
+import { cached, once } from '../../core/collections.ts';
 import { dig, listAt, objectAt, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { annotationOf } from '../../manifest/object.ts';
@@ -28,14 +29,24 @@ const classNamedBy = (object: KubeObject) =>
 export const requestedBytes = ({ spec }: KubeObject) =>
   parseQuantity(dig(spec, 'resources', 'requests', 'storage')) ?? 0n;
 
-/** The claim with the class that admission gives it: of several defaults, the newest. */
+// Listing after the plan walks all of its writes, so that is done once, and not for each claim.
+const storages = new WeakMap<RuleContext, Record<'classes' | 'volumes', () => KubeObject[]>>();
+const storageAfter = (context: RuleContext) =>
+  cached(storages, context, () => ({
+    classes: once(() => listAfterThePlan(STORAGE_CLASSES, '', context)),
+    volumes: once(() => listAfterThePlan(VOLUMES, '', context)),
+  }));
+
+/** Of several defaults, admission takes the newest. */
+function defaultAmong(classes: KubeObject[]): KubeObject | undefined {
+  // A class that the plan creates has no timestamp, and a word sorts after every date.
+  const madeAt = ({ metadata }: KubeObject) => stringAt(metadata, 'creationTimestamp') ?? 'now';
+  return classes.filter(isDefault).sort((a, b) => madeAt(b).localeCompare(madeAt(a)))[0];
+}
+
+/** The claim with the class that admission gives it. */
 export function withItsClass(claim: KubeObject, context: RuleContext): KubeObject {
-  const madeAt = (object: KubeObject) => stringAt(object.metadata, 'creationTimestamp') ?? 'now';
-  const storageClassName =
-    classNamedBy(claim) ??
-    listAfterThePlan(STORAGE_CLASSES, '', context)
-      .filter(isDefault)
-      .sort((a, b) => madeAt(b).localeCompare(madeAt(a)))[0]?.metadata.name;
+  const storageClassName = classNamedBy(claim) ?? defaultAmong(storageAfter(context).classes())?.metadata.name;
   return storageClassName === undefined ? claim : { ...claim, spec: { ...objectAt(claim, 'spec'), storageClassName } };
 }
 
@@ -45,7 +56,8 @@ export function unboundRisks(object: KubeObject, claim: KubeObject, stopsFirst: 
   // An empty class, like a volume's name, asks for a volume that someone makes by hand.
   if (classNamedBy(claim) === '' || stringAt(claim.spec, 'volumeName')) return [];
   const className = classNamedBy(withItsClass(claim, context));
-  const classes = listAfterThePlan(STORAGE_CLASSES, '', context);
+  const storage = storageAfter(context);
+  const classes = storage.classes();
   const isProvided = className ? classes.some(({ metadata }) => metadata.name === className) : classes.length === 0;
   if (isProvided || surroundings.list(STORAGE_CLASSES, '').unread || surroundings.list(VOLUMES, '').unread) return [];
   const { name, namespace } = claim.metadata;
@@ -58,7 +70,5 @@ export function unboundRisks(object: KubeObject, claim: KubeObject, stopsFirst: 
       listAt(claim.spec, 'accessModes').every((mode) => listAt(volume.spec, 'accessModes').includes(mode))
     );
   };
-  return listAfterThePlan(VOLUMES, '', context).some(fits)
-    ? []
-    : [riskOf(NO_VOLUME, object, { claim: name, className, stopsFirst })];
+  return storage.volumes().some(fits) ? [] : [riskOf(NO_VOLUME, object, { claim: name, className, stopsFirst })];
 }
