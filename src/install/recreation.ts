@@ -105,16 +105,20 @@ export async function runsHooksItself({
   return secretsOf(again) === secretsOf(rendered) || again.manifest === rendered.manifest;
 }
 
+const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
+
+export const hasSameContent = (a: KubeObject, b: KubeObject) => jsonEqual(contentOf(a), contentOf(b));
+
 export const recordInForce = (release: Release | undefined) =>
   isInstalled(release) ? currentRecord(release) : undefined;
 
-/** An object that we create ourselves holds something that a render without it would lack. */
+/** We create the object ourselves where a render needs its values or replicas. A kill in between would lose those. */
 const needsCopy = ({ isRecreated, interim, live }: UpgradeTarget) => isRecreated && interim && live && !losesData(live);
 
 const savingSteps = (target: UpgradeTarget, record: StoredRecord | undefined): Step[] =>
   target.live && needsCopy(target) ? [{ action: 'save-copy', original: target.live, record }] : [];
 
-/** For when the object exists again. */
+/** Drops the saved copy, once the object exists again. */
 export const droppingSteps = (target: UpgradeTarget): Step[] =>
   target.live && needsCopy(target) ? [{ action: 'drop-copy', original: target.live }] : [];
 
@@ -184,9 +188,8 @@ export function undoingSteps(
 ): Step[] {
   const { resource, live, recorded } = target;
   if (!isRecreatedByUndo(target) || !resource || !live || !now) return [];
-  const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
   // It was never deleted, or has been put back already.
-  if (now.metadata.uid === live.metadata.uid || jsonEqual(contentOf(now), contentOf(live))) return [];
+  if (now.metadata.uid === live.metadata.uid || hasSameContent(now, live)) return [];
   const losesReplicas = orphansItsPods(live) && dig(recorded, 'spec', 'replicas') === undefined;
   const isNeededFirst = losesReplicas || (hasHookJobs && !isJobOrPod(live));
   return [

@@ -2,16 +2,15 @@
 import type { Observed } from '../cluster/live-objects.ts';
 import { findChanges } from '../compare/changes.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
-import { jsonEqual } from '../core/json.ts';
 import { lastingHooks } from '../drift/lasting-hooks.ts';
 import { dataHeldBy } from '../manifest/kinds.ts';
-import { byObject, groupKind, identityOf, type KubeObject } from '../manifest/object.ts';
+import { byObject, groupKind, identityOf } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { findImmutable } from '../risk/immutable.ts';
 import type { Step } from '../run/steps.ts';
-import { creationSteps, deletionStep } from './recreation.ts';
+import { creationSteps, deletionStep, hasSameContent } from './recreation.ts';
 import { type Overwritten, takingBackSteps } from './taking-back.ts';
 
 /** Helm writes the hooks, or we do under `--recreate`. */
@@ -31,10 +30,9 @@ export async function changedHooks(
 
 export function changedSince(before: Observed[], now: Observed[]): Overwritten[] {
   const was = byObject(before);
-  const contentOf = ({ metadata: _metadata, status: _status, ...content }: KubeObject) => content;
   return now.flatMap(({ object, resource, live, error }) => {
     const earlier = was.get(identityOf(object))?.live;
-    const isChanged = earlier && !error && !(live && jsonEqual(contentOf(earlier), contentOf(live)));
+    const isChanged = earlier && !error && !(live && hasSameContent(earlier, live));
     return resource && isChanged ? { resource, before: earlier, now: live } : [];
   });
 }

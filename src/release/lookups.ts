@@ -1,7 +1,7 @@
 // Finds the calls of `lookup` in a template's code.
 
 const ARGUMENT = String.raw`(?:\([^()]*\)|[^\s()]+)`;
-const NAME = String.raw`(?:"([^"]+)"|\(([^()]*)\)|([$.][\w.]+))`;
+const NAME = String.raw`(?:"([^"]+)"|\([^()]*\)|[$.][\w.]+)`;
 const LOOKUP = new RegExp(
   String.raw`(?<![\w.$"-])lookup\s+(?=["\x60$.(])(?:${ARGUMENT}\s+"(\w+)"(?:\s+${ARGUMENT}\s+${NAME})?)?`,
   'g',
@@ -14,17 +14,10 @@ export interface LookupCall {
   kind?: string;
   /** The object's name, where it is spelled out. */
   name?: string;
-  /** The expression that computes the name. */
-  nameCode?: string;
 }
 
 export function lookupsIn(code: string): LookupCall[] {
-  return [...code.matchAll(LOOKUP)].map(([text, kind, name, call, variable]) => ({
-    text,
-    kind,
-    name,
-    nameCode: (call ?? variable)?.trim(),
-  }));
+  return [...code.matchAll(LOOKUP)].map(([text, kind, name]) => ({ text, kind, name }));
 }
 
 export const hasLookup = (code: string) => code.search(LOOKUP) >= 0;
