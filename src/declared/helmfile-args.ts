@@ -86,14 +86,12 @@ export function syncSettingsOf(release: Json | undefined, defaults: Json | undef
   const changesPlaces = (flag: string) =>
     flag === '--values' ? has('values', 'secrets') : flag.startsWith('--set') && has('set', 'setString');
   const unfollowed = unique([...open(sync, HARMLESS_IN_SYNC), ...open(diff, HARMLESS_IN_DIFF)].map(({ name }) => name));
-  const isAtomic = isOn('--atomic', 'atomic') || isOn('--rollback-on-failure');
-  const cleansUp = isOn('--cleanup-on-fail', 'cleanupOnFail');
+  function undo(): Undo | undefined {
+    if (isOn('--atomic', 'atomic') || isOn('--rollback-on-failure')) return { action: 'rollback', setting: 'atomic' };
+    return isOn('--cleanup-on-fail', 'cleanupOnFail') ? { action: 'cleanup', setting: 'cleanupOnFail' } : undefined;
+  }
   return {
-    undo: isAtomic
-      ? { action: 'rollback', setting: 'atomic' }
-      : cleansUp
-        ? { action: 'cleanup', setting: 'cleanupOnFail' }
-        : undefined,
+    undo: undo(),
     undoIfImmutable:
       setting('updateStrategy') === 'reinstallIfForbidden'
         ? { action: 'uninstall', setting: 'updateStrategy' }

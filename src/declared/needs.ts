@@ -21,7 +21,7 @@ function neededBy<Release extends Needing>({ needs, file, ...own }: Release, byP
   });
 }
 
-/** Gives the releases that count among those that come before one. Each release is walked once, however many ask. */
+/** Gives the releases that one needs, directly or not, and for which `counts` holds. Each release is walked once. */
 function predecessors<Release>(needsOf: (release: Release) => Release[], counts: (release: Release) => boolean) {
   const [needs, found] = [new Map<Release, Release[]>(), new Map<Release, Release[]>()];
   return (wanted: Release): Release[] => {

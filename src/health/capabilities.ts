@@ -29,7 +29,10 @@ export async function capabilitiesOn(cluster: Cluster, kubeVersion: string | und
   return { kubeVersion: kubeVersion && withPatch(kubeVersion), apiVersions: unique(apiVersions) };
 }
 
-/** `helm template` adds every version that Helm was built with, so a question for one that is not served is misspelled. */
+/**
+ * `helm template` claims every API version that Helm was built with. So where a template asks `APIVersions.Has` for one
+ * that is not served, the name is changed to one that Helm does not know.
+ */
 export function withOnlyServed(files: ChartFiles, { apiVersions }: Capabilities): ChartFiles {
   const misspell = (question: string, start: string, asked: string) =>
     apiVersions.includes(asked) ? question : `${start}unserved.${asked}"`;

@@ -18,7 +18,7 @@ export function unfinishedPartOf(release: Release): Release[] {
     : [];
 }
 
-/** A field that still has the deployed value was not edited: Helm failed before it came to it. */
+/** Leaves out the drift of fields that still have the deployed value: Helm failed before it wrote them. */
 export function asRetry(unfinished: Inspected, deployed: Inspected): Inspected {
   const earlier = indexBy(deployed.objects, ({ ref }) => identityOfRef(ref));
   const recorded = byObject(deployed.observed);

@@ -106,12 +106,20 @@ export function foreseenSurprises({ targets, inspection, method }: Upgrade, mask
   ]);
 }
 
+/** Flux forces conflicts by itself. */
+const AND_FORCE_CONFLICTS = {
+  HelmRelease: '',
+  Kustomization: '',
+  helmfile: ' and turn on forceConflicts',
+  helm: ' --force-conflicts',
+};
+
 const NOT_ADOPTED: Cause<object, 'unexpected'> = {
   id: 'unexpected',
   message: () =>
     "Helm lists it in the release, but sends no patch: it gets neither the chart's values nor Helm's marks",
   remedy: (_, wording) =>
-    `with Helm 4, ${wording.tellHelm('--server-side=true')}${{ HelmRelease: '', Kustomization: '', helmfile: ' and turn on forceConflicts', helm: ' --force-conflicts' }[wording.deployer ?? 'helm']}, which overwrites every edit of the release that conflicts; or ${replaceEveryObject(wording)}`,
+    `with Helm 4, ${wording.tellHelm('--server-side=true')}${AND_FORCE_CONFLICTS[wording.deployer ?? 'helm']}, which overwrites every edit of the release that conflicts; or ${replaceEveryObject(wording)}`,
 };
 
 const LATER_PATCHES_FAIL: Cause<{ paths: FieldPath[] }, 'unexpected'> = {

@@ -119,8 +119,10 @@ export interface Plan {
 }
 
 /** The plan for one release. The release's name is empty where the steps concern none. */
-/** `triesPods`: the judge dry-runs the pods that the plan would start. */
-export type ReleasePlan = Plan & Subject & { triesPods?: boolean };
+export interface ReleasePlan extends Plan, Subject {
+  /** The judge dry-runs the pods that the plan would start. */
+  triesPods?: boolean;
+}
 
 export function joinPlans(...plans: Partial<Plan>[]): Plan {
   return {

@@ -84,7 +84,7 @@ function beyondGit(risk: Risk, live: KubeObject | undefined): Risk[] {
 const IN_STEPS =
   'merge it in steps that are each safe, or suspend the HelmRelease or Kustomization in Git, and merge that first';
 
-/** What any rollout brings, or the final state puts right with no harm done. */
+/** The risks that do not count in a race: any rollout has them, or the final state ends them with no harm done. */
 const PASSING: SummaryId[] = ['restart', 'image', 'stale-config', 'unexpected', 'unused-value'];
 
 /** The harms of an intermediate state that `known` does not report yet. `race` describes that state. */

@@ -173,8 +173,9 @@ const urlOf = (repository: KubeObject) => repositoryName(stringAt(repository, 's
 export function refOfSource(repository: KubeObject | undefined): string {
   const ref = objectAt(repository, 'spec', 'ref');
   const field = ['commit', 'name', 'semver', 'tag', 'branch'].find((name) => ref[name]);
+  if (!field) return 'branch master';
   const branch = field === 'name' && /^refs\/heads\/(.*)/.exec(String(ref.name))?.[1];
-  return branch ? `branch ${branch}` : field ? `${field} ${ref[field]}` : 'branch master';
+  return branch ? `branch ${branch}` : `${field} ${ref[field]}`;
 }
 
 /** Several sources may follow one repository, and a merge moves only one branch of it. */

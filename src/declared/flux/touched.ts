@@ -81,7 +81,7 @@ function isEdit({ manager, subresource, fieldsV1 = {} }: ManagedFieldsEntry): bo
   return Object.keys({ ...content, ...others, ...objectAt(annotations) }).some((key) => !BOOKKEEPING.test(key));
 }
 
-/** Who only removes a value leaves no manager. It shows as a second deployment since Flux wrote the HelmRelease. */
+/** An edit that only removes a value leaves no field manager. Its trace is a second deployment since Flux's last write. */
 function isRedeployed(live: KubeObject, since: number): boolean {
   const [last = NaN, before = NaN] = listAt(live, 'status', 'history').map((entry) =>
     Date.parse(stringAt(entry, 'lastDeployed') ?? ''),

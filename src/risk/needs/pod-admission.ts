@@ -110,7 +110,7 @@ export class PodAdmission {
     return /exceeded quota/.test(reason) ? { reason } : this.comparedWithRunning(answer, moment.effect, sampleOf);
   }
 
-  /** The dry run is ours, and a policy may hold people to other rules than controllers. Running pods show that. */
+  /** A policy may refuse our dry run and admit the controller. If so, it also refuses a sample of pods that run now. */
   private comparedWithRunning(
     { outcome, reason = '' }: SampleAnswer,
     effect: Effect,
