@@ -11,9 +11,8 @@ import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
 import type { Method } from '../preview/model.ts';
 import type { Effect } from '../risk/effect.ts';
-import { changesIn, withRecreationsJoined } from '../risk/effect.ts';
+import { changesIn, isPassingHook, withRecreationsJoined } from '../risk/effect.ts';
 import type { Risk } from '../risk/risk.ts';
-import { credentialsAt } from '../secrets/credentials.ts';
 import {
   assessAmong,
   type ComingRender,
@@ -37,19 +36,11 @@ const mayHoldData = ({ object, resource }: DueHook) => Boolean(dataHeldBy(object
 const serves = ({ object }: DueHook) =>
   groupKind(object) === 'Service' || (podSpecOf(object) !== undefined && !isJobOrPod(object));
 
-/** The rules list what a deleted object may own, which is not worth the requests for an ordinary hook. */
+/** The rules list what a deleted object may own, which is not worth the requests for an unedited hook. */
 function hasSomethingToLose(entry: DueHook): boolean {
   const { object, live } = entry;
   if (!live || isJobOrPod(object)) return false;
-  return (
-    mayHoldData(entry) ||
-    serves(entry) ||
-    findChanges(object, live, 'second').some(
-      ({ path, to }) =>
-        to !== undefined &&
-        ((holdsKeys(object) && path[0] !== 'metadata') || credentialsAt(object.kind, path, to).length > 0),
-    )
-  );
+  return mayHoldData(entry) || serves(entry) || findChanges(object, live, 'second').length > 0;
 }
 
 /** The drift check has read the hooks that ran in the deployed revision. */
@@ -57,7 +48,9 @@ async function withLive({ snapshot, gaps }: ReleaseScope, { observedHooks }: Ins
   const named = hooks.filter(({ object }) => object.metadata.name);
   const known = byObject(observedHooks ?? []);
   const unread = named.filter(
-    (entry) => !known.has(identityOf(entry.object)) && (holdsKeys(entry.object) || mayHoldData(entry) || serves(entry)),
+    (entry) =>
+      !known.has(identityOf(entry.object)) &&
+      (!isPassingHook(entry) || holdsKeys(entry.object) || mayHoldData(entry) || serves(entry)),
   );
   for (const entry of await snapshot.observe(unread)) known.set(identityOf(entry.object), entry);
   return named.map((entry) => {
@@ -78,15 +71,19 @@ export async function findHookLosses(
   const hooks = (await withLive(scope, inspected, due)).filter(hasSomethingToLose);
   if (hooks.length === 0) return [];
   const { masker } = scope.snapshot;
-  const effects = ['pre-upgrade', 'post-upgrade'].flatMap((event) => effectsOfHooks(hooks, event, method));
+  const driftOf = indexBy([...inspected.objects, ...inspected.hooks], ({ ref }) => identityOfRef(ref));
+  const effects = ['pre-upgrade', 'post-upgrade']
+    .flatMap((event) => effectsOfHooks(hooks, event, method))
+    .map((effect) => (effect.after ? { ...effect, drift: driftOf.get(identityOf(effect.object))?.findings } : effect));
   const all = await assessAmong(scope, inspected, coming, effects);
   const risksOf = groupBy(all, ({ object }) => (object ? identityOfRef(object) : ''));
   const effectsOf = groupBy(withRecreationsJoined(effects), ({ object }) => identityOf(object));
-  const driftOf = indexBy([...inspected.objects, ...inspected.hooks], ({ ref }) => identityOfRef(ref));
   return [...effectsOf].flatMap(([identity, own]) => {
     const { object } = own[0] as Effect;
     const isLoss = (risk: Risk) => own.some((effect) => isLossIn(effect, risk));
-    const risks = (risksOf.get(identity) ?? []).filter((risk) => isLoss(risk) || risk.id === 'recreated');
+    const risks = (risksOf.get(identity) ?? []).filter(
+      (risk) => isLoss(risk) || risk.id === 'recreated' || risk.id === 'scale-down',
+    );
     const edited = new PathSet(driftOf.get(identity)?.findings?.filter((finding) => !comesBack(finding)));
     const isAnew = coming.differs(object);
     const keys = own.flatMap((effect) =>

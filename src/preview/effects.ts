@@ -49,7 +49,9 @@ export function effectsOfUpgrade(upgrade: Upgrade, extras: HelmExtras, policy: P
 /** Helm's effects in three parts: `crds/` and the pre-hooks, the manifest and its pruning, and the post-hooks. */
 export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras, policy: Policy) {
   const { request, operation, method, targets, dropped, inspection } = upgrade;
-  const findingsOf = indexBy(inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
+  const findingsOf = indexBy([...(inspection?.hooks ?? []), ...(inspection?.objects ?? [])], ({ ref }) =>
+    identityOfRef(ref),
+  );
   const { ignore } = forDrift(policy);
   const withDrift = (effect: Effect): Effect => {
     const { ref, findings = [] } = findingsOf.get(identityOf(effect.object)) ?? {};
@@ -58,8 +60,15 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
       ...finding,
       isAccepted: verdictOn && verdictOn(finding).rule !== undefined,
     }));
-    return { ...effect, origin: 'manifest', isAwaited: request.apply.wait, drift };
+    return { ...effect, drift };
   };
+  const inManifest = (effect: Effect): Effect => ({
+    ...withDrift(effect),
+    origin: 'manifest',
+    isAwaited: request.apply.wait,
+  });
+  const hooksAt = (when: string) =>
+    effectsOfHooks(hooks, `${when}-${operation}`, method).map((effect) => (effect.after ? withDrift(effect) : effect));
   const withGenerated = (effect: Effect): Effect =>
     operation === 'install' && effect.action === 'create' && groupKind(effect.object) === 'Secret'
       ? { ...effect, generatedKeys: () => generatedKeys(effect.object, upgrade.rendered) }
@@ -72,11 +81,11 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
       return { action: 'delete', object, resource, before: live, isUnread: !live, isMovedToCrds };
     });
   return {
-    first: [...crds.map(effectOnCrd), ...effectsOfHooks(hooks, `pre-${operation}`, method).map(withGenerated)],
+    first: [...crds.map(effectOnCrd), ...hooksAt('pre').map(withGenerated)],
     manifest: [...targets.flatMap((target) => effectOnTarget(target, method)), ...pruned]
-      .map(withDrift)
+      .map(inManifest)
       .map(withGenerated),
-    last: effectsOfHooks(hooks, `post-${operation}`, method),
+    last: hooksAt('post'),
   };
 }
 

@@ -6,6 +6,7 @@ import type { Finding } from '../compare/findings.ts';
 import type { Shape } from '../compare/shape.ts';
 import { reversed } from '../compare/sides.ts';
 import { PathSet } from '../manifest/field-path.ts';
+import { isCrd, isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
 import type { Listing } from '../release/history.ts';
@@ -30,6 +31,8 @@ export interface Effect {
   hook?: Hook;
   /** The event that the hook runs for. */
   event?: string;
+  /** The hook has run for an earlier event of the same plan. Set by `withRecreationsJoined`. */
+  isRerun?: boolean;
   /** For a deletion: the object's dependants stay, as with `kubectl delete --cascade=orphan`. */
   orphans?: boolean;
   /** For a deletion: the chart has the object in `crds/` now. */
@@ -49,6 +52,15 @@ export interface Effect {
   drift?: (Finding & { isAccepted?: boolean })[];
   /** For the rewrite of a record: the objects that it lists. */
   listed?: { before: KubeObject[]; after: KubeObject[] };
+}
+
+/**
+ * Whether the effect is a hook's that changes nothing for good: a task, an object that its policy deletes, or a second
+ * run. Any other hook is judged from its live state to its new one, as an object of the manifest is.
+ */
+export function isPassingHook({ hook, object, isRerun }: Pick<Effect, 'hook' | 'object' | 'isRerun'>): boolean {
+  if (!hook) return false;
+  return isRerun === true || isJobOrPod(object) || (hook.deletePolicies.includes('hook-succeeded') && !isCrd(object));
 }
 
 const knownChanges = new WeakMap<Effect, Change[]>();
@@ -79,7 +91,11 @@ export function deletedBy({ action, before, object, isUnread }: Effect): KubeObj
 export function withRecreationsJoined(effects: Effect[]): Effect[] {
   const latest = new Map<string, Effect>();
   const joined = new Set<Effect>();
-  const all = effects.map((effect): Effect => {
+  const run = new Set<KubeObject>();
+  const all = effects.map((planned): Effect => {
+    const isRun = planned.hook && planned.after;
+    const effect = isRun && run.has(planned.object) ? { ...planned, isRerun: true } : planned;
+    if (isRun) run.add(planned.object);
     const earlier = latest.get(identityOf(effect.object));
     latest.set(identityOf(effect.object), effect);
     const isForTheSamePart = earlier && (!earlier.origin || earlier.origin === effect.origin);

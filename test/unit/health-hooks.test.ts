@@ -57,7 +57,7 @@ async function previewedLosses(cluster, kind) {
   };
   const upgrade = await assembleUpgrade(context, known as never, inspection.observed);
   const summary = await summarizeUpgrade(context, upgrade, { readsValues: false });
-  return summary.map(({ id }) => id).filter((id) => ['data-loss', 'credential', 'protection'].includes(id));
+  return summary.map(({ id }) => id).filter((id) => ['data-loss', 'credential', 'protection', 'in-use'].includes(id));
 }
 
 for (const [what, recorded, live, loss, events] of [
@@ -93,6 +93,32 @@ test('a hook that is made anew loses an address that the chart does not pin, and
   assert.deepEqual(await judged({ ...web, spec: { ...web.spec, replicas: 1 } }, up), ['info release-upgrade-change']);
   assert.deepEqual(await judged(web, {}), ['warning release-not-ready']);
 });
+
+const rbac = (kind, rest) => ({ ...core(kind, rest), apiVersion: 'rbac.authorization.k8s.io/v1' });
+const ACCOUNT = core('ServiceAccount');
+const binding = (...names) =>
+  rbac('RoleBinding', {
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'view' },
+    subjects: names.map((name) => ({ kind: 'ServiceAccount', name, namespace: HOME })),
+  });
+const annotated = (annotations) => ({ ...ACCOUNT, metadata: { name: 'a', annotations } });
+
+for (const [what, recorded, live] of [
+  ['cloud identity', ACCOUNT, annotated({ 'eks.amazonaws.com/role-arn': 'arn:aws:iam::1:role/a' })],
+  ['pull secret', ACCOUNT, { ...ACCOUNT, imagePullSecrets: [{ name: 'registry' }] }],
+  ['subject', binding('other'), binding('other', 'a')],
+]) {
+  test(`running pods lose the ${what} that was added to a hook`, async () => {
+    for (const events of ['pre-install,pre-upgrade', 'pre-install,pre-upgrade,post-upgrade']) {
+      for (const isEdited of [true, false]) {
+        const cluster = await clusterWith(recorded, isEdited ? live : recorded, { events });
+        cluster.put(liveOf(deployment({ pod: { serviceAccountName: 'a' } })));
+        assert.deepEqual(await previewedLosses(cluster, 'patch'), isEdited ? ['in-use'] : []);
+        assert.deepEqual(await healthOf(cluster), isEdited ? ['warning release-upgrade-loss'] : []);
+      }
+    }
+  });
+}
 
 test('a namespace that does not exist is an error', async () => {
   const snapshot = new Snapshot(new MemoryCluster().connect(), new Masker());

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
+import { isJobOrPod } from '../../src/manifest/kinds.ts';
 import { identityOf } from '../../src/manifest/object.ts';
 import { effectsOfHooks } from '../../src/preview/effects.ts';
 import { assess } from '../../src/risk/assess.ts';
@@ -57,9 +58,22 @@ function disguised(effects, disguise) {
   ];
 }
 
+/** A Namespace that is made anew takes its pods with it, which is another risk. */
+const mayBeHook = ({ action, hook, before, object }) =>
+  action === 'update' && !hook && before && !isJobOrPod(object) && object.kind !== 'Namespace';
+
+/** The update becomes the run of a hook, in its place. Helm deletes any hook first, but for a CRD. */
+function asHook({ object, resource, before, after, drift }) {
+  const { status, ...sent } = after;
+  const due = { object: sent, resource, live: before, hook: hookOf(object, 'pre-upgrade').hook };
+  return effectsOfHooks([due], 'pre-upgrade', { kind: 'patch' }).map((effect) =>
+    effect.after ? { ...effect, drift } : effect,
+  );
+}
+
 /**
  * A row is a title, the effects, the other live objects, and a pattern for each risk with one of these ids. Its risks
- * must also be found if its workloads get another name or kind.
+ * must also be found if its workloads get another name or kind, and if an object that it updates is a hook.
  */
 function table(subject, ids, rows, revisions = []) {
   describe(subject, () => {
@@ -84,6 +98,17 @@ function table(subject, ids, rows, revisions = []) {
           // A successor's pods are all new, so none of them is stale.
           const hidden = risks.map(({ id }) => id).filter((id) => id !== 'stale-config' && !found.includes(id));
           assert.deepEqual(hidden, [], how);
+        }
+        for (const update of effects.filter(mayBeHook)) {
+          const found = risksOf(effects.flatMap((effect) => (effect === update ? asHook(effect) : effect)));
+          // A workload that is made anew keeps no old pods.
+          const isMended = ({ id }) => id === 'stale-config' && update.after.spec?.template;
+          const hidden = risks.filter((risk) => !isMended(risk) && !found.some(({ id }) => id === risk.id));
+          assert.deepEqual(
+            hidden.map(({ id }) => id),
+            [],
+            `${identityOf(update.object)} as a hook`,
+          );
         }
       });
     }
@@ -808,7 +833,7 @@ table(
 
 test('a run that stops all pods of a workload warns of it', () => {
   const live = ownLive({ ...deployment(), status: { replicas: 2 } });
-  const asHook = (policies) => {
+  const runs = (policies) => {
     const { hook, object } = hookOf(deployment(), 'pre-upgrade', policies);
     return effectsOfHooks([{ ...written(object), hook, live }], 'pre-upgrade', { kind: 'patch' });
   };
@@ -818,8 +843,8 @@ test('a run that stops all pods of a workload warns of it', () => {
     assess(effects, surroundingsOf({ objects: [live] }))
       .filter((risk) => rulingOn(risk, { command, flags: [] }) === 'warning')
       .map(({ id }) => id);
-  assert.deepEqual(warned(asHook([])), ['recreated']);
-  assert.deepEqual(warned(asHook(['before-hook-creation', 'hook-succeeded'])), ['deleted']);
+  assert.deepEqual(warned(runs([])), ['recreated']);
+  assert.deepEqual(warned(runs(['before-hook-creation', 'hook-succeeded'])), ['deleted']);
   assert.deepEqual(warned([rollsOut('Recreate')]), ['restart']);
   assert.deepEqual(warned([rollsOut('RollingUpdate')]), []);
   assert.deepEqual(warned([{ ...deletes(deployment()), before: live }], 'revert'), ['deleted']);

@@ -1,9 +1,11 @@
 // Finds writes that cut running pods off from their clients, through a Service, an Ingress or a route.
+
 import { groupBy, once, oncePer, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
 import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
+import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -32,15 +34,17 @@ const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
 export function findLostAddresses(context: RuleContext): Risk[] {
   const served = groupBy(context.timeline.written().flatMap(routesOf), ({ host }) => host);
   const backends = backendsIn(context);
-  return context.effects.flatMap(({ action, before, after, hook, origin, isUninstall }) => {
-    // A hook that stays is made anew on every run, and the server assigns its addresses again.
-    if (hook && action === 'recreate' && before && after && context.timeline.atTheEnd(after)) {
-      const lost = groupKind(before) === 'Service' ? assignedAnew(before, after) : [];
-      return lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : [];
-    }
+  return context.effects.flatMap((effect) => {
+    const { action, before, after, hook, origin, isUninstall } = effect;
+    if (isPassingHook(effect) && (effect.isRerun || !after || !context.timeline.atTheEnd(after))) return [];
     // Whoever deletes a release, or an object by itself, expects its addresses to go.
-    if (!before || before === after || hook || (!after && (!origin || isUninstall))) return [];
-    const lost = groupKind(before) === 'Service' ? lostOfService(before, after) : lostRoutes(before, served);
+    if (!before || before === after || (!after && (!origin || isUninstall))) return [];
+    // A hook is made anew on every run, and the server assigns its addresses again.
+    const reassigned = hook && action === 'recreate' && after ? assignedAnew(before, after) : [];
+    const lost =
+      groupKind(before) === 'Service'
+        ? unique([...reassigned, ...lostOfService(before, after)])
+        : lostRoutes(before, served);
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
       ...lostTls(before, after, context),

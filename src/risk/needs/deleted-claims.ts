@@ -6,7 +6,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { hasPods, restartsPods } from '../../manifest/pod-spec.ts';
 import { isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Effect } from '../effect.ts';
-import { changesIn, deletedBy } from '../effect.ts';
+import { changesIn, deletedBy, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -82,8 +82,8 @@ function claimsInUseBy(workload: KubeObject | undefined): string[] {
 
 /** The claims of the pods that the effect restarts, deletes or scales away. */
 function claimsLetGoBy(effect: Effect): string[] {
-  const { before, after, orphans, hook } = effect;
-  const names = hook ? [] : claimsInUseBy(before);
+  const { before, after, orphans } = effect;
+  const names = isPassingHook(effect) ? [] : claimsInUseBy(before);
   if (names.length === 0 || (deletedBy(effect) && !orphans)) return names;
   if (!after) return [];
   if (restartsPods(after, changesIn(effect))) return names;

@@ -162,7 +162,8 @@ export function boundClaimOf(volume: KubeObject, surroundings: Surroundings): Ku
 
 /** What a live object has become when the plan ends. `undefined` where it is gone, also with its owner. */
 export function afterThePlan(live: KubeObject, { cascade, timeline }: RuleContext): KubeObject | undefined {
-  return cascade.isRemoved(live) ? undefined : timeline.atTheEnd(live);
+  // The timeline knows whether what the plan itself deletes is made anew.
+  return cascade.isRemoved(live) && !cascade.isDeleted(live) ? undefined : timeline.atTheEnd(live);
 }
 
 /** Like `afterThePlan`, but a deleted workload lives on in its successor. */

@@ -1,4 +1,5 @@
 // Finds objects that lose a port or an API version that another object still uses.
+
 import { SERVICES } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
@@ -8,6 +9,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
 import { containersOf } from '../../manifest/pod-spec.ts';
 import { storedKindOf } from '../cascade.ts';
+import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -69,9 +71,9 @@ const INTERFACES: Interface[] = [
 export function findLostInterfaces(context: RuleContext): Risk[] {
   return context.effects.flatMap((effect) =>
     INTERFACES.flatMap(({ what, offeredBy, candidates, usedBy }) => {
-      const { after, hook } = effect;
+      const { after } = effect;
       const before = context.timeline.formerOf(effect);
-      if (!before || !after || before === after || hook) return [];
+      if (!before || !after || before === after || isPassingHook(effect)) return [];
       const kept = offeredBy(after);
       const lost = offeredBy(before).filter((part) => !kept.includes(part));
       const users = (lost.length > 0 ? candidates(effect.before ?? after, context) : []).flatMap((live) => {

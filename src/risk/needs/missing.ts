@@ -8,6 +8,7 @@ import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOfRef } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import { isInEveryNamespace } from '../cascade.ts';
+import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -92,7 +93,7 @@ export function findMissingNeeds(context: RuleContext): Risk[] {
 
 /** Pods need not declare their ports, so this holds only for a Service whose every target was declared until now. */
 function undeclaredTargets({ effects, timeline }: RuleContext): Risk[] {
-  const lasting = effects.filter(({ hook }) => !hook);
+  const lasting = effects.filter((effect) => !isPassingHook(effect));
   const portsOf = (workloads: KubeObject[]) =>
     workloads
       .flatMap(containersOf)
@@ -121,8 +122,9 @@ function undeclaredTargets({ effects, timeline }: RuleContext): Risk[] {
 
 /** Ports that a route or a webhook in service starts to use. `interfaces.ts` reports those that a Service loses. */
 function absentPorts(context: RuleContext): Risk[] {
-  return context.effects.flatMap(({ before, after, hook }) => {
-    if (!after || hook || (!before && !after.metadata.namespace)) return [];
+  return context.effects.flatMap((effect) => {
+    const { before, after } = effect;
+    if (!after || isPassingHook(effect) || (!before && !after.metadata.namespace)) return [];
     return servicesUsedBy(after).flatMap((service) => {
       const known = ['use-annotation', ...(before ? servicePortsUsedBy(before, service) : [])];
       const added = servicePortsUsedBy(after, service).filter((port) => !known.includes(port));
@@ -139,8 +141,9 @@ function absentPorts(context: RuleContext): Risk[] {
 /** An Ingress, route or webhook that is in service, and is pointed at an object that does not exist. */
 function danglingReferences(context: RuleContext): Risk[] {
   const requested = once(() => new Set(context.timeline.written().flatMap(secretsRequestedBy)));
-  return context.effects.flatMap(({ before, after, hook }) => {
-    if (!before || !after || hook) return [];
+  return context.effects.flatMap((effect) => {
+    const { before, after } = effect;
+    if (!before || !after || isPassingHook(effect)) return [];
     const known = new Set(namedBy(before).map(identityOfRef));
     const isIssued = Object.keys(after.metadata.annotations ?? {}).some((key) => /cert-manager|tls-acme/.test(key));
     const absent = namedBy(after).filter((ref) => {
@@ -183,7 +186,8 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
     needsOfPods(moment.effect.after as KubeObject).flatMap((need) => {
       const lack = whyUnmet(need, moment, context, requested.get(identityOfRef(need.needed)));
       if (!lack || (lack.why === 'absent' && isMadeByPods(need.needed, timeline.startOfPods(moment)))) return [];
-      const { event, object } = moment.effect;
+      const { object } = moment.effect;
+      const event = lack.why === 'deleted' && !isPassingHook(moment.effect) ? undefined : moment.effect.event;
       const followsHookJob = firstTask !== undefined && firstTask !== moment;
       // A pod may pull its image without the Secret that it names for that.
       const runsFirst =
@@ -217,14 +221,18 @@ function whyUnmet(
   const moment = timeline.startOfPods(user);
   if (requestedAt < moment) return undefined;
   const last = timeline.lastBefore(needed, moment);
-  if (last && !last.after) return { why: 'deleted' };
   const effects = timeline.effectsOn(needed).map(({ effect }) => effect);
+  // The pods of a hook that stays go on needing it after their start.
+  const goesLater = user.effect.hook && !isPassingHook(user.effect) && effects.at(-1)?.action === 'delete';
+  if ((last && !last.after) || goesLater) return { why: 'deleted' };
   const known = last?.after ?? effects[0]?.before;
   const { found, unread } = known ? { found: known, unread: undefined } : surroundings.get(needed);
   if (unread) return undefined;
   if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(requestedAt) ? 'late' : 'absent' };
   const [first] = effects;
-  const lost = first?.before && !first.hook ? keysLost(first.before, found, [...keys, ...subPaths]) : [];
+  // Kubernetes fills a token Secret again.
+  const mayLose = first && !isPassingHook(first) && found.type !== 'kubernetes.io/service-account-token';
+  const lost = mayLose && first.before ? keysLost(first.before, found, [...keys, ...subPaths]) : [];
   const absent = unique([...keysLacking(found, keys), ...lost]);
   if (absent.length === 0) return undefined;
   const final = effects.at(-1)?.after;

@@ -6,7 +6,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
 import { matchesSelector, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
-import { undoesDrift } from '../effect.ts';
+import { isPassingHook, undoesDrift } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -37,9 +37,9 @@ const LEFT_ISOLATED: Cause<{ related: KubeObject[]; isolating: KubeObject[] }> =
 
 export function findBlockedTraffic(context: RuleContext): Risk[] {
   return context.effects.flatMap((effect) => {
-    const { object, after, hook } = effect;
+    const { object, after } = effect;
     const before = context.timeline.formerOf(effect);
-    if (before === after || hook) return [];
+    if (before === after || isPassingHook(effect)) return [];
     if (groupKind(object) === groupKind(NETWORK_POLICIES))
       return [...leftIsolated(effect, context), ...(after ? isolatedNeighbours(before, after, context) : [])];
     if (!before || !after) return [];

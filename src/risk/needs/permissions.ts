@@ -6,7 +6,7 @@ import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { annotationOf, groupKind, groupOf, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
-import { undoesDrift } from '../effect.ts';
+import { isPassingHook, undoesDrift } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -82,9 +82,9 @@ type IndexedContext = ReturnType<typeof withIndexes>;
 export function findLostAccess(ruleContext: RuleContext): Risk[] {
   const context = withIndexes(ruleContext);
   return context.effects.flatMap((effect) => {
-    const { after, hook } = effect;
+    const { after } = effect;
     const before = context.timeline.formerOf(effect);
-    if (!before || before === after || hook) return [];
+    if (!before || before === after || isPassingHook(effect)) return [];
     const isRbac = groupOf(before) === 'rbac.authorization.k8s.io';
     const losses = isRbac ? lostPermissions(before, effect, context) : lostIdentity(before, effect, context);
     const facts = { related: losses.flatMap(({ users }) => users), lost: losses.flatMap(({ lost }) => lost) };

@@ -1,9 +1,11 @@
 // Finds workloads whose pods fit a node today, and whose new pods fit none.
+
 import { NODES } from '../../cluster/resource.ts';
 import type { Json } from '../../core/json.ts';
 import { jsonEqual, listAt, objectAt, own } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { hasPods, matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
+import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -17,9 +19,9 @@ const NO_NODE_FITS: Cause<object> = {
 
 export function findUnplacedPods({ effects, surroundings, timeline }: RuleContext): Risk[] {
   return effects.flatMap((effect) => {
-    const { after, hook } = effect;
+    const { after } = effect;
     const before = timeline.formerOf(effect);
-    if (!before || !after || hook || !hasPods(after)) return [];
+    if (!before || !after || isPassingHook(effect) || !hasPods(after)) return [];
     const [old, next] = [placementOf(before), placementOf(after)];
     if (jsonEqual(old, next)) return [];
     const nodes = surroundings.list(NODES, '').found;

@@ -1,5 +1,6 @@
 // Finds workloads whose pods would never start, since a claim that a controller makes for them is refused or gets no
 // volume. The server admits the workload all the same.
+
 import { CLAIMS } from '../../cluster/resource.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
 import { once, oncePer } from '../../core/collections.ts';
@@ -10,6 +11,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { refOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf, podSpecPathOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
+import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -59,7 +61,7 @@ export function findRefusedClaims(context: RuleContext): Risk[] {
 
   return timeline.moments.flatMap((moment): Risk[] => {
     const { effect } = moment;
-    const { object, before, after, isUnread, hook } = effect;
+    const { object, before, after, isUnread } = effect;
     if (!after || isUnread) return [];
     if (isClaim(after)) return before ? [] : unboundRisks(object, after, false, context);
     if (!podSpecOf(after) || !hasPods(after) || before === after) return [];
@@ -68,9 +70,15 @@ export function findRefusedClaims(context: RuleContext): Risk[] {
     const templated = claimsByTemplate(after).map((claims) =>
       claims.filter((claim) => !had.has(claim.metadata.name) && isAbsent(claim, effect)),
     );
-    const [old, next] = [hook ? undefined : before, after].map(ephemeralClaimsOfAll) as [KubeObject[], KubeObject[]];
+    const isPassing = isPassingHook(effect);
+    const [old, next] = [isPassing ? undefined : before, after].map(ephemeralClaimsOfAll) as [
+      KubeObject[],
+      KubeObject[],
+    ];
     const isAlike = (claim: KubeObject) => old.some(({ spec }) => jsonEqual(spec, claim.spec));
-    const ephemeral = ephemeralClaimsOf(after).filter((claim) => hook || next.length > old.length || !isAlike(claim));
+    const ephemeral = ephemeralClaimsOf(after).filter(
+      (claim) => isPassing || next.length > old.length || !isAlike(claim),
+    );
     const samples = [...templated.flatMap((claims) => claims.slice(0, 1)), ...ephemeral];
     if (samples.length === 0) return [];
 

@@ -20,7 +20,7 @@ import { hasBuiltinController } from '../../manifest/sample-pod.ts';
 import type { Consent } from '../consent.ts';
 import { hasFlag } from '../consent.ts';
 import type { Effect } from '../effect.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { FieldFault } from '../failures.ts';
 import { findInvalidValuesOfPods } from '../invalid-values.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
@@ -106,7 +106,9 @@ const isRule = (object: KubeObject) =>
   isNamespace(object) || [LIMIT_RANGES.kind, QUOTAS.kind].includes(groupKind(object));
 
 export function findRefusedPods(context: RuleContext): Risk[] {
-  const effects = context.effects.filter(({ object, hook }) => !hook && (isRule(object) || isKeptRunning(object)));
+  const effects = context.effects.filter(
+    (effect) => !isPassingHook(effect) && (isRule(effect.object) || isKeptRunning(effect.object)),
+  );
   const byNamespace = groupBy(effects, ({ object }) => object.metadata.namespace || object.metadata.name);
   const breaches = [...byNamespace].flatMap(([namespace, inside]) => refusedIn(namespace, inside, context));
   const admission = new PodAdmission(context);
@@ -154,9 +156,9 @@ function rejectionAt(moment: Moment, admission: PodAdmission, timeline: Timeline
 
 export function stakesOf(effect: Effect, timeline: Timeline): Pick<Rejection, 'stopsFirst' | 'isNew'> {
   const { object, before, hook } = effect;
-  const stops = !hook && stopsFirst(effect, timeline);
+  const stops = !isPassingHook(effect) && stopsFirst(effect, timeline);
   // Nothing waits for the pods of a CronJob.
-  return { stopsFirst: stops, isNew: (hook !== undefined || (!before && !stops)) && object.kind !== 'CronJob' };
+  return { stopsFirst: stops, isNew: !stops && (hook !== undefined || !before) && object.kind !== 'CronJob' };
 }
 
 /** Whether pods are to be made from a template that has none now. */

@@ -8,7 +8,7 @@ import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/obje
 import { hasPods, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import type { Effect } from '../effect.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -161,14 +161,15 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
 }
 
 function dropsKeys(effect: Effect): boolean {
-  const isConfig = ['Secret', 'ConfigMap'].includes(groupKind(effect.object)) && !effect.hook;
+  const isConfig = ['Secret', 'ConfigMap'].includes(groupKind(effect.object)) && !isPassingHook(effect);
   return isConfig && changesIn(effect).some(({ change, path }) => change === 'removed' && path[0] !== 'metadata');
 }
 
 function servicesWithoutPods(context: RuleContext): Risk[] {
-  const { effects, surroundings, timeline, cascade } = context;
-  const differs = ({ before, after, hook }: Effect, partOf: (object: KubeObject) => JsonObject) =>
-    before !== undefined && !hook && (!after || !jsonEqual(partOf(before), partOf(after)));
+  const { surroundings, timeline, cascade } = context;
+  const effects = context.effects.filter((effect) => !isPassingHook(effect));
+  const differs = ({ before, after }: Effect, partOf: (object: KubeObject) => JsonObject) =>
+    before !== undefined && (!after || !jsonEqual(partOf(before), partOf(after)));
   const relabelled = effects.filter((effect) => podSpecOf(effect.object) && differs(effect, podLabelsOf));
   const redirected = effects.filter(
     (effect) => groupKind(effect.object) === 'Service' && effect.after && differs(effect, selectorOf),
@@ -177,7 +178,7 @@ function servicesWithoutPods(context: RuleContext): Risk[] {
   const written = places.length > 0 ? timeline.written().filter((object) => podSpecOf(object)) : [];
   // A changed selector may also leave a workload that the plan does not write.
   const former = [
-    ...effects.flatMap(({ before, hook }) => (before && !hook && podSpecOf(before) ? before : [])),
+    ...effects.flatMap(({ before }) => (before && podSpecOf(before) ? before : [])),
     ...namespacesOf(redirected.map(({ object }) => object)).flatMap(
       (namespace) => workloadsIn(surroundings, namespace).found,
     ),

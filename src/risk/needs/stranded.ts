@@ -1,4 +1,5 @@
 // Finds pods that would start without their data, while the claims that hold it stay behind unused.
+
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, once, oncePer } from '../../core/collections.ts';
@@ -9,6 +10,7 @@ import { groupKind, identityOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
 import { isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
+import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -72,7 +74,7 @@ const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> =
 };
 
 export function findStrandedData(context: RuleContext): Risk[] {
-  const lasting = context.effects.filter(({ hook, object }) => !hook && !isJobOrPod(object));
+  const lasting = context.effects.filter((effect) => !isPassingHook(effect) && !isJobOrPod(effect.object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
   const { timeline } = context;
   const lineOf = (workload: KubeObject) => identityOf(timeline.predecessorOf(workload) ?? workload);
@@ -202,7 +204,7 @@ function shiftedOrdinals(workload: KubeObject, old: Volume): Destination[] {
 
 /** A renamed or moved custom resource gets new workloads from its operator, and they get new claims. */
 function strandedByOperators(context: RuleContext): Risk[] {
-  const created = context.effects.flatMap(({ before, after, hook }) => (after && !before && !hook ? after : []));
+  const created = context.effects.flatMap((effect) => (!effect.before && !isPassingHook(effect) && effect.after) || []);
   const kindAndPlace = (object: KubeObject) => `${groupKind(object)} ${object.metadata.namespace}`;
   const successors = indexBy(created.filter(isCustom), kindAndPlace);
   const kindAndName = (object: KubeObject) => `${groupKind(object)} ${object.metadata.name}`;

@@ -1,4 +1,5 @@
 // Decides which new workload takes the place of a deleted one, as after a rename, a move or a change of kind.
+
 import { groupByEach, unique } from '../../core/collections.ts';
 import { dig, listAt, objectAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
@@ -7,6 +8,7 @@ import { groupKind, identityOf } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, selectorText } from '../../manifest/pod-spec.ts';
 import { imageNameOf, volumesOf } from '../../manifest/volumes.ts';
 import type { Effect } from '../effect.ts';
+import { isPassingHook } from '../effect.ts';
 import { workloadsBehind } from './selected-pods.ts';
 
 export interface Succession {
@@ -27,7 +29,7 @@ interface Profile {
 const MOST_CANDIDATES = 32;
 
 export function successionsIn(effects: Effect[]): Succession[] {
-  const lasting = effects.filter(({ hook }) => !hook);
+  const lasting = effects.filter((effect) => !isPassingHook(effect));
   const workloads = lasting.filter(({ object }) => podSpecOf(object) && !isJobOrPod(object));
   const deleted = workloads.flatMap(({ before, after }) => (before && !after ? before : []));
   const created = workloads.flatMap(({ action, after, isUnread }) => (action === 'create' && !isUnread && after) || []);

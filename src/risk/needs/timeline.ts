@@ -1,8 +1,10 @@
 // The objects that a plan touches, as they stand between any two of its effects.
+
 import { groupBy, indexBy } from '../../core/collections.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import type { Effect } from '../effect.ts';
+import { isPassingHook } from '../effect.ts';
 import { type Succession, successionsIn } from './succession.ts';
 
 /** An effect and its index in the plan. "At" an index means just before that effect. */
@@ -38,8 +40,9 @@ export class Timeline {
   }
 
   /** What to compare an effect's `after` with: the live object, or the workload whose place it takes. */
-  formerOf({ before, after, hook }: Effect): KubeObject | undefined {
-    return before ?? (after && !hook ? this.predecessorOf(after) : undefined);
+  formerOf(effect: Effect): KubeObject | undefined {
+    const { before, after } = effect;
+    return before ?? (after && !isPassingHook(effect) ? this.predecessorOf(after) : undefined);
   }
 
   effectsOn(ref: ObjectRef): Moment[] {

@@ -8,7 +8,7 @@ import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, groupOf, refOf } from '../../manifest/object.ts';
 import { hasPods, matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -58,8 +58,9 @@ function deadWebhooks(context: RuleContext): Risk[] {
       !podSpecOf(backend) || conditionOf(backend, 'Ready')?.holds || dig(backend.status, 'readyReplicas');
     return !backends.unread && !backends.found.some(isReady);
   };
-  return effects.flatMap(({ before, after, hook }) => {
-    if (!after || hook || !isWebhookConfiguration(after) || enforcedBy(before).length > 0) return [];
+  return effects.flatMap((effect) => {
+    const { before, after } = effect;
+    if (!after || isPassingHook(effect) || !isWebhookConfiguration(after) || enforcedBy(before).length > 0) return [];
     // A webhook that the chart has for the first time comes with its pods.
     const service = before || surroundings.listingsOf(after).length > 0 ? enforcedBy(after).find(isDown) : undefined;
     return service ? riskOf(DEAD_WEBHOOK_ENFORCED, after, { service }) : [];

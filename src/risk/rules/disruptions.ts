@@ -9,7 +9,7 @@ import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
 import { hasPods, outdatesPods, podSpecOf, restartsPods, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
 import { type LeftBehind, leftBehind, rollsEveryPod } from '../left-behind.ts';
 import { claimsLeftBehind } from '../needs/stranded.ts';
@@ -121,16 +121,17 @@ export function findDisruptions(context: RuleContext): Risk[] {
       ({ path, change }) => groupKind(before) === 'Secret' && path[0] === 'data' && change !== 'added',
     );
     const rotation = rotated.length > 0 && riskOf(SECRET_ROTATED, object, { paths: rotated.map(({ path }) => path) });
-    // Hooks are recreated on every run. Only what stays afterwards is worth reporting: a Secret, or running pods.
-    if (hook && (action === 'recreate' || !isServingHook)) {
-      const stop = isServingHook && riskOf(RECREATED, object, { live: before, orphans: false });
-      return [rotation, stop].filter((risk) => typeof risk === 'object');
-    }
+    // Hooks are recreated on every run, which is worth reporting only where it stops running pods.
+    const recreation =
+      action === 'recreate' &&
+      (!hook || isServingHook) &&
+      riskOf(RECREATED, object, { live: before, orphans: orphans === true });
+    if (isPassingHook(effect)) return [rotation, recreation].filter((risk) => typeof risk === 'object');
     const restarts = restartsPods(after, changes);
     const stopsAll = dig(after, 'spec', 'strategy', 'type') === 'Recreate';
     const blocker = outdatesPods(after, changes) && rolloutBlockerOf(after);
     return [
-      action === 'recreate' && riskOf(RECREATED, object, { live: before, orphans: orphans === true }),
+      recreation,
       ...(orphans ? leftBehindBy(before, after, restarts, surroundings) : []),
       restarts && riskOf(RESTART, object, { stopsAll }),
       blocker && action !== 'recreate' && riskOf(NOT_ROLLED_OUT, object, { blocker }),

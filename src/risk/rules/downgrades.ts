@@ -1,8 +1,10 @@
 // Finds programs that go back to an older version, on data that the newer one has written.
+
 import type { Json } from '../../core/json.ts';
 import { stringAt } from '../../core/json.ts';
 import { hasPods } from '../../manifest/pod-spec.ts';
 import { counterpartOf, imageNameOf, volumesOf } from '../../manifest/volumes.ts';
+import { isPassingHook } from '../effect.ts';
 import { sharesAClaim } from '../needs/changed-mounts.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -22,9 +24,9 @@ const majorVersionOf = (container: Json | undefined) =>
 
 export function findDowngrades({ effects, timeline }: RuleContext): Risk[] {
   return effects.flatMap((effect) => {
-    const { object, after, hook } = effect;
+    const { object, after } = effect;
     const before = timeline.formerOf(effect);
-    if (!before || !after || hook || !hasPods(before)) return [];
+    if (!before || !after || isPassingHook(effect) || !hasPods(before)) return [];
     const volumes = volumesOf(before).filter((old) => volumesOf(after).some((next) => sharesAClaim(next, old)));
     return volumes
       .flatMap(({ claims, mounts }) =>

@@ -1,10 +1,12 @@
 // Finds what an object gains: privileges, exposure to outside traffic, and new images.
+
 import { isCustom } from '../../cluster/absence.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { type Json, own, stringAt } from '../../core/json.ts';
 import { groupOf, type KubeObject, placeObject } from '../../manifest/object.ts';
 import { containersOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
+import { isPassingHook } from '../effect.ts';
 import { type Cause, type Risk, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
@@ -39,7 +41,7 @@ export function findGains({ effects, surroundings }: RuleContext): Risk[] {
         : [];
     // Report a hook once, even if it runs for two events.
     if (after === effect.before || seen.has(object) || !seen.add(object)) return [];
-    const before = hook ? lastRunOf(effect, surroundings) : effect.before;
+    const before = hook && (isPassingHook(effect) || !effect.before) ? lastRunOf(effect, surroundings) : effect.before;
     const gained = <T>(factsOf: (object: KubeObject) => T[]): T[] => {
       const known = new Set((before ? factsOf(before) : []).map((fact) => JSON.stringify(fact)));
       return factsOf(after).filter((fact) => !known.has(JSON.stringify(fact)) && known.add(JSON.stringify(fact)));
@@ -59,7 +61,7 @@ export function findGains({ effects, surroundings }: RuleContext): Risk[] {
   });
 }
 
-/** The hook as last recorded. The live object is no basis for comparison, since it is often deleted after its run. */
+/** The hook as last recorded, for one that leaves no live object to compare with. */
 function lastRunOf({ object }: Effect, surroundings: Surroundings): KubeObject | undefined {
   const listing = surroundings.listingsOf(object).findLast(({ origin }) => origin === 'hook');
   return (

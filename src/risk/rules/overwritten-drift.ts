@@ -6,7 +6,7 @@ import { objectAt, own } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { groupKind } from '../../manifest/object.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
-import { deletedBy, type Effect } from '../effect.ts';
+import { deletedBy, type Effect, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -32,10 +32,14 @@ const DRIFT_OVERWRITTEN: Cause<ReturnType<typeof authorOf> & { paths: FieldPath[
 };
 
 export function findOverwrittenDrift({ effects }: RuleContext): Risk[] {
-  return effects.flatMap(({ object, drift = [] }) => {
+  return effects.flatMap((effect) => {
+    if (isPassingHook(effect)) return [];
+    const { object, hook, drift = [] } = effect;
+    // Controllers write to a hook again after each of its runs.
+    const byControllers = hook ? [] : ['controller', 'ca-injected'];
     const reverted = drift.filter(
       ({ onUpgrade, reason, needsNewerCrd }) =>
-        !needsNewerCrd && onUpgrade === 'revert' && (!reason || reason === 'controller' || reason === 'ca-injected'),
+        !needsNewerCrd && onUpgrade === 'revert' && (!reason || byControllers.includes(reason)),
     );
     return [...groupBy(reverted, (finding) => JSON.stringify(authorOf(finding))).values()].map((findings) =>
       riskOf(DRIFT_OVERWRITTEN, object, { ...authorOf(findings[0] as Drift), paths: findings.map(({ path }) => path) }),
@@ -50,7 +54,7 @@ const KEYS_DELETED: Cause<{ paths: FieldPath[] }> = {
   message: ({ paths }, wording) => `deleting it erases what no record holds: ${wording.fields(paths)}`,
 };
 
-/** Finds the keys of a deleted ConfigMap or Secret that others added or changed. */
+/** Finds the keys of a deleted ConfigMap or Secret that others added or changed. A hook's are in its drift. */
 export function findDeletedKeys({ effects, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect) => {
     const live = deletedBy(effect);

@@ -7,7 +7,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
 import { keepPolicyOf, survivesPruning } from '../../manifest/resource-policy.ts';
 import type { Effect } from '../effect.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -59,7 +59,7 @@ const POLICY_OVERRULED: Cause<{ policy: string; related: KubeObject[] }> = {
 export function findLostProtections({ effects, surroundings, cascade }: RuleContext): Risk[] {
   return effects.flatMap((effect): Risk[] => {
     const { action, origin, before } = effect;
-    if (!before || origin === 'hook') return [];
+    if (!before || isPassingHook(effect)) return [];
     const policy = action === 'delete' && origin === 'manifest' && keepPolicyOf(before);
     // An uninstall reads the policy in the record, and the loss's own remedy says so.
     if (policy && !survivesPruning(before)) return [riskOf(POLICY_UNREAD, before, { policy })];

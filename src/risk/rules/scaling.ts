@@ -13,7 +13,7 @@ import { groupKind, identityOf } from '../../manifest/object.ts';
 import { matchesSelector } from '../../manifest/pod-spec.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -84,7 +84,7 @@ export function findScalingRisks(context: RuleContext): Risk[] {
 
 function scalingBy(effect: Effect): Scaling | undefined {
   const { before, after, shape = shapeOf(effect.object) } = effect;
-  if (!before || !after || effect.hook) return undefined;
+  if (!before || !after || isPassingHook(effect)) return undefined;
   const paths = changesIn(effect)
     .filter((change) => isReplicaCount(change, shape) || change.path[1] === 'ordinals')
     .map(({ path }) => path);
@@ -131,8 +131,9 @@ function scalingThroughLimit(
 }
 
 /** A new workload adopts the pods that an earlier one left running, and scales them to its own count. */
-function scalingOfOrphans({ before, after, hook }: Effect, context: RuleContext): Scaling | undefined {
-  const running = after && !before && !hook ? orphanedReplicas(after, context) : 0;
+function scalingOfOrphans(effect: Effect, context: RuleContext): Scaling | undefined {
+  const { before, after } = effect;
+  const running = after && !before && !isPassingHook(effect) ? orphanedReplicas(after, context) : 0;
   if (!after || running === 0) return undefined;
   const earlier = { ...after, spec: { ...objectAt(after, 'spec'), replicas: running } };
   return { before: earlier, after, from: running, to: Number(dig(after, 'spec', 'replicas') ?? 1) };
