@@ -1,5 +1,6 @@
 // Finds writes and deletions of objects that the release does not own.
 import { indexBy } from '../../core/collections.ts';
+import { jsonEqual } from '../../core/json.ts';
 import { hasMarks, MANAGED_BY_LABEL } from '../../manifest/marks.ts';
 import type { Listing } from '../../release/history.ts';
 import type { Ownership } from '../../release/ownership.ts';
@@ -13,6 +14,13 @@ import type { Surroundings } from '../surroundings.ts';
 import { whyHelmDeletes } from './deleted-data.ts';
 
 const isRemoval = ({ action, origin }: Effect) => action === 'delete' && origin !== 'hook';
+
+/** Whether one of our own writes removes the object's owner references, and nothing else. */
+function onlyDisowns({ origin, before, after }: Effect): boolean {
+  if (origin || !before || !after) return false;
+  const { ownerReferences, ...metadata } = before.metadata;
+  return ownerReferences !== undefined && jsonEqual({ ...before, metadata }, after);
+}
 
 const NOT_OWNED: Cause<{ effect: Effect; ownership: Ownership }> = {
   id: 'not-owned',
@@ -54,6 +62,8 @@ export function findUnownedObjects({ effects, surroundings, cascade }: RuleConte
     // If Helm itself prunes an object with a keep policy, `protections.ts` reports that.
     const overrulesPolicy = ownership.verdict === 'kept' && isRemoval(effect) && !origin;
     if (isOwnedByRelease(ownership) && !overrulesPolicy) return [];
+    // The very owner that goes puts a dropped object in doubt, and without this write the object would go with it.
+    if (ownership.verdict === 'unknown' && ownership.policy && onlyDisowns(effect)) return [];
     // An object that goes anyway with its owner, CRD or Namespace is reported by `deleted-data.ts`, whoever owns it.
     const goesAnyway = isRemoval(effect) && (cascade.holderOf(before) || cascade.isDependant(before, true));
     return goesAnyway ? [] : riskOf(NOT_OWNED, before, { effect, ownership });
