@@ -14,7 +14,7 @@ import { PathSet } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
@@ -22,7 +22,6 @@ import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
 import { blocksHook } from '../preview/prediction/predict-extras.ts';
 import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
-import { conditionalFieldsOf, whyUnseen } from '../release/conditional-fields.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
@@ -36,26 +35,18 @@ import {
 } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf, toRiskResult } from '../risk/risk.ts';
-import { handOverStep, lastApplyOf, staleOwnersFor } from '../run/hand-over.ts';
-import type { HandOverStep } from '../run/steps.ts';
+import { lastApplyOf } from '../run/hand-over.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
-import {
-  caveatOf,
-  effectOfSwitch,
-  effectOfUpgrade,
-  judgeOverwrites,
-  judgeSwitch,
-  partOf,
-  upgradeOf,
-} from './effects.ts';
+import { caveatOf, effectOfSwitch, effectOfUpgrade, judgeOverwrites, judgeSwitch, partOf } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
-import type { HealthFinding, Inspected, ReleaseScope, Repair } from './model.ts';
+import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import type { NextObject, NextRender } from './next-render.ts';
 import { findRemainingLosses } from './remaining-losses.ts';
 import { findRenderDoubts } from './render-doubts.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
+import { StaleOwners } from './stale-owners.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
 import { nextRecordOf, podsOfHooks } from './unmet-needs.ts';
 
@@ -74,6 +65,7 @@ export class NextUpgrade {
   private readonly next: NextRender;
   private readonly method: Method;
   private readonly remedies: ConflictRemedies;
+  private readonly staleOwners: StaleOwners;
   private readonly effectsOfSwitch: Effect[] = [];
   private readonly overwrites: Effect[] = [];
   private readonly revertOutlook = once(() =>
@@ -92,6 +84,7 @@ export class NextUpgrade {
     this.inspected = inspected;
     this.next = next;
     this.remedies = new ConflictRemedies(inspected.release, inspected.observed, (paths) => this.fields(paths));
+    this.staleOwners = new StaleOwners(scope, inspected, next, (paths) => this.fields(paths));
     this.method = {
       kind: applies ? 'apply' : 'patch',
       // Flux forces every apply (internal/action/upgrade.go in helm-controller).
@@ -185,7 +178,9 @@ export class NextUpgrade {
     // Neither a revert, a hand-over nor force gets past an immutable field, so its own remedy is the only one.
     const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
     const stale =
-      method.kind === 'apply' && !method.forceConflicts ? this.staleOwners({ ...entry, live }, shape, immutable) : [];
+      method.kind === 'apply' && !method.forceConflicts
+        ? this.staleOwners.findings({ ...entry, live }, shape, immutable)
+        : [];
     const anew = new PathSet(rerendered);
     const isOfRender = (failure: Obstacle) =>
       ['conflict', 'immutable'].includes(failure.id) && fieldsIn(failure).some(({ path }) => anew.overlaps(path));
@@ -247,70 +242,6 @@ export class NextUpgrade {
         message: `server-side apply refuses ${cause}: ${this.fields(paths)}`,
         remedy,
       }));
-  }
-
-  private staleOwners(
-    { object, recorded = object, resource, live }: ComingWrite & NextObject & { live: KubeObject },
-    shape: Shape,
-    immutable: PathSet,
-  ): HealthFinding[] {
-    const { release: stored, current } = this.inspected;
-    const whole = { ...handOverStep(resource, recorded, current), isBeforeSwitch: true, shape };
-    // Only the conflict keeps the next upgrade from replacing a random password.
-    const lasting = once(() => {
-      const owners = staleOwnersFor(live, { ...whole, recorded: object, mayBeDropped: undefined });
-      return new Set(owners.flatMap(({ trails }) => trails.map(String)));
-    });
-    const mayChange = (trail: readonly string[]) =>
-      recorded === object
-        ? groupKind(object) === 'Secret' && trail[0] === 'f:data' && this.next.isInDoubt(object)
-        : !lasting().has(String(trail));
-    const step = {
-      ...whole,
-      mayBeDropped: (trail: readonly string[]) => whole.mayBeDropped?.(trail) || mayChange(trail),
-    };
-    const owners = belongsTo(live, stored) ? staleOwnersFor(live, step) : [];
-    const left = belongsTo(live, stored) ? this.leftWithOwners(live, step) : [];
-    if (owners.every(({ paths }) => paths.every((path) => immutable.overlaps(path)))) return left;
-    const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
-    const fields = this.fields(owners.flatMap(({ paths }) => paths));
-    const description = `hand back to Helm what ${managers} owns of ${nameOf(live)}: ${fields}`;
-    const repair: Repair = { step: { ...step, description }, of: { stored, current } };
-    const finding: HealthFinding = {
-      id: 'release-stale-owner',
-      severity: 'warning',
-      object: nameOf(live),
-      message: `${managers} still owns ${fields}. The value is the chart's, so nothing has drifted, but the next upgrade that changes it conflicts`,
-      remedy: `Run health --fix${this.scope.serverSide ? ' --server-side' : ''} -n ${stored.namespace}, which hands it back to Helm; no value changes and no pod restarts`,
-      repair,
-    };
-    return [finding, ...left];
-  }
-
-  private leftWithOwners(live: KubeObject, step: HandOverStep): HealthFinding[] {
-    const mayMove = (trail: readonly string[]) => !step.mayBeDropped?.(trail);
-    const owners = staleOwnersFor(live, { ...step, mayBeDropped: mayMove });
-    if (owners.length === 0) return [];
-    const managers = unique(owners.map(({ entry }) => entry.manager)).join(' and ');
-    const conditional = conditionalFieldsOf(this.inspected.current, step.recorded);
-    const unseen = whyUnseen(this.inspected.current, step.recorded);
-    const doubt = unseen ?? conditional?.cause;
-    const why = doubt
-      ? `${doubt}, so the next render may lack it, and Helm as its only owner would erase it`
-      : 'may render another value each time, so the next upgrade may conflict over it, and Helm as its only owner would replace it';
-    const preview = `diff ${upgradeOf(this.inspected, this.scope)} before you upgrade, and health again afterwards`;
-    const finding: HealthFinding = {
-      id: 'release-stale-owner',
-      severity: 'info',
-      object: nameOf(live),
-      message: `${managers} keeps ${this.fields(owners.flatMap(({ paths }) => paths))}, even under --fix: the template ${why}`,
-      remedy: unseen
-        ? `Upgrade with install ${upgradeOf(this.inspected, this.scope)}, which sees the next render and hands back to Helm what that holds`
-        : conditional
-          ? `Run ${preview}`
-          : `Put the live value into the values, or make the chart look it up. Run ${preview}`,
-    };
-    return [finding];
   }
 
   private failedRender(failure: Obstacle, object: KubeObject): HealthFinding {
