@@ -3,6 +3,7 @@ import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
 import { findLostAddresses } from './needs/addresses.ts';
+import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
@@ -54,6 +55,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findMissingNeeds,
   findLostProbePorts,
   findLostInterfaces,
+  findCalledServices,
   findLostAccess,
   findLostAddresses,
   findBlockedTraffic,

@@ -1743,6 +1743,125 @@ table(
   ],
 );
 
+function configured(args = [], mount = {}, name = 'web') {
+  const volumes = [
+    { name: 'data', persistentVolumeClaim: { claimName: 'data' } },
+    { name: 'conf', configMap: { name: 'settings' } },
+  ];
+  const volumeMounts = [
+    { name: 'data', mountPath: '/data', ...mount },
+    { name: 'conf', mountPath: '/etc/app' },
+  ];
+  return deployment({ name, pod: { volumes }, container: { args, volumeMounts } });
+}
+const confFile = (text) => configMap('settings', { 'app.conf': text });
+const refiled = (from, to, args) => [
+  [updates(confFile(from), confFile(to)), updates(configured(), configured(args))],
+  [bound('data')],
+];
+const moved = (text) => refiled(text, text.replace('/data', '/tmp'));
+const LOCKED = [updates(configured(), configured([], { readOnly: true }))];
+
+table(
+  'data that a configuration file or a mount puts out of reach',
+  ['data-loss', 'unexpected'],
+  [
+    ['a directive', ...moved('appendonly yes\ndir /data'), /dir in app.conf changes from \/data to \/tmp/],
+    ['YAML', ...moved('storage:\n  path: "/data/db"\nlog:\n  path: /tmp/db'), /storage.path in app.conf/],
+    ['INI', ...moved('[mysqld]\ndatadir = /data'), /mysqld.datadir in/],
+    ['JSON', ...moved('{"storage":{"path":"/data"}}'), /storage.path in/],
+    ['XML', ...moved('<db>\n  <path>/data/</path>\n</db>'), /db.path in/],
+    ['a comment', ...moved('# dir /data')],
+    ['a pid file', ...moved('pidfile /data/pid')],
+    ['a log goes to the output', ...refiled('log /data/log', 'log /dev/stdout')],
+    ['the path stays on the claim', ...refiled('dir /data', 'dir /data/')],
+    ['it never was on the claim', ...refiled('dir /database', 'dir /tmp')],
+    [
+      'a new flag overrides it',
+      ...refiled('dir /data', 'dir /data', ['--dir', '/tmp']),
+      /--dir changes from \/data to \/tmp/,
+    ],
+    ['a new flag repeats it', ...refiled('dir /data', 'dir /data', ['--dir', '/data'])],
+    ['a new flag sets something else', ...refiled('dir /data', 'dir /data', ['--cache', '/tmp'])],
+    ['the only mount becomes read-only', LOCKED, [bound('data')], /\/data becomes read-only/],
+    ['another workload still writes', LOCKED, [bound('data'), configured([], {}, 'writer')]],
+    ['it was read-only before', [updates(configured([], { readOnly: true }))], [bound('data')]],
+  ],
+);
+
+{
+  const ns = RELEASE.namespace;
+  const db = (port = 5432, more = {}) => service('db', { ports: [{ port }], ...more });
+  const headless = (port) => db(port, { clusterIP: 'None' });
+  const envOf = (variables) => Object.entries(variables).map(([name, value]) => ({ name, value }));
+  const client = (variables, more) => theirs({ container: { env: envOf(variables), ...more } });
+  const [GONE, RENUMBERED] = [[deletes(db())], [updates(db(), db(5433))]];
+  const CALLED =
+    /^in-use: Service\/db: it is deleted, and the pods of Deployment\/reports still call it by name; change those first$/;
+  const url = { A: `postgres://app:hunter2@db.${ns}.svc.cluster.local:5432/app` };
+  const calling = [
+    url,
+    { A: `db.${ns}` },
+    { A: 'http://db/x' },
+    { A: 'u:p@db' },
+    { A: 'a:80,db:5432' },
+    { PGHOST: 'db' },
+  ];
+  const notCalling = [
+    { DB_NAME: 'db' },
+    { GHOST_USER: 'db' },
+    { A: 'postgres://db:5432@elsewhere/db' },
+    { A: 'db.other.svc:5432' },
+    { A: `https://db.${ns}.example.com` },
+    { A: `db.${ns}=1` },
+    { A: 'http://db-0.db' },
+    { IMAGE: 'db:16' },
+    { NO_PROXY: `db.${ns}.svc` },
+  ];
+  const namespaceVariable = { name: 'NS', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } };
+  const reader = (mount) => theirs(mounted({ configMap: { name: 'settings' } }, mount));
+  const settings = (host) => configMap('settings', { DB_HOST: host });
+  table(
+    'a Service that is called by name',
+    ['in-use'],
+    [
+      ...calling.map((env) => [`by ${JSON.stringify(env)}`, GONE, [client(env)], CALLED]),
+      ...notCalling.map((env) => [`not by ${JSON.stringify(env)}`, GONE, [client(env)]]),
+      ['by a flag', GONE, [client({}, { args: ['--host', 'db'] })], CALLED],
+      ['through a variable', GONE, [client({}, { env: [namespaceVariable], args: ['db.$(NS).svc'] })], CALLED],
+      ['by envFrom', GONE, [settings('db'), client({}, ALL_SETTINGS.container)], CALLED],
+      ['env overrides envFrom', GONE, [settings('db'), client({ DB_HOST: 'other' }, ALL_SETTINGS.container)]],
+      ['by a file', GONE, [confFile('database:\n  host: db'), reader()], CALLED],
+      ['by a comment', GONE, [confFile('# db:5432'), reader()]],
+      ['by a key that is not mounted', GONE, [confFile('db:5432'), reader({ subPath: 'other' })]],
+      ["by a pod's name", [deletes(headless())], [client({ A: `db-0.db.${ns}.svc:7000` })], CALLED],
+      ['by a client in the release', [updates(client(url)), creates(renamed(db())), ...GONE], [], CALLED],
+      [
+        'both sides are renamed',
+        [updates(client(url), client({ A: 'db2:5432' })), creates(renamed(db())), ...GONE],
+        [],
+      ],
+      [
+        'its ConfigMap follows',
+        [updates(settings('db'), settings('db2')), ...GONE],
+        [client({}, ALL_SETTINGS.container)],
+      ],
+      ['the client goes too', [deletes(client(url)), ...GONE], []],
+      ['by an earlier hook', [hooks('pre-delete', [job({ container: { env: envOf(url) } })]), ...GONE], []],
+      ['it is made anew', [...GONE, creates(db())], [client(url)]],
+      [
+        'a bare name in another namespace',
+        [{ ...GONE[0], object: inNamespace(db(), 'other'), before: inNamespace(ownLive(db()), 'other') }],
+        [client({ PGHOST: 'db' })],
+      ],
+      ['its port goes', RENUMBERED, [client(url)], /loses the port 5432, which the pods of Deployment\/reports/],
+      ['the port has its own variable', RENUMBERED, [client({ PGHOST: 'db', PGPORT: '5432' })], /loses the port 5432/],
+      ['no port is named', RENUMBERED, [client({ PGHOST: 'db' })]],
+      ['a headless Service needs no port', [updates(headless(), headless(5433))], [client(url)]],
+    ],
+  );
+}
+
 const toPort = (port) => withSpec(routing('a'), { defaultBackend: { service: { name: 'web', port } } });
 const WEB = service('web', { ports: [{ name: 'http', port: 80, targetPort: 8080 }] });
 

@@ -41,13 +41,30 @@ const DATA_HIDDEN: Cause<{ claims: string[]; path: string }> = {
   remedy: () => 'if the pods still need that, copy it into the new volume first',
 };
 
+const MADE_READ_ONLY: Cause<{ claims: string[]; path: string }> = {
+  id: 'unexpected',
+  message: ({ claims, path }, wording) =>
+    `${path} becomes read-only, so its pods can no longer write to ${wording.some(claims)}`,
+  remedy: () => 'if they keep their data there, leave out readOnly',
+};
+
+/** The workload goes on mounting the claims of `old`, but nowhere for writing. */
+export function madeReadOnly(workload: KubeObject, old: Volume): Risk[] {
+  const mounts = volumesOf(workload).flatMap((volume) => (sharesAClaim(volume, old) ? volume.mounts : []));
+  const [written] = survivingMounts(workload, old);
+  const still = written?.afterwards.find((other) => sharesAClaim(other, old));
+  return still && mounts.every(({ isReadOnly }) => isReadOnly)
+    ? [riskOf(MADE_READ_ONLY, workload, { claims: old.claims, path: still.path })]
+    : [];
+}
+
 /** For a volume whose claims are not stranded. */
 export function changedMounts(workload: KubeObject, old: Volume, timeline: Timeline): Risk[] {
   return [
     ...droppedByHelpers(workload, old),
     ...movedMounts(workload, old),
     ...hiddenData(workload, old),
-    ...survivingMounts(workload, old).flatMap((mounts) => changedDataPaths(workload, old.claims, mounts, timeline)),
+    ...survivingMounts(workload, old).flatMap((mounts) => changedDataPaths(workload, old, mounts, timeline)),
   ];
 }
 

@@ -20,6 +20,7 @@ import {
   droppedMounts,
   hiddenData,
   isHelper,
+  madeReadOnly,
   replacedStorage,
   sharesAClaim,
   survivingMounts,
@@ -116,7 +117,9 @@ export function findStrandedData(context: RuleContext): Risk[] {
     const related =
       stranded.length > 0 && destinations.every(({ isUnmounted }) => isUnmounted) ? otherWriters(volume, context) : [];
     if (related.length > 0) return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related });
-    return stranded.length > 0 || !staying ? stranded : changedMounts(staying, volume, timeline);
+    if (stranded.length > 0 || !staying) return stranded;
+    const readOnly = madeReadOnly(staying, volume).filter(() => otherWriters(volume, context).length === 0);
+    return [...readOnly, ...changedMounts(staying, volume, timeline)];
   });
   risks.push(...strandedByOperators(context));
   return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];

@@ -1,0 +1,128 @@
+// Finds Services that go, or lose a port, while a workload still calls them by their DNS name.
+import { groupBy, indexBy, once, oncePer, unique } from '../../core/collections.ts';
+import { listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { outcomeOfJobOrPod } from '../../manifest/kinds.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, refOf } from '../../manifest/object.ts';
+import { containersOf, hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
+import { type Call, callsInSetting, callsInText } from '../../manifest/service-names.ts';
+import { commandLineOf, mountedConfigOf, type Settings, settingsOf, withVariables } from '../../manifest/settings.ts';
+import { changesIn } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { afterThePlan, listAfterThePlan, workloadsIn } from './graph.ts';
+
+const STILL_CALLED_BY_NAME: Cause<{ related: KubeObject[]; ports?: string[] }> = {
+  id: 'in-use',
+  message: ({ related, ports }, wording) =>
+    ports
+      ? `it loses the port ${wording.some(ports)}, which the pods of ${wording.names(related)} still call`
+      : `it is deleted, and the pods of ${wording.names(related)} still call it by name`,
+  remedy: () => 'change those first',
+};
+
+/** Without `ports`, the whole Service goes. */
+interface Loss {
+  service: KubeObject;
+  ports?: string[];
+}
+
+const portsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.port').map(String);
+const isHeadless = ({ spec }: KubeObject) => stringAt(spec, 'clusterIP') === 'None';
+/** Such a Service is only a name in DNS, so its clients reach ports that it does not list. */
+const takesAnyPort = (service: KubeObject) => isHeadless(service) || stringAt(service.spec, 'type') === 'ExternalName';
+
+export function findCalledServices(context: RuleContext): Risk[] {
+  const losses = indexBy(lossesIn(context), ({ service: { metadata } }) => `${metadata.namespace}/${metadata.name}`);
+  if (losses.size === 0) return [];
+  const homes = [...losses.values()].map(({ service }) => service.metadata.namespace ?? '');
+  const broken = unique([...homes, context.surroundings.release.namespace]).flatMap((home) => {
+    const keyOf = ({ name, namespace = home }: Call) => `${namespace}/${name}`;
+    const callsOf = callsFrom(home, context, (call) => breaks(call, losses.get(keyOf(call))));
+    return clientsIn(home, context).flatMap((client) =>
+      callsOf(client).map((call) => ({ client, key: keyOf(call), port: call.port })),
+    );
+  });
+  const byService = groupBy(broken, ({ key }) => key);
+  return [...losses].flatMap(([key, { service, ports }]) => {
+    const calls = byService.get(key) ?? [];
+    const related = unique(calls.map(({ client }) => client));
+    const called = ports?.filter((port) => calls.some((call) => call.port === port));
+    return related.length > 0 ? riskOf(STILL_CALLED_BY_NAME, service, { related, ports: called }) : [];
+  });
+}
+
+function lossesIn({ effects, timeline }: RuleContext): Loss[] {
+  return effects.flatMap(({ before: service, hook }): Loss[] => {
+    if (!service || hook || groupKind(service) !== 'Service') return [];
+    const after = timeline.atTheEnd(service);
+    if (!after) return [{ service }];
+    const kept = new Set(portsOf(after));
+    const ports = portsOf(service).filter((port) => !kept.has(port));
+    return ports.length > 0 && !takesAnyPort(after) ? [{ service, ports }] : [];
+  });
+}
+
+function breaks({ port, isToPod }: Call, loss: Loss | undefined): boolean {
+  if (!loss || (isToPod && !isHeadless(loss.service))) return false;
+  if (loss.ports) return port !== undefined && loss.ports.includes(port);
+  // A number that the Service never served is something else, such as the tag in `postgres:16`.
+  return port === undefined || takesAnyPort(loss.service) || portsOf(loss.service).includes(port);
+}
+
+/** The workloads that run in a namespace when the plan ends. A hook has finished by then. */
+function clientsIn(namespace: string, context: RuleContext): KubeObject[] {
+  const { effects, surroundings, timeline } = context;
+  const byUid = indexBy(effects, ({ before }) => before?.metadata.uid ?? '');
+  // What an owner will tell its workloads after a change cannot be told.
+  const followsItsOwner = ({ metadata }: KubeObject) =>
+    metadata.ownerReferences?.some(({ uid }) => {
+      const effect = uid ? byUid.get(uid) : undefined;
+      return effect && changesIn(effect).length > 0;
+    });
+  const untouched = workloadsIn(surroundings, namespace).found.filter(
+    (live) => timeline.effectsOn(refOf(live)).length === 0 && afterThePlan(live, context) && !followsItsOwner(live),
+  );
+  const written = timeline
+    .written()
+    .filter((object) => object.metadata.namespace === namespace && podSpecOf(object) && !outcomeOfJobOrPod(object))
+    .filter((workload) => !timeline.effectsOn(refOf(workload)).at(-1)?.effect.hook);
+  return [...written, ...untouched].filter(hasPods);
+}
+
+/** Finds a workload's `isWanted` calls. A ConfigMap is searched once, however many workloads read it. */
+function callsFrom(namespace: string, context: RuleContext, isWanted: (call: Call) => boolean) {
+  const maps = once(() =>
+    indexBy(listAfterThePlan({ apiVersion: 'v1', kind: 'ConfigMap' }, namespace, context), (map) => map.metadata.name),
+  );
+  const dataOf = (name?: string) => (name ? objectAt(maps().get(name), 'data') : {});
+  const callsIn = (settings: Settings) =>
+    [...settings.keys()].flatMap((key) =>
+      callsInSetting(key, settings)
+        .filter(isWanted)
+        .map((call) => ({ ...call, key })),
+    );
+  const callsInMap = oncePer((name: string | undefined) =>
+    callsIn(new Map(Object.entries(dataOf(name)).map(([key, value]) => [key, String(value)]))),
+  );
+  return (workload: KubeObject): Call[] =>
+    containersOf(workload).flatMap((container) => {
+      const settings = settingsOf({ ...objectAt(container), envFrom: [] }, dataOf, namespace);
+      return [
+        ...callsIn(settings),
+        ...commandLineOf(container)
+          .flatMap((word) => callsInText(withVariables(word, settings)))
+          .filter(isWanted),
+        // A variable in `env` overrides the same one from `envFrom`.
+        ...listAt(container, 'envFrom').flatMap((source) =>
+          callsInMap(stringAt(source, 'configMapRef', 'name')).filter(
+            ({ key }) => !settings.has(`${stringAt(source, 'prefix') ?? ''}${key}`),
+          ),
+        ),
+        ...mountedConfigOf(workload, container).flatMap(({ name, key }) =>
+          callsInMap(name).filter((call) => !key || call.key === key),
+        ),
+      ];
+    });
+}
