@@ -196,7 +196,7 @@ export function costOfRecreating(live: KubeObject, orphans = true): string {
  */
 export function mendableBy(hooks: KubeObject[], event: string, failure: Obstacle): Obstacle {
   if (hooks.length === 0) return failure;
-  const names = someOf(hooks.map(({ kind, metadata }) => `${kind}/${metadata.name ?? metadata.generateName}`));
+  const names = someOf(hooks.map(({ kind, metadata }) => `${kind}/${metadata.name || metadata.generateName}`));
   const remedy: Cause<object>['remedy'] = (facts, wording) =>
     [failure.cause.remedy?.(facts, wording), `The ${event} hook ${names} runs first and may mend this`]
       .filter(Boolean)

@@ -7,7 +7,7 @@ import { groupKind, refOf } from '../../manifest/object.ts';
 import { containersOf, hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import { type Call, callsInSetting, callsInText } from '../../manifest/service-names.ts';
 import { commandLineOf, mountedConfigOf, type Settings, settingsOf, withVariables } from '../../manifest/settings.ts';
-import { changesIn } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -54,8 +54,9 @@ export function findCalledServices(context: RuleContext): Risk[] {
 }
 
 function lossesIn({ effects, timeline }: RuleContext): Loss[] {
-  return effects.flatMap(({ before: service, hook }): Loss[] => {
-    if (!service || hook || groupKind(service) !== 'Service') return [];
+  return effects.flatMap((effect): Loss[] => {
+    const { before: service } = effect;
+    if (!service || isPassingHook(effect) || groupKind(service) !== 'Service') return [];
     const after = timeline.atTheEnd(service);
     if (!after) return [{ service }];
     const kept = new Set(portsOf(after));
@@ -71,7 +72,7 @@ function breaks({ port, isToPod }: Call, loss: Loss | undefined): boolean {
   return port === undefined || takesAnyPort(loss.service) || portsOf(loss.service).includes(port);
 }
 
-/** The workloads that run in a namespace when the plan ends. A hook has finished by then. */
+/** The workloads that run in a namespace when the plan ends. A passing hook has finished by then. */
 function clientsIn(namespace: string, context: RuleContext): KubeObject[] {
   const { effects, surroundings, timeline } = context;
   const byUid = indexBy(effects, ({ before }) => before?.metadata.uid ?? '');
@@ -87,7 +88,7 @@ function clientsIn(namespace: string, context: RuleContext): KubeObject[] {
   const written = timeline
     .written()
     .filter((object) => object.metadata.namespace === namespace && podSpecOf(object) && !outcomeOfJobOrPod(object))
-    .filter((workload) => !timeline.effectsOn(refOf(workload)).at(-1)?.effect.hook);
+    .filter((workload) => !timeline.effectsOn(refOf(workload)).every(({ effect }) => isPassingHook(effect)));
   return [...written, ...untouched].filter(hasPods);
 }
 

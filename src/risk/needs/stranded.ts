@@ -2,7 +2,7 @@
 
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
-import { groupBy, indexBy, once, oncePer } from '../../core/collections.ts';
+import { cached, groupBy, indexBy, once, oncePer } from '../../core/collections.ts';
 import { listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -151,10 +151,15 @@ const claimNamed = (name: string, namespace: string) => ({
   metadata: { name, namespace },
 });
 
+const indexes = new WeakMap<KubeObject[], Map<string, KubeObject>>();
+/** Every volume asks about the same list of claims. */
+const byName = (claims: KubeObject[]) =>
+  cached(indexes, claims, () => indexBy(claims, ({ metadata }) => metadata.name));
+
 /** Those of the claims that are bound, and that the plan does not delete. One that cannot be read counts as bound. */
 function lastingClaims(names: string[], namespace: string, { surroundings, cascade }: RuleContext): KubeObject[] {
   const { found, unread } = surroundings.list(CLAIMS, namespace);
-  const existing = indexBy(found, ({ metadata }) => metadata.name);
+  const existing = byName(found);
   return names
     .flatMap((name) => existing.get(name) ?? (unread ? claimNamed(name, namespace) : []))
     .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
@@ -243,7 +248,7 @@ function strandedBy(destination: Destination, old: Volume, context: RuleContext)
   const madeAt = (claim: KubeObject | undefined) => stringAt(claim, 'metadata', 'creationTimestamp') ?? '';
   const taken = destination.subPath === undefined ? destination.claims : [];
   const { namespace: place = namespace } = destination.workload.metadata;
-  const waiting = indexBy(surroundings.list(CLAIMS, place).found, ({ metadata }) => metadata.name);
+  const waiting = byName(surroundings.list(CLAIMS, place).found);
   const there = taken.flatMap((name) => waiting.get(name) ?? []);
   // Whatever its age, a claim that the pods already run with was not prepared for the move.
   const running = listAt(podSpecOf(old.workload), 'containers');

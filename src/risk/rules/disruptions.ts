@@ -12,6 +12,7 @@ import { volumesOf } from '../../manifest/volumes.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
 import { type LeftBehind, leftBehind, rollsEveryPod } from '../left-behind.ts';
+import { hasRunningPods } from '../needs/pod-admission.ts';
 import { claimsLeftBehind } from '../needs/stranded.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -39,7 +40,7 @@ const FINALIZED: Cause<{ finalizers: string[] }> = {
 function deletionOf(live: KubeObject, claims: KubeObject[], orphans?: boolean): Risk {
   const finalizers = isCustom(live) ? operatorsFinalizers(live) : [];
   if (finalizers.length > 0) return riskOf(FINALIZED, live, { finalizers });
-  const isRunning = hasRunningPods(live) && !orphans;
+  const isRunning = hasPodsToStop(live) && !orphans;
   return isRunning || claims.length > 0
     ? riskOf(WORKLOAD_DELETED, live, { isRunning, claims })
     : riskOf(DELETED, live, {});
@@ -47,19 +48,17 @@ function deletionOf(live: KubeObject, claims: KubeObject[], orphans?: boolean): 
 
 const hasReadyPods = ({ status }: KubeObject) => Number(dig(status, 'readyReplicas') ?? dig(status, 'numberReady')) > 0;
 
-/** Pods that are not ready at this moment stop all the same. */
-const hasStartedPods = (live: KubeObject) =>
-  podSpecOf(live) !== undefined &&
-  Number(dig(live, 'status', 'replicas') ?? dig(live, 'status', 'currentNumberScheduled')) > 0;
-
 const isRunningTask = (live: KubeObject) =>
   isJobOrPod(live) && (dig(live, 'status', 'phase') === 'Running' || Number(dig(live, 'status', 'active')) > 0);
 
-const hasRunningPods = (live: KubeObject) => hasReadyPods(live) || hasStartedPods(live) || isRunningTask(live);
+/** Pods that are not ready at this moment stop all the same. */
+const hasPodsToStop = (live: KubeObject) =>
+  hasReadyPods(live) || (podSpecOf(live) !== undefined && hasRunningPods(live)) || isRunningTask(live);
 
 const RECREATED: Cause<{ live: KubeObject; orphans: boolean }> = {
   id: 'recreated',
-  ruling: () => 'warning',
+  // Orphaned pods run on.
+  ruling: ({ orphans }) => (orphans ? 'note' : 'warning'),
   message: ({ live, orphans }) => `is deleted and made anew: ${costOfRecreating(live, orphans)}`,
 };
 
@@ -108,7 +107,7 @@ export function findDisruptions(context: RuleContext): Risk[] {
       const hadPods = predecessor && predecessor.kind !== 'CronJob' && hasPods(predecessor);
       return hadPods && hasPods(after) ? [riskOf(RESTART, object, { stopsAll: true })] : [];
     }
-    const isServingHook = hook && !isJobOrPod(before) && hasRunningPods(before);
+    const isServingHook = hook && !isJobOrPod(before) && hasPodsToStop(before);
     if (hook && !timeline.atTheEnd(object)) return isServingHook ? [deletionOf(before, [])] : [];
     if (!after && hook) return [];
     if (!after) {
