@@ -16,6 +16,8 @@ export interface ListOptions {
   /** Leaves out everything but the metadata. */
   metadataOnly?: boolean;
   pageSize?: number;
+  /** Takes what the server has cached, which spares it a call to etcd and may be a moment old. It comes in one page. */
+  mayBeStale?: boolean;
 }
 
 export interface WriteOptions extends Pick<ApiRequest, 'onWarning' | 'attempts'> {
@@ -97,12 +99,13 @@ export class Cluster {
   }
 
   async list(resource: Resource, namespace: string, options: ListOptions = {}): Promise<KubeObject[]> {
-    const { labelSelector, fieldSelector, metadataOnly, pageSize = 500 } = options;
+    const { labelSelector, fieldSelector, metadataOnly, mayBeStale, pageSize = 500 } = options;
     const path = resourcePath(resource, namespace);
     let items: KubeObject[] = [];
     let token: string | undefined;
     for (let restarts = 0; ; ) {
-      const query = { labelSelector, fieldSelector, limit: pageSize, continue: token };
+      const resourceVersion = mayBeStale && !token ? '0' : undefined;
+      const query = { labelSelector, fieldSelector, limit: pageSize, continue: token, resourceVersion };
       try {
         const page = await this.send({ path, query, accept: metadataOnly ? METADATA_LIST : undefined });
         if (!stringAt(page, 'kind')?.endsWith('List')) throw unexpectedAnswer(path);

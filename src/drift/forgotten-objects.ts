@@ -49,14 +49,16 @@ const mayBeLeftOver = ({ kind, verbs = [] }: Resource) =>
 
 /** Gives the search for a release's marks. The search needs no live object, so it can run while those are read. */
 export function markSearch(snapshot: Snapshot): MarkSearch {
-  const lists = new SharedLists(snapshot, MARKED, (live) =>
-    releaseLabel(claimedBy(live) ?? { name: '', namespace: '' }),
-  );
+  const releaseOf = (live: KubeObject) => releaseLabel(claimedBy(live) ?? { name: '', namespace: '' });
+  // The server's cache will do for the first search, because a find leads to the search in every kind, which asks anew.
+  const cachedLists = new SharedLists(snapshot, { ...MARKED, mayBeStale: true }, releaseOf);
+  const freshLists = new SharedLists(snapshot, MARKED, releaseOf);
   const activeKinds = once(() =>
     Promise.all(ACTIVE_KINDS.map((kind) => unless(isUserError, snapshot.cluster.discovery.find(kind)))),
   );
   const everyKind = once(async () => (await snapshot.cluster.discovery.all()).resources.filter(mayBeLeftOver));
   return async (release, objects, inEveryKind) => {
+    const lists = inEveryKind ? freshLists : cachedLists;
     const kinds = [
       ...(inEveryKind ? await everyKind() : []),
       ...(await activeKinds()),
