@@ -256,7 +256,7 @@ describe('what deserves a look', { concurrency: 4 }, () => {
     );
   });
 
-  test('a claim that has grown fails a smaller chart, is never to be deleted unwarned, and cannot be rolled back', async (t) => {
+  test('a claim that has grown fails a smaller chart, is never to be deleted unwarned, and cannot be rolled back', async () => {
     const scene = await newScene();
     const metadata = { name: scene.namespace };
     await scene.create({
@@ -266,8 +266,6 @@ describe('what deserves a look', { concurrency: 4 }, () => {
       provisioner: 'example.com/none',
       allowVolumeExpansion: true,
     });
-    // While the cluster has a class but no default, other tests' claims get a warning.
-    t.after(() => scene.kubectl('delete', 'storageclass', metadata.name));
     const spec = {
       capacity: { storage: '1Gi' },
       accessModes: ['ReadWriteOnce'],

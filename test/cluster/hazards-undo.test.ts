@@ -21,6 +21,9 @@ async function succeeds(scene, ...args) {
   return result.json;
 }
 
+// Whether a new claim is warned of depends on the StorageClasses that other tests have made.
+const ownWarnings = ({ warnings }) => warnings.filter((text) => !text.includes('StorageClass'));
+
 describe('the ways back', { concurrency: 4 }, () => {
   test('a rollback passes over revisions that never became ready, where plain Helm does not', async () => {
     const scene = await newScene();
@@ -143,7 +146,11 @@ describe('the ways back', { concurrency: 4 }, () => {
       await scene.kubectl('scale', 'statefulset/db', '--replicas=3');
       const flags = ['--recreate=StatefulSet/db', '--no-wait', '--allow-drift'];
       const { code, json, output } = await install(scene, set('new', 2), flags);
-      assert.deepEqual([code, json.warnings.map((text) => /change of serviceName/.test(text))], [0, [true]], output);
+      assert.deepEqual(
+        [code, ownWarnings(json).map((text) => /change of serviceName/.test(text))],
+        [0, [true]],
+        output,
+      );
       const { spec } = await scene.get(set());
       assert.deepEqual([spec.serviceName, spec.revisionHistoryLimit, spec.replicas], ['new', 2, 3]);
     });
@@ -195,7 +202,11 @@ ${more}`;
       const { code, json, output } = await install(scene, { folder }, flags);
       assert.match(json.steps[0], /^put \S+ back, which an interrupted run had deleted/, output);
       assert.equal(await scene.kubectl('get', 'secrets', '-l', 'tillerless/copy-for', '-o', 'name'), '');
-      assert.deepEqual([code, json.warnings.map((text) => /change of serviceName/.test(text))], [0, [true]], output);
+      assert.deepEqual(
+        [code, ownWarnings(json).map((text) => /change of serviceName/.test(text))],
+        [0, [true]],
+        output,
+      );
       const [kept, { spec }] = [await scene.get(secret()), await scene.get(statefulSet())];
       assert.deepEqual([kept.type, kept.data, spec.serviceName, spec.replicas], ['example.com/login', data, 'new', 3]);
     });
