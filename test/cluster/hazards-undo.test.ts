@@ -21,8 +21,8 @@ async function succeeds(scene, ...args) {
   return result.json;
 }
 
-// Whether a new claim is warned of depends on the StorageClasses that other tests have made.
-const ownWarnings = ({ warnings }) => warnings.filter((text) => !text.includes('StorageClass'));
+// Besides the recreation itself. Whether a new claim is warned of depends on the StorageClasses that other tests have made.
+const ownWarnings = ({ warnings }) => warnings.filter((text) => !/is deleted and made anew|StorageClass/.test(text));
 
 describe('the ways back', { concurrency: 4 }, () => {
   test('a rollback passes over revisions that never became ready, where plain Helm does not', async () => {
