@@ -29,6 +29,19 @@ const database = (value) =>
     container: { env: [{ name: 'DB_PASSWORD', value }] },
     pod: { volumes: WRITER.spec.template.spec.volumes },
   });
+const summed = (digit) => ({
+  ...WRITER,
+  spec: {
+    ...WRITER.spec,
+    template: {
+      ...WRITER.spec.template,
+      metadata: {
+        ...WRITER.spec.template.metadata,
+        annotations: { 'checksum/secret': `9f86d0${digit}`.repeat(9).padEnd(64, 'a') },
+      },
+    },
+  },
+});
 const settings = (password) => core('ConfigMap', { data: { 'app.ini': `port = 1\npassword = ${password}\n` } });
 const KEPT = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
 const VARYING = '{{ randAlphaNum 16 }}';
@@ -132,6 +145,7 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a new password beside data', [login(OLD), WRITER, claim()], [login(NEW), WRITER, claim()], LOSS],
   ['a new password in a variable, beside data', [database(OLD), claim()], [database(NEW), claim()], LOSS],
   ['a new password in a file, beside data', [settings(OLD), WRITER, claim()], [settings(NEW), WRITER, claim()], LOSS],
+  ["a Secret's new checksum, beside data", [summed(1), claim()], [summed(2), claim()]],
   ['a new password in a file, with no data', [settings(OLD)], [settings(NEW)]],
   ['a new password in a hook', [hook(login(OLD)), READER], [hook(login(NEW)), READER], LOSS],
   ['a new password in an immutable Secret', [login(OLD, IMMUTABLE)], [login(NEW, IMMUTABLE)], FAILS],

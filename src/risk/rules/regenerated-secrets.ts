@@ -66,7 +66,8 @@ function replacedGeneratedFields(effect: Effect, { surroundings }: RuleContext):
   if (!before || !after || isCrd(object)) return [];
   const textAfter = once(() => stringifyJson(after));
   return changesIn(effect).flatMap(({ change, path, from = null }) => {
-    const passwords = change === 'modified' && path[0] !== 'metadata' ? credentialsAt(object.kind, path, from) : [];
+    // A Secret's checksum in an annotation is masked like a password, and unlocks nothing.
+    const passwords = change === 'modified' && !path.includes('metadata') ? credentialsAt(object.kind, path, from) : [];
     const gone = passwords.filter((password) => !textAfter().includes(password));
     const { object: recorded, source } = (gone.length > 0 && surroundings.listingsOf(before).at(-1)) || {};
     if (!recorded || !source || !jsonEqual(valueAt(recorded, path), from)) return [];
