@@ -125,3 +125,6 @@ function mountsOf(workload: KubeObject, volume: string, isReadOnly: boolean): Mo
 
 /** A variable or flag that tells a program where its data is, such as `PGDATA`. */
 export const NAMES_DATA_FOLDER = /(^|[-_.])(pgdata|(data|db|storage)[-_.]?(dir|directory|path))$/i;
+
+/** A volume counts as written unless all of its mounts are read-only. */
+export const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly);

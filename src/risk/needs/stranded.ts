@@ -9,7 +9,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
-import { isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
+import { isPrepopulatedClaim, isWritten, volumesOf } from '../../manifest/volumes.ts';
 import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -65,7 +65,6 @@ const DATA_STRANDED: Cause<{
 export const isStranding = ({ cause }: Risk) => cause === DATA_STRANDED;
 
 const placedClaims = ({ workload, claims }: Volume) => claims.map((name) => `${workload.metadata.namespace}/${name}`);
-const isWritten = ({ mounts }: Volume) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly);
 
 const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> = {
   id: 'unexpected',

@@ -6,7 +6,7 @@ import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf } from '../../manifest/object.ts';
 import { podLabelsOf, podSpecOf, selectorText } from '../../manifest/pod-spec.ts';
-import { imageNameOf, volumesOf } from '../../manifest/volumes.ts';
+import { imageNameOf, isWritten, volumesOf } from '../../manifest/volumes.ts';
 import type { Effect } from '../effect.ts';
 import { isPassingHook } from '../effect.ts';
 import { workloadsBehind } from './selected-pods.ts';
@@ -69,7 +69,7 @@ function profilesOf(workloads: KubeObject[], services: KubeObject[]): Profile[] 
     const containers = listAt(podSpecOf(workload), 'containers');
     const images = containers.flatMap((container) => imageNameOf(container) ?? []);
     const volumes = volumesOf(workload).filter(({ claims }) => claims.length > 0);
-    const written = volumes.filter(({ mounts }) => mounts.length === 0 || mounts.some(({ isReadOnly }) => !isReadOnly));
+    const written = volumes.filter(isWritten);
     const traits = {
       claim: written.flatMap(({ claims }) => claims.map((claim) => `${namespace}/${claim}`)),
       name: [name],
