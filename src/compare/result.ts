@@ -111,6 +111,7 @@ export type RiskId =
   | 'release-state'
   | 'new-render'
   | 'helm-version'
+  | 'caveat'
   | 'fail-on';
 
 /** A risk in words. */

@@ -1,6 +1,6 @@
 // From an inventory to the steps of a delete.
 import { builtinScope } from '../compare/builtin-shapes.ts';
-import { groupBy, indexBy, unique } from '../core/collections.ts';
+import { groupBy, indexBy } from '../core/collections.ts';
 import { listAt, stringAt } from '../core/json.ts';
 import { plural } from '../core/text.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
@@ -16,10 +16,10 @@ import type { Release } from '../release/model.ts';
 import { newestRecord } from '../release/model.ts';
 import type { Consent } from '../risk/consent.ts';
 import { givenFlags } from '../risk/consent.ts';
-import { obstacle } from '../risk/risk.ts';
+import { caveat, type Obstacle, obstacle } from '../risk/risk.ts';
 import { disownStep } from '../run/disown.ts';
-import type { Plan, ReleasePlan, Step } from '../run/steps.ts';
-import { deleteStep, joinPlans, recordDeletion } from '../run/steps.ts';
+import type { ReleasePlan, Step } from '../run/steps.ts';
+import { deleteStep, recordDeletion } from '../run/steps.ts';
 import { candidatesToDelete, reasonToStay, subjectOfInventory, toDeletion } from './candidates.ts';
 import type { Candidate, DeleteOptions, Inventory } from './model.ts';
 import type { Stage } from './stages.ts';
@@ -42,11 +42,9 @@ export function planDelete(inventory: Inventory, options: DeleteOptions): Delete
     stepsOf(stage, byStage, inventory, options).map((step) => ({ ...step, stage })),
   );
   const going = STAGES.flatMap((stage) => byStage.get(stage) ?? []);
-  const { obstacles, warnings } = joinPlans(
-    { warnings: [...inventory.warnings, ...(activeRevision ? deployerWarnings(activeRevision) : [])] },
-    uncheckedParts(inventory, options),
-  );
-  return { ...subjectOfInventory(inventory), inventory, steps, going, obstacles, warnings: unique(warnings) };
+  const caveats = [...inventory.warnings, ...(activeRevision ? deployerWarnings(activeRevision) : [])].map(caveat);
+  const obstacles = [...caveats, ...uncheckedParts(inventory, options)];
+  return { ...subjectOfInventory(inventory), inventory, steps, going, obstacles };
 }
 
 export function consentToDelete({ going }: DeletePlan, { allowDataLoss, optIns }: DeleteOptions): Consent {
@@ -146,15 +144,15 @@ function recordSteps(store: Release, { history }: Inventory, { keepHistory }: De
   ];
 }
 
-/** Reports what could not be read: as an obstacle, or as a warning where it would be kept anyway or does not matter. */
-function uncheckedParts(inventory: Inventory, options: DeleteOptions): Omit<Plan, 'steps'> {
+/** Reports what could not be read: as `unchecked`, or as a caveat where it would be kept anyway or does not matter. */
+function uncheckedParts(inventory: Inventory, options: DeleteOptions): Obstacle[] {
   const { release, history, candidates } = inventory;
-  const found: Omit<Plan, 'steps'> = { obstacles: [], warnings: [] };
+  const found: Obstacle[] = [];
   const note = (isHarmless: boolean, message: string, remedy = 'mend that first') =>
-    isHarmless ? found.warnings.push(message) : found.obstacles.push(obstacle('unchecked', message, remedy));
+    found.push(isHarmless ? caveat(message) : obstacle('unchecked', message, remedy));
   for (const { record, problem } of history.unreadable) {
     // The upgrade that superseded a revision also removed what it dropped.
-    if (record.status === 'superseded' && history.revisions.length > 0) found.warnings.push(problem);
+    if (record.status === 'superseded' && history.revisions.length > 0) found.push(caveat(problem));
     else
       note(
         options.ignoreUnreadable,
@@ -182,14 +180,14 @@ function uncheckedParts(inventory: Inventory, options: DeleteOptions): Omit<Plan
     inventory.stores.length > 0 &&
     !listings.some(({ origin }) => origin === 'crds')
   ) {
-    found.warnings.push(
-      "--delete-crds deletes nothing: the record has no crds/, and Helm does not record a subchart's",
-    );
+    found.push(caveat("--delete-crds deletes nothing: the record has no crds/, and Helm does not record a subchart's"));
   }
   for (const { object, origin, source } of listings) {
     if (object.metadata.name || origin !== 'manifest' || source?.endedBy) continue;
-    found.warnings.push(
-      `a ${object.kind} with only a generateName stays, since the record does not say which object it became; --sweep can remove it`,
+    found.push(
+      caveat(
+        `a ${object.kind} with only a generateName stays, since the record does not say which object it became; --sweep can remove it`,
+      ),
     );
   }
   return found;

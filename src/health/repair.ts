@@ -77,7 +77,6 @@ export async function applyRepairs(context: RunContext, repairs: Repair[], optio
       revisions: current ? [current] : [],
       steps: group.map(({ step }) => step),
       obstacles: [],
-      warnings: [],
     };
     return judge(snapshot, plan, { command: 'health', flags: [], picks: (ref) => picked.has(identityOfRef(ref)) });
   });

@@ -15,6 +15,7 @@ import { isInstalled, isPending, newestRecord } from '../release/model.ts';
 import { isOurRevision } from '../release/revision-labels.ts';
 import type { Consent } from '../risk/consent.ts';
 import { givenFlags } from '../risk/consent.ts';
+import { caveat } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Judged } from '../run/judged.ts';
 import { judge, problemsOf, RefusedError } from '../run/judged.ts';
@@ -83,7 +84,7 @@ export class Installation {
     const found = await planPuttingBack(snapshot, request, release, copies);
     if (request.dryRun) {
       this.earlierSteps = describeSteps(found.steps);
-      found.warnings = this.earlierSteps.map((step) => `a real run would first ${step}; this render lacks it`);
+      found.obstacles = this.earlierSteps.map((step) => caveat(`a real run would first ${step}; this render lacks it`));
     }
     const job: Job<ReleasePlan, void> = {
       // The copies may be those of a live run, which has finished by the time that we hold the lock.

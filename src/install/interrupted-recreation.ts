@@ -27,7 +27,7 @@ export async function planPuttingBack(
     snapshot.withoutLists().observeWritten(originals, namespace),
   ]);
   const steps = copies.flatMap((copy, index) => stepsForCopy(copy, observed[index] as Observed, current, request));
-  return { release: { name, namespace }, revisions: current ? [current] : [], steps, obstacles: [], warnings: [] };
+  return { release: { name, namespace }, revisions: current ? [current] : [], steps, obstacles: [] };
 }
 
 /** A copy counts only until another revision is deployed, and only for an object that the release or the user names. */

@@ -25,7 +25,7 @@ import { hooksOfEvent } from '../release/hooks.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
 import type { Effect } from '../risk/effect.ts';
 import { HOOK_IN_THE_WAY, STALE_CRD } from '../risk/failures.ts';
-import { type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
+import { caveat, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { disownStep } from '../run/disown.ts';
 import { deletionOf, type HelmStep, joinPlans, type Plan, type Step } from '../run/steps.ts';
 import { handOversAfterHelm, handOversBeforeHelm } from './hand-overs.ts';
@@ -65,8 +65,7 @@ export function planInstall(facts: InstallFacts, request: InstallRequest, policy
   const subject = subjectOf(upgrade);
   return {
     ...joinPlans(state, request.skipChecks ? {} : joinPlans(namespaces, checked), {
-      obstacles: upgrade.defects,
-      warnings: current && deployerWarnings(current),
+      obstacles: [...(upgrade.defects ?? []), ...(current ? deployerWarnings(current).map(caveat) : [])],
     }),
     release: subject.release,
     revisions: migration?.revisions.length ? migration.revisions : subject.revisions,
@@ -238,7 +237,7 @@ function planKinds({ upgrade: { targets, method, request }, unserved, askedCrds,
       ? { ...write, action: 'apply', live, origin: live && 'crds' }
       : { ...write, action: 'create' };
   });
-  return { steps, obstacles, warnings: [] };
+  return { steps, obstacles };
 }
 
 function staleCrdObstacle(target: UpgradeTarget): Obstacle[] {

@@ -77,7 +77,7 @@ export async function undo(
     // --fail-on is about the deploy itself, and must not block its undo.
     const consent = { failOn: [], isMadeByThisRun: madeByThisRun(upgrade, claimsBefore, now) };
     const approve = (wanted: Step[]) =>
-      writer.approve({ release: plan.release, revisions, steps: wanted, obstacles: [], warnings: [] }, consent);
+      writer.approve({ release: plan.release, revisions, steps: wanted, obstacles: [] }, consent);
     await approve([...steps, ...edits]);
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     hasBegun = true;

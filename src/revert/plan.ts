@@ -50,7 +50,6 @@ export function planRevert(facts: RevertFacts, consent: Pick<Consent, 'picks'>):
     stays,
     steps: reversals.flatMap(({ steps }) => steps),
     obstacles,
-    warnings: [],
   };
 }
 

@@ -69,6 +69,9 @@ export function obstacle(id: Obstacle['id'], message: string, remedy?: string, o
   });
 }
 
+/** What stops nothing and loses nothing, but would surprise the user afterwards. A run warns of it; no summary lists it. */
+export const caveat = (message: string): Obstacle => obstacle('caveat', message);
+
 /** What a message depends on: the command that was run, and the namespace that names leave out. */
 export interface Audience {
   command: Command;

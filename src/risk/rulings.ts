@@ -16,6 +16,7 @@ const WARNED_OF: RiskId[] = [
   'stale-config',
   'unexpected',
   'unused-value',
+  'caveat',
 ];
 
 function usualRuling(id: RiskId): Ruling {
@@ -34,6 +35,7 @@ export function rulingOn({ id, cause, facts, object }: Risk, consent: Consent): 
 /** The id under which a summary lists the risk. */
 function summaryIdOf(risk: Risk, consent: Consent): SummaryId | undefined {
   if (isSummaryId(risk.id)) return risk.id;
+  if (risk.id === 'caveat') return undefined;
   if (risk.id === 'not-owned' && rulingOn(risk, consent) !== 'refused') return 'overwrite';
   // In a preview, an object that we could not read is no sign that Helm will fail.
   return risk.id === 'unchecked' && ['preview', 'plan'].includes(consent.command) ? undefined : 'failure';

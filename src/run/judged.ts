@@ -48,12 +48,11 @@ export const refusalLines = (plan: Judgement) =>
 /** The masked warnings. A loss that the user allowed, or that is backed up, is shown without its remedy. */
 export function warningsOf(plan: Judged): string[] {
   const { audience } = plan;
-  const lines = risksRuled(plan, 'warning', 'needs-yes').map((risk) => {
+  return risksRuled(plan, 'warning', 'needs-yes').map((risk) => {
     const { remedy, ...said } = toRiskResult(risk, audience);
     const isAsked = risk.id === 'data-loss' || risk.cause.isSaved?.(risk.facts);
     return riskLine({ ...said, remedy: isAsked ? undefined : remedy }, audience.namespace);
   });
-  return [...plan.warnings.map((warning) => audience.masker.knownSecrets(warning)), ...lines];
 }
 
 /** Thrown when a plan is refused after the run has begun: under the lock, or between steps. */

@@ -142,8 +142,7 @@ export class Runner {
     const approve: Writer['approve'] = (next, more) => admit(next, more, dataLostBy);
     const writer = writerOf(executor, approve, async (steps, cancel) => {
       const unjudged = steps.filter((step) => !approved.has(keyOf(step)));
-      if (unjudged.length > 0)
-        await approve({ release, revisions: plan.revisions, steps: unjudged, obstacles: [], warnings: [] });
+      if (unjudged.length > 0) await approve({ release, revisions: plan.revisions, steps: unjudged, obstacles: [] });
       await executor.run(steps, cancel);
     });
 

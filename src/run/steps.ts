@@ -113,9 +113,8 @@ export type Step = { description?: string; isBeforeLock?: boolean } & (
 
 export interface Plan {
   steps: Step[];
-  /** The failures and surprises that the planner found. `assess` adds what the steps would destroy. */
+  /** The failures and caveats that the planner found. `assess` adds what the steps would destroy. */
   obstacles: Obstacle[];
-  warnings: string[];
 }
 
 /** The plan for one release. The release's name is empty where the steps concern none. */
@@ -128,7 +127,6 @@ export function joinPlans(...plans: Partial<Plan>[]): Plan {
   return {
     steps: plans.flatMap(({ steps = [] }) => steps),
     obstacles: plans.flatMap(({ obstacles = [] }) => obstacles),
-    warnings: plans.flatMap(({ warnings = [] }) => warnings),
   };
 }
 

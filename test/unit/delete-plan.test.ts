@@ -111,8 +111,10 @@ test('an unreadable record is refused, or with --ignore-unreadable warned of', (
     plan([], {}, inventory).obstacles.map(({ id }) => id),
     ['unchecked'],
   );
-  const { obstacles, warnings } = plan([], { ignoreUnreadable: true }, inventory);
-  assert.deepEqual([obstacles.length, warnings.length], [0, 1]);
+  assert.deepEqual(
+    plan([], { ignoreUnreadable: true }, inventory).obstacles.map(({ id }) => id),
+    ['caveat'],
+  );
 });
 
 test("a release that uses another's CRD goes before it", () => {

@@ -285,7 +285,7 @@ test('a migration marks only what is its own, and then writes the records', () =
     found('d'),
   ];
   const missing = [{ json: { ...RELEASE, version: 1, info: { status: 'deployed' } }, mappings: [] }];
-  const { steps, warnings } = planMigration({
+  const { steps, obstacles } = planMigration({
     release: RELEASE,
     histories: { converted: [], helm3: [], unreadable: [] },
     objects,
@@ -293,7 +293,10 @@ test('a migration marks only what is its own, and then writes the records', () =
     recordKind: 'Secret',
   });
   assert.deepEqual(describeSteps(steps), ['mark ConfigMap/a', 'create Secret/sh.helm.release.v1.app.v1 (deployed)']);
-  assert.match(warnings.join('\n'), /ConfigMap\/c is left as it is.*\n.*creates them again: ConfigMap\/d/);
+  assert.match(
+    obstacles.map(({ facts }) => facts.message).join('\n'),
+    /ConfigMap\/c is left as it is.*\n.*creates them again: ConfigMap\/d/,
+  );
 });
 
 test('a proof applies namespaces and CRDs first, and removes them last', () => {

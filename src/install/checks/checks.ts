@@ -4,7 +4,7 @@ import { rendersThatMayDiffer } from '../../preview/coming-apis.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
-import { joinPlans } from '../../run/steps.ts';
+import { caveat } from '../../risk/risk.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { tryWrites } from './dry-run.ts';
 import { checkHelmFlags } from './helm-flags.ts';
@@ -32,7 +32,7 @@ export async function checkedPlan(
       checkHelmFlags(context, draft),
     ]),
   );
-  const size = skipChecks ? {} : checkRecordSize(foreseen.upgrade.rendered.json);
+  const size = skipChecks ? [] : checkRecordSize(foreseen.upgrade.rendered.json);
   const [tried, forbidden, flags] = await asking;
 
   // The server's answers take the place of the predictions.
@@ -40,18 +40,19 @@ export async function checkedPlan(
   const plan = tried ? planFrom({ ...foreseen, upgrade }) : draft;
   const unknownFields = tried ? await findUnknownFields(snapshot, plan) : [];
   const ofUndo = request.atomic ? await undoWarnings(snapshot, plan.facts, request) : [];
-  const found = joinPlans(plan, tried ?? {}, { obstacles: [...forbidden, ...unknownFields] }, size);
+  const found = [...plan.obstacles, ...(tried?.obstacles ?? []), ...forbidden, ...unknownFields, ...size];
+  const caveats = [...findWarnings(plan, request, snapshot.masker), ...ofUndo, ...(await rotating)].map(caveat);
   return {
     ...plan,
     triesPods: !skipChecks,
     obstacles: [
-      ...withHooksThatMayMend(upgrade, found.obstacles),
+      ...withHooksThatMayMend(upgrade, found),
+      ...caveats,
       ...flags,
       ...(skipChecks ? foreseenFailures(upgrade) : []),
       ...foreseenSurprises(upgrade, snapshot.masker),
       ...rendersThatMayDiffer(foreseen.askedCrds),
       ...(await unusedValues),
     ],
-    warnings: [...found.warnings, ...findWarnings(plan, request, snapshot.masker), ...ofUndo, ...(await rotating)],
   };
 }

@@ -26,9 +26,9 @@ import type { Snapshot } from '../../release/snapshot.ts';
 import type { Blame } from '../../risk/failures.ts';
 import { blameOf, NO_PATCH, REJECTED } from '../../risk/failures.ts';
 import type { Obstacle } from '../../risk/risk.ts';
-import { obstacle } from '../../risk/risk.ts';
+import { caveat, obstacle } from '../../risk/risk.ts';
 import { conflictsIn, isDeniedByRole, isPlainlyInvalid, isUnfitForApply, obstacleFrom } from '../../run/rejections.ts';
-import type { Plan, Write } from '../../run/steps.ts';
+import type { Write } from '../../run/steps.ts';
 import { dryRun } from '../../run/writes.ts';
 import type { InstallFacts } from '../model.ts';
 import { underNewCrd } from './changing-crds.ts';
@@ -49,7 +49,7 @@ interface Tried {
 export async function tryWrites(
   { cluster, masker }: Snapshot,
   facts: InstallFacts,
-): Promise<Omit<Plan, 'steps'> & { targets: UpgradeTarget[] }> {
+): Promise<{ targets: UpgradeTarget[]; obstacles: Obstacle[] }> {
   const { upgrade, hooks, crds, crdUpgrades, absentNamespaces } = facts;
   const { targets, method, request } = upgrade;
   const extras = [...hooks, ...crds];
@@ -161,8 +161,7 @@ export async function tryWrites(
     );
   return {
     targets: tried.slice(0, targets.length).map(({ target }) => target),
-    obstacles: tried.flatMap((entry) => entry.obstacle ?? []),
-    warnings: warnings.sort(),
+    obstacles: [...warnings.sort().map(caveat), ...tried.flatMap((entry) => entry.obstacle ?? [])],
   };
 }
 

@@ -2,8 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { type JsonObject, listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { formatBytes } from '../../core/limits.ts';
 import { packPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
-import { obstacle } from '../../risk/risk.ts';
-import type { Plan } from '../../run/steps.ts';
+import { type Obstacle, obstacle } from '../../risk/risk.ts';
 
 const NEAR_THE_LIMIT_BYTES = 0.9 * RECORD_LIMIT_BYTES;
 const PARTS_NAMED = 3;
@@ -13,17 +12,15 @@ const REMEDY = 'list stray files in .helmignore, or install large CRDs apart fro
 /** An upper bound on the stored size, several times quicker to compute than the real one. */
 const roughSize = (text: string) => gzipSync(text, { level: 1 }).length * BASE64_GROWTH;
 
-export function checkRecordSize(record: JsonObject): Partial<Plan> {
+export function checkRecordSize(record: JsonObject): Obstacle[] {
   const text = stringifyJson(record);
   const mayBeNear =
     Buffer.byteLength(text) * BASE64_GROWTH >= NEAR_THE_LIMIT_BYTES && roughSize(text) >= NEAR_THE_LIMIT_BYTES;
   const size = mayBeNear ? packPayload(text).length : 0;
-  if (size < NEAR_THE_LIMIT_BYTES) return {};
+  if (size < NEAR_THE_LIMIT_BYTES) return [];
   const fits = size <= RECORD_LIMIT_BYTES;
   const message = `the release record would take ${size} bytes, ${fits ? 'near' : 'over'} the limit of ${RECORD_LIMIT_BYTES} (1 MiB); its largest parts are ${largestParts(record)}`;
-  return fits
-    ? { warnings: [`${message}; ${REMEDY}`] }
-    : { obstacles: [obstacle('record-too-large', message, REMEDY)] };
+  return [obstacle(fits ? 'caveat' : 'record-too-large', message, REMEDY)];
 }
 
 function largestParts(record: JsonObject): string {

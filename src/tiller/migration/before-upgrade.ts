@@ -5,7 +5,7 @@ import type { Upgrade } from '../../preview/model.ts';
 import { findHelm2 } from '../../release/find-helm2.ts';
 import type { Release } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
-import { obstacle } from '../../risk/risk.ts';
+import { caveat, obstacle } from '../../risk/risk.ts';
 import type { ReleasePlan } from '../../run/steps.ts';
 import { checkedMigration } from './facts.ts';
 import { breaksSelector, explainSelector, tillerSelectors } from './hazards.ts';
@@ -30,9 +30,10 @@ export async function planMigrationBeforeUpgrade(
   };
   const stores = await findHelm2(snapshot.cluster, query);
   const plan = await orUserError(checkedMigration(snapshot, stores.length > 0 ? stores : [release]));
-  if (!isUserError(plan)) return { ...plan, obstacles, warnings: [...plan.warnings, ...plan.mappings] };
+  if (!isUserError(plan))
+    return { ...plan, obstacles: [...obstacles, ...plan.obstacles, ...plan.mappings.map(caveat)] };
   if (plan instanceof UnreachableError) throw plan;
   const message = `it cannot be migrated from Helm 2: ${plan instanceof ApiError ? snapshot.masker.text(plan.message) : plan.message}`;
   const unmigrated = obstacle('release-state', message, 'mend that until migrate --dry-run passes');
-  return { release, revisions: [], steps: [], obstacles: [...obstacles, unmigrated], warnings: [] };
+  return { release, revisions: [], steps: [], obstacles: [...obstacles, unmigrated] };
 }

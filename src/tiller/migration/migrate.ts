@@ -14,6 +14,7 @@ import { NO_RELEASE } from '../../release/ownership.ts';
 import { listRecords } from '../../release/records.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Consent } from '../../risk/consent.ts';
+import { caveat, toRiskResult } from '../../risk/risk.ts';
 import { freePath, timeStamp } from '../../run/backup.ts';
 import { judge, RefusedError } from '../../run/judged.ts';
 import { type RunContext, Runner, type RunOptions } from '../../run/runner.ts';
@@ -101,14 +102,14 @@ export class Migration {
       (stores) => `${releaseLabel(stores[0] as Release)} is not migrated`,
       (stores) => checkedMigration(snapshot, stores),
     );
-    for (const { release, hazards, warnings } of plans)
-      for (const warning of [...hazards, ...warnings]) snapshot.log.warn(`${releaseLabel(release)}: ${warning}`);
+    for (const plan of plans)
+      for (const warning of warningsIn(plan, snapshot)) snapshot.log.warn(`${releaseLabel(plan.release)}: ${warning}`);
     const migrated = await this.forEach(
       plans,
       ({ release }) => `${releaseLabel(release)} is not fully migrated (run again to resume)`,
       async (plan) => {
         await this.execute(plan.steps, plan);
-        return { plan, described: describeMigration(plan, options.dryRun) };
+        return { plan, described: describeMigration(plan, warningsIn(plan, snapshot), options.dryRun) };
       },
     );
     result.releases = migrated.map(({ described }) => described);
@@ -132,7 +133,7 @@ export class Migration {
     { release, revisions }: Subject = NO_SUBJECT,
     picks?: Consent['picks'],
   ): Promise<void> {
-    const plan = { release, revisions, steps, obstacles: [], warnings: [] };
+    const plan = { release, revisions, steps, obstacles: [] };
     const judged = await judge(this.snapshot, plan, { command: 'migrate', flags: [], picks });
     const { state, error } = await this.runner.runOne({}, judged);
     if (state === 'refused' || state === 'failed') throw error ?? new RefusedError(judged);
@@ -192,8 +193,14 @@ function nothingToMigrate({ name, namespace, tillerNamespace }: ReleaseQuery): s
   return `No Helm 2 release${namespace ? ` in namespace ${namespace}` : ''}: looked for ${describeSearch(tillerNamespace)}`;
 }
 
+function warningsIn({ release, hazards, obstacles }: MigrationPlan, { masker }: Snapshot): string[] {
+  const audience = { command: 'migrate', namespace: release.namespace, masker } as const;
+  return [...hazards.map(caveat), ...obstacles].map((risk) => toRiskResult(risk, audience).message);
+}
+
 function describeMigration(
-  { release, histories, steps, mappings, hazards, warnings }: MigrationPlan,
+  { release, histories, steps, mappings }: MigrationPlan,
+  warnings: string[],
   dryRun = false,
 ): MigratedRelease {
   const done = dryRun ? 'planned' : 'migrated';
@@ -204,7 +211,7 @@ function describeMigration(
     markedObjects: steps.flatMap((step) => (step.action === 'mark' ? step.objects : [])).length,
     steps: describeSteps(steps),
     mappings,
-    warnings: [...hazards, ...warnings],
+    warnings,
   };
 }
 

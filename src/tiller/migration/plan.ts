@@ -19,6 +19,7 @@ import type { Ownership } from '../../release/ownership.ts';
 import { isOwnedByRelease } from '../../release/ownership.ts';
 import { encodedPayload, RECORD_LIMIT_BYTES } from '../../release/payload.ts';
 import { toRecord } from '../../release/records.ts';
+import { caveat } from '../../risk/risk.ts';
 import type { Plan, Step } from '../../run/steps.ts';
 import { recordDeletion } from '../../run/steps.ts';
 import type { Subject } from '../../survey/survey.ts';
@@ -53,18 +54,17 @@ export function planMigration(facts: MigrationFacts): MigrationPlan {
   });
   return {
     ...facts,
-    obstacles: [],
     steps: histories.movedOn ? [] : [...marks.steps, ...creations, ...statusSteps(histories)],
     mappings: unique(
       missing.flatMap(({ mappings }) => mappings.map((mapping) => describeMapping(mapping, release.namespace))),
     ),
-    warnings: histories.movedOn
+    obstacles: histories.movedOn
       ? []
-      : [...marks.warnings, ...histories.unreadable.map((problem) => `${problem}; that revision is left out`)],
+      : [...marks.obstacles, ...histories.unreadable.map((problem) => caveat(`${problem}; that revision is left out`))],
   };
 }
 
-function planMarks({ release, objects }: MigrationFacts): Omit<Plan, 'obstacles'> {
+function planMarks({ release, objects }: MigrationFacts): Plan {
   const warnings: string[] = [];
   const absent: string[] = [];
   const unmarked = objects.flatMap(({ object, resource, live, error, listings, ownership }): Present[] => {
@@ -83,7 +83,10 @@ function planMarks({ release, objects }: MigrationFacts): Omit<Plan, 'obstacles'
   if (absent.length > 0)
     warnings.push(`not in the cluster, so the next upgrade creates them again: ${absent.join(', ')}`);
   const description = `mark ${unmarked.map(({ live }) => nameOf(live, release.namespace)).join(', ')}`;
-  return { steps: unmarked.length > 0 ? [{ action: 'mark', objects: unmarked, description }] : [], warnings };
+  return {
+    steps: unmarked.length > 0 ? [{ action: 'mark', objects: unmarked, description }] : [],
+    obstacles: warnings.map(caveat),
+  };
 }
 
 /** Updates the records that an earlier run migrated, where Tiller has changed their status since. */
