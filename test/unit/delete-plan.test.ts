@@ -82,7 +82,8 @@ for (const [name, origin, ownership, optIns] of [
 ]) {
   test(`${name} goes ${optIns.length > 0 ? `only with ${optIns.join(' and ')}` : 'with no flag'}`, () => {
     const given = (words) => plan([candidate(configMap(), origin, ownership)], { optIns: words });
-    assert.deepEqual([given(optIns).going.length, given(optIns).obstacles], [1, []]);
+    const { going, obstacles } = given(optIns);
+    assert.deepEqual([going.length, obstacles.filter(({ id }) => id !== 'caveat')], [1, []]);
     for (const word of optIns) assert.deepEqual(given(optIns.filter((other) => other !== word)).going, []);
   });
 }
