@@ -71,12 +71,13 @@ async function withSubchartsUnpacked(files: ChartFiles): Promise<ChartFiles> {
   return files;
 }
 
+export const asYaml = (data: JsonObject) => Buffer.from(printable(stringifyJson(data)));
+
 /** A record holds no subcharts, so the chart's dependencies are left out too. */
 export function chartFilesOfRecord(record: JsonObject): ChartFiles {
   const chart = objectAt(record, 'chart');
   const { dependencies: _dependencies, ...metadata } = objectAt(chart, 'metadata');
   const decoded = (base64 = '') => Buffer.from(base64, 'base64');
-  const asYaml = (data: JsonObject) => Buffer.from(printable(stringifyJson(data)));
   const files: ChartFiles = new Map([
     ...[...listAt(chart, 'files'), ...listAt(chart, 'templates')].map((file): [string, Buffer] => [
       stringAt(file, 'name') ?? '',

@@ -2,9 +2,8 @@
 
 import { once } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
-import { type JsonObject, listAt, stringifyJson } from '../../core/json.ts';
-import { printable } from '../../core/text.ts';
-import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm/chart-files.ts';
+import { type JsonObject, listAt } from '../../core/json.ts';
+import { asYaml, type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../../helm/chart-files.ts';
 import { addressesReadBy, VALUES_SCHEMA } from '../../helm/values-schema.ts';
 import { mergedValues } from '../../values/assignments.ts';
 import { type Artifact, rootedPath } from './artifact.ts';
@@ -25,8 +24,6 @@ export interface ChartFolder {
   reference: string;
   files: ChartFiles;
 }
-
-const asYaml = (data: JsonObject) => Buffer.from(printable(stringifyJson(data)));
 
 export function writeChartFolder(files: ChartFiles): ChartFolder {
   refuseSchemasThatReadFiles(files);

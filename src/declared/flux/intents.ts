@@ -1,80 +1,17 @@
-// What the merge means for each HelmRelease, found without a render.
-import { unless } from '../../cluster/api-error.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { dig, type Json, listAt, stringAt } from '../../core/json.ts';
-import type { FieldPath } from '../../manifest/field-path.ts';
+import { dig, listAt, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { type ReleaseTarget, targetOf } from '../../release/flux.ts';
-import { readHelm3Json } from '../../release/helm3-codec.ts';
-import { isInstalled, newestRecord, type Release, storageNamespaceOf } from '../../release/model.ts';
+import { targetOf } from '../../release/flux.ts';
+import { isInstalled, type Release, storageNamespaceOf } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
-import { type Action, UNCHANGED } from '../model.ts';
-import { variablesOf } from './build.ts';
-import { recordedChart } from './chart-folder.ts';
-import type { ChartSpec } from './chart-spec.ts';
-import type { Charts, ResolvedChart } from './charts.ts';
-import { type Decision, type Trigger, whyDriftIsUndone } from './decide.ts';
-import { missingDependencyOf } from './dependencies.ts';
+import { UNCHANGED } from '../model.ts';
+import type { Charts } from './charts.ts';
+import { type Intent, ineffectiveChange, type Known, recordKey, type Verdict } from './intent.ts';
 import type { Declaration, Merge, ObjectFate } from './merge.ts';
-import {
-  applierOf,
-  dependencyCycles,
-  fluxName,
-  isSameSpec,
-  keyOfObject,
-  type ObjectLookup,
-  referenceTo,
-  specOf,
-} from './objects.ts';
-import {
-  decideFor,
-  deployedOf,
-  isSameReleaseConfig,
-  type LiveRelease,
-  leadsToSameChart,
-  learnSecretsOf,
-  type ReleaseConfig,
-  type ReleaseInputs,
-  releaseConfigOf,
-} from './release-config.ts';
-import { type Race, racesBefore } from './release-races.ts';
-
-export interface Intent {
-  /** The HelmRelease's key, such as `HelmRelease/shop/web`. */
-  key: string;
-  target: ReleaseTarget;
-  action: Action;
-  reason: string;
-  file?: string;
-  pending?: boolean;
-  ineffective?: boolean;
-  /** Why the HelmRelease does not belong to this checkout. */
-  undeclared?: string;
-  /** The HelmRelease and its release, as they are today. */
-  live?: KubeObject;
-  release?: Release;
-  /** A release that has the new name of a reinstall already, so that Flux upgrades it. */
-  adopted?: Release;
-  /** The history of an uninstalled release has its name. */
-  hasKeptHistory?: boolean;
-  /** The Namespaces that are pruned along with the release. */
-  namespaces?: KubeObject[];
-  inputs?: ReleaseInputs;
-  /** What Flux would deploy without the merge, where only a part of the upgrade is pending. */
-  withoutMerge?(): Promise<ReleaseInputs>;
-  /** What Flux may deploy on its way, while only some of the inputs have arrived. */
-  races?: Race[];
-  /** Flux will start to correct drift, except where the `ignore` rules match. */
-  correction?: { why: string; ignore: Json[] };
-  secretPaths?: FieldPath[];
-  /** The values of the live HelmRelease, whose origins are known. */
-  todaysValues?: Json;
-  notes?: string[];
-}
-
-export const recordKey = ({ storageNamespace, name }: Omit<ReleaseTarget, 'namespace'>) =>
-  `${storageNamespace}/${name}`;
+import { applierOf, dependencyCycles, fluxName, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
+import { isSameReleaseConfig, type ReleaseConfig, releaseConfigOf } from './release-config.ts';
+import { verdictOnConfig } from './verdict.ts';
 
 export class Intents {
   private readonly merge: Merge;
@@ -191,7 +128,13 @@ export class Intents {
       return { action: 'none', reason: UNCHANGED, undeclared };
     const verdict = specOf(helmRelease).kubeConfig
       ? verdictInOtherCluster(wanted, current)
-      : await this.compare(wanted, current, known, declaration);
+      : await verdictOnConfig(
+          { merge: this.merge, charts: this.charts, masker: this.masker },
+          wanted,
+          current,
+          known,
+          declaration,
+        );
     if (verdict.action !== 'none' && !verdict.pending) return verdict;
     if (fate.state === 'dropped') return { ...verdict, reason: `${fate.why}, so the release stays`, ineffective: true };
     const heldBack = await this.whyHeldBack(wanted, declaration);
@@ -205,128 +148,6 @@ export class Intents {
       namespacesOf(live).map((name) => this.merge.live.lookup({ kind: 'Namespace', namespace: '', name })),
     );
     return found.flatMap((namespace) => (namespace && this.merge.whyAtRisk(namespace) ? [namespace] : []));
-  }
-
-  /** The live HelmRelease may hold secret variables that the merge no longer uses. */
-  private async secretVariablesIn(live: KubeObject | undefined): Promise<string[]> {
-    const { objects, lookup } = this.merge.live;
-    const applier = live && objects.get(applierOf(live) ?? '');
-    const secrets = (applier && (await unless(isUserError, variablesOf(applier, lookup)))?.secrets) ?? [];
-    for (const secret of secrets) this.masker.learnWhole(secret);
-    return secrets;
-  }
-
-  private async compare(
-    wanted: ReleaseConfig,
-    today: ReleaseConfig | undefined,
-    known: Known,
-    declaration?: Declaration,
-  ): Promise<Verdict> {
-    const { helmRelease } = wanted;
-    const { live, release } = known;
-    const record = release && readHelm3Json(newestRecord(release).object);
-    const variables = [
-      ...(this.merge.outcomes.get(declaration?.by ?? '')?.secrets ?? []),
-      ...(await this.secretVariablesIn(live)),
-    ];
-    const secretPaths = learnSecretsOf(this.masker, wanted, { today, record }, variables);
-    const chart = await this.charts.resolve(wanted.chart, { spec: today?.chart, record });
-    const inCluster = { live, today, record, deployed: release && record && deployedOf(release, record, live) };
-    const decided = decideFor(wanted, chart, inCluster);
-    const comesAnyway =
-      decided.causes.some(({ isPending }) => !isPending) && (await this.comesWithoutMerge(wanted, chart, inCluster));
-    const unhindered = comesAnyway
-      ? { ...decided, causes: decided.causes.map((cause) => ({ ...cause, isPending: true })) }
-      : decided;
-    const isChartNew =
-      inCluster.deployed?.chart.name !== chart.name || inCluster.deployed.chart.version !== chart.version;
-    const frozen = unhindered.action !== 'none' && isChartNew && this.suspendedSourceOf(wanted.chart);
-    if (frozen && !unhindered.causes.every(({ isPending }) => isPending))
-      throw new UserError(
-        `${frozen} is suspended, so Flux may deploy another chart than ${chart.name} ${chart.version}`,
-      );
-    const missing = unhindered.action !== 'none' && missingDependencyOf(this.merge, helmRelease);
-    const blockedBy = missing ? `it depends on ${missing}, which will not exist` : frozen && `${frozen} is suspended`;
-    const decision: Decision = blockedBy ? { ...unhindered, action: 'none', blockedBy } : unhindered;
-    const verdict = { ...this.verdictOn(decision, wanted, chart, inCluster), todaysValues: today?.values.values };
-    if (!live || !inCluster.deployed || verdict.action === 'reinstall') return { ...verdict, secretPaths };
-    const { merge, charts, masker } = this;
-    const races = await racesBefore(
-      { merge, charts, masker },
-      { wanted, chart, action: verdict.action },
-      inCluster,
-      variables,
-    );
-    if (missing && merge.live.objects.has(missing))
-      races.push({
-        action: unhindered.action,
-        race: `${missing} not yet pruned`,
-        inputs: { ...wanted, chart },
-        secretPaths,
-      });
-    const why = whyDriftIsUndone(live, helmRelease);
-    const correction =
-      why && !decision.blockedBy ? { why, ignore: listAt(helmRelease, 'spec', 'driftDetection', 'ignore') } : undefined;
-    const afterwards =
-      why && verdict.action === 'upgrade' ? [`${why}, so Flux then undoes the drift that the upgrade keeps`] : [];
-    return { ...verdict, secretPaths, races, correction, notes: [...(verdict.notes ?? []), ...afterwards] };
-  }
-
-  /** Whether the release differs from the live one only by variables that have changed in the cluster. */
-  private async comesWithoutMerge(wanted: ReleaseConfig, chart: ResolvedChart, inCluster: LiveRelease) {
-    const { today } = inCluster;
-    if (!today || isSameReleaseConfig(wanted, today) || (chart.isLocal && !leadsToSameChart(wanted, chart, inCluster)))
-      return false;
-    const { lookupWithoutMerge } = this.merge;
-    const helmRelease = await lookupWithoutMerge(referenceTo(wanted.helmRelease));
-    if (!helmRelease || !isSameSpec(helmRelease.metadata.annotations, wanted.helmRelease.metadata.annotations))
-      return false;
-    const anyway = await unless(isUserError, releaseConfigOf(helmRelease, lookupWithoutMerge));
-    return anyway !== undefined && isSameReleaseConfig(wanted, anyway);
-  }
-
-  private suspendedSourceOf({ source, helmChart }: ChartSpec): string | undefined {
-    const builder = helmChart && this.merge.applied(fluxName(helmChart))?.object;
-    // A HelmRepository of a registry has no artifact to hold back.
-    const found = [source, builder].find((object) => specOf(object).suspend && specOf(object).type !== 'oci');
-    return found && keyOfObject(found);
-  }
-
-  private verdictOn(
-    { action, causes, blockedBy }: Decision,
-    wanted: ReleaseConfig,
-    chart: ResolvedChart,
-    inCluster: LiveRelease,
-  ): Verdict {
-    const { helmRelease, values } = wanted;
-    const { live, today, record } = inCluster;
-    const hasSameChart = leadsToSameChart(wanted, chart, inCluster);
-    const pending = causes.length > 0 && causes.every(({ isPending }) => isPending);
-    const { unbumped } = chart;
-    const until = unbumped?.isRebuilt ? 'the next upgrade' : 'an upgrade after Flux has rebuilt the chart';
-    const unusedEdit = `the chart is edited, but its version stays ${chart.version}, so the change will not take effect until ${until}`;
-    if (blockedBy && pending) return { action, reason: `${blockedBy}; waiting: ${textOf(causes)}` };
-    if (blockedBy) return ineffectiveChange(textOf(causes), blockedBy);
-    const inputs = { helmRelease, chart, values };
-    if (action === 'none' && unbumped) return { action, reason: unusedEdit, ineffective: true, inputs };
-    if (action === 'none') return { action, reason: whyNoUpgrade(live, helmRelease), inputs, notes: chart.notes };
-    const isMixed = !pending && causes.some(({ isPending }) => isPending);
-    const chartWithoutMerge = async () =>
-      hasSameChart || !today || !record
-        ? chart
-        : chart.isLocal
-          ? { folder: recordedChart(record, chart) }
-          : this.charts.resolve(today.chart, { spec: today.chart, record });
-    return {
-      action,
-      reason: causes
-        .map(({ text, isPending }) => (isPending && isMixed ? `${text} (already pending)` : text))
-        .join('; '),
-      pending: pending || undefined,
-      inputs,
-      withoutMerge: isMixed && today ? async () => ({ ...today, chart: await chartWithoutMerge() }) : undefined,
-      notes: [...chart.notes, ...(unbumped && !unbumped.isRebuilt ? [unusedEdit] : [])],
-    };
   }
 
   /** Why the checkout's change to the HelmRelease, its values or its source is not applied. */
@@ -355,26 +176,9 @@ export class Intents {
   }
 }
 
-type Known = Pick<Intent, 'key' | 'live' | 'release'>;
-type Verdict = Pick<Intent, 'action' | 'reason'> & Partial<Intent>;
-
 /** Pruning either of these namespaces removes the release: the HelmRelease's own, or its target. */
 const namespacesOf = (helmRelease: KubeObject) =>
   unique([helmRelease.metadata.namespace ?? '', targetOf(helmRelease).namespace]);
-
-const textOf = (causes: Trigger[]) => causes.map(({ text }) => text).join('; ');
-
-const ineffectiveChange = (change: string, why: string): Verdict => ({
-  action: 'none',
-  reason: `${change}, but ${why}, so the change will not take effect`,
-  ineffective: true,
-});
-
-function whyNoUpgrade(live: KubeObject | undefined, helmRelease: KubeObject): string {
-  return isSameSpec(specOf(live), specOf(helmRelease))
-    ? UNCHANGED
-    : 'the HelmRelease changes, but not its chart, values or post-renderers, so Flux does not upgrade';
-}
 
 function uninstall(live: KubeObject, release: Release | undefined, why: string, isSpared: boolean): Verdict {
   if (isSpared)

@@ -11,7 +11,7 @@ import { removalOf } from '../../manifest/removed-apis.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import { type Obstacle, obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease } from '../model.ts';
-import type { Intent } from './intents.ts';
+import type { Intent } from './intent.ts';
 import type { Merge } from './merge.ts';
 import { FLUX_KINDS, isAmong, isNotApplied } from './objects.ts';
 

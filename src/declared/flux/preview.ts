@@ -22,7 +22,7 @@ import { recordedValues } from '../../preview/upgrade.ts';
 import type { Release } from '../../release/model.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
-import type { Intent } from './intents.ts';
+import type { Intent } from './intent.ts';
 import { asKustomizationsLeaveIt, removerOfPolicy } from './keep-policy.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, keyOfObject } from './objects.ts';
