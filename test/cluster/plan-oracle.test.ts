@@ -5,13 +5,14 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { ROOT } from '../../build/paths.ts';
+import { once } from '../../src/core/collections.ts';
 import { newCheckout } from '../support/flux/checkout.ts';
 import { fluxLab, withKustomize } from '../support/flux/lab.ts';
 import { CHARTS, MERGES, randomMerges, usual } from '../support/flux/merges.ts';
 import { fluxObject, kustomization } from '../support/flux/objects.ts';
 import { foretoldOutcome, forRecording, observedOutcome, putBack, stateOf } from '../support/flux/outcomes.ts';
 import { FLUX, reconcileAll } from '../support/flux/real-flux.ts';
-import { newScene } from '../support/lab.ts';
+import { folderWith, newScene } from '../support/lab.ts';
 import { configMap } from '../support/objects.ts';
 import { SEED } from '../support/random.ts';
 
@@ -21,62 +22,98 @@ const RECORDED_RANDOM_MERGES = [8, 1];
 const isRecording = FLUX && process.env.FLUX_RECORD;
 
 const [states, outcomes] = [gunzipSync(readFileSync(STATES)), readFileSync(OUTCOMES)].map((text) => JSON.parse(text));
-const { plane, servers } = await fluxLab({ isReal: Boolean(FLUX) });
+const { plane, servers } = await fluxLab(FLUX ? { isReal: true } : { controllerManager: undefined });
 for (const chart of CHARTS) servers.publish(chart);
 const random = FLUX && !isRecording ? [Number(process.env.TEST_ROUNDS ?? 8), SEED] : RECORDED_RANDOM_MERGES;
 
-// For the suite's time, a replay takes the merges that lose data, and a seeded quarter of the others.
-const merges = Object.entries({ ...MERGES, ...randomMerges(...random) }).filter(
-  ([, { loses }], index) => FLUX || process.env.TEST_ROUNDS || loses || (index + SEED) % 4 === 0,
-);
+const merges = { ...MERGES, ...randomMerges(...random) };
+const urlOf = (name) => `http://${servers.host}/git/${name}`;
+const namespaceOf = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+const mergeAt = ({ namespace }) => namespace.replace(/-b$/, '');
+
+/** Commits what comes before the merge, awaiting `settle` after each commit. `merge` then writes the merge's files. */
+async function checkoutOf(name, settle = async () => {}) {
+  const { before, second, after, isCommitted } = merges[name];
+  const checkout = newCheckout(urlOf(name));
+  servers.repositories.set(name, checkout.root);
+  const files = usual(name);
+  const write = (change) => {
+    change?.(files, name);
+    checkout.write(files);
+  };
+  for (const change of [before, ...(second ? [second] : [])]) {
+    write(change);
+    checkout.commit();
+    await settle();
+  }
+  function merge() {
+    write(after);
+    if (isCommitted) checkout.commit();
+  }
+  return { ...checkout, merge };
+}
+
+async function planBeforeFlux(name) {
+  const scene = await newScene({ plane, helm: 4, namespace: name });
+  await scene.create(namespaceOf(`${name}-b`));
+  await bootstrap(scene, urlOf(name));
+  const checkout = await checkoutOf(name, () => reconcileAll(scene));
+  await merges[name].byHand?.(scene);
+  const before = await stateOf(scene);
+  checkout.merge();
+  const { code, json, output } = await scene.runJson(['plan', checkout.root, '--show-secrets'], withKustomize());
+  if (!merges[name].isCommitted) checkout.commit();
+  await reconcileAll(scene);
+  outcomes[name] = observedOutcome(before, await stateOf(scene));
+  states[name] = JSON.parse(JSON.stringify(before.map(forRecording)).replaceAll(servers.host, RECORDED_HOST));
+  if (isRecording) {
+    writeFileSync(STATES, gzipSync(JSON.stringify(states)));
+    writeFileSync(OUTCOMES, `${JSON.stringify(outcomes, null, 2)}\n`);
+  }
+  assert.equal(code, json.result === 'same' ? 0 : 1, output);
+  return json;
+}
+
+/** The merges share nothing but the charts, so one run plans them all, with each checkout as a source. */
+const planOfAll = once(async () => {
+  const scene = await newScene({ plane, helm: 4 });
+  const sources = [];
+  for (const name of Object.keys(merges)) {
+    await Promise.all([name, `${name}-b`].map((each) => scene.create(namespaceOf(each))));
+    await putBack(scene, JSON.parse(JSON.stringify(states[name]).replaceAll(RECORDED_HOST, servers.host)));
+    const checkout = await checkoutOf(name);
+    checkout.merge();
+    sources.push(`--source=GitRepository/${name}/checkout=${checkout.root}`);
+  }
+  const { json } = await scene.runJson(['plan', folderWith(), ...sources, '--show-secrets'], withKustomize());
+  assert.equal(json.errors, undefined);
+  assert.deepEqual(
+    json.attention.filter(({ object }) => !merges[mergeAt(object)]),
+    [],
+  );
+  return json;
+});
+
+async function planOfRecorded(name) {
+  const json = await planOfAll();
+  return {
+    releases: json.releases.filter((release) => mergeAt(release) === name),
+    attention: json.attention.filter(({ object }) => mergeAt(object) === name),
+  };
+}
 
 describe('plan foretells what Flux does', { concurrency: 3 }, () => {
-  for (const [name, merge] of merges) {
+  for (const [name, merge] of Object.entries(merges)) {
     test(name, async () => {
-      const scene = await newScene({ plane, helm: 4, namespace: name });
-      await scene.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${name}-b` } });
-      const url = `http://${servers.host}/git/${name}`;
-      const checkout = newCheckout(url);
-      servers.repositories.set(name, checkout.root);
-      const files = usual(name);
-      const write = (change) => {
-        change?.(files, name);
-        checkout.write(files);
-      };
-
-      if (FLUX) await bootstrap(scene, url);
-      for (const change of [merge.before, ...(merge.second ? [merge.second] : [])]) {
-        write(change);
-        checkout.commit();
-        if (FLUX) await reconcileAll(scene);
-      }
-      if (FLUX) await merge.byHand?.(scene);
-      else await putBack(scene, JSON.parse(JSON.stringify(states[name]).replaceAll(RECORDED_HOST, servers.host)));
-      const before = FLUX && (await stateOf(scene));
-
-      write(merge.after);
-      if (merge.isCommitted) checkout.commit();
-      const { code, json, output } = await scene.runJson(['plan', checkout.root, '--show-secrets'], withKustomize());
-      if (FLUX) {
-        if (!merge.isCommitted) checkout.commit();
-        await reconcileAll(scene);
-        outcomes[name] = observedOutcome(before, await stateOf(scene));
-        states[name] = JSON.parse(JSON.stringify(before.map(forRecording)).replaceAll(servers.host, RECORDED_HOST));
-      }
-      if (isRecording) {
-        writeFileSync(STATES, gzipSync(JSON.stringify(states)));
-        writeFileSync(OUTCOMES, `${JSON.stringify(outcomes, null, 2)}\n`);
-      }
-
-      assert.deepEqual(foretoldOutcome(json), outcomes[name]);
-      assert.equal(code, Object.keys(outcomes[name].actions).length > 0 || merge.loses ? 1 : 0, output);
-      const web = json.releases.find((release) => release.name !== 'other');
+      const { releases, attention } = await (FLUX ? planBeforeFlux(name) : planOfRecorded(name));
+      const output = JSON.stringify({ releases, attention });
+      assert.deepEqual(foretoldOutcome({ releases, attention }), outcomes[name]);
+      for (const { action, result } of releases) assert.equal(result, action === 'none' ? 'same' : 'different', output);
+      const web = releases.find((release) => release.name !== 'other');
       if (merge.says) assert.match(web.reason, merge.says);
       if (name.startsWith('random')) return;
       assert.equal(web.pending, merge.isPending);
-      const risks = [json, ...json.releases.flatMap(({ upgrade }) => upgrade ?? [])].flatMap(({ attention }) =>
-        attention.map(({ id }) => id),
-      );
+      const risks = [...attention, ...releases.flatMap(({ upgrade }) => upgrade?.attention ?? [])].map(({ id }) => id);
       assert.deepEqual([risks.includes('data-loss'), risks.includes('failure')], [merge.loses === true, false], output);
     });
   }

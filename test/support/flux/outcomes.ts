@@ -104,8 +104,7 @@ export async function putBack(scene, objects) {
     const metadata = { managedFields: object.metadata.managedFields };
     await scene.cluster.patch(await scene.resource(object), object, { metadata });
   }
-  // Another test's plan sees these too, and fails on a Kustomization whose source or variables are not there yet.
-  const readsOthers = ({ kind }) => kind === 'Kustomization' || kind === 'HelmRelease';
-  await Promise.all(objects.filter((object) => !readsOthers(object)).map(put));
-  await Promise.all(objects.filter(readsOthers).map(put));
+  // As in a real cluster, a Kustomization is written after all that it applies.
+  const turnOf = ({ kind, metadata }) => (kind !== 'Kustomization' ? 0 : metadata.name === 'root' ? 2 : 1);
+  for (const turn of [0, 1, 2]) await Promise.all(objects.filter((object) => turnOf(object) === turn).map(put));
 }
