@@ -1,5 +1,5 @@
 // Helm's `lookup` of a name needs the verb `get`. For a user who has `list` alone, Helm reads through this process,
-// which finds one object by a list.
+// which finds one object by a list. It can also show Helm a cluster that is yet to be.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, STATUS_CODES } from 'node:http';
@@ -7,22 +7,30 @@ import type { AddressInfo } from 'node:net';
 import { messageOf } from '../core/errors.ts';
 import { type Json, stringifyJson } from '../core/json.ts';
 import { privateFolder } from '../core/private-folder.ts';
+import type { KubeObject } from '../manifest/object.ts';
 import { ApiError } from './api-error.ts';
 import { kubeconfigText } from './child-kubeconfig.ts';
 import type { Cluster } from './cluster.ts';
+import type { Resource } from './resource.ts';
 
-const ONE_OBJECT = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?\/([^/]+)\/([^/]+)$/;
+const OBJECTS = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?$/;
 // Helm's discovery asks every API, also one that is down.
 const ATTEMPTS = 3;
 
+/** The objects to answer a read with, given those that the cluster has. */
+export type View = (
+  asked: { resource: Resource; namespace: string; name?: string },
+  found: KubeObject[],
+) => KubeObject[];
+
 /** Serves reads on loopback for as long as this process lives. Gives the environment that leads a child there. */
-export async function startReadRelay(cluster: Cluster): Promise<NodeJS.ProcessEnv> {
+export async function startReadRelay(cluster: Cluster, view?: View): Promise<NodeJS.ProcessEnv> {
   // Go's client sends no credential without TLS, so the password is part of the address.
   const prefix = `/${randomUUID()}`;
   const server = createServer(async ({ method, url = '' }, response) => {
     const isAllowed = method === 'GET' && url.startsWith(`${prefix}/`);
     const [code, body] = isAllowed
-      ? await read(cluster, url.slice(prefix.length)).then(
+      ? await read(cluster, url.slice(prefix.length), view).then(
           (found): Answer => (found ? [200, found] : failure(404, 'not found')),
           (error) => failure(error instanceof ApiError ? error.status : 502, messageOf(error)),
         )
@@ -47,10 +55,15 @@ function failure(code: number, message: string): Answer {
   return [code, { apiVersion: 'v1', kind: 'Status', status: 'Failure', code, reason, message }];
 }
 
-async function read(cluster: Cluster, url: string): Promise<Json | undefined> {
-  const [, core, named, namespace = '', plural, name] = ONE_OBJECT.exec(url.split('?')[0] ?? '') ?? [];
-  const apiVersion = core ?? named;
-  if (!apiVersion || !name) return cluster.send({ path: url, attempts: ATTEMPTS });
+async function read(cluster: Cluster, url: string, view?: View): Promise<Json | undefined> {
+  const [, core, named, namespace = '', plural, encoded] = OBJECTS.exec(url.split('?')[0] ?? '') ?? [];
+  const [apiVersion, name] = [core ?? named, encoded && decodeURIComponent(encoded)];
+  if (!apiVersion || !(name || view)) return cluster.send({ path: url, attempts: ATTEMPTS });
   const resource = (await cluster.discovery.fetchResources(apiVersion)).find((served) => served.plural === plural);
-  return resource && cluster.get(resource, namespace, decodeURIComponent(name));
+  if (!resource) return undefined;
+  const found = name
+    ? [(await cluster.get(resource, namespace, name)) ?? []].flat()
+    : await cluster.list(resource, namespace);
+  const items = view ? view({ resource, namespace, name }, found) : found;
+  return name ? items[0] : { apiVersion, kind: `${resource.kind}List`, metadata: {}, items };
 }

@@ -57,8 +57,14 @@ export class Helm {
   private readonly log: Log;
   private knownMajor: number | undefined;
 
-  constructor(program: string, cluster: Cluster | undefined, masker: Masker, log: Log = silentLog) {
-    this.process = new HelmProcess(program, cluster, masker, log);
+  constructor(
+    program: string,
+    cluster: Cluster | undefined,
+    masker: Masker,
+    log: Log = silentLog,
+    relay?: Promise<NodeJS.ProcessEnv>,
+  ) {
+    this.process = new HelmProcess(program, cluster, masker, log, relay);
     this.masker = masker;
     this.log = log;
   }

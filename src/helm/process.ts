@@ -48,14 +48,21 @@ export class HelmProcess {
   private readonly kubeconfig = once(async () =>
     this.cluster ? writeKubeconfig(this.cluster) : privateFolder().write('kubeconfig', ''),
   );
-  /** The environment that sends Helm through the read relay, once a `lookup` has been forbidden. */
+  /** The environment that sends Helm through the read relay: given, or made once a `lookup` has been forbidden. */
   private relay: Promise<NodeJS.ProcessEnv> | undefined;
 
-  constructor(program: string, cluster: Cluster | undefined, masker: Masker, log: Log) {
+  constructor(
+    program: string,
+    cluster: Cluster | undefined,
+    masker: Masker,
+    log: Log,
+    relay?: Promise<NodeJS.ProcessEnv>,
+  ) {
     this.program = program;
     this.cluster = cluster;
     this.masker = masker;
     this.log = log;
+    this.relay = relay;
   }
 
   /** Helm's version, such as `v3.19.0`. Rejects for a Helm that is too old. */

@@ -3,7 +3,6 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { parse, stringify } from 'yaml';
 import { ROOT } from '../../build/paths.ts';
 import { applierLabels } from '../../src/declared/flux/objects.ts';
@@ -581,6 +580,58 @@ describe('plan', { concurrency: 3 }, () => {
     ]);
   });
 
+  test('a hand edit that only removes a field is found, though it has no author', async () => {
+    const { plan, scene } = await deployed({
+      names: ['web', 'other', 'third'],
+      change: async (files, scene) => {
+        await scene.create(configMap('variables', { COLOUR: 'green' }));
+        files['cluster/third.yaml'].spec.postBuild = {
+          substitute: { SIZE: 'small' },
+          substituteFrom: [{ kind: 'ConfigMap', name: 'variables' }],
+        };
+        files['third/plain.yaml'] = configMap('filled', { colour: variable('COLOUR:=grey') });
+        files['web/release.yaml'].spec.timeout = '1m';
+        files['other/plain.yaml'] = configMap('plain', { a: 'b', c: 'd' });
+      },
+    });
+    const remove = (object, path) =>
+      scene.kubectl('patch', object, '--type=json', '-p', JSON.stringify([{ op: 'remove', path }]));
+    await Promise.all([
+      remove('helmrelease/web', '/spec/timeout'),
+      remove('configmap/plain', '/data/c'),
+      remove('configmap/variables', '/data/COLOUR'),
+    ]);
+    const { json, web, output } = await plan(() => {});
+    assert.match(web.reason, /the HelmRelease changes/, output);
+    assert.deepEqual(json.plainObjects, { created: 0, changed: 2 });
+  });
+
+  test('a release is unchecked where the merge changes what its chart makes of a lookup', async () => {
+    const template = `{{- $found := lookup "v1" "ConfigMap" .Release.Namespace .Values.of }}
+${JSON.stringify(configMap('{{ .Release.Name }}-copy', { size: '{{ dig `data` `size` `none` $found }}' }))}`;
+    servers.publish(chartFiles('1.0.0', { name: 'looking', files: { 'templates/copy.yaml': template } }));
+    const { plan } = await deployed({
+      change: (files) => {
+        for (const name of ['pruned', 'changed', 'widened', 'untouched'])
+          files[`other/${name}.yaml`] = configMap(name, { size: 'small' });
+      },
+    });
+    const { json, output } = await plan((files, web) => {
+      for (const name of ['pruned', 'changed', 'widened', 'untouched', 'web']) {
+        files[`web/of-${name}.yaml`] = helmRelease(`of-${name}`, { values: { of: name } });
+        files[`web/of-${name}.yaml`].spec.chart.spec.chart = 'looking';
+      }
+      delete files['other/pruned.yaml'];
+      files['other/changed.yaml'].data.size = 'large';
+      files['other/widened.yaml'].data.more = 'keys';
+      web.values.size = 'large';
+    });
+    const named = (wanted) => json.releases.filter(({ action }) => action === wanted).map(({ name }) => name);
+    assert.deepEqual(named('install'), ['of-untouched', 'of-widened'], output);
+    assert.deepEqual(named('unchecked'), ['of-changed', 'of-pruned', 'of-web']);
+    assert.match(json.releases[0].reason, /looks up ConfigMap\/\S+\/changed, which the merge/);
+  });
+
   test('an upgrade that only a variable of the cluster causes is pending', async () => {
     const { plan, scene } = await deployed({
       names: ['web'],
@@ -590,8 +641,6 @@ describe('plan', { concurrency: 3 }, () => {
         files['web/release.yaml'].spec.values.colour = variable('COLOUR');
       },
     });
-    // The server times an edit in whole seconds.
-    await sleep(1000);
     await scene.edit(configMap('variables'), (live) => Object.assign(live.data, { COLOUR: 'pink' }));
     const [{ web: alone }, { web: edited }] = [await plan(() => {}), await plan(red)];
     assert.deepEqual([alone.action, alone.pending, edited.pending], ['upgrade', true, undefined]);

@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { applyOf } from '../../src/declared/flux/apply.ts';
 import { withMetadata } from '../../src/declared/flux/build.ts';
 import { HandEdits } from '../../src/declared/flux/hand-edits.ts';
-import { isTouched } from '../../src/declared/flux/touched.ts';
+import { hasFieldsOf, isTouched } from '../../src/declared/flux/touched.ts';
 import { entriesOf } from '../../src/release/flux.ts';
 import { helmRelease, kustomization } from '../support/flux/objects.ts';
 import { base64, configMap } from '../support/objects.ts';
@@ -90,12 +90,24 @@ test('an object counts as touched where the next apply may undo a write', () => 
     [[entry('helm-controller', { metadata: { finalizers: 1 } }, { time: late })], false],
     [[entry('flux', { metadata: { annotations: { 'reconcile.fluxcd.io/requestedAt': 1 } } }, { time: late })], false],
     [[entry('kubectl-label', { metadata: { labels: { a: 1 } } }, { time: late })], true],
-    [[], false, [late]],
-    [[], true, [late, early]],
   ];
-  for (const [index, [others, expected, deployed = []]] of rows.entries()) {
-    const status = { history: deployed.map((lastDeployed) => ({ lastDeployed })) };
-    const live = managed({ ...helmRelease(), status }, entry(FLUX, spec, { time: written }), ...others);
+  for (const [index, [others, expected]] of rows.entries()) {
+    const live = managed(helmRelease(), entry(FLUX, spec, { time: written }), ...others);
     assert.equal(isTouched(live, Date.parse(ready)), expected, `row ${index}`);
   }
+});
+
+test('a field that a file has and the live object lacks is found at any depth', () => {
+  const variable = `$\{IMAGE}`;
+  const rows = [
+    [{ image: { tag: 'a' } }, { image: { tag: 'a', pullPolicy: 'Always' } }, true],
+    [{ image: { tag: 'a' } }, { image: {} }, false],
+    [{ suspend: true }, {}, false],
+    [{ ports: [{ name: 'a' }, { name: 'b' }] }, { ports: [{ name: 'a' }] }, false],
+    [{ size: null }, { size: null }, true],
+    [{ image: variable }, { image: 'web' }, true],
+    [{ image: variable }, { image: {} }, false],
+  ];
+  for (const [index, [written, live, expected]] of rows.entries())
+    assert.equal(hasFieldsOf(written, live), expected, `row ${index}`);
 });

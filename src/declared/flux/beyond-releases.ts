@@ -8,6 +8,7 @@ import { jsonEqual, stringifyJson } from '../../core/json.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import { identityOf, type KubeObject, nameOf } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
+import type { Effect } from '../../risk/effect.ts';
 import type { PlannedRelease, PlanResult } from '../model.ts';
 import { changesBehaviour, type FluxBehaviour } from './controllers.ts';
 import { brokenDependencies } from './dependencies.ts';
@@ -26,6 +27,8 @@ import { suppliesOf } from './supplies.ts';
 export interface BeyondReleases {
   attention: UpgradeResult['attention'];
   plainObjects: PlanResult['plainObjects'];
+  /** What Kustomizations do to plain objects. */
+  effects: Effect[];
   /** What could not be checked. */
   errors: string[];
 }
@@ -108,7 +111,8 @@ export async function beyondReleases(
   }
   const created = applied.filter(({ isNew }) => isNew).length;
   const plainObjects = applied.length > 0 ? { created, changed: applied.length - created } : undefined;
-  return { attention, plainObjects, errors: unique(errors) };
+  const effects = [...applied, ...deletions].flatMap((write) => write.effects);
+  return { attention, plainObjects, effects, errors: unique(errors) };
 }
 
 /** The refusal of an encrypted ConfigMap or Secret is a guess, since its new values are unknown. */

@@ -19,12 +19,15 @@ export interface KustomizationFiles extends BuildInput {
   scanned: string[];
   /** Addresses that the build would fetch. */
   remote: string[];
+  /** Whether the build may give an object fields that its own file lacks. */
+  isPatched: boolean;
 }
 
 const FILE_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 const REMOTE = /^(git::|gh:|(ssh|https?):\/\/|git@|github\.com[:/])/i;
 const OF_OBJECTS = ['resources', 'bases', 'components'];
 const OF_PLUGINS = ['generators', 'transformers', 'validators'];
+const ADDS_FIELDS = /^(patches|replacements|transformers|configurations)/;
 // kustomize accepts these field names in upper or lower case.
 const FIELDS = new Map(
   [
@@ -74,7 +77,7 @@ class Gatherer {
 
   constructor(artifact: Artifact, folder: string) {
     this.artifact = artifact;
-    this.found = { files: new Map(), folder, read: [], resources: [], scanned: [], remote: [] };
+    this.found = { files: new Map(), folder, read: [], resources: [], scanned: [], remote: [], isPatched: false };
   }
 
   rootKustomization(): JsonObject {
@@ -106,6 +109,9 @@ class Gatherer {
       field,
       this.rewriteField(field, value, folder, [...trail, folder]),
     ]);
+    this.found.isPatched ||= Object.keys(kustomization).some(
+      (field) => ADDS_FIELDS.test(field) && listAt(kustomization, field).length > 0,
+    );
     const text = stringifyJson(Object.fromEntries(rewritten));
     this.found.files.set(posix.join(folder, 'kustomization.yaml'), printable(text));
   }
@@ -228,18 +234,19 @@ class Gatherer {
 
 /** Finds the file that declares a HelmRelease of this build. */
 export function fileFinder(artifact: Artifact, files: KustomizationFiles): (built: KubeObject) => string | undefined {
-  const candidates = once(() => writtenHelmReleases(artifact, files));
+  const candidates = once(() => writtenObjects(artifact, files, 'HelmRelease'));
   return (built) => fileOf(built, candidates());
 }
 
 type WrittenIn = { file: string; written: KubeObject }[];
 
-function writtenHelmReleases(artifact: Artifact, { resources }: KustomizationFiles): WrittenIn {
+/** The objects of a kind as their files have them, before kustomize. */
+export function writtenObjects(artifact: Artifact, { resources }: KustomizationFiles, wanted: string): WrittenIn {
   return resources
-    .filter((path) => artifact.text(path).includes('HelmRelease'))
+    .filter((path) => artifact.text(path).includes(wanted))
     .flatMap((path) =>
       (ifPossible(() => parseManifest(artifact.text(path), path)) ?? [])
-        .filter(({ kind }) => kind === 'HelmRelease')
+        .filter(({ kind }) => kind === wanted)
         .map((written) => ({ file: artifact.files.get(path)?.path ?? path, written })),
     );
 }

@@ -2,7 +2,7 @@
 import { unless } from '../../cluster/api-error.ts';
 import { indexBy, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { canonicalJson, stringAt } from '../../core/json.ts';
+import { canonicalJson, listAt, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
 import { secretsRequestedBy } from '../../risk/needs/missing.ts';
@@ -31,7 +31,7 @@ import {
   specOf,
 } from './objects.ts';
 import { howToMap, type Sources } from './sources.ts';
-import { appliedAt, type Inventories } from './touched.ts';
+import { type Inventories, isWrittenSince } from './touched.ts';
 
 export interface WalkContext {
   live: LiveFlux;
@@ -259,8 +259,10 @@ class Walk {
     const commit = commitIn(stringAt(applier, 'status', 'lastAppliedRevision'));
     if (!applier || !checkout || !commit || !isReconciled(applier)) return false;
     const variables = await Promise.all(from.map((source) => live.lookup(referenceTo(source))));
-    const isOlder = (object?: KubeObject) =>
-      object?.metadata.managedFields?.every(({ time = '' }) => Date.parse(time) < appliedAt(applier));
+    // An optional source of variables that is absent may have been deleted since.
+    const mayLackVariables =
+      from.length < listAt(applier, 'spec', 'postBuild', 'substituteFrom').length &&
+      [...files.files.values()].some((content) => content.includes('${'));
     const applied = live.appliedBy(key);
     const listed = [...(inventoryOf(applier) ?? [])].flatMap(([identity, ref]) =>
       isAmong(FLUX_KINDS, ref) ? identity : [],
@@ -269,12 +271,13 @@ class Walk {
     const encryptsSettings = (file: string) =>
       artifact.read(file).includes(CIPHERTEXT_START) && /\b(HelmRelease|ConfigMap)\b/.test(artifact.text(file));
     return (
-      variables.every(isOlder) &&
+      !mayLackVariables &&
+      variables.every((source) => source && !isWrittenSince(source, applier)) &&
       listed.sort().join() === applied.map(identityOf).sort().join() &&
       !(specOf(applier).decryption && files.resources.some(encryptsSettings)) &&
       (await checkout.ignoresAsIn(commit)) &&
       (await checkout.isAsIn(commit, files.read, files.scanned)) &&
-      this.context.inventories.isIntact(applier)
+      this.context.inventories.isIntact(applier, artifact, files)
     );
   }
 

@@ -27,6 +27,7 @@ import { type Intent, recordKey } from './intent.ts';
 import { Intents } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
+import { changedObjects, whyLookupsMayDiffer } from './lookups.ts';
 import { harmsInRace } from './losses.ts';
 import { fluxName, GIT_REPOSITORY } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
@@ -86,6 +87,7 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     const reason = refusals.get(intent.key);
     return reason ? { ...intent, action: 'unchecked', reason, pending: undefined, ineffective: undefined } : intent;
   });
+  const fluxContext = { ...context, behaviour, merge };
   const limitToCores = pLimit(availableParallelism() + 1);
   const reported = new Set(
     intents.flatMap(({ action, namespaces = [] }) => (action === 'none' ? [] : namespaces.map(identityOf))),
@@ -95,20 +97,25 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
       .filter(({ undeclared }) => !undeclared)
       .map(async (intent) => ({
         intent,
-        planned: await limitToCores(() => resultWithRaces({ ...context, behaviour, merge }, intent)),
+        planned: await limitToCores(() => resultWithRaces(fluxContext, intent)),
       })),
   );
   const [foreseen, beyond] = await Promise.all([
     foreseeing,
     beyondReleases(snapshot, merge, behaviour, reported, foreseeing),
   ]);
-  const planned = withSharedObjects(
+  const changed = changedObjects(
+    beyond.effects,
     foreseen.map((release) => release.planned),
-    ({ action }, index) => {
-      const helmRelease = foreseen[index]?.intent.inputs?.helmRelease;
-      return !dig(helmRelease, 'spec', action === 'upgrade' ? 'upgrade' : 'install', 'disableTakeOwnership');
-    },
   );
+  const trusted = await limitToCores.map(foreseen, async (release) => {
+    const doubt = await whyLookupsMayDiffer(fluxContext, release, changed);
+    return doubt ? inDoubt(release.planned, doubt) : release.planned;
+  });
+  const planned = withSharedObjects(trusted, ({ action }, index) => {
+    const helmRelease = foreseen[index]?.intent.inputs?.helmRelease;
+    return !dig(helmRelease, 'spec', action === 'upgrade' ? 'upgrade' : 'install', 'disableTakeOwnership');
+  });
   const failing = new Set([
     ...refusals.keys(),
     ...beyond.attention.flatMap(({ id, object }) => (id === 'failure' && object ? fluxName(object) : [])),
@@ -196,7 +203,12 @@ async function resultWithRaces(context: FluxContext, intent: Intent): Promise<Pl
     const attention = [...harms, ...known].sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id));
     planned = { ...planned, pending: undefined, upgrade: { ...(planned.upgrade ?? preview.upgrade), attention } };
   }
-  return unknown ? { ...planned, action: 'unchecked', result: 'incomplete', reason: unknown, error: unknown } : planned;
+  return unknown ? inDoubt(planned, unknown) : planned;
+}
+
+/** Keeps the preview, whose risks may still come true. */
+function inDoubt(planned: PlannedRelease, reason: string): PlannedRelease {
+  return { ...planned, action: 'unchecked', result: 'incomplete', reason, error: reason };
 }
 
 async function resultOf(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
