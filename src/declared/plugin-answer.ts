@@ -1,9 +1,8 @@
 // What the plugin `diff` answers when helmfile calls it on behalf of `plan`.
 import { namespaceExists } from '../cluster/live-objects.ts';
 import { withPathsMasked } from '../compare/secret-paths.ts';
-import { isUserError, orUserError, UserError } from '../core/errors.ts';
-import { someOf } from '../core/text.ts';
-import { compareUpgrade, type UpgradeComparison } from '../helm-diff/upgrade.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
+import { compareUpgrade, refuseUnfollowed, type UpgradeComparison } from '../helm-diff/upgrade.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { refusalOfForce } from '../preview/method.ts';
 import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
@@ -63,10 +62,7 @@ async function planApply(
     isSecret: declared && secretValueTest(declared, context.snapshot.masker),
   });
   if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
-  if (sync?.unfollowed.length)
-    throw new UserError(
-      `helmfile will upgrade it, but syncArgs and diffArgs do not give ${someOf(sync.unfollowed)} to the upgrade as to the diff; set that in the release instead`,
-    );
+  refuseUnfollowed(sync?.unfollowed);
   const refusals = await refusalOfForce(context.helm, await found.upgrade());
   const lacksNamespace =
     declared?.mayGetNamespace === false &&

@@ -6,6 +6,7 @@ import type { RiskResult, SummaryId } from '../compare/result.ts';
 import { learnSecretValues, leavesOfValues, valuesOfUnknownOrigin } from '../compare/secret-paths.ts';
 import { once } from '../core/collections.ts';
 import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
+import { someOf } from '../core/text.ts';
 import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { type Chart, withEarlierValues } from '../helm/chart.ts';
 import type { Rendered, TemplateOptions } from '../helm/helm.ts';
@@ -44,6 +45,8 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   plainAmong?(texts: string[]): Promise<string[]>;
   /** Where the upgrade will be run otherwise than the diff was called. */
   upgraded?: Partial<UpgradeRequest>;
+  /** What a helmfile gives to the upgrade alone, where that is known. `unfollowed` are flags that may change the render. */
+  sync?: { apply: MethodOptions; unfollowed: string[] };
 }
 
 export interface ComparedUpgrade extends FoundChanges {
@@ -194,15 +197,27 @@ export async function compareGuardedUpgrade(
   request: UpgradeComparison,
   failOn?: SummaryId[],
 ): Promise<ComparedUpgrade & { stops?: string[] }> {
-  // helmfile gives the --no-hooks of `apply` to the diff alone, and `atomic` to the upgrade alone. A guard assumes the worse.
+  // helmfile gives the --no-hooks of `apply` to the diff alone, and `atomic` and `updateStrategy` to the upgrade alone.
+  // A guard assumes the worse.
+  const { apply, sync } = request;
   const upgraded = failOn && {
     chart: { ...request.chart, noHooks: false },
     undo: { action: 'rollback', setting: 'atomic', isAssumed: true } as const,
+    undoIfImmutable: { action: 'uninstall', setting: 'updateStrategy', isAssumed: true } as const,
+    ...(sync?.apply.takeOwnership && { apply: { ...apply, takeOwnership: true } }),
   };
   const readsValues = failOn?.includes('unused-value');
   const found = await compareUpgrade(context, { ...request, failOn, upgraded, readsValues });
   if (!failOn || found.pairs.length === 0) return found;
+  refuseUnfollowed(sync?.unfollowed);
   return { ...found, stops: stoppingWarnings(await found.upgrade(), await found.risks(), failOn) };
+}
+
+export function refuseUnfollowed(flags: string[] = []): void {
+  if (flags.length > 0)
+    throw new UserError(
+      `helmfile will upgrade it, but syncArgs and diffArgs do not give ${someOf(flags)} to the upgrade as to the diff; set that in the release instead`,
+    );
 }
 
 /** The flags that describe another cluster than this one. */

@@ -211,6 +211,27 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       ['failure', 'data-loss'],
       output,
     );
+    const env = { HELM_DIFF_FAIL_ON: 'data-loss' };
+    const stopped = await exitsWith(1, helmfile(scene, { releases: [release] }, ['diff', '--skip-deps'], { env }));
+    assert.match(stopped, /data will be lost: PersistentVolumeClaim\/web.*updateStrategy, if it is set/);
+  });
+
+  test('the plugin reads syncArgs and ref+ addresses from the helmfile.yaml that it is called beside', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith(
+      configMap('settings', { a: '{{ .Values.a }}', b: '{{ .Values.b }}', c: '{{ .Values.c }}' }),
+    );
+    await scene.helm('install', 'web', chart, '--set', 'a=hush-one,b=hush-given-up,c=blue');
+    const values = [{ a: `ref+file://${fileWith('hush-two')}`, c: 'written-out-here' }];
+    const state = {
+      helmDefaults: { skipDeps: true, syncArgs: ['--set=claim=false'] },
+      releases: [{ name: 'web', namespace: scene.namespace, chart, values }],
+    };
+    const said = await exitsWith(1, helmfile(scene, state, ['diff'], { env: { HELM_DIFF_FAIL_ON: 'data-loss' } }));
+    assert.match(said, /syncArgs and diffArgs do not give --set/);
+    const shown = await exitsWith(0, helmfile(scene, state, ['diff']));
+    assert.match(shown, /c: blue\n(.*\n)*.*c: written-out-here/);
+    assert.doesNotMatch(shown, /hush/);
   });
 
   test('plan takes a helmfile.d with several files', async () => {

@@ -1,6 +1,7 @@
 // From the flags of `upgrade` and `local` to their comparisons.
 import { resolveConnection } from '../../cluster/connection.ts';
 import { ifPossible, UserError } from '../../core/errors.ts';
+import { fromNearbyHelmfile } from '../../declared/helmfile-nearby.ts';
 import { callFromPlan } from '../../declared/plugin-calls.ts';
 import { betweenCharts } from '../../helm-diff/offline.ts';
 import type { FoundChanges } from '../../helm-diff/pairs.ts';
@@ -43,7 +44,12 @@ export async function compareWithChart(
       throw new UserError('--three-way-merge, --take-ownership and --fail-on need the cluster; write --dry-run=server');
     return compareOffline(invocation, name, [undefined, reference], flags);
   }
-  return compareGuardedUpgrade(await contextOf(invocation, {}), await request(), failOn);
+  const context = await contextOf(invocation, {});
+  const declared = fromNearbyHelmfile(
+    { name, namespace: context.snapshot.cluster.connection.namespace },
+    invocation.masker,
+  );
+  return compareGuardedUpgrade(context, { ...(await request()), ...declared }, failOn);
 }
 
 async function contextOf(invocation: Invocation, flags: PolicyFlags): Promise<UpgradeContext> {
