@@ -19,6 +19,8 @@ export async function measureDrift(check: FleetCheck): Promise<{ metrics: string
 
 export async function watchDrift(request: WatchRequest, address?: ListenAddress): Promise<void> {
   const { log, fleet, everyMs } = request;
+  // Left alone, V8 keeps enlarging its young heap for the rounds' short-lived objects, which doubles the memory.
+  (await import('node:v8')).setFlagsFromString('--optimize-for-size');
   // The check's warnings are dropped, because a watch would repeat them every round.
   const watch = new Watch({ ...request, log: { ...silentLog, debug: (message) => log.debug(message) } });
   if (address) {
