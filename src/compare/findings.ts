@@ -1,5 +1,5 @@
 // `findChanges` finds what differs. This file decides, from values and field managers, whether each change is drift.
-import { cached } from '../core/collections.ts';
+import { cached, once } from '../core/collections.ts';
 import { globPattern } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
@@ -32,6 +32,7 @@ import {
 import { type LastWrite, lastWriteOf } from './pins.ts';
 import type { Difference, Reason } from './result.ts';
 import type { Shape } from './shape.ts';
+import { hasSpareWrite } from './spare-writes.ts';
 
 /** A change with its meaning, not yet masked. Without a reason it is drift. */
 export interface Finding extends Change, Omit<Difference, 'path'> {
@@ -69,6 +70,7 @@ export const isMark = ({ path: [first, , key] }: Change) =>
   first === 'metadata' && typeof key === 'string' && MARKS.has(key);
 
 const UNRECORDED = 'no stored revision has this value; the installer wrote after its last record';
+const SPARE_WRITE = "the resource was written more often than its installer and its operator's write-backs explain";
 const RESET_WARNING = 'the chart sets replicas too, so an upgrade resets them or conflicts';
 
 export function asFinding(change: Change): Finding {
@@ -87,6 +89,7 @@ export function judgeChanges(
   const installers = takenOver ? new Set<string>() : installersOf(live, evidence.storage);
   const subject: DriftedObject = { recorded, live, shape: evidence.shape, installers };
   const revisionThatSet = revisionFinder(live, evidence);
+  const isEdited = once(() => hasSpareWrite(changes, subject, evidence.revision, evidence.history));
 
   return changes.flatMap((change): Finding[] => {
     // Neither a removal nor a new order leaves a trace in managedFields.
@@ -101,7 +104,7 @@ export function judgeChanges(
         ? otherWriters(subject, partAround(live, change.path))
         : owners.map(({ manager }) => manager);
 
-    Object.assign(finding, expectedReasonFor(finding, owners, subject, evidence));
+    Object.assign(finding, expectedReasonFor(finding, owners, subject, evidence, isEdited));
     if (finding.reason) return [finding];
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
     const revision = revisionThatSet(finding);
@@ -139,6 +142,7 @@ function expectedReasonFor(
   owners: FieldManager[],
   subject: DriftedObject,
   evidence: DriftEvidence,
+  isEdited: () => boolean,
 ): Partial<Finding> {
   const { live, installers, shape } = subject;
   const { change, path, writers = [] } = finding;
@@ -168,6 +172,7 @@ function expectedReasonFor(
     !operators.some(isEditingTool) &&
     isWrittenBack(finding, live, shape)
   ) {
+    if (change === 'removed' && isEdited()) return { note: SPARE_WRITE };
     const note =
       change === 'removed' ? 'a zero, which its operator may have dropped' : 'written back with the same meaning';
     return { reason: 'controller', note };

@@ -220,6 +220,14 @@ describe('removals', { concurrency }, () => {
     await assertDrift(scene, inSpec('', 'duration', 'isCA', 'size', 'resources'));
   });
 
+  test("a person's removal of a false is drift, also where the operator has written back and kept it", async () => {
+    const { scene, object } = await withResource(4);
+    await scene.install(object);
+    await scene.edit(object, (live) => Object.assign(live.spec, { duration: '48h0m0s' }), 'operator');
+    await scene.edit(object, (live) => delete live.spec.isCA);
+    await assertDrift(scene, inSpec('', 'isCA'));
+  });
+
   test("a trusted manager's removal is expected while it is the only other writer of that part", async () => {
     const scene = await newScene();
     // Kubernetes 1.21 lists the new keys of an emptied map under its installer too.

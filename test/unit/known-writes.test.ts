@@ -180,6 +180,39 @@ test("a Rollout's dropped zero stays a write-back after a revert, but not after 
   );
 });
 
+test('a dropped zero is drift after a write that neither the installer nor a write-back explains', () => {
+  const at = (second) => new Date(second * 1000).toISOString();
+  const drifts = ({ generation, revision = 1, wroteAt = 0, installer = 'helm', spec = {}, versions }) => {
+    const recorded = object('example.com/v1', 'Permit', { public: false, every: '1h', ...spec });
+    const managedFields = [
+      { ...ownerOf(installer, 'metadata', 'labels'), time: at(wroteAt) },
+      ownerOf('operator', 'spec', 'every'),
+    ];
+    const metadata = { generation, managedFields, creationTimestamp: at(0) };
+    const live = object('example.com/v1', 'Permit', { every: '1h0m0s', ...spec }, metadata);
+    const others = versions?.map((more, index) => ({
+      revision: index + 1,
+      object: { ...recorded, spec: { ...recorded.spec, ...more } },
+    }));
+    const evidence = { storage: 'helm3', revision, shape: shapeOf(live), autoscalers: [], trustedManagers: [] };
+    return judgeChanges(findChanges(recorded, live, 'second'), recorded, live, {
+      ...evidence,
+      history: others && { others },
+    }).some(({ reason }) => !reason);
+  };
+  for (const [name, facts, expected] of [
+    ['one write-back', { generation: 2 }, false],
+    ['one write more', { generation: 3 }, true],
+    ['a write-back after each of two revisions', { generation: 4, revision: 2, wroteAt: 9 }, false],
+    ['one more than that', { generation: 5, revision: 2, wroteAt: 9 }, true],
+    ['upgrades that left it alone', { generation: 3, revision: 3, versions: [{}, {}] }, true],
+    ['an upgrade that the server did not time', { generation: 3, revision: 2, versions: [{ a: 1 }] }, false],
+    ['Flux, which puts the zero back', { generation: 9, installer: 'helm-controller' }, false],
+    ['a resource that is scaled', { generation: 9, spec: { replicas: 2 } }, false],
+  ])
+    assert.equal(drifts(facts), expected, name);
+});
+
 test('a paused ScaledObject, which has no autoscaler, explains the count that it holds', () => {
   const scaler = (annotations, spec = {}, active = 'False') => ({
     ...object('keda.sh/v1alpha1', 'ScaledObject', { scaleTargetRef: { name: 'web' }, ...spec }, { annotations }),
