@@ -22,6 +22,8 @@ export interface LastOperation {
   startedAt: number;
   /** The object in the revision before. */
   previous?: KubeObject;
+  /** The record that would show when the operation ended is gone. */
+  isEndLost?: boolean;
   /** The server does not time a write that only changes values. */
   isUntimed: boolean;
   /** The `resourceVersion` of the write that ended the operation. Absent where the record may have been written since. */

@@ -27,15 +27,19 @@ export function mayBeUnrecorded(
   holds: (template: EarlierPodTemplate) => boolean,
 ): boolean {
   if (!lastOperation || !mayBeInstallers(finding, live) || isWrittenBack(finding, live, shape)) return false;
-  const { startedAt, previous, isUntimed, endVersion = 0 } = lastOperation;
+  const { startedAt, previous, isUntimed, isEndLost, endVersion = 0 } = lastOperation;
   const { path } = finding;
   // An operation writes an object once, so a second write to an object that the last revision made belongs to a later
   // operation. Flux does not count, since it also writes between revisions.
-  const wasRewritten = managersOf(live, path).some(
-    ({ manager, entry }) => manager !== 'helm-controller' && Date.parse(entry.time ?? '') > createdAt(live),
-  );
-  if (!previous && createdAt(live) >= startedAt && wasRewritten) return true;
-  if (!isUntimed || Number(live.metadata.resourceVersion) < endVersion) return false;
+  const wroteSince = (time: number) =>
+    managersOf(live, path).some(
+      ({ manager, entry }) => manager !== 'helm-controller' && Date.parse(entry.time ?? '') > time,
+    );
+  if (!previous && createdAt(live) >= startedAt && wroteSince(createdAt(live))) return true;
+  const isUndated = isUntimed
+    ? !(Number(live.metadata.resourceVersion) < endVersion)
+    : isEndLost && wroteSince(startedAt);
+  if (!isUndated) return false;
   if (path[0] !== 'metadata' && (live.metadata.generation ?? Infinity) <= recordedGeneration) return false;
   if (path[1] !== 'template') return true;
 

@@ -89,9 +89,10 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   const { history } = evidence;
   if (history && findings.some(({ reason }) => reason === 'admission')) {
     const subject = { recorded, live, shape, installers: installersOf(live, storage) };
+    const { isUntimed, isEndLost } = history.lastOperation ?? {};
     const [mutated, templates] = await Promise.all([
       readMutated(snapshot, recorded, { resource, live }),
-      needsPodTemplates(findings, subject, revision, history.lastOperation?.isUntimed)
+      needsPodTemplates(findings, subject, revision, isUntimed || isEndLost)
         ? readPodTemplateHistory(snapshot, live)
         : [],
     ]);

@@ -8,7 +8,7 @@ import type { StoredRevision } from '../release/history.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { endOfOperation, isCopy, mayBeAdopted, startOfOperation, versionAtEnd } from './record-time.ts';
+import { endOfOperation, endOfUpgrade, isCopy, mayBeAdopted, startOfOperation, versionAtEnd } from './record-time.ts';
 
 // An older server may not have timed the last write of a record.
 const UNTIMED_WRITES_MS = 60_000;
@@ -48,9 +48,10 @@ export class OtherRevisions {
   private readonly timesEveryWrite = once(() => this.snapshot.cluster.isAtLeast(FIRST_MINOR_THAT_TIMES_EVERY_WRITE));
 
   private async lastOperation(
-    newest: StoredRevision | undefined,
+    revisions: StoredRevision[],
     previous?: KubeObject,
   ): Promise<InstallHistory['lastOperation']> {
+    const newest = revisions.at(-1);
     if (newest?.record.storage !== 'helm3' || newest.record.revision !== currentRecord(this.release).revision)
       return undefined;
     const [{ object }, payload] = [newest.record, newest.revision];
@@ -58,6 +59,7 @@ export class OtherRevisions {
     return {
       startedAt: startOfOperation(object, payload),
       previous,
+      isEndLost: endOfUpgrade(revisions) === 'pruned',
       isUntimed: !(await this.timesEveryWrite()),
       endVersion: versionAtEnd(object, payload),
     };
@@ -71,8 +73,9 @@ export class OtherRevisions {
     );
     if (ends.length === 0) return undefined;
     const last = Math.max(...ends);
-    const isExact = await this.timesEveryWrite();
-    return new Date(isExact ? last : last + UNTIMED_WRITES_MS).toISOString();
+    if (!(await this.timesEveryWrite())) return new Date(last + UNTIMED_WRITES_MS).toISOString();
+    const end = revisions.at(-1)?.record.revision === records.at(-1)?.revision && endOfUpgrade(revisions);
+    return new Date(typeof end === 'number' ? Math.min(last, end) : last).toISOString();
   }
 
   async of(object: KubeObject, live: KubeObject): Promise<InstallHistory> {
@@ -100,7 +103,7 @@ export class OtherRevisions {
     const isAdopted = mayBeAdopted(live, starts.get(firstListed) ?? 0, installed);
     return {
       recordedAt: await this.recordedAt(records, revisions),
-      lastOperation: await this.lastOperation(revisions.at(-1), versions.findLast(({ object }) => object)?.object),
+      lastOperation: await this.lastOperation(revisions, versions.findLast(({ object }) => object)?.object),
       starts: (await this.timesEveryWrite()) ? starts : undefined,
       others: versions,
       complete: hasEveryRecord && !isAdopted,

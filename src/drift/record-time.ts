@@ -1,6 +1,7 @@
 // When the operation that made a record began and ended. Only the installer's own writes say that: people edit records too.
 import { isInteractiveClient, isKnownInstaller, managersOf } from '../compare/managed-fields.ts';
 import { createdAt, type KubeObject, labelOf, type ManagedFieldsEntry } from '../manifest/object.ts';
+import type { StoredRevision } from '../release/history.ts';
 import { isPending, type Revision } from '../release/model.ts';
 import { CLOCK_SLACK_MS } from '../release/ownership.ts';
 
@@ -59,6 +60,23 @@ export function endOfOperation(record: KubeObject, payload: Payload): number | u
   // A later upgrade that fails may write the deployed record again. The objects were written soon after the first hooks.
   const writtenBy = endOfHooks(record, payload, /^pre-/) + INSTALL_MS;
   return isCopied || payload.storage !== 'helm3' ? lastOf(makers) : Math.min(lastOf(makers), writtenBy);
+}
+
+/**
+ * When the deployed revision's objects were all written. Helm's next step is to mark the revision before as superseded,
+ * and no later upgrade writes that record again. `pruned` where that record is gone, `undefined` after an install.
+ */
+export function endOfUpgrade(revisions: Pick<StoredRevision, 'record' | 'revision'>[]): number | 'pruned' | undefined {
+  const last = revisions.at(-1);
+  if (last?.record.storage !== 'helm3' || last.revision.status !== 'deployed') return undefined;
+  const { installed, updated, revision: number } = last.revision;
+  if (number === 1 || installed === updated || isCopy(last.record.object, last.revision)) return undefined;
+  const at = revisions.findLastIndex(({ revision }) => revision.status === 'superseded');
+  const before = revisions[at]?.record;
+  if (!before) return revisions.length < number ? 'pruned' : undefined;
+  const end = lastOf(before.object.metadata.managedFields ?? []);
+  const hasGap = number - before.revision !== revisions.length - 1 - at;
+  return !hasGap && end >= createdAt(last.record.object) ? end : undefined;
 }
 
 /** Whether the record was written long after its operation began, as by a later upgrade that failed. */

@@ -85,6 +85,24 @@ describe('admission', { concurrency: 3 }, () => {
     });
   }
 
+  test("the values of a lost upgrade are drift right after another upgrade, and a webhook's are not", async () => {
+    const scene = await newScene({ helm: 3 });
+    await startWebhook(scene, ({ data }) =>
+      data?.size ? [{ op: 'replace', path: '/data/size', value: 'large' }] : [],
+    );
+    const settings = (colour) => [configMap('settings', { colour }), configMap('sized', { size: 'small' })];
+    for (const colour of ['blue', 'green']) await scene.install(settings(colour));
+    await sleep(1000);
+    await assert.rejects(scene.install([...settings('red'), configMap('Refused')]));
+    await scene.delete(recordRef('app', 3));
+    // With a short history, the failed upgrade prunes the first record too.
+    for (const isPruned of [false, true]) {
+      if (isPruned) await scene.delete(recordRef('app', 1));
+      const { expected } = await assertDrift(scene, ['ConfigMap/settings data.colour']);
+      assert.deepEqual(expected, ['ConfigMap/sized data.size admission']);
+    }
+  });
+
   test('what an earlier install left is drift: a value of a kept resource, and an object', async () => {
     const [scene, { crd, make }] = [await newScene({ helm: 3 }), customKind()];
     await Promise.all([scene.create(crd), startWebhook(scene, injector)]);
