@@ -125,7 +125,7 @@ async function inspectBatch(
       const beyond = unlisted[index] as Unlisted;
       inspection.observed = objects.splice(0, wanted.objects.length);
       const observedHooks = [...hooks.splice(0, wanted.hooks.length), ...beyond.earlierHooks];
-      inspection.observedHooks = observedHooks;
+      inspection.observedHooks = observedHooks.filter(({ isOutline }) => !isOutline);
       await recordingFailure(snapshot, inspection, () => examine(snapshot, inspection, observedHooks, beyond, policy));
       return inspection;
     }),

@@ -2,13 +2,15 @@
 // that a render drops, so the release still has them.
 import { unless } from '../cluster/api-error.ts';
 import { type Observed, withinNestingLimit } from '../cluster/live-objects.ts';
+import { isKnownInstaller } from '../compare/managed-fields.ts';
 import { indexBy, once, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
-import { jsonEqual } from '../core/json.ts';
+import { jsonEqual, objectAt, own } from '../core/json.ts';
 import { claimedBy } from '../manifest/marks.ts';
 import { annotationOf, identityOf, type KubeObject, labelOf, placeObject } from '../manifest/object.ts';
 import { referencesOf } from '../manifest/references.ts';
 import { conditionalFieldsOf } from '../release/conditional-fields.ts';
+import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
 import { type LocatedHook, locateHooks } from '../release/hooks.ts';
 import type { Hook, Release } from '../release/model.ts';
@@ -16,10 +18,11 @@ import { storeOf, toRecord } from '../release/records.ts';
 import { decodeRecord, type HookObject } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { templateFilesOf } from '../release/templates.ts';
+import { asOutlinedHook, type OutlinedHook, outlinedInstallHooks } from './install-hooks.ts';
 import { type LastingHook, lastingHooks } from './lasting-hooks.ts';
 import { SharedLists } from './shared-lists.ts';
 
-export type EarlierHook = Observed & LocatedHook & { lasting: LastingHook; isEarlier: true };
+export type EarlierHook = Observed & LocatedHook & { lasting: LastingHook; isEarlier: true; isOutline?: boolean };
 
 const MOST_NAMES_IN_A_SELECTOR = 50;
 
@@ -36,11 +39,12 @@ export function earlierHookSearch(
     (record) => labelOf(record, 'name') ?? '',
   );
 
-  /** The first revision, if it ran a hook that `current` lacks. */
-  async function installWithOtherHooks(release: Release, current: StoredRevision): Promise<StoredRevision[]> {
+  /** The first revision, if it ran a hook that `current` lacks. `undefined` where its record is gone. */
+  async function installWithOtherHooks(release: Release, current: StoredRevision) {
     const { resource, namespace } = storeOf(release);
     const [object] = await installs.find(resource, namespace, release.name);
-    const record = object && toRecord('helm3', object);
+    if (!object) return undefined;
+    const record = toRecord('helm3', object);
     const install = record && (await unless(isUserError, decodeRecord(record)));
     const keyOf = ({ kind, name }: Hook) => `${kind}/${name}`;
     const rendered = new Set(current.revision.hooks.map(keyOf));
@@ -50,18 +54,21 @@ export function earlierHookSearch(
 
   return async (release, current) => {
     if (current.record.revision === 1) return [];
-    const [install, needsHistory] = await Promise.all([
+    const [install, read] = await Promise.all([
       current.revision.mayDifferFromInstall ? installWithOtherHooks(release, current) : [],
-      mayReadEarlierHook(snapshot, current),
+      possibleHooksThatPodsRead(snapshot, current),
     ]);
-    const earlier = needsHistory ? (await snapshot.history(release)).revisions : install;
-    const dropped = droppedHooks(earlier, current);
+    const earlier = read.length > 0 ? (await snapshot.history(release)).revisions : (install ?? []);
+    const isPruned = read.length > 0 ? earlier[0]?.record.revision !== 1 : !install;
+    const recorded = droppedHooks(earlier, current);
+    const dropped = [...recorded, ...(isPruned ? prunedHooks(current, recorded, read) : [])];
     const located = await locateHooks(snapshot.cluster, dropped, release.namespace);
     return withinNestingLimit(await snapshot.observe(located)).flatMap((entry, index): EarlierHook[] => {
-      const { lasting, isRenderedOnce } = dropped[index] as DroppedHook;
+      const { lasting, isRenderedOnce, isOutline, isOnlyIfAbsent } = dropped[index] as DroppedHook;
+      if (isOutline && entry.live && (isAsInstalled(entry) || (isOnlyIfAbsent && !isStillHook(entry.live)))) return [];
       // A chart may have dropped the hook so that the user can bring an object of that name.
       const isInUse = lasting.user && (entry.live ? isStillHook(entry.live) : lasting.isNeeded && !entry.error);
-      return isRenderedOnce || isInUse ? [{ ...entry, lasting, isEarlier: true }] : [];
+      return isRenderedOnce || isInUse ? [{ ...entry, lasting, isEarlier: true, isOutline }] : [];
     });
   };
 }
@@ -71,8 +78,15 @@ const identityIn = (namespace: string) => (object: KubeObject) => identityOf(pla
 const isStillHook = (live: KubeObject) =>
   annotationOf(live, 'helm.sh/hook') !== undefined && !claimedBy(live) && !live.metadata.ownerReferences?.length;
 
-/** Whether pods read something that the record lacks, and that is a hook or is gone. */
-async function mayReadEarlierHook(snapshot: Snapshot, { objects, hooks, release }: StoredRevision) {
+/** Only an installer has written the object, and it has all its keys. This spares the read of the other records. */
+const isAsInstalled = ({ object, live }: Observed) =>
+  live?.metadata.managedFields?.every(({ manager = '' }) => isKnownInstaller(manager)) &&
+  Object.keys({ ...objectAt(object.data), ...objectAt(object.stringData) }).every(
+    (key) => own(live.data, key) !== undefined,
+  );
+
+/** What pods read though the record lacks it, if that is a hook or is gone. */
+async function possibleHooksThatPodsRead(snapshot: Snapshot, { objects, hooks, release }: StoredRevision) {
   const identity = identityIn(release.namespace);
   const listed = new Set([...objects, ...hooks.map(({ object }) => object)].map(identity));
   const outside = objects
@@ -89,15 +103,35 @@ async function mayReadEarlierHook(snapshot: Snapshot, { objects, hooks, release 
     identity,
   );
   const observed = await snapshot.observeWritten([...distinct.values()], release.namespace);
-  return observed.some(({ object, live, error }) =>
+  return observed.filter(({ object, live, error }) =>
     live ? isStillHook(live) : !error && needed.has(identity(object)),
   );
 }
 
-interface DroppedHook extends HookObject {
+interface DroppedHook extends OutlinedHook {
+  isOutline?: boolean;
   lasting: LastingHook;
   /** The chart still has the hook, and renders it only for an install or while it is absent. */
   isRenderedOnce: boolean;
+}
+
+/** The lasting hooks that only a pruned record listed: by the chart's templates, or else because pods read them. */
+function prunedHooks(current: StoredRevision, recorded: DroppedHook[], read: Observed[]): DroppedHook[] {
+  const { revision, record, release, objects, hooks } = current;
+  const identity = ({ object }: HookObject) => identityIn(release.namespace)(object);
+  const ofPods = read.flatMap(({ object, live }) => {
+    const annotations = { 'helm.sh/hook': (live && annotationOf(live, 'helm.sh/hook')) ?? '' };
+    return live ? asOutlinedHook({ ...object, metadata: { ...object.metadata, annotations } }) : [];
+  });
+  const ofChart = revision.hasInstallHookTemplate ? outlinedInstallHooks(readHelm3Json(record.object), revision) : [];
+  const outlines = indexBy([...ofPods, ...ofChart], identity);
+  for (const known of [...hooks, ...recorded]) outlines.delete(identity(known));
+  if (outlines.size === 0) return [];
+  const lasting = lastingHooks({ objects, hooks: [...outlines.values(), ...hooks] }, release.namespace);
+  return [...outlines.values()].flatMap((outline) => {
+    const role = lasting.get(outline.object);
+    return role ? { ...outline, lasting: role, isRenderedOnce: outline.hook.path !== '', isOutline: true } : [];
+  });
 }
 
 /** The lasting hooks that an earlier revision made and `current` lacks, where its pods or its chart still want them. */

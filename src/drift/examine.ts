@@ -38,6 +38,8 @@ export interface CheckedHook extends LocatedHook {
   lasting?: LastingHook;
   /** Only an earlier revision lists the hook. */
   isEarlier?: boolean;
+  /** No stored revision lists the hook, so `object` holds only a part of it. */
+  isOutline?: boolean;
 }
 
 /** Fills in the differences and notes of `inspection`. */

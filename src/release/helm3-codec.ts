@@ -65,15 +65,23 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
     defaultValues: objectAt(json, 'chart', 'values'),
     crds: decoderOf(crdFiles),
     serverSideApply: json.apply_method === 'ssa',
-    mayDifferFromInstall: Number(json.version) > 1 && mayTestForInstall(objectAt(json, 'chart')),
+    ...(Number(json.version) > 1 && testsForInstall(objectAt(json, 'chart'))),
   };
 }
 
-/** A record holds no template of a subchart. */
-function mayTestForInstall(chart: JsonObject): boolean {
-  const tests = (file: Json) =>
-    /\.Is(Install|Upgrade)\b|\blookup /.test(Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString('latin1'));
-  return listAt(chart, 'metadata', 'dependencies').length > 0 || listAt(chart, 'templates').some(tests);
+const TEST_FOR_INSTALL = /\.Is(Install|Upgrade)\b|\blookup |\beq .{0,20}\.Release\.Revision\b/;
+
+export const isInstallHookTemplate = (text: string) => text.includes('helm.sh/hook') && TEST_FOR_INSTALL.test(text);
+
+function testsForInstall(chart: JsonObject): Pick<Revision, 'mayDifferFromInstall' | 'hasInstallHookTemplate'> {
+  const testing = listAt(chart, 'templates')
+    .map((file) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString('latin1'))
+    .filter((text) => TEST_FOR_INSTALL.test(text));
+  return {
+    // A record holds no template of a subchart.
+    mayDifferFromInstall: testing.length > 0 || listAt(chart, 'metadata', 'dependencies').length > 0,
+    hasInstallHookTemplate: testing.some(isInstallHookTemplate),
+  };
 }
 
 // This is a separate function, so that the closure does not keep the whole chart alive.

@@ -62,6 +62,8 @@ export interface Revision extends ReleaseName {
   serverSideApply: boolean;
   /** An upgrade whose chart has subcharts or conditions that may render other objects for an install. */
   mayDifferFromInstall?: boolean;
+  /** An upgrade whose chart has such a condition in the template of a hook. */
+  hasInstallHookTemplate?: boolean;
 }
 
 export interface Release extends ReleaseName {

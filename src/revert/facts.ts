@@ -40,6 +40,8 @@ export interface DriftedEntry extends Observed {
   isGenerated?: boolean;
   /** For a hook: no stored revision ran it. */
   isUnsent?: boolean;
+  /** A hook whose content no stored revision has. */
+  isOutline?: boolean;
   /** For a leftover: the objects that a policy keeps, and that the garbage collector would take with it. */
   keptDependants?: Present[];
 }

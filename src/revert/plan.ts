@@ -76,6 +76,8 @@ function planEntry(entry: DriftedEntry, facts: RevertFacts, consent: Pick<Consen
     return chosen
       ? staying(entry, `it is ${chosen.note ?? 'terminating'}`, 'nothing stops that, so run again once it is gone')
       : {};
+  if (chosen && entry.isOutline)
+    return staying(entry, 'it is a hook, and no stored revision has its content', 'put it back by hand, or accept it');
   if (!live || !resource) return chosen ? planCreation(entry, chosen, facts, consent) : {};
   if (chosen && entry.isUnsent && !consent.picks?.(chosen.ref))
     return staying(

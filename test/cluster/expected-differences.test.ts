@@ -219,6 +219,40 @@ describe('expected differences', { concurrency: 3 }, () => {
     await assertNoDrift(scene);
   });
 
+  test('a hook of the install counts after its record is pruned', async () => {
+    const scene = await newScene();
+    const annotations = { 'helm.sh/hook': 'pre-install' };
+    const chart = folderWith({
+      'Chart.yaml': 'apiVersion: v2\nname: app\nversion: 1.0.0',
+      'templates/web.yaml': JSON.stringify(deployment({ container: { envFrom: [{ configMapRef: { name: 'sub' } }] } })),
+      'templates/listed.yaml': JSON.stringify(configMap('listed', { a: 'x', b: 'x' }, { annotations })),
+      'templates/once.yaml': `{{ if .Release.IsInstall }}
+kind: Secret
+apiVersion: v1
+metadata: {name: {{ .Release.Name }}-once, annotations: {helm.sh/hook: pre-install}}
+data:
+  password: {{ randAlpha 20 | b64enc }}
+  token: {{ randAlpha 20 | b64enc }}
+{{ end }}`,
+      'charts/sub/Chart.yaml': 'apiVersion: v2\nname: sub\nversion: 1.0.0',
+      'charts/sub/templates/once.yaml': `{{ if .Release.IsInstall }}${JSON.stringify(configMap('sub', { a: 'x' }, { annotations }))}{{ end }}`,
+    });
+    for (let round = 0; round < 3; round++) await scene.helm('upgrade', '-i', 'app', chart, '--history-max', '2');
+    await assertNoDrift(scene);
+    const [once, password] = [secret('app-once'), base64('set by hand')];
+    await scene.edit(once, (live) => Object.assign(live, { data: { password } }));
+    await scene.edit(configMap('sub'), (live) => Object.assign(live.data, { a: 'y' }));
+    await scene.edit(configMap('listed'), (live) => delete live.data.b);
+    const inSecret = ['Secret/app-once data.password', 'Secret/app-once data.token'];
+    const { json } = await assertDrift(scene, [...inSecret, 'ConfigMap/sub data.a', 'ConfigMap/listed data.b']);
+    for (const text of [password, atob(password)]) assert.ok(!JSON.stringify(json).includes(text));
+    await Promise.all([scene.delete(once), scene.delete(configMap('listed'))]);
+    await assertDrift(scene, ['Secret/app-once missing', 'ConfigMap/listed missing', 'ConfigMap/sub data.a']);
+    const { output } = await scene.run(['revert', 'app', '--yes', '--no-wait', '--only', 'Secret/app-once']);
+    assert.match(output, /no stored revision has its content/);
+    assert.equal(await scene.get(once), undefined);
+  });
+
   test('a restart and an expired Job are expected; a Job without a TTL is missing', async () => {
     const scene = await newScene();
     const jobs = [job({ name: 'expires', spec: { ttlSecondsAfterFinished: 60 } }), job()];
