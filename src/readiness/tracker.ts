@@ -8,6 +8,7 @@ import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
 import { expires } from '../manifest/resource-policy.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { cleanLines, type Diagnosis, diagnose, findPodFault, type PodFault } from './diagnosis.ts';
+import { endOfExpiredJob, FINISHED_AND_REMOVED } from './expired-jobs.ts';
 import { type Fault, type FaultKind, faultOf, restartFault, restartsOf } from './faults.ts';
 import { podsOf } from './pods.ts';
 import { isPaused, type ReadinessVerdict, verdictOf } from './verdict.ts';
@@ -26,6 +27,10 @@ interface Tracked extends Located {
   state: ObjectReadiness['state'];
   message: string;
   presence: 'not-yet' | 'seen' | 'deleted';
+  /** That of the object when it was last seen. */
+  uid?: string;
+  /** When an object that expires was first found gone. */
+  goneSince?: number;
   pods: KubeObject[];
   podFault?: PodFault;
   /** When the fault's timer started, and how many failures there were by then. */
@@ -39,6 +44,9 @@ interface Tracked extends Located {
 
 /** Restart counts by the pod's UID. */
 type RestartCounts = Map<string | undefined, number>;
+
+// A controller posts its events in the background, so one can arrive after the object has gone.
+const LATE_EVENTS_MS = 5000;
 
 const isReady = (pod: KubeObject) => verdictOf(pod).state === 'ready';
 
@@ -158,13 +166,13 @@ export class ReadinessTracker {
       podFault: undefined,
     });
     if (!entry.live) {
-      const expired = expires(object) && !entry.evidence && (wasSeen || !this.isCurrent);
+      const expired = expires(object) && (entry.uid !== undefined || !this.isCurrent);
       if (error) Object.assign(entry, { state: 'unchecked', message: error });
-      else if (expired && !live) Object.assign(entry, { state: 'ready', message: 'finished and removed' });
+      else if (expired && !live) Object.assign(entry, await this.endOfExpired(entry));
       else if (wasSeen) Object.assign(entry, { state: 'waiting', message: 'deleted', presence: 'deleted' });
       return;
     }
-    Object.assign(entry, await this.verdict(entry.live), { presence: 'seen' });
+    Object.assign(entry, await this.verdict(entry.live), { presence: 'seen', uid: entry.live.metadata.uid });
     const found = await unless(isForbidden, podsOf(this.snapshot.cluster, entry.live));
     entry.pods = found?.pods ?? [];
     if (found && entry.state !== 'ready') entry.podFault = await findPodFault(this.snapshot, found);
@@ -179,6 +187,17 @@ export class ReadinessTracker {
     const of = `${pod?.metadata.uid} ${fault.kind} ${failuresOf(entry)}`;
     if (entry.evidence?.of !== of)
       entry.evidence = { of, diagnosis: await diagnose(this.snapshot, entry.live, entry.podFault) };
+  }
+
+  private async endOfExpired(entry: Tracked): Promise<Partial<Tracked>> {
+    const { object, state, uid, goneSince = Date.now() } = entry;
+    if (state === 'ready' || object.kind !== 'Job') return FINISHED_AND_REMOVED;
+    const end = await endOfExpiredJob(this.snapshot.cluster, object, uid);
+    if (end) return end;
+    const presence = uid ? 'deleted' : entry.presence;
+    return Date.now() - goneSince < LATE_EVENTS_MS
+      ? { state: 'waiting', message: 'removed', presence, goneSince }
+      : { state: 'unchecked', message: 'removed, and no event that you may list says that it completed', presence };
   }
 
   /**

@@ -18,6 +18,7 @@ import { findRefusedPods } from './needs/refused-pods.ts';
 import { findStaleConfig } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
+import { findUndeclaredTargets } from './needs/target-ports.ts';
 import { Timeline } from './needs/timeline.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
@@ -53,6 +54,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findDisruptions,
   findGains,
   findMissingNeeds,
+  findUndeclaredTargets,
   findLostProbePorts,
   findLostInterfaces,
   findCalledServices,

@@ -13,6 +13,7 @@ import { isCrd, isJobOrPod, isNamespace, isStorage, outcomeOfJobOrPod } from '..
 import { identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import { convertRemoved, removalOf } from '../manifest/removed-apis.ts';
 import { evidenceLines } from '../readiness/diagnosis.ts';
+import { endInEvents } from '../readiness/expired-jobs.ts';
 import { eventsOf } from '../readiness/pods.ts';
 import { ReadinessTracker } from '../readiness/tracker.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
@@ -145,8 +146,6 @@ function hookFailure({ event, source }: HooksStep, object: KubeObject, problem: 
   );
 }
 
-const JOB_FAILURES = /^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/;
-
 /**
  * Waits for a hook's Job or Pod, through all its retries, as Helm does. Resolves to `undefined` on success, or else to
  * the masked cause, with evidence on further lines.
@@ -163,8 +162,7 @@ async function awaitJobOrPod(
     const live = await readLive(cluster, { resource, object: started });
     if (live && outcomeOfJobOrPod(live) === 'succeeded') return undefined;
     // Helm counts a deleted hook as done. A Job that was deleted after it failed is recognised by its event.
-    if (!live && !(await eventsOf(cluster, started)).some(({ reason }) => JOB_FAILURES.test(String(reason))))
-      return undefined;
+    if (!live && endInEvents(await eventsOf(cluster, started))?.state !== 'failed') return undefined;
     await tracker.poll('all');
     if (!live || outcomeOfJobOrPod(live)) {
       verdict = 'failed';

@@ -399,6 +399,22 @@ const HAZARDS = {
     says: /Helm itself would delete it/,
     cells: { ...throughHelm('protection', spared), revert: spared, delete: spared, ...NEVER_DELETES, ...ONLY_TILLER },
   },
+  'an object goes that someone has marked for another tool to keep': {
+    from: [OWN, map('kept')],
+    to: [OWN],
+    prepare: (cluster) =>
+      cluster.put(annotated(cluster.get(map('kept')), { 'argocd.argoproj.io/sync-options': 'Delete=false' })),
+    isHarmed: isGone(map('kept')),
+    says: /someone has marked it to be kept/,
+    saves: 'Delete=false',
+    cells: {
+      ...throughHelm('protection', saved),
+      revert: refused('--only ConfigMap/kept'),
+      delete: saved,
+      ...NEVER_DELETES,
+      ...ONLY_TILLER,
+    },
+  },
   'a kept object goes with its owner': {
     from: [OWN, map('owner'), annotated(map('kept'), KEEP)],
     to: [OWN],

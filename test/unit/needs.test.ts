@@ -2040,3 +2040,32 @@ table(
     ],
   );
 }
+
+{
+  const listening = (...ports) =>
+    deployment({ container: { ports: ports.map((containerPort) => ({ containerPort })) } });
+  const leading = (targetPort) => service('web', { ports: [{ port: 80, targetPort }] });
+  const undeclared = /Service\/web: it would lead to port 6432, which the pods of Deployment\/web do not declare/;
+  table(
+    'a Service and the ports of its pods',
+    ['missing-reference'],
+    [
+      [
+        'the pods alone give up the port',
+        [patches(listening(5432, 6432), listening(5432))],
+        [leading(6432)],
+        undeclared,
+      ],
+      ['the Service alone moves', [patches(leading(5432), leading(6432))], [listening(5432)], undeclared],
+      ['both move', [updates(leading(5432), leading(6432)), updates(listening(5432), listening(6432))], []],
+      ['the pods give up another port', [updates(listening(5432, 6432), listening(5432))], [leading(5432)]],
+      ['the port was never declared', [updates(listening(5432, 9000), listening(5432))], [leading(6432)]],
+    ],
+  );
+  const overUdp = withSpec(balanced, { ports: [{ port: 53, protocol: 'UDP' }] });
+  table(
+    "a load balancer's protocol",
+    ['in-use'],
+    [['it changes', [updates(overUdp, withSpec(balanced, { ports: [{ port: 53 }] }))], [], /192\.0\.2\.7:53\/UDP/]],
+  );
+}

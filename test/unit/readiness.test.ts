@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { gaveUpWaiting } from '../../src/helm/failure.ts';
 import { cleanLines } from '../../src/readiness/diagnosis.ts';
+import { endInEvents } from '../../src/readiness/expired-jobs.ts';
 import { faultOf } from '../../src/readiness/faults.ts';
 import { MinimumUptime, shouldGiveUp } from '../../src/readiness/tracker.ts';
 import { verdictOf } from '../../src/readiness/verdict.ts';
@@ -113,4 +114,23 @@ test("each of Helm's ways to report the end of its wait counts as not ready", ()
     'client rate limiter Wait returned an error: rate: Wait(n=1) would exceed context deadline',
   ];
   assert.deepEqual([...waits, 'cannot patch "web"'].map(gaveUpWaiting), [true, true, true, false]);
+});
+
+test('a Job that its TTL removed is ready only if an event of that very Job says so', () => {
+  const event = (uid, reason, second) => ({
+    involvedObject: { uid },
+    reason,
+    lastTimestamp: `2030-01-01T00:00:0${second}Z`,
+  });
+  const earlier = [event('old', 'SuccessfulCreate', 0), event('old', 'Completed', 1)];
+  const started = event('new', 'SuccessfulCreate', 2);
+  const rows = [
+    [[started, event('new', 'Completed', 3)], undefined, 'ready'],
+    [[event('new', 'BackoffLimitExceeded', 3), ...earlier], undefined, 'failed'],
+    [[started, event('new', 'DeadlineExceeded', 3)], 'new', 'failed'],
+    [[...earlier, started], undefined, undefined],
+    [earlier, 'new', undefined],
+    [[], undefined, undefined],
+  ];
+  for (const [events, uid, state] of rows) assert.equal(endInEvents(events, uid)?.state, state);
 });

@@ -149,6 +149,14 @@ function assignedAnew(before: KubeObject, after: KubeObject): string[] {
   return lostOfService(before, undefined).filter((address) => !pinned.has(address));
 }
 
+/** Such as `443` and `53/UDP`. */
+function publicPortsOf(service: KubeObject | undefined): string[] {
+  return listAt(service?.spec, 'ports').map((port) => {
+    const protocol = stringAt(port, 'protocol') || 'TCP';
+    return `${own(port, 'port')}${protocol === 'TCP' ? '' : `/${protocol}`}`;
+  });
+}
+
 function lostOfService(before: KubeObject, after: KubeObject | undefined): string[] {
   const [was, will] = [before, after].map((service) => stringAt(service?.spec, 'type'));
   const dropped = (path: string) =>
@@ -156,10 +164,9 @@ function lostOfService(before: KubeObject, after: KubeObject | undefined): strin
   const assigned = textsAlong(before.status, 'loadBalancer.ingress.ip', 'loadBalancer.ingress.hostname');
   const pinned = stringAt(after?.spec, 'loadBalancerIP');
   const isMoved = pinned && pinned !== stringAt(before.spec, 'loadBalancerIP') && !assigned.includes(pinned);
+  const closedPorts = publicPortsOf(before).filter((port) => !publicPortsOf(after).includes(port));
   const balanced =
-    will !== was || isMoved
-      ? assigned
-      : assigned.flatMap((address) => dropped('ports.port').map((port) => `${address}:${port}`));
+    will !== was || isMoved ? assigned : assigned.flatMap((address) => closedPorts.map((port) => `${address}:${port}`));
   // The server keeps the node port of a port that names none.
   const keepsNodePort = (old: Json) =>
     (will === 'NodePort' || will === 'LoadBalancer') &&

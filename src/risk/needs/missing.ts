@@ -5,8 +5,8 @@ import { groupBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { groupKind, identityOfRef } from '../../manifest/object.ts';
-import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { identityOfRef } from '../../manifest/object.ts';
+import { podSpecOf } from '../../manifest/pod-spec.ts';
 import { isInEveryNamespace } from '../cascade.ts';
 import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -15,7 +15,6 @@ import type { RuleContext } from '../rule-context.ts';
 import type { Need } from './graph.ts';
 import { getAfterThePlan, namedBy, needsOfPods, servicePortsUsedBy, servicesUsedBy } from './graph.ts';
 import { madeByPods } from './made-by-pods.ts';
-import { workloadsBehind } from './selected-pods.ts';
 import type { Moment } from './timeline.ts';
 
 interface UnmetNeed {
@@ -74,50 +73,13 @@ const PORT_ABSENT: Cause<{ service: ObjectRef; ports: string[] }> = {
   remedy: () => "name one of the Service's own ports, and not its targetPort",
 };
 
-const TARGET_UNDECLARED: Cause<{ ports: string[]; related: KubeObject[] }> = {
-  id: 'missing-reference',
-  message: ({ ports, related }, wording) =>
-    `it would lead to port ${wording.some(ports)}, which the pods of ${wording.names(related)} do not declare`,
-  remedy: () => 'make sure that they listen there',
-};
-
 export function findMissingNeeds(context: RuleContext): Risk[] {
   return [
     ...lateNamespaces(context),
     ...unmetNeedsOfPods(context),
     ...danglingReferences(context),
     ...absentPorts(context),
-    ...undeclaredTargets(context),
   ];
-}
-
-/** Pods need not declare their ports, so this holds only for a Service whose every target was declared until now. */
-function undeclaredTargets({ effects, timeline }: RuleContext): Risk[] {
-  const lasting = effects.filter((effect) => !isPassingHook(effect));
-  const portsOf = (workloads: KubeObject[]) =>
-    workloads
-      .flatMap(containersOf)
-      .flatMap((container) => ['ports.name', 'ports.containerPort'].flatMap((path) => valuesAlong(container, path)));
-  const targetsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.targetPort');
-  const old = once(() => workloadsBehind(lasting.flatMap(({ before }) => (before && podSpecOf(before) ? before : []))));
-  const next = once(() => workloadsBehind(timeline.written().filter((object) => podSpecOf(object))));
-  return lasting.flatMap(({ before, after }) => {
-    if (!before || !after || groupKind(after) !== 'Service') return [];
-    const related = next()(after);
-    const [declared, offered] = [portsOf(old()(before)), portsOf(related)];
-    const known = targetsOf(before);
-    if (
-      offered.length === 0 ||
-      known.length < targetsOf(after).length ||
-      !known.every((port) => declared.includes(port))
-    )
-      return [];
-    // `interfaces.ts` reports a name that the pods drop.
-    const ports = targetsOf(after).filter(
-      (port) => !offered.includes(port) && !(typeof port === 'string' && known.includes(port)),
-    );
-    return ports.length > 0 ? riskOf(TARGET_UNDECLARED, before, { ports: ports.map(String), related }) : [];
-  });
 }
 
 /** Ports that a route or a webhook in service starts to use. `interfaces.ts` reports those that a Service loses. */

@@ -1,11 +1,12 @@
 // Finds writes that remove a protection from deletion, such as a finalizer or `helm.sh/resource-policy: keep`.
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
+import { dig } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { pathPattern } from '../../manifest/path-pattern.ts';
-import { keepPolicyOf, survivesPruning } from '../../manifest/resource-policy.ts';
+import { keepPolicyOf, survivesPruning, uninstallPolicyOf } from '../../manifest/resource-policy.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -41,6 +42,14 @@ const PROTECTION_REMOVED: Cause<{ paths: FieldPath[]; isRecorded: boolean }> = {
   remedy: ({ isRecorded }, wording) => (isRecorded ? undefined : howToName(wording)),
 };
 
+const PROTECTED_OBJECT_DELETED: Cause<{ paths: FieldPath[] }> = {
+  id: 'protection',
+  ruling: (_, consent, object) => leftUnlessNamed(consent, object),
+  isSaved: () => true,
+  message: ({ paths }, wording) => `it is deleted, though someone has marked it to be kept: ${wording.fields(paths)}`,
+  remedy: (_, wording) => howToName(wording),
+};
+
 const POLICY_UNREAD: Cause<{ policy: string }> = {
   id: 'protection',
   message: ({ policy }) =>
@@ -66,6 +75,8 @@ export function findLostProtections({ effects, surroundings, cascade }: RuleCont
     const fate = policy ? cascade.fateOf(before) : undefined;
     if (policy && fate?.is === 'collected' && !effect.isUninstall)
       return [riskOf(POLICY_OVERRULED, before, { policy, related: [fate.with] })];
+    const marks = action === 'delete' && !effect.isUndo ? unrecordedKeepMarks(before, surroundings) : [];
+    if (marks.length > 0) return [riskOf(PROTECTED_OBJECT_DELETED, before, { paths: marks })];
     const paths = changesIn(effect)
       .filter((change) => removesProtection(change, effect))
       .map(({ path }) => path);
@@ -73,6 +84,19 @@ export function findLostProtections({ effects, surroundings, cascade }: RuleCont
       ? [riskOf(PROTECTION_REMOVED, before, { paths, isRecorded: isRecorded(paths, effect, surroundings) })]
       : [];
   });
+}
+
+/** The marks of other tools that keep an object, which Helm does not read. Those that the chart has are no news. */
+function unrecordedKeepMarks(live: KubeObject, surroundings: Surroundings): FieldPath[] {
+  // An object with a policy of Helm's or werf's is deleted only by a flag that says so.
+  if (uninstallPolicyOf(live)) return [];
+  const marks = (['annotations', 'labels'] as const).flatMap((section) =>
+    Object.entries(live.metadata[section] ?? {})
+      .map(([key, value]) => ({ path: ['metadata', section, key], value }))
+      .filter(({ path, value }) => RULES.some(({ fits, protects }) => protects.test(String(value)) && fits(path))),
+  );
+  const recorded = marks.length > 0 ? surroundings.listingsOf(live).at(-1)?.object : undefined;
+  return marks.filter(({ path, value }) => dig(recorded, ...path) !== value).map(({ path }) => path);
 }
 
 function removesProtection({ path, from, to, fallback }: Change, { action }: Effect): boolean {

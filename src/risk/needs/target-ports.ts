@@ -1,0 +1,75 @@
+// Finds a Service that comes to lead to a port which its pods do not declare, whichever of the two is written.
+import { SERVICES } from '../../cluster/resource.ts';
+import { groupBy } from '../../core/collections.ts';
+import { jsonEqual, valuesAlong } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, refOf } from '../../manifest/object.ts';
+import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import type { Effect } from '../effect.ts';
+import { isPassingHook } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { ROLLING_KINDS, workloadsIn } from './graph.ts';
+import { selectorOf, workloadsBehind } from './selected-pods.ts';
+
+const TARGET_UNDECLARED: Cause<{ ports: string[]; related: KubeObject[] }> = {
+  id: 'missing-reference',
+  message: ({ ports, related }, wording) =>
+    `it would lead to port ${wording.some(ports)}, which the pods of ${wording.names(related)} do not declare`,
+  remedy: () => 'make sure that they listen there',
+};
+
+const isService = (object: KubeObject) => groupKind(object) === 'Service';
+const targetsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.targetPort');
+const portsOf = (workloads: KubeObject[]) =>
+  workloads
+    .flatMap(containersOf)
+    .flatMap((container) => ['ports.name', 'ports.containerPort'].flatMap((path) => valuesAlong(container, path)));
+
+export function findUndeclaredTargets(context: RuleContext): Risk[] {
+  const { effects, timeline, surroundings } = context;
+  const lasting = effects.filter((effect) => !isPassingHook(effect));
+  return [...groupBy(lasting, ({ object }) => object.metadata.namespace ?? '')].flatMap(([namespace, inNamespace]) => {
+    if (!inNamespace.some((effect) => movesPorts(effect, context))) return [];
+    const untouched = [
+      ...surroundings.list(SERVICES, namespace).found,
+      ...workloadsIn(surroundings, namespace, ROLLING_KINDS).found,
+    ].filter((live) => timeline.effectsOn(refOf(live)).length === 0);
+    const [before, after] = [
+      [...untouched, ...inNamespace.flatMap((effect) => effect.before ?? [])],
+      [...untouched, ...inNamespace.flatMap((effect) => effect.after ?? [])],
+    ];
+    const [old, next] = [workloadsBehind(before.filter(podSpecOf)), workloadsBehind(after.filter(podSpecOf))];
+    return before.filter(isService).flatMap((service) => {
+      const written = timeline.atTheEnd(service);
+      if (!written) return [];
+      const related = next(written);
+      const ports = undeclaredTargets(service, written, portsOf(old(service)), portsOf(related));
+      return ports.length > 0 ? riskOf(TARGET_UNDECLARED, service, { ports, related }) : [];
+    });
+  });
+}
+
+/** Whether a Service leads elsewhere, or a workload's pods give up a port. */
+function movesPorts(effect: Effect, { timeline }: RuleContext): boolean {
+  const [before, after] = [timeline.formerOf(effect), effect.after];
+  if (!before || !after) return false;
+  if (isService(after))
+    return !jsonEqual([targetsOf(before), selectorOf(before)], [targetsOf(after), selectorOf(after)]);
+  const kept = portsOf([after]);
+  return portsOf([before]).some((port) => !kept.includes(port));
+}
+
+type Ports = ReturnType<typeof portsOf>;
+
+/** Pods need not declare their ports, so this holds only for a Service whose every target was declared until now. */
+function undeclaredTargets(before: KubeObject, after: KubeObject, declared: Ports, offered: Ports): string[] {
+  const [known, wanted] = [targetsOf(before), targetsOf(after)];
+  if (offered.length === 0 || known.length < wanted.length || !known.every((port) => declared.includes(port)))
+    return [];
+  // `interfaces.ts` reports a name that the pods drop.
+  return wanted
+    .filter((port) => !offered.includes(port) && !(typeof port === 'string' && known.includes(port)))
+    .map(String);
+}
