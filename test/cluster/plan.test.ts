@@ -607,20 +607,25 @@ describe('plan', { concurrency: 3 }, () => {
   });
 
   test('a release is unchecked where the merge changes what its chart makes of a lookup', async () => {
-    const template = `{{- $found := lookup "v1" "ConfigMap" .Release.Namespace .Values.of }}
+    const template = `{{- $found := lookup "v1" "ConfigMap" (.Values.in | default .Release.Namespace) .Values.of }}
 ${JSON.stringify(configMap('{{ .Release.Name }}-copy', { size: '{{ dig `data` `size` `none` $found }}' }))}`;
     servers.publish(chartFiles('1.0.0', { name: 'looking', files: { 'templates/copy.yaml': template } }));
-    const { plan } = await deployed({
-      change: (files) => {
+    const { plan, scene } = await deployed({
+      change: (files, { namespace }) => {
+        files['other/space.yaml'] = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${namespace}-b` } };
         for (const name of ['pruned', 'changed', 'widened', 'untouched'])
           files[`other/${name}.yaml`] = configMap(name, { size: 'small' });
       },
     });
+    const elsewhere = `${scene.namespace}-b`;
+    await scene.create(configMap('lost', { size: 'small' }, { namespace: elsewhere }));
     const { json, output } = await plan((files, web) => {
-      for (const name of ['pruned', 'changed', 'widened', 'untouched', 'web']) {
+      for (const name of ['pruned', 'changed', 'widened', 'untouched', 'web', 'lost']) {
         files[`web/of-${name}.yaml`] = helmRelease(`of-${name}`, { values: { of: name } });
         files[`web/of-${name}.yaml`].spec.chart.spec.chart = 'looking';
       }
+      files['web/of-lost.yaml'].spec.values.in = elsewhere;
+      delete files['other/space.yaml'];
       delete files['other/pruned.yaml'];
       files['other/changed.yaml'].data.size = 'large';
       files['other/widened.yaml'].data.more = 'keys';
@@ -628,7 +633,7 @@ ${JSON.stringify(configMap('{{ .Release.Name }}-copy', { size: '{{ dig `data` `s
     });
     const named = (wanted) => json.releases.filter(({ action }) => action === wanted).map(({ name }) => name);
     assert.deepEqual(named('install'), ['of-untouched', 'of-widened'], output);
-    assert.deepEqual(named('unchecked'), ['of-changed', 'of-pruned', 'of-web']);
+    assert.deepEqual(named('unchecked'), ['of-changed', 'of-lost', 'of-pruned', 'of-web']);
     assert.match(json.releases[0].reason, /looks up ConfigMap\/\S+\/changed, which the merge/);
   });
 

@@ -2,7 +2,7 @@
 import { startReadRelay, type View } from '../../cluster/read-relay.ts';
 import type { ObjectResult, ReleaseResult } from '../../compare/result.ts';
 import { foldStringData } from '../../compare/server-rewrites.ts';
-import { indexBy, unique } from '../../core/collections.ts';
+import { compareText, indexBy, unique } from '../../core/collections.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
 import { canonicalJson, type Json } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
@@ -22,7 +22,7 @@ export interface ChangedObject extends ObjectRef {
   by?: PlannedRelease;
 }
 
-export function changedObjects(plain: Effect[], releases: PlannedRelease[]): ChangedObject[] {
+export function changedObjects(plain: Effect[], releases: ForeseenRelease[]): ChangedObject[] {
   const ofRelease = (by: PlannedRelease, { status, content, differences, ...ref }: ObjectResult) => {
     if (status === 'missing') return { ...ref, by };
     const { apiVersion, kind, namespace, name } = ref;
@@ -34,7 +34,8 @@ export function changedObjects(plain: Effect[], releases: PlannedRelease[]): Cha
       : [];
   };
   return [
-    ...releases.flatMap((by) => {
+    ...releases.flatMap(({ intent: { namespaces = [] } }) => namespaces.map(refOf)),
+    ...releases.flatMap(({ planned: by }) => {
       const { objects = [], crds = [], appliesCrds } = by.upgrade ?? {};
       const written = [...objects, ...crds.filter(({ status }) => appliesCrds || status === 'extra')];
       return written.flatMap((object): ChangedObject | never[] => ofRelease(by, object));
@@ -57,7 +58,10 @@ export async function whyLookupsMayDiffer(
     others.filter(({ kind }) => looksUp(kind)),
     identityOfRef,
   );
-  if (candidates.size === 0) return undefined;
+  const prunedNamespaces = new Set(
+    others.flatMap(({ kind, name, after }) => (kind === 'Namespace' && !after ? name : [])),
+  );
+  if (candidates.size === 0 && !(prunedNamespaces.size > 0 && looksUp())) return undefined;
 
   const seen: ChangedObject[] = [];
   const afterMerge: View = ({ resource, namespace, name }, today) => {
@@ -67,11 +71,12 @@ export async function whyLookupsMayDiffer(
         (!namespace || each.namespace === namespace) &&
         (!name || each.name === name),
     );
-    seen.push(...asked);
+    const isLost = ({ metadata }: KubeObject) => prunedNamespaces.has(metadata.namespace ?? '');
+    seen.push(...asked, ...today.filter(isLost).map(refOf));
     return [
-      ...today.filter((object) => !candidates.has(identityOf(object))),
+      ...today.filter((object) => !candidates.has(identityOf(object)) && !isLost(object)),
       ...asked.flatMap(({ after }) => (typeof after === 'object' ? asStored(after) : [])),
-    ].sort((a, b) => (identityOf(a) < identityOf(b) ? -1 : 1));
+    ].sort((a, b) => compareText(identityOf(a), identityOf(b)));
   };
   const { cluster, masker, log } = context.snapshot;
   const relayed = new Helm(helmProgram(), cluster, masker, log, startReadRelay(cluster, afterMerge));

@@ -104,10 +104,7 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     foreseeing,
     beyondReleases(snapshot, merge, behaviour, reported, foreseeing),
   ]);
-  const changed = changedObjects(
-    beyond.effects,
-    foreseen.map((release) => release.planned),
-  );
+  const changed = changedObjects(beyond.effects, foreseen);
   const trusted = await limitToCores.map(foreseen, async (release) => {
     const doubt = await whyLookupsMayDiffer(fluxContext, release, changed);
     return doubt ? inDoubt(release.planned, doubt) : release.planned;
