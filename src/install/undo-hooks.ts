@@ -1,10 +1,15 @@
 // A rollback does not put hooks back. So the undo of `--atomic` restores the hook objects that stay, such as a Secret.
 import type { Observed } from '../cluster/live-objects.ts';
-import { findChanges } from '../compare/changes.ts';
+import { type Change, findChanges } from '../compare/changes.ts';
+import { managersOf } from '../compare/managed-fields.ts';
+import { foldStringData } from '../compare/server-rewrites.ts';
+import { undoChanges } from '../compare/undo-changes.ts';
+import { indexBy } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { lastingHooks } from '../drift/lasting-hooks.ts';
+import { valueAt } from '../manifest/field-path.ts';
 import { dataHeldBy } from '../manifest/kinds.ts';
-import { byObject, groupKind, identityOf } from '../manifest/object.ts';
+import { byObject, groupKind, identityOf, type KubeObject, placeObject } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
 import type { StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
@@ -16,25 +21,56 @@ import { type Overwritten, takingBackSteps } from './taking-back.ts';
 /** Helm writes the hooks, or we do under `--recreate`. */
 const HOOK_WRITERS = ['helm', 'tillerless'];
 
-/** The lasting hook objects of the `earlier` revision that are no longer as they were `before` the run. */
+/** The hooks that a failed run got to. Helm records the start of each, but not of those that we run. */
+export function startedHooks({ hooks }: StoredRevision, weRanThem: boolean): KubeObject[] {
+  return hooks.flatMap(({ hook, object }) => (weRanThem || hook.phase ? object : []));
+}
+
+/** The lasting hook objects of the `earlier` revision that the run has changed. `started` are as the run sent them. */
 export async function changedHooks(
   snapshot: Snapshot,
   before: Observed[],
   earlier: StoredRevision,
+  started: KubeObject[],
 ): Promise<Overwritten[]> {
   const { namespace } = earlier.release;
   const lasting = [...lastingHooks(earlier, namespace).keys()];
   const now = await orUserError(snapshot.withoutLists().observeWritten(lasting, namespace));
-  return isUserError(now) ? [] : changedSince(before, now);
+  return isUserError(now) ? [] : changedSince(before, now, started, namespace);
 }
 
-export function changedSince(before: Observed[], now: Observed[]): Overwritten[] {
+export function changedSince(
+  before: Observed[],
+  now: Observed[],
+  started: KubeObject[],
+  namespace: string,
+): Overwritten[] {
   const was = byObject(before);
+  const sentAs = indexBy(
+    [true, false].flatMap((namespaced) => started.map((object) => placeObject(object, namespaced, namespace))),
+    identityOf,
+  );
   return now.flatMap(({ object, resource, live, error }) => {
-    const earlier = was.get(identityOf(object))?.live;
-    const isChanged = earlier && !error && !(live && hasSameContent(earlier, live));
-    return resource && isChanged ? { resource, before: earlier, now: live } : [];
+    const [earlier, sent] = [was.get(identityOf(object))?.live, sentAs.get(identityOf(object))];
+    if (!resource || !earlier || !sent || error) return [];
+    const wanted = live ? withChangesOfOthers(earlier, live, sent) : earlier;
+    return live && hasSameContent(wanted, live) ? [] : { resource, before: wanted, now: live };
   });
+}
+
+/** Others have written the fields that they manage, and removed those that the run sent and that are gone. */
+function withChangesOfOthers(before: KubeObject, now: KubeObject, sent: KubeObject): KubeObject {
+  const stored = groupKind(sent) === 'Secret' ? foldStringData(sent) : sent;
+  const isOfOthers = ({ path, change }: Change) =>
+    change === 'added'
+      ? valueAt(stored, path) !== undefined
+      : managersOf(now, path).some(({ manager }) => !HOOK_WRITERS.includes(manager));
+  const changes = findChanges(now, before, 'both');
+  return undoChanges(
+    before,
+    changes.filter(isOfOthers),
+    changes.filter((change) => !isOfOthers(change)),
+  );
 }
 
 /** Storage would come back empty, and a Service's old address may have been given away, so those are not made anew. */

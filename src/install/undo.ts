@@ -23,16 +23,22 @@ import { currentRecord, isInstalled } from '../release/model.ts';
 import { manifestName } from '../release/revision.ts';
 import { rollbackLabels } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { cascadeOf, needingDisowning } from '../risk/cascade.ts';
 import type { Effect } from '../risk/effect.ts';
+import { deletedBy } from '../risk/effect.ts';
 import { riskLine } from '../risk/risk.ts';
+import type { Surroundings } from '../risk/surroundings.ts';
+import { disownStep } from '../run/disown.ts';
+import { effectsOf } from '../run/effects.ts';
 import { problemsOf, RefusedError } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
 import type { Step } from '../run/steps.ts';
+import { survey } from '../survey/survey.ts';
 import { editsLostByRollback, type HandEdit } from './hand-edits.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest, InstallResult } from './model.ts';
 import { droppingSteps, putBackSteps, undoingSteps } from './recreation.ts';
 import { type Overwritten, takingBackSteps } from './taking-back.ts';
-import { changedHooks, hookRestoringSteps } from './undo-hooks.ts';
+import { changedHooks, hookRestoringSteps, startedHooks } from './undo-hooks.ts';
 
 export interface UndoFacts {
   /** The revision that this run wrote. */
@@ -68,7 +74,11 @@ export async function undo(
     const options = { ...request.apply, noHooks: request.chart.noHooks, serverSide, forceConflicts: serverSide };
     const edits = earlier ? editsLostByRollback(upgrade).map(restoringEdit) : [];
     // The values that were in use before this run come back at once, so Helm must not wait for pods that lack them.
-    const steps = planUndo(facts, edits.length > 0 ? { ...options, wait: undefined } : options, writer.holdsLock);
+    const undoing = planUndo(facts, edits.length > 0 ? { ...options, wait: undefined } : options, writer.holdsLock);
+    const disowning = await survey(snapshot.withoutLists(), { release: request, revisions: [] }, (surroundings) =>
+      disowningSteps(facts, undoing, surroundings),
+    );
+    const steps = [...disowning, ...undoing];
     const revisions = [...(earlier ? [earlier] : []), facts.failed];
     const now = [
       ...((await listClaims(snapshot, upgrade)) ?? []),
@@ -81,7 +91,8 @@ export async function undo(
     await approve([...steps, ...edits]);
     snapshot.log.info(earlier ? `Rolling back to revision ${earlier.record.revision}` : 'Uninstalling');
     hasBegun = true;
-    const hooksChanged = async () => (earlier ? changedHooks(snapshot, plan.facts.hooks, earlier) : []);
+    const started = startedHooks(facts.failed, plan.facts.runsHooks);
+    const hooksChanged = async () => (earlier ? changedHooks(snapshot, plan.facts.hooks, earlier, started) : []);
     // The old pods need these as soon as Helm brings them back. One that cannot be restored must not stop the rollback.
     for (const hook of await hooksChanged()) {
       const restoring = hookRestoringSteps(hook, recordAtUndo(facts));
@@ -225,6 +236,30 @@ export function planUndo(facts: UndoFacts, options: RollbackOptions, holdsLock: 
       .filter(({ before, now }) => now?.metadata.uid === before.metadata.uid)
       .flatMap((entry) => takingBackSteps(entry, ['helm'])),
   ];
+}
+
+/** Keeps the garbage collector from taking what the undo leaves, along with an owner that `steps` delete. */
+export function disowningSteps({ failed, observed }: UndoFacts, steps: Step[], surroundings: Surroundings): Step[] {
+  const { release } = failed;
+  const effects = steps.flatMap((step) => effectsOf(step, release));
+  const going = byObject(effects.filter(deletedBy));
+  const staying = [...byObject([...observed.failed, ...observed.earlier])].flatMap(([identity, { resource, live }]) =>
+    resource && live && !going.has(identity) ? { resource, live } : [],
+  );
+  const { deleted } = cascadeOf(effects, surroundings);
+  const collected = new Set(
+    needingDisowning(
+      staying.map(({ live }) => live),
+      deleted,
+      surroundings,
+    ),
+  );
+  return staying
+    .filter(({ live }) => collected.has(live))
+    .map((entry) => ({
+      ...disownStep(entry, release.namespace),
+      description: `remove the ownerReferences of ${nameOf(entry.live, release.namespace)}, so that it stays`,
+    }));
 }
 
 /** Helm patches what the earlier revision has, and deletes the rest of the failed one. */

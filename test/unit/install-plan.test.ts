@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { planInstall } from '../../src/install/plan.ts';
-import { planUndo } from '../../src/install/undo.ts';
+import { disowningSteps, planUndo } from '../../src/install/undo.ts';
 import { withMarks } from '../../src/manifest/marks.ts';
 import { parseManifest } from '../../src/manifest/parse.ts';
 import { claimsDeletedByUndo, madeByThisRun } from '../../src/preview/made-by-run.ts';
@@ -14,7 +14,7 @@ import { planMigration } from '../../src/tiller/migration/plan.ts';
 import { statefulSet } from '../support/delete.ts';
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { hookOf, liveOf, ownLive, placed, RELEASE, resourceOf, storedRevision } from '../support/snapshots.ts';
-import { refusalsOf } from '../support/surroundings.ts';
+import { refusalsOf, surroundingsOf } from '../support/surroundings.ts';
 
 const OTHER = { name: 'other', namespace: 'shop' };
 const { crd, make } = customKind();
@@ -196,6 +196,25 @@ test('an undo takes what was there before off the failed record, and gives it ba
     data: { colour: 'red' },
     metadata: { labels: null, annotations: null, uid: 'uid-adopted' },
   });
+});
+
+test('an undo takes the owner that it deletes off what is to stay', () => {
+  const ownedBy = (name) => ({ ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name, uid: `uid-${name}` }] });
+  const kept = (name) => configMap(name, {}, { annotations: { 'helm.sh/resource-policy': 'keep' } });
+  const [owner, old, ...others] = [
+    [configMap('owner')],
+    [configMap('old'), ownedBy('owner')],
+    [kept('kept'), ownedBy('owner')],
+    [kept('safe'), ownedBy('old')],
+    [configMap('made'), ownedBy('owner')],
+  ].map(([object, metadata]) => entry(object, ownLive(object, metadata)));
+  const observed = { failed: [owner, old, ...others], earlier: [old] };
+  const facts = { failed: storedRevision([]), earlier: storedRevision([]), adopted: [], observed, hooks: [] };
+  const surroundings = surroundingsOf({ objects: observed.failed.map(({ live }) => live) });
+  assert.deepEqual(
+    disowningSteps(facts, planUndo(facts, {}, false), surroundings).map(({ patch }) => patch.metadata),
+    ['uid-old', 'uid-kept'].map((uid) => ({ uid, ownerReferences: null })),
+  );
 });
 
 const selecting = (app, kind) =>
