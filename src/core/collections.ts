@@ -34,6 +34,12 @@ export function oncePer<K, V>(make: (key: K) => V): (key: K) => V {
   return (key) => cached(cache, key, () => make(key));
 }
 
+/** Like `oncePer`, for objects or lists that do not change. It does not keep them alive. */
+export function oncePerObject<K extends object, V>(make: (key: K) => V): (key: K) => V {
+  const cache = new WeakMap<K, V>();
+  return (key) => cached(cache, key, () => make(key));
+}
+
 /** Like `groupBy`, for items that belong to several groups. */
 export function groupByEach<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
   const groups = new Map<string, T[]>();

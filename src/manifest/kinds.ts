@@ -1,4 +1,6 @@
 // Tests for the kinds that get special treatment: CRDs, Namespaces, storage, Jobs and StatefulSets.
+
+import { groupBy, oncePerObject } from '../core/collections.ts';
 import { dig, listAt, stringAt } from '../core/json.ts';
 import { conditionOf } from './conditions.ts';
 import type { KindRef, KubeObject } from './object.ts';
@@ -40,10 +42,16 @@ export function claimPrefixesOf(set: KubeObject): string[] {
   return templates.map((template) => `${stringAt(template, 'metadata', 'name')}-${set.metadata.name}-`);
 }
 
-export function isClaimOfStatefulSet({ metadata }: KubeObject, set: KubeObject): boolean {
-  const prefix = /^(.*-)\d+$/.exec(metadata.name)?.[1] ?? '';
-  return metadata.namespace === set.metadata.namespace && claimPrefixesOf(set).includes(prefix);
-}
+const prefixOfClaim = ({ metadata }: KubeObject) => `${metadata.namespace}/${/^(.*-)\d+$/.exec(metadata.name)?.[1]}`;
+const placedPrefixesOf = (set: KubeObject) => claimPrefixesOf(set).map((one) => `${set.metadata.namespace}/${one}`);
+const byPrefix = oncePerObject((claims: KubeObject[]) => groupBy(claims, prefixOfClaim));
+
+export const isClaimOfStatefulSet = (claim: KubeObject, set: KubeObject) =>
+  placedPrefixesOf(set).includes(prefixOfClaim(claim));
+
+/** Those of `claims` that are the StatefulSet's. The list is indexed once, however many StatefulSets ask. */
+export const claimsOfStatefulSet = (claims: KubeObject[], set: KubeObject) =>
+  placedPrefixesOf(set).flatMap((prefix) => byPrefix(claims).get(prefix) ?? []);
 
 /**
  * The names of a StatefulSet's claims, for each replica and at least `atLeast`. `template` picks one claim template.

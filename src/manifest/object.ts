@@ -1,5 +1,5 @@
 import type { V1ManagedFieldsEntry, V1ObjectMeta, V1OwnerReference } from '@kubernetes/client-node';
-import { indexBy } from '../core/collections.ts';
+import { indexBy, oncePerObject } from '../core/collections.ts';
 import { type Json, type JsonObject, stringAt } from '../core/json.ts';
 
 // The client library types timestamps as `Date`, while the JSON has strings. So those fields are declared here.
@@ -116,6 +116,9 @@ export function createdAt({ metadata }: KubeObject): number {
 export function byObject<T extends { object: KubeObject }>(entries: T[]): Map<string, T> {
   return indexBy(entries, ({ object }) => identityOf(object));
 }
+
+/** Indexes the objects of one kind and namespace, once for each list. */
+export const byName = oncePerObject((objects: KubeObject[]) => indexBy(objects, ({ metadata }) => metadata.name));
 
 const EMBEDDING_ANNOTATION =
   /^(kubectl\.kubernetes\.io\/last-applied-configuration|kapp\.k14s\.io\/original.*|objectset\.rio\.cattle\.io\/applied|banzaicloud\.com\/last-applied)$/;

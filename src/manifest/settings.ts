@@ -1,11 +1,11 @@
-// What a container's program is told: by variables, by flags, and by the files that it mounts from ConfigMaps.
+// What a container's program is told: by variables, by flags, and by the files that it mounts.
 import { cached } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
 import { isNestedDeeperThan, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import type { KubeObject } from './object.ts';
 import { podSpecOf } from './pod-spec.ts';
 
-/** The `data` of the ConfigMap with that name. */
+/** The `data` of the ConfigMap with that name, or the decoded data of the Secret. */
 export type ConfigData = (name: string | undefined) => Json;
 
 /** The value is `undefined` where it cannot be told. */
@@ -24,17 +24,22 @@ export function withVariables(text: string, settings: Settings): string {
 export const commandLineOf = (container: Json) =>
   [...listAt(container, 'command'), ...listAt(container, 'args')].map(String);
 
-/** A container's variables and flags. */
-export function settingsOf(container: Json, dataOf: ConfigData, namespace: string): Settings {
+/** A container's variables and flags. With `secretOf`, they hold secrets, and must not be printed. */
+export function settingsOf(container: Json, dataOf: ConfigData, namespace: string, secretOf?: ConfigData): Settings {
   const settings: Settings = new Map();
   const expanded = (text?: string) => text && withVariables(text, settings);
   for (const source of listAt(container, 'envFrom'))
     for (const [key, value] of Object.entries(objectAt(dataOf(stringAt(source, 'configMapRef', 'name')))))
       settings.set(`${stringAt(source, 'prefix') ?? ''}${key}`, String(value));
   for (const entry of listAt(container, 'env')) {
-    const [map, key = ''] = ['name', 'key'].map((field) => stringAt(entry, 'valueFrom', 'configMapKeyRef', field));
+    const from = (field: string, data?: ConfigData) => {
+      const [name, key = ''] = ['name', 'key'].map((part) => stringAt(entry, 'valueFrom', field, part));
+      return stringAt(data?.(name), key);
+    };
     const isNamespace = stringAt(entry, 'valueFrom', 'fieldRef', 'fieldPath') === 'metadata.namespace';
-    const value = isNamespace ? namespace : (expanded(stringAt(entry, 'value')) ?? stringAt(dataOf(map), key));
+    const value = isNamespace
+      ? namespace
+      : (expanded(stringAt(entry, 'value')) ?? from('configMapKeyRef', dataOf) ?? from('secretKeyRef', secretOf));
     settings.set(String(own(entry, 'name')), value);
   }
   const words = commandLineOf(container);
@@ -45,15 +50,19 @@ export function settingsOf(container: Json, dataOf: ConfigData, namespace: strin
   return settings;
 }
 
-/** The ConfigMaps that a container mounts. Without a `key`, it sees all of one. */
-export function mountedConfigOf(workload: KubeObject, container: Json): { name: string; key?: string }[] {
+/** The ConfigMaps, or the Secrets, that a container mounts. Without a `key`, it sees all of one. */
+export function mountedConfigOf(
+  workload: KubeObject,
+  container: Json,
+  field: 'configMap' | 'secret' = 'configMap',
+): { name: string; key?: string }[] {
   const volumes = listAt(podSpecOf(workload), 'volumes');
   return listAt(container, 'volumeMounts').flatMap((mount) => {
     const volume = volumes.find((one) => own(one, 'name') === own(mount, 'name'));
     const subPath = stringAt(mount, 'subPath') || undefined;
     return [volume, ...listAt(volume, 'projected', 'sources')].flatMap((source) => {
-      const name = stringAt(source, 'configMap', 'name');
-      const items = listAt(source, 'configMap', 'items');
+      const name = stringAt(source, field, 'name') ?? stringAt(source, field, 'secretName');
+      const items = listAt(source, field, 'items');
       if (!name) return [];
       if (items.length === 0) return { name, key: subPath };
       return items

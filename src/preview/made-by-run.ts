@@ -3,7 +3,7 @@ import { isForbidden, unless } from '../cluster/api-error.ts';
 import { CLAIMS, VOLUMES } from '../cluster/resource.ts';
 import { unique } from '../core/collections.ts';
 import { dig, stringAt } from '../core/json.ts';
-import { claimNamesOf, dataHeldBy, isClaim, isClaimOfStatefulSet } from '../manifest/kinds.ts';
+import { claimNamesOf, claimsOfStatefulSet, dataHeldBy, isClaim } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
 import { keepPolicyOf } from '../manifest/resource-policy.ts';
@@ -29,7 +29,7 @@ export function adoptedData({ targets }: Targets): KubeObject[] {
 export function claimsDeletedByUndo({ targets }: Targets, claims: KubeObject[]): KubeObject[] {
   return targets.flatMap(({ object, live, recorded }) => {
     if (claimNamesOf(object).length === 0) return [];
-    const own = claims.filter((claim) => isClaimOfStatefulSet(claim, object));
+    const own = claimsOfStatefulSet(claims, object);
     if (!live) return dataHeldBy(object) && !keepPolicyOf(object) ? own : [];
     if (!recorded || dig(recorded, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled') !== 'Delete')
       return [];

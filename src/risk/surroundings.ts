@@ -37,7 +37,10 @@ export interface Surroundings {
   /** Every kind that is served. */
   kinds(): Answer<Resource[]>;
   get(ref: ObjectRef): Answer<KubeObject | undefined>;
-  /** An empty namespace means all. A kind that is not served has no objects. */
+  /**
+   * An empty namespace means all. A kind that is not served has no objects. Rules keep their indexes by the array, so the
+   * same question should get the same one.
+   */
   list(kind: KindRef | Resource, namespace: string, options?: ListOptions): Answer<KubeObject[]>;
   /** Absent for a command that sends no dry runs. */
   trySample?(sample: KubeObject): SampleAnswer;

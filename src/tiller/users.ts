@@ -5,7 +5,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { nameOf } from '../manifest/object.ts';
 import { NO_RELEASE } from '../release/ownership.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { backendsOf, needsOfPods, workloadsIn } from '../risk/needs/graph.ts';
+import { backendsAmong, needsOfPods, workloadsIn } from '../risk/needs/graph.ts';
 import { selectorOf } from '../risk/needs/selected-pods.ts';
 import type { Answer, Surroundings } from '../risk/surroundings.ts';
 import { survey } from '../survey/survey.ts';
@@ -38,7 +38,7 @@ export async function backendOf(
   // A Service without a selector gets its endpoints from whoever created it, now or later.
   if (Object.keys(selectorOf(service)).length === 0)
     return stringAt(service, 'spec', 'externalName') ?? 'endpoints that are set by hand';
-  const backend = (await findOrFail(snapshot, (surroundings) => backendsOf(service, surroundings))).find(
+  const backend = (await findOrFail(snapshot, (surroundings) => backendsAmong(surroundings)(service))).find(
     (other) => !isExcepted(other),
   );
   return backend && nameOf(backend);

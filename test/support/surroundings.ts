@@ -1,4 +1,6 @@
 // What `assess` may ask, answered from a list of objects.
+
+import { cached, indexBy } from '../../src/core/collections.ts';
 import { groupKind, identityOf, identityOfRef } from '../../src/manifest/object.ts';
 import { indexListings, listingsOf, withAuthoritativeLast } from '../../src/release/history.ts';
 import { isRecordOf, OURS, ownershipOf } from '../../src/release/ownership.ts';
@@ -14,6 +16,7 @@ export function surroundingsOf({ revisions = [], objects = [], others = [], forb
   const listed = (object) => withAuthoritativeLast(own.get(identityOf(object)) ?? []);
   const answer = ({ kind }, found, nothing) =>
     forbidden.includes(kind) ? { found: nothing, unread: 'forbidden' } : { found };
+  const [known, lists] = [indexBy(objects.toReversed(), identityOf), new Map()];
   return {
     release: RELEASE,
     listingsOf: listed,
@@ -25,18 +28,16 @@ export function surroundingsOf({ revisions = [], objects = [], others = [], forb
     },
     history: () => revisions,
     kinds: () => ({ found: [...new Map(objects.map((object) => [object.kind, resourceOf(object)])).values()] }),
-    get: (ref) =>
-      answer(
-        ref,
-        objects.find((object) => identityOf(object) === identityOfRef(ref)),
-      ),
+    get: (ref) => answer(ref, known.get(identityOfRef(ref))),
     list: (kind, namespace) =>
-      answer(
-        kind,
-        objects.filter(
-          (object) => groupKind(object) === groupKind(kind) && [object.metadata.namespace, ''].includes(namespace),
+      cached(lists, `${groupKind(kind)} ${namespace}`, () =>
+        answer(
+          kind,
+          objects.filter(
+            (object) => groupKind(object) === groupKind(kind) && [object.metadata.namespace, ''].includes(namespace),
+          ),
+          [],
         ),
-        [],
       ),
   };
 }

@@ -7,7 +7,7 @@ import { identityOf } from '../../src/manifest/object.ts';
 import { effectsOfHooks } from '../../src/preview/effects.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { IMMUTABLE } from '../../src/risk/failures.ts';
-import { backendsOf } from '../../src/risk/needs/graph.ts';
+import { backendsAmong } from '../../src/risk/needs/graph.ts';
 import { riskLine, riskOf, toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
@@ -1638,7 +1638,7 @@ table(
 
 describe('a Service is in use while it selects', () => {
   const backends = (object) =>
-    backendsOf(liveOf(service()), surroundingsOf({ objects: [liveOf(object)] })).found.map(({ kind }) => kind);
+    backendsAmong(surroundingsOf({ objects: [liveOf(object)] }))(liveOf(service())).found.map(({ kind }) => kind);
   for (const object of [
     ...['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet'].map((kind) =>
       deployment({ kind, spec: { replicas: 0 } }),
@@ -1818,6 +1818,8 @@ table(
     { IMAGE: 'db:16' },
     { NO_PROXY: `db.${ns}.svc` },
   ];
+  const LOGIN = { name: 'login' };
+  const fromLogin = { name: 'DATABASE_URL', valueFrom: { secretKeyRef: { ...LOGIN, key: 'A' } } };
   const namespaceVariable = { name: 'NS', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } };
   const reader = (mount) => theirs(mounted({ configMap: { name: 'settings' } }, mount));
   const settings = (host) => configMap('settings', { DB_HOST: host });
@@ -1832,6 +1834,20 @@ table(
       ['by envFrom', GONE, [settings('db'), client({}, ALL_SETTINGS.container)], CALLED],
       ['env overrides envFrom', GONE, [settings('db'), client({ DB_HOST: 'other' }, ALL_SETTINGS.container)]],
       ['by a file', GONE, [confFile('database:\n  host: db'), reader()], CALLED],
+      ['by a key of a Secret', GONE, [secret('login', url), client({}, { env: [fromLogin] })], CALLED],
+      ['by a whole Secret', GONE, [secret('login', url), client({}, { envFrom: [{ secretRef: LOGIN }] })], CALLED],
+      [
+        'by a mounted Secret',
+        GONE,
+        [secret('login', url), theirs(mounted({ secret: { secretName: 'login' } }))],
+        CALLED,
+      ],
+      ['by a key that it does not read', GONE, [secret('login', { B: url.A }), client({}, { env: [fromLogin] })]],
+      [
+        'its Secret follows',
+        [updates(secret('login', url), secret('login', { A: 'db2:5432' })), ...GONE],
+        [secret('login', url), client({}, { env: [fromLogin] })],
+      ],
       ['by a comment', GONE, [confFile('# db:5432'), reader()]],
       ['by a key that is not mounted', GONE, [confFile('db:5432'), reader({ subPath: 'other' })]],
       ["by a pod's name", [deletes(headless())], [client({ A: `db-0.db.${ns}.svc:7000` })], CALLED],

@@ -1,7 +1,7 @@
 // What would stop the undo of `--atomic`, or make it harmful. The undo's own effects are judged before the first write,
 // in the cluster as the deploy will leave it.
 import type { Observed } from '../../cluster/live-objects.ts';
-import { groupBy, unique } from '../../core/collections.ts';
+import { cached, groupBy, unique } from '../../core/collections.ts';
 import { listAt, objectAt, own } from '../../core/json.ts';
 import { isCrd } from '../../manifest/kinds.ts';
 import { withMarks } from '../../manifest/marks.ts';
@@ -25,7 +25,7 @@ import type { Risk } from '../../risk/risk.ts';
 import { riskLine, toRiskResult } from '../../risk/risk.ts';
 import { findDowngrades } from '../../risk/rules/downgrades.ts';
 import { rulingOn } from '../../risk/rulings.ts';
-import type { Surroundings } from '../../risk/surroundings.ts';
+import type { Answer, Surroundings } from '../../risk/surroundings.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { survey } from '../../survey/survey.ts';
 import type { InstallFacts, InstallRequest } from '../model.ts';
@@ -129,6 +129,7 @@ function asStored(written: KubeObject, live: KubeObject | undefined): KubeObject
 function afterDeploy(today: Surroundings, written: Observed[]): Surroundings {
   const states = byObject(written);
   const byKind = groupBy(written, ({ object }) => groupKind(object));
+  const lists = new Map<string, Answer<KubeObject[]>>();
   return {
     release: today.release,
     history: () => today.history(),
@@ -145,14 +146,15 @@ function afterDeploy(today: Surroundings, written: Observed[]): Surroundings {
       const state = states.get(identityOfRef(ref));
       return state ? { found: state.live } : today.get(ref);
     },
-    list(kind, namespace, options) {
-      // What a quota will have counted by then is unknown, and it holds what runs now.
-      if (groupKind(kind) === QUOTAS.kind) return { found: [] };
-      const { found, unread } = today.list(kind, namespace, options);
-      const ours = (byKind.get(groupKind(kind)) ?? []).flatMap(({ live }) =>
-        live && (!namespace || live.metadata.namespace === namespace) ? live : [],
-      );
-      return { found: [...found.filter((live) => !states.has(identityOf(live))), ...ours], unread };
-    },
+    list: (kind, namespace, options) =>
+      cached(lists, JSON.stringify([kind.apiVersion, kind.kind, namespace, options]), () => {
+        // What a quota will have counted by then is unknown, and it holds what runs now.
+        if (groupKind(kind) === QUOTAS.kind) return { found: [] };
+        const { found, unread } = today.list(kind, namespace, options);
+        const ours = (byKind.get(groupKind(kind)) ?? []).flatMap(({ live }) =>
+          live && (!namespace || live.metadata.namespace === namespace) ? live : [],
+        );
+        return { found: [...found.filter((live) => !states.has(identityOf(live))), ...ours], unread };
+      }),
   };
 }

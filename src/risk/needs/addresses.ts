@@ -1,6 +1,6 @@
 // Finds writes that cut running pods off from their clients, through a Service, an Ingress or a route.
 
-import { groupBy, once, oncePer, unique } from '../../core/collections.ts';
+import { groupByEach, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
@@ -9,6 +9,7 @@ import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { perPlan } from '../rule-context.ts';
 import { INGRESSES, listAfterThePlan, workloadsIn } from './graph.ts';
 import { selectorOf, workloadsBehind } from './selected-pods.ts';
 
@@ -32,8 +33,12 @@ const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
 };
 
 export function findLostAddresses(context: RuleContext): Risk[] {
-  const served = groupBy(context.timeline.written().flatMap(routesOf), ({ host }) => host);
-  const backends = backendsIn(context);
+  const served = new Set(
+    context.timeline
+      .written()
+      .flatMap(routesOf)
+      .map(({ host, path }) => host + path),
+  );
   return context.effects.flatMap((effect) => {
     const { action, before, after, hook, origin, isUninstall } = effect;
     if (isPassingHook(effect) && (effect.isRerun || !after || !context.timeline.atTheEnd(after))) return [];
@@ -48,25 +53,20 @@ export function findLostAddresses(context: RuleContext): Risk[] {
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
       ...lostTls(before, after, context),
-      ...(after ? cutOffPods(before, after, backends) : []),
+      ...(after ? cutOffPods(before, after, context) : []),
     ];
   });
 }
 
-/** The workloads behind a Service: those that run now, and those that the plan writes. */
-function backendsIn({ surroundings, timeline }: RuleContext) {
-  const runningIn = oncePer((namespace: string) =>
-    workloadsBehind(workloadsIn(surroundings, namespace).found.filter(hasPods)),
-  );
-  const written = once(() => workloadsBehind(timeline.written()));
-  return {
-    running: (service: KubeObject) => runningIn(service.metadata.namespace ?? '')(service),
-    written: (service: KubeObject) => written()(service),
-  };
-}
+const runningBehind = perPlan(({ surroundings }, namespace) =>
+  workloadsBehind(workloadsIn(surroundings, namespace).found.filter(hasPods)),
+);
+
+/** Custom resources count too, since an operator may make the pods. */
+const comingBehind = perPlan(({ timeline }) => workloadsBehind(timeline.written()));
 
 /** A Service changes at once, while the pods that it leads to change only as they are replaced. */
-function cutOffPods(before: KubeObject, after: KubeObject, backends: ReturnType<typeof backendsIn>): Risk[] {
+function cutOffPods(before: KubeObject, after: KubeObject, context: RuleContext): Risk[] {
   if (groupKind(before) !== 'Service') return [];
   const portNamesOf = ({ spec }: KubeObject) =>
     valuesAlong(spec, 'ports.targetPort').filter((port) => typeof port === 'string');
@@ -75,11 +75,12 @@ function cutOffPods(before: KubeObject, after: KubeObject, backends: ReturnType<
     ? newPorts.filter((port) => !oldPorts.includes(port))
     : [];
   if (renamed.length === 0 && jsonEqual(selectorOf(before), selectorOf(after))) return [];
-  const [related, selected] = [backends.running(before), backends.running(after)];
+  const running = runningBehind(context, before.metadata.namespace);
+  const [related, selected] = [running(before), running(after)];
   const offered = selected.flatMap(containersOf).flatMap((container) => valuesAlong(container, 'ports.name'));
   const by = selected.length === 0 ? 'selector' : renamed.some((port) => !offered.includes(port)) && 'targetPort';
   // A Service that no new pods fit either is reported by `still-in-use.ts`.
-  const getsPods = backends.written(after).length > 0;
+  const getsPods = comingBehind(context)(after).length > 0;
   return by && getsPods && related.length > 0 ? [riskOf(RUNNING_PODS_CUT_OFF, before, { related, by })] : [];
 }
 
@@ -99,10 +100,10 @@ function routesOf(object: KubeObject): { host: string; path: string }[] {
   return groupOf(object) === 'gateway.networking.k8s.io' ? under(textsAlong(object.spec, 'hostnames'), []) : [];
 }
 
-function lostRoutes(before: KubeObject, served: Map<string, ReturnType<typeof routesOf>>): string[] {
+function lostRoutes(before: KubeObject, served: Set<string>): string[] {
   const lost = routesOf(before).filter(({ host, path }) => {
-    const hosts = [host, host.replace(/^[^.]+/, '*')];
-    return !hosts.flatMap((one) => served.get(one) ?? []).some((other) => `${path}/`.startsWith(`${other.path}/`));
+    const prefixes = path.split('/').map((_, at, parts) => parts.slice(0, at + 1).join('/'));
+    return ![host, host.replace(/^[^.]+/, '*')].some((one) => prefixes.some((prefix) => served.has(one + prefix)));
   });
   return unique(lost.map(({ host, path }) => host + path));
 }
@@ -121,21 +122,24 @@ function hasTlsFor(ingress: KubeObject, host: string): boolean {
   });
 }
 
+const endsTlsElsewhere = ({ metadata }: KubeObject) =>
+  Object.keys(metadata.annotations ?? {}).some((key) => CERTIFICATE_ELSEWHERE.test(key));
+
 /** Controllers merge the Ingresses of one host, so a neighbour's certificate serves too. */
+const hostsWithoutTls = perPlan((context, namespace) => {
+  const byHost = groupByEach(listAfterThePlan(INGRESSES, namespace, context), hostsOf);
+  return new Set(
+    [...byHost].flatMap(([host, serving]) =>
+      serving.some((ingress) => endsTlsElsewhere(ingress) || hasTlsFor(ingress, host)) ? [] : host,
+    ),
+  );
+});
+
 function lostTls(before: KubeObject, after: KubeObject | undefined, context: RuleContext): Risk[] {
   if (groupKind(before) !== groupKind(INGRESSES)) return [];
-  const dropped = unique(hostsOf(before)).filter(
-    (host) => hasTlsFor(before, host) && !(after && hasTlsFor(after, host)),
-  );
-  if (dropped.length === 0) return [];
-  const remaining = listAfterThePlan(INGRESSES, before.metadata.namespace ?? '', context);
-  const hosts = dropped.filter((host) => {
-    const serving = remaining.filter((ingress) => hostsOf(ingress).includes(host));
-    const endsElsewhere = serving.some(({ metadata }) =>
-      Object.keys(metadata.annotations ?? {}).some((key) => CERTIFICATE_ELSEWHERE.test(key)),
-    );
-    return serving.length > 0 && !endsElsewhere && !serving.some((ingress) => hasTlsFor(ingress, host));
-  });
+  const hosts = unique(hostsOf(before))
+    .filter((host) => hasTlsFor(before, host) && !(after && hasTlsFor(after, host)))
+    .filter((host) => hostsWithoutTls(context, before.metadata.namespace).has(host));
   return hosts.length > 0 ? [riskOf(TLS_LOST, before, { hosts })] : [];
 }
 

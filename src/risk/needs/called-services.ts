@@ -1,17 +1,28 @@
 // Finds Services that go, or lose a port, while a workload still calls them by their DNS name.
-import { groupBy, indexBy, once, oncePer, unique } from '../../core/collections.ts';
+
+import { SECRETS } from '../../cluster/resource.ts';
+import { storedDataOf } from '../../compare/server-rewrites.ts';
+import { groupBy, indexBy, oncePer, unique } from '../../core/collections.ts';
 import { listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
 import { outcomeOfJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, refOf } from '../../manifest/object.ts';
+import { byName, groupKind, refOf } from '../../manifest/object.ts';
 import { containersOf, hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import { type Call, callsInSetting, callsInText } from '../../manifest/service-names.ts';
-import { commandLineOf, mountedConfigOf, type Settings, settingsOf, withVariables } from '../../manifest/settings.ts';
+import {
+  type ConfigData,
+  commandLineOf,
+  mountedConfigOf,
+  type Settings,
+  settingsOf,
+  withVariables,
+} from '../../manifest/settings.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { afterThePlan, listAfterThePlan, workloadsIn } from './graph.ts';
+import { perPlan } from '../rule-context.ts';
+import { listAfterThePlan, workloadsIn } from './graph.ts';
 
 const STILL_CALLED_BY_NAME: Cause<{ related: KubeObject[]; ports?: string[] }> = {
   id: 'in-use',
@@ -72,58 +83,86 @@ function breaks({ port, isToPod }: Call, loss: Loss | undefined): boolean {
   return port === undefined || takesAnyPort(loss.service) || portsOf(loss.service).includes(port);
 }
 
+const effectsByUid = perPlan(({ effects }) => indexBy(effects, ({ before }) => before?.metadata.uid ?? ''));
+
+/** Whether a live object stays as it is. What an owner will write into it after a change cannot be told. */
+function staysAsItIs(live: KubeObject, context: RuleContext): boolean {
+  const followsItsOwner = live.metadata.ownerReferences?.some(({ uid }) => {
+    const effect = uid ? effectsByUid(context).get(uid) : undefined;
+    return effect && changesIn(effect).length > 0;
+  });
+  return !followsItsOwner && !context.cascade.isRemoved(live) && context.timeline.effectsOn(refOf(live)).length === 0;
+}
+
+const writtenByNamespace = perPlan(({ timeline }) =>
+  groupBy(timeline.written(), ({ metadata }) => metadata.namespace ?? ''),
+);
+
 /** The workloads that run in a namespace when the plan ends. A passing hook has finished by then. */
 function clientsIn(namespace: string, context: RuleContext): KubeObject[] {
-  const { effects, surroundings, timeline } = context;
-  const byUid = indexBy(effects, ({ before }) => before?.metadata.uid ?? '');
-  // What an owner will tell its workloads after a change cannot be told.
-  const followsItsOwner = ({ metadata }: KubeObject) =>
-    metadata.ownerReferences?.some(({ uid }) => {
-      const effect = uid ? byUid.get(uid) : undefined;
-      return effect && changesIn(effect).length > 0;
-    });
-  const untouched = workloadsIn(surroundings, namespace).found.filter(
-    (live) => timeline.effectsOn(refOf(live)).length === 0 && afterThePlan(live, context) && !followsItsOwner(live),
-  );
-  const written = timeline
-    .written()
-    .filter((object) => object.metadata.namespace === namespace && podSpecOf(object) && !outcomeOfJobOrPod(object))
+  const { surroundings, timeline } = context;
+  const untouched = workloadsIn(surroundings, namespace).found.filter((live) => staysAsItIs(live, context));
+  const written = (writtenByNamespace(context).get(namespace) ?? [])
+    .filter((object) => podSpecOf(object) && !outcomeOfJobOrPod(object))
     .filter((workload) => !timeline.effectsOn(refOf(workload)).every(({ effect }) => isPassingHook(effect)));
   return [...written, ...untouched].filter(hasPods);
 }
 
-/** Finds a workload's `isWanted` calls. A ConfigMap is searched once, however many workloads read it. */
+/** Helm's records are large, and no pod reads them. */
+const NO_RECORDS = { fieldSelector: 'type!=helm.sh/release.v1' };
+
+/** Gives the decoded data that a Secret has when the plan ends. It is only searched for hosts, and is in no risk's facts. */
+function secretsIn(namespace: string, context: RuleContext): ConfigData {
+  return oncePer((name: string | undefined) => {
+    if (!name) return {};
+    const last = context.timeline.effectsOn({ apiVersion: 'v1', kind: SECRETS.kind, name, namespace }).at(-1);
+    const live = last ? undefined : byName(context.surroundings.list(SECRETS, namespace, NO_RECORDS).found).get(name);
+    const secret = live && staysAsItIs(live, context) ? live : last?.effect.after;
+    const entries = Object.entries(storedDataOf(objectAt(secret)));
+    return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(String(value), 'base64').toString()]));
+  });
+}
+
+const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap' };
+
+/** Finds a workload's `isWanted` calls. A ConfigMap or Secret is searched once, however many workloads read it. */
 function callsFrom(namespace: string, context: RuleContext, isWanted: (call: Call) => boolean) {
-  const maps = once(() =>
-    indexBy(listAfterThePlan({ apiVersion: 'v1', kind: 'ConfigMap' }, namespace, context), (map) => map.metadata.name),
-  );
-  const dataOf = (name?: string) => (name ? objectAt(maps().get(name), 'data') : {});
+  const mapOf: ConfigData = (name) =>
+    name ? objectAt(byName(listAfterThePlan(CONFIG_MAPS, namespace, context)).get(name), 'data') : {};
+  const secretOf = secretsIn(namespace, context);
   const callsIn = (settings: Settings) =>
     [...settings.keys()].flatMap((key) =>
       callsInSetting(key, settings)
         .filter(isWanted)
         .map((call) => ({ ...call, key })),
     );
-  const callsInMap = oncePer((name: string | undefined) =>
-    callsIn(new Map(Object.entries(dataOf(name)).map(([key, value]) => [key, String(value)]))),
-  );
+  const searchOf = (dataOf: ConfigData) =>
+    oncePer((name: string | undefined) =>
+      callsIn(new Map(Object.entries(objectAt(dataOf(name))).map(([key, value]) => [key, String(value)]))),
+    );
+  const searches = [
+    ['configMap', searchOf(mapOf)],
+    ['secret', searchOf(secretOf)],
+  ] as const;
   return (workload: KubeObject): Call[] =>
     containersOf(workload).flatMap((container) => {
-      const settings = settingsOf({ ...objectAt(container), envFrom: [] }, dataOf, namespace);
+      const settings = settingsOf({ ...objectAt(container), envFrom: [] }, mapOf, namespace, secretOf);
       return [
         ...callsIn(settings),
         ...commandLineOf(container)
           .flatMap((word) => callsInText(withVariables(word, settings)))
           .filter(isWanted),
-        // A variable in `env` overrides the same one from `envFrom`.
-        ...listAt(container, 'envFrom').flatMap((source) =>
-          callsInMap(stringAt(source, 'configMapRef', 'name')).filter(
-            ({ key }) => !settings.has(`${stringAt(source, 'prefix') ?? ''}${key}`),
+        ...searches.flatMap(([field, search]) => [
+          // A variable in `env` overrides the same one from `envFrom`.
+          ...listAt(container, 'envFrom').flatMap((source) =>
+            search(stringAt(source, `${field}Ref`, 'name')).filter(
+              ({ key }) => !settings.has(`${stringAt(source, 'prefix') ?? ''}${key}`),
+            ),
           ),
-        ),
-        ...mountedConfigOf(workload, container).flatMap(({ name, key }) =>
-          callsInMap(name).filter((call) => !key || call.key === key),
-        ),
+          ...mountedConfigOf(workload, container, field).flatMap(({ name, key }) =>
+            search(name).filter((call) => !key || call.key === key),
+          ),
+        ]),
       ];
     });
 }

@@ -1,8 +1,10 @@
 // Finds claims that someone has deleted: those that only a running pod still holds, and those that Helm makes anew.
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
+import { unique } from '../../core/collections.ts';
 import { dig, stringAt } from '../../core/json.ts';
 import { isClaim } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import { byName } from '../../manifest/object.ts';
 import { hasPods, restartsPods } from '../../manifest/pod-spec.ts';
 import { isPrepopulatedClaim, volumesOf } from '../../manifest/volumes.ts';
 import type { Effect } from '../effect.ts';
@@ -12,6 +14,7 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
 import { workloadsOfOperators } from './graph.ts';
+import { volumesReservedFor } from './storage-classes.ts';
 
 const LAST_USER_STOPS: Cause<{ terminating: KubeObject[] }> = {
   ...NEEDS_ALLOW_DATA_LOSS,
@@ -45,12 +48,7 @@ function remadeClaims({ effects, surroundings }: RuleContext): Risk[] {
     if (action !== 'create' || origin !== 'manifest' || !isClaim(object)) return [];
     // A failed revision may never have made it.
     if (!surroundings.listingsOf(object).some(({ source }) => source?.record.status === 'deployed')) return [];
-    const { name, namespace } = object.metadata;
-    const reserved = surroundings
-      .list(VOLUMES, '')
-      .found.filter(
-        ({ spec }) => dig(spec, 'claimRef', 'name') === name && dig(spec, 'claimRef', 'namespace') === namespace,
-      );
+    const reserved = volumesReservedFor(object, surroundings.list(VOLUMES, '').found);
     // A volume that names the claim without a uid is bound to the new one.
     if (isPrepopulatedClaim(object) || reserved.some(({ spec }) => !dig(spec, 'claimRef', 'uid'))) return [];
     const volumes = reserved.filter(({ spec }) => stringAt(spec, 'persistentVolumeReclaimPolicy') === 'Retain');
@@ -69,9 +67,9 @@ function terminatingClaims(context: RuleContext): Risk[] {
     if (names.length === 0) return [];
     const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
     // A claim that the plan deletes too is reported as deleted data.
-    const terminating = found.filter(
-      (claim) => claim.metadata.deletionTimestamp && names.includes(claim.metadata.name) && !cascade.isRemoved(claim),
-    );
+    const terminating = unique(names)
+      .flatMap((name) => byName(found).get(name) ?? [])
+      .filter((claim) => claim.metadata.deletionTimestamp && !cascade.isRemoved(claim));
     return terminating.length > 0 ? riskOf(LAST_USER_STOPS, object, { terminating }) : [];
   });
 }

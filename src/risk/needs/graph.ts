@@ -5,13 +5,14 @@ import {
   CLUSTER_ROLE_BINDINGS,
   CRDS,
   ENDPOINT_SLICES,
+  PODS,
   ROLE_BINDINGS,
   SECRETS,
   SERVICE_ACCOUNTS,
   SERVICES,
   VOLUMES,
 } from '../../cluster/resource.ts';
-import { indexBy, unique } from '../../core/collections.ts';
+import { cached, groupByEach, indexBy, oncePer, oncePerObject, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { claimNamesOf, isCrd, outcomeOfJobOrPod } from '../../manifest/kinds.ts';
@@ -21,9 +22,10 @@ import { podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Reference } from '../../manifest/references.ts';
 import { referencesOf } from '../../manifest/references.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { perPlan } from '../rule-context.ts';
 import type { Answer, Surroundings } from '../surroundings.ts';
 import { joinAnswers, listWidely } from '../surroundings.ts';
-import { isBehind } from './selected-pods.ts';
+import { workloadsBehind } from './selected-pods.ts';
 
 /** An edge of the graph. */
 export type Need = Omit<Reference, 'kind' | 'name'> & { needed: ObjectRef };
@@ -171,18 +173,23 @@ export function workloadAfterThePlan(live: KubeObject, context: RuleContext): Ku
   return afterThePlan(live, context) ?? context.timeline.successorOf(live);
 }
 
+type ListContext = Pick<RuleContext, 'timeline'> & { surroundings: Pick<Surroundings, 'list'> };
+
+const listsOf = oncePerObject(({ timeline }: ListContext) => ({
+  known: new Map<string, KubeObject[]>(),
+  written: groupByEach(timeline.written(), (object) =>
+    ['', object.metadata.namespace].map((place) => `${groupKind(object)} ${place}`),
+  ),
+}));
+
 /** The objects of a kind when the plan ends, new ones included. An empty namespace means all. */
-export function listAfterThePlan(
-  kind: KindRef,
-  namespace: string,
-  { surroundings, timeline }: Pick<RuleContext, 'timeline'> & { surroundings: Pick<Surroundings, 'list'> },
-): KubeObject[] {
-  const isThere = (object: KubeObject) =>
-    isOfKind(object, kind) && (!namespace || object.metadata.namespace === namespace);
-  return [
+export function listAfterThePlan(kind: KindRef, namespace: string, context: ListContext): KubeObject[] {
+  const { surroundings, timeline } = context;
+  const [{ known, written }, key] = [listsOf(context), `${groupKind(kind)} ${namespace}`];
+  return cached(known, key, () => [
     ...surroundings.list(kind, namespace).found.filter((live) => timeline.effectsOn(refOf(live)).length === 0),
-    ...timeline.written().filter(isThere),
-  ];
+    ...(written.get(key) ?? []),
+  ]);
 }
 
 /** One object when the plan ends. */
@@ -239,6 +246,16 @@ export function possibleUsersOf(objects: KubeObject[], surroundings: Surrounding
   return [...indexBy(lists, identityOf).values()];
 }
 
+const userIndexesOf = perPlan(() => new Map<string, Map<string, KubeObject[]>>());
+
+/** The live objects that name `object` outside a pod's spec. */
+export function usersOf(object: KubeObject, context: RuleContext): KubeObject[] {
+  const byNeed = cached(userIndexesOf(context, object.metadata.namespace), groupKind(object), () =>
+    groupByEach(possibleUsersOf([object], context.surroundings), (user) => namedBy(user).map(identityOfRef)),
+  );
+  return byNeed.get(identityOf(object)) ?? [];
+}
+
 /** The CRDs with a conversion webhook. CRDs are large, so `managedFields` tells us which ones to fetch whole. */
 function crdsWithWebhooks(surroundings: Surroundings): KubeObject[] {
   const mayConvert = ({ metadata: { managedFields } }: KubeObject) =>
@@ -247,28 +264,38 @@ function crdsWithWebhooks(surroundings: Surroundings): KubeObject[] {
   return found.filter(mayConvert).flatMap((crd) => surroundings.get(refOf(crd)).found ?? []);
 }
 
-/** A Service's possible backends: workloads of any kind, and endpoints that were set by hand. */
-export function backendsOf(service: KubeObject, surroundings: Surroundings): Answer<KubeObject[]> {
-  const { name, namespace = '' } = service.metadata;
-  const slices = surroundings.list(ENDPOINT_SLICES, namespace, { labelSelector: `kubernetes.io/service-name=${name}` });
-  const byHand = slices.found.filter(
-    (slice) => !labelOf(slice, 'endpointslice.kubernetes.io/managed-by')?.endsWith('controller.k8s.io'),
-  );
-  const customKinds = surroundings
-    .kinds()
-    .found.filter(
-      (kind) => kind.namespaced && isCustom(kind) && ['list', 'create'].every((verb) => kind.verbs?.includes(verb)),
+/** Gives a Service's possible backends: workloads of any kind, and endpoints that were set by hand. */
+export function backendsAmong(surroundings: Surroundings): (service: KubeObject) => Answer<KubeObject[]> {
+  const workloadsOf = oncePer((namespace: string) => {
+    const customKinds = surroundings
+      .kinds()
+      .found.filter(
+        (kind) => kind.namespaced && isCustom(kind) && ['list', 'create'].every((verb) => kind.verbs?.includes(verb)),
+      );
+    const { found, unread } = joinAnswers([
+      workloadsIn(surroundings, namespace),
+      ...customKinds.map((kind) => surroundings.list(kind, namespace)),
+    ]);
+    // A pod's labels can differ from its template's.
+    const pods = surroundings.list(PODS, namespace).found.filter((pod) => !pod.metadata.deletionTimestamp);
+    return { behind: workloadsBehind(unique([...found, ...pods])), unread };
+  });
+  return (service) => {
+    const { name, namespace = '' } = service.metadata;
+    const slices = surroundings.list(ENDPOINT_SLICES, namespace, {
+      labelSelector: `kubernetes.io/service-name=${name}`,
+    });
+    const byHand = slices.found.filter(
+      (slice) => !labelOf(slice, 'endpointslice.kubernetes.io/managed-by')?.endsWith('controller.k8s.io'),
     );
-  const { found, unread } = joinAnswers([
-    workloadsIn(surroundings, namespace),
-    ...customKinds.map((kind) => surroundings.list(kind, namespace)),
-  ]);
-  // A pod's labels can differ from its template's.
-  const pods = surroundings
-    .list({ apiVersion: 'v1', kind: 'Pod' }, namespace)
-    .found.filter((pod) => !pod.metadata.deletionTimestamp);
-  return {
-    found: [...byHand, ...new Set([...found, ...pods].filter((other) => isBehind(service, other)))],
-    unread: unread ?? slices.unread,
+    const { behind, unread } = workloadsOf(namespace);
+    return { found: [...byHand, ...behind(service)], unread: unread ?? slices.unread };
   };
 }
+
+export const liveBackends = perPlan(({ surroundings }) => backendsAmong(surroundings));
+
+/** Gives the workloads behind a Service, of those that the plan writes. */
+export const writtenBehind = perPlan(({ timeline }) =>
+  workloadsBehind(timeline.written().filter((object) => podSpecOf(object))),
+);

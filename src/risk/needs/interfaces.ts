@@ -13,8 +13,10 @@ import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { afterThePlan, possibleUsersOf, servicePortsUsedBy } from './graph.ts';
-import { isBehind } from './selected-pods.ts';
+import { perPlan } from '../rule-context.ts';
+import { afterThePlan, servicePortsUsedBy, usersOf } from './graph.ts';
+import { indexBySelectors } from './label-index.ts';
+import { isBehind, possiblePodLabelsOf, selectorOf } from './selected-pods.ts';
 
 const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObject[] }> = {
   id: 'in-use',
@@ -26,18 +28,26 @@ const PART_STILL_NAMED: Cause<{ what: string; parts: string[]; related: KubeObje
 interface Interface {
   what: string;
   offeredBy(object: KubeObject): string[];
-  /** The live objects that may use a port or version of `object`. */
-  candidates(object: KubeObject, context: RuleContext): KubeObject[];
+  /** The live objects that may use a port or version of the object. */
+  candidates(before: KubeObject, after: KubeObject, context: RuleContext): KubeObject[];
   usedBy(user: KubeObject, object: KubeObject, context: RuleContext): string[];
 }
 
 const texts = (values: Json[]) => values.map(String);
 
+/** The live Services, by the selector that they have when the plan ends. */
+const servicesBySelector = perPlan(({ surroundings, timeline }, namespace) =>
+  indexBySelectors(surroundings.list(SERVICES, namespace).found, (live) =>
+    [selectorOf(timeline.atTheEnd(live) ?? live)].filter((selector) => Object.keys(selector).length > 0),
+  ),
+);
+
 const INTERFACES: Interface[] = [
   {
     what: 'port',
     offeredBy: (workload) => texts(containersOf(workload).flatMap((container) => valuesAlong(container, 'ports.name'))),
-    candidates: ({ metadata }, { surroundings }) => surroundings.list(SERVICES, metadata.namespace ?? '').found,
+    candidates: (_, after, context) =>
+      unique(possiblePodLabelsOf(after).flatMap(servicesBySelector(context, after.metadata.namespace))),
     usedBy: (service, workload) =>
       isBehind(service, workload) ? texts(valuesAlong(service.spec, 'ports.targetPort')) : [],
   },
@@ -47,7 +57,7 @@ const INTERFACES: Interface[] = [
       groupKind(service) === 'Service'
         ? texts(['ports.port', 'ports.name'].flatMap((path) => valuesAlong(service.spec, path)))
         : [],
-    candidates: (service, { surroundings }) => possibleUsersOf([service], surroundings),
+    candidates: (service, _, context) => usersOf(service, context),
     usedBy: (caller, service) => servicePortsUsedBy(caller, refOf(service)),
   },
   {
@@ -56,7 +66,7 @@ const INTERFACES: Interface[] = [
       (isCrd(crd) ? listAt(crd, 'spec', 'versions') : [])
         .filter((version) => own(version, 'served') === true)
         .map((version) => `${stringAt(crd, 'spec', 'group')}/${stringAt(version, 'name')}`),
-    candidates: (crd, { surroundings }) =>
+    candidates: (crd, _, { surroundings }) =>
       storedKindOf(crd).found.flatMap((kind) => surroundings.list(kind, '', { metadataOnly: true }).found),
     // What the plan writes is checked against the server itself.
     usedBy: (resource, _, { timeline }) =>
@@ -76,7 +86,7 @@ export function findLostInterfaces(context: RuleContext): Risk[] {
       if (!before || !after || before === after || isPassingHook(effect)) return [];
       const kept = offeredBy(after);
       const lost = offeredBy(before).filter((part) => !kept.includes(part));
-      const users = (lost.length > 0 ? candidates(effect.before ?? after, context) : []).flatMap((live) => {
+      const users = (lost.length > 0 ? candidates(before, after, context) : []).flatMap((live) => {
         const user = afterThePlan(live, context);
         const parts = user ? usedBy(user, after, context).filter((part) => lost.includes(part)) : [];
         return parts.length > 0 ? { live, parts } : [];

@@ -140,6 +140,7 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
   const users = timeline.moments.filter(({ effect: { after } }) => after && podSpecOf(after));
   const tasks = users.filter(({ effect }) => effect.hook && isJobOrPod(effect.object));
   const [firstTask] = tasks;
+  const tasksByEvent = groupBy(tasks, ({ effect }) => `${effect.event}`);
   const requested = new Map(
     timeline.moments.flatMap(({ at, effect }) => secretsRequestedBy(effect.after).map((key) => [key, at])),
   );
@@ -152,8 +153,7 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
       const event = lack.why === 'deleted' && !isPassingHook(moment.effect) ? undefined : moment.effect.event;
       const followsHookJob = firstTask !== undefined && firstTask !== moment;
       // A pod may pull its image without the Secret that it names for that.
-      const runsFirst =
-        moment === (lack.why === 'deleted' ? tasks.find(({ effect }) => effect.event === event) : firstTask);
+      const runsFirst = moment === (lack.why === 'deleted' ? tasksByEvent.get(`${event}`)?.[0] : firstTask);
       const stopsHook = runsFirst && !need.isForPulling;
       const isCertain = stopsHook && (lack.why === 'late' || lack.why === 'deleted');
       return { ...lack, needed: need.needed, event, followsHookJob, stopsHook, isCertain, user: object };

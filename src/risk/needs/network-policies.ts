@@ -5,13 +5,16 @@ import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
 import { matchesSelector, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasOwners } from '../cascade.ts';
 import type { Effect } from '../effect.ts';
 import { isPassingHook, undoesDrift } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { perPlan } from '../rule-context.ts';
 import { listWidely } from '../surroundings.ts';
 import { listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
+import { indexByLabels, indexBySelectors } from './label-index.ts';
 
 const NETWORK_POLICIES = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' };
 
@@ -49,7 +52,41 @@ export function findBlockedTraffic(context: RuleContext): Risk[] {
 
 const selectsPodsOf = (policy: KubeObject, workload: KubeObject) =>
   policy.metadata.namespace === workload.metadata.namespace &&
-  matchesSelector(objectAt(policy, 'spec', 'podSelector'), podLabelsOf(workload));
+  matchesSelector(podSelectorOf(policy), podLabelsOf(workload));
+
+const matchLabelsOf = (selector: JsonObject) => objectAt(selector, 'matchLabels');
+const podSelectorOf = (policy: KubeObject) => objectAt(policy, 'spec', 'podSelector');
+
+const indexOfWorkloads = (workloads: KubeObject[]) => {
+  const labelled = indexByLabels(workloads, (workload) => [podLabelsOf(workload)]);
+  return (policy: KubeObject) =>
+    labelled(matchLabelsOf(podSelectorOf(policy))).filter((workload) => selectsPodsOf(policy, workload));
+};
+
+/** Gives the live workloads that a policy selects: those that run on, and those of others. */
+const selectedIn = perPlan((context, namespace) => {
+  const { surroundings, timeline } = context;
+  const { found } = workloadsIn(surroundings, namespace, ROLLING_KINDS);
+  const isNeighbour = (workload: KubeObject) =>
+    !belongsTo(workload, surroundings.release) && timeline.effectsOn(refOf(workload)).length === 0;
+  return {
+    lasting: indexOfWorkloads(found.filter((workload) => workloadAfterThePlan(workload, context))),
+    // An operator's workloads may well be the release's.
+    neighbours: indexOfWorkloads(found.filter((workload) => isNeighbour(workload) && !hasOwners(workload))),
+  };
+});
+
+const policiesAfterThePlan = perPlan((context, namespace) =>
+  indexBySelectors(listAfterThePlan(NETWORK_POLICIES, namespace, context), (policy) => [
+    matchLabelsOf(podSelectorOf(policy)),
+  ]),
+);
+
+const livePolicies = perPlan(({ surroundings }, namespace) =>
+  indexBySelectors(surroundings.list(NETWORK_POLICIES, namespace).found, (policy) =>
+    podSelectorsOf(policy).flat().map(matchLabelsOf),
+  ),
+);
 
 /** Each peer and port that a policy allows in one direction. `undefined` stands for any. */
 function allowedBy(policy: KubeObject | undefined, type: string) {
@@ -67,7 +104,7 @@ function allowedBy(policy: KubeObject | undefined, type: string) {
  */
 function leftIsolated(effect: Effect, context: RuleContext): Risk[] {
   const { before, after } = effect;
-  const { surroundings, timeline } = context;
+  const { timeline } = context;
   const isNarrowed = (type: string) => {
     const kept = allowedBy(after, type);
     const isKept = ({ peer, port }: (typeof kept)[number]) =>
@@ -79,33 +116,27 @@ function leftIsolated(effect: Effect, context: RuleContext): Risk[] {
   const lost = ['Ingress', 'Egress'].filter(isNarrowed);
   if (!before || lost.length === 0) return [];
   const { namespace = '' } = before.metadata;
-  const policies = listAfterThePlan(NETWORK_POLICIES, namespace, context);
+  const policies = policiesAfterThePlan(context, namespace);
   const isNew = (policy: KubeObject) => timeline.effectsOn(refOf(policy))[0]?.effect.action === 'create';
   const isolatingOf = (workload: KubeObject) =>
     lost.flatMap((type) => {
-      const selecting = policies.filter((policy) => selectsPodsOf(policy, workload));
+      const selecting = policies(podLabelsOf(workload)).filter((policy) => selectsPodsOf(policy, workload));
       const isReplaced = selecting.some((policy) => isNew(policy) && allowedBy(policy, type).length > 0);
       return isReplaced ? [] : selecting.filter((policy) => listAt(policy.spec, 'policyTypes').includes(type));
     });
-  const related = workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter(
-    (workload) =>
-      workloadAfterThePlan(workload, context) && selectsPodsOf(before, workload) && isolatingOf(workload).length > 0,
-  );
+  const related = selectedIn(context, namespace)
+    .lasting(before)
+    .filter((workload) => isolatingOf(workload).length > 0);
   return related.length > 0
     ? [riskOf(LEFT_ISOLATED, before, { related, isolating: related.flatMap(isolatingOf) })]
     : [];
 }
 
 function isolatedNeighbours(before: KubeObject | undefined, after: KubeObject, context: RuleContext): Risk[] {
-  const { surroundings, timeline } = context;
-  const [was, will] = [before && objectAt(before, 'spec', 'podSelector'), objectAt(after, 'spec', 'podSelector')];
-  if (jsonEqual(was, will)) return [];
-  const related = workloadsIn(surroundings, after.metadata.namespace ?? '', ROLLING_KINDS).found.filter((workload) => {
-    const labels = podLabelsOf(workload);
-    const isNeighbour = !belongsTo(workload, surroundings.release) && timeline.effectsOn(refOf(workload)).length === 0;
-    const isOperators = workload.metadata.ownerReferences?.length;
-    return isNeighbour && !isOperators && matchesSelector(will, labels) && !(was && matchesSelector(was, labels));
-  });
+  if (before && jsonEqual(podSelectorOf(before), podSelectorOf(after))) return [];
+  const related = selectedIn(context, after.metadata.namespace)
+    .neighbours(after)
+    .filter((workload) => !before || !selectsPodsOf(before, workload));
   return related.length > 0 ? [riskOf(NEIGHBOURS_ISOLATED, after, { related })] : [];
 }
 
@@ -137,11 +168,14 @@ function policiesLeftByNamespace(
 }
 
 /** A policy that the plan leaves alone may be all that lets traffic through, to the pods or from them. */
-function escapedPolicies(before: KubeObject, after: KubeObject, { surroundings, timeline }: RuleContext): Risk[] {
+function escapedPolicies(before: KubeObject, after: KubeObject, context: RuleContext): Risk[] {
   const [old, next] = [podLabelsOf(before), podLabelsOf(after)];
   if (!podSpecOf(before) || jsonEqual(old, next)) return [];
-  const related = surroundings.list(NETWORK_POLICIES, before.metadata.namespace ?? '').found.filter((policy) => {
-    const staying = timeline.atTheEnd(policy);
+  const related = livePolicies(
+    context,
+    before.metadata.namespace,
+  )(old).filter((policy) => {
+    const staying = context.timeline.atTheEnd(policy);
     const will = podSelectorsOf(staying);
     const isLeft = (selectors: JsonObject[], index: number) =>
       selectors.some((selector) => matchesSelector(selector, old)) &&

@@ -1,15 +1,16 @@
 // Tells a claim that a workload has only tried to use from one that it has run on.
 import { PODS } from '../../cluster/resource.ts';
+import { groupByEach, oncePerObject } from '../../core/collections.ts';
 import { dig, listAt, objectAt, stringAt } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { matchesSelector } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
 import { wasDeployed } from '../../release/history.ts';
 import { wasNotReady } from '../../release/revision-labels.ts';
 import type { Consent } from '../consent.ts';
 import type { Surroundings } from '../surroundings.ts';
+import { podsSelectedBy } from './selected-pods.ts';
 
 // The kubelet sets a new pod's conditions within moments of its start.
 const FIRST_STATUS_MS = 5000;
@@ -29,26 +30,27 @@ export function mayLeaveClaims(neverReady: NeverReady | undefined, { command, is
   return isUndo ? neverReady !== undefined : command === 'rollback' && neverReady === 'marked';
 }
 
+const byClaim = oncePerObject((objects: KubeObject[]) =>
+  groupByEach(objects, (object) => volumesOf(object).flatMap(({ claims }) => claims)),
+);
+
 /** Whether the volume's claims are new since the last good revision, and no pod has become ready on them. */
 function wasNeverReadyOn({ workload, claims }: Volume, surroundings: Surroundings): boolean {
-  const mountsIt = (object: KubeObject) =>
-    volumesOf(object).some((volume) => volume.claims.some((claim) => claims.includes(claim)));
+  const mounting = (objects: KubeObject[]) => claims.flatMap((claim) => byClaim(objects).get(claim) ?? []);
   const history = surroundings.history();
   const newest = history.at(-1);
-  if (!newest?.objects.some(mountsIt) || hasRolledOut(workload)) return false;
+  if (!newest || mounting(newest.objects).length === 0 || hasRolledOut(workload)) return false;
   const { found, unread } = surroundings.list(PODS, workload.metadata.namespace ?? '');
-  const selector = objectAt(workload, 'spec', 'selector');
-  const pods = found.filter((pod) => matchesSelector(selector, objectAt(pod.metadata, 'labels')));
-  if (unread || found.some((pod) => mountsIt(pod) && hasBeenReady(pod))) return false;
+  if (unread || mounting(found).some(hasBeenReady)) return false;
   // Without --wait, Helm records any revision as deployed. Pods from before it show that it has not taken over.
-  const isStuck = pods.some((pod) => !mountsIt(pod) && hasBeenReady(pod));
+  const isStuck = podsSelectedBy(objectAt(workload, 'spec', 'selector'), found).some(hasBeenReady);
   const good = history.filter(
     (stored) =>
       wasDeployed({ ...stored.revision, status: stored.record.status }) &&
       !wasNotReady(stored.record) &&
       !(stored === newest && isStuck),
   );
-  return good.length > 0 && !good.some(({ objects }) => objects.some(mountsIt));
+  return good.length > 0 && good.every(({ objects }) => mounting(objects).length === 0);
 }
 
 function hasRolledOut(workload: KubeObject): boolean {

@@ -1,21 +1,22 @@
 // Finds running pods whose service account loses a permission, a cloud identity or a pull secret.
 import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS } from '../../cluster/resource.ts';
-import { cached, groupBy, groupByEach, oncePer } from '../../core/collections.ts';
+import { groupBy, groupByEach } from '../../core/collections.ts';
 import { listAt, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { annotationOf, groupKind, groupOf, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { annotationOf, groupKind, groupOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { isPassingHook, undoesDrift } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { perPlan } from '../rule-context.ts';
 import {
   BINDINGS,
   getAfterThePlan,
   listAfterThePlan,
   namedBy,
-  possibleUsersOf,
+  usersOf,
   workloadAfterThePlan,
   workloadsIn,
 } from './graph.ts';
@@ -47,40 +48,25 @@ function accountOf(workload: KubeObject): ObjectRef {
   return { apiVersion: 'v1', kind: 'ServiceAccount', name, namespace: workload.metadata.namespace ?? '' };
 }
 
-/** Adds indexes, each made for a namespace on first use. The empty namespace stands for the cluster. */
-function withIndexes(context: RuleContext) {
-  const { surroundings } = context;
-  const bindingsByRole = new Map<string, Map<string, KubeObject[]>>();
-  return {
-    ...context,
-    /** The workloads that have pods when the plan ends, by the name of their account. */
-    workloadsByAccount: oncePer((namespace: string) =>
-      groupBy(
-        workloadsIn(surroundings, namespace).found.flatMap((live) => {
-          const workload = workloadAfterThePlan(live, context);
-          return workload && hasPods(workload) ? { live, workload } : [];
-        }),
-        ({ workload }) => accountOf(workload).name,
-      ),
-    ),
-    /** The bindings when the plan ends, by the identity of each account that they name. */
-    bindingsByAccount: oncePer((namespace: string) =>
-      groupByEach(listAfterThePlan(namespace ? ROLE_BINDINGS : CLUSTER_ROLE_BINDINGS, namespace, context), (binding) =>
-        accountsOf(binding).map(identityOfRef),
-      ),
-    ),
-    /** The bindings that name a role before the plan. */
-    bindingsOf: (role: KubeObject) =>
-      cached(bindingsByRole, `${role.kind} ${role.metadata.namespace}`, () =>
-        groupByEach(possibleUsersOf([role], surroundings), (user) => namedBy(user).map(identityOfRef)),
-      ).get(identityOf(role)) ?? [],
-  };
-}
+/** The workloads that have pods when the plan ends, by the name of their account. */
+const workloadsByAccount = perPlan((context, namespace) =>
+  groupBy(
+    workloadsIn(context.surroundings, namespace).found.flatMap((live) => {
+      const workload = workloadAfterThePlan(live, context);
+      return workload && hasPods(workload) ? { live, workload } : [];
+    }),
+    ({ workload }) => accountOf(workload).name,
+  ),
+);
 
-type IndexedContext = ReturnType<typeof withIndexes>;
+/** The bindings when the plan ends, by the identity of each account that they name. The empty namespace is the cluster. */
+const bindingsByAccount = perPlan((context, namespace) =>
+  groupByEach(listAfterThePlan(namespace ? ROLE_BINDINGS : CLUSTER_ROLE_BINDINGS, namespace, context), (binding) =>
+    accountsOf(binding).map(identityOfRef),
+  ),
+);
 
-export function findLostAccess(ruleContext: RuleContext): Risk[] {
-  const context = withIndexes(ruleContext);
+export function findLostAccess(context: RuleContext): Risk[] {
   return context.effects.flatMap((effect) => {
     const { after } = effect;
     const before = context.timeline.formerOf(effect);
@@ -93,14 +79,14 @@ export function findLostAccess(ruleContext: RuleContext): Risk[] {
 }
 
 /** The workloads that run under the account before and after the plan. A chart is taken to know what its own need. */
-function usersOf(account: ObjectRef, effect: Effect, context: IndexedContext): KubeObject[] {
+function runningUnder(account: ObjectRef, effect: Effect, context: RuleContext): KubeObject[] {
   const isByHand = ['subjects', 'rules', 'metadata', 'imagePullSecrets'].some((field) => undoesDrift(effect, field));
   const isInChart = (ref: ObjectRef) =>
     !isByHand && context.timeline.effectsOn(ref).some(({ effect }) => effect.origin);
   if (isInChart(account) || !account.namespace) return [];
   // An account that goes is reported by `still-in-use.ts`.
   if (context.timeline.effectsOn(account).at(-1)?.effect.action === 'delete') return [];
-  const users = context.workloadsByAccount(account.namespace).get(account.name) ?? [];
+  const users = workloadsByAccount(context, account.namespace).get(account.name) ?? [];
   return users.map(({ live }) => live).filter((live) => !isInChart(refOf(live)));
 }
 
@@ -121,17 +107,17 @@ export function permissionsOf(role: KubeObject | undefined): Permission[] {
 export const beyond = (permissions: Permission[], held: Permission[]) =>
   permissions.filter((wanted) => !held.some((one) => one.every((word, at) => word === '*' || word === wanted[at])));
 
-function lostPermissions(before: KubeObject, effect: Effect, context: IndexedContext) {
+function lostPermissions(before: KubeObject, effect: Effect, context: RuleContext) {
   const { surroundings } = context;
   const { after } = effect;
   // A deleted role is reported by `still-in-use.ts`, and a controller fills an aggregated one.
   const narrowed = after && !after.aggregationRule ? beyond(permissionsOf(before), permissionsOf(after)) : [];
-  const bindings = isBinding(before) ? [before] : narrowed.length > 0 ? context.bindingsOf(before) : [];
+  const bindings = isBinding(before) ? [before] : narrowed.length > 0 ? usersOf(before, context) : [];
   return bindings.flatMap((binding) => {
     const role = roleOf(binding);
     const stillBound = binding === before && after && role && isAmong(role, namedBy(after)) ? accountsOf(after) : [];
     return accountsOf(binding).flatMap((account) => {
-      const users = role && !isAmong(account, stillBound) ? usersOf(account, effect, context) : [];
+      const users = role && !isAmong(account, stillBound) ? runningUnder(account, effect, context) : [];
       if (!role || users.length === 0) return [];
       const roles = rolesAfterThePlan(account, binding.metadata.namespace, context);
       if (binding === before && isAmong(role, roles)) return [];
@@ -146,9 +132,9 @@ function lostPermissions(before: KubeObject, effect: Effect, context: IndexedCon
 }
 
 /** The roles that the account has in a namespace or, without one, in the whole cluster. */
-function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, context: IndexedContext): ObjectRef[] {
+function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, context: RuleContext): ObjectRef[] {
   return [...(namespace ? [namespace] : []), '']
-    .flatMap((place) => context.bindingsByAccount(place).get(identityOfRef(account)) ?? [])
+    .flatMap((place) => bindingsByAccount(context, place).get(identityOfRef(account)) ?? [])
     .flatMap((binding) => roleOf(binding) ?? []);
 }
 
@@ -164,7 +150,7 @@ const lostCloudIdentities = (before: KubeObject, after?: KubeObject) =>
   ).map((key) => `the identity in ${key}`);
 
 /** What pods lose by leaving an account that no record gave them. A chart is taken to know why it changes its own. */
-function lostWithAccount(before: KubeObject, after: KubeObject, effect: Effect, context: IndexedContext): string[] {
+function lostWithAccount(before: KubeObject, after: KubeObject, effect: Effect, context: RuleContext): string[] {
   const { surroundings } = context;
   const [from, to] = [accountOf(before), accountOf(after)];
   if (from.name === to.name || !hasPods(before)) return [];
@@ -183,7 +169,7 @@ function lostWithAccount(before: KubeObject, after: KubeObject, effect: Effect, 
   ];
 }
 
-function lostIdentity(before: KubeObject, effect: Effect, context: IndexedContext) {
+function lostIdentity(before: KubeObject, effect: Effect, context: RuleContext) {
   const { after } = effect;
   if (!after) return [];
   if (podSpecOf(before)) {
@@ -199,5 +185,5 @@ function lostIdentity(before: KubeObject, effect: Effect, context: IndexedContex
   }
   if (groupKind(before) !== 'ServiceAccount') return [];
   const lost = [...lostCloudIdentities(before, after), ...lostPullSecrets(before, after)];
-  return lost.length > 0 ? [{ users: usersOf(refOf(before), effect, context), lost }] : [];
+  return lost.length > 0 ? [{ users: runningUnder(refOf(before), effect, context), lost }] : [];
 }

@@ -1,7 +1,7 @@
 // Asks the API server about the Pod or claim that a workload's controller would make, and decides what the answer says about
 // the plan. A refusal counts unless something shows that the real pods will not meet it.
 import { isCustom } from '../../cluster/absence.ts';
-import { groupBy, oncePer } from '../../core/collections.ts';
+import { groupByEach, once, oncePer } from '../../core/collections.ts';
 import { dig, jsonEqual, listAt, objectAt, stringAt, stringifyJson, valuesAlong } from '../../core/json.ts';
 import { isClaim, isJobOrPod, isNamespace } from '../../manifest/kinds.ts';
 import { claimsByTemplate, ephemeralClaimsOf } from '../../manifest/made-claims.ts';
@@ -46,8 +46,13 @@ export const hasRunningPods = (live: KubeObject | undefined) =>
 
 export class PodAdmission {
   private readonly context: RuleContext;
-  /** The moments at which an object changes, by namespace. */
-  private changes?: Map<string, Moment[]>;
+  /** The moments at which an object changes, by namespace and by each bearing that the change has on admission. */
+  private readonly changes = once(() =>
+    groupByEach(
+      this.context.timeline.moments.filter(({ effect }) => isChange(effect)),
+      ({ effect }) => bearingsOf(effect).map((bearing) => `${effect.object.metadata.namespace ?? ''} ${bearing}`),
+    ),
+  );
   private readonly runningIn = oncePer((namespace: string) =>
     workloadsIn(this.context.surroundings, namespace, ROLLING_KINDS).found.find(hasRunningPods),
   );
@@ -95,16 +100,11 @@ export class PodAdmission {
 
   private refusalIn(answer: SampleAnswer, moment: Moment, sampleOf: Sampler): PodRefusal | undefined {
     const { outcome, reason = '' } = answer;
-    const start = this.context.timeline.startOfPods(moment);
-    const earlier = this.changesAround(moment.effect.object.metadata.namespace ?? '').flatMap(({ at, effect }) =>
-      at < start ? effect : [],
-    );
-    if (earlier.some((effect) => this.mayLift(effect, answer, moment.effect))) return undefined;
+    if (this.mayBeLifted(answer, moment)) return undefined;
     if (outcome === 'unanswered') return { reason, doubt: 'unanswered' };
     if (outcome === 'forbidden' && /not found|no \w+ with name/.test(reason)) {
-      const mayMakeIt = ({ object, hook }: Effect) =>
-        object !== moment.effect.object && (hook ? isJobOrPod(object) : isCustom(object));
-      const doubt = earlier.some(mayMakeIt) ? 'may-be-made' : undefined;
+      const isAnother = ({ object }: Effect) => object !== moment.effect.object;
+      const doubt = this.follows(moment, 'may-create', isAnother) ? 'may-be-made' : undefined;
       return { reason, doubt, lacksAccount: /serviceaccount "/.test(reason) };
     }
     return /exceeded quota/.test(reason) ? { reason } : this.comparedWithRunning(answer, moment.effect, sampleOf);
@@ -130,32 +130,27 @@ export class PodAdmission {
     return { reason, doubt: isByUser ? 'by-user' : undefined };
   }
 
-  /** Whether the effect changes what gave the refusal. */
-  private mayLift(effect: Effect, { outcome, reason = '' }: SampleAnswer, starting: Effect): boolean {
-    const { object, before, after } = effect;
-    const { name } = object.metadata;
-    if (isNamespace(object))
-      return (
-        outcome !== 'invalid' &&
-        name === starting.object.metadata.namespace &&
-        !jsonEqual(before?.metadata.labels, after?.metadata.labels)
-      );
-    if (groupKind(object) === 'LimitRange') return outcome !== 'invalid' || reason.includes('.resources');
-    if (groupKind(object) === 'ResourceQuota') return reason.includes(`quota: ${name}`);
-    if (POLICY_ENGINES.test(groupOf(object))) return outcome === 'denied';
-    if (groupOf(object) === ADMISSION) {
-      const names = [name, ...listAt(before, 'webhooks').map((webhook) => stringAt(webhook, 'name'))];
-      const mayMend =
-        object.kind.startsWith('Mutating') &&
-        (!after?.webhooks ||
-          valuesAlong(after, 'webhooks.rules.resources').some((to) =>
-            /^(pods$|persistentvolumeclaims$|\*)/.test(`${to}`),
-          ));
-      return mayMend || names.some((one) => reason.includes(`'${one}'`) || reason.includes(`"${one}"`));
-    }
-    if (/exceeded quota/.test(reason)) return freesQuota(effect, effect === starting);
+  /** Whether the plan changes what gave the refusal, before the pods must start. */
+  private mayBeLifted(answer: SampleAnswer, moment: Moment): boolean {
+    const { outcome, reason = '' } = answer;
+    const isRelabelled = ({ before, after }: Effect) => !jsonEqual(before?.metadata.labels, after?.metadata.labels);
+    const { namespace } = moment.effect.object.metadata;
+    if (outcome !== 'invalid' && this.follows(moment, `Namespace/${namespace}`, isRelabelled)) return true;
+    if (this.follows(moment, 'sets-terms', (effect) => changesTermsOf(answer, effect))) return true;
+    if (/exceeded quota/.test(reason))
+      return this.follows(moment, 'frees-quota', (effect) => effect !== moment.effect || freesOwnQuota(effect));
     const binding = this.named('ValidatingAdmissionPolicyBinding', /with binding '([^']+)'/, reason);
-    return !podSpecOf(object) && stringAt(binding, 'spec', 'paramRef', 'name') === name;
+    return this.follows(moment, `named/${stringAt(binding, 'spec', 'paramRef', 'name') ?? ''}`);
+  }
+
+  /** Whether the pods of that moment start after such a change, in their namespace or to a cluster-wide object. */
+  private follows(moment: Moment, bearing: Bearing, counts: (effect: Effect) => boolean = () => true): boolean {
+    const start = this.context.timeline.startOfPods(moment);
+    return [moment.effect.object.metadata.namespace ?? '', ''].some((place) => {
+      const changes = this.changes().get(`${place} ${bearing}`);
+      const first = changes?.find(({ at, effect }) => at >= start || counts(effect));
+      return first !== undefined && first.at < start;
+    });
   }
 
   private named(kind: string, pattern: RegExp, reason: string): KubeObject | undefined {
@@ -168,29 +163,49 @@ export class PodAdmission {
     const moments = this.context.timeline.effectsOn({ apiVersion, kind, name, namespace });
     return !moments[0]?.effect.before && moments.some(({ effect }) => effect.after);
   }
-
-  /** The changes in the namespace, and to cluster-wide objects. */
-  private changesAround(namespace: string): Moment[] {
-    this.changes ??= groupBy(
-      this.context.timeline.moments.filter(
-        ({ effect }) =>
-          effect.hook ||
-          effect.action === 'recreate' ||
-          !effect.before ||
-          !effect.after ||
-          changesIn(effect).length > 0,
-      ),
-      ({ effect }) => effect.object.metadata.namespace ?? '',
-    );
-    return [namespace, ''].flatMap((place) => this.changes?.get(place) ?? []);
-  }
 }
 
-/** Whether old pods or claims may go, and leave their share to new ones. */
-function freesQuota({ action, before, after }: Effect, isOwn: boolean): boolean {
-  if (before && isClaim(before)) return !after;
-  if (!before || !podSpecOf(before) || podCountOf(before) === 0) return false;
-  if (!isOwn || action === 'recreate' || after?.kind !== 'Deployment') return true;
+const isChange = (effect: Effect) =>
+  Boolean(effect.hook) ||
+  effect.action === 'recreate' ||
+  !effect.before ||
+  !effect.after ||
+  changesIn(effect).length > 0;
+
+/** `named`: a policy may take the object as its parameters. `may-create`: a task or an operator may make what is missing. */
+type Bearing = 'sets-terms' | 'frees-quota' | 'may-create' | `Namespace/${string}` | `named/${string}`;
+
+function bearingsOf({ object, before, after, hook }: Effect): Bearing[] {
+  if (isNamespace(object)) return [`Namespace/${object.metadata.name}`];
+  const group = groupOf(object);
+  const setsTerms =
+    ['LimitRange', 'ResourceQuota'].includes(groupKind(object)) || group === ADMISSION || POLICY_ENGINES.test(group);
+  const freesQuota = before && (isClaim(before) ? !after : podSpecOf(before) && podCountOf(before) > 0);
+  const bearings: (Bearing | false | undefined)[] = [
+    setsTerms ? 'sets-terms' : !podSpecOf(object) && `named/${object.metadata.name}`,
+    freesQuota && 'frees-quota',
+    (hook ? isJobOrPod(object) : isCustom(object)) && 'may-create',
+  ];
+  return bearings.flatMap((bearing) => bearing || []);
+}
+
+/** Whether the effect on a LimitRange, quota, policy or webhook changes what gave the answer. */
+function changesTermsOf({ outcome, reason = '' }: SampleAnswer, { object, before, after }: Effect): boolean {
+  const { name } = object.metadata;
+  if (groupKind(object) === 'LimitRange') return outcome !== 'invalid' || reason.includes('.resources');
+  if (groupKind(object) === 'ResourceQuota') return reason.includes(`quota: ${name}`);
+  if (groupOf(object) !== ADMISSION) return outcome === 'denied';
+  const names = [name, ...listAt(before, 'webhooks').map((webhook) => stringAt(webhook, 'name'))];
+  const mayMend =
+    object.kind.startsWith('Mutating') &&
+    (!after?.webhooks ||
+      valuesAlong(after, 'webhooks.rules.resources').some((to) => /^(pods$|persistentvolumeclaims$|\*)/.test(`${to}`)));
+  return mayMend || names.some((one) => reason.includes(`'${one}'`) || reason.includes(`"${one}"`));
+}
+
+/** Whether a workload's old pods may go first, and leave their share of a quota to its new ones. */
+function freesOwnQuota({ action, before, after }: Effect): boolean {
+  if (action === 'recreate' || after?.kind !== 'Deployment') return true;
   if (dig(after, 'spec', 'strategy', 'type') === 'Recreate' || podCountOf(after) < podCountOf(before)) return true;
   // A rolling update that may not lose a pod needs room for one more. A percentage is rounded down.
   const unavailable = String(dig(after, 'spec', 'strategy', 'rollingUpdate', 'maxUnavailable') ?? '25%');

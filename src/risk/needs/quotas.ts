@@ -27,7 +27,7 @@ const QUOTA_EXCEEDED: Cause<{ related: KubeObject[]; resource: string; limit: st
 
 /**
  * An object's usage, under a quota's resource names. A workload's pods do not fail the write, and are left to
- * `refused-pods.ts`.
+ * `namespace-rules.ts`.
  */
 function usageOf(object: KubeObject | undefined, plural: string): Map<string, bigint> {
   if (!object) return new Map();

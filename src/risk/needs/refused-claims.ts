@@ -3,12 +3,12 @@
 
 import { CLAIMS } from '../../cluster/resource.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
-import { once, oncePer } from '../../core/collections.ts';
+import { once } from '../../core/collections.ts';
 import { dig, jsonEqual, listAt, own } from '../../core/json.ts';
 import { claimNamesOf, isClaim, isJobOrPod } from '../../manifest/kinds.ts';
 import { claimsByTemplate, ephemeralClaimsOf } from '../../manifest/made-claims.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { refOf } from '../../manifest/object.ts';
+import { byName, refOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf, podSpecPathOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { isPassingHook } from '../effect.ts';
@@ -17,10 +17,11 @@ import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { howToName } from '../rules/credentials.ts';
 import { listAfterThePlan } from './graph.ts';
+import { LIMIT_RANGES } from './namespace-rules.ts';
 import { PodAdmission } from './pod-admission.ts';
 import { podCountOf } from './pod-limits.ts';
 import { QuotaLedger } from './quotas.ts';
-import { LIMIT_RANGES, NO_PODS_START, stakesOf } from './refused-pods.ts';
+import { NO_PODS_START, type Stakes, stakesOf } from './stakes.ts';
 import { requestedBytes, unboundRisks, withItsClass } from './storage-classes.ts';
 
 /** The server's `reason`, or the `demand` of a LimitRange or ResourceQuota. */
@@ -31,7 +32,7 @@ const refusalIn = (refusal: Refusal, wording: Wording) =>
     ? `${wording.name(refusal.rule)} would refuse the claims of its pods: it ${refusal.demand}`
     : `the API server would refuse the claims of its pods: ${refusal.reason}`;
 
-const CLAIMS_REJECTED: Cause<Refusal & ReturnType<typeof stakesOf>> = {
+const CLAIMS_REJECTED: Cause<Refusal & Stakes> = {
   ...NO_PODS_START,
   message: (facts, wording) => `${facts.stopsFirst ? 'its old pods would stop, and ' : ''}${refusalIn(facts, wording)}`,
   remedy: ({ stopsFirst }, wording) =>
@@ -48,15 +49,11 @@ export function findRefusedClaims(context: RuleContext): Risk[] {
   const admission = new PodAdmission(context);
   // A controller tries again, so its claims meet the quota as the whole plan leaves it.
   const ledger = once(() => new QuotaLedger(context));
-  const namesIn = oncePer((namespace: string) => {
-    const { found, unread } = surroundings.list(CLAIMS, namespace, { metadataOnly: true });
-    return unread ? undefined : new Set(found.map(({ metadata }) => metadata.name));
-  });
   const isAbsent = (claim: KubeObject, { before }: Effect) => {
     const last = timeline.effectsOn(refOf(claim)).at(-1);
-    const names = namesIn(claim.metadata.namespace ?? '');
+    const { found, unread } = surroundings.list(CLAIMS, claim.metadata.namespace ?? '', { metadataOnly: true });
     // Where claims cannot be listed, a new StatefulSet may find those of an earlier one.
-    return last ? !last.effect.after : names ? !names.has(claim.metadata.name) : before !== undefined;
+    return last ? !last.effect.after : unread ? before !== undefined : !byName(found).has(claim.metadata.name);
   };
 
   return timeline.moments.flatMap((moment): Risk[] => {

@@ -1,41 +1,44 @@
-// Which workloads a Service selects.
+// Which workloads a Service selects, and which pods a workload.
 import { isCustom } from '../../cluster/absence.ts';
-import { groupBy } from '../../core/collections.ts';
-import type { Json } from '../../core/json.ts';
+import { oncePerObject } from '../../core/collections.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
 import { objectAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { podLabelsOf, selects } from '../../manifest/pod-spec.ts';
+import { matchesSelector, podLabelsOf, selects } from '../../manifest/pod-spec.ts';
+import { indexByLabels } from './label-index.ts';
 
 export const selectorOf = (service: KubeObject) => objectAt(service, 'spec', 'selector');
 
-/** Whether the Service selects the pods of a workload, or those that an operator may make from a custom resource. */
-export function isBehind(service: KubeObject, workload: KubeObject): boolean {
-  const selector = selectorOf(service);
-  if (workload.metadata.namespace !== service.metadata.namespace) return false;
-  if (!isCustom(workload)) return selects(selector, podLabelsOf(workload));
-  const holdsLabels = (value: Json | undefined): boolean =>
-    typeof value === 'object' && (selects(selector, objectAt(value)) || Object.values(value ?? {}).some(holdsLabels));
+const mapsIn = (value: Json | undefined): JsonObject[] =>
+  value && typeof value === 'object' ? [objectAt(value), ...Object.values(value).flatMap(mapsIn)] : [];
+
+/** The labels of a workload's pods. A custom resource may hold them anywhere, so each of its maps counts. */
+export function possiblePodLabelsOf(workload: KubeObject): JsonObject[] {
+  if (!isCustom(workload)) return [podLabelsOf(workload)];
   // Labels in a selector, as in a ServiceMonitor, only match pods and do not create any.
-  return Object.entries(objectAt(workload.spec)).some(([key, value]) => !/selector$/i.test(key) && holdsLabels(value));
+  return Object.entries(objectAt(workload.spec)).flatMap(([key, value]) =>
+    /selector$/i.test(key) ? [] : mapsIn(value),
+  );
 }
 
-/** Gives those of `workloads` that are behind a Service, in their order. It tries only those with its rarest label. */
+/** Whether the Service selects the pods of a workload, or those that an operator may make from a custom resource. */
+export function isBehind(service: KubeObject, workload: KubeObject): boolean {
+  const isBeside = workload.metadata.namespace === service.metadata.namespace;
+  return isBeside && possiblePodLabelsOf(workload).some((labels) => selects(selectorOf(service), labels));
+}
+
+/** Gives those of `workloads` that are behind a Service, in their order. */
 export function workloadsBehind(workloads: KubeObject[]): (service: KubeObject) => KubeObject[] {
-  const pairsOf = (labels: object) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
-  const entries = workloads.map((workload, at) => ({ workload, at }));
-  // A custom resource may hold its pods' labels anywhere.
-  const custom = entries.filter(({ workload }) => isCustom(workload));
-  const labelled = entries.flatMap((entry) =>
-    isCustom(entry.workload) ? [] : pairsOf(podLabelsOf(entry.workload)).map((pair) => ({ ...entry, pair })),
-  );
-  const byLabel = groupBy(labelled, ({ pair }) => pair);
+  const labelled = indexByLabels(workloads, possiblePodLabelsOf);
   return (service) => {
-    const [rarest = []] = pairsOf(selectorOf(service))
-      .map((pair) => byLabel.get(pair) ?? [])
-      .sort((a, b) => a.length - b.length);
-    return [...rarest, ...custom]
-      .sort((a, b) => a.at - b.at)
-      .map(({ workload }) => workload)
-      .filter((workload) => isBehind(service, workload));
+    const selector = selectorOf(service);
+    return Object.keys(selector).length > 0 ? labelled(selector).filter((one) => isBehind(service, one)) : [];
   };
 }
+
+const labelsOf = ({ metadata }: KubeObject) => objectAt(metadata, 'labels');
+const indexOfPods = oncePerObject((pods: KubeObject[]) => indexByLabels(pods, (pod) => [labelsOf(pod)]));
+
+/** Those of `pods`, or of ReplicaSets, that a workload's selector matches. */
+export const podsSelectedBy = (selector: JsonObject, pods: KubeObject[]) =>
+  indexOfPods(pods)(objectAt(selector, 'matchLabels')).filter((pod) => matchesSelector(selector, labelsOf(pod)));

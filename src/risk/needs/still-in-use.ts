@@ -15,15 +15,16 @@ import type { RuleContext } from '../rule-context.ts';
 import { joinAnswers } from '../surroundings.ts';
 import {
   afterThePlan,
-  backendsOf,
   CLASS_OF_FIELD,
+  liveBackends,
   neededBy,
   needsOfPods,
   possibleUsersOf,
   workloadsIn,
+  writtenBehind,
 } from './graph.ts';
 import { keysOf } from './missing.ts';
-import { isBehind, selectorOf } from './selected-pods.ts';
+import { isBehind, selectorOf, workloadsBehind } from './selected-pods.ts';
 
 const NEEDED_BY_PODS = ['Secret', 'ConfigMap', 'ServiceAccount', ...Object.values(CLASS_OF_FIELD).map(groupKind)];
 
@@ -175,23 +176,22 @@ function servicesWithoutPods(context: RuleContext): Risk[] {
     (effect) => groupKind(effect.object) === 'Service' && effect.after && differs(effect, selectorOf),
   );
   const places = namespacesOf([...relabelled, ...redirected].map(({ object }) => object));
-  const written = places.length > 0 ? timeline.written().filter((object) => podSpecOf(object)) : [];
+  if (places.length === 0) return [];
   // A changed selector may also leave a workload that the plan does not write.
-  const former = [
+  const former = workloadsBehind([
     ...effects.flatMap(({ before }) => (before && podSpecOf(before) ? before : [])),
     ...namespacesOf(redirected.map(({ object }) => object)).flatMap(
       (namespace) => workloadsIn(surroundings, namespace).found,
     ),
-  ];
+  ]);
   return places
     .flatMap((namespace) => surroundings.list(SERVICES, namespace).found)
     .flatMap((live) => {
       const service = afterThePlan(live, context);
-      const related = service ? former.filter((workload) => isBehind(live, workload) && hasPods(workload)) : [];
+      const related = service ? former(live).filter(hasPods) : [];
       if (!service || related.length === 0 || Object.keys(selectorOf(service)).length === 0) return [];
-      if (written.some((workload) => isBehind(service, workload) && (hasPods(workload) || isBehind(live, workload))))
-        return [];
-      const { found, unread } = backendsOf(service, surroundings);
+      if (writtenBehind(context)(service).some((workload) => hasPods(workload) || isBehind(live, workload))) return [];
+      const { found, unread } = liveBackends(context)(service);
       // A pod of a workload that the plan rewrites is on its way out.
       const isLasting = (other: KubeObject) =>
         timeline.effectsOn(refOf(other)).length === 0 &&

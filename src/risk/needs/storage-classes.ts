@@ -1,7 +1,7 @@
 // Which StorageClass a new claim gets, and whether anything can give it a volume.
 import { STORAGE_CLASSES, VOLUMES } from '../../cluster/resource.ts';
 import { parseQuantity } from '../../compare/quantity.ts';
-import { cached, once } from '../../core/collections.ts';
+import { groupBy, oncePerObject } from '../../core/collections.ts';
 import { dig, listAt, objectAt, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { annotationOf } from '../../manifest/object.ts';
@@ -29,13 +29,15 @@ const classNamedBy = (object: KubeObject) =>
 export const requestedBytes = ({ spec }: KubeObject) =>
   parseQuantity(dig(spec, 'resources', 'requests', 'storage')) ?? 0n;
 
-// Listing after the plan walks all of its writes, so that is done once, and not for each claim.
-const storages = new WeakMap<RuleContext, Record<'classes' | 'volumes', () => KubeObject[]>>();
-const storageAfter = (context: RuleContext) =>
-  cached(storages, context, () => ({
-    classes: once(() => listAfterThePlan(STORAGE_CLASSES, '', context)),
-    volumes: once(() => listAfterThePlan(VOLUMES, '', context)),
-  }));
+const byClaim = oncePerObject((volumes: KubeObject[]) =>
+  groupBy(volumes, ({ spec }) =>
+    ['namespace', 'name'].flatMap((key) => stringAt(spec, 'claimRef', key) ?? []).join('/'),
+  ),
+);
+
+/** Those of `volumes` whose `claimRef` names the claim. */
+export const volumesReservedFor = ({ metadata }: KubeObject, volumes: KubeObject[]) =>
+  byClaim(volumes).get(`${metadata.namespace}/${metadata.name}`) ?? [];
 
 /** Of several defaults, admission takes the newest. */
 function defaultAmong(classes: KubeObject[]): KubeObject | undefined {
@@ -46,7 +48,8 @@ function defaultAmong(classes: KubeObject[]): KubeObject | undefined {
 
 /** The claim with the class that admission gives it. */
 export function withItsClass(claim: KubeObject, context: RuleContext): KubeObject {
-  const storageClassName = classNamedBy(claim) ?? defaultAmong(storageAfter(context).classes())?.metadata.name;
+  const storageClassName =
+    classNamedBy(claim) ?? defaultAmong(listAfterThePlan(STORAGE_CLASSES, '', context))?.metadata.name;
   return storageClassName === undefined ? claim : { ...claim, spec: { ...objectAt(claim, 'spec'), storageClassName } };
 }
 
@@ -56,19 +59,15 @@ export function unboundRisks(object: KubeObject, claim: KubeObject, stopsFirst: 
   // An empty class, like a volume's name, asks for a volume that someone makes by hand.
   if (classNamedBy(claim) === '' || stringAt(claim.spec, 'volumeName')) return [];
   const className = classNamedBy(withItsClass(claim, context));
-  const storage = storageAfter(context);
-  const classes = storage.classes();
+  const classes = listAfterThePlan(STORAGE_CLASSES, '', context);
   const isProvided = className ? classes.some(({ metadata }) => metadata.name === className) : classes.length === 0;
   if (isProvided || surroundings.list(STORAGE_CLASSES, '').unread || surroundings.list(VOLUMES, '').unread) return [];
-  const { name, namespace } = claim.metadata;
-  const fits = (volume: KubeObject) => {
-    const holder = dig(volume.spec, 'claimRef');
-    if (holder) return dig(holder, 'name') === name && dig(holder, 'namespace') === namespace;
-    return (
-      (classNamedBy(volume) ?? '') === (className ?? '') &&
-      (parseQuantity(dig(volume.spec, 'capacity', 'storage')) ?? 0n) >= requestedBytes(claim) &&
-      listAt(claim.spec, 'accessModes').every((mode) => listAt(volume.spec, 'accessModes').includes(mode))
-    );
-  };
-  return storage.volumes().some(fits) ? [] : [riskOf(NO_VOLUME, object, { claim: name, className, stopsFirst })];
+  const fits = (volume: KubeObject) =>
+    (classNamedBy(volume) ?? '') === (className ?? '') &&
+    (parseQuantity(dig(volume.spec, 'capacity', 'storage')) ?? 0n) >= requestedBytes(claim) &&
+    listAt(claim.spec, 'accessModes').every((mode) => listAt(volume.spec, 'accessModes').includes(mode));
+  const volumes = listAfterThePlan(VOLUMES, '', context);
+  const free = byClaim(volumes).get('') ?? [];
+  if (volumesReservedFor(claim, volumes).length > 0 || free.some(fits)) return [];
+  return [riskOf(NO_VOLUME, object, { claim: claim.metadata.name, className, stopsFirst })];
 }

@@ -2,11 +2,11 @@
 
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
-import { cached, groupBy, indexBy, once, oncePer } from '../../core/collections.ts';
+import { groupBy, groupByEach, indexBy, once, oncePer } from '../../core/collections.ts';
 import { listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, identityOf } from '../../manifest/object.ts';
+import { byName, groupKind, identityOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
 import { isPrepopulatedClaim, isWritten, volumesOf } from '../../manifest/volumes.ts';
@@ -14,6 +14,7 @@ import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { perPlan } from '../rule-context.ts';
 import { allowedIfMadeByThisRun, NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
 import {
   changedMounts,
@@ -73,6 +74,9 @@ const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> =
     `its pods no longer mount ${wording.some(claims)}, which ${wording.names(related)} goes on using`,
 };
 
+/** Trying every new claim for every old one would take quadratic time, and one is enough to refuse. */
+const MOST_STAND_INS = 10;
+
 export function findStrandedData(context: RuleContext): Risk[] {
   const lasting = context.effects.filter((effect) => !isPassingHook(effect) && !isJobOrPod(effect.object));
   const old = lasting.flatMap(({ before }) => volumesOf(before));
@@ -88,15 +92,26 @@ export function findStrandedData(context: RuleContext): Risk[] {
   );
   const used = new Set(old.flatMap(placedClaims));
   const fresh = groupBy(
-    added.filter((volume) => isWritten(volume) && placedClaims(volume).some((claim) => !used.has(claim))),
+    added
+      .filter((volume) => hasPods(volume.workload) && isWritten(volume))
+      .filter((volume) => placedClaims(volume).some((claim) => !used.has(claim))),
     ({ workload }) => workload.metadata.namespace ?? '',
   );
   const leftBehind = claimsLeftBehind(context);
+  // A claim that exists, or starts with data, may have been prepared for the move, and so is tried last.
+  const standInsIn = oncePer((namespace: string) => {
+    const existing = byName(context.surroundings.list(CLAIMS, namespace).found);
+    const mayBePrepared = ({ claims, isPrepopulated }: Volume) =>
+      isPrepopulated ||
+      claims.some((name) => existing.has(name) || isPrepopulatedClaim(timeline.atTheEnd(claimNamed(name, namespace))));
+    const volumes = fresh.get(namespace) ?? [];
+    return [...volumes.filter((one) => !mayBePrepared(one)), ...volumes.filter(mayBePrepared)].slice(0, MOST_STAND_INS);
+  });
   /** Names, images and paths can all change at once, so any new claim may stand in for one that nothing uses any more. */
   const anyNewClaim = (volume: Volume) => {
-    const candidates = fresh.get(volume.workload.metadata.namespace ?? '') ?? [];
-    return candidates.length > 0 && hasPods(volume.workload) && leftBehind(volume).length > 0
-      ? candidates.filter(({ workload }) => hasPods(workload))
+    const { namespace = '' } = volume.workload.metadata;
+    return fresh.has(namespace) && hasPods(volume.workload) && leftBehind(volume).length > 0
+      ? standInsIn(namespace)
       : [];
   };
 
@@ -150,11 +165,6 @@ const claimNamed = (name: string, namespace: string) => ({
   metadata: { name, namespace },
 });
 
-const indexes = new WeakMap<KubeObject[], Map<string, KubeObject>>();
-/** Every volume asks about the same list of claims. */
-const byName = (claims: KubeObject[]) =>
-  cached(indexes, claims, () => indexBy(claims, ({ metadata }) => metadata.name));
-
 /** Those of the claims that are bound, and that the plan does not delete. One that cannot be read counts as bound. */
 function lastingClaims(names: string[], namespace: string, { surroundings, cascade }: RuleContext): KubeObject[] {
   const { found, unread } = surroundings.list(CLAIMS, namespace);
@@ -164,14 +174,22 @@ function lastingClaims(names: string[], namespace: string, { surroundings, casca
     .filter((claim) => (unread || stringAt(claim, 'status', 'phase') === 'Bound') && !cascade.isRemoved(claim));
 }
 
+/** The volumes that running workloads mount and may write to when the plan ends, by the name of each claim. */
+const writersIn = perPlan((context, namespace) => {
+  const writers = workloadsIn(context.surroundings, namespace, ROLLING_KINDS).found.flatMap((live) => {
+    const volumes = volumesOf(afterThePlan(live, context)).filter(({ workload }) => hasPods(workload));
+    return volumes
+      .filter((volume) => volume.mounts.length > 0 && isWritten(volume))
+      .map(({ claims }) => ({ live, claims }));
+  });
+  return groupByEach(writers, ({ claims }) => claims);
+});
+
 /** The other workloads that keep running with all of a volume's claims, and may write to them. */
 function otherWriters({ workload, claims }: Volume, context: RuleContext): KubeObject[] {
-  const writes = (volume: Volume) =>
-    volume.mounts.length > 0 && isWritten(volume) && claims.every((claim) => volume.claims.includes(claim));
-  return workloadsIn(context.surroundings, workload.metadata.namespace ?? '', ROLLING_KINDS).found.filter((live) => {
-    const other = afterThePlan(live, context);
-    return identityOf(live) !== identityOf(workload) && hasPods(other) && volumesOf(other).some(writes);
-  });
+  return (writersIn(context, workload.metadata.namespace).get(claims[0] ?? '') ?? [])
+    .filter((other) => claims.every((claim) => other.claims.includes(claim)))
+    .flatMap(({ live }) => (identityOf(live) === identityOf(workload) ? [] : live));
 }
 
 /** `workload` is what the volume's own has become. `isHandedOn`: another workload starts to use the claim. */

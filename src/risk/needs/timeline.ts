@@ -1,6 +1,6 @@
 // The objects that a plan touches, as they stand between any two of its effects.
 
-import { groupBy, indexBy } from '../../core/collections.ts';
+import { groupBy, indexBy, once } from '../../core/collections.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import type { Effect } from '../effect.ts';
@@ -70,7 +70,5 @@ export class Timeline {
   }
 
   /** The objects that the plan writes, and that are still there at its end. */
-  written(): KubeObject[] {
-    return [...this.byIdentity.values()].flatMap((moments) => moments.at(-1)?.effect.after ?? []);
-  }
+  readonly written = once(() => [...this.byIdentity.values()].flatMap((moments) => moments.at(-1)?.effect.after ?? []));
 }

@@ -12,7 +12,8 @@ import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { backendsOf, getAfterThePlan, servicesUsedBy } from './graph.ts';
+import { perPlan } from '../rule-context.ts';
+import { getAfterThePlan, liveBackends, servicesUsedBy } from './graph.ts';
 import { isBehind } from './selected-pods.ts';
 
 export const isWebhookConfiguration = (object: KubeObject) =>
@@ -53,7 +54,7 @@ function deadWebhooks(context: RuleContext): Risk[] {
       hasPods(effect.after) &&
       (!effect.before || changesIn(effect).length > 0);
     if (timeline.moments.some(({ effect }) => startsPods(effect))) return false;
-    const backends = backendsOf(service, surroundings);
+    const backends = liveBackends(context)(service);
     const isReady = (backend: KubeObject) =>
       !podSpecOf(backend) || conditionOf(backend, 'Ready')?.holds || dig(backend.status, 'readyReplicas');
     return !backends.unread && !backends.found.some(isReady);
@@ -98,7 +99,8 @@ function blockedWrites(context: RuleContext): Risk[] {
 export const mustAnswer = (webhook: Json) =>
   own(webhook, 'failurePolicy') !== 'Ignore' && listAt(webhook, 'matchConditions').length === 0;
 
-function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: RuleContext): boolean {
+function canAnswer(ref: ObjectRef, since: number, context: RuleContext): boolean {
+  const { timeline, surroundings } = context;
   const { found: live, unread } = surroundings.get(ref);
   const service = timeline.effectsOn(ref).at(-1)?.effect.after ?? live;
   if (unread || !service) return unread !== undefined;
@@ -109,19 +111,25 @@ function canAnswer(ref: ObjectRef, since: number, { timeline, surroundings }: Ru
   const hadTime = timeline.moments
     .slice(0, lastTask)
     .some(({ effect: { after } }) => after && podSpecOf(after) && isBehind(service, after));
-  const backends = backendsOf(service, surroundings);
+  const backends = liveBackends(context)(service);
   return hadTime || backends.found.length > 0 || backends.unread !== undefined;
 }
+
+const pluralsOfCrds = perPlan(
+  ({ effects }) =>
+    new Map(
+      effects
+        .filter(({ object }) => isCrd(object))
+        .map(({ object }) => [kindDefinedBy(object), stringAt(object, 'spec', 'names', 'plural')]),
+    ),
+);
 
 function isAdmittedBy(webhook: Json, effect: Effect, context: RuleContext): boolean {
   const { action, object, after } = effect;
   // The server lets no webhook judge webhook configurations, and Helm may send nothing for an unchanged object.
   if (!after || isWebhookConfiguration(object) || (action === 'update' && changesIn(effect).length === 0)) return false;
   const operation = action === 'create' || action === 'recreate' ? 'CREATE' : 'UPDATE';
-  const crd = context.effects.find(
-    (other) => isCrd(other.object) && kindDefinedBy(other.object) === groupKind(object),
-  )?.object;
-  const plural = effect.resource?.plural ?? stringAt(crd, 'spec', 'names', 'plural');
+  const plural = effect.resource?.plural ?? pluralsOfCrds(context).get(groupKind(object));
   const has = (rule: Json, field: string, value = '') =>
     listAt(rule, field).some((entry) => entry === value || /^\*(\/\*)?$/.test(String(entry)));
   const isInScope = (rule: Json) => own(rule, 'scope') !== (object.metadata.namespace ? 'Cluster' : 'Namespaced');

@@ -23,6 +23,7 @@ import { goesBackBefore, recordedCopies } from '../recorded-copies.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { perPlan } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { generatedAnew, generatedForOldData } from './regenerated-secrets.ts';
 
@@ -201,15 +202,19 @@ function holdsWhole(json: string, value: string): boolean {
   return parts.some((after, index) => index > 0 && !endsInWord(parts[index - 1]) && !/^[\w+-]/.test(after));
 }
 
+const stayingClaims = perPlan(({ surroundings, cascade }, namespace) =>
+  surroundings.list(CLAIMS, namespace, { metadataOnly: true }).found.filter((claim) => !cascade.isRemoved(claim)),
+);
+
 /**
  * Finds claims that outlive a generated Secret. The next install would generate another password, which would not open
  * their data.
  */
-function claimsOutlivingSecret(live: KubeObject, { surroundings, cascade }: RuleContext): Risk[] {
+function claimsOutlivingSecret(live: KubeObject, context: RuleContext): Risk[] {
+  const { surroundings } = context;
   const listing = groupKind(live) === 'Secret' ? surroundings.listingsOf(live).at(-1) : undefined;
   if (!listing?.source || !isGeneratedSecret(listing.object, listing.source)) return [];
-  const { found } = surroundings.list(CLAIMS, live.metadata.namespace ?? '', { metadataOnly: true });
-  const claims = found.filter((claim) => !cascade.isRemoved(claim));
+  const claims = stayingClaims(context, live.metadata.namespace);
   const hasValues = Object.keys(objectAt(live, 'data')).length > 0;
   return hasValues && claims.length > 0 ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
 }

@@ -5,9 +5,9 @@ import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { plural } from '../../core/text.ts';
 import {
   claimPrefixesOf,
+  claimsOfStatefulSet,
   dataHeldBy,
   isClaim,
-  isClaimOfStatefulSet,
   isStorage,
   VOLUME_SNAPSHOTS,
 } from '../../manifest/kinds.ts';
@@ -172,7 +172,7 @@ function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundin
 function claimsOfSet(object: KubeObject, { surroundings }: RuleContext): KubeObject[] {
   if (isStorage(object) || !dataHeldBy(object)) return [];
   const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
-  return found.filter((claim) => isClaimOfStatefulSet(claim, object));
+  return claimsOfStatefulSet(found, object);
 }
 
 /** The claim that a PersistentVolume is bound to, unless the claim is deleted anyway. */
@@ -204,13 +204,12 @@ function ownedData({ surroundings, cascade }: RuleContext, owners: KubeObject[])
   const fates = candidates
     .filter((data) => !isScratchSpace(data))
     .map((data) => ({ data, fate: cascade.fateOf(data) }));
+  const unknown = fates.flatMap(({ data, fate }) => (fate.is === 'unknown' ? { data, unread: fate.unread } : []));
   return {
     found: fates.flatMap(({ data, fate }) => (fate.is === 'collected' ? { data, owner: fate.with } : [])),
     unreadFor: ({ metadata: { namespace = '' } }: KubeObject) =>
       answers.get(namespace)?.unread ??
-      fates.flatMap(({ data, fate }) =>
-        fate.is === 'unknown' && (!namespace || data.metadata.namespace === namespace) ? fate.unread : [],
-      )[0],
+      unknown.find(({ data }) => !namespace || data.metadata.namespace === namespace)?.unread,
   };
 }
 

@@ -3,7 +3,7 @@ import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS } from '../../cluster/resource.ts';
 import { dig } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
-import { isJobOrPod, operatorsFinalizers } from '../../manifest/kinds.ts';
+import { claimsOfStatefulSet, isJobOrPod, operatorsFinalizers } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
@@ -70,7 +70,10 @@ const LEFT_BEHIND: Cause<LeftBehind> = {
 
 function leftBehindBy(before: KubeObject, after: KubeObject, restarts: boolean, surroundings: Surroundings): Risk[] {
   const { found, unread } = surroundings.list(CLAIMS, before.metadata.namespace ?? '');
-  const known = { replacesPods: restarts && rollsEveryPod(after), claims: unread ? undefined : found };
+  const known = {
+    replacesPods: restarts && rollsEveryPod(after),
+    claims: unread ? undefined : claimsOfStatefulSet(found, before),
+  };
   return leftBehind(before, after, known).map((facts) => riskOf(LEFT_BEHIND, after, facts));
 }
 

@@ -2,18 +2,17 @@
 import { AUTOSCALERS, CLAIMS, PODS, REPLICA_SETS } from '../../cluster/resource.ts';
 import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { isReplicaCount, scaledPathOf } from '../../compare/expected.ts';
-import { indexBy } from '../../core/collections.ts';
 import { dig, objectAt, stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
-import { claimNamesOf, isClaimOfStatefulSet } from '../../manifest/kinds.ts';
+import { claimNamesOf, claimsOfStatefulSet } from '../../manifest/kinds.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
-import { groupKind, identityOf } from '../../manifest/object.ts';
-import { matchesSelector } from '../../manifest/pod-spec.ts';
+import { byName, groupKind, identityOf } from '../../manifest/object.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
+import { podsSelectedBy } from '../needs/selected-pods.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -141,21 +140,19 @@ function scalingOfOrphans(effect: Effect, context: RuleContext): Scaling | undef
 
 function orphanedReplicas(workload: KubeObject, { surroundings }: RuleContext): number {
   const { name, namespace = '' } = workload.metadata;
-  const isAdopted = ({ metadata }: KubeObject) =>
-    !metadata.ownerReferences?.length &&
-    matchesSelector(objectAt(workload, 'spec', 'selector'), objectAt(metadata, 'labels'));
+  const selector = objectAt(workload, 'spec', 'selector');
+  const adoptedAmong = (objects: KubeObject[]) =>
+    podsSelectedBy(selector, objects).filter(({ metadata }) => !metadata.ownerReferences?.length);
   if (groupKind(workload) === 'Deployment.apps') {
-    const sets = surroundings.list(REPLICA_SETS, namespace).found.filter(isAdopted);
+    const sets = adoptedAmong(surroundings.list(REPLICA_SETS, namespace).found);
     return sets.reduce((sum, set) => sum + Number(dig(set, 'spec', 'replicas')), 0);
   }
   if (groupKind(workload) !== 'StatefulSet.apps') return 0;
   const pods = surroundings.list(PODS, namespace, { metadataOnly: true });
   // If pods cannot be listed, assume one pod for each claim.
   const members = pods.unread
-    ? surroundings
-        .list(CLAIMS, namespace, { metadataOnly: true })
-        .found.filter((claim) => isClaimOfStatefulSet(claim, workload))
-    : pods.found.filter((pod) => isAdopted(pod) && pod.metadata.name.replace(/-\d+$/, '') === name);
+    ? claimsOfStatefulSet(surroundings.list(CLAIMS, namespace, { metadataOnly: true }).found, workload)
+    : adoptedAmong(pods.found).filter((pod) => pod.metadata.name.replace(/-\d+$/, '') === name);
   const start = firstOrdinalOf(workload);
   return members.reduce((most, { metadata }) => Math.max(most, Number(metadata.name.split('-').at(-1)) + 1 - start), 0);
 }
@@ -191,7 +188,7 @@ function risksOf(
   if (names.length === 0) return risks;
   const { namespace } = before.metadata;
   const { found, unread } = surroundings.list(CLAIMS, namespace ?? '', { metadataOnly: true });
-  const claims = indexBy(found, ({ metadata }) => metadata.name);
+  const claims = byName(found);
   const related = names.flatMap(
     (name) =>
       claims.get(name) ?? (unread ? { apiVersion: 'v1', kind: CLAIMS.kind, metadata: { name, namespace } } : []),
