@@ -1358,6 +1358,12 @@ table(
       /Deployment\/reports still need that/,
     ],
     ['a CronJob runs under it', [deletes(account())], [cronJob('nightly', AS_OPERATOR)], /CronJob\/nightly/],
+    [
+      'a new object names it',
+      [creates({ ...account(), imagePullSecrets: [{ name: 'login' }] }), deletes(secret())],
+      [],
+      /Secret\/login: it is deleted, and ServiceAccount\/.* would still refer to it/,
+    ],
     ['a bare pod reads it', [deletes(secret())], [pod('debug', LOGIN)], /Pod\/debug/],
     ['a Job that read it has ended', [deletes(secret())], [{ ...job(LOGIN), ...FINISHED }]],
     ['it is optional to them', [deletes(configMap())], [theirs(oneSetting('colour', { optional: true }))]],

@@ -78,6 +78,20 @@ for (const [title, old, next, expected, flags] of [
     if (expected) assert.match(lines[0], expected);
   });
 
+test("an undo that leaves the run's own claim behind is still refused for an older one", () => {
+  const mounting = (...claims) =>
+    deployment({
+      container: { volumeMounts: claims.map((_, at) => ({ name: `v${at}`, mountPath: `/v${at}` })) },
+      pod: { volumes: claims.map((claimName, at) => ({ name: `v${at}`, persistentVolumeClaim: { claimName } })) },
+    });
+  const [before, after] = [mounting('data', 'data-db-0'), mounting('a', 'b')].map((one) => ownLive(one));
+  const effect = { action: 'update', object: after, before, after };
+  const [risk] = assess([effect], surroundingsOf({ objects: CLAIMS }), [findStrandedData]);
+  const ruling = (...made) =>
+    rulingOn(risk, { command: 'install', flags: [], isMadeByThisRun: ({ metadata }) => made.includes(metadata.name) });
+  assert.deepEqual([ruling('data'), ruling('data-db-0'), ruling('data', 'data-db-0')], ['refused', 'refused', 'note']);
+});
+
 const podOf = ({ spec: { template } }, ready, lastTransitionTime = '2024-01-01T00:00:00Z') => ({
   ...liveOf({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web-1', ...template.metadata }, spec: template.spec }),
   status: { startTime: '2024-01-01T00:00:00Z', conditions: [{ type: 'Ready', status: ready, lastTransitionTime }] },

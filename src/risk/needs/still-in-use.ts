@@ -110,7 +110,12 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
     timeline.effectsOn(refOf(user)).length === 0 &&
     !context.cascade.isRemoved(user) &&
     context.cascade.fateOf(user).is !== 'orphaned';
-  const naming = possibleUsersOf(gone, surroundings).flatMap((user) => afterThePlan(user, context) ?? []);
+  const naming = [
+    ...possibleUsersOf(gone, surroundings).flatMap((user) => afterThePlan(user, context) ?? []),
+    ...effects.flatMap(({ action, after, hook }) =>
+      action === 'create' && after && !hook && !podSpecOf(after) ? after : [],
+    ),
+  ];
   const edges = [...workloads, ...naming].flatMap((user) => neededBy(user).map((needed) => ({ user, needed })));
   const edgesTo = groupBy(edges, ({ needed }) => identityOfRef(needed));
   const usersOf = (object: KubeObject) => (edgesTo.get(identityOf(object)) ?? []).map(({ user }) => user);

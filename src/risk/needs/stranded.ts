@@ -38,23 +38,34 @@ interface Destination extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulat
   replaced?: string[];
 }
 
-const DATA_STRANDED: Cause<{
-  stranded: KubeObject[];
+/** The claims that one volume leaves behind. */
+interface LeftClaims {
+  claims: KubeObject[];
+  neverReady?: NeverReady;
+}
+
+interface Stranding {
+  left: LeftClaims[];
   destination: Destination;
   holds?: 'older' | 'other';
-  neverReady?: NeverReady;
-}> = {
+}
+
+const DATA_STRANDED: Cause<Stranding> = {
   ...NEEDS_ALLOW_DATA_LOSS,
-  ruling: ({ stranded, neverReady }, consent) =>
-    mayLeaveClaims(neverReady, consent) ? 'note' : allowedIfMadeByThisRun(stranded, consent),
-  message({ stranded, destination: { claims, subPath }, holds }, wording) {
+  ruling: ({ left }, consent) =>
+    left.every(
+      ({ claims, neverReady }) => mayLeaveClaims(neverReady, consent) || allowedIfMadeByThisRun(claims, consent),
+    )
+      ? 'note'
+      : undefined,
+  message({ left, destination: { claims, subPath }, holds }, wording) {
     const onClaims = `${holds ? `claims with ${holds} data` : 'new, empty claims'} (${wording.some(claims)})`;
     const elsewhere = claims.length > 0 ? onClaims : 'an empty folder';
     const place = subPath === undefined ? elsewhere : `another folder of the volume (/${subPath})`;
-    return `its pods would start on ${place}, and their data stays behind in ${wording.names(stranded)}`;
+    return `its pods would start on ${place}, and their data stays behind in ${wording.names(left.flatMap((one) => one.claims))}`;
   },
-  remedy({ destination: { workload, subPath, replaced }, stranded }) {
-    if (workload.metadata.namespace !== stranded[0]?.metadata.namespace)
+  remedy({ destination: { workload, subPath, replaced }, left }) {
+    if (workload.metadata.namespace !== left[0]?.claims[0]?.metadata.namespace)
       return 'a claim serves only its own namespace: keep the old one, or move the data first';
     if (replaced) return 'keep the old ordinals.start, or move the data first';
     return subPath === undefined
@@ -136,7 +147,15 @@ export function findStrandedData(context: RuleContext): Risk[] {
     return [...readOnly, ...changedMounts(staying, volume, timeline)];
   });
   risks.push(...strandedByOperators(context));
-  return [...indexBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()];
+  return [...groupBy(risks, ({ id, object }) => JSON.stringify([id, object])).values()].map(asOne);
+}
+
+/** A workload gets one line. It holds all the claims that stay behind, since each of them may be reason to refuse. */
+function asOne(alike: Risk[]): Risk {
+  const last = alike.at(-1) as Risk;
+  if (!isStranding(last)) return last;
+  const facts = { ...last.facts, left: alike.filter(isStranding).flatMap((risk) => (risk.facts as Stranding).left) };
+  return { ...last, facts };
 }
 
 /** For a volume as it is now: its bound claims that outlast the plan, and that no running workload then writes to. */
@@ -258,7 +277,7 @@ function strandedBy(destination: Destination, old: Volume, context: RuleContext)
   const { namespace = '' } = old.workload.metadata;
   const stranded = lastingClaims(destination.replaced ?? old.claims, namespace, context);
   if (stranded.length === 0) return [];
-  const facts = { stranded, destination, neverReady: neverReadyOn(old, surroundings) };
+  const facts = { left: [{ claims: stranded, neverReady: neverReadyOn(old, surroundings) }], destination };
 
   const recorded = surroundings.listingsOf(old.workload).at(-1)?.object;
   const isMountedByHand = recorded && !volumesOf(recorded).some((volume) => sharesAClaim(volume, old));
