@@ -14,6 +14,7 @@ import { isPending, newestRecord } from '../release/model.ts';
 import { applyMethodOf } from '../release/summary.ts';
 import type { TillerHealth } from '../tiller/health/check.ts';
 import { TillerCheck } from '../tiller/health/check.ts';
+import type { TillerFinding } from '../tiller/health/finding.ts';
 import { checkApis, checkKubeVersion } from './apis.ts';
 import { BlockedWrites } from './blocked-writes.ts';
 import { runningVersion } from './capabilities.ts';
@@ -86,7 +87,7 @@ export class HealthCheck {
       ...(isTillerAskedFor || hasSignOfTiller ? tiller.gaps : []),
     ];
     const findings = [
-      ...tiller.findings.map(({ repair, ...finding }) => ({ ...finding, repair: repair && { step: repair } })),
+      ...tiller.findings.map((finding) => withRepairIn(isTillerAskedFor ? undefined : scope.namespace, finding)),
       ...[...this.findings, ...(lost ?? []), ...(ofFlux ?? [])].map((finding) => weighed(finding, scope)),
     ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
     const faults: HealthFinding[] = findings.filter(({ severity }) => severity !== 'info');
@@ -212,6 +213,12 @@ export class HealthCheck {
     }
     return [...rows.values()];
   }
+}
+
+/** Every Tiller is checked, but a run that is narrowed to a namespace writes to no other. */
+function withRepairIn(namespace: string | undefined, { repair, ...finding }: TillerFinding): HealthFinding {
+  const isWithin = repair && (!namespace || repair.object.metadata.namespace === namespace);
+  return isWithin ? { ...finding, repair: { step: repair } } : finding;
 }
 
 const asksOneQuestion = ({ serverSide, kubeVersion }: HealthScope) => serverSide || kubeVersion !== undefined;

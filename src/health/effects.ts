@@ -21,6 +21,7 @@ import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { keysGeneratedAnew } from '../release/generated-secrets.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn } from '../risk/effect.ts';
+import { identityOfRisk } from '../risk/identity.ts';
 import type { Risk } from '../risk/risk.ts';
 import { isLoss, riskLine, toRiskResult } from '../risk/risk.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
@@ -111,6 +112,8 @@ interface Judged {
   doesHarm: boolean;
   /** Such as "removes data.password". */
   action: string;
+  risks: HealthFinding['risks'];
+  /** The risks in words. */
   consequences: string[];
   /** What follows `install` in a remedy that gives the live value up. */
   givingUp: string;
@@ -188,6 +191,7 @@ async function judge(
       regenerates:
         effect.action === 'delete' ? groupKind(object) === 'Secret' : keys.length > 0 && coming.differs(object),
       action: effect.action === 'delete' ? 'deletes it' : actions.join(' and '),
+      risks: [...risks, ...consumers].map(identityOfRisk),
       consequences: [...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected)),
       givingUp: howToGiveUp(risks),
     };
@@ -233,11 +237,12 @@ export async function judgeSwitch(
 ): Promise<HealthFinding[]> {
   const upgrade = upgradeOf(inspected, { serverSide: true });
   return (await judge(scope, inspected, coming, effects)).map(
-    ({ effect, isLoss, scalesDown, action, consequences, givingUp }) => ({
+    ({ effect, isLoss, scalesDown, action, risks, consequences, givingUp }) => ({
       ...(isLoss || scalesDown
         ? ({ id: 'release-switch-loss', severity: 'error', breaks: 'upgrade' } as const)
         : ({ id: 'release-switch-change', severity: 'info' } as const)),
       object: nameOf(effect.object),
+      risks,
       message: [
         `the switch to server-side apply ${action}, which a client-side upgrade leaves alone`,
         ...consequences,
@@ -259,7 +264,7 @@ export async function judgeOverwrites(
       undoesEdit(effect) || (coming.isMeant(effect.object) ? doesHarm : isLoss || scalesDown || regenerates),
   );
   const upgrade = upgradeOf(inspected, scope);
-  return judged.map(({ effect, isLoss, scalesDown, regenerates, action, consequences, givingUp }) => {
+  return judged.map(({ effect, isLoss, scalesDown, regenerates, action, risks, consequences, givingUp }) => {
     const { object, drift = [] } = effect;
     const wasScaled = drift.some(({ path }) => path.at(-1) === 'replicas');
     const counts = isLoss || (scalesDown && (scope.serverSide || !wasScaled));
@@ -267,6 +272,7 @@ export async function judgeOverwrites(
     return {
       ...(counts ? UPGRADE_LOSS : regenerates ? TO_REVIEW : UPGRADE_CHANGE),
       object: nameOf(object),
+      risks,
       message: [`${caveat}the next upgrade ${action}, even with the same chart`, ...consequences].join('; '),
       remedy:
         effect.action === 'delete'

@@ -12,6 +12,7 @@ import type { DueHook } from '../preview/extras.ts';
 import type { Method } from '../preview/model.ts';
 import type { Effect } from '../risk/effect.ts';
 import { changesIn, isPassingHook, withRecreationsJoined } from '../risk/effect.ts';
+import { identityOfRisk } from '../risk/identity.ts';
 import type { Risk } from '../risk/risk.ts';
 import {
   assessAmong,
@@ -102,6 +103,7 @@ export async function findHookLosses(
     return {
       ...(counts ? UPGRADE_LOSS : passwords.length > 0 ? TO_REVIEW : UPGRADE_CHANGE),
       object: nameOf(object),
+      risks: [...risks, ...consumers].map(identityOfRisk),
       message: [
         `${caveat}the next upgrade runs this hook again${erased}, even with the same chart`,
         ...unique([...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected))),

@@ -51,6 +51,8 @@ export interface HealthFinding extends Omit<TillerFinding, 'id' | 'repair'> {
   evidence?: string[];
   /** What it breaks, and so under which flag it counts. `upgrade` counts under both. */
   breaks?: 'upgrade' | 'next-kubernetes';
+  /** The identities of the risks that it tells of, so that no other finding repeats them. */
+  risks?: string[];
   repair?: Repair;
 }
 

@@ -33,6 +33,7 @@ import {
   isChartsFault,
   isStaleConflict,
 } from '../risk/failures.ts';
+import { identityOfRisk } from '../risk/identity.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf, toRiskResult } from '../risk/risk.ts';
 import { lastApplyOf } from '../run/hand-over.ts';
@@ -132,13 +133,13 @@ export class NextUpgrade {
       effect.action === 'update' ? { ...effect, after: effect.before, ...this.writes.get(effect.object) } : effect,
     );
     const told = [
+      ...findings,
+      ...unmet,
       ...(await findHookLosses(scope, inspected, coming, running, this.method)),
       ...(await judgeSwitch(scope, inspected, coming, this.effectsOfSwitch)),
       ...(await judgeOverwrites(scope, inspected, coming, [...this.overwrites, ...pruned])),
     ];
     return [
-      ...findings,
-      ...unmet,
       ...told,
       ...(await findRemainingLosses(scope, inspected, whole, told)),
       ...findRenderDoubts(scope, inspected, next),
@@ -207,7 +208,13 @@ export class NextUpgrade {
   }
 
   private rejection(failure: Obstacle, object: KubeObject): HealthFinding {
-    return { ...FAILS, id: 'release-rejected', object: nameOf(object), ...this.worded(failure) };
+    return {
+      ...FAILS,
+      id: 'release-rejected',
+      object: nameOf(object),
+      risks: [identityOfRisk(failure)],
+      ...this.worded(failure),
+    };
   }
 
   private async shapeOf({ object, resource }: ComingWrite): Promise<Shape> {

@@ -1,14 +1,20 @@
 // Judges the next upgrade as a whole, as `install` does, so that a loss is reported whichever write causes it.
+import type { RiskId } from '../compare/result.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { capitalized } from '../core/text.ts';
 import { displayName, nameOf } from '../manifest/object.ts';
 import type { Effect } from '../risk/effect.ts';
+import { identityOfRisk } from '../risk/identity.ts';
+import type { Risk } from '../risk/risk.ts';
 import { isLoss, toRiskResult } from '../risk/risk.ts';
 import { assessIn } from '../survey/survey.ts';
 import { howToGiveUp, UPGRADE_LOSS, upgradeOf } from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
-/** `effects` has one for each object, changed or not. `told` are the findings that name a loss with its write. */
+/** The risks that leave pods unable to start, or a route leading nowhere. */
+const BREAKAGES: RiskId[] = ['missing-reference', 'rejected'];
+
+/** `effects` has one for each object, changed or not. `told` are the findings that other checks have made of them. */
 export async function findRemainingLosses(
   scope: ReleaseScope,
   inspected: Inspected,
@@ -19,25 +25,38 @@ export async function findRemainingLosses(
   const { snapshot } = scope;
   const { current, deployed, release } = inspected;
   const revisions = deployed ? [deployed.current, current] : [current];
-  const risks = await assessIn(snapshot, { release: current.release, revisions, ownsAll: true }, effects);
-  const audience = { command: 'health', namespace: release.namespace, masker: snapshot.masker } as const;
-  const counted = groupBy(
-    told.filter(({ breaks }) => breaks),
-    ({ object }) => object,
+  const assessed = (writes: Effect[]) =>
+    assessIn(snapshot, { release: current.release, revisions, ownsAll: true }, writes);
+  const counted = new Set(told.flatMap(({ breaks, risks = [] }) => (breaks ? risks : [])));
+  const risks = (await assessed(effects)).filter((risk) => !counted.has(identityOfRisk(risk)));
+  const breakages = risks.filter((risk) => BREAKAGES.includes(risk.id) && !isLoss(risk));
+  // What is broken already is not the upgrade's doing, and shows as a workload that is not ready.
+  const brokenToday = new Set(
+    breakages.length > 0 ? (await assessed(effects.flatMap(leftAsItIs))).map(identityOfRisk) : [],
   );
-  const losses = risks.filter(isLoss).flatMap((risk) => {
-    const { message, remedy } = toRiskResult(risk, audience);
-    const object = risk.object ? displayName(risk.object) : nameOf(current.record.object);
-    const isTold = counted.get(object)?.some((finding) => finding.message.includes(message));
-    return isTold ? [] : { risk, object, message, remedy };
+  const harms = [...risks.filter(isLoss), ...breakages.filter((risk) => !brokenToday.has(identityOfRisk(risk)))];
+
+  const audience = { command: 'health', namespace: release.namespace, masker: snapshot.masker } as const;
+  const subjectOf = ({ object, facts }: Risk) =>
+    object ? displayName(object) : nameOf(facts.related?.[0] ?? current.record.object);
+  return [...groupBy(harms, subjectOf)].map(([object, own]) => {
+    const worded = own.map((risk) => toRiskResult(risk, audience));
+    const upgrade = upgradeOf(inspected, scope);
+    return {
+      ...UPGRADE_LOSS,
+      object,
+      risks: own.map(identityOfRisk),
+      message: `in the next upgrade, even with the same chart, ${unique(worded.map(({ message }) => message)).join('; ')}`,
+      remedy: [
+        ...unique(worded.flatMap(({ remedy }) => remedy ?? [])).map(capitalized),
+        own.some(isLoss)
+          ? `To give it up, upgrade with install ${upgrade}${howToGiveUp(own)}`
+          : `To keep what is live, change the chart or its values until diff ${upgrade} no longer names this`,
+      ].join('. '),
+    };
   });
-  return [...groupBy(losses, ({ object }) => object)].map(([object, own]) => ({
-    ...UPGRADE_LOSS,
-    object,
-    message: `in the next upgrade, even with the same chart, ${unique(own.map(({ message }) => message)).join('; ')}`,
-    remedy: [
-      ...unique(own.flatMap(({ remedy }) => remedy ?? [])).map(capitalized),
-      `To give it up, upgrade with install ${upgradeOf(inspected, scope)}${howToGiveUp(own.map(({ risk }) => risk))}`,
-    ].join('. '),
-  }));
+}
+
+function leftAsItIs({ origin, object, resource, before }: Effect): Effect[] {
+  return before ? [{ action: 'update', origin, object, resource, before, after: before }] : [];
 }

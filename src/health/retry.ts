@@ -57,7 +57,7 @@ export function joinFindings(
   const known = groupBy(ofDeployed, subjectOf);
   const shared = new Set<HealthFinding>();
   const added = ofRetry.filter((finding) => {
-    const same = known.get(subjectOf(finding))?.find(({ message }) => message.includes(finding.message));
+    const same = known.get(subjectOf(finding))?.find((other) => tellsOf(other, finding));
     if (same) shared.add(same);
     return !same && dependsOnChart(finding);
   });
@@ -76,6 +76,12 @@ export function joinFindings(
       about(`the ${newest.status} revision ${newest.revision}`, { ...finding, repair: undefined }),
     ),
   ];
+}
+
+/** Whether `finding` says all that `other` does. One risk may be worded differently for each revision. */
+function tellsOf(finding: HealthFinding, other: HealthFinding): boolean {
+  if (!other.risks?.length) return finding.message === other.message;
+  return other.risks.every((risk) => finding.risks?.includes(risk));
 }
 
 const dependsOnChart = ({ id }: HealthFinding) => id !== 'release-stale-owner';

@@ -19,6 +19,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { assess } from '../risk/assess.ts';
 import type { Effect } from '../risk/effect.ts';
 import { withRecreationsJoined } from '../risk/effect.ts';
+import { identityOfRisk } from '../risk/identity.ts';
 import { findTakenPorts, nodePortsOf } from '../risk/needs/clashes.ts';
 import { findMissingNeeds, stopsHook } from '../risk/needs/missing.ts';
 import { findRefusedHookPods, LIMIT_RANGES } from '../risk/needs/namespace-rules.ts';
@@ -92,6 +93,7 @@ export class UnmetNeeds {
         severity: 'error',
         breaks: 'upgrade',
         object: risk.object ? displayName(risk.object) : nameOf(risk.facts.related?.[0] as KubeObject),
+        risks: [identityOfRisk(risk)],
         message,
         remedy: capitalized(remedy),
       };

@@ -29,6 +29,8 @@ const ACCOUNTS = [
   { metadata: { name: 'cloud', annotations: { 'eks.amazonaws.com/role-arn': 'arn' } } },
   { metadata: { name: 'puller' }, imagePullSecrets: [{ name: 'login' }] },
   { metadata: { name: 'plain' } },
+  { metadata: { name: 'other' } },
+  { metadata: { name: 'web' } },
 ].map((rest) => ({ apiVersion: 'v1', kind: 'ServiceAccount', ...rest }));
 const CLAIM = {
   apiVersion: 'v1',
@@ -77,7 +79,7 @@ for (const [what, recorded, live, expected] of [
   ],
   ['an account with a cloud identity', runningAs('web'), runningAs('cloud'), LOSS],
   ['an account with a pull secret', runningAs('web'), runningAs('puller'), LOSS],
-  ['an account with nothing', runningAs('web'), runningAs('plain'), CHANGE],
+  ['an account with nothing', runningAs('other'), runningAs('plain'), CHANGE],
   ['more replicas', scaled(1), scaled(9), CHANGE],
   [
     'a claim for an emptyDir',
@@ -97,6 +99,16 @@ for (const [what, recorded, live, expected] of [
     }
   });
 }
+
+test('an upgrade that leads pods back to what is gone is a loss, unless they lack it already', async () => {
+  const reading = (name, image) => deployment({ container: { image, envFrom: [{ secretRef: { name } }] } });
+  const lossesOn = async (recorded, live) =>
+    (await findingsOn(recorded, live, 'kubectl-set')).filter(({ severity }) => severity === 'warning');
+  const [loss, ...rest] = await lossesOn(runningAs('gone'), runningAs('plain'));
+  assert.match(`${loss.id} ${loss.object}: ${loss.message}`, /upgrade-loss Deployment\/web.*need ServiceAccount\/gone/);
+  assert.deepEqual(rest, []);
+  assert.deepEqual(await lossesOn(reading('gone', 'web:1'), reading('gone', 'web:2')), []);
+});
 
 test('a scale-down from what Helm itself left counts under --server-side', async () => {
   const findings = await findingsOn(scaled(2), scaled(5), 'helm', true, { 'f:spec': { 'f:replicas': {} } });

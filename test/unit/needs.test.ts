@@ -2061,6 +2061,14 @@ table(
       ['the Service stays', [updates(db({}))], [endpoints]],
     ],
   );
+  table(
+    'Endpoints that are emptied',
+    ['in-use'],
+    [
+      ['of a Service without a selector', [patches(endpoints, empty)], [db({})], /Service\/db has no selector/],
+      ['a selector fills them again', [patches(endpoints, empty)], [db({ selector: { app: 'db' } })]],
+    ],
+  );
 }
 
 {
