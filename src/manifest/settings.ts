@@ -91,17 +91,21 @@ function withALinePerKey(text: string): string {
 /** `key value`, `key = value`, `key: value` or `<key>value`, with or without quotes. */
 const SETTING = /^(\s*(?:- )?)["'<]?(\w[\w.-]{0,99})["'>]?(?:\s*[:=]\s*|\s+|(?<=>))["']?([^\s"',;<]*)/;
 
-/** The first word of each setting of a configuration file. A name includes its sections, as in `storage.path`. */
+/** A file's lines, each with the name and first word of its setting. A name includes its sections, as in `storage.path`. */
+export function linesOfFile(file: string): { text: string; name?: string; value: string }[] {
+  let parents: { depth: number; key: string }[] = [];
+  return linesInForce(withALinePerKey(file)).map((text) => {
+    const section = /^\s*\[+([\w. -]{1,100})\]/.exec(text)?.[1];
+    if (section) parents = [{ depth: -1, key: section }];
+    const [, indent = '', key, value = ''] = SETTING.exec(text) ?? [];
+    if (!key) return { text, value };
+    parents = [...parents.filter(({ depth }) => depth < indent.length), { depth: indent.length, key }];
+    return { text, name: parents.map((parent) => parent.key).join('.'), value };
+  });
+}
+
 export function settingsInFile(text: string): Map<string, string[]> {
   const settings = new Map<string, string[]>();
-  let parents: { depth: number; key: string }[] = [];
-  for (const line of linesInForce(withALinePerKey(text))) {
-    const section = /^\s*\[+([\w. -]{1,100})\]/.exec(line)?.[1];
-    if (section) parents = [{ depth: -1, key: section }];
-    const [, indent = '', key, value = ''] = SETTING.exec(line) ?? [];
-    if (!key) continue;
-    parents = [...parents.filter(({ depth }) => depth < indent.length), { depth: indent.length, key }];
-    cached(settings, parents.map((parent) => parent.key).join('.'), () => []).push(value);
-  }
+  for (const { name, value } of linesOfFile(text)) if (name) cached(settings, name, () => []).push(value);
   return settings;
 }

@@ -1,6 +1,7 @@
 // Where the pods of a workload keep what they write.
+import { compareText } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
-import { dig, listAt, own, stringAt } from '../core/json.ts';
+import { dig, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import { claimNamesOf } from './kinds.ts';
 import type { KubeObject } from './object.ts';
 import { containersOf, podSpecOf } from './pod-spec.ts';
@@ -63,9 +64,10 @@ export function volumesOf(workload: KubeObject | undefined): Volume[] {
     return { ...volume(name, claims), isPrepopulated: isPrepopulatedClaim(template) };
   });
   const named = listAt(pod, 'volumes').flatMap((entry) => {
-    const source = own(entry, 'persistentVolumeClaim');
+    const type = LASTING_SOURCES.find((name) => own(entry, name));
+    const source = own(entry, type ?? 'persistentVolumeClaim');
     const claim = stringAt(source, 'claimName');
-    const inline = inlineStorageOf(entry);
+    const inline = type && inlineStorageOf(type, source);
     if (!claim && !inline && !own(entry, 'emptyDir')) return [];
     return { ...volume(stringAt(entry, 'name'), claim ? [claim] : [], source), inline };
   });
@@ -75,6 +77,8 @@ export function volumesOf(workload: KubeObject | undefined): Volume[] {
 const LASTING_SOURCES = [
   'hostPath',
   'nfs',
+  'csi',
+  'flexVolume',
   'cephfs',
   'glusterfs',
   'iscsi',
@@ -86,9 +90,17 @@ const LASTING_SOURCES = [
   'gcePersistentDisk',
 ];
 
-function inlineStorageOf(volume: Json): string | undefined {
-  const source = LASTING_SOURCES.find((name) => own(volume, name));
-  return source && [source, ...['server', 'path'].flatMap((field) => stringAt(volume, source, field) ?? [])].join(' ');
+/** A field, or a driver's attribute, that says where the storage is and not how it is mounted. */
+const NAMES_A_PLACE =
+  /(server|path|dir|folder|source|share|bucket|container|account|disk|volume|pd|pool|image|iqn|lun|wwns|wwids)(name|id|uri)?$/i;
+
+function inlineStorageOf(type: string, source: Json | undefined): string {
+  const fields = { ...objectAt(source), ...objectAt(source, 'volumeAttributes'), ...objectAt(source, 'options') };
+  // The server fills in an RBD's pool, and leaves out a `lun` of 0.
+  const places = Object.keys(fields).filter((key) => NAMES_A_PLACE.test(key) && fields[key] && fields[key] !== type);
+  // In this order a server or share comes before its path.
+  const values = places.toSorted((a, b) => compareText(b, a)).map((key) => fields[key]);
+  return [type, stringAt(source, 'driver') ?? [], ...values].flat().join(' ');
 }
 
 /** The path at which `mount` shows the folder `subPath` of its volume, if it does. */

@@ -6,7 +6,9 @@ import { findLostAddresses } from './needs/addresses.ts';
 import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
+import { findForbiddenRoot } from './needs/forbidden-root.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
+import { findLostFiles } from './needs/lost-files.ts';
 import { findMissingNeeds } from './needs/missing.ts';
 import { findBlockedTraffic } from './needs/network-policies.ts';
 import { findLostAccess } from './needs/permissions.ts';
@@ -56,6 +58,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findMissingNeeds,
   findUndeclaredTargets,
   findLostProbePorts,
+  findLostFiles,
   findLostInterfaces,
   findCalledServices,
   findLostAccess,
@@ -65,6 +68,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findClashes,
   findExceededQuotas,
   findRefusedPods,
+  findForbiddenRoot,
   findRefusedClaims,
   findUnplacedPods,
   findStaleConfig,

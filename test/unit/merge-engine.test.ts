@@ -297,6 +297,14 @@ describe('a write', () => {
     });
   }
 
+  test('a Service stays headless, unless it becomes an ExternalName', () => {
+    const live = service('web', { clusterIP: 'None' });
+    const addressOf = (next) =>
+      predictWrite({ live, recorded: live, next }, { kind: 'patch' }, shapeOf(live)).stored.spec.clusterIP;
+    assert.equal(addressOf(service()), 'None');
+    assert.equal(addressOf(service('web', { type: 'ExternalName' })), undefined);
+  });
+
   test("a replacement drops another's field, and keeps a Service's address", () => {
     const live = service('web', { clusterIP: '10.0.0.1', clusterIPs: ['10.0.0.1'], externalIPs: ['10.1.1.1'] });
     const { changes } = predictWrite({ live, next: service() }, replace, shapeOf(live));

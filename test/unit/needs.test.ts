@@ -555,6 +555,8 @@ const withUploads = deployment({
     volumeMounts: [...onClaim('data').container.volumeMounts, { name: 'uploads', mountPath: '/data/uploads' }],
   },
 });
+const onShare = (more) =>
+  deployment(mounted({ csi: { driver: 'files', volumeAttributes: { shareName: 'a', ...more } } }));
 const onHost = (path) => deployment(mounted({ hostPath: { path } }));
 const operated = ownedByWidget(database('db'));
 const renamedWidget = (spec) => [creates({ ...make(), metadata: { name: 'two' }, spec }), deletes(make())];
@@ -597,6 +599,8 @@ table(
       [bound('data-db-0')],
       /^data-loss.*data-db-5/,
     ],
+    ['an inline share changes', [updates(onShare({}), onShare({ shareName: 'b' }))], [], /no longer on csi files a,/],
+    ['its options change', [updates(onShare({}), onShare({ mountOptions: 'ro' }))], []],
     ['a hostPath stays', [updates(onHost('/a'))], []],
     ["an operator's resource is renamed", renamedWidget({}), [operated, bound('data-db-0')], /Widget\/two.*data-db-0/],
     ['and names the old claim', renamedWidget({ claim: 'data-db-0' }), [operated, bound('data-db-0')]],
@@ -804,6 +808,8 @@ const DENY = { ...withSpec(allowing({}), { policyTypes: ['Ingress'] }), metadata
 
 const BY_SUBPATH = mounted({ configMap: { name: 'settings' } }, { subPath: 'colour' });
 const BY_ITEM = mounted({ configMap: { name: 'settings', items: [{ key: 'colour', path: 'c' }] } });
+const refiles = (name, subPath) =>
+  updates(deployment(BY_SUBPATH), deployment(mounted({ configMap: { name } }, { subPath })));
 const losesColour = (rest = { size: '1' }) => updates(map('settings'), configMap('settings', rest));
 const probed = (port, ...ports) => deployment({ container: { ports, readinessProbe: { httpGet: { port } } } });
 const [HTTP, MOVED] = [
@@ -823,6 +829,10 @@ table(
       [updates(configMap('settings', { a: '1' })), updates(deployment(BY_SUBPATH))],
       [],
     ],
+    ['a new subPath', [refiles('settings', 'color')], [map('settings')], /\/data would be an empty folder.*color/],
+    ['in another ConfigMap', [refiles('other', 'colour')], [map('settings'), configMap('other', { a: '1' })], /other/],
+    ['a new subPath with its key', [losesColour(), refiles('settings', 'size')], []],
+    ['a new subPath for one that had no key', [refiles('settings', 'color')], [configMap('settings', { a: '1' })]],
     ['a probe, by name', [updates(probed('http', HTTP), probed('http', MOVED))], [], /would ask port http/],
     ['a probe, by number', [updates(probed(80, HTTP), probed(80, MOVED))], [], /would ask port 80/],
     ['a probe that moves along', [updates(probed('http', HTTP), probed('web', MOVED))], []],
@@ -1441,6 +1451,17 @@ table(
     ],
     ['a webhook calls a Service that goes', [deletes(service())], [webhook()], /guard then leads nowhere/],
     ["another's Service loses its only workload", [deletes(deployment())], [service()], /afterwards selects none/],
+    [
+      'a Service loses its selector',
+      [updates(service(), service('web', { selector: {} }))],
+      [deployment()],
+      /selects none/,
+    ],
+    [
+      'and gets endpoints',
+      [updates(service(), service('web', { selector: {} })), creates(named('v1', 'Endpoints', 'web'))],
+      [deployment()],
+    ],
     ['another workload stands behind it too', [deletes(deployment())], [service(), cronJob('web')]],
     [
       'a Service is turned away from a workload that is not written',
@@ -1714,6 +1735,10 @@ function told(variables, more) {
   const env = Object.entries(variables).map(([name, value]) => ({ name, value }));
   return deployment({ pod, container: { ...container, env, ...more } });
 }
+const rerun = (from, to, variables = {}) => [
+  [updates(told(variables, { args: [from].flat() }), told(variables, { args: [to].flat() }))],
+  [bound('data')],
+];
 const retold = (from, to) => [[updates(told(from), told(to))], [bound('data')]];
 
 table(
@@ -1730,6 +1755,29 @@ table(
     ['PGDATA is dropped', ...retold({ PGDATA: '/data/pg' }, {}), /to its default/],
     ['PGDATA is added, and names the mount', ...retold({}, { PGDATA: '/data' })],
     ['it is renamed', ...retold({ PGDATA: '/data/pg' }, { DATA_DIR: '/data/pg' })],
+    [
+      'an argument',
+      ...rerun(['server', '/data'], ['server', '/x']),
+      /a path in its command changes from \/data to \/x/,
+    ],
+    ['it moves behind a flag', ...rerun('server /data', 'server --port 1 /x'), /from \/data to another/],
+    ['a script', ...rerun('mkdir /data; db --dir=/data', 'mkdir /data; db --dir=/data/db'), /--dir changes/],
+    ['a script drops it', ...rerun('db --dir /data/db', 'db'), /from \/data\/db to its default/],
+    ['it becomes relative', ...rerun('db --dir /data', 'db --dir data'), /from \/data to data/],
+    ['a script takes it from a variable', ...rerun('db /data/db', 'db "$BASE/db"', { BASE: '/data' })],
+    ['or from one that cannot be told', ...rerun('db /data/db', 'db "$BASE/db"')],
+    ['the program moves', ...rerun('/bin/db /data', '/usr/bin/db --quiet /data')],
+    ['a URL', ...rerun('db http://a/data/a', 'db http://a/b')],
+    ['inside a variable', ...retold({ OPTS: '-Xmx1g -Dhome=/data' }, { OPTS: '-Dhome=/x' }), /OPTS changes/],
+    ...Object.entries({
+      envFrom: LOGIN.container,
+      secretKeyRef: { env: [{ name: 'A', valueFrom: { secretKeyRef: { name: 'login', key: 'A' } } }] },
+    }).map(([how, container]) => [
+      `a Secret, by ${how}`,
+      [updates(secret('login', { A: '/data/a' }), secret('login', { A: '/b' })), updates(told({}, container))],
+      [],
+      /: A of Secret\/login changes from one folder to another,/,
+    ]),
     ['another path is added', ...retold({}, { LOG_DIR: '/data/log' })],
     [
       'a flag changes',
@@ -1749,10 +1797,10 @@ table(
   ],
 );
 
-function configured(args = [], mount = {}, name = 'web') {
+function configured(args = [], mount = {}, name = 'web', source = { configMap: { name: 'settings' } }) {
   const volumes = [
     { name: 'data', persistentVolumeClaim: { claimName: 'data' } },
-    { name: 'conf', configMap: { name: 'settings' } },
+    { name: 'conf', ...source },
   ];
   const volumeMounts = [
     { name: 'data', mountPath: '/data', ...mount },
@@ -1777,6 +1825,24 @@ table(
     ['INI', ...moved('[mysqld]\ndatadir = /data'), /mysqld.datadir in/],
     ['JSON', ...moved('{"storage":{"path":"/data"}}'), /storage.path in/],
     ['XML', ...moved('<db>\n  <path>/data/</path>\n</db>'), /db.path in/],
+    ['a script', ...moved('exec db -v serve /data'), /a path in app.conf changes/],
+    [
+      'a Secret',
+      [
+        updates(secret('login', { conf: 'dir /data' }), secret('login', { conf: 'dir /x' })),
+        updates(configured([], {}, 'web', { secret: { secretName: 'login' } })),
+      ],
+      [],
+      /: a path in conf of Secret\/login changes from one folder to another,/,
+    ],
+    [
+      "the file becomes another's",
+      [
+        deletes(confFile('dir /data/db')),
+        updates(configured(), configured([], {}, 'web', { secret: { secretName: 'x' } })),
+      ],
+      [],
+    ],
     ['a comment', ...moved('# dir /data')],
     ['a pid file', ...moved('pidfile /data/pid')],
     ['a log goes to the output', ...refiled('log /data/log', 'log /dev/stdout')],
@@ -1940,6 +2006,9 @@ table(
     ['changes alone', ...retargeted(8080, 9090, [8080], [8080]), /port 9090, which the pods of Deployment\/web do not/],
     ['stays while the pods change theirs', ...retargeted(8080, 8080, [8080], [9090]), /port 8080/],
     ['changes with the pods', ...retargeted(8080, 9090, [8080], [9090])],
+    ['falls back to the port', ...retargeted(8080, undefined, [8080], [8080]), /port 80,/],
+    ['leaves the probed port', [updates(listening(80, 8080), listening(80, 80))], [probed(8080)], /port 80,/],
+    ['stays while the probe moves', [updates(probed(8080), probed(8081))], [listening(80, 8080)]],
     ['was never declared', ...retargeted(8080, 9090, [1], [1])],
     ['leads to pods that stop declaring any', ...retargeted(8080, 8080, [8080], [])],
   ],
@@ -2097,5 +2166,32 @@ table(
     "a load balancer's protocol",
     ['in-use'],
     [['it changes', [updates(overUdp, withSpec(balanced, { ports: [{ port: 53 }] }))], [], /192\.0\.2\.7:53\/UDP/]],
+  );
+}
+
+{
+  const scaling = (scaleTargetRef) =>
+    named('autoscaling/v1', 'HorizontalPodAutoscaler', 'web', { spec: { scaleTargetRef } });
+  const WEB = scaling({ kind: 'Deployment', name: 'web' });
+  const retargets = (more) => [updates(WEB, scaling({ kind: 'Deployment', name: 'reports', ...more }))];
+  table(
+    "an autoscaler's target",
+    ['missing-reference', 'in-use'],
+    [
+      ['does not exist', retargets(), [], /refer to Deployment\/reports, which does not exist/],
+      ['exists', retargets(), [theirs()]],
+      ['is of another group', retargets({ apiVersion: 'example.com/v1' }), []],
+      ['is deleted', [deletes(deployment())], [WEB], /HorizontalPodAutoscaler\/web would still refer to it/],
+    ],
+  );
+  const runningAs = (runAsUser, runAsNonRoot) =>
+    deployment({ pod: { securityContext: { runAsNonRoot } }, container: { securityContext: { runAsUser } } });
+  table(
+    'runAsNonRoot',
+    ['rejected'],
+    [
+      ['beside the user 0', [updates(runningAs(0, false), runningAs(0, true))], [], /runAsNonRoot and runAsUser: 0/],
+      ['beside another user', [updates(runningAs(0, false), runningAs(1, true))], []],
+    ],
   );
 }

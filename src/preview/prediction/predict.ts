@@ -47,10 +47,11 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
     ];
     return { stored: next, changes: [], failures, shape };
   }
-  const { stored: merged, conflicts = [] } =
+  const { stored: sent, conflicts = [] } =
     method.kind === 'apply'
       ? applyServerSide(next, live, shape, method)
-      : { stored: method.kind === 'replace' ? replaced(next, live) : patched({ next, recorded, live }, method) };
+      : { stored: method.kind === 'replace' ? next : patched({ next, recorded, live }, method) };
+  const merged = withItsAddress(sent, live);
 
   // A webhook that is sent the same again is taken to answer the same. A claim gets its default class only once.
   const recurring = admitted.filter(({ path }) => !(isClaim(live) && path[1] === 'storageClassName'));
@@ -111,10 +112,10 @@ export function failingFields(prediction: Prediction | undefined, fits: (failure
   return new PathSet(paths.map((path) => ({ path })));
 }
 
-/** The server keeps what it has assigned to a Service, and nothing else. */
-function replaced(next: KubeObject, live: KubeObject): KubeObject {
+/** However a Service is written, the server keeps its address, or its `None`, unless it becomes an ExternalName. */
+function withItsAddress(next: KubeObject, live: KubeObject): KubeObject {
   const { clusterIP, clusterIPs } = groupKind(live) === 'Service' ? objectAt(live, 'spec') : ({} as JsonObject);
-  return clusterIP && !dig(next, 'spec', 'clusterIP')
+  return clusterIP && !dig(next, 'spec', 'clusterIP') && dig(next, 'spec', 'type') !== 'ExternalName'
     ? { ...next, spec: { ...objectAt(next, 'spec'), clusterIP, clusterIPs } }
     : next;
 }

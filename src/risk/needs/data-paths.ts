@@ -1,19 +1,18 @@
-// Finds programs that are told to look for their data in another place, by a variable, a flag or a configuration file.
-import { indexBy } from '../../core/collections.ts';
-import type { Json } from '../../core/json.ts';
-import { objectAt, stringAt } from '../../core/json.ts';
+// Finds programs that are told to look for their data in another place.
+import { groupBy, indexBy } from '../../core/collections.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { type ConfigData, mountedConfigOf, settingsInFile, settingsOf } from '../../manifest/settings.ts';
 import type { Mount, Volume } from '../../manifest/volumes.ts';
 import { NAMES_DATA_FOLDER } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
+import type { GivenPath, GivenText } from './given-paths.ts';
+import { pathsIn, textsGivenTo } from './given-paths.ts';
 import type { Timeline } from './timeline.ts';
 
-const DATA_PATH_CHANGED: Cause<{ name: string; claims: string[]; from?: string; to?: string }> = {
+const DATA_PATH_CHANGED: Cause<{ name: string; claims: string[]; from: string; to: string }> = {
   id: 'unexpected',
   isLoss: true,
-  message: ({ name, claims, from = 'its default', to = 'its default' }, wording) =>
+  message: ({ name, claims, from, to }, wording) =>
     `${name} changes from ${from} to ${to}, so its pods may start without their data on ${wording.some(claims)}`,
   remedy: () => 'keep the old path, or move the data first',
 };
@@ -30,21 +29,19 @@ function folderAt(path: string | undefined, mount: Mount): string | undefined {
 }
 
 /** What a program makes anew at each start may move freely. */
-const isTransient = (name: string, path: string) =>
-  /(pid|socket)[-_]?(file|path)?$/i.test(name) || path.startsWith('/dev/');
+const isTransient = ({ key, path }: GivenPath) =>
+  /(pid|socket)[-_]?(file|path)?$/i.test(key) || /^\/dev\/(std|null)|\.(pid|sock|lock|log)$/.test(path);
 
 /** The same for a setting in a file, and for the flag or variable that overrides it. */
-const plainName = (name: string) => name.toLowerCase().replace(/[-_.]/g, '');
+const plainKey = ({ key }: GivenPath) => key.toLowerCase().replace(/[-_.]/g, '');
+const placeOf = ({ source }: GivenPath) => (source.form === 'file' ? `file ${source.name}` : source.form);
+const settingOf = (one: GivenPath) => `${placeOf(one)} ${plainKey(one)}`;
+const entryOf = (one: GivenPath) => `${settingOf(one)} ${asFolder(one.path)}`;
+const isUnknown = ({ path }: GivenPath) => path.includes('$');
+const isSame = (one: GivenText, other?: GivenText) => one.name === other?.name && one.text === other.text;
 
-/** The texts of the files that a container mounts from ConfigMaps, by their keys. */
-function filesOf(workload: KubeObject, container: Json, dataOf: ConfigData): Map<string, string> {
-  return new Map(
-    mountedConfigOf(workload, container).flatMap(({ name, key }) => {
-      const data = objectAt(dataOf(name));
-      return (key ? [key] : Object.keys(data)).map((file) => [file, stringAt(data, file) ?? ''] as const);
-    }),
-  );
-}
+/** Without `from` or `to`, the program goes by its default. `isGuess`: `to` is new, but belongs to another setting. */
+type Move = { from?: GivenPath; to?: GivenPath; isGuess?: boolean };
 
 /** `mount` is a container's old mount of `volume`, and `afterwards` are all its new mounts. */
 export function changedDataPaths(
@@ -57,48 +54,72 @@ export function changedDataPaths(
   const kept = afterwards.filter((other) => other.claims[0] === claims[0]);
   if (!kept[0]) return [];
   const { namespace = '' } = workload.metadata;
-  const writesTo = (name = '') => timeline.effectsOn({ apiVersion: 'v1', kind: 'ConfigMap', name, namespace });
-  const oldData: ConfigData = (name) => objectAt(writesTo(name)[0]?.effect.before, 'data');
-  const nextData: ConfigData = (name) => objectAt(writesTo(name).at(-1)?.effect.after, 'data');
-  const old = settingsOf(mount.container, oldData, namespace);
-  const next = settingsOf(kept[0].container, nextData, namespace);
-  const isMountPoint = (path: string, mounts: Mount[]) => mounts.some((one) => asFolder(path) === `${one.path}/`);
-  const foldersIn = (settings: typeof old, mounts: Mount[]) =>
-    new Set([...settings.values()].flatMap((path) => mounts.flatMap((one) => folderAt(path, one) ?? [])));
-  const [oldFolders, nextFolders] = [foldersIn(old, [mount]), foldersIn(next, kept)];
+  const writesTo = (kind: string, name: string) => timeline.effectsOn({ apiVersion: 'v1', kind, name, namespace });
+  const old = textsGivenTo(volume.workload, mount.container, (...ref) => writesTo(...ref)[0]?.effect.before);
+  const next = textsGivenTo(workload, kept[0].container, (...ref) => writesTo(...ref).at(-1)?.effect.after);
+  if (old.length === next.length && old.every((one, at) => isSame(one, next[at]))) return [];
 
-  function leadsElsewhere(name: string, from?: string, to?: string): boolean {
-    const was = folderAt(from, mount);
-    const will = kept.flatMap((one) => folderAt(to, one) ?? []);
-    if (from && to) return was !== undefined && from !== to && !to.includes('$(') && !will.includes(was);
-    if ((old.has(name) && next.has(name)) || !NAMES_DATA_FOLDER.test(name)) return false;
-    // Charts mount a claim where the image looks by default, and a renamed setting still names the same folder.
-    if (from) return was !== undefined && !isMountPoint(from, [mount]) && !nextFolders.has(was);
-    if (!to?.startsWith('/') || isMountPoint(to, afterwards) || will.some((one) => oldFolders.has(one))) return false;
-    return will.length > 0 || !afterwards.some((other) => folderAt(to, other));
+  const moves = movesBetween(old.flatMap(pathsIn), next.flatMap(pathsIn), mount, kept, afterwards);
+  return moves.map(({ from, to, isGuess }) => {
+    const named = (isGuess ? from : (to ?? from)) as GivenPath;
+    const shown = (one: GivenPath | undefined, vaguely: string) =>
+      !one ? 'its default' : one.source.secret || (isGuess && one === to) ? vaguely : one.path;
+    const facts = { name: named.label, claims, from: shown(from, 'one folder'), to: shown(to, 'another') };
+    return riskOf(DATA_PATH_CHANGED, workload, facts);
+  });
+}
+
+/** The surest moves come first. `kept` are those of the `afterwards` mounts that show the claim of `mount`. */
+function movesBetween(old: GivenPath[], next: GivenPath[], mount: Mount, kept: Mount[], afterwards: Mount[]): Move[] {
+  const foldersOf = ({ path }: GivenPath, mounts = kept) => mounts.flatMap((one) => folderAt(path, one) ?? []);
+  const isMountPoint = ({ path }: GivenPath, mounts: Mount[]) =>
+    mounts.some((one) => asFolder(path) === `${one.path}/`);
+  const isOffTheClaim = (one: GivenPath) => /^\/\w/.test(one.path) && foldersOf(one).length === 0 && !isTransient(one);
+  const [oldEntries, oldKeys] = [new Set(old.map(entryOf)), new Set(old.map(plainKey))];
+  const oldSettings = new Set(old.map(settingOf));
+  const added = next.filter((one) => !oldEntries.has(entryOf(one)));
+  const [nextEntries, nextPaths] = [new Set(next.map(entryOf)), new Set(next.map(({ path }) => asFolder(path)))];
+  const oldFolders = new Set(old.flatMap((one) => foldersOf(one, [mount])));
+  const reachedBy = new Set(next.flatMap((one) => foldersOf(one).map((folder) => `${settingOf(one)} ${folder}`)));
+  const reached = new Set(next.flatMap((one) => foldersOf(one)));
+  const replacements = groupBy(added, settingOf);
+  const overrides = indexBy(
+    added.filter((one) => one.source.form !== 'file' && !oldSettings.has(settingOf(one)) && isOffTheClaim(one)),
+    plainKey,
+  );
+  // A path with an extension is a program or its configuration.
+  const newFolders = indexBy(
+    added.filter((one) => isOffTheClaim(one) && !/\.\w+$/.test(one.path)),
+    placeOf,
+  );
+  const mayHaveMovedOutOfSight = added.some(({ source }) => source.text === undefined && source.form === 'file');
+
+  function moveOf(from: GivenPath): Move[] {
+    const [was] = foldersOf(from, [mount]);
+    if (!was || isTransient(from)) return [];
+    const override = from.source.form === 'file' && overrides.get(plainKey(from));
+    if (override) return [{ from, to: override }];
+    // A mount that moves from under a path is reported by `changed-mounts.ts`.
+    if (nextEntries.has(entryOf(from)) || reachedBy.has(`${settingOf(from)} ${was}`)) return [];
+    const [to] = replacements.get(settingOf(from)) ?? [];
+    if (to) return isTransient(to) || (isUnknown(to) && !isOffTheClaim(to)) ? [] : [{ from, to }];
+    // A renamed setting still names the same folder.
+    if (reached.has(was) || nextPaths.has(asFolder(from.path)) || /[$*]/.test(from.path)) return [];
+    if (mayHaveMovedOutOfSight) return [];
+    // Charts mount a claim where the image looks by default.
+    if (!isMountPoint(from, [mount])) return [{ from }];
+    const guess = newFolders.get(placeOf(from));
+    return guess ? [{ from, to: guess, isGuess: true }] : [];
   }
 
-  const changed = [...new Set([...old.keys(), ...next.keys()])]
-    .map((name) => ({ name, from: old.get(name), to: next.get(name) }))
-    .filter(({ name, from, to }) => leadsElsewhere(name, from, to));
+  function leavesTheDefault(to: GivenPath): boolean {
+    if (!NAMES_DATA_FOLDER.test(to.key) || oldKeys.has(plainKey(to)) || !to.path.startsWith('/')) return false;
+    const will = foldersOf(to);
+    if (isMountPoint(to, afterwards) || will.some((folder) => oldFolders.has(folder))) return false;
+    return will.length > 0 || foldersOf(to, afterwards).length === 0;
+  }
 
-  const isOffTheClaim = (path = '') => path.startsWith('/') && !kept.some((one) => folderAt(path, one));
-  const added = indexBy(
-    [...next.keys()].filter((name) => !old.has(name) && isOffTheClaim(next.get(name))),
-    plainName,
-  );
-  const nextFiles = filesOf(workload, kept[0].container, nextData);
-  const movedFromFiles = [...filesOf(volume.workload, mount.container, oldData)].flatMap(([file, text]) => {
-    if (added.size === 0 && text === nextFiles.get(file)) return [];
-    const nextSettings = settingsInFile(nextFiles.get(file) ?? '');
-    return [...settingsInFile(text)].flatMap(([key, values]) => {
-      const onClaim = values.filter((path) => folderAt(path, mount));
-      const override = added.get(plainName(key));
-      const [were, are] = [new Set(values), new Set(override ? [next.get(override)] : nextSettings.get(key))];
-      const from = onClaim.find((path) => !are.has(path));
-      const to = [...are].find((path) => path && !were.has(path) && isOffTheClaim(path) && !isTransient(key, path));
-      return from && to ? { name: override ?? `${key} in ${file}`, from, to } : [];
-    });
-  });
-  return [...changed, ...movedFromFiles].map((change) => riskOf(DATA_PATH_CHANGED, workload, { ...change, claims }));
+  const moves: Move[] = [...old.flatMap(moveOf), ...added.filter(leavesTheDefault).map((to) => ({ to }))];
+  const isSure = ({ from, to, isGuess }: Move) => Number(from !== undefined && to !== undefined && !isGuess);
+  return moves.sort((a, b) => isSure(b) - isSure(a));
 }

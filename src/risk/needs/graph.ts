@@ -51,12 +51,20 @@ const WEBHOOKS = kindsIn(
 export const BINDINGS: KindRef[] = [ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS];
 const ROLES = { apiVersion: ROLE_BINDINGS.apiVersion, kind: 'Role' };
 const CLUSTER_ROLES = { ...ROLES, kind: 'ClusterRole' };
+const SCALED_KINDS = kindsIn('apps/v1', 'Deployment', 'StatefulSet');
+const AUTOSCALERS = [
+  ...kindsIn('autoscaling/v1', 'HorizontalPodAutoscaler'),
+  ...kindsIn('autoscaling.k8s.io/v1', 'VerticalPodAutoscaler'),
+  ...kindsIn('keda.sh/v1alpha1', 'ScaledObject'),
+];
+
+type Edge = [users: KindRef[], needed: KindRef, ...paths: string[]];
 
 /**
  * Where objects name others, outside a pod's spec: by a name, or by `{ name, namespace, kind }`. A path goes through
  * every element of a list.
  */
-const EDGES: [users: KindRef[], needed: KindRef, ...paths: string[]][] = [
+const EDGES: Edge[] = [
   [WEBHOOKS, SERVICES, 'webhooks.clientConfig.service'],
   [kindsIn('apiregistration.k8s.io/v1', 'APIService'), SERVICES, 'spec.service'],
   [[CRDS], SERVICES, 'spec.conversion.webhook.clientConfig.service'],
@@ -72,15 +80,24 @@ const EDGES: [users: KindRef[], needed: KindRef, ...paths: string[]][] = [
   [BINDINGS, SERVICE_ACCOUNTS, 'subjects'],
   [[ROLE_BINDINGS], ROLES, 'roleRef'],
   [BINDINGS, CLUSTER_ROLES, 'roleRef'],
+  ...SCALED_KINDS.map((kind): Edge => [AUTOSCALERS, kind, 'spec.scaleTargetRef', 'spec.targetRef']),
 ];
 
 const isOfKind = (object: KindRef, kind: KindRef) => object.kind === kind.kind && groupKind(object) === groupKind(kind);
+
+function refersToKind(reference: Json, to: KindRef): boolean {
+  if (!SCALED_KINDS.includes(to)) return (own(reference, 'kind') ?? to.kind) === to.kind;
+  const [apiVersion = to.apiVersion, kind = 'Deployment'] = ['apiVersion', 'kind'].map((key) =>
+    stringAt(reference, key),
+  );
+  return isOfKind({ apiVersion, kind }, to);
+}
 
 function edgesFrom(user: KubeObject): { needed: ObjectRef; port?: Json }[] {
   return EDGES.filter(([users]) => users.some((kind) => isOfKind(user, kind))).flatMap(([, to, ...paths]) =>
     paths
       .flatMap((path) => valuesAlong(user, path))
-      .filter((reference) => (own(reference, 'kind') ?? to.kind) === to.kind)
+      .filter((reference) => refersToKind(reference, to))
       .map((reference) => ({
         needed: {
           apiVersion: to.apiVersion,

@@ -100,7 +100,9 @@ function absentPorts(context: RuleContext): Risk[] {
   });
 }
 
-/** An Ingress, route or webhook that is in service, and is pointed at an object that does not exist. */
+const MUST_EXIST = ['Service', 'Secret', 'IngressClass', 'Deployment', 'StatefulSet'];
+
+/** An Ingress, route, webhook or autoscaler that is in service, and is pointed at an object that does not exist. */
 function danglingReferences(context: RuleContext): Risk[] {
   const requested = once(() => new Set(context.timeline.written().flatMap(secretsRequestedBy)));
   return context.effects.flatMap((effect) => {
@@ -109,7 +111,7 @@ function danglingReferences(context: RuleContext): Risk[] {
     const known = new Set(namedBy(before).map(identityOfRef));
     const isIssued = Object.keys(after.metadata.annotations ?? {}).some((key) => /cert-manager|tls-acme/.test(key));
     const absent = namedBy(after).filter((ref) => {
-      if (known.has(identityOfRef(ref)) || !['Service', 'Secret', 'IngressClass'].includes(ref.kind)) return false;
+      if (known.has(identityOfRef(ref)) || !MUST_EXIST.includes(ref.kind)) return false;
       // Some controllers go by a class's name alone, so its absence tells only where the old class exists.
       const isOldClass = (old: ObjectRef) => old.kind === ref.kind && context.surroundings.get(old).found;
       if (ref.kind === 'IngressClass' && !namedBy(before).some(isOldClass)) return false;

@@ -56,18 +56,19 @@ const RESTRICTED_ON_LINUX: Check[] = [
   ],
 ];
 
+export const securityContextOf = (pod: Json | undefined, container: Json) => ({
+  ...objectAt(pod, 'securityContext'),
+  ...objectAt(container, 'securityContext'),
+});
+
 /** What `level` demands, and the pods of the workload do not meet. */
 export function unmetStandards(workload: KubeObject, level: string | undefined): string[] {
   if (level !== 'baseline' && level !== 'restricted') return [];
   const pod = podSpecOf(workload);
   const stricter = [...RESTRICTED, ...(dig(pod, 'os', 'name') === 'windows' ? [] : RESTRICTED_ON_LINUX)];
-  const contextOf = (container: Json) => ({
-    ...objectAt(pod, 'securityContext'),
-    ...objectAt(container, 'securityContext'),
-  });
   return [...BASELINE, ...(level === 'restricted' ? stricter : [])]
     .filter(([, isBroken]) =>
-      containersOf(workload).some((container) => isBroken(contextOf(container), pod, container)),
+      containersOf(workload).some((container) => isBroken(securityContextOf(pod, container), pod, container)),
     )
     .map(([demand]) => `enforces the Pod Security level ${level}, which ${demand}`);
 }

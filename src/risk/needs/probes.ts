@@ -17,12 +17,14 @@ const PORT_UNDECLARED: Cause<{ container: string; ports: string[] }> = {
   remedy: () => 'point the probe at one of its ports',
 };
 
-const declaredBy = (container: Json | undefined) =>
+export const declaredBy = (container: Json | undefined) =>
   ['ports.name', 'ports.containerPort'].flatMap((path) => valuesAlong(container, path));
 
+export const probedIn = (container: Json | undefined) =>
+  unique(PROBED_PORTS.flatMap((path) => valuesAlong(container, path)));
+
 function undeclaredIn(container: Json | undefined): Json[] {
-  const probed = unique(PROBED_PORTS.flatMap((path) => valuesAlong(container, path)));
-  return probed.filter((port) => !declaredBy(container).includes(port));
+  return probedIn(container).filter((port) => !declaredBy(container).includes(port));
 }
 
 export function findLostProbePorts({ effects, timeline }: RuleContext): Risk[] {

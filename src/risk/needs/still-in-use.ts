@@ -1,17 +1,17 @@
 // Finds objects that stay, and depend on something that the plan deletes.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { type JsonObject, jsonEqual } from '../../core/json.ts';
+import { type JsonObject, jsonEqual, stringAt } from '../../core/json.ts';
 import { isClaim, isClaimOfStatefulSet } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
 import { hasPods, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { RuleContext } from '../rule-context.ts';
+import { perPlan, type RuleContext } from '../rule-context.ts';
 import { joinAnswers } from '../surroundings.ts';
 import {
   afterThePlan,
@@ -158,7 +158,9 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
       return related.length > 0 ? riskOf(STILL_NEEDED, object, { related, keys: related.flatMap(lost) }) : [];
     }),
     ...gone.flatMap((object) => {
-      const related = usersOf(object).filter((user) => !podSpecOf(user));
+      // An autoscaler that an operator has made follows its owner.
+      const follows = ({ metadata }: KubeObject) => podSpecOf(object) && metadata.ownerReferences?.length;
+      const related = usersOf(object).filter((user) => !podSpecOf(user) && !follows(user));
       const cause = groupKind(object) === 'Service' ? SERVICE_STILL_CALLED : STILL_NAMED;
       return related.length > 0 ? riskOf(cause, object, { related }) : [];
     }),
@@ -170,6 +172,21 @@ function dropsKeys(effect: Effect): boolean {
   const isConfig = ['Secret', 'ConfigMap'].includes(groupKind(effect.object)) && !isPassingHook(effect);
   return isConfig && changesIn(effect).some(({ change, path }) => change === 'removed' && path[0] !== 'metadata');
 }
+
+const servicesWithEndpoints = perPlan(
+  ({ timeline }) =>
+    new Set(
+      timeline.written().flatMap((object) => {
+        const name = object.kind === 'Endpoints' ? object.metadata.name : labelOf(object, 'kubernetes.io/service-name');
+        return name ? `${object.metadata.namespace}/${name}` : [];
+      }),
+    ),
+);
+
+/** Whether a Service needs no pods: it is an ExternalName, or the plan writes its endpoints. */
+const leadsElsewhere = ({ metadata, spec }: KubeObject, context: RuleContext) =>
+  stringAt(spec, 'type') === 'ExternalName' ||
+  servicesWithEndpoints(context).has(`${metadata.namespace}/${metadata.name}`);
 
 function servicesWithoutPods(context: RuleContext): Risk[] {
   const { surroundings, timeline, cascade } = context;
@@ -194,7 +211,7 @@ function servicesWithoutPods(context: RuleContext): Risk[] {
     .flatMap((live) => {
       const service = afterThePlan(live, context);
       const related = service ? former(live).filter(hasPods) : [];
-      if (!service || related.length === 0 || Object.keys(selectorOf(service)).length === 0) return [];
+      if (!service || related.length === 0 || leadsElsewhere(service, context)) return [];
       if (writtenBehind(context)(service).some((workload) => hasPods(workload) || isBehind(live, workload))) return [];
       const { found, unread } = liveBackends(context)(service);
       // A pod of a workload that the plan rewrites is on its way out.

@@ -1,7 +1,7 @@
 // Finds a Service that comes to lead to a port which its pods do not declare, whichever of the two is written.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy } from '../../core/collections.ts';
-import { jsonEqual, valuesAlong } from '../../core/json.ts';
+import { jsonEqual, listAt, own, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, refOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
@@ -11,6 +11,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { ROLLING_KINDS, workloadsIn } from './graph.ts';
+import { declaredBy, probedIn } from './probes.ts';
 import { selectorOf, workloadsBehind } from './selected-pods.ts';
 
 const TARGET_UNDECLARED: Cause<{ ports: string[]; related: KubeObject[] }> = {
@@ -21,11 +22,13 @@ const TARGET_UNDECLARED: Cause<{ ports: string[]; related: KubeObject[] }> = {
 };
 
 const isService = (object: KubeObject) => groupKind(object) === 'Service';
-const targetsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.targetPort');
-const portsOf = (workloads: KubeObject[]) =>
-  workloads
-    .flatMap(containersOf)
-    .flatMap((container) => ['ports.name', 'ports.containerPort'].flatMap((path) => valuesAlong(container, path)));
+/** Without a `targetPort`, a port leads to its own number. */
+const targetsOf = ({ spec }: KubeObject) =>
+  listAt(spec, 'ports').flatMap((port) => valuesAlong(port, own(port, 'targetPort') ? 'targetPort' : 'port'));
+const portsOf = (workloads: KubeObject[]) => workloads.flatMap(containersOf).flatMap(declaredBy);
+/** The probes of a container that declares no port tell where it listens. */
+const probedPortsOf = (workloads: KubeObject[]) =>
+  workloads.flatMap(containersOf).flatMap((container) => (declaredBy(container).length > 0 ? [] : probedIn(container)));
 
 export function findUndeclaredTargets(context: RuleContext): Risk[] {
   const { effects, timeline, surroundings } = context;
@@ -45,7 +48,7 @@ export function findUndeclaredTargets(context: RuleContext): Risk[] {
       const written = timeline.atTheEnd(service);
       if (!written) return [];
       const related = next(written);
-      const ports = undeclaredTargets(service, written, portsOf(old(service)), portsOf(related));
+      const ports = undeclaredTargets(service, written, old(service), related);
       return ports.length > 0 ? riskOf(TARGET_UNDECLARED, service, { ports, related }) : [];
     });
   });
@@ -61,15 +64,21 @@ function movesPorts(effect: Effect, { timeline }: RuleContext): boolean {
   return portsOf([before]).some((port) => !kept.includes(port));
 }
 
-type Ports = ReturnType<typeof portsOf>;
-
-/** Pods need not declare their ports, so this holds only for a Service whose every target was declared until now. */
-function undeclaredTargets(before: KubeObject, after: KubeObject, declared: Ports, offered: Ports): string[] {
+/** Pods need not declare their ports, so this holds only for a Service whose every target was known until now. */
+function undeclaredTargets(before: KubeObject, after: KubeObject, old: KubeObject[], next: KubeObject[]): string[] {
+  const probed = probedPortsOf(old);
+  const [declared, offered] = [
+    [...portsOf(old), ...probed],
+    [...portsOf(next), ...probedPortsOf(next)],
+  ];
   const [known, wanted] = [targetsOf(before), targetsOf(after)];
   if (offered.length === 0 || known.length < wanted.length || !known.every((port) => declared.includes(port)))
     return [];
-  // `interfaces.ts` reports a name that the pods drop.
+  // `interfaces.ts` reports a name that the pods drop. A probe may move to a port of its own.
   return wanted
-    .filter((port) => !offered.includes(port) && !(typeof port === 'string' && known.includes(port)))
+    .filter(
+      (port) =>
+        !offered.includes(port) && !((typeof port === 'string' || probed.includes(port)) && known.includes(port)),
+    )
     .map(String);
 }
