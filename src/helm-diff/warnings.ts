@@ -13,17 +13,14 @@ import { driftedHooks } from './three-way.ts';
 
 const MOST_PATHS_NAMED = 5;
 
-const LEADS: Partial<Record<SummaryId, string>> = {
-  failure: 'the upgrade will fail',
-  'data-loss': 'data will be lost',
-};
+export const isWarnedOf = (id: SummaryId) => id === 'failure' || id === 'data-loss';
 
 export async function upgradeWarnings(
   upgrade: Upgrade,
   risks: RiskResult<SummaryId>[],
   failOn?: SummaryId[],
 ): Promise<string[]> {
-  const grave = risks.filter(({ id }) => LEADS[id]);
+  const grave = risks.filter(({ id }) => isWarnedOf(id));
   return [
     ...(await unservedKinds(upgrade)),
     ...grave.map((risk) => warningOf(risk, upgrade.request.namespace)),
@@ -44,8 +41,12 @@ function forcingAdvice({ targets }: Upgrade, failOn: SummaryId[] = []): string[]
     : [];
 }
 
-function warningOf({ id, object, message }: RiskResult<SummaryId>, namespace: string): string {
-  return `${LEADS[id] ?? id}: ${riskLine({ object, message }, namespace)}`;
+export function warningOf({ id, object, message }: RiskResult<SummaryId>, namespace: string, run = 'upgrade'): string {
+  const leads: Partial<Record<SummaryId, string>> = {
+    failure: `the ${run} will fail`,
+    'data-loss': 'data will be lost',
+  };
+  return `${leads[id] ?? id}: ${riskLine({ object, message }, namespace)}`;
 }
 
 /** What `--fail-on` stops at. */

@@ -57,6 +57,8 @@ const READ = [
     { context: undefined, output: 'diff' },
     { HELM_DIFF_OUTPUT_CONTEXT: 'all', HELM_DIFF_OUTPUT: 'x' },
   ],
+  ['rollback web 1', { failOn: ['data-loss'] }, { HELM_DIFF_FAIL_ON: 'data-loss' }],
+  ['version', { operands: [] }, { HELM_DIFF_FAIL_ON: 'data-loss' }],
   ['version', { command: 'version' }, { HELM_DIFF_OUTPUT: 'json' }],
   [
     'upgrade --timeout 5m web chart --wait --description=x --set a=1',
@@ -88,6 +90,11 @@ const REFUSED = {
 };
 for (const [line, message] of Object.entries(REFUSED))
   test(`refuses ${line}`, () => assert.throws(() => parse(line.split(' ')), message));
+
+test('a comparison that cannot honour HELM_DIFF_FAIL_ON refuses it', () => {
+  for (const line of ['revision web 1', 'release a b', 'local a b'])
+    assert.throws(() => parse(line.split(' '), { HELM_DIFF_FAIL_ON: 'data-loss' }), /HELM_DIFF_FAIL_ON is set/);
+});
 
 test('a flag means the same wherever it stands, and in each of its spellings', () => {
   const value = fc.oneof(fc.string({ minLength: 1 }), fc.constantFrom('upgrade', 'local', '--', '--install', '-h'));

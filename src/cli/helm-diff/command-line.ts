@@ -5,7 +5,7 @@ import { UserError } from '../../core/errors.ts';
 import type { CommandLine, TypedFlag } from '../arguments.ts';
 import { ancestry, effectiveCommand, findOption, normalizeArguments, readCommandLine } from '../arguments.ts';
 import type { Host } from '../host.ts';
-import { flagsFromVariables } from './flags.ts';
+import { failOnIn, flagsFromVariables } from './flags.ts';
 
 const HELP = ['--help', '-h'];
 
@@ -19,6 +19,11 @@ export function readHelmDiffLine(args: string[], program: Command, host: Host, e
   const compares = findOwnOption(effectiveCommand(line.command), '--output');
   const implied = compares && words.length > 0 ? flagsFromVariables(env, isUpgrade(line)) : [];
   const wantsHelp = line.flags.some(({ name }) => HELP.includes(name));
+  const command = effectiveCommand(line.command);
+  if (compares && !wantsHelp && failOnIn(env) && !findOwnOption(command, '--fail-on'))
+    throw new UserError(
+      `HELM_DIFF_FAIL_ON is set, but "${command.name()}" foresees no risks; unset it here, or use "upgrade" or "rollback"`,
+    );
   const normalized = normalizeArguments([...(wantsHelp ? [] : implied), ...words], program, host);
   // helm-diff lets a typed --no-color win, wherever it stands.
   const isPlain = line.flags.some(({ name }) => name === '--no-color');

@@ -114,6 +114,8 @@ export function helmsOwnOptions(): Option[] {
   return [...shown, new Option('--debug', 'log each request, and show stack traces')];
 }
 
+export const failOnIn = (env: NodeJS.ProcessEnv) => env.HELM_DIFF_FAIL_ON?.replaceAll(' ', '') || undefined;
+
 /** The flags that the variables stand for. Typed flags come later, and so win. A value that makes no sense is passed over. */
 export function flagsFromVariables(env: NodeJS.ProcessEnv, isUpgrade: boolean): string[] {
   const { HELM_DIFF_COLOR: colour = '', HELM_DIFF_OUTPUT: output, HELM_DIFF_OUTPUT_CONTEXT: context } = env;
@@ -125,7 +127,7 @@ export function flagsFromVariables(env: NodeJS.ProcessEnv, isUpgrade: boolean): 
     ),
     ...flag('context', isUpgrade && LINE_COUNT.test(context ?? '') && context),
     // HELM_DIFF_FAIL_ON is the exception: a misspelt id is an error, or the guard would silently be off.
-    ...flag('fail-on', (isUpgrade && env.HELM_DIFF_FAIL_ON?.replaceAll(' ', '')) || undefined),
+    ...flag('fail-on', failOnIn(env)),
     ...flag('three-way-merge', isUpgrade && env.HELM_DIFF_THREE_WAY_MERGE === 'true'),
   ];
 }

@@ -7,6 +7,7 @@ import { AFTER_INSTALL, HELM_DIFF, HELM_DIFF_VERSION, STAND_IN } from '../../hel
 import { betweenRecords, betweenReleases } from '../../helm-diff/records.ts';
 import { printChanges } from '../../report/helm-diff/changes.ts';
 import { DIFF_PLUGIN_HOST } from '../commands/helm-diff.ts';
+import { failOnOption } from '../flags/chart.ts';
 import { positiveInteger } from '../flags/common.ts';
 import { configureHelp, showFirst } from '../help.ts';
 import type { Host } from '../host.ts';
@@ -14,7 +15,7 @@ import { Invocation } from '../invocation.ts';
 import { readHelmDiffLine } from './command-line.ts';
 import type { RenderFlags, UpgradeFlags, ViewFlags } from './flags.ts';
 import { helmsOwnOptions, renderOptions, upgradeOptions, viewOptions } from './flags.ts';
-import { compareOffline, compareWithChart } from './subcommands.ts';
+import { compareOffline, compareWithChart, contextOf } from './subcommands.ts';
 
 const COMMON_FLAGS = [
   '--values',
@@ -51,7 +52,7 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
       if (flags.output === 'template' && process.env.HELM_DIFF_TPL)
         throw new UserError('HELM_DIFF_TPL names a Go template, which this program cannot run; use --output json');
       masker.showSecrets = Boolean(flags.showSecrets || flags.showSecretsDecoded);
-      finish(invocation, await compare(command.args as [string, string], flags, command), flags);
+      finish(invocation, await compare(command.args as [string, string], flags, command), flags, command);
     });
   }
   const revision = (name: string) => new Argument(name).argParser(positiveInteger);
@@ -75,14 +76,17 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
     ([name], _flags, { processedArgs: [, one, other] }) =>
       betweenRecords(invocation.snapshot(), name, other < one ? [other, one] : [one, other]),
   );
-  addComparison(
+  addComparison<ViewFlags & Pick<UpgradeFlags, 'failOn'>>(
     program
       .command('rollback')
       .description('the newest revision against the one that a rollback would go to')
       .argument('<release>')
       .addArgument(revision('<revision>')),
-    [],
-    ([name, number]) => betweenRecords(invocation.snapshot(), name, [undefined, Number(number)]),
+    [failOnOption()],
+    async ([name, number], { failOn }) => {
+      const { compareRollback } = await import('../../helm-diff/rollback.ts');
+      return compareRollback(await contextOf(invocation, {}), name, Number(number), failOn);
+    },
   );
   addComparison(
     program
@@ -113,7 +117,12 @@ export function buildHelmDiffProgram(invocation: Invocation, isPlugin: boolean):
   return program;
 }
 
-function finish(invocation: Invocation, { stops = [], ...found }: GuardedChanges, flags: ViewFlags): void {
+function finish(
+  invocation: Invocation,
+  { stops = [], ...found }: GuardedChanges,
+  flags: ViewFlags,
+  command: Command,
+): void {
   const hasChanges = printChanges(invocation.terminal, found, {
     output: flags.output,
     masker: invocation.masker,
@@ -125,7 +134,7 @@ function finish(invocation: Invocation, { stops = [], ...found }: GuardedChanges
     hiddenLines: flags.suppressOutputLineRegex ?? [],
   });
   // Only an error stops `helmfile apply`.
-  if (stops.length > 0) throw new UserError(`--fail-on stops this upgrade: ${stops.join('; ')}`);
+  if (stops.length > 0) throw new UserError(`--fail-on stops this ${command.name()}: ${stops.join('; ')}`);
   invocation.exitCode = hasChanges && flags.detailedExitcode ? 2 : 0;
 }
 

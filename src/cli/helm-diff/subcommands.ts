@@ -52,7 +52,7 @@ export async function compareWithChart(
   return compareGuardedUpgrade(context, { ...(await request()), ...declared }, failOn);
 }
 
-async function contextOf(invocation: Invocation, flags: PolicyFlags): Promise<UpgradeContext> {
+export async function contextOf(invocation: Invocation, flags: PolicyFlags): Promise<UpgradeContext> {
   const snapshot = invocation.snapshot();
   return { snapshot, helm: await invocation.helm(snapshot.cluster), policy: await policyOf(invocation, flags) };
 }
