@@ -8,6 +8,7 @@ import { privateFolder } from '../../core/private-folder.ts';
 import { findOnPath, runProgram } from '../../core/program.ts';
 import { truncated } from '../../core/text.ts';
 import type { Masker } from '../../secrets/masker.ts';
+import { learnWrittenSecrets } from '../written-secrets.ts';
 
 const LONGEST_ERROR = 600;
 const oneForEachCore = pLimit(availableParallelism());
@@ -38,12 +39,14 @@ export function kustomize({ files, folder, fetches }: BuildInput, masker: Masker
     const { code, stdout, stderr } = await runProgram(program, [command, join(root, folder)], { env });
     await copy.remove();
     if (code === 0) return stdout;
+    learnWrittenSecrets(new Set(files.keys()), (path) => String(files.get(path)), masker);
     const said = stderr
       .slice(Math.max(0, stderr.search(/^error: /im)))
       .replace(/^error: /i, '')
-      .replaceAll(root + sep, '')
-      .replace(/\s+/g, ' ');
-    throw new UserError(`kustomize says: ${truncated(masker.text(said.trim()), LONGEST_ERROR)}`);
+      .replaceAll(root + sep, '');
+    // A secret may span lines, and kustomize folds long ones.
+    const shown = masker.text(masker.failure(said).replace(/\s+/g, ' ').trim());
+    throw new UserError(`kustomize says: ${truncated(shown, LONGEST_ERROR)}`);
   });
 }
 
