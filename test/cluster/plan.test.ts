@@ -104,6 +104,10 @@ describe('plan', { concurrency: 3 }, () => {
         withFile({ resources: ['../loop'] }, { 'loop/kustomization.yaml': { resources: ['../web'] } }),
         /cycle: web > loop > web/,
       ],
+      [
+        withFile({ secretGenerator: [{ name: 's', literals: ['A=top-secret-1', 'DEBUG'] }] }),
+        /literal sources \(not shown\): invalid literal source/,
+      ],
       [generating(outside), /outside the checkout/],
       [generating(`${'../'.repeat(9)}${outside}`), /outside the checkout/],
       [generating('../link'), /link does not exist/],
@@ -359,6 +363,10 @@ describe('plan', { concurrency: 3 }, () => {
       change: (files, { namespace }) =>
         Object.assign(files, {
           'web/space.yaml': { apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${namespace}-data` } },
+          'cluster/spaces.yaml': kustomization('spaces', './spaces', {}, { namespace }),
+          'spaces/kept.yaml': { ...configMap('kept'), metadata: { name: 'kept', namespace } },
+          'spaces/shared.yaml': { apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${namespace}-shared` } },
+          'cluster/shared.yaml': { apiVersion: 'v1', kind: 'Namespace', metadata: { name: `${namespace}-shared` } },
         }),
     });
     await scene.kubectl(
@@ -375,6 +383,10 @@ describe('plan', { concurrency: 3 }, () => {
       text,
       /data-loss +Namespace\/\S+-data: Kustomization\/\S+\/web no longer has it, .* set by hand; .*\n.*prune: disabled in Git/,
     );
+    for (const name of ['spaces', 'cluster']) {
+      const dropped = run((files) => delete files[`${name}/shared.yaml`], '--fail-on', 'data-loss');
+      assert.match(await exitsWith(1, dropped), /data-loss +Namespace\/\S+-shared: .* has it too/);
+    }
   });
 
   test('the plain objects of a Kustomization are judged', async () => {

@@ -68,6 +68,38 @@ test('a HelmRelease is at risk wherever a Kustomization above it may be pruned',
   }
 });
 
+test('any Kustomization that lists an object may prune it, whichever has its labels on it today', () => {
+  const root = ['root', 'one', 'two'];
+  const rows = [
+    [{ root, one: ['web'], two: ['web'] }, {}, 'stays', undefined],
+    [{ root, one: [], two: ['web'] }, {}, 'stays', /one no longer has it, and may prune .* though .*two has it too/],
+    [{ root: ['root', 'two'], two: ['web'] }, {}, 'stays', /one is deleted, and may prune/],
+    [{ root, one: [], two: ['web'] }, { one: { prune: false } }, 'stays', undefined],
+    [{ root, one: [], two: [] }, { one: { prune: false } }, 'deleted', /two no longer has it$/],
+  ];
+  // The first that lists it has the labels.
+  for (const today of [
+    { root, one: ['web'], two: ['web'] },
+    { root, two: ['web'], one: ['web'] },
+  ])
+    for (const [index, [next, specs, state, why]] of rows.entries()) {
+      const { merge, web } = mergeFrom(today, next, specs);
+      assert.equal(merge.fateOf(web).state, state, `row ${index}`);
+      assert.match(merge.whyAtRisk(web) ?? '', why ?? /^$/, `row ${index}`);
+    }
+  const [today, next] = [
+    { root, two: ['web'], one: ['web'] },
+    { root, one: [], two: ['web'] },
+  ];
+  for (const spec of [{ suspend: true }, { kubeConfig: { secretRef: { name: 'far' } } }]) {
+    const { merge, web } = mergeFrom(today, next, { one: spec });
+    assert.equal(merge.whyAtRisk(web), undefined, 'it cannot write its labels here');
+  }
+  const { merge, web } = mergeFrom(today, next);
+  const marked = withMetadata(web, { annotations: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' } });
+  assert.match(merge.whyAtRisk(marked), /may remove the prune mark that another one wrote/);
+});
+
 test('a protection on a live object counts only if Flux leaves it there', () => {
   const root = kustomization('root', './', {}, { namespace });
   const { edits } = new LiveFlux(undefined, [root], ['lens']);

@@ -73,10 +73,13 @@ export async function beyondReleases(
       ({ live, why }): FluxWrite => ({
         effects: [{ action: 'delete', object: live, before: live }],
         why,
-        pruned: merge.coming.has(identityOf(live)) ? 'for-a-moment' : 'for-good',
+        pruned: merge.comesBack(live) ? 'for-a-moment' : 'for-good',
         isInput: live.kind !== 'Namespace' && merge.live.wasLookedUp(referenceTo(live)),
         isSuperseded: isSuperseded(live),
-        remedy: 'to keep it, annotate it with kustomize.toolkit.fluxcd.io/prune: disabled in Git, and merge that first',
+        remedy:
+          merge.live.holdersOf(live).length > 1
+            ? 'to keep it, let the Kustomizations drop it while they have prune: false'
+            : 'to keep it, annotate it with kustomize.toolkit.fluxcd.io/prune: disabled in Git, and merge that first',
       }),
     );
   const missing = await missingPrerequisites(snapshot, merge, [...applied, ...arriving], await releases);

@@ -4,7 +4,7 @@ import type { Observed } from '../../cluster/live-objects.ts';
 import { CONFIG_MAPS, NAMESPACES, type Resource, SECRETS } from '../../cluster/resource.ts';
 import { type Change, findChanges } from '../../compare/changes.ts';
 import { managersOf } from '../../compare/managed-fields.ts';
-import { cached, groupBy, indexBy, once } from '../../core/collections.ts';
+import { cached, groupBy, indexBy, once, unique } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { dig, listAt, stringAt } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
@@ -30,6 +30,7 @@ import {
   isSkipped,
   keyOfObject,
   type ObjectLookup,
+  specOf,
 } from './objects.ts';
 
 /** A cluster has many objects of these kinds, so they are read by name and not listed. */
@@ -73,6 +74,27 @@ export class LiveFlux {
   appliedBy(kustomization: string): KubeObject[] {
     return this.byApplier.get(kustomization) ?? [];
   }
+
+  /**
+   * The Kustomizations that may prune a live object. Each prunes only what has its labels, but every run of one that
+   * lists the object writes its own, so today's labels rule none of them out.
+   */
+  holdersOf(live: KubeObject): KubeObject[] {
+    const labelled = this.objects.get(applierOf(live) ?? '');
+    const others = (this.byListed().get(identityOf(live)) ?? []).map(({ holder }) => holder);
+    const isListed = labelled && inventoryOf(labelled)?.has(identityOf(live)) !== false;
+    return unique([...(isListed ? [labelled] : []), ...others]);
+  }
+
+  private readonly byListed = once(() => {
+    const running = this.ofKind('Kustomization').filter(
+      (each) => !specOf(each).kubeConfig && !this.edits.staysSuspended(each),
+    );
+    const entries = running.flatMap((holder) =>
+      [...(inventoryOf(holder)?.keys() ?? [])].map((identity) => ({ identity, holder })),
+    );
+    return groupBy(entries, ({ identity }) => identity);
+  });
 
   readonly lookup: ObjectLookup = async (reference) => {
     const { kind, namespace, name } = reference;

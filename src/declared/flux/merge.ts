@@ -2,8 +2,8 @@
 import { once } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import { identityOf, identityOfRef, type KubeObject, nameOf, type ObjectRef, refOf } from '../../manifest/object.ts';
-import { changesByApply, inventoryOf, isFluxInput, type LiveFlux } from './live.ts';
-import { applierOf, fluxName, hasSwitch, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
+import { changesByApply, isFluxInput, type LiveFlux } from './live.ts';
+import { applierOf, fluxName, hasSwitch, isNotApplied, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
 
 /** An object that a Kustomization builds. */
 export interface Declaration {
@@ -43,6 +43,10 @@ export interface EarlyBuild {
 
 /** What becomes of a live object that nothing applies. `dropped`: the merge takes it out of Git, and yet it stays. */
 export type ObjectFate = { state: 'stays' | 'undecided' } | { state: 'deleted' | 'dropped' | 'unknown'; why: string };
+
+/** Where several Kustomizations hold an object, the first of these fates is its last. */
+const PREVAILING: ObjectFate['state'][] = ['stays', 'unknown', 'undecided', 'deleted', 'dropped'];
+const PRUNE_MARK = 'kustomize.toolkit.fluxcd.io/prune';
 
 export class Merge {
   readonly live: LiveFlux;
@@ -108,29 +112,49 @@ export class Merge {
   readonly generators = once(() => this.ofKind('ArtifactGenerator'));
 
   fateOf(live: KubeObject, trail: KubeObject[] = []): ObjectFate {
-    const key = keyOfObject(live);
-    return this.applied(key) ? { state: 'stays' } : this.fateUnderApplier(live, trail);
+    if (this.applied(keyOfObject(live))) return { state: 'stays' };
+    const fates = this.live.holdersOf(live).map((holder) => this.fateUnder(holder, live, trail));
+    return PREVAILING.flatMap((state) => fates.filter((fate) => fate.state === state))[0] ?? { state: 'stays' };
   }
 
   /**
-   * Why a live object of any kind may be deleted, if only for a moment: the Kustomization that loses it, or loses one
-   * above it, can prune before the one that gains it has applied.
+   * Why a live object of any kind may be deleted, if only for a moment: a Kustomization that loses it, or loses one
+   * above it, can prune before the one that gains or keeps it has applied.
    */
   whyAtRisk(live: KubeObject, trail: KubeObject[] = []): string | undefined {
-    const fate = this.fateUnderApplier(live);
+    return this.live
+      .holdersOf(live)
+      .map((holder) => this.whyAtRiskUnder(holder, live, trail))
+      .find(Boolean);
+  }
+
+  private whyAtRiskUnder(holder: KubeObject, live: KubeObject, trail: KubeObject[]): string | undefined {
+    const fate = this.fateUnder(holder, live);
     if (fate.state === 'deleted') {
-      const taker = this.nextApplierOf(live);
-      if (!taker) return fate.why;
-      return `${fate.why}, and may prune ${keyOfObject(live)} before ${taker} takes it over; turn off prune there in Git, and merge that first`;
+      const [keeper, taker] = [this.keeperOf(live), this.nextApplierOf(live)];
+      if (!keeper && !taker) return fate.why;
+      const race = keeper
+        ? `though ${keeper} has it too, since it belongs to whichever ran last`
+        : `before ${taker} takes it over`;
+      return `${fate.why}, and may prune ${keyOfObject(live)} ${race}; turn off prune there in Git, and merge that first`;
     }
-    const applier = this.live.objects.get(applierOf(live) ?? '');
-    if (!applier || trail.includes(live) || !isListedBy(applier, live) || this.live.edits.optsOutOfPruning(live))
-      return undefined;
+    if (trail.includes(live) || this.isSparedBy(holder, live)) return undefined;
     const early = this.earlyBuilds
-      .get(keyOfObject(applier))
+      .get(keyOfObject(holder))
       ?.find((build) => this.live.edits.prunes(build.kustomization) && !buildContains(build, refOf(live)));
     if (early) return `in a race, Flux may first apply ${early.race}, which prunes ${keyOfObject(live)}`;
-    return this.live.edits.deletesItsObjects(applier) ? this.whyAtRisk(applier, [...trail, live]) : undefined;
+    return this.live.edits.deletesItsObjects(holder) ? this.whyAtRisk(holder, [...trail, live]) : undefined;
+  }
+
+  /** Whether a Kustomization applies the object again, should another one prune it. */
+  comesBack(live: KubeObject): boolean {
+    return this.coming.has(identityOf(live)) || (this.live.holdersOf(live).length > 1 && Boolean(this.keeperOf(live)));
+  }
+
+  /** A Kustomization that has the object both today and after the merge. */
+  private keeperOf(live: KubeObject): string | undefined {
+    const keeper = this.live.holdersOf(live).find((holder) => this.fateUnder(holder, live).state === 'stays');
+    return keeper && keyOfObject(keeper);
   }
 
   private nextApplierOf(live: KubeObject): string | undefined {
@@ -139,17 +163,28 @@ export class Merge {
     return [...this.outcomes].find(([, outcome]) => buildContains(outcome, refOf(live)))?.[0];
   }
 
-  /** What the Kustomization that applied `live` does with it, whether or not another one takes it over. */
-  private fateUnderApplier(live: KubeObject, trail: KubeObject[] = []): ObjectFate {
-    const name = applierOf(live) ?? '';
-    const applier = this.live.objects.get(name);
-    if (!applier || trail.includes(live)) return { state: 'stays' };
+  /** All Kustomizations write as one manager, so the run of one removes a prune mark that only another has in Git. */
+  private isSparedBy(holder: KubeObject, live: KubeObject): boolean {
+    const { edits } = this.live;
+    const outlastsRun = () =>
+      isNotApplied(live, false) ||
+      ['labels', 'annotations'].some((part) => edits.survivesApply(live, ['metadata', part, PRUNE_MARK]));
+    return edits.optsOutOfPruning(live) && (applierOf(live) === keyOfObject(holder) || outlastsRun());
+  }
+
+  /** What a Kustomization that holds `live` does with it, whether or not another one applies it too. */
+  private fateUnder(applier: KubeObject, live: KubeObject, trail: KubeObject[] = []): ObjectFate {
+    const name = keyOfObject(applier);
+    if (trail.includes(live)) return { state: 'stays' };
     const outcome = this.outcomes.get(name);
     if (outcome?.state === 'failed') return { state: 'unknown', why: `${name} could not be built: ${outcome.why}` };
-    if (!isListedBy(applier, live) || buildContains(outcome, refOf(live))) return { state: 'stays' };
-    const inVain = hasSwitch(live, 'prune', 'disabled') ? ', and Flux removes a prune mark that was set by hand' : '';
+    if (buildContains(outcome, refOf(live))) return { state: 'stays' };
+    const undoing = this.live.edits.optsOutOfPruning(live)
+      ? ', and its next run may remove the prune mark that another one wrote'
+      : ', and Flux removes a prune mark that was set by hand';
+    const inVain = hasSwitch(live, 'prune', 'disabled') ? undoing : '';
     const pruned = (why: string): ObjectFate =>
-      this.live.edits.optsOutOfPruning(live)
+      this.isSparedBy(applier, live)
         ? { state: 'dropped', why: `${why}, but it is marked as not to be pruned` }
         : { state: 'deleted', why: why + inVain };
     switch (outcome?.state) {
@@ -173,8 +208,6 @@ export class Merge {
       : { state: 'dropped', why: `${name} is deleted, but leaves what it applied` };
   }
 }
-
-const isListedBy = (applier: KubeObject, live: KubeObject) => inventoryOf(applier)?.has(identityOf(live)) !== false;
 
 /** The object as a build has it. kustomize gives a namespace even to cluster-scoped kinds that it does not know. */
 export function builtAs(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): KubeObject | undefined {

@@ -1,5 +1,6 @@
 // Leaves in a cluster what Flux would have, for tests and benchmarks whose subject is not Flux's own behaviour.
 import pLimit from 'p-limit';
+import { cached } from '../../../src/core/collections.ts';
 import { withMetadata } from '../../../src/declared/flux/build.ts';
 import { withMarks } from '../../../src/manifest/marks.ts';
 import { parseManifest } from '../../../src/manifest/parse.ts';
@@ -24,12 +25,15 @@ export async function playFlux(scene, { host }, files, chart) {
   const revision = `main@sha1:${checkout.commit()}`;
   await scene.create(fluxObject('GitRepository', 'checkout', { url, ref: { branch: 'main' } }));
   await scene.create(fluxObject('HelmRepository', 'charts', { url: `http://${host}` }));
-  const renders = new Map();
+  const [renders, namespaces] = [new Map(), new Map()];
 
   async function apply(object, by) {
     const labels = by && { 'kustomize.toolkit.fluxcd.io/name': by, 'kustomize.toolkit.fluxcd.io/namespace': namespace };
     const status = object.kind === 'Kustomization' ? await reconcile(object) : undefined;
-    await few(() => scene.create({ ...withMetadata(object, { labels }), status }, 'kustomize-controller'));
+    const create = () =>
+      few(() => scene.create({ ...withMetadata(object, { labels }), status }, 'kustomize-controller'));
+    // Two Kustomizations may have one Namespace.
+    await (object.kind === 'Namespace' ? cached(namespaces, object.metadata.name, create) : create());
     if (object.kind === 'HelmRelease') await install(object);
   }
 
