@@ -45,6 +45,7 @@ const LONG_NAMES: Record<string, string> = {
   '-f': '--values',
   '-i': '--install',
   '-l': '--labels',
+  '-n': '--namespace',
   '-o': '--output',
   '-a': '--api-versions',
   '-C': '--context',
@@ -61,6 +62,11 @@ function argumentsIn(entries: Json[]): Argument[] {
     if (!name) return [];
     return { name: LONG_NAMES[name] ?? name, value: attached ?? (next?.startsWith('-') ? undefined : next) };
   });
+}
+
+/** The value of a flag in `args`. helmfile puts those last, so they win over its own. */
+export function sharedArgument(defaults: Json | undefined, flag: string): string | undefined {
+  return argumentsIn(listAt(defaults, 'args')).findLast(({ name }) => name === flag)?.value;
 }
 
 export function syncSettingsOf(release: Json | undefined, defaults: Json | undefined): SyncSettings {

@@ -1,30 +1,42 @@
 // What `helmfile apply` will do. Only helmfile's call of the diff plugin has all of a release's inputs, so we run
 // `helmfile diff` with this program as the plugin, and collect an answer from each call.
 import { statSync } from 'node:fs';
-import { basename, dirname, join, relative, resolve } from 'node:path';
-import { groupBy, unique } from '../core/collections.ts';
-import { fileFailure, isUserError, orUserError, UserError } from '../core/errors.ts';
-import { type JsonObject, listAt, own, parseJson, stringAt } from '../core/json.ts';
+import { basename, dirname, join } from 'node:path';
+import { unless } from '../cluster/api-error.ts';
+import type { ContextResult } from '../compare/result.ts';
+import { cached, groupBy, once, unique } from '../core/collections.ts';
+import { fileFailure, ifPossible, isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
+import type { JsonObject } from '../core/json.ts';
 import { runProgram } from '../core/program.ts';
 import { truncated } from '../core/text.ts';
 import { helmProgram } from '../helm/helm.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import { parseDocuments } from '../manifest/yaml/documents.ts';
 import type { UpgradeContext } from '../preview/model.ts';
 import { previewUninstall } from '../preview/uninstall.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { findReleases } from '../release/find.ts';
 import { isInstalled } from '../release/model.ts';
-import { syncSettingsOf } from './helmfile-args.ts';
-import { secretsOfRelease, secretValueTest } from './helmfile-secrets.ts';
-import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from './model.ts';
-import { freedAmong, type Needing } from './needs.ts';
+import type { Masker } from '../secrets/masker.ts';
+import { Checkout } from './checkout.ts';
+import { evidenceIn, withDataLeftBehind } from './helmfile-moves.ts';
+import {
+  type DeclaredRelease,
+  declaredReleases,
+  entriesIn,
+  environmentsIn,
+  type HelmDefaults,
+} from './helmfile-releases.ts';
+import { secretValueTest } from './helmfile-secrets.ts';
+import { type PlannedRelease, type PlanResult, plannedRelease, planResult, type UndeclaredRelease } from './model.ts';
+import { freedAmong } from './needs.ts';
 import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
 import { withSharedObjects } from './shared-objects.ts';
 import { withDiffSuppressed } from './suppressed.ts';
 import { undeclaredReleases } from './undeclared.ts';
+import { learnWrittenSecrets } from './written-secrets.ts';
 
 const STATE_NAMES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d'];
+const LIST = ['list', '--skip-charts', '--output=json'];
 const LONGEST_ERROR = 600;
 
 export interface HelmfileOptions {
@@ -35,12 +47,6 @@ export interface HelmfileOptions {
   /** Our own flags, to be handed on to each call of the plugin. */
   settings: object;
   contextFor(kubeContext: string): Promise<UpgradeContext>;
-}
-
-interface DeclaredRelease extends HelmfileRelease, Needing {
-  isWanted: boolean;
-  suppressesDiff: boolean;
-  selector: string;
 }
 
 /** The state file that `path` is, or holds. */
@@ -56,17 +62,37 @@ export async function planHelmfile(
   options: HelmfileOptions,
 ): Promise<PlanResult> {
   const { cluster, masker } = context.snapshot;
-  const [listed, built, found] = await Promise.all([
-    runHelmfile(context, state, ['list', '--skip-charts', '--output=json'], options),
-    runHelmfile(context, state, ['build'], options),
-    orUserError(findReleases(cluster, {})),
-  ]);
-  const declared = declaredReleases(listed, built, cluster.connection, state, options.environment);
+  const { environment = process.env.HELMFILE_ENVIRONMENT || 'default', env } = options;
+  const learnSecrets = once(() => learnSecretsAround(state, masker));
+  const run = (args: string[], given: HelmfileOptions) => runHelmfile(state, args, given, masker, learnSecrets);
+  const [listed, built] = await Promise.all([run(LIST, options), run(['build'], options)]);
+  const opened = new Map<string, Promise<UpgradeContext>>();
+  const contextFor = (name: string) => cached(opened, name, () => options.contextFor(name));
+  const helm: HelmDefaults = {
+    context: options.kubeContext || env.HELM_KUBECONTEXT || cluster.connection.context,
+    // A context that cannot be opened makes its releases `unchecked` later.
+    namespaceIn: async (name) =>
+      env.HELM_NAMESPACE ||
+      (await unless(isUserError, contextFor(name)))?.snapshot.cluster.connection.namespace ||
+      'default',
+  };
+  const all = await declaredReleases(listed, built, helm, state, environment);
+  const declared = all.filter(({ isEnabled }) => isEnabled);
+  const byContext =
+    declared.length > 0 ? groupBy(declared, ({ kubeContext }) => kubeContext) : new Map([[helm.context, []]]);
+  const searching = startEarly(
+    Promise.all(
+      [...byContext].map(async ([name, releases]) => {
+        const its = await unless(isUserError, contextFor(name));
+        return { name, its, others: its ? await othersIn(its, releases) : [] };
+      }),
+    ),
+  );
   // helmfile's errors may quote a secret variable.
   for (const release of declared) secretValueTest(release, masker);
   const removals = new Map<DeclaredRelease, Removal>();
   for (const release of declared.filter(({ isWanted }) => !isWanted)) {
-    const found = await orUserError(options.contextFor(release.kubeContext).then((its) => removal(release, its)));
+    const found = await orUserError(contextFor(release.kubeContext).then((its) => removal(release, its)));
     removals.set(
       release,
       isUserError(found) ? { planned: plannedRelease(release, 'unchecked', found.message) } : found,
@@ -82,7 +108,7 @@ export async function planHelmfile(
       })),
     );
     const args = [...(only ? [`--selector=${only.selector}`] : []), 'diff'];
-    const ran = await orUserError(runHelmfile(context, state, args, { ...options, env: { ...options.env, ...env } }));
+    const ran = await orUserError(run(args, { ...options, env: { ...options.env, ...env } }));
     return { answers: answers(), failure: isUserError(ran) ? ran : undefined };
   }
   const first = await diff();
@@ -114,16 +140,37 @@ export async function planHelmfile(
     planned.push(freed.length > 0 ? resultOf(release, await diff(release, freed)) : result);
   }
 
-  const { releases, gaps } = isUserError(found) ? { releases: [], gaps: [found.message] } : found;
-  for (const gap of gaps) context.snapshot.log.warn(`the list of undeclared releases is incomplete: ${gap}`);
-  const here = new Set(planned.filter((release) => release.context === cluster.connection.context).map(releaseLabel));
-  const undeclared = await undeclaredReleases(releases.filter((release) => !here.has(releaseLabel(release))));
+  const searched = await searching;
+  const [environments, lists] = [environmentsIn(built), new Map<string, Promise<JsonObject[]>>()];
+  environments.delete(environment);
+  const evidence = evidenceIn(state, {
+    all,
+    environments,
+    list: (other) =>
+      cached(lists, other, async () =>
+        entriesIn((await unless(isUserError, run(LIST, { ...options, environment: other }))) ?? ''),
+      ),
+  });
+  const undeclared: UndeclaredRelease[] = [];
+  for (const { name, its, others } of searched) {
+    for (const release of await undeclaredReleases(others))
+      undeclared.push(searched.length > 1 ? { context: name, ...release } : release);
+    const here = evidence(name, await helm.namespaceIn(name));
+    for (const [index, release] of planned.entries())
+      if (its && declared[index]?.kubeContext === name)
+        planned[index] = await withDataLeftBehind(its, release, others, here);
+  }
   const isExplained = planned.some(({ action }) => action === 'unchecked');
+  if (isExplained) await learnSecrets();
   const judged = withSharedObjects(planned, (_, index) => declared[index]?.sync.apply.takeOwnership === true);
   const shown = judged.map((release, index) =>
     declared[index]?.suppressesDiff ? withDiffSuppressed(release) : release,
   );
-  return planResult(shown, undeclared, failure && !isExplained ? [failure.message] : [], masker);
+  const { result, ...plan } = planResult(shown, undeclared, failure && !isExplained ? [failure.message] : [], masker);
+  const contexts = searched.map(
+    ({ name, its }): ContextResult => ({ name, status: its && !plan.errors ? 'read' : 'partial' }),
+  );
+  return { result, contexts, ...plan };
 }
 
 type Removal = Pick<HelmfileRelease, 'deleted'> & { planned: PlannedRelease };
@@ -143,63 +190,28 @@ async function removal(declared: DeclaredRelease, context: UpgradeContext): Prom
   };
 }
 
-/** For the files of a `helmfile.d`, helmfile puts the working directory in front of a path that is absolute already. */
-function sourceOf(document: string, state: string): string | undefined {
-  const source = /^# +Source: (.*)/m.exec(document)?.[1];
-  const doubled = join(process.cwd(), resolve(state));
-  return source?.startsWith(doubled) ? resolve(state) + source.slice(doubled.length) : source;
+/** The releases in one context that this run does not declare. */
+async function othersIn(context: UpgradeContext, declared: DeclaredRelease[]) {
+  const found = await orUserError(findReleases(context.snapshot.cluster, {}));
+  const { releases, gaps } = isUserError(found) ? { releases: [], gaps: [found.message] } : found;
+  for (const gap of gaps) context.snapshot.log.warn(`the list of undeclared releases is incomplete: ${gap}`);
+  const labels = new Set(declared.map(releaseLabel));
+  return releases.filter((release) => !labels.has(releaseLabel(release)));
 }
 
-/** `helmfile list` says which releases count, and `helmfile build` where they are declared. */
-function declaredReleases(
-  listed: string,
-  built: string,
-  connection: { namespace: string; context: string },
+/** helmfile runs kustomize and Helm on whatever a release names, and hands on their errors. */
+async function learnSecretsAround(state: string, masker: Masker): Promise<void> {
+  const checkout = await Checkout.around(dirname(state));
+  learnWrittenSecrets(ifPossible(checkout.files) ?? new Set(), (file) => String(checkout.read(file)), masker);
+}
+
+async function runHelmfile(
   state: string,
-  environment = process.env.HELMFILE_ENVIRONMENT || 'default',
-): DeclaredRelease[] {
-  const written = parseDocuments(built).flatMap(({ value, text }) => {
-    const source = sourceOf(text, state);
-    return listAt(value, 'releases').map((release) => ({
-      release,
-      defaults: own(value, 'helmDefaults'),
-      isPrepared: [listAt(release, 'needs'), listAt(release, 'hooks'), listAt(value, 'hooks')].flat().length > 0,
-      secrets: secretsOfRelease(release, value, source ?? state, state),
-      file: source && relative(dirname(state), source),
-      kubeContext:
-        stringAt(release, 'kubeContext') ||
-        stringAt(value, 'environments', environment, 'kubeContext') ||
-        stringAt(value, 'helmDefaults', 'kubeContext'),
-    }));
-  });
-  const entries = listAt(parseJson(listed.trim() || '[]')) as JsonObject[];
-  return entries
-    .filter(({ enabled }) => enabled)
-    .map(({ name, namespace, installed }) => {
-      const isIt = ({ release }: (typeof written)[number]) =>
-        own(release, 'name') === name && (own(release, 'namespace') ?? namespace) === namespace;
-      const [{ release, defaults, file, kubeContext, secrets, isPrepared } = {}] = written.some(isIt)
-        ? written.splice(written.findIndex(isIt), 1)
-        : [];
-      const sync = syncSettingsOf(release, defaults);
-      return {
-        name: String(name),
-        namespace: String(namespace || connection.namespace),
-        isWanted: installed === true,
-        suppressesDiff: own(release, 'suppressDiff') === true,
-        selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
-        file,
-        kubeContext: kubeContext || connection.context,
-        sync,
-        needs: listAt(release, 'needs').map(String),
-        mayGetNamespace: isPrepared === true || sync.createsNamespace,
-        secretVariables: [],
-        ...secrets,
-      };
-    });
-}
-
-async function runHelmfile({ snapshot }: UpgradeContext, state: string, args: string[], options: HelmfileOptions) {
+  args: string[],
+  options: HelmfileOptions,
+  masker: Masker,
+  learnSecrets: () => Promise<void>,
+) {
   const { environment, kubeContext, env } = options;
   const flags = Object.entries({ file: state, environment, 'kube-context': kubeContext, 'helm-binary': helmProgram() });
   const given = flags.flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
@@ -209,6 +221,7 @@ async function runHelmfile({ snapshot }: UpgradeContext, state: string, args: st
     throw new UserError(`cannot run helmfile: ${fileFailure(error)}; put it on the PATH`, { cause: error });
   });
   if (code === 0) return stdout;
+  await learnSecrets();
   // Around the cause, helmfile prints whole command lines, which may hold values.
   const causes = unique(
     stderr.match(/(?<=^\s*Error: ).*/gm) ?? [
@@ -218,5 +231,7 @@ async function runHelmfile({ snapshot }: UpgradeContext, state: string, args: st
         .findLast((line) => /^in |^err/.test(line)) ?? stderr.trim(),
     ],
   );
-  throw new UserError(`helmfile says: ${truncated(snapshot.masker.text(causes.join('; ')), LONGEST_ERROR)}`);
+  throw new UserError(
+    `helmfile says: ${truncated(causes.map((cause) => masker.failure(cause)).join('; '), LONGEST_ERROR)}`,
+  );
 }

@@ -30,6 +30,8 @@ export interface PlannedRelease extends ReleaseResult {
 }
 
 export interface UndeclaredRelease extends ReleaseName {
+  /** The kube context, where the plan reads several. */
+  context?: string;
   reason: string;
 }
 

@@ -24,6 +24,8 @@ export interface PlanRequest {
   environment?: string;
   /** The connection flags, which helmfile and its calls of Helm must follow. */
   connection: ConnectionOptions;
+  /** Absent where the namespace of `connection` is only that of the current context. */
+  chosenNamespace?: string;
   /** The flags that are handed on to each of helmfile's calls of the plugin `diff`. */
   pluginSettings: object;
   /** For the releases that a helmfile puts into another context. */
@@ -37,7 +39,7 @@ export async function planFolder(context: UpgradeContext, request: PlanRequest):
   if (environment !== undefined && !state)
     throw new UserError(`--environment is for a helmfile, and ${folder} is taken as a Flux checkout`);
   const found = await (state ? ofHelmfile(context, state, request) : ofFlux(context, request));
-  const located = inContext(found, context.snapshot.cluster.connection.context);
+  const located = found.contexts ? found : inContext(found, context.snapshot.cluster.connection.context);
   return { ...found, ...withIdleRules(located, context.policy) } as PlanResult;
 }
 
@@ -54,7 +56,7 @@ async function ofHelmfile(context: UpgradeContext, state: string, request: PlanR
   const { asDiffPlugin } = await import('../helm-diff/setup.ts');
   return planHelmfile(context, resolve(state), {
     environment,
-    env: { ...(await environmentFor(connection, cluster)), ...(await asDiffPlugin()) },
+    env: { ...(await environmentFor(request, cluster)), ...(await asDiffPlugin()) },
     kubeContext: connection.context,
     settings: request.pluginSettings,
     contextFor: async (name) => (name === cluster.connection.context ? context : request.contextFor(name)),
@@ -73,7 +75,10 @@ async function refuseIfAlsoFlux({ snapshot }: UpgradeContext, folder: string, st
 }
 
 /** A helmfile may name other contexts, so it gets the user's own kubeconfig, unless flags have changed the identity. */
-async function environmentFor(connection: ConnectionOptions, cluster: Cluster): Promise<NodeJS.ProcessEnv> {
+async function environmentFor(
+  { connection, chosenNamespace }: PlanRequest,
+  cluster: Cluster,
+): Promise<NodeJS.ProcessEnv> {
   const {
     kubeconfig,
     context: _context,
@@ -86,6 +91,7 @@ async function environmentFor(connection: ConnectionOptions, cluster: Cluster): 
   return {
     ...process.env,
     ...(kubeconfig && { KUBECONFIG: resolve(kubeconfig) }),
-    ...(namespace && { HELM_NAMESPACE: namespace }),
+    // Helm gives a plugin the current context's namespace, which would hold for the helmfile's other contexts too.
+    ...(namespace && { HELM_NAMESPACE: chosenNamespace }),
   };
 }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { stringify } from 'yaml';
-import { helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
+import { helmDiffIn, helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
 import { chartWith, fileWith, folderWith, namesIn, newScene } from '../support/lab.ts';
 import { configMap, customKind, secret } from '../support/objects.ts';
 import { exitsWith } from '../support/plugins.ts';
@@ -90,6 +90,48 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     assert.match(await exitsWith(1, apply({ HELM_DIFF_FAIL_ON: 'dataloss' })), /Choose from/);
     assert.deepEqual(await namesIn(scene, 'pvc'), ['persistentvolumeclaim/web']);
     await exitsWith(0, apply({}, '--diff-args=--fail-on=failure'));
+  });
+
+  test('a rollback that deletes a claim is warned of, and --fail-on stops it', async () => {
+    const scene = await newScene({ helm: 4 });
+    const chart = chartWith([configMap(), CLAIM]);
+    await scene.helm('install', 'web', chart);
+    await scene.helm('upgrade', 'web', chart, '--set', 'claim=true');
+    const rollback = (ids) => helmDiffIn(scene)(['rollback', 'web', '1'], { env: { HELM_DIFF_FAIL_ON: ids } });
+    assert.match(await exitsWith(1, rollback('data-loss')), /stops this rollback: data will be lost: Pers\w+\/web/);
+    assert.match(await exitsWith(0, rollback('')), /warning: data will be lost/);
+  });
+
+  test('plan names the data that a move to another namespace leaves behind, unless the old release is declared', async () => {
+    const scene = await newScene({ helm: 4 });
+    const [chart, name] = [chartWith(CLAIM), `db-${scene.namespace}`];
+    await scene.helm('install', name, chart, '--set', 'claim=true');
+    const [old, moved] = [scene.namespace, `${scene.namespace}-new`].map((namespace) => ({
+      name,
+      namespace,
+      chart,
+      values: [{ claim: true }],
+    }));
+    const state = (...releases) => stringify({ helmDefaults: { skipDeps: true }, releases });
+    async function leftBy(files) {
+      const { json, output } = await scene.runJson(['plan', folderWith(files)], {
+        env: { PATH: pathWithHelmfile(scene) },
+      });
+      const { attention } = json.releases.find(({ action }) => action === 'install')?.upgrade ?? assert.fail(output);
+      return attention.map(({ id, object }) => `${id} ${object.namespace}/${object.name}`);
+    }
+    const byEnvironment = state({ ...old, namespace: '{{ .Values.home }}' });
+    const environments = {
+      default: { values: [{ home: moved.namespace }] },
+      live: { values: [{ home: old.namespace }] },
+    };
+    const plans = [
+      { 'helmfile.yaml': state(moved) },
+      { 'helmfile.yaml': state(moved, old) },
+      { 'helmfile.yaml': state(moved), 'live/helmfile.yaml': state(old) },
+      { 'helmfile.yaml.gotmpl': `${stringify({ environments })}---\n${byEnvironment}` },
+    ];
+    assert.deepEqual(await Promise.all(plans.map(leftBy)), [[`data-loss ${old.namespace}/${name}`], [], [], []]);
   });
 
   test('a hook or an undo that deletes a claim is seen, whatever the diff is told', async () => {
@@ -246,24 +288,32 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     ]);
   });
 
-  test("plan looks for a release that is to go in the context of helmfile's environment", async () => {
+  test("plan looks for a release that is to go in the context of helmfile's environment, and in that one's namespace", async () => {
     const scene = await newScene({ helm: 4 });
     const chart = chartWith(configMap());
     await scene.helm('install', 'web', chart);
     const config = JSON.parse(readFileSync(scene.env.KUBECONFIG, 'utf8'));
-    config.contexts.push({ ...config.contexts[0], name: 'production' });
+    const [current] = config.contexts;
+    config.contexts.push({ name: 'production', context: { ...current.context, namespace: scene.namespace } });
+    current.context.namespace = 'elsewhere';
     const parts = [
       { environments: { production: { kubeContext: 'production' } } },
-      { releases: [{ name: 'web', namespace: scene.namespace, chart, installed: false }] },
+      {
+        releases: [
+          { name: 'web', chart, installed: false },
+          { name: 'new', chart },
+        ],
+      },
     ];
     const env = { PATH: pathWithHelmfile(scene), KUBECONFIG: fileWith(JSON.stringify(config)) };
     const folder = folderWith({ 'helmfile.yaml': parts.map((part) => stringify(part)).join('---\n') });
     const { json, output } = await scene.runJson(['plan', folder, '-e', 'production'], { env });
     assert.deepEqual(
-      json.releases.map(({ action, context }) => [action, context]),
-      [['uninstall', 'production']],
+      json.releases.map(({ action, context, namespace }) => [action, context, namespace]),
+      ['uninstall', 'install'].map((action) => [action, 'production', scene.namespace]),
       output,
     );
+    assert.deepEqual(json.contexts, [{ name: 'production', status: 'read' }]);
   });
 
   for (const helm of [3, 4]) {

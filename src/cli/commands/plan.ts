@@ -80,6 +80,7 @@ async function runPlan(invocation: Invocation, folder: string, flags: PlanFlags)
     allowRemoteBases,
     environment,
     connection: invocation.connectionOptions,
+    chosenNamespace: invocation.chosenNamespace,
     pluginSettings: { ignore, ignoreFile, trustManager, strict, showSecrets: invocation.masker.showSecrets },
     contextFor: (name) => contextIn(invocation.connectTo(name)),
   });

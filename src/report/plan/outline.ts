@@ -61,18 +61,23 @@ export function planSummary({ releases, attention, plainObjects, errors = [] }: 
   ].join('; ');
 }
 
+const contextCell = ({ contexts = [] }: PlanResult, text = '') => (contexts.length > 1 ? [text] : []);
+
 /** The table of actions. An unchanged release with no notes gets no row, unless `--full` is given. */
-export function actionRows({ releases }: PlanResult, { full }: ReportOptions): string[][] {
-  const rows = releases
+export function actionRows(plan: PlanResult, { full }: ReportOptions): string[][] {
+  const rows = plan.releases
     .filter(({ action, reason, notes = [] }) => full || action !== 'none' || reason !== UNCHANGED || notes.length > 0)
     .toSorted((a, b) => Number(a.pending ?? false) - Number(b.pending ?? false))
-    .map(({ name, namespace, action, pending, reason }) => [
+    .map(({ context, name, namespace, action, pending, reason }) => [
+      ...contextCell(plan, context),
       name,
       namespace,
       pending ? `${action} (pending)` : action,
       reason,
     ]);
-  return rows.length > 0 ? [['Release', 'Namespace', 'Action', 'Reason'], ...rows] : [];
+  return rows.length > 0
+    ? [[...contextCell(plan, 'Context'), 'Release', 'Namespace', 'Action', 'Reason'], ...rows]
+    : [];
 }
 
 /** Worst first. */
@@ -186,9 +191,14 @@ function withoutRepeatedFields(releases: PlannedRelease[], options: ReportOption
 export const undeclaredTitle = ({ undeclared, errors }: PlanResult) =>
   `${plural(undeclared.length, 'release')} that this checkout does not declare${errors ? ', as far as it could be built' : ''}`;
 
-export function undeclaredRows({ undeclared }: PlanResult): string[][] {
+export function undeclaredRows(plan: PlanResult): string[][] {
   return [
-    ['Release', 'Namespace', 'Origin'],
-    ...undeclared.map(({ name, namespace, reason }) => [name, namespace, reason]),
+    [...contextCell(plan, 'Context'), 'Release', 'Namespace', 'Origin'],
+    ...plan.undeclared.map(({ context, name, namespace, reason }) => [
+      ...contextCell(plan, context),
+      name,
+      namespace,
+      reason,
+    ]),
   ];
 }

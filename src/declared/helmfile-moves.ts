@@ -1,0 +1,144 @@
+// helmfile forgets a release whose namespace or name changes: it installs an empty one, and the old one keeps the data.
+import { realpathSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { unless } from '../cluster/api-error.ts';
+import { CLAIMS } from '../cluster/resource.ts';
+import { SUMMARY_IDS } from '../compare/result.ts';
+import { indexBy, once } from '../core/collections.ts';
+import { ifPossible, isUserError, orUserError } from '../core/errors.ts';
+import { type JsonObject, stringAt, stringifyJson } from '../core/json.ts';
+import { claimPrefixesOf } from '../manifest/kinds.ts';
+import { releaseLabel } from '../manifest/marks.ts';
+import { identityOf, identityOfRef, type ObjectRef, refOf } from '../manifest/object.ts';
+import type { UpgradeContext } from '../preview/model.ts';
+import { previewUninstall } from '../preview/uninstall.ts';
+import { deployerOf } from '../release/deployers.ts';
+import { readHelm3Json } from '../release/helm3-codec.ts';
+import { currentRecord, isInstalled, type Release } from '../release/model.ts';
+import { decodeRecord } from '../release/revision.ts';
+import { Checkout } from './checkout.ts';
+import type { DeclaredRelease } from './helmfile-releases.ts';
+import type { PlannedRelease } from './model.ts';
+
+/** What a checkout tells of a release that this run of helmfile does not declare. */
+interface Evidence {
+  /** Whether Git has had that name. */
+  wasCommitted(name: string): Promise<boolean>;
+  /** The environment or the file that declares it. */
+  declarerOf(release: Release): Promise<string | undefined>;
+}
+
+interface Declarations {
+  /** Also those that a `condition` turns off. */
+  all: DeclaredRelease[];
+  /** The other environments, with their contexts. */
+  environments: Map<string, string | undefined>;
+  list(environment: string): Promise<JsonObject[]>;
+}
+
+const STATE_FILE = /(^|\/)helmfile(\.d\/)?[^/]*\.ya?ml(\.gotmpl)?$/;
+
+const wordsIn = (text: string) => new Set(text.match(/[a-z\d]+(?:[.-]+[a-z\d]+)*/g));
+
+/** Asks Git and the other environments only once an install looks like a move. */
+export function evidenceIn(
+  state: string,
+  { all, environments, list }: Declarations,
+): (kubeContext: string, defaultNamespace: string) => Evidence {
+  const checkout = once(() => Checkout.around(dirname(state)));
+  const otherStates = once(async () => {
+    const files = await checkout();
+    const own = new Set(
+      [state, ...all.map(({ file = '' }) => resolve(dirname(state), file))].map((path) =>
+        ifPossible(() => realpathSync(path)),
+      ),
+    );
+    return [...(ifPossible(files.files) ?? [])]
+      .filter((file) => STATE_FILE.test(file) && !own.has(join(files.root, file)))
+      .map((file) => ({ file, words: wordsIn(String(ifPossible(() => files.read(file)) ?? '')) }));
+  });
+  return (kubeContext, defaultNamespace) => ({
+    wasCommitted: async (name) => (await (await checkout()).committedAmong([`name: ${name}`])).length > 0,
+    async declarerOf({ name, namespace }) {
+      const disabled = all.find(
+        (each) => each.kubeContext === kubeContext && each.name === name && each.namespace === namespace,
+      );
+      if (disabled) return disabled.file ?? 'the helmfile';
+      for (const [environment, its] of environments) {
+        const entries = (its || kubeContext) === kubeContext ? await list(environment) : [];
+        if (
+          entries.some(
+            (entry) => entry.installed && entry.name === name && (entry.namespace || defaultNamespace) === namespace,
+          )
+        )
+          return `the environment ${environment}`;
+      }
+      return (await otherStates()).find(({ words }) => words.has(name) && words.has(namespace))?.file;
+    },
+  });
+}
+
+/** `undeclared` are the other releases in the cluster of `planned`. */
+export async function withDataLeftBehind(
+  context: UpgradeContext,
+  planned: PlannedRelease,
+  undeclared: Release[],
+  evidence: Evidence,
+): Promise<PlannedRelease> {
+  const { action, upgrade } = planned;
+  if (action !== 'install' || !upgrade) return planned;
+  const [attention, notes] = [[...upgrade.attention], [...(planned.notes ?? [])]];
+  for (const old of undeclared) {
+    if (!(await unless(isUserError, mayBecome(old, planned, evidence)))) continue;
+    const [label, declarer] = [releaseLabel(old), await evidence.declarerOf(old)];
+    if (declarer) {
+      notes.push(`it starts without the data of ${label}, which ${declarer} declares`);
+      continue;
+    }
+    const data = await orUserError(dataOf(context, old));
+    if (isUserError(data)) {
+      const reason = `it takes the place of ${label}, whose data cannot be read: ${data.message}`;
+      return { ...planned, action: 'unchecked', result: 'incomplete', reason, error: reason };
+    }
+    const used = wordsIn(old.namespace === planned.namespace ? stringifyJson(upgrade.objects) : '');
+    notes.push(`helmfile leaves ${label}, of the same chart, installed and undeclared`);
+    for (const object of data.filter(({ name }) => !used.has(name)))
+      attention.push({
+        id: 'data-loss',
+        object,
+        message: `it stays behind with ${label}, which is no longer declared, and the new release starts without its data`,
+        remedy: `move the data first; or, if both releases are meant, declare ${label} too`,
+      });
+  }
+  attention.sort((a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id));
+  return { ...planned, notes, upgrade: { ...upgrade, attention } };
+}
+
+/** A namespace often holds several releases of one chart, so another name counts only if Git has had it. */
+async function mayBecome(old: Release, planned: PlannedRelease, evidence: Evidence): Promise<boolean> {
+  const isNamesake = old.name === planned.name;
+  if (!isInstalled(old) || old.storage !== 'helm3' || !(isNamesake || old.namespace === planned.namespace))
+    return false;
+  const record = currentRecord(old);
+  const chart = stringAt(readHelm3Json(record.object), 'chart', 'metadata', 'name');
+  const next = planned.upgrade?.chart ?? '';
+  if (!next.startsWith(`${chart}-`) || !/^v?\d/.test(next.slice(`${chart}-`.length))) return false;
+  return !deployerOf(record, await decodeRecord(record)) && (isNamesake || evidence.wasCommitted(old.name));
+}
+
+/** The data that an uninstall would destroy, and the claims that it would spare: kept ones, and a StatefulSet's. */
+async function dataOf(context: UpgradeContext, release: Release): Promise<ObjectRef[]> {
+  const { snapshot } = context;
+  const [{ objects }, { result }, claims] = await Promise.all([
+    snapshot.read(release, currentRecord(release)),
+    previewUninstall(context, release, { noHooks: true }),
+    snapshot.list(CLAIMS, release.namespace),
+  ]);
+  const written = new Set(objects.map((object) => identityOfRef({ ...refOf(object), namespace: release.namespace })));
+  const prefixes = new Set(objects.flatMap((object) => claimPrefixesOf(object)));
+  const own = claims.filter(
+    (claim) => written.has(identityOf(claim)) || prefixes.has(claim.metadata.name.replace(/\d+$/, '')),
+  );
+  const destroyed = result.upgrade.attention.flatMap(({ id, object }) => (id === 'data-loss' && object) || []);
+  return [...indexBy([...own.map(refOf), ...destroyed], identityOfRef).values()];
+}
