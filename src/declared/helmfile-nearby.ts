@@ -1,6 +1,6 @@
 // What the plugin `diff` can learn without `plan`. helmfile tells it nothing of a release's declaration, but calls it in
 // the folder of the state file. A state that is a template, or lies under another name, cannot be read from there.
-import { globSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { ifPossible } from '../core/errors.ts';
 import { listAt, own } from '../core/json.ts';
@@ -19,8 +19,10 @@ export function fromNearbyHelmfile(
   masker: Masker,
   folder = process.cwd(),
 ): Pick<UpgradeComparison, 'isSecret' | 'plainAmong' | 'sync'> {
-  const pattern = basename(folder) === 'helmfile.d' ? '*.{yaml,yml}{,.gotmpl}' : 'helmfile.yaml{,.gotmpl}';
-  const files = globSync(pattern, { cwd: folder }).map((file) => resolve(folder, file));
+  const pattern = basename(folder) === 'helmfile.d' ? /\.ya?ml(\.gotmpl)?$/ : /^helmfile\.yaml(\.gotmpl)?$/;
+  const files = (ifPossible(() => readdirSync(folder)) ?? [])
+    .filter((file) => pattern.test(file))
+    .map((file) => resolve(folder, file));
   if (files.length === 0) return {};
   const [declared, rival] = files
     .filter((file) => !file.endsWith('.gotmpl'))

@@ -1,7 +1,8 @@
 // helmfile fetches and decrypts secrets before it calls the plugin, which sees only plain values. So where a release
 // draws on secrets, every value that is written nowhere in its declaration counts as one.
-import { globSync, readFileSync, statSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { readFileSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { globSync } from 'tinyglobby';
 import { leavesOfValues } from '../compare/secret-paths.ts';
 import { unique } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
@@ -39,8 +40,7 @@ export function secretsOfRelease(
   const filesOf = (names: string[], prefix = '') =>
     names
       .filter((name) => !isRemote(name))
-      .flatMap((name) => globSync(prefix + name, { cwd: folder }))
-      .map((file) => resolve(folder, file));
+      .flatMap((name) => globSync(prefix + name, { cwd: folder, absolute: true, dot: true, expandDirectories: false }));
   const names = namesIn(release, 'values');
   const files = filesOf(names, stringAt(release, 'valuesPathPrefix'));
   const environments = Object.values(objectAt(state, 'environments'));
