@@ -25,6 +25,11 @@ const SYNTAX =
 const PASSWORD_PUNCTUATION = /[a-z\d][!#^@%&]|[a-z\d][$*]+[a-z\d]|^[!@#&*][a-z]*\d/i;
 /** A login in an address, or as Oracle spells it. */
 const USERINFO = /:\/\/(?!git@)[^\s/@]{1,500}@|(^|[="'])\w{1,100}\/[^\s/@]{1,200}@(?!sha\d|v?\d)/;
+/** Three or more groups of one length, as in a licence key or a recovery code. */
+const EVEN_GROUPS = new RegExp(
+  [4, 5, 6, 7, 8].map((size) => `(?<![a-z\\d])[a-z\\d]{${size}}(?:[-_][a-z\\d]{${size}}(?![a-z\\d])){2,}`).join('|'),
+  'gi',
+);
 const UNSPEAKABLE = /[^aeiouy\d]{7}/i;
 
 /** The words of a text that do not plainly look like a setting. `name` is its key or variable. */
@@ -43,9 +48,15 @@ function withoutNamedIds(text: string, name: string): string {
 
 function isPlainWord(word: string): boolean {
   const bare = word.replace(DIGEST, '').replace(SYNTAX, ' ');
-  if (USERINFO.test(word) || bare.match(LONG_ID)) return false;
+  if (USERINFO.test(word) || bare.match(LONG_ID) || bare.match(EVEN_GROUPS)?.some(isCode)) return false;
   const isMixed = (part: string) => /[a-z]/i.test(part) && /\d/.test(part) && PASSWORD_PUNCTUATION.test(part);
   return !bare.split(/[ =:,;"'/()[\]{}<>|]/).some(isMixed) && (bare.match(/[a-z\d]+/gi) ?? []).every(isPlainRun);
+}
+
+/** Each group of a code may look plain alone. A name such as `prod-east-app1` or `READ_ONLY_MODE` is mostly words. */
+function isCode(groups: string): boolean {
+  const word = groups.includes('-') ? /^[A-Z]?[a-z]+$/ : /^[a-z]+$/i;
+  return groups.split(/[-_]/).filter((group) => !word.test(group)).length > 1;
 }
 
 /** A run of letters and digits. */

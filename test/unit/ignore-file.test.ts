@@ -7,6 +7,7 @@ import { parseIgnoreFile } from '../../src/compare/ignore-file.ts';
 import { fitsPin, lastHandEditOf, lastWriteOf, pinFor } from '../../src/compare/pins.ts';
 import { requireObjectsNamed } from '../../src/drift/rule-flags.ts';
 import { withAcceptedRules } from '../../src/revert/ignore-file-edit.ts';
+import { doubtfulWordsIn } from '../../src/secrets/plain-words.ts';
 
 const sample = (version) => readFileSync(new URL(`../fixtures/ignore-v${version}.yaml`, import.meta.url), 'utf8');
 const ref = (object) => ({
@@ -77,6 +78,18 @@ test("where a manager's time may stand still, a secret is pinned to the object's
       name,
     );
   }
+});
+
+test('a code in even groups is no plain setting', () => {
+  const codes = [
+    'AB12-CD34-EF56-GH78',
+    'key=ab12-cd34-ef56',
+    'QWER-TYUI-OPAS-DFGH',
+    '4111-1111-1111-1111',
+    'AB12_CD34_EF56',
+  ];
+  const names = ['prod-east-app1', 'READ_ONLY_MODE', 'ECDHE-RSA-AES128-GCM-SHA256', '2026-01-31', 'eu-west-1'];
+  assert.deepEqual(doubtfulWordsIn([...codes, ...names].join(' ')), codes);
 });
 
 test('only a plain setting is spelled out, and no other short value is hashed', () => {
