@@ -5,7 +5,7 @@ import { own } from '../core/json.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
 import { isHarmlessMetadata } from './additions.ts';
-import { type EarlierPodTemplate, type LastOperation, lastInstalledAt } from './admission.ts';
+import { type EarlierPodTemplate, type LastOperation, lastInstalledAt, type Sequel } from './admission.ts';
 import { builtinShape } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
 import { ADMISSION } from './controllers/controller-write.ts';
@@ -29,6 +29,7 @@ export interface AdmissionEvidence {
   recordedGeneration: number;
   templates: EarlierPodTemplate[];
   lastOperation?: LastOperation;
+  sequel?: Sequel;
 }
 
 const PRUNED = 'no stored revision has this value; a pruned one may have left it';
@@ -49,10 +50,16 @@ export function withAdmissionProved(
   const { mutated } = evidence;
   const holds = templateTest(subject);
   const doubtAbout = laterWriteJudge(findings, subject, evidence.templates, holds);
+  const otherSourceOf = otherRevisionJudge(subject, evidence.sequel);
   return findings.map((finding) => {
     if (finding.reason !== 'admission') return finding;
     const asDrift = (note: string): Finding => ({ ...finding, reason: undefined, controller: undefined, note });
     if (wasSentByInstaller(finding, subject)) return asDrift(gapIn(evidence) ?? 'no stored revision has this value');
+    const otherSource = otherSourceOf(finding);
+    if (otherSource) {
+      const mayBeAdmission = !mutated || mutated.onCreate || mutated.onUpdate;
+      return { ...asDrift(`no stored revision has this value; ${otherSource}`), mayBeAdmission, mayBeLeftOver: true };
+    }
     // A platform's own annotation vouches for its work, also where it hides its webhook.
     if (
       isAdmissionPluginChange(finding, subject.live) ||
@@ -66,6 +73,29 @@ export function withAdmissionProved(
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
     return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true, mayBeLeftOver: Boolean(leftOver) };
   });
+}
+
+/**
+ * A value that the installer may have sent is a webhook's only if the installer last sent what the compared revision
+ * says. The judge tells why it may have sent something else.
+ */
+function otherRevisionJudge(subject: DriftedObject, { doubt, later, pause }: Sequel = { later: [] }) {
+  const { recorded, live, shape } = subject;
+  const changesIn = oncePer((object: KubeObject) => new PathSet(findChanges(recorded, object, 'neither', shape)));
+  return (finding: Finding): string | undefined => {
+    const { change, path } = finding;
+    if ((change === 'added' && !ownerOfValue(finding, subject)) || isWrittenBack(finding, live, shape))
+      return undefined;
+    if (doubt) return doubt;
+    const rival = later.findLast(({ object }) => changesIn(object).overlaps(path));
+    if (rival) return `a webhook may have made it from that of revision ${rival.revision}`;
+    // Flux writes between revisions, to correct drift.
+    const wroteInPause = managersOf(live, path).some(({ manager, entry }) => {
+      const time = Date.parse(entry.time ?? '');
+      return pause && manager !== 'helm-controller' && time > pause.from && time < pause.to;
+    });
+    return wroteInPause ? 'one whose record was deleted may have left it' : undefined;
+  };
 }
 
 /** Why a revision that is no longer stored, and not a webhook, may have set this value. */
@@ -119,14 +149,22 @@ function hasOtherWriter({ live, installers }: DriftedObject): boolean {
   );
 }
 
+/** Helm 3 also owns the structs that Go cannot leave out, such as an empty `resources`, but not what is put in them. */
+function ownerOfValue({ path }: Finding, { live, shape }: DriftedObject) {
+  const [owner] = managersOf(live, path);
+  const ownsOnlyStruct =
+    owner && typeof path[owner.depth] === 'string' && !shapeAt(shape, path.slice(0, owner.depth)).atomic;
+  return ownsOnlyStruct ? undefined : owner;
+}
+
 /** The server settles ownership before admission, so the installer owns a new field only if it sent that field. */
-function wasSentByInstaller({ change, path, fallback }: Finding, { recorded, live, shape }: DriftedObject): boolean {
-  const [owner] = change === 'added' && fallback === undefined ? managersOf(live, path) : [];
+function wasSentByInstaller(finding: Finding, subject: DriftedObject): boolean {
+  const { change, path, fallback } = finding;
+  const { recorded } = subject;
+  const owner = change === 'added' && fallback === undefined && ownerOfValue(finding, subject);
   if (!owner) return false;
   const part = path.slice(0, owner.depth);
-  const [last, next] = [part.at(-1), path[owner.depth]];
-  // Helm 3 also sends the structs that Go cannot leave out, such as an empty `resources`.
-  if (typeof next === 'string' && !shapeAt(shape, part).atomic) return false;
+  const last = part.at(-1);
   const written = typeof last === 'string' ? own(valueAt(recorded, part.slice(0, -1)), last) : valueAt(recorded, part);
   return written === undefined;
 }

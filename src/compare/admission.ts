@@ -30,7 +30,31 @@ export interface LastOperation {
   endVersion?: number;
 }
 
+/** What may have written the object in place of the compared revision. */
+export interface Sequel {
+  /** Why no value can be put down to the compared revision. */
+  doubt?: string;
+  /** The object in the later revisions that list it. Each of them failed or is pending. */
+  later: { revision: number; object: KubeObject }[];
+  /** From the compared revision's end to the next one's start. Helm reuses the number of a deleted record. */
+  pause?: { from: number; to: number };
+}
+
+/** `others` are the readable revisions, and `newest` is the number of the last record. */
+export function sequelOf(
+  { revision, status }: { revision: number; status: string },
+  others: InstallHistory['others'],
+  newest: number,
+): Sequel {
+  if (status !== 'deployed')
+    return { later: [], doubt: `revision ${revision} is ${status} and may not have written it` };
+  const later = others.filter((other) => other.revision > revision);
+  if (later.length < newest - revision) return { later: [], doubt: 'a later one that is lost may have set it' };
+  return { later: later.flatMap(({ revision, object }) => (object ? { revision, object } : [])) };
+}
+
 export interface InstallHistory {
+  sequel?: Sequel;
   /** When the last operation that has a record was over, by the server's clock. Absent while one is pending. */
   recordedAt?: string;
   /** Absent where the newest record is not the deployed one, or is a copy. */

@@ -100,6 +100,7 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
       mutated,
       templates,
       lastOperation: history.lastOperation,
+      sequel: history.sequel,
       isHistoryComplete: history.complete,
       mayBeAdopted: history.mayBeAdopted,
       recordedGeneration: recordedGeneration(written, revision, history, lastInstalledAt(subject)),

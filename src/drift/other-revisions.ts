@@ -1,5 +1,5 @@
 import { locate } from '../cluster/live-objects.ts';
-import type { InstallHistory } from '../compare/admission.ts';
+import { type InstallHistory, sequelOf } from '../compare/admission.ts';
 import { FIRST_MINOR_THAT_TIMES_EVERY_WRITE } from '../compare/managed-fields.ts';
 import { once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
@@ -95,8 +95,13 @@ export class OtherRevisions {
     const starts = new Map(
       dated.map(({ record, revision }) => [record.revision, startOfOperation(record.object, revision)]),
     );
+    const current = currentRecord(this.release);
+    const sequel = sequelOf(current, versions, records.at(-1)?.revision ?? 0);
+    const nextStart = starts.get(current.revision + 1);
+    if (nextStart)
+      sequel.pause = { from: Date.parse((await this.recordedAt([current], revisions)) ?? ''), to: nextStart };
     const firstListed = Math.min(
-      currentRecord(this.release).revision,
+      current.revision,
       ...versions.flatMap(({ revision, object }) => (object ? revision : [])),
     );
     const installed = hasEveryRecord ? undefined : revisions.at(-1)?.revision.installed;
@@ -106,6 +111,7 @@ export class OtherRevisions {
       lastOperation: await this.lastOperation(revisions, versions.findLast(({ object }) => object)?.object),
       starts: (await this.timesEveryWrite()) ? starts : undefined,
       others: versions,
+      sequel,
       complete: hasEveryRecord && !isAdopted,
       mayBeAdopted: isAdopted,
       recordWriters: { originals: writersOf(false), copies: writersOf(true) },

@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { recordedGeneration } from '../../src/compare/admission.ts';
+import { recordedGeneration, sequelOf } from '../../src/compare/admission.ts';
 import { withAdmissionProved } from '../../src/compare/admission-proof.ts';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
 import { mutatedWrites } from '../../src/compare/mutators.ts';
 import { mayBeUnrecorded } from '../../src/compare/unrecorded-writes.ts';
 import { endOfOperation, mayBeAdopted, versionAtEnd, wasWrittenLate } from '../../src/drift/record-time.ts';
+import { currentRecord } from '../../src/release/model.ts';
 import { customKind, deployment } from '../support/objects.ts';
 
 test('which webhooks and policies match an object', () => {
@@ -171,6 +172,65 @@ test("a value that the installer owns is a webhook's only if a stored revision's
       expected,
       name,
     );
+  }
+});
+
+test('which histories show that the installer last sent what the compared revision says', () => {
+  const imaged = (image, more) => deployment({ container: { image, ...more } });
+  const recorded = imaged('web:1');
+  const objects = { '': recorded, '*': imaged('web:2'), '+': imaged('web:1', { args: ['-v'] }), '-': undefined };
+  // After a revision's status, * is another image, + a change elsewhere, - no such object, ? an unreadable record.
+  // The compared revision ends at second 10, and the next starts at 20.
+  for (const [name, history, verdict, wroteAt = 10] of [
+    ['installed', '1:deployed', 'admission'],
+    ['pruned as usual', '11:superseded* 12:deployed', 'admission'],
+    ['a gap before', '1:superseded 3:failed* 4:deployed', 'admission'],
+    ['rolled back after a failure', '1:superseded 2:failed* 3:deployed', 'admission'],
+    ['a hook failed before the apply', '1:deployed 2:failed+', 'admission'],
+    ['a hook failed after the apply', '1:deployed 2:failed+', 'admission', 20],
+    ['a pending upgrade that agrees', '1:deployed 2:pending-upgrade', 'admission'],
+    ['a failed upgrade without the object', '1:deployed 2:failed-', 'admission'],
+    ['a failed upgrade of the field', '1:deployed 2:failed*', 'drift', 20],
+    ['the same, and a retry that agrees', '1:deployed 2:failed* 3:failed', 'drift', 20],
+    ['a pending rollback of the field', '1:superseded* 2:deployed 3:pending-rollback*', 'drift', 20],
+    ['a gap after', '1:deployed 3:failed 4:failed', 'drift'],
+    ['a gap between failures', '1:deployed 2:failed 4:failed', 'drift', 25],
+    ['an unreadable record after', '1:deployed 2:failed?', 'drift'],
+    ['a deleted record whose number was used again', '1:deployed 2:failed', 'drift', 15],
+    ['a failed install', '1:failed', 'drift'],
+    ['a pending install', '1:pending-install', 'drift'],
+    ['never deployed', '1:failed* 2:failed', 'drift'],
+    ['never deployed, and pruned', '3:failed 4:failed', 'drift'],
+    ['a failed rollback', '1:superseded 2:superseded* 3:failed', 'drift'],
+  ]) {
+    const records = [...history.matchAll(/(\d+):([a-z]+(?:-[a-z]+)?)(\S?)/g)].map(([, number, status, mark]) => ({
+      revision: Number(number),
+      status,
+      mark,
+      object: objects[mark],
+    }));
+    const current = currentRecord({ records });
+    const others = records.filter((record) => record !== current && record.mark !== '?');
+    const sequel = sequelOf(current, others, records.at(-1).revision);
+    if (current !== records.at(-1)) sequel.pause = { from: 10_000, to: 20_000 };
+
+    const live = imaged('mirror/web:2');
+    live.spec.template.spec.containers.push({ name: 'proxy', image: 'proxy:1' });
+    const containers = { 'f:containers': { 'k:{"name":"app"}': { 'f:image': {} } } };
+    const fieldsV1 = { 'f:spec': { 'f:template': { 'f:spec': containers } } };
+    live.metadata.managedFields = [{ manager: 'helm', time: second(wroteAt), fieldsV1 }];
+    const proved = withAdmissionProved(
+      findChanges(recorded, live, 'second').map((change) => ({ ...change, reason: 'admission' })),
+      { recorded, live, shape: shapeOf(live), installers: new Set(['helm']) },
+      {
+        sequel,
+        isHistoryComplete: others.length + 1 === records.at(-1).revision,
+        templates: [],
+        mutated: { onCreate: true, onUpdate: true },
+      },
+    );
+    const verdicts = Object.fromEntries(proved.map(({ change, reason = 'drift' }) => [change, reason]));
+    assert.deepEqual(verdicts, { modified: verdict, added: 'admission' }, name);
   }
 });
 
