@@ -4,7 +4,6 @@ import type { Located } from '../cluster/live-objects.ts';
 import { isServed, namespaceExists } from '../cluster/live-objects.ts';
 import { unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
-import { hasValues, withValuesBelow } from '../helm/chart.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, splitApiVersion } from '../manifest/object.ts';
 import { findAskedCrds } from '../preview/coming-apis.ts';
@@ -15,13 +14,14 @@ import { subjectOf } from '../preview/risks.ts';
 import { findUnserved } from '../preview/unserved.ts';
 import { gatherUpgrade } from '../preview/upgrade.ts';
 import { deletesPredecessor } from '../release/hooks.ts';
-import type { Release, Revision } from '../release/model.ts';
+import type { Release } from '../release/model.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
 import { isOwnedByRelease } from '../release/ownership.ts';
 import { decodeRecord, manifestName } from '../release/revision.ts';
 import { isOurRevision } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { survey } from '../survey/survey.ts';
+import { gatherSecondAttempt } from './first-install.ts';
 import { withHandOvers } from './hand-overs.ts';
 import type { InstallContext, InstallFacts, InstallRequest } from './model.ts';
 import { runsHooksItself, withRecreations, withStandIns } from './recreation.ts';
@@ -35,12 +35,9 @@ export async function gatherInstall(
 ): Promise<InstallFacts> {
   const { snapshot } = context;
   const validating = startEarly(validatesFields(snapshot));
-  const unfinished = request.rollback ? undefined : await unfinishedInstall(snapshot, release);
-  const predicted = await (request.rollback
-    ? (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
-    : unfinished
-      ? gatherUpgrade(context, startingOver(request, unfinished), undefined)
-      : gatherUpgrade(context, request, release));
+  const predicted = request.rollback
+    ? await (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
+    : ((await gatherSecondAttempt(context, request, release)) ?? (await gatherUpgrade(context, request, release)));
   return factsAbout(context, request, release, await withRecreations(snapshot, predicted), validating);
 }
 
@@ -123,32 +120,6 @@ async function findAbsentNamespaces(
 function wasInterrupted(release: Release, { recover }: InstallRequest): boolean {
   const { status, storage } = newestRecord(release);
   return storage === 'helm3' && status !== 'deployed' && (recover === true || isOurRevision(release));
-}
-
-/**
- * The revision of a first install that stopped before its hooks succeeded. Helm would go on with an upgrade, and never
- * run them.
- */
-async function unfinishedInstall(snapshot: Snapshot, release: Release | undefined): Promise<Revision | undefined> {
-  const isUnfinished = ({ status }: { status: string }) => status === 'failed' || status === 'pending-install';
-  if (release?.storage !== 'helm3' || !release.records.every(isUnfinished)) return undefined;
-  const records = await snapshot.records(release);
-  if (records[0]?.revision !== 1 || !records.every(isUnfinished)) return undefined;
-  const revision = await decodeRecord(newestRecord(release));
-  const isOwed = revision.hooks.some(
-    ({ events, phase }) => phase !== 'Succeeded' && events.some((event) => event.endsWith('-install')),
-  );
-  return isOwed ? revision : undefined;
-}
-
-/**
- * An install that replaces an upgrade keeps the earlier values by the upgrade's rule: if no new ones are given, or a
- * reuse flag asks.
- */
-function startingOver(request: InstallRequest, { values }: Revision): InstallRequest {
-  const { earlierValues, ...chart } = request.chart;
-  const keepsValues = earlierValues ? earlierValues !== 'reset' : !hasValues(chart);
-  return { ...request, chart: keepsValues ? withValuesBelow(chart, values) : chart };
 }
 
 /** Helm cannot upgrade from a manifest with a kind that it cannot resolve, whatever the new chart holds. */

@@ -4,7 +4,7 @@ import type { Json } from '../core/json.ts';
 import { dig, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import { claimNamesOf } from './kinds.ts';
 import type { KubeObject } from './object.ts';
-import { containersOf, podSpecOf } from './pod-spec.ts';
+import { containersOf, podSpecOf, podSpecPathOf } from './pod-spec.ts';
 
 export interface Mount {
   container: Json;
@@ -110,13 +110,15 @@ export function pathOfFolder(mount: Mount, subPath: string): string | undefined 
   return subPath.startsWith(prefix) ? `${mount.path}/${subPath.slice(prefix.length)}` : undefined;
 }
 
-/** Expands `$(NAME)` in a path, for the variables that have a literal value in the container. */
-function expanded(path: string, container: Json): string {
-  const given = (name: string) =>
-    stringAt(
-      listAt(container, 'env').findLast((entry) => own(entry, 'name') === name),
-      'value',
-    );
+/** Expands `$(NAME)` in a path, for the variables that the workload itself gives: a literal, or a pod's label or annotation. */
+function expanded(path: string, container: Json, workload: KubeObject): string {
+  function given(name: string): string | undefined {
+    const entry = listAt(container, 'env').findLast((one) => own(one, 'name') === name);
+    const fieldPath = stringAt(entry, 'valueFrom', 'fieldRef', 'fieldPath') ?? '';
+    const [, section, key] = /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(fieldPath) ?? [];
+    const template = podSpecPathOf(workload).slice(0, -1);
+    return section && key ? stringAt(workload, ...template, 'metadata', section, key) : stringAt(entry, 'value');
+  }
   return path.replace(/\$\(([^)]+)\)/g, (whole, name) => given(name) ?? whole);
 }
 
@@ -129,7 +131,7 @@ function mountsOf(workload: KubeObject, volume: string, isReadOnly: boolean): Mo
       .map((mount) => ({
         container,
         path: pathIn(mount, 'mountPath', 'devicePath'),
-        subPath: expanded(pathIn(mount, 'subPath', 'subPathExpr'), container),
+        subPath: expanded(pathIn(mount, 'subPath', 'subPathExpr'), container, workload),
         isReadOnly: isReadOnly || own(mount, 'readOnly') === true,
       })),
   );

@@ -80,6 +80,21 @@ describe('one more run finishes an install that was killed', { concurrency: 2 },
 });
 
 describe('the state of a release', { concurrency: 2 }, () => {
+  test('a first install that failed, and whose pods are ready, is upgraded as Helm would', async () => {
+    const scene = await newScene();
+    const owed = configMap('once', {}, hookFor('post-install'));
+    const first = chartWith([configMap('dropped'), deployment(), owed]);
+    await scene.exec(scene.helmProgram, ['install', 'app', first, '--wait', '--timeout', '1s']);
+    const pod = await eventually(async () => (await scene.kubectl('get', 'pods', '-o', 'name')).trim(), 'a pod');
+    const status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
+    await scene.kubectl('patch', pod, '--subresource=status', '--type=merge', '-p', JSON.stringify({ status }));
+    await eventually(async () => (await scene.get(deployment())).status.readyReplicas, 'a ready pod');
+    const { operation, warnings } = (await assertInstalls(scene, [deployment(), owed])).json;
+    assert.equal(operation, 'upgrade');
+    assert.match(warnings.join('\n'), /never finished its hook ConfigMap\/once/);
+    assert.equal(await scene.get(configMap('dropped')), undefined);
+  });
+
   test('two installs at once take turns', async () => {
     const scene = await newScene({ create: false });
     const results = await Promise.all(['red', 'green'].map((colour) => assertInstalls(scene, release(colour))));

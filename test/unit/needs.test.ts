@@ -2195,3 +2195,28 @@ table(
     ],
   );
 }
+
+{
+  const inFolder = (valueFrom, version = 'a') => {
+    const volumeMounts = [{ name: 'data', mountPath: '/data', subPathExpr: '$(FOLDER)' }];
+    const workload = deployment({
+      container: { env: [{ name: 'FOLDER', valueFrom }], volumeMounts },
+      pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'disk' } }] },
+    });
+    workload.spec.template.metadata.labels.version = version;
+    return workload;
+  };
+  const ofLabel = { fieldRef: { fieldPath: "metadata.labels['version']" } };
+  const ofMap = inFolder({ configMapKeyRef: { name: 'settings', key: 'folder' } });
+  const naming = (folder, more) => configMap('settings', { folder, ...more });
+  const disk = [{ ...claim('disk'), status: { phase: 'Bound' } }];
+  table(
+    'a variable in subPathExpr',
+    ['data-loss'],
+    [
+      ["a pod's label", [updates(inFolder(ofLabel), inFolder(ofLabel, 'b'))], disk, /another folder/],
+      ['a ConfigMap', [updates(naming('a'), naming('b')), updates(ofMap)], disk, /FOLDER changes in its subPathExpr/],
+      ['another key of it', [updates(naming('a'), naming('a', { level: 'debug' })), updates(ofMap)], disk],
+    ],
+  );
+}

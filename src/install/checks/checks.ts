@@ -5,6 +5,7 @@ import { withTargets } from '../../preview/drift-outcomes.ts';
 import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
 import { caveat } from '../../risk/risk.ts';
+import { firstInstallWarnings } from '../first-install.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
 import { tryWrites } from './dry-run.ts';
 import { checkHelmFlags } from './helm-flags.ts';
@@ -41,7 +42,12 @@ export async function checkedPlan(
   const unknownFields = tried ? await findUnknownFields(snapshot, plan) : [];
   const ofUndo = request.atomic ? await undoWarnings(snapshot, plan.facts, request) : [];
   const found = [...plan.obstacles, ...(tried?.obstacles ?? []), ...forbidden, ...unknownFields, ...size];
-  const caveats = [...findWarnings(plan, request, snapshot.masker), ...ofUndo, ...(await rotating)].map(caveat);
+  const caveats = [
+    ...findWarnings(plan, request, snapshot.masker),
+    ...(await firstInstallWarnings(snapshot, foreseen.release, upgrade)),
+    ...ofUndo,
+    ...(await rotating),
+  ].map(caveat);
   return {
     ...plan,
     triesPods: !skipChecks,

@@ -5,6 +5,7 @@ import type { Mount, Volume } from '../../manifest/volumes.ts';
 import { NAMES_DATA_FOLDER } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
+import { NEEDS_ALLOW_DATA_LOSS } from '../rules/deleted-data.ts';
 import type { GivenPath, GivenText } from './given-paths.ts';
 import { pathsIn, textsGivenTo } from './given-paths.ts';
 import type { Timeline } from './timeline.ts';
@@ -15,6 +16,13 @@ const DATA_PATH_CHANGED: Cause<{ name: string; claims: string[]; from: string; t
   message: ({ name, claims, from, to }, wording) =>
     `${name} changes from ${from} to ${to}, so its pods may start without their data on ${wording.some(claims)}`,
   remedy: () => 'keep the old path, or move the data first',
+};
+
+const SUB_PATH_CHANGED: Cause<{ variable: string; claims: string[] }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  message: ({ variable, claims }, wording) =>
+    `${variable} changes in its subPathExpr, so its pods would start on another folder of ${wording.some(claims)}`,
+  remedy: () => 'keep the old value, or move the data first',
 };
 
 /** One spelling for each folder, with a slash at its end. */
@@ -59,6 +67,9 @@ export function changedDataPaths(
   const next = textsGivenTo(workload, kept[0].container, (...ref) => writesTo(...ref).at(-1)?.effect.after);
   if (old.length === next.length && old.every((one, at) => isSame(one, next[at]))) return [];
 
+  const variable = kept.some(({ subPath }) => subPath === mount.subPath) && changedVariableIn(mount.subPath, old, next);
+  if (variable) return [riskOf(SUB_PATH_CHANGED, workload, { variable, claims })];
+
   const moves = movesBetween(old.flatMap(pathsIn), next.flatMap(pathsIn), mount, kept, afterwards);
   return moves.map(({ from, to, isGuess }) => {
     const named = (isGuess ? from : (to ?? from)) as GivenPath;
@@ -67,6 +78,18 @@ export function changedDataPaths(
     const facts = { name: named.label, claims, from: shown(from, 'one folder'), to: shown(to, 'another') };
     return riskOf(DATA_PATH_CHANGED, workload, facts);
   });
+}
+
+/** A `$(NAME)` that is left in a subPath has its value from a ConfigMap or Secret. */
+function changedVariableIn(subPath: string, old: GivenText[], next: GivenText[]): string | undefined {
+  const valueIn = (texts: GivenText[], name: string) =>
+    texts.find((one) => one.form === 'variable' && one.name === name)?.text;
+  return [...subPath.matchAll(/\$\(([^)]+)\)/g)]
+    .map(([, name = '']) => name)
+    .find((name) => {
+      const [from, to] = [valueIn(old, name), valueIn(next, name)];
+      return from !== undefined && to !== undefined && from !== to;
+    });
 }
 
 /** The surest moves come first. `kept` are those of the `afterwards` mounts that show the claim of `mount`. */
