@@ -178,6 +178,12 @@ export class Cluster {
     return stringAt(await this.send({ path: '/version' }), 'gitVersion') ?? 'unknown';
   }
 
+  /** When the API server's process began, in milliseconds. Undefined where it does not say. */
+  async startedAt(): Promise<number | undefined> {
+    const metrics = await this.send({ path: '/metrics/slis', accept: 'text/plain', text: true, attempts: 1 });
+    return Number(/^process_start_time_seconds (\S+)/m.exec(String(metrics))?.[1]) * 1000 || undefined;
+  }
+
   /** Whether the server is Kubernetes 1.`minor` or later. False where its version cannot be read. */
   async isAtLeast(minor: number): Promise<boolean> {
     const version = await unless(isForbidden, this.version());

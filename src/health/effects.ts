@@ -1,4 +1,5 @@
 // What the next upgrade changes in live objects, though it succeeds and the chart is the same. The preview's rules judge it.
+import { AUTOSCALERS } from '../cluster/resource.ts';
 import type { Change } from '../compare/changes.ts';
 import type { Finding } from '../compare/findings.ts';
 import { isMark } from '../compare/findings.ts';
@@ -6,6 +7,7 @@ import type { Reason } from '../compare/result.ts';
 import { storedDataOf } from '../compare/server-rewrites.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
 import { groupBy, unique } from '../core/collections.ts';
+import { isUserError, orUserError } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import { dig, objectAt } from '../core/json.ts';
 import { shellWord, someOf } from '../core/text.ts';
@@ -264,10 +266,12 @@ export async function judgeOverwrites(
       undoesEdit(effect) || (coming.isMeant(effect.object) ? doesHarm : isLoss || scalesDown || regenerates),
   );
   const upgrade = upgradeOf(inspected, scope);
+  const scaled = judged.filter(({ scalesDown }) => scalesDown).map(({ effect }) => effect);
+  const belowMinimum = await belowAutoscalers(scope, scaled);
   return judged.map(({ effect, isLoss, scalesDown, regenerates, action, risks, consequences, givingUp }) => {
     const { object, drift = [] } = effect;
     const wasScaled = drift.some(({ path }) => path.at(-1) === 'replicas');
-    const counts = isLoss || (scalesDown && (scope.serverSide || !wasScaled));
+    const counts = isLoss || (scalesDown && (scope.serverSide || !wasScaled || belowMinimum.has(effect)));
     const caveat = isLoss ? caveatOf(coming, object) : '';
     return {
       ...(counts ? UPGRADE_LOSS : regenerates ? TO_REVIEW : UPGRADE_CHANGE),
@@ -280,6 +284,21 @@ export async function judgeOverwrites(
           : `To keep what is live, change the chart or its values until diff ${upgrade} no longer shows the change${isLoss ? `. To give it up, upgrade with install ${upgrade}${givingUp}` : ''}`,
     };
   });
+}
+
+/** The writes that leave a workload with fewer replicas than its autoscaler's minimum. */
+async function belowAutoscalers({ snapshot }: ReleaseScope, effects: Effect[]): Promise<Set<Effect>> {
+  const below = new Set<Effect>();
+  for (const effect of effects) {
+    const { kind, metadata } = effect.object;
+    const autoscalers = await orUserError(snapshot.list(AUTOSCALERS, metadata.namespace ?? ''));
+    const isBelow = ({ spec }: KubeObject) =>
+      dig(spec, 'scaleTargetRef', 'kind') === kind &&
+      dig(spec, 'scaleTargetRef', 'name') === metadata.name &&
+      Number(dig(effect.after, 'spec', 'replicas') ?? 1) < Number(dig(spec, 'minReplicas'));
+    if (!isUserError(autoscalers) && autoscalers.some(isBelow)) below.add(effect);
+  }
+  return below;
 }
 
 function keepCommand(object: KubeObject): string {

@@ -17,7 +17,7 @@ import type { Contents } from '../release/revision.ts';
 import { type Render, RenderReader } from '../values/renders.ts';
 import { type Capabilities, capabilitiesOn, runningVersion, withOnlyServed } from './capabilities.ts';
 import type { HealthScope, Inspected } from './model.ts';
-import { groupsNewerThan } from './new-apis.ts';
+import { UnchangedCapabilities } from './unchanged-capabilities.ts';
 import { type Variation, variationOf, withoutNullDefaults } from './varying-templates.ts';
 
 export interface NextObject extends Observed {
@@ -36,7 +36,7 @@ export interface NextRender {
   isMeant(object: KubeObject): boolean;
   /** Whether the record stands in for a render of the object or hook that may differ. */
   isInDoubt(object: KubeObject): boolean;
-  /** Why there is any such doubt. */
+  /** Why the render is not known. Absent where all of it is. */
   why?: string;
   /** The template and line at which the chart refuses to be upgraded. */
   failsAt?: string;
@@ -45,6 +45,7 @@ export interface NextRender {
 }
 
 const NO_SUBCHART = 'a record holds no subchart or library chart';
+const NOT_REPRODUCED = 'the stored chart does not render what is recorded, as after a post-renderer';
 /** Only the place is shown: the chart's own words may quote what it has generated or looked up. */
 const CHART_REFUSES = /execution error at \(([\w./-]+:\d+)/;
 
@@ -70,6 +71,7 @@ function keysThatDiffer(before: Render, after: Render): string[] {
 /** Shared by all releases, so that no more Helms run at once than there are processors. */
 export class NextRenders {
   private readonly scope: HealthScope;
+  private readonly unchanged: UnchangedCapabilities;
   private readonly lanes: Promise<unknown>[] = Array(availableParallelism()).fill(Promise.resolve());
   private readonly coming = once(() => capabilitiesOn(this.scope.snapshot.cluster, this.scope.kubeVersion));
   private readonly present = once(async () => {
@@ -79,23 +81,14 @@ export class NextRenders {
 
   constructor(scope: HealthScope) {
     this.scope = scope;
+    this.unchanged = new UnchangedCapabilities(scope.snapshot);
   }
 
   async of(inspected: Inspected): Promise<NextRender> {
     const record = readHelm3Json(inspected.current.record.object);
-    const variation = await this.variationOf(inspected, record);
+    const variation = await variationOf(record, inspected.current, this.movesToHelm4(inspected), this.unchanged);
     const next = await this.onThisCluster(inspected, record, variation);
     return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
-  }
-
-  /** The cluster's CRDs are read only for a chart that asks about APIs, and has no other reason to be rendered. */
-  private async variationOf(inspected: Inspected, record: JsonObject): Promise<Variation> {
-    const { current } = inspected;
-    const movesToHelm4 = this.movesToHelm4(inspected);
-    const variation = variationOf(record, current, { movesToHelm4 });
-    if (variation.canVary || !variation.asksCapabilities()) return variation;
-    const newApiGroups = await groupsNewerThan(this.scope.snapshot, current);
-    return newApiGroups.length > 0 ? variationOf(record, current, { movesToHelm4, newApiGroups }) : variation;
   }
 
   private movesToHelm4({ current }: Inspected): boolean {
@@ -138,10 +131,10 @@ export class NextRenders {
     next: NextRender,
   ): Promise<NextRender> {
     const inDoubt = (failure?: UserError): NextRender =>
-      variation.mayRefuseVersion()
+      variation.mayRefuseVersion
         ? { ...next, onKubeVersion: { fails: false, why: whyNotRendered(variation, failure) } }
         : next;
-    if (!variation.asksCapabilities()) return variation.isWhole ? next : inDoubt();
+    if (!variation.asksCapabilities) return variation.isWhole ? next : inDoubt();
     const renderHere = async () => this.render(inspected, record, await this.present());
     const there = await this.render(inspected, record, await this.coming());
     if (!there) return inDoubt();
@@ -183,7 +176,7 @@ export class NextRenders {
     return {
       ...(await this.withTaken(inspected, asRecorded, rendered, reader, taken)),
       isInDoubt: (object) => doubted.has(reader.identityOf(object)),
-      why: isWhole ? 'the stored chart does not render what is recorded, as after a post-renderer' : NO_SUBCHART,
+      why: doubted.size === 0 ? undefined : isWhole ? NOT_REPRODUCED : NO_SUBCHART,
     };
   }
 

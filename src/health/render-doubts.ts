@@ -68,6 +68,7 @@ function doubtsOnThisCluster(scope: ReleaseScope, inspected: Inspected, next: Ne
         remedy: `${remedy}, which shows the chart's message`,
       },
     ];
+  if (!next.why) return [];
   const live = next.objects.flatMap((entry) => entry.live ?? []).filter(next.isInDoubt);
   const hooks = next.hooks
     .filter((entry) => runsOnUpgrade(entry) && !entry.hook.deletePolicies.includes('hook-succeeded'))
@@ -79,8 +80,9 @@ function doubtsOnThisCluster(scope: ReleaseScope, inspected: Inspected, next: Ne
     ...live.filter((object) => hasKeys(object) || isJobOrPod(object) || Number(dig(object, 'spec', 'replicas')) > 1),
   ]);
   const doubted = [...atStake];
-  if (!doubted[0]) return [];
   const names = doubted.map((object) => nameOf(object, release.namespace));
-  const message = `the next upgrade may change or delete ${someOf(names, MOST_NAMED)}, which cannot be told: ${next.why}`;
-  return [{ ...TO_REVIEW, object: nameOf(doubted[0]), message, remedy }];
+  const message = doubted[0]
+    ? `the next upgrade may change or delete ${someOf(names, MOST_NAMED)}, which cannot be told: ${next.why}`
+    : `what the next upgrade renders cannot be told: ${next.why}`;
+  return [{ ...TO_REVIEW, object: nameOf(doubted[0] ?? current.record.object), message, remedy }];
 }

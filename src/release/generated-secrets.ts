@@ -10,7 +10,7 @@ import { looksLikeSetting } from '../secrets/values.ts';
 import { readHelm3Json } from './helm3-codec.ts';
 import type { StoredRevision } from './history.ts';
 import type { Revision, StoredRecord } from './model.ts';
-import { templatePathIn, textOfFile } from './templates.ts';
+import { templateFilesIn, templatePathIn, templatesByPath, textOfFile, textsReachedBy } from './templates.ts';
 
 const GENERATOR =
   /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
@@ -20,6 +20,7 @@ const ONE_WORD = /^[\w+/=-]{8,}$/;
 const charts = new WeakMap<StoredRecord, JsonObject>();
 const chartIn = (record: StoredRecord) => cached(charts, record, () => objectAt(readHelm3Json(record.object), 'chart'));
 
+const templates = new WeakMap<JsonObject, ReturnType<typeof templatesByPath>>();
 const knownTexts = new WeakMap<JsonObject, string[]>();
 /** A chart is that of one revision, and so always comes with the same values. */
 const givenTexts = (chart: JsonObject, values: JsonObject) =>
@@ -100,7 +101,12 @@ function isGeneratedBy(chart: JsonObject, secret: KubeObject, revision: Revision
   if (GENERATOR.test(textOfFile(listAt(chart, 'templates').find((file) => stringAt(file, 'name') === source))))
     return true;
 
-  // A helper or a subchart can generate a value too. Such a value appears nowhere in the chart or the user's values.
+  // A helper, a file or a subchart can generate a value too. Such a value appears nowhere in the chart or the user's values.
+  const { text } = cached(templates, chart, () => templatesByPath(templateFilesIn({ chart })))(source ?? '');
+  const reachesGenerator = [text, ...textsReachedBy(text, chart, revision.values)].some((one) => GENERATOR.test(one));
+  const keys = data.map(([key]) => key);
+  if (reachesGenerator && keysFoundNowhere(secret, keys, chart, revision, {}).length > 0) return true;
+
   const given = givenTexts(chart, revision.values);
   // A record holds no subchart, and an umbrella chart has no templates of its own.
   const isFromTemplates = given.length > 1 || source?.startsWith('charts/') === true;
@@ -108,7 +114,7 @@ function isGeneratedBy(chart: JsonObject, secret: KubeObject, revision: Revision
     isFromTemplates &&
     data
       .flatMap(([key, value = null]) => credentialsAt('Secret', ['data', key], value))
-      .map((encoded) => [Buffer.from(encoded, 'base64').toString(), encoded])
+      .map((encoded) => [Buffer.from(encoded, 'base64').toString().trim(), encoded])
       .some(
         (spellings) =>
           ONE_WORD.test(spellings[0] ?? '') && !given.some((text) => spellings.some((one) => text.includes(one))),

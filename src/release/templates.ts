@@ -1,7 +1,7 @@
 // The templates that a record holds. It holds none of a subchart's.
 import { cached, groupByEach, once } from '../core/collections.ts';
 import type { JsonObject } from '../core/json.ts';
-import { listAt, objectAt, stringAt } from '../core/json.ts';
+import { listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
 import { escapeRegExp } from '../core/text.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { readHelm3Json } from './helm3-codec.ts';
@@ -11,6 +11,9 @@ import type { Revision } from './model.ts';
 const COMMENT = /\{\{-? *\/\*[\s\S]*?(?:\*\/|$)/g;
 const DEFINITION = /\{\{-?\s*define\s+"([^"]+)"/;
 const CALL = /\b(?:include|template)\s+"([^"]+)"/g;
+export const TPL = /\btpl\s/;
+/** As in the checksum of another template. */
+export const COMPUTED_INCLUDE = /\binclude\s+[^\s"]/;
 
 /** The content of a chart's file in a record. */
 export const textOfFile = (file: unknown) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString();
@@ -61,6 +64,31 @@ function helperExpander(files: Map<string, string>): (code: string) => string {
     for (const text of texts) for (const [, name = ''] of text.matchAll(CALL)) texts.add(helpers.get(name) ?? code);
     return [...texts].join('\n');
   };
+}
+
+const reachable = new WeakMap<JsonObject, { inputs(): string[]; templates(): string[] }>();
+
+/**
+ * What else `code` may run, with its helpers: the values and files through `tpl`, and any template through a computed
+ * `include`. A stored chart is that of one revision, and so always comes with the same values.
+ */
+export function textsReachedBy(code: string, chart: JsonObject, values: JsonObject): string[] {
+  const { inputs, templates } = cached(reachable, chart, () => {
+    const files = once(() => templateFilesIn({ chart }));
+    const given = () => [stringifyJson([values, objectAt(chart, 'values')]).replaceAll('\\"', '"')];
+    return {
+      inputs: once(() =>
+        [...given(), ...listAt(chart, 'files').map(textOfFile)]
+          .filter((text) => text.includes('{{'))
+          .map(helperExpander(files())),
+      ),
+      templates: once(() => [...files()].flatMap(([path, text]) => (path.endsWith('NOTES.txt') ? [] : codeOf(text)))),
+    };
+  });
+  const throughTpl = TPL.test(code) ? inputs() : [];
+  return [code, ...throughTpl].some((text) => COMPUTED_INCLUDE.test(text))
+    ? [...throughTpl, ...templates()]
+    : throughTpl;
 }
 
 /** A helper that `template` calls and the record lacks, such as a library chart's. */

@@ -47,7 +47,10 @@ const KEPT = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
 const VARYING = '{{ randAlphaNum 16 }}';
 const SUBCHART = 'charts/db/templates/a.yaml';
 
-function recordOf(objects, { template = VARYING, path = 'templates/a.yaml', config = {}, values, notes = '' }) {
+function recordOf(
+  objects,
+  { template = VARYING, path = 'templates/a.yaml', config = {}, values, notes = '', file = '' },
+) {
   const isHook = ({ metadata }) => metadata.annotations?.['helm.sh/hook'];
   const templates = [
     { name: 'templates/a.yaml', data: base64(template) },
@@ -57,7 +60,12 @@ function recordOf(objects, { template = VARYING, path = 'templates/a.yaml', conf
     ...RELEASE,
     version: 1,
     info: { status: 'deployed' },
-    chart: { metadata: { name: 'app', version: '1.0.0' }, templates, values },
+    chart: {
+      metadata: { name: 'app', version: '1.0.0' },
+      templates,
+      values,
+      files: [{ name: 'conf', data: base64(file) }],
+    },
     config,
     manifest: objects
       .filter((object) => !isHook(object))
@@ -82,9 +90,12 @@ async function check(recorded, next, options) {
     cluster.put({
       apiVersion: 'apiextensions.k8s.io/v1',
       kind: 'CustomResourceDefinition',
-      metadata: { name: `routes.${options.crd}` },
+      metadata: { name: `routes.${options.crd}`, ...(options.isOld && { creationTimestamp: '2020-01-01T00:00:00Z' }) },
       spec: { group: options.crd, names: { kind: 'Route', plural: 'routes' }, versions: [{ name: 'v1' }] },
     });
+  const answer = cluster.answer.bind(cluster);
+  const started = `process_start_time_seconds ${options.restarted ? Date.now() / 1000 + 5 : 1}`;
+  cluster.answer = (request) => (request.path === '/metrics/slis' ? started : answer(request));
   let renders = 0;
   const helm = next && {
     version: async () => 'v4.2.0',
@@ -125,6 +136,23 @@ const BETA = { ...core('Ingress'), apiVersion: 'networking.k8s.io/v1beta1' };
 const NULLS = { template: '{{ .Values.a }}', values: { a: { b: null } } };
 const GUARD = { template: 'plain', notes: '{{ if .Release.IsUpgrade }}{{ fail "no" }}{{ end }}' };
 const WITHOUT_ROUTES = '{{ if not (.Capabilities.APIVersions.Has "example.com/v1") }}{{ end }}';
+const has = (api, then = '') => `{{ if .Capabilities.APIVersions.Has "${api}" }}${then}{{ end }}`;
+const conf = (key) => core('Secret', { stringData: { 'app.conf': `port = 1\nencryption_key = ${key}\n` } });
+const FROM_FILE = '{{ tpl (.Files.Get "conf") . }}';
+const HELPER = `{{ define "key" }}${VARYING}{{ end }}`;
+const running = (image) => ({
+  ...task('a'),
+  spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image }] } } },
+});
+const autoscaler = (minReplicas) => ({
+  ...core('HorizontalPodAutoscaler'),
+  apiVersion: 'autoscaling/v1',
+  spec: { minReplicas, maxReplicas: 20, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' } },
+});
+const scaledUp = (minimum) => {
+  const [recorded, live] = [2, 12].map((replicas) => [deployment({ spec: { replicas } }), autoscaler(minimum)]);
+  return [recorded, recorded, minimum > 2 ? LOSS : 'info release-upgrade-change', { live }];
+};
 const IMMUTABLE = { immutable: true };
 
 for (const [what, recorded, next, expected, options = {}] of [
@@ -143,6 +171,22 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a new password that nothing reads', [login(OLD)], [login(NEW)], REVIEW],
   ['a new password that pods read', [login(OLD), READER], [login(NEW), READER], LOSS],
   ['a new password beside data', [login(OLD), WRITER, claim()], [login(NEW), WRITER, claim()], LOSS],
+  ...[
+    ['a file', { template: FROM_FILE, file: VARYING }],
+    ['a helper', { template: `{{ include "key" . }}${HELPER}` }],
+    ['a value', { template: '{{ tpl .Values.conf . }}', config: { conf: VARYING } }],
+    ['a helper that a file calls', { template: FROM_FILE, file: '{{ include "key" . }}', notes: HELPER }],
+  ].map(([where, options]) => [
+    `a key that ${where} generates among settings`,
+    [conf(OLD), WRITER, claim()],
+    [conf(NEW), WRITER, claim()],
+    LOSS,
+    options,
+  ]),
+  ['a Job that follows the version', [running('k:1.33')], [running('k:1.34')], FAILS, { template: ASKS }],
+  ['a chart that needs an API which has gone', [], REFUSAL, FAILS, { template: WITHOUT_ROUTES }],
+  ["a scale-down below an autoscaler's minimum", ...scaledUp(5)],
+  ['one to its minimum', ...scaledUp(2)],
   ['a new password in a variable, beside data', [database(OLD), claim()], [database(NEW), claim()], LOSS],
   ['a new password in a file, beside data', [settings(OLD), WRITER, claim()], [settings(NEW), WRITER, claim()], LOSS],
   ["a Secret's new checksum, beside data", [summed(1), claim()], [summed(2), claim()]],
@@ -164,7 +208,7 @@ for (const [what, recorded, next, expected, options = {}] of [
   ],
   ['a lookup that is forbidden', [claim()], 'error calling lookup: forbidden', REVIEW],
   ['no Helm', [claim(), login(OLD)], undefined, REVIEW],
-  ['no Helm, and nothing at stake', [KEPT, annotated('a')], undefined],
+  ['no Helm, and nothing at stake', [KEPT, annotated('a')], undefined, REVIEW],
   ['no Helm, and a plain template', [claim()], undefined, undefined, { template: 'plain' }],
   ["a subchart's claim", [claim()], [], REVIEW, { path: SUBCHART }],
   ["a subchart's workload with a claim", [WRITER], [], REVIEW, { path: SUBCHART }],
@@ -175,7 +219,7 @@ for (const [what, recorded, next, expected, options = {}] of [
     REVIEW,
     { path: SUBCHART },
   ],
-  ["a subchart's workload that only names a Secret", [READER], [], undefined, { path: SUBCHART }],
+  ["a subchart's workload that only names a Secret", [READER], [], REVIEW, { path: SUBCHART }],
   ['a deleted claim', [claim()], [claim()], LOSS, { live: [] }],
   ['a deleted account', [annotated('a')], [annotated('a')], undefined, { live: [] }],
   ["a subchart's hook", [hook(login(OLD))], [], REVIEW, { path: SUBCHART, template: 'plain' }],
@@ -184,7 +228,6 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a claim that a post-renderer leaves alone', [claim()], [claim()], undefined, { path: '' }],
   ['a claim that is left out once an API has come', [claim()], [], LOSS, { template: ASKS }],
   ['an account that a new API ends', [annotated('a')], [], LOSS, { template: WITHOUT_ROUTES, crd: 'example.com' }],
-  ['another new API', [annotated('a')], [], undefined, { template: WITHOUT_ROUTES, crd: 'example.org' }],
   ['a chart that refuses 1.35', [], [], 'warning release-kube-version', { template: REFUSES, there: REFUSAL }],
   ['a chart that allows 1.35', [], [], undefined, { template: REFUSES, there: [] }],
   ['one that needs a cluster', [], [], REVIEW, { template: REFUSES, there: REFUSAL, here: REFUSAL }],
@@ -204,15 +247,22 @@ for (const [what, recorded, next, expected, options = {}] of [
   });
 }
 
-for (const [template, renders, config] of [
+for (const [template, renders, options] of [
   ['lookup: {{ .Values.now | quote }} {{/* randAlphaNum 3 */}}', 0],
-  ['{{ tpl .Values.text . }}', 0, { text: '{{ .Release.Name }}' }],
-  ['{{ tpl .Values.text . }}', 1, { text: '{{ lookup "v1" "Secret" "shop" "a" }}' }],
+  ['{{ tpl .Values.text . }}', 0, { config: { text: '{{ .Release.Name }}' } }],
+  ['{{ tpl .Values.text . }}', 1, { config: { text: '{{ lookup "v1" "Secret" "shop" "a" }}' } }],
   ['{{ include "own" . }}{{ define "own" }}{{ now }}{{ end }}', 1],
   ['{{ with .Release }}{{ .IsUpgrade }}{{ end }}', 1],
-  ['{{ .Capabilities.KubeVersion }}', 0],
+  [ASKS, 0],
+  [ASKS, 1, { restarted: true }],
+  [has('networking.k8s.io/v1/Ingress'), 0],
+  [has('policy/v1beta1'), 1, { restarted: true }],
+  [has('example.com/v1/Route'), 0, { crd: 'example.com', isOld: true }],
+  [has('example.com/v1/Gone'), 1, { crd: 'example.com', isOld: true }],
+  [has('example.com/v1', 'apiVersion: example.com/v1'), 0, { crd: 'example.org' }],
+  ['{{ .Capabilities.APIVersions.Has .Values.api }}', 1],
 ]) {
   test(`${template} costs ${renders} renders`, async () => {
-    assert.equal((await check([annotated('a')], [annotated('a')], { template, config })).renders, renders);
+    assert.equal((await check([annotated('a')], [annotated('a')], { template, ...options })).renders, renders);
   });
 }

@@ -972,6 +972,12 @@ table(
   ],
 );
 
+const leading = (services) => {
+  const paths = Object.entries(services).map(([path, name]) => ({ path, backend: { service: { name } } }));
+  return withSpec(routing('a'), { rules: [{ host: 'a', http: { paths } }] });
+};
+const rerouted = (before, after) => [[updates(leading(before), leading(after))], [service('web'), service('api')]];
+
 table(
   'clients lose their way in',
   ['in-use'],
@@ -986,6 +992,9 @@ table(
       /192.0.2.7/,
     ],
     ['a host changes', [updates(routing('a.example.com'), routing('b.example.com'))], [], /at a.example.com/],
+    ['a path falls to another Service', ...rerouted({ '/': 'web', '/api': 'api' }, { '/': 'web' }), /at a\/api/],
+    ['it falls to the same', ...rerouted({ '/': 'web', '/api': 'web' }, { '/': 'web' })],
+    ['both get a new Service', ...rerouted({ '/': 'web', '/api': 'web' }, { '/': 'api' })],
     ['pods leave a policy', [updates(inZone('a'), inZone('b'))], [allowing({ zone: 'a' })], /NetworkPolicy\/allow/],
     [
       'a Service and its pods get a new label',

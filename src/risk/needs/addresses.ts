@@ -1,6 +1,6 @@
 // Finds writes that cut running pods off from their clients, through a Service, an Ingress or a route.
 
-import { groupByEach, unique } from '../../core/collections.ts';
+import { groupBy, groupByEach, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
@@ -33,12 +33,7 @@ const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
 };
 
 export function findLostAddresses(context: RuleContext): Risk[] {
-  const served = new Set(
-    context.timeline
-      .written()
-      .flatMap(routesOf)
-      .map(({ host, path }) => host + path),
-  );
+  const served = groupBy(context.timeline.written().flatMap(routesOf), addressOf);
   return context.effects.flatMap((effect) => {
     const { action, before, after, hook, origin, isUninstall } = effect;
     if (isPassingHook(effect) && (effect.isRerun || !after || !context.timeline.atTheEnd(after))) return [];
@@ -86,26 +81,53 @@ function cutOffPods(before: KubeObject, after: KubeObject, context: RuleContext)
 
 const textsAlong = (root: unknown, ...paths: string[]) => paths.flatMap((path) => valuesAlong(root, path).map(String));
 
-/** The hosts that an Ingress or a route serves, each with the literal start of its paths. */
-function routesOf(object: KubeObject): { host: string; path: string }[] {
-  const under = (hosts: string[], paths: string[]) =>
-    hosts.flatMap((host) =>
-      (paths.length > 0 ? paths : ['']).map((path) => ({ host, path: path.replace(/\/?(\.?[(*].*)?$/, '') })),
-    );
-  if (groupKind(object) === groupKind(INGRESSES))
-    return listAt(object.spec, 'rules').flatMap((rule) =>
-      under(textsAlong(rule, 'host'), textsAlong(rule, 'http.paths.path')),
-    );
-  if (groupOf(object) === 'route.openshift.io') return under(textsAlong(object.spec, 'host'), []);
-  return groupOf(object) === 'gateway.networking.k8s.io' ? under(textsAlong(object.spec, 'hostnames'), []) : [];
+interface Route {
+  host: string;
+  /** Its literal start. */
+  path: string;
+  /** Known only of an Ingress. */
+  backend?: { name?: string; port?: Json };
 }
 
-function lostRoutes(before: KubeObject, served: Set<string>): string[] {
-  const lost = routesOf(before).filter(({ host, path }) => {
-    const prefixes = path.split('/').map((_, at, parts) => parts.slice(0, at + 1).join('/'));
-    return ![host, host.replace(/^[^.]+/, '*')].some((one) => prefixes.some((prefix) => served.has(one + prefix)));
+const addressOf = ({ host, path }: Route) => host + path;
+
+function routesOf(object: KubeObject): Route[] {
+  const whole = (hosts: string[]) => hosts.map((host) => ({ host, path: '' }));
+  if (groupKind(object) === groupKind(INGRESSES))
+    return listAt(object.spec, 'rules').flatMap((rule) => {
+      const [hosts, paths] = [textsAlong(rule, 'host'), listAt(rule, 'http', 'paths')];
+      return paths.length > 0 ? hosts.flatMap((host) => paths.map((entry) => routeAt(host, entry))) : whole(hosts);
+    });
+  if (groupOf(object) === 'route.openshift.io') return whole(textsAlong(object.spec, 'host'));
+  return groupOf(object) === 'gateway.networking.k8s.io' ? whole(textsAlong(object.spec, 'hostnames')) : [];
+}
+
+function routeAt(host: string, entry: Json): Route {
+  const backend = own(entry, 'backend');
+  const [name] = textsAlong(backend, 'service.name', 'serviceName', 'resource.name');
+  const [port] = ['service.port.number', 'service.port.name', 'servicePort'].flatMap((at) => valuesAlong(backend, at));
+  return { host, path: (stringAt(entry, 'path') ?? '').replace(/\/?(\.?[(*].*)?$/, ''), backend: { name, port } };
+}
+
+/** A port's name and a number may mean the same port. */
+const leadAlike = ({ backend: one }: Route, { backend: other }: Route) =>
+  !one || !other || (one.name === other.name && (typeof one.port !== typeof other.port || one.port === other.port));
+
+/** A path that is gone falls to the longest prefix that is left. That is a loss if the prefix leads elsewhere, and did before. */
+function lostRoutes(before: KubeObject, served: Map<string, Route[]>): string[] {
+  const routes = routesOf(before);
+  const earlier = groupBy(routes, addressOf);
+  const lost = routes.filter((route) => {
+    const { host, path } = route;
+    const prefixes = path.split('/').map((_, at, parts) => parts.slice(0, parts.length - at).join('/'));
+    const fallback = [host, host.replace(/^[^.]+/, '*')]
+      .flatMap((one) => prefixes.map((prefix) => one + prefix))
+      .find((address) => served.has(address));
+    if (fallback === undefined) return true;
+    const heirs = [served, earlier].flatMap((side) => side.get(fallback) ?? []);
+    return fallback !== addressOf(route) && !heirs.some((heir) => leadAlike(route, heir));
   });
-  return unique(lost.map(({ host, path }) => host + path));
+  return unique(lost.map(addressOf));
 }
 
 /** With one of these annotations, a cloud's load balancer holds the certificate. */
