@@ -5,6 +5,7 @@ import { withRecreationsJoined } from './effect.ts';
 import { findLostAddresses } from './needs/addresses.ts';
 import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
+import { findClosedPorts } from './needs/closed-ports.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
 import { findForbiddenRoot } from './needs/forbidden-root.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
@@ -64,6 +65,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findLostAccess,
   findLostAddresses,
   findBlockedTraffic,
+  findClosedPorts,
   findUnansweredWebhooks,
   findClashes,
   findExceededQuotas,

@@ -13,6 +13,8 @@ import type { Masker } from '../secrets/masker.ts';
 const SAYS_IMMUTABLE =
   /immutable|may not change|clusterIP can not be unset|cannot change|updates to .* are forbidden|may not be changed|can not be (less than|modified)/;
 const QUOTED_DATA = /(Invalid value: )(?!"[\w.\-/ ]*": a valid).*(: )/s;
+/** The server answers 500 where an applied value does not fit its Go type. */
+const IS_UNDECODABLE = /illegal base64|failed to convert .* to proper version/;
 const LONGEST_REASON = 600;
 
 export function conflictsIn({ causes }: ApiError): { field: string; manager: string }[] {
@@ -63,7 +65,8 @@ export function obstacleFrom(refusal: ApiError, { object, live }: Observed, mask
 }
 
 function blameFor(refusal: ApiError): Blame {
-  if (!isUnfitForApply(refusal)) return refusal.status >= 500 ? 'cluster' : 'chart';
+  if (!isUnfitForApply(refusal))
+    return refusal.status >= 500 && !IS_UNDECODABLE.test(refusal.message) ? 'cluster' : 'chart';
   // A client-side write fails on a wrong type too, and would obey a key such as `$patch`.
   return /expected |\.\$\w+/.test(refusal.message) ? 'chart' : 'apply';
 }

@@ -188,3 +188,36 @@ for (const [what, { from = OLD_KEY, to = NEW_KEY, values = {}, claimName = 'data
     assert.equal(remedy.includes('rollout restart'), !isLost);
   });
 }
+
+for (const [what, variable, password, expected] of [
+  ['takes the place of another', 'PASSWORD', 'generated-anew-7', 1],
+  ['carries the old password over', 'PASSWORD', FULL.password, 0],
+  ['serves something new', 'METRICS_TOKEN', 'generated-anew-7', 0],
+]) {
+  test(`an upgrade whose new Secret ${what}: ${expected} warnings`, () => {
+    const reading = (sources) =>
+      deployment({
+        container: {
+          env: Object.entries(sources).map(([name, from]) => ({
+            name,
+            valueFrom: { secretKeyRef: { name: from, key: 'password' } },
+          })),
+        },
+        pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'disk' } }] },
+      });
+    const [before, after] = [reading({ PASSWORD: 'old' }), reading({ PASSWORD: 'old', [variable]: 'new' })].map(placed);
+    const created = placed(secret('new', { password }));
+    const claim = {
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: { name: 'disk' },
+      status: { phase: 'Bound' },
+    };
+    const effects = [
+      { action: 'create', object: created, after: created, generatedKeys: () => ['password'] },
+      { action: 'update', object: after, before, after },
+    ];
+    const objects = [claim, foldStringData(secret('old', FULL))].map((object) => ownLive(object));
+    assert.equal(assess(effects, surroundingsOf({ objects })).filter(({ id }) => id === 'credential').length, expected);
+  });
+}

@@ -1764,6 +1764,12 @@ table(
     ['PGDATA is dropped', ...retold({ PGDATA: '/data/pg' }, {}), /to its default/],
     ['PGDATA is added, and names the mount', ...retold({}, { PGDATA: '/data' })],
     ['it is renamed', ...retold({ PGDATA: '/data/pg' }, { DATA_DIR: '/data/pg' })],
+    ['it is misspelt', ...retold({ PGDATA: '/data/pg' }, { PG_DATA: '/data/pg' }), /PGDATA changes .* its default/],
+    [
+      'it goes, while another variable has its path',
+      ...retold({ PGDATA: '/data/pg', BACKUP_SOURCE: '/data/pg' }, { BACKUP_SOURCE: '/data/pg' }),
+      /PGDATA changes .* its default/,
+    ],
     [
       'an argument',
       ...rerun(['server', '/data'], ['server', '/x']),
@@ -2226,6 +2232,51 @@ table(
       ["a pod's label", [updates(inFolder(ofLabel), inFolder(ofLabel, 'b'))], disk, /another folder/],
       ['a ConfigMap', [updates(naming('a'), naming('b')), updates(ofMap)], disk, /FOLDER changes in its subPathExpr/],
       ['another key of it', [updates(naming('a'), naming('a', { level: 'debug' })), updates(ofMap)], disk],
+    ],
+  );
+}
+
+{
+  const serving = (containerPort) => deployment({ container: { ports: [{ name: 'http', containerPort }] } });
+  const entry = service('web', { ports: [{ port: 80, targetPort: 'http' }] });
+  const admitting = (port, endPort) => ({
+    ...named('networking.k8s.io/v1', 'NetworkPolicy', 'entry'),
+    spec: {
+      podSelector: { matchLabels: { app: 'web' } },
+      policyTypes: ['Ingress'],
+      ingress: [{ ports: [{ port, endPort }] }],
+    },
+  });
+  const moved = updates(serving(8080), serving(9090));
+  table(
+    "a Service's ports under a NetworkPolicy",
+    ['in-use'],
+    [
+      [
+        'the pods move to a closed port',
+        [moved],
+        [entry, admitting(8080)],
+        /port 9090 of Deployment\/web, where NetworkPolicy\/entry/,
+      ],
+      ['the policy names the port', [moved], [entry, admitting('http')]],
+      ['the policy has a range', [moved], [entry, admitting(8000, 9999)]],
+      ['it was closed before', [moved], [entry, admitting(1)]],
+      [
+        "a new policy has the Service's own port",
+        [creates(admitting(80)), updates(serving(8080))],
+        [entry],
+        /port 8080/,
+      ],
+    ],
+  );
+  const peers = service('peers', { clusterIP: 'None', selector: { app: 'db' } });
+  const set = deployment({ kind: 'StatefulSet', name: 'db', spec: { serviceName: 'peers' } });
+  table(
+    'a governing Service',
+    ['in-use'],
+    [
+      ['it goes', [deletes(peers)], [set], /StatefulSet\/db have their DNS names only through it/],
+      ['with its StatefulSet', [deletes(peers), deletes(set)], []],
     ],
   );
 }

@@ -43,7 +43,7 @@ const isTransient = ({ key, path }: GivenPath) =>
 /** The same for a setting in a file, and for the flag or variable that overrides it. */
 const plainKey = ({ key }: GivenPath) => key.toLowerCase().replace(/[-_.]/g, '');
 const placeOf = ({ source }: GivenPath) => (source.form === 'file' ? `file ${source.name}` : source.form);
-const settingOf = (one: GivenPath) => `${placeOf(one)} ${plainKey(one)}`;
+const settingOf = (one: GivenPath) => `${placeOf(one)} ${one.source.form === 'variable' ? one.key : plainKey(one)}`;
 const entryOf = (one: GivenPath) => `${settingOf(one)} ${asFolder(one.path)}`;
 const isUnknown = ({ path }: GivenPath) => path.includes('$');
 const isSame = (one: GivenText, other?: GivenText) => one.name === other?.name && one.text === other.text;
@@ -105,6 +105,9 @@ function movesBetween(old: GivenPath[], next: GivenPath[], mount: Mount, kept: M
   const oldFolders = new Set(old.flatMap((one) => foldersOf(one, [mount])));
   const reachedBy = new Set(next.flatMap((one) => foldersOf(one).map((folder) => `${settingOf(one)} ${folder}`)));
   const reached = new Set(next.flatMap((one) => foldersOf(one)));
+  const mayNameData = (one: GivenPath) =>
+    NAMES_DATA_FOLDER.test(one.key) || (one.source.form !== 'variable' && !oldEntries.has(entryOf(one)));
+  const reachedAsData = new Set(next.filter(mayNameData).flatMap((one) => foldersOf(one)));
   const replacements = groupBy(added, settingOf);
   const overrides = indexBy(
     added.filter((one) => one.source.form !== 'file' && !oldSettings.has(settingOf(one)) && isOffTheClaim(one)),
@@ -126,8 +129,11 @@ function movesBetween(old: GivenPath[], next: GivenPath[], mount: Mount, kept: M
     if (nextEntries.has(entryOf(from)) || reachedBy.has(`${settingOf(from)} ${was}`)) return [];
     const [to] = replacements.get(settingOf(from)) ?? [];
     if (to) return isTransient(to) || (isUnknown(to) && !isOffTheClaim(to)) ? [] : [{ from, to }];
-    // A renamed setting still names the same folder.
-    if (reached.has(was) || nextPaths.has(asFolder(from.path)) || /[$*]/.test(from.path)) return [];
+    // A renamed setting still names the same folder. For a data folder, any other variable with that path will not do.
+    const isStillNamed = NAMES_DATA_FOLDER.test(from.key)
+      ? reachedAsData.has(was)
+      : reached.has(was) || nextPaths.has(asFolder(from.path));
+    if (isStillNamed || /[$*]/.test(from.path)) return [];
     if (mayHaveMovedOutOfSight) return [];
     // Charts mount a claim where the image looks by default.
     if (!isMountPoint(from, [mount])) return [{ from }];

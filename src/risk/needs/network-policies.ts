@@ -16,7 +16,7 @@ import { listWidely } from '../surroundings.ts';
 import { listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
 import { indexByLabels, indexBySelectors } from './label-index.ts';
 
-const NETWORK_POLICIES = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' };
+export const NETWORK_POLICIES = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' };
 
 const POLICY_ESCAPED: Cause<{ related: KubeObject[] }> = {
   id: 'in-use',
@@ -76,10 +76,14 @@ const selectedIn = perPlan((context, namespace) => {
   };
 });
 
+/** Gives those of `policies` that select a workload's pods. */
+export function indexOfPolicies(policies: KubeObject[]): (workload: KubeObject) => KubeObject[] {
+  const matching = indexBySelectors(policies, (policy) => [matchLabelsOf(podSelectorOf(policy))]);
+  return (workload) => matching(podLabelsOf(workload)).filter((policy) => selectsPodsOf(policy, workload));
+}
+
 const policiesAfterThePlan = perPlan((context, namespace) =>
-  indexBySelectors(listAfterThePlan(NETWORK_POLICIES, namespace, context), (policy) => [
-    matchLabelsOf(podSelectorOf(policy)),
-  ]),
+  indexOfPolicies(listAfterThePlan(NETWORK_POLICIES, namespace, context)),
 );
 
 const livePolicies = perPlan(({ surroundings }, namespace) =>
@@ -120,7 +124,7 @@ function leftIsolated(effect: Effect, context: RuleContext): Risk[] {
   const isNew = (policy: KubeObject) => timeline.effectsOn(refOf(policy))[0]?.effect.action === 'create';
   const isolatingOf = (workload: KubeObject) =>
     lost.flatMap((type) => {
-      const selecting = policies(podLabelsOf(workload)).filter((policy) => selectsPodsOf(policy, workload));
+      const selecting = policies(workload);
       const isReplaced = selecting.some((policy) => isNew(policy) && allowedBy(policy, type).length > 0);
       return isReplaced ? [] : selecting.filter((policy) => listAt(policy.spec, 'policyTypes').includes(type));
     });

@@ -106,10 +106,12 @@ export function findStaleConfig(context: RuleContext): Risk[] {
     .flatMap((namespace) => podOwnersIn(namespace, context))
     .flatMap((owner) => {
       const { workload, holder } = owner;
-      const related = needsOfPods(holder).flatMap(({ needed, readAtStart, keys: required }) =>
+      const related = needsOfPods(holder).flatMap(({ needed, readAtStart, keys: required, subPaths }) =>
         (byIdentity.get(identityOfRef(needed)) ?? [])
           // Do not advise a restart if a required key is gone: the pods would not start again.
-          .filter(({ held }) => required.every((key) => held.includes(key)))
+          .filter(({ held, keys }) =>
+            [...required, ...subPaths.filter((key) => keys.includes(key))].every((key) => held.includes(key)),
+          )
           .filter(({ keys }) => readAtStart === 'all' || keys.some((key) => readAtStart.includes(key)))
           .map(({ config }) => config),
       );

@@ -16,6 +16,7 @@ import { joinAnswers } from '../surroundings.ts';
 import {
   afterThePlan,
   CLASS_OF_FIELD,
+  listAfterThePlan,
   liveBackends,
   neededBy,
   needsOfPods,
@@ -80,6 +81,13 @@ const STILL_NAMED: Cause<Users> = {
   id: 'in-use',
   message: ({ related }, wording) => `it is deleted, and ${wording.names(related)} would still refer to it`,
   remedy: () => 'change those first',
+};
+
+const PODS_LOSE_NAMES: Cause<Users> = {
+  id: 'in-use',
+  message: ({ related }, wording) =>
+    `it is deleted, and the pods of ${wording.names(related)} have their DNS names only through it, as their serviceName`,
+  remedy: () => 'keep the Service under that name',
 };
 
 const SERVICE_WITHOUT_PODS: Cause<Users> = {
@@ -164,8 +172,21 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
       const cause = groupKind(object) === 'Service' ? SERVICE_STILL_CALLED : STILL_NAMED;
       return related.length > 0 ? riskOf(cause, object, { related }) : [];
     }),
+    ...governingServices(going, context),
     ...servicesWithoutPods(context),
   ];
+}
+
+function governingServices(going: KubeObject[], context: RuleContext): Risk[] {
+  const headless = going.filter((live) => groupKind(live) === 'Service' && stringAt(live.spec, 'clusterIP') === 'None');
+  const sets = namespacesOf(headless)
+    .flatMap((namespace) => listAfterThePlan({ apiVersion: 'apps/v1', kind: 'StatefulSet' }, namespace, context))
+    .filter((set) => hasPods(set) && afterThePlan(set, context));
+  const governed = groupBy(sets, ({ metadata, spec }) => `${metadata.namespace}/${stringAt(spec, 'serviceName')}`);
+  return headless.flatMap((service) => {
+    const related = governed.get(`${service.metadata.namespace}/${service.metadata.name}`);
+    return related ? riskOf(PODS_LOSE_NAMES, service, { related }) : [];
+  });
 }
 
 function dropsKeys(effect: Effect): boolean {

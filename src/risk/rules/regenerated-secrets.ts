@@ -2,12 +2,13 @@
 import { CLAIMS } from '../../cluster/resource.ts';
 import { storedDataOf } from '../../compare/server-rewrites.ts';
 import { groupBy, groupByEach, indexBy, once, oncePer, unique } from '../../core/collections.ts';
-import { jsonEqual, stringAt, stringifyJson } from '../../core/json.ts';
+import { jsonEqual, listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { type FieldPath, valueAt } from '../../manifest/field-path.ts';
 import { claimPrefixesOf, isCrd } from '../../manifest/kinds.ts';
 import { belongsTo } from '../../manifest/marks.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { containersOf } from '../../manifest/pod-spec.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
 import { isGeneratedPassword, keysGeneratedAnew } from '../../release/generated-secrets.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
@@ -29,7 +30,7 @@ const SECRET_GENERATED_ANEW: Cause<{ paths: FieldPath[]; claims: KubeObject[] }>
 const NEW_SECRET_FOR_OLD_DATA: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
   id: 'credential',
   message: ({ paths, claims }, wording) =>
-    `the chart generates ${wording.fields(paths)}, which may not unlock the data that an earlier install left: ${wording.names(claims)}`,
+    `the chart generates ${wording.fields(paths)}, which may not unlock the data that is already there: ${wording.names(claims)}`,
   remedy: () => 'give the chart the earlier value, or an existing Secret',
 };
 
@@ -97,16 +98,17 @@ function claimsUnlockedIn(namespace: string, { surroundings, effects, cascade }:
   };
 }
 
-/** Finds a password that a first install generates, for pods that come back to the claims of an earlier one. */
-export function generatedForOldData({ effects, surroundings, cascade }: RuleContext): Risk[] {
-  const secrets = effects.filter(({ generatedKeys }) => generatedKeys);
+/** Finds a new Secret's generated password, for pods that come back to their claims, or that read another until now. */
+export function generatedForOldData({ effects, surroundings, cascade, timeline }: RuleContext): Risk[] {
+  const secrets = effects.filter(({ generatedKeys, before }) => generatedKeys && !before);
   if (secrets.length === 0) return [];
-  const mounting = effects.flatMap(({ after }) =>
-    after && volumesOf(after).some(({ claims }) => claims.length > 0) ? after : [],
-  );
-  const uses = mounting.flatMap((workload) => needsOfPods(workload).map(({ needed }) => ({ workload, needed })));
+  const uses = effects.flatMap((effect) => {
+    const [former, workload] = [timeline.formerOf(effect), effect.after];
+    if (!workload || !volumesOf(workload).some(({ claims }) => claims.length > 0)) return [];
+    return needsOfPods(workload).map(({ needed }) => ({ former, workload, needed }));
+  });
   const readers = groupBy(uses, ({ needed }) => identityOfRef(needed));
-  const oldClaimsOf = (workload: KubeObject) =>
+  const oldClaimsOf = (workload: KubeObject, isRunning: boolean) =>
     volumesOf(workload)
       .flatMap(({ claims }) => claims)
       .flatMap((name) => {
@@ -115,12 +117,41 @@ export function generatedForOldData({ effects, surroundings, cascade }: RuleCont
         if (!claim || stringAt(claim, 'status', 'phase') !== 'Bound' || cascade.isRemoved(claim)) return [];
         // Any other claim was made by the user, and may well be empty.
         const isTemplated = claimPrefixesOf(workload).some((prefix) => name.startsWith(prefix));
-        return isTemplated || belongsTo(claim, surroundings.release) ? claim : [];
+        return isRunning || isTemplated || belongsTo(claim, surroundings.release) ? claim : [];
       });
   return secrets.flatMap(({ object, generatedKeys }) => {
-    const workloads = unique((readers.get(identityOf(object)) ?? []).map(({ workload }) => workload));
-    const paths = workloads.length > 0 ? (generatedKeys?.() ?? []).map((key) => ['data', key]) : [];
-    const claims = paths.length > 0 ? workloads.flatMap(oldClaimsOf) : [];
+    const users = (readers.get(identityOf(object)) ?? []).filter(
+      ({ former, workload }) => !former || readsInPlaceOfAnother(object, former, workload),
+    );
+    const keys = users.length > 0 ? (generatedKeys?.() ?? []) : [];
+    // A `lookup` may have carried the old password over.
+    const known = (keys.length > 0 ? users : [])
+      .flatMap(({ former }) => (former ? secretsReadBy(former) : []))
+      .flatMap((ref) => surroundings.get(ref).found ?? [])
+      .flatMap((secret) => Object.values(storedDataOf(secret)));
+    const paths = keys.filter((key) => !known.includes(storedDataOf(object)[key] ?? null)).map((key) => ['data', key]);
+    const claims =
+      paths.length > 0 ? users.flatMap(({ former, workload }) => oldClaimsOf(workload, Boolean(former))) : [];
     return claims.length > 0 ? riskOf(NEW_SECRET_FOR_OLD_DATA, object, { paths, claims }) : [];
   });
+}
+
+const secretsReadBy = (workload: KubeObject) =>
+  needsOfPods(workload).flatMap(({ needed, isForPulling }) =>
+    needed.kind === 'Secret' && !isForPulling ? needed : [],
+  );
+
+/** Whether `secret` fills a variable that the pods had before, or they give up a Secret. Otherwise it serves something new. */
+function readsInPlaceOfAnother(secret: KubeObject, former: KubeObject, workload: KubeObject): boolean {
+  const variablesOf = (object: KubeObject) => containersOf(object).flatMap((container) => listAt(container, 'env'));
+  const known = new Set(variablesOf(former).map((entry) => stringAt(entry, 'name')));
+  const kept = new Set(secretsReadBy(workload).map(identityOfRef));
+  return (
+    secretsReadBy(former).some((ref) => !kept.has(identityOfRef(ref))) ||
+    variablesOf(workload).some(
+      (entry) =>
+        stringAt(entry, 'valueFrom', 'secretKeyRef', 'name') === secret.metadata.name &&
+        known.has(stringAt(entry, 'name')),
+    )
+  );
 }
