@@ -16,8 +16,9 @@ import { learnFluxSecrets } from './flux-secrets.ts';
 import { forgottenAmong, type Marked, requireSearched } from './forgotten-objects.ts';
 import type { HookEvidence } from './hook-drift.ts';
 import { driftOfLastingHook, type SentHook } from './hook-drift.ts';
+import { liveReaderOf } from './hook-readers.ts';
 import { comparedIn, type Inspection } from './inspection.ts';
-import type { LastingHook } from './lasting-hooks.ts';
+import { type LastingHook, lasts } from './lasting-hooks.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
 import { hasMovedOn, MOVED_ON } from './moved-on.ts';
 import { driftOfObject } from './object-drift.ts';
@@ -61,7 +62,7 @@ export async function examine(
   const driftOf = (entry: Observed) => inSlices(() => driftOfObject(snapshot, entry, evidence));
   const [objects, ofHooks] = await Promise.all([
     Promise.all(observed.map(driftOf)),
-    judgeHooks(hooks, { current, history: revisions.history, driftOf }),
+    judgeHooks(snapshot, hooks, { current, history: revisions.history, driftOf }),
   ]);
   objects.push(...ofHooks.drift);
   inspection.driftedHooks = ofHooks.drifted;
@@ -104,11 +105,14 @@ export async function examine(
 }
 
 /** A difference in a hook that lasts is the release's `drift`. The other hooks that ran are only listed. */
-async function judgeHooks(hooks: (Observed & CheckedHook)[], evidence: HookEvidence) {
+async function judgeHooks(snapshot: Snapshot, hooks: (Observed & CheckedHook)[], evidence: HookEvidence) {
   const judged = await Promise.all(
     hooks.map(async (hook) => {
       if (hook.lasting) return { hook, ...(await driftOfLastingHook(hook, hook.lasting, evidence)) };
-      return { hook, entry: undefined, diff: await evidence.driftOf(hook) };
+      const diff = await evidence.driftOf(hook);
+      const lasting = lasts(hook) && hasSomethingToShow(diff) && (await liveReaderOf(snapshot, hook.object));
+      if (!lasting) return { hook, entry: undefined, diff };
+      return { hook: { ...hook, lasting }, ...(await driftOfLastingHook(hook, lasting, evidence)) };
     }),
   );
   const drift: ObjectDiff[] = [];

@@ -1,14 +1,14 @@
 // What a release holds only for its tasks, such as the Job of a hook, and what those tasks delete.
 
 import { groupBy } from '../core/collections.ts';
-import { isObject, type Json, listAt, objectAt, own } from '../core/json.ts';
+import { isObject, type Json, listAt, objectAt, own, valuesAlong } from '../core/json.ts';
 import { isCrd } from '../manifest/kinds.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import { annotationOf, type KubeObject } from '../manifest/object.ts';
 import { containersOf, matchesSelector, podLabelsOf, podSpecOf } from '../manifest/pod-spec.ts';
 
 type Test = (object: KubeObject) => boolean;
 
-const NAMED_KINDS = ['Secret', 'ConfigMap', 'ServiceAccount', 'PersistentVolumeClaim'];
+export const NAMED_KINDS = ['Secret', 'ConfigMap', 'ServiceAccount', 'PersistentVolumeClaim'];
 const FIELD_OF_KIND = NAMED_KINDS.map((kind) => [kind, new RegExp(kind, 'i')] as const);
 
 /** `Secret/db` for a `secretName: db` or a `secretRef: {name: db}`. Custom resources follow the same convention. */
@@ -25,6 +25,15 @@ const namedBy = (objects: KubeObject[]) =>
 const commandsOf = (task: KubeObject) =>
   containersOf(task).map((container) => [...listAt(container, 'command'), ...listAt(container, 'args')].join(' '));
 
+/** A hook's own text is left out, since the script of a task may name its ConfigMap. */
+function settingsIn(object: KubeObject): string[] {
+  const variables = containersOf(object).flatMap((container) => valuesAlong(container, 'env.value'));
+  const isConfiguration = object.kind === 'ConfigMap' && !annotationOf(object, 'helm.sh/hook');
+  return [...commandsOf(object), ...variables, ...(isConfiguration ? Object.values(objectAt(object.data)) : [])].map(
+    String,
+  );
+}
+
 const wordsOf = (text: string): string[] => text.match(/[\w.-]+/g) ?? [];
 
 const selects = (policy: KubeObject, workload: KubeObject) =>
@@ -34,8 +43,10 @@ const selects = (policy: KubeObject, workload: KubeObject) =>
 export function servingOnly(tasks: KubeObject[], running: KubeObject[]): Test {
   if (tasks.length === 0) return () => false;
   const [ofTasks, ofOthers] = [namedBy(tasks), namedBy(running)];
-  // A task may also fill a Secret or a ConfigMap that its command names.
+  // A program may also fill or read a Secret or a ConfigMap whose name it is given.
   for (const word of tasks.flatMap(commandsOf).flatMap(wordsOf)) ofTasks.add(`Secret/${word}`).add(`ConfigMap/${word}`);
+  for (const word of running.flatMap(settingsIn).flatMap(wordsOf))
+    ofOthers.add(`Secret/${word}`).add(`ConfigMap/${word}`);
   const isTheirs = (name: string) => ofTasks.has(name) && !ofOthers.has(name);
   const nameOf = (reference: Json | undefined) => `${own(reference, 'kind')}/${own(reference, 'name')}`;
   const bindings = groupBy(running, ({ roleRef }) => nameOf(roleRef));

@@ -109,12 +109,12 @@ function fingerprintOf(object: ObjectResult, examined: ObjectDiff | undefined, {
     .digest('base64');
 }
 
-/** A release that could not be checked counts at least one unchecked object, so that alerts see it. */
+/** A release that could not be checked, or that Helm is writing, counts at least one unchecked object, so that alerts see it. */
 export function countsOf({ drifted, unchecked, accepted, error, ...release }: ReleaseState): ReleaseCounts {
   return {
     ...release,
     drifted: drifted.size,
-    unchecked: error ? Math.max(release.objects, 1) : unchecked.size,
+    unchecked: error || release.isBeingWritten ? Math.max(release.objects, 1) : unchecked.size,
     accepted: accepted.size,
   };
 }

@@ -5,10 +5,15 @@ import { findChanges } from '../../src/compare/changes.ts';
 import { isWrittenBack } from '../../src/compare/controllers/write-back.ts';
 import { judgeChanges } from '../../src/compare/findings.ts';
 import { possibleSecretsIn } from '../../src/drift/flux-secrets.ts';
+import { liveReaderOf } from '../../src/drift/hook-readers.ts';
 import { lastingHooks } from '../../src/drift/lasting-hooks.ts';
 import { asPruned, withOutdatedCrds } from '../../src/drift/pruned-fields.ts';
 import { endOfOperation } from '../../src/drift/record-time.ts';
+import { Snapshot } from '../../src/release/snapshot.ts';
+import { Masker } from '../../src/secrets/masker.ts';
+import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
 import { base64, configMap, deployment, job, secret, service } from '../support/objects.ts';
+import { placed } from '../support/snapshots.ts';
 
 const fieldsOf = (path) => path.reduceRight((inner, step) => ({ [`f:${step}`]: inner }), {});
 
@@ -203,6 +208,25 @@ test('every hook that stays counts, unless it is a task, serves only tasks, or i
   }));
   hooks.push({ object: configMap('probe'), hook: { events: ['test'], deletePolicies: [] } });
   assert.deepEqual([...lastingHooks({ objects, hooks }, 'shop').keys()], counted);
+});
+
+test("a task's Secret counts where a program is given its name, or another release's pods read it", async () => {
+  const reading = (name) => ({ container: { envFrom: [{ secretRef: { name } }] } });
+  const hooks = [job(reading('login')), secret('login')].map((object) => ({
+    object,
+    hook: { events: ['pre-upgrade'], deletePolicies: [] },
+  }));
+  const countedBeside = (object) => lastingHooks({ objects: [object], hooks }, HOME).size;
+  const given = [{ args: ['--secret=login'] }, { env: [{ name: 'SECRET', value: 'login' }] }];
+  for (const container of given) assert.equal(countedBeside(deployment({ container })), 1);
+  assert.equal(countedBeside(configMap('settings', { 'app.yaml': 'existingSecret: login' })), 1);
+  assert.equal(countedBeside(deployment()), 0);
+
+  const cluster = new MemoryCluster();
+  cluster.put(placed(deployment({ name: 'worker', ...reading('login') })));
+  const readerOf = (name) => liveReaderOf(new Snapshot(cluster.connect(), new Masker()), placed(secret(name)));
+  assert.deepEqual(await readerOf('login'), { user: 'Deployment/worker', isNeeded: true });
+  assert.equal(await readerOf('other'), undefined);
 });
 
 test('a zero in place of another default is no write-back', () => {
