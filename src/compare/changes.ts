@@ -53,6 +53,15 @@ export function findValueChanges(from: JsonObject, to: JsonObject): Change[] {
   return walk.changes;
 }
 
+/** The keys that one side sets to null and the other lacks. In values, such a null takes away the chart's default. */
+export function findNullChanges(from: Json | undefined, to: Json | undefined, path: string[] = []): Change[] {
+  if (from === undefined && to === null) return [{ path, change: 'added', to }];
+  if (from === null && to === undefined) return [{ path, change: 'removed', from }];
+  if (path.length > LIMITS.nesting) return [];
+  const keys = new Set([from, to].flatMap((side) => (isObject(side) ? Object.keys(side) : [])));
+  return [...keys].flatMap((key) => findNullChanges(own(from, key), own(to, key), [...path, key]));
+}
+
 export function comparablePart(object: KubeObject): JsonObject {
   const { apiVersion: _apiVersion, kind: _kind, status: _status, ...fields } = object;
   const metadata = Object.entries(fields.metadata).filter(([key]) => !SERVER_METADATA.has(key));

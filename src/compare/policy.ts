@@ -3,14 +3,14 @@ import { unique } from '../core/collections.ts';
 import type { JsonObject } from '../core/json.ts';
 import { objectAt } from '../core/json.ts';
 import { globPattern } from '../core/text.ts';
-import { formatPath } from '../manifest/field-path.ts';
+import { formatPath, PathSet } from '../manifest/field-path.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import { withoutMarks } from '../manifest/marks.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { MASK } from '../secrets/masker.ts';
 import { ruleVerdicts } from './accepted-parts.ts';
-import { comparablePart, findValueChanges } from './changes.ts';
+import { comparablePart, findNullChanges, findValueChanges } from './changes.ts';
 import { pathToNewElement } from './controllers/controller-write.ts';
 import { asFinding, type Finding } from './findings.ts';
 import type { RuleEntry, RuleFields } from './ignore.ts';
@@ -120,7 +120,8 @@ export function compareValues(
 ): Difference[] {
   const changes = findValueChanges(from, to);
   masker.learnUsesOf(changes, objects);
-  return changes
+  const changed = new PathSet(changes);
+  return [...changes, ...findNullChanges(from, to).filter(({ path }) => !changed.overlaps(path))]
     .filter(({ path }) => !isIgnored(ignore, release, VALUES, formatPath(path)))
     .map((change) => toDifference('', asFinding(change), masker));
 }

@@ -141,7 +141,8 @@ function changedDefaults({ request, inspection, rendered }: Upgrade, policy: Pol
     withoutOverridden(rendered.defaultValues ?? {}, given),
     request.name,
     policy,
-  );
+    // Among defaults, a null is the same as no key.
+  ).filter(({ from, to }) => from != null || to != null);
 }
 
 function withoutOverridden(defaults: JsonObject, values: Json | undefined): JsonObject {

@@ -141,6 +141,8 @@ const sideEffect: Explanation = (name, field, nameOf) => {
 
 const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
   'side-effect': sideEffect,
+  'still-needed': (name, { keys = [], affects = [] }, nameOf) =>
+    `${someOf(keys)} would leave out ${name}, but is not written: the pods of ${someOf(affects.map(nameOf))} cannot start without it; revert the deletion`,
   'no-value': (name, field) =>
     `No value sets ${name}; ${namesClaim(field) ? 'accept it' : 'revert it, accept it'}, or change the chart`,
   refused: (name, { keys = [], error = '', ...field }) =>

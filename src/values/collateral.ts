@@ -4,11 +4,17 @@ import type { ObjectDiff } from '../compare/policy.ts';
 import { indexBy } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
-import { identityOfRef } from '../manifest/object.ts';
+import { identityOfRef, type ObjectRef, refOf } from '../manifest/object.ts';
+import { referencesOf } from '../manifest/references.ts';
 import { NAMES_DATA_FOLDER } from '../manifest/volumes.ts';
 import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
 import { deletesObject, type SideEffect } from './effects.ts';
-import { isChecksum } from './renders.ts';
+import { isChecksum, type Render } from './renders.ts';
+
+export interface Damage extends Edit {
+  /** For a deleted object that the values leave out: a workload of their render that cannot start without it. */
+  neededBy?: ObjectRef;
+}
 
 export interface Collateral {
   /** What the values remove, harm or cannot change. Values that do any damage are rejected. */
@@ -84,6 +90,37 @@ export function collateralOf(effects: SideEffect[], edited: EditedObject[]): Col
     }
   }
   return collateral;
+}
+
+/** The deleted objects that a render leaves out, although its pods need them. */
+export function stillNeeded(render: Render, edited: EditedObject[]): Damage[] {
+  const deleted = indexBy(
+    edited.filter(({ live }) => !live),
+    ({ identity = '' }) => identity,
+  );
+  const dropped = [...deleted].flatMap(([identity, { edits }]) => (identity && !render.has(identity) ? edits : []));
+  if (dropped.length === 0) return [];
+  const byName = indexBy(dropped, ({ ref }) => `${ref.namespace}/${ref.kind}/${ref.name}`);
+  return [...render].flatMap(([identity, { object }]) => {
+    const neededBy = refOf(object);
+    return (deleted.has(identity) ? [] : referencesOf(object)).flatMap(({ kind, name, optional, isForPulling }) => {
+      const needed = byName.get(`${neededBy.namespace}/${kind}/${name}`);
+      return needed && !optional && !isForPulling ? [{ ref: needed.ref, neededBy }] : [];
+    });
+  });
+}
+
+/** The fields that objects with no edit lose in `effects`, and did not lose in `earlier`. A checksum may go. */
+export function lostByOthers(effects: SideEffect[], earlier: SideEffect[], edited: EditedObject[]): Damage[] {
+  const editedRefs = new Set(edited.flatMap(({ edits }) => edits.map(({ ref }) => identityOfRef(ref))));
+  const before = indexBy(earlier, ({ ref }) => identityOfRef(ref));
+  return effects.flatMap(({ ref, findings = [], isHook }) => {
+    if (isHook || editedRefs.has(identityOfRef(ref))) return [];
+    const known = new PathSet(before.get(identityOfRef(ref))?.findings);
+    return findings
+      .filter((one) => one.change === 'removed' && !known.overlaps(one.path) && !isChecksum({ ...one, to: one.from }))
+      .map((change) => ({ ref, change }));
+  });
 }
 
 /** Whether the edit is a deleted object that these values take out only to make it again under a new name. */

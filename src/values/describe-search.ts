@@ -163,12 +163,15 @@ function whyNotKept(edit: Edit, outcome: SearchOutcome, masker: Masker): Omit<Un
   const doubtful = search.needingChart.get(edit);
   if (doubtful) return { reason: 'needs-chart', keys: doubtful.map(keyOf) };
   const rejection = search.rejections.get(edit);
+  const users = (rejection?.damage ?? []).flatMap(({ ref, neededBy }) =>
+    neededBy && identityOfRef(ref) === identityOfRef(edit.ref) ? [{ ref: neededBy }] : [],
+  );
   if (rejection)
     return {
-      reason: 'side-effect',
+      reason: users.length > 0 ? 'still-needed' : 'side-effect',
       keys: rejection.assignments.map(keyOf),
       value: shownValueOf(rejection.assignments),
-      affects: distinct(rejection.damage.map(fieldOf)),
+      affects: distinct((users.length > 0 ? users : rejection.damage).map(fieldOf)),
     };
   const refusal = search.refusals.get(edit);
   if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };

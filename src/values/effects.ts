@@ -39,7 +39,7 @@ export function sideEffects(before: Render, after: Render, cluster: LiveObjects,
           .map(reversed)
       : moved;
     const immutable = new PathSet(known?.live && !entry.isHook ? findImmutable(changes, known.live) : []);
-    return changes.length > 0 ? [{ ref, findings: changes.map(asFinding), note, immutable }] : [];
+    return changes.length > 0 ? [{ ref, findings: changes.map(asFinding), note, immutable, isHook: entry.isHook }] : [];
   });
   const created = [...after].filter(
     ([identity, entry]) => !before.has(identity) && !random.fitsRandomName(entry.object),

@@ -37,17 +37,18 @@ export interface UnkeptField extends EditedField {
     | 'secret'
     | 'refused'
     | 'side-effect'
+    | 'still-needed'
     | 'search-limit'
     | 'not-deployed'
     | 'needs-chart'
     | 'set-elsewhere';
   /** The values that were tried. Absent for `no-value` and `search-limit`. */
   keys?: string[];
-  /** For `side-effect` with one key: its value, unless that is a list, a map or may be secret, or any text would do. */
+  /** For `side-effect` and `still-needed` with one key: its value, unless that is a list, a map or may be secret, or any text would do. */
   value?: Json;
   /** For `refused`: what Helm said. */
   error?: string;
-  /** For `side-effect`: the live fields that those values would remove or change. */
+  /** For `side-effect`: the live fields that those values would remove or change. For `still-needed`: who needs the object. */
   affects?: EditedField[];
 }
 

@@ -3,7 +3,7 @@ import type { ObjectDiff } from '../compare/policy.ts';
 import { isUserError, orUserError, type UserError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import { type Assignment, assigned, isAtOrBelow } from './assignments.ts';
-import { collateralOf } from './collateral.ts';
+import { collateralOf, type Damage, stillNeeded } from './collateral.ts';
 import { type Edit, type EditedObject, type Shortfall, shortfallOf } from './edits.ts';
 import { type LiveObjects, sideEffects } from './effects.ts';
 import { rendersAlike } from './nulls.ts';
@@ -29,7 +29,7 @@ export interface Proof {
   open: Set<Edit>;
   effects: ObjectDiff[];
   /** The live fields and objects that the values would harm. Empty in every proof that the search gives. */
-  damage: Edit[];
+  damage: Damage[];
 }
 
 export interface ProofSubject {
@@ -63,7 +63,8 @@ export class Prover {
     const shortfalls = edited.map((one) => shortfallOf(one, render));
     const effects = sideEffects(chart.baseline, render, cluster, chart.random);
     const open = new Set(shortfalls.flatMap(({ open }) => open));
-    return { steps, render, shortfalls, open, effects, damage: collateralOf(effects, edited).damage };
+    const needed = steps.length > 0 ? stillNeeded(render, edited) : [];
+    return { steps, render, shortfalls, open, effects, damage: [...collateralOf(effects, edited).damage, ...needed] };
   }
 
   valuesAfter(steps: SearchStep[]): JsonObject {

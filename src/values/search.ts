@@ -4,7 +4,7 @@ import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
 import { type Assignment, mergedValues, type ValuePath } from './assignments.ts';
-import { isOnlyRenamed } from './collateral.ts';
+import { type Damage, isOnlyRenamed, lostByOthers } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -15,7 +15,9 @@ import {
   wordsThatDiffer,
 } from './edits.ts';
 import { countOfEffects } from './effects.ts';
+import { decoded } from './embedded.ts';
 import { distanceOf, findLeads, type Lead, tryGuesses, type Workbench, withoutNeedlessValues } from './leads.ts';
+import { marker } from './markers.ts';
 import { withoutNeedlessSteps, withTypesOfDefaults } from './polish.ts';
 import { ProbeChart } from './probe-chart.ts';
 import { probesFor } from './probes.ts';
@@ -23,7 +25,7 @@ import { MOST_HELM_RUNS, type Proof, type ProofSubject, Prover, type SearchStep 
 import { rankProbes } from './ranking.ts';
 import { ChartReads } from './reads/chart-reads.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
-import type { Render } from './renders.ts';
+import { isChecksum, objectsOfRender, type Render } from './renders.ts';
 import { TemplateReads } from './template-reads.ts';
 
 export interface SearchRequest extends ProofSubject {
@@ -48,7 +50,7 @@ export class ValueSearch {
   /** Values that would bring the render closer to an edit, if the chart allowed them. */
   readonly refusals = new Map<Edit, { assignments: Assignment[]; error: UserError }>();
   /** Values that would keep an edit, at the cost of other live fields or objects. */
-  readonly rejections = new Map<Edit, { assignments: Assignment[]; damage: Edit[] }>();
+  readonly rejections = new Map<Edit, { assignments: Assignment[]; damage: Damage[] }>();
   /** Values that would come closer to an edit, but may act on a subchart that cannot be rendered. */
   readonly needingChart = new Map<Edit, Assignment[]>();
   readonly defaults: JsonObject;
@@ -98,9 +100,9 @@ export class ValueSearch {
   }
 
   /** For each edit, remembers the values that would keep it with the least damage. */
-  private reject(assignments: Assignment[], kept: Edit[], damage: Edit[]): void {
+  private reject(assignments: Assignment[], kept: Edit[], damage: Damage[]): void {
     for (const edit of kept)
-      if (damage.length < (this.rejections.get(edit)?.damage.length ?? Number.POSITIVE_INFINITY))
+      if (damage.length > 0 && damage.length < (this.rejections.get(edit)?.damage.length ?? Number.POSITIVE_INFINITY))
         this.rejections.set(edit, { assignments, damage });
   }
 
@@ -177,15 +179,16 @@ export class ValueSearch {
       if (!isProgress(before, proof)) continue;
       const kept = [...before.open].filter((edit) => !proof.open.has(edit));
       const renamed = kept.filter((edit) => isOnlyRenamed(edit, proof.effects));
-      if (proof.damage.length > 0) {
+      step.edits = editsServed(before.shortfalls, proof.shortfalls);
+      const damage = await this.damageOf(step, kept, before, proof);
+      if (damage) {
         this.reject(
           step.assignments,
           kept.filter((edit) => !renamed.includes(edit)),
-          proof.damage,
+          damage,
         );
         continue;
       }
-      step.edits = editsServed(before.shortfalls, proof.shortfalls);
       const existing = await this.request.countExisting(objectsOnlyIn(proof.render, before.render));
       // Renaming a deleted object is no answer where the new name is taken: Helm would refuse to adopt that object.
       if (existing > 0 && renamed.length > 0) continue;
@@ -194,6 +197,33 @@ export class ValueSearch {
       if (!best || effects < best.effects || (effects === best.effects && gain > 0)) best = { proof, lead, effects };
     }
     return best?.proof;
+  }
+
+  /** Why the last step of `proof` is no answer for the edits `kept`. Absent where it is one. */
+  private async damageOf(step: SearchStep, kept: Edit[], before: Proof, proof: Proof): Promise<Damage[] | undefined> {
+    if (proof.damage.length > 0) return proof.damage;
+    const keepsDeletion = kept.some(({ change }) => !change);
+    const lost = keepsDeletion ? lostByOthers(proof.effects, before.effects, this.request.edited) : [];
+    if (lost.length > 0) return lost;
+    if (!(await this.printsInventedSwitch(step, before, proof))) return undefined;
+    return proof.effects.flatMap(({ ref, findings = [] }) =>
+      findings.filter((one) => !isChecksum(one)).map((change) => ({ ref, change })),
+    );
+  }
+
+  /** Whether the step sets `true` where any text would keep the same edits, and the chart prints that text. */
+  private async printsInventedSwitch(step: SearchStep, before: Proof, proof: Proof): Promise<boolean> {
+    const [only, another] = step.assignments;
+    if (only?.value !== true || another || countOfEffects(proof.effects) === 0) return false;
+    // While one of the step's edits is open, a later step may still put the real value in place of `true`.
+    if (typeof dig(this.defaults, ...only.path) === 'boolean' || step.edits.some((edit) => proof.open.has(edit)))
+      return false;
+    const marked = await this.prover.prove([
+      ...before.steps,
+      { ...step, assignments: [{ ...only, value: marker(0) }] },
+    ]);
+    const isMarked = ({ render }: Proof) => stringifyJson(objectsOfRender(render).map(decoded)).includes(marker(0));
+    return !isUserError(marked) && marked.open.size <= proof.open.size && isMarked(marked) && !isMarked(proof);
   }
 
   private narrowestFirst(leads: Lead[], { open, render, steps }: Proof): Lead[] {

@@ -580,3 +580,33 @@ test("a deleted account is left out, and not renamed to one that is not the rele
   const { code, json, output } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
   assert.deepEqual([code, json.values.map(({ key }) => key)], [0, ['account.create']], output);
 });
+
+test('a deleted object is not left out where pods need it, or by a switch that the chart prints', async () => {
+  const scene = await newScene();
+  const template = `{{ if .Values.config.create }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}
+{{ end }}
+---
+{{ if not .Values.env.PASSWORD_FILE }}
+{apiVersion: v1, kind: Secret, metadata: {name: web}}
+{{ end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+      - name: app
+        image: web
+        envFrom: [{configMapRef: {name: web}}]
+        env: [{{ range $name, $value := .Values.env }}{name: {{ $name }}, value: {{ quote $value }} },{{ end }}]`;
+  await scene.helm('install', 'app', chartWith(template, { 'values.yaml': 'config: {create: true}\nenv: {}' }));
+  await scene.kubectl('delete', 'secret/web', 'configmap/web');
+  const { code, json, output } = await scene.runJson(['accept', 'app', '--into-values', fileWith('')]);
+  const reasons = json.notKept.map(({ object, reason }) => `${object.kind} ${reason}`).sort();
+  assert.deepEqual([code, json.values, reasons], [1, [], ['ConfigMap still-needed', 'Secret side-effect']], output);
+});

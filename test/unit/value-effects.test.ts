@@ -1,11 +1,11 @@
 // What an answer may do besides keeping the edits, with no Helm and no cluster.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { findChanges } from '../../src/compare/changes.ts';
+import { findChanges, findNullChanges } from '../../src/compare/changes.ts';
 import { RandomValues } from '../../src/helm/random-values.ts';
 import { refOf } from '../../src/manifest/object.ts';
 import { keptDriftText } from '../../src/report/kept-drift.ts';
-import { collateralOf, isOnlyRenamed } from '../../src/values/collateral.ts';
+import { collateralOf, isOnlyRenamed, lostByOthers, stillNeeded } from '../../src/values/collateral.ts';
 import { sideEffects } from '../../src/values/effects.ts';
 import { settingsIn } from '../../src/values/embedded.ts';
 import { NOTHING_TO_KEEP } from '../../src/values/kept-drift.ts';
@@ -166,6 +166,40 @@ for (const [field, expected] of [
     const notKept = [{ reason: 'side-effect', keys: ['existingClaim'], ...field }];
     assert.match(keptDriftText({ ...NOTHING_TO_KEEP, notKept, leftOut: [], errors: [] }, { file: 'v.yaml' }), expected);
   });
+
+for (const [name, spec, expected] of [
+  ['its environment', { containers: [{ envFrom: [{ secretRef: { name: 'keys' } }] }] }, ['web']],
+  ['an optional source', { containers: [{ envFrom: [{ secretRef: { name: 'keys', optional: true } }] }] }, []],
+  ['a ConfigMap of that name', { containers: [{ envFrom: [{ configMapRef: { name: 'keys' } }] }] }, []],
+  ['a pull secret', { imagePullSecrets: [{ name: 'keys' }] }, []],
+])
+  test(`whether a pod needs a deleted Secret for ${name}`, () => {
+    const ref = refOf({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'keys' } });
+    const needed = stillNeeded(new Map([['web', { object: { ...pod(), spec } }]]), [
+      { identity: 'keys', edits: [{ ref }] },
+    ]);
+    assert.deepEqual(
+      needed.map(({ neededBy }) => neededBy.name),
+      expected,
+    );
+  });
+
+test('a field that an object with no edit loses counts against the step that removes it', () => {
+  const effects = sideEffects(renderOf(), renderOf({ host: '' }), new Map(), STEADY);
+  const edited = [{ edits: [{ ref: refOf(pod()) }] }];
+  const counts = [lostByOthers(effects, [], []), lostByOthers(effects, effects, []), lostByOthers(effects, [], edited)];
+  assert.deepEqual(
+    counts.map(({ length }) => length),
+    [1, 0, 0],
+  );
+});
+
+test('a null that comes or goes is a change of values', () => {
+  assert.deepEqual(findNullChanges({ a: null, b: { c: 1 }, e: null }, { b: { c: 1, d: null }, e: null }), [
+    { path: ['a'], change: 'removed', from: null },
+    { path: ['b', 'd'], change: 'added', to: null },
+  ]);
+});
 
 test('a short key is mistyped only if its letters are swapped', () => {
   const reads = [{ path: ['image', 'tag'], nearby: new Set() }];
