@@ -108,7 +108,7 @@ interface Judged {
   effect: Effect;
   isLoss: boolean;
   scalesDown: boolean;
-  /** A generated password is replaced, or a Secret by one of another name. */
+  /** A generated password or setting is replaced, or a Secret by one of another name. */
   regenerates: boolean;
   /** The rules find a loss, beyond what any new chart may remove or scale down. */
   doesHarm: boolean;
@@ -191,7 +191,9 @@ async function judge(
       doesHarm: risks.some((risk) => risk.id !== 'scale-down' && isLossIn(effect, risk)),
       scalesDown: risks.some(({ id }) => id === 'scale-down'),
       regenerates:
-        effect.action === 'delete' ? groupKind(object) === 'Secret' : keys.length > 0 && coming.differs(object),
+        effect.action === 'delete'
+          ? groupKind(object) === 'Secret'
+          : coming.differs(object) && (keys.length > 0 || changes.some((one) => replacesSetting(effect, one))),
       action: effect.action === 'delete' ? 'deletes it' : actions.join(' and '),
       risks: [...risks, ...consumers].map(identityOfRisk),
       consequences: [...risks, ...consumers].map((risk) => consequenceOf(risk, object, scope, inspected)),
@@ -199,6 +201,10 @@ async function judge(
     };
   });
 }
+
+/** Charts change annotations to restart pods, and make certificates anew, on purpose. A Secret's keys are judged apart. */
+const replacesSetting = ({ object }: Effect, { change, path }: Change) =>
+  change === 'modified' && groupKind(object) !== 'Secret' && !path.includes('metadata') && !path.includes('caBundle');
 
 export const howToGiveUp = (risks: Risk[]) =>
   [

@@ -30,6 +30,9 @@ export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next
   return [...doubtsOnKubeVersion(scope, inspected, next), ...doubtsOnThisCluster(scope, inspected, next)];
 }
 
+const renderOn = (kubeVersion: string | undefined, { name }: Inspected['release']) =>
+  `helm template ${name} CHART --kube-version ${kubeVersion} with the release's values`;
+
 function doubtsOnKubeVersion(
   { kubeVersion }: ReleaseScope,
   { release, current }: Inspected,
@@ -37,7 +40,7 @@ function doubtsOnKubeVersion(
 ): HealthFinding[] {
   if (!outcome) return [];
   const object = nameOf(current.record.object);
-  const command = `helm template ${release.name} CHART --kube-version ${kubeVersion} with the release's values`;
+  const command = renderOn(kubeVersion, release);
   if (!outcome.fails) {
     const message = `the chart asks for the version of Kubernetes and can call fail. Whether it does on ${kubeVersion} cannot be told: ${outcome.why}`;
     return [{ ...TO_REVIEW, object, message, remedy: `Run ${command}` }];
@@ -84,5 +87,9 @@ function doubtsOnThisCluster(scope: ReleaseScope, inspected: Inspected, next: Ne
   const message = doubted[0]
     ? `the next upgrade may change or delete ${someOf(names, MOST_NAMED)}, which cannot be told: ${next.why}`
     : `what the next upgrade renders cannot be told: ${next.why}`;
-  return [{ ...TO_REVIEW, object: nameOf(doubted[0] ?? current.record.object), message, remedy }];
+  // A preview sees only this cluster's version.
+  const onComing = scope.kubeVersion
+    ? `; for ${scope.kubeVersion}, compare helm get manifest with ${renderOn(scope.kubeVersion, release)}`
+    : '';
+  return [{ ...TO_REVIEW, object: nameOf(doubted[0] ?? current.record.object), message, remedy: remedy + onComing }];
 }

@@ -24,11 +24,9 @@ const annotated = (roll) => core('ServiceAccount', {}, { annotations: { roll } }
 const hook = (object) => hookOf(object, 'pre-install,pre-upgrade').object;
 const READER = deployment({ container: { envFrom: [{ secretRef: { name: 'a' } }] } });
 const WRITER = deployment({ pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'a' } }] } });
-const database = (value) =>
-  deployment({
-    container: { env: [{ name: 'DB_PASSWORD', value }] },
-    pod: { volumes: WRITER.spec.template.spec.volumes },
-  });
+const given = (name, value, like) =>
+  deployment({ container: { env: [{ name, value }] }, pod: { volumes: like?.spec.template.spec.volumes } });
+const database = (value) => given('DB_PASSWORD', value, WRITER);
 const summed = (digit) => ({
   ...WRITER,
   spec: {
@@ -190,7 +188,17 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a new password in a variable, beside data', [database(OLD), claim()], [database(NEW), claim()], LOSS],
   ['a new password in a file, beside data', [settings(OLD), WRITER, claim()], [settings(NEW), WRITER, claim()], LOSS],
   ["a Secret's new checksum, beside data", [summed(1), claim()], [summed(2), claim()]],
-  ['a new password in a file, with no data', [settings(OLD)], [settings(NEW)]],
+  ['a new password in a file, with no data', [settings(OLD)], [settings(NEW)], REVIEW],
+  ['a new key in a variable, with no data', [given('ENCRYPTION_KEY', OLD)], [given('ENCRYPTION_KEY', NEW)], REVIEW],
+  ...[
+    ['id', OLD, NEW, LOSS],
+    ['time', '2030-01-01T00:00:00Z', '2030-01-02T00:00:00Z', REVIEW],
+  ].map(([what, old, next, expected]) => [
+    `a new ${what} in a variable, beside data`,
+    [given('CLUSTER', old, WRITER), claim()],
+    [given('CLUSTER', next, WRITER), claim()],
+    expected,
+  ]),
   ['a new password in a hook', [hook(login(OLD)), READER], [hook(login(NEW)), READER], LOSS],
   ['a new password in an immutable Secret', [login(OLD, IMMUTABLE)], [login(NEW, IMMUTABLE)], FAILS],
   ['a rotated password that is looked up', [login(OLD)], [login(NEW)], undefined, { live: [login(NEW)] }],

@@ -2280,3 +2280,17 @@ table(
     ],
   );
 }
+
+{
+  const alias = (externalName) => service('db', { type: 'ExternalName', externalName, selector: undefined });
+  const moved = (to) => [updates(alias('db.example.com'), alias(to))];
+  table(
+    'an ExternalName',
+    ['missing-reference'],
+    [
+      ['stands for an absent Service', moved('old.shop.svc.cluster.local'), [], /Service\/old, which does not exist/],
+      ['stands for one that exists', moved('old.shop.svc.cluster.local'), [service('old')]],
+      ['leads out of the cluster', moved('old.example.com'), []],
+    ],
+  );
+}

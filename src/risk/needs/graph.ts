@@ -112,9 +112,16 @@ function edgesFrom(user: KubeObject): { needed: ObjectRef; port?: Json }[] {
   );
 }
 
+/** The Service of this cluster for which an ExternalName stands. */
+function aliasedBy(service: KubeObject): ObjectRef[] {
+  const host = isOfKind(service, SERVICES) ? stringAt(service.spec, 'externalName') : undefined;
+  const [, name, namespace] = /^([^.]+)\.([^.]+)\.svc\.cluster\.local\.?$/.exec(host ?? '') ?? [];
+  return name && namespace ? [{ apiVersion: SERVICES.apiVersion, kind: SERVICES.kind, name, namespace }] : [];
+}
+
 /** The objects that `user` names outside a pod's spec, each once. */
 export function namedBy(user: KubeObject): ObjectRef[] {
-  const named = edgesFrom(user).map(({ needed }) => needed);
+  const named = [...edgesFrom(user).map(({ needed }) => needed), ...aliasedBy(user)];
   return [...indexBy(named, identityOfRef).values()];
 }
 

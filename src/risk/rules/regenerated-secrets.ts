@@ -2,7 +2,7 @@
 import { CLAIMS } from '../../cluster/resource.ts';
 import { storedDataOf } from '../../compare/server-rewrites.ts';
 import { groupBy, groupByEach, indexBy, once, oncePer, unique } from '../../core/collections.ts';
-import { jsonEqual, listAt, stringAt, stringifyJson } from '../../core/json.ts';
+import { type Json, jsonEqual, listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { type FieldPath, valueAt } from '../../manifest/field-path.ts';
 import { claimPrefixesOf, isCrd } from '../../manifest/kinds.ts';
 import { belongsTo } from '../../manifest/marks.ts';
@@ -68,13 +68,18 @@ function replacedGeneratedFields(effect: Effect, { surroundings }: RuleContext):
   const textAfter = once(() => stringifyJson(after));
   return changesIn(effect).flatMap(({ change, path, from = null }) => {
     // A Secret's checksum in an annotation is masked like a password, and unlocks nothing.
-    const passwords = change === 'modified' && !path.includes('metadata') ? credentialsAt(object.kind, path, from) : [];
+    if (change !== 'modified' || path.includes('metadata')) return [];
+    const passwords = [...credentialsAt(object.kind, path, from), ...(path.includes('env') ? identifierIn(from) : [])];
     const gone = passwords.filter((password) => !textAfter().includes(password));
     const { object: recorded, source } = (gone.length > 0 && surroundings.listingsOf(before).at(-1)) || {};
     if (!recorded || !source || !jsonEqual(valueAt(recorded, path), from)) return [];
     return gone.some((password) => isGeneratedPassword(password, recorded, source)) ? [path] : [];
   });
 }
+
+/** A long random word, such as a Kafka cluster's id, which its data holds too. A checksum is all hexadecimal, and a name has dashes. */
+const IDENTIFIER = /^((?=.*[a-z])(?=.*[A-Z])[A-Za-z\d]{16,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})$/;
+const identifierIn = (value: Json) => (typeof value === 'string' && IDENTIFIER.test(value) ? [value] : []);
 
 /** Gives the claims that stay, and that the release or a reader of the Secret mounts. */
 function claimsUnlockedIn(namespace: string, { surroundings, effects, cascade }: RuleContext) {
