@@ -169,16 +169,20 @@ export class Checkout {
 
   /** Those of `texts` that stand in a YAML file of a commit that may be deployed: this one, the last, or the main branch. */
   async committedAmong(texts: string[]): Promise<string[]> {
+    const lines = await this.committedLinesWith(texts);
+    return texts.filter((text) => lines?.includes(text));
+  }
+
+  async committedLinesWith(texts: string[]): Promise<string | undefined> {
     const branches = ['origin/HEAD', 'origin/main', 'origin/master', 'main', 'master'];
     const listed = await this.git('rev-list', '--no-walk', '--ignore-missing', 'HEAD', 'HEAD^', ...branches, '--');
     const commits = listed?.match(/\w+/g);
-    if (!commits) return [];
+    if (!commits) return undefined;
     // The texts may be secrets, which a command line would show to every user of the machine.
     const { path, write } = privateFolder();
     write('texts', texts.join('\n'));
     const files = ['yaml', 'yml', 'gotmpl'].map((ending) => `:/*.${ending}`);
-    const lines = await this.git('grep', '-IFh', '--no-color', '-f', join(path, 'texts'), ...commits, '--', ...files);
-    return texts.filter((text) => lines?.includes(text));
+    return this.git('grep', '-IFh', '--no-color', '-f', join(path, 'texts'), ...commits, '--', ...files);
   }
 
   /** The id of each regular file's content. */

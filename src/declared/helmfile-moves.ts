@@ -1,5 +1,5 @@
-// helmfile forgets a release whose namespace or name changes: it installs an empty one, and the old one keeps the data.
-import { realpathSync } from 'node:fs';
+// helmfile forgets a release whose context, namespace or name changes: it installs an empty one, and the old one keeps the data.
+import { readFileSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { unless } from '../cluster/api-error.ts';
 import { CLAIMS } from '../cluster/resource.ts';
@@ -78,19 +78,46 @@ export function evidenceIn(
   });
 }
 
-/** `undeclared` are the other releases in the cluster of `planned`. */
+/**
+ * The contexts that a release may have left for the one that `file` now gives it: those that Git has had and the file no
+ * longer names, and `usual`, which applies where it names none.
+ */
+export async function formerContexts(
+  state: string,
+  { file, kubeContext }: DeclaredRelease,
+  usual: string,
+): Promise<string[]> {
+  const contextsIn = (text = '') =>
+    [...text.matchAll(/\bkubeContext: *["']?([^\s"',{}]+)/g)].map(([, name = '']) => name);
+  const named = contextsIn(ifPossible(() => readFileSync(resolve(dirname(state), file ?? state), 'utf8')));
+  const checkout = await Checkout.around(dirname(state));
+  const present = [...(ifPossible(checkout.files) ?? [])]
+    .filter((each) => /\.(ya?ml|gotmpl)$/.test(each))
+    .flatMap((each) => contextsIn(String(ifPossible(() => checkout.read(each)) ?? '')));
+  const dropped = contextsIn(await checkout.committedLinesWith(['kubeContext:'])).filter(
+    (name) => !present.includes(name),
+  );
+  return [...dropped, ...(named.includes(kubeContext) ? [usual] : [])];
+}
+
+/** `undeclared` are the other releases in the cluster of `context`. `elsewhere` names that, if it is not that of `planned`. */
 export async function withDataLeftBehind(
   context: UpgradeContext,
   planned: PlannedRelease,
   undeclared: Release[],
   evidence: Evidence,
+  elsewhere?: string,
 ): Promise<PlannedRelease> {
   const { action, upgrade } = planned;
   if (action !== 'install' || !upgrade) return planned;
   const [attention, notes] = [[...upgrade.attention], [...(planned.notes ?? [])]];
   for (const old of undeclared) {
+    if (elsewhere && old.name !== planned.name) continue;
     if (!(await unless(isUserError, mayBecome(old, planned, evidence)))) continue;
-    const [label, declarer] = [releaseLabel(old), await evidence.declarerOf(old)];
+    const [label, declarer] = [
+      releaseLabel(old) + (elsewhere ? ` in context ${elsewhere}` : ''),
+      await evidence.declarerOf(old),
+    ];
     if (declarer) {
       notes.push(`it starts without the data of ${label}, which ${declarer} declares`);
       continue;
@@ -100,7 +127,7 @@ export async function withDataLeftBehind(
       const reason = `it takes the place of ${label}, whose data cannot be read: ${data.message}`;
       return { ...planned, action: 'unchecked', result: 'incomplete', reason, error: reason };
     }
-    const used = wordsIn(old.namespace === planned.namespace ? stringifyJson(upgrade.objects) : '');
+    const used = wordsIn(!elsewhere && old.namespace === planned.namespace ? stringifyJson(upgrade.objects) : '');
     notes.push(`helmfile leaves ${label}, of the same chart, installed and undeclared`);
     for (const object of data.filter(({ name }) => !used.has(name)))
       attention.push({

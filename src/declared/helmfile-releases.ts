@@ -50,6 +50,9 @@ export function environmentsIn(built: string): Map<string, string | undefined> {
 
 export const entriesIn = (listed: string) => listAt(parseJson(listed.trim() || '[]')) as JsonObject[];
 
+export const helmfileSelectorOf = ({ name, namespace }: JsonObject) =>
+  [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join();
+
 /** `helmfile list` says which releases count, and `helmfile build` where they are declared. */
 export function declaredReleases(
   listed: string,
@@ -77,7 +80,7 @@ export function declaredReleases(
       isEnabled: Boolean(enabled),
       isWanted: installed === true,
       suppressesDiff: own(release, 'suppressDiff') === true,
-      selector: [`name=${name}`, ...(namespace ? [`namespace=${namespace}`] : [])].join(),
+      selector: helmfileSelectorOf(entry),
       file: source && relative(dirname(root), source),
       kubeContext,
       sync,

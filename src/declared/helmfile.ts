@@ -15,16 +15,17 @@ import type { UpgradeContext } from '../preview/model.ts';
 import { previewUninstall } from '../preview/uninstall.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { findReleases } from '../release/find.ts';
-import { isInstalled } from '../release/model.ts';
+import { isInstalled, type Release } from '../release/model.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { Checkout } from './checkout.ts';
-import { evidenceIn, withDataLeftBehind } from './helmfile-moves.ts';
+import { evidenceIn, formerContexts, withDataLeftBehind } from './helmfile-moves.ts';
 import {
   type DeclaredRelease,
   declaredReleases,
   entriesIn,
   environmentsIn,
   type HelmDefaults,
+  helmfileSelectorOf,
 } from './helmfile-releases.ts';
 import { secretValueTest } from './helmfile-secrets.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult, type UndeclaredRelease } from './model.ts';
@@ -65,7 +66,13 @@ export async function planHelmfile(
   const { environment = process.env.HELMFILE_ENVIRONMENT || 'default', env } = options;
   const learnSecrets = once(() => learnSecretsAround(state, masker));
   const run = (args: string[], given: HelmfileOptions) => runHelmfile(state, args, given, masker, learnSecrets);
-  const [listed, built] = await Promise.all([run(LIST, options), run(['build'], options)]);
+  const [listed, whole] = await Promise.all([run(LIST, options), orUserError(run(['build'], options))]);
+  // One kustomization that fails stops the build of all, so the releases are then built one by one.
+  const parts = new Map<string, string | UserError>();
+  for (const selector of isUserError(whole) ? unique(entriesIn(listed).map(helmfileSelectorOf)) : [])
+    parts.set(selector, await orUserError(run([`--selector=${selector}`, 'build'], options)));
+  const built = [whole, ...parts.values()].filter((part) => !isUserError(part)).join('\n');
+  if (isUserError(whole) && !built) throw whole;
   const opened = new Map<string, Promise<UpgradeContext>>();
   const contextFor = (name: string) => cached(opened, name, () => options.contextFor(name));
   const helm: HelmDefaults = {
@@ -80,14 +87,13 @@ export async function planHelmfile(
   const declared = all.filter(({ isEnabled }) => isEnabled);
   const byContext =
     declared.length > 0 ? groupBy(declared, ({ kubeContext }) => kubeContext) : new Map([[helm.context, []]]);
-  const searching = startEarly(
-    Promise.all(
-      [...byContext].map(async ([name, releases]) => {
-        const its = await unless(isUserError, contextFor(name));
-        return { name, its, others: its ? await othersIn(its, releases) : [] };
-      }),
-    ),
-  );
+  const searches = new Map<string, Promise<{ name: string; its?: UpgradeContext; others: Release[] }>>();
+  const search = (name: string) =>
+    cached(searches, name, async () => {
+      const its = await unless(isUserError, contextFor(name));
+      return { name, its, others: its ? await othersIn(its, byContext.get(name) ?? []) : [] };
+    });
+  const searching = startEarly(Promise.all([...byContext.keys()].map(search)));
   // helmfile's errors may quote a secret variable.
   for (const release of declared) secretValueTest(release, masker);
   const removals = new Map<DeclaredRelease, Removal>();
@@ -122,6 +128,8 @@ export async function planHelmfile(
         (answer.context === release.kubeContext || byLabel.get(releaseLabel(release))?.length === 1),
     );
   function resultOf(release: DeclaredRelease, { answers, failure }: typeof first): PlannedRelease {
+    const part = parts.get(release.selector);
+    if (isUserError(part)) return plannedRelease(release, 'unchecked', part.message, { context: release.kubeContext });
     const result = release.isWanted ? answerFor(release, answers) : removals.get(release)?.planned;
     const known = result ?? plannedRelease(release, 'unchecked', failure?.message ?? 'helmfile did not compare it');
     return { ...known, file: release.file, context: known.context ?? release.kubeContext };
@@ -129,7 +137,8 @@ export async function planHelmfile(
   const alone = new Map<DeclaredRelease, PlannedRelease>();
   for (const release of declared) {
     // One release that helmfile cannot prepare stops it for all, so those without an answer are asked for one by one.
-    const isAskedAgain = release.isWanted && failure && !answerFor(release, first.answers);
+    const isAskedAgain =
+      release.isWanted && !isUserError(parts.get(release.selector)) && failure && !answerFor(release, first.answers);
     alone.set(release, resultOf(release, isAskedAgain ? await diff(release) : first));
   }
   const planned: PlannedRelease[] = [];
@@ -152,13 +161,23 @@ export async function planHelmfile(
       ),
   });
   const undeclared: UndeclaredRelease[] = [];
-  for (const { name, its, others } of searched) {
+  for (const { name, others } of searched)
     for (const release of await undeclaredReleases(others))
       undeclared.push(searched.length > 1 ? { context: name, ...release } : release);
-    const here = evidence(name, await helm.namespaceIn(name));
-    for (const [index, release] of planned.entries())
-      if (its && declared[index]?.kubeContext === name)
-        planned[index] = await withDataLeftBehind(its, release, others, here);
+  const former = new Map<string, Promise<string[]>>();
+  for (const [index, release] of declared.entries()) {
+    if (planned[index]?.action !== 'install') continue;
+    const { file, kubeContext } = release;
+    const left = await cached(former, `${file} ${kubeContext}`, () => formerContexts(state, release, helm.context));
+    for (const name of unique([...byContext.keys(), ...left])) {
+      const { its, others } = await search(name);
+      if (!its) continue;
+      const [there, elsewhere] = [
+        evidence(name, await helm.namespaceIn(name)),
+        name === kubeContext ? undefined : name,
+      ];
+      planned[index] = await withDataLeftBehind(its, planned[index] as PlannedRelease, others, there, elsewhere);
+    }
   }
   const isExplained = planned.some(({ action }) => action === 'unchecked');
   if (isExplained) await learnSecrets();

@@ -48,6 +48,8 @@ export interface PlanResult extends DiffResult {
   attention: PlannedRisk[];
   /** How many objects Kustomizations create or change outside the releases. Absent where there are none. */
   plainObjects?: { created: number; changed: number };
+  /** Which changes to plain objects Flux holds back for now, and why. */
+  waiting?: string[];
 }
 
 /** A release's entry in the plan. `details` adds its preview, if it has one. */
@@ -84,12 +86,15 @@ export function planResult(
         compareText(a.namespace, b.namespace) ||
         compareText(a.name, b.name),
     );
+  const own = new Set(planned.map(({ namespace }) => namespace));
   const found = diffResult(releases, errors.map(mask).sort());
   return {
     ...found,
     result: worstOutcome([found.result, attention.length > 0 ? 'different' : 'same']),
     releases,
-    undeclared: undeclared.map((release) => ({ ...release, reason: mask(release.reason) })),
+    undeclared: undeclared
+      .map((release) => ({ ...release, reason: mask(release.reason) }))
+      .sort((a, b) => Number(own.has(b.namespace)) - Number(own.has(a.namespace))),
     attention,
   };
 }

@@ -10,6 +10,7 @@ import { globPattern } from '../core/text.ts';
 import { claimedBy, withMarks } from '../manifest/marks.ts';
 import { annotationOf, byObject, type KubeObject, nameOf } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
+import { endOfExpiredJob } from '../readiness/expired-jobs.ts';
 import { APPLIER } from '../release/flux.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { learnFilledInSecrets, learnFluxSecretsIn } from './flux-secrets.ts';
@@ -50,7 +51,16 @@ export async function compareManifestsWithLive(
     notes.push(`${manifests.name} holds ${note}`),
   );
   const observed = [...byObject(await snapshot.observeWritten(settled, namespace)).values()];
-  const diffs = await Promise.all(observed.map((entry) => driftFromManifest(snapshot, entry, policy.trustedManagers)));
+  const diffs = await Promise.all(
+    observed.map(async (entry): Promise<ObjectDiff> => {
+      const diff = await driftFromManifest(snapshot, entry, policy.trustedManagers);
+      if (diff.reason !== 'finished' || entry.live) return diff;
+      // No record says that the Job was ever applied, so only its events can excuse its absence.
+      const end = await endOfExpiredJob(snapshot.cluster, entry.object);
+      const note = end?.message ?? 'its TTL may have removed it, but no event shows that it ran';
+      return end?.state === 'ready' ? diff : { ...diff, reason: undefined, note };
+    }),
+  );
   const differing = observed.flatMap(({ object, live }, index) =>
     live && diffs[index]?.findings?.length ? [{ object, live }] : [],
   );

@@ -31,7 +31,7 @@ export interface Subject {
   /**
    * The identities of objects that something else is about to create. They are treated as existing, with no content.
    */
-  coming?: Set<string>;
+  coming?: Pick<Set<string>, 'has'>;
   /** Treats every object as the release's, which saves reading the other releases' records. */
   ownsAll?: boolean;
   /** Only a command that writes may send dry runs. */

@@ -113,9 +113,11 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       values: [{ claim: true }],
     }));
     const state = (...releases) => stringify({ helmDefaults: { skipDeps: true }, releases });
+    const config = JSON.parse(readFileSync(scene.env.KUBECONFIG, 'utf8'));
+    config.contexts.push({ ...config.contexts[0], name: 'far' });
     async function leftBy(files) {
       const { json, output } = await scene.runJson(['plan', folderWith(files)], {
-        env: { PATH: pathWithHelmfile(scene) },
+        env: { PATH: pathWithHelmfile(scene), KUBECONFIG: fileWith(JSON.stringify(config)) },
       });
       const { attention } = json.releases.find(({ action }) => action === 'install')?.upgrade ?? assert.fail(output);
       return attention.map(({ id, object }) => `${id} ${object.namespace}/${object.name}`);
@@ -130,8 +132,15 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       { 'helmfile.yaml': state(moved, old) },
       { 'helmfile.yaml': state(moved), 'live/helmfile.yaml': state(old) },
       { 'helmfile.yaml.gotmpl': `${stringify({ environments })}---\n${byEnvironment}` },
+      {
+        'helmfile.yaml': state(moved, { name: 'broken', chart: './broken' }),
+        'broken/kustomization.yaml': 'resources: [absent.yaml]',
+      },
+      { 'helmfile.yaml': state({ ...moved, kubeContext: 'far' }) },
     ];
-    assert.deepEqual(await Promise.all(plans.map(leftBy)), [[`data-loss ${old.namespace}/${name}`], [], [], []]);
+    const loss = `data-loss ${old.namespace}/${name}`;
+    // Both contexts lead to one cluster, so the last plan finds the old release in each.
+    assert.deepEqual(await Promise.all(plans.map(leftBy)), [[loss], [], [], [], [loss], [loss, loss]]);
   });
 
   test('a hook or an undo that deletes a claim is seen, whatever the diff is told', async () => {

@@ -56,8 +56,20 @@ test('--live excuses what an applier keeps track with, and not a label that the 
   assert.deepEqual(paths, Array(3).fill(['metadata.labels.team']));
 });
 
-test('--live takes manifests and no release', async () => {
+test('--live takes manifests and no release, and excuses an absent Job only if it completed', async () => {
   const scene = await newScene();
+  const job = { apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'once' }, spec: { ttlSecondsAfterFinished: 1 } };
+  const compare = () => scene.run(['diff', '--live', '--manifests', fileWith(manifestOf([job]))]);
+  assert.match(await exitsWith(1, compare()), /Job\/once.*no event shows that it ran/s);
+  const involvedObject = { kind: 'Job', name: 'once', namespace: scene.namespace, uid: 'a' };
+  await scene.create({
+    apiVersion: 'v1',
+    kind: 'Event',
+    metadata: { name: 'once' },
+    involvedObject,
+    reason: 'Completed',
+  });
+  await exitsWith(0, compare());
   assert.match(await exitsWith(2, scene.run(['diff', '--live'])), /--live needs --manifests/);
   assert.match(await exitsWith(2, scene.run(['diff', 'web', '--live', '--manifests', '.'])), /leave out "web"/);
 });

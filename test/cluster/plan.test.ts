@@ -330,6 +330,47 @@ describe('plan', { concurrency: 3 }, () => {
     }
   });
 
+  test('a change that is held back keeps its risks, and what comes behind its needer is no supply', async () => {
+    const { plan, run, scene } = await deployed({
+      names: ['web', 'other', 'first', 'last'],
+      change: (files, { namespace }) => {
+        for (const name of ['web', 'other']) files[`${name}/release.yaml`].spec.values.claim = true;
+        Object.assign(files, { 'web/data.yaml': claim('plain'), 'web/keep.yaml': configMap('keep') });
+        files['cluster/last.yaml'].spec.dependsOn = [{ name: 'first' }];
+        delete files['cluster/first.yaml'].spec.targetNamespace;
+        files['first/release.yaml'].metadata.namespace = namespace;
+      },
+    });
+    for (const object of [kustomization('web'), helmRelease('other')]) {
+      const patch = ['--type=merge', '--field-manager=flux', '-p', '{"spec":{"suspend":true}}'];
+      await scene.kubectl('patch', object.kind, object.metadata.name, ...patch);
+    }
+    await exitsWith(
+      0,
+      run(() => {}),
+    );
+    const late = `${scene.namespace}-late`;
+    const { json, web, other, output } = await plan((files) => {
+      delete files['web/data.yaml'];
+      delete files['web/release.yaml'];
+      files['other/release.yaml'].spec.values.claim = false;
+      files['first/early.yaml'] = configMap('early', {}, { namespace: late });
+      delete files['cluster/last.yaml'].spec.targetNamespace;
+      files['last/release.yaml'].metadata.namespace = scene.namespace;
+      files['last/late.yaml'] = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: late } };
+    });
+    assert.deepEqual(
+      risksIn(json),
+      ['data-loss PersistentVolumeClaim', 'deleted PersistentVolumeClaim', 'failure ConfigMap'],
+      output,
+    );
+    assert.match(json.waiting.join(), /\/web will not take effect yet: .* is suspended/);
+    for (const { action, upgrade } of [web, other]) {
+      assert.equal(action, 'none');
+      assert.match(upgrade.attention.find(({ id }) => id === 'data-loss').message, /^once Flux goes on/);
+    }
+  });
+
   test('a pruned Namespace takes a suspended release along, also for a user who may not read Namespaces', async () => {
     const { plan, scene } = await deployed({
       change: (files) => Object.assign(files['web/release.yaml'].spec, { suspend: true, values: { claim: true } }),

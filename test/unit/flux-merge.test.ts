@@ -16,6 +16,7 @@ import { neededByFlux } from '../../src/declared/flux/references.ts';
 import { schemaFaultsIn } from '../../src/declared/flux/refusals.ts';
 import { isUndeployable } from '../../src/declared/flux/undeployable.ts';
 import { unmodelledFields } from '../../src/declared/flux/unmodelled.ts';
+import { isStuckBehind, whyWaiting } from '../../src/declared/flux/waiting.ts';
 import { HelmError } from '../../src/helm/failure.ts';
 import { groupOf, identityOf } from '../../src/manifest/object.ts';
 import { entriesOf } from '../../src/release/flux.ts';
@@ -66,6 +67,36 @@ test('a HelmRelease is at risk wherever a Kustomization above it may be pruned',
     assert.equal(merge.fateOf(web).state, state, `row ${index}`);
     assert.match(merge.whyAtRisk(web) ?? '', why ?? /^$/, `row ${index}`);
   }
+});
+
+test('a supplier is stuck behind what it waits for, at any depth of dependsOn, nesting and health checks', () => {
+  const today = { root: ['root', 'a', 'b', 'c'], a: ['old'], b: [], c: [], old: [] };
+  const next = { ...today, a: ['old', 'new'], c: ['below'], new: [], below: [] };
+  const after = (name) => ({ dependsOn: [{ name }] });
+  const key = (name) => `Kustomization/flux/${name}`;
+  const rows = [
+    ['b', 'a', {}, false],
+    ['b', 'a', { b: after('a') }, true],
+    ['a', 'b', { b: after('a') }, false],
+    ['below', 'a', { c: after('b'), b: after('a') }, true],
+    ['new', 'a', {}, true],
+    ['old', 'a', {}, false],
+    ['b', 'old', { b: after('a') }, false],
+    ['b', 'old', { b: after('a'), a: { wait: true } }, true],
+    ['b', 'a', { b: after('c'), c: after('b') }, false],
+  ];
+  for (const [index, [supplier, needer, specs, isStuck]] of rows.entries())
+    assert.equal(
+      isStuckBehind(mergeFrom(today, next, specs).merge, key(supplier), key(needer)),
+      isStuck,
+      `row ${index}`,
+    );
+
+  const { merge } = mergeFrom(today, next, { c: after('b'), b: after('a') });
+  const [a, c] = ['a', 'c'].map((name) => merge.live.objects.get(key(name)));
+  assert.equal(whyWaiting(merge, c), undefined);
+  a.status.conditions = [{ type: 'Ready', status: 'False', reason: 'BuildFailed' }];
+  assert.match(whyWaiting(merge, c), /flux\/a, which is not ready/);
 });
 
 test('any Kustomization that lists an object may prune it, whichever has its labels on it today', () => {

@@ -29,6 +29,8 @@ export interface BeyondReleases {
   plainObjects: PlanResult['plainObjects'];
   /** What Kustomizations do to plain objects. */
   effects: Effect[];
+  /** The Kustomizations that do so because of the merge. */
+  writers: string[];
   /** What could not be checked. */
   errors: string[];
 }
@@ -115,7 +117,9 @@ export async function beyondReleases(
   const created = applied.filter(({ isNew }) => isNew).length;
   const plainObjects = applied.length > 0 ? { created, changed: applied.length - created } : undefined;
   const effects = [...applied, ...deletions].flatMap((write) => write.effects);
-  return { attention, plainObjects, effects, errors: unique(errors) };
+  const pruners = pruned.flatMap(({ live }) => merge.live.holdersOf(live).map(keyOfObject));
+  const writers = unique([...applied.map(({ by }) => by).filter((by) => !pending.has(by)), ...pruners]);
+  return { attention, plainObjects, effects, writers, errors: unique(errors) };
 }
 
 /** The refusal of an encrypted ConfigMap or Secret is a guess, since its new values are unknown. */

@@ -7,11 +7,12 @@ import { dependencyCycles, fluxName, keyOfObject, referenceIn } from './objects.
 
 const RECONCILED = ['Kustomization', 'HelmRelease'];
 
-const dependenciesOf = (object: KubeObject) =>
+export const dependenciesOf = (object: KubeObject) =>
   listAt(object, 'spec', 'dependsOn').map((entry) => fluxName(referenceIn(object, entry, object.kind)));
 
 /** The key of a dependency that will not exist after the merge. */
 export function missingDependencyOf(merge: Merge, object: KubeObject): string | undefined {
+  if (merge.live.isResumed) return undefined;
   return dependenciesOf(object).find((key) => {
     if (merge.applied(key)) return false;
     const live = merge.live.objects.get(key);

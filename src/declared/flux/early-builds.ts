@@ -39,5 +39,10 @@ async function buildIn(
   masker.learnObjects(objects);
   const applied = [...(inventoryOf(merge.live.objects.get(key))?.keys() ?? [])];
   const race = `the new files of ${key} with ${(hasOldSpec ? lags.with(0, 'its old spec') : lags).join(' and ')}`;
-  return { kustomization, objects: indexBy(withAppliedNames(objects, applied), identityOf), secrets, race };
+  return {
+    kustomization,
+    objects: indexBy(withAppliedNames(objects.map(merge.live.asBuilt), applied), identityOf),
+    secrets,
+    race,
+  };
 }

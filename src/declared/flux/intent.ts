@@ -16,6 +16,8 @@ export interface Intent {
   file?: string;
   pending?: boolean;
   ineffective?: boolean;
+  /** helm-controller will act on the change once what holds it back is gone. */
+  isHeld?: boolean;
   /** Why the HelmRelease does not belong to this checkout. */
   undeclared?: string;
   /** The HelmRelease and its release, as they are today. */

@@ -9,9 +9,17 @@ import { UNCHANGED } from '../model.ts';
 import type { Charts } from './charts.ts';
 import { type Intent, ineffectiveChange, type Known, recordKey, type Verdict } from './intent.ts';
 import type { Declaration, Merge, ObjectFate } from './merge.ts';
-import { applierOf, dependencyCycles, fluxName, keyOfObject, type ObjectLookup, specOf } from './objects.ts';
+import {
+  applierOf,
+  dependencyCycles,
+  fluxName,
+  keyOfObject,
+  type ObjectLookup,
+  specOf,
+  withoutSuspension,
+} from './objects.ts';
 import { isSameReleaseConfig, type ReleaseConfig, releaseConfigOf } from './release-config.ts';
-import { verdictOnConfig } from './verdict.ts';
+import { HeldChartError, verdictOnConfig } from './verdict.ts';
 
 export class Intents {
   private readonly merge: Merge;
@@ -49,7 +57,8 @@ export class Intents {
     const release = specOf(helmRelease).kubeConfig ? undefined : this.releaseOf(helmRelease, live);
     const known = { key, target: targetOf(helmRelease), file: declaration?.file(), live, release };
     const found = await orUserError(this.judgeWithPruning(helmRelease, declaration, known));
-    if (isUserError(found)) return { ...known, action: 'unchecked', reason: found.message };
+    if (isUserError(found))
+      return { ...known, action: 'unchecked', reason: found.message, isHeld: found instanceof HeldChartError };
     const namesake = found.action === 'reinstall' ? this.releases.get(recordKey(known.target)) : undefined;
     const hasKeptHistory =
       this.keptHistories.has(recordKey(known.target)) ||
@@ -58,8 +67,7 @@ export class Intents {
   }
 
   private withoutPassingSuspension(live: KubeObject): KubeObject {
-    const { suspend, ...spec } = specOf(live);
-    return suspend && !this.merge.live.edits.staysSuspended(live) ? { ...live, spec } : live;
+    return this.merge.live.edits.staysSuspended(live) ? live : withoutSuspension(live);
   }
 
   private releaseOf(helmRelease: KubeObject, live?: KubeObject): Release | undefined {

@@ -1,6 +1,6 @@
 // Goes through the Kustomizations from their roots, as kustomize-controller will after the merge.
 import { unless } from '../../cluster/api-error.ts';
-import { indexBy, once } from '../../core/collections.ts';
+import { cached, indexBy, once } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
 import { canonicalJson, listAt, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
@@ -180,7 +180,10 @@ class Walk {
       };
 
     const built = await builder.build(artifact, kustomization, substitution);
-    const objects = indexBy(withAppliedNames(built.objects, [...(inventoryOf(applier)?.keys() ?? [])]), identityOf);
+    const objects = indexBy(
+      withAppliedNames(built.objects.map(live.asBuilt), [...(inventoryOf(applier)?.keys() ?? [])]),
+      identityOf,
+    );
     const why = suspended && `${keyOfObject(suspended)} is suspended`;
     if (
       applier &&
@@ -193,7 +196,7 @@ class Walk {
     masker.learnObjects(objects.values());
     for (const [identity, object] of why ? [] : objects) {
       if (isNotApplied(object, false)) continue;
-      for (const key of [identity, ...secretsRequestedBy(object)]) this.merge.coming.add(key);
+      for (const key of [identity, ...secretsRequestedBy(object)]) cached(this.merge.coming, key, () => []).push(by);
       for (const key of secretsRequestedBy(object)) this.merge.secretProducers.set(key, object);
     }
     const encryptedFiles = once(() => files.read.filter((file) => artifact.read(file).includes(CIPHERTEXT_START)));

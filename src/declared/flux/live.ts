@@ -31,6 +31,7 @@ import {
   keyOfObject,
   type ObjectLookup,
   specOf,
+  withoutSuspension,
 } from './objects.ts';
 
 /** A cluster has many objects of these kinds, so they are read by name and not listed. */
@@ -46,6 +47,8 @@ export type Counterpart = Pick<Observed, 'live' | 'error'>;
 export class LiveFlux {
   readonly objects: Map<string, KubeObject>;
   readonly edits: HandEdits;
+  /** This is the cluster as it would be if nothing held Flux back. */
+  isResumed = false;
   private readonly snapshot: Snapshot;
   private readonly byApplier: Map<string, KubeObject[]>;
   private readonly byName = new Map<string, Promise<KubeObject | undefined>>();
@@ -66,6 +69,15 @@ export class LiveFlux {
     const [objects, { overriddenManagers }] = await Promise.all([Promise.all(lists), behaviour]);
     return new LiveFlux(snapshot, objects.flat(), overriddenManagers);
   }
+
+  /** `gone` are the objects that are deleted while they are suspended, so that nobody can resume them. */
+  resumed(gone: Set<KubeObject>, overriddenManagers: string[]): LiveFlux {
+    const objects = [...this.objects.values()].map((object) => (gone.has(object) ? object : withoutSuspension(object)));
+    return Object.assign(new LiveFlux(this.snapshot, objects, overriddenManagers), { isResumed: true });
+  }
+
+  /** A suspension in Git will be lifted some day too. */
+  readonly asBuilt = (object: KubeObject) => (this.isResumed ? withoutSuspension(object) : object);
 
   ofKind(wanted: string): KubeObject[] {
     return [...this.objects.values()].filter(({ kind }) => kind === wanted);

@@ -54,8 +54,8 @@ export class Merge {
   readonly declarations = new Map<string, Declaration>();
   /** By the Kustomization's key. */
   readonly earlyBuilds = new Map<string, EarlyBuild[]>();
-  /** The identities of all that was built, of any kind, and of the Secrets that operators make from that. */
-  readonly coming = new Set<string>();
+  /** Which Kustomizations bring an object of any kind, or a Secret that an operator makes from one, by its identity. */
+  readonly coming = new Map<string, string[]>();
 
   /** By the key of a Secret: the built object from which an operator makes it, such as a SealedSecret. */
   readonly secretProducers: Map<string, KubeObject>;

@@ -50,6 +50,11 @@ export const keyOfObject = (object: KubeObject) => fluxName(referenceTo(object))
 
 export const specOf = (object: KubeObject | undefined) => objectAt(object, 'spec');
 
+export function withoutSuspension(object: KubeObject): KubeObject {
+  const { suspend, ...spec } = specOf(object);
+  return suspend && isAmong(FLUX_KINDS, object) ? { ...object, spec } : object;
+}
+
 /** A switch under `kustomize.toolkit.fluxcd.io/`, which may be a label or an annotation. */
 export function hasSwitch(object: KubeObject | undefined, name: string, value: string): boolean {
   const key = `kustomize.toolkit.fluxcd.io/${name}`;

@@ -5,13 +5,13 @@ import { isForbidden, unless } from '../../cluster/api-error.ts';
 import { SUMMARY_IDS, worstOutcome } from '../../compare/result.ts';
 import { groupBy } from '../../core/collections.ts';
 import { isUserError, orUserError, UserError } from '../../core/errors.ts';
-import { dig } from '../../core/json.ts';
+import { canonicalJson, dig } from '../../core/json.ts';
 import { Repositories } from '../../helm/repositories.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import { identityOf } from '../../manifest/object.ts';
 import type { UpgradeContext } from '../../preview/model.ts';
 import { findReleases } from '../../release/find.ts';
-import { currentRecord } from '../../release/model.ts';
+import { currentRecord, type Release } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Checkout } from '../checkout.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
@@ -20,16 +20,17 @@ import { undeclaredReleases } from '../undeclared.ts';
 import { beyondReleases, unfollowedChanges } from './beyond-releases.ts';
 import { Builder } from './build.ts';
 import { Charts } from './charts.ts';
-import { behaviourOfFlux } from './controllers.ts';
+import { behaviourOfFlux, type FluxBehaviour } from './controllers.ts';
 import { previewCorrection } from './correction.ts';
 import { addEarlyBuilds } from './early-builds.ts';
+import { type Forecast, holdsBack, waitingWriters, withLaterRisks, withWaitTold } from './held-back.ts';
 import { type Intent, recordKey } from './intent.ts';
 import { Intents } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
 import { changedObjects, whyLookupsMayDiffer } from './lookups.ts';
 import { harmsInRace } from './losses.ts';
-import { fluxName, GIT_REPOSITORY } from './objects.ts';
+import { fluxName, GIT_REPOSITORY, specOf } from './objects.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { refusalsIn } from './refusals.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
@@ -65,20 +66,56 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   const sources = await Sources.of(checkout, options.sources, live.ofKind('GitRepository'));
   const builder = new Builder(masker, { ...options, ...behaviour });
   log.progress('building the Kustomizations');
+  const inputs = {
+    sources,
+    builder,
+    behaviour,
+    releases,
+    mappings: options.charts,
+    repositories: new Repositories(helm),
+  };
+  let forecast = await forecastOf(context, inputs, live);
+  const { merge, intents } = forecast;
+  if ([...merge.outcomes.values()].every(({ state }) => state === 'elsewhere'))
+    throw new UserError(`no Kustomization in the cluster reads from ${checkout.root}; check --source and the context`);
+  if (await holdsBack(forecast)) {
+    const gone = new Set([...live.objects.values()].filter((object) => merge.whyAtRisk(object)));
+    const later = await forecastOf(context, inputs, live.resumed(gone, behaviour.overriddenManagers), forecast);
+    forecast = { ...forecast, ...withLaterRisks(forecast, later) };
+  }
+  const { errors, attention, plainObjects } = forecast;
+  const planned = forecast.releases.map((release) => withWaitTold(merge, release));
+  const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));
+  const undeclared = await undeclaredReleases(releases, owners);
+  const plan = planResult(planned, undeclared, errors, masker, attention);
+  const waiting = waitingWriters(forecast).map((text) => masker.knownSecrets(text));
+  return { ...plan, plainObjects, waiting: waiting.length > 0 ? waiting : undefined };
+}
+
+interface Inputs {
+  sources: Sources;
+  builder: Builder;
+  behaviour: FluxBehaviour;
+  releases: Release[];
+  mappings: FolderMapping[];
+  repositories: Repositories;
+}
+
+/** `sooner` is an earlier forecast, whose previews serve for the releases that Flux deploys alike in this one. */
+async function forecastOf(
+  context: UpgradeContext,
+  { sources, builder, behaviour, releases, mappings, repositories }: Inputs,
+  live: LiveFlux,
+  sooner?: Forecast,
+): Promise<Forecast & { intents: Intent[] }> {
+  const { snapshot } = context;
+  const { masker } = snapshot;
   const walk = { live, inventories: new Inventories(snapshot, live), sources, builder, masker };
   const merge = await mergeOf(walk);
   await addEarlyBuilds(walk, merge);
   const outcomes = [...merge.outcomes];
-  if (outcomes.every(([, { state }]) => state === 'elsewhere'))
-    throw new UserError(`no Kustomization in the cluster reads from ${checkout.root}; check --source and the context`);
-
-  const charts = new Charts({
-    merge,
-    sources,
-    behaviour,
-    repositories: new Repositories(helm),
-    mappings: options.charts,
-  });
+  const charts = new Charts({ merge, sources, behaviour, repositories, mappings });
+  const previewed = new Map(sooner?.releases.map(({ intent, planned }) => [essenceOf(intent), planned]));
   const [found, refusals] = await Promise.all([
     new Intents(merge, charts, releases, masker).all(),
     refusalsIn(snapshot, merge),
@@ -97,7 +134,9 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
       .filter(({ undeclared }) => !undeclared)
       .map(async (intent) => ({
         intent,
-        planned: await limitToCores(() => resultWithRaces(fluxContext, intent)),
+        planned:
+          (sooner && previewed.get(essenceOf(intent))) ??
+          (await limitToCores(() => resultWithRaces(fluxContext, intent))),
       })),
   );
   const [foreseen, beyond] = await Promise.all([
@@ -127,10 +166,19 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
     ...unmodelledChanges(merge, failing),
     ...unfollowedChanges(merge, planned),
   ];
-  const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));
-  const undeclared = await undeclaredReleases(releases, owners);
-  return { ...planResult(planned, undeclared, errors, masker, beyond.attention), plainObjects: beyond.plainObjects };
+  const judged = foreseen.map(({ intent }, index) => ({ intent, planned: planned[index] as PlannedRelease }));
+  return { ...beyond, merge, intents, releases: judged, errors };
 }
+
+const essenceOf = ({ key, action, reason, inputs, races = [] }: Intent) =>
+  canonicalJson([
+    key,
+    action,
+    reason,
+    specOf(inputs?.helmRelease),
+    inputs?.values.values,
+    races.map(({ race }) => race),
+  ]);
 
 /** Whether the cluster's Flux reads from the checkout. */
 export async function isFollowedByFlux(snapshot: Snapshot, checkout: Checkout): Promise<boolean> {

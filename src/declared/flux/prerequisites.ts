@@ -2,7 +2,7 @@
 import { isServed, type Located, namespaceExists } from '../../cluster/live-objects.ts';
 import { builtinScope } from '../../compare/builtin-shapes.ts';
 import { schemaFromCrd } from '../../compare/schema-shapes.ts';
-import { cached } from '../../core/collections.ts';
+import { cached, unique } from '../../core/collections.ts';
 import { dig } from '../../core/json.ts';
 import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
 import { groupKind, groupOf, identityOf, type KubeObject } from '../../manifest/object.ts';
@@ -14,6 +14,7 @@ import type { PlannedRelease } from '../model.ts';
 import type { Intent } from './intent.ts';
 import type { Merge } from './merge.ts';
 import { FLUX_KINDS, isAmong, isNotApplied } from './objects.ts';
+import { IN_TIME, isDefinedInTime, isStuckBehind, tooLate } from './waiting.ts';
 
 /** A plain object that the Kustomization with the key `by` creates or changes. */
 export interface PlainWrite extends Located {
@@ -32,7 +33,7 @@ const isCustom = (object: KubeObject) =>
 
 /**
  * By the object's identity. Flux applies a Kustomization's CRDs and Namespaces first, and the rest all or not at all.
- * So a release or an operator helps only if another Kustomization has it.
+ * So a release or an operator helps only if another Kustomization has it, and none helps that waits for this one.
  */
 export async function missingPrerequisites(
   { cluster }: Snapshot,
@@ -47,11 +48,9 @@ export async function missingPrerequisites(
     .flatMap(({ state, objects }) => (state === 'built' ? [...(objects?.values() ?? [])] : []))
     .filter((object) => isCrd(object) && !isNotApplied(object, false));
   const acting = releases.filter(({ planned }) => planned.action !== 'none' && planned.action !== 'uninstall');
-  const applierOfRelease = ({ intent }: ForeseenRelease) =>
-    intent.pending ? undefined : merge.applied(intent.key)?.by;
   // An operator may register kinds when it starts, or when it is given a custom resource.
-  const bringersOfKinds = new Set([
-    ...acting.filter(mayBringKinds).map(applierOfRelease),
+  const bringersOfKinds = unique([
+    ...acting.filter(mayBringKinds).map(({ intent }) => intent.key),
     ...writes
       .filter(
         (write) =>
@@ -61,25 +60,35 @@ export async function missingPrerequisites(
       )
       .map(({ by }) => by),
   ]);
+  const pending = new Set(acting.flatMap(({ intent }) => (intent.pending ? intent.key : [])));
+  const helps = (supplier: string, by: string) =>
+    !isStuckBehind(merge, supplier, by) &&
+    (pending.has(supplier) || merge.applied(supplier)?.by !== by || !supplier.startsWith('HelmRelease/'));
   const existing = new Map<string, Promise<boolean | undefined>>();
 
   function missingKind(write: PlainWrite): Obstacle | undefined {
     const { object, resource, by } = write;
     if (isServed(write)) return undefined;
-    const isDefined = crds.some((crd) => kindDefinedBy(crd) === groupKind(object) && schemaFromCrd(crd, object));
-    if (isDefined || (isCustom(object) && bringersOfKinds.size > (bringersOfKinds.has(by) ? 1 : 0))) return undefined;
+    const defining = crds.filter((crd) => kindDefinedBy(crd) === groupKind(object) && schemaFromCrd(crd, object));
+    if (defining.some((crd) => isDefinedInTime(merge, crd, by))) return undefined;
+    if (defining[0]) return obstacle('missing-crd', `its CRD ${tooLate(merge, defining[0])}`, IN_TIME, object);
+    if (isCustom(object) && bringersOfKinds.some((supplier) => helps(supplier, by))) return undefined;
     const message = `the cluster does not serve ${object.kind} in ${object.apiVersion}${resource ? `, only in ${resource.apiVersion}` : ''}`;
-    const orCrd = isCustom(object) ? ', or have another Kustomization bring its CRD' : '';
+    const orCrd = isCustom(object)
+      ? ', or have another Kustomization that does not wait for this one bring its CRD'
+      : '';
     return obstacle('missing-crd', message, `correct its apiVersion or kind${orCrd}`, object);
   }
 
   async function missingNamespace({ object, resource, by }: PlainWrite): Promise<Obstacle | undefined> {
     const name = object.metadata.namespace;
     if (!name || !resource?.namespaced) return undefined;
-    if (merge.coming.has(identityOf({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }))) return undefined;
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+    if (isDefinedInTime(merge, namespace, by)) return undefined;
     if ((await cached(existing, name, () => namespaceExists(cluster, name))) !== false) return undefined;
-    if (acting.some((release) => applierOfRelease(release) !== by && mayBringNamespace(release, name)))
-      return undefined;
+    if (acting.some((release) => mayBringNamespace(release, name) && helps(release.intent.key, by))) return undefined;
+    if (merge.coming.has(identityOf(namespace)))
+      return obstacle('missing-namespace', `the namespace ${name} ${tooLate(merge, namespace)}`, IN_TIME, object);
     return obstacle('missing-namespace', `the namespace ${name} does not exist`, 'declare it, or name another', object);
   }
 

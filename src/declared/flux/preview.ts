@@ -25,9 +25,10 @@ import type { FluxBehaviour } from './controllers.ts';
 import type { Intent } from './intent.ts';
 import { asKustomizationsLeaveIt, removerOfPolicy } from './keep-policy.ts';
 import type { Merge } from './merge.ts';
-import { fluxName, keyOfObject } from './objects.ts';
+import { keyOfObject } from './objects.ts';
 import type { ReleaseInputs } from './release-config.ts';
 import { fluxUpgradeRequest } from './upgrade.ts';
+import { comingFor, isDefinedInTime } from './waiting.ts';
 
 export interface FluxContext extends UpgradeContext {
   behaviour: FluxBehaviour;
@@ -143,7 +144,7 @@ function previewFluxUninstall(
 
 async function previewDeploy(
   context: FluxContext,
-  { target: { name, namespace } }: Intent,
+  { key, target: { name, namespace } }: Intent,
   { helmRelease, chart, values: { values, integers } }: ReleaseInputs,
   release?: Release,
   leaving?: UpgradeRequest['leaving'],
@@ -160,7 +161,9 @@ async function previewDeploy(
     namespace,
     chart: given,
     leaving,
-    coming: context.merge.coming,
+    coming: dig(helmRelease, 'spec', release ? 'upgrade' : 'install', 'disableWait')
+      ? context.merge.coming
+      : comingFor(context.merge, key),
     beforePruning,
     removerOfPolicy: (object: ObjectRef) => removerOfPolicy(context.merge, object),
   };
@@ -176,7 +179,7 @@ async function previewDeploy(
 
 async function obstaclesToInstall(
   { snapshot, merge }: FluxContext,
-  { target, hasKeptHistory }: Intent,
+  { key, target, hasKeptHistory }: Intent,
   helmRelease: KubeObject,
 ): Promise<Risks> {
   const { createNamespace, replace } = objectAt(helmRelease, 'spec', 'install');
@@ -185,7 +188,11 @@ async function obstaclesToInstall(
   const needed = unique([home, target.namespace, target.storageNamespace]).filter(
     (name) =>
       !(createNamespace && name === target.namespace && name !== home) &&
-      !merge.applied(fluxName({ kind: 'Namespace', namespace: '', name })),
+      !isDefinedInTime(
+        merge,
+        { apiVersion: 'v1', kind: 'Namespace', metadata: { name } },
+        name === home ? (merge.applied(key)?.by ?? key) : key,
+      ),
   );
   const exists = await Promise.all(needed.map((name) => namespaceExists(snapshot.cluster, name)));
   const obstacles = needed

@@ -1,12 +1,13 @@
 // What Flux's own objects name and cannot work without: accounts, logins, keys, sources and the objects of health checks.
 import type { UpgradeResult } from '../../compare/result.ts';
-import { listAt, stringAt } from '../../core/json.ts';
+import { dig, listAt, stringAt } from '../../core/json.ts';
 import { identityOf, type KubeObject, type ObjectRef, refOf } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Merge } from './merge.ts';
-import { FLUX_KINDS, isAmong, keyOfObject, referenceIn, specOf } from './objects.ts';
+import { FLUX_KINDS, fluxName, isAmong, keyOfObject, referenceIn, specOf } from './objects.ts';
 import type { Supplies } from './supplies.ts';
+import { comingFor, IN_TIME, tooLate } from './waiting.ts';
 
 const SECRET_FIELDS = [
   'secretRef',
@@ -44,6 +45,16 @@ export function neededByFlux(holder: KubeObject, { lockdowns }: Pick<FluxBehavio
   return [...secrets, ...beside('serviceAccountName', 'ServiceAccount', account), ...checks];
 }
 
+/** Sources, values and variables. One that nothing brings has made the holder `unchecked`, so only those that come count. */
+function comingInputsOf(merge: Merge, holder: KubeObject): Reference[] {
+  return [...SOURCE_FIELDS, 'valuesFrom', 'postBuild.substituteFrom'].flatMap((field) =>
+    [dig(holder, 'spec', ...field.split('.')) ?? []].flat().flatMap((entry) => {
+      const needed = !dig(entry, 'optional') && merge.applied(fluxName(referenceIn(holder, entry)))?.object;
+      return needed ? { field, needed } : [];
+    }),
+  );
+}
+
 /** A failure for each missing object that the merge adds a reference to, and each referenced one that it deletes. */
 export async function brokenReferences(
   snapshot: Snapshot,
@@ -59,10 +70,16 @@ export async function brokenReferences(
   };
   const doubtful = holders.flatMap((holder) => {
     const live = merge.live.objects.get(keyOfObject(holder));
-    const named = new Set((live ? neededByFlux(live, behaviour) : []).map(({ needed }) => identityOf(needed)));
-    return neededByFlux(holder, behaviour)
+    const key = keyOfObject(holder);
+    const referencesOf = (object: KubeObject) => [...neededByFlux(object, behaviour), ...comingInputsOf(merge, object)];
+    const named = new Set((live ? referencesOf(live) : []).map(({ needed }) => identityOf(needed)));
+    return referencesOf(holder)
       .filter(({ needed }) => !named.has(identityOf(needed)) || isDeleted(needed))
-      .filter(({ needed }) => !merge.coming.has(identityOf(needed)) && !mayBring(refOf(needed)))
+      .filter(
+        ({ needed, field }) =>
+          !comingFor(merge, key, field === 'healthChecks').has(identityOf(needed)) &&
+          !mayBring(refOf(needed), key, field === 'healthChecks'),
+      )
       .map((reference) => ({ ...reference, holder }));
   });
   const observed = await snapshot.observeWritten(
@@ -72,11 +89,17 @@ export async function brokenReferences(
   const missing = doubtful
     .filter(({ needed }, index) => isDeleted(needed) || !(observed[index]?.live || observed[index]?.error))
     .map(({ holder, needed, field }) =>
-      failureOf(
-        refOf(holder),
-        `its ${field} names ${keyOfObject(needed)}, which will not exist`,
-        'declare that, or name another',
-      ),
+      merge.coming.has(identityOf(needed))
+        ? failureOf(
+            refOf(holder),
+            `its ${field} names ${keyOfObject(needed)}, which ${tooLate(merge, needed)}`,
+            IN_TIME,
+          )
+        : failureOf(
+            refOf(holder),
+            `its ${field} names ${keyOfObject(needed)}, which will not exist`,
+            'declare that, or name another',
+          ),
     );
   return [...missing, ...holders.flatMap((holder) => forbiddenSource(merge, behaviour, holder))];
 }

@@ -6,11 +6,13 @@ import { keysOf } from '../../risk/needs/missing.ts';
 import type { Risk } from '../../risk/risk.ts';
 import { ciphertextsIn } from './encrypted.ts';
 import type { Merge } from './merge.ts';
+import { specOf } from './objects.ts';
 import type { ForeseenRelease, PlainWrite } from './prerequisites.ts';
+import { afterMerge, comingFor, isStuckBehind } from './waiting.ts';
 
 export interface Supplies {
-  /** Whether a release, or a build that failed, may create or change the object. */
-  mayBring(needed: ObjectRef): boolean;
+  /** Whether a release, or a build that failed, may create or change the object, while `needer` waits for that. */
+  mayBring(needed: ObjectRef, needer?: string, hasApplied?: boolean): boolean;
   /** Whether a release deletes the object. */
   removes(object: ObjectRef): boolean;
   /** Whether the risk is a lack that another part of the merge makes up for. */
@@ -40,14 +42,23 @@ export function suppliesOf(merge: Merge, writes: PlainWrite[], releases: Foresee
       .map(({ namespace }) => namespace),
   );
 
-  function mayBring(needed: ObjectRef): boolean {
+  const writerOf = new Map([
+    ...writes.map(({ object, by }) => [identityOf(object), by] as const),
+    ...releases.flatMap(({ intent, planned }) =>
+      (planned.upgrade?.objects ?? []).map((object) => [identityOfRef(object), intent.key] as const),
+    ),
+  ]);
+
+  function mayBring(needed: ObjectRef, needer?: string, hasApplied?: boolean): boolean {
     if (hasFailedBuild || unknownPlaces.has(needed.namespace) || hooksAndCrds.has(identityOfRef(needed))) return true;
     const written = ofReleases.get(identityOfRef(needed));
+    const writer = writerOf.get(identityOfRef(needed));
+    if (written && writer && needer && isStuckBehind(merge, writer, needer, hasApplied)) return false;
     if (written) return written.status === 'extra' || (written.status !== 'missing' && written.differences.length > 0);
     return MADE_BY_OPERATORS.includes(needed.kind) && placesOfOperators.has(needed.namespace);
   }
 
-  function settles({ id, facts }: Risk): boolean {
+  function settles({ id, facts, object }: Risk): boolean {
     if (id === 'in-use' && facts.related?.length)
       return facts.related.every((user) => {
         const written = ofReleases.get(identityOf(user));
@@ -55,7 +66,11 @@ export function suppliesOf(merge: Merge, writes: PlainWrite[], releases: Foresee
       });
     const { needed, keys } = facts as { needed?: ObjectRef; keys?: string[] };
     if (id !== 'missing-reference' || !needed) return false;
-    if (!keys) return merge.coming.has(identityOfRef(needed)) || mayBring(needed);
+    // Pods that lack something stop their Kustomization only if it waits for their health.
+    const by = object && writerOf.get(identityOfRef(object));
+    const needer = by && specOf(afterMerge(merge, by)).wait ? by : undefined;
+    const coming = needer ? comingFor(merge, needer, true) : merge.coming;
+    if (!keys) return coming.has(identityOfRef(needed)) || mayBring(needed, needer, true);
     const written = plain.get(identityOfRef(needed));
     if (!written) return mayBring(needed);
     // The prediction leaves out a new key whose value is encrypted.

@@ -28,6 +28,8 @@ import {
 } from './release-config.ts';
 import { racesBefore } from './release-races.ts';
 
+export class HeldChartError extends UserError {}
+
 interface Judging {
   merge: Merge;
   charts: Charts;
@@ -62,7 +64,9 @@ export async function verdictOnConfig(
     inCluster.deployed?.chart.name !== chart.name || inCluster.deployed.chart.version !== chart.version;
   const frozen = unhindered.action !== 'none' && isChartNew && suspendedSourceOf(merge, wanted.chart);
   if (frozen && !unhindered.causes.every(({ isPending }) => isPending))
-    throw new UserError(`${frozen} is suspended, so Flux may deploy another chart than ${chart.name} ${chart.version}`);
+    throw new HeldChartError(
+      `${frozen} is suspended, so Flux may deploy another chart than ${chart.name} ${chart.version}`,
+    );
   const missing = unhindered.action !== 'none' && missingDependencyOf(merge, helmRelease);
   const blockedBy = missing ? `it depends on ${missing}, which will not exist` : frozen && `${frozen} is suspended`;
   const decision: Decision = blockedBy ? { ...unhindered, action: 'none', blockedBy } : unhindered;
@@ -128,7 +132,7 @@ function verdictOn(
   const until = unbumped?.isRebuilt ? 'the next upgrade' : 'an upgrade after Flux has rebuilt the chart';
   const unusedEdit = `the chart is edited, but its version stays ${chart.version}, so the change will not take effect until ${until}`;
   if (blockedBy && pending) return { action, reason: `${blockedBy}; waiting: ${textOf(causes)}` };
-  if (blockedBy) return ineffectiveChange(textOf(causes), blockedBy);
+  if (blockedBy) return { ...ineffectiveChange(textOf(causes), blockedBy), isHeld: true };
   const inputs = { helmRelease, chart, values };
   if (action === 'none' && unbumped) return { action, reason: unusedEdit, ineffective: true, inputs };
   if (action === 'none') return { action, reason: whyNoUpgrade(live, helmRelease), inputs, notes: chart.notes };

@@ -40,10 +40,11 @@ function planAsText(plan: PlanResult, options: ReportOptions): string {
   const undeclared = () =>
     options.summary
       ? [line(undeclaredTitle(plan), 'quiet')]
-      : titled(`${undeclaredTitle(plan)}:`, tableLines(undeclaredRows(plan)));
+      : titled(`${undeclaredTitle(plan)}:`, tableLines(undeclaredRows(plan, options)));
   const paragraphs = [
     [line(contextsLine(plan) ?? '', 'quiet'), ...tableLines(actionRows(plan, options))],
     (plan.errors ?? []).map((error) => line(`not checked: ${error}`, 'warning')),
+    (plan.waiting ?? []).map((text) => line(`note: ${text}`, 'warning')),
     titled(`${ATTENTION_TITLE}:`, riskLines),
     ...(options.summary ? [] : chaptersOf(plan, options)).map(({ heading, details, parts }) =>
       titled(`${heading}  ${details}`.trim(), linesOfParts(parts)),
@@ -68,11 +69,16 @@ function planAsMarkdown(plan: PlanResult, options: ReportOptions): string {
   );
   const undeclared = options.summary
     ? `${undeclaredTitle(plan)}\n\n`
-    : `<details><summary>${undeclaredTitle(plan)}</summary>\n\n${markdownTable(undeclaredRows(plan))}\n</details>\n\n`;
+    : `<details><summary>${undeclaredTitle(plan)}</summary>\n\n${markdownTable(undeclaredRows(plan, options))}\n</details>\n\n`;
   const blocks: Block[] = [
     { text: `## ${markdownText(`${planSummary(plan)} — ${contextsLine(plan)}`)}\n\n`, rank: RANK.summary },
     ...errorBlocks(plan),
     ...tableBlocks(actionRows(plan, options)),
+    ...(plan.waiting ?? []).map((text) => ({
+      text: `${markdownText(capitalized(text))}\n\n`,
+      rank: RANK.note,
+      what: 'note',
+    })),
     ...(risks.length > 0
       ? [{ text: `**${ATTENTION_TITLE}**\n\n`, rank: RANK.concern }, ...risks, { text: '\n', rank: RANK.summary }]
       : []),

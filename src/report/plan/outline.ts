@@ -27,6 +27,7 @@ export interface Chapter {
 }
 
 const MOST_NAMED = { grave: 50, other: 5 };
+const MOST_UNDECLARED = 10;
 const COUNTED: Record<Action, string> = {
   unchecked: 'unchecked',
   uninstall: 'to uninstall',
@@ -38,7 +39,7 @@ const COUNTED: Record<Action, string> = {
 
 const isCorrected = ({ upgrade }: PlannedRelease) => upgrade?.operation === 'correction';
 
-export function planSummary({ releases, attention, plainObjects, errors = [] }: PlanResult): string {
+export function planSummary({ releases, attention, plainObjects, waiting = [], errors = [] }: PlanResult): string {
   const count = (isCounted: (release: PlannedRelease) => unknown, words: string) => {
     const { length } = releases.filter(isCounted);
     return length > 0 ? [`${length} ${words}`] : [];
@@ -50,7 +51,7 @@ export function planSummary({ releases, attention, plainObjects, errors = [] }: 
     ),
     ...count(({ pending }) => pending, 'already pending'),
   ];
-  const inVain = releases.filter(({ ineffective }) => ineffective).length;
+  const inVain = releases.filter(({ ineffective }) => ineffective).length + waiting.length;
   return [
     `${plural(releases.length, 'release')}${counts.length > 0 ? `: ${counts.join(', ')}` : ''}`,
     ...(inVain > 0 ? [`${plural(inVain, 'change')} will not take effect`] : []),
@@ -191,14 +192,14 @@ function withoutRepeatedFields(releases: PlannedRelease[], options: ReportOption
 export const undeclaredTitle = ({ undeclared, errors }: PlanResult) =>
   `${plural(undeclared.length, 'release')} that this checkout does not declare${errors ? ', as far as it could be built' : ''}`;
 
-export function undeclaredRows(plan: PlanResult): string[][] {
+/** Those in the checkout's own namespaces come first, and are all listed. */
+export function undeclaredRows(plan: PlanResult, { full }: ReportOptions): string[][] {
+  const own = new Set(plan.releases.map(({ namespace }) => namespace));
+  const shown = plan.undeclared.filter(({ namespace }, index) => full || index < MOST_UNDECLARED || own.has(namespace));
+  const more = plan.undeclared.length - shown.length;
   return [
     [...contextCell(plan, 'Context'), 'Release', 'Namespace', 'Origin'],
-    ...plan.undeclared.map(({ context, name, namespace, reason }) => [
-      ...contextCell(plan, context),
-      name,
-      namespace,
-      reason,
-    ]),
+    ...shown.map(({ context, name, namespace, reason }) => [...contextCell(plan, context), name, namespace, reason]),
+    ...(more > 0 ? [[...contextCell(plan), '...', '', `${more} more in other namespaces; --full lists them`]] : []),
   ];
 }
