@@ -1,7 +1,8 @@
 // Tracks the readiness of a set of objects from one poll to the next.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Located, Observed } from '../cluster/live-objects.ts';
-import { STORAGE_CLASSES } from '../cluster/resource.ts';
+import { type Resource, STORAGE_CLASSES } from '../cluster/resource.ts';
+import { builtinScope } from '../compare/builtin-shapes.ts';
 import { cached } from '../core/collections.ts';
 import { dig, listAt, own, stringAt } from '../core/json.ts';
 import { type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
@@ -48,11 +49,15 @@ type RestartCounts = Map<string | undefined, number>;
 // A controller posts its events in the background, so one can arrive after the object has gone.
 const LATE_EVENTS_MS = 5000;
 
+// A custom resource has no conditions until its operator has seen it, and may have no operator.
+const FIRST_STATUS_MS = 10_000;
+
 const isReady = (pod: KubeObject) => verdictOf(pod).state === 'ready';
 
 export class ReadinessTracker {
   private readonly snapshot: Snapshot;
   private readonly tracked: Tracked[];
+  private readonly startedAt = Date.now();
   private readonly uptime = new MinimumUptime();
   private readonly isCurrent: ((live: KubeObject) => boolean) | undefined;
 
@@ -172,7 +177,10 @@ export class ReadinessTracker {
       else if (wasSeen) Object.assign(entry, { state: 'waiting', message: 'deleted', presence: 'deleted' });
       return;
     }
-    Object.assign(entry, await this.verdict(entry.live), { presence: 'seen', uid: entry.live.metadata.uid });
+    Object.assign(entry, await this.verdict(entry.live, entry.resource), {
+      presence: 'seen',
+      uid: entry.live.metadata.uid,
+    });
     const found = await unless(isForbidden, podsOf(this.snapshot.cluster, entry.live));
     entry.pods = found?.pods ?? [];
     if (found && entry.state !== 'ready') entry.podFault = await findPodFault(this.snapshot, found);
@@ -216,8 +224,20 @@ export class ReadinessTracker {
     }
   }
 
-  private async verdict(live: KubeObject): Promise<ReadinessVerdict> {
+  /** Whether a new custom resource is still to get the conditions that its schema declares. */
+  private async awaitsFirstStatus(live: KubeObject, resource: Resource | undefined): Promise<boolean> {
+    // The server's clock may be ahead of ours.
+    const since = Math.min(Date.parse(live.metadata.creationTimestamp ?? ''), this.startedAt);
+    const isNew = Date.now() - since < FIRST_STATUS_MS;
+    if (!isNew || !resource || builtinScope(live) || listAt(live, 'status', 'conditions').length > 0) return false;
+    const shape = await this.snapshot.schemas.shapeOf(resource);
+    return shape?.field?.('status')?.field?.('conditions') !== undefined;
+  }
+
+  private async verdict(live: KubeObject, resource: Resource | undefined): Promise<ReadinessVerdict> {
     const verdict = verdictOf(live);
+    if (verdict.state === 'ready' && (await this.awaitsFirstStatus(live, resource)))
+      return { state: 'waiting', message: 'its operator has not answered yet' };
     const className = live.kind === 'PersistentVolumeClaim' && stringAt(live, 'spec', 'storageClassName');
     if (verdict.state !== 'waiting' || !className) return verdict;
     const storageClass = await unless(isForbidden, this.snapshot.cluster.get(STORAGE_CLASSES, '', className));

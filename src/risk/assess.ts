@@ -7,7 +7,6 @@ import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findClosedPorts } from './needs/closed-ports.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
-import { findForbiddenRoot } from './needs/forbidden-root.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findLostFiles } from './needs/lost-files.ts';
 import { findMissingNeeds } from './needs/missing.ts';
@@ -23,6 +22,7 @@ import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
 import { findUndeclaredTargets } from './needs/target-ports.ts';
 import { Timeline } from './needs/timeline.ts';
+import { findUnstartableContainers } from './needs/unstartable-containers.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
 import type { RuleContext } from './rule-context.ts';
@@ -70,7 +70,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findClashes,
   findExceededQuotas,
   findRefusedPods,
-  findForbiddenRoot,
+  findUnstartableContainers,
   findRefusedClaims,
   findUnplacedPods,
   findStaleConfig,

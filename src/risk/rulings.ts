@@ -34,6 +34,8 @@ export function rulingOn({ id, cause, facts, object }: Risk, consent: Consent): 
 
 /** The id under which a summary lists the risk. */
 function summaryIdOf(risk: Risk, consent: Consent): SummaryId | undefined {
+  // What only --skip-checks lets an install do is a failure, so that a gate on the preview agrees with it.
+  if (risk.cause.flag?.(risk.facts, 'install') === '--skip-checks') return 'failure';
   if (isSummaryId(risk.id)) return risk.id;
   if (risk.id === 'caveat') return undefined;
   if (risk.id === 'not-owned' && rulingOn(risk, consent) !== 'refused') return 'overwrite';

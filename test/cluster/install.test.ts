@@ -5,6 +5,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { listen, startProxy } from '../support/api-proxy.ts';
 import { assertInstalls, hookFor, install, statusesOf } from '../support/install.ts';
 import {
@@ -109,6 +110,22 @@ for (const helm of [3, 4]) {
 }
 
 describe('install', { concurrency: 2 }, () => {
+  test('waits for the first answer of the operator of a new resource', async () => {
+    const scene = await newScene();
+    const { crd, make } = customKind();
+    const conditions = { type: 'array', items: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+    crd.spec.versions[0].schema.openAPIV3Schema.properties.status = { type: 'object', properties: { conditions } };
+    await scene.create(crd);
+    const installing = install(scene, make(), ['--timeout', '90s']);
+    await eventually(async () => String(await statusesOf(scene)) === 'deployed', 'the install');
+    await sleep(1500);
+    const status = { conditions: [{ type: 'Stalled', status: 'True', message: 'no such issuer' }] };
+    await scene.kubectl('patch', `${crd.metadata.name}/one`, '--type=merge', '-p', JSON.stringify({ status }));
+    const { code, output } = await installing;
+    assert.equal(code, 1, output);
+    assert.match(output, /no such issuer/);
+  });
+
   test('is not ready if what became ready is a rollback that someone made meanwhile', async () => {
     const scene = await newScene();
     await scene.install(deployment({ spec: { replicas: 0 } }));

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
+import { findChanges } from '../../src/compare/changes.ts';
 import { foldStringData } from '../../src/compare/server-rewrites.ts';
 import { HealthCheck } from '../../src/health/check.ts';
 import { predictWrite } from '../../src/preview/prediction/predict.ts';
@@ -219,5 +220,41 @@ for (const [what, variable, password, expected] of [
     ];
     const objects = [claim, foldStringData(secret('old', FULL))].map((object) => ownLive(object));
     assert.equal(assess(effects, surroundingsOf({ objects })).filter(({ id }) => id === 'credential').length, expected);
+  });
+}
+
+test('a password that was rotated by kubectl apply is in no record', () => {
+  const applied = foldStringData(secret('login', { password: 'rotated-by-hand-7' }));
+  const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(applied) };
+  const [before, after] = [applied, foldStringData(secret('login', FULL))].map((object) =>
+    ownLive({ ...object, metadata: { ...object.metadata, annotations } }),
+  );
+  const revisions = [storedRevision([secret('login', FULL)])];
+  const risks = assess([{ action: 'update', object: before, before, after }], surroundingsOf({ revisions }));
+  assert.deepEqual(
+    risks.filter(({ id }) => id === 'credential').map((risk) => rulingOn(risk, { command: 'revert', flags: [] })),
+    ['refused'],
+  );
+});
+
+for (const [what, name, key, expected] of [
+  ['another Secret', 'rotated', 'password', 1],
+  ['another key', 'login', 'password2', 1],
+  ['a setting', 'login', 'user', 0],
+]) {
+  test(`pods that were pointed at ${what} by hand: ${expected} risks`, () => {
+    const reading = (secretKeyRef) =>
+      ownLive(deployment({ container: { env: [{ name: 'A', valueFrom: { secretKeyRef } }] } }));
+    const [before, after] = [reading({ name, key }), reading({ name: 'login', key: 'password' })];
+    const objects = [
+      secret('rotated', { password: 'rotated-by-hand-7' }),
+      secret('login', { ...FULL, password2: 'rotated-by-hand-7' }),
+    ];
+    const surroundings = surroundingsOf({
+      objects: objects.map((object) => ownLive(foldStringData(object))),
+      revisions: [storedRevision([secret('login', FULL)])],
+    });
+    const effect = { action: 'update', object: before, before, after, drift: findChanges(after, before, 'second') };
+    assert.equal(assess([effect], surroundings).filter(({ id }) => id === 'credential').length, expected);
   });
 }

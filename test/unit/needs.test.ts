@@ -907,6 +907,7 @@ table(
         [running('other', 2, 'db'), running('new', 1, 'pg', onClaim('data'))],
       ),
       [bound('data')],
+      /image changes from db to pg/,
       SHRINKS,
     ],
     [
@@ -2291,6 +2292,78 @@ table(
       ['stands for an absent Service', moved('old.shop.svc.cluster.local'), [], /Service\/old, which does not exist/],
       ['stands for one that exists', moved('old.shop.svc.cluster.local'), [service('old')]],
       ['leads out of the cluster', moved('old.example.com'), []],
+    ],
+  );
+}
+
+{
+  const onDisk = ({ image = 'db:16', ...options } = {}, mount = {}) => {
+    const { pod, container } = withMount(mount);
+    return deployment({ ...options, pod, container: { ...container, image } });
+  };
+  const unmounted = updates(onDisk(), deployment({ container: { image: 'db:16' } }));
+  table(
+    'a claim that another workload comes to mount',
+    ['data-loss', 'unexpected'],
+    [
+      [
+        'a backup reads it',
+        [unmounted, creates(onDisk({ name: 'copy' }, { readOnly: true }))],
+        [bound('data')],
+        /data-loss.*stays behind/,
+      ],
+      [
+        'it is written',
+        [{ ...unmounted, drift: [] }, creates(onDisk({ name: 'copy' }))],
+        [bound('data')],
+        /unexpected.*no longer mount data/,
+      ],
+      [
+        'another image gets it',
+        [updates(onDisk(), onDisk({ image: 'other/sql:16' }))],
+        [bound('data')],
+        /from db to sql/,
+      ],
+      ['the image only moves', [updates(onDisk(), onDisk({ image: 'mirror/db:16' }))], [bound('data')]],
+    ],
+  );
+  const pulling = (image) => deployment({ container: { image } });
+  table(
+    "an image's name",
+    ['rejected'],
+    [
+      ...['app:%!s(<nil>)', 'app:', '/app:1'].map((image) => [
+        image,
+        [updates(pulling('app:1'), pulling(image))],
+        [],
+        /is not valid/,
+      ]),
+      ...['auto', 'host:5000/app:1@sha256:ab'].map((image) => [image, [updates(pulling('app:1'), pulling(image))], []]),
+    ],
+  );
+  const source = (data) => ({ ...named('example.com/v1', 'ExternalSecret', 'login'), spec: { data } });
+  const asking = (key) =>
+    deployment({ container: { env: [{ name: 'A', valueFrom: { secretKeyRef: { name: 'login', key } } }] } });
+  const [renamedKey, made] = [updates(asking('old'), asking('new')), [secret('login', { old: 'a' })]];
+  table(
+    "a key of an operator's Secret",
+    ['missing-reference'],
+    [
+      ['its resource stays as it is', [renamedKey, updates(source(['old']))], made, /lacks new/],
+      ['its resource changes too', [renamedKey, updates(source(['old']), source(['new']))], made],
+      ['it is not made yet', [renamedKey, updates(source(['old']))], []],
+    ],
+  );
+  const [classed, plain] = [withSpec(routing('a'), { ingressClassName: 'nginx' }), routing('a')];
+  const usual = annotated(named('networking.k8s.io/v1', 'IngressClass', 'nginx'), {
+    'ingressclass.kubernetes.io/is-default-class': 'true',
+  });
+  table(
+    "an Ingress's class",
+    ['in-use'],
+    [
+      ['it goes', [updates(classed, plain)], [], /loses its class/],
+      ['there is a default', [updates(classed, plain)], [usual]],
     ],
   );
 }

@@ -3,7 +3,7 @@
 import { groupBy, groupByEach, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, groupOf } from '../../manifest/object.ts';
+import { annotationOf, groupKind, groupOf } from '../../manifest/object.ts';
 import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
 import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -23,6 +23,12 @@ const TLS_LOST: Cause<{ hosts: string[] }> = {
   id: 'in-use',
   message: ({ hosts }, wording) => `it loses TLS for ${wording.some(hosts)}, which is still served`,
   remedy: () => 'keep the host in spec.tls, unless TLS ends elsewhere',
+};
+
+const CLASS_LOST: Cause<object> = {
+  id: 'in-use',
+  message: () => 'it loses its class, and no IngressClass is the default, so its controller may stop serving it',
+  remedy: () => 'keep spec.ingressClassName',
 };
 
 const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
@@ -48,6 +54,7 @@ export function findLostAddresses(context: RuleContext): Risk[] {
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
       ...lostTls(before, after, context),
+      ...(after && losesClass(before, after, context) ? [riskOf(CLASS_LOST, before, {})] : []),
       ...(after ? cutOffPods(before, after, context) : []),
     ];
   });
@@ -128,6 +135,15 @@ function lostRoutes(before: KubeObject, served: Map<string, Route[]>): string[] 
     return fallback !== addressOf(route) && !heirs.some((heir) => leadAlike(route, heir));
   });
   return unique(lost.map(addressOf));
+}
+
+const classOf = (ingress: KubeObject) =>
+  stringAt(ingress.spec, 'ingressClassName') || annotationOf(ingress, 'kubernetes.io/ingress.class');
+
+function losesClass(before: KubeObject, after: KubeObject, { surroundings }: RuleContext): boolean {
+  if (groupKind(before) !== groupKind(INGRESSES) || !classOf(before) || classOf(after)) return false;
+  const { found, unread } = surroundings.list({ ...INGRESSES, kind: 'IngressClass' }, '');
+  return !unread && !found.some((one) => annotationOf(one, 'ingressclass.kubernetes.io/is-default-class') === 'true');
 }
 
 /** With one of these annotations, a cloud's load balancer holds the certificate. */

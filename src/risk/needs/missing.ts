@@ -8,7 +8,7 @@ import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { identityOfRef } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
 import { isInEveryNamespace } from '../cascade.ts';
-import { isPassingHook } from '../effect.ts';
+import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -144,7 +144,7 @@ function unmetNeedsOfPods(context: RuleContext): Risk[] {
   const [firstTask] = tasks;
   const tasksByEvent = groupBy(tasks, ({ effect }) => `${effect.event}`);
   const requested = new Map(
-    timeline.moments.flatMap(({ at, effect }) => secretsRequestedBy(effect.after).map((key) => [key, at])),
+    timeline.moments.flatMap((moment) => secretsRequestedBy(moment.effect.after).map((key) => [key, moment])),
   );
   const isMadeByPods = madeByPods(users, context);
   const lacks = users.flatMap((moment) =>
@@ -179,20 +179,22 @@ function whyUnmet(
   { needed, optional, keys, subPaths }: Need,
   user: Moment,
   { timeline, surroundings }: RuleContext,
-  requestedAt = Number.POSITIVE_INFINITY,
+  request?: Moment,
 ): Pick<UnmetNeed, 'why' | 'keys'> | undefined {
   if (optional || isInEveryNamespace(needed.kind, needed.name)) return undefined;
   const moment = timeline.startOfPods(user);
-  if (requestedAt < moment) return undefined;
+  // An operator makes the Secret for its resource, but gives it other keys only if that changes.
+  const isRequested = request !== undefined && request.at < moment;
+  if (isRequested && (!request.effect.before || changesIn(request.effect).length > 0)) return undefined;
   const last = timeline.lastBefore(needed, moment);
   const effects = timeline.effectsOn(needed).map(({ effect }) => effect);
   // The pods of a hook that stays go on needing it after their start.
   const goesLater = user.effect.hook && !isPassingHook(user.effect) && effects.at(-1)?.action === 'delete';
-  if ((last && !last.after) || goesLater) return { why: 'deleted' };
+  if ((last && !last.after) || goesLater) return isRequested ? undefined : { why: 'deleted' };
   const known = last?.after ?? effects[0]?.before;
   const { found, unread } = known ? { found: known, unread: undefined } : surroundings.get(needed);
-  if (unread) return undefined;
-  if (!found) return { why: effects.some(({ after }) => after) || Number.isFinite(requestedAt) ? 'late' : 'absent' };
+  if (unread || (isRequested && !found)) return undefined;
+  if (!found) return { why: effects.some(({ after }) => after) || request ? 'late' : 'absent' };
   const [first] = effects;
   // Kubernetes fills a token Secret again.
   const mayLose = first && !isPassingHook(first) && found.type !== 'kubernetes.io/service-account-token';

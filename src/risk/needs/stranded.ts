@@ -98,7 +98,10 @@ export function findStrandedData(context: RuleContext): Risk[] {
   const next = lasting.flatMap(({ after }) => volumesOf(after));
   const added = next.filter((volume) => !known.has(keyOf(volume)));
   const takers = groupBy(
-    added.flatMap((volume) => placedClaims(volume).map((claim) => ({ claim, taker: lineOf(volume.workload) }))),
+    added
+      // A backup that only reads the claim, or runs now and then, does not take it over.
+      .filter((volume) => isWritten(volume) && volume.workload.kind !== 'CronJob')
+      .flatMap((volume) => placedClaims(volume).map((claim) => ({ claim, taker: volume.workload }))),
     ({ claim }) => claim,
   );
   const used = new Set(old.flatMap(placedClaims));
@@ -131,9 +134,10 @@ export function findStrandedData(context: RuleContext): Risk[] {
     if (volume.inline && staying) return replacedStorage(staying, volume);
     if (volume.claims.length === 0) return [];
     if (!isWritten(volume)) return staying ? hiddenData(staying, volume) : [];
-    const isHandedOn = placedClaims(volume).some((claim) =>
-      takers.get(claim)?.some(({ taker }) => taker !== identityOf(volume.workload)),
-    );
+    const handedTo = placedClaims(volume)
+      .flatMap((claim) => takers.get(claim) ?? [])
+      .flatMap(({ taker }) => (lineOf(taker) === identityOf(volume.workload) ? [] : taker));
+    const isHandedOn = handedTo.length > 0;
     const evident = staying
       ? [...shiftedOrdinals(staying, volume), ...destinationsIn(staying, volume, isHandedOn)]
       : [];
@@ -143,6 +147,8 @@ export function findStrandedData(context: RuleContext): Risk[] {
       stranded.length > 0 && destinations.every(({ isUnmounted }) => isUnmounted) ? otherWriters(volume, context) : [];
     if (related.length > 0) return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related });
     if (stranded.length > 0 || !staying) return stranded;
+    if (isHandedOn && droppedMounts(staying, volume).length > 0)
+      return riskOf(SHARED_CLAIM_DROPPED, volume.workload, { claims: volume.claims, related: handedTo });
     const readOnly = madeReadOnly(staying, volume).filter(() => otherWriters(volume, context).length === 0);
     return [...readOnly, ...changedMounts(staying, volume, timeline)];
   });

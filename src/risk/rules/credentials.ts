@@ -5,12 +5,12 @@ import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import { foldStringData, storedDataOf } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
-import { groupBy, unique } from '../../core/collections.ts';
+import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
-import { formatPath } from '../../manifest/field-path.ts';
+import { formatPath, PathSet } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { groupKind, holdsCopyOfObject, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { isGeneratedSecret } from '../../release/generated-secrets.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
@@ -19,6 +19,7 @@ import type { Consent, Ruling } from '../consent.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
+import { needsOfPods } from '../needs/graph.ts';
 import { goesBackBefore, recordedCopies } from '../recorded-copies.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -64,6 +65,12 @@ const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
     `the write would erase a user name that may go with a changed credential: ${wording.fields(paths)}`,
 };
 
+const CREDENTIAL_GIVEN_UP: Cause<{ secrets: KubeObject[] }> = {
+  ...LEFT_OR_SAVED,
+  message: ({ secrets }, wording) =>
+    `its pods would stop reading a credential that no record holds, in ${wording.names(secrets)}`,
+};
+
 const OWNED_SECRETS_DELETED: Cause<{ related: KubeObject[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ related }, wording) => `${wording.names(related)} would go with it, and no record holds that`,
@@ -106,11 +113,38 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
   return [
     ...direct,
     ...usersOfCredentials(direct, context),
+    ...givenUpByPods(context),
     ...droppedKeys(context),
     ...generatedAnew(context),
     ...generatedForOldData(context),
     ...ownedSecrets(context),
   ];
+}
+
+/** Finds pods that someone has pointed at a rotated credential, and that the write points back. */
+function givenUpByPods({ effects, surroundings }: RuleContext): Risk[] {
+  return effects.flatMap((effect) => {
+    const { before, after, drift = [] } = effect;
+    const isReference = (path: FieldPath) => path.some((step) => /^secret(KeyRef|Ref|Name)$/.test(String(step)));
+    const repointed = new PathSet(
+      drift.filter(({ change, reason, path }) => change === 'modified' && !reason && isReference(path)),
+    );
+    const paths = changesIn(effect).flatMap(({ path }) => (repointed.overlaps(path) ? [path] : []));
+    if (!before || !after || paths.length === 0) return [];
+    const kept = indexBy(needsOfPods(after), ({ needed }) => identityOfRef(needed));
+    const secrets = needsOfPods(before).flatMap(({ needed, keys }) => {
+      const secret = needed.kind === 'Secret' ? surroundings.get(needed).found : undefined;
+      const next = kept.get(identityOfRef(needed));
+      if (!secret) return [];
+      const isGivenUp = ({ path: [, key] }: Change) =>
+        !next || (keys.includes(String(key)) && !next.keys.includes(String(key)));
+      const changes = contentOf(secret, surroundings).filter(isGivenUp);
+      return unrecordedCredentials(changes, { action: 'update', object: secret }, surroundings).length > 0
+        ? secret
+        : [];
+    });
+    return secrets.length > 0 ? riskOf(CREDENTIAL_GIVEN_UP, before, { secrets, paths }) : [];
+  });
 }
 
 /** Finds recorded credentials that leave a Secret which stays. One that moves to another key or Secret is not lost. */
@@ -179,7 +213,11 @@ function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {
 
 function unrecordedCredentials(changes: Change[], { object, after }: Effect, surroundings: Surroundings): FieldPath[] {
   const { kind } = object;
-  const textOf = (copy: KubeObject) => stringifyJson(kind === 'Secret' ? foldStringData(copy) : copy);
+  function textOf(copy: KubeObject): string {
+    // What `kubectl apply` keeps in an annotation is no record, and nothing reads a password from there.
+    const annotations = Object.entries(copy.metadata.annotations ?? {}).filter(([key]) => !holdsCopyOfObject(key));
+    return stringifyJson([{ ...(kind === 'Secret' ? foldStringData(copy) : copy), metadata: null }, annotations]);
+  }
   let atRisk = changes.flatMap(({ path, from }) =>
     from === undefined ? [] : credentialsAt(kind, path, from).map((value) => ({ path, value })),
   );

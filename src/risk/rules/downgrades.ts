@@ -1,8 +1,8 @@
-// Finds programs that go back to an older version, on data that the newer one has written.
+// Finds data that is given to an older version of the program that wrote it, or to another program.
 
 import type { Json } from '../../core/json.ts';
-import { stringAt } from '../../core/json.ts';
-import { hasPods } from '../../manifest/pod-spec.ts';
+import { listAt, stringAt } from '../../core/json.ts';
+import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import { counterpartOf, imageNameOf, volumesOf } from '../../manifest/volumes.ts';
 import { isPassingHook } from '../effect.ts';
 import { sharesAClaim } from '../needs/changed-mounts.ts';
@@ -16,6 +16,14 @@ const DOWNGRADED: Cause<{ from: number; to: number; claims: string[] }> = {
   message: ({ from, to, claims }, wording) =>
     `its image goes back from major version ${from} to ${to}, which may be unable to read the data in ${wording.some(claims)}`,
   remedy: () => 'back that data up first',
+};
+
+const PROGRAM_REPLACED: Cause<{ from: string; to: string; claims: string[] }> = {
+  id: 'unexpected',
+  isLoss: true,
+  message: ({ from, to, claims }, wording) =>
+    `its image changes from ${from} to ${to}, which may look for the data of ${wording.some(claims)} in another place`,
+  remedy: () => 'check where that image keeps its data',
 };
 
 /** `NaN` for a tag that is no version, such as a commit, a date or a build's number. */
@@ -32,9 +40,15 @@ export function findDowngrades({ effects, timeline }: RuleContext): Risk[] {
       .flatMap(({ claims, mounts }) =>
         mounts.flatMap(({ container, isReadOnly }) => {
           const next = counterpartOf(container, before, after);
-          if (!next || imageNameOf(next) !== imageNameOf(container)) return [];
+          if (!next || isReadOnly) return [];
+          const names = { from: imageNameOf(container) ?? '', to: imageNameOf(next) ?? '' };
+          // An init container or a sidecar only helps the first container.
+          if (names.from !== names.to)
+            return container === listAt(podSpecOf(before), 'containers')[0]
+              ? riskOf(PROGRAM_REPLACED, object, { ...names, claims })
+              : [];
           const [from, to] = [majorVersionOf(container), majorVersionOf(next)];
-          return !isReadOnly && to < from ? riskOf(DOWNGRADED, object, { from, to, claims }) : [];
+          return to < from ? riskOf(DOWNGRADED, object, { from, to, claims }) : [];
         }),
       )
       .slice(0, 1);
