@@ -14,7 +14,7 @@ import { PathSet } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
@@ -23,6 +23,8 @@ import { blocksHook } from '../preview/prediction/predict-extras.ts';
 import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
+import { generatedKeys } from '../release/generated-secrets.ts';
+import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { deletesPredecessor, hooksCreatedTwice, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
@@ -122,7 +124,8 @@ export class NextUpgrade {
     const running = hooks.filter(({ object }) => !inTheWay.has(nameOf(object)));
     const manifest = observed.map(({ object, resource, live }): Effect => {
       const after = this.stored.get(object) ?? live ?? object;
-      return { action: live ? 'update' : 'create', origin: 'manifest', object, resource, before: live, after };
+      const effect = { origin: 'manifest', object, resource, before: live, after } as const;
+      return { ...effect, action: live ? 'update' : 'create', generatedKeys: this.generatedKeysOf(object) };
     });
     const pruned = next.dropped.flatMap(({ object, resource, live }): Effect[] =>
       live && !survivesPruning(live) ? [{ action: 'delete', origin: 'manifest', object, resource, before: live }] : [],
@@ -205,6 +208,12 @@ export class NextUpgrade {
     const { object } = entry;
     const { failures } = predictWrite({ next: object }, this.method, await this.shapeOf(entry));
     return [...(await this.schemaViolations(entry)), ...failures.map((failure) => this.rejection(failure, object))];
+  }
+
+  private generatedKeysOf(object: KubeObject): Effect['generatedKeys'] {
+    if (groupKind(object) !== 'Secret' || !this.next.differs(object)) return undefined;
+    const { record, revision } = this.inspected.current;
+    return () => generatedKeys(object, { ...revision, json: readHelm3Json(record.object) });
   }
 
   private rejection(failure: Obstacle, object: KubeObject): HealthFinding {

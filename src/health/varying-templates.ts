@@ -18,7 +18,7 @@ import {
 } from '../release/templates.ts';
 import type { UnchangedCapabilities } from './unchanged-capabilities.ts';
 
-const OF_THE_MOMENT = /\.(IsInstall|IsUpgrade|Revision)\b/;
+const OF_THE_MOMENT = /[."](IsInstall|IsUpgrade|Revision)\b/;
 const CAPABILITIES = /\.Capabilities\b/;
 const HELM_VERSION = /\.HelmVersion\b/;
 const KUBE_VERSION = /\.KubeVersion\b|\bkubeVersion\b/;

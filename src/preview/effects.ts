@@ -70,7 +70,7 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
   const hooksAt = (when: string) =>
     effectsOfHooks(hooks, `${when}-${operation}`, method).map((effect) => (effect.after ? withDrift(effect) : effect));
   const withGenerated = (effect: Effect): Effect =>
-    operation !== 'rollback' && effect.action === 'create' && groupKind(effect.object) === 'Secret'
+    operation !== 'rollback' && effect.after && groupKind(effect.object) === 'Secret'
       ? { ...effect, generatedKeys: () => generatedKeys(effect.object, upgrade.rendered) }
       : effect;
   const shipped = new Set(upgrade.crds.map(({ kind, metadata }) => `${kind}/${metadata.name}`));

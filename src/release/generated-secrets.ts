@@ -13,7 +13,7 @@ import type { Revision, StoredRecord } from './model.ts';
 import { templateFilesIn, templatePathIn, templatesByPath, textOfFile, textsReachedBy } from './templates.ts';
 
 const GENERATOR =
-  /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
+  /\b(rand(Alpha|AlphaNum|Numeric|Ascii|Bytes)|uuidv4|derivePassword|gen(CA|PrivateKey|SelfSignedCert|SignedCert)\w*)\b/;
 const ONE_WORD = /^[\w+/=-]{8,}$/;
 
 // A release may have many Secrets, so its record is unpacked once for all of them.

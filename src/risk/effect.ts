@@ -13,7 +13,7 @@ import type { Listing } from '../release/history.ts';
 import type { Hook } from '../release/model.ts';
 
 export interface Effect {
-  /** For a Secret that Helm creates: the keys whose values the chart has generated. */
+  /** For a Secret that Helm has rendered: the keys whose values the chart has generated. */
   generatedKeys?(): string[];
   /** `replace`: the object is sent whole. `recreate`: a deletion and the creation that follows it, once they are joined. */
   action: 'create' | 'update' | 'replace' | 'delete' | 'recreate';

@@ -24,6 +24,11 @@ const annotated = (roll) => core('ServiceAccount', {}, { annotations: { roll } }
 const hook = (object) => hookOf(object, 'pre-install,pre-upgrade').object;
 const READER = deployment({ container: { envFrom: [{ secretRef: { name: 'a' } }] } });
 const WRITER = deployment({ pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'a' } }] } });
+const STORING = deployment({
+  container: READER.spec.template.spec.containers[0],
+  pod: { volumes: WRITER.spec.template.spec.volumes },
+});
+const BOUND = { ...claim(), status: { phase: 'Bound' } };
 const given = (name, value, like) =>
   deployment({ container: { env: [{ name, value }] }, pod: { volumes: like?.spec.template.spec.volumes } });
 const database = (value) => given('DB_PASSWORD', value, WRITER);
@@ -228,6 +233,23 @@ for (const [what, recorded, next, expected, options = {}] of [
     { path: SUBCHART },
   ],
   ["a subchart's workload that only names a Secret", [READER], [], REVIEW, { path: SUBCHART }],
+  ...[
+    ['password', []],
+    ['key', [core('Secret', { data: { user: 'YQ==' } })]],
+  ].map(([what, left]) => [
+    `a deleted ${what} that is generated anew, beside data`,
+    [login(OLD), STORING, BOUND],
+    [login(NEW), STORING, BOUND],
+    left.length > 0 ? ['info release-upgrade-change', LOSS] : LOSS,
+    { live: [...left, STORING, BOUND] },
+  ]),
+  [
+    'a claim under an indexed IsInstall',
+    [claim()],
+    [],
+    LOSS,
+    { template: '{{ if index .Release "IsInstall" }}{{ end }}' },
+  ],
   ['a deleted claim', [claim()], [claim()], LOSS, { live: [] }],
   ['a deleted account', [annotated('a')], [annotated('a')], undefined, { live: [] }],
   ["a subchart's hook", [hook(login(OLD))], [], REVIEW, { path: SUBCHART, template: 'plain' }],
@@ -248,10 +270,7 @@ for (const [what, recorded, next, expected, options = {}] of [
 ]) {
   test(`${what}: ${expected ?? 'nothing'}`, async () => {
     const { findings } = await check(recorded, next, options);
-    assert.deepEqual(
-      findings.map(({ severity, id }) => `${severity} ${id}`),
-      expected ? [expected] : [],
-    );
+    assert.deepEqual(findings.map(({ severity, id }) => `${severity} ${id}`).sort(), [expected ?? []].flat());
   });
 }
 

@@ -103,9 +103,17 @@ function claimsUnlockedIn(namespace: string, { surroundings, effects, cascade }:
   };
 }
 
-/** Finds a new Secret's generated password, for pods that come back to their claims, or that read another until now. */
+/** Finds a generated password that is new, for pods that come back to their claims, or that read another until now. */
 export function generatedForOldData({ effects, surroundings, cascade, timeline }: RuleContext): Risk[] {
-  const secrets = effects.filter(({ generatedKeys, before }) => generatedKeys && !before);
+  /** Of a Secret that exists, only a key that someone has deleted gets a new password in place of the old. */
+  function isOpenTo({ before }: Effect, key: string): boolean {
+    if (!before) return true;
+    const recorded = storedDataOf(before)[key] ? undefined : surroundings.listingsOf(before).at(-1)?.object;
+    return recorded !== undefined && key in storedDataOf(recorded);
+  }
+  const secrets = effects.filter(
+    (effect) => effect.generatedKeys && Object.keys(storedDataOf(effect.object)).some((key) => isOpenTo(effect, key)),
+  );
   if (secrets.length === 0) return [];
   const uses = effects.flatMap((effect) => {
     const [former, workload] = [timeline.formerOf(effect), effect.after];
@@ -124,11 +132,12 @@ export function generatedForOldData({ effects, surroundings, cascade, timeline }
         const isTemplated = claimPrefixesOf(workload).some((prefix) => name.startsWith(prefix));
         return isRunning || isTemplated || belongsTo(claim, surroundings.release) ? claim : [];
       });
-  return secrets.flatMap(({ object, generatedKeys }) => {
+  return secrets.flatMap((effect) => {
+    const { object, generatedKeys } = effect;
     const users = (readers.get(identityOf(object)) ?? []).filter(
       ({ former, workload }) => !former || readsInPlaceOfAnother(object, former, workload),
     );
-    const keys = users.length > 0 ? (generatedKeys?.() ?? []) : [];
+    const keys = users.length > 0 ? (generatedKeys?.() ?? []).filter((key) => isOpenTo(effect, key)) : [];
     // A `lookup` may have carried the old password over.
     const known = (keys.length > 0 ? users : [])
       .flatMap(({ former }) => (former ? secretsReadBy(former) : []))
@@ -146,13 +155,13 @@ const secretsReadBy = (workload: KubeObject) =>
     needed.kind === 'Secret' && !isForPulling ? needed : [],
   );
 
-/** Whether `secret` fills a variable that the pods had before, or they give up a Secret. Otherwise it serves something new. */
+/** Whether the pods read `secret` before, give up another, or fill an old variable from it. Otherwise it serves something new. */
 function readsInPlaceOfAnother(secret: KubeObject, former: KubeObject, workload: KubeObject): boolean {
   const variablesOf = (object: KubeObject) => containersOf(object).flatMap((container) => listAt(container, 'env'));
   const known = new Set(variablesOf(former).map((entry) => stringAt(entry, 'name')));
   const kept = new Set(secretsReadBy(workload).map(identityOfRef));
   return (
-    secretsReadBy(former).some((ref) => !kept.has(identityOfRef(ref))) ||
+    secretsReadBy(former).some((ref) => identityOfRef(ref) === identityOf(secret) || !kept.has(identityOfRef(ref))) ||
     variablesOf(workload).some(
       (entry) =>
         stringAt(entry, 'valueFrom', 'secretKeyRef', 'name') === secret.metadata.name &&
