@@ -110,11 +110,13 @@ export function pathOfFolder(mount: Mount, subPath: string): string | undefined 
   return subPath.startsWith(prefix) ? `${mount.path}/${subPath.slice(prefix.length)}` : undefined;
 }
 
-/** Expands `$(NAME)` in a path, for the variables that the workload itself gives: a literal, or a pod's label or annotation. */
+/** Expands `$(NAME)` in a path, for the variables that the workload itself gives: a literal, or a pod's name, label or annotation. */
 function expanded(path: string, container: Json, workload: KubeObject): string {
   function given(name: string): string | undefined {
     const entry = listAt(container, 'env').findLast((one) => own(one, 'name') === name);
     const fieldPath = stringAt(entry, 'valueFrom', 'fieldRef', 'fieldPath') ?? '';
+    // Only a StatefulSet's pods come back under their names.
+    if (fieldPath === 'metadata.name' && workload.kind === 'StatefulSet') return `${workload.metadata.name}-N`;
     const [, section, key] = /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(fieldPath) ?? [];
     const template = podSpecPathOf(workload).slice(0, -1);
     return section && key ? stringAt(workload, ...template, 'metadata', section, key) : stringAt(entry, 'value');

@@ -3,7 +3,9 @@
 import { storedDataOf } from '../compare/server-rewrites.ts';
 import { cached } from '../core/collections.ts';
 import { type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import { isCrd } from '../manifest/kinds.ts';
+import { groupKind, type KubeObject } from '../manifest/object.ts';
+import { podSpecOf } from '../manifest/pod-spec.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
 import { holdsPasswordHash } from '../secrets/inputs.ts';
 import { looksLikeSetting } from '../secrets/values.ts';
@@ -54,12 +56,25 @@ export function isGeneratedPassword(
   return Boolean(mayGenerate) && !given.some((text) => spellings.some((one) => one.length > 3 && text.includes(one)));
 }
 
+/** Whether an object of the revision, of any kind, holds a password or key that the chart has generated. */
+export function holdsGeneratedPassword(object: KubeObject, source: StoredRevision): boolean {
+  if (groupKind(object) === 'Secret') return keysGeneratedAnew(object, source, credentialKeysOf(object), {}).length > 0;
+  // A pod's annotations are left out, since a checksum there looks like a password.
+  const content = isCrd(object) ? undefined : (podSpecOf(object) ?? object.data ?? object.spec);
+  return credentialsAt(object.kind, [], content ?? null).some((password) =>
+    isGeneratedPassword(password, object, source),
+  );
+}
+
+const credentialKeysOf = (secret: KubeObject) =>
+  Object.entries(storedDataOf(secret))
+    .filter(([key, value]) => value && credentialsAt('Secret', ['data', key], value).length > 0)
+    .map(([key]) => key);
+
 /** The keys of a rendered Secret that hold a password or key which the render has generated. */
 export function generatedKeys(secret: KubeObject, rendered: Revision & { json: JsonObject }): string[] {
   const chart = objectAt(rendered.json, 'chart');
-  const keys = Object.entries(storedDataOf(secret))
-    .filter(([key, value]) => value && credentialsAt('Secret', ['data', key], value).length > 0)
-    .map(([key]) => key);
+  const keys = credentialKeysOf(secret);
   return keys.length > 0 && isGeneratedBy(chart, secret, rendered)
     ? keysFoundNowhere(secret, keys, chart, rendered, {})
     : [];

@@ -14,7 +14,7 @@ import { toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
-import { base64, deployment, secret } from '../support/objects.ts';
+import { base64, configMap, deployment, secret } from '../support/objects.ts';
 import { ownLive, placed, storedRevision } from '../support/snapshots.ts';
 import { surroundingsOf } from '../support/surroundings.ts';
 
@@ -256,5 +256,29 @@ for (const [what, name, key, expected] of [
     });
     const effect = { action: 'update', object: before, before, after, drift: findChanges(after, before, 'second') };
     assert.equal(assess([effect], surroundings).filter(({ id }) => id === 'credential').length, expected);
+  });
+}
+
+for (const [what, object, values, isDelete, expected] of [
+  ['a Secret', secret('login', FULL), {}, true, 1],
+  ['a ConfigMap', configMap('login', FULL), {}, true, 1],
+  ['a variable', deployment({ container: { env: [{ name: 'DB_PASSWORD', value: FULL.password }] } }), {}, true, 1],
+  ['a Secret with a given one', secret('login', FULL), FULL, true, 0],
+  ['a Secret whose record stays', secret('login', FULL), {}, false, 0],
+]) {
+  test(`a generated password goes, with no claim in sight, in ${what}: ${expected} backups`, () => {
+    const chart = { templates: [{ name: 'templates/login.yaml', data: base64('{{ randAlphaNum 20 }}') }] };
+    const manifest = `# Source: app/templates/login.yaml\n${JSON.stringify(object)}`;
+    const stored = ownLive(encodeHelm3Record({ name: 'app', namespace: HOME, version: 1, chart }, 'Secret'));
+    const plain = storedRevision([object]);
+    const revision = {
+      ...plain,
+      record: { ...plain.record, object: stored },
+      revision: { ...plain.revision, manifest, values, hooks: [] },
+    };
+    const going = [ownLive(object.kind === 'Secret' ? foldStringData(object) : object), ...(isDelete ? [stored] : [])];
+    const effects = going.map((before) => ({ action: 'delete', object: before, before }));
+    const risks = assess(effects, surroundingsOf({ revisions: [revision] })).filter(({ id }) => id === 'credential');
+    assert.equal(risks.filter(({ cause, facts }) => cause.isSaved(facts)).length, expected);
   });
 }

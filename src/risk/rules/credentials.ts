@@ -5,13 +5,13 @@ import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import { foldStringData, storedDataOf } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
-import { groupBy, indexBy, unique } from '../../core/collections.ts';
+import { groupBy, indexBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { formatPath, PathSet } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, holdsCopyOfObject, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { isGeneratedSecret } from '../../release/generated-secrets.ts';
+import { holdsGeneratedPassword, isGeneratedSecret } from '../../release/generated-secrets.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
 import { namesAnIdentity, namesAUser } from '../../secrets/names.ts';
@@ -84,7 +84,9 @@ const OWNED_SECRETS_UNREAD: Cause<{ unread: string }> = {
 const GENERATED_SECRET_DELETED: Cause<{ claims: KubeObject[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ claims }, wording) =>
-    `its values were generated, and the data that they may unlock outlives it: ${wording.names(claims)}`,
+    claims.length > 0
+      ? `its values were generated, and the data that they may unlock outlives it: ${wording.names(claims)}`
+      : 'its values were generated, and no copy stays, though data outside the release may need them',
 };
 
 export function findErasedCredentials(context: RuleContext): Risk[] {
@@ -94,7 +96,7 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
     if (!before || before === effect.after || isRecordOf(before, surroundings.release)) return [];
     const changes = action === 'delete' ? contentOf(before, surroundings) : changesIn(effect);
     const credentials = unrecordedCredentials(changes, effect, surroundings);
-    if (credentials.length === 0) return action === 'delete' ? claimsOutlivingSecret(before, context) : [];
+    if (credentials.length === 0) return action === 'delete' ? generatedDeleted(before, context) : [];
     // A user name and its password only work together, so a changed name is kept with a changed password.
     const places = new Set(credentials.map((path) => settingAt(path).place));
     const names = changes
@@ -244,17 +246,24 @@ const stayingClaims = perPlan(({ surroundings, cascade }, namespace) =>
   surroundings.list(CLAIMS, namespace, { metadataOnly: true }).found.filter((claim) => !cascade.isRemoved(claim)),
 );
 
+const deletesRecords = perPlan(({ effects, surroundings }) =>
+  effects.some(({ action, object }) => action === 'delete' && isRecordOf(object, surroundings.release)),
+);
+
 /**
- * Finds claims that outlive a generated Secret. The next install would generate another password, which would not open
- * their data.
+ * The next install would generate another password, which would not open the data. That may be on a claim that stays,
+ * or anywhere else, so the password is also saved whenever the records go with it.
  */
-function claimsOutlivingSecret(live: KubeObject, context: RuleContext): Risk[] {
-  const { surroundings } = context;
-  const listing = groupKind(live) === 'Secret' ? surroundings.listingsOf(live).at(-1) : undefined;
-  if (!listing?.source || !isGeneratedSecret(listing.object, listing.source)) return [];
+function generatedDeleted(live: KubeObject, context: RuleContext): Risk[] {
+  const { object: recorded, source } = context.surroundings.listingsOf(live).at(-1) ?? {};
+  if (!recorded || !source) return [];
+  const isGenerated = once(() => holdsGeneratedPassword(recorded, source));
+  const isSecret = groupKind(live) === 'Secret';
+  if (isSecret && Object.keys(objectAt(live, 'data')).length === 0) return [];
+  if (!(isSecret ? isGeneratedSecret(recorded, source) : isGenerated())) return [];
   const claims = stayingClaims(context, live.metadata.namespace);
-  const hasValues = Object.keys(objectAt(live, 'data')).length > 0;
-  return hasValues && claims.length > 0 ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
+  const isAtRisk = claims.length > 0 || (deletesRecords(context) && isGenerated());
+  return isAtRisk ? [riskOf(GENERATED_SECRET_DELETED, live, { claims })] : [];
 }
 
 /** Finds the Secrets that an operator made for a deleted object, since the garbage collector deletes them too. */

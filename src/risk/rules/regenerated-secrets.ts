@@ -12,7 +12,7 @@ import { containersOf } from '../../manifest/pod-spec.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
 import { isGeneratedPassword, keysGeneratedAnew } from '../../release/generated-secrets.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
-import { changesIn, type Effect } from '../effect.ts';
+import { changesIn, type Effect, isPassingHook } from '../effect.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from '../needs/graph.ts';
 import { goesBackBefore } from '../recorded-copies.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -30,7 +30,7 @@ const SECRET_GENERATED_ANEW: Cause<{ paths: FieldPath[]; claims: KubeObject[] }>
 const NEW_SECRET_FOR_OLD_DATA: Cause<{ paths: FieldPath[]; claims: KubeObject[] }> = {
   id: 'credential',
   message: ({ paths, claims }, wording) =>
-    `the chart generates ${wording.fields(paths)}, which may not unlock the data that is already there: ${wording.names(claims)}`,
+    `the chart generates ${wording.fields(paths)}, which may not unlock the data that is already there${claims.length > 0 ? `: ${wording.names(claims)}` : ''}`,
   remedy: () => 'give the chart the earlier value, or an existing Secret',
 };
 
@@ -116,8 +116,8 @@ export function generatedForOldData({ effects, surroundings, cascade, timeline }
   );
   if (secrets.length === 0) return [];
   const uses = effects.flatMap((effect) => {
-    const [former, workload] = [timeline.formerOf(effect), effect.after];
-    if (!workload || !volumesOf(workload).some(({ claims }) => claims.length > 0)) return [];
+    const [former, workload] = [isPassingHook(effect) ? undefined : timeline.formerOf(effect), effect.after];
+    if (!workload || !(former || volumesOf(workload).some(({ claims }) => claims.length > 0))) return [];
     return needsOfPods(workload).map(({ needed }) => ({ former, workload, needed }));
   });
   const readers = groupBy(uses, ({ needed }) => identityOfRef(needed));
@@ -146,7 +146,9 @@ export function generatedForOldData({ effects, surroundings, cascade, timeline }
     const paths = keys.filter((key) => !known.includes(storedDataOf(object)[key] ?? null)).map((key) => ['data', key]);
     const claims =
       paths.length > 0 ? users.flatMap(({ former, workload }) => oldClaimsOf(workload, Boolean(former))) : [];
-    return claims.length > 0 ? riskOf(NEW_SECRET_FOR_OLD_DATA, object, { paths, claims }) : [];
+    // Pods that have run with another password may keep their data outside the cluster.
+    const hasData = claims.length > 0 || (paths.length > 0 && users.some(({ former }) => former));
+    return hasData ? riskOf(NEW_SECRET_FOR_OLD_DATA, object, { paths, claims }) : [];
   });
 }
 
