@@ -13,6 +13,7 @@ import type { FieldPath } from '../manifest/field-path.ts';
 import { PathSet } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
+import { isPinnedNodePort } from '../manifest/node-ports.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
@@ -298,7 +299,7 @@ export class NextUpgrade {
     const finding = this.rejection(failure, live);
     const edits = drift.filter(isRevertible);
     const { refuses, costs = [] } = edits.length > 0 ? await this.revertOutlook() : ({} as Partial<RevertOutlook>);
-    const refused = edits.filter(({ path }) => refuses?.(live, path));
+    const refused = edits.filter((edit) => refuses?.(live, edit.path) || isPinnedNodePort(edit, live));
     if (failure.id === 'conflict')
       return {
         ...finding,

@@ -13,6 +13,7 @@ import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { byInstallOrder } from '../manifest/kind-order.ts';
 import { isCrd, isJobOrPod, isNamespace, isStorage, kindDefinedBy } from '../manifest/kinds.ts';
 import { mergePatch } from '../manifest/merge-patch.ts';
+import { isPinnedNodePort } from '../manifest/node-ports.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf, placeObject, refOf } from '../manifest/object.ts';
 import { restartsPods } from '../manifest/pod-spec.ts';
@@ -150,15 +151,10 @@ function resourceAmong(entries: DriftedEntry[], { apiVersion, kind }: KubeObject
 }
 
 /** Why the server would take a patch of this field and change nothing. */
-function futilityOf(
-  { needsNewerCrd, change, path, wholeAt = path.length }: Finding,
-  recorded: KubeObject,
-): [[message: string, remedy: string]] | undefined {
-  if (needsNewerCrd)
+function futilityOf(finding: Finding, recorded: KubeObject): [[message: string, remedy: string]] | undefined {
+  if (finding.needsNewerCrd)
     return [['the server drops fields that its outdated CRD lacks', 'install with --upgrade-crds, and run again']];
-  const hasNodePorts =
-    recorded.kind === 'Service' && /^(NodePort|LoadBalancer)$/.test(stringAt(recorded.spec, 'type') ?? '');
-  return hasNodePorts && change === 'added' && path.at(-1) === 'nodePort' && wholeAt === path.length
+  return isPinnedNodePort(finding, recorded)
     ? [['no record holds the node port that it had', 'set the port in the chart, or accept it']]
     : undefined;
 }

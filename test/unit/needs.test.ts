@@ -2367,3 +2367,39 @@ table(
     ],
   );
 }
+
+{
+  const leading = (name) => withSpec(routing('a'), { defaultBackend: { service: { name, port: { number: 80 } } } });
+  const side = (name, replicas) => [service(name), deployment({ name, spec: { replicas } })];
+  const from = (...loadBalancerSourceRanges) => withSpec(balanced, { loadBalancerSourceRanges });
+  const dns = (nodePort) =>
+    service('dns', {
+      type: 'NodePort',
+      ports: [
+        { port: 53, name: 'tcp', nodePort },
+        { port: 53, name: 'udp', protocol: 'UDP', nodePort: 30053 },
+      ],
+    });
+  const back = [patches(leading('green'), leading('blue'))];
+  table(
+    'clients that are cut off',
+    ['in-use'],
+    [
+      [
+        'a route goes back to idle pods',
+        back,
+        [...side('blue', 0), ...side('green', 2)],
+        /Service\/blue, which selects no pods/,
+      ],
+      ['it goes back to running ones', back, [...side('blue', 1), ...side('green', 2)]],
+      [
+        'a source range goes',
+        [updates(from('10.0.0.0/8', '192.0.2.0/24'), from('10.0.0.0/8'))],
+        [],
+        /192\.0\.2\.0\/24/,
+      ],
+      ['all of them go', [updates(from('10.0.0.0/8'), from())], []],
+      ["a node port stays with the other protocol's", [updates(dns(30053), dns())], [], /node port 30053/],
+    ],
+  );
+}

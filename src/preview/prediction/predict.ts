@@ -6,10 +6,11 @@ import { reversed } from '../../compare/sides.ts';
 import { withoutStaleOwners } from '../../compare/stale-owners.ts';
 import { undoChanges } from '../../compare/undo-changes.ts';
 import type { JsonObject } from '../../core/json.ts';
-import { dig, jsonEqual, objectAt } from '../../core/json.ts';
+import { dig, jsonEqual, listAt, objectAt, own } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet, valueAt } from '../../manifest/field-path.ts';
 import { isClaim } from '../../manifest/kinds.ts';
+import { hasNodePorts, keepsNodePort } from '../../manifest/node-ports.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
 import type { Blame, FieldFault } from '../../risk/failures.ts';
@@ -68,7 +69,8 @@ export function predictWrite({ next, recorded, live, admitted = [] }: Sides, met
     undeclared && jsonEqual(valueAt(recorded, path), valueAt(next, path));
   const changes = findChanges(stored, live, 'second', shape)
     .filter((change) => !isDropped(change))
-    .map(reversed);
+    .map(reversed)
+    .concat(reassignedNodePorts(stored, live));
   const unforced = method.forceConflicts ? [] : conflicts;
   const owned = unforced.map(({ path, managers }) => ({ path, message: `is owned by ${managers.join(' and ')}` }));
   const managers = unforced.flatMap((conflict) => conflict.managers);
@@ -110,6 +112,17 @@ export function immutabilityOf(live: KubeObject, faults: FieldFault[], next?: Ku
 export function failingFields(prediction: Prediction | undefined, fits: (failure: Obstacle) => boolean): PathSet {
   const paths = (prediction?.failures ?? []).filter(fits).flatMap(({ facts }) => facts.paths ?? []);
   return new PathSet(paths.map((path) => ({ path })));
+}
+
+/** A port without a node port is no change, unless the server has to assign it another. */
+function reassignedNodePorts(next: KubeObject, live: KubeObject): Change[] {
+  if (!hasNodePorts(live) || !hasNodePorts(next)) return [];
+  const unnumbered = listAt(next.spec, 'ports').flatMap((port) => (own(port, 'nodePort') ? [] : [own(port, 'name')]));
+  return listAt(live.spec, 'ports').flatMap((item, index): Change[] => {
+    const { port, protocol, name, nodePort: from } = objectAt(item);
+    const path = ['spec', 'ports', { keys: { port, protocol }, index, item }, 'nodePort'];
+    return from && unnumbered.includes(name) && !keepsNodePort(next, item) ? [{ path, change: 'removed', from }] : [];
+  });
 }
 
 /** However a Service is written, the server keeps its address, or its `None`, unless it becomes an ExternalName. */

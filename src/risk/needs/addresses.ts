@@ -2,16 +2,17 @@
 
 import { groupBy, groupByEach, unique } from '../../core/collections.ts';
 import { type Json, jsonEqual, listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
+import { keepsNodePort } from '../../manifest/node-ports.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { annotationOf, groupKind, groupOf } from '../../manifest/object.ts';
+import { annotationOf, groupKind, groupOf, identityOfRef } from '../../manifest/object.ts';
 import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
 import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { perPlan } from '../rule-context.ts';
-import { INGRESSES, listAfterThePlan, workloadsIn } from './graph.ts';
-import { selectorOf, workloadsBehind } from './selected-pods.ts';
+import { getAfterThePlan, INGRESSES, listAfterThePlan, ROLLING_KINDS, servicesUsedBy, workloadsIn } from './graph.ts';
+import { isBehind, selectorOf, workloadsBehind } from './selected-pods.ts';
 
 const ADDRESS_LOST: Cause<{ lost: string[] }> = {
   id: 'in-use',
@@ -29,6 +30,17 @@ const CLASS_LOST: Cause<object> = {
   id: 'in-use',
   message: () => 'it loses its class, and no IngressClass is the default, so its controller may stop serving it',
   remedy: () => 'keep spec.ingressClassName',
+};
+
+const CLIENTS_SHUT_OUT: Cause<{ ranges: string[] }> = {
+  id: 'in-use',
+  message: ({ ranges }, wording) => `its load balancer no longer lists ${wording.some(ranges)} among its sources`,
+  remedy: () => 'make sure that no client comes from there',
+};
+
+const LEADS_TO_NO_PODS: Cause<{ related: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ related }, wording) => `it would lead to ${wording.names(related)}, which selects no pods`,
 };
 
 const RUNNING_PODS_CUT_OFF: Cause<{ related: KubeObject[]; by: string }> = {
@@ -54,6 +66,7 @@ export function findLostAddresses(context: RuleContext): Risk[] {
     return [
       ...(lost.length > 0 ? [riskOf(ADDRESS_LOST, before, { lost })] : []),
       ...lostTls(before, after, context),
+      ...(after ? [...shutOut(before, after), ...ledToNoPods(before, after, context)] : []),
       ...(after && losesClass(before, after, context) ? [riskOf(CLASS_LOST, before, {})] : []),
       ...(after ? cutOffPods(before, after, context) : []),
     ];
@@ -137,6 +150,33 @@ function lostRoutes(before: KubeObject, served: Map<string, Route[]>): string[] 
   return unique(lost.map(addressOf));
 }
 
+/** An empty list admits everyone. */
+function shutOut(before: KubeObject, after: KubeObject): Risk[] {
+  const kept = textsAlong(after.spec, 'loadBalancerSourceRanges');
+  const ranges = textsAlong(before.spec, 'loadBalancerSourceRanges').filter((range) => !kept.includes(range));
+  const isOpen = kept.length === 0 || kept.includes('0.0.0.0/0');
+  return groupKind(before) === 'Service' && !isOpen && ranges.length > 0
+    ? [riskOf(CLIENTS_SHUT_OUT, before, { ranges })]
+    : [];
+}
+
+/** A route or webhook that leaves one Service for another whose workloads are scaled to zero, as after a cutover. */
+function ledToNoPods(before: KubeObject, after: KubeObject, context: RuleContext): Risk[] {
+  const [old, next] = [servicesUsedBy(before), servicesUsedBy(after)];
+  const [known, kept] = [new Set(old.map(identityOfRef)), new Set(next.map(identityOfRef))];
+  if (old.every((ref) => kept.has(identityOfRef(ref)))) return [];
+  const related = next
+    .flatMap((ref) => (known.has(identityOfRef(ref)) ? [] : (getAfterThePlan(ref, context).found ?? [])))
+    .filter((service) => {
+      const workloads = ROLLING_KINDS.flatMap((kind) =>
+        listAfterThePlan(kind, service.metadata.namespace ?? '', context),
+      );
+      const behind = workloads.filter((workload) => isBehind(service, workload));
+      return behind.length > 0 && !behind.some(hasPods);
+    });
+  return related.length > 0 ? [riskOf(LEADS_TO_NO_PODS, before, { related })] : [];
+}
+
 const classOf = (ingress: KubeObject) =>
   stringAt(ingress.spec, 'ingressClassName') || annotationOf(ingress, 'kubernetes.io/ingress.class');
 
@@ -209,13 +249,7 @@ function lostOfService(before: KubeObject, after: KubeObject | undefined): strin
   const closedPorts = publicPortsOf(before).filter((port) => !publicPortsOf(after).includes(port));
   const balanced =
     will !== was || isMoved ? assigned : assigned.flatMap((address) => closedPorts.map((port) => `${address}:${port}`));
-  // The server keeps the node port of a port that names none.
-  const keepsNodePort = (old: Json) =>
-    (will === 'NodePort' || will === 'LoadBalancer') &&
-    listAt(after?.spec, 'ports').some((port) =>
-      own(port, 'nodePort') ? own(port, 'nodePort') === own(old, 'nodePort') : own(port, 'name') === own(old, 'name'),
-    );
-  const closed = was === 'NodePort' ? listAt(before.spec, 'ports').filter((port) => !keepsNodePort(port)) : [];
+  const closed = was === 'NodePort' ? listAt(before.spec, 'ports').filter((port) => !keepsNodePort(after, port)) : [];
   return [
     ...(was === 'LoadBalancer' ? balanced : []),
     ...closed.flatMap((port) => textsAlong(port, 'nodePort')).map((port) => `node port ${port}`),
