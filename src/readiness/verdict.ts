@@ -100,12 +100,11 @@ function apiService(object: KubeObject): ReadinessVerdict {
 }
 
 /**
- * Uses the conditions Ready, Reconciling and Stalled. A resource with none counts as ready, since it may never get any.
+ * Uses the conditions Ready or else Available, Reconciling and Stalled. A resource with none counts as ready, since it may never get any.
  */
 function customResource(object: KubeObject): ReadinessVerdict {
-  const [stalled, reconciling, readiness] = ['Stalled', 'Reconciling', 'Ready'].map((type) =>
-    conditionOf(object, type),
-  );
+  const [stalled, reconciling] = ['Stalled', 'Reconciling'].map((type) => conditionOf(object, type));
+  const readiness = conditionOf(object, 'Ready') ?? conditionOf(object, 'Available');
   if (readiness?.isStale || stalled?.isStale) return waiting(NOT_OBSERVED);
   if (stalled?.holds) return failed(stalled.text);
   if (reconciling?.holds) return waiting(reconciling.text);

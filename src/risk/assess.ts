@@ -26,6 +26,7 @@ import { findUnstartableContainers } from './needs/unstartable-containers.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
 import type { RuleContext } from './rule-context.ts';
+import { findCollectedObjects } from './rules/collected-objects.ts';
 import { findErasedCredentials } from './rules/credentials.ts';
 import { findDeletedData } from './rules/deleted-data.ts';
 import { findDisruptions } from './rules/disruptions.ts';
@@ -55,6 +56,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findDeletedKeys,
   findScalingRisks,
   findDisruptions,
+  findCollectedObjects,
   findGains,
   findMissingNeeds,
   findUndeclaredTargets,

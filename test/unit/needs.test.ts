@@ -2403,3 +2403,34 @@ table(
     ],
   );
 }
+
+{
+  const proxy = ownedByWidget({ ...deployment({ name: 'proxy' }), status: { readyReplicas: 1 } });
+  const internal = annotated(balanced, { 'service.beta.kubernetes.io/azure-load-balancer-internal': 'true' });
+  const startingIn = (workingDir) => {
+    const { pod, container } = withMount({});
+    return deployment({ pod, container: { ...container, workingDir } });
+  };
+  table(
+    'what stops serving',
+    ['deleted', 'in-use', 'unexpected'],
+    [
+      [
+        "an operator's workload and load balancer go with their resource",
+        [deletes(make())],
+        [proxy, ownedByWidget(balanced)],
+        /Widget\/one: is deleted/,
+        /Deployment\/proxy: .*stop/,
+        /Service\/.*is deleted/,
+        /reached at 192\.0\.2\.7/,
+      ],
+      ['a private load balancer becomes public', [updates(internal, balanced)], [], /reached at 192\.0\.2\.7/],
+      [
+        'the working folder leaves the claim',
+        [patches(startingIn('/data'), startingIn('/tmp'))].map((effect) => ({ ...effect, drift: [] })),
+        [bound('data')],
+        /workingDir changes/,
+      ],
+    ],
+  );
+}

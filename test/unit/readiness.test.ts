@@ -134,3 +134,8 @@ test('a Job that its TTL removed is ready only if an event of that very Job says
   ];
   for (const [events, uid, state] of rows) assert.equal(endInEvents(events, uid)?.state, state);
 });
+
+test('a custom resource without Ready goes by Available', () => {
+  const stateOf = (status) => verdictOf(object('a.io/v1 Db', condition('Available', status))).state;
+  assert.deepEqual(['True', 'False'].map(stateOf), ['ready', 'waiting']);
+});

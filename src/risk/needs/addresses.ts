@@ -231,6 +231,12 @@ function assignedAnew(before: KubeObject, after: KubeObject): string[] {
   return lostOfService(before, undefined).filter((address) => !pinned.has(address));
 }
 
+/** How the clouds are asked for a private address, as in `azure-load-balancer-internal: "true"`. */
+const isInternal = (service: KubeObject | undefined) =>
+  Object.entries(service?.metadata.annotations ?? {}).some(([key, value]) =>
+    /load-?balancer-(internal=(?!false)|(scheme|type)=internal$)/i.test(`${key}=${value}`),
+  );
+
 /** Such as `443` and `53/UDP`. */
 function publicPortsOf(service: KubeObject | undefined): string[] {
   return listAt(service?.spec, 'ports').map((port) => {
@@ -245,7 +251,8 @@ function lostOfService(before: KubeObject, after: KubeObject | undefined): strin
     textsAlong(before.spec, path).filter((text) => !textsAlong(after?.spec, path).includes(text));
   const assigned = textsAlong(before.status, 'loadBalancer.ingress.ip', 'loadBalancer.ingress.hostname');
   const pinned = stringAt(after?.spec, 'loadBalancerIP');
-  const isMoved = pinned && pinned !== stringAt(before.spec, 'loadBalancerIP') && !assigned.includes(pinned);
+  const isRepinned = pinned && pinned !== stringAt(before.spec, 'loadBalancerIP') && !assigned.includes(pinned);
+  const isMoved = isRepinned || isInternal(before) !== isInternal(after);
   const closedPorts = publicPortsOf(before).filter((port) => !publicPortsOf(after).includes(port));
   const balanced =
     will !== was || isMoved ? assigned : assigned.flatMap((address) => closedPorts.map((port) => `${address}:${port}`));

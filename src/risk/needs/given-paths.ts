@@ -49,6 +49,9 @@ export function textsGivenTo(workload: KubeObject, container: Json, configOf: Co
       variables.set(`${stringAt(source, 'prefix') ?? ''}${one.name}`, one);
   }
   for (const [name, text] of settings) variables.set(name, { text });
+  // A program that is given no path writes where it starts.
+  const workingDir = stringAt(container, 'workingDir');
+  if (workingDir) variables.set('workingDir', { text: workingDir });
   for (const entry of listAt(container, 'env')) {
     const [secret, key] = ['name', 'key'].map((field) => stringAt(entry, 'valueFrom', 'secretKeyRef', field));
     if (secret) variables.set(stringAt(entry, 'name') ?? '', { ...textsIn('Secret', secret, key)[0] });
