@@ -14,28 +14,22 @@ import { PathSet } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import { isPinnedNodePort } from '../manifest/node-ports.ts';
-import type { KubeObject } from '../manifest/object.ts';
-import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import type { KubeObject, ObjectRef } from '../manifest/object.ts';
+import { displayName, groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
 import { failingFields, predictWrite } from '../preview/prediction/predict.ts';
-import { blocksHook } from '../preview/prediction/predict-extras.ts';
+import { blocksHook, namelessAmong, unrunnableHooks } from '../preview/prediction/predict-extras.ts';
 import { isLeftAlone, isSetAgainByWebhook } from '../preview/prediction/predict-upgrade.ts';
 import { findSchemaViolations } from '../preview/prediction/validation.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import { generatedKeys } from '../release/generated-secrets.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { LocatedHook } from '../release/hooks.ts';
-import { deletesPredecessor, hooksCreatedTwice, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
+import { deletesPredecessor, locateHooks, runsOnUpgrade } from '../release/hooks.ts';
 import type { Effect } from '../risk/effect.ts';
-import {
-  costOfRecreating,
-  HOOK_CREATED_TWICE,
-  HOOK_IN_THE_WAY,
-  isChartsFault,
-  isStaleConflict,
-} from '../risk/failures.ts';
+import { costOfRecreating, HOOK_IN_THE_WAY, isChartsFault, isStaleConflict } from '../risk/failures.ts';
 import { identityOfRisk } from '../risk/identity.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf, toRiskResult } from '../risk/risk.ts';
@@ -111,11 +105,10 @@ export class NextUpgrade {
     const lists = await Promise.all([
       ...observed.map((entry) => inSlices(() => this.checkObject(entry, drift.get(identityOf(entry.object))))),
       ...hooks.map((entry) => this.checkCreation(entry)),
-      (this.method.kind === 'apply' ? [] : hooksCreatedTwice(hooks, 'upgrade')).map(({ object }) =>
-        this.rejection(riskOf(HOOK_CREATED_TWICE, object, {}), object),
+      [...unrunnableHooks(hooks, this.method, 'upgrade'), ...namelessAmong(inspected.observed)].map((failure) =>
+        this.rejection(failure),
       ),
       this.leftHooks(hooks),
-      this.nameless(hooks),
       this.untracked(observed),
       blocked.among([...observed, ...hooks, ...podsOfHooks(hooks), nextRecordOf(release)], isSent),
     ]);
@@ -217,11 +210,11 @@ export class NextUpgrade {
     return () => generatedKeys(object, { ...revision, json: readHelm3Json(record.object) });
   }
 
-  private rejection(failure: Obstacle, object: KubeObject): HealthFinding {
+  private rejection(failure: Obstacle, object?: KubeObject): HealthFinding {
     return {
       ...FAILS,
       id: 'release-rejected',
-      object: nameOf(object),
+      object: object ? nameOf(object) : displayName(failure.object as ObjectRef),
       risks: [identityOfRisk(failure)],
       ...this.worded(failure),
     };
@@ -325,21 +318,6 @@ export class NextUpgrade {
           ? revertOrKeep(this.inspected.release, 'make it in the chart', costs)
           : 'Put the live value into the chart',
     };
-  }
-
-  /** Only a client-side create does without a name. Helm reads every object of the manifest first. */
-  private nameless(hooks: LocatedHook[]): HealthFinding[] {
-    const needsName = ({ hook }: LocatedHook) =>
-      this.method.kind === 'apply' || deletesPredecessor(hook) || hook.deletePolicies.includes('hook-succeeded');
-    return [...this.inspected.observed, ...hooks.filter(needsName)]
-      .filter(({ object }) => !object.metadata.name)
-      .map(({ object }) => ({
-        ...FAILS,
-        id: 'release-rejected',
-        object: nameOf(object),
-        message: 'it has only a generateName, and Helm cannot read, apply or delete an object without a name',
-        remedy: 'Give it a name in the chart',
-      }));
   }
 
   /** Helm makes a hook anew, unless its delete policy lets the last run's object stay. */

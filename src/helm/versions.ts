@@ -17,6 +17,8 @@ export const HELM_BEHAVIOURS = {
   mergesAdopted: { from: '3.18.0', source: 'pkg/action/install.go, performInstall; 4ee3a19e9' },
   /** Server-side apply exists, and is how a new release is written. */
   appliesServerSide: { from: '4.0.0', source: 'pkg/kube/client.go, patchResourceServerSide' },
+  /** A client-side install creates an object of the manifest that has only a `generateName`. No upgrade does. */
+  installsNameless: { from: '4.2.0', source: 'pkg/action/validate.go, validateNameAndGenerateName' },
   /** --force-replace refuses a field that the schema lacks. */
   replacesStrictly: { from: '4.0.0', source: 'pkg/kube/client.go, replaceResource' },
   /** Unless given --wait=legacy, Helm lists and watches every kind that it waits for, and the kind of every hook. */

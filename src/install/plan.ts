@@ -16,7 +16,7 @@ import {
 } from '../manifest/resource-policy.ts';
 import { effectsThroughHelm } from '../preview/effects.ts';
 import type { Upgrade, UpgradeTarget } from '../preview/model.ts';
-import { blocksHook } from '../preview/prediction/predict-extras.ts';
+import { blocksHook, namelessTargets, unrunnableHooks } from '../preview/prediction/predict-extras.ts';
 import { fieldsNeedingNewerCrd } from '../preview/prediction/predict-upgrade.ts';
 import { subjectOf } from '../preview/risks.ts';
 import { missingKind } from '../preview/unserved.ts';
@@ -24,8 +24,8 @@ import { deployerWarnings } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { isInstalled, newestRecord } from '../release/model.ts';
 import type { Effect } from '../risk/effect.ts';
-import { HOOK_IN_THE_WAY, STALE_CRD } from '../risk/failures.ts';
-import { caveat, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
+import { HOOK_IN_THE_WAY, NAMESPACE_MISSING, STALE_CRD } from '../risk/failures.ts';
+import { caveat, type Obstacle, riskOf } from '../risk/risk.ts';
 import { disownStep } from '../run/disown.ts';
 import { deletionOf, type HelmStep, joinPlans, type Plan, type Step } from '../run/steps.ts';
 import { handOversAfterHelm, handOversBeforeHelm } from './hand-overs.ts';
@@ -42,7 +42,14 @@ export function planInstall(facts: InstallFacts, request: InstallRequest, policy
     ...helmStepOf(facts, request, runsHooks ? manifest : [...first, ...manifest, ...last]),
     description: describeHelmStep(upgrade, revision),
   };
-  const [namespaces, checked] = [planNamespaces(facts), joinPlans(planKinds(facts), planLeftoverHooks(facts))];
+  const unsendable = [
+    ...namelessTargets(upgrade),
+    ...unrunnableHooks(runsHooks ? [] : facts.hooks, upgrade.method, upgrade.operation),
+  ];
+  const [namespaces, checked] = [
+    planNamespaces(facts),
+    joinPlans(planKinds(facts), planLeftoverHooks(facts), { obstacles: unsendable }),
+  ];
   const state = planState(facts, request);
   const inPhase = (phase: InstallStep['phase'], steps: Step[]) =>
     steps.map((step): InstallStep => ({ phase, ...step }));
@@ -107,7 +114,7 @@ function hookSteps({ upgrade, runsHooks, hooks: due }: InstallFacts, when: 'pre'
   const event = `${when}-${upgrade.operation}`;
   const [hooks, source] = [hooksOfEvent(due, event), upgrade.inspection?.current];
   if (!runsHooks || !source || hooks.length === 0) return [];
-  const names = unique(hooks.map(({ hook }) => `${hook.kind}/${hook.name}`));
+  const names = unique(hooks.map(({ object }) => nameOf(object, object.metadata.namespace)));
   return [
     { action: 'run-hooks', event, hooks, source, effects, description: `run the ${event} hooks ${someOf(names)}` },
   ];
@@ -207,8 +214,7 @@ function planNamespaces({ upgrade: { request, targets }, hooks, absentNamespaces
         ],
       };
     }
-    const message = 'the chart puts objects into it, and it does not exist';
-    return isTemplated ? {} : { obstacles: [obstacle('missing-namespace', message, 'create it', namespace)] };
+    return isTemplated ? {} : { obstacles: [riskOf(NAMESPACE_MISSING, namespace, {})] };
   });
   return joinPlans(...plans);
 }

@@ -102,8 +102,13 @@ export function placeObject(object: KubeObject, namespaced: boolean, namespace: 
   return { ...object, metadata: namespaced ? { ...metadata, namespace: written || namespace } : metadata };
 }
 
+/** For messages: an object that has only a `generateName` goes by that. */
+export function shownRefOf(object: KubeObject): ObjectRef {
+  return { ...refOf(object), name: object.metadata.name || (stringAt(object.metadata, 'generateName') ?? '') };
+}
+
 export function nameOf(object: KubeObject, home?: string): string {
-  return displayName(refOf(object), home);
+  return displayName(shownRefOf(object), home);
 }
 
 export function createdAt({ metadata }: KubeObject): number {

@@ -6,7 +6,7 @@ import { groupBy } from '../core/collections.ts';
 import { mapStrings } from '../core/json.ts';
 import { RandomValues, renderedText } from '../helm/random-values.ts';
 import { withMarks } from '../manifest/marks.ts';
-import { byObject, displayName, identityOf, identityOfRef } from '../manifest/object.ts';
+import { byObject, displayName, identityOf, identityOfRef, shownRefOf } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
@@ -35,7 +35,7 @@ export function objectChanges(upgrade: Upgrade): ObjectDiff[] {
       const note = `it exists${isOwnedByRelease(ownership) ? '' : `, and ${ownership.reason}`}; compared with its live values`;
       return { ref, isChanged: true, findings: prediction?.changes.map(asFinding), note };
     }
-    if (state) return { ...examined, content: object };
+    if (state) return { ...examined, ref: object && !ref.name ? shownRefOf(object) : ref, content: object };
     const immutable = failingFields(prediction, ({ id }) => id === 'immutable');
     for (const finding of examined.findings ?? [])
       if (immutable.overlaps(finding.path)) finding.note = 'immutable: the object must be recreated';
@@ -55,7 +55,8 @@ export async function hookChanges({ snapshot }: UpgradeContext, upgrade: Upgrade
     hooks.map(({ object }) => withPostRenderMarks(object, recorded.get(identityOf(object))?.object));
   return new KnownKinds([]).compare(objectsIn(before), objectsIn(after)).map((examined) => {
     const { hook, object } = all.get(identityOfRef(examined.ref)) ?? {};
-    return { ...examined, events: hook?.events ?? [], content: examined.state && object };
+    const ref = object && !object.metadata.name ? shownRefOf(object) : examined.ref;
+    return { ...examined, ref, events: hook?.events ?? [], content: examined.state && object };
   });
 }
 

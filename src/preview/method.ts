@@ -14,10 +14,12 @@ export async function methodOf(
   if (options.serverSide && !canApply) throw new UserError('--server-side=true needs Helm 4; name one in HELM_BIN');
   if (options.serverSide && options.forceReplace)
     throw new UserError('--force-replace does not go with --server-side=true; leave out one of them');
-  const clientSide = { forceConflicts: false, takesOver: false };
+  const applies = canApply && !options.forceReplace && (options.serverSide ?? appliedServerSide);
+  const installsNameless = isInstall && !applies && (await helm.behaves('installsNameless'));
+  const clientSide = { forceConflicts: false, takesOver: false, ...(installsNameless && { installsNameless }) };
   if (options.forceReplace)
     return { kind: 'replace', ...clientSide, replacesStrictly: await helm.behaves('replacesStrictly') };
-  if (!canApply || !(options.serverSide ?? appliedServerSide)) {
+  if (!applies) {
     const mergesAdopted = isInstall && options.takeOwnership && (await helm.behaves('mergesAdopted'));
     return { kind: 'patch', ...clientSide, mergesAdopted };
   }

@@ -81,6 +81,8 @@ export interface Method {
   checksUnchanged?: boolean;
   /** A client-side patch reaches a custom resource that Helm adopts. */
   mergesAdopted?: boolean;
+  /** A first install creates an object that has only a `generateName`. */
+  installsNameless?: boolean;
   /** A replacement fails on a field that the schema lacks, as an apply always does. */
   replacesStrictly?: boolean;
   /** The writer decodes a built-in kind into its Go type first, which drops the fields that this lacks. */

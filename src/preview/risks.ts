@@ -13,7 +13,7 @@ import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.t
 import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { type Consent, givenFlags } from '../risk/consent.ts';
-import { mendableBy, replaceEveryObject, staleCrdRemedy } from '../risk/failures.ts';
+import { HOOK_CREATED_TWICE, mendableBy, NAMELESS, replaceEveryObject, staleCrdRemedy } from '../risk/failures.ts';
 import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
@@ -23,7 +23,7 @@ import { effectsOfUpgrade } from './effects.ts';
 import { readExtras } from './extras.ts';
 import type { Method, Upgrade, UpgradeContext, UpgradeTarget } from './model.ts';
 import { findKeyless, sendsPatch } from './prediction/client-side-patch.ts';
-import { foreseenFailuresOfExtras } from './prediction/predict-extras.ts';
+import { foreseenFailuresOfExtras, missingNamespaces } from './prediction/predict-extras.ts';
 import { lossesOfUndo } from './undo.ts';
 import { findUnserved, missingKind } from './unserved.ts';
 import { unusedValueRisks } from './unused-values.ts';
@@ -45,6 +45,7 @@ export async function summarizeUpgrade(
     ...foreseenFailures(upgrade),
     ...withHooksThatMayMend(upgrade, unserved.filter(({ isCrdInTime }) => !isCrdInTime).map(missingKind)),
     ...(await foreseenFailuresOfExtras(snapshot, upgrade, extras)),
+    ...(request.deployer || request.isAmongOthers ? [] : await missingNamespaces(snapshot, upgrade, extras)),
     ...(upgrade.defects ?? []),
     ...foreseenSurprises(upgrade, masker),
     ...rendersThatMayDiffer(await findAskedCrds(helm, upgrade, extras)),
@@ -85,12 +86,16 @@ export function foreseenFailures(upgrade: Upgrade): Obstacle[] {
   );
 }
 
+/** Helm fails on these whatever the cluster holds. */
+const UNMENDABLE: Obstacle['cause'][] = [NAMELESS, HOOK_CREATED_TWICE];
+
 export function withHooksThatMayMend({ hooks, operation }: Upgrade, failures: Obstacle[]): Obstacle[] {
   const event = `pre-${operation}`;
   const tasks = hooksOfEvent(hooks, event)
     .map(({ object }) => object)
     .filter(isJobOrPod);
-  const isMendable = ({ id }: Obstacle) => ['immutable', 'conflict', 'rejected', 'missing-crd'].includes(id);
+  const isMendable = ({ id, cause }: Obstacle) =>
+    !UNMENDABLE.includes(cause) && ['immutable', 'conflict', 'rejected', 'missing-crd'].includes(id);
   return failures.map((failure) => (isMendable(failure) ? mendableBy(tasks, event, failure) : failure));
 }
 

@@ -3,6 +3,7 @@ import { cascadeOf } from './cascade.ts';
 import type { Effect } from './effect.ts';
 import { withRecreationsJoined } from './effect.ts';
 import { findLostAddresses } from './needs/addresses.ts';
+import { findBlockedCalls } from './needs/blocked-calls.ts';
 import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findClosedPorts } from './needs/closed-ports.ts';
@@ -22,6 +23,7 @@ import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
 import { findUndeclaredTargets } from './needs/target-ports.ts';
 import { Timeline } from './needs/timeline.ts';
+import { findUnresolvedVariables } from './needs/unresolved-variables.ts';
 import { findUnstartableContainers } from './needs/unstartable-containers.ts';
 import { findUnansweredWebhooks } from './needs/webhooks.ts';
 import type { Risk } from './risk.ts';
@@ -62,12 +64,14 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findUndeclaredTargets,
   findLostProbePorts,
   findLostFiles,
+  findUnresolvedVariables,
   findLostInterfaces,
   findCalledServices,
   findLostAccess,
   findLostAddresses,
   findBlockedTraffic,
   findClosedPorts,
+  findBlockedCalls,
   findUnansweredWebhooks,
   findClashes,
   findExceededQuotas,

@@ -162,6 +162,18 @@ export const HOOK_CREATED_TWICE: Cause<object, 'rejected'> = {
   remedy: () => 'run it for one event only, or add before-hook-creation to its helm.sh/hook-delete-policy',
 };
 
+export const NAMELESS: Cause<object, 'rejected'> = {
+  id: 'rejected',
+  message: () => 'it has only a generateName, and Helm cannot read, apply or delete an object without a name',
+  remedy: () => 'give it a name in the chart',
+};
+
+export const NAMESPACE_MISSING: Cause<object, 'missing-namespace'> = {
+  id: 'missing-namespace',
+  message: () => 'the chart puts objects into it, and it does not exist',
+  remedy: () => 'create it',
+};
+
 export const STALE_CRD: Cause<{ paths: FieldPath[] }, 'missing-crd'> = {
   id: 'missing-crd',
   message: ({ paths }, wording) => `it sets ${wording.fields(paths)}, which only the chart's newer CRD has`,

@@ -54,7 +54,8 @@ function faultsIn(root: KubeObject, refused: Refused): FieldFault[] {
     if (Array.isArray(value)) {
       for (const [index, item] of value.entries()) {
         const step = keys ? { keys: keysOfElement(item, keys, element, root), item } : { index, item };
-        visit(item, element, [...path, step], isValidated);
+        // The server decodes a null in a list as an entry without fields.
+        visit(item ?? {}, element, [...path, step], isValidated);
       }
     } else if (isObject(value)) {
       if (isValidated !== ofPods) found.push(...brokenRules(value, RULES_BY_TYPE[goType] ?? {}, path));

@@ -4,7 +4,7 @@ import { SUMMARY_IDS } from '../compare/result.ts';
 import { someOf } from '../core/text.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
-import { displayName, nameOf, refOf } from '../manifest/object.ts';
+import { displayName, nameOf, shownRefOf } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Command, Consent, Flag, Ruling } from './consent.ts';
 import { hasFlag } from './consent.ts';
@@ -53,7 +53,12 @@ export function riskOf<F extends object, Id extends RiskId>(
   object: KubeObject | ObjectRef | undefined,
   facts: NoInfer<F> & Facts,
 ): Risk<Id> {
-  return { id: cause.id, object: object && ('metadata' in object ? refOf(object) : object), facts, cause } as Risk<Id>;
+  return {
+    id: cause.id,
+    object: object && ('metadata' in object ? shownRefOf(object) : object),
+    facts,
+    cause,
+  } as Risk<Id>;
 }
 
 const PLAIN_WORDS = {

@@ -81,10 +81,8 @@ async function start(
     removalOf(written) && written.apiVersion !== resource.apiVersion
       ? convertRemoved(written, resource.apiVersion)
       : written;
-  const { name, generateName } = object.metadata;
-  log.info(
-    `Running the ${step.event} hook ${nameOf(object, step.source.release.namespace)}${name ? '' : generateName}`,
-  );
+  const { name } = object.metadata;
+  log.info(`Running the ${step.event} hook ${nameOf(object, step.source.release.namespace)}`);
   const existing = name ? await readLive(cluster, { resource, object }) : undefined;
   if (existing) {
     if (await usesExistingObject(execution, step, { hook, object }, existing)) return [];

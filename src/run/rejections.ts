@@ -67,8 +67,8 @@ export function obstacleFrom(refusal: ApiError, { object, live }: Observed, mask
 function blameFor(refusal: ApiError): Blame {
   if (!isUnfitForApply(refusal))
     return refusal.status >= 500 && !IS_UNDECODABLE.test(refusal.message) ? 'cluster' : 'chart';
-  // A client-side write fails on a wrong type too, and would obey a key such as `$patch`.
-  return /expected |\.\$\w+/.test(refusal.message) ? 'chart' : 'apply';
+  // A client-side write fails on a wrong type or a null entry too, and would obey a key such as `$patch`.
+  return /expected |null element|\.\$\w+/.test(refusal.message) ? 'chart' : 'apply';
 }
 
 /** Masks and shortens a refusal, in which the server may quote a whole object or patch. */

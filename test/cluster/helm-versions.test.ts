@@ -45,6 +45,11 @@ const PROBES = {
     return (await scene.get(configMap())).metadata.managedFields[0].operation === 'Apply';
   },
 
+  async installsNameless(scene, helm) {
+    const chart = chartWith({ ...configMap(), metadata: { generateName: 'run-' } });
+    return (await scene.exec(scene.helmProgram, ['install', 'app', chart, ...clientSide(helm)])).code === 0;
+  },
+
   async replacesStrictly(scene, helm) {
     await scene.install(cronJob('odd'));
     const args = ['upgrade', 'app', chartWith(cronJob('odd', { container: { colour: 'red' } })), '--force'];

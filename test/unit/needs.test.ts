@@ -2434,3 +2434,101 @@ table(
     ],
   );
 }
+
+{
+  const policy = (spec) => ({ ...named('networking.k8s.io/v1', 'NetworkPolicy', 'p'), spec });
+  const pods = (app) => ({ matchLabels: { app } });
+  const into = (...ingress) => policy({ podSelector: pods('db'), ingress });
+  const outOf = (...egress) => policy({ podSelector: pods('web'), policyTypes: ['Egress'], egress });
+  const [from, toDb] = [(app) => [{ podSelector: pods(app) }], { to: [{ podSelector: pods('db') }] }];
+  const running = [
+    updates(deployment({ container: { env: [{ name: 'DB_HOST', value: 'db:80' }] } })),
+    updates(deployment({ name: 'db', container: { ports: [{ name: 'sql', containerPort: 5432 }] } })),
+    updates(service('db', { ports: [{ port: 80, targetPort: 'sql' }] })),
+  ];
+  table(
+    'a call that a NetworkPolicy blocks',
+    ['in-use'],
+    [
+      [
+        'others are let in',
+        creates(into({ from: from('other') })),
+        /Service\/db: .*Deployment\/web call it.*into its pods/,
+      ],
+      ['the client is let in', creates(into({ from: from('web'), ports: [{ port: 5432 }] }))],
+      [
+        'it is let in on another port',
+        creates(into({ from: from('web'), ports: [{ port: 80 }] }, { from: from('a') })),
+        /into/,
+      ],
+      ['addresses are let in', creates(into({ from: [{ ipBlock: { cidr: '10.0.0.0/8' } }] }))],
+      ['the rule changes', updates(into({ from: from('web') }), into({ from: from('a') })), /into/],
+      ['it was blocked before', updates(into({ from: from('a') }), into({ from: from('b') }))],
+      ['nothing is let out', creates(outOf()), /out of theirs/],
+      ['DNS is forgotten', creates(outOf(toDb)), /out to DNS/],
+      ['both are let out', creates(outOf(toDb, { ports: [{ port: 53, protocol: 'UDP' }] }))],
+    ].map(([title, effect, ...expected]) => [title, [effect, running], [], ...expected]),
+  );
+
+  function member(name, container) {
+    const made = deployment({ name, container });
+    made.spec.template.metadata.labels.release = 'a';
+    return made;
+  }
+  const http = { ports: [{ name: 'http', containerPort: 8080 }] };
+  const joining = (targetPort, container) => [
+    updates(service('web', { selector: { release: 'a' }, ports: [{ port: 80, targetPort }] })),
+    updates(member('web', http)),
+    creates(member('worker', container)),
+  ];
+  table(
+    'a new workload behind a Service',
+    ['missing-reference'],
+    [
+      ['it lacks the port', joining(8080), [], /also select the pods of Deployment\/worker/],
+      ['it has the port', joining(8080, http), []],
+      ['the port has a name', joining('http'), []],
+    ],
+  );
+
+  const reading = (container) =>
+    deployment({ container: { envFrom: [{ configMapRef: { name: 'c' } }], args: ['--db=$(A)'], ...container } });
+  const [a, b] = [configMap('c', { A: 'x' }), configMap('c', { B: 'x' })];
+  const [defining, using] = [
+    { name: 'C', value: 'x' },
+    { name: 'D', value: '$(C)' },
+  ];
+  table(
+    'a $(NAME)',
+    ['missing-reference'],
+    [
+      ['its key goes', [updates(a, b), updates(reading())], [], /would get \$\(A\) as plain text/],
+      ['it moves to env', [updates(a, b), updates(reading(), reading({ env: [{ name: 'A', value: 'x' }] }))], []],
+      ['it is escaped', [updates(a, b), updates(reading({ args: ['$$(A)'] }))], []],
+      ['it never was a variable', [updates(b), updates(reading())], []],
+      [
+        'it comes too early',
+        [updates(reading({ env: [defining, using] }), reading({ env: [using, defining] }))],
+        [a],
+        /\$\(C\)/,
+      ],
+    ],
+  );
+
+  const keeping = (source) =>
+    deployment({
+      container: { volumeMounts: [{ name: 'd', mountPath: '/data' }] },
+      pod: { volumes: [{ name: 'd', ...source }] },
+    });
+  const persisted = updates(keeping({ emptyDir: {} }), keeping({ persistentVolumeClaim: { claimName: 'data' } }));
+  const ready = { ...persisted, before: { ...persisted.before, status: { readyReplicas: 1 } } };
+  table(
+    'an emptyDir that becomes a claim',
+    ['unexpected'],
+    [
+      ['the claim is new', [creates(claim('data')), ready], [], /\/data starts empty on data/],
+      ['the claim exists', [ready], [claim('data')]],
+      ['no pod runs', [creates(claim('data')), persisted], []],
+    ],
+  );
+}

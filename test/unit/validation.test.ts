@@ -5,6 +5,7 @@ import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { shapeFromCrd } from '../../src/compare/schema-shapes.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { predictWrite } from '../../src/preview/prediction/predict.ts';
+import { unrunnableHooks } from '../../src/preview/prediction/predict-extras.ts';
 import { findInvalid } from '../../src/preview/prediction/validation.ts';
 import { hooksCreatedTwice } from '../../src/release/hooks.ts';
 import { Masker } from '../../src/secrets/masker.ts';
@@ -130,4 +131,36 @@ test("a short password is masked where the server's refusal quotes it", () => {
     masker.failure('cannot patch "web" with kind Service: Invalid value: "ab1", map[a:YWIx b=ab1], not ab12'),
     'cannot patch "web" with kind Service: Invalid value: "(masked)", map[a:(masked) b=(masked)], not ab12',
   );
+});
+
+test('a null entry is refused by an apply, and by any write where an entry needs a field', () => {
+  const isRefused = (next, kind) => predictWrite({ next }, { kind }, shapeOf(next)).failures.length > 0;
+  const objects = [deployment({ container: { env: [null] } }), deployment({ pod: { imagePullSecrets: [null] } })];
+  assert.deepEqual(
+    objects.map((next) => [isRefused(next, 'apply'), isRefused(next, 'patch')]),
+    [
+      [true, true],
+      [true, false],
+    ],
+  );
+});
+
+test('a hook with only a generateName runs only where Helm neither applies nor deletes it', () => {
+  const object = configMap('', {}, { generateName: 'run-' });
+  for (const [kind, deletePolicies, names] of [
+    ['patch', [], ['run-']],
+    ['patch', ['hook-succeeded'], ['run-']],
+    ['patch', ['hook-failed'], []],
+    ['apply', ['hook-failed'], ['run-']],
+  ]) {
+    const failures = unrunnableHooks(
+      [{ object, hook: { events: ['pre-upgrade'], deletePolicies } }],
+      { kind },
+      'upgrade',
+    );
+    assert.deepEqual(
+      failures.map((failure) => failure.object.name),
+      names,
+    );
+  }
 });

@@ -47,9 +47,12 @@ export function findRefusedValues(
   const metadata = serversMetadata(written, applies);
   const broken = builtinShape(next) ? [] : findBrokenLimits(stored, shape, checksUnchanged ? undefined : live);
   const unfit = [...mistyped.map(asTypeFault), ...broken];
+  const nullEntries = sent
+    .filter(({ path, value }) => applies && value === null && isKeyedEntry(path.at(-1)))
+    .map(({ path }) => ({ path: path.slice(0, -1), message: 'has an entry that is null' }));
   if (!applies || builtinShape(next))
     return [
-      ['chart', unfit],
+      ['chart', [...unfit, ...nullEntries]],
       ['metadata', metadata],
     ];
 
@@ -72,6 +75,7 @@ export function findRefusedValues(
   ];
 }
 
+const isKeyedEntry = (step: PathStep | undefined) => typeof step === 'object' && 'keys' in step;
 const holdsMembers = (value: Json | undefined) => typeof value === 'object' && !isZero(value);
 
 /**
@@ -112,7 +116,8 @@ function typeMismatchesIn(root: KubeObject, rootShape: Shape): TypeMismatch[] {
   function visit(step: PathStep, value: Json | undefined, shape: Shape): void {
     if (shape === ANY || value === undefined) return;
     path.push(step);
-    if (fits(value, shape)) visitMembers(value, shape);
+    // An apply finds no keys in a null.
+    if (fits(value, shape) && !(value === null && isKeyedEntry(step))) visitMembers(value, shape);
     else found.push({ path: [...path], value, types: shape.types ?? [] });
     path.pop();
   }

@@ -40,7 +40,7 @@ interface Loss {
 }
 
 const portsOf = ({ spec }: KubeObject) => valuesAlong(spec, 'ports.port').map(String);
-const isHeadless = ({ spec }: KubeObject) => stringAt(spec, 'clusterIP') === 'None';
+export const isHeadless = ({ spec }: KubeObject) => stringAt(spec, 'clusterIP') === 'None';
 /** Such a Service is only a name in DNS, so its clients reach ports that it does not list. */
 const takesAnyPort = (service: KubeObject) => isHeadless(service) || stringAt(service.spec, 'type') === 'ExternalName';
 
@@ -99,7 +99,7 @@ const writtenByNamespace = perPlan(({ timeline }) =>
 );
 
 /** The workloads that run in a namespace when the plan ends. A passing hook has finished by then. */
-function clientsIn(namespace: string, context: RuleContext): KubeObject[] {
+export function clientsIn(namespace: string, context: RuleContext): KubeObject[] {
   const { surroundings, timeline } = context;
   const untouched = workloadsIn(surroundings, namespace).found.filter((live) => staysAsItIs(live, context));
   const written = (writtenByNamespace(context).get(namespace) ?? [])
@@ -126,7 +126,7 @@ function secretsIn(namespace: string, context: RuleContext): ConfigData {
 const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap' };
 
 /** Finds a workload's `isWanted` calls. A ConfigMap or Secret is searched once, however many workloads read it. */
-function callsFrom(namespace: string, context: RuleContext, isWanted: (call: Call) => boolean) {
+export function callsFrom(namespace: string, context: RuleContext, isWanted: (call: Call) => boolean) {
   const mapOf: ConfigData = (name) =>
     name ? objectAt(byName(listAfterThePlan(CONFIG_MAPS, namespace, context)).get(name), 'data') : {};
   const secretOf = secretsIn(namespace, context);

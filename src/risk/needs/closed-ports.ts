@@ -1,14 +1,15 @@
 // Finds a Service whose pods no NetworkPolicy lets it reach any more, whichever of the three is written.
 import { SERVICES } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
-import { type Json, jsonEqual, listAt, own, valuesAlong } from '../../core/json.ts';
+import { type Json, jsonEqual, own, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind } from '../../manifest/object.ts';
-import { containersOf, hasPods, podLabelsOf } from '../../manifest/pod-spec.ts';
+import { hasPods, podLabelsOf } from '../../manifest/pod-spec.ts';
 import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { containerPortsOf, isOneOfPorts, policiesAgainst, targetsOf } from './allowed-traffic.ts';
 import { afterThePlan, listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
 import { indexOfPolicies, NETWORK_POLICIES } from './network-policies.ts';
 import { workloadsBehind } from './selected-pods.ts';
@@ -20,38 +21,11 @@ const PORTS_CLOSED: Cause<{ ports: string[]; related: KubeObject[]; policies: Ku
   remedy: () => "allow the pods' own port in the policy",
 };
 
-const containerPortsOf = (workload: KubeObject) => containersOf(workload).flatMap((one) => listAt(one, 'ports'));
-
-/** A pod's port as a number, whether `port` is that or its name. */
-const numberOf = (port: Json | undefined, workload: KubeObject) =>
-  Number(
-    own(
-      containerPortsOf(workload).find((one) => own(one, 'name') === port),
-      'containerPort',
-    ) ?? port,
-  );
-
-const targetsOf = (service: KubeObject, workload: KubeObject) =>
-  listAt(service.spec, 'ports')
-    .map((port) => numberOf(own(port, 'targetPort') || own(port, 'port'), workload))
-    .filter(Number.isFinite);
-
 /** The policies that select the pods, if none of them admits anyone to any of the Service's targets. */
 function closingPolicies(service: KubeObject, workload: KubeObject, selecting: KubeObject[]): KubeObject[] {
-  const isolating = selecting.filter(({ spec }) => {
-    const types = listAt(spec, 'policyTypes');
-    return types.length === 0 || types.includes('Ingress');
-  });
   const targets = targetsOf(service, workload);
-  const admits = (allowed: Json) => {
-    if (!own(allowed, 'port')) return true;
-    const first = numberOf(own(allowed, 'port'), workload);
-    return targets.some((target) => target >= first && target <= Number(own(allowed, 'endPort') ?? first));
-  };
-  const isOpen = isolating
-    .flatMap(({ spec }) => listAt(spec, 'ingress'))
-    .some((rule) => listAt(rule, 'ports').length === 0 || listAt(rule, 'ports').some(admits));
-  return isOpen || targets.length === 0 ? [] : isolating;
+  const fromAnyone = { isPort: isOneOfPorts(targets, workload), isPeer: () => true };
+  return targets.length > 0 ? policiesAgainst(fromAnyone, 'Ingress', selecting) : [];
 }
 
 /** All of an object that decides which ports are open. */

@@ -3,7 +3,7 @@
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, groupByEach, indexBy, once, oncePer } from '../../core/collections.ts';
-import { listAt, stringAt, stringifyJson } from '../../core/json.ts';
+import { dig, listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { byName, groupKind, identityOf } from '../../manifest/object.ts';
@@ -85,6 +85,13 @@ const SHARED_CLAIM_DROPPED: Cause<{ claims: string[]; related: KubeObject[] }> =
     `its pods no longer mount ${wording.some(claims)}, which ${wording.names(related)} goes on using`,
 };
 
+const EMPTY_DIR_REPLACED: Cause<{ path: string; claims: string[] }> = {
+  id: 'unexpected',
+  message: ({ path, claims }, wording) =>
+    `${path} starts empty on ${wording.some(claims)}, and what the running pods hold in their emptyDir goes with them`,
+  remedy: () => 'if you need that, copy it out first',
+};
+
 /** Trying every new claim for every old one would take quadratic time, and one is enough to refuse. */
 const MOST_STAND_INS = 10;
 
@@ -132,7 +139,7 @@ export function findStrandedData(context: RuleContext): Risk[] {
   const risks = old.flatMap((volume) => {
     const staying = timeline.atTheEnd(volume.workload) ?? timeline.successorOf(volume.workload);
     if (volume.inline && staying) return replacedStorage(staying, volume);
-    if (volume.claims.length === 0) return [];
+    if (volume.claims.length === 0) return staying ? replacedEmptyDir(staying, volume, context) : [];
     if (!isWritten(volume)) return staying ? hiddenData(staying, volume) : [];
     const handedTo = placedClaims(volume)
       .flatMap((claim) => takers.get(claim) ?? [])
@@ -158,7 +165,7 @@ export function findStrandedData(context: RuleContext): Risk[] {
 
 /** A workload gets one line. It holds all the claims that stay behind, since each of them may be reason to refuse. */
 function asOne(alike: Risk[]): Risk {
-  const last = alike.at(-1) as Risk;
+  const last = alike.findLast(({ cause }) => cause !== EMPTY_DIR_REPLACED) ?? (alike[0] as Risk);
   if (!isStranding(last)) return last;
   const facts = { ...last.facts, left: alike.filter(isStranding).flatMap((risk) => (risk.facts as Stranding).left) };
   return { ...last, facts };
@@ -276,6 +283,20 @@ function startsWithData(claim: KubeObject | undefined, context: RuleContext): bo
   if (!name) return isPrepopulatedClaim(claim);
   const { found, unread } = getAfterThePlan({ apiVersion: 'v1', kind: VOLUMES.kind, name, namespace: '' }, context);
   return Boolean(found ?? unread);
+}
+
+/** Whoever turns persistence on means to keep what is at that path, and may expect it to be carried over. */
+function replacedEmptyDir(workload: KubeObject, old: Volume, context: RuleContext): Risk[] {
+  if (!['readyReplicas', 'numberReady'].some((count) => dig(old.workload, 'status', count))) return [];
+  const { namespace = '' } = workload.metadata;
+  const mayHoldData = (name: string) =>
+    byName(context.surroundings.list(CLAIMS, namespace).found).has(name) ||
+    startsWithData(context.timeline.atTheEnd(claimNamed(name, namespace)), context);
+  return survivingMounts(workload, old).flatMap(({ mount: { path }, afterwards }) => {
+    const { claims = [], isPrepopulated } = afterwards.find((other) => other.path === path) ?? {};
+    const isEmpty = claims.length > 0 && !isPrepopulated && !claims.some(mayHoldData);
+    return isEmpty ? riskOf(EMPTY_DIR_REPLACED, workload, { path, claims }) : [];
+  });
 }
 
 function strandedBy(destination: Destination, old: Volume, context: RuleContext): Risk[] {

@@ -3,8 +3,8 @@ import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy } from '../../core/collections.ts';
 import { jsonEqual, listAt, own, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, refOf } from '../../manifest/object.ts';
-import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
+import { containersOf, hasPods, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -21,6 +21,15 @@ const TARGET_UNDECLARED: Cause<{ ports: string[]; related: KubeObject[] }> = {
   remedy: () => 'make sure that they listen there',
 };
 
+const STRANGER_SELECTED: Cause<{ ports: string[]; related: KubeObject[] }> = {
+  id: 'missing-reference',
+  message: ({ ports, related }, wording) =>
+    `it would also select the pods of ${wording.names(related)}, which do not declare port ${wording.some(ports)}`,
+  remedy: () => 'give them other labels, unless they listen there',
+};
+
+const runsOn = (object: KubeObject) =>
+  hasPods(object) && ROLLING_KINDS.some((kind) => groupKind(kind) === groupKind(object));
 const isService = (object: KubeObject) => groupKind(object) === 'Service';
 /** Without a `targetPort`, a port leads to its own number. */
 const targetsOf = ({ spec }: KubeObject) =>
@@ -34,7 +43,8 @@ export function findUndeclaredTargets(context: RuleContext): Risk[] {
   const { effects, timeline, surroundings } = context;
   const lasting = effects.filter((effect) => !isPassingHook(effect));
   return [...groupBy(lasting, ({ object }) => object.metadata.namespace ?? '')].flatMap(([namespace, inNamespace]) => {
-    if (!inNamespace.some((effect) => movesPorts(effect, context))) return [];
+    const isRunning = inNamespace.some(({ before }) => before);
+    if (!isRunning || !inNamespace.some((effect) => movesPorts(effect, context))) return [];
     const untouched = [
       ...surroundings.list(SERVICES, namespace).found,
       ...workloadsIn(surroundings, namespace, ROLLING_KINDS).found,
@@ -49,19 +59,37 @@ export function findUndeclaredTargets(context: RuleContext): Risk[] {
       if (!written) return [];
       const related = next(written);
       const ports = undeclaredTargets(service, written, old(service), related);
-      return ports.length > 0 ? riskOf(TARGET_UNDECLARED, service, { ports, related }) : [];
+      if (ports.length > 0) return riskOf(TARGET_UNDECLARED, service, { ports, related });
+      return caughtBy(written, old(service), related, context);
     });
   });
 }
 
-/** Whether a Service leads elsewhere, or a workload's pods give up a port. */
+/** Whether a Service leads elsewhere, or a workload's pods give up a port or have new labels. */
 function movesPorts(effect: Effect, { timeline }: RuleContext): boolean {
   const [before, after] = [timeline.formerOf(effect), effect.after];
-  if (!before || !after) return false;
+  if (!after) return false;
+  if (runsOn(after) && !(before && jsonEqual(podLabelsOf(before), podLabelsOf(after)))) return true;
+  if (!before) return false;
   if (isService(after))
     return !jsonEqual([targetsOf(before), selectorOf(before)], [targetsOf(after), selectorOf(after)]);
   const kept = portsOf([after]);
   return portsOf([before]).some((port) => !kept.includes(port));
+}
+
+/** The newly selected workloads that serve none of the old ones' targets. A named target leaves such pods out by itself. */
+function caughtBy(service: KubeObject, old: KubeObject[], next: KubeObject[], { timeline }: RuleContext): Risk[] {
+  const offeredBy = (workloads: KubeObject[]) => [...portsOf(workloads), ...probedPortsOf(workloads)];
+  const [targets, served, known] = [targetsOf(service), offeredBy(old), new Set(old.map(identityOf))];
+  const ports = targets.filter((port) => typeof port === 'number' && served.includes(port)).map(String);
+  const related = next.filter(
+    (workload) =>
+      runsOn(workload) &&
+      !known.has(identityOf(timeline.predecessorOf(workload) ?? workload)) &&
+      own(workload.spec, 'serviceName') !== service.metadata.name &&
+      !offeredBy([workload]).some((port) => targets.includes(port)),
+  );
+  return ports.length > 0 && related.length > 0 ? [riskOf(STRANGER_SELECTED, service, { ports, related })] : [];
 }
 
 /** Pods need not declare their ports, so this holds only for a Service whose every target was known until now. */

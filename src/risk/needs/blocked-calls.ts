@@ -1,0 +1,114 @@
+// Finds a workload that calls a Service by name, and that a new or changed NetworkPolicy cuts off from it.
+import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
+import { groupBy, oncePer, unique } from '../../core/collections.ts';
+import { dig, jsonEqual, objectAt } from '../../core/json.ts';
+import type { KubeObject } from '../../manifest/object.ts';
+import { byName, groupKind, identityOf, refOf } from '../../manifest/object.ts';
+import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
+import type { Call } from '../../manifest/service-names.ts';
+import { isPassingHook } from '../effect.ts';
+import type { Cause, Risk } from '../risk.ts';
+import { riskOf } from '../risk.ts';
+import type { RuleContext } from '../rule-context.ts';
+import { dnsFrom, isOneOfPorts, isPodsOf, policiesAgainst, targetsOf } from './allowed-traffic.ts';
+import { callsFrom, clientsIn, isHeadless } from './called-services.ts';
+import { afterThePlan, listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
+import { indexOfPolicies, NETWORK_POLICIES } from './network-policies.ts';
+import { workloadsBehind } from './selected-pods.ts';
+
+const WAYS = { in: 'into its pods', out: 'out of theirs', dns: 'out to DNS' };
+
+interface Block {
+  way: keyof typeof WAYS;
+  policies: KubeObject[];
+}
+
+const CALL_BLOCKED: Cause<Block & { related: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ related, policies, way }, wording) =>
+    `the pods of ${wording.names(related)} call it, and ${wording.names(policies)} would not let their traffic ${WAYS[way]}`,
+  remedy: () => 'allow that traffic in the policy',
+};
+
+interface Route {
+  client: KubeObject;
+  service: KubeObject;
+  servers: KubeObject[];
+}
+
+/** Gives what blocks a call under the policies of `policiesIn`. One reachable workload behind the Service is enough. */
+function blockUnder(policiesIn: (namespace: string) => KubeObject[], { surroundings }: RuleContext) {
+  const indexIn = oncePer((namespace: string) => indexOfPolicies(policiesIn(namespace)));
+  const selecting = (workload: KubeObject) => indexIn(workload.metadata.namespace ?? '')(workload);
+  const labelsOf = (name: string) => {
+    const { found } = surroundings.get({ apiVersion: 'v1', kind: NAMESPACES.kind, name, namespace: '' });
+    return found && { ...objectAt(found.metadata, 'labels'), 'kubernetes.io/metadata.name': name };
+  };
+  return ({ client, service, servers }: Route, port: string | undefined): Block | undefined => {
+    const blocks = servers.map((server) => {
+      const targets = port && isHeadless(service) ? [Number(port)] : targetsOf(service, server, port);
+      if (targets.length === 0 || [client, server].some((one) => dig(podSpecOf(one), 'hostNetwork'))) return undefined;
+      const between = (near: KubeObject, far: KubeObject) => ({
+        isPort: isOneOfPorts(targets, server),
+        isPeer: isPodsOf(far, near.metadata.namespace, labelsOf),
+      });
+      const ways: Block[] = [
+        { way: 'in', policies: policiesAgainst(between(server, client), 'Ingress', selecting(server)) },
+        { way: 'out', policies: policiesAgainst(between(client, server), 'Egress', selecting(client)) },
+        { way: 'dns', policies: policiesAgainst(dnsFrom(client), 'Egress', selecting(client)) },
+      ];
+      return ways.find(({ policies }) => policies.length > 0);
+    });
+    return blocks.every(Boolean) ? blocks[0] : undefined;
+  };
+}
+
+export function findBlockedCalls(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline } = context;
+  const changed = effects
+    .filter((effect) => groupKind(effect.object) === groupKind(NETWORK_POLICIES) && !isPassingHook(effect))
+    .filter(({ before, after }) => after && !jsonEqual(before?.spec, after.spec));
+  if (changed.length === 0) return [];
+  const homes = unique([
+    ...changed.flatMap(({ object }) => object.metadata.namespace || []),
+    surroundings.release.namespace,
+  ]);
+  const serviceOf = ({ name, namespace }: Call, home: string) =>
+    homes.includes(namespace ?? home)
+      ? byName(surroundings.list(SERVICES, namespace ?? home).found).get(name)
+      : undefined;
+  const behindIn = oncePer((namespace: string) =>
+    workloadsBehind(workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter(hasPods)),
+  );
+  const today = blockUnder((namespace) => surroundings.list(NETWORK_POLICIES, namespace).found, context);
+  const afterwards = blockUnder((namespace) => listAfterThePlan(NETWORK_POLICIES, namespace, context), context);
+
+  const blocked = homes.flatMap((home) => {
+    const callsOf = callsFrom(home, context, (call) => serviceOf(call, home) !== undefined);
+    return clientsIn(home, context).flatMap((client) => {
+      const [first] = timeline.effectsOn(refOf(client));
+      const running = first ? timeline.formerOf(first.effect) : client;
+      if (!running) return [];
+      return callsOf(client).flatMap((call) => {
+        const live = serviceOf(call, home) as KubeObject;
+        const [service, old] = [afterThePlan(live, context), behindIn(live.metadata.namespace ?? '')(live)];
+        // A program is often told its own address, which it does not call.
+        if (!service || old.some((server) => identityOf(server) === identityOf(running))) return [];
+        const servers = old.flatMap((server) => workloadAfterThePlan(server, context) ?? []);
+        const block = afterwards({ client, service, servers }, call.port);
+        return block && !today({ client: running, service: live, servers: old }, call.port)
+          ? { ...block, client, live }
+          : [];
+      });
+    });
+  });
+  return [...groupBy(blocked, ({ live, way }) => `${identityOf(live)} ${way}`).values()].flatMap((alike) =>
+    alike.slice(0, 1).map(({ live, way }) =>
+      riskOf(CALL_BLOCKED, live, {
+        way,
+        related: unique(alike.map(({ client }) => client)),
+        policies: unique(alike.flatMap(({ policies }) => policies)),
+      }),
+    ),
+  );
+}
