@@ -173,6 +173,12 @@ export class Checkout {
     return texts.filter((text) => lines?.includes(text));
   }
 
+  /** Whether Git cannot tell what came before: there is no commit, or a shallow clone has only the last. */
+  async lacksHistory(): Promise<boolean> {
+    if (await this.git('rev-parse', '--verify', '--quiet', 'HEAD^')) return false;
+    return !(await this.git('rev-parse', '--is-shallow-repository', '--verify', 'HEAD'))?.startsWith('false');
+  }
+
   async committedLinesWith(texts: string[]): Promise<string | undefined> {
     const branches = ['origin/HEAD', 'origin/main', 'origin/master', 'main', 'master'];
     const listed = await this.git('rev-list', '--no-walk', '--ignore-missing', 'HEAD', 'HEAD^', ...branches, '--');

@@ -9,7 +9,7 @@ import { ifPossible, isUserError, orUserError } from '../core/errors.ts';
 import { type JsonObject, stringAt, stringifyJson } from '../core/json.ts';
 import { claimPrefixesOf } from '../manifest/kinds.ts';
 import { releaseLabel } from '../manifest/marks.ts';
-import { identityOf, identityOfRef, type ObjectRef, refOf } from '../manifest/object.ts';
+import { identityOf, identityOfRef, type KubeObject, type ObjectRef, refOf } from '../manifest/object.ts';
 import type { UpgradeContext } from '../preview/model.ts';
 import { previewUninstall } from '../preview/uninstall.ts';
 import { deployerOf } from '../release/deployers.ts';
@@ -24,6 +24,7 @@ import type { PlannedRelease } from './model.ts';
 interface Evidence {
   /** Whether Git has had that name. */
   wasCommitted(name: string): Promise<boolean>;
+  lacksHistory(): Promise<boolean>;
   /** The environment or the file that declares it. */
   declarerOf(release: Release): Promise<string | undefined>;
 }
@@ -57,7 +58,9 @@ export function evidenceIn(
       .filter((file) => STATE_FILE.test(file) && !own.has(join(files.root, file)))
       .map((file) => ({ file, words: wordsIn(String(ifPossible(() => files.read(file)) ?? '')) }));
   });
+  const lacksHistory = once(async () => (await checkout()).lacksHistory());
   return (kubeContext, defaultNamespace) => ({
+    lacksHistory,
     wasCommitted: async (name) => (await (await checkout()).committedAmong([`name: ${name}`])).length > 0,
     async declarerOf({ name, namespace }) {
       const disabled = all.find(
@@ -113,7 +116,7 @@ export async function withDataLeftBehind(
   const [attention, notes] = [[...upgrade.attention], [...(planned.notes ?? [])]];
   for (const old of undeclared) {
     if (elsewhere && old.name !== planned.name) continue;
-    if (!(await unless(isUserError, mayBecome(old, planned, evidence)))) continue;
+    if (!(await unless(isUserError, mayBecome(context, old, planned, evidence)))) continue;
     const [label, declarer] = [
       releaseLabel(old) + (elsewhere ? ` in context ${elsewhere}` : ''),
       await evidence.declarerOf(old),
@@ -141,8 +144,16 @@ export async function withDataLeftBehind(
   return { ...planned, notes, upgrade: { ...upgrade, attention } };
 }
 
-/** A namespace often holds several releases of one chart, so another name counts only if Git has had it. */
-async function mayBecome(old: Release, planned: PlannedRelease, evidence: Evidence): Promise<boolean> {
+/**
+ * A namespace often holds several releases of one chart, so another name counts only if Git has had it. Where Git cannot
+ * tell, it counts if it has a bound claim.
+ */
+async function mayBecome(
+  context: UpgradeContext,
+  old: Release,
+  planned: PlannedRelease,
+  evidence: Evidence,
+): Promise<boolean> {
   const isNamesake = old.name === planned.name;
   if (!isInstalled(old) || old.storage !== 'helm3' || !(isNamesake || old.namespace === planned.namespace))
     return false;
@@ -150,22 +161,32 @@ async function mayBecome(old: Release, planned: PlannedRelease, evidence: Eviden
   const chart = stringAt(readHelm3Json(record.object), 'chart', 'metadata', 'name');
   const next = planned.upgrade?.chart ?? '';
   if (!next.startsWith(`${chart}-`) || !/^v?\d/.test(next.slice(`${chart}-`.length))) return false;
-  return !deployerOf(record, await decodeRecord(record)) && (isNamesake || evidence.wasCommitted(old.name));
+  if (deployerOf(record, await decodeRecord(record))) return false;
+  if (isNamesake || (await evidence.wasCommitted(old.name))) return true;
+  if (!(await evidence.lacksHistory())) return false;
+  const claims = await orUserError(claimsOf(context, old));
+  return isUserError(claims) || claims.some((claim) => stringAt(claim, 'status', 'phase') === 'Bound');
 }
 
-/** The data that an uninstall would destroy, and the claims that it would spare: kept ones, and a StatefulSet's. */
-async function dataOf(context: UpgradeContext, release: Release): Promise<ObjectRef[]> {
-  const { snapshot } = context;
-  const [{ objects }, { result }, claims] = await Promise.all([
+/** The live claims of a release's manifest, and those that its StatefulSets have made. */
+async function claimsOf({ snapshot }: UpgradeContext, release: Release): Promise<KubeObject[]> {
+  const [{ objects }, claims] = await Promise.all([
     snapshot.read(release, currentRecord(release)),
-    previewUninstall(context, release, { noHooks: true }),
     snapshot.list(CLAIMS, release.namespace),
   ]);
   const written = new Set(objects.map((object) => identityOfRef({ ...refOf(object), namespace: release.namespace })));
   const prefixes = new Set(objects.flatMap((object) => claimPrefixesOf(object)));
-  const own = claims.filter(
+  return claims.filter(
     (claim) => written.has(identityOf(claim)) || prefixes.has(claim.metadata.name.replace(/\d+$/, '')),
   );
+}
+
+/** The data that an uninstall would destroy, and the claims that it would spare: kept ones, and a StatefulSet's. */
+async function dataOf(context: UpgradeContext, release: Release): Promise<ObjectRef[]> {
+  const [own, { result }] = await Promise.all([
+    claimsOf(context, release),
+    previewUninstall(context, release, { noHooks: true }),
+  ]);
   const destroyed = result.upgrade.attention.flatMap(({ id, object }) => (id === 'data-loss' && object) || []);
   return [...indexBy([...own.map(refOf), ...destroyed], identityOfRef).values()];
 }

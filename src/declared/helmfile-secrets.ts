@@ -8,7 +8,7 @@ import { unique } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import { readingsOf } from '../secrets/known-secrets.ts';
-import type { Masker } from '../secrets/masker.ts';
+import { MASK, type Masker } from '../secrets/masker.ts';
 import { isSecretAt } from '../secrets/values.ts';
 
 const SECRET_ADDRESS = /ref\+\w+:\/\//;
@@ -23,6 +23,7 @@ export interface ReleaseSecrets {
   secretVariables: string[];
 }
 
+const isSecretVariable = (name: string, value: string) => !/^(OLD)?PWD$/.test(name) && isSecretAt([name], value);
 const isRemote = (name: string) => /::|:\/\//.test(name);
 const isEncrypted = (part: Json | undefined) => listAt(part, 'secrets').length > 0;
 const namesIn = (part: Json | undefined, field: string) =>
@@ -68,7 +69,7 @@ export function secretsOfRelease(
     names.some(isRemote);
   const templates = [stateText, environmentText, valuesText].join('\n');
   const secretVariables = Object.entries(env)
-    .filter(([name, value]) => value && name !== 'PWD' && templates.includes(name) && isSecretAt([name], value))
+    .filter(([name, value]) => value && templates.includes(name) && isSecretVariable(name, value))
     .map(([name]) => name);
   return { plainText: drawsOnSecrets ? text : undefined, secretVariables };
 }
@@ -85,6 +86,18 @@ export function secretValueTest({ plainText, secretVariables }: ReleaseSecrets, 
       secrets.some((secret) => text === secret || (secret.length >= SHORTEST_PART && text.includes(secret))),
     ) ||
     (plainText !== undefined && value.split('\n').some((line) => !plainText.includes(line.trim())));
+}
+
+/** Whatever is in quotes, up to where it was cut, and any long word. */
+const PIECES = [/(?<=')[^'\n]{3,}?(?=(\.{3})?')/g, /(?<=["`])[^"`\n]{3,}?(?=(\.{3})?\\?["`])/g, /[\p{L}\d]{6,}/gu];
+
+/** YAML takes an unquoted secret for syntax, and its error then quotes a piece, such as the alias in `*secret`. */
+export function withoutSecretVariables(error: string, masker: Masker, env: NodeJS.ProcessEnv): string {
+  if (masker.showSecrets) return error;
+  const secrets = Object.entries(env).flatMap(([name, value]) => (value && isSecretVariable(name, value) ? value : []));
+  for (const secret of secrets) if (error.includes(secret)) masker.learnWhole(secret);
+  const hide = (piece: string) => (secrets.some((secret) => secret.includes(piece)) ? MASK : piece);
+  return PIECES.reduce((text, pattern) => text.replace(pattern, hide), masker.failure(error));
 }
 
 function textOf(file: string): string {

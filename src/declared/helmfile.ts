@@ -16,6 +16,7 @@ import { previewUninstall } from '../preview/uninstall.ts';
 import { storedRelease } from '../preview/upgrade.ts';
 import { findReleases } from '../release/find.ts';
 import { isInstalled, type Release } from '../release/model.ts';
+import type { Effect } from '../risk/effect.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { Checkout } from './checkout.ts';
 import { evidenceIn, formerContexts, withDataLeftBehind } from './helmfile-moves.ts';
@@ -27,10 +28,11 @@ import {
   type HelmDefaults,
   helmfileSelectorOf,
 } from './helmfile-releases.ts';
-import { secretValueTest } from './helmfile-secrets.ts';
+import { secretValueTest, withoutSecretVariables } from './helmfile-secrets.ts';
+import { changesBefore, type Foreseen, judgedTogether } from './helmfile-together.ts';
 import { type PlannedRelease, type PlanResult, plannedRelease, planResult, type UndeclaredRelease } from './model.ts';
 import { freedAmong } from './needs.ts';
-import { expectPluginCalls, type HelmfileRelease } from './plugin-calls.ts';
+import { expectPluginCalls, type HelmfileRelease, type PluginAnswer } from './plugin-calls.ts';
 import { withSharedObjects } from './shared-objects.ts';
 import { withDiffSuppressed } from './suppressed.ts';
 import { undeclaredReleases } from './undeclared.ts';
@@ -104,16 +106,13 @@ export async function planHelmfile(
       isUserError(found) ? { planned: plannedRelease(release, 'unchecked', found.message) } : found,
     );
   }
-  async function diff(only?: DeclaredRelease, freed?: HelmfileRelease['freed']) {
+  /** `only` are the releases to compare, if not all, with what is known of the others by now. */
+  async function diff(only = new Map<DeclaredRelease, Pick<HelmfileRelease, 'freed' | 'changedBefore'>>()) {
     const { env, answers } = expectPluginCalls(
       options.settings,
-      declared.map((release) => ({
-        ...release,
-        deleted: removals.get(release)?.deleted,
-        freed: release === only ? freed : undefined,
-      })),
+      declared.map((release) => ({ ...release, deleted: removals.get(release)?.deleted, ...only.get(release) })),
     );
-    const args = [...(only ? [`--selector=${only.selector}`] : []), 'diff'];
+    const args = [...[...only.keys()].map(({ selector }) => `--selector=${selector}`), 'diff'];
     const ran = await orUserError(run(args, { ...options, env: { ...options.env, ...env } }));
     return { answers: answers(), failure: isUserError(ran) ? ran : undefined };
   }
@@ -121,33 +120,46 @@ export async function planHelmfile(
   const { failure } = first;
   const byLabel = groupBy(declared, releaseLabel);
   // Only the context tells apart the entries that name one release in several clusters.
-  const answerFor = (release: DeclaredRelease, all: PlannedRelease[]) =>
+  const answerFor = (release: DeclaredRelease, all: PluginAnswer[]) =>
     all.find(
-      (answer) =>
-        releaseLabel(answer) === releaseLabel(release) &&
-        (answer.context === release.kubeContext || byLabel.get(releaseLabel(release))?.length === 1),
+      ({ planned }) =>
+        releaseLabel(planned) === releaseLabel(release) &&
+        (planned.context === release.kubeContext || byLabel.get(releaseLabel(release))?.length === 1),
     );
-  function resultOf(release: DeclaredRelease, { answers, failure }: typeof first): PlannedRelease {
-    const part = parts.get(release.selector);
-    if (isUserError(part)) return plannedRelease(release, 'unchecked', part.message, { context: release.kubeContext });
-    const result = release.isWanted ? answerFor(release, answers) : removals.get(release)?.planned;
-    const known = result ?? plannedRelease(release, 'unchecked', failure?.message ?? 'helmfile did not compare it');
-    return { ...known, file: release.file, context: known.context ?? release.kubeContext };
+  function resultOf(release: DeclaredRelease, { answers, failure }: typeof first): Foreseen {
+    const [part, nothing] = [parts.get(release.selector), { uninstall: [], deploy: [] }];
+    if (isUserError(part))
+      return {
+        ...nothing,
+        planned: plannedRelease(release, 'unchecked', part.message, { context: release.kubeContext }),
+      };
+    const result = release.isWanted ? answerFor(release, answers) : removals.get(release);
+    const known =
+      result?.planned ?? plannedRelease(release, 'unchecked', failure?.message ?? 'helmfile did not compare it');
+    const planned = { ...known, file: release.file, context: known.context ?? release.kubeContext };
+    return { ...nothing, ...result, planned };
   }
-  const alone = new Map<DeclaredRelease, PlannedRelease>();
+  const foreseen = new Map<DeclaredRelease, Foreseen>();
   for (const release of declared) {
     // One release that helmfile cannot prepare stops it for all, so those without an answer are asked for one by one.
     const isAskedAgain =
       release.isWanted && !isUserError(parts.get(release.selector)) && failure && !answerFor(release, first.answers);
-    alone.set(release, resultOf(release, isAskedAgain ? await diff(release) : first));
+    foreseen.set(release, resultOf(release, isAskedAgain ? await diff(new Map([[release, {}]])) : first));
   }
-  const planned: PlannedRelease[] = [];
-  const freedFor = freedAmong(alone);
-  for (const [release, result] of alone) {
-    // helmfile compares all releases at once, so what one deletes is known only now.
-    const freed = release.isWanted ? freedFor(release) : [];
-    planned.push(freed.length > 0 ? resultOf(release, await diff(release, freed)) : result);
+  // helmfile compares all releases at once, so what one deletes or changes is known only now.
+  const freedFor = freedAmong(new Map([...foreseen].map(([release, { planned }]) => [release, planned])));
+  const changes = changesBefore(foreseen);
+  const affected = new Map(
+    declared
+      .filter(({ isWanted }) => isWanted)
+      .map((release) => [release, { freed: freedFor(release), changedBefore: changes.get(release) }] as const)
+      .filter(([, { freed, changedBefore }]) => freed.length > 0 || changedBefore),
+  );
+  if (affected.size > 0) {
+    const second = await diff(affected);
+    for (const release of affected.keys()) foreseen.set(release, resultOf(release, second));
   }
+  const planned = await judgedTogether(foreseen, contextFor);
 
   const searched = await searching;
   const [environments, lists] = [environmentsIn(built), new Map<string, Promise<JsonObject[]>>()];
@@ -192,15 +204,16 @@ export async function planHelmfile(
   return { result, contexts, ...plan };
 }
 
-type Removal = Pick<HelmfileRelease, 'deleted'> & { planned: PlannedRelease };
+type Removal = Pick<HelmfileRelease, 'deleted'> & { planned: PlannedRelease; uninstall?: Effect[] };
 
 async function removal(declared: DeclaredRelease, context: UpgradeContext): Promise<Removal> {
   const release = await storedRelease(context.snapshot.cluster, declared);
   if (!isInstalled(release))
     return { planned: plannedRelease(declared, 'none', 'it has "installed: false", and is not installed') };
-  const { result, deleted } = await previewUninstall(context, release);
+  const { result, deleted, effects } = await previewUninstall(context, release);
   return {
     planned: plannedRelease(declared, 'uninstall', 'it has "installed: false"', result),
+    uninstall: effects,
     deleted: deleted.map(({ apiVersion, kind, metadata: { name, namespace } }) => ({
       apiVersion,
       kind,
@@ -251,6 +264,6 @@ async function runHelmfile(
     ],
   );
   throw new UserError(
-    `helmfile says: ${truncated(causes.map((cause) => masker.failure(cause)).join('; '), LONGEST_ERROR)}`,
+    `helmfile says: ${truncated(causes.map((cause) => withoutSecretVariables(cause, masker, env)).join('; '), LONGEST_ERROR)}`,
   );
 }

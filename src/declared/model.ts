@@ -64,6 +64,11 @@ export function plannedRelease(
   return { name, namespace, action, reason, revision: 0, result, objects: [], error, ...details };
 }
 
+/** Keeps the preview, whose risks may still come true. */
+export function inDoubt(planned: PlannedRelease, reason: string): PlannedRelease {
+  return { ...planned, action: 'unchecked', result: 'incomplete', reason, error: reason };
+}
+
 /** Reasons are masked last, once every secret of the run is known. */
 export function planResult(
   planned: PlannedRelease[],

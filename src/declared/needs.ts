@@ -21,8 +21,27 @@ function neededBy<Release extends Needing>({ needs, file, ...own }: Release, byP
   });
 }
 
+/** Gives the releases that one names in its `needs`. */
+export function needsAmong<Release extends Needing>(releases: Release[]): (release: Release) => Release[] {
+  const byPlace = groupBy(releases, placeOf);
+  return (release) => neededBy(release, byPlace);
+}
+
+/** Each release comes after those that it needs. A cycle is cut. */
+export function inOrder<Release>(releases: Release[], needsOf: (release: Release) => Release[]): Release[] {
+  const [entered, ordered, stack] = [new Set<Release>(), new Set<Release>(), releases.toReversed()];
+  for (let release = stack.pop(); release; release = stack.pop()) {
+    if (entered.has(release)) ordered.add(release);
+    else {
+      entered.add(release);
+      stack.push(release, ...needsOf(release).filter((other) => !entered.has(other)));
+    }
+  }
+  return [...ordered];
+}
+
 /** Gives the releases that one needs, directly or not, and for which `counts` holds. Each release is walked once. */
-function predecessors<Release>(needsOf: (release: Release) => Release[], counts: (release: Release) => boolean) {
+export function predecessors<Release>(needsOf: (release: Release) => Release[], counts: (release: Release) => boolean) {
   const [needs, found] = [new Map<Release, Release[]>(), new Map<Release, Release[]>()];
   return (wanted: Release): Release[] => {
     const stack = [wanted];
@@ -46,7 +65,6 @@ function predecessors<Release>(needsOf: (release: Release) => Release[], counts:
 export function freedAmong<Release extends Needing>(
   planned: Map<Release, Pick<PlannedRelease, 'action' | 'upgrade'>>,
 ): (release: Release) => KubeObject[] {
-  const byPlace = groupBy(planned.keys(), placeOf);
   const deletions = new Map(
     [...planned].map(([release, { action, upgrade }]) => [
       release,
@@ -54,9 +72,8 @@ export function freedAmong<Release extends Needing>(
     ]),
   );
   const goesAnywhere = new Set([...deletions.values()].flat().map(identityOfRef));
-  const deletersBefore = predecessors<Release>(
-    (release) => neededBy(release, byPlace),
-    (release) => Boolean(deletions.get(release)?.length),
+  const deletersBefore = predecessors<Release>(needsAmong([...planned.keys()]), (release) =>
+    Boolean(deletions.get(release)?.length),
   );
   return (release) => {
     const risks = planned.get(release)?.upgrade?.attention ?? [];

@@ -2,16 +2,21 @@
 import { namespaceExists } from '../cluster/live-objects.ts';
 import { withPathsMasked } from '../compare/secret-paths.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
+import type { ClusterReads } from '../helm/cluster-reads.ts';
+import type { Helm } from '../helm/helm.ts';
 import { compareUpgrade, refuseUnfollowed, type UpgradeComparison } from '../helm-diff/upgrade.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
+import { clusterReadsIn } from '../preview/coming-apis.ts';
 import { refusalOfForce } from '../preview/method.ts';
 import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { describeUpgrade } from '../preview/preview.ts';
 import { newestRecord } from '../release/model.ts';
+import type { Effect } from '../risk/effect.ts';
 import { Checkout } from './checkout.ts';
 import { secretValueTest } from './helmfile-secrets.ts';
-import { type PlannedRelease, plannedRelease, UNCHANGED } from './model.ts';
-import type { HelmfileRelease } from './plugin-calls.ts';
+import { changesRead, whyRenderMayDiffer } from './later-render.ts';
+import { inDoubt, type PlannedRelease, plannedRelease, UNCHANGED } from './model.ts';
+import type { HelmfileRelease, PluginAnswer } from './plugin-calls.ts';
 
 /** `request` is called in here, so that a bad chart or values file makes this one release `unchecked`. */
 export async function answerToPlan(
@@ -19,7 +24,7 @@ export async function answerToPlan(
   name: string,
   releases: HelmfileRelease[],
   request: () => Promise<UpgradeComparison>,
-): Promise<PlannedRelease> {
+): Promise<PluginAnswer> {
   const { cluster, masker } = context.snapshot;
   const { namespace, context: kubeContext } = cluster.connection;
   const target = { name, namespace };
@@ -33,9 +38,38 @@ export async function answerToPlan(
     releases: going,
     objects: [...going.flatMap(({ deleted = [] }) => deleted), ...(declared?.freed ?? [])],
   };
-  const planned = await orUserError(request().then((asked) => planApply(context, target, asked, declared, leaving)));
-  const answer = isUserError(planned) ? plannedRelease(target, 'unchecked', masker.text(planned.message)) : planned;
-  return { ...answer, context: kubeContext };
+  async function answer(): Promise<PluginAnswer> {
+    const asked = await request();
+    const preview = (helm: Helm) => planApply({ ...context, helm }, target, asked, declared, leaving);
+    const { planned, deploy = [], reads } = await preview(context.helm);
+    const changes = reads && declared?.changedBefore && changesRead(reads, declared.changedBefore);
+    const doubt =
+      changes &&
+      (await whyRenderMayDiffer(context, changes, async (helm) => (await preview(helm)).planned, [
+        'another release',
+        'apply that first',
+      ]));
+    return {
+      planned: doubt ? inDoubt(planned, masker.knownSecrets(doubt)) : planned,
+      deploy: deploy.map(portable),
+      reads: reads?.listsApis || reads?.looksUp() ? { kinds: reads.kinds, listsApis: reads.listsApis } : undefined,
+    };
+  }
+  const found = await orUserError(answer());
+  const known = isUserError(found)
+    ? { planned: plannedRelease(target, 'unchecked', masker.text(found.message)), deploy: [] }
+    : found;
+  return { ...known, planned: { ...known.planned, context: kubeContext } };
+}
+
+/** An effect as JSON can carry it, without the data that only this process knows how to mask. */
+function portable({ shape: _shape, drift: _drift, generatedKeys: _keys, ...effect }: Effect): Effect {
+  const { object, before, after, hook } = effect;
+  const bare = { ...effect, hook: hook && { ...hook, manifest: '' } };
+  if (!['Secret', 'ConfigMap'].includes(object.kind)) return bare;
+  const { name, namespace } = object.metadata;
+  const named = { apiVersion: object.apiVersion, kind: object.kind, metadata: { name, namespace } };
+  return { ...bare, object: named, before: before && named, after: after && named, changes: [] };
 }
 
 /** `helmfile apply` upgrades a release only if this comparison finds changes. */
@@ -45,7 +79,11 @@ async function planApply(
   request: UpgradeComparison,
   declared: HelmfileRelease | undefined,
   leaving: UpgradeRequest['leaving'],
-): Promise<PlannedRelease> {
+): Promise<{ planned: PlannedRelease; deploy?: Effect[]; reads?: ClusterReads }> {
+  let deploy: Effect[] = [];
+  const onEffects = (effects: Effect[]) => {
+    deploy = effects;
+  };
   const { sync } = declared ?? {};
   const asSynced = sync && {
     apply: sync.apply,
@@ -55,13 +93,14 @@ async function planApply(
   };
   const found = await compareUpgrade(context, {
     ...request,
-    upgraded: { ...asSynced, leaving, isOfHelmfile: true },
+    upgraded: { ...asSynced, leaving, isOfHelmfile: true, onEffects },
     readsValues: true,
     // helmfile calls the plugin in the folder of the state file.
     plainAmong: (texts) => Checkout.at('.').committedAmong(texts),
     isSecret: declared && secretValueTest(declared, context.snapshot.masker),
   });
-  if (found.pairs.length === 0) return plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings });
+  if (found.pairs.length === 0)
+    return { planned: plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings }) };
   refuseUnfollowed(sync?.unfollowed);
   const refusals = await refusalOfForce(context.helm, await found.upgrade());
   const lacksNamespace =
@@ -95,7 +134,9 @@ async function planApply(
     values: withPathsMasked(values, found.secretPaths, context.snapshot.masker),
     result: result === 'same' ? 'different' : result,
   } as const;
-  return upgrade?.operation === 'install'
-    ? plannedRelease(target, 'install', 'it is not installed', details)
-    : plannedRelease(target, 'upgrade', reason, details);
+  const planned =
+    upgrade?.operation === 'install'
+      ? plannedRelease(target, 'install', 'it is not installed', details)
+      : plannedRelease(target, 'upgrade', reason, details);
+  return { planned, deploy, reads: await clusterReadsIn(context.helm, await found.upgrade()) };
 }

@@ -4,10 +4,13 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { privateFolder } from '../core/private-folder.ts';
+import type { ClusterReads } from '../helm/cluster-reads.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
+import type { Effect } from '../risk/effect.ts';
 import type { SyncSettings } from './helmfile-args.ts';
 import type { ReleaseSecrets } from './helmfile-secrets.ts';
+import type { ClusterChanges } from './later-render.ts';
 import type { PlannedRelease } from './model.ts';
 
 const VARIABLE = 'TILLERLESS_PLAN';
@@ -24,15 +27,25 @@ export interface HelmfileRelease extends ReleaseName, ReleaseSecrets {
   deleted?: KubeObject[];
   /** The objects that the releases which it needs delete first, with no content. */
   freed?: KubeObject[];
+  /** What other releases may change before its turn, and its chart may ask about. */
+  changedBefore?: ClusterChanges;
+}
+
+export interface PluginAnswer {
+  planned: PlannedRelease;
+  /** The upgrade's effects, with no data of a Secret or a ConfigMap. */
+  deploy: Effect[];
+  /** What the chart asks of the cluster, if anything. */
+  reads?: Pick<ClusterReads, 'kinds' | 'listsApis'>;
 }
 
 export function expectPluginCalls(
   settings: object,
   releases: HelmfileRelease[],
-): { env: NodeJS.ProcessEnv; answers(): PlannedRelease[] } {
+): { env: NodeJS.ProcessEnv; answers(): PluginAnswer[] } {
   const { path, write } = privateFolder();
   write(SETTINGS, stringifyJson({ settings, releases }));
-  const answerIn = (name: string) => parseJson(readFileSync(join(path, name), 'utf8')) as unknown as PlannedRelease;
+  const answerIn = (name: string) => parseJson(readFileSync(join(path, name), 'utf8')) as unknown as PluginAnswer;
   return {
     env: { [VARIABLE]: path },
     answers: () =>
@@ -44,7 +57,7 @@ export function expectPluginCalls(
 
 /** `undefined` where `plan` is not the caller. */
 export function callFromPlan<Settings>():
-  | { settings: Settings; releases: HelmfileRelease[]; answer(release: PlannedRelease): void }
+  | { settings: Settings; releases: HelmfileRelease[]; answer(release: PluginAnswer): void }
   | undefined {
   const folder = process.env[VARIABLE];
   if (!folder) return undefined;

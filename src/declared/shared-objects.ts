@@ -1,10 +1,11 @@
 // Objects that several releases of one plan will create. Each preview alone finds the name free.
-import { SUMMARY_IDS, type UpgradeResult } from '../compare/result.ts';
+import type { UpgradeResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import { identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import type { PlannedRelease } from './model.ts';
+import { withRisks } from './together.ts';
 
 type Risks = UpgradeResult['attention'];
 
@@ -34,9 +35,6 @@ export function withSharedObjects(
       const message = `it is also new in ${names}, and whichever comes second ${takesOver ? 'takes it over' : 'fails on it'}`;
       return [{ id, object, message, remedy: 'rename it, or leave it to one release' }];
     });
-    const attention = [...risks, ...upgrade.attention].sort(
-      (a, b) => SUMMARY_IDS.indexOf(a.id) - SUMMARY_IDS.indexOf(b.id),
-    );
-    return { ...release, upgrade: { ...upgrade, attention } };
+    return withRisks(release, risks);
   });
 }

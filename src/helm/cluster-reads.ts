@@ -8,6 +8,8 @@ import { actionsIn } from './random-values.ts';
 export interface ClusterReads {
   /** Whether a `lookup` may find an object of this kind or, without one, of any kind. */
   looksUp(kind?: string): boolean;
+  /** The kinds that it looks up. One that is computed is empty. */
+  kinds: string[];
   listsApis: boolean;
   /** Whether `.Capabilities` may be asked for this API version. */
   asksFor(apiVersion: string): boolean;
@@ -26,6 +28,7 @@ export function clusterReadsOf(files: ChartFiles, values: JsonObject): ClusterRe
   const defaults = sources.flatMap(([name, content]) => (name.endsWith('values.yaml') ? content.toString() : []));
   return {
     looksUp: (kind) => (kind ? kinds.has(kind) || kinds.has(undefined) : kinds.size > 0),
+    kinds: [...kinds].map((kind) => kind ?? ''),
     listsApis,
     asksFor(apiVersion) {
       const [group = ''] = apiVersion.split('/');

@@ -14,6 +14,7 @@ import type { LocatedHook } from '../release/hooks.ts';
 import type { ApiMapping } from '../release/map-apis.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import type { Effect } from '../risk/effect.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import type { Subject } from '../survey/survey.ts';
 
@@ -66,6 +67,8 @@ export interface UpgradeRequest extends ReleaseName, Pick<Subject, 'leaving' | '
   isAmongOthers?: boolean;
   /** For the `plan` of a helmfile, whose remedies name its settings and not our flags. */
   isOfHelmfile?: boolean;
+  /** For `plan`, which also judges the effects of all its releases together. */
+  onEffects?(effects: Effect[]): void;
   tillerNamespace?: string;
 }
 

@@ -40,6 +40,7 @@ export async function summarizeUpgrade(
   const unusedValues = readsValues ? startEarly(unusedValueRisks(context, upgrade)) : [];
   const extras = await readExtras(snapshot, upgrade);
   const effects = effectsOfUpgrade(upgrade, extras, policy);
+  request.onEffects?.(effects);
   const unserved = request.deployer || request.isAmongOthers ? [] : await findUnserved(upgrade, extras);
   const risks = [
     ...foreseenFailures(upgrade),

@@ -26,6 +26,7 @@ export interface UninstallOptions {
 export interface UninstallPreview {
   result: ReleaseResult & { upgrade: UpgradeResult };
   deleted: KubeObject[];
+  effects: Effect[];
 }
 
 /** Helm goes by the newest record alone, and reads the policy there and not on the live object. */
@@ -92,5 +93,6 @@ export async function previewUninstall(
   return {
     result: { name, namespace, revision, chart, storage, result, objects: [], upgrade, notes },
     deleted: going.flatMap(({ live }) => live ?? []),
+    effects,
   };
 }

@@ -5,8 +5,9 @@ import { describe, test } from 'node:test';
 import { stringify } from 'yaml';
 import { helmDiffIn, helmfile, pathWithHelmfile } from '../support/helm-diff.ts';
 import { chartWith, fileWith, folderWith, namesIn, newScene } from '../support/lab.ts';
-import { configMap, customKind, secret } from '../support/objects.ts';
+import { configMap, customKind, deployment, secret, service } from '../support/objects.ts';
 import { exitsWith } from '../support/plugins.ts';
+import { bindClaim, statefulSet } from '../support/stateful.ts';
 
 describe('helmfile', { concurrency: 2 }, () => {
   for (const helm of [3, 4]) {
@@ -244,6 +245,72 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     assert.deepEqual(await plan(['--set=name=hush'], release('old', 'moved')), ['old unchecked 0']);
     const handedOn = [release('old', 'other'), release('new', 'moved', { needs: ['old'] }), release('rash', 'moved')];
     assert.deepEqual(await plan([], ...handedOn), ['new install 0', 'old upgrade 0', 'rash install 1']);
+  });
+
+  test('plan judges all releases together, and takes a release with data for renamed where Git cannot tell', async () => {
+    const scene = await newScene({ helm: 4 });
+    const { namespace } = scene;
+    const stateful = chartWith(statefulSet('{{ .Release.Name }}'));
+    const recreated = chartWith(
+      deployment({ spec: { strategy: { type: 'Recreate' } }, container: { image: 'web:{{ .Values.tag }}' } }),
+    );
+    await Promise.all([
+      bindClaim(scene, 'data-old-0'),
+      scene.helm('install', 'old', stateful),
+      scene.helm('install', 'web', recreated, '--set', 'tag=1'),
+    ]);
+    const release = (name, chart, more) => ({ name, namespace, chart, ...more });
+    async function plan(...releases) {
+      const folder = folderWith({ 'helmfile.yaml': stringify({ helmDefaults: { skipDeps: true }, releases }) });
+      const { json } = await scene.runJson(['plan', folder], { env: { PATH: pathWithHelmfile(scene) } });
+      return json.releases
+        .flatMap(({ name, reason, upgrade }) => [
+          ...(/asks|looks up/.exec(reason) ?? []).map((question) => `${name} ${question}`),
+          ...(upgrade?.attention ?? []).flatMap(({ id, object }) =>
+            ['data-loss', 'failure'].includes(id) ? `${name} ${id} ${object.kind}` : [],
+          ),
+        ])
+        .sort();
+    }
+    const { crd } = customKind();
+    const apiVersion = `${crd.spec.group}/v1`;
+    const widget = (name) => chartWith({ apiVersion, kind: 'Widget', metadata: { name } });
+    const port = chartWith(
+      service('{{ .Release.Name }}', { type: 'NodePort', ports: [{ port: 80, nodePort: 30017 }] }),
+    );
+    const only = (condition) =>
+      chartWith(`{{ if not (${condition}) }}${JSON.stringify(configMap('{{ .Release.Name }}'))}{{ end }}`);
+    const asking = only(`.Capabilities.APIVersions.Has "${apiVersion}/Widget"`);
+    const limits = {
+      apiVersion: 'v1',
+      kind: 'ResourceQuota',
+      metadata: { name: 'strict' },
+      spec: { hard: { 'limits.cpu': '9' } },
+    };
+    const web = release('web', recreated, { values: [{ tag: 2 }], needs: ['rule'] });
+    const plans = await Promise.all([
+      plan(
+        release('new', stateful),
+        release('rule', chartWith(limits, { 'Chart.yaml': 'apiVersion: v2\nname: rule\nversion: 1.0.0' })),
+        web,
+      ),
+      plan(
+        release('old', stateful, { installed: false }),
+        release('new', stateful),
+        release('one', port),
+        release('two', port),
+        release('early', widget('early')),
+        release('asks-early', asking),
+        release('crd', chartWith(crd), { needs: ['early', 'asks-early'] }),
+        release('late', widget('late'), { needs: ['crd'] }),
+        release('asks-late', asking, { needs: ['crd'] }),
+        release('looks', only('lookup "v1" "Service" .Release.Namespace "one"')),
+      ),
+    ]);
+    assert.deepEqual(plans, [
+      ['new data-loss PersistentVolumeClaim', 'web failure Deployment'],
+      ['asks-late asks', 'early failure Widget', 'looks looks up', 'new data-loss StatefulSet', 'two failure Service'],
+    ]);
   });
 
   test('plan knows that reinstallIfForbidden deletes claims, and calls no value of a chart that helmfile renders unused', async () => {

@@ -21,6 +21,7 @@ import { playFlux } from '../support/flux/played.ts';
 import { executable, fileWith, folderWith, manifestOf, newScene, tools } from '../support/lab.ts';
 import { configMap, customKind, deployment, secret } from '../support/objects.ts';
 import { exitsWith, pathWithOnly } from '../support/plugins.ts';
+import { bindClaim, statefulSet } from '../support/stateful.ts';
 
 const { plane, servers } = await fluxLab();
 for (const version of ['1.0.0', '1.1.0']) servers.publish(chartFiles(version));
@@ -688,6 +689,36 @@ ${JSON.stringify(configMap('{{ .Release.Name }}-copy', { size: '{{ dig `data` `s
     assert.deepEqual(named('install'), ['of-untouched', 'of-widened'], output);
     assert.deepEqual(named('unchecked'), ['of-changed', 'of-lost', 'of-pruned', 'of-web']);
     assert.match(json.releases[0].reason, /looks up ConfigMap\/\S+\/changed, which the merge/);
+  });
+
+  test('the merge is judged whole: a chart strands the claim of a plain StatefulSet, and a CRD changes a render', async () => {
+    const { crd } = customKind();
+    const asking = `{{ if and .Values.asks (.Capabilities.APIVersions.Has "${crd.spec.group}/v1") }}${JSON.stringify(configMap('extra'))}{{ end }}`;
+    const set = JSON.stringify(statefulSet('{{ .Release.Name }}', '{{ .Values.image }}', '/{{ .Release.Name }}'));
+    const templates = { 'templates/objects.yaml': set, 'templates/asking.yaml': asking };
+    servers.publish(chartFiles('1.0.0', { name: 'stateful', files: templates }));
+    const { plan, scene } = await deployed({
+      change: (files) => Object.assign(files, { 'other/db.yaml': statefulSet('db') }),
+    });
+    await bindClaim(scene, 'data-db-0');
+    const { successor, stranger, output } = await plan((files) => {
+      delete files['other/db.yaml'];
+      files['other/crd.yaml'] = crd;
+      const wanted = { successor: { image: 'bitnami/postgresql:17' }, stranger: { image: 'redis:8', asks: true } };
+      for (const [name, values] of Object.entries(wanted)) {
+        files[`web/${name}.yaml`] = helmRelease(name, { values });
+        files[`web/${name}.yaml`].spec.chart.spec.chart = 'stateful';
+      }
+    });
+    assert.deepEqual(
+      [successor, stranger].map(({ action, upgrade }) => [action, risksIn(upgrade).includes('data-loss StatefulSet')]),
+      [
+        ['install', true],
+        ['unchecked', false],
+      ],
+      output,
+    );
+    assert.match(stranger.reason, /asks \.Capabilities for /);
   });
 
   test('an upgrade that only a variable of the cluster causes is pending', async () => {

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { valuesOfUnknownOrigin } from '../../src/compare/secret-paths.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { Checkout } from '../../src/declared/checkout.ts';
-import { secretsOfRelease, secretValueTest } from '../../src/declared/helmfile-secrets.ts';
+import { secretsOfRelease, secretValueTest, withoutSecretVariables } from '../../src/declared/helmfile-secrets.ts';
 import { withDiffSuppressed } from '../../src/declared/suppressed.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 
@@ -78,4 +78,16 @@ test('under suppressDiff a release keeps its names and risk classes, and no valu
   const shown = withDiffSuppressed({ objects, hooks: objects, values: differences, notes: ['hush'], upgrade });
   assert.doesNotMatch(JSON.stringify(shown), /hush/);
   assert.deepEqual([shown.upgrade.attention[0].id, shown.upgrade.objects[0].name], ['image', 'settings']);
+});
+
+test("a piece of a secret variable is masked in helmfile's error, and no more", () => {
+  for (const [DB_PASSWORD, before, piece, after] of [
+    ['*Lk77starPw', "yaml: unknown anchor '", 'Lk77starPw', "' referenced"],
+    ['*x7-q!rest', "yaml: unknown anchor '", 'x7-q', "' referenced"],
+    ['k9$v-2w-long', 'cannot unmarshal !!str `', 'k9$v-2w', '...` into int'],
+    ['{Lk78bracePw}', 'line 6: field ', 'Lk78bracePw', ' not found'],
+  ]) {
+    const shown = withoutSecretVariables(before + piece + after, new Masker(), { DB_PASSWORD, STAGE: 'referenced' });
+    assert.equal(shown, `${before}(masked)${after}`);
+  }
 });

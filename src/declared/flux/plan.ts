@@ -14,8 +14,9 @@ import { findReleases } from '../../release/find.ts';
 import { currentRecord, type Release } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Checkout } from '../checkout.ts';
-import { type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
+import { inDoubt, type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
 import { withSharedObjects } from '../shared-objects.ts';
+import type { Writes } from '../together.ts';
 import { undeclaredReleases } from '../undeclared.ts';
 import { beyondReleases, unfollowedChanges } from './beyond-releases.ts';
 import { Builder } from './build.ts';
@@ -28,15 +29,16 @@ import { type Intent, recordKey } from './intent.ts';
 import { Intents } from './intents.ts';
 import { mergeOf } from './kustomizations.ts';
 import { LiveFlux } from './live.ts';
-import { changedObjects, whyLookupsMayDiffer } from './lookups.ts';
 import { harmsInRace } from './losses.ts';
 import { fluxName, GIT_REPOSITORY, specOf } from './objects.ts';
+import type { ForeseenRelease } from './prerequisites.ts';
 import { type FluxContext, previewIntent } from './preview.ts';
 import { refusalsIn } from './refusals.ts';
 import { type FolderMapping, followersOf, Sources } from './sources.ts';
 import { Inventories } from './touched.ts';
 import { isUndeployable } from './undeployable.ts';
 import { unmodelledChanges } from './unmodelled.ts';
+import { renderCheck, withRisksOfMerge } from './whole-merge.ts';
 
 export interface FluxOptions {
   sources: FolderMapping[];
@@ -115,7 +117,7 @@ async function forecastOf(
   await addEarlyBuilds(walk, merge);
   const outcomes = [...merge.outcomes];
   const charts = new Charts({ merge, sources, behaviour, repositories, mappings });
-  const previewed = new Map(sooner?.releases.map(({ intent, planned }) => [essenceOf(intent), planned]));
+  const previewed = new Map(sooner?.releases.map((release) => [essenceOf(release.intent), release]));
   const [found, refusals] = await Promise.all([
     new Intents(merge, charts, releases, masker).all(),
     refusalsIn(snapshot, merge),
@@ -132,22 +134,22 @@ async function forecastOf(
   const foreseeing = Promise.all(
     intents
       .filter(({ undeclared }) => !undeclared)
-      .map(async (intent) => ({
-        intent,
-        planned:
-          (sooner && previewed.get(essenceOf(intent))) ??
-          (await limitToCores(() => resultWithRaces(fluxContext, intent))),
-      })),
+      .map(async (intent): Promise<ForeseenRelease> => {
+        const known = sooner && previewed.get(essenceOf(intent));
+        if (known) return { ...known, intent };
+        const writes = { uninstall: [], deploy: [] };
+        return { intent, writes, planned: await limitToCores(() => resultWithRaces(fluxContext, intent, writes)) };
+      }),
   );
   const [foreseen, beyond] = await Promise.all([
     foreseeing,
     beyondReleases(snapshot, merge, behaviour, reported, foreseeing),
   ]);
-  const changed = changedObjects(beyond.effects, foreseen);
-  const trusted = await limitToCores.map(foreseen, async (release) => {
-    const doubt = await whyLookupsMayDiffer(fluxContext, release, changed);
-    return doubt ? inDoubt(release.planned, doubt) : release.planned;
-  });
+  const together = await withRisksOfMerge(snapshot, foreseen, beyond);
+  const trusted = await limitToCores.map(
+    together.releases,
+    renderCheck(fluxContext, together.releases, beyond.effects),
+  );
   const planned = withSharedObjects(trusted, ({ action }, index) => {
     const helmRelease = foreseen[index]?.intent.inputs?.helmRelease;
     return !dig(helmRelease, 'spec', action === 'upgrade' ? 'upgrade' : 'install', 'disableTakeOwnership');
@@ -166,8 +168,8 @@ async function forecastOf(
     ...unmodelledChanges(merge, failing),
     ...unfollowedChanges(merge, planned),
   ];
-  const judged = foreseen.map(({ intent }, index) => ({ intent, planned: planned[index] as PlannedRelease }));
-  return { ...beyond, merge, intents, releases: judged, errors };
+  const judged = foreseen.map((release, index) => ({ ...release, planned: planned[index] as PlannedRelease }));
+  return { ...beyond, attention: together.attention, merge, intents, releases: judged, errors };
 }
 
 const essenceOf = ({ key, action, reason, inputs, races = [] }: Intent) =>
@@ -220,8 +222,8 @@ function withSharedReleases(intents: Intent[]): Intent[] {
 }
 
 /** Adds the harms of intermediate states. One in which Flux deploys is a change, even if the final state is today's. */
-async function resultWithRaces(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
-  let planned = await resultOf(context, intent);
+async function resultWithRaces(context: FluxContext, intent: Intent, writes: Writes): Promise<PlannedRelease> {
+  let planned = await resultOf(context, intent, writes);
   let unknown: string | undefined;
   let isTold = false;
   for (const { race, remedy, ...passing } of planned.action === 'unchecked' ? [] : (intent.races ?? [])) {
@@ -251,12 +253,7 @@ async function resultWithRaces(context: FluxContext, intent: Intent): Promise<Pl
   return unknown ? inDoubt(planned, unknown) : planned;
 }
 
-/** Keeps the preview, whose risks may still come true. */
-function inDoubt(planned: PlannedRelease, reason: string): PlannedRelease {
-  return { ...planned, action: 'unchecked', result: 'incomplete', reason, error: reason };
-}
-
-async function resultOf(context: FluxContext, intent: Intent): Promise<PlannedRelease> {
+async function resultOf(context: FluxContext, intent: Intent, writes: Writes): Promise<PlannedRelease> {
   const { target, action, reason, file, pending, ineffective, release, notes = [] } = intent;
   const details = { file, pending, ineffective, notes, revision: release ? currentRecord(release).revision : 0 };
   const { correction } = intent;
@@ -272,7 +269,7 @@ async function resultOf(context: FluxContext, intent: Intent): Promise<PlannedRe
   }
   if (action === 'none' || action === 'unchecked') return plannedRelease(target, action, reason, details);
   context.snapshot.log.progress(`previewing ${releaseLabel(target)}`);
-  const preview = await orUserError(previewIntent(context, intent));
+  const preview = await orUserError(previewIntent(context, intent, writes));
   if (isUserError(preview))
     return plannedRelease(
       target,

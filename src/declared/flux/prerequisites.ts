@@ -11,6 +11,7 @@ import { removalOf } from '../../manifest/removed-apis.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import { type Obstacle, obstacle } from '../../risk/risk.ts';
 import type { PlannedRelease } from '../model.ts';
+import type { Writes } from '../together.ts';
 import type { Intent } from './intent.ts';
 import type { Merge } from './merge.ts';
 import { FLUX_KINDS, isAmong, isNotApplied } from './objects.ts';
@@ -25,6 +26,7 @@ export interface PlainWrite extends Located {
 export interface ForeseenRelease {
   intent: Intent;
   planned: PlannedRelease;
+  writes: Writes;
 }
 
 /** Whether an operator may register the kind. The group of a CRD must have a dot. */

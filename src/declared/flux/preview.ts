@@ -20,6 +20,8 @@ import { previewOf } from '../../preview/preview.ts';
 import { previewUninstall, type UninstallOptions, type UninstallPreview } from '../../preview/uninstall.ts';
 import { recordedValues } from '../../preview/upgrade.ts';
 import type { Release } from '../../release/model.ts';
+import type { Effect } from '../../risk/effect.ts';
+import type { Writes } from '../together.ts';
 import { documentIn } from './chart-in-git.ts';
 import type { FluxBehaviour } from './controllers.ts';
 import type { Intent } from './intent.ts';
@@ -37,9 +39,11 @@ export interface FluxContext extends UpgradeContext {
 
 type Risks = UpgradeResult['attention'];
 
-export async function previewIntent(context: FluxContext, intent: Intent): Promise<ReleaseResult> {
+/** Fills in `writes`, if given. */
+export async function previewIntent(context: FluxContext, intent: Intent, writes?: Writes): Promise<ReleaseResult> {
   const { action, inputs, release, secretPaths = [] } = intent;
   const removal = release && action !== 'upgrade' ? await previewRemoval(context, release, intent) : undefined;
+  if (writes && removal) writes.uninstall = removal.effects;
   if (action === 'uninstall' && removal) return removal.result;
   if (!inputs) throw new UserError('its chart and values are unknown');
   const leaving = removal && release && { releases: [release], objects: removal.deleted };
@@ -50,7 +54,7 @@ export async function previewIntent(context: FluxContext, intent: Intent): Promi
       context.snapshot.masker.learnWhole(text);
   }
   const [preview, earlier, obstacles] = await Promise.all([
-    previewDeploy(context, intent, inputs, upgraded, leaving),
+    previewDeploy(context, intent, inputs, upgraded, leaving, writes),
     upgraded &&
       intent.withoutMerge &&
       orUserError(intent.withoutMerge().then((today) => previewDeploy(context, intent, today, upgraded))),
@@ -106,7 +110,12 @@ async function previewRemoval(context: FluxContext, release: Release, intent: In
   const names = someOf([...left.values()].map((object) => nameOf(object, release.namespace)));
   const notes = left.size > 0 ? [`Flux leaves ${names} in ${release.namespace}, with no release`] : [];
   const upgrade = { ...result.upgrade, attention: [...stranded, ...result.upgrade.attention] };
-  return { deleted, result: { ...result, upgrade, notes: [...notes, ...(result.notes ?? [])] } };
+  // What stays behind serves the release no more than what is deleted.
+  return {
+    deleted,
+    effects: asRecorded.effects,
+    result: { ...result, upgrade, notes: [...notes, ...(result.notes ?? [])] },
+  };
 }
 
 /** Our render's `lookup` finds the Secrets of today. Flux's comes after the uninstall, and finds none. */
@@ -148,6 +157,7 @@ async function previewDeploy(
   { helmRelease, chart, values: { values, integers } }: ReleaseInputs,
   release?: Release,
   leaving?: UpgradeRequest['leaving'],
+  writes?: Writes,
 ): Promise<ReleaseResult> {
   const { reference, files } = await chart.folder();
   const given = {
@@ -165,6 +175,7 @@ async function previewDeploy(
       ? context.merge.coming
       : comingFor(context.merge, key),
     beforePruning,
+    onEffects: (deploy: Effect[]) => writes && Object.assign(writes, { deploy }),
     removerOfPolicy: (object: ObjectRef) => removerOfPolicy(context.merge, object),
   };
   const rendersAlike = !mayRenderRandomly(files, values);
