@@ -15,6 +15,7 @@ import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { podSpecOf } from '../manifest/pod-spec.ts';
 import { RESOURCE_POLICY_ANNOTATION } from '../manifest/resource-policy.ts';
 import type { Method, Prediction } from '../preview/model.ts';
 import type { Sides } from '../preview/prediction/predict.ts';
@@ -40,6 +41,7 @@ const CLIENT_SIDE: Method = { kind: 'patch', forceConflicts: false, takesOver: f
 const PASSING: (Reason | undefined)[] = ['aggregated', 'ca-injected', 'restarted'];
 /** What a chart seeds a file with, for someone else to fill. */
 const EMPTY_DOCUMENT = /^(---)?\s*(\[\s*\]|\{\s*\}|null|~)?$/;
+const SERVING_KIND = /^(Service|Ingress|Gateway|\w*Route)$/;
 const MOST_NAMED = 10;
 
 /** Nothing is lost with what the cluster derives again, such as a known controller's annotation. */
@@ -110,7 +112,7 @@ interface Judged {
   scalesDown: boolean;
   /** A generated password or setting is replaced, or a Secret by one of another name. */
   regenerates: boolean;
-  /** The rules find a loss, beyond what any new chart may remove or scale down. */
+  /** A loss beyond what any new chart may remove or scale down. */
   doesHarm: boolean;
   /** Such as "removes data.password". */
   action: string;
@@ -188,7 +190,9 @@ async function judge(
         consumers.length > 0 ||
         risks.some((risk) => isLossIn(effect, risk)) ||
         changes.some((one) => erasesData(effect, one)),
-      doesHarm: risks.some((risk) => risk.id !== 'scale-down' && isLossIn(effect, risk)),
+      doesHarm:
+        (isGone && coming.differs(object) && (podSpecOf(object) !== undefined || SERVING_KIND.test(object.kind))) ||
+        risks.some((risk) => risk.id !== 'scale-down' && isLossIn(effect, risk)),
       scalesDown: risks.some(({ id }) => id === 'scale-down'),
       regenerates:
         effect.action === 'delete'

@@ -36,7 +36,15 @@ import { obstacle, riskOf, toRiskResult } from '../risk/risk.ts';
 import { lastApplyOf } from '../run/hand-over.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
-import { caveatOf, effectOfSwitch, effectOfUpgrade, judgeOverwrites, judgeSwitch, partOf } from './effects.ts';
+import {
+  caveatOf,
+  effectOfSwitch,
+  effectOfUpgrade,
+  judgeOverwrites,
+  judgeSwitch,
+  partOf,
+  UPGRADE_CHANGE,
+} from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import type { NextObject, NextRender } from './next-render.ts';
@@ -145,7 +153,8 @@ export class NextUpgrade {
 
   private async checkObject(entry: ComingWrite & NextObject, diff: ObjectDiff | undefined): Promise<HealthFinding[]> {
     const { object, recorded, live } = entry;
-    if (!live) return this.checkCreation(entry);
+    if (!live)
+      return [...(await this.checkCreation(entry)), ...(recorded && isJobOrPod(object) ? [rerunOf(object)] : [])];
     // Flux takes over whatever is in its way.
     if (!recorded && !belongsTo(live, this.inspected.release) && !isDeployedByFlux(this.inspected.current.revision))
       return [this.rejection(NOT_THE_RELEASES, object)];
@@ -350,5 +359,12 @@ export class NextUpgrade {
     return someOf(unique(paths.map((path) => this.scope.snapshot.masker.path(path))), MOST_NAMED);
   }
 }
+
+const rerunOf = (task: KubeObject): HealthFinding => ({
+  ...UPGRADE_CHANGE,
+  object: nameOf(task),
+  message: 'it is gone, so the next upgrade creates it and it runs again, even with the same chart',
+  remedy: 'If it must run only once, make it a post-install hook',
+});
 
 const fieldsIn = ({ facts }: Obstacle) => (facts.paths ?? []).map((path) => ({ path }));

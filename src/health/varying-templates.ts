@@ -10,6 +10,7 @@ import {
   COMPUTED_INCLUDE,
   manifestsOf,
   missingHelperOf,
+  sourcedDocumentsIn,
   TPL,
   templateFilesIn,
   templatePathIn,
@@ -88,9 +89,9 @@ export async function variationOf(
   const declaresSubcharts = listAt(chart, 'metadata', 'dependencies').length > 0;
   const showsSubchart = manifestsOf(revision).some((text) => SUBCHART_SOURCE.test(text));
   // Helm itself names the template of every document.
-  const isPostRendered = revision.manifest
-    .split(/^---.*\n/m)
-    .some((text) => text.trim() && !text.startsWith('# Source: '));
+  const isPostRendered = sourcedDocumentsIn(revision.manifest).some(
+    (text) => text.trim() && !text.startsWith('# Source: '),
+  );
   const pathOf = (source: string) => source.replace(/^[^/]*\//, '');
   const known = new Map<string, boolean>();
   return {

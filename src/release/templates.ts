@@ -28,20 +28,21 @@ export const manifestsOf = ({ manifest, hooks }: Revision) => [
 export function templatePathOf({ kind, metadata }: KubeObject, manifests: string[]): string | undefined {
   const hasKind = new RegExp(`\\bkind"?: *"?${escapeRegExp(kind)}\\b`);
   const name = new RegExp(`\\bname"?: *["']?${escapeRegExp(metadata.name)}(?![\\w.-])`);
-  const document = manifests
-    .flatMap((manifest) => manifest.split(/^---/m))
-    .find((text) => hasKind.test(text) && name.test(text));
+  const document = manifests.flatMap(sourcedDocumentsIn).find((text) => hasKind.test(text) && name.test(text));
   return /^# Source: [^/]+\/(.*)$/m.exec(document ?? '')?.[1];
 }
 
 const documentsByName = new WeakMap<Revision, Map<string, string[]>>();
 
+/** A manifest's documents, each with Helm's `# Source:` line. A template that doubles a `---` leaves one below that line. */
+export const sourcedDocumentsIn = (manifest: string) =>
+  manifest.replace(/^(# Source: .*\n)(---.*\n)+(?!# Source: |---)/gm, '$1').split(/^---.*\n?/m);
+
 /** `templatePathOf` for an object or hook of a revision. It tries only the documents that spell the name's first word. */
 export function templatePathIn(revision: Revision, object: KubeObject): string | undefined {
   const byName = cached(documentsByName, revision, () =>
-    groupByEach(
-      manifestsOf(revision).flatMap((manifest) => manifest.split(/^---/m)),
-      (text) => [...text.matchAll(/\bname"?: *["']?([\w.-]*)/g)].map(([, word = '']) => word),
+    groupByEach(manifestsOf(revision).flatMap(sourcedDocumentsIn), (text) =>
+      [...text.matchAll(/\bname"?: *["']?([\w.-]*)/g)].map(([, word = '']) => word),
     ),
   );
   return templatePathOf(object, byName.get(/^[\w.-]*/.exec(object.metadata.name ?? '')?.[0] ?? '') ?? []);

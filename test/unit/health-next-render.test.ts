@@ -52,7 +52,7 @@ const SUBCHART = 'charts/db/templates/a.yaml';
 
 function recordOf(
   objects,
-  { template = VARYING, path = 'templates/a.yaml', config = {}, values, notes = '', file = '' },
+  { template = VARYING, path = 'templates/a.yaml', config = {}, values, notes = '', file = '', afterSource = '' },
 ) {
   const isHook = ({ metadata }) => metadata.annotations?.['helm.sh/hook'];
   const templates = [
@@ -72,7 +72,7 @@ function recordOf(
     config,
     manifest: objects
       .filter((object) => !isHook(object))
-      .map((object) => `---\n${path && `# Source: app/${path}\n`}${JSON.stringify(object)}\n`)
+      .map((object) => `---\n${path && `# Source: app/${path}\n`}${afterSource}${JSON.stringify(object)}\n`)
       .join(''),
     hooks: objects.filter(isHook).map((object) => ({
       name: 'a',
@@ -266,6 +266,9 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a removed API on 1.35', [], [], 'error release-removed-api', { template: ASKS, there: [BETA] }],
   ['a removed API in any render without a cluster', [], [], undefined, { template: ASKS, there: [BETA], here: [BETA] }],
   ['a claim that is left out on 1.35', [claim()], [claim()], LOSS, { template: ASKS, there: [] }],
+  ['a workload that is left out on 1.35', [deployment()], [deployment()], LOSS, { template: ASKS, there: [] }],
+  ['a claim that is left out, with a doubled separator', [claim()], [], LOSS, { afterSource: '---\n' }],
+  ['a Job that has been removed', [running('k:1')], [running('k:1')], 'info release-upgrade-change', { live: [] }],
   ['an account that is left out on 1.35', [annotated('a')], [], undefined, { template: ASKS, there: [] }],
 ]) {
   test(`${what}: ${expected ?? 'nothing'}`, async () => {
