@@ -28,6 +28,7 @@ const autoscaler = (maxReplicas) =>
   });
 const volume = (persistentVolumeReclaimPolicy) =>
   named('v1', 'PersistentVolume', 'disk', { spec: { persistentVolumeReclaimPolicy } });
+const reservedFor = (name) => ({ ...volume(), spec: { claimRef: { name, namespace: HOME } } });
 const nodePort = (name, port) => service(name, { type: 'NodePort', ports: [{ port: 80, nodePort: port }] });
 const selecting = (app) => deployment({ spec: { selector: { matchLabels: { app } } } });
 
@@ -189,6 +190,14 @@ const HAZARDS = {
     isHarmed: has(volume(), ({ spec }) => spec.persistentVolumeReclaimPolicy === 'Delete'),
     says: /destroys its disk at once/,
     cells: byAChange('data-loss', refused(ALLOW), refused(ALLOW).with({ flags: ['--only PersistentVolume/disk'] })),
+  },
+  'a bound volume is pointed at another claim': {
+    given: [{ ...bound('data'), spec: { volumeName: 'disk' } }],
+    from: [reservedFor('data')],
+    to: [reservedFor('other')],
+    isHarmed: has(volume(), ({ spec }) => spec.claimRef.name === 'other'),
+    says: /it is bound to PersistentVolumeClaim\/data/,
+    cells: byAChange('data-loss', refused(ALLOW)),
   },
   'a narrower schema prunes stored fields': {
     from: [crd],

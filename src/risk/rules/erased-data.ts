@@ -10,6 +10,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, placeObject, refOf } from '../../manifest/object.ts';
 import { removalOf } from '../../manifest/removed-apis.ts';
 import type { Effect } from '../effect.ts';
+import { boundClaimOf } from '../needs/graph.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -20,6 +21,7 @@ export function findErasedData({ effects, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect) => [
     ...controllersFields(effect, surroundings),
     ...releasedDisk(effect),
+    ...unboundVolume(effect, surroundings),
     ...recordContent(effect, surroundings),
   ]);
 }
@@ -67,6 +69,22 @@ function releasedDisk({ before, after }: Effect): Risk[] {
   return isReleased && policy !== was && policy !== 'Retain'
     ? [riskOf(RELEASED_DISK, before, { policy, paths: [RECLAIM_POLICY], related: [before] })]
     : [];
+}
+
+const VOLUME_UNBOUND: Cause<{ claim: KubeObject }> = {
+  ...NEEDS_ALLOW_DATA_LOSS,
+  message: ({ claim }, wording) =>
+    `it is bound to ${wording.name(claim)}, and with another claimRef Kubernetes reclaims its disk or gives it to another claim`,
+  remedy: () => 'keep the claimRef that it has',
+};
+
+function unboundVolume({ action, before, after }: Effect, surroundings: Surroundings): Risk[] {
+  const claimRefOf = (volume: KubeObject) =>
+    ['namespace', 'name'].map((key) => stringAt(volume.spec, 'claimRef', key)).join();
+  // A volume that is made anew is judged as a deletion.
+  if (!before || !after || action === 'recreate' || claimRefOf(before) === claimRefOf(after)) return [];
+  const claim = boundClaimOf(before, surroundings);
+  return claim ? [riskOf(VOLUME_UNBOUND, before, { claim, paths: [['spec', 'claimRef']], related: [before] })] : [];
 }
 
 const RECORD_CONTENT: Cause<{ related: KubeObject[] }> = {
