@@ -1,7 +1,7 @@
 // What the next upgrade needs of the cluster and lacks: room in a quota, a free node port, or what a hook's pod mounts.
 // The effects are the preview's, and its rules judge them.
 import { isForbidden, unless } from '../cluster/api-error.ts';
-import { CONFIG_MAPS, PODS, SECRETS } from '../cluster/resource.ts';
+import { PODS } from '../cluster/resource.ts';
 import { cached, groupBy, indexBy } from '../core/collections.ts';
 import { objectAt } from '../core/json.ts';
 import { capitalized } from '../core/text.ts';
@@ -14,7 +14,9 @@ import type { DueHook } from '../preview/extras.ts';
 import type { Method } from '../preview/model.ts';
 import { isDeployedByFlux } from '../release/deployers.ts';
 import type { Release } from '../release/model.ts';
-import { newestRecord } from '../release/model.ts';
+import { newestRecord, storageNamespaceOf } from '../release/model.ts';
+import { MAX_HISTORY, recordOutline } from '../release/next-record.ts';
+import { resourceOfRecord } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { assess } from '../risk/assess.ts';
 import type { Effect } from '../risk/effect.ts';
@@ -31,16 +33,11 @@ import { survey } from '../survey/survey.ts';
 import type { ComingWrite } from './blocked-writes.ts';
 import type { HealthFinding, Inspected } from './model.ts';
 
-/** How many records are kept by default. */
-const MAX_HISTORY = { helm: 10, flux: 5 };
-
-/** Helm stores the new revision before it writes anything else. */
 export function nextRecordOf(release: Release): ComingWrite {
-  const { object, revision } = newestRecord(release);
-  const { name, namespace, labels } = object.metadata;
-  const resource = object.kind === CONFIG_MAPS.kind ? CONFIG_MAPS : SECRETS;
-  const metadata = { name: name.replace(/\d+$/, `${revision + 1}`), namespace, labels };
-  return { object: { apiVersion: resource.apiVersion, kind: resource.kind, metadata }, resource };
+  const record = newestRecord(release);
+  const resource = resourceOfRecord(record);
+  const place = { name: release.name, namespace: storageNamespaceOf(release) };
+  return { object: recordOutline(place, record.revision + 1, resource), resource };
 }
 
 /** Helm waits for a hook's Job, so its pod has to be admitted too. */

@@ -10,6 +10,9 @@ import { groupKind, identityOf, identityOfRef } from '../manifest/object.ts';
 import { keepPolicyOf, survivesPruning } from '../manifest/resource-policy.ts';
 import { generatedKeys } from '../release/generated-secrets.ts';
 import { deletesPredecessor, hooksOfEvent } from '../release/hooks.ts';
+import { newestRecord, storageNamespaceOf } from '../release/model.ts';
+import { MAX_HISTORY, recordOutline } from '../release/next-record.ts';
+import { driverResource } from '../release/records.ts';
 import type { Effect } from '../risk/effect.ts';
 import type { DueHook, HelmExtras } from './extras.ts';
 import type { Method, Upgrade, UpgradeTarget } from './model.ts';
@@ -81,12 +84,23 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
       return { action: 'delete', object, resource, before: live, isUnread: !live, isMovedToCrds };
     });
   return {
-    first: [...crds.map(effectOnCrd), ...hooksAt('pre').map(withGenerated)],
+    first: [...crds.map(effectOnCrd), ...effectOfRecord(upgrade), ...hooksAt('pre').map(withGenerated)],
     manifest: [...targets.flatMap((target) => effectOnTarget(target, method)), ...pruned]
       .map(inManifest)
       .map(withGenerated),
     last: hooksAt('post'),
   };
+}
+
+/** The new record counts against a quota, unless the history is full and the oldest goes for it. */
+function effectOfRecord({ request, release }: Upgrade): Effect[] {
+  const stored = release?.storage === 'helm3' ? release : undefined;
+  const revision = stored ? newestRecord(stored).revision + 1 : 1;
+  if (revision > MAX_HISTORY[request.deployer ? 'flux' : 'helm']) return [];
+  const namespace = stored ? storageNamespaceOf(stored) : request.namespace;
+  const resource = driverResource();
+  const object = recordOutline({ name: request.name, namespace }, revision, resource);
+  return [{ action: 'create', object, resource, after: object }];
 }
 
 const effectOnCrd = (crd: Observed): Effect => ({ ...effectOfApply(crd), origin: 'crds' });

@@ -68,6 +68,15 @@ describe('what the server does not say of one object alone', { concurrency: 3 },
     assert.equal(code, 0, output);
   });
 
+  test("Helm's new record counts against a quota", async () => {
+    const scene = await newScene();
+    await scene.install(configMap());
+    await scene.create({ ...quota(), spec: { hard: { secrets: '1' } } });
+    await eventually(async () => (await scene.get(quota())).status.used, 'the quota to be counted');
+    await assertRefused(scene, configMap(), ['rejected Secret/sh.helm.release.v1.app.v2']);
+    await assert.rejects(scene.install(configMap()), /exceeded quota/);
+  });
+
   test("Pod Security refuses a hook's pods", needsKubernetes(25), async () => {
     const scene = await newScene();
     await scene.kubectl('label', 'namespace', scene.namespace, 'pod-security.kubernetes.io/enforce=restricted');

@@ -2532,3 +2532,31 @@ table(
     ],
   );
 }
+
+{
+  const pinned = (name) => service(name, { clusterIP: '10.0.0.10' });
+  table(
+    'a cluster IP',
+    ['rejected'],
+    [
+      [
+        'its Service is renamed',
+        [creates(pinned('new')), deletes(pinned('old'))],
+        [],
+        /cluster IP 10\.0\.0\.10 is already taken/,
+      ],
+      ['it is free', [creates(pinned('new'))], [service('old', { clusterIP: '10.0.0.11' })]],
+      ['both are headless', [creates(service('new', { clusterIP: 'None' }))], [service('old', { clusterIP: 'None' })]],
+    ],
+  );
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'gone', uid: 'stale' }];
+  const orphaned = (object) => patches(object, { ...object, metadata: { ...object.metadata, ownerReferences } });
+  table(
+    'an owner that does not exist',
+    ['data-loss', 'unexpected'],
+    [
+      ['of a claim', [orphaned(bound('data'))], [], /^data-loss.*garbage collector/],
+      ['of a ConfigMap', [orphaned(configMap())], [], /^unexpected.*garbage collector/],
+    ],
+  );
+}

@@ -12,6 +12,7 @@ import { groupKind, splitApiVersion } from '../../manifest/object.ts';
 import { outlivesPruning } from '../../preview/effects.ts';
 import { sendsCrds } from '../../preview/extras.ts';
 import { deletesPredecessor } from '../../release/hooks.ts';
+import { MAX_HISTORY } from '../../release/next-record.ts';
 import { driverResource } from '../../release/records.ts';
 import { type Obstacle, obstacle } from '../../risk/risk.ts';
 import type { InstallContext, InstallPlan } from '../model.ts';
@@ -60,7 +61,6 @@ interface NeededPermission {
   isForWatcher?: boolean;
 }
 
-const REVISIONS_KEPT = 10;
 const WATCHING = ['list', 'watch'];
 /** What Helm lists to judge a workload: pkg/kube/ready.go when it polls, and kstatus' readers when it watches. */
 const LISTED_FOR = new Map([
@@ -87,7 +87,7 @@ async function needsOfWrites({
   const { request, targets, dropped, method } = upgrade;
   const updating = method.kind === 'replace' ? 'update' : 'patch';
   const creating = method.kind === 'apply' ? ['create', 'patch'] : ['create'];
-  const { historyMax = REVISIONS_KEPT } = helmStep.options;
+  const { historyMax = MAX_HISTORY.helm } = helmStep.options;
   const prunesHistory = upgrade.inspection && historyMax > 0 && revision > historyMax;
 
   return [

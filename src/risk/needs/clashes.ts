@@ -1,4 +1,4 @@
-// Finds names and node ports that are already taken when an object is created.
+// Finds names, node ports and cluster IPs that are already taken when an object is created.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
 import { valuesAlong } from '../../core/json.ts';
@@ -9,6 +9,11 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { listWidely } from '../surroundings.ts';
 
+/** What a Service can have only for itself: a node port, or a cluster IP. */
+type Allocation = number | string;
+
+const isAddress = (allocation: Allocation) => typeof allocation === 'string';
+
 const NAME_TAKEN: Cause<{ byAHook: boolean }> = {
   id: 'rejected',
   message: ({ byAHook }) =>
@@ -16,13 +21,16 @@ const NAME_TAKEN: Cause<{ byAHook: boolean }> = {
   remedy: () => 'rename or remove one of the two in the chart',
 };
 
-const PORT_TAKEN: Cause<{ port: number; related: KubeObject[]; isFreedLater: boolean }> = {
+const ALREADY_ALLOCATED: Cause<{ allocation: Allocation; related: KubeObject[]; isFreedLater: boolean }> = {
   id: 'rejected',
-  message: ({ port, related }, wording) => `the node port ${port} is already taken by ${wording.names(related)}`,
-  remedy: ({ isFreedLater }, { writer, deployer }) =>
+  message: ({ allocation, related }, wording) =>
+    `the ${isAddress(allocation) ? 'cluster IP' : 'node port'} ${allocation} is already taken by ${wording.names(related)}`,
+  remedy: ({ allocation, isFreedLater }, { writer, deployer }) =>
     isFreedLater
       ? `${writer} frees it only afterwards: take it from that Service in one ${deployer === 'Kustomization' ? 'merge' : 'upgrade'}, and give it to this one in the next`
-      : 'choose another node port; two protocols can share one only within one Service',
+      : isAddress(allocation)
+        ? 'choose another cluster IP'
+        : 'choose another node port; two protocols can share one only within one Service',
 };
 
 export function findClashes(context: RuleContext): Risk[] {
@@ -42,13 +50,19 @@ export function nodePortsOf(service: KubeObject | undefined): number[] {
   return unique(ports.filter(Boolean).map(Number));
 }
 
+function allocationsOf(service: KubeObject | undefined): Allocation[] {
+  if (!service || groupKind(service) !== 'Service') return [];
+  const addresses = ['clusterIP', 'clusterIPs'].flatMap((path) => valuesAlong(service.spec, path)).map(String);
+  return [...nodePortsOf(service), ...unique(addresses).filter((address) => address && address !== 'None')];
+}
+
 export function findTakenPorts({ timeline, surroundings }: RuleContext): Risk[] {
   const wanted = timeline.moments.flatMap(({ at, effect: { object, before, after } }) =>
-    // Take the ports from the object as sent, except for a patch. A dry run's answer also has ports that the server
+    // Take them from the object as sent, except for a patch. A dry run's answer also has those that the server
     // picked.
-    nodePortsOf(object === before ? after : after && object)
-      .filter((port) => !nodePortsOf(before).includes(port))
-      .map((port) => ({ at, object, port })),
+    allocationsOf(object === before ? after : after && object)
+      .filter((allocation) => !allocationsOf(before).includes(allocation))
+      .map((allocation) => ({ at, object, allocation })),
   );
   if (wanted.length === 0) return [];
   const live = listWidely(
@@ -57,16 +71,17 @@ export function findTakenPorts({ timeline, surroundings }: RuleContext): Risk[] 
     unique(wanted.map(({ object }) => object.metadata.namespace ?? '')),
   ).found;
   const holders = [
-    ...live.flatMap((object) => nodePortsOf(object).map((port) => ({ at: -1, object, port }))),
+    ...live.flatMap((object) => allocationsOf(object).map((allocation) => ({ at: -1, object, allocation }))),
     ...wanted,
   ];
-  const byPort = groupBy(holders, ({ port }) => String(port));
-  return wanted.flatMap(({ at, object, port }) => {
-    const holdsAt = (other: KubeObject, moment: number) => nodePortsOf(timeline.stateAt(other, moment)).includes(port);
-    const related = (byPort.get(String(port)) ?? [])
+  const byPort = groupBy(holders, ({ allocation }) => String(allocation));
+  return wanted.flatMap(({ at, object, allocation }) => {
+    const holdsAt = (other: KubeObject, moment: number) =>
+      allocationsOf(timeline.stateAt(other, moment)).includes(allocation);
+    const related = (byPort.get(String(allocation)) ?? [])
       .filter((other) => other.at < at && identityOf(other.object) !== identityOf(object) && holdsAt(other.object, at))
       .map((other) => other.object);
     const isFreedLater = !related.some((other) => holdsAt(other, timeline.moments.length));
-    return related.length > 0 ? riskOf(PORT_TAKEN, object, { port, related, isFreedLater }) : [];
+    return related.length > 0 ? riskOf(ALREADY_ALLOCATED, object, { allocation, related, isFreedLater }) : [];
   });
 }

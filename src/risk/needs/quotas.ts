@@ -17,9 +17,12 @@ export const isScoped = ({ spec }: KubeObject) => Boolean(dig(spec, 'scopes') ??
 
 const QUOTA_EXCEEDED: Cause<{ related: KubeObject[]; resource: string; limit: string; fitsAlone: boolean }> = {
   id: 'rejected',
-  // If the object does not fit even alone, a command that writes reports the server's own refusal instead.
-  ruling: ({ fitsAlone }, { command }) =>
-    fitsAlone || command === 'preview' || command === 'plan' ? undefined : 'note',
+  // If the object does not fit even alone, a command that writes reports the server's own refusal instead. No dry run
+  // tries Helm's record.
+  ruling: ({ fitsAlone }, { command }, { name }) =>
+    fitsAlone || name.startsWith('sh.helm.release.') || command === 'preview' || command === 'plan'
+      ? undefined
+      : 'note',
   message: ({ related, resource, limit, fitsAlone }, wording) =>
     `${fitsAlone ? 'with what is written before it, ' : ''}it exceeds ${wording.names(related)}, which limits ${resource} to ${limit}`,
   remedy: () => 'raise the quota, or make room in it first',

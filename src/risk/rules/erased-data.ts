@@ -3,12 +3,14 @@ import { shapeOf } from '../../compare/builtin-shapes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import { areControllers, isPlaceholder, isReplicaCount } from '../../compare/expected.ts';
 import { installersOf, managersOf } from '../../compare/managed-fields.ts';
-import { stringAt } from '../../core/json.ts';
+import { jsonEqual, stringAt } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
 import { PathSet } from '../../manifest/field-path.ts';
+import { dataHeldBy } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, placeObject, refOf } from '../../manifest/object.ts';
 import { removalOf } from '../../manifest/removed-apis.ts';
+import { Cascade } from '../cascade.ts';
 import type { Effect } from '../effect.ts';
 import { boundClaimOf } from '../needs/graph.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -22,6 +24,7 @@ export function findErasedData({ effects, surroundings }: RuleContext): Risk[] {
     ...controllersFields(effect, surroundings),
     ...releasedDisk(effect),
     ...unboundVolume(effect, surroundings),
+    ...absentOwners(effect, surroundings),
     ...recordContent(effect, surroundings),
   ]);
 }
@@ -85,6 +88,21 @@ function unboundVolume({ action, before, after }: Effect, surroundings: Surround
   if (!before || !after || action === 'recreate' || claimRefOf(before) === claimRefOf(after)) return [];
   const claim = boundClaimOf(before, surroundings);
   return claim ? [riskOf(VOLUME_UNBOUND, before, { claim, paths: [['spec', 'claimRef']], related: [before] })] : [];
+}
+
+const OWNER_ABSENT = {
+  message: () => 'none of its new ownerReferences names an object that exists, so the garbage collector deletes it',
+  remedy: () => 'leave them out; an owner must have that uid, and be in the same namespace',
+};
+const DATA_COLLECTED: Cause<object> = { ...NEEDS_ALLOW_DATA_LOSS, ...OWNER_ABSENT };
+const OBJECT_COLLECTED: Cause<object> = { id: 'unexpected', isLoss: true, ...OWNER_ABSENT };
+
+function absentOwners({ before, after }: Effect, surroundings: Surroundings): Risk[] {
+  const owners = after?.metadata.ownerReferences;
+  if (!before || !after || !owners?.length || jsonEqual(owners, before.metadata.ownerReferences)) return [];
+  if (new Cascade([], surroundings).fateOf(after).is !== 'orphaned') return [];
+  const facts = { paths: [['metadata', 'ownerReferences']], related: [before] };
+  return [riskOf(dataHeldBy(before) ? DATA_COLLECTED : OBJECT_COLLECTED, before, facts)];
 }
 
 const RECORD_CONTENT: Cause<{ related: KubeObject[] }> = {
