@@ -1,6 +1,6 @@
 // Plain manifests against the live objects, for what Argo CD or kubectl applied and no record lists.
 
-import type { Observed } from '../cluster/live-objects.ts';
+import { isServed, type Observed } from '../cluster/live-objects.ts';
 import type { Finding } from '../compare/findings.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import { forDrift, type ObjectDiff, type Policy, toObjectResult } from '../compare/policy.ts';
@@ -51,6 +51,11 @@ export async function compareManifestsWithLive(
     notes.push(`${manifests.name} holds ${note}`),
   );
   const observed = [...byObject(await snapshot.observeWritten(settled, namespace)).values()];
+  for (const entry of observed)
+    if (entry.resource && !isServed(entry))
+      notes.push(
+        `${nameOf(entry.object)} cannot be applied, since the cluster does not serve it in ${entry.object.apiVersion}`,
+      );
   const diffs = await Promise.all(
     observed.map(async (entry): Promise<ObjectDiff> => {
       const diff = await driftFromManifest(snapshot, entry, policy.trustedManagers);

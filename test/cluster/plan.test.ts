@@ -527,6 +527,21 @@ describe('plan', { concurrency: 3 }, () => {
     assert.deepEqual(risksIn(json), ['deleted Secret', ...refused.map((kind) => `failure ${kind}`)], output);
   });
 
+  test('an object that exists and moves to an API version that is not served is a failure', async () => {
+    const budget = {
+      apiVersion: 'policy/v1',
+      kind: 'PodDisruptionBudget',
+      metadata: { name: 'web' },
+      spec: { minAvailable: 1 },
+    };
+    const { plan } = await deployed({
+      names: ['web'],
+      change: (files) => Object.assign(files, { 'web/budget.yaml': budget }),
+    });
+    const { json } = await plan((files) => Object.assign(files['web/budget.yaml'], { apiVersion: 'policy/v2' }));
+    assert.deepEqual(risksIn(json), ['failure PodDisruptionBudget']);
+  });
+
   test('hand edits, rival Kustomizations and ignored files are risks; a label or a new hash is none', async () => {
     const pod = { restartPolicy: 'Never', containers: [{ name: 'app', image: 'migrate:1' }] };
     const job = (labels, template) => ({

@@ -1,4 +1,5 @@
 // What kustomize-controller's apply does to plain objects, by the same prediction as for a chart's objects.
+import { isServed } from '../../cluster/live-objects.ts';
 import { unique } from '../../core/collections.ts';
 import { jsonEqual } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
@@ -126,13 +127,18 @@ async function writeOf(
   { object, built, resource, live, kustomization, isIncomplete, prediction }: PlainTarget,
   failuresAnew: () => Promise<Obstacle[]>,
 ): Promise<AppliedWrite[]> {
-  if (!prediction) return [];
-  const { stored, changes, failures, shape } = prediction;
   const by = keyOfObject(kustomization);
   const [about, write] = [
     { object, resource },
     { object: built, resource, by, isNew: !live },
   ];
+  // `prerequisites.ts` tells whether the merge brings that version.
+  const inUnservedVersion: AppliedWrite[] =
+    live && !isServed(about)
+      ? [{ ...write, effects: [{ ...about, action: 'update', before: live, after: live }], why: `${by} changes it` }]
+      : [];
+  if (!prediction) return inUnservedVersion;
+  const { stored, changes, failures, shape } = prediction;
   // A ciphertext stands where the real value may be of any type, so a new object that has one is not judged.
   const isEncrypted = ciphertextsIn(object).length > 0;
   if (!live) {
@@ -140,7 +146,7 @@ async function writeOf(
     if (failures.length === 0 || isEncrypted) return [{ ...write, effects, why: `${by} creates it` }];
     return [{ ...write, effects, failures, why: failsOn(by), remedy: CORRECT_IT }];
   }
-  if (changes.length === 0 && !isIncomplete && !failures.some(isUnparsable)) return [];
+  if (changes.length === 0 && !isIncomplete && !failures.some(isUnparsable)) return inUnservedVersion;
   if (failures.length === 0) {
     const drift = await plainDrift(snapshot, { ...about, live }, changes);
     const effects: Effect[] = [{ ...about, action: 'update', before: live, after: stored, changes, shape, drift }];

@@ -95,7 +95,7 @@ export async function missingPrerequisites(
   }
 
   const found = writes
-    .filter(({ isNew }) => isNew)
+    .filter((write) => write.isNew || !isServed(write))
     .map(async (write): Promise<[string, Obstacle][]> => {
       const missing = missingKind(write) ?? (await missingNamespace(write));
       return missing ? [[identityOf(write.object), missing]] : [];
