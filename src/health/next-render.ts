@@ -86,13 +86,17 @@ export class NextRenders {
 
   async of(inspected: Inspected): Promise<NextRender> {
     const record = readHelm3Json(inspected.current.record.object);
-    const variation = await variationOf(record, inspected.current, this.movesToHelm4(inspected), this.unchanged);
+    const variation = await variationOf(record, inspected.current, () => this.movesToHelm4(inspected), this.unchanged);
     const next = await this.onThisCluster(inspected, record, variation);
     return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
   }
 
-  private movesToHelm4({ current }: Inspected): boolean {
-    return this.scope.serverSide === true && !current.revision.serverSideApply;
+  /** Helm 4 renders differently in a client-side upgrade too, so it is enough that the user has it. */
+  private async movesToHelm4({ current }: Inspected): Promise<boolean> {
+    const { helm, serverSide } = this.scope;
+    if (current.revision.serverSideApply) return false;
+    const version = serverSide || !helm ? undefined : await orUserError(helm.version());
+    return serverSide === true || (typeof version === 'string' && versionBehaves(version, 'appliesServerSide'));
   }
 
   private async onThisCluster(inspected: Inspected, record: JsonObject, variation: Variation): Promise<NextRender> {
@@ -226,7 +230,7 @@ export class NextRenders {
     const { helm } = this.scope;
     const version = helm && (await orUserError(helm.version()));
     if (!helm || !version || isUserError(version)) return undefined;
-    const movesToHelm4 = this.movesToHelm4(inspected);
+    const movesToHelm4 = await this.movesToHelm4(inspected);
     const standsInForHelm4 = movesToHelm4 && !versionBehaves(version, 'appliesServerSide');
     const render = async () => {
       const stored = objectAt(record, 'chart');

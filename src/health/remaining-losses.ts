@@ -3,10 +3,13 @@ import type { RiskId } from '../compare/result.ts';
 import { groupBy, unique } from '../core/collections.ts';
 import { capitalized } from '../core/text.ts';
 import { displayName, nameOf } from '../manifest/object.ts';
-import type { Effect } from '../risk/effect.ts';
+import { restartsPods } from '../manifest/pod-spec.ts';
+import { changesIn, type Effect } from '../risk/effect.ts';
 import { identityOfRisk } from '../risk/identity.ts';
+import { hasRunningPods } from '../risk/needs/pod-admission.ts';
 import type { Risk } from '../risk/risk.ts';
 import { isLoss, toRiskResult } from '../risk/risk.ts';
+import { failsTheChecks } from '../risk/rulings.ts';
 import { assessIn } from '../survey/survey.ts';
 import { howToGiveUp, UPGRADE_LOSS, upgradeOf } from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
@@ -29,7 +32,7 @@ export async function findRemainingLosses(
     assessIn(snapshot, { release: current.release, revisions, ownsAll: true }, writes);
   const counted = new Set(told.flatMap(({ breaks, risks = [] }) => (breaks ? risks : [])));
   const risks = (await assessed(effects)).filter((risk) => !counted.has(identityOfRisk(risk)));
-  const breakages = risks.filter((risk) => BREAKAGES.includes(risk.id) && !isLoss(risk));
+  const breakages = risks.filter((risk) => (BREAKAGES.includes(risk.id) || failsTheChecks(risk)) && !isLoss(risk));
   // What is broken already is not the upgrade's doing, and shows as a workload that is not ready.
   const brokenToday = new Set(
     breakages.length > 0 ? (await assessed(effects.flatMap(leftAsItIs))).map(identityOfRisk) : [],
@@ -57,6 +60,9 @@ export async function findRemainingLosses(
   });
 }
 
-function leftAsItIs({ origin, object, resource, before }: Effect): Effect[] {
-  return before ? [{ action: 'update', origin, object, resource, before, after: before }] : [];
+/** Pods that run now do without what they lack, but only until they restart. */
+function leftAsItIs(effect: Effect): Effect[] {
+  const { origin, object, resource, before, after } = effect;
+  const stopsRunningPods = after && hasRunningPods(before) && restartsPods(after, changesIn(effect));
+  return before && !stopsRunningPods ? [{ action: 'update', origin, object, resource, before, after: before }] : [];
 }

@@ -1,5 +1,7 @@
 // After an upgrade that failed or never ended, the next one most likely has that revision's chart and values. Helm then
 // sends that manifest, but takes the deployed one for what it wrote before.
+import type { Observed } from '../cluster/live-objects.ts';
+import { findChanges } from '../compare/changes.ts';
 import { groupBy, indexBy } from '../core/collections.ts';
 import { jsonEqual } from '../core/json.ts';
 import { PathSet } from '../manifest/field-path.ts';
@@ -65,17 +67,31 @@ export function joinFindings(
     ...finding,
     message: `with the chart and values of ${revisions}, ${finding.message}`,
   });
+  const retried = byObject(retry.observed);
   const both = `revision ${old.revision} or ${newest.revision}`;
   return [
-    ...ofDeployed.map((finding) =>
-      dependsOnChart(finding) && !finding.repair
-        ? about(shared.has(finding) ? both : `the deployed revision ${old.revision}`, finding)
-        : finding,
-    ),
+    ...ofDeployed
+      .map((finding) => withoutRiskyHandOver(finding, retried))
+      .map((finding) =>
+        dependsOnChart(finding) && !finding.repair
+          ? about(shared.has(finding) ? both : `the deployed revision ${old.revision}`, finding)
+          : finding,
+      ),
     ...added.map((finding) =>
       about(`the ${newest.status} revision ${newest.revision}`, { ...finding, repair: undefined }),
     ),
   ];
+}
+
+/** Once a field is Helm's alone, a retry that leaves it out erases it. */
+function withoutRiskyHandOver(finding: HealthFinding, retried: Map<string, Observed>): HealthFinding {
+  const step = finding.repair?.step;
+  if (step?.action !== 'hand-over') return finding;
+  const next = retried.get(identityOf(step.recorded))?.object;
+  if (!next || findChanges(step.recorded, next, 'neither').every(({ change }) => change !== 'removed')) return finding;
+  const remedy =
+    'Upgrade with install, which hands back what the chart still sets; the failed revision drops fields of it';
+  return { ...finding, repair: undefined, remedy };
 }
 
 /** Whether `finding` says all that `other` does. One risk may be worded differently for each revision. */

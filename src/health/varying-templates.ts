@@ -55,11 +55,11 @@ export function withoutNullDefaults(defaults: JsonObject): JsonObject {
   return Object.fromEntries(kept.map(([key, value]) => [key, isObject(value) ? withoutNullDefaults(value) : value]));
 }
 
-/** `movesToHelm4` is set where Helm 3 may have rendered the revision, and Helm 4 renders the next. */
+/** `movesToHelm4` holds where Helm 3 may have rendered the revision, and Helm 4 renders the next. */
 export async function variationOf(
   record: JsonObject,
   current: StoredRevision,
-  movesToHelm4: boolean,
+  movesToHelm4: () => Promise<boolean>,
   capabilities: UnchangedCapabilities,
 ): Promise<Variation> {
   const { revision, objects, hooks } = current;
@@ -74,8 +74,8 @@ export async function variationOf(
   const asking = texts.filter((text) => calls(text, CAPABILITIES));
   const defaults = objectAt(chart, 'values');
   const dependsOnHelm =
-    movesToHelm4 &&
-    (!jsonEqual(defaults, withoutNullDefaults(defaults)) || texts.some((text) => HELM_VERSION.test(text)));
+    (!jsonEqual(defaults, withoutNullDefaults(defaults)) || texts.some((text) => HELM_VERSION.test(text))) &&
+    (await movesToHelm4());
   // The proof hears only one of a cluster's API servers, which is too little for what cannot be put back.
   const irreplaceable = [...objects, ...hooks.map(({ object }) => object).filter((hook) => !isJobOrPod(hook))].filter(
     (object) => groupKind(object) === 'Secret' || dataHeldBy(object) !== undefined || isJobOrPod(object),

@@ -32,10 +32,12 @@ export function rulingOn({ id, cause, facts, object }: Risk, consent: Consent): 
   return id === 'data-loss' || id === 'rejected' || ruling === 'warning' ? 'warning' : 'note';
 }
 
+export const failsTheChecks = ({ cause, facts }: Risk) => cause.flag?.(facts, 'install') === '--skip-checks';
+
 /** The id under which a summary lists the risk. */
 function summaryIdOf(risk: Risk, consent: Consent): SummaryId | undefined {
-  // What only --skip-checks lets an install do is a failure, so that a gate on the preview agrees with it.
-  if (risk.cause.flag?.(risk.facts, 'install') === '--skip-checks') return 'failure';
+  // A gate on the preview must agree with `install`.
+  if (failsTheChecks(risk)) return 'failure';
   if (isSummaryId(risk.id)) return risk.id;
   if (risk.id === 'caveat') return undefined;
   if (risk.id === 'not-owned' && rulingOn(risk, consent) !== 'refused') return 'overwrite';

@@ -45,6 +45,11 @@ const summed = (digit) => ({
     },
   },
 });
+function rolled(roll) {
+  const copy = structuredClone(READER);
+  copy.spec.template.metadata.annotations = { roll };
+  return copy;
+}
 const settings = (password) => core('ConfigMap', { data: { 'app.ini': `port = 1\npassword = ${password}\n` } });
 const KEPT = claim({ annotations: { 'helm.sh/resource-policy': 'keep' } });
 const VARYING = '{{ randAlphaNum 16 }}';
@@ -101,7 +106,7 @@ async function check(recorded, next, options) {
   cluster.answer = (request) => (request.path === '/metrics/slis' ? started : answer(request));
   let renders = 0;
   const helm = next && {
-    version: async () => 'v4.2.0',
+    version: async () => options.version ?? 'v4.2.0',
     async renderOffline(_release, _chart, { kubeVersion }) {
       const objects = kubeVersion.startsWith('1.35.') ? options.there : (options.here ?? recorded);
       if (typeof objects === 'string') throw new HelmError(objects);
@@ -211,7 +216,15 @@ for (const [what, recorded, next, expected, options = {}] of [
   ['a chart that refuses', [claim()], `execution error at (app/templates/a.yaml:1:3): ${NEW}`, FAILS],
   ['notes that refuse', [], REFUSAL, FAILS, GUARD],
   ['a null default that Helm 4 drops', [claim()], [], LOSS, { ...NULLS, serverSide: true }],
-  ['the same with no move to Helm 4', [claim()], [], undefined, NULLS],
+  ['the same where Helm 4 upgrades client-side', [claim()], [], LOSS, NULLS],
+  ['the same with Helm 3', [claim()], [], undefined, { ...NULLS, version: 'v3.19.0' }],
+  [
+    'a restart of running pods whose Secret is gone',
+    [rolled('a')],
+    [rolled('b')],
+    LOSS,
+    { live: [{ ...rolled('a'), status: { replicas: 1, readyReplicas: 1 } }] },
+  ],
   [
     'a schema that misses it',
     [],
