@@ -99,6 +99,7 @@ export async function examine(
     await learnFluxSecrets(snapshot, [current.revision]);
   if ((differs || hadFailure || forgotten.length > 0) && hasMovedOn(release, await snapshot.records(release))) {
     inspection.objects = [];
+    inspection.hasMovedOn = true;
     throw new UserError(MOVED_ON);
   }
   requireSearched(marked, observed);

@@ -30,6 +30,8 @@ export interface Inspection {
   hooks: HookDiff[];
   notes: string[];
   error?: string;
+  /** The error is that Helm wrote the release during the check. */
+  hasMovedOn?: boolean;
 }
 
 /** The recorded and the live side of the objects that may have drifted fields. */

@@ -8,7 +8,6 @@ import { asUserError } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Inspection } from '../drift/inspection.ts';
 import { toReleaseResult } from '../drift/inspection.ts';
-import { MOVED_ON } from '../drift/moved-on.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { displayName, identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import { isPending, newestRecord } from '../release/model.ts';
@@ -66,7 +65,7 @@ function releaseStateOf(inspection: Inspection, policy: Policy): ReleaseState {
       drifted.set(identityOfRef(object), { object, fingerprint: fingerprintOf(object, examined[index], policy) });
   }
   const { status } = newestRecord(inspection.release);
-  const isBeingWritten = error === MOVED_ON || isPending(status) || status === 'uninstalling';
+  const isBeingWritten = inspection.hasMovedOn || isPending(status) || status === 'uninstalling';
   const accepted = new Set(
     counted.filter(({ expected }) => expected.some(({ reason }) => reason === 'ignored')).map(identityOfRef),
   );

@@ -4,7 +4,6 @@ import { groupBy, once, unique } from '../core/collections.ts';
 import { startEarly } from '../core/errors.ts';
 import { inspectReleases } from '../drift/check.ts';
 import type { Inspection } from '../drift/inspection.ts';
-import { MOVED_ON } from '../drift/moved-on.ts';
 import { requireNamespace } from '../drift/releases.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { releaseLabel } from '../manifest/marks.ts';
@@ -158,14 +157,14 @@ export class HealthCheck {
       for (const { object, error: cause } of read.observed)
         if (cause && object.metadata.name) gaps.messages.push(`${nameOf(object)}: ${cause}`);
       // An operation that was seen running may well end during the check.
-      if (read.error && !(isRunning && read.error === MOVED_ON)) gaps.messages.push(`${label}: ${read.error}`);
+      if (read.error && !(isRunning && read.hasMovedOn)) gaps.messages.push(`${label}: ${read.error}`);
     }
     this.shared.add(inspected);
     this.unready.push(...unreadyWorkloads(inspected, gaps, scope.now));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
-    const isSettled = !isRunning && error !== MOVED_ON;
-    const isStill = error !== MOVED_ON && (!isRunning || this.stuck.has(label));
+    const isSettled = !isRunning && !inspection.hasMovedOn;
+    const isStill = !inspection.hasMovedOn && (!isRunning || this.stuck.has(label));
     const retry = unfinished?.current && asRetry({ ...unfinished, current: unfinished.current }, inspected);
     const [ofDeployed, ofRetry] = await Promise.all([
       this.checkUpgrade(inspected, gaps, isStill),

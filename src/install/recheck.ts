@@ -8,10 +8,11 @@ import { every, polls } from '../core/poll.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { mayRenderRandomly, RandomValues, renderedText } from '../helm/random-values.ts';
 import { isCrd } from '../manifest/kinds.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import { identityOf, type KubeObject } from '../manifest/object.ts';
 import { apiVersionsServedBy, chartFilesOf, clusterReadsIn } from '../preview/coming-apis.ts';
 import { assembleUpgrade } from '../preview/upgrade.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { identityOfRisk } from '../risk/identity.ts';
 import { type Judged, judge, problemsOf, warningsOf } from '../run/judged.ts';
 import type { Writer } from '../run/runner.ts';
 import { describeSteps, type Step } from '../run/steps.ts';
@@ -117,12 +118,13 @@ function isSameRender(snapshot: Snapshot, assessed: Rendered, twin: Rendered, la
 
 /** The refusals of the later plan, and the warnings and steps before Helm that the user has not seen. */
 function newProblems(agreed: Judged<InstallPlan>, later: Judged<InstallPlan>): RiskResult[] {
-  const saidBy = (plan: Judged<InstallPlan>) => [
-    ...warningsOf(plan),
-    ...describeSteps(plan.steps.filter(({ phase }) => phase === 'preparation' || phase === 'before-helm')),
+  const stepsOf = ({ steps }: InstallPlan) =>
+    steps.filter(({ phase }) => phase === 'preparation' || phase === 'before-helm');
+  const [risks, steps] = [new Set(agreed.risks.map(identityOfRisk)), new Set(stepsOf(agreed).map(identityOfStep))];
+  const unseen = [
+    ...warningsOf({ ...later, risks: later.risks.filter((risk) => !risks.has(identityOfRisk(risk))) }),
+    ...describeSteps(stepsOf(later).filter((step) => !steps.has(identityOfStep(step)))),
   ];
-  const seen = new Set(saidBy(agreed));
-  const unseen = saidBy(later).filter((line) => !seen.has(line));
   return [
     ...problemsOf(later),
     ...unseen.map(
@@ -132,4 +134,13 @@ function newProblems(agreed: Judged<InstallPlan>, later: Judged<InstallPlan>): R
       }),
     ),
   ];
+}
+
+function identityOfStep(step: Step): string {
+  const written = [
+    ...('object' in step ? [step.object] : []),
+    ...('deletions' in step ? step.deletions.map(({ object }) => object) : []),
+    ...('hooks' in step ? step.hooks.map(({ object }) => object) : []),
+  ];
+  return [step.action, ...written.map(identityOf)].join();
 }

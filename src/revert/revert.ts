@@ -1,7 +1,7 @@
 // `revert` and `revert --restore` as a job for the runner.
 import type { Policy } from '../compare/policy.ts';
 import { toObjectResult } from '../compare/policy.ts';
-import { startEarly } from '../core/errors.ts';
+import { startEarly, UserError } from '../core/errors.ts';
 import { inspectReleases } from '../drift/check.ts';
 import { requireSameRevision } from '../drift/moved-on.ts';
 import { requireReleases } from '../drift/releases.ts';
@@ -57,7 +57,13 @@ export async function revertReleases(
   return run(context, options, plans, gaps);
 }
 
-export async function restoreBackup(given: RevertContext, file: string, typed: RevertOptions): Promise<RevertResult> {
+/** With `namespace`, only what was saved of its releases is restored. */
+export async function restoreBackup(
+  given: RevertContext,
+  file: string,
+  typed: RevertOptions,
+  namespace?: string,
+): Promise<RevertResult> {
   const { snapshot } = given;
   const backup = readBackup(file);
   const [context, options] = await withRulesResolved(given, typed);
@@ -66,7 +72,10 @@ export async function restoreBackup(given: RevertContext, file: string, typed: R
     options,
     backup.objects.map(({ object }) => refOf(object)),
   );
-  const facts = await gatherRestores(snapshot, backup, context.policy, options);
+  const saved = await gatherRestores(snapshot, backup, context.policy, options);
+  const facts = saved.filter(({ release }) => !namespace || release.namespace === namespace);
+  if (facts.length === 0 && saved.length > 0)
+    throw new UserError(`${file} holds nothing of a release in namespace ${namespace}; leave out -n`);
   return run(context, options, await Promise.all(facts.map((one) => settlePlan(snapshot, one, options))), []);
 }
 

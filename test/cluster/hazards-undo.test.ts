@@ -85,6 +85,8 @@ describe('the ways back', { concurrency: 4 }, () => {
     await scene.edit(door, (live) => Object.assign(live.spec.ports[0], { nodePort: edited }));
     const { backup } = await succeeds(scene, 'revert', 'app', '--no-wait');
     await scene.install([web('2'), door]);
+    const elsewhere = await scene.run(['revert', '--restore', backup, '-n', 'default', '--yes']);
+    assert.match(`${elsewhere.code} ${elsewhere.stderr}`, /^2 .*nothing of a release in namespace default/s);
     await succeeds(scene, 'revert', '--restore', backup, '--no-wait');
     const restored = [
       (await containerIn(scene)).env,

@@ -68,6 +68,19 @@ describe('what the server does not say of one object alone', { concurrency: 3 },
     assert.equal(code, 0, output);
   });
 
+  test('a warning that only the render after a new CRD has stops the run, and the next run knows it', async () => {
+    const scene = await newScene();
+    const { crd, make } = customKind();
+    await scene.install(deployment({ spec: { replicas: 3 } }));
+    const replicas = `{{ .Capabilities.APIVersions.Has "${crd.spec.group}/v1" | ternary 1 3 }}`;
+    const chart = manifestOf([deployment({ spec: { replicas: 999 } }), make()]).replace(/\b999\b/, replicas);
+    const files = { 'crds/widget.yaml': JSON.stringify(crd) };
+    const { problems, stderr } = await install(scene, chart, [], { files });
+    assert.deepEqual(problems, ['new-render'], stderr);
+    assert.equal((await scene.get(deployment())).spec.replicas, 3);
+    await assertInstalls(scene, chart, [], { files });
+  });
+
   test("Helm's new record counts against a quota", async () => {
     const scene = await newScene();
     await scene.install(configMap());

@@ -319,13 +319,13 @@ const HAZARDS = {
     cells: { ...byAChange('credential', saved, refused('--only Deployment/web')), delete: saved },
   },
   'a user name in a ConfigMap is parted from its rotated password': {
-    from: [configMap('settings', { dbUser: 'first' }), secret()],
-    to: [configMap('settings', { dbUser: 'first' }), secret()],
+    from: [configMap('settings', { dbUser: 'first', dbHost: 'a' }), secret()],
+    to: [configMap('settings', { dbUser: 'first', dbHost: 'a' }), secret()],
     prepare(cluster) {
-      cluster.patch(configMap(), { data: { dbUser: 'second' } });
+      cluster.patch(configMap(), { data: { dbUser: 'second', dbHost: 'b' } });
       cluster.patch(secret(), { data: { password: base64(ROTATED) } });
     },
-    isHarmed: has(configMap(), ({ data }) => data.dbUser !== 'second'),
+    isHarmed: has(configMap(), ({ data }) => data.dbUser !== 'second' || data.dbHost !== 'b'),
     says: /ConfigMap\/settings.*a user name that may go with a changed credential/,
     saves: 'second',
     cells: {

@@ -1211,7 +1211,7 @@ table(
     [
       'onto one that does',
       [creates(onVolume('new')), creates(rollout('b', 'new')), deletes(rollout('a', 'old'))],
-      [bound('old'), disk()],
+      [bound('old'), disk({ name: 'new' })],
     ],
     [
       'a worker drops a shared claim',
@@ -2557,6 +2557,28 @@ table(
     [
       ['of a claim', [orphaned(bound('data'))], [], /^data-loss.*garbage collector/],
       ['of a ConfigMap', [orphaned(configMap())], [], /^unexpected.*garbage collector/],
+    ],
+  );
+}
+
+{
+  const volume = (claimRef) => named('v1', 'PersistentVolume', 'disk', { spec: { claimRef } });
+  const naming = { ...claim('new'), spec: { volumeName: 'disk' } };
+  const mounting = (claimName) => deployment(mounted({ persistentVolumeClaim: { claimName } }));
+  const moving = [creates(naming), updates(mounting('old'), mounting('new'))];
+  const ofOld = { name: 'old', namespace: RELEASE.namespace, uid: '1' };
+  table(
+    'a new claim that names a volume',
+    ['data-loss', 'unexpected'],
+    [
+      ['it is free', moving, [bound('old'), volume()]],
+      ['it is bound to the old claim', moving, [bound('old'), volume(ofOld)], /^data-loss/, /would stay Pending/],
+      [
+        'it was released by a claim of that name',
+        [creates(naming)],
+        [volume({ ...ofOld, name: 'new' })],
+        /would stay Pending/,
+      ],
     ],
   );
 }

@@ -81,7 +81,7 @@ async function runRevert(invocation: Invocation, name: string | undefined, flags
   const options = { ...flags, ...runOptionsOf(flags), selection: selectionOf(flags) };
   const result = await (flags.restore === undefined
     ? revertReleases(context, releasesChosen(invocation, snapshot.cluster, name, flags), options)
-    : restoreBackup(context, flags.restore, options));
+    : restoreBackup(context, flags.restore, options, invocation.chosenNamespace));
   await report.printOutcome(result);
   invocation.finish(exitCodeOf(result));
 }

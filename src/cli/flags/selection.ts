@@ -29,6 +29,7 @@ export function addSelectionFlags(command: Command): Command {
 }
 
 export function selectionOf({ only = [], by = [] }: SelectionFlags): Selection {
+  if (by.includes('')) throw new UserError('--by needs the name of a field manager');
   return { only: only.flatMap(parseIgnoreRule), by };
 }
 

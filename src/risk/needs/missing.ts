@@ -41,12 +41,15 @@ const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id
     return `the pods of ${event ? `the ${event} hook ` : ''}${wording.names(related)} need ${needed.kind}/${needed.name}, ${fate}${doubt}`;
   },
   remedy({ needed, why, event }, wording) {
-    const asAHook =
-      (why === 'late' || (event && why === 'deleted')) && `make ${needed.kind}/${needed.name} a hook that runs earlier`;
+    // Helm deletes a hook before each run, and with a claim its data.
+    const sooner =
+      needed.kind === 'PersistentVolumeClaim'
+        ? `add ${needed.kind}/${needed.name} in one upgrade, and what needs it in the next`
+        : `make ${needed.kind}/${needed.name} a hook that runs earlier`;
     // A delete runs the hooks as they are recorded, whatever the chart says now.
     return wording.command === 'delete'
       ? `to go on without the hook, ${wording.pass('--no-hooks')}`
-      : eitherOf(asAHook);
+      : eitherOf((why === 'late' || (event && why === 'deleted')) && sooner);
   },
 };
 const NEED_UNMET = { ...UNMET_NEED_WORDING, id: 'missing-reference' } as const;

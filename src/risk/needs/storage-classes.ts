@@ -8,7 +8,7 @@ import { annotationOf } from '../../manifest/object.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { listAfterThePlan } from './graph.ts';
+import { getAfterThePlan, listAfterThePlan } from './graph.ts';
 
 /** Only a warning, because the class or a volume may be added later. */
 const NO_VOLUME: Cause<{ claim: string; className?: string; stopsFirst: boolean }> = {
@@ -17,6 +17,31 @@ const NO_VOLUME: Cause<{ claim: string; className?: string; stopsFirst: boolean 
     `${stopsFirst ? 'its old pods would stop, and ' : ''}the claim ${claim} would stay Pending: ${className ? `StorageClass/${className} does not exist` : 'it names no StorageClass, none is the default'}, and no free volume fits`,
   remedy: () => 'name a class that exists, or add such a class or volume first',
 };
+
+const VOLUME_TAKEN: Cause<{ claim: string; volume: string }> = {
+  id: 'unexpected',
+  message: ({ claim, volume }) =>
+    `the claim ${claim} would stay Pending: the claimRef of PersistentVolume/${volume} is another claim's`,
+  remedy: () => 'keep the old claim; or give that volume the policy Retain, delete its claim, and clear its claimRef',
+};
+
+/** The volume that a new claim names, if it exists when the plan ends. */
+export const volumeNamedBy = (claim: KubeObject | undefined, context: RuleContext) =>
+  getAfterThePlan(
+    {
+      apiVersion: VOLUMES.apiVersion,
+      kind: VOLUMES.kind,
+      name: stringAt(claim?.spec, 'volumeName') ?? '',
+      namespace: '',
+    },
+    context,
+  );
+
+/** A `uid` stays in the claimRef after its claim is gone, and then fits no claim of that name. */
+export function isTakenFrom({ metadata }: KubeObject, volume: KubeObject | undefined): boolean {
+  const { name, namespace, uid } = objectAt(volume?.spec, 'claimRef');
+  return Boolean(name) && (name !== metadata.name || namespace !== metadata.namespace || Boolean(uid));
+}
 
 const isDefault = (storageClass: KubeObject) =>
   ['', 'beta.'].some(
@@ -56,8 +81,11 @@ export function withItsClass(claim: KubeObject, context: RuleContext): KubeObjec
 /** `object` is the claim itself, or the workload that it is made for. */
 export function unboundRisks(object: KubeObject, claim: KubeObject, stopsFirst: boolean, context: RuleContext): Risk[] {
   const { surroundings } = context;
+  const volume = stringAt(claim.spec, 'volumeName');
+  if (volume && isTakenFrom(claim, volumeNamedBy(claim, context).found))
+    return [riskOf(VOLUME_TAKEN, object, { claim: claim.metadata.name, volume })];
   // An empty class, like a volume's name, asks for a volume that someone makes by hand.
-  if (classNamedBy(claim) === '' || stringAt(claim.spec, 'volumeName')) return [];
+  if (classNamedBy(claim) === '' || volume) return [];
   const className = classNamedBy(withItsClass(claim, context));
   const classes = listAfterThePlan(STORAGE_CLASSES, '', context);
   const isProvided = className ? classes.some(({ metadata }) => metadata.name === className) : classes.length === 0;

@@ -1,7 +1,7 @@
 // Finds pods that would start without their data, while the claims that hold it stay behind unused.
 
 import { isCustom } from '../../cluster/absence.ts';
-import { CLAIMS, VOLUMES } from '../../cluster/resource.ts';
+import { CLAIMS } from '../../cluster/resource.ts';
 import { groupBy, groupByEach, indexBy, once, oncePer } from '../../core/collections.ts';
 import { dig, listAt, stringAt, stringifyJson } from '../../core/json.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
@@ -26,8 +26,9 @@ import {
   sharesAClaim,
   survivingMounts,
 } from './changed-mounts.ts';
-import { afterThePlan, getAfterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
+import { afterThePlan, ROLLING_KINDS, workloadsIn, workloadsOfOperators } from './graph.ts';
 import { mayLeaveClaims, type NeverReady, neverReadyOn } from './never-ready.ts';
+import { isTakenFrom, volumeNamedBy } from './storage-classes.ts';
 
 /** What the pods find where their data was. With neither claims nor a `subPath`, that is an empty folder. */
 interface Destination extends Pick<Volume, 'workload' | 'claims' | 'isPrepopulated'> {
@@ -277,12 +278,11 @@ function strandedByOperators(context: RuleContext): Risk[] {
   });
 }
 
-/** Whether a new claim starts with data. A volume that it names must exist for that. */
+/** Whether a new claim starts with data. A volume that it names must exist for that, and be free. */
 function startsWithData(claim: KubeObject | undefined, context: RuleContext): boolean {
-  const name = stringAt(claim?.spec, 'volumeName');
-  if (!name) return isPrepopulatedClaim(claim);
-  const { found, unread } = getAfterThePlan({ apiVersion: 'v1', kind: VOLUMES.kind, name, namespace: '' }, context);
-  return Boolean(found ?? unread);
+  if (!claim || !stringAt(claim.spec, 'volumeName')) return isPrepopulatedClaim(claim);
+  const { found, unread } = volumeNamedBy(claim, context);
+  return Boolean(found ?? unread) && !isTakenFrom(claim, found);
 }
 
 /** Whoever turns persistence on means to keep what is at that path, and may expect it to be carried over. */

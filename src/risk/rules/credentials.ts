@@ -189,9 +189,15 @@ function usersOfCredentials(erased: Risk[], { effects }: RuleContext): Risk[] {
   if (holders.size === 0) return [];
   return effects.flatMap((effect) => {
     if (holders.has(identityOf(effect.object))) return [];
-    const paths = changesIn(effect)
+    const edited = changesIn(effect)
       .map(({ path }) => path)
-      .filter((path) => namesAUser(settingAt(path).name) && effect.drift?.some((edit) => isSamePath(edit.path, path)));
+      .filter((path) => effect.drift?.some((edit) => isSamePath(edit.path, path)));
+    // A host or database that was changed beside the user belongs to the same login.
+    const places = new Set(edited.map(settingAt).flatMap(({ name, place }) => (namesAUser(name) ? place : [])));
+    const paths = edited.filter((path) => {
+      const { name, place } = settingAt(path);
+      return namesAUser(name) || (places.has(place) && namesAnIdentity(name));
+    });
     return paths.length > 0 ? riskOf(USER_OF_CREDENTIAL, effect.object, { paths }) : [];
   });
 }
