@@ -1,6 +1,7 @@
 // What is said of a release whose next render is not known.
 import { dig, objectAt } from '../core/json.ts';
-import { someOf } from '../core/text.ts';
+import { capitalized, someOf } from '../core/text.ts';
+import { GIVE_AS_TEXT, isRespelled, keysOfLargeNumbers, REUSED_AS_FLOAT } from '../helm/reused-numbers.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
@@ -8,7 +9,7 @@ import { survivesPruning } from '../manifest/resource-policy.ts';
 import { volumesOf } from '../manifest/volumes.ts';
 import { runsOnUpgrade } from '../release/hooks.ts';
 import { credentialsAt } from '../secrets/credentials.ts';
-import { holdsKeys, TO_REVIEW, upgradeOf } from './effects.ts';
+import { holdsKeys, TO_REVIEW, UPGRADE_LOSS, upgradeOf } from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import type { NextRender } from './next-render.ts';
 
@@ -27,7 +28,21 @@ const holdsCredential = ({ metadata, status, ...content }: KubeObject) =>
   credentialsAt(content.kind, [], content).length > 0;
 
 export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next: NextRender): HealthFinding[] {
-  return [...doubtsOnKubeVersion(scope, inspected, next), ...doubtsOnThisCluster(scope, inspected, next)];
+  return [
+    ...doubtsOnKubeVersion(scope, inspected, next),
+    ...doubtsOnThisCluster(scope, inspected, next),
+    ...reusedNumbers(scope, inspected, next),
+  ];
+}
+
+function reusedNumbers({ snapshot }: ReleaseScope, { current }: Inspected, next: NextRender): HealthFinding[] {
+  const keys = keysOfLargeNumbers(current.revision.values).map((path) => snapshot.masker.path(path));
+  return (keys.length > 0 ? next.objects.filter(isRespelled) : []).map(({ object }) => ({
+    ...UPGRADE_LOSS,
+    object: nameOf(object),
+    message: `an upgrade without values changes it: ${REUSED_AS_FLOAT}, such as ${someOf(keys, MOST_NAMED)}`,
+    remedy: capitalized(GIVE_AS_TEXT),
+  }));
 }
 
 const renderOn = (kubeVersion: string | undefined, { name }: Inspected['release']) =>

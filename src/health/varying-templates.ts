@@ -2,6 +2,7 @@
 import { cached, unique } from '../core/collections.ts';
 import { isObject, type JsonObject, jsonEqual, listAt, objectAt } from '../core/json.ts';
 import { actionsIn, callsNondeterministicFunction } from '../helm/random-values.ts';
+import { keysOfLargeNumbers } from '../helm/reused-numbers.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { groupKind, type KubeObject } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
@@ -81,8 +82,9 @@ export async function variationOf(
     (object) => groupKind(object) === 'Secret' || dataHeldBy(object) !== undefined || isJobOrPod(object),
   );
   const asks = (object: KubeObject) => CAPABILITIES.test(templateAt(templatePathIn(revision, object) ?? '').text);
+  const readsValuesAnew = dependsOnHelm || keysOfLargeNumbers(revision.values).length > 0;
   const canVary =
-    dependsOnHelm ||
+    readsValuesAnew ||
     texts.some(varies) ||
     (asking.length > 0 && (irreplaceable.some(asks) || !(await capabilities.holdFor(asking, current))));
   // Helm merges the defaults of declared subcharts into the stored ones.
@@ -106,7 +108,7 @@ export async function variationOf(
         const template = templateAt(pathOf(source));
         const { text } = template;
         if (!text || missingHelperOf(template) || varies(text)) return true;
-        if (dependsOnHelm && actionsIn(text).length > 0) return true;
+        if (readsValuesAnew && actionsIn(text).length > 0) return true;
         return canVary && [TPL, COMPUTED_INCLUDE, CAPABILITIES].some((pattern) => pattern.test(text));
       }),
   };

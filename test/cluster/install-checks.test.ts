@@ -81,6 +81,15 @@ describe('what the server does not say of one object alone', { concurrency: 3 },
     await assertInstalls(scene, chart, [], { files });
   });
 
+  test('a large number that Helm respells when it reuses the values is warned of', async () => {
+    const scene = await newScene();
+    const chart = configMap('settings', { build: '{{ .Values.build }}' });
+    await assertInstalls(scene, chart, ['--set', 'build=20260101']);
+    const { json } = await assertInstalls(scene, chart);
+    assert.match(json.warnings.join(), /with an exponent .* changes build/);
+    assert.equal((await scene.get(chart)).data.build, '2.0260101e+07');
+  });
+
   test("Helm's new record counts against a quota", async () => {
     const scene = await newScene();
     await scene.install(configMap());

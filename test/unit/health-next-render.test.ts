@@ -232,6 +232,13 @@ for (const [what, recorded, next, expected, options = {}] of [
     FAILS,
     { ...NULLS, serverSide: true },
   ],
+  [
+    'a large number that is reused',
+    [given('TAG', '20260101')],
+    [given('TAG', '2.0260101e+07')],
+    [REVIEW, LOSS],
+    { template: '{{ .Values.tag }}', config: { tag: 20260101 } },
+  ],
   ['a lookup that is forbidden', [claim()], 'error calling lookup: forbidden', REVIEW],
   ['no Helm', [claim(), login(OLD)], undefined, REVIEW],
   ['no Helm, and nothing at stake', [KEPT, annotated('a')], undefined, REVIEW],

@@ -1,9 +1,10 @@
 // What does not stop an install, and yet surprises people afterwards.
 import { findValueChanges } from '../../compare/changes.ts';
 import { unique } from '../../core/collections.ts';
-import { dig } from '../../core/json.ts';
+import { dig, jsonEqual } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { renderedText } from '../../helm/random-values.ts';
+import { GIVE_AS_TEXT, isRespelled, keysOfLargeNumbers, REUSED_AS_FLOAT } from '../../helm/reused-numbers.ts';
 import { dataHeldBy, isJobOrPod } from '../../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
@@ -24,6 +25,7 @@ export function findWarnings({ facts }: InstallPlan, { atomic }: InstallRequest,
   return [
     ...methodNotes(upgrade),
     ...droppedValues(upgrade, masker),
+    ...respelledNumbers(upgrade, masker),
     ...absentDuringHooks(facts),
     ...overruledAutoscalers(upgrade),
     ...(atomic && upgrade.inspection ? beyondRollback(facts).map((what) => `--atomic cannot undo this: ${what}`) : []),
@@ -69,6 +71,16 @@ function absentDuringHooks({ upgrade, hooks, runsHooks }: InstallFacts): string[
 
 function listed(names: string[]): string {
   return someOf(names, MOST_NAMED);
+}
+
+function respelledNumbers({ inspection, rendered, targets }: Upgrade, masker: Masker): string[] {
+  const earlier = inspection?.current.revision.values;
+  const keys = keysOfLargeNumbers(earlier).filter((path) =>
+    jsonEqual(dig(earlier, ...path), dig(rendered.values, ...path)),
+  );
+  return keys.length > 0 && targets.some(isRespelled)
+    ? [`${REUSED_AS_FLOAT}, and so changes ${listed(keys.map((path) => masker.path(path)))}; ${GIVE_AS_TEXT}`]
+    : [];
 }
 
 function droppedValues({ inspection, rendered, request }: Upgrade, masker: Masker): string[] {
