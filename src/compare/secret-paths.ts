@@ -11,6 +11,8 @@ const SHORTEST_PART = 3;
 export interface ValueLeaf {
   path: FieldPath;
   text: string;
+  /** Only a variable in the text is secret, and the other values inside it are plain. */
+  isFilledIn?: boolean;
 }
 
 export function leavesOfValues(value: Json | undefined, path: FieldPath = []): ValueLeaf[] {
@@ -28,7 +30,10 @@ export function leavesFromSecrets(
     variables.some((value) => text === value || (value.length >= SHORTEST_PART && text.includes(value)));
   return [
     ...fromSecrets.flatMap((part) => leavesOfValues(part)),
-    ...(variables.length > 0 ? leavesOfValues(values).filter(holdsVariable) : []),
+    ...(variables.length > 0 ? leavesOfValues(values).filter(holdsVariable) : []).map((leaf) => ({
+      ...leaf,
+      isFilledIn: true,
+    })),
   ];
 }
 
@@ -39,7 +44,7 @@ export function leavesFromSecrets(
 export function learnSecretValues(masker: Masker, leaves: ValueLeaf[], recorded: JsonObject[]): FieldPath[] {
   for (const leaf of leaves) {
     const earlier = recorded.flatMap((values) => leavesOfValues(valueAt(values, leaf.path)));
-    for (const { text } of [leaf, ...earlier]) masker.learnWhole(text);
+    for (const { text } of [leaf, ...earlier]) masker.learnWhole(text, leaf.isFilledIn ? 0 : undefined);
   }
   return leaves.map(({ path }) => path);
 }

@@ -6,6 +6,7 @@ import type { KubeObject } from '../manifest/object.ts';
 import { holdsCopyOfObject } from '../manifest/object.ts';
 import type { Span } from './formats.ts';
 import { GivenValues, holdsEveryLine, searchableText } from './given-values.ts';
+import { valuesInside } from './inner-values.ts';
 import { inputsOfSecrets } from './inputs.ts';
 import { asGoFloat, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
@@ -14,6 +15,7 @@ import { SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
 
 const UNQUOTED_COLLECTION = /^[{[]([^"'\n]{1,200})[}\]]$/;
+const MOST_NESTED_TEXTS = 4;
 const MOST_TOKENS_REMEMBERED = 1000;
 
 export abstract class LearnedSecrets {
@@ -66,9 +68,10 @@ export abstract class LearnedSecrets {
 
   /**
    * Learns a value that is secret by its origin. One that is too short to search for is masked where it is a whole
-   * value.
+   * value. A chart may take a text apart, so the values inside it are learned too, down to `depth`.
    */
-  learnWhole(value: string): void {
+  learnWhole(value: string, depth = MOST_NESTED_TEXTS): void {
+    if (depth > 0) for (const inner of unique(valuesInside(value))) this.learnWhole(inner, depth - 1);
     this.learnSecret(value);
     if (value.length > 2 && !isSwitch(value)) this.wholeValues.add(value).add(asGoFloat(value));
   }

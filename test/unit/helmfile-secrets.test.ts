@@ -1,7 +1,12 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
-import { valuesOfUnknownOrigin } from '../../src/compare/secret-paths.ts';
+import {
+  learnSecretValues,
+  leavesFromSecrets,
+  leavesOfValues,
+  valuesOfUnknownOrigin,
+} from '../../src/compare/secret-paths.ts';
 import { privateFolder } from '../../src/core/private-folder.ts';
 import { Checkout } from '../../src/declared/checkout.ts';
 import { secretsOfRelease, secretValueTest, withoutSecretVariables } from '../../src/declared/helmfile-secrets.ts';
@@ -90,4 +95,25 @@ test("a piece of a secret variable is masked in helmfile's error, and no more", 
     const shown = withoutSecretVariables(before + piece + after, new Masker(), { DB_PASSWORD, STAGE: 'referenced' });
     assert.equal(shown, `${before}(masked)${after}`);
   }
+});
+
+test('the values inside a secret text are masked, and not its keys or the names of variables', () => {
+  const secret = 'Zq8-h7Tw!p0sKe4';
+  const env = `- name: MAIL_RELAY\n  value: ${secret}\n`;
+  const shown = (leaves) => {
+    const masker = new Masker();
+    learnSecretValues(masker, leaves, []);
+    return masker.knownSecrets(`MAIL_RELAY ${secret}`);
+  };
+  for (const text of [
+    env,
+    `{{- if .Values.mail }}\n${env}- name: HOST\n  value: {{ .Release.Name }}-db\n{{- end }}`,
+    JSON.stringify({ MAIL_RELAY: [secret] }),
+    `# mail\nMAIL_RELAY=${secret}\nA=b`,
+    `export MAIL_RELAY="${secret}"`,
+    `file: |\n  MAIL_RELAY=${secret}\n  A=b`,
+  ])
+    assert.equal(shown(leavesOfValues({ text })), 'MAIL_RELAY (masked)', text);
+  const filledIn = leavesFromSecrets({ values: { text: `${env}- Xk29fjq1` }, fromSecrets: [] }, ['Xk29fjq1']);
+  assert.equal(shown(filledIn), `MAIL_RELAY ${secret}`);
 });
