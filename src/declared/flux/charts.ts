@@ -11,6 +11,7 @@ import { asFluxBuildsIt, type ChartFolder, recordedChart, writeChartFolder } fro
 import { chartAt, differsFromRecord, documentIn, unpacked, withDependencies } from './chart-in-git.ts';
 import { type ChartSpec, isSameChartSpec, repositoryOf } from './chart-spec.ts';
 import type { FluxBehaviour } from './controllers.ts';
+import { isReachedByInclude } from './includes.ts';
 import { commitIn } from './live.ts';
 import type { Merge } from './merge.ts';
 import { fluxName, isSameSpec, specOf } from './objects.ts';
@@ -124,9 +125,18 @@ export class Charts {
     return builtAt > Date.parse(stringAt(record, 'info', 'last_deployed') ?? '');
   }
 
-  async isInCheckout({ reference }: ChartSpec): Promise<boolean> {
+  async isInCheckout(wanted: ChartSpec): Promise<boolean> {
     const { merge, sources } = this.context;
-    return (await sources.artifactOf(reference, merge.lookup, merge.generators())) !== undefined;
+    const artifact = await sources.artifactOf(wanted.reference, merge.lookup, merge.generators());
+    return artifact !== undefined || this.isChangedByInclude(wanted);
+  }
+
+  private isChangedByInclude({ reference, spec }: ChartSpec): Promise<boolean> {
+    const { merge, sources } = this.context;
+    const around = { sources, lookup: merge.lookup, today: merge.live.lookup, generators: merge.generators() };
+    // `valuesFiles` may lie anywhere in the source.
+    const path = listAt(spec, 'valuesFiles').length > 0 ? '' : rootedPath(stringAt(spec, 'chart') ?? '');
+    return isReachedByInclude(around, reference, path);
   }
 
   /** `recorded` is the metadata of the record's chart. `isUntouched`: the merge leaves the chart's spec alone. */
@@ -146,7 +156,7 @@ export class Charts {
       const refusal = new UserError(
         `its chart is in ${fluxName(reference)}, which is not this checkout; ${howToMap(reference)}`,
       );
-      if (!deployed) throw refusal;
+      if (!deployed || (await this.isChangedByInclude(wanted))) throw refusal;
       return this.asDeployed(wanted, deployed, () => Promise.reject(refusal));
     }
     const found = await this.inFiles(artifact, rootedPath(stringAt(spec, 'chart') ?? ''));

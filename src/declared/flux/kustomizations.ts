@@ -11,6 +11,7 @@ import { applyOf } from './apply.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
 import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, whyMayBeRefilled, withAppliedNames } from './encrypted.ts';
+import { isReachedByInclude } from './includes.ts';
 import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
 import { type Counterpart, commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
 import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
@@ -150,7 +151,9 @@ class Walk {
     for (const secret of secrets) masker.learnWhole(secret);
     const isAsApplied = await this.isAsIn(live.lookup, kustomization, source, substitution);
     if (!artifact) {
-      if (isAsApplied) return { outcome: { kustomization, state: 'elsewhere' } };
+      const around = { sources, lookup: this.lookup, today: live.lookup, generators: this.earlier.generators() };
+      if (isAsApplied && !(await isReachedByInclude(around, reference)))
+        return { outcome: { kustomization, state: 'elsewhere' } };
       throw new UserError(
         `the merge reaches it, but ${fluxName(reference)} is not this checkout; ${howToMap(reference)}`,
       );

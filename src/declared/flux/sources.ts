@@ -121,12 +121,9 @@ export class Sources {
     generators: KubeObject[],
     artifactOf: (reference: FluxReference) => Promise<Artifact | undefined>,
   ): Promise<Artifact | undefined> {
-    const recipeIn = (generator: KubeObject) =>
-      listAt(generator, 'spec', 'artifacts').find((recipe) => own(recipe, 'name') === reference.name);
-    const generator = generators.find((each) => referenceTo(each).namespace === reference.namespace && recipeIn(each));
+    const { generator, steps } = recipeOf(reference, generators);
     if (!generator) return undefined;
     const files = new Map<string, CheckoutFile>();
-    const steps = listAt(recipeIn(generator), 'copy');
     const inputs = await Promise.all(steps.map((step) => artifactOf(sourceOfStep(generator, step))));
     if (inputs.every((input) => !input)) return undefined;
     for (const [index, step] of steps.entries()) {
@@ -144,6 +141,18 @@ export class Sources {
     }
     return new Artifact(files);
   }
+}
+
+function recipeOf({ namespace, name }: FluxReference, generators: KubeObject[]) {
+  const recipeIn = (generator: KubeObject | undefined) =>
+    listAt(generator, 'spec', 'artifacts').find((recipe) => own(recipe, 'name') === name);
+  const generator = generators.find((each) => referenceTo(each).namespace === namespace && recipeIn(each));
+  return { generator, steps: listAt(recipeIn(generator), 'copy') };
+}
+
+export function inputsOfGenerated(reference: FluxReference, generators: KubeObject[]): FluxReference[] {
+  const { generator, steps } = recipeOf(reference, generators);
+  return generator ? steps.map((step) => sourceOfStep(generator, step)) : [];
 }
 
 function sourceOfStep(generator: KubeObject, step: Json): FluxReference {
