@@ -8,6 +8,7 @@ import { indexBy } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef } from '../manifest/object.ts';
 import { keepPolicyOf, survivesPruning } from '../manifest/resource-policy.ts';
+import { volumesOf } from '../manifest/volumes.ts';
 import { generatedKeys } from '../release/generated-secrets.ts';
 import { deletesPredecessor, hooksOfEvent } from '../release/hooks.ts';
 import { newestRecord, storageNamespaceOf } from '../release/model.ts';
@@ -78,10 +79,13 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
       : effect;
   const shipped = new Set(upgrade.crds.map(({ kind, metadata }) => `${kind}/${metadata.name}`));
   const pruned = dropped
-    .filter(({ live, error }) => (live ? !outlivesPruning(upgrade, live) : error))
-    .map(({ object, resource, live }): Effect => {
+    // A workload that is gone already may have left claims.
+    .filter(({ object, live, error }) =>
+      live ? !outlivesPruning(upgrade, live) : error || volumesOf(object).length > 0,
+    )
+    .map(({ object, resource, live, error }): Effect => {
       const isMovedToCrds = shipped.has(`${object.kind}/${object.metadata.name}`);
-      return { action: 'delete', object, resource, before: live, isUnread: !live, isMovedToCrds };
+      return { action: 'delete', object, resource, before: live, isUnread: !live && Boolean(error), isMovedToCrds };
     });
   return {
     first: [...crds.map(effectOnCrd), ...effectOfRecord(upgrade), ...hooksAt('pre').map(withGenerated)],

@@ -2582,3 +2582,29 @@ table(
     ],
   );
 }
+
+{
+  const onTemplate = (name) => withSpec(database('db'), { volumeClaimTemplates: [{ metadata: { name } }] });
+  const goneAlready = { ...deletes(database('db')), before: undefined };
+  table(
+    'a workload that someone has deleted',
+    ['data-loss'],
+    [
+      ['it comes back as it was', [creates(database('db'))], [bound('data-db-0')]],
+      [
+        'with another claim template',
+        [creates(onTemplate('store'))],
+        [bound('data-db-0')],
+        /stays behind in .*data-db-0/,
+      ],
+      [
+        'under another name',
+        [creates(database('new')), goneAlready],
+        [bound('data-db-0')],
+        /stays behind in .*data-db-0/,
+      ],
+      ['and its claim too', [creates(onTemplate('store'))], []],
+    ],
+    [storedRevision([database('db')])],
+  );
+}

@@ -10,7 +10,7 @@ import { byName, groupKind, identityOf } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Volume } from '../../manifest/volumes.ts';
 import { isPrepopulatedClaim, isWritten, volumesOf } from '../../manifest/volumes.ts';
-import { isPassingHook } from '../effect.ts';
+import { type Effect, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -96,9 +96,16 @@ const EMPTY_DIR_REPLACED: Cause<{ path: string; claims: string[] }> = {
 /** Trying every new claim for every old one would take quadratic time, and one is enough to refuse. */
 const MOST_STAND_INS = 10;
 
+/** People delete a workload to get past an immutable field. Its claims stay, and the record says how it used them. */
+function deletedByHand({ object, origin, isUnread }: Effect, { surroundings }: RuleContext): KubeObject | undefined {
+  const isWorkload = origin === 'manifest' && !isUnread && podSpecOf(object);
+  const recorded = isWorkload ? surroundings.listingsOf(object).at(-1)?.object : undefined;
+  return recorded && { ...recorded, metadata: object.metadata };
+}
+
 export function findStrandedData(context: RuleContext): Risk[] {
   const lasting = context.effects.filter((effect) => !isPassingHook(effect) && !isJobOrPod(effect.object));
-  const old = lasting.flatMap(({ before }) => volumesOf(before));
+  const old = lasting.flatMap((effect) => volumesOf(effect.before ?? deletedByHand(effect, context)));
   const { timeline } = context;
   const lineOf = (workload: KubeObject) => identityOf(timeline.predecessorOf(workload) ?? workload);
   const keyOf = (volume: Volume) => `${lineOf(volume.workload)} ${volume.name} ${placedClaims(volume)[0]}`;
