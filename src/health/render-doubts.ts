@@ -1,7 +1,7 @@
 // What is said of a release whose next render is not known.
 import { dig, objectAt } from '../core/json.ts';
 import { capitalized, someOf } from '../core/text.ts';
-import { GIVE_AS_TEXT, isRespelled, keysOfLargeNumbers, REUSED_AS_FLOAT } from '../helm/reused-numbers.ts';
+import { GIVE_AS_TEXT, isRespelled, keysOfIntegers, REUSED_AS_FLOAT } from '../helm/reused-numbers.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
@@ -36,7 +36,7 @@ export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next
 }
 
 function reusedNumbers({ snapshot }: ReleaseScope, { current }: Inspected, next: NextRender): HealthFinding[] {
-  const keys = keysOfLargeNumbers(current.revision.values).map((path) => snapshot.masker.path(path));
+  const keys = keysOfIntegers(current.revision.values).map((path) => snapshot.masker.path(path));
   return (keys.length > 0 ? next.objects.filter(isRespelled) : []).map(({ object }) => ({
     ...UPGRADE_LOSS,
     object: nameOf(object),

@@ -2,7 +2,7 @@
 import { cached, unique } from '../core/collections.ts';
 import { isObject, type JsonObject, jsonEqual, listAt, objectAt } from '../core/json.ts';
 import { actionsIn, callsNondeterministicFunction } from '../helm/random-values.ts';
-import { keysOfLargeNumbers } from '../helm/reused-numbers.ts';
+import { mayMisreadNumbers } from '../helm/reused-numbers.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import { groupKind, type KubeObject } from '../manifest/object.ts';
 import type { StoredRevision } from '../release/history.ts';
@@ -82,7 +82,7 @@ export async function variationOf(
     (object) => groupKind(object) === 'Secret' || dataHeldBy(object) !== undefined || isJobOrPod(object),
   );
   const asks = (object: KubeObject) => CAPABILITIES.test(templateAt(templatePathIn(revision, object) ?? '').text);
-  const readsValuesAnew = dependsOnHelm || keysOfLargeNumbers(revision.values).length > 0;
+  const readsValuesAnew = dependsOnHelm || mayMisreadNumbers(revision.values, () => texts.flatMap(actionsIn));
   const canVary =
     readsValuesAnew ||
     texts.some(varies) ||

@@ -86,7 +86,7 @@ describe('what the server does not say of one object alone', { concurrency: 3 },
     const chart = configMap('settings', { build: '{{ .Values.build }}' });
     await assertInstalls(scene, chart, ['--set', 'build=20260101']);
     const { json } = await assertInstalls(scene, chart);
-    assert.match(json.warnings.join(), /with an exponent .* changes build/);
+    assert.match(json.warnings.join(), /as a float .* see build/);
     assert.equal((await scene.get(chart)).data.build, '2.0260101e+07');
   });
 

@@ -239,6 +239,13 @@ for (const [what, recorded, next, expected, options = {}] of [
     [REVIEW, LOSS],
     { template: '{{ .Values.tag }}', config: { tag: 20260101 } },
   ],
+  [
+    'a small one under %d',
+    [given('PORT', '80')],
+    [given('PORT', '%!d(float64=80)')],
+    [REVIEW, LOSS],
+    { template: '{{ printf "%d" .Values.port }}', config: { port: 80 } },
+  ],
   ['a lookup that is forbidden', [claim()], 'error calling lookup: forbidden', REVIEW],
   ['no Helm', [claim(), login(OLD)], undefined, REVIEW],
   ['no Helm, and nothing at stake', [KEPT, annotated('a')], undefined, REVIEW],
@@ -300,6 +307,8 @@ for (const [what, recorded, next, expected, options = {}] of [
 for (const [template, renders, options] of [
   ['lookup: {{ .Values.now | quote }} {{/* randAlphaNum 3 */}}', 0],
   ['{{ tpl .Values.text . }}', 0, { config: { text: '{{ .Release.Name }}' } }],
+  ['{{ if gt .Values.count 1 }}{{ end }}', 1, { config: { count: 2 } }],
+  ['{{ if gt (int .Values.count) 1 }}{{ .Values.count }}{{ end }}', 0, { config: { count: 2 } }],
   ['{{ tpl .Values.text . }}', 1, { config: { text: '{{ lookup "v1" "Secret" "shop" "a" }}' } }],
   ['{{ include "own" . }}{{ define "own" }}{{ now }}{{ end }}', 1],
   ['{{ with .Release }}{{ .IsUpgrade }}{{ end }}', 1],

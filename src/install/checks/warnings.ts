@@ -4,7 +4,7 @@ import { unique } from '../../core/collections.ts';
 import { dig, jsonEqual } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { renderedText } from '../../helm/random-values.ts';
-import { GIVE_AS_TEXT, isRespelled, keysOfLargeNumbers, REUSED_AS_FLOAT } from '../../helm/reused-numbers.ts';
+import { GIVE_AS_TEXT, isRespelled, keysOfIntegers, REUSED_AS_FLOAT } from '../../helm/reused-numbers.ts';
 import { dataHeldBy, isJobOrPod } from '../../manifest/kinds.ts';
 import { type KubeObject, nameOf } from '../../manifest/object.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from '../../preview/changes.ts';
@@ -75,11 +75,13 @@ function listed(names: string[]): string {
 
 function respelledNumbers({ inspection, rendered, targets }: Upgrade, masker: Masker): string[] {
   const earlier = inspection?.current.revision.values;
-  const keys = keysOfLargeNumbers(earlier).filter((path) =>
+  const keys = keysOfIntegers(earlier).filter((path) =>
     jsonEqual(dig(earlier, ...path), dig(rendered.values, ...path)),
   );
   return keys.length > 0 && targets.some(isRespelled)
-    ? [`${REUSED_AS_FLOAT}, and so changes ${listed(keys.map((path) => masker.path(path)))}; ${GIVE_AS_TEXT}`]
+    ? [
+        `${REUSED_AS_FLOAT}, which changes the render; see ${listed(keys.map((path) => masker.path(path)))}; ${GIVE_AS_TEXT}`,
+      ]
     : [];
 }
 
