@@ -15,8 +15,7 @@ import type { Masker } from '../secrets/masker.ts';
 export const ACTIONS = ['unchecked', 'uninstall', 'reinstall', 'install', 'upgrade', 'none'] as const;
 export type Action = (typeof ACTIONS)[number];
 
-/** The reason of a release that the merge does not reach. */
-export const UNCHANGED = 'nothing changes';
+export const UNTOUCHED = { action: 'none', reason: 'nothing changes', untouched: true } as const;
 
 export interface PlannedRelease extends ReleaseResult {
   action: Action;
@@ -27,6 +26,8 @@ export interface PlannedRelease extends ReleaseResult {
   pending?: boolean;
   /** The merge changes the release's declaration, and that will not take effect. */
   ineffective?: boolean;
+  /** The action is `none` because the merge does not reach the release. */
+  untouched?: boolean;
 }
 
 export interface UndeclaredRelease extends ReleaseName {
@@ -82,6 +83,8 @@ export function planResult(
     .map((release) => ({
       ...release,
       reason: mask(release.reason),
+      // A race or a doubt may have given it another action since.
+      untouched: release.action === 'none' ? release.untouched : undefined,
       error: release.error && mask(release.error),
       notes: release.notes?.map(mask),
     }))

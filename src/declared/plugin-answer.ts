@@ -15,7 +15,7 @@ import type { Effect } from '../risk/effect.ts';
 import { Checkout } from './checkout.ts';
 import { secretValueTest } from './helmfile-secrets.ts';
 import { changesRead, whyRenderMayDiffer } from './later-render.ts';
-import { inDoubt, type PlannedRelease, plannedRelease, UNCHANGED } from './model.ts';
+import { inDoubt, type PlannedRelease, plannedRelease, UNTOUCHED } from './model.ts';
 import type { HelmfileRelease, PluginAnswer } from './plugin-calls.ts';
 
 /** `request` is called in here, so that a bad chart or values file makes this one release `unchecked`. */
@@ -100,7 +100,7 @@ async function planApply(
     isSecret: declared && secretValueTest(declared, context.snapshot.masker),
   });
   if (found.pairs.length === 0)
-    return { planned: plannedRelease(target, 'none', UNCHANGED, { notes: found.warnings }) };
+    return { planned: plannedRelease(target, 'none', UNTOUCHED.reason, { ...UNTOUCHED, notes: found.warnings }) };
   refuseUnfollowed(sync?.unfollowed);
   const refusals = await refusalOfForce(context.helm, await found.upgrade());
   const lacksNamespace =

@@ -12,7 +12,7 @@ import type { Line, ReportOptions } from './lines.ts';
 import { escapeMarkup } from './markup.ts';
 import { contextsLine, headingOf } from './outline.ts';
 import { overviewRows, summaryRows } from './overview.ts';
-import { DEFAULTS_TITLE, type Part, partsOf, VALUES_TITLE } from './parts.ts';
+import { type Part, partsOf } from './parts.ts';
 import { ruleNotes } from './rules.ts';
 import { summaryOf } from './summary-line.ts';
 import { markdownTable, markdownText } from './table.ts';
@@ -119,7 +119,7 @@ export function partBlocks(parts: Part[], release?: ReleaseResult): Block[] {
       .toReversed()
       .map(({ id, object }) => [object && identityOfRef(object), SUMMARY_IDS.indexOf(id)]),
   );
-  return parts.map(({ title, name, object, lines }): Block => {
+  return parts.map(({ title, name, object, lists, lines }): Block => {
     if (!name) return { text: `${diffBlock(lines)}\n`, rank: RANK.note, what: 'note' };
     const summary = escapeMarkup(title ? `${title}: ${name}` : name)
       .replaceAll('@', '&#64;')
@@ -128,9 +128,9 @@ export function partBlocks(parts: Part[], release?: ReleaseResult): Block[] {
       ? isCrd(object)
         ? RANK.crd
         : RANK.object + (worst.get(identityOfRef(object)) ?? SUMMARY_IDS.length)
-      : name === DEFAULTS_TITLE
+      : lists === 'defaults'
         ? RANK.defaults
-        : name === VALUES_TITLE
+        : lists === 'values'
           ? RANK.note
           : RANK.fold;
     return {

@@ -19,10 +19,12 @@ export interface Part {
   /** Absent for notes, which are never folded away. */
   name?: string;
   object?: ObjectResult;
+  /** For a part that lists values and no object. */
+  lists?: 'values' | 'defaults';
   lines: Line[];
 }
 
-export const VALUES_TITLE = 'Values';
+const VALUES_TITLE = 'Values';
 export const DEFAULTS_TITLE = "The chart's defaults";
 const MOST_NAMED = { routine: 3, other: 50 };
 const MOST_DEFAULTS = 15;
@@ -50,7 +52,7 @@ export function partsOf(release: ReleaseResult, asked: ReportOptions): Part[] {
         line(text, 'warning'),
       ),
     },
-    { name: VALUES_TITLE, lines: differenceLines(values, options) },
+    { name: VALUES_TITLE, lists: 'values', lines: differenceLines(values, options) },
     ...sectionsOf(release).flatMap((section) => {
       const { title, wording } = section;
       const { folds, rest } = condensed(section, options);
@@ -78,7 +80,7 @@ export function partsOf(release: ReleaseResult, asked: ReportOptions): Part[] {
       });
       return [...own, ...repeated];
     }),
-    { name: DEFAULTS_TITLE, lines: defaultsLines(upgrade?.defaults ?? [], options) },
+    { name: DEFAULTS_TITLE, lists: 'defaults', lines: defaultsLines(upgrade?.defaults ?? [], options) },
   ];
   return parts.filter(({ lines }) => lines.length > 0);
 }
@@ -118,8 +120,7 @@ export function releaseLines(release: ReleaseResult, options: ReportOptions): Li
 }
 
 export function linesOfParts(all: Part[]): Line[] {
-  const titleOf = ({ title, name, object }: Part) =>
-    title ?? (!object && (name === VALUES_TITLE || name === DEFAULTS_TITLE) ? name : '');
+  const titleOf = ({ title, name, lists }: Part) => title ?? (lists ? name : '');
   const sections = groupBy(all, (part) => `${part.name === undefined} ${titleOf(part)}`);
   return [...sections.values()].flatMap((parts) =>
     titled(

@@ -16,6 +16,7 @@ export interface Intent {
   file?: string;
   pending?: boolean;
   ineffective?: boolean;
+  untouched?: boolean;
   /** helm-controller will act on the change once what holds it back is gone. */
   isHeld?: boolean;
   /** Why the HelmRelease does not belong to this checkout. */

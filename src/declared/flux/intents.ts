@@ -5,7 +5,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { targetOf } from '../../release/flux.ts';
 import { isInstalled, type Release, storageNamespaceOf } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
-import { UNCHANGED } from '../model.ts';
+import { UNTOUCHED } from '../model.ts';
 import type { Charts } from './charts.ts';
 import { type Intent, ineffectiveChange, type Known, recordKey, type Verdict } from './intent.ts';
 import type { Declaration, Merge, ObjectFate } from './merge.ts';
@@ -133,7 +133,7 @@ export class Intents {
       isSameReleaseConfig(wanted, current) &&
       !(await this.charts.isInCheckout(wanted.chart))
     )
-      return { action: 'none', reason: UNCHANGED, undeclared };
+      return { ...UNTOUCHED, undeclared };
     const verdict = specOf(helmRelease).kubeConfig
       ? verdictInOtherCluster(wanted, current)
       : await verdictOnConfig(
@@ -200,6 +200,6 @@ function uninstall(live: KubeObject, release: Release | undefined, why: string, 
 }
 
 function verdictInOtherCluster(wanted: ReleaseConfig, today?: ReleaseConfig): Verdict {
-  if (today && isSameReleaseConfig(wanted, today)) return { action: 'none', reason: UNCHANGED };
+  if (today && isSameReleaseConfig(wanted, today)) return UNTOUCHED;
   throw new UserError('it changes, and its kubeConfig leads to another cluster');
 }

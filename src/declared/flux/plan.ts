@@ -267,7 +267,11 @@ async function resultOf(context: FluxContext, intent: Intent, writes: Writes): P
         ...undone,
       });
   }
-  if (action === 'none' || action === 'unchecked') return plannedRelease(target, action, reason, details);
+  if (action === 'none' || action === 'unchecked')
+    return plannedRelease(target, action, reason, {
+      ...details,
+      untouched: ineffective ? undefined : intent.untouched,
+    });
   context.snapshot.log.progress(`previewing ${releaseLabel(target)}`);
   const preview = await orUserError(previewIntent(context, intent, writes));
   if (isUserError(preview))

@@ -6,7 +6,7 @@ import type { KubeObject } from '../../manifest/object.ts';
 import { readHelm3Json } from '../../release/helm3-codec.ts';
 import { newestRecord } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
-import { UNCHANGED } from '../model.ts';
+import { UNTOUCHED } from '../model.ts';
 import { variablesOf } from './build.ts';
 import { recordedChart } from './chart-folder.ts';
 import type { ChartSpec } from './chart-spec.ts';
@@ -135,7 +135,7 @@ function verdictOn(
   if (blockedBy) return { ...ineffectiveChange(textOf(causes), blockedBy), isHeld: true };
   const inputs = { helmRelease, chart, values };
   if (action === 'none' && unbumped) return { action, reason: unusedEdit, ineffective: true, inputs };
-  if (action === 'none') return { action, reason: whyNoUpgrade(live, helmRelease), inputs, notes: chart.notes };
+  if (action === 'none') return { ...withoutUpgrade(live, helmRelease), inputs, notes: chart.notes };
   const isMixed = !pending && causes.some(({ isPending }) => isPending);
   const chartWithoutMerge = async () =>
     hasSameChart || !today || !record
@@ -155,8 +155,11 @@ function verdictOn(
 
 const textOf = (causes: Trigger[]) => causes.map(({ text }) => text).join('; ');
 
-function whyNoUpgrade(live: KubeObject | undefined, helmRelease: KubeObject): string {
+function withoutUpgrade(live: KubeObject | undefined, helmRelease: KubeObject): Verdict {
   return isSameSpec(specOf(live), specOf(helmRelease))
-    ? UNCHANGED
-    : 'the HelmRelease changes, but not its chart, values or post-renderers, so Flux does not upgrade';
+    ? UNTOUCHED
+    : {
+        action: 'none',
+        reason: 'the HelmRelease changes, but not its chart, values or post-renderers, so Flux does not upgrade',
+      };
 }

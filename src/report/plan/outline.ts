@@ -3,7 +3,7 @@ import { type ObjectResult, SUMMARY_IDS, type SummaryId } from '../../compare/re
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { plural, someOf } from '../../core/text.ts';
-import { ACTIONS, type Action, type PlannedRelease, type PlanResult, UNCHANGED } from '../../declared/model.ts';
+import { ACTIONS, type Action, type PlannedRelease, type PlanResult } from '../../declared/model.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
 import { displayName, identityOfRef } from '../../manifest/object.ts';
 import { riskLine } from '../../risk/risk.ts';
@@ -67,7 +67,7 @@ const contextCell = ({ contexts = [] }: PlanResult, text = '') => (contexts.leng
 /** The table of actions. An unchanged release with no notes gets no row, unless `--full` is given. */
 export function actionRows(plan: PlanResult, { full }: ReportOptions): string[][] {
   const rows = plan.releases
-    .filter(({ action, reason, notes = [] }) => full || action !== 'none' || reason !== UNCHANGED || notes.length > 0)
+    .filter(({ untouched, notes = [] }) => full || !untouched || notes.length > 0)
     .toSorted((a, b) => Number(a.pending ?? false) - Number(b.pending ?? false))
     .map(({ context, name, namespace, action, pending, reason }) => [
       ...contextCell(plan, context),
