@@ -59,8 +59,9 @@ describe('an unfinished revision of release a lists an object that b made later'
         const { code, output } = await run(args);
         assert.equal(code, command === 'revert' && isPending ? 2 : 0, output);
         assert.deepEqual(await scene.get(theirs), theirs, output);
-        if (command === 'install') await scene.helm('uninstall', 'a');
-        else assert.equal((await run(['delete', 'a'])).code, 0);
+        if (command === 'migrate') assert.match((await run(args)).stdout, /already/i);
+        if (command === 'revert') assert.equal((await run(['delete', 'a'])).code, 0);
+        else await scene.helm('uninstall', 'a');
         assert.deepEqual([await scene.get(map('own')), await scene.get(theirs)], [undefined, theirs]);
       });
     }

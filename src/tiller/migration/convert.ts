@@ -114,8 +114,11 @@ export function isSameRevision(converted: JsonObject, stored: JsonObject): boole
     !jsonEqual(objectAt(converted, 'config'), objectAt(stored, 'config'))
   )
     return false;
-  const manifest = stringAt(converted, 'manifest') ?? '';
-  if (manifest === (stringAt(stored, 'manifest') ?? '')) return true;
-  // A manifest with removed APIs is rewritten on migration, in a way that depends on the cluster's version at the time.
-  return parseManifest(manifest, `the manifest of ${converted.name}`, { storedByHelm: true }).some(removalOf);
+  if (stringAt(converted, 'manifest') === stringAt(stored, 'manifest')) return true;
+  const objectsOf = (json: JsonObject) =>
+    parseManifest(stringAt(json, 'manifest') ?? '', `the manifest of ${json.name}`, { storedByHelm: true });
+  // A migration rewrites removed APIs, as the cluster's version at the time demands, and leaves out others' objects.
+  const original = objectsOf(converted);
+  const texts = new Set(original.map((object) => canonicalJson(object)));
+  return original.some(removalOf) || objectsOf(stored).every((object) => texts.has(canonicalJson(object)));
 }

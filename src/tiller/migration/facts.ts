@@ -4,6 +4,8 @@ import type { Cluster } from '../../cluster/cluster.ts';
 import { UserError } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { listAt, objectAt, stringAt } from '../../core/json.ts';
+import { identityOf, placeObject } from '../../manifest/object.ts';
+import { rewriteManifest } from '../../manifest/rewrite.ts';
 import { YamlError } from '../../manifest/yaml/scanner.ts';
 import { listedObjects, listingsOf } from '../../release/history.ts';
 import type { ApiMapping } from '../../release/map-apis.ts';
@@ -17,7 +19,7 @@ import { findGroupHazards, findHazards, findTemplateHazards } from './hazards.ts
 import type { Converted } from './history.ts';
 import { missingRevisions, readHistories } from './history.ts';
 import type { MigrationFacts, MigrationPlan } from './plan.ts';
-import { planMigration } from './plan.ts';
+import { isOnlyAttempted, planMigration } from './plan.ts';
 
 /** Plans the migration, and refuses one that would fail halfway. `stores` are the release's Helm 2 entries. */
 export async function checkedMigration(snapshot: Snapshot, stores: Release[]): Promise<MigrationPlan> {
@@ -96,16 +98,31 @@ async function gatherMigration(snapshot: Snapshot, stores: Release[]): Promise<M
       ...findTemplateHazards(recent[0]?.json),
     ];
   }
+  const foreign = new Set(facts.objects.filter(isOnlyAttempted).map(({ object }) => identityOf(object)));
   const missing = missingRevisions(histories);
   const isRecent = (revision: Converted) => recent.includes(revision);
   for (const revision of [...missing.filter(isRecent), ...missing.filter((other) => !isRecent(other)).reverse()]) {
-    facts.missing.push(await withServedApis(cluster, revision, namespace, isRecent(revision)));
+    const json = isRecent(revision) ? withoutObjects(revision.json, foreign, namespace) : revision.json;
+    facts.missing.push(await withServedApis(cluster, json, namespace, isRecent(revision)));
   }
   return facts;
 }
 
-async function withServedApis(cluster: Cluster, { json }: Converted, namespace: string, isRecent: boolean) {
-  const source = `the manifest of ${json.name} revision ${json.version}`;
+const manifestSource = (json: JsonObject) => `the manifest of ${json.name} revision ${json.version}`;
+
+/** `helm uninstall` deletes all that the newest revision lists, even a failed one, and whoever owns it. */
+function withoutObjects(json: JsonObject, identities: Set<string>, namespace: string): JsonObject {
+  if (identities.size === 0) return json;
+  const manifest = rewriteManifest(stringAt(json, 'manifest') ?? '', manifestSource(json), (object) =>
+    [true, false].some((namespaced) => identities.has(identityOf(placeObject(object, namespaced, namespace))))
+      ? undefined
+      : object,
+  );
+  return { ...json, manifest };
+}
+
+async function withServedApis(cluster: Cluster, json: JsonObject, namespace: string, isRecent: boolean) {
+  const source = manifestSource(json);
   const mappings: ApiMapping[] = [];
   async function mapped(holder: JsonObject): Promise<{ json: JsonObject; isEmptied: boolean }> {
     const mapping = mapRemovedApis(cluster, stringAt(holder, 'manifest') ?? '', namespace, source);

@@ -25,9 +25,11 @@ import { recordDeletion } from '../../run/steps.ts';
 import type { Subject } from '../../survey/survey.ts';
 import type { Histories } from './history.ts';
 
+type MigratedObject = ListedObject & Observed & { ownership?: Ownership };
+
 export interface MigrationFacts extends Subject {
   histories: Histories;
-  objects: (ListedObject & Observed & { ownership?: Ownership })[];
+  objects: MigratedObject[];
   /** The revisions that Helm 3 lacks: from the deployed one on, then back through the older ones. */
   missing: { json: JsonObject; mappings: ApiMapping[] }[];
   /** Secret or ConfigMap. */
@@ -64,17 +66,28 @@ export function planMigration(facts: MigrationFacts): MigrationPlan {
   };
 }
 
+/** Whether the object is someone else's, and only failed or pending revisions of the release list it. */
+export function isOnlyAttempted({ ownership, listings }: MigratedObject): boolean {
+  return (
+    ownership !== undefined &&
+    !isOwnedByRelease(ownership) &&
+    listings.every(({ source }) => source !== undefined && hasFailed(source))
+  );
+}
+
 function planMarks({ release, objects }: MigrationFacts): Plan {
   const warnings: string[] = [];
   const absent: string[] = [];
-  const unmarked = objects.flatMap(({ object, resource, live, error, listings, ownership }): Present[] => {
+  const unmarked = objects.flatMap((entry): Present[] => {
+    const { object, resource, live, error, listings, ownership } = entry;
     const name = nameOf(object, release.namespace);
     if (error) throw new UserError(`cannot read ${name}: ${error}`);
     if (resource && !live && listings.some(({ source }) => source && !hasFailed(source))) absent.push(name);
     if (!resource || !live || !ownership) return [];
     if (isOwnedByRelease(ownership)) return hasMarks(live, release) ? [] : [{ resource, live }];
-    const advice =
-      ownership.verdict === 'other-release'
+    const advice = isOnlyAttempted(entry)
+      ? '. The new record of the unfinished revision leaves it out, or helm uninstall would delete it'
+      : ownership.verdict === 'other-release'
         ? '. Helm does not check that on upgrade or uninstall, so settle first which of the two keeps it'
         : '';
     warnings.push(`${name} is left as it is: it ${ownership.reason}${advice}`);
