@@ -6,7 +6,7 @@ import { CLAIMS, NAMESPACES, VOLUMES } from '../cluster/resource.ts';
 import { cached, once, unique } from '../core/collections.ts';
 import { orUserError } from '../core/errors.ts';
 import { someOf } from '../core/text.ts';
-import { claimPrefixesOf, isClaimOfStatefulSet, isCrd } from '../manifest/kinds.ts';
+import { claimPrefixesOf, isClaimOfStatefulSet, isCrd, isReclaimed } from '../manifest/kinds.ts';
 import { belongsTo, MANAGED_BY_LABEL, type ReleaseName } from '../manifest/marks.ts';
 import { byObject, groupKind, identityOf, type KubeObject, nameOf, placeObject, refOf } from '../manifest/object.ts';
 import { type Listing, listedObjects, listingsOf, type StoredRevision } from '../release/history.ts';
@@ -53,7 +53,7 @@ export async function takeInventories(
 const disownedIn = ({ candidates }: Inventory) =>
   [...candidates.values()].flatMap(({ live, isDisowned }) => (isDisowned && live) || []);
 
-/** Finds the objects that the delete leaves, and whose owners go. */
+/** Finds the objects that the delete leaves, and whose owners or claim go. */
 async function markCollected(
   snapshot: Snapshot,
   inventory: Inventory,
@@ -61,20 +61,22 @@ async function markCollected(
   options: DeleteOptions,
 ): Promise<void> {
   const owned = candidatesToKeep(inventory, options).flatMap(({ live, object, ownership }) =>
-    live && hasOwners(live)
+    live && (hasOwners(live) || isReclaimed(live))
       ? { live, ownership, candidate: inventory.candidates.get(identityOf(object)) as Candidate }
       : [],
   );
   if (owned.length === 0) return;
   const kept = owned.flatMap(({ live, ownership: { policy, verdict } }) =>
-    policy && verdict !== 'other-release' && !options.optIns.includes('kept') ? live : [],
+    policy && hasOwners(live) && verdict !== 'other-release' && !options.optIns.includes('kept') ? live : [],
   );
   const marks = await survey(snapshot, subjectOfInventory(inventory), (surroundings) => {
     const disowned = new Set(needingDisowning(kept, objectsToDelete(inventory, options), surroundings));
     const cascade = new Cascade(going(), surroundings, [...disowned]);
     return owned.map(({ live }) => {
       const fate = cascade.fateOf(live);
-      return { isDisowned: disowned.has(live), collectedWith: fate.is === 'collected' ? fate.with : undefined };
+      const claim = isReclaimed(live) ? boundClaimOf(live, surroundings) : undefined;
+      const reclaimedWith = claim && cascade.isRemoved(claim) ? claim : undefined;
+      return { isDisowned: disowned.has(live), collectedWith: fate.is === 'collected' ? fate.with : reclaimedWith };
     });
   });
   for (const [index, { candidate }] of owned.entries()) Object.assign(candidate, marks[index]);

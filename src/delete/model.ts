@@ -41,7 +41,7 @@ export interface Candidate extends Omit<Deletion, 'follows'> {
   heldBy?: { name: string; optIn?: OptIn } | 'namespace';
   /** Its policy keeps it, and the garbage collector would take it, so the delete removes its owner references. */
   isDisowned?: boolean;
-  /** The deleted object with which the garbage collector takes it, though the delete itself leaves it. */
+  /** The deleted object with which Kubernetes takes it, though the delete itself leaves it. */
   collectedWith?: KubeObject;
 }
 

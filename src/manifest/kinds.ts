@@ -26,11 +26,20 @@ export function kindDefinedBy({ spec }: KubeObject): string {
   return `${stringAt(spec, 'names', 'kind')}.${stringAt(spec, 'group')}`;
 }
 
+/** Whether it is a volume that Kubernetes destroys, with its disk, once its claim is gone. */
+export function isReclaimed(object: KubeObject): boolean {
+  const policy = stringAt(object.spec, 'persistentVolumeReclaimPolicy') ?? 'Retain';
+  return groupKind(object) === 'PersistentVolume' && policy !== 'Retain';
+}
+
 /** The data that is lost when this object is deleted, in words for a message. */
 export function dataHeldBy(object: KubeObject): string | undefined {
   if (isCrd(object)) return 'every resource of its kind';
   if (isNamespace(object)) return 'everything in it';
-  if (isStorage(object)) return isClaim(object) ? 'the data in its volume' : 'the data in it';
+  if (isClaim(object)) return 'the data in its volume';
+  if (stringAt(object.spec, 'persistentVolumeReclaimPolicy') === 'Retain' && isStorage(object))
+    return "the cluster's only reference to a disk that stays";
+  if (isStorage(object)) return 'the data in it';
   const ownsClaims = dig(object, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') === 'Delete';
   return ownsClaims && listAt(object, 'spec', 'volumeClaimTemplates').length > 0 ? 'its claims' : undefined;
 }

@@ -3,7 +3,7 @@ import { isForbidden, unless } from '../cluster/api-error.ts';
 import { CLAIMS, VOLUMES } from '../cluster/resource.ts';
 import { unique } from '../core/collections.ts';
 import { dig, stringAt } from '../core/json.ts';
-import { claimNamesOf, claimsOfStatefulSet, dataHeldBy, isClaim } from '../manifest/kinds.ts';
+import { claimNamesOf, claimsOfStatefulSet, dataHeldBy, isClaim, isReclaimed } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { identityOf } from '../manifest/object.ts';
 import { keepPolicyOf } from '../manifest/resource-policy.ts';
@@ -64,6 +64,4 @@ export function madeByThisRun(
 }
 
 /** A volume in a chart stands for a disk that exists already, and only the policy Retain leaves that alone. */
-export function destroysOlderDisk({ kind, spec }: KubeObject): boolean {
-  return kind === VOLUMES.kind && (stringAt(spec, 'persistentVolumeReclaimPolicy') ?? 'Retain') !== 'Retain';
-}
+export const destroysOlderDisk = isReclaimed;

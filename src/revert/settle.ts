@@ -46,8 +46,10 @@ export function consentTo(
   options: RevertOptions,
 ): Consent {
   const { allowDataLoss, takeOwnership, selection } = options;
-  // A pattern that matches every kind does not count as naming an object.
-  const naming = selection.only.filter(({ kind }) => kind?.test('') === false);
+  // A whole kind or a pattern narrows a run, and consents to nothing.
+  const naming = selection.only.filter(({ kind, name }) =>
+    [kind, name].every((part) => part?.source.includes('*') === false),
+  );
   const isField = (rule: IgnoreRule) => rule.path !== undefined;
   return {
     command: backup ? 'restore' : 'revert',

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
+import { parseIgnoreRule } from '../../src/compare/ignore.ts';
 import { foldStringData } from '../../src/compare/server-rewrites.ts';
 import { HealthCheck } from '../../src/health/check.ts';
 import { predictWrite } from '../../src/preview/prediction/predict.ts';
@@ -9,6 +10,7 @@ import { generatedKeys } from '../../src/release/generated-secrets.ts';
 import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
 import { withHelpers } from '../../src/release/templates.ts';
+import { consentTo } from '../../src/revert/settle.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
@@ -256,6 +258,68 @@ for (const [what, name, key, expected] of [
     });
     const effect = { action: 'update', object: before, before, after, drift: findChanges(after, before, 'second') };
     assert.equal(assess([effect], surroundings).filter(({ id }) => id === 'credential').length, expected);
+  });
+}
+
+for (const [what, key, expected] of [
+  ['overrides a password', 'password', 1],
+  ['only adds a token', 'token', 0],
+]) {
+  test(`a Secret that was added to envFrom by hand and ${what}: ${expected} risks`, () => {
+    const reading = (...names) =>
+      ownLive(deployment({ container: { envFrom: names.map((name) => ({ secretRef: { name } })) } }));
+    const [before, after] = [reading('login', 'rotated'), reading('login')];
+    const surroundings = surroundingsOf({
+      objects: [secret('rotated', { [key]: 'rotated-by-hand-7' }), secret('login', FULL)].map((object) =>
+        ownLive(foldStringData(object)),
+      ),
+      revisions: [storedRevision([secret('login', FULL)])],
+    });
+    const effect = { action: 'update', object: before, before, after, drift: findChanges(after, before, 'second') };
+    assert.equal(assess([effect], surroundings).filter(({ id }) => id === 'credential').length, expected);
+  });
+}
+
+for (const [rule, isNamed] of [
+  ['Secret/login', true],
+  ['secrets/login:data.password', true],
+  ['Secret', false],
+  ['Secret/*', false],
+  ['Secret/log*', false],
+  ['*/login', false],
+]) {
+  test(`--only ${rule} ${isNamed ? 'consents' : 'does not consent'} to erasing a credential`, () => {
+    const { picks } = consentTo({ release: { name: 'app' } }, { selection: { only: parseIgnoreRule(rule) } });
+    assert.equal(picks({ apiVersion: 'v1', kind: 'Secret', name: 'login', namespace: HOME }), isNamed);
+  });
+}
+
+for (const [policy, ruling] of [
+  ['Delete', 'refused'],
+  ['Retain', 'needs-yes'],
+]) {
+  test(`the delete of a claim whose volume is kept, under the reclaim policy ${policy}, is ${ruling}`, () => {
+    const volume = {
+      apiVersion: 'v1',
+      kind: 'PersistentVolume',
+      metadata: { name: 'disk', annotations: { 'helm.sh/resource-policy': 'keep' } },
+      spec: { persistentVolumeReclaimPolicy: policy },
+    };
+    const claim = {
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: { name: 'data' },
+      spec: { volumeName: 'disk' },
+    };
+    const before = ownLive(claim);
+    const surroundings = surroundingsOf({ objects: [before, volume], revisions: [storedRevision([claim, volume])] });
+    const risks = assess([{ action: 'delete', object: before, before }], surroundings).filter(
+      ({ id }) => id === 'data-loss',
+    );
+    assert.deepEqual(
+      risks.map((risk) => rulingOn(risk, { command: 'delete', flags: [] })),
+      [ruling],
+    );
   });
 }
 

@@ -10,6 +10,7 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { getAfterThePlan } from './graph.ts';
 import { keysOf } from './missing.ts';
+import { variableSourcesOf } from './variables.ts';
 
 const VARIABLE_LOST: Cause<{ container: string; names: string[] }> = {
   id: 'missing-reference',
@@ -17,8 +18,6 @@ const VARIABLE_LOST: Cause<{ container: string; names: string[] }> = {
     `its container ${container} would get ${wording.some(names.map((name) => `$(${name})`))} as plain text, since no such variable is set before it`,
   remedy: () => 'set that variable, or use its new name',
 };
-
-const SOURCES = { configMapRef: 'ConfigMap', secretRef: 'Secret' };
 
 /** `$$` is an escaped `$`. */
 const namesIn = (text = '') => [...text.matchAll(/\$\$|\$\(([\w.-]+)\)/g)].flatMap(([, name]) => name ?? []);
@@ -42,14 +41,12 @@ function setBySources(
   namespace: string,
   get: (ref: ObjectRef) => KubeObject | undefined,
 ) {
-  return listAt(container, 'envFrom').flatMap((source) =>
-    Object.entries(SOURCES).flatMap(([field, kind]) => {
-      const [sourceName, prefix = ''] = [stringAt(source, field, 'name'), stringAt(source, 'prefix')];
-      if (!sourceName || !name.startsWith(prefix)) return [];
-      const config = get({ apiVersion: 'v1', kind, name: sourceName, namespace });
-      return [config && keysOf(config).includes(name.slice(prefix.length))];
-    }),
-  );
+  return variableSourcesOf(container, namespace)
+    .filter(({ prefix }) => name.startsWith(prefix))
+    .map(({ ref, prefix }) => {
+      const config = get(ref);
+      return config && keysOf(config).includes(name.slice(prefix.length));
+    });
 }
 
 export function findUnresolvedVariables(context: RuleContext): Risk[] {

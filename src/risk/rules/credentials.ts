@@ -20,6 +20,7 @@ import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
 import { needsOfPods } from '../needs/graph.ts';
+import { overridesVariable } from '../needs/variables.ts';
 import { goesBackBefore, recordedCopies } from '../recorded-copies.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -128,11 +129,15 @@ function givenUpByPods({ effects, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect) => {
     const { before, after, drift = [] } = effect;
     const isReference = (path: FieldPath) => path.some((step) => /^secret(KeyRef|Ref|Name)$/.test(String(step)));
+    const edits = drift.filter(({ reason, path }) => !reason && isReference(path));
+    if (!before || !after || edits.length === 0) return [];
+    // An added reference stands for a rotation only where it overrides a variable that the pods would still get.
+    const overrides = once(() => overridesVariable(before, after, surroundings));
     const repointed = new PathSet(
-      drift.filter(({ change, reason, path }) => change === 'modified' && !reason && isReference(path)),
+      edits.filter(({ change }) => change === 'modified' || (change === 'added' && overrides())),
     );
     const paths = changesIn(effect).flatMap(({ path }) => (repointed.overlaps(path) ? [path] : []));
-    if (!before || !after || paths.length === 0) return [];
+    if (paths.length === 0) return [];
     const kept = indexBy(needsOfPods(after), ({ needed }) => identityOfRef(needed));
     const secrets = needsOfPods(before).flatMap(({ needed, keys }) => {
       const secret = needed.kind === 'Secret' ? surroundings.get(needed).found : undefined;

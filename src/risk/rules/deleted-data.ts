@@ -2,12 +2,14 @@
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
+import { stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import {
   claimPrefixesOf,
   claimsOfStatefulSet,
   dataHeldBy,
   isClaim,
+  isReclaimed,
   isStorage,
   VOLUME_SNAPSHOTS,
 } from '../../manifest/kinds.ts';
@@ -140,6 +142,7 @@ export function findDeletedData(context: RuleContext): Risk[] {
       ...(byOwner.get(identityOf(object)) ?? []).map(({ data }) => data),
       ...claimsOfSet(object, context),
       ...claimOfVolume(object, context),
+      ...keptVolumeOfClaim(object, context),
     ];
     const related = [...indexBy([...(isStorage(object) ? [object] : []), ...dependants], identityOf).values()];
     // Of built-in kinds, only a StatefulSet makes claims of its own.
@@ -179,6 +182,15 @@ function claimsOfSet(object: KubeObject, { surroundings }: RuleContext): KubeObj
 function claimOfVolume(volume: KubeObject, { surroundings, cascade }: RuleContext): KubeObject[] {
   const claim = boundClaimOf(volume, surroundings);
   return claim && !cascade.isRemoved(claim) ? [claim] : [];
+}
+
+/** A volume of the release that the plan leaves, and that Kubernetes reclaims with its claim all the same. */
+function keptVolumeOfClaim(claim: KubeObject, { surroundings, cascade }: RuleContext): KubeObject[] {
+  const name = isClaim(claim) && stringAt(claim.spec, 'volumeName');
+  const named = name && { apiVersion: VOLUMES.apiVersion, kind: VOLUMES.kind, metadata: { name } };
+  if (!named || cascade.isDeleted(named) || surroundings.listingsOf(named).length === 0) return [];
+  const volume = surroundings.get(refOf(named)).found;
+  return volume && isReclaimed(volume) ? [volume] : [];
 }
 
 /**
