@@ -87,7 +87,10 @@ export async function findValuesForDrift(
   const writable = withheld.secrets.size === 0 ? found : await search.without(withheld.secrets, found);
   const plain = await withNulls(search.prover, writable);
   const { proof: written, conflicts, alreadyKept } = await keepingUndeployed(search, plain, origins, masker);
-  const notes = chart.vouchFor({ values: assigned(values, assignmentsOf(written.steps)), render: written.render });
+  const notes = await chart.vouchFor({
+    values: assigned(values, assignmentsOf(written.steps)),
+    render: written.render,
+  });
   const undeployed = await undeployedEffects(chart, current.revision, written.render, cluster, named !== undefined);
   const outcome = { search, found, written, withheld, conflicts, alreadyKept, origins, undeployedEffects: undeployed };
   const described = describeSearch(outcome, name, policy);

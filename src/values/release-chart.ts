@@ -24,7 +24,7 @@ export interface ReleaseChart {
   /** Whether the value may act on a subchart that is not there to be rendered. */
   reachesSubchart(assignment: Assignment): boolean;
   /** Throws if these values may act on such a subchart, and gives notes where that cannot be told. */
-  vouchFor(after: RenderedValues): string[];
+  vouchFor(after: RenderedValues): Promise<string[]>;
   /** Renders another chart as an upgrade of this release. */
   renderChart: RenderChart;
 }
@@ -46,11 +46,11 @@ export async function openChart(
     return render;
   };
   if (!named) {
-    const { chart, files, next, random, subchartReachedBy, vouchFor } = await storedChart(context, remedy, reader);
+    const { chart, files, next, random, reachesSubchart, vouchFor } = await storedChart(context, remedy, reader);
     const render = (values: JsonObject) => renderWith(chart, values);
     const baseline = jsonEqual(values, current.revision.values) ? next : await render(values);
     // The file may hold values that are not deployed yet.
-    vouchFor({ values, render: baseline });
+    await vouchFor({ values, render: baseline });
     return {
       files,
       values,
@@ -59,7 +59,7 @@ export async function openChart(
       reader,
       render,
       renderChart,
-      reachesSubchart: (one) => subchartReachedBy(one) !== undefined,
+      reachesSubchart,
       vouchFor,
     };
   }
@@ -84,7 +84,7 @@ export async function openChart(
     render,
     renderChart,
     reachesSubchart: () => false,
-    vouchFor: () => [],
+    vouchFor: async () => [],
   };
 }
 

@@ -3,7 +3,7 @@
 import { findChanges } from '../compare/changes.ts';
 import { unique } from '../core/collections.ts';
 import { ifPossible, isUserError, orUserError, UserError } from '../core/errors.ts';
-import { dig, type Json, type JsonObject, listAt, objectAt, stringAt, stringifyJson } from '../core/json.ts';
+import { type Json, type JsonObject, jsonEqual, objectAt, stringifyJson } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import { type Chart, withValues } from '../helm/chart.ts';
 import { type ChartFiles, chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
@@ -31,7 +31,7 @@ import {
 import { type OwnDefaults, ownDefaults, unknownDefaultInUse } from './own-defaults.ts';
 import { chartTree } from './reads/chart-tree.ts';
 import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
-import { conditionsTurnedOn, type RenderedValues, switchOfSubchart } from './subchart-switches.ts';
+import { conditionsTurnedOn, type RenderedValues, subchartsOfRecord, switchOfSubchart } from './subchart-switches.ts';
 import { findUnusedValues, knownChart, unreadValues } from './unused.ts';
 
 export interface StoredChartContext {
@@ -49,13 +49,13 @@ export interface StoredChart {
   /** The chart's render as the next upgrade, with the release's values. */
   next: Render;
   random: RandomValues;
-  /** A subchart that the record lacks, and on which this value may act. */
-  subchartReachedBy(assignment: Assignment): string | undefined;
+  /** Whether this value may act on a subchart that the record names. */
+  reachesSubchart(assignment: Assignment): boolean;
   /**
    * Throws if the change from the release's values to these may act on a subchart, or needs a default that no record
    * holds. Gives a note for each doubt that shows no sign of either. With `mustBeSure`, such a doubt is refused too.
    */
-  vouchFor(after: RenderedValues, mustBeSure?: boolean): string[];
+  vouchFor(after: RenderedValues, mustBeSure?: boolean): Promise<string[]>;
 }
 
 const HELD_BACK = "the stored defaults equal an earlier chart's, so --reuse-values may have held back new ones";
@@ -77,13 +77,14 @@ export async function storedChart(
   const record = { ...stored, chart: { ...objectAt(stored, 'chart'), values: defaults.values } };
   const files = chartFilesOfRecord(record);
   const chart: Chart = { reference: writeChartFiles(files).reference, args: [], isFromRecord: true };
-  const subcharts = dependenciesIn(record, 'metadata');
-  const lacking = subcharts.length > 0 ? `a record holds no subcharts (${someOf(subcharts)}), and without them ` : '';
+  const subcharts = subchartsOfRecord(record);
+  const { enabled, mayActOnOne: reachesSubchart } = subcharts;
+  const lacking = enabled.length > 0 ? `a record holds no subcharts (${someOf(enabled)}), and without them ` : '';
 
   const { revision, values } = current.revision;
   const before = revision > 1 ? { ...release, records: [{ ...current.record, revision: revision - 1 }] } : undefined;
-  const render = async (after: Release | undefined) =>
-    reader.read(await helm.render(release, withValues(chart, values), after));
+  const render = async (after: Release | undefined, given = values) =>
+    reader.read(await helm.render(release, withValues(chart, given), after));
   const renders = await orUserError(Promise.all([render(before), render(release)]));
   if (isUserError(renders)) {
     if (!(renders instanceof HelmError)) throw renders;
@@ -103,8 +104,14 @@ export async function storedChart(
       : '';
     throw refusal(`${lacking}it does not render ${names} as recorded${cause}`);
   }
-  const subchartReachedBy = subchartFinder(record, values);
-  function vouchFor(after: RenderedValues, mustBeSure = false): string[] {
+  const defaultValues = defaults.values;
+  async function renderIfPossible(given: JsonObject): Promise<Render | undefined> {
+    if (jsonEqual(mergedValues(defaultValues, given), mergedValues(defaultValues, values))) return next;
+    const rendered = await orUserError(render(release, given));
+    return isUserError(rendered) ? undefined : rendered;
+  }
+  const own = { release: release.name, files, random, render: renderIfPossible };
+  async function vouchFor(after: RenderedValues, mustBeSure = false): Promise<string[]> {
     const keyOf = (path: ValuePath) => snapshot.masker.knownSecrets(valueName(path));
     const needed = unknownDefaultInUse(defaults, values, after.values);
     if (needed) throw refusal(`its default for ${keyOf(needed)} may be a value that --reuse-values left there`);
@@ -115,14 +122,15 @@ export async function storedChart(
     const suspects = changed.filter(({ path, value }) => path.length > 1 || value === true);
     // Every subchart reads `global`, even one in charts/ that Chart.yaml does not declare.
     const globals = changed.map(({ path }) => path).filter(([first]) => first === 'global');
-    const switches = [...conditionsTurnedOn(files, values, after.values), ...globals];
+    const unproved = subcharts.areAllNamed() ? [] : conditionsTurnedOn(files, values, after.values);
+    const switches = [...unproved, ...globals];
     const known = knownChart(chartTree(files));
     const [unread] = unreadValues(known, assigned({}, suspects)).paths;
     const doubtful =
-      changed.find(subchartReachedBy)?.path ??
+      changed.find(reachesSubchart)?.path ??
       unread ??
-      switchOfSubchart(release.name, files, { values, render: next }, after) ??
-      (mustBeSure ? switches[0] : undefined);
+      (mustBeSure ? switches[0] : undefined) ??
+      (unproved.length > 0 ? await switchOfSubchart(own, { values, render: next }, after) : undefined);
     if (doubtful) {
       const unused = doubtful === unread ? findUnusedValues(known, assigned({}, suspects)) : [];
       const meant = unused.find(({ path }) => pathKey(path) === pathKey(doubtful))?.successor;
@@ -136,7 +144,7 @@ export async function storedChart(
       `this covers the chart's own templates, since a record holds no subchart; if one reads ${keys}, ${remedy}`,
     ];
   }
-  return { chart, files, next, random, subchartReachedBy, vouchFor };
+  return { chart, files, next, random, reachesSubchart, vouchFor };
 }
 
 /** `--set` gives the templates an integer. From a record or a file, 10485760 prints as 1.048576e+07. */
@@ -152,28 +160,6 @@ async function earlierRecords(snapshot: Snapshot, release: Release, { record }: 
     const object = objects.get(revision);
     return object && ifPossible(() => readHelm3Json(object));
   };
-}
-
-/** Helm drops a subchart that is switched off from the record's dependencies. Only the chart's lock still names it. */
-function subchartFinder(record: JsonObject, values: JsonObject): StoredChart['subchartReachedBy'] {
-  const [enabled = [], locked = []] = ['metadata', 'lock'].map((part) => dependenciesIn(record, part));
-  // A locked subchart that cannot be matched to a switch, because it has an alias or its switch has another name.
-  const hidden = locked.find(
-    (name) => !enabled.includes(name) && dig(record, 'chart', 'values', name, 'enabled') === undefined,
-  );
-  const before = mergedValues(objectAt(record, 'chart', 'values'), values);
-  return ({ path, value }) => {
-    const [first = ''] = path;
-    // Helm leaves a subchart on if its condition is absent or no boolean.
-    const endsFalse = value !== false && leavesIn(dig(before, ...path), path).some((leaf) => leaf.value === false);
-    if (first === 'global' && enabled.length > 0) return enabled[0];
-    if (first === 'tags') return locked[0];
-    return [...enabled, ...locked].find((name) => name === first) ?? (value === true || endsFalse ? hidden : undefined);
-  };
-}
-
-function dependenciesIn(record: JsonObject, part: string): string[] {
-  return listAt(record, 'chart', part, 'dependencies').flatMap((dependency) => stringAt(dependency, 'name') ?? []);
 }
 
 async function objectsThatDiffer(

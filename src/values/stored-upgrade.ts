@@ -41,7 +41,7 @@ export async function upgradeToStoredChart(
         `the release has values that the files lack (${someOf(lacking)}), so --fail-on cannot tell which upgrade to judge; pass --reset-values to drop them as helm upgrade -f does, --reuse-values to keep them, or ${remedy}`,
       ),
     );
-  const doubts = stored.vouchFor(
+  const doubts = await stored.vouchFor(
     { values: rendered.values, render: new RenderReader(release).read(rendered) },
     mustBeSure,
   );

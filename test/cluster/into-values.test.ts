@@ -423,33 +423,39 @@ test('the chart in the record has its own defaults after --reuse-values, and dou
 
 test("a switch that the chart shares with a subchart is not judged by the record's chart", async () => {
   const scene = await newScene();
-  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {db: "{{ .Values.db.enabled }}"}';
-  await scene.helm('install', 'app', chartWith(web, { 'values.yaml': 'db: {enabled: false}' }));
-  await editText(scene, 'db', 'false', 'true');
+  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {a: "{{ .Values.audit.enabled }}"}';
+  const chart = chartWith(web, {
+    'Chart.yaml': 'apiVersion: v2\nname: app\nversion: 1.0.0\ndependencies: [{name: log, condition: audit.enabled}]',
+    'values.yaml': 'audit: {enabled: false}',
+    'charts/log/Chart.yaml': 'apiVersion: v2\nname: log\nversion: 1.0.0',
+  });
+  await scene.helm('install', 'app', chart);
+  await editText(scene, 'a', 'false', 'true');
   for (const args of [
-    ['diff', 'app', '--set', 'db.enabled=true'],
+    ['diff', 'app', '--set', 'audit.enabled=true'],
     ['accept', 'app', '--into-values', fileWith('')],
   ]) {
     const { code, output } = await scene.run(args);
-    assert.deepEqual([code, output.includes('db.enabled may act on a subchart')], [2, true], output);
+    assert.deepEqual([code, output.includes('audit.enabled may act on a subchart')], [2, true], output);
   }
 });
 
-test('a switch that may be a condition is left alone under a lock, and noted without one', async () => {
-  const web = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {a: "{{ .Values.metrics.enabled }}"}';
+test('a switch that may be a condition is left alone under a lock, and written for a port without one', async () => {
+  const ports = '[{name: web, port: 80}{{ if .Values.metrics.enabled }}, {name: metrics, port: 81}{{ end }}]';
+  const web = `apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {ports: ${ports} }`;
   async function edited(files) {
     const scene = await newScene();
     await scene.helm('install', 'app', chartWith(web, { 'values.yaml': 'metrics: {enabled: false}', ...files }));
-    await editText(scene, 'a', 'false', 'true');
+    await scene.edit(SERVICE, ({ spec }) => spec.ports.push({ name: 'metrics', port: 81 }));
     const file = fileWith('');
-    const { stdout } = await scene.run(['accept', 'app', '--into-values', file]);
-    return { scene, stdout, text: readFileSync(file, 'utf8') };
+    const { code, stdout } = await scene.run(['accept', 'app', '--into-values', file]);
+    return { scene, code, stdout, text: readFileSync(file, 'utf8') };
   }
   const locked = await edited({ 'Chart.lock': 'dependencies: [{name: exporter, version: 1.0.0}]' });
   assert.equal(locked.text, '');
   assert.match(locked.stdout, /metrics\.enabled may set .* name the chart with --chart/);
   const plain = await edited();
-  assert.equal(plain.text, 'metrics:\n  enabled: true\n');
+  assert.deepEqual([plain.code, plain.text], [0, 'metrics:\n  enabled: true\n']);
   assert.match(plain.stdout, /if one reads metrics\.enabled, name the chart/);
   for (const [{ scene }, ...args] of [
     [locked, '--set-string', 'metrics.enabled=true'],

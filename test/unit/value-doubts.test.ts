@@ -1,10 +1,11 @@
 // What the templates alone cannot tell, and renders decide: a subchart's switch, and a chart that takes all its values.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { RandomValues } from '../../src/helm/random-values.ts';
 import { assigned, valueName } from '../../src/values/assignments.ts';
 import { idleInRender } from '../../src/values/idle-in-render.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
-import { conditionsTurnedOn, switchOfSubchart } from '../../src/values/subchart-switches.ts';
+import { subchartsOfRecord, switchOfSubchart } from '../../src/values/subchart-switches.ts';
 import { knownChart } from '../../src/values/unused.ts';
 
 const filesOf = (template, defaults, more = {}) =>
@@ -21,47 +22,80 @@ const object = (apiVersion, kind, name, rest = {}) => ({ apiVersion, kind, metad
 const pod = (container) => object('v1', 'Pod', 'web', { spec: { containers: [{ name: 'app', ...container }] } });
 const INGRESS = object('networking.k8s.io/v1', 'Ingress', 'web');
 
-for (const [key, made, isOwn, section = {}, files = {}] of [
-  ['ingress', INGRESS, true],
-  ['feature', pod({ env: [{ name: 'FEATURE', value: 'on' }] }), true],
-  ['metrics', object('v1', 'Service', 'app-metrics'), true],
-  ['redis', object('apps/v1', 'Deployment', 'app-redis', { spec: { template: pod() } }), true],
-  ['cache', pod({ args: ['-c'] }), true, {}, { 'Chart.lock': 'dependencies: [{name: db}]' }],
-  ['db', pod({ env: [{ name: 'DB', value: 'internal' }] }), false],
-  ['postgresql', object('v1', 'Secret', 'postgresql'), false],
-  ['billing', pod({ env: [{ name: 'URL', value: 'http://app-billing:80' }] }), false],
-  ['ingress', INGRESS, false, { controller: { replicas: 2 } }],
-]) {
-  test(`${key}.enabled, which gives a ${made.kind}, ${isOwn ? "is the chart's own" : "may be a subchart's"}`, () => {
-    const found = switchOfSubchart(
-      'app',
-      filesOf(`{{ if .Values.${key}.enabled }}{{ end }}`, { [key]: { enabled: false, ...section } }, files),
-      { values: {}, render: renderOf(pod()) },
-      { values: { [key]: { enabled: true } }, render: renderOf(pod(), made) },
-    );
-    assert.deepEqual(found, isOwn ? undefined : [key, 'enabled']);
-  });
+const TELLS = pod({ args: ['--on'], env: [{ name: 'FEATURE', value: 'on' }] });
+
+/** `off` is the render with only that switch off again. */
+function doubtAbout(key, made, { section = {}, off = renderOf(pod()) } = {}) {
+  const path = key.split('.');
+  const [defaults, values] = [false, true].map((value) => assigned({}, [{ path, value }]));
+  const files = filesOf(`{{ if .Values.${key} }}{{ end }}`, assigned(section, [{ path, value: false }]));
+  return switchOfSubchart(
+    { release: 'app', files, random: new RandomValues([], []), render: async () => off },
+    { values: defaults, render: renderOf(pod()) },
+    { values, render: renderOf(pod(), made) },
+  );
 }
 
-for (const [key, made, isOwn] of [
-  ['debug', pod({ args: ['-v'] }), true],
-  ['redis.tls', pod({ args: ['--tls'] }), true],
-  ['installRedis', pod({ args: ['-c'] }), false],
-  ['components.kafka', pod({ args: ['-c'] }), false],
-  ['exporter.on', pod({ args: ['app-exporter:9100'] }), false],
-]) {
-  test(`${key} is in doubt without a lock, with ${isOwn ? 'no' : 'a'} sign of a subchart`, () => {
-    const path = key.split('.');
-    const [off, on] = [false, true].map((value) => assigned({}, [{ path, value }]));
-    const files = filesOf(`{{ if .Values.${key} }}{{ end }}`, off);
-    const sides = [
-      { values: {}, render: renderOf(pod()) },
-      { values: on, render: renderOf(made) },
-    ];
-    assert.deepEqual(conditionsTurnedOn(files, {}, on), [path]);
-    assert.deepEqual(switchOfSubchart('app', files, ...sides), isOwn ? undefined : path);
+for (const [key, gives, made, isOwn, more] of [
+  ['ingress.enabled', 'an Ingress', INGRESS, true],
+  ['metrics.enabled', 'a Service', object('v1', 'Service', 'app-metrics'), true],
+  ['metrics.enabled', 'a port', pod({ args: ['--on'], ports: [{ containerPort: 9090 }] }), true],
+  ['redis.enabled', 'a workload', object('apps/v1', 'Deployment', 'app-redis', { spec: { template: pod() } }), true],
+  ['debug', 'a flag', TELLS, true],
+  ['redis.tls', 'a flag', TELLS, true],
+  ['metrics.enabled', 'a flag', TELLS, false],
+  ['search.enabled', 'nothing', pod(), false],
+  ['tracing.agent.enabled', 'a ConfigMap', object('v1', 'ConfigMap', 'tracing'), false],
+  ['installAgent', 'a flag', TELLS, false],
+  ['components.agent', 'a flag', TELLS, false],
+  ['redis', 'a flag', TELLS, false],
+  ['redis-ha.enabled', 'a port', pod({ ports: [{ containerPort: 1 }] }), false],
+  ['tags.web', 'an Ingress', INGRESS, false],
+  ['billing', 'the address of nothing', pod({ args: ['http://app-billing:80'] }), false],
+  ['ingress.enabled', 'unread defaults', INGRESS, false, { section: { ingress: { controller: { replicas: 2 } } } }],
+  ['search.enabled', "another value's Ingress", INGRESS, false, { off: renderOf(pod(), INGRESS) }],
+])
+  test(`without a lock, ${key} with ${gives} ${isOwn ? "is the chart's own" : "may be a subchart's"}`, async () =>
+    assert.deepEqual(await doubtAbout(key, made, more), isOwn ? undefined : key.split('.')));
+
+const locked = (name) => ({ name, version: '1.2.3', repository: `file://../${name}` });
+// From `helm dependency update`, for: redis >=1.2.3 as `cache` if cache.enabled; lib 1.x.x with the tag `base`;
+// exporter 1.x.x if metrics.enabled.
+const LOCK = {
+  dependencies: ['redis', 'lib', 'exporter'].map(locked),
+  digest: 'sha256:278ad47ccfe4f53e3c3675470b0d2f499b47d325960fb2ce8a56123c934433c3',
+};
+const LIB = { ...locked('lib'), version: '1.x.x', tags: ['base'], enabled: true };
+const REQUIREMENTS = 'dependencies: [{name: exporter, condition: "metrics.enabled, debug", tags: [extras]}]';
+const SWITCHES = ['ingress.enabled', 'metrics.enabled', 'cache.enabled', 'debug', 'tags.extras'];
+
+for (const [name, chart, expected] of [
+  ['a lock whose digest gives the conditions', { lock: LOCK }, ['metrics.enabled', 'cache.enabled', 'tags.extras']],
+  ['a lock with other conditions', { lock: { ...LOCK, digest: 'sha256:0' } }, SWITCHES],
+  ['a lock of enabled subcharts', { lock: { dependencies: [locked('lib')] } }, ['tags.extras']],
+  ['a lock that is out of date', { lock: { dependencies: [locked('redis')] } }, SWITCHES],
+  [
+    'requirements.yaml',
+    { metadata: {}, files: [{ name: 'requirements.yaml', data: btoa(REQUIREMENTS) }] },
+    ['metrics.enabled', 'debug', 'tags.extras'],
+  ],
+])
+  test(`by ${name}, ${expected.length} switches may turn on a subchart`, () => {
+    const set = (key, value) => ({ path: key.split('.'), value });
+    const values = assigned(
+      {},
+      SWITCHES.map((key) => set(key, false)),
+    );
+    const { areAllNamed, mayActOnOne } = subchartsOfRecord({
+      chart: { metadata: { dependencies: [LIB] }, values, ...chart },
+    });
+    assert.ok(areAllNamed());
+    for (const value of [true, null, 'yes'])
+      assert.deepEqual(
+        SWITCHES.filter((key) => mayActOnOne(set(key, value))),
+        expected,
+      );
   });
-}
 
 const hashOf = (values) => Buffer.from(JSON.stringify(values)).toString('hex').padEnd(64, '0');
 
