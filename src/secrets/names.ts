@@ -129,12 +129,15 @@ export function namesASetting(key: string): boolean {
   );
 }
 
-/** Whether a name says what its value is for, as `EVICTION_POLICY`, `queueName` and `banner` do. */
+export const namesAMessage = (key: string) =>
+  /^(message|motd|banner|title|description)s?$/.test(wordsOfName(key).at(-1) ?? '');
+
+/** Whether a name says what its value is for, as `EVICTION_POLICY`, `queueName` and `banner` do. `DB` does not. */
 export function namesWhatItHolds(key: string): boolean {
   const words = wordsOfName(key);
   const role =
-    /^(strategy|feature|flags?|queue|topic|group|index|pool|image|tag|message|motd|banner|title|description)s?$/;
-  return isQualified(words) || namesASetting(key) || namesAnIdentity(key) || role.test(words.at(-1) ?? '');
+    /^(strategy|feature|flag|queue|topic|group|index|pool|image|tag|username|dbname|hostname|schema|bucket)s?$/;
+  return isQualified(words) || namesASetting(key) || namesAMessage(key) || role.test(words.at(-1) ?? '');
 }
 
 /** Whether a Secret's key names a user or a place, such as `username` or `host`, and not a credential. */

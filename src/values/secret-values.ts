@@ -6,6 +6,7 @@ import { escapeRegExp } from '../core/text.ts';
 import type { ChartFiles } from '../helm/chart-files.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import type { HeldSecrets } from '../secrets/held-secrets.ts';
+import { passwordsBesideUsers } from '../secrets/logins.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { sensitivityOf, sensitivityUnder } from '../secrets/names.ts';
 import { passphrasesIn } from '../secrets/passphrases.ts';
@@ -82,23 +83,46 @@ export function doubtsIn(
     const element = field.at(-2);
     return field.at(-1) === 'value' && typeof element === 'object' ? (stringAt(element.item, 'name') ?? []) : [];
   });
-  const mayBePhrase = edits.some(isFreeText);
-  const doubtsUnder = (under: string[], data: Json | undefined) =>
-    namedTextsIn(under, data).flatMap(({ names, text }) => [
-      ...doubtsInText(names, text),
-      ...(mayBePhrase ? passphrasesIn(names.findLast(Boolean) ?? '', text, isFamiliar) : []),
-    ]);
+  const [mayBePhrase, mayBePassword] = [edits.some(isFreeText), edits.some(mayHoldPassword)];
+  const doubtsUnder = (under: string[], data: Json | undefined) => [
+    ...namedTextsIn(under, data).flatMap(({ names, text }) => {
+      const name = names.findLast(Boolean) ?? '';
+      const isFree = mayBePhrase || names.slice(under.length).some((key) => FREE_TEXT.test(key));
+      return [
+        ...doubtsInText(names, text),
+        ...(isFree ? passphrasesIn(name, text, isFamiliar) : []),
+        ...(mayBePassword ? passwordsBesideUsers(name, text, isFamiliar) : []),
+      ];
+    }),
+    ...(mayBePassword ? commandLinesIn(data).flatMap((line) => passwordsBesideUsers('', line, isFamiliar)) : []),
+  ];
   const known = new Set([fileValues, defaults].flatMap((values) => doubtsUnder(names, dig(values, ...path))));
   return [names, ...variables.map((name) => [name])]
     .flatMap((under) => doubtsUnder(under, value))
     .filter((part) => !known.has(part));
 }
 
+const FREE_TEXT = /^(env|args|command|data)$/;
+
 /** A field that a program reads as it likes, unlike an image, a label or an object's name. */
 function isFreeText({ ref, change }: Edit): boolean {
   const path = change?.path ?? [];
-  if (path.some((step) => /^(env|args|command|data)$/.test(String(step)))) return true;
+  if (path.some((step) => FREE_TEXT.test(String(step)))) return true;
   return !builtinShape(ref) && path[0] !== 'metadata' && path.at(-1) !== 'image';
+}
+
+/** An added map or item, such as a container, may have free text anywhere in it. */
+function mayHoldPassword(edit: Edit): boolean {
+  const { path = [], to } = edit.change ?? {};
+  if (typeof to === 'object' || path.some((step) => step === 'annotations' || step === 'httpHeaders')) return true;
+  return isFreeText(edit);
+}
+
+/** Each list of arguments as one line, in which a user and a password stand side by side. */
+function commandLinesIn(value: Json | undefined): string[] {
+  if (typeof value !== 'object' || value === null) return [];
+  const hasFlags = Array.isArray(value) && value.some((item) => typeof item === 'string' && item.startsWith('-'));
+  return hasFlags ? [textsIn(value).join(' ')] : Object.values(value).flatMap(commandLinesIn);
 }
 
 const NAMED_WORD =

@@ -180,6 +180,58 @@ for (const [expected, name, text] of [
   test(`${name}=${JSON.stringify(text)} is ${expected ? 'a setting' : 'taken for a passphrase'}`, () =>
     assert.equal(isWritten(name, text), expected));
 
+for (const [name, text] of [
+  ['DB', 'correcthorsebattery'],
+  ['DB', 'correct-horse-battery-staple'],
+  ['CONFIG', 'port 80\nuser admin letmein\n'],
+  ['CONFIG', 'user admin admin'],
+  ['CONFIG', 'login = bob tigerlily'],
+  ['CONFIG', 'machine ftp.example.com login bob password otter'],
+  ['CONFIG', '  user bob insecure-password otter'],
+  ['CONFIG', 'user bob on >otter ~* +@all'],
+  ['CONFIG', 'db:5432:shop:bob:otter'],
+  ['CONFIG', '"bob" "otter"'],
+  ['OPTS', '-u bob -p otter'],
+  ['OPTS', '--login bob otter --fast'],
+  ['UPSTREAM', 'admin:otter'],
+  ['UPSTREAM', 'root otter'],
+])
+  test(`${name}=${JSON.stringify(text)} holds a password`, () => assert.equal(isWritten(name, text), false));
+
+const SETTINGS = `LEVEL=debug
+MODE=maintenance
+HOTFIX=enabled
+X=hotfix
+DB=orders
+DB=shop_orders_archive
+DB_NAME=customerorderhistory
+CONFIG=user nginx nginx;
+CONFIG=user nobody nogroup;
+CONFIG=user haproxy
+CONFIG=user default on nopass
+CONFIG=user bob readonly;
+CONFIG=root html;
+CONFIG=root /var/www;
+CONFIG=admin off
+CONFIG=auth required pam_unix.so
+OPTS=-u postgres -p 5432
+OPTS=--user app --verbose
+X=user not found
+BANNER=login temporarily closed`.split('\n');
+
+test('plain words that are settings are written', () =>
+  assert.deepEqual(
+    SETTINGS.filter((entry) => !isWritten(...entry.split('='))),
+    [],
+  ));
+
+test('a password is found among the arguments of an added container', () => {
+  const container = { name: 'proxy', image: 'proxy', args: ['-u', 'bob', '-p', 'otter'] };
+  const edits = [{ ...edit('Pod', ['spec', 'containers'], container), ref: { apiVersion: 'v1', kind: 'Pod' } }];
+  const origins = { fileValues: {}, defaults: {} };
+  assert.deepEqual(doubtsIn({ path: ['sidecars'], value: [container] }, edits, origins, isFamiliar), ['otter']);
+});
+
 const HEX = '9f86d081884c7d659a2feaa0c55ad015a3bf4f1b';
 
 for (const id of [HEX, '9f86d081-1234-4567-a2b3-a0c55ad015a3'])
