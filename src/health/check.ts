@@ -159,7 +159,7 @@ export class HealthCheck {
       // An operation that was seen running may well end during the check.
       if (read.error && !(isRunning && read.hasMovedOn)) gaps.messages.push(`${label}: ${read.error}`);
     }
-    this.shared.add(inspected);
+    this.shared.add(inspected, unfinished?.observed);
     this.unready.push(...unreadyWorkloads(inspected, gaps, scope.now));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.

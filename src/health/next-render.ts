@@ -113,7 +113,7 @@ export class NextRenders {
 
     const rendered = variation.canVary ? await this.render(inspected, record) : undefined;
     if (rendered && !isUserError(rendered)) return this.merged(inspected, asRecorded, rendered, variation);
-    const failsAt = variation.isWhole ? placeOfRefusal(rendered?.message) : undefined;
+    const failsAt = variation.hasAllValues ? placeOfRefusal(rendered?.message) : undefined;
     const reader = new RenderReader(release);
     const recorded = reader.read(current.revision);
     return {

@@ -62,7 +62,7 @@ const MOST_NAMED = 5;
 const NOT_THE_RELEASES = obstacle(
   'rejected',
   "the next render adds it, and an object of that name exists and is not the release's",
-  'delete or rename that object, or upgrade with --take-ownership',
+  'rename it in the chart; or, if nothing else uses that object, upgrade with --take-ownership',
 );
 
 export class NextUpgrade {

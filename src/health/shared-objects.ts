@@ -1,9 +1,10 @@
 // Objects that the records of two releases list. Helm deletes such an object with either release, whatever its marks say.
+import type { Observed } from '../cluster/live-objects.ts';
 import { cached, groupBy } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { claimedBy, releaseLabel } from '../manifest/marks.ts';
-import { identityOf, nameOf } from '../manifest/object.ts';
+import { byObject, identityOf, nameOf } from '../manifest/object.ts';
 import { isShared } from '../manifest/resource-policy.ts';
 import type { HealthFinding, Inspected } from './model.ts';
 
@@ -18,9 +19,10 @@ export class SharedObjects {
   private readonly listed = new Map<string, Listed>();
   private readonly checked = new Set<string>();
 
-  add({ current: { release }, observed }: Inspected): void {
+  /** `unfinished` are the objects of a newer revision that failed, which is the one that `helm uninstall` goes by. */
+  add({ current: { release }, observed }: Inspected, unfinished: Observed[] = []): void {
     this.checked.add(releaseLabel(release));
-    for (const { object, live } of observed) {
+    for (const { object, live } of byObject([...unfinished, ...observed]).values()) {
       if (!live || isShared(object)) continue;
       const make = (): Listed => ({ name: nameOf(object), owner: claimedBy(live), releases: [] });
       cached(this.listed, identityOf(object), make).releases.push(release);

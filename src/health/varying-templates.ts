@@ -22,6 +22,7 @@ import type { UnchangedCapabilities } from './unchanged-capabilities.ts';
 
 const OF_THE_MOMENT = /[."](IsInstall|IsUpgrade|Revision)\b/;
 const CAPABILITIES = /\.Capabilities\b/;
+const SUBCHARTS = /\.Subcharts\b/;
 const HELM_VERSION = /\.HelmVersion\b/;
 const KUBE_VERSION = /\.KubeVersion\b|\bkubeVersion\b/;
 const FAIL = /(?<![\w.$"])fail\b/;
@@ -38,6 +39,8 @@ export interface Variation {
   mayRefuseVersion: boolean;
   /** Whether there is no sign of a subchart or a library chart. */
   isWhole: boolean;
+  /** Whether the record's own templates and schema see every value that they would beside their subcharts. */
+  hasAllValues: boolean;
   /** False after a post-renderer, and where the record lacks the defaults of a subchart. */
   isReproducible: boolean;
   /** Whether the record has the template. */
@@ -95,12 +98,14 @@ export async function variationOf(
     (text) => text.trim() && !text.startsWith('# Source: '),
   );
   const pathOf = (source: string) => source.replace(/^[^/]*\//, '');
+  const isWhole = !declaresSubcharts && !showsSubchart && !templates.some(missingHelperOf);
   const known = new Map<string, boolean>();
   return {
     canVary,
     asksCapabilities: asking.length > 0,
     mayRefuseVersion: texts.some((text) => calls(text, KUBE_VERSION) && calls(text, FAIL)),
-    isWhole: !declaresSubcharts && !showsSubchart && !templates.some(missingHelperOf),
+    isWhole,
+    hasAllValues: isWhole || (declaresSubcharts && !texts.some((text) => calls(text, SUBCHARTS))),
     isReproducible: !isPostRendered && (declaresSubcharts || !showsSubchart),
     holds: (source) => files.has(pathOf(source)),
     mayDiffer: (source) =>

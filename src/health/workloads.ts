@@ -55,11 +55,11 @@ export function unreadyWorkloads(inspected: Inspected, gaps: Gaps, now: number):
   });
 }
 
-/** A pause excuses a rollout that does not go on, but not pods that are down. */
+/** A pause excuses a rollout that does not go on, but not pods that are down or gone. */
 function unpausedIfShort(live: KubeObject): KubeObject {
   const spec = objectAt(live, 'spec');
-  const isShort =
-    isPaused(live) && Number(dig(live, 'status', 'readyReplicas') ?? 0) < Number(dig(live, 'status', 'replicas') ?? 0);
+  const due = Math.max(Number(spec.replicas ?? 1), Number(dig(live, 'status', 'replicas') ?? 0));
+  const isShort = isPaused(live) && Number(dig(live, 'status', 'readyReplicas') ?? 0) < due;
   return isShort ? { ...live, spec: { ...spec, paused: false } } : live;
 }
 

@@ -57,7 +57,16 @@ const SUBCHART = 'charts/db/templates/a.yaml';
 
 function recordOf(
   objects,
-  { template = VARYING, path = 'templates/a.yaml', config = {}, values, notes = '', file = '', afterSource = '' },
+  {
+    template = VARYING,
+    path = 'templates/a.yaml',
+    config = {},
+    values,
+    notes = '',
+    file = '',
+    afterSource = '',
+    dependencies,
+  },
 ) {
   const isHook = ({ metadata }) => metadata.annotations?.['helm.sh/hook'];
   const templates = [
@@ -69,7 +78,7 @@ function recordOf(
     version: 1,
     info: { status: 'deployed' },
     chart: {
-      metadata: { name: 'app', version: '1.0.0' },
+      metadata: { name: 'app', version: '1.0.0', dependencies },
       templates,
       values,
       files: [{ name: 'conf', data: base64(file) }],
@@ -231,6 +240,13 @@ for (const [what, recorded, next, expected, options = {}] of [
     "values don't meet the specifications of the schema(s)",
     FAILS,
     { ...NULLS, serverSide: true },
+  ],
+  [
+    'the same beside a library chart',
+    [],
+    "values don't meet the specifications of the schema(s)",
+    FAILS,
+    { ...NULLS, serverSide: true, dependencies: [{ name: 'common' }] },
   ],
   [
     'a large number that is reused',

@@ -68,9 +68,9 @@ const cronJob = (lastSuccessfulTime) => ({
   live: batch('CronJob', {}, { status: { lastScheduleTime: ago(5), lastSuccessfulTime } }),
   others: [{ ...job({}), status: { conditions: [{ type: 'Failed', status: 'True' }] } }],
 });
-const paused = (readyReplicas) => {
+const paused = (readyReplicas, replicas = 1) => {
   const recorded = deployment({ spec: { paused: true } });
-  return { recorded, live: { ...recorded, status: { replicas: 1, readyReplicas } } };
+  return { recorded, live: { ...recorded, status: { replicas, readyReplicas } } };
 };
 const restarted = (minutes) => {
   const recorded = deployment({ kind: 'StatefulSet' });
@@ -135,6 +135,7 @@ for (const [what, scene, expected] of [
   ['a resource that has long not been ready', widget({}, denying(60)), BROKEN],
   ['a resource that is starting', widget({}, denying(1))],
   ['a paused Deployment whose pod is down', paused(0), BROKEN],
+  ['a paused Deployment whose pod is gone', paused(0, 0), BROKEN],
   ['a paused Deployment', paused(1)],
   ['a pod between two crashes', restarted(1), BROKEN],
   ['a pod that crashed long ago', restarted(60)],

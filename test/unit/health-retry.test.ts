@@ -7,7 +7,7 @@ import { Snapshot } from '../../src/release/snapshot.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
 import { configMap, deployment } from '../support/objects.ts';
-import { ownLive, RELEASE } from '../support/snapshots.ts';
+import { liveOf, ownLive, RELEASE } from '../support/snapshots.ts';
 
 const PASSWORD = 'Hunter2-x9Zq';
 const withEnv = (...values) =>
@@ -24,6 +24,26 @@ const job = (image) => ({
 });
 const SWITCH = { serverSide: true };
 const FAILED = 'the failed revision 2';
+
+test("a failed revision that lists another release's claim shares it", async () => {
+  const cluster = new MemoryCluster();
+  const put = async (name, version, status, objects) => {
+    const manifest = objects.map((object) => `---\n${JSON.stringify(object)}\n`).join('');
+    const chart = { metadata: { name, version: '1.0.0' } };
+    cluster.put(await encodeHelm3Record({ ...RELEASE, name, version, info: { status }, chart, manifest }, 'Secret'));
+  };
+  await put('app', 1, 'deployed', []);
+  await put('app', 2, 'failed', [CLAIM]);
+  await put('db', 1, 'deployed', [CLAIM]);
+  cluster.put(liveOf(CLAIM, { markedBy: { ...RELEASE, name: 'db' } }));
+  const snapshot = new Snapshot(cluster.connect(), new Masker());
+  const { findings } = await new HealthCheck({ snapshot, namespace: HOME }).run();
+  const shared = findings.filter(({ id }) => id === 'release-object-shared');
+  assert.match(
+    shared.map(({ message }) => message).join('\n'),
+    /^release app .* release db .*PersistentVolumeClaim\/data[^\n]*$/,
+  );
+});
 
 for (const [what, deployed, newest, expected, { live = deployed, status = 'failed', kubeVersion, scope } = {}] of [
   ['a repeated key', [], [TWICE], [`release-rejected ${FAILED}`], { live: [TWICE], scope: SWITCH }],
