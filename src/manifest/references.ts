@@ -15,7 +15,7 @@ export interface Reference {
   keys: string[];
   /** The keys that a `subPath` may name. Without its key, a container gets an empty folder in place of the file. */
   subPaths: string[];
-  /** The keys that are read only when a container starts: those in its environment, or mounted by `subPath`. */
+  /** The keys that are read only when a container starts: those in its environment, mounted by `subPath`, or by an init container. */
   readAtStart: string[] | 'all';
 }
 
@@ -61,10 +61,13 @@ export function referencesOf(object: KubeObject): Reference[] {
   const bySubPath = containers
     .flatMap((container) => listAt(container, 'volumeMounts'))
     .filter((mount) => own(mount, 'subPath') || own(mount, 'subPathExpr'));
+  const ofInitContainers = listAt(spec, 'initContainers')
+    .filter((container) => own(container, 'restartPolicy') !== 'Always')
+    .flatMap((container) => listAt(container, 'volumeMounts'));
   for (const volume of listAt(spec, 'volumes')) {
     const mounts = bySubPath.filter((mount) => own(mount, 'name') === own(volume, 'name'));
     const use = {
-      isReadAtStart: mounts.length > 0,
+      isReadAtStart: mounts.length > 0 || ofInitContainers.some((mount) => own(mount, 'name') === own(volume, 'name')),
       subPaths: mounts.flatMap((mount) => stringAt(mount, 'subPath') ?? []),
     };
     add('Secret', own(volume, 'secret'), { nameField: 'secretName', ...use });

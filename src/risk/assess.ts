@@ -8,6 +8,7 @@ import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findClosedPorts } from './needs/closed-ports.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
+import { findEarlyHooks } from './needs/early-hooks.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findLostFiles } from './needs/lost-files.ts';
 import { findMissingNeeds } from './needs/missing.ts';
@@ -61,6 +62,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findCollectedObjects,
   findGains,
   findMissingNeeds,
+  findEarlyHooks,
   findUndeclaredTargets,
   findLostProbePorts,
   findLostFiles,

@@ -1595,6 +1595,14 @@ table(
       [updates(configMap(), configMap('settings', { size: '1' }))],
       [theirs(oneSetting('colour'))],
     ],
+    ...[
+      ['an init container reads it once', undefined, STALE],
+      ['a native sidecar keeps running', 'Always'],
+    ].map(([title, restartPolicy, ...expected]) => {
+      const { pod, container } = mounted({ configMap: { name: 'settings' } });
+      const initContainers = [{ name: 'render', restartPolicy, ...container }];
+      return [title, [CHANGED], [theirs({ pod: { ...pod, initContainers } })], ...expected];
+    }),
     ['the kubelet renews a volume', [CHANGED], [theirs(mounted({ configMap: { name: 'settings' } }))]],
     [
       'but not a subPath',
@@ -1738,6 +1746,76 @@ table(
   ]),
 );
 
+const GRANT = named('rbac.authorization.k8s.io/v1', 'RoleBinding', 'grant', {
+  subjects: [{ kind: 'ServiceAccount', name: 'operator' }],
+  roleRef: { kind: 'Role', name: 'reader' },
+});
+const task = (parts) => named('batch/v1', 'Job', 'task', { spec: { template: podTemplate('task', parts) } });
+const CALLS_DB = { container: { env: [{ name: 'PGHOST', value: 'db' }] } };
+const beforeInstall = (...objects) => hooks('pre-install', [account('operator'), ...objects]);
+
+table(
+  'a hook that runs too early',
+  ['missing-reference'],
+  [
+    [
+      'its binding comes later',
+      [beforeInstall(task(AS_OPERATOR)), creates(GRANT)],
+      [],
+      /Job\/task.*RoleBinding\/grant/,
+    ],
+    ['its binding is an earlier hook', [beforeInstall(GRANT, task(AS_OPERATOR))], []],
+    ['its binding exists', [beforeInstall(task(AS_OPERATOR)), updates(GRANT)], []],
+    [
+      'later pods share its account',
+      [beforeInstall(task(AS_OPERATOR)), creates(GRANT), creates(deployment(AS_OPERATOR))],
+      [],
+    ],
+    [
+      'its database comes later',
+      [beforeInstall(task(CALLS_DB)), creates(service('db'))],
+      [],
+      /Service\/db, which it calls/,
+    ],
+    ['its database comes first', [creates(service('db')), hooks('post-install', [task(CALLS_DB)])], []],
+    [
+      'it makes a certificate for a Service',
+      [beforeInstall(task({ container: { args: ['--host=db'] } })), creates(service('db'))],
+      [],
+    ],
+  ],
+);
+
+function instance(name, labels) {
+  const workload = deployment({ name });
+  workload.spec.template.metadata.labels = labels;
+  return workload;
+}
+const [BLUE, GREEN] = ['blue', 'green'].map((name) => instance(name, { app: 'shop', instance: name }));
+const front = (selector) => service('front', { selector });
+const ONLY_BLUE = front({ app: 'shop', instance: 'blue' });
+
+table(
+  "a Service that comes to select a neighbour's pods",
+  ['unexpected'],
+  [
+    [
+      'its selector widens',
+      [updates(ONLY_BLUE, front({ app: 'shop' })), updates(BLUE)],
+      [GREEN],
+      /Deployment\/green, and split/,
+    ],
+    ['it switches over', [updates(ONLY_BLUE, front({ instance: 'green' })), updates(BLUE)], [GREEN]],
+    ['both workloads are its own', [updates(ONLY_BLUE, front({ app: 'shop' })), updates(BLUE), updates(GREEN)], []],
+    [
+      'pods take its labels',
+      [updates(instance('green', { app: 'other' }), GREEN)],
+      [BLUE, front({ app: 'shop' })],
+      /split/,
+    ],
+  ],
+);
+
 const inNamespace = (object, namespace) => ({ ...object, metadata: { ...object.metadata, namespace } });
 const MOVING = [creates(inNamespace(DB, 'other')), deletes(DB)];
 function told(variables, more) {
@@ -1763,6 +1841,9 @@ table(
     ['it never was on the claim', ...retold({ A: '/tmp/a' }, { A: '/tmp/b' })],
     ['PGDATA is added', ...retold({}, { PGDATA: '/data/pg' }), /from its default/],
     ['PGDATA is dropped', ...retold({ PGDATA: '/data/pg' }, {}), /to its default/],
+    ['a flag that names the mount is dropped', ...rerun('db --storage.tsdb.path=/data', 'db'), /\/data to its default/],
+    ['a variable that names it is dropped', ...retold({ GF_PATHS_DATA: '/data' }, {}), /\/data to its default/],
+    ['a script no longer prepares it', ...rerun('chown db /data; db', 'db')],
     ['PGDATA is added, and names the mount', ...retold({}, { PGDATA: '/data' })],
     ['it is renamed', ...retold({ PGDATA: '/data/pg' }, { DATA_DIR: '/data/pg' })],
     ['it is misspelt', ...retold({ PGDATA: '/data/pg' }, { PG_DATA: '/data/pg' }), /PGDATA changes .* its default/],

@@ -1,4 +1,5 @@
 // Sends each of Helm's writes to the API server as a dry run. Its answers take the place of the predictions.
+
 import { readLive } from '../../cluster/absence.ts';
 import { ApiError, hasStatus, isAlreadyExists, isForbidden, unless } from '../../cluster/api-error.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
@@ -25,6 +26,7 @@ import { fieldsNeedingNewerCrd, shippedCrdOf } from '../../preview/prediction/pr
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Blame } from '../../risk/failures.ts';
 import { blameOf, NO_PATCH, REJECTED } from '../../risk/failures.ts';
+import { nodePortsOf } from '../../risk/needs/clashes.ts';
 import type { Obstacle } from '../../risk/risk.ts';
 import { caveat, obstacle } from '../../risk/risk.ts';
 import { conflictsIn, isDeniedByRole, isPlainlyInvalid, isUnfitForApply, obstacleFrom } from '../../run/rejections.ts';
@@ -127,7 +129,9 @@ export async function tryWrites(
         : entry.isRecreated
           ? /exceeded quota|already allocated/.test(refusal.message)
           : write === 'update' && isSkippedByHelm(entry, how);
-      if (saysNothing || isDryRunArtifact) return { target: entry };
+      // `findTakenPorts` knows whether another Service of the release gives up its node port in time.
+      const isJudgedInOrder = /already allocated/.test(refusal.message) && takesPortOfSibling(entry, targets);
+      if (saysNothing || isDryRunArtifact || isJudgedInOrder) return { target: entry };
       return {
         target: entry,
         obstacle: await withBlame(obstacleFrom(refusal, entry, masker), entry, upgrade, cluster),
@@ -268,4 +272,9 @@ export async function tryUpdate(
     return send({ ...asHelm, action: 'patch', patch: mergePatch(live, prediction?.stored ?? live) });
   }
   return send({ ...asHelm, action: 'apply', force: method.forceConflicts || isHandedOver });
+}
+
+function takesPortOfSibling({ object, live }: UpgradeTarget, targets: UpgradeTarget[]): boolean {
+  const wanted = nodePortsOf(object).filter((port) => !nodePortsOf(live).includes(port));
+  return targets.some((target) => nodePortsOf(target.live).some((port) => wanted.includes(port)));
 }

@@ -25,6 +25,8 @@ const SUB_PATH_CHANGED: Cause<{ variable: string; claims: string[] }> = {
   remedy: () => 'keep the old value, or move the data first',
 };
 
+const NAMES_A_FOLDER = /(data|dir|directory|folder|home|path|root|storage|store)$/i;
+
 /** One spelling for each folder, with a slash at its end. */
 const asFolder = (path: string) => `${path}/`.replace(/\/(\.?\/)+/g, '/');
 
@@ -135,10 +137,11 @@ function movesBetween(old: GivenPath[], next: GivenPath[], mount: Mount, kept: M
       : reached.has(was) || nextPaths.has(asFolder(from.path));
     if (isStillNamed || /[$*]/.test(from.path)) return [];
     if (mayHaveMovedOutOfSight) return [];
-    // Charts mount a claim where the image looks by default.
     if (!isMountPoint(from, [mount])) return [{ from }];
     const guess = newFolders.get(placeOf(from));
-    return guess ? [{ from, to: guess, isGuess: true }] : [];
+    if (guess) return [{ from, to: guess, isGuess: true }];
+    // A mount point that is only some command's argument, as of `chown`, does not tell the program where its data is.
+    return NAMES_A_FOLDER.test(from.key) ? [{ from }] : [];
   }
 
   function leavesTheDefault(to: GivenPath): boolean {

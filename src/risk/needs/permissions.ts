@@ -42,7 +42,7 @@ export const roleOf = (binding: KubeObject) => namedBy(binding).find(({ kind }) 
 const isAmong = (ref: ObjectRef, refs: ObjectRef[]) =>
   refs.some((other) => identityOfRef(other) === identityOfRef(ref));
 
-function accountOf(workload: KubeObject): ObjectRef {
+export function accountOfPods(workload: KubeObject): ObjectRef {
   const pod = podSpecOf(workload);
   const name = stringAt(pod, 'serviceAccountName') || stringAt(pod, 'serviceAccount') || 'default';
   return { apiVersion: 'v1', kind: 'ServiceAccount', name, namespace: workload.metadata.namespace ?? '' };
@@ -55,7 +55,7 @@ const workloadsByAccount = perPlan((context, namespace) =>
       const workload = workloadAfterThePlan(live, context);
       return workload && hasPods(workload) ? { live, workload } : [];
     }),
-    ({ workload }) => accountOf(workload).name,
+    ({ workload }) => accountOfPods(workload).name,
   ),
 );
 
@@ -152,9 +152,9 @@ const lostCloudIdentities = (before: KubeObject, after?: KubeObject) =>
 /** What pods lose by leaving an account that no record gave them. A chart is taken to know why it changes its own. */
 function lostWithAccount(before: KubeObject, after: KubeObject, effect: Effect, context: RuleContext): string[] {
   const { surroundings } = context;
-  const [from, to] = [accountOf(before), accountOf(after)];
+  const [from, to] = [accountOfPods(before), accountOfPods(after)];
   if (from.name === to.name || !hasPods(before)) return [];
-  const recorded = surroundings.listingsOf(before).map(({ object }) => accountOf(object).name);
+  const recorded = surroundings.listingsOf(before).map(({ object }) => accountOfPods(object).name);
   if (recorded.length > 0 ? recorded.includes(from.name) : !undoesDrift(effect, 'spec')) return [];
   const [old, next] = [surroundings.get(from).found, getAfterThePlan(to, context)];
   if (!old || next.unread) return [];

@@ -1,4 +1,4 @@
-// Finds a Service that comes to lead to a port which its pods do not declare, whichever of the two is written.
+// Finds a Service that comes to lead to a port which its pods do not declare, or to a neighbour's pods, whichever of the two is written.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy } from '../../core/collections.ts';
 import { jsonEqual, listAt, own, valuesAlong } from '../../core/json.ts';
@@ -26,6 +26,13 @@ const STRANGER_SELECTED: Cause<{ ports: string[]; related: KubeObject[] }> = {
   message: ({ ports, related }, wording) =>
     `it would also select the pods of ${wording.names(related)}, which do not declare port ${wording.some(ports)}`,
   remedy: () => 'give them other labels, unless they listen there',
+};
+
+const TRAFFIC_SPLIT: Cause<{ related: KubeObject[] }> = {
+  id: 'unexpected',
+  message: ({ related }, wording) =>
+    `it would also select the pods of ${wording.names(related)}, and split its traffic`,
+  remedy: () => 'unless that is meant, tell the pods apart by a label in its selector',
 };
 
 const runsOn = (object: KubeObject) =>
@@ -60,7 +67,8 @@ export function findUndeclaredTargets(context: RuleContext): Risk[] {
       const related = next(written);
       const ports = undeclaredTargets(service, written, old(service), related);
       if (ports.length > 0) return riskOf(TARGET_UNDECLARED, service, { ports, related });
-      return caughtBy(written, old(service), related, context);
+      const caught = caughtBy(written, old(service), related, context);
+      return caught.length > 0 ? caught : splitWithNeighbours(written, old(service), related, context);
     });
   });
 }
@@ -90,6 +98,24 @@ function caughtBy(service: KubeObject, old: KubeObject[], next: KubeObject[], { 
       !offeredBy([workload]).some((port) => targets.includes(port)),
   );
   return ports.length > 0 && related.length > 0 ? [riskOf(STRANGER_SELECTED, service, { ports, related })] : [];
+}
+
+/** Running workloads that a Service selects anew beside its old ones, where only one of the two sides is the plan's. */
+function splitWithNeighbours(
+  service: KubeObject,
+  old: KubeObject[],
+  next: KubeObject[],
+  { timeline }: RuleContext,
+): Risk[] {
+  const known = new Set(old.map(identityOf));
+  const isKnown = (workload: KubeObject) => known.has(identityOf(timeline.predecessorOf(workload) ?? workload));
+  const effectsOn = (object: KubeObject) => timeline.effectsOn(refOf(object)).map(({ effect }) => effect);
+  const isRunningNeighbour = (workload: KubeObject) =>
+    effectsOn(service).length > 0
+      ? effectsOn(workload).length === 0
+      : effectsOn(workload).some((effect) => timeline.formerOf(effect));
+  const related = next.filter((workload) => runsOn(workload) && !isKnown(workload) && isRunningNeighbour(workload));
+  return related.length > 0 && next.some(isKnown) ? [riskOf(TRAFFIC_SPLIT, service, { related })] : [];
 }
 
 /** Pods need not declare their ports, so this holds only for a Service whose every target was known until now. */
