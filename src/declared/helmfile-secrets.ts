@@ -7,13 +7,18 @@ import { leavesOfValues } from '../compare/secret-paths.ts';
 import { unique } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import type { FormerOrigins } from '../helm-diff/secret-values.ts';
 import { readingsOf } from '../secrets/known-secrets.ts';
 import { MASK, type Masker } from '../secrets/masker.ts';
 import { isSecretAt } from '../secrets/values.ts';
+import type { Checkout } from './checkout.ts';
 
 const SECRET_ADDRESS = /ref\+\w+:\/\//;
 /** What a program prints is unknown, and is often a password manager's answer. */
 const FETCHES_SECRET = /\b(fetchSecretValue|expandSecretRefs)\b|\{\{[^{}]*(?<![\w.$"])(exec|envExec)\s/;
+/** Marks a secret's place in a file: an address, a value under SOPS, or a call that fetches it. */
+const SECRET_MARKS = ['ref+', 'ENC[', 'fetchSecretValue'];
+const KEY_OF_SECRET = /(?<![\w.-])([\w.-]+)["']?: +["']?(?:ref\+|ENC\[|\{\{[^{}\n]*fetchSecretValue)/g;
 const SHORTEST_PART = 3;
 
 export interface ReleaseSecrets {
@@ -28,6 +33,27 @@ const isRemote = (name: string) => /::|:\/\//.test(name);
 const isEncrypted = (part: Json | undefined) => listAt(part, 'secrets').length > 0;
 const namesIn = (part: Json | undefined, field: string) =>
   listAt(part, field).filter((entry) => typeof entry === 'string');
+
+export const fetchesSecrets = (text: string) => SECRET_ADDRESS.test(text) || FETCHES_SECRET.test(text);
+
+export const keysOfSecretsIn = (text: string) => new Set([...text.matchAll(KEY_OF_SECRET)].map(([, key = '']) => key));
+
+/** The variables that these templates name: the secret ones by name, and the values of the others. */
+export function variablesIn(templates: string, env: NodeJS.ProcessEnv): { secretNames: string[]; plain: string[] } {
+  const found = { secretNames: [] as string[], plain: [] as string[] };
+  for (const [name, value] of Object.entries(env)) {
+    if (!value || !templates.includes(name)) continue;
+    if (isSecretVariable(name, value)) found.secretNames.push(name);
+    else found.plain.push(value);
+  }
+  return found;
+}
+
+/** A secret that is given up shows only in Git, and there only if it was committed. */
+export const originsInGit = (checkout: Checkout): FormerOrigins => ({
+  plainAmong: (texts) => checkout.committedAmong(texts),
+  secretKeys: async () => keysOfSecretsIn((await checkout.committedLinesWith(SECRET_MARKS)) ?? ''),
+});
 
 /** `state` is what `helmfile build` made of the file `source`, and `root` is the file that helmfile was given. */
 export function secretsOfRelease(
@@ -61,17 +87,9 @@ export function secretsOfRelease(
   const built = leavesOfValues([release, (readsEnvironment && own(state, 'renderedvalues')) || null]);
   const valuesText = files.map(textOf).join('\n');
   const text = [...(isFilledIn ? [stateText, environmentText] : built.map((leaf) => leaf.text)), valuesText].join('\n');
-  const drawsOnSecrets =
-    isFilledIn ||
-    SECRET_ADDRESS.test(text) ||
-    FETCHES_SECRET.test(text) ||
-    isEncrypted(release) ||
-    names.some(isRemote);
+  const drawsOnSecrets = isFilledIn || fetchesSecrets(text) || isEncrypted(release) || names.some(isRemote);
   const templates = [stateText, environmentText, valuesText].join('\n');
-  const secretVariables = Object.entries(env)
-    .filter(([name, value]) => value && templates.includes(name) && isSecretVariable(name, value))
-    .map(([name]) => name);
-  return { plainText: drawsOnSecrets ? text : undefined, secretVariables };
+  return { plainText: drawsOnSecrets ? text : undefined, secretVariables: variablesIn(templates, env).secretNames };
 }
 
 /** Teaches the masker the secret variables, and tells whether a Helm value is secret. Absent where none can be. */

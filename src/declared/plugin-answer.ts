@@ -7,13 +7,12 @@ import type { Helm } from '../helm/helm.ts';
 import { compareUpgrade, refuseUnfollowed, type UpgradeComparison } from '../helm-diff/upgrade.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { clusterReadsIn } from '../preview/coming-apis.ts';
-import { refusalOfForce } from '../preview/method.ts';
 import type { UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { describeUpgrade } from '../preview/preview.ts';
 import { newestRecord } from '../release/model.ts';
 import type { Effect } from '../risk/effect.ts';
 import { Checkout } from './checkout.ts';
-import { secretValueTest } from './helmfile-secrets.ts';
+import { originsInGit, secretValueTest } from './helmfile-secrets.ts';
 import { changesRead, whyRenderMayDiffer } from './later-render.ts';
 import { inDoubt, type PlannedRelease, plannedRelease, UNTOUCHED } from './model.ts';
 import type { HelmfileRelease, PluginAnswer } from './plugin-calls.ts';
@@ -95,14 +94,13 @@ async function planApply(
     ...request,
     upgraded: { ...asSynced, leaving, isOfHelmfile: true, onEffects },
     readsValues: true,
-    // helmfile calls the plugin in the folder of the state file.
-    plainAmong: (texts) => Checkout.at('.').committedAmong(texts),
+    // helmfile calls the plugin in or above the folder of the state file.
+    origins: originsInGit(Checkout.at('.')),
     isSecret: declared && secretValueTest(declared, context.snapshot.masker),
   });
   if (found.pairs.length === 0)
     return { planned: plannedRelease(target, 'none', UNTOUCHED.reason, { ...UNTOUCHED, notes: found.warnings }) };
   refuseUnfollowed(sync?.unfollowed);
-  const refusals = await refusalOfForce(context.helm, await found.upgrade());
   const lacksNamespace =
     declared?.mayGetNamespace === false &&
     (await namespaceExists(context.snapshot.cluster, target.namespace)) === false;
@@ -115,11 +113,7 @@ async function planApply(
         } as const,
       ]
     : [];
-  const preview = await describeUpgrade(context, await found.upgrade(), [
-    ...obstacles,
-    ...refusals,
-    ...(await found.risks()),
-  ]);
+  const preview = await describeUpgrade(context, await found.upgrade(), [...obstacles, ...(await found.risks())]);
   const { upgrade, chart, values = [], result } = preview;
   const { release } = await found.upgrade();
   const newest = release && newestRecord(release);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Json, JsonObject } from '../core/json.ts';
 import { isObject, jsonEqual, objectAt, own } from '../core/json.ts';
 import { RandomValues } from '../helm/random-values.ts';
@@ -13,6 +14,23 @@ import { mapValues, withDataAlone } from './secret-data.ts';
 
 // The placeholders differ, so that a value which is random on both sides still shows as a change.
 const PLACEHOLDERS = { before: '(random before)', after: '(random)' };
+
+const SECOND_MS = 1000;
+const CLOCK = /\d\d[:._-]?\d\d[:._-]?\d\d(?!\d)|(?<!\d)\d{10}(?!\d)/g;
+
+/** Whether a render shows a second between these times, as a clock of any zone does or as Unix counts it. */
+export function showsTime(text: string, from = performance.timeOrigin, to = Date.now()): boolean {
+  const shown = new Set(text.match(CLOCK)?.flatMap((clock) => [clock, clock.replace(/\D/g, '').slice(-4)]));
+  for (let second = Math.floor(from / SECOND_MS); second * SECOND_MS <= to; second++) {
+    const time = new Date(second * SECOND_MS);
+    const clocks = [time.toISOString().slice(14, 19), time.toTimeString().slice(3, 8)];
+    if ([String(second), ...clocks.map((clock) => clock.replace(':', ''))].some((one) => shown.has(one))) return true;
+  }
+  return false;
+}
+
+/** Two renders within one second would agree on a timestamp. */
+export const nextSecond = () => sleep(SECOND_MS + 10 - (Date.now() % SECOND_MS));
 
 /** `pairs` with a placeholder for whatever differs between two renders of one of their sides. */
 export function withoutRandomValues(

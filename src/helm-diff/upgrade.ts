@@ -3,7 +3,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { RiskResult, SummaryId } from '../compare/result.ts';
-import { learnSecretValues, leavesOfValues, valuesOfUnknownOrigin } from '../compare/secret-paths.ts';
 import { once } from '../core/collections.ts';
 import { isUserError, orUserError, startEarly, UserError } from '../core/errors.ts';
 import { someOf } from '../core/text.ts';
@@ -11,8 +10,9 @@ import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { type Chart, withEarlierValues } from '../helm/chart.ts';
 import type { Rendered, TemplateOptions } from '../helm/helm.ts';
 import { renderedText } from '../helm/random-values.ts';
-import { type FieldPath, valueAt } from '../manifest/field-path.ts';
-import type { MethodOptions, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
+import { refusalOfForce } from '../preview/method.ts';
+import type { MethodOptions, Undo, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import { summarizeUpgrade } from '../preview/risks.ts';
 import { gatherUpgrade, recordedValues, storedRelease } from '../preview/upgrade.ts';
 import { currentRecord, isInstalled, newestRecord, type Revision } from '../release/model.ts';
@@ -20,12 +20,13 @@ import { decodeRecord } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { crdDocuments, documentsOf, type HookChoice, hookDocuments, type SourcedObject } from './documents.ts';
 import { changedPairs, type FoundChanges, type ObjectPair, withRecorded } from './pairs.ts';
-import { withoutRandomValues } from './placeholders.ts';
+import { nextSecond, showsTime, withoutRandomValues } from './placeholders.ts';
 import { noSuchRelease } from './records.ts';
+import { learnSecretsOfUpgrade, type SecretValueTests } from './secret-values.ts';
 import { driftedHookPairs, livePairs, statusPair } from './three-way.ts';
 import { lastingDrift, statusWarnings, stoppingWarnings, upgradeWarnings } from './warnings.ts';
 
-export interface UpgradeComparison extends HookChoice, TemplateOptions {
+export interface UpgradeComparison extends HookChoice, TemplateOptions, SecretValueTests {
   name: string;
   chart: Chart;
   apply: MethodOptions;
@@ -39,14 +40,17 @@ export interface UpgradeComparison extends HookChoice, TemplateOptions {
   readsValues?: boolean;
   /** The ids of --fail-on, which advice on helmfile's flags must keep. */
   failOn?: SummaryId[];
-  /** Picks the values that are secret because of their origin, such as helmfile's `secrets`. */
-  isSecret?(value: string): boolean;
-  /** Picks those of the record's former values that are known to be no secret. With it, the others are masked. */
-  plainAmong?(texts: string[]): Promise<string[]>;
   /** Where the upgrade will be run otherwise than the diff was called. */
   upgraded?: Partial<UpgradeRequest>;
-  /** What a helmfile gives to the upgrade alone, where that is known. `unfollowed` are flags that may change the render. */
-  sync?: { apply: MethodOptions; unfollowed: string[] };
+  /** What a helmfile gives to the upgrade alone, as far as that is known. */
+  sync?: {
+    apply: MethodOptions;
+    undoIfImmutable?: Undo;
+    /** The flags that may change the render. */
+    unfollowed: string[];
+    /** The release's own settings were read too. */
+    isCertain?: boolean;
+  };
 }
 
 export interface ComparedUpgrade extends FoundChanges {
@@ -87,29 +91,25 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   await setImmediate();
   const before = recorded ? documentsOf(recorded, asked, masker) : [];
   const rendered = await rendering;
-  const secrets = asked.isSecret ? valuesInPlay(rendered, recorded).filter(({ text }) => asked.isSecret?.(text)) : [];
-  const secretPaths = learnSecretValues(masker, secrets, [recorded?.values ?? {}]);
-  if (release && asked.plainAmong) {
-    const former = valuesOfUnknownOrigin(await recordedValues(release), [rendered.values]);
-    const plain = new Set(former.length > 0 ? await asked.plainAmong(former) : []);
-    for (const text of former) if (!plain.has(text)) masker.learnWhole(text);
-  }
+  const earlier = release && (asked.isSecret || asked.origins) ? await recordedValues(release) : [];
+  const secretPaths = await learnSecretsOfUpgrade(masker, asked, rendered.values, earlier);
   const isSameText = recorded && renderedText(recorded) === renderedText(rendered);
   const after = isSameText ? before : documentsOf(rendered, asked, masker);
 
-  const apply = { ...asked.apply };
-  // helm-diff passes over --server-side under Helm 3.
-  if (apply.serverSide && (await helm.major()) < 4) apply.serverSide = undefined;
   const again = once(() => (isSameText ? rendering : startEarly(render())));
   const gather = once(async () => {
-    const request = { ...target, chart: asked.chart, apply, isAmongOthers: true, ...asked.upgraded };
+    const request = { ...target, chart: asked.chart, apply: asked.apply, isAmongOthers: true, ...asked.upgraded };
+    // helm-diff passes over --server-side under Helm 3.
+    if (request.apply.serverSide && (await helm.major()) < 4)
+      request.apply = { ...request.apply, serverSide: undefined };
     // The upgrade itself asks the cluster, whatever the flags of the diff describe.
-    if (usesFlags && asked.upgraded) return gatherUpgrade(context, request, release);
+    if (usesFlags && asked.upgraded?.chart) return gatherUpgrade(context, request, release);
     return { ...(await gatherUpgrade(context, { ...request, render: () => rendering }, release)), renderAgain: again };
   });
-  const risks = once(async () =>
-    summarizeUpgrade(context, await gather(), { readsValues: asked.readsValues === true }),
-  );
+  const risks = once(async () => [
+    ...(await refusalOfForce(helm, await gather())),
+    ...(await summarizeUpgrade(context, await gather(), { readsValues: asked.readsValues === true })),
+  ]);
   const crds = asked.includeCrds ? await crdPairs(snapshot, await gather(), recorded) : [];
   let pairs = isThreeWay
     ? withRecorded(threeWayPairs(await gather(), recorded, after, asked), before, namespace)
@@ -131,17 +131,12 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
     const rendering = again();
     await learnFluxSecrets(snapshot, [recorded]);
     if (!asked.disableValidation) warnings.push(...(await warningsIfPossible(gather(), risks(), asked.failOn)));
-    const second = await rendering;
+    let second = await rendering;
+    if (!isSameText && showsTime(renderedText(rendered))) second = await nextSecond().then(render);
     if (renderedText(second) !== renderedText(rendered))
       pairs = withoutRandomValues(pairs, after, documentsOf(second, asked, masker), masker);
   }
   return { namespace, pairs: [...pairs, ...crds], warnings, upgrade: gather, risks, secretPaths };
-}
-
-/** The new values, and the recorded ones that the upgrade drops: a secret that is given up is still printed. */
-function valuesInPlay({ values }: Rendered, recorded: Revision | undefined) {
-  const dropped = leavesOfValues(recorded?.values).filter(({ path }) => valueAt(values, path) === undefined);
-  return [...leavesOfValues(values), ...dropped];
 }
 
 /** A hook's object comes and goes, so it is compared with the record, unless the check counts its drift. */
@@ -197,15 +192,22 @@ export async function compareGuardedUpgrade(
   request: UpgradeComparison,
   failOn?: SummaryId[],
 ): Promise<ComparedUpgrade & { stops?: string[] }> {
-  // helmfile gives the --no-hooks of `apply` to the diff alone, and `atomic` and `updateStrategy` to the upgrade alone.
-  // A guard assumes the worse.
   const { apply, sync } = request;
-  const upgraded = failOn && {
+  const synced = Object.entries(sync?.apply ?? {}).filter(([, value]) => value);
+  const known = sync && {
+    apply: { ...apply, serverSide: sync.apply.serverSide ?? apply.serverSide, ...Object.fromEntries(synced) },
+    undoIfImmutable: sync.undoIfImmutable,
+  };
+  // helmfile gives the --no-hooks of `apply` to the diff alone, and `atomic` and `updateStrategy` to the upgrade alone.
+  // A guard assumes the worse. --sync-args can give --atomic whatever the state says.
+  const assumed = failOn && {
     chart: { ...request.chart, noHooks: false },
     undo: { action: 'rollback', setting: 'atomic', isAssumed: true } as const,
-    undoIfImmutable: { action: 'uninstall', setting: 'updateStrategy', isAssumed: true } as const,
-    ...(sync?.apply.takeOwnership && { apply: { ...apply, takeOwnership: true } }),
+    ...(!sync?.isCertain && {
+      undoIfImmutable: { action: 'uninstall', setting: 'updateStrategy', isAssumed: true } as const,
+    }),
   };
+  const upgraded = (known || assumed) && { ...known, ...assumed };
   const readsValues = failOn?.includes('unused-value');
   const found = await compareUpgrade(context, { ...request, failOn, upgraded, readsValues });
   if (!failOn || found.pairs.length === 0) return found;

@@ -177,7 +177,7 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     }
   });
 
-  test('forceConflicts, which helmfile gives to the upgrade alone, is known to plan, and the plugin asks for it', async () => {
+  test('forceConflicts, which helmfile gives to the upgrade alone, is read from the state, or else asked for', async () => {
     const scene = await newScene({ helm: 4 });
     const chart = chartWith(configMap('{{ .Release.Name }}', { colour: '{{ .Values.colour }}' }));
     for (const name of ['forced', 'unforced']) {
@@ -207,10 +207,19 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       output,
     );
 
-    const apply = (...args) =>
-      helmfile(scene, { helmDefaults, releases: [forced] }, ['apply', ...args], {
-        env: { HELM_DIFF_FAIL_ON: 'failure' },
-      });
+    const env = { HELM_DIFF_FAIL_ON: 'failure' };
+    const stopped = await exitsWith(
+      1,
+      helmfile(scene, { helmDefaults, releases }, ['diff', '-lname!=unforced'], { env }),
+    );
+    assert.match(stopped, /Helm refuses to force a replacement/);
+    assert.doesNotMatch(stopped, /--force-conflicts/);
+    const inheriting = {
+      helmDefaults,
+      templates: { all: { wait: false } },
+      releases: [{ ...forced, inherit: [{ template: 'all' }] }],
+    };
+    const apply = (...args) => helmfile(scene, inheriting, ['apply', ...args], { env });
     const [, advised] = /--diff-args="(.*?)"/.exec(await exitsWith(1, apply()));
     assert.equal(advised, '--force-conflicts --fail-on=failure');
     await exitsWith(0, apply(`--diff-args=${advised}`));
@@ -332,7 +341,14 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
       output,
     );
     const env = { HELM_DIFF_FAIL_ON: 'data-loss' };
-    const stopped = await exitsWith(1, helmfile(scene, { releases: [release] }, ['diff', '--skip-deps'], { env }));
+    const diff = (more) =>
+      helmfile(
+        scene,
+        { templates: { all: { wait: false } }, releases: [{ ...release, ...more }] },
+        ['diff', '--skip-deps'],
+        { env },
+      );
+    const [stopped] = await Promise.all([exitsWith(1, diff({ inherit: [{ template: 'all' }] })), exitsWith(0, diff())]);
     assert.match(stopped, /data will be lost: PersistentVolumeClaim\/web.*updateStrategy, if it is set/);
   });
 
@@ -351,7 +367,9 @@ describe('before helmfile applies', { concurrency: 2 }, () => {
     assert.match(said, /syncArgs and diffArgs do not give --set/);
     const shown = await exitsWith(0, helmfile(scene, state, ['diff']));
     assert.match(shown, /c: blue\n(.*\n)*.*c: written-out-here/);
-    assert.doesNotMatch(shown, /hush/);
+    const offline = await exitsWith(0, helmfile(scene, state, ['diff', '--diff-args=--dry-run=client']));
+    assert.match(offline, /a: \(masked\)/);
+    assert.doesNotMatch(shown + offline, /hush/);
   });
 
   test('plan takes a helmfile.d with several files', async () => {

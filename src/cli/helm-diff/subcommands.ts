@@ -5,6 +5,7 @@ import { fromNearbyHelmfile } from '../../declared/helmfile-nearby.ts';
 import { callFromPlan } from '../../declared/plugin-calls.ts';
 import { betweenCharts } from '../../helm-diff/offline.ts';
 import type { FoundChanges } from '../../helm-diff/pairs.ts';
+import { learnSecretsOfUpgrade, valuesOfFlags } from '../../helm-diff/secret-values.ts';
 import { compareGuardedUpgrade, type UpgradeComparison } from '../../helm-diff/upgrade.ts';
 import type { UpgradeContext } from '../../preview/model.ts';
 import { methodOptionsOf } from '../flags/chart.ts';
@@ -22,7 +23,11 @@ export async function compareOffline(
   const namespace =
     connectionOptions.namespace ?? ifPossible(() => resolveConnection(connectionOptions).namespace) ?? 'default';
   const context = { helm: await invocation.helm(undefined), masker };
-  return betweenCharts(context, { name, namespace }, [first, await chartToRender(invocation, second, flags)], flags);
+  const target = { name, namespace };
+  const { isSecret } = first === undefined ? fromNearbyHelmfile(target, flags, masker) : {};
+  for (const values of isSecret ? valuesOfFlags(flags) : [])
+    await learnSecretsOfUpgrade(masker, { isSecret }, values, []);
+  return betweenCharts(context, target, [first, await chartToRender(invocation, second, flags)], flags);
 }
 
 export async function compareWithChart(
@@ -47,6 +52,7 @@ export async function compareWithChart(
   const context = await contextOf(invocation, {});
   const declared = fromNearbyHelmfile(
     { name, namespace: context.snapshot.cluster.connection.namespace },
+    flags,
     invocation.masker,
   );
   return compareGuardedUpgrade(context, { ...(await request()), ...declared }, failOn);
