@@ -82,7 +82,7 @@ export async function switchOfSubchart(
     const last = wordsIn(keys.at(-1) ?? '');
     const isSection = keys.length > 1 && VERB.test(keys.at(-1) ?? '');
     const namesAPart = last.some((word) => VERB.test(word)) || GROUP.test(keys[0] ?? '');
-    if (!namesAPart && !BACKING_SERVICE.test(last.join(''))) continue;
+    if (!namesAPart && !BACKING_SERVICE.test(keys.join('.'))) continue;
     if (isSection && keys.length === 2 && hasUnreadDefaults(files, path.slice(0, -1))) return path;
     // Other values of the same change must not speak for this switch.
     const values = assigned(after.values, [{ path, value: false }]);

@@ -43,6 +43,7 @@ for (const [key, gives, made, isOwn, more] of [
   ['redis.enabled', 'a workload', object('apps/v1', 'Deployment', 'app-redis', { spec: { template: pod() } }), true],
   ['debug', 'a flag', TELLS, true],
   ['redis.tls', 'a flag', TELLS, true],
+  ['config.cache', 'a flag', TELLS, true],
   ['metrics.enabled', 'a flag', TELLS, false],
   ['search.enabled', 'nothing', pod(), false],
   ['tracing.agent.enabled', 'a ConfigMap', object('v1', 'ConfigMap', 'tracing'), false],
