@@ -14,10 +14,11 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { readCrdsEarly, readSchemaEarly } from './crd-prefetch.ts';
 import { earlierHookSearch } from './earlier-hooks.ts';
 import { type CheckedHook, examine, type Unlisted } from './examine.ts';
-import { markSearch } from './forgotten-objects.ts';
+import { markSearch, objectsIn } from './forgotten-objects.ts';
 import { isRollback } from './hook-drift.ts';
 import type { Inspection } from './inspection.ts';
 import { lastingHooks } from './lasting-hooks.ts';
+import { gapSearch } from './lost-revisions.ts';
 
 /** A release whose record has been read, with the objects to fetch for it. */
 interface Prepared {
@@ -84,18 +85,22 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
 
 function unlistedSearch(snapshot: Snapshot, releases: Release[]): UnlistedSearch {
   const [findMarked, findEarlierHooks] = [markSearch(snapshot), earlierHookSearch(snapshot, releases)];
+  const findGap = gapSearch(snapshot, releases);
   return async ({ inspection, objects }) => {
     const { release, current } = inspection;
     const unlisted: Unlisted = {
       marked: [],
       earlierHooks: [],
-      searchEveryKind: () => findMarked(release, objects, true),
+      searchEveryKind: () => findMarked(release, objects),
     };
     if (!current) return unlisted;
     await recordingFailure(snapshot, inspection, async () => {
-      [unlisted.marked, unlisted.earlierHooks] = await Promise.all([
-        release.storage === 'helm3' ? findMarked(release, objects) : [],
-        findEarlierHooks(release, current),
+      const isHelm3 = release.storage === 'helm3';
+      const marked = isHelm3 ? findMarked(release, objects, current.revision) : Promise.resolve([]);
+      [unlisted.marked, unlisted.earlierHooks, unlisted.hasGap] = await Promise.all([
+        marked,
+        findEarlierHooks(release, current, () => marked.then(objectsIn)),
+        isHelm3 && findGap(release),
       ]);
     });
     return unlisted;

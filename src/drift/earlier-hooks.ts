@@ -3,7 +3,7 @@
 import { unless } from '../cluster/api-error.ts';
 import { type Observed, withinNestingLimit } from '../cluster/live-objects.ts';
 import { isKnownInstaller } from '../compare/managed-fields.ts';
-import { indexBy, once, unique } from '../core/collections.ts';
+import { indexBy, once } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { jsonEqual, objectAt, own } from '../core/json.ts';
 import { claimedBy } from '../manifest/marks.ts';
@@ -13,26 +13,25 @@ import { conditionalFieldsOf } from '../release/conditional-fields.ts';
 import { readHelm3Json } from '../release/helm3-codec.ts';
 import type { StoredRevision } from '../release/history.ts';
 import { type LocatedHook, locateHooks } from '../release/hooks.ts';
-import type { Hook, Release } from '../release/model.ts';
-import { storeOf, toRecord } from '../release/records.ts';
+import type { Hook, Release, Revision } from '../release/model.ts';
+import { nameSelector, storeOf, toRecord } from '../release/records.ts';
 import { decodeRecord, type HookObject } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { templateFilesOf } from '../release/templates.ts';
 import { asOutlinedHook, type OutlinedHook, outlinedInstallHooks } from './install-hooks.ts';
 import { type LastingHook, lastingHooks } from './lasting-hooks.ts';
 import { SharedLists } from './shared-lists.ts';
+import { editedHookSearch } from './unnamed-hooks.ts';
 
 export type EarlierHook = Observed & LocatedHook & { lasting: LastingHook; isEarlier: true; isOutline?: boolean };
-
-const MOST_NAMES_IN_A_SELECTOR = 50;
 
 /** Gives the search for one of `releases`. It reads other records only where the chart or a pod's reference calls for it. */
 export function earlierHookSearch(
   snapshot: Snapshot,
   releases: Release[],
-): (release: Release, current: StoredRevision) => Promise<EarlierHook[]> {
-  const names = unique(releases.map(({ name }) => name));
-  const labelSelector = `owner=helm,version=1${names.length > MOST_NAMES_IN_A_SELECTOR ? '' : `,name in (${names})`}`;
+): (release: Release, current: StoredRevision, labelled: () => Promise<KubeObject[]>) => Promise<EarlierHook[]> {
+  const labelSelector = ['owner=helm,version=1', ...nameSelector(releases.map(({ name }) => name))].join();
+  const findEdited = editedHookSearch(snapshot);
   const installs = new SharedLists(
     snapshot,
     { labelSelector, pageSize: 100 },
@@ -52,7 +51,7 @@ export function earlierHookSearch(
     return (await snapshot.history(release, [record])).revisions;
   }
 
-  return async (release, current) => {
+  return async (release, current, labelled) => {
     if (current.record.revision === 1) return [];
     const [install, read] = await Promise.all([
       current.revision.mayDifferFromInstall ? installWithOtherHooks(release, current) : [],
@@ -61,17 +60,22 @@ export function earlierHookSearch(
     const earlier = read.length > 0 ? (await snapshot.history(release)).revisions : (install ?? []);
     const isPruned = read.length > 0 ? earlier[0]?.record.revision !== 1 : !install;
     const recorded = droppedHooks(earlier, current);
-    const dropped = [...recorded, ...(isPruned ? prunedHooks(current, recorded, read) : [])];
+    const edited = isPruned && current.revision.mayDifferFromInstall ? await findEdited(current, labelled) : [];
+    const dropped = [...recorded, ...(isPruned ? prunedHooks(current, recorded, read, edited) : [])];
     const located = await locateHooks(snapshot.cluster, dropped, release.namespace);
     return withinNestingLimit(await snapshot.observe(located)).flatMap((entry, index): EarlierHook[] => {
-      const { lasting, isRenderedOnce, isOutline, isOnlyIfAbsent } = dropped[index] as DroppedHook;
+      const { lasting, isRenderedOnce, isOutline, isOnlyIfAbsent, mayBeRenderedOnce } = dropped[index] as DroppedHook;
       if (isOutline && entry.live && (isAsInstalled(entry) || (isOnlyIfAbsent && !isStillHook(entry.live)))) return [];
       // A chart may have dropped the hook so that the user can bring an object of that name.
-      const isInUse = lasting.user && (entry.live ? isStillHook(entry.live) : lasting.isNeeded && !entry.error);
+      const isInUse = entry.live
+        ? (lasting.user || mayBeRenderedOnce) && isStillHook(entry.live)
+        : lasting.user && lasting.isNeeded && !entry.error;
       return isRenderedOnce || isInUse ? [{ ...entry, lasting, isEarlier: true, isOutline }] : [];
     });
   };
 }
+
+const SUBCHART = /^[^/]+\/charts\/([^/]+)\//;
 
 const identityIn = (namespace: string) => (object: KubeObject) => identityOf(placeObject(object, true, namespace));
 
@@ -113,24 +117,45 @@ interface DroppedHook extends OutlinedHook {
   lasting: LastingHook;
   /** The chart still has the hook, and renders it only for an install or while it is absent. */
   isRenderedOnce: boolean;
+  /** No stored template says whether it does, so the hook counts for as long as it stands. */
+  mayBeRenderedOnce?: boolean;
 }
 
-/** The lasting hooks that only a pruned record listed: by the chart's templates, or else because pods read them. */
-function prunedHooks(current: StoredRevision, recorded: DroppedHook[], read: Observed[]): DroppedHook[] {
+/** The lasting hooks that only a pruned record listed: by the chart's templates, or else because pods read them or someone edited them. */
+function prunedHooks(
+  current: StoredRevision,
+  recorded: DroppedHook[],
+  read: Observed[],
+  edited: KubeObject[],
+): DroppedHook[] {
   const { revision, record, release, objects, hooks } = current;
   const identity = ({ object }: HookObject) => identityIn(release.namespace)(object);
-  const ofPods = read.flatMap(({ object, live }) => {
-    const annotations = { 'helm.sh/hook': (live && annotationOf(live, 'helm.sh/hook')) ?? '' };
-    return live ? asOutlinedHook({ ...object, metadata: { ...object.metadata, annotations } }) : [];
+  const standing = [...read.flatMap(({ live }) => live ?? []), ...edited];
+  const ofCluster = standing.map((live) => {
+    const {
+      apiVersion,
+      kind,
+      metadata: { name, namespace },
+    } = live;
+    const annotations = { 'helm.sh/hook': annotationOf(live, 'helm.sh/hook') ?? '' };
+    return asOutlinedHook({ apiVersion, kind, metadata: { name, namespace, annotations } });
   });
   const ofChart = revision.hasInstallHookTemplate ? outlinedInstallHooks(readHelm3Json(record.object), revision) : [];
-  const outlines = indexBy([...ofPods, ...ofChart], identity);
+  const outlines = indexBy([...ofCluster, ...ofChart], identity);
   for (const known of [...hooks, ...recorded]) outlines.delete(identity(known));
   if (outlines.size === 0) return [];
   const lasting = lastingHooks({ objects, hooks: [...outlines.values(), ...hooks] }, release.namespace);
   return [...outlines.values()].flatMap((outline) => {
     const role = lasting.get(outline.object);
-    return role ? { ...outline, lasting: role, isRenderedOnce: outline.hook.path !== '', isOutline: true } : [];
+    return role
+      ? {
+          ...outline,
+          lasting: role,
+          isRenderedOnce: outline.hook.path !== '',
+          mayBeRenderedOnce: true,
+          isOutline: true,
+        }
+      : [];
   });
 }
 
@@ -153,14 +178,20 @@ function droppedHooks(revisions: StoredRevision[], current: StoredRevision): Dro
     const path = hook.path.replace(/^[^/]+\//, '');
     const [before, now] = [source.revision, current.revision];
     // A record holds no template of a subchart. With the same chart and values, only a condition can have dropped it.
-    if (path.startsWith('charts/')) return before.chart === now.chart && jsonEqual(before.values, now.values);
+    const [folder, subchart] = SUBCHART.exec(hook.path) ?? [];
+    if (subchart) {
+      const isStillOn = now.manifest.includes(`# Source: ${folder}`);
+      const given = ({ values }: Revision) => (isStillOn ? [values[subchart] ?? null, values.global ?? null] : values);
+      return before.chart === now.chart && jsonEqual(given(before), given(now));
+    }
     // A condition around the field `kind` is around the whole object.
     return conditionalFieldsOf(source, object)?.keys.has('kind') === true && templates().has(path);
   }
 
   return [...runs.values()].flatMap(({ source, ...run }) => {
     const role = lasting.get(run.object);
-    const dropped = role && { ...run, lasting: role, isRenderedOnce: isRenderedOnce(run, source) };
-    return dropped && (role.user || dropped.isRenderedOnce) ? dropped : [];
+    const mayBeRenderedOnce = SUBCHART.test(run.hook.path) && source.record.revision === 1;
+    const dropped = role && { ...run, lasting: role, isRenderedOnce: isRenderedOnce(run, source), mayBeRenderedOnce };
+    return dropped && (role.user || dropped.isRenderedOnce || mayBeRenderedOnce) ? dropped : [];
   });
 }

@@ -1,4 +1,4 @@
-// Hand edits to the CRDs of a chart's `crds/`. Helm never upgrades those, so a difference alone is no drift.
+// Hand edits to the CRDs of a chart's `crds/` and hooks. Helm never upgrades those, so a difference alone is no drift.
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import { CRDS } from '../cluster/resource.ts';
 import { findChanges } from '../compare/changes.ts';
@@ -15,22 +15,30 @@ import { lastWriteOf } from '../compare/pins.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { refOf } from '../manifest/object.ts';
+import { annotationOf, byName, refOf } from '../manifest/object.ts';
 import type { History, StoredRevision } from '../release/history.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { crdNamesIn, crdsIn } from './chart-crds.ts';
+import { lasts } from './lasting-hooks.ts';
 
 /** Managers that write a whole file, which is how charts tell their users to upgrade CRDs. */
 const APPLIES_A_FILE = /^kubectl(-client-side-apply|-replace|-create)?$/;
 
 const isEditor = (manager: string) => writesForPeople(manager) && !isHelmManager(manager) && manager !== REVERT_MANAGER;
 
+const hookCrdsIn = ({ hooks }: StoredRevision) =>
+  hooks
+    .filter(lasts)
+    .map(({ object }) => object)
+    .filter(isCrd);
+
 export async function findEditedCrds(
   snapshot: Snapshot,
   current: StoredRevision,
   history: () => Promise<History>,
 ): Promise<ObjectDiff[]> {
-  const names = new Set(crdNamesIn(current.revision.crds()));
+  const ofHooks = hookCrdsIn(current);
+  const names = new Set([...crdNamesIn(current.revision.crds()), ...ofHooks.map(({ metadata }) => metadata.name)]);
   if (names.size === 0) return [];
   // List only metadata first: the field managers show which of these large objects are worth reading.
   const listed = (await unless(isForbidden, snapshot.list(CRDS, '', { metadataOnly: true }))) ?? [];
@@ -42,13 +50,16 @@ export async function findEditedCrds(
   for (const { metadata } of current.objects.filter(isCrd)) suspects.delete(metadata.name);
   if (suspects.size === 0) return [];
 
-  const shipped = crdsIn(current).filter(({ metadata }) => suspects.has(metadata.name));
+  const shipped = [...byName([...ofHooks, ...crdsIn(current)]).values()].filter(({ metadata }) =>
+    suspects.has(metadata.name),
+  );
   const [observed, { revisions }] = await Promise.all([snapshot.observeWritten(shipped, ''), history()]);
-  const stored = revisions.flatMap(crdsIn);
+  const stored = revisions.flatMap((revision) => [...crdsIn(revision), ...hookCrdsIn(revision)]);
   return observed.flatMap(({ object, live }) => {
     const versions = [object, ...stored.filter(({ metadata }) => metadata.name === object.metadata.name)];
     const findings = live ? editsIn(live, versions) : [];
-    return findings.length > 0 ? { ref: refOf(object), findings, note: 'installed from crds/' } : [];
+    const note = annotationOf(object, 'helm.sh/hook') ? 'a hook that stays' : 'installed from crds/';
+    return findings.length > 0 ? { ref: refOf(object), findings, note } : [];
   });
 }
 

@@ -13,13 +13,14 @@ import { findDeletedCrds } from './chart-crds.ts';
 import { findEditedCrds } from './edited-crds.ts';
 import { withFluxIgnores } from './flux-ignore.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
-import { forgottenAmong, type Marked, requireSearched } from './forgotten-objects.ts';
+import { forgottenAmong, type Marked, objectsIn, requireSearched } from './forgotten-objects.ts';
 import type { HookEvidence } from './hook-drift.ts';
 import { driftOfLastingHook, type SentHook } from './hook-drift.ts';
 import { liveReaderOf } from './hook-readers.ts';
 import { comparedIn, type Inspection } from './inspection.ts';
 import { type LastingHook, lasts } from './lasting-hooks.ts';
 import { diffOfLeftover, findLeftovers } from './leftovers.ts';
+import { hasUnrecordedValue, wroteAfterNewestRecord } from './lost-revisions.ts';
 import { hasMovedOn, MOVED_ON } from './moved-on.ts';
 import { driftOfObject } from './object-drift.ts';
 import { OtherRevisions } from './other-revisions.ts';
@@ -33,6 +34,8 @@ export interface Unlisted {
   /** The same search in every kind, which takes a request for each. */
   searchEveryKind(): Promise<Marked[]>;
   earlierHooks: (Observed & CheckedHook)[];
+  /** A record is missing between two others. */
+  hasGap?: boolean;
 }
 
 export interface CheckedHook extends LocatedHook {
@@ -48,7 +51,7 @@ export async function examine(
   snapshot: Snapshot,
   inspection: Inspection,
   hooks: (Observed & CheckedHook)[],
-  { marked, searchEveryKind }: Unlisted,
+  { marked, searchEveryKind, hasGap }: Unlisted,
   policy: Policy,
 ): Promise<void> {
   const { release, current, observed } = inspection;
@@ -66,14 +69,16 @@ export async function examine(
   ]);
   objects.push(...ofHooks.drift);
   inspection.driftedHooks = ofHooks.drifted;
-  inspection.hooks.push(...ofHooks.others);
 
   const excused = await withFluxIgnores(snapshot, comparedIn(inspection), withOutdatedCrds(objects, current));
   inspection.objects = excused.objects;
   inspection.notes.push(...excused.notes);
 
   const crds = await findDeletedCrds(snapshot, current, revisions.history);
-  inspection.objects.push(...crds.missing, ...(await findEditedCrds(snapshot, current, revisions.history)));
+  const editedCrds = await findEditedCrds(snapshot, current, revisions.history);
+  inspection.objects.push(...crds.missing, ...editedCrds);
+  const edited = new Set(editedCrds.map(({ ref }) => identityOfRef(ref)));
+  inspection.hooks.push(...ofHooks.others.filter(({ ref }) => !edited.has(identityOfRef(ref))));
   inspection.notes.push(...crds.notes);
 
   const differs = inspection.objects.some(mayComeFromUpgrade);
@@ -90,8 +95,14 @@ export async function examine(
     forgottenAmong(found, release, observed).filter(({ ref }) => !reported.has(identityOfRef(ref)));
   let forgotten = unreported(marked);
   // The search in every kind is slow, so it needs --strict or a sign that a failed upgrade's record is gone.
-  const isSuspect = policy.strict || forgotten.length > 0 || wasWrittenLate(current.record.object, current.revision);
-  if (isSuspect && release.storage === 'helm3') forgotten = unreported(await searchEveryKind());
+  const isSuspect =
+    forgotten.length > 0 ||
+    hasGap ||
+    objects.some(hasUnrecordedValue) ||
+    wasWrittenLate(current.record.object, current.revision) ||
+    wroteAfterNewestRecord(release, [...[...observed, ...hooks].map(({ live }) => live), ...objectsIn(marked)]);
+  const everywhere = (policy.strict || isSuspect) && release.storage === 'helm3' ? await searchEveryKind() : undefined;
+  if (everywhere) forgotten = unreported(everywhere);
   inspection.objects.push(...forgotten);
   inspection.notes.push(...revisions.problems);
 
@@ -103,6 +114,8 @@ export async function examine(
     throw new UserError(MOVED_ON);
   }
   requireSearched(marked, observed);
+  // A kind that cannot be listed may hold the only thing that the lost revision left.
+  if (everywhere && isSuspect && !differs && forgotten.length === 0) requireSearched(everywhere, observed);
 }
 
 /** A difference in a hook that lasts is the release's `drift`. The other hooks that ran are only listed. */

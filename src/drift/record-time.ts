@@ -26,7 +26,7 @@ export function startOfOperation(record: KubeObject, payload: Payload): number {
 }
 
 // Helm's default timeout, which the hooks before an install's objects have.
-const INSTALL_MS = 300_000;
+export const INSTALL_MS = 300_000;
 
 /**
  * Whether the release may have found the object there: kept by an uninstall, or left by a revision that is gone.

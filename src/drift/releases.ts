@@ -3,6 +3,7 @@ import { namespaceExists } from '../cluster/live-objects.ts';
 import type { Policy } from '../compare/policy.ts';
 import { type DiffResult, diffResult } from '../compare/result.ts';
 import { groupBy } from '../core/collections.ts';
+import { startEarly } from '../core/errors.ts';
 import { interruptibly } from '../core/interruptible.ts';
 import { releaseLabel } from '../manifest/marks.ts';
 import type { Found } from '../release/find.ts';
@@ -14,6 +15,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import { inspectReleases } from './check.ts';
 import type { Inspection } from './inspection.ts';
 import { toReleaseResult } from './inspection.ts';
+import { findLostReleases, toLostResult } from './lost-releases.ts';
 
 export interface Selected extends Pick<Found, 'gaps'> {
   /** One entry for each release: Helm 3's, where both generations hold it. */
@@ -81,19 +83,23 @@ export async function requireOneRelease(cluster: Cluster, query: ReleaseQuery): 
 /** Inspects the releases that a query selects, and drops their objects, which would take too much memory. */
 export async function inspectSelected(snapshot: Snapshot, query: ReleaseQuery, policy: Policy) {
   const { releases, heldTwice, gaps } = await requireReleases(snapshot.cluster, query);
+  const losing = startEarly(findLostReleases(snapshot, query, releases, policy.strict || releases.length === 0));
   const inspections: Inspection[] = [];
   for await (const inspection of inspectReleases(snapshot, releases, policy)) {
     if (heldTwice.has(inspection.release)) inspection.notes.push(HELD_TWICE);
     inspections.push({ ...inspection, current: undefined, observed: [] });
   }
-  return { inspections, gaps };
+  return { inspections, lost: await losing, gaps };
 }
 
 export async function checkReleases(snapshot: Snapshot, query: ReleaseQuery, policy: Policy): Promise<DiffResult> {
-  const { inspections, gaps } = await inspectSelected(snapshot, query, policy);
+  const { inspections, lost, gaps } = await inspectSelected(snapshot, query, policy);
   // Masking comes last, when the secrets of every release are known.
   return diffResult(
-    await interruptibly(() => inspections.map((inspection) => toReleaseResult(inspection, policy))),
+    await interruptibly(() => [
+      ...inspections.map((inspection) => toReleaseResult(inspection, policy)),
+      ...lost.map((release) => toLostResult(release, policy)),
+    ]),
     gaps,
   );
 }

@@ -28,7 +28,8 @@ export class SharedLists {
     // The other releases of the batch ask in the same turn, and are counted first.
     await Promise.resolve();
     const listIn = (where: string) => unless(isForbidden, this.snapshot.list(resource, where, this.options));
-    const found = (asked.size > MOST_NAMESPACES_LISTED_APART && (await listIn(''))) || (await listIn(namespace)) || [];
+    const isShared = asked.size > MOST_NAMESPACES_LISTED_APART || this.snapshot.hasListed(resource, '', this.options);
+    const found = (isShared && (await listIn(''))) || (await listIn(namespace)) || [];
     const group = cached(this.groups, found, () => groupBy(found, this.keyOf)).get(key) ?? [];
     return group.filter(({ metadata }) => (metadata.namespace ?? '') === namespace);
   }

@@ -6,6 +6,7 @@ import { interruptibly } from '../core/interruptible.ts';
 import type { Log } from '../core/log.ts';
 import type { Inspection } from '../drift/inspection.ts';
 import { toReleaseResult } from '../drift/inspection.ts';
+import { type LostRelease, toLostResult } from '../drift/lost-releases.ts';
 import { inspectSelected } from '../drift/releases.ts';
 import type { ReleaseQuery } from '../release/model.ts';
 import { Snapshot } from '../release/snapshot.ts';
@@ -22,7 +23,7 @@ export interface FleetCheck {
   log: Log;
 }
 
-export type DriftVisit = Visit<{ inspections: Inspection[] }>;
+export type DriftVisit = Visit<{ inspections: Inspection[]; lost?: LostRelease[] }>;
 
 export async function checkFleet({ fleet, queryFor, policy, log }: FleetCheck): Promise<DriftVisit[]> {
   const visits = await visitContexts(fleet, (cluster) =>
@@ -34,9 +35,11 @@ export async function checkFleet({ fleet, queryFor, policy, log }: FleetCheck): 
 
 /** Masking comes last, when the secrets of every cluster are known. */
 export function fleetResult(visits: DriftVisit[], policy: Policy): DiffResult {
-  const releases = visits.flatMap(
-    ({ name, found }) =>
-      found?.inspections.map((inspection) => ({ context: name, ...toReleaseResult(inspection, policy) })) ?? [],
+  const releases = visits.flatMap(({ name, found }) =>
+    [
+      ...(found?.inspections ?? []).map((inspection) => toReleaseResult(inspection, policy)),
+      ...(found?.lost ?? []).map((release) => toLostResult(release, policy)),
+    ].map((release) => ({ context: name, ...release })),
   );
   const { result, errors } = diffResult(releases, gapsOf(visits, policy.masker));
   return { result, contexts: contextResults(visits, policy.masker), releases, errors };

@@ -1,12 +1,11 @@
 // A release that a watch no longer finds was uninstalled only if its objects went too.
+import { RECORDS_LOST } from '../drift/lost-releases.ts';
 import { isCrd, isNamespace, isStorage } from '../manifest/kinds.ts';
 import { belongsTo, claimedBy } from '../manifest/marks.ts';
 import { uninstallPolicyOf } from '../manifest/resource-policy.ts';
 import { listRecords } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import type { ReleaseState } from './release-state.ts';
-
-const RECORDS_LOST = 'its records are gone, but its objects are still there; see health';
 
 /** The release as one that cannot be checked, or nothing where it is really gone or no longer selected. */
 export async function withoutRecords(snapshot: Snapshot, release: ReleaseState): Promise<ReleaseState[]> {

@@ -8,10 +8,11 @@ import { asUserError } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Inspection } from '../drift/inspection.ts';
 import { toReleaseResult } from '../drift/inspection.ts';
+import { type LostRelease, toLostResult } from '../drift/lost-releases.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { displayName, identityOfRef, type ObjectRef } from '../manifest/object.ts';
 import { isPending, newestRecord } from '../release/model.ts';
-import { storeOf } from '../release/records.ts';
+import { driverResource, storeOf } from '../release/records.ts';
 import type { Visit } from './contexts.ts';
 import type { DriftVisit } from './drift.ts';
 import type { ContextCounts, ReleaseCounts } from './metrics.ts';
@@ -90,6 +91,15 @@ function releaseStateOf(inspection: Inspection, policy: Policy): ReleaseState {
   };
 }
 
+/** None where ignore rules cover all its objects. */
+function lostStateOf(release: LostRelease, policy: Policy): ReleaseState[] {
+  const { name, namespace, objects, error } = toLostResult(release, policy);
+  const store = { storage: 'helm3', resource: driverResource(), namespace } as const;
+  const drift = { drifted: new Map(), unchecked: new Set<string>(), accepted: new Set<string>() };
+  const found = { objects: objects.length, present: release.objects, storage: store.storage, store };
+  return error ? [{ name, namespace, status: 'unknown', ...found, ...drift, error }] : [];
+}
+
 function resultOrFailure(inspection: Inspection, policy: Policy): ReleaseResult {
   try {
     return toReleaseResult(inspection, policy);
@@ -125,7 +135,11 @@ export interface ContextState extends Pick<Visit<unknown>, 'status' | 'gaps' | '
 }
 
 export function contextStateOf({ found, ...visit }: DriftVisit, policy: Policy): ContextState {
-  return { ...visit, states: found?.inspections.map((inspection) => releaseStateOf(inspection, policy)) ?? [] };
+  const states = [
+    ...(found?.inspections ?? []).map((inspection) => releaseStateOf(inspection, policy)),
+    ...(found?.lost ?? []).flatMap((release) => lostStateOf(release, policy)),
+  ];
+  return { ...visit, states };
 }
 
 export function lastCheckOf(check: ContextState): ContextCounts['lastCheck'] {

@@ -44,14 +44,19 @@ export async function findEveryHelm3(cluster: Cluster, query: ReleasesQuery, gap
   ]);
   const placeOf = (records: StoredRecord[]) => `${storageNamespaceOf({ records })}/${newestRecord({ records }).name}`;
   const found = new Set(releases.map(({ records }) => placeOf(records)));
-  const headless = groupRecords(labelled).filter(
+  const groups = groupRecords(labelled);
+  const numbers = new Map(groups.map((records) => [placeOf(records), records.map(({ revision }) => revision)]));
+  const headless = groups.filter(
     (records) => !found.has(placeOf(records)) && records.every(({ status }) => status === 'superseded'),
   );
   const reread = headless.map((records) => {
     const [{ name }, namespace] = [newestRecord({ records }), storageNamespaceOf({ records })];
     return findStoredIn(cluster, { name, namespace, wholeHistory: true }, gaps);
   });
-  return [...releases, ...(await Promise.all(reread)).flat()];
+  return [...releases, ...(await Promise.all(reread)).flat()].map((release) => ({
+    ...release,
+    storedRevisions: numbers.get(placeOf(release.records)),
+  }));
 }
 
 /** The releases whose records are in the query's namespace. */

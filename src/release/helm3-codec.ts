@@ -15,6 +15,7 @@ import { LIMITS } from '../core/limits.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import type { Hook, Revision } from './model.ts';
 import { CorruptRecordError, packPayload, unpackPayload } from './payload.ts';
+import { kindsNamedIn } from './template-kinds.ts';
 
 /** The record's JSON, whole, so that a rewrite keeps the fields that we do not know. */
 export function readHelm3Json(object: KubeObject): JsonObject {
@@ -45,6 +46,12 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
   const crdFiles = listAt(json, 'chart', 'files').filter((file) =>
     /^crds\/.*\.(ya?ml|json)$/i.test(stringAt(file, 'name') ?? ''),
   );
+  const templates = listAt(json, 'chart', 'templates').map((file) =>
+    Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString('latin1'),
+  );
+  const manifest = stringAt(json, 'manifest') ?? '';
+  const rendersSubchart = SOURCE_IN_SUBCHART.test(manifest);
+  const hasSubchart = rendersSubchart || listAt(metadata, 'dependencies').length > 0;
   return {
     storage: 'helm3',
     name: stringAt(json, 'name') ?? '',
@@ -59,27 +66,31 @@ export function revisionFromHelm3Json(json: JsonObject): Revision {
     installed: stringAt(json, 'info', 'first_deployed'),
     deleted: stringAt(json, 'info', 'deleted'),
     description: stringAt(json, 'info', 'description') ?? '',
-    manifest: stringAt(json, 'manifest') ?? '',
+    manifest,
     hooks: listAt(json, 'hooks').map(toHook),
     values: objectAt(json, 'config'),
     defaultValues: objectAt(json, 'chart', 'values'),
     crds: decoderOf(crdFiles),
     serverSideApply: json.apply_method === 'ssa',
-    ...(Number(json.version) > 1 && testsForInstall(objectAt(json, 'chart'))),
+    templateKinds: kindsNamedIn(templates),
+    rendersSubchart,
+    ...(Number(json.version) > 1 && testsForInstall(templates, hasSubchart)),
   };
 }
 
+const SOURCE_IN_SUBCHART = /\n# Source: [^/\n]+\/charts\//;
 const TEST_FOR_INSTALL = /\.Is(Install|Upgrade)\b|\blookup |\beq .{0,20}\.Release\.Revision\b/;
 
 export const isInstallHookTemplate = (text: string) => text.includes('helm.sh/hook') && TEST_FOR_INSTALL.test(text);
 
-function testsForInstall(chart: JsonObject): Pick<Revision, 'mayDifferFromInstall' | 'hasInstallHookTemplate'> {
-  const testing = listAt(chart, 'templates')
-    .map((file) => Buffer.from(stringAt(file, 'data') ?? '', 'base64').toString('latin1'))
-    .filter((text) => TEST_FOR_INSTALL.test(text));
+function testsForInstall(
+  templates: string[],
+  hasSubchart: boolean,
+): Pick<Revision, 'mayDifferFromInstall' | 'hasInstallHookTemplate'> {
+  const testing = templates.filter((text) => TEST_FOR_INSTALL.test(text));
   return {
     // A record holds no template of a subchart.
-    mayDifferFromInstall: testing.length > 0 || listAt(chart, 'metadata', 'dependencies').length > 0,
+    mayDifferFromInstall: testing.length > 0 || hasSubchart,
     hasInstallHookTemplate: testing.some(isInstallHookTemplate),
   };
 }

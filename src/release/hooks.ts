@@ -4,7 +4,7 @@ import type { Located } from '../cluster/live-objects.ts';
 import { locate } from '../cluster/live-objects.ts';
 import { compareText } from '../core/collections.ts';
 import { isCrd } from '../manifest/kinds.ts';
-import { identityOf } from '../manifest/object.ts';
+import { identityOf, type KubeObject, labelOf } from '../manifest/object.ts';
 import type { Hook, RecordFormat } from './model.ts';
 import type { HookObject } from './revision.ts';
 
@@ -53,3 +53,6 @@ export function deletesPredecessor({ kind, deletePolicies }: Hook, storage: Reco
 }
 
 export const runsOnUpgrade = ({ hook }: { hook: Hook }) => hook.events.some((event) => event.endsWith('-upgrade'));
+
+/** The release that a hook's labels name, by the conventions of charts. */
+export const instanceOf = (live: KubeObject) => labelOf(live, 'app.kubernetes.io/instance') ?? labelOf(live, 'release');

@@ -1,6 +1,6 @@
 import type { JsonObject } from '../core/json.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
-import type { KubeObject } from '../manifest/object.ts';
+import type { KindRef, KubeObject } from '../manifest/object.ts';
 import type { LabelTest } from './label-selector.ts';
 
 /** Helm 3 and 4 share one format. */
@@ -60,6 +60,9 @@ export interface Revision extends ReleaseName {
   /** The text of the chart's `crds/` files. */
   crds(): string[];
   serverSideApply: boolean;
+  /** The kinds that the chart's own templates may render. Unknown under Helm 2. */
+  templateKinds?: KindRef[];
+  rendersSubchart?: boolean;
   /** An upgrade whose chart has subcharts or conditions that may render other objects for an install. */
   mayDifferFromInstall?: boolean;
   /** An upgrade whose chart has such a condition in the template of a hook. */
@@ -70,6 +73,8 @@ export interface Release extends ReleaseName {
   storage: RecordFormat;
   /** Oldest first. From `findReleases`, superseded ones may be left out; `readRecords` gives all. */
   records: StoredRecord[];
+  /** The numbers of all its records, where the search has seen them. */
+  storedRevisions?: number[];
 }
 
 export function newestRecord({ records }: Pick<Release, 'records'>): StoredRecord {

@@ -2,7 +2,7 @@
 import { unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../cluster/resource.ts';
-import { groupBy } from '../core/collections.ts';
+import { groupBy, unique } from '../core/collections.ts';
 import { UserError } from '../core/errors.ts';
 import { objectAt } from '../core/json.ts';
 import { type KubeObject, labelOf } from '../manifest/object.ts';
@@ -34,8 +34,10 @@ export function resourceOfRecord({ object }: StoredRecord): Resource {
   return object.kind === 'Secret' ? SECRETS : CONFIG_MAPS;
 }
 
+export const isReleaseName = (name: string) => /^[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/.test(name);
+
 export function checkReleaseName(name: string): void {
-  if (!/^[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/.test(name)) {
+  if (!isReleaseName(name)) {
     throw new UserError(`"${name}" is not a release name; use letters, digits, "-" and "."`);
   }
 }
@@ -50,16 +52,19 @@ export interface RecordQuery {
   metadataOnly?: boolean;
 }
 
+/** The term of a label selector that narrows records to these releases. None where they are too many. */
+export function nameSelector(releases: string[], label = LABELS.helm3.name): string[] {
+  const names = unique(releases);
+  if (names.length === 0 || names.length > MAX_NAMES_IN_A_SELECTOR) return [];
+  return [names.length === 1 ? `${label}=${names[0]}` : `${label} in (${names.join()})`];
+}
+
 /** Lists records, oldest first. */
 export async function listRecords(cluster: Cluster, query: RecordQuery): Promise<StoredRecord[]> {
   const labels = LABELS[query.storage];
-  const terms = [labels.owner];
   const names = [query.name ?? []].flat();
   names.forEach(checkReleaseName);
-  if (names.length === 1) terms.push(`${labels.name}=${names[0]}`);
-  else if (names.length > 0 && names.length <= MAX_NAMES_IN_A_SELECTOR)
-    terms.push(`${labels.name} in (${names.join()})`);
-
+  const terms = [labels.owner, ...nameSelector(names, labels.name)];
   if (query.skipSuperseded) terms.push(`${labels.status}!=${labels.superseded}`);
   const objects = await cluster.list(query.resource, query.namespace, {
     labelSelector: terms.join(','),

@@ -41,6 +41,9 @@ const LONG_MANIFEST = 1_000_000;
  */
 type RecordLists = Map<string | undefined, Promise<Map<string, StoredRecord[]>>>;
 
+const listKey = ({ apiVersion, kind }: Resource, namespace: string, options: ListOptions) =>
+  JSON.stringify([apiVersion, kind, namespace, options]);
+
 export class Snapshot {
   readonly cluster: Cluster;
   readonly masker: Masker;
@@ -82,8 +85,13 @@ export class Snapshot {
 
   /** Lists objects. Callers that ask for the same list share one request. */
   list(resource: Resource, namespace: string, options: ListOptions = {}): Promise<KubeObject[]> {
-    const key = JSON.stringify([resource.apiVersion, resource.kind, namespace, options]);
-    return cached(this.lists, key, () => this.cluster.list(resource, namespace, options));
+    return cached(this.lists, listKey(resource, namespace, options), () =>
+      this.cluster.list(resource, namespace, options),
+    );
+  }
+
+  hasListed(resource: Resource, namespace: string, options: ListOptions): boolean {
+    return this.lists.has(listKey(resource, namespace, options));
   }
 
   async observe<T extends Located>(wanted: T[], onKindRead?: OnKindRead): Promise<(T & Observed)[]> {

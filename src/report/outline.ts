@@ -16,12 +16,23 @@ export const DRIFT_WORDING: Phrasing = { missing: 'missing', extra: 'extra' };
 const UPGRADE: Phrasing = { missing: 'will be deleted', extra: 'new' };
 export const UPGRADE_SIDES = { from: 'record', to: 'upgrade' };
 
-export function headingOf({ context, name, namespace, revision, chart, storage, sides, upgrade }: ReleaseResult): {
+export function headingOf({
+  context,
+  name,
+  namespace,
+  revision,
+  chart,
+  storage,
+  sides,
+  upgrade,
+  objects,
+}: ReleaseResult): {
   name: string;
   details: string;
 } {
   const record = [revision > 0 && `revision ${revision}`, chart && `chart ${chart}`, storage === 'helm2' && 'Helm 2'];
-  const details = sides ? `${sides.from} -> ${sides.to}` : record.filter(Boolean).join(', ') || 'not installed';
+  const absence = !upgrade && objects.some(({ status }) => status === 'unchecked') ? 'no record' : 'not installed';
+  const details = sides ? `${sides.from} -> ${sides.to}` : record.filter(Boolean).join(', ') || absence;
   return {
     name: [name, namespace && `(${namespace})`, context && `in ${context}`].filter(Boolean).join(' '),
     details: upgrade

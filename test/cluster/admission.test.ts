@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { kubeStatus, startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
 import { helmDiffIn } from '../support/helm-diff.ts';
-import { chartWith, eventually, newScene } from '../support/lab.ts';
+import { chartWith, eventually, folderWith, newScene } from '../support/lab.ts';
 import { configMap, customKind, deployment } from '../support/objects.ts';
 import { recordRef } from '../support/records.ts';
 import { startWebhook } from '../support/webhook.ts';
@@ -141,6 +141,34 @@ describe('admission', { concurrency: 3 }, () => {
     assert.ok(await scene.get(deployment()));
     assert.equal((await scene.run(['revert', 'app', '--yes', '--only', 'Deployment/web'])).code, 0);
     assert.equal(await scene.get(deployment()), undefined);
+  });
+
+  test('a lone leftover is found in a kind that the chart names, and in any kind after a gap in the records', async () => {
+    const scene = await newScene();
+    const chart = folderWith({
+      'Chart.yaml': 'apiVersion: v2\nname: app\nversion: 1.0.0',
+      'templates/settings.yaml': JSON.stringify(configMap()),
+      'templates/limits.yaml':
+        '{{ if .Values.on }}\napiVersion: v1\nkind: LimitRange\nmetadata: {name: named}\n{{ end }}',
+      'templates/more.yaml': '{{ if .Values.on }}{{ .Values.more }}{{ end }}',
+    });
+    const refused = JSON.stringify(configMap('Refused', {}, { annotations: { 'helm.sh/hook': 'post-upgrade' } }));
+    const more = `{apiVersion: v1, kind: ResourceQuota, metadata: {name: unnamed}}\n---\n${refused}`;
+    const values = folderWith({ 'on.json': JSON.stringify({ on: true, more }) });
+    await scene.helm('install', 'app', chart);
+    await assert.rejects(scene.helm('upgrade', 'app', chart, '-f', `${values}/on.json`));
+    await scene.helm('upgrade', 'app', chart, '--reset-values');
+    await scene.delete(recordRef('app', 2));
+    await scene.delete({ apiVersion: 'v1', kind: 'LimitRange', metadata: { name: 'named' } });
+    await assertDrift(scene, ['ResourceQuota/unnamed extra']);
+    await scene.delete({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'unnamed' } });
+    await scene.delete(recordRef('app', 1));
+    await assertNoDrift(scene);
+    await assert.rejects(
+      scene.helm('upgrade', 'app', chart, '-f', `${values}/on.json`, '--set-literal', `more=${refused}`),
+    );
+    await scene.delete(recordRef('app', 4));
+    await assertDrift(scene, ['LimitRange/named extra']);
   });
 
   test("where no webhook matches, a write under the installer's name is drift", async () => {

@@ -235,6 +235,7 @@ data:
   token: {{ randAlpha 20 | b64enc }}
 {{ end }}`,
       'charts/sub/Chart.yaml': 'apiVersion: v2\nname: sub\nversion: 1.0.0',
+      'charts/sub/templates/unread.yaml': `{{ if .Release.IsInstall }}${JSON.stringify(configMap('unread', { a: 'x' }, { annotations }))}{{ end }}`,
       'charts/sub/templates/once.yaml': `{{ if .Release.IsInstall }}${JSON.stringify(configMap('sub', { a: 'x' }, { annotations }))}{{ end }}`,
     });
     for (let round = 0; round < 3; round++) await scene.helm('upgrade', '-i', 'app', chart, '--history-max', '2');
@@ -243,11 +244,13 @@ data:
     await scene.edit(once, (live) => Object.assign(live, { data: { password } }));
     await scene.edit(configMap('sub'), (live) => Object.assign(live.data, { a: 'y' }));
     await scene.edit(configMap('listed'), (live) => delete live.data.b);
+    await scene.edit(configMap('unread'), (live) => Object.assign(live.data, { a: 'y' }));
+    const inSubchart = ['ConfigMap/sub data.a', 'ConfigMap/unread data.a'];
     const inSecret = ['Secret/app-once data.password', 'Secret/app-once data.token'];
-    const { json } = await assertDrift(scene, [...inSecret, 'ConfigMap/sub data.a', 'ConfigMap/listed data.b']);
+    const { json } = await assertDrift(scene, [...inSecret, ...inSubchart, 'ConfigMap/listed data.b']);
     for (const text of [password, atob(password)]) assert.ok(!JSON.stringify(json).includes(text));
     await Promise.all([scene.delete(once), scene.delete(configMap('listed'))]);
-    await assertDrift(scene, ['Secret/app-once missing', 'ConfigMap/listed missing', 'ConfigMap/sub data.a']);
+    await assertDrift(scene, ['Secret/app-once missing', 'ConfigMap/listed missing', ...inSubchart]);
     const { output } = await scene.run(['revert', 'app', '--yes', '--no-wait', '--only', 'Secret/app-once']);
     assert.match(output, /no stored revision has its content/);
     assert.equal(await scene.get(once), undefined);

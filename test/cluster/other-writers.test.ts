@@ -86,7 +86,7 @@ describe('crds/', { concurrency }, () => {
   });
 });
 
-test('health reports the objects of a release that has lost its records, but not those that a policy kept', async () => {
+test('health and diff report the objects of a release that has lost its records, but not those that a policy kept', async () => {
   const scene = await newScene();
   const findings = async () =>
     (await scene.runJson(['health', '-n', scene.namespace])).json.findings.filter(({ id }) =>
@@ -95,11 +95,17 @@ test('health reports the objects of a release that has lost its records, but not
   await scene.install(configMap('kept', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } }), { name: 'gone' });
   await scene.helm('uninstall', 'gone');
   await scene.install([deployment(), configMap()]);
-  assert.deepEqual(await findings(), []);
+  assert.deepEqual([await findings(), (await scene.run(['diff'])).code], [[], 0]);
   await scene.delete(recordRef('app'));
   const [lost, ...others] = await findings();
   assert.deepEqual([lost.id, others], ['release-record-lost', []]);
   assert.match(lost.message, /release app .* marks are on ConfigMap\/settings, Deployment\/web\./);
+  const { code, json } = await scene.runJson(['diff']);
+  const found = json.releases.flatMap(({ name, objects }) =>
+    objects.map(({ kind, status }) => `${name} ${kind} ${status}`),
+  );
+  assert.deepEqual([code, ...found.sort()], [2, 'app ConfigMap unchecked', 'app Deployment unchecked']);
+  assert.equal((await scene.run(['diff', '--ignore', 'Deployment/web', '--ignore', 'ConfigMap/settings'])).code, 0);
 });
 
 test('a release whose newest record was deleted is still checked, and not reverted', async () => {

@@ -60,7 +60,10 @@ describe('a whole cluster', () => {
   test('a clean release costs no read of its superseded revisions', async () => {
     const { env, calls } = await startProxy(shop);
     await assertNoDrift(shop, [], [], { env });
-    const lists = calls.map(({ url }) => decodeURIComponent(url)).filter((url) => url.includes('owner=helm'));
+    const lists = calls
+      .filter(({ headers }) => !headers.accept.includes('PartialObjectMetadata'))
+      .map(({ url }) => decodeURIComponent(url))
+      .filter((url) => url.includes('owner=helm'));
     assert.ok(lists.length > 0 && lists.every((url) => url.includes('status!=superseded')), lists.join('\n'));
   });
 
