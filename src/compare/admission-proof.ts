@@ -16,7 +16,7 @@ import type { Finding } from './findings.ts';
 import { managersOf, ownedTrail } from './managed-fields.ts';
 import { isAdmissionPluginChange, type Mutated } from './mutators.ts';
 import { shapeAt } from './shape.ts';
-import { mayBeInstallers, mayBeUnrecorded } from './unrecorded-writes.ts';
+import { isInLastSecond, mayBeInstallers, mayBeUnrecorded, type WriteEvidence } from './unrecorded-writes.ts';
 
 export interface AdmissionEvidence {
   /** Absent where this user may not read the webhooks and policies. */
@@ -49,6 +49,7 @@ export function withAdmissionProved(
 ): Finding[] {
   const { mutated } = evidence;
   const holds = templateTest(subject);
+  const hasUntracedEdit = findings.some(({ reason, change }) => change === 'removed' && reason !== 'admission');
   const doubtAbout = laterWriteJudge(findings, subject, evidence.templates, holds);
   const otherSourceOf = otherRevisionJudge(subject, evidence.sequel);
   return findings.map((finding) => {
@@ -68,7 +69,7 @@ export function withAdmissionProved(
       return finding;
     if (mutated && !mutated.onCreate && !mutated.onUpdate) return asDrift(NO_MUTATOR);
     if (!mutated && !pointsToWebhook(finding, findings, subject, evidence)) return asDrift(UNSEEN);
-    const leftOver = whyLeftOver(finding, subject, evidence, holds);
+    const leftOver = whyLeftOver(finding, subject, { ...evidence, hasUntracedEdit }, holds);
     const canComeLater = mutated?.onUpdate !== false && !isHarmlessMetadata(finding);
     const doubt = leftOver || (canComeLater && doubtAbout(finding));
     return { ...(doubt ? asDrift(doubt) : finding), mayBeAdmission: true, mayBeLeftOver: Boolean(leftOver) };
@@ -102,7 +103,7 @@ function otherRevisionJudge(subject: DriftedObject, { doubt, later, pause }: Seq
 function whyLeftOver(
   finding: Finding,
   subject: DriftedObject,
-  evidence: AdmissionEvidence,
+  evidence: AdmissionEvidence & WriteEvidence,
   holds: TemplateTest,
 ): string | undefined {
   const lost = outlastsUpgrades(finding, subject, evidence) && lostRevisionOf(finding, subject, evidence);
@@ -256,16 +257,34 @@ function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
 }
 
 /**
+ * Picks the earlier templates that are evidence, or is `undefined` where they need not be read. Beside an autoscaler, a
+ * spare generation says nothing, but the templates of the installer's last second show whether it wrote twice.
+ */
+export function podTemplateFilter(
+  findings: Finding[],
+  subject: DriftedObject,
+  revisions: number,
+  lastOperation?: LastOperation,
+): ((template: EarlierPodTemplate) => boolean) | undefined {
+  const { live } = subject;
+  if (needsPodTemplates(findings, subject, revisions, lastOperation?.isUntimed || lastOperation?.isEndLost))
+    return () => true;
+  const isInDoubt = (finding: Finding) =>
+    finding.reason === 'admission' &&
+    !finding.controller &&
+    finding.path[1] === 'template' &&
+    isInLastSecond(finding, live, lastOperation);
+  return (live.metadata.generation ?? 0) > revisions && findings.some(isInDoubt)
+    ? ({ createdAt }) => createdAt === lastOperation?.endedAt
+    : undefined;
+}
+
+/**
  * Whether a workload's earlier templates could settle a doubt. They can in three cases: the server does not time the
  * installer's writes; the workload was edited; or it has changed more often than the release with no other writer on
  * record, as after an edit that was taken back.
  */
-export function needsPodTemplates(
-  findings: Finding[],
-  subject: DriftedObject,
-  revisions: number,
-  isUntimed = false,
-): boolean {
+function needsPodTemplates(findings: Finding[], subject: DriftedObject, revisions: number, isUntimed = false): boolean {
   const { generation = 0 } = subject.live.metadata;
   const inTemplate = findings.filter(({ reason, path }) => reason === 'admission' && path[1] === 'template');
   if (isUntimed && inTemplate.some((finding) => mayBeInstallers(finding, subject.live))) return true;

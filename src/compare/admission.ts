@@ -20,6 +20,7 @@ export interface EarlierPodTemplate {
 /** The operation of the newest stored revision. */
 export interface LastOperation {
   startedAt: number;
+  endedAt?: number;
   /** The object in the revision before. */
   previous?: KubeObject;
   /** The record that would show when the operation ended is gone. */

@@ -5,7 +5,14 @@ import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { annotationOf, groupKind, holdsCopyOfObject } from '../manifest/object.ts';
 import { pathPattern } from '../manifest/path-pattern.ts';
-import { isKnownInstaller, isUnnamedManager, managersOf, REVERT_MANAGER, writesForPeople } from './managed-fields.ts';
+import {
+  isKnownInstaller,
+  isUnnamedManager,
+  managersOf,
+  RESTORE_MANAGER,
+  REVERT_MANAGER,
+  writesForPeople,
+} from './managed-fields.ts';
 
 type Condition = (change: { path: FieldPath; value: Json | undefined; live: KubeObject }) => boolean;
 
@@ -27,7 +34,7 @@ const BY_KIND: Record<string, Condition[]> = {
   Service: [
     rule(
       ['spec.clusterIP|clusterIPs|ipFamilies|healthCheckNodePort', 'spec.ports[].nodePort'],
-      ({ path, value, live }) => String(value) !== 'None' && !(path.at(-1) === 'nodePort' && isSetByHand(live, path)),
+      ({ value }) => String(value) !== 'None',
     ),
   ],
   Namespace: [rule(['metadata.labels["kubernetes.io/metadata.name"]', 'spec.finalizers'])],
@@ -101,16 +108,20 @@ const BY_KIND: Record<string, Condition[]> = {
   ],
 };
 
-/** What the server assigns has no manager. */
-function isSetByHand(live: KubeObject, path: FieldPath): boolean {
-  return managersOf(live, path).some(
-    ({ manager, depth }) =>
-      depth === path.length &&
-      writesForPeople(manager) &&
-      !isKnownInstaller(manager) &&
-      !isUnnamedManager(manager) &&
-      manager !== REVERT_MANAGER,
-  );
+const NODE_PORT = pathPattern('spec.ports[].nodePort');
+/** These decide which data a claim holds, and where a pod runs. */
+const PLACEMENT = pathPattern('spec.volumeName|nodeName');
+
+const isPerson = (manager: string) =>
+  writesForPeople(manager) && !isKnownInstaller(manager) && !isUnnamedManager(manager) && manager !== REVERT_MANAGER;
+
+/** What the server assigns has no manager, or one of the control plane. */
+function isChosenByHand(path: FieldPath, live: KubeObject): boolean {
+  if (!NODE_PORT(path) && !PLACEMENT(path)) return false;
+  const owners = managersOf(live, path).flatMap(({ manager, depth }) => (depth === path.length ? manager : []));
+  if (NODE_PORT(path)) return owners.some(isPerson);
+  // An apply of an exported claim shares the field with the binder. A restore puts back what was there.
+  return owners.length > 0 && owners.every((manager) => isPerson(manager) && manager !== RESTORE_MANAGER);
 }
 
 function isDefaultToleration(toleration: Json | undefined): boolean {
@@ -118,7 +129,11 @@ function isDefaultToleration(toleration: Json | undefined): boolean {
   return /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key) && own(toleration, 'tolerationSeconds') === 300;
 }
 
-export function isAssigned(path: FieldPath, value: Json | undefined, live: KubeObject): boolean {
+export const isAssigned = (path: FieldPath, value: Json | undefined, live: KubeObject) =>
+  isAssignable(path, value, live) && !isChosenByHand(path, live);
+
+/** Whether the cluster fills in the field where a manifest leaves it out. */
+export function isAssignable(path: FieldPath, value: Json | undefined, live: KubeObject): boolean {
   const [first, second, key] = path;
   if (first === 'metadata' && second === 'annotations' && typeof key === 'string' && holdsCopyOfObject(key))
     return true;

@@ -13,19 +13,47 @@ export interface WriteEvidence {
   lastOperation?: LastOperation;
   recordedGeneration: number;
   templates: EarlierPodTemplate[];
+  /** Someone has removed a field, which is a write that leaves no manager. */
+  hasUntracedEdit?: boolean;
 }
 
 /** What a webhook adds has no owner, so only a changed or removed value can be the installer's own. */
 export const mayBeInstallers = ({ change, path }: Finding, live: KubeObject) =>
   change !== 'added' || managersOf(live, path).length > 0;
 
+/** Times are in whole seconds, so a write in the operation's last second may have come after its end. */
+export const isInLastSecond = ({ path }: Finding, live: KubeObject, { endedAt }: Partial<LastOperation> = {}) =>
+  managersOf(live, path).some(
+    ({ manager, entry }) => manager !== 'helm-controller' && Date.parse(entry.time ?? '') === endedAt,
+  );
+
+// An edit and its revert leave no manager either. With the revert's lock, they take this many resource versions.
+const VERSIONS_OF_A_REVERTED_EDIT = 3;
+
+/** Whether the object was written after the record, by no other manager, and too seldom for an edit that was taken back. */
+function wasWrittenAfterEnd(
+  { path }: Finding,
+  { live, installers }: DriftedObject,
+  { endedAt = 0, endVersion }: LastOperation,
+  recordedGeneration: number,
+): boolean {
+  const { generation, resourceVersion, managedFields = [] } = live.metadata;
+  const others = managedFields.filter(({ manager = '' }) => !installers.has(manager));
+  const versionsSince = Number(resourceVersion) - Number(endVersion);
+  if (!(versionsSince > 0)) return false;
+  if (generation !== undefined && path[0] !== 'metadata')
+    return generation === recordedGeneration + 1 && others.every(({ subresource }) => subresource === 'status');
+  return versionsSince < VERSIONS_OF_A_REVERTED_EDIT && others.every(({ time = '' }) => Date.parse(time) < endedAt);
+}
+
 /** `holds` says whether a pod template has the live value. */
 export function mayBeUnrecorded(
   finding: Finding,
-  { recorded, live, shape }: DriftedObject,
-  { lastOperation, recordedGeneration, templates }: WriteEvidence,
+  subject: DriftedObject,
+  { lastOperation, recordedGeneration, templates, hasUntracedEdit }: WriteEvidence,
   holds: (template: EarlierPodTemplate) => boolean,
 ): boolean {
+  const { recorded, live, shape } = subject;
   if (!lastOperation || !mayBeInstallers(finding, live) || isWrittenBack(finding, live, shape)) return false;
   const { startedAt, previous, isUntimed, isEndLost, endVersion = 0 } = lastOperation;
   const { path } = finding;
@@ -36,6 +64,9 @@ export function mayBeUnrecorded(
       ({ manager, entry }) => manager !== 'helm-controller' && Date.parse(entry.time ?? '') > time,
     );
   if (!previous && createdAt(live) >= startedAt && wroteSince(createdAt(live))) return true;
+  // A pod template is dated by the earlier ones.
+  const mayBeLater = path[1] !== 'template' && !hasUntracedEdit && isInLastSecond(finding, live, lastOperation);
+  if (mayBeLater && wasWrittenAfterEnd(finding, subject, lastOperation, recordedGeneration)) return true;
   const isUndated = isUntimed
     ? !(Number(live.metadata.resourceVersion) < endVersion)
     : isEndLost && wroteSince(startedAt);

@@ -49,6 +49,7 @@ export class OtherRevisions {
 
   private async lastOperation(
     revisions: StoredRevision[],
+    recordedAt: string | undefined,
     previous?: KubeObject,
   ): Promise<InstallHistory['lastOperation']> {
     const newest = revisions.at(-1);
@@ -58,6 +59,7 @@ export class OtherRevisions {
     if (isCopy(object, payload)) return undefined;
     return {
       startedAt: startOfOperation(object, payload),
+      endedAt: Date.parse(recordedAt ?? ''),
       previous,
       isEndLost: endOfUpgrade(revisions) === 'pruned',
       isUntimed: !(await this.timesEveryWrite()),
@@ -106,9 +108,10 @@ export class OtherRevisions {
     );
     const installed = hasEveryRecord ? undefined : revisions.at(-1)?.revision.installed;
     const isAdopted = mayBeAdopted(live, starts.get(firstListed) ?? 0, installed);
+    const recordedAt = await this.recordedAt(records, revisions);
     return {
-      recordedAt: await this.recordedAt(records, revisions),
-      lastOperation: await this.lastOperation(revisions, versions.findLast(({ object }) => object)?.object),
+      recordedAt,
+      lastOperation: await this.lastOperation(revisions, recordedAt, versions.findLast(({ object }) => object)?.object),
       starts: (await this.timesEveryWrite()) ? starts : undefined,
       others: versions,
       sequel,

@@ -1,7 +1,7 @@
 // The fields that Kubernetes lets nobody change, from its pkg/apis/*/validation at 1.36. A preview only reads, so it
 // cannot ask the server.
 
-import { isAssigned } from '../compare/assigned.ts';
+import { isAssignable } from '../compare/assigned.ts';
 import type { Change } from '../compare/changes.ts';
 import { findChanges } from '../compare/changes.ts';
 import { parseQuantity } from '../compare/quantity.ts';
@@ -134,7 +134,7 @@ export function findImmutable(changes: Change[], live: KubeObject): FieldFault[]
 export function findErasedAssignments(written: KubeObject, live: KubeObject): FieldFault[] {
   if (!isClaim(live) && !isJobOrPod(live)) return [];
   return findChanges(live, written, 'neither')
-    .filter((erased) => erased.change === 'removed' && isAssigned(erased.path, erased.from, live))
+    .filter((erased) => erased.change === 'removed' && isAssignable(erased.path, erased.from, live))
     .filter((erased) => needsRecreation(erased, live))
     .map(({ path }) => ({
       path,

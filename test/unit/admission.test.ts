@@ -175,6 +175,38 @@ test("a value that the installer owns is a webhook's only if a stored revision's
   }
 });
 
+test("a write in the operation's last second is a later one where the object's version shows it", () => {
+  const { make } = customKind();
+  const wrote = (manager, at, subresource) => ({ manager, time: second(at), subresource, fieldsV1: { 'f:spec': {} } });
+  for (const [name, { version = 9, generation, other = [], wroteAt = 10, ...evidence }, expected] of [
+    ['older than the record', { version: 7 }, false],
+    ['newer than the record', {}, true],
+    ['newer, by the write of another manager', { other: wrote('tuner', 10) }, false],
+    ['newer, and that manager wrote before', { other: wrote('tuner', 9) }, true],
+    ['newer, by an edit and its revert', { version: 11 }, false],
+    ['the same, by the generation', { generation: 3 }, false],
+    ['newer, by a removal', { hasUntracedEdit: true }, false],
+    ['written before the last second', { wroteAt: 9 }, false],
+    ['newer, by its status', { generation: 1, other: wrote('operator', 11, 'status') }, false],
+    ['the same, with a generation to spare', { generation: 2, other: wrote('operator', 11, 'status') }, true],
+    ['the same, where it was scaled', { generation: 2, other: wrote('scaler', 9, 'scale') }, false],
+  ]) {
+    const [recorded, changed] = ['small', 'large'].map((size) => make({ size }));
+    const helm = { manager: 'helm', time: second(wroteAt), fieldsV1: { 'f:spec': { 'f:size': {} } } };
+    const metadata = { name: 'one', generation, resourceVersion: `${version}`, managedFields: [helm, other].flat() };
+    const live = { ...changed, metadata };
+    const subject = { recorded, live, shape: shapeOf(live), installers: new Set(['helm']) };
+    const lastOperation = { startedAt: 9000, endedAt: 10_000, endVersion: 8, previous: recorded };
+    const [finding] = findChanges(recorded, changed, 'second');
+    const known = { lastOperation, recordedGeneration: 1, templates: [], ...evidence };
+    assert.equal(
+      mayBeUnrecorded(finding, subject, known, () => false),
+      expected,
+      name,
+    );
+  }
+});
+
 test('which histories show that the installer last sent what the compared revision says', () => {
   const imaged = (image, more) => deployment({ container: { image, ...more } });
   const recorded = imaged('web:1');

@@ -182,11 +182,14 @@ test("a Rollout's dropped zero stays a write-back after a revert, but not after 
 
 test('a dropped zero is drift after a write that neither the installer nor a write-back explains', () => {
   const at = (second) => new Date(second * 1000).toISOString();
-  const drifts = ({ generation, revision = 1, wroteAt = 0, installer = 'helm', spec = {}, versions }) => {
+  // Revision 1 starts at second 0, revision 2 at second 10, and so on.
+  const drifts = ({ generation, revision = 1, wroteAt = 0, installer = 'helm', spec = {}, versions, ...facts }) => {
+    const { operation, backAt = wroteAt, operator, scaler } = facts;
     const recorded = object('example.com/v1', 'Permit', { public: false, every: '1h', ...spec });
     const managedFields = [
-      { ...ownerOf(installer, 'metadata', 'labels'), time: at(wroteAt) },
-      ownerOf('operator', 'spec', 'every'),
+      { ...ownerOf(installer, 'spec', scaler ? 'a' : 'replicas'), operation, time: at(wroteAt) },
+      { ...ownerOf('operator', 'spec', 'every'), time: at(backAt), ...operator },
+      ...(scaler ? [{ ...ownerOf(scaler, 'spec', 'replicas'), subresource: 'scale' }] : []),
     ];
     const metadata = { generation, managedFields, creationTimestamp: at(0) };
     const live = object('example.com/v1', 'Permit', { every: '1h0m0s', ...spec }, metadata);
@@ -194,21 +197,39 @@ test('a dropped zero is drift after a write that neither the installer nor a wri
       revision: index + 1,
       object: { ...recorded, spec: { ...recorded.spec, ...more } },
     }));
+    const starts = facts.isUntimed ? undefined : new Map([1, 2, 3].map((number) => [number, (number - 1) * 10_000]));
     const evidence = { storage: 'helm3', revision, shape: shapeOf(live), autoscalers: [], trustedManagers: [] };
     return judgeChanges(findChanges(recorded, live, 'second'), recorded, live, {
       ...evidence,
-      history: others && { others },
+      history: others && { others, starts, recordedAt: at((revision - 1) * 10) },
     }).some(({ reason }) => !reason);
   };
+  const flux = { installer: 'helm-controller', versions: [] };
+  const scalable = { spec: { replicas: 2 } };
+  const patched = { revision: 2, wroteAt: 10, backAt: 1, spec: { a: 2 }, versions: [{ a: 1 }] };
+  const applied = { revision: 2, wroteAt: 10, backAt: 1, operation: 'Apply', versions: [{}] };
   for (const [name, facts, expected] of [
     ['one write-back', { generation: 2 }, false],
     ['one write more', { generation: 3 }, true],
     ['a write-back after each of two revisions', { generation: 4, revision: 2, wroteAt: 9 }, false],
     ['one more than that', { generation: 5, revision: 2, wroteAt: 9 }, true],
     ['upgrades that left it alone', { generation: 3, revision: 3, versions: [{}, {}] }, true],
-    ['an upgrade that the server did not time', { generation: 3, revision: 2, versions: [{ a: 1 }] }, false],
-    ['Flux, which puts the zero back', { generation: 9, installer: 'helm-controller' }, false],
-    ['a resource that is scaled', { generation: 9, spec: { replicas: 2 } }, false],
+    ['an upgrade that the server did not time', { ...patched, generation: 4, wroteAt: 0, isUntimed: true }, false],
+    ['Flux, which has put the zero back', { ...flux, generation: 9, wroteAt: 5 }, false],
+    ['Flux, and one write-back', { ...flux, generation: 2 }, false],
+    ['Flux, and one write more', { ...flux, generation: 3 }, true],
+    ['a resource that was scaled', { ...scalable, generation: 9, scaler: 'kube-controller-manager' }, false],
+    ['one that could be', { ...scalable, generation: 3 }, true],
+    ['a writer that only scales', { generation: 2, operator: { subresource: 'scale' } }, true],
+    ['a writer that applies', { generation: 2, operator: { operation: 'Apply' } }, true],
+    ['a patch of another field', { ...patched, generation: 3 }, false],
+    ['the same, and one write more', { ...patched, generation: 4 }, true],
+    ['the same, where the operator wrote again', { ...patched, generation: 4, backAt: 11 }, false],
+    ['a patch that sent the zero', { ...patched, generation: 4, versions: [{ public: true }] }, false],
+    ['an apply that put the zero back, and its loss', { ...applied, generation: 4 }, false],
+    ['an apply that found it in place, and its loss', { ...applied, generation: 3 }, true],
+    ['an apply that wrote nothing', { ...applied, generation: 3, wroteAt: 0 }, true],
+    ['an apply before the only write-back', { ...applied, generation: 2, backAt: 11 }, false],
   ])
     assert.equal(drifts(facts), expected, name);
 });

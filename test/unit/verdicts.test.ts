@@ -110,6 +110,22 @@ test('a node port is a difference only where a person set it', () => {
   assert.deepEqual(counts, [1, 0, 0]);
 });
 
+test("a claim's volume is a difference only where a person chose it", () => {
+  const claim = (spec) => ({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' }, spec });
+  for (const [managers, count] of [
+    [['kubectl-create'], 1],
+    [['kube-controller-manager'], 0],
+    [['kube-controller-manager', 'kubectl'], 0],
+    [['velero-server'], 0],
+    [['tillerless-restore'], 0],
+    [[], 0],
+  ]) {
+    const live = claim({ volumeName: 'disk' });
+    live.metadata.managedFields = managers.map((manager) => ({ manager, fieldsV1: fieldsOf(['spec', 'volumeName']) }));
+    assert.equal(findChanges(claim({}), live, 'second').length, count, managers.join());
+  }
+});
+
 test("a pruned field is drift where the chart's own CRD declares it", () => {
   const openAPIV3Schema = { properties: { spec: { properties: { backup: { type: 'boolean' } } } } };
   const crd = {
