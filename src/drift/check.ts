@@ -5,6 +5,7 @@ import type { Policy } from '../compare/policy.ts';
 import { asUserError } from '../core/errors.ts';
 import { releaseLabel, withMarks } from '../manifest/marks.ts';
 import { identityOf, nameOf } from '../manifest/object.ts';
+import { withSecretsJoined } from '../manifest/repeated-secrets.ts';
 import { isShared } from '../manifest/resource-policy.ts';
 import { locateHooks } from '../release/hooks.ts';
 import type { Release } from '../release/model.ts';
@@ -68,7 +69,7 @@ async function prepare(snapshot: Snapshot, release: Release): Promise<Prepared> 
     const withEarlyRead = await readCrdsEarly(cluster, revision.manifest);
     const current = await snapshot.read(release, currentRecord(release));
     inspection.notes.push(...current.warnings);
-    const sent = current.objects.map((object) =>
+    const sent = withSecretsJoined(current.objects, release.namespace).map((object) =>
       release.storage === 'helm2' || isShared(object) ? object : withMarks(object, release),
     );
     const located = await locate(cluster, sent, release.namespace);

@@ -6,13 +6,15 @@ import { ENDPOINT_SLICES, NAMESPACES, SERVICES } from '../cluster/resource.ts';
 import { interceptedWrites } from '../compare/mutators.ts';
 import { cached, groupBy, indexBy, once } from '../core/collections.ts';
 import type { Json } from '../core/json.ts';
-import { dig, listAt, stringAt } from '../core/json.ts';
+import { listAt, stringAt } from '../core/json.ts';
 import { someOf } from '../core/text.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import { displayName, groupKind, identityOfRef, nameOf } from '../manifest/object.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { servicesUsedBy } from '../risk/needs/graph.ts';
-import { isWebhookConfiguration, mustAnswer } from '../risk/needs/webhooks.ts';
+import { isWebhookConfiguration } from '../risk/needs/webhook-matches.ts';
+import { outageOf } from '../risk/needs/webhook-outages.ts';
+import { mustAnswer } from '../risk/needs/webhooks.ts';
 import type { HealthFinding } from './model.ts';
 
 /** A write that the next upgrade makes. It is a creation if `live` is absent. */
@@ -122,12 +124,7 @@ export class BlockedWrites {
       this.snapshot.list(ENDPOINT_SLICES, namespace, { labelSelector }),
     ]);
     const [service, slices] = (await unless(isForbidden, reading)) ?? [];
-    if (!slices) return undefined;
-    if (!service) return `${displayName(ref)} does not exist`;
-    const endpoints = slices.flatMap((slice) => listAt(slice, 'endpoints'));
-    const answers = endpoints.some((endpoint) => dig(endpoint, 'conditions', 'ready') !== false);
-    return answers || dig(service, 'spec', 'type') === 'ExternalName'
-      ? undefined
-      : `${displayName(ref)} has no ready pod`;
+    const outage = slices && outageOf(service, slices);
+    return outage && `${displayName(ref)} ${outage}`;
   }
 }

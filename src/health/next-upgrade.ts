@@ -16,6 +16,7 @@ import { belongsTo } from '../manifest/marks.ts';
 import { isPinnedNodePort } from '../manifest/node-ports.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import { displayName, groupKind, identityOf, identityOfRef, nameOf } from '../manifest/object.ts';
+import { copiesOfSecrets, withKeysOfCopies } from '../manifest/repeated-secrets.ts';
 import { survivesPruning } from '../manifest/resource-policy.ts';
 import type { Method } from '../preview/model.ts';
 import { sendsPatch } from '../preview/prediction/client-side-patch.ts';
@@ -76,6 +77,9 @@ export class NextUpgrade {
   private readonly overwrites: Effect[] = [];
   private readonly revertOutlook = once(() =>
     revertOutlook(this.scope.snapshot, this.inspected.deployed ?? this.inspected),
+  );
+  private readonly copies = once(() =>
+    copiesOfSecrets(this.inspected.current.objects, this.inspected.release.namespace),
   );
   /** What the upgrade makes of each object that it changes. */
   private readonly stored = new Map<KubeObject, KubeObject>();
@@ -171,7 +175,10 @@ export class NextUpgrade {
     if (hasSameSchema && drift.length === 0 && !diff?.state && isLeftAlone(entry, method)) return violations;
 
     const shape = await this.shapeOf(entry);
-    const sides = { next: object, recorded, live, admitted: drift.filter(isSetAgainByWebhook) };
+    // Of a Secret that is there twice, a new render gives only the last copy.
+    const earlier = this.copies().get(identityOf(object))?.slice(0, -1) ?? [];
+    const next = withKeysOfCopies(object, [...earlier, object]);
+    const sides = { next, recorded, live, admitted: drift.filter(isSetAgainByWebhook) };
     const prediction = predictWrite(sides, method, shape);
     const { failures } = prediction;
     if (prediction.changes.length > 0) this.stored.set(object, prediction.stored);

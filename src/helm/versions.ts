@@ -21,6 +21,8 @@ export const HELM_BEHAVIOURS = {
   installsNameless: { from: '4.2.0', source: 'pkg/action/validate.go, validateNameAndGenerateName' },
   /** --force-replace refuses a field that the schema lacks. */
   replacesStrictly: { from: '4.0.0', source: 'pkg/kube/client.go, replaceResource' },
+  /** An upgrade fails if it cannot delete an object that the chart drops. Earlier versions go on. */
+  failsUnlessPruned: { from: '4.0.0', source: 'pkg/kube/client.go, update' },
   /** Unless given --wait=legacy, Helm lists and watches every kind that it waits for, and the kind of every hook. */
   watches: { from: '4.0.0', source: 'pkg/kube/statuswait.go' },
   /** The watch spans all namespaces as soon as the objects are not all in one. */

@@ -21,7 +21,7 @@ import { decodeRecord, manifestName } from '../release/revision.ts';
 import { isOurRevision } from '../release/revision-labels.ts';
 import type { Snapshot } from '../release/snapshot.ts';
 import { survey } from '../survey/survey.ts';
-import { gatherSecondAttempt } from './first-install.ts';
+import { gatherSecondAttempt, unfinishedInstall } from './first-install.ts';
 import { withHandOvers } from './hand-overs.ts';
 import type { InstallContext, InstallFacts, InstallRequest } from './model.ts';
 import { runsHooksItself, withRecreations, withStandIns } from './recreation.ts';
@@ -35,10 +35,13 @@ export async function gatherInstall(
 ): Promise<InstallFacts> {
   const { snapshot } = context;
   const validating = startEarly(validatesFields(snapshot));
+  const unfinished = request.rollback ? undefined : await unfinishedInstall(snapshot, release);
+  const secondAttempt = unfinished && (await gatherSecondAttempt(context, request, unfinished));
   const predicted = request.rollback
     ? await (await import('../preview/rollback.ts')).gatherRollback(context, request, release)
-    : ((await gatherSecondAttempt(context, request, release)) ?? (await gatherUpgrade(context, request, release)));
-  return factsAbout(context, request, release, await withRecreations(snapshot, predicted), validating);
+    : (secondAttempt ?? (await gatherUpgrade(context, request, release)));
+  const facts = await factsAbout(context, request, release, await withRecreations(snapshot, predicted), validating);
+  return { ...facts, unfinished };
 }
 
 const validatesFields = ({ cluster }: Snapshot) => cluster.isAtLeast(FIRST_MINOR_THAT_VALIDATES_FIELDS);

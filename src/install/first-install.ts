@@ -14,7 +14,7 @@ import { runsOnUpgrade } from '../release/hooks.ts';
 import { newestRecord, type Release } from '../release/model.ts';
 import type { HookObject } from '../release/revision.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import type { InstallContext, InstallRequest } from './model.ts';
+import type { InstallContext, InstallFacts, InstallRequest } from './model.ts';
 
 const isOwed = ({ hook }: HookObject) =>
   hook.phase !== 'Succeeded' && hook.events.some((event) => event.endsWith('-install'));
@@ -27,7 +27,7 @@ const hasReadyPods = (live: KubeObject) =>
   ['readyReplicas', 'numberReady'].some((count) => Number(dig(live, 'status', count)) > 0);
 
 /** The newest revision, if none has been deployed and an install hook is still owed. */
-async function unfinishedInstall(snapshot: Snapshot, release?: Release): Promise<StoredRevision | undefined> {
+export async function unfinishedInstall(snapshot: Snapshot, release?: Release): Promise<StoredRevision | undefined> {
   const isUnfinished = ({ status }: { status: string }) => status === 'failed' || status === 'pending-install';
   if (release?.storage !== 'helm3' || !release.records.every(isUnfinished)) return undefined;
   const records = await snapshot.records(release);
@@ -40,10 +40,8 @@ async function unfinishedInstall(snapshot: Snapshot, release?: Release): Promise
 export async function gatherSecondAttempt(
   context: InstallContext,
   request: InstallRequest,
-  release: Release | undefined,
+  unfinished: StoredRevision,
 ): Promise<Upgrade | undefined> {
-  const unfinished = await unfinishedInstall(context.snapshot, release);
-  if (!unfinished) return undefined;
   const [install, observed] = await Promise.all([
     gatherUpgrade(context, withEarlierValues(request, unfinished), undefined),
     context.snapshot.observeWritten(unfinished.objects, request.namespace),
@@ -84,16 +82,11 @@ function withEarlierValues(request: InstallRequest, { revision }: StoredRevision
 }
 
 /** Names the hooks that an install runs for a second time, or that an upgrade never will. */
-export async function firstInstallWarnings(
-  snapshot: Snapshot,
-  release: Release | undefined,
-  { operation, request }: Upgrade,
-): Promise<string[]> {
-  if (operation === 'rollback' || request.chart.noHooks) return [];
-  const { hooks = [] } = (await unfinishedInstall(snapshot, release)) ?? {};
+export function firstInstallWarnings({ unfinished, upgrade: { operation, request } }: InstallFacts): string[] {
+  if (!unfinished || request.chart.noHooks) return [];
   const isAffected =
     operation === 'install' ? hasDoneItsWork : (hook: HookObject) => isOwed(hook) && !runsOnUpgrade(hook);
-  const names = someOf(hooks.filter(isAffected).map(({ object }) => nameOf(object, request.namespace)));
+  const names = someOf(unfinished.hooks.filter(isAffected).map(({ object }) => nameOf(object, request.namespace)));
   if (!names) return [];
   return operation === 'install'
     ? [`the first install never finished, so it is repeated, and runs the hook ${names} again`]

@@ -5,6 +5,7 @@ import type { DueHook, HelmExtras } from '../preview/extras.ts';
 import type { RecordRewrite, Upgrade, UpgradeContext, UpgradeRequest } from '../preview/model.ts';
 import type { Unserved } from '../preview/unserved.ts';
 import type { ObjectReadiness } from '../readiness/tracker.ts';
+import type { StoredRevision } from '../release/history.ts';
 import type { Hook, Release } from '../release/model.ts';
 import type { RunOptions, User } from '../run/runner.ts';
 import type { HelmStep, ReleasePlan, Step } from '../run/steps.ts';
@@ -34,6 +35,8 @@ export interface InstallContext extends UpgradeContext {
 export interface InstallFacts extends HelmExtras {
   /** The release as it was when these facts were read. */
   release?: Release;
+  /** The newest revision of a first install that still owes an install hook. */
+  unfinished?: StoredRevision;
   upgrade: Upgrade;
   /** We run the hooks, and Helm runs none. */
   runsHooks: boolean;

@@ -70,7 +70,8 @@ export async function recheckedAfter(
   const known = { ...upgrade, rendered, renderAgain: once(render) };
   const predicted = await assembleUpgrade(renewed, known, upgrade.inspection?.observed ?? []);
   const read = await factsAbout(renewed, request, facts.release, withRecreationsOf(upgrade, predicted));
-  const checked = await checkedPlan(renewed, request, { ...read, runsHooks: facts.runsHooks }, (found) =>
+  const { runsHooks, unfinished } = facts;
+  const checked = await checkedPlan(renewed, request, { ...read, runsHooks, unfinished }, (found) =>
     planInstall(found, request, context.policy),
   );
   const problems = newProblems(plan, await judge(snapshot, checked, plan.consent));

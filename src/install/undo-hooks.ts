@@ -4,7 +4,7 @@ import { type Change, findChanges } from '../compare/changes.ts';
 import { managersOf } from '../compare/managed-fields.ts';
 import { foldStringData } from '../compare/server-rewrites.ts';
 import { undoChanges } from '../compare/undo-changes.ts';
-import { indexBy } from '../core/collections.ts';
+import { groupBy, indexBy } from '../core/collections.ts';
 import { isUserError, orUserError } from '../core/errors.ts';
 import { lastingHooks } from '../drift/lasting-hooks.ts';
 import { valueAt } from '../manifest/field-path.ts';
@@ -65,12 +65,8 @@ function withChangesOfOthers(before: KubeObject, now: KubeObject, sent: KubeObje
     change === 'added'
       ? valueAt(stored, path) !== undefined
       : managersOf(now, path).some(({ manager }) => !HOOK_WRITERS.includes(manager));
-  const changes = findChanges(now, before, 'both');
-  return undoChanges(
-    before,
-    changes.filter(isOfOthers),
-    changes.filter((change) => !isOfOthers(change)),
-  );
+  const byWriter = groupBy(findChanges(now, before, 'both'), (change) => (isOfOthers(change) ? 'others' : 'run'));
+  return undoChanges(before, byWriter.get('others') ?? [], byWriter.get('run'));
 }
 
 /** Storage would come back empty, and a Service's old address may have been given away, so those are not made anew. */

@@ -1,4 +1,5 @@
 // What an upgrade changes in the record: the old revision, or else the live object, against the render.
+
 import { asFinding } from '../compare/findings.ts';
 import { KnownKinds } from '../compare/known-kinds.ts';
 import type { HookDiff, ObjectDiff } from '../compare/policy.ts';
@@ -7,6 +8,7 @@ import { mapStrings } from '../core/json.ts';
 import { RandomValues, renderedText } from '../helm/random-values.ts';
 import { withMarks } from '../manifest/marks.ts';
 import { byObject, displayName, identityOf, identityOfRef, shownRefOf } from '../manifest/object.ts';
+import { withSecretsJoined } from '../manifest/repeated-secrets.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import { locateHooks } from '../release/hooks.ts';
@@ -93,13 +95,13 @@ async function underTheirNewNames(snapshot: Snapshot, before: LocatedHook[], upg
 /** `undefined` where a second render is the same as the first. */
 async function randomValuesOf(
   snapshot: Snapshot,
-  { rendered, renderAgain }: Upgrade,
+  { request, rendered, renderAgain }: Upgrade,
 ): Promise<RandomValues | undefined> {
   const again = await renderAgain();
   if (renderedText(rendered) === renderedText(again)) return undefined;
   const objectsIn = (revision: Revision) => {
     const { objects, hooks } = snapshot.contentsOf(revision);
-    return [...objects, ...hooks.map(({ object }) => object)];
+    return [...withSecretsJoined(objects, request.namespace), ...hooks.map(({ object }) => object)];
   };
   return new RandomValues(objectsIn(rendered), objectsIn(again));
 }

@@ -4,7 +4,7 @@ import { ruleVerdicts } from '../compare/accepted-parts.ts';
 import { shapeOf } from '../compare/builtin-shapes.ts';
 import type { Policy } from '../compare/policy.ts';
 import { forDrift } from '../compare/policy.ts';
-import { indexBy } from '../core/collections.ts';
+import { indexBy, once } from '../core/collections.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef } from '../manifest/object.ts';
 import { keepPolicyOf, survivesPruning } from '../manifest/resource-policy.ts';
@@ -17,6 +17,7 @@ import { driverResource } from '../release/records.ts';
 import type { Effect } from '../risk/effect.ts';
 import type { DueHook, HelmExtras } from './extras.ts';
 import type { Method, Upgrade, UpgradeTarget } from './model.ts';
+import { sendsPatch } from './prediction/client-side-patch.ts';
 import { predictWrite } from './prediction/predict.ts';
 
 export const FORCED_APPLY: Method = { kind: 'apply', forceConflicts: true, takesOver: false };
@@ -97,20 +98,24 @@ export function effectsThroughHelm(upgrade: Upgrade, { hooks, crds }: HelmExtras
 }
 
 /** The new record counts against a quota, unless the history is full and the oldest goes for it. */
-function effectOfRecord({ request, release }: Upgrade): Effect[] {
+function effectOfRecord(upgrade: Upgrade): Effect[] {
+  const { revision, creation } = comingRecord(upgrade);
+  return revision > MAX_HISTORY[upgrade.request.deployer ? 'flux' : 'helm'] ? [] : [creation];
+}
+
+export function comingRecord({ request, release }: Upgrade): { revision: number; creation: Effect } {
   const stored = release?.storage === 'helm3' ? release : undefined;
   const revision = stored ? newestRecord(stored).revision + 1 : 1;
-  if (revision > MAX_HISTORY[request.deployer ? 'flux' : 'helm']) return [];
   const namespace = stored ? storageNamespaceOf(stored) : request.namespace;
   const resource = driverResource();
   const object = recordOutline({ name: request.name, namespace }, revision, resource);
-  return [{ action: 'create', object, resource, after: object }];
+  return { revision, creation: { action: 'create', object, resource, after: object } };
 }
 
 const effectOnCrd = (crd: Observed): Effect => ({ ...effectOfApply(crd), origin: 'crds' });
 
 function effectOnTarget(
-  { object, resource, live, error, prediction, isRecreated, interim }: UpgradeTarget,
+  { object, resource, recorded, live, error, prediction, isRecreated, interim }: UpgradeTarget,
   method: Method,
 ): Effect[] {
   const { stored, changes, shape } = prediction ?? {};
@@ -128,7 +133,8 @@ function effectOnTarget(
       },
     ];
   const action = method.kind === 'replace' ? 'replace' : 'update';
-  return [{ action, object, resource, before: live, after: stored ?? live, changes, shape }];
+  const isSent = once(() => method.kind !== 'patch' || sendsPatch({ next: object, recorded, live }, method));
+  return [{ action, object, resource, before: live, after: stored ?? live, changes, shape, isSent }];
 }
 
 /** Helm deletes what is in a hook's way, makes the hooks one by one, and clears up after the last. */

@@ -9,7 +9,7 @@ import { truncated } from '../core/text.ts';
 import { type FieldPath, PathSet, valueAt } from '../manifest/field-path.ts';
 import { isCrd, isJobOrPod } from '../manifest/kinds.ts';
 import { claimedBy } from '../manifest/marks.ts';
-import { identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
+import { byObject, identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
 import { type Consent, givenFlags } from '../risk/consent.ts';
@@ -18,6 +18,7 @@ import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
 import { summaryFrom } from '../risk/rulings.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { assessIn, type Subject } from '../survey/survey.ts';
+import { blockedWrites } from './blocked-writes.ts';
 import { findAskedCrds, rendersThatMayDiffer } from './coming-apis.ts';
 import { effectsOfUpgrade } from './effects.ts';
 import { readExtras } from './extras.ts';
@@ -41,6 +42,7 @@ export async function summarizeUpgrade(
   const extras = await readExtras(snapshot, upgrade);
   const effects = effectsOfUpgrade(upgrade, extras, policy);
   request.onEffects?.(effects);
+  const outages = startEarly(blockedWrites(context, upgrade, subjectOf(upgrade), effects));
   const unserved = request.deployer || request.isAmongOthers ? [] : await findUnserved(upgrade, extras);
   const risks = [
     ...foreseenFailures(upgrade),
@@ -51,6 +53,7 @@ export async function summarizeUpgrade(
     ...foreseenSurprises(upgrade, masker),
     ...rendersThatMayDiffer(await findAskedCrds(helm, upgrade, extras)),
     ...(await assessIn(snapshot, subjectOf(upgrade), effects)),
+    ...withHooksThatMayMend(upgrade, await outages),
     ...(await unusedValues),
   ];
   const deployer = request.deployer ? 'HelmRelease' : request.isOfHelmfile ? 'helmfile' : undefined;
@@ -103,7 +106,12 @@ export function withHooksThatMayMend({ hooks, operation }: Upgrade, failures: Ob
 /** Where the stored object will not be what the chart asks for. */
 export function foreseenSurprises({ targets, inspection, method }: Upgrade, masker: Masker): Obstacle[] {
   const driftOf = indexBy(inspection?.objects ?? [], ({ ref }) => identityOfRef(ref));
-  return targets.flatMap((target) => [
+  // Of an object that the chart has twice, the last copy counts.
+  const last = byObject(targets);
+  const counted = targets.filter(
+    (target) => !target.object.metadata.name || last.get(identityOf(target.object)) === target,
+  );
+  return counted.flatMap((target) => [
     ...findSurprises(target, driftOf.get(identityOf(target.object))?.findings ?? [], masker).map((message) =>
       obstacle('unexpected', message, undefined, target.object),
     ),

@@ -1,4 +1,5 @@
 // The three sides of an upgrade: the record, the chart's render, and the live objects. It only reads.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isForbidden, unless } from '../cluster/api-error.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -13,6 +14,7 @@ import { mayHoldSubchartCrds } from '../helm/chart.ts';
 import type { Helm } from '../helm/helm.ts';
 import { type ReleaseName, withMarks } from '../manifest/marks.ts';
 import { byObject, identityOf, type KubeObject } from '../manifest/object.ts';
+import { withSecretsJoined } from '../manifest/repeated-secrets.ts';
 import { findReleases } from '../release/find.ts';
 import { toRelease } from '../release/find-helm3.ts';
 import { locateHooks } from '../release/hooks.ts';
@@ -104,7 +106,7 @@ export async function assembleUpgrade(
   const [located, hooks] = await Promise.all([
     locate(
       snapshot.cluster,
-      contents.objects.map((object) => withMarks(object, request)),
+      withSecretsJoined(contents.objects, request.namespace).map((object) => withMarks(object, request)),
       request.namespace,
     ),
     locateHooks(snapshot.cluster, request.chart.noHooks ? [] : contents.hooks, request.namespace),

@@ -9,6 +9,7 @@ import { findClashes } from './needs/clashes.ts';
 import { findClosedPorts } from './needs/closed-ports.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
 import { findEarlyHooks } from './needs/early-hooks.ts';
+import { findHeldClaims } from './needs/exclusive-claims.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findLostFiles } from './needs/lost-files.ts';
 import { findMissingNeeds } from './needs/missing.ts';
@@ -81,6 +82,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findUnstartableContainers,
   findRefusedClaims,
   findUnplacedPods,
+  findHeldClaims,
   findStaleConfig,
 ];
 

@@ -43,6 +43,8 @@ export interface Effect {
   isUndo?: boolean;
   /** For a creation: the write is a create, which fails if the name is taken, and not an apply. */
   needsFreeName?: boolean;
+  /** For an update: whether a request goes out even if it changes nothing. */
+  isSent?(): boolean;
   /** The next steps wait until the object's pods are ready. */
   isAwaited?: boolean;
   /** The changes from `before` to `after`, if the caller has them already. Read them with `changesIn`. */

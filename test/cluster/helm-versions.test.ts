@@ -57,6 +57,15 @@ const PROBES = {
     return code !== 0 && /unknown field/.test(stderr);
   },
 
+  async failsUnlessPruned(scene) {
+    const rules = [ruleFor('secrets', ['*']), ruleFor('configmaps', ['get', 'patch'])];
+    const [[, user]] = await Promise.all([scene.userWith(rules), scene.install([configMap(), configMap('old')])]);
+    const args = ['upgrade', 'app', chartWith(configMap()), `--kube-as-user=${user}`];
+    const { code, stderr } = await scene.exec(scene.helmProgram, args);
+    if (code !== 0) assert.match(stderr, /failed to delete resource/);
+    return code !== 0;
+  },
+
   async watches(scene) {
     const [, user] = await scene.userWith([
       ruleFor('secrets', ['*']),

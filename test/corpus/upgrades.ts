@@ -26,7 +26,10 @@ async function upgradeOne(t, scene, pair) {
     scene.runJson(['install', name, newer, ...args, '--dry-run']),
     BASELINE ? baselineSummary(scene, pair) : [],
   ]);
-  const summary = await summarizeUpgrade(context, upgrade);
+  // No webhook has a pod here, and this server calls none.
+  const summary = (await summarizeUpgrade(context, upgrade)).filter(
+    ({ message }) => !/since the webhook \S+ cannot answer/.test(message),
+  );
   const subjectOf = ({ id, object }) => `${id} ${object?.kind}/${object?.name}`;
   const known = new Set(earlier.map(subjectOf));
   for (const item of summary.filter((each) => BASELINE && !known.has(subjectOf(each))))

@@ -44,7 +44,11 @@ async function findingsOn(recorded, live, manager, serverSide = false, owned = u
   const cluster = new MemoryCluster();
   const chart = { metadata: { name: 'app', version: '1.0.0' } };
   const record = { name: 'app', namespace: HOME, version: 1, info: { status: 'deployed' }, chart };
-  cluster.put(await encodeHelm3Record({ ...record, manifest: JSON.stringify(recorded) }, 'Secret'));
+  const manifest = [recorded]
+    .flat()
+    .map((object) => JSON.stringify(object))
+    .join('\n---\n');
+  cluster.put(await encodeHelm3Record({ ...record, manifest }, 'Secret'));
   const fieldsV1 = owned ?? { 'f:data': { 'f:password': {}, 'f:state': {} } };
   cluster.put(
     ownLive(live, { ...((live.data || owned) && { managedFields: [{ manager, operation: 'Update', fieldsV1 }] }) }),
@@ -53,7 +57,7 @@ async function findingsOn(recorded, live, manager, serverSide = false, owned = u
   const snapshot = new Snapshot(cluster.connect(), new Masker());
   const { findings, errors } = await new HealthCheck({ snapshot, namespace: HOME, serverSide }).run();
   assert.deepEqual(errors, []);
-  return findings.filter(({ id }) => /upgrade|conflict/.test(id));
+  return findings.filter(({ id }) => /upgrade|conflict|switch/.test(id));
 }
 
 const [LOSS, CHANGE] = ['warning release-upgrade-loss', 'info release-upgrade-change'];
@@ -142,3 +146,27 @@ test('the remedy for a conflict names what revert would cost', async () => {
   const [conflict] = await findingsOn(front('ClusterIP'), exposed, 'kubectl', true, { 'f:spec': { 'f:type': {} } });
   assert.match(conflict.remedy, /at a cost: Service\/a: it can no longer be reached at .*203\.0\.113\.7/);
 });
+
+const plain = (stringData) => ({ ...login(undefined), stringData });
+const [A, C] = [{ a: base64('b') }, { c: base64('d') }];
+
+for (const [what, copies, live, expected = []] of [
+  ['stringData in both', [plain({ a: 'b' }), plain({ c: 'd' })], login({ ...A, ...C })],
+  ['stringData in the first', [plain({ a: 'b' }), login(C)], login({ ...A, ...C })],
+  ['data in the first', [login(A), plain({ c: 'd' })], login({ ...A, ...C }), ['release-switch-loss']],
+  [
+    'a key that a later copy owns',
+    [plain({ a: 'b' }), login(A), login(C)],
+    login({ ...A, ...C }),
+    ['release-switch-loss'],
+  ],
+  ['a ConfigMap', [settings(A), settings(C)], settings({ ...A, ...C }), ['release-switch-loss']],
+]) {
+  test(`the switch of an object that is rendered twice, ${what}: ${expected[0] ?? 'nothing'}`, async () => {
+    const findings = await findingsOn(copies, live, 'helm', true, { 'f:data': { '.': {}, 'f:a': {}, 'f:c': {} } });
+    assert.deepEqual(
+      findings.map(({ id }) => id),
+      expected,
+    );
+  });
+}

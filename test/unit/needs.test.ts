@@ -8,6 +8,7 @@ import { effectsOfHooks } from '../../src/preview/effects.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { IMMUTABLE } from '../../src/risk/failures.ts';
 import { backendsAmong } from '../../src/risk/needs/graph.ts';
+import { findWebhookOutages } from '../../src/risk/needs/webhook-outages.ts';
 import { riskLine, riskOf, toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
 import { Masker } from '../../src/secrets/masker.ts';
@@ -2689,3 +2690,166 @@ table(
     [storedRevision([database('db')])],
   );
 }
+
+const claimFor = (mode, name = 'disk') =>
+  named('v1', 'PersistentVolumeClaim', name, { spec: { accessModes: [mode], volumeName: 'pv' } });
+const [EXCLUSIVE, ON_DISK] = [claimFor('ReadWriteOncePod'), onClaim('disk')];
+const diskUser = (image, spec = {}, more = {}) =>
+  deployment({ ...ON_DISK, container: { ...ON_DISK.container, image }, spec, ...more });
+const withReadyPod = (workload) => ({ ...workload, status: { replicas: 1, readyReplicas: 1 } });
+const rolls = (spec, more) => updates(withReadyPod(diskUser('a:1', spec, more)), diskUser('a:2', spec, more));
+const rolling = (rollingUpdate, replicas) => ({ replicas, strategy: { rollingUpdate } });
+const diskPod = (spec) => pod('web', { pod: { ...ON_DISK.pod, ...spec } });
+const HOLDER = withReadyPod(diskUser('a:1'));
+const DEADLOCK = /^rejected: Deployment\/web: its rollout cannot finish: PersistentVolumeClaim\/disk/;
+
+describe('a claim for one pod', () => {
+  const unready = updates(diskUser('a:1'), diskUser('a:2'));
+  const migration = hooks('pre-upgrade', [job(ON_DISK)]);
+  const other = diskUser('b:1', {}, { name: 'other' });
+  for (const [title, planned, neighbours, expected] of [
+    ['a rolling update', [rolls()], [EXCLUSIVE], DEADLOCK],
+    ['the claim is in the chart', [updates(EXCLUSIVE), rolls()], [], DEADLOCK],
+    ['a share that rounds down', [rolls(rolling({ maxUnavailable: '99%' }))], [EXCLUSIVE], DEADLOCK],
+    ['one of two may go', [rolls(rolling({ maxUnavailable: 1 }, 2))], [EXCLUSIVE], DEADLOCK],
+    ['the old pod is not ready', [unready], [EXCLUSIVE, diskPod({ nodeName: 'a' })], DEADLOCK],
+    ['the old pod has no node', [unready], [EXCLUSIVE, diskPod({})]],
+    ['the remedy', [rolls(rolling({ maxUnavailable: '100%' }))], [EXCLUSIVE]],
+    ['no surge', [rolls(rolling({ maxSurge: 0 }))], [EXCLUSIVE]],
+    ['Recreate', [rolls({ strategy: { type: 'Recreate' } })], [EXCLUSIVE]],
+    ['paused', [rolls({ paused: true })], [EXCLUSIVE]],
+    ['a StatefulSet', [rolls({}, { kind: 'StatefulSet' })], [EXCLUSIVE]],
+    ['a claim for one node', [rolls()], [claimFor('ReadWriteOnce')]],
+    ['claims cannot be read', [rolls()], [EXCLUSIVE, 'PersistentVolumeClaim']],
+    ['no restart', [updates(HOLDER)], [EXCLUSIVE]],
+    [
+      'a hook may scale it down',
+      [hooks('pre-upgrade', [job()]), rolls()],
+      [EXCLUSIVE],
+      /^unexpected.*unless an earlier/,
+    ],
+    ['a hook mounts it', [migration, updates(HOLDER)], [EXCLUSIVE], /^rejected: Job\/task.*Deployment\/web holds it/],
+    ['a hook, with no pod on it', [migration], [EXCLUSIVE, diskUser('a:1', { replicas: 0 })]],
+    ['a hook, once its user has gone', [deletes(HOLDER), hooks('post-upgrade', [job(ON_DISK)])], [EXCLUSIVE]],
+    ['a second workload', [creates(other)], [EXCLUSIVE, HOLDER], /^rejected: Deployment\/other.*holds it/],
+    ['a successor', [creates(other), deletes(HOLDER)], [EXCLUSIVE]],
+    ['a second replica', [updates(HOLDER, diskUser('a:1', { replicas: 2 }))], [EXCLUSIVE], /only one of its replicas/],
+    ['a first install', [creates(EXCLUSIVE), creates(other)], []],
+    ['two users at once', [creates(other)], [EXCLUSIVE, diskUser('a:1')], /only one pod of this and Deployment\/web/],
+  ])
+    test(title, () => assertSaid(planned, neighbours, /ReadWriteOncePod/, expected));
+});
+
+/** Of the risks that `topic` matches, there must be the one `expected`, or none. */
+function assertSaid(planned, neighbours, topic, expected, rules = undefined) {
+  const effects = planned.flat();
+  const forbidden = neighbours.filter((entry) => typeof entry === 'string');
+  const others = neighbours.filter((entry) => !forbidden.includes(entry)).map((one) => liveOf(one));
+  const objects = [...effects.flatMap(({ before }) => before ?? []), ...others];
+  const audience = { command: 'install', namespace: RELEASE.namespace, masker: new Masker() };
+  const lines = assess(effects, surroundingsOf({ objects, forbidden }), rules)
+    .map((risk) => `${risk.id}: ${riskLine(toRiskResult(risk, audience), RELEASE.namespace)}`)
+    .filter((line) => topic.test(line));
+  assert.equal(lines.length, expected ? 1 : 0, lines.join('\n'));
+  if (expected) assert.match(lines[0], expected);
+}
+
+const zones = (operator, ...values) => ({ matchExpressions: [{ key: 'zone', operator, values }] });
+const volumeIn = (...nodeSelectorTerms) =>
+  named('v1', 'PersistentVolume', 'pv', { spec: { nodeAffinity: { required: { nodeSelectorTerms } } } });
+const requiring = (...nodeSelectorTerms) => ({
+  affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
+});
+const nodeNamed = (operator, name) => ({ matchFields: [{ key: 'metadata.name', operator, values: [name] }] });
+const moves = (placement) => updates(diskUser('a:1'), diskUser('a:1', {}, { pod: { ...ON_DISK.pod, ...placement } }));
+const IN_A = [claimFor('ReadWriteOnce'), volumeIn(zones('In', 'a'))];
+const [TO_B, TO_POOL] = [{ nodeSelector: { zone: 'b' } }, { nodeSelector: { pool: 'new' } }];
+const nodesWith = (...all) => all.map((labels, index) => named('v1', 'Node', `n${index}`, { metadata: { labels } }));
+const BARRED = /^rejected: .*fit no node: PersistentVolumeClaim\/disk is bound to PersistentVolume\/pv/;
+
+table(
+  'pods move away from their volume',
+  ['rejected', 'unexpected'],
+  [
+    ['by a nodeSelector', [moves(TO_B)], IN_A, BARRED],
+    ['nodes cannot be read', [moves(TO_B)], [...IN_A, 'Node'], BARRED],
+    ['volumes cannot be read', [moves(TO_B)], [...IN_A, 'PersistentVolume']],
+    ['by an affinity', [moves(requiring(zones('In', 'b', 'c')))], IN_A, BARRED],
+    ['by an exclusion', [moves(requiring(zones('NotIn', 'a')))], IN_A, BARRED],
+    ['by an absent label', [moves(requiring(zones('DoesNotExist')))], IN_A, BARRED],
+    ["by a node's name", [moves({ nodeName: 'n1' })], [IN_A[0], volumeIn(nodeNamed('In', 'n0'))], BARRED],
+    ['by a number', [moves(requiring(zones('Gt', '3')))], [IN_A[0], volumeIn(zones('Lt', '4'))], BARRED],
+    ['a number fits both', [moves(requiring(zones('Gt', '3')))], [IN_A[0], volumeIn(zones('Lt', '5'))]],
+    ['one of their terms fits', [moves(requiring(zones('In', 'b'), zones('In', 'a')))], IN_A],
+    ['one of its terms fits', [moves(TO_B)], [IN_A[0], volumeIn(zones('In', 'a'), zones('In', 'b'))]],
+    ['it is reached from anywhere', [moves(TO_B)], [IN_A[0], volumeIn()]],
+    ['the claim is not bound', [moves(TO_B)], [claim('disk'), IN_A[1]]],
+    [
+      'to a pool in another zone',
+      [moves(TO_POOL)],
+      [...IN_A, ...nodesWith({ zone: 'a' }, { zone: 'b', pool: 'new' })],
+      /^unexpected: .*none of the present nodes that reach PersistentVolume\/pv/,
+    ],
+    ['to a pool in its zone', [moves(TO_POOL)], [...IN_A, ...nodesWith({ zone: 'a', pool: 'new' })]],
+  ],
+);
+
+test('a StatefulSet that moves away from one of its volumes is refused', () => {
+  const [from, to] = [{}, TO_B].map((placement) =>
+    statefulSet({ replicas: 2, template: podTemplate('db', { pod: placement }) }),
+  );
+  const objects = [claimFor('ReadWriteOnce', 'data-db-1'), IN_A[1]].map((one) => liveOf(one));
+  const risks = assess([updates(from, to)], surroundingsOf({ objects })).filter(({ id }) => id === 'rejected');
+  assert.deepEqual(
+    risks.map((risk) => rulingOn(risk, { command: 'install', flags: [] })),
+    ['refused'],
+  );
+});
+
+describe("a webhook of the cluster's is down", () => {
+  const guard = (rule = {}, more = {}) =>
+    webhook({
+      rules: [
+        { operations: ['CREATE', 'UPDATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'], ...rule },
+      ],
+      ...more,
+    });
+  const slice = (conditions) => named('discovery.k8s.io/v1', 'EndpointSlice', 'web', { endpoints: [{ conditions }] });
+  const down = (rule, more) => [guard(rule, more), service(), slice({ ready: false })];
+  const unlabelled = { namespaceSelector: { matchExpressions: [{ key: 'skip', operator: 'DoesNotExist' }] } };
+  const home = (labels) => named('v1', 'Namespace', RELEASE.namespace, { metadata: { labels } });
+  const [adds, same] = [creates(configMap()), updates(configMap())];
+  const FAILS = /guard: Helm cannot write ConfigMap\/settings, since .* Service\/web has no ready pod/;
+  const DELETE = { operations: ['DELETE'] };
+  for (const [title, planned, neighbours, expected] of [
+    ['a creation', [adds], down(), FAILS],
+    ['a change', [updates(configMap(), configMap('settings', { a: 'b' }))], down(), FAILS],
+    ['an empty patch', [same], down()],
+    ['an apply that changes nothing', [{ ...same, isSent: () => true }], down(), FAILS],
+    ['no endpoint at all', [adds], [guard(), service()], FAILS],
+    ['no Service', [adds], [guard()], /Service\/web does not exist/],
+    ['a ready endpoint', [adds], [guard(), service(), slice({ ready: true })]],
+    ['a terminating one that serves', [adds], [guard(), service(), slice({ ready: false, serving: true })]],
+    ['it fails open', [adds], down({}, { failurePolicy: 'Ignore' })],
+    ['it has conditions', [adds], down({}, { matchConditions: [{ name: 'a', expression: 'false' }] })],
+    ['it has a URL', [adds], down({}, { clientConfig: { url: 'https://guard.example.com' } })],
+    ['another kind', [creates(secret())], down()],
+    ['a version that is gone', [adds], down({ apiVersions: ['v1beta1'] })],
+    ['it selects the namespace', [adds], [...down({}, unlabelled), home({})], FAILS],
+    ['it skips the namespace', [adds], [...down({}, unlabelled), home({ skip: 'yes' })]],
+    ...['Namespace', 'ValidatingWebhookConfiguration', 'Service', 'EndpointSlice'].map((kind) => [
+      `no ${kind} can be read`,
+      [adds],
+      [...down({}, unlabelled), kind],
+    ]),
+    ['it is deleted first', [deletes(guard()), adds], [service()]],
+    ['it is deleted too late', [adds, deletes(guard())], [service()], FAILS],
+    ['its pods come first', [creates(deployment()), adds], down()],
+    ['its pods come too late', [adds, creates(deployment())], down(), FAILS],
+    ['pruning', [deletes(configMap())], down(DELETE), FAILS],
+    ['a hook is cleared up', [hooks('pre-upgrade', [configMap()], ['hook-succeeded'])], down(DELETE), FAILS],
+    ['a hook has no predecessor', [hooks('pre-upgrade', [configMap()])], down(DELETE)],
+    ["a hook's pod", [hooks('pre-upgrade', [job()])], down({ resources: ['pods'] }), /cannot write Pod\/task-/],
+  ])
+    test(title, () => assertSaid(planned, neighbours, /./, expected, [findWebhookOutages]));
+});

@@ -1,8 +1,11 @@
 // Adds to a plan what only the server, Helm or a second render can tell.
+
 import { startEarly } from '../../core/errors.ts';
+import { blockedWrites, isPruning } from '../../preview/blocked-writes.ts';
 import { rendersThatMayDiffer } from '../../preview/coming-apis.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
-import { foreseenFailures, foreseenSurprises, withHooksThatMayMend } from '../../preview/risks.ts';
+import { effectsOfUpgrade } from '../../preview/effects.ts';
+import { foreseenFailures, foreseenSurprises, subjectOf, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
 import { caveat } from '../../risk/risk.ts';
 import { firstInstallWarnings } from '../first-install.ts';
@@ -31,20 +34,21 @@ export async function checkedPlan(
       skipChecks ? undefined : tryWrites(snapshot, foreseen),
       skipChecks ? [] : findMissingPermissions(context, draft),
       checkHelmFlags(context, draft),
+      skipChecks ? [] : blockedPruning(context, foreseen),
     ]),
   );
   const size = skipChecks ? [] : checkRecordSize(foreseen.upgrade.rendered.json);
-  const [tried, forbidden, flags] = await asking;
+  const [tried, forbidden, flags, blocked] = await asking;
 
   // The server's answers take the place of the predictions.
   const upgrade = tried ? withTargets(foreseen.upgrade, tried.targets) : foreseen.upgrade;
   const plan = tried ? planFrom({ ...foreseen, upgrade }) : draft;
   const unknownFields = tried ? await findUnknownFields(snapshot, plan) : [];
   const ofUndo = request.atomic ? await undoWarnings(snapshot, plan.facts, request) : [];
-  const found = [...plan.obstacles, ...(tried?.obstacles ?? []), ...forbidden, ...unknownFields, ...size];
+  const found = [...plan.obstacles, ...(tried?.obstacles ?? []), ...blocked, ...forbidden, ...unknownFields, ...size];
   const caveats = [
     ...findWarnings(plan, request, snapshot.masker),
-    ...(await firstInstallWarnings(snapshot, foreseen.release, upgrade)),
+    ...firstInstallWarnings(foreseen),
     ...ofUndo,
     ...(await rotating),
   ].map(caveat);
@@ -61,4 +65,12 @@ export async function checkedPlan(
       ...(await unusedValues),
     ],
   };
+}
+
+/** The dry runs delete nothing. */
+function blockedPruning(context: InstallContext, facts: InstallFacts) {
+  const { upgrade } = facts;
+  if (upgrade.dropped.length === 0) return [];
+  const effects = effectsOfUpgrade(upgrade, facts, context.policy);
+  return blockedWrites(context, upgrade, subjectOf(upgrade), effects, isPruning);
 }

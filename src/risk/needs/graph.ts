@@ -43,7 +43,7 @@ export const INGRESSES: KindRef = { apiVersion: 'networking.k8s.io/v1', kind: 'I
 const INGRESS_CLASSES = { ...INGRESSES, kind: 'IngressClass' };
 const GATEWAYS = { apiVersion: 'gateway.networking.k8s.io/v1', kind: 'Gateway' };
 const ROUTES = kindsIn(GATEWAYS.apiVersion, 'HTTPRoute', 'GRPCRoute', 'TLSRoute', 'TCPRoute', 'UDPRoute');
-const WEBHOOKS = kindsIn(
+export const WEBHOOK_KINDS = kindsIn(
   'admissionregistration.k8s.io/v1',
   'ValidatingWebhookConfiguration',
   'MutatingWebhookConfiguration',
@@ -65,7 +65,7 @@ type Edge = [users: KindRef[], needed: KindRef, ...paths: string[]];
  * every element of a list.
  */
 const EDGES: Edge[] = [
-  [WEBHOOKS, SERVICES, 'webhooks.clientConfig.service'],
+  [WEBHOOK_KINDS, SERVICES, 'webhooks.clientConfig.service'],
   [kindsIn('apiregistration.k8s.io/v1', 'APIService'), SERVICES, 'spec.service'],
   [[CRDS], SERVICES, 'spec.conversion.webhook.clientConfig.service'],
   [[INGRESSES], SERVICES, 'spec.defaultBackend.service', 'spec.rules.http.paths.backend.service'],

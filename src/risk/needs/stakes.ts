@@ -1,5 +1,5 @@
-import { dig } from '../../core/json.ts';
-import type { ObjectRef } from '../../manifest/object.ts';
+import { dig, objectAt } from '../../core/json.ts';
+import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { restartsPods } from '../../manifest/pod-spec.ts';
 import type { Consent } from '../consent.ts';
 import { hasFlag } from '../consent.ts';
@@ -45,10 +45,14 @@ export function stopsFirst(effect: Effect, timeline: Timeline): boolean {
   if (effect.action === 'recreate' && !effect.orphans) return true;
   if (!restartsPods(after, changesIn(effect))) return false;
   if (after.kind === 'StatefulSet' || after.kind === 'DaemonSet') return true;
-  const unavailable = dig(after, 'spec', 'strategy', 'rollingUpdate', 'maxUnavailable');
-  return (
-    dig(after, 'spec', 'strategy', 'type') === 'Recreate' ||
-    unavailable === '100%' ||
-    Number(unavailable) >= podCountOf(after)
-  );
+  return dig(after, 'spec', 'strategy', 'type') === 'Recreate' || mostUnavailable(after) >= podCountOf(after);
+}
+
+/** The Deployment controller rounds a percentage down, and lets one pod go if it may not add any. */
+function mostUnavailable(workload: KubeObject): number {
+  const { maxUnavailable, maxSurge } = objectAt(workload, 'spec', 'strategy', 'rollingUpdate');
+  const given = String(maxUnavailable ?? '25%');
+  const amount = Number.parseInt(given, 10);
+  const count = given.endsWith('%') ? Math.floor((amount * podCountOf(workload)) / 100) : amount;
+  return Number.parseInt(String(maxSurge), 10) === 0 ? Math.max(count, 1) : count;
 }

@@ -1,23 +1,18 @@
 // Finds webhooks that the plan puts into force while they have no pod to answer, and the writes that fail on them.
-import { NAMESPACES } from '../../cluster/resource.ts';
-import type { Json, JsonObject } from '../../core/json.ts';
-import { dig, listAt, objectAt, own, stringAt } from '../../core/json.ts';
+import type { Json } from '../../core/json.ts';
+import { dig, listAt, objectAt, own } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
-import { isCrd, isJobOrPod, kindDefinedBy } from '../../manifest/kinds.ts';
+import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { groupKind, groupOf, refOf } from '../../manifest/object.ts';
-import { hasPods, matchesSelector, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { perPlan } from '../rule-context.ts';
 import { getAfterThePlan, liveBackends, servicesUsedBy } from './graph.ts';
 import { isBehind } from './selected-pods.ts';
-
-export const isWebhookConfiguration = (object: KubeObject) =>
-  /WebhookConfiguration\.admissionregistration\.k8s\.io$/.test(groupKind(object));
+import { intercepts, isWebhookConfiguration } from './webhook-matches.ts';
 
 const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
   id: 'rejected',
@@ -84,7 +79,9 @@ function blockedWrites(context: RuleContext): Risk[] {
     // Pods can come up while Helm waits for them, or for a hook.
     const waits = moments.some(({ effect }) => effect.isAwaited) && since < context.timeline.settled;
     const until = Math.min(waits ? context.timeline.settled : moments.length, (firstTask(since) ?? moments.length) + 1);
-    const met = moments.slice(since + 1, until).filter(({ effect }) => isAdmittedBy(webhook, effect, context));
+    const met = moments
+      .slice(since + 1, until)
+      .filter(({ effect }) => effect.after && intercepts(webhook, effect, context));
     return service && met.length > 0 && !canAnswer(service, since, context)
       ? met.map(({ effect }) => riskOf(WEBHOOK_NOT_UP, effect.object, { related: [configuration], service }))
       : [];
@@ -113,42 +110,4 @@ function canAnswer(ref: ObjectRef, since: number, context: RuleContext): boolean
     .some(({ effect: { after } }) => after && podSpecOf(after) && isBehind(service, after));
   const backends = liveBackends(context)(service);
   return hadTime || backends.found.length > 0 || backends.unread !== undefined;
-}
-
-const pluralsOfCrds = perPlan(
-  ({ effects }) =>
-    new Map(
-      effects
-        .filter(({ object }) => isCrd(object))
-        .map(({ object }) => [kindDefinedBy(object), stringAt(object, 'spec', 'names', 'plural')]),
-    ),
-);
-
-function isAdmittedBy(webhook: Json, effect: Effect, context: RuleContext): boolean {
-  const { action, object, after } = effect;
-  // The server lets no webhook judge webhook configurations, and Helm may send nothing for an unchanged object.
-  if (!after || isWebhookConfiguration(object) || (action === 'update' && changesIn(effect).length === 0)) return false;
-  const operation = action === 'create' || action === 'recreate' ? 'CREATE' : 'UPDATE';
-  const plural = effect.resource?.plural ?? pluralsOfCrds(context).get(groupKind(object));
-  const has = (rule: Json, field: string, value = '') =>
-    listAt(rule, field).some((entry) => entry === value || /^\*(\/\*)?$/.test(String(entry)));
-  const isInScope = (rule: Json) => own(rule, 'scope') !== (object.metadata.namespace ? 'Cluster' : 'Namespaced');
-  return (
-    listAt(webhook, 'rules').some(
-      (rule) =>
-        has(rule, 'operations', operation) &&
-        has(rule, 'apiGroups', groupOf(object)) &&
-        has(rule, 'resources', plural) &&
-        isInScope(rule),
-    ) &&
-    matchesSelector(objectAt(webhook, 'objectSelector'), objectAt(after.metadata, 'labels')) &&
-    (!object.metadata.namespace ||
-      matchesSelector(objectAt(webhook, 'namespaceSelector'), labelsOfNamespace(object.metadata.namespace, context)))
-  );
-}
-
-function labelsOfNamespace(name: string, { timeline, surroundings }: RuleContext): JsonObject {
-  const bare = { apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name } };
-  const namespace = timeline.atTheEnd(surroundings.get(refOf(bare)).found ?? bare);
-  return { ...namespace?.metadata.labels, 'kubernetes.io/metadata.name': name };
 }
