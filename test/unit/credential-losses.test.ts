@@ -261,6 +261,35 @@ for (const [what, name, key, expected] of [
   });
 }
 
+const onVolume = (source) => deployment({ pod: { volumes: [{ name: 'a', ...source }] } });
+const ofKind = (apiVersion, kind, spec) => ({ apiVersion, kind, metadata: { name: 'a' }, spec });
+const inVariable = (entry) => deployment({ container: { env: [{ name: 'A', ...entry }] } });
+
+for (const [what, naming, fields = 1] of [
+  ['a projected volume', (name) => onVolume({ projected: { sources: [{ secret: { name } }] } })],
+  ['a pull secret', (name) => deployment({ pod: { imagePullSecrets: [{ name }] } }), 2],
+  ['an Ingress', (secretName) => ofKind('networking.k8s.io/v1', 'Ingress', { tls: [{ secretName }] })],
+  ["a custom resource's name", (existingSecret) => ofKind('example.com/v1', 'Widget', { existingSecret })],
+  ["a custom resource's reference", (name) => ofKind('example.com/v1', 'Widget', { passwordSecretRef: { name } })],
+  [
+    'a variable that had a value',
+    (name) =>
+      inVariable(name === 'login' ? { value: 'a' } : { valueFrom: { secretKeyRef: { name, key: 'password' } } }),
+    3,
+  ],
+]) {
+  test(`${what} that was pointed at a rotated Secret by hand is left whole`, () => {
+    const [before, after] = [ownLive(naming('rotated')), ownLive(naming('login'))];
+    const objects = [ownLive(foldStringData(secret('rotated', { password: 'rotated-by-hand-7' })))];
+    const effect = { action: 'update', object: before, before, after, drift: findChanges(after, before, 'second') };
+    const risks = assess([effect], surroundingsOf({ objects })).filter(({ id }) => id === 'credential');
+    assert.deepEqual(
+      risks.map(({ facts }) => facts.paths.length),
+      [fields],
+    );
+  });
+}
+
 for (const [what, key, expected] of [
   ['overrides a password', 'password', 1],
   ['only adds a token', 'token', 0],

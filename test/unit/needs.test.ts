@@ -2248,6 +2248,13 @@ table(
     ['missing-reference'],
     [
       [
+        'a number that was never declared becomes a name',
+        [updates(leading(8080), leading('http')), updates(listening())],
+        [],
+        /port http/,
+      ],
+      ['it becomes another number', [updates(leading(8080), leading(9090)), updates(listening())], []],
+      [
         'the pods alone give up the port',
         [patches(listening(5432, 6432), listening(5432))],
         [leading(6432)],

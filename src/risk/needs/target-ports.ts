@@ -118,7 +118,10 @@ function splitWithNeighbours(
   return related.length > 0 && next.some(isKnown) ? [riskOf(TRAFFIC_SPLIT, service, { related })] : [];
 }
 
-/** Pods need not declare their ports, so this holds only for a Service whose every target was known until now. */
+/**
+ * Pods need not declare a port's number, so that counts only for a Service whose every target was known until now. A name
+ * that they do not declare never resolves.
+ */
 function undeclaredTargets(before: KubeObject, after: KubeObject, old: KubeObject[], next: KubeObject[]): string[] {
   const probed = probedPortsOf(old);
   const [declared, offered] = [
@@ -126,8 +129,9 @@ function undeclaredTargets(before: KubeObject, after: KubeObject, old: KubeObjec
     [...portsOf(next), ...probedPortsOf(next)],
   ];
   const [known, wanted] = [targetsOf(before), targetsOf(after)];
-  if (offered.length === 0 || known.length < wanted.length || !known.every((port) => declared.includes(port)))
-    return [];
+  if (next.length === 0 || known.length < wanted.length) return [];
+  if (offered.length === 0 || !known.every((port) => declared.includes(port)))
+    return wanted.filter((port) => typeof port === 'string' && ![...known, ...offered].includes(port)).map(String);
   // `interfaces.ts` reports a name that the pods drop. A probe may move to a port of its own.
   return wanted
     .filter(

@@ -5,10 +5,10 @@ import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import { foldStringData, storedDataOf } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
-import { groupBy, indexBy, once, unique } from '../../core/collections.ts';
+import { groupBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
-import { formatPath, PathSet } from '../../manifest/field-path.ts';
+import { formatPath } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, holdsCopyOfObject, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { holdsGeneratedPassword, isGeneratedSecret } from '../../release/generated-secrets.ts';
@@ -19,8 +19,6 @@ import type { Consent, Ruling } from '../consent.ts';
 import { canLeaveOut } from '../consent.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, deletedBy } from '../effect.ts';
-import { needsOfPods } from '../needs/graph.ts';
-import { overridesVariable } from '../needs/variables.ts';
 import { goesBackBefore, recordedCopies } from '../recorded-copies.ts';
 import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -28,6 +26,7 @@ import type { RuleContext } from '../rule-context.ts';
 import { perPlan } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { generatedAnew, generatedForOldData } from './regenerated-secrets.ts';
+import { repointedIn } from './repointed-secrets.ts';
 
 /** `revert` skips the object unless `--only` names it. Other commands back it up first, and warn. */
 export function leftUnlessNamed(consent: Consent, object: ObjectRef): Ruling | undefined {
@@ -69,7 +68,7 @@ const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
 const CREDENTIAL_GIVEN_UP: Cause<{ secrets: KubeObject[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ secrets }, wording) =>
-    `its pods would stop reading a credential that no record holds, in ${wording.names(secrets)}`,
+    `it would stop using a credential that no record holds, in ${wording.names(secrets)}`,
 };
 
 const OWNED_SECRETS_DELETED: Cause<{ related: KubeObject[] }> = {
@@ -116,7 +115,7 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
   return [
     ...direct,
     ...usersOfCredentials(direct, context),
-    ...givenUpByPods(context),
+    ...givenUpReferences(context),
     ...droppedKeys(context),
     ...generatedAnew(context),
     ...generatedForOldData(context),
@@ -124,33 +123,19 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
   ];
 }
 
-/** Finds pods that someone has pointed at a rotated credential, and that the write points back. */
-function givenUpByPods({ effects, surroundings }: RuleContext): Risk[] {
+/** Finds objects that someone has pointed at a rotated credential, and that the write points back. */
+function givenUpReferences({ effects, surroundings }: RuleContext): Risk[] {
   return effects.flatMap((effect) => {
-    const { before, after, drift = [] } = effect;
-    const isReference = (path: FieldPath) => path.some((step) => /^secret(KeyRef|Ref|Name)$/.test(String(step)));
-    const edits = drift.filter(({ reason, path }) => !reason && isReference(path));
-    if (!before || !after || edits.length === 0) return [];
-    // An added reference stands for a rotation only where it overrides a variable that the pods would still get.
-    const overrides = once(() => overridesVariable(before, after, surroundings));
-    const repointed = new PathSet(
-      edits.filter(({ change }) => change === 'modified' || (change === 'added' && overrides())),
-    );
-    const paths = changesIn(effect).flatMap(({ path }) => (repointed.overlaps(path) ? [path] : []));
-    if (paths.length === 0) return [];
-    const kept = indexBy(needsOfPods(after), ({ needed }) => identityOfRef(needed));
-    const secrets = needsOfPods(before).flatMap(({ needed, keys }) => {
-      const secret = needed.kind === 'Secret' ? surroundings.get(needed).found : undefined;
-      const next = kept.get(identityOfRef(needed));
+    const repointed = repointedIn(effect, surroundings);
+    const secrets = repointed.secrets.flatMap(({ ref, isGivenUp }) => {
+      const secret = surroundings.get(ref).found;
       if (!secret) return [];
-      const isGivenUp = ({ path: [, key] }: Change) =>
-        !next || (keys.includes(String(key)) && !next.keys.includes(String(key)));
-      const changes = contentOf(secret, surroundings).filter(isGivenUp);
+      const changes = contentOf(secret, surroundings).filter(({ path: [, key] }) => isGivenUp(String(key)));
       return unrecordedCredentials(changes, { action: 'update', object: secret }, surroundings).length > 0
         ? secret
         : [];
     });
-    return secrets.length > 0 ? riskOf(CREDENTIAL_GIVEN_UP, before, { secrets, paths }) : [];
+    return secrets.length > 0 ? riskOf(CREDENTIAL_GIVEN_UP, effect.before, { secrets, paths: repointed.paths }) : [];
   });
 }
 

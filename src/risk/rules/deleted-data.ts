@@ -2,9 +2,10 @@
 import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, CRDS, NAMESPACES, VOLUMES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
-import { stringAt } from '../../core/json.ts';
+import { dig, stringAt } from '../../core/json.ts';
 import { plural } from '../../core/text.ts';
 import {
+  claimNamesOf,
   claimPrefixesOf,
   claimsOfStatefulSet,
   dataHeldBy,
@@ -175,7 +176,11 @@ function holderDeleted(effect: Effect, holder: KubeObject, { cascade, surroundin
 function claimsOfSet(object: KubeObject, { surroundings }: RuleContext): KubeObject[] {
   if (isStorage(object) || !dataHeldBy(object)) return [];
   const { found } = surroundings.list(CLAIMS, object.metadata.namespace ?? '', { metadataOnly: true });
-  return claimsOfStatefulSet(found, object);
+  // The controller goes by its pods, and so never owns a claim that an earlier scale-down left.
+  const ofPods = new Set(claimNamesOf(object, { atLeast: Number(dig(object, 'status', 'replicas') ?? 0) }));
+  return claimsOfStatefulSet(found, object).filter(
+    ({ metadata }) => ofPods.has(metadata.name) || metadata.ownerReferences?.length,
+  );
 }
 
 /** The claim that a PersistentVolume is bound to, unless the claim is deleted anyway. */
