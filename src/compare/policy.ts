@@ -48,6 +48,8 @@ export interface ObjectDiff {
   findings?: Finding[];
   /** The object counts as changed even without a finding, and `note` says why. */
   isChanged?: boolean;
+  /** Some values could not be compared, so the object is unchecked unless others differ. `note` says which. */
+  isPartial?: boolean;
   note?: string;
   terminating?: boolean;
   /** The content of an object that only one side has, where it is to be shown. */
@@ -78,7 +80,7 @@ export function toObjectResult(examined: ObjectDiff, release: string, policy: Po
     else differences.push({ ...difference, rule: acceptingRule(ref, finding, policy.masker) });
   }
   const changed = examined.isChanged || differences.length > 0 || (policy.strict && expected.length > 0);
-  return objectResult(ref, changed ? 'changed' : 'same', {
+  return objectResult(ref, changed ? 'changed' : examined.isPartial ? 'unchecked' : 'same', {
     differences,
     expected,
     note,

@@ -1,9 +1,9 @@
 // A folder of someone's files as they are on disk, and what Git knows of it.
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { cached, once } from '../core/collections.ts';
-import { fileFailure, UserError } from '../core/errors.ts';
+import { fileFailure, ifPossible, UserError } from '../core/errors.ts';
 import { formatBytes, LIMITS } from '../core/limits.ts';
 import { privateFolder } from '../core/private-folder.ts';
 import { runProgram } from '../core/program.ts';
@@ -22,6 +22,9 @@ const isIgnoreFile = (file: string) => /(^|\/)\.sourceignore$/.test(file);
 /** Paths are relative to the root, with slashes. */
 export class Checkout {
   readonly root: string;
+  /** Set where the files are those of a commit, and not those on disk. */
+  readonly revision: string | undefined;
+  private readonly earlier = new Map<string, Promise<Checkout | undefined>>();
   private readonly trees = new Map<string, Promise<Map<string, string> | undefined>>();
   private readonly deletions = new Map<string, string[]>();
   private readonly sameIgnores = new Map<string, Promise<boolean>>();
@@ -29,8 +32,9 @@ export class Checkout {
   /** Files, and folders with a closing slash, that count as absent. */
   private readonly leftOut: Set<string>;
 
-  constructor(root: string, leftOut: string[] = []) {
+  constructor(root: string, leftOut: string[] = [], revision?: string) {
     this.root = root;
+    this.revision = revision;
     this.leftOut = new Set(leftOut);
   }
 
@@ -149,6 +153,30 @@ export class Checkout {
     return undefined;
   });
 
+  /** The files of `revision`, if the repository has it. Only those that differ from the disk are read from Git. */
+  asOf(revision: string): Promise<Checkout | undefined> {
+    return cached(this.earlier, revision, async () => {
+      const tree = await this.treeAt(revision);
+      if (!tree) return undefined;
+      const differing = [...tree].filter(
+        ([file, id]) => !this.files().has(file) || !ifPossible(() => isBlob(id, this.read(file))),
+      );
+      const texts = await this.textsOf(differing.map(([, id]) => id));
+      if (!texts) return undefined;
+      const changed = new Map(differing.map(([file], index) => [file, Buffer.from(texts[index] ?? '')]));
+      return new CommittedFiles(this.root, revision, new Set(tree.keys()), changed);
+    });
+  }
+
+  /** `undefined` where a partial clone lacks one of the blobs. */
+  private async textsOf(ids: string[]): Promise<string[] | undefined> {
+    if (ids.length === 0) return [];
+    const mark = randomUUID();
+    const output = await this.gitWith(`${ids.join('\n')}\n`, ['cat-file', `--batch=${mark}`]);
+    const texts = output?.split(`${mark}\n`).slice(1);
+    return texts?.length === ids.length ? texts.map((text) => text.slice(0, -1)) : undefined;
+  }
+
   /** The first of these revisions that the repository has. */
   async firstOf(revisions: string[]): Promise<string | undefined> {
     for (const revision of revisions) if (await this.treeAt(revision)) return revision;
@@ -202,13 +230,35 @@ export class Checkout {
   }
 
   /** Runs Git without writing or fetching. `undefined` where Git is not installed, or fails. */
-  private async git(...args: string[]): Promise<string | undefined> {
+  private git(...args: string[]): Promise<string | undefined> {
+    return this.gitWith(undefined, args);
+  }
+
+  private async gitWith(input: string | undefined, args: string[]): Promise<string | undefined> {
     const env = { ...process.env, GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1' };
     // A committed folder can pose as a bare repository, with settings of its own.
     const settings = ['core.fsmonitor=false', 'safe.bareRepository=explicit'].flatMap((setting) => ['-c', setting]);
-    const running = runProgram('git', [...settings, ...args], { cwd: this.root, env });
+    const running = runProgram('git', [...settings, ...args], { cwd: this.root, env, input });
     const finished = await running.catch(() => undefined);
     return finished?.code === 0 ? finished.stdout : undefined;
+  }
+}
+
+class CommittedFiles extends Checkout {
+  private readonly paths: Set<string>;
+  private readonly changed: Map<string, Buffer>;
+
+  constructor(root: string, revision: string, paths: Set<string>, changed: Map<string, Buffer>) {
+    super(root, [], revision);
+    this.paths = paths;
+    this.changed = changed;
+  }
+
+  override readonly committable = async () => this;
+  override readonly files = () => this.paths;
+
+  override read(file: string): Buffer {
+    return this.changed.get(file) ?? super.read(file);
   }
 }
 

@@ -51,6 +51,8 @@ export interface PlanResult extends DiffResult {
   plainObjects?: { created: number; changed: number };
   /** Which changes to plain objects Flux holds back for now, and why. */
   waiting?: string[];
+  /** Which SOPS files the merge changes, or may change, and how their recipients change. */
+  encrypted?: string[];
 }
 
 /** A release's entry in the plan. `details` adds its preview, if it has one. */

@@ -13,6 +13,7 @@ import { pathPattern } from '../manifest/path-pattern.ts';
 import { endOfExpiredJob } from '../readiness/expired-jobs.ts';
 import { APPLIER } from '../release/flux.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { EncryptedSides } from './encrypted-sides.ts';
 import { learnFilledInSecrets, learnFluxSecretsIn } from './flux-secrets.ts';
 import type { Manifests } from './manifest-files.ts';
 import { driftOfObject, type ReleaseEvidence } from './object-drift.ts';
@@ -40,7 +41,8 @@ export async function compareManifestsWithLive(
   namespace: string,
   policy: Policy,
 ): Promise<ReleaseResult> {
-  const lasting = manifests.objects.filter((object) => !isHook(object));
+  const encrypted = new EncryptedSides(policy.masker);
+  const lasting = encrypted.identified(manifests.objects).filter((object) => !isHook(object));
   const notes = [
     ...manifests.notes,
     ...manifests.objects
@@ -50,7 +52,10 @@ export async function compareManifestsWithLive(
   const settled = new KnownKinds(lasting).settle(lasting, namespace, (note) =>
     notes.push(`${manifests.name} holds ${note}`),
   );
-  const observed = [...byObject(await snapshot.observeWritten(settled, namespace)).values()];
+  const observed = [...byObject(await snapshot.observeWritten(settled, namespace)).values()].map((entry) =>
+    // An operator's resource may be stored with its ciphertexts, which can then be compared.
+    entry.live?.sops ? entry : { ...entry, object: encrypted.align(entry.object, entry.live) },
+  );
   for (const entry of observed)
     if (entry.resource && !isServed(entry))
       notes.push(
@@ -74,7 +79,7 @@ export async function compareManifestsWithLive(
     differing.map(({ live }) => live),
   );
   await Promise.all(differing.map(({ object, live }) => learnFilledInSecrets(snapshot, object, live)));
-  const objects = diffs.map((diff) =>
+  const objects = [...diffs.map(encrypted.judged), ...encrypted.unidentified].map((diff) =>
     toObjectResult({ ...diff, findings: diff.findings?.map(withoutTrustAdvice) }, '', forDrift(policy)),
   );
   return {

@@ -12,6 +12,7 @@ import type { StoredRevision } from '../release/history.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { EncryptedSides } from './encrypted-sides.ts';
 import { learnFluxSecrets } from './flux-secrets.ts';
 import type { Manifests } from './manifest-files.ts';
 
@@ -30,7 +31,7 @@ export function compareManifests(
     kinds.settle(objects, namespace, (note) => notes.push(`${name} holds ${note}`));
   const [from, to] = [settle(first), settle(second)];
   const releaseNamespaces = releaseNamespacesOf(from, namespace);
-  const objects = applyAllowances(kinds.compare(from, to), allowances, releaseNamespaces).map((entry) =>
+  const objects = applyAllowances(compareWritten(kinds, from, to, policy), allowances, releaseNamespaces).map((entry) =>
     toObjectResult(entry, '', policy),
   );
   return {
@@ -42,6 +43,11 @@ export function compareManifests(
     objects,
     notes: notes.map((note) => policy.masker.knownSecrets(note)),
   };
+}
+
+function compareWritten(kinds: KnownKinds, from: KubeObject[], to: KubeObject[], { masker }: Policy): ObjectDiff[] {
+  const encrypted = new EncryptedSides(masker);
+  return [...kinds.compare(...encrypted.alignAll(from, to)).map(encrypted.judged), ...encrypted.unidentified];
 }
 
 /** Reads a revision, and teaches the masker the secrets that Flux put into it. */
@@ -95,7 +101,8 @@ export function compareRecordWithManifests(
   const required = new Set(recorded.manifest.map(identityOf));
   const objects = [];
   const hooks: HookResult[] = [];
-  for (const examined of applyAllowances(kinds.compare(recorded.all, given), allowances, [revision.namespace])) {
+  const compared = compareWritten(kinds, recorded.all, given, policy);
+  for (const examined of applyAllowances(compared, allowances, [revision.namespace])) {
     const isRequired = required.has(identityOfRef(examined.ref));
     const events = isRequired ? undefined : recorded.eventsOf(examined);
     const note = events ? 'only Helm runs it' : 'from crds/';

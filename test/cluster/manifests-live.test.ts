@@ -17,6 +17,10 @@ for (const [applier, flags] of Object.entries(APPLIERS)) {
     await scene.kubectl('apply', ...flags, '-f', fileWith(applied));
     const compare = (written) => scene.runJson(['diff', '--manifests', fileWith(manifestOf(written)), '--live']);
     await exitsWith(0, compare(objects));
+    const sealed = 'ENC[AES256_GCM,data:a,type:str]';
+    const encrypted = await compare([{ ...configMap('settings', { colour: sealed }), sops: { mac: sealed } }]);
+    assert.deepEqual([encrypted.code, encrypted.json.releases[0].objects[0].status], [2, 'unchecked']);
+    assert.doesNotMatch(encrypted.output, /blue|ENC|sops/);
 
     await scene.kubectl('set', 'image', 'deployment/web', 'app=shop/web:hotfix');
     await scene.edit(secret(), (live) => Object.assign(live, { stringData: { password: 'battery-staple-2' } }));

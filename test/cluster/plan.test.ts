@@ -259,11 +259,46 @@ describe('plan', { concurrency: 3 }, () => {
     });
     assert.deepEqual([changed.code, changed.web.action, changed.other.action], [2, 'unchecked', 'none']);
     assert.match(changed.web.reason, /changes web\/secret\.yaml, which is encrypted/);
+    const alone = await plan((files) => Object.assign(files, { 'web/secret.yaml': encrypted('two') }));
+    assert.deepEqual(
+      [alone.code, alone.json.encrypted],
+      [0, ['the merge changes the encrypted web/secret.yaml, whose content is unknown']],
+    );
     const undecrypted = await plan((files) => delete files['cluster/web.yaml'].spec.decryption);
     assert.match(
       undecrypted.web.reason,
       /Secret\/\S+\/given is encrypted, and the Kustomization has no spec\.decryption/,
     );
+  });
+
+  test('a value that Flux decrypted stays masked once its file is plain, with or without the applied commit', async () => {
+    const { scene, checkout, write, plan } = await deployed({
+      names: ['web'],
+      change: (files) => {
+        files['cluster/web.yaml'].spec.decryption = { provider: 'sops' };
+        files['web/release.yaml'].spec.values = { colour: 'hush', size: 'large' };
+      },
+    });
+    write((files, { values }) => {
+      values.colour = 'ENC[AES256_GCM,data:a,type:str]';
+      files['web/old-name.yaml'] = { ...files['web/release.yaml'], sops: { mac: 'ENC[AES256_GCM,data:mac]' } };
+      delete files['web/release.yaml'];
+    });
+    for (const [commit, size] of [
+      [checkout.commit(), 'large'],
+      ['0'.repeat(40), '(masked)'],
+    ]) {
+      await scene.edit(kustomization('web', './web'), (live) => {
+        live.status.lastAppliedRevision = `main@sha1:${commit}`;
+        return live;
+      });
+      const { web, output } = await plan((_files, spec) => Object.assign(spec, { values: {} }));
+      assert.deepEqual(Object.fromEntries(web.values.map(({ path, from }) => [path, from])), {
+        colour: '(masked)',
+        size,
+      });
+      assert.doesNotMatch(output, /hush/);
+    }
   });
 
   test('the report has a table, then the risks, then what repeats once; --fail-on decides the exit code', async () => {

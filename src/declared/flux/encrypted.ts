@@ -3,10 +3,10 @@ import { unique } from '../../core/collections.ts';
 import { isObject, type Json, mapStrings, own, stringAt, stringifyJson } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { entriesOf } from '../../release/flux.ts';
+import { CIPHERTEXT_START, elementsOpposite } from '../../secrets/ciphertext.ts';
 import { hasSwitch, keyOfObject } from './objects.ts';
 import type { Variables } from './substitute.ts';
 
-export const CIPHERTEXT_START = 'ENC[AES256_GCM,';
 const CIPHERTEXT = /ENC\[AES256_GCM,data:[^\]]*\]/g;
 
 /** The encrypted values, by which the object's files can be found. None for an object that Flux does not decrypt. */
@@ -39,7 +39,7 @@ export function decryptedAsFarAsKnown(
   let isComplete = true;
   function decrypt(value: Json | undefined, plain: Json | undefined): Json | undefined {
     if (Array.isArray(value))
-      return value.map((item, index) => decrypt(item, Array.isArray(plain) ? plain[index] : undefined) ?? null);
+      return elementsOpposite(value, plain).map((item, index) => decrypt(value[index], item) ?? null);
     if (isObject(value))
       return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, decrypt(item, own(plain, key))]));
     if (typeof value !== 'string' || !value.includes(CIPHERTEXT_START)) return value;

@@ -6,11 +6,12 @@ import { canonicalJson, listAt, stringAt } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import { identityOf, type KubeObject } from '../../manifest/object.ts';
 import { secretsRequestedBy } from '../../risk/needs/missing.ts';
+import { CIPHERTEXT_START } from '../../secrets/ciphertext.ts';
 import type { Masker } from '../../secrets/masker.ts';
 import { applyOf } from './apply.ts';
 import type { Artifact } from './artifact.ts';
 import { type Builder, type Substitution, variablesOf } from './build.ts';
-import { CIPHERTEXT_START, ciphertextsIn, decryptedLike, whyMayBeRefilled, withAppliedNames } from './encrypted.ts';
+import { ciphertextsIn, decryptedLike, whyMayBeRefilled, withAppliedNames } from './encrypted.ts';
 import { isReachedByInclude } from './includes.ts';
 import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
 import { type Counterpart, commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
@@ -245,6 +246,8 @@ class Walk {
     const applier = await lookup(referenceTo(kustomization));
     const today = applier && (await orUserError(variablesOf(applier, lookup)));
     if (!today || isUserError(today)) return false;
+    // The live objects hold these, also where the merge drops their source.
+    for (const secret of today.secrets) this.context.masker.learnWhole(secret);
     const essence = (object: KubeObject | undefined) => ({ ...specOf(object), interval: undefined });
     return (
       isSameSpec(essence(applier), essence(kustomization)) &&

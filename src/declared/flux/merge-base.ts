@@ -2,6 +2,7 @@
 import { unique } from '../../core/collections.ts';
 import { stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
+import type { Checkout } from '../checkout.ts';
 import type { Artifact } from './artifact.ts';
 import { commitIn } from './live.ts';
 import { refOfSource } from './sources.ts';
@@ -23,13 +24,17 @@ export async function areUnchangedByMerge(
 ): Promise<boolean | undefined> {
   const files = paths.flatMap((path) => artifact.files.get(path) ?? []);
   for (const checkout of unique([artifact.checkout ?? [], ...files.map((file) => file.checkout)].flat())) {
-    const base = await checkout.firstOf(await baseRevisions(checkout.remotes(), objects));
+    const base = await baseOfMerge(checkout, objects);
     if (!base) return undefined;
     if (withIgnoreRules && !(await checkout.ignoresAsIn(base))) return false;
     const own = files.flatMap((file) => (file.checkout === checkout ? file.path : []));
     if (!(await checkout.isAsIn(base, own, checkout === artifact.checkout ? folders : []))) return false;
   }
   return true;
+}
+
+export async function baseOfMerge(checkout: Checkout, objects: Base): Promise<string | undefined> {
+  return checkout.firstOf(await baseRevisions(checkout.remotes(), objects));
 }
 
 /** What the merge starts from, the best first: the commit that Flux applied, or else the branch that it follows. */

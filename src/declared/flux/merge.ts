@@ -57,6 +57,9 @@ export class Merge {
   /** Which Kustomizations bring an object of any kind, or a Secret that an operator makes from one, by its identity. */
   readonly coming = new Map<string, string[]>();
 
+  /** By a live object's identity: its values that Flux has decrypted. */
+  readonly decrypted = new Map<string, string[]>();
+
   /** By the key of a Secret: the built object from which an operator makes it, such as a SealedSecret. */
   readonly secretProducers: Map<string, KubeObject>;
 

@@ -23,7 +23,9 @@ import { Builder } from './build.ts';
 import { Charts } from './charts.ts';
 import { behaviourOfFlux, type FluxBehaviour } from './controllers.ts';
 import { previewCorrection } from './correction.ts';
+import { learnDecrypted } from './decrypted.ts';
 import { addEarlyBuilds } from './early-builds.ts';
+import { changesToEncryptedFiles } from './encrypted-files.ts';
 import { type Forecast, holdsBack, waitingWriters, withLaterRisks, withWaitTold } from './held-back.ts';
 import { type Intent, recordKey } from './intent.ts';
 import { Intents } from './intents.ts';
@@ -91,7 +93,9 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   const undeclared = await undeclaredReleases(releases, owners);
   const plan = planResult(planned, undeclared, errors, masker, attention);
   const waiting = waitingWriters(forecast).map((text) => masker.knownSecrets(text));
-  return { ...plan, plainObjects, waiting: waiting.length > 0 ? waiting : undefined };
+  const encrypted = forecast.encrypted.map((text) => masker.knownSecrets(text));
+  const ifAny = (texts: string[]) => (texts.length > 0 ? texts : undefined);
+  return { ...plan, plainObjects, waiting: ifAny(waiting), encrypted: ifAny(encrypted) };
 }
 
 interface Inputs {
@@ -109,11 +113,12 @@ async function forecastOf(
   { sources, builder, behaviour, releases, mappings, repositories }: Inputs,
   live: LiveFlux,
   sooner?: Forecast,
-): Promise<Forecast & { intents: Intent[] }> {
+): Promise<Forecast & { intents: Intent[]; encrypted: string[] }> {
   const { snapshot } = context;
   const { masker } = snapshot;
   const walk = { live, inventories: new Inventories(snapshot, live), sources, builder, masker };
   const merge = await mergeOf(walk);
+  const [encrypted] = await Promise.all([changesToEncryptedFiles(walk, merge), learnDecrypted(walk, merge)]);
   await addEarlyBuilds(walk, merge);
   const outcomes = [...merge.outcomes];
   const charts = new Charts({ merge, sources, behaviour, repositories, mappings });
@@ -165,11 +170,20 @@ async function forecastOf(
       .map(({ name }) => `--source ${name} names no source`),
     ...[...refusals].flatMap(([key, reason]) => (key.startsWith('HelmRelease/') ? [] : reason)),
     ...beyond.errors,
+    ...encrypted.errors,
     ...unmodelledChanges(merge, failing),
     ...unfollowedChanges(merge, planned),
   ];
   const judged = foreseen.map((release, index) => ({ ...release, planned: planned[index] as PlannedRelease }));
-  return { ...beyond, attention: together.attention, merge, intents, releases: judged, errors };
+  return {
+    ...beyond,
+    attention: together.attention,
+    merge,
+    intents,
+    releases: judged,
+    errors,
+    encrypted: encrypted.notes,
+  };
 }
 
 const essenceOf = ({ key, action, reason, inputs, races = [] }: Intent) =>

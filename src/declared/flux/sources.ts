@@ -34,15 +34,13 @@ export class Sources {
   /** The repositories that the checkout's remotes name, each with the ref that a merge moves. */
   private readonly followed: Map<string, string>;
   private readonly artifacts = new Map<string, Artifact>();
+  private readonly earlier = new Map<string, Promise<Sources>>();
   private readonly asked: FluxReference[] = [];
 
-  private constructor(checkout: Checkout, mappings: FolderMapping[], followed: Map<string, string>) {
+  private constructor(checkout: Checkout, mappings: Sources['mappings'], followed: Map<string, string>) {
     this.checkout = checkout;
     this.followed = followed;
-    this.mappings = mappings.map((mapping) => {
-      const mapped = Checkout.at(mapping.folder);
-      return { ...mapping, checkout: mapped.root === checkout.root ? checkout : mapped };
-    });
+    this.mappings = mappings;
   }
 
   static async of(checkout: Checkout, mappings: FolderMapping[], repositories: KubeObject[]): Promise<Sources> {
@@ -55,7 +53,20 @@ export class Sources {
       );
     }
     const ref = matching.length > 0 && !isNamed && (await refThatMoves(checkout, matching));
-    return new Sources(checkout, mappings, new Map(ref ? matching.map((each) => [urlOf(each), ref]) : []));
+    const mapped = mappings.map((mapping) => {
+      const folder = Checkout.at(mapping.folder);
+      return { ...mapping, checkout: folder.root === checkout.root ? checkout : folder };
+    });
+    return new Sources(checkout, mapped, new Map(ref ? matching.map((each) => [urlOf(each), ref]) : []));
+  }
+
+  /** These sources with the files of `commit`, in each repository that has it. */
+  asOf(commit: string): Promise<Sources> {
+    const earlier = async (checkout: Checkout) => (await (await checkout.committable()).asOf(commit)) ?? checkout;
+    return cached(this.earlier, commit, async () => {
+      const mappings = this.mappings.map(async (each) => ({ ...each, checkout: await earlier(each.checkout) }));
+      return new Sources(await earlier(this.checkout), await Promise.all(mappings), this.followed);
+    });
   }
 
   /** The `--source` flags that match no source. A mistyped name would leave its source looking unchanged. */

@@ -2,7 +2,7 @@
 import { unless } from '../../cluster/api-error.ts';
 import { isUserError, UserError } from '../../core/errors.ts';
 import { listAt } from '../../core/json.ts';
-import type { KubeObject } from '../../manifest/object.ts';
+import { identityOf, type KubeObject } from '../../manifest/object.ts';
 import { readHelm3Json } from '../../release/helm3-codec.ts';
 import { newestRecord } from '../../release/model.ts';
 import type { Masker } from '../../secrets/masker.ts';
@@ -50,6 +50,7 @@ export async function verdictOnConfig(
   const variables = [
     ...(merge.outcomes.get(declaration?.by ?? '')?.secrets ?? []),
     ...(await secretVariablesIn(context, live)),
+    ...(merge.decrypted.get(identityOf(helmRelease)) ?? []),
   ];
   const secretPaths = learnSecretsOf(masker, wanted, { today, record }, variables);
   const chart = await charts.resolve(wanted.chart, { spec: today?.chart, record });

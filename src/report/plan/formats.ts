@@ -29,6 +29,8 @@ export async function renderPlan(
   return (format === 'markdown' ? planAsMarkdown : planAsText)(plan, options);
 }
 
+const notesOf = ({ waiting = [], encrypted = [] }: PlanResult) => [...waiting, ...encrypted];
+
 function planAsText(plan: PlanResult, options: ReportOptions): string {
   const risks = riskRows(plan);
   const width = risks.reduce((widest, { id }) => Math.max(widest, id.length), 0);
@@ -44,7 +46,7 @@ function planAsText(plan: PlanResult, options: ReportOptions): string {
   const paragraphs = [
     [line(contextsLine(plan) ?? '', 'quiet'), ...tableLines(actionRows(plan, options))],
     (plan.errors ?? []).map((error) => line(`not checked: ${error}`, 'warning')),
-    (plan.waiting ?? []).map((text) => line(`note: ${text}`, 'warning')),
+    notesOf(plan).map((text) => line(`note: ${text}`, 'warning')),
     titled(`${ATTENTION_TITLE}:`, riskLines),
     ...(options.summary ? [] : chaptersOf(plan, options)).map(({ heading, details, parts }) =>
       titled(`${heading}  ${details}`.trim(), linesOfParts(parts)),
@@ -74,7 +76,7 @@ function planAsMarkdown(plan: PlanResult, options: ReportOptions): string {
     { text: `## ${markdownText(`${planSummary(plan)} — ${contextsLine(plan)}`)}\n\n`, rank: RANK.summary },
     ...errorBlocks(plan),
     ...tableBlocks(actionRows(plan, options)),
-    ...(plan.waiting ?? []).map((text) => ({
+    ...notesOf(plan).map((text) => ({
       text: `${markdownText(capitalized(text))}\n\n`,
       rank: RANK.note,
       what: 'note',

@@ -39,7 +39,8 @@ const COUNTED: Record<Action, string> = {
 
 const isCorrected = ({ upgrade }: PlannedRelease) => upgrade?.operation === 'correction';
 
-export function planSummary({ releases, attention, plainObjects, waiting = [], errors = [] }: PlanResult): string {
+export function planSummary(plan: PlanResult): string {
+  const { releases, attention, plainObjects, waiting = [], encrypted, errors = [] } = plan;
   const count = (isCounted: (release: PlannedRelease) => unknown, words: string) => {
     const { length } = releases.filter(isCounted);
     return length > 0 ? [`${length} ${words}`] : [];
@@ -57,6 +58,7 @@ export function planSummary({ releases, attention, plainObjects, waiting = [], e
     ...(inVain > 0 ? [`${plural(inVain, 'change')} will not take effect`] : []),
     ...(plainObjects?.created ? [`${plural(plainObjects.created, 'plain object')} to create`] : []),
     ...(plainObjects?.changed ? [`${plural(plainObjects.changed, 'plain object')} to change`] : []),
+    ...(encrypted ? ['encrypted content may change'] : []),
     ...(attention.length > 0 ? [`${plural(attention.length, 'risk')} outside the releases`] : []),
     ...(errors.length > 0 ? ['not everything could be checked'] : []),
   ].join('; ');
