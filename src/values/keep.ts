@@ -83,7 +83,14 @@ export async function findValuesForDrift(
   const origins = { deployed, fileValues, defaults: search.defaults };
   const held = await orUserError(heldSecrets(snapshot, inspection, chart.baseline));
   if (isUserError(held)) errors.push(`cannot tell which texts a Secret holds, so none is written: ${held.message}`);
-  const withheld = withheldAmong(found, chart, origins, isUserError(held) ? undefined : held, masker);
+  const withheld = await withheldAmong(
+    found,
+    search.edits,
+    chart,
+    origins,
+    isUserError(held) ? undefined : held,
+    masker,
+  );
   const writable = withheld.secrets.size === 0 ? found : await search.without(withheld.secrets, found);
   const plain = await withNulls(search.prover, writable);
   const { proof: written, conflicts, alreadyKept } = await keepingUndeployed(search, plain, origins, masker);

@@ -5,6 +5,7 @@ import { dig, isObject, type Json, type JsonObject, stringAt, stringifyJson, tex
 import { escapeRegExp } from '../core/text.ts';
 import type { ChartFiles } from '../helm/chart-files.ts';
 import { formatPath } from '../manifest/field-path.ts';
+import { guessablePasswordsIn, type WordLists } from '../secrets/guessable-passwords.ts';
 import type { HeldSecrets } from '../secrets/held-secrets.ts';
 import { passwordsBesideUsers } from '../secrets/logins.ts';
 import type { Masker } from '../secrets/masker.ts';
@@ -74,6 +75,7 @@ export function doubtsIn(
   edits: Edit[],
   { fileValues, defaults }: Omit<ValueOrigins, 'deployed'>,
   isFamiliar: (word: string) => boolean,
+  lists?: WordLists,
 ): string[] {
   if (typeof value === 'string' && isSecretAddress(dig(fileValues, ...path))) return [value];
   const names = isNameIn(edits, value) ? [] : [...path];
@@ -92,6 +94,7 @@ export function doubtsIn(
         ...doubtsInText(names, text),
         ...(isFree ? passphrasesIn(name, text, isFamiliar) : []),
         ...(mayBePassword ? passwordsBesideUsers(name, text, isFamiliar) : []),
+        ...(mayBePassword && lists ? guessablePasswordsIn(name, text, lists, isFamiliar) : []),
       ];
     }),
     ...(mayBePassword ? commandLinesIn(data).flatMap((line) => passwordsBesideUsers('', line, isFamiliar)) : []),
@@ -112,7 +115,7 @@ function isFreeText({ ref, change }: Edit): boolean {
 }
 
 /** An added map or item, such as a container, may have free text anywhere in it. */
-function mayHoldPassword(edit: Edit): boolean {
+export function mayHoldPassword(edit: Edit): boolean {
   const { path = [], to } = edit.change ?? {};
   if (typeof to === 'object' || path.some((step) => step === 'annotations' || step === 'httpHeaders')) return true;
   return isFreeText(edit);

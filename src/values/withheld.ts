@@ -3,6 +3,7 @@ import { SECRETS } from '../cluster/resource.ts';
 import { jsonEqual } from '../core/json.ts';
 import type { Inspection } from '../drift/inspection.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { loadWordLists } from '../secrets/guessable-passwords.ts';
 import { HeldSecrets } from '../secrets/held-secrets.ts';
 import type { Masker } from '../secrets/masker.ts';
 import type { Assignment } from './assignments.ts';
@@ -11,7 +12,7 @@ import type { Proof } from './proof.ts';
 import type { ReleaseChart } from './release-chart.ts';
 import { objectsOfRender, type Render } from './renders.ts';
 import type { ValueOrigins } from './secret-values.ts';
-import { copiesOtherValues, doubtsIn, holdsSecret, secretsIn, vocabularyOf } from './secret-values.ts';
+import { copiesOtherValues, doubtsIn, holdsSecret, mayHoldPassword, secretsIn, vocabularyOf } from './secret-values.ts';
 import { besideUndeployed } from './undeployed.ts';
 
 export interface Withheld {
@@ -24,13 +25,14 @@ export interface Withheld {
 }
 
 /** `held` is absent where the Secrets could not be read. */
-export function withheldAmong(
+export async function withheldAmong(
   { steps }: Proof,
+  searched: Edit[],
   { files, values }: ReleaseChart,
   origins: ValueOrigins,
   held: HeldSecrets | undefined,
   masker: Masker,
-): Withheld {
+): Promise<Withheld> {
   // A list may be built up over several steps.
   const editsAt = ({ path }: Assignment) =>
     steps.flatMap(({ assignments, edits }) =>
@@ -38,9 +40,10 @@ export function withheldAmong(
     );
   const asWritten = (one: Assignment) => besideUndeployed(one, origins, masker) ?? one;
   const isFamiliar = vocabularyOf(files, values);
+  const lists = searched.some(mayHoldPassword) ? await loadWordLists() : undefined;
 
   function isSecret(one: Assignment, edits: Edit[]): boolean {
-    const parts = [...secretsIn(one, held, origins), ...doubtsIn(one, edits, origins, isFamiliar)];
+    const parts = [...secretsIn(one, held, origins), ...doubtsIn(one, edits, origins, isFamiliar, lists)];
     // The report's paths and side effects may quote these parts.
     if (held) for (const part of parts) masker.learnSecret(part);
     return parts.length > 0 || holdsSecret(one, edits, origins.fileValues, masker);

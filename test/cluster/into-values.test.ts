@@ -363,10 +363,11 @@ test('a secret is named, and neither written nor shown', async () => {
     app.args.push('--db=plainwordsonly');
     live.spec.replicas = 2;
   });
+  await editText(scene, 'app.ini', 'workers = 2', 'db = letmein\nworkers = 2');
   const { code, output } = await scene.run(['accept', 'shop', '--into-values', file, '--show-secrets', '--debug']);
   assert.equal(code, 1, output);
   assert.deepEqual(written(), { replicas: 2 });
-  assert.doesNotMatch(output, new RegExp(`otter|${base64('otter')}|Horse|plainwords`));
+  assert.doesNotMatch(output, new RegExp(`otter|${base64('otter')}|Horse|plainwords|letmein`));
   assert.match(output, /password may hold a secret, and is not written; pass it with --set-file password=FILE/);
   assert.match(output, /extraEnv may hold a secret/);
 });

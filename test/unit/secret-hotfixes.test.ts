@@ -1,6 +1,7 @@
 // Which found values may go into a values file.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { loadWordLists } from '../../src/secrets/guessable-passwords.ts';
 import { HeldSecrets } from '../../src/secrets/held-secrets.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { resolvedSecrets } from '../../src/values/secret-addresses.ts';
@@ -99,6 +100,8 @@ test('where Secrets cannot be read, only numbers and what the file has are writt
 
 const isFamiliar = vocabularyOf(new Map([['values.yaml', 'cache: least-recently-used']]), {});
 
+const LISTS = await loadWordLists();
+
 function isWritten(name, text) {
   const [one, origins] = [
     { path: ['env'], value: [{ name, value: text }] },
@@ -106,7 +109,7 @@ function isWritten(name, text) {
   ];
   return (
     [
-      ...doubtsIn(one, [edit('Pod', ['spec', 'env'])], origins, isFamiliar),
+      ...doubtsIn(one, [edit('Pod', ['spec', 'env'])], origins, isFamiliar, LISTS),
       ...secretsIn(one, new HeldSecrets([]), origins),
     ].length === 0 && !holdsSecret(one, [], {}, new Masker())
   );
@@ -195,6 +198,12 @@ for (const [name, text] of [
   ['OPTS', '--login bob otter --fast'],
   ['UPSTREAM', 'admin:otter'],
   ['UPSTREAM', 'root otter'],
+  ['UPSTREAM', 'bob/letmein'],
+  ['CONFIG', 'port = 80\nbind = changeme\n'],
+  ['OPTS', '--db qwerty'],
+  ...['letmein', 'Letmein99', 'hunter2', 'sunshine', '123456', 'supersecret', 'bluehorsebattery', 'ilovemydog'].map(
+    (word) => ['DB', word],
+  ),
 ])
   test(`${name}=${JSON.stringify(text)} holds a password`, () => assert.equal(isWritten(name, text), false));
 
@@ -202,6 +211,13 @@ const SETTINGS = `LEVEL=debug
 MODE=maintenance
 HOTFIX=enabled
 X=hotfix
+X=master
+X=canary
+X=roundrobin
+X=repeatableread
+X=elasticsearch
+X=server1
+X=100000
 DB=orders
 DB=shop_orders_archive
 DB_NAME=customerorderhistory
