@@ -8,6 +8,7 @@ import { isUserError, orUserError, startEarly, UserError } from '../core/errors.
 import { someOf } from '../core/text.ts';
 import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { type Chart, withEarlierValues } from '../helm/chart.ts';
+import { renderingLater } from '../helm/clock.ts';
 import type { Rendered, TemplateOptions } from '../helm/helm.ts';
 import { renderedText } from '../helm/random-values.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
@@ -91,12 +92,13 @@ export async function compareUpgrade(context: UpgradeContext, asked: UpgradeComp
   await setImmediate();
   const before = recorded ? documentsOf(recorded, asked, masker) : [];
   const rendered = await rendering;
+  const renderLater = renderingLater(rendered, render);
   const earlier = release && (asked.isSecret || asked.origins) ? await recordedValues(release) : [];
   const secretPaths = await learnSecretsOfUpgrade(masker, asked, rendered.values, earlier);
   const isSameText = recorded && renderedText(recorded) === renderedText(rendered);
   const after = isSameText ? before : documentsOf(rendered, asked, masker);
 
-  const again = once(() => (isSameText ? rendering : startEarly(render())));
+  const again = once(() => (isSameText ? rendering : startEarly(renderLater())));
   const gather = once(async () => {
     const request = { ...target, chart: asked.chart, apply: asked.apply, isAmongOthers: true, ...asked.upgraded };
     // helm-diff passes over --server-side under Helm 3.

@@ -11,6 +11,7 @@ import { type JsonObject, listAt } from '../core/json.ts';
 import { inspectRelease } from '../drift/check.ts';
 import { learnFluxSecrets } from '../drift/flux-secrets.ts';
 import { mayHoldSubchartCrds } from '../helm/chart.ts';
+import { renderingLater } from '../helm/clock.ts';
 import type { Helm } from '../helm/helm.ts';
 import { type ReleaseName, withMarks } from '../manifest/marks.ts';
 import { byObject, identityOf, type KubeObject } from '../manifest/object.ts';
@@ -71,9 +72,10 @@ export async function gatherUpgrade(
   const render = request.render ?? (() => helm.render(request, request.chart, release));
   if (isForPreview) startEarly(inspecting.then((inspection) => prefetchChartValues(helm, request, inspection)));
   const rendered = await render();
+  const renderLater = renderingLater(rendered, render);
   const inspection = await inspecting;
   const isUnchanged = inspection?.current.revision.manifest === rendered.manifest;
-  const renderAgain = once(() => startEarly(render()));
+  const renderAgain = once(() => startEarly(renderLater()));
   // A preview needs a second render to find random values. Start it now, so that Helm works while we parse.
   if (isForPreview && inspection && !isUnchanged) await Promise.race([renderAgain(), sleep(HEAD_START_MS)]);
   snapshot.contentsOf(rendered, isUnchanged ? inspection.current.objects : undefined);

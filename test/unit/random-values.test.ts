@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { KnownKinds } from '../../src/compare/known-kinds.ts';
+import { printsTime } from '../../src/helm/clock.ts';
 import { mayRenderRandomly, RandomValues } from '../../src/helm/random-values.ts';
 import { formatPath } from '../../src/manifest/field-path.ts';
 import { configMap, secret } from '../support/objects.ts';
@@ -86,3 +87,17 @@ test('a second render is spared only where no action calls a function of chance 
   assert.ok(mayDiffer('{{ tpl .Values.a . }}', { a: '{{ uuidv4 }}' }));
   assert.ok(!mayDiffer('# now with keys\n{{/* the date */}}{{ .Values.now }}{{ $values }}'));
 });
+
+for (const [template, manifest, expected, name = 'templates/a.yaml'] of [
+  ['  stamp: {{ now | unixEpoch }}', 'stamp: 1', true],
+  ['{{ if .Values.on }}\n  stamp: {{ now | unixEpoch }}\n{{ end }}', 'a: 1', false],
+  ['  off: {{ now }}\n  stamp: {{ now }}', 'stamp: 1', true],
+  ['{{ $t := now }}\na: {{ $t }}', 'a: 1', true],
+  ['# for now\na: {{ .Values.known }} {{/* now */}}', 'a: 1', false],
+  ['{{ now }}', 'a: 1', false, 'templates/NOTES.txt'],
+]) {
+  test(`${name} with ${JSON.stringify(template)} ${expected ? 'prints' : 'does not print'} the time`, () => {
+    const json = { chart: { templates: [{ name, data: Buffer.from(template).toString('base64') }] } };
+    assert.equal(printsTime({ json, manifest, hooks: [] }), expected);
+  });
+}
