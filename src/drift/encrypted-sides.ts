@@ -1,4 +1,5 @@
 // Compares manifests that SOPS has encrypted: their plain values as usual, and the others not at all.
+import type { Finding } from '../compare/findings.ts';
 import type { ObjectDiff } from '../compare/policy.ts';
 import { byIdentity } from '../compare/sides.ts';
 import { unique } from '../core/collections.ts';
@@ -9,6 +10,7 @@ import { identityOf, identityOfRef, type KubeObject, refOf } from '../manifest/o
 import { elementsOpposite, holdsCiphertext, isCiphertext, textsOppositeCiphertext } from '../secrets/ciphertext.ts';
 import type { Masker } from '../secrets/masker.ts';
 
+const HASH = /-[\da-z]{10}$/;
 const ENCRYPTED = '(encrypted)';
 /** The server drops a `false` or a zero, so that the lack of such a value proves nothing. */
 const MAY_BE_ZERO = /,type:(bool|int|float)\]$/;
@@ -18,6 +20,7 @@ export class EncryptedSides {
   private readonly masker: Masker;
   private readonly paths = new Map<string, string[]>();
   private readonly generated = new Set<string>();
+  private readonly generatedNames = new Set<unknown>();
   /** The objects that cannot be paired, since it is encrypted which they are. */
   readonly unidentified: ObjectDiff[] = [];
 
@@ -54,7 +57,10 @@ export class EncryptedSides {
   align(written: KubeObject, other: KubeObject | undefined): KubeObject {
     if (!isEncrypted(written)) return written;
     const [ours, theirs] = [comparable(written), other && comparable(other)];
-    if (!other && isGenerated(written)) this.generated.add(identityOf(written));
+    if (!other && isGenerated(written)) {
+      this.generated.add(identityOf(written));
+      this.generatedNames.add(written.metadata.name);
+    }
     this.masker.learnObjects([other]);
     // A Secret's data is masked and learned as such.
     const fields = ours.kind === 'Secret' ? omitting(ours, 'data') : ours;
@@ -90,11 +96,17 @@ export class EncryptedSides {
     const identity = identityOfRef(diff.ref);
     if (this.generated.has(identity))
       return { ref: diff.ref, state: 'unchecked', note: 'the hash in its name comes from encrypted values' };
-    const paths = unique(this.paths.get(identity) ?? []);
+    const rehashed = diff.findings?.filter(this.isRehashedName) ?? [];
+    const paths = unique([...(this.paths.get(identity) ?? []), ...rehashed.map(({ path }) => this.masker.path(path))]);
     if (paths.length === 0 || diff.state) return diff;
     const note = [diff.note, `encrypted, and so not compared: ${someOf(paths)}`].filter(Boolean).join('; ');
-    return { ...diff, note, isPartial: true };
+    return { ...diff, findings: diff.findings?.filter((each) => !this.isRehashedName(each)), note, isPartial: true };
   };
+
+  /** Flux hashes a generator's plaintext, and kustomize alone its ciphertext. */
+  private readonly isRehashedName = ({ from, to }: Finding) =>
+    (this.generatedNames.has(from) || this.generatedNames.has(to)) &&
+    String(from).replace(HASH, '') === String(to).replace(HASH, '');
 }
 
 const decoded = (text: Json | undefined) => Buffer.from(String(text ?? ''), 'base64').toString();
@@ -106,8 +118,7 @@ const holdsEncodedCiphertext = (object: KubeObject) =>
 const isEncrypted = (object: KubeObject | undefined) =>
   object !== undefined && (holdsCiphertext(object) || holdsEncodedCiphertext(object));
 
-const isGenerated = (object: KubeObject) =>
-  holdsEncodedCiphertext(object) && /-[\da-z]{10}$/.test(object.metadata.name);
+const isGenerated = (object: KubeObject) => holdsEncodedCiphertext(object) && HASH.test(object.metadata.name);
 
 const withoutCiphertext = <T>(value: T) => mapStrings(value, (text) => (isCiphertext(text) ? ENCRYPTED : text));
 

@@ -56,6 +56,18 @@ test('a comparison of files calls an encrypted value unchecked, and shows neithe
   }
 });
 
+test('a reference to a generated Secret is unchecked where only the hash of its ciphertext differs', () => {
+  const statusOf = (name) => {
+    const generated = of('Secret', { data: { a: btoa(sealed()) } }, 'db-5hk2m4b7cd');
+    const [from, to] = [[generated, of('Thing', { uses: 'db-5hk2m4b7cd' })], [of('Thing', { uses: name })]].map(
+      (objects) => ({ name: 'file', objects, notes: [] }),
+    );
+    const policy = { masker: new Masker(), ignore: [], trustedManagers: [], strict: false };
+    return compareManifests(from, to, 'shop', { extra: [], missing: [] }, policy).objects[1].status;
+  };
+  assert.deepEqual(['db-htfc25c4tc', 'other-htfc25c4tc'].map(statusOf), ['unchecked', 'changed']);
+});
+
 test('without the applied commit, a value that the checkout lacks may have been encrypted', () => {
   const spec = { host: 'a.example.net', kept: 'here', image: 'web:1', memory: '128Mi', on: true, file: 'here\npin 12' };
   assert.deepEqual(possiblyDecrypted(of('Thing', { spec }), new Set(['here'])), ['a.example.net', 'pin 12']);
