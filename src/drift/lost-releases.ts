@@ -1,5 +1,5 @@
 // Releases that have lost all their records, but not their objects. Nothing is left to compare those with.
-import { unless } from '../cluster/api-error.ts';
+import { hasStatus, unless } from '../cluster/api-error.ts';
 import type { ListOptions } from '../cluster/cluster.ts';
 import type { Resource } from '../cluster/resource.ts';
 import { type Policy, toObjectResult } from '../compare/policy.ts';
@@ -8,7 +8,7 @@ import { compareText, groupBy, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import { isNamespace, isStorage } from '../manifest/kinds.ts';
 import { claimedBy, type ReleaseName, releaseLabel } from '../manifest/marks.ts';
-import { type ObjectRef, refOf } from '../manifest/object.ts';
+import { groupKind, type ObjectRef, refOf } from '../manifest/object.ts';
 import { findReleases } from '../release/find.ts';
 import { isExcluded, type Release, type ReleaseQuery } from '../release/model.ts';
 import { isReleaseName } from '../release/records.ts';
@@ -41,11 +41,19 @@ export async function findLostReleases(
     release.namespace === (query.namespace || release.namespace) &&
     !isExcluded(query, release.namespace);
 
+  // A release's own check reports a list that fails. Any other kind may be that of a broken API, which concerns no release.
+  const activeKinds = await activeKindsOf(cluster);
+  const active = new Set(activeKinds.map(groupKind));
+  const isPassedOver = (kind: Resource) => (error: unknown) =>
+    known.length === 0 && active.has(groupKind(kind)) ? hasStatus(error, 403, 404, 405) : isUserError(error);
+
   async function search(kinds: Resource[], options: ListOptions): Promise<LostRelease[]> {
     // A delete spares these.
     const lists = kinds
       .filter((kind) => !isStorage(kind) && !isNamespace(kind))
-      .map((kind) => unless(isUserError, snapshot.list(kind, (kind.namespaced && query.namespace) || '', options)));
+      .map((kind) =>
+        unless(isPassedOver(kind), snapshot.list(kind, (kind.namespaced && query.namespace) || '', options)),
+      );
     const marked = (await Promise.all(lists)).flat().flatMap((live) => {
       const release = live && claimedBy(live);
       return release && isWanted(release) && isLeftBy(live, release) ? { release, ref: refOf(live) } : [];
@@ -56,7 +64,7 @@ export async function findLostReleases(
     }));
   }
 
-  const suspects = await search(await (inEveryKind ? everyKindOf : activeKindsOf)(cluster), MARKED_IN_CACHE);
+  const suspects = await search(inEveryKind ? await everyKindOf(cluster) : activeKinds, MARKED_IN_CACHE);
   if (suspects.length === 0) return [];
   // The release may have been installed meanwhile, or uninstalled with its history kept.
   const name = unique(suspects.map((suspect) => suspect.name));

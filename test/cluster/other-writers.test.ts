@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
+import { kubeStatus, startProxy } from '../support/api-proxy.ts';
 import { assertDrift, assertNoDrift } from '../support/drift.ts';
 import { eventually, fileWith, kubernetesIsBefore, manifestOf, newScene } from '../support/lab.ts';
 import { base64, configMap, customKind, deployment, secret } from '../support/objects.ts';
@@ -94,6 +95,10 @@ test('health and diff report the objects of a release that has lost its records,
     );
   await scene.install(configMap('kept', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } }), { name: 'gone' });
   await scene.helm('uninstall', 'gone');
+  const failing = await startProxy(scene, (call) =>
+    call.url.includes('/deployments?') ? kubeStatus(400, 'BadRequest') : call.forward(),
+  );
+  assert.deepEqual([(await scene.run(['diff'])).code, (await scene.run(['diff'], { env: failing.env })).code], [0, 2]);
   await scene.install([deployment(), configMap()]);
   assert.deepEqual([await findings(), (await scene.run(['diff'])).code], [[], 0]);
   await scene.delete(recordRef('app'));
