@@ -7,7 +7,7 @@ import { type Subject, survey } from '../survey/survey.ts';
 import { comingRecord } from './effects.ts';
 import type { Upgrade, UpgradeContext } from './model.ts';
 
-export const isPruning = ({ action, origin }: Effect) => action === 'delete' && origin === 'manifest';
+const isPruning = ({ action, origin }: Effect) => action === 'delete' && origin === 'manifest';
 
 const changesManifest = (effect: Effect) =>
   effect.origin === 'manifest' && (effect.action !== 'update' || changesIn(effect).length > 0);

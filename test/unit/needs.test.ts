@@ -283,6 +283,9 @@ function webhook(more = {}) {
     webhooks: [{ name: 'a.example.com', clientConfig, rules, ...more }],
   });
 }
+const ON_SECRETS = {
+  rules: [{ operations: ['UPDATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['secrets'] }],
+};
 const operator = (more, options) =>
   [crd, service(), deployment(), webhook(more)].map((object) => creates(object, options));
 
@@ -303,6 +306,8 @@ table(
       [operator({ namespaceSelector: { matchLabels: { guarded: 'yes' } } }), creates(make())],
       [],
     ],
+    ["it guards Helm's record", [operator(ON_SECRETS)], [], /guard: Helm would leave the release pending/],
+    ['and Helm waits for its pods', [operator(ON_SECRETS, { isAwaited: true })], []],
     ['it guards another kind', [operator(), creates(configMap())], []],
     ['its pods run already', [updates(service()), updates(deployment()), creates(webhook()), creates(make())], []],
     ['a hook follows at once', [operator(), hooks('post-install', [make()])], [], /Widget\/one/],

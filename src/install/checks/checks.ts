@@ -1,12 +1,14 @@
 // Adds to a plan what only the server, Helm or a second render can tell.
 
 import { startEarly } from '../../core/errors.ts';
-import { blockedWrites, isPruning } from '../../preview/blocked-writes.ts';
+import { blockedWrites } from '../../preview/blocked-writes.ts';
 import { rendersThatMayDiffer } from '../../preview/coming-apis.ts';
 import { withTargets } from '../../preview/drift-outcomes.ts';
 import { effectsOfUpgrade } from '../../preview/effects.ts';
 import { foreseenFailures, foreseenSurprises, subjectOf, withHooksThatMayMend } from '../../preview/risks.ts';
 import { unusedValueRisks } from '../../preview/unused-values.ts';
+import { isRecordOf } from '../../release/ownership.ts';
+import type { Effect } from '../../risk/effect.ts';
 import { caveat } from '../../risk/risk.ts';
 import { firstInstallWarnings } from '../first-install.ts';
 import type { InstallContext, InstallFacts, InstallPlan, InstallRequest } from '../model.ts';
@@ -34,7 +36,7 @@ export async function checkedPlan(
       skipChecks ? undefined : tryWrites(snapshot, foreseen),
       skipChecks ? [] : findMissingPermissions(context, draft),
       checkHelmFlags(context, draft),
-      skipChecks ? [] : blockedPruning(context, foreseen),
+      skipChecks ? [] : blockedUntriedWrites(context, foreseen),
     ]),
   );
   const size = skipChecks ? [] : checkRecordSize(foreseen.upgrade.rendered.json);
@@ -67,10 +69,10 @@ export async function checkedPlan(
   };
 }
 
-/** The dry runs delete nothing. */
-function blockedPruning(context: InstallContext, facts: InstallFacts) {
+/** The dry runs delete nothing, and write no record. */
+function blockedUntriedWrites(context: InstallContext, facts: InstallFacts) {
   const { upgrade } = facts;
-  if (upgrade.dropped.length === 0) return [];
   const effects = effectsOfUpgrade(upgrade, facts, context.policy);
-  return blockedWrites(context, upgrade, subjectOf(upgrade), effects, isPruning);
+  const isUntried = ({ action, object }: Effect) => action === 'delete' || isRecordOf(object, upgrade.request);
+  return blockedWrites(context, upgrade, subjectOf(upgrade), effects, isUntried);
 }

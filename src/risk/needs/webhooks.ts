@@ -1,10 +1,13 @@
 // Finds webhooks that the plan puts into force while they have no pod to answer, and the writes that fail on them.
+import { SECRETS } from '../../cluster/resource.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, listAt, objectAt, own } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
+import { recordOutline } from '../../release/next-record.ts';
+import { isRecordOf } from '../../release/ownership.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -20,6 +23,14 @@ const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
     `${wording.writer} writes it after the webhook of ${wording.names(related)}, which cannot answer yet: ${wording.name(service)} has no ready pod`,
   remedy: () =>
     'install without this object first, and add it once those pods are ready; or make it a post-install hook, and pass --wait',
+};
+
+const RECORD_BLOCKED: Cause<{ service: ObjectRef }> = {
+  id: 'rejected',
+  message: ({ service }, wording) =>
+    `Helm would leave the release pending: its last write of the record must pass this webhook, and ${wording.name(service)} has no ready pod yet`,
+  remedy: () =>
+    "deploy with --wait; or leave out Helm's records, which have the label owner=helm, by an objectSelector",
 };
 
 const DEAD_WEBHOOK_ENFORCED: Cause<{ service: ObjectRef }> = {
@@ -74,6 +85,17 @@ function blockedWrites(context: RuleContext): Risk[] {
   );
   const firstTask = (from: number) =>
     moments.find(({ at, effect }) => at > from && effect.hook && isJobOrPod(effect.object))?.at;
+  // Helm ends by marking its record as deployed, at once unless it waits for pods.
+  const isHurried = moments.some(({ effect }) => effect.origin) && !moments.some(({ effect }) => effect.isAwaited);
+  const { release } = context.surroundings;
+  const created = context.effects.find(({ object }) => isRecordOf(object, release));
+  const record = created?.object ?? recordOutline(release, 1, SECRETS);
+  const lastWrite: Effect = {
+    action: 'replace',
+    object: record,
+    after: record,
+    resource: created?.resource ?? SECRETS,
+  };
   const risks = webhooks.flatMap(({ at: since, configuration, webhook }) => {
     const [service] = servicesUsedBy({ ...configuration, webhooks: [webhook] });
     // Pods can come up while Helm waits for them, or for a hook.
@@ -82,9 +104,11 @@ function blockedWrites(context: RuleContext): Risk[] {
     const met = moments
       .slice(since + 1, until)
       .filter(({ effect }) => effect.after && intercepts(webhook, effect, context));
-    return service && met.length > 0 && !canAnswer(service, since, context)
+    const isRecordMet = isHurried && firstTask(since) === undefined && intercepts(webhook, lastWrite, context);
+    if (!service || (met.length === 0 && !isRecordMet) || canAnswer(service, since, context)) return [];
+    return met.length > 0
       ? met.map(({ effect }) => riskOf(WEBHOOK_NOT_UP, effect.object, { related: [configuration], service }))
-      : [];
+      : [riskOf(RECORD_BLOCKED, configuration, { service })];
   });
   return [...new Map(risks.map((risk) => [JSON.stringify(risk.object), risk])).values()];
 }
