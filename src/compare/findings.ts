@@ -108,7 +108,10 @@ export function judgeChanges(
     if (finding.reason) return [finding];
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
     const revision = revisionThatSet(finding);
-    if (revision !== undefined) return [{ ...finding, revision }];
+    // An unfinished revision may only have copied someone's edit, as `lookup` does.
+    const isCopied =
+      revision !== undefined && revision > evidence.revision && author && !installers.has(author.manager);
+    if (revision !== undefined) return [isCopied ? finding : { ...finding, revision }];
     if (
       !cameWithInstall(
         change,

@@ -18,13 +18,20 @@ const kindAndName = ({ kind, metadata }: KubeObject) => `${kind}/${metadata.name
 const indexes = new WeakMap<StoredRevision, Map<string, KubeObject[]>>();
 
 /** The object as each stored revision has it, oldest first. */
-export function recordedCopies(object: KubeObject, surroundings: Surroundings): KubeObject[] {
-  return surroundings.history().flatMap((revision) => {
-    const index = () =>
-      groupBy(
-        listingsOf(revision, false).map((listing) => listing.object),
-        kindAndName,
-      );
-    return cached(indexes, revision, index).get(kindAndName(object)) ?? [];
-  });
+export function recordedCopies(
+  object: KubeObject,
+  surroundings: Surroundings,
+  counts = (_: StoredRevision) => true,
+): KubeObject[] {
+  return surroundings
+    .history()
+    .filter(counts)
+    .flatMap((revision) => {
+      const index = () =>
+        groupBy(
+          listingsOf(revision, false).map((listing) => listing.object),
+          kindAndName,
+        );
+      return cached(indexes, revision, index).get(kindAndName(object)) ?? [];
+    });
 }

@@ -18,6 +18,8 @@ export function credentialsAt(kind: string, path: FieldPath, value: Json): strin
   if (path.some((step) => typeof step === 'string' && holdsCopyOfObject(step))) return [];
   if (kind === 'Secret' && path[0] === 'data' && typeof value === 'string')
     return isSetting(String(path[1]), Buffer.from(value, 'base64').toString()) ? [] : [value];
+  // Ciphertext, as of a SealedSecret, may be the only copy too.
+  if (path.includes('encryptedData') && typeof value === 'string') return [value];
   if (isNestedDeeperThan(LIMITS.nesting, value))
     return entriesAtAnyDepth(value).flatMap(([key, leaf]) => credentialsAt('', [key], leaf));
   const found: string[] = typeof value === 'string' ? (value.match(CERTIFICATE) ?? []) : [];

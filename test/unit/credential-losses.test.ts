@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { shapeOf } from '../../src/compare/builtin-shapes.ts';
 import { findChanges } from '../../src/compare/changes.ts';
+import { judgeChanges } from '../../src/compare/findings.ts';
 import { parseIgnoreRule } from '../../src/compare/ignore.ts';
 import { foldStringData } from '../../src/compare/server-rewrites.ts';
 import { HealthCheck } from '../../src/health/check.ts';
@@ -14,6 +15,7 @@ import { consentTo } from '../../src/revert/settle.ts';
 import { assess } from '../../src/risk/assess.ts';
 import { toRiskResult } from '../../src/risk/risk.ts';
 import { rulingOn } from '../../src/risk/rulings.ts';
+import { credentialsAt } from '../../src/secrets/credentials.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
 import { base64, configMap, deployment, secret } from '../support/objects.ts';
@@ -238,6 +240,36 @@ test('a password that was rotated by kubectl apply is in no record', () => {
     ['refused'],
   );
 });
+
+for (const [manager, ruling] of [
+  ['kubectl-patch', 'refused'],
+  ['helm', 'warning'],
+]) {
+  test(`the revert of a password that ${manager} wrote, and a failed revision holds, is ${ruling}`, () => {
+    const [recorded, rotated] = [FULL, ROTATED].map((data) => foldStringData(secret('login', data)));
+    const managedFields = [{ manager, operation: 'Update', fieldsV1: { 'f:data': { 'f:password': {} } } }];
+    const [before, after] = [ownLive(rotated, { managedFields }), ownLive(recorded)];
+    const history = { others: [{ revision: 2, object: placed(rotated) }] };
+    const evidence = { storage: 'helm3', revision: 1, shape: shapeOf(before), trustedManagers: [], history };
+    const drift = judgeChanges(findChanges(after, before, 'second'), after, before, evidence);
+    assert.deepEqual(
+      drift.map(({ revision }) => revision),
+      [manager === 'helm' ? 2 : undefined],
+    );
+    const object = ownLive(encodeHelm3Record({ name: 'app', namespace: HOME, version: 1 }, 'Secret'));
+    const revisions = [storedRevision([recorded]), storedRevision([rotated], { revision: 2, status: 'failed' })].map(
+      (revision) => ({ ...revision, record: { ...revision.record, object } }),
+    );
+    const risks = assess([{ action: 'update', object: before, before, after, drift }], surroundingsOf({ revisions }));
+    assert.deepEqual(
+      risks.filter(({ id }) => id === 'credential').map((risk) => rulingOn(risk, { command: 'revert', flags: [] })),
+      [ruling],
+    );
+  });
+}
+
+test('a sealed value counts as a credential under any name', () =>
+  assert.deepEqual(credentialsAt('SealedSecret', ['spec', 'encryptedData', 'URL'], 'AgBy'), ['AgBy']));
 
 for (const [what, name, key, expected] of [
   ['another Secret', 'rotated', 'password', 1],

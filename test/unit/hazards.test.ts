@@ -326,7 +326,7 @@ const HAZARDS = {
       cluster.patch(secret(), { data: { password: base64(ROTATED) } });
     },
     isHarmed: has(configMap(), ({ data }) => data.dbUser !== 'second' || data.dbHost !== 'b'),
-    says: /ConfigMap\/settings.*a user name that may go with a changed credential/,
+    says: /ConfigMap\/settings.*a user or file name that may go with a changed credential/,
     saves: 'second',
     cells: {
       ...byAChange('credential', saved, refused('--only ConfigMap/settings')),

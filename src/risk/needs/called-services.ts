@@ -3,7 +3,7 @@
 import { SECRETS } from '../../cluster/resource.ts';
 import { storedDataOf } from '../../compare/server-rewrites.ts';
 import { groupBy, indexBy, oncePer, unique } from '../../core/collections.ts';
-import { listAt, objectAt, stringAt, valuesAlong } from '../../core/json.ts';
+import { type Json, listAt, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { outcomeOfJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { byName, groupKind, refOf } from '../../manifest/object.ts';
@@ -70,8 +70,10 @@ function lossesIn({ effects, timeline }: RuleContext): Loss[] {
     if (!service || isPassingHook(effect) || groupKind(service) !== 'Service') return [];
     const after = timeline.atTheEnd(service);
     if (!after) return [{ service }];
-    const kept = new Set(portsOf(after));
-    const ports = portsOf(service).filter((port) => !kept.has(port));
+    const withProtocol = (port: Json) => `${own(port, 'port')}/${own(port, 'protocol') || 'TCP'}`;
+    const kept = new Set(listAt(after.spec, 'ports').map(withProtocol));
+    const lost = listAt(service.spec, 'ports').filter((port) => !kept.has(withProtocol(port)));
+    const ports = unique(lost.map((port) => String(own(port, 'port'))));
     return ports.length > 0 && !takesAnyPort(after) ? [{ service, ports }] : [];
   });
 }

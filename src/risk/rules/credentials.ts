@@ -3,15 +3,17 @@ import { isCustom } from '../../cluster/absence.ts';
 import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
+import { isKnownInstaller, managersOf, OUR_MANAGER } from '../../compare/managed-fields.ts';
 import { foldStringData, storedDataOf } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
-import { formatPath } from '../../manifest/field-path.ts';
+import { formatPath, PathSet } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, holdsCopyOfObject, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { holdsGeneratedPassword, isGeneratedSecret } from '../../release/generated-secrets.ts';
+import { hasFailed, type StoredRevision } from '../../release/history.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import { credentialsAt } from '../../secrets/credentials.ts';
 import { namesAnIdentity, namesAUser } from '../../secrets/names.ts';
@@ -59,10 +61,16 @@ const CREDENTIAL_DROPPED: Cause<{ paths: FieldPath[] }> = {
     `the write would remove a credential that is then left only in old records, which Helm prunes: ${wording.fields(paths)}`,
 };
 
+const CREDENTIAL_TAKEN_BACK: Cause<{ paths: FieldPath[]; revision: number }> = {
+  id: 'credential',
+  message: ({ paths, revision }, wording) =>
+    `the write takes back a credential of revision ${revision}, which locks out whatever has changed over to it: ${wording.fields(paths)}`,
+};
+
 const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
   ...LEFT_OR_SAVED,
   message: ({ paths }, wording) =>
-    `the write would erase a user name that may go with a changed credential: ${wording.fields(paths)}`,
+    `the write would erase a user or file name that may go with a changed credential: ${wording.fields(paths)}`,
 };
 
 const CREDENTIAL_GIVEN_UP: Cause<{ secrets: KubeObject[] }> = {
@@ -116,6 +124,7 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
     ...direct,
     ...usersOfCredentials(direct, context),
     ...givenUpReferences(context),
+    ...takenBack(context),
     ...droppedKeys(context),
     ...generatedAnew(context),
     ...generatedForOldData(context),
@@ -136,6 +145,21 @@ function givenUpReferences({ effects, surroundings }: RuleContext): Risk[] {
         : [];
     });
     return secrets.length > 0 ? riskOf(CREDENTIAL_GIVEN_UP, effect.before, { secrets, paths: repointed.paths }) : [];
+  });
+}
+
+/** Finds the credentials of another revision, such as a failed upgrade's, that `revert` replaces with the deployed ones. */
+function takenBack({ effects }: RuleContext): Risk[] {
+  return effects.flatMap((effect) => {
+    const { object, origin, drift = [] } = effect;
+    const edits = drift.filter(
+      ({ revision, change, path, to = null }) =>
+        !origin && revision && change === 'modified' && credentialsAt(object.kind, path, to).length > 0,
+    );
+    const edited = new PathSet(edits);
+    const paths =
+      edits.length > 0 ? changesIn(effect).flatMap(({ path }) => (edited.overlaps(path) ? [path] : [])) : [];
+    return paths.length > 0 ? riskOf(CREDENTIAL_TAKEN_BACK, object, { paths, revision: edits[0]?.revision ?? 0 }) : [];
   });
 }
 
@@ -171,8 +195,10 @@ function settingAt(path: FieldPath): { name: string; place: string } {
   return { name: name ?? '', place: formatPath(steps.slice(0, -1)) };
 }
 
+const NAMES_CREDENTIAL_FILE = /(password|secret|token|key|cert)[-_.]?(file|path)$/i;
+
 /**
- * Finds changed user names in other objects: a name may be in a ConfigMap or `env`, while its password is in a Secret.
+ * Finds changed user names and password files in other objects: a name may be in a ConfigMap or `env`, while its password is in a Secret.
  */
 function usersOfCredentials(erased: Risk[], { effects }: RuleContext): Risk[] {
   const holders = new Set(erased.flatMap(({ object, facts }) => (object && facts.paths ? identityOfRef(object) : [])));
@@ -186,7 +212,7 @@ function usersOfCredentials(erased: Risk[], { effects }: RuleContext): Risk[] {
     const places = new Set(edited.map(settingAt).flatMap(({ name, place }) => (namesAUser(name) ? place : [])));
     const paths = edited.filter((path) => {
       const { name, place } = settingAt(path);
-      return namesAUser(name) || (places.has(place) && namesAnIdentity(name));
+      return namesAUser(name) || NAMES_CREDENTIAL_FILE.test(name) || (places.has(place) && namesAnIdentity(name));
     });
     return paths.length > 0 ? riskOf(USER_OF_CREDENTIAL, effect.object, { paths }) : [];
   });
@@ -209,7 +235,11 @@ function contentOf(live: KubeObject, surroundings: Surroundings): Change[] {
   }));
 }
 
-function unrecordedCredentials(changes: Change[], { object, after }: Effect, surroundings: Surroundings): FieldPath[] {
+function unrecordedCredentials(
+  changes: Change[],
+  { object, before, after }: Effect,
+  surroundings: Surroundings,
+): FieldPath[] {
   const { kind } = object;
   function textOf(copy: KubeObject): string {
     // What `kubectl apply` keeps in an annotation is no record, and nothing reads a password from there.
@@ -219,10 +249,20 @@ function unrecordedCredentials(changes: Change[], { object, after }: Effect, sur
   let atRisk = changes.flatMap(({ path, from }) =>
     from === undefined ? [] : credentialsAt(kind, path, from).map((value) => ({ path, value })),
   );
+  // An unfinished revision that has only copied a rotated value, as `lookup` does, is no lasting copy.
+  // After the undo of `--atomic`, such a value is under our own name.
+  const isByHand = ({ path }: { path: FieldPath }) =>
+    managersOf(before ?? object, path).some(({ manager }) => manager === OUR_MANAGER || !isKnownInstaller(manager));
+  const isRotated = atRisk.some(isByHand);
+  const counts = (revision?: StoredRevision) => !(isRotated && revision && hasFailed(revision));
   // Older revisions are read only for a value that the nearer copies lack.
   const copies = [
-    () => [after ?? [], ...surroundings.listingsOf(object).map((listing) => listing.object)].flat(),
-    () => recordedCopies(object, surroundings),
+    () =>
+      [
+        after ?? [],
+        ...surroundings.listingsOf(object).flatMap((listing) => (counts(listing.source) ? listing.object : [])),
+      ].flat(),
+    () => recordedCopies(object, surroundings, counts),
   ];
   for (const find of copies) {
     const texts = atRisk.length > 0 ? find().map(textOf) : [];
