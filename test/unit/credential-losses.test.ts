@@ -258,7 +258,11 @@ for (const [manager, ruling] of [
     );
     const object = ownLive(encodeHelm3Record({ name: 'app', namespace: HOME, version: 1 }, 'Secret'));
     const revisions = [storedRevision([recorded]), storedRevision([rotated], { revision: 2, status: 'failed' })].map(
-      (revision) => ({ ...revision, record: { ...revision.record, object } }),
+      (stored) => ({
+        ...stored,
+        record: { ...stored.record, object },
+        revision: { manifest: '', hooks: [], values: {} },
+      }),
     );
     const risks = assess([{ action: 'update', object: before, before, after, drift }], surroundingsOf({ revisions }));
     assert.deepEqual(
