@@ -6,6 +6,8 @@ export interface Call {
   /** Absent for the caller's own namespace. */
   namespace?: string;
   port?: string;
+  /** Without a `port`: the one that the URL's scheme stands for. */
+  impliedPort?: string;
   /** The host is one pod under the Service, which must be headless for that. */
   isToPod?: boolean;
 }
@@ -13,6 +15,22 @@ export interface Call {
 const NAMES_HOST = /(host(name)?|addr(ess)?|server|ur[li]|endpoint)(e?s)?([-_.]?\d{1,3})?$/i;
 /** These settings list hosts that the program does not call. */
 const ONLY_LISTS_HOSTS = /no_?proxy|allowed|trusted/i;
+
+const PORT_OF_SCHEME = new Map(
+  Object.entries({
+    http: 80,
+    ws: 80,
+    https: 443,
+    wss: 443,
+    amqp: 5672,
+    mongodb: 27017,
+    mysql: 3306,
+    nats: 4222,
+    postgres: 5432,
+    postgresql: 5432,
+    redis: 6379,
+  }),
+);
 
 /** What a host may mean. A short name is also an ordinary word, so it counts only if it `standsAsHost`. */
 function callsTo(host: string, standsAsHost: boolean, port?: string): Call[] {
@@ -39,7 +57,14 @@ export function callsInText(text: string): Call[] {
     const followsScheme = before === '://' || before.endsWith('@');
     const isPathOrKey = /[/$]$/.test(before) || /^ *=|^"?:\s/.test(after);
     const port = /^:(\d{2,5})(?![\w.@-])/.exec(after)?.[1];
-    return isPathOrKey && !followsScheme ? [] : callsTo(word, followsScheme || port !== undefined, port);
+    if (isPathOrKey && !followsScheme) return [];
+    const scheme = after.startsWith(':')
+      ? undefined
+      : /([a-z]+):\/\/$/.exec(plain.slice(Math.max(0, index - 16), index))?.[1];
+    const impliedPort = PORT_OF_SCHEME.get(scheme ?? '')?.toString();
+    return callsTo(word, followsScheme || port !== undefined, port).map((call) =>
+      impliedPort ? { ...call, impliedPort } : call,
+    );
   });
 }
 

@@ -20,7 +20,7 @@ import { findLostProbePorts } from './needs/probes.ts';
 import { findExceededQuotas } from './needs/quotas.ts';
 import { findRefusedClaims } from './needs/refused-claims.ts';
 import { findRefusedPods } from './needs/refused-pods.ts';
-import { findStaleConfig } from './needs/stale-config.ts';
+import { findStaleConfig, findStaleTokens } from './needs/stale-config.ts';
 import { withStillInUse } from './needs/still-in-use.ts';
 import { findStrandedData } from './needs/stranded.ts';
 import { findUndeclaredTargets } from './needs/target-ports.ts';
@@ -84,6 +84,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findUnplacedPods,
   findHeldClaims,
   findStaleConfig,
+  findStaleTokens,
 ];
 
 /** `planned` must be in the order in which the writes happen. */

@@ -8,6 +8,7 @@ import { encodeHelm3Record } from '../../src/release/helm3-codec.ts';
 import { Snapshot } from '../../src/release/snapshot.ts';
 import { Masker } from '../../src/secrets/masker.ts';
 import { HOME, MemoryCluster } from '../support/memory-cluster.ts';
+import { MemoryHelm } from '../support/memory-helm.ts';
 import { base64, deployment } from '../support/objects.ts';
 import { hookOf, liveOf, RELEASE } from '../support/snapshots.ts';
 
@@ -46,7 +47,11 @@ async function healthOf(cluster, serverSide = false) {
 async function previewedLosses(cluster, kind) {
   const masker = new Masker();
   const snapshot = new Snapshot(cluster.connect(), masker);
-  const context = { snapshot, helm: undefined, policy: { masker, ignore: [], trustedManagers: [], strict: false } };
+  const context = {
+    helm: new MemoryHelm(cluster),
+    snapshot,
+    policy: { masker, ignore: [], trustedManagers: [], strict: false },
+  };
   const inspection = await inspectUpgraded(context, await storedRelease(snapshot.cluster, RELEASE));
   const known = {
     request: { ...RELEASE, chart: {}, apply: {} },

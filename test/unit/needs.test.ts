@@ -1792,6 +1792,49 @@ table(
   ],
 );
 
+const REMADE = asHook(updates(account('operator')));
+const OPERATOR = deployment(AS_OPERATOR);
+
+table(
+  'pods whose account is made anew',
+  ['stale-config'],
+  [
+    ['they keep running', [REMADE], [OPERATOR, GRANT], /Deployment\/web: ServiceAccount\/operator is made anew/],
+    [
+      'they restart afterwards',
+      [REMADE, updates(OPERATOR, deployment({ ...AS_OPERATOR, container: { image: 'b' } }))],
+      [GRANT],
+    ],
+    ['the account has no role', [REMADE], [OPERATOR]],
+    [
+      'they mount no token',
+      [REMADE],
+      [deployment({ pod: { ...AS_OPERATOR.pod, automountServiceAccountToken: false } }), GRANT],
+    ],
+  ],
+);
+
+table(
+  'a new webhook',
+  ['missing-reference'],
+  [
+    ['has no Service', [creates(webhook())], [], /guard: every write .* Service\/web does not exist/],
+    ['comes with its Service', [operator()], []],
+    ['has no Service, and fails open', [creates(webhook({ failurePolicy: 'Ignore' }))], []],
+  ],
+);
+
+table(
+  'a port that a URL leaves out',
+  ['in-use'],
+  [['http://web/api', /loses the port 80/], ['https://web/api']].map(([value, ...expected]) => [
+    value,
+    [updates(service('web', { ports: [{ port: 80 }] }), service('web', { ports: [{ port: 8080 }] }))],
+    [theirs({ container: { env: [{ name: 'A', value }] } })],
+    ...expected,
+  ]),
+);
+
 function instance(name, labels) {
   const workload = deployment({ name });
   workload.spec.template.metadata.labels = labels;

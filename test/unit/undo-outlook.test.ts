@@ -44,7 +44,7 @@ for (const [title, old, next, expected, flags] of [
   ['a sealed ConfigMap', configMap('a', { k: '1' }), { ...configMap('a', { k: '2' }), immutable: true }, /immutable/],
   ['a newly mounted claim', deployment(), onData(), /once the new pods have been ready: .* stays behind/],
   ['a new claim', undefined, claim('files')],
-  ['a new owner of older claims', undefined, db(1, { whenDeleted: 'Delete' }), /will not undo .*data-db-0.*data-db-1/],
+  ['a new owner of older claims', undefined, db(2, { whenDeleted: 'Delete' }), /will not undo .*data-db-0.*data-db-1/],
   ['their loss allowed', undefined, db(1, { whenDeleted: 'Delete' }), /^if --atomic undoes/, { allowDataLoss: true }],
   ['a new StatefulSet that retains them', undefined, db(1)],
   ['more replicas', db(1), db(2)],

@@ -52,7 +52,7 @@ export function findCalledServices(context: RuleContext): Risk[] {
     const keyOf = ({ name, namespace = home }: Call) => `${namespace}/${name}`;
     const callsOf = callsFrom(home, context, (call) => breaks(call, losses.get(keyOf(call))));
     return clientsIn(home, context).flatMap((client) =>
-      callsOf(client).map((call) => ({ client, key: keyOf(call), port: call.port })),
+      callsOf(client).map((call) => ({ client, key: keyOf(call), port: call.port ?? call.impliedPort })),
     );
   });
   const byService = groupBy(broken, ({ key }) => key);
@@ -78,9 +78,9 @@ function lossesIn({ effects, timeline }: RuleContext): Loss[] {
   });
 }
 
-function breaks({ port, isToPod }: Call, loss: Loss | undefined): boolean {
+function breaks({ port, impliedPort, isToPod }: Call, loss: Loss | undefined): boolean {
   if (!loss || (isToPod && !isHeadless(loss.service))) return false;
-  if (loss.ports) return port !== undefined && loss.ports.includes(port);
+  if (loss.ports) return loss.ports.includes(port ?? impliedPort ?? '');
   // A number that the Service never served is something else, such as the tag in `postgres:16`.
   return port === undefined || takesAnyPort(loss.service) || portsOf(loss.service).includes(port);
 }

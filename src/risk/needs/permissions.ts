@@ -49,7 +49,7 @@ export function accountOfPods(workload: KubeObject): ObjectRef {
 }
 
 /** The workloads that have pods when the plan ends, by the name of their account. */
-const workloadsByAccount = perPlan((context, namespace) =>
+export const workloadsByAccount = perPlan((context, namespace) =>
   groupBy(
     workloadsIn(context.surroundings, namespace).found.flatMap((live) => {
       const workload = workloadAfterThePlan(live, context);
@@ -132,7 +132,11 @@ function lostPermissions(before: KubeObject, effect: Effect, context: RuleContex
 }
 
 /** The roles that the account has in a namespace or, without one, in the whole cluster. */
-function rolesAfterThePlan(account: ObjectRef, namespace: string | undefined, context: RuleContext): ObjectRef[] {
+export function rolesAfterThePlan(
+  account: ObjectRef,
+  namespace: string | undefined,
+  context: RuleContext,
+): ObjectRef[] {
   return [...(namespace ? [namespace] : []), '']
     .flatMap((place) => bindingsByAccount(context, place).get(identityOfRef(account)) ?? [])
     .flatMap((binding) => roleOf(binding) ?? []);

@@ -1,10 +1,10 @@
-// Finds pods that keep the old content of a ConfigMap or Secret, because they read it only when they start.
+// Finds pods that keep the old content of a ConfigMap or Secret, or the token of an account that is made anew.
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { objectAt } from '../../core/json.ts';
 import { shellWord } from '../../core/text.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
-import { hasPods, podLabelsOf, rolloutBlockerOf, selectorText } from '../../manifest/pod-spec.ts';
+import { hasPods, podLabelsOf, podSpecOf, rolloutBlockerOf, selectorText } from '../../manifest/pod-spec.ts';
 import { changesIn, type Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -12,6 +12,7 @@ import type { RuleContext } from '../rule-context.ts';
 import { generatedAnew } from '../rules/regenerated-secrets.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
+import { rolesAfterThePlan, workloadsByAccount } from './permissions.ts';
 
 /** With one of these annotations, Reloader or Wave restarts the workload. */
 const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
@@ -82,6 +83,31 @@ const getsNewPods = (workload: KubeObject, onTemplate: Effect) =>
   hasPods(workload) &&
   !rolloutBlockerOf(workload) &&
   changesIn(onTemplate).some(({ path }) => path[0] === 'spec' && path[1] === 'template');
+
+const STALE_TOKEN: Cause<{ workload: KubeObject; related: KubeObject[] }> = {
+  id: 'stale-config',
+  message: ({ related }, wording) =>
+    `${wording.names(related)} is made anew, so the API server refuses its pods' tokens until the kubelet renews them, within an hour`,
+  remedy: ({ workload }) => howToRestart(workload),
+};
+
+/** A token holds its account's UID. Only pods whose account has a role are taken to call the API server. */
+export function findStaleTokens(context: RuleContext): Risk[] {
+  const { timeline } = context;
+  return timeline.moments.flatMap(({ at, effect: { action, before: account } }) => {
+    if (action !== 'recreate' || !account || groupKind(account) !== 'ServiceAccount') return [];
+    const { name, namespace = '' } = account.metadata;
+    const users = (workloadsByAccount(context, namespace).get(name) ?? []).map(({ live }) => live);
+    if (users.length === 0 || rolesAfterThePlan(refOf(account), namespace, context).length === 0) return [];
+    const restartsLater = (workload: KubeObject) =>
+      timeline.effectsOn(refOf(workload)).some((moment) => moment.at > at && getsNewPods(workload, moment.effect));
+    const mountsToken = (workload: KubeObject) =>
+      (podSpecOf(workload)?.automountServiceAccountToken ?? account.automountServiceAccountToken) !== false;
+    return users
+      .filter((user) => OWNER_OF_KIND.has(groupKind(user)) && mountsToken(user) && !restartsLater(user))
+      .map((workload) => riskOf(STALE_TOKEN, workload, { workload, related: [account] }));
+  });
+}
 
 export function findStaleConfig(context: RuleContext): Risk[] {
   const { effects, timeline, cascade } = context;

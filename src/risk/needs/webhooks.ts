@@ -5,6 +5,7 @@ import { dig, listAt, objectAt, own } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
+import { identityOfRef } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import { recordOutline } from '../../release/next-record.ts';
 import { isRecordOf } from '../../release/ownership.ts';
@@ -23,6 +24,13 @@ const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
     `${wording.writer} writes it after the webhook of ${wording.names(related)}, which cannot answer yet: ${wording.name(service)} has no ready pod`,
   remedy: () =>
     'install without this object first, and add it once those pods are ready; or make it a post-install hook, and pass --wait',
+};
+
+const NO_SUCH_SERVICE: Cause<{ service: ObjectRef }> = {
+  id: 'missing-reference',
+  message: ({ service }, wording) =>
+    `every write that its webhook matches would fail, since ${wording.name(service)} does not exist`,
+  remedy: () => 'add that Service, or correct its name',
 };
 
 const RECORD_BLOCKED: Cause<{ service: ObjectRef }> = {
@@ -51,9 +59,13 @@ function deadWebhooks(context: RuleContext): Risk[] {
     configuration
       ? servicesUsedBy({ ...configuration, webhooks: listAt(configuration, 'webhooks').filter(mustAnswer) })
       : [];
+  const isAbsent = (ref: ObjectRef) => {
+    const { found, unread } = getAfterThePlan(ref, context);
+    return !found && !unread;
+  };
   const isDown = (ref: ObjectRef) => {
-    const { found: service, unread } = getAfterThePlan(ref, context);
-    if (!service || Object.keys(objectAt(service, 'spec', 'selector')).length === 0) return !service && !unread;
+    const service = getAfterThePlan(ref, context).found;
+    if (!service || Object.keys(objectAt(service, 'spec', 'selector')).length === 0) return false;
     const startsPods = (effect: Effect) =>
       effect.after &&
       isBehind(service, effect.after) &&
@@ -67,7 +79,11 @@ function deadWebhooks(context: RuleContext): Risk[] {
   };
   return effects.flatMap((effect) => {
     const { before, after } = effect;
-    if (!after || isPassingHook(effect) || !isWebhookConfiguration(after) || enforcedBy(before).length > 0) return [];
+    if (!after || isPassingHook(effect) || !isWebhookConfiguration(after)) return [];
+    const known = new Set(enforcedBy(before).map(identityOfRef));
+    const absent = enforcedBy(after).find((ref) => !known.has(identityOfRef(ref)) && isAbsent(ref));
+    if (absent) return riskOf(NO_SUCH_SERVICE, after, { service: absent });
+    if (known.size > 0) return [];
     // A webhook that the chart has for the first time comes with its pods.
     const service = before || surroundings.listingsOf(after).length > 0 ? enforcedBy(after).find(isDown) : undefined;
     return service ? riskOf(DEAD_WEBHOOK_ENFORCED, after, { service }) : [];
