@@ -42,6 +42,7 @@ import { findDeletedKeys, findOverwrittenDrift } from './rules/overwritten-drift
 import { findUnownedObjects } from './rules/ownership.ts';
 import { findLostProtections } from './rules/protections.ts';
 import { findPrunedFields } from './rules/pruned-fields.ts';
+import { findReturningCredentials } from './rules/returning-credentials.ts';
 import { findScalingRisks } from './rules/scaling.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -55,6 +56,7 @@ const RULES: ((context: RuleContext) => Risk[])[] = [
   findDeletedClaims,
   findDowngrades,
   findErasedCredentials,
+  findReturningCredentials,
   findLostProtections,
   findOverwrittenDrift,
   findDeletedKeys,

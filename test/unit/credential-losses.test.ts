@@ -272,6 +272,16 @@ for (const [manager, ruling] of [
   });
 }
 
+test('a password that was taken out by hand comes back with a warning', () => {
+  const [before, after] = [BARE, FULL].map((data) => ownLive(foldStringData(secret('login', data))));
+  const effect = { action: 'update', object: before, before, after, drift: findChanges(after, before, 'second') };
+  const risks = assess([effect], surroundingsOf({})).filter(({ id }) => id === 'credential');
+  assert.deepEqual(
+    risks.map((risk) => rulingOn(risk, { command: 'revert', flags: [] })),
+    ['warning'],
+  );
+});
+
 test('a sealed value counts as a credential under any name', () =>
   assert.deepEqual(credentialsAt('SealedSecret', ['spec', 'encryptedData', 'URL'], 'AgBy'), ['AgBy']));
 

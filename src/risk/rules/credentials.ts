@@ -9,7 +9,7 @@ import { reversed } from '../../compare/sides.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
 import type { FieldPath } from '../../manifest/field-path.ts';
-import { formatPath, PathSet } from '../../manifest/field-path.ts';
+import { formatPath } from '../../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, holdsCopyOfObject, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { holdsGeneratedPassword, isGeneratedSecret } from '../../release/generated-secrets.ts';
@@ -59,12 +59,6 @@ const CREDENTIAL_DROPPED: Cause<{ paths: FieldPath[] }> = {
   isSaved: () => true,
   message: ({ paths }, wording) =>
     `the write would remove a credential that is then left only in old records, which Helm prunes: ${wording.fields(paths)}`,
-};
-
-const CREDENTIAL_TAKEN_BACK: Cause<{ paths: FieldPath[]; revision: number }> = {
-  id: 'credential',
-  message: ({ paths, revision }, wording) =>
-    `the write takes back a credential of revision ${revision}, which locks out whatever has changed over to it: ${wording.fields(paths)}`,
 };
 
 const USER_OF_CREDENTIAL: Cause<{ paths: FieldPath[] }> = {
@@ -124,7 +118,6 @@ export function findErasedCredentials(context: RuleContext): Risk[] {
     ...direct,
     ...usersOfCredentials(direct, context),
     ...givenUpReferences(context),
-    ...takenBack(context),
     ...droppedKeys(context),
     ...generatedAnew(context),
     ...generatedForOldData(context),
@@ -145,21 +138,6 @@ function givenUpReferences({ effects, surroundings }: RuleContext): Risk[] {
         : [];
     });
     return secrets.length > 0 ? riskOf(CREDENTIAL_GIVEN_UP, effect.before, { secrets, paths: repointed.paths }) : [];
-  });
-}
-
-/** Finds the credentials of another revision, such as a failed upgrade's, that `revert` replaces with the deployed ones. */
-function takenBack({ effects }: RuleContext): Risk[] {
-  return effects.flatMap((effect) => {
-    const { object, origin, drift = [] } = effect;
-    const edits = drift.filter(
-      ({ revision, change, path, to = null }) =>
-        !origin && revision && change === 'modified' && credentialsAt(object.kind, path, to).length > 0,
-    );
-    const edited = new PathSet(edits);
-    const paths =
-      edits.length > 0 ? changesIn(effect).flatMap(({ path }) => (edited.overlaps(path) ? [path] : [])) : [];
-    return paths.length > 0 ? riskOf(CREDENTIAL_TAKEN_BACK, object, { paths, revision: edits[0]?.revision ?? 0 }) : [];
   });
 }
 
