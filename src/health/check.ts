@@ -17,12 +17,13 @@ import type { TillerFinding } from '../tiller/health/finding.ts';
 import { checkApis, checkKubeVersion } from './apis.ts';
 import { BlockedWrites } from './blocked-writes.ts';
 import { runningVersion } from './capabilities.ts';
+import { CommonLists } from './common-lists.ts';
 import { checkHelmReleases } from './helm-releases.ts';
 import { findLostRecords } from './lost-records.ts';
 import type { Health, HealthFinding, HealthScope, Inspected, ReleaseHealth, ReleaseScope } from './model.ts';
 import { SEVERITIES } from './model.ts';
 import { NextRenders } from './next-render.ts';
-import { NextUpgrade } from './next-upgrade.ts';
+import { type AcrossReleases, NextUpgrade } from './next-upgrade.ts';
 import { checkRecords, heldByBoth, neverCreated, notMigrated, unreadableManifest } from './records.ts';
 import { asRetry, joinFindings, overDeployed, unfinishedPartOf } from './retry.ts';
 import { releasesInScope } from './scope.ts';
@@ -30,7 +31,7 @@ import { SharedObjects } from './shared-objects.ts';
 import { terminatingObjects } from './terminating.ts';
 import { UnmetNeeds } from './unmet-needs.ts';
 import type { UnreadyWorkload } from './workloads.ts';
-import { absentWorkloads, checkWorkloads, unreadyWorkloads } from './workloads.ts';
+import { absentWorkloads, checkWorkloads, starvedWorkloads, unreadyWorkloads } from './workloads.ts';
 
 const NO_TILLER: TillerHealth = { tillers: [], storageNamespaces: [], findings: [], gaps: [] };
 
@@ -43,9 +44,7 @@ export class HealthCheck {
   private readonly gapsOf = new Map<string, Gaps>();
   /** The labels of the releases whose pending operation is no longer running. */
   private readonly stuck = new Set<string>();
-  private readonly shared = new SharedObjects();
-  private readonly blocked: BlockedWrites;
-  private readonly needs: UnmetNeeds;
+  private readonly across: AcrossReleases;
   private readonly renders: NextRenders;
   private readonly unready: UnreadyWorkload[] = [];
   private readonly kubeVersion = once(
@@ -55,9 +54,15 @@ export class HealthCheck {
   constructor(scope: HealthScope) {
     const checksUnchanged = async () => Number((await this.kubeVersion())?.split('.')[1]) < 30;
     this.scope = { ...scope, gaps: new Gaps(), now: Date.now(), checksUnchanged };
-    this.blocked = new BlockedWrites(scope.snapshot);
     this.renders = new NextRenders(scope);
-    this.needs = new UnmetNeeds(scope.snapshot, scope.namespace);
+    const { snapshot } = scope;
+    const lists = new CommonLists(snapshot, scope.namespace);
+    this.across = {
+      lists,
+      blocked: new BlockedWrites(snapshot),
+      needs: new UnmetNeeds(snapshot, lists),
+      shared: new SharedObjects(),
+    };
   }
 
   async run(): Promise<Health> {
@@ -65,7 +70,7 @@ export class HealthCheck {
     const { gaps, snapshot, tillerNamespace, clientTls, serverTls } = scope;
     const isTillerAskedFor = Boolean(tillerNamespace || clientTls || serverTls);
     snapshot.cluster.discovery.prefetch();
-    startEarly(this.blocked.deadWebhooks());
+    startEarly(this.across.blocked.deadWebhooks());
     const checkingTiller = startEarly(
       isTillerAskedFor || !asksOneQuestion(scope) ? new TillerCheck(scope).run() : Promise.resolve(NO_TILLER),
     );
@@ -135,8 +140,10 @@ export class HealthCheck {
       examining.push(startEarly(examined.then((findings) => [release, findings])));
     }
     for (const [release, findings] of await Promise.all(examining)) this.add(release, findings);
-    for (const finding of [...this.shared.findings(), ...(await checkWorkloads(scope, this.unready))])
-      this.findings.push(finding);
+    // Waiting does not help a workload whose pods are known not to start.
+    const starved = new Set(this.findings.flatMap(({ id, object }) => (id === 'release-not-ready' ? object : [])));
+    for (const finding of [...this.across.shared.findings(), ...(await checkWorkloads(scope, this.unready))])
+      if (finding.id !== 'release-rolling-out' || !starved.has(finding.object)) this.findings.push(finding);
     for (const [label, { messages }] of this.gapsOf) {
       if (messages.length > 0) (this.rows.get(label) as ReleaseHealth).result = 'incomplete';
       scope.gaps.messages.push(...messages);
@@ -159,7 +166,7 @@ export class HealthCheck {
       // An operation that was seen running may well end during the check.
       if (read.error && !(isRunning && read.hasMovedOn)) gaps.messages.push(`${label}: ${read.error}`);
     }
-    this.shared.add(inspected, unfinished?.observed);
+    this.across.shared.add(inspected, unfinished?.observed);
     this.unready.push(...unreadyWorkloads(inspected, gaps, scope.now));
 
     // While an operation is under way, the objects are between two revisions and nothing may be repaired.
@@ -171,7 +178,9 @@ export class HealthCheck {
       retry ? this.checkUpgrade(retry, gaps, isStill) : [],
     ]);
     const findings = [
-      ...(isSettled ? [...absentWorkloads(inspected), ...terminatingObjects(inspected)] : []),
+      ...(isSettled
+        ? [...absentWorkloads(inspected), ...starvedWorkloads(inspected), ...terminatingObjects(inspected)]
+        : []),
       ...(retry ? joinFindings(inspected, ofDeployed, retry, ofRetry) : ofDeployed),
     ];
     // The guess that the server refuses something adds nothing to a refusal that is known.
@@ -193,7 +202,7 @@ export class HealthCheck {
     const checks = [
       checkApis(scope, inspected, next),
       current.revision.kubeVersion ? this.kubeVersion().then((version) => checkKubeVersion(inspected, version)) : [],
-      upgrade?.findings(this.blocked, this.needs) ?? [],
+      upgrade?.findings(this.across) ?? [],
     ];
     const lists = await Promise.all(checks.map((check) => gaps.attempt(label, Promise.resolve(check))));
     return lists.flatMap((list) => list ?? []);

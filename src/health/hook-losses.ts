@@ -1,7 +1,7 @@
 // What is lost with the hooks that the next upgrade makes anew. The effects are the preview's, and its rules judge them.
 import { isCustom } from '../cluster/absence.ts';
 import { findChanges } from '../compare/changes.ts';
-import { groupBy, indexBy, unique } from '../core/collections.ts';
+import { groupBy, indexBy, once, unique } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
 import { type FieldPath, PathSet } from '../manifest/field-path.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
@@ -11,9 +11,10 @@ import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
 import type { Method } from '../preview/model.ts';
 import type { Effect } from '../risk/effect.ts';
-import { changesIn, isPassingHook, withRecreationsJoined } from '../risk/effect.ts';
+import { changesIn, withRecreationsJoined } from '../risk/effect.ts';
 import { identityOfRisk } from '../risk/identity.ts';
 import type { Risk } from '../risk/risk.ts';
+import { failsTheChecks } from '../risk/rulings.ts';
 import {
   assessAmong,
   type ComingRender,
@@ -29,6 +30,7 @@ import {
   UPGRADE_LOSS,
   upgradeOf,
 } from './effects.ts';
+import { deletesTarget, RENAME_THE_HOOK, whyForeign } from './hook-targets.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
 /** An operator may keep claims and Secrets for a custom resource. */
@@ -44,24 +46,7 @@ function hasSomethingToLose(entry: DueHook): boolean {
   return mayHoldData(entry) || serves(entry) || findChanges(object, live, 'second').length > 0;
 }
 
-/** The drift check has read the hooks that ran in the deployed revision. */
-async function withLive({ snapshot, gaps }: ReleaseScope, { observedHooks }: Inspected, hooks: DueHook[]) {
-  const named = hooks.filter(({ object }) => object.metadata.name);
-  const known = byObject(observedHooks ?? []);
-  const unread = named.filter(
-    (entry) =>
-      !known.has(identityOf(entry.object)) &&
-      (!isPassingHook(entry) || holdsKeys(entry.object) || mayHoldData(entry) || serves(entry)),
-  );
-  for (const entry of await snapshot.observe(unread)) known.set(identityOf(entry.object), entry);
-  return named.map((entry) => {
-    const { live, error } = known.get(identityOf(entry.object)) ?? {};
-    if (error && (holdsKeys(entry.object) || mayHoldData(entry)))
-      gaps.messages.push(`${nameOf(entry.object)}: ${error}`);
-    return { ...entry, live };
-  });
-}
-
+/** `due` come with their live objects. */
 export async function findHookLosses(
   scope: ReleaseScope,
   inspected: Inspected,
@@ -69,7 +54,20 @@ export async function findHookLosses(
   due: DueHook[],
   method: Method,
 ): Promise<HealthFinding[]> {
-  const hooks = (await withLive(scope, inspected, due)).filter(hasSomethingToLose);
+  for (const entry of due)
+    if (entry.error && (holdsKeys(entry.object) || mayHoldData(entry)))
+      scope.gaps.messages.push(`${nameOf(entry.object)}: ${entry.error}`);
+  const manifest = once(() => byObject(coming.objects));
+  const foreign = new Map(
+    due.filter(deletesTarget).flatMap((entry) => {
+      const isDeletedForGood =
+        entry.hook.events.includes('post-upgrade') && entry.hook.deletePolicies.includes('hook-succeeded');
+      const isInManifest = isDeletedForGood && entry.live && manifest().has(identityOf(entry.object));
+      const reason = whyForeign(entry, inspected) ?? (isInManifest && "is in the release's own manifest too");
+      return reason ? [[identityOf(entry.object), reason] as const] : [];
+    }),
+  );
+  const hooks = due.filter((entry) => foreign.has(identityOf(entry.object)) || hasSomethingToLose(entry));
   if (hooks.length === 0) return [];
   const { masker } = scope.snapshot;
   const driftOf = indexBy([...inspected.objects, ...inspected.hooks], ({ ref }) => identityOfRef(ref));
@@ -81,10 +79,23 @@ export async function findHookLosses(
   const effectsOf = groupBy(withRecreationsJoined(effects), ({ object }) => identityOf(object));
   return [...effectsOf].flatMap(([identity, own]) => {
     const { object } = own[0] as Effect;
-    const isLoss = (risk: Risk) => own.some((effect) => isLossIn(effect, risk));
+    // What is rejected whatever is live is left to `unmet-needs.ts`.
+    const isLoss = (risk: Risk) =>
+      (failsTheChecks(risk) && risk.id !== 'rejected') || own.some((effect) => isLossIn(effect, risk));
     const risks = (risksOf.get(identity) ?? []).filter(
       (risk) => isLoss(risk) || risk.id === 'recreated' || risk.id === 'scale-down',
     );
+    if (foreign.has(identity))
+      return {
+        ...UPGRADE_LOSS,
+        object: nameOf(object),
+        risks: risks.map(identityOfRisk),
+        message: [
+          `the next upgrade deletes it for a hook of that name, even with the same chart, but it ${foreign.get(identity)}`,
+          ...unique(risks.map((risk) => consequenceOf(risk, object, scope, inspected))),
+        ].join('; '),
+        remedy: RENAME_THE_HOOK,
+      };
     const edited = new PathSet(driftOf.get(identity)?.findings?.filter((finding) => !comesBack(finding)));
     const isAnew = coming.differs(object);
     const keys = own.flatMap((effect) =>

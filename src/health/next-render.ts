@@ -9,6 +9,7 @@ import { chartFilesOfRecord, writeChartFiles } from '../helm/chart-files.ts';
 import type { Rendered } from '../helm/helm.ts';
 import { addressesReadBy, VALUES_SCHEMA } from '../helm/values-schema.ts';
 import { versionBehaves } from '../helm/versions.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { isRemovedBy } from '../manifest/removed-apis.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
@@ -18,6 +19,7 @@ import { type Render, RenderReader } from '../values/renders.ts';
 import { type Capabilities, capabilitiesOn, runningVersion, withOnlyServed } from './capabilities.ts';
 import type { HealthScope, Inspected } from './model.ts';
 import { UnchangedCapabilities } from './unchanged-capabilities.ts';
+import { unfitValuesIn } from './unfit-values.ts';
 import { type Variation, variationOf, withoutNullDefaults } from './varying-templates.ts';
 
 export interface NextObject extends Observed {
@@ -40,6 +42,8 @@ export interface NextRender {
   why?: string;
   /** The template and line at which the chart refuses to be upgraded. */
   failsAt?: string;
+  /** The release's values that the chart's schema refuses. */
+  unfitValues?: FieldPath[];
   /** Set where the chart fails, or may fail, only on the coming Kubernetes. */
   onKubeVersion?: { fails: true; at?: string } | { fails: false; why: string };
 }
@@ -87,7 +91,7 @@ export class NextRenders {
   async of(inspected: Inspected): Promise<NextRender> {
     const record = readHelm3Json(inspected.current.record.object);
     const variation = await variationOf(record, inspected.current, () => this.movesToHelm4(inspected), this.unchanged);
-    const next = await this.onThisCluster(inspected, record, variation);
+    const next = { ...(await this.onThisCluster(inspected, record, variation)), unfitValues: unfitValuesIn(record) };
     return this.scope.kubeVersion && !next.failsAt ? this.onKubeVersion(inspected, record, variation, next) : next;
   }
 

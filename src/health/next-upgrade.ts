@@ -36,6 +36,7 @@ import type { Obstacle } from '../risk/risk.ts';
 import { obstacle, riskOf, toRiskResult } from '../risk/risk.ts';
 import { lastApplyOf } from '../run/hand-over.ts';
 import type { BlockedWrites, ComingWrite } from './blocked-writes.ts';
+import type { CommonLists } from './common-lists.ts';
 import { ConflictRemedies, isRevertible, revertOrKeep } from './conflict-remedies.ts';
 import {
   caveatOf,
@@ -47,17 +48,20 @@ import {
   UPGRADE_CHANGE,
 } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
+import { RENAME_THE_HOOK, whyForeign, withTargets } from './hook-targets.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import type { NextObject, NextRender } from './next-render.ts';
 import { findRemainingLosses } from './remaining-losses.ts';
 import { findRenderDoubts } from './render-doubts.ts';
 import type { RevertOutlook } from './revert-outlook.ts';
 import { revertOutlook } from './revert-outlook.ts';
+import type { SharedObjects } from './shared-objects.ts';
 import { StaleOwners } from './stale-owners.ts';
 import type { UnmetNeeds } from './unmet-needs.ts';
 import { nextRecordOf, podsOfHooks } from './unmet-needs.ts';
 
 const isJudgeable = <T extends Observed>(entry: T): entry is T & ComingWrite => !entry.error && isServed(entry);
+const mayRunAgain = ({ hook }: Pick<LocatedHook, 'hook'>) => hook.events.some((event) => !event.endsWith('-install'));
 const FAILS = { severity: 'error', breaks: 'upgrade' } as const;
 const MOST_NAMED = 5;
 const NOT_THE_RELEASES = obstacle(
@@ -65,6 +69,14 @@ const NOT_THE_RELEASES = obstacle(
   "the next render adds it, and an object of that name exists and is not the release's",
   'rename it in the chart; or, if nothing else uses that object, upgrade with --take-ownership',
 );
+
+/** What the releases of one check have in common. */
+export interface AcrossReleases {
+  blocked: BlockedWrites;
+  needs: UnmetNeeds;
+  lists: CommonLists;
+  shared: SharedObjects;
+}
 
 export class NextUpgrade {
   private readonly scope: ReleaseScope;
@@ -103,15 +115,21 @@ export class NextUpgrade {
     };
   }
 
-  async findings(blocked: BlockedWrites, needs: UnmetNeeds): Promise<HealthFinding[]> {
+  async findings({ blocked, needs, lists: common, shared }: AcrossReleases): Promise<HealthFinding[]> {
     const { objects, current, release } = this.inspected;
     const drift = indexBy(objects, ({ ref }) => identityOfRef(ref));
     const { scope, inspected, next } = this;
     for (const { object, error } of next.objects)
       if (error && next.differs(object)) scope.gaps.messages.push(`${nameOf(object)}: ${error}`);
     const observed = next.objects.filter(isJudgeable);
-    const due = next.hooks.filter(runsOnUpgrade);
-    const hooks = (await locateHooks(this.scope.snapshot.cluster, due, current.release.namespace)).filter(isJudgeable);
+    const located = await locateHooks(
+      scope.snapshot.cluster,
+      next.hooks.filter(mayRunAgain),
+      current.release.namespace,
+    );
+    const hooks = located.filter(runsOnUpgrade).filter(isJudgeable);
+    const targets = await withTargets(scope.snapshot, common, inspected, hooks);
+    shared.addHooks(current.release, [...targets, ...located.filter((entry) => !runsOnUpgrade(entry))]);
     const isSent = ({ object, recorded = object, live = object }: ComingWrite & NextObject) =>
       this.method.kind === 'apply' || sendsPatch({ next: object, recorded, live }, this.method);
     const lists = await Promise.all([
@@ -120,14 +138,14 @@ export class NextUpgrade {
       [...unrunnableHooks(hooks, this.method, 'upgrade'), ...namelessAmong(inspected.observed)].map((failure) =>
         this.rejection(failure),
       ),
-      this.leftHooks(hooks),
+      this.leftHooks(targets),
       this.untracked(observed),
       blocked.among([...observed, ...hooks, ...podsOfHooks(hooks), nextRecordOf(release)], isSent),
     ]);
     const findings = lists.flat();
     // Helm stops at a hook that is in its way, and so erases nothing of it.
     const inTheWay = new Set(findings.flatMap(({ id, object }) => (id === 'release-hook-left' ? object : [])));
-    const running = hooks.filter(({ object }) => !inTheWay.has(nameOf(object)));
+    const runs = ({ object }: ComingWrite) => !inTheWay.has(nameOf(object));
     const manifest = observed.map(({ object, resource, live }): Effect => {
       const after = this.stored.get(object) ?? live ?? object;
       const effect = { origin: 'manifest', object, resource, before: live, after } as const;
@@ -137,14 +155,18 @@ export class NextUpgrade {
       live && !survivesPruning(live) ? [{ action: 'delete', origin: 'manifest', object, resource, before: live }] : [],
     );
     const coming = { ...next, manifest: [...manifest, ...pruned] };
-    const unmet = await needs.of(inspected, { manifest: coming.manifest, hooks: running, method: this.method });
+    const unmet = await needs.of(inspected, {
+      manifest: coming.manifest,
+      hooks: hooks.filter(runs),
+      method: this.method,
+    });
     const whole = coming.manifest.map((effect) =>
       effect.action === 'update' ? { ...effect, after: effect.before, ...this.writes.get(effect.object) } : effect,
     );
     const told = [
       ...findings,
       ...unmet,
-      ...(await findHookLosses(scope, inspected, coming, running, this.method)),
+      ...(await findHookLosses(scope, inspected, coming, targets.filter(runs), this.method)),
       ...(await judgeSwitch(scope, inspected, coming, this.effectsOfSwitch)),
       ...(await judgeOverwrites(scope, inspected, coming, [...this.overwrites, ...pruned])),
     ];
@@ -338,10 +360,10 @@ export class NextUpgrade {
 
   /** Helm makes a hook anew, unless its delete policy lets the last run's object stay. */
   private async leftHooks(hooks: (LocatedHook & ComingWrite)[]): Promise<HealthFinding[]> {
-    const { snapshot, gaps } = this.scope;
+    const { gaps } = this.scope;
     const applies = this.method.kind === 'apply';
-    const staying = hooks.filter(({ hook, object }) => object.metadata.name && !deletesPredecessor(hook));
-    const left = (await snapshot.observe(staying)).map(async (entry): Promise<HealthFinding[]> => {
+    const staying = hooks.filter(({ hook }) => !deletesPredecessor(hook));
+    const left = staying.map(async (entry): Promise<HealthFinding[]> => {
       const { object, live, error } = entry;
       if (error) gaps.messages.push(`${nameOf(object)}: ${error}`);
       if (!live) return [];
@@ -349,7 +371,10 @@ export class NextUpgrade {
       const failures = applies ? predictWrite({ next: object, live }, method, await this.shapeOf(entry)).failures : [];
       const failure = failures.find((found) => !isChartsFault(found));
       if (!failure && !blocksHook({ live }, this.method)) return [];
-      const words = this.worded(riskOf(HOOK_IN_THE_WAY, live, { live, failure }));
+      const foreign = whyForeign(entry, this.inspected);
+      const words = foreign
+        ? { message: `Helm cannot create a hook of this name, since the object ${foreign}`, remedy: RENAME_THE_HOOK }
+        : this.worded(riskOf(HOOK_IN_THE_WAY, live, { live, failure }));
       return [{ ...FAILS, id: 'release-hook-left', object: nameOf(live), ...words }];
     });
     return (await Promise.all(left)).flat();

@@ -14,8 +14,20 @@ import { assessIn } from '../survey/survey.ts';
 import { howToGiveUp, UPGRADE_LOSS, upgradeOf } from './effects.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 
-/** The risks that leave pods unable to start, or a route leading nowhere. */
-const BREAKAGES: RiskId[] = ['missing-reference', 'rejected'];
+/** These only describe a write, and `effects.ts` weighs each write. Any other risk breaks something, and is reported. */
+const DESCRIPTIONS: RiskId[] = [
+  'deleted',
+  'recreated',
+  'restart',
+  'overwrite',
+  'rotated-secret',
+  'stale-config',
+  'scale-down',
+  'image',
+  'privilege',
+  'exposure',
+  'unchecked',
+];
 
 /** `effects` has one for each object, changed or not. `told` are the findings that other checks have made of them. */
 export async function findRemainingLosses(
@@ -32,7 +44,7 @@ export async function findRemainingLosses(
     assessIn(snapshot, { release: current.release, revisions, ownsAll: true }, writes);
   const counted = new Set(told.flatMap(({ breaks, risks = [] }) => (breaks ? risks : [])));
   const risks = (await assessed(effects)).filter((risk) => !counted.has(identityOfRisk(risk)));
-  const breakages = risks.filter((risk) => (BREAKAGES.includes(risk.id) || failsTheChecks(risk)) && !isLoss(risk));
+  const breakages = risks.filter((risk) => (!DESCRIPTIONS.includes(risk.id) || failsTheChecks(risk)) && !isLoss(risk));
   // What is broken already is not the upgrade's doing, and shows as a workload that is not ready.
   const brokenToday = new Set(
     breakages.length > 0 ? (await assessed(effects.flatMap(leftAsItIs))).map(identityOfRisk) : [],

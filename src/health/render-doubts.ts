@@ -2,6 +2,7 @@
 import { dig, objectAt } from '../core/json.ts';
 import { capitalized, someOf } from '../core/text.ts';
 import { GIVE_AS_TEXT, isRespelled, keysOfIntegers, REUSED_AS_FLOAT } from '../helm/reused-numbers.ts';
+import { VALUES_SCHEMA } from '../helm/values-schema.ts';
 import { dataHeldBy, isJobOrPod } from '../manifest/kinds.ts';
 import type { KubeObject } from '../manifest/object.ts';
 import { groupKind, nameOf } from '../manifest/object.ts';
@@ -32,6 +33,21 @@ export function findRenderDoubts(scope: ReleaseScope, inspected: Inspected, next
     ...doubtsOnKubeVersion(scope, inspected, next),
     ...doubtsOnThisCluster(scope, inspected, next),
     ...reusedNumbers(scope, inspected, next),
+    ...refusedValues(scope, inspected, next),
+  ];
+}
+
+/** The record does not say whether the next upgrade skips the schema too. */
+function refusedValues({ snapshot }: ReleaseScope, { current }: Inspected, next: NextRender): HealthFinding[] {
+  const keys = (next.unfitValues ?? []).map((path) => snapshot.masker.path(path));
+  if (keys.length === 0 || next.failsAt === VALUES_SCHEMA) return [];
+  return [
+    {
+      ...TO_REVIEW,
+      object: nameOf(current.record.object),
+      message: `the chart's ${VALUES_SCHEMA} refuses the release's ${someOf(keys, MOST_NAMED)}, so an upgrade fails unless it skips the schema`,
+      remedy: 'Correct those values, or upgrade with --skip-schema-validation',
+    },
   ];
 }
 

@@ -1,10 +1,11 @@
 // Objects that the records of two releases list. Helm deletes such an object with either release, whatever its marks say.
 import type { Observed } from '../cluster/live-objects.ts';
-import { cached, groupBy } from '../core/collections.ts';
+import { cached, compareText, groupBy, indexBy } from '../core/collections.ts';
 import { someOf } from '../core/text.ts';
+import { isJobOrPod } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import { claimedBy, releaseLabel } from '../manifest/marks.ts';
-import { byObject, identityOf, nameOf } from '../manifest/object.ts';
+import { byObject, identityOf, type KubeObject, nameOf } from '../manifest/object.ts';
 import { isShared } from '../manifest/resource-policy.ts';
 import type { HealthFinding, Inspected } from './model.ts';
 
@@ -15,7 +16,22 @@ interface Listed {
   releases: ReleaseName[];
 }
 
+interface Claim {
+  name: string;
+  release: ReleaseName;
+  holder: ReleaseName;
+  verb: string;
+}
+
+const listedAs = (object: KubeObject, live?: KubeObject): Listed => ({
+  name: nameOf(object),
+  owner: live && claimedBy(live),
+  releases: [],
+});
+
 export class SharedObjects {
+  /** `stands`: the live object exists, and is no task that each run replaces. */
+  private readonly hooks = new Map<string, Listed & { stands?: boolean }>();
   private readonly listed = new Map<string, Listed>();
   private readonly checked = new Set<string>();
 
@@ -24,14 +40,47 @@ export class SharedObjects {
     this.checked.add(releaseLabel(release));
     for (const { object, live } of byObject([...unfinished, ...observed]).values()) {
       if (!live || isShared(object)) continue;
-      const make = (): Listed => ({ name: nameOf(object), owner: claimedBy(live), releases: [] });
-      cached(this.listed, identityOf(object), make).releases.push(release);
+      cached(this.listed, identityOf(object), () => listedAs(object, live)).releases.push(release);
     }
   }
 
-  /** One finding for each release that lists another's objects. */
+  addHooks(release: ReleaseName, hooks: Observed[]): void {
+    for (const { object, live } of hooks) {
+      if (!object.metadata.name || isShared(object)) continue;
+      const listed = cached(this.hooks, identityOf(object), () => listedAs(object));
+      if (live) Object.assign(listed, { owner: claimedBy(live), stands: !isJobOrPod(object) });
+      listed.releases.push(release);
+    }
+  }
+
+  /** One finding for each release that lists another's objects, and one for each whose hooks do. */
   findings(): HealthFinding[] {
-    const claims = [...this.listed.values()].flatMap(({ name, owner, releases }) => {
+    return [
+      ...byPair(this.claimsOfManifests(), ({ release, holder, verb }, names) => ({
+        message: `release ${releaseLabel(release)} lists what release ${releaseLabel(holder)} ${verb}: ${names}. An upgrade of either overwrites that, and helm uninstall of either deletes it`,
+        remedy: `If ${release.name} is obsolete, run delete ${release.name} -n ${release.namespace}, which leaves another release's objects. Else rename them in one chart, after annotating the live ones with helm.sh/resource-policy=keep`,
+      })),
+      ...byPair(this.claimsOfHooks(), ({ release, holder, verb }, names) => ({
+        message: `release ${releaseLabel(release)} lists as a hook what release ${releaseLabel(holder)} ${verb}: ${names}. When the hook runs, Helm deletes or overwrites that, or fails on it`,
+        remedy: `Rename the hook in the chart of ${release.name}`,
+      })),
+    ];
+  }
+
+  private claimsOfHooks(): Claim[] {
+    return [...this.hooks].flatMap(([identity, { name, owner, stands, releases }]) => {
+      const listing = this.listed.get(identity)?.releases ?? [];
+      const hooking = [...indexBy(releases, releaseLabel)].sort(([a], [b]) => compareText(a, b)).map(([, one]) => one);
+      const holder = owner ?? listing[0] ?? (stands ? hooking[0] : undefined);
+      if (!holder) return [];
+      const isHolder = (release: ReleaseName) => releaseLabel(release) === releaseLabel(holder);
+      const verb = [...listing, ...hooking].some(isHolder) ? 'lists too' : 'has marked as its own';
+      return hooking.flatMap((release) => (isHolder(release) ? [] : { name, release, holder, verb }));
+    });
+  }
+
+  private claimsOfManifests(): Claim[] {
+    return [...this.listed.values()].flatMap(({ name, owner, releases }) => {
       const isOwner = (release: ReleaseName) => owner && releaseLabel(release) === releaseLabel(owner);
       // The records of a release outside the check are not read, so only its ownership marks show it.
       const isOutside = owner && !this.checked.has(releaseLabel(owner));
@@ -39,21 +88,22 @@ export class SharedObjects {
       const verb = holder && releases.includes(holder) ? 'lists too' : 'has marked as its own';
       return releases.flatMap((release) => (holder && release !== holder ? { name, release, holder, verb } : []));
     });
-    const byPair = groupBy(claims, ({ release, holder }) => releaseLabel(release) + releaseLabel(holder));
-    return [...byPair.values()].map((group) => {
-      const { name, release, holder, verb } = group[0] as (typeof claims)[number];
+  }
+}
+
+function byPair(
+  claims: Claim[],
+  words: (first: Claim, names: string) => Pick<HealthFinding, 'message' | 'remedy'>,
+): HealthFinding[] {
+  return [...groupBy(claims, ({ release, holder }) => releaseLabel(release) + releaseLabel(holder)).values()].map(
+    (group) => {
+      const first = group[0] as Claim;
       const names = someOf(
-        group.map((claim) => claim.name),
+        group.map(({ name }) => name),
         5,
       );
-      return {
-        id: 'release-object-shared',
-        severity: 'warning',
-        release,
-        object: name,
-        message: `release ${releaseLabel(release)} lists what release ${releaseLabel(holder)} ${verb}: ${names}. An upgrade of either overwrites that, and helm uninstall of either deletes it`,
-        remedy: `If ${release.name} is obsolete, run delete ${release.name} -n ${release.namespace}, which leaves another release's objects. Else rename them in one chart, after annotating the live ones with helm.sh/resource-policy=keep`,
-      };
-    });
-  }
+      const about = { release: first.release, object: first.name };
+      return { id: 'release-object-shared', severity: 'warning', ...about, ...words(first, names) };
+    },
+  );
 }

@@ -1,13 +1,13 @@
-// What the next upgrade needs of the cluster and lacks: room in a quota, a free node port, or what a hook's pod mounts.
+// What the next upgrade needs of the cluster and lacks: room in a quota, a free node port, or what a hook's pod needs to start.
 // The effects are the preview's, and its rules judge them.
 import { isForbidden, unless } from '../cluster/api-error.ts';
-import { PODS } from '../cluster/resource.ts';
-import { cached, groupBy, indexBy } from '../core/collections.ts';
+import { NAMESPACES, PODS } from '../cluster/resource.ts';
+import { indexBy, unique } from '../core/collections.ts';
 import { objectAt } from '../core/json.ts';
 import { capitalized } from '../core/text.ts';
 import { isJobOrPod } from '../manifest/kinds.ts';
 import type { KindRef, KubeObject } from '../manifest/object.ts';
-import { displayName, groupKind, nameOf } from '../manifest/object.ts';
+import { byName, displayName, groupKind, labelOf, nameOf } from '../manifest/object.ts';
 import { podLabelsOf, podSpecOf } from '../manifest/pod-spec.ts';
 import { effectsOfHooks } from '../preview/effects.ts';
 import type { DueHook } from '../preview/extras.ts';
@@ -18,19 +18,23 @@ import { newestRecord, storageNamespaceOf } from '../release/model.ts';
 import { MAX_HISTORY, recordOutline } from '../release/next-record.ts';
 import { resourceOfRecord } from '../release/records.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { assess } from '../risk/assess.ts';
+import { assess, RULES } from '../risk/assess.ts';
 import type { Effect } from '../risk/effect.ts';
 import { withRecreationsJoined } from '../risk/effect.ts';
 import { identityOfRisk } from '../risk/identity.ts';
-import { findTakenPorts, nodePortsOf } from '../risk/needs/clashes.ts';
-import { findMissingNeeds, stopsHook } from '../risk/needs/missing.ts';
+import { nodePortsOf } from '../risk/needs/clashes.ts';
+import { mayStopHook, stopsHook } from '../risk/needs/missing.ts';
 import { findRefusedHookPods, LIMIT_RANGES } from '../risk/needs/namespace-rules.ts';
+import { ENFORCE_LABEL } from '../risk/needs/pod-security.ts';
 import { findExceededQuotas, QUOTAS } from '../risk/needs/quotas.ts';
 import { Timeline } from '../risk/needs/timeline.ts';
 import type { Risk } from '../risk/risk.ts';
 import { toRiskResult } from '../risk/risk.ts';
+import { failsTheChecks } from '../risk/rulings.ts';
 import { survey } from '../survey/survey.ts';
 import type { ComingWrite } from './blocked-writes.ts';
+import type { CommonLists } from './common-lists.ts';
+import { TO_REVIEW } from './effects.ts';
 import type { HealthFinding, Inspected } from './model.ts';
 
 export function nextRecordOf(release: Release): ComingWrite {
@@ -65,15 +69,17 @@ const inOrder = ({ manifest, hooks, method }: Coming) => [
   ...effectsOfHooks(hooks, 'post-upgrade', method),
 ];
 
+/** The hooks come without their live objects here, which a quota has to count. `overLimits` reads those. */
+const RULES_FOR_HOOKS = RULES.filter((rule) => rule !== findExceededQuotas);
+
 /** Shared by all releases. What the user may not read is skipped. */
 export class UnmetNeeds {
   private readonly snapshot: Snapshot;
-  private readonly onlyNamespace: string;
-  private readonly lists = new Map<string, Promise<Map<string, KubeObject[]> | undefined>>();
+  private readonly lists: CommonLists;
 
-  constructor(snapshot: Snapshot, onlyNamespace = '') {
+  constructor(snapshot: Snapshot, lists: CommonLists) {
     this.snapshot = snapshot;
-    this.onlyNamespace = onlyNamespace;
+    this.lists = lists;
   }
 
   async of(inspected: Inspected, coming: Coming): Promise<HealthFinding[]> {
@@ -85,10 +91,9 @@ export class UnmetNeeds {
     } as const;
     const findings = risks.flat().map((risk): HealthFinding => {
       const { message, remedy = 'create what is missing' } = toRiskResult(risk, audience);
+      const id = risk.id === 'rejected' && risk.object?.kind === 'Service' ? 'release-rejected' : 'release-blocked';
       return {
-        id: risk.id === 'rejected' && risk.object?.kind === 'Service' ? 'release-rejected' : 'release-blocked',
-        severity: 'error',
-        breaks: 'upgrade',
+        ...(mayStopHook(risk) ? TO_REVIEW : { id, severity: 'error', breaks: 'upgrade' }),
         object: risk.object ? displayName(risk.object) : nameOf(risk.facts.related?.[0] as KubeObject),
         risks: [identityOfRisk(risk)],
         message,
@@ -100,31 +105,38 @@ export class UnmetNeeds {
 
   private async missing({ current }: Inspected, coming: Coming): Promise<Risk[]> {
     const takesPort = ({ before, after }: Effect) => before !== after && nodePortsOf(after).length > 0;
-    if (!coming.hooks.some(({ object }) => isJobOrPod(object)) && !coming.manifest.some(takesPort)) return [];
+    if (!coming.hooks.some(({ object }) => podSpecOf(object)) && !coming.manifest.some(takesPort)) return [];
     // Helm does not wait for the manifest's pods, so what they need is not read.
     const effects = inOrder({ ...coming, manifest: coming.manifest.filter(({ object }) => !podSpecOf(object)) });
     const subject = { release: current.release, revisions: [current], ownsAll: true };
     const risks = await survey(this.snapshot, subject, (surroundings) =>
-      assess(effects, surroundings, [findMissingNeeds, findTakenPorts]),
+      assess(effects, surroundings, RULES_FOR_HOOKS),
     );
-    return risks.filter((risk) => risk.id === 'rejected' || stopsHook(risk));
+    return risks.filter(
+      (risk) => risk.id === 'rejected' || failsTheChecks(risk) || stopsHook(risk) || mayStopHook(risk),
+    );
   }
 
   private async overLimits({ release, current }: Inspected, coming: Coming): Promise<Risk[]> {
     const { namespace } = release;
-    const hasPods = coming.hooks.some(({ object }) => isJobOrPod(object));
-    const [quotas, ranges] = await Promise.all([
-      this.listIn(QUOTAS, namespace),
-      hasPods ? this.listIn(LIMIT_RANGES, namespace) : [],
+    const tasks = coming.hooks.filter(({ object }) => isJobOrPod(object));
+    const written = [...coming.hooks, ...coming.manifest.filter(({ before }) => !before)];
+    const places = unique([namespace, ...written.flatMap(({ object }) => object.metadata.namespace || [])]);
+    const listAll = async (kind: KindRef) =>
+      (await Promise.all(places.map((at) => this.lists.in(kind, at)))).flatMap((found) => found ?? []);
+    const [quotas, ranges, namespaces] = await Promise.all([
+      listAll(QUOTAS),
+      tasks.length > 0 ? listAll(LIMIT_RANGES) : [],
+      this.guardedNamespaces(tasks),
     ]);
-    if (quotas.length + ranges.length === 0) return [];
+    if (quotas.length + ranges.length + namespaces.length === 0) return [];
     const list = ({ kind }: KindRef, at: string) => ({
-      found: at !== namespace ? [] : kind === QUOTAS.kind ? quotas : ranges,
+      found: (kind === QUOTAS.kind ? quotas : ranges).filter(({ metadata }) => metadata.namespace === at),
     });
     const judge = (planned: Effect[]) => {
       const effects = withRecreationsJoined(planned);
       const context = { effects, surroundings: { list }, timeline: new Timeline(effects) };
-      return [...findExceededQuotas(context), ...findRefusedHookPods(context)];
+      return [...findExceededQuotas(context), ...findRefusedHookPods(context, namespaces)];
     };
     const { object, resource } = nextRecordOf(release);
     const record: Effect = { action: 'create', object, resource, after: object };
@@ -139,14 +151,14 @@ export class UnmetNeeds {
     return judge([...(grows ? [record] : []), ...inOrder({ ...coming, hooks })]);
   }
 
-  /** One list serves all namespaces, where the user may make it. */
-  private async listIn(kind: KindRef, namespace: string): Promise<KubeObject[]> {
-    const read = (at: string) =>
-      cached(this.lists, `${kind.kind} ${at}`, async () => {
-        const resource = await this.snapshot.cluster.discovery.find(kind);
-        const all = resource ? await unless(isForbidden, this.snapshot.list(resource, at)) : [];
-        return all && groupBy(all, ({ metadata }) => metadata.namespace ?? '');
-      });
-    return ((await read(this.onlyNamespace)) ?? (await read(namespace)))?.get(namespace) ?? [];
+  /** The Namespaces that set a Pod Security level for the hooks' pods. */
+  private async guardedNamespaces(tasks: DueHook[]): Promise<KubeObject[]> {
+    const names = unique(tasks.map(({ object }) => object.metadata.namespace ?? ''));
+    const all = names.length > 0 ? await this.lists.in(NAMESPACES, '', { metadataOnly: true }) : [];
+    const read = (name: string) =>
+      all ? byName(all).get(name) : unless(isForbidden, this.snapshot.get(NAMESPACES, '', name));
+    return (await Promise.all(names.map(read))).flatMap((found) =>
+      found && labelOf(found, ENFORCE_LABEL) ? found : [],
+    );
   }
 }

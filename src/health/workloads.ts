@@ -8,11 +8,13 @@ import { groupBy, once, unique } from '../core/collections.ts';
 import { isUserError } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import { dig, listAt, objectAt, own, stringAt } from '../core/json.ts';
+import { someOf } from '../core/text.ts';
 import { standingIn } from '../drift/inspection.ts';
-import { isJobOrPod } from '../manifest/kinds.ts';
+import { isClaim, isJobOrPod, outcomeOfJobOrPod } from '../manifest/kinds.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { createdAt, groupKind, nameOf } from '../manifest/object.ts';
+import { byObject, createdAt, groupKind, identityOfRef, nameOf } from '../manifest/object.ts';
+import { hasPods } from '../manifest/pod-spec.ts';
 import type { PodFault } from '../readiness/diagnosis.ts';
 import { cleanLines, diagnose, evidenceLines, findPodFault } from '../readiness/diagnosis.ts';
 import { containerStatusesOf, restartFault } from '../readiness/faults.ts';
@@ -20,6 +22,7 @@ import type { Pods } from '../readiness/pods.ts';
 import { currentPods, dependantsAmong, eventsOf, oldestFirst, podsOf } from '../readiness/pods.ts';
 import { isPaused, runsPods, verdictOf } from '../readiness/verdict.ts';
 import type { Snapshot } from '../release/snapshot.ts';
+import { needsOfPods } from '../risk/needs/graph.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import { PATIENCE_MS } from './records.ts';
 
@@ -128,6 +131,37 @@ export function absentWorkloads({ current, observed }: Inspected): HealthFinding
       message: 'the record lists this workload, but it does not exist',
       remedy: `Run revert ${name} -n ${namespace} --only ${object.kind}/${object.metadata.name}, or upgrade the release; either creates it again`,
     }));
+}
+
+/** Pods that run do without an object that has been deleted, so their workload can look ready. */
+export function starvedWorkloads(inspected: Inspected): HealthFinding[] {
+  const { current, observed, observedHooks = [] } = inspected;
+  const { name, namespace } = current.release;
+  const gone = byObject(
+    [...observed, ...observedHooks.filter(({ lasting }) => lasting)].filter(
+      ({ resource, live, error }) => resource && !live && !error,
+    ),
+  );
+  if (current.record.status !== 'deployed' || gone.size === 0) return [];
+  return standingIn(inspected).flatMap(({ live }): HealthFinding[] => {
+    if (!live || !hasPods(live) || (isJobOrPod(live) && outcomeOfJobOrPod(live))) return [];
+    const lacking = needsOfPods(live).flatMap(({ needed, optional, isForPulling }) =>
+      optional || isForPulling ? [] : (gone.get(identityOfRef(needed))?.object ?? []),
+    );
+    if (lacking.length === 0) return [];
+    const names = someOf(lacking.map((object) => nameOf(object, namespace)));
+    return [
+      {
+        id: 'release-not-ready',
+        severity: 'warning',
+        object: nameOf(live),
+        message: `new pods cannot start: they need ${names}, which the record lists and the cluster lacks`,
+        remedy: lacking.some(isClaim)
+          ? 'Restore the claim from a backup; an upgrade would make it anew without its data'
+          : `Run revert ${name} -n ${namespace}${lacking.map(({ kind, metadata }) => ` --only ${kind}/${metadata.name}`).join('')}`,
+      },
+    ];
+  });
 }
 
 /** Whether it will not become ready by itself. */

@@ -46,7 +46,7 @@ import { findReturningCredentials } from './rules/returning-credentials.ts';
 import { findScalingRisks } from './rules/scaling.ts';
 import type { Surroundings } from './surroundings.ts';
 
-const RULES: ((context: RuleContext) => Risk[])[] = [
+export const RULES: ((context: RuleContext) => Risk[])[] = [
   findUnownedObjects,
   findDeletedData,
   findErasedData,

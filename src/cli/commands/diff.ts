@@ -29,7 +29,7 @@ import {
 } from '../flags/comparison.ts';
 import { addContextFlags, type ContextFlags, fleetOf, isFleet, warnOfDoubtfulNamespace } from '../flags/contexts.ts';
 import { chooseMode, type DiffMode } from '../flags/diff-modes.ts';
-import { addNarrowingFlags, type NarrowingFlags, releaseQueryOf } from '../flags/narrowing.ts';
+import { addNarrowingFlags, type NarrowingFlags, noReleaseMatches, releaseQueryOf } from '../flags/narrowing.ts';
 import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
 
@@ -146,9 +146,7 @@ async function runDiff(invocation: Invocation, mode: DiffMode, args: DiffArgumen
   const result = withIdleRules(await COMPARISONS[mode](invocation, args, policy), policy);
   invocation.terminal.print(await renderDiff(result, flags.output, reportOptionsOf(invocation, flags)));
   if (flags.selector && result.releases.length === 0 && !result.errors)
-    invocation.terminal.info(
-      `No release matches the selector "${flags.selector.join(',')}"; -l reads the labels that helm install --labels sets`,
-    );
+    invocation.terminal.info(noReleaseMatches(flags.selector));
   finishComparison(invocation, result, flags);
 }
 

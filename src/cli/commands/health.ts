@@ -6,7 +6,7 @@ import { DATA_FORMATS, type DataFormat } from '../../report/data.ts';
 import type { TlsFlags } from '../../tiller/health/tls-files.ts';
 import { outputOption, tillerNamespaceOption } from '../flags/common.ts';
 import { addContextFlags, type ContextFlags, fleetOf, isFleet } from '../flags/contexts.ts';
-import { addNarrowingFlags, type NarrowingFlags, narrowingOf } from '../flags/narrowing.ts';
+import { addNarrowingFlags, type NarrowingFlags, narrowingOf, noReleaseMatches } from '../flags/narrowing.ts';
 import { addRunFlags, type RunFlags, refuseNamespaceWithAll, runOptionsOf, userOf } from '../flags/run.ts';
 import { showFirst } from '../help.ts';
 import type { Invocation } from '../invocation.ts';
@@ -97,6 +97,7 @@ async function runHealth(invocation: Invocation, flags: HealthFlags): Promise<vo
     run = { health: await new HealthCheck(scope).run() };
   }
   const shown = await report.printOutcome(run);
+  noteIdleSelector(invocation, [run.health], flags);
   if (run.failures?.length) throw new UserError(run.failures.join('\n'));
   if (run.isDeclined && !terminal.canAsk) invocation.finish(2);
   else finishHealth(invocation, shown, flags);
@@ -111,7 +112,19 @@ async function runInFleet(invocation: Invocation, settings: Omit<HealthScope, 's
   const { healthOfFleet } = await import('../../fleet/health.ts');
   const { printFleetHealth } = await import('../../report/health-run.ts');
   const visits = await healthOfFleet(fleetOf(invocation, flags), settings, masker, terminal);
-  finishHealth(invocation, await printFleetHealth(terminal, visits, { ...flags, colour, masker }), flags);
+  const shown = await printFleetHealth(terminal, visits, { ...flags, colour, masker });
+  noteIdleSelector(
+    invocation,
+    visits.map((visit) => visit.found?.health),
+    flags,
+  );
+  finishHealth(invocation, shown, flags);
+}
+
+/** A check is `undefined` where its cluster could not be read. */
+function noteIdleSelector({ terminal }: Invocation, checks: (Health | undefined)[], { selector }: HealthFlags): void {
+  if (selector && checks.every((health) => health?.releasesChecked === 0 && health.errors.length === 0))
+    terminal.info(noReleaseMatches(selector));
 }
 
 async function settingsOf(invocation: Invocation, flags: HealthFlags): Promise<Omit<HealthScope, 'snapshot'>> {

@@ -27,6 +27,9 @@ export function narrowingOf({ excludeNamespace, selector }: NarrowingFlags): Nar
   };
 }
 
+export const noReleaseMatches = (selector: string[]) =>
+  `No release matches the selector "${selector.join(',')}"; -l reads the labels that helm install --labels sets`;
+
 /** Fails at once on a bad selector, and gives the query for any cluster. */
 export function releaseQueryOf(flags: NarrowingFlags, name?: string): (cluster: Cluster) => ReleaseQuery {
   const query = { name, tillerNamespace: flags.tillerNamespace, ...narrowingOf(flags) };

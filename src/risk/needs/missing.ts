@@ -64,6 +64,16 @@ const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
 
 export const stopsHook = ({ facts }: Risk) => 'stopsHook' in facts && facts.stopsHook === true;
 
+/** A later hook's pod lacks what it needs, unless an earlier hook makes that. */
+export function mayStopHook({ cause, facts }: Risk): boolean {
+  if (cause.message !== UNMET_NEED_WORDING.message) return false;
+  const { stopsHook, event, needed, related } = facts as UnmetNeed & { related: KubeObject[] };
+  const isVital = (need: Need) => !need.isForPulling && identityOfRef(need.needed) === identityOfRef(needed);
+  return (
+    !stopsHook && event !== undefined && related.some((user) => isJobOrPod(user) && needsOfPods(user).some(isVital))
+  );
+}
+
 const POINTED_AT_NOTHING: Cause<{ absent: ObjectRef[] }> = {
   id: 'missing-reference',
   message: ({ absent }, wording) => `it would refer to ${wording.names(absent)}, which does not exist`,

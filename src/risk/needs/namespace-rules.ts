@@ -55,15 +55,18 @@ export function findBreaches(context: RuleContext): Risk[] {
 }
 
 /** Hooks run one at a time, and the pod of an earlier run has ended, so each counts alone and in full. */
-export function findRefusedHookPods(context: LimitsContext): Risk[] {
-  return context.effects.flatMap((effect) => {
+export function findRefusedHookPods(context: LimitsContext, namespaces: KubeObject[]): Risk[] {
+  return context.timeline.moments.flatMap(({ at, effect }) => {
     const { object, after, hook, action } = effect;
     if (!hook || !after || action === 'update' || !isJobOrPod(object)) return [];
     const { namespace = '' } = object.metadata;
     const rules = limitsIn(namespace, context);
     const alone = { ...effect, before: undefined };
     const overQuota = quotasExceeded(namespace, [alone], rules, context).filter((quota) => quota.growsWith(alone));
-    const [breach] = [...breachesOf(after, rules), ...overQuota];
+    const own = namespaces.flatMap(
+      (live) => (live.metadata.name === namespace && context.timeline.stateAt(live, at)) || [],
+    );
+    const [breach] = [...breachesOf(after, [...own, ...rules]), ...overQuota];
     return breach ? riskOf(PODS_REFUSED, object, { rule: breach.rule, demand: breach.demand, stopsFirst: false }) : [];
   });
 }
