@@ -201,6 +201,7 @@ function quotasExceeded(
 
 function startsPods(effect: Effect): boolean {
   const { before, after } = effect;
+  if (effect.action === 'recreate' && !effect.orphans) return true;
   if (changesIn(effect).some(({ path }) => path[1] === 'jobTemplate')) return true;
   return after !== undefined && (podCountOf(after) > podCountOf(before) || restartsPods(after, changesIn(effect)));
 }
