@@ -11,7 +11,7 @@ import type { CommonLists } from './common-lists.ts';
 import type { Inspected } from './model.ts';
 
 /** The drift check has read the hooks that ran in the deployed revision. Of the others, most do not exist. */
-export async function withTargets<T extends DueHook>(
+export async function withLiveNamesakes<T extends DueHook>(
   snapshot: Snapshot,
   lists: CommonLists,
   { observedHooks = [] }: Inspected,

@@ -48,7 +48,7 @@ import {
   UPGRADE_CHANGE,
 } from './effects.ts';
 import { findHookLosses } from './hook-losses.ts';
-import { RENAME_THE_HOOK, whyForeign, withTargets } from './hook-targets.ts';
+import { RENAME_THE_HOOK, whyForeign, withLiveNamesakes } from './hook-targets.ts';
 import type { HealthFinding, Inspected, ReleaseScope } from './model.ts';
 import type { NextObject, NextRender } from './next-render.ts';
 import { findRemainingLosses } from './remaining-losses.ts';
@@ -128,7 +128,7 @@ export class NextUpgrade {
       current.release.namespace,
     );
     const hooks = located.filter(runsOnUpgrade).filter(isJudgeable);
-    const targets = await withTargets(scope.snapshot, common, inspected, hooks);
+    const targets = await withLiveNamesakes(scope.snapshot, common, inspected, hooks);
     shared.addHooks(current.release, [...targets, ...located.filter((entry) => !runsOnUpgrade(entry))]);
     const isSent = ({ object, recorded = object, live = object }: ComingWrite & NextObject) =>
       this.method.kind === 'apply' || sendsPatch({ next: object, recorded, live }, this.method);
