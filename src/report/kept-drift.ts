@@ -141,6 +141,13 @@ const sideEffect: Explanation = (name, field, nameOf) => {
 
 const WHY_NOT: Record<UnkeptField['reason'], Explanation> = {
   'side-effect': sideEffect,
+  shadows: (name, { keys = [], shadowed = [] }) => {
+    const harm =
+      shadowed.length > 0
+        ? `your ${someOf(shadowed)} would no longer have an effect`
+        : 'it would only repeat and hide what the chart already writes';
+    return `${someOf(keys)} would set ${name}, but is not written: ${harm}; revert the edit, accept it, or change the chart`;
+  },
   'still-needed': (name, { keys = [], affects = [] }, nameOf) =>
     `${someOf(keys)} would leave out ${name}, but is not written: the pods of ${someOf(affects.map(nameOf))} cannot start without it; revert the deletion`,
   'no-value': (name, field) =>

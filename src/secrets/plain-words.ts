@@ -30,6 +30,22 @@ const EVEN_GROUPS = new RegExp(
   [4, 5, 6, 7, 8].map((size) => `(?<![a-z\\d])[a-z\\d]{${size}}(?:[-_][a-z\\d]{${size}}(?![a-z\\d])){2,}`).join('|'),
   'gi',
 );
+/** Names in which a cloud or a build has put a generated part. They say where a thing is, and open nothing. */
+const PUBLIC_NAME = new RegExp(
+  [
+    /(?<![\w.-])(?:[a-z\d-]{1,63}\.){2,12}(?:com|net|org|io|cloud|dev|app|aws|goog|cn|co|internal|local|svc)(?![\w.@-])/,
+    /\barn:aws[a-z-]{0,10}:[a-z\d-]{1,40}:[a-z\d-]{0,30}:(?:\d{12}|aws)?:[\w/:.*+@-]{1,500}/,
+    /\b(?:sg|subnet|vpc|vpce|ami|i|vol|snap|fs|fsap|eni|eipalloc|lt)-[a-f\d]{17}\b/,
+    /\b(?:s3a?|gs):\/\/[a-z\d.-]{3,63}(?![\w:@.-])/,
+    /(?<![\w.])v?\d{1,4}(?:\.\d{1,4}){1,2}(?:[-+.][a-z]{1,10}\d{0,4}){0,2}[-+._]g?[a-f\d]{7,40}(?![\w-])/,
+    /^-XX:[+-]?[A-Z][A-Za-z\d]{1,80}/,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+  'g',
+);
+const NAMES_A_PLACE = /(bucket|host|cluster|project)([_.-]?(name|id))?$/i;
+const DNS_NAME = /(?<![^\s="'])[a-z][a-z\d]{0,30}(?:[.-][a-z\d]{1,32}){1,10}(?![^\s"',;])/g;
 const UNSPEAKABLE = /[^aeiouy\d]{7}/i;
 
 /** The words of a text that do not plainly look like a setting. `name` is its key or variable. */
@@ -39,15 +55,20 @@ export function doubtfulWordsIn(text: string, name = ''): string[] {
 }
 
 function withoutNamedIds(text: string, name: string): string {
-  return text.replace(LONG_ID, (id, at: number) => {
-    const before = text.slice(Math.max(0, at - 500), at);
-    const isNamed = [name, before.replace(/\W{1,4}$/, '')].some((label) => NAMES_AN_ID.test(label));
-    return isNamed || LEADS_TO_TAG.test(before) ? '' : id;
-  });
+  const before = (whole: string, at: number) => whole.slice(Math.max(0, at - 500), at);
+  const labelOf = (lead: string) => lead.replace(/\W{1,4}$/, '');
+  return text
+    .replace(LONG_ID, (id, at: number) => {
+      const isNamed = [name, labelOf(before(text, at))].some((label) => NAMES_AN_ID.test(label));
+      return isNamed || LEADS_TO_TAG.test(before(text, at)) ? '' : id;
+    })
+    .replace(DNS_NAME, (place, at: number, whole: string) =>
+      NAMES_A_PLACE.test(at === 0 ? name : labelOf(before(whole, at))) ? '' : place,
+    );
 }
 
 function isPlainWord(word: string): boolean {
-  const bare = word.replace(DIGEST, '').replace(SYNTAX, ' ');
+  const bare = word.replace(DIGEST, '').replace(PUBLIC_NAME, 'name').replace(SYNTAX, ' ');
   if (USERINFO.test(word) || bare.match(LONG_ID) || bare.match(EVEN_GROUPS)?.some(isCode)) return false;
   const isMixed = (part: string) => /[a-z]/i.test(part) && /\d/.test(part) && PASSWORD_PUNCTUATION.test(part);
   return !bare.split(/[ =:,;"'/()[\]{}<>|]/).some(isMixed) && (bare.match(/[a-z\d]+/gi) ?? []).every(isPlainRun);

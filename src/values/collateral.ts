@@ -7,6 +7,7 @@ import { PathSet } from '../manifest/field-path.ts';
 import { identityOfRef, type ObjectRef, refOf } from '../manifest/object.ts';
 import { referencesOf } from '../manifest/references.ts';
 import { NAMES_DATA_FOLDER } from '../manifest/volumes.ts';
+import type { ValuePath } from './assignments.ts';
 import { type Edit, type EditedObject, plainSides, widenedToList, wordsThatDiffer } from './edits.ts';
 import { deletesObject, type SideEffect } from './effects.ts';
 import { isChecksum, type Render } from './renders.ts';
@@ -14,6 +15,8 @@ import { isChecksum, type Render } from './renders.ts';
 export interface Damage extends Edit {
   /** For a deleted object that the values leave out: a workload of their render that cannot start without it. */
   neededBy?: ObjectRef;
+  /** The user's values that would no longer have an effect. Empty where the object would say something twice. */
+  shadows?: ValuePath[];
 }
 
 export interface Collateral {

@@ -163,6 +163,12 @@ function whyNotKept(edit: Edit, outcome: SearchOutcome, masker: Masker): Omit<Un
   const doubtful = search.needingChart.get(edit);
   if (doubtful) return { reason: 'needs-chart', keys: doubtful.map(keyOf) };
   const rejection = search.rejections.get(edit);
+  if (rejection?.damage.every(({ shadows }) => shadows))
+    return {
+      reason: 'shadows',
+      keys: rejection.assignments.map(keyOf),
+      shadowed: rejection.damage.flatMap(({ shadows = [] }) => shadows.map((path) => keyOf({ path }))),
+    };
   const users = (rejection?.damage ?? []).flatMap(({ ref, neededBy }) =>
     neededBy && identityOfRef(ref) === identityOfRef(edit.ref) ? [{ ref: neededBy }] : [],
   );
@@ -171,7 +177,7 @@ function whyNotKept(edit: Edit, outcome: SearchOutcome, masker: Masker): Omit<Un
       reason: users.length > 0 ? 'still-needed' : 'side-effect',
       keys: rejection.assignments.map(keyOf),
       value: shownValueOf(rejection.assignments),
-      affects: distinct((users.length > 0 ? users : rejection.damage).map(fieldOf)),
+      affects: distinct((users.length > 0 ? users : rejection.damage.filter(({ shadows }) => !shadows)).map(fieldOf)),
     };
   const refusal = search.refusals.get(edit);
   if (!refusal) return { reason: search.unsearched.has(edit) ? 'search-limit' : 'no-value' };

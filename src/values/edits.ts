@@ -1,8 +1,9 @@
 // Live edits, and how far a render is from having them.
+import { diffArrays } from 'diff';
 import { type Change, findChanges } from '../compare/changes.ts';
 import type { Shape } from '../compare/shape.ts';
 import { cached } from '../core/collections.ts';
-import { isObject, type Json, type JsonObject, jsonEqual, own, setOwn, stringifyJson } from '../core/json.ts';
+import { dig, isObject, type Json, type JsonObject, jsonEqual, own, setOwn, stringifyJson } from '../core/json.ts';
 import {
   type FieldPath,
   formatPath,
@@ -12,7 +13,9 @@ import {
   positionIn,
 } from '../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
-import { fromBase64, settingsIn, wordsIn } from './embedded.ts';
+import { assignmentsBetween, leavesIn } from './assignments.ts';
+import { countOfRepeatedKeys, fromBase64, settingsIn, wordsIn } from './embedded.ts';
+import { readIni } from './ini.ts';
 import { isChecksum, type Render } from './renders.ts';
 
 /** One drifted field, or with no `change` an object that was deleted. */
@@ -70,8 +73,7 @@ export function shortfallOf({ identity, live, shape, edits, left }: EditedObject
     open: edits.filter(({ change }) => change && unmet.overlaps(change.path)),
     gaps,
     distance: gaps.reduce(
-      (sum, gap) =>
-        sum + (gap.change === 'modified' ? 1 : ONE_SIDED) + wordsThatDiffer(plainSides(rendered, gap)).length,
+      (sum, gap) => sum + (gap.change === 'modified' ? 1 : ONE_SIDED) + distanceBetween(plainSides(rendered, gap)),
       0,
     ),
   };
@@ -108,14 +110,65 @@ export function plainSides({ kind }: { kind: string }, { path, from, to }: Chang
 
 function holdsSameSettings({ from, to }: Sides): boolean {
   const settings = settingsIn(from);
-  return settings !== undefined && jsonEqual(settings, settingsIn(to));
+  if (settings === undefined || !jsonEqual(settings, settingsIn(to))) return false;
+  const commentsIn = (text: Json | undefined) => readIni(text)?.comments.toSorted();
+  return jsonEqual(commentsIn(from), commentsIn(to)) && countOfRepeatedKeys(from) <= countOfRepeatedKeys(to);
+}
+
+/** In a file, words count by their place. Otherwise `a 1, b 5` would be as far from `a 5, b 50` as `a 1, b 50` is. */
+function distanceBetween(sides: Sides): number {
+  const words = wordsThatDiffer(sides).length;
+  if (typeof sides.from !== 'string' || typeof sides.to !== 'string' || !sides.to.includes('\n')) return words;
+  const ini = readIni(sides.to)?.settings;
+  if (ini) return words + 2 * distanceInIni(readIni(sides.from)?.settings, ini, words);
+  const settings = settingsIn(sides.to);
+  if (settings) return words + assignmentsBetween(settingsIn(sides.from), settings).length;
+  return words + distanceInLines(sides.from.split('\n'), sides.to.split('\n'));
+}
+
+const MOST_LINES_COMPARED = 200;
+
+/** The words that differ within each run of changed lines, told apart by the first word of their line. */
+function distanceInLines(from: string[], to: string[]): number {
+  const placed = (lines: string[]) => lines.map(wordsIn).flatMap((words) => words.map((word) => `${words[0]} ${word}`));
+  const parts = diffArrays(from, to, { maxEditLength: MOST_LINES_COMPARED });
+  if (!parts) return unmatched(placed(from), placed(to)).length;
+  return parts.reduce((sum, { added, removed, value }, at) => {
+    const next = parts[at + 1];
+    if (removed) return sum + unmatched(placed(value), placed(next?.added ? next.value : [])).length;
+    return added && !parts[at - 1]?.removed ? sum + placed(value).length : sum;
+  }, 0);
+}
+
+/** The right words in the wrong section are further off than none. */
+function distanceInIni(from: JsonObject | undefined, to: JsonObject, words: number): number {
+  if (!from) return words;
+  const inPlace = assignmentsBetween(from, to).flatMap(({ path, value }) => {
+    const before = dig(from, ...path);
+    if (before !== undefined && value !== undefined) return wordsThatDiffer({ from: before, to: value });
+    return leavesIn(before ?? value, path).flatMap((leaf) => wordsOfValue([leaf.path.at(-1) ?? '', leaf.value ?? '']));
+  });
+  return inPlace.length;
+}
+
+/** The edits of files that the render has with the same settings, in another order or layout. */
+export function keptInOtherLayout({ identity, live, shape, edits }: EditedObject, render: Render): Edit[] {
+  const rendered = render.get(identity ?? '')?.object;
+  if (!live || !rendered) return [];
+  const changes = findChanges(rendered, live, 'second', shape);
+  const files = new PathSet(changes.filter((change) => holdsSameSettings(plainSides(rendered, change))));
+  return edits.filter(({ change }) => change && files.overlaps(change.path));
 }
 
 /** The words that one side has more often than the other. */
 export function wordsThatDiffer({ from, to }: Sides): string[] {
+  return unmatched(wordsOfValue(from), wordsOfValue(to));
+}
+
+function unmatched(from: string[], to: string[]): string[] {
   const counts = new Map<string, number>();
-  for (const word of wordsOfValue(from)) counts.set(word, (counts.get(word) ?? 0) + 1);
-  for (const word of wordsOfValue(to)) counts.set(word, (counts.get(word) ?? 0) - 1);
+  for (const word of from) counts.set(word, (counts.get(word) ?? 0) + 1);
+  for (const word of to) counts.set(word, (counts.get(word) ?? 0) - 1);
   return [...counts].flatMap(([word, count]) => Array<string>(Math.abs(count)).fill(word));
 }
 

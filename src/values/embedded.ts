@@ -3,7 +3,8 @@ import { ifPossible } from '../core/errors.ts';
 import { type Json, objectAt } from '../core/json.ts';
 import { readYaml } from '../core/yaml.ts';
 import type { KubeObject } from '../manifest/object.ts';
-import { parseYaml } from '../manifest/yaml/documents.ts';
+import { parseDocuments, parseYaml } from '../manifest/yaml/documents.ts';
+import { readIni } from './ini.ts';
 
 export const fromBase64 = (text: Json | undefined) => Buffer.from(String(text ?? ''), 'base64').toString();
 
@@ -19,12 +20,20 @@ const JSON_START = /^\s*[[{]/;
 // Helm's dialect reads these keys as "true" and "false", so a file that has one is meant for YAML 1.2.
 const YES_OR_NO_KEY = /(^|[\s{,])["']?(y|n|yes|no|on|off)["']?:\s/i;
 
-/** The map or list that a text holds as YAML or JSON. */
+/** The map or list that a text holds as YAML, JSON or INI. */
 export function settingsIn(text: Json | undefined): Json | undefined {
   if (typeof text !== 'string' || !(JSON_START.test(text) || text.includes('\n'))) return undefined;
+  const ini = readIni(text);
+  if (ini) return ini.settings;
   const read = !JSON_START.test(text) && YES_OR_NO_KEY.test(text) ? readYaml : parseYaml;
   const settings = ifPossible(() => read(text, ''));
   return typeof settings === 'object' ? (settings ?? undefined) : undefined;
+}
+
+export function countOfRepeatedKeys(text: Json | undefined): number {
+  let count = 0;
+  ifPossible(() => parseDocuments(String(text), { onRepeatedKey: () => count++ }));
+  return count;
 }
 
 /** Runs of letters and digits, in lower case, with camelCase taken apart. */

@@ -37,6 +37,7 @@ export interface UnkeptField extends EditedField {
     | 'secret'
     | 'refused'
     | 'side-effect'
+    | 'shadows'
     | 'still-needed'
     | 'search-limit'
     | 'not-deployed'
@@ -46,6 +47,8 @@ export interface UnkeptField extends EditedField {
   keys?: string[];
   /** For `side-effect` and `still-needed` with one key: its value, unless that is a list, a map or may be secret, or any text would do. */
   value?: Json;
+  /** For `shadows`: your values that would lose their effect. Empty where the render would repeat a key, item or object. */
+  shadowed?: string[];
   /** For `refused`: what Helm said. */
   error?: string;
   /** For `side-effect`: the live fields that those values would remove or change. For `still-needed`: who needs the object. */
@@ -74,7 +77,7 @@ export interface KeptDrift {
   chartChanges: ObjectResult[];
   /** Drift that a failed or unfinished revision left. It is kept only where `--only` names it. */
   leftOut: LeftoverField[];
-  /** What the chart in the record cannot tell, and the file's aliases that become copies. */
+  /** What the chart in the record cannot tell, texts that the chart orders differently, and the file's aliases that become copies. */
   notes: string[];
   /** What could not be checked. */
   errors: string[];

@@ -6,7 +6,7 @@ import { stringifyJson } from '../core/json.ts';
 import type { RandomValues } from '../helm/random-values.ts';
 import { identityOf, type KubeObject } from '../manifest/object.ts';
 import type { Assignment } from './assignments.ts';
-import { collateralOf, isOnlyRenamed } from './collateral.ts';
+import { collateralOf, type Damage, isOnlyRenamed } from './collateral.ts';
 import {
   type Edit,
   type EditedObject,
@@ -22,6 +22,7 @@ import { decoded } from './embedded.ts';
 import { bindingsOf } from './markers.ts';
 import type { ValueProbe } from './probes.ts';
 import type { Render } from './renders.ts';
+import { gainedRepeats } from './repeats.ts';
 
 /** Values that bring a template's output closer to the edits. */
 export interface Lead {
@@ -44,7 +45,7 @@ export interface Workbench {
   print(sets: Assignment[][]): Promise<Map<Assignment[], string>>;
   parse(output: string): Render;
   /** Records values that would keep the edits `kept`, but are rejected for their `damage`. */
-  reject(assignments: Assignment[], kept: Edit[], damage: Edit[]): void;
+  reject(assignments: Assignment[], kept: Edit[], damage: Damage[]): void;
 }
 
 const FIRST_BATCH = 16;
@@ -147,7 +148,8 @@ function asLead(
   const edits = editsServed(control.shortfalls, shortfalls);
   const stillOpen = new Set(shortfalls.flatMap(({ open }) => open));
   const kept = edits.filter((edit) => !stillOpen.has(edit));
-  const { damage, followers } = collateralOf(effects, edited);
+  const { damage: harmed, followers } = collateralOf(effects, edited);
+  const damage = [...harmed, ...gainedRepeats(control.render, render)];
   if (damage.length === 0)
     return [
       { assignments, edits, distance, effects: countOfEffects(effects), followers, keepsAnEdit: kept.length > 0 },

@@ -13,6 +13,7 @@ export type Binding = Map<string, Json>;
 
 const MOST_BINDINGS = 40;
 const MOST_LOOSE_CUTS = 3;
+const ANCHOR_LINES = 8;
 
 const markersIn = (value: Json | undefined): string[] => stringifyJson(value ?? null).match(MARKER) ?? [];
 const isMarked = (value: Json | undefined) => markersIn(value).length > 0;
@@ -78,9 +79,24 @@ function inBlock(lines: string[], goalLines: string[]): Binding[] {
   const line = lines[at];
   if (line === undefined) return [];
   const indent = line.slice(0, line.length - line.trimStart().length);
-  const block = goalLines.slice(at, goalLines.length - (lines.length - at - 1));
+  const after = endOfLines(lines.slice(at + 1).reverse(), goalLines.toReversed());
+  const block = goalLines.slice(endOfLines(lines.slice(0, at), goalLines), goalLines.length - after);
   const text = block.map((other) => (other.startsWith(indent) ? other.slice(indent.length) : other)).join('\n');
   return [text, `${text}\n`].map((value) => new Map([[line.trim(), value]]));
+}
+
+/** Where the lines that a text began with end in `goal`, in which other edits may have added or removed some. */
+function endOfLines(lines: string[], goal: string[]): number {
+  const matchesBefore = (end: number) => {
+    let count = 0;
+    while (count < Math.min(lines.length, ANCHOR_LINES) && lines.at(-1 - count) === goal[end - 1 - count]) count++;
+    return count;
+  };
+  let best = lines.length;
+  for (let shift = 1; shift <= goal.length; shift++)
+    for (const end of [lines.length + shift, lines.length - shift])
+      if (matchesBefore(end) > matchesBefore(best)) best = end;
+  return best;
 }
 
 /** With `isLoose`, the text around a single marker may differ too, as an image's tag does beside its repository. */

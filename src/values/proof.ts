@@ -9,6 +9,7 @@ import { type LiveObjects, sideEffects } from './effects.ts';
 import { rendersAlike } from './nulls.ts';
 import type { ReleaseChart } from './release-chart.ts';
 import type { Render } from './renders.ts';
+import { gainedRepeats } from './repeats.ts';
 
 /** docs/values.md states this limit. */
 export const MOST_HELM_RUNS = 120;
@@ -64,7 +65,14 @@ export class Prover {
     const effects = sideEffects(chart.baseline, render, cluster, chart.random);
     const open = new Set(shortfalls.flatMap(({ open }) => open));
     const needed = steps.length > 0 ? stillNeeded(render, edited) : [];
-    return { steps, render, shortfalls, open, effects, damage: [...collateralOf(effects, edited).damage, ...needed] };
+    return {
+      steps,
+      render,
+      shortfalls,
+      open,
+      effects,
+      damage: [...collateralOf(effects, edited).damage, ...needed, ...gainedRepeats(chart.baseline, render)],
+    };
   }
 
   valuesAfter(steps: SearchStep[]): JsonObject {

@@ -17,6 +17,8 @@ export interface RenderedObject {
   object: KubeObject;
   template: string;
   isHook?: boolean;
+  /** How many keys its document repeats, and how many further copies of it the render has. */
+  repeats?: number;
 }
 
 /** By identity. */
@@ -25,7 +27,7 @@ export type Render = Map<string, RenderedObject>;
 /** Parses each document once, so that an object which two renders share is the very same object. */
 export class RenderReader {
   private readonly release: ReleaseName;
-  private readonly documents = new Map<string, KubeObject[]>();
+  private readonly documents = new Map<string, Pick<RenderedObject, 'object' | 'repeats'>[]>();
 
   constructor(release: ReleaseName) {
     this.release = release;
@@ -33,10 +35,12 @@ export class RenderReader {
 
   read({ manifest, hooks }: Pick<Revision, 'manifest' | 'hooks'>): Render {
     const entries = (text: string, template: string, isHook?: boolean) =>
-      cached(this.documents, text.trimEnd(), () => this.parse(text, template)).map(
-        (object): [string, RenderedObject] => [identityOf(object), { object, template, isHook }],
-      );
-    return new Map([
+      cached(this.documents, text.trimEnd(), () => this.parse(text, template)).map((one) => ({
+        ...one,
+        template,
+        isHook,
+      }));
+    return renderOf([
       ...hooks.flatMap(({ manifest, path }) => entries(manifest, path, true)),
       ...splitBySource(manifest).flatMap(({ source = '', text }) => entries(text, source)),
     ]);
@@ -44,7 +48,7 @@ export class RenderReader {
 
   /** What one template printed. */
   readOutput(text: string, template: string): Render {
-    return new Map(this.parse(text, template).map((object) => [identityOf(object), { object, template }]));
+    return renderOf(this.parse(text, template).map((one) => ({ ...one, template })));
   }
 
   /** A live object's key in a render. */
@@ -52,14 +56,31 @@ export class RenderReader {
     return this.settle([object]).map(identityOf).join();
   }
 
-  private parse(text: string, template: string): KubeObject[] {
-    const objects = parseManifest(text, `the render of ${template}`, { storedByHelm: true });
-    return this.settle(objects).map((object) => withMarks(object, this.release));
+  private parse(text: string, template: string): Pick<RenderedObject, 'object' | 'repeats'>[] {
+    let repeats = 0;
+    const objects = parseManifest(text, `the render of ${template}`, {
+      storedByHelm: true,
+      onRepeatedKey: () => repeats++,
+    });
+    // Settling joins the copies of an object.
+    const settled = this.settle(objects);
+    repeats += objects.length - settled.length;
+    return settled.map((object) => ({ object: withMarks(object, this.release), repeats }));
   }
 
   private settle(objects: KubeObject[]): KubeObject[] {
     return new KnownKinds([]).settle(objects, this.release.namespace);
   }
+}
+
+function renderOf(entries: RenderedObject[]): Render {
+  const render: Render = new Map();
+  for (const entry of entries) {
+    const identity = identityOf(entry.object);
+    const copy = render.get(identity);
+    render.set(identity, copy ? { ...entry, repeats: (copy.repeats ?? 0) + (entry.repeats ?? 0) + 1 } : entry);
+  }
+  return render;
 }
 
 export const objectsOfRender = (render: Render) => [...render.values()].map(({ object }) => object);

@@ -1,9 +1,9 @@
 import { cached, groupBy, once } from '../core/collections.ts';
 import { isUserError, type UserError } from '../core/errors.ts';
-import { dig, type JsonObject, stringifyJson } from '../core/json.ts';
+import { dig, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
-import { type Assignment, mergedValues, type ValuePath } from './assignments.ts';
+import { type Assignment, leavesIn, mergedValues, type ValuePath } from './assignments.ts';
 import { type Damage, isOnlyRenamed, lostByOthers } from './collateral.ts';
 import {
   type Edit,
@@ -26,6 +26,7 @@ import { rankProbes } from './ranking.ts';
 import { ChartReads } from './reads/chart-reads.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
 import { isChecksum, objectsOfRender, type Render } from './renders.ts';
+import { rendersDiffer, shadowedInTemplate } from './shadowing.ts';
 import { TemplateReads } from './template-reads.ts';
 
 export interface SearchRequest extends ProofSubject {
@@ -101,8 +102,10 @@ export class ValueSearch {
 
   /** For each edit, remembers the values that would keep it with the least damage. */
   private reject(assignments: Assignment[], kept: Edit[], damage: Damage[]): void {
+    // Values that shadow others are the last that a user should hear of.
+    const costOf = (all?: Damage[]) => [all ? Number(all.some(({ shadows }) => shadows)) : 2, all?.length ?? 0];
     for (const edit of kept)
-      if (damage.length > 0 && damage.length < (this.rejections.get(edit)?.damage.length ?? Number.POSITIVE_INFINITY))
+      if (damage.length > 0 && compareRanks(costOf(damage), costOf(this.rejections.get(edit)?.damage)) < 0)
         this.rejections.set(edit, { assignments, damage });
   }
 
@@ -194,9 +197,38 @@ export class ValueSearch {
       if (existing > 0 && renamed.length > 0) continue;
       const effects = Math.max(countOfEffects(proof.effects) - existing - countOfEffects(before.effects), 0);
       const gain = best ? distanceOf(best.proof.shortfalls) - distanceOf(proof.shortfalls) : 1;
-      if (!best || effects < best.effects || (effects === best.effects && gain > 0)) best = { proof, lead, effects };
+      if (best && (effects > best.effects || (effects === best.effects && gain <= 0))) continue;
+      const shadows = await this.shadowedBy(bench, template, assignments, proof);
+      if (shadows?.length === 0) best = { proof, lead, effects };
+      else if (shadows)
+        this.reject(
+          step.assignments,
+          kept,
+          kept.slice(0, 1).map(({ ref }) => ({ ref, shadows })),
+        );
     }
     return best?.proof;
+  }
+
+  /** The user's values that moved the template's output, and move nothing in `proof`. Absent at the search's limit. */
+  private async shadowedBy(
+    bench: Workbench,
+    name: string,
+    answer: Assignment[],
+    proof: Proof,
+  ): Promise<ValuePath[] | undefined> {
+    const { chart } = this.request;
+    const template = this.reads.template(name);
+    const given = leavesIn(chart.values).filter((one) => template && this.reads.readsAny(template, [one]));
+    const changes = await shadowedInTemplate(bench, answer, given);
+    if (!changes) return undefined;
+    const shadowed: ValuePath[] = [];
+    for (const change of changes) {
+      if (this.prover.runs > MOST_HELM_RUNS) return shadowed.length > 0 ? shadowed : undefined;
+      const other = await this.prover.prove([...proof.steps, { template: name, assignments: [change], edits: [] }]);
+      if (isUserError(other) || !rendersDiffer(proof.render, other.render, chart)) shadowed.push(change.path);
+    }
+    return shadowed;
   }
 
   /** Why the last step of `proof` is no answer for the edits `kept`. Absent where it is one. */
@@ -251,9 +283,14 @@ export class ValueSearch {
       );
       const isGlobal = Number(assignments.some(({ path }) => path[0] === 'global'));
       const isTooWide = Number(canSpareOtherFields && lead.followers > 0);
+      // A text that loses a `{{ }}` stops following the value in it.
+      const frozen = assignments.reduce(
+        (sum, { path, value }) => sum + Math.max(actionsIn(dig(values, ...path)) - actionsIn(value), 0),
+        0,
+      );
       return {
         lead,
-        rank: [isTooWide, distance, effects, -wanted, assignments.length, size, readers.length, isGlobal],
+        rank: [isTooWide, frozen, distance, effects, -wanted, assignments.length, size, readers.length, isGlobal],
       };
     });
     return ranked.sort((a, b) => compareRanks(a.rank, b.rank)).map(({ lead }) => lead);
@@ -264,6 +301,8 @@ export class ValueSearch {
     return { path, value: value === undefined && dig(this.defaults, ...path) != null ? null : value };
   }
 }
+
+const actionsIn = (value: Json | undefined) => stringifyJson(value ?? null).split('{{').length - 1;
 
 /** The first place in which two ranks differ decides. */
 const compareRanks = (a: number[], b: number[]) => a.map((value, at) => value - (b[at] ?? 0)).find(Boolean) ?? 0;

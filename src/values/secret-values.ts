@@ -7,7 +7,7 @@ import type { ChartFiles } from '../helm/chart-files.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { guessablePasswordsIn, type WordLists } from '../secrets/guessable-passwords.ts';
 import type { HeldSecrets } from '../secrets/held-secrets.ts';
-import { passwordsBesideUsers } from '../secrets/logins.ts';
+import { isPasswordOfUser, passwordsBesideUsers } from '../secrets/logins.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { sensitivityOf, sensitivityUnder } from '../secrets/names.ts';
 import { passphrasesIn } from '../secrets/passphrases.ts';
@@ -16,7 +16,7 @@ import { flagBefore } from '../secrets/spans.ts';
 import { generatedKeysIn } from '../secrets/values.ts';
 import type { Assignment } from './assignments.ts';
 import type { Edit } from './edits.ts';
-import { wordsIn } from './embedded.ts';
+import { settingsIn, wordsIn } from './embedded.ts';
 import { isSecretAddress } from './secret-addresses.ts';
 
 /** The values that a found one is held against. */
@@ -78,6 +78,7 @@ export function doubtsIn(
   lists?: WordLists,
 ): string[] {
   if (typeof value === 'string' && isSecretAddress(dig(fileValues, ...path))) return [value];
+  if (isPartOfImage(edits, value)) return [];
   const names = isNameIn(edits, value) ? [] : [...path];
   // The field may have a secret's name though the value has not.
   const fields = edits.flatMap(({ change }) => (change && change.to === value ? [change.path] : []));
@@ -94,6 +95,7 @@ export function doubtsIn(
         ...doubtsInText(names, text),
         ...(isFree ? passphrasesIn(name, text, isFamiliar) : []),
         ...(mayBePassword ? passwordsBesideUsers(name, text, isFamiliar) : []),
+        ...(mayBePassword ? passwordsOfUsersIn(names, text, isFamiliar) : []),
         ...(mayBePassword && lists ? guessablePasswordsIn(name, text, lists, isFamiliar) : []),
       ];
     }),
@@ -103,6 +105,24 @@ export function doubtsIn(
   return [names, ...variables.map((name) => [name])]
     .flatMap((under) => doubtsUnder(under, value))
     .filter((part) => !known.has(part));
+}
+
+const IMAGE = /^[a-z\d][a-z\d.-]*(:\d+)?(\/[a-z\d._-]+)*(:\w[\w.-]{0,127})?(@sha\d{3}:[a-f\d]{64,128})?$/;
+
+/** A chart may cut an image anywhere, even between `@sha256` and the digest. Neither piece reads as a setting alone. */
+function isPartOfImage(edits: Edit[], value: Json | undefined): boolean {
+  return edits.some(({ change }) => {
+    const image = change?.path.at(-1) === 'image' ? change.to : undefined;
+    return typeof value === 'string' && typeof image === 'string' && IMAGE.test(image) && image.includes(value);
+  });
+}
+
+/** The map of users may be among the values, or in a file that one of them holds. */
+function passwordsOfUsersIn(names: string[], text: string, isFamiliar: (word: string) => boolean): string[] {
+  const settings = settingsIn(text) ?? settingsIn(`${text}\n`);
+  return (settings ? namedTextsIn(names, settings) : [{ names, text }]).flatMap((one) =>
+    isPasswordOfUser(one.names, one.text, isFamiliar) ? one.text : [],
+  );
 }
 
 const FREE_TEXT = /^(env|args|command|data)$/;

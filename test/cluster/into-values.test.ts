@@ -516,6 +516,45 @@ stringData: {login: "user:{{ .Values.login }}"}`;
   });
 });
 
+test('edits of one file come from their own values, and nothing is written that shadows another value', async () => {
+  const scene = await newScene({ helm: 4 });
+  const objects = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: web}
+data:
+  main: | {{- tpl .Values.service . | nindent 4 }}{{ .Values.inputs | nindent 4 }}
+  fixed: {{ .Values.override | default (printf "host %s\\nretries 1\\n" .Values.host) | quote }}
+  ini: | {{- range $name, $keys := .Values.ini }}
+    [{{ $name }}]{{ range $key, $value := $keys }}
+    {{ $key }} = {{ $value }}{{ end }}{{ end }}
+  {{- range $name, $text := .Values.files }}
+  {{ $name }}: {{ quote $text }}{{ end }}`;
+  const service = 'flush {{ .Values.flush }}\nlevel {{ .Values.level }}\n';
+  const ini = { log: { mode: 'console' } };
+  const defaults = { service, flush: 1, level: 'info', inputs: 'tail\nlimit 5\n', override: '', files: {}, ini };
+  const chart = chartWith(objects, { 'values.yaml': JSON.stringify(defaults) });
+  await scene.helm('install', 'app', chart, '--set', 'host=db');
+  await scene.edit(CONFIG, ({ data }) =>
+    Object.assign(data, {
+      main: 'flush 5\nlevel debug\n\ntail\nlimit 50\n',
+      fixed: 'host db\nretries 2\n',
+      ini: '[log]\nmode = console\nlevel = warn\n',
+    }),
+  );
+  const { json } = await scene.runJson(['accept', 'app', '--into-values', fileWith('host: db')]);
+  assert.deepEqual(Object.fromEntries(json.values.map(({ key, value }) => [key, value])), {
+    flush: 5,
+    level: 'debug',
+    inputs: 'tail\nlimit 50\n',
+    'ini.log.level': 'warn',
+  });
+  assert.deepEqual(
+    json.notKept.map(({ path, reason }) => [path, reason]),
+    [['data.fixed', 'shadows']],
+  );
+  assert.match(json.notes.join(), /data\.ini in its own order/);
+});
+
 test('a chart is fetched from its repository in the deployed version, with a subchart as an archive', async () => {
   const { scene, accept, written } = await shop({ cache: { enabled: true } });
   const [source, repository] = [folderWith(), folderWith()];

@@ -248,6 +248,85 @@ test('a password is found among the arguments of an added container', () => {
   assert.deepEqual(doubtsIn({ path: ['sidecars'], value: [container] }, edits, origins, isFamiliar), ['otter']);
 });
 
+const DIGEST = '87428fc522803d31065e7bce3cf03fe475096631e5e07bbd7a0fde60c4cf25c7';
+
+test('names with a generated part are written', () =>
+  assert.deepEqual(
+    [
+      ['DB_HOST', 'pg-2.cluster-c9ak3j2hd8.eu-west-1.rds.amazonaws.com'],
+      ['DB', 'jdbc:postgresql://pg-2.cluster-c9ak3j2hd8.eu-west-1.rds.amazonaws.com:5432/shop?sslmode=require'],
+      [
+        'BROKERS',
+        'b-1.shop.x7k2p9.c3.kafka.eu-west-1.amazonaws.com:9092,b-2.shop.x7k2p9.c3.kafka.eu-west-1.amazonaws.com:9092',
+      ],
+      ['CDN', 'https://d1x9k2m3q8zt7p.cloudfront.net/assets'],
+      ['UPSTREAM', 'https://shop-4xk2j9q7za-ew.a.run.app'],
+      ['QUEUE_URL', 'https://sqs.eu-west-1.amazonaws.com/123456789012/orders.fifo'],
+      ['ROLE', 'arn:aws:iam::123456789012:role/eksctl-shop-Role1-1X9K2M3Q8ZT7P'],
+      ['CERT', 'arn:aws:acm:eu-west-1:123456789012:certificate/9f86d081-1234-4567-a2b3-a0c55ad015a3'],
+      ['SUBNETS', 'subnet-0a1b2c3d4e5f67890,subnet-0f9e8d7c6b5a43210'],
+      ['S3_BUCKET', 'shop-logs-8f3k2j9x1q'],
+      ['OPTS', '--bucket=shop-logs-8f3k2j9x1q'],
+      ['BACKUP', 's3://shop-logs-8f3k2j9x1q/daily'],
+      ['JAVA_OPTS', '-XX:+UseZGC -XX:+ZGenerational -XX:CICompilerCount=2 -XX:HeapDumpPath=/dumps/%p.hprof'],
+      ['JAVA_OPTS', '-Xlog:gc*:file=/logs/gc.log:time,uptime:filecount=5,filesize=10M'],
+      ['JAVA_OPTS', '-agentlib:jdwp=transport=dt_socket,server=y,suspend=n,address=*:5005'],
+      ['JAVA_OPTS', '--add-opens=java.base/java.lang=ALL-UNNAMED -Dfile.encoding=UTF-8'],
+      ['APP', `1.4.2+${DIGEST.slice(0, 40)}`],
+      ['APP', `v1.4.2-rc1-${DIGEST.slice(0, 16)}`],
+      ['APP', 'v0.0.0-20260114093000-9f8e7d6c5b4a'],
+      ['WORKER', `shop/web@sha256:${DIGEST}`],
+    ].filter(([name, text]) => !isWritten(name, text)),
+    [],
+  ));
+
+test('a credential beside such a name is not written', () =>
+  assert.deepEqual(
+    [
+      'postgres://app:otter@pg.c9ak3j2hd8.rds.amazonaws.com/shop',
+      'https://d1x9k2m3q8zt7p.cloudfront.net/x9k2m3q8zt7p4w',
+      's3://k2j9x1q8f3:otter@shop',
+      '-XX:Start=Tr0ub4dor',
+    ].filter((text) => isWritten('SETTING', text)),
+    [],
+  ));
+
+const doubtsAbout = (key, value, edits = [edit('ConfigMap', ['data', 'file'], '')]) =>
+  doubtsIn({ path: key.split('.'), value }, edits, { fileValues: {}, defaults: {} }, isFamiliar);
+
+test('the pieces of an image with a digest are written, and the same digits elsewhere are not', () => {
+  const edits = [edit('Pod', ['spec', 'image'], `shop/web@sha256:${DIGEST}`)];
+  assert.deepEqual(
+    [
+      doubtsAbout('image.repository', 'shop/web@sha256', edits),
+      doubtsAbout('image.tag', DIGEST, edits),
+      doubtsAbout('a', DIGEST),
+    ],
+    [[], [], [DIGEST]],
+  );
+});
+
+for (const [key, value, isDoubted] of [
+  ['config.login', 'admin/marigold', true],
+  ['config.login', 'bob marigold', true],
+  ['env.DB_USER', 'scott/marigold', true],
+  ['text', 'n: 1\nlogin: admin/marigold\n', true],
+  ['config.users.alice', 'marigold', true],
+  ['config', { basicAuthUsers: { 'alice@shop.example': 'marigold' } }, true],
+  ['text', 'users:\n  alice: marigold\n', true],
+  ['text', 'users: {alice: marigold}', true],
+  ['text', '{"accounts": {"alice": "marigold"}}', true],
+  ['text', '[users]\nalice = marigold\n', true],
+  ['config.users.alice', 'viewer', false],
+  ['config.users.default_theme', 'marigold', false],
+  ['config.users', [{ name: 'marigold' }], false],
+  ['config.users', ['alice', 'marigold'], false],
+  ['config.login', '/account/marigold', false],
+  ['config.serviceAccount', 'shop/marigold', false],
+])
+  test(`${key}: ${JSON.stringify(value)} has ${isDoubted ? 'a' : 'no'} password after a user`, () =>
+    assert.equal(doubtsAbout(key, value).includes('marigold'), isDoubted));
+
 const HEX = '9f86d081884c7d659a2feaa0c55ad015a3bf4f1b';
 
 for (const id of [HEX, '9f86d081-1234-4567-a2b3-a0c55ad015a3'])

@@ -13,6 +13,7 @@ export interface YamlDocument {
 
 export interface YamlOptions {
   onWarning?: (message: string) => void;
+  onRepeatedKey?: () => void;
   /** Helm reads a document's first node and ignores what follows it. For any other source that is an error. */
   storedByHelm?: boolean;
 }
@@ -37,7 +38,10 @@ export function parseDocuments(source: string, options: YamlOptions = {}): YamlD
       piece,
       () => lineAt(start),
       budget,
-      (key) => options.onWarning?.(`line ${lineAt(start + scanner.position)}: key "${key}" is repeated; the last wins`),
+      (key) => {
+        options.onRepeatedKey?.();
+        options.onWarning?.(`line ${lineAt(start + scanner.position)}: key "${key}" is repeated; the last wins`);
+      },
     );
     const { scanner } = parser;
     for (;;) {
