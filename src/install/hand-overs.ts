@@ -2,31 +2,52 @@
 // before an apply that would conflict, and afterwards for the next one.
 import { followTrail } from '../compare/field-sets.ts';
 import { findStaleOwners } from '../compare/stale-owners.ts';
+import { PathSet } from '../manifest/field-path.ts';
 import { belongsTo } from '../manifest/marks.ts';
-import { nameOf } from '../manifest/object.ts';
+import { type KubeObject, nameOf } from '../manifest/object.ts';
 import { withTargets } from '../preview/drift-outcomes.ts';
-import type { Upgrade } from '../preview/model.ts';
+import type { Upgrade, UpgradeTarget } from '../preview/model.ts';
 import { mayLackField } from '../release/conditional-fields.ts';
-import { isStaleConflict } from '../risk/failures.ts';
+import { CONFLICT, isStaleConflict } from '../risk/failures.ts';
+import type { Obstacle } from '../risk/risk.ts';
 import { handOverStep } from '../run/hand-over.ts';
 import type { Step } from '../run/steps.ts';
+import { reorderedFiles, withGapsClosed } from '../values/edits.ts';
+
+/** The recorded object, with the live text of each file that the upgrade only puts in another order. */
+function withReorderedFiles({ object, recorded, live, prediction }: UpgradeTarget): KubeObject | undefined {
+  const files = recorded && live ? reorderedFiles(object, live, prediction?.shape) : [];
+  return recorded && files.length > 0 ? withGapsClosed(recorded, files) : undefined;
+}
+
+function endsWithHandOver(failure: Obstacle, target: UpgradeTarget, { method }: Upgrade): boolean {
+  if (isStaleConflict(failure)) return true;
+  const settled = failure.cause === CONFLICT && withReorderedFiles(target);
+  if (!settled || !target.live || method.kind !== 'apply') return false;
+  const owners = findStaleOwners(settled, target.live, method.takesOver, target.prediction?.shape);
+  const given = new PathSet(owners.flatMap(({ paths }) => paths.map((path) => ({ path }))));
+  return failure.facts.paths?.every((path) => given.overlaps(path)) === true;
+}
 
 /** The upgrade without the conflicts that a hand-over ends. */
 export function withHandOvers(upgrade: Upgrade): Upgrade {
   const targets = upgrade.targets.map((target) => {
     const { live, prediction } = target;
-    if (!live || !prediction?.failures.some(isStaleConflict) || !belongsTo(live, upgrade.request)) return target;
-    const failures = prediction.failures.filter((failure) => !isStaleConflict(failure));
+    if (!live || !prediction || !belongsTo(live, upgrade.request)) return target;
+    const failures = prediction.failures.filter((failure) => !endsWithHandOver(failure, target, upgrade));
+    if (failures.length === prediction.failures.length) return target;
     return { ...target, isHandedOver: true, prediction: { ...prediction, failures } };
   });
   return targets.some(({ isHandedOver }) => isHandedOver) ? withTargets(upgrade, targets) : upgrade;
 }
 
 export function handOversBeforeHelm({ targets, inspection, request }: Upgrade): Step[] {
-  return targets.flatMap(({ isHandedOver, object, resource, recorded, prediction }) => {
+  return targets.flatMap((target) => {
+    const { isHandedOver, object, resource, recorded, prediction } = target;
     if (!isHandedOver || !resource || !recorded || !inspection) return [];
-    const description = `hand back to Helm the fields of ${nameOf(recorded, request.namespace)} that others own with the record's value`;
-    const step = handOverStep(resource, recorded, inspection.current);
+    const settled = withReorderedFiles(target);
+    const description = `hand back to Helm the fields of ${nameOf(recorded, request.namespace)} that others own with the record's value${settled ? ", or with the chart's lines in another order" : ''}`;
+    const step = handOverStep(resource, settled ?? recorded, inspection.current);
     // The next render is at hand, so no template need be judged.
     const mayBeDropped = (trail: readonly string[]) => !followTrail(object, [...trail]);
     return { ...step, mayBeDropped, isBeforeSwitch: true, shape: prediction?.shape, description };

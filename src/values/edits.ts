@@ -151,6 +151,15 @@ function distanceInIni(from: JsonObject | undefined, to: JsonObject, words: numb
   return inPlace.length;
 }
 
+/** The live files whose lines `next` has in another order, with the same settings. Writing those loses no edit. */
+export function reorderedFiles(next: KubeObject, live: KubeObject, shape?: Shape): Change[] {
+  const linesOf = (text: Json | undefined) => (String(text).match(/\S.*/g) ?? []).sort();
+  return findChanges(next, live, 'second', shape).filter((change) => {
+    const sides = plainSides(next, change);
+    return holdsSameSettings(sides) && jsonEqual(linesOf(sides.from), linesOf(sides.to));
+  });
+}
+
 /** The edits of files that the render has with the same settings, in another order or layout. */
 export function keptInOtherLayout({ identity, live, shape, edits }: EditedObject, render: Render): Edit[] {
   const rendered = render.get(identity ?? '')?.object;

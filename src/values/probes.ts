@@ -35,7 +35,11 @@ export function probesFor(reads: Read[], values: JsonObject): ValueProbe[] {
     const uses = readSet.readsOf(path);
     const nearby = wordsIn(unique(uses.flatMap((read) => [...read.nearby])).join(' '));
     const current = dig(values, ...path) ?? undefined;
-    const inner = reads.filter((read) => read.path.length > path.length && isAtOrBelow(read.path, path));
+    const inner = reads.filter(
+      (read) =>
+        read.path.length > path.length &&
+        (isAtOrBelow(read.path, path) || (isObject(current) && loopsOver(read, path))),
+    );
     const belowAny = inner.filter((read) => read.path[path.length] === ANY_KEY);
     const items = itemsFor(
       belowAny,
@@ -49,6 +53,10 @@ export function probesFor(reads: Read[], values: JsonObject): ValueProbe[] {
     }));
   });
 }
+
+/** Whether the read is of each member of `path`, which an outer loop may have reached, as with a file's sections. */
+const loopsOver = (read: Read, path: ValuePath) =>
+  read.path[path.length] === ANY_KEY && path.every((key, at) => read.path[at] === key || read.path[at] === ANY_KEY);
 
 /** The values that a read can mean, and with `isWhole` all below them. */
 function placesOf(value: Json | undefined, pattern: ValuePath, isWhole: boolean, path: ValuePath = []): ValuePath[] {

@@ -541,7 +541,8 @@ data:
       ini: '[log]\nmode = console\nlevel = warn\n',
     }),
   );
-  const { json } = await scene.runJson(['accept', 'app', '--into-values', fileWith('host: db')]);
+  const file = fileWith('host: db');
+  const { json } = await scene.runJson(['accept', 'app', '--into-values', file]);
   assert.deepEqual(Object.fromEntries(json.values.map(({ key, value }) => [key, value])), {
     flush: 5,
     level: 'debug',
@@ -553,6 +554,10 @@ data:
     [['data.fixed', 'shadows']],
   );
   assert.match(json.notes.join(), /data\.ini in its own order/);
+  await editText(scene, 'fixed', 'retries 2', 'retries 1');
+  const installed = await scene.run(['install', 'app', chart, '-f', file, '--no-wait']);
+  assert.equal(installed.code, 0, installed.output);
+  assert.equal((await scene.run(['app'])).code, 0);
 });
 
 test('a chart is fetched from its repository in the deployed version, with a subchart as an archive', async () => {

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { findChanges } from '../../src/compare/changes.ts';
 import { RandomValues } from '../../src/helm/random-values.ts';
 import { assigned, leavesIn, valueName } from '../../src/values/assignments.ts';
-import { shortfallOf } from '../../src/values/edits.ts';
+import { reorderedFiles, shortfallOf } from '../../src/values/edits.ts';
 import { bindingsOf, marker } from '../../src/values/markers.ts';
 import { RenderReader } from '../../src/values/renders.ts';
 import { gainedRepeats } from '../../src/values/repeats.ts';
@@ -81,4 +81,14 @@ for (const [format, text] of [
     const edits = [{ ref: live, change: { path: ['data', 'file'] } }];
     const distanceAt = (a, b) => shortfallOf({ identity, live, edits, left: [] }, parse(file(text(a, b)))).distance;
     assert.ok(Math.max(distanceAt(1, 50), distanceAt(5, 5)) < distanceAt(1, 5));
+  });
+
+for (const [live, next, expected] of [
+  ['[a]\ny = 1\n\nx = 2\n', '[a]\nx = 2\ny = 1\n', 1],
+  ['b: 1\n# why\na: 2\n', 'a: 2\nb: 1\n', 0],
+  ['deny all\nallow a\n', 'allow a\ndeny all\n', 0],
+])
+  test(`writing ${JSON.stringify(next)} over ${JSON.stringify(live)} loses ${expected ? 'no' : 'an'} edit`, () => {
+    const [first, second] = [next, live].map((text) => [...parse(file(text)).values()][0].object);
+    assert.equal(reorderedFiles(first, second).length, expected);
   });
