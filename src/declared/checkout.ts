@@ -201,6 +201,14 @@ export class Checkout {
     return texts.filter((text) => lines?.includes(text));
   }
 
+  /** Whether HEAD is known not to descend from `commit`. A shallow clone cannot tell. */
+  async lacks(commit: string): Promise<boolean> {
+    if ((await this.git('merge-base', '--is-ancestor', commit, 'HEAD')) !== undefined) return false;
+    // The empty prefix rules out a folder that merely lies in some repository.
+    const facts = await this.git('rev-parse', '--is-shallow-repository', '--show-prefix', '--verify', 'HEAD');
+    return facts?.startsWith('false\n\n') ?? false;
+  }
+
   /** Whether Git cannot tell what came before: there is no commit, or a shallow clone has only the last. */
   async lacksHistory(): Promise<boolean> {
     if (await this.git('rev-parse', '--verify', '--quiet', 'HEAD^')) return false;

@@ -13,6 +13,7 @@ import { helmfilesAround, type StateFiles, textsUnder, withActionsAs, withoutCom
 import {
   fetchesSecrets,
   keysOfSecretsIn,
+  opaqueVariablesIn,
   originsInGit,
   secretsOfRelease,
   secretValueTest,
@@ -126,14 +127,15 @@ function testByText(
 ): UpgradeComparison['isSecret'] {
   const text = [...new Set(helmfiles.flatMap(({ texts }) => texts))].join('\n');
   const variables = variablesIn(text, env);
-  const holdsVariable = secretValueTest({ secretVariables: variables.secretNames }, masker, env);
+  const opaqueVariables = opaqueVariablesIn(text, env, [name, namespace]);
+  const holdsVariable = secretValueTest({ secretVariables: variables.secretNames, opaqueVariables }, masker, env);
   const drawsOnSecrets = helmfiles.some((files) => files.namesSecretFile) || fetchesSecrets(withoutComments(text));
   if (isKnown && !drawsOnSecrets) return holdsVariable;
   const written = text.replace(/ref\+\w+:\/\/[^\s"',}\]]+/g, '');
   const words = new Set(wordsIn([written, name, namespace, 'true false', ...variables.plain].join('\n')));
   const secretKeys = keysOfSecretsIn(text);
   return (value, path) => {
-    if (holdsVariable?.(value)) return true;
+    if (holdsVariable?.(value, path)) return true;
     const parts = wordsIn(value);
     if (parts.length > 0 ? parts.every((word) => words.has(word)) : written.includes(value.trim())) return false;
     const key = String(path.at(-1));

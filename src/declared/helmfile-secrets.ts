@@ -3,11 +3,12 @@
 import { readFileSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { globSync } from 'tinyglobby';
-import { leavesOfValues } from '../compare/secret-paths.ts';
+import { isPlainlySetting, leavesOfValues } from '../compare/secret-paths.ts';
 import { unique } from '../core/collections.ts';
 import { fileFailure, UserError } from '../core/errors.ts';
 import { type Json, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import type { FormerOrigins } from '../helm-diff/secret-values.ts';
+import type { FieldPath } from '../manifest/field-path.ts';
 import { readingsOf } from '../secrets/known-secrets.ts';
 import { MASK, type Masker } from '../secrets/masker.ts';
 import { isSecretAt } from '../secrets/values.ts';
@@ -20,12 +21,18 @@ const FETCHES_SECRET = /\b(fetchSecretValue|expandSecretRefs)\b|\{\{[^{}]*(?<![\
 const SECRET_MARKS = ['ref+', 'ENC[', 'fetchSecretValue'];
 const KEY_OF_SECRET = /(?<![\w.-])([\w.-]+)["']?: +["']?(?:ref\+|ENC\[|\{\{[^{}\n]*fetchSecretValue)/g;
 const SHORTEST_PART = 3;
+/** A variable's name as `env` and `requiredEnv` take it, or as `expandenv` does. */
+const READ_VARIABLE = /(?<=["`])\w+(?=\\?["`])|(?<=\$\{?)\w+/g;
+/** What CI tells of the build that it deploys. */
+const BUILD_VARIABLE = /(^|_)(image|repository|tag|digest|sha1?|version|commit|revision|branch|slug)$/i;
 
 export interface ReleaseSecrets {
   /** For a release that uses secrets: its declaration's plain text. A value that is not found there is secret. */
   plainText?: string;
   /** The names of the environment's variables that hold a secret, and that its templates name. */
   secretVariables: string[];
+  /** The names of the other variables that its templates read, and that are not plainly settings. */
+  opaqueVariables?: string[];
 }
 
 const isSecretVariable = (name: string, value: string) => !/^(OLD)?PWD$/.test(name) && isSecretAt([name], value);
@@ -47,6 +54,14 @@ export function variablesIn(templates: string, env: NodeJS.ProcessEnv): { secret
     else found.plain.push(value);
   }
   return found;
+}
+
+/** Neither the name of such a variable nor its value tells whether it is a secret. `shown` are public in any case. */
+export function opaqueVariablesIn(templates: string, env: NodeJS.ProcessEnv, shown: (Json | undefined)[]): string[] {
+  return unique(templates.match(READ_VARIABLE) ?? []).filter((name) => {
+    const text = Object.hasOwn(env, name) && env[name]?.trim();
+    return text && !shown.includes(text) && !BUILD_VARIABLE.test(name) && !isPlainlySetting({ path: [], text });
+  });
 }
 
 /** A secret that is given up shows only in Git, and there only if it was committed. */
@@ -89,20 +104,31 @@ export function secretsOfRelease(
   const text = [...(isFilledIn ? [stateText, environmentText] : built.map((leaf) => leaf.text)), valuesText].join('\n');
   const drawsOnSecrets = isFilledIn || fetchesSecrets(text) || isEncrypted(release) || names.some(isRemote);
   const templates = [stateText, environmentText, valuesText].join('\n');
-  return { plainText: drawsOnSecrets ? text : undefined, secretVariables: variablesIn(templates, env).secretNames };
+  return {
+    plainText: drawsOnSecrets ? text : undefined,
+    secretVariables: variablesIn(templates, env).secretNames,
+    opaqueVariables: opaqueVariablesIn(templates, env, [own(release, 'name'), own(release, 'namespace')]),
+  };
 }
 
 /** Teaches the masker the secret variables, and tells whether a Helm value is secret. Absent where none can be. */
-export function secretValueTest({ plainText, secretVariables }: ReleaseSecrets, masker: Masker, env = process.env) {
-  if (plainText === undefined && secretVariables.length === 0) return undefined;
-  const secrets = secretVariables
-    .flatMap((name) => env[name]?.trim() || [])
-    .flatMap((secret) => [secret, Buffer.from(secret).toString('base64')]);
+export function secretValueTest(
+  { plainText, secretVariables, opaqueVariables = [] }: ReleaseSecrets,
+  masker: Masker,
+  env = process.env,
+) {
+  if (plainText === undefined && secretVariables.length + opaqueVariables.length === 0) return undefined;
+  const formsOf = (names: string[]) =>
+    names.flatMap((name) => env[name]?.trim() || []).flatMap((text) => [text, Buffer.from(text).toString('base64')]);
+  const [secrets, opaque] = [formsOf(secretVariables), formsOf(opaqueVariables)];
   for (const secret of secrets) masker.learnWhole(secret);
-  return (value: string) =>
+  const holds = (value: string, parts: string[]) =>
     readingsOf(value).some((text) =>
-      secrets.some((secret) => text === secret || (secret.length >= SHORTEST_PART && text.includes(secret))),
-    ) ||
+      parts.some((part) => text === part || (part.length >= SHORTEST_PART && text.includes(part))),
+    );
+  return (value: string, path: FieldPath) =>
+    holds(value, secrets) ||
+    (holds(value, opaque) && !isPlainlySetting({ path, text: value })) ||
     (plainText !== undefined && value.split('\n').some((line) => !plainText.includes(line.trim())));
 }
 

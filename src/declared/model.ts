@@ -9,6 +9,7 @@ import {
 } from '../compare/result.ts';
 import { compareText } from '../core/collections.ts';
 import type { ReleaseName } from '../manifest/marks.ts';
+import type { ObjectRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 
 /** In the order in which a report lists them. */
@@ -41,14 +42,20 @@ export interface PlannedRisk extends RiskResult<SummaryId> {
   pending?: boolean;
 }
 
+export interface PlainObject extends ObjectRef {
+  action: 'create' | 'change';
+}
+
 export interface PlanResult extends DiffResult {
+  /** Which checkouts lack the commit that Flux has applied, so that newer changes show as undone. */
+  behind?: string[];
   releases: PlannedRelease[];
   /** The cluster's releases that the checkout does not declare. */
   undeclared: UndeclaredRelease[];
   /** What Kustomizations delete or harm themselves, outside any release. */
   attention: PlannedRisk[];
-  /** How many objects Kustomizations create or change outside the releases. Absent where there are none. */
-  plainObjects?: { created: number; changed: number };
+  /** The objects that Kustomizations create or change outside the releases. Absent where there are none. */
+  plainObjects?: { created: number; changed: number; objects: PlainObject[] };
   /** Which changes to plain objects Flux holds back for now, and why. */
   waiting?: string[];
   /** Which SOPS files the merge changes, or may change, and how their recipients change. */

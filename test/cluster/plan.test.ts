@@ -1,5 +1,6 @@
 // `plan` on a Flux checkout: bad input, safety, secrets and the report. plan-oracle.test.ts has what Flux decides.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, test } from 'node:test';
@@ -59,6 +60,7 @@ async function deployed({ helm = 4, names = ['web', 'other'], change = () => {} 
 }
 const red = (_files, web) => Object.assign(web.values, { colour: 'red' });
 const risksIn = ({ attention }) => attention.map(({ id, object }) => `${id} ${object.kind}`).sort();
+const countsIn = ({ plainObjects: plain }) => (plain ? { created: plain.created, changed: plain.changed } : null);
 const claim = (name, storage = '2Gi') => ({
   apiVersion: 'v1',
   kind: 'PersistentVolumeClaim',
@@ -528,11 +530,7 @@ describe('plan', { concurrency: 3 }, () => {
         files['cluster/web.yaml'].spec.force = force;
         edit(files);
       });
-      assert.deepEqual(
-        [code, risksIn(json), json.plainObjects ?? null],
-        [Math.sign(risks.length), risks, counts],
-        output,
-      );
+      assert.deepEqual([code, risksIn(json), countsIn(json)], [Math.sign(risks.length), risks, counts], output);
     }
   });
 
@@ -560,6 +558,37 @@ describe('plan', { concurrency: 3 }, () => {
     });
     const refused = ['ConfigMap', 'Deployment', 'PersistentVolumeClaim', 'Widget'];
     assert.deepEqual(risksIn(json), ['deleted Secret', ...refused.map((kind) => `failure ${kind}`)], output);
+  });
+
+  test('a dropped password, a checkout that is behind and a new branch are each told plainly', async () => {
+    const reader = deployment({ name: 'reader' });
+    reader.spec.template.spec.containers[0].envFrom = [{ secretRef: { name: 'login' } }];
+    const login = (data) => (files) => Object.assign(files, { 'web/login.yaml': [secret('login', data), reader] });
+    const password = 'Yk29dkq8Lm71';
+    const { plan, run, checkout, scene } = await deployed({ names: ['web'], change: login({ password, user: 'x' }) });
+    const dropped = await run(login({ user: 'x' }), '--fail-on=credential');
+    assert.equal(dropped.code, 1, dropped.output);
+    assert.match(dropped.stdout, /^Context .*credential +Secret\/login .*data\.password.*would start without/s);
+    assert.match(dropped.stdout, /^Plain objects to change: Secret\/login \(/m);
+    assert.doesNotMatch(dropped.output, /rollout restart|Yk29/);
+
+    execFileSync('git', ['checkout', '--quiet', '--orphan', 'stale'], { cwd: checkout.root });
+    checkout.write({ README: 'other' });
+    checkout.commit();
+    const moved = await run(login({ passphrase: password, user: 'x' }));
+    assert.match(moved.stdout, /^This checkout lacks commit \w{7} of branch main, .*rebase/);
+    assert.doesNotMatch(moved.stdout, /credential/);
+
+    const { namespace } = scene;
+    const root = kustomization('root', './cluster', {}, { namespace });
+    const url = `http://${servers.host}/git/${namespace}`;
+    const source = fluxObject('GitRepository', 'checkout', { url, ref: { branch: 'other' } }, { namespace });
+    await scene.edit(source, ({ metadata }) => Object.assign(metadata, { labels: applierLabels(root) }));
+    await scene.edit(root, ({ status }) =>
+      status.inventory.entries.push({ id: `${namespace}_checkout_source.toolkit.fluxcd.io_GitRepository`, v: 'v1' }),
+    );
+    const { web } = await plan((files) => Object.assign(files, { 'cluster/source.yaml': source }));
+    assert.match(web.reason, /^\S+root could not be built: the merge points GitRepository\S+ at branch other, which/);
   });
 
   test('an object that exists and moves to an API version that is not served is a failure', async () => {
@@ -676,7 +705,7 @@ describe('plan', { concurrency: 3 }, () => {
     ]);
     const { json, web, other, output } = await plan(() => {});
     assert.deepEqual([web.action, web.pending, other.action], ['upgrade', true, 'none'], output);
-    assert.deepEqual(json.plainObjects, { created: 1, changed: 2 });
+    assert.deepEqual(countsIn(json), { created: 1, changed: 2 });
     assert.deepEqual(json.attention.map(({ id, object, pending }) => `${id} ${object.name} ${pending}`).sort(), [
       'overwrite scaled true',
       'overwrite values true',
@@ -707,7 +736,7 @@ describe('plan', { concurrency: 3 }, () => {
     ]);
     const { json, web, output } = await plan(() => {});
     assert.match(web.reason, /the HelmRelease changes/, output);
-    assert.deepEqual(json.plainObjects, { created: 0, changed: 2 });
+    assert.deepEqual(countsIn(json), { created: 0, changed: 2 });
   });
 
   test('a release is unchecked where the merge changes what its chart makes of a lookup', async () => {

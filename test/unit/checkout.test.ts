@@ -26,6 +26,21 @@ test('a new submodule changes what is packed, and one at another commit is stale
   assert.equal(await Checkout.at(path).staleSubmodule(), 'apps');
 });
 
+test('a checkout lacks a commit that HEAD does not descend from, where its history is whole', async (t) => {
+  const { path, git } = repository(t);
+  const lacks = (commit, folder = path) => Checkout.at(folder).lacks(commit);
+  const unfetched = 'a'.repeat(40);
+  assert.equal(await lacks(unfetched), false);
+  const [first, second] = ['a', 'b'].map((message) => {
+    git(`commit -q --allow-empty -m ${message}`);
+    return String(git('rev-parse HEAD')).trim();
+  });
+  git(`clone -q --depth=1 file://${path} shallow`);
+  assert.deepEqual([await lacks(first), await lacks(first, `${path}/shallow`)], [false, false]);
+  git(`checkout -q ${first}`);
+  assert.deepEqual([await lacks(first), await lacks(second), await lacks(unfetched)], [false, true, true]);
+});
+
 test('the target is what CI names, else the branch that the checkout is on or came from', async (t) => {
   const { path, git } = repository(t);
   const target = (env = {}) => Checkout.at(path).targetAmong(['main', 'prod'], env);

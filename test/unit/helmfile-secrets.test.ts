@@ -50,6 +50,29 @@ test('a value from a variable is secret where the name of the variable says so',
   assert.deepEqual([...hidden, 'v12', 'postgres'].filter(secretValueTest(secrets, new Masker(), env)), hidden);
 });
 
+test('a value from any other variable is secret, unless it is plainly a setting', () => {
+  const [token, sha, name] = ['a81Kd0zPq4Lx7Ymn', '3f9a1c7e5b2d', 'shop-new-cart'];
+  const env = { SENTRY: token, BUILD: '9c41e7ab02', GIT_SHA: sha, REGION: 'eu-west-1', APP: name };
+  const { path, write } = privateFolder();
+  const reads = Object.keys(env).map((variable) => `{{ requiredEnv "${variable}" }}`);
+  write('helmfile.yaml.gotmpl', `# UNREAD\n${reads.join('\n')}`);
+  Object.assign(env, { UNREAD: 'Zr83kLq0Pw7xNv2c' });
+  const file = `${path}/helmfile.yaml.gotmpl`;
+  const isSecret = secretValueTest(secretsOfRelease({ name }, {}, file, file, env), new Masker(), env);
+  for (const [key, value, expected] of [
+    ['colour', token, true],
+    ['colour', btoa(token), true],
+    ['colour', `https://${token}@example.org/1`, true],
+    ['colour', env.BUILD, true],
+    ['tag', env.BUILD, false],
+    ['colour', sha, false],
+    ['colour', env.REGION, false],
+    ['colour', name, false],
+    ['colour', env.UNREAD, false],
+  ])
+    assert.equal(isSecret(value, [key]), expected, `${key}: ${value}`);
+});
+
 test('a former value may be a secret, unless it plainly is a setting or was committed', async () => {
   const settings = { size: '8Gi', region: 'eu-west-1', host: 'db.example.com', tag: '3f9a1c7e', on: true };
   const [phrase, pin, line] = ['plum-jam-toast', 83920174, 'url = Xk29fjq1'];

@@ -2,14 +2,14 @@
 // changes to objects that generate further releases, such as a ResourceSet, whose effect we cannot predict.
 import type { Observed } from '../../cluster/live-objects.ts';
 import type { ObjectResult, UpgradeResult } from '../../compare/result.ts';
-import { unique } from '../../core/collections.ts';
+import { compareText, unique } from '../../core/collections.ts';
 import { isUserError, orUserError } from '../../core/errors.ts';
 import { jsonEqual, stringifyJson } from '../../core/json.ts';
 import { releaseLabel } from '../../manifest/marks.ts';
-import { identityOf, type KubeObject, nameOf } from '../../manifest/object.ts';
+import { identityOf, identityOfRef, type KubeObject, nameOf, shownRefOf } from '../../manifest/object.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
-import type { PlannedRelease, PlanResult } from '../model.ts';
+import type { PlainObject, PlannedRelease, PlanResult } from '../model.ts';
 import { changesBehaviour, type FluxBehaviour } from './controllers.ts';
 import { brokenDependencies } from './dependencies.ts';
 import { ciphertextsIn } from './encrypted.ts';
@@ -115,7 +115,15 @@ export async function beyondReleases(
     }
   }
   const created = applied.filter(({ isNew }) => isNew).length;
-  const plainObjects = applied.length > 0 ? { created, changed: applied.length - created } : undefined;
+  const objects = applied
+    .map(
+      ({ effects: [effect], object, isNew }): PlainObject => ({
+        ...shownRefOf(effect?.object ?? object),
+        action: isNew ? 'create' : 'change',
+      }),
+    )
+    .sort((a, b) => compareText(identityOfRef(a), identityOfRef(b)));
+  const plainObjects = applied.length > 0 ? { created, changed: applied.length - created, objects } : undefined;
   const effects = [...applied, ...deletions].flatMap((write) => write.effects);
   const pruners = pruned.flatMap(({ live }) => merge.live.holdersOf(live).map(keyOfObject));
   const writers = unique([...applied.map(({ by }) => by).filter((by) => !pending.has(by)), ...pruners]);

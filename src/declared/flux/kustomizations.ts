@@ -15,7 +15,7 @@ import { ciphertextsIn, decryptedLike, whyMayBeRefilled, withAppliedNames } from
 import { isReachedByInclude } from './includes.ts';
 import { fileFinder, type KustomizationFiles } from './kustomization-files.ts';
 import { type Counterpart, commitIn, inventoryOf, isFluxInput, isReconciled, type LiveFlux } from './live.ts';
-import { type BuildOutcome, type Declaration, Merge } from './merge.ts';
+import { type BuildOutcome, type Declaration, firstCause, Merge } from './merge.ts';
 import { areUnchangedByMerge } from './merge-base.ts';
 import {
   contentOf,
@@ -32,7 +32,7 @@ import {
   referenceTo,
   specOf,
 } from './objects.ts';
-import { howToMap, type Sources } from './sources.ts';
+import { howToMap, refOfSource, type Sources } from './sources.ts';
 import { type Inventories, isWrittenSince } from './touched.ts';
 
 export interface WalkContext {
@@ -113,7 +113,7 @@ class Walk {
     this.started.add(key);
     const result = await orUserError(this.reconcile(kustomization));
     const { outcome, declarations = [] } = isUserError(result)
-      ? { outcome: { kustomization, state: 'failed', why: result.message } as const }
+      ? { outcome: { kustomization, state: 'failed', why: firstCause(key, result.message) } as const }
       : result;
     this.merge.outcomes.set(key, outcome);
     for (const declaration of declarations) this.declare(declaration);
@@ -155,9 +155,13 @@ class Walk {
       const around = { sources, lookup: this.lookup, today: live.lookup, generators: this.earlier.generators() };
       if (isAsApplied && !(await isReachedByInclude(around, reference)))
         return { outcome: { kustomization, state: 'elsewhere' } };
-      throw new UserError(
-        `the merge reaches it, but ${fluxName(reference)} is not this checkout; ${howToMap(reference)}`,
-      );
+      const [name, ref] = [fluxName(reference), refOfSource(source)];
+      const today = live.objects.get(name);
+      const how =
+        today?.kind === 'GitRepository' && refOfSource(today) !== ref
+          ? `points ${name} at ${ref}, which`
+          : `reaches it, but ${name}`;
+      throw new UserError(`the merge ${how} is not this checkout; ${howToMap(reference)}`);
     }
 
     const files = builder.filesOf(artifact, kustomization);

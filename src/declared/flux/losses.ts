@@ -7,7 +7,8 @@ import { identityOf, identityOfRef, type KubeObject } from '../../manifest/objec
 import { APPLIER } from '../../release/flux.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Effect } from '../../risk/effect.ts';
-import type { Obstacle, Risk } from '../../risk/risk.ts';
+import { type Cause, type Obstacle, type Risk, riskOf } from '../../risk/risk.ts';
+import { droppedCredentials } from '../../risk/rules/dropped-credentials.ts';
 import { summaryFrom } from '../../risk/rulings.ts';
 import { assessIn } from '../../survey/survey.ts';
 
@@ -54,7 +55,7 @@ export async function risksOfWrites(
   const causeOf = ({ object }: Risks[number]) => object && byIdentity.get(identityOfRef(object));
   const liveOf = ({ object }: Risk) => object && byIdentity.get(identityOfRef(object))?.effects[0]?.before;
   const unsettled = risks.filter((risk) => !isSettled?.(risk)).flatMap((risk) => beyondGit(risk, liveOf(risk)));
-  const open = summaryOf(unsettled).filter(
+  const open = summaryOf([...unsettled, ...droppedFromGit(effects)]).filter(
     (risk) =>
       !INTENDED.includes(risk.id) &&
       !(risk.id === 'deleted' && (causeOf(risk)?.isInput || causeOf(risk)?.isSuperseded)),
@@ -72,11 +73,28 @@ export async function risksOfWrites(
   });
 }
 
+const isWrittenByFlux = (live: KubeObject, path: FieldPath) =>
+  managersOf(live, path).some(({ manager }) => manager === APPLIER);
+
+const DROPPED_FROM_GIT: Cause<{ paths: FieldPath[] }> = {
+  id: 'credential',
+  message: ({ paths }, wording) =>
+    `the write would remove a credential that is then left at most in Git's history: ${wording.fields(paths)}`,
+};
+
+/** As a release's old records do, Git's history may keep the value, but what reads the Secret loses it. */
+function droppedFromGit(effects: Effect[]): Risk[] {
+  return droppedCredentials(effects).flatMap(({ secret, removals }) => {
+    const paths = removals.map(({ path }) => path).filter((path) => isWrittenByFlux(secret, path));
+    return paths.length > 0 ? riskOf(DROPPED_FROM_GIT, secret, { paths }) : [];
+  });
+}
+
 /** Git is the record of a plain object, so a credential that Flux itself wrote is not the only copy. */
 function beyondGit(risk: Risk, live: KubeObject | undefined): Risk[] {
   const { credentials: all } = risk.facts as { credentials?: FieldPath[] };
   if (!all || !live) return [risk];
-  const credentials = all.filter((path) => !managersOf(live, path).some(({ manager }) => manager === APPLIER));
+  const credentials = all.filter((path) => !isWrittenByFlux(live, path));
   const facts = { ...risk.facts, credentials };
   return credentials.length > 0 ? [{ ...risk, facts }] : [];
 }

@@ -180,7 +180,7 @@ export class Merge {
     const name = keyOfObject(applier);
     if (trail.includes(live)) return { state: 'stays' };
     const outcome = this.outcomes.get(name);
-    if (outcome?.state === 'failed') return { state: 'unknown', why: `${name} could not be built: ${outcome.why}` };
+    if (outcome?.state === 'failed') return { state: 'unknown', why: notBuilt(name) + outcome.why };
     if (buildContains(outcome, refOf(live))) return { state: 'stays' };
     const undoing = this.live.edits.optsOutOfPruning(live)
       ? ', and its next run may remove the prune mark that another one wrote'
@@ -211,6 +211,11 @@ export class Merge {
       : { state: 'dropped', why: `${name} is deleted, but leaves what it applied` };
   }
 }
+
+const notBuilt = (kustomization: string) => `${kustomization} could not be built: `;
+
+/** A Kustomization that holds its own source or variables fails again on their being unknown. The first cause counts. */
+export const firstCause = (kustomization: string, why: string) => why.split(notBuilt(kustomization)).at(-1) ?? why;
 
 /** The object as a build has it. kustomize gives a namespace even to cluster-scoped kinds that it does not know. */
 export function builtAs(outcome: Pick<BuildOutcome, 'objects'> | undefined, ref: ObjectRef): KubeObject | undefined {

@@ -14,10 +14,18 @@ import { findReleases } from '../../release/find.ts';
 import { currentRecord, type Release } from '../../release/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import type { Checkout } from '../checkout.ts';
-import { inDoubt, type PlannedRelease, type PlanResult, plannedRelease, planResult } from '../model.ts';
+import {
+  inDoubt,
+  type PlainObject,
+  type PlannedRelease,
+  type PlanResult,
+  plannedRelease,
+  planResult,
+} from '../model.ts';
 import { withSharedObjects } from '../shared-objects.ts';
 import type { Writes } from '../together.ts';
 import { undeclaredReleases } from '../undeclared.ts';
+import { checkoutsBehind } from './behind.ts';
 import { beyondReleases, unfollowedChanges } from './beyond-releases.ts';
 import { Builder } from './build.ts';
 import { Charts } from './charts.ts';
@@ -90,12 +98,26 @@ export async function planFlux(context: UpgradeContext, checkout: Checkout, opti
   const { errors, attention, plainObjects } = forecast;
   const planned = forecast.releases.map((release) => withWaitTold(merge, release));
   const owners = new Map(intents.flatMap(({ release, undeclared }) => (release ? [[release, undeclared]] : [])));
-  const undeclared = await undeclaredReleases(releases, owners);
+  const [undeclared, behind] = await Promise.all([
+    undeclaredReleases(releases, owners),
+    checkoutsBehind(merge, sources, checkout),
+  ]);
   const plan = planResult(planned, undeclared, errors, masker, attention);
-  const waiting = waitingWriters(forecast).map((text) => masker.knownSecrets(text));
-  const encrypted = forecast.encrypted.map((text) => masker.knownSecrets(text));
-  const ifAny = (texts: string[]) => (texts.length > 0 ? texts : undefined);
-  return { ...plan, plainObjects, waiting: ifAny(waiting), encrypted: ifAny(encrypted) };
+  const mask = (text: string) => masker.knownSecrets(text);
+  const ifAny = (texts: string[]) => (texts.length > 0 ? texts.map(mask) : undefined);
+  // A variable from a Secret may be part of a name.
+  const masked = (object: PlainObject) => ({
+    ...object,
+    name: mask(object.name),
+    namespace: object.namespace && mask(object.namespace),
+  });
+  return {
+    behind: ifAny(behind),
+    ...plan,
+    plainObjects: plainObjects && { ...plainObjects, objects: plainObjects.objects.map(masked) },
+    waiting: ifAny(waitingWriters(forecast)),
+    encrypted: ifAny(forecast.encrypted),
+  };
 }
 
 interface Inputs {

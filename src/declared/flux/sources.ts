@@ -75,6 +75,12 @@ export class Sources {
     return this.mappings.filter((mapping) => !known.some((reference) => mapsTo(mapping, reference)));
   }
 
+  checkoutOf(source: KubeObject): Checkout | undefined {
+    const isFollowed = source.kind === 'GitRepository' && this.followed.get(urlOf(source)) === refOfSource(source);
+    const mapped = this.mappings.find((mapping) => mapsTo(mapping, referenceTo(source)));
+    return mapped?.checkout ?? (isFollowed ? this.checkout : undefined);
+  }
+
   /** `undefined` for a source that is not on this machine. */
   async artifactOf(
     reference: FluxReference,
@@ -90,8 +96,7 @@ export class Sources {
     if (!mapped && reference.kind === 'ExternalArtifact') return this.generated(reference, generators, nested);
     const source = await lookup(reference);
     if (!source && !mapped) throw new UserError(`its source ${name} does not exist`);
-    const isFollowed = source?.kind === 'GitRepository' && this.followed.get(urlOf(source)) === refOfSource(source);
-    const onDisk = mapped ?? (isFollowed ? this.checkout : undefined);
+    const onDisk = mapped ?? (source && this.checkoutOf(source));
     if (!onDisk) return undefined;
     const checkout = reference.kind === 'GitRepository' ? await onDisk.committable() : onDisk;
 

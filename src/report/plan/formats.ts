@@ -13,6 +13,7 @@ import {
   actionRows,
   type Chapter,
   chaptersOf,
+  plainObjectLines,
   planSummary,
   rankOfRisk,
   riskRows,
@@ -44,6 +45,7 @@ function planAsText(plan: PlanResult, options: ReportOptions): string {
       ? [line(undeclaredTitle(plan), 'quiet')]
       : titled(`${undeclaredTitle(plan)}:`, tableLines(undeclaredRows(plan, options)));
   const paragraphs = [
+    (plan.behind ?? []).map((text) => line(capitalized(text), 'warning')),
     [line(contextsLine(plan) ?? '', 'quiet'), ...tableLines(actionRows(plan, options))],
     (plan.errors ?? []).map((error) => line(`not checked: ${error}`, 'warning')),
     notesOf(plan).map((text) => line(`note: ${text}`, 'warning')),
@@ -53,6 +55,7 @@ function planAsText(plan: PlanResult, options: ReportOptions): string {
     ),
     plan.undeclared.length > 0 ? undeclared() : [],
     ruleNotes(plan).map((note) => line(note, 'hint')),
+    plainObjectLines(plan, options).map((text) => line(text, 'plain')),
     [line(planSummary(plan), plan.result === 'same' ? 'added' : 'heading')],
   ];
   return paragraphs
@@ -74,9 +77,10 @@ function planAsMarkdown(plan: PlanResult, options: ReportOptions): string {
     : `<details><summary>${undeclaredTitle(plan)}</summary>\n\n${markdownTable(undeclaredRows(plan, options))}\n</details>\n\n`;
   const blocks: Block[] = [
     { text: `## ${markdownText(`${planSummary(plan)} — ${contextsLine(plan)}`)}\n\n`, rank: RANK.summary },
+    ...(plan.behind ?? []).map((text) => ({ text: `**${markdownText(capitalized(text))}**\n\n`, rank: RANK.summary })),
     ...errorBlocks(plan),
     ...tableBlocks(actionRows(plan, options)),
-    ...notesOf(plan).map((text) => ({
+    ...[...notesOf(plan), ...plainObjectLines(plan, options)].map((text) => ({
       text: `${markdownText(capitalized(text))}\n\n`,
       rank: RANK.note,
       what: 'note',

@@ -64,6 +64,14 @@ export function planSummary(plan: PlanResult): string {
   ].join('; ');
 }
 
+/** Names the plain objects that the summary counts. */
+export function plainObjectLines({ plainObjects }: PlanResult, { full }: ReportOptions): string[] {
+  return [...groupBy(plainObjects?.objects ?? [], ({ action }) => action)].map(([action, objects]) => {
+    const names = objects.map((object) => displayName(object));
+    return `Plain objects to ${action}: ${someOf(names, full ? names.length : MOST_NAMED.other)}`;
+  });
+}
+
 const contextCell = ({ contexts = [] }: PlanResult, text = '') => (contexts.length > 1 ? [text] : []);
 
 /** The table of actions. An unchanged release with no notes gets no row, unless `--full` is given. */

@@ -9,6 +9,7 @@ import { changesIn, type Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { droppedCredentials } from '../rules/dropped-credentials.ts';
 import { generatedAnew } from '../rules/regenerated-secrets.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
@@ -70,13 +71,14 @@ function podOwnersIn(namespace: string, { surroundings }: RuleContext) {
   });
 }
 
-const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[]; losesKey: boolean }> = {
+const STALE_CONFIG: Cause<{ workload: KubeObject; related: KubeObject[]; losesKey: boolean; dropsKey: boolean }> = {
   id: 'stale-config',
   message: ({ related }, wording) => `its pods keep the old content of ${wording.names(related)} until they restart`,
-  remedy: ({ workload, losesKey }) =>
-    losesKey
-      ? 'put the old value back before they do, since the new one may not unlock their data'
-      : howToRestart(workload),
+  remedy: ({ workload, losesKey, dropsKey }) => {
+    if (losesKey) return 'put the old value back before they do, since the new one may not unlock their data';
+    if (dropsKey) return 'they would start without the credential that is removed; put it back if they still need it';
+    return howToRestart(workload);
+  },
 };
 
 const getsNewPods = (workload: KubeObject, onTemplate: Effect) =>
@@ -120,6 +122,13 @@ export function findStaleConfig(context: RuleContext): Risk[] {
   });
   const byIdentity = groupBy(changed, ({ config }) => identityOf(config));
   const regenerated = new Set(generatedAnew(context).map(({ object }) => object && identityOfRef(object)));
+  const dropped = new Map(droppedCredentials(effects).map(({ secret, removals }) => [identityOf(secret), removals]));
+  const readsDropped = (holder: KubeObject) =>
+    needsOfPods(holder).some(({ needed, readAtStart }) =>
+      dropped
+        .get(identityOfRef(needed))
+        ?.some(({ path }) => readAtStart === 'all' || readAtStart.includes(String(path[1]))),
+    );
   const restarts = ({ workload, holder, keepsPods }: ReturnType<typeof podOwnersIn>[number]) =>
     timeline.effectsOn(refOf(workload)).some(({ effect }) => !effect.after) ||
     (!keepsPods &&
@@ -147,6 +156,7 @@ export function findStaleConfig(context: RuleContext): Risk[] {
             workload,
             related,
             losesKey: related.some((config) => regenerated.has(identityOf(config))),
+            dropsKey: readsDropped(holder),
           })
         : [];
     });

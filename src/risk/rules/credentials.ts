@@ -4,7 +4,7 @@ import { CLAIMS, SECRETS } from '../../cluster/resource.ts';
 import type { Change } from '../../compare/changes.ts';
 import { findChanges } from '../../compare/changes.ts';
 import { isKnownInstaller, managersOf, OUR_MANAGER } from '../../compare/managed-fields.ts';
-import { foldStringData, storedDataOf } from '../../compare/server-rewrites.ts';
+import { foldStringData } from '../../compare/server-rewrites.ts';
 import { reversed } from '../../compare/sides.ts';
 import { groupBy, once, unique } from '../../core/collections.ts';
 import { objectAt, stringAt, stringifyJson } from '../../core/json.ts';
@@ -27,6 +27,7 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { perPlan } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
+import { droppedCredentials } from './dropped-credentials.ts';
 import { generatedAnew, generatedForOldData } from './regenerated-secrets.ts';
 import { repointedIn } from './repointed-secrets.ts';
 
@@ -141,27 +142,18 @@ function givenUpReferences({ effects, surroundings }: RuleContext): Risk[] {
   });
 }
 
-/** Finds recorded credentials that leave a Secret which stays. One that moves to another key or Secret is not lost. */
+/** Finds recorded credentials that leave a Secret which stays. */
 function droppedKeys({ effects, surroundings }: RuleContext): Risk[] {
-  const secrets = effects.filter(({ object }) => groupKind(object) === 'Secret');
-  const staying = new Set(secrets.flatMap(({ after }) => (after ? Object.values(storedDataOf(after)) : [])));
-  return secrets.flatMap((effect) => {
-    const { before, after, object } = effect;
-    if (!before || !after || before === after || isRecordOf(before, surroundings.release)) return [];
-    const kept = storedDataOf(after);
-    const paths = contentOf(before, surroundings)
-      .filter((change) => {
-        const { path, from = null } = change;
-        return (
-          !kept[String(path[1])] &&
-          !staying.has(from) &&
-          credentialsAt('Secret', path, from).length > 0 &&
+  return droppedCredentials(effects).flatMap(({ effect, secret, removals }) => {
+    if (isRecordOf(secret, surroundings.release)) return [];
+    const paths = removals
+      .filter(
+        (change) =>
           unrecordedCredentials([change], effect, surroundings).length === 0 &&
-          !goesBackBefore(from, object, surroundings)
-        );
-      })
+          !goesBackBefore(change.from, effect.object, surroundings),
+      )
       .map(({ path }) => path);
-    return paths.length > 0 ? riskOf(CREDENTIAL_DROPPED, before, { paths }) : [];
+    return paths.length > 0 ? riskOf(CREDENTIAL_DROPPED, secret, { paths }) : [];
   });
 }
 
