@@ -2,6 +2,7 @@ import { cached } from '../core/collections.ts';
 import { isObject, type Json, type JsonObject, listAt, objectAt, own, stringAt } from '../core/json.ts';
 import { type KindRef, type KubeObject, splitApiVersion } from '../manifest/object.ts';
 import { objectMetaShape } from './builtin-shapes.ts';
+import { limitsOf } from './schema-limits.ts';
 import { ANY, type JsonType, type Shape } from './shape.ts';
 
 /** An OpenAPI schema of one kind, with the definitions that it refers to. */
@@ -76,7 +77,11 @@ const referenceIn = (schema: Json | undefined) =>
   stringAt(schema, '$ref') ?? stringAt(listAt(schema, 'allOf')[0], '$ref');
 
 /** What a CRD's schema demands of the value itself, apart from its members. */
-export const demandsOf = (schema: JsonObject): Shape => ({ ...typesOf(schema), ...limitsOf(schema) });
+export const demandsOf = (schema: JsonObject): Shape => ({
+  ...typesOf(schema),
+  ...limitsOf(schema),
+  ...requiredOf(schema),
+});
 
 function typesOf(schema: JsonObject): Pick<Shape, 'types' | 'refusesNull'> {
   const named = stringAt(schema, 'type') as JsonType | undefined;
@@ -85,15 +90,9 @@ function typesOf(schema: JsonObject): Pick<Shape, 'types' | 'refusesNull'> {
   return types ? { types, refusesNull: schema.nullable !== true && schema.default === undefined } : {};
 }
 
-function limitsOf({ pattern, enum: allowed, minimum, maximum, required, properties }: JsonObject): Shape {
+function requiredOf({ required, properties }: JsonObject): Shape {
   const lacksDefault = (name: string) => own(own(properties, name), 'default') === undefined;
-  return {
-    ...(typeof pattern === 'string' && { pattern }),
-    ...(Array.isArray(allowed) && { allowed }),
-    ...(typeof minimum === 'number' && { minimum }),
-    ...(typeof maximum === 'number' && { maximum }),
-    ...(Array.isArray(required) && { required: required.map(String).filter(lacksDefault) }),
-  };
+  return Array.isArray(required) ? { required: required.map(String).filter(lacksDefault) } : {};
 }
 
 // A schema has no quantity type: generators mark one as an int-or-string with the pattern of its suffixes.

@@ -21,6 +21,8 @@ export interface Shape {
   allowed?: Json[];
   minimum?: number;
   maximum?: number;
+  /** In a custom resource: the value's schema, if that limits its size or has alternatives. */
+  schema?: JsonObject;
   /** In a custom resource: the fields that must be there, and have no default. */
   required?: string[];
   /** In a custom resource: the field is not nullable, and has no default to take a null's place. */

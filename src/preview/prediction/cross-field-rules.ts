@@ -120,7 +120,21 @@ const hostPorts = each(
   ),
 );
 
+/** Whether two ports have the same number in `field`, for one protocol and address. */
+function sharesPort(ports: Json[], field: string): boolean {
+  const taken = ports
+    .filter((port) => own(port, field))
+    .map((port) => [own(port, field), own(port, 'protocol') || 'TCP', own(port, 'hostIP') || ''].join());
+  return new Set(taken).size < taken.length;
+}
+
 const POD: Rule[] = [
+  rule('containers', 'would have one hostPort twice', (pod) =>
+    sharesPort(
+      listAt(pod, 'containers').flatMap((container) => listAt(container, 'ports')),
+      'hostPort',
+    ),
+  ),
   ...PROFILES,
   each('initContainers', 'name', ...CONTAINER),
   each('containers', 'name', ...CONTAINER),
@@ -200,6 +214,16 @@ const BY_KIND: Record<string, Rule[]> = {
     ),
   ],
   Service: [
+    at(
+      'spec',
+      rule(
+        'ports',
+        'would have one nodePort twice',
+        (spec) =>
+          /^(NodePort|LoadBalancer)$/.test(stringAt(spec, 'type') ?? '') &&
+          sharesPort(listAt(spec, 'ports'), 'nodePort'),
+      ),
+    ),
     (service) =>
       [
         ['spec', 'loadBalancerSourceRanges'],

@@ -1,4 +1,4 @@
-// What a CRD's schema demands beyond types: required fields, allowed values, patterns and bounds.
+// What a CRD's schema demands beyond types: required fields, allowed values, patterns, bounds, sizes and alternatives.
 import { brokenLimit, type SchemaLimit } from '../../compare/schema-limits.ts';
 import type { Shape } from '../../compare/shape.ts';
 import { ANY, keysOfElement, memberShape } from '../../compare/shape.ts';
@@ -52,4 +52,6 @@ const BROKEN: Record<SchemaLimit, (shape: Shape) => string> = {
   pattern: () => "does not match its CRD's pattern",
   minimum: ({ minimum }) => `is below its CRD's minimum of ${minimum}`,
   maximum: ({ maximum }) => `is above its CRD's maximum of ${maximum}`,
+  size: () => 'is longer or shorter than its CRD allows',
+  alternatives: () => 'does not fit the alternatives of its CRD, as where two fields exclude each other',
 };
