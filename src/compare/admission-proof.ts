@@ -1,11 +1,18 @@
 // Field ownership only suggests that a difference is a webhook's work. This file checks that guess against other
 // evidence.
 import { oncePer } from '../core/collections.ts';
-import { own } from '../core/json.ts';
+import { jsonEqual, own } from '../core/json.ts';
 import { PathSet, valueAt } from '../manifest/field-path.ts';
 import { createdAt, type KubeObject } from '../manifest/object.ts';
 import { isHarmlessMetadata } from './additions.ts';
-import { type EarlierPodTemplate, type LastOperation, lastInstalledAt, type Sequel } from './admission.ts';
+import {
+  type EarlierPodTemplate,
+  type InstallHistory,
+  type LastOperation,
+  lastInstalledAt,
+  type RevisionWrite,
+  type Sequel,
+} from './admission.ts';
 import { builtinShape } from './builtin-shapes.ts';
 import { findChanges } from './changes.ts';
 import { ADMISSION } from './controllers/controller-write.ts';
@@ -16,6 +23,7 @@ import type { Finding } from './findings.ts';
 import { managersOf, ownedTrail } from './managed-fields.ts';
 import { isAdmissionPluginChange, type Mutated } from './mutators.ts';
 import { shapeAt } from './shape.ts';
+import { CONTROLLER_LAG_MS, hasSpareTemplate, TemplateOrigins } from './template-origins.ts';
 import { isInLastSecond, mayBeInstallers, mayBeUnrecorded, type WriteEvidence } from './unrecorded-writes.ts';
 
 export interface AdmissionEvidence {
@@ -28,6 +36,7 @@ export interface AdmissionEvidence {
   /** The object's generation, if only the stored revisions had written it. */
   recordedGeneration: number;
   templates: EarlierPodTemplate[];
+  writes?: RevisionWrite[];
   lastOperation?: LastOperation;
   sequel?: Sequel;
 }
@@ -38,8 +47,7 @@ const NO_MUTATOR = 'no stored revision has this value, and no mutating webhook o
 const DELETED = 'no stored revision has this value; one whose record was deleted may have left it';
 const UNSEEN = 'no stored revision has this value, and this user may not list the webhooks that might explain it';
 const CAME_LATER = "a webhook set it after the installer's last write";
-// A controller keeps a new template within moments, and times are known to the second.
-const CONTROLLER_LAG_MS = 2000;
+const CAME_EARLIER = "a webhook set it during a write that was no stored revision's, and upgrades have kept it";
 
 /** Turns each `admission` that the evidence does not bear out into drift, with a note that says why. */
 export function withAdmissionProved(
@@ -50,7 +58,7 @@ export function withAdmissionProved(
   const { mutated } = evidence;
   const holds = templateTest(subject);
   const hasUntracedEdit = findings.some(({ reason, change }) => change === 'removed' && reason !== 'admission');
-  const doubtAbout = laterWriteJudge(findings, subject, evidence.templates, holds);
+  const doubtAbout = laterWriteJudge(findings, subject, evidence, holds);
   const otherSourceOf = otherRevisionJudge(subject, evidence.sequel);
   return findings.map((finding) => {
     if (finding.reason !== 'admission') return finding;
@@ -219,23 +227,41 @@ function templateTest({ live, shape }: DriftedObject): TemplateTest {
 function laterWriteJudge(
   findings: Finding[],
   subject: DriftedObject,
-  templates: EarlierPodTemplate[],
+  { templates, writes = [] }: AdmissionEvidence,
   holds: TemplateTest,
 ) {
   const edits = editsOf(findings, subject);
   const installedAt = lastInstalledAt(subject);
   const editedAt = Math.min(...edits.map(({ entry }) => Date.parse(entry.time ?? '')));
-  const isFromInstaller = ({ isFirst, createdAt }: EarlierPodTemplate) =>
-    isFirst || (createdAt <= installedAt + CONTROLLER_LAG_MS && createdAt < editedAt);
+  const isFromInstaller = ({ numbers, createdAt }: EarlierPodTemplate) =>
+    numbers.includes(1) || (createdAt <= installedAt + CONTROLLER_LAG_MS && createdAt < editedAt);
+  // Tiller's records are not dated, and Flux also writes between revisions.
+  const isUndated =
+    writes.length === 0 || (subject.installers.has('helm-controller') && writes.every(({ to }) => to < installedAt));
+  const undated = isUndated ? [{ revision: Infinity, from: installedAt, to: installedAt }] : [];
+  const origins = new TemplateOrigins(templates, [...writes, ...undated], subject, findings);
+
+  function whyStray(finding: Finding): string | undefined {
+    const { change, path, wholeAt = 0 } = finding;
+    const whole = path[wholeAt - 1];
+    // A webhook may update a sidecar that it would not add.
+    const isInSidecar = change === 'added' && typeof whole === 'object' && whole.keys;
+    const cameAt =
+      origins.strayWriteOf((template) => holds(template, finding)) ??
+      (isInSidecar
+        ? origins.strayWriteOf(({ workload }) => valueAt(workload, path.slice(0, wholeAt)) !== undefined)
+        : undefined);
+    if (cameAt === undefined) return undefined;
+    if (cameAt >= installedAt) return CAME_LATER;
+    // The installer sends its own fields each time, so there a webhook has done its work again.
+    return change === 'added' && !ownerOfValue(finding, subject) ? CAME_EARLIER : undefined;
+  }
 
   return (finding: Finding): string | undefined => {
     const kept = finding.path[1] === 'template' ? templates : [];
-    if (edits.length === 0) {
-      const cameLater = kept.some((template) => template.createdAt >= installedAt && !holds(template, finding));
-      return cameLater ? CAME_LATER : undefined;
-    }
-    if (kept.some((template) => isFromInstaller(template) && holds(template, finding))) return undefined;
-    return `a webhook may have set it when ${edits[0]?.manager} wrote`;
+    if (edits.length > 0 && !kept.some((template) => isFromInstaller(template) && holds(template, finding)))
+      return `a webhook may have set it when ${edits[0]?.manager} wrote`;
+    return kept.length > 0 ? whyStray(finding) : undefined;
   };
 }
 
@@ -257,39 +283,24 @@ function editsOf(findings: Finding[], { live, installers }: DriftedObject) {
 }
 
 /**
- * Picks the earlier templates that are evidence, or is `undefined` where they need not be read. Beside an autoscaler, a
- * spare generation says nothing, but the templates of the installer's last second show whether it wrote twice.
+ * Whether a workload's earlier templates could settle a doubt. They can where the server does not time the installer's
+ * writes, where the workload was edited, and where it has changed more often than the release, as after an edit that was
+ * taken back. Beside an autoscaler a spare generation says nothing, but the installer may have written twice in a second.
  */
-export function podTemplateFilter(
+export function needsPodTemplates(
   findings: Finding[],
   subject: DriftedObject,
   revisions: number,
-  lastOperation?: LastOperation,
-): ((template: EarlierPodTemplate) => boolean) | undefined {
+  { lastOperation, writes = [] }: Pick<InstallHistory, 'lastOperation' | 'writes'>,
+): boolean {
   const { live } = subject;
-  if (needsPodTemplates(findings, subject, revisions, lastOperation?.isUntimed || lastOperation?.isEndLost))
-    return () => true;
-  const isInDoubt = (finding: Finding) =>
-    finding.reason === 'admission' &&
-    !finding.controller &&
-    finding.path[1] === 'template' &&
-    isInLastSecond(finding, live, lastOperation);
-  return (live.metadata.generation ?? 0) > revisions && findings.some(isInDoubt)
-    ? ({ createdAt }) => createdAt === lastOperation?.endedAt
-    : undefined;
-}
-
-/**
- * Whether a workload's earlier templates could settle a doubt. They can in three cases: the server does not time the
- * installer's writes; the workload was edited; or it has changed more often than the release with no other writer on
- * record, as after an edit that was taken back.
- */
-function needsPodTemplates(findings: Finding[], subject: DriftedObject, revisions: number, isUntimed = false): boolean {
-  const { generation = 0 } = subject.live.metadata;
   const inTemplate = findings.filter(({ reason, path }) => reason === 'admission' && path[1] === 'template');
-  if (isUntimed && inTemplate.some((finding) => mayBeInstallers(finding, subject.live))) return true;
-  return (
-    inTemplate.length > 0 &&
-    (editsOf(findings, subject).length > 0 || (generation > revisions && !hasOtherWriter(subject)))
-  );
+  if (inTemplate.length === 0) return false;
+  const isUntimed = lastOperation?.isUntimed || lastOperation?.isEndLost;
+  if (isUntimed && inTemplate.some((finding) => mayBeInstallers(finding, live))) return true;
+  if (editsOf(findings, subject).length > 0 || hasSpareTemplate(findings, live, writes)) return true;
+  const isInDoubt = (finding: Finding) => !finding.controller && isInLastSecond(finding, live, lastOperation);
+  if (hasOtherWriter(subject)) return (live.metadata.generation ?? 0) > revisions && inTemplate.some(isInDoubt);
+  const repeats = writes.filter(({ object }, index) => jsonEqual(object, writes[index - 1]?.object));
+  return (live.metadata.generation ?? 0) > revisions - repeats.length;
 }

@@ -14,7 +14,16 @@ export interface EarlierPodTemplate {
   /** The live workload, with that template in place of its own. */
   workload: KubeObject;
   createdAt: number;
-  isFirst: boolean;
+  /** The controller numbers each rollout, so a template that was used again may have several numbers. */
+  numbers: number[];
+}
+
+/** When a stored revision may have written the object. */
+export interface RevisionWrite {
+  revision: number;
+  object?: KubeObject;
+  from: number;
+  to: number;
 }
 
 /** The operation of the newest stored revision. */
@@ -64,6 +73,8 @@ export interface InstallHistory {
   others: { revision: number; object?: KubeObject }[];
   /** When each stored revision began. Absent where the server does not time every write. */
   starts?: Map<number, number>;
+  /** The stored revisions that list the object, the oldest first. Empty for Tiller's. */
+  writes?: RevisionWrite[];
   /** Whether every revision that may have written the object is still stored and readable. */
   complete: boolean;
   /** The object may have been there before the release first listed it. */

@@ -30,7 +30,7 @@ export function mayBeReplicaCount(change: Change, shape: Shape): boolean {
   return shape.scaledField === true && Number.isInteger(change.to);
 }
 
-const RESTARTED_AT = pathPattern('spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]');
+export const RESTARTED_AT = pathPattern('spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]');
 export const CA_BUNDLE_PATHS = [
   'webhooks[].clientConfig.caBundle',
   'spec.caBundle',

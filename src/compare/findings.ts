@@ -19,6 +19,7 @@ import { isWitnessed, knownWritesOf } from './controllers/match.ts';
 import { isWrittenBack } from './controllers/write-back.ts';
 import type { DriftedObject } from './expected.ts';
 import { areControllers, reasonByValue } from './expected.ts';
+import { overrulesChart, revisionThatDefaulted } from './kept-defaults.ts';
 import {
   type FieldManager,
   installersOf,
@@ -107,7 +108,12 @@ export function judgeChanges(
     Object.assign(finding, expectedReasonFor(finding, owners, subject, evidence, isEdited));
     if (finding.reason) return [finding];
     if (!evidence.history) return [{ ...finding, wantsHistory: true }];
-    const revision = revisionThatSet(finding);
+    const defaultedIn = revisionThatDefaulted(change, evidence.revision, evidence.history.others, evidence.shape);
+    if (defaultedIn !== undefined && cameWithInstall(change, owners, subject, evidence.history)) {
+      const note = `the server's default for revision ${defaultedIn}, which upgrades keep`;
+      return [{ ...finding, by: undefined, reason: overrulesChart(change) ? undefined : 'defaulted', note }];
+    }
+    const revision = defaultedIn === undefined ? revisionThatSet(finding) : undefined;
     // An unfinished revision may only have copied someone's edit, as `lookup` does.
     const isCopied =
       revision !== undefined && revision > evidence.revision && author && !installers.has(author.manager);

@@ -34,6 +34,7 @@ export type Reason =
   | 'aggregated'
   | 'ca-injected'
   | 'restarted'
+  | 'defaulted'
   | 'finished'
   | 'controller'
   | 'admission'

@@ -57,6 +57,9 @@ export async function readPodTemplateHistory(snapshot: Snapshot, live: KubeObjec
     .map((holder) => ({
       workload: { ...live, spec: { ...objectAt(live.spec), template: dig(holder.data ?? holder, 'spec', 'template') } },
       createdAt: createdAt(holder),
-      isFirst: Number(holder.revision ?? annotationOf(holder, 'deployment.kubernetes.io/revision')) === 1,
+      numbers: [
+        holder.revision ?? annotationOf(holder, 'deployment.kubernetes.io/revision') ?? 0,
+        ...(annotationOf(holder, 'deployment.kubernetes.io/revision-history')?.split(',') ?? []),
+      ].map(Number),
     }));
 }

@@ -5,7 +5,7 @@ import type { Present } from '../cluster/resource.ts';
 import { AUTOSCALERS, type Resource } from '../cluster/resource.ts';
 import type { InstallHistory } from '../compare/admission.ts';
 import { lastInstalledAt, recordedGeneration } from '../compare/admission.ts';
-import { podTemplateFilter, withAdmissionProved } from '../compare/admission-proof.ts';
+import { needsPodTemplates, withAdmissionProved } from '../compare/admission-proof.ts';
 import { builtinShape, shapeOf } from '../compare/builtin-shapes.ts';
 import { type Change, findChanges } from '../compare/changes.ts';
 import { isReplicaCount } from '../compare/expected.ts';
@@ -89,14 +89,14 @@ async function compare(snapshot: Snapshot, written: KubeObject, { resource, live
   const { history } = evidence;
   if (history && findings.some(({ reason }) => reason === 'admission')) {
     const subject = { recorded, live, shape, installers: installersOf(live, storage) };
-    const isEvidence = podTemplateFilter(findings, subject, revision, history.lastOperation);
     const [mutated, templates] = await Promise.all([
       readMutated(snapshot, recorded, { resource, live }),
-      isEvidence ? readPodTemplateHistory(snapshot, live).then((kept) => kept.filter(isEvidence)) : [],
+      needsPodTemplates(findings, subject, revision, history) ? readPodTemplateHistory(snapshot, live) : [],
     ]);
     findings = withAdmissionProved(findings, subject, {
       mutated,
       templates,
+      writes: history.writes,
       lastOperation: history.lastOperation,
       sequel: history.sequel,
       isHistoryComplete: history.complete,

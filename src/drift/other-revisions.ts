@@ -8,7 +8,15 @@ import type { StoredRevision } from '../release/history.ts';
 import type { Release, StoredRecord } from '../release/model.ts';
 import { currentRecord, isPending } from '../release/model.ts';
 import type { Snapshot } from '../release/snapshot.ts';
-import { endOfOperation, endOfUpgrade, isCopy, mayBeAdopted, startOfOperation, versionAtEnd } from './record-time.ts';
+import {
+  endOfOperation,
+  endOfUpgrade,
+  isCopy,
+  mayBeAdopted,
+  spansOfOperations,
+  startOfOperation,
+  versionAtEnd,
+} from './record-time.ts';
 
 // An older server may not have timed the last write of a record.
 const UNTIMED_WRITES_MS = 60_000;
@@ -109,10 +117,17 @@ export class OtherRevisions {
     const installed = hasEveryRecord ? undefined : revisions.at(-1)?.revision.installed;
     const isAdopted = mayBeAdopted(live, starts.get(firstListed) ?? 0, installed);
     const recordedAt = await this.recordedAt(records, revisions);
+    const listed = new Map([...versions, { revision: current.revision, object }].map((it) => [it.revision, it.object]));
+    const isTimed = await this.timesEveryWrite();
+    const writes = spansOfOperations(dated).flatMap(({ revision, from, to }) => {
+      const object = listed.get(revision);
+      return object ? { revision, object, from, to: isTimed ? to : to + UNTIMED_WRITES_MS } : [];
+    });
     return {
+      writes,
       recordedAt,
       lastOperation: await this.lastOperation(revisions, recordedAt, versions.findLast(({ object }) => object)?.object),
-      starts: (await this.timesEveryWrite()) ? starts : undefined,
+      starts: isTimed ? starts : undefined,
       others: versions,
       sequel,
       complete: hasEveryRecord && !isAdopted,

@@ -79,6 +79,21 @@ export function endOfUpgrade(revisions: Pick<StoredRevision, 'record' | 'revisio
   return !hasGap && end >= createdAt(last.record.object) ? end : undefined;
 }
 
+/** From when to when each revision may have written its objects. */
+export function spansOfOperations(revisions: Pick<StoredRevision, 'record' | 'revision'>[]) {
+  const starts = revisions.map(({ record, revision }) => startOfOperation(record.object, revision));
+  return revisions.map(({ record, revision }, index) => {
+    const from = starts[index] ?? 0;
+    const before = revisions[index - 1];
+    // An upgrade ends by superseding the record before. Its own shows the end until it is superseded in turn.
+    const ends = [record, ...(before?.revision.status === 'superseded' ? [before.record] : [])]
+      .map(({ object }) => lastOf(object.metadata.managedFields ?? []))
+      .filter((end) => end >= from && !isPending(revision.status));
+    const timeout = endOfHooks(record.object, revision, /^pre-/) + INSTALL_MS;
+    return { revision: record.revision, from, to: Math.min(...ends, timeout, starts[index + 1] ?? Infinity) };
+  });
+}
+
 /** Whether the record was written long after its operation began, as by a later upgrade that failed. */
 export const wasWrittenLate = (record: KubeObject, payload: Payload) =>
   Number(labelOf(record, 'modifiedAt')) * 1000 > endOfHooks(record, payload, /^(pre|post)-/) + INSTALL_MS;

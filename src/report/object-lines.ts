@@ -45,7 +45,7 @@ function isAlwaysListed({ reason, change, onUpgrade }: Expected): boolean {
   if (reason === 'controller' && change === 'removed') return true;
   // No rule hides that an upgrade fails on a field, or overwrites what the rule accepts.
   if (onUpgrade === 'conflict' || onUpgrade === 'fail' || (onUpgrade === 'revert' && reason === 'ignored')) return true;
-  return reason === 'admission' || reason === 'pruned' || reason === 'allowed' || reason === 'unstable';
+  return ['admission', 'defaulted', 'pruned', 'allowed', 'unstable'].includes(reason);
 }
 
 const MOST_RULES = 3;

@@ -189,6 +189,10 @@ describe('admission', { concurrency: 3 }, () => {
       await replicaSets(scene, 2);
       await scene.kubectl('annotate', 'deployment/web', 'debug-');
       await assertDrift(scene, [SHELL]);
+
+      await scene.install(deployment({ spec: { replicas: 0 }, container: { image: 'web:next' } }));
+      await replicaSets(scene, 3);
+      assert.deepEqual((await assertDrift(scene, [SHELL])).expected, [`${PROXY} admission`]);
     });
   }
 
