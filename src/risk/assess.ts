@@ -7,12 +7,14 @@ import { findBlockedCalls } from './needs/blocked-calls.ts';
 import { findCalledServices } from './needs/called-services.ts';
 import { findClashes } from './needs/clashes.ts';
 import { findClosedPorts } from './needs/closed-ports.ts';
+import { findContested } from './needs/contested.ts';
 import { findDeletedClaims } from './needs/deleted-claims.ts';
 import { findEarlyHooks } from './needs/early-hooks.ts';
 import { findHeldClaims } from './needs/exclusive-claims.ts';
 import { findLostInterfaces } from './needs/interfaces.ts';
 import { findLostFiles } from './needs/lost-files.ts';
 import { findMissingNeeds } from './needs/missing.ts';
+import { findAbsentFiles } from './needs/named-files.ts';
 import { findBlockedTraffic } from './needs/network-policies.ts';
 import { findLostAccess } from './needs/permissions.ts';
 import { findUnplacedPods } from './needs/placement.ts';
@@ -69,6 +71,7 @@ export const RULES: ((context: RuleContext) => Risk[])[] = [
   findUndeclaredTargets,
   findLostProbePorts,
   findLostFiles,
+  findAbsentFiles,
   findUnresolvedVariables,
   findLostInterfaces,
   findCalledServices,
@@ -79,6 +82,7 @@ export const RULES: ((context: RuleContext) => Risk[])[] = [
   findBlockedCalls,
   findUnansweredWebhooks,
   findClashes,
+  findContested,
   findExceededQuotas,
   findRefusedPods,
   findUnstartableContainers,

@@ -2908,3 +2908,170 @@ describe("a webhook of the cluster's is down", () => {
   ])
     test(title, () => assertSaid(planned, neighbours, /./, expected, [findWebhookOutages]));
 });
+
+{
+  const alias = service('db', { type: 'ExternalName', externalName: 'web.shop.svc.cluster.local', selector: {} });
+  table(
+    'a Service with an alias',
+    ['in-use'],
+    [
+      ['goes', [deletes(service())], [alias], /Service\/db then leads nowhere/],
+      ['goes, and the alias is in another namespace', [deletes(service())], [inNamespace(alias, 'other')], /db/],
+      ['goes with it', [deletes(service()), deletes(alias)], []],
+    ],
+  );
+}
+
+{
+  const rules = [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] }];
+  const guard = webhook({ rules });
+  const sparing = webhook({
+    rules,
+    objectSelector: { matchExpressions: [{ key: 'app', operator: 'NotIn', values: ['web'] }] },
+  });
+  const backend = (more) => [creates(service(), more), creates(deployment(), more)];
+  const later = hooks('post-install', [job()]);
+  table(
+    'a new webhook for pods',
+    ['rejected', 'unexpected'],
+    [
+      ['comes before its own', [hooks('pre-install', [guard]), backend()], [], /^rejected.*Deployment\/web can never/],
+      ['is gone again by then', [hooks('pre-install', [guard], ['hook-succeeded']), backend()], []],
+      ['spares its own', [hooks('pre-install', [sparing]), backend(), creates(theirs()), later], []],
+      [
+        'stops an earlier hook',
+        [hooks('pre-install', [sparing, job()]), backend()],
+        [],
+        /^rejected.*Job\/task can never/,
+      ],
+      ['races with its own', [backend(), creates(guard), later], [], /^unexpected.*Deployment\/web, Job\/task never/],
+      ['comes once Helm has waited', [backend({ isAwaited: true }), hooks('post-install', [guard])], []],
+      ['has pods already', [creates(guard), creates(theirs())], [service(), deployment()]],
+    ],
+  );
+}
+
+{
+  const reading = (container, source = { configMap: { name: 'settings' } }) => {
+    const parts = mounted(source);
+    return { ...parts, container: { ...parts.container, ...container } };
+  };
+  const [FLAG, SCRIPT] = [{ args: ['--config=/data/a.yaml'] }, { command: ['sh', '-c', 'run /data/a.yaml'] }];
+  const [old, next] = ['a.yaml', 'a.yml'].map((key) => configMap('settings', { [key]: 'x' }));
+  const stays = (container) => updates(deployment(reading(container)));
+  const ABSENT = /given \/data\/a.yaml, but the volume of \w+\/settings would have no such file/;
+  const isNew = (container, source) => [creates(deployment(reading(container, source)))];
+  const asItem = (path) => ({ configMap: { name: 'settings', items: [{ key: 'a.yml', path }] } });
+  const withToken = { projected: { sources: [asItem('b'), { serviceAccountToken: { path: 'a.yaml' } }] } };
+  table(
+    'a file that a container is given',
+    ['missing-reference'],
+    [
+      ['goes', [updates(old, next), stays(FLAG)], [], ABSENT],
+      ['goes from under a script', [updates(old, next), stays(SCRIPT)], [], ABSENT],
+      ['goes from under a neighbour', [updates(old, next)], [theirs(reading(FLAG))], ABSENT],
+      ['goes, and is tested for', [updates(old, next), stays({ args: ['[ -f /data/a.yaml ] && . /data/a.yaml'] })], []],
+      ['was never there', [stays(FLAG)], [next]],
+      ['is absent for a new workload', isNew({ env: [{ name: 'A', value: '/data/a.yaml' }] }), [next], ABSENT],
+      ['is absent from a Secret', isNew(FLAG, { secret: { secretName: 'settings' } }), [secret('settings')], ABSENT],
+      ['is absent for a new script', isNew(SCRIPT), [next]],
+      ['may be filled in', isNew(FLAG), [configMap('settings', {})]],
+      ['is an item', isNew(FLAG, asItem('a.yaml')), [next]],
+      ['is no item', isNew(FLAG, asItem('b')), [next], ABSENT],
+      ['is a token', isNew(FLAG, withToken), [next]],
+      [
+        'comes after a hook',
+        [hooks('pre-upgrade', [job(reading(SCRIPT))]), updates(next, old)],
+        [],
+        /only after this hook/,
+      ],
+      ['comes before a hook', [updates(next, old), hooks('post-upgrade', [job(reading(FLAG))])], []],
+    ],
+  );
+}
+
+{
+  const changes = (from, to) => updates(configMap('settings', from), configMap('settings', to));
+  const early = (parts) => hooks('pre-upgrade', [job(parts)]);
+  const withAll = (more) => ({ container: { ...ALL_SETTINGS.container, ...more } });
+  const [ADDED, MOVED] = [changes({ a: '1' }, { a: '1', URL: 'x' }), changes({ DB_HOST: 'a' }, { DB_HOST: 'b' })];
+  const binary = updates(configMap(), { ...configMap('settings', {}), binaryData: { colour: 'aGk=' } });
+  const rotated = updates(secret(), secret('login', { password: 'another-horse-2' }));
+  table(
+    'a variable from a key',
+    ['missing-reference', 'stale-config'],
+    [
+      [
+        'comes after a hook',
+        [early(withAll({ args: ['$(URL)'] })), ADDED],
+        [],
+        /get \$\(URL\) as plain text.*afterwards/,
+      ],
+      ['comes after a hook that does not name it', [early(ALL_SETTINGS), ADDED], []],
+      ['changes after a hook', [early(ALL_SETTINGS), MOVED], [], /old value of DB_HOST, since ConfigMap\/settings/],
+      ['changes in a Secret', [early(LOGIN), rotated], [], /old value of password, since Secret\/login/],
+      ['changes before a hook', [MOVED, hooks('post-upgrade', [job(ALL_SETTINGS)])], []],
+      ['is overridden', [early(withAll({ env: [{ name: 'DB_HOST', value: 'b' }] })), MOVED], []],
+      ['is one setting of many', [early(ALL_SETTINGS), CHANGED], []],
+      ['is read by name', [early(oneSetting('colour')), CHANGED], [], /old value of A/],
+      [
+        'moves to binaryData',
+        [binary, updates(deployment(oneSetting('colour')))],
+        [],
+        /cannot get A from the binaryData/,
+      ],
+      [
+        'moves there under envFrom',
+        [binary],
+        [cronJob('nightly', ALL_SETTINGS)],
+        /cannot get colour from the binaryData/,
+      ],
+      ['moves there, and is only mounted', [binary], [theirs(mounted({ configMap: { name: 'settings' } }))]],
+    ],
+  );
+}
+
+{
+  const as = (role, key = 'eks.amazonaws.com/role-arn') => annotated(account(), { [key]: role });
+  const onGke = (role) => as(role, 'iam.gke.io/gcp-service-account');
+  const restarts = updates(OPERATOR, deployment({ ...AS_OPERATOR, container: { image: 'b' } }));
+  table(
+    "the cloud identity of the chart's account",
+    ['in-use', 'stale-config'],
+    [
+      ['changes', [updates(as('a'), as('b')), updates(OPERATOR)], [], /new cloud identity.*restart deployment\/web/],
+      ['changes, and the pods restart', [updates(as('a'), as('b')), restarts], []],
+      ['changes where no restart is needed', [updates(onGke('a'), onGke('b')), updates(OPERATOR)], []],
+      [
+        'goes',
+        [updates(as('a'), account()), updates(OPERATOR)],
+        [theirs(AS_OPERATOR)],
+        /of Deployment\/reports lose the/,
+      ],
+    ],
+  );
+}
+
+{
+  const door = (name, path, more) =>
+    entrance({ rules: [{ host: 'shop.example.com', http: { paths: [{ path }] } }], ...more }, name);
+  const agent = (name, port, pod) =>
+    deployment({ kind: 'DaemonSet', name, pod, container: { ports: [{ containerPort: 9100, ...port }] } });
+  const [OURS, PORT] = [door('ours', '/'), { hostPort: 9100 }];
+  const on = (pool) => ({ nodeSelector: { pool } });
+  table(
+    'what a neighbour has already',
+    ['in-use'],
+    [
+      ['a route', [creates(OURS)], [door('old', '/')], /takes shop.example.com\/, which Ingress\/old has/],
+      ['a route that was shared before', [updates(OURS)], [door('old', '/')]],
+      ['another path', [creates(OURS)], [door('old', '/api')]],
+      ['another class', [creates(OURS)], [door('old', '/', { ingressClassName: 'inner' })]],
+      ['a canary', [creates(annotated(OURS, { 'nginx.ingress.kubernetes.io/canary': 'true' }))], [door('old', '/')]],
+      ['a host port', [creates(agent('a', PORT))], [agent('b', PORT)], /host port 9100\/TCP, which DaemonSet\/b has/],
+      ["one on the host's network", [creates(agent('a', PORT))], [agent('b', {}, { hostNetwork: true })], /9100/],
+      ['another protocol', [creates(agent('a', PORT))], [agent('b', { ...PORT, protocol: 'UDP' })]],
+      ['on other nodes', [creates(agent('a', PORT, on('a')))], [agent('b', PORT, on('b'))]],
+    ],
+  );
+}

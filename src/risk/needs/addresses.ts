@@ -177,7 +177,7 @@ function ledToNoPods(before: KubeObject, after: KubeObject, context: RuleContext
   return related.length > 0 ? [riskOf(LEADS_TO_NO_PODS, before, { related })] : [];
 }
 
-const classOf = (ingress: KubeObject) =>
+export const classOf = (ingress: KubeObject) =>
   stringAt(ingress.spec, 'ingressClassName') || annotationOf(ingress, 'kubernetes.io/ingress.class');
 
 function losesClass(before: KubeObject, after: KubeObject, { surroundings }: RuleContext): boolean {

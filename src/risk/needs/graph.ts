@@ -72,6 +72,8 @@ const EDGES: Edge[] = [
   [ROUTES, SERVICES, 'spec.rules.backendRefs'],
   [kindsIn('route.openshift.io/v1', 'Route'), SERVICES, 'spec.to', 'spec.alternateBackends'],
   [kindsIn('traefik.io/v1alpha1', 'IngressRoute'), SERVICES, 'spec.routes.services'],
+  // An ExternalName names its Service by a host, which `aliasedBy` reads.
+  [[SERVICES], SERVICES],
   [[INGRESSES], SECRETS, 'spec.tls.secretName'],
   [[GATEWAYS], SECRETS, 'spec.listeners.tls.certificateRefs'],
   [[SERVICE_ACCOUNTS], SECRETS, 'imagePullSecrets'],

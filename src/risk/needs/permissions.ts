@@ -27,11 +27,9 @@ const ACCESS_LOST: Cause<{ related: KubeObject[]; lost: string[] }> = {
   remedy: () => 'if they need that, grant it in the chart or by another object first',
 };
 
-const CLOUD_IDENTITIES = [
-  'eks.amazonaws.com/role-arn',
-  'iam.gke.io/gcp-service-account',
-  'azure.workload.identity/client-id',
-];
+/** A webhook copies these into a pod when it is created. */
+export const INJECTED_IDENTITIES = ['eks.amazonaws.com/role-arn', 'azure.workload.identity/client-id'];
+const CLOUD_IDENTITIES = [...INJECTED_IDENTITIES, 'iam.gke.io/gcp-service-account'];
 
 /** A verb, an API group, a resource and an object's name. Each may be `*`. */
 type Permission = string[];
@@ -83,7 +81,9 @@ function runningUnder(account: ObjectRef, effect: Effect, context: RuleContext):
   const isByHand = ['subjects', 'rules', 'metadata', 'imagePullSecrets'].some((field) => undoesDrift(effect, field));
   const isInChart = (ref: ObjectRef) =>
     !isByHand && context.timeline.effectsOn(ref).some(({ effect }) => effect.origin);
-  if (isInChart(account) || !account.namespace) return [];
+  // A cloud identity comes from the values, and not from the chart's knowledge of who uses the account.
+  const losesIdentity = effect.before && lostCloudIdentities(effect.before, effect.after).length > 0;
+  if ((isInChart(account) && !losesIdentity) || !account.namespace) return [];
   // An account that goes is reported by `still-in-use.ts`.
   if (context.timeline.effectsOn(account).at(-1)?.effect.action === 'delete') return [];
   const users = workloadsByAccount(context, account.namespace).get(account.name) ?? [];

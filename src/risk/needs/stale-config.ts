@@ -1,9 +1,9 @@
-// Finds pods that keep the old content of a ConfigMap or Secret, or the token of an account that is made anew.
+// Finds pods that keep the old content of a ConfigMap or Secret, or their account's old token or cloud identity.
 import { groupBy, indexBy, unique } from '../../core/collections.ts';
 import { objectAt } from '../../core/json.ts';
 import { shellWord } from '../../core/text.ts';
 import type { KindRef, KubeObject } from '../../manifest/object.ts';
-import { groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
+import { annotationOf, groupKind, identityOf, identityOfRef, refOf } from '../../manifest/object.ts';
 import { hasPods, podLabelsOf, podSpecOf, rolloutBlockerOf, selectorText } from '../../manifest/pod-spec.ts';
 import { changesIn, type Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
@@ -13,7 +13,7 @@ import { droppedCredentials } from '../rules/dropped-credentials.ts';
 import { generatedAnew } from '../rules/regenerated-secrets.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
-import { rolesAfterThePlan, workloadsByAccount } from './permissions.ts';
+import { INJECTED_IDENTITIES, rolesAfterThePlan, workloadsByAccount } from './permissions.ts';
 
 /** With one of these annotations, Reloader or Wave restarts the workload. */
 const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
@@ -93,21 +93,36 @@ const STALE_TOKEN: Cause<{ workload: KubeObject; related: KubeObject[] }> = {
   remedy: ({ workload }) => howToRestart(workload),
 };
 
+const STALE_IDENTITY: typeof STALE_TOKEN = {
+  ...STALE_TOKEN,
+  message: ({ related }, wording) =>
+    `its pods get the new cloud identity of ${wording.names(related)} only when they restart`,
+};
+
 /** A token holds its account's UID. Only pods whose account has a role are taken to call the API server. */
 export function findStaleTokens(context: RuleContext): Risk[] {
   const { timeline } = context;
-  return timeline.moments.flatMap(({ at, effect: { action, before: account } }) => {
-    if (action !== 'recreate' || !account || groupKind(account) !== 'ServiceAccount') return [];
+  return timeline.moments.flatMap(({ at, effect: { action, before: account, after } }) => {
+    if (!account || !after || groupKind(account) !== 'ServiceAccount') return [];
+    const hasNewIdentity = INJECTED_IDENTITIES.some(
+      (key) => annotationOf(after, key) && annotationOf(after, key) !== annotationOf(account, key),
+    );
+    if (action !== 'recreate' && !hasNewIdentity) return [];
     const { name, namespace = '' } = account.metadata;
     const users = (workloadsByAccount(context, namespace).get(name) ?? []).map(({ live }) => live);
-    if (users.length === 0 || rolesAfterThePlan(refOf(account), namespace, context).length === 0) return [];
+    const hasRole = () => rolesAfterThePlan(refOf(account), namespace, context).length > 0;
+    if (users.length === 0 || !(hasNewIdentity || hasRole())) return [];
     const restartsLater = (workload: KubeObject) =>
       timeline.effectsOn(refOf(workload)).some((moment) => moment.at > at && getsNewPods(workload, moment.effect));
     const mountsToken = (workload: KubeObject) =>
       (podSpecOf(workload)?.automountServiceAccountToken ?? account.automountServiceAccountToken) !== false;
     return users
-      .filter((user) => OWNER_OF_KIND.has(groupKind(user)) && mountsToken(user) && !restartsLater(user))
-      .map((workload) => riskOf(STALE_TOKEN, workload, { workload, related: [account] }));
+      .filter(
+        (user) => OWNER_OF_KIND.has(groupKind(user)) && (hasNewIdentity || mountsToken(user)) && !restartsLater(user),
+      )
+      .map((workload) =>
+        riskOf(hasNewIdentity ? STALE_IDENTITY : STALE_TOKEN, workload, { workload, related: [account] }),
+      );
   });
 }
 
@@ -118,7 +133,13 @@ export function findStaleConfig(context: RuleContext): Risk[] {
     const keys = changesIn(effect).flatMap(({ path: [section, key] }) =>
       /^(data|binaryData)$/.test(String(section)) ? String(key) : [],
     );
-    return keys.length > 0 ? { config: effect.object, keys, held: keysOf(effect.after ?? effect.object) } : [];
+    if (keys.length === 0) return [];
+    // A key that moves to `binaryData` is gone as a variable.
+    const [text, binary] = [objectAt(effect.before, 'data'), objectAt(effect.after, 'binaryData')];
+    const held = keysOf(effect.after ?? effect.object).filter(
+      (key) => !(Object.hasOwn(text, key) && Object.hasOwn(binary, key)),
+    );
+    return { config: effect.object, keys, held };
   });
   const byIdentity = groupBy(changed, ({ config }) => identityOf(config));
   const regenerated = new Set(generatedAnew(context).map(({ object }) => object && identityOfRef(object)));

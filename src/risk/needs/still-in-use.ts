@@ -189,7 +189,7 @@ function governingServices(going: KubeObject[], context: RuleContext): Risk[] {
   });
 }
 
-function dropsKeys(effect: Effect): boolean {
+export function dropsKeys(effect: Effect): boolean {
   const isConfig = ['Secret', 'ConfigMap'].includes(groupKind(effect.object)) && !isPassingHook(effect);
   return isConfig && changesIn(effect).some(({ change, path }) => change === 'removed' && path[0] !== 'metadata');
 }

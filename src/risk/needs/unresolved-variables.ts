@@ -1,16 +1,15 @@
-// Finds a `$(NAME)` that loses its variable. The kubelet then passes it on as it is written.
+// Finds variables that a container does not get, or gets too early. The kubelet passes an unset `$(NAME)` on as it is written.
 import { unique } from '../../core/collections.ts';
-import { type Json, listAt, stringAt } from '../../core/json.ts';
-import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { containersOf, hasPods } from '../../manifest/pod-spec.ts';
+import { type Json, listAt, own, stringAt } from '../../core/json.ts';
+import type { ObjectRef } from '../../manifest/object.ts';
+import { containersOf } from '../../manifest/pod-spec.ts';
 import { commandLineOf } from '../../manifest/settings.ts';
 import { counterpartOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { getAfterThePlan } from './graph.ts';
-import { keysOf } from './missing.ts';
-import { variableSourcesOf } from './variables.ts';
+import { type Lookup, type PodStart, podStartsIn } from './pod-starts.ts';
+import { type Origin, originsOf, variableDataOf, variableSourcesOf } from './variables.ts';
 
 const VARIABLE_LOST: Cause<{ container: string; names: string[] }> = {
   id: 'missing-reference',
@@ -18,6 +17,33 @@ const VARIABLE_LOST: Cause<{ container: string; names: string[] }> = {
     `its container ${container} would get ${wording.some(names.map((name) => `$(${name})`))} as plain text, since no such variable is set before it`,
   remedy: () => 'set that variable, or use its new name',
 };
+
+type Variables = { names: string[]; sources: ObjectRef[] };
+
+const SET_TOO_LATE: Cause<Variables> = {
+  id: 'missing-reference',
+  message: ({ names, sources }, wording) =>
+    `this hook would get ${wording.some(names.map((name) => `$(${name})`))} as plain text, since ${wording.names(sources)} gets that key only afterwards`,
+  remedy: ({ sources }, wording) => `make ${wording.names(sources)} a hook that runs earlier`,
+};
+
+const CHANGED_TOO_LATE: Cause<Variables> = {
+  id: 'stale-config',
+  message: ({ names, sources }, wording) =>
+    `this hook gets the old value of ${wording.some(names)}, since ${wording.names(sources)} changes only afterwards`,
+  remedy: () => 'if it needs the new one, set that in the hook itself',
+};
+
+const ONLY_BINARY: Cause<Variables> = {
+  id: 'missing-reference',
+  message: ({ names, sources }, wording) =>
+    `its pods cannot get ${wording.some(names)} from the binaryData of ${wording.names(sources)}, which is not read for variables`,
+  remedy: () => 'put the key in data',
+};
+
+/** A hook uses little of what `envFrom` gives it, so only what says where to connect, or as whom, counts there. */
+const FOR_CONNECTING =
+  /(^|_)(db|database|dsn|(pg)?(host|user)(name)?|ur[il]|addr(ess)?|endpoint|(pg)?password)$|^(db|database)_(name|port)$/i;
 
 /** `$$` is an escaped `$`. */
 const namesIn = (text = '') => [...text.matchAll(/\$\$|\$\(([\w.-]+)\)/g)].flatMap(([, name]) => name ?? []);
@@ -35,45 +61,79 @@ function usesIn(container: Json | undefined): { name: string; isInEnv: boolean }
 }
 
 /** Whether each source of `envFrom` sets the variable. `undefined` where the source is absent or unread. */
-function setBySources(
-  name: string,
-  container: Json,
-  namespace: string,
-  get: (ref: ObjectRef) => KubeObject | undefined,
-) {
+function setBySources(name: string, container: Json, namespace: string, get: Lookup) {
   return variableSourcesOf(container, namespace)
     .filter(({ prefix }) => name.startsWith(prefix))
     .map(({ ref, prefix }) => {
       const config = get(ref);
-      return config && keysOf(config).includes(name.slice(prefix.length));
+      return config && Object.hasOwn(variableDataOf(config), name.slice(prefix.length));
     });
 }
 
 export function findUnresolvedVariables(context: RuleContext): Risk[] {
-  const { effects, timeline, surroundings } = context;
-  function today(ref: ObjectRef): KubeObject | undefined {
-    const [first] = timeline.effectsOn(ref);
-    return first ? first.effect.before : surroundings.get(ref).found;
-  }
-  const afterwards = (ref: ObjectRef) => getAfterThePlan(ref, context).found;
-  return effects.flatMap((effect) => {
-    const [before, { after }] = [timeline.formerOf(effect), effect];
-    if (!before || !after || !hasPods(after)) return [];
-    return containersOf(before).flatMap((old) => {
-      const next = counterpartOf(old, before, after);
-      if (!next) return [];
-      const isUnset = (name: string) =>
-        setBySources(name, next, after.metadata.namespace ?? '', afterwards).every((isSet) => isSet === false);
-      const used = usesIn(old);
-      const wasResolved = (name: string) =>
-        used.some((use) => use.name === name) &&
-        (used.every((use) => use.name !== name || use.isInEnv) ||
-          setBySources(name, old, before.metadata.namespace ?? '', today).includes(true));
-      const names = unique(usesIn(next).flatMap(({ name, isInEnv }) => (isInEnv ? [] : name))).filter(
-        (name) => wasResolved(name) && isUnset(name),
+  return podStartsIn(context).flatMap((start) => [...lostVariables(start), ...unreadKeys(start)]);
+}
+
+const namesFromSources = (container: Json) =>
+  unique(usesIn(container).flatMap(({ name, isInEnv }) => (isInEnv ? [] : name)));
+
+function lostVariables({ before, after, today, atStart, atTheEnd }: PodStart): Risk[] {
+  if (!before) return [];
+  return containersOf(before).flatMap((old) => {
+    const next = counterpartOf(old, before, after);
+    if (!next) return [];
+    const isUnset = (name: string) =>
+      [atStart, atTheEnd].every((get) =>
+        setBySources(name, next, after.metadata.namespace ?? '', get).every((isSet) => isSet === false),
       );
-      const container = stringAt(next, 'name') ?? '';
-      return names.length > 0 ? riskOf(VARIABLE_LOST, effect.object, { container, names }) : [];
-    });
+    const used = usesIn(old);
+    const wasResolved = (name: string) =>
+      used.some((use) => use.name === name) &&
+      (used.every((use) => use.name !== name || use.isInEnv) ||
+        setBySources(name, old, before.metadata.namespace ?? '', today).includes(true));
+    const names = namesFromSources(next).filter((name) => wasResolved(name) && isUnset(name));
+    const container = stringAt(next, 'name') ?? '';
+    return names.length > 0 ? riskOf(VARIABLE_LOST, after, { container, names }) : [];
   });
+}
+
+/** Keys that are in `binaryData`, or that get their value only after a hook has read them. */
+function unreadKeys({ after, event, today, atStart, atTheEnd }: PodStart): Risk[] {
+  const { namespace = '' } = after.metadata;
+  const valueIn = (get: Lookup, { ref, key }: Origin) => own(variableDataOf(get(ref)), key);
+  function report(
+    cause: Cause<Variables>,
+    get: Lookup,
+    applies: (origin: Origin, name: string, container: Json) => unknown,
+  ) {
+    const found = containersOf(after).flatMap((container) =>
+      [...originsOf(container, namespace, get)].flatMap(([name, origin]) =>
+        origin && applies(origin, name, container) ? { name, ref: origin.ref } : [],
+      ),
+    );
+    const facts = { names: found.map(({ name }) => name), sources: found.map(({ ref }) => ref) };
+    return found.length > 0 ? [riskOf(cause, after, facts)] : [];
+  }
+  const binary = report(ONLY_BINARY, today, (origin) => {
+    if (origin.ref.kind !== 'ConfigMap' || stringAt(atStart(origin.ref), 'binaryData', origin.key) === undefined)
+      return false;
+    return !own(origin.keyRef, 'optional') || valueIn(today, origin) !== undefined;
+  });
+  if (!event) return binary;
+  return [
+    ...binary,
+    ...report(
+      SET_TOO_LATE,
+      atTheEnd,
+      ({ keyRef }, name, container) =>
+        !keyRef &&
+        namesFromSources(container).includes(name) &&
+        setBySources(name, container, namespace, atStart).every((isSet) => isSet === false),
+    ),
+    ...report(CHANGED_TOO_LATE, atStart, (origin, name) => {
+      if (!origin.keyRef && !FOR_CONNECTING.test(name)) return false;
+      const [old, next] = [valueIn(atStart, origin), valueIn(atTheEnd, origin)];
+      return old !== undefined && next !== undefined && old !== next;
+    }),
+  ];
 }

@@ -1,12 +1,12 @@
 // Whether the API server calls a webhook for an effect.
 import { isCustom } from '../../cluster/absence.ts';
-import { NAMESPACES } from '../../cluster/resource.ts';
+import { NAMESPACES, PODS } from '../../cluster/resource.ts';
 import type { Json } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import { isCrd, kindDefinedBy } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { groupKind, groupOf, refOf, splitApiVersion } from '../../manifest/object.ts';
-import { matchesSelector } from '../../manifest/pod-spec.ts';
+import { groupKind, groupOf, refOf, shownRefOf, splitApiVersion } from '../../manifest/object.ts';
+import { matchesSelector, podLabelsOf } from '../../manifest/pod-spec.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn } from '../effect.ts';
 import type { RuleContext } from '../rule-context.ts';
@@ -33,6 +33,14 @@ const OPERATIONS: Record<Effect['action'], string[]> = {
   delete: ['DELETE'],
   recreate: ['DELETE', 'CREATE'],
 };
+
+/** The request with which a workload's controller makes a pod. */
+export function podCreationFor(workload: KubeObject): Effect {
+  const { name, namespace } = shownRefOf(workload);
+  const metadata = { name: `${name}-*`, namespace, labels: podLabelsOf(workload) };
+  const pod = { apiVersion: PODS.apiVersion, kind: PODS.kind, metadata } as KubeObject;
+  return { action: 'create', object: pod, after: pod, resource: PODS };
+}
 
 /** False where that depends on the labels of a namespace that cannot be read. */
 export function intercepts(webhook: Json, effect: Effect, context: RuleContext): boolean {

@@ -1,10 +1,10 @@
 // Finds the cluster's webhooks that fail closed and are down, and the writes of Helm that fail on them.
-import { ENDPOINT_SLICES, PODS } from '../../cluster/resource.ts';
+import { ENDPOINT_SLICES } from '../../cluster/resource.ts';
 import { indexBy, unique } from '../../core/collections.ts';
 import { dig, listAt, stringAt } from '../../core/json.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
 import { groupKind, identityOfRef, refOf, shownRefOf } from '../../manifest/object.ts';
-import { hasPods, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import { changesIn, type Effect } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -12,7 +12,7 @@ import type { RuleContext } from '../rule-context.ts';
 import { servicesUsedBy, WEBHOOK_KINDS } from './graph.ts';
 import { isBehind } from './selected-pods.ts';
 import type { Moment } from './timeline.ts';
-import { intercepts } from './webhook-matches.ts';
+import { intercepts, podCreationFor } from './webhook-matches.ts';
 import { mustAnswer } from './webhooks.ts';
 
 type Outage = 'does not exist' | 'has no ready pod';
@@ -68,10 +68,7 @@ function requestsOf(moment: Moment, { timeline }: RuleContext): Moment[] {
   if (isUnread) return [];
   if (!after) return (before ?? timeline.lastBefore(refOf(object), at)?.after) ? [moment] : [];
   if (!hook || groupKind(after) !== 'Job.batch') return [moment];
-  const { name, namespace } = shownRefOf(after);
-  const metadata = { name: `${name}-*`, namespace, labels: podLabelsOf(after) };
-  const pod = { apiVersion: PODS.apiVersion, kind: PODS.kind, metadata } as KubeObject;
-  return [moment, { at, effect: { action: 'create', object: pod, after: pod, resource: PODS } }];
+  return [moment, { at, effect: podCreationFor(after) }];
 }
 
 /** The outage is certain only `until` the plan changes the Service, or a workload behind it. */

@@ -16,7 +16,8 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { getAfterThePlan, liveBackends, servicesUsedBy } from './graph.ts';
 import { isBehind } from './selected-pods.ts';
-import { intercepts, isWebhookConfiguration } from './webhook-matches.ts';
+import type { Moment } from './timeline.ts';
+import { intercepts, isWebhookConfiguration, podCreationFor } from './webhook-matches.ts';
 
 const WEBHOOK_NOT_UP: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
   id: 'rejected',
@@ -46,6 +47,22 @@ const DEAD_WEBHOOK_ENFORCED: Cause<{ service: ObjectRef }> = {
   message: ({ service }, wording) =>
     `every write that its webhook matches would fail, since ${wording.name(service)} has no ready pod`,
   remedy: () => 'mend those pods first',
+};
+
+const LEAVE_OUT = 'leave those pods out by an objectSelector or a namespaceSelector';
+
+const PODS_LOCKED_OUT: Cause<{ related: KubeObject[]; service: ObjectRef }> = {
+  id: 'rejected',
+  message: ({ related, service }, wording) =>
+    `the pods of ${wording.names(related)} can never start: they must pass this webhook, and ${wording.name(service)} gets no pod before them`,
+  remedy: () => LEAVE_OUT,
+};
+
+const GUARDS_ITS_OWN_PODS: Cause<{ related: KubeObject[] }> = {
+  id: 'unexpected',
+  message: ({ related }, wording) =>
+    `its webhook must admit its own pods, so unless one is made before it takes effect, the pods of ${wording.names(related)} never start`,
+  remedy: () => LEAVE_OUT,
 };
 
 export function findUnansweredWebhooks(context: RuleContext): Risk[] {
@@ -90,6 +107,32 @@ function deadWebhooks(context: RuleContext): Risk[] {
   });
 }
 
+/** A controller tries again, so its pods are stuck only if the webhook's own are, or come after Helm has waited for them. */
+function blockedPods(since: number, configuration: KubeObject, webhook: Json, context: RuleContext): Risk[] {
+  const { timeline } = context;
+  const [service] = servicesUsedBy({ ...configuration, webhooks: [webhook] });
+  const met = timeline.moments.filter((moment) => {
+    const { before, after, hook } = moment.effect;
+    if (!after || (before && !hook) || !podSpecOf(after) || !hasPods(after) || ['Pod', 'CronJob'].includes(after.kind))
+      return false;
+    const start = timeline.startOfPods(moment);
+    return (
+      start > since && timeline.stateAt(configuration, start) && intercepts(webhook, podCreationFor(after), context)
+    );
+  });
+  const found =
+    service && met.length > 0 && !canAnswer(service, since, context) && getAfterThePlan(service, context).found;
+  if (!found) return [];
+  const backends = timeline.moments.filter(({ effect: { after } }) => after && isBehind(found, after));
+  if (backends.length === 0) return [];
+  const objectsOf = (moments: Moment[]) => moments.map(({ effect }) => effect.object);
+  const first = backends.find((backend) => backend.at < since || !met.includes(backend));
+  const stuck = met.filter(({ at, effect }) => !first || (effect.hook && isJobOrPod(effect.object) && at < first.at));
+  if (stuck.length > 0) return [riskOf(PODS_LOCKED_OUT, configuration, { related: objectsOf(stuck), service })];
+  const isRace = backends.every((backend) => met.includes(backend));
+  return isRace ? [riskOf(GUARDS_ITS_OWN_PODS, configuration, { related: objectsOf(met) })] : [];
+}
+
 function blockedWrites(context: RuleContext): Risk[] {
   const { moments } = context.timeline;
   const webhooks = moments.flatMap(({ at, effect: { before, after } }) =>
@@ -126,7 +169,8 @@ function blockedWrites(context: RuleContext): Risk[] {
       ? met.map(({ effect }) => riskOf(WEBHOOK_NOT_UP, effect.object, { related: [configuration], service }))
       : [riskOf(RECORD_BLOCKED, configuration, { service })];
   });
-  return [...new Map(risks.map((risk) => [JSON.stringify(risk.object), risk])).values()];
+  const ofPods = webhooks.flatMap(({ at, configuration, webhook }) => blockedPods(at, configuration, webhook, context));
+  return [...new Map([...risks, ...ofPods].map((risk) => [JSON.stringify([risk.id, risk.object]), risk])).values()];
 }
 
 /**
