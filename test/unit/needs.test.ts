@@ -3059,6 +3059,8 @@ describe("a webhook of the cluster's is down", () => {
     deployment({ kind: 'DaemonSet', name, pod, container: { ports: [{ containerPort: 9100, ...port }] } });
   const [OURS, PORT] = [door('ours', '/'), { hostPort: 9100 }];
   const on = (pool) => ({ nodeSelector: { pool } });
+  test('a new host port is listed as a gain', () =>
+    assertSaid([updates(agent('a'), agent('a', PORT))], [], /on its node/, /opens port 9100/));
   table(
     'what a neighbour has already',
     ['in-use'],

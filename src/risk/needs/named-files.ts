@@ -16,8 +16,8 @@ const FILE_ABSENT: Cause<{ path: string; sources: ObjectRef[]; isLate: boolean }
   id: 'missing-reference',
   message: ({ path, sources, isLate }, wording) =>
     `its pods are given ${path}, but the volume of ${wording.names(sources)} ${isLate ? 'gets that file only after this hook' : 'would have no such file'}`,
-  remedy: ({ sources, isLate }, wording) =>
-    isLate ? `make ${wording.names(sources)} a hook that runs earlier` : 'correct the path, or the key',
+  remedy: ({ isLate }) =>
+    isLate ? 'add the file in one upgrade, and what needs it in the next' : 'correct the path, or the key',
 };
 
 /** Each path, and whether it stands alone. One inside a script may be for a branch that is never taken. */

@@ -24,7 +24,7 @@ const SET_TOO_LATE: Cause<Variables> = {
   id: 'missing-reference',
   message: ({ names, sources }, wording) =>
     `this hook would get ${wording.some(names.map((name) => `$(${name})`))} as plain text, since ${wording.names(sources)} gets that key only afterwards`,
-  remedy: ({ sources }, wording) => `make ${wording.names(sources)} a hook that runs earlier`,
+  remedy: () => 'set that variable in the hook itself',
 };
 
 const CHANGED_TOO_LATE: Cause<Variables> = {

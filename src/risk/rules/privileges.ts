@@ -94,7 +94,8 @@ export function exposureOf(object: KubeObject): string[] {
     const hosts = at('host', 'hostnames', 'routes.match', ...(at('gateways').length > 0 ? ['hosts'] : []));
     return (hosts.length > 0 || object.kind === 'VirtualService' ? hosts : ['*']).map((host) => `serves ${host}`);
   }
-  return valuesAlong(containersOf(object), 'ports.hostPort')
+  return containersOf(object)
+    .flatMap((container) => valuesAlong(container, 'ports.hostPort'))
     .filter(Boolean)
     .map((port) => `opens port ${port} on its node`);
 }
