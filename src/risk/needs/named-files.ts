@@ -10,7 +10,7 @@ import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { pathsIn, textsGivenTo } from './given-paths.ts';
 import { keysOf } from './missing.ts';
-import { type Lookup, podStartsIn } from './pod-starts.ts';
+import { type ConfigLookup, podStartsIn } from './pod-starts.ts';
 
 const FILE_ABSENT: Cause<{ path: string; sources: ObjectRef[]; isLate: boolean }> = {
   id: 'missing-reference',
@@ -21,7 +21,7 @@ const FILE_ABSENT: Cause<{ path: string; sources: ObjectRef[]; isLate: boolean }
 };
 
 /** Each path, and whether it stands alone. One inside a script may be for a branch that is never taken. */
-function pathsNamedBy(workload: KubeObject, container: Json, get: Lookup): Map<string, boolean> {
+function pathsNamedBy(workload: KubeObject, container: Json, get: ConfigLookup): Map<string, boolean> {
   const { namespace = '' } = workload.metadata;
   const words = new Set(commandLineOf(container).map((word) => word.replace(/^-[\w.-]+=/, '')));
   const paths = textsGivenTo(workload, container, (kind, name) =>
@@ -37,7 +37,7 @@ function pathsNamedBy(workload: KubeObject, container: Json, get: Lookup): Map<s
 }
 
 /** Whether the ConfigMaps and Secrets that are mounted above `path` hold it. `undefined` where that cannot be told. */
-function lookFor(path: string, workload: KubeObject, container: Json, get: Lookup) {
+function lookFor(path: string, workload: KubeObject, container: Json, get: ConfigLookup) {
   const folderOf = (mount: Json) => `${stringAt(mount, 'mountPath')}/`.replace(/\/+$/, '/');
   const [mount] = listAt(container, 'volumeMounts')
     .filter((one) => `${path}/`.startsWith(folderOf(one)) || folderOf(one).startsWith(`${path}/`))

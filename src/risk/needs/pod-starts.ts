@@ -8,16 +8,16 @@ import type { RuleContext } from '../rule-context.ts';
 import { workloadsIn } from './graph.ts';
 import { dropsKeys } from './still-in-use.ts';
 
-export type Lookup = (ref: ObjectRef) => KubeObject | undefined;
+export type ConfigLookup = (ref: ObjectRef) => KubeObject | undefined;
 
 export interface PodStart {
   before?: KubeObject;
   after: KubeObject;
   /** The event of a hook that Helm waits for. */
   event?: string;
-  today: Lookup;
-  atStart: Lookup;
-  atTheEnd: Lookup;
+  today: ConfigLookup;
+  atStart: ConfigLookup;
+  atTheEnd: ConfigLookup;
 }
 
 /** The plan's workloads, and the neighbours of a ConfigMap or Secret that loses a key. */

@@ -8,7 +8,7 @@ import { counterpartOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { type Lookup, type PodStart, podStartsIn } from './pod-starts.ts';
+import { type ConfigLookup, type PodStart, podStartsIn } from './pod-starts.ts';
 import { type Origin, originsOf, variableDataOf, variableSourcesOf } from './variables.ts';
 
 const VARIABLE_LOST: Cause<{ container: string; names: string[] }> = {
@@ -61,7 +61,7 @@ function usesIn(container: Json | undefined): { name: string; isInEnv: boolean }
 }
 
 /** Whether each source of `envFrom` sets the variable. `undefined` where the source is absent or unread. */
-function setBySources(name: string, container: Json, namespace: string, get: Lookup) {
+function setBySources(name: string, container: Json, namespace: string, get: ConfigLookup) {
   return variableSourcesOf(container, namespace)
     .filter(({ prefix }) => name.startsWith(prefix))
     .map(({ ref, prefix }) => {
@@ -100,10 +100,10 @@ function lostVariables({ before, after, today, atStart, atTheEnd }: PodStart): R
 /** Keys that are in `binaryData`, or that get their value only after a hook has read them. */
 function unreadKeys({ after, event, today, atStart, atTheEnd }: PodStart): Risk[] {
   const { namespace = '' } = after.metadata;
-  const valueIn = (get: Lookup, { ref, key }: Origin) => own(variableDataOf(get(ref)), key);
+  const valueIn = (get: ConfigLookup, { ref, key }: Origin) => own(variableDataOf(get(ref)), key);
   function report(
     cause: Cause<Variables>,
-    get: Lookup,
+    get: ConfigLookup,
     applies: (origin: Origin, name: string, container: Json) => unknown,
   ) {
     const found = containersOf(after).flatMap((container) =>
