@@ -2523,6 +2523,12 @@ table(
     ['in-use'],
     [
       [
+        "a load balancer's port gets another node port",
+        [updates(...[30053, null].map((port) => withSpec(dns(port), { type: 'LoadBalancer' })))],
+        [],
+        /node port 30053/,
+      ],
+      [
         'a route goes back to idle pods',
         back,
         [...side('blue', 0), ...side('green', 2)],

@@ -256,7 +256,13 @@ function lostOfService(before: KubeObject, after: KubeObject | undefined): strin
   const closedPorts = publicPortsOf(before).filter((port) => !publicPortsOf(after).includes(port));
   const balanced =
     will !== was || isMoved ? assigned : assigned.flatMap((address) => closedPorts.map((port) => `${address}:${port}`));
-  const closed = was === 'NodePort' ? listAt(before.spec, 'ports').filter((port) => !keepsNodePort(after, port)) : [];
+  // A load balancer's node port matters where its port stays: whatever forwards to it has to follow.
+  const stays = (port: Json) =>
+    will === was &&
+    listAt(after?.spec, 'ports').some((next) => ['name', 'port'].every((key) => own(next, key) === own(port, key)));
+  const closed = listAt(before.spec, 'ports').filter(
+    (port) => (was === 'NodePort' || stays(port)) && !keepsNodePort(after, port),
+  );
   return [
     ...(was === 'LoadBalancer' ? balanced : []),
     ...closed.flatMap((port) => textsAlong(port, 'nodePort')).map((port) => `node port ${port}`),
