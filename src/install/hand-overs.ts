@@ -12,17 +12,17 @@ import { CONFLICT, isStaleConflict } from '../risk/failures.ts';
 import type { Obstacle } from '../risk/risk.ts';
 import { handOverStep } from '../run/hand-over.ts';
 import type { Step } from '../run/steps.ts';
-import { reorderedFiles, withGapsClosed } from '../values/edits.ts';
+import { keptFiles, withGapsClosed } from '../values/edits.ts';
 
-/** The recorded object, with the live text of each file that the upgrade only puts in another order. */
-function withReorderedFiles({ object, recorded, live, prediction }: UpgradeTarget): KubeObject | undefined {
-  const files = recorded && live ? reorderedFiles(object, live, prediction?.shape) : [];
+/** The recorded object, with the live text of each file whose edit the upgrade keeps. */
+function withKeptFiles({ object, recorded, live, prediction }: UpgradeTarget): KubeObject | undefined {
+  const files = recorded && live ? keptFiles(recorded, object, live, prediction?.shape) : [];
   return recorded && files.length > 0 ? withGapsClosed(recorded, files) : undefined;
 }
 
 function endsWithHandOver(failure: Obstacle, target: UpgradeTarget, { method }: Upgrade): boolean {
   if (isStaleConflict(failure)) return true;
-  const settled = failure.cause === CONFLICT && withReorderedFiles(target);
+  const settled = failure.cause === CONFLICT && withKeptFiles(target);
   if (!settled || !target.live || method.kind !== 'apply') return false;
   const owners = findStaleOwners(settled, target.live, method.takesOver, target.prediction?.shape);
   const given = new PathSet(owners.flatMap(({ paths }) => paths.map((path) => ({ path }))));
@@ -45,8 +45,8 @@ export function handOversBeforeHelm({ targets, inspection, request }: Upgrade): 
   return targets.flatMap((target) => {
     const { isHandedOver, object, resource, recorded, prediction } = target;
     if (!isHandedOver || !resource || !recorded || !inspection) return [];
-    const settled = withReorderedFiles(target);
-    const description = `hand back to Helm the fields of ${nameOf(recorded, request.namespace)} that others own with the record's value${settled ? ", or with the chart's lines in another order" : ''}`;
+    const settled = withKeptFiles(target);
+    const description = `hand back to Helm the fields of ${nameOf(recorded, request.namespace)} that others own with the record's value${settled ? ', or with an edit that the chart now has' : ''}`;
     const step = handOverStep(resource, settled ?? recorded, inspection.current);
     // The next render is at hand, so no template need be judged.
     const mayBeDropped = (trail: readonly string[]) => !followTrail(object, [...trail]);

@@ -91,3 +91,10 @@ const stepKey = (step: PathStep) => (typeof step === 'string' ? `.${step}` : `[$
 export function pathsOverlap(a: FieldPath, b: FieldPath): boolean {
   return a.every((step, index) => index >= b.length || stepKey(step) === stepKey(b[index] as PathStep));
 }
+
+export function fieldAt(object: Json | undefined, path: FieldPath): Json | undefined {
+  return path.reduce<Json | undefined>((value, step) => {
+    if (typeof step === 'string') return own(value, step);
+    return Array.isArray(value) ? value[positionIn(value, step)] : undefined;
+  }, object);
+}

@@ -21,6 +21,10 @@ export function withVariables(text: string, settings: Settings): string {
   });
 }
 
+/** `$$` is an escaped `$`. */
+export const variablesUsedIn = (text = '') =>
+  [...text.matchAll(/\$\$|\$\(([\w.-]+)\)/g)].flatMap(([, name]) => name ?? []);
+
 export const commandLineOf = (container: Json) =>
   [...listAt(container, 'command'), ...listAt(container, 'args')].map(String);
 

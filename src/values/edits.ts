@@ -2,8 +2,8 @@
 import { diffArrays } from 'diff';
 import { type Change, findChanges } from '../compare/changes.ts';
 import type { Shape } from '../compare/shape.ts';
-import { cached } from '../core/collections.ts';
-import { dig, isObject, type Json, type JsonObject, jsonEqual, own, setOwn, stringifyJson } from '../core/json.ts';
+import { cached, indexBy } from '../core/collections.ts';
+import { dig, isObject, type Json, type JsonObject, own, setOwn, stringifyJson } from '../core/json.ts';
 import {
   type FieldPath,
   formatPath,
@@ -14,9 +14,11 @@ import {
 } from '../manifest/field-path.ts';
 import type { KubeObject, ObjectRef } from '../manifest/object.ts';
 import { assignmentsBetween, leavesIn } from './assignments.ts';
-import { countOfRepeatedKeys, fromBase64, settingsIn, wordsIn } from './embedded.ts';
+import { fromBase64, settingsIn, wordsIn } from './embedded.ts';
 import { readIni } from './ini.ts';
 import { isChecksum, type Render } from './renders.ts';
+import { addsQuotes, holdsEdit, holdsSameSettings, type TextSides } from './same-text.ts';
+import { misorderedVariables, variableAround } from './variable-order.ts';
 
 /** One drifted field, or with no `change` an object that was deleted. */
 export interface Edit {
@@ -47,6 +49,8 @@ export interface Shortfall {
 // A field with the wrong value is closer than no field: a switch may have to come before the value under it.
 const ONE_SIDED = 4;
 const WHOLE_OBJECT = 10_000;
+// A variable that expands to something else is further off than none, so the search looks for another value.
+const MISORDERED = 1000;
 
 export function shortfallOf({ identity, live, shape, edits, left }: EditedObject, render: Render): Shortfall {
   const rendered = render.get(identity ?? '')?.object;
@@ -62,19 +66,25 @@ export function shortfallOf({ identity, live, shape, edits, left }: EditedObject
   ];
   // An edit of a file's comments or layout alone is kept only by the very same text.
   const ofLayout = new PathSet(changes.filter((change) => holdsSameSettings(plainSides(rendered, change))));
-  const gaps = findChanges(rendered, live, 'second', shape).filter((gap) => {
+  const differences = findChanges(rendered, live, 'second', shape);
+  const gaps = differences.filter((gap) => {
     // The chart chooses the order in which it writes a list or a file.
     if (gap.reordered) return changes.some(({ reordered, path }) => reordered && pathsOverlap(path, gap.path));
     const isAtEdit = edited.overlaps(gap.path) || (around.overlaps(gap.path) && !unchosen.overlaps(gap.path));
     return isAtEdit && (ofLayout.overlaps(gap.path) || !holdsSameSettings(plainSides(rendered, gap)));
   });
   const unmet = new PathSet(gaps.map(widenedToList));
+  const misordered = differences.flatMap(({ reordered, path }) =>
+    reordered ? misorderedVariables(rendered, live, path).map((name) => ({ path, name })) : [],
+  );
+  const isMisordered = (field: FieldPath) =>
+    misordered.some(({ path, name }) => name === variableAround(field) && pathsOverlap(path, field));
   return {
-    open: edits.filter(({ change }) => change && unmet.overlaps(change.path)),
+    open: edits.filter(({ change }) => change && (unmet.overlaps(change.path) || isMisordered(change.path))),
     gaps,
     distance: gaps.reduce(
       (sum, gap) => sum + (gap.change === 'modified' ? 1 : ONE_SIDED) + distanceBetween(plainSides(rendered, gap)),
-      0,
+      MISORDERED * misordered.length,
     ),
   };
 }
@@ -100,23 +110,14 @@ export function widenedToList({ path }: Change): { path: FieldPath } {
   return { path: position < 0 ? path : path.slice(0, position) };
 }
 
-type Sides = Pick<Change, 'from' | 'to'>;
-
-export function plainSides({ kind }: { kind: string }, { path, from, to }: Change): Sides {
+export function plainSides({ kind }: { kind: string }, { path, from, to }: Change): TextSides {
   return kind === 'Secret' && path[0] === 'data'
     ? { from: from && fromBase64(from), to: to && fromBase64(to) }
     : { from, to };
 }
 
-function holdsSameSettings({ from, to }: Sides): boolean {
-  const settings = settingsIn(from);
-  if (settings === undefined || !jsonEqual(settings, settingsIn(to))) return false;
-  const commentsIn = (text: Json | undefined) => readIni(text)?.comments.toSorted();
-  return jsonEqual(commentsIn(from), commentsIn(to)) && countOfRepeatedKeys(from) <= countOfRepeatedKeys(to);
-}
-
 /** In a file, words count by their place. Otherwise `a 1, b 5` would be as far from `a 5, b 50` as `a 1, b 50` is. */
-function distanceBetween(sides: Sides): number {
+function distanceBetween(sides: TextSides): number {
   const words = wordsThatDiffer(sides).length;
   if (typeof sides.from !== 'string' || typeof sides.to !== 'string' || !sides.to.includes('\n')) return words;
   const ini = readIni(sides.to)?.settings;
@@ -151,26 +152,37 @@ function distanceInIni(from: JsonObject | undefined, to: JsonObject, words: numb
   return inPlace.length;
 }
 
-/** The live files whose lines `next` has in another order, with the same settings. Writing those loses no edit. */
-export function reorderedFiles(next: KubeObject, live: KubeObject, shape?: Shape): Change[] {
-  const linesOf = (text: Json | undefined) => (String(text).match(/\S.*/g) ?? []).sort();
+/** The live files that differ from those of `next`, although it has their edits. Writing those loses no edit. */
+export function keptFiles(recorded: KubeObject, next: KubeObject, live: KubeObject, shape?: Shape): Change[] {
+  const edits = indexBy(findChanges(recorded, live, 'second', shape), ({ path }) => formatPath(path));
   return findChanges(next, live, 'second', shape).filter((change) => {
-    const sides = plainSides(next, change);
-    return holdsSameSettings(sides) && jsonEqual(linesOf(sides.from), linesOf(sides.to));
+    const edit = edits.get(formatPath(change.path));
+    const { from, to } = plainSides(next, change);
+    return edit !== undefined && holdsEdit(plainSides(next, edit).from, from, to);
   });
 }
 
 /** The edits of files that the render has with the same settings, in another order or layout. */
-export function keptInOtherLayout({ identity, live, shape, edits }: EditedObject, render: Render): Edit[] {
+export function keptInOtherLayout(
+  { identity, live, shape, edits }: EditedObject,
+  render: Render,
+): { edit: Edit; isQuoted: boolean }[] {
   const rendered = render.get(identity ?? '')?.object;
   if (!live || !rendered) return [];
-  const changes = findChanges(rendered, live, 'second', shape);
-  const files = new PathSet(changes.filter((change) => holdsSameSettings(plainSides(rendered, change))));
-  return edits.filter(({ change }) => change && files.overlaps(change.path));
+  const same = findChanges(rendered, live, 'second', shape).filter((change) =>
+    holdsSameSettings(plainSides(rendered, change)),
+  );
+  const [files, quoted] = [
+    new PathSet(same),
+    new PathSet(same.filter((change) => addsQuotes(plainSides(rendered, change)))),
+  ];
+  return edits.flatMap((edit) =>
+    edit.change && files.overlaps(edit.change.path) ? { edit, isQuoted: quoted.overlaps(edit.change.path) } : [],
+  );
 }
 
 /** The words that one side has more often than the other. */
-export function wordsThatDiffer({ from, to }: Sides): string[] {
+export function wordsThatDiffer({ from, to }: TextSides): string[] {
   return unmatched(wordsOfValue(from), wordsOfValue(to));
 }
 

@@ -16,9 +16,10 @@ import { isPending, type ReleaseQuery, type Revision } from '../release/model.ts
 import type { Snapshot } from '../release/snapshot.ts';
 import { type Assignment, assigned, assignmentsBetween, mergedValues } from './assignments.ts';
 import { describeDifferences, describeLeftovers, describeSearch } from './describe-search.ts';
-import { type Edit, type EditedObject, keptInOtherLayout } from './edits.ts';
+import type { Edit, EditedObject } from './edits.ts';
 import { effectsAlsoIn, type LiveObjects, sideEffects } from './effects.ts';
 import { type KeptDrift, NOTHING_TO_KEEP } from './kept-drift.ts';
+import { notesOn } from './notes.ts';
 import { withNulls } from './polish.ts';
 import { assignmentsOf } from './proof.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
@@ -96,12 +97,8 @@ export async function findValuesForDrift(
   const { proof: written, conflicts, alreadyKept } = await keepingUndeployed(search, plain, origins, masker);
   const notes = [
     ...(await chart.vouchFor({ values: assigned(values, assignmentsOf(written.steps)), render: written.render })),
+    ...notesOn(edited, written, masker),
   ];
-  for (const edit of edited.flatMap((one) => keptInOtherLayout(one, written.render)))
-    if (!written.open.has(edit))
-      notes.push(
-        `the chart writes the settings of ${edit.ref.kind}/${edit.ref.name} ${masker.path(edit.change?.path ?? [])} in its own order and layout, so the next upgrade rewrites that text`,
-      );
   const undeployed = await undeployedEffects(chart, current.revision, written.render, cluster, named !== undefined);
   const outcome = { search, found, written, withheld, conflicts, alreadyKept, origins, undeployedEffects: undeployed };
   const described = describeSearch(outcome, name, policy);

@@ -23,6 +23,7 @@ export function rankProbes(probes: ValueProbe[], shortfalls: Shortfall[]): Value
       want(wordsOfValue(sides.from), 0.3);
       want(wordsOnChangedLines(sides), 1.5);
       want(wordsThatDiffer(sides), 2);
+      if (String(sides.to).includes('@sha256:')) want(['digest', 'sha'], 2);
       const before = new Set(wordsOfValue(sides.from));
       for (const word of wordsThatDiffer(sides)) if (before.has(word)) gone.add(word);
     }

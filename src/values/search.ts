@@ -5,6 +5,7 @@ import type { Log } from '../core/log.ts';
 import { displayName, type KubeObject } from '../manifest/object.ts';
 import { type Assignment, leavesIn, mergedValues, type ValuePath } from './assignments.ts';
 import { type Damage, isOnlyRenamed, lostByOthers } from './collateral.ts';
+import { endsInDigestPrefix, namesDigest, splitsDigest } from './digests.ts';
 import {
   type Edit,
   type EditedObject,
@@ -21,7 +22,7 @@ import { marker } from './markers.ts';
 import { withoutNeedlessSteps, withTypesOfDefaults } from './polish.ts';
 import { ProbeChart } from './probe-chart.ts';
 import { probesFor } from './probes.ts';
-import { MOST_HELM_RUNS, type Proof, type ProofSubject, Prover, type SearchStep } from './proof.ts';
+import { assignmentsOf, MOST_HELM_RUNS, type Proof, type ProofSubject, Prover, type SearchStep } from './proof.ts';
 import { rankProbes } from './ranking.ts';
 import { ChartReads } from './reads/chart-reads.ts';
 import { chartTree, defaultsOf } from './reads/chart-tree.ts';
@@ -80,7 +81,7 @@ export class ValueSearch {
     // last, since many switches remove an object, and the other edits tell which one was meant.
     const ordered = edited.toSorted((a, b) => Number(!a.live) - Number(!b.live));
     for (const [template, objects] of groupBy(ordered, templateOf)) {
-      proof = await this.searchTemplate(template, objects, proof);
+      proof = await this.searchWithWholeDigests(template, objects, proof);
       if (this.prover.runs >= MOST_HELM_RUNS)
         for (const edit of objects.flatMap(({ edits }) => edits)) this.unsearched.add(edit);
     }
@@ -109,7 +110,22 @@ export class ValueSearch {
         this.rejections.set(edit, { assignments, damage });
   }
 
-  private async searchTemplate(name: string, edited: EditedObject[], start: Proof): Promise<Proof> {
+  /** Searches once more where the answer splits a digest, and the template reads a value that may take it whole. */
+  private async searchWithWholeDigests(name: string, edited: EditedObject[], start: Proof): Promise<Proof> {
+    const found = await this.searchTemplate(name, edited, start);
+    const template = this.reads.template(name);
+    const isSplit = assignmentsOf(found.steps.slice(start.steps.length)).some(endsInDigestPrefix);
+    if (!isSplit || !template || !this.reads.of(template).some(({ path }) => namesDigest(path))) return found;
+    const whole = await this.searchTemplate(name, edited, start, ({ assignments }) => !assignments.some(splitsDigest));
+    return [...whole.open].every((edit) => found.open.has(edit)) ? whole : found;
+  }
+
+  private async searchTemplate(
+    name: string,
+    edited: EditedObject[],
+    start: Proof,
+    isAllowed = (_lead: Lead) => true,
+  ): Promise<Proof> {
     const { chart, cluster, log } = this.request;
     const template = this.reads.template(name);
     let proof = start;
@@ -150,10 +166,10 @@ export class ValueSearch {
       const waiting = [...ranked];
       const earlier = leads.map(({ assignments }) => assignments);
       leads = await tryGuesses(bench, earlier);
-      let next = await this.takeBest(bench, name, leads, proof);
+      let next = await this.takeBest(bench, name, leads.filter(isAllowed), proof);
       while (!next && waiting.length > 0 && this.prover.runs < MOST_HELM_RUNS) {
         leads = await findLeads(bench, waiting);
-        next = await this.takeBest(bench, name, leads, proof);
+        next = await this.takeBest(bench, name, leads.filter(isAllowed), proof);
       }
       for (const probe of ranked.slice(0, ranked.length - waiting.length)) probed.add(keyOf(probe));
       if (!next) return proof;

@@ -32,7 +32,7 @@ import { type OwnDefaults, ownDefaults, unknownDefaultInUse } from './own-defaul
 import { chartTree } from './reads/chart-tree.ts';
 import { findRandomValues, isChecksum, type Render, RenderReader } from './renders.ts';
 import { conditionsTurnedOn, type RenderedValues, subchartsOfRecord, switchOfSubchart } from './subchart-switches.ts';
-import { findUnusedValues, knownChart, unreadValues } from './unused.ts';
+import { findUnusedValues, knownChart, unreadOutsideOwnSections } from './unused.ts';
 
 export interface StoredChartContext {
   snapshot: Snapshot;
@@ -125,7 +125,7 @@ export async function storedChart(
     const unproved = subcharts.areAllNamed() ? [] : conditionsTurnedOn(files, values, after.values);
     const switches = [...unproved, ...globals];
     const known = knownChart(chartTree(files));
-    const [unread] = unreadValues(known, assigned({}, suspects)).paths;
+    const [unread] = unreadOutsideOwnSections(known, after.values, suspects);
     const doubtful =
       changed.find(reachesSubchart)?.path ??
       unread ??

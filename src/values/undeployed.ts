@@ -1,8 +1,8 @@
 // Keeps what the file holds and the release does not have yet. The search aims at the live objects, which lack it, so
 // its answer would undo it.
 import { isUserError } from '../core/errors.ts';
-import { dig, isObject, isZero, type Json, jsonEqual, own } from '../core/json.ts';
-import { PathSet, positionIn } from '../manifest/field-path.ts';
+import { dig, isObject, isZero, type Json, jsonEqual } from '../core/json.ts';
+import { fieldAt, PathSet } from '../manifest/field-path.ts';
 import { identityOfRef } from '../manifest/object.ts';
 import type { Masker } from '../secrets/masker.ts';
 import { type Assignment, isAtOrBelow, mergedValues, type ValuePath } from './assignments.ts';
@@ -147,9 +147,5 @@ export function fieldsEditedIn(edits: Edit[], { ref }: Pick<Edit, 'ref'>): PathS
   return new PathSet(inObject.flatMap(({ change }) => (change ? widenedToList(change) : [])));
 }
 
-function fieldIn(object: Json | undefined, { change }: Edit): Json | undefined {
-  return (change ? widenedToList(change).path : []).reduce<Json | undefined>((value, step) => {
-    if (typeof step === 'string') return own(value, step);
-    return Array.isArray(value) ? value[positionIn(value, step)] : undefined;
-  }, object);
-}
+const fieldIn = (object: Json | undefined, { change }: Edit) =>
+  fieldAt(object, change ? widenedToList(change).path : []);

@@ -1,7 +1,15 @@
 // The values that a user sets and no template reads, under any setting of the chart's switches.
 import { groupBy } from '../core/collections.ts';
 import { dig, isObject, isZero, type JsonObject } from '../core/json.ts';
-import { isAtOrBelow, leavesIn, mergedValues, pathKey, type ValuePath } from './assignments.ts';
+import {
+  type Assignment,
+  assigned,
+  isAtOrBelow,
+  leavesIn,
+  mergedValues,
+  pathKey,
+  type ValuePath,
+} from './assignments.ts';
 import { ChartReads, type Template } from './reads/chart-reads.ts';
 import { type ChartNode, defaultsOf, lockedSubcharts } from './reads/chart-tree.ts';
 import { ReadSet } from './reads/read-set.ts';
@@ -101,6 +109,19 @@ export function unreadValues(chart: KnownChart, values: JsonObject): { paths: Va
     paths: paths.filter((path) => !readSet.has(path) && !fillsTestedMap(path) && !isInSubchart(path)),
     reads: all,
   };
+}
+
+/**
+ * The `changed` values that no template reads, and that a subchart may. In a section that the chart's own templates
+ * read, and that shows no sign of a subchart, only a switch that comes on may be a subchart's.
+ */
+export function unreadOutsideOwnSections(chart: KnownChart, values: JsonObject, changed: Assignment[]): ValuePath[] {
+  const { paths, reads } = unreadValues(chart, assigned({}, changed));
+  if (paths.length === 0) return [];
+  const readSet = new ReadSet(reads);
+  const isInSubchart = subchartTest({ ...chart, lacksSubcharts: true }, values);
+  const isOwn = ([section = '']: ValuePath) => section !== 'global' && readSet.has([section]);
+  return paths.filter((path) => dig(values, ...path) === true || !isOwn(path) || isInSubchart(path));
 }
 
 /**

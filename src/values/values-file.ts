@@ -20,14 +20,19 @@ import { dig, isObject, isZero, type Json, type JsonObject, jsonEqual, listAt, o
 import * as onDemand from '../core/on-demand.cjs';
 import { printable } from '../core/text.ts';
 import { readYamlDocument } from '../core/yaml.ts';
-import { parseYaml } from '../manifest/yaml/documents.ts';
+import { parseDocuments, withSourceName } from '../manifest/yaml/documents.ts';
 import { quoteAmbiguous } from '../manifest/yaml/quoting.ts';
 import { mapKeyText, resolvePlain } from '../manifest/yaml/resolve.ts';
 import { type Assignment, assigned, type ValuePath } from './assignments.ts';
 
 /** As Helm reads them. */
 export function valuesInFile(text: string, file: string): JsonObject {
-  const values = parseYaml(text, file) ?? {};
+  const [first, second] = withSourceName(file, () => parseDocuments(text));
+  if (second)
+    throw new UserError(
+      `${file}: line ${second.line()}: another document starts here, which Helm 4 merges and Helm 3 ignores; join the documents, or name another file`,
+    );
+  const values = first?.value ?? {};
   if (!isObject(values)) throw new UserError(`${file} is no values file: it does not hold a map of keys`);
   // The values of a SOPS file are ciphertext, and our edit would break its checksum.
   if (stringAt(values, 'sops', 'mac')) throw new UserError(`${file} is encrypted by SOPS; name a plain values file`);

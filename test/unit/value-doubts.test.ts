@@ -6,7 +6,7 @@ import { assigned, valueName } from '../../src/values/assignments.ts';
 import { idleInRender } from '../../src/values/idle-in-render.ts';
 import { chartTree } from '../../src/values/reads/chart-tree.ts';
 import { subchartsOfRecord, switchOfSubchart } from '../../src/values/subchart-switches.ts';
-import { knownChart } from '../../src/values/unused.ts';
+import { knownChart, unreadOutsideOwnSections } from '../../src/values/unused.ts';
 
 const filesOf = (template, defaults, more = {}) =>
   new Map(
@@ -123,3 +123,18 @@ for (const [name, template, print, expected] of [
     assert.deepEqual(idle.map(valueName), expected);
   });
 }
+
+for (const [key, value, isDoubted] of [
+  ['image.tga', 1, false],
+  ['image.pull.policy', 'Always', false],
+  ['image.mirror', true, true],
+  ['cache.size', 1, true],
+  ['global.zone', 'a', true],
+  ['vendored.size', 1, true],
+])
+  test(`the unread ${key} ${isDoubted ? "may be a subchart's" : 'is only unused'}`, () => {
+    const template = '{{ .Values.image.tag }}{{ .Values.cache.enabled }}{{ .Values.global.name }}';
+    const chart = knownChart(chartTree(filesOf(template, { image: { tag: '1' }, cache: { enabled: false } })));
+    const changed = [{ path: key.split('.'), value }];
+    assert.equal(unreadOutsideOwnSections(chart, assigned({}, changed), changed).length, Number(isDoubted));
+  });

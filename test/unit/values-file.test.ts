@@ -93,6 +93,7 @@ test('a new file is JSON by its name', () =>
 
 test('a file that holds no values is refused by its name', () => {
   assert.throws(() => withAssignments('- a\n', 'f.yaml', [set('a', 1)]), /f\.yaml is no values file/);
+  assert.throws(() => valuesInFile('a: 1\n---\na: 2\n', 'f.yaml'), /line 3: .* Helm 3 ignores/);
   assert.throws(() => withAssignments('a: [\n', 'f.yaml', [set('a', 1)]), /f\.yaml: line/);
 });
 

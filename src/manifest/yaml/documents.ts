@@ -2,6 +2,7 @@ import { once } from '../../core/collections.ts';
 import { UserError } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
 import { Parser } from './parser.ts';
+import type { Scalar } from './resolve.ts';
 import { YamlError } from './scanner.ts';
 
 export interface YamlDocument {
@@ -14,6 +15,8 @@ export interface YamlDocument {
 export interface YamlOptions {
   onWarning?: (message: string) => void;
   onRepeatedKey?: () => void;
+  /** Reads a scalar that has no quotes, in place of Helm's rules. */
+  resolve?: (text: string) => Scalar;
   /** Helm reads a document's first node and ignores what follows it. For any other source that is an error. */
   storedByHelm?: boolean;
 }
@@ -42,6 +45,7 @@ export function parseDocuments(source: string, options: YamlOptions = {}): YamlD
         options.onRepeatedKey?.();
         options.onWarning?.(`line ${lineAt(start + scanner.position)}: key "${key}" is repeated; the last wins`);
       },
+      options.resolve,
     );
     const { scanner } = parser;
     for (;;) {

@@ -39,6 +39,7 @@ export class Parser {
   private readonly onDuplicateKey: (key: string) => void;
   private readonly anchors = new Map<string, Anchored>();
   private readonly budget: Budget;
+  private readonly resolve: typeof resolvePlain;
   private depth = 0;
   private deepest = 0;
   /** The text of the last inline node, if it was a plain scalar. */
@@ -46,7 +47,14 @@ export class Parser {
   /** Maps that use `<<`. Overriding a key is intended there, so it gives no warning. */
   private merged: Set<JsonObject> | undefined;
 
-  constructor(text: string, firstLine: () => number, budget: Budget, onDuplicateKey: (key: string) => void) {
+  constructor(
+    text: string,
+    firstLine: () => number,
+    budget: Budget,
+    onDuplicateKey: (key: string) => void,
+    resolve = resolvePlain,
+  ) {
+    this.resolve = resolve;
     this.scanner = new Scanner(text, firstLine);
     this.budget = budget;
     this.onDuplicateKey = onDuplicateKey;
@@ -134,9 +142,9 @@ export class Parser {
     const line = this.scanner.match(COMMON_ENTRY);
     if (!line) return false;
     const nextIndent = (line[4] as string).length;
-    const scalar = line[2] === undefined ? line[3] : resolvePlain(line[2]);
+    const scalar = line[2] === undefined ? line[3] : this.resolve(line[2]);
     if (nextIndent > indent !== (scalar === undefined)) return false;
-    const key = this.toKey(resolvePlain(line[1] as string));
+    const key = this.toKey(this.resolve(line[1] as string));
     this.countNode();
     if (scalar !== undefined) {
       this.countNode();
@@ -156,7 +164,7 @@ export class Parser {
     const line = scanner.match(COMMON_ITEM);
     if (!line || (line[3] as string).length > indent) return false;
     this.countNode();
-    items.push(line[2] ?? resolvePlain(line[1] as string));
+    items.push(line[2] ?? this.resolve(line[1] as string));
     scanner.skipLine(line[0], (line[3] as string).length);
     return true;
   }
@@ -166,7 +174,7 @@ export class Parser {
     const word = scanner.take(WORD_BEFORE_COLON);
     if (word) {
       this.countNode();
-      return this.toKey(resolvePlain(word));
+      return this.toKey(this.resolve(word));
     }
     if (scanner.atIndicator('-')) scanner.fail('a list item stands where a key was expected; check the indentation');
     const properties = this.properties();
@@ -209,7 +217,7 @@ export class Parser {
     if (scanner.current !== ':') text = scanner.continuePlain(text, parentIndent, inFlow);
     if (tag) return resolveTagged(tag, text);
     this.plain = text;
-    const value = resolvePlain(text);
+    const value = this.resolve(text);
     if (typeof value === 'number' && !Number.isFinite(value)) scanner.fail('JSON has no infinity or NaN; quote it');
     return value;
   }

@@ -3,7 +3,7 @@ import { unique } from '../../core/collections.ts';
 import { type Json, listAt, own, stringAt } from '../../core/json.ts';
 import type { ObjectRef } from '../../manifest/object.ts';
 import { containersOf } from '../../manifest/pod-spec.ts';
-import { commandLineOf } from '../../manifest/settings.ts';
+import { commandLineOf, variablesUsedIn } from '../../manifest/settings.ts';
 import { counterpartOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
@@ -45,13 +45,10 @@ const ONLY_BINARY: Cause<Variables> = {
 const FOR_CONNECTING =
   /(^|_)(db|database|dsn|(pg)?(host|user)(name)?|ur[il]|addr(ess)?|endpoint|(pg)?password)$|^(db|database)_(name|port)$/i;
 
-/** `$$` is an escaped `$`. */
-const namesIn = (text = '') => [...text.matchAll(/\$\$|\$\(([\w.-]+)\)/g)].flatMap(([, name]) => name ?? []);
-
 /** Each `$(NAME)` of a container. A variable's value sees only the entries of `env` that come before it. */
 function usesIn(container: Json | undefined): { name: string; isInEnv: boolean }[] {
   const defined = new Set<string | undefined>();
-  const usesOf = (text?: string) => namesIn(text).map((name) => ({ name, isInEnv: defined.has(name) }));
+  const usesOf = (text?: string) => variablesUsedIn(text).map((name) => ({ name, isInEnv: defined.has(name) }));
   const ofValues = listAt(container, 'env').flatMap((entry) => {
     const uses = usesOf(stringAt(entry, 'value'));
     defined.add(stringAt(entry, 'name'));
