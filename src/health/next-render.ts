@@ -55,8 +55,11 @@ const CHART_REFUSES = /execution error at \(([\w./-]+:\d+)/;
 
 const SCHEMA_REFUSES = /don't meet the specifications of the schema/;
 
+/** Helm reuses an integer as a float, which Go's templates do not compare with an integer. */
+const MISTYPED_NUMBER = /([\w./-]+:\d+):\d+.*(incompatible types for comparison|wrong type for value)/s;
+
 const placeOfRefusal = (message = '') =>
-  SCHEMA_REFUSES.test(message) ? VALUES_SCHEMA : CHART_REFUSES.exec(message)?.[1];
+  SCHEMA_REFUSES.test(message) ? VALUES_SCHEMA : (CHART_REFUSES.exec(message) ?? MISTYPED_NUMBER.exec(message))?.[1];
 
 const OUT_OF_RANGE = /chart requires kubeVersion/;
 

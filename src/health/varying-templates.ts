@@ -21,6 +21,7 @@ import {
 import type { UnchangedCapabilities } from './unchanged-capabilities.ts';
 
 const OF_THE_MOMENT = /[."](IsInstall|IsUpgrade|Revision)\b/;
+const PRINTS_ALL_OF_IT = /\.(Release|Chart)\s*\|\s*to|\bto\w+\s+\$?\.(Release|Chart)(?![\w.])/;
 const CAPABILITIES = /\.Capabilities\b/;
 const SUBCHARTS = /\.Subcharts\b/;
 const HELM_VERSION = /\.HelmVersion\b/;
@@ -51,7 +52,8 @@ export interface Variation {
 const calls = (text: string, name: RegExp) => name.test(text) && actionsIn(text).some((code) => name.test(code));
 
 const varies = (text: string) =>
-  callsNondeterministicFunction(text) || actionsIn(text).some((code) => OF_THE_MOMENT.test(code) || hasLookup(code));
+  callsNondeterministicFunction(text) ||
+  actionsIn(text).some((code) => OF_THE_MOMENT.test(code) || PRINTS_ALL_OF_IT.test(code) || hasLookup(code));
 
 /** Helm 4.2 takes the nulls out of a chart's defaults (cleanNilValues in pkg/chart/common/util/coalesce.go). */
 export function withoutNullDefaults(defaults: JsonObject): JsonObject {
