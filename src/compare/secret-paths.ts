@@ -1,7 +1,7 @@
 // Helm values that are secret by where they came from, whatever their keys are called.
 import { unique } from '../core/collections.ts';
 import { isObject, type Json, type JsonObject } from '../core/json.ts';
-import { type FieldPath, formatPath, valueAt } from '../manifest/field-path.ts';
+import { type FieldPath, valueAt } from '../manifest/field-path.ts';
 import { MASK, MASK_CHANGED, type Masker } from '../secrets/masker.ts';
 import { isPlainlyNoSecret, looksLikeSetting } from '../secrets/values.ts';
 import type { Difference } from './result.ts';
@@ -73,7 +73,7 @@ export function valuesOfUnknownOrigin(recorded: JsonObject[], known: (Json | und
 
 /** Masks differences in values by their path. A short secret such as `5` cannot be recognised by its text. */
 export function withPathsMasked(values: Difference[], paths: FieldPath[], masker: Masker): Difference[] {
-  const secret = new Set(paths.flatMap((path) => path.map((_, end) => formatPath(path.slice(0, end + 1)))));
+  const secret = new Set(paths.flatMap((path) => path.map((_, end) => masker.path(path.slice(0, end + 1)))));
   return values.map((difference) => {
     if (masker.showSecrets || !secret.has(difference.path)) return difference;
     const { from, to } = difference;

@@ -4,7 +4,8 @@ import { holdsCopyOfObject } from '../manifest/object.ts';
 import { spansInRecordedCommand } from './commands.ts';
 import type { Span } from './formats.ts';
 import { namesHeaders, spansInHeaders } from './headers.ts';
-import { SECRET_SECTIONS } from './spans.ts';
+import { secretsInKey } from './secret-keys.ts';
+import { keysInFileUnder, SECRET_SECTIONS } from './spans.ts';
 import { isSecretAt } from './values.ts';
 
 const CHANGE_CAUSE = 'kubernetes.io/change-cause';
@@ -42,13 +43,20 @@ export function programBefore(path: FieldPath): string[] {
   return command.length > 0 ? command : [stringAt(container.item, 'image')?.split('/').at(-1) ?? ''];
 }
 
-/** The secret parts of a field that holds a command line or HTTP headers. */
+/** The secret parts of `key`, in the map at `path`. */
+export function spansInKey(path: FieldPath, key: string): Span[] {
+  return secretsInKey(() => namesAlong(path), key).map((part) => [key.indexOf(part), key.indexOf(part) + part.length]);
+}
+
+/** The secret parts of a field that holds a command line, HTTP headers, or a file of keys. */
 export function spansByPlace(path: FieldPath, value: string): Span[] {
   if (path.at(-1) === CHANGE_CAUSE) return spansInRecordedCommand(value);
   const names = namesAlong(path).filter((name) => name && name !== 'value');
   const [outer = '', inner = ''] = [names.at(-2), names.at(-1)];
   if (namesHeaders(inner)) return spansInHeaders(inner, value);
-  return namesHeaders(outer) && spansInHeaders(outer, `${inner}=${value}`).length > 0 ? [[0, value.length]] : [];
+  return namesHeaders(outer) && spansInHeaders(outer, `${inner}=${value}`).length > 0
+    ? [[0, value.length]]
+    : keysInFileUnder(names, value);
 }
 
 /** `kubectl --record` notes the command that wrote a Secret, and other tools the patch. */

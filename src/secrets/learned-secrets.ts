@@ -11,6 +11,7 @@ import { inputsOfSecrets } from './inputs.ts';
 import { asGoFloat, KnownSecrets, readingsOf } from './known-secrets.ts';
 import { namesAnIdentity } from './names.ts';
 import { doubtfulWordsIn } from './plain-words.ts';
+import { secretsInKey } from './secret-keys.ts';
 import { SECRET_SECTIONS, secretSpans } from './spans.ts';
 import { isDistinctive, isPlainlyNoSecret, isSecretAt, isSwitch, looksLikeSetting } from './values.ts';
 
@@ -201,6 +202,8 @@ export abstract class LearnedSecrets {
     if (typeof value === 'object') {
       for (const key of keysThatAreValues(value))
         if (own(value, key) === null && isSecretAt(names, key)) this.learnSecret(key);
+      for (const key of Object.keys(value ?? {}))
+        for (const secret of secretsInKey(() => names, key)) this.learnSecret(secret);
       const nameOfMember = (key: string) =>
         Array.isArray(value) ? '' : (key === 'value' && stringAt(value, 'name')) || key;
       for (const [key, item] of Object.entries(value ?? {})) this.readValues(item, [...names, nameOfMember(key)]);

@@ -4,7 +4,7 @@ import type { FieldPath, ListElement } from '../manifest/field-path.ts';
 import { formatPath } from '../manifest/field-path.ts';
 import { spansInArguments } from './commands.ts';
 import { withoutDumps } from './dumps.ts';
-import { isInSecretData, isSecretField, programBefore, spansByPlace, variableAt } from './fields.ts';
+import { isInSecretData, isSecretField, programBefore, spansByPlace, spansInKey, variableAt } from './fields.ts';
 import type { Span } from './formats.ts';
 import { isWithinName } from './known-secrets.ts';
 import { LearnedSecrets, scalarsAndKeysIn } from './learned-secrets.ts';
@@ -98,8 +98,11 @@ export class Masker extends LearnedSecrets {
     );
   }
 
-  private key(text: string): string {
-    return this.enabled ? replaceSpans(text, this.knownSpans(text)) : text;
+  /** A key of the map at `path`. */
+  private key(path: FieldPath, text: string, hide = hideWithMask): string {
+    if (!this.enabled) return text;
+    const generated = spansInKey(path, text);
+    return replaceSpans(text, [...generated, ...this.knownSpans(text)], generated.length > 0 ? hide : hideWithMask);
   }
 
   /** Masks known secrets and whatever looks like one. For others' text: data, logs, and other programs' errors. */
@@ -125,14 +128,16 @@ export class Masker extends LearnedSecrets {
 
   /** The path of a change. Field names stay: a Secret that holds the word "replicas" does not make it one. */
   path(path: FieldPath): string {
-    const mask = (text: string) => (/^[a-z]{1,15}$/.test(text) ? text : this.key(text));
+    const mask = (text: string, above: FieldPath = []) => (/^[a-z]{1,15}$/.test(text) ? text : this.key(above, text));
     const maskKey = (value: Json) => (mask(String(value)) === String(value) ? value : mask(String(value)));
     const maskElement = ({ keys, index, item }: ListElement) => ({
       index,
       item: keys || index !== undefined ? null : maskKey(item),
       keys: keys && Object.fromEntries(Object.entries(keys).map(([key, value = null]) => [key, maskKey(value)])),
     });
-    return formatPath(path.map((step) => (typeof step === 'string' ? mask(step) : maskElement(step))));
+    return formatPath(
+      path.map((step, at) => (typeof step === 'string' ? mask(step, path.slice(0, at)) : maskElement(step))),
+    );
   }
 
   /**
@@ -209,8 +214,19 @@ export class Masker extends LearnedSecrets {
   private map(kind: string, path: FieldPath, value: JsonObject, hide: Hide): Json {
     // An object inside another, as in a Template or a chart's `extraObjects`, is masked as what it is.
     const embedded = value.kind === 'Secret' && path.length > 0;
+    const counts = new Map<string, number>();
+    // Keys that are masked alike are numbered, or the map would lose all but one.
+    const numbered = (key: string) => {
+      const count = (counts.get(key) ?? 0) + 1;
+      counts.set(key, count);
+      return count > 1 ? `${key} ${count}` : key;
+    };
     const entries = Object.entries(value).map(([key, item = null]) => [
-      kind === '' && item === null && !looksLikeSetting(key) && this.wentIntoSecret(key) ? MASK : this.key(key),
+      numbered(
+        kind === '' && item === null && !looksLikeSetting(key) && this.wentIntoSecret(key)
+          ? MASK
+          : this.key(path, key, hide),
+      ),
       embedded ? this.value('Secret', [key], item, hide) : this.value(kind, [...path, key], item, hide),
     ]);
     return Object.fromEntries(entries);

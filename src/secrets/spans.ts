@@ -9,8 +9,9 @@ import { spansOfFallbacks } from './fallbacks.ts';
 import type { Span } from './formats.ts';
 import { isPrivateKeyDer, spansByFormat, spansOf } from './formats.ts';
 import { spansInNamedHeaders } from './headers.ts';
-import { MAY_NAME_A_SECRET } from './names.ts';
+import { MAY_NAME_A_SECRET, sensitivityUnder } from './names.ts';
 import { spansInPairs } from './pairs.ts';
+import { spansOfSecretKeys } from './secret-keys.ts';
 import { isSecretAt } from './values.ts';
 import { afterScheme, spansByWords } from './words.ts';
 
@@ -51,13 +52,15 @@ const shifted = (offset: number, spans: Span[]) => spans.map(([start, end]): Spa
 function spansByName(text: string, depth: number): Span[] {
   if (!MAY_NAME_A_SECRET.test(text)) return [];
   const root = depth < DEEPEST_EMBEDDING ? readEmbedded(text) : undefined;
-  if (!root) return [...spansByWords(text), ...spansInBlocks(text), ...dataOfSecrets(text)];
+  const inKeys = spansOfSecretKeys(text, root);
+  if (!root) return [...inKeys, ...spansByWords(text), ...spansInBlocks(text), ...dataOfSecrets(text)];
   const values = [...valuesIn(root, [], false)];
   const inValues = values.flatMap(({ span, value, names, isData }): Span[] => {
     const start = afterScheme(text, span[0]);
     if (isData || isSecretAt(names, value.slice(start - span[0]))) return [[start, span[1]]];
 
-    return shifted(span[0], spansByName(text.slice(...span), depth + 1));
+    const inner = text.slice(...span);
+    return shifted(span[0], [...spansByName(inner, depth + 1), ...keysInFileUnder(names, inner)]);
   });
   const gaps = [...values, undefined].map(
     (next, index): Span => [values[index - 1]?.span[1] ?? 0, next?.span[0] ?? text.length],
@@ -67,7 +70,14 @@ function spansByName(text: string, depth: number): Span[] {
       shifted(gap[0] + index, spansByWords(comment)),
     ),
   );
-  return [...inValues, ...inComments];
+  return [...inKeys, ...inValues, ...inComments];
+}
+
+/** The secret keys of a file whose own name is sensitive, such as `tokens.yaml`. */
+export function keysInFileUnder(names: string[], text: string): Span[] {
+  return /[\s{]/.test(text) && sensitivityUnder(names) !== 'none'
+    ? spansOfSecretKeys(text, readEmbedded(text), names)
+    : [];
 }
 
 interface EmbeddedValue {

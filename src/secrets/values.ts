@@ -30,7 +30,7 @@ export function looksLikeSetting(value: string): boolean {
 }
 
 /** Long, and changing often between digits and letters or between cases. */
-function looksRandom(text: string): boolean {
+export function looksRandom(text: string): boolean {
   const changes = text.match(/\d(?=[a-zA-Z])|[a-zA-Z](?=\d)|[a-z](?=[A-Z])/g)?.length ?? 0;
   return text.length >= 10 && changes >= Math.max(3, text.length / 6);
 }

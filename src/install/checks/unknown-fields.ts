@@ -2,7 +2,6 @@
 import { isServed } from '../../cluster/live-objects.ts';
 import { builtinShape } from '../../compare/builtin-shapes.ts';
 import { changesOf } from '../../drift/object-drift.ts';
-import { formatPath } from '../../manifest/field-path.ts';
 import type { UpgradeTarget } from '../../preview/model.ts';
 import type { Snapshot } from '../../release/snapshot.ts';
 import { type Obstacle, obstacle } from '../../risk/risk.ts';
@@ -19,7 +18,7 @@ export async function findUnknownFields(snapshot: Snapshot, { helmStep, facts }:
     if (!resource || !isServed(target) || !stored || !builtinShape(object)) return [];
     const { pruned } = await changesOf(snapshot, object, { resource, live: stored });
     if (pruned.length === 0 || (await snapshot.schemas.mayValidateFields())) return [];
-    const fields = snapshot.masker.text(pruned.map(({ path }) => formatPath(path)).join(', '));
+    const fields = snapshot.masker.text(pruned.map(({ path }) => snapshot.masker.path(path)).join(', '));
     return [obstacle('rejected', `Helm refuses what the server's schema lacks: ${fields}`, REMEDY, object)];
   }
   return (await Promise.all(facts.upgrade.targets.map(check))).flat();
