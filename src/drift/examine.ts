@@ -19,7 +19,7 @@ import { driftOfLastingHook, type SentHook } from './hook-drift.ts';
 import { liveReaderOf } from './hook-readers.ts';
 import { comparedIn, type Inspection } from './inspection.ts';
 import { type LastingHook, lasts } from './lasting-hooks.ts';
-import { diffOfLeftover, findLeftovers } from './leftovers.ts';
+import { diffOfLeftover, findLeftoverHooks, findLeftovers, noteOnKept } from './leftovers.ts';
 import { hasUnrecordedValue, wroteAfterNewestRecord } from './lost-revisions.ts';
 import { hasMovedOn, MOVED_ON } from './moved-on.ts';
 import { driftOfObject } from './object-drift.ts';
@@ -86,8 +86,15 @@ export async function examine(
     (record) => record !== current.record && (record.status === 'failed' || isPending(record.status)),
   );
   if (hadFailure || current.record.status !== 'deployed') {
-    const leftovers = await findLeftovers(snapshot, release, observed, await revisions.history());
-    inspection.objects.push(...leftovers.map(diffOfLeftover));
+    const history = await revisions.history();
+    const leftovers = await Promise.all([
+      findLeftovers(snapshot, release, observed, history),
+      findLeftoverHooks(snapshot, current, hooks, history),
+    ]);
+    for (const { extra, kept } of leftovers) {
+      inspection.objects.push(...extra.map(diffOfLeftover));
+      inspection.notes.push(...kept.map((entry) => noteOnKept(entry, release.namespace)));
+    }
   }
 
   const reported = new Set(inspection.objects.map(({ ref }) => identityOfRef(ref)));

@@ -7,7 +7,7 @@ import { objectAt } from '../core/json.ts';
 import { valueAt } from '../manifest/field-path.ts';
 import { isCrd } from '../manifest/kinds.ts';
 import { identityOf, type KubeObject, placeObject } from '../manifest/object.ts';
-import { type History, hasFailed, type StoredRevision } from '../release/history.ts';
+import { type History, neverSucceeded, type StoredRevision } from '../release/history.ts';
 import type { LocatedHook } from '../release/hooks.ts';
 import type { Revision } from '../release/model.ts';
 import type { HookObject } from '../release/revision.ts';
@@ -44,26 +44,30 @@ export async function driftOfLastingHook(
   if (isCrd(hook.object) ? diff.state !== 'missing' : !diff.state && !diff.findings?.length) return { diff };
 
   const { revisions } = await history();
-  // What a failed upgrade gave the pods to read is drift.
+  // What a failed upgrade put into a hook is drift. A failed install counts, since no upgrade runs its hooks again.
   const counted = revisions.filter(
-    (stored) => !user || stored.record.revision === current.record.revision || !hasFailed(stored),
+    (stored) => [1, current.record.revision].includes(stored.record.revision) || !neverSucceeded(stored),
   );
   const runs = runsOf(hook, counted);
+  const isOfFailedUpgrade = runs.length === 0 && !hook.isOutline && isLeftStanding(runsOf(hook, revisions).at(-1));
   const made = runs.findLast((run) => run.hook.phase === 'Succeeded');
   const entry: SentHook = made ? { ...hook, object: made.object, isOutline: false } : { ...hook, isUnsent: true };
   const mayHaveRun = runs.length === 0 && mayHaveRunInPrunedInstall(hook, revisions);
   if (diff.state || !live) {
-    const shouldExist = made && made === runs.at(-1) && lasts(made);
+    const shouldExist = isOfFailedUpgrade || isLeftStanding(runs.at(-1));
     const mayExist = diff.state === 'unchecked' && revisions.length < current.record.revision;
     if (mayHaveRun && !isNeeded) return { entry, diff: { ...diff, note: diff.note ?? PRUNED_RUN } };
     return isNeeded || shouldExist || mayExist ? { entry, diff } : { diff };
   }
+  if (isOfFailedUpgrade) return { entry, diff };
   const renders = hook.isOutline ? [hook] : listingsOf(hook, revisions);
   const judged = made
     ? await driftOf(entry)
     : { ...diff, findings: editsByOthers(diff, live, user, mayHaveRun ? renders : []) };
   return { entry: judged.state || judged.findings?.length ? entry : undefined, diff: judged };
 }
+
+const isLeftStanding = (run: HookObject | undefined) => run?.hook.phase === 'Succeeded' && lasts(run);
 
 /** The install's record is gone, and no stored revision shows that the chart gained the hook later. */
 function mayHaveRunInPrunedInstall(entry: SentHook & LocatedHook, [oldest]: StoredRevision[]): boolean {

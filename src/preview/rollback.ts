@@ -80,7 +80,7 @@ export async function gatherRollback(
   const isKnown = byObject(known);
   // Objects that a failed upgrade created, or did not get to prune, still exist.
   const leftovers = inspection.objects.some(({ state }) => state === 'extra')
-    ? await findLeftovers(snapshot, release, inspection.observed, history)
+    ? (await findLeftovers(snapshot, release, inspection.observed, history)).extra
     : [];
   const unpruned = [
     ...inspection.observed,

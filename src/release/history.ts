@@ -46,6 +46,10 @@ export function hasFailed({ progress: { status } }: StoredRevision): boolean {
   return status === 'failed' || isPending(status);
 }
 
+/** As `hasFailed`, and also where Helm has since marked the revision superseded. */
+export const neverSucceeded = (stored: StoredRevision) =>
+  hasFailed(stored) || (stored.progress.status === 'superseded' && !wasDeployed(stored.progress));
+
 /** Sets `endedBy` on each revision. `revisions` come from one storage, oldest first. */
 export function withSuccessors(revisions: StoredRevision[]): StoredRevision[] {
   let successor: StoredRecord | undefined;

@@ -91,6 +91,7 @@ for (const helm of [3, 4]) {
       ]);
       assert.deepEqual([release.revision, differences[0].revision], [1, 2]);
       assert.match(release.notes[0], /revision 2 is failed/);
+      assert.match(release.notes[1], /ConfigMap\/kept is left by the failed revision 2/);
     });
 
     test("Helm's marks are no difference, but their absence is, and so is another release's claim", async () => {
