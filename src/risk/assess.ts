@@ -36,7 +36,7 @@ import { findCollectedObjects } from './rules/collected-objects.ts';
 import { findErasedCredentials } from './rules/credentials.ts';
 import { findDeletedData } from './rules/deleted-data.ts';
 import { findDisruptions } from './rules/disruptions.ts';
-import { findDowngrades } from './rules/downgrades.ts';
+import { findUnreadableData } from './rules/downgrades.ts';
 import { findErasedData } from './rules/erased-data.ts';
 import { findGains } from './rules/gains.ts';
 import { findLostEndpoints } from './rules/lost-endpoints.ts';
@@ -56,7 +56,7 @@ export const RULES: ((context: RuleContext) => Risk[])[] = [
   findPrunedFields,
   findStrandedData,
   findDeletedClaims,
-  findDowngrades,
+  findUnreadableData,
   findErasedCredentials,
   findReturningCredentials,
   findLostProtections,

@@ -169,7 +169,7 @@ table(
       "a hook's account comes with the manifest",
       [hooks('pre-install', [job(AS_OPERATOR)]), creates(account())],
       [],
-      /^rejected.*only afterwards; make ServiceAccount\/operator a hook that runs earlier/,
+      /^rejected.*only afterwards; make ServiceAccount\/operator a hook that runs earlier .*hook-weight/,
     ],
     [
       "a hook's account is an earlier hook",
@@ -3080,6 +3080,164 @@ describe("a webhook of the cluster's is down", () => {
       ["one on the host's network", [creates(agent('a', PORT))], [agent('b', {}, { hostNetwork: true })], /9100/],
       ['another protocol', [creates(agent('a', PORT))], [agent('b', { ...PORT, protocol: 'UDP' })]],
       ['on other nodes', [creates(agent('a', PORT, on('a')))], [agent('b', PORT, on('b'))]],
+    ],
+  );
+}
+
+{
+  const on = (node) => ({ nodeSelector: { 'kubernetes.io/hostname': node } });
+  const node = (name, disk) => ({
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: { name, labels: { disk, 'kubernetes.io/hostname': name } },
+  });
+  const nodes = [node('a', 'big'), node('b', 'small')];
+  const moves = (from, to, { path = '/srv/db', readOnly = false, kind = 'Deployment' } = {}) => [
+    updates(
+      ...[from, to].map((pin) =>
+        deployment({
+          kind,
+          container: { volumeMounts: [{ name: 'd', mountPath: '/data', readOnly }] },
+          pod: { volumes: [{ name: 'd', hostPath: { path } }], ...pin },
+        }),
+      ),
+    ),
+  ];
+  const LEFT = /no longer pinned to the node a, .* hostPath \/srv\/db/;
+  table(
+    'the node of a hostPath',
+    ['unexpected'],
+    [
+      ['the pin goes', moves(on('a'), {}), [], LEFT],
+      ['it moves', moves(on('a'), on('b')), nodes, LEFT],
+      ['it was a label', moves({ nodeSelector: { disk: 'big' } }, {}), nodes, LEFT],
+      ['it is written another way', moves({ nodeName: 'a' }, { nodeSelector: { disk: 'big' } }), nodes],
+      ['there was none', moves({}, on('a')), nodes],
+      ['the pods only read', moves(on('a'), {}, { readOnly: true }), []],
+      ['it is a socket', moves(on('a'), {}, { path: '/var/run/docker.sock' }), []],
+      ['a DaemonSet', moves(on('a'), {}, { kind: 'DaemonSet' }), []],
+    ],
+  );
+
+  const ingress = named('networking.k8s.io/v1', 'Ingress', 'web', { spec: {} });
+  const changes = (object, from, to = {}) => [updates(annotated(object, from), annotated(object, to))];
+  const nginx = (key, value = '10.0.0.0/8') => ({ [`nginx.ingress.kubernetes.io/${key}`]: value });
+  const internal = { 'networking.gke.io/load-balancer-type': 'Internal' };
+  const ranges = { 'service.beta.kubernetes.io/load-balancer-source-ranges': '10.0.0.0/8' };
+  const allowed = nginx('whitelist-source-range');
+  table(
+    'a guard',
+    ['exposure'],
+    [
+      ['a load balancer turns public', changes(balanced, internal), [], /loses its internal load balancer/],
+      ['it turns internal', changes(balanced, {}, internal), []],
+      ['there is no load balancer', changes(service('web'), internal), []],
+      ['its source ranges go', changes(balanced, ranges), [], /to anywhere/],
+      ['an allow-list goes', changes(ingress, allowed), [], /loses its allow-list/],
+      ['it admits all', changes(ingress, allowed, nginx('whitelist-source-range', '0.0.0.0/0')), [], /allow-list/],
+      ['it gets its new name', changes(ingress, allowed, nginx('allowlist-source-range')), []],
+      ['a login goes', changes(ingress, nginx('auth-type', 'basic')), [], /loses its authentication/],
+      ['another takes its place', changes(ingress, nginx('auth-type', 'basic'), nginx('auth-url', 'http://sso')), []],
+    ],
+  );
+
+  const rekeyed = updates(configMap('settings', { DB_HOST: 'x' }), configMap('settings', { HOST: 'x' }));
+  const overriding = deployment({ container: { ...ALL_SETTINGS.container, env: [{ name: 'DB_HOST', value: 'y' }] } });
+  table(
+    'a key that envFrom reads goes',
+    ['in-use', 'stale-config'],
+    [
+      ["a neighbour's", [rekeyed], [deployment(ALL_SETTINGS)], /^in-use.*Deployment\/web.* without DB_HOST; keep/],
+      ['it sets the variable itself', [rekeyed], [overriding], /^stale-config/],
+      ["the release's own", [rekeyed, updates(deployment(ALL_SETTINGS))], [], /^stale-config/],
+    ],
+  );
+
+  const serving = (targetPort) => [
+    deployment({ container: { ports: [{ name: 'http', containerPort: 8080 }] } }),
+    service('web', { ports: [{ port: 80, targetPort }] }),
+  ];
+  table(
+    'a Job behind a Service',
+    ['missing-reference'],
+    [
+      ['a hook', [hooks('pre-upgrade', [job({ name: 'web' })])], serving(8080), /also select the pods of Job\/web/],
+      ['a plain one', [creates(job({ name: 'web' }))], serving(8080), /also select the pods of Job\/web/],
+      ['the port has a name', [creates(job({ name: 'web' }))], serving('http')],
+      ['it has other labels', [creates(job())], serving(8080)],
+    ],
+  );
+
+  const admitting = (app) =>
+    named('networking.k8s.io/v1', 'NetworkPolicy', 'p', {
+      spec: {
+        podSelector: { matchLabels: { app: 'web' } },
+        ingress: [{ from: [{ podSelector: { matchLabels: { app } } }] }],
+      },
+    });
+  const caller = { name: 'task', container: { env: [{ name: 'API_HOST', value: 'web:80' }] } };
+  const [opens, CUT_OFF] = [updates(admitting('a'), admitting('task')), /task call it.*into its pods/];
+  table(
+    'a new client under a NetworkPolicy',
+    ['in-use'],
+    [
+      ['a workload', [creates(deployment(caller))], [...serving(8080), admitting('a')], CUT_OFF],
+      ['a hook', [hooks('pre-upgrade', [job(caller)])], [...serving(8080), admitting('a')], CUT_OFF],
+      ['it is let in', [hooks('pre-upgrade', [job(caller)])], [...serving(8080), admitting('task')]],
+      ['it is let in too late', [hooks('pre-upgrade', [job(caller)]), opens], serving(8080), CUT_OFF],
+      ['it is let in in time', [opens, hooks('post-upgrade', [job(caller)])], serving(8080)],
+    ],
+  );
+
+  const upgrades = (...images) => [
+    updates(
+      ...images.map((image) =>
+        deployment({
+          container: { image, volumeMounts: [{ name: 'd', mountPath: '/data' }] },
+          pod: { volumes: [{ name: 'd', persistentVolumeClaim: { claimName: 'data' } }] },
+        }),
+      ),
+    ),
+  ];
+  table(
+    'a newer version gets the data',
+    ['unexpected'],
+    [
+      ['postgres:16', 'postgres:17-alpine', /from major version 16 to 17/],
+      ['postgres:16.1', 'postgres:16.4'],
+      ['mongo:6.0', 'mongo:7.0'],
+      ['mongo:6.0', 'mongo:8.0', /from major version 6 to 8/],
+      ['redis:6', 'redis:8'],
+    ].map(([from, to, ...expected]) => [`${from} to ${to}`, upgrades(from, to), [bound('data')], ...expected]),
+  );
+
+  const guard = (more) =>
+    named('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'guard', {
+      webhooks: [
+        {
+          name: 'pods.example.com',
+          clientConfig: { service: { name: 'web', namespace: RELEASE.namespace } },
+          rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
+          ...more,
+        },
+      ],
+    });
+  const restarts = (type) => [
+    updates(...['a:1', 'a:2'].map((image) => deployment({ spec: { strategy: { type } }, container: { image } }))),
+  ];
+  table(
+    "a webhook's own pods are replaced",
+    ['rejected'],
+    [
+      // `drift` keeps the row from being renamed: a successor's pod is made while the old one still answers.
+      ['all at once', [{ ...restarts('Recreate')[0], drift: [] }], [service('web'), guard()], /can never start.*guard/],
+      ['one by one', restarts('RollingUpdate'), [service('web'), guard()]],
+      ['it fails open', restarts('Recreate'), [service('web'), guard({ failurePolicy: 'Ignore' })]],
+      [
+        'it leaves them out',
+        restarts('Recreate'),
+        [service('web'), guard({ objectSelector: { matchLabels: { a: 'b' } } })],
+      ],
     ],
   );
 }

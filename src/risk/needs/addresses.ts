@@ -232,9 +232,11 @@ function assignedAnew(before: KubeObject, after: KubeObject): string[] {
 }
 
 /** How the clouds are asked for a private address, as in `azure-load-balancer-internal: "true"`. */
-const isInternal = (service: KubeObject | undefined) =>
+export const isInternal = (service: KubeObject | undefined) =>
   Object.entries(service?.metadata.annotations ?? {}).some(([key, value]) =>
-    /load-?balancer-(internal=(?!false)|(scheme|type)=internal$)/i.test(`${key}=${value}`),
+    /(load-?balancer-internal|internal-load-balancer)=(?!false)|load-?balancer-(scheme|(address-)?type)=(internal|intranet)$/i.test(
+      `${key}=${value}`,
+    ),
   );
 
 /** Such as `443` and `53/UDP`. */

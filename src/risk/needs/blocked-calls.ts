@@ -1,6 +1,6 @@
-// Finds a workload that calls a Service by name, and that a new or changed NetworkPolicy cuts off from it.
+// Finds a workload that calls a Service by name, and that a NetworkPolicy cuts off from it, where one of the two is new or changed.
 import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
-import { groupBy, oncePer, unique } from '../../core/collections.ts';
+import { groupBy, indexBy, oncePer, unique } from '../../core/collections.ts';
 import { dig, jsonEqual, objectAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { byName, groupKind, identityOf, refOf } from '../../manifest/object.ts';
@@ -10,11 +10,12 @@ import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { lastRunOf } from '../rules/gains.ts';
 import { dnsFrom, isOneOfPorts, isPodsOf, policiesAgainst, targetsOf } from './allowed-traffic.ts';
 import { callsFrom, clientsIn, isHeadless } from './called-services.ts';
 import { afterThePlan, listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
 import { indexOfPolicies, NETWORK_POLICIES } from './network-policies.ts';
-import { workloadsBehind } from './selected-pods.ts';
+import { isBehind, workloadsBehind } from './selected-pods.ts';
 
 const WAYS = { in: 'into its pods', out: 'out of theirs', dns: 'out to DNS' };
 
@@ -68,7 +69,11 @@ export function findBlockedCalls(context: RuleContext): Risk[] {
   const changed = effects
     .filter((effect) => groupKind(effect.object) === groupKind(NETWORK_POLICIES) && !isPassingHook(effect))
     .filter(({ before, after }) => after && !jsonEqual(before?.spec, after.spec));
-  if (changed.length === 0) return [];
+  const starting = timeline.moments.filter(
+    ({ effect }) => effect.after && podSpecOf(effect.after) && (isPassingHook(effect) || !timeline.formerOf(effect)),
+  );
+  const hasPolicies = () => surroundings.list(NETWORK_POLICIES, surroundings.release.namespace).found.length > 0;
+  if (changed.length === 0 && !(starting.length > 0 && hasPolicies())) return [];
   const homes = unique([
     ...changed.flatMap(({ object }) => object.metadata.namespace || []),
     surroundings.release.namespace,
@@ -82,21 +87,43 @@ export function findBlockedCalls(context: RuleContext): Risk[] {
   );
   const today = blockUnder((namespace) => surroundings.list(NETWORK_POLICIES, namespace).found, context);
   const afterwards = blockUnder((namespace) => listAfterThePlan(NETWORK_POLICIES, namespace, context), context);
+  // A hook meets the policies as they stand when it runs.
+  const onPolicies = timeline.moments.filter(({ effect }) => groupKind(effect.object) === groupKind(NETWORK_POLICIES));
+  const afterWrites = oncePer((count: number) =>
+    blockUnder((namespace) => {
+      const written = onPolicies.slice(0, count).map(({ effect }) => effect.object);
+      const known = [...surroundings.list(NETWORK_POLICIES, namespace).found, ...written];
+      return [...indexBy(known, identityOf).values()]
+        .filter(({ metadata }) => metadata.namespace === namespace)
+        .flatMap((policy) => timeline.stateAt(policy, onPolicies[count]?.at ?? effects.length) ?? []);
+    }, context),
+  );
+  const hooks = starting.flatMap(({ at, effect }) =>
+    effect.after && isPassingHook(effect)
+      ? {
+          client: effect.after,
+          running: lastRunOf(effect, surroundings),
+          blockOf: afterWrites(onPolicies.filter((moment) => moment.at < at).length),
+        }
+      : [],
+  );
 
   const blocked = homes.flatMap((home) => {
     const callsOf = callsFrom(home, context, (call) => serviceOf(call, home) !== undefined);
-    return clientsIn(home, context).flatMap((client) => {
+    const lasting = clientsIn(home, context).map((client) => {
       const [first] = timeline.effectsOn(refOf(client));
-      const running = first ? timeline.formerOf(first.effect) : client;
-      if (!running) return [];
+      return { client, running: first ? timeline.formerOf(first.effect) : client, blockOf: afterwards };
+    });
+    const clients = [...lasting, ...hooks.filter(({ client }) => client.metadata.namespace === home)];
+    return clients.flatMap(({ client, running, blockOf }) => {
       return callsOf(client).flatMap((call) => {
         const live = serviceOf(call, home) as KubeObject;
         const [service, old] = [afterThePlan(live, context), behindIn(live.metadata.namespace ?? '')(live)];
         // A program is often told its own address, which it does not call.
-        if (!service || old.some((server) => identityOf(server) === identityOf(running))) return [];
+        if (!service || isBehind(live, running ?? client)) return [];
         const servers = old.flatMap((server) => workloadAfterThePlan(server, context) ?? []);
-        const block = afterwards({ client, service, servers }, call.port);
-        return block && !today({ client: running, service: live, servers: old }, call.port)
+        const block = blockOf({ client, service, servers }, call.port);
+        return block && !(running && today({ client: running, service: live, servers: old }, call.port))
           ? { ...block, client, live }
           : [];
       });

@@ -1,13 +1,16 @@
 // Compares the mounts of a workload before and after, and warns where its pods may no longer find their data on a volume.
+import { NODES } from '../../cluster/resource.ts';
 import type { Json } from '../../core/json.ts';
-import { listAt, stringAt } from '../../core/json.ts';
+import { jsonEqual, listAt, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { podSpecOf } from '../../manifest/pod-spec.ts';
 import type { Mount, Volume } from '../../manifest/volumes.ts';
 import { counterpartOf, pathOfFolder, volumesOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
+import type { Surroundings } from '../surroundings.ts';
 import { changedDataPaths } from './data-paths.ts';
+import { pinOf, termsOfPods } from './node-terms.ts';
 import type { Timeline } from './timeline.ts';
 
 const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
@@ -32,6 +35,14 @@ const STORAGE_REPLACED: Cause<{ inline: string; path: string }> = {
   isLoss: true,
   message: ({ inline, path }) => `${path} is no longer on ${inline}, so its pods start without what is stored there`,
   remedy: () => 'if that is their data, keep the old volume or move the data first',
+};
+
+const NODE_LEFT: Cause<{ inline: string; nodes: string[] }> = {
+  id: 'unexpected',
+  isLoss: true,
+  message: ({ inline, nodes }, wording) =>
+    `its pods are no longer pinned to the node ${wording.some(nodes)}, so they may start without what is stored there in ${inline}`,
+  remedy: () => 'if that is their data, keep the old nodeSelector, nodeName and affinity, or move the data first',
 };
 
 const DATA_HIDDEN: Cause<{ claims: string[]; path: string }> = {
@@ -150,4 +161,20 @@ export function replacedStorage(workload: KubeObject, { inline = '', ...old }: V
     const there = afterwards.find((other) => other.path === path);
     return there && there.inline !== inline ? riskOf(STORAGE_REPLACED, workload, { inline, path }) : [];
   });
+}
+
+/** A node's devices, sockets and clock are no data. */
+const DATA_ON_NODE = /^hostPath (?!\/(dev|proc|sys|(var\/)?run|etc\/localtime)(\/|$)|.*\.sock$)/;
+
+/** The same `hostPath` on another node is another folder. */
+export function leftNode(workload: KubeObject, old: Volume, surroundings: Surroundings): Risk[] {
+  const { inline = '' } = old;
+  if (old.workload.kind === 'DaemonSet' || !DATA_ON_NODE.test(inline)) return [];
+  if (jsonEqual(termsOfPods(old.workload), termsOfPods(workload)) || survivingMounts(workload, old).length === 0)
+    return [];
+  const { found } = surroundings.list(NODES, '');
+  const nodes = pinOf(old.workload, found);
+  return nodes.length > 0 && !jsonEqual(nodes, pinOf(workload, found))
+    ? [riskOf(NODE_LEFT, workload, { inline, nodes })]
+    : [];
 }

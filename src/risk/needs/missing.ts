@@ -29,6 +29,8 @@ interface UnmetNeed {
   stopsHook: boolean;
 }
 
+const BY_WEIGHT = ' (the same event, a lower helm.sh/hook-weight)';
+
 const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id'> = {
   message({ needed, why, keys = [], event, followsHookJob, related }, wording) {
     const fate = {
@@ -45,7 +47,7 @@ const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id
     const sooner =
       needed.kind === 'PersistentVolumeClaim'
         ? `add ${needed.kind}/${needed.name} in one upgrade, and what needs it in the next`
-        : `make ${needed.kind}/${needed.name} a hook that runs earlier`;
+        : `make ${needed.kind}/${needed.name} a hook that runs earlier${event ? BY_WEIGHT : ''}`;
     // A delete runs the hooks as they are recorded, whatever the chart says now.
     return wording.command === 'delete'
       ? `to go on without the hook, ${wording.pass('--no-hooks')}`
@@ -59,7 +61,7 @@ const NAMESPACE_LATE: Cause<{ related: KubeObject[] }> = {
   id: 'rejected',
   message: ({ related }, wording) =>
     `it lies in ${wording.names(related)}, which ${wording.writer} creates only afterwards`,
-  remedy: () => 'create the namespace first, or make it a hook that runs earlier',
+  remedy: () => `create the namespace first, or make it a hook that runs earlier${BY_WEIGHT}`,
 };
 
 export const stopsHook = ({ facts }: Risk) => 'stopsHook' in facts && facts.stopsHook === true;

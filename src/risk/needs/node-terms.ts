@@ -1,5 +1,5 @@
 // What a pod or a volume demands of a node's labels and name, and whether one node can meet two such demands.
-import { groupBy } from '../../core/collections.ts';
+import { groupBy, unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
@@ -62,4 +62,15 @@ export function contradict(first: NodeTerms, second: NodeTerms): boolean {
   return !first.some((one) =>
     second.some((other) => [...groupBy([...one, ...other], ({ key }) => key).values()].every(canHold)),
   );
+}
+
+/** The nodes to which a workload is pinned: those that it names, or the only one of several that has its labels. */
+export function pinOf(workload: KubeObject, nodes: KubeObject[]): string[] {
+  const terms = termsOfPods(workload);
+  const namesNode = ({ key, operator }: Requirement) =>
+    operator === 'In' && (key === NAME || key.endsWith('/hostname'));
+  const named = terms.map((term) => term.find(namesNode)?.values);
+  const present = nodes.filter((node) => meets(node, terms)).map(({ metadata }) => metadata.name);
+  if (!named.every(Boolean)) return present.length === 1 && nodes.length > 1 ? present : [];
+  return unique(present.length > 0 ? present : named.flatMap((names) => names ?? [])).toSorted();
 }

@@ -14,6 +14,7 @@ import { generatedAnew } from '../rules/regenerated-secrets.ts';
 import { needsOfPods, ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { keysOf } from './missing.ts';
 import { INJECTED_IDENTITIES, rolesAfterThePlan, workloadsByAccount } from './permissions.ts';
+import { variablesTaken } from './unresolved-variables.ts';
 
 /** With one of these annotations, Reloader or Wave restarts the workload. */
 const RELOADED = /reloader\.stakater\.com\/(auto|search|reload)$|^wave\.pusher\.com\/update-on-config-change$/;
@@ -150,6 +151,7 @@ export function findStaleConfig(context: RuleContext): Risk[] {
         .get(identityOfRef(needed))
         ?.some(({ path }) => readAtStart === 'all' || readAtStart.includes(String(path[1]))),
     );
+  const losesVariable = new Set(variablesTaken(context).map(({ workload }) => identityOf(workload)));
   const restarts = ({ workload, holder, keepsPods }: ReturnType<typeof podOwnersIn>[number]) =>
     timeline.effectsOn(refOf(workload)).some(({ effect }) => !effect.after) ||
     (!keepsPods &&
@@ -172,7 +174,7 @@ export function findStaleConfig(context: RuleContext): Risk[] {
           .map(({ config }) => config),
       );
       const isStale = related.length > 0 && hasPods(workload) && !restarts(owner) && !cascade.isRemoved(workload);
-      return isStale
+      return isStale && !losesVariable.has(identityOf(workload))
         ? riskOf(STALE_CONFIG, workload, {
             workload,
             related,

@@ -21,6 +21,7 @@ import {
   droppedMounts,
   hiddenData,
   isHelper,
+  leftNode,
   madeReadOnly,
   replacedStorage,
   sharesAClaim,
@@ -146,7 +147,8 @@ export function findStrandedData(context: RuleContext): Risk[] {
 
   const risks = old.flatMap((volume) => {
     const staying = timeline.atTheEnd(volume.workload) ?? timeline.successorOf(volume.workload);
-    if (volume.inline && staying) return replacedStorage(staying, volume);
+    if (volume.inline && staying)
+      return [...leftNode(staying, volume, context.surroundings), ...replacedStorage(staying, volume)];
     if (volume.claims.length === 0) return staying ? replacedEmptyDir(staying, volume, context) : [];
     if (!isWritten(volume)) return staying ? hiddenData(staying, volume) : [];
     const handedTo = placedClaims(volume)

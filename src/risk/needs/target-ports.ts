@@ -1,6 +1,6 @@
 // Finds a Service that comes to lead to a port which its pods do not declare, or to a neighbour's pods, whichever of the two is written.
 import { SERVICES } from '../../cluster/resource.ts';
-import { groupBy } from '../../core/collections.ts';
+import { groupBy, once } from '../../core/collections.ts';
 import { jsonEqual, listAt, own, valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
@@ -10,6 +10,7 @@ import { isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
+import { lastRunOf } from '../rules/gains.ts';
 import { ROLLING_KINDS, workloadsIn } from './graph.ts';
 import { declaredBy, probedIn } from './probes.ts';
 import { selectorOf, workloadsBehind } from './selected-pods.ts';
@@ -46,7 +47,32 @@ const portsOf = (workloads: KubeObject[]) => workloads.flatMap(containersOf).fla
 const probedPortsOf = (workloads: KubeObject[]) =>
   workloads.flatMap(containersOf).flatMap((container) => (declaredBy(container).length > 0 ? [] : probedIn(container)));
 
-export function findUndeclaredTargets(context: RuleContext): Risk[] {
+export const findUndeclaredTargets = (context: RuleContext) => [...changedTargets(context), ...caughtJobs(context)];
+
+/** A Job's pod is ready while it runs, and so gets its share of the traffic. One that ran with these labels before is no news. */
+function caughtJobs(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline } = context;
+  const jobs = effects.flatMap((effect) => {
+    const { after, isRerun } = effect;
+    if (!after || isRerun || groupKind(after) !== 'Job.batch') return [];
+    const last = effect.before ?? lastRunOf(effect, surroundings);
+    return [{ job: after, last }];
+  });
+  return [...groupBy(jobs, ({ job }) => job.metadata.namespace ?? '')].flatMap(([namespace, here]) => {
+    const coming = workloadsBehind(here.map(({ job }) => job));
+    const earlier = workloadsBehind(here.flatMap(({ last }) => last ?? []));
+    const running = once(() =>
+      workloadsBehind(workloadsIn(surroundings, namespace, ROLLING_KINDS).found.filter(hasPods)),
+    );
+    return surroundings.list(SERVICES, namespace).found.flatMap((live) => {
+      const service = timeline.atTheEnd(live);
+      if (!service || coming(service).length === 0 || earlier(live).length > 0) return [];
+      return caughtBy(service, running()(live), coming(service), context);
+    });
+  });
+}
+
+function changedTargets(context: RuleContext): Risk[] {
   const { effects, timeline, surroundings } = context;
   const lasting = effects.filter((effect) => !isPassingHook(effect));
   return [...groupBy(lasting, ({ object }) => object.metadata.namespace ?? '')].flatMap(([namespace, inNamespace]) => {
@@ -67,7 +93,7 @@ export function findUndeclaredTargets(context: RuleContext): Risk[] {
       const related = next(written);
       const ports = undeclaredTargets(service, written, old(service), related);
       if (ports.length > 0) return riskOf(TARGET_UNDECLARED, service, { ports, related });
-      const caught = caughtBy(written, old(service), related, context);
+      const caught = caughtBy(written, old(service), related.filter(runsOn), context);
       return caught.length > 0 ? caught : splitWithNeighbours(written, old(service), related, context);
     });
   });
@@ -92,7 +118,6 @@ function caughtBy(service: KubeObject, old: KubeObject[], next: KubeObject[], { 
   const ports = targets.filter((port) => typeof port === 'number' && served.includes(port)).map(String);
   const related = next.filter(
     (workload) =>
-      runsOn(workload) &&
       !known.has(identityOf(timeline.predecessorOf(workload) ?? workload)) &&
       own(workload.spec, 'serviceName') !== service.metadata.name &&
       !offeredBy([workload]).some((port) => targets.includes(port)),

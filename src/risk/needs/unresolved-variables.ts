@@ -1,13 +1,13 @@
 // Finds variables that a container does not get, or gets too early. The kubelet passes an unset `$(NAME)` on as it is written.
-import { unique } from '../../core/collections.ts';
+import { groupBy, unique } from '../../core/collections.ts';
 import { type Json, listAt, own, stringAt } from '../../core/json.ts';
-import type { ObjectRef } from '../../manifest/object.ts';
+import { identityOf, type KubeObject, type ObjectRef, refOf } from '../../manifest/object.ts';
 import { containersOf } from '../../manifest/pod-spec.ts';
 import { commandLineOf, variablesUsedIn } from '../../manifest/settings.ts';
 import { counterpartOf } from '../../manifest/volumes.ts';
 import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
-import type { RuleContext } from '../rule-context.ts';
+import { perPlan, type RuleContext } from '../rule-context.ts';
 import { type ConfigLookup, type PodStart, podStartsIn } from './pod-starts.ts';
 import { type Origin, originsOf, variableDataOf, variableSourcesOf } from './variables.ts';
 
@@ -19,6 +19,13 @@ const VARIABLE_LOST: Cause<{ container: string; names: string[] }> = {
 };
 
 type Variables = { names: string[]; sources: ObjectRef[] };
+
+const TAKEN_FROM_NEIGHBOUR: Cause<{ names: string[]; related: KubeObject[] }> = {
+  id: 'in-use',
+  message: ({ names, related }, wording) =>
+    `it loses a key, so the pods of ${wording.names(related)}, outside the release, would next start without ${wording.some(names)}`,
+  remedy: () => 'keep the key until they no longer need it',
+};
 
 const SET_TOO_LATE: Cause<Variables> = {
   id: 'missing-reference',
@@ -68,8 +75,30 @@ function setBySources(name: string, container: Json, namespace: string, get: Con
 }
 
 export function findUnresolvedVariables(context: RuleContext): Risk[] {
-  return podStartsIn(context).flatMap((start) => [...lostVariables(start), ...unreadKeys(start)]);
+  const taken = [...groupBy(variablesTaken(context), ({ config }) => identityOf(config)).values()].map((alike) =>
+    riskOf(TAKEN_FROM_NEIGHBOUR, alike[0]?.config, {
+      names: unique(alike.map(({ name }) => name)),
+      related: unique(alike.map(({ workload }) => workload)),
+    }),
+  );
+  return [...podStartsIn(context).flatMap((start) => [...lostVariables(start), ...unreadKeys(start)]), ...taken];
 }
+
+/** What workloads outside the release no longer get by `envFrom`. The chart's own are taken to change with their keys. */
+export const variablesTaken = perPlan((context) =>
+  podStartsIn(context).flatMap(({ after: workload, today, atTheEnd }) => {
+    const { timeline, surroundings } = context;
+    if (timeline.effectsOn(refOf(workload)).length > 0 || surroundings.listingsOf(workload).length > 0) return [];
+    const { namespace = '' } = workload.metadata;
+    return containersOf(workload).flatMap((container) => {
+      const left = originsOf(container, namespace, atTheEnd);
+      return [...originsOf(container, namespace, today)].flatMap(([name, origin]) => {
+        const config = origin && !left.has(name) && atTheEnd(origin.ref);
+        return config ? { workload, config, name } : [];
+      });
+    });
+  }),
+);
 
 const namesFromSources = (container: Json) =>
   unique(usesIn(container).flatMap(({ name, isInEnv }) => (isInEnv ? [] : name)));

@@ -1,21 +1,32 @@
 // Finds webhooks that the plan puts into force while they have no pod to answer, and the writes that fail on them.
 import { SECRETS } from '../../cluster/resource.ts';
+import { indexBy } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { dig, listAt, objectAt, own } from '../../core/json.ts';
 import { conditionOf } from '../../manifest/conditions.ts';
 import { isJobOrPod } from '../../manifest/kinds.ts';
 import type { KubeObject, ObjectRef } from '../../manifest/object.ts';
-import { identityOfRef } from '../../manifest/object.ts';
+import { identityOf, identityOfRef } from '../../manifest/object.ts';
 import { hasPods, podSpecOf } from '../../manifest/pod-spec.ts';
 import { recordOutline } from '../../release/next-record.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
 import type { Cause, Risk } from '../risk.ts';
-import { riskOf } from '../risk.ts';
+import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
-import { getAfterThePlan, liveBackends, servicesUsedBy } from './graph.ts';
+import { howToName } from '../rules/credentials.ts';
+import {
+  getAfterThePlan,
+  listAfterThePlan,
+  liveBackends,
+  ROLLING_KINDS,
+  servicesUsedBy,
+  WEBHOOK_KINDS,
+} from './graph.ts';
+import { podCountOf } from './pod-limits.ts';
 import { isBehind } from './selected-pods.ts';
+import { NO_PODS_START, type Stakes, stakesOf, stopsFirst } from './stakes.ts';
 import type { Moment } from './timeline.ts';
 import { intercepts, isWebhookConfiguration, podCreationFor } from './webhook-matches.ts';
 
@@ -65,8 +76,54 @@ const GUARDS_ITS_OWN_PODS: Cause<{ related: KubeObject[] }> = {
   remedy: () => LEAVE_OUT,
 };
 
+const BACKEND_LOCKED_OUT: Cause<Stakes & { related: KubeObject[] }> = {
+  ...NO_PODS_START,
+  message: ({ related }, wording) =>
+    `its old pods would stop, and its new pods can never start: they must pass the webhook of ${wording.names(related)}, which only they answer`,
+  remedy: (_, wording) => eitherOf(LEAVE_OUT, howToName(wording)),
+};
+
 export function findUnansweredWebhooks(context: RuleContext): Risk[] {
-  return [...blockedWrites(context), ...deadWebhooks(context)];
+  return [...blockedWrites(context), ...deadWebhooks(context), ...stoppedBackends(context)];
+}
+
+/** A webhook in force loses all its pods at once, and must admit those that replace them. */
+function stoppedBackends(context: RuleContext): Risk[] {
+  const { effects, surroundings, timeline } = context;
+  // A StatefulSet or DaemonSet replaces one pod at a time, and the others answer meanwhile.
+  const isAtOnce = ({ action, object, before }: Effect) =>
+    action === 'recreate' ||
+    object.kind === 'Deployment' ||
+    (object.kind === 'StatefulSet' && podCountOf(before) === 1);
+  const stopping = indexBy(
+    effects.filter(
+      (effect) => effect.before && !isPassingHook(effect) && isAtOnce(effect) && stopsFirst(effect, timeline),
+    ),
+    ({ object }) => identityOf(object),
+  );
+  if (stopping.size === 0) return [];
+  const kept = WEBHOOK_KINDS.flatMap((kind) => surroundings.list(kind, '').found).flatMap(
+    (live) => timeline.atTheEnd(live) ?? [],
+  );
+  const risks = kept.flatMap((configuration) =>
+    listAt(configuration, 'webhooks')
+      .filter(mustAnswer)
+      .flatMap((webhook) => {
+        const [ref] = servicesUsedBy({ ...configuration, webhooks: [webhook] });
+        const service = ref && getAfterThePlan(ref, context).found;
+        if (!service) return [];
+        const backends = ROLLING_KINDS.flatMap((kind) => listAfterThePlan(kind, ref.namespace, context)).filter(
+          (workload) => hasPods(workload) && isBehind(service, workload),
+        );
+        const stuck = backends.flatMap((workload) =>
+          intercepts(webhook, podCreationFor(workload), context) ? (stopping.get(identityOf(workload)) ?? []) : [],
+        );
+        return (stuck.length === backends.length ? stuck : []).map((effect) =>
+          riskOf(BACKEND_LOCKED_OUT, effect.object, { related: [configuration], ...stakesOf(effect, timeline) }),
+        );
+      }),
+  );
+  return [...indexBy(risks, ({ object }) => JSON.stringify(object)).values()];
 }
 
 /** People delete a broken webhook, or let it fail open, to get on with their work. */

@@ -1,4 +1,4 @@
-// Finds data that is given to an older version of the program that wrote it, or to another program.
+// Finds data that is given to a version of its program that may not read it, or to another program.
 
 import type { Json } from '../../core/json.ts';
 import { listAt, stringAt } from '../../core/json.ts';
@@ -18,6 +18,23 @@ const DOWNGRADED: Cause<{ from: number; to: number; claims: string[] }> = {
   remedy: () => 'back that data up first',
 };
 
+const UPGRADED_TOO_FAR: typeof DOWNGRADED = {
+  id: 'unexpected',
+  message: ({ from, to, claims }, wording) =>
+    `its image goes from major version ${from} to ${to}, which does not start on the old data in ${wording.some(claims)}`,
+  remedy: () => "unless the chart converts that data, follow the program's own upgrade steps first",
+};
+
+/** Images by name, with how many major versions ahead they still open a data folder. */
+const MAJORS_AHEAD: [image: RegExp, most: number][] = [
+  // https://www.postgresql.org/docs/current/upgrading.html
+  [/^(postgres|postgresql(-repmgr)?|postgis)$/, 0],
+  // https://www.mongodb.com/docs/manual/release-notes/8.0-upgrade-standalone/
+  [/^mongo(db)?$/, 1],
+  // https://www.elastic.co/guide/en/elasticsearch/reference/8.17/setup-upgrade.html
+  [/^elasticsearch$/, 1],
+];
+
 const PROGRAM_REPLACED: Cause<{ from: string; to: string; claims: string[] }> = {
   id: 'unexpected',
   isLoss: true,
@@ -30,7 +47,11 @@ const PROGRAM_REPLACED: Cause<{ from: string; to: string; claims: string[] }> = 
 const majorVersionOf = (container: Json | undefined) =>
   Number(/:v?(\d{1,2})([.-][^:/@]*)?(@.*)?$/.exec(stringAt(container, 'image') ?? '')?.[1]);
 
-export function findDowngrades({ effects, timeline }: RuleContext): Risk[] {
+/** For an undo, which returns to the version that wrote the data if that is the newer one. */
+export const findDowngrades = (context: RuleContext) =>
+  findUnreadableData(context).filter(({ cause }) => cause !== UPGRADED_TOO_FAR);
+
+export function findUnreadableData({ effects, timeline }: RuleContext): Risk[] {
   return effects.flatMap((effect) => {
     const { object, after } = effect;
     const before = timeline.formerOf(effect);
@@ -43,11 +64,13 @@ export function findDowngrades({ effects, timeline }: RuleContext): Risk[] {
           if (!next || isReadOnly) return [];
           const names = { from: imageNameOf(container) ?? '', to: imageNameOf(next) ?? '' };
           // An init container or a sidecar only helps the first container.
-          if (names.from !== names.to)
-            return container === listAt(podSpecOf(before), 'containers')[0]
-              ? riskOf(PROGRAM_REPLACED, object, { ...names, claims })
-              : [];
+          const isMain = container === listAt(podSpecOf(before), 'containers')[0];
+          if (names.from !== names.to) return isMain ? riskOf(PROGRAM_REPLACED, object, { ...names, claims }) : [];
           const [from, to] = [majorVersionOf(container), majorVersionOf(next)];
+          // A task that runs such an image is a client, and its claim holds dumps.
+          const isServer = isMain && !/Job$/.test(after.kind);
+          if (isServer && MAJORS_AHEAD.some(([image, most]) => image.test(names.to) && to - from > most))
+            return riskOf(UPGRADED_TOO_FAR, object, { from, to, claims });
           return to < from ? riskOf(DOWNGRADED, object, { from, to, claims }) : [];
         }),
       )

@@ -10,7 +10,7 @@ import { isPassingHook } from '../effect.ts';
 import { type Cause, type Risk, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import type { Surroundings } from '../surroundings.ts';
-import { exposureOf, type Privilege, privilegesOf } from './privileges.ts';
+import { droppedGuards, exposureOf, type Privilege, privilegesOf } from './privileges.ts';
 
 const PRIVILEGE: Cause<{ privileges: Privilege[] }> = {
   id: 'privilege',
@@ -46,7 +46,7 @@ export function findGains({ effects, surroundings }: RuleContext): Risk[] {
       const known = new Set((before ? factsOf(before) : []).map((fact) => JSON.stringify(fact)));
       return factsOf(after).filter((fact) => !known.has(JSON.stringify(fact)) && known.add(JSON.stringify(fact)));
     };
-    const [privileges, ways] = [gained(privilegesOf), gained(exposureOf)];
+    const [privileges, ways] = [gained(privilegesOf), [...gained(exposureOf), ...droppedGuards(before, after)]];
     const earlier = imagesOf(before);
     const images = [...imagesOf(after)]
       .map(([place, to]) => ({ from: earlier.get(place), to }))
@@ -62,7 +62,7 @@ export function findGains({ effects, surroundings }: RuleContext): Risk[] {
 }
 
 /** The hook as last recorded, for one that leaves no live object to compare with. */
-function lastRunOf({ object }: Effect, surroundings: Surroundings): KubeObject | undefined {
+export function lastRunOf({ object }: Effect, surroundings: Surroundings): KubeObject | undefined {
   const listing = surroundings.listingsOf(object).findLast(({ origin }) => origin === 'hook');
   return (
     listing && placeObject(listing.object, object.metadata.namespace !== undefined, surroundings.release.namespace)

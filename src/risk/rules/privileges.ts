@@ -3,8 +3,9 @@ import type { Json } from '../../core/json.ts';
 import { listAt, objectAt, own, stringAt, valuesAlong } from '../../core/json.ts';
 import { someOf } from '../../core/text.ts';
 import type { KubeObject } from '../../manifest/object.ts';
-import { displayName, groupKind, groupOf } from '../../manifest/object.ts';
+import { annotationOf, displayName, groupKind, groupOf } from '../../manifest/object.ts';
 import { containersOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { isInternal } from '../needs/addresses.ts';
 
 const POWERFUL_VERBS = ['*', 'escalate', 'bind', 'impersonate'];
 const POWERFUL_RESOURCES = ['secrets', 'pods/exec', 'nodes/proxy', 'serviceaccounts/token'];
@@ -72,10 +73,9 @@ export function exposureOf(object: KubeObject): string[] {
   const at = (...paths: string[]) => paths.flatMap((path) => valuesAlong(object.spec, path));
   const [type] = at('type');
   if (groupKind(object) === 'Service') {
-    const sources =
-      type === 'LoadBalancer' && at('loadBalancerSourceRanges').length > 0
-        ? at('loadBalancerSourceRanges')
-        : ['anywhere'];
+    const annotated = annotationOf(object, 'service.beta.kubernetes.io/load-balancer-source-ranges')?.match(/[^\s,]+/g);
+    const ranges = at('loadBalancerSourceRanges').length > 0 ? at('loadBalancerSourceRanges') : annotated;
+    const sources = (type === 'LoadBalancer' && ranges) || ['anywhere'];
     const ports = type === 'LoadBalancer' || type === 'NodePort' ? at('ports.port') : [];
     return [
       ...ports.flatMap((port) => sources.map((source) => `opens port ${port} as a ${type} to ${source}`)),
@@ -86,7 +86,11 @@ export function exposureOf(object: KubeObject): string[] {
     const routes = at('rules').flatMap((rule) =>
       valuesAlong(rule, 'http.paths').map((route) => `${own(rule, 'host') ?? '*'}${own(route, 'path') ?? ''}`),
     );
-    return [...routes, ...at('defaultBackend').map(() => '*')].map((route) => `serves ${route}`);
+    const isPublic = annotationOf(object, 'alb.ingress.kubernetes.io/scheme') === 'internet-facing';
+    return [
+      ...[...routes, ...at('defaultBackend').map(() => '*')].map((route) => `serves ${route}`),
+      ...(isPublic ? ['faces the internet'] : []),
+    ];
   }
   if (object.kind === 'Gateway')
     return at('listeners.port', 'servers.port.number').map((port) => `listens on port ${port}`);
@@ -98,4 +102,26 @@ export function exposureOf(object: KubeObject): string[] {
     .flatMap((container) => valuesAlong(container, 'ports.hostPort'))
     .filter(Boolean)
     .map((port) => `opens port ${port} on its node`);
+}
+
+/** What keeps strangers out of an Ingress or route, as `key=value` of its controller's annotations. */
+const GUARDS: [what: string, annotation: RegExp][] = [
+  ['allow-list', /\/((white|allow)-?list(-source-range)?|ip_(white|allow)list|inbound-cidrs)=(?!.*0\.0\.0\.0\/0)./],
+  ['authentication', /\/(auth-(type|url|tls-secret)|basic-auth-secret|jwt-key)=(?!none$)./],
+];
+
+function guardsOf(object: KubeObject): string[] {
+  if (groupKind(object) === 'Service') return isInternal(object) ? ['internal load balancer'] : [];
+  const annotations = Object.entries(object.metadata.annotations ?? {}).map(([key, value]) => `${key}=${value}`);
+  return GUARDS.flatMap(([what, pattern]) => (annotations.some((one) => pattern.test(one)) ? what : []));
+}
+
+/** The guards that a way in loses while it stays open. */
+export function droppedGuards(before: KubeObject | undefined, after: KubeObject): string[] {
+  const isWayIn = (object: KubeObject) =>
+    /^(Ingress|Route)$/.test(object.kind) || stringAt(object.spec, 'type') === 'LoadBalancer';
+  if (!before || !isWayIn(before) || !isWayIn(after)) return [];
+  return guardsOf(before)
+    .filter((guard) => !guardsOf(after).includes(guard))
+    .map((guard) => `loses its ${guard} annotation, and may be open to anyone`);
 }
