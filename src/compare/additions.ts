@@ -20,13 +20,13 @@ const CONSEQUENTIAL_METADATA = pathPattern(
     'autoscaling.keda.sh/paused*|downscaler/*|*/safe-to-evict|karpenter.sh/do-not-*|scheduler.alpha.kubernetes.io/*',
     'pod-security.kubernetes.io/enforce*|admission.gatekeeper.sh/ignore|admissions.enforcer/disabled',
     'container.apparmor.security.beta.kubernetes.io/*|*seccomp.security.alpha.kubernetes.io/*',
-    '*sidecar.istio.io/*|istio-injection|istio.io/dataplane-mode|*/inject|*/inject-*|*/agent-inject*',
+    '*sidecar.istio.io/*|istio-injection|istio.io/dataplane-mode|istio.io/*waypoint*|*/inject|*/inject-*|*/agent-inject*',
     'rbac.authorization.k8s.io/aggregate-to-*|*/is-default-class|helm.sh/resource-policy',
     'eks.amazonaws.com/role-arn|iam.amazonaws.com/*|iam.gke.io/*|azure.workload.identity/*',
-    'service.kubernetes.io/service-proxy-name|service.beta.kubernetes.io/*|external-dns.alpha.kubernetes.io/*',
+    'service.kubernetes.io/service-proxy-name|service.kubernetes.io/headless|service.beta.kubernetes.io/*|external-dns.alpha.kubernetes.io/*',
     '*.ingress.kubernetes.io/*|kubernetes.io/ingress.*|cert-manager.io/*issuer',
     'velero.io/exclude-from-backup|backup.velero.io/*|k8up.io/backup*|janitor/*|cleanup.kyverno.io/ttl',
-    'reflector.*/reflection-allowed*|replicator.*/replicate-to*|replicator.*/replication-allowed*',
+    'reflector.*/reflection-allowed*|replicator.*/replicate-to*|replicator.*/replication-allowed*|kubed.appscode.com/sync*',
   ].map((keys) => `**.metadata.labels|annotations["${keys}"]`),
 );
 /** Other programs take their settings from the annotations of these, and from a pod's labels and annotations. */

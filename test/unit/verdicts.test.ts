@@ -39,6 +39,8 @@ test("an addition is a controller's if it is bookkeeping, or if something shows 
       [ingress, 'tool', annotation('nginx.ingress.kubernetes.io/whitelist-source-range')],
       [deployment(), 'costbot', ['metadata', 'labels', 'velero.io/exclude-from-backup']],
       [deployment(), 'costbot', annotation('janitor/ttl')],
+      [service(), 'argocd-controller', ['metadata', 'labels', 'istio.io/use-waypoint']],
+      [service(), 'kustomize-controller', ['metadata', 'labels', 'service.kubernetes.io/headless']],
       [deployment(), 'costbot', annotation('example.com/skip-scan')],
       [ingress, 'tool', annotation('konghq.com/plugins')],
       [account, 'an-operator', annotation('eks.amazonaws.com/role-arn')],

@@ -27,11 +27,10 @@ const UPGRADED_TOO_FAR: typeof DOWNGRADED = {
 
 /** Images by name, with how many major versions ahead they still open a data folder. */
 const MAJORS_AHEAD: [image: RegExp, most: number][] = [
-  // https://www.postgresql.org/docs/current/upgrading.html
+  // PostgreSQL's manual, "Upgrading a PostgreSQL Cluster"
   [/^(postgres|postgresql(-repmgr)?|postgis)$/, 0],
-  // https://www.mongodb.com/docs/manual/release-notes/8.0-upgrade-standalone/
+  // Both upgrade only from the major version before.
   [/^mongo(db)?$/, 1],
-  // https://www.elastic.co/guide/en/elasticsearch/reference/8.17/setup-upgrade.html
   [/^elasticsearch$/, 1],
 ];
 
