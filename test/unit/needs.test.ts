@@ -342,6 +342,8 @@ table(
       [onPort('b', 30080)],
       /taken by Service\/b/,
     ],
+    ['a node port outside the usual range', [creates(onPort('a', 8080))], [], /8080 is outside 30000-32767/],
+    ['in a cluster with a wider one', [creates(onPort('a', 8080))], [onPort('b', 443, 'other')]],
     ['a Service keeps its own port', [updates(onPort('a', 30080))], []],
     ['the port was freed earlier', [updates(onPort('a', 30080), onPort('a', 30081)), creates(onPort('b', 30080))], []],
     [
@@ -772,6 +774,16 @@ table(
   ['unexpected'],
   [
     ['beyond a quota', [grows(DB, '1Gi', '8Gi')], [memoryQuota], /old pods would stop.*requests.memory to 4Gi/],
+    ...[
+      ['a hook no longer fits after the rollout', 'post-upgrade', /Job\/task: ResourceQuota\/team would refuse/],
+      ['it runs before', 'pre-upgrade'],
+    ].map(([title, event, ...expected]) => {
+      const hook = hooks(event, [
+        sized(named('batch/v1', 'Job', 'task', { spec: { template: podTemplate('task') } }), '2Gi'),
+      ]);
+      const effects = [grows(deployment(), '1Gi', '2Gi'), hook];
+      return [title, event === 'pre-upgrade' ? effects.reverse() : effects, [memoryQuota], ...expected];
+    }),
     ['within it, once the old pods are gone', [grows(DB, '1Gi', '3Gi')], [memoryQuota]],
     [
       'within it, since another shrinks',

@@ -4,8 +4,9 @@ import { groupBy, unique } from '../../core/collections.ts';
 import { valuesAlong } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, refOf } from '../../manifest/object.ts';
+import { hasFailed } from '../../release/history.ts';
 import type { Cause, Risk } from '../risk.ts';
-import { riskOf } from '../risk.ts';
+import { eitherOf, riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { listWidely } from '../surroundings.ts';
 
@@ -31,6 +32,16 @@ const ALREADY_ALLOCATED: Cause<{ allocation: Allocation; related: KubeObject[]; 
       : isAddress(allocation)
         ? 'choose another cluster IP'
         : 'choose another node port; two protocols can share one only within one Service',
+};
+
+/** The default of `--service-node-port-range`. No API tells a cluster's own, and a dry run does not check it. */
+const isUsualPort = (allocation: Allocation) => isAddress(allocation) || (allocation >= 30000 && allocation <= 32767);
+
+const OUT_OF_RANGE: Cause<{ allocation: Allocation }> = {
+  id: 'rejected',
+  message: ({ allocation }) =>
+    `the node port ${allocation} is outside 30000-32767, and no other Service shows that this cluster allows more`,
+  remedy: (_, wording) => eitherOf('choose a node port in that range', wording.pass('--skip-checks', 'if it does')),
 };
 
 export function findClashes(context: RuleContext): Risk[] {
@@ -75,7 +86,12 @@ export function findTakenPorts({ timeline, surroundings }: RuleContext): Risk[] 
     ...wanted,
   ];
   const byPort = groupBy(holders, ({ allocation }) => String(allocation));
+  const recorded = wanted
+    .flatMap(({ object }) => surroundings.listingsOf(object))
+    .flatMap(({ object, source }) => (source && !hasFailed(source) ? object : []));
+  const hasUsualRange = [...live, ...recorded].flatMap(allocationsOf).every(isUsualPort);
   return wanted.flatMap(({ at, object, allocation }) => {
+    if (hasUsualRange && !isUsualPort(allocation)) return riskOf(OUT_OF_RANGE, object, { allocation });
     const holdsAt = (other: KubeObject, moment: number) =>
       allocationsOf(timeline.stateAt(other, moment)).includes(allocation);
     const related = (byPort.get(String(allocation)) ?? [])

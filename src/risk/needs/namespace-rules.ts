@@ -71,6 +71,26 @@ export function findRefusedHookPods(context: LimitsContext, namespaces: KubeObje
   });
 }
 
+/** Finds a hook whose pod fits today, but not beside the pods that the plan's earlier writes add. */
+export function findCrowdedHooks(context: LimitsContext): Risk[] {
+  const { moments } = context.timeline;
+  const lasting = moments.filter(({ effect }) => !isPassingHook(effect) && isKeptRunning(effect.object));
+  return moments.flatMap(({ at, effect }) => {
+    const { object, after, hook } = effect;
+    const { namespace = '' } = object.metadata;
+    if (!hook || !after || !isJobOrPod(object)) return [];
+    const earlier = lasting.flatMap((one) =>
+      one.at < at && one.effect.object.metadata.namespace === namespace ? one.effect : [],
+    );
+    if (!earlier.some(startsPods)) return [];
+    const [alone, rules] = [{ ...effect, before: undefined }, limitsIn(namespace, context)];
+    const exceeded = (writes: Effect[]) =>
+      quotasExceeded(namespace, [...writes, alone], rules, context).find((quota) => quota.growsWith(alone));
+    const breach = exceeded([]) ? undefined : exceeded(earlier);
+    return breach ? riskOf(PODS_REFUSED, object, { rule: breach.rule, demand: breach.demand, stopsFirst: false }) : [];
+  });
+}
+
 const limitsIn = (namespace: string, context: LimitsContext) =>
   [LIMIT_RANGES, QUOTAS].flatMap((kind) => listAfterThePlan(kind, namespace, context));
 

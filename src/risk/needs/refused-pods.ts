@@ -10,7 +10,7 @@ import type { Cause, Risk, Wording } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { howToName } from '../rules/credentials.ts';
-import { findBreaches } from './namespace-rules.ts';
+import { findBreaches, findCrowdedHooks } from './namespace-rules.ts';
 import type { PodRefusal } from './pod-admission.ts';
 import { hasRunningPods, PodAdmission } from './pod-admission.ts';
 import { NO_PODS_START, type Stakes, stakesOf } from './stakes.ts';
@@ -48,7 +48,7 @@ const PODS_IN_DOUBT: Cause<Required<Pick<PodRefusal, 'reason' | 'doubt'>>> = {
 };
 
 export function findRefusedPods(context: RuleContext): Risk[] {
-  const breaches = findBreaches(context);
+  const breaches = [...findBreaches(context), ...findCrowdedHooks(context)];
   const admission = new PodAdmission(context);
   const rejections = context.timeline.moments.flatMap((moment) => rejectionAt(moment, admission, context.timeline));
   // One risk for each workload. A breach names its rule, so it wins unless only the rejection stops the run.
