@@ -1847,6 +1847,28 @@ table(
   ]),
 );
 
+const external = (name) => named('v1', 'Service', 'db', { spec: { ports: [{ name, port: 5432 }] } });
+const addressed = (name) => named('v1', 'Endpoints', 'db', { subsets: [{ ports: [{ name, port: 5432 }] }] });
+
+table(
+  'the port of a Service without a selector',
+  ['in-use'],
+  [
+    [
+      'is renamed',
+      [updates(external('pg'), external('tcp'))],
+      [addressed('pg')],
+      /port pg, still used by Endpoints\/db/,
+    ],
+    ['gets a name', [updates(external(), external('tcp'))], [addressed()], /port without a name/],
+    [
+      'its endpoints follow',
+      [updates(external('pg'), external('tcp')), updates(addressed('pg'), addressed('tcp'))],
+      [],
+    ],
+  ],
+);
+
 function instance(name, labels) {
   const workload = deployment({ name });
   workload.spec.template.metadata.labels = labels;
@@ -1904,6 +1926,8 @@ table(
     ['PGDATA is dropped', ...retold({ PGDATA: '/data/pg' }, {}), /to its default/],
     ['a flag that names the mount is dropped', ...rerun('db --storage.tsdb.path=/data', 'db'), /\/data to its default/],
     ['a variable that names it is dropped', ...retold({ GF_PATHS_DATA: '/data' }, {}), /\/data to its default/],
+    ['a new flag leads off the claim', ...rerun('db', 'db --dir /var/lib/db'), /--dir changes from its default/],
+    ['it leads to the claim', ...rerun('db', 'db --dir /data')],
     ['a script no longer prepares it', ...rerun('chown db /data; db', 'db')],
     ['PGDATA is added, and names the mount', ...retold({}, { PGDATA: '/data' })],
     ['it is renamed', ...retold({ PGDATA: '/data/pg' }, { DATA_DIR: '/data/pg' })],

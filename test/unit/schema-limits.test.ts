@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { brokenLimit, limitsOf } from '../../src/compare/schema-limits.ts';
+import { findInvalidName } from '../../src/preview/prediction/invalid-names.ts';
 import { findInvalid } from '../../src/preview/prediction/validation.ts';
 import { deployment, service } from '../support/objects.ts';
 
@@ -33,6 +34,12 @@ for (const [what, schema, value, expected] of [
   ['a text that is counted in characters', { maxLength: 1 }, '😀'],
 ])
   test(`${what}: ${expected ?? 'passes'}`, () => assert.equal(brokenLimit(value, limitsOf(schema)), expected));
+
+test("a Job's name has to fit into a label", () => {
+  const faultsOf = (length) =>
+    findInvalidName({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'a'.repeat(length) } }).length;
+  assert.deepEqual([faultsOf(63), faultsOf(64)], [0, 1]);
+});
 
 const onNodePort = (protocol) =>
   service('web', {

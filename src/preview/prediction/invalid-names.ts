@@ -1,4 +1,5 @@
 // Names that the API server refuses for a new object.
+import { own } from '../../core/json.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, groupOf } from '../../manifest/object.ts';
 import type { FieldFault } from '../../risk/failures.ts';
@@ -19,7 +20,9 @@ export function findInvalidName(object: KubeObject): FieldFault[] {
   const isOneLabel = NAMED_BY_ONE_LABEL.includes(kind);
   const isKnown = isOneLabel || NAMED_BY_SUBDOMAIN.includes(kind) || !OWN_RULES.test(groupOf(object));
   if (!name || typeof name !== 'string' || !isKnown) return [];
-  const longest = isOneLabel ? 63 : kind === 'CronJob.batch' ? 52 : 253;
+  // A Job's name becomes a label of its pods.
+  const isLabel = isOneLabel || (kind === 'Job.batch' && !own(object.spec, 'manualSelector'));
+  const longest = isLabel ? 63 : kind === 'CronJob.batch' ? 52 : 253;
   const path = ['metadata', 'name'];
   if (name.length > longest) return [{ path, message: `is longer than ${longest} characters` }];
   if ((isOneLabel ? [name] : name.split('.')).every((part) => DNS_LABEL.test(part))) return [];

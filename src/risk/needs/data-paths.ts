@@ -25,6 +25,8 @@ const SUB_PATH_CHANGED: Cause<{ variable: string; claims: string[] }> = {
   remedy: () => 'keep the old value, or move the data first',
 };
 
+/** As Redis, Prometheus and others name the folder of their data. */
+const MAY_NAME_DATA_FOLDER = /^(--)?(dir|data|data-root|store|storage(\.\w+)?\.path)$|_PATHS_DATA$/i;
 const NAMES_A_FOLDER = /(data|dir|directory|folder|home|path|root|storage|store)$/i;
 
 /** One spelling for each folder, with a slash at its end. */
@@ -145,7 +147,8 @@ function movesBetween(old: GivenPath[], next: GivenPath[], mount: Mount, kept: M
   }
 
   function leavesTheDefault(to: GivenPath): boolean {
-    if (!NAMES_DATA_FOLDER.test(to.key) || oldKeys.has(plainKey(to)) || !to.path.startsWith('/')) return false;
+    const namesData = NAMES_DATA_FOLDER.test(to.key) || MAY_NAME_DATA_FOLDER.test(to.key);
+    if (!namesData || oldKeys.has(plainKey(to)) || !to.path.startsWith('/')) return false;
     const will = foldersOf(to);
     if (isMountPoint(to, afterwards) || will.some((folder) => oldFolders.has(folder))) return false;
     return will.length > 0 || foldersOf(to, afterwards).length === 0;

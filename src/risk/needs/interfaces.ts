@@ -1,6 +1,6 @@
 // Finds objects that lose a port or an API version that another object still uses.
 
-import { SERVICES } from '../../cluster/resource.ts';
+import { ENDPOINT_SLICES, ENDPOINTS, SERVICES } from '../../cluster/resource.ts';
 import { unique } from '../../core/collections.ts';
 import type { Json } from '../../core/json.ts';
 import { listAt, own, stringAt, valuesAlong } from '../../core/json.ts';
@@ -35,6 +35,9 @@ interface Interface {
 
 const texts = (values: Json[]) => values.map(String);
 
+const portNamesIn = (holder: unknown, path: string) =>
+  valuesAlong(holder, path).map((port) => stringAt(port, 'name') || 'without a name');
+
 /** The live Services, by the selector that they have when the plan ends. */
 const servicesBySelector = perPlan(({ surroundings, timeline }, namespace) =>
   indexBySelectors(surroundings.list(SERVICES, namespace).found, (live) =>
@@ -59,6 +62,23 @@ const INTERFACES: Interface[] = [
         : [],
     candidates: (service, _, context) => usersOf(service, context),
     usedBy: (caller, service) => servicePortsUsedBy(caller, refOf(service)),
+  },
+  {
+    // Kubernetes pairs a Service's ports with those of its endpoints by name, and renames only endpoints that it made.
+    what: 'port',
+    offeredBy: (service) =>
+      groupKind(service) === 'Service' && Object.keys(selectorOf(service)).length === 0
+        ? portNamesIn(service.spec, 'ports')
+        : [],
+    candidates: (service, _, { surroundings }) => {
+      const { name, namespace = '' } = service.metadata;
+      const slices = surroundings.list(ENDPOINT_SLICES, namespace, {
+        labelSelector: `kubernetes.io/service-name=${name}`,
+      });
+      const endpoints = surroundings.get({ ...refOf(service), kind: ENDPOINTS.kind }).found;
+      return endpoints ? [endpoints] : slices.found;
+    },
+    usedBy: (endpoints) => ['ports', 'subsets.ports'].flatMap((path) => portNamesIn(endpoints, path)),
   },
   {
     what: 'version',
