@@ -568,7 +568,7 @@ describe('plan', { concurrency: 3 }, () => {
     const { plan, run, checkout, scene } = await deployed({ names: ['web'], change: login({ password, user: 'x' }) });
     const dropped = await run(login({ user: 'x' }), '--fail-on=credential');
     assert.equal(dropped.code, 1, dropped.output);
-    assert.match(dropped.stdout, /^Context .*credential +Secret\/login .*data\.password.*would start without/s);
+    assert.match(dropped.stdout, /^Context .*credential +Secret\/login .*data\.password.*would next start without/s);
     assert.match(dropped.stdout, /^Plain objects to change: Secret\/login \(/m);
     assert.doesNotMatch(dropped.output, /rollout restart|Yk29/);
 
