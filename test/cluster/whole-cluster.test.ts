@@ -124,8 +124,9 @@ describe('a whole cluster', () => {
     await Promise.all(
       Array.from({ length: 130 }, async (_, index) => {
         const [name, object] = [`r${index}`, configMap(`map-${index}`)];
-        await many.create(helm3Record(many, object, { name }));
+        // Helm writes its record last. A later write would be the sign of a lost revision.
         if (index !== 99) await many.create(withMarks(object, { name, namespace: many.namespace }), 'helm');
+        await many.create(helm3Record(many, object, { name }));
       }),
     );
     let expired = false;
