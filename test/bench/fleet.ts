@@ -12,15 +12,16 @@ export async function cloneRelease(scene, name, { from, to, revisions }) {
   await limit.map(namespaces, async (namespace) => {
     await scene.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
     const manifest = json.manifest.replace(new RegExp(`(namespace: "?)${scene.namespace}`, 'g'), `$1${namespace}`);
-    for (let version = 1; version <= revisions; version++) {
-      const info = { ...json.info, status: version === revisions ? 'deployed' : 'superseded' };
-      await scene.create(encodeHelm3Record({ ...json, namespace, manifest, version, info }, 'Secret'), 'helm');
-    }
     for (const object of parseManifest(manifest, name)) {
       await scene.create(
         withMarks({ ...object, metadata: { ...object.metadata, namespace } }, { name, namespace }),
         'helm',
       );
+    }
+    // As under Helm, the record is the last write.
+    for (let version = 1; version <= revisions; version++) {
+      const info = { ...json.info, status: version === revisions ? 'deployed' : 'superseded' };
+      await scene.create(encodeHelm3Record({ ...json, namespace, manifest, version, info }, 'Secret'), 'helm');
     }
   });
   return namespaces;
