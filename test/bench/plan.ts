@@ -96,7 +96,8 @@ for (const scale of [1, 10]) {
             ),
           ...(FLUX_LOCAL &&
             scale === 1 && { fluxLocal: peer(FLUX_LOCAL, 'diff', 'hr', '-A', '--sources', 'checkout') }),
-          ...(FLATE && scale === 1 && { flate: peer(FLATE, 'diff', 'hr') }),
+          // By default flate hides the chart's label, which is all that a new version changes here.
+          ...(FLATE && scale === 1 && { flate: peer(FLATE, 'diff', 'hr', '--strip-attr=none') }),
         },
         scale === 1 ? ROUNDS : 1,
       );

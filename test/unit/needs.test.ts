@@ -594,6 +594,19 @@ table(
       [bound('data')],
       /^unexpected.*at \/data\/uploads hides whatever data holds/,
     ],
+    ...[
+      ['another of its own folders lies inside it', 'uploads', /at \/data\/uploads hides/],
+      ['the same folder is mounted again', 'html/uploads'],
+    ].map(([title, subPath, ...expected]) => {
+      const { pod, container } = withMount({ subPath: 'html' });
+      const volumeMounts = [...container.volumeMounts, { name: 'data', mountPath: '/data/uploads', subPath }];
+      return [
+        title,
+        [updates(deployment({ pod, container }), deployment({ pod, container: { volumeMounts } }))],
+        [bound('data')],
+        ...expected,
+      ];
+    }),
     ['that volume was there before', [updates(withUploads)], [bound('data')]],
     [
       'an emptyDir replaces one that is only read',
@@ -1865,6 +1878,49 @@ table(
       'its endpoints follow',
       [updates(external('pg'), external('tcp')), updates(addressed('pg'), addressed('tcp'))],
       [],
+    ],
+  ],
+);
+
+function onSettings(name, partition) {
+  const parts = { container: { envFrom: [{ configMapRef: { name } }] } };
+  return deployment({
+    ...parts,
+    kind: 'StatefulSet',
+    spec: { replicas: 3, updateStrategy: { rollingUpdate: { partition } } },
+  });
+}
+
+for (const [partition, expected] of [
+  [2, ['in-use']],
+  [0, []],
+])
+  test(`a ConfigMap is replaced behind the partition ${partition}`, () => {
+    const effects = [
+      creates(map('b')),
+      updates(onSettings('a', partition), onSettings('b', partition)),
+      deletes(map('a')),
+    ];
+    const risks = assess(effects, surroundingsOf({ objects: effects.flatMap(({ before }) => before ?? []) }));
+    assert.deepEqual(
+      risks.map(({ id }) => id).filter((id) => id === 'in-use'),
+      expected,
+    );
+  });
+
+table(
+  "a volume's Secret",
+  ['in-use'],
+  [
+    [
+      'is deleted',
+      [deletes(secret('login'))],
+      [
+        named('v1', 'PersistentVolume', 'share', {
+          spec: { csi: { nodeStageSecretRef: { name: 'login', namespace: RELEASE.namespace } } },
+        }),
+      ],
+      /PersistentVolume\/share would still refer/,
     ],
   ],
 );

@@ -75,6 +75,7 @@ export function changedMounts(workload: KubeObject, old: Volume, timeline: Timel
     ...droppedByHelpers(workload, old),
     ...movedMounts(workload, old),
     ...hiddenData(workload, old),
+    ...hiddenByOwnClaim(workload, old),
     ...survivingMounts(workload, old).flatMap((mounts) => changedDataPaths(workload, old, mounts, timeline)),
   ];
 }
@@ -153,6 +154,21 @@ export function hiddenData(workload: KubeObject, old: Volume): Risk[] {
       .filter((added) => !isKnown(added) && old.mounts.some((mount) => isHidden(mount, added, volume)))
       .map(({ path }) => riskOf(DATA_HIDDEN, workload, { claims: old.claims, path })),
   );
+}
+
+/** A new mount of the same claim shows another of its folders at a path that an old mount covered. */
+function hiddenByOwnClaim(workload: KubeObject, old: Volume): Risk[] {
+  return survivingMounts(workload, old).flatMap(({ mount, afterwards }) => {
+    const earlier = old.mounts.filter(({ container }) => container === mount.container);
+    const isInnermost = ({ path }: Mount) =>
+      path.startsWith(`${mount.path}/`) &&
+      !earlier.some((other) => other.path.length > mount.path.length && `${path}/`.startsWith(`${other.path}/`));
+    return afterwards
+      .filter(
+        (added) => sharesAClaim(added, old) && isInnermost(added) && pathOfFolder(mount, added.subPath) !== added.path,
+      )
+      .map(({ path }) => riskOf(DATA_HIDDEN, workload, { claims: old.claims, path }));
+  });
 }
 
 /** Only a warning, because storage without a claim is often not the workload's own data: a node's logs, say. */

@@ -77,6 +77,7 @@ const EDGES: Edge[] = [
   [[INGRESSES], SECRETS, 'spec.tls.secretName'],
   [[GATEWAYS], SECRETS, 'spec.listeners.tls.certificateRefs'],
   [[SERVICE_ACCOUNTS], SECRETS, 'imagePullSecrets'],
+  [[VOLUMES], SECRETS, 'spec.csi.nodeStageSecretRef', 'spec.csi.nodePublishSecretRef'],
   [[INGRESSES], INGRESS_CLASSES, 'spec.ingressClassName'],
   [ROUTES, GATEWAYS, 'spec.parentRefs'],
   [BINDINGS, SERVICE_ACCOUNTS, 'subjects'],
@@ -263,7 +264,9 @@ export function possibleUsersOf(objects: KubeObject[], surroundings: Surrounding
     if (to !== SERVICES && to !== GATEWAYS && !places.includes(''))
       return users
         .filter((kind) => kind !== CLUSTER_ROLE_BINDINGS)
-        .flatMap((kind) => places.flatMap((namespace) => surroundings.list(kind, namespace).found));
+        .flatMap((kind) =>
+          (kind === VOLUMES ? [''] : places).flatMap((namespace) => surroundings.list(kind, namespace).found),
+        );
     const likely = places.map((namespace) => namespace || surroundings.release.namespace);
     return users.flatMap((kind) =>
       isCrd(kind) ? crdsWithWebhooks(surroundings) : listWidely(surroundings, kind, likely).found,

@@ -42,11 +42,11 @@ const UNMET_NEED_WORDING: Omit<Cause<UnmetNeed & { related: KubeObject[] }>, 'id
     const doubt = followsHookJob && why !== 'late' && why !== 'deleted' ? ' (unless a hook makes it)' : '';
     return `the pods of ${event ? `the ${event} hook ` : ''}${wording.names(related)} need ${needed.kind}/${needed.name}, ${fate}${doubt}`;
   },
-  remedy({ needed, why, event }, wording) {
-    // Helm deletes a hook before each run, and with a claim its data.
+  remedy({ needed, why, event, keys }, wording) {
+    // Helm deletes a hook before each run, and with a claim its data. It prunes an object that becomes a hook.
     const sooner =
-      needed.kind === 'PersistentVolumeClaim'
-        ? `add ${needed.kind}/${needed.name} in one upgrade, and what needs it in the next`
+      needed.kind === 'PersistentVolumeClaim' || keys
+        ? `add ${keys ? 'that to ' : ''}${needed.kind}/${needed.name} in one upgrade, and what needs it in the next`
         : `make ${needed.kind}/${needed.name} a hook that runs earlier${event ? BY_WEIGHT : ''}`;
     // A delete runs the hooks as they are recorded, whatever the chart says now.
     return wording.command === 'delete'

@@ -1,11 +1,11 @@
 // Finds objects that stay, and depend on something that the plan deletes.
 import { SERVICES } from '../../cluster/resource.ts';
 import { groupBy, unique } from '../../core/collections.ts';
-import { type JsonObject, jsonEqual, stringAt } from '../../core/json.ts';
+import { dig, type JsonObject, jsonEqual, stringAt } from '../../core/json.ts';
 import { isClaim, isClaimOfStatefulSet } from '../../manifest/kinds.ts';
 import type { KubeObject } from '../../manifest/object.ts';
 import { groupKind, identityOf, identityOfRef, labelOf, refOf } from '../../manifest/object.ts';
-import { hasPods, podLabelsOf, podSpecOf } from '../../manifest/pod-spec.ts';
+import { hasPods, podLabelsOf, podSpecOf, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
 import { isRecordOf } from '../../release/ownership.ts';
 import type { Effect } from '../effect.ts';
 import { changesIn, isPassingHook } from '../effect.ts';
@@ -130,12 +130,21 @@ export function withStillInUse(risks: Risk[], context: RuleContext): Risk[] {
   const needOf = (user: KubeObject, object: KubeObject) =>
     needsOfPods(user).find(({ needed }) => identityOfRef(needed) === identityOf(object));
 
+  // Pods that a rollout leaves on the old template go on needing what the new one has given up.
+  const holdsBackPods = (user: KubeObject, object: KubeObject) => {
+    const next = afterThePlan(user, context);
+    if (!next || !hasPods(next) || !hasPods(user) || needOf(next, object)) return false;
+    const isRemade = timeline.effectsOn(refOf(user)).some(({ effect }) => effect.action === 'recreate');
+    const partition = Number(dig(next.spec, 'updateStrategy', 'rollingUpdate', 'partition'));
+    return !isRemade && (rolloutBlockerOf(next) !== undefined || partition > 0);
+  };
+
   // `missing.ts` sees only what the plan itself deletes, and not a Secret that goes with its owner.
   const goesOnNeeding = (user: KubeObject, object: KubeObject) => {
     const written = context.cascade.isDeleted(object)
       ? undefined
       : (timeline.effectsOn(refOf(user)).at(-1)?.effect.after ?? timeline.successorOf(user));
-    return written ? needOf(written, object) !== undefined : stays(user);
+    return written ? needOf(written, object) !== undefined : stays(user) || holdsBackPods(user, object);
   };
 
   return [
