@@ -13,7 +13,7 @@ import {
 import { startEarly } from '../core/errors.ts';
 import { isObject, isZero, type Json, type JsonObject, own } from '../core/json.ts';
 import { toReleaseResult } from '../drift/inspection.ts';
-import { isPending, newestRecord, type Release } from '../release/model.ts';
+import type { Release } from '../release/model.ts';
 import { mergedValues } from '../values/assignments.ts';
 import { hookChanges, markUnstable, objectChanges, rotationWarnings } from './changes.ts';
 import { crdChanges } from './crds.ts';
@@ -103,14 +103,7 @@ export async function describeUpgrade(
 }
 
 function stateNotes(upgrade: Upgrade): string[] {
-  const { release, request } = upgrade;
-  // Flux marks a pending revision as failed, and goes on.
-  const blocked = release && !request.deployer && isPending(newestRecord(release).status);
-  return [
-    ...(blocked ? ['Helm refuses to upgrade a pending release; see install --recover'] : []),
-    ...methodNotes(upgrade),
-    ...noOpRollbackNotes(upgrade),
-  ];
+  return [...methodNotes(upgrade), ...noOpRollbackNotes(upgrade)];
 }
 
 /**

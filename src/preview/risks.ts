@@ -12,6 +12,7 @@ import { claimedBy } from '../manifest/marks.ts';
 import { byObject, identityOf, identityOfRef, type KubeObject } from '../manifest/object.ts';
 import { withPostRenderMarks } from '../release/deployers.ts';
 import { hooksOfEvent } from '../release/hooks.ts';
+import { isPending, newestRecord } from '../release/model.ts';
 import { type Consent, givenFlags } from '../risk/consent.ts';
 import { HOOK_CREATED_TWICE, mendableBy, NAMELESS, replaceEveryObject, staleCrdRemedy } from '../risk/failures.ts';
 import { type Cause, type Obstacle, obstacle, riskOf } from '../risk/risk.ts';
@@ -45,6 +46,7 @@ export async function summarizeUpgrade(
   const outages = startEarly(blockedWrites(context, upgrade, subjectOf(upgrade), effects));
   const unserved = request.deployer || request.isAmongOthers ? [] : await findUnserved(upgrade, extras);
   const risks = [
+    ...pendingRevision(upgrade),
     ...foreseenFailures(upgrade),
     ...withHooksThatMayMend(upgrade, unserved.filter(({ isCrdInTime }) => !isCrdInTime).map(missingKind)),
     ...(await foreseenFailuresOfExtras(snapshot, upgrade, extras)),
@@ -101,6 +103,14 @@ export function withHooksThatMayMend({ hooks, operation }: Upgrade, failures: Ob
   const isMendable = ({ id, cause }: Obstacle) =>
     !UNMENDABLE.includes(cause) && ['immutable', 'conflict', 'rejected', 'missing-crd'].includes(id);
   return failures.map((failure) => (isMendable(failure) ? mendableBy(tasks, event, failure) : failure));
+}
+
+/** Flux marks a pending revision as failed and goes on, and a rollback does not mind one. */
+function pendingRevision({ release, request, operation }: Upgrade): Obstacle[] {
+  if (!release || request.deployer || operation === 'rollback' || !isPending(newestRecord(release).status)) return [];
+  return [
+    obstacle('release-state', 'Helm refuses to upgrade a pending release', 'wait for it, or run install --recover'),
+  ];
 }
 
 /** Where the stored object will not be what the chart asks for. */

@@ -140,6 +140,8 @@ describe('diff RELEASE CHART', { concurrency: 2 }, () => {
       [await rendered(), await rendered('--reuse-values'), await rendered('--reset-values')],
       ['2 true 1 new', '2 true 1 old', '2 true  new'],
     );
+    const [first] = (await preview(scene, chart)).release.upgrade.attention;
+    assert.deepEqual([first.id, first.message], ['failure', 'Helm refuses to upgrade a pending release']);
   });
 
   test('the flags of a chart need one, and go with no other mode', async () => {

@@ -587,6 +587,8 @@ table(
       [],
       /no longer on hostPath \/a/,
     ],
+    ['a hostPath is no longer mounted', [updates(onHost('/a'), deployment())], [], /no longer on hostPath \/a/],
+    ['nor is a socket', [updates(onHost('/run/a.sock'), deployment())], []],
     ['a hostPath changes', [updates(onHost('/a'), onHost('/b'))], [], /no longer on hostPath \/a/],
     [
       'a new volume lies inside it',

@@ -173,9 +173,13 @@ function hiddenByOwnClaim(workload: KubeObject, old: Volume): Risk[] {
 
 /** Only a warning, because storage without a claim is often not the workload's own data: a node's logs, say. */
 export function replacedStorage(workload: KubeObject, { inline = '', ...old }: Volume): Risk[] {
+  // An agent on every node mounts the node's files, and not its own.
+  const mayHoldData =
+    !inline.startsWith('hostPath') || (old.workload.kind !== 'DaemonSet' && DATA_ON_NODE.test(inline));
   return survivingMounts(workload, old).flatMap(({ mount: { path }, afterwards }) => {
     const there = afterwards.find((other) => other.path === path);
-    return there && there.inline !== inline ? riskOf(STORAGE_REPLACED, workload, { inline, path }) : [];
+    const isDropped = mayHoldData && !afterwards.some((other) => other.inline === inline);
+    return (there ? there.inline !== inline : isDropped) ? riskOf(STORAGE_REPLACED, workload, { inline, path }) : [];
   });
 }
 
