@@ -2501,6 +2501,45 @@ table(
       ],
     ],
   );
+  const withPorts = (ports) =>
+    deployment({
+      container: { ports: Object.entries(ports).map(([name, containerPort]) => ({ name, containerPort })) },
+    });
+  const leadingTo = (...targets) =>
+    service('web', { ports: targets.map((targetPort, at) => ({ name: `p${at}`, port: 80 + at, targetPort })) });
+  const only = (...ports) => ports.map((port) => ({ port }));
+  const letsIn = (...ports) => withSpec(admitting(), { ingress: [{ ports: only(...ports) }] });
+  const letsOut = (...ports) =>
+    withSpec(admitting(), {
+      podSelector: { matchLabels: { app: 'client' } },
+      policyTypes: ['Egress'],
+      ingress: [],
+      egress: [{ ports: only(53, ...ports) }],
+    });
+  const client = (port) =>
+    deployment({ name: 'client', container: { env: [{ name: 'API_HOST', value: `web:${port}` }] } });
+  const [stays, renames] = [updates(serving(8080)), updates(serving(8080), withPorts({ web: 8080 }))];
+  const [retargets, adds] = [leadingTo(9090), leadingTo(8080, 9090)].map((next) => updates(leadingTo(8080), next));
+  const [two, NOT_OUT] = [leadingTo('http', 7000), /client call it.*out of theirs/];
+  table(
+    'each port of a Service, before and afterwards',
+    ['in-use'],
+    [
+      ['the name that is let in goes', [renames], [leadingTo(8080), letsIn('http')], /port 8080 of/],
+      ['its number is let in', [renames], [leadingTo(8080), letsIn(8080)]],
+      ['one of two moves', [moved], [two, letsIn(8080, 7000)], /port 9090 of/],
+      ['the other was closed before', [moved], [two, letsIn('http')]],
+      ['the policy drops one', [stays, updates(letsIn(8080, 7000), letsIn(8080))], [two], /port 7000 of/],
+      ['the Service leads elsewhere', [stays, retargets], [letsIn(8080)], /port 9090 of/],
+      ['a closed port is new', [stays, adds], [letsIn(8080)]],
+      ['the old number is let out', [moved], [entry, client(80), letsOut(8080)], NOT_OUT],
+      ['the old name is let out', [renames], [leadingTo(8080), client(80), letsOut('http')], NOT_OUT],
+      ['the old target is let out', [stays, retargets], [client(80), letsOut(8080)], NOT_OUT],
+      ['the name is let out', [moved], [entry, client(80), letsOut('http')]],
+      ['it was not let out before', [moved], [entry, client(80), letsOut(1)]],
+      ['a new port is not let out', [stays, adds], [client(81), letsOut(8080)]],
+    ],
+  );
   const peers = service('peers', { clusterIP: 'None', selector: { app: 'db' } });
   const set = deployment({ kind: 'StatefulSet', name: 'db', spec: { serviceName: 'peers' } });
   table(

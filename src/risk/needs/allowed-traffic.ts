@@ -1,11 +1,11 @@
 // What NetworkPolicies let through. Whatever cannot be told, such as a pod's address, counts as allowed.
 import { type Json, type JsonObject, listAt, objectAt, own, stringifyJson } from '../../core/json.ts';
-import type { KubeObject } from '../../manifest/object.ts';
+import { groupKind, type KubeObject } from '../../manifest/object.ts';
 import { containersOf, matchesSelector, podLabelsOf } from '../../manifest/pod-spec.ts';
 
 export type Direction = 'Ingress' | 'Egress';
 
-export const containerPortsOf = (workload: KubeObject) => containersOf(workload).flatMap((one) => listAt(one, 'ports'));
+const containerPortsOf = (workload: KubeObject) => containersOf(workload).flatMap((one) => listAt(one, 'ports'));
 
 /** A pod's port as a number, whether `port` is that or its name. */
 const numberOf = (port: Json | undefined, workload: KubeObject) =>
@@ -16,11 +16,21 @@ const numberOf = (port: Json | undefined, workload: KubeObject) =>
     ) ?? port,
   );
 
+/** All of a Service or a workload that decides which of the pods' ports a call reaches. A policy may name a port. */
+export const portsDeclaredBy = (object: KubeObject): Json =>
+  (groupKind(object) === 'Service' ? listAt(object.spec, 'ports') : containerPortsOf(object)).map((port) =>
+    ['name', 'port', 'targetPort', 'containerPort'].map((field) => own(port, field) ?? null),
+  );
+
+/** The pods' port to which one of a Service's ports leads. It is `NaN` for a name that the pods lack. */
+export const podPortOf = (port: Json, workload: KubeObject) =>
+  numberOf(own(port, 'targetPort') || own(port, 'port'), workload);
+
 /** The pods' ports to which a Service leads, from one of its own or from any. */
 export const targetsOf = (service: KubeObject, workload: KubeObject, from?: string) =>
   listAt(service.spec, 'ports')
     .filter((port) => from === undefined || String(own(port, 'port')) === from)
-    .map((port) => numberOf(own(port, 'targetPort') || own(port, 'port'), workload))
+    .map((port) => podPortOf(port, workload))
     .filter(Number.isFinite);
 
 function isolates({ spec }: KubeObject, direction: Direction): boolean {

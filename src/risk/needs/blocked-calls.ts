@@ -1,4 +1,4 @@
-// Finds a workload that calls a Service by name, and that a NetworkPolicy cuts off from it, where one of the two is new or changed.
+// Finds a workload that calls a Service by name, and that a NetworkPolicy cuts off from it, where the client is new, or a policy or a port changes.
 import { NAMESPACES, SERVICES } from '../../cluster/resource.ts';
 import { groupBy, indexBy, oncePer, unique } from '../../core/collections.ts';
 import { dig, jsonEqual, objectAt } from '../../core/json.ts';
@@ -11,7 +11,7 @@ import type { Cause, Risk } from '../risk.ts';
 import { riskOf } from '../risk.ts';
 import type { RuleContext } from '../rule-context.ts';
 import { lastRunOf } from '../rules/gains.ts';
-import { dnsFrom, isOneOfPorts, isPodsOf, policiesAgainst, targetsOf } from './allowed-traffic.ts';
+import { dnsFrom, isOneOfPorts, isPodsOf, policiesAgainst, portsDeclaredBy, targetsOf } from './allowed-traffic.ts';
 import { callsFrom, clientsIn, isHeadless } from './called-services.ts';
 import { afterThePlan, listAfterThePlan, ROLLING_KINDS, workloadAfterThePlan, workloadsIn } from './graph.ts';
 import { indexOfPolicies, NETWORK_POLICIES } from './network-policies.ts';
@@ -72,12 +72,16 @@ export function findBlockedCalls(context: RuleContext): Risk[] {
   const starting = timeline.moments.filter(
     ({ effect }) => effect.after && podSpecOf(effect.after) && (isPassingHook(effect) || !timeline.formerOf(effect)),
   );
-  const hasPolicies = () => surroundings.list(NETWORK_POLICIES, surroundings.release.namespace).found.length > 0;
-  if (changed.length === 0 && !(starting.length > 0 && hasPolicies())) return [];
+  const moved = effects.filter((effect) => {
+    const [before, { after }] = [timeline.formerOf(effect), effect];
+    return before && after && !isPassingHook(effect) && !jsonEqual(portsDeclaredBy(before), portsDeclaredBy(after));
+  });
   const homes = unique([
-    ...changed.flatMap(({ object }) => object.metadata.namespace || []),
+    ...[...changed, ...moved].flatMap(({ object }) => object.metadata.namespace || []),
     surroundings.release.namespace,
   ]);
+  const hasPolicies = (namespace: string) => surroundings.list(NETWORK_POLICIES, namespace).found.length > 0;
+  if (changed.length === 0 && !(starting.length + moved.length > 0 && homes.some(hasPolicies))) return [];
   const serviceOf = ({ name, namespace }: Call, home: string) =>
     homes.includes(namespace ?? home)
       ? byName(surroundings.list(SERVICES, namespace ?? home).found).get(name)
@@ -121,7 +125,11 @@ export function findBlockedCalls(context: RuleContext): Risk[] {
         const [service, old] = [afterThePlan(live, context), behindIn(live.metadata.namespace ?? '')(live)];
         // A program is often told its own address, which it does not call.
         if (!service || isBehind(live, running ?? client)) return [];
-        const servers = old.flatMap((server) => workloadAfterThePlan(server, context) ?? []);
+        const isNewPort = !isHeadless(live) && old.every((server) => targetsOf(live, server, call.port).length === 0);
+        if (running && isNewPort && changed.length === 0) return [];
+        const servers = old
+          .flatMap((server) => workloadAfterThePlan(server, context) ?? [])
+          .filter((server) => isBehind(service, server));
         const block = blockOf({ client, service, servers }, call.port);
         return block && !(running && today({ client: running, service: live, servers: old }, call.port))
           ? { ...block, client, live }
