@@ -4,11 +4,13 @@ import { LIMITS } from '../core/limits.ts';
 import type { FieldPath } from '../manifest/field-path.ts';
 import { holdsCopyOfObject } from '../manifest/object.ts';
 import { Masker } from './masker.ts';
-import { sensitivityOf } from './names.ts';
+import { namesAnIdentity, namesWhatItHolds, sensitivityOf } from './names.ts';
 import { looksLikeSetting } from './values.ts';
 
 /** In PEM, as text or in base64. A certificate is no secret, and yet cannot be made again. */
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----|^LS0tLS1CRUdJTi[\w+/=]+$/g;
+
+const PASSPHRASE = /^[a-z][a-z ._-]{11,}\s*$/i;
 
 /** A masker that has learned no secrets, and so finds them by key names and formats alone. */
 const byLooks = new Masker();
@@ -38,5 +40,8 @@ function entriesAtAnyDepth(root: Json): [string, Json][] {
 
 /** Every value of a Secret counts as a credential, unless it is plainly a setting. */
 function isSetting(key: string, content: string): boolean {
-  return content === '' || (sensitivityOf(key) === 'none' && !/key|cert|crt/i.test(key) && looksLikeSetting(content));
+  if (content === '') return true;
+  // A passphrase is made of words too, and its key may be only a user's name.
+  const mayBePassphrase = PASSPHRASE.test(content) && !namesWhatItHolds(key) && !namesAnIdentity(key);
+  return !mayBePassphrase && sensitivityOf(key) === 'none' && !/key|cert|crt/i.test(key) && looksLikeSetting(content);
 }

@@ -282,6 +282,17 @@ test('a password that was taken out by hand comes back with a warning', () => {
   );
 });
 
+for (const [key, value, isCredential] of [
+  ['postgres', 'Unfold-Tractor-Velvet-Onion', true],
+  ['root', 'purple.monkey.dishwasher', true],
+  ['replicator', 'qhzkwmvbtrxplsnd', true],
+  ['host', 'orders.database.internal', false],
+  ['LOG_FORMAT', 'structured-json', false],
+  ['colour', 'red', false],
+])
+  test(`${key}: ${value} in a Secret is ${isCredential ? 'a credential' : 'a setting'}`, () =>
+    assert.equal(credentialsAt('Secret', ['data', key], base64(value)).length > 0, isCredential));
+
 test('a sealed value counts as a credential under any name', () =>
   assert.deepEqual(credentialsAt('SealedSecret', ['spec', 'encryptedData', 'URL'], 'AgBy'), ['AgBy']));
 

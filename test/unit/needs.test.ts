@@ -1927,6 +1927,15 @@ table(
   ],
 );
 
+table(
+  "a hook's last Job",
+  ['unexpected'],
+  [
+    ['is still at work', { active: 1 }, /Job\/task: its last run is still active/],
+    ['has ended', { succeeded: 1 }],
+  ].map(([title, status, ...expected]) => [title, asHook(updates({ ...task(), status }, task())), [], ...expected]),
+);
+
 function instance(name, labels) {
   const workload = deployment({ name });
   workload.spec.template.metadata.labels = labels;

@@ -9,7 +9,7 @@ import { groupKind } from '../../manifest/object.ts';
 import type { RolloutBlocker } from '../../manifest/pod-spec.ts';
 import { hasPods, outdatesPods, podSpecOf, restartsPods, rolloutBlockerOf } from '../../manifest/pod-spec.ts';
 import { volumesOf } from '../../manifest/volumes.ts';
-import { changesIn, isPassingHook } from '../effect.ts';
+import { changesIn, deletedBy, isPassingHook } from '../effect.ts';
 import { costOfRecreating } from '../failures.ts';
 import { type LeftBehind, leftBehind, rollsEveryPod } from '../left-behind.ts';
 import { hasRunningPods } from '../needs/pod-admission.ts';
@@ -100,6 +100,12 @@ const SECRET_ROTATED: Cause<{ paths: FieldPath[] }> = {
   message: ({ paths }, wording) => `changes or drops ${wording.fields(paths)}`,
 };
 
+const TASK_INTERRUPTED: Cause<object> = {
+  id: 'unexpected',
+  message: () => 'its last run is still active, and is stopped for the new one',
+  remedy: () => 'wait for it, if it must not be interrupted',
+};
+
 export function findDisruptions(context: RuleContext): Risk[] {
   const { effects, timeline, surroundings } = context;
   const unusedClaimsOf = claimsLeftBehind(context);
@@ -110,6 +116,9 @@ export function findDisruptions(context: RuleContext): Risk[] {
       const hadPods = predecessor && predecessor.kind !== 'CronJob' && hasPods(predecessor);
       return hadPods && hasPods(after) ? [riskOf(RESTART, object, { stopsAll: true })] : [];
     }
+    // As after a killed run, whose migration is still at work.
+    if (hook && groupKind(before) === 'Job.batch' && deletedBy(effect) && dig(before, 'status', 'active'))
+      return [riskOf(TASK_INTERRUPTED, object, {})];
     const isServingHook = hook && !isJobOrPod(before) && hasPodsToStop(before);
     if (hook && !timeline.atTheEnd(object)) return isServingHook ? [deletionOf(before, [])] : [];
     if (!after && hook) return [];
