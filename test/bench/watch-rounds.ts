@@ -33,7 +33,8 @@ async function watchThroughGateway(plane, http2) {
     );
   }
   await watch.stop();
-  assert.ok(files.at(-1) < files[0] + 10);
+  // Over HTTP/1.1 a count may fall between two bursts of requests, so the first one alone is no measure.
+  assert.ok(files.at(-1) < Math.max(files[0], files[1]) + 10);
   // The heap takes some hundred rounds to reach its working size.
   assert.ok(memory.at(-1) < memory[1] * 1.15);
 }
