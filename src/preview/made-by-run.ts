@@ -45,7 +45,8 @@ export function madeByThisRun(
   now: KubeObject[],
 ): (object: KubeObject) => boolean {
   const created = targets.flatMap(({ object, live, error }) =>
-    live || error || destroysOlderDisk(object) ? [] : object,
+    // A volume in a chart stands for a disk that exists already, and only the policy Retain leaves that alone.
+    live || error || isReclaimed(object) ? [] : object,
   );
   const made = new Set(created.map(identityOf));
   const known = before && new Set(before.map(({ metadata }) => metadata.uid));
@@ -62,6 +63,3 @@ export function madeByThisRun(
   const claims = new Set(now.filter((live) => isClaim(live) && isNew(live) && hasNoOlderVolume(live)).map(identityOf));
   return (object) => (isClaim(object) ? claims : made).has(identityOf(object));
 }
-
-/** A volume in a chart stands for a disk that exists already, and only the policy Retain leaves that alone. */
-export const destroysOlderDisk = isReclaimed;

@@ -1,5 +1,5 @@
 // The data that is lost where an install or upgrade fails, and the tool that runs Helm takes it back. A mere timeout will do.
-import { claimNamesOf } from '../manifest/kinds.ts';
+import { claimNamesOf, isReclaimed } from '../manifest/kinds.ts';
 import { belongsTo } from '../manifest/marks.ts';
 import { annotationOf, type KubeObject } from '../manifest/object.ts';
 import { RESOURCE_POLICY_ANNOTATION, survivesPruning } from '../manifest/resource-policy.ts';
@@ -7,7 +7,7 @@ import type { Snapshot } from '../release/snapshot.ts';
 import type { Effect } from '../risk/effect.ts';
 import { type Risk, riskOf } from '../risk/risk.ts';
 import { assessIn, type Subject } from '../survey/survey.ts';
-import { claimsDeletedByUndo, destroysOlderDisk, listClaims } from './made-by-run.ts';
+import { claimsDeletedByUndo, listClaims } from './made-by-run.ts';
 import type { Undo, Upgrade, UpgradeTarget } from './model.ts';
 
 const VERBS = { uninstall: 'uninstalls the release', rollback: 'rolls it back', cleanup: 'deletes what it made' };
@@ -68,7 +68,7 @@ export function deletedByUndo(upgrade: Undone, undo: Undo, claims: KubeObject[])
   const deleted = targets
     .filter((target) => !isKept(target))
     .flatMap(({ object, live, recorded, error, prediction }) => {
-      if (!live) return !error && destroysOlderDisk(object) ? object : [];
+      if (!live) return !error && isReclaimed(object) ? object : [];
       const goes = recorded
         ? action === 'uninstall'
         : action !== 'cleanup' && (request.apply.takeOwnership || belongsTo(live, request));

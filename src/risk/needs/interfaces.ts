@@ -72,11 +72,9 @@ const INTERFACES: Interface[] = [
         : [],
     candidates: (service, _, { surroundings }) => {
       const { name, namespace = '' } = service.metadata;
-      const slices = surroundings.list(ENDPOINT_SLICES, namespace, {
-        labelSelector: `kubernetes.io/service-name=${name}`,
-      });
+      const labelSelector = `kubernetes.io/service-name=${name}`;
       const endpoints = surroundings.get({ ...refOf(service), kind: ENDPOINTS.kind }).found;
-      return endpoints ? [endpoints] : slices.found;
+      return endpoints ? [endpoints] : surroundings.list(ENDPOINT_SLICES, namespace, { labelSelector }).found;
     },
     usedBy: (endpoints) => ['ports', 'subsets.ports'].flatMap((path) => portNamesIn(endpoints, path)),
   },
